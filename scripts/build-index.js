@@ -1,0 +1,22 @@
+// What the repository index adds to a build.
+import { cpSync } from "node:fs";
+import { build } from "esbuild";
+
+/** Each grammar's package ships it as WebAssembly, so nothing native is compiled. */
+const GRAMMARS = ["c", "cpp", "go", "java", "javascript", "python", "rust", "typescript", "tsx"];
+
+export function buildIndex(options) {
+  for (const grammar of GRAMMARS) {
+    const folder = `node_modules/tree-sitter-${grammar === "tsx" ? "typescript" : grammar}`;
+    cpSync(`${folder}/tree-sitter-${grammar}.wasm`, `dist/grammars/${grammar}.wasm`);
+  }
+  const external = [...options.external, "sqlite-vec"];
+  return build({
+    ...options,
+    external,
+    entryPoints: {
+      index: "src/engine/index/process.ts",
+      "index-thread": "src/engine/index/analyse-thread.ts",
+    },
+  });
+}

@@ -1,0 +1,21 @@
+// Bundles the program into dist/.
+import { chmodSync, cpSync, rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+import { buildIndex } from "./build-index.js";
+import { buildPhonePage } from "./build-phone.js";
+import { BUNDLING } from "./bundling.js";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+rmSync("dist", { recursive: true, force: true });
+cpSync("node_modules/tree-sitter-bash/tree-sitter-bash.wasm", "dist/grammars/bash.wasm");
+
+await Promise.all([
+  buildPhonePage(),
+  buildIndex(BUNDLING),
+  // In chunks, so that a command loads only what it uses.
+  build({ ...BUNDLING, entryPoints: { pitwall: "src/cli/main.ts" }, splitting: true }),
+  // In one file, so that a running engine never loads a part of a newer build.
+  build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
+]);
+chmodSync("dist/pitwall.js", 0o755);

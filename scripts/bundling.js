@@ -1,0 +1,37 @@
+import { fileURLToPath } from "node:url";
+
+/** Ink imports React's devtools, which it only uses in development. */
+const withoutDevtools = {
+  name: "without-devtools",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^react-devtools-core$/ }, ({ path }) => ({ path, namespace: "empty" }));
+    bundler.onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "export default {}" }));
+  },
+};
+
+/** esbuild's options for code that runs on Node. */
+export const BUNDLING = {
+  absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
+  outdir: "dist",
+  bundle: true,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  mainFields: ["module", "main"],
+  // These load native code or WebAssembly from their own folders.
+  external: [
+    "better-sqlite3",
+    "node-pty",
+    "dockerode",
+    "@keyv/sqlite",
+    "keyv",
+    "web-tree-sitter",
+    "sqlite-vec",
+  ],
+  define: { "process.env.NODE_ENV": '"production"' },
+  banner: {
+    js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
+  },
+  plugins: [withoutDevtools],
+  logLevel: "warning",
+};
