@@ -1,0 +1,195 @@
+import { z } from "zod";
+import type { LogEntry } from "./events.ts";
+import { LINEAGE_COMMANDS, type LineageResults } from "./lineage.ts";
+import { REMOTE_COMMANDS, type RemoteResults } from "./remote.ts";
+import { SEARCH_COMMANDS, type SearchResults } from "./search.ts";
+import { SHARING_COMMANDS, type SharingResults } from "./sharing.ts";
+import type { BudgetReport, Checkpoint, CheckRun, ContextReport, CostReport, ScopedNote } from "./reports.ts";
+import type { State } from "./state.ts";
+import { TOOLS_COMMANDS, type ToolsResults } from "./tools.ts";
+import { ApprovalMode, Budget, BudgetChange, NoteKind, NoteScope, type PlanDraft } from "./values.ts";
+import type { ApprovalView, MemorySnapshot, ProjectView, TaskView } from "./views.ts";
+
+const MAX_TEXT_LENGTH = 200_000;
+
+function text(name: string): z.ZodString {
+  return z
+    .string()
+    .regex(/\S/, `The ${name} is empty.`)
+    .max(
+      MAX_TEXT_LENGTH,
+      `The ${name} is over ${MAX_TEXT_LENGTH} characters. Put the bulk in a file and name it.`,
+    );
+}
+
+/** A task's alias or global id, a subtask as `t3/api`, or words that match one task's title. */
+const task = z.string();
+const PORT_RANGE = "A port is a whole number from 1 to 65535.";
+const port = z.int(PORT_RANGE).min(1, PORT_RANGE).max(65535, PORT_RANGE);
+const size = { cols: z.int().min(1).max(1000), rows: z.int().min(1).max(1000) };
+
+export const COMMANDS = {
+  /** Opens every connection. The engine keeps `env`, with the key, in memory only. */
+  hello: z.object({
+    protocol: z.int(),
+    channel: z.string().max(40),
+    cwd: z.string(),
+    env: z.record(z.string(), z.string()),
+  }),
+  "engine.stop": z.object({}),
+  /** Answers with the state, and pushes every event after it. */
+  subscribe: z.object({}),
+  /** Replaces the set of tasks whose live text and terminal are pushed, each at the size of its pane. */
+  "panes.watch": z.object({ panes: z.array(z.object({ task, ...size })).max(64) }),
+
+  "project.show": z.object({}),
+  /** The files that git tracks in the checkout, or those of a task's latest checkpoint. */
+  "project.files": z.object({ task: task.optional() }),
+  "project.trust": z.object({ digest: z.string() }),
+
+  "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
+  gc: z.object({}),
+
+  "task.start": z.object({
+    goal: text("goal"),
+    /** Left out: the config's check. Null: none. */
+    check: text("check").nullish(),
+    approvals: ApprovalMode.optional(),
+    budget: Budget.optional(),
+    /** Takes the place of the config's, for planning and coding. */
+    model: text("model's name").optional(),
+    plan: z.boolean().optional(),
+    includeUncommitted: z.boolean().optional(),
+    /** A named agent, from `agents.list`. */
+    agent: z.string().optional(),
+  }),
+  "task.list": z.object({ allProjects: z.boolean().optional() }),
+  "task.show": z.object({ task }),
+  "task.memory": z.object({ task }),
+  /** Answers once the task is neither queued nor running. */
+  "task.wait": z.object({ task }),
+  /** A page of events: the first after `after`, or else the last. `wait` holds an empty answer back. */
+  "task.log": z.object({
+    task,
+    after: z.int().optional(),
+    before: z.int().optional(),
+    limit: z.int().min(1).max(1000),
+    wait: z.boolean().optional(),
+    /** Without the events of its subtasks. */
+    own: z.boolean().optional(),
+    /** With each reply's thinking and edits. */
+    details: z.boolean().optional(),
+  }),
+  "task.say": z.object({ task, text: text("message") }),
+  /** Stops the reply or command in flight. The agent goes on with queued messages, or else waits for one. */
+  "task.interrupt": z.object({ task }),
+  /** Lets the reply or command in flight end, and starts nothing more. */
+  "task.pause": z.object({ task }),
+  "task.resume": z.object({ task, check: text("check").optional() }),
+  "task.cancel": z.object({ task }),
+  "task.diff": z.object({ task }),
+  /** The terminal with its scrollback, wrapped to `cols`. Null while the task has no sandbox. */
+  "task.terminal": z.object({ task, cols: size.cols }),
+  "task.checks": z.object({ task }),
+  /** The cost and the prompt's tokens of each turn. */
+  "task.turns": z.object({ task }),
+  /** Opens a port of the sandbox on the loopback of the engine's machine, until the sandbox stops. */
+  "task.forward": z.object({ task, port, to: port.optional() }),
+  "task.land": z.object({ task, squash: z.boolean().optional(), message: text("message").optional() }),
+  /** Has the agent merge the person's branch into its work, so that it can land. */
+  "task.resolve": z.object({ task }),
+  "task.checkpoints": z.object({ task }),
+  "task.rewind": z.object({ task, to: z.int("A checkpoint is named by its number.").optional() }),
+  "plan.show": z.object({ task }),
+  "plan.replace": z.object({ task, json: z.string() }),
+
+  "task.context": z.object({ task }),
+  "task.compact": z.object({ task }),
+  /** Without a task: the project's. */
+  cost: z.object({ task: task.optional() }),
+  /** An empty change only reports. */
+  "budget.task": z.object({ task, change: BudgetChange }),
+  "budget.day": z.object({ change: BudgetChange }),
+
+  "memory.list": z.object({ task: task.optional() }),
+  "memory.add": z.object({ scope: NoteScope, task: task.optional(), kind: NoteKind, text: text("note") }),
+  /** A `text` of null forgets the note. With a `task`, the project is that task's. */
+  "memory.change": z.object({ id: z.string(), task: task.optional(), text: text("note").nullable() }),
+
+  ...TOOLS_COMMANDS,
+  ...LINEAGE_COMMANDS,
+  ...SHARING_COMMANDS,
+  ...SEARCH_COMMANDS,
+
+  "approval.list": z.object({}),
+  "approval.answer": z.object({
+    approval: z.string(),
+    answer: z.enum(["once", "always", "deny"]),
+    reason: text("reason").optional(),
+  }),
+
+  /** A connection holds at most one shell, and hands it back when it closes. */
+  "shell.attach": z.object({ task, ...size }),
+  "shell.input": z.object({ keys: z.string() }),
+  "shell.resize": z.object(size),
+  "shell.detach": z.object({}),
+
+  ...REMOTE_COMMANDS,
+};
+
+export type CommandName = keyof typeof COMMANDS;
+export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
+
+/** `notices` are things that the person should know, though the command worked. */
+export interface TaskOutcome {
+  task: TaskView;
+  notices: string[];
+}
+
+export interface Results extends LineageResults, ToolsResults, SearchResults, SharingResults, RemoteResults {
+  hello: { protocol: number; version: string; pid: number };
+  "engine.stop": null;
+  subscribe: State;
+  "panes.watch": null;
+  "project.show": ProjectView;
+  "project.files": string[];
+  "project.trust": null;
+  "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
+  gc: { removed: string[]; kept: { what: string; reason: string }[] };
+  "task.forward": { task: string; port: number; url: string };
+  "task.start": TaskOutcome;
+  "task.list": TaskView[];
+  "task.show": TaskView;
+  "task.memory": MemorySnapshot;
+  "task.wait": TaskView;
+  "task.log": { task: TaskView; entries: LogEntry[] };
+  "task.say": TaskOutcome;
+  "task.interrupt": TaskOutcome;
+  "task.pause": TaskOutcome;
+  "task.resume": TaskOutcome;
+  "task.cancel": TaskOutcome;
+  "task.diff": { task: string; base: string; files: string[]; patch: string };
+  "task.land": TaskOutcome & { into: string; commit: string };
+  "task.terminal": string[] | null;
+  "task.checks": CheckRun[];
+  "task.turns": { usd: number | null; prompt: number }[];
+  "task.resolve": TaskOutcome;
+  "task.checkpoints": Checkpoint[];
+  "task.rewind": TaskOutcome;
+  "plan.show": PlanDraft;
+  "plan.replace": TaskOutcome;
+  "task.context": ContextReport;
+  "task.compact": TaskOutcome;
+  cost: CostReport;
+  "budget.task": BudgetReport;
+  "budget.day": BudgetReport;
+  "memory.list": ScopedNote[];
+  "memory.add": null;
+  "memory.change": null;
+  "approval.list": ApprovalView[];
+  "approval.answer": TaskOutcome & { approval: ApprovalView };
+  "shell.attach": TaskView;
+  "shell.input": null;
+  "shell.resize": null;
+  "shell.detach": null;
+}

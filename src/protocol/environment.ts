@@ -1,0 +1,26 @@
+export type Environment = Record<string, string | undefined>;
+
+const FOR_THE_BACKEND =
+  /^(PATH|HOME|XDG_RUNTIME_DIR|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS|TLS_VERIFY)|PITWALL_BASE_IMAGE)$/;
+const FOR_THE_TASK = /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)|PITWALL_(SANDBOX|IMAGE))$/;
+
+/** What a client sends with `hello`. All of it, since only the engine knows which variables the config names. */
+export function clientEnv(env: Environment): Record<string, string> {
+  return pickEnv(env, () => true);
+}
+
+/** What a backend may know of the client's machine. It is journalled, so it holds no secret. */
+export function hostEnv(env: Environment): Record<string, string> {
+  return pickEnv(env, (name) => FOR_THE_BACKEND.test(name));
+}
+
+/** What the engine's own process inherits. It serves every client, so it must not keep one client's key or model address. */
+export function engineEnv(env: Environment): Record<string, string> {
+  return pickEnv(env, (name) => !FOR_THE_TASK.test(name) && !name.startsWith("ANTHROPIC_"));
+}
+
+function pickEnv(env: Environment, wanted: (name: string) => boolean): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(env).filter((entry): entry is [string, string] => Boolean(entry[1]) && wanted(entry[0])),
+  );
+}

@@ -1,0 +1,246 @@
+import { z } from "zod";
+import { TASK_STATES } from "./task-states.ts";
+import {
+  Actor,
+  ApprovalMode,
+  ApprovalRequest,
+  Base,
+  Bill,
+  Binding,
+  BlobId,
+  Budget,
+  BudgetChange,
+  CacheMiss,
+  CommitId,
+  Id,
+  Note,
+  PlanDraft,
+  Subtask,
+} from "./values.ts";
+
+// An effect is two events: its intent, which is on disk before it starts, and its outcome.
+// A field named `body` always refers to a blob.
+
+const ofTask = { task: Id };
+const ofExecution = { ...ofTask, execution: Id };
+const ofSession = { ...ofExecution, session: Id };
+const verdict = {
+  outcome: z.enum(["passed", "failed", "interrupted"]),
+  exitCode: z.number().nullable(),
+  body: BlobId,
+};
+const ClosingCause = z.enum(["context-full", "asked", "model-changed", "cache-cold", "rejected", "rewound"]);
+
+function event<Type extends string, Shape extends z.ZodRawShape>(
+  type: Type,
+  shape: Shape,
+): z.ZodObject<{ type: z.ZodLiteral<Type> } & Shape> {
+  return z.object({ type: z.literal(type), ...shape });
+}
+
+export const NewEvent = z.discriminatedUnion("type", [
+  event("person.added", { person: Id, name: z.string() }),
+  event("project.added", { project: Id, person: Id, root: z.string(), name: z.string() }),
+  /** The person accepted this content of the project's config. */
+  event("project.trusted", { project: Id, digest: z.string(), by: Actor }),
+
+  event("task.created", {
+    ...ofTask,
+    alias: z.string(),
+    project: Id,
+    goal: z.string(),
+    title: z.string(),
+    check: z.string().nullable(),
+    /** The mode asked for with the task, which outranks the config's. */
+    approvals: ApprovalMode.nullable(),
+    budget: Budget,
+    branch: z.string(),
+    base: Base,
+    binding: Binding,
+    /** The check came from the config or was detected, so nobody has said that it can pass. */
+    checkIsDefault: z.boolean(),
+    planned: z.boolean(),
+    /** For a subtask: the task whose plan it is part of, and its id there. */
+    parent: Id.nullable(),
+    subtask: z.string().nullable(),
+    by: Actor.nullable(),
+  }),
+  event("task.bound", { ...ofTask, binding: Binding }),
+  event("task.check_changed", { ...ofTask, check: z.string(), by: Actor }),
+  event("task.moved", {
+    ...ofTask,
+    state: z.enum(TASK_STATES),
+    reason: z.string().nullable(),
+    by: Actor.nullable(),
+    /** The move is found necessary after a crash, so the time since the last event was not spent running. */
+    afterCrash: z.boolean().optional(),
+  }),
+  event("task.budgeted", { ...ofTask, change: BudgetChange, by: Actor }),
+  /** The agent has been told that the branch which the task came from is at `head`. */
+  event("base.moved", { ...ofTask, head: CommitId }),
+  event("note.added", { ...ofTask, note: Note }),
+  event("note.changed", { ...ofTask, note: Note }),
+  event("note.forgotten", { ...ofTask, id: z.string() }),
+  /** The task stays in its state, held up for this reason or (null) no longer. */
+  event("task.held", { ...ofTask, reason: z.string().nullable() }),
+  /** `relayed` marks a subtask's copy of what was said to its parent. */
+  event("task.instructed", { ...ofTask, body: BlobId, by: Actor, relayed: z.boolean() }),
+  /** Something that the person should know before they trust the work. */
+  event("task.flagged", { ...ofTask, finding: z.string() }),
+  /** A subtask's work now starts from a newer commit of the branch. */
+  event("task.rebased", { ...ofTask, onto: CommitId }),
+  /** The next result also has this commit of the person's as a parent. */
+  event("task.merging", { ...ofTask, commit: CommitId }),
+  /** What happened after event `to` no longer counts, except for the person's instructions. */
+  event("task.rewound", { ...ofTask, to: z.int(), by: Actor }),
+  /** The person has accepted the checks' scripts as they are in this commit. */
+  event("scripts.accepted", { ...ofTask, commit: CommitId }),
+  /** A piece of the transcript that came with an imported task. It is there to be read, and joins no prompt. */
+  event("history.imported", { ...ofTask, body: BlobId }),
+  event("agent.stuck", { ...ofTask, trouble: z.string(), times: z.int() }),
+
+  event("plan.proposed", { ...ofTask, plan: PlanDraft }),
+  event("plan.returned", ofTask),
+  event("plan.vetted", { ...ofTask, keepsCheck: z.boolean() }),
+  /** `commit` is the initializer's, which every subtask starts from. */
+  event("plan.accepted", { ...ofTask, commit: CommitId, hosts: z.array(z.string()) }),
+  /** On a split, `firstPart` is the id that the work of `child` takes. */
+  event("plan.extended", {
+    ...ofTask,
+    child: Id,
+    subtasks: z.array(Subtask),
+    firstPart: z.string().nullable(),
+  }),
+  event("subtask.started", { ...ofTask, subtask: z.string(), child: Id }),
+  event("subtask.merged", { ...ofTask, child: Id, commit: CommitId }),
+  event("plan.finished", { ...ofTask, result: z.string() }),
+
+  /** News from the engine for the agent. */
+  event("task.notified", { ...ofTask, body: BlobId }),
+
+  /** A task's later executions take over the workspace of the one before. */
+  event("execution.started", ofExecution),
+  /** The name by which the backend knows the workspace. */
+  event("workspace.assigned", { ...ofExecution, name: z.string() }),
+  event("workspace.removed", ofExecution),
+  /** The files are to become those of `commit`, and HEAD its parent. */
+  event("workspace.reset", {
+    ...ofExecution,
+    commit: CommitId,
+    conflicts: z.array(z.string()),
+    rewind: z.boolean(),
+  }),
+  event("workspace.restored", ofExecution),
+  /** The workspace holds a clone. After a lost workspace this happens again, from the last checkpoint. */
+  event("workspace.cloned", ofExecution),
+  /** Not `complete` when a command or a person was still at work, and may have changed more. */
+  event("workspace.checkpointed", { ...ofExecution, commit: CommitId, complete: z.boolean() }),
+  event("setup.started", { ...ofExecution, command: z.string() }),
+  event("setup.finished", { ...ofExecution, ...verdict }),
+  event("shell.attached", { ...ofExecution, by: Actor }),
+  /** The agent's work so far has been saved. What changes from here on is the person's. */
+  event("shell.handed", ofExecution),
+  /** Unless `saved`, the next checkpoint may hold changes of the person's. */
+  event("shell.detached", { ...ofExecution, saved: z.boolean().optional() }),
+
+  /** `agentVersion` is the blob that holds model, instructions and tools, as every request sends them. */
+  event("session.started", {
+    ...ofSession,
+    cause: z.enum(["start", ...ClosingCause.options]),
+    model: z.string(),
+    agentVersion: BlobId,
+    projectPart: BlobId,
+    taskPart: BlobId,
+  }),
+  event("compaction.requested", { ...ofSession, cause: ClosingCause, by: Actor.nullable() }),
+  event("summary.requested", ofSession),
+  /** With no `summary`, the next window opens on what the engine knows by itself. */
+  event("summary.finished", {
+    ...ofSession,
+    summary: BlobId.nullable(),
+    error: z.string().nullable(),
+    usage: Bill.nullable(),
+  }),
+  event("cache.warmed", { ...ofSession, sentAt: z.number(), usage: Bill }),
+  event("cache.missed", { ...ofSession, miss: CacheMiss }),
+  /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */
+  event("model.requested", { ...ofSession, blocks: z.array(BlobId) }),
+  event("model.replied", {
+    ...ofSession,
+    body: BlobId,
+    text: z.string(),
+    calls: z.array(z.object({ id: z.string(), name: z.string(), summary: z.string() })),
+    /** The agent says that its work is finished. */
+    final: z.boolean(),
+    sentAt: z.number(),
+    /** Of the bytes that the request added, to name the culprit if a later one fails to repeat them. */
+    sentDigest: z.string(),
+    usage: Bill,
+  }),
+  /** Nothing joins the transcript. A reply that was discarded is still paid for. */
+  event("model.failed", { ...ofSession, error: z.string(), usage: Bill.nullable() }),
+  event("tool.started", {
+    ...ofSession,
+    call: z.string(),
+    name: z.string(),
+    summary: z.string(),
+    writes: z.boolean(),
+  }),
+  /** Every call gets one, also a call that never started. `cwd` is where it left the shell. */
+  event("tool.finished", {
+    ...ofSession,
+    call: z.string(),
+    failed: z.boolean(),
+    body: BlobId,
+    cwd: z.string().optional(),
+  }),
+
+  event("approval.requested", { ...ofExecution, approval: ApprovalRequest }),
+  event("approval.answered", {
+    ...ofExecution,
+    approval: Id,
+    alias: z.string(),
+    answer: z.enum(["once", "always", "deny"]),
+    reason: z.string().nullable(),
+    by: Actor,
+  }),
+  event("approval.withdrawn", { ...ofExecution, approval: Id, alias: z.string() }),
+
+  /** The agent's finished work, as a commit in the engine's store that has yet to pass the check. */
+  event("work.committed", { ...ofExecution, commit: CommitId }),
+  event("check.started", { ...ofExecution, command: z.string(), commit: CommitId }),
+  event("check.finished", {
+    ...ofExecution,
+    command: z.string(),
+    tree: CommitId.optional(),
+    ...verdict,
+    /** `disputed` waits for the person, `excused` failed with their leave, and `surveyed` judged no work. */
+    outcome: z.enum([...verdict.outcome.options, "disputed", "excused", "surveyed"]),
+  }),
+  event("work.accepted", { ...ofExecution, commit: CommitId, verified: z.boolean() }),
+  event("export.started", { ...ofTask, commit: CommitId }),
+  event("export.finished", { ...ofTask, commit: CommitId, error: z.string().nullable() }),
+  event("land.started", { ...ofTask, into: z.string(), commit: CommitId, by: Actor }),
+  event("land.finished", { ...ofTask, error: z.string().nullable() }),
+]);
+
+export type NewEvent = z.infer<typeof NewEvent>;
+
+/** An event as the journal holds it: numbered, and timed in milliseconds since the epoch. */
+export type JournalEvent = NewEvent & { seq: number; at: number };
+
+export type EventOf<Type extends NewEvent["type"]> = Extract<JournalEvent, { type: Type }>;
+
+/** The summary of a reply's thinking, and the changes that its calls make to files. */
+export interface ReplyDetails {
+  thinking: string;
+  edits: { call: string; path: string; before: string; after: string }[];
+}
+
+/** An event with the readable text of its body, where it has one. */
+export type LogEntry = JournalEvent & {
+  content?: string;
+  details?: ReplyDetails;
+  /** In a planned task's log, the subtask that it is about. */
+  ofSubtask?: string;
+};

@@ -1,0 +1,193 @@
+import { z } from "zod";
+import type { Comparison, AgentsReport, Rating, ReviewEstimate } from "./lineage-agents.ts";
+
+const given = (name: string): z.ZodString => z.string().regex(/\S/, `The ${name} is empty.`).max(200_000);
+const name = (what: string): z.ZodString => given(what).max(500, `The ${what} is too long.`);
+
+export const LEVELS = ["trace", "debug", "info", "warn", "error", "fatal"] as const;
+
+/** One entry of a runtime log. */
+export const LogRecord = z.object({
+  /** The same entry gets the same id each time that it is read. */
+  id: z.string(),
+  at: z.iso.datetime().nullable(),
+  level: z.enum(LEVELS),
+  message: z.string(),
+  stack: z.string().nullable(),
+  service: z.string().nullable(),
+  environment: z.string().nullable(),
+  version: z.string().nullable(),
+});
+export type LogRecord = z.infer<typeof LogRecord>;
+
+export const LINEAGE_COMMANDS = {
+  /** `target` is FILE:LINE, from the caller's folder, or a commit. `at` reads the file at a revision. */
+  why: z.object({ target: name("target"), at: name("revision").optional() }),
+  /** `ref` is a deployment, an environment, an error, an image, a tag, a commit or a stack trace. */
+  trace: z.object({ ref: given("reference"), at: name("revision").optional() }),
+  "deploy.record": z.object({
+    environment: name("environment"),
+    revision: name("revision").optional(),
+    image: name("image").optional(),
+    release: name("release").optional(),
+  }),
+  "deploy.list": z.object({}),
+  /** `environment` and `release` are for entries that do not say. */
+  "deploy.logs": z.object({
+    records: z.array(LogRecord),
+    environment: name("environment").optional(),
+    release: name("release").optional(),
+  }),
+  /** From git's hooks: commits that are new, each with those that it replaces. */
+  "lineage.note": z.object({ commits: z.array(z.object({ id: z.string(), was: z.array(z.string()) })) }),
+  "lineage.journal": z.object({ task: z.string().optional() }),
+
+  /** Brings the warehouse up to date with the journal. */
+  "warehouse.refresh": z.object({}),
+  "warehouse.sync": z.object({}),
+  "warehouse.prune": z.object({ days: z.number().min(0).optional() }),
+  "warehouse.export": z.object({
+    endpoint: z.string().optional(),
+    content: z.boolean().optional(),
+    all: z.boolean().optional(),
+  }),
+
+  "agents.list": z.object({}),
+  /** A version is named by the start of its hash, or by an agent's name for its latest. */
+  "agents.show": z.object({ version: name("version") }),
+  "agents.diff": z.object({ a: name("version"), b: name("version") }),
+  "agents.compare": z.object({ a: name("version"), b: name("version") }),
+
+  /** What rating would cost. Without a task: the latest sessions that have no rating. */
+  "review.estimate": z.object({
+    task: z.string().optional(),
+    limit: z.int().min(1).max(1000).optional(),
+    model: name("model").optional(),
+  }),
+  /** Asks the model, and so costs money. */
+  "review.rate": z.object({ session: z.string(), model: name("model") }),
+  "review.list": z.object({}),
+  "review.decide": z.object({ rating: name("rating"), accept: z.boolean() }),
+};
+
+export interface LineageResults {
+  why: Why;
+  trace: Trace;
+  "deploy.record": { deployment: Deployment; notices: string[] };
+  "deploy.list": { deployments: (Deployment & { errors: number })[]; notices: string[] };
+  "deploy.logs": { added: number; joined: number; errors: number };
+  "lineage.note": null;
+  "lineage.journal": JournalEntry[];
+  "warehouse.refresh": { file: string };
+  /** Rows written, by table. */
+  "warehouse.sync": { server: string; rows: Record<string, number> };
+  "warehouse.prune": { tasks: number; bodies: number; bytes: number; signals: number };
+  "warehouse.export": { endpoint: string; spans: number };
+  "agents.list": AgentsReport;
+  "agents.show": { version: string; text: string };
+  "agents.diff": { a: string; b: string; patch: string };
+  "agents.compare": Comparison;
+  "review.estimate": ReviewEstimate;
+  "review.rate": Rating;
+  "review.list": Rating[];
+  "review.decide": Rating & { agentVersion: string | null };
+}
+
+/**
+ * `exact`: the engine made this commit. `matched`: a rewritten commit brings in the lines that the agent wrote.
+ * `likely`: the same, on little text or with a rival. `claimed`: trailers say so, and no record is at hand.
+ */
+export type Certainty = "exact" | "matched" | "likely" | "claimed";
+
+/** Who wrote something. Ids are global. */
+export interface Author {
+  /** The local alias, such as `t3`, or the global id of a task that is someone else's. */
+  task: string;
+  taskUid: string;
+  title: string | null;
+  session: string;
+  agent: string | null;
+  agentVersion: string;
+}
+
+export interface Why {
+  /** Null for a line that is not committed. */
+  commit: string | null;
+  subject: string | null;
+  line: { path: string; number: number; text: string } | null;
+  /** These, down to `certainty`, are null for a person's work. */
+  task: string | null;
+  taskUid: string | null;
+  session: string | null;
+  agent: string | null;
+  agentVersion: string | null;
+  model: string | null;
+  goal: string | null;
+  /** `seq` is the reply's event in the log of `taskUid`, when `local`. */
+  turn: { number: number; seq: number; local: boolean; said: string; did: string[] } | null;
+  certainty: Certainty | null;
+  /** How it is known, in a sentence. */
+  basis: string;
+  check: { command: string; at: string } | null;
+  approvals: { kind: string; subject: string; answer: string; by: string; channel: string }[];
+  landedBy: string | null;
+  /** For a commit: every session with lines in it, the most first. */
+  authors: (Author & { lines: number })[];
+  notices: string[];
+}
+
+export interface Deployment {
+  id: string;
+  environment: string;
+  commit: string;
+  tag: string | null;
+  image: string | null;
+  /** What its logs call it. */
+  release: string | null;
+  at: string;
+}
+
+export interface Frame {
+  path: string;
+  line: number;
+  text: string;
+  commit: string | null;
+  author: Author | null;
+  turn: Why["turn"];
+  certainty: Certainty | null;
+}
+
+export interface TracedError {
+  id: string | null;
+  message: string;
+  stack: string | null;
+  count: number;
+  /** Those in the repository, the innermost first. */
+  frames: Frame[];
+}
+
+export interface Trace {
+  kind: "deployment" | "image" | "revision" | "error";
+  commit: string;
+  deployment: Deployment | null;
+  /** The deployment or tag before it. `commits` are those since, or else the latest. */
+  since: string | null;
+  commits: { commit: string; subject: string; authors: Why["authors"] }[];
+  /** More commits came than are listed. */
+  truncated: boolean;
+  /** The most frequent first. */
+  errors: TracedError[];
+  /** Every session that the above leads to, those behind errors first. */
+  authors: Author[];
+  notices: string[];
+}
+
+export interface JournalEntry {
+  task: string;
+  session: string;
+  title: string;
+  at: string;
+  tried: string;
+  failed: string;
+  learnt: string;
+}

@@ -1,0 +1,54 @@
+import type { Task } from "./state.ts";
+
+/** What a question about a task holds besides its subject: "how is the routing task going?" */
+const FILLER = new Set(
+  "a about an are doing for going how is it my of on one s status task that the thing to up what where with".split(
+    " ",
+  ),
+);
+
+/**
+ * The tasks that a person means by some words, with no model call. The closest reading that fits any task
+ * decides, so a word in one title is never made ambiguous by a mention in another task's goal.
+ */
+export function matchTasks(tasks: Task[], phrase: string): Task[] {
+  const wanted = phrase.normalize().trim().toLowerCase();
+  if (wanted === "") return [];
+  if (/^t\d+(\/|$)/.test(wanted)) return tasks.filter(({ alias }) => alias.toLowerCase() === wanted);
+
+  const fragments = wanted.split(/\s+/);
+  const subjects = wordsOf(wanted)
+    .filter((word) => !FILLER.has(word))
+    .map(stemOf);
+  const isAbout = (text: string): boolean => {
+    const stems = new Set(wordsOf(text).map(stemOf));
+    return subjects.length > 0 && subjects.every((stem) => stems.has(stem));
+  };
+  const titleOf = ({ title }: Task): string => title.normalize().toLowerCase();
+  const readings: ((task: Task) => boolean)[] = [
+    (task) => titleOf(task) === wanted,
+    (task) => fragments.every((fragment) => titleOf(task).includes(fragment)),
+    ({ title }) => isAbout(title),
+    ({ goal }) => isAbout(goal),
+  ];
+  const roots = tasks.filter(({ parent }) => parent === null);
+  for (const fits of readings) {
+    const matches = roots.filter(fits);
+    if (matches.length > 0) return matches;
+  }
+  return [];
+}
+
+function wordsOf(text: string): string[] {
+  return (
+    text
+      .normalize()
+      .toLowerCase()
+      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? []
+  );
+}
+
+/** Enough for "routing", "router" and "routes" to meet. */
+function stemOf(word: string): string {
+  return word.replace(/(?<=.{3})(ing|ers?|ed|es|e|(?<!s)s)$/, "");
+}

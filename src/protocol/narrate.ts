@@ -1,0 +1,111 @@
+import type { LogEntry } from "./events.ts";
+import type { Actor, ApprovalRequest } from "./values.ts";
+
+export interface Narration {
+  voice: "person" | "agent" | "call" | "output" | "engine" | "trouble";
+  /** Raw text, perhaps of many lines: pass it through `printable` before it reaches a terminal. */
+  text: string;
+}
+
+export const APPROVAL_VERBS: Record<ApprovalRequest["kind"], string> = {
+  command: "run",
+  edit: "edit",
+  host: "reach",
+  memory: "remember",
+  plan: "start a plan of",
+  question: "know",
+  check: "let a check pass",
+};
+
+const ANSWERS = { once: "allowed", always: "always allowed", deny: "denied" };
+const CHECKS = {
+  passed: "The check passed.",
+  interrupted: "The check was interrupted.",
+  disputed: "The check needs your judgement.",
+  excused: "The check failed as it did before the work.",
+};
+const NEW_WINDOW = {
+  "context-full": "The context window is full",
+  rewound: "The task was rewound",
+  asked: "Compaction was asked for",
+  "model-changed": "The model changed",
+  "cache-cold": "The cache has expired",
+  rejected: "The service no longer accepts the transcript",
+};
+
+/** An event as a person would read it in a conversation. Null for bookkeeping. */
+export function narrate(entry: LogEntry): Narration | null {
+  const content = entry.content ?? "";
+  switch (entry.type) {
+    case "task.created":
+      return { voice: entry.parent === null ? "person" : "engine", text: entry.goal };
+    case "task.instructed":
+      return entry.relayed ? null : { voice: "person", text: content };
+    case "task.flagged":
+      return outcome(false, entry.finding);
+    case "agent.stuck":
+      return outcome(
+        false,
+        `The agent seems stuck: ${entry.trouble}. ${["It gets a nudge.", "A fresh one takes over."][entry.times - 1] ?? ""}`.trim(),
+      );
+    case "plan.accepted":
+      return outcome(true, "The plan starts.");
+    case "plan.extended":
+      return outcome(true, `The plan gains ${entry.subtasks.map(({ id }) => id).join(", ")}.`);
+    case "workspace.reset":
+      return entry.conflicts.length > 0
+        ? outcome(false, `There are conflicts in ${entry.conflicts.join(", ")}.`)
+        : null;
+    case "task.moved":
+      if (["queued", "running", "waiting"].includes(entry.state)) return null;
+      return outcome(entry.state !== "failed", [`Task ${entry.state}.`, entry.reason ?? ""].join(" ").trim());
+    case "task.held":
+      return entry.reason === null ? null : outcome(false, entry.reason);
+    case "task.check_changed":
+      return outcome(true, `The check is now: ${entry.check}`);
+    case "session.started":
+      if (entry.cause === "start") return null;
+      return outcome(true, `${NEW_WINDOW[entry.cause]}, so the agent goes on from the task's memory.`);
+    case "summary.finished":
+      return entry.error === null ? null : outcome(true, `There is no summary. ${entry.error}`);
+    case "model.replied":
+      return entry.text ? { voice: "agent", text: content } : null;
+    case "tool.started":
+      return { voice: "call", text: entry.name === "bash" ? `$ ${entry.summary}` : entry.summary };
+    case "history.imported":
+    case "tool.finished":
+      return { voice: "output", text: content };
+    case "approval.requested":
+      return outcome(
+        true,
+        `${entry.approval.alias} asks to ${APPROVAL_VERBS[entry.approval.kind]}: ${entry.approval.subject}`,
+      );
+    case "approval.answered":
+      return outcome(true, `${entry.alias} ${ANSWERS[entry.answer]} by ${who(entry.by)}.`);
+    case "shell.attached":
+      return outcome(true, `${who(entry.by)} took the shell.`);
+    case "shell.detached":
+      return outcome(true, "The shell is back with the agent.");
+    case "setup.started":
+      return outcome(true, `Setting up: ${entry.command}`);
+    case "setup.finished":
+      return entry.outcome !== "failed" ? null : outcome(false, `The set-up failed.\n${content}`);
+    case "check.started":
+      return outcome(true, `Checking a clean checkout: ${entry.command}`);
+    case "check.finished":
+      if (entry.outcome === "failed") return outcome(false, `The check failed.\n${content}`);
+      return entry.outcome === "surveyed" ? null : outcome(true, CHECKS[entry.outcome]);
+    case "land.finished":
+      return outcome(entry.error === null, entry.error ?? "Landed.");
+    default:
+      return null;
+  }
+}
+
+function outcome(good: boolean, text: string): Narration {
+  return { voice: good ? "engine" : "trouble", text };
+}
+
+function who({ name, channel }: Actor): string {
+  return `${name} (${channel})`;
+}

@@ -1,0 +1,108 @@
+import type { JournalEvent } from "../events.ts";
+import type { Execution, State } from "../state.ts";
+
+export function reduceExecution(
+  execution: Execution | undefined,
+  event: JournalEvent,
+  state: State,
+): Execution | undefined {
+  if (event.type === "execution.started") {
+    const blank = {
+      workspaceName: null,
+      workspace: "empty",
+      checkpoint: null,
+      dirty: false,
+      stale: false,
+      conflicts: [],
+      attached: false,
+    } satisfies Partial<Execution>;
+    const before = state.executions[state.tasks[event.task]?.execution ?? ""] ?? blank;
+    return {
+      ...before,
+      id: event.execution,
+      task: event.task,
+      session: null,
+      cwd: null,
+      step: null,
+      candidate: null,
+      waiver: null,
+      checkFailures: 0,
+    };
+  }
+  const changed = execution && changes(execution, event, state);
+  return execution && changed ? { ...execution, ...changed } : execution;
+}
+
+function changes(execution: Execution, event: JournalEvent, { approvals }: State): Partial<Execution> | null {
+  const since = event.at;
+  switch (event.type) {
+    case "task.moved":
+      return event.state === "failed" ? { checkFailures: 0 } : null;
+    case "task.instructed":
+      return { checkFailures: 0 };
+    case "task.check_changed":
+      return { candidate: null, checkFailures: 0 };
+    case "workspace.assigned":
+      return { workspaceName: event.name };
+    case "workspace.removed":
+      return { workspaceName: null, workspace: "empty", dirty: false };
+    case "workspace.cloned":
+      return { workspace: "cloned", stale: false };
+    case "workspace.reset":
+      return {
+        checkpoint: event.commit,
+        conflicts: event.conflicts,
+        stale: true,
+        dirty: false,
+        candidate: null,
+      };
+    case "workspace.restored":
+      return { stale: false };
+    case "approval.answered":
+      return event.answer === "deny"
+        ? null
+        : { waiver: approvals[event.approval]?.waives ?? execution.waiver };
+    case "workspace.checkpointed":
+      return { checkpoint: event.commit, dirty: !event.complete };
+    case "setup.started":
+      return { step: { kind: "setup", label: event.command, since }, dirty: true };
+    case "setup.finished":
+      return { step: null, workspace: event.outcome === "interrupted" ? "cloned" : "ready" };
+    case "shell.attached":
+      return { attached: true, dirty: true };
+    case "shell.detached":
+      return { attached: false };
+    case "session.started":
+      return { session: event.session };
+    case "model.requested":
+      return { step: { kind: "model", label: "", since }, candidate: null, waiver: null };
+    case "tool.started":
+      return { step: { kind: "tool", label: event.summary, since }, dirty: true };
+    case "summary.requested":
+      return { step: { kind: "model", label: "a summary", since } };
+    case "summary.finished":
+    case "model.replied":
+    case "model.failed":
+      return { step: null };
+    case "tool.finished":
+      return { step: null, cwd: event.cwd ?? execution.cwd };
+    case "work.committed":
+      return { candidate: { commit: event.commit, verdict: null } };
+    case "check.started":
+      return { step: { kind: "check", label: event.command, since } };
+    case "check.finished":
+      return {
+        step: null,
+        candidate: execution.candidate && {
+          ...execution.candidate,
+          verdict: event.outcome === "passed" || event.outcome === "excused" ? event.outcome : null,
+        },
+        checkFailures: execution.checkFailures + (event.outcome === "failed" ? 1 : 0),
+      };
+    case "work.accepted":
+      // The candidate stays until the next turn, so that a crash before `done` does not commit it twice.
+      return { checkFailures: 0, dirty: execution.session !== null, conflicts: [] };
+    default:
+      return null;
+  }
+}

@@ -1,0 +1,205 @@
+import type { EventOf } from "./events.ts";
+import type { Plan } from "./plan.ts";
+import type { SessionPhase } from "./session-phases.ts";
+import type { RecentSpending, Spent } from "./spending.ts";
+import type { TaskState } from "./task-states.ts";
+import type { ApprovalMode, ApprovalRequest, Base, Binding, Budget, Usage } from "./values.ts";
+
+// Person -> Project -> Task -> Execution -> RuntimeSession. Tables are keyed by global id.
+
+export interface Person {
+  id: string;
+  name: string;
+}
+
+export interface Project {
+  id: string;
+  person: string;
+  root: string;
+  name: string;
+  trustedConfig: string | null;
+  /** Rules and hosts that the person saved by answering "always". */
+  allow: string[];
+  hosts: string[];
+}
+
+/** The person's objective. It ends as done, failed or cancelled, and a new message reopens it. */
+export interface Task {
+  id: string;
+  /** The short local name, such as `t3`. */
+  alias: string;
+  project: string;
+  goal: string;
+  title: string;
+  state: TaskState;
+  reason: string | null;
+  check: string | null;
+  checkIsDefault: boolean;
+  plan: Plan | null;
+  /** For a subtask: the task whose plan it is part of, and its id there. */
+  parent: string | null;
+  subtask: string | null;
+  findings: string[];
+  /** How often the agent has been found stuck since the person last spoke, and at which turn. */
+  stuck: { times: number; turn: number } | null;
+  /** The blob of guides and memory that every window of the task opens with. */
+  projectPart: string | null;
+  /** The person's commit that the work was asked to merge. */
+  merging: string | null;
+  /** Where the checks' scripts are as the person last had or accepted them. Null: at the start. */
+  scriptsFrom: string | null;
+  approvals: ApprovalMode | null;
+  branch: string;
+  base: Base;
+  binding: Binding;
+  /** A planned task's includes its subtasks'. */
+  usage: Usage;
+  savedUsd: number;
+  /** Limits set for this task alone. */
+  budget: Budget;
+  spent: Spent;
+  /** The person's answers about hosts. */
+  hosts: Record<string, "allowed" | "denied">;
+  /** The latest execution. */
+  execution: string | null;
+  /** What the agent has yet to be told. */
+  news: { kind: "instruction" | "notice"; body: string }[];
+  /** The agent's last words. */
+  result: string | null;
+  /** The latest accepted work, in the engine's store. */
+  head: string | null;
+  verified: boolean;
+  /** Where pitwall last put the task's branch in the person's repository. */
+  exported: string | null;
+  exportTried: string | null;
+  /** The `head` that was last landed, and the commit that the person's branch was at afterwards. */
+  landed: string | null;
+  landedAs: string | null;
+  /** A change to the person's repository whose outcome is not yet known. */
+  intent: { kind: "export"; commit: string } | { kind: "land"; commit: string; into: string } | null;
+  createdAt: number;
+  updatedAt: number;
+}
+
+/** An effect that has begun and not ended. */
+export interface Step {
+  kind: "setup" | "model" | "tool" | "check";
+  /** The command or the call in a line; empty for an agent's turn. */
+  label: string;
+  since: number;
+}
+
+/** One agent's attempt, with its own workspace and sandbox. */
+export interface Execution {
+  id: string;
+  task: string;
+  /** The latest session. */
+  session: string | null;
+  workspaceName: string | null;
+  workspace: "empty" | "cloned" | "ready";
+  /** Where the last call left the shell. */
+  cwd: string | null;
+  checkpoint: string | null;
+  /** Files may have changed since the checkpoint. */
+  dirty: boolean;
+  step: Step | null;
+  /** A person holds the shell. */
+  attached: boolean;
+  /** Finished work on its way to the branch. */
+  candidate: { commit: string; verdict: "passed" | "excused" | null } | null;
+  /** What the person has let pass, for this candidate. */
+  waiver: ApprovalRequest["waives"] | null;
+  /** The workspace has yet to be brought to `checkpoint`. */
+  stale: boolean;
+  /** Files that the last merge left with conflict markers. */
+  conflicts: string[];
+  /** Failed checks since the person last sent the task back to work. */
+  checkFailures: number;
+}
+
+export interface OpenCall {
+  id: string;
+  name: string;
+  summary: string;
+  /** The person's answer, once there is one. */
+  answer: { allowed: boolean; reason: string | null; cwd: string | null } | null;
+}
+
+/** One context window. It owns its transcript, model and agent version, and outlives a restart. */
+export interface RuntimeSession {
+  id: string;
+  execution: string;
+  model: string;
+  agentVersion: string;
+  /** Why the window before it ended. */
+  cause: EventOf<"session.started">["cause"];
+  startSeq: number;
+  projectPart: string;
+  phase: SessionPhase;
+  closingCause: EventOf<"compaction.requested">["cause"] | null;
+  turns: number;
+  /** The size of the first request. */
+  openingTokens: number;
+  /** What the service has cached of this session, and when it was last read or written. */
+  cachedTokens: number;
+  cacheUsedAt: number;
+  /** The size of the last request plus its reply. */
+  contextTokens: number;
+  /** The last reply's calls that have no result yet, in order. */
+  calls: OpenCall[];
+  /** Blocks that open the next user message: the session's opening, or tool results. */
+  unsent: string[];
+  /** The last reply said that the work is finished. */
+  final: boolean;
+}
+
+export interface Approval extends ApprovalRequest {
+  task: string;
+  requestedAt: number;
+}
+
+export interface State {
+  /** The number of the last event folded in. */
+  seq: number;
+  /** How many of each were ever made, for aliases. */
+  counts: { tasks: number; approvals: number };
+  spending: RecentSpending;
+  people: Record<string, Person>;
+  projects: Record<string, Project>;
+  tasks: Record<string, Task>;
+  executions: Record<string, Execution>;
+  sessions: Record<string, RuntimeSession>;
+  /** Only those that wait for an answer, oldest first. */
+  approvals: Record<string, Approval>;
+}
+
+/** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
+export const FOLD_VERSION = "1";
+
+export const EMPTY_STATE: State = {
+  seq: 0,
+  counts: { tasks: 0, approvals: 0 },
+  spending: {},
+  people: {},
+  projects: {},
+  tasks: {},
+  executions: {},
+  sessions: {},
+  approvals: {},
+};
+
+export function executionOf(state: State, task: Task): Execution | undefined {
+  return task.execution === null ? undefined : state.executions[task.execution];
+}
+
+export function sessionOf(state: State, task: Task): RuntimeSession | undefined {
+  const id = executionOf(state, task)?.session;
+  return id ? state.sessions[id] : undefined;
+}
+
+/** Those that the task waits for. */
+export function approvalsOf(state: State, task: Task): Approval[] {
+  return Object.values(state.approvals).filter(
+    (approval) => approval.task === task.id && approval.kind !== "memory",
+  );
+}

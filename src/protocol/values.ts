@@ -1,0 +1,188 @@
+import { z } from "zod";
+
+/** Globally unique, since ids end up in commits and with teammates. */
+export const Id = z.uuid();
+
+/** The SHA-256 of a body in the journal's blob table. */
+export const BlobId = z.string().regex(/^[0-9a-f]{64}$/);
+
+export const CommitId = z.string().regex(/^[0-9a-f]{40,64}$/);
+
+export const ApprovalMode = z.enum(["strict", "normal", "auto"]);
+export type ApprovalMode = z.infer<typeof ApprovalMode>;
+
+export const BackendName = z.enum(["docker", "bubblewrap", "none"]);
+
+export const BackendChoice = z.enum(["auto", ...BackendName.options]);
+export type BackendChoice = z.infer<typeof BackendChoice>;
+
+/** Who did something, and through which channel. */
+export const Actor = z.object({ person: Id, name: z.string(), channel: z.string() });
+export type Actor = z.infer<typeof Actor>;
+
+export const Usage = z.object({
+  input: z.number(),
+  cacheRead: z.number(),
+  cacheWrite: z.number(),
+  output: z.number(),
+  /** Null when a model's price is not known. */
+  usd: z.number().nullable(),
+});
+export type Usage = z.infer<typeof Usage>;
+
+/** One request's usage, and what the cache saved on it. A write saves less than nothing. */
+export const Bill = Usage.extend({ savedUsd: z.number() });
+export type Bill = z.infer<typeof Bill>;
+
+const dollarsPerMillion = z.number().min(0);
+
+/** Dollars per million tokens. */
+export const Price = z.strictObject({
+  input: dollarsPerMillion,
+  output: dollarsPerMillion,
+  cacheRead: dollarsPerMillion,
+  cacheWrite: dollarsPerMillion,
+});
+export type Price = z.infer<typeof Price>;
+
+const limit = z.number().positive();
+
+export const Budget = z.strictObject({ usd: limit, turns: limit, minutes: limit }).partial();
+export type Budget = z.infer<typeof Budget>;
+
+/** Null lifts a limit. */
+export const BudgetChange = z
+  .strictObject({ usd: limit.nullable(), turns: limit.nullable(), minutes: limit.nullable() })
+  .partial();
+
+export const CacheMiss = z.object({
+  cause: z.enum(["expired", "compacted", "model changed", "prefix changed", "unexplained"]),
+  /** Paid for in full once more. */
+  tokens: z.number(),
+  detail: z.string(),
+});
+export type CacheMiss = z.infer<typeof CacheMiss>;
+
+export const NoteKind = z.enum(["decision", "todo", "convention", "fact"]);
+export type NoteKind = z.infer<typeof NoteKind>;
+
+/** `agent` notes hold in every repository. */
+export const NoteScope = z.enum(["task", "project", "agent"]);
+export type NoteScope = z.infer<typeof NoteScope>;
+
+export const Note = z.object({
+  id: z.string(),
+  kind: NoteKind,
+  text: z.string(),
+  source: z.string(),
+  done: z.boolean(),
+});
+export type Note = z.infer<typeof Note>;
+
+export const HostPattern = z
+  .string()
+  .regex(/^(\*\.)?[\w.:[\]-]+$/, "Expected host, host:port or *.host, without a scheme or a path");
+
+/** Lenient, so that a plan's faults can be named together, in sentences. */
+export const Subtask = z.object({
+  id: z.string(),
+  title: z.string().max(500),
+  detail: z.string().max(8000).default(""),
+  needs: z.array(z.string()).default([]),
+  check: z.string().max(8000).default(""),
+});
+export type Subtask = z.infer<typeof Subtask>;
+
+export const PlanDraft = z.strictObject({
+  setup: z.string().nullable().default(null),
+  hosts: z.array(HostPattern).default([]),
+  subtasks: z.array(Subtask),
+});
+export type PlanDraft = z.infer<typeof PlanDraft>;
+
+export const Effort = z.enum(["low", "medium", "high", "xhigh", "max"]);
+
+const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
+
+/** What a task takes from the client that starts or resumes it, and from the config as it stands then. */
+export const Binding = z.object({
+  model: z.object({
+    /** With no `summary`, a session summarises itself, on its own cache. */
+    roles: z.object({ coder: RoleModel, initializer: RoleModel, summary: RoleModel.nullable() }),
+    /** The model that the person chose for this task, which outranks the config's. */
+    chosen: z.string().optional(),
+    baseUrl: z.string().nullable(),
+    keyCommand: z.string().nullable(),
+    /** The server gets none of the API's optional features. */
+    plain: z.boolean(),
+    idleSeconds: z.number(),
+    prices: z.record(z.string(), Price),
+    /** Recognises the key when a client brings it again. The key itself is never stored. */
+    keyFingerprint: z.string(),
+    maxContextTokens: z.number(),
+  }),
+  sandbox: z.object({
+    backend: BackendName,
+    /** As the config writes it, such as `pitwall:node` or `./Dockerfile`. */
+    image: z.string(),
+    cpus: z.number(),
+    memoryBytes: z.number(),
+    processes: z.number(),
+    diskBytes: z.number(),
+    /** The names of the person's variables that enter. Their values are never stored. */
+    variables: z.array(z.string()),
+    hosts: z.array(z.string()),
+    hostPorts: z.array(z.number()),
+    workspaces: z.enum(["auto", "folder", "volume"]),
+    /** The client's PATH, HOME and Docker settings, for the backend. They do not enter the sandbox. */
+    hostEnv: z.record(z.string(), z.string()),
+  }),
+  policy: z.object({
+    mode: ApprovalMode,
+    allow: z.array(z.string()),
+    ask: z.array(z.string()),
+    deny: z.array(z.string()),
+  }),
+  /** The named agent. `persona` holds its instructions and memory as they were when the task started. */
+  agent: z
+    .object({ name: z.string(), model: z.string().nullable(), effort: Effort.nullable(), persona: BlobId })
+    .optional(),
+  budgets: z.object({ task: Budget, day: Budget }),
+  setup: z.string().nullable(),
+  maxAgents: z.number(),
+  checkAttempts: z.number(),
+  stuckDetection: z.boolean(),
+});
+export type Binding = z.infer<typeof Binding>;
+
+/** Where a task's work starts. */
+export const Base = z.object({
+  commit: CommitId,
+  /** The branch that the person was on; null on a detached HEAD. */
+  branch: z.string().nullable(),
+  /** `commit` is one that pitwall made on top of HEAD, to hold the person's uncommitted changes. */
+  includesUncommitted: z.boolean(),
+});
+export type Base = z.infer<typeof Base>;
+
+export const ApprovalRequest = z.object({
+  id: Id,
+  alias: z.string(),
+  /** The tool call that waits for the answer, if it is one that waits. */
+  call: z.string().nullable(),
+  kind: z.enum(["command", "edit", "host", "memory", "plan", "question", "check"]),
+  /** The whole command, the path of the file, the host, the proposed note, or the question. */
+  subject: z.string(),
+  /** For an edit, the change as lines that start with `-` and `+`. For a plan or a check, the whole of it. */
+  detail: z.string().nullable(),
+  /** For memory, what to save and where. No task waits for this answer. */
+  proposal: z.object({ scope: NoteScope.exclude(["task"]), kind: NoteKind, text: z.string() }).optional(),
+  /** For a check: what allowing it lets pass. */
+  waives: z.enum(["script", "baseline"]).optional(),
+  reason: z.string(),
+  /** The folder inside the sandbox that the command runs in. */
+  cwd: z.string().nullable(),
+  /** The allow rules or hosts that "always" saves for the project. Empty when the answer can only hold once. */
+  always: z.array(z.string()),
+});
+export type ApprovalRequest = z.infer<typeof ApprovalRequest>;

@@ -1,0 +1,113 @@
+import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
+import type { Approval, State, Task } from "./state.ts";
+import type { TaskState } from "./task-states.ts";
+import type { ApprovalMode, Binding, Note, Usage } from "./values.ts";
+
+// What `--json` prints. Programs rely on these shapes: add to them, and never change or remove a field.
+
+export interface TaskView {
+  id: string;
+  /** The global id, as in the commit trailers. */
+  uid: string;
+  goal: string;
+  title: string;
+  state: TaskState;
+  reason: string | null;
+  result: string | null;
+  verified: boolean;
+  branch: string;
+  usage: Usage;
+  project: string;
+  check: string | null;
+  approvals: ApprovalMode;
+  sandbox: string;
+  /** The latest accepted work. */
+  commit: string | null;
+  landed: boolean;
+  /** What to know before trusting the work: flaky checks, deleted tests and the like. */
+  findings: string[];
+  /** The plan. Empty for a task without one. */
+  subtasks: SubtaskView[];
+  createdAt: string;
+  updatedAt: string;
+}
+
+export interface ApprovalView extends Pick<
+  Approval,
+  "kind" | "subject" | "detail" | "reason" | "cwd" | "always"
+> {
+  id: string;
+  task: string;
+  subtask: string | null;
+}
+
+/** What a task carries from one context window to the next. */
+export interface MemorySnapshot {
+  version: 1;
+  /** The journal event that this snapshot reaches. */
+  seq: number;
+  goal: string;
+  /** The person's messages, word for word, the latest last. */
+  instructions: string[];
+  changedFiles: string[];
+  lastCheck: { command: string; passed: boolean; output: string } | null;
+  lastWords: string | null;
+  notes: Note[];
+  /** The model's own, from the latest compaction that gave one. It is the one part that may be wrong. */
+  summary: string | null;
+}
+
+/** What a task started in the client's folder would start from. */
+export interface ProjectView {
+  root: string;
+  name: string;
+  branch: string | null;
+  /** How many files have uncommitted changes. */
+  uncommitted: number;
+  check: string | null;
+  approvals: ApprovalMode;
+  model: string;
+  /** Those whose price is known. */
+  models: string[];
+  budgets: Binding["budgets"];
+  maxAgents: number;
+  /** The client has a key, or the config a command that gives one. */
+  hasKey: boolean;
+  /** What the project's config would widen, and whether the person has trusted this content. */
+  config: { widenings: string[]; trusted: boolean; digest: string };
+}
+
+export function taskView(state: State, task: Task): TaskView {
+  const { goal, title, reason, result, verified, branch, usage, check, binding } = task;
+  return {
+    id: task.alias,
+    uid: task.id,
+    ...{ goal, title, state: task.state, reason, result, verified, branch, usage },
+    project: state.projects[task.project]?.root ?? "",
+    check,
+    approvals: binding.policy.mode,
+    sandbox: binding.sandbox.backend,
+    commit: task.head,
+    landed: task.head !== null && task.landed === task.head,
+    findings: task.findings,
+    subtasks: subtaskViews(state, task),
+    createdAt: new Date(task.createdAt).toISOString(),
+    updatedAt: new Date(task.updatedAt).toISOString(),
+  };
+}
+
+export function approvalView(state: State, approval: Approval): ApprovalView {
+  const { alias: id, kind, subject, detail, reason, cwd, always } = approval;
+  const asker = state.tasks[approval.task];
+  return {
+    id,
+    task: asker ? rootOf(state, asker).alias : "",
+    subtask: asker?.subtask ?? null,
+    kind,
+    subject,
+    reason,
+    detail,
+    cwd,
+    always,
+  };
+}
