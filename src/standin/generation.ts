@@ -1,0 +1,135 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import { newId } from "./ids.ts";
+import type { Block, MessageRequest } from "./request.ts";
+import type { Call, Reply, ReplyBlock, StopReason } from "./script.ts";
+import { blockSegment, canonical } from "./segments.ts";
+import type { ThinkingChain } from "./signatures.ts";
+import { countTokens, firstTokens } from "./tokens.ts";
+
+const DEFAULT_THINKING = "Following the script.";
+const REDACTED_TOKENS = 16;
+
+export interface Output {
+  block: Exclude<Block, { type: "image" | "tool_result" }>;
+  tokens: number;
+  /** Set when the reply ends inside this block. */
+  cut?: boolean;
+  /** A call's input, as far as it was written. */
+  json?: string;
+  stopSequence?: string;
+}
+
+export interface Ending {
+  stop_reason: StopReason;
+  stop_sequence: string | null;
+  stop_details: Anthropic.RefusalStopDetails | null;
+}
+
+export interface Generation {
+  outputs: Output[];
+  ending: Ending;
+}
+
+/** Turns a scripted reply into signed content, cut where `max_tokens`, the window or a stop sequence would cut it. */
+export function generate(
+  reply: Reply,
+  request: MessageRequest,
+  chain: ThinkingChain,
+  windowLeft: number,
+): Generation {
+  const outputs: Output[] = [];
+  const end = (reason: StopReason, sequence?: string): Generation => ({
+    outputs,
+    ending: ending(reason, reply, sequence),
+  });
+  const outOfRoom = windowLeft < request.max_tokens ? "model_context_window_exceeded" : "max_tokens";
+  let room = Math.min(request.max_tokens, windowLeft);
+  const scriptedStop = reply.refusal ? "refusal" : reply.stop;
+
+  if (room === 0) return end(outOfRoom);
+  for (const planned of reply.blocks ?? usualBlocks(reply, request)) {
+    if (room === 0) return end(outOfRoom);
+    const output = write(planned, room, request, chain);
+    room -= output.tokens;
+    outputs.push(output);
+    if (output.block.type === "text" || output.block.type === "tool_use") {
+      chain.extend(canonical(blockSegment("messages", "assistant", output.block)));
+    }
+    if (output.stopSequence) return end("stop_sequence", output.stopSequence);
+    if (output.cut) return end(room === 0 ? outOfRoom : (scriptedStop ?? "max_tokens"));
+  }
+  return end(
+    scriptedStop ?? (outputs.some(({ block }) => block.type === "tool_use") ? "tool_use" : "end_turn"),
+  );
+}
+
+function usualBlocks(
+  { thinking = DEFAULT_THINKING, text, calls = [] }: Reply,
+  request: MessageRequest,
+): ReplyBlock[] {
+  const blocks: ReplyBlock[] = [];
+  if (request.thinking.type !== "disabled") blocks.push({ type: "thinking", thinking });
+  if (text) blocks.push({ type: "text", text });
+  return [...blocks, ...calls.map((call) => ({ type: "tool_use" as const, ...call }))];
+}
+
+function write(planned: ReplyBlock, room: number, request: MessageRequest, chain: ThinkingChain): Output {
+  switch (planned.type) {
+    case "text":
+      return writeText(planned.text, room, request.stop_sequences);
+    case "tool_use":
+      return writeCall(planned, room);
+    case "thinking": {
+      const { text, tokens, cut } = fit(planned.thinking, room);
+      const thinking = request.thinking.display === "summarized" ? text : "";
+      return { block: { type: "thinking", thinking, signature: chain.sign(thinking, tokens) }, tokens, cut };
+    }
+    case "redacted_thinking": {
+      const tokens = Math.min(room, REDACTED_TOKENS);
+      return { block: { type: "redacted_thinking", data: chain.sign("", tokens) }, tokens };
+    }
+  }
+}
+
+function writeText(planned: string, room: number, stopSequences: string[]): Output {
+  const { text, tokens, cut } = fit(planned, room);
+  const [stopSequence] = stopSequences
+    .filter((sequence) => text.includes(sequence))
+    .sort((a, b) => text.indexOf(a) - text.indexOf(b));
+  if (!stopSequence) return { block: { type: "text", text }, tokens, cut };
+  const before = text.slice(0, text.indexOf(stopSequence));
+  return { block: { type: "text", text: before }, tokens: countTokens(before), stopSequence };
+}
+
+function writeCall({ name, input, cutAt }: Call, room: number): Output {
+  const nameTokens = Math.min(room, countTokens(name));
+  const whole = JSON.stringify(input);
+  const { text: json, tokens } = fit(whole.slice(0, cutAt), room - nameTokens);
+  const cut = json !== whole || cutAt !== undefined;
+  return {
+    block: {
+      type: "tool_use",
+      id: newId("toolu"),
+      name,
+      input: cut ? {} : { ...input },
+      caller: { type: "direct" },
+    },
+    tokens: nameTokens + tokens,
+    cut,
+    json,
+  };
+}
+
+function fit(whole: string, room: number): { text: string; tokens: number; cut: boolean } {
+  const text = firstTokens(whole, room);
+  return { text, tokens: countTokens(text), cut: text !== whole };
+}
+
+function ending(reason: StopReason, { refusal }: Reply, sequence: string | undefined): Ending {
+  const details = { type: "refusal" as const, category: null, explanation: null, ...refusal };
+  return {
+    stop_reason: reason,
+    stop_sequence: sequence ?? null,
+    stop_details: reason === "refusal" ? details : null,
+  };
+}

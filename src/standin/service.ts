@@ -1,0 +1,142 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type Anthropic from "@anthropic-ai/sdk";
+import { type InputUsage, PromptCache } from "./cache.ts";
+import { situation } from "./conversation.ts";
+import { CacheDiagnostics } from "./diagnostics.ts";
+import { hasBindingBeta } from "./envelope.ts";
+import { ApiError, Refusal } from "./errors.ts";
+import { generate, type Generation, type Output } from "./generation.ts";
+import { newId } from "./ids.ts";
+import { findModel, type Model, type ModelOptions } from "./models.ts";
+import { checkMaxTokens, checkParameters } from "./parameters.ts";
+import { buildPrompt, type Prompt } from "./prompt.ts";
+import { RateLimiter, type RateLimits } from "./rate-limits.ts";
+import { type MessageRequest, messageRequest, parseRequest, promptRequest } from "./request.ts";
+import type { Reply, Script, ScriptRequest } from "./script.ts";
+import { sumTokens } from "./segments.ts";
+
+export interface ServiceOptions extends ModelOptions {
+  script: Script;
+  /** The clock of the cache and the rate limits, in epoch milliseconds. */
+  now?: () => number;
+  rateLimits?: RateLimits;
+}
+
+export interface Usage extends InputUsage {
+  output_tokens: number;
+  output_tokens_details: { thinking_tokens: number };
+}
+
+/** A finished message, yet to be put on the wire. */
+export interface Answer extends Generation {
+  /** The fields that are known before any output. */
+  head: {
+    id: string;
+    model: string;
+    diagnostics: Anthropic.Diagnostics | null;
+    input_transformations?: object[];
+  };
+  usage: Usage;
+  stream: boolean;
+  reply: Reply;
+}
+
+/** The Messages API without HTTP: checks a request, bills it and has the script answer it. */
+export class MessagesService {
+  readonly limiter: RateLimiter;
+  private readonly now: () => number;
+  private readonly cache = new PromptCache();
+  private readonly diagnostics = new CacheDiagnostics();
+  /** Conversations that stopped with `pause_turn`: only they may end with an assistant message. */
+  private readonly paused = new Set<string>();
+
+  constructor(private readonly options: ServiceOptions) {
+    this.now = options.now ?? Date.now;
+    this.limiter = new RateLimiter(options.rateLimits ?? {}, this.now);
+  }
+
+  countTokens(body: unknown, headers: IncomingHttpHeaders): Anthropic.MessageTokensCount {
+    const request = parseRequest(promptRequest, body);
+    const model = findModel(request.model, this.options);
+    checkParameters(request, model, hasBindingBeta(headers));
+    return { input_tokens: buildPrompt(request, model).tokens };
+  }
+
+  async create(body: unknown, headers: IncomingHttpHeaders, signal: AbortSignal): Promise<Answer> {
+    const { request, model, prompt } = this.validate(body, headers);
+    const quote = this.cache.quote(prompt, model.minCachedPrefix, this.now());
+    const tokensRead = quote.usage.cache_read_input_tokens;
+    this.limiter.admit(prompt.tokens - tokensRead);
+
+    const sent = body as Anthropic.MessageCreateParams;
+    const isPrewarming = request.max_tokens === 0;
+    const reply = isPrewarming
+      ? {}
+      : await this.ask({ body: sent, headers, signal, ...situation(request.messages) });
+    signal.throwIfAborted();
+    if (reply.fault?.type === "http") throw new ApiError(reply.fault.status, reply.fault);
+
+    const { outputs, ending } = generate(reply, request, prompt.chain, model.contextWindow - prompt.tokens);
+    if (ending.stop_reason === "pause_turn") this.paused.add(prompt.chain.digest());
+    const usage = { ...quote.usage, ...outputUsage(outputs) };
+    this.limiter.chargeOutput(usage.output_tokens);
+    if (responseBegins(reply)) quote.publish();
+
+    const head = {
+      id: newId("msg"),
+      model: request.model,
+      diagnostics: this.diagnostics.explain(request, prompt, tokensRead),
+      input_transformations: hasBindingBeta(headers) ? prompt.dropped.map(droppedThinking) : undefined,
+    };
+    this.diagnostics.remember(head.id, request, prompt);
+    return { head, outputs, ending, usage, stream: request.stream, reply };
+  }
+
+  private validate(
+    body: unknown,
+    headers: IncomingHttpHeaders,
+  ): { request: MessageRequest; model: Model; prompt: Prompt } {
+    const request = parseRequest(messageRequest, body);
+    const model = findModel(request.model, this.options);
+    checkParameters(request, model, hasBindingBeta(headers));
+    checkMaxTokens(request, model);
+    const prompt = buildPrompt(request, model);
+    if (request.messages.at(-1)?.role === "assistant" && !this.paused.has(prompt.chain.digest())) {
+      throw new Refusal(
+        "This model does not support assistant message prefill. The conversation must end with a user message.",
+      );
+    }
+    if (prompt.tokens > model.contextWindow) {
+      throw new Refusal(`prompt is too long: ${prompt.tokens} tokens > ${model.contextWindow} maximum`);
+    }
+    return { request, model, prompt };
+  }
+
+  private async ask(request: ScriptRequest): Promise<Reply> {
+    try {
+      return await this.options.script(request);
+    } catch (error) {
+      request.signal.throwIfAborted();
+      // A 500 would be retried, which hides a broken script behind a hang.
+      throw new Refusal(`The stand-in's script threw: ${String(error)}`);
+    }
+  }
+}
+
+function outputUsage(outputs: Output[]): Omit<Usage, keyof InputUsage> {
+  const thinking = outputs.filter(
+    ({ block }) => block.type === "thinking" || block.type === "redacted_thinking",
+  );
+  return {
+    output_tokens: sumTokens(outputs),
+    output_tokens_details: { thinking_tokens: sumTokens(thinking) },
+  };
+}
+
+function responseBegins({ fault }: Reply): boolean {
+  return !(fault && "after" in fault && fault.after === 0);
+}
+
+function droppedThinking(path: string): object {
+  return { type: "thinking_dropped", path, reason: "prefix_binding_mismatch" };
+}
