@@ -1,0 +1,60 @@
+# The side channel: stages commands and signals processes. On Linux that takes builtins only, so it answers
+# at once, even when the sandbox may start no more processes. Every field ends with NUL.
+#   request: verb, argument
+#   reply:   text
+# Given: $scratch
+
+trap : TERM   # Outlive a `pkill bash`.
+
+# A shared folder can look like someone else's from inside a virtual machine.
+printf '[safe]\n\tdirectory = *\n' >"$HOME/.gitconfig"
+
+# One line for each process: its id, its parent, its group, and the foreground group of its terminal.
+list_processes() {
+  [[ -r /proc/self/stat ]] || { ps -Ao pid=,ppid=,pgid=,tpgid=; return; }
+  for file in /proc/[0-9]*/stat; do
+    IFS= read -r stat <"$file" || continue
+    set -- ${stat##*) }
+    echo "${stat%% *} $2 $3 $6"
+  done
+}
+
+# The shell marks the command as over and then looks for this flag; here the order is the other way round.
+# So either the shell sees the flag, or the keys are never typed.
+announce_keys() {
+  local running rest
+  printf 1 1<>"$scratch/keys" && read -r running rest <"$scratch/command" && ((running)) && printf running
+}
+
+# A program carries the command's tag in its environment. A subshell does not, and is known by its age.
+kill_offspring() {
+  local shell=$1 running tag last_pid began process stat variables
+  read -r running tag last_pid began <"$scratch/command" || return
+  for process in /proc/[0-9]*; do
+    IFS= read -r stat <"$process/stat" || continue
+    set -- ${stat##*) }
+    ((${20} >= 10#${began/./})) || continue
+    mapfile -td '' variables <"$process/environ"
+    if [[ " ${variables[*]} " == *" PITWALL_COMMAND=$tag "* ]] || (($2 == shell && ${stat%% *} > last_pid)); then
+      # With its group, unless that is the shell's own.
+      (($3 == shell || $3 <= 1)) || kill -KILL -- "-$3"
+      ((${stat%% *} == shell)) || kill -KILL "${stat%% *}"
+    fi
+  done
+}
+
+printf 0 >"$scratch/keys"
+
+while IFS= read -rd '' verb && IFS= read -rd '' argument; do
+  case $verb in
+    version) printf %s "$BASH_VERSION" ;;
+    # Writing over the old text needs no new block, so short commands still run on a full disk.
+    stage) { printf '%s\0' "$argument" 1<>"$scratch/staged"; } 2>&1 ;;
+    list) list_processes ;;
+    kill) kill $argument ;;
+    reader) find_reader "$argument" 2>/dev/null ;;
+    announce) announce_keys ;;
+    offspring) kill_offspring "$argument" 2>/dev/null ;;
+  esac
+  printf '\0'
+done

@@ -1,0 +1,162 @@
+import { once } from "node:events";
+import type { Duplex, Readable, Writable } from "node:stream";
+import {
+  type Backend,
+  BOOTSTRAP,
+  type Enclosure,
+  HOME_PATH,
+  type Host,
+  type Probe,
+  SCRATCH_PATH,
+  TERMINAL_BOOTSTRAP,
+  WAIT_FOR_ENGINE,
+} from "../backend.ts";
+import { type Confinement, findConfinement } from "../quotas/confinement.ts";
+import type { Group } from "../quotas/grouping.ts";
+import { SandboxError } from "../sandbox.ts";
+import { quote } from "../scripts.ts";
+import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
+import { ISOLATION, sandboxView, systemMounts } from "./bubblewrap-view.ts";
+import {
+  listWorkspaceFolders,
+  makeCacheFolder,
+  makeRunFolders,
+  makeWorkspaceFolder,
+  removeRunFolders,
+  removeStaleRunFolders,
+  removeWorkspaceFolder,
+} from "./folders.ts";
+import { complaintOf, ended, findProgram, runBriefly, spawnClean, SYSTEM_PATH } from "./local-process.ts";
+import { openLocalTerminal } from "./local-terminal.ts";
+
+const STOP_TIMEOUT_MS = 5000;
+
+/**
+ * Process 1. Nothing can enter the namespaces later without privileges, so it is handed the terminal (3) and
+ * the pipes (4 to 7) from the start. When it exits, the kernel ends everything else.
+ * An rlimit cannot be raised, so one that is already tighter stays.
+ */
+const firstProcess = (ulimits: ReturnType<Confinement["ulimits"]>): string => `
+set -e
+tighten() { while (($#)); do ulimit $1 $2 2>/dev/null || :; shift 2; done; }
+detach() { setsid "$@" 3>&- 4>&- 5>&- 6>&- 7>&-; }
+tighten ${ulimits.all}
+(tighten ${ulimits.terminal}; detach -fc ${TERMINAL_BOOTSTRAP.map(quote).join(" ")} <&3 >&3 2>&3)
+for fd in 4 5 6 7; do detach -f ${BOOTSTRAP.map(quote).join(" ")} <&$fd >&$fd 2>/dev/null; done
+echo ready
+exec >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&-
+${WAIT_FOR_ENGINE}`;
+
+const INSTALL = "Install it: sudo apt install bubblewrap (or the same with dnf, pacman or zypper).";
+
+const allowNamespaces = (
+  bwrap: string,
+): string => `It needs unprivileged user namespaces, which containers often forbid.
+On Ubuntu 24.04 and later, AppArmor withholds them. To grant them to bubblewrap:
+  echo 'abi <abi/4.0>, profile bwrap ${bwrap} flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
+
+export async function probeBubblewrap(host: Host): Promise<Probe> {
+  if (process.platform !== "linux") return { detail: "it runs on Linux only", fix: "Use Docker." };
+  const bwrap = findProgram("bwrap", host);
+  if (!bwrap) return { detail: "bwrap is not on PATH", fix: INSTALL };
+
+  const trial = [bwrap, ...ISOLATION, ...systemMounts(), "setsid", "bash", "-c", ":"];
+  const { ok, complaint } = await runBriefly(host, trial, { PATH: SYSTEM_PATH });
+  if (!ok) return { detail: `it cannot start (${complaint})`, fix: allowNamespaces(bwrap) };
+
+  const confinement = await findConfinement(host);
+  const backend: Backend = {
+    name: "bubblewrap",
+    limits: confinement.limits,
+    capacity: () => Infinity,
+    cachePath: () => CACHE_PATH,
+    listWorkspaces: () => listWorkspaceFolders(host),
+    start: (spec) => start(bwrap, confinement, host, spec),
+    removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),
+    // The kernel has already ended the processes, with the engine that started them.
+    stopLeftovers: () => removeStaleRunFolders(host),
+  };
+  return { backend, detail: `${bwrap} works` };
+}
+
+async function start(
+  bwrap: string,
+  confinement: Confinement,
+  host: Host,
+  spec: SandboxSpec,
+): Promise<Enclosure> {
+  if (Object.entries(spec.env).some((pair) => pair.join().includes("\0"))) {
+    throw new SandboxError("A variable for the sandbox cannot contain a NUL character.");
+  }
+  const workspace = await makeWorkspaceFolder(host, spec.workspace);
+  const cache = spec.cache && (await makeCacheFolder(host, spec.cache));
+  const folders = await makeRunFolders(host);
+  let group: Group | undefined;
+  const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);
+  try {
+    group = await confinement.grouping?.make(spec);
+    const view = await sandboxView(host, { workspace, cache, folders, cgroups: group?.folders ?? [] });
+    const env = Object.entries({ ...view.env, HOME: HOME_PATH, ...spec.env });
+    const options = [...ISOLATION, ...view.mounts, ...env.flatMap((pair) => ["--setenv", ...pair])];
+    // The options go through a pipe (8), so that the variables never show in the host's process list.
+    const command = [bwrap, "--args", "8", "bash", "--norc", "-c", firstProcess(confinement.ulimits(spec))];
+    return await launch(host, { command, options, group, cleanUp });
+  } catch (error) {
+    await cleanUp();
+    throw error;
+  }
+}
+
+interface Launch {
+  command: string[];
+  options: string[];
+  group: Group | undefined;
+  cleanUp: () => Promise<unknown>;
+}
+
+async function launch(host: Host, { command, options, group, cleanUp }: Launch): Promise<Enclosure> {
+  const [terminal, child] = await openLocalTerminal((fd) =>
+    spawnClean(host, [...(group?.launcher.command ?? []), ...command], {
+      stdio: ["pipe", "pipe", "pipe", fd, "pipe", "pipe", "pipe", "pipe", "pipe"],
+      env: group?.launcher.env ?? {},
+      cwd: "/",
+    }),
+  );
+  const streams = child.stdio.slice(4) as [Duplex, Duplex, Duplex, Duplex, Writable];
+  const [control, side, gauge, relay, optionsPipe] = streams;
+
+  const exited = ended(child);
+  const closed = exited.then(async () => {
+    for (const stream of [terminal.stream, ...streams]) stream.destroy();
+    await cleanUp();
+  });
+  const stop = (): Promise<void> => {
+    child.stdin?.destroy();
+    const timer = setTimeout(() => child.kill("SIGKILL"), STOP_TIMEOUT_MS);
+    return closed.finally(() => clearTimeout(timer));
+  };
+
+  const complaint = complaintOf(child);
+  try {
+    // bwrap waits for its options, so it is in its cgroup before it forks.
+    if (child.pid) await group?.admit(child.pid);
+    optionsPipe.end(`${options.join("\0")}\0`);
+    if (!(await Promise.race([once(child.stdout as Readable, "data"), exited])))
+      throw new Error(await complaint);
+  } catch (error) {
+    child.kill("SIGKILL");
+    await closed;
+    throw new SandboxError(`bubblewrap could not start the sandbox: ${(error as Error).message}`);
+  }
+  return {
+    terminal,
+    pipes: [control, side],
+    gauge,
+    relay: () => Promise.resolve(relay),
+    forwards: [],
+    scratch: SCRATCH_PATH,
+    closed,
+    stop,
+  };
+}

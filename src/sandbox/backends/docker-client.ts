@@ -1,0 +1,151 @@
+import { existsSync } from "node:fs";
+import { hostname, release } from "node:os";
+import type Docker from "dockerode";
+import { z } from "zod";
+import type { Host, Unusable } from "../backend.ts";
+import { unlessAborted } from "../waiting.ts";
+import { dockerEndpoints, type Endpoint } from "./docker-endpoints.ts";
+
+/** A missing or refusing socket fails at once. Only a silent engine takes this long. */
+const PROBE_TIMEOUT_MS = 10_000;
+const ANSWER_TIMEOUT_MS = 120_000;
+
+const engineInfo = z.object({
+  ServerVersion: z.string(),
+  OSType: z.string(),
+  OperatingSystem: z.string().default(""),
+  KernelVersion: z.string().default(""),
+  Name: z.string().default(""),
+  NCPU: z.number(),
+  MemTotal: z.number(),
+  CgroupVersion: z.string().optional(),
+  CpuCfsQuota: z.boolean().default(false),
+  MemoryLimit: z.boolean().default(false),
+  PidsLimit: z.boolean().default(false),
+  SecurityOptions: z.array(z.string()).nullish(),
+});
+
+export interface DockerEngine {
+  docker: Docker;
+  address: string;
+  info: z.infer<typeof engineInfo>;
+  /** Whether it has a kernel and memory of its own, as in a virtual machine. */
+  isElsewhere: boolean;
+  /** Whether a container can mount a host folder as it is, at full speed. */
+  sharesFolders: boolean;
+  /** The ids that make files belong to the person. */
+  user: { uid: number; gid: number };
+}
+
+export async function connectToDocker(host: Host): Promise<DockerEngine | Unusable> {
+  const endpoints = dockerEndpoints(host.env);
+  return "fix" in endpoints ? endpoints : connectToFirst(endpoints);
+}
+
+/** The first engine that answers, or else the failure of the first that seems to be there. */
+export async function connectToFirst(endpoints: Endpoint[]): Promise<DockerEngine | Unusable> {
+  let failure: Unusable | undefined;
+  for (const endpoint of endpoints.filter(mayExist)) {
+    const engine = await connect(endpoint);
+    if ("docker" in engine) return engine;
+    failure ??= engine;
+  }
+  return failure ?? unreachable(endpoints[0], "there is no such socket");
+}
+
+/** Docker's own words, without dockerode's prefix. */
+export function reasonOf(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  return message.replace(/^\(HTTP code \d+\) .*? - /, "").trim();
+}
+
+/** For `catch`: a thing that is not there gives null. */
+export function unlessMissing(error: unknown): null {
+  if ((error as { statusCode?: number }).statusCode === 404) return null;
+  throw error;
+}
+
+/** Gives up on an engine that has frozen, as one does while its virtual machine sleeps. */
+export function answered<T>(request: Promise<T>): Promise<T> {
+  const silence = new AbortController();
+  const timer = setTimeout(
+    () => silence.abort(new Error(`it was silent for ${ANSWER_TIMEOUT_MS / 1000} s`)),
+    ANSWER_TIMEOUT_MS,
+  );
+  return unlessAborted(request, silence.signal).finally(() => clearTimeout(timer));
+}
+
+async function connect(endpoint: Endpoint): Promise<DockerEngine | Unusable> {
+  const { address } = endpoint;
+  try {
+    const docker = await makeClient(endpoint);
+    const info = engineInfo.parse(await askForInfo(docker));
+    if (info.OSType === "linux") return { docker, address, info, ...traitsOf(info, address) };
+    return {
+      detail: `the engine at ${address} runs ${info.OSType} containers`,
+      fix: "Switch it to Linux containers.",
+    };
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EACCES") {
+      return {
+        detail: `you may not open ${address}`,
+        fix: "Join the docker group (sudo usermod -aG docker $USER) and log in again.",
+      };
+    }
+    return unreachable(endpoint, error instanceof z.ZodError ? "it is not Docker" : reasonOf(error));
+  }
+}
+
+function traitsOf(
+  info: DockerEngine["info"],
+  address: string,
+): Pick<DockerEngine, "isElsewhere" | "sharesFolders" | "user"> {
+  const has = (feature: string): boolean =>
+    info.SecurityOptions?.some((each) => each.includes(feature)) ?? false;
+  // Under WSL, Docker Desktop shares the kernel and nothing else.
+  const isElsewhere = info.KernelVersion !== release() || info.OperatingSystem.includes("Desktop");
+  const isLocal = !isElsewhere && address.startsWith("unix:") && info.Name === hostname();
+  return {
+    isElsewhere,
+    sharesFolders: isLocal && !has("selinux") && !has("userns"),
+    // Under rootless Docker and Podman, the container's root is the person.
+    user: has("rootless")
+      ? { uid: 0, gid: 0 }
+      : { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 },
+  };
+}
+
+function mayExist({ address }: Endpoint): boolean {
+  const socket = /^unix:\/\/(.+)/.exec(address)?.[1];
+  return !socket || existsSync(socket);
+}
+
+function unreachable(endpoint: Endpoint | undefined, reason: string): Unusable {
+  return {
+    detail: `no engine answers at ${endpoint?.address} (${reason})`,
+    fix: endpoint?.origin
+      ? `Start that engine, or change ${endpoint.origin}, which names it.`
+      : "Install and start Docker (https://docs.docker.com/get-docker/), or point DOCKER_HOST at an engine.",
+  };
+}
+
+async function makeClient({ address, tls }: Endpoint): Promise<Docker> {
+  const { default: Client } = await import("dockerode");
+  // dockerode's constructor always reads process.env, so it is lent another for that instant.
+  const own = process.env;
+  process.env = { DOCKER_HOST: address, ...tls };
+  try {
+    return new Client();
+  } finally {
+    process.env = own;
+  }
+}
+
+async function askForInfo(docker: Docker): Promise<unknown> {
+  const abortSignal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  // dockerode takes this option, though its types leave it out.
+  const info = docker.info.bind(docker) as (options: { abortSignal: AbortSignal }) => Promise<unknown>;
+  return info({ abortSignal }).catch((error: unknown) => {
+    throw abortSignal.aborted ? new Error(`it was silent for ${PROBE_TIMEOUT_MS / 1000} s`) : error;
+  });
+}

@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import path from "node:path";
+import type { MountSettings } from "dockerode";
+import type { Host } from "../backend.ts";
+import { WORKSPACE_PATH } from "../sandbox.ts";
+import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
+import { type DockerEngine, unlessMissing } from "./docker-client.ts";
+import {
+  listWorkspaceFolders,
+  makeCacheFolder,
+  makeWorkspaceFolder,
+  removeWorkspaceFolder,
+} from "./folders.ts";
+
+export type Labels = Record<string, string>;
+
+const ENGINE_LABEL = "pitwall.engine";
+const WORKSPACE_LABEL = "pitwall.workspace";
+const CACHE_LABEL = "pitwall.cache";
+
+const engineId = (host: Host): string =>
+  createHash("sha256").update(path.resolve(host.folder)).digest("hex").slice(0, 12);
+
+/** What marks a container or a volume as this engine's, and as one workspace's. */
+export function labelsOf(host: Host, workspace?: string): Labels {
+  return { [ENGINE_LABEL]: engineId(host), ...(workspace && { [WORKSPACE_LABEL]: workspace }) };
+}
+
+/** The form in which Docker takes variables and label filters. */
+export function assignments(values: Record<string, string>): string[] {
+  return Object.entries(values).map((pair) => pair.join("="));
+}
+
+/** Workspaces and caches: host folders where Docker can mount those well, and volumes elsewhere. */
+export class DockerStorage {
+  constructor(
+    private readonly engine: DockerEngine,
+    private readonly host: Host,
+  ) {}
+
+  async mountsFor({ workspace, cache }: SandboxSpec): Promise<MountSettings[]> {
+    const { host } = this;
+    if (
+      host.dockerWorkspaces === "folder" ||
+      (host.dockerWorkspaces === "auto" && this.engine.sharesFolders)
+    ) {
+      const bind = (Source: string, Target: string): MountSettings => ({ Type: "bind", Source, Target });
+      const mounts = [bind(await makeWorkspaceFolder(host, workspace), WORKSPACE_PATH)];
+      return cache ? [...mounts, bind(await makeCacheFolder(host, cache), CACHE_PATH)] : mounts;
+    }
+    const mounts = [await this.volume(this.volumeName(workspace), WORKSPACE_PATH, labelsOf(host, workspace))];
+    if (!cache) return mounts;
+    const labels = { ...labelsOf(host), [CACHE_LABEL]: cache };
+    return [...mounts, await this.volume(`pitwall-cache-${engineId(host)}-${cache}`, CACHE_PATH, labels)];
+  }
+
+  async listWorkspaces(): Promise<string[]> {
+    const filters = { label: assignments(labelsOf(this.host)) };
+    const { Volumes } = await this.engine.docker.listVolumes({ filters });
+    // Docker answers null for none, whatever the types say.
+    const onVolumes = ((Volumes as typeof Volumes | null) ?? []).flatMap(
+      ({ Labels }) => Labels[WORKSPACE_LABEL] ?? [],
+    );
+    return [...new Set([...onVolumes, ...(await listWorkspaceFolders(this.host))])];
+  }
+
+  async removeWorkspace(workspace: string): Promise<void> {
+    await this.engine.docker.getVolume(this.volumeName(workspace)).remove().catch(unlessMissing);
+    await removeWorkspaceFolder(this.host, workspace);
+  }
+
+  private volumeName(workspace: string): string {
+    return `pitwall-${engineId(this.host)}-${workspace}`;
+  }
+
+  private async volume(Name: string, Target: string, Labels: Labels): Promise<MountSettings> {
+    await this.engine.docker.createVolume({ Name, Labels });
+    // Without NoCopy, a new volume would start with whatever the image has at that path.
+    const VolumeOptions = { NoCopy: true } as MountSettings["VolumeOptions"];
+    return { Type: "volume", Source: Name, Target, VolumeOptions };
+  }
+}

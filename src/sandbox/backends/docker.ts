@@ -1,0 +1,117 @@
+import {
+  type Backend,
+  type Enclosure,
+  type Host,
+  type Limits,
+  type Probe,
+  SCRATCH_PATH,
+  type StartOptions,
+} from "../backend.ts";
+import { POLLED_DISK } from "../quotas/watch.ts";
+import { SandboxError } from "../sandbox.ts";
+import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
+import { unlessAborted } from "../waiting.ts";
+import { answered, connectToDocker, type DockerEngine, reasonOf } from "./docker-client.ts";
+import { ensureImage } from "./docker-image.ts";
+import { Pod, removeLeftovers } from "./docker-pod.ts";
+import { startRelay, startSandboxContainer } from "./docker-sandbox.ts";
+import { checkServices, startServices } from "./docker-services.ts";
+import { DockerStorage, labelsOf } from "./docker-storage.ts";
+
+/** What a virtual machine needs for its own kernel and for Docker. */
+const VM_OVERHEAD_BYTES = 2 ** 29;
+
+export async function probeDocker(host: Host): Promise<Probe> {
+  const engine = await connectToDocker(host);
+  if ("fix" in engine) return engine;
+  const { docker, info } = engine;
+  const storage = new DockerStorage(engine, host);
+  async function removeWorkspace(workspace: string): Promise<void> {
+    await answered(removeLeftovers(docker, labelsOf(host, workspace)));
+    await answered(storage.removeWorkspace(workspace));
+  }
+
+  const backend: Backend = {
+    name: "docker",
+    limits: limitsOf(engine),
+    capacity: (memoryBytes) =>
+      engine.isElsewhere
+        ? Math.max(1, Math.floor((info.MemTotal - VM_OVERHEAD_BYTES) / memoryBytes))
+        : Infinity,
+    cachePath: () => CACHE_PATH,
+    start: (spec, options) =>
+      explained("start the sandbox", start(engine, host, spec, options), options.signal),
+    listWorkspaces: () => explained("list the workspaces", answered(storage.listWorkspaces())),
+    removeWorkspace: (workspace) => explained("remove the workspace", removeWorkspace(workspace)),
+    stopLeftovers: () => explained("stop old sandboxes", answered(removeLeftovers(docker, labelsOf(host)))),
+  };
+  return { backend, detail: `Docker ${info.ServerVersion} at ${engine.address}` };
+}
+
+function limitsOf({ info }: DockerEngine): Limits {
+  const held = (enforced: boolean): Limits["cpus"] => ({
+    enforced,
+    how: enforced
+      ? "the container's cgroup"
+      : "this engine cannot; a rootless one needs cgroup v2 and systemd",
+  });
+  return {
+    cpus: held(info.CpuCfsQuota),
+    memory: held(info.MemoryLimit),
+    processes: held(info.PidsLimit),
+    disk: POLLED_DISK,
+  };
+}
+
+async function start(
+  engine: DockerEngine,
+  host: Host,
+  spec: SandboxSpec,
+  options: StartOptions,
+): Promise<Enclosure> {
+  checkServices(spec.services);
+  const image = await ensureImage(engine, host, spec.image, options);
+  for (const service of spec.services)
+    await ensureImage(engine, host, { kind: "named", name: service.image }, options);
+
+  const labels = labelsOf(host, spec.workspace);
+  const pod = new Pod(engine, labels, spec);
+  const step = <T>(work: Promise<T>): Promise<T> =>
+    unlessAborted(unlessAborted(work, pod.stopped), options.signal);
+  try {
+    await step(answered(removeLeftovers(engine.docker, labels)));
+    const mounts = await answered(new DockerStorage(engine, host).mountsFor(spec));
+    // Not cut short by the caller's signal, so that no container is still being made once this has failed.
+    const sandbox = await unlessAborted(
+      answered(startSandboxContainer(pod, spec, { image, mounts })),
+      pod.stopped,
+    );
+    await step(startServices(pod, sandbox.container, spec.services, options));
+    return {
+      terminal: sandbox.terminal,
+      pipes: sandbox.pipes,
+      gauge: sandbox.gauge,
+      relay: () => explained("start the relay", startRelay(pod, host, sandbox)),
+      forwards: spec.services
+        .flatMap(({ ports }) => ports)
+        .filter(({ published, target }) => published !== target),
+      scratch: SCRATCH_PATH,
+      closed: pod.closed,
+      stop: () => pod.stop(),
+    };
+  } catch (error) {
+    await pod.stop();
+    throw error;
+  }
+}
+
+async function explained<T>(action: string, work: Promise<T>, signal?: AbortSignal): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error instanceof SandboxError
+      ? error
+      : new SandboxError(`Docker could not ${action}: ${reasonOf(error)}`);
+  }
+}

@@ -1,0 +1,75 @@
+import { execFile } from "node:child_process";
+import { mkdir, mkdtemp, readdir, rm } from "node:fs/promises";
+import path from "node:path";
+import { promisify } from "node:util";
+import type { Host } from "../backend.ts";
+
+/** The folders that one sandbox has for as long as it runs. */
+export interface RunFolders {
+  root: string;
+  home: string;
+  tmp: string;
+  scratch: string;
+}
+
+const inUse = new Set<string>();
+
+const workspaceFolder = (host: Host, workspace: string): string =>
+  path.resolve(host.folder, "workspaces", workspace);
+
+const runsFolder = (host: Host): string => path.resolve(host.folder, "running");
+
+export function makeWorkspaceFolder(host: Host, workspace: string): Promise<string> {
+  return makeOutOfSight(workspaceFolder(host, workspace));
+}
+
+export function makeCacheFolder(host: Host, cache: string): Promise<string> {
+  return makeOutOfSight(cacheFolder(host, cache));
+}
+
+export function listWorkspaceFolders(host: Host): Promise<string[]> {
+  return readdir(path.resolve(host.folder, "workspaces")).catch(() => []);
+}
+
+export function cacheFolder(host: Host, cache: string): string {
+  return path.resolve(host.folder, "caches", cache);
+}
+
+export function removeWorkspaceFolder(host: Host, workspace: string): Promise<void> {
+  return removeFolder(workspaceFolder(host, workspace));
+}
+
+export async function makeRunFolders(host: Host): Promise<RunFolders> {
+  await mkdir(runsFolder(host), { recursive: true, mode: 0o700 });
+  const root = await mkdtemp(runsFolder(host) + path.sep);
+  inUse.add(root);
+  const inside = { home: `${root}/home`, tmp: `${root}/tmp`, scratch: `${root}/scratch` };
+  await Promise.all(Object.values(inside).map((folder) => mkdir(folder)));
+  return { root, ...inside };
+}
+
+/** Never fails: whatever stays behind goes with the next engine's leftovers. */
+export async function removeRunFolders({ root }: Pick<RunFolders, "root">): Promise<void> {
+  await removeFolder(root).catch(() => undefined);
+  inUse.delete(root);
+}
+
+export async function removeStaleRunFolders(host: Host): Promise<void> {
+  for (const name of await readdir(runsFolder(host)).catch(() => [])) {
+    const root = path.join(runsFolder(host), name);
+    if (!inUse.has(root)) await removeRunFolders({ root });
+  }
+}
+
+/** The folder above keeps other users out, whatever mode an agent gives this one. */
+async function makeOutOfSight(folder: string): Promise<string> {
+  await mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
+  await mkdir(folder, { recursive: true });
+  return folder;
+}
+
+async function removeFolder(folder: string): Promise<void> {
+  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+  // Some tools leave read-only folders, Go's module cache among them. Neither step follows symlinks.
+  await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove));
+}

@@ -1,0 +1,145 @@
+import type { Readable, Writable } from "node:stream";
+import type { Tunnel } from "./network/tunnel-types.ts";
+import type { Limit } from "./spec.ts";
+
+/** Where the workspace is inside every sandbox that isolates, whatever the backend. */
+export const WORKSPACE_PATH = "/workspace";
+
+/** A failure whose message names the cause and the way out, fit to show to a person. */
+export class SandboxError extends Error {}
+
+export interface Sandbox {
+  shell: Shell;
+  screen: Screen;
+  control: Control;
+  /** Opens in the background. Rejects with a SandboxError that says why there is none, and may be ignored. */
+  tunnel: Promise<Tunnel>;
+  /** The quotas that were hit since the last call. */
+  limitsHit(): Promise<Limit[]>;
+  /** Fires when the workspace passes its quota or the disk is nearly full, and again only if that gets worse. */
+  onDiskFull(listener: () => void): void;
+  /** Resolves once the sandbox is gone, whether it was stopped or died. */
+  closed: Promise<void>;
+  /** Ends every process inside and keeps the workspace. Safe to call twice. */
+  stop(): Promise<void>;
+}
+
+export interface Printed {
+  /** Plain, valid text: no escape codes, LF line ends, cut in the middle when long. */
+  output: string;
+  /** Only when `output` was cut: all of it, up to `MAX_WHOLE_MEGABYTES` and its last lines. */
+  whole?: string;
+}
+
+export const MAX_WHOLE_MEGABYTES = 4;
+
+export interface CommandResult extends Printed {
+  /** Null unless the command ended by itself. */
+  exitCode: number | null;
+  /**
+   * `shell-died` means that a fresh shell took its place, without the old one's variables and jobs.
+   * After `waiting` (for input) and `running` the command goes on, and `Shell.answer` follows it.
+   */
+  ending: "exited" | "timeout" | "interrupted" | "shell-died" | "waiting" | "running";
+  /** The end of the command before, if that was left going on. `interrupted` when this one ended it. */
+  previous?: CommandResult;
+  /** What background jobs printed between commands, since the last result. */
+  background?: Printed;
+}
+
+export interface RunOptions {
+  timeoutMs: number;
+  signal?: AbortSignal;
+  /** Nobody will answer: a command that waits gets end-of-input, and ends in `timeout` if it still waits. */
+  unattended?: boolean;
+}
+
+/** The agent's side of the talk with a command that goes on. */
+export interface Dialogue {
+  /** The name of the program that waits. Null while none does. */
+  program: string | null;
+  /** Every answer so far. */
+  typed: string[];
+}
+
+export interface Reply {
+  /** Null when no command was going on. */
+  result: CommandResult | null;
+  /** False when the command had ended, so that the keys were not typed. */
+  typed: boolean;
+  background?: Printed;
+}
+
+/** The one persistent bash, shared by the agent and the person. */
+export interface Shell {
+  /** The shell's folder at its last prompt, as a path inside the sandbox. */
+  readonly cwd: string;
+  /** A command waits for input. `Screen.onChange` fires when this changes. */
+  readonly waiting: boolean;
+  /** Null unless a command was left going on. */
+  readonly dialogue: Dialogue | null;
+  /**
+   * Runs one command until it ends or waits for input, after ending one that was left going on. Waits while
+   * a person is attached. Aborting interrupts it; only a dead sandbox rejects.
+   */
+  run(command: string, options: RunOptions): Promise<CommandResult>;
+  /**
+   * Types into the command that was left going on, and follows it until it ends or waits again. When the time
+   * is up, it is left `running`. Without such a command, waits that long for background jobs to print.
+   */
+  answer(keys: string, options: Omit<RunOptions, "unattended">): Promise<Reply>;
+  /** Hands the terminal to a person, even in the middle of a command. `onData` first gets the current screen. */
+  attach(size: TerminalSize, onData: (text: string) => void): Attachment;
+}
+
+export interface TerminalSize {
+  cols: number;
+  rows: number;
+}
+
+export interface Attachment {
+  write(keys: string): void;
+  resize(size: TerminalSize): void;
+  /** Takes the terminal back and reports what the person ran. */
+  detach(): Promise<TypedCommand[]>;
+}
+
+export interface TypedCommand {
+  command: string;
+  /** Null when it was still running at hand-back. */
+  exitCode: number | null;
+  /** The last lines that it printed, as plain text. */
+  output: string;
+}
+
+/** What the terminal shows. */
+export interface Screen {
+  /** The last rows, wrapped to `size`. Each holds text and colour codes only, and ends with colours reset. */
+  tail(size: TerminalSize): string[];
+  /** Returns the function that ends the subscription. */
+  onChange(listener: () => void): () => void;
+}
+
+export interface ControlOptions {
+  /** The script's `$1`, `$2`…, so that no text is ever pasted into a script. */
+  args?: string[];
+  /** The script's standard input. The script starts only once all of it has arrived. */
+  input?: Buffer | { size: number; stream: Readable };
+  /** Receives standard output in place of `ControlResult.stdout`, and is left open. */
+  output?: Writable;
+  /** More output than this rejects with a SandboxError. Default: 16 MiB. */
+  maxOutputBytes?: number;
+  /** Default: one minute. */
+  timeoutMs?: number;
+}
+
+export interface ControlResult {
+  stdout: Buffer;
+  stderr: string;
+  exitCode: number;
+}
+
+/** Runs bash scripts in the workspace without a terminal, one at a time. Binary-safe. */
+export interface Control {
+  run(script: string, options?: ControlOptions): Promise<ControlResult>;
+}

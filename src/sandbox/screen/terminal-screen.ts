@@ -1,0 +1,143 @@
+import { SerializeAddon } from "@xterm/addon-serialize";
+import { Unicode11Addon } from "@xterm/addon-unicode11";
+import { Terminal } from "@xterm/headless";
+import { RESTING_SIZE } from "../backend.ts";
+import type { Screen, TerminalSize } from "../sandbox.ts";
+import { lastRows } from "./rows.ts";
+
+const SCROLLBACK = 1000;
+const BATCH_MS = 50;
+/** A larger batch is a flood, and only its end is parsed. */
+const FLOOD_LENGTH = 32_768;
+const KEPT_LENGTH = 16_384;
+const KEPT_LINES = 150;
+
+const CLEAR = "\x1b[0m\x1b[H\x1b[2J";
+const ALTERNATE_SCREEN = /\x1b\[\?(?:1049|1047|47)[hl]/g;
+/** Colours, character set, insert mode, cursor, wrapping, mouse and scroll region. */
+const PLAIN_MODES = "\x1b[0m\x0f\x1b(B\x1b[4l\x1b[?25h\x1b[?7h\x1b[?1000;1002;1003;1006l\x1b7\x1b[r\x1b8";
+
+/** Keeps the picture that filtered terminal output makes, and stands in for a terminal while there is none. */
+export class TerminalScreen implements Screen {
+  private readonly xterm = new Terminal({
+    ...RESTING_SIZE,
+    scrollback: SCROLLBACK,
+    allowProposedApi: true,
+    logLevel: "off",
+  });
+  private readonly serializer = new SerializeAddon();
+  private readonly listeners = new Set<() => void>();
+  private viewer: ((text: string) => void) | null = null;
+  private batch = "";
+  private timer: NodeJS.Timeout | undefined;
+  private lastFlush = 0;
+  private unparsedBatches = 0;
+  private alternate = false;
+  private modesTouched = false;
+  /** Queries go unanswered while this is above zero. */
+  private muted = 0;
+  private cached: { key: string; rows: string[] } | null = null;
+
+  constructor() {
+    this.xterm.loadAddon(this.serializer);
+    this.xterm.loadAddon(new Unicode11Addon());
+    this.xterm.unicode.activeVersion = "11";
+    this.xterm.onWriteParsed(() => {
+      this.cached = null;
+      this.announceChange();
+    });
+  }
+
+  tail(size: TerminalSize): string[] {
+    const key = `${size.cols}x${size.rows}`;
+    if (this.cached?.key !== key) this.cached = { key, rows: lastRows(this.xterm.buffer.active, size) };
+    return [...this.cached.rows];
+  }
+
+  onChange(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  announceChange(): void {
+    for (const listener of this.listeners) listener();
+  }
+
+  /** Gets the answers to queries such as "where is the cursor?". */
+  onAnswer(listener: (answer: string) => void): void {
+    this.xterm.onData((answer) => {
+      if (this.muted === 0) listener(answer);
+    });
+  }
+
+  write(text: string): void {
+    this.viewer?.(text);
+    if (text.includes("\x1b") || text.includes("\x0e")) {
+      this.modesTouched = true;
+      this.alternate = text.match(ALTERNATE_SCREEN)?.at(-1)?.endsWith("h") ?? this.alternate;
+    }
+    this.batch += text;
+    if (this.batch.length > 8 * FLOOD_LENGTH) this.batch = skipAhead(this.batch);
+    this.timer ??= setTimeout(() => this.flush(), Math.max(0, this.lastFlush + BATCH_MS - performance.now()));
+  }
+
+  /** Undoes the modes that a program left on, and forgets its queries: the answers would land on the prompt. */
+  endProgram(): void {
+    if (this.alternate) this.write("\x1b[?1049l");
+    if (this.modesTouched) this.write(PLAIN_MODES);
+    this.modesTouched = false;
+    this.muted++;
+    this.flush(() => this.muted--);
+  }
+
+  resize({ cols, rows }: TerminalSize): void {
+    this.flush(() => this.xterm.resize(cols, rows));
+  }
+
+  /** Sends the picture so far and then all that follows to a real terminal, which answers queries meanwhile. */
+  mirror(onData: (text: string) => void): () => void {
+    let early: string[] | null = [];
+    const viewer = (text: string): void => {
+      if (early) early.push(text);
+      else onData(text);
+    };
+    this.viewer = viewer;
+    this.flush(() => {
+      this.muted++;
+      if (this.viewer === viewer) onData(CLEAR + this.serializer.serialize() + (early ?? []).join(""));
+      early = null;
+    });
+    return () => {
+      if (this.viewer !== viewer) return;
+      this.viewer = null;
+      this.flush(() => this.muted--);
+    };
+  }
+
+  /** xterm parses later. `then` runs after this batch and before the next. */
+  private flush(then?: () => void): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.lastFlush = performance.now();
+    // One frame of a full-screen program can be large, and is parsed whole as long as xterm keeps up.
+    const flood = this.batch.length > FLOOD_LENGTH && (!this.alternate || this.unparsedBatches > 0);
+    this.unparsedBatches++;
+    this.xterm.write(flood ? skipAhead(this.batch) : this.batch, () => {
+      this.unparsedBatches--;
+      then?.();
+    });
+    this.batch = "";
+  }
+}
+
+/** The last screenfuls, and the last switch of screens before them. */
+function skipAhead(batch: string): string {
+  const lines = batch.slice(-KEPT_LENGTH).split("\n");
+  const kept = lines.slice(Math.max(lines.length - KEPT_LINES, lines.length > 2 ? 1 : 0)).join("\n");
+  const lastSwitch =
+    batch
+      .slice(0, batch.length - kept.length)
+      .match(ALTERNATE_SCREEN)
+      ?.at(-1) ?? "";
+  return `${lastSwitch}\x1b[0m\r\n${kept}`;
+}

@@ -1,0 +1,21 @@
+import { tmpdir } from "node:os";
+import type { Host } from "../../src/sandbox/backend.ts";
+import { probeBackends } from "../../src/sandbox/choose.ts";
+
+export function hostAt(folder: string, overrides: Partial<Host> = {}): Host {
+  return { folder, env: { ...process.env } as Host["env"], dockerWorkspaces: "auto", ...overrides };
+}
+
+/** The backends that work here. Throws when there is none, or when Docker is required and missing. */
+export async function availableBackends(): Promise<("bubblewrap" | "docker")[]> {
+  const reports = await probeBackends(hostAt(tmpdir()));
+  const working = reports.filter(({ ok }) => ok).map(({ name }) => name);
+  const lacksDocker = process.env.PITWALL_TEST_DOCKER === "required" && !working.includes("docker");
+  if (lacksDocker || working.length === 0) {
+    const failures = reports
+      .filter(({ ok }) => !ok)
+      .map(({ name, detail, fix }) => `${name}: ${detail}\n${fix}`);
+    throw new Error(`The tests lack a sandbox that they need.\n${failures.join("\n")}`);
+  }
+  return working.sort();
+}

@@ -1,0 +1,84 @@
+import { describe, expect, test } from "vitest";
+import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { openSandbox } from "../../src/sandbox/open.ts";
+import { engineOn, uniqueSleep, variants } from "./harness.ts";
+import { specFor } from "./spec.ts";
+
+const quietly = { onProgress: () => undefined };
+
+describe.each(variants)("workspaces on $title", (variant) => {
+  test("start empty, with a home outside, a name for the user and a working git", async () => {
+    const box = await (await engineOn(variant)).open({ env: { GIVEN: "a 'b'\nc" } });
+    expect(await box.output('ls -A; echo "$GIVEN"')).toBe("a 'b'\nc\n");
+    const { stderr, exitCode } = await box.control.run(`
+      set -e
+      [[ $HOME != "$PWD"* ]]
+      touch ~/file "$(mktemp -p ~)"
+      whoami
+      git init -q -b main
+      git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first`);
+    expect({ stderr, exitCode }).toEqual({ stderr: "", exitCode: 0 });
+  });
+
+  test("outlive their sandbox, which stops before the next one starts", async () => {
+    const { host, open } = await engineOn(variant);
+    const first = await open();
+    const job = uniqueSleep();
+    await first.run(`echo kept >file; setsid ${job} &`);
+    const second = await openSandbox(await chooseBackend(variant.name, host), specFor(), quietly);
+    await expect(first.run("true")).rejects.toThrow(/stopped/);
+    const { stdout } = await second.control.run("cat file; ps -Ao args=");
+    expect(stdout.toString()).toMatch(/^kept\n/);
+    expect(stdout.toString()).not.toContain(job);
+  });
+
+  test("can be removed, read-only folders included, and others stay", async () => {
+    const { backend, open } = await engineOn(variant);
+    const [box, other] = await Promise.all([open(), open({ workspace: "other" })]);
+    await box.run("mkdir -p locked/in; chmod 500 locked");
+    await other.run("touch mine");
+    await backend.removeWorkspace("main");
+    await box.closed;
+    await backend.removeWorkspace("main");
+    await backend.stopLeftovers();
+    expect(await (await open()).output("ls")).toBe("");
+    expect(await other.output("ls")).toBe("mine\n");
+  });
+
+  test("are listed while they exist, without caches or another engine's", async () => {
+    const { backend, open } = await engineOn(variant);
+    await (await engineOn(variant)).open({ workspace: "foreign" });
+    await (await open({ cache: "project" })).stop();
+    expect(await backend.listWorkspaces()).toEqual(["main"]);
+    await backend.removeWorkspace("main");
+    expect(await backend.listWorkspaces()).toEqual([]);
+  });
+
+  test("share a cache by its name, which outlives them", async () => {
+    const { backend, open } = await engineOn(variant);
+    const using = (workspace: string, cache: string) =>
+      open({ workspace, cache, env: { CACHE: backend.cachePath(cache) } });
+    const [first, second, other] = await Promise.all([
+      using("a", "ours"),
+      using("b", "ours"),
+      using("c", "theirs"),
+    ]);
+    await first.run('echo package >"$CACHE/file"');
+    await backend.removeWorkspace("a");
+    expect(await second.output('cat "$CACHE/file"')).toBe("package\n");
+    expect(await other.output('ls -A "$CACHE"')).toBe("");
+    await expect(open({ cache: "../up" })).rejects.toThrow(/cannot name a cache/);
+  });
+
+  test("refuse a name that is a path, and a start that was aborted", async () => {
+    const { backend } = await engineOn(variant);
+    await expect(openSandbox(backend, specFor({ workspace: "../up" }), quietly)).rejects.toThrow(
+      /cannot name/,
+    );
+    await expect(backend.removeWorkspace("")).rejects.toThrow(/cannot name/);
+    const abort = new AbortController();
+    const opening = openSandbox(backend, specFor(), { ...quietly, signal: abort.signal });
+    abort.abort(new Error("changed my mind"));
+    await expect(opening).rejects.toThrow("changed my mind");
+  });
+});

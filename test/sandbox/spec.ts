@@ -1,0 +1,14 @@
+import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+
+export const specFor = (overrides: Partial<SandboxSpec> = {}): SandboxSpec => ({
+  workspace: "main",
+  image: { kind: "bundled", name: "base", args: {} },
+  cpus: 1,
+  memoryBytes: 2 ** 29,
+  processes: 512,
+  diskBytes: 2 ** 30,
+  cache: null,
+  services: [],
+  env: {},
+  ...overrides,
+});
