@@ -1,0 +1,109 @@
+import { createHash } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { distance } from "fastest-levenshtein";
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
+import { z } from "zod";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { decodeText } from "../encoding.ts";
+import { ConfigFile } from "./schema.ts";
+
+const MAX_BYTES = 1024 * 1024;
+
+export interface ReadConfig {
+  values: ConfigFile;
+  /** Identifies this content, for `pitwall trust`. */
+  digest: string;
+}
+
+/** A file that does not exist, or holds only comments, is an empty config. */
+export function readConfig(file: string): ReadConfig {
+  const text = readText(file);
+  const problemAt = (offset: number, problem: string): Failure =>
+    new Failure("usage", `${file}:${text.slice(0, offset).split(/\r\n?|\n/).length}: ${problem}`);
+
+  const errors: ParseError[] = [];
+  const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  if (errors[0]) throw problemAt(errors[0].offset, describeSyntax(errors[0], text));
+  const repeated = tree && repeatedKey(tree);
+  if (repeated) throw problemAt(repeated.offset, `"${String(repeated.value)}" is set twice. Keep one.`);
+
+  const parsed = ConfigFile.safeParse(tree ? getNodeValue(tree) : {});
+  if (parsed.success) return { values: parsed.data, digest: createHash("sha256").update(text).digest("hex") };
+  const { path, problem } = describeIssue(parsed.error.issues[0]);
+  const node = tree && findNodeAtLocation(tree, path);
+  throw problemAt((node?.parent?.type === "property" ? node.parent : node)?.offset ?? 0, problem);
+}
+
+function readText(file: string): string {
+  try {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    if (!stats) return "";
+    if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error("it is not a file of at most 1 MB");
+    return decodeText(readFileSync(file)).text;
+  } catch (error) {
+    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error)}. Mend it or remove it.`);
+  }
+}
+
+function describeSyntax({ error, offset, length }: ParseError, text: string): string {
+  const problem = printParseErrorCode(error)
+    .replace(/\B[A-Z]/g, " $&")
+    .toLowerCase();
+  const found = text.slice(offset, offset + Math.min(length, 40));
+  const hint = /^['‘“\w]/.test(found) ? ' Keys and strings take straight double quotes (").' : "";
+  return `not valid JSON: ${problem} at ${found ? `\`${found}\`` : "the end of the file"}.${hint}`;
+}
+
+/** JSON would silently keep the last of two, and with it drop a list of deny rules. */
+function repeatedKey(node: Node): Node | undefined {
+  const children = node.children ?? [];
+  const keys = node.type === "object" ? children.map((property) => property.children?.[0]) : [];
+  const repeated = keys.find((key, i) => keys.findIndex((other) => other?.value === key?.value) < i);
+  return repeated ?? children.map(repeatedKey).find(Boolean);
+}
+
+function describeIssue(issue: z.core.$ZodIssue | undefined): { path: (string | number)[]; problem: string } {
+  const path = (issue?.path ?? []).filter((part) => typeof part !== "symbol");
+  if (issue?.code !== "unrecognized_keys") {
+    const problem = issue?.message
+      .replace(/^Invalid \w+: /, "")
+      .replace(/^\w/, (first) => first.toLowerCase());
+    return {
+      path,
+      problem: `${path.length > 0 ? `"${path.join(".")}"` : "the config"} is wrong: ${problem ?? ""}.`,
+    };
+  }
+  const [key = ""] = issue.keys;
+  const name = [...path, key].join(".");
+  const likely = likelyKey(name);
+  const hint = !likely
+    ? "docs/config.md lists the keys."
+    : likely === name
+      ? "Write it as nested objects."
+      : `Did you mean "${likely}"?`;
+  return { path: [...path, key], problem: `unknown key "${name}". ${hint}` };
+}
+
+/** The nearest known key, which may belong in another section. */
+function likelyKey(name: string): string | undefined {
+  const last = (key: string): string => key.slice(key.lastIndexOf(".") + 1);
+  const gap = (a: string, b: string): number => distance(a.toLowerCase(), b.toLowerCase());
+  return keysOf(ConfigFile)
+    .map((key) => ({ key, gap: Math.min(gap(name, key), gap(last(name), last(key)) + 1) }))
+    .filter(({ gap }) => gap <= Math.max(2, last(name).length / 2))
+    .sort((a, b) => a.gap - b.gap)[0]?.key;
+}
+
+function keysOf(schema: z.ZodObject, prefix = ""): string[] {
+  return Object.entries(schema.shape).flatMap(([key, value]: [string, unknown]) => {
+    const inner = value instanceof z.ZodOptional ? value.unwrap() : value;
+    return [prefix + key, ...(inner instanceof z.ZodObject ? keysOf(inner, `${prefix}${key}.`) : [])];
+  });
+}

@@ -1,0 +1,72 @@
+import { createHash } from "node:crypto";
+import type { Database, Statement } from "better-sqlite3";
+
+/** What a pruned body reads as. */
+const PRUNED = [{ type: "text", text: "[pruned]" }];
+const BULKY_BYTES = 512;
+
+/** Bodies are shared by content, so one goes only if no other task has it too. */
+const PRUNABLE = `
+  SELECT data ->> 'body' AS body FROM events
+  WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
+  GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)))`;
+
+/** Bulky bodies as JSON, addressed by content, so that events and state stay small. */
+export class Blobs {
+  readonly #db: Database;
+  readonly #unwritten = new Map<string, string>();
+  readonly #insert: Statement<[string, string]>;
+  readonly #select: Statement<[string], { data: string }>;
+
+  constructor(db: Database) {
+    this.#db = db;
+    this.#insert = db.prepare("INSERT OR IGNORE INTO blobs (id, data) VALUES (?, ?)");
+    this.#select = db.prepare("SELECT data FROM blobs WHERE id = ?");
+  }
+
+  /** The body reaches the disk with the next event, in the same transaction. */
+  put(value: unknown): string {
+    // The model service refuses a lone surrogate, and would refuse every later request that repeats it.
+    // JSON.stringify escapes exactly those, in keys as in values.
+    const data = JSON.stringify(value).replace(/\\(?:\\|ud[89a-f]..)/g, (escape) =>
+      escape === "\\\\" ? escape : "\ufffd",
+    );
+    const id = createHash("sha256").update(data).digest("hex");
+    this.#unwritten.set(id, data);
+    return id;
+  }
+
+  get(id: string): unknown {
+    const data = this.#unwritten.get(id) ?? this.#select.get(id)?.data;
+    if (data !== undefined) return JSON.parse(data);
+    if (this.isPruned(id)) return PRUNED;
+    throw new Error(`The journal has no body ${id}.`);
+  }
+
+  /** Of a body, or of a session, whose transcript then has holes and cannot be sent again. */
+  isPruned(id: string): boolean {
+    return this.#db.prepare("SELECT 1 FROM pruned WHERE id = ?").get(id) !== undefined;
+  }
+
+  /** Drops these tasks' long replies and outputs. Their events stay, and the space is used again. */
+  prune(tasks: string[], sessions: string[]): { bodies: number; bytes: number } {
+    const drop = this.#db.prepare<[number, string], { id: string; bytes: number }>(
+      `DELETE FROM blobs WHERE octet_length(data) > ? AND id IN (${PRUNABLE}) RETURNING id, octet_length(data) AS bytes`,
+    );
+    const note = this.#db.prepare("INSERT OR IGNORE INTO pruned (id) VALUES (?)");
+    return this.#db.transaction(() => {
+      const dropped = drop.all(BULKY_BYTES, JSON.stringify(tasks));
+      for (const id of [...dropped.map((body) => body.id), ...sessions]) note.run(id);
+      return { bodies: dropped.length, bytes: dropped.reduce((sum, { bytes }) => sum + bytes, 0) };
+    })();
+  }
+
+  /** For the journal: `write` inside its transaction, and `written` once that has committed. */
+  write(): void {
+    for (const [id, data] of this.#unwritten) this.#insert.run(id, data);
+  }
+
+  written(): void {
+    this.#unwritten.clear();
+  }
+}

@@ -1,0 +1,34 @@
+import type { Database } from "better-sqlite3";
+import { Failure } from "../../protocol/failure.ts";
+
+export type Migration = (db: Database) => void;
+
+/** Step N takes a journal from format N to N + 1. A released step is never edited. */
+export const MIGRATIONS: readonly Migration[] = [
+  (db) =>
+    db.exec(`
+      CREATE TABLE events (seq INTEGER PRIMARY KEY, at INTEGER NOT NULL, type TEXT NOT NULL, task TEXT, root TEXT, data TEXT NOT NULL) STRICT;
+      CREATE INDEX events_by_task ON events (task, seq);
+      CREATE INDEX events_by_root ON events (root, seq);
+      CREATE INDEX events_by_type ON events (task, type, seq);
+      CREATE TABLE blobs (id TEXT PRIMARY KEY, data TEXT NOT NULL) STRICT;
+      CREATE TABLE snapshots (fold TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
+    `),
+  (db) => db.exec("CREATE TABLE pruned (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID"),
+];
+
+/** Brings a journal to the newest format, all the way or not at all. The format is SQLite's `user_version`. */
+export function migrate(db: Database, migrations: readonly Migration[] = MIGRATIONS): void {
+  const format = Number(db.pragma("user_version", { simple: true }));
+  if (format > migrations.length) {
+    throw new Failure(
+      "usage",
+      `${db.name} was written by a newer pitwall (format ${format}; this one reads up to ${migrations.length}). Upgrade pitwall. The file is untouched.`,
+    );
+  }
+  if (format === migrations.length) return;
+  db.transaction(() => {
+    for (const step of migrations.slice(format)) step(db);
+    db.pragma(`user_version = ${migrations.length}`);
+  })();
+}

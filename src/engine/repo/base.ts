@@ -1,0 +1,100 @@
+import { existsSync, readdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import path from "node:path";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Base } from "../../protocol/values.ts";
+import { currentBranch, identityOf } from "./checkout.ts";
+import type { Git } from "./git.ts";
+import { takeLfsFiles } from "./lfs.ts";
+import { copyCommit, type Store } from "./store.ts";
+import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
+import { takeTags } from "./tags.ts";
+
+/** Copies the commit that a task starts from into the store. The person's repository is only read. */
+export async function takeBase(
+  repo: Git,
+  store: Store,
+  task: string,
+  includeUncommitted: boolean,
+): Promise<Base> {
+  const isFirst = !existsSync(store.folder);
+  try {
+    return await copyBase(repo, store, task, includeUncommitted);
+  } catch (error) {
+    if (isFirst) await rm(store.folder, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+async function copyBase(repo: Git, store: Store, task: string, includeUncommitted: boolean): Promise<Base> {
+  const [head, branch, { objectFormat, gitFolder, isPartial }] = await Promise.all([
+    repo.resolve("HEAD^{commit}"),
+    currentBranch(repo),
+    layoutOf(repo),
+  ]);
+  await store.create(objectFormat);
+  if (head) await copyHistory(repo, store, head, isPartial);
+  const start = head ?? (await emptyRoot(store));
+  const commit = includeUncommitted ? await commitWorkingTree(repo, store, start) : start;
+
+  const { initialised } = await findSubmodules(repo, commit, store);
+  for (const inner of initialised)
+    await copyHistory(inner.repo, store, inner.commit, (await layoutOf(inner.repo)).isPartial);
+  if (initialised.length > 0) await markSubmodules(store);
+  await takeLfsFiles(gitFolder, store, commit);
+  if (head) await takeTags(repo, store, head, !isPartial);
+
+  for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
+    await store.keep(task, "base", kept);
+  return { commit, branch, includesUncommitted: commit !== start };
+}
+
+async function layoutOf(repo: Git): Promise<{ objectFormat: string; gitFolder: string; isPartial: boolean }> {
+  const answer = await repo.run(["rev-parse", "--show-object-format", "--git-common-dir"]);
+  const [objectFormat = "", relative = ""] = answer.split(/\n(.*)/s);
+  const gitFolder = path.resolve(repo.folder, relative);
+  const packs = path.join(gitFolder, "objects", "pack");
+  const isPartial = existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor"));
+  return { objectFormat, gitFolder, isPartial };
+}
+
+/** A partial clone has only the files that it has checked out, so its history stays behind. */
+async function copyHistory(repo: Git, store: Store, commit: string, isPartial: boolean): Promise<void> {
+  if (!isPartial) return copyCommit(repo, store, commit, "--update-shallow");
+  await copyCommit(repo, store, commit, "--depth=1").catch((error: unknown) => {
+    throw new Failure(
+      "usage",
+      `${repo.folder} is a partial clone that lacks files of its commit. Fetch them with \`git archive ${commit.slice(0, 12)} > /dev/null\`.\n${messageOf(error)}`,
+    );
+  });
+}
+
+/** The same commit every time, so that tasks begun in an empty repository share a history. */
+async function emptyRoot(store: Store): Promise<string> {
+  const author = { name: "pitwall", email: "pitwall@localhost", date: "2000-01-01T00:00:00Z" };
+  return store.commit(await store.run(["mktree"]), [], "Start the repository", author);
+}
+
+async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
+  const tree = await store.withScratchFile(async (index) => {
+    // The person's ignore rules and filters apply, while index and objects go to the store.
+    const env = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") };
+    await repo.run(["read-tree", parent], { env });
+    await repo.run(["add", "--all"], { env });
+    return repo.run(["write-tree"], { env });
+  });
+  if (tree === (await store.resolve(`${parent}^{tree}`))) return parent;
+  const added = (await changedGitlinks(store, parent, tree)).find(({ isNew }) => isNew);
+  if (added) {
+    throw new Failure(
+      "usage",
+      `${added.path} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
+    );
+  }
+  return store.commit(
+    tree,
+    [parent],
+    "Add changes that were uncommitted when the task began",
+    await identityOf(repo),
+  );
+}
