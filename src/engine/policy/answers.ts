@@ -1,0 +1,105 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import type { Approval } from "../../protocol/state.ts";
+import { readable } from "../context/blocks.ts";
+import type { Journal } from "../journal/journal.ts";
+import { sharedMemoryOf } from "../memory/shared.ts";
+import { sendBack } from "../plans/proposal.ts";
+import { afterImportConsent } from "../sharing/consent.ts";
+import type { Caller } from "../tasks/caller.ts";
+import type { Job } from "../tasks/job.ts";
+import { waitingReason } from "./approvals.ts";
+
+/** The first answer wins: a later one is told who gave it. */
+export function findApproval(journal: Journal, name: string): Approval {
+  const pending = Object.values(journal.state.approvals).find(
+    ({ id, alias }) => name === alias || name === id,
+  );
+  if (pending) return pending;
+  const closing = journal.closingOf(name);
+  if (!closing)
+    throw new Failure(
+      "usage",
+      `There is no approval "${name}". \`pitwall approvals\` lists those that wait.`,
+    );
+  if (closing.type !== "approval.answered")
+    throw new Failure("failed", `${name} was withdrawn. \`pitwall approvals\` lists those that wait.`);
+  const verb = closing.answer === "deny" ? "denied" : "approved";
+  throw new Failure("failed", `${name} was already ${verb} by ${closing.by.name} (${closing.by.channel}).`);
+}
+
+export function answerApproval(
+  job: Job,
+  approval: Approval,
+  answer: "once" | "always" | "deny",
+  reason: string | null,
+  caller: Caller,
+): void {
+  const { id, alias, proposal } = approval;
+  const by = caller.actor;
+  if (proposal && answer !== "deny") {
+    const source = `task ${job.root.id.slice(0, 8)}, accepted by ${by.name}`;
+    sharedMemoryOf(proposal.scope, job.engine.folders, job.project.root).add({ ...proposal, source });
+  }
+  const events: NewEvent[] = [
+    { type: "approval.answered", ...job.ids, approval: id, alias, answer, reason, by },
+    ...(answer === "deny"
+      ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
+      : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
+  ];
+  // An interrupted task waits for something else, whatever a background job has asked meanwhile.
+  if (
+    job.task.state === "waiting" &&
+    job.approvals.some((pending) => waitingReason(pending) === job.task.reason) &&
+    !proposal
+  ) {
+    const next = job.approvals.find((other) => other !== approval);
+    events.push(
+      next
+        ? { type: "task.held", task: job.task.id, reason: waitingReason(next) }
+        : job.moved("queued", null, by),
+    );
+  }
+  job.adopt(caller.env);
+  job.engine.journal.append(...events);
+  job.engine.scheduler.wake(job);
+}
+
+// A tool call learns its answer as its result. For the other kinds, these say what follows.
+
+function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): NewEvent[] {
+  const { journal } = job.engine;
+  if (kind === "host") return [job.notice(`The developer denied access to ${subject}.${why}`)];
+  if (kind === "plan") return sendBack(job, `The developer did not accept it.${why}`);
+  if (kind === "question" && call === null)
+    return [job.notice(`The developer does not want you to go on as you were.${why}`)];
+  const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
+  return check
+    ? [
+        job.notice(
+          `The developer wants the check to pass as it stands.${why}\n\n${readable(journal.blobs, check.body)}`,
+        ),
+      ]
+    : [];
+}
+
+function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[] {
+  const { task, root, execution, engine } = job;
+  const disputed = waives === "script" && engine.journal.eventsOfType(task.id, "check.started").at(-1);
+  if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed.commit }];
+  if (kind === "host" && !execution.step)
+    return [
+      job.notice(
+        `The developer has allowed ${subject}. If a command gave up waiting for it, run that again.`,
+      ),
+    ];
+  if (kind !== "plan" || !execution.candidate) return [];
+  return [
+    {
+      type: "plan.accepted",
+      task: task.id,
+      commit: execution.candidate.commit,
+      hosts: task.plan?.hosts ?? [],
+    },
+  ];
+}

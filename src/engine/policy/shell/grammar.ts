@@ -1,0 +1,18 @@
+import v8 from "node:v8";
+import type { Parser } from "web-tree-sitter";
+import { assetPath } from "../../../assets.ts";
+
+let loading: Promise<Parser> | undefined;
+
+/** The one bash parser, loaded on first use. */
+export function bashParser(): Promise<Parser> {
+  return (loading ??= load());
+}
+
+async function load(): Promise<Parser> {
+  // V8's optimising WebAssembly compiler would cost about 25 MiB, for scripts of a few lines.
+  v8.setFlagsFromString("--liftoff-only");
+  const { Language, Parser } = await import("web-tree-sitter");
+  await Parser.init();
+  return new Parser().setLanguage(await Language.load(assetPath("dist", "grammars", "bash.wasm")));
+}
