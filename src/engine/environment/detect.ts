@@ -1,0 +1,113 @@
+import { detectServices } from "./compose.ts";
+import { detectDevcontainer } from "./devcontainer.ts";
+import { ProjectFolder } from "./project-folder.ts";
+import type { ServicesConfig } from "./services.ts";
+import { detectGo } from "./stacks/go.ts";
+import { detectNode } from "./stacks/node.ts";
+import { detectPython } from "./stacks/python.ts";
+import { detectRust } from "./stacks/rust.ts";
+import { type Detector, type Language, shellWord, type Stack } from "./stacks/stack.ts";
+
+export interface Detected {
+  stacks: string[];
+  setup: string | null;
+  check: string | null;
+  /** A value for `sandbox.image`. */
+  image: string;
+  /** The bundled image for the stack, whatever a devcontainer says. */
+  stockImage: string;
+  services: ServicesConfig;
+  /** The services that hold a value from `.env`, which must not be written down. */
+  servicesFromDotenv: string[];
+  /** What the person should know. */
+  notes: string[];
+}
+
+type Found = Stack & { language: Language; folder: ProjectFolder };
+
+/** The first language that is found gives the image, so those that age worst in Debian come first. */
+const DETECTORS: [Language, Detector][] = [
+  ["rust", detectRust],
+  ["go", detectGo],
+  ["node", detectNode],
+  ["python", detectPython],
+];
+
+/** Folders whose manifests are not part of the project's own build. */
+const ASIDE =
+  /^([._].*|node_modules|vendor|third[_-]?party|docs?|website|examples?|samples?|demos?|tests?|testdata|fixtures|e2e|bench(marks?|es)?|fuzz|scripts|tools|templates?|build|dist|target|venv)$/i;
+
+/** Works out how to install and test a project, by reading its files. It runs nothing. */
+export async function detectEnvironment(root: string): Promise<Detected> {
+  const top = new ProjectFolder(root);
+  // A folder with a `.git` is another repository.
+  const inner = top.folders().filter((folder) => !ASIDE.test(folder.path) && !folder.has(".git"));
+  const found = DETECTORS.flatMap(([language, detect]) => {
+    const look = (folder: ProjectFolder): Found[] => {
+      const stack = detect(folder);
+      return stack ? [{ ...stack, language, folder }] : [];
+    };
+    const atTop = look(top);
+    return atTop.length > 0 ? atTop : inner.flatMap(look);
+  });
+
+  const check = chain(found.flatMap(checkOf)) ?? makeTest(top);
+  const devcontainer = detectDevcontainer(top);
+  const stockImage = bundledImage(found);
+  const { services, servicesFromDotenv, notes } = await detectServices(top);
+  notes.unshift(...found.flatMap((stack) => stack.notes ?? []), ...devcontainer.notes);
+  if (devcontainer.image === null && top.has("Dockerfile")) {
+    notes.push(
+      'Dockerfile is not used, as it usually builds a production image. To use it, set sandbox.image to "./Dockerfile".',
+    );
+  }
+  return {
+    stacks: found.map(({ title, folder }) => (folder === top ? title : `${title} in ${folder.path}`)),
+    setup: chain([...exclusionsOf(found), ...found.flatMap(setupOf)]),
+    check,
+    image: devcontainer.image ?? stockImage,
+    stockImage,
+    services,
+    servicesFromDotenv,
+    notes,
+  };
+}
+
+function chain(commands: string[]): string | null {
+  return commands.length > 0 ? commands.join(" && ") : null;
+}
+
+function exclusionsOf(found: Found[]): string[] {
+  const patterns = found.flatMap(({ leaves = [], folder }) =>
+    leaves.map((name) => `/${folder.nameOf(name)}`),
+  );
+  return patterns.length > 0
+    ? [`printf '%s\\n' ${patterns.map(shellWord).join(" ")} >> .git/info/exclude`]
+    : [];
+}
+
+// No subshell, so that an environment that the set-up activates stays active.
+function setupOf({ setup, folder }: Found): string[] {
+  return folder.path === "." || setup.length === 0 ? setup : [enter(folder), ...setup, "cd .."];
+}
+
+function checkOf({ check, folder }: Found): string[] {
+  if (check === null) return [];
+  return [folder.path === "." ? check : `(${enter(folder)} && ${check})`];
+}
+
+function enter(folder: ProjectFolder): string {
+  return `cd ${shellWord(folder.path.replace(/^-/, "./-"))}`;
+}
+
+function makeTest(top: ProjectFolder): string | null {
+  const makefile = top.text("GNUmakefile") ?? top.text("makefile") ?? top.text("Makefile") ?? "";
+  return /^([\w-]+ +)*test( +[\w-]+)* *:(?!:?=)/m.test(makefile) ? "make test" : null;
+}
+
+function bundledImage(found: Found[]): string {
+  const [first] = found;
+  if (!first) return "pitwall:base";
+  const others = new Set(found.map(({ language }) => language).filter((name) => name !== first.language));
+  return [`pitwall:${first.language}${first.version ? `@${first.version}` : ""}`, ...others].join("+");
+}

@@ -1,0 +1,53 @@
+import { askAboutHost } from "../policy/approvals.ts";
+import type { Job } from "../tasks/job.ts";
+import { isFinished } from "../../protocol/task-states.ts";
+import { isLocalHost } from "./addresses.ts";
+import { hostRule, matchesHost } from "./hosts.ts";
+import type { Decision } from "./proxy.ts";
+import type { NetworkSettings } from "./settings.ts";
+
+const MAX_OPEN_QUESTIONS = 8;
+
+/** Whether a task's sandbox may reach a host. While the person is asked, the connection waits. */
+export async function decideHost(
+  job: Job,
+  network: NetworkSettings,
+  host: string,
+  port: number,
+  closed: AbortSignal,
+): Promise<Decision> {
+  const matches = (pattern: string): boolean => matchesHost(pattern, host, port);
+  if (job.task.binding.sandbox.hosts.some(matches) || (await network.isRegistry(host, port)))
+    return { allowed: true, named: true };
+
+  const rule = hostRule(host, port);
+  const refuse = (reason: string): Decision => {
+    // Many programs do not show the proxy's answer.
+    if (!job.refusedHosts.has(rule)) job.notify(`A connection was refused. ${reason}`);
+    job.refusedHosts.add(rule);
+    return { allowed: false, reason };
+  };
+  if (isLocalHost(host))
+    return refuse(`${rule} is a private address, which only sandbox.network.allow can open.`);
+
+  for (;;) {
+    const answer =
+      job.root.hosts[rule] ?? Object.entries(job.root.hosts).find(([pattern]) => matches(pattern))?.[1];
+    // A name that the person has only approved must still resolve to a public address.
+    if (answer === "allowed" || job.project.hosts.some(matches)) return { allowed: true, named: false };
+    if (answer === "denied") return { allowed: false, reason: `The developer denied access to ${rule}.` };
+    if (job.policy.mode === "auto")
+      return refuse(
+        `${rule} is a new host, and auto mode refuses what it would have to ask about. sandbox.network.allow can name it.`,
+      );
+
+    const pending = job.approvals.find(({ kind, subject }) => kind === "host" && subject === rule)?.id;
+    if (!pending && (isFinished(job.task.state) || job.approvals.length >= MAX_OPEN_QUESTIONS)) break;
+    const asked = pending ?? askAboutHost(job, rule);
+    await job.engine.journal
+      .until(() => !(asked in job.engine.journal.state.approvals), closed)
+      .catch(() => undefined);
+    if (!Object.hasOwn(job.root.hosts, rule)) break;
+  }
+  return { allowed: false, reason: `${rule} is a new host, and nobody has approved it.` };
+}

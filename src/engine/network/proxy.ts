@@ -1,0 +1,142 @@
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { dial, Refusal, type Target } from "./dial.ts";
+import { forwardRequest } from "./forward-request.ts";
+import { type Endpoint, formatEndpoint, parseAuthority } from "./hosts.ts";
+import type { NetworkSettings } from "./settings.ts";
+import { splice } from "./splice.ts";
+
+export type Decision = { allowed: true; named: boolean } | { allowed: false; reason: string };
+
+export interface ProxyOptions {
+  settings: () => NetworkSettings;
+  /** The host is normalised and valid. It is not resolved before the answer, which may take as long as it likes. */
+  decide(host: string, port: number): Promise<Decision>;
+}
+
+interface Failure {
+  status: number;
+  reason: string;
+}
+
+const BAD_REQUEST = {
+  status: 400,
+  reason: "This is a proxy: send CONNECT host:port, or a whole http:// URL.",
+};
+const MAX_PIPELINED = 100;
+
+/** An HTTP proxy that serves the connections it is handed. */
+export function createProxy(options: ProxyOptions): (connection: Duplex) => void {
+  const server = createServer({
+    requestTimeout: 0,
+    headersTimeout: 0,
+    keepAliveTimeout: 0,
+    requireHostHeader: false,
+  });
+  const pipelined = new WeakMap<Duplex, number>();
+  const count = (connection: Duplex, change: number): number => {
+    const total = (pipelined.get(connection) ?? 0) + change;
+    pipelined.set(connection, total);
+    return total;
+  };
+
+  server.on("connect", (request: IncomingMessage, client: Duplex, head: Buffer) => {
+    void serveConnect(options, request, client, head).then((failure) => {
+      if (!failure) return;
+      const { status, statusText, headers, body } = describe(failure);
+      const fields = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+      client
+        .resume()
+        .end(`HTTP/1.1 ${status} ${statusText}\r\n${fields.join("")}connection: close\r\n\r\n${body}`);
+    });
+  });
+
+  server.on("request", (request, response) => {
+    const client = request.socket;
+    if (count(client, 1) > MAX_PIPELINED) return void client.destroy();
+    response.on("close", () => count(client, -1));
+    void serveRequest(options, request, response).then((failure) => {
+      if (!failure) return;
+      if (response.headersSent) return void response.destroy();
+      const { status, statusText, headers, body } = describe(failure);
+      response.writeHead(status, statusText, headers).end(body);
+    });
+  });
+
+  return (connection) => {
+    // Node's server stops listening for errors once it has seen CONNECT.
+    connection.on("error", () => undefined);
+    server.emit("connection", connection);
+  };
+}
+
+async function serveConnect(
+  options: ProxyOptions,
+  request: IncomingMessage,
+  client: Duplex,
+  head: Buffer,
+): Promise<Failure | null> {
+  const authority = parseAuthority(request.url ?? "");
+  if (!authority?.port) return BAD_REQUEST;
+  return ifAllowed(options, { host: authority.host, port: authority.port }, async (target) => {
+    if (client.destroyed) return;
+    const socket = await dial(options.settings(), target);
+    client.write("HTTP/1.1 200 Connection established\r\n\r\n");
+    socket.write(head);
+    splice(client, socket);
+  });
+}
+
+async function serveRequest(
+  options: ProxyOptions,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<Failure | null> {
+  const [, name = "", rest = ""] = /^http:\/\/(?:[^/?#]*@)?([^/?#]+)(.*)$/i.exec(request.url ?? "") ?? [];
+  const authority = parseAuthority(name);
+  if (!authority) return BAD_REQUEST;
+  // Pipelined requests take turns, so that one connection inside is never more than one outside.
+  if (!response.socket) await once(response, "socket");
+  return ifAllowed(options, { host: authority.host, port: authority.port ?? 80 }, async (target) => {
+    if (request.socket.destroyed) return;
+    const path = rest.startsWith("/") ? rest : `/${rest}`;
+    await forwardRequest(options.settings(), { ...target, path }, request, response);
+  });
+}
+
+async function ifAllowed(
+  options: ProxyOptions,
+  endpoint: Endpoint,
+  serve: (target: Target) => Promise<void>,
+): Promise<Failure | null> {
+  try {
+    const decision = await options.decide(endpoint.host, endpoint.port);
+    if (!decision.allowed) throw new Refusal(decision.reason);
+    await serve({ ...endpoint, named: decision.named });
+    return null;
+  } catch (error) {
+    if (error instanceof Refusal) return { status: 403, reason: error.message };
+    const { code, message } = error as NodeJS.ErrnoException;
+    return { status: 502, reason: `Could not reach ${formatEndpoint(endpoint)}: ${code ?? message}.` };
+  }
+}
+
+/** Many tools print only the status line, so the reason goes there as well as in the body. */
+function describe({ status, reason }: Failure): {
+  status: number;
+  statusText: string;
+  headers: Record<string, string>;
+  body: string;
+} {
+  const body = `${reason}\n`;
+  return {
+    status,
+    statusText: reason.replace(/[^ -~]+/g, " ").slice(0, 500),
+    headers: {
+      "content-type": "text/plain; charset=utf-8",
+      "content-length": String(Buffer.byteLength(body)),
+    },
+    body,
+  };
+}

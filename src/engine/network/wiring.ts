@@ -1,0 +1,42 @@
+import { messageOf } from "../../protocol/failure.ts";
+import { headline } from "../../protocol/text.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
+import type { Job } from "../tasks/job.ts";
+import { decideHost } from "./gate.ts";
+import { carryHostPort } from "./ports.ts";
+import { createProxy } from "./proxy.ts";
+import { type NetworkSettings, PROXY_PORT } from "./settings.ts";
+
+/** A relay that needs a sidecar built first must not hold the task up. */
+const PATIENCE_MS = 5000;
+
+/** Gives a sandbox the proxy, the person's certificates and registry settings, and the host ports that the config names. */
+export async function connectNetwork(job: Job, sandbox: Sandbox, settings: NetworkSettings): Promise<void> {
+  const closed = new AbortController();
+  void sandbox.closed.then(() => closed.abort());
+  const proxy = createProxy({
+    settings: () => settings,
+    decide: (host, port) => decideHost(job, settings, host, port, closed.signal),
+  });
+
+  const hostPorts = new Set([...job.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
+  const listening = sandbox.tunnel
+    .then((tunnel) =>
+      Promise.all([
+        tunnel.listen(PROXY_PORT, proxy),
+        ...[...hostPorts].map((port) => carryHostPort(tunnel, port)),
+      ]),
+    )
+    .catch((error: unknown) => {
+      if (closed.signal.aborted || job.refusedHosts.has("*")) return;
+      job.refusedHosts.add("*");
+      job.notify(`Your sandbox's network could not be set up: ${headline(messageOf(error), 300)}`);
+    });
+  for (const [file, content] of Object.entries(settings.files)) {
+    await sandbox.control.run(`mkdir -p "\${1%/*}" && cat > "$1"`, {
+      args: [file],
+      input: Buffer.from(content),
+    });
+  }
+  await Promise.race([listening, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS).unref())]);
+}

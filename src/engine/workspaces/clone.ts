@@ -1,0 +1,84 @@
+import type { Control } from "../../sandbox/sandbox.ts";
+import { identityOf } from "../repo/checkout.ts";
+import { refuseNestedWork } from "../repo/submodules.ts";
+import { cloneInto, fetchSnapshot, restoreFiles, WorkspaceGitFailure } from "../repo/transfer.ts";
+import type { Job } from "../tasks/job.ts";
+
+// Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
+
+const PROBE = `if [[ -d .git ]]; then echo clone; elif [[ $(ls -A) ]]; then echo files; fi`;
+const WORK_BESIDE_HEAD = `git rev-list --max-count=1 --all --not HEAD && git worktree list | tail -n +2`;
+
+const LOST =
+  "Your workspace was lost, and is restored from the last checkpoint. Later changes and ignored files are gone.";
+
+/** The commit with the workspace's files, as far as the store knows them. */
+export function lastCheckpoint({ execution, task }: Job): string {
+  return execution.checkpoint ?? task.base.commit;
+}
+
+/** Clones into a new workspace, and makes good one that has lost its files or its `.git`. */
+export async function ensureClone(job: Job, control: Control): Promise<void> {
+  const isNew = job.execution.workspace === "empty";
+  const found = isNew ? "" : (await control.run(PROBE)).stdout.toString().trim();
+  if (found === "clone") return;
+  if (found === "files") return clone(job, control, null);
+  await clone(job, control, lastCheckpoint(job));
+  job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...(isNew ? [] : [job.notice(LOST)]));
+}
+
+/** Carries out a reset that the journal has recorded. */
+export async function catchUp(job: Job, control: Control): Promise<void> {
+  if (!job.execution.stale) return;
+  await restoreFiles(control, job.store, lastCheckpoint(job), job.root.base.commit);
+  job.engine.journal.append({ type: "workspace.restored", ...job.ids });
+}
+
+export async function takeCheckpoint(job: Job, control: Control): Promise<string> {
+  const { task, execution, store, engine, ids } = job;
+  const previous = lastCheckpoint(job);
+  const known = [task.base.commit, task.head, execution.checkpoint].filter((commit) => commit !== null);
+  const seq = engine.journal.state.seq;
+  let commit = await fetchSnapshot(control, store, known);
+  if (commit === null) {
+    await clone(job, control, null);
+    commit = await fetchSnapshot(control, store, known);
+  }
+  if (commit === null) throw new WorkspaceGitFailure("The workspace is no longer a git repository.");
+  const { attached, step } = execution;
+  const atWork = attached || step?.kind === "tool" || step?.kind === "setup";
+  if ((await store.changedFiles(previous, commit)).length > 0) job.course.progressed();
+  // A view of the changes asks again and again while a command runs.
+  else if (!execution.dirty || atWork) return previous;
+  await store.keep(task.id, "checkpoints", commit);
+
+  // Whatever was at work while the snapshot was taken may have changed more.
+  const overtaken = engine.journal
+    .eventsOf(task.id, { after: seq })
+    .some(({ type }) => /^(tool|setup|shell)\./.test(type));
+  engine.journal.append({ type: "workspace.checkpointed", ...ids, commit, complete: !overtaken && !atWork });
+  return commit;
+}
+
+/** What the workspace holds that `checkpoint` does not, or null when there is nothing. */
+export async function workOutside(
+  { store, task }: Job,
+  control: Control,
+  checkpoint: string,
+): Promise<string | null> {
+  await refuseNestedWork(store, task.base.commit, checkpoint);
+  const { exitCode, stdout } = await control.run(WORK_BESIDE_HEAD);
+  if (exitCode === 0 && stdout.length === 0) return null;
+  return `it has a stash, a worktree, or commits beside its branch. See them with \`pitwall attach ${task.alias}\``;
+}
+
+async function clone(
+  { task, execution, store, repo }: Job,
+  control: Control,
+  files: string | null,
+): Promise<void> {
+  const head = execution.checkpoint
+    ? await store.run(["rev-parse", `${execution.checkpoint}^`])
+    : task.base.commit;
+  await cloneInto(control, store, { head, files, branch: task.branch, identity: await identityOf(repo) });
+}

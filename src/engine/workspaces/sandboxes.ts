@@ -1,0 +1,97 @@
+import { randomUUID } from "node:crypto";
+import { Failure } from "../../protocol/failure.ts";
+import type { Binding } from "../../protocol/values.ts";
+import type { Backend } from "../../sandbox/backend.ts";
+import { chooseBackend } from "../../sandbox/choose.ts";
+import { openSandbox } from "../../sandbox/open.ts";
+import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
+import type { IncludedFile } from "../environment/included-files.ts";
+import { linkCaches } from "../environment/variables.ts";
+import { connectNetwork } from "../network/wiring.ts";
+import type { Job } from "../tasks/job.ts";
+import { hostOf } from "./host.ts";
+import { gatherProvisions } from "./provisions.ts";
+import { watchDisk } from "./quotas.ts";
+import { Spare } from "./spare.ts";
+
+type SandboxBinding = Binding["sandbox"];
+
+/** The backend itself does not answer, as when Docker restarts. That passes, so the task waits for it. */
+export class BackendDown extends SandboxError {}
+
+export interface Started {
+  sandbox: Sandbox;
+  workspace: string;
+  /** The person's files that go into the workspace once it holds the clone. */
+  files: IncludedFile[];
+}
+
+/** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
+export class Sandboxes {
+  readonly spare = new Spare();
+  readonly #stateFolder: string;
+  /** New workspaces, which the journal may not know yet. */
+  readonly #fresh = new Set<string>();
+  readonly #backends = new Map<string, Promise<Backend>>();
+
+  constructor(stateFolder: string) {
+    this.#stateFolder = stateFolder;
+  }
+
+  /** With no `workspace`, takes a new one. */
+  async start(
+    job: Job,
+    purpose: "agent" | "check",
+    workspace: string | null,
+    signal?: AbortSignal,
+  ): Promise<Started> {
+    const { live } = job.engine;
+    const { id: task, binding } = job.task;
+    const onProgress = (line: string | null): void => live.progress(task, line);
+    try {
+      const backend = await this.backend(binding.sandbox);
+      const { spec, files, network } = await gatherProvisions(job, backend, purpose);
+      const warm = workspace === null ? await this.spare.take(backend, spec) : null;
+      const name = warm?.workspace ?? workspace ?? randomUUID();
+      if (workspace === null) this.#fresh.add(name);
+      const sandbox =
+        warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, { onProgress, signal }));
+      if (workspace === null) this.spare.prepare(backend, spec);
+      live.show(task, sandbox);
+      watchDisk(job, sandbox);
+      if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
+      if (network) await connectNetwork(job, sandbox, network);
+      return { sandbox, workspace: name, files };
+    } catch (error) {
+      if (!(error instanceof SandboxError) || signal?.aborted) throw error;
+      const answers = await chooseBackend(
+        binding.sandbox.backend,
+        hostOf(this.#stateFolder, binding.sandbox),
+      ).catch(() => null);
+      // With the backend in order, the cause is the image or a service, which no retry mends.
+      throw answers ? new Failure("failed", error.message) : new BackendDown(error.message);
+    } finally {
+      onProgress(null);
+    }
+  }
+
+  isStarting(workspace: string): boolean {
+    return workspace === this.spare.workspace || this.#fresh.has(workspace);
+  }
+
+  /** On first use, stops what an earlier engine left running there. */
+  backend(binding: SandboxBinding): Promise<Backend> {
+    const host = hostOf(this.#stateFolder, binding);
+    const key = JSON.stringify([binding.backend, host]);
+    const known = this.#backends.get(key);
+    if (known) return known;
+    const ready = chooseBackend(binding.backend, host).then(async (backend) => {
+      await backend.stopLeftovers();
+      return backend;
+    });
+    this.#backends.set(key, ready);
+    // Docker may be up next time.
+    ready.catch(() => this.#backends.delete(key));
+    return ready;
+  }
+}
