@@ -1,0 +1,79 @@
+import Anthropic from "@anthropic-ai/sdk";
+import { Failure } from "../../protocol/failure.ts";
+import type { Job } from "../tasks/job.ts";
+import { withKey } from "./key-command.ts";
+import { type Credentials, credentialsIn } from "./keyring.ts";
+import { RateLimiter } from "./rate-limiter.ts";
+import { watchfulFetch } from "./watchful-fetch.ts";
+
+export type ModelRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "stream">;
+
+/** A wait shorter than this is not worth a word. */
+const NOTICEABLE_MS = 2000;
+
+/** Leave to send one request, with no retry: `troubleOf` says what to do about a failure. */
+export interface Line {
+  stream(
+    purpose: "turn" | "summary",
+    request: ModelRequest,
+    onStart?: () => void,
+  ): Promise<Anthropic.Message>;
+  /** What a reply that broke off had used by then, which is billed all the same. */
+  usedSoFar(): Partial<Anthropic.Usage> | undefined;
+  /** Touches the cache, and generates nothing. */
+  warm(request: ModelRequest): Promise<Anthropic.Message>;
+}
+
+/** Finds the task's key and waits for its turn under the key's rate limits. */
+export async function openLine(job: Job, uncachedTokens: number, signal: AbortSignal): Promise<Line> {
+  const { limiters, clock, live } = job.engine;
+  const { id, subtask, binding } = job.task;
+  const { baseUrl, keyFingerprint, idleSeconds } = binding.model;
+  const credentials = await credentialsOf(job);
+  const limiter = limiters.get(`${baseUrl} ${keyFingerprint}`) ?? new RateLimiter(clock);
+  limiters.set(`${baseUrl} ${keyFingerprint}`, limiter);
+  await limiter.admit(uncachedTokens, signal, (ms) => {
+    if (ms > NOTICEABLE_MS) job.hold(`Waiting ${Math.ceil(ms / 1000)} s for the model service's rate limit.`);
+  });
+
+  const fetch = watchfulFetch(idleSeconds, (headers) => limiter.observe(headers));
+  const { messages } = new Anthropic({ ...credentials, baseURL: baseUrl, maxRetries: 0, fetch });
+  const options = (purpose: string): Anthropic.RequestOptions => ({
+    signal,
+    headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": job.root.alias, "x-pitwall-subtask": subtask },
+  });
+  let partial: Anthropic.Message | undefined;
+  return {
+    // The service only counts the output at the end.
+    usedSoFar: () =>
+      partial && {
+        ...partial.usage,
+        output_tokens: Math.max(
+          partial.usage.output_tokens,
+          Math.round(JSON.stringify(partial.content).length / 4),
+        ),
+      },
+    warm: (request) => messages.create({ ...request, max_tokens: 0 }, options("warm")),
+    async stream(purpose, request, onStart) {
+      const stream = messages.stream(request, options(purpose));
+      stream.on("streamEvent", (_event, snapshot) => (partial = snapshot));
+      if (onStart) stream.once("streamEvent", onStart);
+      stream
+        .on("text", (delta) => live.stream(id, delta, purpose === "summary"))
+        .on("thinking", (delta) => live.stream(id, delta, true));
+      return stream.finalMessage().finally(() => live.endReply(id));
+    },
+  };
+}
+
+async function credentialsOf(job: Job): Promise<Credentials> {
+  const { keyring, secrets } = job.engine;
+  const { binding } = job.task;
+  const known = keyring.get(binding.model.keyFingerprint);
+  if (known) return known;
+  job.environment = await withKey(job.environment, binding.model.keyCommand);
+  secrets.learnFrom(job.environment);
+  const fetched = credentialsIn(job.environment);
+  if (fetched) return fetched;
+  throw new Failure("usage", "The engine restarted, and keeps no API key on disk. Set ANTHROPIC_API_KEY.");
+}
