@@ -1,0 +1,109 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import { shorten } from "../../protocol/text.ts";
+import type { Bill } from "../../protocol/values.ts";
+import { type Block, textOf } from "../context/blocks.ts";
+import type { Job } from "../tasks/job.ts";
+import { prepareCall } from "./tools/toolbox.ts";
+
+const MAX_UNUSABLE_IN_A_ROW = 3;
+const MAX_RESULT_LENGTH = 20_000;
+const MAX_SUMMARY_LENGTH = 500;
+
+/** Adds a reply to the transcript, unless its stop reason says that it cannot be trusted. */
+export function recordReply(
+  job: Job,
+  reply: Anthropic.Message,
+  usage: Bill,
+  sentAt: number,
+): "overflow" | undefined {
+  const { journal } = job.engine;
+  const { setbacks } = job;
+  const content = sendable(reply.content);
+  const calls = reply.content.filter((block) => block.type === "tool_use");
+  const text = textOf(content);
+  const stop = reply.stop_reason;
+
+  const discard = (error: string): void =>
+    journal.append({ type: "model.failed", ...job.sessionIds, error, usage });
+  const tryAgain = (error: string, advice: string): void => {
+    discard(error);
+    job.notify(`${error} ${advice}`);
+    if (++setbacks.unusableReplies < MAX_UNUSABLE_IN_A_ROW) return;
+    setbacks.unusableReplies = 0;
+    job.pauseFor(`The model gave ${MAX_UNUSABLE_IN_A_ROW} unusable replies in a row. ${error}`);
+  };
+
+  if (stop === "model_context_window_exceeded") {
+    discard("The reply ran past the context window.");
+    return "overflow";
+  }
+  if (stop === "refusal") {
+    const { category, explanation } = reply.stop_details ?? {};
+    const error = `The model declined to go on (${explanation ?? category ?? "no reason given"}).`;
+    discard(error);
+    job.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
+  } else if (stop === "max_tokens" && (calls.length > 0 || text === "")) {
+    // Input that was cut off can still look like a whole call.
+    setbacks.cutReplies++;
+    tryAgain(
+      "The last reply was cut off at the output limit, so none of it ran.",
+      "Try again, in smaller pieces.",
+    );
+  } else if (
+    stop === "schema_enforcement_failed" ||
+    !isSound(calls) ||
+    calls.length > 0 !== (stop === "tool_use")
+  ) {
+    tryAgain("The last reply held a broken tool call, so none of it ran.", "Try again.");
+  } else if (text === "" && calls.length === 0) {
+    tryAgain("The last reply was empty.", "Go on with the task, or say what you did if it is finished.");
+  } else {
+    setbacks.unusableReplies = 0;
+    const unfinished = stop === "max_tokens" || stop === "pause_turn";
+    journal.append(
+      {
+        type: "model.replied",
+        ...job.sessionIds,
+        body: journal.blobs.put(content),
+        text: shorten(text, MAX_RESULT_LENGTH),
+        calls: calls.map(({ id, name, input }) => ({
+          id,
+          name,
+          summary: shorten(prepareCall(name, input).summary, MAX_SUMMARY_LENGTH),
+        })),
+        sentAt,
+        sentDigest: job.transcript.digestOfNew(),
+        final: calls.length === 0 && !unfinished,
+        usage,
+      },
+      ...(unfinished ? [job.notice("Your reply was cut off. Go on from where it stopped.")] : []),
+    );
+  }
+  return undefined;
+}
+
+/** A repeated id, or input that is no object, would make the service refuse every later request. */
+function isSound(calls: Anthropic.ToolUseBlock[]): boolean {
+  const ids = new Set(calls.map(({ id }) => id));
+  const isObject = ({ input }: Anthropic.ToolUseBlock): boolean =>
+    typeof input === "object" && input !== null && !Array.isArray(input);
+  return ids.size === calls.length && calls.every(isObject);
+}
+
+/**
+ * The service sends empty text blocks and broken Unicode, and refuses both in a request.
+ * Thinking is signed over all that precedes it, so what follows a mended block goes too.
+ */
+function sendable(content: Anthropic.ContentBlock[]): Block[] {
+  const isBlank = (block: Anthropic.ContentBlock): boolean =>
+    block.type === "text" && block.text.trim() === "";
+  const mended = content.findIndex((block) => isBlank(block) || hasLoneSurrogate(block));
+  const isVoid = ({ type }: Anthropic.ContentBlock, index: number): boolean =>
+    mended >= 0 && index >= mended && (type === "thinking" || type === "redacted_thinking");
+  return content.filter((block, index) => !isBlank(block) && !isVoid(block, index));
+}
+
+function hasLoneSurrogate(value: unknown): boolean {
+  if (typeof value === "string") return !value.isWellFormed();
+  return typeof value === "object" && value !== null && Object.entries(value).flat().some(hasLoneSurrogate);
+}

@@ -1,0 +1,7 @@
+/** One test, as any kind of report tells of it. */
+export interface Outcome {
+  name: string;
+  status: "passed" | "failed" | "skipped";
+  /** Why it failed. */
+  detail: string;
+}
