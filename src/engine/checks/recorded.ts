@@ -1,0 +1,32 @@
+import type { EventOf, NewEvent } from "../../protocol/events.ts";
+import type { Job } from "../tasks/job.ts";
+import { INTERRUPTED, type Verdict } from "../workspaces/project-command.ts";
+
+export interface Ruling extends Omit<Verdict, "outcome"> {
+  outcome: EventOf<"check.finished">["outcome"];
+  /** What follows from it, recorded in the same write. */
+  events?: () => NewEvent[];
+}
+
+/** Puts a check between its intent and its outcome, which is "interrupted" if it throws. */
+export async function recordedCheck(
+  job: Job,
+  label: string,
+  commit: string,
+  check: () => Promise<Ruling>,
+): Promise<Ruling> {
+  const { journal } = job.engine;
+  const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
+  journal.append({ type: "check.started", ...job.ids, command: label, commit });
+  let ruling: Ruling = INTERRUPTED;
+  try {
+    return (ruling = await check());
+  } finally {
+    const { outcome, exitCode, report, command, events } = ruling;
+    const body = journal.blobs.put(report);
+    journal.append(
+      { type: "check.finished", ...job.ids, command: command || label, tree, outcome, exitCode, body },
+      ...(events?.() ?? []),
+    );
+  }
+}

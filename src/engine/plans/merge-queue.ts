@@ -1,0 +1,65 @@
+import { checksOf, verify } from "../checks/verify.ts";
+import { weakenedTests } from "../checks/weakened-tests.ts";
+import { fileList } from "../context/opening.ts";
+import { mergeTrees } from "../repo/merge.ts";
+import { commitTree } from "../tasks/commit-work.ts";
+import { inTurn, isTaken } from "../tasks/in-turn.ts";
+import type { Job } from "../tasks/job.ts";
+
+/** Puts a subtask's result on the task's branch, one at a time, and only if every check passes there. */
+export function mergeSubtask(job: Job, work: string, signal: AbortSignal): Promise<void> {
+  let isWaiting = true;
+  if (isTaken(`merge ${job.root.id}`)) job.hold("Waiting for its turn in the merge queue.");
+  const merging = inTurn(`merge ${job.root.id}`, () => {
+    isWaiting = false;
+    signal.throwIfAborted();
+    job.hold(null);
+    return merge(job, work, signal);
+  });
+  // A subtask that is stopped leaves the queue at once, and not after the checks ahead of it.
+  const left = new Promise<void>((resolve) => signal.addEventListener("abort", () => isWaiting && resolve()));
+  return Promise.race([merging, left]);
+}
+
+async function merge(job: Job, work: string, signal: AbortSignal): Promise<void> {
+  const { task, root, store } = job;
+  const head = root.head ?? root.base.commit;
+  const hasMoved = head !== task.base.commit;
+  const { tree, conflicts } = hasMoved
+    ? await mergeTrees(store, task.base.commit, head, work)
+    : { tree: await store.run(["rev-parse", `${work}^{tree}`]), conflicts: [] };
+  /** The agent must see what the check saw, so its workspace moves onto the branch. */
+  const moveOnto = (news: string): Promise<void> =>
+    job.workspace.reset(tree, head, (reset) => [
+      { type: "task.rebased", task: task.id, onto: head },
+      { ...reset, conflicts },
+      job.notice(news),
+    ]);
+  if (conflicts.length > 0) return moveOnto(conflictNews("work that other subtasks have merged", conflicts));
+
+  // One commit, so that the branch holds no state that was not checked.
+  const commit = await commitTree(job, tree, [head]);
+  await store.keep(root.id, "results", commit);
+  const outcome = checksOf(job).length > 0 ? await verify(job, head, commit, signal) : "passed";
+  if (outcome === "failed" && hasMoved) {
+    await moveOnto(
+      "That check ran on your work together with what other subtasks have merged. Your workspace now holds both, with your changes uncommitted.",
+    );
+  }
+  if (outcome !== "passed") return;
+
+  const findings = await weakenedTests(store, head, commit);
+  // A pause or an instruction that came during the check goes first.
+  if (job.task.state !== "running" || job.task.news.some(({ kind }) => kind === "instruction")) return;
+  job.stop(
+    "done",
+    null,
+    { type: "subtask.merged", task: root.id, child: task.id, commit },
+    { type: "work.accepted", ...job.ids, commit: work, verified: true },
+    ...findings.map((finding) => job.finding(finding)),
+  );
+}
+
+export function conflictNews(others: string, files: string[]): string {
+  return `Your work conflicts with ${others}. Your workspace now holds both, uncommitted, with git's conflict markers in:\n${fileList(files)}\n\nResolve each so that both sides' intent holds, then finish again.`;
+}

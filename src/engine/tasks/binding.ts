@@ -1,0 +1,125 @@
+import { type Environment, hostEnv } from "../../protocol/environment.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { plural } from "../../protocol/text.ts";
+import { type ApprovalMode, BackendChoice, type Binding } from "../../protocol/values.ts";
+import { chooseBackend } from "../../sandbox/choose.ts";
+import { SandboxError } from "../../sandbox/sandbox.ts";
+import type { Settings } from "../config/settings.ts";
+import { withAgent } from "../lineage/agents/choose.ts";
+import { credentialsIn, fingerprintOf, NO_KEY } from "../model/keyring.ts";
+import { hostOf } from "../workspaces/host.ts";
+
+export interface BindRequest {
+  stateFolder: string;
+  env: Environment;
+  settings: Settings;
+  mode: ApprovalMode | null;
+  agent?: Binding["agent"];
+  model?: string;
+  /** On a resume: what holds where the client says nothing. */
+  previous?: Binding;
+}
+
+/** Fixes what a task runs with, from the client that starts or resumes it. Other clients cannot redirect it. */
+export async function bind(request: BindRequest): Promise<Binding> {
+  const { stateFolder, env, settings, mode, previous } = request;
+  const { agent = previous?.agent, model = previous?.model.chosen } = request;
+  const credentials = credentialsIn(env);
+  if (/[^\x21-\x7e]/.test(`${credentials?.apiKey}${credentials?.authToken}`)) {
+    throw new Failure(
+      "usage",
+      "The API key holds a space, a line break or a character such as a curly quote. Copy it again.",
+    );
+  }
+  const service = credentials
+    ? { baseUrl: baseUrlIn(env) ?? settings.model.baseUrl, keyFingerprint: fingerprintOf(credentials) }
+    : previous?.model;
+  if (!service) throw new Failure("usage", NO_KEY);
+
+  const sandbox = {
+    ...settings.sandbox,
+    image: env.PITWALL_IMAGE || settings.sandbox.image,
+    hostEnv: { ...previous?.sandbox.hostEnv, ...hostEnv(env) },
+  };
+  const choice = backendChoice(env, settings);
+  // `auto` stays with the backend that holds the task's workspace, but never chooses to go without a sandbox.
+  const kept =
+    choice === "auto" && previous?.sandbox.backend !== "none" ? previous?.sandbox.backend : undefined;
+  const chosen = await chooseBackend(kept ?? choice, hostOf(stateFolder, sandbox)).catch((error: unknown) => {
+    throw error instanceof SandboxError ? new Failure("usage", error.message) : error;
+  });
+
+  const backend = chosen.name;
+  const maxAgents = Math.max(1, Math.min(settings.maxAgents, chosen.capacity(sandbox.memoryBytes)));
+  const { baseUrl, keyFingerprint } = service;
+  // A server that was found to need plain requests still does.
+  const plain =
+    settings.model.plain || (previous?.model.plain === true && previous.model.baseUrl === baseUrl);
+  const { budgets, setup, checkAttempts, stuckDetection } = settings;
+  return withAgent(agent, {
+    model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
+    sandbox: { ...sandbox, backend },
+    policy: { mode: mode ?? modeOf(settings, backend), ...settings.rules },
+    ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection },
+  });
+}
+
+function withModel(configured: Settings["model"], name: string | undefined): Settings["model"] {
+  if (name === undefined) return configured;
+  const { coder, initializer, summary } = configured.roles;
+  const roles = { coder: { ...coder, name }, initializer: { ...initializer, name }, summary };
+  return { ...configured, roles, chosen: name };
+}
+
+export function modeOf(settings: Settings, backend: BackendChoice): ApprovalMode {
+  return settings.mode ?? (backend === "none" ? "strict" : "normal");
+}
+
+export function backendChoice(env: Environment, settings: Pick<Settings, "backend">): BackendChoice {
+  const { data: choice } = BackendChoice.safeParse(env.PITWALL_SANDBOX || settings.backend);
+  if (choice) return choice;
+  throw new Failure(
+    "usage",
+    `PITWALL_SANDBOX is "${env.PITWALL_SANDBOX}". Set it to one of: ${BackendChoice.options.join(", ")}.`,
+  );
+}
+
+export function baseUrlIn(env: Environment): string | null {
+  const url = env.ANTHROPIC_BASE_URL?.trim();
+  if (!url) return null;
+  if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url;
+  throw new Failure(
+    "usage",
+    `ANTHROPIC_BASE_URL is "${url}", which is not an http:// or https:// address. Mend it or unset it.`,
+  );
+}
+
+/** What the person should know about a binding. */
+export function bindingNotices(
+  binding: Binding,
+  { widenings, trusted, services, maxAgents, ignored }: Settings,
+  env: Environment,
+): string[] {
+  const notices = [...ignored];
+  if (binding.sandbox.backend === "none") {
+    notices.push(
+      `There is no sandbox: commands run on this machine as you, with ${binding.policy.mode} approvals.`,
+    );
+  }
+  if (services.length > 0 && binding.sandbox.backend !== "docker" && binding.sandbox.hostPorts.length === 0) {
+    notices.push(
+      `Only Docker starts services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
+    );
+  }
+  if (binding.maxAgents < maxAgents) {
+    notices.push(
+      `Docker's virtual machine has memory for ${plural(binding.maxAgents, "agent")} at a time. Give it more, or lower sandbox.memory.`,
+    );
+  }
+  const unset = binding.sandbox.variables.filter((name) => !env[name]);
+  if (unset.length > 0) notices.push(`sandbox.env names ${unset.join(", ")}, which this shell has not set.`);
+  if (widenings.length > 0 && !trusted) {
+    notices.push(`Until you run \`pitwall trust\`, this is ignored: ${widenings.join("; ")}`);
+  }
+  return notices;
+}

@@ -1,0 +1,32 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { plural, shorten } from "../../protocol/text.ts";
+import { isGuide, readGuide } from "../context/guidance.ts";
+import { fileList } from "../context/opening.ts";
+import { writeNote } from "../memory/notes.ts";
+import type { Job } from "./job.ts";
+
+const MAX_GUIDE_LENGTH = 8000;
+
+/** When a task goes back to work, tells its agent what has happened on the branch that it came from. */
+export async function tellWhatChanged(job: Job): Promise<void> {
+  const { task, repo, engine } = job;
+  const { branch, commit, includesUncommitted } = task.base;
+  if (branch === null || task.spent.turns === 0) return;
+  const known =
+    engine.journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
+    (includesUncommitted ? await job.store.resolve(`${commit}^`) : commit);
+  const head = await repo.resolve(`refs/heads/${branch}`);
+  if (head === null || known === null || head === known || head === task.landedAs) return;
+  const files = await repo.changedFiles(known, head).catch(() => []);
+  if (files.length === 0) return;
+
+  const news: NewEvent = job.notice(
+    `Meanwhile, ${plural(files.length, "file")} changed on ${branch}. Your clone does not have these changes:\n${fileList(files)}`,
+  );
+  engine.journal.append({ type: "base.moved", task: task.id, head }, news);
+  for (const file of files.filter(isGuide)) {
+    const text = `${file} now reads:\n${shorten(await readGuide(repo, head, file), MAX_GUIDE_LENGTH)}`;
+    // The guide in the prompt is frozen, so the new one is a note, which later windows keep.
+    writeNote(job, { kind: "convention", text, source: file, done: false }, job.notice(text));
+  }
+}

@@ -1,0 +1,85 @@
+import { headline, shorten } from "../../protocol/text.ts";
+import { identityOf } from "../repo/checkout.ts";
+import { commitResult, stamp, type Work } from "../repo/result.ts";
+import { refuseNestedWork } from "../repo/submodules.ts";
+import { WorkspaceGitFailure } from "../repo/transfer.ts";
+import type { Job } from "./job.ts";
+
+const MAX_MESSAGE_BODY = 4000;
+
+/** Turns the agent's files into commits in the store, which have yet to pass the check. */
+export async function commitWork(job: Job): Promise<void> {
+  const { task, store, engine } = job;
+  const tip = task.head ?? task.base.commit;
+  let checkpoint: string;
+  try {
+    checkpoint = await job.workspace.checkpoint();
+    await refuseNestedWork(store, task.merging ?? tip, checkpoint);
+    await refuseMarkers(job, checkpoint);
+  } catch (error) {
+    // The agent gets one chance to mend its clone, such as a nested repository that git cannot add.
+    if (!(error instanceof WorkspaceGitFailure) || job.setbacks.failedCommits++ > 0) throw error;
+    return job.notify(
+      `Your work could not be committed. Mend the cause, then finish again.\n${error.message}`,
+    );
+  }
+  job.setbacks.failedCommits = 0;
+
+  let commit = tip;
+  if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
+    commit = await commitTree(job, `${checkpoint}^{tree}`, [tip, task.merging]);
+  } else if (checkpoint !== task.base.commit) {
+    commit = await commitResult(store, { tip, checkpoint, ...(await authorship(job)) });
+  }
+  await store.keep(task.id, "results", commit);
+  engine.journal.append({ type: "work.committed", ...job.ids, commit });
+}
+
+/** One commit of the agent's, with its message and trailers. A tree that changes nothing gives its one parent. */
+export async function commitTree(job: Job, tree: string, parents: [string, ...string[]]): Promise<string> {
+  const { store } = job;
+  if (parents.length === 1 && (await store.resolve(`${parents[0]}^{tree}`)) === tree) return parents[0];
+  const work = await authorship(job);
+  return store.commit(tree, parents, await stamp(store, work.message, work), work.author);
+}
+
+async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
+  const { task, root, store, engine, session, role } = job;
+  const instruction =
+    task.head === null ? undefined : (await engine.memory.refresh(task, store)).instructions.at(-1);
+  const subject =
+    role === "initializer"
+      ? `Prepare for: ${task.title}`
+      : instruction
+        ? headline(instruction, 72)
+        : task.title;
+  return {
+    message: `${subject}\n\n${role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY)}`,
+    author: await identityOf(job.repo),
+    trailers: {
+      task: root.id,
+      subtask: task.subtask,
+      session: job.sessionIds.session,
+      agentVersion: session?.agentVersion ?? "",
+    },
+  };
+}
+
+/** A check may well pass with a conflict marker left in a file that it does not read. */
+async function refuseMarkers({ store, execution: { conflicts } }: Job, checkpoint: string): Promise<void> {
+  if (conflicts.length === 0) return;
+  const found = await store.ask([
+    "--literal-pathspecs",
+    "grep",
+    "-l",
+    "-E",
+    "^(<{7}|>{7}) ",
+    checkpoint,
+    "--",
+    ...conflicts,
+  ]);
+  if (found !== null)
+    throw new WorkspaceGitFailure(
+      `Conflict markers are left in: ${found.replaceAll(`${checkpoint}:`, "").replaceAll("\n", ", ")}`,
+    );
+}

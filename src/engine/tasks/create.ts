@@ -1,0 +1,97 @@
+import { randomUUID } from "node:crypto";
+import type { Params } from "../../protocol/commands.ts";
+import { headline, plural } from "../../protocol/text.ts";
+import { tightest } from "../budget/budgets.ts";
+import type { Engine } from "../engine.ts";
+import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { chooseAgent } from "../lineage/agents/choose.ts";
+import { priceOf } from "../model/prices.ts";
+import { takeBase } from "../repo/base.ts";
+import { findRoot, freeBranchName, repositoryNotices, uncommittedFiles } from "../repo/checkout.ts";
+import { Git } from "../repo/git.ts";
+import { Store } from "../repo/store.ts";
+import { bind, bindingNotices } from "./binding.ts";
+import { type Caller, keyedEnvironment, registerProject, settingsAt } from "./caller.ts";
+import { inTurn } from "./in-turn.ts";
+
+const TITLE_LENGTH = 72;
+
+/** Queues a new task and returns its id. Whatever is wrong with the request is found before a task is recorded. */
+export async function createTask(
+  engine: Engine,
+  caller: Caller,
+  params: Params<"task.start">,
+): Promise<{ id: string; notices: string[] }> {
+  const { journal, folders } = engine;
+  const root = await findRoot(caller.cwd);
+  const repo = new Git(root);
+  const settings = await settingsAt(engine, root, caller.env);
+  const env = await keyedEnvironment(engine, caller, settings);
+  const included = await readIncludedFiles(root);
+  // Before the goal is stored, since it may quote one of them.
+  engine.secrets.learnFrom(dotenvValues(included));
+  const approvals = params.approvals ?? null;
+  const agent = chooseAgent(engine, root, params);
+  const [binding, uncommitted, repository] = await Promise.all([
+    bind({ stateFolder: folders.state, env, settings, agent, mode: approvals, model: params.model?.trim() }),
+    uncommittedFiles(repo),
+    repositoryNotices(repo),
+  ]);
+
+  const id = randomUUID();
+  const project = registerProject(journal, root);
+  const include = params.includeUncommitted === true && uncommitted.length > 0;
+  const base = await inTurn(project, () => takeBase(repo, new Store(folders.state, project), id, include));
+  await inTurn("aliases", async () => {
+    const alias = `t${journal.state.counts.tasks + 1}`;
+    const { check = settings.check, budget: asked } = params;
+    const budget = tightest(asked);
+    const goal = engine.secrets.mask(params.goal);
+    const title = headline(goal, TITLE_LENGTH);
+    const branch = await freeBranchName(repo, alias, title);
+    journal.append(
+      {
+        type: "task.created",
+        task: id,
+        alias,
+        project,
+        goal,
+        title,
+        check,
+        approvals,
+        budget,
+        branch,
+        base,
+        binding,
+        checkIsDefault: params.check === undefined,
+        planned: params.plan ?? false,
+        parent: null,
+        subtask: null,
+        by: caller.actor,
+      },
+      { type: "execution.started", task: id, execution: randomUUID() },
+    );
+  });
+
+  const notices = [...bindingNotices(binding, settings, caller.env), ...repository];
+  if (uncommitted.length > 0 && params.includeUncommitted === undefined) {
+    notices.push(
+      `The task starts from HEAD, without your uncommitted changes (${plural(uncommitted.length, "file")}). To take them along, add --include-uncommitted.`,
+    );
+  }
+  if (included.length > 0)
+    notices.push(
+      `.worktreeinclude gives the agent your ${headline(included.map(({ path }) => path).join(", "), 200)}`,
+    );
+  const { roles, prices } = binding.model;
+  const { task: forTask, day } = binding.budgets;
+  if ((params.budget?.usd ?? forTask.usd ?? day.usd) !== undefined && !priceOf(roles.coder.name, prices)) {
+    notices.push(
+      `${roles.coder.name} has no known price, so no budget in dollars can stop it. Set model.prices, or a budget in turns.`,
+    );
+  }
+  if (journal.state.counts.tasks === 1 && Object.keys(day).length === 0 && caller.actor.channel !== "demo") {
+    notices.push("Spending has no daily limit. To set one: `pitwall budget --usd 20`, or B in the cockpit.");
+  }
+  return { id, notices };
+}

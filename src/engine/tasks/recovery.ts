@@ -1,0 +1,91 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { executionOf, sessionOf, type Step, type Task } from "../../protocol/state.ts";
+import { isActive } from "../../protocol/task-states.ts";
+import { headline } from "../../protocol/text.ts";
+import { dropOpenCalls, finished } from "../agent/calls.ts";
+import type { Engine } from "../engine.ts";
+import type { Job } from "./job.ts";
+
+const INTERRUPTED =
+  "The call was interrupted, outcome unknown: pitwall's engine stopped while it ran. It has not been run again. Look at what it did before you repeat it.";
+
+/** At start-up, gives every intent an outcome and pauses what was running. Nothing is run again. */
+export async function recover(engine: Engine): Promise<void> {
+  const { state } = engine.journal;
+  const unsettled = (task: Task): boolean => {
+    const execution = executionOf(state, task);
+    const cancelledMidTurn = task.state === "cancelled" && Boolean(sessionOf(state, task)?.calls.length);
+    return (
+      isActive(task.state) ||
+      Boolean(task.intent ?? execution?.step ?? execution?.attached) ||
+      cancelledMidTurn
+    );
+  };
+  for (const task of Object.values(state.tasks).filter(unsettled)) {
+    const job = engine.scheduler.jobOf(task.id);
+    const { step, attached } = job.execution;
+    // First, so that a crash during recovery still finds the step that explains it.
+    if (isActive(task.state))
+      engine.journal.append({ ...job.moved("paused", stoppedReason(job)), afterCrash: true });
+    if (step) engine.journal.append(outcomeOf(job, step));
+    if (step?.kind === "tool" || task.state === "cancelled")
+      dropOpenCalls(job, "an earlier call was interrupted.");
+    if (attached) {
+      const news = job.notice(
+        "The developer was using your shell when pitwall's engine stopped, and may have changed files.",
+      );
+      engine.journal.append({ type: "shell.detached", ...job.ids }, news);
+    }
+    await settleRepository(job);
+  }
+}
+
+export function stoppedReason({ root: task, execution: { step } }: Job): string {
+  const during = {
+    setup: "the set-up",
+    model: "a reply",
+    check: "the check",
+    tool: `\`${headline(step?.label ?? "", 60)}\``,
+  };
+  return `The engine stopped${step ? ` during ${during[step.kind]}` : ""}. \`pitwall resume ${task.alias}\` carries on.`;
+}
+
+function outcomeOf(job: Job, step: Step): NewEvent {
+  const { blobs } = job.engine.journal;
+  const stopped = "The engine stopped.";
+  const call = job.session?.calls[0];
+  if (step.kind === "tool" && call) return finished(job, call, INTERRUPTED, true);
+  if (step.kind === "setup")
+    return {
+      type: "setup.finished",
+      ...job.ids,
+      outcome: "interrupted",
+      exitCode: null,
+      body: blobs.put(stopped),
+    };
+  if (step.kind === "check") {
+    return {
+      type: "check.finished",
+      ...job.ids,
+      command: step.label,
+      outcome: "interrupted",
+      exitCode: null,
+      body: blobs.put(stopped),
+    };
+  }
+  return { type: "model.failed", ...job.sessionIds, error: stopped, usage: null };
+}
+
+/** A ref has either moved or not, so the person's repository tells how the intent ended. */
+async function settleRepository({ task, repo, engine }: Job): Promise<void> {
+  const { intent } = task;
+  if (!intent) return;
+  const branch = intent.kind === "land" ? intent.into : task.branch;
+  const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
+  const error = moved ? null : `The engine stopped before ${branch} was moved.`;
+  engine.journal.append(
+    intent.kind === "land"
+      ? { type: "land.finished", task: task.id, error }
+      : { type: "export.finished", task: task.id, commit: intent.commit, error },
+  );
+}

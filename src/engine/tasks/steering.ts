@@ -1,0 +1,214 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
+import { isActive, isFinished } from "../../protocol/task-states.ts";
+import type { Actor, Binding } from "../../protocol/values.ts";
+import { tagged } from "../context/blocks.ts";
+import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { NO_KEY } from "../model/keyring.ts";
+import { answerApproval } from "../policy/answers.ts";
+import { waitingReason, withdrawal } from "../policy/approvals.ts";
+import { bind, bindingNotices } from "./binding.ts";
+import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
+import { tellWhatChanged } from "./changes.ts";
+import type { Job } from "./job.ts";
+
+// What a person can do to a task, and with it to its open subtasks. Each returns the notices to show them.
+
+function withSubtasks(job: Job): Job[] {
+  const { journal, scheduler } = job.engine;
+  const children = isCoordinating(job.task) ? childrenOf(journal.state, job.task) : [];
+  // One that was cancelled by itself stays out, unless it is named.
+  const open = children.filter(
+    ({ state }) => state !== "done" && (state !== "cancelled" || job.task.state === "cancelled"),
+  );
+  return [job, ...open.map(({ id }) => scheduler.jobOf(id))];
+}
+
+export async function say(job: Job, text: string, caller: Caller): Promise<string[]> {
+  const { journal, secrets } = job.engine;
+  refuseMerged(job);
+  const by = caller.actor;
+  const instructed = (): NewEvent[] => {
+    const body = journal.blobs.put(tagged("instruction", secrets.mask(text)));
+    return withSubtasks(job).map(({ task }) => ({
+      type: "task.instructed",
+      task: task.id,
+      body,
+      by,
+      relayed: task.id !== job.task.id,
+    }));
+  };
+  const needsWaking = withSubtasks(job).some(
+    (member) =>
+      !isActive(member.task.state) &&
+      !member.approvals.some((pending) => waitingReason(pending) === member.task.reason) &&
+      !(member.task.state === "waiting" && isCoordinating(member.task)),
+  );
+  let notices: string[] = [];
+  if (needsWaking || job.task.state === "paused") notices = await sendBackToWork(job, caller, instructed);
+  else journal.append(...instructed());
+
+  // A message answers the oldest question, and sends a plan back.
+  const pending = withSubtasks(job).flatMap((member) =>
+    member.approvals.map((approval) => ({ member, approval })),
+  );
+  const [answered] = pending
+    .filter(({ approval: { kind } }) => kind === "question" || kind === "plan")
+    .sort((a, b) => a.approval.requestedAt - b.approval.requestedAt);
+  if (answered)
+    answerApproval(
+      answered.member,
+      answered.approval,
+      answered.approval.kind === "plan" ? "deny" : "once",
+      null,
+      caller,
+    );
+  const [blocking] = job.approvals;
+  return [
+    ...notices,
+    ...(answered ? [`That answers ${answered.approval.alias}.`] : []),
+    ...(blocking ? [`The message is queued until ${blocking.alias} is answered.`] : []),
+  ];
+}
+
+export async function resume(job: Job, check: string | undefined, caller: Caller): Promise<string[]> {
+  const { alias, id: task, state } = job.task;
+  refuseMerged(job);
+  if (state === "done" && check === undefined)
+    throw new Failure(
+      "failed",
+      `${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`,
+    );
+  const changes = (): NewEvent[] =>
+    check === undefined
+      ? []
+      : [
+          { type: "task.check_changed", task, check, by: caller.actor },
+          ...(isCoordinating(job.task)
+            ? []
+            : [job.notice(`The developer changed the task's check to:\n${check}`)]),
+        ];
+  if (withSubtasks(job).some((member) => !isActive(member.task.state)))
+    return sendBackToWork(job, caller, changes);
+  job.engine.journal.append(...changes());
+  return [`${alias} is already ${state}.`];
+}
+
+/** Binds the task to this caller's key, backend and variables, and to the config as it stands now. */
+export async function sendBackToWork(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
+  const { engine } = job;
+  const root = engine.scheduler.jobOf(job.root.id);
+  const { approvals: mode, binding: previous } = root.task;
+  const settings = await settingsAt(engine, job.project.root, caller.env);
+  const env = await keyedEnvironment(engine, caller, settings);
+  const binding = await bind({ stateFolder: engine.folders.state, env, settings, mode, previous });
+  if (!engine.keyring.get(binding.model.keyFingerprint)) throw new Failure("usage", NO_KEY);
+  const kindOf = ({ sandbox }: Binding): string => JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
+  if (kindOf(binding) !== kindOf(previous))
+    await Promise.all(withSubtasks(root).map(({ workspace }) => workspace.close()));
+  engine.secrets.learnFrom(dotenvValues(await readIncludedFiles(job.project.root)));
+  root.environment = env;
+  if (!isCoordinating(root.task)) await tellWhatChanged(root);
+
+  const stopped = [...new Set([root, ...withSubtasks(job)])].filter(({ task }) => !isActive(task.state));
+  engine.journal.append(
+    ...withSubtasks(root).map(({ task }): NewEvent => ({ type: "task.bound", task: task.id, binding })),
+    ...events(),
+    ...stopped.map((member) => member.moved("queued", null, caller.actor)),
+  );
+  for (const member of stopped) {
+    const [approval] = member.approvals;
+    if (approval) engine.journal.append(member.moved("waiting", waitingReason(approval)));
+  }
+  for (const member of stopped) engine.scheduler.wake(member);
+  return bindingNotices(binding, settings, caller.env);
+}
+
+export function interrupt(job: Job, by: Actor): string[] {
+  refuseFinished(job, "interrupt");
+  const agents = withSubtasks(job).filter(({ task }) => !isCoordinating(task) && !isFinished(task.state));
+  const busy = agents.filter(
+    ({ task, execution, session, approvals }) =>
+      isActive(task.state) ||
+      execution.step !== null ||
+      Boolean(session?.calls.length) ||
+      approvals.length > 0,
+  );
+  if (busy.length === 0)
+    return [`${job.task.alias} is ${job.task.state}, and doing nothing that could be interrupted.`];
+  for (const agent of busy) interruptAgent(agent, by);
+  // Otherwise the plan would start other subtasks in their places.
+  if (
+    isCoordinating(job.task) &&
+    job.task.state === "running" &&
+    !busy.some(({ task }) => isActive(task.state))
+  ) {
+    job.engine.journal.append(job.moved("waiting", INTERRUPTED, by));
+    job.engine.scheduler.stopWaiting(job);
+  }
+  return [];
+}
+
+const INTERRUPTED = "Interrupted. Send an instruction, or resume.";
+
+function interruptAgent(job: Job, by: Actor): void {
+  const { journal, scheduler } = job.engine;
+  const { id: task, state, news } = job.task;
+  withdrawQuestions(job);
+  scheduler.interrupt(job, "the developer interrupted you.");
+  if (state === "paused") return;
+  if (news.some(({ kind }) => kind === "instruction")) {
+    if (state === "waiting") journal.append(job.moved("queued", null, by));
+    scheduler.wake(job);
+  } else {
+    journal.append(
+      state === "waiting"
+        ? { type: "task.held", task, reason: INTERRUPTED }
+        : job.moved("waiting", INTERRUPTED, by),
+    );
+  }
+}
+
+export async function pause(job: Job, by: Actor): Promise<string[]> {
+  const { journal, scheduler } = job.engine;
+  refuseFinished(job, "pause");
+  if (job.task.state === "paused") return [`${job.task.alias} is already paused.`];
+  const members = withSubtasks(job).filter(({ task }) => isActive(task.state) || task.state === "waiting");
+  const resting = members.filter(({ task }) => task.state === "waiting");
+  journal.append(...members.map((member) => member.moved("paused", `Paused by ${by.name}.`, by)));
+  for (const member of members) scheduler.stopWaiting(member);
+  await Promise.all(resting.map(({ workspace }) => workspace.rest()));
+  return [];
+}
+
+export async function cancel(job: Job, by: Actor): Promise<string[]> {
+  const { journal, scheduler } = job.engine;
+  if (job.task.state === "cancelled") return [`${job.task.alias} is already cancelled.`];
+  // Cancelling a subtask that has failed drops it from the plan.
+  if (job.task.state === "failed" && job.task.parent !== null) journal.append(job.moved("queued", null, by));
+  refuseFinished(job, "cancel");
+  const members = withSubtasks(job).filter(({ task }) => !isFinished(task.state));
+  for (const member of members) {
+    withdrawQuestions(member);
+    scheduler.interrupt(member, "the developer cancelled the task.");
+  }
+  journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
+  await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
+  scheduler.reconsider(job);
+  return [];
+}
+
+function withdrawQuestions(job: Job): void {
+  job.engine.journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
+}
+
+function refuseFinished({ task: { alias, state } }: Job, verb: string): void {
+  if (isFinished(state))
+    throw new Failure("failed", `${alias} is already ${state}, so there is nothing to ${verb}.`);
+}
+
+function refuseMerged({ task, root }: Job): void {
+  if (task.parent !== null && (task.state === "done" || !isCoordinating(root)))
+    throw new Failure("failed", `${task.alias} is over. Speak to ${root.alias} instead.`);
+}
