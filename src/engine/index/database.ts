@@ -1,0 +1,167 @@
+import { mkdirSync, rmSync } from "node:fs";
+import path from "node:path";
+import Sqlite from "better-sqlite3";
+import { type Chunk, MAX_CHUNKS } from "./chunks.ts";
+import type { Definition, Import, Reference } from "./syntax/facts.ts";
+
+/** Change this with anything that alters what is stored for a file. An index in another format is rebuilt. */
+const FORMAT = 1;
+
+const SCHEMA = `
+  CREATE TABLE contents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, seen INTEGER NOT NULL,
+    lengths TEXT NOT NULL, imports TEXT NOT NULL);
+  CREATE TABLE outlines (content INTEGER PRIMARY KEY, chunks TEXT NOT NULL, definitions TEXT NOT NULL);
+  CREATE TABLE uses (content INTEGER PRIMARY KEY, refs TEXT NOT NULL);
+  CREATE VIRTUAL TABLE names USING fts5(
+    defined, used, content='', contentless_delete=1, detail=column, tokenize="ascii tokenchars '_$#'");
+  CREATE VIRTUAL TABLE keywords USING fts5(terms, content='', contentless_delete=1, tokenize=ascii);
+  CREATE VIRTUAL TABLE occurrences USING fts5vocab(keywords, instance);
+  PRAGMA user_version = ${FORMAT};`;
+
+/** What stays in memory of one content. A skipped one has no chunks. */
+export interface Content {
+  id: number;
+  /** How many terms it has, and how many each chunk has. */
+  length: number;
+  lengths: number[];
+  imports: Import[];
+}
+
+export interface Outline {
+  chunks: Chunk[];
+  definitions: Definition[];
+}
+
+/** A content's rows as text, which passes cheaply between threads. */
+export interface Analysed extends Record<
+  "lengths" | "imports" | "chunks" | "definitions" | "references",
+  string
+> {
+  defined: string;
+  used: string;
+  /** Of each chunk. */
+  terms: string[];
+}
+
+/** SQLite itself says that the file is broken. */
+export function isCorruption(error: unknown): boolean {
+  return error instanceof Sqlite.SqliteError && /^SQLITE_(CORRUPT|NOTADB|IOERR_SHORT)/.test(error.code);
+}
+
+/** That, or a row that is not JSON, or a table that is gone. */
+export function isDamage(error: unknown): boolean {
+  const isRefused = error instanceof Sqlite.SqliteError && error.code.startsWith("SQLITE_ERROR");
+  return isCorruption(error) || isRefused || error instanceof SyntaxError;
+}
+
+export function removeDatabase(file: string): void {
+  for (const suffix of ["", "-wal", "-shm"]) rmSync(file + suffix, { force: true });
+}
+
+/** All that is known about each content, under its hash. Which path holds which content is a `Tree`'s to say. */
+export class Database {
+  readonly sql: Sqlite.Database;
+  readonly #statements = new Map<string, Sqlite.Statement>();
+
+  constructor(file: string) {
+    mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
+    this.sql = new Sqlite(file);
+    try {
+      this.sql.pragma("journal_mode = WAL");
+      this.sql.pragma("synchronous = NORMAL");
+      const format = this.sql.pragma("user_version", { simple: true });
+      if (format === 0) this.sql.exec(`BEGIN; ${SCHEMA} COMMIT;`);
+      else if (format !== FORMAT) throw new Sqlite.SqliteError("It has another format", "SQLITE_NOTADB");
+    } catch (error) {
+      this.sql.close();
+      throw error;
+    }
+  }
+
+  statement<Row>(text: string): Sqlite.Statement<unknown[], Row> {
+    const statement = this.#statements.get(text) ?? this.sql.prepare(text);
+    this.#statements.set(text, statement);
+    return statement as Sqlite.Statement<unknown[], Row>;
+  }
+
+  /** The one value that a query gives, which is JSON. */
+  json<Value>(query: string, parameters: unknown[], fallback: Value): Value {
+    const text = this.statement<string>(query).pluck().get(parameters);
+    return text === undefined ? fallback : (JSON.parse(text) as Value);
+  }
+
+  content(key: string): Content | undefined {
+    const query = `SELECT printf('{"id":%d,"lengths":%s,"imports":%s}', id, lengths, imports) FROM contents WHERE key = ?`;
+    const stored = this.json<Omit<Content, "length"> | undefined>(query, [key], undefined);
+    return stored && { ...stored, length: stored.lengths.reduce((sum, length) => sum + length, 0) };
+  }
+
+  outline(content: number): Outline {
+    const query = `SELECT '{"chunks":' || chunks || ',"definitions":' || definitions || '}' FROM outlines WHERE content = ?`;
+    return this.json<Outline>(query, [content], { chunks: [], definitions: [] });
+  }
+
+  references(content: number): Reference[] {
+    return this.json<Reference[]>("SELECT refs FROM uses WHERE content = ?", [content], []);
+  }
+
+  /** The contents that define or use a name, in any mix of cases. */
+  naming(role: "defined" | "used", name: string, asPrefix = false): number[] {
+    if (!/^[\p{L}\p{N}_$#]+$/u.test(name)) return [];
+    const query = "SELECT json_group_array(rowid) FROM names WHERE names MATCH ?";
+    return this.json<number[]>(query, [`${role}:"${name}"${asPrefix ? "*" : ""}`], []);
+  }
+
+  /** A chunk's id for each time that it holds the term, in order. */
+  occurrences(term: string): number[] {
+    return this.json<number[]>("SELECT json_group_array(doc) FROM occurrences WHERE term = ?", [term], []);
+  }
+
+  /** The chunks that hold these terms in a row. */
+  phrase(terms: string[]): number[] {
+    const query = "SELECT json_group_array(rowid) FROM keywords WHERE keywords MATCH ?";
+    return this.json<number[]>(query, [`"${terms.join(" ")}"`], []);
+  }
+
+  /** By key. */
+  add(batch: Map<string, Analysed>): void {
+    const contents = this.statement("INSERT OR IGNORE INTO contents VALUES (NULL, ?, ?, ?, ?)");
+    const outlines = this.statement("INSERT INTO outlines VALUES (?, ?, ?)");
+    const uses = this.statement("INSERT INTO uses VALUES (?, ?)");
+    const names = this.statement("INSERT INTO names (rowid, defined, used) VALUES (?, ?, ?)");
+    const keywords = this.statement("INSERT INTO keywords (rowid, terms) VALUES (?, ?)");
+    this.sql.transaction(() => {
+      const added: [number, Analysed][] = [];
+      for (const [key, one] of batch) {
+        const { changes, lastInsertRowid: id } = contents.run(key, Date.now(), one.lengths, one.imports);
+        if (changes === 0 || one.terms.length === 0) continue;
+        outlines.run(id, one.chunks, one.definitions);
+        uses.run(id, one.references);
+        added.push([Number(id), one]);
+      }
+      // Last, so that no other statement makes FTS5 write out a small segment.
+      for (const [id, { defined, used }] of added) if (defined || used) names.run(BigInt(id), defined, used);
+      for (const [id, { terms }] of added)
+        terms.forEach((ofChunk, place) => keywords.run(BigInt(id * MAX_CHUNKS + place), ofChunk));
+    })();
+  }
+
+  /** Marks these contents as in use, and deletes those that have not been for `maxAgeMs`. */
+  prune(inUse: number[], maxAgeMs: number): void {
+    this.sql.transaction(() => {
+      const now = Date.now();
+      const mark = "UPDATE contents SET seen = ? WHERE id IN (SELECT value FROM json_each(?))";
+      this.statement(mark).run(now, JSON.stringify(inUse));
+      const old = this.statement<{ id: number; lengths: string }>(
+        "DELETE FROM contents WHERE seen < ? RETURNING id, lengths",
+      ).all(now - maxAgeMs);
+      for (const { id, lengths } of old) {
+        for (const table of ["outlines", "uses", "names"])
+          this.statement(`DELETE FROM ${table} WHERE rowid = ?`).run(BigInt(id));
+        for (const place of (JSON.parse(lengths) as number[]).keys())
+          this.statement("DELETE FROM keywords WHERE rowid = ?").run(BigInt(id * MAX_CHUNKS + place));
+      }
+    })();
+  }
+}
