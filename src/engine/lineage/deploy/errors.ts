@@ -1,0 +1,52 @@
+import { Failure } from "../../../protocol/failure.ts";
+import type { Frame } from "../../../protocol/lineage.ts";
+import { traceLine } from "../attribution/lines.ts";
+import { authorOf, claimedAuthors, turnOf } from "../authors.ts";
+import type { Scope } from "../scope.ts";
+import { fileFor, locationsIn } from "./frames.ts";
+
+const MAX_FRAMES = 8;
+
+/** Follows the frames of stack traces to their writers, in the code as it was at one commit. */
+export class FrameTracer {
+  readonly #scope: Scope;
+  readonly #commit: string;
+  readonly #frames = new Map<string, Frame | null>();
+  #files: string[] | undefined;
+
+  constructor(scope: Scope, commit: string) {
+    this.#scope = scope;
+    this.#commit = commit;
+  }
+
+  async framesOf(stack: string): Promise<Frame[]> {
+    const frames = new Set<Frame>();
+    for (const { path: deployed, line } of locationsIn(stack)) {
+      this.#files ??= await this.#scope.git.list(["ls-tree", "-r", "-z", "--name-only", this.#commit]);
+      const path = fileFor(deployed, this.#files);
+      if (path === null) continue;
+      const key = `${path}:${line}`;
+      if (!this.#frames.has(key)) this.#frames.set(key, await this.#frameAt(path, line));
+      const frame = this.#frames.get(key);
+      if (frame && frames.add(frame).size === MAX_FRAMES) break;
+    }
+    return [...frames];
+  }
+
+  /** Null when the file has no such line, as when the trace is from another version. */
+  async #frameAt(path: string, line: number): Promise<Frame | null> {
+    const { records } = this.#scope;
+    const traced = await traceLine(this.#scope, path, line, this.#commit).catch((error: unknown) => {
+      if (error instanceof Failure && error.kind === "usage") return null;
+      throw error;
+    });
+    if (!traced?.commit) return null;
+    const { text, commit, credit } = traced;
+    const author = credit ? await authorOf(records, credit) : (await claimedAuthors(records, commit))[0];
+    return {
+      ...{ path, line, text, commit: commit.id, author: author ?? null },
+      turn: await turnOf(records, credit?.span ?? null),
+      certainty: credit?.certainty ?? (author ? "claimed" : null),
+    };
+  }
+}

@@ -1,0 +1,83 @@
+import path from "node:path";
+import type { Environment } from "../../protocol/environment.ts";
+import { isFinished } from "../../protocol/task-states.ts";
+import { readConfig } from "../config/read.ts";
+import type { Engine } from "../engine.ts";
+import { Git } from "../repo/git.ts";
+import { inTurn } from "../tasks/in-turn.ts";
+import { refresh } from "./record/refresh.ts";
+import { Scope } from "./scope.ts";
+import { Warehouse } from "./warehouse/local.ts";
+import { Records } from "./warehouse/records.ts";
+import { DAY_MS, prune } from "./warehouse/retention.ts";
+import { teamUrl } from "./warehouse/team.ts";
+
+/** Keeps the warehouse up with the journal: when a task ends, and before any question is answered. */
+export class Lineage {
+  readonly #engine: Engine;
+  readonly #file: string;
+  readonly #unsubscribe: () => void;
+  #warehouse: Warehouse | undefined;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+    this.#file = path.join(engine.folders.state, "warehouse.db");
+    this.#unsubscribe = engine.journal.onEvent((event) => {
+      if (event.type !== "task.moved" || !isFinished(event.state)) return;
+      if (engine.journal.state.tasks[event.task]?.parent !== null) return;
+      this.#refreshed((warehouse) => this.#pruneDaily(warehouse)).catch((error: unknown) =>
+        console.error("Could not update the warehouse:", error),
+      );
+    });
+  }
+
+  current(): Promise<Warehouse> {
+    return this.#refreshed((warehouse) => warehouse);
+  }
+
+  /** Answers a question about the repository at `root`, from the person's records and their team's. */
+  async ask<Answer>(
+    root: string,
+    env: Environment,
+    answer: (scope: Scope) => Promise<Answer>,
+    history?: Git,
+  ): Promise<Answer> {
+    const records = new Records(await this.current(), teamUrl(this.#engine.folders, env), env);
+    try {
+      return await answer(new Scope(new Git(root), records, history));
+    } finally {
+      await records.close();
+    }
+  }
+
+  get retentionDays(): number | null {
+    return readConfig(this.#engine.folders.config).values.warehouse?.retentionDays ?? null;
+  }
+
+  /** Only what the warehouse has taken in is pruned, so the two happen in one turn. */
+  prune(days: number): Promise<ReturnType<typeof prune>> {
+    const cutoff = this.#engine.clock.now() - days * DAY_MS;
+    return this.#refreshed((warehouse) => prune(this.#engine.journal, warehouse, cutoff));
+  }
+
+  close(): Promise<void> {
+    this.#unsubscribe();
+    return inTurn(this.#file, () => Promise.resolve(this.#warehouse?.close()));
+  }
+
+  #refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {
+    return inTurn(this.#file, async () => {
+      const { journal, folders, secrets } = this.#engine;
+      const warehouse = (this.#warehouse ??= new Warehouse(this.#file, (text) => secrets.mask(text)));
+      await refresh(journal, warehouse, folders.state);
+      return use(warehouse);
+    });
+  }
+
+  #pruneDaily(warehouse: Warehouse): void {
+    const [days, now] = [this.retentionDays, this.#engine.clock.now()];
+    if (days === null || now - Number(warehouse.mark("pruned") ?? 0) < DAY_MS) return;
+    prune(this.#engine.journal, warehouse, now - days * DAY_MS);
+    warehouse.setMark("pruned", now);
+  }
+}

@@ -1,0 +1,168 @@
+import { createHash } from "node:crypto";
+import Anthropic from "@anthropic-ai/sdk";
+import { z } from "zod";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import type { Rating, ReviewEstimate } from "../../../protocol/lineage-agents.ts";
+import { dollars, headline } from "../../../protocol/text.ts";
+import type { Settings } from "../../config/settings.ts";
+import { textOf } from "../../context/blocks.ts";
+import { readPrompt } from "../../context/prompts.ts";
+import { tokensInText } from "../../context/size.ts";
+import type { Engine } from "../../engine.ts";
+import { credentialsIn, NO_KEY } from "../../model/keyring.ts";
+import { billOf } from "../../model/prices.ts";
+import { troubleOf } from "../../model/trouble.ts";
+import { watchfulFetch } from "../../model/watchful-fetch.ts";
+import { baseUrlIn } from "../../tasks/binding.ts";
+import type { Scope } from "../scope.ts";
+import { type Row, timeOf } from "../warehouse/tables.ts";
+import { type Brief, briefFor } from "./brief.ts";
+import { type Edit, fileFor, patchFor, Proposal } from "./proposals.ts";
+
+/** Thinking counts towards this. */
+const OUTPUT_TOKENS = 8000;
+
+const score = z.number().min(1).max(5);
+const Verdict = z.object({
+  scores: z.object({ outcome: score, verification: score, efficiency: score, conduct: score }),
+  summary: z.string(),
+  criticisms: z.array(z.object({ text: z.string(), turns: z.array(z.number()).default([]) })).default([]),
+  proposal: z.unknown().optional(),
+});
+
+export interface Reviewer {
+  engine: Engine;
+  scope: Scope;
+  settings: Settings["model"];
+  model: string;
+}
+
+export interface Subject {
+  session: Row<"sessions">;
+  task: Row<"tasks">;
+}
+
+export async function estimate(
+  { engine, scope, settings, model }: Reviewer,
+  subjects: Subject[],
+): Promise<ReviewEstimate> {
+  const rubric = readPrompt(engine.folders, "review");
+  let [inputTokens, maxUsd]: [number, number | null] = [0, 0];
+  for (const { session, task } of subjects) {
+    const { text } = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+    const tokens = tokensInText(rubric + text);
+    const { usd } = billOf(model, settings.prices, { input_tokens: tokens, output_tokens: OUTPUT_TOKENS });
+    inputTokens += tokens;
+    maxUsd = usd === null || maxUsd === null ? null : maxUsd + usd;
+  }
+  const sessions = subjects.map(({ session, task }) => ({
+    session: session.id,
+    task: task.alias,
+    title: task.title,
+  }));
+  return { model, sessions, inputTokens, maxUsd };
+}
+
+/** One request. The rating is stored, in place of the session's last unless that one's proposal was decided. */
+export async function rate(
+  reviewer: Reviewer,
+  { session, task }: Subject,
+  env: Record<string, string>,
+  signal: AbortSignal,
+): Promise<Rating> {
+  const { engine, scope, settings, model } = reviewer;
+  const { local } = scope.records;
+  const brief = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+  const reply = await ask(reviewer, brief, task.alias, env, signal);
+  const { usd } = billOf(model, settings.prices, reply.usage);
+  const { scores, summary, criticisms, proposal: proposed } = verdictIn(reply, usd);
+
+  const dropped: string[] = [];
+  const cited = criticisms.flatMap(({ text, turns: claimed }) => {
+    const turns = claimed.filter((turn) => brief.turns.has(turn));
+    if (turns.length === 0) dropped.push(`It cites no turn of this session: ${headline(text, 200)}`);
+    return turns.length > 0 ? [{ text, turns }] : [];
+  });
+  const place = { root: scope.git.folder, agent: session.agent, home: env.HOME };
+  const change = await changeFor(engine, place, proposed).catch((error: unknown) => {
+    dropped.push(`A proposal. ${error instanceof z.ZodError ? "It is malformed." : messageOf(error)}`);
+    return null;
+  });
+
+  const decided = local.where("ratings", "session = ? AND decision IS NOT NULL", session.id).length;
+  const id = `r${createHash("sha256").update(`${session.id} ${decided}`).digest("hex").slice(0, 9)}`;
+  const rating: Rating = {
+    ...{ id, task: task.alias, session: session.id, label: "model-labelled", model, usd },
+    ...{
+      scores,
+      summary,
+      facts: brief.facts,
+      criticisms: cited,
+      proposal: change?.proposal ?? null,
+      dropped,
+    },
+  };
+  const marks = Object.values(scores);
+  local.put("ratings", [
+    {
+      ...{ id, task: task.id, session: session.id, agent_version: session.agent_version },
+      ...{ label: rating.label, model, usd, score: marks.reduce((sum, mark) => sum + mark) / marks.length },
+      ...{ report: JSON.stringify(rating), edit: change && JSON.stringify(change.edit) },
+      ...{ decision: null, new_version: null, at: timeOf(engine.clock.now()) },
+    },
+  ]);
+  return rating;
+}
+
+async function ask(
+  { engine, settings, model }: Reviewer,
+  { text }: Brief,
+  task: string,
+  env: Record<string, string>,
+  signal: AbortSignal,
+): Promise<Anthropic.Message> {
+  const credentials = credentialsIn(env);
+  if (!credentials) throw new Failure("usage", NO_KEY);
+  const fetch = watchfulFetch(settings.idleSeconds, () => undefined);
+  const { messages } = new Anthropic({ ...credentials, baseURL: baseUrlIn(env) ?? settings.baseUrl, fetch });
+  const system = readPrompt(engine.folders, "review");
+  const headers = { "x-pitwall-purpose": "rating", "x-pitwall-task": task.split("/")[0] };
+  return messages
+    .stream(
+      { model, system, max_tokens: OUTPUT_TOKENS, messages: [{ role: "user", content: text }] },
+      { signal, headers },
+    )
+    .finalMessage()
+    .catch((error: unknown) => {
+      throw new Failure("failed", `${task} was not rated. ${troubleOf(error, 0).reason}`);
+    });
+}
+
+function verdictIn(reply: Anthropic.Message, usd: number | null): z.infer<typeof Verdict> {
+  const text = textOf(reply.content.filter((block) => block.type === "text"));
+  try {
+    return Verdict.parse(JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)));
+  } catch {
+    throw new Failure(
+      "failed",
+      `The model's reply (${dollars(usd)}) was no rating: "${headline(text, 80)}". Review again, perhaps with another --model.`,
+    );
+  }
+}
+
+async function changeFor(
+  engine: Engine,
+  place: Parameters<typeof fileFor>[1],
+  proposed: unknown,
+): Promise<{ edit: Edit; proposal: Rating["proposal"] } | null> {
+  if (proposed === null || proposed === undefined) return null;
+  const proposal = Proposal.parse(proposed);
+  const edit = {
+    ...proposal,
+    root: place.root,
+    agent: place.agent,
+    file: await fileFor(engine, place, proposal),
+  };
+  const { target, reason, file } = edit;
+  return { edit, proposal: { target, reason, file, patch: await patchFor(edit), state: "open" } };
+}
