@@ -1,0 +1,179 @@
+import { setMaxListeners } from "node:events";
+import { z } from "zod";
+import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
+import { SandboxError } from "../../sandbox/sandbox.ts";
+import type { Engine } from "../engine.ts";
+import type { Remote } from "../remote/remote.ts";
+import type { Caller } from "../tasks/caller.ts";
+import type { Handover } from "../tasks/handover.ts";
+import type { Job } from "../tasks/job.ts";
+import { findTask } from "../tasks/lookup.ts";
+import { PaneFeed } from "./pane-feed.ts";
+
+/** A client that falls this far behind gets no pane frames until it has caught up. */
+const BEHIND_BYTES = 16 * 1024;
+/** A client that falls this far behind is dropped, and gets a fresh snapshot when it comes back. */
+const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
+
+export type Handlers = {
+  [Name in CommandName]: (
+    params: Params<Name>,
+    connection: Connection,
+  ) => Results[Name] | Promise<Results[Name]>;
+};
+
+/** What every connection shares. */
+export interface Services {
+  engine: Engine;
+  remote: Remote;
+  stopEngine: AbortController;
+}
+
+/** Gives the handler of a command, or throws the Failure that says why this client may not use it. */
+export type Access = <Name extends CommandName>(command: Name) => Handlers[Name];
+
+const Request = z.object({ id: z.int(), command: z.string(), params: z.unknown() });
+
+/** One client: checks its commands, hands each to its handler, and pushes what it has asked to see. */
+export class Connection {
+  readonly engine: Engine;
+  readonly remote: Remote;
+  readonly stopEngine: AbortController;
+  readonly panes: PaneFeed;
+  /** Aborted when the client is gone. */
+  readonly gone: AbortSignal;
+  /** The shell that this client holds, or is being given. */
+  shell: Promise<Handover> | undefined;
+  readonly #transport: Transport;
+  readonly #access: Access;
+  #caller: Caller | undefined;
+  #unsubscribe: (() => void) | undefined;
+
+  constructor({ engine, remote, stopEngine }: Services, transport: Transport, access: Access) {
+    const closed = new AbortController();
+    // Each command that waits listens for the client's leaving.
+    setMaxListeners(0, closed.signal);
+    this.engine = engine;
+    this.remote = remote;
+    this.stopEngine = stopEngine;
+    this.gone = closed.signal;
+    this.#transport = transport;
+    this.#access = access;
+    this.panes = new PaneFeed(
+      engine.live,
+      { isBehind: () => transport.backlog() > BEHIND_BYTES, send: (frame) => this.push("pane", frame) },
+      this.gone,
+    );
+    transport.onMessage((json) => void this.#answer(json));
+    void transport.closed.then(() => {
+      closed.abort();
+      this.#unsubscribe?.();
+      this.handBack().catch((error: unknown) => console.error("Could not hand a shell back:", error));
+    });
+  }
+
+  get caller(): Caller {
+    if (!this.#caller) throw new Failure("usage", "A connection opens with `hello`.");
+    return this.#caller;
+  }
+
+  set caller(caller: Caller) {
+    this.#caller = caller;
+  }
+
+  async job(name: string): Promise<Job> {
+    return this.engine.scheduler.jobOf((await findTask(this.engine.journal.state, name, this.caller.cwd)).id);
+  }
+
+  push<Name extends keyof Pushes>(push: Name, data: Pushes[Name]): void {
+    this.#send({ push, data });
+  }
+
+  /** Pushes every event from now on, once, however often the client asks. */
+  subscribe(): void {
+    this.#unsubscribe ??= this.engine.journal.onEvent((event) => this.push("event", event));
+  }
+
+  async handBack(): Promise<void> {
+    const held = this.shell;
+    this.shell = undefined;
+    await (await held?.catch(() => undefined))?.handBack();
+  }
+
+  #send(message: unknown): void {
+    if (this.#transport.backlog() > MAX_BACKLOG_BYTES) this.#transport.close();
+    this.#transport.send(message);
+  }
+
+  async #answer(json: string): Promise<void> {
+    const request = parseRequest(json);
+    if (!request) {
+      this.#transport.close();
+      return;
+    }
+    const { id, command, params } = request;
+    const reply: Reply = await this.#run(command, params).then(
+      (result) => ({ id, result }),
+      (error: unknown) => ({ id, error: this.#describe(error) }),
+    );
+    this.#send(reply);
+  }
+
+  async #run(command: string, params: unknown): Promise<unknown> {
+    if (!isCommand(command)) {
+      throw new Failure(
+        "usage",
+        `This engine has no command "${command}". If you upgraded pitwall, run \`pitwall engine stop\` first.`,
+      );
+    }
+    if (this.stopEngine.signal.aborted)
+      throw new Failure("failed", "The engine is stopping. Try again in a moment.");
+    const handler = this.#access(command);
+    return await dispatch(handler, checked(COMMANDS[command], params), this);
+  }
+
+  #describe(error: unknown): Pick<Failure, "kind" | "message"> {
+    if (error instanceof Failure) return { kind: error.kind, message: error.message };
+    if (error instanceof SandboxError) return { kind: "failed", message: error.message };
+    if (!this.gone.aborted) console.error("A command failed:", error);
+    return {
+      kind: "failed",
+      message: `pitwall met an error (${messageOf(error)}). See ${this.engine.folders.log}.`,
+    };
+  }
+}
+
+function parseRequest(json: string): z.infer<typeof Request> | undefined {
+  try {
+    return Request.parse(JSON.parse(json));
+  } catch {
+    return undefined;
+  }
+}
+
+function isCommand(name: string): name is CommandName {
+  return Object.hasOwn(COMMANDS, name);
+}
+
+export function checked<Schema extends z.ZodType>(schema: Schema, params: unknown): z.output<Schema> {
+  const parsed = schema.safeParse(params);
+  if (!parsed.success) throw new Failure("usage", describeIssues(parsed.error));
+  return parsed.data;
+}
+
+/** The schemas give whole sentences for what a person types; the rest need the field's name. */
+function describeIssues({ issues }: z.ZodError): string {
+  return issues
+    .map(({ message, path }) => (message.endsWith(".") ? message : `${path.join(".")}: ${message}.`))
+    .join(" ");
+}
+
+function dispatch<Name extends CommandName>(
+  handler: Handlers[Name],
+  params: Params<Name>,
+  connection: Connection,
+): Results[Name] | Promise<Results[Name]> {
+  return handler(params, connection);
+}

@@ -1,0 +1,33 @@
+import manifest from "../../../../package.json" with { type: "json" };
+import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
+import { ownerOf } from "../../tasks/caller.ts";
+import type { Handlers } from "../connection.ts";
+
+export const CHANNEL_HANDLERS = {
+  hello({ channel, cwd, env }, connection) {
+    const { journal, keyring, secrets } = connection.engine;
+    const { id: person, name } = ownerOf(journal);
+    connection.caller = { actor: { person, name, channel }, cwd, env };
+    keyring.add(env);
+    secrets.learnFrom(env);
+    return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid };
+  },
+
+  "engine.stop"(_params, { stopEngine }) {
+    stopEngine.abort();
+    return null;
+  },
+
+  subscribe(_params, connection) {
+    connection.subscribe();
+    return connection.engine.journal.state;
+  },
+
+  async "panes.watch"({ panes }, connection) {
+    const sizes = panes.map(
+      async ({ task, ...size }) => [(await connection.job(task)).ids.task, size] as const,
+    );
+    connection.panes.watch(new Map(await Promise.all(sizes)));
+    return null;
+  },
+} satisfies Partial<Handlers>;

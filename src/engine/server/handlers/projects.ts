@@ -1,0 +1,71 @@
+import path from "node:path";
+import { Failure } from "../../../protocol/failure.ts";
+import { CONFIG_FILE } from "../../folders.ts";
+import { currentBranch, findRoot, uncommittedFiles } from "../../repo/checkout.ts";
+import { Git } from "../../repo/git.ts";
+import { backendChoice, modeOf } from "../../tasks/binding.ts";
+import { knownProject, registerProject, settingsAt } from "../../tasks/caller.ts";
+import { credentialsIn } from "../../model/keyring.ts";
+import { pricedModels } from "../../model/prices.ts";
+import { judgeCommand } from "../../policy/judge.ts";
+import { inTurn } from "../../tasks/in-turn.ts";
+import { collectGarbage } from "../../workspaces/gc.ts";
+import type { Handlers } from "../connection.ts";
+
+export const PROJECT_HANDLERS = {
+  async "project.show"(_params, { engine, caller }) {
+    const root = await findRoot(caller.cwd);
+    const repo = new Git(root);
+    const settings = await settingsAt(engine, root, caller.env);
+    const [branch, uncommitted] = await Promise.all([currentBranch(repo), uncommittedFiles(repo)]);
+    const approvals = modeOf(settings, backendChoice(caller.env, settings));
+    const { check, widenings, trusted, digest } = settings;
+    return {
+      root,
+      name: path.basename(root),
+      branch,
+      uncommitted: uncommitted.length,
+      check,
+      approvals,
+      model: settings.model.roles.coder.name,
+      models: pricedModels(settings.model.prices),
+      budgets: settings.budgets,
+      maxAgents: settings.maxAgents,
+      hasKey: credentialsIn(caller.env) !== null || settings.model.keyCommand !== null,
+      config: { widenings, trusted, digest },
+    };
+  },
+
+  async "project.trust"({ digest }, { engine, caller }) {
+    const root = await findRoot(caller.cwd);
+    if ((await settingsAt(engine, root, caller.env)).digest !== digest) {
+      throw new Failure("failed", `${CONFIG_FILE} changed while you read it. Run \`pitwall trust\` again.`);
+    }
+    engine.journal.append({
+      type: "project.trusted",
+      project: registerProject(engine.journal, root),
+      digest,
+      by: caller.actor,
+    });
+    return null;
+  },
+
+  async "policy.check"({ commands, approvals }, { engine, caller }) {
+    // Outside a repository, the person's own rules still apply.
+    const root = await findRoot(caller.cwd).catch(() => caller.cwd);
+    const settings = await settingsAt(engine, root, caller.env);
+    const allow = [...settings.rules.allow, ...(knownProject(engine.journal, root)?.allow ?? [])];
+    const policy = {
+      ...settings.rules,
+      allow,
+      mode: approvals ?? modeOf(settings, backendChoice(caller.env, settings)),
+    };
+    const verdicts = commands.map(async (command) => {
+      const { decision, reason } = await judgeCommand(command, policy);
+      return { command, decision, reason };
+    });
+    return Promise.all(verdicts);
+  },
+
+  gc: (_params, { engine }) => inTurn("gc", () => collectGarbage(engine)),
+} satisfies Partial<Handlers>;

@@ -1,0 +1,58 @@
+import { COMMANDS } from "../../../protocol/commands.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { prepareIndex } from "../../index/opening.ts";
+import { sendTestNotification } from "../../notify/notifier.ts";
+import { callerFor, explainNoKey } from "../../remote/environment.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import { registerProject } from "../../tasks/caller.ts";
+import { createTask } from "../../tasks/create.ts";
+import { say } from "../../tasks/steering.ts";
+import { checked, type Handlers } from "../connection.ts";
+import { steer, viewOf } from "./tasks.ts";
+
+export const REMOTE_HANDLERS = {
+  async "remote.on"({ address, name = null }, { engine, remote, caller }) {
+    const pairing = await remote.turnOn(address, name, caller.env);
+    // So that a phone can start this project's first task.
+    const root = await findRoot(caller.cwd).catch(() => null);
+    if (root !== null) registerProject(engine.journal, root);
+    return pairing;
+  },
+
+  async "remote.off"(_params, { remote }) {
+    await remote.turnOff();
+    return remote.status;
+  },
+
+  "remote.status": (_params, { remote }) => remote.status,
+
+  "remote.revoke"({ device }, { remote }) {
+    remote.revoke(device);
+    return remote.status;
+  },
+
+  async "remote.start"({ project, goal, plan }, { engine, remote, caller: { actor } }) {
+    const cwd = Object.values(engine.journal.state.projects).find(({ id }) => id === project)?.root;
+    if (cwd === undefined)
+      throw new Failure("usage", "There is no such project. Run `pitwall remote` in its checkout.");
+    const params = checked(COMMANDS["task.start"], { goal, plan });
+    const env = remote.environment;
+    const { id, notices } = await createTask(engine, { actor, cwd, env }, params).catch(
+      explainNoKey("remote"),
+    );
+    const job = engine.scheduler.jobOf(id);
+    prepareIndex(job);
+    job.environment = env;
+    engine.scheduler.wake(job);
+    return { task: viewOf(job), notices };
+  },
+
+  "remote.say"(params, connection) {
+    const { task, text } = checked(COMMANDS["task.say"], params);
+    return steer(connection, task, (job) =>
+      say(job, text, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
+    );
+  },
+
+  "notify.test": (_params, { engine, remote }) => sendTestNotification(engine, remote),
+} satisfies Partial<Handlers>;

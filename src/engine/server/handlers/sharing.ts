@@ -1,0 +1,9 @@
+import { exportTask } from "../../sharing/export.ts";
+import { importTask } from "../../sharing/import.ts";
+import type { Handlers } from "../connection.ts";
+
+export const SHARING_HANDLERS = {
+  "task.export": async (params, connection) =>
+    exportTask(await connection.job(params.task), params, connection.caller),
+  "task.import": (params, { engine, caller }) => importTask(engine, params, caller),
+} satisfies Partial<Handlers>;

@@ -1,0 +1,89 @@
+import { spentToday } from "../../../protocol/spending.ts";
+import { isFinished } from "../../../protocol/task-states.ts";
+import { closing } from "../../agent/sessions.ts";
+import { taskBudget, tightest } from "../../budget/budgets.ts";
+import { costOf } from "../../budget/cost.ts";
+import { readConfig } from "../../config/read.ts";
+import { writeConfigKey } from "../../config/write.ts";
+import { contextReport } from "../../context/window.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import { knownProject, settingsAt } from "../../tasks/caller.ts";
+import type { Handlers } from "../connection.ts";
+import { viewOf } from "./tasks.ts";
+
+export const SPENDING_HANDLERS = {
+  async cost({ task }, connection) {
+    const { journal } = connection.engine;
+    if (task !== undefined) {
+      const job = await connection.job(task);
+      return { task: job.task.alias, ...costOf(journal, [job.task]) };
+    }
+    const project = knownProject(journal, await findRoot(connection.caller.cwd));
+    return {
+      task: null,
+      ...costOf(
+        journal,
+        Object.values(journal.state.tasks).filter(
+          (known) => known.project === project?.id && known.parent === null,
+        ),
+      ),
+    };
+  },
+
+  async "budget.task"({ task, change }, connection) {
+    const job = await connection.job(task);
+    if (Object.keys(change).length > 0) {
+      connection.engine.journal.append({
+        type: "task.budgeted",
+        task: job.root.id,
+        change,
+        by: connection.caller.actor,
+      });
+    }
+    return taskBudget(job);
+  },
+
+  async "budget.day"({ change }, { engine, caller }) {
+    const { folders, journal, clock } = engine;
+    for (const [unit, limit] of Object.entries(change))
+      writeConfigKey(folders.config, ["budget", "day", unit], limit ?? undefined);
+    const day = readConfig(folders.config).values.budget?.day ?? {};
+    // Tasks at work must not go on under the old limit.
+    const open =
+      Object.keys(change).length > 0
+        ? Object.values(journal.state.tasks).filter(({ state }) => !isFinished(state))
+        : [];
+    for (const job of open.map(({ id }) => engine.scheduler.jobOf(id))) {
+      // The task's repository may hold it to less. If that cannot be read, the tighter of the two limits stands.
+      const settings = await settingsAt(engine, job.project.root, caller.env).catch(() => null);
+      const { id: task, binding } = job.task;
+      const budgets = {
+        ...binding.budgets,
+        day: settings?.budgets.day ?? tightest(day, binding.budgets.day),
+      };
+      journal.append({ type: "task.bound", task, binding: { ...binding, budgets } });
+    }
+    return { task: null, budget: day, spent: spentToday(journal.state.spending, clock.now()) };
+  },
+
+  "task.context": async ({ task }, connection) => contextReport(await connection.job(task)),
+
+  async "task.compact"({ task }, connection) {
+    const job = await connection.job(task);
+    const {
+      session,
+      task: { alias, state },
+    } = job;
+    if (!session || session.turns === 0)
+      return {
+        task: viewOf(job),
+        notices: [`${alias}'s context window is new, so there is nothing to compact.`],
+      };
+    if (session.phase === "working")
+      connection.engine.journal.append(closing(job, "asked", connection.caller.actor));
+    return {
+      task: viewOf(job),
+      notices: state === "running" ? [] : [`The window is compacted when ${alias} goes on.`],
+    };
+  },
+} satisfies Partial<Handlers>;

@@ -1,0 +1,104 @@
+import type { TaskOutcome } from "../../../protocol/commands.ts";
+import type { LogEntry } from "../../../protocol/events.ts";
+import { childrenOf } from "../../../protocol/plan.ts";
+import { isActive } from "../../../protocol/task-states.ts";
+import { type TaskView, taskView } from "../../../protocol/views.ts";
+import { readable } from "../../context/blocks.ts";
+import { replyDetails } from "../../context/reply-details.ts";
+import { prepareIndex } from "../../index/opening.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import { knownProject } from "../../tasks/caller.ts";
+import { createTask } from "../../tasks/create.ts";
+import type { Job } from "../../tasks/job.ts";
+import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
+import type { Connection, Handlers } from "../connection.ts";
+
+export function viewOf({ engine, task }: Job): TaskView {
+  return taskView(engine.journal.state, task);
+}
+
+export async function steer(
+  connection: Connection,
+  task: string,
+  act: (job: Job) => string[] | Promise<string[]>,
+): Promise<TaskOutcome> {
+  const job = await connection.job(task);
+  const notices = await act(job);
+  return { task: viewOf(job), notices };
+}
+
+export const TASK_HANDLERS = {
+  async "task.start"(params, connection) {
+    const { id, notices } = await createTask(connection.engine, connection.caller, params);
+    const job = await connection.job(id);
+    prepareIndex(job);
+    job.environment = connection.caller.env;
+    connection.engine.scheduler.wake(job);
+    return { task: viewOf(job), notices };
+  },
+
+  async "task.list"({ allProjects }, { engine: { journal }, caller }) {
+    const root = allProjects ? null : await findRoot(caller.cwd);
+    const project = root === null ? undefined : knownProject(journal, root);
+    const tasks = Object.values(journal.state.tasks).filter(
+      (task) => task.parent === null && (root === null || task.project === project?.id),
+    );
+    return tasks.map((task) => taskView(journal.state, task));
+  },
+
+  "task.show": async ({ task }, connection) => viewOf(await connection.job(task)),
+
+  async "task.memory"({ task }, connection) {
+    const job = await connection.job(task);
+    const { memory, journal } = connection.engine;
+    const own = await memory.refresh(job.task, job.store);
+    if (!job.task.plan || job.task.head === null) return own;
+    const parts = await Promise.all(
+      childrenOf(journal.state, job.task).map((child) => memory.refresh(child, job.store)),
+    );
+    const changedFiles = await job.store.changedFiles(job.task.base.commit, job.task.head);
+    return { ...own, changedFiles, notes: [own, ...parts].flatMap(({ notes }) => notes) };
+  },
+
+  async "task.wait"({ task }, connection) {
+    const job = await connection.job(task);
+    await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
+    return viewOf(job);
+  },
+
+  async "task.log"({ task, wait, own, details, ...range }, connection) {
+    const { journal } = connection.engine;
+    const job = await connection.job(task);
+    const page = { ...range, family: !own && job.task.plan !== null };
+    if (wait)
+      await journal.until(
+        () => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0,
+        connection.gone,
+      );
+    const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
+      ...event,
+      ...("body" in event && { content: readable(journal.blobs, event.body) }),
+      ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
+      ...("task" in event &&
+        event.task !== job.task.id && { ofSubtask: journal.state.tasks[event.task]?.subtask ?? "" }),
+    }));
+    return { task: viewOf(job), entries };
+  },
+
+  "task.say": ({ task, text }, connection) =>
+    steer(connection, task, (job) => say(job, text, connection.caller)),
+  "task.resume": ({ task, check }, connection) =>
+    steer(connection, task, (job) => resume(job, check, connection.caller)),
+  "task.interrupt": ({ task }, connection) =>
+    steer(connection, task, (job) => interrupt(job, connection.caller.actor)),
+  "task.pause": ({ task }, connection) =>
+    steer(connection, task, (job) => pause(job, connection.caller.actor)),
+  "task.cancel": ({ task }, connection) =>
+    steer(connection, task, (job) => cancel(job, connection.caller.actor)),
+
+  async "task.forward"({ task, port: inside, to }, connection) {
+    const job = await connection.job(task);
+    const port = await job.workspace.forward(inside, to);
+    return { task: job.task.alias, port, url: `http://127.0.0.1:${port}` };
+  },
+} satisfies Partial<Handlers>;

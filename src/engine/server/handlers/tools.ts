@@ -1,0 +1,56 @@
+import type { ServerView, SkillView } from "../../../protocol/tools.ts";
+import { usableServers } from "../../agent/mcp/declared.ts";
+import { frozenTools } from "../../agent/mcp/definitions.ts";
+import { stateOf } from "../../agent/mcp/links.ts";
+import { prefixOf } from "../../agent/mcp/names.ts";
+import {
+  findSkills,
+  type FoundSkill,
+  foundSkillsOf,
+  homeFolders,
+  uncommittedSkills,
+} from "../../agent/skills/find.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import { Git } from "../../repo/git.ts";
+import { settingsAt } from "../../tasks/caller.ts";
+import type { Connection, Handlers } from "../connection.ts";
+
+export const TOOLS_HANDLERS = {
+  async "tools.list"({ task }, connection) {
+    const { engine, caller } = connection;
+    const job = task === undefined ? undefined : await connection.job(task);
+    const root = job?.project.root ?? (await findRoot(caller.cwd));
+    const settings = await settingsAt(engine, root, job?.environment ?? caller.env);
+    const usable = usableServers(settings);
+    const names = job ? frozenTools(job).map(({ name }) => name) : [];
+    const servers = settings.mcp.servers.map((server): ServerView => {
+      const { name, source, place, entry } = server;
+      const prefix = prefixOf(name);
+      const target = "url" in entry ? entry.url : [entry.command, ...(entry.args ?? [])].join(" ");
+      return {
+        ...{ name, source, place, target: engine.secrets.mask(target), state: "idle", problem: null },
+        ...(job && stateOf(job, name)),
+        ...(!usable.includes(server) && { state: "untrusted", problem: "It waits for `pitwall trust`." }),
+        tools: names.filter((tool) => tool.startsWith(prefix)).map((tool) => tool.slice(prefix.length)),
+      };
+    });
+    const skills = await (job ? foundSkillsOf(job) : skillsAt(new Git(root), connection));
+    return { skills: skills.map(skillView), servers, problems: settings.mcp.problems };
+  },
+} satisfies Partial<Handlers>;
+
+async function skillsAt(repo: Git, { engine, caller }: Connection): Promise<FoundSkill[]> {
+  const found = await findSkills(
+    repo,
+    await repo.resolve("HEAD"),
+    homeFolders(engine.folders, caller.env.HOME),
+  );
+  return [...found, ...(await uncommittedSkills(repo.folder, found))];
+}
+
+function skillView(skill: FoundSkill): SkillView {
+  const { name, source, folder } = skill;
+  return "problem" in skill
+    ? { name, source, folder, description: null, problem: skill.problem }
+    : { name, source, folder, description: skill.description, problem: null };
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import path from "node:path";
+import Sqlite from "better-sqlite3";
+import { describe, expect, test } from "vitest";
+import { Journal } from "../../src/engine/journal/journal.ts";
+import { migrate } from "../../src/engine/journal/migrations.ts";
+import { scratchFolder } from "../support/world.ts";
+
+const person = (name) => ({ type: "person.added", person: randomUUID(), name });
+const journalFile = () => path.join(scratchFolder(), "journal.db");
+
+describe("the journal", () => {
+  test("opens from its snapshot and the events after it, without reading older ones", () => {
+    const file = journalFile();
+    const first = new Journal(file);
+    first.append(person("one"));
+    first.close();
+    const second = new Journal(file);
+    second.append(person("two"));
+    new Sqlite(file).exec("UPDATE events SET data = 'unreadable' WHERE seq = 1");
+    expect(new Journal(file).state).toEqual(second.state);
+    expect(Object.values(second.state.people).map(({ name }) => name)).toEqual(["one", "two"]);
+  });
+
+  test("folds everything again when the snapshot is of another fold", () => {
+    const file = journalFile();
+    const first = new Journal(file);
+    first.append(person("one"), person("two"));
+    first.close();
+    new Sqlite(file).exec("UPDATE snapshots SET fold = 'another', state = '{}'");
+    expect(new Journal(file).state).toEqual(first.state);
+  });
+
+  test("writes a batch whole or not at all, and keeps its bodies for the next", () => {
+    const file = journalFile();
+    const journal = new Journal(file);
+    const body = journal.blobs.put(["text"]);
+    expect(() =>
+      journal.append(person("one"), { type: "person.added", person: "not an id", name: "two" }),
+    ).toThrow();
+    expect([journal.state.seq, new Journal(file).state.seq]).toEqual([0, 0]);
+    journal.append(person("three"));
+    expect(new Journal(file).blobs.get(body)).toEqual(["text"]);
+  });
+});
+
+describe("migrations", () => {
+  const steps = [
+    (db) => db.exec("CREATE TABLE t (a); INSERT INTO t VALUES (1)"),
+    (db) => db.exec("UPDATE t SET a = a + 1"),
+  ];
+
+  test("run each step once, from the stored format on", () => {
+    const db = new Sqlite(":memory:");
+    migrate(db, steps.slice(0, 1));
+    migrate(db, steps);
+    migrate(db, steps);
+    expect([db.pragma("user_version", { simple: true }), db.prepare("SELECT a FROM t").all()]).toEqual([
+      2,
+      [{ a: 2 }],
+    ]);
+  });
+
+  test("leave the old format whole when a step fails", () => {
+    const db = new Sqlite(":memory:");
+    migrate(db, steps.slice(0, 1));
+    expect(() => migrate(db, [...steps, (broken) => broken.exec("NONSENSE")])).toThrow(/syntax/);
+    expect([db.pragma("user_version", { simple: true }), db.prepare("SELECT a FROM t").all()]).toEqual([
+      1,
+      [{ a: 1 }],
+    ]);
+  });
+});
