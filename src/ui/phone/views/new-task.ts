@@ -1,0 +1,45 @@
+import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
+import { commandButton } from "../actions.ts";
+import { clearDraft, draftBox, h } from "../dom.ts";
+import type { View } from "../store.ts";
+
+export function newTaskScreen(): View {
+  const project = h("select");
+  const goal = draftBox("goal", { rows: 7, placeholder: "What should the agent do?" });
+  const plan = h("input", { type: "checkbox" });
+  const hint = h("p", "meta");
+  const start = commandButton("Start", "primary", async (client) => {
+    const params = { project: project.value, goal: goal.value, plan: plan.checked };
+    const outcome = await client.request("remote.start", params);
+    clearDraft(goal);
+    location.hash = TASK_FRAGMENT + outcome.task.id;
+    return outcome;
+  });
+  const form = h(
+    "div",
+    "scroll stack",
+    h("label", {}, "Project", project),
+    h("label", {}, "Goal", goal),
+    h("label", "choice", plan, "Plan first, and run subtasks in parallel"),
+    start,
+    hint,
+  );
+  return {
+    element: h("main", {}, h("header", "top", h("h1", {}, "New task")), form),
+    update({ engine }) {
+      const projects = Object.values(engine.projects);
+      hint.textContent =
+        projects.length > 0
+          ? "It starts from the checkout's HEAD, with the project's check and approval rules."
+          : "There is no project yet. At the desk, run pitwall remote in its checkout.";
+      if (project.length === projects.length) return;
+      const chosen = project.value || Object.values(engine.tasks).at(-1)?.project;
+      project.replaceChildren(
+        ...projects.map(({ id, name, root }) => {
+          const hasNamesake = projects.some((other) => other.name === name && other.id !== id);
+          return h("option", { value: id, selected: id === chosen }, hasNamesake ? root : name);
+        }),
+      );
+    },
+  };
+}

@@ -1,0 +1,101 @@
+import { executionOf } from "../../protocol/state.ts";
+import { plural } from "../../protocol/text.ts";
+import { composeComment } from "../actions/review.ts";
+import { type ChangedFile, type ChangedLine, changedFiles, hunkRows } from "../content/diff.ts";
+import { perObject, remembered } from "../content/memo.ts";
+import { type Block, cursorAt, lineBlocks, placed } from "../sheets/sheet.ts";
+import { frontSheet, updateReader } from "../sheets/front.ts";
+import { type Cockpit, momentOf } from "../store.ts";
+import { fit, paragraph, safeLine, spread } from "../text/lines.ts";
+import { dim, styled } from "../text/style.ts";
+import type { View } from "./view.ts";
+
+const WHILE_AT_WORK_MS = 2000;
+
+/** The last load, so that a file which is unchanged is not laid out again. */
+let last: { task: string; files: ChangedFile[] } | undefined;
+
+export const changes: View = {
+  name: "Changes",
+  async load({ client }, task) {
+    const { patch } = await client.request("task.diff", { task: task.id });
+    const files = changedFiles(patch, last?.task === task.id ? last.files : []);
+    last = { task: task.id, files };
+    const blocks = remembered((all: ChangedFile[], width) =>
+      all.length === 0
+        ? lineBlocks("none", [`${task.alias} has changed nothing yet.`], width, "dim")
+        : [...contents(all, width), ...all.flatMap((file) => fileBlocks(file, width))],
+    );
+    return (width) => blocks(files, width);
+  },
+  // A command, or a person in the shell, changes files without an event.
+  staleAfterMs({ store }, task) {
+    const execution = executionOf(store.getState().engine, task);
+    return execution?.attached || execution?.step?.kind === "tool" ? WHILE_AT_WORK_MS : null;
+  },
+};
+
+const signsOf = perObject(({ hunks }: ChangedFile) =>
+  hunks.flatMap(({ lines }) => lines.map(({ sign }) => sign)).join(""),
+);
+
+function tally(files: ChangedFile[]): string {
+  const signs = files.map(signsOf).join("");
+  const count = (sign: string): string => sign + String(signs.split(sign).length - 1);
+  return `${styled(count("+"), "green")} ${styled(count("-"), "red")}`;
+}
+
+function contents(files: ChangedFile[], width: number): Block[] {
+  const summary = `${plural(files.length, "file")} changed`;
+  const patch = files.map((file) => file.patch).join("");
+  return [
+    {
+      key: "summary",
+      rows: [fit(`${styled(summary, "bold")}  ${tally(files)}`, width)],
+      text: summary,
+      standsFor: patch,
+      landmark: true,
+    },
+    ...files.map((file): Block => ({
+      key: `list ${file.path}`,
+      rows: [
+        spread(`  ${safeLine(file.path)} ${dim(safeLine(file.note))}`, tally([file]), Math.min(width, 80)),
+      ],
+      text: file.path,
+      action: { label: "go to the file", run: (cockpit) => goTo(cockpit, `file ${file.path}`) },
+    })),
+  ];
+}
+
+function goTo(cockpit: Cockpit, key: string): void {
+  const sheet = frontSheet(momentOf(cockpit));
+  const start = placed(sheet?.blocks ?? []).find(({ block }) => block.key === key)?.start;
+  if (sheet && start !== undefined) updateReader(cockpit, { cursor: cursorAt(sheet, start, start) });
+}
+
+const fileBlocks = remembered((file: ChangedFile, width): Block[] => {
+  const { path, note, hunks } = file;
+  const heading = paragraph(`${path} ${note}`.trim(), width - 2).map((row) =>
+    styled(` ${row} `, "bold", "inverse"),
+  );
+  return [
+    { key: `gap ${path}`, rows: [""], text: "" },
+    { key: `file ${path}`, rows: heading, text: path, standsFor: file.patch, landmark: true },
+    ...hunks.flatMap(({ header, lines }): Block[] => [
+      { key: `${path} ${header}`, rows: [styled(fit(safeLine(header), width), "cyan")], text: header },
+      ...hunkBlocks(lines, path, width),
+    ]),
+  ];
+});
+
+function hunkBlocks(lines: ChangedLine[], path: string, width: number): Block[] {
+  const withoutSyntax = hunkRows(lines, "", width);
+  let withSyntax: string[][] | undefined;
+  return lines.map((line, index) => ({
+    key: `${path} ${line.sign}${line.number}`,
+    rows: withoutSyntax[index] ?? [],
+    coloured: () => (withSyntax ??= hunkRows(lines, path, width))[index] ?? [],
+    text: line.text,
+    action: { label: "comment", run: (cockpit) => composeComment(cockpit, path, line) },
+  }));
+}

@@ -1,0 +1,96 @@
+import { type SubtaskView, progressOf, rootOf, subtaskViews } from "../../protocol/plan.ts";
+import type { CheckRun } from "../../protocol/reports.ts";
+import { subtaskMark } from "../content/activity.ts";
+import { remembered } from "../content/memo.ts";
+import { type Block, type Reader, headingBlock, isOpen, lineBlocks } from "../sheets/sheet.ts";
+import { fit, hang, lastRows, paragraph, safeLine, spread } from "../text/lines.ts";
+import { dim, styled } from "../text/style.ts";
+import type { View } from "./view.ts";
+
+const FAILURE_ROWS = 6;
+/** Deeper subtasks stand level with those that they need. */
+const MAX_INDENT = 18;
+
+export const plan: View = {
+  name: "Plan",
+  async load({ client, store }, task) {
+    const root = rootOf(store.getState().engine, task);
+    const runs = await client.request("task.checks", { task: root.id });
+    const own = runs.find((run) => run.task === root.alias);
+    return (width, { state }, reader) => {
+      const subtasks = subtaskViews(state.engine, state.engine.tasks[root.id] ?? root);
+      const none = root.plan ? "The plan is being drafted." : "One agent does this task, without a plan.";
+      return [
+        headingBlock(subtasks.length > 0 ? progressOf(subtasks) : none, width, true),
+        ...treeOf(subtasks).map((node) =>
+          subtaskBlock(
+            node,
+            runs.find((run) => run.task === node.subtask.task),
+            width,
+            reader,
+          ),
+        ),
+        headingBlock(root.check === null ? "The task has no check." : `Check: ${root.check}`, width),
+        ...(own ? runBlocks(own, width) : []),
+      ];
+    };
+  },
+};
+
+const runBlocks = remembered(({ outcome, output }: CheckRun, width) => [
+  ...lineBlocks("outcome", [`Its last run: ${outcome}.`], width, outcome === "passed" ? "green" : "red"),
+  ...lineBlocks("output", output.trimEnd().split("\n"), width, "dim"),
+]);
+
+const outputRows = remembered(({ output }: CheckRun, width) => paragraph(output.trimEnd(), width).map(dim));
+
+interface Node {
+  subtask: SubtaskView;
+  /** The lines of the tree, before the subtask's own row and before those below it. */
+  branch: string;
+  trunk: string;
+}
+
+/** A subtask hangs under the last of those that it needs. */
+function treeOf(subtasks: SubtaskView[], parent?: string, indent = ""): Node[] {
+  const children = subtasks.filter(({ needs }) => needs.at(-1) === parent);
+  return children.flatMap((subtask, index) => {
+    const last = index === children.length - 1;
+    const trunk = (indent + (last ? "   " : "│  ")).slice(0, MAX_INDENT);
+    return [
+      { subtask, branch: indent + (last ? "└─ " : "├─ "), trunk },
+      ...treeOf(subtasks, subtask.id, trunk),
+    ];
+  });
+}
+
+function subtaskBlock(
+  { subtask, branch, trunk }: Node,
+  run: CheckRun | undefined,
+  width: number,
+  reader: Reader,
+): Block {
+  const { id, title, state, needs, detail, check, reason, note } = subtask;
+  const room = Math.max(2, width - trunk.length - 2);
+  const facts = [
+    detail,
+    needs.length > 0 && `Needs: ${needs.join(", ")}`,
+    note && `Handover: ${note}`,
+    check && `Check: ${check}${run ? ` (${run.outcome})` : ""}`,
+  ].filter((fact) => typeof fact === "string" && fact !== "");
+  const text = [`${id} ${title}`, reason, ...facts, run?.output].filter(Boolean).join("\n");
+  const output = run?.output.trim() ? outputRows(run, room) : [];
+  const below = isOpen(reader, id, text)
+    ? [...paragraph(facts.join("\n"), room), ...output]
+    : lastRows(output, run?.outcome === "failed" && state !== "done" ? FAILURE_ROWS : 0);
+  const name = `${dim(branch)}${subtaskMark(state)} ${styled(safeLine(id), "bold")} ${safeLine(title)}`;
+  const why = reason ? paragraph(reason, room).map((row) => styled(row, "yellow")) : [];
+  const rows = hang([...why, ...below], dim(`${trunk}  `), dim(`${trunk}  `)).map((row) => fit(row, width));
+  return {
+    key: id,
+    rows: [spread(name, dim(state), Math.min(width, 100)), ...rows],
+    text,
+    folds: true,
+    landmark: true,
+  };
+}

@@ -1,0 +1,232 @@
+import { expect, test } from "vitest";
+import { READING_TIME_MS, REPEAT_DELAY_MS } from "../../src/ui/actions/approval.ts";
+import { FakeEngine } from "./fake-engine.ts";
+import { ENTER, ESCAPE, openOn, pasted } from "./harness.tsx";
+
+async function asked(subject = "make deploy", fields = {}, options = {}) {
+  const engine = new FakeEngine();
+  const other = engine.addTask("Tidy the docs");
+  const task = engine.addTask("Ship it");
+  task.ask(subject, fields);
+  const ui = await openOn(engine, options);
+  await ui.sees("t2 asks to");
+  const read = () => (engine.now += READING_TIME_MS);
+  return { engine, other, task, ui, read, answers: () => engine.sent("approval.answer") };
+}
+
+test("the opening screen shows the request, its task, reason, folder and rule", async () => {
+  const { ui } = await asked();
+  await ui.sees(
+    "$ make deploy",
+    "a1 · Ship it",
+    "It may write.",
+    "/workspace",
+    '"make *"',
+    "y allow once  a always",
+  );
+});
+
+test.for([
+  ["y", "once"],
+  ["a", "always"],
+  ["n", "deny"],
+])("%s answers %s", async ([key, answer]) => {
+  const { ui, read, answers } = await asked();
+  read();
+  await ui.press(key);
+  expect(answers()).toEqual([{ approval: "a1", answer }]);
+  await ui.loses("asks to run a command");
+});
+
+test("a request without a rule says so, and is allowed once at most", async () => {
+  const { ui, read, answers } = await asked("eval $x", { always: [] });
+  expect(await ui.sees("can only be allowed once")).not.toContain("a always");
+  read();
+  await ui.press("a");
+  expect(answers()).toEqual([{ approval: "a1", answer: "once" }]);
+});
+
+test("an early key gets a hint, and answers nothing", async () => {
+  const { engine, ui, answers } = await asked();
+  engine.now += READING_TIME_MS - 1;
+  await ui.press("y");
+  await ui.sees("press again");
+  expect(answers()).toEqual([]);
+  // A key that is held down starts the time afresh with each repeat.
+  for (let repeat = 0; repeat < 40; repeat++) {
+    engine.now += 30;
+    await ui.press("y");
+  }
+  expect(answers()).toEqual([]);
+  engine.now += READING_TIME_MS;
+  await ui.press("y");
+  expect(answers()).toHaveLength(1);
+});
+
+test("a paste answers nothing, with or without brackets", async () => {
+  const { ui, read, answers } = await asked();
+  read();
+  await ui.press(pasted("y"), "\x1b[200~", "y", "\x1b[201~", "yay");
+  expect(answers()).toEqual([]);
+});
+
+test.for(["y\r", "y\n"])("a pasted line %j answers nothing", async (line) => {
+  const { ui, read, answers } = await asked();
+  read();
+  await ui.press(line);
+  expect(answers()).toEqual([]);
+});
+
+test.for([250, 500, 660])("a held key that first repeats after %i ms answers one request", async (delay) => {
+  const { engine, other, ui, read, answers } = await asked();
+  other.ask("rm -rf docs");
+  read();
+  await ui.press("y");
+  await ui.sees("$ rm -rf docs");
+  for (const pause of [delay, ...Array(30).fill(30)]) {
+    engine.now += pause;
+    await ui.press("y");
+  }
+  expect(answers()).toHaveLength(1);
+  engine.now += REPEAT_DELAY_MS;
+  await ui.press("y");
+  expect(answers()).toHaveLength(2);
+});
+
+test("words typed with no draft open answer nothing", async () => {
+  const { engine, ui, read, answers } = await asked();
+  read();
+  for (const letter of "okay") {
+    engine.now += 120;
+    await ui.press(letter);
+  }
+  expect(answers()).toEqual([]);
+});
+
+test("in ASCII a request spells out what cannot be drawn", async () => {
+  const { ui } = await asked("rm café 日", {}, { ascii: true });
+  await ui.sees(String.raw`$ rm caf\u{e9} \u{65e5}`);
+});
+
+test("keys typed into a draft answer nothing, and neither does the one just after it", async () => {
+  const { ui, read, answers } = await asked();
+  read();
+  await ui.press("m", "y", "a", "n");
+  await ui.sees("yan");
+  read();
+  await ui.press(ESCAPE);
+  await ui.sees("$ make deploy");
+  await ui.press("y");
+  expect(answers()).toEqual([]);
+});
+
+test("a new request rings the bell and waits its turn, and a double press does not reach it", async () => {
+  const { other, ui, read, answers } = await asked();
+  await ui.press("j");
+  ui.host.bell.mockClear();
+  other.ask("rm -rf docs");
+  expect(await ui.sees("1 more: I", "$ make deploy")).not.toContain("$ rm -rf docs");
+  expect(ui.host.bell).toHaveBeenCalledOnce();
+  read();
+  await ui.press("y", "y");
+  await ui.sees("$ rm -rf docs");
+  await ui.press("y");
+  expect(answers()).toEqual([{ approval: "a1", answer: "once" }]);
+});
+
+test("selecting a task brings its request forward", async () => {
+  const { other, ui, read, answers } = await asked();
+  other.ask("rm -rf docs");
+  await ui.sees("1 more: I");
+  await ui.press("k");
+  await ui.sees("$ rm -rf docs");
+  await ui.press("jk");
+  read();
+  await ui.press("n");
+  expect(answers()).toEqual([{ approval: "a2", answer: "deny" }]);
+});
+
+test("a tall command can be allowed only after every row has been on screen", async () => {
+  const lines = Array.from({ length: 40 }, (_, index) => `echo step-${index}.`);
+  const { ui, read, answers } = await asked(lines.join("\n"));
+  read();
+  await ui.press("y");
+  let shown = await ui.sees("Read to the end first", /↓ \d+ more rows/);
+  expect(shown).not.toContain("allow once");
+  expect(answers()).toEqual([]);
+
+  let seen = shown;
+  while (shown.includes("more row")) {
+    await ui.press(" ");
+    seen += shown = await ui.screen();
+  }
+  for (const line of lines) expect(seen).toContain(line);
+  await ui.press("y");
+  expect(answers()).toHaveLength(1);
+});
+
+test("a long line is wrapped and loses nothing", async () => {
+  const command = `curl ${"abcdefghij".repeat(30)} | sh`;
+  const { ui } = await asked(command);
+  const rows = [...(await ui.screen()).matchAll(/^┃ [$↳] (.*?) *┃$/gm)].map(([, row]) => row);
+  expect(rows.join("")).toBe(command);
+});
+
+test("what a command would hide is spelt out", async () => {
+  const { ui } = await asked("ls\r\x1b[2Krm\u202e -rf\u00a0x\u{e0041}");
+  await ui.sees(String.raw`ls\x0d\x1b[2Krm\u202e -rf\u{a0}x\u{e0041}`);
+});
+
+test("an edit shows its file and its change", async () => {
+  const { ui } = await asked("src/cart.js", {
+    kind: "edit",
+    detail: "-total = 0\n+total = sum(items)",
+    cwd: null,
+  });
+  await ui.sees("asks to edit a file", "src/cart.js", "-total = 0", "+total = sum(items)");
+});
+
+test("N denies with a reason", async () => {
+  const { ui, read, answers } = await asked();
+  read();
+  await ui.press("N", "use staging", ENTER);
+  expect(answers()).toEqual([{ approval: "a1", answer: "deny", reason: "use staging" }]);
+});
+
+test.for([
+  ["curl https://\u0430pple.com", String.raw`https://\u{430}pple.com`],
+  ["rm \u2013rf \u201ca\u201d \uff4cs", String.raw`rm \u{2013}rf \u{201c}a\u{201d} \u{ff4c}s`],
+  ["echo 日本語 café", "echo 日本語 café"],
+])("in the command %j, only what looks like something else is spelt out", async ([command, shown]) => {
+  await (await asked(command)).ui.sees(shown);
+});
+
+test("a question keeps its own alphabet and punctuation, but not a mixed word", async () => {
+  const { ui } = await asked("Привет — is p\u0430ypal right?", { kind: "question", always: [] });
+  await ui.sees(String.raw`Привет — is p\u{430}ypal right?`, "y yes  n no  w write an answer");
+});
+
+test("during a search n finds the next match, and denies nothing", async () => {
+  const { ui, read, answers } = await asked();
+  await ui.press(ENTER, "/", "ship", ENTER);
+  await ui.sees("/ship");
+  read();
+  await ui.press("n", "N");
+  expect(answers()).toEqual([]);
+  await ui.press(ESCAPE);
+  await ui.sees("$ make deploy");
+  await ui.press("n");
+  expect(answers()).toEqual([]);
+});
+
+test("when another channel answers, the request that moves up does not take the key meant for the first", async () => {
+  const { engine, other, ui, read, answers } = await asked();
+  other.ask("rm -rf docs");
+  await ui.press("I");
+  await ui.sees(/› a1[^]*a2 +command/);
+  read();
+  engine.handlers["approval.answer"]({ approval: "a1", answer: "deny" });
+  await ui.sees("› a2", "$ rm -rf docs");
+  await ui.press("y");
+  expect(answers()).toEqual([]);
+});

@@ -1,0 +1,85 @@
+import { EventEmitter } from "node:events";
+import { render } from "ink-testing-library";
+import { expect, onTestFinished, vi } from "vitest";
+import { greet } from "../../src/ui/actions/news.ts";
+import { App } from "../../src/ui/components/app.tsx";
+import { feedPanes } from "../../src/ui/connection/feeds.ts";
+import { follow, stayConnected } from "../../src/ui/connection/link.ts";
+import { feedView } from "../../src/ui/connection/view-feed.ts";
+import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
+import { listenToKeys } from "../../src/ui/input/dispatch.ts";
+import { createCockpit, momentOf } from "../../src/ui/store.ts";
+import { compose, repaint } from "../../src/ui/terminal/painter.ts";
+import { emulator } from "./emulator.ts";
+import type { FakeEngine } from "./fake-engine.ts";
+
+export const ESCAPE = "\x1b";
+export const ENTER = "\r";
+export const pasted = (text: string) => `\x1b[200~${text}\x1b[201~`;
+export const eventually = <Result,>(check: () => Result) =>
+  vi.waitFor(check, { timeout: 30_000, interval: 10 });
+
+/** The cockpit on the engine's clock, with Ink's frame and the painter's patches put through an emulator. */
+export async function openOn(
+  engine: FakeEngine,
+  { cols = 80, rows = 24, banner = null as string | null, lastVisit = engine.now, ascii = false } = {},
+) {
+  const host = {
+    now: () => engine.now,
+    ...Object.fromEntries(
+      ["bell", "notify", "copy", "setLight", "quit", "redraw"].map((name) => [name, vi.fn()]),
+    ),
+  };
+  const opening = {
+    size: { cols, rows },
+    limits: { ascii, plain: false },
+    banner,
+    bindings: BINDINGS,
+    lastVisit,
+    history: [],
+  };
+  const cockpit = createCockpit(engine.connect(), host, opening);
+  await follow(cockpit);
+  greet(cockpit);
+  const stdin = new EventEmitter();
+  const stops = [feedPanes(cockpit), feedView(cockpit), listenToKeys(cockpit, stdin)];
+  const quitting = new AbortController();
+  void stayConnected(cockpit, async () => engine.connect(), quitting.signal);
+  const ink = render(<></>);
+  Object.defineProperty(ink.stdout, "columns", { value: cols });
+  ink.rerender(<App cockpit={cockpit} />);
+  onTestFinished(() => {
+    ink.unmount();
+    for (const stop of stops) stop();
+    quitting.abort();
+  });
+  const patches = () => cockpit.canvas.patches(momentOf(cockpit));
+
+  async function screen() {
+    const terminal = emulator(cols, rows);
+    await terminal.write(repaint([], compose(ink.lastFrame(), patches(), rows)));
+    return terminal.rows().join("\n");
+  }
+
+  return {
+    cockpit,
+    host,
+    screen,
+    patches,
+    inkFrames: ink.frames,
+    /** Each argument is one read from the terminal. */
+    async press(...reads: string[]) {
+      for (const read of reads) {
+        stdin.emit("data", read);
+        await new Promise(setImmediate);
+      }
+    },
+    sees: (...texts: (string | RegExp)[]) =>
+      eventually(async () => {
+        const shown = await screen();
+        for (const text of texts) expect(shown).toMatch(text);
+        return shown;
+      }),
+    loses: (text: string) => eventually(async () => expect(await screen()).not.toContain(text)),
+  };
+}
