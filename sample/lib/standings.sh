@@ -1,0 +1,4 @@
+# Ranks "DRIVER POINTS" lines: most points first, ties by name.
+standings() {
+  sort -r -k2,2
+}

@@ -1,0 +1,43 @@
+import path from "node:path";
+import { readConfig } from "../../engine/config/read.ts";
+import { locateFolders } from "../../engine/folders.ts";
+import type { Environment } from "../../protocol/environment.ts";
+import type { Preferences } from "../../protocol/preferences.ts";
+import { openCockpit } from "../../ui/cockpit.tsx";
+import { type ConnectOptions, connect } from "../connect.ts";
+import { createSetUp } from "./set-up.ts";
+
+export type DisplayFlags = Partial<Pick<Preferences, "ascii" | "plain">>;
+
+/** Opens the cockpit with the person's own preferences, on the engine that `options` lead to. */
+export async function open(
+  flags: DisplayFlags,
+  options: ConnectOptions = {},
+  banner?: string,
+): Promise<void> {
+  const preferences = preferencesOf(process.env, flags);
+  // A key that the person pastes goes in here, and not into the environment of editors and other children.
+  const session = {
+    ...options,
+    channel: "cockpit",
+    cwd: options.cwd ?? process.cwd(),
+    env: { ...(options.env ?? process.env) },
+  };
+  await openCockpit({
+    connect: () => connect(session),
+    setUp: createSetUp(session),
+    recollectionFile: path.join(locateFolders(session.env).state, "cockpit.json"),
+    preferences,
+    banner,
+  });
+}
+
+function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {
+  const own = readConfig(locateFolders(env).config).values.cockpit;
+  const locale = env.LC_ALL || env.LC_CTYPE || env.LANG;
+  return {
+    ...{ keys: {}, theme: "auto", mouse: true, notifications: true, ...own },
+    ascii: flags.ascii ?? (own?.ascii || (!!locale && !/utf-?8/i.test(locale))),
+    plain: flags.plain ?? (own?.plain || env.TERM === "dumb"),
+  };
+}

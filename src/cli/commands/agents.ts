@@ -1,0 +1,55 @@
+import type { Command } from "commander";
+import { agentsLines, comparisonLines } from "../../protocol/lineage-agents.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+
+const VERSION = "the start of a version's hash, or an agent's name for its latest";
+
+const linesIn = (text: string): string[] => text.trimEnd().split("\n");
+
+export function agents(program: Command): void {
+  const command = program.command("agents").description("list, diff and compare agents and their versions");
+
+  command
+    .command("list", { isDefault: true })
+    .description("the named agents, and every version that has been made")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      printReport(options, await withEngine((client) => client.request("agents.list", {})), agentsLines);
+    });
+
+  command
+    .command("show")
+    .description("a version whole: model, instructions, memory, skills and tools")
+    .argument("<version>", VERSION)
+    .option(...JSON_OPTION)
+    .action(async (version: string, options: JsonOption) => {
+      const shown = await withEngine((client) => client.request("agents.show", { version }));
+      printReport(options, shown, ({ text }) => linesIn(text));
+    });
+
+  command
+    .command("diff")
+    .description("what differs between two versions")
+    .argument("<a>", VERSION)
+    .argument("<b>")
+    .option(...JSON_OPTION)
+    .action(async (a: string, b: string, options: JsonOption) => {
+      const difference = await withEngine((client) => client.request("agents.diff", { a, b }));
+      printReport(options, difference, ({ patch }) => linesIn(patch || "They are the same version."));
+    });
+
+  command
+    .command("compare")
+    .description("how two versions have done in this repository")
+    .argument("<a>", VERSION)
+    .argument("<b>")
+    .option(...JSON_OPTION)
+    .action(async (a: string, b: string, options: JsonOption) => {
+      printReport(
+        options,
+        await withEngine((client) => client.request("agents.compare", { a, b })),
+        comparisonLines,
+      );
+    });
+}

@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { withEngine } from "../connect.ts";
+import { approvalReport } from "../describe.ts";
+import { JSON_OPTION, type JsonOption, print } from "../output.ts";
+
+export function approvals(program: Command): void {
+  program
+    .command("approvals")
+    .description("list what waits for your answer, in every project")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      const pending = await withEngine((client) => client.request("approval.list", {}));
+      print(options, pending, () =>
+        pending.length === 0
+          ? ["Nothing waits for an answer."]
+          : [
+              ...pending.flatMap((approval) => [...approvalReport(approval), ""]),
+              "Answer with `pitwall approve ID` or `pitwall deny ID`.",
+            ],
+      );
+    });
+}

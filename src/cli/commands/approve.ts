@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import { parseAmount } from "../amounts.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
+
+export function approve(program: Command): void {
+  program
+    .command("approve")
+    .description("allow a command, an edit, a host or a plan")
+    .argument("<id>", "an approval's id, such as a7")
+    .option("--always", "also save its rule for this project")
+    .option("--budget <usd>", "first set the task's limit in dollars, as for a plan", parseAmount)
+    .option(...JSON_OPTION)
+    .action(async (approval: string, options: JsonOption & { always?: boolean; budget?: number }) => {
+      const answer = options.always ? "always" : "once";
+      const outcome = await withEngine(async (client) => {
+        const { budget: usd } = options;
+        const task =
+          usd && (await client.request("approval.list", {})).find(({ id }) => id === approval)?.task;
+        if (task) await client.request("budget.task", { task, change: { usd } });
+        return client.request("approval.answer", { approval, answer });
+      });
+      printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
+    });
+}

@@ -1,0 +1,18 @@
+import type { Command } from "commander";
+import { Failure } from "../../protocol/failure.ts";
+import { withEngine } from "../connect.ts";
+import { TASK_ARGUMENT } from "../output.ts";
+
+export function attach(program: Command): void {
+  program
+    .command("attach")
+    .description("take over the agent's own shell; Ctrl-] hands it back")
+    .argument(...TASK_ARGUMENT)
+    .action(async (task: string) => {
+      const { attachShell } = await import("../../ui/attach.ts");
+      const cutShort = await withEngine(async (client) =>
+        attachShell(client, (await client.request("task.show", { task })).id),
+      );
+      if (cutShort !== null) throw new Failure("failed", cutShort);
+    });
+}

@@ -1,0 +1,30 @@
+import type { Command } from "commander";
+import { budgetLines } from "../../protocol/reports.ts";
+import { parseAmount } from "../amounts.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+
+type Options = JsonOption & Partial<Record<"usd" | "turns" | "minutes", number | "none">>;
+
+export function budget(program: Command): void {
+  const parseLimit = (text: string): number | "none" => (text === "none" ? text : parseAmount(text));
+  program
+    .command("budget")
+    .description("show or set the limits of a task, or of each day")
+    .argument("[task]", "a task; by default, the daily budget for all tasks")
+    .option("--usd <amount>", "dollars, or none", parseLimit)
+    .option("--turns <amount>", "replies of the model, or none", parseLimit)
+    .option("--minutes <amount>", "minutes of running, or none", parseLimit)
+    .option(...JSON_OPTION)
+    .action(async (task: string | undefined, { json, ...limits }: Options) => {
+      const change = Object.fromEntries(
+        Object.entries(limits).map(([unit, limit]) => [unit, limit === "none" ? null : limit]),
+      );
+      const report = await withEngine((client) =>
+        task === undefined
+          ? client.request("budget.day", { change })
+          : client.request("budget.task", { task, change }),
+      );
+      printReport({ json }, report, budgetLines);
+    });
+}

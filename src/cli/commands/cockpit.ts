@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { Failure } from "../../protocol/failure.ts";
+import type { DisplayFlags } from "../cockpit/open.ts";
+
+export function withDisplayFlags(command: Command): Command {
+  return command
+    .option("--ascii", "draw with ASCII alone")
+    .option("--plain", "print lines of text in place of a screen, for a screen reader");
+}
+
+export function cockpit(program: Command): void {
+  withDisplayFlags(program.command("cockpit"))
+    .description("watch and steer every task (the default)")
+    .action(async (flags: DisplayFlags) => {
+      if (!process.stdin.isTTY || !process.stdout.isTTY) {
+        throw new Failure(
+          "usage",
+          "The cockpit needs a terminal. In a script, use `pitwall status` or see `pitwall --help`.",
+        );
+      }
+      await (await import("../cockpit/open.ts")).open(flags);
+    });
+}

@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import { contextLines } from "../../protocol/reports.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../output.ts";
+
+export function context(program: Command): void {
+  program
+    .command("context")
+    .description("show what fills an agent's context window")
+    .argument(...TASK_ARGUMENT)
+    .option(...JSON_OPTION)
+    .action(async (task: string, options: JsonOption) => {
+      printReport(
+        options,
+        await withEngine((client) => client.request("task.context", { task })),
+        contextLines,
+      );
+    });
+}

@@ -1,0 +1,15 @@
+import type { Command } from "commander";
+import { costLines } from "../../protocol/reports.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+
+export function cost(program: Command): void {
+  program
+    .command("cost")
+    .description("show tokens, dollars and each cache miss")
+    .argument("[task]", "a task; by default, all of this project's")
+    .option(...JSON_OPTION)
+    .action(async (task: string | undefined, options: JsonOption) => {
+      printReport(options, await withEngine((client) => client.request("cost", { task })), costLines);
+    });
+}

@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
+
+export function deny(program: Command): void {
+  program
+    .command("deny")
+    .description("refuse a command or an edit; the agent goes on")
+    .argument("<id>", "an approval's id, such as a7")
+    .option("--reason <text>", "tell the agent why, or what to do instead")
+    .option(...JSON_OPTION)
+    .action(async (approval: string, options: JsonOption & { reason?: string }) => {
+      const reason = options.reason || undefined;
+      const outcome = await withEngine((client) =>
+        client.request("approval.answer", { approval, answer: "deny", reason }),
+      );
+      printOutcome(options, outcome, `Denied ${outcome.approval.id} of ${outcome.task.id}.`);
+    });
+}

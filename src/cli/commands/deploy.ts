@@ -1,0 +1,108 @@
+import { open } from "node:fs/promises";
+import { type Command, Option } from "commander";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { deploymentLine, deploymentLines } from "../../protocol/lineage-lines.ts";
+import { plural } from "../../protocol/text.ts";
+import { withEngine } from "../connect.ts";
+import { EXIT, JSON_OPTION, type JsonOption, printReport, tell } from "../output.ts";
+
+/** The longest entries still fit in one request. */
+const RECORDS_PER_REQUEST = 200;
+const READ_BYTES = 1024 * 1024;
+
+interface Version extends JsonOption {
+  env?: string;
+  release?: string;
+}
+
+interface RecordOptions extends Version {
+  env: string;
+  commit?: string;
+  tag?: string;
+  image?: string;
+}
+
+export function deploy(program: Command): void {
+  const command = program.command("deploy").description("record deployments, and read their logs");
+
+  command
+    .command("list", { isDefault: true })
+    .description("this repository's deployments, the newest first")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      const found = await withEngine((client) => client.request("deploy.list", {}));
+      printReport(options, found.deployments, () => deploymentLines(found));
+      for (const notice of found.notices) tell(notice, "yellow");
+    });
+
+  command
+    .command("record")
+    .description("record that an environment now runs a commit (by default HEAD), a tag or an image")
+    .requiredOption("--env <name>", "the environment, such as production")
+    .addOption(new Option("--commit <commit>").conflicts("tag"))
+    .option("--tag <tag>")
+    .option("--image <image>", "its org.opencontainers.image.revision label gives the commit")
+    .option("--release <version>", "what its logs call it, if not its commit, tag or image")
+    .option(...JSON_OPTION)
+    .action(async ({ env: environment, commit, tag, image, release, json }: RecordOptions) => {
+      const { deployment, notices } = await withEngine((client) =>
+        client.request("deploy.record", { environment, revision: commit ?? tag, image, release }),
+      );
+      printReport({ json }, deployment, () => [`Recorded ${deploymentLine(deployment)}`]);
+      for (const notice of notices) tell(notice, "yellow");
+    });
+
+  command
+    .command("logs")
+    .description("read runtime logs, as OTLP JSON or JSON lines")
+    .argument("[file]", "by default, standard input", "-")
+    .option("--env <name>", "the environment that they come from, if they do not say")
+    .option("--release <version>", "the version that wrote them, if they do not say")
+    .option(...JSON_OPTION)
+    .action(readLogs);
+}
+
+async function readLogs(file: string, options: Version): Promise<void> {
+  const { LogReader } = await import("../../engine/lineage/deploy/log-reader.ts");
+  const reader = new LogReader();
+  const input = await openLog(file);
+  const totals = { read: 0, added: 0, joined: 0, errors: 0 };
+  await withEngine(async (client) => {
+    for await (const records of reader.read(input)) {
+      totals.read += records.length;
+      while (records.length > 0) {
+        const counts = await client.request("deploy.logs", {
+          records: records.splice(0, RECORDS_PER_REQUEST),
+          environment: options.env,
+          release: options.release,
+        });
+        for (const name of ["added", "joined", "errors"] as const) totals[name] += counts[name];
+      }
+    }
+  });
+  const { count, first } = reader.bad;
+  printReport(options, { ...totals, bad: count, badLines: first }, () => [
+    `Read ${totals.read}: ${totals.added} new, ${totals.joined} joined to a deployment, ${plural(totals.errors, "error")}, ${plural(count, "bad line")}.`,
+  ]);
+  for (const { line, problem } of first)
+    tell(`${file === "-" ? "line " : `${file}:`}${line}: ${problem}`, "yellow");
+  if (count > first.length) tell(`and ${count - first.length} more`, "yellow");
+  if (totals.joined < totals.added)
+    tell(
+      "Entries join a deployment by version. Record it with `pitwall deploy record`, or give --release.",
+      "dim",
+    );
+  if (totals.read === 0 && count > 0) process.exitCode = EXIT.failed;
+}
+
+async function openLog(file: string): Promise<AsyncIterable<Buffer>> {
+  if (file === "-" && process.stdin.isTTY) throw new Failure("usage", "Name a log file, or pipe one in.");
+  if (file === "-") return process.stdin;
+  try {
+    const handle = await open(file);
+    if ((await handle.stat()).isDirectory()) throw new Error("it is a folder");
+    return handle.createReadStream({ highWaterMark: READ_BYTES });
+  } catch (error) {
+    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error)}.`);
+  }
+}

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { EXIT, JSON_OPTION, type JsonOption, print, styled } from "../output.ts";
+
+const MARKS = { ok: ["ok  ", "green"], note: ["note", "yellow"], problem: ["FAIL", "red"] } as const;
+
+export function doctor(program: Command): void {
+  program
+    .command("doctor")
+    .description("check git, the config, the key and the sandbox")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      const { examine } = await import("../examine.ts");
+      const checks = await examine(process.cwd(), process.env);
+      const ok = checks.every(({ status }) => status !== "problem");
+      print(options, { ok, checks }, () =>
+        checks.map(({ name, status, detail }) => {
+          const [mark, style] = MARKS[status];
+          return `${styled(mark, style)}  ${name.padEnd(11)} ${styled(detail.replaceAll("\n", `\n${" ".repeat(18)}`))}`;
+        }),
+      );
+      process.exitCode = ok ? EXIT.ok : EXIT.failed;
+    });
+}

@@ -1,0 +1,53 @@
+import { existsSync } from "node:fs";
+import path from "node:path";
+import type { Command } from "commander";
+import { edgeLines, outlineLines } from "../../protocol/search.ts";
+import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
+import { JSON_OPTION } from "../output.ts";
+
+const SYMBOL = "name, Class.name or path:name";
+const DIRECTIONS = [
+  ["callers", "show where a symbol is called"],
+  ["callees", "show the definitions that a symbol calls"],
+  ["references", "show where a symbol is called, passed or named as a type"],
+] as const;
+
+export function graph(program: Command): void {
+  const group = program
+    .command("graph")
+    .description("show callers, callees, a chain of calls or a file's outline");
+  const question = (name: string, description: string): Command =>
+    group
+      .command(name)
+      .description(description)
+      .option(...TASK_OPTION)
+      .option(...JSON_OPTION);
+
+  for (const [direction, description] of DIRECTIONS) {
+    question(direction, description)
+      .argument("<symbol>", SYMBOL)
+      .action(async (symbol: string, options: IndexOptions) => {
+        const params = { direction, symbol, task: options.task };
+        printFound(options, await withProgress((client) => client.request("graph.edges", params)), edgeLines);
+      });
+  }
+
+  question("path", "show a shortest chain of calls from one symbol to another")
+    .argument("<from>", SYMBOL)
+    .argument("<to>", SYMBOL)
+    .action(async (from: string, to: string, options: IndexOptions) => {
+      const params = { from, to, task: options.task };
+      printFound(options, await withProgress((client) => client.request("graph.path", params)), edgeLines);
+    });
+
+  question("outline", "show a file's definitions")
+    .argument("<file>", "a path from here, or from the repository's root")
+    .action(async (file: string, options: IndexOptions) => {
+      const params = { path: existsSync(file) ? path.resolve(file) : file, task: options.task };
+      printFound(
+        options,
+        await withProgress((client) => client.request("graph.outline", params)),
+        outlineLines,
+      );
+    });
+}

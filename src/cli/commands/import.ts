@@ -1,0 +1,25 @@
+import { type Command, Option } from "commander";
+import { importLines } from "../../protocol/sharing.ts";
+import { ApprovalMode } from "../../protocol/values.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
+
+export function importTask(program: Command): void {
+  program
+    .command("import")
+    .description("take over a task that a teammate exported")
+    .argument("<file>", "from `pitwall export`")
+    .option("--check <command>", "your own check, in place of theirs")
+    .addOption(
+      new Option("--approvals <mode>", "how much its agents may do without asking").choices(
+        ApprovalMode.options,
+      ),
+    )
+    .option(...JSON_OPTION)
+    .action(async (file: string, options: JsonOption & { check?: string; approvals?: ApprovalMode }) => {
+      const { check, approvals } = options;
+      const report = await withEngine((client) => client.request("task.import", { file, check, approvals }));
+      print(options, report.task, () => importLines(report).map((line) => styled(line)));
+      for (const notice of report.notices) tell(notice, "yellow");
+    });
+}

@@ -1,0 +1,21 @@
+import type { Command } from "commander";
+import { indexLines } from "../../protocol/search.ts";
+import { withProgress } from "../indexing.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+
+export function index(program: Command): void {
+  program
+    .command("index")
+    .description("bring the repository's index up to date, vectors included")
+    .option("--status", "only say how far it has got")
+    .option("--rebuild", "throw it away and make it anew")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption & { status?: boolean; rebuild?: boolean }) => {
+      const action = options.rebuild ? "rebuild" : options.status ? undefined : "wait";
+      printReport(
+        options,
+        await withProgress((client) => client.request("index.status", { action })),
+        indexLines,
+      );
+    });
+}

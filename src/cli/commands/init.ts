@@ -1,0 +1,17 @@
+import type { Command } from "commander";
+import { CONFIG_FILE } from "../../engine/folders.ts";
+import type { InitOptions } from "../init/run-init.ts";
+import { JSON_OPTION } from "../output.ts";
+
+export function init(program: Command): void {
+  program
+    .command("init")
+    .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`)
+    .option("--force", "replace the file if it exists")
+    .option("-y, --yes", "give sandboxes ignored files such as .env without asking")
+    .option(...JSON_OPTION)
+    .action(async (options: InitOptions) => {
+      const { runInit } = await import("../init/run-init.ts");
+      await runInit(options);
+    });
+}

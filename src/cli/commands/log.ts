@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { isActive } from "../../protocol/task-states.ts";
+import { withEngine } from "../connect.ts";
+import { entryLines } from "../describe.ts";
+import { follow } from "../follow.ts";
+import { type JsonOption, print, printJson, TASK_ARGUMENT } from "../output.ts";
+
+export function log(program: Command): void {
+  program
+    .command("log")
+    .description("show what happened in a task")
+    .argument(...TASK_ARGUMENT)
+    .option("-f, --follow", "go on until the task is finished or paused")
+    .option("--json", "print every event as JSON, one a line")
+    .action(async (task: string, options: JsonOption & { follow?: boolean }) => {
+      await withEngine((client) =>
+        follow(client, task, {
+          onEntry: (entry) =>
+            options.json ? printJson(entry, 0) : print({}, entry, () => entryLines(entry)),
+          until: ({ state }) => !options.follow || !(isActive(state) || state === "waiting"),
+        }),
+      );
+    });
+}

@@ -1,0 +1,13 @@
+import path from "node:path";
+import type { Command } from "commander";
+
+export function mcp(program: Command): void {
+  program
+    .command("mcp")
+    .description("serve tasks and search to another assistant, over MCP on standard input and output")
+    .option("--project <folder>", "the repository; by default the one around the current folder")
+    .action(async ({ project = "." }: { project?: string }) => {
+      const { serveMcp } = await import("../mcp/server.ts");
+      await serveMcp(path.resolve(project));
+    });
+}

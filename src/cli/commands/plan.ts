@@ -1,0 +1,27 @@
+import { readFile } from "node:fs/promises";
+import { type Command, Option } from "commander";
+import { decodeText } from "../../engine/encoding.ts";
+import { editPlan } from "../../ui/edit-plan.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printJson, printOutcome, TASK_ARGUMENT } from "../output.ts";
+
+export function plan(program: Command): void {
+  program
+    .command("plan")
+    .description("print a task's plan as JSON, or change a proposed one")
+    .argument(...TASK_ARGUMENT)
+    .addOption(new Option("--edit", "in $EDITOR").conflicts("file"))
+    .option("--file <path>", "put this JSON in its place")
+    .option(...JSON_OPTION)
+    .action((task: string, options: JsonOption & { edit?: boolean; file?: string }) =>
+      withEngine(async (client) => {
+        if (!options.edit && options.file === undefined)
+          return printJson(await client.request("plan.show", { task }));
+        const json = options.file === undefined ? null : decodeText(await readFile(options.file)).text;
+        const outcome = await (json === null
+          ? editPlan(client, task)
+          : client.request("plan.replace", { task, json }));
+        printOutcome(options, outcome, "Your plan is being tried, and then waits in `pitwall approvals`.");
+      }),
+    );
+}

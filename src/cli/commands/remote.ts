@@ -1,0 +1,101 @@
+import path from "node:path";
+import type { Command } from "commander";
+import { Failure } from "../../protocol/failure.ts";
+import { deliveryLines, type RemoteAddress, remoteLines } from "../../protocol/remote.ts";
+import { withEngine } from "../connect.ts";
+import { EXIT, JSON_OPTION, type JsonOption, print, printReport, styled, tell } from "../output.ts";
+
+type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "cert" | "key", string>>;
+
+export function remote(program: Command): void {
+  const command = program
+    .command("remote")
+    .description("turn the phone page on, and pair a device with a QR code")
+    .option("--name <name>", "what to call the device")
+    .option("--host <address>", "listen there instead of on loopback")
+    .option("--port <port>", "by default 7433, if it is free")
+    .option("--url <address>", "what the phone opens, behind a proxy such as `tailscale serve`")
+    .option("--cert <file>", "a TLS certificate, in PEM")
+    .option("--key <file>", "its private key")
+    .option(...JSON_OPTION)
+    .action(pair);
+  // Commander gives an option to the outermost command that has it.
+  const json = (): JsonOption => command.opts();
+
+  command
+    .command("status")
+    .description("say whether the page is on, and list the devices")
+    .option(...JSON_OPTION)
+    .action(async () => {
+      printReport(json(), await withEngine((client) => client.request("remote.status", {})), remoteLines);
+    });
+
+  command
+    .command("revoke")
+    .description("end a device's access at once")
+    .argument("[device]", "its id or name")
+    .option("--all", "every device")
+    .option(...JSON_OPTION)
+    .action(async (device: string | undefined, { all = false }: { all?: boolean }) => {
+      if (all === (device !== undefined)) throw new Failure("usage", "Name one device, or give --all.");
+      const status = await withEngine((client) =>
+        client.request("remote.revoke", { device: device ?? null }),
+      );
+      printReport(json(), status, remoteLines);
+    });
+
+  command
+    .command("off")
+    .description("turn the page off; devices stay paired")
+    .option(...JSON_OPTION)
+    .action(async () => {
+      printReport(json(), await withEngine((client) => client.request("remote.off", {})), remoteLines);
+    });
+}
+
+export function notify(program: Command): void {
+  program
+    .command("notify")
+    .description("send a test notification to each endpoint in your config")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      const deliveries = await withEngine((client) => client.request("notify.test", {}));
+      printReport(options, deliveries, deliveryLines);
+      if (deliveries.some(({ error }) => error !== null)) process.exitCode = EXIT.failed;
+    });
+}
+
+async function pair(options: Options): Promise<void> {
+  const params = { name: options.name, address: addressIn(options) };
+  const { url, device, notices } = await withEngine((client) => client.request("remote.on", params));
+  const code = await qrCode(url);
+  print(options, { url, device }, () => [
+    ...code,
+    "",
+    styled(url, "bold"),
+    `This link is the key of one device, ${device}: open it within an hour, and share it with nobody.`,
+    `\`pitwall remote revoke ${device}\` ends it, and \`pitwall remote off\` closes the page.`,
+  ]);
+  for (const notice of notices) tell(notice, "yellow");
+}
+
+function addressIn({ host, port, url, cert, key }: Options): RemoteAddress | undefined {
+  if ((cert === undefined) !== (key === undefined)) throw new Failure("usage", "Give both --cert and --key.");
+  const address = {
+    host: host?.replace(/^\[(.*)\]$/, "$1"),
+    port: port === undefined ? undefined : /^\d+$/.test(port) ? Number(port) : -1,
+    url,
+    tls:
+      cert === undefined || key === undefined
+        ? undefined
+        : { cert: path.resolve(cert), key: path.resolve(key) },
+  };
+  return Object.values(address).some((value) => value !== undefined) ? address : undefined;
+}
+
+async function qrCode(url: string): Promise<string[]> {
+  const { QR_COLOURS, qrLines } = await import("../../protocol/qr.ts");
+  return process.stdout.isTTY && process.stdout.hasColors(256) && !process.env.NO_COLOR
+    ? qrLines(url).map((line) => `${QR_COLOURS}${line}\x1b[0m`)
+    : qrLines(url, { lightInk: true });
+}

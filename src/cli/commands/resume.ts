@@ -1,0 +1,47 @@
+import { type Command, Option } from "commander";
+import type { Client } from "../../protocol/client.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { TaskView } from "../../protocol/views.ts";
+import { parseAmount } from "../amounts.ts";
+import { withEngine } from "../connect.ts";
+import { taskTable } from "../describe.ts";
+import { EXIT, JSON_OPTION, type JsonOption, print, printOutcome, tell } from "../output.ts";
+
+export function resume(program: Command): void {
+  program
+    .command("resume")
+    .description("carry a stopped task on, with this shell's key")
+    .argument("[task]", "a task's id, or words of its title")
+    .addOption(new Option("--all", "every paused task, in every project").conflicts(["check", "budget"]))
+    .option("--check <command>", "replace the task's check")
+    .option("--budget <usd>", "set the task's limit in dollars", parseAmount)
+    .option(...JSON_OPTION)
+    .action(
+      (
+        task: string | undefined,
+        { all = false, check, budget, json }: JsonOption & { all?: boolean; check?: string; budget?: number },
+      ) => {
+        if (all === (task !== undefined)) throw new Failure("usage", "Name one task, or give --all.");
+        return withEngine(async (client) => {
+          if (task === undefined) return resumeAll(client, { json });
+          if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
+          printOutcome({ json }, await client.request("task.resume", { task, check }));
+        });
+      },
+    );
+}
+
+/** One that cannot go on, say because its repository has moved, does not hold the others up. */
+async function resumeAll(client: Client, options: JsonOption): Promise<void> {
+  const resumed: TaskView[] = [];
+  for (const { id, state, subtasks } of await client.request("task.list", { allProjects: true })) {
+    if (state !== "paused" && !subtasks.some((subtask) => subtask.state === "paused")) continue;
+    try {
+      resumed.push((await client.request("task.resume", { task: id })).task);
+    } catch (error) {
+      tell(`${id}: ${messageOf(error)}`, "red");
+      process.exitCode = EXIT.failed;
+    }
+  }
+  print(options, resumed, () => (resumed.length > 0 ? taskTable(resumed) : ["No task was resumed."]));
+}

@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { checkpointLines } from "../../protocol/reports.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, printReport, TASK_ARGUMENT } from "../output.ts";
+
+export function rewind(program: Command): void {
+  program
+    .command("rewind")
+    .description("take files and conversation back to a checkpoint")
+    .argument(...TASK_ARGUMENT)
+    .option("--to <number>", "by default, the one before the last change", Number)
+    .option("--list", "only show the checkpoints")
+    .option(...JSON_OPTION)
+    .action((task: string, options: JsonOption & { to?: number; list?: boolean }) =>
+      withEngine(async (client) => {
+        if (options.list)
+          return printReport(options, await client.request("task.checkpoints", { task }), checkpointLines);
+        const outcome = await client.request("task.rewind", { task, to: options.to });
+        printOutcome(options, outcome, outcome.task.reason ?? "");
+      }),
+    );
+}

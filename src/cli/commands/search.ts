@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import { hitLines } from "../../protocol/search.ts";
+import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
+import { JSON_OPTION } from "../output.ts";
+import { textArgument } from "../text-argument.ts";
+
+export function search(program: Command): void {
+  program
+    .command("search")
+    .description("find the code for a name, a few words or a bug report")
+    .argument("<query...>", "what to find; - reads standard input")
+    .option("--limit <n>", "how many places to show (default: 10)", (text) => Number(text) || 0)
+    .option(...TASK_OPTION)
+    .option(...JSON_OPTION)
+    .action(async (words: string[], options: IndexOptions & { limit?: number }) => {
+      const params = { query: await textArgument(words), limit: options.limit, task: options.task };
+      printFound(options, await withProgress((client) => client.request("search", params)), hitLines);
+    });
+}

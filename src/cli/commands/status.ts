@@ -1,0 +1,34 @@
+import type { Command } from "commander";
+import type { Client } from "../../protocol/client.ts";
+import { withEngine } from "../connect.ts";
+import { taskReport, taskTable } from "../describe.ts";
+import { JSON_OPTION, type JsonOption, print } from "../output.ts";
+
+type Options = JsonOption & { all?: boolean };
+
+export function status(program: Command): void {
+  program
+    .command("status")
+    .description("show this project's tasks, or one task")
+    .argument("[task...]", "a task's id, or words of its title")
+    .option("--all", "the tasks of every project")
+    .option(...JSON_OPTION)
+    .action((words: string[], options: Options) =>
+      withEngine((client) =>
+        words.length > 0 ? showOne(client, words.join(" "), options) : showAll(client, options),
+      ),
+    );
+}
+
+async function showOne(client: Client, name: string, options: Options): Promise<void> {
+  const task = await client.request("task.show", { task: name });
+  const memory = options.json ? undefined : await client.request("task.memory", { task: task.uid });
+  print(options, task, () => taskReport(task, memory));
+}
+
+async function showAll(client: Client, options: Options): Promise<void> {
+  const tasks = await client.request("task.list", { allProjects: options.all });
+  print(options, tasks, () =>
+    tasks.length > 0 ? taskTable(tasks) : ['No tasks yet. Start one with: pitwall run "your goal"'],
+  );
+}

@@ -1,0 +1,55 @@
+import { readFileSync, statSync } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import type { Command } from "commander";
+import { decodeText } from "../../engine/encoding.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { fixGoal, traceLines } from "../../protocol/lineage-lines.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, printReport, tell } from "../output.ts";
+
+interface Options extends JsonOption {
+  at?: string;
+  fix?: boolean;
+  agent?: string;
+  check?: string;
+}
+
+export function trace(program: Command): void {
+  program
+    .command("trace")
+    .description("go from a deployment, image, tag or error back to commits, sessions and agent versions")
+    .argument(
+      "<ref>",
+      "one of those, an environment, or a stack trace: as text, in a file, or - for standard input",
+    )
+    .option("--at <version>", "the deployment, tag or commit that threw the stack trace")
+    .option("--fix", "start a task to mend the error, or a deployment's most frequent one")
+    .option("--agent <name>", "with --fix: the task's agent")
+    .option("--check <command>", "with --fix: the task's check")
+    .option(...JSON_OPTION)
+    .action(async (given: string, options: Options) => {
+      const ref = await referenceIn(given);
+      await withEngine(async (client) => {
+        const found = await client.request("trace", { ref, at: options.at });
+        if (!options.fix || !options.json) printReport(options, found, traceLines);
+        for (const notice of found.notices) tell(notice, "yellow");
+        if (!options.fix) return;
+        const [error] = found.errors;
+        if (!error)
+          throw new Failure("failed", "There is no error here to fix. `pitwall deploy logs` reads them in.");
+        const { agent, check } = options;
+        const started = await client.request("task.start", { goal: fixGoal(found, error), agent, check });
+        printOutcome(options, started, `\nStarted ${started.task.id}. Watch it with \`pitwall\`.`);
+      });
+    });
+}
+
+/** A file counts only by a name with a dot or a slash, so that a script called `production` hides nothing. */
+async function referenceIn(given: string): Promise<string> {
+  if (given === "-") return decodeText(await buffer(process.stdin)).text;
+  try {
+    return /[./]/.test(given) && statSync(given).isFile() ? decodeText(readFileSync(given)).text : given;
+  } catch {
+    return given;
+  }
+}

@@ -1,0 +1,31 @@
+import type { Command } from "commander";
+import { CONFIG_FILE } from "../../engine/folders.ts";
+import { withEngine } from "../connect.ts";
+import { EXIT, JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
+import { confirm, hasTerminal } from "../prompt.ts";
+
+export function trust(program: Command): void {
+  program
+    .command("trust")
+    .description(`accept what this project's ${CONFIG_FILE} and .mcp.json allow`)
+    .option("-y, --yes", "do not ask")
+    .option(...JSON_OPTION)
+    .action((options: JsonOption & { yes?: boolean }) =>
+      withEngine(async (client) => {
+        const { config } = await client.request("project.show", {});
+        const { widenings, digest } = config;
+        if (widenings.length > 0) tell(["This repository lets agents do more:", ...widenings].join("\n  "));
+        const asks = widenings.length > 0 && !config.trusted && hasTerminal() && !options.yes;
+        const trusted = !asks || (await confirm("Trust it?"));
+        if (trusted) await client.request("project.trust", { digest });
+        else process.exitCode = EXIT.failed;
+        const sentence =
+          widenings.length === 0
+            ? "Nothing here needs trust."
+            : trusted
+              ? "Trusted, until the config or .mcp.json changes."
+              : "Not trusted.";
+        print(options, { trusted, widenings }, () => [styled(sentence)]);
+      }),
+    );
+}

@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Command, InvalidArgumentError } from "commander";
+import { isActive } from "../../protocol/task-states.ts";
+import { withEngine } from "../connect.ts";
+import { taskReport } from "../describe.ts";
+import { EXIT, exitCodeOf, JSON_OPTION, type JsonOption, print, TASK_ARGUMENT } from "../output.ts";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export function wait(program: Command): void {
+  program
+    .command("wait")
+    .description("wait until a task ends or needs you")
+    .argument(...TASK_ARGUMENT)
+    .option("--timeout <seconds>", "give up after this long, with exit code 124", parseSeconds)
+    .option(...JSON_OPTION)
+    .action(async (name: string, options: JsonOption & { timeout?: number }) => {
+      const task = await withEngine(async (client) => {
+        const { uid } = await client.request("task.show", { task: name });
+        const settled = client.request("task.wait", { task: uid });
+        if (options.timeout === undefined) return settled;
+        const timedOut = sleep(Math.min(options.timeout * 1000, LONGEST_TIMER_MS), null, { ref: false });
+        return (await Promise.race([settled, timedOut])) ?? client.request("task.show", { task: uid });
+      });
+      print(options, task, () => taskReport(task));
+      process.exitCode = isActive(task.state) ? EXIT.timedOut : exitCodeOf(task.state);
+    });
+}
+
+function parseSeconds(text: string): number {
+  if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError("Give a number of seconds, such as 90.");
+  return Number(text);
+}

@@ -1,0 +1,121 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
+import { createConnection } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { assetPath } from "../assets.ts";
+import { type Folders, locateFolders, prepareFolders } from "../engine/folders.ts";
+import { type Client, socketClient } from "../protocol/client.ts";
+import type { Results } from "../protocol/commands.ts";
+import { clientEnv, engineEnv, type Environment } from "../protocol/environment.ts";
+import { Failure, type FailureKind } from "../protocol/failure.ts";
+import { PROTOCOL_VERSION } from "../protocol/wire.ts";
+
+const START_DEADLINE_MS = 60_000;
+const POLL_MS = 50;
+const POLLS_BETWEEN_STARTS = 20;
+
+/** What a starting engine tells the client that started it. `taken`: another engine has the state folder. */
+export type StartReport =
+  { status: "ready" | "taken" } | { status: "failed"; kind: FailureKind; message: string };
+
+export interface ConnectOptions {
+  channel?: string;
+  cwd?: string;
+  env?: Environment;
+  /** An engine that this call starts ends with this process. */
+  tied?: boolean;
+}
+
+export interface Session {
+  client: Client;
+  engine: Results["hello"];
+}
+
+/** Connects to the engine, and starts it first if need be. */
+export async function connect(options: ConnectOptions = {}): Promise<Client> {
+  const deadline = Date.now() + START_DEADLINE_MS;
+  const { env = process.env, tied = false } = options;
+  const folders = locateFolders(env);
+  for (let poll = 0; Date.now() < deadline; poll++) {
+    const session = await connectIfRunning(options);
+    if (session?.engine.protocol === PROTOCOL_VERSION) return session.client;
+    if (session) {
+      session.client.close();
+      throw new Failure(
+        "usage",
+        `The running engine is pitwall ${session.engine.version}, which this one cannot talk to. Run \`pitwall engine stop\`, then try again.`,
+      );
+    }
+    // The engine that has the folder may be starting, or on its way out.
+    const started = poll % POLLS_BETWEEN_STARTS === 0 && (await startEngine(folders, env, tied));
+    if (!started) await sleep(POLL_MS);
+  }
+  throw new Failure(
+    "failed",
+    `An engine holds ${folders.state} but does not answer on ${folders.socket}. See ${folders.log}.`,
+  );
+}
+
+export async function connectIfRunning({
+  channel = "cli",
+  cwd = currentFolder(),
+  env = process.env,
+}: ConnectOptions = {}): Promise<Session | null> {
+  const folders = locateFolders(env);
+  prepareFolders(folders);
+  const socket = createConnection(folders.socket);
+  const client = socketClient(socket);
+  try {
+    await once(socket, "connect");
+    return {
+      client,
+      engine: await client.request("hello", {
+        protocol: PROTOCOL_VERSION,
+        channel,
+        cwd,
+        env: clientEnv(env),
+      }),
+    };
+  } catch {
+    client.close();
+    return null;
+  }
+}
+
+/** Runs one command's work on a connection of its own. */
+export async function withEngine<Result>(use: (client: Client) => Promise<Result>): Promise<Result> {
+  const client = await connect();
+  return use(client).finally(() => client.close());
+}
+
+function currentFolder(): string {
+  try {
+    return process.cwd();
+  } catch {
+    throw new Failure("usage", "The current folder no longer exists. Change to your project's checkout.");
+  }
+}
+
+async function startEngine(folders: Folders, env: Environment, tied: boolean): Promise<boolean> {
+  const log = openSync(folders.log, "a", 0o600);
+  const child = spawn(process.execPath, [assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])], {
+    detached: true,
+    env: engineEnv(env),
+    stdio: ["ignore", log, log, "ipc"],
+  });
+  closeSync(log);
+  const report = await new Promise<StartReport>((resolve) => {
+    const died = (): void =>
+      resolve({
+        status: "failed",
+        kind: "failed",
+        message: `The engine could not start. See ${folders.log}.`,
+      });
+    child.once("message", resolve).once("close", died).once("error", died);
+  });
+  child.unref();
+  child.channel?.unref();
+  if (report.status === "failed") throw new Failure(report.kind, report.message);
+  return report.status === "ready";
+}

@@ -1,0 +1,36 @@
+// The engine's own process, which `connect.ts` starts in the background.
+import { Failure, messageOf } from "../protocol/failure.ts";
+import { Engine } from "../engine/engine.ts";
+import { locateFolders } from "../engine/folders.ts";
+import { claimStateFolder } from "../engine/server/lock.ts";
+import { serve } from "../engine/server/server.ts";
+import type { StartReport } from "./connect.ts";
+
+/** The client may be gone by now, which is no reason to stop. */
+function report(message: StartReport): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(message, resolve) ?? resolve(null));
+}
+
+const stop = new AbortController();
+for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => stop.abort());
+if (process.argv.includes("--tied")) process.on("disconnect", () => stop.abort());
+// One agent's stray failure must not take the others down.
+process.on("unhandledRejection", (error) => console.error("Unhandled rejection:", error));
+
+try {
+  const folders = locateFolders(process.env);
+  process.chdir("/");
+  const lock = claimStateFolder(folders.state);
+  if (lock) await serve(new Engine(folders), stop, () => void report({ status: "ready" }));
+  else await report({ status: "taken" });
+  lock?.close();
+  process.exit(0);
+} catch (error) {
+  console.error("The engine failed:", error);
+  await report({
+    status: "failed",
+    kind: error instanceof Failure ? error.kind : "failed",
+    message: messageOf(error),
+  });
+  process.exit(1);
+}

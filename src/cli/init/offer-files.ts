@@ -1,0 +1,42 @@
+import { existsSync } from "node:fs";
+import { readFile, writeFile } from "node:fs/promises";
+import path from "node:path";
+import { decodeText } from "../../engine/encoding.ts";
+import { INCLUDE_FILE, isDotenv, literalPattern } from "../../engine/environment/included-files.ts";
+import { realPathWithin } from "../../engine/environment/project-folder.ts";
+import { Git } from "../../engine/repo/git.ts";
+import { Failure } from "../../protocol/failure.ts";
+
+/** Ignored files that tests tend to need. Those of a deployment are never offered. */
+export async function filesToOffer(root: string): Promise<string[]> {
+  const ignored = await new Git(root).list([
+    "ls-files",
+    "-z",
+    "--others",
+    "--ignored",
+    "--exclude-standard",
+    "--directory",
+  ]);
+  return ignored.filter(
+    (file) =>
+      !file.endsWith("/") &&
+      isDotenv(file) &&
+      !/prod|stag|live|deploy|bak|backup/i.test(path.basename(file)) &&
+      realPathWithin(root, file) !== null,
+  );
+}
+
+/** Adds to the list in its own encoding and line ends. */
+export async function includeFiles(root: string, files: string[]): Promise<void> {
+  const list = path.join(root, INCLUDE_FILE);
+  const exists = realPathWithin(root, INCLUDE_FILE) !== null;
+  if (!exists && existsSync(list))
+    throw new Failure(
+      "usage",
+      `${INCLUDE_FILE} is a link that leads out of the repository. Add ${files.join(", ")} by hand.`,
+    );
+  const { text, encode } = decodeText(exists ? await readFile(list) : Buffer.alloc(0));
+  const end = text.includes("\r\n") ? "\r\n" : "\n";
+  const added = `${text}${/[^\n]$/.test(text) ? end : ""}${files.map((file) => literalPattern(file) + end).join("")}`;
+  await writeFile(list, encode(added) ?? added, { flag: exists ? "w" : "wx" });
+}
