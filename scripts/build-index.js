@@ -10,10 +10,8 @@ export function buildIndex(options) {
     const folder = `node_modules/tree-sitter-${grammar === "tsx" ? "typescript" : grammar}`;
     cpSync(`${folder}/tree-sitter-${grammar}.wasm`, `dist/grammars/${grammar}.wasm`);
   }
-  const external = [...options.external, "sqlite-vec"];
   return build({
     ...options,
-    external,
     entryPoints: {
       index: "src/engine/index/process.ts",
       "index-thread": "src/engine/index/analyse-thread.ts",

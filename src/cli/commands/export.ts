@@ -10,7 +10,9 @@ interface Options extends JsonOption {
   keepSecrets?: boolean;
 }
 
-export function exportTask(program: Command): void {
+export { exportTask as export };
+
+function exportTask(program: Command): void {
   program
     .command("export")
     .description("write a task to one file, for a teammate")

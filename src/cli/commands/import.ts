@@ -4,7 +4,9 @@ import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
 
-export function importTask(program: Command): void {
+export { importTask as import };
+
+function importTask(program: Command): void {
   program
     .command("import")
     .description("take over a task that a teammate exported")

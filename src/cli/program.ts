@@ -1,0 +1,20 @@
+import { Command } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { COMMANDS } from "./commands/all.ts";
+
+/** The command line, with the command that is `wanted` alone, or with all if there is no such command. */
+export async function defineProgram(wanted?: string): Promise<Command> {
+  const program = new Command("pitwall")
+    .description(`${manifest.description}.\nWith no command, opens the cockpit.`)
+    .version(manifest.version)
+    .helpCommand(false)
+    .showHelpAfterError("Run it with --help to see how it is used.")
+    .exitOverride();
+  const all = Object.entries(COMMANDS).flatMap(([heading, group]) =>
+    group.map((entry) => ({ heading, ...entry })),
+  );
+  const named = all.filter(({ name }) => name === wanted);
+  for (const { heading, load } of named.length > 0 ? named : all)
+    (await load())(program.commandsGroup(heading));
+  return program;
+}
