@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command against a private Docker engine, on a machine that has neither an engine nor an image
 # registry. Needs root, docker.io and mmdebstrap, and leaves the machine's network settings alone.
+# DOCKERD_FLAGS holds more flags for the engine.
 set -euo pipefail
 
 fail() {
@@ -51,7 +52,7 @@ make_base() {
 unset DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH
 export DOCKER_HOST=unix://$folder/docker.sock PITWALL_TEST_DOCKER=required
 dockerd -H "$DOCKER_HOST" --data-root "$folder/data" --exec-root "$folder/exec" --pidfile "$folder/pid" \
-  --bridge=none --iptables=false --ip6tables=false --ip-masq=false --ip-forward=false &>"$folder/log" &
+  --bridge=none --iptables=false --ip6tables=false --ip-masq=false --ip-forward=false ${DOCKERD_FLAGS-} &>"$folder/log" &
 engine=$!
 
 [[ -f $base ]] || make_base

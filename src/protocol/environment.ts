@@ -2,6 +2,8 @@ export type Environment = Record<string, string | undefined>;
 
 const FOR_THE_BACKEND =
   /^(PATH|HOME|XDG_RUNTIME_DIR|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS|TLS_VERIFY)|PITWALL_BASE_IMAGE)$/;
+/** How ssh finds the person's keys. */
+const FOR_SSH = /^(SSH_AUTH_SOCK|KRB5CCNAME)$/;
 const FOR_THE_TASK = /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)|PITWALL_(SANDBOX|IMAGE))$/;
 
 /** What a client sends with `hello`. All of it, since only the engine knows which variables the config names. */
@@ -11,7 +13,7 @@ export function clientEnv(env: Environment): Record<string, string> {
 
 /** What a backend may know of the client's machine. It is journalled, so it holds no secret. */
 export function hostEnv(env: Environment): Record<string, string> {
-  return pickEnv(env, (name) => FOR_THE_BACKEND.test(name));
+  return pickEnv(env, (name) => FOR_THE_BACKEND.test(name) || FOR_SSH.test(name));
 }
 
 /** What the engine's own process inherits. It serves every client, so it must not keep one client's key or model address. */

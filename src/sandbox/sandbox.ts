@@ -8,6 +8,9 @@ export const WORKSPACE_PATH = "/workspace";
 /** A failure whose message names the cause and the way out, fit to show to a person. */
 export class SandboxError extends Error {}
 
+/** The sandbox, or the connection to it, went away. Unlike a bad image, that is worth another try. */
+export class SandboxLost extends SandboxError {}
+
 export interface Sandbox {
   shell: Shell;
   screen: Screen;

@@ -79,9 +79,9 @@ test("the first candidate that answers is taken, past missing and stale sockets"
   writeFileSync(`${folder}/stale`, "");
   const live = await engineSaying();
   const addresses = [`unix://${folder}/missing`, `unix://${folder}/stale`, live, await engineSaying()];
-  const endpoints = addresses.map((address) => ({ address, origin: null, tls: {} }));
-  expect(await connectToFirst(endpoints)).toMatchObject({ address: live });
-  expect(await connectToFirst(endpoints.slice(0, 2))).toMatchObject({
+  const endpoints = addresses.map((address) => ({ address, origin: null, tls: null }));
+  expect(await connectToFirst(endpoints, {})).toMatchObject({ address: live });
+  expect(await connectToFirst(endpoints.slice(0, 2), {})).toMatchObject({
     detail: expect.stringContaining("stale"),
   });
 });

@@ -6,7 +6,15 @@ import type { Job } from "../tasks/job.ts";
 
 // Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
 
-const PROBE = `if [[ -d .git ]]; then echo clone; elif [[ $(ls -A) ]]; then echo files; fi`;
+/**
+ * A task that goes on at another host leaves a copy of its workspace behind, with old files. Each copy is
+ * numbered, so that on the way back that one does not pass for the latest.
+ */
+const NUMBER_COPY = `echo "$1" > .git/pitwall-copy`;
+const PROBE = `
+  if [[ -f .git/pitwall-copy && $(< .git/pitwall-copy) =~ ^[0-9]+$ ]] && ((BASH_REMATCH < $1)); then echo outdated
+  elif [[ -d .git ]]; then echo clone
+  elif [[ $(ls -A) ]]; then echo files; fi`;
 const WORK_BESIDE_HEAD = `git rev-list --max-count=1 --all --not HEAD && git worktree list | tail -n +2`;
 
 const LOST =
@@ -20,10 +28,12 @@ export function lastCheckpoint({ execution, task }: Job): string {
 /** Clones into a new workspace, and makes good one that has lost its files or its `.git`. */
 export async function ensureClone(job: Job, control: Control): Promise<void> {
   const isNew = job.execution.workspace === "empty";
-  const found = isNew ? "" : (await control.run(PROBE)).stdout.toString().trim();
+  const copies = job.engine.journal.eventsOfType(job.ids.task, "workspace.cloned").length;
+  const found = isNew ? "" : (await control.run(PROBE, { args: [`${copies}`] })).stdout.toString().trim();
   if (found === "clone") return;
   if (found === "files") return clone(job, control, null);
   await clone(job, control, lastCheckpoint(job));
+  await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
   job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...(isNew ? [] : [job.notice(LOST)]));
 }
 

@@ -4,7 +4,12 @@ import type { Host } from "../../sandbox/backend.ts";
 
 export function hostOf(
   stateFolder: string,
-  { hostEnv, workspaces }: Pick<Binding["sandbox"], "hostEnv" | "workspaces">,
+  { hostEnv, workspaces, dockerHost }: Pick<Binding["sandbox"], "hostEnv" | "workspaces" | "dockerHost">,
 ): Host {
-  return { folder: path.join(stateFolder, "sandboxes"), env: hostEnv, dockerWorkspaces: workspaces };
+  return {
+    folder: path.join(stateFolder, "sandboxes"),
+    env: hostEnv,
+    dockerWorkspaces: workspaces,
+    dockerHost,
+  };
 }

@@ -4,7 +4,7 @@ import type { Binding } from "../../protocol/values.ts";
 import type { Backend } from "../../sandbox/backend.ts";
 import { chooseBackend } from "../../sandbox/choose.ts";
 import { openSandbox } from "../../sandbox/open.ts";
-import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
+import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../environment/included-files.ts";
 import { linkCaches } from "../environment/variables.ts";
 import { connectNetwork } from "../network/wiring.ts";
@@ -68,6 +68,7 @@ export class Sandboxes {
         binding.sandbox.backend,
         hostOf(this.#stateFolder, binding.sandbox),
       ).catch(() => null);
+      if (answers && error instanceof SandboxLost) throw error;
       // With the backend in order, the cause is the image or a service, which no retry mends.
       throw answers ? new Failure("failed", error.message) : new BackendDown(error.message);
     } finally {

@@ -3,11 +3,14 @@ import { hostname, release } from "node:os";
 import type Docker from "dockerode";
 import { z } from "zod";
 import type { Host, Unusable } from "../backend.ts";
+import { SSH_FAILED, sshAdvice } from "../ssh/session.ts";
+import { LoginFailure } from "../ssh/shared-logins.ts";
 import { unlessAborted } from "../waiting.ts";
 import { dockerEndpoints, type Endpoint } from "./docker-endpoints.ts";
+import { type Route, routeTo, sshDestination } from "./docker-route.ts";
 
 /** A missing or refusing socket fails at once. Only a silent engine takes this long. */
-const PROBE_TIMEOUT_MS = 10_000;
+const PROBE_TIMEOUT_MS = { ssh: 40_000, other: 10_000 };
 const ANSWER_TIMEOUT_MS = 120_000;
 
 const engineInfo = z.object({
@@ -29,7 +32,9 @@ export interface DockerEngine {
   docker: Docker;
   address: string;
   info: z.infer<typeof engineInfo>;
-  /** Whether it has a kernel and memory of its own, as in a virtual machine. */
+  /** Whether it is reached over a network. */
+  isRemote: boolean;
+  /** Whether it has a kernel and memory of its own, as on a server or in a virtual machine. */
   isElsewhere: boolean;
   /** Whether a container can mount a host folder as it is, at full speed. */
   sharesFolders: boolean;
@@ -38,15 +43,18 @@ export interface DockerEngine {
 }
 
 export async function connectToDocker(host: Host): Promise<DockerEngine | Unusable> {
-  const endpoints = dockerEndpoints(host.env);
-  return "fix" in endpoints ? endpoints : connectToFirst(endpoints);
+  const endpoints = dockerEndpoints(host.env, host.dockerHost);
+  return "fix" in endpoints ? endpoints : connectToFirst(endpoints, host.env);
 }
 
 /** The first engine that answers, or else the failure of the first that seems to be there. */
-export async function connectToFirst(endpoints: Endpoint[]): Promise<DockerEngine | Unusable> {
+export async function connectToFirst(
+  endpoints: Endpoint[],
+  env: Host["env"],
+): Promise<DockerEngine | Unusable> {
   let failure: Unusable | undefined;
   for (const endpoint of endpoints.filter(mayExist)) {
-    const engine = await connect(endpoint);
+    const engine = await connect(endpoint, env);
     if ("docker" in engine) return engine;
     failure ??= engine;
   }
@@ -57,6 +65,12 @@ export async function connectToFirst(endpoints: Endpoint[]): Promise<DockerEngin
 export function reasonOf(error: unknown): string {
   const message = error instanceof Error ? error.message : String(error);
   return message.replace(/^\(HTTP code \d+\) .*? - /, "").trim();
+}
+
+/** Whether the connection failed, rather than the request. */
+export function isCut(error: unknown): boolean {
+  const { code = "" } = error as NodeJS.ErrnoException;
+  return error instanceof LoginFailure || /^(ECONN|EPIPE|ETIMEDOUT|E(HOST|NET)UNREACH)/.test(code);
 }
 
 /** For `catch`: a thing that is not there gives null. */
@@ -75,11 +89,13 @@ export function answered<T>(request: Promise<T>): Promise<T> {
   return unlessAborted(request, silence.signal).finally(() => clearTimeout(timer));
 }
 
-async function connect(endpoint: Endpoint): Promise<DockerEngine | Unusable> {
+async function connect(endpoint: Endpoint, env: Host["env"]): Promise<DockerEngine | Unusable> {
   const { address } = endpoint;
   try {
-    const docker = await makeClient(endpoint);
-    const info = engineInfo.parse(await askForInfo(docker));
+    const docker = await makeClient(routeTo(endpoint, env));
+    const info = engineInfo.parse(
+      await askForInfo(docker, PROBE_TIMEOUT_MS[address.startsWith("ssh:") ? "ssh" : "other"]),
+    );
     if (info.OSType === "linux") return { docker, address, info, ...traitsOf(info, address) };
     return {
       detail: `the engine at ${address} runs ${info.OSType} containers`,
@@ -92,20 +108,35 @@ async function connect(endpoint: Endpoint): Promise<DockerEngine | Unusable> {
         fix: "Join the docker group (sudo usermod -aG docker $USER) and log in again.",
       };
     }
-    return unreachable(endpoint, error instanceof z.ZodError ? "it is not Docker" : reasonOf(error));
+    const failure = unreachable(endpoint, error instanceof z.ZodError ? "it is not Docker" : reasonOf(error));
+    return { ...failure, fix: remoteAdvice(endpoint, error) ?? failure.fix };
   }
+}
+
+function remoteAdvice({ address, tls }: Endpoint, error: unknown): string | null {
+  if (error instanceof LoginFailure) {
+    return /docker/i.test(error.message) && error.ending.code !== SSH_FAILED
+      ? "See that `docker info` works on that host, for that user."
+      : sshAdvice(sshDestination(address), error.ending);
+  }
+  return tls && /certificate|SSL|PEM/i.test(reasonOf(error))
+    ? `Check ca.pem, cert.pem and key.pem in ${tls.folder}, and that the host's certificate has its name.`
+    : null;
 }
 
 function traitsOf(
   info: DockerEngine["info"],
   address: string,
-): Pick<DockerEngine, "isElsewhere" | "sharesFolders" | "user"> {
+): Pick<DockerEngine, "isRemote" | "isElsewhere" | "sharesFolders" | "user"> {
   const has = (feature: string): boolean =>
     info.SecurityOptions?.some((each) => each.includes(feature)) ?? false;
+  const isRemote = !address.startsWith("unix:");
   // Under WSL, Docker Desktop shares the kernel and nothing else.
-  const isElsewhere = info.KernelVersion !== release() || info.OperatingSystem.includes("Desktop");
-  const isLocal = !isElsewhere && address.startsWith("unix:") && info.Name === hostname();
+  const isElsewhere =
+    isRemote || info.KernelVersion !== release() || info.OperatingSystem.includes("Desktop");
+  const isLocal = !isElsewhere && info.Name === hostname();
   return {
+    isRemote,
     isElsewhere,
     sharesFolders: isLocal && !has("selinux") && !has("userns"),
     // Under rootless Docker and Podman, the container's root is the person.
@@ -122,30 +153,30 @@ function mayExist({ address }: Endpoint): boolean {
 
 function unreachable(endpoint: Endpoint | undefined, reason: string): Unusable {
   return {
-    detail: `no engine answers at ${endpoint?.address} (${reason})`,
+    detail: `no engine answers at ${endpoint?.address.replace(/:[^:/@]+@/, "@")} (${reason})`,
     fix: endpoint?.origin
       ? `Start that engine, or change ${endpoint.origin}, which names it.`
       : "Install and start Docker (https://docs.docker.com/get-docker/), or point DOCKER_HOST at an engine.",
   };
 }
 
-async function makeClient({ address, tls }: Endpoint): Promise<Docker> {
+async function makeClient(route: Route): Promise<Docker> {
   const { default: Client } = await import("dockerode");
-  // dockerode's constructor always reads process.env, so it is lent another for that instant.
+  // dockerode's constructor always reads process.env, so it is lent an empty one for that instant.
   const own = process.env;
-  process.env = { DOCKER_HOST: address, ...tls };
+  process.env = {};
   try {
-    return new Client();
+    return new Client(route);
   } finally {
     process.env = own;
   }
 }
 
-async function askForInfo(docker: Docker): Promise<unknown> {
-  const abortSignal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+async function askForInfo(docker: Docker, timeoutMs: number): Promise<unknown> {
+  const abortSignal = AbortSignal.timeout(timeoutMs);
   // dockerode takes this option, though its types leave it out.
   const info = docker.info.bind(docker) as (options: { abortSignal: AbortSignal }) => Promise<unknown>;
   return info({ abortSignal }).catch((error: unknown) => {
-    throw abortSignal.aborted ? new Error(`it was silent for ${PROBE_TIMEOUT_MS / 1000} s`) : error;
+    throw abortSignal.aborted ? new Error(`it was silent for ${timeoutMs / 1000} s`) : error;
   });
 }

@@ -7,27 +7,46 @@ import type { Host, Unusable } from "../backend.ts";
 const DEFAULT_SOCKET = "/var/run/docker.sock";
 
 const clientConfig = z.object({ currentContext: z.string().optional() });
-const contextMeta = z.object({ Endpoints: z.object({ docker: z.object({ Host: z.string() }) }) });
+const contextMeta = z.object({
+  Endpoints: z.object({ docker: z.object({ Host: z.string(), SkipTLSVerify: z.boolean().default(false) }) }),
+});
+
+export interface Tls {
+  /** Holds ca.pem, cert.pem and key.pem. */
+  folder: string;
+  verify: boolean;
+}
 
 export interface Endpoint {
   address: string;
   /** The setting that names it. Null for a usual place. */
   origin: string | null;
-  /** Docker's own variables for TLS. */
-  tls: Record<string, string>;
+  tls: Tls | null;
 }
 
-/** Where to look for an engine, in the order of Docker's own client. A setting gives one place and no other. */
-export function dockerEndpoints(env: Host["env"]): Endpoint[] | Unusable {
-  if (env.DOCKER_HOST) {
-    const tls = Object.entries(env).filter(([name]) => /^DOCKER_(CERT_PATH|TLS_VERIFY)$/.test(name));
-    return [{ address: env.DOCKER_HOST, origin: "DOCKER_HOST", tls: Object.fromEntries(tls) }];
-  }
-  if (env.DOCKER_CONTEXT === "default") return [atSocket(DEFAULT_SOCKET)];
-
+/**
+ * Where to look for an engine, in the order of Docker's own client. `chosen`, an address or a context's name,
+ * stands in for its flags. A setting gives one place and no other.
+ */
+export function dockerEndpoints(env: Host["env"], chosen?: string): Endpoint[] | Unusable {
   const folder = env.DOCKER_CONFIG || path.join(env.HOME ?? "/", ".docker");
-  const context = env.DOCKER_CONTEXT || readJson(`${folder}/config.json`, clientConfig)?.currentContext;
+  const at = (address: string, origin: string): Endpoint[] => [
+    { address, origin, tls: tlsFromVariables(env, address, folder) },
+  ];
+  if (chosen?.includes(":")) return at(chosen, "sandbox.docker.host");
+  if (!chosen && env.DOCKER_HOST) return at(env.DOCKER_HOST, "DOCKER_HOST");
+  const named = chosen ?? env.DOCKER_CONTEXT;
+  if (named === "default") return [atSocket(DEFAULT_SOCKET)];
+
+  const context = named || readJson(`${folder}/config.json`, clientConfig)?.currentContext;
   return context && context !== "default" ? fromContext(folder, context) : usualSockets(env).map(atSocket);
+}
+
+/** The host is verified unless DOCKER_TLS, without DOCKER_TLS_VERIFY, asks for less. */
+function tlsFromVariables(env: Host["env"], address: string, folder: string): Tls | null {
+  const { DOCKER_TLS, DOCKER_TLS_VERIFY, DOCKER_CERT_PATH } = env;
+  if (!DOCKER_TLS && !DOCKER_TLS_VERIFY && !DOCKER_CERT_PATH && !address.endsWith(":2376")) return null;
+  return { folder: DOCKER_CERT_PATH || folder, verify: Boolean(DOCKER_TLS_VERIFY) || !DOCKER_TLS };
 }
 
 function fromContext(folder: string, name: string): Endpoint[] | Unusable {
@@ -36,15 +55,17 @@ function fromContext(folder: string, name: string): Endpoint[] | Unusable {
   if (!meta) {
     return {
       detail: `the Docker context ${JSON.stringify(name)} is not in ${folder}`,
-      fix: "Choose one from `docker context ls`, with `docker context use` or DOCKER_CONTEXT.",
+      fix: "Choose one from `docker context ls`, or give an address such as ssh://user@host.",
     };
   }
   const certificates = `${folder}/contexts/tls/${id}/docker`;
+  const { Host: address, SkipTLSVerify: skipsVerifying } = meta.Endpoints.docker;
   return [
     {
-      address: meta.Endpoints.docker.Host,
+      address,
       origin: `the Docker context ${JSON.stringify(name)}`,
-      tls: existsSync(certificates) ? { DOCKER_CERT_PATH: certificates, DOCKER_TLS_VERIFY: "1" } : {},
+      tls:
+        skipsVerifying || existsSync(certificates) ? { folder: certificates, verify: !skipsVerifying } : null,
     },
   ];
 }
@@ -64,7 +85,7 @@ function usualSockets({ HOME, XDG_RUNTIME_DIR }: Host["env"]): string[] {
 }
 
 function atSocket(socket: string): Endpoint {
-  return { address: `unix://${socket}`, origin: null, tls: {} };
+  return { address: `unix://${socket}`, origin: null, tls: null };
 }
 
 /** Docker's own client also carries on past a file that it cannot read. */

@@ -1,3 +1,4 @@
+import { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
 import { stripVTControlCharacters } from "node:util";
@@ -27,6 +28,7 @@ export async function execOnTerminal(container: Container): Promise<Terminal> {
     DetachKeys: DETACH_KEYS,
   });
   const stream = await exec.start({ hijack: true, stdin: true, Tty: true });
+  withoutDelay(stream);
   stream.on("error", () => undefined);
   let resized: Promise<unknown> = exec.resize({ w: RESTING_SIZE.cols, h: RESTING_SIZE.rows });
   await resized;
@@ -70,8 +72,14 @@ export function plainLines(text: string): string[] {
     .filter(Boolean);
 }
 
+/** Keys and requests are small, and TCP would hold each back for the answer to the one before. */
+function withoutDelay(stream: Duplex): void {
+  if (stream instanceof Socket) stream.setNoDelay();
+}
+
 /** Output without a terminal comes in frames. dockerode's own reader would buffer them without limit. */
 function unframed(socket: Duplex): Duplex {
+  withoutDelay(socket);
   const pipe = new Duplex({
     read: () => socket.resume(),
     write: (bytes: Buffer, _encoding, done) => socket.write(bytes, done),

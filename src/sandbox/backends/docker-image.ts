@@ -4,7 +4,7 @@ import type { Host, StartOptions } from "../backend.ts";
 import { SandboxError } from "../sandbox.ts";
 import type { ImageSource } from "../spec.ts";
 import { unlessAborted } from "../waiting.ts";
-import { answered, type DockerEngine, reasonOf, unlessMissing } from "./docker-client.ts";
+import { answered, type DockerEngine, isCut, reasonOf, unlessMissing } from "./docker-client.ts";
 import { plainLines } from "./docker-exec.ts";
 import { type BundledImage, bundledImage, projectRecipe, type Recipe } from "./docker-recipe.ts";
 
@@ -98,6 +98,7 @@ async function pull({ docker }: DockerEngine, image: string, report: Report): Pr
   try {
     await follow(await docker.pull(image), report);
   } catch (error) {
+    if (isCut(error)) throw error;
     throw new SandboxError(
       `The image ${image} is not on this Docker engine and could not be pulled: ${reasonOf(error)}\n` +
         `Check its name, or fetch it with \`docker pull\` if its registry needs a login.`,
@@ -123,6 +124,7 @@ async function build({ docker }: DockerEngine, recipe: Recipe, report: Report): 
       report(line);
     });
   } catch (error) {
+    if (isCut(error)) throw error;
     throw new SandboxError(
       `The sandbox image could not be built: ${reasonOf(error)}\n${lastLines.join("")}${recipe.advice}`,
     );

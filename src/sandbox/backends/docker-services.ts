@@ -5,7 +5,7 @@ import { Channel } from "../channels/channel.ts";
 import { SandboxError } from "../sandbox.ts";
 import type { Service } from "../spec.ts";
 import { unlessAborted } from "../waiting.ts";
-import { answered, reasonOf } from "./docker-client.ts";
+import { answered, isCut, reasonOf } from "./docker-client.ts";
 import { execOnPipe, lastLogLines, succeedsIn } from "./docker-exec.ts";
 import type { Pod } from "./docker-pod.ts";
 import { assignments } from "./docker-storage.ts";
@@ -76,6 +76,7 @@ async function startService(pod: Pod, service: Service, listening: () => Promise
     await unlessAborted(becomeReady(container, service, listening), deadline);
   } catch (error) {
     pod.stopped.throwIfAborted();
+    if (isCut(error)) throw error;
     const reason = deadline.aborted ? `it was not ready after ${READY_TIMEOUT_MS / 1000} s` : reasonOf(error);
     const log = await answered(lastLogLines(container)).catch(() => []);
     const lines = [`The service ${service.name} (${service.image}) did not start: ${reason}.`];

@@ -1,10 +1,9 @@
-import { createHash } from "node:crypto";
-import path from "node:path";
 import type { MountSettings } from "dockerode";
 import type { Host } from "../backend.ts";
-import { WORKSPACE_PATH } from "../sandbox.ts";
+import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
 import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
 import { type DockerEngine, unlessMissing } from "./docker-client.ts";
+import { engineId } from "./docker-identity.ts";
 import {
   listWorkspaceFolders,
   makeCacheFolder,
@@ -17,9 +16,6 @@ export type Labels = Record<string, string>;
 const ENGINE_LABEL = "pitwall.engine";
 const WORKSPACE_LABEL = "pitwall.workspace";
 const CACHE_LABEL = "pitwall.cache";
-
-const engineId = (host: Host): string =>
-  createHash("sha256").update(path.resolve(host.folder)).digest("hex").slice(0, 12);
 
 /** What marks a container or a volume as this engine's, and as one workspace's. */
 export function labelsOf(host: Host, workspace?: string): Labels {
@@ -40,6 +36,11 @@ export class DockerStorage {
 
   async mountsFor({ workspace, cache }: SandboxSpec): Promise<MountSettings[]> {
     const { host } = this;
+    if (host.dockerWorkspaces === "folder" && this.engine.isRemote) {
+      throw new SandboxError(
+        `Docker at ${this.engine.address} cannot mount a folder of this machine. Set sandbox.workspaces to "auto".`,
+      );
+    }
     if (
       host.dockerWorkspaces === "folder" ||
       (host.dockerWorkspaces === "auto" && this.engine.sharesFolders)

@@ -8,17 +8,18 @@ import {
   type StartOptions,
 } from "../backend.ts";
 import { POLLED_DISK } from "../quotas/watch.ts";
-import { SandboxError } from "../sandbox.ts";
+import { SandboxError, SandboxLost } from "../sandbox.ts";
 import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
 import { unlessAborted } from "../waiting.ts";
-import { answered, connectToDocker, type DockerEngine, reasonOf } from "./docker-client.ts";
+import { answered, connectToDocker, type DockerEngine, isCut, reasonOf } from "./docker-client.ts";
+import { stopWhenHostIsSilent } from "./docker-heartbeat.ts";
 import { ensureImage } from "./docker-image.ts";
 import { Pod, removeLeftovers } from "./docker-pod.ts";
 import { startRelay, startSandboxContainer } from "./docker-sandbox.ts";
 import { checkServices, startServices } from "./docker-services.ts";
 import { DockerStorage, labelsOf } from "./docker-storage.ts";
 
-/** What a virtual machine needs for its own kernel and for Docker. */
+/** What a server or a virtual machine needs for its own kernel and for Docker. */
 const VM_OVERHEAD_BYTES = 2 ** 29;
 
 export async function probeDocker(host: Host): Promise<Probe> {
@@ -76,6 +77,7 @@ async function start(
 
   const labels = labelsOf(host, spec.workspace);
   const pod = new Pod(engine, labels, spec);
+  if (engine.isRemote && !engine.address.startsWith("ssh:")) void stopWhenHostIsSilent(pod);
   const step = <T>(work: Promise<T>): Promise<T> =>
     unlessAborted(unlessAborted(work, pod.stopped), options.signal);
   try {
@@ -110,8 +112,7 @@ async function explained<T>(action: string, work: Promise<T>, signal?: AbortSign
     return await work;
   } catch (error) {
     signal?.throwIfAborted();
-    throw error instanceof SandboxError
-      ? error
-      : new SandboxError(`Docker could not ${action}: ${reasonOf(error)}`);
+    if (error instanceof SandboxError) throw error;
+    throw new (isCut(error) ? SandboxLost : SandboxError)(`Docker could not ${action}: ${reasonOf(error)}`);
   }
 }

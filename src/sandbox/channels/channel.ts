@@ -1,11 +1,11 @@
 import type { Duplex } from "node:stream";
-import { SandboxError } from "../sandbox.ts";
+import { type SandboxError, SandboxLost } from "../sandbox.ts";
 
 const NUL = Buffer.of(0);
 const MAX_FIELD_BYTES = 4 * 2 ** 20;
 
 export function sandboxGone(): SandboxError {
-  return new SandboxError("The sandbox has stopped. Its workspace is kept.");
+  return new SandboxLost("The sandbox has stopped. Its workspace is kept.");
 }
 
 /** A conversation in NUL-ended fields with a bash program on a pipe. */
