@@ -134,6 +134,7 @@ export const Binding = z.object({
     hosts: z.array(z.string()),
     hostPorts: z.array(z.number()),
     workspaces: z.enum(["auto", "folder", "volume"]),
+    dockerHost: z.string().optional(),
     /** The client's PATH, HOME and Docker settings, for the backend. They do not enter the sandbox. */
     hostEnv: z.record(z.string(), z.string()),
   }),

@@ -12,6 +12,8 @@ export interface Host {
   env: Record<string, string>;
   /** Where Docker keeps a workspace. `auto` takes a folder when Docker runs on this machine's own kernel. */
   dockerWorkspaces: "auto" | "folder" | "volume";
+  /** An address or a context's name, which outranks Docker's variables. */
+  dockerHost?: string;
 }
 
 export interface StartOptions {
@@ -25,7 +27,7 @@ export type Limits = Record<"cpus" | Limit, { enforced: boolean; how: string }>;
 export interface Backend {
   name: BackendName;
   limits: Limits;
-  /** How many sandboxes with this much memory fit into Docker's virtual machine. Without one, Infinity. */
+  /** How many sandboxes with this much memory fit into Docker's server or virtual machine. Without one, Infinity. */
   capacity(memoryBytes: number): number;
   /** Where a sandbox sees this cache. */
   cachePath(cache: string): string;

@@ -74,6 +74,13 @@ export function narrow(
         sandbox?.backend,
         (backend) => backend !== (personal.sandbox?.backend ?? "auto"),
       ),
+      docker: {
+        host: unless(
+          "sandbox.docker.host",
+          sandbox?.docker?.host,
+          (host) => host !== (personal.sandbox?.docker?.host ?? null),
+        ),
+      },
       env: unless("sandbox.env", sandbox?.env, isFilled),
       network: {
         allow: unless("sandbox.network.allow", sandbox?.network?.allow, isFilled),

@@ -103,6 +103,19 @@ export const ConfigFile = section({
       )
       .describe("Names of your variables that reach sandboxes and checks."),
     workspaces: z.enum(["auto", "folder", "volume"]).describe("Where Docker keeps workspaces."),
+    docker: section({
+      host: z
+        .string()
+        .max(500)
+        .regex(
+          /^((ssh|tcp):\/\/[\w[]\S*|unix:\/\/\/.+|\w[\w.+-]*)$/,
+          "Expected an address such as ssh://user@host or tcp://host:2376, or a Docker context's name",
+        )
+        .nullable()
+        .describe(
+          "Where sandboxes run: ssh://user@host, tcp://host:2376 or a Docker context. It outranks DOCKER_HOST.",
+        ),
+    }),
     network: section({
       allow: z.array(HostPattern).describe("Hosts that sandboxes may reach: host, host:port or *.host."),
       hostPorts: z

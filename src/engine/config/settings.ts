@@ -90,6 +90,8 @@ export async function loadSettings(
   });
   const coder = roleOf("coder");
   const summary = pick((c) => c.model?.roles?.summary, {});
+  const dockerHost = pick((c) => c.sandbox?.docker?.host, null);
+  const backend = pick((c) => c.sandbox?.backend, "auto");
 
   return {
     model: {
@@ -120,7 +122,8 @@ export async function loadSettings(
       ask: both((c) => c.approvals?.ask),
       deny: both((c) => c.approvals?.deny),
     },
-    backend: pick((c) => c.sandbox?.backend, "auto"),
+    // Whoever names a host does not want the work here when it is down.
+    backend: backend === "auto" && dockerHost ? "docker" : backend,
     sandbox: {
       image: buildsImage && !trusted ? detected.stockImage : image,
       cpus: pick((c) => c.sandbox?.cpus, 2),
@@ -131,6 +134,7 @@ export async function loadSettings(
       hosts: both((c) => c.sandbox?.network?.allow),
       hostPorts: both((c) => c.sandbox?.network?.hostPorts),
       workspaces: pick((c) => c.sandbox?.workspaces, "auto"),
+      ...(dockerHost && { dockerHost }),
     },
     services: toServices(pick((c) => c.services, detected.services)),
     ignored: [...mcp.problems, ...ignoredEndpoints(own.values.notify)],

@@ -113,7 +113,7 @@ export function bindingNotices(
   }
   if (binding.maxAgents < maxAgents) {
     notices.push(
-      `Docker's virtual machine has memory for ${plural(binding.maxAgents, "agent")} at a time. Give it more, or lower sandbox.memory.`,
+      `Docker's machine has memory for ${plural(binding.maxAgents, "agent")} at a time. Give it more, or lower sandbox.memory.`,
     );
   }
   const unset = binding.sandbox.variables.filter((name) => !env[name]);
