@@ -3,12 +3,13 @@ import type { Command } from "commander";
 type Define = (program: Command) => void;
 
 /** Each file exports a function by the name of its command. */
-function group<Name extends string>(files: {
-  [Own in Name]: () => Promise<Record<Own, Define>>;
-}): { name: string; load: () => Promise<Define> }[] {
-  return (Object.keys(files) as Name[]).map((name) => ({
+function group<Name extends string>(
+  files: Record<Name, unknown> & NoInfer<{ [Own in Name]: () => Promise<Record<Own, Define>> }>,
+): { name: string; load: () => Promise<Define> }[] {
+  const loaders: { [Own in Name]: () => Promise<Record<Own, Define>> } = files;
+  return (Object.keys(loaders) as Name[]).map((name) => ({
     name,
-    load: async () => (await files[name]())[name],
+    load: async () => (await loaders[name]())[name],
   }));
 }
 
