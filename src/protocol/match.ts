@@ -11,7 +11,8 @@ const FILLER = new Set(
  * The tasks that a person means by some words, with no model call. The closest reading that fits any task
  * decides, so a word in one title is never made ambiguous by a mention in another task's goal.
  */
-export function matchTasks(tasks: Task[], phrase: string): Task[] {
+export function matchTasks(all: Task[], phrase: string): Task[] {
+  const tasks = all.filter(({ removal }) => !removal);
   const wanted = phrase.normalize().trim().toLowerCase();
   if (wanted === "") return [];
   if (/^t\d+(\/|$)/.test(wanted)) return tasks.filter(({ alias }) => alias.toLowerCase() === wanted);
@@ -34,7 +35,8 @@ export function matchTasks(tasks: Task[], phrase: string): Task[] {
   const roots = tasks.filter(({ parent }) => parent === null);
   for (const fits of readings) {
     const matches = roots.filter(fits);
-    if (matches.length > 0) return matches;
+    const listed = matches.filter(({ archived }) => !archived);
+    if (matches.length > 0) return listed.length > 0 ? listed : matches;
   }
   return [];
 }

@@ -5,22 +5,30 @@ import { perObject } from "./content/memo.ts";
 import { NEW_READER } from "./sheets/sheet.ts";
 import type { CockpitState, Reading } from "./store.ts";
 
-type Roster = Pick<CockpitState, "engine" | "project">;
+type Roster = Pick<CockpitState, "engine" | "project"> &
+  Partial<Pick<CockpitState, "selected" | "showsArchived">>;
 
 export interface Group {
-  name: "Needs you" | "Running" | "Finished";
+  name: "Needs you" | "Running" | "Finished" | "Archived";
   tasks: Task[];
 }
 
 /** Oldest first, and the current project before the others. No change of state moves a task in this order. */
-export const tasksInOrder = perObject(({ engine, project }: Roster): Task[] => {
+export const tasksInOrder = perObject(({ engine, project, selected, showsArchived }: Roster): Task[] => {
   const root = (task: Task): string => {
     const path = engine.projects[task.project]?.root ?? "";
     return path === project?.root ? "" : path;
   };
+  function isListed(task: Task): boolean {
+    const { archived, removal } = rootOf(engine, task);
+    return (
+      !archived || (!removal && task.parent === null && (showsArchived === true || task.id === selected))
+    );
+  }
   // A merged subtask lives on as a line of its plan.
   return Object.values(engine.tasks)
     .filter(({ parent, state }) => parent === null || state !== "done")
+    .filter(isListed)
     .sort(
       (a, b) =>
         root(a).localeCompare(root(b)) ||
@@ -45,7 +53,8 @@ export function groupsOf(roster: Roster): Group[] {
       ),
     },
     { name: "Running", tasks: tasks.filter(({ state }) => isActive(state)) },
-    { name: "Finished", tasks: latestFirst },
+    { name: "Finished", tasks: latestFirst.filter(({ archived }) => !archived) },
+    { name: "Archived", tasks: latestFirst.filter(({ archived }) => archived) },
   ];
   return groups.filter((group) => group.tasks.length > 0);
 }

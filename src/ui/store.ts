@@ -52,6 +52,7 @@ export interface CockpitState {
   away: boolean;
   lastKeyAt: number;
   selected: string | null;
+  showsArchived: boolean;
   inbox: boolean;
   zoom: { view: View; reader: Reader } | null;
   pager: { title: string; content: Content; reader: Reader } | null;
@@ -119,6 +120,7 @@ export function createCockpit(client: Client, host: Host, opening: Opening): Coc
     away: false,
     lastKeyAt: 0,
     selected: null,
+    showsArchived: false,
     inbox: false,
     zoom: null,
     pager: null,

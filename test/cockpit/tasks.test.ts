@@ -37,12 +37,13 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
   expect(await world.json("budget", "t1")).toMatchObject({ budget: { usd: 2 } });
 
   await ui.step("task.land", "Keeps the task's commits");
-  await ui.step("dialog.send", "verified, landed");
+  await ui.step("dialog.send", "No open tasks");
   expect(world.read("src/cart.js")).toBe("mended\n");
   await ui.step("cockpit.quit", "[exit 0]");
 
   const next = openCockpit(world);
-  await next.see("landed");
+  await next.see("No open tasks");
+  await next.step("tidy.archived", "verified, landed");
   await next.step("task.new", "New task");
   next.press("Up");
   await next.see(/Goal +Mend @src\/cart.js/);

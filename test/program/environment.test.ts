@@ -266,8 +266,8 @@ describe("gc", () => {
     const workspaces = path.join(world.home, "sandboxes", "workspaces");
     writeFiles(workspaces, { "check-left-over/copy": "", "unknown/work": "" });
 
-    expect(await world.json("gc")).toEqual({
-      removed: ["t1's workspace", "the leftover workspace check-left-over"],
+    expect(await world.json("gc")).toMatchObject({
+      removed: [{ what: "t1's workspace" }, { what: "the leftover workspace check-left-over" }],
       kept: [
         { what: "t2's workspace", reason: expect.stringContaining("stash") },
         { what: "t4's workspace", reason: expect.stringContaining("lib") },

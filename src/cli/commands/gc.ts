@@ -1,20 +1,16 @@
 import type { Command } from "commander";
+import { gcLines } from "../../protocol/tidying.ts";
 import { withEngine } from "../connect.ts";
-import { JSON_OPTION, type JsonOption, print, styled } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
 export function gc(program: Command): void {
   program
     .command("gc")
-    .description("free finished tasks' workspaces; their work stays")
+    .description("free finished tasks' workspaces, and what deleted projects left; work stays")
+    .option("-n, --dry-run", "only list what would go, with sizes")
     .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
-      const report = await withEngine((client) => client.request("gc", {}));
-      const lines = [
-        ...report.removed.map((what) => `Removed ${what}.`),
-        ...report.kept.map(({ what, reason }) => `Kept ${what}: ${reason}`),
-      ];
-      print(options, report, () =>
-        lines.length > 0 ? lines.map((line) => styled(line)) : ["There is nothing to free."],
-      );
+    .action(async (options: JsonOption & { dryRun?: boolean }) => {
+      const report = await withEngine((client) => client.request("gc", { dryRun: options.dryRun }));
+      printReport(options, report, gcLines);
     });
 }

@@ -4,7 +4,7 @@ import { withEngine } from "../connect.ts";
 import { taskReport, taskTable } from "../describe.ts";
 import { JSON_OPTION, type JsonOption, print } from "../output.ts";
 
-type Options = JsonOption & { all?: boolean };
+type Options = JsonOption & { all?: boolean; archived?: boolean };
 
 export function status(program: Command): void {
   program
@@ -12,6 +12,7 @@ export function status(program: Command): void {
     .description("show this project's tasks, or one task")
     .argument("[task...]", "a task's id, or words of its title")
     .option("--all", "the tasks of every project")
+    .option("--archived", "with those that have landed or were archived")
     .option(...JSON_OPTION)
     .action((words: string[], options: Options) =>
       withEngine((client) =>
@@ -27,8 +28,9 @@ async function showOne(client: Client, name: string, options: Options): Promise<
 }
 
 async function showAll(client: Client, options: Options): Promise<void> {
-  const tasks = await client.request("task.list", { allProjects: options.all });
-  print(options, tasks, () =>
-    tasks.length > 0 ? taskTable(tasks) : ['No tasks yet. Start one with: pitwall run "your goal"'],
-  );
+  const tasks = await client.request("task.list", { allProjects: options.all, archived: options.archived });
+  if (tasks.length > 0 || options.json) return print(options, tasks, () => taskTable(tasks));
+  const { length } = await client.request("task.list", { allProjects: options.all, archived: true });
+  const none = length > 0 ? `No open tasks; --archived lists ${length} more.` : "No tasks yet.";
+  print(options, tasks, () => [`${none} Start one with: pitwall run "your goal"`]);
 }

@@ -1,5 +1,6 @@
 import { Failure } from "../../protocol/failure.ts";
 import { matchTasks } from "../../protocol/match.ts";
+import { rootOf } from "../../protocol/plan.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import { findRoot } from "../repo/checkout.ts";
 
@@ -11,6 +12,8 @@ export async function findTask(state: State, name: string, cwd: string): Promise
   const wanted = name.trim().toLowerCase();
   // A subtask that was split has had two tasks under one alias, and the later one is meant.
   const exact = tasks.findLast(({ id, alias }) => wanted === alias.toLowerCase() || wanted === id);
+  if (exact && rootOf(state, exact).removal)
+    throw new Failure("usage", `${exact.alias} was removed. \`pitwall why\` still knows its commits.`);
   if (exact) return exact;
 
   const unstarted = tasks.flatMap(

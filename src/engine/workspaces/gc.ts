@@ -1,51 +1,70 @@
-import type { Results } from "../../protocol/commands.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { executionOf } from "../../protocol/state.ts";
+import { executionOf, type Task } from "../../protocol/state.ts";
 import { isFinished } from "../../protocol/task-states.ts";
+import type { GcReport } from "../../protocol/tidying.ts";
 import type { Backend } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
-import type { Engine } from "../engine.ts";
 import { checkWorkspaceOf } from "../checks/clean-checkout.ts";
+import type { Engine } from "../engine.ts";
 import type { Job } from "../tasks/job.ts";
+import { finishRemovals } from "../tidying/remove.ts";
+import { type Garbage, remainsOfGoneProjects } from "../tidying/remains.ts";
+import { sizeInside, type Survey, surveyWorkspace } from "../tidying/survey.ts";
 import { gatherProvisions } from "./provisions.ts";
 
-type Report = Results["gc"];
+/**
+ * Frees the workspaces of finished tasks, what a crash left, and what only served a project that is gone.
+ * Whatever might hold work that is on no ref stays.
+ */
+export async function collectGarbage(engine: Engine, dryRun: boolean): Promise<GcReport> {
+  const report: GcReport = { dryRun, removed: [], kept: [], bytes: 0 };
+  if (!dryRun)
+    await finishRemovals(engine).catch((error: unknown) =>
+      report.kept.push({ what: "the rest of a removed task", bytes: null, reason: messageOf(error) }),
+    );
+  for await (const { what, bytes, risk, remove } of garbageOf(engine)) {
+    const reason = risk ?? (dryRun ? null : await remove().catch(messageOf));
+    if (typeof reason === "string") report.kept.push({ what, bytes, reason });
+    else report.removed.push({ what, bytes });
+  }
+  return { ...report, bytes: report.removed.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0) };
+}
 
-/** Frees the workspaces of finished tasks, and what a crash left. Whatever might hold work that is on no ref stays. */
-export async function collectGarbage(engine: Engine): Promise<Report> {
+async function* garbageOf(engine: Engine): AsyncGenerator<Garbage> {
   const { state } = engine.journal;
-  const report: Report = { removed: [], kept: [] };
-  const note = async (what: string, remove: () => Promise<string | null>): Promise<void> => {
-    const reason = await remove().catch(messageOf);
-    if (reason === null) report.removed.push(what);
-    else report.kept.push({ what, reason });
-  };
-
   const tasks = Object.values(state.tasks);
   for (const task of tasks.filter(
-    (task) => isFinished(task.state) && executionOf(state, task)?.workspaceName,
+    (each) => isFinished(each.state) && executionOf(state, each)?.workspaceName,
   )) {
-    await note(`${task.alias}'s workspace`, () => engine.scheduler.jobOf(task.id).workspace.discard());
+    const job = engine.scheduler.jobOf(task.id);
+    const survey = job.execution.attached
+      ? { bytes: null, risk: "it is in use" }
+      : await surveyWorkspace(job);
+    yield { what: `${task.alias}'s workspace`, ...survey, remove: () => job.workspace.discard() };
   }
 
-  const latestByPlace = new Map(
-    tasks.map((task) => [
-      `${task.binding.sandbox.backend} ${task.binding.sandbox.hostEnv.DOCKER_HOST}`,
-      task,
-    ]),
-  );
-  for (const task of latestByPlace.values()) {
+  const placeOf = ({ binding: { sandbox } }: Task): string =>
+    `${sandbox.backend} ${sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST}`;
+  const backends: Backend[] = [];
+  const seen = new Set<string>();
+  for (const task of new Map(tasks.map((each) => [placeOf(each), each])).values()) {
     const backend = await engine.sandboxes.backend(task.binding.sandbox).catch(() => null);
     if (!backend) continue;
+    backends.push(backend);
     await backend.stopLeftovers();
     for (const name of await backend.listWorkspaces()) {
-      if (isInUse(engine, name)) continue;
-      await note(`the leftover workspace ${name}`, () =>
-        removeLeftover(engine.scheduler.jobOf(task.id), backend, name),
-      );
+      // Backends on this machine share one folder of workspaces.
+      if (seen.has(name) || isInUse(engine, name)) continue;
+      seen.add(name);
+      const survey = await surveyLeftover(engine.scheduler.jobOf(task.id), backend, name);
+      yield {
+        what: `the leftover workspace ${name}`,
+        ...survey,
+        remove: () => backend.removeWorkspace(name),
+      };
     }
   }
-  return report;
+  yield* remainsOfGoneProjects(engine, backends);
 }
 
 function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
@@ -61,17 +80,21 @@ function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
 }
 
 /** A check's workspace is only a copy. Any other that the journal does not know goes only if it is empty. */
-async function removeLeftover(job: Job, backend: Backend, workspace: string): Promise<string | null> {
-  if (!workspace.startsWith(checkWorkspaceOf(""))) {
+async function surveyLeftover(job: Job, backend: Backend, workspace: string): Promise<Survey> {
+  const isCopy = workspace.startsWith(checkWorkspaceOf(""));
+  try {
     const { spec } = await gatherProvisions(job, backend, "agent");
-    const sandbox = await openSandbox(
-      backend,
-      { ...spec, services: [], workspace },
-      { onProgress: () => undefined },
-    );
-    const { exitCode, stdout } = await sandbox.control.run("ls -A").finally(() => sandbox.stop());
-    if (exitCode !== 0 || stdout.length > 0) return "it has files, and belongs to no task in this journal";
+    const bare = { ...spec, services: [], cache: null, workspace };
+    const sandbox = await openSandbox(backend, bare, { onProgress: () => undefined });
+    try {
+      const { exitCode, stdout } = await sandbox.control.run("ls -A");
+      const mayGo = isCopy || (exitCode === 0 && stdout.length === 0);
+      const risk = mayGo ? null : "it has files, and belongs to no task in this journal";
+      return { bytes: await sizeInside(sandbox.control), risk };
+    } finally {
+      await sandbox.stop();
+    }
+  } catch (error) {
+    return { bytes: null, risk: isCopy ? null : messageOf(error) };
   }
-  await backend.removeWorkspace(workspace);
-  return null;
 }

@@ -44,9 +44,16 @@ export class Spare {
     void sandbox.then((started) => started?.closed).then(() => (warm.sandbox = Promise.resolve(null)));
   }
 
-  async close(): Promise<void> {
+  /** Lets go of the cache that it has mounted. The next task prepares another. */
+  async drop(): Promise<void> {
+    const warm = this.#warm;
+    this.#warm = undefined;
+    if (warm) await dispose(warm);
+  }
+
+  close(): Promise<void> {
     this.#closed = true;
-    if (this.#warm) await dispose(this.#warm);
+    return this.drop();
   }
 }
 

@@ -68,7 +68,7 @@ async function makeOutOfSight(folder: string): Promise<string> {
   return folder;
 }
 
-async function removeFolder(folder: string): Promise<void> {
+export async function removeFolder(folder: string): Promise<void> {
   const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
   // Some tools leave read-only folders, Go's module cache among them. Neither step follows symlinks.
   await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove));

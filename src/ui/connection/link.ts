@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../protocol/client.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import { rootOf } from "../../protocol/plan.ts";
 import { reduce } from "../../protocol/reducer/reduce.ts";
 import { EMPTY_STATE, type State } from "../../protocol/state.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
@@ -61,11 +62,15 @@ export async function follow(cockpit: Cockpit): Promise<void> {
 
 function adopt(cockpit: Cockpit, engine: State, wish = cockpit.store.getState().selected): void {
   const { store } = cockpit;
-  const { engine: before, project, reading, zoom } = store.getState();
+  const { engine: before, project, reading, zoom, showsArchived } = store.getState();
   const task = engine.tasks[wish ?? ""];
   // A merged subtask leaves the list and the panes, and keys must not act on what is not shown.
   const parent = !zoom && task?.state === "done" ? task.parent : null;
-  const selected = parent ?? wish ?? mostPressing({ engine, project });
+  const { archived, removal } = task ? rootOf(engine, task) : {};
+  const leaves = removal !== undefined || (archived && !zoom && !showsArchived);
+  const selected = (leaves ? null : (parent ?? wish)) ?? mostPressing({ engine, project, showsArchived });
+  if (leaves)
+    store.setState({ zoom: null, hint: store.getState().hint ?? `${task?.alias} has left the list.` });
   store.setState({ engine, selected, reading: nextReading({ engine, selected, reading }) });
   if (before !== EMPTY_STATE) callPerson(cockpit, before, engine);
 }

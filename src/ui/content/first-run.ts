@@ -16,7 +16,8 @@ const INVITATIONS: Record<Step, string> = {
 const LABEL_WIDTH = 11;
 
 /** Null until the machine has been looked at. */
-export function nextStep({ firstRun: { findings, checkChosen } }: CockpitState): Step | null {
+export function nextStep({ engine, firstRun: { findings, checkChosen } }: CockpitState): Step | null {
+  if (engine.counts.tasks > 0) return "task";
   if (!findings) return null;
   return !findings.key.ok ? "key" : !findings.sandbox.ok ? "sandbox" : checkChosen ? "task" : "check";
 }
@@ -24,6 +25,11 @@ export function nextStep({ firstRun: { findings, checkChosen } }: CockpitState):
 /** What a person with no tasks sees: the three things that a first task needs, and the next thing to do. */
 export function welcomeRows(state: CockpitState, width: number): string[] {
   const { project, noProject, firstRun } = state;
+  const key = (id: string): string => styled(keyOf(state, id), "bold", "cyan");
+  if (state.engine.counts.tasks > 0) {
+    const offers = `Press ${key("task.new")} to start one, or ${key("tidy.archived")} for the archive.`;
+    return [styled("No open tasks", "bold"), "", offers];
+  }
   const title = styled("No tasks yet", "bold");
   if (!project) return [title, "", ...paragraph(noProject ?? "", width).map((row) => styled(row, "yellow"))];
 
@@ -35,7 +41,6 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
       `${mark} ${styled(name.padEnd(LABEL_WIDTH - 2), "bold")}`,
     );
   };
-  const key = (id: string): string => styled(keyOf(state, id), "bold", "cyan");
   return [
     ...[title, ""],
     ...row("Key", firstRun.findings?.key.ok, firstRun.findings?.key.detail),

@@ -11,7 +11,7 @@ const ORDER = ["failed", "waiting", "paused", "done", "cancelled", "running", "q
 
 export function changedSinceVisit({ state: { engine, lastVisit } }: Moment): Task[] {
   return Object.values(engine.tasks)
-    .filter(({ parent, updatedAt }) => parent === null && updatedAt > lastVisit)
+    .filter(({ parent, updatedAt, archived }) => parent === null && !archived && updatedAt > lastVisit)
     .sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state));
 }
 

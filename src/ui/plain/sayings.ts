@@ -22,7 +22,7 @@ export function sayings(moment: Moment): Record<string, string[]> {
   const { state } = moment;
   const { engine, message, hint, setAside, dialog, offline } = state;
   const tasks = Object.values(engine.tasks).filter(
-    ({ updatedAt, state: name }) => updatedAt >= state.lastVisit || name !== "done",
+    ({ updatedAt, state: name, archived }) => !archived && (updatedAt >= state.lastVisit || name !== "done"),
   );
   return {
     connection: offline ? ["The engine stopped. Reconnecting."] : [],

@@ -8,8 +8,6 @@ import { knownProject, registerProject, settingsAt } from "../../tasks/caller.ts
 import { credentialsIn } from "../../model/keyring.ts";
 import { pricedModels } from "../../model/prices.ts";
 import { judgeCommand } from "../../policy/judge.ts";
-import { inTurn } from "../../tasks/in-turn.ts";
-import { collectGarbage } from "../../workspaces/gc.ts";
 import type { Handlers } from "../connection.ts";
 
 export const PROJECT_HANDLERS = {
@@ -66,6 +64,4 @@ export const PROJECT_HANDLERS = {
     });
     return Promise.all(verdicts);
   },
-
-  gc: (_params, { engine }) => inTurn("gc", () => collectGarbage(engine)),
 } satisfies Partial<Handlers>;

@@ -77,7 +77,7 @@ export function taskListScreen(): View {
       search.value.trim() === ""
         ? overview(
             state.engine,
-            tasks.filter(({ parent }) => parent === null),
+            tasks.filter(({ parent, archived }) => parent === null && !archived),
           )
         : found(state, matchTasks(tasks, search.value)),
     );

@@ -1,0 +1,22 @@
+import type { Command } from "commander";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+
+export function archive(program: Command): void {
+  program
+    .command("archive")
+    .description("take a finished task off the lists, and free its workspace")
+    .argument(...TASK_ARGUMENT)
+    .option("--undo", "put it back on the lists")
+    .option(...JSON_OPTION)
+    .action(async (task: string, options: JsonOption & { undo?: boolean }) => {
+      const outcome = await withEngine((client) =>
+        client.request("task.archive", { task, undo: options.undo }),
+      );
+      const { id, archived } = outcome.task;
+      const sentence = archived
+        ? `Archived ${id}. \`pitwall status --archived\` lists it, and a message reopens it.`
+        : `${id} is on the lists.`;
+      printOutcome(options, outcome, sentence);
+    });
+}

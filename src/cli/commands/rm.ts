@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import { Failure } from "../../protocol/failure.ts";
+import { type Removal, removalLines } from "../../protocol/tidying.ts";
+import { withEngine } from "../connect.ts";
+import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell } from "../output.ts";
+import { confirm, hasTerminal } from "../prompt.ts";
+
+type Options = JsonOption & { force?: boolean; dryRun?: boolean };
+
+export function rm(program: Command): void {
+  program
+    .command("rm")
+    .description("delete a finished task; its branch and lineage stay")
+    .argument(...TASK_ARGUMENT)
+    .option("-f, --force", "even if work would be lost")
+    .option("-n, --dry-run", "only say what would go and what would stay")
+    .option(...JSON_OPTION)
+    .action((task: string, options: Options) =>
+      withEngine(async (client) => {
+        const { force, dryRun, json } = options;
+        let removal = await client.request("task.remove", { task, force, dryRun });
+        const asks = !removal.removed && !dryRun && !json && hasTerminal();
+        if (asks) {
+          tell(describe(removal).join("\n"), "yellow");
+          if (await confirm(`Remove ${removal.task} all the same?`))
+            removal = await client.request("task.remove", { task: removal.task, force: true });
+        }
+        printReport(options, removal, () =>
+          asks ? describe(removal).slice(0, Number(removal.removed)) : describe(removal),
+        );
+        for (const notice of removal.notices) tell(notice, "yellow");
+        if (!removal.removed && !dryRun)
+          throw new Failure(
+            "failed",
+            `Nothing was removed, as work would be lost. Keep it with \`pitwall archive ${removal.task}\`, or add --force.`,
+          );
+      }),
+    );
+}
+
+function describe(removal: Removal): string[] {
+  const heading = removal.removed ? `Removed ${removal.task}.` : `If ${removal.task} is removed:`;
+  return [heading, ...removalLines(removal).map((line) => `  ${line}`)];
+}

@@ -1,0 +1,20 @@
+import { inTurn } from "../../tasks/in-turn.ts";
+import { archive, unarchive } from "../../tidying/archive.ts";
+import { remove } from "../../tidying/remove.ts";
+import { collectGarbage } from "../../workspaces/gc.ts";
+import type { Handlers } from "../connection.ts";
+import { steer } from "./tasks.ts";
+
+// Whatever deletes a workspace takes its turn, so that no two of them open the same one.
+
+export const TIDYING_HANDLERS = {
+  "task.archive": ({ task, undo }, connection) =>
+    steer(connection, task, (job) =>
+      undo
+        ? unarchive(job, connection.caller.actor)
+        : inTurn("gc", () => archive(job, connection.caller.actor)),
+    ),
+  "task.remove": (params, connection) =>
+    inTurn("gc", async () => remove(await connection.job(params.task), params, connection.caller.actor)),
+  gc: ({ dryRun = false }, { engine }) => inTurn("gc", () => collectGarbage(engine, dryRun)),
+} satisfies Partial<Handlers>;

@@ -1,0 +1,33 @@
+import type { Git } from "../repo/git.ts";
+
+// What many pairs of commits change, from one git process.
+
+/** Each is `COMMIT PARENT`, or a commit alone. */
+type Pairs = string[];
+
+export async function changedFilesOf(git: Git, pairs: Pairs): Promise<string[][]> {
+  const diffs = await diffsOf(git, pairs, "--raw");
+  return diffs.map((lines) => lines.flatMap((line) => /^:[^\t]*\t(.*)$/s.exec(line)?.[1] ?? []));
+}
+
+/** Without the lines that only move. */
+export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[]> {
+  const diffs = await diffsOf(git, pairs, "--patch", "--unified=0");
+  return diffs.map((lines) => {
+    const marked = (mark: string): string[] =>
+      lines
+        .filter((line) => line.startsWith(mark) && !/^(\+\+\+|---) /.test(line))
+        .map((line) => line.slice(1));
+    const removed = new Set(marked("-"));
+    return new Set(marked("+").filter((line) => !removed.has(line)));
+  });
+}
+
+async function diffsOf(git: Git, pairs: Pairs, ...format: string[]): Promise<string[][]> {
+  if (pairs.length === 0) return [];
+  // git repeats a line that names no object, and that parts the answers.
+  const input = pairs.map((pair) => `${pair}\n=\n`).join("");
+  const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
+  const output = await git.run(args, { input, encoding: "latin1" });
+  return output.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
+}
