@@ -29,9 +29,9 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
   trouble: { prefix: "! ", style: "red" },
 };
 
-function standing({ state, verified, landed }: TaskView): string {
-  if (state !== "done") return state;
-  return landed ? "landed" : verified ? "done, verified" : "done, no check";
+function standing({ state, verified, landed, archived }: TaskView): string {
+  const done = landed ? "landed" : verified ? "done, verified" : "done, no check";
+  return (state === "done" ? done : state) + (archived ? ", archived" : "");
 }
 
 export function taskTable(tasks: TaskView[]): string[] {

@@ -6,6 +6,7 @@ import { SEARCH_COMMANDS, type SearchResults } from "./search.ts";
 import { SHARING_COMMANDS, type SharingResults } from "./sharing.ts";
 import type { BudgetReport, Checkpoint, CheckRun, ContextReport, CostReport, ScopedNote } from "./reports.ts";
 import type { State } from "./state.ts";
+import { TIDYING_COMMANDS, type TidyingResults } from "./tidying.ts";
 import { TOOLS_COMMANDS, type ToolsResults } from "./tools.ts";
 import { ApprovalMode, Budget, BudgetChange, NoteKind, NoteScope, type PlanDraft } from "./values.ts";
 import type { ApprovalView, MemorySnapshot, ProjectView, TaskView } from "./views.ts";
@@ -48,7 +49,7 @@ export const COMMANDS = {
   "project.trust": z.object({ digest: z.string() }),
 
   "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
-  gc: z.object({}),
+  ...TIDYING_COMMANDS,
 
   "task.start": z.object({
     goal: text("goal"),
@@ -63,7 +64,7 @@ export const COMMANDS = {
     /** A named agent, from `agents.list`. */
     agent: z.string().optional(),
   }),
-  "task.list": z.object({ allProjects: z.boolean().optional() }),
+  "task.list": z.object({ allProjects: z.boolean().optional(), archived: z.boolean().optional() }),
   "task.show": z.object({ task }),
   "task.memory": z.object({ task }),
   /** Answers once the task is neither queued nor running. */
@@ -146,7 +147,8 @@ export interface TaskOutcome {
   notices: string[];
 }
 
-export interface Results extends LineageResults, ToolsResults, SearchResults, SharingResults, RemoteResults {
+export interface Results
+  extends LineageResults, ToolsResults, TidyingResults, SearchResults, SharingResults, RemoteResults {
   hello: { protocol: number; version: string; pid: number };
   "engine.stop": null;
   subscribe: State;
@@ -155,7 +157,6 @@ export interface Results extends LineageResults, ToolsResults, SearchResults, Sh
   "project.files": string[];
   "project.trust": null;
   "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
-  gc: { removed: string[]; kept: { what: string; reason: string }[] };
   "task.forward": { task: string; port: number; url: string };
   "task.start": TaskOutcome;
   "task.list": TaskView[];

@@ -222,6 +222,12 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("export.finished", { ...ofTask, commit: CommitId, error: z.string().nullable() }),
   event("land.started", { ...ofTask, into: z.string(), commit: CommitId, by: Actor }),
   event("land.finished", { ...ofTask, error: z.string().nullable() }),
+  /** The work was merged elsewhere: `commit`, on the branch `into`, has all of it. */
+  event("land.noticed", { ...ofTask, into: z.string(), commit: CommitId }),
+  event("task.archived", { ...ofTask, by: Actor }),
+  event("task.unarchived", { ...ofTask, by: Actor }),
+  event("removal.started", { ...ofTask, by: Actor }),
+  event("removal.finished", ofTask),
 ]);
 
 export type NewEvent = z.infer<typeof NewEvent>;

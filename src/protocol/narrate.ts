@@ -97,6 +97,10 @@ export function narrate(entry: LogEntry): Narration | null {
       return entry.outcome === "surveyed" ? null : outcome(true, CHECKS[entry.outcome]);
     case "land.finished":
       return outcome(entry.error === null, entry.error ?? "Landed.");
+    case "land.noticed":
+      return outcome(true, `Landed on ${entry.into}, as of ${entry.commit.slice(0, 10)}.`);
+    case "task.archived":
+      return outcome(true, `Archived by ${who(entry.by)}.`);
     default:
       return null;
   }

@@ -75,6 +75,10 @@ export interface Task {
   /** The `head` that was last landed, and the commit that the person's branch was at afterwards. */
   landed: string | null;
   landedAs: string | null;
+  /** Off the default lists, from its landing or the person's word until it is reopened. */
+  archived?: boolean;
+  /** A removed task is archived too, and is only kept for its cost and its alias. */
+  removal?: "started" | "finished";
   /** A change to the person's repository whose outcome is not yet known. */
   intent: { kind: "export"; commit: string } | { kind: "land"; commit: string; into: string } | null;
   createdAt: number;

@@ -24,6 +24,7 @@ export interface TaskView {
   /** The latest accepted work. */
   commit: string | null;
   landed: boolean;
+  archived: boolean;
   /** What to know before trusting the work: flaky checks, deleted tests and the like. */
   findings: string[];
   /** The plan. Empty for a task without one. */
@@ -89,6 +90,7 @@ export function taskView(state: State, task: Task): TaskView {
     sandbox: binding.sandbox.backend,
     commit: task.head,
     landed: task.head !== null && task.landed === task.head,
+    archived: task.archived === true,
     findings: task.findings,
     subtasks: subtaskViews(state, task),
     createdAt: new Date(task.createdAt).toISOString(),

@@ -24,6 +24,14 @@ export interface StartOptions {
 /** Which quotas a backend holds on this machine, for this user, and by what means. */
 export type Limits = Record<"cpus" | Limit, { enforced: boolean; how: string }>;
 
+/** The shared caches in one kind of storage, by name. */
+export interface Caches {
+  list(): Promise<string[]>;
+  /** In bytes. Null when the storage does not say. */
+  measure(cache: string): Promise<number | null>;
+  remove(cache: string): Promise<void>;
+}
+
 export interface Backend {
   name: BackendName;
   limits: Limits;
@@ -31,6 +39,8 @@ export interface Backend {
   capacity(memoryBytes: number): number;
   /** Where a sandbox sees this cache. */
   cachePath(cache: string): string;
+  /** Those that it keeps elsewhere than in the host's folder. */
+  caches?: Caches;
   /** This engine's workspaces, whether a sandbox runs on them or not. */
   listWorkspaces(): Promise<string[]>;
   /** Stops any older sandbox on the same workspace first. */

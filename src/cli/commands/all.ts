@@ -43,6 +43,11 @@ export const COMMANDS = {
     export: () => import("./export.ts"),
     import: () => import("./import.ts"),
   }),
+  "Tidy up:": group({
+    archive: () => import("./archive.ts"),
+    rm: () => import("./rm.ts"),
+    gc: () => import("./gc.ts"),
+  }),
   "Trace and improve:": group({
     why: () => import("./why.ts"),
     trace: () => import("./trace.ts"),
@@ -77,7 +82,6 @@ export const COMMANDS = {
     tools: () => import("./tools.ts"),
     doctor: () => import("./doctor.ts"),
     policy: () => import("./policy.ts"),
-    gc: () => import("./gc.ts"),
     engine: () => import("./engine.ts"),
   }),
 };

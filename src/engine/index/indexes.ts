@@ -1,10 +1,15 @@
 import { createHash } from "node:crypto";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import type { Environment } from "../../protocol/environment.ts";
 import { readConfig } from "../config/read.ts";
 import type { Folders } from "../folders.ts";
 import { IndexProcess } from "./index-process.ts";
 import { chooseModel, type ModelChoice } from "./vectors/choice.ts";
+
+/** Beside each index, names the repository that it is of. */
+const ROOT_NOTE = ".root";
 
 /** Each repository's index, started on first use. */
 export class Indexes {
@@ -25,9 +30,32 @@ export class Indexes {
     if (known?.isRunning) return known;
     if (this.#isClosed) throw new Error("The engine is stopping.");
     const name = createHash("sha256").update(root).digest("hex").slice(0, 16);
-    const started = new IndexProcess(root, path.join(this.#folders.state, "index", `${name}.db`));
+    const file = path.join(this.#folder, `${name}.db`);
+    mkdirSync(this.#folder, { recursive: true });
+    writeFileSync(file + ROOT_NOTE, root);
+    const started = new IndexProcess(root, file);
     this.#processes.set(root, started);
     return started;
+  }
+
+  /** Every index on disk, with its files. */
+  async stored(): Promise<{ root: string; files: string[] }[]> {
+    const files = (await readdir(this.#folder).catch(() => [])).map((name) => path.join(this.#folder, name));
+    const indexes = files
+      .filter((file) => file.endsWith(ROOT_NOTE))
+      .map(async (note) => ({
+        root: await readFile(note, "utf8"),
+        files: files.filter((file) => file.startsWith(note.slice(0, -ROOT_NOTE.length))),
+      }));
+    return Promise.all(indexes);
+  }
+
+  async stop(root: string): Promise<void> {
+    await this.#processes.get(root)?.stop();
+  }
+
+  get #folder(): string {
+    return path.join(this.#folders.state, "index");
   }
 
   model(env: Environment): ModelChoice | null {

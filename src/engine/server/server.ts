@@ -6,6 +6,7 @@ import type { Engine } from "../engine.ts";
 import { notifyOfTasks } from "../notify/notifier.ts";
 import { Remote } from "../remote/remote.ts";
 import { recover } from "../tasks/recovery.ts";
+import { keepTidy } from "../tidying/keep-tidy.ts";
 import { Connection } from "./connection.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { stayAwakeWhileWorking } from "./stay-awake.ts";
@@ -24,6 +25,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   notifyOfTasks(engine, remote, stop.signal);
   await recover(engine);
   remote.open();
+  keepTidy(engine, stop.signal);
   stayAwakeWhileWorking(engine.journal);
 
   const connections = new Set<Connection>();

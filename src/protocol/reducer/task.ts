@@ -4,6 +4,7 @@ import type { State, Task } from "../state.ts";
 import { isFinished } from "../task-states.ts";
 import type { Usage } from "../values.ts";
 import { EMPTY_PLAN, reducePlan } from "./plan.ts";
+import { tidied } from "./tidying.ts";
 
 export function reduceTask(
   task: Task | undefined,
@@ -15,6 +16,7 @@ export function reduceTask(
   return {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
+    ...tidied(task, event),
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };

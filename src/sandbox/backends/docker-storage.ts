@@ -15,7 +15,7 @@ export type Labels = Record<string, string>;
 
 const ENGINE_LABEL = "pitwall.engine";
 const WORKSPACE_LABEL = "pitwall.workspace";
-const CACHE_LABEL = "pitwall.cache";
+export const CACHE_LABEL = "pitwall.cache";
 
 /** What marks a container or a volume as this engine's, and as one workspace's. */
 export function labelsOf(host: Host, workspace?: string): Labels {

@@ -18,6 +18,7 @@ import { Pod, removeLeftovers } from "./docker-pod.ts";
 import { startRelay, startSandboxContainer } from "./docker-sandbox.ts";
 import { checkServices, startServices } from "./docker-services.ts";
 import { DockerStorage, labelsOf } from "./docker-storage.ts";
+import { volumeCaches } from "./volume-caches.ts";
 
 /** What a server or a virtual machine needs for its own kernel and for Docker. */
 const VM_OVERHEAD_BYTES = 2 ** 29;
@@ -40,6 +41,7 @@ export async function probeDocker(host: Host): Promise<Probe> {
         ? Math.max(1, Math.floor((info.MemTotal - VM_OVERHEAD_BYTES) / memoryBytes))
         : Infinity,
     cachePath: () => CACHE_PATH,
+    caches: volumeCaches(docker, host),
     start: (spec, options) =>
       explained("start the sandbox", start(engine, host, spec, options), options.signal),
     listWorkspaces: () => explained("list the workspaces", answered(storage.listWorkspaces())),

@@ -14,12 +14,14 @@ import { SEARCH_HANDLERS } from "./search.ts";
 import { SHELL_HANDLERS } from "./shell.ts";
 import { SPENDING_HANDLERS } from "./spending.ts";
 import { TASK_HANDLERS } from "./tasks.ts";
+import { TIDYING_HANDLERS } from "./tidying.ts";
 import { TOOLS_HANDLERS } from "./tools.ts";
 
 export const HANDLERS: Handlers = {
   ...CHANNEL_HANDLERS,
   ...PROJECT_HANDLERS,
   ...TASK_HANDLERS,
+  ...TIDYING_HANDLERS,
   ...APPROVAL_HANDLERS,
   ...INSPECTION_HANDLERS,
   ...MEMORY_HANDLERS,

@@ -11,6 +11,7 @@ import { knownProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Job } from "../../tasks/job.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
+import { catchUpOnLandings } from "../../tidying/keep-tidy.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 export function viewOf({ engine, task }: Job): TaskView {
@@ -37,16 +38,22 @@ export const TASK_HANDLERS = {
     return { task: viewOf(job), notices };
   },
 
-  async "task.list"({ allProjects }, { engine: { journal }, caller }) {
+  async "task.list"({ allProjects, archived }, { engine, caller }) {
+    const { journal } = engine;
     const root = allProjects ? null : await findRoot(caller.cwd);
     const project = root === null ? undefined : knownProject(journal, root);
-    const tasks = Object.values(journal.state.tasks).filter(
-      (task) => task.parent === null && (root === null || task.project === project?.id),
-    );
+    if (root === null || project) await catchUpOnLandings(engine, project?.id);
+    const tasks = Object.values(journal.state.tasks)
+      .filter((task) => task.parent === null && (root === null || task.project === project?.id))
+      .filter((task) => !task.archived || (archived && !task.removal));
     return tasks.map((task) => taskView(journal.state, task));
   },
 
-  "task.show": async ({ task }, connection) => viewOf(await connection.job(task)),
+  async "task.show"({ task }, connection) {
+    const job = await connection.job(task);
+    if (job.task.state === "done") await catchUpOnLandings(job.engine, job.task.project);
+    return viewOf(job);
+  },
 
   async "task.memory"({ task }, connection) {
     const job = await connection.job(task);

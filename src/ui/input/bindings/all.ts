@@ -7,6 +7,7 @@ import { MOVING, SET_ASIDE } from "./moving.ts";
 import { READING } from "./reading.ts";
 import { SHARING } from "./sharing.ts";
 import { TASKS } from "./tasks.ts";
+import { TIDYING } from "./tidying.ts";
 import { VIEW_KEYS } from "./views.ts";
 
 /**
@@ -22,6 +23,7 @@ export const BINDINGS: Binding[] = [
   ...VIEW_KEYS,
   ...CODE,
   ...SHARING,
+  ...TIDYING,
   ...DIALOGS,
   ...COCKPIT,
 ];
