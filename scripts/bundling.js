@@ -9,6 +9,16 @@ const withoutDevtools = {
   },
 };
 
+/** zod's messages in fifty other languages are most of its size. */
+const englishOnly = {
+  name: "english-only",
+  setup(bundler) {
+    bundler.onLoad({ filter: /zod[/]v4[/]locales[/]index[.]js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+  },
+};
+
 /** esbuild's options for code that runs on Node. */
 export const BUNDLING = {
   absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
@@ -32,6 +42,10 @@ export const BUNDLING = {
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
-  plugins: [withoutDevtools],
+  plugins: [withoutDevtools, englishOnly],
+  // Source text stays in memory. Names are kept, for stack traces.
+  minifyWhitespace: true,
+  lineLimit: 200,
+  legalComments: "external",
   logLevel: "warning",
 };

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { canLaunch, launch } from "./launcher.ts";
 
 export interface GitOptions {
   /** Text, or the descriptor of an open file. */
@@ -24,7 +25,20 @@ export interface Identity {
 
 /** Variables that would point git at another repository, as they do inside a hook. */
 const REDIRECTING =
-  /^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|COMMON_DIR|PREFIX|NAMESPACE)$/;
+  "DIR WORK_TREE INDEX_FILE OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR PREFIX NAMESPACE";
+
+const OWN_ENV = {
+  ...Object.fromEntries(REDIRECTING.split(" ").map((name) => [`GIT_${name}`, undefined])),
+  LC_ALL: "C",
+  GIT_OPTIONAL_LOCKS: "0",
+  GIT_TERMINAL_PROMPT: "0",
+};
+
+/** The shell's exit code for a missing program. */
+const NOT_FOUND = 127;
+
+const cannotRun = (cause: string): Failure =>
+  new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);
 
 /** Runs git on the host: in the person's repository or the engine's store, and never in a workspace. */
 export class Git {
@@ -34,19 +48,23 @@ export class Git {
     this.folder = folder;
   }
 
-  attempt(
+  async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
+    const { input = "", env, encoding = "utf8", ...streaming } = options;
+    const request = { command: ["git", "-C", this.folder, ...args], input, env: { ...OWN_ENV, ...env } };
+    if (Object.keys(streaming).length > 0 || !canLaunch(request)) return this.#stream(args, options);
+    const { exitCode, stdout, stderr } = await launch(request).catch((error: unknown) => {
+      throw cannotRun(messageOf(error));
+    });
+    if (exitCode === NOT_FOUND) throw cannotRun(stderr.toString().trim());
+    return { exitCode, stdout: stdout.toString(encoding), stderr: stderr.toString().trim() };
+  }
+
+  #stream(
     args: string[],
     { input = "", output, env, encoding = "utf8" }: GitOptions = {},
   ): Promise<GitResult> {
-    const inherited = Object.entries(process.env).filter(([name]) => !REDIRECTING.test(name));
     const child = spawn("git", ["-C", this.folder, ...args], {
-      env: {
-        ...Object.fromEntries(inherited),
-        LC_ALL: "C",
-        GIT_OPTIONAL_LOCKS: "0",
-        GIT_TERMINAL_PROMPT: "0",
-        ...env,
-      },
+      env: { ...process.env, ...OWN_ENV, ...env },
       stdio: [typeof input === "number" ? input : "pipe", output ?? "pipe", "pipe"],
     });
     // git may exit without reading; its exit code tells the story.
@@ -56,9 +74,7 @@ export class Git {
     child.stdout?.setEncoding(encoding).on("data", (text: string) => (stdout += text));
     child.stderr?.setEncoding("utf8").on("data", (text: string) => (stderr += text));
     return new Promise((resolve, reject) => {
-      child.once("error", (error) =>
-        reject(new Failure("usage", `Cannot run git (${error.message}). Install git and try again.`)),
-      );
+      child.once("error", (error) => reject(cannotRun(error.message)));
       child.once("close", (exitCode) => resolve({ exitCode, stdout, stderr: stderr.trim() }));
     });
   }

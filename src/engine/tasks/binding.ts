@@ -2,11 +2,11 @@ import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import { type ApprovalMode, BackendChoice, type Binding } from "../../protocol/values.ts";
-import { chooseBackend } from "../../sandbox/choose.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import type { Settings } from "../config/settings.ts";
 import { withAgent } from "../lineage/agents/choose.ts";
 import { credentialsIn, fingerprintOf, NO_KEY } from "../model/keyring.ts";
+import { workingBackend } from "../workspaces/working-backend.ts";
 import { hostOf } from "../workspaces/host.ts";
 
 export interface BindRequest {
@@ -45,9 +45,11 @@ export async function bind(request: BindRequest): Promise<Binding> {
   // `auto` stays with the backend that holds the task's workspace, but never chooses to go without a sandbox.
   const kept =
     choice === "auto" && previous?.sandbox.backend !== "none" ? previous?.sandbox.backend : undefined;
-  const chosen = await chooseBackend(kept ?? choice, hostOf(stateFolder, sandbox)).catch((error: unknown) => {
-    throw error instanceof SandboxError ? new Failure("usage", error.message) : error;
-  });
+  const chosen = await workingBackend(kept ?? choice, hostOf(stateFolder, sandbox)).catch(
+    (error: unknown) => {
+      throw error instanceof SandboxError ? new Failure("usage", error.message) : error;
+    },
+  );
 
   const backend = chosen.name;
   const maxAgents = Math.max(1, Math.min(settings.maxAgents, chosen.capacity(sandbox.memoryBytes)));

@@ -13,6 +13,7 @@ import { hostOf } from "./host.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
 import { Spare } from "./spare.ts";
+import { workingBackend } from "./working-backend.ts";
 
 type SandboxBinding = Binding["sandbox"];
 
@@ -86,7 +87,7 @@ export class Sandboxes {
     const key = JSON.stringify([binding.backend, host]);
     const known = this.#backends.get(key);
     if (known) return known;
-    const ready = chooseBackend(binding.backend, host).then(async (backend) => {
+    const ready = workingBackend(binding.backend, host).then(async (backend) => {
       await backend.stopLeftovers();
       return backend;
     });

@@ -1,0 +1,56 @@
+import { execFile } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { startModel } from "./model.js";
+
+export const PROGRAM = fileURLToPath(new URL("../../dist/pitwall.js", import.meta.url));
+
+/** An agent that repeats one command is stuck, and would be stopped. */
+const CONFIG = { agents: { max: 8, stuckDetection: false } };
+
+/** Gives `use` a new home folder, state folder, model and repository of ten source files. */
+export async function onStage(use, { command, env: more } = {}) {
+  const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-bench-"));
+  const [repo, home, state] = ["repo", "home", "state"].map((name) => path.join(folder, name));
+  for (const made of [repo, home, state]) mkdirSync(made);
+  const model = await startModel(command);
+  const env = {
+    HOME: home,
+    ...more,
+    PATH: `${path.dirname(process.execPath)}:${process.env.PATH}`,
+    LANG: "C.UTF-8",
+    ANTHROPIC_API_KEY: "for-the-benchmark",
+    ANTHROPIC_BASE_URL: model.url,
+    PITWALL_HOME: state,
+    PITWALL_SANDBOX: process.env.PITWALL_SANDBOX ?? "bubblewrap",
+    ...(process.env.DOCKER_HOST && { DOCKER_HOST: process.env.DOCKER_HOST }),
+  };
+  async function run(program, args, options) {
+    const running = promisify(execFile)(program, args, { cwd: repo, env, maxBuffer: Infinity, ...options });
+    running.child.stdin.end();
+    return (await running).stdout;
+  }
+  const pitwall = (...args) => run(process.execPath, [PROGRAM, ...args]);
+
+  writeFileSync(path.join(state, "agent.config.json"), JSON.stringify(CONFIG));
+  for (let file = 0; file < 10; file++)
+    writeFileSync(path.join(repo, `part${file}.js`), `export const part${file} = () => ${file};\n`);
+  const identity = "-c user.name=bench -c user.email=bench@example.com";
+  await run("sh", ["-c", `git init -q -b main && git add . && git ${identity} commit -qm Start`]);
+  try {
+    return await use({ folder, repo, home, state, env, model, run, pitwall });
+  } finally {
+    await pitwall("engine", "stop");
+    model.close();
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+export async function timed(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
