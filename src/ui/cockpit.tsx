@@ -6,6 +6,7 @@ import { examine } from "./actions/first-run.ts";
 import { greet } from "./actions/news.ts";
 import { attempt } from "./actions/report.ts";
 import { App } from "./components/app.tsx";
+import { followDrift } from "./connection/drift.ts";
 import { feedPanes } from "./connection/feeds.ts";
 import { followIndex } from "./connection/index-progress.ts";
 import { follow, stayConnected } from "./connection/link.ts";
@@ -78,6 +79,7 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
       feedPanes(cockpit),
       feedView(cockpit),
       followIndex(cockpit),
+      followDrift(cockpit),
       keepRecollection(cockpit, recollectionFile),
     );
     if (screen) {

@@ -1,41 +1,60 @@
 import { type Command, Option } from "commander";
+import type { Client } from "../../protocol/client.ts";
+import type { Params } from "../../protocol/commands.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { seeThrough } from "../see-through.ts";
+
+type Options = JsonOption &
+  Omit<Params<"task.land"> & Params<"pull.open">, "task"> & { resolve?: boolean; pr?: boolean };
+
+const LOCAL = ["squash", "message"];
 
 export function land(program: Command): void {
   program
     .command("land")
-    .description("merge a done task into your current branch")
+    .description("merge a done task into your current branch, or open a pull request")
     .argument(...TASK_ARGUMENT)
     .option("--squash", "as one commit")
     .option("-m, --message <text>", "for the squashed commit, or for a merge commit")
     .addOption(
-      new Option("--resolve", "have the agent merge your branch into its work first").conflicts([
-        "squash",
-        "message",
+      new Option("--resolve", "have the agent merge your branch into its work first").conflicts(LOCAL),
+    )
+    .addOption(
+      new Option("--pr", "push it and open a pull request, or update the one it has").conflicts([
+        ...LOCAL,
+        "resolve",
       ]),
     )
+    .option("--branch <name>", "with --pr: the name to push it under")
+    .option("--into <branch>", "with --pr: the branch to merge into")
+    .option("--title <text>", "with --pr: in place of the task's")
+    .option("--draft", "with --pr: as a draft")
     .option(...JSON_OPTION)
-    .action(
-      (
-        task: string,
-        { json, resolve, ...options }: JsonOption & { squash?: boolean; message?: string; resolve?: boolean },
-      ) =>
-        withEngine(async (client) => {
-          if (resolve) {
-            const outcome = await client.request("task.resolve", { task });
-            return printOutcome(
-              { json },
-              outcome,
-              `${outcome.task.id} is merging your branch into its work. Land it again when it is done.`,
-            );
-          }
-          const landed = await client.request("task.land", { task, ...options });
-          printOutcome(
-            { json },
-            landed,
-            `Landed ${landed.task.id} on ${landed.into}, which is now at ${landed.commit.slice(0, 10)}.`,
-          );
-        }),
+    .action((task: string, options: Options) => withEngine((client) => landTask(client, task, options)));
+}
+
+async function landTask(
+  client: Client,
+  task: string,
+  { json, resolve, pr, squash, message, ...wishes }: Options,
+): Promise<void> {
+  if (pr) return seeThrough(client, await client.request("pull.open", { task, ...wishes }), { json });
+  const [stray] = Object.keys(wishes);
+  if (stray) throw new Failure("usage", `--${stray} is for a pull request. Add --pr.`);
+  if (resolve) {
+    const outcome = await client.request("task.resolve", { task });
+    return printOutcome(
+      { json },
+      outcome,
+      `${outcome.task.id} is merging your branch into its work. Land it again when it is done.`,
     );
+  }
+  const landed = await client.request("task.land", { task, squash, message });
+  printOutcome(
+    { json },
+    landed,
+    `Landed ${landed.task.id} on ${landed.into}, which is now at ${landed.commit.slice(0, 10)}.`,
+  );
 }

@@ -10,26 +10,43 @@ import { copyCommit, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
 import { takeTags } from "./tags.ts";
 
+/** A place to start other than HEAD. */
+export interface Start extends Pick<Base, "commit" | "branch" | "follows"> {
+  /** The commit is in the store already, and perhaps nowhere else. */
+  isStored?: boolean;
+}
+
 /** Copies the commit that a task starts from into the store. The person's repository is only read. */
 export async function takeBase(
   repo: Git,
   store: Store,
   task: string,
   includeUncommitted: boolean,
+  start?: Start,
 ): Promise<Base> {
+  if (start?.isStored) {
+    await store.keep(task, "base", start.commit);
+    return { commit: start.commit, branch: start.branch, follows: start.follows, includesUncommitted: false };
+  }
   const isFirst = !existsSync(store.folder);
   try {
-    return await copyBase(repo, store, task, includeUncommitted);
+    return await copyBase(repo, store, task, includeUncommitted, start);
   } catch (error) {
     if (isFirst) await rm(store.folder, { recursive: true, force: true });
     throw error;
   }
 }
 
-async function copyBase(repo: Git, store: Store, task: string, includeUncommitted: boolean): Promise<Base> {
+async function copyBase(
+  repo: Git,
+  store: Store,
+  task: string,
+  includeUncommitted: boolean,
+  from?: Start,
+): Promise<Base> {
   const [head, branch, { objectFormat, gitFolder, isPartial }] = await Promise.all([
-    repo.resolve("HEAD^{commit}"),
-    currentBranch(repo),
+    from?.commit ?? repo.resolve("HEAD^{commit}"),
+    from ? from.branch : currentBranch(repo),
     layoutOf(repo),
   ]);
   await store.create(objectFormat);
@@ -46,7 +63,7 @@ async function copyBase(repo: Git, store: Store, task: string, includeUncommitte
 
   for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
     await store.keep(task, "base", kept);
-  return { commit, branch, includesUncommitted: commit !== start };
+  return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
 }
 
 async function layoutOf(repo: Git): Promise<{ objectFormat: string; gitFolder: string; isPartial: boolean }> {

@@ -8,6 +8,9 @@ export interface GitOptions {
   /** The descriptor of a file that takes standard output. */
   output?: number;
   env?: Record<string, string>;
+  /** Takes the place of the engine's own variables. */
+  inherit?: Record<string, string>;
+  timeoutMs?: number;
   /** `latin1` keeps every byte of the output. */
   encoding?: "utf8" | "latin1";
 }
@@ -61,10 +64,11 @@ export class Git {
 
   #stream(
     args: string[],
-    { input = "", output, env, encoding = "utf8" }: GitOptions = {},
+    { input = "", output, env, inherit, timeoutMs, encoding = "utf8" }: GitOptions = {},
   ): Promise<GitResult> {
     const child = spawn("git", ["-C", this.folder, ...args], {
-      env: { ...process.env, ...OWN_ENV, ...env },
+      env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
+      timeout: timeoutMs,
       stdio: [typeof input === "number" ? input : "pipe", output ?? "pipe", "pipe"],
     });
     // git may exit without reading; its exit code tells the story.

@@ -98,7 +98,7 @@ export async function startOfNewWork(
   if (squash || isEmpty || head === null || (await repo.isAncestor(origin, head))) return origin;
   throw new Failure(
     "failed",
-    `The task began on ${base.branch ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, or take only the task's changes with --squash.`,
+    `The task began on ${base.branch ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, bring it up to date, or take only the task's changes with --squash.`,
   );
 }
 
@@ -108,12 +108,14 @@ export async function moveCheckout(
   repo: Git,
   head: string | null,
   target: string,
-  base: Base,
+  base?: Base,
 ): Promise<void> {
   const from = head ?? (await repo.run(["mktree"]));
   await protectIgnoredFiles(repo, from, target);
   const advance = async (env: Record<string, string>, flags: string[]): Promise<void> => {
-    const start = base.includesUncommitted ? await absorbIncluded(store, repo, from, base.commit, env) : from;
+    const start = base?.includesUncommitted
+      ? await absorbIncluded(store, repo, from, base.commit, env)
+      : from;
     await repo.attempt(["update-index", "-q", "--refresh"], { env });
     const { exitCode, stderr } = await repo.attempt(["read-tree", "-m", "-u", ...flags, start, target], {
       env,

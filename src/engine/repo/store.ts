@@ -26,7 +26,11 @@ export class Store extends Git {
   }
 
   /** Holds a commit on a ref that is named after it, so nothing the journal mentions is ever collected. */
-  async keep(task: string, kind: "base" | "checkpoints" | "results", commit: string): Promise<void> {
+  async keep(
+    task: string,
+    kind: "base" | "checkpoints" | "results" | "edits",
+    commit: string,
+  ): Promise<void> {
     await this.run(["update-ref", `refs/tasks/${task}/${kind}/${commit}`, `${commit}^{commit}`]);
   }
 

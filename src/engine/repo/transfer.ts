@@ -84,6 +84,16 @@ const PACK = `
   { echo "$1"; shift; for known; do if git cat-file -e "$known" 2> /dev/null; then echo "^$known"; fi; done; } |
     git pack-objects --quiet --revs --stdout`;
 
+const COMMITS_HELD = `git rev-list --ignore-missing --max-count=1 "$1"; git rev-list --max-count=100 HEAD || :`;
+
+const RESTORE = `
+  if [[ $2 ]]; then printf %s "$2" > .git/shallow; fi
+  git index-pack --stdin > /dev/null
+  rm -f .git/index.lock
+  git add --all
+  git reset --quiet --hard "$1"
+  git reset --quiet "$1^"`;
+
 export interface Clone {
   head: string;
   /** The commit whose files replace the workspace's. Null keeps the files, and only brings the history back. */
@@ -112,8 +122,6 @@ async function cloneAt(
   store: Store,
   { head, files, branch, identity }: Clone,
 ): Promise<void> {
-  const shallowFile = path.join(store.folder, "shallow");
-  const shallow = existsSync(shallowFile) ? readFileSync(shallowFile, "utf8") : "";
   const tags = await storedTags(store, head);
   const refs = tags.map(({ id, ref }) => `${id} ${ref}\n`).join("");
   const args = [
@@ -123,13 +131,18 @@ async function cloneAt(
     branch,
     identity.name,
     identity.email,
-    shallow,
+    shallowCommits(store),
     refs,
     LOCAL_EXCLUDES.join("\n"),
   ];
   await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
     inside(control, "clone the project", CLONE, { args, input }),
   );
+}
+
+function shallowCommits(store: Store): string {
+  const file = path.join(store.folder, "shallow");
+  return existsSync(file) ? readFileSync(file, "utf8") : "";
 }
 
 /** Moves the clone's HEAD to a commit that the engine made of its files. */
@@ -152,10 +165,18 @@ export async function restoreFiles(
   checkpoint: string,
   known: string,
 ): Promise<void> {
-  const script = `git index-pack --stdin > /dev/null; rm -f .git/index.lock; git add --all; git reset --quiet --hard "$1"; git reset --quiet "$1^"`;
-  await sendPack(store, [checkpoint, `^${known}`], (input) =>
-    inside(control, "restore the workspace", script, { args: [checkpoint], input }),
+  // After a sync the clone lacks the base, so it says what it has.
+  const claimed = await inside(control, "restore the workspace", COMMITS_HELD, { args: [known] });
+  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
+  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
+  const shared: string[] = listed.match(/^\w+(?= commit$)/gm) ?? [];
+  await sendPack(store, [checkpoint, ...shared.map((commit) => `^${commit}`)], (pack) =>
+    inside(control, "restore the workspace", RESTORE, {
+      args: [checkpoint, shallowCommits(store)],
+      input: pack,
+    }),
   );
+  if (!shared.includes(known)) await sendLfsFiles(control, store, checkpoint);
 }
 
 /**

@@ -10,13 +10,15 @@ const MAX_GUIDE_LENGTH = 8000;
 /** When a task goes back to work, tells its agent what has happened on the branch that it came from. */
 export async function tellWhatChanged(job: Job): Promise<void> {
   const { task, repo, engine } = job;
-  const { branch, commit, includesUncommitted } = task.base;
-  if (branch === null || task.spent.turns === 0) return;
+  const { branch, commit, includesUncommitted, follows } = task.base;
+  if (branch === null || follows !== undefined || task.spent.turns === 0) return;
   const known =
     engine.journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
     (includesUncommitted ? await job.store.resolve(`${commit}^`) : commit);
   const head = await repo.resolve(`refs/heads/${branch}`);
   if (head === null || known === null || head === known || head === task.landedAs) return;
+  // A sync may have taken the task past the local branch, to its upstream.
+  if (await repo.isAncestor(head, known)) return;
   const files = await repo.changedFiles(known, head).catch(() => []);
   if (files.length === 0) return;
 

@@ -1,4 +1,5 @@
 import { headline, shorten } from "../../protocol/text.ts";
+import { sendBackOverEdits } from "../incoming/undone-edits.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { commitResult, stamp, type Work } from "../repo/result.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
@@ -24,6 +25,7 @@ export async function commitWork(job: Job): Promise<void> {
     );
   }
   job.setbacks.failedCommits = 0;
+  if (await sendBackOverEdits(job, checkpoint)) return;
 
   let commit = tip;
   if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
@@ -35,6 +37,19 @@ export async function commitWork(job: Job): Promise<void> {
   engine.journal.append({ type: "work.committed", ...job.ids, commit });
 }
 
+/** The agent's unfinished work as commits that others can go on top of. Null in the middle of a merge. */
+export async function commitSoFar(job: Job, checkpoint: string): Promise<string | null> {
+  const { task, store, execution, session } = job;
+  const tip = task.head ?? task.base.commit;
+  if (
+    execution.conflicts.length > 0 ||
+    (task.merging !== null && !(await store.isAncestor(task.merging, tip)))
+  )
+    return null;
+  if ((await store.changedFiles(tip, checkpoint)).length === 0) return tip;
+  return session ? commitResult(store, { tip, checkpoint, ...(await authorship(job)) }) : null;
+}
+
 /** One commit of the agent's, with its message and trailers. A tree that changes nothing gives its one parent. */
 export async function commitTree(job: Job, tree: string, parents: [string, ...string[]]): Promise<string> {
   const { store } = job;
@@ -44,15 +59,8 @@ export async function commitTree(job: Job, tree: string, parents: [string, ...st
 }
 
 async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
-  const { task, root, store, engine, session, role } = job;
-  const instruction =
-    task.head === null ? undefined : (await engine.memory.refresh(task, store)).instructions.at(-1);
-  const subject =
-    role === "initializer"
-      ? `Prepare for: ${task.title}`
-      : instruction
-        ? headline(instruction, 72)
-        : task.title;
+  const { task, root, session, role } = job;
+  const subject = role === "initializer" ? `Prepare for: ${task.title}` : await subjectOf(job);
   return {
     message: `${subject}\n\n${role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY)}`,
     author: await identityOf(job.repo),
@@ -63,6 +71,14 @@ async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
       agentVersion: session?.agentVersion ?? "",
     },
   };
+}
+
+/** Later commits are named after what sent the agent back to work. */
+async function subjectOf({ task, store, engine }: Job): Promise<string> {
+  if (task.head === null) return task.title;
+  if (task.pushWhenDone) return `Answer the review of #${task.pullRequest?.number ?? ""}`;
+  const instruction = (await engine.memory.refresh(task, store)).instructions.at(-1);
+  return instruction ? headline(instruction, 72) : task.title;
 }
 
 /** A check may well pass with a conflict marker left in a file that it does not read. */

@@ -2,7 +2,8 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { runChecks } from "../checks/clean-checkout.ts";
 import { recordedCheck } from "../checks/recorded.ts";
 import { checksOf } from "../checks/verify.ts";
-import { conflictNews } from "../plans/merge-queue.ts";
+import { unsentEdits } from "../editor/remove.ts";
+import { mergeNews } from "../incoming/rebase.ts";
 import { currentBranch } from "../repo/checkout.ts";
 import { type Landing, moveCheckout, prepareLanding, startOfNewWork } from "../repo/land.ts";
 import { mergeTrees } from "../repo/merge.ts";
@@ -70,16 +71,32 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
   await copyCommit(repo, store, head, "--update-shallow");
   await store.keep(task.id, "base", head);
   const { tree, conflicts } = await mergeTrees(store, from, head, landing.commit);
-  const news =
-    conflicts.length > 0
-      ? conflictNews(`newer work on ${into}`, conflicts)
-      : `Newer work on ${into} is now merged into your workspace, uncommitted. Make the check pass on the two together.`;
   await job.workspace.reset(tree, landing.commit, (reset) => [
     { type: "task.merging", task: task.id, commit: head },
     { ...reset, conflicts },
-    job.notice(news),
+    job.notice(mergeNews(into, conflicts)),
   ]);
   return sendBackToWork(job, caller, () => []);
+}
+
+/** The commit of a task that is fit to leave pitwall. */
+export async function finishedWork(job: Job): Promise<string> {
+  const unsent = await unsentEdits(job);
+  const { alias, parent, state, base, head, incoming } = job.task;
+  if (parent !== null)
+    throw new Failure("failed", `${alias} is a subtask. Land ${job.root.alias} when it is done.`);
+  if (state !== "done" || head === null) {
+    throw new Failure(
+      "failed",
+      `${alias} is ${state}, and only a done task can land. \`pitwall diff ${alias}\` shows its work so far.`,
+    );
+  }
+  if (unsent !== null) throw new Failure("failed", unsent);
+  if (incoming?.length)
+    throw new Failure("failed", `${alias} has newer work to take in first: pitwall sync ${alias}`);
+  if (head === base.commit)
+    throw new Failure("failed", `${alias} changed no files, so there is nothing to land.`);
+  return head;
 }
 
 async function survey(
@@ -87,18 +104,9 @@ async function survey(
   { squash = false, message }: LandOptions,
   { env }: Caller,
 ): Promise<{ into: string; head: string | null; landing: Landing }> {
-  const { task, repo, root } = job;
-  const { alias, base, branch, title, head: commit, landed, landedAs, merging } = task;
-  if (task.parent !== null)
-    throw new Failure("failed", `${alias} is a subtask. Land ${root.alias} when it is done.`);
-  if (task.state !== "done" || commit === null) {
-    throw new Failure(
-      "failed",
-      `${alias} is ${task.state}, and only a done task can land. \`pitwall diff ${alias}\` shows its work so far.`,
-    );
-  }
-  if (commit === base.commit)
-    throw new Failure("failed", `${alias} changed no files, so there is nothing to land.`);
+  const commit = await finishedWork(job);
+  const { repo } = job;
+  const { alias, base, branch, title, landed, landedAs, merging } = job.task;
   const into = await currentBranch(repo);
   if (into === null)
     throw new Failure("failed", `${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);

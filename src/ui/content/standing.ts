@@ -1,3 +1,4 @@
+import { driftLine } from "../../protocol/drift.ts";
 import { type State, type Task, sessionOf } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { dollars, plural } from "../../protocol/text.ts";
@@ -25,6 +26,7 @@ export function standingRows({ state: cockpit, task, live, now }: Subject, width
   // A reason is read in full. What a running agent is doing keeps to one row, so the pane holds still.
   const tooLong = widthOf(`${line} ${when}`) > width;
   const below = tooLong && activity === task.reason;
+  const drift = cockpit.drift[task.id];
   const queued = queuedMessages(task);
   const hurry =
     task.state === "running" && task.id === cockpit.selected
@@ -36,6 +38,10 @@ export function standingRows({ state: cockpit, task, live, now }: Subject, width
     ...(queued > 0 ? [styled(fit(`› ${plural(queued, "message")} queued${hurry}`, width), "yellow")] : []),
     ...task.findings.map((finding) => styled(fit(`! ${safeLine(finding)}`, width), "yellow")),
     ...(task.state === "done" ? doneRows(task, width) : []),
+    ...(task.pullRequest ? [fit(`${dim("→")} ${safeLine(task.pullRequest.url)}`, width)] : []),
+    ...(drift?.behind
+      ? [dim(fit(`${safeLine(driftLine(drift))}; ${keyOf(cockpit, "branch.sync")} syncs`, width))]
+      : []),
   ];
 }
 

@@ -1,6 +1,6 @@
-import { spawn } from "node:child_process";
+import { spawn, type SpawnOptions } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
@@ -14,7 +14,7 @@ export async function editText<Result>(
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-edit-"));
   const file = path.join(folder, name);
   writeFileSync(file, text);
-  const editor = process.env.VISUAL || process.env.EDITOR || "vi";
+  const editor = chosenEditor();
   if (!(await succeeds(editor, file))) {
     throw new Failure(
       "usage",
@@ -31,12 +31,44 @@ export async function editText<Result>(
   return result;
 }
 
+/** Opens a folder, or one file of it, and returns when the editor's command does. */
+export async function editFolder(
+  folder: string,
+  file = ".",
+  stdout: NodeJS.WriteStream = process.stdout,
+): Promise<void> {
+  if (!existsSync(folder))
+    throw new Failure(
+      "failed",
+      `The files are in ${folder} on the engine's machine. Open them there, such as over SSH.`,
+    );
+  const editor = chosenEditor();
+  if (
+    !(await succeeds(editor, path.resolve(folder, file), {
+      cwd: folder,
+      stdio: ["inherit", stdout, "inherit"],
+    }))
+  )
+    throw new Failure(
+      "usage",
+      `${editor} failed, so nothing was sent. Set EDITOR to one that works. The files are in ${folder}.`,
+    );
+}
+
+function chosenEditor(): string {
+  return process.env.VISUAL || process.env.EDITOR || "vi";
+}
+
 /** Ctrl-C reaches the whole process group, and is meant for the editor alone. */
-async function succeeds(editor: string, file: string): Promise<boolean> {
+async function succeeds(
+  editor: string,
+  file: string,
+  options: SpawnOptions = { stdio: "inherit" },
+): Promise<boolean> {
   const ignore = (): void => undefined;
   process.on("SIGINT", ignore);
   try {
-    const child = spawn("/bin/sh", ["-c", `${editor} "$1"`, "-", file], { stdio: "inherit" });
+    const child = spawn("/bin/sh", ["-c", `${editor} "$1"`, "-", file], options);
     await once(child, "exit");
     return child.exitCode === 0;
   } finally {

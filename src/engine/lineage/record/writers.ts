@@ -62,6 +62,8 @@ function stepsIn(events: JournalEvent[]): { commit: string; previous: string; wr
   for (const event of events) {
     if (event.type === "task.created") previous = event.base.commit;
     else if (event.type === "workspace.reset") previous = event.commit;
+    else if (event.type === "incoming.taken" && event.incoming.kind === "edits")
+      steps.push({ commit: event.incoming.to, previous: event.incoming.from, writer: null });
     else if (event.type === "model.replied") reply = { session: event.session, span: spanId(event) };
     else if (event.type === "tool.started") writer = reply;
     else if (event.type === "shell.handed") visit = "open";

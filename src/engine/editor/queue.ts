@@ -1,0 +1,27 @@
+import type { Actor } from "../../protocol/values.ts";
+import { identityOf } from "../repo/checkout.ts";
+import type { Job } from "../tasks/job.ts";
+import { withWorktree } from "./follow.ts";
+
+/** Commits the person's edits in their worktree, which changes no file there, and queues their commits for the agent. */
+export function queueEdits(job: Job, by: Actor): Promise<void> {
+  return withWorktree(job, async (worktree) => {
+    if (!worktree.exists || (await worktree.upheaval()) !== null || !(await worktree.hasUnsent())) return;
+    const { task, store, repo, engine } = job;
+    const [from, head, tree] = await Promise.all([
+      worktree.agreed(),
+      worktree.run(["rev-parse", "HEAD"]),
+      worktree.files(),
+    ]);
+    const isCommitted = tree === (await store.resolve(`${head}^{tree}`));
+    const to = isCommitted ? head : await store.commit(tree, [head], "Edit by hand", await identityOf(repo));
+    await worktree.run(["reset", "--quiet", to]);
+    if ((await store.changedFiles(from, to)).length > 0) {
+      for (const commit of [from, to]) await store.keep(task.id, "edits", commit);
+      const incoming = { kind: "edits", source: "editor", from, to } as const;
+      engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by });
+    }
+    // Last: after a crash just before this, the same edits are sent again, which changes nothing.
+    await worktree.agreeOn(to);
+  });
+}

@@ -1,0 +1,106 @@
+import type { PullRequest } from "../../protocol/branches.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { fetchTip, overNetwork } from "../repo/remotes.ts";
+import { signed } from "../repo/sign.ts";
+import { copyCommit } from "../repo/store.ts";
+import type { Job } from "../tasks/job.ts";
+
+type Target = Pick<PullRequest, "remote" | "branch">;
+
+/** Commits of the remote branch that the task has accounted for, oldest first. A push whose outcome was lost counts. */
+function accountedFor({ task, engine }: Job, { branch }: Target): string[] {
+  return engine.journal.eventsOf(task.id, { after: 0 }).flatMap((event) => {
+    if (event.type === "push.started") return event.branch === branch ? [event.commit] : [];
+    const incoming = event.type === "incoming.queued" ? event.incoming : null;
+    if (incoming?.kind === "edits") return incoming.source === "pull request" ? [incoming.to] : [];
+    const base = event.type === "task.created" ? event.base : incoming?.base;
+    return base?.follows !== undefined && base.follows === task.pullRequest?.url ? [base.commit] : [];
+  });
+}
+
+/** Looks at the remote branch, and queues for the task whatever someone else has pushed there. */
+export async function surveyRemote(
+  job: Job,
+  target: Target,
+  env: Record<string, string>,
+): Promise<{ tip: string | null; hasNews: boolean }> {
+  const { task, repo, store, engine } = job;
+  const tip = await fetchTip(repo, target.remote, `refs/heads/${target.branch}`, env);
+  const known = accountedFor(job, target);
+  if (tip === null || known.includes(tip)) return { tip, hasNews: false };
+  let from = known.at(-1);
+  if (from === undefined) {
+    throw new Failure(
+      "failed",
+      `${target.remote} already has a branch ${target.branch}. Choose another name: pitwall land ${task.alias} --pr --branch NAME`,
+    );
+  }
+  await copyCommit(repo, store, tip, "--update-shallow");
+  await store.keep(task.id, "edits", tip);
+  for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
+  const incoming = { kind: "edits", source: "pull request", from, to: tip } as const;
+  engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
+  return { tip, hasNews: true };
+}
+
+/** Moves the remote branch to the task's work, if it is still at `tip`. False when it has the work already. */
+export async function pushWork(
+  job: Job,
+  { remote, branch, tip, work }: Target & { tip: string | null; work: string },
+  env: Record<string, string>,
+): Promise<boolean> {
+  const { task, repo, store, engine } = job;
+  const earlier = engine.journal
+    .eventsOfType(task.id, "push.started")
+    .findLast(({ commit }) => commit === tip);
+  if (tip === work || earlier?.work === work) return false;
+  await copyCommit(store, repo, work);
+  const origin = task.base.includesUncommitted ? `${task.base.commit}^` : task.base.commit;
+  await refuseSecrets(job, origin, work);
+  const published = [origin, task.merging, tip, earlier?.work].filter((commit) => typeof commit === "string");
+  const commit = await signed(
+    repo,
+    env,
+    work,
+    published,
+    new Map(earlier && [[earlier.work, earlier.commit]]),
+  );
+  if (commit !== work) await copyCommit(repo, store, commit, "--update-shallow");
+  await store.keep(task.id, "results", commit);
+
+  const ref = `refs/heads/${branch}`;
+  engine.journal.append({ type: "push.started", task: task.id, remote, branch, commit, work });
+  const args = [
+    "push",
+    "--quiet",
+    "--no-follow-tags",
+    `--force-with-lease=${ref}:${tip ?? ""}`,
+    "--",
+    remote,
+    `${commit}:${ref}`,
+  ];
+  const error = await overNetwork(repo, args, env).then(
+    () => null,
+    (failure: unknown) => engine.secrets.mask(messageOf(failure)),
+  );
+  engine.journal.append({ type: "push.finished", task: task.id, error });
+  if (error !== null) throw new Failure("failed", error);
+  return true;
+}
+
+async function refuseSecrets({ task, store, engine }: Job, from: string, to: string): Promise<void> {
+  const history = await store.run([
+    "log",
+    "--patch",
+    "--unified=0",
+    "--no-ext-diff",
+    "--format=%B",
+    `${from}..${to}`,
+  ]);
+  const name = engine.secrets.nameIn(history.replace(/^-.*/gm, ""));
+  if (name === undefined) return;
+  throw new Failure(
+    "failed",
+    `${task.alias}'s commits hold the value of ${name}, so nothing was pushed. If it is no secret, push ${task.branch} yourself.`,
+  );
+}

@@ -1,0 +1,68 @@
+import { Failure } from "../../protocol/failure.ts";
+import type { State } from "../../protocol/state.ts";
+import { queueEdits } from "../editor/queue.ts";
+import { takeBase } from "../repo/base.ts";
+import type { Caller } from "../tasks/caller.ts";
+import { inTurn } from "../tasks/in-turn.ts";
+import type { Job } from "../tasks/job.ts";
+import { findSource, latestSource } from "./sources.ts";
+import { carryOn } from "./take.ts";
+
+/** Queues a rebase onto the latest of what the task follows, or onto what the person names. */
+export function sync(
+  job: Job,
+  onto: string | undefined,
+  caller: Caller,
+): Promise<{ summary: string; notices: string[] }> {
+  return inTurn(`sync ${job.task.id}`, async () => {
+    const { repo, store, engine, project } = job;
+    await refuseUnready(job, onto);
+    const lookup = { state: engine.journal.state, repo, env: caller.env };
+    const source = await (onto === undefined ? latestSource(lookup, job.task) : findSource(lookup, onto));
+    const { id: task, alias, head, base: old, pullRequest } = job.task;
+    if (!source)
+      throw new Failure(
+        "usage",
+        `${alias} follows no branch that is here. Name one: pitwall sync ${alias} --onto main`,
+      );
+    if (leadsTo(lookup.state, source.follows, task))
+      throw new Failure("usage", `${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
+
+    const base = await inTurn(project.id, () => takeBase(repo, store, task, false, source));
+    const { name, notices = [] } = source;
+    const isCurrent = await store.isAncestor(base.commit, head ?? old.commit);
+    await queueEdits(job, caller.actor);
+    if (isCurrent && onto === undefined) {
+      const more = job.task.incoming?.length ? await carryOn(job, caller, () => []) : [];
+      return { summary: `${alias} is up to date with ${name}.`, notices: [...notices, ...more] };
+    }
+    // First, or the agent would hear that its clone lacks these changes.
+    engine.journal.append({ type: "base.moved", task, head: base.commit });
+    const more = await carryOn(job, caller, () => [
+      { type: "incoming.queued", task, incoming: { kind: "base", base, name }, by: caller.actor },
+    ]);
+    const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
+    return { summary: `Rebasing ${alias} onto ${name}.`, notices: [...notices, ...more, ...next] };
+  });
+}
+
+async function refuseUnready({ task, root, store, execution }: Job, onto: string | undefined): Promise<void> {
+  const { alias, head, landed, merging, incoming = [], base } = task;
+  if (task.parent !== null) throw new Failure("failed", `${alias} is a subtask. Sync ${root.alias} instead.`);
+  if (head !== null && landed === head && task.state === "done")
+    throw new Failure("failed", `${alias} has landed, so there is nothing to sync.`);
+  const isMerging = merging !== null && !(await store.isAncestor(merging, head ?? base.commit));
+  if (isMerging || execution.conflicts.length > 0 || incoming.some(({ kind }) => kind === "base"))
+    throw new Failure("failed", `${alias} is still taking in newer work. Sync again when it is done.`);
+  if (onto !== undefined && task.pullRequest && base.follows === task.pullRequest.url)
+    throw new Failure(
+      "usage",
+      `${alias} builds on a pull request, whose commits --onto would drop. Sync it without.`,
+    );
+}
+
+function leadsTo(state: State, follows: string | undefined, task: string): boolean {
+  return (
+    follows !== undefined && (follows === task || leadsTo(state, state.tasks[follows]?.base.follows, task))
+  );
+}

@@ -1,0 +1,51 @@
+import { fileList } from "../context/opening.ts";
+import { quoted } from "../context/quote.ts";
+import { diffs } from "../lineage/attribution/diffs.ts";
+import type { Job } from "../tasks/job.ts";
+
+/** A restart forgets this, which only costs one more reminder. */
+const reminded = new WeakSet<Job>();
+
+/** An agent that has changed a person's lines is sent back once. If it stands by that, the person is told. */
+export async function sendBackOverEdits(job: Job, files: string): Promise<boolean> {
+  const undone = await undoneEdits(job, files);
+  const wasReminded = reminded.delete(job);
+  if (undone.length === 0) return false;
+  if (wasReminded) {
+    const finding = `The agent changed lines that a person wrote, in ${undone.join(", ")}. Their commits are still on the branch.`;
+    job.engine.journal.append(job.finding(finding));
+    return false;
+  }
+  reminded.add(job);
+  job.notify(
+    `You have changed lines that a person wrote, in:\n${quoted(fileList(undone))}\n\nPut theirs back, from \`git log -p\`. If the task cannot be done with them, say why. Then finish again.`,
+  );
+  return true;
+}
+
+/** The files in which the agent has since changed lines that a person gave it, without a new word from the developer. */
+async function undoneEdits({ task, store, engine }: Job, files: string): Promise<string[]> {
+  const since = Math.max(
+    ...(["work.accepted", "task.instructed"] as const).map(
+      (type) => engine.journal.eventsOfType(task.id, type).at(-1)?.seq ?? 0,
+    ),
+  );
+  const edits = engine.journal
+    .eventsOfType(task.id, "incoming.taken")
+    .flatMap(({ seq, incoming }) => (seq > since && incoming.kind === "edits" ? [incoming] : []));
+  const undone = new Set<string>();
+  // What a person has rewritten later is no longer theirs to keep.
+  const rewritten = new Set<string>();
+  for (const { from, to } of edits.reverse()) {
+    const [theirs = [], later = []] = await diffs(store, [
+      [to, from],
+      [files, to],
+    ]);
+    for (const { path, lines, removed } of theirs) {
+      const gone = new Set(later.find(({ previous }) => previous === path)?.removed);
+      if (lines.some(({ text }) => text.trim() && gone.has(text) && !rewritten.has(text))) undone.add(path);
+      for (const text of removed) rewritten.add(text);
+    }
+  }
+  return [...undone];
+}

@@ -1,0 +1,46 @@
+import type { TaskView } from "../../../protocol/views.ts";
+import { openWorktree } from "../../editor/follow.ts";
+import { sendEdits } from "../../editor/send.ts";
+import { proposeWork } from "../../forge/pull-request.ts";
+import { takeReview } from "../../forge/review.ts";
+import { driftOf } from "../../incoming/drift.ts";
+import { sync } from "../../incoming/sync.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import { knownProject } from "../../tasks/caller.ts";
+import type { Job } from "../../tasks/job.ts";
+import type { Connection, Handlers } from "../connection.ts";
+import { viewOf } from "./tasks.ts";
+
+/** Each one costs a git command. */
+const NEWEST_MEASURED = 50;
+
+async function onTask<Result>(
+  connection: Connection,
+  task: string,
+  act: (job: Job) => Promise<Result>,
+): Promise<Result & { task: TaskView }> {
+  const job = await connection.job(task);
+  return { ...(await act(job)), task: viewOf(job) };
+}
+
+export const BRANCH_HANDLERS = {
+  "editor.open": ({ task }, connection) => onTask(connection, task, openWorktree),
+  "editor.send": ({ task }, connection) =>
+    onTask(connection, task, (job) => sendEdits(job, connection.caller)),
+  "task.sync": ({ task, onto }, connection) =>
+    onTask(connection, task, (job) => sync(job, onto, connection.caller)),
+  "pull.open": ({ task, ...wishes }, connection) =>
+    onTask(connection, task, (job) => proposeWork(job, wishes, connection.caller)),
+  "pull.review": ({ task, again = false }, connection) =>
+    onTask(connection, task, (job) => takeReview(job, again, connection.caller)),
+
+  async "task.drift"({ task }, connection) {
+    if (task !== undefined) return driftOf([await connection.job(task)]);
+    const { journal, scheduler } = connection.engine;
+    const project = knownProject(journal, await findRoot(connection.caller.cwd).catch(() => ""));
+    const tasks = Object.values(journal.state.tasks).filter(
+      (each) => each.project === project?.id && each.parent === null,
+    );
+    return driftOf(tasks.slice(-NEWEST_MEASURED).map(({ id }) => scheduler.jobOf(id)));
+  },
+} satisfies Partial<Handlers>;
