@@ -3,7 +3,7 @@ import type { Job } from "../tasks/job.ts";
 import { withWorktree } from "./follow.ts";
 import type { Worktree } from "./worktree.ts";
 
-const IGNORED = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+const IGNORED = ["ls-files", "-z", "--others", "--ignored", "--directory"];
 
 /** A sentence about edits from the person's editor that the task's work lacks, or null when there are none. */
 export function unsentEdits(job: Job): Promise<string | null> {
@@ -30,8 +30,11 @@ async function describeUnsent({ task }: Job, worktree: Worktree): Promise<string
 /** git would delete these without a word. What installing and testing leave behind may go. */
 async function describeIgnored(worktree: Worktree): Promise<string | null> {
   if (!worktree.exists) return null;
-  const spared = LOCAL_EXCLUDES.map((pattern) => `:(exclude,glob)**/${pattern.replace(/\/$/, "/**")}`);
-  const [file] = await worktree.list([...IGNORED, "--", ...spared]);
+  const ignored = await worktree.list([...IGNORED, "--exclude-standard"]);
+  const spared = new Set(
+    await worktree.list([...IGNORED, ...LOCAL_EXCLUDES.map((pattern) => `--exclude=${pattern}`)]),
+  );
+  const file = ignored.find((entry) => !spared.has(entry));
   return file === undefined
     ? null
     : `${worktree.folder} holds your ignored ${file}. Move or delete it first.`;

@@ -1,5 +1,7 @@
 import type { PullRequest } from "../../protocol/branches.ts";
+import type { JournalEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Task } from "../../protocol/state.ts";
 import { fetchTip, overNetwork } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
 import { copyCommit } from "../repo/store.ts";
@@ -7,15 +9,32 @@ import type { Job } from "../tasks/job.ts";
 
 type Target = Pick<PullRequest, "remote" | "branch">;
 
-/** Commits of the remote branch that the task has accounted for, oldest first. A push whose outcome was lost counts. */
-function accountedFor({ task, engine }: Job, { branch }: Target): string[] {
-  return engine.journal.eventsOf(task.id, { after: 0 }).flatMap((event) => {
-    if (event.type === "push.started") return event.branch === branch ? [event.commit] : [];
-    const incoming = event.type === "incoming.queued" ? event.incoming : null;
-    if (incoming?.kind === "edits") return incoming.source === "pull request" ? [incoming.to] : [];
-    const base = event.type === "task.created" ? event.base : incoming?.base;
-    return base?.follows !== undefined && base.follows === task.pullRequest?.url ? [base.commit] : [];
-  });
+/**
+ * Commits of the remote branch that the task has accounted for, oldest first, and the last that was surely there.
+ * A push that failed is among the `known`, since it may have arrived all the same.
+ */
+function accountedFor({ task, engine }: Job, { branch }: Target): { known: string[]; lastSeen?: string } {
+  const known: string[] = [];
+  let lastSeen: string | undefined;
+  let pushing: string | undefined;
+  for (const event of engine.journal.eventsOf(task.id, { after: 0 })) {
+    if (event.type === "push.started") pushing = event.branch === branch ? event.commit : undefined;
+    if (event.type === "push.finished" && pushing !== undefined) {
+      known.push(pushing);
+      if (event.error === null) lastSeen = pushing;
+    }
+    const fetched = branch === task.pullRequest?.branch ? fetchedBy(event, task) : undefined;
+    if (fetched !== undefined) known.push((lastSeen = fetched));
+  }
+  return { known, lastSeen };
+}
+
+/** The commit of the task's pull request that an event brought in. */
+function fetchedBy(event: JournalEvent, { pullRequest }: Task): string | undefined {
+  const incoming = event.type === "incoming.queued" ? event.incoming : undefined;
+  if (incoming?.kind === "edits") return incoming.source === "pull request" ? incoming.to : undefined;
+  const base = event.type === "task.created" ? event.base : incoming?.base;
+  return pullRequest && base?.follows === pullRequest.url ? base.commit : undefined;
 }
 
 /** Looks at the remote branch, and queues for the task whatever someone else has pushed there. */
@@ -26,18 +45,18 @@ export async function surveyRemote(
 ): Promise<{ tip: string | null; hasNews: boolean }> {
   const { task, repo, store, engine } = job;
   const tip = await fetchTip(repo, target.remote, `refs/heads/${target.branch}`, env);
-  const known = accountedFor(job, target);
+  const { known, lastSeen } = accountedFor(job, target);
   if (tip === null || known.includes(tip)) return { tip, hasNews: false };
-  let from = known.at(-1);
+  await copyCommit(repo, store, tip, "--update-shallow");
+  let from = lastSeen;
+  for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
   if (from === undefined) {
     throw new Failure(
       "failed",
       `${target.remote} already has a branch ${target.branch}. Choose another name: pitwall land ${task.alias} --pr --branch NAME`,
     );
   }
-  await copyCommit(repo, store, tip, "--update-shallow");
   await store.keep(task.id, "edits", tip);
-  for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
   const incoming = { kind: "edits", source: "pull request", from, to: tip } as const;
   engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
   return { tip, hasNews: true };
