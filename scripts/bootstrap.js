@@ -27,6 +27,8 @@ await ensurePrograms([
     ...(forTests && !hasPostgres() ? ["postgresql"] : []),
     // The phone page is tested in a browser. CHROMIUM names one that is installed elsewhere.
     ...(forTests && !process.env.CHROMIUM ? ["chromium"] : []),
+    // Pull requests are tested through the real GitHub CLI, against a server of the test's own.
+    ...(forTests ? ["gh"] : []),
     // Besides the terminal, tests run ordinary programs in bubblewrap, which shows them the machine's own.
     ...(forTests ? ["tmux", "curl", "python3", "pgrep", "openssl", "perl"] : []),
   ]),

@@ -14,9 +14,9 @@ const INSTALLERS = [
   {
     program: "pacman",
     install: ["-S", "--needed", "--noconfirm"],
-    names: { "g++": "gcc", python3: "python" },
+    names: { "g++": "gcc", python3: "python", gh: "github-cli" },
   },
-  { program: "apk", install: ["add"], names: {} },
+  { program: "apk", install: ["add"], names: { gh: "github-cli" } },
 ];
 
 export function stop(message) {

@@ -1,3 +1,4 @@
+import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import { APPROVAL_VERBS, narrate, type Narration } from "../protocol/narrate.ts";
 import { planLines, progressOf } from "../protocol/plan.ts";
@@ -45,7 +46,7 @@ export function taskTable(tasks: TaskView[]): string[] {
     column((task) => dollars(task.usage.usd)),
   ];
   return tasks.flatMap((task) => [
-    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}`,
+    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${task.drift?.behind ? styled(`  ${driftLine(task.drift)}`, "dim") : ""}`,
     ...(task.reason ? [styled(indented(" ".repeat(id(task).length + 2), task.reason), "dim")] : []),
   ]);
 }
@@ -57,6 +58,8 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const fields = {
     reason: task.reason,
     branch: task.commit && task.branch,
+    base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
+    review: task.pullRequest,
     check: task.check,
     changed: files.slice(0, FILES_NAMED).join(", ") + more,
     plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { BRANCH_COMMANDS, type BranchResults, refName } from "./branches.ts";
 import type { LogEntry } from "./events.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./remote.ts";
@@ -61,6 +62,8 @@ export const COMMANDS = {
     model: text("model's name").optional(),
     plan: z.boolean().optional(),
     includeUncommitted: z.boolean().optional(),
+    /** A task, a ref or a pull request to start from, in place of HEAD. */
+    from: refName("place to start from").optional(),
     /** A named agent, from `agents.list`. */
     agent: z.string().optional(),
   }),
@@ -121,6 +124,7 @@ export const COMMANDS = {
   ...LINEAGE_COMMANDS,
   ...SHARING_COMMANDS,
   ...SEARCH_COMMANDS,
+  ...BRANCH_COMMANDS,
 
   "approval.list": z.object({}),
   "approval.answer": z.object({
@@ -148,7 +152,14 @@ export interface TaskOutcome {
 }
 
 export interface Results
-  extends LineageResults, ToolsResults, TidyingResults, SearchResults, SharingResults, RemoteResults {
+  extends
+    LineageResults,
+    ToolsResults,
+    TidyingResults,
+    SearchResults,
+    SharingResults,
+    BranchResults,
+    RemoteResults {
   hello: { protocol: number; version: string; pid: number };
   "engine.stop": null;
   subscribe: State;

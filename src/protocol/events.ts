@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { Incoming, PullRequest } from "./branches.ts";
 import { TASK_STATES } from "./task-states.ts";
 import {
   Actor,
@@ -87,7 +88,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("task.instructed", { ...ofTask, body: BlobId, by: Actor, relayed: z.boolean() }),
   /** Something that the person should know before they trust the work. */
   event("task.flagged", { ...ofTask, finding: z.string() }),
-  /** A subtask's work now starts from a newer commit of the branch. */
+  /** The work now starts from a newer commit. */
   event("task.rebased", { ...ofTask, onto: CommitId }),
   /** The next result also has this commit of the person's as a parent. */
   event("task.merging", { ...ofTask, commit: CommitId }),
@@ -220,6 +221,30 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("work.accepted", { ...ofExecution, commit: CommitId, verified: z.boolean() }),
   event("export.started", { ...ofTask, commit: CommitId }),
   event("export.finished", { ...ofTask, commit: CommitId, error: z.string().nullable() }),
+  event("incoming.queued", { ...ofTask, incoming: Incoming, by: Actor.nullable() }),
+  /** The oldest is part of the work now. `head` has yet to pass the check. */
+  event("incoming.taken", {
+    ...ofTask,
+    incoming: Incoming,
+    head: CommitId.nullable(),
+    base: Base.optional(),
+    rewritten: z.boolean().optional(),
+  }),
+  /** News that is not worth a turn, and goes along with the next news that is. */
+  event("aside.added", { ...ofTask, body: BlobId }),
+  /** `commit` is `work`, or its signed copy. */
+  event("push.started", {
+    ...ofTask,
+    remote: z.string(),
+    branch: z.string(),
+    commit: CommitId,
+    work: CommitId,
+  }),
+  event("push.finished", { ...ofTask, error: z.string().nullable() }),
+  event("pull.linked", { ...ofTask, pullRequest: PullRequest }),
+  /** The agent has been given these comments and jobs, and its next accepted work is to be pushed. */
+  event("pull.reviewed", { ...ofTask, items: z.array(z.string()), by: Actor }),
+  event("pull.answered", { ...ofTask, error: z.string().nullable() }),
   event("land.started", { ...ofTask, into: z.string(), commit: CommitId, by: Actor }),
   event("land.finished", { ...ofTask, error: z.string().nullable() }),
   /** The work was merged elsewhere: `commit`, on the branch `into`, has all of it. */

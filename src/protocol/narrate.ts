@@ -95,6 +95,17 @@ export function narrate(entry: LogEntry): Narration | null {
     case "check.finished":
       if (entry.outcome === "failed") return outcome(false, `The check failed.\n${content}`);
       return entry.outcome === "surveyed" ? null : outcome(true, CHECKS[entry.outcome]);
+    case "incoming.taken": {
+      const { incoming } = entry;
+      if (incoming.kind === "edits") return outcome(true, `Took in commits from the ${incoming.source}.`);
+      return outcome(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
+    }
+    case "push.finished":
+      return outcome(entry.error === null, entry.error ?? "Pushed.");
+    case "pull.linked":
+      return outcome(true, `Its pull request is ${entry.pullRequest.url}`);
+    case "pull.reviewed":
+      return entry.items.length > 0 ? outcome(true, "The agent gets the pull request's review.") : null;
     case "land.finished":
       return outcome(entry.error === null, entry.error ?? "Landed.");
     case "land.noticed":

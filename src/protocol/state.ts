@@ -1,3 +1,4 @@
+import type { Incoming, PullRequest } from "./branches.ts";
 import type { EventOf } from "./events.ts";
 import type { Plan } from "./plan.ts";
 import type { SessionPhase } from "./session-phases.ts";
@@ -79,8 +80,14 @@ export interface Task {
   archived?: boolean;
   /** A removed task is archived too, and is only kept for its cost and its alias. */
   removal?: "started" | "finished";
+  /** Work from outside that has yet to join the agent's, oldest first. */
+  incoming?: Incoming[];
+  /** Blobs that wait for other news to go along with. */
+  asides?: string[];
+  pullRequest?: PullRequest;
+  pushWhenDone?: boolean;
   /** A change to the person's repository whose outcome is not yet known. */
-  intent: { kind: "export"; commit: string } | { kind: "land"; commit: string; into: string } | null;
+  intent: { kind: "export" | "push"; commit: string } | { kind: "land"; commit: string; into: string } | null;
   createdAt: number;
   updatedAt: number;
 }

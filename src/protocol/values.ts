@@ -161,6 +161,8 @@ export const Base = z.object({
   commit: CommitId,
   /** The branch that the person was on; null on a detached HEAD. */
   branch: z.string().nullable(),
+  /** What the task follows in place of `branch`: a remote's ref, a pull request's address or a task's id. */
+  follows: z.string().optional(),
   /** `commit` is one that pitwall made on top of HEAD, to hold the person's uncommitted changes. */
   includesUncommitted: z.boolean(),
 });

@@ -1,3 +1,4 @@
+import type { Drift } from "./drift.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { Approval, State, Task } from "./state.ts";
 import type { TaskState } from "./task-states.ts";
@@ -24,6 +25,10 @@ export interface TaskView {
   /** The latest accepted work. */
   commit: string | null;
   landed: boolean;
+  /** Its address. */
+  pullRequest: string | null;
+  /** Only from `status`, for a task that has yet to land. */
+  drift?: Drift;
   archived: boolean;
   /** What to know before trusting the work: flaky checks, deleted tests and the like. */
   findings: string[];
@@ -91,6 +96,7 @@ export function taskView(state: State, task: Task): TaskView {
     commit: task.head,
     landed: task.head !== null && task.landed === task.head,
     archived: task.archived === true,
+    pullRequest: task.pullRequest?.url ?? null,
     findings: task.findings,
     subtasks: subtaskViews(state, task),
     createdAt: new Date(task.createdAt).toISOString(),

@@ -1,5 +1,6 @@
 import { type StoreApi, createStore } from "zustand/vanilla";
 import type { Client } from "../protocol/client.ts";
+import type { Drift } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import type { Preferences } from "../protocol/preferences.ts";
 import { EMPTY_STATE, type State, type Task } from "../protocol/state.ts";
@@ -38,6 +39,8 @@ export interface CockpitState {
   firstRun: { findings: Findings | null; checkChosen: boolean };
   /** What the index is busy with. */
   indexing: string | null;
+  /** By task. */
+  drift: Record<string, Drift>;
   /** The named agents that a new task can choose from. */
   agents: string[];
   size: Size;
@@ -116,6 +119,7 @@ export function createCockpit(client: Client, host: Host, opening: Opening): Coc
     noProject: null,
     firstRun: { findings: null, checkChosen: false },
     indexing: null,
+    drift: {},
     agents: [],
     away: false,
     lastKeyAt: 0,

@@ -39,7 +39,10 @@ export const COMMANDS = {
   "Take the work:": group({
     diff: () => import("./diff.ts"),
     rewind: () => import("./rewind.ts"),
+    open: () => import("./open.ts"),
+    sync: () => import("./sync.ts"),
     land: () => import("./land.ts"),
+    pr: () => import("./pr.ts"),
     export: () => import("./export.ts"),
     import: () => import("./import.ts"),
   }),

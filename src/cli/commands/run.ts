@@ -25,6 +25,7 @@ interface Options extends JsonOption {
   includeUncommitted?: boolean;
   budget?: number;
   plan?: boolean;
+  from?: string;
   agent?: string;
   model?: string;
   detach?: boolean;
@@ -42,6 +43,7 @@ export function run(program: Command): void {
     .option("--no-check", "go without the config's check")
     .addOption(new Option("--approvals <mode>", "how much the agent may do unasked").choices(MODES))
     .option("--budget <usd>", "pause the task once it has cost this much", parseAmount)
+    .option("--from <source>", "start from a branch, a commit, a pull request (#12) or a task")
     .option("--include-uncommitted", "start from your files as they are, not from HEAD")
     .option("-d, --detach", "return once the task has started")
     .option(...JSON_OPTION)
@@ -63,7 +65,13 @@ export function run(program: Command): void {
 
 async function start(client: Client, goal: string, options: Options): Promise<TaskView> {
   let { includeUncommitted } = options;
-  if (includeUncommitted === undefined && hasTerminal() && !options.detach && !options.json) {
+  if (
+    includeUncommitted === undefined &&
+    options.from === undefined &&
+    hasTerminal() &&
+    !options.detach &&
+    !options.json
+  ) {
     const { uncommitted } = await client.request("project.show", {});
     const question = `The task starts from HEAD. Include your uncommitted changes (${plural(uncommitted, "file")})?`;
     includeUncommitted = uncommitted > 0 && (await confirm(question));
@@ -75,6 +83,7 @@ async function start(client: Client, goal: string, options: Options): Promise<Ta
     approvals: options.approvals,
     budget: { usd: options.budget },
     plan: options.plan,
+    from: options.from,
     agent: options.agent,
     model: options.model,
     includeUncommitted,

@@ -24,11 +24,14 @@ export function status(program: Command): void {
 async function showOne(client: Client, name: string, options: Options): Promise<void> {
   const task = await client.request("task.show", { task: name });
   const memory = options.json ? undefined : await client.request("task.memory", { task: task.uid });
+  task.drift = (await client.request("task.drift", { task: task.uid }))[task.uid];
   print(options, task, () => taskReport(task, memory));
 }
 
 async function showAll(client: Client, options: Options): Promise<void> {
   const tasks = await client.request("task.list", { allProjects: options.all, archived: options.archived });
+  const drift = await client.request("task.drift", {});
+  for (const task of tasks) task.drift = drift[task.uid];
   if (tasks.length > 0 || options.json) return print(options, tasks, () => taskTable(tasks));
   const { length } = await client.request("task.list", { allProjects: options.all, archived: true });
   const none = length > 0 ? `No open tasks; --archived lists ${length} more.` : "No tasks yet.";

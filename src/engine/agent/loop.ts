@@ -1,5 +1,6 @@
 import { isOutdated } from "../context/agent-version.ts";
 import { summarise } from "../context/compaction.ts";
+import { mayTakeIncoming, takeIncoming } from "../incoming/take.ts";
 import { remindOfPlan, reviewPlan } from "../plans/proposal.ts";
 import { waitingReason } from "../policy/approvals.ts";
 import { askAboutPlan, hasImportedPlan } from "../sharing/consent.ts";
@@ -24,6 +25,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   const [approval] = job.approvals;
   if (approval) return job.stop("waiting", waitingReason(approval));
   if (hasImportedPlan(job)) return journal.append(askAboutPlan(job));
+  if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
   if (!job.session && job.execution.candidate && job.task.news.length === 0) return deliver(job, signal);
 

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { socketTransport } from "../../protocol/wire.ts";
+import { keepWorktreesCurrent } from "../editor/follow.ts";
 import type { Engine } from "../engine.ts";
 import { notifyOfTasks } from "../notify/notifier.ts";
 import { Remote } from "../remote/remote.ts";
@@ -27,6 +28,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   remote.open();
   keepTidy(engine, stop.signal);
   stayAwakeWhileWorking(engine.journal);
+  keepWorktreesCurrent(engine);
 
   const connections = new Set<Connection>();
   const idle = setTimeout(() => {

@@ -4,6 +4,7 @@ import { headline, plural } from "../../protocol/text.ts";
 import { tightest } from "../budget/budgets.ts";
 import type { Engine } from "../engine.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { startFrom } from "../incoming/sources.ts";
 import { chooseAgent } from "../lineage/agents/choose.ts";
 import { priceOf } from "../model/prices.ts";
 import { takeBase } from "../repo/base.ts";
@@ -38,10 +39,14 @@ export async function createTask(
     repositoryNotices(repo),
   ]);
 
+  const source = await startFrom({ state: journal.state, repo, env: caller.env }, params);
+
   const id = randomUUID();
   const project = registerProject(journal, root);
-  const include = params.includeUncommitted === true && uncommitted.length > 0;
-  const base = await inTurn(project, () => takeBase(repo, new Store(folders.state, project), id, include));
+  const include = !source && params.includeUncommitted === true && uncommitted.length > 0;
+  const base = await inTurn(project, () =>
+    takeBase(repo, new Store(folders.state, project), id, include, source),
+  );
   await inTurn("aliases", async () => {
     const alias = `t${journal.state.counts.tasks + 1}`;
     const { check = settings.check, budget: asked } = params;
@@ -70,11 +75,18 @@ export async function createTask(
         by: caller.actor,
       },
       { type: "execution.started", task: id, execution: randomUUID() },
+      ...(source?.pullRequest
+        ? [{ type: "pull.linked", task: id, pullRequest: source.pullRequest } as const]
+        : []),
     );
   });
 
-  const notices = [...bindingNotices(binding, settings, caller.env), ...repository];
-  if (uncommitted.length > 0 && params.includeUncommitted === undefined) {
+  const notices = [
+    ...bindingNotices(binding, settings, caller.env),
+    ...repository,
+    ...(source?.notices ?? []),
+  ];
+  if (!source && uncommitted.length > 0 && params.includeUncommitted === undefined) {
     notices.push(
       `The task starts from HEAD, without your uncommitted changes (${plural(uncommitted.length, "file")}). To take them along, add --include-uncommitted.`,
     );

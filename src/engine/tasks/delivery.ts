@@ -43,6 +43,6 @@ async function accept(
     ...findings.map((finding) => job.finding(finding)),
   );
   const problem = await publish(job, commit);
-  if (job.task.news.length === 0)
+  if (job.task.news.length === 0 && !job.task.incoming?.length)
     job.stop("done", problem && `${problem} \`pitwall land ${task.alias}\` still has the work.`);
 }

@@ -80,6 +80,13 @@ function outcomeOf(job: Job, step: Step): NewEvent {
 async function settleRepository({ task, repo, engine }: Job): Promise<void> {
   const { intent } = task;
   if (!intent) return;
+  // The next push looks at the remote, and knows this commit if it finds it there.
+  if (intent.kind === "push")
+    return engine.journal.append({
+      type: "push.finished",
+      task: task.id,
+      error: "The engine stopped during the push.",
+    });
   const branch = intent.kind === "land" ? intent.into : task.branch;
   const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
   const error = moved ? null : `The engine stopped before ${branch} was moved.`;

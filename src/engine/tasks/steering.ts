@@ -4,6 +4,7 @@ import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Actor, Binding } from "../../protocol/values.ts";
 import { tagged } from "../context/blocks.ts";
+import { queueEdits } from "../editor/queue.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
 import { NO_KEY } from "../model/keyring.ts";
 import { answerApproval } from "../policy/answers.ts";
@@ -29,6 +30,7 @@ export async function say(job: Job, text: string, caller: Caller): Promise<strin
   const { journal, secrets } = job.engine;
   refuseMerged(job);
   const by = caller.actor;
+  await queueEdits(job, by);
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(text)));
     return withSubtasks(job).map(({ task }) => ({
@@ -80,6 +82,7 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
       "failed",
       `${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`,
     );
+  await queueEdits(job, caller.actor);
   const changes = (): NewEvent[] =>
     check === undefined
       ? []

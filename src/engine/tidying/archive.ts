@@ -1,6 +1,7 @@
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { removeWorktree } from "../editor/remove.ts";
 import type { Job } from "../tasks/job.ts";
 
 /** The task's own job, and that of every subtask that it ever had. */
@@ -36,7 +37,8 @@ export function unarchive({ task, engine }: Job, by: Actor): string[] {
 
 /** Their sandboxes and services end with them. Returns a sentence for each workspace that has to stay. */
 export async function freeWorkspaces(job: Job): Promise<string[]> {
-  const kept: string[] = [];
+  const worktree = await removeWorktree(job).catch(messageOf);
+  const kept = worktree === null ? [] : [worktree];
   for (const member of familyOf(job)) {
     await job.engine.scheduler.idle(member);
     if (member.execution.workspaceName === null) continue;

@@ -3,6 +3,7 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import type { Removal } from "../../protocol/tidying.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { removeWorktree } from "../editor/remove.ts";
 import type { Engine } from "../engine.ts";
 import type { Job } from "../tasks/job.ts";
 import { lastCheckpoint } from "../workspaces/clone.ts";
@@ -47,6 +48,9 @@ export async function remove(
   };
   if (dryRun || (loses.length > 0 && !force)) return removal;
 
+  // Not even by force: these files are the person's own.
+  const kept = await removeWorktree(job);
+  if (kept !== null) throw new Failure("failed", kept);
   // The warehouse takes the task's lines from the refs that are about to go.
   await engine.lineage.current();
   refuseInUse();

@@ -3,6 +3,7 @@ import { NOTHING_SPENT, plus, type Spent } from "../spending.ts";
 import type { State, Task } from "../state.ts";
 import { isFinished } from "../task-states.ts";
 import type { Usage } from "../values.ts";
+import { reduceBranch } from "./branch.ts";
 import { EMPTY_PLAN, reducePlan } from "./plan.ts";
 import { tidied } from "./tidying.ts";
 
@@ -13,13 +14,14 @@ export function reduceTask(
 ): Task | undefined {
   if (event.type === "task.created") return created(event);
   if (!task) return undefined;
-  return {
+  const changed = {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
     ...tidied(task, event),
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };
+  return reduceBranch(changed, event);
 }
 
 /** What an event about a subtask means for the task that it is part of. */

@@ -108,6 +108,7 @@ function fields({ project, agents }: CockpitState): Field[] {
         ]
       : []),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
+    { name: "from", label: "From", initial: "", placeholder: "HEAD; or a branch, #12 or a task" },
   ];
 }
 
@@ -125,6 +126,7 @@ async function start(cockpit: Cockpit, values: Record<string, string>): Promise<
     budget: usd === null ? undefined : { usd },
     agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
     plan: values.team === "plan first" || undefined,
+    from: values.from?.trim() || undefined,
     includeUncommitted: base !== "HEAD",
   });
   if (stayed()) cockpit.store.setState((state) => ({ ...selecting(state, outcome.task.uid), inbox: false }));

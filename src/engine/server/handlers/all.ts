@@ -3,6 +3,7 @@ import { AGENT_HANDLERS } from "./agents.ts";
 import { LINEAGE_HANDLERS } from "./lineage.ts";
 import { WAREHOUSE_HANDLERS } from "./warehouse.ts";
 import { APPROVAL_HANDLERS } from "./approvals.ts";
+import { BRANCH_HANDLERS } from "./branches.ts";
 import { CHANNEL_HANDLERS } from "./channel.ts";
 import { INSPECTION_HANDLERS } from "./inspection.ts";
 import { MEMORY_HANDLERS } from "./memory.ts";
@@ -27,6 +28,7 @@ export const HANDLERS: Handlers = {
   ...MEMORY_HANDLERS,
   ...SEARCH_HANDLERS,
   ...REVIEW_HANDLERS,
+  ...BRANCH_HANDLERS,
   ...SPENDING_HANDLERS,
   ...SHELL_HANDLERS,
   ...LINEAGE_HANDLERS,

@@ -1,4 +1,5 @@
 import type { Binding } from "./binding.ts";
+import { BRANCH } from "./branch.ts";
 import { COCKPIT } from "./cockpit.ts";
 import { CODE } from "./code.ts";
 import { DIALOGS } from "./dialogs.ts";
@@ -18,6 +19,7 @@ export const BINDINGS: Binding[] = [
   ...INBOX,
   ...SET_ASIDE,
   ...TASKS,
+  ...BRANCH,
   ...READING,
   ...MOVING,
   ...VIEW_KEYS,
