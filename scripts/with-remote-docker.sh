@@ -66,6 +66,7 @@ Host build-host
   HostName 127.0.0.1
   Port $ssh_port
   HostKeyAlias build-host
+Host *
   IdentityFile $folder/user
   IdentitiesOnly yes
   UserKnownHostsFile $folder/known_hosts

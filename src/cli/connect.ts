@@ -5,7 +5,7 @@ import { createConnection } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assetPath } from "../assets.ts";
 import { type Folders, locateFolders, prepareFolders } from "../engine/folders.ts";
-import { type Client, socketClient } from "../protocol/client.ts";
+import { type Client, EngineGone, socketClient } from "../protocol/client.ts";
 import type { Results } from "../protocol/commands.ts";
 import { clientEnv, engineEnv, type Environment } from "../protocol/environment.ts";
 import { Failure, type FailureKind } from "../protocol/failure.ts";
@@ -36,6 +36,7 @@ export interface Session {
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const deadline = Date.now() + START_DEADLINE_MS;
   const { env = process.env, tied = false } = options;
+  if (env.PITWALL_HOST) return connectToServer(options);
   const folders = locateFolders(env);
   for (let poll = 0; Date.now() < deadline; poll++) {
     const session = await connectIfRunning(options);
@@ -62,6 +63,8 @@ export async function connectIfRunning({
   cwd = currentFolder(),
   env = process.env,
 }: ConnectOptions = {}): Promise<Session | null> {
+  if (env.PITWALL_HOST)
+    return (await import("./server/dial.ts")).dial({ channel, cwd, env }, { start: false, inFolder: false });
   const folders = locateFolders(env);
   prepareFolders(folders);
   const socket = createConnection(folders.socket);
@@ -85,8 +88,24 @@ export async function connectIfRunning({
 
 /** Runs one command's work on a connection of its own. */
 export async function withEngine<Result>(use: (client: Client) => Promise<Result>): Promise<Result> {
-  const client = await connect();
+  let client = await connect();
+  if (process.env.PITWALL_HOST) {
+    const { patientClient } = await import("./server/patient-client.ts");
+    client = patientClient(client, { channel: "cli", cwd: currentFolder(), env: process.env });
+  }
   return use(client).finally(() => client.close());
+}
+
+async function connectToServer({
+  channel = "cli",
+  cwd = currentFolder(),
+  env = process.env,
+}: ConnectOptions): Promise<Client> {
+  const session = await (
+    await import("./server/dial.ts")
+  ).dial({ channel, cwd, env }, { start: true, inFolder: true });
+  if (!session) throw new EngineGone();
+  return session.client;
 }
 
 function currentFolder(): string {

@@ -52,6 +52,10 @@ export interface ImportReport {
   notices: string[];
 }
 
+export function taskFileName(branch: string): string {
+  return `${branch.replace(/^pitwall./, "")}.pitwall.json`;
+}
+
 /** Raw text, as are the lines below. */
 export function exportLines({
   task,

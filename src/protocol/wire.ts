@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
 import type { JournalEvent } from "./events.ts";
 import type { FailureKind } from "./failure.ts";
 
@@ -54,18 +55,20 @@ export function socketTransport(socket: Socket, maxLength: number): Transport {
     send(message) {
       if (socket.writable) socket.write(`${JSON.stringify(message)}\n`);
     },
-    onMessage(listener) {
-      let partial = "";
-      socket.setEncoding("utf8").on("data", (chunk: string) => {
-        const [first = "", ...more] = chunk.split("\n");
-        const lines = [partial + first, ...more];
-        partial = lines.pop() ?? "";
-        for (const line of lines) listener(line);
-        if (partial.length > maxLength) socket.destroy();
-      });
-    },
+    onMessage: (listener) => onLines(socket, maxLength, listener),
     backlog: () => socket.writableLength,
     closed: new Promise((resolve) => socket.once("close", () => resolve())),
     close: () => socket.destroy(),
   };
+}
+
+export function onLines(stream: Readable, maxLength: number, listener: (line: string) => void): void {
+  let partial = "";
+  stream.setEncoding("utf8").on("data", (chunk: string) => {
+    const [first = "", ...more] = chunk.split("\n");
+    const lines = [partial + first, ...more];
+    partial = lines.pop() ?? "";
+    for (const line of lines) listener(line);
+    if (partial.length > maxLength) stream.destroy();
+  });
 }

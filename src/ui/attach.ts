@@ -66,7 +66,7 @@ export async function attachShell(
   const engineGone = attached.then(async () => {
     open = true;
     await client.closed;
-    return "The engine stopped.";
+    return "The engine stopped, or is out of reach.";
   });
 
   try {

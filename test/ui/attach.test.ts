@@ -81,7 +81,7 @@ test("a refusal is thrown, with the terminal restored", async () => {
 test("it ends when the engine does", async () => {
   const { engine, ended } = attach();
   engine.stop();
-  expect(await ended).toBe("The engine stopped.");
+  expect(await ended).toBe("The engine stopped, or is out of reach.");
 });
 
 test("piped input passes through at 80x24, and its end hands back", async () => {

@@ -23,13 +23,14 @@ export async function open(
     cwd: options.cwd ?? process.cwd(),
     env: { ...(options.env ?? process.env) },
   };
+  const server = session.env.PITWALL_HOST;
   await openCockpit({
     connect: () => connect(session),
     setUp: createSetUp(session),
     recollectionFile: path.join(locateFolders(session.env).state, "cockpit.json"),
     preferences,
-    banner,
-  });
+    banner: banner ?? (server ? `On ${server}. Its tasks go on while this machine sleeps.` : undefined),
+  }).finally(async () => server && (await import("../server/ports.ts")).closeForwards());
 }
 
 function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {

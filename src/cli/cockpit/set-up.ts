@@ -3,6 +3,7 @@ import { writeConfigKey } from "../../engine/config/write.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/folders.ts";
 import { withKey } from "../../engine/model/key-command.ts";
 import { clientEnv } from "../../protocol/environment.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import type { Findings, SetUp } from "../../ui/host.ts";
 
@@ -16,12 +17,16 @@ export function createSetUp({
   cwd: string;
   env: NodeJS.ProcessEnv;
 }): SetUp {
+  function refuseOnServer(way: string): void {
+    if (env.PITWALL_HOST) throw new Failure("usage", `That config is on the server. ${way}`);
+  }
   return {
     async examine() {
       const checks = await (await import("../examine.ts")).examine(cwd, env);
       const finding = (name: keyof Findings): Findings["key"] => {
         const check = checks.find((candidate) => candidate.name === name);
-        return { ok: check?.status === "ok", detail: check?.detail ?? "" };
+        // When a server cannot be reached, that is the only check.
+        return { ok: check?.status === "ok", detail: (check ?? checks[0])?.detail ?? "" };
       };
       return { key: finding("key"), sandbox: finding("sandbox") };
     },
@@ -30,9 +35,15 @@ export function createSetUp({
       await client.request("hello", { protocol: PROTOCOL_VERSION, channel, cwd, env: clientEnv(env) });
     },
     async saveKeyCommand(command) {
+      refuseOnServer("Paste the key here, or set model.keyCommand there.");
       await withKey({ ...env, ANTHROPIC_API_KEY: undefined, ANTHROPIC_AUTH_TOKEN: undefined }, command);
       writeConfigKey(locateFolders(env).config, ["model", "keyCommand"], command);
     },
-    saveCheck: (root, check) => writeConfigKey(path.join(root, CONFIG_FILE), ["check"], check),
+    saveCheck(root, check) {
+      refuseOnServer(
+        "Keep the check as it is: each task can have its own, and `pitwall init` writes the config.",
+      );
+      writeConfigKey(path.join(root, CONFIG_FILE), ["check"], check);
+    },
   };
 }

@@ -20,7 +20,11 @@ export function carryHostPort(tunnel: Tunnel, port: number): Promise<void> {
 }
 
 /** Makes a port inside appear on this machine: at `preferred`, or else at the same number, or else anywhere. */
-export async function forwardPort(tunnel: Tunnel, inside: number, preferred?: number): Promise<Forward> {
+export async function forwardPort(
+  tunnel: Pick<Tunnel, "connect">,
+  inside: number,
+  preferred?: number,
+): Promise<Forward> {
   const clients = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
     clients.add(client);

@@ -3,7 +3,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { narrate } from "../../protocol/narrate.ts";
 import { childrenOf } from "../../protocol/plan.ts";
-import type { ExportReport } from "../../protocol/sharing.ts";
+import { type ExportReport, taskFileName } from "../../protocol/sharing.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { plural } from "../../protocol/text.ts";
@@ -47,7 +47,7 @@ export async function exportTask(
     person: caller.actor.person,
     name: (await job.repo.ask(["config", "user.name"])) || caller.actor.name,
   };
-  const file = path.resolve(caller.cwd, params.file ?? `${branch.replace(/^pitwall./, "")}.pitwall.json`);
+  const file = path.resolve(caller.cwd, params.file ?? taskFileName(branch));
   const bytes = await writeTaskFile(file, { id, from, ...words, work }, params.overwrite ?? false);
 
   const underWay = childrenOf(journal.state, job.task).filter((child) => child.state !== "done");

@@ -9,7 +9,7 @@ import { decodeText } from "../encoding.ts";
 
 const FORMAT = "pitwall-task";
 const VERSION = 1;
-const MAX_MEGABYTES = 256;
+export const MAX_MEGABYTES = 256;
 
 const text = z.string().max(1_000_000);
 const command = z
@@ -78,6 +78,11 @@ export async function writeTaskFile(file: string, task: SharedTask, overwrite: b
     `${JSON.stringify({ format: FORMAT, version: VERSION, sha256: digestOf(task), task }, null, 2)}\n`,
   );
   if (bytes.length > MAX_MEGABYTES * 2 ** 20) throw tooLarge();
+  await placeTaskFile(file, bytes, overwrite);
+  return bytes.length;
+}
+
+export async function placeTaskFile(file: string, bytes: Buffer, overwrite: boolean): Promise<void> {
   const present = await lstat(file).catch(() => null);
   if (present && !present.isFile())
     throw new Failure("usage", `${file} is not a regular file. Name another.`);
@@ -93,7 +98,6 @@ export async function writeTaskFile(file: string, task: SharedTask, overwrite: b
       `Cannot write ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}. Name another file.`,
     );
   }
-  return bytes.length;
 }
 
 export function damaged(file: string, how: string): Failure {

@@ -83,8 +83,12 @@ export function openSsh(args: string[], env: NodeJS.ProcessEnv): SshSession {
   });
 
   const ended = new Promise<Ending>((resolve) => {
-    const end = (): void => resolve({ code: child.exitCode, said: lastLines(printed) });
-    child.once("close", end).once("exit", () => setTimeout(end, LAST_WORDS_MS));
+    let timer: NodeJS.Timeout | undefined;
+    function end(): void {
+      clearTimeout(timer);
+      resolve({ code: child.exitCode, said: lastLines(printed) });
+    }
+    child.once("close", end).once("exit", () => (timer = setTimeout(end, LAST_WORDS_MS)));
     child.once("error", (error) => resolve({ code: null, said: error.message }));
   });
   return { stream, ended };

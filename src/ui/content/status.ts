@@ -18,7 +18,7 @@ export function statusRow(
     ? `${safeLine(project.name)} ${dim(safeLine(project.branch ?? ""))}`
     : dim("no project");
   const left = `${BRAND} ${place}${indexing === null ? "" : dim(` · ${indexing}`)}`;
-  if (offline) return spread(left, styled(" The engine stopped. Reconnecting… ", "red", "inverse"), width);
+  if (offline) return spread(left, styled(" No engine answers. Reconnecting… ", "red", "inverse"), width);
 
   const open = Object.values(engine.tasks).filter((task) => !isFinished(task.state) && !isCoordinating(task));
   const [running = 0, queued = 0] = ["running", "queued"].map(
