@@ -23,6 +23,7 @@ export interface Check {
 
 /** What `pitwall doctor` reports. It starts no engine and sends nothing to the model service. */
 export async function examine(cwd: string, env: Environment): Promise<Check[]> {
+  if (env.PITWALL_HOST) return (await import("./server/examine.ts")).examineServer(cwd, env);
   const folders = locateFolders(env);
   const checks: Check[] = [];
   async function check(

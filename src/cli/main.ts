@@ -2,14 +2,16 @@ import { CommanderError } from "commander";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { EXIT, tell } from "./output.ts";
 import { defineProgram } from "./program.ts";
+import { takeHostFlag } from "./server/host-flag.ts";
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", () => process.exit());
 
 try {
-  const typed = process.argv.slice(2);
+  const typed = takeHostFlag(process.argv.slice(2));
   const words = typed.every((word) => ["--ascii", "--plain"].includes(word)) ? ["cockpit", ...typed] : typed;
-  await (await defineProgram(words[0])).parseAsync(words, { from: "user" });
+  const ranElsewhere = process.env.PITWALL_HOST && (await (await import("./server/divert.ts")).divert(words));
+  if (!ranElsewhere) await (await defineProgram(words[0])).parseAsync(words, { from: "user" });
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;

@@ -39,6 +39,8 @@ export const COMMANDS = {
     env: z.record(z.string(), z.string()),
   }),
   "engine.stop": z.object({}),
+  /** Shows a client on another machine that the connection still holds. */
+  ping: z.object({}),
   /** Answers with the state, and pushes every event after it. */
   subscribe: z.object({}),
   /** Replaces the set of tasks whose live text and terminal are pushed, each at the size of its pane. */
@@ -162,6 +164,7 @@ export interface Results
     RemoteResults {
   hello: { protocol: number; version: string; pid: number };
   "engine.stop": null;
+  ping: null;
   subscribe: State;
   "panes.watch": null;
   "project.show": ProjectView;

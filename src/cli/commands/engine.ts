@@ -19,6 +19,12 @@ export function engine(program: Command): void {
     });
 
   command
+    .command("stdio")
+    .description("speak the engine's protocol on standard input and output; --host runs this over SSH")
+    .option("--no-start", "only if the engine is running")
+    .action(async ({ start }: { start: boolean }) => (await import("../server/bridge.ts")).bridge(start));
+
+  command
     .command("stop")
     .description("pause what runs, stop every sandbox, and exit")
     .option(...JSON_OPTION)

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
-import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT } from "../output.ts";
+import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../output.ts";
 
 export function forward(program: Command): void {
   program
@@ -18,5 +18,6 @@ export function forward(program: Command): void {
       print(options, opened, () => [
         `${opened.url} is forwarded to port ${port} of ${opened.task}, until its sandbox stops.`,
       ]);
+      if (process.env.PITWALL_HOST) tell("This command carries it from the server. Ctrl-C ends that.", "dim");
     });
 }

@@ -25,7 +25,7 @@ export function sayings(moment: Moment): Record<string, string[]> {
     ({ updatedAt, state: name, archived }) => !archived && (updatedAt >= state.lastVisit || name !== "done"),
   );
   return {
-    connection: offline ? ["The engine stopped. Reconnecting."] : [],
+    connection: offline ? ["No engine answers. Reconnecting."] : [],
     ...Object.fromEntries(tasks.map((task) => [task.id, [taskLine(state, task)]])),
     place: placeLines(moment),
     message: message ? [`${MESSAGE_TITLES[message.kind]}:`, ...safeLines(message.text)] : [],

@@ -18,6 +18,8 @@ export const CHANNEL_HANDLERS = {
     return null;
   },
 
+  ping: () => null,
+
   subscribe(_params, connection) {
     connection.subscribe();
     return connection.engine.journal.state;
