@@ -23,6 +23,7 @@ export class Transcript {
   /** For each reply: how many messages its request had, and the digest of those that were new in it. */
   readonly #sent: { length: number; digest: string }[] = [];
   #seq: number;
+  #readAt: RuntimeSession | undefined;
 
   constructor(journal: Journal, task: string, session: RuntimeSession) {
     this.session = session.id;
@@ -33,7 +34,9 @@ export class Transcript {
   }
 
   get messages(): readonly Message[] {
-    const { blobs } = this.#journal;
+    const { blobs, state } = this.#journal;
+    // Each event that adds a message also changes the session's record.
+    if (this.#readAt && this.#readAt === state.sessions[this.session]) return this.#messages;
     for (const event of this.#journal.eventsOf(this.#task, { after: this.#seq })) {
       this.#seq = event.seq;
       if (!("session" in event) || event.session !== this.session) continue;
@@ -44,6 +47,7 @@ export class Transcript {
         this.#messages.push({ role: "assistant", content: blocksIn(blobs, event.body) });
       }
     }
+    this.#readAt = state.sessions[this.session];
     return this.#messages;
   }
 

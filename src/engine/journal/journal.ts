@@ -6,6 +6,7 @@ import { reduce } from "../../protocol/reducer/reduce.ts";
 import { EMPTY_STATE, FOLD_VERSION, type State } from "../../protocol/state.ts";
 import { Blobs } from "./blobs.ts";
 import { migrate } from "./migrations.ts";
+import { Syncing } from "./syncing.ts";
 
 const EVENTS_PER_SNAPSHOT = 2000;
 
@@ -32,6 +33,7 @@ export class Journal {
   readonly #insert: Statement<[number, number, string, string | null, string | null, string]>;
   readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
   readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
+  readonly #syncing: Syncing;
   readonly #now: () => number;
   #state: State;
   #snapshotSeq: number;
@@ -39,9 +41,10 @@ export class Journal {
   constructor(file: string, now: () => number = Date.now) {
     this.#now = now;
     const db = (this.#db = openDatabase(file));
+    // SQLite plans a query anew for each value of a bare parameter. The `+` stops that.
     const page = (column: string, order: string): PageQuery =>
       db.prepare(
-        `SELECT seq, at, data FROM events WHERE ${column} = ? AND seq > ? AND seq < ? ORDER BY seq ${order} LIMIT ?`,
+        `SELECT seq, at, data FROM events WHERE ${column} = +? AND seq > +? AND seq < +? ORDER BY seq ${order} LIMIT +?`,
       );
     const pages = (column: string): Record<"ASC" | "DESC", PageQuery> => ({
       ASC: page(column, "ASC"),
@@ -52,6 +55,7 @@ export class Journal {
       "INSERT INTO events (seq, at, type, task, root, data) VALUES (?, ?, ?, ?, ?, ?)",
     );
     this.blobs = new Blobs(db);
+    this.#syncing = new Syncing(db);
 
     const snapshot = db
       .prepare<[string], { state: string }>("SELECT state FROM snapshots WHERE fold = ?")
@@ -70,6 +74,7 @@ export class Journal {
   append(...fresh: NewEvent[]): void {
     const at = this.#now();
     if (fresh.length === 0) return;
+    this.#syncing.prepareFor(fresh);
     const events: JournalEvent[] = [];
     let state = this.#state;
     this.#db.transaction(() => {
