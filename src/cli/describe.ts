@@ -1,5 +1,6 @@
 import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
+import { isPersonsTurn } from "../protocol/modes.ts";
 import { APPROVAL_VERBS, narrate, type Narration } from "../protocol/narrate.ts";
 import { planLines, progressOf } from "../protocol/plan.ts";
 import type { TaskState } from "../protocol/task-states.ts";
@@ -30,8 +31,9 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
   trouble: { prefix: "! ", style: "red" },
 };
 
-function standing({ state, verified, landed, archived }: TaskView): string {
-  const done = landed ? "landed" : verified ? "done, verified" : "done, no check";
+function standing({ state, reason, mode, verified, landed, archived }: TaskView): string {
+  if (isPersonsTurn({ state, reason })) return "your turn";
+  const done = mode === "question" ? "answered" : landed ? "landed" : verified ? "done, verified" : "done, no check";
   return (state === "done" ? done : state) + (archived ? ", archived" : "");
 }
 

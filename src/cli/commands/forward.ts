@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
 import { withEngine } from "../connect.ts";
 import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../output.ts";
 
@@ -7,17 +8,25 @@ export function forward(program: Command): void {
     .command("forward")
     .description("open a port of a task's sandbox on your loopback")
     .argument(...TASK_ARGUMENT)
-    .argument("<port>", "the port inside, such as a dev server's")
+    .argument("[port]", "the port inside; by default, the one that its dev server listens on")
     .option("--to <port>", "the port on your side; by default the same one, if it is free")
+    .option("--open", "also open it in your browser")
     .option(...JSON_OPTION)
-    .action(async (task: string, port: string, options: JsonOption & { to?: string }) => {
-      const to = options.to === undefined ? undefined : Number(options.to);
-      const opened = await withEngine((client) =>
-        client.request("task.forward", { task, port: Number(port), to }),
-      );
-      print(options, opened, () => [
-        `${opened.url} is forwarded to port ${port} of ${opened.task}, until its sandbox stops.`,
-      ]);
-      if (process.env.PITWALL_HOST) tell("This command carries it from the server. Ctrl-C ends that.", "dim");
-    });
+    .action(
+      async (
+        task: string,
+        port: string | undefined,
+        options: JsonOption & { to?: string; open?: boolean },
+      ) => {
+        const to = options.to === undefined ? undefined : Number(options.to);
+        const opened = await withEngine((client) =>
+          client.request("task.forward", { task, port: port === undefined ? undefined : Number(port), to }),
+        );
+        print(options, opened, () => [forwardedInWords(opened)]);
+        if (process.env.PITWALL_HOST) tell("This command carries it from the server. Ctrl-C ends that.", "dim");
+        if (!options.open) return;
+        const { openInBrowser } = await import("../../ui/desktop/browser.ts");
+        if (!(await openInBrowser(opened.url, process.env))) tell(NO_BROWSER, "yellow");
+      },
+    );
 }

@@ -1,6 +1,8 @@
 import type { Command } from "commander";
+import { accompany, lastEventOf } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
 import { textArgument } from "../text-argument.ts";
 
 export function say(program: Command): void {
@@ -9,14 +11,25 @@ export function say(program: Command): void {
     .description("send an instruction; reopens a finished task")
     .argument(...TASK_ARGUMENT)
     .argument("<text...>", "the instruction, or - to read it from standard input")
+    .addOption(attachOption())
+    .option("-f, --follow", "stay for the reply, as `run` does")
     .option(...JSON_OPTION)
-    .action(async (task: string, words: string[], options: JsonOption) => {
-      const text = await textArgument(words);
-      const outcome = await withEngine((client) => client.request("task.say", { task, text }));
-      printOutcome(
-        options,
-        outcome,
-        `${outcome.task.id} is ${outcome.task.state}, and gets the message at its next turn.`,
-      );
-    });
+    .action(
+      async (task: string, words: string[], options: JsonOption & AttachOption & { follow?: boolean }) => {
+        const message = { task, text: await textArgument(words), ...enclosuresOf(words, options) };
+        await withEngine(async (client) => {
+          const after = options.follow ? await lastEventOf(client, task) : null;
+          const outcome = await client.request("task.say", message);
+          const { id, state } = outcome.task;
+          if (after === null)
+            return printOutcome(
+              options,
+              outcome,
+              `${id} is ${state}, and gets the message at its next turn.`,
+            );
+          for (const notice of outcome.notices) tell(notice, "yellow");
+          await accompany(client, outcome.task, options, after);
+        });
+      },
+    );
 }

@@ -31,7 +31,17 @@ export async function answerCall(job: Job, call: OpenCall, context: ToolContext)
     );
   const prepared = prepareCall(call.name, input);
   const review = await prepared.review(job.policy, context);
+  // What even strict mode lets through only reads.
+  const asStrict =
+    review && (await prepared.review({ mode: "strict", allow: [], ask: [], deny: [] }, context));
+  const writes = asStrict !== undefined && asStrict.decision !== "allow" && asStrict.kind !== "question";
   context.signal.throwIfAborted();
+  if (writes && job.task.mode === "question") {
+    const cause = asStrict.kind === "edit" ? "" : ` ${asStrict.reason}`;
+    return refuse(
+      `This call was refused: a question is read-only.${cause} Say in your answer what you would do.`,
+    );
+  }
   if (review?.decision === "deny") return refuse(`This call was refused: ${review.reason}`);
   const inNewShell = review?.kind === "command" && !review.outsideShell && job.workspace.shellLost;
   if (inNewShell && leansOnVariables(review.subject)) {
@@ -50,10 +60,6 @@ export async function answerCall(job: Job, call: OpenCall, context: ToolContext)
   }
   if (review?.decision === "ask" && !call.answer) return askAboutCall(job, call, review, shell.cwd);
 
-  // What even strict mode lets through only reads.
-  const asStrict =
-    review && (await prepared.review({ mode: "strict", allow: [], ask: [], deny: [] }, context));
-  const writes = asStrict !== undefined && asStrict.decision !== "allow" && asStrict.kind !== "question";
   job.workspace.touched ||= writes;
   journal.append({
     type: "tool.started",

@@ -1,3 +1,4 @@
+import { YOUR_TURN } from "../../protocol/modes.ts";
 import { isOutdated } from "../context/agent-version.ts";
 import { summarise } from "../context/compaction.ts";
 import { mayTakeIncoming, takeIncoming } from "../incoming/take.ts";
@@ -48,8 +49,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   } else if (task.plan?.stage === "proposed") {
     await reviewPlan(job, task.plan, signal);
   } else if (session.final && task.news.length === 0) {
-    if (job.role === "initializer") remindOfPlan(job);
-    else await deliver(job, signal);
+    await afterLastWords(job, signal);
   } else if (trouble) {
     await correctCourse(job, trouble);
   } else if (session.phase !== "working") {
@@ -63,6 +63,14 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   } else {
     await takeTurn(job, session, signal);
   }
+}
+
+async function afterLastWords(job: Job, signal: AbortSignal): Promise<void> {
+  const { mode, finishing } = job.task;
+  if (job.role === "initializer") remindOfPlan(job);
+  else if (mode === "question") job.stop("done", null);
+  else if (mode === "pairing" && !finishing) job.stop("waiting", YOUR_TURN);
+  else await deliver(job, signal);
 }
 
 function giveUpReason({ task, execution }: Job): string {

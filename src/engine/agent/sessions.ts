@@ -4,6 +4,7 @@ import type { NewEvent } from "../../protocol/events.ts";
 import type { RuntimeSession } from "../../protocol/state.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { agentVersionOf } from "../context/agent-version.ts";
+import { modeBriefing } from "../context/mode-briefing.ts";
 import { projectPart, taskPart } from "../context/opening.ts";
 import { matchesPart } from "../index/opening.ts";
 import { briefingOf } from "../plans/briefing.ts";
@@ -21,7 +22,7 @@ export async function startSession(
   // Only for the list of changed files, which may be a little old if the clone is in no state to say.
   await job.workspace.checkpoint().catch(() => undefined);
   const project = job.root.projectPart ?? journal.blobs.put(await projectPart(job));
-  const briefing = await briefingOf(job);
+  const briefing = [...(await briefingOf(job)), ...(await modeBriefing(job))];
   const matches = await matchesPart(job);
   const skills = await skillsOf(job);
   let snapshot = await memory.refresh(job.task, job.store);

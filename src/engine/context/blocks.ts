@@ -33,16 +33,13 @@ export function toolResult(
   image?: { mediaType: string; base64: string },
 ): Block[] {
   const words = text.trim() ? text : "(no output)";
-  const source =
-    image &&
-    ({ type: "base64", media_type: image.mediaType, data: image.base64 } as Anthropic.Base64ImageSource);
-  const content = source
-    ? [
-        { type: "text" as const, text: words },
-        { type: "image" as const, source },
-      ]
-    : words;
+  const content = image ? [{ type: "text" as const, text: words }, imageBlock(image)] : words;
   return [{ type: "tool_result", tool_use_id: call, content, ...(failed && { is_error: true }) }];
+}
+
+export function imageBlock(image: { mediaType: string; base64: string }): Anthropic.ImageBlockParam {
+  const source = { type: "base64", media_type: image.mediaType, data: image.base64 };
+  return { type: "image", source: source as Anthropic.Base64ImageSource };
 }
 
 export function textOf(blocks: Block[]): string {

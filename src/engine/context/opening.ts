@@ -6,6 +6,7 @@ import { skillsPart } from "../agent/skills/listing.ts";
 import { mapPart } from "../index/opening.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
 import type { Job } from "../tasks/job.ts";
+import { latestImages } from "./attached-images.ts";
 import { type Block, tagged } from "./blocks.ts";
 import { guidesAt } from "./guidance.ts";
 import { recentTurns } from "./recent-turns.ts";
@@ -37,12 +38,8 @@ export async function projectPart(job: Job): Promise<Block[]> {
 }
 
 /** The goal, what earlier windows left behind, and every instruction word for word, the latest last. */
-export function taskPart(
-  { task, root, engine }: Job,
-  memory: MemorySnapshot,
-  briefing: string[],
-  quoteTurns: boolean,
-): Block[] {
+export function taskPart(job: Job, memory: MemorySnapshot, briefing: string[], quoteTurns: boolean): Block[] {
+  const { task, root, engine } = job;
   const { maxContextTokens } = task.binding.model;
   const check =
     task.check === null
@@ -56,6 +53,7 @@ export function taskPart(
       : "";
   return [
     ...tagged("goal", root.goal),
+    ...latestImages(job),
     ...tagged(
       "pitwall",
       [...briefing, check, ...(continued ? standing(memory, maxContextTokens / 20) : []), ...notes].join(

@@ -3,7 +3,7 @@ import type { Block } from "./blocks.ts";
 /** Low on purpose: code and logs take more tokens than prose, and an estimate must not fall short. */
 export const BYTES_PER_TOKEN = 2.5;
 /** The most that the service counts for one, after scaling it down. */
-const IMAGE_TOKENS = 4800;
+export const IMAGE_TOKENS = 4800;
 const BLOCK_OVERHEAD = 8;
 
 export function tokensInText(text: string): number {

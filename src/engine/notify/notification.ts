@@ -43,6 +43,7 @@ export function notificationOf(state: State, event: JournalEvent): Notification 
   if (event.type !== "task.moved" || task !== root) return null;
   switch (event.state) {
     case "done":
+      if (task.mode === "question") return about("done", "has an answer");
       return about("done", task.verified ? "is done, and its check passed" : "is done, not verified");
     case "failed":
       return about("failed", "failed");

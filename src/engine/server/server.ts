@@ -12,7 +12,8 @@ import { Connection } from "./connection.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { stayAwakeWhileWorking } from "./stay-awake.ts";
 
-const MAX_REQUEST_LENGTH = 8 * 1024 * 1024;
+/** Room for a message with all its images. */
+const MAX_REQUEST_LENGTH = 32 * 1024 * 1024;
 const IDLE_EXIT_MS = 10 * 60_000;
 /** Recovery settles whatever a slower shutdown leaves open. */
 const SHUTDOWN_DEADLINE_MS = 30_000;

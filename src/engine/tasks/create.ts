@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Params } from "../../protocol/commands.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { tightest } from "../budget/budgets.ts";
 import type { Engine } from "../engine.ts";
@@ -13,9 +14,10 @@ import { Git } from "../repo/git.ts";
 import { Store } from "../repo/store.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, registerProject, settingsAt } from "./caller.ts";
+import { checkEnclosures } from "./enclosures.ts";
 import { inTurn } from "./in-turn.ts";
 
-const TITLE_LENGTH = 72;
+export const TITLE_LENGTH = 72;
 
 /** Queues a new task and returns its id. Whatever is wrong with the request is found before a task is recorded. */
 export async function createTask(
@@ -24,6 +26,10 @@ export async function createTask(
   params: Params<"task.start">,
 ): Promise<{ id: string; notices: string[] }> {
   const { journal, folders } = engine;
+  const { mode = "hands-off" } = params;
+  if (params.plan && mode !== "hands-off")
+    throw new Failure("usage", "A planned task is always hands-off. Choose the plan or pairing, not both.");
+  const { includeUncommitted = mode === "question" || undefined } = params;
   const root = await findRoot(caller.cwd);
   const repo = new Git(root);
   const settings = await settingsAt(engine, root, caller.env);
@@ -31,6 +37,7 @@ export async function createTask(
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
   engine.secrets.learnFrom(dotenvValues(included));
+  const enclosed = checkEnclosures(engine, params, caller.actor);
   const approvals = params.approvals ?? null;
   const agent = chooseAgent(engine, root, params);
   const [binding, uncommitted, repository] = await Promise.all([
@@ -43,7 +50,7 @@ export async function createTask(
 
   const id = randomUUID();
   const project = registerProject(journal, root);
-  const include = !source && params.includeUncommitted === true && uncommitted.length > 0;
+  const include = !source && includeUncommitted === true && uncommitted.length > 0;
   const base = await inTurn(project, () =>
     takeBase(repo, new Store(folders.state, project), id, include, source),
   );
@@ -62,7 +69,8 @@ export async function createTask(
         project,
         goal,
         title,
-        check,
+        check: mode === "question" ? null : check,
+        mode,
         approvals,
         budget,
         branch,
@@ -75,6 +83,7 @@ export async function createTask(
         by: caller.actor,
       },
       { type: "execution.started", task: id, execution: randomUUID() },
+      ...enclosed(id),
       ...(source?.pullRequest
         ? [{ type: "pull.linked", task: id, pullRequest: source.pullRequest } as const]
         : []),
@@ -86,7 +95,7 @@ export async function createTask(
     ...repository,
     ...(source?.notices ?? []),
   ];
-  if (!source && uncommitted.length > 0 && params.includeUncommitted === undefined) {
+  if (!source && uncommitted.length > 0 && includeUncommitted === undefined) {
     notices.push(
       `The task starts from HEAD, without your uncommitted changes (${plural(uncommitted.length, "file")}). To take them along, add --include-uncommitted.`,
     );

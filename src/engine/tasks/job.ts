@@ -72,9 +72,10 @@ export class Job {
     return stage === "drafting" || stage === "proposed" ? "initializer" : "coder";
   }
 
-  /** A plan's own set-up command counts from when it is proposed. */
+  /** A plan's own set-up command counts from when it is proposed. A question needs none. */
   get setup(): string | null {
-    const { plan, binding } = this.root;
+    const { plan, binding, mode } = this.root;
+    if (mode === "question") return null;
     return (plan?.stage === "drafting" ? null : plan?.setup) ?? binding.setup;
   }
 

@@ -1,5 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { isPersonsTurn } from "../../protocol/modes.ts";
+import type { Enclosures } from "../../protocol/pairing.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Actor, Binding } from "../../protocol/values.ts";
@@ -12,6 +14,7 @@ import { waitingReason, withdrawal } from "../policy/approvals.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
 import { tellWhatChanged } from "./changes.ts";
+import { checkEnclosures } from "./enclosures.ts";
 import type { Job } from "./job.ts";
 
 // What a person can do to a task, and with it to its open subtasks. Each returns the notices to show them.
@@ -26,20 +29,26 @@ function withSubtasks(job: Job): Job[] {
   return [job, ...open.map(({ id }) => scheduler.jobOf(id))];
 }
 
-export async function say(job: Job, text: string, caller: Caller): Promise<string[]> {
+/** `first` gives events that go into the journal in one write with the message. */
+export async function say(
+  job: Job,
+  text: string,
+  caller: Caller,
+  enclosures: Enclosures = {},
+  first = (): NewEvent[] => [],
+): Promise<string[]> {
   const { journal, secrets } = job.engine;
   refuseMerged(job);
   const by = caller.actor;
+  const enclosed = checkEnclosures(job.engine, enclosures, by);
   await queueEdits(job, by);
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(text)));
-    return withSubtasks(job).map(({ task }) => ({
-      type: "task.instructed",
-      task: task.id,
-      body,
-      by,
-      relayed: task.id !== job.task.id,
-    }));
+    const messages = withSubtasks(job).flatMap(({ task: { id: task } }): NewEvent[] => {
+      const relayed = task !== job.task.id;
+      return [...enclosed(task, relayed), { type: "task.instructed", task, body, by, relayed }];
+    });
+    return [...first(), ...messages];
   };
   const needsWaking = withSubtasks(job).some(
     (member) =>
@@ -83,6 +92,8 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
       `${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`,
     );
   await queueEdits(job, caller.actor);
+  if (isPersonsTurn(job.task) && check === undefined)
+    return [`It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`];
   const changes = (): NewEvent[] =>
     check === undefined
       ? []

@@ -13,7 +13,7 @@ function run([program = "", ...args]: string[], input: string, ifMissing: () => 
   child.stdin.on("error", () => undefined).end(input);
 }
 
-function desktopOf(env: Environment): "mac" | "wayland" | "x11" | null {
+export function desktopOf(env: Environment): "mac" | "wayland" | "x11" | null {
   if (env.SSH_CONNECTION) return null;
   return process.platform === "darwin" ? "mac" : env.WAYLAND_DISPLAY ? "wayland" : env.DISPLAY ? "x11" : null;
 }

@@ -2,8 +2,6 @@ import { crc32, inflateSync } from "node:zlib";
 
 // An image that the model service refuses would stay in the history and fail every later request.
 
-/** 5 MB once it is encoded. */
-export const MAX_IMAGE_BYTES = 3_750_000;
 const MAX_SIDE = 8000;
 
 type Size = [width: number, height: number];
@@ -35,7 +33,7 @@ export function inspectImage(bytes: Buffer): { mediaType: string; size: Size } |
   }
   if (!format || !size || size.includes(0)) return { problem: "is a damaged or incomplete image." };
   return Math.max(...size) > MAX_SIDE
-    ? { problem: `is ${size.join("x")} pixels, and the limit is ${MAX_SIDE} a side. Read a smaller copy.` }
+    ? { problem: `is ${size.join("x")} pixels, and the limit is ${MAX_SIDE} a side. Use a smaller copy.` }
     : { mediaType: format.mediaType, size };
 }
 
@@ -43,7 +41,7 @@ export function inspectImage(bytes: Buffer): { mediaType: string; size: Size } |
 export function withoutBrokenExtras(bytes: Buffer): Buffer {
   if (bytes.toString("latin1", 1, 4) !== "PNG") return bytes;
   const kept = [bytes.subarray(0, 8)];
-  for (let at = 8; at + 12 <= bytes.length;) {
+  for (let at = 8; at + 12 <= bytes.length && kept.at(-1)?.toString("latin1", 4, 8) !== "IEND";) {
     const chunk = bytes.subarray(at, (at += 12 + bytes.readUInt32BE(at)));
     const isOptional = /^[a-z]/.test(chunk.toString("latin1", 4, 5));
     if (!isOptional || chunk.readUInt32BE(chunk.length - 4) === crc32(chunk.subarray(4, -4)))

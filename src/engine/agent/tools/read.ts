@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { MAX_IMAGE_BYTES } from "../../../protocol/pairing.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { decodeText } from "../../encoding.ts";
 import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
-import { inspectImage, isImage, MAX_IMAGE_BYTES } from "./images.ts";
+import { inspectImage, isImage } from "./images.ts";
 import { defineTool, ToolError, type ToolOutput } from "./tool.ts";
 
 const DEFAULT_LINES = 2000;

@@ -1,5 +1,6 @@
 import { COMMANDS } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
+import { addressesIn } from "../../../protocol/pairing.ts";
 import { prepareIndex } from "../../index/opening.ts";
 import { sendTestNotification } from "../../notify/notifier.ts";
 import { callerFor, explainNoKey } from "../../remote/environment.ts";
@@ -35,7 +36,7 @@ export const REMOTE_HANDLERS = {
     const cwd = Object.values(engine.journal.state.projects).find(({ id }) => id === project)?.root;
     if (cwd === undefined)
       throw new Failure("usage", "There is no such project. Run `pitwall remote` in its checkout.");
-    const params = checked(COMMANDS["task.start"], { goal, plan });
+    const params = checked(COMMANDS["task.start"], { goal, plan, addresses: addressesIn(goal) });
     const env = remote.environment;
     const { id, notices } = await createTask(engine, { actor, cwd, env }, params).catch(
       explainNoKey("remote"),
@@ -50,7 +51,9 @@ export const REMOTE_HANDLERS = {
   "remote.say"(params, connection) {
     const { task, text } = checked(COMMANDS["task.say"], params);
     return steer(connection, task, (job) =>
-      say(job, text, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
+      say(job, text, callerFor(job, connection.caller.actor), { addresses: addressesIn(text) }).catch(
+        explainNoKey("status"),
+      ),
     );
   },
 

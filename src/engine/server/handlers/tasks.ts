@@ -6,6 +6,7 @@ import { type TaskView, taskView } from "../../../protocol/views.ts";
 import { readable } from "../../context/blocks.ts";
 import { replyDetails } from "../../context/reply-details.ts";
 import { prepareIndex } from "../../index/opening.ts";
+import { forwardOnce, serverPorts } from "../../network/dev-server.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { knownProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
@@ -92,8 +93,8 @@ export const TASK_HANDLERS = {
     return { task: viewOf(job), entries };
   },
 
-  "task.say": ({ task, text }, connection) =>
-    steer(connection, task, (job) => say(job, text, connection.caller)),
+  "task.say": ({ task, text, ...enclosures }, connection) =>
+    steer(connection, task, (job) => say(job, text, connection.caller, enclosures)),
   "task.resume": ({ task, check }, connection) =>
     steer(connection, task, (job) => resume(job, check, connection.caller)),
   "task.interrupt": ({ task }, connection) =>
@@ -103,9 +104,10 @@ export const TASK_HANDLERS = {
   "task.cancel": ({ task }, connection) =>
     steer(connection, task, (job) => cancel(job, connection.caller.actor)),
 
-  async "task.forward"({ task, port: inside, to }, connection) {
+  async "task.forward"({ task, port: named, to }, connection) {
     const job = await connection.job(task);
-    const port = await job.workspace.forward(inside, to);
-    return { task: job.task.alias, port, url: `http://127.0.0.1:${port}` };
+    const [inside, ...others] = named === undefined ? await serverPorts(job) : ([named] as const);
+    const port = await forwardOnce(job, inside, to);
+    return { task: job.task.alias, inside, others, port, url: `http://127.0.0.1:${port}` };
   },
 } satisfies Partial<Handlers>;

@@ -1,0 +1,19 @@
+import { Option } from "commander";
+import { addressesIn, type Enclosures } from "../protocol/pairing.ts";
+import { readImageFile } from "../ui/desktop/image-files.ts";
+
+export interface AttachOption {
+  attach?: string[];
+}
+
+export function attachOption(): Option {
+  return new Option(
+    "--attach <image>",
+    "show the agent a PNG, JPEG, GIF or WebP file; may be repeated",
+  ).argParser((file: string, earlier: string[] | undefined) => [...(earlier ?? []), file]);
+}
+
+/** Addresses count only in the arguments. What is piped in may be anyone's text. */
+export function enclosuresOf(words: string[], { attach }: AttachOption): Enclosures {
+  return { images: attach?.map(readImageFile), addresses: addressesIn(words.join(" ")) };
+}

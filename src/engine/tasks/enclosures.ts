@@ -1,0 +1,50 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import type { Enclosures, Image } from "../../protocol/pairing.ts";
+import { headline } from "../../protocol/text.ts";
+import type { Actor } from "../../protocol/values.ts";
+import { inspectImage, isImage, withoutBrokenExtras } from "../agent/tools/images.ts";
+import { type Block, imageBlock, tagged } from "../context/blocks.ts";
+import type { Engine } from "../engine.ts";
+
+/**
+ * Refuses at once what the model service would refuse. Returns a maker of the events that hand the rest to a task
+ * and, relayed, to its open subtasks.
+ */
+export function checkEnclosures(
+  { journal, secrets }: Engine,
+  { images = [], addresses: typed = [] }: Enclosures,
+  by: Actor,
+): (task: string, relayed?: boolean) => NewEvent[] {
+  const checked = images.map(checkImage);
+  // A secret is never stored, and the agent only ever sees its marker.
+  const addresses = typed.filter((address) => secrets.mask(address) === address);
+  return (task, relayed = false) => [
+    ...checked.map(({ name, blocks }): NewEvent => ({
+      type: "image.attached",
+      ...{ task, name, relayed },
+      body: journal.blobs.put(blocks),
+    })),
+    ...(addresses.length > 0 && !relayed ? [{ type: "addresses.typed", task, addresses, by } as const] : []),
+  ];
+}
+
+function checkImage({ name: given, base64 }: Image): { name: string; blocks: Block[] } {
+  const name = headline(given, 100);
+  const bytes = Buffer.from(base64, "base64");
+  if (!isImage(bytes))
+    throw new Failure("usage", `${name} is not a PNG, JPEG, GIF or WebP image. Text can go in the message.`);
+  const image = inspectImage(bytes);
+  if ("problem" in image) throw new Failure("usage", `${name} ${image.problem}`);
+  return {
+    name,
+    // The words come last, since only they can carry a cache breakpoint.
+    blocks: [
+      imageBlock({ mediaType: image.mediaType, base64: withoutBrokenExtras(bytes).toString("base64") }),
+      ...tagged(
+        "pitwall",
+        `The developer attached the image above: ${name}, ${image.size.join("x")} pixels.`,
+      ),
+    ],
+  };
+}

@@ -1,0 +1,105 @@
+import type { Params } from "../../protocol/commands.ts";
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { isPersonsTurn } from "../../protocol/modes.ts";
+import { isActive } from "../../protocol/task-states.ts";
+import { headline } from "../../protocol/text.ts";
+import { readPrompt } from "../context/prompts.ts";
+import { type Caller, settingsAt } from "./caller.ts";
+import { TITLE_LENGTH } from "./create.ts";
+import type { Job } from "./job.ts";
+import { say, sendBackToWork } from "./steering.ts";
+
+// How a person moves a task between question, pairing and hands-off. Each returns the notices to show them.
+
+const ACT = "Make the changes that your answer calls for.";
+const HANDS_OFF =
+  "The developer is not watching now. Carry the task through by yourself: your next reply without a tool call finishes it.";
+const WRAP_UP = "The developer wants to finish. Start nothing new, and say what the work now holds.";
+/** "Fix it" would make a worse title and commit subject than the question does. */
+const MIN_TITLE_WORDS = 3;
+
+/** The agent keeps its conversation, and gains set-up, check, branch and the right to write. */
+export async function actOnAnswer(
+  job: Job,
+  { text, check: asked, pair, ...enclosures }: Omit<Params<"task.act">, "task">,
+  caller: Caller,
+): Promise<string[]> {
+  const { engine, project } = job;
+  const settings = await settingsAt(engine, project.root, caller.env);
+  const { id: task, alias, mode: before, state, title, base } = job.task;
+  if (before !== "question")
+    throw new Failure(
+      "failed",
+      `${alias} can already change code. Instruct it with \`pitwall say ${alias}\`.`,
+    );
+  if (isActive(state))
+    throw new Failure("failed", `${alias} has not answered yet. Wait for it, or interrupt it first.`);
+
+  const mode = pair ? "pairing" : "hands-off";
+  const check = asked === undefined ? settings.check : asked;
+  const named = headline(engine.secrets.mask(text ?? ""), TITLE_LENGTH);
+  const notices = await say(job, text ?? ACT, caller, enclosures, () => [
+    {
+      type: "task.converted",
+      ...{ task, mode, check },
+      title: named.split(" ").length < MIN_TITLE_WORDS ? title : named,
+      checkIsDefault: asked === undefined,
+      by: caller.actor,
+    },
+    job.notice(
+      [
+        "This is no longer a question: you may change files and run any command.",
+        check === null ? "The task has no check." : `The task's check is:\n${check}`,
+        briefingFor(job, mode),
+      ].join("\n\n"),
+    ),
+  ]);
+  const start = `${alias} builds on your uncommitted changes, as they were when you asked.`;
+  return [...notices, ...(base.includesUncommitted ? [start] : [])];
+}
+
+export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller: Caller): Promise<string[]> {
+  const { id: task, alias, plan, parent } = job.task;
+  refuseQuestion(job);
+  if (plan !== null || parent !== null)
+    throw new Failure("failed", `${job.root.alias} is built from a plan, which is always hands-off.`);
+  if (job.task.mode === mode) return [`${alias} is already ${mode}.`];
+  const events = (): NewEvent[] => [
+    { type: "task.switched", task, mode, by: caller.actor },
+    // A session that is yet to start opens with its mode.
+    ...(job.session ? [job.notice(briefingFor(job, mode))] : []),
+  ];
+  if (isPersonsTurn(job.task)) return sendBackToWork(job, caller, events);
+  job.engine.journal.append(...events());
+  if (job.task.state === "waiting") await job.workspace.rest();
+  return [];
+}
+
+/** From here on the task runs like a hands-off one, until the person speaks again. */
+export async function finish(job: Job, caller: Caller): Promise<string[]> {
+  const { id: task, alias, mode, state } = job.task;
+  refuseQuestion(job);
+  if (state === "done") return [`${alias} is already done.`];
+  if (mode !== "pairing")
+    throw new Failure("failed", `${alias} is hands-off, so it finishes by itself. It is ${state}.`);
+  const requested: NewEvent = { type: "finish.requested", task, by: caller.actor };
+  const [approval] = job.approvals;
+  if (isActive(state) || (state === "waiting" && approval)) {
+    job.engine.journal.append(requested);
+    return approval ? [`${alias} goes on once ${approval.alias} is answered.`] : [];
+  }
+  return sendBackToWork(job, caller, () => [
+    requested,
+    ...(job.session?.final === false ? [job.notice(WRAP_UP)] : []),
+  ]);
+}
+
+function briefingFor({ engine }: Job, mode: "pairing" | "hands-off"): string {
+  return mode === "pairing" ? readPrompt(engine.folders, "pairing").trim() : HANDS_OFF;
+}
+
+function refuseQuestion({ task: { alias, mode } }: Job): void {
+  if (mode === "question")
+    throw new Failure("failed", `${alias} is a question. To have it change code: pitwall act ${alias}`);
+}
