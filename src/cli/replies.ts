@@ -32,12 +32,12 @@ export async function takeTurn(
   { uid: task }: TaskView,
   signal: AbortSignal,
 ): Promise<TaskOutcome | null> {
-  tell("Your turn. /finish commits and checks, /hand-off lets it go on alone, Ctrl-D leaves.", "dim");
+  tell("Your turn. /finish commits and checks, /handoff lets it go on alone, Ctrl-D leaves.", "dim");
   for (;;) {
     const typed = await askLine("> ", signal);
     if (typed === null) return null;
     if (typed === "/finish") return client.request("task.finish", { task });
-    if (typed === "/hand-off") return client.request("task.switch", { task, mode: "hands-off" });
+    if (typed === "/handoff") return client.request("task.switch", { task, mode: "hands-off" });
     if (typed) return say(client, task, typed);
   }
 }

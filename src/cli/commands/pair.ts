@@ -4,7 +4,7 @@ import { withEngine } from "../connect.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
 
 export const pair = switching("pair", "pairing", "have a task give the turn back to you at each reply");
-export const handOff = switching("hand-off", "hands-off", "let a pairing task go on and finish by itself");
+export const handoff = switching("handoff", "hands-off", "let a pairing task go on and finish by itself");
 
 export function finish(program: Command): void {
   program
