@@ -39,6 +39,7 @@ export function streamEvents(answer: Answer): StreamEvent[] {
       ...SERVED_BY,
       output_tokens: Math.min(1, usage.output_tokens),
       output_tokens_details: undefined,
+      server_tool_use: undefined,
     },
   };
   const events: StreamEvent[] = [
@@ -70,10 +71,14 @@ function unfold(
   switch (block.type) {
     case "text":
       return {
-        start: { ...block, text: "" },
-        deltas: split(block.text).map((text) => ({ type: "text_delta", text })),
+        start: { ...block, text: "", ...(block.citations && { citations: [] }) },
+        deltas: [
+          ...(block.citations ?? []).map((citation) => ({ type: "citations_delta", citation })),
+          ...split(block.text).map((text) => ({ type: "text_delta", text })),
+        ],
       };
     case "redacted_thinking":
+    case "web_search_tool_result":
       return { start: block, deltas: [] };
     case "thinking": {
       const fragments = block.thinking === "" ? [] : [...split(block.thinking), ""];
@@ -81,6 +86,7 @@ function unfold(
       const signature = { type: "signature_delta", signature: block.signature };
       return { start: { ...block, thinking: "", signature: "" }, deltas: [...deltas, signature] };
     }
+    case "server_tool_use":
     case "tool_use": {
       const fragments = json === "{}" ? [""] : ["", ...split(json)];
       const deltas = fragments.map((partial_json) => ({ type: "input_json_delta", partial_json }));

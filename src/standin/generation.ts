@@ -1,10 +1,11 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import { newId } from "./ids.ts";
+import type { Prompt } from "./prompt.ts";
 import type { Block, MessageRequest } from "./request.ts";
 import type { Call, Reply, ReplyBlock, StopReason } from "./script.ts";
 import { blockSegment, canonical } from "./segments.ts";
-import type { ThinkingChain } from "./signatures.ts";
 import { countTokens, firstTokens } from "./tokens.ts";
+import { citationOf } from "./web-search.ts";
 
 const DEFAULT_THINKING = "Following the script.";
 const REDACTED_TOKENS = 16;
@@ -34,7 +35,7 @@ export interface Generation {
 export function generate(
   reply: Reply,
   request: MessageRequest,
-  chain: ThinkingChain,
+  prompt: Prompt,
   windowLeft: number,
 ): Generation {
   const outputs: Output[] = [];
@@ -49,11 +50,11 @@ export function generate(
   if (room === 0) return end(outOfRoom);
   for (const planned of reply.blocks ?? usualBlocks(reply, request)) {
     if (room === 0) return end(outOfRoom);
-    const output = write(planned, room, request, chain);
+    const output = write(planned, room, request, prompt);
     room -= output.tokens;
     outputs.push(output);
-    if (output.block.type === "text" || output.block.type === "tool_use") {
-      chain.extend(canonical(blockSegment("messages", "assistant", output.block)));
+    if (output.block.type !== "thinking" && output.block.type !== "redacted_thinking") {
+      prompt.chain.extend(canonical(blockSegment("messages", "assistant", output.block)));
     }
     if (output.stopSequence) return end("stop_sequence", output.stopSequence);
     if (output.cut) return end(room === 0 ? outOfRoom : (scriptedStop ?? "max_tokens"));
@@ -73,10 +74,26 @@ function usualBlocks(
   return [...blocks, ...calls.map((call) => ({ type: "tool_use" as const, ...call }))];
 }
 
-function write(planned: ReplyBlock, room: number, request: MessageRequest, chain: ThinkingChain): Output {
+function write(
+  planned: ReplyBlock,
+  room: number,
+  request: MessageRequest,
+  { chain, searches }: Prompt,
+): Output {
   switch (planned.type) {
-    case "text":
-      return writeText(planned.text, room, request.stop_sequences);
+    case "text": {
+      const output = writeText(planned.text, room, request.stop_sequences);
+      const cited = planned.cites && { citations: [citationOf(planned.cites)] };
+      return { ...output, block: { ...output.block, ...cited } };
+    }
+    case "search": {
+      const block = searches.call(planned.query);
+      const json = JSON.stringify(block.input);
+      return { block, json, tokens: Math.min(room, countTokens(json)) };
+    }
+    // What a search finds is input, not output.
+    case "search_result":
+      return { block: searches.result(planned.pages), tokens: 0 };
     case "tool_use":
       return writeCall(planned, room);
     case "thinking": {

@@ -11,6 +11,7 @@ import {
   toolSegment,
 } from "./segments.ts";
 import { ThinkingChain } from "./signatures.ts";
+import { Searches } from "./web-search.ts";
 
 const MAX_BREAKPOINTS = 4;
 
@@ -23,11 +24,13 @@ export interface Prompt {
   chain: ThinkingChain;
   /** Paths of the thinking blocks that `drop_block` removed. */
   dropped: string[];
+  searches: Searches;
 }
 
 /** Refuses a conversation that is malformed, was edited under its thinking, or has bad breakpoints. */
 export function buildPrompt(request: PromptRequest, model: Model): Prompt {
   checkConversation(request.messages);
+  const searches = new Searches(request);
   const segments: Segment[] = [];
   const chain = new ThinkingChain();
   const dropped: string[] = [];
@@ -56,7 +59,7 @@ export function buildPrompt(request: PromptRequest, model: Model): Prompt {
   });
 
   placeBreakpoints(segments, request);
-  return { segments, tokens: sumTokens(segments), chain, dropped };
+  return { segments, tokens: sumTokens(segments), chain, dropped, searches };
 }
 
 function holdsImage(block: Block): boolean {

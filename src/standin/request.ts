@@ -49,12 +49,14 @@ const image = z.strictObject({
   cache_control: cacheControl,
 });
 
+const direct = z.strictObject({ type: z.literal("direct") }).optional();
+
 const toolUse = z.strictObject({
   type: z.literal("tool_use"),
   id: z.string().regex(/^[\w-]+$/),
   name: z.string().min(1),
   input: jsonObject,
-  caller: z.strictObject({ type: z.literal("direct") }).optional(),
+  caller: direct,
   toolset_name: unimplemented("A toolset"),
   cache_control: cacheControl,
 });
@@ -69,11 +71,43 @@ const toolResult = z.strictObject({
   cache_control: cacheControl,
 });
 
+const searchCall = z.strictObject({
+  type: z.literal("server_tool_use"),
+  id: z.string().regex(/^srvtoolu_\w+$/),
+  name: z.literal("web_search", notImplemented("Any server tool but web search")),
+  input: jsonObject,
+  caller: direct,
+  cache_control: cacheControl,
+});
+
+const searchResult = z.strictObject({
+  type: z.literal("web_search_tool_result"),
+  tool_use_id: z.string(),
+  content: z.union([
+    z.array(
+      z.strictObject({
+        type: z.literal("web_search_result"),
+        url: z.string(),
+        title: z.string(),
+        encrypted_content: z.string(),
+        page_age: z.string().nullish(),
+      }),
+    ),
+    z.strictObject({ type: z.literal("web_search_tool_result_error"), error_code: z.string() }),
+  ]),
+  caller: direct,
+  cache_control: cacheControl,
+});
+
 const thinking = z.strictObject({ type: z.literal("thinking"), thinking: z.string(), signature: z.string() });
 const redactedThinking = z.strictObject({ type: z.literal("redacted_thinking"), data: z.string() });
 
 const userBlock = z.discriminatedUnion("type", [text, image, toolResult], unknownType);
-const assistantBlock = z.discriminatedUnion("type", [text, thinking, redactedThinking, toolUse], unknownType);
+const assistantBlock = z.discriminatedUnion(
+  "type",
+  [text, thinking, redactedThinking, toolUse, searchCall, searchResult],
+  unknownType,
+);
 
 const message = z.discriminatedUnion("role", [
   z.strictObject({ role: z.literal("user"), content: blockList(userBlock) }),
@@ -98,6 +132,14 @@ const tool = z.discriminatedUnion(
       description: z.string().optional(),
       input_schema: jsonObject.refine((schema) => schema.type === "object", "type should be 'object'"),
       eager_input_streaming: z.boolean().nullish(),
+      ...toolOptions,
+    }),
+    z.strictObject({
+      type: z.literal("web_search_20250305"),
+      name: z.literal("web_search"),
+      max_uses: z.int().positive().nullish(),
+      allowed_domains: unimplemented("Domain filtering"),
+      blocked_domains: unimplemented("Domain filtering"),
       ...toolOptions,
     }),
     z.strictObject({ type: z.literal("bash_20250124"), name: z.literal("bash"), ...toolOptions }),

@@ -45,8 +45,18 @@ export interface Call {
   cutAt?: number;
 }
 
+/** What a web search finds. */
+export interface Page {
+  url: string;
+  title: string;
+  text: string;
+}
+
 export type ReplyBlock =
-  | { type: "text"; text: string }
+  | { type: "text"; text: string; cites?: Page }
+  | { type: "search"; query: string }
+  /** Answers the oldest open search, which may be one of the reply before. */
+  | { type: "search_result"; pages: Page[] }
   | { type: "thinking"; thinking: string }
   | { type: "redacted_thinking" }
   | ({ type: "tool_use" } & Call);

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { Block, Message, PromptRequest } from "./request.ts";
 import { thinkingTokens } from "./signatures.ts";
 import { countTokens, IMAGE_TOKENS } from "./tokens.ts";
+import { unseal } from "./web-search.ts";
 
 export type Ttl = "5m" | "1h";
 
@@ -69,13 +70,16 @@ function essence(block: Block): unknown {
     case "redacted_thinking":
       return block.data;
     case "tool_use":
+    case "server_tool_use":
       return [block.id, block.name, block.input];
+    case "web_search_tool_result":
+      return [block.tool_use_id, block.content];
     case "tool_result":
       return [block.tool_use_id, block.is_error ?? block.status === "failed", block.content.map(essence)];
   }
 }
 
-function blockTokens(block: Block): number {
+export function blockTokens(block: Block): number {
   switch (block.type) {
     case "text":
       return countTokens(block.text);
@@ -85,7 +89,14 @@ function blockTokens(block: Block): number {
     case "redacted_thinking":
       return thinkingTokens(block);
     case "tool_use":
+    case "server_tool_use":
       return countTokens(block.name) + countTokens(JSON.stringify(block.input));
+    case "web_search_tool_result":
+      return Array.isArray(block.content)
+        ? countTokens(
+            block.content.map((page) => page.url + page.title + unseal(page.encrypted_content)).join(""),
+          )
+        : countTokens(block.content.error_code);
     case "tool_result":
       return block.content.reduce((sum, inner) => sum + blockTokens(inner), countTokens(block.tool_use_id));
   }

@@ -13,7 +13,7 @@ import { buildPrompt, type Prompt } from "./prompt.ts";
 import { RateLimiter, type RateLimits } from "./rate-limits.ts";
 import { type MessageRequest, messageRequest, parseRequest, promptRequest } from "./request.ts";
 import type { Reply, Script, ScriptRequest } from "./script.ts";
-import { sumTokens } from "./segments.ts";
+import { blockTokens, sumTokens } from "./segments.ts";
 
 export interface ServiceOptions extends ModelOptions {
   script: Script;
@@ -25,6 +25,7 @@ export interface ServiceOptions extends ModelOptions {
 export interface Usage extends InputUsage {
   output_tokens: number;
   output_tokens_details: { thinking_tokens: number };
+  server_tool_use?: Anthropic.ServerToolUsage;
 }
 
 /** A finished message, yet to be put on the wire. */
@@ -76,9 +77,9 @@ export class MessagesService {
     signal.throwIfAborted();
     if (reply.fault?.type === "http") throw new ApiError(reply.fault.status, reply.fault);
 
-    const { outputs, ending } = generate(reply, request, prompt.chain, model.contextWindow - prompt.tokens);
+    const { outputs, ending } = generate(reply, request, prompt, model.contextWindow - prompt.tokens);
     if (ending.stop_reason === "pause_turn") this.paused.add(prompt.chain.digest());
-    const usage = { ...quote.usage, ...outputUsage(outputs) };
+    const usage = { ...withSearches(quote.usage, outputs, prompt), ...outputUsage(outputs) };
     this.limiter.chargeOutput(usage.output_tokens);
     if (responseBegins(reply)) quote.publish();
 
@@ -121,6 +122,26 @@ export class MessagesService {
       throw new Refusal(`The stand-in's script threw: ${String(error)}`);
     }
   }
+}
+
+/** After each search the model reads the prompt again, with all that it has found, and the counts add up. */
+function withSearches(
+  usage: InputUsage,
+  outputs: Output[],
+  { searches }: Prompt,
+): InputUsage & Pick<Usage, "server_tool_use"> {
+  const results = outputs.filter(({ block }) => block.type === "web_search_tool_result");
+  if (results.length === 0) return usage;
+  const found = results.map(({ block }, index) => ({
+    tokens: blockTokens(block) * (results.length - index),
+  }));
+  const cached = usage.cache_read_input_tokens + usage.cache_creation_input_tokens;
+  return {
+    ...usage,
+    input_tokens: usage.input_tokens * (1 + results.length) + sumTokens(found),
+    cache_read_input_tokens: usage.cache_read_input_tokens + cached * results.length,
+    server_tool_use: { web_search_requests: searches.made, web_fetch_requests: 0 },
+  };
 }
 
 function outputUsage(outputs: Output[]): Omit<Usage, keyof InputUsage> {

@@ -10,6 +10,8 @@ export interface Field {
   options?: { value: string; meaning: string }[];
   /** Words for an agent have a history and complete `@file`. A secret is not shown. */
   kind?: "words" | "secret";
+  /** A dropped or pasted image goes with the words. */
+  takesImages?: boolean;
 }
 
 export interface Form {

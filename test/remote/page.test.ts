@@ -60,11 +60,15 @@ test("a phone approves a command, and continues a task that the cockpit started"
   held.open();
   await phone.tap("tab", "Report");
   await phone.see("Trailing slashes now reach the same route.");
+  await phone.see("your turn");
+  await phone.tap("button", "Finish");
   await phone.see("which passed");
   await phone.look("report");
   await phone.type("Message", "Add a line to the change log");
   await phone.tap("button", "Send");
   await phone.see("Noted in the change log.");
+  await phone.tap("button", "Finish");
+  await phone.see("verified");
   await phone.tap("tab", "Diff");
   await phone.see("+Slashes are optional.");
   await phone.look("diff");

@@ -79,7 +79,7 @@ const RULES = [
   ["a streamed pre-warm", /with stream/, { max_tokens: 0, stream: true }, { max_tokens: 0 }],
   ["a pre-warm with a format", /output format/, { max_tokens: 0, ...format({}) }, format({})],
   ["a pre-warm with a forced tool", /forced tool/, { max_tokens: 0, model: HAIKU, ...forced("ls") }, { model: HAIKU, ...forced("ls") }],
-  ["a server tool", /"web_search_20250305".*not implemented/, { tools: [{ type: "web_search_20250305", name: "web_search" }] }, { tools: [tool("web_search")] }],
+  ["a server tool", /"web_fetch_20250910".*not implemented/, { tools: [{ type: "web_fetch_20250910", name: "web_fetch" }] }, { tools: [tool("web_fetch")] }],
 ];
 
 test.each(RULES)("refuses %s, and accepts its twin", async (_what, reason, refused, twin) => {

@@ -138,7 +138,9 @@ test("a new task leaves to the config what the person left alone, and is selecte
   await ui.press("c");
   expect(await ui.sees("New task in shop", "npm test", "● normal")).not.toContain("HEAD");
   await ui.press("Add a coupon", ENTER);
-  expect(engine.sent("task.start")).toEqual([{ goal: "Add a coupon", includeUncommitted: false }]);
+  expect(engine.sent("task.start")).toEqual([
+    { goal: "Add a coupon", mode: "pairing", includeUncommitted: false },
+  ]);
   await ui.sees("┏ t2 Add a coupon");
 });
 
@@ -147,7 +149,23 @@ test("a new task can drop the check, change the mode, model and budget, be plann
   engine.project = { ...engine.project, uncommitted: 2 };
   await ui.press("c");
   await ui.sees("include my changes");
-  await ui.press("Go", "\t", "\x15", "\t", "\x1b[D", "\t", " ", "\t", "$2.5", "\t", " ", "\t", " ", ENTER);
+  await ui.press(
+    "Go",
+    "\t",
+    "\x15",
+    "\t",
+    "\x1b[D",
+    "\t",
+    " ",
+    "\t",
+    "$2.5",
+    "\t",
+    " ",
+    " ",
+    "\t",
+    " ",
+    ENTER,
+  );
   expect(engine.sent("task.start")).toEqual([
     {
       goal: "Go",

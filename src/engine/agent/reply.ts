@@ -1,8 +1,12 @@
 import type Anthropic from "@anthropic-ai/sdk";
+import type { EventOf } from "../../protocol/events.ts";
 import { shorten } from "../../protocol/text.ts";
 import type { Bill } from "../../protocol/values.ts";
 import { type Block, textOf } from "../context/blocks.ts";
+import { tokensIn } from "../context/size.ts";
+import { nextRequestTokens } from "../context/window.ts";
 import type { Job } from "../tasks/job.ts";
+import { hasOpenSearch, hasSearch, queriesIn } from "../web/search.ts";
 import { prepareCall } from "./tools/toolbox.ts";
 
 const MAX_UNUSABLE_IN_A_ROW = 3;
@@ -22,6 +26,8 @@ export function recordReply(
   const calls = reply.content.filter((block) => block.type === "tool_use");
   const text = textOf(content);
   const stop = reply.stop_reason;
+  const leavesSearch = hasOpenSearch([{ role: "assistant", content }]);
+  const searched = hasSearch(content);
 
   const discard = (error: string): void =>
     journal.append({ type: "model.failed", ...job.sessionIds, error, usage });
@@ -42,7 +48,7 @@ export function recordReply(
     const error = `The model declined to go on (${explanation ?? category ?? "no reason given"}).`;
     discard(error);
     job.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
-  } else if (stop === "max_tokens" && (calls.length > 0 || text === "")) {
+  } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || (text === "" && !searched))) {
     // Input that was cut off can still look like a whole call.
     setbacks.cutReplies++;
     tryAgain(
@@ -52,15 +58,22 @@ export function recordReply(
   } else if (
     stop === "schema_enforcement_failed" ||
     !isSound(calls) ||
+    (leavesSearch && stop !== "tool_use" && stop !== "pause_turn") ||
     calls.length > 0 !== (stop === "tool_use")
   ) {
     tryAgain("The last reply held a broken tool call, so none of it ran.", "Try again.");
-  } else if (text === "" && calls.length === 0) {
+  } else if (text === "" && calls.length === 0 && !searched) {
     tryAgain("The last reply was empty.", "Go on with the task, or say what you did if it is finished.");
   } else {
     setbacks.unusableReplies = 0;
-    const unfinished = stop === "max_tokens" || stop === "pause_turn";
+    // A paused turn is sent back as it is, and the service carries on.
+    const isPaused = stop === "pause_turn";
+    const unfinished = !isPaused && calls.length === 0 && (stop === "max_tokens" || text === "");
     journal.append(
+      ...queriesIn(content).map(
+        (query) =>
+          ({ type: "web.searched", ...job.sessionIds, query: shorten(query, MAX_SUMMARY_LENGTH) }) as const,
+      ),
       {
         type: "model.replied",
         ...job.sessionIds,
@@ -73,13 +86,25 @@ export function recordReply(
         })),
         sentAt,
         sentDigest: job.transcript.digestOfNew(),
-        final: calls.length === 0 && !unfinished,
+        final: calls.length === 0 && !unfinished && !isPaused,
         usage,
+        ...(searched && { window: windowAfterSearch(job, content) }),
       },
       ...(unfinished ? [job.notice("Your reply was cut off. Go on from where it stopped.")] : []),
     );
   }
   return undefined;
+}
+
+/** The service reads the prompt again after each search, and its counts add all those passes up. */
+function windowAfterSearch(job: Job, content: Block[]): EventOf<"model.replied">["window"] {
+  const { session } = job;
+  return (
+    session && {
+      cachedTokens: session.cachedTokens,
+      contextTokens: nextRequestTokens(job, session) + tokensIn(content),
+    }
+  );
 }
 
 /** A repeated id, or input that is no object, would make the service refuse every later request. */

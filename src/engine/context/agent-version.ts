@@ -3,6 +3,7 @@ import { z } from "zod";
 import { type Binding, Effort } from "../../protocol/values.ts";
 import type { Folders } from "../folders.ts";
 import type { Job } from "../tasks/job.ts";
+import { searchTools } from "../web/search.ts";
 import { readPrompt } from "./prompts.ts";
 
 /** What a task's agent brings beyond pitwall's own prompt. It is frozen when the task starts. */
@@ -14,7 +15,7 @@ export const AgentVersion = z.object({
   model: z.string(),
   effort: Effort.nullable(),
   system: z.string(),
-  tools: z.array(z.custom<Anthropic.Tool>()),
+  tools: z.array(z.custom<Anthropic.Tool | Anthropic.WebSearchTool20250305>()),
   /** Null for a plain server, which gets no thinking, effort or cache breakpoints. */
   thinking: z.custom<Anthropic.ThinkingConfigParam>().nullable(),
   /** These two reach the model in the opening message and through tools. */
@@ -39,7 +40,7 @@ export function agentVersionOf(
     model: model.roles[role].name,
     effort: model.roles[role].effort,
     system: systemPrompt(engine.folders, persona?.instructions ?? ""),
-    tools,
+    tools: [...tools, ...searchTools(model)],
     thinking: model.plain ? null : { type: "adaptive", display: "summarized" },
     memory: persona?.memory,
     skills,
@@ -53,9 +54,11 @@ export function systemPrompt(folders: Folders, instructions: string): string {
 
 /** Whether the task is now bound to a model, or a way of asking it, that a session cannot switch to. */
 export function isOutdated(
-  { model, effort, thinking }: AgentVersion,
-  { roles, plain }: Binding["model"],
+  { model, effort, thinking, tools }: AgentVersion,
+  bound: Binding["model"],
   role: Role,
 ): boolean {
+  const { roles, plain } = bound;
+  if (tools.filter(({ name }) => name === "web_search").length !== searchTools(bound).length) return true;
   return model !== roles[role].name || effort !== roles[role].effort || plain !== (thinking === null);
 }

@@ -2,8 +2,8 @@ import type { Job } from "../tasks/job.ts";
 import { type Block, blocksIn } from "./blocks.ts";
 import { IMAGE_TOKENS } from "./size.ts";
 
-/** With more in one request, the service refuses any that is over 2,000 pixels a side. */
-export const MAX_IMAGES_IN_WINDOW = 20;
+/** Well under the 20 in one request, above which the service refuses any that is over 2,000 pixels a side. */
+const MAX_CARRIED_OVER = 10;
 
 /** For a window's opening: the person's latest images, in an eighth of the window, and any that are yet to be seen. */
 export function latestImages({ engine: { journal }, task, root }: Job): Block[] {
@@ -13,15 +13,12 @@ export function latestImages({ engine: { journal }, task, root }: Job): Block[] 
   const fitting = Math.floor(task.binding.model.maxContextTokens / 8 / IMAGE_TOKENS);
   const unseen = task.news.filter(({ kind }) => kind === "image").length;
   return [...new Set(attached.map(({ body }) => body))]
-    .slice(0, Math.max(unseen, Math.min(fitting, MAX_IMAGES_IN_WINDOW / 2)))
+    .slice(0, Math.max(unseen, Math.min(fitting, MAX_CARRIED_OVER)))
     .reverse()
     .flatMap((body) => blocksIn(journal.blobs, body));
 }
 
-export function countImages(blocks: readonly Block[]): number {
-  return blocks
-    .flatMap((block) =>
-      block.type === "tool_result" && Array.isArray(block.content) ? (block.content as Block[]) : block,
-    )
-    .filter(({ type }) => type === "image").length;
+export function holdsImage(block: Block): boolean {
+  if (block.type !== "tool_result") return block.type === "image";
+  return Array.isArray(block.content) && block.content.some(({ type }) => type === "image");
 }

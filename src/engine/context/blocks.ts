@@ -20,10 +20,11 @@ export function tagged(
   text: string,
 ): Block[] {
   const isPersons = tag === "goal" || tag === "instruction";
-  const inner = isPersons
-    ? text
-    : text.replace(/<(?=\/?(project|goal|instruction|pitwall|earlier)>)/gi, "&lt;");
-  return [{ type: "text", text: `<${tag}>\n${inner}\n</${tag}>` }];
+  return [{ type: "text", text: `<${tag}>\n${isPersons ? text : withoutTags(text)}\n</${tag}>` }];
+}
+
+export function withoutTags(text: string): string {
+  return text.replace(/<(?=\/?(project|goal|instruction|pitwall|earlier)>)/gi, "&lt;");
 }
 
 export function toolResult(
@@ -43,13 +44,32 @@ export function imageBlock(image: { mediaType: string; base64: string }): Anthro
 }
 
 export function textOf(blocks: Block[]): string {
-  const texts = blocks.map((block) => {
-    if (block.type !== "tool_result") return block.type === "text" ? block.text : "";
-    return typeof block.content === "string"
-      ? block.content
-      : textOf((block.content ?? []).filter((part) => part.type === "text"));
-  });
-  return texts.filter(Boolean).join("\n\n");
+  // The service splits a paragraph around each passage that cites a source.
+  const runsOn = (index: number): boolean =>
+    [blocks[index - 1], blocks[index]].every((block) => block?.type === "text") &&
+    [blocks[index - 1], blocks[index]].some((block) => sourcesOf(block).length > 0);
+  return blocks.reduce((all, block, index) => {
+    const words = wordsOf(block);
+    return all && words && !runsOn(index) ? `${all}\n\n${words}` : all + words;
+  }, "");
+}
+
+function wordsOf(block: Block): string {
+  if (block.type === "text") {
+    const sources = sourcesOf(block);
+    return sources.length > 0
+      ? block.text.replace(/(?<!\s)(?=\s*$)/, () => ` (${sources.join(", ")})`)
+      : block.text;
+  }
+  if (block.type !== "tool_result") return "";
+  return typeof block.content === "string"
+    ? block.content
+    : textOf((block.content ?? []).filter((part) => part.type === "text"));
+}
+
+function sourcesOf(block: Block | undefined): string[] {
+  const citations = block?.type === "text" ? (block.citations ?? []) : [];
+  return [...new Set(citations.flatMap((citation) => ("url" in citation ? citation.url : [])))];
 }
 
 /** A body as a person would read it: command output as it is, and blocks without their tags. */

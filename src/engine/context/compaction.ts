@@ -5,6 +5,7 @@ import { openLine } from "../model/line.ts";
 import { billOf } from "../model/prices.ts";
 import { troubleOf } from "../model/trouble.ts";
 import type { Job } from "../tasks/job.ts";
+import { beforeOpenSearches, hasOpenSearch } from "../web/search.ts";
 import { blocksIn, tagged, textOf } from "./blocks.ts";
 import { readPrompt } from "./prompts.ts";
 import { tokensIn, tokensInText } from "./size.ts";
@@ -82,8 +83,9 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
 function summaryHistory(job: Job, session: RuntimeSession): Message[] {
   const { transcript, engine, task } = job;
   const question = tagged("pitwall", readPrompt(engine.folders, "summary").trim());
-  if (nextRequestTokens(job, session) + tokensIn(question) > task.binding.model.maxContextTokens) {
-    return [...transcript.answered, { role: "user", content: question }];
+  const fits = nextRequestTokens(job, session) + tokensIn(question) <= task.binding.model.maxContextTokens;
+  if (!fits || hasOpenSearch(transcript.messages)) {
+    return [...beforeOpenSearches(transcript.answered), { role: "user", content: question }];
   }
   const results = session.unsent.flatMap((id) => blocksIn(engine.journal.blobs, id));
   return [...transcript.messages, { role: "user", content: [...results, ...question] }];

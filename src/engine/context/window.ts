@@ -1,6 +1,7 @@
 import type { ContextReport } from "../../protocol/reports.ts";
 import type { RuntimeSession } from "../../protocol/state.ts";
 import type { Job } from "../tasks/job.ts";
+import { hasOpenSearch } from "../web/search.ts";
 import { type Block, blocksIn } from "./blocks.ts";
 import { tokensIn } from "./size.ts";
 import type { Transcript } from "./transcript.ts";
@@ -8,7 +9,8 @@ import type { Transcript } from "./transcript.ts";
 // How full a session's context window is.
 
 /** The blocks that the next request adds. */
-export function pendingBlocks({ task }: Job, session: RuntimeSession): string[] {
+export function pendingBlocks({ task, transcript }: Job, session: RuntimeSession): string[] {
+  if (hasOpenSearch(transcript.messages)) return session.unsent;
   return [...session.unsent, ...task.news.map(({ body }) => body)];
 }
 
@@ -55,6 +57,8 @@ export function contextReport(job: Job): ContextReport {
 const REPLY_PARTS: Partial<Record<Block["type"], string>> = {
   text: "the agent's words",
   tool_use: "tool calls",
+  server_tool_use: "web searches",
+  web_search_tool_result: "web searches",
 };
 
 const TAGGED_PARTS: Record<string, string> = {
@@ -66,6 +70,7 @@ const TAGGED_PARTS: Record<string, string> = {
 
 function userPart(block: Block, toolOf: Map<string, string>): string {
   if (block.type === "tool_result") return `output of ${toolOf.get(block.tool_use_id) ?? "tools"}`;
+  if (block.type === "image") return "attached images";
   const tag = block.type === "text" ? /^<(\w+)>/.exec(block.text)?.[1] : undefined;
   return TAGGED_PARTS[tag ?? ""] ?? "task memory and news";
 }

@@ -1,6 +1,7 @@
 import type { RuntimeSession } from "../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../protocol/values.ts";
-import type { Transcript } from "../context/transcript.ts";
+import { holdsImage } from "../context/attached-images.ts";
+import type { Message, Transcript } from "../context/transcript.ts";
 
 /**
  * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
@@ -45,6 +46,9 @@ export function missOf(
   const changed = transcript.firstChange();
   if (changed)
     return { cause: "prefix changed", tokens, detail: `${changed} differs from what was sent before` };
+  const showsImage = ({ content }: Message): boolean => content.some(holdsImage);
+  if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
+    return { cause: "first image", tokens, detail: "the service caches a conversation with images apart" };
   return {
     cause: "unexplained",
     tokens,

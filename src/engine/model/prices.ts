@@ -12,6 +12,8 @@ const LIST_PRICES: Record<string, Price & { above?: { tokens: number; price: Pri
   },
 };
 
+const USD_PER_WEB_SEARCH = 0.01;
+
 export function pricedModels(configured: Record<string, Price>): string[] {
   return Object.keys({ ...LIST_PRICES, ...configured });
 }
@@ -40,10 +42,11 @@ export function billOf(
   const tokens = { input, cacheRead, cacheWrite, output };
   const price = priceOf(model, configured, input + cacheRead + cacheWrite);
   if (!price) return { ...tokens, usd: null, savedUsd: 0 };
+  const searches = reported?.server_tool_use?.web_search_requests ?? 0;
   const cached = cacheRead * price.cacheRead + cacheWrite * price.cacheWrite;
   return {
     ...tokens,
-    usd: (input * price.input + cached + output * price.output) / 1e6,
+    usd: (input * price.input + cached + output * price.output) / 1e6 + searches * USD_PER_WEB_SEARCH,
     savedUsd: ((cacheRead + cacheWrite) * price.input - cached) / 1e6,
   };
 }

@@ -4,6 +4,7 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Access, Handlers } from "../server/connection.ts";
 import { HANDLERS } from "../server/handlers/all.ts";
 import { steer } from "../server/handlers/tasks.ts";
+import { finish } from "../tasks/modes.ts";
 import { resume } from "../tasks/steering.ts";
 import { callerFor, explainNoKey } from "./environment.ts";
 
@@ -30,6 +31,10 @@ export function phoneAccess(device: string, mayAskNow: () => boolean): Access {
     },
     "task.log": (params, connection) => HANDLERS["task.log"]({ ...params, wait: false }, connection),
     "task.say": HANDLERS["remote.say"],
+    "task.finish": ({ task }, connection) =>
+      steer(connection, task, (job) =>
+        finish(job, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
+      ),
     "task.resume"({ task, check }, connection) {
       if (check !== undefined)
         throw new Failure("usage", "A phone may not change a check. Do that at the desk.");

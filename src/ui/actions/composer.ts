@@ -1,12 +1,19 @@
+import { existsSync } from "node:fs";
+import { messageOf } from "../../protocol/failure.ts";
 import { draftIn, suggestionsIn } from "../content/form.ts";
+import { clipboardImage } from "../desktop/clipboard-image.ts";
 import { editText } from "../desktop/editor.ts";
+import { readImageFile } from "../desktop/image-files.ts";
 import type { Entry, Field, Form } from "../dialogs.ts";
 import { withLatest } from "../history.ts";
 import { type Draft, draftOf, edit, textOf } from "../input/draft.ts";
+import { droppedImages } from "../input/dropped-files.ts";
 import type { Key } from "../input/keys.ts";
 import { withMention } from "../input/mentions.ts";
 import type { Cockpit, CockpitState } from "../store.ts";
+import { markFor } from "./enclosures.ts";
 import { formInUse, moveFocus, updateForm } from "./forms.ts";
+import { tell } from "./report.ts";
 
 const CHOICE_STEPS: Record<string, number> = { left: -1, h: -1, right: 1, l: 1, space: 1 };
 const VERTICAL_STEPS: Record<string, number> = { up: -1, "ctrl+p": -1, down: 1, "ctrl+n": 1 };
@@ -56,7 +63,8 @@ export function typeInto(cockpit: Cockpit, key: Key): void {
   if (step && offered > 0)
     return updateForm(cockpit, { suggestion: (form.suggestion + step + offered) % offered });
 
-  const edited = field.options ? choose(field.options, draft, key) : edit(draft, key);
+  const text = key.name === "paste" && field.takesImages ? withDroppedImages(cockpit, key.text) : key.text;
+  const edited = field.options ? choose(field.options, draft, key) : edit(draft, { ...key, text });
   // Beyond a field's first and last line lie its history, and then the other fields.
   if (step && edited.before === draft.before) {
     if (field.kind !== "words" || !recall(cockpit, focus, step)) moveFocus(cockpit, step);
@@ -64,6 +72,26 @@ export function typeInto(cockpit: Cockpit, key: Key): void {
   }
   setDraft(cockpit, focus, edited);
   if (form.suggestion > 0) updateForm(cockpit, { suggestion: 0 });
+}
+
+/** Files are read at once, since a screenshot's may be gone in seconds. */
+function withDroppedImages(cockpit: Cockpit, paste: string): string {
+  try {
+    const marks = droppedImages(paste, existsSync).map((file) => markFor(cockpit, readImageFile(file)));
+    return marks.length > 0 ? `${marks.join(" ")} ` : paste;
+  } catch (error) {
+    tell(cockpit, "error", messageOf(error));
+    return paste;
+  }
+}
+
+export async function pasteImage(cockpit: Cockpit): Promise<void> {
+  const asked = focusIn(cockpit.store.getState());
+  const mark = markFor(cockpit, await clipboardImage(process.env));
+  const state = cockpit.store.getState();
+  // The person may have typed on, or moved to another field.
+  const focus = asked && { ...asked, draft: draftIn(state, asked.form, asked.field) };
+  if (focus) setDraft(cockpit, focus, edit(focus.draft, { name: "paste", text: `${mark} ` }));
 }
 
 function choose(options: NonNullable<Field["options"]>, draft: Draft, key: Key): Draft {

@@ -1,3 +1,4 @@
+import type { Params } from "../../protocol/commands.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/link.ts";
@@ -7,8 +8,10 @@ import { draftOf } from "../input/draft.ts";
 import { selecting } from "../roster.ts";
 import type { Cockpit, CockpitState } from "../store.ts";
 import { amountIn } from "./budget.ts";
+import { enclosuresOf, noteUntyped } from "./enclosures.ts";
 import { openForm } from "./forms.ts";
 import { stillHere } from "./late.ts";
+import { WAYS } from "./pairing.ts";
 import { acknowledge, tell } from "./report.ts";
 
 const MODES: Record<ApprovalMode, string> = {
@@ -17,15 +20,33 @@ const MODES: Record<ApprovalMode, string> = {
   auto: "Never asks, and refuses to publish.",
 };
 
-const TEAMS = [
-  { value: "one agent", meaning: "For work that fits one head." },
-  { value: "plan first", meaning: "One agent plans, and several build at once." },
-];
+const PLAN_FIRST = { value: "plan first", meaning: "One agent plans, and several build at once." };
 
 const NEW_TASK_FORM = "new task";
 const DEFAULT_AGENT = "default";
 
 export function composeTask(cockpit: Cockpit): void {
+  compose(cockpit, (project) => ({
+    id: NEW_TASK_FORM,
+    title: `New task in ${project}`,
+    fields,
+    submit: (values) => start(cockpit, wishFrom(cockpit, values)),
+  }));
+}
+
+export function composeQuestion(cockpit: Cockpit): void {
+  const placeholder = "A question, or what to review; @ names a file";
+  compose(cockpit, (project) => ({
+    id: "new question",
+    title: `Ask about ${project}, with your uncommitted changes`,
+    fields: () => [
+      { name: "goal", label: "Ask", initial: "", placeholder, kind: "words", takesImages: true },
+    ],
+    submit: ({ goal = "" }) => start(cockpit, { goal, mode: "question" }),
+  }));
+}
+
+function compose(cockpit: Cockpit, formFor: (project: string) => Parameters<typeof openForm>[1]): void {
   const { project, noProject } = cockpit.store.getState();
   // The checkout and the config may have changed since they were last read.
   void refreshProject(cockpit);
@@ -33,16 +54,12 @@ export function composeTask(cockpit: Cockpit): void {
   // While the person writes, so that the task opens with the repository's map. It starts without one too.
   cockpit.client.request("index.status", { action: "start" }).catch(() => undefined);
   if (!project) return tell(cockpit, "error", noProject ?? "There is no project in this folder.");
-  openForm(cockpit, {
-    id: NEW_TASK_FORM,
-    title: `New task in ${project.name}`,
-    fields,
-    submit: (values) => start(cockpit, values),
-  });
+  openForm(cockpit, formFor(project.name));
 }
 
 /** With a goal filled in. One that the person had begun goes into the history. */
 export function composeTaskFor(cockpit: Cockpit, goal: string): void {
+  noteUntyped(cockpit, goal);
   cockpit.store.setState(({ drafts, history }) => {
     const begun = drafts[NEW_TASK_FORM] ?? {};
     return {
@@ -76,6 +93,7 @@ function fields({ project, agents }: CockpitState): Field[] {
       initial: "",
       placeholder: "What should the agent do? @ names a file",
       kind: "words",
+      takesImages: true,
     },
     {
       name: "check",
@@ -96,7 +114,7 @@ function fields({ project, agents }: CockpitState): Field[] {
       initial: "",
       placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
     },
-    { name: "team", label: "Team", initial: "one agent", options: TEAMS },
+    { name: "way", label: "Way", initial: "pairing", options: [...WAYS, PLAN_FIRST] },
     ...(agents.length > 1
       ? [
           {
@@ -112,22 +130,30 @@ function fields({ project, agents }: CockpitState): Field[] {
   ];
 }
 
-async function start(cockpit: Cockpit, values: Record<string, string>): Promise<void> {
+function wishFrom(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
   const { goal = "", check = "", approvals, model, base = "HEAD" } = values;
   const usd = amountIn(values.budget);
   const { project } = cockpit.store.getState();
-  const stayed = stillHere(cockpit);
   // What the person left alone is left to the config.
-  const outcome = await cockpit.client.request("task.start", {
+  return {
     goal,
     check: check === (project?.check ?? "") ? undefined : check.trim() || null,
     approvals: approvals === project?.approvals ? undefined : ApprovalMode.parse(approvals),
     model: model === project?.model ? undefined : model,
     budget: usd === null ? undefined : { usd },
     agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
-    plan: values.team === "plan first" || undefined,
+    plan: values.way === PLAN_FIRST.value || undefined,
+    mode: values.way === "pairing" ? "pairing" : undefined,
     from: values.from?.trim() || undefined,
     includeUncommitted: base !== "HEAD",
+  };
+}
+
+async function start(cockpit: Cockpit, wish: Params<"task.start">): Promise<void> {
+  const stayed = stillHere(cockpit);
+  const outcome = await cockpit.client.request("task.start", {
+    ...wish,
+    ...enclosuresOf(cockpit, wish.goal),
   });
   if (stayed()) cockpit.store.setState((state) => ({ ...selecting(state, outcome.task.uid), inbox: false }));
   acknowledge(cockpit, outcome, `Started ${outcome.task.id}.`);

@@ -39,9 +39,10 @@ export function composeComment(cockpit: Cockpit, path: string, { sign, number, t
         initial: "",
         placeholder: "It goes to the agent, with the line",
         kind: "words",
+        takesImages: true,
       },
     ],
-    submit: ({ comment = "" }) => say(cockpit, task, comment.trim() && `${about}\n${comment}`),
+    submit: ({ comment = "" }) => say(cockpit, task, comment.trim() && `${about}\n${comment}`, comment),
   });
 }
 

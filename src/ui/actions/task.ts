@@ -1,8 +1,11 @@
 import { Failure } from "../../protocol/failure.ts";
+import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
 import type { Task } from "../../protocol/state.ts";
 import { attachShell } from "../attach.ts";
+import { openInBrowser } from "../desktop/browser.ts";
 import type { Cockpit } from "../store.ts";
 import { confirm } from "./confirm.ts";
+import { enclosuresOf } from "./enclosures.ts";
 import { openForm } from "./forms.ts";
 import { acknowledge, hint, tell } from "./report.ts";
 
@@ -12,6 +15,7 @@ const STEERED = {
   "task.resume": "Resumed",
   "task.cancel": "Cancelled",
   "task.compact": "Compacting",
+  "task.finish": "Finishing",
 };
 
 export function steer(command: keyof typeof STEERED): (cockpit: Cockpit, task: Task) => Promise<void> {
@@ -21,8 +25,13 @@ export function steer(command: keyof typeof STEERED): (cockpit: Cockpit, task: T
   };
 }
 
-export async function say(cockpit: Cockpit, task: Task, text: string): Promise<void> {
-  const outcome = await cockpit.client.request("task.say", { task: task.id, text });
+/** `typed` is the person's own part of a message that also quotes. */
+export async function say(cockpit: Cockpit, task: Task, text: string, typed = text): Promise<void> {
+  const outcome = await cockpit.client.request("task.say", {
+    task: task.id,
+    text,
+    ...enclosuresOf(cockpit, typed),
+  });
   acknowledge(cockpit, outcome, `Sent to ${task.alias}.`);
 }
 
@@ -42,6 +51,7 @@ export function composeMessage(
         initial: "",
         placeholder: "An instruction, or an answer; @ names a file",
         kind: "words",
+        takesImages: true,
       },
     ],
     submit: ({ text = "" }) => say(cockpit, task, text),
@@ -58,14 +68,17 @@ export function composeForward(cockpit: Cockpit, task: Task): void {
     async submit({ port = "" }) {
       if (!/^\d+$/.test(port.trim()))
         throw new Failure("usage", `"${port}" is not a port. Give a number such as 3000.`);
-      const { url } = await cockpit.client.request("task.forward", { task: task.id, port: Number(port) });
-      tell(
-        cockpit,
-        "notice",
-        `${url} is forwarded to port ${port} of ${task.alias}, until its sandbox stops.`,
-      );
+      const opened = await cockpit.client.request("task.forward", { task: task.id, port: Number(port) });
+      tell(cockpit, "notice", forwardedInWords(opened));
     },
   });
+}
+
+export async function openDevServer(cockpit: Cockpit, task: Task): Promise<void> {
+  const opened = await cockpit.client.request("task.forward", { task: task.id });
+  const shown = await openInBrowser(opened.url, process.env);
+  if (shown && opened.others.length === 0) hint(cockpit, `Opened ${opened.url}`);
+  else tell(cockpit, "notice", `${forwardedInWords(opened)}${shown ? "" : `\n${NO_BROWSER}`}`);
 }
 
 export function confirmCancel(cockpit: Cockpit, task: Task): void {

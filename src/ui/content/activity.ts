@@ -6,6 +6,7 @@ import {
   executionOf,
   sessionOf,
 } from "../../protocol/state.ts";
+import { isPersonsTurn } from "../../protocol/modes.ts";
 import { type SubtaskView, isCoordinating, progressOf, subtaskViews } from "../../protocol/plan.ts";
 import type { TaskState } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
@@ -36,7 +37,9 @@ export function activityOf(engine: State, task: Task, frame: PaneFrame | undefin
   if (approval) return "asks you";
   if (frame?.progress) return frame.progress;
   if (frame?.waiting) return "a program waits for input";
+  if (isPersonsTurn(task)) return "your turn";
   if (task.state === "done") {
+    if (task.mode === "question") return "answered";
     const landed = task.head !== null && task.landed === task.head;
     return `${task.verified ? "verified" : "not verified"}${landed ? ", landed" : ""}`;
   }

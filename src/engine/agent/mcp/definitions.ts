@@ -20,7 +20,7 @@ export function frozenTools({ engine: { journal }, task, root }: Job): Anthropic
     .map(({ id }) => journal.eventsOfType(id, "session.started").at(-1))
     .find(Boolean);
   const { tools = [] } = started ? AgentVersion.parse(journal.blobs.get(started.agentVersion)) : {};
-  return tools.filter(({ name }) => isServerTool(name));
+  return tools.filter((tool): tool is Anthropic.Tool => isServerTool(tool.name));
 }
 
 /**

@@ -46,8 +46,8 @@ export function versionText(row: Row<"agent_versions">): string {
     `=== memory\n${memory}`.trim(),
     ...skills.map(({ name, text }) => `=== skill ${name}\n${text.trim()}`),
     ...tools.map(
-      ({ name, description = "", input_schema }) =>
-        `=== tool ${name}\n${description}\n${JSON.stringify(input_schema)}`,
+      (tool) =>
+        `=== tool ${tool.name}\n${"input_schema" in tool ? `${tool.description ?? ""}\n${JSON.stringify(tool.input_schema)}` : JSON.stringify(tool)}`,
     ),
   ];
   return `${sections.join("\n\n")}\n`;

@@ -1,4 +1,10 @@
-import { acceptSuggestion, editInEditor, focusedField, isSuggesting } from "../../actions/composer.ts";
+import {
+  acceptSuggestion,
+  editInEditor,
+  focusedField,
+  isSuggesting,
+  pasteImage,
+} from "../../actions/composer.ts";
 import { proceed } from "../../actions/confirm.ts";
 import { formInUse, moveFocus, submitForm } from "../../actions/forms.ts";
 import { pick } from "../../actions/palette.ts";
@@ -37,6 +43,14 @@ export const DIALOGS = section("Writing", "dialog", {
     modes: ["form"],
     able: (state) => focusedField(state)?.kind === "words",
     run: editInEditor,
+  },
+  image: {
+    keys: ["ctrl+v"],
+    label: "image",
+    help: "Paste an image",
+    modes: ["form"],
+    able: (state) => focusedField(state)?.takesImages === true,
+    run: pasteImage,
   },
   pick: { keys: ["enter"], label: "run", help: "Run the palette's choice", modes: ["picker"], run: pick },
   close: {

@@ -1,3 +1,4 @@
+import { isPersonsTurn } from "../../../protocol/modes.ts";
 import { type State, type Task, approvalsOf } from "../../../protocol/state.ts";
 import { canMove, isActive, isFinished } from "../../../protocol/task-states.ts";
 import { composeBudget } from "../../actions/budget.ts";
@@ -24,7 +25,8 @@ export const TASKS = section("Tasks", "task", {
     ...onTask(
       composeLanding,
       (task) =>
-        (task.state === "done" && task.parent === null) || `${task.alias} has no finished work to land.`,
+        (task.state === "done" && task.parent === null && task.mode !== "question") ||
+        `${task.alias} has no finished work to land.`,
     ),
   },
   new: {
@@ -84,6 +86,6 @@ export const TASKS = section("Tasks", "task", {
 
 /** A task that waits for approval goes on with the answer. */
 function resumable(task: Task, engine: State): boolean {
-  if (task.state === "waiting") return approvalsOf(engine, task).length === 0;
+  if (task.state === "waiting") return approvalsOf(engine, task).length === 0 && !isPersonsTurn(task);
   return !isActive(task.state) && task.state !== "done";
 }

@@ -42,7 +42,7 @@ export function reportView(id: string): View {
       ["Changed", listOf([...files.slice(0, FILES_NAMED).map((file) => h("code", {}, file)), ...more])],
       [
         check ? `Check, which ${check.passed ? "passed" : "failed"}` : "Check",
-        task.check === null ? unchecked : h("code", {}, task.check),
+        task.mode !== "question" && (task.check === null ? unchecked : h("code", {}, task.check)),
       ],
       ["Its output", check?.passed === false && h("pre", {}, check.output)],
       ["Branch", task.head !== null && task.parent === null && h("code", {}, task.branch)],

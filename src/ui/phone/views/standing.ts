@@ -1,3 +1,4 @@
+import { isPersonsTurn } from "../../../protocol/modes.ts";
 import { isCoordinating, progressOf, subtaskViews } from "../../../protocol/plan.ts";
 import { executionOf, type State, type Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
@@ -5,7 +6,9 @@ import { h } from "../dom.ts";
 
 const STEPS = { setup: "Setting up: ", check: "Checking: ", tool: "", model: "Writing " };
 
-export function stateBadge({ state, verified, head, landed }: Task): HTMLElement {
+export function stateBadge({ state, reason, mode, verified, head, landed }: Task): HTMLElement {
+  if (isPersonsTurn({ state, reason })) return h("span", "badge waiting", "your turn");
+  if (state === "done" && mode === "question") return h("span", "badge done", "answered");
   const done = head !== null && landed === head ? "landed" : verified ? "verified" : "done";
   return h("span", `badge ${state}`, state === "done" ? done : state);
 }

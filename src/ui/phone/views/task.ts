@@ -1,3 +1,4 @@
+import { isPersonsTurn } from "../../../protocol/modes.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isActive, isFinished } from "../../../protocol/task-states.ts";
 import { commandButton } from "../actions.ts";
@@ -73,15 +74,22 @@ function overview(id: string): View {
 }
 
 function controls(task: string): View {
-  const command = (label: string, name: "task.resume" | "task.pause" | "task.interrupt"): HTMLElement =>
-    commandButton(label, "", (client) => client.request(name, { task }));
+  const command = (
+    label: string,
+    name: "task.finish" | "task.resume" | "task.pause" | "task.interrupt",
+  ): HTMLElement => commandButton(label, "", (client) => client.request(name, { task }));
   const cancel = commandButton("Cancel task", "danger", async (client) =>
     confirm("Cancel this task? A message can reopen it.") ? client.request("task.cancel", { task }) : null,
   );
   const buttons: [HTMLElement, (task: Task, asks: boolean) => boolean][] = [
+    [command("Finish", "task.finish"), isPersonsTurn],
     [
       command("Resume", "task.resume"),
-      ({ state }, asks) => !isActive(state) && state !== "done" && !(asks && state === "waiting"),
+      ({ state, reason }, asks) =>
+        !isActive(state) &&
+        state !== "done" &&
+        !(asks && state === "waiting") &&
+        !isPersonsTurn({ state, reason }),
     ],
     [command("Pause", "task.pause"), ({ state }) => isActive(state)],
     [command("Interrupt", "task.interrupt"), ({ state }) => state === "running"],

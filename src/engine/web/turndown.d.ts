@@ -1,0 +1,20 @@
+/** The part of turndown that pitwall uses. Its published types need the browser's. */
+declare module "turndown" {
+  export interface Element {
+    nodeName: string;
+    textContent: string;
+    children: ArrayLike<Element>;
+    getAttribute(name: string): string | null;
+    closest(selector: string): Element | null;
+    querySelector(selector: string): Element | undefined;
+  }
+
+  export default class TurndownService {
+    constructor(options: { headingStyle: "atx"; bulletListMarker: "-" });
+    addRule(
+      name: string,
+      rule: { filter: string[]; replacement(content: string, node: Element): string },
+    ): this;
+    turndown(html: string): string;
+  }
+}
