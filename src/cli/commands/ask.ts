@@ -13,6 +13,7 @@ export function ask(program: Command): void {
     .command("ask")
     .description("ask about the code as it is now, or for a review; changes nothing")
     .argument("<question...>", "the question, or - to read it from standard input")
+    .option("--from <source>", "ask about a branch, a commit, a pull request (#12) or a task instead")
     .option("--agent <name>", "a named agent, as `pitwall agents` lists them")
     .option("--model <name>", "the model, in place of the agent's or the config's")
     .option("--budget <usd>", "pause the task once it has cost this much", parseAmount)
@@ -20,11 +21,14 @@ export function ask(program: Command): void {
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
     .action(
-      async (words: string[], options: Options & { agent?: string; model?: string; budget?: number }) => {
-        const { agent, model, budget: usd } = options;
+      async (
+        words: string[],
+        options: Options & { from?: string; agent?: string; model?: string; budget?: number },
+      ) => {
+        const { from, agent, model, budget: usd } = options;
         const question = { goal: await textArgument(words), ...enclosuresOf(words, options) };
         await withEngine(async (client) => {
-          const params = { ...question, agent, model, budget: { usd } };
+          const params = { ...question, from, agent, model, budget: { usd } };
           const { task, notices } = await client.request("task.start", { ...params, mode: "question" });
           for (const notice of notices) tell(notice, "yellow");
           await accompany(client, task, options);

@@ -15,12 +15,12 @@ export async function modeBriefing(job: Job): Promise<string[]> {
 async function changesToReview({ task: { base }, store, repo }: Job): Promise<string[]> {
   const head = (await store.resolve(`${base.commit}${base.includesUncommitted ? "^" : ""}`)) ?? base.commit;
   const uncommitted = base.includesUncommitted
-    ? "The developer's uncommitted changes are your clone's last commit: `git show HEAD`."
-    : "The developer has no uncommitted changes.";
+    ? ["The developer's uncommitted changes are your clone's last commit: `git show HEAD`."]
+    : [];
   for (const trunk of TRUNKS) {
     const fork = await repo.run(["merge-base", trunk, head]).catch(() => null);
     if (fork === head) break;
-    if (fork) return [uncommitted, `All that their branch adds to ${trunk}: \`git diff ${fork} HEAD\`.`];
+    if (fork) return [...uncommitted, `All that this branch adds to ${trunk}: \`git diff ${fork} HEAD\`.`];
   }
-  return [uncommitted];
+  return uncommitted;
 }

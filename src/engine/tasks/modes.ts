@@ -5,6 +5,7 @@ import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { readPrompt } from "../context/prompts.ts";
+import { queueEdits } from "../editor/queue.ts";
 import { type Caller, settingsAt } from "./caller.ts";
 import { TITLE_LENGTH } from "./create.ts";
 import type { Job } from "./job.ts";
@@ -65,6 +66,7 @@ export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller
   if (plan !== null || parent !== null)
     throw new Failure("failed", `${job.root.alias} is built from a plan, which is always hands-off.`);
   if (job.task.mode === mode) return [`${alias} is already ${mode}.`];
+  await queueEdits(job, caller.actor);
   const events = (): NewEvent[] => [
     { type: "task.switched", task, mode, by: caller.actor },
     // A session that is yet to start opens with its mode.
@@ -83,9 +85,10 @@ export async function finish(job: Job, caller: Caller): Promise<string[]> {
   if (state === "done") return [`${alias} is already done.`];
   if (mode !== "pairing")
     throw new Failure("failed", `${alias} is hands-off, so it finishes by itself. It is ${state}.`);
+  await queueEdits(job, caller.actor);
   const requested: NewEvent = { type: "finish.requested", task, by: caller.actor };
   const [approval] = job.approvals;
-  if (isActive(state) || (state === "waiting" && approval)) {
+  if (isActive(job.task.state) || (job.task.state === "waiting" && approval)) {
     job.engine.journal.append(requested);
     return approval ? [`${alias} goes on once ${approval.alias} is answered.`] : [];
   }
@@ -99,7 +102,7 @@ function briefingFor({ engine }: Job, mode: "pairing" | "hands-off"): string {
   return mode === "pairing" ? readPrompt(engine.folders, "pairing").trim() : HANDS_OFF;
 }
 
-function refuseQuestion({ task: { alias, mode } }: Job): void {
+export function refuseQuestion({ task: { alias, mode } }: Job): void {
   if (mode === "question")
     throw new Failure("failed", `${alias} is a question. To have it change code: pitwall act ${alias}`);
 }
