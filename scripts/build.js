@@ -15,6 +15,7 @@ await Promise.all([
   buildIndex(BUNDLING),
   // In chunks, so that a command loads only what it uses.
   build({ ...BUNDLING, entryPoints: { pitwall: "src/cli/main.ts" }, splitting: true }),
+  build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/web/markdown-thread.ts" } }),
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
 ]);

@@ -2,6 +2,8 @@ import { z } from "zod";
 import { BRANCH_COMMANDS, type BranchResults, refName } from "./branches.ts";
 import type { LogEntry } from "./events.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./lineage.ts";
+import { TASK_MODES } from "./modes.ts";
+import { Enclosures, PAIRING_COMMANDS, type PairingResults } from "./pairing.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./search.ts";
 import { SHARING_COMMANDS, type SharingResults } from "./sharing.ts";
@@ -68,6 +70,9 @@ export const COMMANDS = {
     from: refName("place to start from").optional(),
     /** A named agent, from `agents.list`. */
     agent: z.string().optional(),
+    /** By default, hands-off. */
+    mode: z.enum(TASK_MODES).optional(),
+    ...Enclosures.shape,
   }),
   "task.list": z.object({ allProjects: z.boolean().optional(), archived: z.boolean().optional() }),
   "task.show": z.object({ task }),
@@ -86,7 +91,16 @@ export const COMMANDS = {
     /** With each reply's thinking and edits. */
     details: z.boolean().optional(),
   }),
-  "task.say": z.object({ task, text: text("message") }),
+  "task.say": z.object({ task, text: text("message"), ...Enclosures.shape }),
+  /** Turns an answered question into a task that changes code. `check` is as for `task.start`. */
+  "task.act": z.object({
+    task,
+    text: text("instruction").optional(),
+    check: text("check").nullish(),
+    pair: z.boolean().optional(),
+    ...Enclosures.shape,
+  }),
+  ...PAIRING_COMMANDS,
   /** Stops the reply or command in flight. The agent goes on with queued messages, or else waits for one. */
   "task.interrupt": z.object({ task }),
   /** Lets the reply or command in flight end, and starts nothing more. */
@@ -99,8 +113,8 @@ export const COMMANDS = {
   "task.checks": z.object({ task }),
   /** The cost and the prompt's tokens of each turn. */
   "task.turns": z.object({ task }),
-  /** Opens a port of the sandbox on the loopback of the engine's machine, until the sandbox stops. */
-  "task.forward": z.object({ task, port, to: port.optional() }),
+  /** Opens a port of the sandbox on the loopback of the engine's machine, until the sandbox stops. By default, the dev server's. */
+  "task.forward": z.object({ task, port: port.optional(), to: port.optional() }),
   "task.land": z.object({ task, squash: z.boolean().optional(), message: text("message").optional() }),
   /** Has the agent merge the person's branch into its work, so that it can land. */
   "task.resolve": z.object({ task }),
@@ -155,6 +169,7 @@ export interface TaskOutcome {
 
 export interface Results
   extends
+    PairingResults,
     LineageResults,
     ToolsResults,
     TidyingResults,
@@ -171,7 +186,8 @@ export interface Results
   "project.files": string[];
   "project.trust": null;
   "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
-  "task.forward": { task: string; port: number; url: string };
+  /** `others` are further ports that something listens on inside, when none was named. */
+  "task.forward": { task: string; inside: number; others: number[]; port: number; url: string };
   "task.start": TaskOutcome;
   "task.list": TaskView[];
   "task.show": TaskView;

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Incoming, PullRequest } from "./branches.ts";
+import { TASK_MODES } from "./modes.ts";
 import { TASK_STATES } from "./task-states.ts";
 import {
   Actor,
@@ -61,11 +62,27 @@ export const NewEvent = z.discriminatedUnion("type", [
     /** The check came from the config or was detected, so nobody has said that it can pass. */
     checkIsDefault: z.boolean(),
     planned: z.boolean(),
+    mode: z.enum(TASK_MODES).optional(),
     /** For a subtask: the task whose plan it is part of, and its id there. */
     parent: Id.nullable(),
     subtask: z.string().nullable(),
     by: Actor.nullable(),
   }),
+  event("task.switched", { ...ofTask, mode: z.enum(TASK_MODES), by: Actor }),
+  /** A question becomes a task that changes code. */
+  event("task.converted", {
+    ...ofTask,
+    mode: z.enum(TASK_MODES),
+    title: z.string(),
+    check: z.string().nullable(),
+    checkIsDefault: z.boolean(),
+    by: Actor,
+  }),
+  /** The person wants a pairing task's work committed and checked. */
+  event("finish.requested", { ...ofTask, by: Actor }),
+  event("image.attached", { ...ofTask, body: BlobId, name: z.string(), relayed: z.boolean() }),
+  /** The person typed these, so `web_fetch` may read them. */
+  event("addresses.typed", { ...ofTask, addresses: z.array(z.string()), by: Actor }),
   event("task.bound", { ...ofTask, binding: Binding }),
   event("task.check_changed", { ...ofTask, check: z.string(), by: Actor }),
   event("task.moved", {
@@ -176,8 +193,11 @@ export const NewEvent = z.discriminatedUnion("type", [
     sentAt: z.number(),
     /** Of the bytes that the request added, to name the culprit if a later one fails to repeat them. */
     sentDigest: z.string(),
+    /** An estimate of the window, where `usage` adds up the several passes of a web search. */
+    window: z.object({ cachedTokens: z.number(), contextTokens: z.number() }).optional(),
     usage: Bill,
   }),
+  event("web.searched", { ...ofSession, query: z.string() }),
   /** Nothing joins the transcript. A reply that was discarded is still paid for. */
   event("model.failed", { ...ofSession, error: z.string(), usage: Bill.nullable() }),
   event("tool.started", {

@@ -41,6 +41,15 @@ export function narrate(entry: LogEntry): Narration | null {
       return { voice: entry.parent === null ? "person" : "engine", text: entry.goal };
     case "task.instructed":
       return entry.relayed ? null : { voice: "person", text: content };
+    case "image.attached":
+      return entry.relayed ? null : outcome(true, `Attached ${entry.name}.`);
+    case "task.switched":
+    case "task.converted":
+      return outcome(true, `The task is now ${entry.mode}.`);
+    case "finish.requested":
+      return outcome(true, `${who(entry.by)} asked to finish.`);
+    case "web.searched":
+      return { voice: "call", text: `search the web: ${entry.query}` };
     case "task.flagged":
       return outcome(false, entry.finding);
     case "agent.stuck":

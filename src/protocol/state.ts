@@ -1,5 +1,6 @@
 import type { Incoming, PullRequest } from "./branches.ts";
 import type { EventOf } from "./events.ts";
+import type { TaskMode } from "./modes.ts";
 import type { Plan } from "./plan.ts";
 import type { SessionPhase } from "./session-phases.ts";
 import type { RecentSpending, Spent } from "./spending.ts";
@@ -36,6 +37,9 @@ export interface Task {
   reason: string | null;
   check: string | null;
   checkIsDefault: boolean;
+  mode: TaskMode;
+  /** The person has asked a pairing task to finish, and has not spoken since. */
+  finishing: boolean;
   plan: Plan | null;
   /** For a subtask: the task whose plan it is part of, and its id there. */
   parent: string | null;
@@ -64,7 +68,7 @@ export interface Task {
   /** The latest execution. */
   execution: string | null;
   /** What the agent has yet to be told. */
-  news: { kind: "instruction" | "notice"; body: string }[];
+  news: { kind: "instruction" | "image" | "notice"; body: string }[];
   /** The agent's last words. */
   result: string | null;
   /** The latest accepted work, in the engine's store. */
@@ -185,7 +189,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "1";
+export const FOLD_VERSION = "modes-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

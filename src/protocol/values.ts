@@ -56,7 +56,7 @@ export const BudgetChange = z
   .partial();
 
 export const CacheMiss = z.object({
-  cause: z.enum(["expired", "compacted", "model changed", "prefix changed", "unexplained"]),
+  cause: z.enum(["expired", "compacted", "model changed", "prefix changed", "first image", "unexplained"]),
   /** Paid for in full once more. */
   tokens: z.number(),
   detail: z.string(),
@@ -115,6 +115,7 @@ export const Binding = z.object({
     keyCommand: z.string().nullable(),
     /** The server gets none of the API's optional features. */
     plain: z.boolean(),
+    webSearch: z.boolean().optional(),
     idleSeconds: z.number(),
     prices: z.record(z.string(), Price),
     /** Recognises the key when a client brings it again. The key itself is never stored. */

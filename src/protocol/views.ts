@@ -1,4 +1,5 @@
 import type { Drift } from "./drift.ts";
+import type { TaskMode } from "./modes.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { Approval, State, Task } from "./state.ts";
 import type { TaskState } from "./task-states.ts";
@@ -18,6 +19,7 @@ export interface TaskView {
   verified: boolean;
   branch: string;
   usage: Usage;
+  mode: TaskMode;
   project: string;
   check: string | null;
   approvals: ApprovalMode;
@@ -89,6 +91,7 @@ export function taskView(state: State, task: Task): TaskView {
     id: task.alias,
     uid: task.id,
     ...{ goal, title, state: task.state, reason, result, verified, branch, usage },
+    mode: task.mode,
     project: state.projects[task.project]?.root ?? "",
     check,
     approvals: binding.policy.mode,

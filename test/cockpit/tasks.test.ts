@@ -31,7 +31,8 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
   await ui.step("dialog.previous", "› Start");
   await ui.step("dialog.next", "› Goal");
   await ui.write("\t\t\t \t2", /sonnet[^]*Budget +2/);
-  await ui.step("dialog.send", "done · verified");
+  await ui.step("dialog.send", "your turn");
+  await ui.step("pair.finish", "done · verified");
   await ui.see(/today \$0\.\d+ of \$5\.00/);
   expect(world.requests().map(({ body }) => body.model)).toEqual(["claude-sonnet-5-6", "claude-sonnet-5-6"]);
   expect(await world.json("budget", "t1")).toMatchObject({ budget: { usd: 2 } });

@@ -52,6 +52,7 @@ export function narrow(
         (roles) => hasChosenModel && Object.values(roles).some(isFilled),
       ),
       plain: unless("model.plain", model?.plain, (plain) => plain),
+      webSearch: unless("model.webSearch", model?.webSearch, (on) => on && !personal.model?.webSearch),
       baseUrl: unless("model.baseUrl", model?.baseUrl, isFilled) ?? undefined,
       keyCommand: unless("model.keyCommand", model?.keyCommand, isFilled) ?? undefined,
       // A low price would get round every budget.

@@ -37,6 +37,7 @@ export const ConfigFile = section({
       .nullable()
       .describe("Another server that speaks the Messages API. ANTHROPIC_BASE_URL outranks it."),
     plain: z.boolean().describe("Send no thinking, effort or cache breakpoints."),
+    webSearch: z.boolean().describe("Let the model service search the web, at a cent a search."),
     keyCommand: command.nullable().describe("Prints the API key, when no variable holds it."),
     idleSeconds: z
       .number()

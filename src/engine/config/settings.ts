@@ -102,6 +102,7 @@ export async function loadSettings(
       },
       baseUrl: pick((c) => c.model?.baseUrl, null),
       plain: pick((c) => c.model?.plain, false),
+      webSearch: pick((c) => c.model?.webSearch, false),
       keyCommand: pick((c) => c.model?.keyCommand, null),
       idleSeconds: pick((c) => c.model?.idleSeconds, 120),
       prices: { ...personal.model?.prices, ...project.model?.prices },

@@ -11,6 +11,7 @@ import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "./caller.ts";
 import { inTurn } from "./in-turn.ts";
 import type { Job } from "./job.ts";
+import { refuseQuestion } from "./modes.ts";
 import { sendBackToWork } from "./steering.ts";
 
 const REPORT_LINES = 20;

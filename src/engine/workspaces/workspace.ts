@@ -45,6 +45,8 @@ export class Workspace {
 
   /** True when the workspace holds a slot, which is then no longer on offer to others. */
   reclaimSlot(): boolean {
+    // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
+    if (this.#sandbox) this.#slot ??= this.#job.engine.pool.seize(this.#job.root.id);
     this.#slot?.unpark();
     return this.#slot !== undefined;
   }
@@ -105,6 +107,7 @@ export class Workspace {
 
   /** While a command hangs on a question to the person, it gives way like any task that waits. */
   offerSlot(stopCommand: () => Promise<void>): void {
+    if (this.#job.task.mode === "pairing") return this.#releaseSlot();
     this.#slot?.park(WAITING_GRACE_MS, () => void stopCommand().then(() => this.close()));
   }
 
@@ -122,7 +125,15 @@ export class Workspace {
     const { state, parent } = this.#job.task;
     if (this.#inUse()) return;
     if (isFinished(state) || !this.#sandbox) return this.close();
+    if (state === "waiting" && this.#job.task.mode === "pairing") return this.#releaseSlot();
+    this.reclaimSlot();
     this.#slot?.park(state === "waiting" && parent === null ? WAITING_GRACE_MS : 0, () => void this.close());
+  }
+
+  /** Lets another task start, and leaves the shell and its servers running. */
+  #releaseSlot(): void {
+    this.#slot?.release();
+    this.#slot = undefined;
   }
 
   /** Saves the files and stops the sandbox, unless it is `inUse` by the time that has been done. */

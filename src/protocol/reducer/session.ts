@@ -48,6 +48,7 @@ function changed(
         cachedTokens: cacheRead + cacheWrite,
         cacheUsedAt: event.sentAt,
         contextTokens: input + cacheRead + cacheWrite + output,
+        ...event.window,
         calls: event.calls.map((call) => ({ ...call, answer: null })),
         final: event.final,
       };

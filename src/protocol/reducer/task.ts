@@ -67,6 +67,8 @@ function created(event: EventOf<"task.created">): Task {
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
     plan: event.planned ? EMPTY_PLAN : null,
+    mode: event.mode ?? "hands-off",
+    finishing: false,
     findings: [],
     stuck: null,
     projectPart: null,
@@ -101,10 +103,28 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return { state: event.state, reason: event.reason, verified: task.verified && !isFinished(task.state) };
     case "task.held":
       return { reason: event.reason };
+    case "task.switched":
+      return { mode: event.mode, finishing: task.state === "done" };
+    case "task.converted":
+      return {
+        mode: event.mode,
+        title: event.title,
+        check: event.check,
+        checkIsDefault: event.checkIsDefault,
+      };
+    case "finish.requested":
+      return { finishing: true };
+    case "image.attached":
     case "task.instructed":
       // While subtasks are open, it is their agents who hear it.
       if (task.plan?.stage === "running" && task.plan.entries.some(({ merged }) => !merged)) return {};
-      return { news: [...task.news, { kind: "instruction", body: event.body }], stuck: null };
+      if (event.type === "image.attached")
+        return { news: [...task.news, { kind: "image", body: event.body }] };
+      return {
+        news: [...task.news, { kind: "instruction", body: event.body }],
+        stuck: null,
+        finishing: false,
+      };
     case "task.flagged":
       return { findings: [...new Set([...task.findings, event.finding])] };
     case "task.rebased":
@@ -135,8 +155,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "execution.started":
       return { execution: event.execution };
     case "session.started":
-      // A session's opening repeats every instruction so far.
-      return { news: task.news.filter(({ kind }) => kind !== "instruction"), projectPart: event.projectPart };
+      // A session's opening repeats every instruction so far, and the latest images.
+      return { news: task.news.filter(({ kind }) => kind === "notice"), projectPart: event.projectPart };
     case "model.requested":
       return { news: task.news.filter(({ body }) => !event.blocks.includes(body)), verified: false };
     case "model.replied":

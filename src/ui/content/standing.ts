@@ -19,7 +19,8 @@ export function standingRows({ state: cockpit, task, live, now }: Subject, width
   const worked = task.spent.minutes * 60_000 + (task.state === "running" ? now - task.updatedAt : 0);
   const when = isActive(task.state) ? duration(worked) : timeOf(task.updatedAt, now);
 
-  const state = styled(`${mark} ${task.state}`, colour, "bold");
+  const way = task.mode === "pairing" && task.state === "running" ? "pairing" : task.state;
+  const state = styled(`${mark} ${way}`, colour, "bold");
   // In a narrow pane, what a running agent does says enough about its state.
   const lead = width < 36 && task.state === "running" ? styled(mark, colour) : `${state} ${dim("·")}`;
   const line = activity ? `${lead} ${safeLine(activity)}` : state;

@@ -12,6 +12,7 @@ import { read } from "./read.ts";
 import { recall } from "./recall.ts";
 import { terminal } from "./terminal.ts";
 import { test } from "./test.ts";
+import { webFetch } from "./web-fetch.ts";
 import { write } from "./write.ts";
 
 /** The order is part of the cached prompt. */
@@ -29,6 +30,7 @@ export const TOOLS = [
   outline,
   why,
   trace,
+  webFetch,
   skill,
   notes,
   recall,

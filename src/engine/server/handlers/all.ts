@@ -7,6 +7,7 @@ import { BRANCH_HANDLERS } from "./branches.ts";
 import { CHANNEL_HANDLERS } from "./channel.ts";
 import { INSPECTION_HANDLERS } from "./inspection.ts";
 import { MEMORY_HANDLERS } from "./memory.ts";
+import { PAIRING_HANDLERS } from "./pairing.ts";
 import { PROJECT_HANDLERS } from "./projects.ts";
 import { REMOTE_HANDLERS } from "./remote.ts";
 import { REVIEW_HANDLERS } from "./review.ts";
@@ -23,6 +24,7 @@ export const HANDLERS: Handlers = {
   ...PROJECT_HANDLERS,
   ...TASK_HANDLERS,
   ...TIDYING_HANDLERS,
+  ...PAIRING_HANDLERS,
   ...APPROVAL_HANDLERS,
   ...INSPECTION_HANDLERS,
   ...MEMORY_HANDLERS,

@@ -5,6 +5,7 @@ import { CODE } from "./code.ts";
 import { DIALOGS } from "./dialogs.ts";
 import { INBOX } from "./inbox.ts";
 import { MOVING, SET_ASIDE } from "./moving.ts";
+import { PAIRING } from "./pairing.ts";
 import { READING } from "./reading.ts";
 import { SHARING } from "./sharing.ts";
 import { TASKS } from "./tasks.ts";
@@ -20,6 +21,7 @@ export const BINDINGS: Binding[] = [
   ...SET_ASIDE,
   ...TASKS,
   ...BRANCH,
+  ...PAIRING,
   ...READING,
   ...MOVING,
   ...VIEW_KEYS,
