@@ -66,7 +66,7 @@ export class Engine {
       job.warming.abort();
       await job.workspace.close(() => false);
     });
-    await Promise.all([...closing, this.sandboxes.spare.close(), this.indexes.close()]);
+    await Promise.all([...closing, this.sandboxes.closeUnused(), this.indexes.close()]);
     await this.lineage.close();
     await this.memory.close();
     journal.close();

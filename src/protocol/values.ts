@@ -154,6 +154,8 @@ export const Binding = z.object({
   maxAgents: z.number(),
   checkAttempts: z.number(),
   stuckDetection: z.boolean(),
+  /** In seconds of set-up. Left out: never. */
+  setUpAheadAfter: z.number().optional(),
 });
 export type Binding = z.infer<typeof Binding>;
 

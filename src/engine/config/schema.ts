@@ -49,6 +49,13 @@ export const ConfigFile = section({
   agents: section({
     max: z.int().min(1).describe("A task starts only while fewer agents than this are at work."),
     checkAttempts: z.int().min(1).describe("How many times the check may fail before the task does."),
+    setUpAheadAfter: z
+      .number()
+      .min(0)
+      .nullable()
+      .describe(
+        "Where the set-up takes this many seconds, the next task's workspace is set up ahead. null: never.",
+      ),
     stuckDetection: z.boolean().describe("Nudge, replace and then ask about an agent that gets nowhere."),
   }),
   context: section({

@@ -21,6 +21,7 @@ export interface Settings {
   maxAgents: number;
   checkAttempts: number;
   stuckDetection: boolean;
+  setUpAheadAfter: number | undefined;
   setup: string | null;
   check: string | null;
   /** Null when no config sets one, since the default depends on the sandbox. */
@@ -114,6 +115,7 @@ export async function loadSettings(
     },
     maxAgents: pick((c) => c.agents?.max, 4),
     checkAttempts: pick((c) => c.agents?.checkAttempts, 3),
+    setUpAheadAfter: pick((c) => c.agents?.setUpAheadAfter, 5) ?? undefined,
     stuckDetection: pick((c) => c.agents?.stuckDetection, true),
     setup: pick((c) => c.setup, defaults.setup),
     check: pick((c) => c.check, defaults.check),

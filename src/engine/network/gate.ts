@@ -8,6 +8,20 @@ import type { NetworkSettings } from "./settings.ts";
 
 const MAX_OPEN_QUESTIONS = 8;
 
+/** What every task of the project may reach. */
+export async function decideUnasked(
+  { task, project }: Job,
+  network: NetworkSettings,
+  host: string,
+  port: number,
+): Promise<Decision> {
+  const matches = (pattern: string): boolean => matchesHost(pattern, host, port);
+  if (task.binding.sandbox.hosts.some(matches) || (await network.isRegistry(host, port)))
+    return { allowed: true, named: true };
+  if (!isLocalHost(host) && project.hosts.some(matches)) return { allowed: true, named: false };
+  return { allowed: false, reason: `${hostRule(host, port)} is a new host, and nobody has approved it.` };
+}
+
 /** Whether a task's sandbox may reach a host. While the person is asked, the connection waits. */
 export async function decideHost(
   job: Job,
@@ -17,8 +31,8 @@ export async function decideHost(
   closed: AbortSignal,
 ): Promise<Decision> {
   const matches = (pattern: string): boolean => matchesHost(pattern, host, port);
-  if (job.task.binding.sandbox.hosts.some(matches) || (await network.isRegistry(host, port)))
-    return { allowed: true, named: true };
+  const standing = await decideUnasked(job, network, host, port);
+  if (standing.allowed && standing.named) return standing;
 
   const rule = hostRule(host, port);
   const refuse = (reason: string): Decision => {

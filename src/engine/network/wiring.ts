@@ -2,7 +2,7 @@ import { messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Job } from "../tasks/job.ts";
-import { decideHost } from "./gate.ts";
+import { decideHost, decideUnasked } from "./gate.ts";
 import { carryHostPort } from "./ports.ts";
 import { createProxy } from "./proxy.ts";
 import { type NetworkSettings, PROXY_PORT } from "./settings.ts";
@@ -10,13 +10,25 @@ import { type NetworkSettings, PROXY_PORT } from "./settings.ts";
 /** A relay that needs a sidecar built first must not hold the task up. */
 const PATIENCE_MS = 5000;
 
+/** Whose rules each sandbox's proxy follows. One that is set up ahead of its task asks nobody, and changes hands. */
+const users = new WeakMap<Sandbox, { job: Job; settings: NetworkSettings; asks: boolean }>();
+
 /** Gives a sandbox the proxy, the person's certificates and registry settings, and the host ports that the config names. */
-export async function connectNetwork(job: Job, sandbox: Sandbox, settings: NetworkSettings): Promise<void> {
+export async function connectNetwork(
+  job: Job,
+  sandbox: Sandbox,
+  settings: NetworkSettings,
+  { asks = true } = {},
+): Promise<void> {
+  const user = Object.assign(users.get(sandbox) ?? {}, { job, settings, asks });
+  if (users.has(sandbox)) return;
+  users.set(sandbox, user);
   const closed = new AbortController();
   void sandbox.closed.then(() => closed.abort());
   const proxy = createProxy({
-    settings: () => settings,
-    decide: (host, port) => decideHost(job, settings, host, port, closed.signal),
+    settings: () => user.settings,
+    decide: (host, port) =>
+      (user.asks ? decideHost : decideUnasked)(user.job, user.settings, host, port, closed.signal),
   });
 
   const hostPorts = new Set([...job.task.binding.sandbox.hostPorts, ...settings.hostPorts]);

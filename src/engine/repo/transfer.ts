@@ -123,7 +123,6 @@ async function cloneAt(
   { head, files, branch, identity }: Clone,
 ): Promise<void> {
   const tags = await storedTags(store, head);
-  const refs = tags.map(({ id, ref }) => `${id} ${ref}\n`).join("");
   const args = [
     folder,
     head,
@@ -132,7 +131,7 @@ async function cloneAt(
     identity.name,
     identity.email,
     shallowCommits(store),
-    refs,
+    packedRefs(tags),
     LOCAL_EXCLUDES.join("\n"),
   ];
   await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
@@ -143,6 +142,30 @@ async function cloneAt(
 function shallowCommits(store: Store): string {
   const file = path.join(store.folder, "shallow");
   return existsSync(file) ? readFileSync(file, "utf8") : "";
+}
+
+/** Takes a clone in which nobody has worked on to a later commit, under another branch. Ignored files stay. */
+export async function moveClone(
+  control: Control,
+  store: Store,
+  { from, head, oldBranch, branch }: { from: string; head: string; oldBranch: string; branch: string },
+): Promise<void> {
+  const script = `
+    git index-pack --stdin > /dev/null
+    printf %s "$4" > .git/packed-refs
+    git checkout --quiet -b "$2" "$1"
+    git branch --quiet -D "$3"`;
+  const tags = await storedTags(store, head);
+  await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
+    inside(control, "update the workspace", script, {
+      args: [head, branch, oldBranch, packedRefs(tags)],
+      input,
+    }),
+  );
+}
+
+function packedRefs(tags: { id: string; ref: string }[]): string {
+  return tags.map(({ id, ref }) => `${id} ${ref}\n`).join("");
 }
 
 /** Moves the clone's HEAD to a commit that the engine made of its files. */

@@ -57,12 +57,12 @@ export async function bind(request: BindRequest): Promise<Binding> {
   // A server that was found to need plain requests still does.
   const plain =
     settings.model.plain || (previous?.model.plain === true && previous.model.baseUrl === baseUrl);
-  const { budgets, setup, checkAttempts, stuckDetection } = settings;
+  const { budgets, setup, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
   return withAgent(agent, {
     model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
     sandbox: { ...sandbox, backend },
     policy: { mode: mode ?? modeOf(settings, backend), ...settings.rules },
-    ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection },
+    ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
   });
 }
 

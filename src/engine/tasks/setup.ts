@@ -2,6 +2,8 @@ import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { INTERRUPTED, runProjectCommand } from "../workspaces/project-command.ts";
 import type { Job } from "./job.ts";
 
+const LONGEST_START_MS = 60_000;
+
 /** Runs the project's set-up command in a new workspace. A failure is the agent's to look into. */
 export async function runSetup(
   job: Job,
@@ -9,7 +11,8 @@ export async function runSetup(
   command: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal } = job.engine;
+  const { journal, clock, sandboxes } = job.engine;
+  const startedAt = clock.now();
   journal.append({ type: "setup.started", ...job.ids, command });
   let verdict = INTERRUPTED;
   try {
@@ -21,4 +24,19 @@ export async function runSetup(
       ...(outcome === "failed" ? [job.notice(`The project's set-up command failed:\n${report}`)] : []),
     );
   }
+  const seconds = (clock.now() - startedAt) / 1000;
+  if (verdict.outcome === "passed" && seconds >= (job.task.binding.setUpAheadAfter ?? Infinity))
+    sandboxes.setUpAhead(job);
+}
+
+/** Records a set-up that had passed before the task began. */
+export function adoptSetup(job: Job, report: string): void {
+  const { journal, sandboxes } = job.engine;
+  journal.append(
+    { type: "setup.started", ...job.ids, command: job.setup ?? "" },
+    { type: "setup.finished", ...job.ids, outcome: "passed", exitCode: 0, body: journal.blobs.put(report) },
+  );
+  // Once the task is under way, so as not to slow its first steps.
+  const started = journal.until(() => (job.session?.turns ?? 0) > 0, AbortSignal.timeout(LONGEST_START_MS));
+  void started.catch(() => undefined).then(() => sandboxes.setUpAhead(job));
 }

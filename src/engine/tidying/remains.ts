@@ -32,7 +32,7 @@ export async function* remainsOfGoneProjects(engine: Engine, backends: Backend[]
         what: `the ${name.slice(project.id.length + 1)}s' package cache for ${project.root}`,
         bytes: await caches.measure(name),
         risk: null,
-        remove: () => engine.sandboxes.spare.drop().then(() => caches.remove(name)),
+        remove: () => engine.sandboxes.dropUnused().then(() => caches.remove(name)),
       };
     }
   }

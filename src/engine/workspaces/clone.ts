@@ -3,6 +3,7 @@ import { identityOf } from "../repo/checkout.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles, WorkspaceGitFailure } from "../repo/transfer.ts";
 import type { Job } from "../tasks/job.ts";
+import { adoptSetup } from "../tasks/setup.ts";
 
 // Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
 
@@ -25,16 +26,17 @@ export function lastCheckpoint({ execution, task }: Job): string {
   return execution.checkpoint ?? task.base.commit;
 }
 
-/** Clones into a new workspace, and makes good one that has lost its files or its `.git`. */
-export async function ensureClone(job: Job, control: Control): Promise<void> {
+/** Clones into a new workspace, and makes good one that has lost its files or its `.git`. One that was set up ahead has its clone. */
+export async function ensureClone(job: Job, control: Control, setUpReport?: string): Promise<void> {
   const isNew = job.execution.workspace === "empty";
   const copies = job.engine.journal.eventsOfType(job.ids.task, "workspace.cloned").length;
   const found = isNew ? "" : (await control.run(PROBE, { args: [`${copies}`] })).stdout.toString().trim();
   if (found === "clone") return;
   if (found === "files") return clone(job, control, null);
-  await clone(job, control, lastCheckpoint(job));
+  if (setUpReport === undefined) await clone(job, control, lastCheckpoint(job));
   await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
   job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...(isNew ? [] : [job.notice(LOST)]));
+  if (setUpReport !== undefined) adoptSetup(job, setUpReport);
 }
 
 /** Carries out a reset that the journal has recorded. */

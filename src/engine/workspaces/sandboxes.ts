@@ -9,6 +9,7 @@ import type { IncludedFile } from "../environment/included-files.ts";
 import { linkCaches } from "../environment/variables.ts";
 import { connectNetwork } from "../network/wiring.ts";
 import type { Job } from "../tasks/job.ts";
+import { Ahead } from "./ahead.ts";
 import { hostOf } from "./host.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
@@ -30,6 +31,7 @@ export interface Started {
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
 export class Sandboxes {
   readonly spare = new Spare();
+  readonly ahead = new Ahead();
   readonly #stateFolder: string;
   /** New workspaces, which the journal may not know yet. */
   readonly #fresh = new Set<string>();
@@ -51,8 +53,10 @@ export class Sandboxes {
     const onProgress = (line: string | null): void => live.progress(task, line);
     try {
       const backend = await this.backend(binding.sandbox);
-      const { spec, files, network } = await gatherProvisions(job, backend, purpose);
-      const warm = workspace === null ? await this.spare.take(backend, spec) : null;
+      const provisions = await gatherProvisions(job, backend, purpose);
+      const { spec, files, network } = provisions;
+      const setUp = workspace === null ? await this.ahead.take(job, backend, provisions, signal) : null;
+      const warm = setUp ?? (workspace === null ? await this.spare.take(backend, spec) : null);
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.#fresh.add(name);
       const sandbox =
@@ -77,8 +81,24 @@ export class Sandboxes {
     }
   }
 
+  /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */
+  setUpAhead(job: Job): void {
+    if (job.task.binding.setUpAheadAfter === undefined) return;
+    this.backend(job.task.binding.sandbox)
+      .then((backend) => this.ahead.prepare(job, backend))
+      .catch(() => undefined);
+  }
+
+  dropUnused(): Promise<unknown> {
+    return Promise.all([this.spare.drop(), this.ahead.drop()]);
+  }
+
+  closeUnused(): Promise<unknown> {
+    return Promise.all([this.spare.close(), this.ahead.close()]);
+  }
+
   isStarting(workspace: string): boolean {
-    return workspace === this.spare.workspace || this.#fresh.has(workspace);
+    return [this.spare.workspace, this.ahead.workspace].includes(workspace) || this.#fresh.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */

@@ -215,7 +215,7 @@ export class Workspace {
     try {
       if (name !== execution.workspaceName)
         engine.journal.append({ type: "workspace.assigned", ...ids, name });
-      await ensureClone(this.#job, sandbox.control);
+      await ensureClone(this.#job, sandbox.control, engine.sandboxes.ahead.reportOn(sandbox));
       await copyIncludedFiles(sandbox.control, files);
       this.#job.hold(null);
     } catch (error) {
