@@ -65,9 +65,10 @@ test("only --force replaces a config, and never through a link", async () => {
   writeFiles(world.folder, { other: "{}" });
   symlinkSync(other, config);
   expect(await world.pitwall(["init"])).toMatchObject({
-    code: 2,
+    code: 0,
     stderr: expect.stringContaining("--force"),
   });
+  expect(lstatSync(config).isSymbolicLink()).toBe(true);
   expect((await world.pitwall(["init", "--force"])).code).toBe(0);
   expect([lstatSync(config).isFile(), readFileSync(other, "utf8")]).toEqual([true, "{}"]);
 });

@@ -8,7 +8,9 @@ export function init(program: Command): void {
     .command("init")
     .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`)
     .option("--force", "replace the file if it exists")
-    .option("-y, --yes", "give sandboxes ignored files such as .env without asking")
+    .option("-y, --yes", "give sandboxes ignored files such as .env, and take over from Claude Code, unasked")
+    .option("--claude-code", "take over its rules, instructions, commands and hooks without asking")
+    .option("--no-claude-code", "do not look at its files")
     .option(...JSON_OPTION)
     .action(async (options: InitOptions) => {
       const { runInit } = await import("../init/run-init.ts");

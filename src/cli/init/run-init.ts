@@ -5,45 +5,47 @@ import { type Detected, detectEnvironment } from "../../engine/environment/detec
 import { INCLUDE_FILE, includedNames } from "../../engine/environment/included-files.ts";
 import { CONFIG_FILE } from "../../engine/folders.ts";
 import { findRoot } from "../../engine/repo/checkout.ts";
-import { Failure } from "../../protocol/failure.ts";
 import { type JsonOption, print, styled, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 import { configText } from "./config-text.ts";
 import { filesToOffer, includeFiles } from "./offer-files.ts";
+import { offerTakeover } from "./offer-takeover.ts";
 
 export interface InitOptions extends JsonOption {
   force?: boolean;
   yes?: boolean;
+  claudeCode?: boolean;
 }
 
 export async function runInit(options: InitOptions): Promise<void> {
   const root = await findRoot(process.cwd());
   const file = path.join(root, CONFIG_FILE);
-  if (!options.force && lstatSync(file, { throwIfNoEntry: false }))
-    throw new Failure(
-      "usage",
-      `${file} exists already. Edit it, or replace it with \`pitwall init --force\`.`,
-    );
-
+  const written = options.force === true || !lstatSync(file, { throwIfNoEntry: false });
   const [detected, listed, candidates] = await Promise.all([
     detectEnvironment(root),
     includedNames(root),
     filesToOffer(root),
   ]);
-  // Removed first, so that a symlink is replaced and not written through.
-  await rm(file, { force: true });
-  await writeFile(file, configText(detected), { flag: "wx" });
-  if (!options.json) print(options, null, () => describe(detected, listed));
-  for (const note of detected.notes) tell(note, "yellow");
-  if (detected.servicesFromDotenv.length > 0)
-    tell(`Services stay out of ${CONFIG_FILE}, as they hold values from .env. Tasks still get them.`);
+  if (written) {
+    // Removed first, so that a symlink is replaced and not written through.
+    await rm(file, { force: true });
+    await writeFile(file, configText(detected), { flag: "wx" });
+    if (!options.json) print(options, null, () => describe(detected, listed));
+    for (const note of detected.notes) tell(note, "yellow");
+    if (detected.servicesFromDotenv.length > 0)
+      tell(`Services stay out of ${CONFIG_FILE}, as they hold values from .env. Tasks still get them.`);
+  } else tell(`${CONFIG_FILE} exists, and is kept. \`pitwall init --force\` replaces it.`);
 
   const offered = candidates.filter((name) => !listed.includes(name));
   const added = offered.length > 0 && (await agrees(offered, options)) ? offered : [];
   if (added.length > 0) await includeFiles(root, added);
-  const included = [...listed, ...added];
-  print(options, { file, ...detected, included, notIncluded: added.length > 0 ? [] : offered }, () =>
-    added.length > 0 ? [styled(`Added ${added.join(", ")} to ${INCLUDE_FILE}.`)] : [],
+  if (added.length > 0 && !options.json)
+    print(options, null, () => [styled(`Added ${added.join(", ")} to ${INCLUDE_FILE}.`)]);
+  const files = { included: [...listed, ...added], notIncluded: added.length > 0 ? [] : offered };
+  print(
+    options,
+    { file, written, ...detected, ...files, claudeCode: await offerTakeover(root, options) },
+    () => [],
   );
 }
 

@@ -4,8 +4,8 @@ import { applyEdits, modify } from "jsonc-parser";
 import { decodeText } from "../encoding.ts";
 import { readConfig } from "./read.ts";
 
-/** Sets one key, or with `undefined` removes it, and keeps the file's comments and encoding. */
-export function writeConfigKey(file: string, key: string[], value: unknown): void {
+/** Sets one key, or with `undefined` removes it (an index of -1 adds to a list), and keeps the file's comments and encoding. */
+export function writeConfigKey(file: string, key: (string | number)[], value: unknown): void {
   // A broken file gets its usual message, and is not edited.
   const current = key.reduce<unknown>(
     (part, name) => (part as Record<string, unknown> | undefined)?.[name],

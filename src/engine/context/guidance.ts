@@ -2,6 +2,7 @@ import path from "node:path";
 import { shorten } from "../../protocol/text.ts";
 import { decodeText } from "../encoding.ts";
 import type { Git } from "../repo/git.ts";
+import { committedDocument, withImports } from "./imports.ts";
 
 /** In order of preference within one folder. */
 const GUIDE_NAMES = ["AGENTS.md", "CLAUDE.md"];
@@ -21,12 +22,12 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
       (file) =>
         file.endsWith("AGENTS.md") || !found.includes(path.posix.join(path.posix.dirname(file), "AGENTS.md")),
     )
-    .sort((a, b) => a.split("/").length - b.split("/").length)
+    .sort((a, b) => depthOf(a) - depthOf(b))
     .slice(0, MAX_GUIDES);
 
   const parts: string[] = [];
   for (const file of guides) {
-    const folder = path.posix.dirname(file);
+    const folder = folderRuledBy(file);
     const text = await readGuide(repo, commit, file);
     const fits = folder === "." || text.length <= room;
     if (text && fits)
@@ -39,7 +40,17 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
   return parts;
 }
 
+function folderRuledBy(guide: string): string {
+  return guide === ".claude/CLAUDE.md" ? "." : path.posix.dirname(guide);
+}
+
+function depthOf(guide: string): number {
+  return folderRuledBy(guide) === "." ? 1 : guide.split("/").length;
+}
+
 export async function readGuide(repo: Git, commit: string, file: string): Promise<string> {
+  const importing = file.endsWith("CLAUDE.md") && (await committedDocument(repo, commit, file));
+  if (importing) return (await withImports(importing)).text;
   const { stdout } = await repo.attempt(["cat-file", "blob", `${commit}:${file}`], { encoding: "latin1" });
   return decodeText(Buffer.from(stdout, "latin1")).text.replaceAll("\r\n", "\n").trim();
 }

@@ -28,6 +28,10 @@ export function openForm(cockpit: Cockpit, { task, ...wish }: Wish): void {
     // Without them, a name is typed in full.
     () => undefined,
   );
+  client.request("commands.list", { task }).then(
+    ({ commands }) => formInUse(store.getState())?.id === form.id && updateForm(cockpit, { commands }),
+    () => undefined,
+  );
 }
 
 /** The form that takes keys. One that is being sent takes none. */

@@ -1,6 +1,7 @@
 import type { Field, Form } from "../dialogs.ts";
 import { type Draft, draftOf, textOf } from "../input/draft.ts";
 import { filesMeant } from "../input/mentions.ts";
+import { commandsMeant } from "../input/slash-commands.ts";
 import { scrollTop } from "../layout.ts";
 import type { CockpitState } from "../store.ts";
 import { graphemes, hang, paragraph, safeLine, safeLines, widthOf, wrap } from "../text/lines.ts";
@@ -15,10 +16,12 @@ export function draftIn(state: CockpitState, form: Form, field: Field): Draft {
 
 const matchesOf = perObject((files: string[]) => perObject((draft: Draft) => filesMeant(draft, files)));
 
-/** The files on offer for what is being typed. */
+/** The commands or files on offer for what is being typed. */
 export function suggestionsIn(state: CockpitState, form: Form): string[] {
   const field = form.fields(state)[form.focus];
-  return field?.kind === "words" && !form.sending ? matchesOf(form.files)(draftIn(state, form, field)) : [];
+  if (field?.kind !== "words" || form.sending) return [];
+  const draft = draftIn(state, form, field);
+  return [...commandsMeant(draft, form.commands ?? []), ...matchesOf(form.files)(draft)];
 }
 
 /** At most `room` rows, with the cursor among them. */

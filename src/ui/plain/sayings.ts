@@ -8,6 +8,7 @@ import { draftIn, suggestionsIn } from "../content/form.ts";
 import { keyHint } from "../content/help.ts";
 import { figuresOf, queuedMessages } from "../content/standing.ts";
 import { statusRow } from "../content/status.ts";
+import { isCommandLine } from "../input/slash-commands.ts";
 import type { Dialog } from "../dialogs.ts";
 import { usable } from "../input/bindings/binding.ts";
 import { textOf } from "../input/draft.ts";
@@ -103,7 +104,13 @@ function focusLines(state: CockpitState, dialog: Dialog): string[] {
   const chosen = field.options?.find((option) => option.value === value);
   const suggestion = suggestionsIn(state, dialog)[dialog.suggestion];
   const about = chosen ? `, a choice: ${value}. ${chosen.meaning}` : `. ${field.placeholder ?? ""}`;
-  return [safeLine(suggestion === undefined ? field.label + about : `File: ${suggestion}`)];
+  return [
+    safeLine(
+      suggestion === undefined
+        ? field.label + about
+        : `${isCommandLine(suggestion) ? "Command" : "File"}: ${suggestion}`,
+    ),
+  ];
 }
 
 /** The text in the field that has the focus, which is echoed as it is typed. */

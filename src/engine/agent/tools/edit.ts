@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { plural } from "../../../protocol/text.ts";
 import { decodeText } from "../../encoding.ts";
+import { afterEdit } from "./after-edit.ts";
 import { EXISTING_FILE, FilePath, reviewEdit, runScript, writeFile } from "./files.ts";
 import { replaceText } from "./replace-text.ts";
 import { defineTool, ToolError } from "./tool.ts";
@@ -26,7 +27,8 @@ export const edit = defineTool({
     const review = reviewEdit(path, old_text, new_text, policy);
     return replace_all ? { ...review, reason: `${review.reason} This one replaces every match.` } : review;
   },
-  async run({ path, old_text, new_text, replace_all = false }, { sandbox }) {
+  async run({ path, old_text, new_text, replace_all = false }, context) {
+    const { sandbox } = context;
     const file = decodeText(await runScript(sandbox.control, READ_WHOLE, { args: [path] }));
     const { text, count } = replaceText(file.text, old_text, new_text, replace_all);
     const bytes = file.encode(text);
@@ -35,6 +37,7 @@ export const edit = defineTool({
         `${path} is in ${file.encoding}, which cannot hold every character of new_text. Use an escape for those.`,
       );
     await writeFile(sandbox.control, path, bytes);
-    return `Replaced ${plural(count, "place")} in ${path}.`;
+    const input = { old_string: old_text, new_string: new_text, replace_all };
+    return `Replaced ${plural(count, "place")} in ${path}.${await afterEdit({ tool: "edit", path, input }, context)}`;
   },
 });

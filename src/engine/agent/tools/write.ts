@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { plural } from "../../../protocol/text.ts";
+import { afterEdit } from "./after-edit.ts";
 import { FilePath, reviewEdit, writeFile } from "./files.ts";
 import { defineTool } from "./tool.ts";
 
@@ -13,9 +14,10 @@ export const write = defineTool({
     ...reviewEdit(path, "", content, policy),
     reason: "Strict mode asks before a file is created or replaced whole.",
   }),
-  async run({ path, content }, { sandbox }) {
+  async run({ path, content }, context) {
     const bytes = Buffer.from(content);
-    await writeFile(sandbox.control, path, bytes);
-    return `Wrote ${plural(bytes.length, "byte")} to ${path}.`;
+    await writeFile(context.sandbox.control, path, bytes);
+    const hooked = await afterEdit({ tool: "write", path, input: { content } }, context);
+    return `Wrote ${plural(bytes.length, "byte")} to ${path}.${hooked}`;
   },
 });

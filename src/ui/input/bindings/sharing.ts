@@ -1,5 +1,6 @@
 import { pairPhone, showDevices } from "../../actions/phone.ts";
 import { composeExport, composeImport, showTools } from "../../actions/sharing.ts";
+import { offerTakeover } from "../../actions/take-over.ts";
 import { ANY_PAGE as modes, onTask, section } from "./binding.ts";
 
 export const SHARING = section("Phones, teammates and tools", "share", {
@@ -8,4 +9,5 @@ export const SHARING = section("Phones, teammates and tools", "share", {
   export: { keys: [], help: "Export the task", ...onTask(composeExport) },
   import: { keys: [], help: "Import a task", modes, run: composeImport },
   tools: { keys: [], help: "List skills and tool servers", modes, run: showTools },
+  claude: { keys: [], help: "Take over from Claude Code", modes, run: offerTakeover },
 });

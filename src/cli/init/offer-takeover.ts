@@ -1,0 +1,30 @@
+import { planTakeover } from "../../engine/claude-code/take-over.ts";
+import { locateFolders } from "../../engine/folders.ts";
+import { type Takeover, takeoverLines } from "../../protocol/habits.ts";
+import { plural } from "../../protocol/text.ts";
+import { print, styled, tell } from "../output.ts";
+import { confirm, hasTerminal } from "../prompt.ts";
+import type { InitOptions } from "./run-init.ts";
+
+/** Null when the person has said not to look. */
+export async function offerTakeover(
+  root: string,
+  { claudeCode, yes, json }: InitOptions,
+): Promise<Takeover | null> {
+  if (claudeCode === false) return null;
+  const { offered, apply } = await planTakeover(locateFolders(process.env).config, root, process.env);
+  const { found, skipped, present } = offered;
+  const takeover = found.length > 0 && (claudeCode ?? yes) ? apply() : offered;
+  if (!json && found.length + skipped.length + present > 0)
+    print({}, null, () =>
+      takeoverLines(takeover).map((line) => styled(line, line.startsWith(" ") ? undefined : "bold")),
+    );
+  if (takeover.applied || found.length === 0) return takeover;
+  if (hasTerminal() && !json && (await confirm("Take these over?"))) {
+    const applied = apply();
+    tell(`Took over ${plural(found.length, "item")}.`);
+    return applied;
+  }
+  tell("Nothing was taken over from Claude Code. To do that: pitwall init --claude-code", "yellow");
+  return takeover;
+}

@@ -1,0 +1,22 @@
+import { findCommands } from "../../commands/find.ts";
+import { homeOf } from "../../config/personal.ts";
+import { findRoot } from "../../repo/checkout.ts";
+import type { Handlers } from "../connection.ts";
+
+export const HABIT_HANDLERS = {
+  async "commands.list"({ task }, connection) {
+    const { engine, caller } = connection;
+    const root = task === undefined ? await findRoot(caller.cwd) : (await connection.job(task)).project.root;
+    const { commands, skipped } = await findCommands(engine.folders.config, root, homeOf(caller.env));
+    return {
+      commands: commands.map(({ name, description, hint, file }) => ({ name, description, hint, file })),
+      skipped,
+    };
+  },
+
+  async "claude-code.import"({ apply }, { engine, caller }) {
+    const { planTakeover } = await import("../../claude-code/take-over.ts");
+    const plan = await planTakeover(engine.folders.config, await findRoot(caller.cwd), caller.env);
+    return apply ? plan.apply() : plan.offered;
+  },
+} satisfies Partial<Handlers>;
