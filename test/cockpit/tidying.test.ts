@@ -7,7 +7,7 @@ import { openCockpit } from "./session.ts";
 test("tasks are archived, shown again and removed, and their space is freed", async () => {
   const world = await createWorld({ plays: { First: [bash("echo 1 > a")], Second: [bash("echo 2 > b")] } });
   const engine = direct(world);
-  await engine.run("First");
+  const first = await engine.run("First");
   await engine.run("Second");
   const ui = openCockpit(world, { cols: 80, rows: 24 });
   await ui.see("t2 Second");
@@ -23,5 +23,12 @@ test("tasks are archived, shown again and removed, and their space is freed", as
   await ui.seeNo("Freed");
   await ui.step("tidy.remove", /Remove t1 First\?[^]*Kept: the branch/);
   await ui.reply("y", /No open tasks/);
+  expect(world.git("rev-parse", first.branch)).toBe(first.commit);
   expect(await engine.request("task.list", { archived: true })).toMatchObject([{ id: "t2", archived: true }]);
+
+  // Nothing asks the engine to look.
+  const third = await engine.run("Second, again");
+  await ui.see("t3 Second");
+  world.git("merge", third.branch);
+  await ui.see("No open tasks");
 });

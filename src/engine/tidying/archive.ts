@@ -40,10 +40,15 @@ export async function freeWorkspaces(job: Job): Promise<string[]> {
   const worktree = await removeWorktree(job).catch(messageOf);
   const kept = worktree === null ? [] : [worktree];
   for (const member of familyOf(job)) {
-    await job.engine.scheduler.idle(member);
+    await cameToRest(member);
     if (member.execution.workspaceName === null) continue;
     const reason = await member.workspace.discard().catch(messageOf);
     if (reason !== null) kept.push(`${member.task.alias}'s workspace stays: ${reason}`);
   }
   return kept;
+}
+
+/** Waits for a finished task's last step. One that was reopened meanwhile could keep the caller for hours. */
+export async function cameToRest(job: Job): Promise<void> {
+  if (isFinished(job.task.state)) await job.engine.scheduler.idle(job);
 }

@@ -3,11 +3,12 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import type { Removal } from "../../protocol/tidying.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { withWorktree } from "../editor/follow.ts";
 import { removeWorktree } from "../editor/remove.ts";
 import type { Engine } from "../engine.ts";
 import type { Job } from "../tasks/job.ts";
 import { lastCheckpoint } from "../workspaces/clone.ts";
-import { familyOf, refuseUnlessOver } from "./archive.ts";
+import { cameToRest, familyOf, refuseUnlessOver } from "./archive.ts";
 import { lookForLanded } from "./lookout.ts";
 import { surveyWorkspace } from "./survey.ts";
 
@@ -36,6 +37,7 @@ export async function remove(
     deletes: [
       `the task ${alias}${family.length > 1 ? ` and ${plural(family.length - 1, "subtask")}` : ""}`,
       ...(hasWorkspace ? ["its workspace"] : []),
+      ...((await withWorktree(job, ({ exists }) => Promise.resolve(exists))) ? ["its editor worktree"] : []),
       "its checkpoints",
       "the long replies and outputs in its log",
     ],
@@ -70,7 +72,7 @@ export async function finishRemovals({ journal, scheduler }: Engine): Promise<vo
 
 async function lossesOf(job: Job): Promise<string[]> {
   const { alias, parent, state, head, landed, base } = job.task;
-  await job.engine.scheduler.idle(job);
+  await cameToRest(job);
   const { risk } = job.execution.workspaceName === null ? { risk: null } : await surveyWorkspace(job);
   // A merged subtask's files are in its parent's commit.
   const isMerged = parent !== null && state === "done";

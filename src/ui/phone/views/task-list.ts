@@ -41,7 +41,10 @@ export function taskListScreen(): View {
   const note = (text: string): HTMLElement[] => [part(text, () => h("p", "empty", text))];
 
   function overview(engine: State, tasks: Task[]): HTMLElement[] {
-    if (tasks.length === 0) return note("No tasks yet.");
+    if (tasks.length === 0)
+      return note(
+        engine.counts.tasks > 0 ? "No open tasks. The search finds archived ones." : "No tasks yet.",
+      );
     const asking = new Set(
       Object.values(engine.approvals).map(({ task }) => engine.tasks[task]?.parent ?? task),
     );
