@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { BRANCH_COMMANDS, type BranchResults, refName } from "./branches.ts";
 import type { LogEntry } from "./events.ts";
+import { HABIT_COMMANDS, type HabitResults } from "./habits.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./lineage.ts";
 import { TASK_MODES } from "./modes.ts";
 import { Enclosures, PAIRING_COMMANDS, type PairingResults } from "./pairing.ts";
@@ -140,6 +141,7 @@ export const COMMANDS = {
   ...LINEAGE_COMMANDS,
   ...SHARING_COMMANDS,
   ...SEARCH_COMMANDS,
+  ...HABIT_COMMANDS,
   ...BRANCH_COMMANDS,
 
   "approval.list": z.object({}),
@@ -173,6 +175,7 @@ export interface Results
     LineageResults,
     ToolsResults,
     TidyingResults,
+    HabitResults,
     SearchResults,
     SharingResults,
     BranchResults,

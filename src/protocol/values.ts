@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { AfterEditHook } from "./after-edit.ts";
 
 /** Globally unique, since ids end up in commits and with teammates. */
 export const Id = z.uuid();
@@ -151,6 +152,7 @@ export const Binding = z.object({
     .optional(),
   budgets: z.object({ task: Budget, day: Budget }),
   setup: z.string().nullable(),
+  afterEdit: z.array(AfterEditHook).optional(),
   maxAgents: z.number(),
   checkAttempts: z.number(),
   stuckDetection: z.boolean(),

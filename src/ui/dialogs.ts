@@ -1,3 +1,4 @@
+import type { CustomCommand } from "../protocol/habits.ts";
 import type { Draft } from "./input/draft.ts";
 import type { Action, CockpitState } from "./store.ts";
 
@@ -25,6 +26,8 @@ export interface Form {
   sending: boolean;
   /** What `@` completes from, and which of the matches is marked. */
   files: string[];
+  /** What `/` completes from. */
+  commands?: CustomCommand[];
   suggestion: number;
 }
 

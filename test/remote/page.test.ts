@@ -85,6 +85,14 @@ test("a phone approves a command, and continues a task that the cockpit started"
     "task.instructed phone d1",
   ]);
   expect(new Set(acts.map(({ by }) => by.person)).size).toBe(1);
+
+  await phone.tap("link", "Tasks");
+  const row = phone.page.getByRole("link", { name: /Fix the routing/ });
+  await row.waitFor();
+  await direct(world).request("task.land", { task: "t1" });
+  await row.waitFor({ state: "detached" });
+  await phone.page.getByLabel("Find a task").fill("routing");
+  await row.waitFor();
 });
 
 test("a phone starts tasks, answers, denies, and finds a task by a word without the model", async () => {

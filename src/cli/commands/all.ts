@@ -87,6 +87,7 @@ export const COMMANDS = {
   "Set up:": group({
     init: () => import("./init.ts"),
     trust: () => import("./trust.ts"),
+    commands: () => import("./commands.ts"),
     tools: () => import("./tools.ts"),
     doctor: () => import("./doctor.ts"),
     policy: () => import("./policy.ts"),

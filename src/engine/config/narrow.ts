@@ -58,6 +58,8 @@ export function narrow(
       // A low price would get round every budget.
       prices: unless("model.prices", model?.prices, isFilled),
     },
+    // A hook runs without being asked about.
+    afterEdit: unless("afterEdit", project.afterEdit, isFilled),
     agents: { ...agents, max: unless("agents.max", agents?.max, above(personal.agents?.max)) },
     approvals: {
       ...approvals,

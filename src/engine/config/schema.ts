@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { McpConfig } from "../agent/mcp/config.ts";
+import { AfterEditHook } from "../../protocol/after-edit.ts";
 import { Preferences } from "../../protocol/preferences.ts";
 import { ServicesConfig } from "../environment/services.ts";
 import { WarehouseConfig } from "../lineage/warehouse/settings.ts";
@@ -20,6 +21,9 @@ function section<Shape extends z.ZodRawShape>(
 ): z.ZodObject<{ [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
   return z.strictObject(shape).partial();
 }
+
+const paths = z.array(z.string().min(1));
+const afterEdit = z.array(AfterEditHook).max(50);
 
 const role = section({ name: z.string().min(1), effort: Effort });
 
@@ -70,6 +74,23 @@ export const ConfigFile = section({
   }),
   setup: command.nullable().describe("Runs once in each new workspace, and before each check."),
   check: command.nullable().describe("The default for --check: a command that passes when a task is done."),
+  afterEdit: afterEdit.describe(
+    "Formatters and linters that run in the sandbox after an agent edits a file.",
+  ),
+  instructions: paths.describe(
+    "Files of your own instructions, for every task. Read from your own config only.",
+  ),
+  commands: paths.describe("More folders of custom commands. Read from your own config only."),
+  projects: z
+    .record(
+      z.string(),
+      section({
+        approvals: section({ allow: rules, ask: rules, deny: rules }),
+        afterEdit,
+        instructions: paths,
+      }),
+    )
+    .describe("By a repository's path, what you add for it alone. Read from your own config only."),
   services: ServicesConfig.describe(
     "Containers, such as a database, that each Docker sandbox gets on localhost.",
   ),

@@ -24,6 +24,7 @@ export interface Settings {
   setUpAheadAfter: number | undefined;
   setup: string | null;
   check: string | null;
+  afterEdit: Binding["afterEdit"];
   /** Null when no config sets one, since the default depends on the sandbox. */
   mode: ApprovalMode | null;
   rules: { allow: string[]; ask: string[]; deny: string[] };
@@ -82,7 +83,7 @@ export async function loadSettings(
     return value;
   }
   function both<Item>(read: (config: ConfigFile) => Item[] | undefined): Item[] {
-    return [...(read(personal) ?? []), ...(read(project) ?? [])];
+    return [personal, personal.projects?.[root] ?? {}, project].flatMap((config) => read(config) ?? []);
   }
 
   const roleOf = (role: "coder" | "initializer"): Binding["model"]["roles"]["coder"] => ({
@@ -119,6 +120,7 @@ export async function loadSettings(
     stuckDetection: pick((c) => c.agents?.stuckDetection, true),
     setup: pick((c) => c.setup, defaults.setup),
     check: pick((c) => c.check, defaults.check),
+    afterEdit: both((c) => c.afterEdit),
     mode: pick((c) => c.approvals?.mode, null),
     rules: {
       allow: both((c) => c.approvals?.allow),

@@ -9,6 +9,7 @@ import type { Job } from "../tasks/job.ts";
 import { latestImages } from "./attached-images.ts";
 import { type Block, tagged } from "./blocks.ts";
 import { guidesAt } from "./guidance.ts";
+import { personalInstructions } from "./personal-instructions.ts";
 import { recentTurns } from "./recent-turns.ts";
 import { cutMiddle, tokensInText } from "./size.ts";
 
@@ -28,6 +29,7 @@ export async function projectPart(job: Job): Promise<Block[]> {
     return text ? [`${heading}:\n\n${shorten(text, Math.min(MAX_MEMORY_LENGTH, room / 2))}`] : [];
   });
   const parts = [
+    ...(await personalInstructions(job, room)),
     ...remembered,
     // The subtasks of an imported plan start from a teammate's commits.
     ...(await guidesAt(store, job.root.base.commit, room)),

@@ -62,6 +62,7 @@ export async function bind(request: BindRequest): Promise<Binding> {
     model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
     sandbox: { ...sandbox, backend },
     policy: { mode: mode ?? modeOf(settings, backend), ...settings.rules },
+    afterEdit: settings.afterEdit,
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
   });
 }

@@ -3,6 +3,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { tightest } from "../budget/budgets.ts";
+import { expandCommand } from "../commands/expand.ts";
 import type { Engine } from "../engine.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
 import { startFrom } from "../incoming/sources.ts";
@@ -32,6 +33,7 @@ export async function createTask(
   const { includeUncommitted = mode === "question" || undefined } = params;
   const root = await findRoot(caller.cwd);
   const repo = new Git(root);
+  const words = await expandCommand(params.goal, folders.config, root, caller.env);
   const settings = await settingsAt(engine, root, caller.env);
   const env = await keyedEnvironment(engine, caller, settings);
   const included = await readIncludedFiles(root);
@@ -58,7 +60,7 @@ export async function createTask(
     const alias = `t${journal.state.counts.tasks + 1}`;
     const { check = settings.check, budget: asked } = params;
     const budget = tightest(asked);
-    const goal = engine.secrets.mask(params.goal);
+    const goal = engine.secrets.mask(words);
     const title = headline(goal, TITLE_LENGTH);
     const branch = await freeBranchName(repo, alias, title);
     journal.append(

@@ -5,6 +5,7 @@ import type { Enclosures } from "../../protocol/pairing.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Actor, Binding } from "../../protocol/values.ts";
+import { expandCommand } from "../commands/expand.ts";
 import { tagged } from "../context/blocks.ts";
 import { queueEdits } from "../editor/queue.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
@@ -40,10 +41,11 @@ export async function say(
   const { journal, secrets } = job.engine;
   refuseMerged(job);
   const by = caller.actor;
+  const words = await expandCommand(text, job.engine.folders.config, job.project.root, caller.env);
   const enclosed = checkEnclosures(job.engine, enclosures, by);
   await queueEdits(job, by);
   const instructed = (): NewEvent[] => {
-    const body = journal.blobs.put(tagged("instruction", secrets.mask(text)));
+    const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
     const messages = withSubtasks(job).flatMap(({ task: { id: task } }): NewEvent[] => {
       const relayed = task !== job.task.id;
       return [...enclosed(task, relayed), { type: "task.instructed", task, body, by, relayed }];

@@ -10,6 +10,7 @@ import { type Draft, draftOf, edit, textOf } from "../input/draft.ts";
 import { droppedImages } from "../input/dropped-files.ts";
 import type { Key } from "../input/keys.ts";
 import { withMention } from "../input/mentions.ts";
+import { isCommandLine, withCommand } from "../input/slash-commands.ts";
 import type { Cockpit, CockpitState } from "../store.ts";
 import { markFor } from "./enclosures.ts";
 import { formInUse, moveFocus, updateForm } from "./forms.ts";
@@ -121,7 +122,7 @@ export function acceptSuggestion(cockpit: Cockpit): void {
   const focus = focusIn(state);
   const file = focus && suggestionsIn(state, focus.form)[focus.form.suggestion];
   if (!focus || !file) return;
-  setDraft(cockpit, focus, withMention(focus.draft, file));
+  setDraft(cockpit, focus, (isCommandLine(file) ? withCommand : withMention)(focus.draft, file));
   updateForm(cockpit, { suggestion: 0 });
 }
 

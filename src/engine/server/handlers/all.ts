@@ -5,6 +5,7 @@ import { WAREHOUSE_HANDLERS } from "./warehouse.ts";
 import { APPROVAL_HANDLERS } from "./approvals.ts";
 import { BRANCH_HANDLERS } from "./branches.ts";
 import { CHANNEL_HANDLERS } from "./channel.ts";
+import { HABIT_HANDLERS } from "./habits.ts";
 import { INSPECTION_HANDLERS } from "./inspection.ts";
 import { MEMORY_HANDLERS } from "./memory.ts";
 import { PAIRING_HANDLERS } from "./pairing.ts";
@@ -37,6 +38,7 @@ export const HANDLERS: Handlers = {
   ...WAREHOUSE_HANDLERS,
   ...AGENT_HANDLERS,
   ...TOOLS_HANDLERS,
+  ...HABIT_HANDLERS,
   ...SHARING_HANDLERS,
   ...REMOTE_HANDLERS,
 };

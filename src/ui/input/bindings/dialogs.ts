@@ -16,7 +16,7 @@ export const DIALOGS = section("Writing", "dialog", {
   complete: {
     keys: ["tab", "enter"],
     label: "complete",
-    help: "Complete an @file",
+    help: "Complete @file or /command",
     modes: ["form"],
     able: isSuggesting,
     run: acceptSuggestion,
