@@ -10,6 +10,7 @@ import { build } from "esbuild";
 import { BUNDLING } from "../scripts/bundling.js";
 import { importSource } from "../scripts/import-source.js";
 import { openViewer } from "./cockpit/viewer.js";
+import { median } from "./statistics.js";
 
 const PANES = 8;
 const KEYS = 80;
@@ -71,7 +72,6 @@ async function onAnEngine(measure) {
   }
 }
 
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const verdict = (what, value, target) =>
   console.log(

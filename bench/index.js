@@ -6,6 +6,7 @@ import { appendFileSync, cpSync, mkdtempSync, readFileSync, realpathSync, rmSync
 import os from "node:os";
 import path from "node:path";
 import { importSource } from "../scripts/import-source.js";
+import { median } from "./statistics.js";
 
 const [source, times = "10"] = process.argv.slice(2);
 if (!source) throw new Error("Usage: node bench/index.js SOURCE [TIMES]");
@@ -20,7 +21,6 @@ const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: "utf8", maxBuffer: 2 ** 28 });
 const filesIn = (root) =>
   run(root, "git", "ls-files", "-z", "--cached", "--others").split("\0").filter(Boolean);
-const median = (values) => values.sort((a, b) => a - b)[Math.floor(values.length / 2)];
 
 async function timed(work) {
   const start = performance.now();

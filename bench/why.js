@@ -7,6 +7,7 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { importSource } from "../scripts/import-source.js";
+import { median } from "./statistics.js";
 
 const SESSIONS = 10_000;
 const SPANS_PER_SESSION = 20;
@@ -84,8 +85,6 @@ function timed(action) {
   action();
   return performance.now() - start;
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 try {
   mkdirSync(env.PITWALL_HOME);

@@ -12,7 +12,7 @@ export const PROGRAM = fileURLToPath(new URL("../../dist/pitwall.js", import.met
 const CONFIG = { agents: { max: 8, stuckDetection: false } };
 
 /** Gives `use` a new home folder, state folder, model and repository of ten source files. */
-export async function onStage(use, { command, env: more } = {}) {
+export async function onStage(use, { command, config, env: more } = {}) {
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-bench-"));
   const [repo, home, state] = ["repo", "home", "state"].map((name) => path.join(folder, name));
   for (const made of [repo, home, state]) mkdirSync(made);
@@ -35,7 +35,7 @@ export async function onStage(use, { command, env: more } = {}) {
   }
   const pitwall = (...args) => run(process.execPath, [PROGRAM, ...args]);
 
-  writeFileSync(path.join(state, "agent.config.json"), JSON.stringify(CONFIG));
+  writeFileSync(path.join(state, "agent.config.json"), JSON.stringify({ ...CONFIG, ...config }));
   for (let file = 0; file < 10; file++)
     writeFileSync(path.join(repo, `part${file}.js`), `export const part${file} = () => ${file};\n`);
   const identity = "-c user.name=bench -c user.email=bench@example.com";

@@ -19,7 +19,7 @@ function othersCpuMs() {
   return busy - (user + system) / 1000;
 }
 
-/** Of every other process in this pid namespace. */
+/** Of the other processes in this pid namespace, but for a `pitwall run` that is only handing its goal over. */
 function othersPssMiB() {
   const FORKED_WITHOUT_EXEC = 0x40;
   const flagsOf = (pid) => procFile(`${pid}/stat`).split(") ").at(-1).split(" ")[6];
@@ -27,6 +27,7 @@ function othersPssMiB() {
     .filter(
       (pid) => /^\d+$/.test(pid) && Number(pid) !== process.pid && !(flagsOf(pid) & FORKED_WITHOUT_EXEC),
     )
+    .filter((pid) => !procFile(`${pid}/cmdline`).includes("\0--detach\0"))
     .reduce((sum, pid) => sum + (/^Pss:\s+(\d+)/m.exec(procFile(`${pid}/smaps_rollup`))?.[1] ?? 0) / 1024, 0);
 }
 
