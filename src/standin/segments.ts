@@ -73,7 +73,9 @@ function essence(block: Block): unknown {
     case "server_tool_use":
       return [block.id, block.name, block.input];
     case "web_search_tool_result":
-      return [block.tool_use_id, block.content];
+      return Array.isArray(block.content)
+        ? [block.tool_use_id, block.content.map((page) => [page.url, page.title, page.encrypted_content])]
+        : [block.tool_use_id, block.content.error_code];
     case "tool_result":
       return [block.tool_use_id, block.is_error ?? block.status === "failed", block.content.map(essence)];
   }
