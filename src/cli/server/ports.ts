@@ -21,7 +21,7 @@ export async function forwardHere(
   const there = await engine.request("task.forward", inside);
   const connect = (): Promise<Duplex> =>
     Promise.resolve(server.open(undefined, ["-W", `127.0.0.1:${there.port}`]).stream);
-  const here = await forwardPort({ connect }, inside.port, to);
+  const here = await forwardPort({ connect }, there.inside, to);
   forwards.push(here);
   return { ...there, port: here.port, url: there.url.replace(`:${there.port}`, `:${here.port}`) };
 }

@@ -82,6 +82,7 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
 
 /** The commit of a task that is fit to leave pitwall. */
 export async function finishedWork(job: Job): Promise<string> {
+  refuseQuestion(job);
   const unsent = await unsentEdits(job);
   const { alias, parent, state, base, head, incoming } = job.task;
   if (parent !== null)
