@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import manifest from "../../package.json" with { type: "json" };
 import { loadSettings, type Settings } from "../engine/config/settings.ts";
+import { pullableName } from "../engine/environment/image.ts";
 import { CONFIG_FILE, locateFolders } from "../engine/folders.ts";
 import { withKey } from "../engine/model/key-command.ts";
 import { credentialsIn, NO_KEY } from "../engine/model/keyring.ts";
@@ -10,19 +11,23 @@ import { Git } from "../engine/repo/git.ts";
 import { backendChoice, baseUrlIn } from "../engine/tasks/binding.ts";
 import { type Environment, hostEnv } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/failure.ts";
+import type { Backend, Finding } from "../sandbox/backend.ts";
 import { chooseBackend, probeBackends } from "../sandbox/choose.ts";
+import type { ImageSource } from "../sandbox/spec.ts";
 import { hostOf } from "../engine/workspaces/host.ts";
 import { connectIfRunning } from "./connect.ts";
 
-export interface Check {
-  name: string;
-  /** Only a `problem` keeps a task from running. */
-  status: "ok" | "note" | "problem";
-  detail: string;
-}
+export type Check = Finding;
 
-/** What `pitwall doctor` reports. It starts no engine and sends nothing to the model service. */
-export async function examine(cwd: string, env: Environment): Promise<Check[]> {
+/**
+ * What `pitwall doctor` reports. It starts no engine and sends nothing to the model service.
+ * `depth: "trial"` lets the backend start a sandbox, which takes a while.
+ */
+export async function examine(
+  cwd: string,
+  env: Environment,
+  depth: "quick" | "trial" = "quick",
+): Promise<Check[]> {
   if (env.PITWALL_HOST) return (await import("./server/examine.ts")).examineServer(cwd, env);
   const folders = locateFolders(env);
   const checks: Check[] = [];
@@ -45,18 +50,14 @@ export async function examine(cwd: string, env: Environment): Promise<Check[]> {
   await check("git", () => new Git("/").run(["version"]));
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");
-  let backend: Settings["backend"] = "auto";
-  let keyCommand: string | null = null;
+  let settings = undefined as Settings | undefined;
   await check("config", async () => {
-    ({
-      backend,
-      model: { keyCommand },
-    } = await loadSettings(folders.config, root, null, env));
+    settings = await loadSettings(folders.config, root, null, env);
     const files = [folders.config, path.join(root, CONFIG_FILE)].filter((file) => existsSync(file));
     return files.join("\n") || "none, so the defaults hold";
   });
   await check("key", async () => {
-    if (!credentialsIn(await withKey(env, keyCommand))) throw new Error(NO_KEY);
+    if (!credentialsIn(await withKey(env, settings?.model.keyCommand ?? null))) throw new Error(NO_KEY);
     const address = baseUrlIn(env);
     return `set, and not tried${address ? `; requests go to ${new URL(address).origin}` : ""}`;
   });
@@ -66,13 +67,15 @@ export async function examine(cwd: string, env: Environment): Promise<Check[]> {
     return `${session ? `running, as process ${session.engine.pid}` : "starts when needed"}; state in ${folders.state}`;
   });
 
-  const host = hostOf(folders.state, { hostEnv: hostEnv(env), workspaces: "auto" });
+  const host = hostOf(folders.state, { workspaces: "auto", ...settings?.sandbox, hostEnv: hostEnv(env) });
   const reports = await probeBackends(host);
-  const limits: Check[] = [];
+  const findings: Check[] = [];
   await check("sandbox", async () => {
-    const { name, limits: held } = await chooseBackend(backendChoice(env, { backend }), host);
+    const backend = await chooseBackend(backendChoice(env, settings ?? { backend: "auto" }), host);
+    const { name, limits: held } = backend;
+    if (depth === "trial" && settings) findings.push(...(await tryOut(backend, settings, root, env)));
     for (const [limit, { enforced, how }] of Object.entries(held)) {
-      limits.push({
+      findings.push({
         name: limit,
         status: enforced ? "ok" : "note",
         detail: `${enforced ? "limited" : "not limited"}: ${how}`,
@@ -85,9 +88,23 @@ export async function examine(cwd: string, env: Environment): Promise<Check[]> {
   // When there is no sandbox, that check has already said why.
   if (checks.at(-1)?.status === "ok") {
     checks.push(
-      ...limits,
+      ...findings,
       ...reports.map(({ name, ok, detail }): Check => ({ name, status: ok ? "ok" : "note", detail })),
     );
   }
   return checks;
+}
+
+async function tryOut(
+  backend: Backend,
+  { sandbox }: Settings,
+  root: string,
+  env: Environment,
+): Promise<Finding[]> {
+  const { cpus, memoryBytes, processes, diskBytes } = sandbox;
+  const name = pullableName(env.PITWALL_IMAGE || sandbox.image, root);
+  const image: ImageSource =
+    name === null ? { kind: "bundled", name: "base", args: {} } : { kind: "named", name };
+  const bare = { workspace: "doctor", cache: null, services: [], env: {} };
+  return (await backend.examine?.({ ...bare, image, cpus, memoryBytes, processes, diskBytes })) ?? [];
 }

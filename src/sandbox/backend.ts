@@ -2,23 +2,37 @@ import type { Duplex } from "node:stream";
 import type { TerminalSize } from "./sandbox.ts";
 import type { Limit, SandboxSpec, Service } from "./spec.ts";
 
-export type BackendName = "docker" | "bubblewrap" | "none";
-
 /** The machine as the client that started the task sees it. */
 export interface Host {
   /** The engine's own folder for workspaces and scratch. Its path identifies the engine in labels. */
   folder: string;
-  /** The client's PATH, HOME, DOCKER_* and PITWALL_BASE_IMAGE. The engine's own environment is never read. */
+  /** The client's PATH, HOME, DOCKER_*, KUBECONFIG and the like. The engine's own environment is never read. */
   env: Record<string, string>;
   /** Where Docker keeps a workspace. `auto` takes a folder when Docker runs on this machine's own kernel. */
   dockerWorkspaces: "auto" | "folder" | "volume";
   /** An address or a context's name, which outranks Docker's variables. */
   dockerHost?: string;
+  /** `sandbox.kubernetes` of the config. */
+  kubernetes?: Record<string, unknown>;
 }
 
 export interface StartOptions {
   onProgress: (line: string) => void;
   signal?: AbortSignal;
+  /** Why the sandbox does not start or cannot be reached, or (null) that this is over. `crowded`: for lack of room. */
+  onHeld?: (reason: string | null, kind?: "crowded") => void;
+  /** The sandbox has ended unasked, and the backend knows why. */
+  onLost?: (reason: string) => void;
+  /** From a backend that cannot close the network by itself: whether the sandbox has a way round the proxy. */
+  onNetwork?: (open: boolean) => void;
+}
+
+/** A line of `pitwall doctor`. */
+export interface Finding {
+  name: string;
+  /** Only a `problem` keeps a task from running. */
+  status: "ok" | "note" | "problem";
+  detail: string;
 }
 
 /** Which quotas a backend holds on this machine, for this user, and by what means. */
@@ -33,8 +47,14 @@ export interface Caches {
 }
 
 export interface Backend {
-  name: BackendName;
+  name: string;
   limits: Limits;
+  /** Workspaces are on another machine, and can be lost with it. */
+  remote?: boolean;
+  /** Even an idle sandbox takes room that others queue for, so none is started ahead. */
+  reservesRoom?: boolean;
+  /** Variables for `Host.env` that lead to this same place again, whatever the person's defaults become. */
+  pins?: Host["env"];
   /** How many sandboxes with this much memory fit into Docker's server or virtual machine. Without one, Infinity. */
   capacity(memoryBytes: number): number;
   /** Where a sandbox sees this cache. */
@@ -48,6 +68,8 @@ export interface Backend {
   removeWorkspace(workspace: string): Promise<void>;
   /** Ends the sandboxes that a killed engine with the same folder left running, and keeps their workspaces. */
   stopLeftovers(): Promise<void>;
+  /** Looks deeper than the probe, and may start a sandbox like this one to do so. */
+  examine?(spec: SandboxSpec): Promise<Finding[]>;
 }
 
 /**
@@ -66,6 +88,8 @@ export interface Enclosure {
   forwards: Service["ports"];
   /** A writable folder for pitwall's own files, as a path inside. */
   scratch: string;
+  /** Where the streams outlive the connection that carries them: whether that was down in the last `ms`. */
+  wasCutOff?(ms: number): boolean;
   /** Resolves once every process inside has ended. */
   closed: Promise<void>;
   /** Safe to call twice. */
@@ -86,7 +110,8 @@ export const BOOTSTRAP = ["bash", "--norc", "-c", RUN_FIRST_LINE];
  * Has the kernel end the agent's processes before pitwall's when memory runs out. A higher score would
  * cost the shell its life even when one of pitwall's own scripts had taken the memory.
  */
-const YIELD_MEMORY = "echo 200 2>/dev/null >/proc/self/oom_score_adj";
+const YIELD_MEMORY =
+  "{ read -r score </proc/self/oom_score_adj; echo $((score > 800 ? 1000 : score + 200)) >/proc/self/oom_score_adj; } 2>/dev/null";
 
 export const TERMINAL_BOOTSTRAP = ["bash", "--norc", "-c", `${YIELD_MEMORY}; ${RUN_FIRST_LINE}`];
 

@@ -1,35 +1,25 @@
-import type { Backend, BackendName, Host, Probe, Unusable } from "./backend.ts";
-import { probeBubblewrap } from "./backends/bubblewrap.ts";
-import { probeDocker } from "./backends/docker.ts";
-import { noSandbox } from "./backends/none.ts";
+import type { Backend, Host, Probe, Unusable } from "./backend.ts";
 import { withLeases } from "./leases.ts";
+import { BACKENDS } from "./registry.ts";
 import { SandboxError } from "./sandbox.ts";
 
 export interface BackendReport {
-  name: "docker" | "bubblewrap";
+  name: string;
   ok: boolean;
   detail: string;
   fix: string | null;
 }
 
-/** In order of preference. */
-const ISOLATING = ["docker", "bubblewrap"] as const;
-
-const probes: Record<BackendReport["name"], (host: Host) => Promise<Probe>> = {
-  docker: probeDocker,
-  bubblewrap: probeBubblewrap,
-};
+const AUTOMATIC = Object.keys(BACKENDS).filter((name) => BACKENDS[name]?.automatic);
 
 const WITHOUT_SANDBOX =
   "Or set PITWALL_SANDBOX=none to run commands directly on this machine, with strict approvals.";
 
-/** `auto` never gives `none`: only a person can choose to go without a sandbox. */
-export async function chooseBackend(choice: BackendName | "auto", host: Host): Promise<Backend> {
-  if (choice === "none") return withLeases(noSandbox(host), host);
-
+/** `auto` never gives `none` or a cluster: only a person can choose those. */
+export async function chooseBackend(choice: string, host: Host): Promise<Backend> {
   const reasons: string[] = [];
-  for (const name of choice === "auto" ? ISOLATING : [choice]) {
-    const probe = await probes[name](host);
+  for (const name of choice === "auto" ? AUTOMATIC : [choice]) {
+    const probe = await probeOf(name, host);
     if ("backend" in probe) return withLeases(probe.backend, host);
     reasons.push(explain(name, probe));
   }
@@ -40,13 +30,19 @@ export async function chooseBackend(choice: BackendName | "auto", host: Host): P
   throw new SandboxError(lines.join("\n"));
 }
 
+/** The backends that `auto` chooses from. */
 export function probeBackends(host: Host): Promise<BackendReport[]> {
   return Promise.all(
-    ISOLATING.map(async (name) => {
-      const probe = await probes[name](host);
+    AUTOMATIC.map(async (name) => {
+      const probe = await probeOf(name, host);
       return { name, ok: "backend" in probe, detail: probe.detail, fix: "fix" in probe ? probe.fix : null };
     }),
   );
+}
+
+async function probeOf(name: string, host: Host): Promise<Probe> {
+  const unknown = { detail: "this version of pitwall has no such backend", fix: "Choose another." };
+  return (await BACKENDS[name]?.probe(host)) ?? unknown;
 }
 
 function explain(name: string, { detail, fix }: Unusable): string {

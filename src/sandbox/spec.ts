@@ -1,7 +1,7 @@
 /** Where the shared cache is inside every sandbox that isolates. */
 export const CACHE_PATH = "/cache";
 
-/** Only Docker has images. Each must end up with bash and git. */
+/** For the backends that run images. Each must end up with bash and git. */
 export type ImageSource =
   /** Used as it is, and pulled when it is missing. */
   | { kind: "named"; name: string }
@@ -42,6 +42,8 @@ export type Limit = "memory" | "processes" | "disk";
 export interface SandboxSpec extends Quotas {
   /** Names the workspace, which is made on first use and outlives the sandbox. */
   workspace: string;
+  /** The workspace is only a copy, and need not outlive the sandbox. */
+  disposable?: boolean;
   image: ImageSource;
   /** Sandboxes with the same name here share one writable folder, which outlives them. */
   cache: string | null;

@@ -2,12 +2,24 @@ import { tmpdir } from "node:os";
 import type { Host } from "../../src/sandbox/backend.ts";
 import { probeBackends } from "../../src/sandbox/choose.ts";
 
+/** scripts/with-kubernetes.sh has started a cluster. The other backends have runs of their own. */
+export const onCluster = process.env.PITWALL_TEST_CLUSTER !== undefined;
+
+const KUBERNETES = { reserve: 0.02, cacheStorageClass: "folders", abandonSeconds: 20 };
+
 export function hostAt(folder: string, overrides: Partial<Host> = {}): Host {
-  return { folder, env: { ...process.env } as Host["env"], dockerWorkspaces: "auto", ...overrides };
+  return {
+    folder,
+    env: { ...process.env } as Host["env"],
+    dockerWorkspaces: "auto",
+    kubernetes: KUBERNETES,
+    ...overrides,
+  };
 }
 
 /** The backends that work here. Throws when there is none, or when Docker is required and missing. */
-export async function availableBackends(): Promise<("bubblewrap" | "docker")[]> {
+export async function availableBackends(): Promise<string[]> {
+  if (onCluster) return ["kubernetes"];
   const reports = await probeBackends(hostAt(tmpdir()));
   const working = reports.filter(({ ok }) => ok).map(({ name }) => name);
   const lacksDocker = process.env.PITWALL_TEST_DOCKER === "required" && !working.includes("docker");

@@ -3,19 +3,19 @@ import { tmpdir } from "node:os";
 import path from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { afterEach, expect, onTestFinished } from "vitest";
-import type { Backend, BackendName, Host } from "../../src/sandbox/backend.ts";
+import type { Backend, Host } from "../../src/sandbox/backend.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker-client.ts";
 import { assignments, labelsOf } from "../../src/sandbox/backends/docker-storage.ts";
 import { chooseBackend } from "../../src/sandbox/choose.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
 import type { Sandbox } from "../../src/sandbox/sandbox.ts";
 import type { SandboxSpec } from "../../src/sandbox/spec.ts";
-import { availableBackends, hostAt } from "./available.ts";
+import { availableBackends, hostAt, onCluster } from "./available.ts";
 import { specFor } from "./spec.ts";
 
 export interface Variant {
   title: string;
-  name: BackendName;
+  name: string;
   dockerWorkspaces: Host["dockerWorkspaces"];
 }
 
@@ -26,10 +26,12 @@ export const isolating = (
     { title: "bubblewrap", name: "bubblewrap", dockerWorkspaces: "auto" },
     { title: "Docker with a host folder", name: "docker", dockerWorkspaces: "folder" },
     { title: "Docker with a volume", name: "docker", dockerWorkspaces: "volume" },
+    { title: "Kubernetes", name: "kubernetes", dockerWorkspaces: "auto" },
   ] as const
 ).filter(({ name }) => available.includes(name));
 
-export const variants: Variant[] = [...isolating, { title: "none", name: "none", dockerWorkspaces: "auto" }];
+const none: Variant = { title: "none", name: "none", dockerWorkspaces: "auto" };
+export const variants: Variant[] = onCluster ? isolating : [...isolating, none];
 
 /** For what does not depend on where the workspace is kept. */
 export const onePerBackend = variants.filter(({ dockerWorkspaces }) => dockerWorkspaces !== "volume");
@@ -67,11 +69,16 @@ export async function engineOn({ name, dockerWorkspaces }: Omit<Variant, "title"
   const backend = await chooseBackend(name, host);
   engines.push({ host, backend });
   const progress: string[] = [];
+  const networkIsOpen: boolean[] = [];
+  const options = {
+    onProgress: (line) => progress.push(line),
+    onNetwork: (open) => networkIsOpen.push(open),
+  };
   const open = async (overrides: Partial<SandboxSpec> = {}) => {
     const spec = specFor(overrides);
-    return withShortcuts(await openSandbox(backend, spec, { onProgress: (line) => progress.push(line) }));
+    return withShortcuts(await openSandbox(backend, spec, options));
   };
-  return { host, backend, progress, open };
+  return { host, backend, progress, networkIsOpen, open };
 }
 
 export const sandboxOn = async (variant: Variant) => (await engineOn(variant)).open();

@@ -5,7 +5,15 @@ import path from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { WORKSPACE_PATH } from "../../src/sandbox/sandbox.ts";
-import { engineOn, isolating, sandboxOn, temporaryFolder, uniqueSleep, variants } from "./harness.ts";
+import {
+  engineOn,
+  eventually,
+  isolating,
+  sandboxOn,
+  temporaryFolder,
+  uniqueSleep,
+  variants,
+} from "./harness.ts";
 
 describe.each(variants)("what is inherited on $title", (variant) => {
   test("no variable of the engine's or the client's", async () => {
@@ -28,15 +36,19 @@ describe.each(variants)("what is inherited on $title", (variant) => {
 });
 
 describe.each(isolating)("isolation on $title", (variant) => {
-  test("has a loopback of its own and no other network", async () => {
+  test("has a loopback of its own and no other network, or says that it has", async () => {
     const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
     onTestFinished(() => void server.close());
     await once(server, "listening");
-    const box = await sandboxOn(variant);
+    const { open, networkIsOpen } = await engineOn(variant);
+    const box = await open();
     const { port } = server.address() as AddressInfo;
     expect(await box.output(`(: </dev/tcp/127.0.0.1/${port})`)).toContain("Connection refused");
     expect(await box.output("getent ahostsv4 localhost || getent hosts localhost")).toContain("localhost");
-    expect(await box.output("tail -n +2 /proc/net/route")).toBe("");
+    const routes = await box.output("tail -n +2 /proc/net/route");
+    // A pod has a route, which only a policy closes. The test cluster enforces none, and the backend must say so.
+    if (variant.name === "kubernetes") await eventually(() => networkIsOpen).toEqual([true]);
+    else expect(routes).toBe("");
   });
 
   test("has no capabilities and can gain none", async () => {

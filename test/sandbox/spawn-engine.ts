@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, cpSync } from "node:fs";
+import { chmodSync, cpSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { createInterface } from "node:readline";
 import { build } from "esbuild";
 import { onTestFinished } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import type { BackendName, Host } from "../../src/sandbox/backend.ts";
+import type { Host } from "../../src/sandbox/backend.ts";
 import type { SandboxSpec } from "../../src/sandbox/spec.ts";
 import { temporaryFolder } from "./harness.ts";
 import { specFor } from "./spec.ts";
@@ -15,7 +15,7 @@ import { specFor } from "./spec.ts";
 const COMMON_JS = `const require = process.getBuiltinModule("module").createRequire(import.meta.url), __dirname = ".";`;
 
 interface Job {
-  name: BackendName;
+  name: string;
   host: Host;
   first: string;
   second: string;
@@ -32,6 +32,7 @@ export async function spawnEngine(job: Job, user: { uid?: number; gid?: number }
       filter: (file) => !/win32-|third_party/.test(file),
     });
   }
+  symlinkSync(assetPath("node_modules/@kubernetes"), path.join(root, "node_modules/@kubernetes"));
   const outfile = path.join(root, "engine.js");
   await build({
     entryPoints: [assetPath("test/sandbox/lone-engine.ts")],
@@ -39,7 +40,7 @@ export async function spawnEngine(job: Job, user: { uid?: number; gid?: number }
     bundle: true,
     format: "esm",
     platform: "node",
-    external: ["node-pty", "cpu-features", "*.node"],
+    external: ["node-pty", "cpu-features", "*.node", "@kubernetes/client-node"],
     banner: { js: COMMON_JS },
   });
 

@@ -1,8 +1,11 @@
 import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+import { onCluster } from "./available.ts";
 
 export const specFor = (overrides: Partial<SandboxSpec> = {}): SandboxSpec => ({
   workspace: "main",
-  image: { kind: "bundled", name: "base", args: {} },
+  image: onCluster
+    ? { kind: "named", name: process.env.PITWALL_IMAGE }
+    : { kind: "bundled", name: "base", args: {} },
   cpus: 1,
   memoryBytes: 2 ** 29,
   processes: 512,

@@ -10,7 +10,7 @@ export function doctor(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       const { examine } = await import("../examine.ts");
-      const checks = await examine(process.cwd(), process.env);
+      const checks = await examine(process.cwd(), process.env, "trial");
       const ok = checks.every(({ status }) => status !== "problem");
       print(options, { ok, checks }, () =>
         checks.map(({ name, status, detail }) => {

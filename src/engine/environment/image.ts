@@ -58,10 +58,15 @@ export async function resolveImage(setting: string, store: Store, commit: string
 
 /** Whether the image is made by running the repository's commands. */
 export function buildsOwnImage(setting: string, root: string): boolean {
-  if (!isPath(setting)) return false;
+  return isPath(setting) && pullableName(setting, root) === null;
+}
+
+/** The name of an image that is used as it is. Null for one that has to be built. */
+export function pullableName(setting: string, root: string): string | null {
+  if (!isPath(setting)) return setting.startsWith("pitwall:") ? null : setting;
   const described =
     setting.endsWith(".json") && parseDevcontainer(new ProjectFolder(root).text(setting) ?? "");
-  return !(described && "image" in described);
+  return described && "image" in described ? described.image : null;
 }
 
 function bundled(setting: string): ImageSource {

@@ -1,4 +1,5 @@
 import type { Backend } from "../../sandbox/backend.ts";
+import { BACKENDS } from "../../sandbox/registry.ts";
 import type { ImageSource, SandboxSpec, Service } from "../../sandbox/spec.ts";
 import { resolveImage } from "../environment/image.ts";
 import { dotenvValues, type IncludedFile, readIncludedFiles } from "../environment/included-files.ts";
@@ -25,12 +26,12 @@ export async function gatherProvisions(
 ): Promise<Provisions> {
   const { engine, task, project, store, environment } = job;
   const { image, cpus, memoryBytes, processes, diskBytes, variables } = task.binding.sandbox;
-  const onDocker = backend.name === "docker";
+  const runsImages = BACKENDS[backend.name]?.images !== undefined;
   const [files, source, services] = await Promise.all([
     readIncludedFiles(project.root),
     // Not from a subtask's own base, where the Dockerfile may be an agent's or a teammate's.
-    onDocker ? resolveImage(image, store, job.root.base.commit) : NO_IMAGE,
-    onDocker ? settingsAt(engine, project.root, environment).then((settings) => settings.services) : [],
+    runsImages ? resolveImage(image, store, job.root.base.commit) : NO_IMAGE,
+    runsImages ? settingsAt(engine, project.root, environment).then((settings) => settings.services) : [],
   ]);
   const network = backend.name === "none" ? null : discoverNetwork(environment);
   const keys = keysOf(job);
@@ -53,7 +54,17 @@ export async function gatherProvisions(
     ...Object.fromEntries(named),
   };
   return {
-    spec: { image: source, cpus, memoryBytes, processes, diskBytes, cache, services, env },
+    spec: {
+      image: source,
+      cpus,
+      memoryBytes,
+      processes,
+      diskBytes,
+      cache,
+      services,
+      env,
+      disposable: purpose === "check",
+    },
     files: files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
     network,
   };

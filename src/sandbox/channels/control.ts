@@ -5,6 +5,7 @@ import type { Enclosure } from "../backend.ts";
 import { type Control, type ControlOptions, type ControlResult, SandboxError } from "../sandbox.ts";
 import { loadScript } from "../scripts.ts";
 import { Channel } from "./channel.ts";
+import { setDeadline } from "./deadline.ts";
 import type { SideChannel } from "./side.ts";
 
 const DEFAULT_TIMEOUT_MS = 60_000;
@@ -39,15 +40,15 @@ export class ControlChannel implements Control {
       const { input, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
       const failure = new AbortController();
       const late = new SandboxError(`A script in the sandbox took more than ${timeoutMs / 1000} s.`);
-      const timers = [setTimeout(() => failure.abort(late), timeoutMs)];
+      const deadlines = [setDeadline(this.enclosure, timeoutMs, () => failure.abort(late))];
       addAbortListener(failure.signal, () => {
-        timers.push(setTimeout(() => void this.enclosure.stop(), RECOVERY_MS));
+        deadlines.push(setDeadline(this.enclosure, RECOVERY_MS, () => void this.enclosure.stop()));
       });
       try {
         if (input) await this.spool(input, failure);
         return await this.execute(words, options, failure);
       } finally {
-        timers.forEach(clearTimeout);
+        for (const cancel of deadlines) cancel();
       }
     });
   }

@@ -2,6 +2,7 @@ import type { Enclosure } from "../backend.ts";
 import { SandboxError } from "../sandbox.ts";
 import { loadScript } from "../scripts.ts";
 import { Channel } from "./channel.ts";
+import { setDeadline } from "./deadline.ts";
 
 const REPLY_TIMEOUT_MS = 60_000;
 
@@ -83,9 +84,9 @@ export class SideChannel {
 
   private ask(verb: string, argument = ""): Promise<string> {
     return this.channel.turn(async () => {
-      const deadline = setTimeout(() => void this.enclosure.stop(), REPLY_TIMEOUT_MS);
+      const cancel = setDeadline(this.enclosure, REPLY_TIMEOUT_MS, () => void this.enclosure.stop());
       this.channel.send(verb, argument);
-      return this.channel.readField().finally(() => clearTimeout(deadline));
+      return this.channel.readField().finally(cancel);
     });
   }
 }

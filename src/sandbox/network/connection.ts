@@ -30,9 +30,13 @@ export class TunnelConnection extends Duplex {
   receiveCredit(frames: number): void {
     if (frames > this.framesInFlight) throw new Error("credit came for data that was not sent");
     this.framesInFlight -= frames;
-    const proceed = this.onCredit;
+    this.proceed();
+  }
+
+  private proceed(): void {
+    const waiting = this.onCredit;
     this.onCredit = undefined;
-    proceed?.();
+    waiting?.();
   }
 
   override _read(): void {
@@ -41,7 +45,8 @@ export class TunnelConnection extends Duplex {
     if (frames > 0) this.send(FrameType.credit, frames);
   }
 
-  override _write(chunk: Buffer, encoding: BufferEncoding, done: () => void): void {
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: (error?: Error) => void): void {
+    if (this.destroyed) return done(new Error("the connection has closed"));
     let rest = chunk;
     while (rest.length > 0 && this.framesInFlight < WINDOW) {
       this.framesInFlight++;
@@ -54,6 +59,7 @@ export class TunnelConnection extends Duplex {
 
   /** Waits until the relay has passed everything on, so that neither `end` nor `close` overtakes data. */
   override _final(done: () => void): void {
+    if (this.destroyed) return done();
     if (this.framesInFlight > 0) {
       this.onCredit = () => this._final(done);
       return;
@@ -64,6 +70,8 @@ export class TunnelConnection extends Duplex {
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     this.send(FrameType.close);
+    // A write that waits for credit would wait for ever.
+    this.proceed();
     done(error);
   }
 }

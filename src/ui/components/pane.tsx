@@ -51,7 +51,8 @@ export function taskCaptions({ state, task }: Subject, width: number): Captions 
     state.selected === task.id
       ? styled(`${task.alias} ${title}`, "bold")
       : `${styled(task.alias, "bold")} ${title}`;
-  const warning = task.binding.sandbox.backend === "none" ? styled("no sandbox", "red", "bold") : "";
+  const lack = task.binding.sandbox.backend === "none" ? "no sandbox" : task.networkOpen && "open network";
+  const warning = lack ? styled(lack, "red", "bold") : "";
   const room = width - 4 - (warning ? widthOf(warning) + 2 : 0);
   return { top: [name], bottom: [warning, figuresOf(state.engine, task, room)] };
 }

@@ -1,0 +1,22 @@
+import type { StartOptions } from "../../sandbox/backend.ts";
+import type { Job } from "../tasks/job.ts";
+
+/** Puts what a backend has to say about a sandbox where the person and the agent will see it. */
+export function newsFor(job: Job, purpose: "agent" | "check"): Omit<StartOptions, "onProgress"> {
+  return {
+    onHeld(reason, kind) {
+      job.hold(reason);
+      // In a cluster full of agents that each wait for their check, none would ever get one.
+      const makesRoom = kind === "crowded" && purpose === "check" && !job.execution.attached;
+      if (makesRoom && job.workspace.isOpen) void job.workspace.restart();
+    },
+    onLost(reason) {
+      job.hold(reason);
+      if (purpose === "agent") job.notify(`Your sandbox was lost. ${reason}`);
+    },
+    onNetwork(open) {
+      const { id: task, networkOpen = false } = job.task;
+      if (open !== networkOpen) job.engine.journal.append({ type: "task.network_probed", task, open });
+    },
+  };
+}

@@ -1,0 +1,79 @@
+import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
+import type { StartOptions } from "../../backend.ts";
+import { FREE_SPACE_FLOOR } from "../../quotas/disk-watch.ts";
+import type { SandboxSpec } from "../../spec.ts";
+import { type Cluster, nullOn } from "./cluster.ts";
+import { claimName, labelsOf, selecting, WORKSPACE_KEY } from "./names.ts";
+import type { PodPlan } from "./pod-spec.ts";
+import type { KubernetesSettings } from "./settings.ts";
+import { pollUntil, withinQuota } from "./waiting.ts";
+
+/** The volume claims that hold one engine's workspaces and caches. */
+export class Claims {
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly engine: string,
+    private readonly settings: KubernetesSettings,
+  ) {}
+
+  async provide(spec: SandboxSpec, options: StartOptions): Promise<PodPlan["claims"]> {
+    const { persistent, storageClass, cacheStorageClass } = this.settings;
+    // With room above the quota, so that passing it is noticed before the volume is full.
+    const storage = `${Math.ceil((spec.diskBytes + 2 * FREE_SPACE_FLOOR) / 2 ** 30)}Gi`;
+    const resources = { requests: { storage } };
+    const labels = labelsOf(this.engine);
+    const claims: PodPlan["claims"] = { workspace: null, cache: null };
+    if (persistent && !spec.disposable) {
+      const name = (claims.workspace = claimName(this.engine, "workspace", spec.workspace));
+      const metadata = { name, labels, annotations: { [WORKSPACE_KEY]: spec.workspace } };
+      const wanted = {
+        resources,
+        accessModes: ["ReadWriteOnce"],
+        storageClassName: storageClass ?? undefined,
+      };
+      await this.ensure(name, { metadata, spec: wanted }, options);
+    }
+    if (spec.cache !== null && cacheStorageClass !== null) {
+      const name = (claims.cache = claimName(this.engine, "cache", spec.cache));
+      const wanted = { resources, accessModes: ["ReadWriteMany"], storageClassName: cacheStorageClass };
+      await this.ensure(name, { metadata: { name, labels }, spec: wanted }, options);
+    }
+    return claims;
+  }
+
+  async listWorkspaces(): Promise<string[]> {
+    const { items } = await this.cluster.ask((core, where) =>
+      core.listNamespacedPersistentVolumeClaim({ ...where, ...selecting(labelsOf(this.engine)) }),
+    );
+    return items
+      .filter(({ metadata }) => !metadata?.deletionTimestamp)
+      .flatMap(({ metadata }) => metadata?.annotations?.[WORKSPACE_KEY] ?? []);
+  }
+
+  async removeWorkspace(workspace: string): Promise<void> {
+    const name = claimName(this.engine, "workspace", workspace);
+    await this.cluster
+      .ask((core, where) => core.deleteNamespacedPersistentVolumeClaim({ ...where, name }))
+      .catch(nullOn(404));
+  }
+
+  private async ensure(name: string, body: V1PersistentVolumeClaim, options: StartOptions): Promise<void> {
+    const { cluster } = this;
+    const { signal } = options;
+    const read = (): Promise<V1PersistentVolumeClaim | null> =>
+      cluster
+        .ask((core, where) => core.readNamespacedPersistentVolumeClaim({ ...where, name }), signal)
+        .catch(nullOn(404));
+    const found = await read();
+    if (found && !found.metadata?.deletionTimestamp) return;
+    if (found) {
+      options.onProgress(`Waiting for the old volume claim ${name} to go`);
+      await pollUntil(signal, async () => (await read()) === null);
+    }
+    await withinQuota(options, () =>
+      cluster
+        .ask((core, where) => core.createNamespacedPersistentVolumeClaim({ ...where, body }), signal)
+        .catch(nullOn(409)),
+    );
+  }
+}
