@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { dockerClient, engineOn, eventually, uniqueSleep, variants } from "./harness.ts";
 import { spawnEngine } from "./spawn-engine.ts";
 
+// A pod waits for its engine to come back, for as long as `abandonSeconds`.
 test.each(variants)("a sandbox on $title ends by itself when its engine is killed", async (variant) => {
   const { host, backend, open } = await engineOn(variant);
   // A variable keeps the text out of the engine's own command line.

@@ -1,4 +1,3 @@
-import type { BackendChoice } from "../../protocol/values.ts";
 import type { Backend, Host } from "../../sandbox/backend.ts";
 import { chooseBackend } from "../../sandbox/choose.ts";
 
@@ -7,7 +6,7 @@ const TRUSTED_FOR_MS = 60_000;
 const lately = new Map<string, Promise<Backend>>();
 
 /** Trying a backend out costs as much as starting a sandbox, so a success holds for a while. */
-export function workingBackend(choice: BackendChoice, host: Host): Promise<Backend> {
+export function workingBackend(choice: string, host: Host): Promise<Backend> {
   const key = JSON.stringify([choice, host]);
   const known = lately.get(key);
   if (known) return known;
