@@ -76,16 +76,19 @@ describe("a pod that does not start says why", () => {
     await kubectl(["label", "node", "node", "pool-"]);
   });
 
-  test("over quota; and with room for one pod, the agent's gives way to its check", async () => {
-    const namespace = await newNamespace();
-    await kubectl(["create", "quota", "small", "--hard=pods=0", "-n", namespace]);
-    await kubectl(["wait", "quota/small", "--for=jsonpath={.status.hard.pods}=0", "-n", namespace]);
-    const world = await worldWith({ namespace });
-    await world.start("work", "--check", "test -e made");
-    await showsReason(world, /over its quota small, requested: pods=1, used: pods=0, limited: pods=0/);
-    await kubectl(["patch", "quota", "small", "-n", namespace, "-p", '{"spec":{"hard":{"pods":"1"}}}']);
-    expect(await world.json("wait", "t1")).toMatchObject({ state: "done", verified: true });
-  });
+  test.each([true, false])(
+    "over quota; and with room for one pod, the agent's gives way to its check (persistent: %s)",
+    async (persistent) => {
+      const namespace = await newNamespace();
+      await kubectl(["create", "quota", "small", "--hard=pods=0", "-n", namespace]);
+      await kubectl(["wait", "quota/small", "--for=jsonpath={.status.hard.pods}=0", "-n", namespace]);
+      const world = await worldWith({ namespace, persistent });
+      await world.start("work", "--check", "test -e made");
+      await showsReason(world, /over its quota small, requested: pods=1, used: pods=0, limited: pods=0/);
+      await kubectl(["patch", "quota", "small", "-n", namespace, "-p", '{"spec":{"hard":{"pods":"1"}}}']);
+      expect(await world.json("wait", "t1")).toMatchObject({ state: "done", verified: true });
+    },
+  );
 
   test("its image cannot be pulled; and cancelling takes the pod away", async () => {
     const namespace = await newNamespace();

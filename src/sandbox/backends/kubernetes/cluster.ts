@@ -115,7 +115,9 @@ export class Cluster {
     return stream;
   }
 
-  mayPass({ status }: ApiFailure): boolean {
+  mayPass({ status, message }: ApiFailure): boolean {
+    // Two requests at once can collide over a ResourceQuota's count.
+    if (status === 409) return !message.includes("already exists");
     if (status === 401 || status === 403) return Date.now() - this.lastOutage < WARM_UP_MS;
     return status === null || status === 429 || status >= 500;
   }

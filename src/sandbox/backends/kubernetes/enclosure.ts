@@ -46,8 +46,10 @@ export function enclose(
 
   let quitting: Promise<boolean> | undefined;
   const closed = keeper.ended.then(async (why) => {
-    if (why !== null) onLost?.(why);
-    await pod.remove((await quitting) ?? false);
+    const removed = pod.remove((await quitting) ?? false);
+    // A loss is told at once, or the dead sandbox would be used again meanwhile.
+    if (why === null) await removed;
+    else onLost?.(why);
   });
   return {
     terminal: keeper.terminal(),

@@ -39,7 +39,7 @@ export class Pod {
       const standing = standingOf(await this.read(signal), this.services);
       if (standing.kind === "running") return true;
       if (standing.kind === "starting") {
-        onHeld?.(waitedMs > USUAL_MS ? await this.latestWarning() : null);
+        if (waitedMs > USUAL_MS) onHeld?.(await this.latestWarning());
         return false;
       }
       if (standing.kind === "pull") pullFailingSince = Math.min(pullFailingSince, waitedMs);
@@ -73,11 +73,11 @@ export class Pod {
 
   /** Never fails: a pod that stays behind is a leftover. Only one whose processes have `ended` goes at once. */
   async remove(ended: boolean): Promise<void> {
+    ours.delete(this.name);
     const request = { name: this.name, gracePeriodSeconds: ended ? 0 : undefined };
     await this.cluster
       .askOnce((core, where) => core.deleteNamespacedPod({ ...where, ...request }))
       .catch(() => undefined);
-    ours.delete(this.name);
   }
 
   private async latestWarning(): Promise<string | null> {
