@@ -38,9 +38,7 @@ test("services run beside the agent, a port is forwarded, and the open network i
       },
       plays: {
         work: [
-          bash(
-            "curl -s localhost:15432 my_db:5432 checked:6379; echo ,$HUSH; ls /run/secrets /var/run/secrets 2>/dev/null",
-          ),
+          bash("curl -s localhost:15432 my_db:5432 checked:6379; echo ,$HUSH; test ! -e /var/run/secrets"),
           bash(
             "echo served >page; python3 -m http.server 8000 &>/dev/null & until curl -s localhost:8000/page; do sleep 0.1; done",
           ),
