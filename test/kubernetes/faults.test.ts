@@ -9,7 +9,7 @@ import { fragileLine, killApiServer, kubectl, newNamespace, podsIn } from "./clu
 const LONG =
   "kept=same-shell; echo long >>runs; touch ~/began; n=0; until [[ -e ~/go ]]; do echo line-$((++n)); sleep 0.1; done; echo total-$n";
 
-async function midTask(kubernetes = {}, prepare = async (_world) => undefined) {
+async function midTask(kubernetes = {}, env = {}) {
   const namespace = await newNamespace();
   const calls = [
     { name: "bash", input: { command: "echo first >>runs" } },
@@ -27,7 +27,7 @@ async function midTask(kubernetes = {}, prepare = async (_world) => undefined) {
       ],
     },
   });
-  await prepare(world);
+  Object.assign(world.env, env);
   const engine = direct(world);
   await engine.start("work", { check: "test -e early" });
   let pod;
@@ -88,10 +88,7 @@ test("an evicted pod that takes its workspace with it costs only the running com
 
 test("a stream that is cut again and again comes back to the same shell, with every line once", async () => {
   const line = await fragileLine();
-  const { world, letGo, finish } = await midTask(
-    {},
-    async ({ env }) => void (env.KUBECONFIG = line.kubeconfig),
-  );
+  const { world, letGo, finish } = await midTask({}, { KUBECONFIG: line.kubeconfig });
   for (let cuts = 0; cuts < 10; cuts++) {
     await eventually(() => expect(line.cut()).toBeGreaterThan(0));
     await world.json("status", "t1");
