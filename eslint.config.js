@@ -43,5 +43,13 @@ export default defineConfig(
       ],
     },
   },
+  {
+    // The Kubernetes client declares its plain JSON objects as classes.
+    files: ["src/sandbox/backends/kubernetes/**"],
+    rules: {
+      "@typescript-eslint/no-misused-spread": "off",
+      "@typescript-eslint/no-unsafe-class-instance-assignment": "off",
+    },
+  },
   importRules,
 );

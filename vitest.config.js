@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.{ts,tsx}"],
-    exclude: ["test/slow/**"],
+    exclude: ["test/slow/**", "test/kubernetes/**"],
     // Only a hang should reach these: tests wait for events, and real sandboxes are slow on a busy machine.
     testTimeout: 120_000,
     hookTimeout: 600_000,

@@ -37,6 +37,8 @@ export const BUNDLING = {
     "keyv",
     "web-tree-sitter",
     "sqlite-vec",
+    // Large, and only for those who use it.
+    "@kubernetes/client-node",
   ],
   define: { "process.env.NODE_ENV": '"production"' },
   banner: {

@@ -2,6 +2,7 @@ import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import { isPersonsTurn } from "../protocol/modes.ts";
 import { APPROVAL_VERBS, narrate, type Narration } from "../protocol/narrate.ts";
+import { OPEN_NETWORK } from "../protocol/narrate.ts";
 import { planLines, progressOf } from "../protocol/plan.ts";
 import type { TaskState } from "../protocol/task-states.ts";
 import { dollars, plural } from "../protocol/text.ts";
@@ -33,7 +34,8 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
 
 function standing({ state, reason, mode, verified, landed, archived }: TaskView): string {
   if (isPersonsTurn({ state, reason })) return "your turn";
-  const done = mode === "question" ? "answered" : landed ? "landed" : verified ? "done, verified" : "done, no check";
+  const done =
+    mode === "question" ? "answered" : landed ? "landed" : verified ? "done, verified" : "done, no check";
   return (state === "done" ? done : state) + (archived ? ", archived" : "");
 }
 
@@ -67,6 +69,7 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
     plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
     decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),
     mind: task.findings.join("\n"),
+    network: task.networkOpen && OPEN_NETWORK,
     told: memory?.instructions.join("\n"),
     cost: `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,
   };

@@ -101,6 +101,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("note.forgotten", { ...ofTask, id: z.string() }),
   /** The task stays in its state, held up for this reason or (null) no longer. */
   event("task.held", { ...ofTask, reason: z.string().nullable() }),
+  /** Whether the task's latest sandbox has a way round the proxy. Only a change is recorded. */
+  event("task.network_probed", { ...ofTask, open: z.boolean() }),
   /** `relayed` marks a subtask's copy of what was said to its parent. */
   event("task.instructed", { ...ofTask, body: BlobId, by: Actor, relayed: z.boolean() }),
   /** Something that the person should know before they trust the work. */

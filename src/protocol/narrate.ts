@@ -1,6 +1,8 @@
 import type { LogEntry } from "./events.ts";
 import type { Actor, ApprovalRequest } from "./values.ts";
 
+export const OPEN_NETWORK = "The pod's network is open: no NetworkPolicy holds it. See `pitwall doctor`.";
+
 export interface Narration {
   voice: "person" | "agent" | "call" | "output" | "engine" | "trouble";
   /** Raw text, perhaps of many lines: pass it through `printable` before it reaches a terminal. */
@@ -70,6 +72,8 @@ export function narrate(entry: LogEntry): Narration | null {
       return outcome(entry.state !== "failed", [`Task ${entry.state}.`, entry.reason ?? ""].join(" ").trim());
     case "task.held":
       return entry.reason === null ? null : outcome(false, entry.reason);
+    case "task.network_probed":
+      return outcome(!entry.open, entry.open ? OPEN_NETWORK : "The sandbox's network is closed.");
     case "task.check_changed":
       return outcome(true, `The check is now: ${entry.check}`);
     case "session.started":

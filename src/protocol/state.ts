@@ -45,6 +45,8 @@ export interface Task {
   parent: string | null;
   subtask: string | null;
   findings: string[];
+  /** Its sandbox has a way round the proxy, as in a cluster that enforces no NetworkPolicy. */
+  networkOpen?: boolean;
   /** How often the agent has been found stuck since the person last spoke, and at which turn. */
   stuck: { times: number; turn: number } | null;
   /** The blob of guides and memory that every window of the task opens with. */

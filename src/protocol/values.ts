@@ -12,11 +12,6 @@ export const CommitId = z.string().regex(/^[0-9a-f]{40,64}$/);
 export const ApprovalMode = z.enum(["strict", "normal", "auto"]);
 export type ApprovalMode = z.infer<typeof ApprovalMode>;
 
-export const BackendName = z.enum(["docker", "bubblewrap", "none"]);
-
-export const BackendChoice = z.enum(["auto", ...BackendName.options]);
-export type BackendChoice = z.infer<typeof BackendChoice>;
-
 /** Who did something, and through which channel. */
 export const Actor = z.object({ person: Id, name: z.string(), channel: z.string() });
 export type Actor = z.infer<typeof Actor>;
@@ -124,7 +119,7 @@ export const Binding = z.object({
     maxContextTokens: z.number(),
   }),
   sandbox: z.object({
-    backend: BackendName,
+    backend: z.string(),
     /** As the config writes it, such as `pitwall:node` or `./Dockerfile`. */
     image: z.string(),
     cpus: z.number(),
@@ -137,6 +132,8 @@ export const Binding = z.object({
     hostPorts: z.array(z.number()),
     workspaces: z.enum(["auto", "folder", "volume"]),
     dockerHost: z.string().optional(),
+    /** As the config writes it. */
+    kubernetes: z.record(z.string(), z.unknown()).optional(),
     /** The client's PATH, HOME and Docker settings, for the backend. They do not enter the sandbox. */
     hostEnv: z.record(z.string(), z.string()),
   }),

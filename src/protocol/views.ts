@@ -24,6 +24,8 @@ export interface TaskView {
   check: string | null;
   approvals: ApprovalMode;
   sandbox: string;
+  /** The sandbox has a way round the proxy, though it should not. */
+  networkOpen: boolean;
   /** The latest accepted work. */
   commit: string | null;
   landed: boolean;
@@ -96,6 +98,7 @@ export function taskView(state: State, task: Task): TaskView {
     check,
     approvals: binding.policy.mode,
     sandbox: binding.sandbox.backend,
+    networkOpen: task.networkOpen ?? false,
     commit: task.head,
     landed: task.head !== null && task.landed === task.head,
     archived: task.archived === true,

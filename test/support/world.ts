@@ -54,11 +54,15 @@ export async function createWorld({
   const [repo, home, userHome] = ["my repo", "state", "home"].map((name) => path.join(folder, name));
   for (const made of [repo, home, userHome]) mkdirSync(made);
   writeFiles(userHome, { ".gitconfig": "[user]\nname = Test Person\nemail = person@example.com\n" });
+  // The test cluster's one node is small.
+  if (backend === "kubernetes") config ??= { sandbox: { kubernetes: { reserve: 0.02 } } };
   if (config) writeFiles(home, { "agent.config.json": JSON.stringify(config) });
 
   const model = await startStandIn({ script, apiKey: KEY, ...modelOptions });
-  const inherited = Object.entries(process.env).filter(([name]) =>
-    /^(PATH|DOCKER_\w+|PITWALL_BASE_IMAGE)$/.test(name),
+  const inherited = Object.entries(process.env).filter(
+    ([name]) =>
+      /^(PATH|DOCKER_\w+|PITWALL_BASE_IMAGE)$/.test(name) ||
+      (backend === "kubernetes" && /^(KUBECONFIG|PITWALL_IMAGE)$/.test(name)),
   );
   const env = {
     DOCKER_CONFIG: path.join(os.homedir(), ".docker"),

@@ -42,6 +42,8 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
     await runSetup(job, sandbox, setup, signal);
   } else if (!session || session.phase === "closed") {
     await startSession(job, session, await serverTools(job, sandbox, signal));
+  } else if (call && job.workspace.holdsOnlyCopy) {
+    await job.workspace.bringBack();
   } else if (call) {
     await answerCall(job, call, { sandbox, signal, check: task.check, job });
   } else if (execution.checkFailures >= task.binding.checkAttempts) {

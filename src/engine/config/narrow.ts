@@ -84,6 +84,7 @@ export function narrow(
           (host) => host !== (personal.sandbox?.docker?.host ?? null),
         ),
       },
+      kubernetes: unless("sandbox.kubernetes", sandbox?.kubernetes, isFilled),
       env: unless("sandbox.env", sandbox?.env, isFilled),
       network: {
         allow: unless("sandbox.network.allow", sandbox?.network?.allow, isFilled),

@@ -6,7 +6,9 @@ import { ServicesConfig } from "../environment/services.ts";
 import { WarehouseConfig } from "../lineage/warehouse/settings.ts";
 import { IndexConfig } from "../index/vectors/choice.ts";
 import { NotifyConfig } from "../notify/config.ts";
-import { ApprovalMode, BackendChoice, Budget, Effort, HostPattern, Price } from "../../protocol/values.ts";
+import { ApprovalMode, Budget, Effort, HostPattern, Price } from "../../protocol/values.ts";
+import { KubernetesConfig } from "../../sandbox/backends/kubernetes/settings.ts";
+import { BACKEND_CHOICES } from "../../sandbox/registry.ts";
 
 export const DEFAULT_MODEL = "claude-opus-5-6";
 
@@ -92,7 +94,7 @@ export const ConfigFile = section({
     )
     .describe("By a repository's path, what you add for it alone. Read from your own config only."),
   services: ServicesConfig.describe(
-    "Containers, such as a database, that each Docker sandbox gets on localhost.",
+    "Containers, such as a database, that each Docker or Kubernetes sandbox gets on localhost.",
   ),
   mcp: McpConfig,
   notify: NotifyConfig,
@@ -108,7 +110,9 @@ export const ConfigFile = section({
     "How the cockpit looks and behaves. Read from your own config only.",
   ),
   sandbox: section({
-    backend: BackendChoice.describe("auto takes Docker when an engine answers, and else bubblewrap."),
+    backend: z
+      .enum(BACKEND_CHOICES)
+      .describe("auto takes Docker when an engine answers, and else bubblewrap."),
     image: z
       .string()
       .min(1)
@@ -145,6 +149,7 @@ export const ConfigFile = section({
           "Where sandboxes run: ssh://user@host, tcp://host:2376 or a Docker context. It outranks DOCKER_HOST.",
         ),
     }),
+    kubernetes: KubernetesConfig,
     network: section({
       allow: z.array(HostPattern).describe("Hosts that sandboxes may reach: host, host:port or *.host."),
       hostPorts: z

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
 import type { Environment } from "../../protocol/environment.ts";
-import type { ApprovalMode, BackendChoice, Binding } from "../../protocol/values.ts";
+import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import type { Service } from "../../sandbox/spec.ts";
 import { type DeclaredServers, declaredServers } from "../agent/mcp/declared.ts";
 import { tightest } from "../budget/budgets.ts";
@@ -28,7 +28,7 @@ export interface Settings {
   /** Null when no config sets one, since the default depends on the sandbox. */
   mode: ApprovalMode | null;
   rules: { allow: string[]; ask: string[]; deny: string[] };
-  backend: BackendChoice;
+  backend: string;
   sandbox: Omit<Binding["sandbox"], "backend" | "hostEnv">;
   services: Service[];
   /** With the repository's, which count only when `trusted`. */
@@ -140,6 +140,7 @@ export async function loadSettings(
       hostPorts: both((c) => c.sandbox?.network?.hostPorts),
       workspaces: pick((c) => c.sandbox?.workspaces, "auto"),
       ...(dockerHost && { dockerHost }),
+      kubernetes: { ...personal.sandbox?.kubernetes, ...project.sandbox?.kubernetes },
     },
     services: toServices(pick((c) => c.services, detected.services)),
     ignored: [...mcp.problems, ...ignoredEndpoints(own.values.notify)],

@@ -1,7 +1,8 @@
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
-import { type ApprovalMode, BackendChoice, type Binding } from "../../protocol/values.ts";
+import type { ApprovalMode, Binding } from "../../protocol/values.ts";
+import { BACKEND_CHOICES, BACKENDS, NEEDS_PULLABLE_IMAGE } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import type { Settings } from "../config/settings.ts";
 import { withAgent } from "../lineage/agents/choose.ts";
@@ -52,6 +53,8 @@ export async function bind(request: BindRequest): Promise<Binding> {
   );
 
   const backend = chosen.name;
+  if (BACKENDS[backend]?.images === "pulls" && sandbox.image.startsWith("pitwall:"))
+    throw new Failure("usage", NEEDS_PULLABLE_IMAGE);
   const maxAgents = Math.max(1, Math.min(settings.maxAgents, chosen.capacity(sandbox.memoryBytes)));
   const { baseUrl, keyFingerprint } = service;
   // A server that was found to need plain requests still does.
@@ -60,7 +63,7 @@ export async function bind(request: BindRequest): Promise<Binding> {
   const { budgets, setup, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
   return withAgent(agent, {
     model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
-    sandbox: { ...sandbox, backend },
+    sandbox: { ...sandbox, backend, hostEnv: { ...sandbox.hostEnv, ...chosen.pins } },
     policy: { mode: mode ?? modeOf(settings, backend), ...settings.rules },
     afterEdit: settings.afterEdit,
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
@@ -74,16 +77,16 @@ function withModel(configured: Settings["model"], name: string | undefined): Set
   return { ...configured, roles, chosen: name };
 }
 
-export function modeOf(settings: Settings, backend: BackendChoice): ApprovalMode {
+export function modeOf(settings: Settings, backend: string): ApprovalMode {
   return settings.mode ?? (backend === "none" ? "strict" : "normal");
 }
 
-export function backendChoice(env: Environment, settings: Pick<Settings, "backend">): BackendChoice {
-  const { data: choice } = BackendChoice.safeParse(env.PITWALL_SANDBOX || settings.backend);
-  if (choice) return choice;
+export function backendChoice(env: Environment, settings: Pick<Settings, "backend">): string {
+  const choice = env.PITWALL_SANDBOX || settings.backend;
+  if (BACKEND_CHOICES.includes(choice)) return choice;
   throw new Failure(
     "usage",
-    `PITWALL_SANDBOX is "${env.PITWALL_SANDBOX}". Set it to one of: ${BackendChoice.options.join(", ")}.`,
+    `PITWALL_SANDBOX is "${env.PITWALL_SANDBOX}". Set it to one of: ${BACKEND_CHOICES.join(", ")}.`,
   );
 }
 
@@ -109,9 +112,13 @@ export function bindingNotices(
       `There is no sandbox: commands run on this machine as you, with ${binding.policy.mode} approvals.`,
     );
   }
-  if (services.length > 0 && binding.sandbox.backend !== "docker" && binding.sandbox.hostPorts.length === 0) {
+  if (
+    services.length > 0 &&
+    !BACKENDS[binding.sandbox.backend]?.images &&
+    binding.sandbox.hostPorts.length === 0
+  ) {
     notices.push(
-      `Only Docker starts services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
+      `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
     );
   }
   if (binding.maxAgents < maxAgents) {

@@ -44,7 +44,12 @@ async function* garbageOf(engine: Engine): AsyncGenerator<Garbage> {
   }
 
   const placeOf = ({ binding: { sandbox } }: Task): string =>
-    `${sandbox.backend} ${sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST}`;
+    [
+      sandbox.backend,
+      sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST,
+      sandbox.hostEnv.PITWALL_KUBE_CONTEXT,
+      sandbox.hostEnv.PITWALL_KUBE_NAMESPACE,
+    ].join(" ");
   const backends: Backend[] = [];
   const seen = new Set<string>();
   for (const task of new Map(tasks.map((each) => [placeOf(each), each])).values()) {

@@ -4,12 +4,18 @@ import type { Host } from "../../sandbox/backend.ts";
 
 export function hostOf(
   stateFolder: string,
-  { hostEnv, workspaces, dockerHost }: Pick<Binding["sandbox"], "hostEnv" | "workspaces" | "dockerHost">,
+  {
+    hostEnv,
+    workspaces,
+    dockerHost,
+    kubernetes,
+  }: Pick<Binding["sandbox"], "hostEnv" | "workspaces" | "dockerHost" | "kubernetes">,
 ): Host {
   return {
     folder: path.join(stateFolder, "sandboxes"),
     env: hostEnv,
     dockerWorkspaces: workspaces,
     dockerHost,
+    kubernetes,
   };
 }

@@ -13,6 +13,7 @@ import { Ahead } from "./ahead.ts";
 import { hostOf } from "./host.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
+import { newsFor } from "./sandbox-news.ts";
 import { Spare } from "./spare.ts";
 import { workingBackend } from "./working-backend.ts";
 
@@ -26,6 +27,7 @@ export interface Started {
   workspace: string;
   /** The person's files that go into the workspace once it holds the clone. */
   files: IncludedFile[];
+  remote: boolean;
 }
 
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
@@ -60,13 +62,18 @@ export class Sandboxes {
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.#fresh.add(name);
       const sandbox =
-        warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, { onProgress, signal }));
-      if (workspace === null) this.spare.prepare(backend, spec);
+        warm?.sandbox ??
+        (await openSandbox(
+          backend,
+          { ...spec, workspace: name },
+          { ...newsFor(job, purpose), onProgress, signal },
+        ));
+      if (workspace === null && !backend.reservesRoom) this.spare.prepare(backend, spec);
       live.show(task, sandbox);
       watchDisk(job, sandbox);
       if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
       if (network) await connectNetwork(job, sandbox, network);
-      return { sandbox, workspace: name, files };
+      return { sandbox, workspace: name, files, remote: backend.remote ?? false };
     } catch (error) {
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
       const answers = await chooseBackend(

@@ -23,6 +23,7 @@ export class Workspace {
   readonly #job: Job;
   #slot: Slot | undefined;
   #sandbox: Sandbox | undefined;
+  #isRemote = false;
   #visitors = 0;
 
   constructor(job: Job) {
@@ -31,6 +32,17 @@ export class Workspace {
 
   get isOpen(): boolean {
     return this.#sandbox !== undefined;
+  }
+
+  /** A call has changed files that are only on another machine. */
+  get holdsOnlyCopy(): boolean {
+    return this.touched && this.#isRemote;
+  }
+
+  /** Takes the checkpoint that would otherwise wait for the end of the reply's calls. */
+  async bringBack(): Promise<void> {
+    this.touched = false;
+    await this.checkpoint().catch(() => undefined);
   }
 
   async queueForSlot(signal: AbortSignal): Promise<void> {
@@ -211,6 +223,7 @@ export class Workspace {
       sandbox,
       workspace: name,
       files,
+      remote,
     } = await engine.sandboxes.start(this.#job, "agent", execution.workspaceName, signal);
     try {
       if (name !== execution.workspaceName)
@@ -225,6 +238,7 @@ export class Workspace {
     void sandbox.closed.then(() => {
       if (this.#sandbox === sandbox) this.#sandbox = undefined;
     });
+    this.#isRemote = remote;
     this.shellLost = (this.#job.session?.turns ?? 0) > 0;
     return (this.#sandbox = sandbox);
   }

@@ -103,6 +103,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return { state: event.state, reason: event.reason, verified: task.verified && !isFinished(task.state) };
     case "task.held":
       return { reason: event.reason };
+    case "task.network_probed":
+      return { networkOpen: event.open };
     case "task.switched":
       return { mode: event.mode, finishing: task.state === "done" };
     case "task.converted":

@@ -9,6 +9,7 @@ import {
 } from "../backend.ts";
 import { POLLED_DISK } from "../quotas/watch.ts";
 import { SandboxError, SandboxLost } from "../sandbox.ts";
+import { checkServices, forwardsOf } from "../services.ts";
 import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
 import { unlessAborted } from "../waiting.ts";
 import { answered, connectToDocker, type DockerEngine, isCut, reasonOf } from "./docker-client.ts";
@@ -16,7 +17,7 @@ import { stopWhenHostIsSilent } from "./docker-heartbeat.ts";
 import { ensureImage } from "./docker-image.ts";
 import { Pod, removeLeftovers } from "./docker-pod.ts";
 import { startRelay, startSandboxContainer } from "./docker-sandbox.ts";
-import { checkServices, startServices } from "./docker-services.ts";
+import { startServices } from "./docker-services.ts";
 import { DockerStorage, labelsOf } from "./docker-storage.ts";
 import { volumeCaches } from "./volume-caches.ts";
 
@@ -36,6 +37,7 @@ export async function probeDocker(host: Host): Promise<Probe> {
   const backend: Backend = {
     name: "docker",
     limits: limitsOf(engine),
+    remote: engine.isElsewhere,
     capacity: (memoryBytes) =>
       engine.isElsewhere
         ? Math.max(1, Math.floor((info.MemTotal - VM_OVERHEAD_BYTES) / memoryBytes))
@@ -96,9 +98,7 @@ async function start(
       pipes: sandbox.pipes,
       gauge: sandbox.gauge,
       relay: () => explained("start the relay", startRelay(pod, host, sandbox)),
-      forwards: spec.services
-        .flatMap(({ ports }) => ports)
-        .filter(({ published, target }) => published !== target),
+      forwards: forwardsOf(spec.services),
       scratch: SCRATCH_PATH,
       closed: pod.closed,
       stop: () => pod.stop(),
