@@ -51,7 +51,7 @@ export function commandLine({ name, hint, description }: CustomCommand): string 
 export function takeoverLines({ applied, found, present, skipped }: Takeover): string[] {
   const lines = [
     ...under(
-      skipped,
+      byReason(skipped),
       ({ from }) => `Skipped from ${from}:`,
       ({ what, reason }) => `${what}: ${reason}`,
     ),
@@ -63,6 +63,16 @@ export function takeoverLines({ applied, found, present, skipped }: Takeover): s
   ];
   if (found.length > 0) return lines;
   return [...lines, `Nothing ${present > 0 ? "more " : ""}to take over from Claude Code.`];
+}
+
+/** A year of answering "always" leaves dozens of rules that are skipped for one reason. */
+function byReason(skipped: Skipped[]): Skipped[] {
+  const merged = new Map<string, Skipped>();
+  for (const item of skipped) {
+    const key = JSON.stringify([item.from, item.reason]);
+    merged.set(key, { ...item, what: [merged.get(key)?.what ?? [], item.what].flat().join(", ") });
+  }
+  return [...merged.values()];
 }
 
 function under<Item>(items: Item[], heading: (item: Item) => string, line: (item: Item) => string): string[] {

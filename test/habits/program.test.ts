@@ -36,7 +36,7 @@ test("init takes over rules, instructions, commands and hooks, once, and a repos
     ".claude/commands/fix.md":
       "---\ndescription: Fix an issue\nallowed-tools: Bash(*)\n---\nMend number $ARGUMENTS.",
     ".claude/settings.json": settings(
-      { allow: ["Bash(npm test:*)", "Bash(curl:*)", "Read(~/x)"], deny: ["Bash(curl * | sh)"] },
+      { allow: ["Bash(npm test:*)", "Bash(curl:*)", "Read(~/x)", "Edit"], deny: ["Bash(curl * | sh)"] },
       hooked(`grep -o '"file_path":"'"$CLAUDE_PROJECT_DIR"'/a.txt"' | wc -l`),
     ),
   });
@@ -53,7 +53,7 @@ test("init takes over rules, instructions, commands and hooks, once, and a repos
   expect(offered.stderr).toContain("pitwall init --claude-code");
   for (const line of [
     "allow Bash(curl:*): Its exception",
-    "allow Read(~/x): ",
+    "allow Read(~/x), allow Edit: ",
     "@gone.md: ",
     "allowed-tools: ",
     "leak.md: It is a link",
