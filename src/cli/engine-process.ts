@@ -1,7 +1,9 @@
 // The engine's own process, which `connect.ts` starts in the background.
+import { holdAssets } from "../assets.ts";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { Engine } from "../engine/engine.ts";
 import { locateFolders } from "../engine/folders.ts";
+import { explained } from "../engine/journal/trouble.ts";
 import { claimStateFolder } from "../engine/server/lock.ts";
 import { serve } from "../engine/server/server.ts";
 import type { StartReport } from "./connect.ts";
@@ -17,15 +19,17 @@ if (process.argv.includes("--tied")) process.on("disconnect", () => stop.abort()
 // One agent's stray failure must not take the others down.
 process.on("unhandledRejection", (error) => console.error("Unhandled rejection:", error));
 
+const folders = locateFolders(process.env);
 try {
-  const folders = locateFolders(process.env);
   process.chdir("/");
+  holdAssets();
   const lock = claimStateFolder(folders.state);
   if (lock) await serve(new Engine(folders), stop, () => void report({ status: "ready" }));
   else await report({ status: "taken" });
   lock?.close();
   process.exit(0);
-} catch (error) {
+} catch (thrown) {
+  const error = explained(thrown, `pitwall's store in ${folders.state}`);
   console.error("The engine failed:", error);
   await report({
     status: "failed",

@@ -1,8 +1,7 @@
-import { buffer } from "node:stream/consumers";
-import { decodeText } from "../engine/encoding.ts";
+import { readTextStream } from "../engine/limited-input.ts";
 
 /** The words as one text, or standard input for a lone `-`. */
 export async function textArgument(words: string[]): Promise<string> {
   const text = words.join(" ");
-  return text === "-" ? decodeText(await buffer(process.stdin)).text.trimEnd() : text;
+  return text === "-" ? (await readTextStream(process.stdin, "Standard input")).trimEnd() : text;
 }

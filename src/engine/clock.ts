@@ -3,11 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** The time by which the cache expires and budgets run. Tests and benchmarks bring their own. */
 export interface Clock {
   now: () => number;
+  /** From an arbitrary start. Nobody can set it, so it is the one for pacing. */
+  steady: () => number;
   /** Rejects when `signal` is aborted. */
   sleep: (ms: number, signal: AbortSignal) => Promise<void>;
 }
 
 export const SYSTEM_CLOCK: Clock = {
   now: Date.now,
+  steady: () => performance.now(),
   sleep: (ms, signal) => sleep(Math.min(Math.max(0, ms), 2 ** 31 - 1), undefined, { signal }),
 };

@@ -36,7 +36,8 @@ function booked(recent: RecentSpending, at: number, spent: Spent): RecentSpendin
 }
 
 export function spentToday(recent: RecentSpending, now: number): Spent {
-  return sumFrom(recent, new Date(now).setHours(0, 0, 0, 0));
+  // A clock that was ahead has left entries in days to come.
+  return sumFrom(recent, new Date(now).setHours(0, 0, 0, 0), new Date(now).setHours(24, 0, 0, 0));
 }
 
 /** To the quarter of an hour. Null for a time that is no longer kept. */
@@ -44,9 +45,9 @@ export function spentSince(recent: RecentSpending, since: number, now: number): 
   return now - since > KEPT_MS ? null : sumFrom(recent, since - (since % QUARTER_HOUR_MS));
 }
 
-function sumFrom(recent: RecentSpending, from: number): Spent {
+function sumFrom(recent: RecentSpending, from: number, until = Infinity): Spent {
   return Object.entries(recent).reduce(
-    (sum, [start, spent]) => (Number(start) >= from ? plus(sum, spent) : sum),
+    (sum, [start, spent]) => (Number(start) >= from && Number(start) < until ? plus(sum, spent) : sum),
     NOTHING_SPENT,
   );
 }

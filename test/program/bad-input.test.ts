@@ -88,7 +88,7 @@ describe("bad input gets one clear message, and starts no task", () => {
     writeFiles(world.home, {
       "journal.db": "This is not a database, though it is long enough to hold the header of one. ".repeat(9),
     });
-    expectRefusal(await world.pitwall(["status"]), /Cannot open the journal.*move it away/, 1);
+    expectRefusal(await world.pitwall(["status"]), /is damaged.*pitwall engine repair/, 1);
   });
 });
 

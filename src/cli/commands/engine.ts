@@ -1,9 +1,12 @@
 import type { Command } from "commander";
+import { locateFolders } from "../../engine/folders.ts";
 import { connectIfRunning } from "../connect.ts";
-import { JSON_OPTION, type JsonOption, print } from "../output.ts";
+import { JSON_OPTION, type JsonOption, print, printReport } from "../output.ts";
 
 export function engine(program: Command): void {
-  const command = program.command("engine").description("see or stop the background engine");
+  const command = program
+    .command("engine")
+    .description("see or stop the background engine, or repair its store");
 
   command
     .command("status")
@@ -29,11 +32,33 @@ export function engine(program: Command): void {
     .description("pause what runs, stop every sandbox, and exit")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      const session = await connectIfRunning();
-      await session?.client.request("engine.stop", {});
-      await session?.client.closed;
+      const wasRunning = await stopEngine();
       print(options, { running: false, pid: null }, () => [
-        session ? "The engine has stopped." : "The engine was not running.",
+        wasRunning ? "The engine has stopped." : "The engine was not running.",
       ]);
     });
+
+  command
+    .command("repair")
+    .description("stop the engine, set damaged databases aside, and keep all that can be read of them")
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      await stopEngine();
+      const { repairStore } = await import("../../engine/repair/repair.ts");
+      printReport(options, repairStore(locateFolders(process.env).state), (repairs) =>
+        repairs.length === 0
+          ? ["Nothing is damaged."]
+          : repairs.map(
+              ({ file, keptAs, outcome }) => `${file} was damaged, and is kept as ${keptAs}.\n${outcome}`,
+            ),
+      );
+    });
+}
+
+/** False when none was running. */
+async function stopEngine(): Promise<boolean> {
+  const session = await connectIfRunning();
+  await session?.client.request("engine.stop", {});
+  await session?.client.closed;
+  return session !== null;
 }

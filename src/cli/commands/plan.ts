@@ -1,9 +1,11 @@
-import { readFile } from "node:fs/promises";
+import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
-import { decodeText } from "../../engine/encoding.ts";
+import { readTextStream } from "../../engine/limited-input.ts";
 import { editPlan } from "../../ui/edit-plan.ts";
 import { withEngine } from "../connect.ts";
 import { JSON_OPTION, type JsonOption, printJson, printOutcome, TASK_ARGUMENT } from "../output.ts";
+
+const MAX_PLAN_MEGABYTES = 4;
 
 export function plan(program: Command): void {
   program
@@ -17,7 +19,10 @@ export function plan(program: Command): void {
       withEngine(async (client) => {
         if (!options.edit && options.file === undefined)
           return printJson(await client.request("plan.show", { task }));
-        const json = options.file === undefined ? null : decodeText(await readFile(options.file)).text;
+        const json =
+          options.file === undefined
+            ? null
+            : await readTextStream(createReadStream(options.file), options.file, MAX_PLAN_MEGABYTES);
         const outcome = await (json === null
           ? editPlan(client, task)
           : client.request("plan.replace", { task, json }));

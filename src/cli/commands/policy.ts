@@ -1,12 +1,12 @@
-import { buffer } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { z } from "zod";
-import { decodeText } from "../../engine/encoding.ts";
+import { readTextStream } from "../../engine/limited-input.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { EXIT, JSON_OPTION, printJson, tell } from "../output.ts";
 import { hasTerminal } from "../prompt.ts";
 
+const MAX_INPUT_MEGABYTES = 64;
 const BATCH_COMMANDS = 200;
 /** Far more than any command that a model writes, and little enough for one request. */
 const MAX_BATCH_LENGTH = 500_000;
@@ -27,7 +27,7 @@ export function policy(program: Command): void {
     .option(...JSON_OPTION)
     .action(async ({ approvals }: { approvals?: ApprovalMode }) => {
       if (hasTerminal()) tell('Type one {"command": "..."} a line, and then Ctrl-D.');
-      const commands = commandsIn(decodeText(await buffer(process.stdin)).text);
+      const commands = commandsIn(await readTextStream(process.stdin, "Standard input", MAX_INPUT_MEGABYTES));
       await withEngine(async (client) => {
         for (const batch of inBatches(commands)) {
           for (const verdict of await client.request("policy.check", { commands: batch, approvals }))

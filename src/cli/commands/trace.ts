@@ -1,7 +1,6 @@
-import { readFileSync, statSync } from "node:fs";
-import { buffer } from "node:stream/consumers";
+import { existsSync, statSync } from "node:fs";
 import type { Command } from "commander";
-import { decodeText } from "../../engine/encoding.ts";
+import { readTextFile, readTextStream } from "../../engine/limited-input.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { fixGoal, traceLines } from "../../protocol/lineage-lines.ts";
 import { withEngine } from "../connect.ts";
@@ -46,10 +45,6 @@ export function trace(program: Command): void {
 
 /** A file counts only by a name with a dot or a slash, so that a script called `production` hides nothing. */
 async function referenceIn(given: string): Promise<string> {
-  if (given === "-") return decodeText(await buffer(process.stdin)).text;
-  try {
-    return /[./]/.test(given) && statSync(given).isFile() ? decodeText(readFileSync(given)).text : given;
-  } catch {
-    return given;
-  }
+  if (given === "-") return readTextStream(process.stdin, "Standard input");
+  return /[./]/.test(given) && existsSync(given) && statSync(given).isFile() ? readTextFile(given) : given;
 }

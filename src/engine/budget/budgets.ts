@@ -13,8 +13,9 @@ export function taskBudget({ root: task }: Job): BudgetReport {
 /** Why the task may send no further request, or null when it may. */
 export function budgetProblem(job: Job): string | null {
   const { journal, clock } = job.engine;
-  const { alias, state, updatedAt, binding } = job.root;
+  // First, so that a jump of the clock is on record.
   const now = clock.now();
+  const { alias, state, updatedAt, binding } = job.root;
   const unrecorded: Spent = {
     usd: 0,
     turns: 0,

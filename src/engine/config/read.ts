@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { distance } from "fastest-levenshtein";
 import {
+  createScanner,
   findNodeAtLocation,
   getNodeValue,
   type Node,
@@ -10,11 +11,13 @@ import {
   printParseErrorCode,
 } from "jsonc-parser";
 import { z } from "zod";
-import { Failure, messageOf } from "../../protocol/failure.ts";
-import { decodeText } from "../encoding.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { readTextFile } from "../limited-input.ts";
 import { ConfigFile } from "./schema.ts";
 
-const MAX_BYTES = 1024 * 1024;
+/** The parser recurses, and no setting lies nearly this deep. */
+const MAX_DEPTH = 64;
+const MAX_KEY_SHOWN = 200;
 
 export interface ReadConfig {
   values: ConfigFile;
@@ -24,10 +27,14 @@ export interface ReadConfig {
 
 /** A file that does not exist, or holds only comments, is an empty config. */
 export function readConfig(file: string): ReadConfig {
-  const text = readText(file);
+  const text = (existsSync(file) ? readTextFile(file) : "").replace(/\r\n?/g, "\n");
   const problemAt = (offset: number, problem: string): Failure =>
-    new Failure("usage", `${file}:${text.slice(0, offset).split(/\r\n?|\n/).length}: ${problem}`);
+    new Failure("usage", `${file}:${text.slice(0, offset).split("\n").length}: ${problem}`);
 
+  if (text.includes("\0"))
+    throw problemAt(0, "this is not UTF-8, or UTF-16 with a byte order mark. Save it as UTF-8.");
+  const tooDeep = tooDeepAt(text);
+  if (tooDeep !== undefined) throw problemAt(tooDeep, `brackets are nested more than ${MAX_DEPTH} deep.`);
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
   if (errors[0]) throw problemAt(errors[0].offset, describeSyntax(errors[0], text));
@@ -41,15 +48,16 @@ export function readConfig(file: string): ReadConfig {
   throw problemAt((node?.parent?.type === "property" ? node.parent : node)?.offset ?? 0, problem);
 }
 
-function readText(file: string): string {
-  try {
-    const stats = statSync(file, { throwIfNoEntry: false });
-    if (!stats) return "";
-    if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error("it is not a file of at most 1 MB");
-    return decodeText(readFileSync(file)).text;
-  } catch (error) {
-    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error)}. Mend it or remove it.`);
+/** The offset of the first bracket that opens one level too many. */
+function tooDeepAt(text: string): number | undefined {
+  const scanner = createScanner(text, true);
+  for (let depth = 0; scanner.getPosition() < text.length;) {
+    scanner.scan();
+    const first = text.charAt(scanner.getTokenOffset());
+    depth = Math.max(0, depth + Number(/[[{]/.test(first)) - Number(/[\]}]/.test(first)));
+    if (depth > MAX_DEPTH) return scanner.getTokenOffset();
   }
+  return undefined;
 }
 
 function describeSyntax({ error, offset, length }: ParseError, text: string): string {
@@ -65,7 +73,8 @@ function describeSyntax({ error, offset, length }: ParseError, text: string): st
 function repeatedKey(node: Node): Node | undefined {
   const children = node.children ?? [];
   const keys = node.type === "object" ? children.map((property) => property.children?.[0]) : [];
-  const repeated = keys.find((key, i) => keys.findIndex((other) => other?.value === key?.value) < i);
+  const seen = new Set<unknown>();
+  const repeated = keys.find((key) => seen.size === seen.add(key?.value).size);
   return repeated ?? children.map(repeatedKey).find(Boolean);
 }
 
@@ -81,7 +90,7 @@ function describeIssue(issue: z.core.$ZodIssue | undefined): { path: (string | n
     };
   }
   const [key = ""] = issue.keys;
-  const name = [...path, key].join(".");
+  const name = [...path, key].join(".").slice(0, MAX_KEY_SHOWN);
   const likely = likelyKey(name);
   const hint = !likely
     ? "docs/config.md lists the keys."

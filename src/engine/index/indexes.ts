@@ -2,8 +2,11 @@ import { createHash } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import path from "node:path";
+import { isInstallReplaced } from "../../assets.ts";
 import type { Environment } from "../../protocol/environment.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { readConfig } from "../config/read.ts";
+import { UPGRADED } from "../explain.ts";
 import type { Folders } from "../folders.ts";
 import { IndexProcess } from "./index-process.ts";
 import { chooseModel, type ModelChoice } from "./vectors/choice.ts";
@@ -27,6 +30,11 @@ export class Indexes {
 
   of(root: string): IndexProcess {
     const known = this.#processes.get(root);
+    // The process loads its threads and grammars from the install, and would mix two releases in one index.
+    if (isInstallReplaced()) {
+      void known?.stop();
+      throw new Failure("failed", `The index is off. ${UPGRADED}`);
+    }
     if (known?.isRunning) return known;
     if (this.#isClosed) throw new Error("The engine is stopping.");
     const name = createHash("sha256").update(root).digest("hex").slice(0, 16);

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Database, Statement } from "better-sqlite3";
+import { damaged } from "./trouble.ts";
 
 /** What a pruned body reads as. */
 const PRUNED = [{ type: "text", text: "[pruned]" }];
@@ -38,9 +39,12 @@ export class Blobs {
 
   get(id: string): unknown {
     const data = this.#unwritten.get(id) ?? this.#select.get(id)?.data;
-    if (data !== undefined) return JSON.parse(data);
-    if (this.isPruned(id)) return PRUNED;
-    throw new Error(`The journal has no body ${id}.`);
+    if (data === undefined && this.isPruned(id)) return PRUNED;
+    try {
+      return JSON.parse(data ?? "");
+    } catch {
+      throw damaged(this.#db.name, `the body ${id.slice(0, 12)} cannot be read`);
+    }
   }
 
   /** Of a body, or of a session, whose transcript then has holes and cannot be sent again. */

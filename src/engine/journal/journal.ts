@@ -1,20 +1,16 @@
 import { EventEmitter } from "node:events";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { type EventOf, type JournalEvent, NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
 import { reduce } from "../../protocol/reducer/reduce.ts";
 import { EMPTY_STATE, FOLD_VERSION, type State } from "../../protocol/state.ts";
 import { Blobs } from "./blobs.ts";
 import { migrate } from "./migrations.ts";
+import { Reserve } from "./reserve.ts";
+import { parseEvent, type Row } from "./stored-event.ts";
 import { Syncing } from "./syncing.ts";
+import { explained } from "./trouble.ts";
 
 const EVENTS_PER_SNAPSHOT = 2000;
-
-interface Row {
-  seq: number;
-  at: number;
-  data: string;
-}
 
 type PageQuery = Statement<[string, number, number, number], Row>;
 
@@ -29,7 +25,10 @@ export interface Page {
 /** The truth: append-only events, and the state that they fold to. */
 export class Journal {
   readonly blobs: Blobs;
+  readonly reserve: Reserve;
   readonly #db: Database;
+  readonly #broken = new AbortController();
+  readonly #parse = (row: Row): JournalEvent => parseEvent(row, this.#db.name);
   readonly #insert: Statement<[number, number, string, string | null, string | null, string]>;
   readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
   readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
@@ -40,7 +39,8 @@ export class Journal {
 
   constructor(file: string, now: () => number = Date.now) {
     this.#now = now;
-    const db = (this.#db = openDatabase(file));
+    this.reserve = new Reserve(file);
+    const db = (this.#db = this.reserve.cover(() => openDatabase(file)));
     // SQLite plans a query anew for each value of a bare parameter. The `+` stops that.
     const page = (column: string, order: string): PageQuery =>
       db.prepare(
@@ -60,24 +60,30 @@ export class Journal {
     const snapshot = db
       .prepare<[string], { state: string }>("SELECT state FROM snapshots WHERE fold = ?")
       .get(FOLD_VERSION);
-    this.#state = snapshot ? (JSON.parse(snapshot.state) as State) : EMPTY_STATE;
+    this.#state = stateIn(snapshot?.state);
     this.#snapshotSeq = this.#state.seq;
     const later = db.prepare<[number], Row>("SELECT seq, at, data FROM events WHERE seq > ? ORDER BY seq");
-    for (const row of later.iterate(this.#state.seq)) this.#state = reduce(this.#state, parse(row));
+    for (const row of later.iterate(this.#state.seq)) this.#state = reduce(this.#state, this.#parse(row));
   }
 
   get state(): State {
     return this.#state;
   }
 
+  /** Aborted, with the Failure, once a write has failed for good. An engine that cannot record must not go on. */
+  get broken(): AbortSignal {
+    return this.#broken.signal;
+  }
+
   /** The events are on disk when this returns: all of them or none. */
   append(...fresh: NewEvent[]): void {
+    // First, since a clock that finds it has jumped appends an event of its own.
     const at = this.#now();
     if (fresh.length === 0) return;
     this.#syncing.prepareFor(fresh);
-    const events: JournalEvent[] = [];
-    let state = this.#state;
-    this.#db.transaction(() => {
+    const { state, events } = this.#write(() => {
+      const events: JournalEvent[] = [];
+      let state = this.#state;
       this.blobs.write();
       for (const event of fresh) {
         const seq = state.seq + 1;
@@ -89,7 +95,8 @@ export class Journal {
         this.#insert.run(seq, at, event.type, task, state.tasks[task ?? ""]?.parent ?? task, data);
         events.push(numbered);
       }
-    })();
+      return { state, events };
+    });
     this.blobs.written();
     this.#state = state;
     if (this.#state.seq - this.#snapshotSeq >= EVENTS_PER_SNAPSHOT) this.#snapshot();
@@ -113,15 +120,15 @@ export class Journal {
     { after, before = Number.MAX_SAFE_INTEGER, limit = -1, family }: Page,
   ): JournalEvent[] {
     const pages = this.#pages[family ? "root" : "task"];
-    if (after !== undefined) return pages.ASC.all(task, after, before, limit).map(parse);
-    return pages.DESC.all(task, 0, before, limit).map(parse).reverse();
+    if (after !== undefined) return pages.ASC.all(task, after, before, limit).map(this.#parse);
+    return pages.DESC.all(task, 0, before, limit).map(this.#parse).reverse();
   }
 
   eventsOfType<Type extends NewEvent["type"]>(task: string, type: Type): EventOf<Type>[] {
     const select = this.#db.prepare<[string, string], Row>(
       "SELECT seq, at, data FROM events WHERE task = ? AND type = ? ORDER BY seq",
     );
-    return select.all(task, type).map(parse) as EventOf<Type>[];
+    return select.all(task, type).map(this.#parse) as EventOf<Type>[];
   }
 
   /** The tasks that have events after `seq`, in the order of the first such event. */
@@ -137,7 +144,7 @@ export class Journal {
     const closing = this.#db.prepare<[string], Row>(
       "SELECT seq, at, data FROM events WHERE type IN ('approval.answered', 'approval.withdrawn') AND data ->> 'alias' = ? ORDER BY seq DESC LIMIT 1",
     );
-    return closing.all(approvalAlias).map(parse)[0];
+    return closing.all(approvalAlias).map(this.#parse)[0];
   }
 
   close(): void {
@@ -145,31 +152,50 @@ export class Journal {
     this.#db.close();
   }
 
+  /** One transaction, which may be run twice. */
+  #write<Result>(work: () => Result): Result {
+    this.broken.throwIfAborted();
+    try {
+      return this.reserve.cover(this.#db.transaction(work));
+    } catch (error) {
+      if (error instanceof Sqlite.SqliteError) this.#broken.abort(explained(error, this.#db.name));
+      this.broken.throwIfAborted();
+      throw error;
+    }
+  }
+
   #snapshot(): void {
-    this.#db
-      .prepare("REPLACE INTO snapshots (fold, state) VALUES (?, ?)")
-      .run(FOLD_VERSION, JSON.stringify(this.#state));
     this.#snapshotSeq = this.#state.seq;
+    try {
+      this.#db
+        .prepare("REPLACE INTO snapshots (fold, state) VALUES (?, ?)")
+        .run(FOLD_VERSION, JSON.stringify(this.#state));
+    } catch (error) {
+      // It only saves time, and the events before it are on disk.
+      console.error("Could not store a snapshot:", error);
+    }
   }
 }
 
-function parse({ seq, at, data }: Row): JournalEvent {
-  return { seq, at, ...NewEvent.parse(JSON.parse(data)) };
+/** A snapshot that is missing or damaged is folded anew. */
+function stateIn(snapshot: string | undefined): State {
+  try {
+    return snapshot === undefined ? EMPTY_STATE : (JSON.parse(snapshot) as State);
+  } catch {
+    return EMPTY_STATE;
+  }
 }
 
 function openDatabase(file: string): Database {
+  const db = new Sqlite(file);
   try {
-    const db = new Sqlite(file);
     migrate(db);
     db.pragma("journal_mode = WAL");
     // An intent must survive a power cut, not just a crash.
     db.pragma("synchronous = FULL");
     return db;
   } catch (error) {
-    if (!(error instanceof Sqlite.SqliteError)) throw error;
-    throw new Failure(
-      "failed",
-      `Cannot open the journal ${file}: ${error.message}. Restore it from a backup, or move it away to start afresh.`,
-    );
+    db.close();
+    throw error;
   }
 }

@@ -1,5 +1,5 @@
 import type { Database } from "better-sqlite3";
-import { Failure } from "../../protocol/failure.ts";
+import { fromNewerRelease } from "./trouble.ts";
 
 export type Migration = (db: Database) => void;
 
@@ -17,15 +17,17 @@ export const MIGRATIONS: readonly Migration[] = [
   (db) => db.exec("CREATE TABLE pruned (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID"),
 ];
 
-/** Brings a journal to the newest format, all the way or not at all. The format is SQLite's `user_version`. */
-export function migrate(db: Database, migrations: readonly Migration[] = MIGRATIONS): void {
+/** The format is SQLite's `user_version`. A newer one is refused. */
+export function formatOf(db: Database, migrations: readonly Migration[] = MIGRATIONS): number {
   const format = Number(db.pragma("user_version", { simple: true }));
-  if (format > migrations.length) {
-    throw new Failure(
-      "usage",
-      `${db.name} was written by a newer pitwall (format ${format}; this one reads up to ${migrations.length}). Upgrade pitwall. The file is untouched.`,
-    );
-  }
+  if (format > migrations.length)
+    throw fromNewerRelease(db.name, `format ${format}; this one reads up to ${migrations.length}`);
+  return format;
+}
+
+/** Brings a journal to the newest format, all the way or not at all. */
+export function migrate(db: Database, migrations: readonly Migration[] = MIGRATIONS): void {
+  const format = formatOf(db, migrations);
   if (format === migrations.length) return;
   db.transaction(() => {
     for (const step of migrations.slice(format)) step(db);

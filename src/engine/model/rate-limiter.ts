@@ -24,14 +24,14 @@ export class RateLimiter {
 
   /** Takes the headers of any response, a refusal's too. */
   observe(headers: Headers): void {
-    const at = this.#clock.now();
-    this.#blockedUntil = Math.max(this.#blockedUntil, at + retryAfterMs(headers, at));
+    const [at, date] = [this.#clock.steady(), this.#clock.now()];
+    this.#blockedUntil = Math.max(this.#blockedUntil, at + retryAfterMs(headers, date));
     for (const name of BUCKETS) {
       const [limit = NaN, remaining = NaN] = ["limit", "remaining"].map((field) =>
         parseFloat(headers.get(`anthropic-ratelimit-${name}-${field}`) ?? ""),
       );
       if (!(limit > 0 && remaining >= 0)) continue;
-      const fullInMs = Date.parse(headers.get(`anthropic-ratelimit-${name}-reset`) ?? "") - at;
+      const fullInMs = Date.parse(headers.get(`anthropic-ratelimit-${name}-reset`) ?? "") - date;
       // Limits are per minute, which also bounds the harm of a wrong clock.
       const refillPerMs =
         fullInMs > 0 && fullInMs <= 60_000 && remaining < limit
@@ -50,7 +50,7 @@ export class RateLimiter {
       "output-tokens": TYPICAL_OUTPUT_TOKENS,
     };
     for (;;) {
-      const now = this.#clock.now();
+      const now = this.#clock.steady();
       const levels = BUCKETS.flatMap((name) => {
         const bucket = this.#buckets.get(name);
         if (!bucket) return [];

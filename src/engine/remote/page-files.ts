@@ -1,5 +1,4 @@
-import { readFileSync } from "node:fs";
-import { assetPath } from "../../assets.ts";
+import { readAsset } from "../../assets.ts";
 
 const FILES = {
   "/": ["index.html", "text/html; charset=utf-8"],
@@ -29,12 +28,12 @@ export const PAGE_HEADERS = {
   "cache-control": "no-store",
 };
 
-/** The page by path. It holds no data, and is read once, so that an engine never serves half of a newer build. */
+/** The page by path. It holds no data. */
 export function readPageFiles(): Map<string, { type: string; body: Buffer }> {
   return new Map(
     Object.entries(FILES).map(([path, [file, type]]) => [
       path,
-      { type, body: readFileSync(assetPath("dist", "phone", file)) },
+      { type, body: readAsset("dist", "phone", file) },
     ]),
   );
 }

@@ -35,7 +35,7 @@ export class Remote {
     this.#stopEngine = stopEngine;
     this.#record = new RemoteRecord(engine.folders.state);
     this.#devices = new Devices(this.#record, engine.clock.now);
-    this.#commands = new Allowance(COMMANDS, engine.clock.now);
+    this.#commands = new Allowance(COMMANDS, engine.clock.steady);
   }
 
   get isOn(): boolean {
@@ -142,7 +142,7 @@ export class Remote {
     this.#server = await startWebServer(address, {
       holderOf: (token) => this.#devices.holderOf(token),
       admit: (device, transport, userAgent) => this.#admit(device, transport, userAgent),
-      now: this.#engine.clock.now,
+      now: this.#engine.clock.steady,
     });
     this.#problem = null;
     return this.#server;

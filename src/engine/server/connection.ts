@@ -1,10 +1,12 @@
 import { setMaxListeners } from "node:events";
 import { z } from "zod";
 import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { headline } from "../../protocol/text.ts";
 import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import type { Engine } from "../engine.ts";
+import { explainError } from "../explain.ts";
 import type { Remote } from "../remote/remote.ts";
 import type { Caller } from "../tasks/caller.ts";
 import type { Handover } from "../tasks/handover.ts";
@@ -16,6 +18,7 @@ import { PaneFeed } from "./pane-feed.ts";
 const BEHIND_BYTES = 16 * 1024;
 /** A client that falls this far behind is dropped, and gets a fresh snapshot when it comes back. */
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
+const MAX_ISSUES_NAMED = 10;
 
 export type Handlers = {
   [Name in CommandName]: (
@@ -66,8 +69,10 @@ export class Connection {
       { isBehind: () => transport.backlog() > BEHIND_BYTES, send: (frame) => this.push("pane", frame) },
       this.gone,
     );
+    engine.clients++;
     transport.onMessage((json) => void this.#answer(json));
     void transport.closed.then(() => {
+      engine.clients--;
       closed.abort();
       this.#unsubscribe?.();
       this.handBack().catch((error: unknown) => console.error("Could not hand a shell back:", error));
@@ -110,6 +115,8 @@ export class Connection {
   async #answer(json: string): Promise<void> {
     const request = parseRequest(json);
     if (!request) {
+      const message = 'A request is one line of JSON: {"id": 1, "command": "…", "params": {}}.';
+      this.#send({ id: 0, error: { kind: "usage", message } } satisfies Reply);
       this.#transport.close();
       return;
     }
@@ -125,7 +132,7 @@ export class Connection {
     if (!isCommand(command)) {
       throw new Failure(
         "usage",
-        `This engine has no command "${command}". If you upgraded pitwall, run \`pitwall engine stop\` first.`,
+        `This engine has no command "${headline(command, 60)}". If you upgraded pitwall, run \`pitwall engine stop\` first.`,
       );
     }
     if (this.stopEngine.signal.aborted)
@@ -138,10 +145,7 @@ export class Connection {
     if (error instanceof Failure) return { kind: error.kind, message: error.message };
     if (error instanceof SandboxError) return { kind: "failed", message: error.message };
     if (!this.gone.aborted) console.error("A command failed:", error);
-    return {
-      kind: "failed",
-      message: `pitwall met an error (${messageOf(error)}). See ${this.engine.folders.log}.`,
-    };
+    return { kind: "failed", message: explainError(error, this.engine.folders) };
   }
 }
 
@@ -166,6 +170,7 @@ export function checked<Schema extends z.ZodType>(schema: Schema, params: unknow
 /** The schemas give whole sentences for what a person types; the rest need the field's name. */
 function describeIssues({ issues }: z.ZodError): string {
   return issues
+    .slice(0, MAX_ISSUES_NAMED)
     .map(({ message, path }) => (message.endsWith(".") ? message : `${path.join(".")}: ${message}.`))
     .join(" ");
 }

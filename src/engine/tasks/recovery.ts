@@ -4,6 +4,8 @@ import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { dropOpenCalls, finished } from "../agent/calls.ts";
 import type { Engine } from "../engine.ts";
+import { currentBranch } from "../repo/checkout.ts";
+import type { Git } from "../repo/git.ts";
 import type { Job } from "./job.ts";
 
 const INTERRUPTED =
@@ -88,6 +90,7 @@ async function settleRepository({ task, repo, engine }: Job): Promise<void> {
       error: "The engine stopped during the push.",
     });
   const branch = intent.kind === "land" ? intent.into : task.branch;
+  if (intent.kind === "land") await finishLanding(repo, intent.into, intent.commit).catch(console.error);
   const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
   const error = moved ? null : `The engine stopped before ${branch} was moved.`;
   engine.journal.append(
@@ -95,4 +98,15 @@ async function settleRepository({ task, repo, engine }: Job): Promise<void> {
       ? { type: "land.finished", task: task.id, error }
       : { type: "export.finished", task: task.id, commit: intent.commit, error },
   );
+}
+
+/** A landing moves the files and then the branch. Between the two, the work would look like the person's own changes. */
+async function finishLanding(repo: Git, into: string, target: string): Promise<void> {
+  if ((await currentBranch(repo)) !== into) return;
+  const head = await repo.resolve("HEAD");
+  if (head === target || (head !== null && !(await repo.isAncestor(head, target)))) return;
+  const landing = await repo.changedFiles(head ?? (await repo.run(["mktree"])), target);
+  const unmoved = new Set(await repo.list(["diff-index", "--cached", "-z", "--name-only", target]));
+  if (landing.some((file) => unmoved.has(file))) return;
+  await repo.run(["update-ref", "-m", "pitwall: land", "HEAD", target, head ?? ""]);
 }

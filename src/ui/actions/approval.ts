@@ -64,8 +64,10 @@ export function seenRequest(cockpit: Cockpit, key: Key): Approval | null {
   const state = cockpit.store.getState();
   const request = sceneOf(state)?.approval?.request;
   const since = state.reading?.since ?? Infinity;
-  const earliest = Math.max(since + READING_TIME_MS, state.answeredAt + REPEAT_DELAY_MS);
-  if (request && !key.inBurst && cockpit.host.now() >= earliest) return request;
+  const now = cockpit.host.now();
+  // The last answer lies in the future once the clock has been set back.
+  const isRepeat = Math.abs(now - state.answeredAt) < REPEAT_DELAY_MS;
+  if (request && !key.inBurst && !isRepeat && now >= since + READING_TIME_MS) return request;
   // So the repeats of a key that is held down never get through.
   restartReadingTime(cockpit);
   hint(

@@ -1,11 +1,12 @@
-import { existsSync } from "node:fs";
-import { readdir, readFile, stat } from "node:fs/promises";
+import { createReadStream, existsSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
 import path from "node:path";
+import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { Folders } from "../../folders.ts";
 import type { Git } from "../../repo/git.ts";
 import type { Job } from "../../tasks/job.ts";
-import { parseSkill } from "./parse.ts";
+import { MAX_SKILL_BYTES, parseSkill } from "./parse.ts";
 
 /** Under the repository's root and under the home folder, in order of preference. */
 const SKILL_FOLDERS = [".pitwall/skills", ".agents/skills", ".claude/skills"];
@@ -90,7 +91,10 @@ async function committed(repo: Git, commit: string): Promise<FoundSkill[]> {
   for (const entry of preferred) {
     const [, blob, folder] = COMMITTED_SKILL.exec(entry) ?? [];
     if (!blob || !folder) continue;
-    const { stdout } = await repo.attempt(["cat-file", "blob", blob], { encoding: "latin1" });
+    const { stdout } = await repo.attempt(["cat-file", "blob", blob], {
+      encoding: "latin1",
+      enough: MAX_SKILL_BYTES,
+    });
     const name = path.posix.basename(folder);
     skills.push({
       name,
@@ -108,7 +112,7 @@ async function onDisk(parent: string): Promise<FoundSkill[]> {
     const place: Place = { name, source: "home", folder: path.join(parent, name) };
     const file = path.join(place.folder, "SKILL.md");
     if (!(await stat(file).catch(() => null))?.isFile()) return [];
-    const parsed = await readFile(file).then(
+    const parsed = await buffer(createReadStream(file, { end: MAX_SKILL_BYTES })).then(
       (bytes) => parseSkill(name, bytes),
       (error: unknown) => ({ problem: `It cannot be read: ${messageOf(error)}.` }),
     );

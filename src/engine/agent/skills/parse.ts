@@ -3,7 +3,7 @@ import { shorten } from "../../../protocol/text.ts";
 import { decodeText } from "../../encoding.ts";
 
 const MAX_DESCRIPTION_LENGTH = 1024;
-const MAX_SKILL_BYTES = 100_000;
+export const MAX_SKILL_BYTES = 100_000;
 /** Claude Code's mark for a skill that only a person may start, such as a deployment. */
 const FOR_PEOPLE_ONLY = /^disable-model-invocation:\s*["']?true\b/im;
 

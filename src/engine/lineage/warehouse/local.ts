@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
-import { Failure } from "../../../protocol/failure.ts";
 import { migrate, type Migration } from "../../journal/migrations.ts";
+import { explained } from "../../journal/trouble.ts";
 import { columnsOf, PROSE, type Row, type Table, TABLE_NAMES, tableDefinition } from "./tables.ts";
 
 export type Value = string | number | null;
@@ -43,11 +43,7 @@ export class Warehouse {
       migrate(this.#db, MIGRATIONS);
       this.#db.pragma("journal_mode = WAL");
     } catch (error) {
-      if (!(error instanceof Sqlite.SqliteError)) throw error;
-      throw new Failure(
-        "failed",
-        `Cannot open the warehouse ${file}: ${error.message}. Restore it from a backup, or move it away: all but deployments, signals and ratings is rebuilt.`,
-      );
+      throw explained(error, file);
     }
     // Starting from the clock keeps revisions rising when the file is restored from a backup.
     this.#revision = Math.max(Number(this.mark("revision") ?? 0), Date.now() * 1000);

@@ -1,6 +1,6 @@
 import v8 from "node:v8";
 import type { Parser } from "web-tree-sitter";
-import { assetPath } from "../../../assets.ts";
+import { readAsset } from "../../../assets.ts";
 
 let loading: Promise<Parser> | undefined;
 
@@ -14,5 +14,5 @@ async function load(): Promise<Parser> {
   v8.setFlagsFromString("--liftoff-only");
   const { Language, Parser } = await import("web-tree-sitter");
   await Parser.init();
-  return new Parser().setLanguage(await Language.load(assetPath("dist", "grammars", "bash.wasm")));
+  return new Parser().setLanguage(await Language.load(readAsset("dist", "grammars", "bash.wasm")));
 }

@@ -1,16 +1,20 @@
 import manifest from "../../../../package.json" with { type: "json" };
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { ownerOf } from "../../tasks/caller.ts";
+import { followMovedRepository } from "../../tasks/moved-repository.ts";
 import type { Handlers } from "../connection.ts";
+import { giveWayToUpgrade } from "../upgrade.ts";
 
 export const CHANNEL_HANDLERS = {
-  hello({ channel, cwd, env }, connection) {
+  async hello({ channel, cwd, env, version }, connection) {
+    const notice = giveWayToUpgrade(connection, version);
     const { journal, keyring, secrets } = connection.engine;
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
     keyring.add(env);
     secrets.learnFrom(env);
-    return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid };
+    await followMovedRepository(connection.engine, cwd);
+    return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid, notice };
   },
 
   "engine.stop"(_params, { stopEngine }) {

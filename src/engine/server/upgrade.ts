@@ -1,0 +1,22 @@
+import manifest from "../../../package.json" with { type: "json" };
+import { isInstallReplaced } from "../../assets.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { UPGRADED } from "../explain.ts";
+import type { Connection } from "./connection.ts";
+
+/**
+ * An outdated engine that nobody needs stops, and the client that found it starts the new one.
+ * One that is needed goes on, and this returns what to tell the person.
+ */
+export function giveWayToUpgrade({ engine, stopEngine }: Connection, clientVersion = ""): string | undefined {
+  const isNewer =
+    releaseOf(clientVersion).localeCompare(releaseOf(manifest.version), "en", { numeric: true }) > 0;
+  if (!isNewer && !isInstallReplaced()) return undefined;
+  if (engine.hasWork || engine.clients > 1) return UPGRADED;
+  stopEngine.abort();
+  throw new Failure("failed", "The engine is giving way to a newer pitwall. Try again in a moment.");
+}
+
+function releaseOf(version: string): string {
+  return version.replace(/[-+].*/, "");
+}
