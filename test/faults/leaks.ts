@@ -1,0 +1,62 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+
+const namesIn = (folder) => (existsSync(folder) ? readdirSync(folder) : []);
+
+/** A process may end between any two looks at it. */
+function proc(pid, file) {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+/** Tells a process from a later one with its number. Null once it has ended. */
+function birthOf(pid) {
+  const fields = proc(pid, "stat").split(") ").at(-1).split(" ");
+  return fields.length < 20 || fields[0] === "Z" ? null : fields[19];
+}
+
+/** The processes below a stopped engine, and the cgroups that they hold or are to remove. */
+export function belongingsOf(engine) {
+  const all = namesIn("/proc").filter((name) => /^\d+$/.test(name));
+  const parents = new Map(all.map((pid) => [pid, proc(pid, "stat").split(") ").at(-1).split(" ")[1]]));
+  const below = (parent) =>
+    all.filter((pid) => parents.get(pid) === parent).flatMap((pid) => [pid, ...below(pid)]);
+  const processes = below(String(engine)).map((pid) => ({
+    pid,
+    birth: birthOf(pid),
+    command: proc(pid, "cmdline"),
+  }));
+  const cgroups = processes.flatMap(
+    ({ command }) => command.match(/\/sys\/fs\/cgroup\/[^\0]*pitwall-[\w-]{36}/g) ?? [],
+  );
+  return { processes, cgroups };
+}
+
+export function survivors({ processes, cgroups }) {
+  return [
+    ...processes
+      .filter(({ pid, birth }) => birth !== null && birthOf(pid) === birth)
+      .map(({ pid, command }) => `process ${pid}: ${command.replaceAll("\0", " ").slice(0, 200)}`),
+    ...cgroups.filter((folder) => existsSync(folder)),
+  ];
+}
+
+/** With no task running: locks, temporary files, and workspaces that belong to no task. */
+export function strayFiles({ home, repo, env }, state) {
+  const owned = new Set(Object.values(state.executions).map(({ workspaceName }) => workspaceName));
+  const inside = (folder, isStray = () => true, options = {}) =>
+    (existsSync(folder) ? readdirSync(folder, options) : [])
+      .filter(isStray)
+      .map((name) => path.join(folder, name));
+  const isScratch = (name) => /\.lock$|(^|\/)tmp_|^[^/]+\/store\.git\./.test(name);
+  return [
+    ...inside(path.join(home, "sandboxes", "workspaces"), (name) => !owned.has(name)),
+    ...inside(path.join(home, "sandboxes", "running")),
+    ...inside(path.join(home, "projects"), isScratch, { recursive: true }),
+    ...inside(path.join(repo, ".git"), isScratch, { recursive: true }),
+    ...inside(env.TMPDIR),
+  ];
+}
