@@ -6,6 +6,7 @@ import { locateFolders } from "../engine/folders.ts";
 import { explained } from "../engine/journal/trouble.ts";
 import { claimStateFolder } from "../engine/server/lock.ts";
 import { serve } from "../engine/server/server.ts";
+import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";
 import type { StartReport } from "./connect.ts";
 
 /** The client may be gone by now, which is no reason to stop. */
@@ -24,8 +25,13 @@ try {
   process.chdir("/");
   holdAssets();
   const lock = claimStateFolder(folders.state);
-  if (lock) await serve(new Engine(folders), stop, () => void report({ status: "ready" }));
-  else await report({ status: "taken" });
+  if (lock) {
+    const engine = new Engine(folders);
+    loadParserWithFirstTask(engine.journal);
+    await serve(engine, stop, () => void report({ status: "ready" }));
+  } else {
+    await report({ status: "taken" });
+  }
   lock?.close();
   process.exit(0);
 } catch (thrown) {

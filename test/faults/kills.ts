@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { connectIfRunning } from "../../src/cli/connect.ts";
+import { locateFolders, prepareFolders } from "../../src/engine/folders.ts";
 import { engineEnv } from "../../src/protocol/environment.ts";
 import { createWorld, eventually } from "../support/world.ts";
 import { belongingsOf, strayFiles, survivors } from "./leaks.ts";
@@ -51,6 +52,7 @@ export async function killAgainAndAgain(seed, kills) {
   console.log(`${kills} kills with PITWALL_FAULT_SEED=${seed}`);
   const world = await createWorld({ script: busyModel(), config: CONFIG });
   mkdirSync((world.env.TMPDIR = path.join(world.folder, "tmp")));
+  prepareFolders(locateFolders(world.env));
   const person = new Person();
   let engine;
   let startMs;

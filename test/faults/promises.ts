@@ -12,7 +12,7 @@ function storedEvents({ home }) {
     )
     .all();
   db.close();
-  return rows.map(({ seq, at, data, text }) => ({ seq, at, ...JSON.parse(data), text }));
+  return rows.map(({ seq, at, data, text }) => ({ seq, at, ...JSON.parse(data), content: text }));
 }
 
 const repeated = (items) => items.filter((item, at) => items.indexOf(item) < at);
@@ -30,7 +30,7 @@ export function expectNothingLost(world, state, { events: pushed, tasks, answers
   for (const event of pushed.splice(0))
     expect(bySeq.get(event.seq), "an event that was pushed").toMatchObject(event);
   expect(
-    events.filter(({ body, text }) => body && text === null),
+    events.filter(({ body, content }) => body && content === null),
     "events without their body",
   ).toEqual([]);
   expect(Object.keys(state.tasks), "tasks").toEqual(expect.arrayContaining(tasks));
@@ -41,7 +41,7 @@ export function expectNothingLost(world, state, { events: pushed, tasks, answers
   expect(ofType("approval.withdrawn"), "questions that were dropped").toEqual([]);
   for (const { task, text } of messages) {
     const stored = ofType("task.instructed").filter(
-      (event) => event.task === task && event.text.includes(text),
+      (event) => event.task === task && event.content.includes(text),
     );
     expect(stored, `the message "${text}"`).toHaveLength(1);
   }
@@ -80,10 +80,10 @@ export function expectNothingRanTwice(world) {
   for (const name of existsSync(workspaces) ? readdirSync(workspaces) : [])
     expect(repeated(loggedRuns(path.join(workspaces, name))), "commands that ran twice").toEqual([]);
   const failures = events.filter(
-    ({ type, failed, text }) => type === "tool.finished" && failed && !/interrupted/.test(text),
+    ({ type, failed, content }) => type === "tool.finished" && failed && !/interrupted/.test(content),
   );
   expect(
-    failures.map(({ text }) => text),
+    failures.map(({ content }) => content),
     "commands that tripped over a crash's remains",
   ).toEqual([]);
 }

@@ -2,6 +2,8 @@ import manifest from "../../../package.json" with { type: "json" };
 import { isInstallReplaced } from "../../assets.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { UPGRADED } from "../explain.ts";
+import type { Journal } from "../journal/journal.ts";
+import { bashParser } from "../policy/shell/grammar.ts";
 import type { Connection } from "./connection.ts";
 
 /**
@@ -15,6 +17,15 @@ export function giveWayToUpgrade({ engine, stopEngine }: Connection, clientVersi
   if (engine.hasWork || engine.clients > 1) return UPGRADED;
   stopEngine.abort();
   throw new Failure("failed", "The engine is giving way to a newer pitwall. Try again in a moment.");
+}
+
+/** The parser's library is loaded from the install, which may be gone by the time of a task's first command. */
+export function loadParserWithFirstTask(journal: Journal): void {
+  const unsubscribe = journal.onEvent((event) => {
+    if (event.type !== "task.moved" || event.state !== "running") return;
+    unsubscribe();
+    bashParser().catch((error: unknown) => console.error("Could not load the command parser:", error));
+  });
 }
 
 function releaseOf(version: string): string {

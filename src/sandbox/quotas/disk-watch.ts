@@ -32,7 +32,7 @@ class Alarm {
 export class DiskWatch {
   private readonly overQuota: Alarm;
   private readonly underFloor = new Alarm(FREE_SPACE_FLOOR / 8);
-  private lastFree = 0;
+  private lastFree: number | null = null;
   private movedSinceWalk = 0;
   private walk = { endedAt: 0, tookMs: 0 };
 
@@ -58,7 +58,9 @@ export class DiskWatch {
   async check(): Promise<boolean> {
     const free = await this.gauge.freeSpace();
     if (!free) return false;
-    const moved = Math.abs(free.workspace - this.lastFree);
+    const moved = Math.abs(free.workspace - (this.lastFree ?? 0));
+    // A disk that was this full from the start is not the sandbox's doing, and would stop each new one too.
+    if (this.lastFree === null) this.underFloor.goesOffAt(FREE_SPACE_FLOOR - free.least);
     this.lastFree = free.workspace;
     this.movedSinceWalk += moved;
     const isOverQuota = this.isWalkDue() && (await this.walkFindsExcess());

@@ -1,0 +1,125 @@
+// Makes a store through the built program, and keeps it under test/releases/VERSION for every later release to open.
+import { execFile, execFileSync } from "node:child_process";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import pty from "node-pty";
+import { importSource } from "./import-source.js";
+
+const { bash, call, playbook, say, startStandIn } = await importSource(
+  "src/standin/script.ts",
+  "src/standin/server.ts",
+);
+const root = fileURLToPath(new URL("..", import.meta.url));
+const { version } = JSON.parse(readFileSync(path.join(root, "package.json"), "utf8"));
+const program = path.join(root, "dist", "pitwall.js");
+const kept = path.join(root, "test", "releases", version);
+
+// The store names its repository and PATH, so both are the same on any machine.
+const folder = "/tmp/pitwall-release";
+const [repo, state, home] = ["repo", "state", "home"].map((name) => path.join(folder, name));
+const QUESTIONS = [
+  "status --all",
+  "approvals",
+  "memory list t1",
+  "deploy list",
+  "why done.txt:1",
+  "remote status",
+];
+
+const PARTS = ["a", "b"].map((id) => ({
+  id,
+  title: `Part ${id}`,
+  detail: "",
+  needs: id === "b" ? ["a"] : [],
+  check: `test -e ${id}`,
+}));
+const plays = playbook({
+  "Finish this": [bash("echo done > done.txt"), say("Finished.")],
+  "Pause here": [bash("echo saved > paused.txt"), bash("chmod +x paused.txt"), say("Went on.")],
+  "Wait for me": [bash("echo saved > waiting.txt"), bash("chmod +x waiting.txt"), say("Went on.")],
+  "Plan it": [call("plan", { subtasks: PARTS }), say("Planned.")],
+});
+const model = await startStandIn({
+  script(request) {
+    const part = request.headers["x-pitwall-subtask"];
+    if (!part) return plays(request);
+    return request.turn > 0 ? say("Made.") : bash(part === "a" ? "touch a" : "touch b && chmod +x b");
+  },
+});
+const env = {
+  ...{ PATH: "/usr/local/bin:/usr/bin:/bin", HOME: home, LANG: "C.UTF-8", TERM: "xterm-256color" },
+  ...{ PITWALL_HOME: state, PITWALL_SANDBOX: "bubblewrap", PITWALL_EMBEDDINGS: "off" },
+  ...{ ANTHROPIC_API_KEY: "sk-key-of-a-kept-release", ANTHROPIC_BASE_URL: model.url },
+};
+
+async function pitwall(...args) {
+  const run = promisify(execFile)(process.execPath, [program, ...args, "--json"], { cwd: repo, env });
+  const needsPerson = (error) => (error.code === 3 ? error : Promise.reject(error));
+  return JSON.parse((await run.catch(needsPerson)).stdout);
+}
+
+function visitCockpit() {
+  const cockpit = pty.spawn(process.execPath, [program], { cwd: repo, env });
+  const drawn = cockpit.onData((text) => text.includes("Wait") && (drawn.dispose(), cockpit.write("q")));
+  return new Promise((resolve) => cockpit.onExit(resolve));
+}
+
+async function fillStore() {
+  await pitwall("run", "Finish this", "--check", "test -e done.txt");
+  await pitwall("memory", "add", "Keep it short.", "--task", "t1");
+  await pitwall("land", "t1");
+  await pitwall("deploy", "record", "--env", "production");
+  await pitwall("run", "Pause here");
+  await pitwall("pause", "t2");
+  await pitwall("say", "t2", "Mind the tests.");
+  await pitwall("pause", "t2");
+  await pitwall("run", "Wait for me");
+  await pitwall("run", "Plan it", "--plan");
+  await pitwall("approve", (await pitwall("approvals")).find(({ kind }) => kind === "plan").id);
+  await pitwall("wait", "t4");
+  await pitwall("remote", "--name", "phone", "--port", "0");
+  await pitwall("remote", "off");
+  await visitCockpit();
+  await pitwall("engine", "stop");
+  const answers = {};
+  for (const question of QUESTIONS) answers[question] = await pitwall(...question.split(" "));
+  return answers;
+}
+
+function refuseTracesOfThisMachine() {
+  for (const name of readdirSync(folder, { recursive: true })) {
+    const file = path.join(folder, name);
+    const text = statSync(file).isFile() ? readFileSync(file, "latin1") : "";
+    const trace =
+      [root, `${os.homedir()}/`, process.execPath].find((place) => text.includes(place)) ??
+      /https?:\/\/(?!127\.0\.0\.1)[\w.-]+/.exec(text)?.[0];
+    if (trace) throw new Error(`${name} mentions ${trace}.`);
+  }
+}
+
+mkdirSync(folder);
+try {
+  for (const made of [repo, state, home]) mkdirSync(made);
+  writeFileSync(path.join(home, ".gitconfig"), "[user]\nname = Test Person\nemail = person@example.com\n");
+  writeFileSync(path.join(state, "agent.config.json"), '{ "approvals": { "ask": ["chmod *"] } }\n');
+  writeFileSync(path.join(repo, "README.md"), "# sample\n");
+  const commit = "git init -q --template= --initial-branch=main && git add --all && git commit -qm Start";
+  execFileSync("sh", ["-c", commit], { cwd: repo, env });
+  const answers = await fillStore().finally(() => pitwall("engine", "stop"));
+
+  // Workspaces come back from their checkpoints.
+  for (const name of ["sandboxes", "index", "run", "engine.log", "engine.lock", "journal.db-reserve"])
+    rmSync(path.join(state, name), { recursive: true, force: true });
+  refuseTracesOfThisMachine();
+  mkdirSync(kept, { recursive: true });
+  const anonymous = ["--owner=0", "--group=0", "--numeric-owner"];
+  execFileSync("tar", ["-czf", path.join(kept, "store.tar.gz"), ...anonymous, "-C", folder, "repo", "state"]);
+  writeFileSync(path.join(kept, "answers.json"), `${JSON.stringify(answers, null, 2)}\n`);
+  console.log(`Kept the store of ${version} in ${path.relative(process.cwd(), kept)}.`);
+} finally {
+  await model.close();
+  rmSync(folder, { recursive: true, force: true });
+}

@@ -1,0 +1,68 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, mkdirSync, rmSync } from "node:fs";
+import path from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { bash, say } from "../../src/standin/script.ts";
+import { createWorld, gate, PROGRAM } from "../support/world.ts";
+
+/** Puts a world's state folder on a small tmpfs, in a mount namespace that only its commands enter. */
+async function onSmallDisk(world) {
+  const disk = path.join(world.folder, "disk");
+  mkdirSync(disk);
+  const mount = 'mount -t tmpfs -o size=24m none "$0" && echo mounted && exec cat';
+  const holder = spawn("unshare", ["--map-root-user", "--mount", "sh", "-c", mount, disk], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  expect(String(await Promise.race([once(holder.stdout, "data"), once(holder, "exit")]))).toBe("mounted\n");
+  const enter = [`--target=${holder.pid}`, "--user", "--mount", "--preserve-credentials"];
+  const command = [...enter, "sh", "-c", 'cd "$0" && exec "$@"', world.repo, process.execPath, PROGRAM];
+  const pitwall = (...args) =>
+    new Promise((resolve) =>
+      execFile(
+        "nsenter",
+        [...command, ...args],
+        { env: { ...world.env, PITWALL_HOME: disk } },
+        (error, stdout, stderr) => resolve({ code: error?.code ?? 0, output: stdout + stderr }),
+      ),
+    );
+  onTestFinished(async () => {
+    await pitwall("engine", "stop");
+    holder.stdin.end();
+  });
+  const filler = `/proc/${holder.pid}/root${disk}/filler`;
+  return {
+    pitwall,
+    fill: () => expect(() => appendFileSync(filler, Buffer.alloc(25 * 2 ** 20))).toThrow("ENOSPC"),
+    free: () => rmSync(filler),
+  };
+}
+
+test("a full disk pauses the work with nothing lost, even once the reserve is gone too", async () => {
+  const second = gate(bash("echo two >> log"));
+  const world = await createWorld({ plays: { work: [bash("echo one >> log"), second.step, say("Done.")] } });
+  const { pitwall, fill, free } = await onSmallDisk(world);
+  const full = expect.stringMatching(
+    /The disk that holds .* is full\. Nothing that was recorded is lost\. Free some space/,
+  );
+
+  await pitwall("run", "work", "--detach");
+  await second.reached;
+  fill();
+  second.open();
+  expect(await pitwall("wait", "t1")).toEqual({ code: 3, output: full });
+  expect(await pitwall("resume", "t1")).toEqual({ code: 1, output: full });
+
+  fill();
+  expect(await pitwall("memory", "add", "x".repeat(50_000), "--task", "t1")).toEqual({
+    code: 1,
+    output: full,
+  });
+
+  free();
+  expect(await pitwall("resume", "t1")).toMatchObject({ code: 0 });
+  expect(await pitwall("wait", "t1")).toEqual({ code: 0, output: expect.stringContaining("done") });
+  expect(world.git("show", "pitwall/t1-work:log")).toBe("one\ntwo");
+  // The reply that arrived on the full disk was kept, and not asked for again.
+  expect(world.requests()).toHaveLength(3);
+});

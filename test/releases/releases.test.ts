@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import path from "node:path";
+import Sqlite from "better-sqlite3";
+import { expect, test } from "vitest";
+import manifest from "../../package.json" with { type: "json" };
+import { Journal } from "../../src/engine/journal/journal.ts";
+import { recollect } from "../../src/ui/desktop/recollection.ts";
+import { direct } from "../support/direct.ts";
+import { RELEASES, worldOf } from "./kept.ts";
+
+test("this release's store is kept; `node scripts/keep-release.js` makes it", () => {
+  expect(RELEASES).toContain(manifest.version);
+});
+
+test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (release) => {
+  const world = await worldOf(release);
+  const file = path.join(world.home, "journal.db");
+  const fromSnapshot = new Journal(file);
+  fromSnapshot.close();
+  new Sqlite(file).exec("DELETE FROM snapshots").close();
+  const folded = new Journal(file);
+  folded.close();
+  expect(folded.state).toEqual(fromSnapshot.state);
+  expect(recollect(path.join(world.home, "cockpit.json")).lastVisit).toBeGreaterThan(0);
+
+  // Later releases may say more, but nothing else. The repository has moved since.
+  const recorded = readFileSync(path.join(import.meta.dirname, release, "answers.json"), "utf8");
+  const answers = JSON.parse(recorded.replaceAll("/tmp/pitwall-release/repo", world.repo));
+  for (const [question, answer] of Object.entries(answers))
+    expect(await world.json(...question.split(" ")), question).toMatchObject(answer);
+
+  const { request, approve, resume, wait } = direct(world);
+  for (const { id: task } of Object.values(folded.state.tasks))
+    expect((await request("task.log", { task, after: 0, limit: 1000, details: true })).entries).not.toEqual(
+      [],
+    );
+  // The scripted model has a new address, which a task takes on when it is resumed.
+  for (const task of ["t3", "t4"]) await request("task.pause", { task });
+  for (const { id } of answers.approvals) await approve(id);
+  for (const task of ["t2", "t3", "t4"]) {
+    await resume(task);
+    expect(await wait(task)).toMatchObject({ state: "done" });
+    await request("task.land", { task });
+  }
+  expect(world.git("ls-files").split("\n")).toEqual([
+    "README.md",
+    "a",
+    "b",
+    "done.txt",
+    "later.txt",
+    "paused.txt",
+    "waiting.txt",
+  ]);
+  expect(JSON.stringify(world.requests("t2").at(-1).body)).toContain("Mind the tests.");
+});
