@@ -24,11 +24,11 @@ test("input past its limit is refused or cut, even input without an end", async 
       ".pitwall/skills/huge/SKILL.md": skill,
     },
   });
-  for (const args of ["run -", "policy check"]) {
+  for (const args of ["run -", "policy check", "deploy logs"]) {
     const child = spawn(process.execPath, [PROGRAM, ...args.split(" ")], { cwd: world.repo, env: world.env });
     Readable.from(endless()).pipe(child.stdin.on("error", () => undefined));
     const [complaint, [code]] = await Promise.all([text(child.stderr), once(child, "exit")]);
-    expect([code, complaint]).toEqual([2, expect.stringMatching(/Standard input is over \d+ MB/)]);
+    expect([code, complaint]).toEqual([2, expect.stringMatching(/(Standard input|line 1) is over \d+ MB/)]);
   }
 
   const { request, start, run } = direct(world);

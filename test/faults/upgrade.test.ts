@@ -43,6 +43,5 @@ test("a busy engine outlives its install, and gives way to the new one when it i
   expect(await world.pitwall(["status", "t1"])).toMatchObject({ code: 0, stderr: "" });
   const next = await connect({ cwd: world.repo, env: world.env });
   expect((await next.request("hello", { ...hello, version: "0.0.1" })).pid).not.toBe(pid);
-  await expect(next.request("hello", { ...hello, version: "99.0.0" })).rejects.toThrow(/giving way/);
-  await next.closed;
+  await expect(next.request("hello", { ...hello, version: "99.0.0" })).rejects.toThrow("The engine stopped");
 });

@@ -1,13 +1,13 @@
-import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
+import { readTextFile } from "../limited-input.ts";
 
+const MAX_MEGABYTES = 16;
 const QUOTED = /"(?:[^"\\\n]|\\.)*"|'[^'\n]*'/g;
 
 /** Empty if the file cannot be read. A relative path could lead into a repository, so it is not followed. */
 export function readText(file: string | undefined): string {
   try {
-    const isFile = file && path.isAbsolute(file) && statSync(file, { throwIfNoEntry: false })?.isFile();
-    return isFile ? readFileSync(file, "utf8") : "";
+    return file && path.isAbsolute(file) ? readTextFile(file, MAX_MEGABYTES) : "";
   } catch {
     return "";
   }

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import manifest from "../../../package.json" with { type: "json" };
 import { isInstallReplaced } from "../../assets.ts";
 import { Failure } from "../../protocol/failure.ts";
@@ -10,13 +11,18 @@ import type { Connection } from "./connection.ts";
  * An outdated engine that nobody needs stops, and the client that found it starts the new one.
  * One that is needed goes on, and this returns what to tell the person.
  */
-export function giveWayToUpgrade({ engine, stopEngine }: Connection, clientVersion = ""): string | undefined {
+export async function giveWayToUpgrade(
+  { engine, stopEngine, gone }: Connection,
+  clientVersion = "",
+): Promise<string | undefined> {
   const isNewer =
     releaseOf(clientVersion).localeCompare(releaseOf(manifest.version), "en", { numeric: true }) > 0;
   if (!isNewer && !isInstallReplaced()) return undefined;
   if (engine.hasWork || engine.clients > 1) return UPGRADED;
   stopEngine.abort();
-  throw new Failure("failed", "The engine is giving way to a newer pitwall. Try again in a moment.");
+  // No answer: for a client, a closed socket means that the state folder is free.
+  await once(gone, "abort");
+  throw new Failure("failed", "The engine has given way to a newer pitwall.");
 }
 
 /** The parser's library is loaded from the install, which may be gone by the time of a task's first command. */

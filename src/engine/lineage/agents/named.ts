@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, readFileSync } from "node:fs";
+import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { parse as parseYaml } from "yaml";
 import { z } from "zod";
@@ -66,9 +66,8 @@ function readDefinition({ scope, file }: Pick<NamedAgent, "scope" | "file">): st
     // A repository could link this name to any file of the person's, which would then go into a prompt.
     const steps = scope === "project" ? [".", "..", "../.."].map((up) => path.join(file, up)) : [];
     if (steps.some((step) => lstatSync(step).isSymbolicLink())) throw new Error("it is behind a link");
-    const bytes = readFileSync(file);
-    if (bytes.length > MAX_BYTES) throw new Error("it is larger than 64 KB");
-    return decodeText(bytes).text;
+    if (statSync(file).size > MAX_BYTES) throw new Error("it is larger than 64 KB");
+    return decodeText(readFileSync(file)).text;
   } catch (error) {
     throw new Failure("usage", `Cannot read the agent ${file}: ${messageOf(error)}.`);
   }

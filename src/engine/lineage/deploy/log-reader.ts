@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
+import { Failure } from "../../../protocol/failure.ts";
 import type { LogRecord } from "../../../protocol/lineage.ts";
 import { type Entry, entriesIn } from "./log-entries.ts";
 
 const BAD_LINES_NAMED = 20;
+const MAX_VALUE_MEGABYTES = 64;
 const MAX_REMEMBERED = 200_000;
 
 /** Reads a log as it streams in: JSON values, one a line or pretty-printed. A bad one is counted, and the rest are kept. */
@@ -17,11 +19,18 @@ export class LogReader {
   /** Yields what each piece of the input completes, so a pipe that stays open is read as it goes. */
   async *read(input: AsyncIterable<Buffer>): AsyncGenerator<LogRecord[]> {
     let partial = "";
+    let pending = 0;
     for await (const text of decoded(input)) {
       const [first = "", ...more] = text.split("\n");
       const lines = [partial + first, ...more];
       partial = lines.pop() ?? "";
       yield lines.flatMap((line) => this.#take(line));
+      pending = this.#open.length > 0 ? pending + text.length : partial.length;
+      if (pending > MAX_VALUE_MEGABYTES * 2 ** 20)
+        throw new Failure(
+          "usage",
+          `The value at line ${this.#line - this.#open.length + 1} is over ${MAX_VALUE_MEGABYTES} MB. Write one entry a line.`,
+        );
     }
     yield [...this.#take(partial), ...this.#abandon(this.#line + 1)];
   }

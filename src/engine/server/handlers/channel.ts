@@ -7,7 +7,7 @@ import { giveWayToUpgrade } from "../upgrade.ts";
 
 export const CHANNEL_HANDLERS = {
   async hello({ channel, cwd, env, version }, connection) {
-    const notice = giveWayToUpgrade(connection, version);
+    const notice = await giveWayToUpgrade(connection, version);
     const { journal, keyring, secrets } = connection.engine;
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
