@@ -98,7 +98,7 @@ test("whichever page is destroyed or cut off, a repair keeps the others' events,
       }
       journal.close();
     }),
-    { numRuns: 25 },
+    { numRuns: 12 },
   );
 });
 

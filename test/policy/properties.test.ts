@@ -83,3 +83,11 @@ test("any text gets a verdict, and saving its `always` rules stops the asking", 
     { numRuns: 3000 },
   );
 });
+
+test("a deny rule holds however its accents are composed", async () => {
+  for (const [rule, command] of [
+    ["NFD", "NFC"],
+    ["NFC", "NFD"],
+  ])
+    expect(await decide("rm café".normalize(command), { deny: ["rm café".normalize(rule)] })).toBe("deny");
+});

@@ -42,7 +42,10 @@ export function permits({ words: pattern }: Rule, words: readonly string[]): boo
  * The wide reading, for rules that stop a command: the program may have a path, the rule's options may come
  * in any order or cluster, and other options may stand anywhere.
  */
-export function catches(rule: Rule, [command = "", ...args]: readonly string[]): Match {
+export function catches(written: Rule, words: readonly string[]): Match {
+  // An accent may be saved as a character of its own, and looks the same.
+  const rule = { ...written, words: written.words.map((word) => word.normalize()) };
+  const [command = "", ...args] = words.map((word) => word.normalize());
   const [name, ...rest] = rule.words.slice(
     Math.max(
       0,
