@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { createConnection } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import manifest from "../../package.json" with { type: "json" };
 import { assetPath } from "../assets.ts";
 import { type Folders, locateFolders, prepareFolders } from "../engine/folders.ts";
 import { type Client, EngineGone, socketClient } from "../protocol/client.ts";
@@ -10,6 +11,7 @@ import type { Results } from "../protocol/commands.ts";
 import { clientEnv, engineEnv, type Environment } from "../protocol/environment.ts";
 import { Failure, type FailureKind } from "../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../protocol/wire.ts";
+import { tell } from "./output.ts";
 
 const START_DEADLINE_MS = 60_000;
 const POLL_MS = 50;
@@ -34,13 +36,16 @@ export interface Session {
 
 /** Connects to the engine, and starts it first if need be. */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
-  const deadline = Date.now() + START_DEADLINE_MS;
+  const deadline = performance.now() + START_DEADLINE_MS;
   const { env = process.env, tied = false } = options;
   if (env.PITWALL_HOST) return connectToServer(options);
   const folders = locateFolders(env);
-  for (let poll = 0; Date.now() < deadline; poll++) {
+  for (let poll = 0; performance.now() < deadline; poll++) {
     const session = await connectIfRunning(options);
-    if (session?.engine.protocol === PROTOCOL_VERSION) return session.client;
+    if (session?.engine.protocol === PROTOCOL_VERSION) {
+      if (session.engine.notice && options.channel !== "cockpit") tell(session.engine.notice, "yellow");
+      return session.client;
+    }
     if (session) {
       session.client.close();
       throw new Failure(
@@ -75,6 +80,7 @@ export async function connectIfRunning({
       client,
       engine: await client.request("hello", {
         protocol: PROTOCOL_VERSION,
+        version: manifest.version,
         channel,
         cwd,
         env: clientEnv(env),

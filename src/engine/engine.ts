@@ -11,6 +11,7 @@ import { Keyring } from "./model/keyring.ts";
 import { PrefixGate } from "./model/prefix-gate.ts";
 import type { RateLimiter } from "./model/rate-limiter.ts";
 import { Secrets } from "./secrets.ts";
+import { noticingJumps, recordJump } from "./tasks/clock-jumps.ts";
 import { LiveBoard } from "./tasks/live.ts";
 import { stoppedReason } from "./tasks/recovery.ts";
 import { Sandboxes } from "./workspaces/sandboxes.ts";
@@ -35,12 +36,14 @@ export class Engine {
   readonly live = new LiveBoard();
   readonly pool = new Pool();
   readonly scheduler = new Scheduler(this);
+  /** How many connections are open, of any channel. */
+  clients = 0;
 
   constructor(folders: Folders, clock: Clock = SYSTEM_CLOCK) {
-    this.clock = clock;
+    this.clock = noticingJumps(clock, (ms) => recordJump(this.journal, ms));
     this.prefixes = new PrefixGate(clock);
     this.folders = folders;
-    this.journal = new Journal(path.join(folders.state, "journal.db"), clock.now);
+    this.journal = new Journal(path.join(folders.state, "journal.db"), this.clock.now);
     this.memory = new Memory(path.join(folders.state, "memory.db"), this.journal);
     this.lineage = new Lineage(this);
     this.sandboxes = new Sandboxes(folders.state);

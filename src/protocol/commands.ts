@@ -28,7 +28,7 @@ function text(name: string): z.ZodString {
 }
 
 /** A task's alias or global id, a subtask as `t3/api`, or words that match one task's title. */
-const task = z.string();
+const task = z.string().max(1000, "A task is named by its id, or by words of at most 1000 characters.");
 const PORT_RANGE = "A port is a whole number from 1 to 65535.";
 const port = z.int(PORT_RANGE).min(1, PORT_RANGE).max(65535, PORT_RANGE);
 const size = { cols: z.int().min(1).max(1000), rows: z.int().min(1).max(1000) };
@@ -37,6 +37,8 @@ export const COMMANDS = {
   /** Opens every connection. The engine keeps `env`, with the key, in memory only. */
   hello: z.object({
     protocol: z.int(),
+    /** Of the client's release. An older engine that is idle gives way to it. */
+    version: z.string().max(100).optional(),
     channel: z.string().max(40),
     cwd: z.string(),
     env: z.record(z.string(), z.string()),
@@ -180,7 +182,7 @@ export interface Results
     SharingResults,
     BranchResults,
     RemoteResults {
-  hello: { protocol: number; version: string; pid: number };
+  hello: { protocol: number; version: string; pid: number; notice?: string };
   "engine.stop": null;
   ping: null;
   subscribe: State;

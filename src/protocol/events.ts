@@ -43,6 +43,7 @@ function event<Type extends string, Shape extends z.ZodRawShape>(
 export const NewEvent = z.discriminatedUnion("type", [
   event("person.added", { person: Id, name: z.string() }),
   event("project.added", { project: Id, person: Id, root: z.string(), name: z.string() }),
+  event("project.moved", { project: Id, root: z.string(), name: z.string() }),
   /** The person accepted this content of the project's config. */
   event("project.trusted", { project: Id, digest: z.string(), by: Actor }),
 
@@ -93,6 +94,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     /** The move is found necessary after a crash, so the time since the last event was not spent running. */
     afterCrash: z.boolean().optional(),
   }),
+  /** The time of day moved by this much while no time passed for the task. */
+  event("clock.jumped", { ...ofTask, ms: z.number() }),
   event("task.budgeted", { ...ofTask, change: BudgetChange, by: Actor }),
   /** The agent has been told that the branch which the task came from is at `head`. */
   event("base.moved", { ...ofTask, head: CommitId }),

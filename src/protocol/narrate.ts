@@ -52,6 +52,11 @@ export function narrate(entry: LogEntry): Narration | null {
       return outcome(true, `${who(entry.by)} asked to finish.`);
     case "web.searched":
       return { voice: "call", text: `search the web: ${entry.query}` };
+    case "clock.jumped":
+      return outcome(
+        true,
+        `The clock jumped ${Math.round(Math.abs(entry.ms) / 60_000)} min ${entry.ms < 0 ? "back" : "ahead, or the machine slept"}. No budget counts that.`,
+      );
     case "task.flagged":
       return outcome(false, entry.finding);
     case "agent.stuck":

@@ -34,6 +34,11 @@ test("the floor fires in the same way, far below the quota", async () => {
   expect(await alarmsAmong(900, 1010, 1020, 1200, 500, 1005)).toEqual([1010, 1200, 1005]);
 });
 
+test("a disk that is under the floor from the start fires only when it gets worse", async () => {
+  const { alarmsAmong } = diskOf(1000 * MIB + FREE_SPACE_FLOOR, 100_000 * MIB);
+  expect(await alarmsAmong(1100, 1110, 1200)).toEqual([1200]);
+});
+
 test("an idle workspace is walked once, and its disk is seldom asked", async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());

@@ -12,7 +12,12 @@ export class ManualClock {
     this.#skippedMs = skippedMs;
   }
 
-  now = () => this.#now;
+  /** How far somebody has set the time of day from the truth. */
+  offsetMs = 0;
+
+  now = () => this.#now + this.offsetMs;
+
+  steady = () => this.#now;
 
   sleep = (ms, signal) =>
     new Promise((resolve, reject) => {

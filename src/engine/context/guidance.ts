@@ -7,6 +7,7 @@ import { committedDocument, withImports } from "./imports.ts";
 /** In order of preference within one folder. */
 const GUIDE_NAMES = ["AGENTS.md", "CLAUDE.md"];
 const MAX_GUIDES = 40;
+const MAX_GUIDE_BYTES = 2 ** 20;
 
 export function isGuide(file: string): boolean {
   return GUIDE_NAMES.includes(path.posix.basename(file));
@@ -51,6 +52,11 @@ function depthOf(guide: string): number {
 export async function readGuide(repo: Git, commit: string, file: string): Promise<string> {
   const importing = file.endsWith("CLAUDE.md") && (await committedDocument(repo, commit, file));
   if (importing) return (await withImports(importing)).text;
-  const { stdout } = await repo.attempt(["cat-file", "blob", `${commit}:${file}`], { encoding: "latin1" });
-  return decodeText(Buffer.from(stdout, "latin1")).text.replaceAll("\r\n", "\n").trim();
+  const { stdout } = await repo.attempt(["cat-file", "blob", `${commit}:${file}`], {
+    encoding: "latin1",
+    enough: MAX_GUIDE_BYTES,
+  });
+  return decodeText(Buffer.from(stdout.slice(0, MAX_GUIDE_BYTES), "latin1"))
+    .text.replace(/\r\n?/g, "\n")
+    .trim();
 }

@@ -1,8 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import path from "node:path";
-import { assetPath } from "../../assets.ts";
-import { decodeText } from "../encoding.ts";
+import { readAsset } from "../../assets.ts";
 import type { Folders } from "../folders.ts";
+import { readTextFile } from "../limited-input.ts";
 
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(
@@ -10,6 +10,6 @@ export function readPrompt(
   name: "system" | "summary" | "initializer" | "subtask" | "question" | "pairing" | "review",
 ): string {
   const own = path.join(path.dirname(config), "prompts", `${name}.md`);
-  const text = existsSync(own) ? decodeText(readFileSync(own)).text.replaceAll("\r\n", "\n") : "";
-  return text.trim() ? text : readFileSync(assetPath("prompts", `${name}.md`), "utf8");
+  const text = existsSync(own) ? readTextFile(own).replaceAll("\r\n", "\n") : "";
+  return text.trim() ? text : readAsset("prompts", `${name}.md`).toString();
 }

@@ -13,6 +13,8 @@ export interface GitOptions {
   timeoutMs?: number;
   /** `latin1` keeps every byte of the output. */
   encoding?: "utf8" | "latin1";
+  /** git is stopped once it has printed more than this. */
+  enough?: number;
 }
 
 export interface GitResult {
@@ -64,7 +66,7 @@ export class Git {
 
   #stream(
     args: string[],
-    { input = "", output, env, inherit, timeoutMs, encoding = "utf8" }: GitOptions = {},
+    { input = "", output, env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
   ): Promise<GitResult> {
     const child = spawn("git", ["-C", this.folder, ...args], {
       env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
@@ -75,7 +77,9 @@ export class Git {
     if (typeof input === "string") child.stdin?.on("error", () => undefined).end(input);
     let stdout = "";
     let stderr = "";
-    child.stdout?.setEncoding(encoding).on("data", (text: string) => (stdout += text));
+    child.stdout?.setEncoding(encoding).on("data", (text: string) => {
+      if ((stdout += text).length > enough) child.stdout?.destroy();
+    });
     child.stderr?.setEncoding("utf8").on("data", (text: string) => (stderr += text));
     return new Promise((resolve, reject) => {
       child.once("error", (error) => reject(cannotRun(error.message)));

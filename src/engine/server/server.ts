@@ -8,6 +8,7 @@ import { notifyOfTasks } from "../notify/notifier.ts";
 import { Remote } from "../remote/remote.ts";
 import { recover } from "../tasks/recovery.ts";
 import { keepTidy } from "../tidying/keep-tidy.ts";
+import { sweepLeftovers } from "../workspaces/leftovers.ts";
 import { Connection } from "./connection.ts";
 import { HANDLERS } from "./handlers/all.ts";
 import { stayAwakeWhileWorking } from "./stay-awake.ts";
@@ -26,6 +27,8 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   // Before recovery, so that the person hears of the tasks that a crash has paused.
   notifyOfTasks(engine, remote, stop.signal);
   await recover(engine);
+  sweepLeftovers(engine);
+  engine.journal.broken.addEventListener("abort", () => stop.abort());
   remote.open();
   keepTidy(engine, stop.signal);
   stayAwakeWhileWorking(engine.journal);

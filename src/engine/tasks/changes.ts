@@ -12,6 +12,8 @@ export async function tellWhatChanged(job: Job): Promise<void> {
   const { task, repo, engine } = job;
   const { branch, commit, includesUncommitted, follows } = task.base;
   if (branch === null || follows !== undefined || task.spent.turns === 0) return;
+  // A finished plan that was stopped on its way to the branch has no agent, and news would start one.
+  if (task.state === "paused" && !job.session && job.execution.candidate) return;
   const known =
     engine.journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
     (includesUncommitted ? await job.store.resolve(`${commit}^`) : commit);

@@ -25,8 +25,6 @@ export class Job {
   readonly engine: Engine;
   readonly workspace: Workspace;
   readonly store: Store;
-  /** The person's repository. */
-  readonly repo: Git;
   /** Runs of bad luck. A restart forgets them, which only grants a few more tries. */
   readonly setbacks = {
     failedRequests: 0,
@@ -50,7 +48,6 @@ export class Job {
     this.engine = engine;
     this.#id = task;
     this.store = new Store(engine.folders.state, this.project.id);
-    this.repo = new Git(this.project.root);
     this.workspace = new Workspace(this);
   }
 
@@ -81,6 +78,11 @@ export class Job {
 
   get project(): Project {
     return present(this.engine.journal.state.projects[this.task.project]);
+  }
+
+  /** The person's repository, wherever it is now. */
+  get repo(): Git {
+    return new Git(this.project.root);
   }
 
   get execution(): Execution {

@@ -12,6 +12,7 @@ import type { Caller } from "./caller.ts";
 import { inTurn } from "./in-turn.ts";
 import type { Job } from "./job.ts";
 import { refuseQuestion } from "./modes.ts";
+import { refuseObstacle } from "./obstacles.ts";
 import { sendBackToWork } from "./steering.ts";
 
 const REPORT_LINES = 20;
@@ -83,6 +84,7 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
 /** The commit of a task that is fit to leave pitwall. */
 export async function finishedWork(job: Job): Promise<string> {
   refuseQuestion(job);
+  refuseObstacle(job);
   const unsent = await unsentEdits(job);
   const { alias, parent, state, base, head, incoming } = job.task;
   if (parent !== null)

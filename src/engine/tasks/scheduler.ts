@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { dropOpenCalls } from "../agent/calls.ts";
 import { advance } from "../agent/loop.ts";
 import type { Engine } from "../engine.ts";
+import { explainError } from "../explain.ts";
 import { coordinate } from "../plans/coordinator.ts";
 import { BackendDown } from "../workspaces/sandboxes.ts";
 import { Job } from "./job.ts";
+import { obstacleTo } from "./obstacles.ts";
 
 const BACKEND_POLL_MS = 1000;
 const MAX_LOST_SANDBOXES = 3;
@@ -101,8 +103,11 @@ export class Scheduler {
 
 async function step(job: Job, signal: AbortSignal): Promise<void> {
   try {
-    if (job.task.state === "running")
+    if (job.task.state === "running") {
+      const obstacle = obstacleTo(job);
+      if (obstacle) return job.pauseFor(obstacle);
       return await (isCoordinating(job.task) ? coordinate : advance)(job, signal);
+    }
     await job.workspace.queueForSlot(signal);
     const { task, root, execution, engine } = job;
     // A subtask that had to queue starts from the branch as it is now.
@@ -128,9 +133,7 @@ async function step(job: Job, signal: AbortSignal): Promise<void> {
     job.setbacks.lostSandboxes = 0;
     const expected = error instanceof Failure || error instanceof SandboxError;
     if (!expected) console.error(`A step of ${job.task.alias} failed:`, error);
-    job.pauseFor(
-      expected ? error.message : `pitwall met an error (${messageOf(error)}). See ${job.engine.folders.log}.`,
-    );
+    job.pauseFor(obstacleTo(job) ?? (expected ? error.message : explainError(error, job.engine.folders)));
   }
 }
 

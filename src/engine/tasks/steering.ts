@@ -17,6 +17,7 @@ import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
 import { tellWhatChanged } from "./changes.ts";
 import { checkEnclosures } from "./enclosures.ts";
 import type { Job } from "./job.ts";
+import { refuseObstacle } from "./obstacles.ts";
 
 // What a person can do to a task, and with it to its open subtasks. Each returns the notices to show them.
 
@@ -113,6 +114,7 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
 
 /** Binds the task to this caller's key, backend and variables, and to the config as it stands now. */
 export async function sendBackToWork(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
+  refuseObstacle(job);
   const { engine } = job;
   const root = engine.scheduler.jobOf(job.root.id);
   const { approvals: mode, binding: previous } = root.task;

@@ -12,9 +12,11 @@ import { adoptSetup } from "../tasks/setup.ts";
  * numbered, so that on the way back that one does not pass for the latest.
  */
 const NUMBER_COPY = `echo "$1" > .git/pitwall-copy`;
+/** Nothing runs in a sandbox that has just started, so a lock of git's is one that a killed command left. */
+const UNLOCK = `find .git -name objects -prune -o -name '*.lock' -type f -exec rm -f {} +`;
 const PROBE = `
   if [[ -f .git/pitwall-copy && $(< .git/pitwall-copy) =~ ^[0-9]+$ ]] && ((BASH_REMATCH < $1)); then echo outdated
-  elif [[ -d .git ]]; then echo clone
+  elif [[ -d .git ]]; then ${UNLOCK}; echo clone
   elif [[ $(ls -A) ]]; then echo files; fi`;
 const WORK_BESIDE_HEAD = `git rev-list --max-count=1 --all --not HEAD && git worktree list | tail -n +2`;
 

@@ -10,6 +10,10 @@ export function reduceProjects(
       const { project: id, person, root, name } = event;
       return { ...projects, [id]: { id, person, root, name, trustedConfig: null, allow: [], hosts: [] } };
     }
+    case "project.moved": {
+      const { project: id, root, name } = event;
+      return projects[id] ? { ...projects, [id]: { ...projects[id], root, name } } : projects;
+    }
     case "project.trusted": {
       const project = projects[event.project];
       return project ? { ...projects, [project.id]: { ...project, trustedConfig: event.digest } } : projects;

@@ -19,9 +19,9 @@ export function reduce(state: State, event: JournalEvent): State {
     seq: event.seq,
     counts:
       event.type === "task.created" && event.parent === null
-        ? { ...counts, tasks: counts.tasks + 1 }
+        ? { ...counts, tasks: countAfter(counts.tasks, event.alias) }
         : event.type === "approval.requested"
-          ? { ...counts, approvals: counts.approvals + 1 }
+          ? { ...counts, approvals: countAfter(counts.approvals, event.approval.alias) }
           : counts,
     // A plan's time is counted in its subtasks.
     spending:
@@ -46,6 +46,11 @@ export function reduce(state: State, event: JournalEvent): State {
     ),
     approvals: reduceApprovals(state.approvals, event),
   };
+}
+
+/** A repaired journal may lack earlier records, whose aliases must not be given out again. */
+function countAfter(count: number, alias: string): number {
+  return Math.max(count + 1, Number(alias.slice(1)) || 0);
 }
 
 /** An event about a task as a whole also reaches its latest execution. */

@@ -51,10 +51,11 @@ function charged(task: Task, event: JournalEvent, spent: Spent): Task {
 
 export function spentBy(task: Task, event: JournalEvent): Spent {
   const ran = task.state === "running" && !(event.type === "task.moved" && event.afterCrash);
+  const jumped = event.type === "clock.jumped" ? event.ms : 0;
   return {
     usd: "usage" in event ? (event.usage?.usd ?? 0) : 0,
     turns: event.type === "model.replied" ? 1 : 0,
-    minutes: ran ? Math.max(0, event.at - task.updatedAt) / 60_000 : 0,
+    minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
   };
 }
 

@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { readdir, readFile } from "node:fs/promises";
 import { Readable } from "node:stream";
-import { assetPath } from "../../assets.ts";
+import { listAssets, readAsset } from "../../assets.ts";
 import { SandboxError } from "../sandbox.ts";
 import type { ImageSource } from "../spec.ts";
 import { packTar } from "./tar.ts";
@@ -25,11 +24,10 @@ export interface BundledImage {
 }
 
 export async function bundledImage({ name, args }: ImageSource & { kind: "bundled" }): Promise<BundledImage> {
-  const folder = assetPath("sandbox-images", name);
-  const names = /^[\w-]+$/.test(name) ? await readdir(folder).catch(() => []) : [];
-  const files = await Promise.all(
-    names.sort().map(async (file) => ({ name: file, content: await readFile(`${folder}/${file}`, "utf8") })),
-  );
+  const names = /^[\w-]+$/.test(name) ? await listAssets("sandbox-images", name).catch(() => []) : [];
+  const files = names
+    .sort()
+    .map((file) => ({ name: file, content: readAsset("sandbox-images", name, file).toString() }));
   const dockerfile = files.find((file) => file.name === "Dockerfile")?.content;
   if (!dockerfile) throw new SandboxError(`pitwall has no image called ${JSON.stringify(name)}.`);
 
