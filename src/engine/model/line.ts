@@ -11,6 +11,8 @@ export type ModelRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "stre
 /** A wait shorter than this is not worth a word. */
 const NOTICEABLE_MS = 2000;
 
+const clients = new WeakMap<RateLimiter, { client: Anthropic; idleSeconds: number }>();
+
 /** Leave to send one request, with no retry: `troubleOf` says what to do about a failure. */
 export interface Line {
   stream(
@@ -36,8 +38,7 @@ export async function openLine(job: Job, uncachedTokens: number, signal: AbortSi
     if (ms > NOTICEABLE_MS) job.hold(`Waiting ${Math.ceil(ms / 1000)} s for the model service's rate limit.`);
   });
 
-  const fetch = watchfulFetch(idleSeconds, (headers) => limiter.observe(headers));
-  const { messages } = new Anthropic({ ...credentials, baseURL: baseUrl, maxRetries: 0, fetch });
+  const { messages } = clientFor(limiter, credentials, baseUrl, idleSeconds);
   const options = (purpose: string): Anthropic.RequestOptions => ({
     signal,
     headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": job.root.alias, "x-pitwall-subtask": subtask },
@@ -64,6 +65,21 @@ export async function openLine(job: Job, uncachedTokens: number, signal: AbortSi
       return stream.finalMessage().finally(() => live.endReply(id));
     },
   };
+}
+
+/** A limiter stands for one address and key. */
+function clientFor(
+  limiter: RateLimiter,
+  credentials: Credentials,
+  baseURL: string | null,
+  idleSeconds: number,
+): Anthropic {
+  const known = clients.get(limiter);
+  if (known?.idleSeconds === idleSeconds) return known.client;
+  const fetch = watchfulFetch(idleSeconds, (headers) => limiter.observe(headers));
+  const client = new Anthropic({ ...credentials, baseURL, maxRetries: 0, fetch });
+  clients.set(limiter, { client, idleSeconds });
+  return client;
 }
 
 async function credentialsOf(job: Job): Promise<Credentials> {

@@ -1,28 +1,60 @@
-/** A fetch that reports each response's headers, and gives up when no byte comes for a while. A ping counts as bytes. */
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { buffer } from "node:stream/consumers";
+
+const WEB_PAGE = {
+  type: "error",
+  error: { type: "not_found_error", message: "the address answers with a web page" },
+};
+const WITHOUT_BODY = [204, 205, 304];
+
+/**
+ * A fetch that reports each response's headers, and gives up when no byte comes for a while. A ping counts as bytes.
+ * It is built on `node:http`, since Node's own fetch and web streams cost more than all the rest of a turn. It follows
+ * no redirect, which would take the key elsewhere.
+ */
 export function watchfulFetch(idleSeconds: number, onHeaders: (headers: Headers) => void): typeof fetch {
-  return async (url, init) => {
-    const silence = new AbortController();
-    const timer = setTimeout(
-      () => silence.abort(new Error(`silent for ${idleSeconds} s`)),
-      idleSeconds * 1000,
-    ).unref();
-    const signal = AbortSignal.any([silence.signal, ...(init?.signal ? [init.signal] : [])]);
-    const response = await fetch(url, { ...init, signal });
-    onHeaders(response.headers);
-    if (response.ok && response.headers.get("content-type")?.includes("text/html")) {
-      silence.abort();
-      return Response.json(
-        { type: "error", error: { type: "not_found_error", message: "the address answers with a web page" } },
-        { status: 404 },
-      );
+  return async (address, init = {}) => {
+    const incoming = await send(
+      new URL(address instanceof Request ? address.url : address),
+      init,
+      idleSeconds,
+    );
+    const { statusCode: status = 500, headersDistinct } = incoming;
+    const headers = new Headers(
+      Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(", ")]),
+    );
+    onHeaders(headers);
+    const type = status < 300 ? (headers.get("content-type") ?? "") : "";
+    if (type.includes("text/html")) {
+      incoming.destroy();
+      return Response.json(WEB_PAGE, { status: 404 });
     }
-    const watched = new TransformStream<Uint8Array, Uint8Array>({
-      transform(chunk, stream) {
-        timer.refresh();
-        stream.enqueue(chunk);
-      },
-      flush: () => clearTimeout(timer),
-    });
-    return new Response(response.body?.pipeThrough(watched), response);
+    // The SDK takes a Node stream as a body, as it does from node-fetch.
+    if (type.includes("text/event-stream"))
+      return Object.defineProperty(new Response(null, { status, headers }), "body", { value: incoming });
+    const body = await buffer(incoming);
+    return new Response(WITHOUT_BODY.includes(status) ? null : body, { status, headers });
   };
+}
+
+function send(
+  url: URL,
+  { method, headers, body, signal }: RequestInit,
+  idleSeconds: number,
+): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    const request = (url.protocol === "https:" ? https : http).request(url, {
+      method,
+      headers: Object.fromEntries(headers instanceof Headers ? headers : new Headers(headers)),
+      signal: signal ?? undefined,
+      timeout: idleSeconds * 1000,
+    });
+    let incoming: IncomingMessage | undefined;
+    request
+      .on("timeout", () => (incoming ?? request).destroy(new Error(`silent for ${idleSeconds} s`)))
+      .on("error", reject)
+      .on("response", (response) => resolve((incoming = response.on("error", reject))))
+      .end(body);
+  });
 }
