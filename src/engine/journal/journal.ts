@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { type EventOf, type JournalEvent, NewEvent } from "../../protocol/events.ts";
-import { reduce } from "../../protocol/reducer/reduce.ts";
+import { reduce, replay } from "../../protocol/reducer/reduce.ts";
 import { EMPTY_STATE, FOLD_VERSION, type State } from "../../protocol/state.ts";
 import { Blobs } from "./blobs.ts";
 import { migrate } from "./migrations.ts";
@@ -60,10 +60,9 @@ export class Journal {
     const snapshot = db
       .prepare<[string], { state: string }>("SELECT state FROM snapshots WHERE fold = ?")
       .get(FOLD_VERSION);
-    this.#state = stateIn(snapshot?.state);
-    this.#snapshotSeq = this.#state.seq;
-    const later = db.prepare<[number], Row>("SELECT seq, at, data FROM events WHERE seq > ? ORDER BY seq");
-    for (const row of later.iterate(this.#state.seq)) this.#state = reduce(this.#state, this.#parse(row));
+    const stored = stateIn(snapshot?.state);
+    this.#snapshotSeq = stored.seq;
+    this.#state = replay(stored, this.#eventsAfter(stored.seq));
   }
 
   get state(): State {
@@ -75,7 +74,7 @@ export class Journal {
     return this.#broken.signal;
   }
 
-  /** The events are on disk when this returns: all of them or none. */
+  /** The events are written when this returns: all of them or none. */
   append(...fresh: NewEvent[]): void {
     // First, since a clock that finds it has jumped appends an event of its own.
     const at = this.#now();
@@ -150,6 +149,13 @@ export class Journal {
   close(): void {
     this.#snapshot();
     this.#db.close();
+  }
+
+  *#eventsAfter(seq: number): Generator<JournalEvent> {
+    const later = this.#db.prepare<[number], Row>(
+      "SELECT seq, at, data FROM events WHERE seq > ? ORDER BY seq",
+    );
+    for (const row of later.iterate(seq)) yield this.#parse(row);
   }
 
   /** One transaction, which may be run twice. */

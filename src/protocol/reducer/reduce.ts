@@ -8,12 +8,44 @@ import { reduceProjects } from "./projects.ts";
 import { reduceSession } from "./session.ts";
 import { reduceParent, reduceTask, spentBy } from "./task.ts";
 
+type Put = <Row>(table: Record<string, Row>, id: string, row: Row) => Record<string, Row>;
+
 /** The one fold from events to state, for the engine and every channel. What an event leaves alone keeps its identity. */
 export function reduce(state: State, event: JournalEvent): State {
-  const { counts, people, tasks, executions, sessions } = state;
-  const before = "task" in event ? tasks[event.task] : undefined;
-  const own = update(tasks, "task" in event ? event.task : null, (task) =>
-    reduceTask(task, event, state.approvals),
+  return fold(state, event, (table, id, row) => ({ ...table, [id]: row }));
+}
+
+/** The same for a long history. It copies the large tables once, and not for each event. */
+export function replay(start: State, events: Iterable<JournalEvent>): State {
+  const { tasks, executions, sessions } = start;
+  let state = { ...start, tasks: { ...tasks }, executions: { ...executions }, sessions: { ...sessions } };
+  for (const event of events) state = fold(state, event, (table, id, row) => ((table[id] = row), table));
+  return state;
+}
+
+function fold(state: State, event: JournalEvent, put: Put): State {
+  function update<Row>(
+    table: Record<string, Row>,
+    id: string | null,
+    change: (row: Row | undefined) => Row | undefined,
+  ): Record<string, Row> {
+    if (id === null) return table;
+    const row = change(table[id]);
+    return row === undefined || row === table[id] ? table : put(table, id, row);
+  }
+
+  // Since `put` may change a table in place, each is updated after those that read it.
+  const { counts, people, approvals } = state;
+  const projects = reduceProjects(state, event);
+  const sessions = update(state.sessions, sessionIn(state, event), (session) =>
+    reduceSession(session, event, approvals),
+  );
+  const executions = update(state.executions, executionIn(state, event), (execution) =>
+    reduceExecution(execution, event, state),
+  );
+  const before = "task" in event ? state.tasks[event.task] : undefined;
+  const own = update(state.tasks, "task" in event ? event.task : null, (task) =>
+    reduceTask(task, event, approvals),
   );
   return {
     seq: event.seq,
@@ -32,19 +64,15 @@ export function reduce(state: State, event: JournalEvent): State {
       event.type === "person.added"
         ? { ...people, [event.person]: { id: event.person, name: event.name } }
         : people,
-    projects: reduceProjects(state, event),
+    projects,
     tasks: update(
       own,
       before?.parent ?? null,
-      (parent) => parent && before && reduceParent(parent, before, event, state.approvals),
+      (parent) => parent && before && reduceParent(parent, before, event, approvals),
     ),
-    executions: update(executions, executionIn(state, event), (execution) =>
-      reduceExecution(execution, event, state),
-    ),
-    sessions: update(sessions, sessionIn(state, event), (session) =>
-      reduceSession(session, event, state.approvals),
-    ),
-    approvals: reduceApprovals(state.approvals, event),
+    executions,
+    sessions,
+    approvals: reduceApprovals(approvals, event),
   };
 }
 
@@ -63,14 +91,4 @@ function executionIn(state: State, event: JournalEvent): string | null {
 function sessionIn(state: State, event: JournalEvent): string | null {
   if ("session" in event) return event.session;
   return "execution" in event ? (state.executions[event.execution]?.session ?? null) : null;
-}
-
-function update<Row>(
-  table: Record<string, Row>,
-  id: string | null,
-  change: (row: Row | undefined) => Row | undefined,
-): Record<string, Row> {
-  if (id === null) return table;
-  const row = change(table[id]);
-  return row === undefined || row === table[id] ? table : { ...table, [id]: row };
 }
