@@ -14,6 +14,8 @@ import { PROTOCOL_VERSION } from "../protocol/wire.ts";
 import { tell } from "./output.ts";
 
 const START_DEADLINE_MS = 60_000;
+/** V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing. */
+const SMALL_NURSERY = "--max-semi-space-size=4";
 const POLL_MS = 50;
 const POLLS_BETWEEN_STARTS = 20;
 
@@ -124,11 +126,15 @@ function currentFolder(): string {
 
 async function startEngine(folders: Folders, env: Environment, tied: boolean): Promise<boolean> {
   const log = openSync(folders.log, "a", 0o600);
-  const child = spawn(process.execPath, [assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])], {
-    detached: true,
-    env: engineEnv(env),
-    stdio: ["ignore", log, log, "ipc"],
-  });
+  const child = spawn(
+    process.execPath,
+    [SMALL_NURSERY, assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])],
+    {
+      detached: true,
+      env: engineEnv(env),
+      stdio: ["ignore", log, log, "ipc"],
+    },
+  );
   closeSync(log);
   const report = await new Promise<StartReport>((resolve) => {
     const died = (): void =>
