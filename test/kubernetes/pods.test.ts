@@ -80,11 +80,12 @@ describe("a pod that does not start says why", () => {
       const namespace = await newNamespace();
       await kubectl(["create", "quota", "small", "--hard=pods=0", "-n", namespace]);
       await kubectl(["wait", "quota/small", "--for=jsonpath={.status.hard.pods}=0", "-n", namespace]);
-      const world = await worldWith({ namespace, persistent });
+      const world = await worldWith({ namespace, persistent }, { config: { setup: "true" } });
       await world.start("work", "--check", "test -e made");
       await showsReason(world, /over its quota small, requested: pods=1, used: pods=0, limited: pods=0/);
       await kubectl(["patch", "quota", "small", "-n", namespace, "-p", '{"spec":{"hard":{"pods":"1"}}}']);
       expect(await world.json("wait", "t1")).toMatchObject({ state: "done", verified: true });
+      expect(world.requests()).toHaveLength(2);
     },
   );
 

@@ -48,7 +48,7 @@ export class Ahead {
     const [kind, { commit }] = [kindOf(job, provisions), job.task.base];
     const held = this.#prepared;
     // A database for nobody would cost more than it saves.
-    if (this.#closed || provisions.spec.services.length > 0) return;
+    if (this.#closed || provisions.spec.services.length > 0 || backend.reservesRoom) return;
     if (held?.backend === backend && held.kind === kind && held.commit === commit) return;
     void this.drop();
     const place = { backend, workspace: randomUUID(), stop: new AbortController() };

@@ -1,10 +1,13 @@
 import type { StartOptions } from "../../sandbox/backend.ts";
+import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 
 /** Puts what a backend has to say about a sandbox where the person and the agent will see it. */
 export function newsFor(job: Job, purpose: "agent" | "check"): Omit<StartOptions, "onProgress"> {
   return {
     onHeld(reason, kind) {
+      // A pane shows progress in place of the reason.
+      if (reason !== null) job.engine.live.progress(job.task.id, null);
       job.hold(reason);
       // In a cluster full of agents that each wait for their check, none would ever get one.
       const makesRoom = kind === "crowded" && purpose === "check" && !job.execution.attached;
@@ -12,7 +15,7 @@ export function newsFor(job: Job, purpose: "agent" | "check"): Omit<StartOptions
     },
     onLost(reason) {
       job.hold(reason);
-      if (purpose === "agent") job.notify(`Your sandbox was lost. ${reason}`);
+      if (purpose === "agent" && !hasHandedIn(job)) job.notify(`Your sandbox was lost. ${reason}`);
     },
     onNetwork(open) {
       const { id: task, networkOpen = false } = job.task;
