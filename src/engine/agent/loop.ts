@@ -6,6 +6,7 @@ import { remindOfPlan, reviewPlan } from "../plans/proposal.ts";
 import { waitingReason } from "../policy/approvals.ts";
 import { askAboutPlan, hasImportedPlan } from "../sharing/consent.ts";
 import { deliver } from "../tasks/delivery.ts";
+import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { runSetup } from "../tasks/setup.ts";
 import { answerCall } from "./calls.ts";
@@ -28,7 +29,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (hasImportedPlan(job)) return journal.append(askAboutPlan(job));
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
-  if (!job.session && job.execution.candidate && job.task.news.length === 0) return deliver(job, signal);
+  if (!job.session && hasHandedIn(job)) return deliver(job, signal);
 
   const sandbox = await job.workspace.open(signal);
   await journal.until(() => !job.execution.attached && !job.execution.step, signal);
@@ -38,7 +39,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   const call = session?.calls[0];
   const trouble = !call && task.binding.stuckDetection && job.course.takeTrouble();
 
-  if (execution.workspace === "cloned" && setup !== null) {
+  if (execution.workspace === "cloned" && setup !== null && !hasHandedIn(job)) {
     await runSetup(job, sandbox, setup, signal);
   } else if (!session || session.phase === "closed") {
     await startSession(job, session, await serverTools(job, sandbox, signal));

@@ -2,6 +2,7 @@ import type { Control } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles, WorkspaceGitFailure } from "../repo/transfer.ts";
+import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { adoptSetup } from "../tasks/setup.ts";
 
@@ -37,7 +38,8 @@ export async function ensureClone(job: Job, control: Control, setUpReport?: stri
   if (found === "files") return clone(job, control, null);
   if (setUpReport === undefined) await clone(job, control, lastCheckpoint(job));
   await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
-  job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...(isNew ? [] : [job.notice(LOST)]));
+  const news = isNew || hasHandedIn(job) ? [] : [job.notice(LOST)];
+  job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...news);
   if (setUpReport !== undefined) adoptSetup(job, setUpReport);
 }
 
