@@ -136,7 +136,7 @@ test("Esc dismisses a message without interrupting the agent", async () => {
 test("a new task leaves to the config what the person left alone, and is selected", async () => {
   const { engine, ui } = await running();
   await ui.press("c");
-  expect(await ui.sees("New task in shop", "npm test", "● normal")).not.toContain("HEAD");
+  expect(await ui.sees("New task in shop", "npm test", "● normal")).not.toContain("include my changes");
   await ui.press("Add a coupon", ENTER);
   expect(engine.sent("task.start")).toEqual([
     { goal: "Add a coupon", mode: "pairing", includeUncommitted: false },
