@@ -98,7 +98,7 @@ test("whichever page is destroyed or cut off, a repair keeps the others' events,
       }
       journal.close();
     }),
-    { numRuns: 12 },
+    { numRuns: 12, examples: [[{ page: whole.length / PAGE - 1, how: "cut" }]] },
   );
 });
 

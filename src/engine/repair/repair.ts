@@ -1,4 +1,4 @@
-import { existsSync, linkSync, renameSync, rmSync } from "node:fs";
+import { existsSync, linkSync, renameSync, rmSync, statSync } from "node:fs";
 import path from "node:path";
 import Sqlite, { type Database } from "better-sqlite3";
 import { Failure } from "../../protocol/failure.ts";
@@ -62,6 +62,8 @@ function isDamaged(file: string): boolean {
   try {
     const isJournal = path.basename(file) === "journal.db";
     const hasEvents = isJournal && formatOf(db) > 0;
+    // SQLite's check passes a last page that is cut short.
+    if (statSync(file).size % Number(db.pragma("page_size", { simple: true })) !== 0) return true;
     return db.pragma("integrity_check(1)", { simple: true }) !== "ok" || (hasEvents && hasUnreadableRow(db));
   } catch (error) {
     if (isDamage(error)) return true;
