@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { build } from "esbuild";
+import { build, stop } from "esbuild";
 import { BUNDLING } from "./bundling.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -22,5 +22,6 @@ export async function importSource(...files) {
     return await import(pathToFileURL(outfile).href);
   } finally {
     rmSync(folder, { recursive: true });
+    await stop();
   }
 }

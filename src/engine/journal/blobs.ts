@@ -18,11 +18,13 @@ export class Blobs {
   readonly #unwritten = new Map<string, string>();
   readonly #insert: Statement<[string, string]>;
   readonly #select: Statement<[string], { data: string }>;
+  readonly #selectPruned: Statement<[string]>;
 
   constructor(db: Database) {
     this.#db = db;
     this.#insert = db.prepare("INSERT OR IGNORE INTO blobs (id, data) VALUES (?, ?)");
     this.#select = db.prepare("SELECT data FROM blobs WHERE id = ?");
+    this.#selectPruned = db.prepare("SELECT 1 FROM pruned WHERE id = ?");
   }
 
   /** The body reaches the disk with the next event, in the same transaction. */
@@ -49,7 +51,7 @@ export class Blobs {
 
   /** Of a body, or of a session, whose transcript then has holes and cannot be sent again. */
   isPruned(id: string): boolean {
-    return this.#db.prepare("SELECT 1 FROM pruned WHERE id = ?").get(id) !== undefined;
+    return this.#selectPruned.get(id) !== undefined;
   }
 
   /** Drops these tasks' long replies and outputs. Their events stay, and the space is used again. */

@@ -1,7 +1,7 @@
 import { type Concern, concernsOf, type Level, LEVELS } from "./concerns.ts";
 import { parseRule } from "./rules.ts";
 import { bashParser } from "./shell/grammar.ts";
-import { survey } from "./survey.ts";
+import { survey, type Survey } from "./survey.ts";
 
 export interface Policy {
   mode: "strict" | "normal" | "auto";
@@ -25,6 +25,9 @@ const DECISIONS: Record<Level, Record<Policy["mode"], Verdict["decision"]>> = {
   denied: { strict: "deny", normal: "deny", auto: "deny" },
 };
 
+/** A call is judged twice in a row: under the task's policy, and for whether it only reads. */
+let last: { command: string; found: Survey } | undefined;
+
 /** Decides whether a shell command may run. It runs nothing and looks at no file. */
 export async function judgeCommand(command: string, policy: Policy): Promise<Verdict> {
   return verdictOn(await concernsAbout(command, policy), policy.mode);
@@ -32,7 +35,9 @@ export async function judgeCommand(command: string, policy: Policy): Promise<Ver
 
 export async function concernsAbout(command: string, { allow, ask, deny }: Policy): Promise<Concern[]> {
   const rules = { allow: allow.map(parseRule), ask: ask.map(parseRule), deny: deny.map(parseRule) };
-  return concernsOf(survey(await bashParser(), command), rules);
+  const parser = await bashParser();
+  if (last?.command !== command) last = { command, found: survey(parser, command) };
+  return concernsOf(last.found, rules);
 }
 
 export function verdictOn(concerns: Concern[], mode: Policy["mode"]): Verdict {
