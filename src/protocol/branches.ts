@@ -54,6 +54,8 @@ export const BRANCH_COMMANDS = {
     into: refName("branch to merge into").optional(),
     title: refName("title").optional(),
     draft: z.boolean().optional(),
+    /** The person agrees to publish the uncommitted changes that the task started from. */
+    includeUncommitted: z.boolean().optional(),
   }),
   /** Gives the agent the review. With `again`, also what it has been given before. */
   "pull.review": z.object({ task, again: z.boolean().optional() }),

@@ -97,6 +97,9 @@ test("a sync keeps uncommitted changes in the base, and a person's commits throu
   await engine.request("task.sync", { task: "t1" });
   await engine.wait();
   expect(await engine.files()).toEqual(["n"]);
+  await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow(
+    "(draft), and would publish them",
+  );
 
   writeFiles((await engine.request("editor.open", { task: "t1" })).folder, { edit: "mine\n" });
   await engine.request("editor.send", { task: "t1" });

@@ -31,6 +31,7 @@ export function land(program: Command): void {
     .option("--into <branch>", "with --pr: the branch to merge into")
     .option("--title <text>", "with --pr: in place of the task's")
     .option("--draft", "with --pr: as a draft")
+    .option("--include-uncommitted", "with --pr: also publish the uncommitted changes that it started from")
     .option(...JSON_OPTION)
     .action((task: string, options: Options) => withEngine((client) => landTask(client, task, options)));
 }
@@ -41,8 +42,8 @@ async function landTask(
   { json, resolve, pr, squash, message, ...wishes }: Options,
 ): Promise<void> {
   if (pr) return seeThrough(client, await client.request("pull.open", { task, ...wishes }), { json });
-  const [stray] = Object.keys(wishes);
-  if (stray) throw new Failure("usage", `--${stray} is for a pull request. Add --pr.`);
+  if (Object.keys(wishes).length > 0)
+    throw new Failure("usage", "Some of those options are for a pull request. Add --pr.");
   if (resolve) {
     const outcome = await client.request("task.resolve", { task });
     return printOutcome(

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { PullRequest } from "../../protocol/branches.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { plural } from "../../protocol/text.ts";
+import { headline, plural } from "../../protocol/text.ts";
 import { carryOn } from "../incoming/take.ts";
 import { chooseRemotes, fetchTip } from "../repo/remotes.ts";
 import { copyCommit } from "../repo/store.ts";
@@ -44,7 +44,8 @@ export function proposeWork(job: Job, wishes: Wishes, caller: Caller): Promise<R
     if (outcome !== "overtaken")
       return {
         summary: outcome === "pushed" ? `Updated ${pullRequest.url}` : `${pullRequest.url} is up to date.`,
-        notices: [],
+        notices:
+          wishes.title === undefined ? [] : ["The title of an open pull request is changed on GitHub."],
       };
     return {
       summary: `Someone has pushed to ${pullRequest.url}. ${alias} takes their commits in, checks again, and then updates it.`,
@@ -63,6 +64,13 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "usage",
       `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
     );
+  if (task.base.includesUncommitted && !wishes.includeUncommitted) {
+    const files = await store.changedFiles(`${task.base.commit}^`, task.base.commit);
+    throw new Failure(
+      "failed",
+      `${task.alias} builds on your uncommitted changes (${headline(files.join(", "), 200)}), and would publish them. Commit them and sync the task, or add --include-uncommitted.`,
+    );
+  }
   const { target, push: remote } = await chooseRemotes(repo);
   const github = new GitHub(await placeOf(repo, target), env);
   // Before anything is pushed, so that a missing login changes nothing.
@@ -94,14 +102,11 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
     existing ??
     (await github.send("POST", "/pulls", { title, head, base: into, draft, body: descriptionOf(job) }, Pull));
   engine.journal.append({ type: "pull.linked", task: task.id, pullRequest: linkTo(github, pull, remote) });
-  const what = task.base.includesUncommitted ? ", with your uncommitted changes" : "";
   return {
     summary: `Opened ${pull.html_url}`,
     notices:
       along > 0
-        ? [
-            `It also holds ${plural(along, "commit")} from before the task that ${target}/${into} lacks${what}.`,
-          ]
+        ? [`It also holds ${plural(along, "commit")} from before the task that ${target}/${into} lacks.`]
         : [],
   };
 }

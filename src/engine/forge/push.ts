@@ -75,8 +75,8 @@ export async function pushWork(
   if (tip === work || earlier?.work === work) return false;
   await copyCommit(store, repo, work);
   const origin = task.base.includesUncommitted ? `${task.base.commit}^` : task.base.commit;
-  await refuseSecrets(job, origin, work);
   const published = [origin, task.merging, tip, earlier?.work].filter((commit) => typeof commit === "string");
+  await refuseSecrets(job, work, published);
   const commit = await signed(
     repo,
     env,
@@ -107,14 +107,17 @@ export async function pushWork(
   return true;
 }
 
-async function refuseSecrets({ task, store, engine }: Job, from: string, to: string): Promise<void> {
-  const history = await store.run([
+async function refuseSecrets({ task, repo, engine }: Job, work: string, published: string[]): Promise<void> {
+  const history = await repo.run([
     "log",
     "--patch",
     "--unified=0",
-    "--no-ext-diff",
+    "--no-color",
+    "--no-textconv",
     "--format=%B",
-    `${from}..${to}`,
+    work,
+    "--not",
+    ...published,
   ]);
   const name = engine.secrets.nameIn(history.replace(/^-.*/gm, ""));
   if (name === undefined) return;

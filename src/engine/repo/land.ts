@@ -98,7 +98,7 @@ export async function startOfNewWork(
   if (squash || isEmpty || head === null || (await repo.isAncestor(origin, head))) return origin;
   throw new Failure(
     "failed",
-    `The task began on ${base.branch ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, bring it up to date, or take only the task's changes with --squash.`,
+    `The task began on ${(base.follows === undefined ? base.branch : "other work") ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, bring it up to date, or take only the task's changes with --squash.`,
   );
 }
 

@@ -10,6 +10,11 @@ const KINDS = [
   { value: "draft", meaning: "Pushes the work, and opens a draft." },
 ];
 
+const OWN_CHANGES = [
+  { value: "keep", meaning: "It builds on your uncommitted changes, so nothing is pushed." },
+  { value: "publish", meaning: "Pushes your uncommitted changes too." },
+];
+
 /** An editor with a window of its own returns at once, so its edits are sent by the next press. */
 export async function openEditor(cockpit: Cockpit, { id: task, alias }: Task): Promise<void> {
   const { client, host, store } = cockpit;
@@ -43,8 +48,11 @@ function composePullRequest(cockpit: Cockpit, task: Task): void {
       { name: "branch", label: "Branch", initial: "", placeholder: task.branch },
       { name: "into", label: "Into", initial: "", placeholder: "The branch that the task came from" },
       { name: "kind", label: "As", initial: "ready", options: KINDS },
+      ...(task.base.includesUncommitted
+        ? [{ name: "own", label: "Your changes", initial: "keep", options: OWN_CHANGES }]
+        : []),
     ],
-    async submit({ kind, ...typed }) {
+    async submit({ kind, own, ...typed }) {
       const [title, branch, into] = [typed.title, typed.branch, typed.into].map(
         (text) => text?.trim() || undefined,
       );
@@ -56,6 +64,7 @@ function composePullRequest(cockpit: Cockpit, task: Task): void {
           branch,
           into,
           draft: kind === "draft",
+          includeUncommitted: own === "publish",
         }),
       );
     },
