@@ -59,7 +59,7 @@ export async function addGitHub(world) {
     base: { ref: into },
   });
 
-  function graphql({ query, variables }) {
+  function graphql({ query, variables = {} }) {
     const pull = hub.pulls[(variables.number ?? variables.pr_number ?? variables.input?.pullRequestId) - 1];
     if (query.includes("mergePullRequest")) {
       hub.push(pull.into, `git merge -q --squash origin/${pull.branch}`, `${pull.title} (#${pull.number})`);

@@ -113,6 +113,7 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
       .filter((line) => !/^(>|\d\. A (comment|failed job):$|$)/.test(line)),
   ).toEqual([]);
   expect((await engine.request("task.memory", { task: "t1" })).instructions).toEqual([]);
+  expect((await world.events("t1")).map(({ type }) => type)).not.toContain("addresses.typed");
   expect(world.heard()).toMatch(/^0\n/);
   expect(JSON.stringify(world.model.requests)).not.toContain(TOKEN);
 
@@ -194,6 +195,10 @@ test("a task from a pull request goes back to it, and no secret is pushed", asyn
     "rough\npolished",
     "Theirs.",
   ]);
+
+  await engine.run("Is it right?", { from: "#1", mode: "question" });
+  for (const command of ["pull.review", "pull.open", "editor.open"])
+    await expect(engine.request(command, { task: "t2" })).rejects.toThrow("t2 is a question");
 
   await engine.say("Save the key");
   await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow("the value of GH_TOKEN");

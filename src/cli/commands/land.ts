@@ -41,7 +41,7 @@ async function landTask(
   task: string,
   { json, resolve, pr, squash, message, ...wishes }: Options,
 ): Promise<void> {
-  if (pr) return seeThrough(client, await client.request("pull.open", { task, ...wishes }), { json });
+  if (pr) return seeThrough(client, "pull.open", { task, ...wishes }, { json });
   if (Object.keys(wishes).length > 0)
     throw new Failure("usage", "Some of those options are for a pull request. Add --pr.");
   if (resolve) {

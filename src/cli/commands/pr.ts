@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { DETACH_OPTION, type DetachOption } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
-import { JSON_OPTION, TASK_ARGUMENT } from "../output.ts";
-import { DETACH_OPTION, type DetachOptions, seeThrough } from "../see-through.ts";
+import { JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../output.ts";
+import { seeThrough } from "../see-through.ts";
 
 export function pr(program: Command): void {
   program
@@ -11,9 +12,7 @@ export function pr(program: Command): void {
     .option("--again", "also those that it has been given before")
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
-    .action((task: string, options: DetachOptions & { again?: boolean }) =>
-      withEngine(async (client) =>
-        seeThrough(client, await client.request("pull.review", { task, again: options.again }), options),
-      ),
+    .action((task: string, options: JsonOption & DetachOption & { again?: boolean }) =>
+      withEngine((client) => seeThrough(client, "pull.review", { task, again: options.again }, options)),
     );
 }

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { DETACH_OPTION, type DetachOption } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
-import { JSON_OPTION, TASK_ARGUMENT } from "../output.ts";
-import { DETACH_OPTION, type DetachOptions, seeThrough } from "../see-through.ts";
+import { JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../output.ts";
+import { seeThrough } from "../see-through.ts";
 
 export function sync(program: Command): void {
   program
@@ -11,9 +12,7 @@ export function sync(program: Command): void {
     .option("--onto <source>", "another branch, commit or task, which it follows from then on")
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
-    .action((task: string, options: DetachOptions & { onto?: string }) =>
-      withEngine(async (client) =>
-        seeThrough(client, await client.request("task.sync", { task, onto: options.onto }), options),
-      ),
+    .action((task: string, options: JsonOption & DetachOption & { onto?: string }) =>
+      withEngine((client) => seeThrough(client, "task.sync", { task, onto: options.onto }, options)),
     );
 }

@@ -4,6 +4,7 @@ import type { Engine } from "../engine.ts";
 import { moveCheckout } from "../repo/land.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
+import { refuseQuestion } from "../tasks/modes.ts";
 import { lastCheckpoint } from "../workspaces/clone.ts";
 import { Worktree } from "./worktree.ts";
 
@@ -18,6 +19,7 @@ export function withWorktree<Result>(
 }
 
 export async function openWorktree(job: Job): Promise<{ folder: string; notices: string[] }> {
+  refuseQuestion(job);
   const { alias, parent } = job.task;
   if (parent !== null) throw new Failure("failed", `${alias} is a subtask. Open ${job.root.alias} instead.`);
   if (job.task.state !== "done" && !isCoordinating(job.task)) await job.workspace.latestCheckpoint();

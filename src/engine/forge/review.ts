@@ -7,6 +7,7 @@ import { carryOn } from "../incoming/take.ts";
 import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
+import { refuseQuestion } from "../tasks/modes.ts";
 import { commentsOn, type Feedback } from "./comments.ts";
 import { GitHub } from "./github.ts";
 import { jobsOn } from "./jobs.ts";
@@ -22,6 +23,7 @@ const PREFACE =
 /** Gives the agent what is new on the pull request, which is then updated as soon as the task is done. */
 export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Report> {
   return inTurn(`pull ${job.task.id}`, async () => {
+    refuseQuestion(job);
     const { id: task, alias, pullRequest: link } = job.task;
     const { journal, secrets } = job.engine;
     const { env, actor: by } = caller;
