@@ -34,7 +34,7 @@ test("a malformed DOCKER_HOST is reported like any other failure", async () => {
   host.env.DOCKER_HOST = "tcp://not a host";
   expect((await probeBackends(host))[0]).toMatchObject({
     ok: false,
-    detail: expect.stringContaining("DOCKER_HOST"),
+    detail: expect.stringContaining("tcp://not a host (expected unix:///PATH"),
   });
 });
 
