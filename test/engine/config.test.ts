@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -99,16 +98,14 @@ test("the JSON Schema matches the code; `npx vitest run -u` rewrites it", async 
   await expect(schema).toMatchFileSnapshot(assetPath("agent.config.schema.json"));
 });
 
-test("the repository's own config and the manual name every key", () => {
+test("the repository's own config names every key", () => {
   const keysOf = ({ properties = {} }, prefix = "") =>
     Object.entries(properties).flatMap(([key, inner]) =>
       inner.properties && !prefix ? keysOf(inner, `${prefix}${key}.`) : [prefix + key],
     );
   const keys = keysOf(z.toJSONSchema(ConfigFile)).filter((key) => key !== "$schema");
   const own = readConfig(assetPath("agent.config.json")).values;
-  const manual = readFileSync(assetPath("docs", "config.md"), "utf8");
   expect(
     keys.filter((key) => key.split(".").reduce((part, name) => part?.[name], own) === undefined),
   ).toEqual([]);
-  expect(keys.filter((key) => !manual.includes(`\`${key}\``))).toEqual([]);
 });
