@@ -6,7 +6,7 @@ import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { importSource } from "../scripts/import-source.js";
-import { usageOf } from "./scaling/processes.js";
+import { settledUsageOf } from "./scaling/processes.js";
 
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [8, 32, 128];
 const TURN_MS = 2000;
@@ -42,7 +42,7 @@ function createProject(folder, url, agents) {
   const [cwd, HOME, PITWALL_HOME] = ["repo", "home", "state"].map((name) => path.join(folder, name));
   for (const made of [cwd, HOME, PITWALL_HOME]) mkdirSync(made);
   const env = {
-    ...{ HOME, PITWALL_HOME, PATH: process.env.PATH, NODE_OPTIONS: process.env.NODE_OPTIONS },
+    ...{ HOME, PITWALL_HOME, PATH: process.env.PATH },
     ...{ PITWALL_SANDBOX: "bubblewrap", PITWALL_EMBEDDINGS: "off" },
     ...{ ANTHROPIC_API_KEY: "sk-key-of-the-benchmark", ANTHROPIC_BASE_URL: url },
   };
@@ -57,7 +57,7 @@ function createProject(folder, url, agents) {
 async function runCrew(client, pid, agents, barriers) {
   const [first, last] = [barrier(agents), barrier(agents)];
   barriers.splice(0, 2, first, last);
-  const readings = { idle: usageOf(pid) };
+  const readings = { idle: await settledUsageOf(pid) };
   const tasks = [];
   for (let agent = 0; agent < agents; agent++)
     tasks.push((await client.request("task.start", { goal: "Count to one", approvals: "auto" })).task.id);
@@ -69,11 +69,13 @@ async function runCrew(client, pid, agents, barriers) {
   );
   for (const [name, { full, open }] of Object.entries({ started: first, worked: last })) {
     await Promise.race([full, finished]);
-    readings[name] = usageOf(pid);
+    readings[name] = await settledUsageOf(pid);
     open();
   }
   await finished;
-  return { ...readings, done: usageOf(pid) };
+  // What the engine has put off counts too.
+  await client.request("warehouse.refresh", {});
+  return { ...readings, done: await settledUsageOf(pid) };
 }
 
 async function measure(agents) {

@@ -63,12 +63,13 @@ StrictModes no
 END
   cat >"$folder/ssh_config" <<END
 Host build-host
+  IdentityFile $folder/user
+Host build-host build-host-by-agent
   HostName 127.0.0.1
   Port $ssh_port
   HostKeyAlias build-host
 Host *
-  IdentityFile $folder/user
-  IdentitiesOnly yes
+  IdentityFile none
   UserKnownHostsFile $folder/known_hosts
 END
   mkdir "$folder/bin"
@@ -107,7 +108,8 @@ until [[ -s $folder/sshd.pid ]]; do
   sleep 0.2
 done
 
-unset DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH
+unset SSH_AUTH_SOCK DOCKER_CONTEXT DOCKER_TLS DOCKER_TLS_VERIFY DOCKER_CERT_PATH
 export PATH=$folder/bin:$PATH DOCKER_HOST=ssh://build-host PITWALL_TEST_DOCKER=required
-export PITWALL_TEST_SSH_PORT=$ssh_port PITWALL_TEST_TLS_HOST=tcp://127.0.0.1:$tls_port PITWALL_TEST_TLS_CERTS=$folder/tls
+export PITWALL_TEST_SSH_PORT=$ssh_port PITWALL_TEST_SSH_KEY=$folder/user
+export PITWALL_TEST_TLS_HOST=tcp://127.0.0.1:$tls_port PITWALL_TEST_TLS_CERTS=$folder/tls
 "$@"

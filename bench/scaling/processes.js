@@ -1,7 +1,9 @@
 // What a process and its descendants use, from Linux's /proc.
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const MS_PER_TICK = 10;
+const QUIET_MS = 1000;
 
 function read(pid, file) {
   try {
@@ -29,15 +31,26 @@ function statusOf(pid) {
 const megabytesOf = ({ pid }) => Number(/^Pss: +(\d+)/m.exec(read(pid, "smaps_rollup"))?.[1] ?? 0) / 1024;
 const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 
-export function usageOf(pid) {
+function familyOf(pid) {
   const all = readdirSync("/proc").map(Number).filter(Boolean).map(statusOf);
-  const engine = statusOf(pid);
-  const family = [engine];
+  const family = [statusOf(pid)];
   for (const member of family) family.push(...all.filter(({ parent }) => parent === member.pid));
-  const below = family.slice(1);
+  return family;
+}
+
+const cpuOf = (family) => sum(family, (each) => each.ownMs + each.endedChildrenMs);
+
+/** Once what was under way has ended, so that each cost falls in its own phase. Sandboxes poll, so never quite. */
+export async function settledUsageOf(pid) {
+  let family = familyOf(pid);
+  for (let before = -Infinity; cpuOf(family) - before > 20 + family.length / 5; family = familyOf(pid)) {
+    before = cpuOf(family);
+    await sleep(QUIET_MS);
+  }
+  const [engine, ...below] = family;
   return {
     engineMs: engine.ownMs,
-    otherMs: engine.endedChildrenMs + sum(below, (each) => each.ownMs + each.endedChildrenMs),
+    otherMs: cpuOf(family) - engine.ownMs,
     engineMB: megabytesOf(engine),
     otherMB: sum(below, megabytesOf),
     processes: below.length,

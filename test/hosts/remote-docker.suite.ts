@@ -1,7 +1,8 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync } from "node:fs";
 import { connect } from "node:net";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker-client.ts";
 import { bash, say } from "../../src/standin/script.ts";
@@ -75,6 +76,23 @@ test("a host that ssh does not know is refused, with no question", async () => {
     detail: expect.stringContaining("/no/such.sock: connect"),
     fix: expect.stringContaining("docker info"),
   });
+});
+
+test("a task logs in with the ssh-agent of the shell that starts it, not the engine's", async () => {
+  const world = await createWorld({ backend: "docker", plays: { work: [bash("hostname")] } });
+  const { run } = direct(world);
+  const { DOCKER_HOST } = world.env;
+  world.env.DOCKER_HOST = "ssh://build-host-by-agent";
+  await expect(run("work")).rejects.toThrow(/Permission denied[^]*ssh-add/);
+
+  world.env.SSH_AUTH_SOCK = `${temporaryFolder()}/agent`;
+  const agent = spawn("ssh-agent", ["-D", "-a", world.env.SSH_AUTH_SOCK]);
+  onTestFinished(() => void agent.kill());
+  await once(agent.stdout, "data");
+  execFileSync("ssh-add", ["-q", process.env.PITWALL_TEST_SSH_KEY], { env: world.env });
+  expect(await run("work")).toMatchObject({ state: "done" });
+  // The world clears up once the agent is gone.
+  world.env.DOCKER_HOST = DOCKER_HOST;
 });
 
 describe("TLS", () => {

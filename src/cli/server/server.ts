@@ -10,9 +10,9 @@ import {
   isLogin,
   openSsh,
   quoted,
-  SSH_FAILED,
   sshAdvice,
   sshArguments,
+  sshFailed,
   type SshSession,
 } from "../../sandbox/ssh/session.ts";
 
@@ -70,7 +70,7 @@ export class Server {
   obstacle(ending: Ending): Failure | null {
     const { name } = this;
     const said = ending.said && ` (${ending.said})`;
-    if (ending.code === SSH_FAILED || ending.said.includes("exec: ssh:"))
+    if (sshFailed(ending))
       return new Failure("failed", `Cannot reach ${name}${said}. ${sshAdvice(this.destination, ending)}`);
     if (ending.code === EXIT_CODES.noFolder) {
       return new Failure(

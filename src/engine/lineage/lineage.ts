@@ -12,12 +12,18 @@ import { Records } from "./warehouse/records.ts";
 import { DAY_MS, prune } from "./warehouse/retention.ts";
 import { teamUrl } from "./warehouse/team.ts";
 
-/** Keeps the warehouse up with the journal: when a task ends, and before any question is answered. */
+/** A refresh reads every task that has moved. Pausing this many times as long bounds its share of the engine. */
+const SPACING = 20;
+const LONGEST_PAUSE_MS = 60_000;
+
+/** Keeps the warehouse up with the journal: soon after a task ends, and before any question is answered. */
 export class Lineage {
   readonly #engine: Engine;
   readonly #file: string;
   readonly #unsubscribe: () => void;
   #warehouse: Warehouse | undefined;
+  #due: NodeJS.Timeout | undefined;
+  #notBefore = 0;
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -25,9 +31,7 @@ export class Lineage {
     this.#unsubscribe = engine.journal.onEvent((event) => {
       if (event.type !== "task.moved" || !isFinished(event.state)) return;
       if (engine.journal.state.tasks[event.task]?.parent !== null) return;
-      this.#refreshed((warehouse) => this.#pruneDaily(warehouse)).catch((error: unknown) =>
-        console.error("Could not update the warehouse:", error),
-      );
+      this.#refreshSoon();
     });
   }
 
@@ -62,7 +66,29 @@ export class Lineage {
 
   close(): Promise<void> {
     this.#unsubscribe();
+    if (this.#due) this.#refreshNow();
     return inTurn(this.#file, () => Promise.resolve(this.#warehouse?.close()));
+  }
+
+  #refreshSoon(): void {
+    const pause = this.#notBefore - performance.now();
+    if (pause <= 0) this.#refreshNow();
+    else this.#due ??= setTimeout(() => this.#refreshNow(), pause).unref();
+  }
+
+  #refreshNow(): void {
+    clearTimeout(this.#due);
+    const startedAt = performance.now();
+    [this.#due, this.#notBefore] = [undefined, startedAt + LONGEST_PAUSE_MS];
+    void this.#refreshed((warehouse) => this.#pruneDaily(warehouse))
+      .catch((error: unknown) => console.error("Could not update the warehouse:", error))
+      .then(() => {
+        this.#notBefore = startedAt + Math.min(SPACING * (performance.now() - startedAt), LONGEST_PAUSE_MS);
+        if (!this.#due) return;
+        clearTimeout(this.#due);
+        this.#due = undefined;
+        this.#refreshSoon();
+      });
   }
 
   #refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {

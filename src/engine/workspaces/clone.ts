@@ -5,6 +5,7 @@ import { cloneInto, fetchSnapshot, restoreFiles, WorkspaceGitFailure } from "../
 import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { adoptSetup } from "../tasks/setup.ts";
+import { keepCompact } from "./store-upkeep.ts";
 
 // Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
 
@@ -67,6 +68,7 @@ export async function takeCheckpoint(job: Job, control: Control): Promise<string
   // A view of the changes asks again and again while a command runs.
   else if (!execution.dirty || atWork) return previous;
   await store.keep(task.id, "checkpoints", commit);
+  void keepCompact(store);
 
   // Whatever was at work while the snapshot was taken may have changed more.
   const overtaken = engine.journal

@@ -3,7 +3,7 @@ import { hostname, release } from "node:os";
 import type Docker from "dockerode";
 import { z } from "zod";
 import type { Host, Unusable } from "../backend.ts";
-import { SSH_FAILED, sshAdvice } from "../ssh/session.ts";
+import { sshAdvice, sshFailed } from "../ssh/session.ts";
 import { LoginFailure } from "../ssh/shared-logins.ts";
 import { unlessAborted } from "../waiting.ts";
 import { dockerEndpoints, type Endpoint } from "./docker-endpoints.ts";
@@ -115,9 +115,9 @@ async function connect(endpoint: Endpoint, env: Host["env"]): Promise<DockerEngi
 
 function remoteAdvice({ address, tls }: Endpoint, error: unknown): string | null {
   if (error instanceof LoginFailure) {
-    return /docker/i.test(error.message) && error.ending.code !== SSH_FAILED
-      ? "See that `docker info` works on that host, for that user."
-      : sshAdvice(sshDestination(address), error.ending);
+    return sshFailed(error.ending)
+      ? sshAdvice(sshDestination(address), error.ending)
+      : "See that `docker info` works on that host, for that user.";
   }
   return tls && /certificate|SSL|PEM/i.test(reasonOf(error))
     ? `Check ca.pem, cert.pem and key.pem in ${tls.folder}, and that the host's certificate has its name.`

@@ -5,7 +5,9 @@ import { stripVTControlCharacters } from "node:util";
 // The system's own ssh does the work, so the person's config, agent, jump hosts and known hosts all hold.
 
 /** ssh's own exit code. Any other is the remote command's. */
-export const SSH_FAILED = 255;
+const SSH_FAILED = 255;
+
+const NO_SSH = /exec: ssh: .*not found/;
 
 const STDERR_KEPT = 4000;
 /** What a jump host's ssh or a shared connection still has to say, once ssh itself has ended. */
@@ -94,9 +96,14 @@ export function openSsh(args: string[], env: NodeJS.ProcessEnv): SshSession {
   return { stream, ended };
 }
 
+/** Whether the remote command never ran, or was cut off. */
+export function sshFailed({ code, said }: Ending): boolean {
+  return code === SSH_FAILED || code === null || NO_SSH.test(said);
+}
+
 /** The way out, when ssh itself has failed. */
 export function sshAdvice({ login, port }: Destination, { said }: Ending): string {
-  if (/exec: ssh: .*not found/.test(said)) return "Install OpenSSH's client.";
+  if (NO_SSH.test(said)) return "Install OpenSSH's client.";
   const command = `ssh ${port ? `-p ${port} ` : ""}${login}`;
   return `See that \`${command}\` logs in without a question: accept the host's key there once, and give your own to ssh-add.`;
 }
