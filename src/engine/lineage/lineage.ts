@@ -36,6 +36,7 @@ export class Lineage {
   }
 
   current(): Promise<Warehouse> {
+    if (this.#due) this.#refreshNow();
     return this.#refreshed((warehouse) => warehouse);
   }
 
