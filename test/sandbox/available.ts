@@ -5,6 +5,9 @@ import { probeBackends } from "../../src/sandbox/choose.ts";
 /** scripts/with-kubernetes.sh has started a cluster. The other backends have runs of their own. */
 export const onCluster = process.env.PITWALL_TEST_CLUSTER !== undefined;
 
+/** Likewise for scripts/with-remote-docker.sh, whose engine can only keep volumes. */
+export const onRemoteDocker = process.env.PITWALL_TEST_SSH_PORT !== undefined;
+
 const KUBERNETES = { reserve: 0.02, cacheStorageClass: "folders", abandonSeconds: 20 };
 
 export function hostAt(folder: string, overrides: Partial<Host> = {}): Host {
@@ -20,6 +23,7 @@ export function hostAt(folder: string, overrides: Partial<Host> = {}): Host {
 /** The backends that work here. Throws when there is none, or when Docker is required and missing. */
 export async function availableBackends(): Promise<string[]> {
   if (onCluster) return ["kubernetes"];
+  if (onRemoteDocker) return ["docker"];
   const reports = await probeBackends(hostAt(tmpdir()));
   const working = reports.filter(({ ok }) => ok).map(({ name }) => name);
   const lacksDocker = process.env.PITWALL_TEST_DOCKER === "required" && !working.includes("docker");

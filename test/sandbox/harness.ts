@@ -10,7 +10,7 @@ import { chooseBackend } from "../../src/sandbox/choose.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
 import type { Sandbox } from "../../src/sandbox/sandbox.ts";
 import type { SandboxSpec } from "../../src/sandbox/spec.ts";
-import { availableBackends, hostAt, onCluster } from "./available.ts";
+import { availableBackends, hostAt, onCluster, onRemoteDocker } from "./available.ts";
 import { specFor } from "./spec.ts";
 
 export interface Variant {
@@ -24,14 +24,18 @@ export const available = await availableBackends();
 export const isolating = (
   [
     { title: "bubblewrap", name: "bubblewrap", dockerWorkspaces: "auto" },
-    { title: "Docker with a host folder", name: "docker", dockerWorkspaces: "folder" },
-    { title: "Docker with a volume", name: "docker", dockerWorkspaces: "volume" },
+    ...(onRemoteDocker
+      ? ([{ title: "Docker over SSH", name: "docker", dockerWorkspaces: "auto" }] as const)
+      : ([
+          { title: "Docker with a host folder", name: "docker", dockerWorkspaces: "folder" },
+          { title: "Docker with a volume", name: "docker", dockerWorkspaces: "volume" },
+        ] as const)),
     { title: "Kubernetes", name: "kubernetes", dockerWorkspaces: "auto" },
   ] as const
 ).filter(({ name }) => available.includes(name));
 
 const none: Variant = { title: "none", name: "none", dockerWorkspaces: "auto" };
-export const variants: Variant[] = onCluster ? isolating : [...isolating, none];
+export const variants: Variant[] = onCluster || onRemoteDocker ? isolating : [...isolating, none];
 
 /** For what does not depend on where the workspace is kept. */
 export const onePerBackend = variants.filter(({ dockerWorkspaces }) => dockerWorkspaces !== "volume");

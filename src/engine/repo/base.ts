@@ -10,6 +10,8 @@ import { copyCommit, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
 import { takeTags } from "./tags.ts";
 
+const LAST_COPIED = "refs/last-copied";
+
 /** A place to start other than HEAD. */
 export interface Start extends Pick<Base, "commit" | "branch" | "follows"> {
   /** The commit is in the store already, and perhaps nowhere else. */
@@ -50,7 +52,11 @@ async function copyBase(
     layoutOf(repo),
   ]);
   await store.create(objectFormat);
-  if (head) await copyHistory(repo, store, head, isPartial);
+  // A fetch looks at every ref of the store, even when it has nothing to bring.
+  if (head && head !== (await store.resolve(LAST_COPIED))) {
+    await copyHistory(repo, store, head, isPartial);
+    await store.run(["update-ref", LAST_COPIED, head]);
+  }
   const start = head ?? (await emptyRoot(store));
   const commit = includeUncommitted ? await commitWorkingTree(repo, store, start) : start;
 

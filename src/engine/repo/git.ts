@@ -1,12 +1,14 @@
 import { spawn } from "node:child_process";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { canLaunch, launch } from "./launcher.ts";
+import { canLaunch, type Launch, launch } from "./launcher.ts";
 
 export interface GitOptions {
   /** Text, or the descriptor of an open file. */
   input?: string | number;
   /** The descriptor of a file that takes standard output. */
   output?: number;
+  /** Paths for standard input or output, which cost less than descriptors. Not with `inherit` or `timeoutMs`. */
+  files?: Launch["files"];
   env?: Record<string, string>;
   /** Takes the place of the engine's own variables. */
   inherit?: Record<string, string>;
@@ -54,8 +56,13 @@ export class Git {
   }
 
   async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
-    const { input = "", env, encoding = "utf8", ...streaming } = options;
-    const request = { command: ["git", "-C", this.folder, ...args], input, env: { ...OWN_ENV, ...env } };
+    const { input = "", env, encoding = "utf8", files, ...streaming } = options;
+    const request = {
+      command: ["git", "-C", this.folder, ...args],
+      input,
+      files,
+      env: { ...OWN_ENV, ...env },
+    };
     if (Object.keys(streaming).length > 0 || !canLaunch(request)) return this.#stream(args, options);
     const { exitCode, stdout, stderr } = await launch(request).catch((error: unknown) => {
       throw cannotRun(messageOf(error));

@@ -7,7 +7,7 @@ import { quote } from "../../sandbox/scripts.ts";
 // Node starts a program by forking itself, which stops the whole engine for milliseconds, and a task runs git
 // dozens of times. So small shells that stay around do the forking.
 
-const MOST_SHELLS = 8;
+const MOST_SHELLS = 64;
 const LONGEST_INPUT = 32_000;
 const IDLE_MS = 30_000;
 
@@ -16,6 +16,8 @@ export interface Launch {
   input: string;
   /** On top of the variables of this process. */
   env: Record<string, string | undefined>;
+  /** Paths that take the place of standard input or output. */
+  files?: { input?: string; output?: string };
 }
 
 export interface Launched {
@@ -31,20 +33,21 @@ export function canLaunch(request: Omit<Launch, "input"> & { input: unknown }): 
   const { command, input, env } = request;
   return (
     typeof input === "string" &&
-    input.length <= LONGEST_INPUT &&
+    (input.length <= LONGEST_INPUT || request.files !== undefined) &&
     [input, ...command, ...Object.values(env)].every((text) => !text?.includes("\0")) &&
     Object.keys(env).every((name) => /^[A-Z][A-Z\d_]*$/.test(name))
   );
 }
 
-export async function launch({ command, input, env }: Launch): Promise<Launched> {
+export async function launch({ command, input, env, files }: Launch): Promise<Launched> {
   const inherited = JSON.stringify(process.env);
   const shell = takeIdle(inherited) ?? startShell();
   const end = randomUUID();
   const variables = Object.entries(env).map(([name, value]) =>
     value === undefined ? `unset ${name};` : `export ${name}=${quote(value)};`,
   );
-  const run = `(${variables.join(" ")} exec ${command.map(quote).join(" ")})`;
+  const redirections = [files?.input && `<${quote(files.input)}`, files?.output && `>${quote(files.output)}`];
+  const run = `(${variables.join(" ")} exec ${[...command.map(quote), ...redirections].join(" ")})`;
   const fed = input === "" ? `${run} </dev/null` : `printf %s ${quote(input)} 2>/dev/null | ${run}`;
   shell.stdin.write(`${fed}; printf %03d${end} $?; printf ${end} >&2\n`);
   const [stdout, stderr] = await Promise.all([readUpTo(end, shell.stdout), readUpTo(end, shell.stderr)]);

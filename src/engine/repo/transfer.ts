@@ -1,5 +1,4 @@
 import { createWriteStream, existsSync, readFileSync } from "node:fs";
-import { open } from "node:fs/promises";
 import path from "node:path";
 import { finished } from "node:stream/promises";
 import { CommitId } from "../../protocol/values.ts";
@@ -221,7 +220,7 @@ export async function fetchSnapshot(control: Control, store: Store, known: strin
     } finally {
       await finished(output.end());
     }
-    await withDescriptor(file, "r", (input) => store.run(["index-pack", "--stdin", "--strict"], { input }));
+    await store.run(["index-pack", "--stdin", "--strict"], { files: { input: file } });
   });
   return commit;
 }
@@ -233,18 +232,10 @@ function sendPack(
 ): Promise<void> {
   return store.withScratchFile(async (file) => {
     const input = `${revisions.join("\n")}\n`;
-    await withDescriptor(file, "w", (output) =>
-      store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], { input, output }),
-    );
+    await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
+      input,
+      files: { output: file },
+    });
     await sendFile(file, send);
   });
-}
-
-async function withDescriptor(
-  file: string,
-  flags: string,
-  use: (descriptor: number) => Promise<unknown>,
-): Promise<void> {
-  const handle = await open(file, flags);
-  await use(handle.fd).finally(() => handle.close());
 }

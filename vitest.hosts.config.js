@@ -1,0 +1,17 @@
+import { defineConfig } from "vitest/config";
+
+// What needs another machine. Run it under scripts/with-remote-docker.sh.
+export default defineConfig({
+  test: {
+    include: [
+      "test/hosts/*.suite.ts",
+      "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,shell}.test.ts",
+      "test/sandbox/docker-{images,services}.test.ts",
+      "test/program/{main-job,environment}.test.ts",
+    ],
+    testTimeout: 300_000,
+    hookTimeout: 600_000,
+    maxWorkers: 2,
+    env: { PITWALL_EMBEDDINGS: "off" },
+  },
+});
