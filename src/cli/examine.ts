@@ -47,6 +47,7 @@ export async function examine(
     "pitwall",
     () => `${manifest.version}, on Node ${process.versions.node} (${process.platform}-${process.arch})`,
   );
+  await check("sqlite", async () => (await import("../engine/journal/native-module.ts")).sqliteVersion());
   await check("git", () => new Git("/").run(["version"]));
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");

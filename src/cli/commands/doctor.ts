@@ -7,10 +7,15 @@ export function doctor(program: Command): void {
   program
     .command("doctor")
     .description("check git, the config, the key and the sandbox")
+    .option(
+      "--report",
+      "for a bug report: add versions, stores and engine errors; hide secrets and your home",
+    )
     .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
+    .action(async (options: JsonOption & { report?: boolean }) => {
       const { examine } = await import("../examine.ts");
-      const checks = await examine(process.cwd(), process.env, "trial");
+      let checks = await examine(process.cwd(), process.env, "trial");
+      if (options.report) checks = await (await import("../bug-report.ts")).bugReport(checks, process.env);
       const ok = checks.every(({ status }) => status !== "problem");
       print(options, { ok, checks }, () =>
         checks.map(({ name, status, detail }) => {
