@@ -3,15 +3,17 @@ import { build } from "esbuild";
 
 /** Bundles the phone page into dist/phone/. */
 export async function buildPhonePage() {
-  await build({
+  const result = await build({
     absWorkingDir: process.cwd(),
     entryPoints: ["src/ui/phone/page.ts", "src/ui/phone/page.css"],
     outdir: "dist/phone",
     bundle: true,
     minify: true,
+    metafile: true,
     format: "esm",
     target: ["safari16", "chrome110", "firefox115"],
     logLevel: "warning",
   });
   for (const file of ["index.html", "icon.svg"]) cpSync(`src/ui/phone/${file}`, `dist/phone/${file}`);
+  return result;
 }

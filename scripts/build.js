@@ -5,12 +5,13 @@ import { build } from "esbuild";
 import { buildIndex } from "./build-index.js";
 import { buildPhonePage } from "./build-phone.js";
 import { BUNDLING } from "./bundling.js";
+import { writeLicences } from "./licences.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
 cpSync("node_modules/tree-sitter-bash/tree-sitter-bash.wasm", "dist/grammars/bash.wasm");
 
-await Promise.all([
+const builds = await Promise.all([
   buildPhonePage(),
   buildIndex(BUNDLING),
   // In chunks, so that a command loads only what it uses.
@@ -18,5 +19,7 @@ await Promise.all([
   build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/web/markdown-thread.ts" } }),
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
+  build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),
 ]);
+writeLicences(builds);
 chmodSync("dist/pitwall.js", 0o755);

@@ -1,4 +1,7 @@
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+
+const manifest = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
 /** Ink imports React's devtools, which it only uses in development. */
 const withoutDevtools = {
@@ -28,18 +31,11 @@ export const BUNDLING = {
   platform: "node",
   target: "node20.19",
   mainFields: ["module", "main"],
-  // These load native code or WebAssembly from their own folders.
-  external: [
-    "better-sqlite3",
-    "node-pty",
-    "dockerode",
-    "@keyv/sqlite",
-    "keyv",
-    "web-tree-sitter",
-    "sqlite-vec",
-    // Large, and only for those who use it.
-    "@kubernetes/client-node",
-  ],
+  // The runtime dependencies load native code, WebAssembly or data from their own folders. All else is bundled.
+  external: [...Object.keys(manifest.dependencies), "pitwall/kubernetes-client"],
+  // Large, and only for those who use it, so it is a bundle of its own.
+  alias: { "@kubernetes/client-node": "pitwall/kubernetes-client" },
+  metafile: true,
   define: { "process.env.NODE_ENV": '"production"' },
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',

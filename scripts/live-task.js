@@ -15,6 +15,7 @@ export async function runTask(model, usd, check) {
   const config = { model: { name: model }, budget: { task: { usd, turns: 30, minutes: 10 } } };
   writeFileSync(path.join(home, "agent.config.json"), JSON.stringify(config));
   for (const file of ["sum.sh", "product.sh"]) writeFileSync(path.join(cwd, file), 'echo "$(($1 - $2))"\n');
+  writeFileSync(path.join(cwd, "check.sh"), `${CHECK}\n`);
   const identity = [
     "-c",
     "user.name=pitwall",
@@ -39,7 +40,7 @@ export async function runTask(model, usd, check) {
   const json = (...args) => JSON.parse(pitwall(...args));
 
   try {
-    json("run", "Fix sum.sh, and nothing else yet.", "--pair", "--approvals", "auto", "--check", CHECK);
+    json("run", "Fix sum.sh, and nothing else yet.", "--pair", "--approvals", "auto", "--check", "sh check.sh");
     json("compact", "t1");
     json("say", "t1", "Now fix product.sh.", "--follow");
     const task = json("finish", "t1");

@@ -1,3 +1,4 @@
+#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { EXIT, tell } from "./output.ts";

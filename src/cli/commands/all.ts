@@ -90,6 +90,7 @@ export const COMMANDS = {
     commands: () => import("./commands.ts"),
     tools: () => import("./tools.ts"),
     doctor: () => import("./doctor.ts"),
+    completion: () => import("./completion.ts"),
     policy: () => import("./policy.ts"),
     engine: () => import("./engine.ts"),
   }),

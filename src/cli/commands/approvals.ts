@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
 import { approvalReport } from "../describe.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print } from "../output.ts";
 
 export function approvals(program: Command): void {
   program
     .command("approvals")
-    .description("list what waits for your answer, in every project")
+    .description("list what waits for your answer, in every project").addHelpText(...examples("pitwall approvals"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       const pending = await withEngine((client) => client.request("approval.list", {}));

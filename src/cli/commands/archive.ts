@@ -1,11 +1,12 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
 
 export function archive(program: Command): void {
   program
     .command("archive")
-    .description("take a finished task off the lists, and free its workspace")
+    .description("take a finished task off the lists, and free its workspace").addHelpText(...examples("pitwall archive t3", "pitwall archive t3 --undo"))
     .argument(...TASK_ARGUMENT)
     .option("--undo", "put it back on the lists")
     .option(...JSON_OPTION)

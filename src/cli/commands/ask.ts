@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { accompany, DETACH_OPTION, type DetachOption, lastEventOf } from "../accompany.ts";
 import { parseAmount } from "../amounts.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
 import { JSON_OPTION, type JsonOption, TASK_ARGUMENT, tell } from "../output.ts";
 import { textArgument } from "../text-argument.ts";
@@ -11,7 +12,7 @@ type Options = JsonOption & AttachOption & DetachOption;
 export function ask(program: Command): void {
   program
     .command("ask")
-    .description("ask about the code as it is now, or for a review; changes nothing")
+    .description("ask about the code as it is now, or for a review; changes nothing").addHelpText(...examples('pitwall ask "Where are sessions expired?"', 'pitwall ask --from "#12" "Review this pull request"'))
     .argument("<question...>", "the question, or - to read it from standard input")
     .option("--from <source>", "ask about a branch, a commit, a pull request (#12) or a task instead")
     .option("--agent <name>", "a named agent, as `pitwall agents` lists them")
@@ -40,7 +41,7 @@ export function ask(program: Command): void {
 export function act(program: Command): void {
   program
     .command("act")
-    .description("turn an answered question into a task that changes code")
+    .description("turn an answered question into a task that changes code").addHelpText(...examples('pitwall act t3 "Make the second change that you proposed"'))
     .argument(...TASK_ARGUMENT)
     .argument("[instruction...]", "what to change; by default, what the answer calls for")
     .option("--check <command>", "a command that passes when the task is done")

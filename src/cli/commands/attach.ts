@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { TASK_ARGUMENT } from "../output.ts";
 
 export function attach(program: Command): void {
   program
     .command("attach")
-    .description("take over the agent's own shell; Ctrl-] hands it back")
+    .description("take over the agent's own shell; Ctrl-] hands it back").addHelpText(...examples("pitwall attach t3"))
     .argument(...TASK_ARGUMENT)
     .action(async (task: string) => {
       const { attachShell } = await import("../../ui/attach.ts");

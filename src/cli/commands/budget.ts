@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { budgetLines } from "../../protocol/reports.ts";
 import { parseAmount } from "../amounts.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
 type Options = JsonOption & Partial<Record<"usd" | "turns" | "minutes", number | "none">>;
@@ -10,7 +11,7 @@ export function budget(program: Command): void {
   const parseLimit = (text: string): number | "none" => (text === "none" ? text : parseAmount(text));
   program
     .command("budget")
-    .description("show or set the limits of a task, or of each day")
+    .description("show or set the limits of a task, or of each day").addHelpText(...examples("pitwall budget --usd 20", "pitwall budget t3 --turns none"))
     .argument("[task]", "a task; by default, the daily budget for all tasks")
     .option("--usd <amount>", "dollars, or none", parseLimit)
     .option("--turns <amount>", "replies of the model, or none", parseLimit)

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
 import type { DisplayFlags } from "../cockpit/open.ts";
+import { examples } from "../examples.ts";
 
 export function withDisplayFlags(command: Command): Command {
   return command
@@ -11,6 +12,7 @@ export function withDisplayFlags(command: Command): Command {
 export function cockpit(program: Command): void {
   withDisplayFlags(program.command("cockpit"))
     .description("watch and steer every task (the default)")
+    .addHelpText(...examples("pitwall cockpit --plain"))
     .action(async (flags: DisplayFlags) => {
       if (!process.stdin.isTTY || !process.stdout.isTTY) {
         throw new Failure(

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { commandLine } from "../../protocol/habits.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
 const NONE =
@@ -9,7 +10,7 @@ const NONE =
 export function commands(program: Command): void {
   program
     .command("commands")
-    .description("list the custom commands that a goal or a message can start with")
+    .description("list the custom commands that a goal or a message can start with").addHelpText(...examples("pitwall commands"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       printReport(options, await withEngine((client) => client.request("commands.list", {})), (list) => [

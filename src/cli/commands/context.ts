@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { contextLines } from "../../protocol/reports.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../output.ts";
 
 export function context(program: Command): void {
   program
     .command("context")
-    .description("show what fills an agent's context window")
+    .description("show what fills an agent's context window").addHelpText(...examples("pitwall context t3"))
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption) => {

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { costLines } from "../../protocol/reports.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
 export function cost(program: Command): void {
   program
     .command("cost")
-    .description("show tokens, dollars and each cache miss")
+    .description("show tokens, dollars and each cache miss").addHelpText(...examples("pitwall cost t3"))
     .argument("[task]", "a task; by default, all of this project's")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {

@@ -1,11 +1,12 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
 
 export function deny(program: Command): void {
   program
     .command("deny")
-    .description("refuse a command or an edit; the agent goes on")
+    .description("refuse a command or an edit; the agent goes on").addHelpText(...examples('pitwall deny a7 --reason "Use the vendored copy"'))
     .argument("<id>", "an approval's id, such as a7")
     .option("--reason <text>", "tell the agent why, or what to do instead")
     .option(...JSON_OPTION)

@@ -4,6 +4,7 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { deploymentLine, deploymentLines } from "../../protocol/lineage-lines.ts";
 import { plural } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, printReport, tell } from "../output.ts";
 
 /** The longest entries still fit in one request. */
@@ -23,7 +24,7 @@ interface RecordOptions extends Version {
 }
 
 export function deploy(program: Command): void {
-  const command = program.command("deploy").description("record deployments, and read their logs");
+  const command = program.command("deploy").description("record deployments, and read their logs").addHelpText(...examples("pitwall deploy list", "pitwall deploy record --env production --image shop:1.4.0", "pitwall deploy logs app.jsonl --env production"));
 
   command
     .command("list", { isDefault: true })

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, type Style, styled, TASK_ARGUMENT, tell } from "../output.ts";
 
 const LINE_STYLES: [RegExp, Style][] = [
@@ -12,7 +13,7 @@ const LINE_STYLES: [RegExp, Style][] = [
 export function diff(program: Command): void {
   program
     .command("diff")
-    .description("show a task's work so far")
+    .description("show a task's work so far").addHelpText(...examples("pitwall diff t3"))
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption) => {

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, print, styled } from "../output.ts";
 
 const MARKS = { ok: ["ok  ", "green"], note: ["note", "yellow"], problem: ["FAIL", "red"] } as const;
@@ -6,7 +7,7 @@ const MARKS = { ok: ["ok  ", "green"], note: ["note", "yellow"], problem: ["FAIL
 export function doctor(program: Command): void {
   program
     .command("doctor")
-    .description("check git, the config, the key and the sandbox")
+    .description("check git, the config, the key and the sandbox").addHelpText(...examples("pitwall doctor", "pitwall doctor --report"))
     .option(
       "--report",
       "for a bug report: add versions, stores and engine errors; hide secrets and your home",

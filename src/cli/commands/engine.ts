@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { locateFolders } from "../../engine/folders.ts";
 import { connectIfRunning } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, printReport } from "../output.ts";
 
 export function engine(program: Command): void {
   const command = program
     .command("engine")
-    .description("see or stop the background engine, or repair its store");
+    .description("see or stop the background engine, or repair its store").addHelpText(...examples("pitwall engine status", "pitwall engine stop", "pitwall engine repair", "pitwall engine stdio --no-start"));
 
   command
     .command("status")

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { exportLines } from "../../protocol/sharing.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell } from "../output.ts";
 
 interface Options extends JsonOption {
@@ -15,7 +16,7 @@ export { exportTask as export };
 function exportTask(program: Command): void {
   program
     .command("export")
-    .description("write a task to one file, for a teammate")
+    .description("write a task to one file, for a teammate").addHelpText(...examples("pitwall export t3 --output routing.pitwall"))
     .argument(...TASK_ARGUMENT)
     .option("-o, --output <file>", "default: a name from the task's title, in this folder")
     .option("--transcripts", "add what the agents said and ran, with secrets masked")

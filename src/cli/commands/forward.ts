@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../output.ts";
 
 export function forward(program: Command): void {
   program
     .command("forward")
-    .description("open a port of a task's sandbox on your loopback")
+    .description("open a port of a task's sandbox on your loopback").addHelpText(...examples("pitwall forward t3 3000 --to 8080"))
     .argument(...TASK_ARGUMENT)
     .argument("[port]", "the port inside; by default, the one that its dev server listens on")
     .option("--to <port>", "the port on your side; by default the same one, if it is free")

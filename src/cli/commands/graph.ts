@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import type { Command } from "commander";
 import { edgeLines, outlineLines } from "../../protocol/search.ts";
+import { examples } from "../examples.ts";
 import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
 import { JSON_OPTION } from "../output.ts";
 
@@ -15,7 +16,7 @@ const DIRECTIONS = [
 export function graph(program: Command): void {
   const group = program
     .command("graph")
-    .description("show callers, callees, a chain of calls or a file's outline");
+    .description("show callers, callees, a chain of calls or a file's outline").addHelpText(...examples("pitwall graph callers Router.match", "pitwall graph callees parse", "pitwall graph references Config", "pitwall graph path main connect", "pitwall graph outline src/router.ts"));
   const question = (name: string, description: string): Command =>
     group
       .command(name)

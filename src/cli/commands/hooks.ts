@@ -13,6 +13,7 @@ import { findRoot } from "../../engine/repo/checkout.ts";
 import { Git } from "../../engine/repo/git.ts";
 import { tableLines } from "../../protocol/lineage-lines.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
 /** Makes a change, if any, and prints the hooks as they then stand. */
@@ -32,7 +33,7 @@ function show(change?: (root: string) => Promise<void>): (options: JsonOption) =
 }
 
 export function hooks(program: Command): void {
-  const command = program.command("hooks").description("have git tell pitwall of new and rewritten commits");
+  const command = program.command("hooks").description("have git tell pitwall of new and rewritten commits").addHelpText(...examples("pitwall hooks status", "pitwall hooks install", "pitwall hooks remove", "pitwall hooks run post-commit"));
   const install = (root: string): Promise<void> =>
     installHooks(root, [process.execPath, assetPath("dist", "pitwall.js")]);
 

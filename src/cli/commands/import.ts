@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { importLines } from "../../protocol/sharing.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
 
 export { importTask as import };
@@ -9,7 +10,7 @@ export { importTask as import };
 function importTask(program: Command): void {
   program
     .command("import")
-    .description("take over a task that a teammate exported")
+    .description("take over a task that a teammate exported").addHelpText(...examples('pitwall import routing.pitwall --check "npm test"'))
     .argument("<file>", "from `pitwall export`")
     .option("--check <command>", "your own check, in place of theirs")
     .addOption(

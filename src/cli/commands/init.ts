@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { CONFIG_FILE } from "../../engine/folders.ts";
+import { examples } from "../examples.ts";
 import type { InitOptions } from "../init/run-init.ts";
 import { JSON_OPTION } from "../output.ts";
 
 export function init(program: Command): void {
   program
     .command("init")
-    .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`)
+    .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`).addHelpText(...examples("pitwall init --yes"))
     .option("--force", "replace the file if it exists")
     .option("-y, --yes", "give sandboxes ignored files such as .env, and take over from Claude Code, unasked")
     .option("--claude-code", "take over its rules, instructions, commands and hooks without asking")

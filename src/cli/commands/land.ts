@@ -3,6 +3,7 @@ import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
 import { seeThrough } from "../see-through.ts";
 
@@ -14,7 +15,7 @@ const LOCAL = ["squash", "message"];
 export function land(program: Command): void {
   program
     .command("land")
-    .description("merge a done task into your current branch, or open a pull request")
+    .description("merge a done task into your current branch, or open a pull request").addHelpText(...examples('pitwall land t3 --squash -m "Fix routing"', "pitwall land t3 --pr --draft"))
     .argument(...TASK_ARGUMENT)
     .option("--squash", "as one commit")
     .option("-m, --message <text>", "for the squashed commit, or for a merge commit")

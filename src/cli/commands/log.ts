@@ -2,13 +2,14 @@ import type { Command } from "commander";
 import { isActive } from "../../protocol/task-states.ts";
 import { withEngine } from "../connect.ts";
 import { entryLines } from "../describe.ts";
+import { examples } from "../examples.ts";
 import { follow } from "../follow.ts";
 import { type JsonOption, print, printJson, TASK_ARGUMENT } from "../output.ts";
 
 export function log(program: Command): void {
   program
     .command("log")
-    .description("show what happened in a task")
+    .description("show what happened in a task").addHelpText(...examples("pitwall log t3 --follow"))
     .argument(...TASK_ARGUMENT)
     .option("-f, --follow", "go on until the task is finished or paused")
     .option("--json", "print every event as JSON, one a line")

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { accompany, DETACH_OPTION, type DetachOption, lastEventOf } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
 
 export const pair = switching("pair", "pairing", "have a task give the turn back to you at each reply");
@@ -9,7 +10,7 @@ export const handoff = switching("handoff", "hands-off", "let a pairing task go 
 export function finish(program: Command): void {
   program
     .command("finish")
-    .description("commit and check a pairing task's work")
+    .description("commit and check a pairing task's work").addHelpText(...examples("pitwall finish t3"))
     .argument(...TASK_ARGUMENT)
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
@@ -31,7 +32,7 @@ function switching(
   return (program) => {
     program
       .command(name)
-      .description(description)
+      .description(description).addHelpText(...examples(`pitwall ${name} t3`))
       .argument(...TASK_ARGUMENT)
       .option(...JSON_OPTION)
       .action(async (task: string, options: JsonOption) => {

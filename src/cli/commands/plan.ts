@@ -3,6 +3,7 @@ import { type Command, Option } from "commander";
 import { readTextStream } from "../../engine/limited-input.ts";
 import { editPlan } from "../../ui/edit-plan.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printJson, printOutcome, TASK_ARGUMENT } from "../output.ts";
 
 const MAX_PLAN_MEGABYTES = 4;
@@ -10,7 +11,7 @@ const MAX_PLAN_MEGABYTES = 4;
 export function plan(program: Command): void {
   program
     .command("plan")
-    .description("print a task's plan as JSON, or change a proposed one")
+    .description("print a task's plan as JSON, or change a proposed one").addHelpText(...examples("pitwall plan t3 --edit"))
     .argument(...TASK_ARGUMENT)
     .addOption(new Option("--edit", "in $EDITOR").conflicts("file"))
     .option("--file <path>", "put this JSON in its place")

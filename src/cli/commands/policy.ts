@@ -3,6 +3,7 @@ import { z } from "zod";
 import { readTextStream } from "../../engine/limited-input.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, printJson, tell } from "../output.ts";
 import { hasTerminal } from "../prompt.ts";
 
@@ -16,7 +17,7 @@ const Line = z.object({ command: z.string() });
 export function policy(program: Command): void {
   program
     .command("policy")
-    .description("see what the approval rules decide")
+    .description("see what the approval rules decide").addHelpText(...examples("pitwall policy check --approvals strict < commands.jsonl"))
     .command("check")
     .description('judge commands without running them: one {"command": "..."} a line on standard input')
     .addOption(

@@ -1,13 +1,14 @@
 import type { Command } from "commander";
 import { DETACH_OPTION, type DetachOption } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../output.ts";
 import { seeThrough } from "../see-through.ts";
 
 export function pr(program: Command): void {
   program
     .command("pr")
-    .description("give the agent its pull request's comments and failed jobs, then update it")
+    .description("give the agent its pull request's comments and failed jobs, then update it").addHelpText(...examples("pitwall pr t3"))
     .argument(...TASK_ARGUMENT)
     .option("--again", "also those that it has been given before")
     .option(...DETACH_OPTION)

@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
 import { deliveryLines, type RemoteAddress, remoteLines } from "../../protocol/remote.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, print, printReport, styled, tell } from "../output.ts";
 
 type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "cert" | "key", string>>;
@@ -10,7 +11,7 @@ type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "c
 export function remote(program: Command): void {
   const command = program
     .command("remote")
-    .description("turn the phone page on, and pair a device with a QR code")
+    .description("turn the phone page on, and pair a device with a QR code").addHelpText(...examples("pitwall remote --name phone", "pitwall remote status", "pitwall remote revoke phone", "pitwall remote off"))
     .option("--name <name>", "what to call the device")
     .option("--host <address>", "listen there instead of on loopback")
     .option("--port <port>", "by default 7433, if it is free")
@@ -56,7 +57,7 @@ export function remote(program: Command): void {
 export function notify(program: Command): void {
   program
     .command("notify")
-    .description("send a test notification to each endpoint in your config")
+    .description("send a test notification to each endpoint in your config").addHelpText(...examples("pitwall notify"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       const deliveries = await withEngine((client) => client.request("notify.test", {}));

@@ -9,6 +9,7 @@ import {
   ratingsLines,
 } from "../../protocol/lineage-agents.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 
@@ -21,7 +22,7 @@ interface Options extends JsonOption {
 export function review(program: Command): void {
   const command = program
     .command("review")
-    .description("have a model rate sessions and propose better instructions");
+    .description("have a model rate sessions and propose better instructions").addHelpText(...examples("pitwall review rate --limit 5", "pitwall review list", "pitwall review accept 5d1c7e2", "pitwall review reject 5d1c7e2"));
 
   command
     .command("rate", { isDefault: true })

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { checkpointLines } from "../../protocol/reports.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, printReport, TASK_ARGUMENT } from "../output.ts";
 
 export function rewind(program: Command): void {
   program
     .command("rewind")
-    .description("take files and conversation back to a checkpoint")
+    .description("take files and conversation back to a checkpoint").addHelpText(...examples("pitwall rewind t3 --list", "pitwall rewind t3 --to 4"))
     .argument(...TASK_ARGUMENT)
     .option("--to <number>", "by default, the one before the last change", Number)
     .option("--list", "only show the checkpoints")

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
 import { type Removal, removalLines } from "../../protocol/tidying.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 
@@ -10,7 +11,7 @@ type Options = JsonOption & { force?: boolean; dryRun?: boolean };
 export function rm(program: Command): void {
   program
     .command("rm")
-    .description("delete a finished task; its branch and lineage stay")
+    .description("delete a finished task; its branch and lineage stay").addHelpText(...examples("pitwall rm t3 --dry-run"))
     .argument(...TASK_ARGUMENT)
     .option("-f, --force", "even if work would be lost")
     .option("-n, --dry-run", "only say what would go and what would stay")

@@ -7,6 +7,7 @@ import type { TaskView } from "../../protocol/views.ts";
 import { accompany, DETACH_OPTION, type DetachOption } from "../accompany.ts";
 import { parseAmount } from "../amounts.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
 import { JSON_OPTION, type JsonOption, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
@@ -29,7 +30,7 @@ interface Options extends JsonOption, AttachOption, DetachOption {
 export function run(program: Command): void {
   program
     .command("run")
-    .description("start a task and follow it")
+    .description("start a task and follow it").addHelpText(...examples('pitwall run "Fix the flaky date test" --check "npm test"', 'pitwall run --plan --budget 5 --detach "Add CSV export"', "pitwall run - < goal.md"))
     .argument("<goal...>", "what to do, or - to read it from standard input")
     .option("--check <command>", "a command that passes when the task is done")
     .option("--pair", "take turns with the agent; commit and check wait for `pitwall finish`")

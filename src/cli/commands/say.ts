@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { accompany, lastEventOf } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
 import { textArgument } from "../text-argument.ts";
@@ -8,7 +9,7 @@ import { textArgument } from "../text-argument.ts";
 export function say(program: Command): void {
   program
     .command("say")
-    .description("send an instruction; reopens a finished task")
+    .description("send an instruction; reopens a finished task").addHelpText(...examples('pitwall say t3 "Keep the v1 API"', 'pitwall say t3 --attach screen.png "The button is cut off"'))
     .argument(...TASK_ARGUMENT)
     .argument("<text...>", "the instruction, or - to read it from standard input")
     .addOption(attachOption())

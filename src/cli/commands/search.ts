@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { hitLines } from "../../protocol/search.ts";
+import { examples } from "../examples.ts";
 import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
 import { JSON_OPTION } from "../output.ts";
 import { textArgument } from "../text-argument.ts";
@@ -7,7 +8,7 @@ import { textArgument } from "../text-argument.ts";
 export function search(program: Command): void {
   program
     .command("search")
-    .description("find the code for a name, a few words or a bug report")
+    .description("find the code for a name, a few words or a bug report").addHelpText(...examples('pitwall search "where retries are counted" --limit 5'))
     .argument("<query...>", "what to find; - reads standard input")
     .option("--limit <n>", "how many places to show (default: 10)", (text) => Number(text) || 0)
     .option(...TASK_OPTION)

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { withEngine } from "../connect.ts";
 import { taskReport, taskTable } from "../describe.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print } from "../output.ts";
 
 type Options = JsonOption & { all?: boolean; archived?: boolean };
@@ -9,7 +10,7 @@ type Options = JsonOption & { all?: boolean; archived?: boolean };
 export function status(program: Command): void {
   program
     .command("status")
-    .description("show this project's tasks, or one task")
+    .description("show this project's tasks, or one task").addHelpText(...examples("pitwall status", "pitwall status t3 --json"))
     .argument("[task...]", "a task's id, or words of its title")
     .option("--all", "the tasks of every project")
     .option("--archived", "with those that have landed or were archived")

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
 
 // The commands that take a task and nothing else.
@@ -16,7 +17,7 @@ function steering(
   return (program) => {
     program
       .command(name)
-      .description(description)
+      .description(description).addHelpText(...examples(`pitwall ${name} t3`))
       .argument(...TASK_ARGUMENT)
       .option(...JSON_OPTION)
       .action(async (task: string, options: JsonOption) => {

@@ -4,6 +4,7 @@ import { readTextFile, readTextStream } from "../../engine/limited-input.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { fixGoal, traceLines } from "../../protocol/lineage-lines.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, printReport, tell } from "../output.ts";
 
 interface Options extends JsonOption {
@@ -16,7 +17,7 @@ interface Options extends JsonOption {
 export function trace(program: Command): void {
   program
     .command("trace")
-    .description("go from a deployment, image, tag or error back to commits, sessions and agent versions")
+    .description("go from a deployment, image, tag or error back to commits, sessions and agent versions").addHelpText(...examples("pitwall trace production", "pitwall trace - --fix < stack.txt"))
     .argument(
       "<ref>",
       "one of those, an environment, or a stack trace: as text, in a file, or - for standard input",

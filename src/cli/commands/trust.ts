@@ -1,13 +1,14 @@
 import type { Command } from "commander";
 import { CONFIG_FILE } from "../../engine/folders.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 
 export function trust(program: Command): void {
   program
     .command("trust")
-    .description(`accept what this project's ${CONFIG_FILE} and .mcp.json allow`)
+    .description(`accept what this project's ${CONFIG_FILE} and .mcp.json allow`).addHelpText(...examples("pitwall trust"))
     .option("-y, --yes", "do not ask")
     .option(...JSON_OPTION)
     .action((options: JsonOption & { yes?: boolean }) =>

@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import { isActive } from "../../protocol/task-states.ts";
 import { withEngine } from "../connect.ts";
 import { taskReport } from "../describe.ts";
+import { examples } from "../examples.ts";
 import { EXIT, exitCodeOf, JSON_OPTION, type JsonOption, print, TASK_ARGUMENT } from "../output.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -10,7 +11,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export function wait(program: Command): void {
   program
     .command("wait")
-    .description("wait until a task ends or needs you")
+    .description("wait until a task ends or needs you").addHelpText(...examples("pitwall wait t3 --timeout 600"))
     .argument(...TASK_ARGUMENT)
     .option("--timeout <seconds>", "give up after this long, with exit code 124", parseSeconds)
     .option(...JSON_OPTION)

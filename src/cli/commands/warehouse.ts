@@ -4,6 +4,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { tableLines } from "../../protocol/lineage-lines.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 import { textArgument } from "../text-argument.ts";
 
@@ -12,7 +13,7 @@ const MAX_CELL_LENGTH = 80;
 export function query(program: Command): void {
   program
     .command("query")
-    .description("read the warehouse with SQL")
+    .description("read the warehouse with SQL").addHelpText(...examples("pitwall query", 'pitwall query "SELECT agent, sum(usd) FROM sessions GROUP BY agent"'))
     .argument("[sql...]", "one SELECT, or - to read it from standard input; with none, lists the views")
     .option(...JSON_OPTION)
     .action(async (words: string[], options: JsonOption) => {
@@ -35,7 +36,7 @@ export function query(program: Command): void {
 export function warehouse(program: Command): void {
   const command = program
     .command("warehouse")
-    .description("share, export and prune the history of agents' work");
+    .description("share, export and prune the history of agents' work").addHelpText(...examples("pitwall warehouse sync", "pitwall warehouse export --endpoint http://localhost:4318", "pitwall warehouse prune --days 90"));
 
   command
     .command("sync")

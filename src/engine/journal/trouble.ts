@@ -1,4 +1,5 @@
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import { nativeModuleFailure } from "./native-module.ts";
 
 // What can go wrong with a file of the state folder, in words for the person.
 
@@ -37,7 +38,7 @@ export function fromNewerRelease(file: string, sign: string): Failure {
 export function explained(error: unknown, file: string): unknown {
   if (isDiskFull(error)) return new Failure("failed", diskFull(file));
   if (isDamage(error)) return damaged(file, messageOf(error));
-  if (!codeOf(error).startsWith("SQLITE_")) return error;
+  if (!codeOf(error).startsWith("SQLITE_")) return nativeModuleFailure(error) ?? error;
   return new Failure(
     "failed",
     `Cannot use ${file}: ${messageOf(error)}. Check its disk and its permissions.`,
