@@ -4,6 +4,7 @@ import { translateRule } from "../../src/engine/claude-code/rules.ts";
 import { fill } from "../../src/engine/commands/expand.ts";
 import { parseTemplate } from "../../src/engine/commands/parse.ts";
 import { judgeCommand } from "../../src/engine/policy/judge.ts";
+import { fetchRuleFor } from "../../src/engine/web/rules.ts";
 
 test.for([
   [
@@ -41,7 +42,7 @@ test.for([
   ["allow", "Bash", "every question"],
   ["allow", "Bash(git * main)", "allow more"],
   ["allow", "Bash(cd x && make:*)", "one command"],
-  ["allow", "WebFetch(domain:example.com)", "every command"],
+  ["allow", "WebFetch(domain:example.*)", "a host or *.host"],
   ["allow", "mcp__*", "no such tool"],
   ["deny", "Bash(git push *--force*)", "stop less"],
   ["deny", "Bash(cat a*z)", "stop less"],
@@ -49,6 +50,20 @@ test.for([
   ["ask", "Bash(", "no such tool"],
 ])("%s %s is skipped", ([list, written, reason]) => {
   expect(translateRule(list, written)).toMatchObject({ reason: expect.stringContaining(reason) });
+});
+
+test.for([
+  ["allow", "WebFetch(domain:a.test)", ["a.test:443", "a.test:80"], ["a.test:8443", "b.a.test:443"]],
+  ["allow", "WebFetch(domain:*.a.test)", ["b.a.test:443"], ["a.test:443", "ba.test:443"]],
+  ["deny", "WebFetch(domain:A.test)", ["a.test:443", "a.test:8443"], ["b.test:443"]],
+  ["ask", "WebFetch", ["a.test:443"], []],
+])("%s %s names the same hosts", ([list, written, matched, others]) => {
+  const policy = { allow: ["*"], ask: [], deny: [], [list]: [translateRule(list, written).rule] };
+  const listOf = ([host, port]) => fetchRuleFor(policy, { host, port: Number(port) })?.list;
+  expect([...matched, ...others].map((endpoint) => listOf(endpoint.split(":")))).toEqual([
+    ...matched.map(() => list),
+    ...others.map(() => undefined),
+  ]);
 });
 
 test.for([

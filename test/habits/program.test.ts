@@ -1,11 +1,11 @@
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { readConfig } from "../../src/engine/config/read.ts";
-import { bash, call, say } from "../../src/standin/script.ts";
+import { call, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
 import { openTerminal } from "../support/terminal.ts";
-import { createWorld, writeFiles } from "../support/world.ts";
+import { createWorld, eventually, writeFiles } from "../support/world.ts";
 
 const settings = (permissions, more) => JSON.stringify({ permissions, ...more });
 const hooked = (command) => ({
@@ -115,13 +115,14 @@ test("on a terminal init asks, and local files that git tracks count as the repo
   expect(existsSync(path.join(world.home, "agent.config.json"))).toBe(false);
 });
 
-test("a hook gets the path as data, is heard even when it is stopped, and its changes are delivered", async () => {
+test("a hook gets the path as data, is heard even when it is stopped or interrupted, and its changes are delivered", async () => {
   const odd = "-$(touch ran) 'x'.js";
   const world = await createWorld({
     config: {
       afterEdit: [
         { command: 'sed -i s/var/let/ "$1"; echo one warning >&2; exit 2', files: ["*.js"] },
         { command: "echo begun; sleep 600", files: ["slow"], tool: "edit", seconds: 1 },
+        { command: "echo begun; touch hooked; sleep 600", files: ["stuck"], seconds: 600 },
       ],
     },
     plays: {
@@ -129,7 +130,8 @@ test("a hook gets the path as data, is heard even when it is stopped, and its ch
         call("write", { path: odd, content: "var a;\n" }),
         call("write", { path: "slow", content: "a\n" }),
         call("edit", { path: "slow", old_text: "a", new_text: "b" }),
-        bash("true"),
+        say("Done."),
+        call("write", { path: "stuck", content: "a\n" }),
       ],
     },
   });
@@ -148,4 +150,18 @@ test("a hook gets the path as data, is heard even when it is stopped, and its ch
   ]);
   expect(await engine.files()).toEqual([odd, "slow"]);
   expect(world.git("show", `${commit}:${odd}`)).toBe("let a;");
+
+  await engine.request("task.say", { task: "t1", text: "One more" });
+  const workspaces = path.join(world.home, "sandboxes", "workspaces");
+  await eventually(() =>
+    expect(readdirSync(workspaces).some((name) => existsSync(path.join(workspaces, name, "hooked")))).toBe(
+      true,
+    ),
+  );
+  await engine.request("task.interrupt", { task: "t1" });
+  await eventually(async () =>
+    expect((await engine.request("task.log", { task: "t1", limit: 1000 })).entries).toContainEqual(
+      expect.objectContaining({ content: expect.stringMatching(/was stopped .*interrupted.*\nbegun$/) }),
+    ),
+  );
 });

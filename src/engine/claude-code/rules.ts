@@ -1,8 +1,9 @@
+import { parseAuthority } from "../network/hosts.ts";
 import { catches, parseRule } from "../policy/rules.ts";
 
 export type List = "allow" | "ask" | "deny";
 
-/** `program` names what a rule about the shell was for, even one that could not be taken. */
+/** `program` names what a rule about the shell or the web was for, even one that could not be taken. */
 export type Translation = ({ rule: string } | { reason: string }) & { program?: string };
 
 const SHELL_SYNTAX = /[|&;<>()$`\n]/;
@@ -29,13 +30,16 @@ export function translateRule(list: List, written: string): Translation {
     return { rule: tool };
   if (["Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Glob", "Grep"].includes(tool))
     return { reason: NO_PATH_RULES };
-  if (tool !== "WebFetch") return { reason: "pitwall has no such tool, or no rules for it." };
-  return {
-    reason:
-      list === "allow"
-        ? "A host in sandbox.network.allow is open to every command, so add it yourself."
-        : "pitwall has no list of refused hosts, and asks about each new one.",
-  };
+  return tool === "WebFetch" ? fetchRule(inner) : { reason: "pitwall has no such tool, or no rules for it." };
+}
+
+function fetchRule(inner = "domain:*"): Translation {
+  const program = "web_fetch";
+  const [, host = ""] = /^domain:\s*(\S+)$/.exec(inner.trim()) ?? [];
+  const name = host.replace(/^\*\./, "");
+  return host === "*" || (!name.includes("*") && parseAuthority(name))
+    ? { program, rule: `${program} ${host}` }
+    : { program, reason: "pitwall's rules name a host or *.host." };
 }
 
 function shellRule(list: List, pattern: string): Translation {

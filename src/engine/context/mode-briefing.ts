@@ -1,3 +1,4 @@
+import type { Base } from "../../protocol/values.ts";
 import type { Job } from "../tasks/job.ts";
 import { readPrompt } from "./prompts.ts";
 
@@ -8,11 +9,11 @@ export async function modeBriefing(job: Job): Promise<string[]> {
   const { mode } = job.task;
   if (mode === "hands-off") return [];
   const prompt = readPrompt(job.engine.folders, mode).trim();
-  return mode === "pairing" ? [prompt] : [prompt, ...(await changesToReview(job))];
+  return mode === "pairing" ? [prompt] : [prompt, ...(await changesToReview(job, job.task.base))];
 }
 
 /** The clone has no other branch and a clean tree, so "my changes" needs saying. */
-async function changesToReview({ task: { base }, store, repo }: Job): Promise<string[]> {
+export async function changesToReview({ store, repo }: Job, base: Base): Promise<string[]> {
   const head = (await store.resolve(`${base.commit}${base.includesUncommitted ? "^" : ""}`)) ?? base.commit;
   const uncommitted = base.includesUncommitted
     ? ["The developer's uncommitted changes are your clone's last commit: `git show HEAD`."]

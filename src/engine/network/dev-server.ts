@@ -29,6 +29,11 @@ export async function serverPorts(job: Job): Promise<[number, ...number[]]> {
     .filter((port) => !carried.includes(port))
     .sort((a, b) => rank(a) - rank(b));
   if (first !== undefined) return [first, ...others];
+  if (!job.workspace.isOpen && job.task.mode === "pairing" && job.task.state === "waiting")
+    throw new Failure(
+      "failed",
+      `${alias}'s sandbox was stopped, by a restart or because more than agents.max pairing tasks waited. Ask the agent to start its server again.`,
+    );
   throw new Failure(
     "failed",
     `No server is listening in ${alias}. Ask the agent to start one, in a pairing task so that it stays up.`,

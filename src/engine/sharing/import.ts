@@ -44,8 +44,11 @@ export async function importTask(
     from: { ...words.from, name: headline(words.from.name, 60) },
     work,
   };
-  const check = params.check ?? settings.check;
-  const theirCheck = params.check === undefined && shared.check !== check ? shared.check : null;
+  const mode = words.plan ? "hands-off" : words.mode;
+  const isQuestion = mode === "question";
+  const check = isQuestion ? null : (params.check ?? settings.check);
+  const theirCheck =
+    !isQuestion && params.check === undefined && shared.check !== check ? shared.check : null;
   await refuseForbidden(shared, theirCheck, binding.policy);
 
   const project = registerProject(journal, root);
@@ -59,7 +62,7 @@ export async function importTask(
     const created: Created = {
       type: "task.created",
       ...{ task, alias, project, title, check, approvals, binding, goal: shared.goal, base: commits.base },
-      ...{ budget: {}, parent: null, subtask: null, by: caller.actor },
+      ...{ mode, budget: {}, parent: null, subtask: null, by: caller.actor },
       branch: await freeBranchName(repo, alias, title),
       checkIsDefault: params.check === undefined,
       planned: shared.plan !== null,

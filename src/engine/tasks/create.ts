@@ -76,7 +76,7 @@ export async function createTask(
         approvals,
         budget,
         branch,
-        base,
+        base: mode === "question" && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
         binding,
         checkIsDefault: params.check === undefined,
         planned: params.plan ?? false,

@@ -28,7 +28,7 @@ export async function actOnAnswer(
 ): Promise<string[]> {
   const { engine, project } = job;
   const settings = await settingsAt(engine, project.root, caller.env);
-  const { id: task, alias, mode: before, state, title, base } = job.task;
+  const { id: task, alias, mode: before, state, title } = job.task;
   if (before !== "question")
     throw new Failure(
       "failed",
@@ -36,6 +36,9 @@ export async function actOnAnswer(
     );
   if (isActive(state))
     throw new Failure("failed", `${alias} has not answered yet. Wait for it, or interrupt it first.`);
+
+  // A question's sandbox has no services.
+  await job.workspace.close();
 
   const mode = pair ? "pairing" : "hands-off";
   const check = asked === undefined ? settings.check : asked;
@@ -56,8 +59,8 @@ export async function actOnAnswer(
       ].join("\n\n"),
     ),
   ]);
-  const start = `${alias} builds on your uncommitted changes, as they were when you asked.`;
-  return [...notices, ...(base.includesUncommitted ? [start] : [])];
+  const start = `${alias} builds on a copy of your uncommitted changes.`;
+  return [...notices, ...(job.task.base.includesUncommitted ? [start] : [])];
 }
 
 export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller: Caller): Promise<string[]> {

@@ -11,6 +11,7 @@ import { coordinate } from "../plans/coordinator.ts";
 import { BackendDown } from "../workspaces/sandboxes.ts";
 import { Job } from "./job.ts";
 import { obstacleTo } from "./obstacles.ts";
+import { limitWaitingShells } from "./waiting-shells.ts";
 
 const BACKEND_POLL_MS = 1000;
 const MAX_LOST_SANDBOXES = 3;
@@ -143,5 +144,7 @@ async function rest(job: Job): Promise<void> {
   await (job.task.parent !== null && job.task.state === "done"
     ? job.workspace.discard()
     : job.workspace.rest());
+  // The person's next message need not wait for another task's sandbox to stop.
+  limitWaitingShells(job).catch((error: unknown) => console.error("Could not stop a waiting shell:", error));
   await job.engine.memory.refresh(job.task, job.store);
 }

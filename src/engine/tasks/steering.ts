@@ -16,6 +16,7 @@ import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
 import { tellWhatChanged } from "./changes.ts";
 import { checkEnclosures } from "./enclosures.ts";
+import { followCheckout } from "./follow-up.ts";
 import type { Job } from "./job.ts";
 import { refuseObstacle } from "./obstacles.ts";
 
@@ -45,6 +46,7 @@ export async function say(
   const words = await expandCommand(text, job.engine.folders.config, job.project.root, caller.env);
   const enclosed = checkEnclosures(job.engine, enclosures, by);
   await queueEdits(job, by);
+  const outdated = await followCheckout(job);
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
     const messages = withSubtasks(job).flatMap(({ task: { id: task } }): NewEvent[] => {
@@ -81,6 +83,7 @@ export async function say(
   const [blocking] = job.approvals;
   return [
     ...notices,
+    ...outdated,
     ...(answered ? [`That answers ${answered.approval.alias}.`] : []),
     ...(blocking ? [`The message is queued until ${blocking.alias} is answered.`] : []),
   ];

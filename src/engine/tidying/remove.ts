@@ -39,7 +39,7 @@ export async function remove(
       ...(hasWorkspace ? ["its workspace"] : []),
       ...((await withWorktree(job, ({ exists }) => Promise.resolve(exists))) ? ["its editor worktree"] : []),
       "its checkpoints",
-      "the long replies and outputs in its log",
+      "the replies, outputs and pictures in its log",
     ],
     stays: [
       ...((await repo.resolve(`refs/heads/${branch}`)) ? [`the branch ${branch}`] : []),
@@ -66,8 +66,11 @@ export async function remove(
 
 /** Those that a crash, or a backend that did not answer, has left half done. */
 export async function finishRemovals({ journal, scheduler }: Engine): Promise<void> {
+  const failures: unknown[] = [];
   for (const { id, removal } of Object.values(journal.state.tasks))
-    if (removal === "started") await purge(scheduler.jobOf(id));
+    if (removal === "started")
+      await purge(scheduler.jobOf(id)).catch((error: unknown) => failures.push(error));
+  if (failures.length > 0) throw failures[0];
 }
 
 async function lossesOf(job: Job): Promise<string[]> {
@@ -108,6 +111,6 @@ async function purge(job: Job): Promise<void> {
   const prefixes = tasks.map((task) => `refs/tasks/${task}`);
   const deletions = await job.store.run(["for-each-ref", "--format=delete %(refname)", ...prefixes]);
   if (deletions) await job.store.run(["update-ref", "--stdin"], { input: `${deletions}\n` });
-  journal.blobs.prune(tasks, []);
+  journal.blobs.erase(tasks);
   journal.append({ type: "removal.finished", task: job.task.id });
 }

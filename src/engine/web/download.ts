@@ -1,12 +1,13 @@
 import { messageOf } from "../../protocol/failure.ts";
 import { ToolError } from "../agent/tools/tool.ts";
-import { isLoopbackHost } from "../network/addresses.ts";
+import { isLocalHost, isLoopbackHost } from "../network/addresses.ts";
 import { Refusal, type Target } from "../network/dial.ts";
 import { decideHost } from "../network/gate.ts";
-import { endpointOf, matchesHost } from "../network/hosts.ts";
+import { endpointOf, hostRule, matchesHost } from "../network/hosts.ts";
 import { type Fetched, httpGet } from "../network/http-get.ts";
 import { discoverNetwork, type NetworkSettings } from "../network/settings.ts";
 import type { Job } from "../tasks/job.ts";
+import { fetchRuleFor } from "./rules.ts";
 
 export const MAX_PAGE_MEGABYTES = 2;
 const MAX_REDIRECTS = 5;
@@ -62,9 +63,14 @@ async function targetOf(
   const endpoint = endpointOf(url);
   if (!endpoint) throw new ToolError(`${url.href} names no host.`);
   const { host, port } = endpoint;
+  const ruled = fetchRuleFor(job.policy, endpoint);
+  if (ruled?.list === "deny")
+    throw new ToolError(`${url.origin} was not contacted. It matches the deny rule \`${ruled.rule}\`.`);
   const isConfigured = job.task.binding.sandbox.hosts.some((pattern) => matchesHost(pattern, host, port));
   // A person who types localhost means it. Any other name must still lead to a public address.
   if (vouched && !isConfigured) return { host, port, named: isLoopbackHost(host) };
+  const isAllowed = ruled?.list === "allow" && job.root.hosts[hostRule(host, port)] !== "denied";
+  if (isAllowed && !isConfigured && !isLocalHost(host)) return { host, port, named: false };
   const decision = await decideHost(job, network, host, port, signal);
   signal.throwIfAborted();
   if (!decision.allowed) throw new ToolError(`${url.origin} was not contacted. ${decision.reason}`);

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import path from "node:path";
 import { type AfterEditHook, DEFAULT_HOOK_SECONDS } from "../../../protocol/after-edit.ts";
 import { messageOf } from "../../../protocol/failure.ts";
@@ -12,9 +13,9 @@ const DIGEST = `git hash-object --no-filters -- "$1"`;
 // The output goes to a file byte by byte, so that a hook which is stopped is still heard.
 const RUN = `
   export CLAUDE_PROJECT_DIR=$PWD PATH=$PWD/node_modules/.bin:$PWD/$PITWALL_WORKSPACE_BIN:$PATH
-  bash --norc -c "$1" hook "$2" 2>&1 | { dd bs=1 count=${MAX_OUTPUT_BYTES + 1} of="$HOME/.hook-output"; cat > /dev/null; }
+  bash --norc -c "$1" hook "$2" 2>&1 | { dd bs=1 count=${MAX_OUTPUT_BYTES + 1} of="$HOME/$3"; cat > /dev/null; }
   exit "\${PIPESTATUS[0]}"`;
-const TAKE_OUTPUT = `cat ~/.hook-output; rm -f ~/.hook-output`;
+const TAKE_OUTPUT = `cat "$HOME/$1"; rm -f "$HOME/$1"`;
 
 export interface Edit {
   tool: "edit" | "write";
@@ -49,7 +50,7 @@ export async function afterEdit(
     if (signal.aborted) break;
     if (hook.files && (await control.run(FITS, { args: [file, ...hook.files] })).exitCode !== 0) continue;
     const before = await digest();
-    const { ending, output } = await runHook(control, hook, file, JSON.stringify(event));
+    const { ending, output } = await runHook(control, hook, file, JSON.stringify(event), signal);
     const effect =
       before === (await digest())
         ? "left the file as it was"
@@ -64,13 +65,17 @@ async function runHook(
   { command, seconds = DEFAULT_HOOK_SECONDS }: AfterEditHook,
   file: string,
   event: string,
+  signal: AbortSignal,
 ): Promise<{ ending: string; output: string }> {
-  const args = [command, file.startsWith("-") ? `./${file}` : file];
-  const ending = await control.run(RUN, { args, input: Buffer.from(event), timeoutMs: seconds * 1000 }).then(
+  // Without a sandbox, all tasks have the same home.
+  const outputFile = `.hook-output-${randomUUID()}`;
+  const args = [command, file.startsWith("-") ? `./${file}` : file, outputFile];
+  const options = { args, input: Buffer.from(event), timeoutMs: seconds * 1000, signal };
+  const ending = await control.run(RUN, options).then(
     ({ exitCode }) => (exitCode === 0 ? "passed" : `failed with exit code ${exitCode}`),
     (error: unknown) => `was stopped (${messageOf(error)})`,
   );
-  const { stdout } = await control.run(TAKE_OUTPUT);
+  const { stdout } = await control.run(TAKE_OUTPUT, { args: [outputFile] });
   const text = stdout.toString("utf8", 0, MAX_OUTPUT_BYTES).trimEnd();
   return { ending, output: stdout.length > MAX_OUTPUT_BYTES ? `${text}\n[The rest is cut.]` : text };
 }
