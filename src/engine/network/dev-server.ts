@@ -21,7 +21,7 @@ export async function serverPorts(job: Job): Promise<[number, ...number[]]> {
   if (binding.sandbox.backend === "none")
     throw new Failure("usage", `${alias} has no sandbox to tell its servers from yours. Name the port.`);
   const carried = [PROXY_PORT, ...binding.sandbox.hostPorts, ...discoverNetwork(job.environment).hostPorts];
-  const found = await (await runningSandbox(job))?.control.run(LISTENING);
+  const found = await job.workspace.running?.control.run(LISTENING);
   const ports = (found?.stdout.toString().match(/^[\dA-F]{4}$/gm) ?? []).map((hex) => parseInt(hex, 16));
   const rank = (port: number): number =>
     LIKELY_PORTS.includes(port) ? LIKELY_PORTS.indexOf(port) - LIKELY_PORTS.length : port;
@@ -42,15 +42,11 @@ export async function serverPorts(job: Job): Promise<[number, ...number[]]> {
 
 /** Asking again gives the same address, so a browser's tab and cookies stay good. */
 export async function forwardOnce(job: Job, inside: number, preferred: number | undefined): Promise<number> {
-  const sandbox = await runningSandbox(job);
+  const sandbox = job.workspace.running;
   const ports = (sandbox && forwarded.get(sandbox)) ?? new Map<number, number>();
   const known = ports.get(inside);
   if (known !== undefined && (preferred ?? known) === known) return known;
   const port = await job.workspace.forward(inside, preferred);
   if (sandbox) forwarded.set(sandbox, ports.set(inside, port));
   return port;
-}
-
-async function runningSandbox({ workspace }: Job): Promise<Sandbox | undefined> {
-  return workspace.isOpen ? workspace.open() : undefined;
 }
