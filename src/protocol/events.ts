@@ -111,7 +111,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** Something that the person should know before they trust the work. */
   event("task.flagged", { ...ofTask, finding: z.string() }),
   /** The work now starts from a newer commit. */
-  event("task.rebased", { ...ofTask, onto: CommitId }),
+  event("task.rebased", { ...ofTask, onto: CommitId, base: Base.optional() }),
   /** The next result also has this commit of the person's as a parent. */
   event("task.merging", { ...ofTask, commit: CommitId }),
   /** What happened after event `to` no longer counts, except for the person's instructions. */

@@ -167,6 +167,8 @@ export const Base = z.object({
   follows: z.string().optional(),
   /** `commit` is one that pitwall made on top of HEAD, to hold the person's uncommitted changes. */
   includesUncommitted: z.boolean(),
+  /** A question is about the person's checkout, and is given it anew with each follow-up. */
+  isCheckout: z.boolean().optional(),
 });
 export type Base = z.infer<typeof Base>;
 

@@ -134,6 +134,8 @@ export interface ControlOptions {
   maxOutputBytes?: number;
   /** Default: one minute. */
   timeoutMs?: number;
+  /** Kills the script, and rejects with a SandboxError. */
+  signal?: AbortSignal;
 }
 
 export interface ControlResult {

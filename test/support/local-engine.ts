@@ -136,6 +136,8 @@ export async function startLocalEngine({
       crash,
       crashAt,
     },
+    /** Whether the engine would stay up with no client. */
+    hasWork: () => running.engine.hasWork,
     /** These three resolve when the task has come to rest again. */
     run: (goal, params) => start(goal, params).then(wait),
     resume: (task = "t1") => request("task.resume", { task }).then(() => wait(task)),

@@ -5,7 +5,8 @@ import type { Params, Results } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Server } from "./server.ts";
 
-const forwards: Forward[] = [];
+/** By task and port inside. `there` is the server's port, which a new sandbox may change. */
+const forwards = new Map<string, { there: number; here: Forward[] }>();
 
 /**
  * Carries a port on from the server's loopback to this one, for as long as this process runs. Each connection
@@ -19,13 +20,20 @@ export async function forwardHere(
   if (to !== undefined && !(Number.isInteger(to) && to >= 1 && to <= 65535))
     throw new Failure("usage", "A port is a whole number from 1 to 65535.");
   const there = await engine.request("task.forward", inside);
+  const key = `${there.task} ${there.inside}`;
+  const route = forwards.get(key) ?? { there: there.port, here: [] };
+  route.there = there.port;
+  forwards.set(key, route);
   const connect = (): Promise<Duplex> =>
-    Promise.resolve(server.open(undefined, ["-W", `127.0.0.1:${there.port}`]).stream);
-  const here = await forwardPort({ connect }, there.inside, to);
-  forwards.push(here);
+    Promise.resolve(server.open(undefined, ["-W", `127.0.0.1:${route.there}`]).stream);
+  // Asking again gives the same address, so a browser's tab and cookies stay good.
+  const known = route.here.find(({ port }) => port === (to ?? port));
+  const here = known ?? (await forwardPort({ connect }, there.inside, to));
+  if (!known) route.here.push(here);
   return { ...there, port: here.port, url: there.url.replace(`:${there.port}`, `:${here.port}`) };
 }
 
 export function closeForwards(): void {
-  for (const forward of forwards.splice(0)) forward.close();
+  for (const forward of [...forwards.values()].flatMap(({ here }) => here)) forward.close();
+  forwards.clear();
 }

@@ -12,6 +12,14 @@ const PRUNABLE = `
   WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
   GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)))`;
 
+/** All that only these tasks refer to, but for the person's messages. */
+const ERASABLE = `
+  SELECT body FROM (
+    SELECT task, type, coalesce(data ->> 'body', data ->> 'taskPart') AS body FROM events
+    UNION ALL SELECT task, events.type, value FROM events, json_each(data, '$.blocks') WHERE events.type = 'model.requested'
+    UNION ALL SELECT task, type, data ->> 'summary' FROM events WHERE type = 'summary.finished')
+  GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)) AND type != 'task.instructed')`;
+
 /** Bulky bodies as JSON, addressed by content, so that events and state stay small. */
 export class Blobs {
   readonly #db: Database;
@@ -56,12 +64,21 @@ export class Blobs {
 
   /** Drops these tasks' long replies and outputs. Their events stay, and the space is used again. */
   prune(tasks: string[], sessions: string[]): { bodies: number; bytes: number } {
-    const drop = this.#db.prepare<[number, string], { id: string; bytes: number }>(
-      `DELETE FROM blobs WHERE octet_length(data) > ? AND id IN (${PRUNABLE}) RETURNING id, octet_length(data) AS bytes`,
+    return this.#drop(`octet_length(data) > ${BULKY_BYTES} AND id IN (${PRUNABLE})`, tasks, sessions);
+  }
+
+  /** For tasks that never go on: also drops short bodies, pictures, summaries and what the engine told the agent. */
+  erase(tasks: string[]): void {
+    this.#drop(`id IN (${ERASABLE})`, tasks, []);
+  }
+
+  #drop(condition: string, tasks: string[], sessions: string[]): { bodies: number; bytes: number } {
+    const drop = this.#db.prepare<[string], { id: string; bytes: number }>(
+      `DELETE FROM blobs WHERE ${condition} RETURNING id, octet_length(data) AS bytes`,
     );
     const note = this.#db.prepare("INSERT OR IGNORE INTO pruned (id) VALUES (?)");
     return this.#db.transaction(() => {
-      const dropped = drop.all(BULKY_BYTES, JSON.stringify(tasks));
+      const dropped = drop.all(JSON.stringify(tasks));
       for (const id of [...dropped.map((body) => body.id), ...sessions]) note.run(id);
       return { bodies: dropped.length, bytes: dropped.reduce((sum, { bytes }) => sum + bytes, 0) };
     })();

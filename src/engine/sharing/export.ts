@@ -35,7 +35,7 @@ export async function exportTask(
     secrets.learnFrom(variables);
 
   // The plan and the branch are read in one instant, so that no merge falls between them.
-  const { id, goal, check, findings, state } = job.task;
+  const { id, goal, mode, check, findings, state } = job.task;
   const plan = planOf(job);
   const { work, commits, unpushed } = await packWork(job, params.keepSecrets ?? false);
   const words = secrets.maskAll({
@@ -48,7 +48,7 @@ export async function exportTask(
     name: (await job.repo.ask(["config", "user.name"])) || caller.actor.name,
   };
   const file = path.resolve(caller.cwd, params.file ?? taskFileName(branch));
-  const bytes = await writeTaskFile(file, { id, from, ...words, work }, params.overwrite ?? false);
+  const bytes = await writeTaskFile(file, { id, from, mode, ...words, work }, params.overwrite ?? false);
 
   const underWay = childrenOf(journal.state, job.task).filter((child) => child.state !== "done");
   const notices = [

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { lstat, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import { TASK_MODES } from "../../protocol/modes.ts";
 import { CommitId, Id, Note, Subtask } from "../../protocol/values.ts";
 import { decodeText } from "../encoding.ts";
 
@@ -22,6 +23,7 @@ export const SharedTask = z.object({
   id: Id,
   from: z.object({ person: Id, name: z.string().max(200) }),
   goal: text.regex(/\S/),
+  mode: z.enum(TASK_MODES).default("hands-off"),
   check: command.nullable(),
   findings: z.array(text),
   work: z.object({

@@ -31,7 +31,9 @@ export async function gatherProvisions(
     readIncludedFiles(project.root),
     // Not from a subtask's own base, where the Dockerfile may be an agent's or a teammate's.
     runsImages ? resolveImage(image, store, job.root.base.commit) : NO_IMAGE,
-    runsImages ? settingsAt(engine, project.root, environment).then((settings) => settings.services) : [],
+    runsImages && task.mode !== "question"
+      ? settingsAt(engine, project.root, environment).then((settings) => settings.services)
+      : [],
   ]);
   const network = backend.name === "none" ? null : discoverNetwork(environment);
   const keys = keysOf(job);

@@ -34,6 +34,11 @@ export class Workspace {
     return this.#sandbox !== undefined;
   }
 
+  /** Unlike `open`, this never starts one. */
+  get running(): Sandbox | undefined {
+    return this.#sandbox;
+  }
+
   /** A call has changed files that are only on another machine. */
   get holdsOnlyCopy(): boolean {
     return this.touched && this.#isRemote;

@@ -131,7 +131,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "task.flagged":
       return { findings: [...new Set([...task.findings, event.finding])] };
     case "task.rebased":
-      return { base: { ...task.base, commit: event.onto } };
+      return { base: { ...(event.base ?? task.base), commit: event.onto } };
     case "task.merging":
       return { merging: event.commit, scriptsFrom: event.commit };
     case "scripts.accepted":

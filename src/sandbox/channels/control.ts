@@ -37,17 +37,21 @@ export class ControlChannel implements Control {
       throw new SandboxError("A path or argument cannot contain a NUL character.");
     }
     return this.channel.turn(async () => {
-      const { input, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+      const { input, signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
       const failure = new AbortController();
       const late = new SandboxError(`A script in the sandbox took more than ${timeoutMs / 1000} s.`);
       const deadlines = [setDeadline(this.enclosure, timeoutMs, () => failure.abort(late))];
       addAbortListener(failure.signal, () => {
         deadlines.push(setDeadline(this.enclosure, RECOVERY_MS, () => void this.enclosure.stop()));
       });
+      const interrupt = (): void =>
+        failure.abort(new SandboxError("A script in the sandbox was interrupted."));
+      const watch = signal && addAbortListener(signal, interrupt);
       try {
         if (input) await this.spool(input, failure);
         return await this.execute(words, options, failure);
       } finally {
+        watch?.[Symbol.dispose]();
         for (const cancel of deadlines) cancel();
       }
     });
