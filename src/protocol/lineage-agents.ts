@@ -3,6 +3,9 @@ import { dollars, plural } from "./text.ts";
 
 // Reports on agent versions and their ratings, and their wording.
 
+/** The agent of a task that names none. */
+export const DEFAULT_AGENT = "default";
+
 /** A comparison of fewer tasks than this says that it may be chance. */
 const FEW_TASKS = 20;
 

@@ -21,10 +21,10 @@ export async function startSession(
   const { journal, memory } = job.engine;
   // Only for the list of changed files, which may be a little old if the clone is in no state to say.
   await job.workspace.checkpoint().catch(() => undefined);
-  const project = job.root.projectPart ?? journal.blobs.put(await projectPart(job));
+  const skills = await skillsOf(job);
+  const project = job.root.projectPart ?? journal.blobs.put(await projectPart(job, skills));
   const briefing = [...(await briefingOf(job)), ...(await modeBriefing(job))];
   const matches = await matchesPart(job);
-  const skills = await skillsOf(job);
   let snapshot = await memory.refresh(job.task, job.store);
   // An instruction that arrived meanwhile belongs in the opening too.
   while (journal.eventsOf(job.task.id, { after: snapshot.seq, limit: 1 }).length > 0) {

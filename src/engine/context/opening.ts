@@ -2,6 +2,7 @@ import { noteLine } from "../../protocol/reports.ts";
 import { shorten } from "../../protocol/text.ts";
 import type { Note } from "../../protocol/values.ts";
 import type { MemorySnapshot } from "../../protocol/views.ts";
+import type { Skill } from "../agent/skills/find.ts";
 import { skillsPart } from "../agent/skills/listing.ts";
 import { mapPart } from "../index/opening.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
@@ -19,7 +20,7 @@ const MAX_FILES_LISTED = 100;
 const MAX_WINDOW_TOKENS = 12_000;
 
 /** What a project's tasks share. It comes from the repository, so it is user content, and it is frozen when the task starts. */
-export async function projectPart(job: Job): Promise<Block[]> {
+export async function projectPart(job: Job, skills: Skill[]): Promise<Block[]> {
   const { store, task, project, engine } = job;
   const room = Math.min(MAX_GUIDE_LENGTH, task.binding.model.maxContextTokens / 2);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
@@ -33,7 +34,7 @@ export async function projectPart(job: Job): Promise<Block[]> {
     ...remembered,
     // The subtasks of an imported plan start from a teammate's commits.
     ...(await guidesAt(store, job.root.base.commit, room)),
-    ...(await skillsPart(job)),
+    ...skillsPart(job, skills),
     ...(await mapPart(job)),
   ];
   return parts.length > 0 ? tagged("project", engine.secrets.mask(parts.join("\n\n"))) : [];

@@ -1,3 +1,4 @@
+import { DEFAULT_AGENT } from "../../protocol/lineage-agents.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
@@ -23,7 +24,6 @@ const MODES: Record<ApprovalMode, string> = {
 const PLAN_FIRST = { value: "plan first", meaning: "One agent plans, and several build at once." };
 
 const NEW_TASK_FORM = "new task";
-const DEFAULT_AGENT = "default";
 
 export function composeTask(cockpit: Cockpit): void {
   compose(cockpit, (project) => ({

@@ -12,8 +12,7 @@ const MAX_LIST_LENGTH = 16_000;
 const upToDate = new WeakSet<Transcript>();
 
 /** For the part of the prompt that is frozen when the task starts. Empty without skills. */
-export async function skillsPart(job: Job): Promise<string[]> {
-  const skills = await skillsOf(job);
+export function skillsPart(job: Job, skills: Skill[]): string[] {
   return skills.length > 0 ? [listOf(job, skills)] : [];
 }
 

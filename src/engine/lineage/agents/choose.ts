@@ -1,8 +1,9 @@
+import { DEFAULT_AGENT } from "../../../protocol/lineage-agents.ts";
 import type { Binding } from "../../../protocol/values.ts";
 import type { Persona } from "../../context/agent-version.ts";
 import type { Engine } from "../../engine.ts";
 import { sharedMemoryOf } from "../../memory/shared.ts";
-import { DEFAULT_AGENT, type NamedAgent, readAgent } from "./named.ts";
+import { type NamedAgent, readAgent } from "./named.ts";
 
 /** Freezes the agent of a new task. A model that was asked for with the task outranks the agent's. */
 export function chooseAgent(

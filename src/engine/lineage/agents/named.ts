@@ -2,14 +2,12 @@ import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { parse as parseYaml } from "yaml";
 import { z } from "zod";
+import { DEFAULT_AGENT } from "../../../protocol/lineage-agents.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
 import { Effort } from "../../../protocol/values.ts";
 import { decodeText } from "../../encoding.ts";
 import type { Folders } from "../../folders.ts";
-
-/** The agent of a task that names none. */
-export const DEFAULT_AGENT = "default";
 
 const MAX_BYTES = 64 * 1024;
 const NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/i;

@@ -1,8 +1,8 @@
+import { DEFAULT_AGENT } from "../../../protocol/lineage-agents.ts";
 import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
 import { headline, shorten } from "../../../protocol/text.ts";
-import { DEFAULT_AGENT } from "../agents/named.ts";
 import type { Warehouse } from "../warehouse/local.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 
