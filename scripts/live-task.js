@@ -40,7 +40,15 @@ export async function runTask(model, usd, check) {
   const json = (...args) => JSON.parse(pitwall(...args));
 
   try {
-    json("run", "Fix sum.sh, and nothing else yet.", "--pair", "--approvals", "auto", "--check", "sh check.sh");
+    json(
+      "run",
+      "Fix sum.sh, and nothing else yet.",
+      "--pair",
+      "--approvals",
+      "auto",
+      "--check",
+      "sh check.sh",
+    );
     json("compact", "t1");
     json("say", "t1", "Now fix product.sh.", "--follow");
     const task = json("finish", "t1");

@@ -9,7 +9,17 @@ const VERSION = "the start of a version's hash, or an agent's name for its lates
 const linesIn = (text: string): string[] => text.trimEnd().split("\n");
 
 export function agents(program: Command): void {
-  const command = program.command("agents").description("list, diff and compare agents and their versions").addHelpText(...examples("pitwall agents list", "pitwall agents show 3f2a9c1", "pitwall agents diff 3f2a9c1 b71e04d", "pitwall agents compare 3f2a9c1 b71e04d"));
+  const command = program
+    .command("agents")
+    .description("list, diff and compare agents and their versions")
+    .addHelpText(
+      ...examples(
+        "pitwall agents list",
+        "pitwall agents show 3f2a9c1",
+        "pitwall agents diff 3f2a9c1 b71e04d",
+        "pitwall agents compare 3f2a9c1 b71e04d",
+      ),
+    );
 
   command
     .command("list", { isDefault: true })

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, print } from "../output.ts";
 export function approvals(program: Command): void {
   program
     .command("approvals")
-    .description("list what waits for your answer, in every project").addHelpText(...examples("pitwall approvals"))
+    .description("list what waits for your answer, in every project")
+    .addHelpText(...examples("pitwall approvals"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       const pending = await withEngine((client) => client.request("approval.list", {}));

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
 export function approve(program: Command): void {
   program
     .command("approve")
-    .description("allow a command, an edit, a host or a plan").addHelpText(...examples("pitwall approve a7", "pitwall approve a7 --always"))
+    .description("allow a command, an edit, a host or a plan")
+    .addHelpText(...examples("pitwall approve a7", "pitwall approve a7 --always"))
     .argument("<id>", "an approval's id, such as a7")
     .option("--always", "also save its rule for this project")
     .option("--budget <usd>", "first set the task's limit in dollars, as for a plan", parseAmount)

@@ -6,7 +6,8 @@ import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../ou
 export function archive(program: Command): void {
   program
     .command("archive")
-    .description("take a finished task off the lists, and free its workspace").addHelpText(...examples("pitwall archive t3", "pitwall archive t3 --undo"))
+    .description("take a finished task off the lists, and free its workspace")
+    .addHelpText(...examples("pitwall archive t3", "pitwall archive t3 --undo"))
     .argument(...TASK_ARGUMENT)
     .option("--undo", "put it back on the lists")
     .option(...JSON_OPTION)

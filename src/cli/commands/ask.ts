@@ -12,7 +12,13 @@ type Options = JsonOption & AttachOption & DetachOption;
 export function ask(program: Command): void {
   program
     .command("ask")
-    .description("ask about the code as it is now, or for a review; changes nothing").addHelpText(...examples('pitwall ask "Where are sessions expired?"', 'pitwall ask --from "#12" "Review this pull request"'))
+    .description("ask about the code as it is now, or for a review; changes nothing")
+    .addHelpText(
+      ...examples(
+        'pitwall ask "Where are sessions expired?"',
+        'pitwall ask --from "#12" "Review this pull request"',
+      ),
+    )
     .argument("<question...>", "the question, or - to read it from standard input")
     .option("--from <source>", "ask about a branch, a commit, a pull request (#12) or a task instead")
     .option("--agent <name>", "a named agent, as `pitwall agents` lists them")
@@ -41,7 +47,8 @@ export function ask(program: Command): void {
 export function act(program: Command): void {
   program
     .command("act")
-    .description("turn an answered question into a task that changes code").addHelpText(...examples('pitwall act t3 "Make the second change that you proposed"'))
+    .description("turn an answered question into a task that changes code")
+    .addHelpText(...examples('pitwall act t3 "Make the second change that you proposed"'))
     .argument(...TASK_ARGUMENT)
     .argument("[instruction...]", "what to change; by default, what the answer calls for")
     .option("--check <command>", "a command that passes when the task is done")

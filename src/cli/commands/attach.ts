@@ -7,7 +7,8 @@ import { TASK_ARGUMENT } from "../output.ts";
 export function attach(program: Command): void {
   program
     .command("attach")
-    .description("take over the agent's own shell; Ctrl-] hands it back").addHelpText(...examples("pitwall attach t3"))
+    .description("take over the agent's own shell; Ctrl-] hands it back")
+    .addHelpText(...examples("pitwall attach t3"))
     .argument(...TASK_ARGUMENT)
     .action(async (task: string) => {
       const { attachShell } = await import("../../ui/attach.ts");

@@ -11,7 +11,8 @@ export function budget(program: Command): void {
   const parseLimit = (text: string): number | "none" => (text === "none" ? text : parseAmount(text));
   program
     .command("budget")
-    .description("show or set the limits of a task, or of each day").addHelpText(...examples("pitwall budget --usd 20", "pitwall budget t3 --turns none"))
+    .description("show or set the limits of a task, or of each day")
+    .addHelpText(...examples("pitwall budget --usd 20", "pitwall budget t3 --turns none"))
     .argument("[task]", "a task; by default, the daily budget for all tasks")
     .option("--usd <amount>", "dollars, or none", parseLimit)
     .option("--turns <amount>", "replies of the model, or none", parseLimit)

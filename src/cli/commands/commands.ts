@@ -10,7 +10,8 @@ const NONE =
 export function commands(program: Command): void {
   program
     .command("commands")
-    .description("list the custom commands that a goal or a message can start with").addHelpText(...examples("pitwall commands"))
+    .description("list the custom commands that a goal or a message can start with")
+    .addHelpText(...examples("pitwall commands"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       printReport(options, await withEngine((client) => client.request("commands.list", {})), (list) => [

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../out
 export function context(program: Command): void {
   program
     .command("context")
-    .description("show what fills an agent's context window").addHelpText(...examples("pitwall context t3"))
+    .description("show what fills an agent's context window")
+    .addHelpText(...examples("pitwall context t3"))
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption) => {

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 export function cost(program: Command): void {
   program
     .command("cost")
-    .description("show tokens, dollars and each cache miss").addHelpText(...examples("pitwall cost t3"))
+    .description("show tokens, dollars and each cache miss")
+    .addHelpText(...examples("pitwall cost t3"))
     .argument("[task]", "a task; by default, all of this project's")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {

@@ -6,7 +6,8 @@ import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
 export function deny(program: Command): void {
   program
     .command("deny")
-    .description("refuse a command or an edit; the agent goes on").addHelpText(...examples('pitwall deny a7 --reason "Use the vendored copy"'))
+    .description("refuse a command or an edit; the agent goes on")
+    .addHelpText(...examples('pitwall deny a7 --reason "Use the vendored copy"'))
     .argument("<id>", "an approval's id, such as a7")
     .option("--reason <text>", "tell the agent why, or what to do instead")
     .option(...JSON_OPTION)

@@ -24,7 +24,16 @@ interface RecordOptions extends Version {
 }
 
 export function deploy(program: Command): void {
-  const command = program.command("deploy").description("record deployments, and read their logs").addHelpText(...examples("pitwall deploy list", "pitwall deploy record --env production --image shop:1.4.0", "pitwall deploy logs app.jsonl --env production"));
+  const command = program
+    .command("deploy")
+    .description("record deployments, and read their logs")
+    .addHelpText(
+      ...examples(
+        "pitwall deploy list",
+        "pitwall deploy record --env production --image shop:1.4.0",
+        "pitwall deploy logs app.jsonl --env production",
+      ),
+    );
 
   command
     .command("list", { isDefault: true })

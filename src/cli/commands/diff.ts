@@ -13,7 +13,8 @@ const LINE_STYLES: [RegExp, Style][] = [
 export function diff(program: Command): void {
   program
     .command("diff")
-    .description("show a task's work so far").addHelpText(...examples("pitwall diff t3"))
+    .description("show a task's work so far")
+    .addHelpText(...examples("pitwall diff t3"))
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption) => {

@@ -7,7 +7,8 @@ const MARKS = { ok: ["ok  ", "green"], note: ["note", "yellow"], problem: ["FAIL
 export function doctor(program: Command): void {
   program
     .command("doctor")
-    .description("check git, the config, the key and the sandbox").addHelpText(...examples("pitwall doctor", "pitwall doctor --report"))
+    .description("check git, the config, the key and the sandbox")
+    .addHelpText(...examples("pitwall doctor", "pitwall doctor --report"))
     .option(
       "--report",
       "for a bug report: add versions, stores and engine errors; hide secrets and your home",

@@ -7,7 +7,15 @@ import { JSON_OPTION, type JsonOption, print, printReport } from "../output.ts";
 export function engine(program: Command): void {
   const command = program
     .command("engine")
-    .description("see or stop the background engine, or repair its store").addHelpText(...examples("pitwall engine status", "pitwall engine stop", "pitwall engine repair", "pitwall engine stdio --no-start"));
+    .description("see or stop the background engine, or repair its store")
+    .addHelpText(
+      ...examples(
+        "pitwall engine status",
+        "pitwall engine stop",
+        "pitwall engine repair",
+        "pitwall engine stdio --no-start",
+      ),
+    );
 
   command
     .command("status")

@@ -16,7 +16,8 @@ export { exportTask as export };
 function exportTask(program: Command): void {
   program
     .command("export")
-    .description("write a task to one file, for a teammate").addHelpText(...examples("pitwall export t3 --output routing.pitwall"))
+    .description("write a task to one file, for a teammate")
+    .addHelpText(...examples("pitwall export t3 --output routing.pitwall"))
     .argument(...TASK_ARGUMENT)
     .option("-o, --output <file>", "default: a name from the task's title, in this folder")
     .option("--transcripts", "add what the agents said and ran, with secrets masked")

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../out
 export function forward(program: Command): void {
   program
     .command("forward")
-    .description("open a port of a task's sandbox on your loopback").addHelpText(...examples("pitwall forward t3 3000 --to 8080"))
+    .description("open a port of a task's sandbox on your loopback")
+    .addHelpText(...examples("pitwall forward t3 3000 --to 8080"))
     .argument(...TASK_ARGUMENT)
     .argument("[port]", "the port inside; by default, the one that its dev server listens on")
     .option("--to <port>", "the port on your side; by default the same one, if it is free")
@@ -24,7 +25,8 @@ export function forward(program: Command): void {
           client.request("task.forward", { task, port: port === undefined ? undefined : Number(port), to }),
         );
         print(options, opened, () => [forwardedInWords(opened)]);
-        if (process.env.PITWALL_HOST) tell("This command carries it from the server. Ctrl-C ends that.", "dim");
+        if (process.env.PITWALL_HOST)
+          tell("This command carries it from the server. Ctrl-C ends that.", "dim");
         if (!options.open) return;
         const { openInBrowser } = await import("../../ui/desktop/browser.ts");
         if (!(await openInBrowser(opened.url, process.env))) tell(NO_BROWSER, "yellow");

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 export function gc(program: Command): void {
   program
     .command("gc")
-    .description("free finished tasks' workspaces, and what deleted projects left; work stays").addHelpText(...examples("pitwall gc --dry-run"))
+    .description("free finished tasks' workspaces, and what deleted projects left; work stays")
+    .addHelpText(...examples("pitwall gc --dry-run"))
     .option("-n, --dry-run", "only list what would go, with sizes")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption & { dryRun?: boolean }) => {

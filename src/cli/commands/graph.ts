@@ -16,7 +16,16 @@ const DIRECTIONS = [
 export function graph(program: Command): void {
   const group = program
     .command("graph")
-    .description("show callers, callees, a chain of calls or a file's outline").addHelpText(...examples("pitwall graph callers Router.match", "pitwall graph callees parse", "pitwall graph references Config", "pitwall graph path main connect", "pitwall graph outline src/router.ts"));
+    .description("show callers, callees, a chain of calls or a file's outline")
+    .addHelpText(
+      ...examples(
+        "pitwall graph callers Router.match",
+        "pitwall graph callees parse",
+        "pitwall graph references Config",
+        "pitwall graph path main connect",
+        "pitwall graph outline src/router.ts",
+      ),
+    );
   const question = (name: string, description: string): Command =>
     group
       .command(name)

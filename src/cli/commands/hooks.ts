@@ -33,7 +33,17 @@ function show(change?: (root: string) => Promise<void>): (options: JsonOption) =
 }
 
 export function hooks(program: Command): void {
-  const command = program.command("hooks").description("have git tell pitwall of new and rewritten commits").addHelpText(...examples("pitwall hooks status", "pitwall hooks install", "pitwall hooks remove", "pitwall hooks run post-commit"));
+  const command = program
+    .command("hooks")
+    .description("have git tell pitwall of new and rewritten commits")
+    .addHelpText(
+      ...examples(
+        "pitwall hooks status",
+        "pitwall hooks install",
+        "pitwall hooks remove",
+        "pitwall hooks run post-commit",
+      ),
+    );
   const install = (root: string): Promise<void> =>
     installHooks(root, [process.execPath, assetPath("dist", "pitwall.js")]);
 

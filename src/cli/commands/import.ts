@@ -10,7 +10,8 @@ export { importTask as import };
 function importTask(program: Command): void {
   program
     .command("import")
-    .description("take over a task that a teammate exported").addHelpText(...examples('pitwall import routing.pitwall --check "npm test"'))
+    .description("take over a task that a teammate exported")
+    .addHelpText(...examples('pitwall import routing.pitwall --check "npm test"'))
     .argument("<file>", "from `pitwall export`")
     .option("--check <command>", "your own check, in place of theirs")
     .addOption(

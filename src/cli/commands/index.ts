@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 export function index(program: Command): void {
   program
     .command("index")
-    .description("bring the repository's index up to date, vectors included").addHelpText(...examples("pitwall index --status"))
+    .description("bring the repository's index up to date, vectors included")
+    .addHelpText(...examples("pitwall index --status"))
     .option("--status", "only say how far it has got")
     .option("--rebuild", "throw it away and make it anew")
     .option(...JSON_OPTION)

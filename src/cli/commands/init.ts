@@ -7,7 +7,8 @@ import { JSON_OPTION } from "../output.ts";
 export function init(program: Command): void {
   program
     .command("init")
-    .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`).addHelpText(...examples("pitwall init --yes"))
+    .description(`detect how this project is installed and tested, and write ${CONFIG_FILE}`)
+    .addHelpText(...examples("pitwall init --yes"))
     .option("--force", "replace the file if it exists")
     .option("-y, --yes", "give sandboxes ignored files such as .env, and take over from Claude Code, unasked")
     .option("--claude-code", "take over its rules, instructions, commands and hooks without asking")

@@ -15,7 +15,8 @@ const LOCAL = ["squash", "message"];
 export function land(program: Command): void {
   program
     .command("land")
-    .description("merge a done task into your current branch, or open a pull request").addHelpText(...examples('pitwall land t3 --squash -m "Fix routing"', "pitwall land t3 --pr --draft"))
+    .description("merge a done task into your current branch, or open a pull request")
+    .addHelpText(...examples('pitwall land t3 --squash -m "Fix routing"', "pitwall land t3 --pr --draft"))
     .argument(...TASK_ARGUMENT)
     .option("--squash", "as one commit")
     .option("-m, --message <text>", "for the squashed commit, or for a merge commit")

@@ -9,7 +9,8 @@ import { type JsonOption, print, printJson, TASK_ARGUMENT } from "../output.ts";
 export function log(program: Command): void {
   program
     .command("log")
-    .description("show what happened in a task").addHelpText(...examples("pitwall log t3 --follow"))
+    .description("show what happened in a task")
+    .addHelpText(...examples("pitwall log t3 --follow"))
     .argument(...TASK_ARGUMENT)
     .option("-f, --follow", "go on until the task is finished or paused")
     .option("--json", "print every event as JSON, one a line")

@@ -5,7 +5,8 @@ import { examples } from "../examples.ts";
 export function mcp(program: Command): void {
   program
     .command("mcp")
-    .description("serve tasks and search to another assistant, over MCP on standard input and output").addHelpText(...examples("pitwall mcp --project ~/src/shop"))
+    .description("serve tasks and search to another assistant, over MCP on standard input and output")
+    .addHelpText(...examples("pitwall mcp --project ~/src/shop"))
     .option("--project <folder>", "the repository; by default the one around the current folder")
     .action(async ({ project = "." }: { project?: string }) => {
       const { serveMcp } = await import("../mcp/server.ts");

@@ -23,7 +23,17 @@ function show(
 const taskOf = (noteId: string): string | undefined => /^(t\d.*)\.\d+$/.exec(noteId)?.[1];
 
 export function memory(program: Command): void {
-  const command = program.command("memory").description("list, add, edit and forget what agents remember").addHelpText(...examples("pitwall memory list t3", 'pitwall memory add "Use pnpm, never npm"', 'pitwall memory edit t3.2 "Keep the v1 API"', "pitwall memory forget p4f1a9"));
+  const command = program
+    .command("memory")
+    .description("list, add, edit and forget what agents remember")
+    .addHelpText(
+      ...examples(
+        "pitwall memory list t3",
+        'pitwall memory add "Use pnpm, never npm"',
+        'pitwall memory edit t3.2 "Keep the v1 API"',
+        "pitwall memory forget p4f1a9",
+      ),
+    );
 
   command
     .command("list", { isDefault: true })

@@ -8,7 +8,8 @@ import { hasTerminal } from "../prompt.ts";
 export function open(program: Command): void {
   program
     .command("open")
-    .description("open a task's files in your editor; your edits go back to its agent").addHelpText(...examples("pitwall open t3 src/router.ts", "pitwall open t3 --path"))
+    .description("open a task's files in your editor; your edits go back to its agent")
+    .addHelpText(...examples("pitwall open t3 src/router.ts", "pitwall open t3 --path"))
     .argument(...TASK_ARGUMENT)
     .argument("[file]", "a file to open, in place of the folder")
     .option("--path", "print the folder, and open no editor")

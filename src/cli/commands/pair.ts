@@ -10,7 +10,8 @@ export const handoff = switching("handoff", "hands-off", "let a pairing task go 
 export function finish(program: Command): void {
   program
     .command("finish")
-    .description("commit and check a pairing task's work").addHelpText(...examples("pitwall finish t3"))
+    .description("commit and check a pairing task's work")
+    .addHelpText(...examples("pitwall finish t3"))
     .argument(...TASK_ARGUMENT)
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
@@ -32,7 +33,8 @@ function switching(
   return (program) => {
     program
       .command(name)
-      .description(description).addHelpText(...examples(`pitwall ${name} t3`))
+      .description(description)
+      .addHelpText(...examples(`pitwall ${name} t3`))
       .argument(...TASK_ARGUMENT)
       .option(...JSON_OPTION)
       .action(async (task: string, options: JsonOption) => {

@@ -11,7 +11,8 @@ const MAX_PLAN_MEGABYTES = 4;
 export function plan(program: Command): void {
   program
     .command("plan")
-    .description("print a task's plan as JSON, or change a proposed one").addHelpText(...examples("pitwall plan t3 --edit"))
+    .description("print a task's plan as JSON, or change a proposed one")
+    .addHelpText(...examples("pitwall plan t3 --edit"))
     .argument(...TASK_ARGUMENT)
     .addOption(new Option("--edit", "in $EDITOR").conflicts("file"))
     .option("--file <path>", "put this JSON in its place")

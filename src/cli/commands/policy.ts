@@ -17,7 +17,8 @@ const Line = z.object({ command: z.string() });
 export function policy(program: Command): void {
   program
     .command("policy")
-    .description("see what the approval rules decide").addHelpText(...examples("pitwall policy check --approvals strict < commands.jsonl"))
+    .description("see what the approval rules decide")
+    .addHelpText(...examples("pitwall policy check --approvals strict < commands.jsonl"))
     .command("check")
     .description('judge commands without running them: one {"command": "..."} a line on standard input')
     .addOption(

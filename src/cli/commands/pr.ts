@@ -8,7 +8,8 @@ import { seeThrough } from "../see-through.ts";
 export function pr(program: Command): void {
   program
     .command("pr")
-    .description("give the agent its pull request's comments and failed jobs, then update it").addHelpText(...examples("pitwall pr t3"))
+    .description("give the agent its pull request's comments and failed jobs, then update it")
+    .addHelpText(...examples("pitwall pr t3"))
     .argument(...TASK_ARGUMENT)
     .option("--again", "also those that it has been given before")
     .option(...DETACH_OPTION)

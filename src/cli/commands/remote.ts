@@ -11,7 +11,15 @@ type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "c
 export function remote(program: Command): void {
   const command = program
     .command("remote")
-    .description("turn the phone page on, and pair a device with a QR code").addHelpText(...examples("pitwall remote --name phone", "pitwall remote status", "pitwall remote revoke phone", "pitwall remote off"))
+    .description("turn the phone page on, and pair a device with a QR code")
+    .addHelpText(
+      ...examples(
+        "pitwall remote --name phone",
+        "pitwall remote status",
+        "pitwall remote revoke phone",
+        "pitwall remote off",
+      ),
+    )
     .option("--name <name>", "what to call the device")
     .option("--host <address>", "listen there instead of on loopback")
     .option("--port <port>", "by default 7433, if it is free")
@@ -57,7 +65,8 @@ export function remote(program: Command): void {
 export function notify(program: Command): void {
   program
     .command("notify")
-    .description("send a test notification to each endpoint in your config").addHelpText(...examples("pitwall notify"))
+    .description("send a test notification to each endpoint in your config")
+    .addHelpText(...examples("pitwall notify"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       const deliveries = await withEngine((client) => client.request("notify.test", {}));

@@ -11,7 +11,8 @@ import { EXIT, JSON_OPTION, type JsonOption, print, printOutcome, tell } from ".
 export function resume(program: Command): void {
   program
     .command("resume")
-    .description("carry a stopped task on, with this shell's key").addHelpText(...examples("pitwall resume t3 --budget 10", "pitwall resume --all"))
+    .description("carry a stopped task on, with this shell's key")
+    .addHelpText(...examples("pitwall resume t3 --budget 10", "pitwall resume --all"))
     .argument("[task]", "a task's id, or words of its title")
     .addOption(new Option("--all", "every paused task, in every project").conflicts(["check", "budget"]))
     .option("--check <command>", "replace the task's check")

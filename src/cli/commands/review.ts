@@ -22,7 +22,15 @@ interface Options extends JsonOption {
 export function review(program: Command): void {
   const command = program
     .command("review")
-    .description("have a model rate sessions and propose better instructions").addHelpText(...examples("pitwall review rate --limit 5", "pitwall review list", "pitwall review accept 5d1c7e2", "pitwall review reject 5d1c7e2"));
+    .description("have a model rate sessions and propose better instructions")
+    .addHelpText(
+      ...examples(
+        "pitwall review rate --limit 5",
+        "pitwall review list",
+        "pitwall review accept 5d1c7e2",
+        "pitwall review reject 5d1c7e2",
+      ),
+    );
 
   command
     .command("rate", { isDefault: true })

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printOutcome, printReport, TASK_ARGUMENT 
 export function rewind(program: Command): void {
   program
     .command("rewind")
-    .description("take files and conversation back to a checkpoint").addHelpText(...examples("pitwall rewind t3 --list", "pitwall rewind t3 --to 4"))
+    .description("take files and conversation back to a checkpoint")
+    .addHelpText(...examples("pitwall rewind t3 --list", "pitwall rewind t3 --to 4"))
     .argument(...TASK_ARGUMENT)
     .option("--to <number>", "by default, the one before the last change", Number)
     .option("--list", "only show the checkpoints")

@@ -11,7 +11,8 @@ type Options = JsonOption & { force?: boolean; dryRun?: boolean };
 export function rm(program: Command): void {
   program
     .command("rm")
-    .description("delete a finished task; its branch and lineage stay").addHelpText(...examples("pitwall rm t3 --dry-run"))
+    .description("delete a finished task; its branch and lineage stay")
+    .addHelpText(...examples("pitwall rm t3 --dry-run"))
     .argument(...TASK_ARGUMENT)
     .option("-f, --force", "even if work would be lost")
     .option("-n, --dry-run", "only say what would go and what would stay")

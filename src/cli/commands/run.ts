@@ -30,7 +30,14 @@ interface Options extends JsonOption, AttachOption, DetachOption {
 export function run(program: Command): void {
   program
     .command("run")
-    .description("start a task and follow it").addHelpText(...examples('pitwall run "Fix the flaky date test" --check "npm test"', 'pitwall run --plan --budget 5 --detach "Add CSV export"', "pitwall run - < goal.md"))
+    .description("start a task and follow it")
+    .addHelpText(
+      ...examples(
+        'pitwall run "Fix the flaky date test" --check "npm test"',
+        'pitwall run --plan --budget 5 --detach "Add CSV export"',
+        "pitwall run - < goal.md",
+      ),
+    )
     .argument("<goal...>", "what to do, or - to read it from standard input")
     .option("--check <command>", "a command that passes when the task is done")
     .option("--pair", "take turns with the agent; commit and check wait for `pitwall finish`")

@@ -9,7 +9,13 @@ import { textArgument } from "../text-argument.ts";
 export function say(program: Command): void {
   program
     .command("say")
-    .description("send an instruction; reopens a finished task").addHelpText(...examples('pitwall say t3 "Keep the v1 API"', 'pitwall say t3 --attach screen.png "The button is cut off"'))
+    .description("send an instruction; reopens a finished task")
+    .addHelpText(
+      ...examples(
+        'pitwall say t3 "Keep the v1 API"',
+        'pitwall say t3 --attach screen.png "The button is cut off"',
+      ),
+    )
     .argument(...TASK_ARGUMENT)
     .argument("<text...>", "the instruction, or - to read it from standard input")
     .addOption(attachOption())

@@ -8,7 +8,8 @@ import { textArgument } from "../text-argument.ts";
 export function search(program: Command): void {
   program
     .command("search")
-    .description("find the code for a name, a few words or a bug report").addHelpText(...examples('pitwall search "where retries are counted" --limit 5'))
+    .description("find the code for a name, a few words or a bug report")
+    .addHelpText(...examples('pitwall search "where retries are counted" --limit 5'))
     .argument("<query...>", "what to find; - reads standard input")
     .option("--limit <n>", "how many places to show (default: 10)", (text) => Number(text) || 0)
     .option(...TASK_OPTION)

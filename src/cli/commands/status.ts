@@ -10,7 +10,8 @@ type Options = JsonOption & { all?: boolean; archived?: boolean };
 export function status(program: Command): void {
   program
     .command("status")
-    .description("show this project's tasks, or one task").addHelpText(...examples("pitwall status", "pitwall status t3 --json"))
+    .description("show this project's tasks, or one task")
+    .addHelpText(...examples("pitwall status", "pitwall status t3 --json"))
     .argument("[task...]", "a task's id, or words of its title")
     .option("--all", "the tasks of every project")
     .option("--archived", "with those that have landed or were archived")

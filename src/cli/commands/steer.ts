@@ -17,7 +17,8 @@ function steering(
   return (program) => {
     program
       .command(name)
-      .description(description).addHelpText(...examples(`pitwall ${name} t3`))
+      .description(description)
+      .addHelpText(...examples(`pitwall ${name} t3`))
       .argument(...TASK_ARGUMENT)
       .option(...JSON_OPTION)
       .action(async (task: string, options: JsonOption) => {

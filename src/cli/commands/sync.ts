@@ -8,7 +8,8 @@ import { seeThrough } from "../see-through.ts";
 export function sync(program: Command): void {
   program
     .command("sync")
-    .description("rebase a task on its base branch and check again; the agent gets any conflict").addHelpText(...examples("pitwall sync t3", "pitwall sync t3 --onto release"))
+    .description("rebase a task on its base branch and check again; the agent gets any conflict")
+    .addHelpText(...examples("pitwall sync t3", "pitwall sync t3 --onto release"))
     .argument(...TASK_ARGUMENT)
     .option("--onto <source>", "another branch, commit or task, which it follows from then on")
     .option(...DETACH_OPTION)

@@ -7,7 +7,8 @@ import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 export function tools(program: Command): void {
   program
     .command("tools")
-    .description("list the skills and MCP servers that agents get").addHelpText(...examples("pitwall tools t3"))
+    .description("list the skills and MCP servers that agents get")
+    .addHelpText(...examples("pitwall tools t3"))
     .argument("[task]", "show this task's, with each server's state and tools")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {

@@ -17,7 +17,8 @@ interface Options extends JsonOption {
 export function trace(program: Command): void {
   program
     .command("trace")
-    .description("go from a deployment, image, tag or error back to commits, sessions and agent versions").addHelpText(...examples("pitwall trace production", "pitwall trace - --fix < stack.txt"))
+    .description("go from a deployment, image, tag or error back to commits, sessions and agent versions")
+    .addHelpText(...examples("pitwall trace production", "pitwall trace - --fix < stack.txt"))
     .argument(
       "<ref>",
       "one of those, an environment, or a stack trace: as text, in a file, or - for standard input",

@@ -8,7 +8,8 @@ import { confirm, hasTerminal } from "../prompt.ts";
 export function trust(program: Command): void {
   program
     .command("trust")
-    .description(`accept what this project's ${CONFIG_FILE} and .mcp.json allow`).addHelpText(...examples("pitwall trust"))
+    .description(`accept what this project's ${CONFIG_FILE} and .mcp.json allow`)
+    .addHelpText(...examples("pitwall trust"))
     .option("-y, --yes", "do not ask")
     .option(...JSON_OPTION)
     .action((options: JsonOption & { yes?: boolean }) =>

@@ -11,7 +11,8 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export function wait(program: Command): void {
   program
     .command("wait")
-    .description("wait until a task ends or needs you").addHelpText(...examples("pitwall wait t3 --timeout 600"))
+    .description("wait until a task ends or needs you")
+    .addHelpText(...examples("pitwall wait t3 --timeout 600"))
     .argument(...TASK_ARGUMENT)
     .option("--timeout <seconds>", "give up after this long, with exit code 124", parseSeconds)
     .option(...JSON_OPTION)

@@ -13,7 +13,10 @@ const MAX_CELL_LENGTH = 80;
 export function query(program: Command): void {
   program
     .command("query")
-    .description("read the warehouse with SQL").addHelpText(...examples("pitwall query", 'pitwall query "SELECT agent, sum(usd) FROM sessions GROUP BY agent"'))
+    .description("read the warehouse with SQL")
+    .addHelpText(
+      ...examples("pitwall query", 'pitwall query "SELECT agent, sum(usd) FROM sessions GROUP BY agent"'),
+    )
     .argument("[sql...]", "one SELECT, or - to read it from standard input; with none, lists the views")
     .option(...JSON_OPTION)
     .action(async (words: string[], options: JsonOption) => {
@@ -36,7 +39,14 @@ export function query(program: Command): void {
 export function warehouse(program: Command): void {
   const command = program
     .command("warehouse")
-    .description("share, export and prune the history of agents' work").addHelpText(...examples("pitwall warehouse sync", "pitwall warehouse export --endpoint http://localhost:4318", "pitwall warehouse prune --days 90"));
+    .description("share, export and prune the history of agents' work")
+    .addHelpText(
+      ...examples(
+        "pitwall warehouse sync",
+        "pitwall warehouse export --endpoint http://localhost:4318",
+        "pitwall warehouse prune --days 90",
+      ),
+    );
 
   command
     .command("sync")
