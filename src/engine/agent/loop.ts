@@ -10,6 +10,7 @@ import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { runSetup } from "../tasks/setup.ts";
 import { answerCall } from "./calls.ts";
+import { mayHaveHeadStart, takeHeadStart } from "./head-start.ts";
 import { serverTools } from "./mcp/definitions.ts";
 import { closing, startSession } from "./sessions.ts";
 import { announceNewSkills, needsSkillNews } from "./skills/listing.ts";
@@ -30,6 +31,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
   if (!job.session && hasHandedIn(job)) return deliver(job, signal);
+  if (mayHaveHeadStart(job)) return takeHeadStart(job, signal);
 
   const sandbox = await job.workspace.open(signal);
   await journal.until(() => !job.execution.attached && !job.execution.step, signal);

@@ -20,7 +20,7 @@ export async function startSession(
 ): Promise<void> {
   const { journal, memory } = job.engine;
   // Only for the list of changed files, which may be a little old if the clone is in no state to say.
-  await job.workspace.checkpoint().catch(() => undefined);
+  if (job.execution.workspace !== "empty") await job.workspace.checkpoint().catch(() => undefined);
   const skills = await skillsOf(job);
   const project = job.root.projectPart ?? journal.blobs.put(await projectPart(job, skills));
   const briefing = [...(await briefingOf(job)), ...(await modeBriefing(job))];

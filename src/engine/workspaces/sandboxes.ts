@@ -37,6 +37,8 @@ export class Sandboxes {
   readonly #stateFolder: string;
   /** New workspaces, which the journal may not know yet. */
   readonly #fresh = new Set<string>();
+  /** The kinds of sandbox whose last start went well. */
+  readonly #proven = new Set<string>();
   readonly #backends = new Map<string, Promise<Backend>>();
 
   constructor(stateFolder: string) {
@@ -73,8 +75,10 @@ export class Sandboxes {
       watchDisk(job, sandbox);
       if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
       if (network) await connectNetwork(job, sandbox, network);
+      this.#proven.add(kindOf(job));
       return { sandbox, workspace: name, files, remote: backend.remote ?? false };
     } catch (error) {
+      this.#proven.delete(kindOf(job));
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
       const answers = await chooseBackend(
         binding.sandbox.backend,
@@ -86,6 +90,10 @@ export class Sandboxes {
     } finally {
       onProgress(null);
     }
+  }
+
+  isProven(job: Job): boolean {
+    return this.#proven.has(kindOf(job));
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */
@@ -123,4 +131,8 @@ export class Sandboxes {
     ready.catch(() => this.#backends.delete(key));
     return ready;
   }
+}
+
+function kindOf({ task }: Job): string {
+  return JSON.stringify([task.project, task.binding.sandbox]);
 }

@@ -223,6 +223,8 @@ export class Workspace {
   async #start(signal?: AbortSignal): Promise<Sandbox> {
     if (this.#sandbox) return this.#sandbox;
     const { engine, execution, ids } = this.#job;
+    // Read now, since a first reply may come while the sandbox starts.
+    const hadShell = (this.#job.session?.turns ?? 0) > 0;
     this.#slot ??= engine.pool.seize();
     const {
       sandbox,
@@ -244,7 +246,7 @@ export class Workspace {
       if (this.#sandbox === sandbox) this.#sandbox = undefined;
     });
     this.#isRemote = remote;
-    this.shellLost = (this.#job.session?.turns ?? 0) > 0;
+    this.shellLost = hadShell;
     return (this.#sandbox = sandbox);
   }
 

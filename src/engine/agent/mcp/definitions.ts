@@ -29,7 +29,7 @@ export function frozenTools({ engine: { journal }, task, root }: Job): Anthropic
  */
 export async function serverTools(
   job: Job,
-  sandbox: Sandbox,
+  sandbox: Sandbox | Promise<Sandbox>,
   signal: AbortSignal,
 ): Promise<Anthropic.Tool[]> {
   const frozen = frozenTools(job);
@@ -42,7 +42,7 @@ export async function serverTools(
   const lists = servers.map(async (server) => {
     const known = frozen.filter(({ name }) => name.startsWith(prefixOf(server.name)));
     if (known.length > 0 && job.session?.closingCause !== "asked") return known;
-    return (await listTools(server, job, sandbox, signal)) ?? known;
+    return (await listTools(server, job, await sandbox, signal)) ?? known;
   });
   const sorted = (await Promise.all(lists)).flat().sort((a, b) => (a.name < b.name ? -1 : 1));
 
