@@ -53,10 +53,14 @@ export async function examine(
   await check("project", async () => (root = await findRoot(cwd)), "note");
   let settings = undefined as Settings | undefined;
   await check("config", async () => {
-    settings = await loadSettings(folders.config, root, null, env);
+    settings = await loadSettings(folders.config, root, await trustedDigest(folders.state, root), env);
     const files = [folders.config, path.join(root, CONFIG_FILE)].filter((file) => existsSync(file));
     return files.join("\n") || "none, so the defaults hold";
   });
+  if (settings && !settings.trusted && settings.widenings.length > 0) {
+    const detail = ["until you run `pitwall trust`, this is ignored:", ...settings.widenings].join("\n");
+    checks.push({ name: "trust", status: "note", detail });
+  }
   await check("key", async () => {
     if (!credentialsIn(await withKey(env, settings?.model.keyCommand ?? null))) throw new Error(NO_KEY);
     const address = baseUrlIn(env);
@@ -94,6 +98,17 @@ export async function examine(
     );
   }
   return checks;
+}
+
+/** Null too when there is no journal yet, or none that can be read. */
+async function trustedDigest(stateFolder: string, root: string): Promise<string | null> {
+  try {
+    const { peekState } = await import("../engine/journal/peek.ts");
+    const { projects } = peekState(path.join(stateFolder, "journal.db"));
+    return Object.values(projects).find((project) => project.root === root)?.trustedConfig ?? null;
+  } catch {
+    return null;
+  }
 }
 
 async function tryOut(

@@ -118,3 +118,23 @@ test("doctor finds a sound set-up sound, and starts no engine", async () => {
   expect(checks).toContainEqual({ name: "sandbox", status: "ok", detail: "tasks run in bubblewrap" });
   expect((await world.json("engine", "status")).running).toBe(false);
 });
+
+test("doctor follows a repository's config once it is trusted, with or without an engine", async () => {
+  const world = await createWorld({
+    backend: "",
+    config: { sandbox: { backend: "bubblewrap" } },
+    files: { "agent.config.json": '{"sandbox": {"backend": "kubernetes"}}' },
+  });
+  const findings = async () =>
+    (await world.json("doctor")).checks.filter(({ name }) => ["trust", "sandbox"].includes(name));
+  expect(await findings()).toMatchObject([
+    { status: "note", detail: expect.stringMatching(/pitwall trust[^]*sandbox.backend/) },
+    { detail: "tasks run in bubblewrap" },
+  ]);
+  await world.json("trust");
+  // This far it only gets with the cluster's client, which is a bundle of its own.
+  const trusted = [{ status: "problem", detail: expect.stringContaining("there is no kubeconfig") }];
+  expect(await findings()).toMatchObject(trusted);
+  await world.json("engine", "stop");
+  expect(await findings()).toMatchObject(trusted);
+});

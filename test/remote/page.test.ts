@@ -262,7 +262,7 @@ test("after a sleep, and after the engine's death, the page has missed nothing",
 });
 
 test("over TLS, nothing shows without a token, and a revoked device loses the page at once", async () => {
-  const world = await createWorld();
+  const world = await createWorld({ backend: "none" });
   await direct(world).run("A private goal");
   const subject = ["-subj", "/CN=localhost", "-keyout", "key.pem", "-out", "cert.pem"];
   execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject], {
@@ -277,6 +277,11 @@ test("over TLS, nothing shows without a token, and a revoked device loses the pa
   await phone.look("unpaired");
   await phone.page.goto(url);
   await phone.see("A private goal");
+  await phone.see("no sandbox");
+  await phone.look("marked-row");
+  await phone.tap("link", /A private goal/);
+  await phone.page.locator("header").getByText("no sandbox").waitFor();
+  await phone.look("marked-task");
   await phone.page.goto("about:blank");
   await phone.page.goto(url.replace(/=.*/, "=a-stale-link"));
   await phone.see("A private goal");

@@ -1,4 +1,5 @@
 import type { ReactNode } from "react";
+import { exposureOf } from "../../protocol/exposure.ts";
 import { select, stepList, zoomOn } from "../actions/navigation.ts";
 import { paneRows } from "../content/pane.ts";
 import { figuresOf } from "../content/standing.ts";
@@ -51,7 +52,7 @@ export function taskCaptions({ state, task }: Subject, width: number): Captions 
     state.selected === task.id
       ? styled(`${task.alias} ${title}`, "bold")
       : `${styled(task.alias, "bold")} ${title}`;
-  const lack = task.binding.sandbox.backend === "none" ? "no sandbox" : task.networkOpen && "open network";
+  const lack = exposureOf(task);
   const warning = lack ? styled(lack, "red", "bold") : "";
   const room = width - 4 - (warning ? widthOf(warning) + 2 : 0);
   return { top: [name], bottom: [warning, figuresOf(state.engine, task, room)] };

@@ -1,3 +1,4 @@
+import { exposureOf } from "../../../protocol/exposure.ts";
 import { isPersonsTurn } from "../../../protocol/modes.ts";
 import { isCoordinating, progressOf, subtaskViews } from "../../../protocol/plan.ts";
 import { executionOf, type State, type Task } from "../../../protocol/state.ts";
@@ -11,6 +12,11 @@ export function stateBadge({ state, reason, mode, verified, head, landed }: Task
   if (state === "done" && mode === "question") return h("span", "badge done", "answered");
   const done = head !== null && landed === head ? "landed" : verified ? "verified" : "done";
   return h("span", `badge ${state}`, state === "done" ? done : state);
+}
+
+export function exposureBadge(task: Task): HTMLElement | null {
+  const exposure = exposureOf(task);
+  return exposure === null ? null : h("span", "badge failed", exposure);
 }
 
 /** What the task is doing, or why it is not, or what came of it. */

@@ -6,7 +6,7 @@ import { dollars } from "../../../protocol/text.ts";
 import { arrange, h, refill } from "../dom.ts";
 import type { Shown, View } from "../store.ts";
 import { reportView } from "./report.ts";
-import { standingOf, stateBadge } from "./standing.ts";
+import { exposureBadge, standingOf, stateBadge } from "./standing.ts";
 
 const FINISHED_SHOWN = 50;
 
@@ -95,6 +95,6 @@ function rowOf(engine: State, task: Task): HTMLElement[] {
   return [
     h("div", "spread", h("strong", {}, task.title), stateBadge(task)),
     h("p", "clamped", standingOf(engine, task)),
-    h("p", "meta", facts.join(" · ")),
+    h("div", "spread", h("p", "meta", facts.join(" · ")), exposureBadge(task)),
   ];
 }

@@ -8,7 +8,7 @@ import { activityView } from "./activity.ts";
 import { approvalsView } from "./approvals.ts";
 import { diffView } from "./diff.ts";
 import { reportView } from "./report.ts";
-import { standingOf, stateBadge } from "./standing.ts";
+import { exposureBadge, standingOf, stateBadge } from "./standing.ts";
 import { terminalView } from "./terminal.ts";
 
 const TABS = { Report: overview, Activity: activityView, Diff: diffView, Terminal: terminalView };
@@ -42,7 +42,7 @@ export function taskScreen(alias: string): View {
     const task = Object.values(engine.tasks).findLast((candidate) => candidate.alias === alias);
     if (!task) return arrange(element, [top, missing]);
     const facts = `${task.alias} · ${engine.projects[task.project]?.name ?? ""}`;
-    refill(heading, h("h1", {}, task.title), h("p", "meta", stateBadge(task), facts));
+    refill(heading, h("h1", {}, task.title), h("p", "meta", stateBadge(task), exposureBadge(task), facts));
     const asks = Object.values(engine.approvals).some(({ task: asker }) =>
       [asker, engine.tasks[asker]?.parent].includes(task.id),
     );
