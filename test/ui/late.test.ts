@@ -58,6 +58,20 @@ test("a late question shows its cost, and takes no y from a draft, nor one that 
   await eventually(() => expect(engine.sent("review.rate")).toHaveLength(40));
 });
 
+test("the offer to take over Claude Code's rules takes no y that was on its way", async () => {
+  const { engine, pending, ui } = await slow("claude-code.import");
+  const found = [{ from: "settings.json", what: "allow git push *", into: "your config", needsTrust: false }];
+  await ui.press(":Take over from Claude Code", ENTER);
+  pending.answer({ applied: false, found, present: 0, skipped: [] });
+  await ui.sees("Take over 1 item");
+  await ui.press("y");
+  await ui.sees("press again");
+  expect(engine.sent("claude-code.import")).toEqual([{}]);
+  engine.now += READING_TIME_MS;
+  await ui.press("y");
+  await eventually(() => expect(engine.sent("claude-code.import")).toEqual([{}, { apply: true }]));
+});
+
 test("a long error leaves the draft open, so that the next letters are not commands", async () => {
   const { pending, ui } = await slow("task.pause");
   await ui.press("p", "m", "do not ");

@@ -8,8 +8,7 @@ import {
   ratingLines,
 } from "../../protocol/lineage-agents.ts";
 import type { Cockpit } from "../store.ts";
-import { READING_TIME_MS } from "./approval.ts";
-import { confirm } from "./confirm.ts";
+import { confirmLate } from "./confirm.ts";
 import { openForm } from "./forms.ts";
 import { stillHere, whenAnswered } from "./late.ts";
 import { type Item, showItems } from "./pages.ts";
@@ -62,11 +61,9 @@ function offerReview(cockpit: Cockpit, estimate: Results["review.estimate"]): vo
     }
     return cockpit.client.request("review.list", {});
   }
-  confirm(cockpit, {
+  confirmLate(cockpit, {
     title: "Have a model rate these sessions?",
     text,
-    // It opens when the engine answers, so a key that is on its way was meant for something else.
-    notBefore: cockpit.host.now() + READING_TIME_MS,
     proceed: () => whenAnswered(cockpit, rateAll(), (ratings) => listRatings(cockpit, ratings)),
   });
 }

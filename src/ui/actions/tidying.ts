@@ -2,12 +2,9 @@ import type { Task } from "../../protocol/state.ts";
 import { gcLines, removalLines } from "../../protocol/tidying.ts";
 import { mostPressing, selectedTask } from "../roster.ts";
 import type { Cockpit } from "../store.ts";
-import { confirm } from "./confirm.ts";
+import { confirmLate } from "./confirm.ts";
 import { stillHere } from "./late.ts";
 import { acknowledge, hint, showLines, tell } from "./report.ts";
-
-/** A question that follows a wait must not take a key that was meant for something else. */
-const READING_MS = 400;
 
 export async function toggleArchived(cockpit: Cockpit, { id, alias, archived }: Task): Promise<void> {
   const outcome = await cockpit.client.request("task.archive", { task: id, undo: archived });
@@ -29,10 +26,9 @@ export async function confirmRemoval(cockpit: Cockpit, { id: task, alias, title 
   const removal = await cockpit.client.request("task.remove", { task, dryRun: true });
   if (!stayed()) return hint(cockpit, `${alias} was not removed.`);
   cockpit.store.setState({ hint: null });
-  confirm(cockpit, {
+  confirmLate(cockpit, {
     title: `Remove ${alias} ${title}?`,
     text: removalLines(removal).join("\n"),
-    notBefore: cockpit.host.now() + READING_MS,
     async proceed() {
       const outcome = await cockpit.client.request("task.remove", { task, force: removal.loses.length > 0 });
       if (outcome.removed) acknowledge(cockpit, outcome, `Removed ${alias}.`);
@@ -53,10 +49,9 @@ export async function confirmGc(cockpit: Cockpit): Promise<void> {
   const lines = gcLines(report);
   cockpit.store.setState({ hint: null });
   if (report.removed.length === 0 || !stayed()) return tell(cockpit, "notice", lines.join("\n"));
-  confirm(cockpit, {
+  confirmLate(cockpit, {
     title: "Free disk space?",
     text: lines.join("\n"),
-    notBefore: cockpit.host.now() + READING_MS,
     proceed: async () => showLines(cockpit, "Disk space", gcLines(await cockpit.client.request("gc", {}))),
   });
 }
