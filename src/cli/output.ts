@@ -56,13 +56,17 @@ export function tell(text: string, style?: Style): void {
   process.stderr.write(`${styled(text, style, process.stderr)}\n`);
 }
 
+export function tellNotices(notices: string[]): void {
+  for (const notice of notices) tell(notice, "yellow");
+}
+
 export function printOutcome(
   options: JsonOption,
   { task, notices }: TaskOutcome,
   sentence = `${task.id} is ${task.state}.`,
 ): void {
   print(options, task, () => [styled(sentence)]);
-  for (const notice of notices) tell(notice, "yellow");
+  tellNotices(notices);
 }
 
 /** The exit code of a command that waited for a task. */

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 
-type Define = (program: Command) => void;
+export type Define = (program: Command) => void;
 
 /** Each file exports a function by the name of its command. */
 function group<Name extends string>(
@@ -20,16 +20,16 @@ export const COMMANDS = {
     demo: () => import("./demo.ts"),
     run: () => import("./run.ts"),
     ask: () => import("./ask.ts"),
-    act: () => import("./ask.ts"),
+    act: () => import("./act.ts"),
     status: () => import("./status.ts"),
     wait: () => import("./wait.ts"),
     log: () => import("./log.ts"),
   }),
   "Steer:": group({
     say: () => import("./say.ts"),
-    finish: () => import("./pair.ts"),
-    pair: () => import("./pair.ts"),
-    handoff: () => import("./pair.ts"),
+    finish: () => import("./finish.ts"),
+    pair: () => import("./steer.ts"),
+    handoff: () => import("./steer.ts"),
     approvals: () => import("./approvals.ts"),
     approve: () => import("./approve.ts"),
     deny: () => import("./deny.ts"),
@@ -62,8 +62,8 @@ export const COMMANDS = {
     deploy: () => import("./deploy.ts"),
     agents: () => import("./agents.ts"),
     review: () => import("./review.ts"),
-    journal: () => import("./why.ts"),
-    query: () => import("./warehouse.ts"),
+    journal: () => import("./journal.ts"),
+    query: () => import("./query.ts"),
     warehouse: () => import("./warehouse.ts"),
     hooks: () => import("./hooks.ts"),
   }),
@@ -81,7 +81,7 @@ export const COMMANDS = {
   }),
   "Other channels:": group({
     remote: () => import("./remote.ts"),
-    notify: () => import("./remote.ts"),
+    notify: () => import("./notify.ts"),
     mcp: () => import("./mcp.ts"),
   }),
   "Set up:": group({

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseAmount } from "../amounts.ts";
+import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";

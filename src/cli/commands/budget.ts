@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { budgetLines } from "../../protocol/reports.ts";
-import { parseAmount } from "../amounts.ts";
+import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

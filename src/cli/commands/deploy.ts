@@ -5,7 +5,7 @@ import { deploymentLine, deploymentLines } from "../../protocol/lineage-lines.ts
 import { plural } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, printReport, tell } from "../output.ts";
+import { EXIT, JSON_OPTION, type JsonOption, printReport, tell, tellNotices } from "../output.ts";
 
 /** The longest entries still fit in one request. */
 const RECORDS_PER_REQUEST = 200;
@@ -42,7 +42,7 @@ export function deploy(program: Command): void {
     .action(async (options: JsonOption) => {
       const found = await withEngine((client) => client.request("deploy.list", {}));
       printReport(options, found.deployments, () => deploymentLines(found));
-      for (const notice of found.notices) tell(notice, "yellow");
+      tellNotices(found.notices);
     });
 
   command
@@ -59,7 +59,7 @@ export function deploy(program: Command): void {
         client.request("deploy.record", { environment, revision: commit ?? tag, image, release }),
       );
       printReport({ json }, deployment, () => [`Recorded ${deploymentLine(deployment)}`]);
-      for (const notice of notices) tell(notice, "yellow");
+      tellNotices(notices);
     });
 
   command

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { exportLines } from "../../protocol/sharing.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tellNotices } from "../output.ts";
 
 interface Options extends JsonOption {
   output?: string;
@@ -30,6 +30,6 @@ function exportTask(program: Command): void {
         client.request("task.export", { task, file, transcripts, overwrite, keepSecrets }),
       );
       printReport(options, report, exportLines);
-      for (const notice of report.notices) tell(notice, "yellow");
+      tellNotices(report.notices);
     });
 }

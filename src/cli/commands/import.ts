@@ -3,7 +3,7 @@ import { importLines } from "../../protocol/sharing.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, print, styled, tellNotices } from "../output.ts";
 
 export { importTask as import };
 
@@ -24,6 +24,6 @@ function importTask(program: Command): void {
       const { check, approvals } = options;
       const report = await withEngine((client) => client.request("task.import", { file, check, approvals }));
       print(options, report.task, () => importLines(report).map((line) => styled(line)));
-      for (const notice of report.notices) tell(notice, "yellow");
+      tellNotices(report.notices);
     });
 }

@@ -4,8 +4,8 @@ import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
+import { seeThrough } from "../following/see-through.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
-import { seeThrough } from "../see-through.ts";
 
 type Options = JsonOption &
   Omit<Params<"task.land"> & Params<"pull.open">, "task"> & { resolve?: boolean; pr?: boolean };

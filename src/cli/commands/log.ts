@@ -3,7 +3,7 @@ import { isActive } from "../../protocol/task-states.ts";
 import { withEngine } from "../connect.ts";
 import { entryLines } from "../describe.ts";
 import { examples } from "../examples.ts";
-import { follow } from "../follow.ts";
+import { follow } from "../following/follow.ts";
 import { type JsonOption, print, printJson, TASK_ARGUMENT } from "../output.ts";
 
 export function log(program: Command): void {

@@ -1,10 +1,10 @@
 import path from "node:path";
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
-import { deliveryLines, type RemoteAddress, remoteLines } from "../../protocol/remote.ts";
+import { type RemoteAddress, remoteLines } from "../../protocol/remote.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, print, printReport, styled, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, print, printReport, styled, tellNotices } from "../output.ts";
 
 type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "cert" | "key", string>>;
 
@@ -62,19 +62,6 @@ export function remote(program: Command): void {
     });
 }
 
-export function notify(program: Command): void {
-  program
-    .command("notify")
-    .description("send a test notification to each endpoint in your config")
-    .addHelpText(...examples("pitwall notify"))
-    .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
-      const deliveries = await withEngine((client) => client.request("notify.test", {}));
-      printReport(options, deliveries, deliveryLines);
-      if (deliveries.some(({ error }) => error !== null)) process.exitCode = EXIT.failed;
-    });
-}
-
 async function pair(options: Options): Promise<void> {
   const params = { name: options.name, address: addressIn(options) };
   const { url, device, notices } = await withEngine((client) => client.request("remote.on", params));
@@ -86,7 +73,7 @@ async function pair(options: Options): Promise<void> {
     `This link is the key of one device, ${device}: open it within an hour, and share it with nobody.`,
     `\`pitwall remote revoke ${device}\` ends it, and \`pitwall remote off\` closes the page.`,
   ]);
-  for (const notice of notices) tell(notice, "yellow");
+  tellNotices(notices);
 }
 
 function addressIn({ host, port, url, cert, key }: Options): RemoteAddress | undefined {

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { parseAmount } from "../amounts.ts";
+import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { taskTable } from "../describe.ts";
 import { examples } from "../examples.ts";

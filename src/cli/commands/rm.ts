@@ -3,7 +3,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { type Removal, removalLines } from "../../protocol/tidying.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell, tellNotices } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 
 type Options = JsonOption & { force?: boolean; dryRun?: boolean };
@@ -30,7 +30,7 @@ export function rm(program: Command): void {
         printReport(options, removal, () =>
           asks ? describe(removal).slice(0, Number(removal.removed)) : describe(removal),
         );
-        for (const notice of removal.notices) tell(notice, "yellow");
+        tellNotices(removal.notices);
         if (!removal.removed && !dryRun)
           throw new Failure(
             "failed",

@@ -4,14 +4,14 @@ import type { Enclosures } from "../../protocol/pairing.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { accompany, DETACH_OPTION, type DetachOption } from "../accompany.ts";
-import { parseAmount } from "../amounts.ts";
+import { parseAmount } from "../arguments/amounts.ts";
+import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
+import { textArgument } from "../arguments/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
-import { JSON_OPTION, type JsonOption, tell } from "../output.ts";
+import { accompany, DETACH_OPTION, type DetachOption } from "../following/accompany.ts";
+import { JSON_OPTION, type JsonOption, tellNotices } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
-import { textArgument } from "../text-argument.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 
@@ -93,6 +93,6 @@ async function start(
     includeUncommitted,
     ...enclosures,
   });
-  for (const notice of notices) tell(notice, "yellow");
+  tellNotices(notices);
   return task;
 }

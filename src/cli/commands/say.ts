@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { accompany, lastEventOf } from "../accompany.ts";
+import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
+import { textArgument } from "../arguments/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { type AttachOption, attachOption, enclosuresOf } from "../message.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
-import { textArgument } from "../text-argument.ts";
+import { accompany, lastEventOf } from "../following/accompany.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tellNotices } from "../output.ts";
 
 export function say(program: Command): void {
   program
@@ -34,7 +34,7 @@ export function say(program: Command): void {
               outcome,
               `${id} is ${state}, and gets the message at its next turn.`,
             );
-          for (const notice of outcome.notices) tell(notice, "yellow");
+          tellNotices(outcome.notices);
           await accompany(client, outcome.task, options, after);
         });
       },

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { hitLines } from "../../protocol/search.ts";
+import { textArgument } from "../arguments/text.ts";
 import { examples } from "../examples.ts";
 import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
 import { JSON_OPTION } from "../output.ts";
-import { textArgument } from "../text-argument.ts";
 
 export function search(program: Command): void {
   program

@@ -1,7 +1,7 @@
-import type { Command } from "commander";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import type { Define } from "./all.ts";
 
 // The commands that take a task and nothing else.
 
@@ -9,11 +9,27 @@ export const interrupt = steering("interrupt", "stop the current reply or comman
 export const pause = steering("pause", "let the current step end, and start no other");
 export const cancel = steering("cancel", "stop a task and its sandbox, and keep its work");
 export const compact = steering("compact", "give an agent a new context window, with a summary");
+export const pair = switching("pair", "pairing", "have a task give the turn back to you at each reply");
+export const handoff = switching("handoff", "hands-off", "let a pairing task go on and finish by itself");
 
-function steering(
-  name: "interrupt" | "pause" | "cancel" | "compact",
+function steering(name: "interrupt" | "pause" | "cancel" | "compact", description: string): Define {
+  return onTask(name, description, async (task, options) => {
+    printOutcome(options, await withEngine((client) => client.request(`task.${name}`, { task })));
+  });
+}
+
+function switching(name: string, mode: "pairing" | "hands-off", description: string): Define {
+  return onTask(name, description, async (task, options) => {
+    const outcome = await withEngine((client) => client.request("task.switch", { task, mode }));
+    printOutcome(options, outcome, `${outcome.task.id} is ${mode}, and ${outcome.task.state}.`);
+  });
+}
+
+function onTask(
+  name: string,
   description: string,
-): (program: Command) => void {
+  action: (task: string, options: JsonOption) => Promise<void>,
+): Define {
   return (program) => {
     program
       .command(name)
@@ -21,8 +37,6 @@ function steering(
       .addHelpText(...examples(`pitwall ${name} t3`))
       .argument(...TASK_ARGUMENT)
       .option(...JSON_OPTION)
-      .action(async (task: string, options: JsonOption) => {
-        printOutcome(options, await withEngine((client) => client.request(`task.${name}`, { task })));
-      });
+      .action(action);
   };
 }

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { DETACH_OPTION, type DetachOption } from "../accompany.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
+import { DETACH_OPTION, type DetachOption } from "../following/accompany.ts";
+import { seeThrough } from "../following/see-through.ts";
 import { JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../output.ts";
-import { seeThrough } from "../see-through.ts";
 
 export function sync(program: Command): void {
   program

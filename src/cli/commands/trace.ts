@@ -5,7 +5,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { fixGoal, traceLines } from "../../protocol/lineage-lines.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, printReport, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, printReport, tellNotices } from "../output.ts";
 
 interface Options extends JsonOption {
   at?: string;
@@ -33,7 +33,7 @@ export function trace(program: Command): void {
       await withEngine(async (client) => {
         const found = await client.request("trace", { ref, at: options.at });
         if (!options.fix || !options.json) printReport(options, found, traceLines);
-        for (const notice of found.notices) tell(notice, "yellow");
+        tellNotices(found.notices);
         if (!options.fix) return;
         const [error] = found.errors;
         if (!error)

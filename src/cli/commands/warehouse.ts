@@ -1,40 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { columnsOf, TABLE_NAMES } from "../../engine/lineage/warehouse/tables.ts";
 import type { Params } from "../../protocol/commands.ts";
-import { tableLines } from "../../protocol/lineage-lines.ts";
-import { plural, shorten } from "../../protocol/text.ts";
+import { plural } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
-import { textArgument } from "../text-argument.ts";
-
-const MAX_CELL_LENGTH = 80;
-
-export function query(program: Command): void {
-  program
-    .command("query")
-    .description("read the warehouse with SQL")
-    .addHelpText(
-      ...examples("pitwall query", 'pitwall query "SELECT agent, sum(usd) FROM sessions GROUP BY agent"'),
-    )
-    .argument("[sql...]", "one SELECT, or - to read it from standard input; with none, lists the views")
-    .option(...JSON_OPTION)
-    .action(async (words: string[], options: JsonOption) => {
-      if (words.length === 0) {
-        const views = TABLE_NAMES.map((view) => ({ view, columns: columnsOf(view) }));
-        return printReport(options, views, () =>
-          tableLines(views.map(({ view, columns }) => [view, columns.join(", ")])),
-        );
-      }
-      const sql = await textArgument(words);
-      const { file } = await withEngine((client) => client.request("warehouse.refresh", {}));
-      const { columns, rows } = (await import("../../engine/lineage/warehouse/query.ts")).query(file, sql);
-      // A join often has two columns of one name.
-      const keys = columns.map((name, i) => (columns.indexOf(name) === i ? name : `${name}_${i + 1}`));
-      const objects = rows.map((row) => Object.fromEntries(keys.map((key, i) => [key, row[i]])));
-      printReport(options, objects, () => tableLines([columns, ...rows.map((row) => row.map(cell))]));
-    });
-}
 
 export function warehouse(program: Command): void {
   const command = program
@@ -92,11 +61,4 @@ export function warehouse(program: Command): void {
 function parseDays(text: string): number {
   if (!/^\d+(\.\d+)?$/.test(text)) throw new InvalidArgumentError("Give a number of days, such as 90.");
   return Number(text);
-}
-
-function cell(value: unknown): string {
-  if (typeof value === "number") return String(Number(value.toPrecision(14)));
-  return value === null
-    ? ""
-    : shorten((value as string | Buffer).toString().replace(/\s+/g, " "), MAX_CELL_LENGTH);
 }

@@ -4,7 +4,7 @@ import type { TaskView } from "../../protocol/views.ts";
 import type { DisplayFlags } from "../cockpit/open.ts";
 import { connect } from "../connect.ts";
 import { entryLines, taskReport } from "../describe.ts";
-import { follow, showProgress } from "../follow.ts";
+import { follow, showProgress } from "../following/follow.ts";
 import { EXIT, type JsonOption, print, tell } from "../output.ts";
 import { DEMO_TASKS } from "./plays.ts";
 import { setStage } from "./stage.ts";
@@ -37,13 +37,13 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
 async function runThrough(client: Client, started: TaskView[], options: JsonOption): Promise<void> {
   tell("With nobody to ask, the demo answers yes to its own approvals.");
   await showProgress(client, started);
-  const tasks = await Promise.all(started.map((task) => seeThrough(client, task)));
+  const tasks = await Promise.all(started.map((task) => approveToTheEnd(client, task)));
   print(options, tasks, () => [BANNER, ...tasks.flatMap((task) => ["", ...taskReport(task)])]);
   if (options.json) tell(BANNER);
   if (!tasks.every(({ verified }) => verified)) process.exitCode = EXIT.failed;
 }
 
-async function seeThrough(client: Client, { id, uid }: TaskView, seen = 0): Promise<TaskView> {
+async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0): Promise<TaskView> {
   const { task, after } = await follow(client, uid, {
     after: seen,
     onEntry(entry) {
@@ -56,5 +56,5 @@ async function seeThrough(client: Client, { id, uid }: TaskView, seen = 0): Prom
   const approval = (await client.request("approval.list", {})).find((pending) => pending.task === id);
   if (!approval) return task;
   await client.request("approval.answer", { approval: approval.id, answer: "once" });
-  return seeThrough(client, task, after);
+  return approveToTheEnd(client, task, after);
 }

@@ -1,13 +1,13 @@
-import type { Client } from "../protocol/client.ts";
-import type { LogEntry } from "../protocol/events.ts";
-import { messageOf } from "../protocol/failure.ts";
-import { isPersonsTurn } from "../protocol/modes.ts";
-import { isActive } from "../protocol/task-states.ts";
-import type { TaskView } from "../protocol/views.ts";
-import { approvalReport, entryLines, taskReport } from "./describe.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { LogEntry } from "../../protocol/events.ts";
+import { messageOf } from "../../protocol/failure.ts";
+import { isPersonsTurn } from "../../protocol/modes.ts";
+import { isActive } from "../../protocol/task-states.ts";
+import type { TaskView } from "../../protocol/views.ts";
+import { approvalReport, entryLines, taskReport } from "../describe.ts";
+import { exitCodeOf, type JsonOption, print, styled, tell, tellNotices } from "../output.ts";
+import { hasTerminal } from "../prompt.ts";
 import { follow, showProgress } from "./follow.ts";
-import { exitCodeOf, type JsonOption, print, styled, tell } from "./output.ts";
-import { hasTerminal } from "./prompt.ts";
 import { answerApproval, takeTurn } from "./replies.ts";
 
 const OUTPUT_LINES_SHOWN = 6;
@@ -91,6 +91,6 @@ async function askPerson(client: Client, task: TaskView, after: number): Promise
     (outcome) => outcome?.notices,
     (error: unknown) => [messageOf(error)],
   );
-  for (const notice of notices ?? []) tell(notice, "yellow");
+  tellNotices(notices ?? []);
   return notices !== undefined || overtaken.signal.aborted;
 }

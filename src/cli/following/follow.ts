@@ -1,8 +1,8 @@
-import type { Client } from "../protocol/client.ts";
-import type { Results } from "../protocol/commands.ts";
-import type { LogEntry } from "../protocol/events.ts";
-import type { TaskView } from "../protocol/views.ts";
-import { tell } from "./output.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { Results } from "../../protocol/commands.ts";
+import type { LogEntry } from "../../protocol/events.ts";
+import type { TaskView } from "../../protocol/views.ts";
+import { tell } from "../output.ts";
 
 const PAGE_SIZE = 200;
 

@@ -1,6 +1,6 @@
 import { Option } from "commander";
-import { addressesIn, type Enclosures } from "../protocol/pairing.ts";
-import { readImageFile } from "../ui/desktop/image-files.ts";
+import { addressesIn, type Enclosures } from "../../protocol/pairing.ts";
+import { readImageFile } from "../../ui/desktop/image-files.ts";
 
 export interface AttachOption {
   attach?: string[];

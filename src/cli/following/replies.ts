@@ -1,9 +1,9 @@
-import type { Client } from "../protocol/client.ts";
-import type { TaskOutcome } from "../protocol/commands.ts";
-import { addressesIn } from "../protocol/pairing.ts";
-import type { ApprovalView, TaskView } from "../protocol/views.ts";
-import { tell } from "./output.ts";
-import { askLine } from "./prompt.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { TaskOutcome } from "../../protocol/commands.ts";
+import { addressesIn } from "../../protocol/pairing.ts";
+import type { ApprovalView, TaskView } from "../../protocol/views.ts";
+import { tell } from "../output.ts";
+import { askLine } from "../prompt.ts";
 
 // What a person types to a task that they follow. Null when they leave it open, or `signal` ends the asking.
 

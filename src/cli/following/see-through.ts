@@ -1,8 +1,8 @@
-import type { Client } from "../protocol/client.ts";
-import type { Params } from "../protocol/commands.ts";
-import { isActive } from "../protocol/task-states.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { Params } from "../../protocol/commands.ts";
+import { isActive } from "../../protocol/task-states.ts";
+import { EXIT, type JsonOption, printOutcome, tell, tellNotices } from "../output.ts";
 import { accompany, type DetachOption, lastEventOf } from "./accompany.ts";
-import { EXIT, type JsonOption, printOutcome, tell } from "./output.ts";
 
 /** Sends a command, and says what it has done. If that set the task to work, follows it to the end. */
 export async function seeThrough<Name extends "task.sync" | "pull.open" | "pull.review">(
@@ -15,7 +15,7 @@ export async function seeThrough<Name extends "task.sync" | "pull.open" | "pull.
   const outcome = await client.request(command, params);
   if (options.detach || !isActive(outcome.task.state)) return printOutcome(options, outcome, outcome.summary);
   tell(outcome.summary);
-  for (const notice of outcome.notices) tell(notice, "yellow");
+  tellNotices(outcome.notices);
   await accompany(client, outcome.task, options, after);
   const { state, reason } = await client.request("task.show", { task: outcome.task.uid });
   // A done task has a reason when its work could not be put where it belongs.

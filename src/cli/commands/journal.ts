@@ -1,0 +1,21 @@
+import type { Command } from "commander";
+import { journalLines } from "../../protocol/lineage-lines.ts";
+import { withEngine } from "../connect.ts";
+import { examples } from "../examples.ts";
+import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+
+export function journal(program: Command): void {
+  program
+    .command("journal")
+    .description("show what each finished session tried, what failed and what it learnt")
+    .addHelpText(...examples("pitwall journal t3"))
+    .argument("[task]", "a task; by default, this project's latest sessions")
+    .option(...JSON_OPTION)
+    .action(async (task: string | undefined, options: JsonOption) => {
+      printReport(
+        options,
+        await withEngine((client) => client.request("lineage.journal", { task })),
+        journalLines,
+      );
+    });
+}
