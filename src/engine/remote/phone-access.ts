@@ -3,7 +3,7 @@ import { hostEnv } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Access, Handlers } from "../server/connection.ts";
 import { HANDLERS } from "../server/handlers/all.ts";
-import { steer } from "../server/handlers/tasks.ts";
+import { steer } from "../server/handlers/on-task.ts";
 import { finish } from "../tasks/modes.ts";
 import { resume } from "../tasks/steering.ts";
 import { callerFor, explainNoKey } from "./environment.ts";

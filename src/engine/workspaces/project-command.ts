@@ -1,5 +1,5 @@
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import { describeResult } from "../agent/tools/bash.ts";
+import { describeResult } from "../agent/tools/commands.ts";
 import type { Job } from "../tasks/job.ts";
 import { enterFolder } from "./enter-folder.ts";
 import { underQuotas } from "./quotas.ts";

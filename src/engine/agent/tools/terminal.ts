@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../sandbox/sandbox.ts";
 import { judgeTyping } from "../../policy/typed-input.ts";
-import { describeResult, hasFailed, inMilliseconds, Seconds, withNews } from "./bash.ts";
+import { describeResult, hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";
 import { defineTool, ToolError } from "./tool.ts";
 

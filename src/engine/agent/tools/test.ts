@@ -9,7 +9,7 @@ import {
   reviewCommand,
   Seconds,
   withNews,
-} from "./bash.ts";
+} from "./commands.ts";
 import { runScript } from "./files.ts";
 import { keep, keptWhole } from "./long-output.ts";
 import { readGoEvents } from "./reports/go.ts";

@@ -1,7 +1,7 @@
 import { approvalView } from "../../../protocol/views.ts";
 import { answerApproval, findApproval } from "../../policy/answers.ts";
 import type { Handlers } from "../connection.ts";
-import { viewOf } from "./tasks.ts";
+import { viewOf } from "./on-task.ts";
 
 export const APPROVAL_HANDLERS = {
   "approval.list": (_params, { engine: { journal } }) =>

@@ -1,4 +1,3 @@
-import type { TaskView } from "../../../protocol/views.ts";
 import { openWorktree } from "../../editor/follow.ts";
 import { sendEdits } from "../../editor/send.ts";
 import { proposeWork } from "../../forge/pull-request.ts";
@@ -7,21 +6,11 @@ import { driftOf } from "../../incoming/drift.ts";
 import { sync } from "../../incoming/sync.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { knownProject } from "../../tasks/caller.ts";
-import type { Job } from "../../tasks/job.ts";
-import type { Connection, Handlers } from "../connection.ts";
-import { viewOf } from "./tasks.ts";
+import type { Handlers } from "../connection.ts";
+import { onTask } from "./on-task.ts";
 
 /** Each one costs a git command. */
 const NEWEST_MEASURED = 50;
-
-async function onTask<Result>(
-  connection: Connection,
-  task: string,
-  act: (job: Job) => Promise<Result>,
-): Promise<Result & { task: TaskView }> {
-  const job = await connection.job(task);
-  return { ...(await act(job)), task: viewOf(job) };
-}
 
 export const BRANCH_HANDLERS = {
   "editor.open": ({ task }, connection) => onTask(connection, task, openWorktree),

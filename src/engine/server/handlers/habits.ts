@@ -2,11 +2,12 @@ import { findCommands } from "../../commands/find.ts";
 import { homeOf } from "../../config/personal.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import type { Handlers } from "../connection.ts";
+import { rootFor } from "./on-task.ts";
 
 export const HABIT_HANDLERS = {
   async "commands.list"({ task }, connection) {
     const { engine, caller } = connection;
-    const root = task === undefined ? await findRoot(caller.cwd) : (await connection.job(task)).project.root;
+    const root = await rootFor(connection, task);
     const { commands, skipped } = await findCommands(engine.folders.config, root, homeOf(caller.env));
     return {
       commands: commands.map(({ name, description, hint, file }) => ({ name, description, hint, file })),

@@ -4,16 +4,15 @@ import { forgetNote, notesOf, writeNote } from "../../memory/notes.ts";
 import { type MemoryFile, sharedMemoryOf } from "../../memory/shared.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import type { Connection, Handlers } from "../connection.ts";
+import { rootFor } from "./on-task.ts";
 
 async function fileOf(
   connection: Connection,
   scope: "project" | "agent",
   task?: string,
 ): Promise<MemoryFile> {
-  const { engine, caller } = connection;
-  if (scope === "agent") return sharedMemoryOf(scope, engine.folders, "");
-  const root = task === undefined ? await findRoot(caller.cwd) : (await connection.job(task)).project.root;
-  return sharedMemoryOf(scope, engine.folders, root);
+  const root = scope === "agent" ? "" : await rootFor(connection, task);
+  return sharedMemoryOf(scope, connection.engine.folders, root);
 }
 
 export const MEMORY_HANDLERS = {

@@ -1,6 +1,6 @@
 import { actOnAnswer, finish, switchMode } from "../../tasks/modes.ts";
 import type { Handlers } from "../connection.ts";
-import { steer } from "./tasks.ts";
+import { steer } from "./on-task.ts";
 
 export const PAIRING_HANDLERS = {
   "task.act": ({ task, ...wish }, connection) =>

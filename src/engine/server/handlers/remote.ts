@@ -9,7 +9,7 @@ import { registerProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
 import { say } from "../../tasks/steering.ts";
 import { checked, type Handlers } from "../connection.ts";
-import { steer, viewOf } from "./tasks.ts";
+import { steer, viewOf } from "./on-task.ts";
 
 export const REMOTE_HANDLERS = {
   async "remote.on"({ address, name = null }, { engine, remote, caller }) {

@@ -1,76 +1,84 @@
-import { parse, type ParseError } from "jsonc-parser";
-import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
-import { isCoordinating } from "../../../protocol/plan.ts";
-import { PlanDraft } from "../../../protocol/values.ts";
-import { replacePlan } from "../../plans/proposal.ts";
-import { land, resolveLanding } from "../../tasks/landing.ts";
-import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
-import type { Handlers } from "../connection.ts";
-import { steer, viewOf } from "./tasks.ts";
+import { decide, ratingView } from "../../lineage/review/decide.ts";
+import { estimate, rate, type Reviewer, type Subject } from "../../lineage/review/rate.ts";
+import type { Scope } from "../../lineage/scope.ts";
+import { keyedEnvironment, knownProject, settingsAt } from "../../tasks/caller.ts";
+import { inTurn } from "../../tasks/in-turn.ts";
+import type { Connection, Handlers } from "../connection.ts";
+import { inScope } from "./lineage.ts";
 
-export const REVIEW_HANDLERS = {
-  async "plan.show"({ task }, connection) {
-    const { plan, alias } = (await connection.job(task)).root;
-    if (!plan || plan.entries.length === 0)
-      throw new Failure(
-        "failed",
-        `${alias} has no plan${plan ? " yet" : ". `pitwall run --plan` starts a task with one"}.`,
-      );
-    const subtasks = plan.entries.map(({ id, title, detail, needs, check }) => ({
-      id,
-      title,
-      detail,
-      needs,
-      check: check ?? "",
-    }));
-    return { setup: plan.setup, hosts: plan.hosts, subtasks };
-  },
+const SESSIONS_SHOWN = 20;
+const SESSIONS_RATED = 10;
 
-  "plan.replace": ({ task, json }, connection) =>
-    steer(connection, task, (job) =>
-      replacePlan(job, parsePlan(json), connection.caller.actor).then(() => []),
-    ),
-
-  async "task.diff"({ task: name }, connection) {
-    const { workspace, store, task } = await connection.job(name);
-    const base = task.merging ?? task.base.commit;
-    const isSettled = task.state === "done" || isCoordinating(task);
-    const work = isSettled && task.head !== null ? task.head : await workspace.latestCheckpoint();
-    const [files, patch] = await Promise.all([store.changedFiles(base, work), store.patch(base, work)]);
-    return { task: task.alias, base, files, patch };
-  },
-
-  "task.checkpoints": async ({ task }, connection) =>
-    (await checkpointsOf(await connection.job(task))).map(({ number, commit, after, at }) => ({
-      number,
-      commit,
-      after,
-      at,
-    })),
-
-  "task.rewind": ({ task, to }, connection) =>
-    steer(connection, task, (job) => rewind(job, to, connection.caller.actor)),
-
-  async "task.land"({ task, ...options }, connection) {
-    const job = await connection.job(task);
-    const landed = await land(job, options, connection.caller, connection.gone);
-    return { task: viewOf(job), ...landed };
-  },
-
-  "task.resolve": ({ task }, connection) =>
-    steer(connection, task, (job) => resolveLanding(job, connection.caller)),
-} satisfies Partial<Handlers>;
-
-function parsePlan(json: string): PlanDraft {
-  const errors: ParseError[] = [];
-  const value: unknown = parse(json.replace(/^\ufeff/, ""), errors, { allowTrailingComma: true });
-  if (errors[0])
+/** The finished sessions of the caller's project, or of one task and its subtasks, the oldest first. */
+async function finishedSessions(connection: Connection, scope: Scope, name?: string): Promise<Subject[]> {
+  const { journal } = connection.engine;
+  const { local } = scope.records;
+  const project = knownProject(journal, scope.git.folder)?.id;
+  const named = name === undefined ? null : (await connection.job(name)).task;
+  if (named && named.project !== project)
     throw new Failure(
       "usage",
-      `The plan is not valid JSON, at line ${json.slice(0, errors[0].offset).split("\n").length}.`,
+      `${named.alias} belongs to ${journal.state.projects[named.project]?.root}. Run this there.`,
     );
-  const { data, error } = PlanDraft.safeParse(value);
-  if (error) throw new Failure("usage", z.prettifyError(error));
-  return data;
+  const tasks = Object.values(journal.state.tasks).filter((task) =>
+    named ? task.id === named.id || task.parent === named.id : task.project === project,
+  );
+  const subjects = local
+    .where(
+      "sessions",
+      "task IN (SELECT value FROM json_each(?)) AND ended_at IS NOT NULL AND turns > 0 ORDER BY ended_at",
+      JSON.stringify(tasks.map(({ id }) => id)),
+    )
+    .map((session) => ({ session, task: local.get("tasks", session.task) }));
+  return subjects.filter((subject): subject is Subject => subject.task !== undefined);
 }
+
+async function reviewerFor({ engine, caller }: Connection, scope: Scope, model?: string): Promise<Reviewer> {
+  const { model: settings } = await settingsAt(engine, scope.git.folder, caller.env);
+  return { engine, scope, settings, model: model ?? settings.roles.coder.name };
+}
+
+/** Looking back on finished sessions: what they learnt, their ratings and the proposals from those. */
+export const REVIEW_HANDLERS = {
+  "lineage.journal": ({ task: name }, connection) =>
+    inScope(connection, async (scope) =>
+      (await finishedSessions(connection, scope, name))
+        .slice(name ? 0 : -SESSIONS_SHOWN)
+        .map(({ session, task }) => ({
+          ...{ task: task.alias, title: task.title, session: session.id, at: session.ended_at ?? "" },
+          ...{ tried: session.tried ?? "", failed: session.failed ?? "", learnt: session.learnt ?? "" },
+        })),
+    ),
+
+  "review.estimate": ({ task, limit = SESSIONS_RATED, model }, connection) =>
+    inScope(connection, async (scope) => {
+      const isDue = ({ session }: Subject): boolean =>
+        task !== undefined || scope.records.local.where("ratings", "session = ?", session.id).length === 0;
+      const subjects = (await finishedSessions(connection, scope, task)).filter(isDue).slice(-limit);
+      return estimate(await reviewerFor(connection, scope, model), subjects);
+    }),
+
+  "review.rate": ({ session, model }, connection) =>
+    inScope(connection, async (scope) => {
+      const { engine, caller, gone } = connection;
+      const subject = (await finishedSessions(connection, scope)).find((one) => one.session.id === session);
+      if (!subject) throw new Failure("usage", `This project has no finished session ${session}.`);
+      const env = await keyedEnvironment(
+        engine,
+        caller,
+        await settingsAt(engine, scope.git.folder, caller.env),
+      );
+      return rate(await reviewerFor(connection, scope, model), subject, env, gone);
+    }),
+
+  "review.list": (_params, connection) =>
+    inScope(connection, async (scope) =>
+      (await finishedSessions(connection, scope))
+        .flatMap(({ session }) => scope.records.local.where("ratings", "session = ? ORDER BY at", session.id))
+        .map(ratingView),
+    ),
+
+  "review.decide": ({ rating, accept }, { engine }) =>
+    inTurn("proposals", async () => decide(engine, await engine.lineage.current(), rating, accept)),
+} satisfies Partial<Handlers>;

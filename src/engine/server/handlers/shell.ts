@@ -1,7 +1,7 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { takeShell } from "../../tasks/handover.ts";
 import type { Handlers } from "../connection.ts";
-import { viewOf } from "./tasks.ts";
+import { viewOf } from "./on-task.ts";
 
 export const SHELL_HANDLERS = {
   async "shell.attach"({ task, ...size }, connection) {

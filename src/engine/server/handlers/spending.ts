@@ -9,7 +9,7 @@ import { contextReport } from "../../context/window.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { knownProject, settingsAt } from "../../tasks/caller.ts";
 import type { Handlers } from "../connection.ts";
-import { viewOf } from "./tasks.ts";
+import { viewOf } from "./on-task.ts";
 
 export const SPENDING_HANDLERS = {
   async cost({ task }, connection) {

@@ -1,8 +1,7 @@
-import type { TaskOutcome } from "../../../protocol/commands.ts";
 import type { LogEntry } from "../../../protocol/events.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { isActive } from "../../../protocol/task-states.ts";
-import { type TaskView, taskView } from "../../../protocol/views.ts";
+import { taskView } from "../../../protocol/views.ts";
 import { readable } from "../../context/blocks.ts";
 import { replyDetails } from "../../context/reply-details.ts";
 import { prepareIndex } from "../../index/opening.ts";
@@ -10,24 +9,11 @@ import { forwardOnce, serverPorts } from "../../network/dev-server.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { knownProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
-import type { Job } from "../../tasks/job.ts";
-import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
+import { resume, say } from "../../tasks/steering.ts";
+import { cancel, interrupt, pause } from "../../tasks/stopping.ts";
 import { catchUpOnLandings } from "../../tidying/keep-tidy.ts";
-import type { Connection, Handlers } from "../connection.ts";
-
-export function viewOf({ engine, task }: Job): TaskView {
-  return taskView(engine.journal.state, task);
-}
-
-export async function steer(
-  connection: Connection,
-  task: string,
-  act: (job: Job) => string[] | Promise<string[]>,
-): Promise<TaskOutcome> {
-  const job = await connection.job(task);
-  const notices = await act(job);
-  return { task: viewOf(job), notices };
-}
+import type { Handlers } from "../connection.ts";
+import { steer, viewOf } from "./on-task.ts";
 
 export const TASK_HANDLERS = {
   async "task.start"(params, connection) {

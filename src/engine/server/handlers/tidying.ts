@@ -3,7 +3,7 @@ import { archive, unarchive } from "../../tidying/archive.ts";
 import { remove } from "../../tidying/remove.ts";
 import { collectGarbage } from "../../workspaces/gc.ts";
 import type { Handlers } from "../connection.ts";
-import { steer } from "./tasks.ts";
+import { steer } from "./on-task.ts";
 
 // Whatever deletes a workspace takes its turn, so that no two of them open the same one.
 
