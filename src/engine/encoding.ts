@@ -59,3 +59,8 @@ function decodeDamagedUtf8(prefix: Buffer, body: Buffer): DecodedText {
   };
   return { text, encoding: "UTF-8", encode };
 }
+
+/** For a file that is only read: with LF line ends, whatever its encoding. */
+export function plainText(bytes: Buffer): string {
+  return decodeText(bytes).text.replace(/\r\n?/g, "\n");
+}

@@ -29,7 +29,7 @@ export interface Skipped {
   reason: string;
 }
 
-export interface CommandList {
+interface CommandList {
   commands: CustomCommand[];
   skipped: Skipped[];
 }

@@ -1,5 +1,5 @@
-import { field, minuteOf, shortId, tableLines } from "./lineage-lines.ts";
-import { dollars, plural } from "./text.ts";
+import { field, minuteOf, shortId } from "./lineage-lines.ts";
+import { dollars, plural, tableLines } from "./text.ts";
 
 // Reports on agent versions and their ratings, and their wording.
 

@@ -15,17 +15,6 @@ export function field(label: string, text: string | null | undefined): string[] 
   return lines.map((line, index) => `${(index === 0 ? label : "").padEnd(LABEL_WIDTH)}${line}`.trimEnd());
 }
 
-export function tableLines(rows: string[][]): string[] {
-  const widths: number[] = [];
-  for (const row of rows) row.forEach((cell, i) => (widths[i] = Math.max(widths[i] ?? 0, cell.length)));
-  return rows.map((row) =>
-    row
-      .map((cell, i) => cell.padEnd(widths[i] ?? 0))
-      .join("  ")
-      .trimEnd(),
-  );
-}
-
 function authorLine({ task, title, session, agent, agentVersion }: Author): string {
   const what = title === null ? task : `${task} "${title}"`;
   return `${what}, session ${session.slice(0, 8)}, agent ${agent ? `${agent} ` : ""}${shortId(agentVersion)}`;

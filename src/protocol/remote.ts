@@ -48,7 +48,7 @@ export const REMOTE_COMMANDS = {
   "notify.test": z.object({}),
 };
 
-export interface DeviceView {
+interface DeviceView {
   id: string;
   name: string;
   pairedAt: string;

@@ -28,7 +28,7 @@ export interface Removal {
 }
 
 /** `bytes` is null for what could not be measured. */
-export interface Sized {
+interface Sized {
   what: string;
   bytes: number | null;
 }

@@ -20,7 +20,7 @@ export interface Output {
   stopSequence?: string;
 }
 
-export interface Ending {
+interface Ending {
   stop_reason: StopReason;
   stop_sequence: string | null;
   stop_details: Anthropic.RefusalStopDetails | null;

@@ -66,7 +66,7 @@ export type Fault =
   | StreamFault;
 
 /** `after` counts the events that get through: half of them by default, and at 0 not even the headers. */
-export type StreamFault =
+type StreamFault =
   | { type: "error_event"; status?: ErrorStatus; after?: number }
   | { type: "reset"; after?: number }
   | { type: "stall"; after?: number }

@@ -15,7 +15,7 @@ export interface StandInOptions extends ServiceOptions {
   keepBodies?: boolean;
 }
 
-export interface RecordedRequest {
+interface RecordedRequest {
   path: string;
   headers: IncomingHttpHeaders;
   /** The parsed JSON, as sent. */

@@ -21,7 +21,7 @@ import type { CockpitState } from "./store.ts";
 import { paragraph } from "./text/lines.ts";
 
 /** A box at the foot of the screen. It may have more rows than fit in it. */
-export interface Dock {
+interface Dock {
   rect: Rect;
   rows: string[];
 }

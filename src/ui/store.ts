@@ -77,7 +77,7 @@ export interface CockpitState {
 }
 
 /** What changes too fast for Ink, and goes to the painter alone. Tables are keyed by task. */
-export interface LiveState {
+interface LiveState {
   frames: Record<string, PaneFrame>;
   /** A stretch of each conversation on screen: its end, unless the task is `pinned`. */
   logs: Record<string, LogEntry[]>;

@@ -20,7 +20,7 @@ function ownersOf(lines) {
 }
 
 /** Plays one history, and asks `why` about every line that it ends with. */
-export async function playHistory(seed, tasks) {
+async function playHistory(seed, tasks) {
   const dice = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 5000 });
   const roll = (sides) => dice.pop() % sides;
   const pick = (items) => items[roll(items.length)];

@@ -5,8 +5,7 @@ import { createWorld } from "../support/world.ts";
 
 export const CART =
   "exports.total = function total(cart) {\n  return cart.items.reduce((sum, item) => sum + item.price, 0);\n};\n";
-export const COUPON =
-  "exports.discount = function discount(cart) {\n  return cart.coupon.percent / 100;\n};\n";
+const COUPON = "exports.discount = function discount(cart) {\n  return cart.coupon.percent / 100;\n};\n";
 const SERVER = `const { total } = require("./cart.js");
 const { discount } = require("./coupon.js");
 const log = (entry) => console.log(JSON.stringify({ time: Date.now(), version: process.argv[2], ...entry }));
@@ -20,7 +19,7 @@ for (const cart of [{ items: [] }, { items: [] }]) {
 }
 `;
 
-export const PLAYS = {
+const PLAYS = {
   "Sum the cart": [
     call("write", { path: "cart.js", content: CART }, "Prices are whole cents."),
     say("Summed."),

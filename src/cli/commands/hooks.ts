@@ -11,7 +11,7 @@ import {
 } from "../../engine/lineage/hooks.ts";
 import { findRoot } from "../../engine/repo/checkout.ts";
 import { Git } from "../../engine/repo/git.ts";
-import { tableLines } from "../../protocol/lineage-lines.ts";
+import { tableLines } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import { columnsOf, TABLE_NAMES } from "../../engine/lineage/warehouse/tables.ts";
-import { tableLines } from "../../protocol/lineage-lines.ts";
-import { shorten } from "../../protocol/text.ts";
+import { shorten, tableLines } from "../../protocol/text.ts";
 import { textArgument } from "../arguments/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

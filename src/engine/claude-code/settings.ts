@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
-import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
 import { messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import { plainText } from "../environment/project-folder.ts";
+import { plainText } from "../encoding.ts";
+import { parseJsonc } from "../jsonc.ts";
 import { HookGroup, translateHook } from "./hooks.ts";
 import type { Offer, Owner } from "./offer.ts";
 import { type List, translateRule } from "./rules.ts";
@@ -109,11 +109,8 @@ function otherKeys(settings: Settings): string[] {
 function readSettings(file: string): Settings {
   const stats = statSync(file);
   if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error("It is not a file of at most 1 MB.");
-  const text = plainText(readFileSync(file));
-  const errors: ParseError[] = [];
-  const value: unknown = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
-  if (errors[0])
-    throw new Error(`It is not valid JSON, at line ${text.slice(0, errors[0].offset).split("\n").length}.`);
+  const { value, badLine } = parseJsonc(plainText(readFileSync(file)), { allowEmptyContent: true });
+  if (badLine) throw new Error(`It is not valid JSON, at line ${badLine}.`);
   const { data, error } = Settings.safeParse(value ?? {});
   if (data) return data;
   const [issue] = error.issues;

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../protocol/environment.ts";
 import type { Takeover } from "../../protocol/habits.ts";
 import { homeOf } from "../config/personal.ts";
-import { readConfig } from "../config/read.ts";
+import { readConfigKey } from "../config/read.ts";
 import { writeConfigKey } from "../config/write.ts";
 import { isTracked } from "../context/imports.ts";
 import { realPathWithin } from "../environment/project-folder.ts";
@@ -102,9 +102,6 @@ async function settingsFiles(folder: string, repo: Git): Promise<SettingsFile[]>
 }
 
 function listAt(file: string, key: string[]): unknown[] {
-  const list = key.reduce<unknown>(
-    (part, name) => (part as Record<string, unknown> | undefined)?.[name],
-    readConfig(file).values,
-  );
+  const list = readConfigKey(file, key);
   return Array.isArray(list) ? list : [];
 }

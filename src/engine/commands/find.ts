@@ -10,7 +10,7 @@ const MAX_BYTES = 100_000;
 const MAX_ENTRIES = 1000;
 const MAX_DEPTH = 4;
 
-export const PROJECT_FOLDERS = [".pitwall/commands", ".claude/commands"];
+const PROJECT_FOLDERS = [".pitwall/commands", ".claude/commands"];
 
 export interface Found {
   commands: (CustomCommand & { template: Template })[];

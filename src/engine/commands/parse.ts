@@ -1,5 +1,5 @@
 import { headline } from "../../protocol/text.ts";
-import { plainText } from "../environment/project-folder.ts";
+import { plainText } from "../encoding.ts";
 
 const MAX_DESCRIPTION_LENGTH = 120;
 const UNDERSTOOD = ["description", "argument-hint", "arguments", "name", "disable-model-invocation"];

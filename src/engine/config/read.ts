@@ -48,6 +48,14 @@ export function readConfig(file: string): ReadConfig {
   throw problemAt((node?.parent?.type === "property" ? node.parent : node)?.offset ?? 0, problem);
 }
 
+/** What a file sets at one key, if anything. */
+export function readConfigKey(file: string, key: (string | number)[]): unknown {
+  return key.reduce<unknown>(
+    (part, name) => (part as Record<string, unknown> | undefined)?.[name],
+    readConfig(file).values,
+  );
+}
+
 /** The offset of the first bracket that opens one level too many. */
 function tooDeepAt(text: string): number | undefined {
   const scanner = createScanner(text, true);

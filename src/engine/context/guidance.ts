@@ -1,6 +1,6 @@
 import path from "node:path";
 import { shorten } from "../../protocol/text.ts";
-import { decodeText } from "../encoding.ts";
+import { plainText } from "../encoding.ts";
 import type { Git } from "../repo/git.ts";
 import { committedDocument, withImports } from "./imports.ts";
 
@@ -56,7 +56,5 @@ export async function readGuide(repo: Git, commit: string, file: string): Promis
     encoding: "latin1",
     enough: MAX_GUIDE_BYTES,
   });
-  return decodeText(Buffer.from(stdout.slice(0, MAX_GUIDE_BYTES), "latin1"))
-    .text.replace(/\r\n?/g, "\n")
-    .trim();
+  return plainText(Buffer.from(stdout.slice(0, MAX_GUIDE_BYTES), "latin1")).trim();
 }

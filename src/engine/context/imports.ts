@@ -1,7 +1,7 @@
 import { readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
 import { resolvePath } from "../config/personal.ts";
-import { plainText } from "../environment/project-folder.ts";
+import { plainText } from "../encoding.ts";
 import type { Git } from "../repo/git.ts";
 
 const MAX_HOPS = 4;

@@ -1,4 +1,5 @@
 import type { Base } from "../../protocol/values.ts";
+import { originOf } from "../repo/origin.ts";
 import type { Job } from "../tasks/job.ts";
 import { readPrompt } from "./prompts.ts";
 
@@ -14,7 +15,7 @@ export async function modeBriefing(job: Job): Promise<string[]> {
 
 /** The clone has no other branch and a clean tree, so "my changes" needs saying. */
 export async function changesToReview({ store, repo }: Job, base: Base): Promise<string[]> {
-  const head = (await store.resolve(`${base.commit}${base.includesUncommitted ? "^" : ""}`)) ?? base.commit;
+  const head = (await store.resolve(originOf(base))) ?? base.commit;
   const uncommitted = base.includesUncommitted
     ? ["The developer's uncommitted changes are your clone's last commit: `git show HEAD`."]
     : [];

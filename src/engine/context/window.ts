@@ -8,19 +8,23 @@ import type { Transcript } from "./transcript.ts";
 
 // How full a session's context window is.
 
-/** The blocks that the next request adds. */
+/** The ids of the blobs that the next request adds. */
 export function pendingBlocks({ task, transcript }: Job, session: RuntimeSession): string[] {
   if (hasOpenSearch(transcript.messages)) return session.unsent;
   return [...session.unsent, ...task.news.map(({ body }) => body)];
 }
 
+export function pendingContent(job: Job, session: RuntimeSession): Block[] {
+  return pendingBlocks(job, session).flatMap((id) => blocksIn(job.engine.journal.blobs, id));
+}
+
 /** The size of the next request: what the service counted last time, and an estimate for the rest. */
 export function nextRequestTokens(job: Job, session: RuntimeSession): number {
-  const { transcript, engine } = job;
+  const { transcript } = job;
   // Before the first reply, and on a server that counts nothing, all of it is an estimate.
   const counted = session.contextTokens > 0;
   const sent = (counted ? transcript.unanswered : transcript.messages).flatMap(({ content }) => content);
-  const pending = pendingBlocks(job, session).flatMap((id) => blocksIn(engine.journal.blobs, id));
+  const pending = pendingContent(job, session);
   return (counted ? session.contextTokens : fixedTokens(transcript)) + tokensIn([...sent, ...pending]);
 }
 
@@ -39,7 +43,7 @@ export function contextReport(job: Job): ContextReport {
   const toolOf = new Map<string, string>();
   const pending = {
     role: "user",
-    content: pendingBlocks(job, session).flatMap((id) => blocksIn(engine.journal.blobs, id)),
+    content: pendingContent(job, session),
   };
   for (const { role, content } of [...job.transcript.messages, pending]) {
     for (const block of content) {

@@ -1,5 +1,5 @@
-import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
+import { parseJsonc } from "../jsonc.ts";
 import type { ProjectFolder } from "./project-folder.ts";
 
 const Devcontainer = z.object({
@@ -30,11 +30,9 @@ type Described = { features: string[] } & ({ image: string } | { build: Devconta
 
 /** Null when the file is broken, or has neither an image nor a Dockerfile. */
 export function parseDevcontainer(text: string): Described | null {
-  const errors: ParseError[] = [];
-  const { data } = Devcontainer.safeParse(
-    parse(text.replace(/^\ufeff/, ""), errors, { allowTrailingComma: true }),
-  );
-  if (!data || errors.length > 0) return null;
+  const { value, badLine } = parseJsonc(text);
+  const { data } = Devcontainer.safeParse(value);
+  if (!data || badLine) return null;
   const features = Object.keys(data.features ?? {});
   const {
     dockerfile = data.dockerFile,

@@ -3,10 +3,11 @@ import { readFile, stat } from "node:fs/promises";
 import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
+import { plainText } from "../encoding.ts";
 import { Git } from "../repo/git.ts";
 import { NEVER_COMMITTED } from "../repo/inside.ts";
 import { parseDotenv } from "./dotenv.ts";
-import { plainText, realPathWithin } from "./project-folder.ts";
+import { realPathWithin } from "./project-folder.ts";
 
 export const INCLUDE_FILE = ".worktreeinclude";
 

@@ -1,6 +1,6 @@
 import { type Dirent, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import path from "node:path";
-import { decodeText } from "../encoding.ts";
+import { plainText } from "../encoding.ts";
 
 const MAX_BYTES = 16 * 1024 ** 2;
 
@@ -64,8 +64,4 @@ export function realPathWithin(root: string, file: string): string | null {
   } catch {
     return null;
   }
-}
-
-export function plainText(bytes: Buffer): string {
-  return decodeText(bytes).text.replace(/\r\n?/g, "\n");
 }

@@ -11,6 +11,7 @@ import {
 } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
+import { quote } from "../../sandbox/scripts.ts";
 import { Git } from "../repo/git.ts";
 
 export const HOOKS = ["post-commit", "post-merge", "post-rewrite"] as const;
@@ -101,7 +102,7 @@ function isPresent(file: string): boolean {
 
 /** The earlier hook gets the same input and decides the exit code. pitwall works in the background, and cannot fail git. */
 function scriptFor(name: Hook, program: string[]): string {
-  const command = program.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
+  const command = program.map(quote).join(" ");
 
   return `#!/bin/sh
 ${MARK} \`pitwall hooks remove\` puts back what was here.

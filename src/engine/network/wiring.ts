@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
@@ -50,5 +51,5 @@ export async function connectNetwork(
       input: Buffer.from(content),
     });
   }
-  await Promise.race([listening, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS).unref())]);
+  await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
 }

@@ -10,6 +10,7 @@ import {
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { publish } from "../tasks/branch.ts";
+import { TITLE_LENGTH } from "../tasks/create.ts";
 import type { Job } from "../tasks/job.ts";
 
 /**
@@ -53,7 +54,7 @@ function startSubtask(job: Job, { id: subtask, title, detail, check }: PlanEntry
       ...{ task, project, approvals, branch, binding, check, parent, subtask },
       alias: `${alias}/${subtask}`,
       goal: `${title}\n\n${detail}`.trim(),
-      title: headline(title, 72) || subtask,
+      title: headline(title, TITLE_LENGTH) || subtask,
       base: { commit: head ?? base.commit, branch: null, includesUncommitted: false },
       ...{ budget: {}, planned: false, checkIsDefault: false, by: null },
     },

@@ -1,3 +1,4 @@
+import { quote } from "../../sandbox/scripts.ts";
 import { FULLY_LISTED, OPTION_SYNONYMS, VALUED_OPTIONS } from "./programs/options.ts";
 import { optionsIn, selects } from "./shell/arguments.ts";
 import { couldBe, isAssignment, isLiteral, isOption, programName, UNKNOWN, WILDCARD } from "./shell/words.ts";
@@ -22,7 +23,6 @@ export function parseRule(text: string): Rule {
 
 /** The text of a rule that matches exactly these words. */
 export function formatRule(words: readonly string[]): string {
-  const quote = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
   return words.map((word) => (/^[^\s'"\\*]+$/.test(word) ? word : quote(word))).join(" ");
 }
 

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { Git, type Identity } from "./git.ts";
 import { lfsNotices } from "./lfs.ts";
@@ -14,6 +16,10 @@ export async function findRoot(cwd: string): Promise<string> {
     "usage",
     `${cwd} is not a git repository. Go to your project's checkout, or run \`git init\` here.`,
   );
+}
+
+export function isGone(root: string): boolean {
+  return !existsSync(path.join(root, ".git"));
 }
 
 /** Null on a detached HEAD. */

@@ -6,6 +6,7 @@ import type { Base } from "../../protocol/values.ts";
 import { identityOf } from "./checkout.ts";
 import type { Git } from "./git.ts";
 import { mergeTrees } from "./merge.ts";
+import { originOf } from "./origin.ts";
 import { signed } from "./sign.ts";
 import { copyCommit, type Store } from "./store.ts";
 
@@ -36,7 +37,7 @@ export async function prepareLanding(
   await copyCommit(store, repo, commit);
   if (head !== null && (await repo.isAncestor(commit, head))) return null;
   const target = await combine(repo, head, await startOfNewWork(repo, head, landing), landing);
-  const origin = base.includesUncommitted ? `${base.commit}^` : base.commit;
+  const origin = originOf(base);
   const landedBefore =
     head !== null && earlier && (await repo.isAncestor(earlier.as, head))
       ? [[earlier.work, earlier.as] as const]
@@ -93,7 +94,7 @@ export async function startOfNewWork(
   const mergedSince = merging !== null && !(earlier && (await repo.isAncestor(merging, earlier.work)));
   if (head !== null && mergedSince && (await repo.isAncestor(merging, head))) return merging;
   if (head !== null && earlier && (await repo.isAncestor(earlier.as, head))) return earlier.work;
-  const origin = base.includesUncommitted ? `${base.commit}^` : base.commit;
+  const origin = originOf(base);
   const isEmpty = (await repo.run(["ls-tree", origin])) === "";
   if (squash || isEmpty || head === null || (await repo.isAncestor(origin, head))) return origin;
   throw new Failure(

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { socketTransport } from "../../protocol/wire.ts";
 import { keepWorktreesCurrent } from "../editor/follow.ts";
 import type { Engine } from "../engine.ts";
@@ -65,6 +66,6 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   const closed = Promise.all([...connections].map((connection) => connection.handBack())).then(() =>
     engine.close(),
   );
-  await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, SHUTDOWN_DEADLINE_MS).unref())]);
+  await Promise.race([closed, sleep(SHUTDOWN_DEADLINE_MS, undefined, { ref: false })]);
   clearTimeout(idle);
 }

@@ -16,6 +16,7 @@ import { Store } from "../repo/store.ts";
 import { bind, bindingNotices } from "../tasks/binding.ts";
 import { publish } from "../tasks/branch.ts";
 import { type Caller, keyedEnvironment, registerProject, settingsAt } from "../tasks/caller.ts";
+import { TITLE_LENGTH } from "../tasks/create.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
 import { askAboutCheck, askAboutPlan, hasImportedPlan } from "./consent.ts";
@@ -58,7 +59,7 @@ export async function importTask(
     const task = shared.id in journal.state.tasks ? randomUUID() : shared.id;
     const commits = await inTurn(project, () => unpackWork(repo, store, task, file, work));
     const alias = `t${journal.state.counts.tasks + 1}`;
-    const title = headline(shared.goal, 72);
+    const title = headline(shared.goal, TITLE_LENGTH);
     const created: Created = {
       type: "task.created",
       ...{ task, alias, project, title, check, approvals, binding, goal: shared.goal, base: commits.base },

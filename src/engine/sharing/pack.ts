@@ -1,6 +1,7 @@
 import { open, readFile, stat } from "node:fs/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
+import { originOf } from "../repo/origin.ts";
 import type { Secrets } from "../secrets.ts";
 import type { Job } from "../tasks/job.ts";
 import { refusePackOver, type SharedTask } from "./task-file.ts";
@@ -25,7 +26,7 @@ export async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> 
   const latest = isSettled ? base : await workspace.latestCheckpoint();
   const checkpoint = latest === base ? null : latest;
 
-  const origin = await store.run(["rev-parse", task.base.includesUncommitted ? `${base}^` : base]);
+  const origin = await store.run(["rev-parse", originOf(task.base)]);
   const needs = await fetchable(job, origin);
   const revisions = (...tips: (string | null)[]): string =>
     [...tips.filter((tip) => tip !== null), ...needs.map((commit) => `^${commit}`), ""].join("\n");

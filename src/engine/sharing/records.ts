@@ -3,6 +3,7 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { headline } from "../../protocol/text.ts";
 import { tagged } from "../context/blocks.ts";
 import type { Blobs } from "../journal/blobs.ts";
+import { TITLE_LENGTH } from "../tasks/create.ts";
 import type { SharedTask } from "./task-file.ts";
 
 // What a task file holds, as the events of a new task.
@@ -81,7 +82,7 @@ export function planEvents(root: Created, { plan }: SharedTask, head: string): N
           ...{ task, subtask, check, parent: root.task, planned: false, checkIsDefault: false, by: null },
           alias: `${root.alias}/${subtask}`,
           goal: `${title}\n\n${detail}`.trim(),
-          title: headline(title, 72) || subtask,
+          title: headline(title, TITLE_LENGTH) || subtask,
           base: { commit: head, branch: null, includesUncommitted: false },
         },
         { type: "execution.started", task, execution: randomUUID() },

@@ -7,6 +7,7 @@ import { fileList } from "../context/opening.ts";
 import { quoted } from "../context/quote.ts";
 import { takeBase } from "../repo/base.ts";
 import { currentBranch } from "../repo/checkout.ts";
+import { originOf } from "../repo/origin.ts";
 import { inTurn } from "./in-turn.ts";
 import type { Job } from "./job.ts";
 
@@ -36,8 +37,7 @@ async function takeCheckout(job: Job): Promise<void> {
   const { repo, store, project } = job;
   const { id: task, base: old } = job.task;
   const base = await inTurn(project.id, () => takeBase(repo, store, task, true));
-  const headOf = ({ commit, includesUncommitted }: Base): Promise<string> =>
-    store.run(["rev-parse", includesUncommitted ? `${commit}^` : commit]);
+  const headOf = (start: Base): Promise<string> => store.run(["rev-parse", originOf(start)]);
   const [changed, head, oldHead] = await Promise.all([
     store.changedFiles(old.commit, base.commit),
     headOf(base),

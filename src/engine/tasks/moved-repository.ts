@@ -1,18 +1,17 @@
 import path from "node:path";
 import type { Project } from "../../protocol/state.ts";
 import type { Engine } from "../engine.ts";
-import { findRoot } from "../repo/checkout.ts";
+import { findRoot, isGone } from "../repo/checkout.ts";
 import { Git } from "../repo/git.ts";
 import { Store } from "../repo/store.ts";
 import { knownProject } from "./caller.ts";
-import { isGone } from "./obstacles.ts";
 
 /** A repository that pitwall has not met takes over a project whose folder is gone, if it has that project's history. */
 export async function followMovedRepository(engine: Engine, cwd: string): Promise<void> {
   const { journal } = engine;
   const projects = Object.values(journal.state.projects);
   if (projects.some(({ root }) => `${cwd}/`.startsWith(`${root}/`))) return;
-  const gone = projects.filter(isGone);
+  const gone = projects.filter(({ root }) => isGone(root));
   const root = gone.length === 0 ? null : await findRoot(cwd).catch(() => null);
   if (root === null) return;
 

@@ -1,18 +1,12 @@
-import { existsSync } from "node:fs";
-import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
-import type { Project } from "../../protocol/state.ts";
 import { diskFull } from "../journal/trouble.ts";
+import { isGone } from "../repo/checkout.ts";
 import type { Job } from "./job.ts";
-
-export function isGone({ root }: Project): boolean {
-  return !existsSync(path.join(root, ".git"));
-}
 
 /** What on this machine keeps a task from taking any step, and how to clear it. */
 export function obstacleTo({ engine, project, root }: Job): string | null {
   if (!engine.journal.reserve.hasRoom()) return diskFull(engine.folders.state);
-  if (!isGone(project)) return null;
+  if (!isGone(project.root)) return null;
   return `The repository ${project.root} is gone. The work is kept: see \`pitwall diff ${root.alias}\`. Go to where you moved it, or to a new clone, and its tasks follow.`;
 }
 

@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
 import { rm, stat } from "node:fs/promises";
-import path from "node:path";
 import { isFinished } from "../../protocol/task-states.ts";
 import type { Backend } from "../../sandbox/backend.ts";
 import { folderCaches } from "../../sandbox/backends/caches.ts";
 import type { Engine } from "../engine.ts";
+import { isGone } from "../repo/checkout.ts";
 import { hostOf } from "../workspaces/host.ts";
 import type { Survey } from "./survey.ts";
 
@@ -13,8 +12,6 @@ export interface Garbage extends Survey {
   /** May still answer with a reason to keep it. */
   remove: () => Promise<unknown>;
 }
-
-const isGone = (root: string): boolean => !existsSync(path.join(root, ".git"));
 
 /** Package caches and indexes, which can be made again. A project's commits stay, as its disk may only be unplugged. */
 export async function* remainsOfGoneProjects(engine: Engine, backends: Backend[]): AsyncGenerator<Garbage> {

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
-import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { ServerPlace } from "../../../protocol/tools.ts";
 import { decodeText } from "../../encoding.ts";
 import { CONFIG_FILE } from "../../folders.ts";
+import { parseJsonc } from "../../jsonc.ts";
 import { type McpConfig, type ServerEntry, SharedEntry } from "./config.ts";
 import { prefixOf } from "./names.ts";
 
@@ -122,10 +122,9 @@ function readText(file: string): string {
 }
 
 function serversIn(text: string): Record<string, unknown> {
-  const errors: ParseError[] = [];
-  const { data } = McpFile.safeParse(parse(text, errors, { allowTrailingComma: true }));
-  if (errors[0])
-    throw new Error(`line ${text.slice(0, errors[0].offset).split("\n").length} is not valid JSON`);
+  const { value, badLine } = parseJsonc(text);
+  if (badLine) throw new Error(`line ${badLine} is not valid JSON`);
+  const { data } = McpFile.safeParse(value);
   if (!data) throw new Error('it must hold {"mcpServers": {"NAME": {…}}}');
   return data.mcpServers;
 }

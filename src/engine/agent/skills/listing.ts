@@ -1,7 +1,7 @@
 import type { RuntimeSession } from "../../../protocol/state.ts";
-import { blocksIn, textOf } from "../../context/blocks.ts";
+import { textOf } from "../../context/blocks.ts";
 import type { Transcript } from "../../context/transcript.ts";
-import { pendingBlocks } from "../../context/window.ts";
+import { pendingContent } from "../../context/window.ts";
 import type { Job } from "../../tasks/job.ts";
 import { type Skill, skillsOf } from "./find.ts";
 
@@ -22,13 +22,13 @@ export function needsSkillNews({ transcript }: Job): boolean {
 
 /** A skill that the frozen list lacks is appended as news. */
 export async function announceNewSkills(job: Job, session: RuntimeSession): Promise<void> {
-  const { transcript, engine } = job;
+  const { transcript } = job;
   upToDate.add(transcript);
   // The task's first window has only just been given the list.
   if (job.root.spent.turns === 0) return;
   const told = [
     ...transcript.messages.flatMap(({ role, content }) => (role === "user" ? content : [])),
-    ...pendingBlocks(job, session).flatMap((id) => blocksIn(engine.journal.blobs, id)),
+    ...pendingContent(job, session),
   ];
   const lists = told.flatMap((block) =>
     block.type === "text" ? textOf([block]).split(HEADING).slice(1) : [],

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { shorten } from "../../../protocol/text.ts";
-import { decodeText } from "../../encoding.ts";
+import { plainText } from "../../encoding.ts";
 
 const MAX_DESCRIPTION_LENGTH = 1024;
 export const MAX_SKILL_BYTES = 100_000;
@@ -21,7 +21,7 @@ export async function parseSkill(
     return { problem: "Name its folder with up to 64 letters, digits and hyphens." };
   if (bytes.length > MAX_SKILL_BYTES)
     return { problem: `It is over ${MAX_SKILL_BYTES / 1000} KB. Move details into files beside it.` };
-  const text = decodeText(bytes).text.replace(/\r\n?/g, "\n").trim().toWellFormed();
+  const text = plainText(bytes).trim().toWellFormed();
   const header = /^---[ \t]*\n([^]*?)\n---[ \t]*(\n|$)/.exec(text.replaceAll("\u00a0", " "))?.[1];
   if (header === undefined)
     return { problem: "It must open with a name and a description between --- lines." };

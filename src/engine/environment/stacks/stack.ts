@@ -1,3 +1,4 @@
+import { quote } from "../../../sandbox/scripts.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 
 export type Language = "node" | "python" | "go" | "rust";
@@ -18,5 +19,5 @@ export interface Stack {
 export type Detector = (folder: ProjectFolder) => Stack | null;
 
 export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : quote(word);
 }

@@ -10,7 +10,7 @@ const TOKENS = {
 } as const;
 
 /** The one description of the warehouse, for SQLite and PostgreSQL alike. Each table also has a text `id`. */
-export const TABLES = {
+const TABLES = {
   tasks: {
     ...{ alias: "text", parent: "text?", person: "text", repository: "text", base: "text" },
     ...{ title: "text", goal: "text", state: "text", check_command: "text?", verified: "int" },

@@ -1,8 +1,8 @@
-import { parse, type ParseError } from "jsonc-parser";
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
+import { parseJsonc } from "../../jsonc.ts";
 import { replacePlan } from "../../plans/proposal.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
@@ -61,13 +61,8 @@ export const WORK_HANDLERS = {
 } satisfies Partial<Handlers>;
 
 function parsePlan(json: string): PlanDraft {
-  const errors: ParseError[] = [];
-  const value: unknown = parse(json.replace(/^\ufeff/, ""), errors, { allowTrailingComma: true });
-  if (errors[0])
-    throw new Failure(
-      "usage",
-      `The plan is not valid JSON, at line ${json.slice(0, errors[0].offset).split("\n").length}.`,
-    );
+  const { value, badLine } = parseJsonc(json);
+  if (badLine) throw new Failure("usage", `The plan is not valid JSON, at line ${badLine}.`);
   const { data, error } = PlanDraft.safeParse(value);
   if (error) throw new Failure("usage", z.prettifyError(error));
   return data;
