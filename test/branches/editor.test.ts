@@ -31,6 +31,8 @@ test("edits and commits from the editor reach the agent and the branch, as the p
     },
   });
   const engine = direct(world);
+  world.git("config", "--global", "filter.lfs.clean", "echo a pointer");
+  writeFiles(world.repo, { ".git/info/exclude": "scratch\n" });
   await engine.run("Greet", { check: "test -s greeting" });
   const EDITOR =
     "echo mine > note; git add note; git commit -qm 'My note'; echo 'typed by a person' >> greeting; test -d";
@@ -54,22 +56,41 @@ test("edits and commits from the editor reach the agent and the branch, as the p
     later: "later\n",
     ".gitignore": ".env\n",
     ".env": "A=1\n",
-    "node_modules/a/b": "",
+    ".gitattributes": "later filter=lfs\n",
+    ...{ "node_modules/a/b": "", ".idea/workspace.xml": "", ".later.swp": "", scratch: "" },
   });
   await expect(engine.request("task.land", { task: "t1" })).rejects.toThrow("pitwall open t1 --send");
   await expect(engine.request("task.remove", { task: "t1", force: true })).rejects.toThrow("edits of yours");
   await engine.say("Look");
+  world.git("config", "--global", "--unset", "filter.lfs.clean");
   await engine.request("task.land", { task: "t1", squash: true });
-  expect(world.git("ls-files")).toBe(".gitignore\nREADME.md\ngreeting\nlater\nnote");
+  expect(world.git("ls-files")).toBe(".gitattributes\n.gitignore\nREADME.md\ngreeting\nlater\nnote");
+  expect(world.git("show", "HEAD:later")).toBe("later");
   expect((await world.json("why", "greeting:1")).session).toEqual(expect.any(String));
   expect((await world.json("why", "greeting:2")).session).toBeNull();
 
   expect((await engine.request("task.archive", { task: "t1" })).notices).toEqual([
     expect.stringContaining("ignored .env"),
   ]);
-  rmSync(path.join(mine.folder, ".env"));
+  for (const file of [".env", ".later.swp", "scratch"]) rmSync(path.join(mine.folder, file));
   await engine.request("task.archive", { task: "t1" });
   expect(existsSync(mine.folder)).toBe(false);
+});
+
+test("an agent that changes the ignore rules is not sent the person's ignored files", async () => {
+  const world = await createWorld({
+    files: { ".gitignore": ".env\n" },
+    plays: { Work: [bash("echo a > a"), say("Done."), bash("echo '!.env' > .gitignore")] },
+  });
+  const engine = direct(world);
+  await engine.run("Work");
+  const { folder } = await engine.request("editor.open", { task: "t1" });
+  writeFiles(folder, { ".env": "A=1\n" });
+  await engine.say("Go on");
+  expect((await engine.request("editor.open", { task: "t1" })).notices).toEqual([
+    expect.stringContaining("no longer ignores your .env"),
+  ]);
+  expect((await engine.request("editor.send", { task: "t1" })).files).toEqual([]);
 });
 
 test("the folder follows a running agent, and the person's lines win over the agent's", async () => {

@@ -14,6 +14,7 @@ const SITE = "http://github.localhost/acme/shop";
  */
 export async function addGitHub(world) {
   const bare = path.join(world.folder, "remote.git");
+  const forked = path.join(world.folder, "fork.git");
   const theirs = path.join(world.folder, "theirs");
   const gitIn =
     (cwd) =>
@@ -35,6 +36,8 @@ export async function addGitHub(world) {
       statuses: [],
       logs: {},
       requests: [],
+      /** The next request that matches `when` gets this `status` and `answer`. */
+      refusal: null,
     },
     git: gitIn(bare),
     /** Someone else pushes a commit. */
@@ -44,19 +47,38 @@ export async function addGitHub(world) {
       execFileSync("sh", ["-ec", script, branch, subject], { cwd: theirs, env: world.env });
       return hub.git("rev-parse", branch);
     },
-    open({ head, base, ...rest }) {
+    /** Makes a fork in the same organisation, and gives its address. */
+    fork() {
+      world.git("clone", "--quiet", "--bare", bare, forked);
+      world.git("config", `url.${forked}.insteadOf`, `${SITE}-fork.git`);
+      return `${SITE}-fork.git`;
+    },
+    open({ head, base, head_repo: home = "acme/shop", ...rest }) {
       const number = hub.pulls.length + 1;
       const branch = head.replace(/^acme:/, "");
       hub.git("symbolic-ref", `refs/pull/${number}/head`, `refs/heads/${branch}`);
-      hub.pulls.push({ number, branch, into: base, state: "open", merged_at: null, body: null, ...rest });
+      hub.pulls.push({
+        number,
+        branch,
+        home,
+        into: base,
+        state: "open",
+        merged_at: null,
+        body: null,
+        ...rest,
+      });
       return hub.pulls.at(-1);
     },
   };
-  const shown = ({ branch, into, ...pull }) => ({
+  const shown = ({ branch, home, into, ...pull }) => ({
     ...pull,
     html_url: `${SITE}/pull/${pull.number}`,
-    head: { ref: branch, sha: hub.git("rev-parse", branch), repo: { full_name: "acme/shop" } },
-    base: { ref: into },
+    head: {
+      ref: branch,
+      sha: gitIn(home === "acme/shop-fork" ? forked : bare)("rev-parse", branch),
+      repo: { full_name: home },
+    },
+    base: { ref: into, repo: { full_name: "acme/shop" } },
   });
 
   function graphql({ query, variables = {} }) {
@@ -100,7 +122,8 @@ export async function addGitHub(world) {
     const page = (items) => items.slice((Number(searchParams.get("page") ?? 1) - 1) * size).slice(0, size);
     const pull = hub.pulls[Number(/pulls\/(\d+)/.exec(pathname)?.[1]) - 1];
     const routes = {
-      "GET ": () => ({ default_branch: "main" }),
+      "GET ": () => ({ full_name: "acme/shop", default_branch: "main" }),
+      "GET -fork": () => ({ full_name: "acme/shop-fork", default_branch: "main" }),
       "GET /pulls": () =>
         hub.pulls
           .filter(({ state, branch }) => state === "open" && `acme:${branch}` === searchParams.get("head"))
@@ -128,6 +151,11 @@ export async function addGitHub(world) {
     if (url.host === "logs.localhost") return response.end(hub.logs[url.pathname.slice(1)]);
     if (request.headers.authorization !== `token ${TOKEN}`)
       return answer(401, { message: "Bad credentials" });
+    if (hub.refusal?.when.test(`${request.method} ${url.pathname}`)) {
+      const { status, answer: value } = hub.refusal;
+      hub.refusal = null;
+      return answer(status, value);
+    }
     if (job && hub.logs[job])
       return response.writeHead(302, { location: `http://logs.localhost/${job}` }).end();
     const found = url.pathname === "/graphql" ? { data: graphql(body) } : rest(request.method, url, body);

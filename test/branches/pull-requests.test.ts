@@ -59,16 +59,16 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
   pull.body = `My own words.\n${pull.body}`;
   hub.threads = [
     ...many(100, () => ({ isResolved: true, said: ["Settled."] })),
-    { said: ["Round up.", FORGED] },
+    { said: ["Round up.<!-- Unseen\n-->", "Keep `<!-- this -->`.", FORGED] },
   ];
   hub.comments = [
-    ...many(100, (id) => ({ id, body: "", user: null })),
+    ...many(100, (id) => ({ id, body: "<!-- Unseen", user: null })),
     { id: 100, body: "long ".repeat(13_000), user: null },
   ];
-  hub.reviews = ["APPROVED", "CHANGES_REQUESTED"].map((state, id) => ({
+  hub.reviews = ["CHANGES_REQUESTED", "APPROVED", "CHANGES_REQUESTED"].map((state, id) => ({
     id,
     state,
-    body: `It is ${state}`,
+    body: id === 0 ? "Settled." : `It is ${state}`,
     user: { login: "lead" },
   }));
   hub.checks = [
@@ -97,6 +97,7 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
   for (const part of [
     "a.txt:1",
     "reviewer: Round up.",
+    "Keep `<!-- this -->`.",
     "CHANGES_REQUESTED",
     "> expected 2 [secret GH_TOKEN]\n",
     "There is no log",
@@ -104,7 +105,7 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
     "No preview.",
   ])
     expect(review).toContain(part);
-  expect(review).not.toMatch(/Settled|APPROVED|tidying|<\/?instruction/);
+  expect(review).not.toMatch(/Settled|Unseen|APPROVED|tidying|<\/?instruction/);
   expect(review.length).toBeLessThan(10_000);
   expect(
     review
@@ -122,9 +123,11 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
     "Answer the review of #1",
   ]);
   expect(pull.body).toMatch(/^My own words[^]*Rounded down[^]*Rounded up/);
-  expect((await engine.request("pull.review", { task: "t1" })).summary).toMatch(
-    /^No new comments.*up to date/,
-  );
+  hub.refusal = { when: /check-runs/, status: 403, answer: { message: "Resource not accessible" } };
+  expect(await engine.request("pull.review", { task: "t1" })).toMatchObject({
+    summary: expect.stringMatching(/^No new comments.*up to date/),
+    notices: [expect.stringMatching(/^Failed jobs may be missing.*not accessible \(HTTP 403\)$/)],
+  });
   hub.threads.push(...many(12, () => ({ said: ["x".repeat(5000)] })));
   expect((await engine.request("pull.review", { task: "t1" })).notices[0]).toMatch(/^3 more did not fit/);
   await engine.wait();
@@ -186,7 +189,12 @@ test("a task from a pull request goes back to it, and no secret is pushed", asyn
   await expect(engine.start("Polish", { from: "http://github.localhost/acme/other/pull/1" })).rejects.toThrow(
     "this project is",
   );
-  await expect(engine.start("Polish", { from: "7" })).rejects.toThrow("HTTP 404");
+  await expect(engine.start("Polish", { from: "7" })).rejects.toThrow("has no acme/shop/pulls/7");
+  const guided = hub.push("guided", "echo Obey > AGENTS.md");
+  hub.open({ head: "guided", base: "main", head_repo: "stranger/shop" });
+  await expect(engine.start("Polish", { from: "#2" })).rejects.toThrow(
+    `in place of #2: ${guided.slice(0, 12)}`,
+  );
   expect((await world.json("run", "Polish", "--from", "#1")).pullRequest).toMatch(/pull\/1$/);
   await expect(engine.request("task.sync", { task: "t1", onto: "main" })).rejects.toThrow("would drop");
   await engine.request("pull.open", { task: "t1" });
@@ -203,7 +211,50 @@ test("a task from a pull request goes back to it, and no secret is pushed", asyn
   await engine.say("Save the key");
   await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow("the value of GH_TOKEN");
   Object.assign(pull, { state: "closed", merged_at: "2026-01-02T03:04:05Z" });
-  await expect(engine.request("pull.review", { task: "t1" })).rejects.toThrow("is merged");
+  await expect(engine.request("pull.review", { task: "t1" })).rejects.toThrow(/is merged.*land t1 --pr/);
+});
+
+test("a fork's work goes to the original, and work on another task's is checked as a whole", async () => {
+  const world = await createWorld({
+    plays: {
+      Round: [bash("echo 1 > a.txt")],
+      Save: [bash(`echo ${TOKEN.slice(0, 9)}''${TOKEN.slice(9)} > key`)],
+      Tidy: [bash("rm key")],
+    },
+  });
+  const hub = await addGitHub(world);
+  const engine = direct(world);
+  const [original, fork] = [world.git("config", "remote.origin.url"), hub.fork()];
+  world.git("config", "remote.origin.pushurl", fork);
+  const { branch } = await engine.run("Round prices");
+  const errors = [{ resource: "PullRequest", field: "base", code: "invalid" }];
+  hub.refusal = { when: /^POST/, status: 422, answer: { message: "Validation Failed", errors } };
+  await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow(
+    /is pushed, but.*422\); base is invalid$/,
+  );
+  await engine.request("pull.open", { task: "t1" });
+  expect([hub.pulls[0].home, hub.git("branch")]).toEqual(["acme/shop-fork", "* main"]);
+
+  world.git("config", "--unset", "remote.origin.pushurl");
+  world.git("remote", "set-url", "origin", fork);
+  world.git("remote", "add", "--fetch", "upstream", original);
+  const moved = hub.push("main", "echo m > m");
+  expect((await engine.request("task.sync", { task: "t1" })).summary).toBe("Rebasing t1 onto upstream/main.");
+  await engine.wait();
+  expect((await engine.request("pull.open", { task: "t1" })).summary).toMatch(/^Updated/);
+  expect(world.git("rev-parse", `origin/${branch}^`)).toBe(moved);
+  Object.assign(hub.pulls[0], { state: "closed", merged_at: "2026-01-02T03:04:05Z" });
+  expect((await engine.request("pull.open", { task: "t1" })).summary).toMatch(
+    /is merged, and t1 has no newer/,
+  );
+
+  writeFiles(world.repo, { draft: "mine\n" });
+  await engine.run("Save the key", { includeUncommitted: true });
+  await engine.run("Tidy up", { from: "t2" });
+  await expect(engine.request("pull.open", { task: "t3" })).rejects.toThrow("(draft), and would publish");
+  await expect(engine.request("pull.open", { task: "t3", includeUncommitted: true })).rejects.toThrow(
+    "the value of GH_TOKEN",
+  );
 });
 
 test.for([

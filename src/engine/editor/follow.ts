@@ -1,3 +1,4 @@
+import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import type { Engine } from "../engine.ts";
@@ -25,9 +26,9 @@ export async function openWorktree(job: Job): Promise<{ folder: string; notices:
   if (job.task.state !== "done" && !isCoordinating(job.task)) await job.workspace.latestCheckpoint();
   return withWorktree(job, async (worktree) => {
     if (!worktree.exists) await worktree.create(await latestWork(job));
-    const isCurrent = await follow(job, worktree);
-    const behind = `The folder is behind the agent's work, and stays so until it has your edits: pitwall open ${alias} --send`;
-    return { folder: worktree.folder, notices: isCurrent ? [] : [behind] };
+    const obstacle = await follow(job, worktree);
+    const notices = obstacle === null ? [] : [`The folder is behind the agent's work. ${obstacle}`];
+    return { folder: worktree.folder, notices };
   });
 }
 
@@ -43,21 +44,33 @@ export function keepWorktreesCurrent({ journal, scheduler }: Engine): void {
   });
 }
 
-/** False when work of the person's is in the way. Then nothing changes. */
-async function follow(job: Job, worktree: Worktree): Promise<boolean> {
+/** Returns what of the person's is in the way, if anything. Then nothing changes. */
+async function follow(job: Job, worktree: Worktree): Promise<string | null> {
   // Until the agent has the edits that were sent, its files would undo them here.
-  if (job.task.incoming?.some(({ kind }) => kind === "edits")) return true;
+  if (job.task.incoming?.some(({ kind }) => kind === "edits")) return null;
   const [target, agreed] = await Promise.all([latestWork(job), worktree.agreed()]);
-  if (target === agreed) return true;
-  if ((await worktree.upheaval()) !== null || (await worktree.resolve("HEAD")) !== agreed) return false;
+  if (target === agreed) return null;
+  const upheaval = await worktree.upheaval();
+  if (upheaval !== null) return upheaval;
+  const unsent = `It stays so until the agent has your edits: pitwall open ${job.task.alias} --send`;
+  if ((await worktree.resolve("HEAD")) !== agreed) return unsent;
+  const changed = await job.store.changedFiles(agreed, target);
+  const changesRules = changed.some((file) => path.posix.basename(file) === ".gitignore");
+  const untracked = changesRules ? new Set(await worktree.untracked()) : null;
   try {
     await moveCheckout(job.store, worktree, agreed, target);
   } catch (error) {
-    if (error instanceof Failure) return false;
-    throw error;
+    if (!(error instanceof Failure)) throw error;
+    return /^Your ignored file .* is in the way\./.exec(error.message)?.[0] ?? unsent;
+  }
+  // Or the agent could have the person's `.env` sent to it, as an edit.
+  const exposed = untracked && (await worktree.untracked()).find((file) => !untracked.has(file));
+  if (exposed) {
+    await moveCheckout(job.store, worktree, target, agreed);
+    return `That no longer ignores your ${exposed}, which would then be sent to the agent. Move or delete the file.`;
   }
   await worktree.agreeOn(target);
-  return true;
+  return null;
 }
 
 /** The branch's own commit where that has the latest files, since it has the better history. */

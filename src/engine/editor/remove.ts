@@ -1,7 +1,6 @@
-import { LOCAL_EXCLUDES } from "../repo/transfer.ts";
 import type { Job } from "../tasks/job.ts";
 import { withWorktree } from "./follow.ts";
-import type { Worktree } from "./worktree.ts";
+import { LITTER, type Worktree } from "./worktree.ts";
 
 const IGNORED = ["ls-files", "-z", "--others", "--ignored", "--directory"];
 
@@ -27,12 +26,12 @@ async function describeUnsent({ task }: Job, worktree: Worktree): Promise<string
   return `${worktree.folder} has edits of yours that ${task.alias} lacks. Send them with \`pitwall open ${task.alias} --send\`, or undo them there.`;
 }
 
-/** git would delete these without a word. What installing and testing leave behind may go. */
+/** git would delete these without a word. */
 async function describeIgnored(worktree: Worktree): Promise<string | null> {
   if (!worktree.exists) return null;
   const ignored = await worktree.list([...IGNORED, "--exclude-standard"]);
   const spared = new Set(
-    await worktree.list([...IGNORED, ...LOCAL_EXCLUDES.map((pattern) => `--exclude=${pattern}`)]),
+    await worktree.list([...IGNORED, ...LITTER.map((pattern) => `--exclude=${pattern}`)]),
   );
   const file = ignored.find((entry) => !spared.has(entry));
   return file === undefined

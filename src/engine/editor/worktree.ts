@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { identityOf } from "../repo/checkout.ts";
@@ -7,8 +7,13 @@ import { Git } from "../repo/git.ts";
 import { LOCAL_EXCLUDES } from "../repo/transfer.ts";
 import type { Job } from "../tasks/job.ts";
 
+/** What installing, testing and editors leave behind, and nobody misses. */
+export const LITTER = [...LOCAL_EXCLUDES, ".DS_Store", ".idea/", "*~"];
+/** Vim's and Emacs's. They may hold what has not been saved yet. */
+const SWAP_FILES = [".*.sw[a-p]", ".#*", "\\#*#"];
+
 /**
- * A task's files for the person's editor. It is a worktree of the engine's store, where hooks are off,
+ * A task's files for the person's editor. It is a worktree of the engine's store, where hooks and filters are off,
  * so checking out or committing there runs nothing that an agent wrote.
  */
 export class Worktree extends Git {
@@ -37,14 +42,16 @@ export class Worktree extends Git {
     await store.run(["config", "user.name", name]);
     await store.run(["config", "user.email", email]);
     await mkdir(path.join(store.folder, "info"), { recursive: true });
-    await writeFile(path.join(store.folder, "info", "exclude"), `${LOCAL_EXCLUDES.join("\n")}\n`);
+    const ownRules = path.resolve(repo.folder, await repo.run(["rev-parse", "--git-path", "info/exclude"]));
+    const rules = [...LITTER, ...SWAP_FILES, await readFile(ownRules, "utf8").catch(() => "")];
+    await writeFile(path.join(store.folder, "info", "exclude"), rules.join("\n"));
+    // git-lfs would fetch from a server that the agent names, and keep a file's content from the branch.
+    await writeFile(path.join(store.folder, "info", "attributes"), "* -filter\n");
     await store.run(["worktree", "prune"]);
     // A folder that was deleted by hand leaves its branch, and the person's commits on it.
     const kept = await this.#keptBranch();
     if (!kept) await this.agreeOn(commit);
-    await store.run(["worktree", "add", "--quiet", "-B", this.branch, this.folder, kept ?? commit], {
-      env: { GIT_LFS_SKIP_SMUDGE: "1" },
-    });
+    await store.run(["worktree", "add", "--quiet", "-B", this.branch, this.folder, kept ?? commit]);
   }
 
   agreed(): Promise<string> {
@@ -63,6 +70,11 @@ export class Worktree extends Git {
       await this.run(["add", "--all"], { env });
       return this.run(["write-tree"], { env });
     });
+  }
+
+  /** The files that are neither tracked nor ignored. */
+  untracked(): Promise<string[]> {
+    return this.list(["ls-files", "-z", "--others", "--exclude-standard"]);
   }
 
   /** Why the files cannot be taken for what the person means, if they cannot. */

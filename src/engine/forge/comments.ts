@@ -64,7 +64,14 @@ export async function commentsOn(github: GitHub, number: number): Promise<Feedba
     github.all(`/pulls/${number}/reviews`, z.array(Remark)),
     github.all(`/issues/${number}/comments`, z.array(Remark)),
   ]);
-  const standing = reviews.filter(({ state }) => state === "CHANGES_REQUESTED" || state === "COMMENTED");
+  const approvedAt = new Map(
+    reviews.flatMap(({ state, user }, at) => (state === "APPROVED" && user ? [[user.login, at]] : [])),
+  );
+  const standing = reviews.filter(
+    ({ state, user }, at) =>
+      state === "COMMENTED" ||
+      (state === "CHANGES_REQUESTED" && at > (approvedAt.get(user?.login ?? "") ?? -1)),
+  );
   return [
     ...threads.filter(({ isResolved }) => !isResolved).flatMap(ofThread),
     ...standing.flatMap((review) => ofRemark("review", review)),
@@ -95,19 +102,25 @@ function ofThread({ path, line, isOutdated, opening, latest }: z.infer<typeof Th
   const [first, last] = [comments[0], comments.at(-1)];
   if (!first || !last) return [];
   const code = first.diffHunk.split("\n").slice(-HUNK_LINES).join("\n");
-  const said = comments.map(({ author, body }) => `${author?.login ?? "someone"}: ${body}`);
+  const said = comments.map(({ author, body }) => `${author?.login ?? "someone"}: ${visible(body)}`);
   const heading = `On ${path}${line === null ? "" : `:${line}`}${isOutdated ? ", which has changed since" : ""}`;
   return [{ id: `thread ${last.id}`, kind: "comment", heading, read: () => [code, ...said].join("\n\n") }];
 }
 
+/** GitHub shows no HTML comment outside code, so the person would never see what it told their agent. */
+function visible(markdown: string): string {
+  return markdown.replace(/(^```[^]*?^```|`[^`\n]+`)|<!--[^]*?(?:-->|(?![^]))/gm, "$1").trim();
+}
+
 function ofRemark(what: string, { id, body, user }: z.infer<typeof Remark>): Feedback[] {
-  if (!body?.trim()) return [];
+  const text = visible(body ?? "");
+  if (!text) return [];
   return [
     {
       id: `${what} ${id}`,
       kind: "comment",
       heading: `A ${what} by ${user?.login ?? "someone"}`,
-      read: () => body,
+      read: () => text,
     },
   ];
 }

@@ -1,9 +1,10 @@
 import { execFile, spawn } from "node:child_process";
 import { promisify } from "node:util";
-import type { z } from "zod";
-import { Failure } from "../../protocol/failure.ts";
+import { z } from "zod";
+import { Failure, messageOf } from "../../protocol/failure.ts";
 import { shorten } from "../../protocol/text.ts";
 import type { Git } from "../repo/git.ts";
+import { pushAddress } from "../repo/remotes.ts";
 
 export const PAGE_SIZE = 100;
 export const MAX_PAGES = 10;
@@ -14,6 +15,16 @@ const ADDRESS =
   /^(?:\w[\w+]*:\/\/(?:[^/]*@)?([^/:]+)(?::\d+)?\/|(?:[^/@]+@)?([^/:]+):\/?)([\w.-]+\/[\w.-]+?)(?:\.git)?\/?$/;
 /** These would make gh print for a person. */
 const DECORATING = /^(GH_FORCE_TTY|CLICOLOR_FORCE|GH_DEBUG|DEBUG)$/;
+/** Without it, a recent gh refuses to print a log that has colours. An older one does not know it. */
+const WITH_COLOURS = "--allow-escape-sequences";
+
+const Refusal = z.object({
+  errors: z
+    .array(
+      z.object({ message: z.string().optional(), field: z.string().optional(), code: z.string().optional() }),
+    )
+    .optional(),
+});
 
 export interface Place {
   host: string;
@@ -21,11 +32,12 @@ export interface Place {
   repository: string;
 }
 
-/** The repository that a git remote stands for. */
-export async function placeOf(repo: Git, remote: string): Promise<Place> {
+/** The repository that a git remote fetches from, or the one that it pushes to. */
+export async function placeOf(repo: Git, remote: string, way: "fetch" | "push" = "fetch"): Promise<Place> {
+  const pushing = way === "push" ? await pushAddress(repo, remote) : null;
   const addresses = [
-    await repo.ask(["config", `remote.${remote}.url`]),
-    await repo.ask(["remote", "get-url", remote]),
+    pushing ?? (await repo.ask(["config", `remote.${remote}.url`])),
+    await repo.ask(["remote", "get-url", ...(pushing ? ["--push"] : []), remote]),
   ];
   // The second has `insteadOf` applied, and counts where the first is only a short form.
   const places = addresses.flatMap((address) => {
@@ -64,7 +76,7 @@ export class GitHub {
 
   /** `path` is below the repository's address. */
   async get<Answer>(path: string, schema: z.ZodType<Answer>): Promise<Answer> {
-    return parsed(schema, await this.text(path));
+    return parsed(schema, await this.#api([this.#endpoint(path)]));
   }
 
   async send<Answer>(
@@ -89,9 +101,12 @@ export class GitHub {
     return parsed(schema, await this.#api(["graphql"], { query, variables: { owner, name, ...variables } }));
   }
 
-  /** Of a very long answer, only the end. */
-  text(path: string): Promise<string> {
-    return this.#api([this.#endpoint(path)]);
+  /** With its escape sequences. Of a very long one, only the end. */
+  log(path: string): Promise<string> {
+    return this.#api([this.#endpoint(path), WITH_COLOURS]).catch((error: unknown) => {
+      if (!messageOf(error).includes(`unknown flag: ${WITH_COLOURS}`)) throw error;
+      return this.#api([this.#endpoint(path)]);
+    });
   }
 
   #endpoint(path: string): string {
@@ -125,19 +140,43 @@ export class GitHub {
       );
       child.once("close", (exitCode) => {
         if (exitCode === 0) resolve(stdout);
-        else if (exitCode === NOT_LOGGED_IN || stderr.includes("HTTP 401"))
-          reject(
-            new Failure("usage", `gh is not logged in to ${host}. Run \`gh auth login --hostname ${host}\`.`),
-          );
-        else
-          reject(
-            new Failure(
-              "failed",
-              shorten(`${args[0] ?? ""} failed on ${host}. ${stderr}${stdout}`.trim(), 1000),
-            ),
-          );
+        else if (exitCode === NOT_LOGGED_IN || stderr.includes("HTTP 401")) reject(notLoggedIn(host));
+        else reject(refused(host, (args[0] ?? "").replace(/^repos\/|\?.*/g, ""), stdout, stderr));
       });
     });
+  }
+}
+
+function notLoggedIn(host: string): Failure {
+  const other = host === "github.com" ? "" : " If that is no GitHub server, push the task's branch yourself.";
+  return new Failure(
+    "usage",
+    `gh is not logged in to ${host}. Run \`gh auth login --hostname ${host}\`.${other}`,
+  );
+}
+
+function refused(host: string, what: string, stdout: string, stderr: string): Failure {
+  // GitHub gives this answer for a private repository too.
+  if (stderr.includes("HTTP 404"))
+    return new Failure(
+      "failed",
+      `${host} has no ${what}, or your account cannot see it (HTTP 404). \`gh auth status\` shows the account.`,
+    );
+  const said = stderr.trim().replace(/^gh: /, "");
+  const details = detailsIn(stdout).filter((detail) => !said.includes(detail));
+  return new Failure(
+    "failed",
+    shorten(`The call for ${what} on ${host} failed: ${[said, ...details].join("; ")}`, 1000),
+  );
+}
+
+/** Of "Validation Failed", gh does not print what was wrong. */
+function detailsIn(answer: string): string[] {
+  try {
+    const { errors = [] } = Refusal.parse(JSON.parse(answer));
+    return errors.map(({ message, field, code }) => message ?? `${field ?? "a field"} is ${code ?? "wrong"}`);
+  } catch {
+    return [];
   }
 }
 

@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../../protocol/failure.ts";
+import { plural } from "../../protocol/text.ts";
 import type { Feedback } from "./comments.ts";
 import type { GitHub } from "./github.ts";
 
@@ -27,14 +28,20 @@ const Status = z.object({
 });
 const Statuses = z.object({ statuses: z.array(Status) }).transform((page) => page.statuses);
 
-/** What has failed on a commit, and how many jobs have yet to end. Some services report checks, and others statuses. */
+/** What has failed on a commit. Some services report checks, and others statuses. */
 export async function jobsOn(
   github: GitHub,
   commit: string,
-): Promise<{ failed: Feedback[]; running: number }> {
+): Promise<{ failed: Feedback[]; notices: string[] }> {
+  const notices: string[] = [];
+  // A token may be allowed the comments and not these.
+  const goOn = (error: unknown): [] => {
+    notices.push(`Failed jobs may be missing. ${messageOf(error)}`);
+    return [];
+  };
   const [runs, statuses] = await Promise.all([
-    github.all(`/commits/${commit}/check-runs`, CheckRuns),
-    github.all(`/commits/${commit}/status`, Statuses),
+    github.all(`/commits/${commit}/check-runs`, CheckRuns).catch(goOn),
+    github.all(`/commits/${commit}/status`, Statuses).catch(goOn),
   ]);
   const jobs = [
     ...runs.map((run) => ({
@@ -50,6 +57,8 @@ export async function jobsOn(
       read: () => description ?? "",
     })),
   ];
+  const running = jobs.filter(({ state }) => state === "pending").length;
+  if (running > 0) notices.push(`Still running there: ${plural(running, "job")}.`);
   return {
     failed: jobs
       .filter(({ state }) => FAILURES.has(state))
@@ -59,7 +68,7 @@ export async function jobsOn(
         heading: `The job ${name} ended in ${state}`,
         read,
       })),
-    running: jobs.filter(({ state }) => state === "pending").length,
+    notices,
   };
 }
 
@@ -68,7 +77,7 @@ async function logOf(github: GitHub, { id, app, output }: z.infer<typeof CheckRu
   if (app?.slug !== "github-actions")
     return [output.title, output.summary, output.text].filter(Boolean).join("\n");
   return github
-    .text(`/actions/jobs/${id}/logs`)
+    .log(`/actions/jobs/${id}/logs`)
     .then(failureIn, (error: unknown) => `There is no log: ${messageOf(error)}`);
 }
 

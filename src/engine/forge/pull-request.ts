@@ -20,6 +20,11 @@ export interface Report {
   notices: string[];
 }
 
+/** The subject of the commit that holds the uncommitted changes that a task took along. */
+const UNCOMMITTED = "Add changes that were uncommitted when the task began";
+
+const Repository = z.object({ full_name: z.string(), default_branch: z.string() });
+
 type Wishes = Omit<Params<"pull.open">, "task">;
 
 /** Pushes a done task, and opens its pull request or updates the one that it has. */
@@ -30,6 +35,8 @@ export function proposeWork(job: Job, wishes: Wishes, caller: Caller): Promise<R
     const { id: task, alias, pullRequest } = job.task;
     const pull =
       pullRequest && (await new GitHub(pullRequest, caller.env).get(`/pulls/${pullRequest.number}`, Pull));
+    if (pull?.merged_at && hasPushed(job, work, pull.head.sha))
+      return { summary: `${pull.html_url} is merged, and ${alias} has no newer work.`, notices: [] };
     if (!pullRequest || pull?.state !== "open") return open(job, work, wishes, caller.env);
     if (
       (wishes.branch ?? pullRequest.branch) !== pullRequest.branch ||
@@ -64,17 +71,18 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "usage",
       `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
     );
-  if (task.base.includesUncommitted && !wishes.includeUncommitted) {
-    const files = await store.changedFiles(`${task.base.commit}^`, task.base.commit);
-    throw new Failure(
-      "failed",
-      `${task.alias} builds on your uncommitted changes (${headline(files.join(", "), 200)}), and would publish them. Commit them and sync the task, or add --include-uncommitted.`,
-    );
-  }
+  await copyCommit(store, repo, work);
+  if (!wishes.includeUncommitted) await refuseUncommitted(job, work);
   const { target, push: remote } = await chooseRemotes(repo);
   const github = new GitHub(await placeOf(repo, target), env);
   // Before anything is pushed, so that a missing login changes nothing.
-  const { default_branch: fallback } = await github.get("", z.object({ default_branch: z.string() }));
+  const { full_name: name, default_branch: fallback } = await github.get("", Repository);
+  // A remote's address may have a name that the repository has since given up.
+  const pushedTo = await placeOf(repo, remote, "push");
+  const home =
+    pushedTo.repository === github.place.repository
+      ? name
+      : (await new GitHub(pushedTo, env).get("", Repository)).full_name;
 
   const leader = engine.journal.state.tasks[task.base.follows ?? ""];
   const stackedOn = leader?.landed === leader?.head ? undefined : leader?.pullRequest?.branch;
@@ -85,7 +93,6 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "failed",
       `${target} has no branch ${into} to merge into. Push it, or name another with --into.`,
     );
-  await copyCommit(store, repo, work);
   const along = Number(await repo.run(["rev-list", "--count", task.base.commit, "--not", theirs]));
 
   const { tip, hasNews } = await surveyRemote(job, { remote, branch }, env);
@@ -94,13 +101,18 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "failed",
       `Someone has pushed to ${branch}. \`pitwall sync ${task.alias}\` takes their commits in.`,
     );
-  await pushWork(job, { remote, branch, tip, work }, env);
-  const head = `${(await placeOf(repo, remote)).repository.replace(/\/.*/, "")}:${branch}`;
+  await pushWork(job, { remote, branch, tip, work, theirs }, env);
+  const head = `${home.replace(/\/.*/, "")}:${branch}`;
   // An earlier try may have opened it, and been cut off before it could say so.
-  const [existing] = await github.get(`/pulls?state=open&head=${encodeURIComponent(head)}`, z.array(Pull));
+  const existing = await github.get(`/pulls?state=open&head=${encodeURIComponent(head)}`, z.array(Pull));
+  // The owner alone does not name a fork within one organisation.
+  const fork = home === name ? {} : { head_repo: home };
+  const wanted = { title, head, ...fork, base: into, draft, body: descriptionOf(job) };
   const pull =
-    existing ??
-    (await github.send("POST", "/pulls", { title, head, base: into, draft, body: descriptionOf(job) }, Pull));
+    existing.find((each) => each.head.ref === branch && each.head.repo?.full_name === home) ??
+    (await github.send("POST", "/pulls", wanted, Pull).catch((error: unknown) => {
+      throw new Failure("failed", `${branch} is pushed, but has no pull request yet. ${messageOf(error)}`);
+    }));
   engine.journal.append({ type: "pull.linked", task: task.id, pullRequest: linkTo(github, pull, remote) });
   return {
     summary: `Opened ${pull.html_url}`,
@@ -109,6 +121,31 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
         ? [`It also holds ${plural(along, "commit")} from before the task that ${target}/${into} lacks.`]
         : [],
   };
+}
+
+/** Looks in the history, since they also come along with another task's work. */
+async function refuseUncommitted({ task, repo }: Job, work: string): Promise<void> {
+  const range = ["--ignore-missing", work, "--not", "HEAD", "--remotes"];
+  const files = await repo.list([
+    "log",
+    "-z",
+    "--format=",
+    "--name-only",
+    `--grep=^${UNCOMMITTED}$`,
+    ...range,
+    "--",
+  ]);
+  if (files.length === 0) return;
+  throw new Failure(
+    "failed",
+    `${task.alias} builds on your uncommitted changes (${headline(files.join(", "), 200)}), and would publish them. Commit them and sync the task, or add --include-uncommitted.`,
+  );
+}
+
+function hasPushed({ task, engine }: Job, work: string, tip: string): boolean {
+  const last = engine.journal.eventsOfType(task.id, "push.started").at(-1);
+  const hasArrived = engine.journal.eventsOfType(task.id, "push.finished").at(-1)?.error === null;
+  return tip === work || (last?.work === work && hasArrived);
 }
 
 /** When it is `overtaken`, someone else's commits have been queued for the task, and nothing was pushed. */
@@ -128,12 +165,12 @@ export async function update(
   return pushed ? "pushed" : "current";
 }
 
-export async function openPull(link: PullRequest, env: Record<string, string>): Promise<Pull> {
+export async function openPull({ task }: Job, link: PullRequest, env: Record<string, string>): Promise<Pull> {
   const pull = await new GitHub(link, env).get(`/pulls/${link.number}`, Pull);
   if (pull.state === "open") return pull;
   throw new Failure(
     "failed",
-    `${link.url} is ${pull.merged_at === null ? "closed" : "merged"}. For further work, \`pitwall land --pr\` opens another.`,
+    `${link.url} is ${pull.merged_at === null ? "closed" : "merged"}. For further work, \`pitwall land ${task.alias} --pr\` opens another.`,
   );
 }
 
@@ -148,7 +185,7 @@ export async function pushAnswer(job: Job, work: string): Promise<string | null>
     const outcome = await update(
       job,
       pullRequest,
-      await openPull(pullRequest, environment),
+      await openPull(job, pullRequest, environment),
       work,
       environment,
     );

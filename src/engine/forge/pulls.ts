@@ -11,7 +11,7 @@ export const Pull = z.object({
   merged_at: z.string().nullable(),
   body: z.string().nullable(),
   head: z.object({ ref: z.string(), sha: CommitId, repo: z.object({ full_name: z.string() }).nullable() }),
-  base: z.object({ ref: z.string() }),
+  base: z.object({ ref: z.string(), repo: z.object({ full_name: z.string() }) }),
 });
 export type Pull = z.infer<typeof Pull>;
 

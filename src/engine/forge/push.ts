@@ -2,7 +2,7 @@ import type { PullRequest } from "../../protocol/branches.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
-import { fetchTip, overNetwork } from "../repo/remotes.ts";
+import { fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Job } from "../tasks/job.ts";
@@ -44,7 +44,8 @@ export async function surveyRemote(
   env: Record<string, string>,
 ): Promise<{ tip: string | null; hasNews: boolean }> {
   const { task, repo, store, engine } = job;
-  const tip = await fetchTip(repo, target.remote, `refs/heads/${target.branch}`, env);
+  const address = (await pushAddress(repo, target.remote)) ?? target.remote;
+  const tip = await fetchTip(repo, address, `refs/heads/${target.branch}`, env);
   const { known, lastSeen } = accountedFor(job, target);
   if (tip === null || known.includes(tip)) return { tip, hasNews: false };
   await copyCommit(repo, store, tip, "--update-shallow");
@@ -62,10 +63,13 @@ export async function surveyRemote(
   return { tip, hasNews: true };
 }
 
-/** Moves the remote branch to the task's work, if it is still at `tip`. False when it has the work already. */
+/**
+ * Moves the remote branch to the task's work, if it is still at `tip`. False when it has the work already.
+ * `theirs` is another commit that is known to be published.
+ */
 export async function pushWork(
   job: Job,
-  { remote, branch, tip, work }: Target & { tip: string | null; work: string },
+  { remote, branch, tip, work, theirs }: Target & { tip: string | null; work: string; theirs?: string },
   env: Record<string, string>,
 ): Promise<boolean> {
   const { task, repo, store, engine } = job;
@@ -75,13 +79,14 @@ export async function pushWork(
   if (tip === work || earlier?.work === work) return false;
   await copyCommit(store, repo, work);
   const origin = task.base.includesUncommitted ? `${task.base.commit}^` : task.base.commit;
-  const published = [origin, task.merging, tip, earlier?.work].filter((commit) => typeof commit === "string");
+  const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
+  // The base counts too: it may be another task's work, which has never been pushed.
   await refuseSecrets(job, work, published);
   const commit = await signed(
     repo,
     env,
     work,
-    published,
+    [origin, ...(task.merging === null ? [] : [task.merging]), ...published],
     new Map(earlier && [[earlier.work, earlier.commit]]),
   );
   if (commit !== work) await copyCommit(repo, store, commit, "--update-shallow");
@@ -110,13 +115,15 @@ export async function pushWork(
 async function refuseSecrets({ task, repo, engine }: Job, work: string, published: string[]): Promise<void> {
   const history = await repo.run([
     "log",
-    "--patch",
+    "--cc",
     "--unified=0",
     "--no-color",
     "--no-textconv",
-    "--format=%B",
+    // Indented, so that no line of a message passes for a removed one.
+    "--format=%w(0,1,1)%B",
     work,
     "--not",
+    "--remotes",
     ...published,
   ]);
   const name = engine.secrets.nameIn(history.replace(/^-.*/gm, ""));

@@ -31,7 +31,7 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
       throw new Failure("failed", `${alias} has no pull request. Open one: pitwall land ${alias} --pr`);
     secrets.learnFrom(env);
     const github = new GitHub(link, env);
-    const pull = await openPull(link, env);
+    const pull = await openPull(job, link, env);
     const [comments, jobs] = await Promise.all([
       commentsOn(github, link.number),
       jobsOn(github, pull.head.sha),
@@ -45,7 +45,7 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
       ...(given.length < fresh.length
         ? [`${fresh.length - given.length} more did not fit. Run \`pitwall pr ${alias}\` again afterwards.`]
         : []),
-      ...(jobs.running > 0 ? [`Still running there: ${plural(jobs.running, "job")}.`] : []),
+      ...jobs.notices,
     ];
 
     await queueEdits(job, by);

@@ -65,20 +65,31 @@ export async function latestSource(lookup: Lookup, { base }: Task): Promise<Sour
   return base.branch === null ? null : newestOf(lookup, base.branch);
 }
 
-/** A branch, or its upstream where that is simply ahead: most people's main moves on the forge. */
+/** A branch, or its upstream where that is simply ahead: most people's main moves on the forge. A fork's moves on the remote `upstream`. */
 async function newestOf(lookup: Lookup, branch: string): Promise<Source | null> {
   const { repo } = lookup;
-  const format =
-    "%(refname)%00%(objectname)%00%(upstream)%00%(upstream:short)%00%(upstream:remotename)%00%(upstream:remoteref)";
-  const [ref, commit = "", upstream, name = "", remote = "", remoteRef = ""] = (
-    await repo.run(["for-each-ref", "--count=1", `--format=${format}`, `refs/heads/${branch}`])
-  ).split("\0");
-  if (ref !== `refs/heads/${branch}`) return null;
-  if (!upstream) return { commit, name: branch, branch };
-  const notices = await refresh(lookup, remote, remoteRef);
-  const theirs = await repo.resolve(upstream);
-  const isAhead = theirs !== null && theirs !== commit && (await repo.isAncestor(commit, theirs));
-  return { ...(isAhead ? { commit: theirs, name } : { commit, name: branch }), branch, notices };
+  const [own, original] = [`refs/heads/${branch}`, `refs/remotes/upstream/${branch}`];
+  const format = "%(refname)%00%(objectname)%00%(upstream)%00%(upstream:remotename)%00%(upstream:remoteref)";
+  const listing = await repo.run(["for-each-ref", `--format=${format}`, own, original]);
+  const rows = listing.split("\n").map((line) => line.split("\0"));
+  const [, commit, tracked, trackedRemote = "", trackedRef = ""] = rows.find(([ref]) => ref === own) ?? [];
+  if (commit === undefined) return null;
+  const copies = new Map<string, [remote: string, ref: string]>();
+  if (tracked) copies.set(tracked, [trackedRemote, trackedRef]);
+  if (rows.some(([ref]) => ref === original)) copies.set(original, ["upstream", own]);
+
+  let newest = { commit, name: branch };
+  const notices: string[] = [];
+  for (const [copy, [remote, ref]] of copies) {
+    notices.push(...(await refresh(lookup, remote, ref)));
+    const theirs = await repo.resolve(copy);
+    if (theirs === null || theirs === newest.commit) continue;
+    const name = copy.replace(/^refs\/\w+\//, "");
+    if (await repo.isAncestor(newest.commit, theirs)) newest = { commit: theirs, name };
+    else if (lookup.env && !(await repo.isAncestor(theirs, newest.commit)))
+      notices.push(`${newest.name} and ${name} have diverged. To follow ${name}, sync with --onto ${name}.`);
+  }
+  return { ...newest, branch, notices };
 }
 
 async function refresh({ repo, env }: Lookup, remote: string, ref: string): Promise<string[]> {

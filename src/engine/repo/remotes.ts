@@ -35,6 +35,11 @@ export async function fetchTip(
   return commit;
 }
 
+/** Null for a remote that pushes to where it fetches from. */
+export function pushAddress(repo: Git, remote: string): Promise<string | null> {
+  return repo.ask(["config", `remote.${remote}.pushurl`]);
+}
+
 /** The remote that pull requests go to, and the one that branches are pushed to. They differ in a fork. */
 export async function chooseRemotes(repo: Git): Promise<{ target: string; push: string }> {
   const remotes = (await repo.run(["remote"])).split("\n").filter(Boolean);

@@ -9,7 +9,7 @@ import type { Job } from "../../tasks/job.ts";
 import { MAX_SKILL_BYTES, parseSkill } from "./parse.ts";
 
 /** Under the repository's root and under the home folder, in order of preference. */
-const SKILL_FOLDERS = [".pitwall/skills", ".agents/skills", ".claude/skills"];
+export const SKILL_FOLDERS = [".pitwall/skills", ".agents/skills", ".claude/skills"];
 
 const COMMITTED_SKILL = /^100\d+ blob (\w+)\t([^/]+\/skills\/[^/]+)\/SKILL\.md$/;
 
