@@ -20,8 +20,8 @@ import { keepFresh } from "./keep-fresh.ts";
 import type { Size } from "./layout.ts";
 import { PLAIN_SIZE, createAnnouncer } from "./plain/announcer.ts";
 import { type Cockpit, createCockpit, momentOf } from "./store.ts";
-import { createTerminalHost } from "./terminal-host.ts";
 import { BACKGROUND_QUERY } from "./terminal/background.ts";
+import { createTerminalHost } from "./terminal/host.ts";
 import { type Display, createScreen } from "./terminal/screen.ts";
 import { sizeOf } from "./terminal/tenancy.ts";
 

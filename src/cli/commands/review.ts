@@ -7,7 +7,7 @@ import {
   type Rating,
   ratingLines,
   ratingsLines,
-} from "../../protocol/lineage-agents.ts";
+} from "../../protocol/lineage/agents.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell } from "../output.ts";

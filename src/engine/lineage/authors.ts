@@ -1,4 +1,4 @@
-import type { Author, Why } from "../../protocol/lineage.ts";
+import type { Author, Why } from "../../protocol/lineage/commands.ts";
 import type { Credit } from "./attribution/match.ts";
 import type { Commit } from "./attribution/objects.ts";
 import type { Records } from "./warehouse/records.ts";

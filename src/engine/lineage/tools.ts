@@ -1,7 +1,7 @@
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../protocol/failure.ts";
-import { traceLines, whyLines } from "../../protocol/lineage-lines.ts";
+import { traceLines, whyLines } from "../../protocol/lineage/lines.ts";
 import { Argument, defineTool, type ToolContext, ToolError } from "../agent/tools/tool.ts";
 import { cutMiddle } from "../context/size.ts";
 import type { Git } from "../repo/git.ts";

@@ -1,5 +1,5 @@
 import { Failure } from "../../protocol/failure.ts";
-import type { Certainty, Why } from "../../protocol/lineage.ts";
+import type { Certainty, Why } from "../../protocol/lineage/commands.ts";
 import { Change } from "./attribution/change.ts";
 import { sharesOf } from "./attribution/commits.ts";
 import { traceLine } from "./attribution/lines.ts";

@@ -6,7 +6,7 @@ import {
   decisionLines,
   estimateLines,
   ratingLines,
-} from "../../protocol/lineage-agents.ts";
+} from "../../protocol/lineage/agents.ts";
 import type { Cockpit } from "../store.ts";
 import { confirmLate } from "./confirm.ts";
 import { openForm } from "./forms.ts";

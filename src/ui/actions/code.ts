@@ -9,8 +9,8 @@ import { showLines } from "./report.ts";
 const HITS = 30;
 const DIRECTIONS = ["callers", "callees", "references"] as const;
 
-/** A zoomed task is searched as its agent has left it, and otherwise the checkout. */
-function scopeOf({ store }: Cockpit): string | undefined {
+/** What a question is about: a zoomed task as its agent has left it, and otherwise the checkout. */
+export function scopeOf({ store }: Cockpit): string | undefined {
   const { zoom, selected } = store.getState();
   return (zoom && selected) ?? undefined;
 }

@@ -1,7 +1,7 @@
 import { draftIn } from "../content/form.ts";
 import type { Form } from "../dialogs.ts";
-import { withLatest } from "../history.ts";
 import { textOf } from "../input/draft.ts";
+import { withLatest } from "../input/history.ts";
 import type { Cockpit, CockpitState } from "../store.ts";
 
 const NO_FILES: string[] = [];

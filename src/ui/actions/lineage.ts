@@ -1,4 +1,4 @@
-import type { Trace, TracedError, Why } from "../../protocol/lineage.ts";
+import type { Trace, TracedError, Why } from "../../protocol/lineage/commands.ts";
 import {
   deploymentLines,
   errorLines,
@@ -6,7 +6,7 @@ import {
   journalLines,
   traceLines,
   whyLines,
-} from "../../protocol/lineage-lines.ts";
+} from "../../protocol/lineage/lines.ts";
 import { headline } from "../../protocol/text.ts";
 import { loadLogAround } from "../connection/logs.ts";
 import { updateReader } from "../sheets/front.ts";

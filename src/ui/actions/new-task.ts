@@ -1,11 +1,11 @@
-import { DEFAULT_AGENT } from "../../protocol/lineage-agents.ts";
 import type { Params } from "../../protocol/commands.ts";
+import { DEFAULT_AGENT } from "../../protocol/lineage/agents.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/link.ts";
 import type { Field } from "../dialogs.ts";
-import { unsentWords, withLatest } from "../history.ts";
 import { draftOf } from "../input/draft.ts";
+import { unsentWords, withLatest } from "../input/history.ts";
 import { selecting } from "../roster.ts";
 import type { Cockpit, CockpitState } from "../store.ts";
 import { amountIn } from "./budget.ts";

@@ -2,6 +2,7 @@ import { exportLines, importLines } from "../../protocol/sharing.ts";
 import type { Task } from "../../protocol/state.ts";
 import { toolsLines } from "../../protocol/tools.ts";
 import type { Cockpit } from "../store.ts";
+import { scopeOf } from "./code.ts";
 import { openForm } from "./forms.ts";
 import { whenAnswered } from "./late.ts";
 import { select } from "./navigation.ts";
@@ -42,8 +43,7 @@ export function composeImport(cockpit: Cockpit): void {
 }
 
 export async function showTools(cockpit: Cockpit): Promise<void> {
-  const { zoom, selected } = cockpit.store.getState();
-  const request = cockpit.client.request("tools.list", { task: (zoom && selected) ?? undefined });
+  const request = cockpit.client.request("tools.list", { task: scopeOf(cockpit) });
   await whenAnswered(cockpit, request, (report) =>
     showLines(cockpit, "Skills and tool servers", toolsLines(report)),
   );

@@ -11,7 +11,7 @@ export async function toggleArchived(cockpit: Cockpit, { id, alias, archived }: 
   acknowledge(cockpit, outcome, archived ? `${alias} is back on the list.` : `Archived ${alias}.`);
 }
 
-export function toggleArchive(cockpit: Cockpit): void {
+export function showOrHideArchive(cockpit: Cockpit): void {
   const state = cockpit.store.getState();
   const showsArchived = !state.showsArchived;
   const stays = state.zoom !== null || (state.selected !== null && !selectedTask(state)?.archived);

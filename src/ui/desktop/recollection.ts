@@ -1,6 +1,6 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { z } from "zod";
-import { unsentWords, withLatest } from "../history.ts";
+import { unsentWords, withLatest } from "../input/history.ts";
 import type { Cockpit } from "../store.ts";
 
 const SAVE_EVERY_MS = 60_000;

@@ -1,10 +1,10 @@
 import { executionOf } from "../../protocol/state.ts";
 import { plural } from "../../protocol/text.ts";
-import { composeComment } from "../actions/review.ts";
+import { composeComment } from "../actions/work.ts";
 import { type ChangedFile, type ChangedLine, changedFiles, hunkRows } from "../content/diff.ts";
 import { perObject, remembered } from "../content/memo.ts";
-import { type Block, cursorAt, lineBlocks, placed } from "../sheets/sheet.ts";
 import { frontSheet, updateReader } from "../sheets/front.ts";
+import { type Block, cursorAt, lineBlocks, placed } from "../sheets/sheet.ts";
 import { type Cockpit, momentOf } from "../store.ts";
 import { fit, paragraph, safeLine, spread } from "../text/lines.ts";
 import { dim, styled } from "../text/style.ts";

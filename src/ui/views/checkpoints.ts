@@ -1,5 +1,5 @@
 import { checkpointLines } from "../../protocol/reports.ts";
-import { confirmRewind } from "../actions/review.ts";
+import { confirmRewind } from "../actions/work.ts";
 import type { Block } from "../sheets/sheet.ts";
 import { fit, safeLine, spread } from "../text/lines.ts";
 import { dim } from "../text/style.ts";

@@ -1,4 +1,4 @@
-import { DEFAULT_AGENT } from "../../../protocol/lineage-agents.ts";
+import { DEFAULT_AGENT } from "../../../protocol/lineage/agents.ts";
 import type { Binding } from "../../../protocol/values.ts";
 import type { Persona } from "../../context/agent-version.ts";
 import type { Engine } from "../../engine.ts";

@@ -1,4 +1,4 @@
-import type { VersionFigures } from "../../../protocol/lineage-agents.ts";
+import type { VersionFigures } from "../../../protocol/lineage/agents.ts";
 import type { Git } from "../../repo/git.ts";
 import { Change } from "../attribution/change.ts";
 import { fingerprint } from "../attribution/fingerprints.ts";

@@ -1,4 +1,4 @@
-import type { Certainty } from "../../../protocol/lineage.ts";
+import type { Certainty } from "../../../protocol/lineage/commands.ts";
 import type { Scope } from "../scope.ts";
 import { placeholders } from "../warehouse/records.ts";
 import { Arrival, isMost, Revision } from "./arrival.ts";

@@ -1,5 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
-import type { Frame } from "../../../protocol/lineage.ts";
+import type { Frame } from "../../../protocol/lineage/commands.ts";
 import { traceLine } from "../attribution/lines.ts";
 import { authorOf, claimedAuthors, turnOf } from "../authors.ts";
 import type { Scope } from "../scope.ts";

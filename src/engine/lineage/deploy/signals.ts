@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Params, Results } from "../../../protocol/commands.ts";
-import type { LogRecord } from "../../../protocol/lineage.ts";
+import type { LogRecord } from "../../../protocol/lineage/commands.ts";
 import { findCommit } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";

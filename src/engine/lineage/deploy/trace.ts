@@ -1,6 +1,6 @@
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import type { Author, Trace, TracedError } from "../../../protocol/lineage.ts";
-import { shortId } from "../../../protocol/lineage-lines.ts";
+import type { Author, Trace, TracedError } from "../../../protocol/lineage/commands.ts";
+import { shortId } from "../../../protocol/lineage/lines.ts";
 import { headline } from "../../../protocol/text.ts";
 import { findCommit } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";

@@ -1,5 +1,5 @@
-import { DEFAULT_AGENT } from "../../../protocol/lineage-agents.ts";
 import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
+import { DEFAULT_AGENT } from "../../../protocol/lineage/agents.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
 import { headline, shorten } from "../../../protocol/text.ts";

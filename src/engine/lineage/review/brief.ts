@@ -1,4 +1,4 @@
-import type { SessionFacts } from "../../../protocol/lineage-agents.ts";
+import type { SessionFacts } from "../../../protocol/lineage/agents.ts";
 import { shorten } from "../../../protocol/text.ts";
 import { BYTES_PER_TOKEN } from "../../context/size.ts";
 import type { Engine } from "../../engine.ts";

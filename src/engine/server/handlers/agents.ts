@@ -1,5 +1,5 @@
 import { messageOf } from "../../../protocol/failure.ts";
-import type { AgentsReport } from "../../../protocol/lineage-agents.ts";
+import type { AgentsReport } from "../../../protocol/lineage/agents.ts";
 import { figuresOf } from "../../lineage/agents/compare.ts";
 import { agentNames, readAgent } from "../../lineage/agents/named.ts";
 import { diffVersions, findVersion, versionText } from "../../lineage/agents/versions.ts";

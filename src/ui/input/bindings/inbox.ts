@@ -7,7 +7,7 @@ import {
   scrollRequest,
 } from "../../actions/approval.ts";
 import { stepInbox, zoomOnRequest } from "../../actions/navigation.ts";
-import { changePlan } from "../../actions/review.ts";
+import { changePlan } from "../../actions/work.ts";
 import { sceneOf } from "../../scene.ts";
 import type { CockpitState } from "../../store.ts";
 import { type Binding, ON_A_TASK, WATCHING, section, setting } from "./binding.ts";

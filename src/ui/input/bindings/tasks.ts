@@ -4,8 +4,8 @@ import { canMove, isActive, isFinished } from "../../../protocol/task-states.ts"
 import { composeBudget } from "../../actions/budget.ts";
 import { composeNote } from "../../actions/memory.ts";
 import { composeTask } from "../../actions/new-task.ts";
-import { composeLanding } from "../../actions/review.ts";
 import { composeForward, composeMessage, confirmCancel, steer, takeShell } from "../../actions/task.ts";
+import { composeLanding } from "../../actions/work.ts";
 import { queuedMessages } from "../../content/standing.ts";
 import { frontReader } from "../../sheets/front.ts";
 import { WATCHING, onTask, section } from "./binding.ts";

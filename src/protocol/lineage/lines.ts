@@ -1,5 +1,13 @@
-import type { Author, Deployment, JournalEntry, LineageResults, Trace, TracedError, Why } from "./lineage.ts";
-import { headline, plural, shorten } from "./text.ts";
+import { headline, plural, shorten } from "../text.ts";
+import type {
+  Author,
+  Deployment,
+  JournalEntry,
+  LineageResults,
+  Trace,
+  TracedError,
+  Why,
+} from "./commands.ts";
 
 // The wording of lineage's reports. The lines are raw text: pass them through `printable`.
 

@@ -1,5 +1,5 @@
-import type { Entry } from "./dialogs.ts";
-import { textOf } from "./input/draft.ts";
+import type { Entry } from "../dialogs.ts";
+import { textOf } from "./draft.ts";
 
 const KEPT = 200;
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Comparison, AgentsReport, Rating, ReviewEstimate } from "./lineage-agents.ts";
+import type { Comparison, AgentsReport, Rating, ReviewEstimate } from "./agents.ts";
 
 const given = (name: string): z.ZodString => z.string().regex(/\S/, `The ${name} is empty.`).max(200_000);
 const name = (what: string): z.ZodString => given(what).max(500, `The ${what} is too long.`);

@@ -1,7 +1,7 @@
 import type { Checkpoint } from "../../protocol/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { ChangedLine } from "../content/diff.ts";
-import { editPlan } from "../edit-plan.ts";
+import { editPlan } from "../desktop/edit-plan.ts";
 import type { Key } from "../input/keys.ts";
 import { selectedTask } from "../roster.ts";
 import type { Cockpit } from "../store.ts";

@@ -1,7 +1,7 @@
-import type { Client } from "../protocol/client.ts";
-import type { TaskOutcome } from "../protocol/commands.ts";
-import { Failure, messageOf } from "../protocol/failure.ts";
-import { editText } from "./desktop/editor.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { TaskOutcome } from "../../protocol/commands.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { editText } from "./editor.ts";
 
 /** Opens a proposed plan in the person's editor, and sends it back in its place. */
 export async function editPlan(client: Client, task: string): Promise<TaskOutcome> {

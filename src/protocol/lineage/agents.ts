@@ -1,5 +1,5 @@
-import { field, minuteOf, shortId } from "./lineage-lines.ts";
-import { dollars, plural, tableLines } from "./text.ts";
+import { dollars, plural, tableLines } from "../text.ts";
+import { field, minuteOf, shortId } from "./lines.ts";
 
 // Reports on agent versions and their ratings, and their wording.
 

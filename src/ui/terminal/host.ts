@@ -1,11 +1,11 @@
-import type { Preferences } from "../protocol/preferences.ts";
-import { copyToClipboard, notifyDesktop } from "./desktop/desktop.ts";
-import type { Host, SetUp } from "./host.ts";
-import type { Size } from "./layout.ts";
-import type { Cockpit } from "./store.ts";
-import { seemsLight } from "./terminal/background.ts";
-import { forLightBackground, inAscii, withoutColour } from "./terminal/fallbacks.ts";
-import type { Display } from "./terminal/screen.ts";
+import type { Preferences } from "../../protocol/preferences.ts";
+import { copyToClipboard, notifyDesktop } from "../desktop/desktop.ts";
+import type { Host, SetUp } from "../host.ts";
+import type { Size } from "../layout.ts";
+import type { Cockpit } from "../store.ts";
+import { seemsLight } from "./background.ts";
+import { forLightBackground, inAscii, withoutColour } from "./fallbacks.ts";
+import type { Display } from "./screen.ts";
 
 interface Parts {
   preferences: Preferences;
