@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
+import { signCommits } from "../support/signing.ts";
 import { createWorld, writeFiles } from "../support/world.ts";
 
 async function worldWithDoneTask({ uncommitted } = {}) {
@@ -85,15 +86,7 @@ describe("land", () => {
 
   test("takes the person's message, and signs as their git does", async () => {
     const { world, task } = await worldWithDoneTask();
-    const signer = path.join(world.folder, "signer");
-    const signature = "-----BEGIN PGP SIGNATURE-----\\nsigned\\n-----END PGP SIGNATURE-----\\n";
-    writeFileSync(
-      signer,
-      `#!/bin/sh\ncat > /dev/null; printf '\\n[GNUPG:] SIG_CREATED ' >&2; printf -- '${signature}'\n`,
-      { mode: 0o755 },
-    );
-    world.git("config", "gpg.program", signer);
-    world.git("config", "commit.gpgSign", "true");
+    signCommits(world);
     await world.json("land", "t1", "--message", "My own words");
     expect(world.git("log", "-1", "--format=%s")).toBe("My own words");
     expect(world.git("log", "--format=raw").match(/^gpgsig/gm)).toHaveLength(3);

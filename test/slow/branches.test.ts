@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { addGitHub } from "../branches/github.ts";
 import { direct } from "../support/direct.ts";
+import { signCommits } from "../support/signing.ts";
 import { createWorld, eventually, writeFiles } from "../support/world.ts";
 
 test("signed pushes build on each other, and one that a crash cut off is known again", async () => {
@@ -12,15 +13,7 @@ test("signed pushes build on each other, and one that a crash cut off is known a
   });
   const hub = await addGitHub(world);
   const engine = direct(world);
-  const signer = path.join(world.folder, "signer");
-  const signature = "-----BEGIN PGP SIGNATURE-----\\nsigned\\n-----END PGP SIGNATURE-----\\n";
-  writeFileSync(
-    signer,
-    `#!/bin/sh\ncat > /dev/null; printf '\\n[GNUPG:] SIG_CREATED ' >&2; printf -- '${signature}'\n`,
-    { mode: 0o755 },
-  );
-  world.git("config", "gpg.program", signer);
-  world.git("config", "commit.gpgSign", "true");
+  signCommits(world);
   const { branch } = await engine.run("Count");
 
   const { pid } = await world.json("engine", "status");

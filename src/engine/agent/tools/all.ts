@@ -1,15 +1,15 @@
-import { trace, why } from "../../lineage/tools.ts";
-import { skill } from "../skills/tool.ts";
 import { ask } from "./ask.ts";
 import { bash } from "./bash.ts";
 import { edit } from "./edit.ts";
 import { grep } from "./grep.ts";
 import { graph, outline, search } from "./index-tools.ts";
+import { trace, why } from "./lineage-tools.ts";
 import { list } from "./list.ts";
 import { notes } from "./notes.ts";
 import { plan } from "./plan.ts";
 import { read } from "./read.ts";
 import { recall } from "./recall.ts";
+import { skill } from "./skill.ts";
 import { terminal } from "./terminal.ts";
 import { test } from "./test.ts";
 import { webFetch } from "./web-fetch.ts";

@@ -1,13 +1,13 @@
 import path from "node:path";
 import { z } from "zod";
-import { Failure } from "../../protocol/failure.ts";
-import { traceLines, whyLines } from "../../protocol/lineage/lines.ts";
-import { Argument, defineTool, type ToolContext, ToolError } from "../agent/tools/tool.ts";
-import { cutMiddle } from "../context/size.ts";
-import type { Git } from "../repo/git.ts";
-import { trace as traceBack } from "./deploy/trace.ts";
-import type { Scope } from "./scope.ts";
-import { parseLocation, whyCommit, whyLine } from "./why.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { traceLines, whyLines } from "../../../protocol/lineage/lines.ts";
+import { cutMiddle } from "../../context/size.ts";
+import { trace as traceBack } from "../../lineage/deploy/trace.ts";
+import type { Scope } from "../../lineage/scope.ts";
+import { parseLocation, whyCommit, whyLine } from "../../lineage/why.ts";
+import type { Git } from "../../repo/git.ts";
+import { Argument, defineTool, type ToolContext, ToolError } from "./tool.ts";
 
 const MAX_ANSWER_LENGTH = 12_000;
 

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { fileList } from "../../context/opening.ts";
 import { keysOf, withoutKeys } from "../../workspaces/model-keys.ts";
-import { defineTool, type ToolContext, ToolError } from "../tools/tool.ts";
-import { type Bundle, copyBundle } from "./bundle.ts";
-import { type Skill, skillsOf } from "./find.ts";
+import { type Bundle, copyBundle } from "../skills/bundle.ts";
+import { type Skill, skillsOf } from "../skills/find.ts";
+import { defineTool, type ToolContext, ToolError } from "./tool.ts";
 
 export const skill = defineTool({
   name: "skill",
