@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync } from "node:fs";
+import { mkdirSync, readFileSync, readlinkSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
@@ -76,6 +76,17 @@ describe("memory", () => {
       stderr: expect.stringContaining("not behind a link"),
     });
     expect(world.model.requests).toEqual([]);
+  });
+
+  test("the person's own memory file may be a link, and stays one", async () => {
+    const world = await createWorld();
+    const [link, kept] = [path.join(world.home, "memory.md"), path.join(world.folder, "dotfiles/memory.md")];
+    writeFiles(world.folder, { "dotfiles/memory.md": "- Likes tabs\n" });
+    mkdirSync(world.home, { recursive: true });
+    symlinkSync(kept, link);
+    await world.json("memory", "add", "--agent", "Likes short replies");
+    expect(readFileSync(kept, "utf8")).toMatch(/Likes tabs\n- convention: Likes short replies/);
+    expect(readlinkSync(link)).toBe(kept);
   });
 });
 

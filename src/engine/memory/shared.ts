@@ -1,5 +1,13 @@
 import { createHash } from "node:crypto";
-import { lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { type Note, NoteKind } from "../../protocol/values.ts";
@@ -79,10 +87,12 @@ export class MemoryFile {
   #rewrite(change: (text: string, eol: string) => string): void {
     const { text, encode } = this.#read();
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
-    const draft = `${this.file}.${process.pid}`;
-    mkdirSync(path.dirname(this.file), { recursive: true });
+    // The person's own may be a link into their dotfiles, which the rename must not replace.
+    const target = existsSync(this.file) ? realpathSync(this.file) : this.file;
+    const draft = `${target}.${process.pid}`;
+    mkdirSync(path.dirname(target), { recursive: true });
     writeFileSync(draft, encode(changed) ?? changed, { flag: "wx" });
-    renameSync(draft, this.file);
+    renameSync(draft, target);
   }
 }
 
