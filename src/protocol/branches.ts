@@ -13,6 +13,8 @@ export const Incoming = z.discriminatedUnion("kind", [
     source: z.enum(["editor", "pull request"]),
     from: CommitId,
     to: CommitId,
+    /** The commit of the base branch that they bring along, as GitHub's "Update branch" does. */
+    merged: CommitId.optional(),
   }),
 ]);
 export type Incoming = z.infer<typeof Incoming>;

@@ -170,6 +170,13 @@ test("an update after a sync loses nobody's commits, even those that arrive duri
   expect([hub.git("merge-base", branch, rewritten), hub.git("show", `${branch}:fix`, `${branch}:n`)]).toEqual(
     [rewritten, "better\nn"],
   );
+
+  // As GitHub's "Update branch" does.
+  hub.push("main", "echo o > o", "Move once more");
+  hub.push(branch, "git merge -q --no-commit origin/main 2> /dev/null", "Merge main");
+  await engine.request("pull.review", { task: "t1" });
+  await engine.wait();
+  expect([hub.git("show", `${branch}:o`), await engine.files()]).toEqual(["o", ["a.txt", "fix"]]);
 });
 
 test("a task from a pull request goes back to it, and no secret is pushed", async () => {

@@ -6,7 +6,9 @@ import { sandboxOn, type Variant, variants } from "../sandbox/harness.ts";
 /** A repository in a sandbox, with the tools as the agent calls them. */
 export async function workspace(preparation = "", variant: Variant = variants[0]) {
   const sandbox = await sandboxOn(variant);
-  const context = { sandbox, signal: new AbortController().signal, check: null as string | null };
+  // Of the task, these tools read only its after-edit hooks.
+  const job = { task: { binding: {} } };
+  const context = { sandbox, job, signal: new AbortController().signal, check: null as string | null };
   const sh = async (script: string, input?: Buffer) => (await sandbox.control.run(script, { input })).stdout;
   const use = (tool: string, input: unknown) => prepareCall(tool, input).run(context);
   await sh(`git init -q; ${preparation}`);

@@ -2,7 +2,7 @@ import type { PullRequest } from "../../protocol/branches.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
-import { fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
+import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Job } from "../tasks/job.ts";
@@ -58,9 +58,23 @@ export async function surveyRemote(
     );
   }
   await store.keep(task.id, "edits", tip);
-  const incoming = { kind: "edits", source: "pull request", from, to: tip } as const;
+  const merged = await baseBroughtBy(job, from, tip, env);
+  const incoming = { kind: "edits", source: "pull request", from, to: tip, merged } as const;
   engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
   return { tip, hasNews: true };
+}
+
+/** The newest commit of the task's base branch that `to` has and `from` lacks. Its changes are not the task's. */
+async function baseBroughtBy(
+  { task: { base }, repo, store }: Job,
+  from: string,
+  to: string,
+  env: Record<string, string>,
+): Promise<string | undefined> {
+  if (base.branch === null || base.follows?.startsWith("refs/") === false) return undefined;
+  const trunk = await fetchTip(repo, (await chooseRemotes(repo)).target, `refs/heads/${base.branch}`, env);
+  const shared = trunk && (await repo.ask(["merge-base", trunk, to]));
+  return shared && !(await store.isAncestor(shared, from)) ? shared : undefined;
 }
 
 /**

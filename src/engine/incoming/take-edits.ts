@@ -30,6 +30,10 @@ export async function takeEdits(job: Job, edits: Edits): Promise<void> {
   // In the middle of a merge there is no commit to build on, so the edits join the uncommitted files.
   const head = committed && (await withCommits(job, edits, committed));
   if (head) await store.keep(task.id, "results", head);
+  // A sync may have brought a still newer base in the meantime.
+  const { merged } = edits;
+  const hasMerged =
+    head && merged && (await store.isAncestor(merged, head)) && !(await store.isAncestor(merged, old));
 
   const findings = committed ? await weakenedTests(store, old, committed) : [];
   const [changed, patch] = await Promise.all([store.changedFiles(files, tree), store.patch(files, tree)]);
@@ -41,6 +45,7 @@ export async function takeEdits(job: Job, edits: Edits): Promise<void> {
   ];
   await job.workspace.reset(head ? `${head}^{tree}` : tree, head ?? old, (reset) => [
     { type: "incoming.taken", task: task.id, incoming: edits, head: head ?? task.head },
+    ...(hasMerged ? [{ type: "task.merging", task: task.id, commit: merged } as const] : []),
     { ...reset, conflicts },
     ...findings.map((finding) => job.finding(finding)),
     ...(changed.length > 0 ? [job.notice(news.filter(Boolean).join("\n\n"))] : []),

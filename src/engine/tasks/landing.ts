@@ -1,4 +1,5 @@
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import { isPersonsTurn } from "../../protocol/modes.ts";
 import { runChecks } from "../checks/clean-checkout.ts";
 import { recordedCheck } from "../checks/recorded.ts";
 import { checksOf } from "../checks/verify.ts";
@@ -89,6 +90,11 @@ export async function finishedWork(job: Job): Promise<string> {
   const { alias, parent, state, base, head, incoming } = job.task;
   if (parent !== null)
     throw new Failure("failed", `${alias} is a subtask. Land ${job.root.alias} when it is done.`);
+  if (isPersonsTurn(job.task))
+    throw new Failure(
+      "failed",
+      `It is your turn in ${alias}, and only a done task can land. Commit and check it first: pitwall finish ${alias}`,
+    );
   if (state !== "done" || head === null) {
     throw new Failure(
       "failed",
