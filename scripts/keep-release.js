@@ -1,11 +1,13 @@
 // Makes a store through the built program, and keeps it under test/releases/VERSION for every later release to open.
 import { execFile, execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import pty from "node-pty";
+import { WebSocket } from "ws";
 import { importSource } from "./import-source.js";
 
 const { bash, call, playbook, say, startStandIn } = await importSource(
@@ -67,6 +69,15 @@ function visitCockpit() {
   return new Promise((resolve) => cockpit.onExit(resolve));
 }
 
+/** A link that nobody opens runs out. */
+async function openPhonePage({ url }) {
+  const { port, hash } = new URL(url);
+  const socket = new WebSocket(`ws://127.0.0.1:${port}/ws`, ["pitwall", hash.replace("#token=", "token.")]);
+  await once(socket, "open");
+  socket.close();
+  await once(socket, "close");
+}
+
 async function fillStore() {
   await pitwall("run", "Finish this", "--check", "test -e done.txt");
   await pitwall("memory", "add", "Keep it short.", "--task", "t1");
@@ -80,7 +91,7 @@ async function fillStore() {
   await pitwall("run", "Plan it", "--plan");
   await pitwall("approve", (await pitwall("approvals")).find(({ kind }) => kind === "plan").id);
   await pitwall("wait", "t4");
-  await pitwall("remote", "--name", "phone", "--port", "0");
+  await openPhonePage(await pitwall("remote", "--name", "phone", "--port", "0"));
   await pitwall("remote", "off");
   await visitCockpit();
   await pitwall("engine", "stop");
