@@ -2,6 +2,7 @@ import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
+import { narrow } from "../../src/engine/config/narrow.ts";
 import { readConfig } from "../../src/engine/config/read.ts";
 import { ConfigFile } from "../../src/engine/config/schema.ts";
 import { loadSettings } from "../../src/engine/config/settings.ts";
@@ -108,4 +109,11 @@ test("the repository's own config names every key", () => {
   expect(
     keys.filter((key) => key.split(".").reduce((part, name) => part?.[name], own) === undefined),
   ).toEqual([]);
+});
+
+test("a repository that only restates the defaults asks for no trust", () => {
+  const own = readConfig(assetPath("agent.config.json")).values;
+  expect(narrow(own, {}).widenings).toEqual([]);
+  const confined = { sandbox: { kubernetes: { runtimeClass: "gvisor" } } };
+  expect(narrow(own, confined).widenings).toEqual([expect.stringMatching(/^sandbox.kubernetes: /)]);
 });

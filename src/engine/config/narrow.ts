@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import { ApprovalMode } from "../../protocol/values.ts";
+import { settingsFrom } from "../../sandbox/backends/kubernetes/settings.ts";
 import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "./schema.ts";
 
 /** Anyone can write a repository's config, so until it is trusted it can only narrow what agents may do. */
@@ -37,6 +39,7 @@ export function narrow(
     looseness(mode) > looseness(personal.approvals?.mode ?? "normal");
   const isFilled = (value: object | string | null): boolean =>
     value !== null && Object.keys(value).length > 0;
+  const cluster = settingsFrom(personal.sandbox?.kubernetes);
   const narrowed: ConfigFile = {
     ...project,
     model: {
@@ -84,7 +87,11 @@ export function narrow(
           (host) => host !== (personal.sandbox?.docker?.host ?? null),
         ),
       },
-      kubernetes: unless("sandbox.kubernetes", sandbox?.kubernetes, isFilled),
+      kubernetes: unless(
+        "sandbox.kubernetes",
+        sandbox?.kubernetes,
+        (asked) => !isDeepStrictEqual({ ...cluster, ...asked }, cluster),
+      ),
       env: unless("sandbox.env", sandbox?.env, isFilled),
       network: {
         allow: unless("sandbox.network.allow", sandbox?.network?.allow, isFilled),

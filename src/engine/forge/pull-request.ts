@@ -4,6 +4,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { carryOn } from "../incoming/take.ts";
+import { UNCOMMITTED } from "../repo/base.ts";
 import { chooseRemotes, fetchTip } from "../repo/remotes.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "../tasks/caller.ts";
@@ -19,9 +20,6 @@ export interface Report {
   summary: string;
   notices: string[];
 }
-
-/** The subject of the commit that holds the uncommitted changes that a task took along. */
-const UNCOMMITTED = "Add changes that were uncommitted when the task began";
 
 const Repository = z.object({ full_name: z.string(), default_branch: z.string() });
 

@@ -10,6 +10,9 @@ import { copyCommit, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
 import { takeTags } from "./tags.ts";
 
+/** The subject of the commit that holds the uncommitted changes that a task took along. */
+export const UNCOMMITTED = "Add changes that were uncommitted when the task began";
+
 const LAST_COPIED = "refs/last-copied";
 
 /** A place to start other than HEAD. */
@@ -114,10 +117,5 @@ async function commitWorkingTree(repo: Git, store: Store, parent: string): Promi
       `${added.path} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
     );
   }
-  return store.commit(
-    tree,
-    [parent],
-    "Add changes that were uncommitted when the task began",
-    await identityOf(repo),
-  );
+  return store.commit(tree, [parent], UNCOMMITTED, await identityOf(repo));
 }
