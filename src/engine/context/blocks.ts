@@ -1,5 +1,6 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
+import type { JournalEvent, LogEntry } from "../../protocol/events.ts";
 import type { Blobs } from "../journal/blobs.ts";
 
 // Each piece of a transcript is one blob: a list of content blocks, stored as it is sent.
@@ -77,4 +78,8 @@ export function readable(blobs: Blobs, id: string): string {
   const body = blobs.get(id);
   if (typeof body === "string") return body;
   return textOf(Blocks.parse(body)).replace(/^<(instruction|pitwall)>\n([^]*)\n<\/\1>$/, "$2");
+}
+
+export function logEntryOf(blobs: Blobs, event: JournalEvent): LogEntry {
+  return { ...event, ...("body" in event && { content: readable(blobs, event.body) }) };
 }

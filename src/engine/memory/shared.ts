@@ -1,18 +1,11 @@
 import { createHash } from "node:crypto";
-import {
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { type Note, NoteKind } from "../../protocol/values.ts";
 import { decodeText } from "../encoding.ts";
 import type { Folders } from "../folders.ts";
+import { replaceFile } from "../replace-file.ts";
 
 export const PROJECT_MEMORY_FILE = ".pitwall/memory.md";
 
@@ -87,12 +80,7 @@ export class MemoryFile {
   #rewrite(change: (text: string, eol: string) => string): void {
     const { text, encode } = this.#read();
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
-    // The person's own may be a link into their dotfiles, which the rename must not replace.
-    const target = existsSync(this.file) ? realpathSync(this.file) : this.file;
-    const draft = `${target}.${process.pid}`;
-    mkdirSync(path.dirname(target), { recursive: true });
-    writeFileSync(draft, encode(changed) ?? changed, { flag: "wx" });
-    renameSync(draft, target);
+    replaceFile(this.file, encode(changed) ?? changed);
   }
 }
 

@@ -8,7 +8,7 @@ export function withoutCredentials(text: string): string {
 }
 
 /** The passwords of the URLs in a text, as written and decoded. A user with no password is a token. */
-export function credentialsIn(text: string): string[] {
+export function passwordsIn(text: string): string[] {
   return [...text.matchAll(LOGIN)].flatMap(([, login = ""]) => {
     const secret = login.slice(login.indexOf(":") + 1) || login.slice(0, -1);
     return [secret, unescape(secret)];

@@ -15,7 +15,7 @@ export interface ProxyOptions {
   decide(host: string, port: number): Promise<Decision>;
 }
 
-interface Failure {
+interface ErrorReply {
   status: number;
   reason: string;
 }
@@ -76,7 +76,7 @@ async function serveConnect(
   request: IncomingMessage,
   client: Duplex,
   head: Buffer,
-): Promise<Failure | null> {
+): Promise<ErrorReply | null> {
   const authority = parseAuthority(request.url ?? "");
   if (!authority?.port) return BAD_REQUEST;
   return ifAllowed(options, { host: authority.host, port: authority.port }, async (target) => {
@@ -92,7 +92,7 @@ async function serveRequest(
   options: ProxyOptions,
   request: IncomingMessage,
   response: ServerResponse,
-): Promise<Failure | null> {
+): Promise<ErrorReply | null> {
   const [, name = "", rest = ""] = /^http:\/\/(?:[^/?#]*@)?([^/?#]+)(.*)$/i.exec(request.url ?? "") ?? [];
   const authority = parseAuthority(name);
   if (!authority) return BAD_REQUEST;
@@ -109,7 +109,7 @@ async function ifAllowed(
   options: ProxyOptions,
   endpoint: Endpoint,
   serve: (target: Target) => Promise<void>,
-): Promise<Failure | null> {
+): Promise<ErrorReply | null> {
   try {
     const decision = await options.decide(endpoint.host, endpoint.port);
     if (!decision.allowed) throw new Refusal(decision.reason);
@@ -123,7 +123,7 @@ async function ifAllowed(
 }
 
 /** Many tools print only the status line, so the reason goes there as well as in the body. */
-function describe({ status, reason }: Failure): {
+function describe({ status, reason }: ErrorReply): {
   status: number;
   statusText: string;
   headers: Record<string, string>;

@@ -1,6 +1,6 @@
 import { isLoopbackHost } from "./addresses.ts";
 import { discoverTrust } from "./certificates.ts";
-import { credentialsIn, withoutCredentials } from "./credentials.ts";
+import { passwordsIn, withoutCredentials } from "./credentials.ts";
 import type { Route } from "./dial.ts";
 import { endpointOf } from "./hosts.ts";
 import { cargoSettings } from "./registries/cargo.ts";
@@ -58,7 +58,7 @@ export function discoverNetwork(env: Record<string, string>): NetworkSettings {
   const files = tools.flatMap((tool) => Object.entries(tool.files ?? {}));
   const texts = [...variables, ...files].map(([, text]) => text ?? "");
   const secrets = [
-    ...[proxyAddress(env, "http"), proxyAddress(env, "https"), ...texts].flatMap(credentialsIn),
+    ...[proxyAddress(env, "http"), proxyAddress(env, "https"), ...texts].flatMap(passwordsIn),
     ...tools.flatMap((tool) => tool.tokens ?? []),
   ];
   const registries = tools.flatMap((tool) => tool.registries).flatMap((url) => endpointOf(url) ?? []);

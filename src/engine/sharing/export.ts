@@ -7,7 +7,7 @@ import { type ExportReport, taskFileName } from "../../protocol/sharing.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { plural } from "../../protocol/text.ts";
-import { readable } from "../context/blocks.ts";
+import { logEntryOf } from "../context/blocks.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
 import type { Caller } from "../tasks/caller.ts";
 import type { Job } from "../tasks/job.ts";
@@ -128,10 +128,7 @@ function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
 /** As `pitwall log` tells it: without the model's thinking, and without images. */
 function transcriptOf({ task, engine: { journal } }: Job): SharedTask["transcript"] {
   return journal.eventsOf(task.id, { after: 0, family: true }).flatMap((event) => {
-    const told = narrate({
-      ...event,
-      ...("body" in event && { content: readable(journal.blobs, event.body) }),
-    });
+    const told = narrate(logEntryOf(journal.blobs, event));
     const subtask = "task" in event ? journal.state.tasks[event.task]?.subtask : null;
     return told ? [{ voice: subtask ? `${subtask} ${told.voice}` : told.voice, text: told.text }] : [];
   });

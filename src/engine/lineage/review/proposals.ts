@@ -1,12 +1,4 @@
-import {
-  existsSync,
-  lstatSync,
-  mkdirSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
@@ -16,6 +8,7 @@ import { AgentVersion, systemPrompt } from "../../context/agent-version.ts";
 import { decodeText } from "../../encoding.ts";
 import type { Engine } from "../../engine.ts";
 import { PROJECT_MEMORY_FILE } from "../../memory/shared.ts";
+import { replaceFile } from "../../replace-file.ts";
 import { Git } from "../../repo/git.ts";
 import { personaOf } from "../agents/choose.ts";
 import { parseAgent, readAgent } from "../agents/named.ts";
@@ -87,11 +80,7 @@ export async function apply(engine: Engine, edit: Edit, reviewed: AgentVersion):
   const { after } = await outcomeOf(edit);
   const { text, encode } = readText(edit);
   const written = text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after;
-  // The person's own files may be links into their dotfiles.
-  const file = existsSync(edit.file) ? realpathSync(edit.file) : edit.file;
-  mkdirSync(path.dirname(file), { recursive: true });
-  writeFileSync(`${file}.${process.pid}`, encode(written) ?? written, { flag: "wx" });
-  renameSync(`${file}.${process.pid}`, file);
+  replaceFile(edit.file, encode(written) ?? written);
 
   const agent = readAgent(engine.folders, root, agentName);
   const { instructions, memory } = personaOf(engine, root, agent);

@@ -1,6 +1,6 @@
 import type { JournalEvent } from "../../../protocol/events.ts";
 import { narrate } from "../../../protocol/narrate.ts";
-import { blocksIn, readable } from "../../context/blocks.ts";
+import { blocksIn, logEntryOf } from "../../context/blocks.ts";
 import { cutMiddle } from "../../context/size.ts";
 import type { Journal } from "../../journal/journal.ts";
 import type { Row } from "../warehouse/tables.ts";
@@ -31,7 +31,7 @@ export function transcriptOf(
 function piecesOf({ blobs }: Journal, event: JournalEvent, turn: number): string[] {
   if (event.type === "tool.started") return [];
   if (event.type !== "model.replied") {
-    const told = narrate({ ...event, ...("body" in event && { content: readable(blobs, event.body) }) });
+    const told = narrate(logEntryOf(blobs, event));
     return told ? [`${told.voice}: ${told.text}`] : [];
   }
   const blocks = blocksIn(blobs, event.body);

@@ -2,7 +2,7 @@ import type { LogEntry } from "../../../protocol/events.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { taskView } from "../../../protocol/views.ts";
-import { readable } from "../../context/blocks.ts";
+import { logEntryOf } from "../../context/blocks.ts";
 import { replyDetails } from "../../context/reply-details.ts";
 import { prepareIndex } from "../../index/opening.ts";
 import { forwardOnce, serverPorts } from "../../network/dev-server.ts";
@@ -70,8 +70,7 @@ export const TASK_HANDLERS = {
         connection.gone,
       );
     const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
-      ...event,
-      ...("body" in event && { content: readable(journal.blobs, event.body) }),
+      ...logEntryOf(journal.blobs, event),
       ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
       ...("task" in event &&
         event.task !== job.task.id && { ofSubtask: journal.state.tasks[event.task]?.subtask ?? "" }),
