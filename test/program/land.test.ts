@@ -1,5 +1,3 @@
-import { writeFileSync } from "node:fs";
-import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
 import { signCommits } from "../support/signing.ts";
