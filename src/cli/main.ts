@@ -3,7 +3,7 @@ import { CommanderError } from "commander";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { EXIT, tell } from "./output.ts";
 import { defineProgram } from "./program.ts";
-import { takeHostFlag } from "./server/host-flag.ts";
+import { HOST_HELP, takeHostFlag } from "./server/host-flag.ts";
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", () => process.exit());
@@ -15,6 +15,7 @@ try {
   if (!ranElsewhere) await (await defineProgram(words[0])).parseAsync(words, { from: "user" });
 } catch (error) {
   if (error instanceof CommanderError) {
+    if (/unknown option '--host['=]/.test(error.message)) tell(HOST_HELP);
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   } else {
     tell(`pitwall: ${messageOf(error)}`, "red");

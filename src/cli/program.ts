@@ -8,7 +8,7 @@ export async function defineProgram(wanted?: string): Promise<Command> {
   const program = new Command("pitwall")
     .description(`${manifest.description}.\nWith no command, opens the cockpit.`)
     .version(manifest.version)
-    .addHelpText("after", HOST_HELP)
+    .addHelpText("after", `\n${HOST_HELP}`)
     .helpCommand(false)
     .showHelpAfterError("Run it with --help to see how it is used.")
     .exitOverride();

@@ -22,7 +22,9 @@ test.each(available.filter((name) => name === "docker"))(
     await eventually(async () =>
       expect(await request("task.show", { task: "t1" })).toMatchObject({
         state: "running",
-        reason: expect.stringMatching(/stopped answering\. The workspace is kept/),
+        reason: expect.stringMatching(
+          /stopped answering\. The workspace is kept\. .*(ENOENT|ECONNREFUSED|no such socket)/,
+        ),
       }),
     );
     expect(await files()).toEqual(["log"]);

@@ -16,6 +16,7 @@ const eventTypes = async (server) =>
 test("a task runs in the server's checkout with its variables, and with the laptop's key and gateway", async () => {
   const { server, laptop } = await createServerWorld({
     plays: { work: [bash('echo "$ONLY_THERE-$ONLY_HERE" > made'), say("Finished.")] },
+    files: { "laps.js": "function fastestLap() {}\n" },
     config: { sandbox: { env: ["ONLY_THERE", "ONLY_HERE"] } },
     serversGateway: "not-for-the-laptops-key",
   });
@@ -23,6 +24,8 @@ test("a task runs in the server's checkout with its variables, and with the lapt
   const task = await laptop.json("run", "work", "--check", "test -s made");
   expect(task).toMatchObject({ state: "done", verified: true });
   expect(server.git("show", `${task.branch}:made`)).toBe("server-");
+  writeFileSync(`${laptop.repo}/laps.js`, "");
+  expect((await laptop.pitwall(["graph", "outline", "laps.js"])).stdout).toContain("fastestLap");
 
   const jumped = await laptop.pitwall(["--host", `inner:${server.repo}`, "land", "t1"]);
   expect([jumped.code, server.read("made")]).toEqual([0, "server-\n"]);
@@ -104,6 +107,7 @@ test("each obstacle is named, with the way out", async () => {
     const { code, stderr } = await laptop.pitwall(["--host", host, "status"], env);
     return `${code} ${stderr}`;
   };
+  expect((await laptop.pitwall(["status", "--host", "box"])).stderr).toMatch(/Put --host \S+ first/);
   expect(await refusal("stranger")).toMatch(/^1 .*Host key verification failed.*`ssh stranger`/);
   expect(await refusal("box:it's; gone")).toMatch(/^2 .*box has no folder it's; gone\. Clone/);
   expect(await refusal("box", { PITWALL_HOST_COMMAND: "absent" })).toMatch(

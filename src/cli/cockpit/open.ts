@@ -29,7 +29,7 @@ export async function open(
     setUp: createSetUp(session),
     recollectionFile: path.join(locateFolders(session.env).state, "cockpit.json"),
     preferences,
-    banner: banner ?? (server ? `On ${server}. Its tasks go on while this machine sleeps.` : undefined),
+    banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
   }).finally(async () => server && (await import("../server/ports.ts")).closeForwards());
 }
 

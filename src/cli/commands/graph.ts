@@ -53,7 +53,9 @@ export function graph(program: Command): void {
   question("outline", "show a file's definitions")
     .argument("<file>", "a path from here, or from the repository's root")
     .action(async (file: string, options: IndexOptions) => {
-      const params = { path: existsSync(file) ? path.resolve(file) : file, task: options.task };
+      // A server knows nothing of this machine's folders.
+      const isHere = !process.env.PITWALL_HOST && existsSync(file);
+      const params = { path: isHere ? path.resolve(file) : file, task: options.task };
       printFound(
         options,
         await withProgress((client) => client.request("graph.outline", params)),

@@ -1,7 +1,7 @@
 import { Failure } from "../../protocol/failure.ts";
 
 export const HOST_HELP =
-  "\nPut --host [USER@]SERVER[:FOLDER] first, or set PITWALL_HOST, to drive an engine on a server over SSH.";
+  "Put --host [USER@]SERVER[:FOLDER] first, or set PITWALL_HOST, to drive an engine on a server over SSH.";
 
 /** Moves a leading `--host` into PITWALL_HOST. Later ones are a command's own. An empty one means this machine. */
 export function takeHostFlag(words: string[]): string[] {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
+import { shorten } from "../../protocol/text.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { dropOpenCalls } from "../agent/calls.ts";
 import { advance } from "../agent/loop.ts";
@@ -14,6 +15,7 @@ import { obstacleTo } from "./obstacles.ts";
 import { limitWaitingShells } from "./waiting-shells.ts";
 
 const BACKEND_POLL_MS = 1000;
+const MAX_CAUSE_LENGTH = 400;
 const MAX_LOST_SANDBOXES = 3;
 
 interface Drive {
@@ -124,8 +126,10 @@ async function step(job: Job, signal: AbortSignal): Promise<void> {
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof BackendDown) {
+      // The cause may be one that no waiting mends, such as a key that has left the ssh-agent.
+      const cause = shorten(error.message.replace(/\s+/g, " "), MAX_CAUSE_LENGTH);
       job.hold(
-        `Waiting for ${job.task.binding.sandbox.backend}, which has stopped answering. The workspace is kept.`,
+        `Waiting for ${job.task.binding.sandbox.backend}, which has stopped answering. The workspace is kept. ${cause}`,
       );
       return sleep(BACKEND_POLL_MS, undefined, { signal }).catch(() => undefined);
     }
