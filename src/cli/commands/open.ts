@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { editFolder } from "../../ui/desktop/editor.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, styled, TASK_ARGUMENT, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, print, styled, TASK_ARGUMENT, tellNotices } from "../output.ts";
 import { hasTerminal } from "../prompt.ts";
 
 export function open(program: Command): void {
@@ -19,7 +19,7 @@ export function open(program: Command): void {
       (name: string, file: string | undefined, options: JsonOption & { path?: boolean; send?: boolean }) =>
         withEngine(async (client) => {
           const { task, folder, notices } = await client.request("editor.open", { task: name });
-          if (!options.send) for (const notice of notices) tell(notice, "yellow");
+          if (!options.send) tellNotices(notices);
           const hasEditor = hasTerminal() || Boolean(process.env.VISUAL || process.env.EDITOR);
           if (options.path || !(options.send || hasEditor))
             return print(options, { task: task.id, folder, sent: [] }, () => [styled(folder)]);
@@ -30,7 +30,7 @@ export function open(program: Command): void {
           print(options, { task: task.id, folder, sent: outcome.files }, () =>
             [outcome.summary, ...(outcome.files.length > 0 ? [] : [later])].map((line) => styled(line)),
           );
-          for (const notice of outcome.notices) tell(notice, "yellow");
+          tellNotices(outcome.notices);
         }),
     );
 }

@@ -2,6 +2,7 @@ import type { PullRequest } from "../../protocol/branches.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
+import { originOf } from "../repo/origin.ts";
 import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
 import { copyCommit } from "../repo/store.ts";
@@ -92,7 +93,7 @@ export async function pushWork(
     .findLast(({ commit }) => commit === tip);
   if (tip === work || earlier?.work === work) return false;
   await copyCommit(store, repo, work);
-  const origin = task.base.includesUncommitted ? `${task.base.commit}^` : task.base.commit;
+  const origin = originOf(task.base);
   const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
   // The base counts too: it may be another task's work, which has never been pushed.
   await refuseSecrets(job, work, published);

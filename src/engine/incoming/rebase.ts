@@ -4,6 +4,7 @@ import type { Base } from "../../protocol/values.ts";
 import { tagged } from "../context/blocks.ts";
 import { fileList } from "../context/opening.ts";
 import { conflictNews } from "../plans/merge-queue.ts";
+import { originOf } from "../repo/origin.ts";
 import { applyChange, replay } from "../repo/replay.ts";
 import type { Job } from "../tasks/job.ts";
 
@@ -52,7 +53,7 @@ function aside({ task, engine }: Job, text: string): NewEvent {
 /** The commit after which the work is new to `onto`. */
 async function startOfOwnWork({ task, store }: Job, work: string, onto: string): Promise<string> {
   const { base, landed, landedAs } = task;
-  let from = await store.run(["rev-parse", base.includesUncommitted ? `${base.commit}^` : base.commit]);
+  let from = await store.run(["rev-parse", originOf(base)]);
   const hasLanded = landedAs !== null && (await store.isAncestor(landedAs, onto));
   for (const later of [await store.ask(["merge-base", work, onto]), hasLanded ? landed : null])
     if (later !== null && (await store.isAncestor(from, later))) from = later;

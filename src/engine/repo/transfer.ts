@@ -10,8 +10,6 @@ import type { Store } from "./store.ts";
 import { storedSubmodules } from "./submodules.ts";
 import { storedTags } from "./tags.ts";
 
-export { WorkspaceGitFailure } from "./inside.ts";
-
 // Commits cross a sandbox's wall as packs, through its control channel. All that comes out is checked.
 
 const MAX_PACK_BYTES = 1024 ** 3;

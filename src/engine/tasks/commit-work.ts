@@ -3,7 +3,7 @@ import { sendBackOverEdits } from "../incoming/undone-edits.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { commitResult, stamp, type Work } from "../repo/result.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
-import { WorkspaceGitFailure } from "../repo/transfer.ts";
+import { WorkspaceGitFailure } from "../repo/inside.ts";
 import type { Job } from "./job.ts";
 
 const MAX_MESSAGE_BODY = 4000;

@@ -1,7 +1,8 @@
 import type { Control } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../repo/checkout.ts";
+import { WorkspaceGitFailure } from "../repo/inside.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
-import { cloneInto, fetchSnapshot, restoreFiles, WorkspaceGitFailure } from "../repo/transfer.ts";
+import { cloneInto, fetchSnapshot, restoreFiles } from "../repo/transfer.ts";
 import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { adoptSetup } from "../tasks/setup.ts";
