@@ -9,7 +9,8 @@ export default defineConfig({
       "test/sandbox/docker-{images,services}.test.ts",
       "test/program/{main-job,environment}.test.ts",
     ],
-    testTimeout: 300_000,
+    // The first tests also wait for the host to build the image.
+    testTimeout: 600_000,
     hookTimeout: 600_000,
     maxWorkers: 2,
     env: { PITWALL_EMBEDDINGS: "off" },

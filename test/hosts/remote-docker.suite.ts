@@ -66,6 +66,18 @@ test("sandboxes share logins within sshd's limit, and as many fit as the host ha
   expect(backend.capacity(MemTotal / 4)).toBe(3);
 });
 
+test("a host that falls silent over SSH ends its sandbox, and the next one has the same files", async () => {
+  const network = await sshNetwork();
+  const { open } = await engineOn(DOCKER, { DOCKER_HOST: network.address });
+  const box = await open();
+  await box.run("touch kept");
+
+  network.fallSilent();
+  await expect(box.run("sleep 1000")).rejects.toThrow(/stopped/);
+  await box.closed;
+  expect(await (await open()).output("ls")).toBe("kept\n");
+});
+
 test("a host that ssh does not know is refused, with no question", async () => {
   const unknown = await connectWith({ DOCKER_HOST: `ssh://127.0.0.1:${PITWALL_TEST_SSH_PORT}` });
   expect(unknown).toEqual({
@@ -105,7 +117,7 @@ describe("TLS", () => {
 
     network.fallSilent();
     await expect(box.run("sleep 1000")).rejects.toThrow(/stopped/);
-    network.cut();
+    await box.closed;
     expect(await (await open()).output("ls")).toBe("kept\n");
   });
 
