@@ -17,7 +17,7 @@ const TARGETS = { timesFaster: 15, floodedMs: 50 };
 const { chooseBackend, connectToDocker, openSandbox, probeBackends } = await importSource(
   "src/sandbox/choose.ts",
   "src/sandbox/open.ts",
-  "src/sandbox/backends/docker-client.ts",
+  "src/sandbox/backends/docker/client.ts",
 );
 
 const folder = mkdtempSync(path.join(tmpdir(), "pitwall-bench-"));

@@ -12,7 +12,7 @@ interface Entry {
 /** A new backend is its own code and an entry here. The config, `doctor` and the engine know no other list. */
 export const BACKENDS: Record<string, Entry> = {
   docker: {
-    probe: async (host) => (await import("./backends/docker.ts")).probeDocker(host),
+    probe: async (host) => (await import("./backends/docker/backend.ts")).probeDocker(host),
     automatic: true,
     images: "builds",
   },

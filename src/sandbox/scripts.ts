@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { assetPath } from "../assets.ts";
+import { quote } from "./quote.ts";
 
 const read = (name: string): string =>
   readFileSync(assetPath("sandbox-images", "scripts", `${name}.bash`), "utf8");
@@ -16,8 +17,4 @@ const SCRIPTS = {
 export function loadScript(name: keyof typeof SCRIPTS, given: Record<string, string> = {}): string {
   const assignments = Object.entries(given).map(([variable, value]) => `${variable}=${quote(value)}\n`);
   return assignments.join("") + SCRIPTS[name];
-}
-
-export function quote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`;
 }

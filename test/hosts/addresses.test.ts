@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { carriedEnv, combinedEnv } from "../../src/cli/server/greeting.ts";
 import { Server } from "../../src/cli/server/server.ts";
-import { connectToDocker } from "../../src/sandbox/backends/docker-client.ts";
-import { dockerEndpoints } from "../../src/sandbox/backends/docker-endpoints.ts";
-import { engineId } from "../../src/sandbox/backends/docker-identity.ts";
+import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
+import { dockerEndpoints } from "../../src/sandbox/backends/docker/endpoints.ts";
+import { engineId } from "../../src/sandbox/backends/docker/identity.ts";
 import { rmSync } from "node:fs";
 import { scratchFolder } from "../support/world.ts";
 

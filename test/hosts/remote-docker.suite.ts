@@ -4,7 +4,7 @@ import { copyFileSync } from "node:fs";
 import { connect } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { connectToDocker } from "../../src/sandbox/backends/docker-client.ts";
+import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { hostAt } from "../sandbox/available.ts";
 import { dockerClient, engineOn, temporaryFolder } from "../sandbox/harness.ts";

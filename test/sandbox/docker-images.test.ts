@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { bundledImage } from "../../src/sandbox/backends/docker-recipe.ts";
+import { bundledImage } from "../../src/sandbox/backends/docker/recipe.ts";
 import { packTar } from "../../src/sandbox/backends/tar.ts";
 import type { ImageSource } from "../../src/sandbox/spec.ts";
 import {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Environment } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { quoted } from "../../sandbox/ssh/session.ts";
+import { quote } from "../../sandbox/quote.ts";
 import type { Check } from "../examine.ts";
 import { carriedEnv, hasKey } from "./greeting.ts";
 import { Server } from "./server.ts";
@@ -16,7 +16,7 @@ const Report = z.object({
 export async function examineServer(cwd: string, env: Environment): Promise<Check[]> {
   const server = new Server(env, cwd);
   const { PITWALL_SANDBOX: backend } = carriedEnv(env);
-  const choice = backend ? `export PITWALL_SANDBOX=${quoted(backend)}; ` : "";
+  const choice = backend ? `export PITWALL_SANDBOX=${quote(backend)}; ` : "";
   const ran = await server.run(choice + server.pitwall(["doctor", "--json"]));
   let checks: Check[];
   try {

@@ -13,7 +13,7 @@ export const Greeting = z.object({
 });
 
 /** The client pings this often. Either end gives the other up after so many beats of silence. */
-export const HEARTBEAT = { ms: 10_000, missed: 4 };
+const HEARTBEAT = { ms: 10_000, missed: 4 };
 
 const MODEL_SERVICE = /^ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)$/;
 const TASK_CHOICES = /^PITWALL_(SANDBOX|IMAGE)$/;

@@ -4,12 +4,12 @@ import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { Environment } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { quote } from "../../sandbox/quote.ts";
 import {
   type Destination,
   type Ending,
   isLogin,
   openSsh,
-  quoted,
   sshAdvice,
   sshArguments,
   sshFailed,
@@ -50,9 +50,9 @@ export class Server {
 
   /** The shell command that runs pitwall there, on that machine's own engine whatever its variables say. */
   pitwall(words: string[], { inFolder = true } = {}): string {
-    const command = [this.#env.PITWALL_HOST_COMMAND || "pitwall", "--host=", ...words.map(quoted)].join(" ");
+    const command = [this.#env.PITWALL_HOST_COMMAND || "pitwall", "--host=", ...words.map(quote)].join(" ");
     const folder = path.isAbsolute(this.folder) ? this.folder : `./${this.folder}`;
-    return inFolder ? `cd ${quoted(folder)} || exit ${EXIT_CODES.noFolder}; ${command}` : command;
+    return inFolder ? `cd ${quote(folder)} || exit ${EXIT_CODES.noFolder}; ${command}` : command;
   }
 
   open(command: string | undefined, flags: string[] = []): SshSession {

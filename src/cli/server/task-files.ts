@@ -7,7 +7,7 @@ import type { Client } from "../../protocol/client.ts";
 import type { Params, Results } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { taskFileName } from "../../protocol/sharing.ts";
-import { quoted } from "../../sandbox/ssh/session.ts";
+import { quote } from "../../sandbox/quote.ts";
 import type { Server } from "./server.ts";
 
 // The engine reads and writes a task file on its own machine, so the file passes through a folder there.
@@ -22,7 +22,7 @@ export async function exportHere(
   const file = path.resolve(cwd, params.file ?? taskFileName(branch));
   return viaServer(server, file, async (passing) => {
     const report = await engine.request("task.export", { ...params, task, file: passing });
-    const copied = await server.run(`cat ${quoted(passing)}`);
+    const copied = await server.run(`cat ${quote(passing)}`);
     if (copied.code !== 0 || copied.output.length < report.bytes) throw server.failure(copied);
     // Whatever the shell's start-up files print comes first.
     await placeTaskFile(file, copied.output.subarray(-report.bytes), params.overwrite ?? false);
@@ -43,7 +43,7 @@ export async function importFromHere(
   if (!found.isFile() || found.size > MAX_MEGABYTES * 2 ** 20)
     throw new Failure("usage", `${file} is not a task file of at most ${MAX_MEGABYTES} MB.`);
   return viaServer(server, file, async (passing) => {
-    const copied = await server.run(`cat > ${quoted(passing)}`, createReadStream(file));
+    const copied = await server.run(`cat > ${quote(passing)}`, createReadStream(file));
     if (copied.code !== 0) throw server.failure(copied);
     return engine.request("task.import", { ...params, file: passing });
   });

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
-import { quote } from "../../sandbox/scripts.ts";
+import { quote } from "../../sandbox/quote.ts";
 import { Git } from "../repo/git.ts";
 
 export const HOOKS = ["post-commit", "post-merge", "post-rewrite"] as const;

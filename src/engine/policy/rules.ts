@@ -1,4 +1,4 @@
-import { quote } from "../../sandbox/scripts.ts";
+import { quote } from "../../sandbox/quote.ts";
 import { FULLY_LISTED, OPTION_SYNONYMS, VALUED_OPTIONS } from "./programs/options.ts";
 import { optionsIn, selects } from "./shell/arguments.ts";
 import { couldBe, isAssignment, isLiteral, isOption, programName, UNKNOWN, WILDCARD } from "./shell/words.ts";

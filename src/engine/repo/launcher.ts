@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import { quote } from "../../sandbox/scripts.ts";
+import { quote } from "../../sandbox/quote.ts";
 
 // Node starts a program by forking itself, which stops the whole engine for milliseconds, and a task runs git
 // dozens of times. So small shells that stay around do the forking.

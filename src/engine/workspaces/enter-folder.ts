@@ -1,5 +1,5 @@
 import type { Shell } from "../../sandbox/sandbox.ts";
-import { quote } from "../../sandbox/scripts.ts";
+import { quote } from "../../sandbox/quote.ts";
 
 /** Takes the shell to a folder, and says whether it got there. */
 export async function enterFolder(shell: Shell, folder: string, signal: AbortSignal): Promise<boolean> {

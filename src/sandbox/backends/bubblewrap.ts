@@ -14,7 +14,7 @@ import {
 import { type Confinement, findConfinement } from "../quotas/confinement.ts";
 import type { Group } from "../quotas/grouping.ts";
 import { SandboxError } from "../sandbox.ts";
-import { quote } from "../scripts.ts";
+import { quote } from "../quote.ts";
 import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
 import { ISOLATION, sandboxView, systemMounts } from "./bubblewrap-view.ts";
 import {

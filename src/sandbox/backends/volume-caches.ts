@@ -1,6 +1,6 @@
 import type { Caches, Host } from "../backend.ts";
-import { answered, type DockerEngine, unlessMissing } from "./docker-client.ts";
-import { assignments, CACHE_LABEL, labelsOf } from "./docker-storage.ts";
+import { answered, type DockerEngine, unlessMissing } from "./docker/client.ts";
+import { assignments, CACHE_LABEL, labelsOf } from "./docker/storage.ts";
 
 interface DiskUsage {
   Volumes: { Name: string; UsageData?: { Size: number } }[] | null;

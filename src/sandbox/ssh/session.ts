@@ -49,11 +49,6 @@ export function isLogin(login: string): boolean {
   return /^(\w[\w.@+-]{0,254}@)?(\w[\w.-]{0,254}|[\da-f]*:[\da-f:.]+)$/i.test(login);
 }
 
-/** One word for the remote shell. */
-export function quoted(word: string): string {
-  return `'${word.replaceAll("'", String.raw`'\''`)}'`;
-}
-
 export function sshArguments({ login, port }: Destination, flags: string[], command?: string): string[] {
   return [
     ...flags,

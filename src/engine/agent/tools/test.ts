@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../sandbox/sandbox.ts";
-import { quote } from "../../../sandbox/scripts.ts";
+import { quote } from "../../../sandbox/quote.ts";
 import {
   DEFAULT_TIMEOUT,
   describeResult,

@@ -1,4 +1,4 @@
-import { quote } from "../../../sandbox/scripts.ts";
+import { quote } from "../../../sandbox/quote.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 
 export type Language = "node" | "python" | "go" | "rust";

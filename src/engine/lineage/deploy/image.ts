@@ -6,7 +6,7 @@ import {
   connectToDocker,
   reasonOf,
   unlessMissing,
-} from "../../../sandbox/backends/docker-client.ts";
+} from "../../../sandbox/backends/docker/client.ts";
 import { hostOf } from "../../workspaces/host.ts";
 
 const REVISION = "org.opencontainers.image.revision";

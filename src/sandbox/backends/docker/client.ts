@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { hostname, release } from "node:os";
 import type Docker from "dockerode";
 import { z } from "zod";
-import type { Host, Unusable } from "../backend.ts";
-import { sshAdvice, sshFailed } from "../ssh/session.ts";
-import { LoginFailure } from "../ssh/shared-logins.ts";
-import { unlessAborted } from "../waiting.ts";
-import { dockerEndpoints, type Endpoint } from "./docker-endpoints.ts";
-import { type Route, routeTo, sshDestination } from "./docker-route.ts";
+import type { Host, Unusable } from "../../backend.ts";
+import { sshAdvice, sshFailed } from "../../ssh/session.ts";
+import { LoginFailure } from "../../ssh/shared-logins.ts";
+import { unlessAborted } from "../../waiting.ts";
+import { dockerEndpoints, type Endpoint } from "./endpoints.ts";
+import { type Route, routeTo, sshDestination } from "./route.ts";
 
 /** A missing or refusing socket fails at once. Only a silent engine takes this long. */
 const PROBE_TIMEOUT_MS = { ssh: 40_000, other: 10_000 };

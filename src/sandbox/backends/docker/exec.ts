@@ -3,7 +3,7 @@ import { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
 import { stripVTControlCharacters } from "node:util";
 import type { Container } from "dockerode";
-import { BOOTSTRAP, RESTING_SIZE, type Terminal, TERMINAL_BOOTSTRAP } from "../backend.ts";
+import { BOOTSTRAP, RESTING_SIZE, type Terminal, TERMINAL_BOOTSTRAP } from "../../backend.ts";
 
 /** Docker holds back the first of these until it sees the next key. Its default would delay Ctrl-P. */
 const DETACH_KEYS = "ctrl-],ctrl-^,ctrl-_,ctrl-],ctrl-^,ctrl-_";

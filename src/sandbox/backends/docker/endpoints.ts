@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
-import type { Host, Unusable } from "../backend.ts";
+import type { Host, Unusable } from "../../backend.ts";
 
 const DEFAULT_SOCKET = "/var/run/docker.sock";
 

@@ -8,15 +8,15 @@ import {
   type Host,
   SCRATCH_PATH,
   WAIT_FOR_ENGINE,
-} from "../backend.ts";
-import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
-import type { SandboxSpec } from "../spec.ts";
-import { answered, type DockerEngine, reasonOf, unlessMissing } from "./docker-client.ts";
-import { execOnPipe, execOnTerminal } from "./docker-exec.ts";
-import { ensureImage } from "./docker-image.ts";
-import type { Pod } from "./docker-pod.ts";
-import { assignments } from "./docker-storage.ts";
-import { firstFileOf, packTar, type TarEntry } from "./tar.ts";
+} from "../../backend.ts";
+import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
+import type { SandboxSpec } from "../../spec.ts";
+import { answered, type DockerEngine, reasonOf, unlessMissing } from "./client.ts";
+import { execOnPipe, execOnTerminal } from "./exec.ts";
+import { ensureImage } from "./image.ts";
+import type { Pod } from "./pod.ts";
+import { assignments } from "./storage.ts";
+import { firstFileOf, packTar, type TarEntry } from "../tar.ts";
 
 /** Says which tools the image has, on one line. */
 const FIRST_PROCESS = `

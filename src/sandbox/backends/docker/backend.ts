@@ -6,20 +6,20 @@ import {
   type Probe,
   SCRATCH_PATH,
   type StartOptions,
-} from "../backend.ts";
-import { POLLED_DISK } from "../quotas/watch.ts";
-import { SandboxError, SandboxLost } from "../sandbox.ts";
-import { checkServices, forwardsOf } from "../services.ts";
-import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
-import { unlessAborted } from "../waiting.ts";
-import { answered, connectToDocker, type DockerEngine, isCut, reasonOf } from "./docker-client.ts";
-import { stopWhenHostIsSilent } from "./docker-heartbeat.ts";
-import { ensureImage } from "./docker-image.ts";
-import { Pod, removeLeftovers } from "./docker-pod.ts";
-import { startRelay, startSandboxContainer } from "./docker-sandbox.ts";
-import { startServices } from "./docker-services.ts";
-import { DockerStorage, labelsOf } from "./docker-storage.ts";
-import { volumeCaches } from "./volume-caches.ts";
+} from "../../backend.ts";
+import { POLLED_DISK } from "../../quotas/watch.ts";
+import { SandboxError, SandboxLost } from "../../sandbox.ts";
+import { checkServices, forwardsOf } from "../../services.ts";
+import { CACHE_PATH, type SandboxSpec } from "../../spec.ts";
+import { unlessAborted } from "../../waiting.ts";
+import { answered, connectToDocker, type DockerEngine, isCut, reasonOf } from "./client.ts";
+import { stopWhenHostIsSilent } from "./heartbeat.ts";
+import { ensureImage } from "./image.ts";
+import { Pod, removeLeftovers } from "./pod.ts";
+import { startRelay, startSandboxContainer } from "./sandbox.ts";
+import { startServices } from "./services.ts";
+import { DockerStorage, labelsOf } from "./storage.ts";
+import { volumeCaches } from "../volume-caches.ts";
 
 /** What a server or a virtual machine needs for its own kernel and for Docker. */
 const VM_OVERHEAD_BYTES = 2 ** 29;

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Container } from "dockerode";
-import type { StartOptions } from "../backend.ts";
-import { SandboxError } from "../sandbox.ts";
-import { listens, SERVICE_READY_MS, watchPorts } from "../services.ts";
-import type { Service } from "../spec.ts";
-import { unlessAborted } from "../waiting.ts";
-import { answered, isCut, reasonOf } from "./docker-client.ts";
-import { execOnPipe, lastLogLines, succeedsIn } from "./docker-exec.ts";
-import type { Pod } from "./docker-pod.ts";
-import { assignments } from "./docker-storage.ts";
+import type { StartOptions } from "../../backend.ts";
+import { SandboxError } from "../../sandbox.ts";
+import { listens, SERVICE_READY_MS, watchPorts } from "../../services.ts";
+import type { Service } from "../../spec.ts";
+import { unlessAborted } from "../../waiting.ts";
+import { answered, isCut, reasonOf } from "./client.ts";
+import { execOnPipe, lastLogLines, succeedsIn } from "./exec.ts";
+import type { Pod } from "./pod.ts";
+import { assignments } from "./storage.ts";
 
 const POLL_MS = { first: 50, longest: 1000 };
 

@@ -1,12 +1,12 @@
 import { createInterface } from "node:readline";
 import { z } from "zod";
-import type { Host, StartOptions } from "../backend.ts";
-import { SandboxError } from "../sandbox.ts";
-import type { ImageSource } from "../spec.ts";
-import { unlessAborted } from "../waiting.ts";
-import { answered, type DockerEngine, isCut, reasonOf, unlessMissing } from "./docker-client.ts";
-import { plainLines } from "./docker-exec.ts";
-import { type BundledImage, bundledImage, projectRecipe, type Recipe } from "./docker-recipe.ts";
+import type { Host, StartOptions } from "../../backend.ts";
+import { SandboxError } from "../../sandbox.ts";
+import type { ImageSource } from "../../spec.ts";
+import { unlessAborted } from "../../waiting.ts";
+import { answered, type DockerEngine, isCut, reasonOf, unlessMissing } from "./client.ts";
+import { plainLines } from "./exec.ts";
+import { type BundledImage, bundledImage, projectRecipe, type Recipe } from "./recipe.ts";
 
 type Report = (line: string) => void;
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { unlessAborted } from "../waiting.ts";
-import type { Pod } from "./docker-pod.ts";
+import { unlessAborted } from "../../waiting.ts";
+import type { Pod } from "./pod.ts";
 
 const BEAT_MS = 15_000;
 const SILENCE_MS = 45_000;

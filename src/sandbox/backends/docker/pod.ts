@@ -1,11 +1,11 @@
 import { finished, type Duplex } from "node:stream";
 import type Docker from "dockerode";
 import type { Container, ContainerCreateOptions, HostConfig } from "dockerode";
-import { sandboxGone } from "../channels/channel.ts";
-import type { Quotas } from "../spec.ts";
-import { type DockerEngine, unlessMissing } from "./docker-client.ts";
-import { attachToFirstProcess } from "./docker-exec.ts";
-import { assignments, type Labels } from "./docker-storage.ts";
+import { sandboxGone } from "../../channels/channel.ts";
+import type { Quotas } from "../../spec.ts";
+import { type DockerEngine, unlessMissing } from "./client.ts";
+import { attachToFirstProcess } from "./exec.ts";
+import { assignments, type Labels } from "./storage.ts";
 
 const ROLE_LABEL = "pitwall.role";
 const STOP_TIMEOUT_MS = 60_000;

@@ -1,15 +1,15 @@
 import type { MountSettings } from "dockerode";
-import type { Host } from "../backend.ts";
-import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
-import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
-import { type DockerEngine, unlessMissing } from "./docker-client.ts";
-import { engineId } from "./docker-identity.ts";
+import type { Host } from "../../backend.ts";
+import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
+import { CACHE_PATH, type SandboxSpec } from "../../spec.ts";
+import { type DockerEngine, unlessMissing } from "./client.ts";
+import { engineId } from "./identity.ts";
 import {
   listWorkspaceFolders,
   makeCacheFolder,
   makeWorkspaceFolder,
   removeWorkspaceFolder,
-} from "./folders.ts";
+} from "../folders.ts";
 
 export type Labels = Record<string, string>;
 

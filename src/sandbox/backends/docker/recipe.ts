@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
-import { listAssets, readAsset } from "../../assets.ts";
-import { SandboxError } from "../sandbox.ts";
-import type { ImageSource } from "../spec.ts";
-import { packTar } from "./tar.ts";
+import { listAssets, readAsset } from "../../../assets.ts";
+import { SandboxError } from "../../sandbox.ts";
+import type { ImageSource } from "../../spec.ts";
+import { packTar } from "../tar.ts";
 
 type Args = Record<string, string>;
 

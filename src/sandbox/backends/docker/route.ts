@@ -3,10 +3,11 @@ import http from "node:http";
 import https from "node:https";
 import path from "node:path";
 import type { Duplex } from "node:stream";
-import type { Host } from "../backend.ts";
-import { type Destination, isLogin, quoted } from "../ssh/session.ts";
-import { SharedLogins } from "../ssh/shared-logins.ts";
-import type { Endpoint, Tls } from "./docker-endpoints.ts";
+import type { Host } from "../../backend.ts";
+import { quote } from "../../quote.ts";
+import { type Destination, isLogin } from "../../ssh/session.ts";
+import { SharedLogins } from "../../ssh/shared-logins.ts";
+import type { Endpoint, Tls } from "./endpoints.ts";
 
 /** Each new connection costs a handshake or a process, so a few stay open for a while. */
 const REUSE = { keepAlive: true, maxFreeSockets: 4, timeout: 30_000 };
@@ -52,7 +53,7 @@ class SshAgent extends http.Agent {
   constructor(url: URL, env: Host["env"]) {
     super(REUSE);
     const socket = url.pathname.length > 1 ? decodeURIComponent(url.pathname) : null;
-    const command = `docker ${socket ? `--host ${quoted(`unix://${socket}`)} ` : ""}system dial-stdio`;
+    const command = `docker ${socket ? `--host ${quote(`unix://${socket}`)} ` : ""}system dial-stdio`;
     this.#logins = new SharedLogins({ destination: sshDestination(url), env, command, greeting: PING });
   }
 

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import type { Host } from "../backend.ts";
+import type { Host } from "../../backend.ts";
 
 /**
  * Tells this engine's containers from all others on a Docker host, which two machines with the same state
