@@ -29,6 +29,8 @@ export interface ConnectOptions {
   env?: Environment;
   /** An engine that this call starts ends with this process. */
   tied?: boolean;
+  /** Hears what the engine has to say about itself, in place of standard error. */
+  onNotice?: (notice: string) => void;
 }
 
 export interface Session {
@@ -45,7 +47,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   for (let poll = 0; performance.now() < deadline; poll++) {
     const session = await connectIfRunning(options);
     if (session?.engine.protocol === PROTOCOL_VERSION) {
-      if (session.engine.notice && options.channel !== "cockpit") tell(session.engine.notice, "yellow");
+      const { notice } = session.engine;
+      if (notice && options.onNotice) options.onNotice(notice);
+      else if (notice && options.channel !== "cockpit") tell(notice, "yellow");
       return session.client;
     }
     if (session) {

@@ -11,3 +11,12 @@ export const Preferences = z.strictObject({
 });
 
 export type Preferences = z.infer<typeof Preferences>;
+
+export const DEFAULT_PREFERENCES: Preferences = {
+  keys: {},
+  theme: "auto",
+  ascii: false,
+  plain: false,
+  mouse: true,
+  notifications: true,
+};

@@ -4,7 +4,7 @@ import type { Client } from "../protocol/client.ts";
 import type { Preferences } from "../protocol/preferences.ts";
 import { examine } from "./actions/first-run.ts";
 import { greet } from "./actions/news.ts";
-import { attempt } from "./actions/report.ts";
+import { attempt, tell } from "./actions/report.ts";
 import { App } from "./components/app.tsx";
 import { followDrift } from "./connection/drift.ts";
 import { feedPanes } from "./connection/feeds.ts";
@@ -27,7 +27,7 @@ import { sizeOf } from "./terminal/tenancy.ts";
 
 export interface CockpitOptions {
   /** Says hello, and starts the engine if need be. Called again whenever the engine goes away. */
-  connect: () => Promise<Client>;
+  connect: (onNotice?: (notice: string) => void) => Promise<Client>;
   preferences: Preferences;
   setUp: SetUp;
   /** Where the history and the time of the last visit are kept. */
@@ -40,7 +40,8 @@ export interface CockpitOptions {
 export async function openCockpit(options: CockpitOptions): Promise<void> {
   const { connect, preferences, setUp, recollectionFile, banner = null } = options;
   const bindings = rebound(BINDINGS, preferences.keys);
-  const client = await connect();
+  const notices: string[] = [];
+  const client = await connect((notice) => notices.push(notice));
   const quitting = new AbortController();
   const quit = once(quitting.signal, "abort");
   const size = (): Size => (preferences.plain ? PLAIN_SIZE : sizeOf(process.stdout));
@@ -72,6 +73,7 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
   try {
     await follow(cockpit);
     greet(cockpit);
+    for (const notice of notices) tell(cockpit, "notice", notice);
     if (cockpit.store.getState().selected === null) void attempt(cockpit, () => examine(cockpit));
     display.open();
     cleanUps.push(() => display.close(), listenToKeys(cockpit, process.stdin), keepFresh(cockpit, display));

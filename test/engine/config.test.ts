@@ -3,6 +3,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
 import { narrow } from "../../src/engine/config/narrow.ts";
+import { ownOnlyNotices } from "../../src/engine/config/own-only.ts";
 import { readConfig } from "../../src/engine/config/read.ts";
 import { ConfigFile } from "../../src/engine/config/schema.ts";
 import { loadSettings } from "../../src/engine/config/settings.ts";
@@ -116,4 +117,14 @@ test("a repository that only restates the defaults asks for no trust", () => {
   expect(narrow(own, {}).widenings).toEqual([]);
   const confined = { sandbox: { kubernetes: { runtimeClass: "gvisor" } } };
   expect(narrow(own, confined).widenings).toEqual([expect.stringMatching(/^sandbox.kubernetes: /)]);
+});
+
+test("what only the person's config can set is named when a repository sets it", () => {
+  expect(ownOnlyNotices(readConfig(assetPath("agent.config.json")).values)).toEqual([]);
+  const config = {
+    cockpit: { mouse: false, theme: "auto" },
+    warehouse: { retentionDays: 7 },
+    commands: ["x"],
+  };
+  expect(ownOnlyNotices(config)[0]).toContain("sets warehouse.retentionDays and cockpit.mouse and commands,");
 });

@@ -7,6 +7,7 @@ import { assetPath } from "../../src/assets.ts";
 import { connect } from "../../src/cli/connect.ts";
 import { PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
 import { bash, say } from "../../src/standin/script.ts";
+import { openCockpit } from "../cockpit/session.ts";
 import { createWorld, gate } from "../support/world.ts";
 
 test("a busy engine outlives its install, and gives way to the new one when it is idle", async () => {
@@ -36,6 +37,9 @@ test("a busy engine outlives its install, and gives way to the new one when it i
   expect((await fetch(new URL("/page.js", url))).status).toBe(200);
   await client.request("remote.off", {});
   expect(await world.pitwall(["status"])).toMatchObject({ code: 0, stderr: `${notice}\n` });
+  const ui = openCockpit(world, { cols: 80, rows: 24 });
+  await ui.see("upgraded while its engine ran");
+  await ui.step("cockpit.quit", "[exit 0]");
   first.open();
   expect(await client.request("task.wait", { task: "t1" })).toMatchObject({ state: "done" });
   client.close();

@@ -2,7 +2,7 @@ import path from "node:path";
 import { readConfig } from "../../engine/config/read.ts";
 import { locateFolders } from "../../engine/folders.ts";
 import type { Environment } from "../../protocol/environment.ts";
-import type { Preferences } from "../../protocol/preferences.ts";
+import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/preferences.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";
 import { type ConnectOptions, connect } from "../connect.ts";
 import { createSetUp } from "./set-up.ts";
@@ -25,7 +25,7 @@ export async function open(
   };
   const server = session.env.PITWALL_HOST;
   await openCockpit({
-    connect: () => connect(session),
+    connect: (onNotice) => connect({ ...session, onNotice }),
     setUp: createSetUp(session),
     recollectionFile: path.join(locateFolders(session.env).state, "cockpit.json"),
     preferences,
@@ -37,7 +37,8 @@ function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {
   const own = readConfig(locateFolders(env).config).values.cockpit;
   const locale = env.LC_ALL || env.LC_CTYPE || env.LANG;
   return {
-    ...{ keys: {}, theme: "auto", mouse: true, notifications: true, ...own },
+    ...DEFAULT_PREFERENCES,
+    ...own,
     ascii: flags.ascii ?? (own?.ascii || (!!locale && !/utf-?8/i.test(locale))),
     plain: flags.plain ?? (own?.plain || env.TERM === "dumb"),
   };

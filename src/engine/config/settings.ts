@@ -9,8 +9,8 @@ import { detectEnvironment } from "../environment/detect.ts";
 import { buildsOwnImage } from "../environment/image.ts";
 import { toServices } from "../environment/services.ts";
 import { CONFIG_FILE } from "../folders.ts";
-import { ignoredEndpoints } from "../notify/config.ts";
 import { narrow } from "./narrow.ts";
+import { ownOnlyNotices } from "./own-only.ts";
 import { readConfig } from "./read.ts";
 import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "./schema.ts";
 
@@ -143,7 +143,7 @@ export async function loadSettings(
       kubernetes: { ...personal.sandbox?.kubernetes, ...project.sandbox?.kubernetes },
     },
     services: toServices(pick((c) => c.services, detected.services)),
-    ignored: [...mcp.problems, ...ignoredEndpoints(own.values.notify)],
+    ignored: [...mcp.problems, ...ownOnlyNotices(own.values)],
     ...{ mcp, widenings, trusted, digest },
   };
 }

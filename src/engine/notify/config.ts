@@ -11,14 +11,4 @@ export const NotifyConfig = z
   .partial()
   .describe("Where to say that a task needs you or has ended. Read from your own config only.");
 
-/** What to tell the person about the `notify` section of a repository's config. */
-export function ignoredEndpoints(section: z.infer<typeof NotifyConfig> = {}): string[] {
-  const keys = Object.entries(section).flatMap(([kind, address]) => (address ? `notify.${kind}` : []));
-  return keys.length > 0
-    ? [
-        `The repository's config sets ${keys.join(" and ")}, which is ignored. Only your own config can set it.`,
-      ]
-    : [];
-}
-
 export type EndpointKind = keyof z.infer<typeof NotifyConfig>;

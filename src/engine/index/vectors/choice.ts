@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Environment } from "../../../protocol/environment.ts";
 
 /** Static, trained on code, and under the MIT licence. */
-const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
+export const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
 const DEFAULT_HUB = "https://huggingface.co";
 
 export const IndexConfig = z
