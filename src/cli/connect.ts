@@ -1,27 +1,19 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, openSync } from "node:fs";
 import { createConnection } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import manifest from "../../package.json" with { type: "json" };
-import { assetPath } from "../assets.ts";
-import { type Folders, locateFolders, prepareFolders } from "../engine/folders.ts";
+import { locateFolders, prepareFolders } from "../engine/folders.ts";
 import { type Client, EngineGone, socketClient } from "../protocol/client.ts";
 import type { Results } from "../protocol/commands.ts";
-import { clientEnv, engineEnv, type Environment } from "../protocol/environment.ts";
-import { Failure, type FailureKind } from "../protocol/failure.ts";
+import { clientEnv, type Environment } from "../protocol/environment.ts";
+import { Failure } from "../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../protocol/wire.ts";
 import { tell } from "./output.ts";
+import { startEngine } from "./start-engine.ts";
 
 const START_DEADLINE_MS = 60_000;
-/** V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing. */
-const SMALL_NURSERY = "--max-semi-space-size=4";
 const POLL_MS = 50;
 const POLLS_BETWEEN_STARTS = 20;
-
-/** What a starting engine tells the client that started it. `taken`: another engine has the state folder. */
-export type StartReport =
-  { status: "ready" | "taken" } | { status: "failed"; kind: FailureKind; message: string };
 
 export interface ConnectOptions {
   channel?: string;
@@ -126,31 +118,4 @@ function currentFolder(): string {
   } catch {
     throw new Failure("usage", "The current folder no longer exists. Change to your project's checkout.");
   }
-}
-
-async function startEngine(folders: Folders, env: Environment, tied: boolean): Promise<boolean> {
-  const log = openSync(folders.log, "a", 0o600);
-  const child = spawn(
-    process.execPath,
-    [SMALL_NURSERY, assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])],
-    {
-      detached: true,
-      env: engineEnv(env),
-      stdio: ["ignore", log, log, "ipc"],
-    },
-  );
-  closeSync(log);
-  const report = await new Promise<StartReport>((resolve) => {
-    const died = (): void =>
-      resolve({
-        status: "failed",
-        kind: "failed",
-        message: `The engine could not start. See ${folders.log}.`,
-      });
-    child.once("message", resolve).once("close", died).once("error", died);
-  });
-  child.unref();
-  child.channel?.unref();
-  if (report.status === "failed") throw new Failure(report.kind, report.message);
-  return report.status === "ready";
 }

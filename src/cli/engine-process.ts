@@ -1,4 +1,4 @@
-// The engine's own process, which `connect.ts` starts in the background.
+// The engine's own process, which `start-engine.ts` starts in the background.
 import { holdAssets } from "../assets.ts";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { Engine } from "../engine/engine.ts";
@@ -7,7 +7,7 @@ import { explained } from "../engine/journal/trouble.ts";
 import { claimStateFolder } from "../engine/server/lock.ts";
 import { serve } from "../engine/server/server.ts";
 import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";
-import type { StartReport } from "./connect.ts";
+import type { StartReport } from "./start-engine.ts";
 
 /** The client may be gone by now, which is no reason to stop. */
 function report(message: StartReport): Promise<unknown> {
