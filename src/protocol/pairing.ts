@@ -1,11 +1,6 @@
 import { z } from "zod";
 import type { TaskOutcome } from "./commands.ts";
-
-/** 5 MB once it is encoded. */
-export const MAX_IMAGE_BYTES = 3_750_000;
-export const MAX_IMAGES = 5;
-const MAX_ADDRESSES = 50;
-const MAX_ADDRESS_LENGTH = 2000;
+import { MAX_ADDRESS_LENGTH, MAX_ADDRESSES, MAX_IMAGE_BYTES, MAX_IMAGES } from "./enclosures.ts";
 
 export const Image = z.object({
   name: z.string().max(255),
@@ -20,19 +15,6 @@ export const Enclosures = z.object({
   addresses: z.array(z.string().max(MAX_ADDRESS_LENGTH)).max(MAX_ADDRESSES).optional(),
 });
 export type Enclosures = z.infer<typeof Enclosures>;
-
-/** The web addresses in a text, without the sentence's punctuation. Lines quoted with `>` are someone else's. */
-export function addressesIn(typed: string): string[] | undefined {
-  const found = typed.replace(/^[ \t]*>.*/gm, "").match(/\bhttps?:\/\/[^\s<>"`]+/gi);
-  const short = found?.filter(({ length }) => length <= MAX_ADDRESS_LENGTH);
-  return short && [...new Set(short.map(withoutPunctuation))].slice(0, MAX_ADDRESSES);
-}
-
-function withoutPunctuation(address: string): string {
-  const count = (mark: string): number => address.split(mark).length;
-  const closesOuter = address.endsWith(")") && count(")") > count("(");
-  return closesOuter || /[.,;:!?'*\]]$/.test(address) ? withoutPunctuation(address.slice(0, -1)) : address;
-}
 
 const task = z.string();
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { addressesIn } from "../../src/protocol/pairing.ts";
+import { addressesIn } from "../../src/protocol/enclosures.ts";
 import { enclosuresOf, markFor, noteUntyped } from "../../src/ui/actions/enclosures.ts";
 import { droppedImages } from "../../src/ui/input/dropped-files.ts";
 

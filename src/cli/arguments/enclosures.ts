@@ -1,5 +1,6 @@
 import { Option } from "commander";
-import { addressesIn, type Enclosures } from "../../protocol/pairing.ts";
+import { addressesIn } from "../../protocol/enclosures.ts";
+import type { Enclosures } from "../../protocol/pairing.ts";
 import { readImageFile } from "../../ui/desktop/image-files.ts";
 
 export interface AttachOption {

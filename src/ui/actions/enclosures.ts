@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { Failure } from "../../protocol/failure.ts";
-import { addressesIn, type Enclosures, type Image, MAX_IMAGES } from "../../protocol/pairing.ts";
+import { addressesIn, MAX_IMAGES } from "../../protocol/enclosures.ts";
+import type { Enclosures, Image } from "../../protocol/pairing.ts";
 import { perObject } from "../content/memo.ts";
 import type { Cockpit } from "../store.ts";
 

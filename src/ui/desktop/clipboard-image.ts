@@ -2,7 +2,8 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import type { Environment } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { type Image, MAX_IMAGE_BYTES } from "../../protocol/pairing.ts";
+import { MAX_IMAGE_BYTES } from "../../protocol/enclosures.ts";
+import type { Image } from "../../protocol/pairing.ts";
 import { desktopOf } from "./desktop.ts";
 import { refuseLarge } from "./image-files.ts";
 

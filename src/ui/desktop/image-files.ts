@@ -1,7 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { type Image, MAX_IMAGE_BYTES } from "../../protocol/pairing.ts";
+import { MAX_IMAGE_BYTES } from "../../protocol/enclosures.ts";
+import type { Image } from "../../protocol/pairing.ts";
 
 /** Read here, since the engine may be on another machine. The engine checks what the bytes hold. */
 export function readImageFile(file: string): Image {

@@ -1,6 +1,6 @@
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/sdk/types.js";
 import type { Control } from "../../../sandbox/sandbox.ts";
-import { MAX_IMAGE_BYTES } from "../../../protocol/pairing.ts";
+import { MAX_IMAGE_BYTES } from "../../../protocol/enclosures.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../tools/images.ts";
 import { keep } from "../tools/long-output.ts";
 import { MAX_RESULT_LENGTH } from "../tools/files.ts";

@@ -1,6 +1,6 @@
 import { COMMANDS } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { addressesIn } from "../../../protocol/pairing.ts";
+import { addressesIn } from "../../../protocol/enclosures.ts";
 import { prepareIndex } from "../../index/opening.ts";
 import { sendTestNotification } from "../../notify/notifier.ts";
 import { callerFor, explainNoKey } from "../../remote/environment.ts";
