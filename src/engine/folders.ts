@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { lstatSync, mkdirSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -23,16 +22,19 @@ export function locateFolders(env: NodeJS.ProcessEnv): Folders {
   const home = env.PITWALL_HOME ? path.resolve(env.PITWALL_HOME) : null;
   const state = home ?? xdg("XDG_STATE_HOME", ".local/state");
   const socket = path.join(state, "run", "engine.sock");
-  const digest = createHash("sha256").update(state).digest("hex").slice(0, 16);
   return {
     state,
     config: path.join(home ?? xdg("XDG_CONFIG_HOME", ".config"), CONFIG_FILE),
-    socket:
-      Buffer.byteLength(socket) <= MAX_SOCKET_PATH
-        ? socket
-        : `/tmp/pitwall-${process.getuid?.()}/${digest}.sock`,
+    socket: Buffer.byteLength(socket) <= MAX_SOCKET_PATH ? socket : shortSocketFor(state),
     log: path.join(state, "engine.log"),
   };
+}
+
+function shortSocketFor(state: string): string {
+  // Not imported, since every command would load it for this rare case.
+  const { createHash } = process.getBuiltinModule("node:crypto");
+  const digest = createHash("sha256").update(state).digest("hex").slice(0, 16);
+  return `/tmp/pitwall-${process.getuid?.()}/${digest}.sock`;
 }
 
 /** Clients send their key to the socket, so its folder must be the person's alone. */
