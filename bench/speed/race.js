@@ -6,7 +6,7 @@ import { median, medianOf } from "../statistics.js";
 import { onStage } from "./stage.js";
 import { usageOf } from "./usage.js";
 
-const ROUNDS = 1;
+const ROUNDS = 5;
 const [peers] = process.argv.slice(2);
 const { connect } = await importSource("src/cli/connect.ts");
 

@@ -33,6 +33,7 @@ export class Journal {
   readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
   readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
   readonly #syncing: Syncing;
+  readonly #transaction: <Result>(work: () => Result) => Result;
   readonly #now: () => number;
   #state: State;
   #snapshotSeq: number;
@@ -56,6 +57,9 @@ export class Journal {
     );
     this.blobs = new Blobs(db);
     this.#syncing = new Syncing(db);
+    this.#transaction = db.transaction((work: () => unknown) => work()) as <Result>(
+      work: () => Result,
+    ) => Result;
 
     const snapshot = db
       .prepare<[string], { state: string }>("SELECT state FROM snapshots WHERE fold = ?")
@@ -162,7 +166,7 @@ export class Journal {
   #write<Result>(work: () => Result): Result {
     this.broken.throwIfAborted();
     try {
-      return this.reserve.cover(this.#db.transaction(work));
+      return this.reserve.cover(() => this.#transaction(work));
     } catch (error) {
       if (error instanceof Sqlite.SqliteError) this.#broken.abort(explained(error, this.#db.name));
       this.broken.throwIfAborted();

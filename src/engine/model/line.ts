@@ -77,7 +77,8 @@ function clientFor(
   const known = clients.get(limiter);
   if (known?.idleSeconds === idleSeconds) return known.client;
   const fetch = watchfulFetch(idleSeconds, (headers) => limiter.observe(headers));
-  const client = new Anthropic({ ...credentials, baseURL, maxRetries: 0, fetch });
+  // The warehouse makes its spans from the journal.
+  const client = new Anthropic({ ...credentials, baseURL, maxRetries: 0, fetch, openTelemetry: false });
   clients.set(limiter, { client, idleSeconds });
   return client;
 }
