@@ -12,6 +12,8 @@ export function measureSecondTask(repository, install) {
   };
   return onStage(async ({ folder, run, pitwall, model, repo }) => {
     await run("sh", ["-c", 'rm -rf "$2" && git clone -q "$1" "$2"', "-", repository, repo], { cwd: folder });
+    // The repository's own config would name another set-up.
+    await run("rm", ["-f", "agent.config.json"]);
     const fresh = (name) =>
       run("sh", [
         "-c",
@@ -23,21 +25,17 @@ export function measureSecondTask(repository, install) {
     await fresh("warming");
     const baseline = await timed(() => fresh("measured"));
 
+    async function row(figure, name) {
+      const launched = performance.now();
+      await pitwall("run", `Agent ${name} takes 1 turns`, "--no-check");
+      const value = model.turnsOf(name, 1)[1].arrived - launched;
+      return { figure, value, unit: "ms", beside: "clone and install", baseline, target: 1 / 3 };
+    }
     await pitwall("run", "Agent first takes 1 turns", "--no-check");
-    // The person comes with the second task once the machine is calm.
     await sleep(3 * baseline);
-    const launched = performance.now();
-    await pitwall("run", "Agent second takes 1 turns", "--no-check");
-    const value = model.turnsOf("second", 1)[1].arrived - launched;
     return [
-      {
-        figure: "A second task's first command",
-        value,
-        unit: "ms",
-        beside: "clone and install",
-        baseline,
-        target: 1 / 3,
-      },
+      await row("A second task's first command", "second"),
+      await row("The same, straight after another task", "third"),
     ];
   }, options);
 }
