@@ -1,4 +1,4 @@
-// The table of docs/speed.md. It needs Linux, bubblewrap and a quiet machine, and takes about eight minutes.
+// The table of docs/speed.md. It needs Linux, bubblewrap and a quiet machine, and takes about six minutes.
 // Usage: npm run bench -- [race] [starts] [second] [--peers FOLDER] [--repo FOLDER] [--install COMMAND]
 import { execFileSync } from "node:child_process";
 import path from "node:path";

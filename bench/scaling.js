@@ -100,8 +100,9 @@ async function measure(agents) {
       "start: git and sandbox ms": each(started, idle, "otherMs"),
       "turn: engine ms": each(worked, started, "engineMs", TURNS),
       "turn: git and sandbox ms": each(worked, started, "otherMs", TURNS),
+      // A sandbox that stops takes the record of its CPU time with it.
       "finish: engine ms": each(done, worked, "engineMs"),
-      "finish: git and sandbox ms": each(done, worked, "otherMs"),
+      "all of these ms": each(done, idle, "engineMs") + each(worked, idle, "otherMs"),
       "engine MB": each(worked, idle, "engineMB"),
       "sandbox MB": each(worked, idle, "otherMB"),
       processes: each(worked, idle, "processes"),
@@ -128,5 +129,6 @@ const rowOf = (cost) => ({
 console.log(`For each agent, on ${os.availableParallelism()} cores of ${os.cpus()[0].model}:`);
 console.table(Object.fromEntries(costs.map((cost) => [cost, rowOf(cost)])));
 const grown = costs.filter((cost) => growth(cost) > TARGET);
-console.log(`Flat within ${TARGET} times: ${grown.length === 0 ? "met" : `MISSED by ${grown.join(", ")}`}`);
+if (SIZES.length > 1)
+  console.log(`Flat within ${TARGET} times: ${grown.length === 0 ? "met" : `MISSED by ${grown.join(", ")}`}`);
 process.exit();
