@@ -22,7 +22,10 @@ export function watchfulFetch(idleSeconds: number, onHeaders: (headers: Headers)
     );
     const { statusCode: status = 500, headersDistinct } = incoming;
     const headers = new Headers(
-      Object.entries(headersDistinct).map(([name, values = []]) => [name, values.join(", ")]),
+      Object.entries(headersDistinct).map(([name, values = []]): [string, string] => [
+        name,
+        values.join(", "),
+      ]),
     );
     onHeaders(headers);
     const type = status < 300 ? (headers.get("content-type") ?? "") : "";

@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { quote } from "../../sandbox/quote.ts";
 
@@ -85,6 +85,7 @@ function rest(shell: ChildProcessWithoutNullStreams, inherited: string): void {
 /** The stream keeps this process alive only while it is read. */
 function readUpTo(end: string, stream: Readable): Promise<Buffer> {
   return new Promise((resolve, reject) => {
+    if (!(stream instanceof Socket)) throw new Error("the shell that starts it has no pipe");
     const chunks: Buffer[] = [];
     let tail = Buffer.alloc(0);
     const lost = (): void => reject(new Error("the shell that starts it has ended"));
@@ -92,10 +93,10 @@ function readUpTo(end: string, stream: Readable): Promise<Buffer> {
       chunks.push(chunk);
       tail = Buffer.concat([tail.subarray(-end.length), chunk]);
       if (!tail.includes(end)) return;
-      (stream as Socket).off("data", take).off("close", lost).unref();
+      stream.off("data", take).off("close", lost).unref();
       const all = Buffer.concat(chunks);
       resolve(all.subarray(0, all.lastIndexOf(end)));
     };
-    (stream as Socket).on("data", take).once("close", lost).ref();
+    stream.on("data", take).once("close", lost).ref();
   });
 }

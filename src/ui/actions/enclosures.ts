@@ -11,7 +11,7 @@ import type { Cockpit } from "../store.ts";
 const MARK = /\[image [^[\]\n]{1,60} #[\da-f]{6}\]/g;
 const MAX_HELD = 20;
 
-const heldBy = perObject((_cockpit: Cockpit) => ({
+const heldBy = perObject(() => ({
   images: new Map<string, Image>(),
   /** Addresses that pitwall itself put into a draft. */
   untyped: new Set<string>(),
