@@ -5,6 +5,7 @@ import { ControlChannel } from "./channels/control.ts";
 import { SideChannel } from "./channels/side.ts";
 import { openTunnel } from "./network/tunnel.ts";
 import type { Tunnel } from "./network/tunnel-types.ts";
+import { Gauge } from "./quotas/gauge.ts";
 import { watchQuotas } from "./quotas/watch.ts";
 import { type Sandbox, SandboxError } from "./sandbox.ts";
 import { SharedShell } from "./shell/shared-shell.ts";
@@ -41,10 +42,12 @@ export async function openSandbox(
     const tunnel = enclosure.relay().then(openTunnel);
     // Only those who need the network wait for it, or hear that there is none.
     tunnel.catch(() => undefined);
-    const furnished = await furnish(enclosure);
+    const gauge = new Gauge(enclosure.gauge, backend.limits.processes.enforced ? spec.processes : 0);
+    // Until each of pitwall's programs has answered, a first command's `pkill bash` could end it.
+    const [furnished] = await Promise.all([furnish(enclosure), gauge.memoryKills()]);
     for (const port of enclosure.forwards) await forward(await tunnel, port);
     options.signal?.throwIfAborted();
-    return { ...furnished, ...watchQuotas(enclosure.gauge, spec, backend.limits), tunnel };
+    return { ...furnished, ...watchQuotas(gauge, spec, backend.limits), tunnel };
   } catch (error) {
     await enclosure.stop();
     options.signal?.throwIfAborted();
@@ -59,11 +62,12 @@ async function furnish(enclosure: Enclosure): Promise<Omit<Sandbox, "tunnel" | "
   const side = await SideChannel.open(enclosure);
   const screen = new TerminalScreen();
   const terminal = new ShellTerminal(enclosure, side, screen);
-  await terminal.start();
+  const control = new ControlChannel(enclosure, side);
+  await Promise.all([terminal.start(), control.run(":")]);
   return {
     shell: new SharedShell(terminal),
     screen,
-    control: new ControlChannel(enclosure, side),
+    control,
     closed: enclosure.closed,
     stop: () => enclosure.stop(),
   };

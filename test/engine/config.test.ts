@@ -115,8 +115,6 @@ test("the repository's own config names every key", () => {
 test("a repository that only restates the defaults asks for no trust", () => {
   const own = readConfig(assetPath("agent.config.json")).values;
   expect(narrow(own, {}).widenings).toEqual([]);
-  const confined = { sandbox: { kubernetes: { runtimeClass: "gvisor" } } };
-  expect(narrow(own, confined).widenings).toEqual([expect.stringMatching(/^sandbox.kubernetes: /)]);
 });
 
 test("what only the person's config can set is named when a repository sets it", () => {

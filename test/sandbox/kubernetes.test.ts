@@ -86,7 +86,10 @@ test("the policy counts as enforced only when a pod outside it gets through", ()
 });
 
 test("a repository cannot choose the cluster or the runtime until it is trusted", () => {
-  const { narrowed, widenings } = narrow({ sandbox: { kubernetes: { runtimeClass: null } } }, {});
+  const { narrowed, widenings } = narrow(
+    { sandbox: { kubernetes: { runtimeClass: null } } },
+    { sandbox: { kubernetes: { runtimeClass: "gvisor" } } },
+  );
   expect([narrowed.sandbox.kubernetes, widenings]).toEqual([
     undefined,
     ['sandbox.kubernetes: {"runtimeClass":null}'],

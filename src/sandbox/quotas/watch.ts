@@ -1,10 +1,9 @@
-import type { Duplex } from "node:stream";
 import type { Limits } from "../backend.ts";
 import type { Sandbox } from "../sandbox.ts";
 import type { Limit, Quotas } from "../spec.ts";
 import { unlessAborted } from "../waiting.ts";
 import { DiskWatch, FREE_SPACE_FLOOR } from "./disk-watch.ts";
-import { Gauge } from "./gauge.ts";
+import type { Gauge } from "./gauge.ts";
 
 /** A slower reading is not waited for. What it finds is reported the next time. */
 const READING_TIMEOUT_MS = 5000;
@@ -16,11 +15,10 @@ export const POLLED_DISK: Limits["disk"] = {
 
 /** Notices the quotas that a sandbox hits. */
 export function watchQuotas(
-  pipe: Duplex,
+  gauge: Gauge,
   quotas: Quotas,
   limits: Limits,
 ): Pick<Sandbox, "limitsHit" | "onDiskFull"> {
-  const gauge = new Gauge(pipe, limits.processes.enforced ? quotas.processes : 0);
   const hit = new Set<Limit>();
   const listeners: (() => void)[] = [];
   const disk = new DiskWatch(gauge, quotas.diskBytes, () => {
