@@ -72,6 +72,11 @@ export async function connectIfRunning({
   prepareFolders(folders);
   const socket = createConnection(folders.socket);
   const client = socketClient(socket);
+  const frozen = new Failure(
+    "failed",
+    `The engine on ${folders.socket} has not answered for a minute. End its process (dist/engine.js), and nothing is lost. See ${folders.log}.`,
+  );
+  const deadline = setTimeout(() => socket.destroy(frozen), START_DEADLINE_MS);
   try {
     await once(socket, "connect");
     return {
@@ -85,8 +90,11 @@ export async function connectIfRunning({
       }),
     };
   } catch {
+    if (socket.errored === frozen) throw frozen;
     client.close();
     return null;
+  } finally {
+    clearTimeout(deadline);
   }
 }
 

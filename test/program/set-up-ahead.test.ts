@@ -54,3 +54,24 @@ test("a detected set-up serves later commits, until one changes the dependencies
   await engine.run("Look");
   expect(world.heard("t3")).toMatch(/node_modules:\s+part\s+0\b/);
 });
+
+test("an install that builds the project serves no later commit", async () => {
+  const world = await createWorld({
+    plays: { Look: [bash("cat node_modules/built"), say("Done.")] },
+    files: {
+      "package.json": JSON.stringify({
+        dependencies: { part: "file:part" },
+        scripts: { postinstall: "cp source node_modules/built" },
+      }),
+      "part/package.json": "{}",
+      source: "old\n",
+      ".npmrc": "audit=false\nupdate-notifier=false\n",
+    },
+    config: { agents: { setUpAheadAfter: 0 } },
+  });
+  const engine = direct(world);
+  await engine.run("Look");
+  world.commit({ source: "new\n" });
+  await engine.run("Look");
+  expect([world.heard("t1"), world.heard("t2")]).toEqual(["old\n", "new\n"]);
+});

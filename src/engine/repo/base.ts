@@ -58,7 +58,7 @@ async function copyBase(
   // A fetch looks at every ref of the store, even when it has nothing to bring.
   if (head && head !== (await store.resolve(LAST_COPIED))) {
     await copyHistory(repo, store, head, isPartial);
-    await store.run(["update-ref", LAST_COPIED, head]);
+    await store.attempt(["update-ref", LAST_COPIED, head]);
   }
   const start = head ?? (await emptyRoot(store));
   const commit = includeUncommitted ? await commitWorkingTree(repo, store, start) : start;

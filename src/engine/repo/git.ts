@@ -88,6 +88,10 @@ export class Git {
       if ((stdout += text).length > enough) child.stdout?.destroy();
     });
     child.stderr?.setEncoding("utf8").on("data", (text: string) => (stderr += text));
+    // After a timeout, a stuck ssh would hold the pipes open.
+    child.once("exit", () => {
+      if (child.killed) for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+    });
     return new Promise((resolve, reject) => {
       child.once("error", (error) => reject(cannotRun(error.message)));
       child.once("close", (exitCode) => resolve({ exitCode, stdout, stderr: stderr.trim() }));

@@ -36,10 +36,12 @@ interface Prepared {
 export class Ahead {
   #prepared: Prepared | undefined;
   #closed = false;
+  readonly #taken = new Set<string>();
   readonly #reports = new WeakMap<Sandbox, string>();
 
-  get workspace(): string | undefined {
-    return this.#prepared?.workspace;
+  /** With those that a task has taken, and may still be waiting for. */
+  holds(workspace: string): boolean {
+    return this.#prepared?.workspace === workspace || this.#taken.has(workspace);
   }
 
   /** Makes one like this job's own, which has just been set up. */
@@ -73,6 +75,7 @@ export class Ahead {
     if (prepared?.backend !== backend || prepared.kind !== kindOf(job, provisions)) return null;
     if (!(await isSameSetUp(job, prepared.commit, base.commit)) || this.#prepared !== prepared) return null;
     this.#prepared = undefined;
+    this.#taken.add(prepared.workspace);
     try {
       job.engine.live.progress(job.task.id, "Finishing the set-up that began ahead of this task");
       signal?.throwIfAborted();
@@ -88,6 +91,8 @@ export class Ahead {
     } catch {
       await dispose(prepared);
       return null;
+    } finally {
+      this.#taken.delete(prepared.workspace);
     }
   }
 

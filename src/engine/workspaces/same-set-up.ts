@@ -11,9 +11,13 @@ const DECLARES_DEPENDENCIES = new RegExp(
   ].join("|"),
 );
 
+/** In a manifest, these make an install build from the project's source. */
+const BUILDS = String.raw`"((pre|post)?(install|prepare)|prepublish)"[[:space:]]*:|ext.modules|cython|maturin|meson|scikit.build|setuptools.rust|build\.hooks|["']targets["']`;
+const MANIFESTS = ["*package.json", "*binding.gyp", "*setup.py", "*pyproject.toml"];
+
 /**
- * Whether a workspace that was set up at one commit serves a later one. A set-up that pitwall detected only installs,
- * so it does while no dependency has changed. Any other may build, and is run for each commit.
+ * Whether a workspace that was set up at one commit serves a later one. A detected set-up that builds nothing
+ * does while no dependency has changed. Any other is run for each commit.
  */
 export async function isSameSetUp(
   { store, project, setup }: Job,
@@ -25,6 +29,7 @@ export async function isSameSetUp(
   if (!(await store.isAncestor(from, to))) return false;
   if (setup !== (await detectEnvironment(project.root)).setup) return false;
   if ((await store.changedFiles(from, to)).some((file) => DECLARES_DEPENDENCIES.test(file))) return false;
+  if ((await store.ask(["grep", "--quiet", "-iE", BUILDS, to, "--", ...MANIFESTS])) !== null) return false;
   // Only a new clone brings submodules and LFS files.
   const marks = ["-e", "filter=lfs", "-e", "[submodule", to, "--", "*.gitattributes", ".gitmodules"];
   return (await store.ask(["grep", "--quiet", "--fixed-strings", ...marks])) === null;

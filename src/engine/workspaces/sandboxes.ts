@@ -73,8 +73,13 @@ export class Sandboxes {
       if (workspace === null && !backend.reservesRoom) this.spare.prepare(backend, spec);
       live.show(task, sandbox);
       watchDisk(job, sandbox);
-      if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
-      if (network) await connectNetwork(job, sandbox, network);
+      try {
+        if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
+        if (network) await connectNetwork(job, sandbox, network);
+      } catch (error) {
+        await sandbox.stop();
+        throw error;
+      }
       this.#proven.add(kindOf(job));
       return { sandbox, workspace: name, files, remote: backend.remote ?? false };
     } catch (error) {
@@ -113,7 +118,7 @@ export class Sandboxes {
   }
 
   isStarting(workspace: string): boolean {
-    return [this.spare.workspace, this.ahead.workspace].includes(workspace) || this.#fresh.has(workspace);
+    return this.spare.workspace === workspace || this.ahead.holds(workspace) || this.#fresh.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */
