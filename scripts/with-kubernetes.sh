@@ -106,6 +106,8 @@ cgroupsPerQOS: false
 enforceNodeAllocatable: []
 evictionHard: { memory.available: 1Mi }
 failSwapOn: false
+# Without cgroupsPerQOS, the kubelet now and then panics in the code that resizes pods.
+featureGates: { InPlacePodVerticalScaling: false }
 imageGCHighThresholdPercent: 100
 makeIPTablesUtilChains: false
 resolvConf: ""
