@@ -22,6 +22,16 @@ const englishOnly = {
   },
 };
 
+/** Yoga, Ink's layout, reads its WebAssembly from a data: address. Given `fetch`, it loads Node's whole HTTP client for that. */
+const yogaWithoutFetch = {
+  name: "yoga-without-fetch",
+  setup(bundler) {
+    bundler.onLoad({ filter: /yoga-wasm-base64-esm[.]js$/ }, ({ path }) => ({
+      contents: `const fetch = undefined;${readFileSync(path, "utf8")}`,
+    }));
+  },
+};
+
 /** esbuild's options for code that runs on Node. */
 export const BUNDLING = {
   absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
@@ -40,7 +50,7 @@ export const BUNDLING = {
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
-  plugins: [withoutDevtools, englishOnly],
+  plugins: [withoutDevtools, englishOnly, yogaWithoutFetch],
   // Source text stays in memory. Names are kept, for stack traces.
   minifyWhitespace: true,
   lineLimit: 200,

@@ -31,8 +31,10 @@ async function showOne(client: Client, name: string, options: Options): Promise<
 }
 
 async function showAll(client: Client, options: Options): Promise<void> {
-  const tasks = await client.request("task.list", { allProjects: options.all, archived: options.archived });
-  const drift = await client.request("task.drift", {});
+  const [tasks, drift] = await Promise.all([
+    client.request("task.list", { allProjects: options.all, archived: options.archived }),
+    client.request("task.drift", {}),
+  ]);
   for (const task of tasks) task.drift = drift[task.uid];
   if (tasks.length > 0 || options.json) return print(options, tasks, () => taskTable(tasks));
   const { length } = await client.request("task.list", { allProjects: options.all, archived: true });
