@@ -45,7 +45,7 @@ export function createShop({ plays, rating, files, ...options } = {}) {
   return createWorld({
     script: (request) =>
       request.headers["x-pitwall-purpose"] === "rating" ? rating(request) : agents(request),
-    files: { "server.js": SERVER, ...files },
+    files: files === null ? null : { "server.js": SERVER, ...files },
     ...options,
   });
 }
