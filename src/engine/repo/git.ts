@@ -3,11 +3,8 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
 
 export interface GitOptions {
-  /** Text, or the descriptor of an open file. */
-  input?: string | number;
-  /** The descriptor of a file that takes standard output. */
-  output?: number;
-  /** Paths for standard input or output, which cost less than descriptors. Not with `inherit` or `timeoutMs`. */
+  input?: string;
+  /** Paths for standard input or output. Not with `inherit` or `timeoutMs`. */
   files?: Launch["files"];
   env?: Record<string, string>;
   /** Takes the place of the engine's own variables. */
@@ -73,24 +70,23 @@ export class Git {
 
   #stream(
     args: string[],
-    { input = "", output, env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
+    { input = "", env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
   ): Promise<GitResult> {
     const child = spawn("git", ["-C", this.folder, ...args], {
       env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
       timeout: timeoutMs,
-      stdio: [typeof input === "number" ? input : "pipe", output ?? "pipe", "pipe"],
     });
     // git may exit without reading; its exit code tells the story.
-    if (typeof input === "string") child.stdin?.on("error", () => undefined).end(input);
+    child.stdin.on("error", () => undefined).end(input);
     let stdout = "";
     let stderr = "";
-    child.stdout?.setEncoding(encoding).on("data", (text: string) => {
-      if ((stdout += text).length > enough) child.stdout?.destroy();
+    child.stdout.setEncoding(encoding).on("data", (text: string) => {
+      if ((stdout += text).length > enough) child.stdout.destroy();
     });
-    child.stderr?.setEncoding("utf8").on("data", (text: string) => (stderr += text));
+    child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr += text));
     // After a timeout, a stuck ssh would hold the pipes open.
     child.once("exit", () => {
-      if (child.killed) for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+      if (child.killed) for (const stream of [child.stdout, child.stderr]) stream.destroy();
     });
     return new Promise((resolve, reject) => {
       child.once("error", (error) => reject(cannotRun(error.message)));

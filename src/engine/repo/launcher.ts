@@ -29,11 +29,9 @@ export interface Launched {
 const idle = new Map<ChildProcessWithoutNullStreams, { inherited: string; retirement: NodeJS.Timeout }>();
 
 /** A shell cannot carry a NUL or a descriptor, nor set a variable of just any name. */
-export function canLaunch(request: Omit<Launch, "input"> & { input: unknown }): request is Launch {
-  const { command, input, env } = request;
+export function canLaunch({ command, input, env, files }: Launch): boolean {
   return (
-    typeof input === "string" &&
-    (input.length <= LONGEST_INPUT || request.files !== undefined) &&
+    (input.length <= LONGEST_INPUT || files !== undefined) &&
     [input, ...command, ...Object.values(env)].every((text) => !text?.includes("\0")) &&
     Object.keys(env).every((name) => /^[A-Z][A-Z\d_]*$/.test(name))
   );

@@ -1,4 +1,4 @@
-import { open, readFile, stat } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { originOf } from "../repo/origin.ts";
@@ -34,13 +34,10 @@ export async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> 
     Number(await store.run(["rev-list", "--count", "--stdin"], { input: revisions(...tips) }));
   const input = revisions(head, checkpoint);
   const pack = await store.withScratchFile(async (file) => {
-    const handle = await open(file, "w");
-    await store
-      .run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
-        input,
-        output: handle.fd,
-      })
-      .finally(() => handle.close());
+    await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
+      input,
+      files: { output: file },
+    });
     refusePackOver((await stat(file)).size);
     return readFile(file, "base64");
   });

@@ -1,4 +1,4 @@
-import { open, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
@@ -43,10 +43,7 @@ export async function unpackWork(
   try {
     await store.withScratchFile(async (pack) => {
       await writeFile(pack, work.pack, "base64");
-      const handle = await open(pack);
-      await store
-        .run(["index-pack", "--stdin", "--strict"], { input: handle.fd })
-        .finally(() => handle.close());
+      await store.run(["index-pack", "--stdin", "--strict"], { files: { input: pack } });
     });
     for (const commit of [work.base, head, work.checkpoint ?? head])
       if ((await store.ask(["cat-file", "-t", commit])) !== "commit") throw new Error(`${commit} is missing`);
