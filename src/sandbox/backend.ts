@@ -84,6 +84,8 @@ export interface Enclosure {
   gauge: Duplex;
   /** For the tunnel, in the sandbox's network and with Perl. Rejects with a SandboxError if there is none. */
   relay(): Promise<Duplex>;
+  /** The relay has a container of its own, whose image may have to be built first. */
+  relayIsApart?: boolean;
   /** The ports of its services that the tunnel has to carry across. */
   forwards: Service["ports"];
   /** A writable folder for pitwall's own files, as a path inside. */

@@ -40,13 +40,19 @@ export async function openSandbox(
   const watches = [deadline, options.signal].map((signal) => signal && addAbortListener(signal, stop));
   try {
     const tunnel = enclosure.relay().then(openTunnel);
-    // Only those who need the network wait for it, or hear that there is none.
-    tunnel.catch(() => undefined);
+    // Only those who need the network hear that there is none.
+    const relayed = tunnel.catch(() => undefined);
     const gauge = new Gauge(enclosure.gauge, backend.limits.processes.enforced ? spec.processes : 0);
-    // Until each of pitwall's programs has answered, a first command's `pkill bash` could end it.
-    const [furnished] = await Promise.all([furnish(enclosure), gauge.memoryKills()]);
+    // Each of pitwall's programs answers first. One that came later could fall to a first command's
+    // `pkill bash`, or take the last process that the command has left for the shell.
+    const [furnished] = await Promise.all([
+      furnish(enclosure),
+      gauge.memoryKills(),
+      enclosure.relayIsApart ? undefined : relayed,
+    ]);
     for (const port of enclosure.forwards) await forward(await tunnel, port);
     options.signal?.throwIfAborted();
+    deadline.throwIfAborted();
     return { ...furnished, ...watchQuotas(gauge, spec, backend.limits), tunnel };
   } catch (error) {
     await enclosure.stop();

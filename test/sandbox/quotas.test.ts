@@ -43,6 +43,11 @@ describe.each(isolating.filter(({ dockerWorkspaces }) => dockerWorkspaces !== "v
       expect((await box.control.run("echo fine")).stdout.toString()).toBe("fine\n");
     });
 
+    test("pitwall's own processes are all there before a first command can use up the rest", async () => {
+      const box = await (await engineOn(variant)).open();
+      expect(await Promise.race([box.tunnel, Promise.resolve("still starting")])).toHaveProperty("listen");
+    });
+
     test("a busy process is held back by the CPU limit", async () => {
       const { backend, open } = await engineOn(variant);
       const box = await open({ cpus: 0.1 });

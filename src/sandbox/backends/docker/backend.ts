@@ -98,6 +98,7 @@ async function start(
       pipes: sandbox.pipes,
       gauge: sandbox.gauge,
       relay: () => explained("start the relay", startRelay(pod, host, sandbox)),
+      relayIsApart: !sandbox.hasPerl,
       forwards: forwardsOf(spec.services),
       scratch: SCRATCH_PATH,
       closed: pod.closed,
