@@ -1,5 +1,7 @@
 import { tmpdir } from "node:os";
 import type { Host } from "../../src/sandbox/backend.ts";
+import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
+import { ensureImage } from "../../src/sandbox/backends/docker/image.ts";
 import { probeBackends } from "../../src/sandbox/choose.ts";
 
 /** scripts/with-kubernetes.sh has started a cluster. The other backends have runs of their own. */
@@ -33,5 +35,14 @@ export async function availableBackends(): Promise<string[]> {
       .map(({ name, detail, fix }) => `${name}: ${detail}\n${fix}`);
     throw new Error(`The tests lack a sandbox that they need.\n${failures.join("\n")}`);
   }
+  if (working.includes("docker")) await baseImage();
   return working.sort();
+}
+
+/** Built as a test file loads, since a download can take longer than any one test may. */
+export async function baseImage() {
+  const host = hostAt(tmpdir());
+  const engine = await connectToDocker(host);
+  if ("fix" in engine) throw new Error(engine.detail);
+  return ensureImage(engine, host, { kind: "bundled", name: "base", args: {} }, { onProgress() {} });
 }

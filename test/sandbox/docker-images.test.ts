@@ -5,14 +5,8 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { bundledImage } from "../../src/sandbox/backends/docker/recipe.ts";
 import { packTar } from "../../src/sandbox/backends/tar.ts";
 import type { ImageSource } from "../../src/sandbox/spec.ts";
-import {
-  baseImage,
-  containersOf,
-  dockerVariants,
-  imageAfter,
-  missingImage,
-  withContainer,
-} from "./docker.ts";
+import { baseImage } from "./available.ts";
+import { containersOf, dockerVariants, imageAfter, missingImage, withContainer } from "./docker.ts";
 import { engineOn, temporaryFolder } from "./harness.ts";
 
 const named = (name: string): ImageSource => ({ kind: "named", name });

@@ -5,17 +5,11 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import path from "node:path";
 import { pipeline } from "node:stream";
 import { onTestFinished } from "vitest";
-import { ensureImage } from "../../src/sandbox/backends/docker/image.ts";
 import type { SandboxSpec } from "../../src/sandbox/spec.ts";
-import { hostAt } from "./available.ts";
+import { baseImage } from "./available.ts";
 import { dockerClient, dockerEngine, type engineOn, isolating, temporaryFolder } from "./harness.ts";
-import { specFor } from "./spec.ts";
 
 export const dockerVariants = isolating.filter(({ name }) => name === "docker");
-
-export async function baseImage() {
-  return ensureImage(await dockerEngine(), hostAt(temporaryFolder()), specFor().image, { onProgress() {} });
-}
 
 /** The name of an image on a registry of the test's own, which has none. */
 export async function missingImage() {

@@ -1,7 +1,8 @@
 import { chmodSync, chownSync, readdirSync, statSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { baseImage, socketInFrontOfDocker } from "./docker.ts";
+import { baseImage } from "./available.ts";
+import { socketInFrontOfDocker } from "./docker.ts";
 import { engineOn, isolating, type Variant } from "./harness.ts";
 import { MIB, takeMemory, takeProcesses } from "./loads.ts";
 import { spawnEngine } from "./spawn-engine.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
-import { baseImage } from "../sandbox/docker.ts";
+import { baseImage } from "../sandbox/available.ts";
 import { available } from "../sandbox/harness.ts";
 import { createWorld } from "../support/world.ts";
 

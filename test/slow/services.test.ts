@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
-import { baseImage, containersOf } from "../sandbox/docker.ts";
+import { baseImage } from "../sandbox/available.ts";
+import { containersOf } from "../sandbox/docker.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld } from "../support/world.ts";
 
