@@ -1,12 +1,13 @@
 import { EventEmitter } from "node:events";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { type EventOf, type JournalEvent, NewEvent } from "../../protocol/events.ts";
-import { reduce, replay } from "../../protocol/reducer/reduce.ts";
-import { EMPTY_STATE, FOLD_VERSION, type State } from "../../protocol/state.ts";
+import { reduce } from "../../protocol/reducer/reduce.ts";
+import { FOLD_VERSION, type State } from "../../protocol/state.ts";
 import { Blobs } from "./blobs.ts";
 import { migrate } from "./migrations.ts";
 import { Reserve } from "./reserve.ts";
 import { parseEvent, type Row } from "./stored-event.ts";
+import { storedState } from "./stored-state.ts";
 import { Syncing } from "./syncing.ts";
 import { explained } from "./trouble.ts";
 
@@ -61,12 +62,9 @@ export class Journal {
       work: () => Result,
     ) => Result;
 
-    const snapshot = db
-      .prepare<[string], { state: string }>("SELECT state FROM snapshots WHERE fold = ?")
-      .get(FOLD_VERSION);
-    const stored = stateIn(snapshot?.state);
-    this.#snapshotSeq = stored.seq;
-    this.#state = replay(stored, this.#eventsAfter(stored.seq));
+    const { state, snapshotSeq } = storedState(db);
+    this.#state = state;
+    this.#snapshotSeq = snapshotSeq;
   }
 
   get state(): State {
@@ -155,13 +153,6 @@ export class Journal {
     this.#db.close();
   }
 
-  *#eventsAfter(seq: number): Generator<JournalEvent> {
-    const later = this.#db.prepare<[number], Row>(
-      "SELECT seq, at, data FROM events WHERE seq > ? ORDER BY seq",
-    );
-    for (const row of later.iterate(seq)) yield this.#parse(row);
-  }
-
   /** One transaction, which may be run twice. */
   #write<Result>(work: () => Result): Result {
     this.broken.throwIfAborted();
@@ -184,15 +175,6 @@ export class Journal {
       // It only saves time, and the events before it are on disk.
       console.error("Could not store a snapshot:", error);
     }
-  }
-}
-
-/** A snapshot that is missing or damaged is folded anew. */
-function stateIn(snapshot: string | undefined): State {
-  try {
-    return snapshot === undefined ? EMPTY_STATE : (JSON.parse(snapshot) as State);
-  } catch {
-    return EMPTY_STATE;
   }
 }
 
