@@ -48,27 +48,45 @@ export interface Transport {
   close(): void;
 }
 
-/** One message a line. A line over `maxLength` ends the connection. */
+/** One message a line. A request over `maxLength` is refused at once, and the rest of it is skipped. */
 export function socketTransport(socket: Socket, maxLength: number): Transport {
   socket.on("error", () => socket.destroy());
+  function send(message: unknown): void {
+    if (socket.writable) socket.write(`${JSON.stringify(message)}\n`);
+  }
+  function refuse(beginning: string): void {
+    const id = Number(/^\s*\{\s*"id"\s*:\s*(\d{1,15})\b/.exec(beginning)?.[1] ?? 0);
+    const message = `A request to the engine holds ${maxLength / 2 ** 20} MB at most. Send less at once.`;
+    send({ id, error: { kind: "usage", message } } satisfies Reply);
+  }
   return {
-    send(message) {
-      if (socket.writable) socket.write(`${JSON.stringify(message)}\n`);
-    },
-    onMessage: (listener) => onLines(socket, maxLength, listener),
+    send,
+    onMessage: (listener) => onLines(socket, maxLength, listener, refuse),
     backlog: () => socket.writableLength,
     closed: new Promise((resolve) => socket.once("close", () => resolve())),
     close: () => socket.destroy(),
   };
 }
 
-export function onLines(stream: Readable, maxLength: number, listener: (line: string) => void): void {
-  let partial = "";
+export function onLines(
+  stream: Readable,
+  maxLength: number,
+  onLine: (line: string) => void,
+  onTooLong: (beginning: string) => void,
+): void {
+  /** Null while a line that is too long goes by. */
+  let line: string | null = "";
   stream.setEncoding("utf8").on("data", (chunk: string) => {
-    const [first = "", ...more] = chunk.split("\n");
-    const lines = [partial + first, ...more];
-    partial = lines.pop() ?? "";
-    for (const line of lines) listener(line);
-    if (partial.length > maxLength) stream.destroy();
+    for (const [index, part] of chunk.split("\n").entries()) {
+      if (index > 0) {
+        if (line !== null) onLine(line);
+        line = "";
+      }
+      if (line === null) continue;
+      line += part;
+      if (line.length <= maxLength) continue;
+      onTooLong(line);
+      line = null;
+    }
   });
 }

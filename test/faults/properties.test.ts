@@ -51,6 +51,15 @@ test("messages arrive whole and in order, wherever the stream is cut", async () 
   );
 });
 
+test("a request past the limit is refused in words, and the connection goes on", async () => {
+  const engine = await startLocalEngine({ script: () => say("Done.") });
+  onTestFinished(() => engine.close());
+  await expect(engine.request("task.start", { goal: "x".repeat(33 * 2 ** 20) })).rejects.toThrow(
+    "32 MB at most",
+  );
+  expect(await engine.run("work")).toMatchObject({ id: "t1", state: "done" });
+});
+
 test("any request gets its answer or a refusal in words, and any other line ends only its own connection", async () => {
   const engine = await startLocalEngine({ script: () => say("Done.") });
   onTestFinished(() => engine.close());

@@ -33,7 +33,12 @@ export async function bridge(mayStart: boolean): Promise<void> {
   const leave = (): void => void engine.destroy();
   engine.on("error", leave).pipe(stdout);
   stdin.once("close", leave).once("end", leave);
-  onLines(stdin, MAX_LINE_LENGTH, (line) => engine.write(`${asFromHere(line)}\n`));
+  onLines(
+    stdin,
+    MAX_LINE_LENGTH,
+    (line) => engine.write(`${asFromHere(line)}\n`),
+    () => stdin.destroy(),
+  );
   // A laptop that sleeps closes nothing, and would keep an agent waiting for its shell.
   listenForLife(
     () => stdin.bytesRead,
