@@ -58,7 +58,12 @@ describe("a new host", () => {
 
   test("that a check gave up on does not count against the work", async () => {
     const { world } = await worldBehindProxy({ config: { agents: { checkAttempts: 1 } } });
-    await world.json("run", "work", "--check", "curl -fsS --max-time 3 http://site.test/");
+    const check = `curl -fsS http://site.test/ &
+      while jobs -r | grep -q .; do [ -e give-up ] && kill $!; sleep 0.05; done; wait $!`;
+    expect(await world.json("run", "work", "--check", check)).toMatchObject({ state: "waiting" });
+    const workspaces = path.join(world.home, "sandboxes", "workspaces");
+    const ofCheck = readdirSync(workspaces).find((name) => name.startsWith("check-"));
+    writeFiles(path.join(workspaces, ofCheck), { "give-up": "" });
     await eventually(async () =>
       expect((await world.events("t1")).at(-1)).toMatchObject({
         type: "check.finished",
@@ -88,14 +93,14 @@ describe.each(backends)("on %s", (backend) => {
 
   test("a server inside is forwarded to the person's loopback", async () => {
     const held = gate(say("Finished."));
-    const world = await createWorld({
-      backend,
-      plays: { serve: [bash("python3 -m http.server 8123 &> /tmp/log &"), held.step] },
-    });
+    // Node 20's first fetch never settles if it is hung up on at once, so the server must be listening.
+    const serve = `python3 -m http.server 8123 &> /tmp/log &
+      until (: < /dev/tcp/127.0.0.1/8123) 2> /dev/null; do sleep 0.05; done`;
+    const world = await createWorld({ backend, plays: { serve: [bash(serve), held.step] } });
     await world.start("serve");
     await held.reached;
     const { url } = await world.json("forward", "t1", "8123");
-    await eventually(async () => expect(await (await fetch(`${url}/README.md`)).text()).toBe("# sample\n"));
+    expect(await (await fetch(`${url}/README.md`)).text()).toBe("# sample\n");
   });
 
   test("included files and named variables reach the agent and the check, masked and off the branch", async () => {
