@@ -32,10 +32,11 @@ export function measureSecondTask(repository, install) {
       return { figure, value, unit: "ms", beside: "clone and install", baseline, target: 1 / 3 };
     }
     await pitwall("run", "Agent first takes 1 turns", "--no-check");
-    await sleep(3 * baseline);
-    return [
-      await row("A second task's first command", "second"),
-      await row("The same, straight after another task", "third"),
+    const rows = [
+      await row("A second task's first command, at once", "second"),
+      await row("A third's, at once", "third"),
     ];
+    await sleep(baseline);
+    return [...rows, await row("A fourth's, after a pause", "fourth")];
   }, options);
 }

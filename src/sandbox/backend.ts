@@ -66,6 +66,8 @@ export interface Backend {
   /** Stops any older sandbox on the same workspace first. */
   start(spec: SandboxSpec, options: StartOptions): Promise<Enclosure>;
   removeWorkspace(workspace: string): Promise<void>;
+  /** Where that is cheap, and both get the same path inside. `to` is new, and appears whole or not at all. */
+  copyWorkspace?: (from: string, to: string, signal: AbortSignal) => Promise<void>;
   /** Ends the sandboxes that a killed engine with the same folder left running, and keeps their workspaces. */
   stopLeftovers(): Promise<void>;
   /** Looks deeper than the probe, and may start a sandbox like this one to do so. */

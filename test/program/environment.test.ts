@@ -269,10 +269,20 @@ describe("gc", () => {
     for (const goal of ["plain", "stashed", "waiting", "nested"]) await world.json("run", goal);
     await world.json("cancel", "t4");
     const workspaces = path.join(world.home, "sandboxes", "workspaces");
-    writeFiles(workspaces, { "check-left-over/copy": "", "unknown/work": "" });
+    writeFiles(workspaces, {
+      "ahead/.git/HEAD": "ref: refs/heads/pitwall-ahead\n",
+      "check-left-over/copy": "",
+      "seed-left-over/copy": "",
+      "unknown/work": "",
+    });
 
     expect(await world.json("gc")).toMatchObject({
-      removed: [{ what: "t1's workspace" }, { what: "the leftover workspace check-left-over" }],
+      removed: [
+        { what: "t1's workspace" },
+        ...["ahead", "check-left-over", "seed-left-over"].map((name) => ({
+          what: `the leftover workspace ${name}`,
+        })),
+      ],
       kept: [
         { what: "t2's workspace", reason: expect.stringContaining("stash") },
         { what: "t4's workspace", reason: expect.stringContaining("lib") },

@@ -1,7 +1,12 @@
-import { expect, test } from "vitest";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
+import { availableBackends } from "../sandbox/available.ts";
 import { direct } from "../support/direct.ts";
-import { createWorld } from "../support/world.ts";
+import { createWorld, eventually, writeFiles } from "../support/world.ts";
+
+const backends = await availableBackends();
 
 const plays = {
   Soil: [bash("touch left-behind"), say("Done.")],
@@ -74,4 +79,81 @@ test("an install that builds the project serves no later commit", async () => {
   world.commit({ source: "new\n" });
   await engine.run("Look");
   expect([world.heard("t1"), world.heard("t2")]).toEqual(["old\n", "new\n"]);
+});
+
+describe("an install is copied", () => {
+  const STAMP = "mkdir -p node_modules && echo $RANDOM$RANDOM$RANDOM > node_modules/stamp";
+  const LOOK = "cat node_modules/stamp; git branch --format='%(refname:short)'; git status --short";
+
+  /** Two workspaces have the same stamp only if they come from the same run of the install. */
+  async function stamping(postinstall = STAMP, backend = "bubblewrap") {
+    const world = await createWorld({
+      backend,
+      plays: { Look: [bash(`${LOOK}; echo soiled >> node_modules/stamp`), say("Done.")] },
+      files: {
+        "package.json": JSON.stringify({ scripts: { postinstall: "bash install.sh" } }),
+        "install.sh": postinstall,
+      },
+      config: {
+        setup: "npm install --no-package-lock",
+        sandbox: { image: "pitwall:base" },
+        agents: { setUpAheadAfter: 0 },
+      },
+    });
+    const workspaces = path.join(world.home, "sandboxes", "workspaces");
+    return { world, workspaces, engine: direct(world), stampOf: (task) => world.heard(task).split("\n")[0] };
+  }
+
+  test.for(backends.filter((backend) => ["bubblewrap", "docker"].includes(backend)))(
+    "on %s for every task that follows, as it was before the first agent came",
+    async (backend) => {
+      const { world, engine, stampOf } = await stamping(STAMP, backend);
+      await engine.run("Look");
+      await Promise.all([engine.run("Look"), engine.run("Look"), engine.run("Look")]);
+      for (const task of ["t1", "t2", "t3", "t4"]) {
+        expect(world.heard(task)).toBe(`${stampOf("t1")}\npitwall/${task}-look\n`);
+      }
+      expect(stampOf("t1")).toMatch(/^\d+$/);
+    },
+  );
+
+  test("unless it also wrote to the home folder, which no copy has", async () => {
+    const { engine, stampOf } = await stamping(`${STAMP}; touch ~/browser`);
+    await engine.run("Look");
+    await engine.run("Look");
+    expect(stampOf("t2")).toMatch(/^\d+$/);
+    expect(stampOf("t2")).not.toBe(stampOf("t1"));
+  });
+
+  test("unless the person has been in the shell", async () => {
+    const waits = `if git branch | grep t1; then touch began; until [ -e go ]; do sleep 0.05; done; rm began go; fi`;
+    const { world, workspaces, engine, stampOf } = await stamping(`${STAMP}; ${waits}`);
+    await engine.start("Look");
+    const isFirst = (name) => readdirSync(path.join(workspaces, name)).includes("began");
+    const first = await eventually(() => path.join(workspaces, readdirSync(workspaces).find(isFirst)));
+    await engine.request("shell.attach", { task: "t1", cols: 80, rows: 24 });
+    writeFiles(first, { go: "" });
+    await engine.wait("t1");
+    await engine.run("Look");
+    expect(world.heard("t2")).toMatch(/^\d+\npitwall\/t2-look\n$/);
+    expect(stampOf("t2")).not.toBe(stampOf("t1"));
+  });
+
+  test("and the copies that a killed engine held are removed by the next", async () => {
+    const { world, workspaces, engine } = await stamping();
+    await engine.run("Look");
+    const onBranch = (name) => {
+      const head = path.join(workspaces, name, ".git", "HEAD");
+      return existsSync(head) ? [readFileSync(head, "utf8").replace("ref: refs/heads/", "").trim()] : [];
+    };
+    const branches = () => readdirSync(workspaces).flatMap(onBranch).sort();
+    await eventually(() =>
+      expect(branches()).toEqual(["pitwall-ahead", "pitwall/t1-look", "pitwall/t1-look"]),
+    );
+    await world.killEngine();
+    await engine.wait("t1");
+    expect(readdirSync(workspaces)).toEqual([
+      (await world.events("t1")).find(({ type }) => type === "workspace.assigned").name,
+    ]);
+  });
 });

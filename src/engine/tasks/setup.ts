@@ -1,4 +1,5 @@
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { watchSetUp } from "../workspaces/ahead/seed.ts";
 import { INTERRUPTED, runProjectCommand } from "../workspaces/project-command.ts";
 import type { Job } from "./job.ts";
 
@@ -14,6 +15,7 @@ export async function runSetup(
   const { journal, clock, sandboxes } = job.engine;
   const startedAt = clock.now();
   journal.append({ type: "setup.started", ...job.ids, command });
+  const mayBeCopied = await watchSetUp(job, sandbox.control);
   let verdict = INTERRUPTED;
   try {
     verdict = await runProjectCommand(job, sandbox, command, signal);
@@ -25,8 +27,12 @@ export async function runSetup(
     );
   }
   const seconds = (clock.now() - startedAt) / 1000;
-  if (verdict.outcome === "passed" && seconds >= (job.task.binding.setUpAheadAfter ?? Infinity))
-    sandboxes.setUpAhead(job);
+  if (verdict.outcome !== "passed" || seconds < (job.task.binding.setUpAheadAfter ?? Infinity)) return;
+  await mayBeCopied()
+    .then((may) => (may ? sandboxes.keepSeed(job, verdict.report, signal) : undefined))
+    // Without a seed, the next task only waits longer.
+    .catch(() => undefined);
+  sandboxes.setUpAhead(job);
 }
 
 /** Records a set-up that had passed before the task began. */

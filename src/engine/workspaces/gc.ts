@@ -10,6 +10,7 @@ import type { Job } from "../tasks/job.ts";
 import { finishRemovals } from "../tidying/remove.ts";
 import { type Garbage, remainsOfGoneProjects } from "../tidying/remains.ts";
 import { sizeInside, type Survey, surveyWorkspace } from "../tidying/survey.ts";
+import { IS_UNTAKEN, SEED_PREFIX } from "./ahead/untaken.ts";
 import { gatherProvisions } from "./provisions.ts";
 
 /**
@@ -84,15 +85,15 @@ function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
   );
 }
 
-/** A check's workspace is only a copy. Any other that the journal does not know goes only if it is empty. */
+/** A check's workspace and a seed are only copies. Any other that the journal does not know goes only if no task has used it. */
 async function surveyLeftover(job: Job, backend: Backend, workspace: string): Promise<Survey> {
-  const isCopy = workspace.startsWith(checkWorkspaceOf(""));
+  const isCopy = [checkWorkspaceOf(""), SEED_PREFIX].some((prefix) => workspace.startsWith(prefix));
   try {
     const { spec } = await gatherProvisions(job, backend, "agent");
     const bare = { ...spec, services: [], cache: null, workspace };
     const sandbox = await openSandbox(backend, bare, { onProgress: () => undefined });
     try {
-      const { exitCode, stdout } = await sandbox.control.run("ls -A");
+      const { exitCode, stdout } = await sandbox.control.run(`${IS_UNTAKEN} || ls -A`);
       const mayGo = isCopy || (exitCode === 0 && stdout.length === 0);
       const risk = mayGo ? null : "it has files, and belongs to no task in this journal";
       return { bytes: await sizeInside(sandbox.control), risk };

@@ -5,6 +5,7 @@ import { removeStaleRunFolders } from "../../sandbox/backends/folders.ts";
 import { checkWorkspaceOf } from "../checks/clean-checkout.ts";
 import type { Engine } from "../engine.ts";
 import type { Journal } from "../journal/journal.ts";
+import { isUntaken } from "./ahead/untaken.ts";
 import { hostOf } from "./host.ts";
 
 /**
@@ -20,7 +21,7 @@ export function sweepLeftovers({ folders, journal }: Engine): void {
     const folder = path.join(workspaces, name);
     try {
       if (namesIn(folder).length === 0) rmdirSync(folder);
-      else if (name.startsWith(checkWorkspaceOf("")) || wasRemoved(journal, name)) {
+      else if (name.startsWith(checkWorkspaceOf("")) || isUntaken(folder) || wasRemoved(journal, name)) {
         // Moved first, since the next check takes the same name.
         mkdirSync(running, { recursive: true, mode: 0o700 });
         renameSync(folder, path.join(running, `${name}-${process.pid}`));

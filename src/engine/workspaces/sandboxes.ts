@@ -9,7 +9,7 @@ import type { IncludedFile } from "../environment/included-files.ts";
 import { linkCaches } from "../environment/variables.ts";
 import { connectNetwork } from "../network/wiring.ts";
 import type { Job } from "../tasks/job.ts";
-import { Ahead } from "./ahead.ts";
+import { Ahead } from "./ahead/ahead.ts";
 import { hostOf } from "./host.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
@@ -99,6 +99,10 @@ export class Sandboxes {
 
   isProven(job: Job): boolean {
     return this.#proven.has(kindOf(job));
+  }
+
+  async keepSeed(job: Job, report: string, signal: AbortSignal): Promise<void> {
+    await this.ahead.plant(job, await this.backend(job.task.binding.sandbox), report, signal);
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */

@@ -18,6 +18,7 @@ import { quote } from "../quote.ts";
 import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
 import { ISOLATION, sandboxView, systemMounts } from "./bubblewrap-view.ts";
 import {
+  copyWorkspaceFolder,
   listWorkspaceFolders,
   makeCacheFolder,
   makeRunFolders,
@@ -74,6 +75,7 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
     listWorkspaces: () => listWorkspaceFolders(host),
     start: (spec) => start(bwrap, confinement, host, spec),
     removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),
+    copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
     // The kernel has already ended the processes, with the engine that started them.
     stopLeftovers: () => removeStaleRunFolders(host),
   };

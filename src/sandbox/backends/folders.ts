@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdir, mkdtemp, readdir, rm } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
 import type { Host } from "../backend.ts";
@@ -39,10 +39,33 @@ export function removeWorkspaceFolder(host: Host, workspace: string): Promise<vo
   return removeFolder(workspaceFolder(host, workspace));
 }
 
-export async function makeRunFolders(host: Host): Promise<RunFolders> {
+/** `cp` is several times quicker than Node's own, follows no link, and shares blocks where the disk can. */
+export async function copyWorkspaceFolder(
+  host: Host,
+  from: string,
+  to: string,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  const root = await makeRunRoot(host);
+  try {
+    const copy = path.join(root, "copy");
+    await promisify(execFile)("/bin/cp", ["-a", workspaceFolder(host, from), copy], { signal });
+    await rename(copy, workspaceFolder(host, to));
+  } finally {
+    await removeRunFolders({ root });
+  }
+}
+
+async function makeRunRoot(host: Host): Promise<string> {
   await mkdir(runsFolder(host), { recursive: true, mode: 0o700 });
   const root = await mkdtemp(runsFolder(host) + path.sep);
   inUse.add(root);
+  return root;
+}
+
+export async function makeRunFolders(host: Host): Promise<RunFolders> {
+  const root = await makeRunRoot(host);
   const inside = { home: `${root}/home`, tmp: `${root}/tmp`, scratch: `${root}/scratch` };
   await Promise.all(Object.values(inside).map((folder) => mkdir(folder)));
   return { root, ...inside };

@@ -19,6 +19,7 @@ import { Pod, removeLeftovers } from "./pod.ts";
 import { startRelay, startSandboxContainer } from "./sandbox.ts";
 import { startServices } from "./services.ts";
 import { DockerStorage, labelsOf } from "./storage.ts";
+import { copyWorkspaceFolder } from "../folders.ts";
 import { volumeCaches } from "../volume-caches.ts";
 
 /** What a server or a virtual machine needs for its own kernel and for Docker. */
@@ -48,6 +49,9 @@ export async function probeDocker(host: Host): Promise<Probe> {
       explained("start the sandbox", start(engine, host, spec, options), options.signal),
     listWorkspaces: () => explained("list the workspaces", answered(storage.listWorkspaces())),
     removeWorkspace: (workspace) => explained("remove the workspace", removeWorkspace(workspace)),
+    ...(storage.usesFolders && {
+      copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
+    }),
     stopLeftovers: () => explained("stop old sandboxes", answered(removeLeftovers(docker, labelsOf(host)))),
   };
   return { backend, detail: `Docker ${info.ServerVersion} at ${engine.address}` };

@@ -34,6 +34,11 @@ export class DockerStorage {
     private readonly host: Host,
   ) {}
 
+  get usesFolders(): boolean {
+    const { dockerWorkspaces } = this.host;
+    return dockerWorkspaces === "folder" || (dockerWorkspaces === "auto" && this.engine.sharesFolders);
+  }
+
   async mountsFor({ workspace, cache }: SandboxSpec): Promise<MountSettings[]> {
     const { host } = this;
     if (host.dockerWorkspaces === "folder" && this.engine.isRemote) {
@@ -41,10 +46,7 @@ export class DockerStorage {
         `Docker at ${this.engine.address} cannot mount a folder of this machine. Set sandbox.workspaces to "auto".`,
       );
     }
-    if (
-      host.dockerWorkspaces === "folder" ||
-      (host.dockerWorkspaces === "auto" && this.engine.sharesFolders)
-    ) {
+    if (this.usesFolders) {
       const bind = (Source: string, Target: string): MountSettings => ({ Type: "bind", Source, Target });
       const mounts = [bind(await makeWorkspaceFolder(host, workspace), WORKSPACE_PATH)];
       return cache ? [...mounts, bind(await makeCacheFolder(host, cache), CACHE_PATH)] : mounts;
