@@ -6,7 +6,7 @@ import { SideChannel } from "./channels/side.ts";
 import { openTunnel } from "./network/tunnel.ts";
 import type { Tunnel } from "./network/tunnel-types.ts";
 import { Gauge } from "./quotas/gauge.ts";
-import { watchQuotas } from "./quotas/watch.ts";
+import { type QuotaWatch, watchQuotas } from "./quotas/watch.ts";
 import { type Sandbox, SandboxError } from "./sandbox.ts";
 import { SharedShell } from "./shell/shared-shell.ts";
 import { ShellTerminal } from "./shell/shell-terminal.ts";
@@ -63,7 +63,7 @@ export async function openSandbox(
   }
 }
 
-async function furnish(enclosure: Enclosure): Promise<Omit<Sandbox, "tunnel" | "limitsHit" | "onDiskFull">> {
+async function furnish(enclosure: Enclosure): Promise<Omit<Sandbox, "tunnel" | keyof QuotaWatch>> {
   const { TerminalScreen } = await import("./screen/terminal-screen.ts");
   const side = await SideChannel.open(enclosure);
   const screen = new TerminalScreen();

@@ -21,6 +21,8 @@ export interface Sandbox {
   limitsHit(): Promise<Limit[]>;
   /** Fires when the workspace passes its quota or the disk is nearly full, and again only if that gets worse. */
   onDiskFull(listener: () => void): void;
+  /** In bytes. It walks the whole workspace. Null when that cannot be read just now. */
+  diskUse(): Promise<{ workspace: number; free: number } | null>;
   /** Resolves once the sandbox is gone, whether it was stopped or died. */
   closed: Promise<void>;
   /** Ends every process inside and keeps the workspace. Safe to call twice. */

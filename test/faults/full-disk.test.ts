@@ -1,16 +1,16 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, mkdirSync, rmSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
 import { createWorld, gate, PROGRAM } from "../support/world.ts";
 
 /** Puts a world's state folder on a small tmpfs, in a mount namespace that only its commands enter. */
-async function onSmallDisk(world) {
+async function onSmallDisk(world, size = "24m") {
   const disk = path.join(world.folder, "disk");
   mkdirSync(disk);
-  const mount = 'mount -t tmpfs -o size=24m none "$0" && echo mounted && exec cat';
+  const mount = `mount -t tmpfs -o size=${size} none "$0" && echo mounted && exec cat`;
   const holder = spawn("unshare", ["--map-root-user", "--mount", "sh", "-c", mount, disk], {
     stdio: ["pipe", "pipe", "inherit"],
   });
@@ -30,9 +30,12 @@ async function onSmallDisk(world) {
     await pitwall("engine", "stop");
     holder.stdin.end();
   });
-  const filler = `/proc/${holder.pid}/root${disk}/filler`;
+  const fromOutside = `/proc/${holder.pid}/root${disk}`;
+  cpSync(world.home, fromOutside, { recursive: true });
+  const filler = path.join(fromOutside, "filler");
   return {
     pitwall,
+    workspaces: () => readdirSync(path.join(fromOutside, "sandboxes", "workspaces")),
     fill: () => expect(() => appendFileSync(filler, Buffer.alloc(25 * 2 ** 20))).toThrow("ENOSPC"),
     free: () => rmSync(filler),
   };
@@ -65,4 +68,23 @@ test("a full disk pauses the work with nothing lost, even once the reserve is go
   expect(world.git("show", "pitwall/t1-work:log")).toBe("one\ntwo");
   // The reply that arrived on the full disk was kept, and not asked for again.
   expect(world.requests()).toHaveLength(3);
+});
+
+test.for([
+  ["620m", 0],
+  ["2g", 1],
+])("an install is kept for the next task only where there is room: %s", async ([size, seeds]) => {
+  const world = await createWorld({
+    plays: { work: [bash("echo ran"), say("Done.")] },
+    files: {
+      "package.json": JSON.stringify({
+        scripts: { postinstall: "mkdir -p node_modules && head -c 60M /dev/zero > node_modules/large" },
+      }),
+    },
+    config: { setup: "npm install --no-package-lock", agents: { setUpAheadAfter: 0 } },
+  });
+  const { pitwall, workspaces } = await onSmallDisk(world, size);
+  expect(await pitwall("run", "work")).toMatchObject({ code: 0 });
+  expect(workspaces().filter((name) => name.startsWith("seed-"))).toHaveLength(seeds);
+  expect(JSON.stringify(world.requests())).not.toContain("disk is nearly full");
 });

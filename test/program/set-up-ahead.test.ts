@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
@@ -89,7 +89,10 @@ describe("an install is copied", () => {
   async function stamping(postinstall = STAMP, backend = "bubblewrap") {
     const world = await createWorld({
       backend,
-      plays: { Look: [bash(`${LOOK}; echo soiled >> node_modules/stamp`), say("Done.")] },
+      plays: {
+        Look: [bash(`${LOOK}; echo soiled >> node_modules/stamp`), say("Done.")],
+        Trace: [bash("git config user.email; grep -rs t1-look .git/logs .git/config; :"), say("Done.")],
+      },
       files: {
         "package.json": JSON.stringify({ scripts: { postinstall: "bash install.sh" } }),
         "install.sh": postinstall,
@@ -117,27 +120,56 @@ describe("an install is copied", () => {
     },
   );
 
-  test("unless it also wrote to the home folder, which no copy has", async () => {
-    const { engine, stampOf } = await stamping(`${STAMP}; touch ~/browser`);
+  test.for([
+    ["touch ~/browser", false],
+    ["echo color=always >> ~/.config/pnpm/rc", false],
+    ["mkdir -p ~/.config/go/telemetry", true],
+  ])("unless the home folder, which no copy has, is needed: %s", async ([command, isCopied]) => {
+    const { engine, stampOf } = await stamping(`${STAMP}; ${command}`);
     await engine.run("Look");
     await engine.run("Look");
+    expect(stampOf("t2")).toMatch(/^\d+$/);
+    expect(stampOf("t2") === stampOf("t1")).toBe(isCopied);
+  });
+
+  test("under the person's name of the day, with no trace of the first task", async () => {
+    const { world, engine } = await stamping();
+    await engine.run("Look");
+    world.git("config", "user.email", "work@example.com");
+    await engine.run("Trace");
+    expect(world.heard("t2")).toBe("work@example.com\n");
+  });
+
+  test("for each project, while tasks of two take turns", async () => {
+    const { world, engine, stampOf } = await stamping();
+    const repo = path.join(world.folder, "other");
+    cpSync(world.repo, repo, { recursive: true });
+    const other = direct({ ...world, repo });
+    for (const project of [engine, other, engine, other]) await project.run("Look");
+    expect([stampOf("t3"), stampOf("t4")]).toEqual([stampOf("t1"), stampOf("t2")]);
     expect(stampOf("t2")).toMatch(/^\d+$/);
     expect(stampOf("t2")).not.toBe(stampOf("t1"));
   });
 
-  test("unless the person has been in the shell", async () => {
-    const waits = `if git branch | grep t1; then touch began; until [ -e go ]; do sleep 0.05; done; rm began go; fi`;
-    const { world, workspaces, engine, stampOf } = await stamping(`${STAMP}; ${waits}`);
-    await engine.start("Look");
-    const isFirst = (name) => readdirSync(path.join(workspaces, name)).includes("began");
-    const first = await eventually(() => path.join(workspaces, readdirSync(workspaces).find(isFirst)));
-    await engine.request("shell.attach", { task: "t1", cols: 80, rows: 24 });
-    writeFiles(first, { go: "" });
-    await engine.wait("t1");
-    await engine.run("Look");
-    expect(world.heard("t2")).toMatch(/^\d+\npitwall\/t2-look\n$/);
-    expect(stampOf("t2")).not.toBe(stampOf("t1"));
-  });
+  test.for([
+    ["task.diff", {}, true],
+    ["shell.attach", { cols: 80, rows: 24 }, false],
+  ])(
+    "while the person only looks, and not once they are in the shell: %s",
+    async ([command, params, isCopied]) => {
+      const waits = `if git branch | grep t1; then touch began; until [ -e go ]; do sleep 0.05; done; rm began go; fi`;
+      const { world, workspaces, engine, stampOf } = await stamping(`${STAMP}; ${waits}`);
+      await engine.start("Look");
+      const isFirst = (name) => readdirSync(path.join(workspaces, name)).includes("began");
+      const first = await eventually(() => path.join(workspaces, readdirSync(workspaces).find(isFirst)));
+      await engine.request(command, { task: "t1", ...params });
+      writeFiles(first, { go: "" });
+      await engine.wait("t1");
+      await engine.run("Look");
+      expect(world.heard("t2")).toMatch(/^\d+\npitwall\/t2-look\n$/);
+      expect(stampOf("t2") === stampOf("t1")).toBe(isCopied);
+    },
+  );
 
   test("and the copies that a killed engine held are removed by the next", async () => {
     const { world, workspaces, engine } = await stamping();
@@ -147,9 +179,7 @@ describe("an install is copied", () => {
       return existsSync(head) ? [readFileSync(head, "utf8").replace("ref: refs/heads/", "").trim()] : [];
     };
     const branches = () => readdirSync(workspaces).flatMap(onBranch).sort();
-    await eventually(() =>
-      expect(branches()).toEqual(["pitwall-ahead", "pitwall/t1-look", "pitwall/t1-look"]),
-    );
+    await eventually(() => expect(branches()).toEqual(["pitwall-ahead", "pitwall-ahead", "pitwall/t1-look"]));
     await world.killEngine();
     await engine.wait("t1");
     expect(readdirSync(workspaces)).toEqual([

@@ -145,17 +145,19 @@ function shallowCommits(store: Store): string {
 export async function moveClone(
   control: Control,
   store: Store,
-  { from, head, oldBranch, branch }: { from: string; head: string; oldBranch: string; branch: string },
+  { from, head, oldBranch, branch, identity }: Omit<Clone, "files"> & { from: string; oldBranch: string },
 ): Promise<void> {
   const script = `
     git index-pack --stdin > /dev/null
     printf %s "$4" > .git/packed-refs
+    git config user.name "$5"
+    git config user.email "$6"
     git checkout --quiet -b "$2" "$1"
     git branch --quiet -D "$3"`;
   const tags = await storedTags(store, head);
   await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
     inside(control, "update the workspace", script, {
-      args: [head, branch, oldBranch, packedRefs(tags)],
+      args: [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email],
       input,
     }),
   );

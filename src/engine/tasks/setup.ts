@@ -1,4 +1,5 @@
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { hasRoomAhead } from "../workspaces/ahead/room.ts";
 import { watchSetUp } from "../workspaces/ahead/seed.ts";
 import { INTERRUPTED, runProjectCommand } from "../workspaces/project-command.ts";
 import type { Job } from "./job.ts";
@@ -28,6 +29,7 @@ export async function runSetup(
   }
   const seconds = (clock.now() - startedAt) / 1000;
   if (verdict.outcome !== "passed" || seconds < (job.task.binding.setUpAheadAfter ?? Infinity)) return;
+  if (!(await hasRoomAhead(sandbox))) return sandboxes.dropAhead();
   await mayBeCopied()
     .then((may) => (may ? sandboxes.keepSeed(job, verdict.report, signal) : undefined))
     // Without a seed, the next task only waits longer.
@@ -36,7 +38,7 @@ export async function runSetup(
 }
 
 /** Records a set-up that had passed before the task began. */
-export function adoptSetup(job: Job, report: string): void {
+export function adoptSetup(job: Job, sandbox: Sandbox, report: string): void {
   const { journal, sandboxes } = job.engine;
   journal.append(
     { type: "setup.started", ...job.ids, command: job.setup ?? "" },
@@ -44,5 +46,7 @@ export function adoptSetup(job: Job, report: string): void {
   );
   // Once the task is under way, so as not to slow its first steps.
   const started = journal.until(() => (job.session?.turns ?? 0) > 0, AbortSignal.timeout(LONGEST_START_MS));
-  void started.catch(() => undefined).then(() => sandboxes.setUpAhead(job));
+  void Promise.all([hasRoomAhead(sandbox), started.catch(() => undefined)]).then(([hasRoom]) =>
+    hasRoom ? sandboxes.setUpAhead(job) : sandboxes.dropAhead(),
+  );
 }

@@ -1,4 +1,4 @@
-import type { Control } from "../../sandbox/sandbox.ts";
+import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { WorkspaceGitFailure } from "../repo/inside.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
@@ -32,7 +32,8 @@ export function lastCheckpoint({ execution, task }: Job): string {
 }
 
 /** Clones into a new workspace, and makes good one that has lost its files or its `.git`. One that was set up ahead has its clone. */
-export async function ensureClone(job: Job, control: Control, setUpReport?: string): Promise<void> {
+export async function ensureClone(job: Job, sandbox: Sandbox, setUpReport?: string): Promise<void> {
+  const { control } = sandbox;
   const isNew = job.execution.workspace === "empty";
   const copies = job.engine.journal.eventsOfType(job.ids.task, "workspace.cloned").length;
   const found = isNew ? "" : (await control.run(PROBE, { args: [`${copies}`] })).stdout.toString().trim();
@@ -42,7 +43,7 @@ export async function ensureClone(job: Job, control: Control, setUpReport?: stri
   await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
   const news = isNew || hasHandedIn(job) ? [] : [job.notice(LOST)];
   job.engine.journal.append({ type: "workspace.cloned", ...job.ids }, ...news);
-  if (setUpReport !== undefined) adoptSetup(job, setUpReport);
+  if (setUpReport !== undefined) adoptSetup(job, sandbox, setUpReport);
 }
 
 /** Carries out a reset that the journal has recorded. */

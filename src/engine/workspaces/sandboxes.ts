@@ -28,12 +28,14 @@ export interface Started {
   /** The person's files that go into the workspace once it holds the clone. */
   files: IncludedFile[];
   remote: boolean;
+  /** What the set-up printed, if it ran ahead. */
+  setUpReport: string | undefined;
 }
 
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
 export class Sandboxes {
   readonly spare = new Spare();
-  readonly ahead = new Ahead();
+  readonly #ahead = new Ahead();
   readonly #stateFolder: string;
   /** New workspaces, which the journal may not know yet. */
   readonly #fresh = new Set<string>();
@@ -59,7 +61,8 @@ export class Sandboxes {
       const backend = await this.backend(binding.sandbox);
       const provisions = await gatherProvisions(job, backend, purpose);
       const { spec, files, network } = provisions;
-      const setUp = workspace === null ? await this.ahead.take(job, backend, provisions, signal) : null;
+      const stock = workspace === null ? this.#ahead.of(job.task.project) : undefined;
+      const setUp = await stock?.take(job, backend, provisions, signal);
       const warm = setUp ?? (workspace === null ? await this.spare.take(backend, spec) : null);
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.#fresh.add(name);
@@ -73,6 +76,7 @@ export class Sandboxes {
       if (workspace === null && !backend.reservesRoom) this.spare.prepare(backend, spec);
       live.show(task, sandbox);
       watchDisk(job, sandbox);
+      sandbox.onDiskFull(() => void this.dropAhead());
       try {
         if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
         if (network) await connectNetwork(job, sandbox, network);
@@ -81,7 +85,7 @@ export class Sandboxes {
         throw error;
       }
       this.#proven.add(kindOf(job));
-      return { sandbox, workspace: name, files, remote: backend.remote ?? false };
+      return { sandbox, workspace: name, files, remote: backend.remote ?? false, setUpReport: setUp?.report };
     } catch (error) {
       this.#proven.delete(kindOf(job));
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
@@ -102,27 +106,33 @@ export class Sandboxes {
   }
 
   async keepSeed(job: Job, report: string, signal: AbortSignal): Promise<void> {
-    await this.ahead.plant(job, await this.backend(job.task.binding.sandbox), report, signal);
+    const backend = await this.backend(job.task.binding.sandbox);
+    await this.#ahead.open(job.task.project)?.plant(job, backend, report, signal);
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */
   setUpAhead(job: Job): void {
     if (job.task.binding.setUpAheadAfter === undefined) return;
     this.backend(job.task.binding.sandbox)
-      .then((backend) => this.ahead.prepare(job, backend))
+      .then((backend) => this.#ahead.open(job.task.project)?.prepare(job, backend))
       .catch(() => undefined);
   }
 
+  /** Gives back the room that the next tasks' workspaces take. */
+  dropAhead(): Promise<void> {
+    return this.#ahead.drop();
+  }
+
   dropUnused(): Promise<unknown> {
-    return Promise.all([this.spare.drop(), this.ahead.drop()]);
+    return Promise.all([this.spare.drop(), this.dropAhead()]);
   }
 
   closeUnused(): Promise<unknown> {
-    return Promise.all([this.spare.close(), this.ahead.close()]);
+    return Promise.all([this.spare.close(), this.#ahead.close()]);
   }
 
   isStarting(workspace: string): boolean {
-    return this.spare.workspace === workspace || this.ahead.holds(workspace) || this.#fresh.has(workspace);
+    return this.spare.workspace === workspace || this.#ahead.holds(workspace) || this.#fresh.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */

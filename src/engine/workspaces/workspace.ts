@@ -231,11 +231,12 @@ export class Workspace {
       workspace: name,
       files,
       remote,
+      setUpReport,
     } = await engine.sandboxes.start(this.#job, "agent", execution.workspaceName, signal);
     try {
       if (name !== execution.workspaceName)
         engine.journal.append({ type: "workspace.assigned", ...ids, name });
-      await ensureClone(this.#job, sandbox.control, engine.sandboxes.ahead.reportOn(sandbox));
+      await ensureClone(this.#job, sandbox, setUpReport);
       await copyIncludedFiles(sandbox.control, files);
       this.#job.hold(null);
     } catch (error) {

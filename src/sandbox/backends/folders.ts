@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
@@ -35,8 +36,17 @@ export function cacheFolder(host: Host, cache: string): string {
   return path.resolve(host.folder, "caches", cache);
 }
 
-export function removeWorkspaceFolder(host: Host, workspace: string): Promise<void> {
-  return removeFolder(workspaceFolder(host, workspace));
+/** Moved away first: half of one, left by a crash, could not be told from somebody's work. */
+export async function removeWorkspaceFolder(host: Host, workspace: string): Promise<void> {
+  const folder = workspaceFolder(host, workspace);
+  const away = path.join(runsFolder(host), `removed-${randomUUID()}`);
+  inUse.add(away);
+  // A full disk, or a folder that is read-only, may refuse the move.
+  const place = await rename(folder, away).then(
+    () => away,
+    () => folder,
+  );
+  await removeFolder(place).finally(() => inUse.delete(away));
 }
 
 /** `cp` is several times quicker than Node's own, follows no link, and shares blocks where the disk can. */

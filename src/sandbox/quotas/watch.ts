@@ -13,12 +13,10 @@ export const POLLED_DISK: Limits["disk"] = {
   how: `polled, so a fast writer overshoots; ${FREE_SPACE_FLOOR / 2 ** 20} MiB of the disk must stay free`,
 };
 
+export type QuotaWatch = Pick<Sandbox, "limitsHit" | "onDiskFull" | "diskUse">;
+
 /** Notices the quotas that a sandbox hits. */
-export function watchQuotas(
-  gauge: Gauge,
-  quotas: Quotas,
-  limits: Limits,
-): Pick<Sandbox, "limitsHit" | "onDiskFull"> {
+export function watchQuotas(gauge: Gauge, quotas: Quotas, limits: Limits): QuotaWatch {
   const hit = new Set<Limit>();
   const listeners: (() => void)[] = [];
   const disk = new DiskWatch(gauge, quotas.diskBytes, () => {
@@ -45,6 +43,10 @@ export function watchQuotas(
 
   return {
     onDiskFull: (listener) => void listeners.push(listener),
+    async diskUse() {
+      const [free, workspace] = await Promise.all([gauge.freeSpace(), gauge.workspaceSize()]).catch(() => []);
+      return free && typeof workspace === "number" ? { workspace, free: free.workspace } : null;
+    },
     async limitsHit() {
       await unlessAborted(read(), AbortSignal.timeout(READING_TIMEOUT_MS)).catch(() => undefined);
       const found = [...hit];

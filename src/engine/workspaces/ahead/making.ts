@@ -5,7 +5,6 @@ import { copyIncludedFiles } from "../../environment/included-files.ts";
 import { linkCaches } from "../../environment/variables.ts";
 import { connectNetwork } from "../../network/wiring.ts";
 import { identityOf } from "../../repo/checkout.ts";
-import { inside } from "../../repo/inside.ts";
 import { cloneInto } from "../../repo/transfer.ts";
 import type { Job } from "../../tasks/job.ts";
 import { runProjectCommand } from "../project-command.ts";
@@ -57,7 +56,6 @@ export async function setUpAfresh(
 export async function growFrom(seed: Seed, { spec }: Provisions, place: Place): Promise<SetUpWorkspace> {
   await seed.copyTo(place.workspace, place.signal);
   const sandbox = await open(place, spec);
-  await inside(sandbox.control, "name the branch", 'git branch --move "$1"', { args: [AHEAD_BRANCH] });
   return { workspace: place.workspace, sandbox, report: seed.report };
 }
 

@@ -1,36 +1,57 @@
 import { randomUUID } from "node:crypto";
 import type { Backend } from "../../../sandbox/backend.ts";
+import { openSandbox } from "../../../sandbox/open.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../../environment/detect.ts";
+import { inside } from "../../repo/inside.ts";
+import { inTurn } from "../../tasks/in-turn.ts";
 import type { Job } from "../../tasks/job.ts";
+import type { Provisions } from "../provisions.ts";
 import type { Origin } from "./same-set-up.ts";
-import { SEED_PREFIX } from "./untaken.ts";
+import { AHEAD_BRANCH, SEED_PREFIX } from "./untaken.ts";
 
 const NODE_INSTALL = /^(npm (ci|install)|(pnpm|yarn|bun) install|yarn)( --?[\w=-]+)*$/;
 /** Only the root's virtual environment is active in a fresh shell. */
-const ACTIVATES_IN_SUBFOLDER = /\bcd .*\bactivate\b/;
+const ACTIVATES_IN_SUBFOLDER = /\bcd (?!\.\.)((?!\bcd \.\.).)*\bactivate\b/;
+/** Go counts its runs in the home folder, and needs none of that. */
+const HOME_DIGEST = String.raw`
+  cd && find . -path ./.config/go -prune -o -type f -exec cksum {} + -o -print | sort | cksum`;
+/** So each copy is known for untaken from the moment that it appears, and says nothing of the first task. */
+const DISOWN = `git branch --move "$1"; rm -rf .git/logs`;
 
 type Copy = NonNullable<Backend["copyWorkspace"]>;
 
-/** A set-up workspace that is only ever copied. No sandbox runs on it, so no agent can change it. */
+interface Source {
+  job: Job;
+  workspace: string;
+  report: string;
+  provisions: Provisions;
+}
+
+/** A set-up workspace that is only ever copied. No agent comes near it. */
 export class Seed {
   readonly workspace = `${SEED_PREFIX}${randomUUID()}`;
   readonly origin: Origin;
   /** What the set-up printed. */
   readonly report: string;
-  /** Resolves once it is whole, and rejects if the job's workspace did not stay untouched until then. */
+  /** Resolves once the job may use its workspace again, and rejects if that did not stay untouched until then. */
+  readonly copied: Promise<void>;
+  /** Resolves once it may be copied from. */
   readonly planted: Promise<void>;
   readonly #copy: Copy;
   readonly #removal = new AbortController();
   #copies: Promise<unknown> = Promise.resolve();
 
-  constructor(origin: Origin, copy: Copy, from: { job: Job; workspace: string; report: string }) {
+  constructor(origin: Origin, copy: Copy, from: Source) {
     this.origin = origin;
     this.report = from.report;
     this.#copy = copy;
-    this.planted = copy(from.workspace, this.workspace, this.#removal.signal).then(() => {
+    // In the workspace's turn, so that no checkpoint is copied half written.
+    this.copied = inTurn(from.job.ids.task, async () => {
+      await copy(from.workspace, this.workspace, this.#removal.signal);
       if (!isUntouched(from.job)) throw new Error("Somebody has been in the workspace.");
     });
+    this.planted = this.copied.then(() => this.#disown(from.provisions));
   }
 
   copyTo(workspace: string, signal: AbortSignal): Promise<void> {
@@ -46,6 +67,14 @@ export class Seed {
     await Promise.allSettled([this.planted, this.#copies]);
     await this.origin.backend.removeWorkspace(this.workspace);
   }
+
+  async #disown({ spec }: Provisions): Promise<void> {
+    const options = { onProgress: () => undefined, signal: this.#removal.signal };
+    const sandbox = await openSandbox(this.origin.backend, { ...spec, workspace: this.workspace }, options);
+    await inside(sandbox.control, "name the branch", DISOWN, { args: [AHEAD_BRANCH] }).finally(() =>
+      sandbox.stop(),
+    );
+  }
 }
 
 /**
@@ -53,21 +82,26 @@ export class Seed {
  * as running it. That takes a plain install: any other set-up may set a variable or start a server.
  */
 export async function watchSetUp(job: Job, control: Control): Promise<() => Promise<boolean>> {
-  const listHome = (): Promise<string | null> =>
-    control.run("find ~ | sort | cksum").then(
+  const digestHome = (): Promise<string | null> =>
+    control.run(HOME_DIGEST).then(
       ({ stdout }) => stdout.toString(),
       () => null,
     );
-  const home = await listHome();
+  const isOfBase = job.execution.checkpoint === null;
+  const home = await digestHome();
   return async () =>
-    home !== null && isUntouched(job) && (await isOnlyAnInstall(job)) && (await listHome()) === home;
+    isOfBase &&
+    home !== null &&
+    isUntouched(job) &&
+    (await isOnlyAnInstall(job)) &&
+    (await digestHome()) === home;
 }
 
-/** It holds the task's base commit and what one run of the set-up made of it. */
+/** Nothing but one run of the set-up has changed its files. A checkpoint, as for a diff, only reads them. */
 function isUntouched({ engine: { journal }, execution, task }: Job): boolean {
   return (
-    execution.checkpoint === null &&
     execution.session === null &&
+    journal.eventsOfType(task.id, "workspace.reset").length === 0 &&
     journal.eventsOfType(task.id, "shell.attached").length === 0 &&
     journal.eventsOfType(task.id, "setup.started").length === 1
   );
