@@ -4,11 +4,11 @@ import { connect } from "node:net";
 import path from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { readConfig } from "../../src/engine/config/read.ts";
 import { locateFolders } from "../../src/engine/folders.ts";
 import { direct } from "../support/direct.ts";
-import { createWorld, PROGRAM, scratchFolder, writeFiles } from "../support/world.ts";
+import { createWorld, eventually, PROGRAM, scratchFolder, writeFiles } from "../support/world.ts";
 
 const MEGABYTE = 2 ** 20;
 
@@ -35,8 +35,9 @@ test("input past its limit is refused or cut, even input without an end", async 
   await expect(start("x".repeat(200_001))).rejects.toThrow("The goal is over 200000 characters");
   await expect(request("task.show", { task: "x".repeat(1001) })).rejects.toThrow("at most 1000 characters");
   const socket = connect(locateFolders(world.env).socket).on("error", () => undefined);
-  Readable.from(endless()).pipe(socket).resume();
-  await new Promise((resolve) => socket.once("close", resolve));
+  Readable.from(endless()).pipe(socket);
+  expect(String(await once(socket, "data"))).toContain("32 MB at most");
+  socket.destroy();
 
   expect(await run("work")).toMatchObject({ id: "t1", state: "done" });
   const opening = JSON.stringify(world.requests()[0].body.messages);
@@ -58,4 +59,14 @@ test.each([
   const folder = scratchFolder();
   writeFiles(folder, { config: content });
   expect(() => readConfig(path.join(folder, "config"))).toThrow(message);
+});
+
+test("a request far past the limit is refused in words on its way to a server too", async () => {
+  const world = await createWorld();
+  const child = spawn(process.execPath, [PROGRAM, "engine", "stdio"], { cwd: world.repo, env: world.env });
+  onTestFinished(() => void child.stdin.end());
+  let heard = "";
+  child.stdout.on("data", (chunk) => (heard += chunk));
+  child.stdin.write(`{"id":7,"command":"task.start","params":{"goal":"${"x".repeat(65 * MEGABYTE)}"}}\n`);
+  await eventually(() => expect(heard).toMatch(/"id":7,.*32 MB at most/));
 });

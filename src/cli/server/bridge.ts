@@ -33,12 +33,9 @@ export async function bridge(mayStart: boolean): Promise<void> {
   const leave = (): void => void engine.destroy();
   engine.on("error", leave).pipe(stdout);
   stdin.once("close", leave).once("end", leave);
-  onLines(
-    stdin,
-    MAX_LINE_LENGTH,
-    (line) => engine.write(`${asFromHere(line)}\n`),
-    () => stdin.destroy(),
-  );
+  const pass = (line: string): void => void engine.write(`${asFromHere(line)}\n`);
+  // The beginning of a longer line is enough for the engine to refuse it.
+  onLines(stdin, MAX_LINE_LENGTH, pass, pass);
   // A laptop that sleeps closes nothing, and would keep an agent waiting for its shell.
   listenForLife(
     () => stdin.bytesRead,
