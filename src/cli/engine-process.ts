@@ -19,6 +19,8 @@ for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => s
 if (process.argv.includes("--tied")) process.on("disconnect", () => stop.abort());
 // One agent's stray failure must not take the others down.
 process.on("unhandledRejection", (error) => console.error("Unhandled rejection:", error));
+// Nor must a log on a full disk.
+for (const log of [process.stdout, process.stderr]) log.on("error", () => undefined);
 
 const folders = locateFolders(process.env);
 try {

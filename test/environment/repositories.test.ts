@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { takeBase } from "../../src/engine/repo/base.ts";
 import { exportBranch } from "../../src/engine/repo/branch.ts";
 import { repositoryNotices } from "../../src/engine/repo/checkout.ts";
@@ -196,4 +196,12 @@ describe("LFS", () => {
   test("a plain repository has no notices", async () => {
     expect(await repositoryNotices(newRepository({ "a.txt": "a" }).repo)).toEqual([]);
   });
+});
+
+test("a checkpoint onto a full disk fails as such, and the next one works", async () => {
+  const { store, run, snapshot } = await cloneOf(newRepository({ "a.txt": "a" }).repo);
+  await run("head -c 1M /dev/urandom > large");
+  vi.spyOn(store, "withScratchFile").mockImplementationOnce((use) => use("/dev/full"));
+  await expect(snapshot()).rejects.toMatchObject({ code: "ENOSPC" });
+  expect(await store.run(["cat-file", "-s", `${await snapshot()}:large`])).toBe(`${2 ** 20}`);
 });

@@ -1,9 +1,11 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, cpSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { createServer } from "node:http";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
+import { direct } from "../support/direct.ts";
 import { createWorld, gate, PROGRAM } from "../support/world.ts";
 
 /** Puts a world's state folder on a small tmpfs, in a mount namespace that only its commands enter. */
@@ -87,4 +89,22 @@ test.for([
   expect(await pitwall("run", "work")).toMatchObject({ code: 0 });
   expect(workspaces().filter((name) => name.startsWith("seed-"))).toHaveLength(seeds);
   expect(JSON.stringify(world.requests())).not.toContain("disk is nearly full");
+});
+
+test("the engine outlives a log that it cannot write", async () => {
+  // Each refusal is a line for the log.
+  const refuser = createServer((_request, response) => response.writeHead(400).end()).listen(0, "127.0.0.1");
+  onTestFinished(() => void refuser.close());
+  await once(refuser, "listening");
+  const world = await createWorld({
+    script: () => say("Done."),
+    config: { notify: { webhook: `http://127.0.0.1:${refuser.address().port}` } },
+  });
+  symlinkSync("/dev/full", path.join(world.home, "engine.log"));
+  const pids = new Set();
+  for (let task = 0; task < 4; task++) {
+    await Promise.all([once(refuser, "request"), direct(world).run("work")]);
+    pids.add((await world.json("engine", "status")).pid);
+  }
+  expect([...pids]).toEqual([expect.any(Number)]);
 });

@@ -31,7 +31,8 @@ export async function sendFile(
   send: (input: ControlOptions["input"]) => Promise<unknown>,
 ): Promise<void> {
   const { size } = await stat(file);
-  const stream = createReadStream(file);
+  // It may fail to open while it waits for its turn. Its reader hears of that.
+  const stream = createReadStream(file).on("error", () => undefined);
   await send({ size, stream }).finally(() => stream.destroy());
 }
 

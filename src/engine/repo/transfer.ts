@@ -210,7 +210,8 @@ export async function fetchSnapshot(control: Control, store: Store, known: strin
   if (printed === "") return null;
   const commit = CommitId.parse(printed);
   await store.withScratchFile(async (file) => {
-    const output = createWriteStream(file);
+    // `finished` reports the error. One that nothing hears until then would end the engine.
+    const output = createWriteStream(file).on("error", () => undefined);
     try {
       await inside(control, "copy the work out", PACK, {
         args: [commit, ...known],
