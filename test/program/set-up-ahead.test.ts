@@ -151,6 +151,19 @@ describe("an install is copied", () => {
     expect(stampOf("t2")).not.toBe(stampOf("t1"));
   });
 
+  test("for the three projects that were set up last", async () => {
+    const { world, engine, stampOf } = await stamping();
+    const [second, third, fourth] = ["second", "third", "fourth"].map((name) => {
+      const repo = path.join(world.folder, name);
+      cpSync(world.repo, repo, { recursive: true });
+      return direct({ ...world, repo });
+    });
+    for (const project of [engine, second, third, fourth, second, engine]) await project.run("Look");
+    expect(stampOf("t5")).toBe(stampOf("t2"));
+    expect(stampOf("t6")).toMatch(/^\d+$/);
+    expect(stampOf("t6")).not.toBe(stampOf("t1"));
+  });
+
   test.for([
     ["task.diff", {}, true],
     ["shell.attach", { cols: 80, rows: 24 }, false],

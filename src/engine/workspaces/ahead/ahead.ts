@@ -7,25 +7,20 @@ const MOST_PROJECTS = 3;
 export class Ahead {
   /** The one that was longest unused comes first. */
   readonly #stocks = new Map<string, Stock>();
-  /** A task may still be waiting for a workspace that it took from one of these. */
-  readonly #closing = new Set<Stock>();
   #closed = false;
 
   of(project: string): Stock | undefined {
     return this.#stocks.get(project);
   }
 
-  /** Makes way for the project, if it has no stock yet. Undefined once the engine is closing. */
+  /** Makes way for the project to fill its stock. Undefined once the engine is closing. */
   open(project: string): Stock | undefined {
     if (this.#closed) return undefined;
     const stock = this.#stocks.get(project) ?? new Stock();
     this.#stocks.delete(project);
     this.#stocks.set(project, stock);
-    for (const [name, old] of [...this.#stocks].slice(0, -MOST_PROJECTS)) {
-      this.#stocks.delete(name);
-      this.#closing.add(old);
-      void old.close().finally(() => this.#closing.delete(old));
-    }
+    // Emptied, not forgotten: a task may still be waiting for a workspace that it took from one.
+    for (const old of this.#all().slice(0, -MOST_PROJECTS)) void old.drop();
     return stock;
   }
 
@@ -43,6 +38,6 @@ export class Ahead {
   }
 
   #all(): Stock[] {
-    return [...this.#stocks.values(), ...this.#closing];
+    return [...this.#stocks.values()];
   }
 }
