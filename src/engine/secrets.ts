@@ -1,4 +1,5 @@
 import type { Environment } from "../protocol/environment.ts";
+import { dotenvValues, type IncludedFile } from "./environment/included-files.ts";
 
 const SECRET_NAME = /SECRET|PASSW(OR)?D|(KEY|TOKEN|PASS|PASSPHRASE|_PWD|CREDENTIAL)S?(_?\d+)?$/i;
 const URL_PASSWORD = /^[a-z][\w+.-]*:\/\/[^\s/:@]*:([^\s/@]+)@/i;
@@ -16,6 +17,11 @@ export class Secrets {
         for (const spelling of spellingsOf(value.trim())) this.learn(name, spelling);
       this.learn(name, URL_PASSWORD.exec(value)?.[1] ?? "");
     }
+  }
+
+  /** Takes the secrets in the files that `.worktreeinclude` gives an agent. */
+  learnFromFiles(files: IncludedFile[]): Promise<void> {
+    return Promise.resolve(this.learnFrom(dotenvValues(files)));
   }
 
   learn(name: string, value: string): void {

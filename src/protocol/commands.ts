@@ -5,6 +5,7 @@ import { HABIT_COMMANDS, type HabitResults } from "./habits.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./lineage/commands.ts";
 import { TASK_MODES } from "./modes.ts";
 import { Enclosures, PAIRING_COMMANDS, type PairingResults } from "./pairing.ts";
+import { POLICY_COMMANDS, type PolicyResults } from "./policy.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./remote.ts";
 import type { BudgetReport, Checkpoint, CheckRun, ContextReport, CostReport, ScopedNote } from "./reports.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./search.ts";
@@ -56,7 +57,7 @@ export const COMMANDS = {
   "project.files": z.object({ task: task.optional() }),
   "project.trust": z.object({ digest: z.string() }),
 
-  "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
+  ...POLICY_COMMANDS,
   ...TIDYING_COMMANDS,
 
   "task.start": z.object({
@@ -174,6 +175,7 @@ export interface TaskOutcome {
 export interface Results
   extends
     PairingResults,
+    PolicyResults,
     LineageResults,
     ToolsResults,
     TidyingResults,
@@ -190,7 +192,6 @@ export interface Results
   "project.show": ProjectView;
   "project.files": string[];
   "project.trust": null;
-  "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
   /** `others` are further ports that something listens on inside, when none was named. */
   "task.forward": { task: string; inside: number; others: number[]; port: number; url: string };
   "task.start": TaskOutcome;

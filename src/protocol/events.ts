@@ -46,6 +46,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("project.moved", { project: Id, root: z.string(), name: z.string() }),
   /** The person accepted this content of the project's config. */
   event("project.trusted", { project: Id, digest: z.string(), by: Actor }),
+  /** A rule or host that "always" had saved is taken back. */
+  event("policy.forgotten", { project: Id, rule: z.string(), by: Actor }),
 
   event("task.created", {
     ...ofTask,

@@ -1,3 +1,5 @@
+import type { JournalEvent } from "./events.ts";
+import type { Task } from "./state.ts";
 import type { Budget } from "./values.ts";
 
 /** What budgets count. `minutes` are those in which a task was running. */
@@ -13,6 +15,16 @@ const KEPT_MS = 48 * 3_600_000;
 
 export function plus(a: Spent, b: Spent): Spent {
   return { usd: a.usd + b.usd, turns: a.turns + b.turns, minutes: a.minutes + b.minutes };
+}
+
+export function spentBy(task: Task, event: JournalEvent): Spent {
+  const ran = task.state === "running" && !(event.type === "task.moved" && event.afterCrash);
+  const jumped = event.type === "clock.jumped" ? event.ms : 0;
+  return {
+    usd: "usage" in event ? (event.usage?.usd ?? 0) : 0,
+    turns: event.type === "model.replied" ? 1 : 0,
+    minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
+  };
 }
 
 /** The minutes are those up to `at`, and each goes to the quarter in which it passed. */

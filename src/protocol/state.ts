@@ -191,7 +191,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "modes-1";
+export const FOLD_VERSION = "promises-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

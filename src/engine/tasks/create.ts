@@ -5,7 +5,7 @@ import { headline, plural } from "../../protocol/text.ts";
 import { tightest } from "../budget/budgets.ts";
 import { expandCommand } from "../commands/expand.ts";
 import type { Engine } from "../engine.ts";
-import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { readIncludedFiles } from "../environment/included-files.ts";
 import { startFrom } from "../incoming/sources.ts";
 import { chooseAgent } from "../lineage/agents/choose.ts";
 import { priceOf } from "../model/prices.ts";
@@ -38,7 +38,7 @@ export async function createTask(
   const env = await keyedEnvironment(engine, caller, settings);
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
-  engine.secrets.learnFrom(dotenvValues(included));
+  await engine.secrets.learnFromFiles(included);
   const enclosed = checkEnclosures(engine, params, caller.actor);
   const approvals = params.approvals ?? null;
   const agent = chooseAgent(engine, root, params);

@@ -8,7 +8,7 @@ import type { Binding } from "../../protocol/values.ts";
 import { expandCommand } from "../commands/expand.ts";
 import { tagged } from "../context/blocks.ts";
 import { queueEdits } from "../editor/queue.ts";
-import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { readIncludedFiles } from "../environment/included-files.ts";
 import { NO_KEY } from "../model/keyring.ts";
 import { answerApproval } from "../policy/answers.ts";
 import { waitingReason } from "../policy/approvals.ts";
@@ -128,7 +128,7 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
   const kindOf = ({ sandbox }: Binding): string => JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   if (kindOf(binding) !== kindOf(previous))
     await Promise.all(withSubtasks(root).map(({ workspace }) => workspace.close()));
-  engine.secrets.learnFrom(dotenvValues(await readIncludedFiles(job.project.root)));
+  await engine.secrets.learnFromFiles(await readIncludedFiles(job.project.root));
   root.environment = env;
   if (!isCoordinating(root.task)) await tellWhatChanged(root);
 

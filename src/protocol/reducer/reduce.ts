@@ -1,12 +1,12 @@
 import type { JournalEvent } from "../events.ts";
 import { isCoordinating } from "../plan.ts";
-import { withSpending } from "../spending.ts";
+import { spentBy, withSpending } from "../spending.ts";
 import type { State } from "../state.ts";
 import { reduceApprovals } from "./approvals.ts";
 import { reduceExecution } from "./execution.ts";
 import { reduceProjects } from "./projects.ts";
 import { reduceSession } from "./session.ts";
-import { reduceParent, reduceTask, spentBy } from "./task.ts";
+import { reduceParent, reduceTask } from "./task.ts";
 
 type Put = <Row>(table: Record<string, Row>, id: string, row: Row) => Record<string, Row>;
 

@@ -1,5 +1,5 @@
 import type { EventOf, JournalEvent } from "../events.ts";
-import { NOTHING_SPENT, plus, type Spent } from "../spending.ts";
+import { NOTHING_SPENT, plus, type Spent, spentBy } from "../spending.ts";
 import type { State, Task } from "../state.ts";
 import { isFinished } from "../task-states.ts";
 import type { Usage } from "../values.ts";
@@ -46,16 +46,6 @@ function charged(task: Task, event: JournalEvent, spent: Spent): Task {
     ...task,
     ...(bill && { usage: sumUsage(task.usage, bill), savedUsd: task.savedUsd + bill.savedUsd }),
     spent: plus(task.spent, spent),
-  };
-}
-
-export function spentBy(task: Task, event: JournalEvent): Spent {
-  const ran = task.state === "running" && !(event.type === "task.moved" && event.afterCrash);
-  const jumped = event.type === "clock.jumped" ? event.ms : 0;
-  return {
-    usd: "usage" in event ? (event.usage?.usd ?? 0) : 0,
-    turns: event.type === "model.replied" ? 1 : 0,
-    minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
   };
 }
 
