@@ -1,3 +1,4 @@
+import { changedTestsFinding, changedTestsLines } from "../protocol/changed-tests.ts";
 import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import { isPersonsTurn } from "../protocol/modes.ts";
@@ -32,10 +33,15 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
   trouble: { prefix: "! ", style: "red" },
 };
 
-function standing({ state, reason, mode, verified, landed, archived }: TaskView): string {
+function standing(task: TaskView): string {
+  const { state, reason, mode, verified, landed, archived, check, changedTests } = task;
   if (isPersonsTurn({ state, reason })) return "your turn";
-  const done =
-    mode === "question" ? "answered" : landed ? "landed" : verified ? "done, verified" : "done, no check";
+  const checked = verified
+    ? "verified"
+    : check === null && changedTests === null
+      ? "no check"
+      : "not verified";
+  const done = mode === "question" ? "answered" : landed ? "landed" : `done, ${checked}`;
   return (state === "done" ? done : state) + (archived ? ", archived" : "");
 }
 
@@ -59,6 +65,8 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const { input, cacheRead, cacheWrite, output, usd } = task.usage;
   const files = memory?.changedFiles ?? [];
   const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
+  const { changedTests } = task;
+  const said = changedTests && changedTestsFinding(changedTests);
   const fields = {
     reason: task.reason,
     branch: task.commit && task.branch,
@@ -68,7 +76,13 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
     changed: files.slice(0, FILES_NAMED).join(", ") + more,
     plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
     decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),
-    mind: task.findings.join("\n"),
+    tests:
+      changedTests &&
+      [
+        ...changedTestsLines(changedTests),
+        `Accept them with \`pitwall approve ${task.id}\`, or by landing.`,
+      ].join("\n"),
+    mind: task.findings.filter((finding) => finding !== said).join("\n"),
     network: task.networkOpen && OPEN_NETWORK,
     told: memory?.instructions.join("\n"),
     cost: `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,

@@ -120,6 +120,8 @@ export const COMMANDS = {
   /** Opens a port of the sandbox on the loopback of the engine's machine, until the sandbox stops. By default, the dev server's. */
   "task.forward": z.object({ task, port: port.optional(), to: port.optional() }),
   "task.land": z.object({ task, squash: z.boolean().optional(), message: text("message").optional() }),
+  /** Accepts a done task's changes to existing tests. With `commit`, only if that is still its work. */
+  "task.accept": z.object({ task, commit: z.string().optional() }),
   /** Has the agent merge the person's branch into its work, so that it can land. */
   "task.resolve": z.object({ task }),
   "task.checkpoints": z.object({ task }),
@@ -210,6 +212,7 @@ export interface Results
   "task.terminal": string[] | null;
   "task.checks": CheckRun[];
   "task.turns": { usd: number | null; prompt: number }[];
+  "task.accept": TaskOutcome;
   "task.resolve": TaskOutcome;
   "task.checkpoints": Checkpoint[];
   "task.rewind": TaskOutcome;

@@ -118,8 +118,12 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("task.merging", { ...ofTask, commit: CommitId }),
   /** What happened after event `to` no longer counts, except for the person's instructions. */
   event("task.rewound", { ...ofTask, to: z.int(), by: Actor }),
-  /** The person has accepted the checks' scripts as they are in this commit. */
+  /** The person has accepted what steers the checks as it is in this commit. */
   event("scripts.accepted", { ...ofTask, commit: CommitId }),
+  /** The work passes only with its changes to these tests. `failures` are lines of the run without them. */
+  event("tests.changed", { ...ofTask, files: z.array(z.string()), failures: z.array(z.string()) }),
+  /** The person has accepted the tests as they are in this commit. */
+  event("tests.accepted", { ...ofTask, commit: CommitId, verified: z.boolean(), by: Actor }),
   /** A piece of the transcript that came with an imported task. It is there to be read, and joins no prompt. */
   event("history.imported", { ...ofTask, body: BlobId }),
   event("agent.stuck", { ...ofTask, trouble: z.string(), times: z.int() }),
@@ -244,6 +248,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     ...verdict,
     /** `disputed` waits for the person, `excused` failed with their leave, and `surveyed` judged no work. */
     outcome: z.enum([...verdict.outcome.options, "disputed", "excused", "surveyed"]),
+    /** For `disputed`: the commit that the person accepts by allowing it. */
+    accepts: CommitId.optional(),
   }),
   event("work.accepted", { ...ofExecution, commit: CommitId, verified: z.boolean() }),
   event("export.started", { ...ofTask, commit: CommitId }),

@@ -1,3 +1,4 @@
+import { changedTestsLines } from "./changed-tests.ts";
 import type { LogEntry } from "./events.ts";
 import type { Actor, ApprovalRequest } from "./values.ts";
 
@@ -59,6 +60,10 @@ export function narrate(entry: LogEntry): Narration | null {
       );
     case "task.flagged":
       return outcome(false, entry.finding);
+    case "tests.changed":
+      return outcome(false, changedTestsLines(entry).join("\n"));
+    case "tests.accepted":
+      return outcome(true, `${who(entry.by)} accepted the changed tests.`);
     case "agent.stuck":
       return outcome(
         false,

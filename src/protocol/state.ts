@@ -1,3 +1,4 @@
+import type { ChangedTests } from "./changed-tests.ts";
 import type { Incoming, PullRequest } from "./branches.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./modes.ts";
@@ -53,8 +54,10 @@ export interface Task {
   projectPart: string | null;
   /** The person's commit that the work was asked to merge. */
   merging: string | null;
-  /** Where the checks' scripts are as the person last had or accepted them. Null: at the start. */
+  /** Where the checks' scripts and tests are as the person last had or accepted them. Null: at the start. */
   scriptsFrom: string | null;
+  /** The work is not verified until the person accepts these. */
+  changedTests: ChangedTests | null;
   approvals: ApprovalMode | null;
   branch: string;
   base: Base;

@@ -43,3 +43,9 @@ export function tableLines(rows: string[][]): string[] {
       .trimEnd(),
   );
 }
+
+/** The first few names, and how many more there are. */
+export function someOf(names: string[], most = 5): string {
+  const more = names.length > most ? ` and ${names.length - most} more` : "";
+  return names.slice(0, most).join(", ") + more;
+}

@@ -185,7 +185,7 @@ export const ApprovalRequest = z.object({
   /** For memory, what to save and where. No task waits for this answer. */
   proposal: z.object({ scope: NoteScope.exclude(["task"]), kind: NoteKind, text: z.string() }).optional(),
   /** For a check: what allowing it lets pass. */
-  waives: z.enum(["script", "baseline"]).optional(),
+  waives: z.enum(["script", "baseline", "markers"]).optional(),
   reason: z.string(),
   /** The folder inside the sandbox that the command runs in. */
   cwd: z.string().nullable(),

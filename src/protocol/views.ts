@@ -1,3 +1,4 @@
+import type { ChangedTests } from "./changed-tests.ts";
 import type { Drift } from "./drift.ts";
 import type { TaskMode } from "./modes.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
@@ -36,6 +37,8 @@ export interface TaskView {
   archived: boolean;
   /** What to know before trusting the work: flaky checks, deleted tests and the like. */
   findings: string[];
+  /** Changes to existing tests that wait for the person to accept them. */
+  changedTests: ChangedTests | null;
   /** The plan. Empty for a task without one. */
   subtasks: SubtaskView[];
   createdAt: string;
@@ -104,6 +107,7 @@ export function taskView(state: State, task: Task): TaskView {
     archived: task.archived === true,
     pullRequest: task.pullRequest?.url ?? null,
     findings: task.findings,
+    changedTests: task.changedTests,
     subtasks: subtaskViews(state, task),
     createdAt: new Date(task.createdAt).toISOString(),
     updatedAt: new Date(task.updatedAt).toISOString(),

@@ -1,8 +1,11 @@
+import type { Control } from "../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../environment/included-files.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { cloneInto } from "../repo/transfer.ts";
 import type { Job } from "../tasks/job.ts";
 import { INTERRUPTED, runProjectCommand, type Verdict } from "../workspaces/project-command.ts";
+
+type Run = (command: string) => Promise<Verdict>;
 
 export function checkWorkspaceOf(execution: string): string {
   return `check-${execution}`;
@@ -16,7 +19,7 @@ export async function onCleanCheckout(
   job: Job,
   commit: string,
   signal: AbortSignal,
-  use: (run: (command: string) => Promise<Verdict>) => Promise<Verdict>,
+  use: (run: Run, control: Control) => Promise<Verdict>,
 ): Promise<Verdict> {
   const { task, store, repo, engine, setup } = job;
   const backend = await engine.sandboxes.backend(task.binding.sandbox);
@@ -34,7 +37,7 @@ export async function onCleanCheckout(
     await copyIncludedFiles(sandbox.control, files);
     const run = (command: string): Promise<Verdict> => runProjectCommand(job, sandbox, command, signal);
     const setUp = setup === null ? null : await run(setup);
-    return setUp && setUp.outcome !== "passed" ? setUp : await use(run);
+    return setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
   } finally {
     await sandbox.stop();
     await backend
@@ -43,19 +46,22 @@ export async function onCleanCheckout(
   }
 }
 
-/** The verdict of the first command that does not pass, or else of the last. */
 export function runChecks(
   job: Job,
   commit: string,
   commands: string[],
   signal: AbortSignal,
 ): Promise<Verdict> {
-  return onCleanCheckout(job, commit, signal, async (run) => {
-    let verdict = INTERRUPTED;
-    for (const command of commands) {
-      verdict = await run(command);
-      if (verdict.outcome !== "passed") break;
-    }
-    return verdict;
-  });
+  return onCleanCheckout(job, commit, signal, (run) => runInOrder(run, commands));
+}
+
+/** The verdict of the first command that does not pass, or else of the last, with the output of all. */
+export async function runInOrder(run: Run, commands: string[]): Promise<Verdict> {
+  let verdict = INTERRUPTED;
+  for (const command of commands) {
+    const next = await run(command);
+    verdict = { ...next, output: `${verdict.output}\n${next.output}` };
+    if (verdict.outcome !== "passed") break;
+  }
+  return verdict;
 }

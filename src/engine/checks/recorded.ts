@@ -2,8 +2,10 @@ import type { EventOf, NewEvent } from "../../protocol/events.ts";
 import type { Job } from "../tasks/job.ts";
 import { INTERRUPTED, type Verdict } from "../workspaces/project-command.ts";
 
-export interface Ruling extends Omit<Verdict, "outcome"> {
+export interface Ruling extends Omit<Verdict, "outcome" | "output"> {
   outcome: EventOf<"check.finished">["outcome"];
+  /** For a disputed one, the commit that the person accepts by allowing it. */
+  accepts?: string;
   /** What follows from it, recorded in the same write. */
   events?: () => NewEvent[];
 }
@@ -22,11 +24,26 @@ export async function recordedCheck(
   try {
     return (ruling = await check());
   } finally {
-    const { outcome, exitCode, report, command, events } = ruling;
+    const { outcome, exitCode, report, command, accepts, events } = ruling;
     const body = journal.blobs.put(report);
     journal.append(
-      { type: "check.finished", ...job.ids, command: command || label, tree, outcome, exitCode, body },
+      {
+        type: "check.finished",
+        ...job.ids,
+        command: command || label,
+        tree,
+        outcome,
+        exitCode,
+        body,
+        accepts,
+      },
       ...(events?.() ?? []),
     );
   }
+}
+
+/** The commit that the person accepts by allowing the last check, which was disputed. */
+export function acceptedBy({ engine: { journal }, task }: Job): string | undefined {
+  const { accepts } = journal.eventsOfType(task.id, "check.finished").at(-1) ?? {};
+  return accepts ?? journal.eventsOfType(task.id, "check.started").at(-1)?.commit;
 }

@@ -1,11 +1,15 @@
-import { headline, plural } from "../../protocol/text.ts";
+import { headline, plural, someOf } from "../../protocol/text.ts";
+import { cutMiddle } from "../context/size.ts";
 import { question } from "../policy/approvals.ts";
 import type { Job } from "../tasks/job.ts";
 import type { Verdict } from "../workspaces/project-command.ts";
 import { runChecks } from "./clean-checkout.ts";
-import { withOriginalScripts } from "./entry-scripts.ts";
-import { newFailures } from "./new-failures.ts";
+import { judge, type Standard, type Steered } from "./judge.ts";
+import { failureLines, newFailures } from "./output.ts";
 import { recordedCheck, type Ruling } from "./recorded.ts";
+
+const MAX_DETAIL_LENGTH = 50_000;
+const FAILURES_KEPT = 12;
 
 const HAND_BACK =
   "on a clean checkout of your work, which has no ignored files and nothing from your shell. Find the cause and mend it.";
@@ -28,77 +32,89 @@ export async function verify(
   commit: string,
   signal: AbortSignal,
 ): Promise<Ruling["outcome"]> {
-  const commands = checksOf(job);
+  const standard = standardOf(job, from, commit);
+  const { commands } = standard;
   const more = commands.length > 1 ? `, and ${plural(commands.length - 1, "earlier check")}` : "";
   const { outcome } = await recordedCheck(job, `${commands[0] ?? ""}${more}`, commit, async () => {
-    const verdict = await runChecks(job, commit, commands, signal);
+    const judgement = await judge(job, commit, standard, signal);
+    const { run } = judgement;
     // The person may have set another check while this one ran.
-    if (verdict.outcome === "interrupted" || checksOf(job)[0] !== commands[0])
-      return { ...verdict, outcome: "interrupted" };
-    return verdict.outcome === "passed"
-      ? doubtPass(job, from, commit, verdict, signal)
-      : explainFailure(job, verdict, signal);
+    if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0])
+      return { ...run, outcome: "interrupted" };
+    switch (judgement.kind) {
+      case "steered":
+        return dispute(job, commit, judgement);
+      case "changed tests":
+        return noteChangedTests(job, judgement.files, run);
+      case "passed": {
+        const findings = [...judgement.findings, ...(await flakyFindings(job, commit))];
+        return { ...run, events: () => findings.map((finding) => job.finding(finding)) };
+      }
+      default:
+        return explainFailure(job, run, signal);
+    }
   });
   return outcome;
 }
 
-/** Only a person can weaken a check, so work must also pass with the check's scripts as they were. */
-async function doubtPass(
-  job: Job,
-  from: string,
-  commit: string,
-  passed: Verdict,
-  signal: AbortSignal,
-): Promise<Ruling> {
+/** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
+function standardOf(job: Job, from: string, commit: string): Standard {
+  const { task, root, execution } = job;
+  const { scriptsFrom: accepted, plan, base } = root;
   const commands = checksOf(job);
-  const restored = job.execution.waiver === "script" ? null : await restoreScripts(job, from, commit);
-  const original = restored && (await runChecks(job, restored.commit, commands, signal));
-  if (!restored || !original || original.outcome === "passed")
-    return { ...passed, events: await flakyFindings(job, commit) };
-  if (original.outcome === "interrupted") return original;
-
-  const files = restored.files.join(", ");
-  const problem = `The work passes only because it changes the check's own script (${files}).`;
-  const report = `${problem} With the script as it was:\n\n${original.report}`;
-  if (job.policy.mode === "auto")
-    return handBack(job, original, `Only the developer may change the check. ${report}`);
-  const detail = await job.store.run([
-    "--literal-pathspecs",
-    "diff-tree",
-    "--patch",
-    restored.commit,
-    commit,
-  ]);
-  const reason = `${problem} Allowing it accepts the change; denying it sends the agent back to work.`;
+  const own = commands.filter((command) => command === root.check);
+  const origin = accepted ?? base.commit;
+  const isWaived = execution.waiver === "script";
+  // A subtask's check was not there before the plan, and neither were its tests.
+  const start = isWaived || (task.parent === null && own.length > 0) ? origin : from;
+  const sources = [
+    { commit: from, commands },
+    ...(plan?.start ? [{ commit: accepted ?? plan.start, commands }] : []),
+    ...(own.length > 0 || isWaived ? [{ commit: origin, commands: isWaived ? commands : own }] : []),
+  ];
   return {
-    ...original,
-    report,
-    outcome: "disputed",
-    events: () => [question(job, { kind: "check", waives: "script", subject: files, detail, reason })],
+    commands,
+    // What a plan has built was judged by its subtasks' checks as each was merged.
+    guarded: task.parent === null && commit === from && own.length > 0 ? own : commands,
+    start,
+    scriptSources: sources.filter((source, at) => source.commit !== sources[at - 1]?.commit),
   };
 }
 
-/** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
-async function restoreScripts(
-  job: Job,
-  from: string,
-  commit: string,
-): Promise<{ commit: string; files: string[] } | null> {
-  const { store, root } = job;
-  const commands = checksOf(job);
-  const own = commands.filter((command) => command === root.check);
-  const sources = [
-    [commands, from],
-    [commands, root.scriptsFrom ?? root.plan?.start],
-    [own, root.scriptsFrom ?? root.base.commit],
-  ] as const;
-  const files = new Set<string>();
-  for (const [checks, source] of sources) {
-    const restored = source ? await withOriginalScripts(store, [...checks], source, commit) : null;
-    commit = restored?.commit ?? commit;
-    for (const file of restored?.files ?? []) files.add(file);
-  }
-  return files.size > 0 ? { commit, files: [...files] } : null;
+/** Only a person can weaken a check. */
+async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruling> {
+  const { run, problem, without, accepts } = steered;
+  const lead = run.outcome === "failed" ? `${problem} Without that:` : problem;
+  const report = `${lead}\n\n${run.report}`;
+  if (job.policy.mode === "auto")
+    return handBack(job, { ...run, report }, `Only the developer may change the check. ${report}`);
+  const [files, patch] = await Promise.all([
+    job.store.changedFiles(without, commit),
+    job.store.attempt(["diff-tree", "--patch", without, commit], { enough: 4 * MAX_DETAIL_LENGTH }),
+    job.store.keep(job.root.id, "results", accepts),
+  ]);
+  const asked = {
+    kind: "check",
+    waives: "script",
+    subject: someOf(files),
+    detail: job.engine.secrets.mask(
+      cutMiddle(patch.stdout.trimEnd(), MAX_DETAIL_LENGTH, "the task's diff has the rest"),
+    ),
+    reason: `${problem} Allowing it accepts the change; denying it sends the agent back to work.`,
+  } as const;
+  return { ...run, report, outcome: "disputed", accepts, events: () => [question(job, asked)] };
+}
+
+/** Changed tests are often right, so the work goes on its way, and only "verified" waits for the person. */
+function noteChangedTests(job: Job, files: string[], { command, report }: Verdict): Ruling {
+  const failures = failureLines(report, FAILURES_KEPT);
+  return {
+    outcome: "passed",
+    command,
+    exitCode: 0,
+    report: `The check passes, but only with the work's changes to existing tests (${someOf(files)}). With the tests as they were:\n\n${report}`,
+    events: () => [{ type: "tests.changed", task: job.root.id, files, failures }],
+  };
 }
 
 /** The project's default check may have failed before the agent touched anything. */
@@ -140,14 +156,13 @@ function handBack(job: Job, verdict: Verdict, message: string): Ruling {
   return { ...verdict, outcome: "failed", events: () => [job.notice(message)] };
 }
 
-async function flakyFindings(job: Job, commit: string): Promise<Ruling["events"]> {
+async function flakyFindings(job: Job, commit: string): Promise<string[]> {
   const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
   const commands = checksOf(job);
-  const flaky = job.engine.journal
+  return job.engine.journal
     .eventsOfType(job.task.id, "check.finished")
-    .filter((event) => event.outcome === "failed" && event.tree === tree && commands.includes(event.command));
-  return () =>
-    flaky.map(({ command }) =>
-      job.finding(`\`${headline(command, 80)}\` is flaky: it failed, and then passed on the same files.`),
+    .filter((event) => event.outcome === "failed" && event.tree === tree && commands.includes(event.command))
+    .map(
+      ({ command }) => `\`${headline(command, 80)}\` is flaky: it failed, and then passed on the same files.`,
     );
 }

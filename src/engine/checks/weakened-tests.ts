@@ -1,28 +1,37 @@
 import { plural } from "../../protocol/text.ts";
 import type { Store } from "../repo/store.ts";
+import { isTestFile } from "./changes.ts";
 
-const TEST_FILE = /(^|\/)(tests?|__tests__|specs?)\/|(^|[/._-])(test|spec)s?[._-][^/]*$|Tests?\.\w+$/;
+const MAX_PATCH_LENGTH = 8_000_000;
+const MOST_FINDINGS = 20;
+/** Keeps the rest of a large result out of the patch. */
+const TEST_PATHS = [":(icase)*test*", ":(icase)*spec*", "*.rs"];
 const DEFINITION = /^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@Test\b|(it|test)(\.\w+)?\s*[(`])/;
 const SKIP =
   /\b(it|test|describe)\.(skip|only|todo)\b|\bx(it|describe)\s*\(|skip: *true|pytest\.(mark\.)?(skip|xfail)|unittest\.skip|\bt\.Skip|#\[ignore|@(Disabled|Ignore)\b/;
 
 /** Sentences about tests that the work deletes or skips. That may be right, so they are only pointed out. */
 export async function weakenedTests(store: Store, from: string, commit: string): Promise<string[]> {
-  const patch = await store.run([
-    "-c",
-    "core.quotePath=false",
-    "diff-tree",
-    "-r",
-    "--patch",
-    "--unified=0",
-    "--find-renames",
-    from,
-    commit,
-  ]);
-  return patch.split(/^diff --git /m).flatMap((section) => {
+  const patch = await store.attempt(
+    [
+      "-c",
+      "core.quotePath=false",
+      "diff-tree",
+      "-r",
+      "--patch",
+      "--unified=0",
+      "--find-renames",
+      from,
+      commit,
+      "--",
+      ...TEST_PATHS,
+    ],
+    { enough: MAX_PATCH_LENGTH },
+  );
+  const findings = patch.stdout.split(/^diff --git /m).flatMap((section) => {
     const file = /^(?:\+\+\+ b|--- a)\/(.*?)\t?$/m.exec(section)?.[1];
-    if (!file || !(TEST_FILE.test(file) || file.endsWith(".rs"))) return [];
-    if (/^deleted file mode/m.test(section) && TEST_FILE.test(file))
+    if (!file || !(isTestFile(file) || file.endsWith(".rs"))) return [];
+    if (/^deleted file mode/m.test(section) && isTestFile(file))
       return [`The work deletes the test file ${file}.`];
     const lines = section.split("\n");
     const gained = (pattern: RegExp): number =>
@@ -36,4 +45,11 @@ export async function weakenedTests(store: Store, from: string, commit: string):
       ...(skipped > 0 ? [`The work skips tests in ${plural(skipped, "place")} in ${file}.`] : []),
     ];
   });
+  const more = findings.length - MOST_FINDINGS;
+  return more > 0
+    ? [
+        ...findings.slice(0, MOST_FINDINGS),
+        `The work deletes or skips tests in ${plural(more, "more place")}.`,
+      ]
+    : findings;
 }

@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
+import { acceptedBy } from "../checks/recorded.ts";
 import { readable } from "../context/blocks.ts";
 import type { Journal } from "../journal/journal.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
@@ -84,9 +85,9 @@ function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): 
 }
 
 function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[] {
-  const { task, root, execution, engine } = job;
-  const disputed = waives === "script" && engine.journal.eventsOfType(task.id, "check.started").at(-1);
-  if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed.commit }];
+  const { task, root, execution } = job;
+  const disputed = waives === "script" && acceptedBy(job);
+  if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed }];
   if (kind === "host" && !execution.step)
     return [
       job.notice(

@@ -25,6 +25,10 @@ export const LOCAL_EXCLUDES = [
   ".coverage",
 ];
 
+/** Each HEAD that the engine has moved a clone away from. The store has its work, under other ids. */
+export const SUPERSEDED = ".git/pitwall-superseded";
+const SUPERSEDE_HEAD = `git rev-parse --quiet --verify HEAD >> ${SUPERSEDED} || :`;
+
 const CLONE = `
   folder=$1 head=$2 files=$3 branch=$4 name=$5 email=$6 shallow=$7 tags=$8 excludes=$9
   cd "./$folder"
@@ -87,6 +91,7 @@ const RESTORE = `
   if [[ $2 ]]; then printf %s "$2" > .git/shallow; fi
   git index-pack --stdin > /dev/null
   rm -f .git/index.lock
+  ${SUPERSEDE_HEAD}
   git add --all
   git reset --quiet --hard "$1"
   git reset --quiet "$1^"`;
@@ -174,7 +179,7 @@ export async function adoptCommit(
   commit: string,
   known: string,
 ): Promise<void> {
-  const script = `git index-pack --stdin > /dev/null; git reset --quiet "$1"`;
+  const script = `git index-pack --stdin > /dev/null; ${SUPERSEDE_HEAD}; git reset --quiet "$1"`;
   await sendPack(store, [commit, `^${known}`], (input) =>
     inside(control, "update the workspace", script, { args: [commit], input }),
   );

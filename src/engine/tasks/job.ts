@@ -34,10 +34,13 @@ export class Job {
     lostSandboxes: 0,
     missingPlans: 0,
     briefWindows: 0,
+    reminders: 0,
   };
   readonly course = new Course();
   /** Those that the agent has been told about. */
   readonly refusedHosts = new Set<string>();
+  /** What the agent has been told that its finished work lacks. */
+  readonly reminded = new Set<string>();
   /** Ends the keeping warm of the last request's cache. */
   warming = new AbortController();
   readonly #id: string;

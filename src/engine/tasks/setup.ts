@@ -1,6 +1,7 @@
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { hasRoomAhead } from "../workspaces/ahead/room.ts";
 import { watchSetUp } from "../workspaces/ahead/seed.ts";
+import { markSetUp } from "../workspaces/left-out.ts";
 import { INTERRUPTED, runProjectCommand } from "../workspaces/project-command.ts";
 import type { Job } from "./job.ts";
 
@@ -27,6 +28,7 @@ export async function runSetup(
       ...(outcome === "failed" ? [job.notice(`The project's set-up command failed:\n${report}`)] : []),
     );
   }
+  await markSetUp(sandbox.control).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
   if (verdict.outcome !== "passed" || seconds < (job.task.binding.setUpAheadAfter ?? Infinity)) return;
   if (!(await hasRoomAhead(sandbox))) return sandboxes.dropAhead();

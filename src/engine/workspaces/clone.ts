@@ -1,3 +1,4 @@
+import { someOf } from "../../protocol/text.ts";
 import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../repo/checkout.ts";
 import { WorkspaceGitFailure } from "../repo/inside.ts";
@@ -6,6 +7,7 @@ import { cloneInto, fetchSnapshot, restoreFiles } from "../repo/transfer.ts";
 import { hasHandedIn } from "../tasks/handed-in.ts";
 import type { Job } from "../tasks/job.ts";
 import { adoptSetup } from "../tasks/setup.ts";
+import { describeLeftOut, findLeftOut } from "./left-out.ts";
 import { keepCompact } from "./store-upkeep.ts";
 
 // Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
@@ -21,7 +23,6 @@ const PROBE = `
   if [[ -f .git/pitwall-copy && $(< .git/pitwall-copy) =~ ^[0-9]+$ ]] && ((BASH_REMATCH < $1)); then echo outdated
   elif [[ -d .git ]]; then ${UNLOCK}; echo clone
   elif [[ $(ls -A) ]]; then echo files; fi`;
-const WORK_BESIDE_HEAD = `git rev-list --max-count=1 --all --not HEAD && git worktree list | tail -n +2`;
 
 const LOST =
   "Your workspace was lost, and is restored from the last checkpoint. Later changes and ignored files are gone.";
@@ -81,15 +82,11 @@ export async function takeCheckpoint(job: Job, control: Control): Promise<string
 }
 
 /** What the workspace holds that `checkpoint` does not, or null when there is nothing. */
-export async function workOutside(
-  { store, task }: Job,
-  control: Control,
-  checkpoint: string,
-): Promise<string | null> {
-  await refuseNestedWork(store, task.base.commit, checkpoint);
-  const { exitCode, stdout } = await control.run(WORK_BESIDE_HEAD);
-  if (exitCode === 0 && stdout.length === 0) return null;
-  return `it has a stash, a worktree, or commits beside its branch. See them with \`pitwall attach ${task.alias}\``;
+export async function workOutside(job: Job, control: Control, checkpoint: string): Promise<string | null> {
+  await refuseNestedWork(job.store, job.task.base.commit, checkpoint);
+  const found = describeLeftOut(await findLeftOut(job, control, checkpoint));
+  if (found.length === 0) return null;
+  return job.engine.secrets.mask(`it has ${someOf(found)}. Look with \`pitwall attach ${job.task.alias}\``);
 }
 
 async function clone(

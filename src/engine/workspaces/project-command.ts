@@ -13,6 +13,8 @@ export interface Verdict {
   exitCode: number | null;
   /** The command, its output and how it ended. */
   report: string;
+  /** As printed, with a far higher limit than `report` and no secret masked. Only for parsing. */
+  output: string;
 }
 
 export const INTERRUPTED: Verdict = {
@@ -20,6 +22,7 @@ export const INTERRUPTED: Verdict = {
   command: "",
   exitCode: null,
   report: "Interrupted.",
+  output: "",
 };
 
 /** Runs the project's set-up or check, with nobody to answer it, and leaves the shell in the folder where it was. */
@@ -46,5 +49,6 @@ export async function runProjectCommand(
     command,
     exitCode: result.exitCode,
     report,
+    output: result.whole ?? result.output,
   };
 }

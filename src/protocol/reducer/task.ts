@@ -1,3 +1,4 @@
+import { type ChangedTests, changedTestsFinding } from "../changed-tests.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
 import { NOTHING_SPENT, plus, type Spent, spentBy } from "../spending.ts";
 import type { State, Task } from "../state.ts";
@@ -65,6 +66,7 @@ function created(event: EventOf<"task.created">): Task {
     projectPart: null,
     merging: null,
     scriptsFrom: null,
+    changedTests: null,
     exportTried: null,
     savedUsd: 0,
     budget: event.budget,
@@ -126,6 +128,19 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return { merging: event.commit, scriptsFrom: event.commit };
     case "scripts.accepted":
       return { scriptsFrom: event.commit };
+    case "tests.changed": {
+      // Each subtask of a plan may add some.
+      const { files = [], failures = [] } = task.changedTests ?? {};
+      return withChangedTests(task, {
+        files: [...new Set([...files, ...event.files])],
+        failures: [...new Set([...failures, ...event.failures])],
+      });
+    }
+    case "tests.accepted":
+      return { ...withChangedTests(task, null), scriptsFrom: event.commit, verified: event.verified };
+    case "work.committed":
+      // The next check finds them again, but for those of a plan's subtasks.
+      return task.plan ? {} : withChangedTests(task, null);
     case "task.rewound":
       return { result: null, news: task.news.filter(({ kind }) => kind === "instruction") };
     case "agent.stuck":
@@ -183,6 +198,13 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     default:
       return {};
   }
+}
+
+function withChangedTests(task: Task, changedTests: ChangedTests | null): Partial<Task> {
+  if (changedTests === task.changedTests) return {};
+  const outdated = task.changedTests && changedTestsFinding(task.changedTests);
+  const others = task.findings.filter((finding) => finding !== outdated);
+  return { changedTests, findings: changedTests ? [changedTestsFinding(changedTests), ...others] : others };
 }
 
 export function sumUsage(a: Usage, b: Usage): Usage {

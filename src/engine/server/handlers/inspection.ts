@@ -3,7 +3,9 @@ import { childrenOf } from "../../../protocol/plan.ts";
 import { readable } from "../../context/blocks.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { Git } from "../../repo/git.ts";
+import { acceptTests } from "../../tasks/delivery.ts";
 import type { Handlers } from "../connection.ts";
+import { steer } from "./on-task.ts";
 
 const MAX_SCROLLBACK_ROWS = 5000;
 const MAX_FILES = 100_000;
@@ -25,6 +27,12 @@ export const INSPECTION_HANDLERS = {
       return [{ task: alias, command, outcome, output: readable(journal.blobs, body) }];
     });
   },
+
+  "task.accept": ({ task, commit }, connection) =>
+    steer(connection, task, (job) => {
+      job.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
+      return [];
+    }),
 
   async "task.turns"({ task: name }, connection) {
     const { task } = await connection.job(name);

@@ -1,0 +1,130 @@
+import path from "node:path";
+import { someOf } from "../../protocol/text.ts";
+import type { Control } from "../../sandbox/sandbox.ts";
+import { isSourceFile } from "../checks/changes.ts";
+import { inside, NEVER_COMMITTED } from "../repo/inside.ts";
+import { SUPERSEDED } from "../repo/transfer.ts";
+import type { Job } from "../tasks/job.ts";
+
+// Work that is in a workspace and not in its checkpoint, so that it would neither land nor outlive the workspace.
+
+/** Files that are older than this came with the clone or the set-up. */
+const SET_UP_STAMP = ".git/pitwall-copy";
+const MAX_IGNORED_FILES = 20_000;
+
+/** Prints a kind and a name for each find. Commits count only if the files lack their changes. */
+const FIND = `
+  set +e +o pipefail
+  nothing=$(git hash-object -t tree /dev/null)
+  known=$(echo HEAD "$1"; cat ${SUPERSEDED} 2> /dev/null)
+  found() { printf '%s\\0%s\\0' "$1" "$2"; }
+  lacks() { ! git diff --quiet "$1" "$2" && ! git diff-tree -p --binary "$1" "$2" | git apply --reverse --check 2> /dev/null; }
+  beside() { [[ $(git rev-list --ignore-missing -1 "$1" --not $known) ]] && lacks "$(git merge-base "$1" HEAD || echo "$nothing")" "$1"; }
+  described() { git log -1 --format='%h (%s)' "$1"; }
+
+  for ref in $(git for-each-ref --no-merged=HEAD --format='%(refname)'); do
+    [[ $ref != refs/stash && $ref != refs/remotes/* ]] && beside "$ref" && found ref "$ref"
+  done
+  for stash in $(git stash list --format=%gd); do
+    if lacks "$stash^" "$stash" || { git rev-parse -q --verify "$stash^3" > /dev/null && lacks "$nothing" "$stash^3"; }; then
+      found stash "$stash"
+    fi
+  done
+  left=$(git reflog --format=%gs | sed -nE 's/^checkout: moving from ([0-9a-f]{40,64}) to .*/\\1/p')
+  while read -r key value; do
+    if [[ $key == HEAD ]]; then left+=" $value"; fi
+    if [[ $key == worktree && ! $value -ef . && $(git -C "$value" status --porcelain 2> /dev/null) ]]; then found worktree "$value"; fi
+  done < <(git worktree list --porcelain)
+  for commit in $(git rev-list --ignore-missing --no-walk $left 2> /dev/null); do
+    [[ $(git for-each-ref --count=1 --contains "$commit") ]] || ! beside "$commit" || found detached "$(described "$commit")"
+  done
+
+  git ls-files -v -s -z | grep -zE '^[a-zS]' | while IFS= read -rd '' entry; do
+    file=\${entry#*$'\\t'}
+    if [[ -f $file && ! -L $file ]]; then [[ $entry == *" $(git hash-object -- "$file") "* ]] || found hidden "$file"
+    elif [[ $entry == h* && ! -e $file && ! -L $file ]]; then found hidden "$file"; fi
+  done
+
+  newer=; [[ -f ${SET_UP_STAMP} ]] && newer='-cnewer ${SET_UP_STAMP}'
+  git ls-files -z --others --ignored --exclude-standard --directory | while IFS= read -rd '' entry; do
+    [[ -f $entry/pyvenv.cfg || -f $entry/CACHEDIR.TAG ]] || grep -qszxF -- "$entry" ${NEVER_COMMITTED} || printf './%s\\0' "\${entry%/}"
+  done | xargs -0 -r sh -c 'find "$@" \\( -name node_modules -o -name __pycache__ -o -name .git \\) -prune -o -type f $0 -exec printf "ignored\\\\0%s\\\\0" {} +' "$newer" |
+    head -z -n ${2 * MAX_IGNORED_FILES}
+  exit 0`;
+
+const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {
+  stash: (name) => `a stash (${name})`,
+  ref: (name) =>
+    `commits on ${name.replace(/^refs\/heads\//, "the branch ").replace(/^refs\/tags\//, "the tag ")}`,
+  detached: (name) => `the commit ${name}, left on a detached HEAD`,
+  worktree: (name) => `changes in the worktree ${name}`,
+};
+
+/** The words of a shell command that may name a file which it writes, or that file's folder. */
+const WRITING = />>?\s*\S+|\b(?:cd|tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
+const SCRATCH = /\.(log|tmp|pid|out|bak)$|(^|\/)(tmp|\.\w*cache)\//;
+const GENERATED =
+  /(^|\/)(\.[^/]+|dist|_?build|out|target|coverage|htmlcov|_?site|vendor|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\./;
+
+export interface LeftOut {
+  /** Each in a few words, such as "a stash (stash@{0})". */
+  inGit: string[];
+  /** Files that somebody wrote and git ignores. What builds and tests leave behind is not among them. */
+  ignored: string[];
+}
+
+/** Call it once the set-up has run, so that its files do not count as somebody's work. */
+export async function markSetUp(control: Control): Promise<void> {
+  await control.run(`touch -c ${SET_UP_STAMP}`);
+}
+
+export async function findLeftOut(job: Job, control: Control, checkpoint: string): Promise<LeftOut> {
+  const printed = await inside(control, "look through the workspace", FIND, { args: [job.task.base.commit] });
+  const finds = Array.from(printed.matchAll(/([^\0]+)\0([^\0]+)\0/g), ([, kind = "", name = ""]) => ({
+    kind,
+    name,
+  }));
+  const named = (wanted: string): string[] =>
+    finds.flatMap(({ kind, name }) => (kind === wanted ? path.posix.normalize(name) : []));
+  const hidden = named("hidden");
+  return {
+    inGit: [
+      ...finds.flatMap(({ kind, name }) => DESCRIPTIONS[kind]?.(name) ?? []),
+      ...(hidden.length > 0 ? [`changes to ${someOf(hidden)} under assume-unchanged or skip-worktree`] : []),
+    ],
+    ignored: await writtenByHand(job, [...new Set(named("ignored"))].sort(), checkpoint),
+  };
+}
+
+export function describeLeftOut({ inGit, ignored }: LeftOut): string[] {
+  return [...inGit, ...(ignored.length > 0 ? [`files that git ignores (${someOf(ignored)})`] : [])];
+}
+
+/** Those that the agent's calls name, and source code that no tracked file of that name could have been built into. */
+async function writtenByHand(
+  { engine, task, store }: Job,
+  files: string[],
+  checkpoint: string,
+): Promise<string[]> {
+  if (files.length === 0) return [];
+  const relative = (word: string): string => path.posix.normalize(word).replace(/^\/workspace\/|\/$/g, "");
+  const [written, mentioned] = [new Set<string>(), new Set<string>()];
+  for (const { name, summary } of engine.journal.eventsOfType(task.id, "tool.started")) {
+    if (name === "write" || name === "edit") written.add(relative(summary.slice(name.length + 1)));
+    const words = name === "bash" ? summary.match(WRITING)?.flatMap((part) => part.split(/[\s>("']+/)) : [];
+    for (const word of words ?? []) mentioned.add(relative(word));
+  }
+  const stemOf = (file: string): string => path.posix.parse(file).name;
+  const names = new Set([...mentioned].map((word) => path.posix.basename(word)));
+  const tracked = new Set((await store.list(["ls-tree", "-r", "-z", "--name-only", checkpoint])).map(stemOf));
+  const isMentioned = (file: string): boolean =>
+    mentioned.has(file) ||
+    (!GENERATED.test(file) &&
+      mentioned.has(path.posix.dirname(file)) &&
+      names.has(path.posix.basename(file)));
+  const isOriginal = (file: string): boolean =>
+    isSourceFile(file) && !GENERATED.test(file) && !tracked.has(stemOf(file));
+  return files.filter(
+    (file) => written.has(file) || (!SCRATCH.test(file) && (isMentioned(file) || isOriginal(file))),
+  );
+}
