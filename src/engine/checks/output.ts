@@ -10,7 +10,7 @@ const FAILED_TEST = /^\s*(FAIL(ED)?\b|ERROR\b|--- FAIL|not ok |[✗✖×●] |\d
 /** The ways in which runners sum up. Each group holds a number. */
 const SUMMARIES: Record<keyof TestCounts, RegExp> = {
   passed: /\b(\d+) (?:tests? )?pass(?:ed|ing)\b|^[#ℹ] pass (\d+)$/gm,
-  failed: /\b(\d+) (?:tests? )?fail(?:ed|ing)\b|^[#ℹ] fail (\d+)$/gm,
+  failed: /\b(\d+) (?:tests? )?fail(?:ed|ing)\b(?! out of)|^[#ℹ] fail (\d+)$/gm,
   skipped: /\b(\d+) (?:skipped|pending|ignored|deselected|xfailed|todo)\b|^[#ℹ] (?:skipped|todo) (\d+)$/gm,
 };
 /** unittest, Surefire and CTest give a total, and then what did not pass. */

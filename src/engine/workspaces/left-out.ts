@@ -61,7 +61,7 @@ const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {
 };
 
 /** The words of a shell command that may name a file which it writes, or that file's folder. */
-const WRITING = />>?\s*\S+|\b(?:cd|tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
+const WRITING = />>?\s*[^\s;&|)]+|\b(?:cd|tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
 const SCRATCH = /\.(log|tmp|pid|out|bak)$|(^|\/)(tmp|\.\w*cache)\//;
 const GENERATED =
   /(^|\/)(\.[^/]+|dist|_?build|out|target|coverage|htmlcov|_?site|vendor|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\./;
