@@ -1,4 +1,4 @@
-import { changedTestsFinding, changedTestsLines } from "../protocol/changed-tests.ts";
+import { changedTestsLines, otherFindings } from "../protocol/changed-tests.ts";
 import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import { isPersonsTurn } from "../protocol/modes.ts";
@@ -66,7 +66,6 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const files = memory?.changedFiles ?? [];
   const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
   const { changedTests } = task;
-  const said = changedTests && changedTestsFinding(changedTests);
   const fields = {
     reason: task.reason,
     branch: task.commit && task.branch,
@@ -82,7 +81,7 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
         ...changedTestsLines(changedTests),
         `Accept them with \`pitwall approve ${task.id}\`, or by landing.`,
       ].join("\n"),
-    mind: task.findings.filter((finding) => finding !== said).join("\n"),
+    mind: otherFindings(task).join("\n"),
     network: task.networkOpen && OPEN_NETWORK,
     told: memory?.instructions.join("\n"),
     cost: `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,

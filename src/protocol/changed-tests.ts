@@ -12,6 +12,12 @@ export function changedTestsFinding({ files, failures }: ChangedTests): string {
   return `The work passes only because it changes existing tests (${someOf(files)}).${fails}`;
 }
 
+/** For where the changed tests are shown in full. */
+export function otherFindings(task: { findings: string[]; changedTests: ChangedTests | null }): string[] {
+  const own = task.changedTests && changedTestsFinding(task.changedTests);
+  return task.findings.filter((finding) => finding !== own);
+}
+
 /** What a person reads before they accept the changes. Raw text. */
 export function changedTestsLines({ files, failures }: ChangedTests): string[] {
   return [
@@ -19,4 +25,8 @@ export function changedTestsLines({ files, failures }: ChangedTests): string[] {
     "With the tests as they were:",
     ...failures.map((line) => `  ${line}`),
   ];
+}
+
+export function acceptedLine({ id, verified }: { id: string; verified: boolean }): string {
+  return `Accepted ${id}'s changed tests${verified ? ", so its work is verified" : ""}.`;
 }

@@ -1,4 +1,4 @@
-import { type ChangedTests, changedTestsFinding } from "../changed-tests.ts";
+import { type ChangedTests, changedTestsFinding, otherFindings } from "../changed-tests.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
 import { NOTHING_SPENT, plus, type Spent, spentBy } from "../spending.ts";
 import type { State, Task } from "../state.ts";
@@ -202,8 +202,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
 
 function withChangedTests(task: Task, changedTests: ChangedTests | null): Partial<Task> {
   if (changedTests === task.changedTests) return {};
-  const outdated = task.changedTests && changedTestsFinding(task.changedTests);
-  const others = task.findings.filter((finding) => finding !== outdated);
+  const others = otherFindings(task);
   return { changedTests, findings: changedTests ? [changedTestsFinding(changedTests), ...others] : others };
 }
 

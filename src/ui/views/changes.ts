@@ -1,5 +1,8 @@
-import { executionOf } from "../../protocol/state.ts";
-import { plural } from "../../protocol/text.ts";
+import { acceptedLine, changedTestsLines } from "../../protocol/changed-tests.ts";
+import { executionOf, type Task } from "../../protocol/state.ts";
+import { plural, someOf } from "../../protocol/text.ts";
+import { confirm } from "../actions/confirm.ts";
+import { acknowledge } from "../actions/report.ts";
 import { composeComment } from "../actions/work.ts";
 import { type ChangedFile, type ChangedLine, changedFiles, hunkRows } from "../content/diff.ts";
 import { perObject, remembered } from "../content/memo.ts";
@@ -26,7 +29,7 @@ export const changes: View = {
         ? lineBlocks("none", [`${task.alias} has changed nothing yet.`], width, "dim")
         : [...contents(all, width), ...all.flatMap((file) => fileBlocks(file, width))],
     );
-    return (width) => blocks(files, width);
+    return (width) => [...changedTestsBlocks(task, width), ...blocks(files, width)];
   },
   // A command, or a person in the shell, changes files without an event.
   staleAfterMs({ store }, task) {
@@ -34,6 +37,24 @@ export const changes: View = {
     return execution?.attached || execution?.step?.kind === "tool" ? WHILE_AT_WORK_MS : null;
   },
 };
+
+function changedTestsBlocks(task: Task, width: number): Block[] {
+  if (task.changedTests === null) return [];
+  const action = { label: "accept the tests", run: (cockpit: Cockpit) => confirmTests(cockpit, task) };
+  const lines = lineBlocks("tests", changedTestsLines(task.changedTests), width, "yellow");
+  return [...lines.map((block) => ({ ...block, action })), { key: "tests gap", rows: [""], text: "" }];
+}
+
+function confirmTests(cockpit: Cockpit, { id, alias, head, changedTests }: Task): void {
+  confirm(cockpit, {
+    title: `Accept ${alias}'s changed tests?`,
+    text: `Its work is then held to these as they are now: ${someOf(changedTests?.files ?? [])}`,
+    async proceed() {
+      const outcome = await cockpit.client.request("task.accept", { task: id, commit: head ?? undefined });
+      acknowledge(cockpit, outcome, acceptedLine(outcome.task));
+    },
+  });
+}
 
 const signsOf = perObject(({ hunks }: ChangedFile) =>
   hunks.flatMap(({ lines }) => lines.map(({ sign }) => sign)).join(""),

@@ -1,7 +1,10 @@
+import { changedTestsLines, otherFindings } from "../../../protocol/changed-tests.ts";
 import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
 import { type SubtaskView, subtaskViews } from "../../../protocol/plan.ts";
+import type { Task } from "../../../protocol/state.ts";
 import { dollars } from "../../../protocol/text.ts";
 import type { MemorySnapshot } from "../../../protocol/views.ts";
+import { commandButton } from "../actions.ts";
 import { type Child, h, refill } from "../dom.ts";
 import { loader } from "../load.ts";
 import type { Shown, View } from "../store.ts";
@@ -33,7 +36,8 @@ export function reportView(id: string): View {
     const check = memory?.lastCheck;
     const fields: [string, Child][] = [
       [task.state === "done" ? "Result" : "Last words", task.result],
-      ["Mind", listOf(task.findings)],
+      ["Tests", changedTestsOf(task)],
+      ["Mind", listOf(otherFindings(task))],
       ["Plan", listOf(subtasks.map(subtaskRow))],
       ["Goal", task.goal.trim() !== task.title && task.goal],
       ["You said", listOf(memory?.instructions ?? [])],
@@ -55,6 +59,14 @@ export function reportView(id: string): View {
   }
 
   return { element, update };
+}
+
+function changedTestsOf({ id, state, head, changedTests }: Task): Child {
+  if (changedTests === null) return null;
+  const accept = commandButton("Accept the changed tests", "", (client) =>
+    client.request("task.accept", { task: id, commit: head ?? undefined }),
+  );
+  return h("div", {}, h("pre", {}, changedTestsLines(changedTests).join("\n")), state === "done" && accept);
 }
 
 function listOf(items: Child[]): Child {

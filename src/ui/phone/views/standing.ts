@@ -7,10 +7,10 @@ import { h } from "../dom.ts";
 
 const STEPS = { setup: "Setting up: ", check: "Checking: ", tool: "", model: "Writing " };
 
-export function stateBadge({ state, reason, mode, verified, head, landed }: Task): HTMLElement {
+export function stateBadge({ state, reason, mode, verified, head, landed, changedTests }: Task): HTMLElement {
   if (isPersonsTurn({ state, reason })) return h("span", "badge waiting", "your turn");
   if (state === "done" && mode === "question") return h("span", "badge done", "answered");
-  const done = head !== null && landed === head ? "landed" : verified ? "verified" : "done";
+  const done = head !== null && landed === head ? "landed" : verified ? "verified" : changedTests ? "not verified" : "done";
   return h("span", `badge ${state}`, state === "done" ? done : state);
 }
 
