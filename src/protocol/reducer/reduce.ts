@@ -4,7 +4,7 @@ import { spentBy, withSpending } from "../spending.ts";
 import type { State } from "../state.ts";
 import { reduceApprovals } from "./approvals.ts";
 import { reduceExecution } from "./execution.ts";
-import { reduceProjects } from "./projects.ts";
+import { reduceProjects, withoutForgottenHost } from "./projects.ts";
 import { reduceSession } from "./session.ts";
 import { reduceParent, reduceTask } from "./task.ts";
 
@@ -66,7 +66,7 @@ function fold(state: State, event: JournalEvent, put: Put): State {
         : people,
     projects,
     tasks: update(
-      own,
+      event.type === "policy.forgotten" ? withoutForgottenHost(own, event) : own,
       before?.parent ?? null,
       (parent) => parent && before && reduceParent(parent, before, event, approvals),
     ),
