@@ -1,10 +1,11 @@
 import { type Command, Option } from "commander";
 import { z } from "zod";
 import { readTextStream } from "../../engine/limited-input.ts";
+import { NO_SAVED_RULES, type SavedRule } from "../../protocol/policy.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, printJson, tell } from "../output.ts";
+import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell, tellNotices } from "../output.ts";
 import { hasTerminal } from "../prompt.ts";
 
 const MAX_INPUT_MEGABYTES = 64;
@@ -15,10 +16,40 @@ const MAX_BATCH_LENGTH = 500_000;
 const Line = z.object({ command: z.string() });
 
 export function policy(program: Command): void {
-  program
+  const group = program
     .command("policy")
-    .description("see what the approval rules decide")
-    .addHelpText(...examples("pitwall policy check --approvals strict < commands.jsonl"))
+    .description("list or forget saved rules, and see what the rules decide")
+    .addHelpText(
+      ...examples(
+        "pitwall policy list",
+        "pitwall policy forget 'git push origin main'",
+        "pitwall policy check --approvals strict < commands.jsonl",
+      ),
+    );
+
+  group
+    .command("list")
+    .description('list the rules and hosts that "always" has saved, in every project')
+    .option(...JSON_OPTION)
+    .action(async (options: JsonOption) => {
+      printReport(options, await withEngine((client) => client.request("policy.list", {})), savedLines);
+    });
+
+  group
+    .command("forget")
+    .description("take a saved rule or host back, for running tasks too")
+    .argument("<rule...>", "the rule or host, as `policy list` shows it")
+    .option("--project <project>", "the project's folder or name; default: this one")
+    .option(...JSON_OPTION)
+    .action(async (words: string[], options: JsonOption & { project?: string }) => {
+      const { notices, ...forgotten } = await withEngine((client) =>
+        client.request("policy.forget", { rule: words.join(" "), project: options.project }),
+      );
+      printReport(options, forgotten, ({ rule, project }) => [`Forgot "${rule}" in ${project}.`]);
+      tellNotices(notices);
+    });
+
+  group
     .command("check")
     .description('judge commands without running them: one {"command": "..."} a line on standard input')
     .addOption(
@@ -37,6 +68,14 @@ export function policy(program: Command): void {
         }
       });
     });
+}
+
+function savedLines(saved: SavedRule[]): string[] {
+  if (saved.length === 0) return [NO_SAVED_RULES];
+  return saved.flatMap(({ rule, project }, at) => [
+    ...(project === saved[at - 1]?.project ? [] : [project]),
+    `  ${rule}`,
+  ]);
 }
 
 function commandsIn(text: string): string[] {

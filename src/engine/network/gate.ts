@@ -1,5 +1,6 @@
 import { askAboutHost } from "../policy/approvals.ts";
 import type { Job } from "../tasks/job.ts";
+import type { Task } from "../../protocol/state.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import { isLocalHost } from "./addresses.ts";
 import { hostRule, matchesHost } from "./hosts.ts";
@@ -30,7 +31,6 @@ export async function decideHost(
   port: number,
   closed: AbortSignal,
 ): Promise<Decision> {
-  const matches = (pattern: string): boolean => matchesHost(pattern, host, port);
   const standing = await decideUnasked(job, network, host, port);
   if (standing.allowed && standing.named) return standing;
 
@@ -45,11 +45,10 @@ export async function decideHost(
     return refuse(`${rule} is a private address, which only sandbox.network.allow can open.`);
 
   for (;;) {
-    const answer =
-      job.root.hosts[rule] ?? Object.entries(job.root.hosts).find(([pattern]) => matches(pattern))?.[1];
     // A name that the person has only approved must still resolve to a public address.
-    if (answer === "allowed" || job.project.hosts.some(matches)) return { allowed: true, named: false };
-    if (answer === "denied") return { allowed: false, reason: `The developer denied access to ${rule}.` };
+    if (isApproved(job, host, port)) return { allowed: true, named: false };
+    if (answerFor(job, host, port) === "denied")
+      return { allowed: false, reason: `The developer denied access to ${rule}.` };
     if (job.policy.mode === "auto")
       return refuse(
         `${rule} is a new host, and auto mode refuses what it would have to ask about. sandbox.network.allow can name it.`,
@@ -64,4 +63,23 @@ export async function decideHost(
     if (!Object.hasOwn(job.root.hosts, rule)) break;
   }
   return { allowed: false, reason: `${rule} is a new host, and nobody has approved it.` };
+}
+
+/** A connection can stay open for hours, and must not outlast the approval. A sandbox's job may change meanwhile. */
+export function untilRevoked(job: () => Job, host: string, port: number, closed: AbortSignal): Promise<void> {
+  return job().engine.journal.until(() => !isApproved(job(), host, port), closed);
+}
+
+function isApproved(job: Job, host: string, port: number): boolean {
+  return (
+    answerFor(job, host, port) === "allowed" ||
+    job.project.hosts.some((pattern) => matchesHost(pattern, host, port))
+  );
+}
+
+function answerFor({ root: { hosts } }: Job, host: string, port: number): Task["hosts"][string] | undefined {
+  return (
+    hosts[hostRule(host, port)] ??
+    Object.entries(hosts).find(([pattern]) => matchesHost(pattern, host, port))?.[1]
+  );
 }

@@ -13,6 +13,8 @@ export interface ProxyOptions {
   settings: () => NetworkSettings;
   /** The host is normalised and valid. It is not resolved before the answer, which may take as long as it likes. */
   decide(host: string, port: number): Promise<Decision>;
+  /** Resolves if a host that was approved no longer is. A connection to it is then cut. */
+  revoked?(host: string, port: number, closed: AbortSignal): Promise<void>;
 }
 
 interface ErrorReply {
@@ -79,7 +81,7 @@ async function serveConnect(
 ): Promise<ErrorReply | null> {
   const authority = parseAuthority(request.url ?? "");
   if (!authority?.port) return BAD_REQUEST;
-  return ifAllowed(options, { host: authority.host, port: authority.port }, async (target) => {
+  return ifAllowed(options, { host: authority.host, port: authority.port }, client, async (target) => {
     if (client.destroyed) return;
     const socket = await dial(options.settings(), target);
     client.write("HTTP/1.1 200 Connection established\r\n\r\n");
@@ -98,21 +100,35 @@ async function serveRequest(
   if (!authority) return BAD_REQUEST;
   // Pipelined requests take turns, so that one connection inside is never more than one outside.
   if (!response.socket) await once(response, "socket");
-  return ifAllowed(options, { host: authority.host, port: authority.port ?? 80 }, async (target) => {
-    if (request.socket.destroyed) return;
-    const path = rest.startsWith("/") ? rest : `/${rest}`;
-    await forwardRequest(options.settings(), { ...target, path }, request, response);
-  });
+  return ifAllowed(
+    options,
+    { host: authority.host, port: authority.port ?? 80 },
+    response,
+    async (target) => {
+      if (request.socket.destroyed) return;
+      const path = rest.startsWith("/") ? rest : `/${rest}`;
+      await forwardRequest(options.settings(), { ...target, path }, request, response);
+    },
+  );
 }
 
 async function ifAllowed(
   options: ProxyOptions,
   endpoint: Endpoint,
+  connection: Duplex | ServerResponse,
   serve: (target: Target) => Promise<void>,
 ): Promise<ErrorReply | null> {
   try {
     const decision = await options.decide(endpoint.host, endpoint.port);
     if (!decision.allowed) throw new Refusal(decision.reason);
+    if (!decision.named && !connection.destroyed) {
+      const closed = new AbortController();
+      connection.once("close", () => closed.abort());
+      options.revoked?.(endpoint.host, endpoint.port, closed.signal).then(
+        () => connection.destroy(),
+        () => undefined,
+      );
+    }
     await serve({ ...endpoint, named: decision.named });
     return null;
   } catch (error) {

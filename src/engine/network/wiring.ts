@@ -3,7 +3,7 @@ import { messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Job } from "../tasks/job.ts";
-import { decideHost, decideUnasked } from "./gate.ts";
+import { decideHost, decideUnasked, untilRevoked } from "./gate.ts";
 import { carryHostPort } from "./ports.ts";
 import { createProxy } from "./proxy.ts";
 import { type NetworkSettings, PROXY_PORT } from "./settings.ts";
@@ -30,6 +30,7 @@ export async function connectNetwork(
     settings: () => user.settings,
     decide: (host, port) =>
       (user.asks ? decideHost : decideUnasked)(user.job, user.settings, host, port, closed.signal),
+    revoked: (host, port, ended) => untilRevoked(() => user.job, host, port, ended),
   });
 
   const hostPorts = new Set([...job.task.binding.sandbox.hostPorts, ...settings.hostPorts]);

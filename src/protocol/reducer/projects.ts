@@ -1,4 +1,4 @@
-import type { JournalEvent } from "../events.ts";
+import type { EventOf, JournalEvent } from "../events.ts";
 import type { State } from "../state.ts";
 
 export function reduceProjects(
@@ -28,7 +28,30 @@ export function reduceProjects(
         [project.id]: { ...project, [list]: [...new Set([...project[list], ...asked.always])] },
       };
     }
+    case "policy.forgotten": {
+      const project = projects[event.project];
+      if (!project) return projects;
+      const without = (list: string[]): string[] => list.filter((rule) => rule !== event.rule);
+      return {
+        ...projects,
+        [project.id]: { ...project, allow: without(project.allow), hosts: without(project.hosts) },
+      };
+    }
     default:
       return projects;
   }
+}
+
+/** A task also remembers each host that it was allowed, and would go on reaching one that its project has forgotten. */
+export function withoutForgottenHost(
+  tasks: State["tasks"],
+  { project, rule }: EventOf<"policy.forgotten">,
+): State["tasks"] {
+  const changed = Object.values(tasks)
+    .filter((task) => task.project === project && task.hosts[rule] === "allowed")
+    .map((task) => {
+      const hosts = Object.fromEntries(Object.entries(task.hosts).filter(([host]) => host !== rule));
+      return [task.id, { ...task, hosts }] as const;
+    });
+  return changed.length > 0 ? { ...tasks, ...Object.fromEntries(changed) } : tasks;
 }

@@ -8,6 +8,7 @@ import { knownProject, registerProject, settingsAt } from "../../tasks/caller.ts
 import { credentialsIn } from "../../model/keyring.ts";
 import { pricedModels } from "../../model/prices.ts";
 import { judgeCommand } from "../../policy/judge.ts";
+import { forgetRule, listSavedRules } from "../../policy/saved-rules.ts";
 import type { Handlers } from "../connection.ts";
 
 export const PROJECT_HANDLERS = {
@@ -64,4 +65,7 @@ export const PROJECT_HANDLERS = {
     });
     return Promise.all(verdicts);
   },
+
+  "policy.list": (_params, { engine, caller }) => listSavedRules(engine, caller),
+  "policy.forget": ({ rule, project }, { engine, caller }) => forgetRule(engine, caller, rule, project),
 } satisfies Partial<Handlers>;
