@@ -2,7 +2,6 @@ import type { Checkpoint } from "../../protocol/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { ChangedLine } from "../content/diff.ts";
 import { editPlan } from "../desktop/edit-plan.ts";
-import type { Key } from "../input/keys.ts";
 import { selectedTask } from "../roster.ts";
 import type { Cockpit } from "../store.ts";
 import { seenRequest } from "./approval.ts";
@@ -11,8 +10,8 @@ import { openForm } from "./forms.ts";
 import { acknowledge } from "./report.ts";
 import { say } from "./task.ts";
 
-export async function changePlan(cockpit: Cockpit, key: Key): Promise<void> {
-  const task = cockpit.store.getState().engine.tasks[seenRequest(cockpit, key)?.task ?? ""];
+export async function changePlan(cockpit: Cockpit): Promise<void> {
+  const task = cockpit.store.getState().engine.tasks[seenRequest(cockpit)?.task ?? ""];
   if (task)
     acknowledge(
       cockpit,
