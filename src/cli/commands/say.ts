@@ -9,7 +9,7 @@ import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tellNotices 
 export function say(program: Command): void {
   program
     .command("say")
-    .description("send an instruction; reopens a finished task")
+    .description("send an instruction; reopens a finished task, or sends a waiting plan back")
     .addHelpText(
       ...examples(
         'pitwall say t3 "Keep the v1 API"',

@@ -1,7 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
-import { readable } from "../context/blocks.ts";
+import { readable, tagged } from "../context/blocks.ts";
 import type { Journal } from "../journal/journal.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
 import { sendBack } from "../plans/proposal.ts";
@@ -43,6 +43,7 @@ export function answerApproval(
   }
   const events: NewEvent[] = [
     { type: "approval.answered", ...job.ids, approval: id, alias, answer, reason, by },
+    ...(answer !== "deny" && reason ? [instruction(job, reason, by)] : []),
     ...(answer === "deny"
       ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
       : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
@@ -63,6 +64,12 @@ export function answerApproval(
   job.adopt(caller.env);
   job.engine.journal.append(...events);
   job.engine.scheduler.wake(job);
+}
+
+/** Words that come with a yes reach the agent as a message would. */
+function instruction({ task, engine }: Job, words: string, by: Caller["actor"]): NewEvent {
+  const body = engine.journal.blobs.put(tagged("instruction", words));
+  return { type: "task.instructed", task: task.id, body, by, relayed: false };
 }
 
 // A tool call learns its answer as its result. For the other kinds, these say what follows.

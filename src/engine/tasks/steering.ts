@@ -12,6 +12,7 @@ import { readIncludedFiles } from "../environment/included-files.ts";
 import { NO_KEY } from "../model/keyring.ts";
 import { answerApproval } from "../policy/answers.ts";
 import { waitingReason } from "../policy/approvals.ts";
+import { planSentBack, planStillWaits, sendsPlanBack } from "../policy/plan-reply.ts";
 import { tellWhatChanged } from "./base-news.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
@@ -65,12 +66,12 @@ export async function say(
   if (needsWaking || job.task.state === "paused") notices = await sendBackToWork(job, caller, instructed);
   else journal.append(...instructed());
 
-  // A message answers the oldest question, and sends a plan back.
+  // A message answers the oldest question, or sends a plan back.
   const pending = withSubtasks(job).flatMap((member) =>
     member.approvals.map((approval) => ({ member, approval })),
   );
   const [answered] = pending
-    .filter(({ approval: { kind } }) => kind === "question" || kind === "plan")
+    .filter(({ approval: { kind } }) => kind === "question" || (kind === "plan" && sendsPlanBack(text, by)))
     .sort((a, b) => a.approval.requestedAt - b.approval.requestedAt);
   if (answered)
     answerApproval(
@@ -80,13 +81,15 @@ export async function say(
       null,
       caller,
     );
-  const [blocking] = job.approvals;
-  return [
-    ...notices,
-    ...outdated,
-    ...(answered ? [`That answers ${answered.approval.alias}.`] : []),
-    ...(blocking ? [`The message is queued until ${blocking.alias} is answered.`] : []),
-  ];
+  const blocking = job.approvals.find(({ kind }) => kind !== "memory");
+  notices.push(...outdated);
+  if (answered) {
+    const { approval } = answered;
+    notices.push(approval.kind === "plan" ? planSentBack(approval) : `That answers ${approval.alias}.`);
+  }
+  if (blocking?.kind === "plan") notices.push(planStillWaits(blocking, by));
+  else if (blocking) notices.push(`The message is queued until ${blocking.alias} is answered.`);
+  return notices;
 }
 
 export async function resume(job: Job, check: string | undefined, caller: Caller): Promise<string[]> {

@@ -1,6 +1,6 @@
 import { Failure } from "../../protocol/failure.ts";
 import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
-import type { Task } from "../../protocol/state.ts";
+import { type Task, approvalsOf } from "../../protocol/state.ts";
 import { attachShell } from "../attach.ts";
 import { openInBrowser } from "../desktop/browser.ts";
 import type { Cockpit } from "../store.ts";
@@ -40,6 +40,7 @@ export function composeMessage(
   task: Task,
   title = `Message to ${task.alias} ${task.title}`,
 ): void {
+  const hasPlan = approvalsOf(cockpit.store.getState().engine, task).some(({ kind }) => kind === "plan");
   openForm(cockpit, {
     id: task.id,
     title,
@@ -49,7 +50,9 @@ export function composeMessage(
         name: "text",
         label: "Say",
         initial: "",
-        placeholder: "An instruction, or an answer; @ names a file",
+        placeholder: hasPlan
+          ? "What to change: this sends its plan back"
+          : "An instruction, or an answer; @ names a file",
         kind: "words",
         takesImages: true,
       },
