@@ -13,11 +13,18 @@ const FILLER = new Set(
  */
 export function matchTasks(all: Task[], phrase: string): Task[] {
   const tasks = all.filter(({ removal }) => !removal);
-  const wanted = phrase.normalize().trim().toLowerCase();
+  const wanted = normalized(phrase);
   if (wanted === "") return [];
-  if (/^t\d+(\/|$)/.test(wanted)) return tasks.filter(({ alias }) => alias.toLowerCase() === wanted);
+  const titleOf = ({ title }: Task): string => normalized(title);
+  const fragments = wanted.split(" ");
+  // An id, alone or in a question about it, never stands for a title that mentions it or a longer id.
+  const [id = "", ...others] = fragments
+    .map((fragment) => fragment.replace(/[?!.,:]+$/, ""))
+    .filter((fragment) => !FILLER.has(fragment));
+  const isTitle = fragments.length > 1 && tasks.some((task) => titleOf(task) === wanted);
+  if (isTaskId(id) && others.length === 0 && !isTitle)
+    return tasks.filter(({ alias }) => alias.toLowerCase() === id).slice(-1);
 
-  const fragments = wanted.split(/\s+/);
   const subjects = wordsOf(wanted)
     .filter((word) => !FILLER.has(word))
     .map(stemOf);
@@ -25,7 +32,6 @@ export function matchTasks(all: Task[], phrase: string): Task[] {
     const stems = new Set(wordsOf(text).map(stemOf));
     return subjects.length > 0 && subjects.every((stem) => stems.has(stem));
   };
-  const titleOf = ({ title }: Task): string => title.normalize().toLowerCase();
   const readings: ((task: Task) => boolean)[] = [
     (task) => titleOf(task) === wanted,
     (task) => fragments.every((fragment) => titleOf(task).includes(fragment)),
@@ -39,6 +45,15 @@ export function matchTasks(all: Task[], phrase: string): Task[] {
     if (matches.length > 0) return listed.length > 0 ? listed : matches;
   }
   return [];
+}
+
+/** Text as it is compared with what a person types. */
+export function normalized(text: string): string {
+  return text.normalize().trim().toLowerCase().replace(/\s+/g, " ");
+}
+
+export function isTaskId(word: string): boolean {
+  return /^t\d+(\/|$)/.test(word);
 }
 
 function wordsOf(text: string): string[] {

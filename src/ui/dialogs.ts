@@ -50,6 +50,12 @@ export interface Confirmation {
 export interface Choice {
   label: string;
   note: string;
+  /** Typed in full, one of these puts the choice first. So does its label. */
+  names: string[];
+  /** The id of the task that it opens. */
+  task?: string;
+  /** It is offered only for one of its names. */
+  hidden?: boolean;
   run: Action;
 }
 

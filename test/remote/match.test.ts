@@ -22,6 +22,7 @@ test.each([
   ["T3", "t3"],
   ["t1/api", "t1/api"],
   ["t9", ""],
+  ["how is t2 going?", "t2"],
   ["how is it going?", ""],
   ["routing of invoices", ""],
   [" ", ""],

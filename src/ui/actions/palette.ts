@@ -1,3 +1,4 @@
+import { rootOf } from "../../protocol/plan.ts";
 import { matchingChoices } from "../content/dialog.ts";
 import { keyNames } from "../content/help.ts";
 import type { Choice } from "../dialogs.ts";
@@ -19,11 +20,20 @@ export function openPalette({ store }: Cockpit, key: Key): void {
     .map((binding): Choice => ({
       label: binding.help,
       note: keyNames(binding),
+      names: [binding.id],
       run: (cockpit) => binding.run(cockpit, key),
     }));
-  const tasks = listedTasks(state).map((task): Choice => ({
+  const listed = new Set(listedTasks(state));
+  // A subtask that was split has had two tasks under one alias, and the later one is meant.
+  const unlisted = Object.values(state.engine.tasks)
+    .filter((task) => !listed.has(task) && !rootOf(state.engine, task).removal)
+    .reverse();
+  const tasks = [...listed, ...unlisted].map((task): Choice => ({
     label: `${task.alias} ${task.title}`,
     note: task.state,
+    names: [task.alias, task.title],
+    task: task.alias,
+    hidden: !listed.has(task),
     run: (cockpit) => zoomOn(cockpit, task.id),
   }));
   store.setState({

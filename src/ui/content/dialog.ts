@@ -1,4 +1,5 @@
 import fuzzysort from "fuzzysort";
+import { isTaskId, normalized } from "../../protocol/match.ts";
 import { plural } from "../../protocol/text.ts";
 import type { Choice, Dialog, Picker } from "../dialogs.ts";
 import { scrollTop } from "../layout.ts";
@@ -21,13 +22,24 @@ function questionRows(text: string, width: number, room: number): string[] {
   return [dim(`… ${plural(rows.length - room + 1, "row")} before these`), ...lastRows(rows, room - 1)];
 }
 
+/** An exact id or name comes first, then what starts with the query, then what resembles it. */
 export function matchingChoices({ choices, query }: Picker): Choice[] {
-  if (query.trim() === "") return choices;
-  const starts = ({ label }: Choice): number => Number(label.toLowerCase().startsWith(query.toLowerCase()));
-  return fuzzysort
-    .go(query, choices, { key: "label" })
+  const wanted = normalized(query);
+  const shown = choices.filter(({ hidden }) => !hidden);
+  if (wanted === "") return shown;
+  const [id = "", ...rest] = wanted.split(" ");
+  const withId = choices.filter(({ task }) => task?.toLowerCase() === id);
+  // t1 never stands for t12, not even when there is no t1.
+  const ofTask = shown.filter(({ task }) => task?.toLowerCase().startsWith(id.includes("/") ? id : `${id}/`));
+  if (isTaskId(id) && rest.length === 0) return [...new Set([...withId, ...ofTask])];
+
+  const exact = choices.filter(({ label, names }) => [label, ...names].map(normalized).includes(wanted));
+  const starts = ({ label }: Choice): number => Number(normalized(label).startsWith(wanted));
+  const similar = fuzzysort
+    .go(query, withId.length > 0 ? [...withId, ...ofTask] : shown, { key: "label" })
     .map(({ obj }) => obj)
     .sort((a, b) => starts(b) - starts(a));
+  return [...new Set([...exact, ...similar])];
 }
 
 /** Always of one height, so that the screen holds still while the person types. */

@@ -10,7 +10,9 @@ export function filesMeant({ before }: Draft, files: string[]): string[] {
   const typed = MENTION.exec(before.slice(-NEARBY))?.[1];
   if (typed === undefined || files.includes(typed)) return [];
   if (typed === "") return files.slice(0, MOST_SUGGESTIONS);
-  return fuzzysort.go(typed, files, { limit: MOST_SUGGESTIONS }).map(({ target }) => target);
+  const exact = files.filter((file) => file.endsWith(`/${typed}`));
+  const similar = fuzzysort.go(typed, files, { limit: MOST_SUGGESTIONS }).map(({ target }) => target);
+  return [...new Set([...exact, ...similar])].slice(0, MOST_SUGGESTIONS);
 }
 
 export function withMention(draft: Draft, file: string): Draft {

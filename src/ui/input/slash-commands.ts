@@ -12,7 +12,8 @@ export function commandsMeant({ before }: Draft, commands: CustomCommand[]): str
   if (commands.some(({ name, hint }) => name === typed && hint === "")) return [];
   const meant =
     typed === "" ? commands : fuzzysort.go(typed, commands, { key: "name" }).map(({ obj }) => obj);
-  return meant.slice(0, MOST_SUGGESTIONS).map(commandLine);
+  const exact = commands.filter(({ name }) => name === typed);
+  return [...new Set([...exact, ...meant])].slice(0, MOST_SUGGESTIONS).map(commandLine);
 }
 
 /** No file of a repository starts with a slash. */
