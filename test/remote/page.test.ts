@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import path from "node:path";
 import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
@@ -176,6 +177,84 @@ test("a phone accepts a plan, follows a subtask, and pauses, resumes and cancels
   await phone.tap("button", "Cancel task");
   await phone.see("Cancelled by");
   expect(await world.json("status", "t1")).toMatchObject({ state: "cancelled" });
+});
+
+test("a phone keeps what was entered, and does what the person meant", async () => {
+  const subtasks = [{ id: "api", title: "Serve it", detail: "", needs: [], check: "test -e api" }];
+  const steps = [
+    call("ask", { question: "Which port?" }),
+    bash("touch one"),
+    bash("touch api"),
+    bash("sleep 600"),
+  ];
+  const world = await createWorld({
+    config: ASKS,
+    script: ({ headers, turn }) => (headers["x-pitwall-subtask"] ? steps[turn] : call("plan", { subtasks })),
+  });
+  const second = path.join(world.folder, "second");
+  world.git("clone", "--quiet", ".", second);
+  await pair(world);
+  const url = JSON.parse((await world.pitwall(["remote", "--json"], { cwd: second })).stdout).url;
+  const { page, ...phone } = await openPhone(url);
+  const valueOf = (label) => page.getByLabel(label).inputValue();
+  const waiting = async () => (await direct(world).request("approval.list", {})).map(({ id }) => id);
+
+  await phone.tap("link", "New task");
+  await page.getByLabel("Project").selectOption({ label: "second" });
+  await phone.type("Goal", "Serve the lap times");
+  await phone.tap("checkbox", /Plan first/);
+  await phone.tap("link", "Inbox");
+  await phone.tap("link", "New task");
+  await page.reload();
+  await phone.tap("button", "Start");
+  await phone.see("Wants to start a plan");
+  expect(await world.json("status", "t1")).toMatchObject({ project: second });
+
+  await phone.type("Message", "Looks good, go ahead");
+  await phone.tap("button", "Send");
+  await phone.see("still waits");
+  expect(await waiting()).toEqual(["a1"]);
+  await phone.type("Reason for denying", "Keep it small");
+  await phone.tap("button", "Allow");
+
+  await phone.type("Your answer", "Use port");
+  expect(JSON.stringify(world.model.requests.at(-1).body)).toMatch(/Looks good, go ahead.*Keep it small/);
+  await phone.tap("tab", "Diff");
+  await phone.tap("tab", "Report");
+  expect(await valueOf("Your answer")).toBe("Use port");
+  await page.reload();
+  expect(await valueOf("Your answer")).toBe("Use port");
+  await world.json("approve", "a2");
+  await phone.see("touch one");
+  expect(await valueOf("Message")).toBe("Use port");
+
+  /** Taps a button, and then all that are there in the very moment at which `next` shows. */
+  async function doubleTap(name, next) {
+    const button = page.getByRole("button", { name, disabled: false });
+    await button.waitFor();
+    await page.evaluate((text) => {
+      const observer = new MutationObserver(() => {
+        if (!document.body.innerText.includes(text)) return;
+        observer.disconnect();
+        for (const one of document.querySelectorAll(".scroll button")) one.click();
+      });
+      observer.observe(document.body, { childList: true, subtree: true });
+    }, next);
+    await button.tap();
+  }
+  await phone.type("Reason for denying", "Then the api");
+  await doubleTap("Allow", "touch api");
+  await page.getByRole("button", { name: "Allow", disabled: false }).waitFor();
+  await phone.see("touch api");
+  expect(await waiting()).toEqual(["a4"]);
+  expect(JSON.stringify(world.model.requests.at(-1).body.messages.at(-1))).toContain("Then the api");
+  await phone.tap("button", "Allow");
+
+  await phone.tap("button", "Pause");
+  await phone.see("Paused by");
+  await doubleTap("Resume", "Interrupt");
+  await page.getByRole("button", { name: "Pause", disabled: false }).waitFor();
+  expect(await world.json("status", "t1")).toMatchObject({ state: "running" });
 });
 
 test("an agent's text stays text, and a request that another channel answers says who did", async () => {

@@ -41,15 +41,3 @@ export function arrange(parent: Element, children: Element[]): void {
     if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
   });
 }
-
-/** A text box whose draft outlives a change of screen, and a phone's dropping of the page. */
-export function draftBox(key: string, properties: Properties<"textarea">): HTMLTextAreaElement {
-  const box = h("textarea", { ...properties, value: sessionStorage.getItem(key) ?? "" });
-  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
-  return box;
-}
-
-export function clearDraft(box: HTMLTextAreaElement): void {
-  box.value = "";
-  box.dispatchEvent(new Event("input"));
-}

@@ -1,8 +1,9 @@
 import type { JournalEvent } from "../../protocol/events.ts";
 import { narrate } from "../../protocol/narrate.ts";
 import { TASK_FRAGMENT } from "../../protocol/phone.ts";
-import { toast, toasts } from "./actions.ts";
+import { guardButtons, toast, toasts } from "./actions.ts";
 import { arrange, h, refill } from "./dom.ts";
+import { rescueAnswers } from "./drafts.ts";
 import { stayConnected } from "./link.ts";
 import { store, type View } from "./store.ts";
 import { hasTokenInLink, takeTokenFromLink } from "./token.ts";
@@ -32,6 +33,9 @@ function draw(): void {
     refill(cover, h("h1", {}, "pitwall"), h("p", {}, before, command && h("code", {}, command), after));
     return arrange(document.body, [cover]);
   }
+
+  for (const task of rescueAnswers(engine))
+    toast(`That request no longer waits. What you typed beside it is in the message box of ${task}.`);
 
   const route = location.hash;
   const alias = route.startsWith(TASK_FRAGMENT) ? route.slice(TASK_FRAGMENT.length) : null;
@@ -77,6 +81,7 @@ function announce(event: JournalEvent): void {
 
 addEventListener("hashchange", () => (hasTokenInLink() ? location.reload() : draw()));
 store.subscribe(drawSoon);
+guardButtons();
 draw();
 if (hasTokenInLink()) await takeTokenFromLink();
 await stayConnected(announce);

@@ -2,13 +2,11 @@ import type { Params } from "../../../protocol/commands.ts";
 import { APPROVAL_VERBS } from "../../../protocol/narrate.ts";
 import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
 import type { Approval, State } from "../../../protocol/state.ts";
-import { commandButton } from "../actions.ts";
+import { commandButton, disable } from "../actions.ts";
 import { arrange, h } from "../dom.ts";
+import { answerKey, draftBox, sendDraft } from "../drafts.ts";
 import type { View } from "../store.ts";
 import { changeRow } from "./diff.ts";
-
-/** A tap that comes sooner than this after a request appeared or moved was meant for something else. */
-const READING_TIME_MS = 600;
 
 const HEADINGS: Partial<Record<Approval["kind"], string>> = {
   question: "The agent asks",
@@ -19,26 +17,16 @@ const HEADINGS: Partial<Record<Approval["kind"], string>> = {
 export function approvalsView(task: string | null): View {
   const element = h("div", "stack approvals");
   let cards = new Map<string, HTMLElement>();
-  let layout = "";
-  let timer: ReturnType<typeof setTimeout> | undefined;
   return {
     element,
     update({ engine, client }) {
       const approvals = Object.values(engine.approvals).filter(
         (approval) => task === null || approval.task === task || engine.tasks[approval.task]?.parent === task,
       );
-      const ids = [client === null, ...approvals.map(({ id }) => id)].join();
-      if (ids === layout) return;
-      layout = ids;
       cards = new Map(approvals.map((one) => [one.id, cards.get(one.id) ?? cardOf(engine, one, task)]));
       arrange(element, [...cards.values()]);
       // The buttons alone, so that a reason which is being typed keeps its focus.
-      const arm = (isArmed: boolean): void => {
-        for (const buttons of element.querySelectorAll("fieldset")) buttons.disabled = !isArmed;
-      };
-      arm(false);
-      clearTimeout(timer);
-      timer = setTimeout(() => arm(client !== null), READING_TIME_MS);
+      for (const buttons of element.querySelectorAll("fieldset")) buttons.disabled = client === null;
     },
   };
 }
@@ -47,10 +35,11 @@ function cardOf(engine: State, approval: Approval, shownTask: string | null): HT
   const { alias, kind, subject, detail, reason, cwd, always } = approval;
   const asker = engine.tasks[approval.task];
   const isQuestion = kind === "question";
-  const words = h("textarea", {
+  const key = answerKey(engine, approval);
+  const words = draftBox(key, {
     rows: 1,
-    placeholder: isQuestion ? "Your answer" : "If you deny: what to do instead",
-    ariaLabel: isQuestion ? "Your answer" : "Reason for denying",
+    placeholder: isQuestion ? "Your answer" : "Words for the agent, sent with your answer",
+    ariaLabel: isQuestion ? "Your answer" : "Reason for denying, or a note",
   });
   const answer = (
     label: string,
@@ -58,18 +47,22 @@ function cardOf(engine: State, approval: Approval, shownTask: string | null): HT
     choice: Params<"approval.answer">["answer"],
   ): HTMLButtonElement =>
     commandButton(label, style, (client) =>
-      client.request("approval.answer", {
-        approval: alias,
-        answer: choice,
-        reason: (choice === "deny" && words.value.trim()) || undefined,
-      }),
+      sendDraft(key, (text) =>
+        client.request("approval.answer", {
+          approval: alias,
+          answer: choice,
+          reason: text.trim() || undefined,
+        }),
+      ),
     );
   const reply = commandButton("Answer", "primary", (client) =>
-    client.request("task.say", { task: approval.task, text: words.value }),
+    sendDraft(key, (text) => client.request("task.say", { task: approval.task, text })),
   );
   const yes = answer("Allow", "", "once");
-  // A bare yes would drop what has been typed.
-  words.addEventListener("input", () => (yes.disabled = words.value.trim() !== ""));
+  // Words are the answer, and may be no yes at all.
+  const offerYes = (): void => disable(yes, "words", words.value.trim() !== "");
+  words.addEventListener("input", offerYes);
+  offerYes();
   const choices = isQuestion
     ? [answer("Deny", "danger", "deny"), yes, reply]
     : [
@@ -97,7 +90,7 @@ function cardOf(engine: State, approval: Approval, shownTask: string | null): HT
     cwd !== null && h("p", "meta", `In ${cwd}`),
     always.length > 0 &&
       h("p", "meta", "“Always” allows ", h("code", {}, always.join("; ")), " in this project."),
-    words,
+    kind !== "memory" && words,
     h("fieldset", "buttons", ...choices),
   );
 }

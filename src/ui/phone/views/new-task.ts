@@ -1,17 +1,23 @@
 import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
 import { commandButton } from "../actions.ts";
-import { clearDraft, draftBox, h } from "../dom.ts";
+import { h } from "../dom.ts";
+import { draftBox, draftOf, sendDraft, setDraft } from "../drafts.ts";
 import type { View } from "../store.ts";
 
 export function newTaskScreen(): View {
   const project = h("select");
   const goal = draftBox("goal", { rows: 7, placeholder: "What should the agent do?" });
-  const plan = h("input", { type: "checkbox" });
+  const plan = h("input", { type: "checkbox", checked: draftOf("plan") !== "" });
+  plan.addEventListener("change", () => setDraft("plan", plan.checked ? "yes" : ""));
+  // A goal keeps the project that it was written for, though the default may change.
+  for (const field of [project, goal, plan])
+    field.addEventListener("input", () => setDraft("project", project.value));
   const hint = h("p", "meta");
   const start = commandButton("Start", "primary", async (client) => {
-    const params = { project: project.value, goal: goal.value, plan: plan.checked };
-    const outcome = await client.request("remote.start", params);
-    clearDraft(goal);
+    const outcome = await sendDraft("goal", (text) =>
+      client.request("remote.start", { project: project.value, goal: text, plan: plan.checked }),
+    );
+    setDraft("plan", "");
     location.hash = TASK_FRAGMENT + outcome.task.id;
     return outcome;
   });
@@ -33,7 +39,7 @@ export function newTaskScreen(): View {
           ? "It starts from the checkout's HEAD, with the project's check and approval rules."
           : "There is no project yet. At the desk, run pitwall remote in its checkout.";
       if (project.length === projects.length) return;
-      const chosen = project.value || Object.values(engine.tasks).at(-1)?.project;
+      const chosen = project.value || draftOf("project") || Object.values(engine.tasks).at(-1)?.project;
       project.replaceChildren(
         ...projects.map(({ id, name, root }) => {
           const hasNamesake = projects.some((other) => other.name === name && other.id !== id);

@@ -2,7 +2,8 @@ import { isPersonsTurn } from "../../../protocol/modes.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isActive, isFinished } from "../../../protocol/task-states.ts";
 import { commandButton } from "../actions.ts";
-import { arrange, clearDraft, draftBox, h, refill } from "../dom.ts";
+import { arrange, h, refill } from "../dom.ts";
+import { draftBox, messageKey, sendDraft } from "../drafts.ts";
 import type { Shown, View } from "../store.ts";
 import { activityView } from "./activity.ts";
 import { approvalsView } from "./approvals.ts";
@@ -112,15 +113,15 @@ function controls(task: string): View {
 }
 
 function composerFor(alias: string): HTMLElement {
-  const box = draftBox(`message.${alias}`, {
+  const box = draftBox(messageKey(alias), {
     rows: 1,
     placeholder: `Message ${alias}`,
     ariaLabel: "Message",
   });
   const send = commandButton("Send", "primary", async (client) => {
-    const text = box.value;
-    const outcome = await client.request("task.say", { task: alias, text });
-    if (box.value === text) clearDraft(box);
+    const outcome = await sendDraft(messageKey(alias), (text) =>
+      client.request("task.say", { task: alias, text }),
+    );
     return { ...outcome, notices: [`Sent to ${alias}.`, ...outcome.notices] };
   });
   return h("footer", "composer", box, send);
