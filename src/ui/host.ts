@@ -15,6 +15,8 @@ export interface SetUp {
 /** What the cockpit needs of the process and the desktop that it runs in. */
 export interface Host {
   now: () => number;
+  /** Calls `run` after this long, unless the function that it returns is called first. */
+  after: (ms: number, run: () => void) => () => void;
   bell: () => void;
   notify: (title: string, text: string) => void;
   copy: (text: string) => void;

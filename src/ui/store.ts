@@ -67,8 +67,6 @@ export interface CockpitState {
   /** How many forms have been sent. One may change what no event tells of, such as a project's notes. */
   sent: number;
   reading: Reading | null;
-  /** When a key last answered a request. */
-  answeredAt: number;
   message: Message | null;
   /** What would have opened over the person's work, and waits for a key instead. */
   setAside: { label: string; open: () => void } | null;
@@ -132,7 +130,6 @@ export function createCockpit(client: Client, host: Host, opening: Opening): Coc
     drafts: {},
     sent: 0,
     reading: null,
-    answeredAt: 0,
     message: null,
     setAside: null,
     hint: null,

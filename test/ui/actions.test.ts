@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../src/protocol/failure.ts";
+import { TEXT_PAUSE_MS } from "../../src/ui/input/typing.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn, pasted } from "./harness.tsx";
 
@@ -30,6 +31,9 @@ test("a key that does not apply says why", async () => {
 test("cancelling and landing wait for a yes of their own", async () => {
   const { engine, task, ui } = await running();
   await ui.press("x", "n", "xy");
+  await ui.sees("That looks like text");
+  await ui.pause(TEXT_PAUSE_MS);
+  await ui.press("x");
   await ui.sees("Cancel t1 Fix the cart?");
   expect(engine.sent("task.cancel")).toEqual([]);
   await ui.press("y");
@@ -221,4 +225,34 @@ test("@ completes a file, but not an address, and a whole name does not hold up 
   expect(engine.sent("task.say")[0].text).toBe(
     'see @src/cart.js and @"src/my notes.txt" for me@src or @README.md',
   );
+});
+
+test("in the palette an exact id or name wins, also for a task that is not listed", async () => {
+  const engine = new FakeEngine();
+  const titles = ["Tidy the long list of things", "Pause", "Routing of t1", "Routing"];
+  const tasks = Array.from({ length: 12 }, (_, at) => engine.addTask(titles[at] ?? "Tidy"));
+  const ui = await openOn(engine);
+  async function opens(query: string) {
+    await ui.press(":", query, ENTER);
+    return engine.state.tasks[ui.cockpit.store.getState().selected].alias;
+  }
+  for (const [query, alias] of Object.entries({
+    t12: "t12",
+    t1: "t1",
+    routing: "t4",
+    "T1 tidy": "t1",
+    pause: "t2",
+  }))
+    expect(await opens(query), query).toBe(alias);
+  tasks[0].finish();
+  tasks[0].append("task.archived", { archived: true });
+  expect(engine.state.tasks[tasks[0].id].archived).toBe(true);
+  expect(await opens("t1")).toBe("t1");
+});
+
+test("@ puts a file's exact name first", async () => {
+  const { engine, ui } = await running();
+  engine.handlers["project.files"] = () => ["a.json", "a.jsx", "src/deep/in/the/tree/a.js"];
+  await ui.press("m", "@a.js");
+  await ui.sees("› src/deep/in/the/tree/a.js");
 });

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { READING_TIME_MS, REPEAT_DELAY_MS } from "../../src/ui/actions/approval.ts";
+import { SILENCE } from "../../src/ui/input/bindings/binding.ts";
+import { TEXT_PAUSE_MS } from "../../src/ui/input/typing.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, openOn, pasted } from "./harness.tsx";
 
@@ -58,7 +60,7 @@ test("an early key gets a hint, and answers nothing", async () => {
     await ui.press("y");
   }
   expect(answers()).toEqual([]);
-  engine.now += READING_TIME_MS;
+  engine.now += REPEAT_DELAY_MS;
   await ui.press("y");
   expect(answers()).toHaveLength(1);
 });
@@ -66,7 +68,10 @@ test("an early key gets a hint, and answers nothing", async () => {
 test("a paste answers nothing, with or without brackets", async () => {
   const { ui, read, answers } = await asked();
   read();
-  await ui.press(pasted("y"), "\x1b[200~", "y", "\x1b[201~", "yay");
+  for (const reads of [[pasted("y")], ["\x1b[200~", "y", "\x1b[201~"], ["yay"], ["a", "lso"], ["oka", "y"]]) {
+    await ui.type(reads, 5);
+    await ui.pause(TEXT_PAUSE_MS);
+  }
   expect(answers()).toEqual([]);
 });
 
@@ -81,26 +86,125 @@ test.for([250, 500, 660])("a held key that first repeats after %i ms answers one
   const { engine, other, ui, read, answers } = await asked();
   other.ask("rm -rf docs");
   read();
-  await ui.press("y");
+  await ui.type("y", delay);
+  await ui.type("y".repeat(100), 30);
   await ui.sees("$ rm -rf docs");
-  for (const pause of [delay, ...Array(30).fill(30)]) {
-    engine.now += pause;
-    await ui.press("y");
-  }
   expect(answers()).toHaveLength(1);
   engine.now += REPEAT_DELAY_MS;
   await ui.press("y");
   expect(answers()).toHaveLength(2);
 });
 
-test("words typed with no draft open answer nothing", async () => {
-  const { engine, ui, read, answers } = await asked();
-  read();
-  for (const letter of "okay") {
-    engine.now += 120;
-    await ui.press(letter);
+const TEXTS = [
+  ...[
+    "also strip",
+    "yes please",
+    "no",
+    "No, use staging\r",
+    "and\r",
+    "a b",
+    "y\r",
+    "n\x7f",
+    "okay",
+    "by",
+    "on",
+  ],
+  ...[
+    "what about a\r",
+    "even a",
+    "try again\r",
+    "please stop",
+    "is it a",
+    "hay",
+    "galaxy",
+    "xy",
+    "next y",
+    "quit a",
+  ],
+  ...["Do it\r", "How so\r", "Looks good\r", "Please fix\r", "So a", "Xy"],
+];
+
+test.for([30, 150, 450, 900])(
+  "text typed with no draft open, %i ms a letter, answers nothing",
+  async (gap) => {
+    const { engine, other, ui } = await asked();
+    other.finish();
+    const acts = /^(approval\.answer|task\.(say|land|cancel)|pull\.open)$/;
+    // The first key of slower text than this does act, though never by answering.
+    const texts = TEXTS.filter((text) => gap < SILENCE.action || !/^[tqxX]/.test(text));
+    const { zoom, ...start } = ui.cockpit.store.getState();
+    for (const place of [[], ["1"], ["I"], ["\t"]])
+      for (const text of texts) {
+        ui.cockpit.store.setState({
+          zoom,
+          dialog: null,
+          pager: null,
+          inbox: false,
+          selected: start.selected,
+        });
+        await ui.press(...place);
+        await ui.pause(TEXT_PAUSE_MS);
+        await ui.type(text, gap);
+        await ui.pause(TEXT_PAUSE_MS);
+        const sent = engine.requests.filter(({ command }) => acts.test(command));
+        expect(sent, JSON.stringify([place, text])).toEqual([]);
+      }
+    if (gap < SILENCE.action) {
+      expect(
+        engine.requests.filter(({ command }) => /pause|interrupt|sync|remove|shell/.test(command)),
+      ).toEqual([]);
+      expect(ui.host.quit).not.toHaveBeenCalled();
+    }
+  },
+);
+
+test("text that goes on after its draft was sent answers nothing, and a key after a pause does", async () => {
+  const { ui, answers } = await asked();
+  for (const rest of ["y", "and then", " a"]) {
+    await ui.type(`mfine\r${rest}`, 600);
+    await ui.pause(TEXT_PAUSE_MS);
   }
   expect(answers()).toEqual([]);
+  await ui.press("y");
+  expect(answers()).toEqual([{ approval: "a1", answer: "once" }]);
+});
+
+test("a request that comes in mid-sentence takes none of it", async () => {
+  const { engine, task, ui, read, answers } = await asked();
+  read();
+  await ui.press("n");
+  await ui.type("well ok", 700);
+  task.ask("git push");
+  await ui.sees("$ git push");
+  await ui.type("ay", 700);
+  await ui.pause(TEXT_PAUSE_MS);
+  expect(answers()).toHaveLength(1);
+  expect(Object.keys(engine.state.approvals)).toHaveLength(1);
+});
+
+test("a key that waits does not pass to the request that takes the place of its own, and Esc takes it back", async () => {
+  const { engine, other, ui, read, answers } = await asked();
+  other.ask("rm -rf docs");
+  read();
+  await ui.type("y", 100);
+  engine.handlers["approval.answer"]({ approval: "a1", answer: "deny" });
+  await ui.sees("$ rm -rf docs");
+  await ui.pause(TEXT_PAUSE_MS);
+  await ui.type(["a", ESCAPE], 100);
+  await ui.sees("a was taken back");
+  await ui.pause(TEXT_PAUSE_MS);
+  expect(answers()).toEqual([]);
+});
+
+test("several answers in a row each take one key", async () => {
+  const { other, ui, read, answers } = await asked();
+  for (const number of [2, 3, 4]) other.ask(`make ${number}`);
+  for (const [at, key] of [..."yyna"].entries()) {
+    await ui.sees(`· a${at + 1} ·`);
+    read();
+    await ui.press(key);
+  }
+  expect(answers().map(({ answer }) => answer)).toEqual(["once", "once", "deny", "always"]);
 });
 
 test("in ASCII a request spells out what cannot be drawn", async () => {
@@ -128,7 +232,8 @@ test("a new request rings the bell and waits its turn, and a double press does n
   expect(await ui.sees("1 more: I", "$ make deploy")).not.toContain("$ rm -rf docs");
   expect(ui.host.bell).toHaveBeenCalledOnce();
   read();
-  await ui.press("y", "y");
+  await ui.type("yy", 150);
+  await ui.pause(SILENCE.consent - 300);
   await ui.sees("$ rm -rf docs");
   await ui.press("y");
   expect(answers()).toEqual([{ approval: "a1", answer: "once" }]);
@@ -141,7 +246,7 @@ test("selecting a task brings its request forward", async () => {
   await ui.press("k");
   await ui.sees("$ rm -rf docs");
   await ui.press("jk");
-  read();
+  await ui.pause(SILENCE.consent);
   await ui.press("n");
   expect(answers()).toEqual([{ approval: "a2", answer: "deny" }]);
 });

@@ -24,8 +24,14 @@ export async function openOn(
   engine: FakeEngine,
   { cols = 80, rows = 24, banner = null as string | null, lastVisit = engine.now, ascii = false } = {},
 ) {
+  const timers = new Set<{ at: number; run: () => void }>();
   const host = {
     now: () => engine.now,
+    after(ms: number, run: () => void) {
+      const timer = { at: engine.now + ms, run };
+      timers.add(timer);
+      return () => timers.delete(timer);
+    },
     ...Object.fromEntries(
       ["bell", "notify", "copy", "setLight", "quit", "redraw"].map((name) => [name, vi.fn()]),
     ),
@@ -61,17 +67,42 @@ export async function openOn(
     return terminal.rows().join("\n");
   }
 
+  async function pause(ms: number) {
+    const end = engine.now + ms;
+    for (const timer of timers) {
+      if (timer.at > end) continue;
+      timers.delete(timer);
+      engine.now = timer.at;
+      timer.run();
+      await new Promise(setImmediate);
+    }
+    engine.now = end;
+  }
+
+  async function emit(read: string) {
+    stdin.emit("data", read);
+    await new Promise(setImmediate);
+  }
+
   return {
     cockpit,
     host,
     screen,
     patches,
     inkFrames: ink.frames,
-    /** Each argument is one read from the terminal. */
+    pause,
+    /** Each argument is one read from the terminal. A key that waits for silence gets it. */
     async press(...reads: string[]) {
       for (const read of reads) {
-        stdin.emit("data", read);
-        await new Promise(setImmediate);
+        await emit(read);
+        for (const { at } of [...timers]) await pause(at - engine.now);
+      }
+    },
+    /** Each letter is one read, and `gap` milliseconds follow it. */
+    async type(text: string | string[], gap: number) {
+      for (const letter of text) {
+        await emit(letter);
+        await pause(gap);
       }
     },
     sees: (...texts: (string | RegExp)[]) =>

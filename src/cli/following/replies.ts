@@ -3,7 +3,7 @@ import type { TaskOutcome } from "../../protocol/commands.ts";
 import { addressesIn } from "../../protocol/enclosures.ts";
 import type { ApprovalView, TaskView } from "../../protocol/views.ts";
 import { tell } from "../output.ts";
-import { askLine } from "../prompt.ts";
+import { askLine, askMessage } from "../prompt.ts";
 
 // What a person types to a task that they follow. Null when they leave it open, or `signal` ends the asking.
 
@@ -17,7 +17,8 @@ export async function answerApproval(
   signal: AbortSignal,
 ): Promise<TaskOutcome | null> {
   const takesWords = kind === "question" || kind === "plan";
-  const question = takesWords ? "[y]es, [n]o, or your own words: " : "Allow it? [y]es, [a]lways, [n]o: ";
+  const words = kind === "plan" ? "what to change" : "your own words";
+  const question = takesWords ? `[y]es, [n]o, or ${words}: ` : "Allow it? [y]es, [a]lways, [n]o: ";
   for (;;) {
     const typed = await askLine(question, signal);
     if (typed === null) return null;
@@ -34,7 +35,7 @@ export async function takeTurn(
 ): Promise<TaskOutcome | null> {
   tell("Your turn. /finish commits and checks, /handoff lets it go on alone, Ctrl-D leaves.", "dim");
   for (;;) {
-    const typed = await askLine("> ", signal);
+    const typed = await askMessage("> ", signal);
     if (typed === null) return null;
     if (typed === "/finish") return client.request("task.finish", { task });
     if (typed === "/handoff") return client.request("task.switch", { task, mode: "hands-off" });

@@ -2,7 +2,6 @@ import type { Params } from "../../protocol/commands.ts";
 import type { Approval } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { keyOf } from "../input/key-names.ts";
-import type { Key } from "../input/keys.ts";
 import { clamp, inside, scrollTop } from "../layout.ts";
 import { sceneOf } from "../scene.ts";
 import type { Cockpit, CockpitState, Reading } from "../store.ts";
@@ -13,7 +12,7 @@ import { composeMessage } from "./task.ts";
 /** A key that comes sooner than this after a request was meant for something else. */
 export const READING_TIME_MS = 400;
 
-/** A key that is held down repeats after 250 to 660 ms, by which time the next request may have had its reading time. */
+/** A key that is held down repeats after 250 to 660 ms. */
 export const REPEAT_DELAY_MS = 750;
 
 type Answer = Params<"approval.answer">["answer"];
@@ -23,18 +22,14 @@ export function updateReading({ store }: Cockpit, approval: string, change: Part
   if (reading?.approval === approval) store.setState({ reading: { ...reading, ...change } });
 }
 
-export async function answerByKey(cockpit: Cockpit, answer: Answer, key: Key): Promise<void> {
-  const request = seenRequest(cockpit, key);
-  if (!request) return;
-  if (answer !== "deny" && !cockpit.store.getState().reading?.seenEnd) {
-    return hint(cockpit, `Read to the end first: ${keyOf(cockpit.store.getState(), "inbox.more")} scrolls.`);
-  }
-  cockpit.store.setState({ answeredAt: cockpit.host.now() });
-  await send(cockpit, request, answer === "always" && request.always.length === 0 ? "once" : answer);
+export async function answerByKey(cockpit: Cockpit, answer: Answer): Promise<void> {
+  const request = seenRequest(cockpit);
+  if (request)
+    await send(cockpit, request, answer === "always" && request.always.length === 0 ? "once" : answer);
 }
 
-export function composeDenial(cockpit: Cockpit, key: Key): void {
-  const request = seenRequest(cockpit, key);
+export function composeDenial(cockpit: Cockpit): void {
+  const request = seenRequest(cockpit);
   if (!request) return;
   openForm(cockpit, {
     id: request.id,
@@ -53,34 +48,30 @@ export function composeDenial(cockpit: Cockpit, key: Key): void {
   });
 }
 
-export function composeAnswer(cockpit: Cockpit, key: Key): void {
-  const request = seenRequest(cockpit, key);
+export function composeAnswer(cockpit: Cockpit): void {
+  const request = seenRequest(cockpit);
   const task = cockpit.store.getState().engine.tasks[request?.task ?? ""];
   if (request && task) composeMessage(cockpit, task, `${task.alias} asks: ${headline(request.subject, 200)}`);
 }
 
-/** The request on screen, if the person has had time to see it and the key is a press of its own. */
-export function seenRequest(cockpit: Cockpit, key: Key): Approval | null {
+/** The request on screen, if the person has had time to see it. */
+export function seenRequest(cockpit: Cockpit): Approval | null {
   const state = cockpit.store.getState();
   const request = sceneOf(state)?.approval?.request;
-  const since = state.reading?.since ?? Infinity;
-  const now = cockpit.host.now();
-  // The last answer lies in the future once the clock has been set back.
-  const isRepeat = Math.abs(now - state.answeredAt) < REPEAT_DELAY_MS;
-  if (request && !key.inBurst && !isRepeat && now >= since + READING_TIME_MS) return request;
-  // So the repeats of a key that is held down never get through.
-  restartReadingTime(cockpit);
-  hint(
-    cockpit,
-    `${key.inBurst ? "That came with other keys" : "This request has only just appeared"}: press again.`,
-  );
+  if (request && cockpit.host.now() >= (state.reading?.since ?? Infinity) + READING_TIME_MS) return request;
+  hint(cockpit, "This request has only just appeared: press again.");
   return null;
 }
 
-export function restartReadingTime(cockpit: Cockpit): void {
-  const { reading } = cockpit.store.getState();
-  if (reading && reading.since !== null)
-    updateReading(cockpit, reading.approval, { since: cockpit.host.now() });
+export function hasHadTime(cockpit: Cockpit): boolean {
+  return seenRequest(cockpit) !== null;
+}
+
+export function hasReadAll(cockpit: Cockpit): boolean {
+  const state = cockpit.store.getState();
+  if (!hasHadTime(cockpit)) return false;
+  if (!state.reading?.seenEnd) hint(cockpit, `Read to the end first: ${keyOf(state, "inbox.more")} scrolls.`);
+  return state.reading?.seenEnd === true;
 }
 
 async function send(cockpit: Cockpit, request: Approval, answer: Answer, reason?: string): Promise<void> {

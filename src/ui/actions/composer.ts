@@ -54,6 +54,11 @@ function keep({ store }: Cockpit, { form, field, recalled }: Focus, draft: Draft
   }));
 }
 
+/** False for a letter in a field that offers only a choice. */
+export function takesKey(state: CockpitState, { name, text }: Key): boolean {
+  return !focusedField(state)?.options || text === "" || name in CHOICE_STEPS;
+}
+
 export function typeInto(cockpit: Cockpit, key: Key): void {
   const state = cockpit.store.getState();
   const focus = focusIn(state);

@@ -1,5 +1,4 @@
 import type { Confirmation } from "../dialogs.ts";
-import type { Key } from "../input/keys.ts";
 import type { Cockpit } from "../store.ts";
 import { READING_TIME_MS } from "./approval.ts";
 import { hint } from "./report.ts";
@@ -13,12 +12,16 @@ export function confirmLate(cockpit: Cockpit, confirmation: Omit<Confirmation, "
   confirm(cockpit, { ...confirmation, notBefore: cockpit.host.now() + READING_TIME_MS });
 }
 
-export async function proceed(cockpit: Cockpit, key: Key): Promise<void> {
+export function hasSeenQuestion(cockpit: Cockpit): boolean {
   const { dialog } = cockpit.store.getState();
-  if (dialog?.kind !== "confirmation") return;
-  if (key.inBurst) return hint(cockpit, "That came with other keys: press again.");
-  if (cockpit.host.now() < (dialog.notBefore ?? 0))
-    return hint(cockpit, "This question has only just appeared: press again.");
+  const isEarly = dialog?.kind === "confirmation" && cockpit.host.now() < (dialog.notBefore ?? 0);
+  if (isEarly) hint(cockpit, "This question has only just appeared: press again.");
+  return !isEarly;
+}
+
+export async function proceed(cockpit: Cockpit): Promise<void> {
+  const { dialog } = cockpit.store.getState();
+  if (dialog?.kind !== "confirmation" || !hasSeenQuestion(cockpit)) return;
   cockpit.store.setState({ dialog: null });
   await dialog.proceed();
 }

@@ -1,5 +1,4 @@
-import { restartReadingTime } from "../actions/approval.ts";
-import { typeInto } from "../actions/composer.ts";
+import { takesKey, typeInto } from "../actions/composer.ts";
 import { typeIntoPicker } from "../actions/palette.ts";
 import { attempt, hint } from "../actions/report.ts";
 import type { Point } from "../layout.ts";
@@ -7,6 +6,7 @@ import { type Cockpit, momentOf } from "../store.ts";
 import { isLight } from "../terminal/background.ts";
 import { type Binding, modeOf, usable } from "./bindings/binding.ts";
 import { type Key, createKeyDecoder } from "./keys.ts";
+import { TypingGuard } from "./typing.ts";
 
 /** How long an escape or a return waits for what may follow it before it counts as a key. */
 const SILENCE_MS = 30;
@@ -15,14 +15,15 @@ const WHEEL_ROWS = 3;
 /** Acts on what the person types, until the function that it returns is called. */
 export function listenToKeys(cockpit: Cockpit, stdin: NodeJS.ReadableStream): () => void {
   const decoder = createKeyDecoder();
+  const guard = new TypingGuard(cockpit);
   let silence: NodeJS.Timeout | undefined;
   const onData = (chunk: string): void => {
     clearTimeout(silence);
     if (cockpit.store.getState().away) return;
-    dispatch(cockpit, decoder.read(chunk));
+    dispatch(cockpit, guard, decoder.read(chunk));
     // If this process was too busy to read, what came meanwhile gets its turn first.
     const timer = setTimeout(
-      () => setImmediate(() => timer === silence && dispatch(cockpit, decoder.flush())),
+      () => setImmediate(() => timer === silence && dispatch(cockpit, guard, decoder.flush())),
       SILENCE_MS,
     );
     silence = timer;
@@ -30,39 +31,47 @@ export function listenToKeys(cockpit: Cockpit, stdin: NodeJS.ReadableStream): ()
   stdin.on("data", onData);
   return () => {
     clearTimeout(silence);
+    guard.stop();
     stdin.off("data", onData);
   };
 }
 
-/** Handles the keys of one read. After one that means nothing the rest are dropped, as they must be stray text. */
-function dispatch(cockpit: Cockpit, keys: Key[]): void {
+/** Handles the keys of one read. After one that fails the rest are dropped, as they were meant for what it would have opened. */
+function dispatch(cockpit: Cockpit, guard: TypingGuard, keys: Key[]): void {
   for (const key of keys) {
     if (cockpit.store.getState().away) return;
     if (key.name === "background") cockpit.host.setLight(isLight(key.text));
     else if (key.at) point(cockpit, key.name, key.at);
-    else if (!press(cockpit, key)) return;
+    else if (!press(cockpit, guard, key)) return;
   }
 }
 
-function press(cockpit: Cockpit, key: Key): boolean {
-  const state = cockpit.store.getState();
+function press(cockpit: Cockpit, guard: TypingGuard, key: Key): boolean {
+  const { store, host } = cockpit;
+  store.setState({ lastKeyAt: host.now() });
+  if (!guard.admits(key)) return true;
+  const state = store.getState();
   const mode = modeOf(state);
   const bound = state.bindings.filter(({ keys, modes }) => keys.includes(key.name) && modes.includes(mode));
   const [binding] = usable(state, bound);
-  cockpit.store.setState({ lastKeyAt: cockpit.host.now() });
   if (binding) {
-    perform(cockpit, binding, key);
-    return cockpit.store.getState().message === null;
+    // A key that has waited may no longer apply.
+    guard.act(
+      binding,
+      key,
+      () => usable(store.getState(), [binding]).length > 0 && perform(cockpit, binding, key),
+    );
+    return [null, state.message].includes(store.getState().message);
   }
-  if (mode === "form" || mode === "picker") {
+  if (mode === "picker" || (mode === "form" && takesKey(state, key))) {
+    guard.typed();
     (mode === "form" ? typeInto : typeIntoPicker)(cockpit, key);
     return true;
   }
-  // Letters that mean nothing here are words meant for a draft, and one of the next may be a y or an a.
-  if (key.text !== "") restartReadingTime(cockpit);
+  guard.stray(key);
   const reason = key.name === "paste" ? "A paste only goes into a draft." : bound.at(-1)?.able?.(state);
   if (typeof reason === "string") hint(cockpit, reason);
-  return false;
+  return true;
 }
 
 export function perform(cockpit: Cockpit, binding: Binding, key: Key): void {

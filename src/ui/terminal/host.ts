@@ -27,6 +27,15 @@ export function createTerminalHost(parts: Parts): { host: Host; adapt: (output: 
 
   const host: Host = {
     now: Date.now,
+    after(ms, run) {
+      let immediate: NodeJS.Immediate | undefined;
+      // If this process was too busy to read, the keys that came meanwhile get their turn first.
+      const timer = setTimeout(() => (immediate = setImmediate(run)), ms);
+      return () => {
+        clearTimeout(timer);
+        clearImmediate(immediate);
+      };
+    },
     setUp,
     quit: () => quitting.abort(),
     bell: () => signal("\x07"),

@@ -1,4 +1,4 @@
-import type { Binding } from "./binding.ts";
+import { type Binding, SILENCE } from "./binding.ts";
 import { BRANCH } from "./branch.ts";
 import { COCKPIT } from "./cockpit.ts";
 import { CODE } from "./code.ts";
@@ -11,6 +11,27 @@ import { SHARING } from "./sharing.ts";
 import { TASKS } from "./tasks.ts";
 import { TIDYING } from "./tidying.ts";
 import { VIEW_KEYS } from "./views.ts";
+
+/** These change a task, or hand over the terminal, and a word that starts with their letter must do neither. */
+const SILENCES: Record<string, number> = {
+  ...Object.fromEntries(
+    [
+      ...[
+        "task.resume",
+        "task.land",
+        "task.shell",
+        "task.interrupt",
+        "task.pause",
+        "task.cancel",
+        "task.compact",
+      ],
+      ...["pair.finish", "pair.switch", "pair.browse", "branch.edit", "branch.sync"],
+      ...["tidy.archive", "tidy.remove", "cockpit.quit"],
+    ].map((id) => [id, SILENCE.action]),
+  ),
+  // The rest of the word would be the title, and Enter would publish it.
+  "branch.pull": SILENCE.consent,
+};
 
 /**
  * The one table of keys, for dispatch, the footer, the help, the palette and the docs. The first binding that can
@@ -30,4 +51,4 @@ export const BINDINGS: Binding[] = [
   ...TIDYING,
   ...DIALOGS,
   ...COCKPIT,
-];
+].map((binding) => ({ silence: SILENCES[binding.id], ...binding }));

@@ -21,10 +21,17 @@ export interface Binding {
   keyOnly?: boolean;
   /** It answers the request on screen, and is offered on that request's border. */
   answers?: boolean;
+  /** How long no other letter may follow its key before it acts: one of `SILENCE`. */
+  silence?: number;
+  /** Asked as the key is pressed, ahead of the silence. It tells the person why not. */
+  ready?: (cockpit: Cockpit) => boolean;
   /** Whether it can act now. Text is the reason why not, for the person who presses it anyway. */
   able?: (state: CockpitState) => boolean | string;
   run: (cockpit: Cockpit, key: Key) => Promise<void> | void;
 }
+
+/** In milliseconds. The first outlasts the gaps of slow typing, and the second those of ordinary typing. */
+export const SILENCE = { consent: 1000, action: 500 };
 
 export const ON_A_TASK: Mode[] = ["overview", "zoom"];
 export const WATCHING: Mode[] = [...ON_A_TASK, "inbox"];

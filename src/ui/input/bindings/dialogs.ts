@@ -5,10 +5,10 @@ import {
   isSuggesting,
   pasteImage,
 } from "../../actions/composer.ts";
-import { proceed } from "../../actions/confirm.ts";
+import { hasSeenQuestion, proceed } from "../../actions/confirm.ts";
 import { formInUse, moveFocus, submitForm } from "../../actions/forms.ts";
 import { pick } from "../../actions/palette.ts";
-import { section, setting } from "./binding.ts";
+import { SILENCE, section, setting } from "./binding.ts";
 
 const close = setting({ dialog: null });
 
@@ -61,7 +61,15 @@ export const DIALOGS = section("Writing", "dialog", {
     run: close,
   },
   // Not Enter, which opens some of these questions and would answer them when pressed twice.
-  yes: { keys: ["y"], label: "yes", help: "Confirm", modes: ["confirmation"], run: proceed },
+  yes: {
+    keys: ["y"],
+    label: "yes",
+    help: "Confirm",
+    modes: ["confirmation"],
+    silence: SILENCE.consent,
+    ready: hasSeenQuestion,
+    run: proceed,
+  },
   no: {
     keys: ["n", "escape", "q"],
     label: "no",

@@ -3,14 +3,17 @@ import {
   answerByKey,
   composeAnswer,
   composeDenial,
+  hasHadTime,
+  hasReadAll,
   requestOverflows,
   scrollRequest,
 } from "../../actions/approval.ts";
 import { stepInbox, zoomOnRequest } from "../../actions/navigation.ts";
+import { showSavedRules } from "../../actions/saved-rules.ts";
 import { changePlan } from "../../actions/work.ts";
 import { sceneOf } from "../../scene.ts";
 import type { CockpitState } from "../../store.ts";
-import { type Binding, ON_A_TASK, WATCHING, section, setting } from "./binding.ts";
+import { ANY_PAGE, type Binding, ON_A_TASK, SILENCE, WATCHING, section, setting } from "./binding.ts";
 
 const requestIn = (state: CockpitState): Approval | undefined => sceneOf(state)?.approval?.request;
 
@@ -18,14 +21,22 @@ const requestIn = (state: CockpitState): Approval | undefined => sceneOf(state)?
 function onRequest(
   run: Binding["run"],
   kind?: Approval["kind"],
-): Pick<Binding, "modes" | "able" | "run" | "keyOnly" | "answers"> {
+): Pick<Binding, "modes" | "able" | "run" | "keyOnly" | "answers" | "silence" | "ready"> {
   const able = (state: CockpitState): boolean | string => {
     const request = requestIn(state);
     return request
       ? request.kind === (kind ?? request.kind) || `This is not a ${kind}.`
       : "Nothing waits for approval.";
   };
-  return { modes: WATCHING, keyOnly: true, answers: true, able, run };
+  return {
+    modes: WATCHING,
+    keyOnly: true,
+    answers: true,
+    silence: SILENCE.consent,
+    ready: hasHadTime,
+    able,
+    run,
+  };
 }
 
 function worded(usual: string, others: Partial<Record<Approval["kind"], string>>): Binding["label"] {
@@ -44,19 +55,21 @@ export const INBOX = section("Inbox", "inbox", {
       check: "let it pass",
     }),
     help: "Allow once",
-    ...onRequest((cockpit, key) => answerByKey(cockpit, "once", key)),
+    ...onRequest((cockpit) => answerByKey(cockpit, "once")),
+    ready: hasReadAll,
   },
   always: {
     keys: ["a"],
     label: (state) => (requestIn(state)?.always.length ? "always" : ""),
     help: "Allow and save the rule",
-    ...onRequest((cockpit, key) => answerByKey(cockpit, "always", key)),
+    ...onRequest((cockpit) => answerByKey(cockpit, "always")),
+    ready: hasReadAll,
   },
   deny: {
     keys: ["n"],
     label: worded("deny", { plan: "refuse", question: "no", memory: "do not" }),
     help: "Deny",
-    ...onRequest((cockpit, key) => answerByKey(cockpit, "deny", key)),
+    ...onRequest((cockpit) => answerByKey(cockpit, "deny")),
   },
   explain: {
     keys: ["N"],
@@ -112,5 +125,11 @@ export const INBOX = section("Inbox", "inbox", {
     help: "Leave the list",
     modes: ["inbox"],
     run: setting({ inbox: false }),
+  },
+  rules: {
+    keys: [],
+    help: "Policy: list, forget saved rules and hosts",
+    modes: ANY_PAGE,
+    run: showSavedRules,
   },
 });
