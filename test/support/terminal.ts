@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
 import { REPEAT_DELAY_MS } from "../../src/ui/actions/approval.ts";
 import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
+import { SILENCE } from "../../src/ui/input/bindings/binding.ts";
 import { eventually, PROGRAM } from "./world.ts";
 
 const TMUX_KEYS = { escape: "Escape", enter: "Enter", space: "Space", tab: "Tab", "shift+tab": "BTab" };
@@ -62,7 +63,7 @@ export function openTerminal(world, args = [], { cols = 120, rows = 40, env = {}
         async () => {
           if (await isAnswered()) return;
           press(key.length > 1 ? keyFor(key) : key);
-          await sleep(REPEAT_DELAY_MS);
+          await sleep(SILENCE.consent + REPEAT_DELAY_MS);
           throw new Error(`${key} has not answered yet:\n${screen()}`);
         },
         { timeout: 100_000, interval: 100 },
