@@ -31,7 +31,8 @@ test("a line and an error lead to the turn behind them, and a rating to a new ag
   squash(world, await world.json("run", "Apply coupons", "--agent", "quick"), "Coupons");
   await world.json("deploy", "record", "--env", "production");
   const ui = openCockpit(world);
-  await ui.see("done");
+  // The squash may have been noticed already, which archives the task.
+  await ui.see(/done|No open tasks/);
   await ui.step("code.why", "Why is this code");
   await ui.write("coupon.js:2");
   await ui.step("dialog.send", /Apply coupons[^]*Enter open turn 2 of t1/);

@@ -24,6 +24,7 @@ const SILENCES: Record<string, number> = {
         "task.pause",
         "task.cancel",
         "task.compact",
+        "task.raise",
       ],
       ...["pair.finish", "pair.switch", "pair.browse", "branch.edit", "branch.sync"],
       ...["tidy.archive", "tidy.remove", "cockpit.quit"],
