@@ -116,6 +116,8 @@ const TEXTS = [
     "please stop",
     "is it a",
     "hay",
+    "so happy",
+    "go funny",
     "galaxy",
     "xy",
     "next y",
@@ -240,7 +242,7 @@ test("a new request rings the bell and waits its turn, and a double press does n
 });
 
 test("selecting a task brings its request forward", async () => {
-  const { other, ui, read, answers } = await asked();
+  const { other, ui, answers } = await asked();
   other.ask("rm -rf docs");
   await ui.sees("1 more: I");
   await ui.press("k");

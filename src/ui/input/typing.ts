@@ -57,7 +57,10 @@ export class TypingGuard {
     const pending = this.#pending;
     if (pending) {
       // Held down, or pressed again by someone who will not wait.
-      if (isSame) return false;
+      if (isSame) {
+        if (!isConsent(pending.binding)) this.typed();
+        return false;
+      }
       this.stop();
       if (isText(key) || (isConsent(pending.binding) && key.name === "enter")) return this.#dropText();
       if (!isConsent(pending.binding)) pending.run();
@@ -68,7 +71,10 @@ export class TypingGuard {
     }
     if (this.#since(this.#textAt) >= TEXT_PAUSE_MS) return true;
     // Pressing one key again and again must get through in the end.
-    if (isSame && !this.#isRepeat) return false;
+    if (isSame && !this.#isRepeat) {
+      this.typed();
+      return false;
+    }
     if (isText(key) || key.name === "enter" || key.inBurst) return this.#dropText();
     this.#textAt = -Infinity;
     return true;
