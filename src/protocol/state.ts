@@ -5,7 +5,7 @@ import type { Plan } from "./plan.ts";
 import type { SessionPhase } from "./session-phases.ts";
 import type { RecentSpending, Spent } from "./spending.ts";
 import type { TaskState } from "./task-states.ts";
-import type { ApprovalMode, ApprovalRequest, Base, Binding, Budget, Usage } from "./values.ts";
+import type { ApprovalMode, ApprovalRequest, Base, Binding, BudgetChange, Usage } from "./values.ts";
 
 // Person -> Project -> Task -> Execution -> RuntimeSession. Tables are keyed by global id.
 
@@ -62,8 +62,8 @@ export interface Task {
   /** A planned task's includes its subtasks'. */
   usage: Usage;
   savedUsd: number;
-  /** Limits set for this task alone. */
-  budget: Budget;
+  /** Limits that the person has set or lifted for this task alone. */
+  budget: BudgetChange;
   spent: Spent;
   /** The person's answers about hosts. */
   hosts: Record<string, "allowed" | "denied">;

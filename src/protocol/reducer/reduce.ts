@@ -57,8 +57,11 @@ function fold(state: State, event: JournalEvent, put: Put): State {
           : counts,
     // A plan's time is counted in its subtasks.
     spending:
-      before && !isCoordinating(before)
-        ? withSpending(state.spending, event.at, spentBy(before, event))
+      before && (!isCoordinating(before) || "usage" in event)
+        ? withSpending(state.spending, event.at, {
+            ...spentBy(before, event),
+            ...(isCoordinating(before) && { minutes: 0 }),
+          })
         : state.spending,
     people:
       event.type === "person.added"

@@ -154,10 +154,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return { news: task.news.filter(({ body }) => !event.blocks.includes(body)), verified: false };
     case "model.replied":
       return { result: event.text || task.result };
-    case "task.budgeted": {
-      const limits = Object.entries({ ...task.budget, ...event.change });
-      return { budget: Object.fromEntries(limits.filter(([, limit]) => limit !== null)) };
-    }
+    case "task.budgeted":
+      return { budget: { ...task.budget, ...event.change } };
     case "approval.answered": {
       const asked = approvals[event.approval];
       if (asked?.kind !== "host") return {};
