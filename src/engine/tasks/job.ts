@@ -11,6 +11,7 @@ import { rootOf } from "../../protocol/plan.ts";
 import { canMove, type TaskState } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { Course } from "../agent/stuck.ts";
+import { Retries } from "../budget/retries.ts";
 import { tagged } from "../context/blocks.ts";
 import { Transcript } from "../context/transcript.ts";
 import type { Engine } from "../engine.ts";
@@ -28,13 +29,12 @@ export class Job {
   /** Runs of bad luck. A restart forgets them, which only grants a few more tries. */
   readonly setbacks = {
     failedRequests: 0,
-    unusableReplies: 0,
     cutReplies: 0,
     failedCommits: 0,
     lostSandboxes: 0,
     missingPlans: 0,
-    briefWindows: 0,
   };
+  readonly retries = new Retries();
   readonly course = new Course();
   /** Those that the agent has been told about. */
   readonly refusedHosts = new Set<string>();

@@ -3,6 +3,7 @@ import { executionOf, sessionOf, type Step, type Task } from "../../protocol/sta
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { dropOpenCalls, finished } from "../agent/calls.ts";
+import { billOfLostRequest } from "../budget/cost.ts";
 import type { Engine } from "../engine.ts";
 import { currentBranch } from "../repo/checkout.ts";
 import type { Git } from "../repo/git.ts";
@@ -75,7 +76,7 @@ function outcomeOf(job: Job, step: Step): NewEvent {
       body: blobs.put(stopped),
     };
   }
-  return { type: "model.failed", ...job.sessionIds, error: stopped, usage: null };
+  return { type: "model.failed", ...job.sessionIds, error: stopped, usage: billOfLostRequest(job) };
 }
 
 /** A ref has either moved or not, so the person's repository tells how the intent ended. */
