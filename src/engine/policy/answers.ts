@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
+import { settleBudget } from "../budget/budgets.ts";
 import { readable } from "../context/blocks.ts";
 import type { Journal } from "../journal/journal.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
@@ -46,6 +47,7 @@ export function answerApproval(
     ...(answer === "deny"
       ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
       : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
+    ...(answer === "deny" ? [] : settleBudget(job, approval, by)),
   ];
   // An interrupted task waits for something else, whatever a background job has asked meanwhile.
   if (

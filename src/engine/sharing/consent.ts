@@ -2,6 +2,7 @@ import type { NewEvent } from "../../protocol/events.ts";
 import type { Approval } from "../../protocol/state.ts";
 import { plural } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { planBudget } from "../budget/budgets.ts";
 import { question } from "../policy/approvals.ts";
 import type { Job } from "../tasks/job.ts";
 
@@ -26,6 +27,7 @@ export function hasImportedPlan({ task }: Job): boolean {
 /** Unlike an initializer's, it is not tried out first. */
 export function askAboutPlan(job: Job): NewEvent {
   const entries = job.task.plan?.entries ?? [];
+  const { budget, line } = planBudget(job);
   const detail = [
     ...entries.flatMap(({ id, title, detail: more, needs, check, merged }) => [
       `${id}: ${title}${needs.length > 0 ? ` (after ${needs.join(", ")})` : ""}${merged ? "  (done, says the file)" : ""}`,
@@ -33,9 +35,11 @@ export function askAboutPlan(job: Job): NewEvent {
       `    check: ${check}`,
     ]),
     `Set-up: ${job.setup ?? "none"}`,
+    line,
   ];
   return question(job, {
     kind: "plan",
+    budget,
     subject: plural(entries.length, "subtask"),
     detail: detail.join("\n"),
     reason:
