@@ -41,7 +41,11 @@ async function onAnEngine(measure) {
   const folder = mkdtempSync(path.join(tmpdir(), "pitwall-bench-"));
   const [cwd, home] = ["repo", "state"].map((name) => path.join(folder, name));
   for (const made of [cwd, home]) mkdirSync(made);
-  const config = { agents: { max: PANES, stuckDetection: false }, context: { maxTokens: 30_000 } };
+  const config = {
+    agents: { max: PANES, stuckDetection: false },
+    context: { maxTokens: 30_000 },
+    budget: { task: null },
+  };
   writeFileSync(path.join(home, "agent.config.json"), JSON.stringify(config));
   execFileSync(
     "sh",

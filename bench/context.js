@@ -106,7 +106,7 @@ async function long() {
     return turn < TURNS ? turnOfWork(turn) : FINISHED;
   }
 
-  const config = { context: { maxTokens: WINDOW } };
+  const config = { context: { maxTokens: WINDOW }, budget: { task: null } };
   await withEngine({ script, config, startModel: startModelApart }, async (started) => {
     engine = started;
     requireDone(await engine.run(GOAL));

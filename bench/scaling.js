@@ -46,7 +46,10 @@ function createProject(folder, url, agents) {
     ...{ PITWALL_SANDBOX: "bubblewrap", PITWALL_EMBEDDINGS: "off" },
     ...{ ANTHROPIC_API_KEY: "sk-key-of-the-benchmark", ANTHROPIC_BASE_URL: url },
   };
-  writeFileSync(`${PITWALL_HOME}/agent.config.json`, JSON.stringify({ agents: { max: agents } }));
+  writeFileSync(
+    `${PITWALL_HOME}/agent.config.json`,
+    JSON.stringify({ agents: { max: agents }, budget: { task: null } }),
+  );
   writeFileSync(`${HOME}/.gitconfig`, "[user]\nname = Bench\nemail = bench@example.com\n");
   writeFileSync(`${cwd}/README.md`, "# sample\n");
   execFileSync("sh", ["-c", "git init -q -b main && git add --all && git commit -qm Start"], { cwd, env });

@@ -8,8 +8,8 @@ import { startModel } from "./model.js";
 
 export const PROGRAM = fileURLToPath(new URL("../../dist/pitwall.js", import.meta.url));
 
-/** An agent that repeats one command is stuck, and would be stopped. */
-const CONFIG = { agents: { max: 8, stuckDetection: false } };
+/** An agent that repeats one command is stuck, and would be stopped, as would a long run by its budget. */
+const CONFIG = { agents: { max: 8, stuckDetection: false }, budget: { task: null } };
 
 /** Gives `use` a new home folder, state folder, model and repository of ten source files. */
 export async function onStage(use, { command, config, env: more } = {}) {

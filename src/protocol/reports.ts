@@ -1,6 +1,7 @@
+import { amountOf, BUDGET_UNITS, type BudgetUnit } from "./budget.ts";
 import type { EventOf } from "./events.ts";
 import type { Spent } from "./spending.ts";
-import { dollars, plural } from "./text.ts";
+import { dollars } from "./text.ts";
 import type { Budget, CacheMiss, Note, NoteScope, Usage } from "./values.ts";
 
 // Reports that every channel shows, and their wording. The lines are raw text: pass them through `printable`.
@@ -77,17 +78,18 @@ export function contextLines({ tokens, maxTokens, window, parts }: ContextReport
   ];
 }
 
-export function budgetLines({ task, budget, spent }: BudgetReport): string[] {
-  const amounts = {
-    usd: dollars,
-    turns: (n: number) => plural(n, "turn"),
-    minutes: (n: number) => plural(Math.round(n * 10) / 10, "minute"),
-  };
-  const rows = (["usd", "turns", "minutes"] as const).map((unit) => {
-    const limit = budget[unit];
-    return `  ${amounts[unit](spent[unit])}${limit === undefined ? ", with no limit" : ` of ${amounts[unit](limit)}`}`;
-  });
-  return [`${task ?? "Today"} has used:`, ...rows];
+/** Such as "$3.10 of $20.00". */
+export function usedOf({ budget, spent }: BudgetReport, unit: BudgetUnit): string {
+  const limit = budget[unit];
+  const used = `${amountOf(unit, spent[unit])}${unit === "tokens" ? " without a price" : ""}`;
+  if (limit === undefined) return `${used}, with no limit`;
+  return `${used}${unit === "tokens" ? "," : ""} of ${amountOf(unit, limit)}`;
+}
+
+export function budgetLines(report: BudgetReport): string[] {
+  const hasTokens = report.budget.tokens !== undefined || report.spent.tokens > 0;
+  const units = BUDGET_UNITS.filter((unit) => unit !== "tokens" || hasTokens);
+  return [`${report.task ?? "Today"} has used:`, ...units.map((unit) => `  ${usedOf(report, unit)}`)];
 }
 
 export function checkpointLines(checkpoints: Checkpoint[]): string[] {

@@ -1,11 +1,11 @@
 import type { JournalEvent } from "./events.ts";
 import type { Task } from "./state.ts";
-import type { Budget } from "./values.ts";
+import type { Budget, Usage } from "./values.ts";
 
 /** What budgets count. `minutes` are those in which a task was running. */
 export type Spent = Required<Budget>;
 
-export const NOTHING_SPENT: Spent = { usd: 0, turns: 0, minutes: 0 };
+export const NOTHING_SPENT: Spent = { usd: 0, tokens: 0, turns: 0, minutes: 0 };
 
 /** The last two days by the quarter of an hour, which is fine enough for any time zone's midnight. */
 export type RecentSpending = Record<number, Spent>;
@@ -14,17 +14,29 @@ const QUARTER_HOUR_MS = 15 * 60_000;
 const KEPT_MS = 48 * 3_600_000;
 
 export function plus(a: Spent, b: Spent): Spent {
-  return { usd: a.usd + b.usd, turns: a.turns + b.turns, minutes: a.minutes + b.minutes };
+  return {
+    usd: a.usd + b.usd,
+    tokens: a.tokens + b.tokens,
+    turns: a.turns + b.turns,
+    minutes: a.minutes + b.minutes,
+  };
 }
 
 export function spentBy(task: Task, event: JournalEvent): Spent {
   const ran = task.state === "running" && !(event.type === "task.moved" && event.afterCrash);
   const jumped = event.type === "clock.jumped" ? event.ms : 0;
+  const usage = "usage" in event ? event.usage : null;
   return {
-    usd: "usage" in event ? (event.usage?.usd ?? 0) : 0,
+    usd: usage?.usd ?? 0,
+    tokens: usage?.usd === null ? weightOf(usage) : 0,
     turns: event.type === "model.replied" ? 1 : 0,
     minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
   };
+}
+
+/** A token that is read from the cache counts as a tenth, which is about what it costs. */
+function weightOf({ input, cacheRead, cacheWrite, output }: Usage): number {
+  return input + cacheWrite + output + Math.ceil(cacheRead / 10);
 }
 
 /** The minutes are those up to `at`, and each goes to the quarter in which it passed. */

@@ -43,13 +43,20 @@ export type Price = z.infer<typeof Price>;
 
 const limit = z.number().positive();
 
-export const Budget = z.strictObject({ usd: limit, turns: limit, minutes: limit }).partial();
+/** `tokens` are those of models without a price, which no limit in dollars can hold. */
+export const Budget = z.strictObject({ usd: limit, tokens: limit, turns: limit, minutes: limit }).partial();
 export type Budget = z.infer<typeof Budget>;
 
 /** Null lifts a limit. */
 export const BudgetChange = z
-  .strictObject({ usd: limit.nullable(), turns: limit.nullable(), minutes: limit.nullable() })
+  .strictObject({
+    usd: limit.nullable(),
+    tokens: limit.nullable(),
+    turns: limit.nullable(),
+    minutes: limit.nullable(),
+  })
   .partial();
+export type BudgetChange = z.infer<typeof BudgetChange>;
 
 export const CacheMiss = z.object({
   cause: z.enum(["expired", "compacted", "model changed", "prefix changed", "first image", "unexplained"]),
@@ -147,7 +154,13 @@ export const Binding = z.object({
   agent: z
     .object({ name: z.string(), model: z.string().nullable(), effort: Effort.nullable(), persona: BlobId })
     .optional(),
-  budgets: z.object({ task: Budget, day: Budget }),
+  budgets: z.object({
+    /** As the configs set it. `limitsOf` adds the default. */
+    task: Budget,
+    day: Budget,
+    /** The task's limits that the person's own config sets or lifts, in place of the default. */
+    personal: z.array(Budget.keyof()).optional(),
+  }),
   setup: z.string().nullable(),
   afterEdit: z.array(AfterEditHook).optional(),
   maxAgents: z.number(),
@@ -184,6 +197,8 @@ export const ApprovalRequest = z.object({
   detail: z.string().nullable(),
   /** For memory, what to save and where. No task waits for this answer. */
   proposal: z.object({ scope: NoteScope.exclude(["task"]), kind: NoteKind, text: z.string() }).optional(),
+  /** For a plan: the limits that allowing it sets. */
+  budget: Budget.optional(),
   /** For a check: what allowing it lets pass. */
   waives: z.enum(["script", "baseline"]).optional(),
   reason: z.string(),

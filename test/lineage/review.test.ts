@@ -82,6 +82,14 @@ test("review shows its cost first, and keeps only what it can stand on", async (
   });
   expect(ratingRequests()[0].body.messages[0].content).toContain("[turn 2] Every cart has a coupon.");
 
+  // One that breaks off is not asked for again, and is paid for like the unusable one.
+  const spent = async () => (await world.json("budget")).spent.usd;
+  const before = await spent();
+  reply = { text: "Half", fault: { type: "reset", after: 0 } };
+  expect((await world.pitwall(["review", "--yes"])).stderr).toContain("t1 was not rated");
+  expect(ratingRequests()).toHaveLength(2);
+  expect(await spent()).toBeGreaterThan(before);
+
   reply = verdict({ target: "skill", name: "../../escape", reason: "No.", new_text: "x" }, [
     { text: "Real.", turns: [2, 9] },
     { text: "Made up.", turns: [9] },

@@ -28,7 +28,7 @@ export function ask(program: Command): void {
     .option("--from <source>", "ask about a branch, a commit, a pull request (#12) or a task instead")
     .option("--agent <name>", "a named agent, as `pitwall agents` lists them")
     .option("--model <name>", "the model, in place of the agent's or the config's")
-    .option("--budget <usd>", "pause the task once it has cost this much", parseAmount)
+    .option("--budget <usd>", "pause the task once it has cost this much (default: 20)", parseAmount)
     .addOption(attachOption())
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)

@@ -1,20 +1,24 @@
 import type { Command } from "commander";
+import type { BudgetUnit } from "../../protocol/budget.ts";
 import { budgetLines } from "../../protocol/reports.ts";
 import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
 
-type Options = JsonOption & Partial<Record<"usd" | "turns" | "minutes", number | "none">>;
+type Options = JsonOption & Partial<Record<BudgetUnit, number | "none">>;
 
 export function budget(program: Command): void {
   const parseLimit = (text: string): number | "none" => (text === "none" ? text : parseAmount(text));
   program
     .command("budget")
     .description("show or set the limits of a task, or of each day")
-    .addHelpText(...examples("pitwall budget --usd 20", "pitwall budget t3 --turns none"))
+    .addHelpText(
+      ...examples("pitwall budget --usd 50", "pitwall budget t3 --usd 40", "pitwall budget t3 --turns none"),
+    )
     .argument("[task]", "a task; by default, the daily budget for all tasks")
     .option("--usd <amount>", "dollars, or none", parseLimit)
+    .option("--tokens <amount>", "tokens of models without a price, or none", parseLimit)
     .option("--turns <amount>", "replies of the model, or none", parseLimit)
     .option("--minutes <amount>", "minutes of running, or none", parseLimit)
     .option(...JSON_OPTION)

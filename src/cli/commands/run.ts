@@ -46,7 +46,7 @@ export function run(program: Command): void {
     .option("--model <name>", "the model, in place of the agent's or the config's")
     .option("--no-check", "go without the config's check")
     .addOption(new Option("--approvals <mode>", "how much the agent may do unasked").choices(MODES))
-    .option("--budget <usd>", "pause the task once it has cost this much", parseAmount)
+    .option("--budget <usd>", "pause the task once it has cost this much (default: 20)", parseAmount)
     .option("--from <source>", "start from a branch, a commit, a pull request (#12) or a task")
     .option("--include-uncommitted", "start from your files as they are, not from HEAD")
     .addOption(attachOption())

@@ -2,6 +2,7 @@ import type Anthropic from "@anthropic-ai/sdk";
 import type { EventOf } from "../../protocol/events.ts";
 import { shorten } from "../../protocol/text.ts";
 import type { Bill } from "../../protocol/values.ts";
+import { mayRetry } from "../budget/retries.ts";
 import { type Block, textOf } from "../context/blocks.ts";
 import { tokensIn } from "../context/size.ts";
 import { nextRequestTokens } from "../context/window.ts";
@@ -9,7 +10,6 @@ import type { Job } from "../tasks/job.ts";
 import { hasOpenSearch, hasSearch, queriesIn } from "../web/search.ts";
 import { prepareCall } from "./tools/toolbox.ts";
 
-const MAX_UNUSABLE_IN_A_ROW = 3;
 const MAX_RESULT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
 
@@ -21,7 +21,6 @@ export function recordReply(
   sentAt: number,
 ): "overflow" | undefined {
   const { journal } = job.engine;
-  const { setbacks } = job;
   const content = sendable(reply.content);
   const calls = reply.content.filter((block) => block.type === "tool_use");
   const text = textOf(content);
@@ -34,9 +33,11 @@ export function recordReply(
   const tryAgain = (error: string, advice: string): void => {
     discard(error);
     job.notify(`${error} ${advice}`);
-    if (++setbacks.unusableReplies < MAX_UNUSABLE_IN_A_ROW) return;
-    setbacks.unusableReplies = 0;
-    job.pauseFor(`The model gave ${MAX_UNUSABLE_IN_A_ROW} unusable replies in a row. ${error}`);
+    mayRetry(
+      job,
+      "unusableReplies",
+      (times) => `The model gave ${times} unusable replies in a row. ${error}`,
+    );
   };
 
   if (stop === "model_context_window_exceeded") {
@@ -50,7 +51,7 @@ export function recordReply(
     job.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
   } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || (text === "" && !searched))) {
     // Input that was cut off can still look like a whole call.
-    setbacks.cutReplies++;
+    job.setbacks.cutReplies++;
     tryAgain(
       "The last reply was cut off at the output limit, so none of it ran.",
       "Try again, in smaller pieces.",
@@ -65,7 +66,6 @@ export function recordReply(
   } else if (text === "" && calls.length === 0 && !searched) {
     tryAgain("The last reply was empty.", "Go on with the task, or say what you did if it is finished.");
   } else {
-    setbacks.unusableReplies = 0;
     // A paused turn is sent back as it is, and the service carries on.
     const isPaused = stop === "pause_turn";
     const unfinished = !isPaused && calls.length === 0 && (stop === "max_tokens" || text === "");
@@ -92,6 +92,16 @@ export function recordReply(
       },
       ...(unfinished ? [job.notice("Your reply was cut off. Go on from where it stopped.")] : []),
     );
+    const cut = (times: number): string =>
+      `${times} replies in a row ${stop === "max_tokens" ? "were cut off at the output limit (max_tokens)" : "stopped short"}. Ask for less at a time with \`pitwall say\`.`;
+    if (unfinished) mayRetry(job, "cutTexts", cut);
+    else if (isPaused)
+      mayRetry(
+        job,
+        "pausedTurns",
+        (times) => `The model service paused one turn ${times} times (pause_turn), and did not finish it.`,
+      );
+    else job.retries.gotWholeReply();
   }
   return undefined;
 }

@@ -2,13 +2,14 @@ import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../protocol/state.ts";
 import type { Bill } from "../../protocol/values.ts";
 import { budgetProblem } from "../budget/budgets.ts";
+import { promptEstimate } from "../budget/cost.ts";
+import { mayRetry } from "../budget/retries.ts";
 import { summaryReserve } from "../context/compaction.ts";
 import { nextRequestTokens, pendingBlocks } from "../context/window.ts";
 import { isCacheCold, missOf } from "../model/cache.ts";
 import { keepWarm } from "../model/keep-warm.ts";
 import { type Line, openLine } from "../model/line.ts";
 import type { Release } from "../model/prefix-gate.ts";
-import { billOf } from "../model/prices.ts";
 import { troubleOf } from "../model/trouble.ts";
 import type { Job } from "../tasks/job.ts";
 import { recordReply } from "./reply.ts";
@@ -20,17 +21,15 @@ const SHORT_TRANSCRIPT_TOKENS = 20_000;
 /** A compaction that leaves the window fuller than this would only be followed by another. */
 const FULLEST_OPENING = 0.85;
 
-/** Windows in a row that may each end after a single turn. */
-const MAX_BRIEF_WINDOWS = 6;
-
 const SHELL_LOST =
   "Your sandbox was restarted. Files in the repository are as you left them (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
 
 /** Tells the model what is new and records its reply, or what stood in the way. */
 export async function takeTurn(job: Job, session: RuntimeSession, signal: AbortSignal): Promise<void> {
-  if (job.workspace.shellLost) job.notify(SHELL_LOST);
+  const { shellLost } = job.workspace;
+  if (shellLost) job.notify(SHELL_LOST);
   job.workspace.shellLost = false;
-  if (!mayAsk(job, session)) return;
+  if (isGoingInCircles(job, session, shellLost) || !mayAsk(job, session)) return;
 
   const { baseUrl, keyFingerprint, plain } = job.task.binding.model;
   const shared = `${baseUrl} ${keyFingerprint} ${session.agentVersion}`;
@@ -45,6 +44,22 @@ export async function takeTurn(job: Job, session: RuntimeSession, signal: AbortS
   } finally {
     release(false);
   }
+}
+
+/** Counts the turns that only repeat the last one's trouble. When the answer is yes, the task has been paused. */
+function isGoingInCircles(job: Job, session: RuntimeSession, shellLost: boolean): boolean {
+  const { retries, task } = job;
+  const lost = (times: number): string =>
+    `The sandbox was lost in ${times} turns in a row. See \`pitwall log ${task.alias}\` for the commands that it ran.`;
+  if (shellLost && !mayRetry(job, "lostShells", lost)) return true;
+  if (!shellLost && session.unsent.length > 0 && session.turns > 0) retries.forget("lostShells");
+
+  retries.workIsOn(task.base.commit);
+  if (task.news.some(({ kind }) => kind === "instruction")) retries.forget("handedBack");
+  const handedBack = (times: number): string =>
+    `The agent said ${times} times that it had finished, and each time its work went back to it. See \`pitwall log ${task.alias}\` for why.`;
+  // Failed checks have a limit of their own, which the person may have raised.
+  return session.final && !mayRetry(job, "handedBack", handedBack, job.execution.checkFailures);
 }
 
 /** When the answer is no, the task has been paused or its window has begun to close. */
@@ -93,17 +108,20 @@ async function ask(
   // While the model thinks. The next call waits for it, and a failure shows when the work is committed.
   if (job.workspace.touched) job.workspace.checkpoint().catch(() => undefined);
   job.workspace.touched = false;
+  // The session as it is now has the new blocks in its transcript, and no longer among the unsent ones.
+  const sent = job.session ?? session;
+  const bill = (): Bill =>
+    line.meter.bill(session.model, prices, () => promptEstimate(job, sent, session.model, sentAt));
   let reply: Anthropic.Message;
   try {
     reply = await line.stream("turn", job.transcript.request(maxTokens), () => release(true));
   } catch (error) {
     release(false);
-    const used = line.usedSoFar();
-    return handleTrouble(job, session, error, used ? billOf(session.model, prices, used) : null, signal);
+    return handleTrouble(job, session, error, line.meter.mayHaveCost(error) ? bill() : null, signal);
   }
 
   job.setbacks.failedRequests = job.setbacks.lostSandboxes = 0;
-  const usage = billOf(session.model, prices, reply.usage);
+  const usage = bill();
   const miss = missOf(session, usage, sentAt, job.transcript);
   if (miss) journal.append({ type: "cache.missed", ...job.sessionIds, miss });
   if (recordReply(job, reply, usage, sentAt) === "overflow")
@@ -133,6 +151,9 @@ async function handleTrouble(
   if (trouble.action !== "retry") job.setbacks.failedRequests = 0;
 
   if (trouble.action === "retry") {
+    const broken = (times: number): string =>
+      `${times} replies in a row broke off, and each may have been billed. ${trouble.reason}`;
+    if (usage && !mayRetry(job, "brokenStreams", broken)) return;
     job.hold(`${trouble.reason} Trying again.`);
     if (job.task.state === "running") await clock.sleep(trouble.waitMs, signal);
   } else if (trouble.action === "overflow") {
@@ -166,11 +187,12 @@ function makeRoom(
   cause: "context-full" | "rejected" = "context-full",
 ): void {
   if (session.turns === 0) return job.pauseFor(otherwise);
-  const { setbacks } = job;
-  setbacks.briefWindows = session.turns > 1 ? 0 : setbacks.briefWindows + 1;
   job.engine.journal.append(closing(job, cause));
-  if (setbacks.briefWindows < MAX_BRIEF_WINDOWS) return;
-  setbacks.briefWindows = 0;
+  if (session.turns > 1) return job.retries.forget("briefWindows");
   const remedy = cause === "rejected" ? otherwise : "Compaction frees too little. Raise context.maxTokens.";
-  job.pauseFor(`${MAX_BRIEF_WINDOWS} context windows in a row ended after one turn. ${remedy}`);
+  mayRetry(
+    job,
+    "briefWindows",
+    (times) => `${times} context windows in a row ended after one turn. ${remedy}`,
+  );
 }

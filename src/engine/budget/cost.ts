@@ -1,8 +1,14 @@
 import { childrenOf } from "../../protocol/plan.ts";
 import { sumUsage } from "../../protocol/reducer/task.ts";
 import type { CostReport } from "../../protocol/reports.ts";
-import type { Task } from "../../protocol/state.ts";
+import type { RuntimeSession, Task } from "../../protocol/state.ts";
+import type { Bill } from "../../protocol/values.ts";
+import { nextRequestTokens } from "../context/window.ts";
 import type { Journal } from "../journal/journal.ts";
+import { isCacheCold } from "../model/cache.ts";
+import type { Counts } from "../model/meter.ts";
+import { billOf } from "../model/prices.ts";
+import type { Job } from "../tasks/job.ts";
 
 export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"> {
   const usage = tasks
@@ -18,4 +24,33 @@ export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"
     );
   const savedUsd = usage.usd === null ? null : tasks.reduce((sum, task) => sum + task.savedUsd, 0);
   return { usage, hitRate: prompt === 0 ? 0 : usage.cacheRead / prompt, savedUsd, misses };
+}
+
+/** An estimate of the prompt that the session sent to `model` at `sentAt`, for when the service has not counted it. */
+export function promptEstimate(job: Job, session: RuntimeSession, model: string, sentAt: number): Counts {
+  const tokens = nextRequestTokens(job, session);
+  // A server that has answered without caching anything will not begin now.
+  const caches = !job.task.binding.model.plain && (session.turns === 0 || session.cachedTokens > 0);
+  const cached = model === session.model && !isCacheCold(session, sentAt) ? session.cachedTokens : 0;
+  const fresh = Math.max(0, tokens - cached);
+  return {
+    cache_read_input_tokens: cached,
+    [caches ? "cache_creation_input_tokens" : "input_tokens"]: fresh,
+  };
+}
+
+/** For the request that was in flight when the engine died: its prompt, and a reply of the task's average length. */
+export function billOfLostRequest(job: Job): Bill | null {
+  const { session, execution, task } = job;
+  if (!session || !execution.step) return null;
+  const { roles, prices } = task.binding.model;
+  const model = (session.phase === "summarising" && roles.summary?.name) || session.model;
+  const output = { output_tokens: Math.round(task.usage.output / Math.max(1, task.spent.turns)) };
+  try {
+    return billOf(model, prices, { ...promptEstimate(job, session, model, execution.step.since), ...output });
+  } catch (error) {
+    // A transcript that cannot be read must not keep the engine from starting.
+    console.error(`Could not size the last request of ${task.alias}:`, error);
+    return billOf(model, prices, { input_tokens: session.contextTokens, ...output });
+  }
 }

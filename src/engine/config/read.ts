@@ -120,7 +120,8 @@ function likelyKey(name: string): string | undefined {
 
 function keysOf(schema: z.ZodObject, prefix = ""): string[] {
   return Object.entries(schema.shape).flatMap(([key, value]: [string, unknown]) => {
-    const inner = value instanceof z.ZodOptional ? value.unwrap() : value;
+    let inner = value;
+    while (inner instanceof z.ZodOptional || inner instanceof z.ZodNullable) inner = inner.unwrap();
     return [prefix + key, ...(inner instanceof z.ZodObject ? keysOf(inner, `${prefix}${key}.`) : [])];
   });
 }

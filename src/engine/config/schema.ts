@@ -6,7 +6,7 @@ import { ServicesConfig } from "../environment/services.ts";
 import { WarehouseConfig } from "../lineage/warehouse/settings.ts";
 import { IndexConfig } from "../index/vectors/choice.ts";
 import { NotifyConfig } from "../notify/config.ts";
-import { ApprovalMode, Budget, Effort, HostPattern, Price } from "../../protocol/values.ts";
+import { ApprovalMode, Budget, BudgetChange, Effort, HostPattern, Price } from "../../protocol/values.ts";
 import { KubernetesConfig } from "../../sandbox/backends/kubernetes/settings.ts";
 import { BACKEND_CHOICES } from "../../sandbox/registry.ts";
 
@@ -71,7 +71,9 @@ export const ConfigFile = section({
       .describe("Before a request would be larger, the agent starts a new context window."),
   }),
   budget: section({
-    task: Budget.describe("Limits for each task."),
+    task: BudgetChange.nullable().describe(
+      "Limits for each task: by default $20, and 250,000 tokens to the dollar on a model without a price. In your own config, null lifts one or all.",
+    ),
     day: Budget.describe("Limits for all tasks together, from midnight."),
   }),
   setup: command.nullable().describe("Runs once in each new workspace, and before each check."),

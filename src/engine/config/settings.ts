@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import path from "node:path";
+import { BUDGET_UNITS, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import type { Service } from "../../sandbox/spec.ts";
 import { type DeclaredServers, declaredServers } from "../agent/mcp/declared.ts";
-import { tightest } from "../budget/budgets.ts";
 import { detectEnvironment } from "../environment/detect.ts";
 import { buildsOwnImage } from "../environment/image.ts";
 import { toServices } from "../environment/services.ts";
@@ -94,6 +94,12 @@ export async function loadSettings(
   const summary = pick((c) => c.model?.roles?.summary, {});
   const dockerHost = pick((c) => c.sandbox?.docker?.host, null);
   const backend = pick((c) => c.sandbox?.backend, "auto");
+  const ownLimits = personal.budget?.task;
+  const budgets = {
+    task: tightest(ownLimits, project.budget?.task),
+    day: tightest(personal.budget?.day, project.budget?.day),
+    personal: BUDGET_UNITS.filter((unit) => ownLimits === null || ownLimits?.[unit] !== undefined),
+  };
 
   return {
     model: {
@@ -110,10 +116,7 @@ export async function loadSettings(
       prices: { ...personal.model?.prices, ...project.model?.prices },
       maxContextTokens: pick((c) => c.context?.maxTokens, 200_000),
     },
-    budgets: {
-      task: tightest(personal.budget?.task, project.budget?.task),
-      day: tightest(personal.budget?.day, project.budget?.day),
-    },
+    budgets,
     maxAgents: pick((c) => c.agents?.max, 4),
     checkAttempts: pick((c) => c.agents?.checkAttempts, 3),
     setUpAheadAfter: pick((c) => c.agents?.setUpAheadAfter, 5) ?? undefined,
@@ -143,7 +146,21 @@ export async function loadSettings(
       kubernetes: { ...personal.sandbox?.kubernetes, ...project.sandbox?.kubernetes },
     },
     services: toServices(pick((c) => c.services, detected.services)),
-    ignored: [...mcp.problems, ...ownOnlyNotices(own.values)],
+    ignored: [...mcp.problems, ...ownOnlyNotices(own.values), ...raisesInVain(own.values, budgets)],
     ...{ mcp, widenings, trusted, digest },
   };
+}
+
+/** Trusted or not, a repository cannot give its tasks more than the person or the default does. */
+function raisesInVain({ budget }: ConfigFile, budgets: Binding["budgets"]): string[] {
+  const limits = limitsOf({ budget: {}, binding: { budgets } });
+  const asked = BUDGET_UNITS.filter((unit) => {
+    const limit = budget?.task === null ? null : budget?.task?.[unit];
+    return limit !== undefined && (limit ?? Infinity) > (limits[unit] ?? Infinity);
+  });
+  if (asked.length === 0) return [];
+  const keys = asked.map((unit) => `budget.task.${unit}`).join(" and ");
+  return [
+    `The repository's config would raise ${keys}, which is ignored. Only your own config can raise it.`,
+  ];
 }

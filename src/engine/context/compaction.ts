@@ -1,8 +1,9 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../protocol/state.ts";
+import type { Bill } from "../../protocol/values.ts";
 import { budgetProblem } from "../budget/budgets.ts";
+import { promptEstimate } from "../budget/cost.ts";
 import { openLine } from "../model/line.ts";
-import { billOf } from "../model/prices.ts";
 import { troubleOf } from "../model/trouble.ts";
 import type { Job } from "../tasks/job.ts";
 import { beforeOpenSearches, hasOpenSearch } from "../web/search.ts";
@@ -26,17 +27,18 @@ export function summaryReserve({ engine }: Job): number {
 export async function summarise(job: Job, session: RuntimeSession, signal: AbortSignal): Promise<void> {
   const { journal, clock } = job.engine;
   const { model } = job.task.binding;
-  const finish = (error: string | null, usage: ReturnType<typeof billOf> | null = null): void =>
+  const finish = (error: string | null, usage: Bill | null = null): void =>
     journal.append({ type: "summary.finished", ...job.sessionIds, summary: null, error, usage });
   if (session.closingCause === "cache-cold")
     return finish("Reading the transcript again would have cost as much as keeping it.");
   if (session.closingCause === "rejected" || session.closingCause === "rewound" || session.turns === 0)
     return finish(null);
-  const problem = budgetProblem(job);
-  if (problem) return job.pauseFor(problem);
 
   const line = await openLine(job, 0, signal);
   signal.throwIfAborted();
+  // After the wait, in which other agents may have used the budget up.
+  const problem = budgetProblem(job);
+  if (problem) return job.pauseFor(problem);
   const { name, effort } = model.roles.summary ?? { name: session.model, effort: null };
   const request = {
     ...job.transcript.request(OUTPUT_TOKENS, summaryHistory(job, session)),
@@ -44,13 +46,15 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
     ...(effort && { output_config: { effort } }),
   };
   journal.append({ type: "summary.requested", ...job.sessionIds });
+  const sentAt = clock.now();
+  const bill = (): Bill =>
+    line.meter.bill(name, model.prices, () => promptEstimate(job, session, name, sentAt));
   let reply: Anthropic.Message;
   try {
     reply = await line.stream("summary", request);
   } catch (error) {
     const trouble = signal.aborted ? null : troubleOf(error, job.setbacks.failedRequests++);
-    const used = line.usedSoFar();
-    const usage = used ? billOf(name, model.prices, used) : null;
+    const usage = line.meter.mayHaveCost(error) ? bill() : null;
     if (trouble && (trouble.action !== "retry" || job.setbacks.failedRequests >= MAX_TRIES))
       return finish(trouble.reason, usage);
     journal.append({
@@ -64,7 +68,7 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
   }
 
   job.setbacks.failedRequests = 0;
-  const usage = billOf(name, model.prices, reply.usage);
+  const usage = bill();
   const summary = textOf(reply.content.filter((block) => block.type === "text")).trim();
   if (reply.stop_reason !== "end_turn" || summary === "")
     return finish(`The summary was empty or cut off (${reply.stop_reason}).`, usage);

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../protocol/state.ts";
 import type { Journal } from "../journal/journal.ts";
-import type { ModelRequest } from "../model/line.ts";
+import type { ModelRequest } from "../model/meter.ts";
 import { AgentVersion } from "./agent-version.ts";
 import { type Block, blocksIn } from "./blocks.ts";
 

@@ -3,10 +3,9 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Job } from "../tasks/job.ts";
 import { withKey } from "./key-command.ts";
 import { type Credentials, credentialsIn } from "./keyring.ts";
+import { Meter, type ModelRequest } from "./meter.ts";
 import { RateLimiter } from "./rate-limiter.ts";
 import { watchfulFetch } from "./watchful-fetch.ts";
-
-export type ModelRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "stream">;
 
 /** A wait shorter than this is not worth a word. */
 const NOTICEABLE_MS = 2000;
@@ -20,8 +19,8 @@ export interface Line {
     request: ModelRequest,
     onStart?: () => void,
   ): Promise<Anthropic.Message>;
-  /** What a reply that broke off had used by then, which is billed all the same. */
-  usedSoFar(): Partial<Anthropic.Usage> | undefined;
+  /** What the request cost, also when it broke off. */
+  meter: Pick<Meter, "bill" | "mayHaveCost">;
   /** Touches the cache, and generates nothing. */
   warm(request: ModelRequest): Promise<Anthropic.Message>;
 }
@@ -43,21 +42,12 @@ export async function openLine(job: Job, uncachedTokens: number, signal: AbortSi
     signal,
     headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": job.root.alias, "x-pitwall-subtask": subtask },
   });
-  let partial: Anthropic.Message | undefined;
+  const meter = new Meter(messages);
   return {
-    // The service only counts the output at the end.
-    usedSoFar: () =>
-      partial && {
-        ...partial.usage,
-        output_tokens: Math.max(
-          partial.usage.output_tokens,
-          Math.round(JSON.stringify(partial.content).length / 4),
-        ),
-      },
-    warm: (request) => messages.create({ ...request, max_tokens: 0 }, options("warm")),
+    meter,
+    warm: (request) => meter.create({ ...request, max_tokens: 0 }, options("warm")),
     async stream(purpose, request, onStart) {
-      const stream = messages.stream(request, options(purpose));
-      stream.on("streamEvent", (_event, snapshot) => (partial = snapshot));
+      const stream = meter.stream(request, options(purpose));
       if (onStart) stream.once("streamEvent", onStart);
       stream
         .on("text", (delta) => live.stream(id, delta, purpose === "summary"))

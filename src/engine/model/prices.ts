@@ -23,10 +23,9 @@ export function priceOf(
   configured: Record<string, Price>,
   promptTokens = 0,
 ): Price | undefined {
-  const listed = LIST_PRICES[model];
-  return (
-    configured[model] ?? (listed?.above && promptTokens > listed.above.tokens ? listed.above.price : listed)
-  );
+  if (Object.hasOwn(configured, model)) return configured[model];
+  const listed = Object.hasOwn(LIST_PRICES, model) ? LIST_PRICES[model] : undefined;
+  return listed?.above && promptTokens > listed.above.tokens ? listed.above.price : listed;
 }
 
 /** Other servers leave counts out, so each is optional here. */
@@ -35,18 +34,23 @@ export function billOf(
   configured: Record<string, Price>,
   reported: Partial<Anthropic.Usage> | undefined,
 ): Bill {
-  const input = reported?.input_tokens ?? 0;
-  const output = reported?.output_tokens ?? 0;
-  const cacheRead = reported?.cache_read_input_tokens ?? 0;
-  const cacheWrite = reported?.cache_creation_input_tokens ?? 0;
+  const input = countOf(reported?.input_tokens);
+  const output = countOf(reported?.output_tokens);
+  const cacheRead = countOf(reported?.cache_read_input_tokens);
+  const cacheWrite = countOf(reported?.cache_creation_input_tokens);
   const tokens = { input, cacheRead, cacheWrite, output };
   const price = priceOf(model, configured, input + cacheRead + cacheWrite);
   if (!price) return { ...tokens, usd: null, savedUsd: 0 };
-  const searches = reported?.server_tool_use?.web_search_requests ?? 0;
+  const searches = countOf(reported?.server_tool_use?.web_search_requests);
   const cached = cacheRead * price.cacheRead + cacheWrite * price.cacheWrite;
   return {
     ...tokens,
     usd: (input * price.input + cached + output * price.output) / 1e6 + searches * USD_PER_WEB_SEARCH,
     savedUsd: ((cacheRead + cacheWrite) * price.input - cached) / 1e6,
   };
+}
+
+/** A count below zero would give money back to the budget. */
+function countOf(reported: number | null | undefined): number {
+  return Math.max(0, Number(reported) || 0);
 }

@@ -8,17 +8,26 @@ const WEB_PAGE = {
 };
 const WITHOUT_BODY = [204, 205, 304];
 
+/** Set by the fetch: the request has gone out on a connection, and no status has turned it down. */
+export interface Delivery {
+  accepted: boolean;
+}
+
+type Init = RequestInit & { delivery?: Delivery };
+
 /**
  * A fetch that reports each response's headers, and gives up when no byte comes for a while. A ping counts as bytes.
  * It is built on `node:http`, since Node's own fetch and web streams cost more than all the rest of a turn. It follows
  * no redirect, which would take the key elsewhere.
  */
 export function watchfulFetch(idleSeconds: number, onHeaders: (headers: Headers) => void): typeof fetch {
-  return async (address, init = {}) => {
+  return async (address, init: Init = {}) => {
+    const { delivery = { accepted: false } } = init;
     const incoming = await send(
       new URL(address instanceof Request ? address.url : address),
       init,
       idleSeconds,
+      () => (delivery.accepted = true),
     );
     const { statusCode: status = 500, headersDistinct } = incoming;
     const headers = new Headers(
@@ -29,6 +38,7 @@ export function watchfulFetch(idleSeconds: number, onHeaders: (headers: Headers)
     );
     onHeaders(headers);
     const type = status < 300 ? (headers.get("content-type") ?? "") : "";
+    delivery.accepted = status < 300 && !type.includes("text/html");
     if (type.includes("text/html")) {
       incoming.destroy();
       return Response.json(WEB_PAGE, { status: 404 });
@@ -45,6 +55,7 @@ function send(
   url: URL,
   { method, headers, body, signal }: RequestInit,
   idleSeconds: number,
+  onConnected: () => void,
 ): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
     const request = (url.protocol === "https:" ? https : http).request(url, {
@@ -55,6 +66,11 @@ function send(
     });
     let incoming: IncomingMessage | undefined;
     request
+      .on("socket", (socket) => {
+        if (socket.connecting)
+          socket.once(url.protocol === "https:" ? "secureConnect" : "connect", onConnected);
+        else onConnected();
+      })
       .on("timeout", () => (incoming ?? request).destroy(new Error(`silent for ${idleSeconds} s`)))
       .on("error", reject)
       .on("response", (response) => resolve((incoming = response.on("error", reject))))

@@ -1,10 +1,9 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Plan } from "../../protocol/plan.ts";
-import { budgetLines } from "../../protocol/reports.ts";
 import { plural } from "../../protocol/text.ts";
 import type { Actor, PlanDraft } from "../../protocol/values.ts";
-import { taskBudget } from "../budget/budgets.ts";
+import { planBudget } from "../budget/budgets.ts";
 import { onCleanCheckout, runChecks } from "../checks/clean-checkout.ts";
 import { recordedCheck, type Ruling } from "../checks/recorded.ts";
 import { question, withdrawal } from "../policy/approvals.ts";
@@ -99,6 +98,7 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
       { type: "plan.accepted", task, commit, hosts: [] },
     ];
 
+  const { budget, line } = planBudget(job);
   const detail = [
     ...plan.entries.flatMap((entry) => [
       `${entry.id}: ${entry.title}${entry.needs.length > 0 ? ` (after ${entry.needs.join(", ")})` : ""}`,
@@ -107,7 +107,7 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
     ]),
     `Set-up: ${job.setup ?? "none"}`,
     `Hosts that accepting allows: ${plan.hosts.join(", ") || "none"}`,
-    `Budget so far: ${budgetLines(taskBudget(job))[1]?.trim() ?? ""}`,
+    line,
   ];
   const reason = [
     ...flags,
@@ -117,6 +117,7 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
     vetted,
     question(job, {
       kind: "plan",
+      budget,
       subject: plural(plan.entries.length, "subtask"),
       detail: detail.join("\n"),
       reason,

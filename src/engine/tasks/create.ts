@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
+import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
-import { tightest } from "../budget/budgets.ts";
+import { unpricedModels } from "../budget/budgets.ts";
 import { expandCommand } from "../commands/expand.ts";
 import type { Engine } from "../engine.ts";
 import { readIncludedFiles } from "../environment/included-files.ts";
 import { startFrom } from "../incoming/sources.ts";
 import { chooseAgent } from "../lineage/agents/choose.ts";
-import { priceOf } from "../model/prices.ts";
 import { takeBase } from "../repo/base.ts";
 import { findRoot, freeBranchName, repositoryNotices, uncommittedFiles } from "../repo/checkout.ts";
 import { Git } from "../repo/git.ts";
@@ -106,15 +106,19 @@ export async function createTask(
     notices.push(
       `.worktreeinclude gives the agent your ${headline(included.map(({ path }) => path).join(", "), 200)}`,
     );
-  const { roles, prices } = binding.model;
-  const { task: forTask, day } = binding.budgets;
-  if ((params.budget?.usd ?? forTask.usd ?? day.usd) !== undefined && !priceOf(roles.coder.name, prices)) {
+  const { day } = binding.budgets;
+  const { usd, tokens } = limitsOf({ budget: params.budget ?? {}, binding });
+  const unpriced = unpricedModels(binding.model);
+  if (unpriced.length > 0 && (tokens ?? usd ?? day.usd) !== undefined) {
+    const bound = tokens === undefined ? "" : ` The task pauses after ${amountOf("tokens", tokens)} instead.`;
     notices.push(
-      `${roles.coder.name} has no known price, so no budget in dollars can stop it. Set model.prices, or a budget in turns.`,
+      `No price is known for ${unpriced.join(" or ")}, so budgets cannot count it in dollars.${bound} To give a price, set model.prices.`,
     );
   }
   if (journal.state.counts.tasks === 1 && Object.keys(day).length === 0 && caller.actor.channel !== "demo") {
-    notices.push("Spending has no daily limit. To set one: `pitwall budget --usd 20`, or B in the cockpit.");
+    const own =
+      usd === undefined ? "Spending has" : `This task pauses at ${amountOf("usd", usd)}, and there is`;
+    notices.push(`${own} no daily limit. To set one: \`pitwall budget --usd 50\`, or B in the cockpit.`);
   }
   return { id, notices };
 }

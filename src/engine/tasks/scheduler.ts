@@ -144,6 +144,7 @@ async function step(job: Job, signal: AbortSignal): Promise<void> {
 
 async function rest(job: Job): Promise<void> {
   job.forgetTranscript();
+  job.retries.reset();
   // Nobody comes back to a merged subtask, and a plan may have a hundred.
   await (job.task.parent !== null && job.task.state === "done"
     ? job.workspace.discard()

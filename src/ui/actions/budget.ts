@@ -1,23 +1,28 @@
+import { budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { rootOf } from "../../protocol/plan.ts";
-import type { Task } from "../../protocol/state.ts";
+import { childrenOf, rootOf } from "../../protocol/plan.ts";
+import type { State, Task } from "../../protocol/state.ts";
+import type { Budget } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/link.ts";
 import { keyOf } from "../input/key-names.ts";
+import type { Key } from "../input/keys.ts";
 import type { Cockpit } from "../store.ts";
 import { openForm } from "./forms.ts";
-import { hint } from "./report.ts";
+import { acknowledge, hint } from "./report.ts";
 
 const LIMITS = [
   { name: "task usd", scope: "task", unit: "usd", label: "Dollars" },
+  { name: "task tokens", scope: "task", unit: "tokens", label: "Tokens" },
   { name: "task turns", scope: "task", unit: "turns", label: "Turns" },
   { name: "task minutes", scope: "task", unit: "minutes", label: "Minutes" },
   { name: "day usd", scope: "day", unit: "usd", label: "Dollars a day" },
 ] as const;
 
 export function composeBudget(cockpit: Cockpit, selected: Task): void {
-  const { id, alias, state, budget, binding } = rootOf(cockpit.store.getState().engine, selected);
-  const current = { task: { ...binding.budgets.task, ...budget }, day: binding.budgets.day };
-  const fields = LIMITS.map((limit) => ({
+  const root = rootOf(cockpit.store.getState().engine, selected);
+  const { id, alias, state, spent, binding } = root;
+  const current = { task: limitsOf(root), day: binding.budgets.day };
+  const fields = LIMITS.filter(({ unit }) => unit !== "tokens" || spent.tokens > 0).map((limit) => ({
     ...limit,
     initial: String(current[limit.scope][limit.unit] ?? ""),
     placeholder: "No limit",
@@ -39,6 +44,26 @@ export function composeBudget(cockpit: Cockpit, selected: Task): void {
       hint(cockpit, state === "paused" ? `Budgets set. ${resume} resumes ${alias}.` : "Budgets set.");
     },
   });
+}
+
+/** The higher limits that would let a task go on. Null unless it, or a subtask of it, is paused with its budget used up. */
+export function raiseFor(task: Task, engine: State): Budget | null {
+  if (![task, ...childrenOf(engine, task)].some(({ state }) => state === "paused")) return null;
+  const root = rootOf(engine, task);
+  const higher = raised(limitsOf(root), root.spent);
+  return Object.keys(higher).length > 0 ? higher : null;
+}
+
+export async function raiseAndResume(cockpit: Cockpit, selected: Task, key: Key): Promise<void> {
+  if (key.inBurst) return hint(cockpit, "That came with other keys: press again.");
+  const { engine } = cockpit.store.getState();
+  const change = raiseFor(selected, engine);
+  if (!change) return;
+  const { id: task, alias } = rootOf(engine, selected);
+  // The change names the new limit, so a key that repeats cannot add to it.
+  await cockpit.client.request("budget.task", { task, change });
+  const outcome = await cockpit.client.request("task.resume", { task });
+  acknowledge(cockpit, outcome, `Resumed ${alias}, with a budget of ${budgetInWords(change)}.`);
 }
 
 /** Null for no limit. */

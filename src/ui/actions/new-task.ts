@@ -1,3 +1,4 @@
+import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { DEFAULT_AGENT } from "../../protocol/lineage/agents.ts";
 import { dollars, plural } from "../../protocol/text.ts";
@@ -80,7 +81,7 @@ function fields({ project, agents }: CockpitState): Field[] {
   if (!project) return [];
   const modes = ApprovalMode.options.map((value) => ({ value, meaning: MODES[value] }));
   const models = [...new Set([project.model, ...project.models])];
-  const limit = project.budgets.task.usd;
+  const limit = limitsOf({ budget: {}, binding: project }).usd;
   const changes = `uncommitted changes in ${plural(project.uncommitted, "file")}`;
   const starts = [
     { value: "HEAD", meaning: `Starts from HEAD, without your ${changes}.` },

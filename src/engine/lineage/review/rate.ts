@@ -4,16 +4,20 @@ import { z } from "zod";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Rating, ReviewEstimate } from "../../../protocol/lineage/agents.ts";
 import { dollars, headline } from "../../../protocol/text.ts";
+import type { Bill } from "../../../protocol/values.ts";
+import { budgetProblem } from "../../budget/budgets.ts";
 import type { Settings } from "../../config/settings.ts";
 import { textOf } from "../../context/blocks.ts";
 import { readPrompt } from "../../context/prompts.ts";
 import { tokensInText } from "../../context/size.ts";
 import type { Engine } from "../../engine.ts";
 import { credentialsIn, NO_KEY } from "../../model/keyring.ts";
+import { Meter } from "../../model/meter.ts";
 import { billOf } from "../../model/prices.ts";
 import { troubleOf } from "../../model/trouble.ts";
 import { watchfulFetch } from "../../model/watchful-fetch.ts";
 import { baseUrlIn } from "../../tasks/binding.ts";
+import { settingsAt } from "../../tasks/caller.ts";
 import type { Scope } from "../scope.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 import { type Brief, briefFor } from "./brief.ts";
@@ -21,6 +25,7 @@ import { type Edit, fileFor, patchFor, Proposal } from "./proposals.ts";
 
 /** Thinking counts towards this. */
 const OUTPUT_TOKENS = 8000;
+const MAX_TRIES = 3;
 
 const score = z.number().min(1).max(5);
 const Verdict = z.object({
@@ -73,8 +78,7 @@ export async function rate(
   const { engine, scope, settings, model } = reviewer;
   const { local } = scope.records;
   const brief = await briefFor(engine, scope, session, task, settings.maxContextTokens);
-  const reply = await ask(reviewer, brief, task.alias, env, signal);
-  const { usd } = billOf(model, settings.prices, reply.usage);
+  const { reply, usd } = await ask(reviewer, brief, task, env, signal);
   const { scores, summary, criticisms, proposal: proposed } = verdictIn(reply, usd);
 
   const dropped: string[] = [];
@@ -114,28 +118,50 @@ export async function rate(
   return rating;
 }
 
+/** It counts against the budgets of the rated task and of the day. Only a failure that cost nothing is tried again. */
 async function ask(
-  { engine, settings, model }: Reviewer,
+  { engine, scope, settings, model }: Reviewer,
   { text }: Brief,
-  task: string,
+  { id, alias }: Subject["task"],
   env: Record<string, string>,
   signal: AbortSignal,
-): Promise<Anthropic.Message> {
+): Promise<{ reply: Anthropic.Message; usd: Bill["usd"] }> {
   const credentials = credentialsIn(env);
   if (!credentials) throw new Failure("usage", NO_KEY);
   const fetch = watchfulFetch(settings.idleSeconds, () => undefined);
-  const { messages } = new Anthropic({ ...credentials, baseURL: baseUrlIn(env) ?? settings.baseUrl, fetch });
+  const baseURL = baseUrlIn(env) ?? settings.baseUrl;
+  const { messages } = new Anthropic({ ...credentials, baseURL, fetch, maxRetries: 0 });
   const system = readPrompt(engine.folders, "review");
-  const headers = { "x-pitwall-purpose": "rating", "x-pitwall-task": task.split("/")[0] };
-  return messages
-    .stream(
-      { model, system, max_tokens: OUTPUT_TOKENS, messages: [{ role: "user", content: text }] },
-      { signal, headers },
-    )
-    .finalMessage()
-    .catch((error: unknown) => {
-      throw new Failure("failed", `${task} was not rated. ${troubleOf(error, 0).reason}`);
-    });
+  const job = engine.scheduler.jobOf(id);
+  const headers = { "x-pitwall-purpose": "rating", "x-pitwall-task": job.root.alias };
+  // A finished task is still bound to the budgets of the day on which it last ran.
+  const { budgets } = await settingsAt(engine, scope.git.folder, env);
+
+  for (let failures = 0; ; failures++) {
+    const problem = budgetProblem(job, budgets);
+    if (problem) throw new Failure("failed", `${alias} was not rated. ${problem}`);
+    const meter = new Meter(messages);
+    const charge = (): Bill => {
+      const usage = meter.bill(model, settings.prices, () => ({ input_tokens: tokensInText(system + text) }));
+      engine.journal.append({ type: "request.billed", task: id, purpose: "rating", usage });
+      return usage;
+    };
+    try {
+      const reply = await meter
+        .stream(
+          { model, system, max_tokens: OUTPUT_TOKENS, messages: [{ role: "user", content: text }] },
+          { signal, headers },
+        )
+        .finalMessage();
+      return { reply, usd: charge().usd };
+    } catch (error) {
+      const trouble = troubleOf(error, failures);
+      const paid = meter.mayHaveCost(error) && charge();
+      if (paid || signal.aborted || trouble.action !== "retry" || failures + 1 === MAX_TRIES)
+        throw new Failure("failed", `${alias} was not rated. ${trouble.reason}`);
+      await engine.clock.sleep(trouble.waitMs, signal);
+    }
+  }
 }
 
 function verdictIn(reply: Anthropic.Message, usd: number | null): z.infer<typeof Verdict> {

@@ -1,7 +1,8 @@
+import { tightest } from "../../../protocol/budget.ts";
 import { spentToday } from "../../../protocol/spending.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
 import { closing } from "../../agent/sessions.ts";
-import { taskBudget, tightest } from "../../budget/budgets.ts";
+import { taskBudget } from "../../budget/budgets.ts";
 import { costOf } from "../../budget/cost.ts";
 import { readConfig } from "../../config/read.ts";
 import { writeConfigKey } from "../../config/write.ts";
@@ -40,7 +41,7 @@ export const SPENDING_HANDLERS = {
         by: connection.caller.actor,
       });
     }
-    return taskBudget(job);
+    return taskBudget(job.root);
   },
 
   async "budget.day"({ change }, { engine, caller }) {

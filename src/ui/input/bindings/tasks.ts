@@ -1,14 +1,16 @@
+import { budgetInWords } from "../../../protocol/budget.ts";
 import { isPersonsTurn } from "../../../protocol/modes.ts";
 import { type State, type Task, approvalsOf } from "../../../protocol/state.ts";
 import { canMove, isActive, isFinished } from "../../../protocol/task-states.ts";
-import { composeBudget } from "../../actions/budget.ts";
+import { composeBudget, raiseAndResume, raiseFor } from "../../actions/budget.ts";
 import { composeNote } from "../../actions/memory.ts";
 import { composeTask } from "../../actions/new-task.ts";
 import { composeForward, composeMessage, confirmCancel, steer, takeShell } from "../../actions/task.ts";
 import { composeLanding } from "../../actions/work.ts";
 import { queuedMessages } from "../../content/standing.ts";
+import { selectedTask } from "../../roster.ts";
 import { frontReader } from "../../sheets/front.ts";
-import { WATCHING, onTask, section } from "./binding.ts";
+import { ON_A_TASK, WATCHING, onTask, section } from "./binding.ts";
 
 const interrupting = onTask(steer("task.interrupt"), ({ state }) => state === "running");
 const hurrying = onTask(
@@ -17,6 +19,26 @@ const hurrying = onTask(
 );
 
 export const TASKS = section("Tasks", "task", {
+  // Not a letter, so that no word typed at the wrong place spends money.
+  raise: {
+    keys: [">"],
+    label(state) {
+      const task = selectedTask(state);
+      const higher = task && raiseFor(task, state.engine);
+      return higher ? `raise budget to ${budgetInWords(higher)}` : "";
+    },
+    help: "Raise a used-up budget",
+    modes: ON_A_TASK,
+    keyOnly: true,
+    able(state) {
+      const task = selectedTask(state);
+      return task && raiseFor(task, state.engine) ? true : "This task is not paused for its budget.";
+    },
+    run(cockpit, key) {
+      const task = selectedTask(cockpit.store.getState());
+      return task && raiseAndResume(cockpit, task, key);
+    },
+  },
   resume: { keys: ["r"], label: "resume", help: "Resume", ...onTask(steer("task.resume"), resumable) },
   land: {
     keys: ["L"],
