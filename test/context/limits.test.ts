@@ -1,4 +1,5 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Workspace } from "../../src/engine/workspaces/workspace.ts";
 import { bash, rateLimited, say } from "../../src/standin/script.ts";
 import { gate } from "../support/world.ts";
 import { MINUTE, NEEDS_APPROVAL, setUp } from "./harness.ts";
@@ -93,4 +94,16 @@ describe("a budget", () => {
     expect(await engine.run("work")).toMatchObject({ state: "done" });
     expect((await today(engine)).minutes).toBe(10);
   });
+});
+
+test("a task whose sandbox is lost in every turn is paused", async () => {
+  const opened = vi.spyOn(Workspace.prototype, "open");
+  onTestFinished(() => opened.mockRestore());
+  const losing = async ({ turn }) => (await opened.mock.contexts.at(-1).restart(), bash(`echo ${turn}`));
+  const engine = await setUp({ turns: Array(8).fill(losing) });
+  expect(await engine.run("work")).toMatchObject({
+    state: "paused",
+    reason: expect.stringContaining("The sandbox was lost in 5 turns in a row"),
+  });
+  expect(engine.sent("turn")).toHaveLength(5);
 });

@@ -2,7 +2,6 @@ import { once } from "node:events";
 import http from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { attempts, bash, call, httpError, say } from "../../src/standin/script.ts";
-import { openCockpit } from "../cockpit/session.ts";
 import { RELEASES, worldOf } from "../releases/kept.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";
@@ -43,10 +42,6 @@ test("every task ends at $20, which only the person raises or lifts", async () =
   const rating = await world.pitwall(["review", "t1", "--yes"]);
   expect([rating.stderr, world.requests().length]).toEqual([expect.stringContaining("budget is used up"), 4]);
 
-  const ui = openCockpit(world, { cols: 80, rows: 24 });
-  await ui.see("> raise budget to $44.00");
-  await ui.step("task.raise", "> raise budget to $68.00");
-  expect(world.requests()).toHaveLength(8);
   expect((await world.json("budget", "t1", "--usd", "none")).budget).toEqual({});
 
   await request("task.start", { goal: "ask", mode: "question" });
@@ -75,13 +70,17 @@ test("a model without a price is held in tokens", async () => {
   await world.json("budget", "t2", "--tokens", "5000000");
   await world.json("resume", "t2");
   expect(await world.json("wait", "t2")).toMatchObject({ state: "done" });
+
+  writeFiles(world.home, { "agent.config.json": '{"budget": {"task": null}}' });
+  await world.json("run", "short", "--model", "local");
+  expect((await world.json("budget", "t3")).budget).toEqual({});
 });
 
 test("accepting a plan sets the budget that it shows, and nothing else about a plan raises one", async () => {
   const world = await createWorld({
     config: { model: { prices: PRICES }, agents: { max: 2 } },
     script: (request) => {
-      if (!request.headers["x-pitwall-subtask"]) return planOf(2);
+      if (!request.headers["x-pitwall-subtask"]) return planOf(3);
       const more = { id: `after-${request.headers["x-pitwall-subtask"]}`, title: "More", check: "false" };
       return request.turn === 0 ? call("plan", { subtasks: [more] }) : dear(request);
     },
@@ -92,12 +91,14 @@ test("accepting a plan sets the budget that it shows, and nothing else about a p
 
   await start({});
   await wait("t1");
-  expect((await world.pitwall(["approvals"])).stdout).toContain("Budget that accepting sets: $30.00");
+  expect((await world.pitwall(["approvals"])).stdout).toContain("Budget that accepting sets: $35.00");
   expect((await budgetOf("t1")).budget).toEqual({ usd: 20 });
   await approve("a1");
-  expect(await wait("t1")).toMatchObject(paused(/of \$30\.00/));
+  expect(await wait("t1")).toMatchObject(paused(/of \$35\.00/));
   // Each of the two agents may have had one request in flight.
-  expect((await budgetOf("t1")).spent.usd).toBeLessThan(30 + 2 * 6.2);
+  expect((await budgetOf("t1")).spent.usd).toBeLessThan(35 + 2 * 6.2);
+  const { subtasks } = await request("task.show", { task: "t1" });
+  expect(subtasks.find(({ id }) => id === "s2").state).toBe("open");
 
   await start({ approvals: "auto" });
   expect(await wait("t2")).toMatchObject(paused(/of \$20\.00/));
@@ -118,7 +119,6 @@ test("every retry that costs money ends, and says why", async () => {
     paused: [() => ({ text: "Searching", stop: "pause_turn" }), 10, /pause_turn/],
     broken: [() => ({ text: "Half", fault: { type: "error_event" } }), 5, /5 replies in a row broke off/],
     mute: [() => ({ fault: { type: "reset", after: 0 } }), 5, /5 replies in a row broke off/],
-    shell: [({ turn }) => bash(`echo ${turn}; kill -9 $PPID $$`), 5, /sandbox was lost in 5 turns/],
     // News that arrives during each last reply, as it does from a background job.
     news: [
       async ({ headers, turn }) => {

@@ -9,6 +9,7 @@ import {
 } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
+import { budgetProblem } from "../budget/budgets.ts";
 import { publish } from "../tasks/branch.ts";
 import { TITLE_LENGTH } from "../tasks/create.ts";
 import type { Job } from "../tasks/job.ts";
@@ -33,10 +34,12 @@ export async function coordinate(job: Job, signal: AbortSignal): Promise<void> {
     childrenOf(journal.state, job.task).filter(({ state }) => isActive(state)).length;
   const done = new Set(entries.filter(({ merged }) => merged).map(({ id }) => id));
   const ready = entries.filter(({ task, needs }) => task === null && needs.every((id) => done.has(id)));
-  for (const entry of ready.slice(0, Math.max(0, room))) startSubtask(job, entry);
+  // Each would get a sandbox and a set-up, only to be paused.
+  const problem = ready.length > 0 ? budgetProblem(job) : null;
+  if (!problem) for (const entry of ready.slice(0, Math.max(0, room))) startSubtask(job, entry);
 
   const children = childrenOf(journal.state, job.task);
-  if (!children.some(({ state }) => isActive(state))) return halt(job);
+  if (!children.some(({ state }) => isActive(state))) return problem ? job.pauseFor(problem) : halt(job);
   const standing = (): string =>
     [job.task.plan?.entries.length, ...childrenOf(journal.state, job.task).map(({ state }) => state)].join();
   const before = standing();
