@@ -1,4 +1,4 @@
-import { budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
+import { amountOf, budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { childrenOf, rootOf } from "../../protocol/plan.ts";
 import type { State, Task } from "../../protocol/state.ts";
@@ -22,19 +22,29 @@ export function composeBudget(cockpit: Cockpit, selected: Task): void {
   const root = rootOf(cockpit.store.getState().engine, selected);
   const { id, alias, state, spent, binding } = root;
   const current = { task: limitsOf(root), day: binding.budgets.day };
-  const fields = LIMITS.filter(({ unit }) => unit !== "tokens" || spent.tokens > 0).map((limit) => ({
-    ...limit,
-    initial: String(current[limit.scope][limit.unit] ?? ""),
-    placeholder: "No limit",
-  }));
+  const set = { task: { ...binding.budgets.task, ...root.budget }, day: current.day };
+  const fields = LIMITS.filter(({ unit }) => unit !== "tokens" || spent.tokens > 0).map((field) => {
+    const limit = current[field.scope][field.unit];
+    // A default is not filled in, since what the person types would be added to its digits.
+    if (limit !== undefined && limit !== set[field.scope][field.unit])
+      return {
+        ...field,
+        initial: "",
+        placeholder: `${amountOf(field.unit, limit)} by default; none lifts it`,
+      };
+    return { ...field, initial: String(limit ?? ""), placeholder: "No limit" };
+  });
   openForm(cockpit, {
     id: `${id} budget`,
     title: `Budgets of ${alias}, and of all tasks for a day`,
     fields: () => fields,
     async submit(typed) {
       const changes = fields
-        .filter(({ name, initial }) => typed[name] !== initial)
-        .map(({ name, scope, unit }) => ({ scope, change: { [unit]: amountIn(typed[name]) } }));
+        .filter(({ name, initial }) => typed[name]?.trim() !== initial)
+        .map(({ name, scope, unit }) => ({
+          scope,
+          change: { [unit]: typed[name]?.trim() === "none" ? null : amountIn(typed[name]) },
+        }));
       for (const { scope, change } of changes) {
         if (scope === "task") await cockpit.client.request("budget.task", { task: id, change });
         else await cockpit.client.request("budget.day", { change });
