@@ -3,6 +3,7 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
 import { acceptedBy } from "../checks/recorded.ts";
 import { readable, tagged } from "../context/blocks.ts";
+import { settleBudget } from "../budget/budgets.ts";
 import type { Journal } from "../journal/journal.ts";
 import { sharedMemoryOf } from "../memory/shared.ts";
 import { sendBack } from "../plans/proposal.ts";
@@ -48,6 +49,7 @@ export function answerApproval(
     ...(answer === "deny"
       ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
       : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
+    ...(answer === "deny" ? [] : settleBudget(job, approval, by)),
   ];
   // An interrupted task waits for something else, whatever a background job has asked meanwhile.
   if (
