@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { acceptedLine } from "../../protocol/changed-tests.ts";
 import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
@@ -7,13 +8,14 @@ import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
 export function approve(program: Command): void {
   program
     .command("approve")
-    .description("allow a command, an edit, a host or a plan")
-    .addHelpText(...examples("pitwall approve a7", "pitwall approve a7 --always"))
-    .argument("<id>", "an approval's id, such as a7")
+    .description("allow a command, an edit, a host or a plan, or accept a task's changed tests")
+    .addHelpText(...examples("pitwall approve a7", "pitwall approve a7 --always", "pitwall approve t3"))
+    .argument("<id>", "an approval's id, such as a7, or a task's, such as t3")
     .option("--always", "also save its rule for this project")
     .option("--budget <usd>", "first set the task's limit in dollars, as for a plan", parseAmount)
     .option(...JSON_OPTION)
     .action(async (approval: string, options: JsonOption & { always?: boolean; budget?: number }) => {
+      if (/^t\d+$/.test(approval)) return acceptTests(approval, options);
       const answer = options.always ? "always" : "once";
       const outcome = await withEngine(async (client) => {
         const { budget: usd } = options;
@@ -24,4 +26,9 @@ export function approve(program: Command): void {
       });
       printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
     });
+}
+
+async function acceptTests(task: string, options: JsonOption): Promise<void> {
+  const outcome = await withEngine((client) => client.request("task.accept", { task }));
+  printOutcome(options, outcome, acceptedLine(outcome.task));
 }

@@ -32,7 +32,7 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
   const passing = new Set<string>();
 
   await recordedCheck(job, "the plan's checks, before any work", commit, async (): Promise<Ruling> => {
-    const tried = { outcome: "passed", exitCode: null, command: "", report: "" } as const;
+    const tried = { outcome: "passed", exitCode: null, command: "", report: "", output: "" } as const;
     // Without a sandbox, a model's commands must not run before the person has read them.
     const verdict =
       task.binding.sandbox.backend === "none"

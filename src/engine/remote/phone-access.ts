@@ -18,6 +18,7 @@ const AS_AT_THE_DESK = new Set<CommandName>([
   "task.pause",
   "task.cancel",
   "approval.answer",
+  "task.accept",
   "remote.start",
 ]);
 

@@ -9,7 +9,6 @@ import type { Job } from "./job.ts";
 // A check can pass on work that is not whole: it reads no README, and cannot miss what was never committed.
 
 const MARKER = "^(<{7}|>{7}) ";
-const MAX_REMINDERS = 3;
 
 /** False when `commit` goes on to its check. Each fault goes back to the agent once, and then to the person. */
 export async function stopUnfinished(job: Job, commit: string): Promise<boolean> {
@@ -22,7 +21,7 @@ export async function stopUnfinished(job: Job, commit: string): Promise<boolean>
   ]);
   const ignored = leftOut.ignored.filter(isSourceFile);
   const faults = [...marked, ...leftOut.inGit, ...ignored];
-  if (faults.some((fault) => !reminded.has(fault)) && job.setbacks.reminders++ < MAX_REMINDERS) {
+  if (faults.some((fault) => !reminded.has(fault))) {
     for (const fault of faults) reminded.add(fault);
     const lists = {
       "Conflict markers are left in:": marked,
@@ -37,7 +36,6 @@ export async function stopUnfinished(job: Job, commit: string): Promise<boolean>
     );
     return true;
   }
-  job.setbacks.reminders = 0;
   if (marked.length > 0) {
     stopOverMarkers(job, marked);
     return true;
