@@ -6,7 +6,7 @@ import { locateFolders } from "../engine/folders.ts";
 import { MIGRATIONS } from "../engine/journal/migrations.ts";
 import { peek } from "../engine/journal/peek.ts";
 import { explained } from "../engine/journal/trouble.ts";
-import { Secrets } from "../engine/secrets.ts";
+import { Secrets } from "../engine/secrets/secrets.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/failure.ts";
 import { FOLD_VERSION } from "../protocol/state.ts";
@@ -35,7 +35,7 @@ export async function bugReport(checks: Check[], env: Environment): Promise<Chec
     ...["journal", "warehouse"].map((name) => store(name, path.join(state, `${name}.db`))),
     { name: "engine log", status: errors ? "note" : "ok", detail: errors || "no errors" },
   ];
-  const scrub = scrubber(env);
+  const scrub = await scrubber(env);
   return [...checks, ...facts].map((check) => ({ ...check, detail: scrub(check.detail) }));
 }
 
@@ -80,9 +80,9 @@ async function lastLines(file: string): Promise<string> {
 }
 
 /** The log may be older than today's variables, so keys and addresses are also known by their shape. */
-function scrubber(env: Environment): (text: string) => string {
+async function scrubber(env: Environment): Promise<(text: string) => string> {
   const secrets = new Secrets();
-  secrets.learnFrom(env);
+  await secrets.learnFromEnvironment(env);
   const home = os.homedir();
   const homes = [home, existsSync(home) ? realpathSync(home) : home]
     .filter((folder) => folder.length > 1)

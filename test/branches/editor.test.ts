@@ -31,7 +31,7 @@ test("edits and commits from the editor reach the agent and the branch, as the p
     },
   });
   const engine = direct(world);
-  world.git("config", "--global", "filter.lfs.clean", "echo a pointer");
+  world.git("config", "--global", "filter.lfs.clean", "tr a-z A-Z");
   writeFiles(world.repo, { ".git/info/exclude": "scratch\n" });
   await engine.run("Greet", { check: "test -s greeting" });
   const EDITOR =
@@ -62,10 +62,9 @@ test("edits and commits from the editor reach the agent and the branch, as the p
   await expect(engine.request("task.land", { task: "t1" })).rejects.toThrow("pitwall open t1 --send");
   await expect(engine.request("task.remove", { task: "t1", force: true })).rejects.toThrow("edits of yours");
   await engine.say("Look");
-  world.git("config", "--global", "--unset", "filter.lfs.clean");
   await engine.request("task.land", { task: "t1", squash: true });
   expect(world.git("ls-files")).toBe(".gitattributes\n.gitignore\nREADME.md\ngreeting\nlater\nnote");
-  expect(world.git("show", "HEAD:later")).toBe("later");
+  expect(world.git("show", "HEAD:later")).toBe("LATER");
   expect((await world.json("why", "greeting:1")).session).toEqual(expect.any(String));
   expect((await world.json("why", "greeting:2")).session).toBeNull();
 

@@ -215,8 +215,8 @@ test("a task from a pull request goes back to it, and no secret is pushed", asyn
   for (const command of ["pull.review", "pull.open", "editor.open"])
     await expect(engine.request(command, { task: "t2" })).rejects.toThrow("t2 is a question");
 
-  await engine.say("Save the key");
-  await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow("the value of GH_TOKEN");
+  expect((await engine.say("Save the key")).reason).toContain("the value of GH_TOKEN, in key");
+  await expect(engine.request("pull.open", { task: "t1" })).rejects.toThrow("t1 is failed");
   Object.assign(pull, { state: "closed", merged_at: "2026-01-02T03:04:05Z" });
   await expect(engine.request("pull.review", { task: "t1" })).rejects.toThrow(/is merged.*land t1 --pr/);
 });
@@ -225,7 +225,7 @@ test("a fork's work goes to the original, and work on another task's is checked 
   const world = await createWorld({
     plays: {
       Round: [bash("echo 1 > a.txt")],
-      Save: [bash(`echo ${TOKEN.slice(0, 9)}''${TOKEN.slice(9)} > key`)],
+      Save: [bash("mv draft key")],
       Tidy: [bash("rm key")],
     },
   });
@@ -255,7 +255,7 @@ test("a fork's work goes to the original, and work on another task's is checked 
     /is merged, and t1 has no newer/,
   );
 
-  writeFiles(world.repo, { draft: "mine\n" });
+  writeFiles(world.repo, { draft: `${TOKEN}\n` });
   await engine.run("Save the key", { includeUncommitted: true });
   await engine.run("Tidy up", { from: "t2" });
   await expect(engine.request("pull.open", { task: "t3" })).rejects.toThrow("(draft), and would publish");

@@ -1,11 +1,8 @@
 import { chmodSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import {
-  copyIncludedFiles,
-  dotenvValues,
-  readIncludedFiles,
-} from "../../src/engine/environment/included-files.ts";
+import { copyIncludedFiles, readIncludedFiles } from "../../src/engine/environment/included-files.ts";
+import { parseDotenv } from "../../src/engine/environment/dotenv.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { cloneOf, newRepository } from "./repositories.ts";
 
@@ -84,12 +81,10 @@ test("the agent's commits are kept when they hold no such file", async () => {
   expect(await store.resolve(`${await snapshot()}^`)).toBe(head);
 });
 
-test("every value of every dotenv file is known, for masking", () => {
-  const file = (name, text) => ({ path: name, content: Buffer.from(text), mode: 0o600 });
-  const values = dotenvValues([
-    file(".env", "\ufeffexport A=p#ss # note\r\nnonsense\r\nB=\"two\\nlines\"\r\nC='$kept'\r\n"),
-    file("api/.env.local", "A = other"),
-    file("notes.txt", "D=no"),
-  ]);
-  expect(values).toEqual({ A: "p#ss", B: "two\nlines", C: "$kept", A_2: "other" });
+test("a dotenv file's values are read whole", () => {
+  expect(parseDotenv("export A=p#ss # note\r\nnonsense\r\nB=\"two\\nlines\"\r\nC='$kept'\r\n")).toEqual({
+    A: "p#ss",
+    B: "two\nlines",
+    C: "$kept",
+  });
 });

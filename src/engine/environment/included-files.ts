@@ -6,7 +6,6 @@ import type { Control } from "../../sandbox/sandbox.ts";
 import { plainText } from "../encoding.ts";
 import { Git } from "../repo/git.ts";
 import { NEVER_COMMITTED } from "../repo/inside.ts";
-import { parseDotenv } from "./dotenv.ts";
 import { realPathWithin } from "./project-folder.ts";
 
 export const INCLUDE_FILE = ".worktreeinclude";
@@ -118,17 +117,4 @@ export function literalPattern(file: string): string {
 
 export function isDotenv(file: string): boolean {
   return /^\.env(rc|[.-].*)?$|\.env$|^\.dev\.vars$/.test(path.posix.basename(file));
-}
-
-/** The variables that the dotenv files set. A name that comes again with another value gets a number. */
-export function dotenvValues(files: IncludedFile[]): Record<string, string> {
-  const values = new Map<string, string>();
-  for (const { content } of files.filter((file) => isDotenv(file.path))) {
-    for (const [name, value] of Object.entries(parseDotenv(plainText(content)))) {
-      let key = name;
-      for (let n = 2; (values.get(key) ?? value) !== value; n++) key = `${name}_${n}`;
-      values.set(key, value);
-    }
-  }
-  return Object.fromEntries(values);
 }

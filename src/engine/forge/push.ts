@@ -6,7 +6,9 @@ import { originOf } from "../repo/origin.ts";
 import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
 import { copyCommit } from "../repo/store.ts";
+import { describeLeaks } from "../secrets/scan.ts";
 import type { Job } from "../tasks/job.ts";
+import { guardWork, leaksBeyond } from "../tasks/outgoing.ts";
 
 type Target = Pick<PullRequest, "remote" | "branch">;
 
@@ -92,6 +94,7 @@ export async function pushWork(
     .eventsOfType(task.id, "push.started")
     .findLast(({ commit }) => commit === tip);
   if (tip === work || earlier?.work === work) return false;
+  await guardWork(job, work);
   await copyCommit(store, repo, work);
   const origin = originOf(task.base);
   const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
@@ -127,24 +130,14 @@ export async function pushWork(
   return true;
 }
 
-async function refuseSecrets({ task, repo, engine }: Job, work: string, published: string[]): Promise<void> {
-  const history = await repo.run([
-    "log",
-    "--cc",
-    "--unified=0",
-    "--no-color",
-    "--no-textconv",
-    // Indented, so that no line of a message passes for a removed one.
-    "--format=%w(0,1,1)%B",
-    work,
-    "--not",
-    "--remotes",
-    ...published,
-  ]);
-  const name = engine.secrets.nameIn(history.replace(/^-.*/gm, ""));
-  if (name === undefined) return;
+async function refuseSecrets(job: Job, work: string, published: string[]): Promise<void> {
+  const { task, repo } = job;
+  const unpushed = await repo.run(["rev-list", "--boundary", work, "--not", "--remotes", ...published]);
+  if (unpushed === "") return;
+  const leaks = await leaksBeyond(job, unpushed.match(/(?<=^-)\w+/gm) ?? [], [work]);
+  if (leaks.length === 0) return;
   throw new Failure(
     "failed",
-    `${task.alias}'s commits hold the value of ${name}, so nothing was pushed. If it is no secret, push ${task.branch} yourself.`,
+    `Commits under ${task.alias} that no remote has hold ${describeLeaks(leaks)}, so nothing was pushed. If it is no secret, push ${task.branch} yourself.`,
   );
 }

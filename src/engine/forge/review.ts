@@ -8,6 +8,7 @@ import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
 import { refuseQuestion } from "../tasks/modes.ts";
+import { learnSecrets } from "../tasks/outgoing.ts";
 import { commentsOn, type Feedback } from "./comments.ts";
 import { GitHub } from "./github.ts";
 import { jobsOn } from "./jobs.ts";
@@ -25,11 +26,11 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
   return inTurn(`pull ${job.task.id}`, async () => {
     refuseQuestion(job);
     const { id: task, alias, pullRequest: link } = job.task;
-    const { journal, secrets } = job.engine;
+    const { journal } = job.engine;
     const { env, actor: by } = caller;
     if (!link)
       throw new Failure("failed", `${alias} has no pull request. Open one: pitwall land ${alias} --pr`);
-    secrets.learnFrom(env);
+    await learnSecrets(job);
     const github = new GitHub(link, env);
     const pull = await openPull(job, link, env);
     const [comments, jobs] = await Promise.all([

@@ -1,10 +1,13 @@
 import { checksOf, verify } from "../checks/verify.ts";
 import { weakenedTests } from "../checks/weakened-tests.ts";
 import { fileList } from "../context/opening.ts";
-import { mergeTrees } from "../repo/merge.ts";
-import { commitTree } from "../tasks/commit-work.ts";
+import { type Merged, mergeTrees } from "../repo/merge.ts";
+import { readableCommit } from "../repo/readable.ts";
+import { applyChange } from "../repo/replay.ts";
+import { commitTree, handBack } from "../tasks/commit-work.ts";
 import { inTurn, isTaken } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
+import { prepareWork } from "../tasks/outgoing.ts";
 
 /** Puts a subtask's result on the task's branch, one at a time, and only if every check passes there. */
 export function mergeSubtask(job: Job, work: string, signal: AbortSignal): Promise<void> {
@@ -26,7 +29,7 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
   const head = root.head ?? root.base.commit;
   const hasMoved = head !== task.base.commit;
   const { tree, conflicts } = hasMoved
-    ? await mergeTrees(store, task.base.commit, head, work)
+    ? await mergeWork(job, head, work)
     : { tree: await store.run(["rev-parse", `${work}^{tree}`]), conflicts: [] };
   /** The agent must see what the check saw, so its workspace moves onto the branch. */
   const moveOnto = (news: string): Promise<void> =>
@@ -38,7 +41,15 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
   if (conflicts.length > 0) return moveOnto(conflictNews("work that other subtasks have merged", conflicts));
 
   // One commit, so that the branch holds no state that was not checked.
-  const commit = await commitTree(job, tree, [head]);
+  const joined = await commitTree(job, tree, [head]);
+  // Another subtask may have put these files under a filter.
+  const { commit, faults } = await prepareWork(job, joined, () => Promise.resolve(joined), [head]);
+  if (faults.length > 0) {
+    await moveOnto(
+      "Your workspace now holds what other subtasks have merged too, with your changes uncommitted.",
+    );
+    return handBack(job, faults);
+  }
   await store.keep(root.id, "results", commit);
   const outcome = checksOf(job).length > 0 ? await verify(job, head, commit, signal) : "passed";
   if (outcome === "failed" && hasMoved) {
@@ -58,6 +69,15 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
     { type: "work.accepted", ...job.ids, commit: work, verified: true },
     ...findings.map((finding) => job.finding(finding)),
   );
+}
+
+/** Two versions of an encrypted file or a pointer always conflict, where what the agents wrote may not. */
+async function mergeWork({ store, task }: Job, head: string, work: string): Promise<Merged> {
+  const merged = await mergeTrees(store, task.base.commit, head, work);
+  if (merged.conflicts.length === 0) return merged;
+  const readable = (commit: string): Promise<string> => readableCommit(store, commit);
+  const [from, to, onto] = await Promise.all([readable(task.base.commit), readable(work), readable(head)]);
+  return onto === head ? merged : applyChange(store, from, to, onto);
 }
 
 export function conflictNews(others: string, files: string[]): string {

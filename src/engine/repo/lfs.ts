@@ -2,34 +2,34 @@ import { constants, existsSync, statSync } from "node:fs";
 import { copyFile, mkdir, readFile, rename } from "node:fs/promises";
 import path from "node:path";
 import { plural } from "../../protocol/text.ts";
-import type { Control } from "../../sandbox/sandbox.ts";
 import type { Git } from "./git.ts";
-import { inside, sendFile } from "./inside.ts";
 import type { Store } from "./store.ts";
 
-// Sandboxes have neither git-lfs nor its server. A clone gets the content that the person has, and a
-// filter that swaps it with its pointer, so that it does not look changed.
+// Sandboxes have neither git-lfs nor its server, so the store keeps the content that the person has fetched.
 
 const MAX_MEGABYTES = 512;
 
-const RECEIVE = `
-  file=$1 commit=$2
-  mkdir -p .git/lfs/{clean,smudge}
-  pointer=$(git rev-parse "$commit:$file")
-  content=.git/lfs/smudge/$pointer
-  cat > "$content"
-  git cat-file blob "$pointer" > ".git/lfs/clean/$(git hash-object --no-filters "$content")"
-  if [[ -f $file && ! -L $file && $(git hash-object --no-filters -- "$file") == "$pointer" ]]; then
-    cat "$content" > "$file"
-  fi`;
+/** No pointer is longer. */
+export const POINTER_BYTES = 1024;
 
-const INSTALL_FILTER = `
-  for way in clean smudge; do
-    git config filter.lfs.$way 'given=$(mktemp) && cat > "$given" &&
-      { cat ".git/lfs/'$way'/$(git hash-object --no-filters "$given")" 2> /dev/null || cat "$given"; } && rm "$given"'
-  done
-  git read-tree HEAD
-  git update-index -q --refresh || :`;
+/** Null for any text that is not exactly a pointer. */
+export function parsePointer(text: string): { oid: string; size: number } | null {
+  const [, oid, size] =
+    /^version https:\S+\r?\n(?:ext-.*\r?\n)*oid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*$/.exec(text) ?? [];
+  return oid === undefined ? null : { oid, size: Number(size) };
+}
+
+/** Where the person's git-lfs keeps content. */
+export async function lfsFolderOf(repo: Git): Promise<string> {
+  const [gitFolder, storage] = await Promise.all([
+    repo.run(["rev-parse", "--git-common-dir"]),
+    repo.ask(["config", "lfs.storage"]),
+  ]);
+  return path.resolve(repo.folder, gitFolder, storage || "lfs");
+}
+
+export const lfsObject = (lfsFolder: string, oid: string): string =>
+  path.join(lfsFolder, "objects", oid.slice(0, 2), oid.slice(2, 4), oid);
 
 interface Pointer {
   file: string;
@@ -58,7 +58,7 @@ function available(pointers: Pointer[], gitFolder: string): (Pointer & { source:
   let total = 0;
   return pointers
     .flatMap(({ file, oid }) => {
-      const source = path.join(gitFolder, "lfs", "objects", oid.slice(0, 2), oid.slice(2, 4), oid);
+      const source = lfsObject(path.join(gitFolder, "lfs"), oid);
       const size = statSync(source, { throwIfNoEntry: false })?.size;
       return size === undefined ? [] : [{ file, oid, source, size }];
     })
@@ -66,7 +66,7 @@ function available(pointers: Pointer[], gitFolder: string): (Pointer & { source:
     .filter(({ size }) => (total += size) <= MAX_MEGABYTES * 1024 ** 2);
 }
 
-const keptAt = (store: Store, oid = ""): string => path.join(store.folder, "lfs", oid);
+export const keptAt = (store: Store, oid = ""): string => path.join(store.folder, "lfs", oid);
 
 /** Copies the content of a commit's LFS files from the person's repository to the store. */
 export async function takeLfsFiles(gitFolder: string, store: Store, commit: string): Promise<void> {
@@ -81,16 +81,15 @@ export async function takeLfsFiles(gitFolder: string, store: Store, commit: stri
   }
 }
 
-/** Gives a new clone of `commit` the content of its LFS files. */
-export async function sendLfsFiles(control: Control, store: Store, commit: string): Promise<void> {
-  if (!existsSync(keptAt(store))) return;
-  const kept = (await pointersIn(store, commit)).filter(({ oid }) => existsSync(keptAt(store, oid)));
-  for (const { file, oid } of kept) {
-    await sendFile(keptAt(store, oid), (input) =>
-      inside(control, `copy ${file}`, RECEIVE, { args: [file, commit], input }),
-    );
-  }
-  if (kept.length > 0) await inside(control, "set up LFS files", INSTALL_FILTER, {});
+/** The LFS files of a commit whose content the store has. */
+export async function keptLfsFiles(
+  store: Store,
+  commit: string,
+): Promise<{ file: string; source: string }[]> {
+  if (!existsSync(keptAt(store))) return [];
+  return (await pointersIn(store, commit))
+    .map(({ file, oid }) => ({ file, source: keptAt(store, oid) }))
+    .filter(({ source }) => existsSync(source));
 }
 
 export async function lfsNotices(repo: Git): Promise<string[]> {
@@ -102,13 +101,8 @@ export async function lfsNotices(repo: Git): Promise<string[]> {
   ]);
   if (pointers.length === 0) return [];
   const missing = pointers.length - available(pointers, path.resolve(repo.folder, gitFolder)).length;
-  const notices = [
-    "A Git LFS file that an agent changes or adds comes back as an ordinary file, not as a pointer.",
+  if (missing === 0) return [];
+  return [
+    `Agents see only the pointer of ${plural(missing, "Git LFS file")}. They get what \`git lfs pull\` has fetched, up to ${MAX_MEGABYTES} MB.`,
   ];
-  if (missing > 0) {
-    notices.push(
-      `Agents see only the pointer of ${plural(missing, "Git LFS file")}. They get what \`git lfs pull\` has fetched, up to ${MAX_MEGABYTES} MB.`,
-    );
-  }
-  return notices;
 }

@@ -8,9 +8,9 @@ import type { State, Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { plural } from "../../protocol/text.ts";
 import { logEntryOf } from "../context/blocks.ts";
-import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
 import type { Caller } from "../tasks/caller.ts";
 import type { Job } from "../tasks/job.ts";
+import { learnSecrets } from "../tasks/outgoing.ts";
 import { packWork } from "./pack.ts";
 import { type SharedTask, writeTaskFile } from "./task-file.ts";
 
@@ -26,13 +26,8 @@ export async function exportTask(
   const { alias, branch, parent } = job.task;
   if (parent !== null)
     throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
-  // After a restart the engine knows no secret, and one may have become known since it was written down.
-  for (const variables of [
-    caller.env,
-    job.environment,
-    dotenvValues(await readIncludedFiles(job.project.root)),
-  ])
-    secrets.learnFrom(variables);
+  // A secret may have become known since it was written down.
+  await learnSecrets(job);
 
   // The plan and the branch are read in one instant, so that no merge falls between them.
   const { id, goal, mode, check, findings, state } = job.task;

@@ -1,12 +1,13 @@
 import { readFile, stat } from "node:fs/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
+import { commitsBetween } from "../repo/commits.ts";
 import { originOf } from "../repo/origin.ts";
-import type { Secrets } from "../secrets.ts";
+import { filteredBlobs } from "../repo/readable.ts";
+import { describeLeaks } from "../secrets/scan.ts";
 import type { Job } from "../tasks/job.ts";
+import { filterUnfinished, leaksBeyond } from "../tasks/outgoing.ts";
 import { refusePackOver, type SharedTask } from "./task-file.ts";
-
-const COMMIT_START = "commit-of-the-task";
 
 export interface Packed {
   work: SharedTask["work"];
@@ -21,18 +22,26 @@ export async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> 
   const { store, task, execution, workspace } = job;
   const base = task.base.commit;
   const proposed = task.plan?.stage === "proposed" ? execution.candidate?.commit : null;
-  const head = proposed ?? task.head ?? base;
+  const tip = proposed ?? task.head ?? base;
   const isSettled = task.state === "done" || isCoordinating(task) || Boolean(proposed);
   const latest = isSettled ? base : await workspace.latestCheckpoint();
-  const checkpoint = latest === base ? null : latest;
+  const tips = await filterUnfinished(job, latest === base ? [tip] : [tip, latest]);
+  const [head = tip, checkpoint = null] = tips;
 
   const origin = await store.run(["rev-parse", originOf(task.base)]);
   const needs = await fetchable(job, origin);
-  const revisions = (...tips: (string | null)[]): string =>
-    [...tips.filter((tip) => tip !== null), ...needs.map((commit) => `^${commit}`), ""].join("\n");
-  const count = async (...tips: (string | null)[]): Promise<number> =>
-    Number(await store.run(["rev-list", "--count", "--stdin"], { input: revisions(...tips) }));
-  const input = revisions(head, checkpoint);
+  const revisions = (...wanted: string[]): string =>
+    [...wanted, ...needs.map((commit) => `^${commit}`), ""].join("\n");
+  const count = async (...wanted: string[]): Promise<number> =>
+    Number(await store.run(["rev-list", "--count", "--stdin"], { input: revisions(...wanted) }));
+  const leaks = keepSecrets ? [] : await leaksBeyond(job, needs, tips);
+  // Masking would change the commits, so the person decides.
+  if (leaks.length > 0)
+    throw new Failure(
+      "failed",
+      `The task's commits hold ${describeLeaks(leaks)}, and a commit cannot be masked. Nothing was written. Once the secret is revoked, or if your teammate may have it, add --keep-secrets.`,
+    );
+  const input = revisions(...tips, ...(await lfsContent(job, needs, tips)));
   const pack = await store.withScratchFile(async (file) => {
     await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
       input,
@@ -41,27 +50,11 @@ export async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> 
     refusePackOver((await stat(file)).size);
     return readFile(file, "base64");
   });
-  if (!keepSecrets) {
-    const format = [
-      `--format=${COMMIT_START}%n%B`,
-      "--patch",
-      "--cc",
-      "--unified=0",
-      "--text",
-      "--no-ext-diff",
-      "--no-textconv",
-      "--no-color",
-    ];
-    refuseSecrets(
-      await store.run(["log", "--stdin", "--no-show-signature", ...format], { input }),
-      job.engine.secrets,
-    );
-  }
 
   const unpushed = await count(origin);
   return {
     work: { base, head, checkpoint, needs, pack },
-    commits: (await count(head, checkpoint)) - unpushed,
+    commits: (await count(...tips)) - unpushed,
     unpushed,
   };
 }
@@ -75,18 +68,11 @@ async function fetchable({ repo }: Job, origin: string): Promise<string[]> {
   return boundary.length > 0 ? boundary : [origin];
 }
 
-/** Masking would change the commits, so the person decides. What was there before is none of the task's doing. */
-function refuseSecrets(log: string, secrets: Secrets): void {
-  let place = "a commit message";
-  for (const line of log.split("\n")) {
-    if (line === COMMIT_START) place = "a commit message";
-    else if (line.startsWith("+++ ")) place = line.replace(/^\+\+\+ ("?)b\//, "$1").trim();
-    const isNew = place === "a commit message" || /^ ?\+/.test(line);
-    const name = isNew ? secrets.nameIn(line) : undefined;
-    if (name)
-      throw new Failure(
-        "failed",
-        `The task's commits hold the value of ${name}, in ${place}, and a commit cannot be masked. Nothing was written. Once the secret is revoked, or if your teammate may have it, add --keep-secrets.`,
-      );
-  }
+/** The blobs behind the pointers that agents' work made, which no LFS server has yet. */
+async function lfsContent({ store }: Job, needs: string[], tips: string[]): Promise<string[]> {
+  const filtered = await filteredBlobs(store);
+  if (filtered.size === 0) return [];
+  return (await commitsBetween(store, needs, tips))
+    .flatMap(({ changes }) => changes.flatMap(({ blob }) => filtered.get(blob) ?? []))
+    .flatMap(({ filter, content }) => (filter === "lfs" ? [content] : []));
 }

@@ -1,8 +1,11 @@
 import { writeFile } from "node:fs/promises";
+import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
 import { takeBase } from "../repo/base.ts";
+import { commitsBetween } from "../repo/commits.ts";
+import { adoptFiltered } from "../repo/filters.ts";
 import type { Git } from "../repo/git.ts";
 import { ENGINE_IDENTITY } from "../repo/merge.ts";
 import { copyCommit, type Store } from "../repo/store.ts";
@@ -40,10 +43,11 @@ export async function unpackWork(
   const own = await takeBase(repo, store, task, false);
   for (const commit of work.needs) await copyCommit(repo, store, commit, "--update-shallow");
   const { head } = work;
+  let packName = "";
   try {
     await store.withScratchFile(async (pack) => {
       await writeFile(pack, work.pack, "base64");
-      await store.run(["index-pack", "--stdin", "--strict"], { files: { input: pack } });
+      packName = await store.run(["index-pack", "--stdin", "--strict"], { files: { input: pack } });
     });
     for (const commit of [work.base, head, work.checkpoint ?? head])
       if ((await store.ask(["cat-file", "-t", commit])) !== "commit") throw new Error(`${commit} is missing`);
@@ -67,6 +71,11 @@ export async function unpackWork(
     work.checkpoint ?? (await store.commit(`${head}^{tree}`, [head], "Checkpoint", ENGINE_IDENTITY));
   await store.keep(task, "results", head);
   await store.keep(task, "checkpoints", checkpoint);
+  const filtering = { repo, store, task, env: {}, rules: [commit], history: [commit] };
+  await adoptFiltered(filtering, await commitsBetween(store, [commit], [head, checkpoint]), async () => {
+    const index = path.join(store.folder, "objects", "pack", `${packName.replace("\t", "-")}.idx`);
+    return (await store.run(["show-index"], { files: { input: index } })).match(/\b[0-9a-f]{40,}\b/g) ?? [];
+  });
   const foreign = Number(await store.run(["rev-list", "--count", `${commit}..${work.base}`]));
   return { base: { ...own, commit }, head, checkpoint, foreign };
 }

@@ -6,6 +6,7 @@ import type { Person, Project } from "../../protocol/state.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { loadSettings, type Settings } from "../config/settings.ts";
 import type { Engine } from "../engine.ts";
+import { readIncludedFiles } from "../environment/included-files.ts";
 import type { Journal } from "../journal/journal.ts";
 import { withKey } from "../model/key-command.ts";
 
@@ -61,8 +62,25 @@ export async function keyedEnvironment(
 ): Promise<Record<string, string>> {
   const env = await withKey(caller.env, settings.model.keyCommand);
   keyring.add(env);
-  secrets.learnFrom(env);
+  await secrets.learnFromEnvironment(env);
   return env;
+}
+
+const recalled = new WeakMap<Engine, Promise<unknown>>();
+
+/** An engine that has just started knows no secret, and its first command may already quote one to a task. */
+export function recallSecrets(engine: Engine): Promise<unknown> {
+  const { projects, tasks } = engine.journal.state;
+  const learn = async (project: string): Promise<void> => {
+    const root = projects[project]?.root;
+    // A project whose files cannot be read says so when one of its tasks needs them.
+    if (root) await engine.secrets.learnFromFiles(await readIncludedFiles(root).catch(() => []));
+  };
+  const open = (): Set<string> =>
+    new Set(Object.values(tasks).flatMap(({ archived, project }) => (archived ? [] : [project])));
+  const learnt = recalled.get(engine) ?? Promise.all(Array.from(open(), learn));
+  recalled.set(engine, learnt);
+  return learnt;
 }
 
 export function settingsAt({ folders, journal }: Engine, root: string, env: Environment): Promise<Settings> {

@@ -1,3 +1,4 @@
+import type { NewEvent } from "../../protocol/events.ts";
 import { headline, shorten } from "../../protocol/text.ts";
 import { sendBackOverEdits } from "../incoming/undone-edits.ts";
 import { identityOf } from "../repo/checkout.ts";
@@ -5,8 +6,13 @@ import { commitResult, stamp, type Work } from "../repo/result.ts";
 import { refuseNestedWork } from "../repo/submodules.ts";
 import { WorkspaceGitFailure } from "../repo/inside.ts";
 import type { Job } from "./job.ts";
+import { prepareWork } from "./outgoing.ts";
 
 const MAX_MESSAGE_BODY = 4000;
+const MAX_HAND_BACKS = 2;
+
+/** A restart forgets these, which only grants a few more tries. */
+const handBacks = new WeakMap<Job, number>();
 
 /** Turns the agent's files into commits in the store, which have yet to pass the check. */
 export async function commitWork(job: Job): Promise<void> {
@@ -33,8 +39,36 @@ export async function commitWork(job: Job): Promise<void> {
   } else if (checkpoint !== task.base.commit) {
     commit = await commitResult(store, { tip, checkpoint, ...(await authorship(job)) });
   }
-  await store.keep(task.id, "results", commit);
-  engine.journal.append({ type: "work.committed", ...job.ids, commit });
+  const prepared = await prepareWork(job, commit, async (parents) =>
+    commitTree(job, await store.run(["rev-parse", `${commit}^{tree}`]), parents),
+  );
+  if (prepared.faults.length > 0) return handBack(job, prepared.faults);
+  handBacks.delete(job);
+  await store.keep(task.id, "results", prepared.commit);
+  engine.journal.append(
+    { type: "work.committed", ...job.ids, commit: prepared.commit },
+    ...prepared.findings.map((finding) => job.finding(finding)),
+  );
+}
+
+/** Sends the agent back over work that must not leave. When that has not helped, the task stops and keeps the work. */
+export function handBack(job: Job, faults: string[]): void {
+  const { id: task, alias, plan } = job.task;
+  const count = (handBacks.get(job) ?? 0) + 1;
+  const isPlan = plan?.stage === "proposed";
+  const events: NewEvent[] = [
+    ...(isPlan ? [{ type: "plan.returned", task } as const] : []),
+    job.notice(
+      `Your work cannot go to the developer's repository.\n${faults.join("\n")}\n\nMend that. A secret of the developer's belongs in no file that git tracks: delete the file, or read the value from where it is. Earlier commits need no rewriting. Then ${isPlan ? "call `plan` again with the whole plan" : "finish again"}.`,
+    ),
+  ];
+  handBacks.set(job, count % (MAX_HAND_BACKS + 1));
+  if (count <= MAX_HAND_BACKS) return job.engine.journal.append(...events);
+  job.stop(
+    "failed",
+    `The work was held back from your repository, and the agent did not mend it. ${faults.join(" ")} The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
+    ...events,
+  );
 }
 
 /** The agent's unfinished work as commits that others can go on top of. Null in the middle of a merge. */
@@ -61,8 +95,9 @@ export async function commitTree(job: Job, tree: string, parents: [string, ...st
 async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
   const { task, root, session, role } = job;
   const subject = role === "initializer" ? `Prepare for: ${task.title}` : await subjectOf(job);
+  const body = role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY);
   return {
-    message: `${subject}\n\n${role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY)}`,
+    message: job.engine.secrets.mask(`${subject}\n\n${body}`),
     author: await identityOf(job.repo),
     trailers: {
       task: root.id,

@@ -1,6 +1,6 @@
 import manifest from "../../../../package.json" with { type: "json" };
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
-import { ownerOf } from "../../tasks/caller.ts";
+import { ownerOf, recallSecrets } from "../../tasks/caller.ts";
 import { followMovedRepository } from "../../tasks/moved-repository.ts";
 import type { Handlers } from "../connection.ts";
 import { giveWayToUpgrade } from "../upgrade.ts";
@@ -12,8 +12,9 @@ export const CHANNEL_HANDLERS = {
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
     keyring.add(env);
-    secrets.learnFrom(env);
+    await secrets.learnFromEnvironment(env);
     await followMovedRepository(connection.engine, cwd);
+    await recallSecrets(connection.engine);
     return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid, notice };
   },
 

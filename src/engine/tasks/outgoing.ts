@@ -1,0 +1,196 @@
+import { Failure } from "../../protocol/failure.ts";
+import type { Task } from "../../protocol/state.ts";
+import { headline } from "../../protocol/text.ts";
+import { readIncludedFiles } from "../environment/included-files.ts";
+import { currentBranch } from "../repo/checkout.ts";
+import { type Commit, commitsBetween, fileName } from "../repo/commits.ts";
+import {
+  applyFilters,
+  editedAsStored,
+  filteredFiles,
+  type Filtering,
+  type Refusal,
+  supplyLfsContent,
+  surveyFilters,
+} from "../repo/filters.ts";
+import { originOf } from "../repo/origin.ts";
+import { describeLeaks, findLeaks, type Leak } from "../secrets/scan.ts";
+import type { Job } from "./job.ts";
+
+// No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
+// `prepareWork` makes commits so when the agent finishes, and `guardWork` stands at each way out.
+
+/** The files may have changed since they were last read, and after a restart nothing is known. */
+export async function learnSecrets({ engine: { secrets }, environment, project }: Job): Promise<void> {
+  await secrets.learnFromEnvironment(environment);
+  await secrets.learnFromFiles(await readIncludedFiles(project.root));
+}
+
+/** The commits that the task builds on and did not make: its base, and what it took from a branch or a pull request. */
+function startsOf({ task, engine: { journal } }: Job, base = task.base.commit): string[] {
+  const brought = journal
+    .eventsOfType(task.id, "incoming.taken")
+    .flatMap(({ incoming }) =>
+      incoming.kind === "edits" && incoming.source !== "editor" ? [incoming.to] : [],
+    );
+  return [...new Set([base, task.merging, task.landed, ...brought])].filter((commit) => commit !== null);
+}
+
+/** The checkout's attributes count while it is on the branch that the work is for. */
+async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
+  const { repo, store, root, environment: env } = job;
+  const isForCheckout = isLanding || (await currentBranch(repo)) === root.base.branch;
+  const rules = [...(isForCheckout ? [null] : []), ...(root.merging ? [root.merging] : []), root.base.commit];
+  return { repo, store, env, task: root.id, rules, history: [...startsOf(job), root.base.commit] };
+}
+
+export interface Prepared {
+  commit: string;
+  /** What the agent has to mend. With any, `commit` must not be used. */
+  faults: string[];
+  /** For the person. */
+  findings: string[];
+}
+
+/**
+ * Passes the new commits up to `commit` through the person's filters. Where only earlier commits are at fault,
+ * `squash` makes one commit of the last one's files on the given parents, and that history stays behind.
+ */
+export async function prepareWork(
+  job: Job,
+  commit: string,
+  squash: (parents: [string, ...string[]]) => Promise<string>,
+  known = startsOf(job),
+): Promise<Prepared> {
+  await learnSecrets(job);
+  const first = await filterAndScan(job, commit, known);
+  const [parent, ...more] = await soundParents(job, first.commits, first.atFault);
+  if (parent === undefined) return first;
+  const second = await filterAndScan(job, await squash([parent, ...more]), known);
+  const finding = `Commits were joined into one, since an earlier one could not leave: ${first.faults.join(" ")}`;
+  return { ...second, findings: [...second.findings, finding] };
+}
+
+async function filterAndScan(
+  job: Job,
+  given: string,
+  known: string[],
+): Promise<Prepared & { commits: Commit[]; atFault: Set<string> }> {
+  const { store, engine } = job;
+  const [context, commits] = await Promise.all([filteringOf(job), commitsBetween(store, known, [given])]);
+  const files = await filteredFiles(context, commits);
+  const { pending, refusals } = await surveyFilters(context, files);
+  refusals.push(...(await editedAsStored(context, pending)));
+  const refused = (
+    leaks: Leak[],
+    original = new Map<string, string>(),
+  ): Awaited<ReturnType<typeof filterAndScan>> => ({
+    commit: given,
+    commits,
+    findings: [],
+    faults: [...(leaks.length > 0 ? [`It holds ${describeLeaks(leaks)}.`] : []), ...textsOf(job, refusals)],
+    atFault: new Set([...leaks, ...refusals].map(({ commit }) => original.get(commit) ?? commit)),
+  });
+
+  // The scan comes after a filter that may encrypt, and before LFS, which puts content into the person's repository.
+  const large = pending.filter(({ filter }) => filter === "lfs");
+  const others = pending.filter(({ filter }) => filter !== "lfs");
+  const encoded = await applyFilters(context, commits, others);
+  const halfway = encoded.get(given) ?? given;
+  const scanned = halfway === given ? commits : await commitsBetween(store, known, [halfway]);
+  const leaks = await findLeaks(store, engine.secrets, scanned, known);
+  if (leaks.length > 0 || refusals.length > 0)
+    return refused(leaks, new Map(Array.from(encoded, ([old, id]) => [id, old])));
+
+  const commit = (await applyFilters(context, scanned, large)).get(halfway) ?? halfway;
+  const dropped = new Set(pending.filter(({ isDropped }) => isDropped).map(({ path }) => fileName(path)));
+  const finding = `The work takes ${headline([...dropped].join(", "), 200)} out of a filter in .gitattributes. It went through the filter all the same, so restore that rule to read it in a checkout.`;
+  return { commit, commits, faults: [], findings: dropped.size > 0 ? [finding] : [], atFault: new Set() };
+}
+
+function textsOf({ engine }: Job, refusals: Refusal[]): string[] {
+  return [...new Set(refusals.map(({ text }) => engine.secrets.mask(text)))].slice(0, 5);
+}
+
+/** The newest commits that have nothing `atFault` in their history. None when nothing is at fault. */
+async function soundParents({ store }: Job, commits: Commit[], atFault: Set<string>): Promise<string[]> {
+  const unsound = new Set(atFault);
+  const sound = new Set<string>();
+  for (const { id, parents } of commits) {
+    if (parents.some((parent) => unsound.has(parent))) unsound.add(id);
+    if (unsound.has(id)) for (const parent of parents) if (!unsound.has(parent)) sound.add(parent);
+  }
+  if (sound.size < 2) return [...sound];
+  const newest = (await store.run(["merge-base", "--independent", ...sound])).split("\n");
+  return [...sound].filter((commit) => newest.includes(commit));
+}
+
+/**
+ * Call this before any of `commit` is copied to the person's repository. It throws unless the work is fit for that.
+ * Work that an earlier version stored, or that a person has added to, was never prepared.
+ */
+export async function guardWork(job: Job, commit: string, { isLanding = false } = {}): Promise<void> {
+  const { store, repo, task, engine } = job;
+  const { alias } = task;
+  await learnSecrets(job);
+  const known = startsOf(job, await deliveredBase(job, task));
+  const [context, commits] = await Promise.all([
+    filteringOf(job, isLanding),
+    commitsBetween(store, known, [commit]),
+  ]);
+  const leaks = await findLeaks(store, engine.secrets, commits, known);
+  if (leaks.length > 0) {
+    throw new Failure(
+      "failed",
+      `${alias}'s commits hold ${describeLeaks(leaks)}, so they were held back. To have the agent remove it: pitwall say ${alias} "Remove the secret"`,
+    );
+  }
+  const files = await filteredFiles(context, commits);
+  const { pending, refusals } = await surveyFilters(context, files);
+  const [unfiltered] = pending;
+  if (unfiltered || refusals.length > 0) {
+    const branch = await currentBranch(repo);
+    const wayOut =
+      isLanding && branch !== null && branch !== task.base.branch
+        ? `pitwall sync ${alias} --onto ${branch}`
+        : `pitwall say ${alias} "Finish again"`;
+    const cause = unfiltered
+      ? `${fileName(unfiltered.path)} has not been through your filter ${unfiltered.filter}.`
+      : textsOf(job, refusals).join(" ");
+    throw new Failure(
+      "failed",
+      `${alias}'s commits were held back: ${cause} To have them made again: ${wayOut}`,
+    );
+  }
+  await supplyLfsContent(context, files);
+}
+
+/** A task's base, unless that is another task's work which never reached the person's repository. */
+async function deliveredBase(job: Job, { base }: Task): Promise<string> {
+  const leader = job.engine.journal.state.tasks[base.follows ?? ""];
+  if (!leader || (await job.repo.resolve(`${originOf(base)}^{commit}`))) return base.commit;
+  return deliveredBase(job, leader);
+}
+
+/** For a push or a task's file. It takes all that `published` lack, the person's own commits from before the task too. */
+export async function leaksBeyond(job: Job, published: string[], tips: string[]): Promise<Leak[]> {
+  const { store, engine } = job;
+  await learnSecrets(job);
+  return findLeaks(store, engine.secrets, await commitsBetween(store, published, tips), published);
+}
+
+/** Unfinished work for a task's file, encrypted where the person's filters would. LFS content travels as it is. */
+export async function filterUnfinished(job: Job, tips: string[]): Promise<string[]> {
+  const context = await filteringOf(job);
+  const commits = await commitsBetween(job.store, startsOf(job), tips);
+  const files = (await filteredFiles(context, commits)).filter(({ filter }) => filter !== "lfs");
+  const { pending, refusals } = await surveyFilters(context, files);
+  refusals.push(...(await editedAsStored(context, pending)));
+  if (refusals.length > 0)
+    throw new Failure(
+      "failed",
+      `Nothing was written, and the agent has to mend this first: ${textsOf(job, refusals).join(" ")}`,
+    );
+  const rewritten = await applyFilters(context, commits, pending);
+  return tips.map((tip) => rewritten.get(tip) ?? tip);
+}
