@@ -10,7 +10,7 @@ import { Memory } from "./memory/snapshots.ts";
 import { Keyring } from "./model/keyring.ts";
 import { PrefixGate } from "./model/prefix-gate.ts";
 import type { RateLimiter } from "./model/rate-limiter.ts";
-import { Secrets } from "./secrets.ts";
+import { Secrets } from "./secrets/secrets.ts";
 import { noticingJumps, recordJump } from "./tasks/clock-jumps.ts";
 import { LiveBoard } from "./tasks/live.ts";
 import { stoppedReason } from "./tasks/recovery.ts";
@@ -33,7 +33,7 @@ export class Engine {
   /** The addresses of servers that refuse to pre-warm a cache. */
   readonly noWarming = new Set<string | null>();
   readonly secrets = new Secrets();
-  readonly live = new LiveBoard();
+  readonly live = new LiveBoard(this.secrets);
   readonly pool = new Pool();
   readonly scheduler = new Scheduler(this);
   /** How many connections are open, of any channel. */

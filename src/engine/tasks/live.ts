@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { Sandbox, TerminalSize } from "../../sandbox/sandbox.ts";
+import type { Secrets } from "../secrets/secrets.ts";
 
 const TEXT_KEPT = 4000;
 
@@ -15,6 +16,11 @@ const QUIET: LiveTask = { text: "", thinking: false, progress: null, sandboxes: 
 export class LiveBoard {
   readonly #tasks = new Map<string, LiveTask>();
   readonly #changes = new EventEmitter<{ change: [task: string] }>().setMaxListeners(0);
+  readonly #secrets: Secrets;
+
+  constructor(secrets: Secrets) {
+    this.#secrets = secrets;
+  }
 
   stream(task: string, delta: string, thinking: boolean): void {
     const before = this.#of(task);
@@ -51,7 +57,7 @@ export class LiveBoard {
       thinking,
       progress,
       waiting: shown?.shell.waiting ?? false,
-      screen: shown?.screen.tail(size) ?? null,
+      screen: shown ? this.#secrets.maskRows(shown.screen.tail(size)) : null,
     };
   }
 
