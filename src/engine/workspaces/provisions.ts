@@ -2,7 +2,7 @@ import type { Backend } from "../../sandbox/backend.ts";
 import { BACKENDS } from "../../sandbox/registry.ts";
 import type { ImageSource, SandboxSpec, Service } from "../../sandbox/spec.ts";
 import { resolveImage } from "../environment/image.ts";
-import { dotenvValues, type IncludedFile, readIncludedFiles } from "../environment/included-files.ts";
+import { type IncludedFile, readIncludedFiles } from "../environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../environment/variables.ts";
 import { discoverNetwork, type NetworkSettings } from "../network/settings.ts";
 import { settingsAt } from "../tasks/caller.ts";
@@ -41,7 +41,7 @@ export async function gatherProvisions(
     ([name, value]) => variables.includes(name) && !keys.includes(value),
   );
 
-  engine.secrets.learnFrom(dotenvValues(files));
+  await engine.secrets.learnFromFiles(files);
   for (const secret of network?.secrets ?? []) engine.secrets.learn("password", secret);
 
   // Checks have a cache of their own, so that what an agent does to its cache cannot change a verdict.
