@@ -5,7 +5,7 @@ import { CommitId } from "../../protocol/values.ts";
 import type { Control, ControlOptions } from "../../sandbox/sandbox.ts";
 import type { Identity } from "./git.ts";
 import { inside, NEVER_COMMITTED, sendFile } from "./inside.ts";
-import { sendLfsFiles } from "./lfs.ts";
+import { sendReadableFiles } from "./readable.ts";
 import type { Store } from "./store.ts";
 import { storedSubmodules } from "./submodules.ts";
 import { storedTags } from "./tags.ts";
@@ -103,7 +103,7 @@ export interface Clone {
 export async function cloneInto(control: Control, store: Store, clone: Clone): Promise<void> {
   const { head, files } = clone;
   await cloneAt(".", control, store, clone);
-  await sendLfsFiles(control, store, files ?? head);
+  await sendReadableFiles(control, store, files ?? head);
 
   const submodules = files === null ? [] : await storedSubmodules(store, files);
   if (submodules.length === 0) return;
@@ -178,6 +178,7 @@ export async function adoptCommit(
   await sendPack(store, [commit, `^${known}`], (input) =>
     inside(control, "update the workspace", script, { args: [commit], input }),
   );
+  await sendReadableFiles(control, store, commit);
 }
 
 /** Makes the workspace's files those of a checkpoint, and its HEAD the checkpoint's parent. Ignored files stay. */
@@ -198,7 +199,7 @@ export async function restoreFiles(
       input: pack,
     }),
   );
-  if (!shared.includes(known)) await sendLfsFiles(control, store, checkpoint);
+  await sendReadableFiles(control, store, checkpoint);
 }
 
 /**
