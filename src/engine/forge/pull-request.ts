@@ -11,6 +11,7 @@ import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
 import { finishedWork } from "../tasks/landing.ts";
+import { guardWork } from "../tasks/outgoing.ts";
 import { descriptionOf, redescribed } from "./description.ts";
 import { GitHub, placeOf } from "./github.ts";
 import { linkTo, Pull } from "./pulls.ts";
@@ -29,7 +30,6 @@ type Wishes = Omit<Params<"pull.open">, "task">;
 export function proposeWork(job: Job, wishes: Wishes, caller: Caller): Promise<Report> {
   return inTurn(`pull ${job.task.id}`, async () => {
     const work = await finishedWork(job);
-    job.engine.secrets.learnFrom(caller.env);
     const { id: task, alias, pullRequest } = job.task;
     const pull =
       pullRequest && (await new GitHub(pullRequest, caller.env).get(`/pulls/${pullRequest.number}`, Pull));
@@ -69,6 +69,7 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "usage",
       `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
     );
+  await guardWork(job, work);
   await copyCommit(store, repo, work);
   if (!wishes.includeUncommitted) await refuseUncommitted(job, work);
   const { target, push: remote } = await chooseRemotes(repo);

@@ -14,6 +14,7 @@ import { inTurn } from "./in-turn.ts";
 import type { Job } from "./job.ts";
 import { refuseQuestion } from "./modes.ts";
 import { refuseObstacle } from "./obstacles.ts";
+import { guardWork } from "./outgoing.ts";
 import { sendBackToWork } from "./steering.ts";
 
 const REPORT_LINES = 20;
@@ -127,6 +128,7 @@ async function survey(
         `A merge is under way in ${repo.folder}. Finish or abort it, then land again.`,
       );
   }
+  await guardWork(job, commit, { isLanding: true });
   const earlier = landed !== null && landedAs !== null ? { work: landed, as: landedAs } : null;
   return {
     into,
