@@ -73,12 +73,12 @@ export function recallSecrets(engine: Engine): Promise<unknown> {
   const { projects, tasks } = engine.journal.state;
   const learn = async (project: string): Promise<void> => {
     const root = projects[project]?.root;
-    // A project whose files cannot be read says so when one of its tasks needs them.
-    if (root) await engine.secrets.learnFromFiles(await readIncludedFiles(root).catch(() => []));
+    if (root) await engine.secrets.learnFromFiles(await readIncludedFiles(root));
   };
   const open = (): Set<string> =>
     new Set(Object.values(tasks).flatMap(({ archived, project }) => (archived ? [] : [project])));
-  const learnt = recalled.get(engine) ?? Promise.all(Array.from(open(), learn));
+  // A project whose files cannot be read says so when one of its tasks needs them.
+  const learnt = recalled.get(engine) ?? Promise.allSettled(Array.from(open(), learn));
   recalled.set(engine, learnt);
   return learnt;
 }

@@ -71,20 +71,18 @@ export async function prepareWork(
   return { ...second, findings: [...second.findings, finding] };
 }
 
-async function filterAndScan(
-  job: Job,
-  given: string,
-  known: string[],
-): Promise<Prepared & { commits: Commit[]; atFault: Set<string> }> {
+interface Attempt extends Prepared {
+  commits: Commit[];
+  atFault: Set<string>;
+}
+
+async function filterAndScan(job: Job, given: string, known: string[]): Promise<Attempt> {
   const { store, engine } = job;
   const [context, commits] = await Promise.all([filteringOf(job), commitsBetween(store, known, [given])]);
   const files = await filteredFiles(context, commits);
   const { pending, refusals } = await surveyFilters(context, files);
   refusals.push(...(await editedAsStored(context, pending)));
-  const refused = (
-    leaks: Leak[],
-    original = new Map<string, string>(),
-  ): Awaited<ReturnType<typeof filterAndScan>> => ({
+  const refused = (leaks: Leak[], original = new Map<string, string>()): Attempt => ({
     commit: given,
     commits,
     findings: [],

@@ -12,7 +12,8 @@ export const CHANNEL_HANDLERS = {
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
     keyring.add(env);
-    await secrets.learnFromEnvironment(env);
+    // The rules load late, and may be gone after an upgrade. The engine must still answer, if only to be stopped.
+    await secrets.learnFromEnvironment(env).catch(console.error);
     await followMovedRepository(connection.engine, cwd);
     await recallSecrets(connection.engine);
     return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid, notice };
