@@ -31,7 +31,7 @@ test("edits and commits from the editor reach the agent and the branch, as the p
     },
   });
   const engine = direct(world);
-  world.git("config", "--global", "filter.lfs.clean", "tr a-z A-Z");
+  world.git("lfs", "install", "--skip-repo");
   writeFiles(world.repo, { ".git/info/exclude": "scratch\n" });
   await engine.run("Greet", { check: "test -s greeting" });
   const EDITOR =
@@ -64,7 +64,8 @@ test("edits and commits from the editor reach the agent and the branch, as the p
   await engine.say("Look");
   await engine.request("task.land", { task: "t1", squash: true });
   expect(world.git("ls-files")).toBe(".gitattributes\n.gitignore\nREADME.md\ngreeting\nlater\nnote");
-  expect(world.git("show", "HEAD:later")).toBe("LATER");
+  expect(world.git("show", "HEAD:later")).toContain("oid sha256:");
+  expect(world.read("later")).toBe("later\n");
   expect((await world.json("why", "greeting:1")).session).toEqual(expect.any(String));
   expect((await world.json("why", "greeting:2")).session).toBeNull();
 

@@ -27,7 +27,7 @@ test.for([
   [".pypirc", `[pypi]\nusername = __token__\npassword = ${VALUE}\n`, "password"],
   [".netrc", `machine api.example login me password ${VALUE}\n`, "password"],
   [".pgpass", `db:5432:shop:me:${VALUE}\n`, "password"],
-  [".git-credentials", `https://me:${VALUE}@git.example\n`, "password"],
+  [".git-credentials", `https://me:${VALUE}@git.example\n`, "_git_credentials"],
   ["google.json", `{"web":{"client_id":"1.apps.example","client_secret":"${VALUE}"}}`, "client_secret"],
   ["local.json", `{"apiKeys":["${VALUE}"]}`, "apiKeys"],
   ["docker.json", `{"auths":{"a":{"auth":"${Buffer.from(`me:${VALUE}`).toString("base64")}"}}}`, "auth"],
