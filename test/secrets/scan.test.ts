@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
-import { createWorld, writeFiles } from "../support/world.ts";
+import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";
 
 const KEY = "q8Zr2LmX0vT7bN4kW9sD";
 const SHARED = "dev-password-1234";
@@ -120,4 +120,17 @@ test("a plan's first commit and its subtasks are held back too", async () => {
     ".gitignore\n.worktreeinclude\none",
   ]);
   expect(world.git("cat-file", "--batch-all-objects", "--batch")).not.toContain(KEY);
+});
+
+test("a secret that a command prints is starred out in the live terminal", async () => {
+  const held = gate(say("Done."));
+  const { engine } = await worldWith({ Show: [bash("cat .env"), held.step] });
+  await engine.start("Show");
+  await held.reached;
+  await eventually(async () => {
+    const rows = await engine.request("task.terminal", { task: "t1", cols: 20 });
+    expect(rows.join("")).toContain(`API_KEY=${"*".repeat(KEY.length)}`);
+  });
+  held.open();
+  await engine.wait();
 });
