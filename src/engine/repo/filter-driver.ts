@@ -13,7 +13,7 @@ const TIMEOUT_MS = 15 * 60_000;
 
 /** git starts a filter among the agent's files. It must find the person's scripts, settings and keys instead. */
 const IN_CHECKOUT =
-  'cd "$PITWALL_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_PARAMETERS GIT_PREFIX;';
+  'cd "$FILTER_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_PARAMETERS GIT_PREFIX;';
 
 export interface Host {
   repo: Git;
@@ -122,7 +122,7 @@ function runOnce(
 ): Promise<Map<string, string>> {
   return store.withScratchFile(async (folder) => {
     const scratch = new Git(folder);
-    const env = { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects"), PITWALL_CHECKOUT: repo.folder };
+    const env = { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects"), FILTER_CHECKOUT: repo.folder };
     const step = async (args: string[], isFiltered: boolean): Promise<void> => {
       const attributes = `* ${isFiltered ? "filter=pitwall" : "-filter"} -text -ident !eol !working-tree-encoding\n`;
       await writeFile(path.join(folder, ".git", "info", "attributes"), attributes);
@@ -131,7 +131,7 @@ function runOnce(
       if (exitCode === 0) return;
       const [said = ""] = stderr
         .replaceAll(`${IN_CHECKOUT} `, "")
-        .replace(/^cd "\$PITWALL_CHECKOUT".*?: \d+: /, "")
+        .replace(/^cd "\$FILTER_CHECKOUT".*?: \d+: /, "")
         .split("\n");
       if (!isFiltered)
         throw new Failure("failed", `Could not prepare files for the filter ${filter}: ${said}`);
