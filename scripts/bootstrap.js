@@ -31,6 +31,8 @@ await ensurePrograms([
     ...(forTests ? ["gh"] : []),
     // Work is tested on its way through the real clean filters.
     ...(forTests ? ["git-crypt", "git-lfs"] : []),
+    // Ways round a check are tried on a real test runner.
+    ...(forTests ? ["make", "pytest"] : []),
     // Besides the terminal, tests run ordinary programs in bubblewrap, which shows them the machine's own.
     ...(forTests ? ["tmux", "curl", "python3", "pgrep", "openssl", "perl"] : []),
   ]),

@@ -7,16 +7,16 @@ const INSTALLERS = [
     program: "apt-get",
     refresh: ["update"],
     install: ["install", "-y", "--no-install-recommends"],
-    names: {},
+    names: { pytest: "python3-pytest" },
   },
-  { program: "dnf", install: ["install", "-y"], names: { "g++": "gcc-c++" } },
-  { program: "zypper", install: ["install", "-y"], names: { "g++": "gcc-c++" } },
+  { program: "dnf", install: ["install", "-y"], names: { "g++": "gcc-c++", pytest: "python3-pytest" } },
+  { program: "zypper", install: ["install", "-y"], names: { "g++": "gcc-c++", pytest: "python3-pytest" } },
   {
     program: "pacman",
     install: ["-S", "--needed", "--noconfirm"],
-    names: { "g++": "gcc", python3: "python", gh: "github-cli" },
+    names: { "g++": "gcc", python3: "python", gh: "github-cli", pytest: "python-pytest" },
   },
-  { program: "apk", install: ["add"], names: { gh: "github-cli" } },
+  { program: "apk", install: ["add"], names: { gh: "github-cli", pytest: "py3-pytest" } },
 ];
 
 export function stop(message) {

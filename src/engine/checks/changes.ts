@@ -1,4 +1,5 @@
 import path from "node:path";
+import { changesIn, type Entry, fileName, treeWith } from "../repo/commits.ts";
 import { ENGINE_IDENTITY } from "../repo/merge.ts";
 import type { Store } from "../repo/store.ts";
 import { INLINE_TEST, type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
@@ -25,13 +26,14 @@ const EXCEPTIONS_LIST = /skip|ignore|exclu|known|xfail|quarantine|flaky|disabled
 /** A script that starts the tests, as opposed to one that is a test. */
 const RUNNER = /(^|\/)((run[-_]?(tests?|all)?|runner)(\.\w+)?|tests?(\.(ba)?sh)?)$|(^|\/)(ci|scripts)\//;
 
-/** How to take one file's change back. */
-export interface Revert {
+/** A file as it was before the work changed it. */
+export interface Revert extends Entry {
+  /** `path` as text. */
   file: string;
-  /** A line for `git update-index --index-info`. */
-  entry: string;
   /** The work added the file, so this removes it. */
   removes: boolean;
+  /** The work's blob. Null where it deleted the file. */
+  after: string | null;
 }
 
 export interface CheckChanges {
@@ -45,12 +47,6 @@ export interface CheckChanges {
   testCode: string[];
   /** The start has tests that the work could get round, be they only among its other code. */
   hasTests: boolean;
-}
-
-interface Change extends Revert {
-  /** Blob ids. Null for a file that is not there, or is no regular file. */
-  before: string | null;
-  after: string | null;
 }
 
 export const isTestFile = (file: string): boolean => TEST_FOLDER.test(file) || TEST_NAME.test(file);
@@ -86,23 +82,23 @@ export async function sortChanges(
   const testCode = files.filter((file) => isTest(file) && isSourceFile(file));
   const hasTests = testCode.length > 0 || holdTests.size > 0;
   // Beside tests, a script only runs them, so a list that it reads says which.
-  const isRunnersList = ({ file, removes }: Change): boolean =>
+  const isRunnersList = ({ file, removes }: Revert): boolean =>
     testCode.length > 0 &&
     (EXCEPTIONS_LIST.test(file) || (removes && !isSourceFile(file) && !isTestFile(file))) &&
     scripts.text.includes(path.posix.basename(file));
 
   const sorted: CheckChanges = { steering: [], tests: [], newTests: [], testCode, hasTests };
   for (const change of changes) {
-    const { file, removes, before, after } = change;
+    const { file, removes, after } = change;
     if (scripts.missing.has(file) || scripts.inspected.has(file)) continue;
     const [restoreSettings, restoreTests] = [settingsRestorerOf(file), testsRestorerOf(file)];
     if (isScript(file) || isSettings(file) || isRunnersList(change) || (await changesHooks(store, change)))
       sorted.steering.push(change);
     else if (isTest(file) && !removes) sorted.tests.push(change);
     else if (isTest(file) && isSourceFile(file)) sorted.newTests.push(change);
-    else if (restoreSettings && after)
+    else if (restoreSettings && after && !removes)
       sorted.steering.push(...(await revertPart(store, change, restoreSettings)));
-    else if (restoreTests && before && after && holdTests.has(file))
+    else if (restoreTests && after && holdTests.has(file))
       sorted.tests.push(...(await revertPart(store, change, restoreTests)));
   }
   if (changes.length === 0) return { ...sorted, hasTests: false };
@@ -115,44 +111,26 @@ export async function sortChanges(
 /** A child of `commit` with those changes taken back, or `commit` itself when there are none. */
 export async function revert(store: Store, commit: string, reverts: Revert[]): Promise<string> {
   if (reverts.length === 0) return commit;
-  const tree = await store.withScratchFile(async (index) => {
-    const env = { GIT_INDEX_FILE: index };
-    await store.run(["read-tree", commit], { env });
-    await store.run(["update-index", "--index-info"], {
-      env,
-      input: reverts.map(({ entry }) => entry).join(""),
-    });
-    return store.run(["write-tree"], { env });
-  });
-  return store.commit(tree, [commit], "Restore the check", ENGINE_IDENTITY);
+  return store.commit(await treeWith(store, commit, reverts), [commit], "Restore the check", ENGINE_IDENTITY);
 }
 
-async function changesBetween(store: Store, start: string, commit: string): Promise<Change[]> {
-  const raw = await store.run(["diff-tree", "-r", "-z", start, commit], { encoding: "latin1" });
-  return Array.from(raw.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0/g), (match) => {
-    const [, oldMode = "", newMode = "", oldId = "", newId = "", bytes = ""] = match;
-    // Quoted, so that a name which is not UTF-8 keeps its bytes.
-    const quoted = bytes.replace(
-      /[^\w./-]/g,
-      (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`,
-    );
-    return {
-      file: Buffer.from(bytes, "latin1").toString(),
-      entry: `${oldMode} ${oldId}\t"${quoted}"\n`,
-      removes: Number(oldMode) === 0,
-      before: oldMode.startsWith("100") ? oldId : null,
-      after: newMode.startsWith("100") ? newId : null,
-    };
-  });
+async function changesBetween(store: Store, start: string, commit: string): Promise<Revert[]> {
+  const backwards = await store.run(["diff-tree", "-r", "-z", commit, start], { encoding: "latin1" });
+  return changesIn(backwards).map(({ before: after, ...entry }) => ({
+    ...entry,
+    file: fileName(entry.path),
+    removes: Number(entry.mode) === 0,
+    after,
+  }));
 }
 
-function textsOf(store: Store, { before, after }: Change): Promise<[string, string]> {
-  const read = async (blob: string | null): Promise<string> =>
-    blob === null ? "" : (await store.attempt(["cat-file", "blob", blob])).stdout;
-  return Promise.all([read(before), read(after)]);
+/** The file before and after. One that is not there is empty. */
+function textsOf(store: Store, { blob, after }: Revert): Promise<[string, string]> {
+  const read = async (id: string): Promise<string> => (await store.attempt(["cat-file", "blob", id])).stdout;
+  return Promise.all([read(blob), after === null ? "" : read(after)]);
 }
 
-async function changesHooks(store: Store, change: Change): Promise<boolean> {
+async function changesHooks(store: Store, change: Revert): Promise<boolean> {
   if (path.posix.basename(change.file) !== "conftest.py") return false;
   const hooksIn = (text: string): string =>
     text.match(PYTEST_HOOK)?.join("").replace(/\s+/g, " ").trim() ?? "";
@@ -160,10 +138,10 @@ async function changesHooks(store: Store, change: Change): Promise<boolean> {
   return hooksIn(before) !== hooksIn(after);
 }
 
-async function revertPart(store: Store, change: Change, restore: Restore): Promise<Revert[]> {
+async function revertPart(store: Store, change: Revert, restore: Restore): Promise<Revert[]> {
   const [before, after] = await textsOf(store, change);
   const input = restore(before, after);
   if (input === after) return [];
   const blob = await store.run(["hash-object", "-w", "--stdin"], { input });
-  return [{ ...change, entry: change.entry.replace(/^[^\t]*/, `100644 ${blob}`) }];
+  return [{ ...change, mode: "100644", blob }];
 }

@@ -22,7 +22,6 @@ export async function commitWork(job: Job): Promise<void> {
   try {
     checkpoint = await job.workspace.checkpoint();
     await refuseNestedWork(store, task.merging ?? tip, checkpoint);
-    await refuseMarkers(job, checkpoint);
   } catch (error) {
     // The agent gets one chance to mend its clone, such as a nested repository that git cannot add.
     if (!(error instanceof WorkspaceGitFailure) || job.setbacks.failedCommits++ > 0) throw error;
@@ -114,23 +113,4 @@ async function subjectOf({ task, store, engine }: Job): Promise<string> {
   if (task.pushWhenDone) return `Answer the review of #${task.pullRequest?.number ?? ""}`;
   const instruction = (await engine.memory.refresh(task, store)).instructions.at(-1);
   return instruction ? headline(instruction, 72) : task.title;
-}
-
-/** A check may well pass with a conflict marker left in a file that it does not read. */
-async function refuseMarkers({ store, execution: { conflicts } }: Job, checkpoint: string): Promise<void> {
-  if (conflicts.length === 0) return;
-  const found = await store.ask([
-    "--literal-pathspecs",
-    "grep",
-    "-l",
-    "-E",
-    "^(<{7}|>{7}) ",
-    checkpoint,
-    "--",
-    ...conflicts,
-  ]);
-  if (found !== null)
-    throw new WorkspaceGitFailure(
-      `Conflict markers are left in: ${found.replaceAll(`${checkpoint}:`, "").replaceAll("\n", ", ")}`,
-    );
 }

@@ -44,7 +44,7 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
   );
   const problem = await publish(job, commit);
   if (job.task.news.length === 0 && !job.task.incoming?.length)
-    job.stop("done", problem && `${problem} \`pitwall land ${task.alias}\` still has the work.`);
+    job.stop("done", problem);
 }
 
 /** The check passed on the whole of the work, with its tests as they are now. */
