@@ -3,8 +3,8 @@ import { rm } from "node:fs/promises";
 import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Base } from "../../protocol/values.ts";
-import { currentBranch, identityOf } from "./checkout.ts";
-import type { Git } from "./git.ts";
+import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
+import { type Git, readableName } from "./git.ts";
 import { takeLfsFiles } from "./lfs.ts";
 import { copyCommit, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
@@ -101,21 +101,59 @@ async function emptyRoot(store: Store): Promise<string> {
   return store.commit(await store.run(["mktree"]), [], "Start the repository", author);
 }
 
-async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
-  const tree = await store.withScratchFile(async (index) => {
-    // The person's ignore rules and filters apply, while index and objects go to the store.
-    const env = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") };
-    await repo.run(["read-tree", parent], { env });
-    await repo.run(["add", "--all"], { env });
-    return repo.run(["write-tree"], { env });
+/** The person's index with the changes that `git status` shows, and none that it hides. */
+async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<string> {
+  const setting = (await repo.ask(["config", "status.showUntrackedFiles"])) ?? "";
+  const untracked = `--untracked-files=${/^(no|false|off|0)$/i.test(setting) ? "no" : "all"}`;
+  const shown = await repo.listBytes(["status", "--porcelain", "-z", "--no-renames", untracked]);
+  const pathsOf = (state: RegExp): string[] =>
+    shown.filter((entry) => state.test(entry)).map((entry) => entry.slice("XY ".length));
+  const nested = pathsOf(/^\?\?.*\/$/s)[0];
+  if (nested) throw ownRepository(readableName(nested.slice(0, -1)));
+
+  return store.withScratchFile(async (index) => {
+    // The person's filters apply, while index and objects go to the store.
+    const scratch = withIndex(index, { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") });
+    await copyIndex(repo, index);
+    await repo.feed(["update-index", "--force-remove", "-z", "--stdin"], pathsOf(/^[^U]D/), scratch);
+    const update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+    await repo.feed(update, pathsOf(/^(.[^ D]|UD)/), scratch);
+    const tree = await repo.run(["write-tree", "--missing-ok"], scratch);
+    await copyStagedFiles(repo, store, parent, tree);
+    return tree;
   });
+}
+
+/** What was staged and has not changed since is only in the person's repository. */
+async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: string): Promise<void> {
+  const listing = await store.run([
+    "rev-list",
+    "--objects",
+    "--missing=print",
+    "--no-object-names",
+    tree,
+    `^${parent}^{tree}`,
+  ]);
+  const missing = listing.match(/(?<=^\?)\w+$/gm);
+  if (!missing) return;
+  await store.withScratchFile(async (pack) => {
+    const input = `${missing.join("\n")}\n`;
+    await repo.run(["pack-objects", "--quiet", "--stdout"], { input, files: { output: pack } });
+    await store.run(["index-pack", "--stdin"], { files: { input: pack } });
+  });
+}
+
+function ownRepository(folder: string): Failure {
+  return new Failure(
+    "usage",
+    `${folder} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
+  );
+}
+
+async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
+  const tree = await treeOfStatus(repo, store, parent);
   if (tree === (await store.resolve(`${parent}^{tree}`))) return parent;
   const added = (await changedGitlinks(store, parent, tree)).find(({ isNew }) => isNew);
-  if (added) {
-    throw new Failure(
-      "usage",
-      `${added.path} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
-    );
-  }
+  if (added) throw ownRepository(added.path);
   return store.commit(tree, [parent], UNCOMMITTED, await identityOf(repo));
 }

@@ -1,7 +1,8 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
+import { copyFile, utimes } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
-import { Git, type Identity } from "./git.ts";
+import { Git, type GitOptions, type Identity } from "./git.ts";
 import { lfsNotices } from "./lfs.ts";
 import { submoduleNotices } from "./submodules.ts";
 
@@ -27,16 +28,55 @@ export async function currentBranch(repo: Git): Promise<string | null> {
   return (await repo.ask(["symbolic-ref", "--quiet", "HEAD"]))?.replace(/^refs\/heads\//, "") ?? null;
 }
 
-/** Changed, staged and untracked files. */
+/** Changed, staged and untracked files, as `git status` shows them. */
 export async function uncommittedFiles(repo: Git): Promise<string[]> {
-  const entries = await repo.list([
-    "status",
-    "--porcelain",
-    "-z",
-    "--no-renames",
-    "--untracked-files=normal",
-  ]);
+  const entries = await repo.list(["status", "--porcelain", "-z", "--no-renames"]);
   return entries.map((entry) => entry.slice("XY ".length));
+}
+
+const MARKER_FILES = {
+  "rebase-merge": "A rebase",
+  "rebase-apply/applying": "A `git am`",
+  "rebase-apply": "A rebase",
+  BISECT_LOG: "A bisect",
+  MERGE_HEAD: "A merge",
+  sequencer: "A cherry-pick or revert",
+};
+const MARKER_REFS = { CHERRY_PICK_HEAD: "A cherry-pick", REVERT_HEAD: "A revert" };
+
+/** What git has stopped in the middle of, as the start of a sentence. */
+export async function operationUnderWay(repo: Git): Promise<string | null> {
+  const gitFolder = await repo.run(["rev-parse", "--absolute-git-dir"]);
+  for (const [file, name] of Object.entries(MARKER_FILES))
+    if (existsSync(path.join(gitFolder, file))) return name;
+  for (const [ref, name] of Object.entries(MARKER_REFS)) if (await repo.resolve(ref)) return name;
+  return null;
+}
+
+/** The options with which git uses `file` as its index, and writes no part of it into the repository. */
+export function withIndex(file: string, env?: Record<string, string>): GitOptions {
+  return {
+    env: { ...env, GIT_INDEX_FILE: file },
+    config: {
+      "core.splitIndex": "false",
+      "index.sparse": "false",
+      "core.ignoreStat": "false",
+      "core.safecrlf": "false",
+    },
+  };
+}
+
+/** A new repository has no index, and then no copy is made. */
+export async function copyIndex(repo: Git, to: string): Promise<void> {
+  await copyIndexFile(await repo.gitPath("index"), to);
+}
+
+export async function copyIndexFile(index: string, to: string): Promise<void> {
+  const found = statSync(index, { throwIfNoEntry: false });
+  if (!found) return;
+  await copyFile(index, to);
+  // git trusts a file's size and time only if it is older than the index.
+  await utimes(to, found.atime, Math.floor(found.mtimeMs / 1000));
 }
 
 export async function identityOf(repo: Git): Promise<Identity> {

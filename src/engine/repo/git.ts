@@ -1,12 +1,17 @@
 import { spawn } from "node:child_process";
+import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
 
 export interface GitOptions {
-  input?: string;
-  /** Paths for standard input or output. Not with `inherit` or `timeoutMs`. */
+  input?: string | Buffer;
+  /** Paths for standard input or output. Not with `inherit`, `timeoutMs` or a Buffer as input. */
   files?: Launch["files"];
   env?: Record<string, string>;
+  /** Settings that overrule the repository's. */
+  config?: Record<string, string>;
+  /** Lets the repository's hooks run. Only while the checkout holds none of an agent's files. */
+  hooks?: boolean;
   /** Takes the place of the engine's own variables. */
   inherit?: Record<string, string>;
   timeoutMs?: number;
@@ -38,13 +43,22 @@ const OWN_ENV = {
   GIT_TERMINAL_PROMPT: "0",
 };
 
+/** A push runs the person's `pre-push` hook. The other two run none, and are asked where hooks are. */
+const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
+
+/** A name from `listBytes`, for people. */
+export const readableName = (file: string): string => Buffer.from(file, "latin1").toString();
+
 /** The shell's exit code for a missing program. */
 const NOT_FOUND = 127;
 
 const cannotRun = (cause: string): Failure =>
   new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);
 
-/** Runs git on the host: in the person's repository or the engine's store, and never in a workspace. */
+/**
+ * Runs git on the host: in the person's repository or the engine's store, and never in a workspace.
+ * Hooks and the file system monitor are off, since either may be a tracked file that an agent wrote.
+ */
 export class Git {
   readonly folder: string;
 
@@ -53,14 +67,27 @@ export class Git {
   }
 
   async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
-    const { input = "", env, encoding = "utf8", files, ...streaming } = options;
-    const request = {
-      command: ["git", "-C", this.folder, ...args],
+    const { input = "", env: own, config = {}, hooks, encoding = "utf8", files, ...streaming } = options;
+    const settings = Object.entries(config);
+    const line = [
+      ...["-C", this.folder, "-c", "core.fsmonitor="],
+      ...((hooks ?? KEEPS_HOOKS.has(args[0] ?? "")) ? [] : ["-c", "core.hooksPath=/dev/null"]),
+      // Unlike `-c`, this takes a name with `=` in it.
+      ...settings.map(([name], n) => `--config-env=${name}=PITWALL_SETTING_${n}`),
+      ...args,
+    ];
+    const env = {
+      ...own,
+      ...Object.fromEntries(settings.map(([, value], n) => [`PITWALL_SETTING_${n}`, value])),
+    };
+    const request = typeof input === "string" && {
+      command: ["git", ...line],
       input,
       files,
       env: { ...OWN_ENV, ...env },
     };
-    if (Object.keys(streaming).length > 0 || !canLaunch(request)) return this.#stream(args, options);
+    if (!request || Object.keys(streaming).length > 0 || !canLaunch(request))
+      return this.#stream(line, { ...options, env });
     const { exitCode, stdout, stderr } = await launch(request).catch((error: unknown) => {
       throw cannotRun(messageOf(error));
     });
@@ -72,7 +99,7 @@ export class Git {
     args: string[],
     { input = "", env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
   ): Promise<GitResult> {
-    const child = spawn("git", ["-C", this.folder, ...args], {
+    const child = spawn("git", args, {
       env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
       timeout: timeoutMs,
     });
@@ -111,6 +138,22 @@ export class Git {
   /** The entries of a command that was given `-z`. */
   async list(args: string[], options?: GitOptions): Promise<string[]> {
     return (await this.run(args, options)).split("\0").filter(Boolean);
+  }
+
+  /** Like `list`, with one character for each byte, since a file's name need not be UTF-8. */
+  listBytes(args: string[], options?: GitOptions): Promise<string[]> {
+    return this.list(args, { ...options, encoding: "latin1" });
+  }
+
+  /** Gives entries from `listBytes` to a command that reads them with `-z`. With none, it does not run. */
+  async feed(args: string[], entries: string[], options?: GitOptions): Promise<void> {
+    if (entries.length === 0) return;
+    await this.run(args, { ...options, input: Buffer.from(`${entries.join("\0")}\0`, "latin1") });
+  }
+
+  /** Where a file of git's own is, which differs in a linked worktree. */
+  async gitPath(name: string): Promise<string> {
+    return path.resolve(this.folder, await this.run(["rev-parse", "--git-path", name]));
   }
 
   resolve(revision: string): Promise<string | null> {

@@ -12,20 +12,19 @@ export async function overrule(
   to: string,
   onto: string,
 ): Promise<{ tree: string; overruled: string[] }> {
-  const { tree, conflicts } = await applyChange(store, from, to, onto);
+  const { tree, conflicts, conflictsAsBytes } = await applyChange(store, from, to, onto);
   if (conflicts.length === 0) return { tree, overruled: [] };
-  let input = "";
-  for (const file of conflicts) {
-    const [before, theirs, ours] = await Promise.all(
-      [from, to, onto].map((side) => entryOf(store, side, file)),
-    );
+  const sides = await Promise.all([from, to, onto].map((side) => entriesOf(store, side)));
+  const entries: string[] = [];
+  for (const file of conflictsAsBytes) {
+    const [before, theirs, ours] = sides.map((side) => side.get(file));
     const merged = before && theirs && ours && (await mergeLines(store, [ours, before, theirs]));
-    input += `${theirs?.mode ?? NO_MODE} ${merged ?? theirs?.id ?? "0".repeat(tree.length)}\t${file}\0`;
+    entries.push(`${theirs?.mode ?? NO_MODE} ${merged ?? theirs?.id ?? "0".repeat(tree.length)}\t${file}`);
   }
   return store.withScratchFile(async (index) => {
     const env = { GIT_INDEX_FILE: index };
     await store.run(["read-tree", tree], { env });
-    await store.run(["update-index", "-z", "--index-info"], { input, env });
+    await store.feed(["update-index", "-z", "--index-info"], entries, { env });
     return { tree: await store.run(["write-tree"], { env }), overruled: conflicts };
   });
 }
@@ -35,11 +34,14 @@ interface Entry {
   id: string;
 }
 
-async function entryOf(store: Store, commit: string, file: string): Promise<Entry | undefined> {
-  const [mode = "", type, id = ""] = (
-    await store.run(["--literal-pathspecs", "ls-tree", commit, "--", file])
-  ).split(/\s/);
-  return type === "blob" || type === "commit" ? { mode, id } : undefined;
+async function entriesOf(store: Store, commit: string): Promise<Map<string, Entry>> {
+  const lines = await store.listBytes(["ls-tree", "-r", "-z", commit]);
+  return new Map(
+    lines.map((line) => {
+      const [, mode = "", id = "", file = ""] = /^(\d+) \w+ (\w+)\t(.*)$/s.exec(line) ?? [];
+      return [file, { mode, id }];
+    }),
+  );
 }
 
 /** The blob with both sides' lines, and the last side's where they clash. Undefined for what is not text. */

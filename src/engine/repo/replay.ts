@@ -20,7 +20,9 @@ export interface Replayed {
 export async function replay(
   store: Store,
   { from, to, onto }: { from: string; to: string; onto: string },
-  apply: typeof applyChange = applyChange,
+  apply: (
+    ...sides: Parameters<typeof applyChange>
+  ) => Promise<Pick<Merged, "tree" | "conflicts">> = applyChange,
 ): Promise<Replayed> {
   const format = ["--no-show-signature", "--date=raw", "--format=%H%n%P%n%an%n%ae%n%ad%n%B"];
   let [tip, reached] = [onto, from];
