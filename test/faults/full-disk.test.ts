@@ -1,4 +1,3 @@
-import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, cpSync, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
@@ -6,33 +5,17 @@ import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
-import { createWorld, gate, PROGRAM } from "../support/world.ts";
+import { createWorld, gate } from "../support/world.ts";
+import { withMounts } from "./small-disk.ts";
 
 /** Puts a world's state folder on a small tmpfs, in a mount namespace that only its commands enter. */
 async function onSmallDisk(world, size = "24m") {
   const disk = path.join(world.folder, "disk");
   mkdirSync(disk);
-  const mount = `mount -t tmpfs -o size=${size} none "$0" && echo mounted && exec cat`;
-  const holder = spawn("unshare", ["--map-root-user", "--mount", "sh", "-c", mount, disk], {
-    stdio: ["pipe", "pipe", "inherit"],
-  });
-  expect(String(await Promise.race([once(holder.stdout, "data"), once(holder, "exit")]))).toBe("mounted\n");
-  const enter = [`--target=${holder.pid}`, "--user", "--mount", "--preserve-credentials"];
-  const command = [...enter, "sh", "-c", 'cd "$0" && exec "$@"', world.repo, process.execPath, PROGRAM];
-  const pitwall = (...args) =>
-    new Promise((resolve) =>
-      execFile(
-        "nsenter",
-        [...command, ...args],
-        { env: { ...world.env, PITWALL_HOME: disk } },
-        (error, stdout, stderr) => resolve({ code: error?.code ?? 0, output: stdout + stderr }),
-      ),
-    );
-  onTestFinished(async () => {
-    await pitwall("engine", "stop");
-    holder.stdin.end();
-  });
-  const fromOutside = `/proc/${holder.pid}/root${disk}`;
+  const mount = `mount -t tmpfs -o size=${size} none disk`;
+  const mounted = await withMounts(world, mount, { ...world.env, PITWALL_HOME: disk });
+  const { pitwall } = mounted;
+  const fromOutside = mounted.fromOutside(disk);
   cpSync(world.home, fromOutside, { recursive: true });
   const filler = path.join(fromOutside, "filler");
   return {

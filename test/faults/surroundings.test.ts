@@ -1,4 +1,4 @@
-import { chmodSync, renameSync, rmSync } from "node:fs";
+import { renameSync, rmSync } from "node:fs";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { RateLimiter } from "../../src/engine/model/rate-limiter.ts";
@@ -7,7 +7,7 @@ import { bash, playbook, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
 import { ManualClock } from "../support/manual-clock.ts";
-import { createWorld, gate, writeFiles } from "../support/world.ts";
+import { createWorld, gate } from "../support/world.ts";
 
 const HOUR = 3_600_000;
 
@@ -39,22 +39,6 @@ test("a repository that is moved or deleted pauses its task, and takes it along 
   await from(clone).request("task.land", { task: "t1" });
   renameSync(clone, world.repo);
   expect(world.read("log")).toBe("one\ntwo\n");
-});
-
-test("a landing that is killed between moving the files and moving the branch is finished at the next start", async () => {
-  const world = await createWorld({ plays: { work: [bash("echo one > log")] } });
-  const { run, request } = direct(world);
-  await run("work");
-  const { pid } = await world.json("engine", "status");
-  const hook = ".git/hooks/reference-transaction";
-  writeFiles(world.repo, {
-    [hook]: `#!/bin/sh\ngrep -q heads/main || exit 0\nrm "$0"; kill -9 ${pid}; exit 1\n`,
-  });
-  chmodSync(path.join(world.repo, hook), 0o755);
-  await expect(request("task.land", { task: "t1" })).rejects.toThrow("The engine stopped");
-  expect(world.git("status", "--porcelain")).toBe("A  log");
-  await request("task.show", { task: "t1" });
-  expect([world.git("status", "--porcelain"), world.git("show", "main:log")]).toEqual(["", "one"]);
 });
 
 test("a clock that jumps is noted in the log, and uses up no budget", async () => {

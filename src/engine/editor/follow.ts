@@ -2,7 +2,8 @@ import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import type { Engine } from "../engine.ts";
-import { moveCheckout } from "../repo/land.ts";
+import { moveCheckout, settleMove } from "../repo/move-checkout.ts";
+import { InTheWay } from "../repo/move-plan.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
 import { refuseQuestion } from "../tasks/modes.ts";
@@ -16,7 +17,13 @@ export function withWorktree<Result>(
   job: Job,
   use: (worktree: Worktree) => Promise<Result>,
 ): Promise<Result> {
-  return inTurn(`editor ${job.task.id}`, () => use(new Worktree(job)));
+  return inTurn(`editor ${job.task.id}`, async () => {
+    const worktree = new Worktree(job);
+    // Half of a move that a kill cut off would pass for the person's edits.
+    const settled = worktree.exists ? await settleMove(job.store, worktree) : null;
+    if (settled?.outcome === "finished") await worktree.agreeOn(settled.target);
+    return use(worktree);
+  });
 }
 
 export async function openWorktree(job: Job): Promise<{ folder: string; notices: string[] }> {
@@ -57,16 +64,18 @@ async function follow(job: Job, worktree: Worktree): Promise<string | null> {
   const changed = await job.store.changedFiles(agreed, target);
   const changesRules = changed.some((file) => path.posix.basename(file) === ".gitignore");
   const untracked = changesRules ? new Set(await worktree.untracked()) : null;
+  const move = (from: string, to: string): Promise<void> =>
+    moveCheckout(job.store, worktree, { branch: worktree.branch, head: from, target: to });
   try {
-    await moveCheckout(job.store, worktree, agreed, target);
+    await move(agreed, target);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return /^Your ignored file .* is in the way\./.exec(error.message)?.[0] ?? unsent;
+    return error instanceof InTheWay ? (error.ignored ?? unsent) : error.message;
   }
   // Or the agent could have the person's `.env` sent to it, as an edit.
   const exposed = untracked && (await worktree.untracked()).find((file) => !untracked.has(file));
   if (exposed) {
-    await moveCheckout(job.store, worktree, target, agreed);
+    await move(target, agreed);
     return `That no longer ignores your ${exposed}, which would then be sent to the agent. Move or delete the file.`;
   }
   await worktree.agreeOn(target);

@@ -42,7 +42,7 @@ export class Worktree extends Git {
     await store.run(["config", "user.name", name]);
     await store.run(["config", "user.email", email]);
     await mkdir(path.join(store.folder, "info"), { recursive: true });
-    const ownRules = path.resolve(repo.folder, await repo.run(["rev-parse", "--git-path", "info/exclude"]));
+    const ownRules = await repo.gitPath("info/exclude");
     const rules = [...LITTER, ...SWAP_FILES, await readFile(ownRules, "utf8").catch(() => "")];
     await writeFile(path.join(store.folder, "info", "exclude"), rules.join("\n"));
     // git-lfs would fetch from a server that the agent names, and keep a file's content from the branch.

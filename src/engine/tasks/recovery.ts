@@ -1,11 +1,12 @@
 import type { NewEvent } from "../../protocol/events.ts";
+import { messageOf } from "../../protocol/failure.ts";
 import { executionOf, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { dropOpenCalls, finished } from "../agent/calls.ts";
 import type { Engine } from "../engine.ts";
-import { currentBranch } from "../repo/checkout.ts";
-import type { Git } from "../repo/git.ts";
+import { isGone } from "../repo/checkout.ts";
+import { type Settled, settleMove } from "../repo/move-checkout.ts";
 import type { Job } from "./job.ts";
 
 const INTERRUPTED =
@@ -79,7 +80,8 @@ function outcomeOf(job: Job, step: Step): NewEvent {
 }
 
 /** A ref has either moved or not, so the person's repository tells how the intent ended. */
-async function settleRepository({ task, repo, engine }: Job): Promise<void> {
+async function settleRepository(job: Job): Promise<void> {
+  const { task, repo, store, engine } = job;
   const { intent } = task;
   if (!intent) return;
   // The next push looks at the remote, and knows this commit if it finds it there.
@@ -90,23 +92,42 @@ async function settleRepository({ task, repo, engine }: Job): Promise<void> {
       error: "The engine stopped during the push.",
     });
   const branch = intent.kind === "land" ? intent.into : task.branch;
-  if (intent.kind === "land") await finishLanding(repo, intent.into, intent.commit).catch(console.error);
+  const settled = isGone(repo.folder)
+    ? `${repo.folder} is gone, so it is not known how far that got.`
+    : await settleMove(store, repo).catch(messageOf);
   const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
-  const error = moved ? null : `The engine stopped before ${branch} was moved.`;
-  engine.journal.append(
-    intent.kind === "land"
-      ? { type: "land.finished", task: task.id, error }
-      : { type: "export.finished", task: task.id, commit: intent.commit, error },
-  );
+  const outcome = moved ? `It is finished: ${branch} has the work.` : stateAfter(job, branch, settled);
+  const report = `The engine stopped while it landed ${task.alias}. ${outcome}`;
+  if (intent.kind === "land") {
+    engine.journal.append(
+      { type: "land.finished", task: task.id, error: moved ? null : report },
+      { type: "task.held", task: task.id, reason: report },
+    );
+  } else {
+    const error = moved ? null : `The engine stopped before ${branch} was moved.`;
+    engine.journal.append({ type: "export.finished", task: task.id, commit: intent.commit, error });
+  }
+  // An export moves files only when `land` brings the task's own branch up to date.
+  if (intent.kind === "land" || (settled !== null && typeof settled === "object"))
+    untold.set(engine, [...(untold.get(engine) ?? []), report]);
 }
 
-/** A landing moves the files and then the branch. Between the two, the work would look like the person's own changes. */
-async function finishLanding(repo: Git, into: string, target: string): Promise<void> {
-  if ((await currentBranch(repo)) !== into) return;
-  const head = await repo.resolve("HEAD");
-  if (head === target || (head !== null && !(await repo.isAncestor(head, target)))) return;
-  const landing = await repo.changedFiles(head ?? (await repo.run(["mktree"])), target);
-  const unmoved = new Set(await repo.list(["diff-index", "--cached", "-z", "--name-only", target]));
-  if (landing.some((file) => unmoved.has(file))) return;
-  await repo.run(["update-ref", "-m", "pitwall: land", "HEAD", target, head ?? ""]);
+function stateAfter({ task }: Job, branch: string, settled: Settled | string | null): string {
+  const again = `To land it: pitwall land ${task.alias}`;
+  if (typeof settled === "string") return `${settled} ${again}`;
+  if (settled?.outcome === "overtaken")
+    return `Your files had moved and ${branch} had not. You have used git there since, so all stays as you left it: see \`git status\`. ${again}`;
+  const kept = settled?.kept ?? [];
+  const but =
+    kept.length > 0 ? `, but for what you have changed since (${headline(kept.join(", "), 200)})` : "";
+  return `The landing is rolled back: ${branch} and your files are as they were${but}. ${again}`;
+}
+
+const untold = new WeakMap<Engine, string[]>();
+
+/** What recovery did to the person's checkout, for the first of them who connects. */
+export function takeRecoveryNotices(engine: Engine): string[] {
+  const notices = untold.get(engine) ?? [];
+  untold.delete(engine);
+  return notices;
 }

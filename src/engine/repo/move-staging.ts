@@ -1,0 +1,127 @@
+import { constants } from "node:fs";
+import { copyFile, mkdir, rename } from "node:fs/promises";
+import path from "node:path";
+import { copyIndex, copyIndexFile, withIndex } from "./checkout.ts";
+import type { Git, GitOptions } from "./git.ts";
+import { type Change, foldersAbove, type MovePlan, occupantOf, onDisk, readIndex } from "./move-plan.ts";
+
+// Makes the new files and the new index beside a checkout, while that still holds nothing of the agent's.
+
+const UPDATE_ENTRIES = ["update-index", "-z", "--index-info"];
+
+/** A filter's command may name a tracked script. This has it find the person's, and not one among the new files. */
+const FROM_THE_CHECKOUT = 'cd "$PITWALL_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE;';
+
+async function filterCommands(repo: Git, options?: GitOptions): Promise<[name: string, command: string][]> {
+  const pattern = String.raw`^filter\..*\.(smudge|clean|process)$`;
+  const { stdout } = await repo.attempt(["config", "-z", "--get-regexp", pattern], options);
+  return Array.from(stdout.matchAll(/([^\n\0]+)\n([^\0]*)\0/g), ([, name = "", command = ""]) => [
+    name,
+    command,
+  ]);
+}
+
+/**
+ * Writes the plan's files into `folder`, through the person's smudge filters and with the new attributes.
+ * Returns the plan's changes, with those that a sparse checkout leaves out marked so.
+ */
+export async function stageFiles(
+  repo: Git,
+  plan: MovePlan,
+  folder: string,
+  personsEnv: Record<string, string>,
+): Promise<Change[]> {
+  const wanted = plan.changes.filter(({ write }) => write !== "no");
+  if (wanted.length === 0) return plan.changes;
+  await mkdir(folder);
+  const entries = [
+    ...wanted.map(({ entry, file }) => `${entry}\t${file}`),
+    ...(await attributesFor(repo, plan, folder)),
+  ];
+  const listed = withIndex(`${folder}.listed`);
+  await repo.feed(UPDATE_ENTRIES, entries, listed);
+  const tree = await repo.run(["write-tree"], listed);
+
+  // A filter may need the person's PATH, keys or agent.
+  const inherit = { ...(process.env as Record<string, string>), ...personsEnv };
+  const { env, config } = withIndex(`${folder}.written`, {
+    GIT_WORK_TREE: folder,
+    PITWALL_CHECKOUT: repo.folder,
+  });
+  const filters = (await filterCommands(repo, { inherit })).map(
+    ([name, command]) => [name, command && `${FROM_THE_CHECKOUT} ${command}`] as const,
+  );
+  const options = { inherit, env, config: { ...config, ...Object.fromEntries(filters) } };
+  await repo.run(["read-tree", "--reset", "-u", "--no-recurse-submodules", tree], options);
+
+  const written = await readIndex(repo, options);
+  const isLeftOut = ({ file }: Change): boolean => written.get(file)?.skipWorktree === true;
+  // The person has these on disk, whatever the sparse patterns say.
+  const present = wanted
+    .filter((change) => change.write === "yes" && isLeftOut(change))
+    .map(({ file }) => file);
+  await repo.feed(["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"], present, options);
+  return plan.changes.map((change) =>
+    change.write === "if-wanted" && isLeftOut(change)
+      ? { ...change, write: "no", skipWorktree: true }
+      : change,
+  );
+}
+
+/** The entries of the attribute files that bear on the new files. One that is not tracked is copied instead. */
+async function attributesFor(repo: Git, { index, changes }: MovePlan, folder: string): Promise<string[]> {
+  const changed = new Map(changes.map(({ file, entry }) => [file, entry]));
+  const above = changes.flatMap(({ file, write }) => (write === "no" ? [] : foldersAbove(file)));
+  const entries: string[] = [];
+  for (const prefix of ["", ...new Set(above.map((name) => `${name}/`))]) {
+    const file = `${prefix}.gitattributes`;
+    const entry = changed.has(file) ? changed.get(file) : index.get(file)?.entry;
+    if (entry) entries.push(`${entry}\t${file}`);
+    if (entry || changed.has(file)) continue;
+    const found = occupantOf(repo.folder, file);
+    if (found?.file !== file || !found.stats.isFile()) continue;
+    await mkdir(onDisk(folder, prefix), { recursive: true });
+    await copyFile(onDisk(repo.folder, file), onDisk(folder, file), constants.COPYFILE_EXCL);
+  }
+  return entries;
+}
+
+/** Writes the checkout's index with the changes to `draft`. Every other entry and flag stays as it is. */
+export async function draftIndex(
+  repo: Git,
+  changes: Change[],
+  draft: string,
+  idLength: number,
+): Promise<void> {
+  const options = withIndex(draft);
+  await copyIndex(repo, draft);
+  const kept = changes.filter(({ entry }) => entry);
+  const removals = changes.flatMap(({ file, entry }) =>
+    entry ? [] : [`0 ${"0".repeat(idLength)}\t${file}`],
+  );
+  await repo.feed(
+    UPDATE_ENTRIES,
+    [...removals, ...kept.map(({ entry, file }) => `${entry}\t${file}`)],
+    options,
+  );
+  for (const [flag, option] of [
+    ["skipWorktree", "--skip-worktree"],
+    ["assumeUnchanged", "--assume-unchanged"],
+  ] as const) {
+    const files = kept.filter((change) => change[flag]).map(({ file }) => file);
+    await repo.feed(["update-index", option, "-z", "--stdin"], files, options);
+  }
+}
+
+/** Saves git from reading the new files again. Filters are off, since their scripts may be the agent's by now. */
+export async function refreshIndex(repo: Git, index: string, draft: string): Promise<void> {
+  const settings = (await filterCommands(repo)).flatMap(([name]): [string, string][] => [
+    [name, ""],
+    [`${name.slice(0, -path.extname(name).length)}.required`, "false"],
+  ]);
+  const args = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+  const { env, config } = withIndex(draft);
+  await copyIndexFile(index, draft);
+  await repo.attempt(args, { env, config: { ...config, ...Object.fromEntries(settings) } });
+  await rename(draft, index);
+}
