@@ -10,7 +10,7 @@ export const Incoming = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("base"), base: Base, name: z.string() }),
   z.object({
     kind: z.literal("edits"),
-    source: z.enum(["editor", "pull request"]),
+    source: z.enum(["editor", "pull request", "branch"]),
     from: CommitId,
     to: CommitId,
     /** The commit of the base branch that they bring along, as GitHub's "Update branch" does. */

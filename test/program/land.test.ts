@@ -77,6 +77,7 @@ describe("land", () => {
       await world.json("land", "t1", "--resolve");
       await world.json("wait", "t1");
       expect([world.heard(), (await world.json("diff", "t1")).files]).toEqual(["1\n", ["n"]]);
+      expect((await world.pitwall(["status", "t1"])).stdout).toMatch(/changed +n\n/);
       await world.json("land", "t1", ...flags);
       expect([world.read("n"), world.read("other")]).toEqual(["both\n", "x"]);
     },

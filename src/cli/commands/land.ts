@@ -55,9 +55,7 @@ async function landTask(
     );
   }
   const landed = await client.request("task.land", { task, squash, message });
-  printOutcome(
-    { json },
-    landed,
-    `Landed ${landed.task.id} on ${landed.into}, which is now at ${landed.commit.slice(0, 10)}.`,
-  );
+  const { into, commit } = landed;
+  const what = landed.task.landed ? `Landed ${landed.task.id} on ${into}` : `Updated ${into}`;
+  printOutcome({ json }, landed, `${what}, which is now at ${commit.slice(0, 10)}.`);
 }

@@ -1,10 +1,17 @@
 import type { Actor } from "../../protocol/values.ts";
+import { takeBranchCommits } from "../incoming/branch-commits.ts";
 import { identityOf } from "../repo/checkout.ts";
 import type { Job } from "../tasks/job.ts";
 import { withWorktree } from "./follow.ts";
 
+/** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */
+export async function queueEdits(job: Job, by: Actor): Promise<void> {
+  await takeBranchCommits(job);
+  await queueWorktree(job, by);
+}
+
 /** Commits the person's edits in their worktree, which changes no file there, and queues their commits for the agent. */
-export function queueEdits(job: Job, by: Actor): Promise<void> {
+function queueWorktree(job: Job, by: Actor): Promise<void> {
   return withWorktree(job, async (worktree) => {
     if (!worktree.exists || (await worktree.upheaval()) !== null || !(await worktree.hasUnsent())) return;
     const { task, store, repo, engine } = job;

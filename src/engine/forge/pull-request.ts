@@ -5,12 +5,14 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { carryOn } from "../incoming/take.ts";
 import { UNCOMMITTED } from "../repo/base.ts";
+import { startOfChanges } from "../repo/origin.ts";
 import { chooseRemotes, fetchTip } from "../repo/remotes.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
-import { finishedWork } from "../tasks/landing.ts";
+import { checkBranchCommits, finishedWork } from "../tasks/landing.ts";
+import { refuseAgentsPrograms } from "./agents-programs.ts";
 import { descriptionOf, redescribed } from "./description.ts";
 import { GitHub, placeOf } from "./github.ts";
 import { linkTo, Pull } from "./pulls.ts";
@@ -26,8 +28,9 @@ const Repository = z.object({ full_name: z.string(), default_branch: z.string() 
 type Wishes = Omit<Params<"pull.open">, "task">;
 
 /** Pushes a done task, and opens its pull request or updates the one that it has. */
-export function proposeWork(job: Job, wishes: Wishes, caller: Caller): Promise<Report> {
+export function proposeWork(job: Job, wishes: Wishes, caller: Caller, signal: AbortSignal): Promise<Report> {
   return inTurn(`pull ${job.task.id}`, async () => {
+    await checkBranchCommits(job, caller, signal);
     const work = await finishedWork(job);
     job.engine.secrets.learnFrom(caller.env);
     const { id: task, alias, pullRequest } = job.task;
@@ -69,6 +72,7 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "usage",
       `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
     );
+  await refuseAgentsPrograms(job);
   await copyCommit(store, repo, work);
   if (!wishes.includeUncommitted) await refuseUncommitted(job, work);
   const { target, push: remote } = await chooseRemotes(repo);
@@ -91,7 +95,7 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       "failed",
       `${target} has no branch ${into} to merge into. Push it, or name another with --into.`,
     );
-  const along = Number(await repo.run(["rev-list", "--count", task.base.commit, "--not", theirs]));
+  const along = Number(await repo.run(["rev-list", "--count", startOfChanges(task), "--not", theirs]));
 
   const { tip, hasNews } = await surveyRemote(job, { remote, branch }, env);
   if (hasNews)
@@ -154,6 +158,7 @@ export async function update(
   work: string,
   env: Record<string, string>,
 ): Promise<"pushed" | "current" | "overtaken"> {
+  await refuseAgentsPrograms(job);
   const { tip, hasNews } = await surveyRemote(job, link, env);
   if (hasNews) return "overtaken";
   const pushed = await pushWork(job, { ...link, tip, work }, env);

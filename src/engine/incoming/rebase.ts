@@ -42,7 +42,8 @@ export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
   ]);
 }
 
-function aside({ task, engine }: Job, text: string): NewEvent {
+/** News that is not worth a turn of its own. */
+export function aside({ task, engine }: Job, text: string): NewEvent {
   return {
     type: "aside.added",
     task: task.id,

@@ -5,6 +5,7 @@ import { takeBase } from "../repo/base.ts";
 import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./branch-commits.ts";
 import { findSource, latestSource } from "./sources.ts";
 import { carryOn } from "./take.ts";
 
@@ -16,6 +17,7 @@ export function sync(
 ): Promise<{ summary: string; notices: string[] }> {
   return inTurn(`sync ${job.task.id}`, async () => {
     const { repo, store, engine, project } = job;
+    await takeBranchCommits(job);
     await refuseUnready(job, onto);
     const lookup = { state: engine.journal.state, repo, env: caller.env };
     const source = await (onto === undefined ? latestSource(lookup, job.task) : findSource(lookup, onto));
@@ -33,7 +35,8 @@ export function sync(
     const isCurrent = await store.isAncestor(base.commit, head ?? old.commit);
     await queueEdits(job, caller.actor);
     if (isCurrent && onto === undefined) {
-      const more = job.task.incoming?.length ? await carryOn(job, caller, () => []) : [];
+      const hasMore = Boolean(job.task.incoming?.length) || hasUncheckedCommits(job);
+      const more = hasMore ? await carryOn(job, caller, () => []) : [];
       return { summary: `${alias} is up to date with ${name}.`, notices: [...notices, ...more] };
     }
     // First, or the agent would hear that its clone lacks these changes.

@@ -2,6 +2,8 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import { isGuide, readGuide } from "../context/guidance.ts";
 import { fileList } from "../context/opening.ts";
+import { hasUncheckedCommits } from "../incoming/branch-commits.ts";
+import { aside } from "../incoming/rebase.ts";
 import { writeNote } from "../memory/notes.ts";
 import type { Job } from "./job.ts";
 
@@ -21,16 +23,20 @@ export async function tellWhatChanged(job: Job): Promise<void> {
   if (head === null || known === null || head === known || head === task.landedAs) return;
   // A sync may have taken the task past the local branch, to its upstream.
   if (await repo.isAncestor(head, known)) return;
+  // The person may have merged it into the task's branch, or rebased that.
+  if (head === task.merging || head === commit) return;
   const files = await repo.changedFiles(known, head).catch(() => []);
   if (files.length === 0) return;
 
-  const news: NewEvent = job.notice(
+  // The person's commits on the task's branch need only the check, and this is not worth a turn of its own.
+  const tell = (text: string): NewEvent => (hasUncheckedCommits(job) ? aside(job, text) : job.notice(text));
+  const news = tell(
     `Meanwhile, ${plural(files.length, "file")} changed on ${branch}. Your clone does not have these changes:\n${fileList(files)}`,
   );
   engine.journal.append({ type: "base.moved", task: task.id, head }, news);
   for (const file of files.filter(isGuide)) {
     const text = `${file} now reads:\n${shorten(await readGuide(repo, head, file), MAX_GUIDE_LENGTH)}`;
     // The guide in the prompt is frozen, so the new one is a note, which later windows keep.
-    writeNote(job, { kind: "convention", text, source: file, done: false }, job.notice(text));
+    writeNote(job, { kind: "convention", text, source: file, done: false }, tell(text));
   }
 }

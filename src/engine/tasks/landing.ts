@@ -1,13 +1,19 @@
+import type { EventOf } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { isPersonsTurn } from "../../protocol/modes.ts";
+import { isActive } from "../../protocol/task-states.ts";
 import { runChecks } from "../checks/clean-checkout.ts";
 import { recordedCheck } from "../checks/recorded.ts";
 import { checksOf } from "../checks/verify.ts";
+import { readable } from "../context/blocks.ts";
 import { unsentEdits } from "../editor/remove.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "../incoming/branch-commits.ts";
 import { mergeNews } from "../incoming/rebase.ts";
-import { currentBranch } from "../repo/checkout.ts";
-import { type Landing, moveCheckout, prepareLanding, startOfNewWork } from "../repo/land.ts";
-import { mergeTrees } from "../repo/merge.ts";
+import { NO_KEY } from "../model/keyring.ts";
+import { currentBranch, operationUnderWay } from "../repo/checkout.ts";
+import { type Landing, prepareLanding, startOfNewWork } from "../repo/land.ts";
+import { moveCheckout, settleMove } from "../repo/move-checkout.ts";
+import { applyChange } from "../repo/replay.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "./caller.ts";
 import { inTurn } from "./in-turn.ts";
@@ -30,16 +36,29 @@ export interface Landed {
 }
 
 /** Merges a done task into the person's current branch. The only thing that changes their files. */
-export function land(job: Job, options: LandOptions, caller: Caller, signal: AbortSignal): Promise<Landed> {
+export async function land(
+  job: Job,
+  options: LandOptions,
+  caller: Caller,
+  signal: AbortSignal,
+): Promise<Landed> {
+  const checked = await checkBranchCommits(job, caller, signal);
   return inTurn(`land ${job.project.id}`, async () => {
-    const { task, store, repo, engine } = job;
+    const { store, repo, engine } = job;
     const { into, head, landing } = await survey(job, options, caller);
-    const target = await prepareLanding(store, repo, head, landing);
+    const { task } = job;
+    if (into === task.branch) return updateOwnBranch(job, head, landing);
+    const target = await prepareLanding(repo, head, landing).catch(unchanged);
     const rechecked = target !== null && (await checkAgain(job, landing.commit, target, into, signal));
+    await takeBranchCommits(job);
+    const hasMoved = (await repo.resolve("HEAD")) !== head || (await currentBranch(repo)) !== into;
+    const { state, head: work, incoming } = job.task;
     if (
-      job.task.state !== "done" ||
-      (await repo.resolve("HEAD")) !== head ||
-      (await currentBranch(repo)) !== into
+      hasMoved ||
+      state !== "done" ||
+      work !== landing.commit ||
+      incoming?.length ||
+      hasUncheckedCommits(job)
     ) {
       throw new Failure(
         "failed",
@@ -48,32 +67,101 @@ export function land(job: Job, options: LandOptions, caller: Caller, signal: Abo
     }
 
     const result = target ?? head ?? landing.commit;
+    const { base, earlier, env } = landing;
+    const included = base.includesUncommitted && !earlier ? base.commit : undefined;
     engine.journal.append({ type: "land.started", task: task.id, into, commit: result, by: caller.actor });
-    const error =
-      target && (await moveCheckout(store, repo, head, target, task.base).then(() => null, messageOf));
+    const move =
+      target && moveCheckout(store, repo, { branch: into, head, target, included, env, asksHook: true });
+    const error = move ? await move.then(() => null, messageOf) : null;
     engine.journal.append({ type: "land.finished", task: task.id, error });
     if (error !== null) throw new Failure("failed", error);
-    const notices =
-      target === null
-        ? [`${into} already had this work.`]
-        : rechecked
-          ? [`${into} had moved, so the check ran again on the two together, and passed.`]
-          : [];
-    return { into, commit: result, notices };
+    const notices = [
+      checked && `Your commits on ${task.branch} ${task.verified ? "passed the check, and " : ""}landed too.`,
+      target === null && `${into} already had this work.`,
+      rechecked && `${into} had moved, so the check ran again on the two together, and passed.`,
+    ];
+    return { into, commit: result, notices: notices.filter((notice) => notice !== false) };
   });
+}
+
+/** On the task's own branch there is nowhere to land. Newer work, which could not be put on it while it was checked out, arrives. */
+async function updateOwnBranch(job: Job, head: string | null, { commit, env }: Landing): Promise<Landed> {
+  const { task, store, repo, engine } = job;
+  const notLanded = `${task.branch} is ${task.alias}'s own branch, so ${task.alias} has not landed. Switch to ${task.base.branch ?? "the branch that should get the work"}, then land again.`;
+  if (head === commit) throw new Failure("failed", notLanded);
+  if (head !== task.exported && head !== null && !(await repo.isAncestor(head, commit)))
+    throw new Failure("failed", notLanded);
+  engine.journal.append({ type: "export.started", task: task.id, commit });
+  const move = moveCheckout(store, repo, { branch: task.branch, head, target: commit, env });
+  const error = await move.then(() => null, messageOf);
+  engine.journal.append({ type: "export.finished", task: task.id, commit, error });
+  if (error !== null) throw new Failure("failed", error);
+  return { into: task.branch, commit, notices: [notLanded] };
+}
+
+/**
+ * Takes in what the person has committed on the task's branch, and waits for the check of that. No model is asked
+ * unless it fails. False when there is nothing to check.
+ */
+export async function checkBranchCommits(job: Job, caller: Caller, signal: AbortSignal): Promise<boolean> {
+  refuseObstacle(job);
+  await takeBranchCommits(job);
+  if (job.task.state !== "done" || !hasUncheckedCommits(job)) return false;
+  const { id, alias, branch } = job.task;
+  const { journal } = job.engine;
+  const commit = await restingWork(job);
+  const since = journal.state.seq;
+  const failure = (): EventOf<"check.finished"> | undefined =>
+    journal
+      .eventsOfType(id, "check.finished")
+      .find(({ seq, outcome }) => seq > since && outcome === "failed");
+  await sendBackToWork(job, caller, () => []).catch((error: unknown) => {
+    if (messageOf(error) !== NO_KEY) throw error;
+    // The check needs no key.
+    journal.append(job.moved("queued", null, caller.actor));
+    job.engine.scheduler.wake(job);
+  });
+  await journal.until(() => !isActive(job.task.state) || failure() !== undefined, signal);
+  const failed = failure();
+  if (failed) {
+    throw new Failure(
+      "failed",
+      `The check fails with your commits on ${branch}:\n${endOf(readable(journal.blobs, failed.body))}\nNothing was changed. ${alias}'s agent gets the failure: \`pitwall wait ${alias}\`, then land again.`,
+    );
+  }
+  const { state, reason, head } = job.task;
+  if (state === "done" && head === commit) return true;
+  const why =
+    state === "done"
+      ? `its work has changed since. See \`pitwall diff ${alias}\`.`
+      : `is now ${state}. ${reason ?? ""}`;
+  throw new Failure(
+    "failed",
+    `${alias} took in your commits on ${branch}, and ${why.trim()}\nNothing was changed. Land again when that is settled.`,
+  );
+}
+
+function endOf(report: string): string {
+  return report.split("\n").slice(-REPORT_LINES).join("\n");
+}
+
+/** For a failure before the checkout is touched. */
+function unchanged(error: unknown): never {
+  if (!(error instanceof Failure) || error.message.includes("Nothing was changed.")) throw error;
+  throw new Failure(error.kind, `${error.message}\nNothing was changed.`);
 }
 
 /** Reopens the task with the person's branch merged into its workspace, for the agent to make the two agree. */
 export async function resolveLanding(job: Job, caller: Caller): Promise<string[]> {
+  await takeBranchCommits(job);
+  const { into, head, landing } = await survey(job, { resolving: true }, caller);
   const { task, store, repo } = job;
-  const { into, head, landing } = await survey(job, {}, caller);
-  await copyCommit(store, repo, landing.commit);
   if (head === null || (await repo.isAncestor(head, landing.commit)))
     throw new Failure("failed", `${into} has not moved, so there is nothing to resolve. Land it.`);
   const from = await startOfNewWork(repo, head, landing);
   await copyCommit(repo, store, head, "--update-shallow");
   await store.keep(task.id, "base", head);
-  const { tree, conflicts } = await mergeTrees(store, from, head, landing.commit);
+  const { tree, conflicts } = await applyChange(store, from, landing.commit, head);
   await job.workspace.reset(tree, landing.commit, (reset) => [
     { type: "task.merging", task: task.id, commit: head },
     { ...reset, conflicts },
@@ -84,6 +172,17 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
 
 /** The commit of a task that is fit to leave pitwall. */
 export async function finishedWork(job: Job): Promise<string> {
+  const work = await restingWork(job);
+  const { alias, branch } = job.task;
+  if (hasUncheckedCommits(job))
+    throw new Failure(
+      "failed",
+      `${branch} has just got new commits, which ${alias} has yet to check. Try again.`,
+    );
+  return work;
+}
+
+async function restingWork(job: Job): Promise<string> {
   refuseQuestion(job);
   refuseObstacle(job);
   const unsent = await unsentEdits(job);
@@ -109,24 +208,27 @@ export async function finishedWork(job: Job): Promise<string> {
   return head;
 }
 
+/** Looks at both sides, and copies the task's commits into the person's repository. Landing does so nowhere else. */
 async function survey(
   job: Job,
-  { squash = false, message }: LandOptions,
+  { squash = false, message, resolving }: LandOptions & { resolving?: true },
   { env }: Caller,
 ): Promise<{ into: string; head: string | null; landing: Landing }> {
-  const commit = await finishedWork(job);
-  const { repo } = job;
+  const commit = await (resolving ? restingWork : finishedWork)(job);
+  const { store, repo } = job;
   const { alias, base, branch, title, landed, landedAs, merging } = job.task;
+  // A rollback that failed gets another try.
+  await settleMove(store, repo);
+  const operation = await operationUnderWay(repo);
+  if (operation !== null)
+    throw new Failure(
+      "failed",
+      `${operation} is under way in ${repo.folder}. Finish or abort it, then land again.`,
+    );
   const into = await currentBranch(repo);
   if (into === null)
     throw new Failure("failed", `${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);
-  for (const marker of ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"]) {
-    if (await repo.resolve(marker))
-      throw new Failure(
-        "failed",
-        `A merge is under way in ${repo.folder}. Finish or abort it, then land again.`,
-      );
-  }
+  await copyCommit(store, repo, commit).catch(unchanged);
   const earlier = landed !== null && landedAs !== null ? { work: landed, as: landedAs } : null;
   return {
     into,
@@ -151,9 +253,8 @@ async function checkAgain(
     return { ...verdict, outcome: verdict.outcome === "passed" ? "surveyed" : verdict.outcome };
   });
   if (outcome === "surveyed") return true;
-  const end = report.split("\n").slice(-REPORT_LINES).join("\n");
   throw new Failure(
     "failed",
-    `${into} has moved, and the check fails on the two together:\n${end}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
+    `${into} has moved, and the check fails on the two together:\n${endOf(report)}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
   );
 }

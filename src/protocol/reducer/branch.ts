@@ -1,3 +1,4 @@
+import type { Incoming } from "../branches.ts";
 import type { JournalEvent } from "../events.ts";
 import type { Task } from "../state.ts";
 
@@ -9,16 +10,25 @@ export function reduceBranch(task: Task, event: JournalEvent): Task {
 function changes(task: Task, event: JournalEvent): Partial<Task> {
   switch (event.type) {
     case "incoming.queued":
-      return { incoming: [...(task.incoming ?? []), event.incoming] };
+      return {
+        incoming: [...(task.incoming ?? []), event.incoming],
+        ...(isFromBranch(event.incoming) && { verified: false, archived: false }),
+      };
     case "incoming.taken":
       return {
         incoming: task.incoming?.slice(1),
         head: event.head,
         verified: false,
+        // The work holds all that the branch has, so the next result may take its place.
+        ...(isFromBranch(event.incoming) && { exported: event.incoming.to }),
         ...(event.base && { base: event.base }),
         // These name commits of the history that was left behind.
         ...(event.rewritten && { merging: null, scriptsFrom: null, landed: null, landedAs: null }),
       };
+    case "land.finished":
+    case "land.noticed":
+      // What stood between the work and the person's branch is over.
+      return task.state === "done" && task.landed === task.head ? { reason: null } : {};
     case "pull.linked":
       return { pullRequest: event.pullRequest };
     case "pull.reviewed":
@@ -41,4 +51,9 @@ function changes(task: Task, event: JournalEvent): Partial<Task> {
     default:
       return {};
   }
+}
+
+/** Commits that the person made on the task's branch in their own repository. */
+export function isFromBranch(incoming: Incoming): incoming is Extract<Incoming, { kind: "edits" }> {
+  return incoming.kind === "edits" && incoming.source === "branch";
 }

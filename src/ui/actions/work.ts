@@ -88,7 +88,12 @@ export function composeLanding(cockpit: Cockpit, task: Task): void {
         squash: way === "squash",
         message: message.trim() || undefined,
       });
-      acknowledge(cockpit, outcome, `Landed ${task.alias} on ${outcome.into}.`);
+      const { into } = outcome;
+      acknowledge(
+        cockpit,
+        outcome,
+        outcome.task.landed ? `Landed ${task.alias} on ${into}.` : `Updated ${into}.`,
+      );
     },
   });
 }

@@ -2,6 +2,7 @@ import { openWorktree } from "../../editor/follow.ts";
 import { sendEdits } from "../../editor/send.ts";
 import { proposeWork } from "../../forge/pull-request.ts";
 import { takeReview } from "../../forge/review.ts";
+import { lookAtBranches } from "../../incoming/branch-commits.ts";
 import { driftOf } from "../../incoming/drift.ts";
 import { sync } from "../../incoming/sync.ts";
 import { findRoot } from "../../repo/checkout.ts";
@@ -19,7 +20,7 @@ export const BRANCH_HANDLERS = {
   "task.sync": ({ task, onto }, connection) =>
     onTask(connection, task, (job) => sync(job, onto, connection.caller)),
   "pull.open": ({ task, ...wishes }, connection) =>
-    onTask(connection, task, (job) => proposeWork(job, wishes, connection.caller)),
+    onTask(connection, task, (job) => proposeWork(job, wishes, connection.caller, connection.gone)),
   "pull.review": ({ task, again = false }, connection) =>
     onTask(connection, task, (job) => takeReview(job, again, connection.caller)),
 
@@ -30,6 +31,8 @@ export const BRANCH_HANDLERS = {
     const tasks = Object.values(journal.state.tasks).filter(
       (each) => each.project === project?.id && each.parent === null,
     );
+    // The cockpit asks this from time to time, and so hears of the person's commits.
+    await lookAtBranches(connection.engine, tasks);
     return driftOf(tasks.slice(-NEWEST_MEASURED).map(({ id }) => scheduler.jobOf(id)));
   },
 } satisfies Partial<Handlers>;

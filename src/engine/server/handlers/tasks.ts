@@ -1,9 +1,11 @@
 import type { LogEntry } from "../../../protocol/events.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
+import type { Task } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { taskView } from "../../../protocol/views.ts";
 import { logEntryOf } from "../../context/blocks.ts";
 import { replyDetails } from "../../context/reply-details.ts";
+import { changesOf, lookAtBranches } from "../../incoming/branch-commits.ts";
 import { prepareIndex } from "../../index/opening.ts";
 import { forwardOnce, serverPorts } from "../../network/dev-server.ts";
 import { findRoot } from "../../repo/checkout.ts";
@@ -12,6 +14,7 @@ import { createTask } from "../../tasks/create.ts";
 import { resume, say } from "../../tasks/steering.ts";
 import { cancel, interrupt, pause } from "../../tasks/stopping.ts";
 import { catchUpOnLandings } from "../../tidying/keep-tidy.ts";
+import { lastCheckpoint } from "../../workspaces/clone.ts";
 import type { Handlers } from "../connection.ts";
 import { steer, viewOf } from "./on-task.ts";
 
@@ -29,15 +32,19 @@ export const TASK_HANDLERS = {
     const { journal } = engine;
     const root = allProjects ? null : await findRoot(caller.cwd);
     const project = root === null ? undefined : knownProject(journal, root);
+    const own = (): Task[] =>
+      Object.values(journal.state.tasks).filter(
+        (task) => task.parent === null && (root === null || task.project === project?.id),
+      );
+    await lookAtBranches(engine, own());
     if (root === null || project) await catchUpOnLandings(engine, project?.id);
-    const tasks = Object.values(journal.state.tasks)
-      .filter((task) => task.parent === null && (root === null || task.project === project?.id))
-      .filter((task) => !task.archived || (archived && !task.removal));
+    const tasks = own().filter((task) => !task.archived || (archived && !task.removal));
     return tasks.map((task) => taskView(journal.state, task));
   },
 
   async "task.show"({ task }, connection) {
     const job = await connection.job(task);
+    await lookAtBranches(job.engine, [job.task]);
     if (job.task.state === "done") await catchUpOnLandings(job.engine, job.task.project);
     return viewOf(job);
   },
@@ -46,17 +53,18 @@ export const TASK_HANDLERS = {
     const job = await connection.job(task);
     const { memory, journal } = connection.engine;
     const own = await memory.refresh(job.task, job.store);
-    if (!job.task.plan || job.task.head === null) return own;
     const parts = await Promise.all(
       childrenOf(journal.state, job.task).map((child) => memory.refresh(child, job.store)),
     );
-    const changedFiles = await job.store.changedFiles(job.task.base.commit, job.task.head);
+    const { base, work } = await changesOf(job, () => lastCheckpoint(job));
+    const changedFiles = await job.store.changedFiles(base, work);
     return { ...own, changedFiles, notes: [own, ...parts].flatMap(({ notes }) => notes) };
   },
 
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
     await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
+    await lookAtBranches(job.engine, [job.task]);
     return viewOf(job);
   },
 

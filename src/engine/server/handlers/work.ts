@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
-import { isCoordinating } from "../../../protocol/plan.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
+import { changesOf, lookAtBranches } from "../../incoming/branch-commits.ts";
 import { parseJsonc } from "../../jsonc.ts";
 import { replacePlan } from "../../plans/proposal.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
@@ -34,10 +34,10 @@ export const WORK_HANDLERS = {
     ),
 
   async "task.diff"({ task: name }, connection) {
-    const { workspace, store, task } = await connection.job(name);
-    const base = task.merging ?? task.base.commit;
-    const isSettled = task.state === "done" || isCoordinating(task);
-    const work = isSettled && task.head !== null ? task.head : await workspace.latestCheckpoint();
+    const job = await connection.job(name);
+    await lookAtBranches(job.engine, [job.task]);
+    const { store, task } = job;
+    const { base, work } = await changesOf(job, () => job.workspace.latestCheckpoint());
     const [files, patch] = await Promise.all([store.changedFiles(base, work), store.patch(base, work)]);
     return { task: task.alias, base, files, patch };
   },
