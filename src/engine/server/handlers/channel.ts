@@ -2,12 +2,16 @@ import manifest from "../../../../package.json" with { type: "json" };
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { ownerOf } from "../../tasks/caller.ts";
 import { followMovedRepository } from "../../tasks/moved-repository.ts";
+import { takeRecoveryNotices } from "../../tasks/recovery.ts";
 import type { Handlers } from "../connection.ts";
 import { giveWayToUpgrade } from "../upgrade.ts";
 
 export const CHANNEL_HANDLERS = {
   async hello({ channel, cwd, env, version }, connection) {
-    const notice = await giveWayToUpgrade(connection, version);
+    const upgrade = await giveWayToUpgrade(connection, version);
+    const recovered =
+      channel === "cli" || channel === "cockpit" ? takeRecoveryNotices(connection.engine) : [];
+    const notice = recovered.length > 0 ? [...recovered, upgrade ?? ""].join("\n").trim() : upgrade;
     const { journal, keyring, secrets } = connection.engine;
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
