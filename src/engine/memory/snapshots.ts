@@ -9,6 +9,7 @@ import { readable } from "../context/blocks.ts";
 import type { Blobs } from "../journal/blobs.ts";
 import type { Journal } from "../journal/journal.ts";
 import { standingEvents } from "../journal/standing.ts";
+import { startOfChanges } from "../repo/origin.ts";
 import type { Store } from "../repo/store.ts";
 
 const CHECK_OUTPUT_KEPT = 4000;
@@ -52,7 +53,7 @@ export class Memory {
     const checkpoint = events.findLast(
       (event) => event.type === "workspace.checkpointed" || event.type === "workspace.reset",
     )?.commit;
-    if (checkpoint) memory.changedFiles = await store.changedFiles(task.base.commit, checkpoint);
+    if (checkpoint) memory.changedFiles = await store.changedFiles(startOfChanges(task), checkpoint);
     // The journal has it all, so a failed write costs only time.
     await this.#keyv.set(task.id, memory).catch(() => false);
     return memory;

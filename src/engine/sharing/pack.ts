@@ -1,7 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { originOf } from "../repo/origin.ts";
+import { originOf, startOfChanges } from "../repo/origin.ts";
 import type { Secrets } from "../secrets.ts";
 import type { Job } from "../tasks/job.ts";
 import { refusePackOver, type SharedTask } from "./task-file.ts";
@@ -59,8 +59,10 @@ export async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> 
   }
 
   const unpushed = await count(origin);
+  // In the middle of a merge, the commits lack what is being merged.
+  const start = startOfChanges(task);
   return {
-    work: { base, head, checkpoint, needs, pack },
+    work: { base: (await store.isAncestor(start, head)) ? start : base, head, checkpoint, needs, pack },
     commits: (await count(head, checkpoint)) - unpushed,
     unpushed,
   };
