@@ -3,6 +3,7 @@ import { plural, shorten } from "../../protocol/text.ts";
 import { quoted } from "../context/quote.ts";
 import { cutMiddle } from "../context/size.ts";
 import { queueEdits } from "../editor/queue.ts";
+import { hasUncheckedCommits } from "../incoming/branch-commits.ts";
 import { carryOn } from "../incoming/take.ts";
 import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
@@ -50,7 +51,13 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
 
     await queueEdits(job, by);
     const { state, head, incoming = [] } = job.task;
-    if (given.length > 0 || incoming.length > 0 || state !== "done" || head === null) {
+    if (
+      given.length > 0 ||
+      incoming.length > 0 ||
+      state !== "done" ||
+      head === null ||
+      hasUncheckedCommits(job)
+    ) {
       await surveyRemote(job, link, env);
     } else {
       const outcome = await update(job, link, pull, head, env);

@@ -9,6 +9,7 @@ import { isActive } from "../../protocol/task-states.ts";
 import { plural } from "../../protocol/text.ts";
 import { logEntryOf } from "../context/blocks.ts";
 import { dotenvValues, readIncludedFiles } from "../environment/included-files.ts";
+import { takeBranchCommits } from "../incoming/branch-commits.ts";
 import type { Caller } from "../tasks/caller.ts";
 import type { Job } from "../tasks/job.ts";
 import { packWork } from "./pack.ts";
@@ -26,6 +27,7 @@ export async function exportTask(
   const { alias, branch, parent } = job.task;
   if (parent !== null)
     throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
+  await takeBranchCommits(job);
   // After a restart the engine knows no secret, and one may have become known since it was written down.
   for (const variables of [
     caller.env,

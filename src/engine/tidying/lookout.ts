@@ -3,6 +3,7 @@ import path from "node:path";
 import { z } from "zod";
 import type { Project, Task } from "../../protocol/state.ts";
 import type { Engine } from "../engine.ts";
+import { lookAtBranches } from "../incoming/branch-commits.ts";
 import { Git } from "../repo/git.ts";
 import { Store } from "../repo/store.ts";
 import { inTurn } from "../tasks/in-turn.ts";
@@ -42,7 +43,8 @@ export async function lookForLanded(engine: Engine, project?: string): Promise<v
 }
 
 /** While no branch has moved and no task has finished, this costs one git process. */
-async function lookAt({ journal, folders }: Engine, { id, root }: Project): Promise<void> {
+async function lookAt(engine: Engine, { id, root }: Project): Promise<void> {
+  const { journal, folders } = engine;
   const [repo, store] = [new Git(root), new Store(folders.state, id)];
   const file = path.join(path.dirname(store.folder), "last-look.json");
   const tasks = Object.values(journal.state.tasks).filter((task) => task.project === id && mayLand(task));
@@ -75,6 +77,8 @@ async function lookAt({ journal, folders }: Engine, { id, root }: Project): Prom
       );
       if (due.length === 0) continue;
       const landed = await findLanded(repo, both, due, { tip: tip.commit, seen: last.tips[tip.ref] });
+      // A task whose branch has further commits has not landed.
+      await lookAtBranches(engine, [...landed.keys()]);
       const into = tip.ref.replace(/^refs\/(heads|remotes)\//, "");
       journal.append(
         ...[...landed]
