@@ -29,6 +29,8 @@ await ensurePrograms([
     ...(forTests && !process.env.CHROMIUM ? ["chromium"] : []),
     // Pull requests are tested through the real GitHub CLI, against a server of the test's own.
     ...(forTests ? ["gh"] : []),
+    // Landing is tested through the real filters.
+    ...(forTests ? ["git-crypt", "git-lfs"] : []),
     // Besides the terminal, tests run ordinary programs in bubblewrap, which shows them the machine's own.
     ...(forTests ? ["tmux", "curl", "python3", "pgrep", "openssl", "perl"] : []),
   ]),
