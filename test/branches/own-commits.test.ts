@@ -7,6 +7,7 @@ import { bash, say } from "../../src/standin/script.ts";
 import { at, filesOf } from "../faults/checkouts.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, gate, writeFiles } from "../support/world.ts";
+import { addGitHub } from "./github.ts";
 
 const check = "test ! -e forbidden";
 
@@ -59,6 +60,23 @@ test("the person's commits on the task's branch show, are checked and land, with
   const amended = other.commit({}, "--amend");
   await engine.request("task.land", { task: "t1" });
   expect([world.git("rev-parse", "main"), world.requests().length]).toEqual([amended, calls]);
+  other.git("reset", "--quiet", "--hard", "HEAD~");
+  expect(await engine.request("task.show", { task: "t1" })).toMatchObject({ landed: true, archived: true });
+});
+
+test("a pull request gets them too, once they are checked", async () => {
+  const world = await createWorld({ plays: { Work: [bash("echo agent > a"), say("Done.")] } });
+  const hub = await addGitHub(world);
+  const engine = direct(world);
+  const { branch } = await engine.run("Work", { check });
+  const other = worktreeOn(world, branch);
+  const first = other.commit({ mine: "1" });
+  expect((await engine.request("pull.open", { task: "t1" })).task.verified).toBe(true);
+  expect(hub.git("rev-parse", branch)).toBe(first);
+  const amended = other.commit({ mine: "2" }, "--amend");
+  await engine.request("pull.review", { task: "t1" });
+  expect(await engine.wait()).toMatchObject({ verified: true, commit: amended });
+  expect([hub.git("rev-parse", branch), world.requests().length]).toEqual([amended, 2]);
 });
 
 test("commits that fail the check do not land, and the agent gets the failure", async () => {

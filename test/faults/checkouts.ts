@@ -136,8 +136,7 @@ export function actsIn(root, git) {
     "skip and write": (file) => (update("--skip-worktree", file), write(file)),
     "assume and write": (file) => (update("--assume-unchanged", file), write(file)),
     "make private": (file) => fs.lstatSync(at(root, file)).isFile() && fs.chmodSync(at(root, file), 0o600),
-    "make folder": (file) =>
-      !file.includes("/") && fs.mkdirSync(at(root, `${file}/empty`), { recursive: true }),
+    "make folder": (file) => (write(`${file}/empty/x`), fs.unlinkSync(at(root, `${file}/empty/x`))),
   };
 }
 

@@ -71,7 +71,10 @@ async function queueCommits(job: Job): Promise<void> {
   const trunk = await latestSource({ state: engine.journal.state, repo }, task).catch(() => null);
   const shared = trunk && trunk.name !== branch ? await repo.ask(["merge-base", trunk.commit, to]) : null;
   // The branch was merged by hand, or moved up to the person's own, so all that it has is there.
-  if (shared === to && !(await repo.isAncestor(to, from))) return void passedOver.set(job, to);
+  const isMerged = shared === to && !(await repo.isAncestor(to, from));
+  // Winding the branch back takes nothing out of a landing.
+  const hasLanded = task.landed !== null && task.landed === task.head && (await repo.isAncestor(to, task.landed));
+  if (isMerged || hasLanded) return void passedOver.set(job, to);
   await copyCommit(repo, store, to, "--update-shallow");
   for (const commit of [from, to]) await store.keep(id, "edits", commit);
   const merged = shared !== null && !(await store.isAncestor(shared, from)) ? shared : undefined;
