@@ -122,6 +122,7 @@ export function actsIn(root, git) {
     );
   return {
     write,
+    "write as committed": (file) => (write(file), fs.writeFileSync(at(root, file), "one\n")),
     stage,
     "stage part": (file) => (stage(file), write(file)),
     delete: (file) => fs.unlinkSync(at(root, file)),

@@ -63,6 +63,20 @@ const faults = fc.oneof(
   },
 );
 
+/** A file that is on disk although the sparse checkout leaves it out. */
+const EXAMPLES = [
+  [
+    {
+      start: [["out/z", "one"]],
+      work: [["out/z", "two"]],
+      acts: [["write as committed", "out/z"]],
+      layout: "sparse",
+      includesUncommitted: false,
+    },
+    { kind: "none" },
+  ],
+];
+
 /** Lands on random checkouts, with random faults. Returns how often each outcome was seen. */
 export async function landAtRandom(seed, numRuns) {
   const seen = {};
@@ -79,7 +93,7 @@ export async function landAtRandom(seed, numRuns) {
       fs.rmSync(folder, { recursive: true, force: true });
     }
   });
-  await fc.assert(property, { seed, numRuns, endOnFailure: true });
+  await fc.assert(property, { seed, numRuns, examples: EXAMPLES, endOnFailure: true });
   return seen;
 }
 

@@ -73,7 +73,8 @@ async function queueCommits(job: Job): Promise<void> {
   // The branch was merged by hand, or moved up to the person's own, so all that it has is there.
   const isMerged = shared === to && !(await repo.isAncestor(to, from));
   // Winding the branch back takes nothing out of a landing.
-  const hasLanded = task.landed !== null && task.landed === task.head && (await repo.isAncestor(to, task.landed));
+  const hasLanded =
+    task.landed !== null && task.landed === task.head && (await repo.isAncestor(to, task.landed));
   if (isMerged || hasLanded) return void passedOver.set(job, to);
   await copyCommit(repo, store, to, "--update-shallow");
   for (const commit of [from, to]) await store.keep(id, "edits", commit);

@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { copyFile, mkdir, rename } from "node:fs/promises";
 import path from "node:path";
 import { copyIndex, copyIndexFile, withIndex } from "./checkout.ts";
-import type { Git, GitOptions } from "./git.ts";
+import { Git, type GitOptions } from "./git.ts";
 import { type Change, foldersAbove, type MovePlan, occupantOf, onDisk, readIndex } from "./move-plan.ts";
 
 // Makes the new files and the new index beside a checkout, while that still holds nothing of the agent's.
@@ -54,7 +54,9 @@ export async function stageFiles(
   const options = { inherit, env, config: { ...config, ...Object.fromEntries(filters) } };
   await repo.run(["read-tree", "--reset", "-u", "--no-recurse-submodules", tree], options);
 
-  const written = await readIndex(repo, options);
+  // From inside the folder, since git drops the flag of any file that it finds where it runs.
+  const gitFolder = await repo.run(["rev-parse", "--absolute-git-dir"]);
+  const written = await readIndex(new Git(folder), { config, env: { ...env, GIT_DIR: gitFolder } });
   const isLeftOut = ({ file }: Change): boolean => written.get(file)?.skipWorktree === true;
   // The person has these on disk, whatever the sparse patterns say.
   const present = wanted
