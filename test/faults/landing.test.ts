@@ -167,13 +167,12 @@ test("no hook, monitor, filter, merge driver or signing program of the agent's r
   const hooks = ["reference-transaction", "post-index-change", "post-checkout", "pre-push"].map(
     (name) => `.githooks/${name}`,
   );
-  let plant;
   const world = await createWorld({
     files: { ".gitattributes": "*.txt filter=own merge=own\n", "a.txt": "1\n" },
     plays: { work: [() => bash(plant), say("Done.")] },
   });
   const [ran, own] = ["agent-ran", "own-ran"].map((name) => path.join(world.folder, name));
-  plant = `for f in ${[...names, ...hooks].join(" ")}; do printf '#!/bin/sh\\necho $0 >> "${ran}"; cat\\n' > $f; chmod +x $f; done; echo agent >> a.txt; echo new > z.txt`;
+  const plant = `for f in ${[...names, ...hooks].join(" ")}; do printf '#!/bin/sh\\necho $0 >> "${ran}"; cat\\n' > $f; chmod +x $f; done; echo agent >> a.txt; echo new > z.txt`;
   await addGitHub(world);
   const signature = "-----BEGIN PGP SIGNATURE-----\\nsigned\\n-----END PGP SIGNATURE-----\\n";
   writePrograms(world.repo, {

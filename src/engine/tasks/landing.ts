@@ -106,8 +106,8 @@ async function updateOwnBranch(job: Job, head: string | null, { commit, env }: L
 export async function checkBranchCommits(job: Job, caller: Caller, signal: AbortSignal): Promise<boolean> {
   refuseObstacle(job);
   await takeBranchCommits(job);
-  if (job.task.state !== "done" || !hasUncheckedCommits(job)) return false;
-  const { id, alias, branch } = job.task;
+  const { id, alias, branch, state: before } = job.task;
+  if (before !== "done" || !hasUncheckedCommits(job)) return false;
   const { journal } = job.engine;
   const commit = await restingWork(job);
   const since = journal.state.seq;
