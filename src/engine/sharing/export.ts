@@ -8,6 +8,7 @@ import type { State, Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { plural } from "../../protocol/text.ts";
 import { logEntryOf } from "../context/blocks.ts";
+import { takeBranchCommits } from "../incoming/branch-commits.ts";
 import type { Caller } from "../tasks/caller.ts";
 import type { Job } from "../tasks/job.ts";
 import { learnSecrets } from "../tasks/outgoing.ts";
@@ -26,6 +27,7 @@ export async function exportTask(
   const { alias, branch, parent } = job.task;
   if (parent !== null)
     throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
+  await takeBranchCommits(job);
   // A secret may have become known since it was written down.
   await learnSecrets(job);
 
