@@ -250,7 +250,7 @@ export const NewEvent = z.discriminatedUnion("type", [
     ...verdict,
     /** `disputed` waits for the person, `excused` failed with their leave, and `surveyed` judged no work. */
     outcome: z.enum([...verdict.outcome.options, "disputed", "excused", "surveyed"]),
-    /** For `disputed`: the commit that the person accepts by allowing it. */
+    /** The work without those changes to its check that the person is not asked about. */
     accepts: CommitId.optional(),
   }),
   event("work.accepted", { ...ofExecution, commit: CommitId, verified: z.boolean() }),

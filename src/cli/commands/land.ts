@@ -1,11 +1,13 @@
 import { type Command, Option } from "commander";
+import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { seeThrough } from "../following/see-through.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
+import { confirm, hasTerminal } from "../prompt.ts";
 
 type Options = JsonOption &
   Omit<Params<"task.land"> & Params<"pull.open">, "task"> & { resolve?: boolean; pr?: boolean };
@@ -54,8 +56,18 @@ async function landTask(
       `${outcome.task.id} is merging your branch into its work. Land it again when it is done.`,
     );
   }
+  if (!json && !(await agreesToTests(client, task))) throw new Failure("failed", "Nothing was changed.");
   const landed = await client.request("task.land", { task, squash, message });
   const { into, commit } = landed;
   const what = landed.task.landed ? `Landed ${landed.task.id} on ${into}` : `Updated ${into}`;
   printOutcome({ json }, landed, `${what}, which is now at ${commit.slice(0, 10)}.`);
+}
+
+/** Landing accepts a task's changed tests, so a person at a terminal sees them first. */
+async function agreesToTests(client: Client, task: string): Promise<boolean> {
+  if (!hasTerminal()) return true;
+  const { state, changedTests } = await client.request("task.show", { task });
+  if (state !== "done" || changedTests === null) return true;
+  for (const line of changedTestsLines(changedTests)) tell(line);
+  return confirm("Accept these changes to the tests, and land?");
 }

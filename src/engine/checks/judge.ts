@@ -27,11 +27,17 @@ export interface Standard {
 }
 
 /** `run` is the one that shows why. */
-export type Judgement =
-  | { kind: "failed" | "interrupted"; run: Verdict }
-  | { kind: "passed"; run: Verdict; findings: string[] }
-  | { kind: "changed tests"; run: Verdict; files: string[] }
-  | Steered;
+export type Judgement = { kind: "failed" | "interrupted"; run: Verdict } | Passed | Steered;
+
+export interface Passed {
+  kind: "passed";
+  /** With `changedTests`, the run that failed without those changes. */
+  run: Verdict;
+  changedTests: string[];
+  findings: string[];
+  /** The work without its changes to what steers the check, which it did not need and nobody was asked about. */
+  accepts: string;
+}
 
 /** The work passes only by changing what steers the check. */
 export interface Steered {
@@ -73,7 +79,8 @@ export async function judge(
   const work = await runOn(commit, hasTests || isGreenfield ? "after a pass" : "never");
   if (work.outcome !== "passed") return { kind: work.outcome, run: work };
   // A project's first tests come with their settings.
-  if (isGreenfield && work.noticesCanary) return { kind: "passed", run: work, findings: [] };
+  if (isGreenfield && work.noticesCanary)
+    return { kind: "passed", run: work, changedTests: [], findings: [], accepts: commit };
 
   const findings: string[] = [];
   let run = work;
@@ -113,9 +120,8 @@ export async function judge(
     const loss = lossBetween(before, run, failing && tests);
     if (loss) return steered(run, start, `The check passes, but with the work ${loss}.`);
   }
-  return failing
-    ? { kind: "changed tests", run: failing, files: tests.map(({ file }) => file) }
-    : { kind: "passed", run: work, findings };
+  const changedTests = failing ? tests.map(({ file }) => file) : [];
+  return { kind: "passed", run: failing ?? work, changedTests, findings, accepts: restored };
 }
 
 async function withOldSteering(

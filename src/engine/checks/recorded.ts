@@ -4,7 +4,7 @@ import { INTERRUPTED, type Verdict } from "../workspaces/project-command.ts";
 
 export interface Ruling extends Omit<Verdict, "outcome" | "output"> {
   outcome: EventOf<"check.finished">["outcome"];
-  /** For a disputed one, the commit that the person accepts by allowing it. */
+  /** The work without those changes to its check that the person is not asked about. */
   accepts?: string;
   /** What follows from it, recorded in the same write. */
   events?: () => NewEvent[];
@@ -42,8 +42,12 @@ export async function recordedCheck(
   }
 }
 
-/** The commit that the person accepts by allowing the last check, which was disputed. */
-export function acceptedBy({ engine: { journal }, task }: Job): string | undefined {
-  const { accepts } = journal.eventsOfType(task.id, "check.finished").at(-1) ?? {};
-  return accepts ?? journal.eventsOfType(task.id, "check.started").at(-1)?.commit;
+/** The commit that the person accepts by saying yes to the task's latest check with that outcome. */
+export function acceptedBy(
+  { engine: { journal }, task }: Job,
+  outcome: "passed" | "disputed",
+): string | undefined {
+  const ended = journal.eventsOfType(task.id, "check.finished").findLast((each) => each.outcome === outcome);
+  const begun = journal.eventsOfType(task.id, "check.started").findLast(({ seq }) => seq < (ended?.seq ?? 0));
+  return ended?.accepts ?? begun?.commit;
 }

@@ -4,7 +4,7 @@ import { question } from "../policy/approvals.ts";
 import type { Job } from "../tasks/job.ts";
 import type { Verdict } from "../workspaces/project-command.ts";
 import { runChecks } from "./clean-checkout.ts";
-import { judge, type Standard, type Steered } from "./judge.ts";
+import { judge, type Passed, type Standard, type Steered } from "./judge.ts";
 import { failureLines, newFailures } from "./output.ts";
 import { recordedCheck, type Ruling } from "./recorded.ts";
 
@@ -41,18 +41,8 @@ export async function verify(
     // The person may have set another check while this one ran.
     if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0])
       return { ...run, outcome: "interrupted" };
-    switch (judgement.kind) {
-      case "steered":
-        return dispute(job, commit, judgement);
-      case "changed tests":
-        return noteChangedTests(job, judgement.files, run);
-      case "passed": {
-        const findings = [...judgement.findings, ...(await flakyFindings(job, commit))];
-        return { ...run, events: () => findings.map((finding) => job.finding(finding)) };
-      }
-      default:
-        return explainFailure(job, run, signal);
-    }
+    if (judgement.kind === "steered") return dispute(job, commit, judgement);
+    return judgement.kind === "passed" ? pass(job, commit, judgement) : explainFailure(job, run, signal);
   });
   return outcome;
 }
@@ -105,15 +95,18 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruli
   return { ...run, report, outcome: "disputed", accepts, events: () => [question(job, asked)] };
 }
 
-/** Changed tests are often right, so the work goes on its way, and only "verified" waits for the person. */
-function noteChangedTests(job: Job, files: string[], { command, report }: Verdict): Ruling {
-  const failures = failureLines(report, FAILURES_KEPT);
+/** Changed tests are often right, so that work goes on its way too, and only "verified" waits for the person. */
+async function pass(job: Job, commit: string, passed: Passed): Promise<Ruling> {
+  const { run, changedTests: files, accepts } = passed;
+  const findings = [...passed.findings, ...(await flakyFindings(job, commit))];
+  const events = findings.map((finding) => job.finding(finding));
+  if (accepts !== commit) await job.store.keep(job.root.id, "results", accepts);
+  if (files.length === 0) return { ...run, accepts, events: () => events };
+  const failures = failureLines(run.report, FAILURES_KEPT);
   return {
-    outcome: "passed",
-    command,
-    exitCode: 0,
-    report: `The check passes, but only with the work's changes to existing tests (${someOf(files)}). With the tests as they were:\n\n${report}`,
-    events: () => [{ type: "tests.changed", task: job.root.id, files, failures }],
+    ...{ outcome: "passed", command: run.command, exitCode: 0, accepts },
+    report: `The check passes, but only with the work's changes to existing tests (${someOf(files)}). With the tests as they were:\n\n${run.report}`,
+    events: () => [...events, { type: "tests.changed", task: job.root.id, files, failures }],
   };
 }
 

@@ -23,7 +23,7 @@ export function descriptionOf({ task, engine }: Job): string {
     shorten([...reports].join("\n\n") || (task.result ?? task.title), MAX_REPORT_LENGTH),
     ...task.findings.map((finding) => `**Mind:** ${finding}`),
     "---",
-    `Written by an agent${models && ` (${models})`} in pitwall. ${task.verified ? "Verified on a clean checkout" : "Not verified"}${check && " by:"}${check || "."}`,
+    `Written by an agent${models && ` (${models})`} in pitwall. ${task.verified ? "Verified on a clean checkout" : "Not verified"}${check && (task.verified ? " by:" : ". Its check is:")}${check || "."}`,
     [`Pitwall-Task: ${task.id}`, ...[...versions.keys()].map((id) => `Pitwall-Agent-Version: ${id}`)].join(
       "\n",
     ),

@@ -95,7 +95,7 @@ function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): 
 
 function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[] {
   const { task, root, execution } = job;
-  const disputed = waives === "script" && acceptedBy(job);
+  const disputed = waives === "script" && acceptedBy(job, "disputed");
   if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed }];
   if (kind === "host" && !execution.step)
     return [

@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { acceptedBy } from "../checks/recorded.ts";
 import { checksOf, verify } from "../checks/verify.ts";
 import { weakenedTests } from "../checks/weakened-tests.ts";
 import { mergeSubtask } from "../plans/merge-queue.ts";
@@ -43,8 +44,7 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
     ...findings.map((finding) => job.finding(finding)),
   );
   const problem = await publish(job, commit);
-  if (job.task.news.length === 0 && !job.task.incoming?.length)
-    job.stop("done", problem);
+  if (job.task.news.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
 }
 
 /** The check passed on the whole of the work, with its tests as they are now. */
@@ -62,5 +62,11 @@ export function acceptTests(job: Job, by: Actor, seen?: string): NewEvent {
     throw new Failure("failed", `${alias} is ${state}. Accept its changed tests when it is done.`);
   if (seen !== undefined && seen !== head)
     throw new Failure("failed", `${alias}'s work has changed since. Look again: pitwall diff ${alias}`);
-  return { type: "tests.accepted", task, commit: head, verified: hasPassed(job), by };
+  return {
+    type: "tests.accepted",
+    task,
+    commit: acceptedBy(job, "passed") ?? head,
+    verified: hasPassed(job),
+    by,
+  };
 }

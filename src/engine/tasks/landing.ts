@@ -2,8 +2,9 @@ import type { EventOf } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
+import { someOf } from "../../protocol/text.ts";
 import { runChecks } from "../checks/clean-checkout.ts";
-import { recordedCheck } from "../checks/recorded.ts";
+import { acceptedBy, recordedCheck } from "../checks/recorded.ts";
 import { checksOf } from "../checks/verify.ts";
 import { readable } from "../context/blocks.ts";
 import { unsentEdits } from "../editor/remove.ts";
@@ -12,10 +13,13 @@ import { mergeNews } from "../incoming/rebase.ts";
 import { NO_KEY } from "../model/keyring.ts";
 import { currentBranch, operationUnderWay } from "../repo/checkout.ts";
 import { type Landing, prepareLanding, startOfNewWork } from "../repo/land.ts";
+import { ENGINE_IDENTITY } from "../repo/merge.ts";
 import { moveCheckout, settleMove } from "../repo/move-checkout.ts";
+import { overrule } from "../repo/overrule.ts";
 import { applyChange } from "../repo/replay.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "./caller.ts";
+import { acceptTests, hasPassed } from "./delivery.ts";
 import { inTurn } from "./in-turn.ts";
 import type { Job } from "./job.ts";
 import { refuseQuestion } from "./modes.ts";
@@ -74,10 +78,18 @@ export async function land(
     const move =
       target && moveCheckout(store, repo, { branch: into, head, target, included, env, asksHook: true });
     const error = move ? await move.then(() => null, messageOf) : null;
-    engine.journal.append({ type: "land.finished", task: task.id, error });
+    const isUnchanged = job.task.head === work && job.task.state === "done";
+    const accepted = error === null && isUnchanged ? job.task.changedTests : null;
+    engine.journal.append(...(accepted ? [acceptTests(job, caller.actor)] : []), {
+      type: "land.finished",
+      task: task.id,
+      error,
+    });
     if (error !== null) throw new Failure("failed", error);
     const notices = [
-      checked && `Your commits on ${task.branch} ${task.verified ? "passed the check, and " : ""}landed too.`,
+      checked &&
+        `Your commits on ${task.branch} ${job.task.verified ? "passed the check, and " : ""}landed too.`,
+      accepted !== null && `Landing accepted its changes to ${someOf(accepted.files)}.`,
       target === null && `${into} already had this work.`,
       rechecked && `${into} had moved, so the check ran again on the two together, and passed.`,
     ];
@@ -248,15 +260,26 @@ async function checkAgain(
   signal: AbortSignal,
 ): Promise<boolean> {
   const { task, store, repo } = job;
-  if (!task.verified || (await repo.changedFiles(checked, target)).length === 0) return false;
+  const wouldBeVerified = task.verified || (task.changedTests !== null && hasPassed(job));
+  if (!wouldBeVerified || (await repo.changedFiles(checked, target)).length === 0) return false;
   await copyCommit(repo, store, target, "--update-shallow");
+  // A change to the check that did no harm on its own may hide a failure of the two together.
+  const accepts = acceptedBy(job, "passed") ?? checked;
+  const steering = await store.changedFiles(accepts, checked);
+  let condition = "";
   const { outcome, report } = await recordedCheck(job, `the work together with ${into}`, target, async () => {
-    const verdict = await runChecks(job, target, checksOf(job), signal);
+    let verdict = await runChecks(job, target, checksOf(job), signal);
+    if (verdict.outcome === "passed" && steering.length > 0) {
+      condition = `, without the work's changes to ${someOf(steering)}`;
+      const { tree } = await overrule(store, checked, accepts, target);
+      const restored = await store.commit(tree, [target], "Restore the check", ENGINE_IDENTITY);
+      verdict = await runChecks(job, restored, checksOf(job), signal);
+    }
     return { ...verdict, outcome: verdict.outcome === "passed" ? "surveyed" : verdict.outcome };
   });
   if (outcome === "surveyed") return true;
   throw new Failure(
     "failed",
-    `${into} has moved, and the check fails on the two together:\n${endOf(report)}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
+    `${into} has moved, and the check fails on the two together${condition}:\n${endOf(report)}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
   );
 }

@@ -24,13 +24,13 @@ export async function stopUnfinished(job: Job, commit: string): Promise<boolean>
   if (faults.some((fault) => !reminded.has(fault))) {
     for (const fault of faults) reminded.add(fault);
     const lists = {
-      "Conflict markers are left in:": marked,
       "Only the files in your clone are delivered, and they lack this work of yours:": leftOut.inGit,
       "git ignores these, so they are not delivered. `git add -f` those that belong to the work:": ignored,
     };
     const parts = Object.entries(lists).flatMap(([lead, items]) =>
       items.length > 0 ? `${lead}\n${quoted(fileList(items))}` : [],
     );
+    if (marked.length > 0) parts.unshift(markersIn(marked));
     job.notify(
       `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again.`,
     );
@@ -47,9 +47,11 @@ export async function stopUnfinished(job: Job, commit: string): Promise<boolean>
   return false;
 }
 
+const markersIn = (files: string[]): string => `Conflict markers are left in: ${someOf(files, 20)}.`;
+
 /** They may be meant, as in a test of a merge tool. */
 function stopOverMarkers(job: Job, files: string[]): void {
-  const problem = `Conflict markers are left in: ${someOf(files)}.`;
+  const problem = markersIn(files);
   if (job.policy.mode === "auto")
     return job.stop("failed", `${problem} The work is kept: \`pitwall say ${job.task.alias} …\` goes on.`);
   job.engine.journal.append(

@@ -1,3 +1,4 @@
+import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Checkpoint } from "../../protocol/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { ChangedLine } from "../content/diff.ts";
@@ -65,7 +66,17 @@ const WAYS = [
   { value: "resolve", meaning: "Lands nothing yet: the agent first merges your branch into its work." },
 ];
 
+/** Landing accepts a task's changed tests, so the person sees them first. */
 export function composeLanding(cockpit: Cockpit, task: Task): void {
+  if (task.changedTests === null) return openLanding(cockpit, task);
+  confirm(cockpit, {
+    title: `Land ${task.alias} with its changed tests?`,
+    text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),
+    proceed: () => openLanding(cockpit, task),
+  });
+}
+
+function openLanding(cockpit: Cockpit, task: Task): void {
   const project = cockpit.store.getState().engine.projects[task.project]?.name ?? "";
   openForm(cockpit, {
     id: `${task.id} land`,

@@ -39,7 +39,10 @@ export const WORK_HANDLERS = {
     await lookAtBranches(job.engine, [job.task]);
     const { store, task } = job;
     const { base, work } = await changesOf(job, () => job.workspace.latestCheckpoint());
-    const [files, patch] = await Promise.all([store.changedFiles(base, work), readablePatch(store, base, work)]);
+    const [files, patch] = await Promise.all([
+      store.changedFiles(base, work),
+      readablePatch(store, base, work),
+    ]);
     return { task: task.alias, base, files, patch };
   },
 

@@ -10,7 +10,14 @@ const STEPS = { setup: "Setting up: ", check: "Checking: ", tool: "", model: "Wr
 export function stateBadge({ state, reason, mode, verified, head, landed, changedTests }: Task): HTMLElement {
   if (isPersonsTurn({ state, reason })) return h("span", "badge waiting", "your turn");
   if (state === "done" && mode === "question") return h("span", "badge done", "answered");
-  const done = head !== null && landed === head ? "landed" : verified ? "verified" : changedTests ? "not verified" : "done";
+  const done =
+    head !== null && landed === head
+      ? "landed"
+      : verified
+        ? "verified"
+        : changedTests
+          ? "not verified"
+          : "done";
   return h("span", `badge ${state}`, state === "done" ? done : state);
 }
 
