@@ -72,7 +72,7 @@ export function composeLanding(cockpit: Cockpit, task: Task): void {
   confirm(cockpit, {
     title: `Land ${task.alias} with its changed tests?`,
     text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),
-    proceed: () => openLanding(cockpit, task),
+    proceed: () => Promise.resolve(openLanding(cockpit, task)),
   });
 }
 
