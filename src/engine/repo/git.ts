@@ -68,6 +68,23 @@ export class Git {
     return { exitCode, stdout: stdout.toString(encoding), stderr: stderr.toString().trim() };
   }
 
+  /** Standard output in pieces, as Latin-1, at the reader's pace. git is stopped when the reader leaves. */
+  async *read(args: string[], input = ""): AsyncGenerator<string, void> {
+    const child = spawn("git", ["-C", this.folder, ...args], { env: { ...process.env, ...OWN_ENV } });
+    child.stdin.on("error", () => undefined).end(input);
+    let stderr = "";
+    child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr += text));
+    const ended = new Promise((resolve) => child.once("error", resolve).once("close", resolve));
+    try {
+      yield* child.stdout.setEncoding("latin1") as AsyncIterable<string>;
+      const end = await ended;
+      if (end instanceof Error) throw cannotRun(end.message);
+      if (end !== 0) throw new Failure("failed", `git failed in ${this.folder}: ${stderr.trim()}`);
+    } finally {
+      child.kill();
+    }
+  }
+
   #stream(
     args: string[],
     { input = "", env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
