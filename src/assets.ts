@@ -6,7 +6,7 @@ import path from "node:path";
 const packageRoot = path.dirname(createRequire(import.meta.url).resolve("pitwall/package.json"));
 
 /** What an engine reads long after its start. */
-const HELD = ["prompts", "sandbox-images", "dist/phone", "dist/grammars/bash.wasm"];
+const HELD = ["prompts", "sandbox-images", "dist/phone", "dist/lineage.js", "dist/grammars/bash.wasm"];
 
 const held = new Map<string, Buffer>();
 let heldInstall: string | undefined;
