@@ -73,7 +73,13 @@ async function fill(warehouse) {
       ]);
       for (const file of history[n] ?? [rival(n, files[n % files.length])]) {
         const added = file.lines.filter((line) => line.added);
-        Change.store(warehouse, { commit, task }, file, new Map(added.map(({ number }) => [number, writer])));
+        const rows = Change.rowsFor(
+          { commit, task },
+          file,
+          new Map(added.map(({ number }) => [number, writer])),
+        );
+        warehouse.put("changes", [rows.change]);
+        warehouse.put("fingerprints", rows.fingerprints);
       }
     });
   }

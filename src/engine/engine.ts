@@ -61,6 +61,8 @@ export class Engine {
   /** Pauses what runs, saves every workspace and stops every sandbox. */
   async close(): Promise<void> {
     const { journal, scheduler } = this;
+    // First, since an agent's tool may be waiting for one.
+    this.lineage.stopWorkers();
     const closing = scheduler.jobs.map(async (job) => {
       if (isActive(job.task.state)) journal.append(job.moved("paused", stoppedReason(job)));
       if (job.execution.step) scheduler.interrupt(job, "an earlier call was interrupted.");

@@ -3,13 +3,11 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { diffs } from "../../src/engine/lineage/attribution/diffs.ts";
-import { recordDelivery } from "../../src/engine/lineage/record/commits.ts";
-import { Writers } from "../../src/engine/lineage/record/writers.ts";
 import { Scope } from "../../src/engine/lineage/scope.ts";
 import { Warehouse } from "../../src/engine/lineage/warehouse/local.ts";
 import { Records } from "../../src/engine/lineage/warehouse/records.ts";
 import { whyCommit, whyLine } from "../../src/engine/lineage/why.ts";
+import { Workers } from "../../src/engine/lineage/worker/workers.ts";
 import { Git } from "../../src/engine/repo/git.ts";
 import { stamp } from "../../src/engine/repo/result.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
@@ -34,9 +32,10 @@ export function workbench(files) {
   commit(files);
 
   const warehouse = new Warehouse(path.join(folder, "warehouse.db"));
-  onTestFinished(() => warehouse.close());
+  const workers = new Workers();
+  onTestFinished(() => (workers.stop(), warehouse.close()));
   const repo = new Git(root);
-  const scope = () => new Scope(repo, new Records(warehouse));
+  const scope = () => new Scope(repo, new Records(warehouse), { workers });
 
   /** Each step is one commit on a new branch from main, which stays checked out. */
   async function agent(branch, ...steps) {
@@ -47,21 +46,20 @@ export function workbench(files) {
     warehouse.put("sessions", [sessionRow({ id: session, task })]);
     const trailers = { task, subtask: null, session, agentVersion: VERSION };
     const message = await stamp(repo, `Work on ${branch}`, { trailers });
-    const writers = new Writers();
     const commits = steps.map((step) => commit(typeof step === "function" ? step() : step, "-m", message));
-    for (const changed of await diffs(
-      repo,
-      commits.map((id) => [id]),
-    ))
-      writers.note(changed, { session, span: null });
     const delivery = {
       root: task,
       task,
       commit: commits.at(-1),
       known: [base],
+      steps: commits.map((id, i) => ({
+        commit: id,
+        previous: commits[i - 1] ?? base,
+        writer: { session, span: null },
+      })),
       at: new Date().toISOString(),
     };
-    await recordDelivery(warehouse, repo, delivery, writers);
+    await scope().inWorker("recordDelivery", delivery);
     return { task, session, commits };
   }
 

@@ -1,4 +1,6 @@
 import type { Author, Why } from "../../protocol/lineage/commands.ts";
+import { plural } from "../../protocol/text.ts";
+import type { Shares } from "./attribution/commits.ts";
 import type { Credit } from "./attribution/match.ts";
 import type { Commit } from "./attribution/objects.ts";
 import type { Records } from "./warehouse/records.ts";
@@ -58,4 +60,16 @@ export async function turnOf(records: Records, span: string | null): Promise<Why
   );
   const local = records.local.get("spans", id) !== undefined;
   return { number: turn, seq, local, said: content, did: calls.map((call) => call.content) };
+}
+
+export function unattributedLine(reason: string | undefined): string | null {
+  return reason ? `Not known: this line was not attributed, because ${reason}.` : null;
+}
+
+export function unattributedFiles(skipped: Shares["skipped"]): string | null {
+  const sentences = skipped.map(
+    ({ files, reason }) =>
+      `The lines ${files === null ? "" : `of ${plural(files, "file")} `}were not attributed, because ${reason}.`,
+  );
+  return sentences.join(" ") || null;
 }

@@ -1,5 +1,6 @@
 import path from "node:path";
 import type { Environment } from "../../protocol/environment.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import { readConfig } from "../config/read.ts";
 import type { Engine } from "../engine.ts";
@@ -11,6 +12,7 @@ import { Warehouse } from "./warehouse/local.ts";
 import { Records } from "./warehouse/records.ts";
 import { DAY_MS, prune } from "./warehouse/retention.ts";
 import { teamUrl } from "./warehouse/team.ts";
+import { Workers } from "./worker/workers.ts";
 
 /** A refresh reads every task that has moved. Pausing this many times as long bounds its share of the engine. */
 const SPACING = 20;
@@ -21,6 +23,7 @@ export class Lineage {
   readonly #engine: Engine;
   readonly #file: string;
   readonly #unsubscribe: () => void;
+  readonly #workers = new Workers();
   #warehouse: Warehouse | undefined;
   #due: NodeJS.Timeout | undefined;
   #notBefore = 0;
@@ -37,7 +40,12 @@ export class Lineage {
 
   current(): Promise<Warehouse> {
     if (this.#due) this.#refreshNow();
-    return this.#refreshed((warehouse) => warehouse);
+    return this.#refreshed((warehouse) => {
+      // The refresh has left lines for later, and a caller may be about to delete their commits.
+      if (this.#workers.isStopped)
+        throw new Failure("failed", "The engine is stopping. Try again in a moment.");
+      return warehouse;
+    });
   }
 
   /** Answers a question about the repository at `root`, from the person's records and their team's. */
@@ -49,7 +57,7 @@ export class Lineage {
   ): Promise<Answer> {
     const records = new Records(await this.current(), teamUrl(this.#engine.folders, env), env);
     try {
-      return await answer(new Scope(new Git(root), records, history));
+      return await answer(new Scope(new Git(root), records, { history, workers: this.#workers }));
     } finally {
       await records.close();
     }
@@ -63,6 +71,11 @@ export class Lineage {
   prune(days: number): Promise<ReturnType<typeof prune>> {
     const cutoff = this.#engine.clock.now() - days * DAY_MS;
     return this.#refreshed((warehouse) => prune(this.#engine.journal, warehouse, cutoff));
+  }
+
+  /** Ends all work on lines at once. The next engine records what is left. */
+  stopWorkers(): void {
+    this.#workers.stop();
   }
 
   close(): Promise<void> {
@@ -96,7 +109,7 @@ export class Lineage {
     return inTurn(this.#file, async () => {
       const { journal, folders, secrets } = this.#engine;
       const warehouse = (this.#warehouse ??= new Warehouse(this.#file, (text) => secrets.mask(text)));
-      await refresh(journal, warehouse, folders.state);
+      await refresh(journal, warehouse, this.#workers, folders.state);
       return use(warehouse);
     });
   }

@@ -1,11 +1,18 @@
 import { Failure } from "../../protocol/failure.ts";
 import type { Certainty, Why } from "../../protocol/lineage/commands.ts";
-import { Change } from "./attribution/change.ts";
+import type { Writer } from "./attribution/change.ts";
 import { sharesOf } from "./attribution/commits.ts";
 import { traceLine } from "./attribution/lines.ts";
 import type { Credit } from "./attribution/match.ts";
 import { type Commit, findCommit, readCommits } from "./attribution/objects.ts";
-import { authorOf, authorsOf, claimedAuthors, turnOf } from "./authors.ts";
+import {
+  authorOf,
+  authorsOf,
+  claimedAuthors,
+  turnOf,
+  unattributedFiles,
+  unattributedLine,
+} from "./authors.ts";
 import type { Scope } from "./scope.ts";
 import type { Records } from "./warehouse/records.ts";
 
@@ -14,12 +21,13 @@ const BASES: Record<Certainty, string> = {
   matched: "the commit was rewritten, and brings in what this agent wrote.",
   likely: "the text is what this agent wrote, but there is little of it, or another agent wrote the same.",
   claimed: "the trailers say so. Its records are not here, so a person's later edits cannot be told apart.",
+  unattributed: "the file came with this task's work, but a person may have written in it.",
 };
 
 const NOBODY = {
   ...{ commit: null, subject: null, line: null, task: null, taskUid: null, session: null, agent: null },
   ...{ agentVersion: null, model: null, goal: null, turn: null, certainty: null, check: null },
-  ...{ approvals: [], landedBy: null, authors: [], notices: [] },
+  ...{ approvals: [], landedBy: null, authors: [], unattributed: null, notices: [] },
   basis: "A person's work: no agent is on record for it.",
 } satisfies Why;
 
@@ -32,11 +40,19 @@ export function parseLocation(target: string): { file: string; line: number } | 
 }
 
 export async function whyLine(scope: Scope, path: string, number: number, at?: string): Promise<Why> {
-  const { text, commit, credit, isCutOff } = await traceLine(scope, path, number, at);
-  const line = { path, number, text };
-  if (!commit) return { ...NOBODY, line, basis: "This line is not committed yet." };
-  const why = await explain(scope.records, commit, credit);
-  return { ...why, line, ...(isCutOff && { basis: "Not known: this clone's history ends at that commit." }) };
+  const { text, commit, credit, skipped } = await traceLine(scope, { path, line: number, at });
+  const why = commit
+    ? await explain(scope.records, commit, credit)
+    : { ...NOBODY, basis: "This line is not committed yet." };
+  return { ...withGap(why, unattributedLine(skipped)), line: { path, number, text } };
+}
+
+/** Lines that were not followed are never put down to a person. */
+function withGap(why: Why, unattributed: string | null): Why {
+  if (unattributed === null) return why;
+  if (why.certainty === null) return { ...why, unattributed, certainty: "unattributed", basis: unattributed };
+  const basis = why.certainty === "unattributed" ? `${why.basis} ${unattributed}` : why.basis;
+  return { ...why, unattributed, basis };
 }
 
 export async function whyCommit(scope: Scope, revision: string): Promise<Why> {
@@ -45,7 +61,7 @@ export async function whyCommit(scope: Scope, revision: string): Promise<Why> {
   const [commit] = id ? await readCommits(git, [id]) : [];
   if (!commit)
     throw new Failure("usage", `"${revision}" is no commit of this repository. Give FILE:LINE, or a commit.`);
-  const shares = await sharesOf(scope, commit);
+  const { shares, skipped } = await sharesOf(scope, commit);
   const [main] = shares;
   const credit = main && {
     ...main,
@@ -53,7 +69,7 @@ export async function whyCommit(scope: Scope, revision: string): Promise<Why> {
     certainty: main.certainty as Certainty,
   };
   return {
-    ...(await explain(records, commit, credit ?? null)),
+    ...withGap(await explain(records, commit, credit ?? null), unattributedFiles(skipped)),
     authors: await authorsOf(records, commit, shares),
   };
 }
@@ -63,13 +79,13 @@ async function lastSpan(
   records: Records,
   { origin, session }: Pick<Credit, "origin" | "session">,
 ): Promise<string | null> {
-  const changes = await records.where("changes", "commit_id = ?", origin);
-  const spans = changes.flatMap((row) =>
-    [...new Set(new Change(row).writers.values())].flatMap((writer) =>
+  const lists = await records.all("SELECT DISTINCT writers AS id FROM changes WHERE commit_id = ?", origin);
+  const spans = lists.flatMap(({ id: writers }) =>
+    (JSON.parse(writers) as Writer[]).flatMap((writer) =>
       writer?.session === session && writer.span ? [writer.span] : [],
     ),
   );
-  return spans.sort((a, b) => a.localeCompare(b, "en", { numeric: true })).at(-1) ?? null;
+  return [...new Set(spans)].sort(new Intl.Collator("en", { numeric: true }).compare).at(-1) ?? null;
 }
 
 async function explain(records: Records, commit: Commit, credit: Credit | null): Promise<Why> {

@@ -35,6 +35,8 @@ export interface VersionFigures {
   verifiedRate: number | null;
   writtenLines: number;
   survivingRate: number | null;
+  /** Files whose lines count in neither of those two. Null when counting the lines was itself past a limit. */
+  unattributedFiles: number | null;
   ratings: number;
   /** Model-labelled, from 1 to 5. */
   score: number | null;
@@ -130,6 +132,11 @@ export function comparisonLines({ a, b }: Comparison): string[] {
       row("lines still in HEAD", percent, (one) => [one.survivingRate, one.writtenLines]),
       row("rating, model-labelled", tenths, (one) => [one.score, one.ratings]),
     ]),
+    ...[a, b].flatMap(({ version, unattributedFiles: files }) => {
+      if (files === null) return [`The lines of ${shortId(version)} are too many to count.`];
+      const left = `The lines of ${shortId(version)} leave out ${plural(files, "file")} that could not be attributed. The view \`unattributed\` says why.`;
+      return files > 0 ? [left] : [];
+    }),
     ...(Math.min(a.tasks, b.tasks) < FEW_TASKS
       ? [`With fewer than ${FEW_TASKS} tasks on a side, a difference may well be chance.`]
       : []),

@@ -96,8 +96,9 @@ export interface LineageResults {
 /**
  * `exact`: the engine made this commit. `matched`: a rewritten commit brings in the lines that the agent wrote.
  * `likely`: the same, on little text or with a rival. `claimed`: trailers say so, and no record is at hand.
+ * `unattributed`: the lines were not followed, so they may be an agent's or a person's.
  */
-export type Certainty = "exact" | "matched" | "likely" | "claimed";
+export type Certainty = "exact" | "matched" | "likely" | "claimed" | "unattributed";
 
 /** Who wrote something. Ids are global. */
 export interface Author {
@@ -115,7 +116,7 @@ export interface Why {
   commit: string | null;
   subject: string | null;
   line: { path: string; number: number; text: string } | null;
-  /** These, down to `certainty`, are null for a person's work. */
+  /** These, down to `certainty`, are null for a person's work. With `unattributed`, the others may be null too. */
   task: string | null;
   taskUid: string | null;
   session: string | null;
@@ -133,6 +134,8 @@ export interface Why {
   landedBy: string | null;
   /** For a commit: every session with lines in it, the most first. */
   authors: (Author & { lines: number })[];
+  /** Which lines were not attributed and why, in a sentence. Null when all were. */
+  unattributed: string | null;
   notices: string[];
 }
 
@@ -155,6 +158,7 @@ export interface Frame {
   author: Author | null;
   turn: Why["turn"];
   certainty: Certainty | null;
+  unattributed: Why["unattributed"];
 }
 
 export interface TracedError {
@@ -172,7 +176,7 @@ export interface Trace {
   deployment: Deployment | null;
   /** The deployment or tag before it. `commits` are those since, or else the latest. */
   since: string | null;
-  commits: { commit: string; subject: string; authors: Why["authors"] }[];
+  commits: { commit: string; subject: string; authors: Why["authors"]; unattributed: Why["unattributed"] }[];
   /** More commits came than are listed. */
   truncated: boolean;
   /** The most frequent first. */

@@ -53,6 +53,7 @@ export function whyLines(why: Why): string[] {
     ...field("landed", why.landedBy && `by ${why.landedBy}`),
     ...field("authors", shares.length > 1 ? shares.join("\n") : null),
     ...field("sure", `${why.certainty}: ${why.basis}`),
+    ...field("left out", why.certainty === "unattributed" ? null : why.unattributed),
   ];
 }
 
@@ -68,10 +69,14 @@ export function deploymentLines({ deployments }: LineageResults["deploy.list"]):
 }
 
 export function errorLines({ id, message, count, frames }: TracedError): string[] {
-  const found = frames.flatMap(({ path, line, text, commit, author, turn, certainty }) => [
-    `  ${path}:${line}  ${shorten(text.trim(), 120)}`,
-    `    ${shortId(commit ?? "")}  ${author ? `${authorLine(author)}${turn ? `, turn ${turn.number}` : ""} (${certainty})` : "a person"}`,
-  ]);
+  const found = frames.flatMap(({ path, line, text, commit, author, turn, certainty, unattributed }) => {
+    const writer = author && `${authorLine(author)}${turn ? `, turn ${turn.number}` : ""} (${certainty})`;
+    return [
+      `  ${path}:${line}  ${shorten(text.trim(), 120)}`,
+      `    ${shortId(commit ?? "")}  ${writer ?? unattributed ?? "a person"}`,
+      ...(writer && unattributed ? [`    ${unattributed}`] : []),
+    ];
+  });
   return [
     [id, count > 1 && `${count} times`, headline(message, 200)].filter(Boolean).join("  "),
     ...(found.length > 0 ? found : ["  No frame is in this repository."]),
@@ -79,9 +84,10 @@ export function errorLines({ id, message, count, frames }: TracedError): string[
 }
 
 export function traceLines({ kind, commit, deployment, since, commits, truncated, errors }: Trace): string[] {
-  const history = commits.flatMap(({ commit: id, subject, authors }) => [
-    `  ${shortId(id)}  ${headline(subject, 80)}${authors.length === 0 ? "  (a person)" : ""}`,
+  const history = commits.flatMap(({ commit: id, subject, authors, unattributed }) => [
+    `  ${shortId(id)}  ${headline(subject, 80)}${authors.length === 0 && !unattributed ? "  (a person)" : ""}`,
     ...authors.map((author) => `    ${plural(author.lines, "line")}: ${authorLine(author)}`),
+    ...(unattributed ? [`    ${unattributed}`] : []),
   ]);
   const heading = since === null ? "The latest commits:" : `New since ${since}:`;
   return [

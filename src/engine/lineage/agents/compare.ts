@@ -1,8 +1,5 @@
 import type { VersionFigures } from "../../../protocol/lineage/agents.ts";
-import type { Git } from "../../repo/git.ts";
-import { Change } from "../attribution/change.ts";
-import { fingerprint } from "../attribution/fingerprints.ts";
-import { linesOf, readObjects } from "../attribution/objects.ts";
+import { OverLimit } from "../attribution/limits.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";
 
@@ -37,59 +34,22 @@ export async function figuresOf(scope: Scope, version: Row<"agent_versions">): P
   const ratings = (await records.among("ratings", "task", ids)).filter(
     (one) => one.agent_version === version.id,
   );
-  const { written, surviving } = await survivalOf(scope, tasks, new Set(own.map(({ id }) => id)));
+  const [since = version.created_at] = tasks.map(({ created_at }) => created_at).sort();
+  const { written, surviving, unattributed } = await scope
+    .inWorker("survivalOf", { tasks: ids, sessions: own.map(({ id }) => id), since })
+    .catch((error: unknown) => {
+      if (error instanceof OverLimit) return { written: 0, surviving: 0, unattributed: null };
+      throw error;
+    });
   return {
     ...{ version: version.id, agent: version.agent },
     ...{ tasks: finished.length, turnsPerTask: mean(totals("turns")) },
     ...{ pricedTasks: totals("usd").length, usdPerTask: mean(totals("usd")) },
     ...{ checkedTasks: checked.length, verifiedRate: mean(checked.map(({ verified }) => verified)) },
     ...{ writtenLines: written, survivingRate: written > 0 ? surviving / written : null },
+    unattributedFiles: unattributed,
     ...{ ratings: ratings.length, score: mean(ratings.map(({ score }) => score)) },
   };
-}
-
-/** Of the lines with words that these sessions delivered, how many HEAD has. */
-async function survivalOf(
-  { git, records }: Scope,
-  tasks: Row<"tasks">[],
-  sessions: Set<string>,
-): Promise<{ written: number; surviving: number }> {
-  const rows = await records.among(
-    "changes",
-    "task",
-    tasks.map(({ id }) => id),
-  );
-  const [since] = tasks.map(({ created_at }) => created_at).sort();
-  const renames = since && rows.length > 0 ? await renamesSince(git, since) : [];
-  const namesOf = (path: string): string[] => [
-    renames.reduce((name, [from, to]) => (name === from ? to : name), path),
-    path,
-  ];
-  const paths = [...new Set(rows.flatMap(({ path }) => namesOf(path)))];
-  const contents = await readObjects(
-    git,
-    paths.map((path) => `HEAD:${path}`),
-  );
-  const files = new Map(paths.map((path, i) => [path, linesOf(contents[i]).map(fingerprint)]));
-
-  let [written, surviving] = [0, 0];
-  for (const row of rows) {
-    const change = new Change(row);
-    const own = change.evidence.filter((index) => sessions.has(change.writerAt(index)?.session ?? ""));
-    const found = [...new Set(namesOf(row.path))].map((name) => change.placesIn(files.get(name) ?? []));
-    written += own.length;
-    surviving += own.filter((index) => found.some((places) => places.has(index))).length;
-  }
-  return { written, surviving };
-}
-
-/** The oldest first. */
-async function renamesSince(git: Git, since: string): Promise<[string, string][]> {
-  const flags = ["-z", "-M", "--diff-filter=R", "--name-status", "--format=", "--no-show-signature"];
-  const fields = (await git.ask(["log", "--reverse", `--since=${since}`, ...flags]))?.split("\0") ?? [];
-  return fields.flatMap((_, i): [string, string][] =>
-    i % 3 === 2 ? [[fields[i - 1] ?? "", fields[i] ?? ""]] : [],
-  );
 }
 
 function sum(values: number[]): number {

@@ -1,4 +1,5 @@
-import type { Warehouse } from "../warehouse/local.ts";
+import type { Value } from "../warehouse/local.ts";
+import { batches, PAGE_BYTES, type RecordReader } from "../warehouse/reader.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { align } from "./align.ts";
 import type { FileDiff } from "./diffs.ts";
@@ -26,31 +27,28 @@ export class Change {
   }
 
   /** `writers` is by line number, and leaves out lines that came from elsewhere. */
-  static store(
-    warehouse: Warehouse,
+  static rowsFor(
     { commit, task }: { commit: string; task: string },
     { path, lines }: FileDiff,
     writers: Map<number, Writer>,
-  ): void {
+  ): { change: Row<"changes">; fingerprints: Row<"fingerprints">[] } {
     const id = `${commit}:${path}`;
     const distinct = [...new Set(writers.values())];
     const stored = lines.map(({ text, number }): Line => {
       const writer = writers.get(number);
       return [fingerprint(text), number, writer === undefined ? CONTEXT : distinct.indexOf(writer)];
     });
-    warehouse.put("changes", [
-      { id, commit_id: commit, task, path, lines: JSON.stringify(stored), writers: JSON.stringify(distinct) },
-    ]);
     const own = lines.flatMap(({ text, number }) => (writers.get(number) ? [text] : []));
-    warehouse.put(
-      "fingerprints",
-      telling(own, INDEXED_LINES).map((print) => ({
-        id: `${id}:${print}`,
-        fingerprint: print,
-        path,
-        change: id,
+    return {
+      change: {
+        ...{ id, commit_id: commit, task, path },
+        ...{ lines: JSON.stringify(stored), writers: JSON.stringify(distinct) },
+      },
+      fingerprints: telling(own, INDEXED_LINES).map((print) => ({
+        ...{ id: `${id}:${print}`, fingerprint: print },
+        ...{ path, change: id },
       })),
-    );
+    };
   }
 
   /** Undefined for a line of context. */
@@ -103,5 +101,25 @@ export class Change {
 
   #hasWords(index: number): boolean {
     return hasWords(this.#lines[index]?.[0] ?? "");
+  }
+}
+
+/** The recorded changes that meet a condition, a page at a time. */
+export async function* changesWhere(
+  records: RecordReader,
+  condition: string,
+  ...params: Value[]
+): AsyncGenerator<Change[]> {
+  const found = await records.all<{ id: string; size: number }>(
+    `SELECT id, octet_length(lines) AS size FROM changes WHERE ${condition}`,
+    ...params,
+  );
+  for (const page of batches(found, ({ size }) => size, PAGE_BYTES)) {
+    const rows = await records.among(
+      "changes",
+      "id",
+      page.map(({ id }) => id),
+    );
+    yield rows.map((row) => new Change(row));
   }
 }

@@ -1,59 +1,89 @@
 import type { Scope } from "../scope.ts";
+import type { RecordReader } from "../warehouse/reader.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { Revision } from "./arrival.ts";
 import { diffs, type FileDiff, patchDigest } from "./diffs.ts";
+import { type Gap, gapsIn } from "./gaps.ts";
+import { OverLimit, REASONS } from "./limits.ts";
 import { type Credit, Matcher } from "./match.ts";
-import { type Commit, readObjects } from "./objects.ts";
+import { type Commit, isTooLong, readFilePairs } from "./objects.ts";
 
-/** Files are read this many at a time, so that a vast commit need not fit in memory. */
-const FILES_PER_READ = 200;
-
-/** The sessions with work in a commit, the most lines first. What is found out is kept, for SQL to join on. */
-export async function sharesOf(scope: Scope, commit: Commit): Promise<Row<"commits">[]> {
-  const known = await scope.records.where("commits", "commit_id = ? AND origin = commit_id", commit.id);
-  const shares = known.length > 0 ? known : await matchCommit(scope, commit);
-  if (known.length === 0) scope.records.local.put("commits", shares);
-  return shares.sort((a, b) => b.lines - a.lines);
+export interface Shares {
+  /** The sessions with work in a commit, the most lines first. */
+  shares: Row<"commits">[];
+  /** How many files' lines were not attributed, by reason. Null for a number that is not known. */
+  skipped: { reason: string; files: number | null }[];
 }
 
-async function matchCommit(scope: Scope, commit: Commit): Promise<Row<"commits">[]> {
+/** What is found out is kept, for SQL to join on. */
+export async function sharesOf(scope: Scope, commit: Commit): Promise<Shares> {
+  const { records } = scope;
+  let found: Shares = {
+    shares: await records.where("commits", "commit_id = ? AND origin = commit_id", commit.id),
+    skipped: await records.all<Shares["skipped"][number] & { id: string }>(
+      `SELECT reason AS id, reason, CASE WHEN min(path) <> '' THEN count(*) END AS files
+       FROM unattributed WHERE commit_id = ? GROUP BY reason`,
+      commit.id,
+    ),
+  };
+  if (found.shares.length === 0) {
+    found = await scope.inWorker("matchCommit", commit).catch((error: unknown) => {
+      if (error instanceof OverLimit)
+        return { shares: [], skipped: [{ reason: error.message, files: null }] };
+      throw error;
+    });
+    records.local.put("commits", found.shares);
+  }
+  return {
+    shares: found.shares.sort((a, b) => b.lines - a.lines),
+    // A picture has no lines to miss.
+    skipped: found.skipped.filter(({ reason }) => reason !== REASONS.binary || found.shares.length === 0),
+  };
+}
+
+export async function matchCommit(scope: Scope<RecordReader>, commit: Commit): Promise<Shares> {
   const { git, records } = scope;
   const { id, subject, parents } = commit;
   // The oldest commit of a shallow clone names a parent that is not there.
   const [parent] = parents;
   if (parent && !(await git.resolve(`${parent}^{commit}`))) {
     scope.noteShallow();
-    return [];
+    return { shares: [], skipped: [{ reason: "this clone's history ends at this commit", files: null }] };
   }
   const [files = []] = await diffs(git, [[id, parent]]);
   const matcher = new Matcher(scope, commit);
-  const credits = await creditsIn(scope, commit, matcher, files);
-  const origins =
-    credits.length > 0
-      ? await records.among(
-          "commits",
-          "id",
-          credits.map(({ origin, session }) => `${origin}:${session}`),
-        )
-      : await withoutLines(scope, commit, patchDigest(files));
+  const { credits, unread } = await creditsIn(scope, commit, matcher, files);
+  const gaps = new Map([...unread, ...(await gapsIn(scope, commit, matcher, files))]);
+  const works = [...gaps.values()].flatMap(({ work }) => work ?? []);
+  const origins = [
+    ...(await records.among(
+      "commits",
+      "id",
+      [...works, ...credits].map(({ origin, session }) => `${origin}:${session}`),
+    )),
+    ...(credits.length > 0 ? [] : await withoutLines(scope, commit, patchDigest(files))),
+  ];
 
   const shares = new Map<string, Row<"commits">>();
-  for (const origin of origins) {
+  for (const origin of new Map(origins.map((one) => [one.session, one])).values()) {
     if (!(await matcher.mayCarry(origin.task))) continue;
     const own = credits.filter(({ session }) => session === origin.session);
-    const certainty = own.some((credit) => credit.certainty === "matched") || own.length === 0;
+    const isUnread = own.length === 0 && works.some(({ session }) => session === origin.session);
+    const isMatched = own.some((credit) => credit.certainty === "matched") || own.length === 0;
     shares.set(origin.session, {
       ...origin,
       ...{ id: `${id}:${origin.session}`, commit_id: id, subject, patch: null, lines: own.length },
-      certainty: certainty ? "matched" : "likely",
+      certainty: isUnread ? "unattributed" : isMatched ? "matched" : "likely",
     });
   }
-  return [...shares.values()];
+  const counts = new Map<string, number>();
+  for (const { reason } of gaps.values()) counts.set(reason, (counts.get(reason) ?? 0) + 1);
+  return { shares: [...shares.values()], skipped: [...counts].map(([reason, n]) => ({ reason, files: n })) };
 }
 
 /** A commit that only deletes is known by what it deletes, and one that changes no line by its trailers and subject. */
 async function withoutLines(
-  { records }: Scope,
+  { records }: Scope<RecordReader>,
   commit: Commit,
   patch: string | null,
 ): Promise<Row<"commits">[]> {
@@ -66,25 +96,29 @@ async function withoutLines(
   return claimed.filter((row) => row.lines === 0 && row.subject === commit.subject);
 }
 
+/** `unread` has the files, by path, that are past a limit. */
 async function creditsIn(
-  { git }: Scope,
+  { git }: Scope<RecordReader>,
   commit: Commit,
   matcher: Matcher,
   files: FileDiff[],
-): Promise<Credit[]> {
-  const parent = commit.parents[0] ?? "0".repeat(40);
+): Promise<{ credits: Credit[]; unread: Map<string, Gap> }> {
+  const unread = new Map<string, Gap>();
+  for (const { path, skipped } of files)
+    if (skipped && skipped !== REASONS.binary) unread.set(path, { reason: skipped, work: null });
   const credits: Credit[][] = [];
-  for (const rest = files.filter(({ lines }) => lines.length > 0); rest.length > 0;) {
-    const some = rest.splice(0, FILES_PER_READ);
-    const contents = await readObjects(
-      git,
-      some.flatMap(({ path, previous }) => [`${parent}:${previous}`, `${commit.id}:${path}`]),
-    );
-    for (const [i, file] of some.entries()) {
-      const revision = new Revision(contents[2 * i], contents[2 * i + 1]);
-      const found = await matcher.credits({ ...file, revision });
-      credits.push(file.lines.flatMap(({ number }) => found.get(number) ?? []));
+  const namesOf = ({ path, previous }: FileDiff): [string, string] => [
+    `${commit.parents[0] ?? "0".repeat(40)}:${previous}`,
+    `${commit.id}:${path}`,
+  ];
+  const added = files.filter(({ lines }) => lines.length > 0);
+  for await (const [file, before, after] of readFilePairs(git, added, namesOf)) {
+    if ([before, after].some(isTooLong)) {
+      unread.set(file.path, { reason: REASONS.length, work: null });
+      continue;
     }
+    const found = await matcher.credits({ ...file, revision: new Revision(before, after) });
+    credits.push(file.lines.flatMap(({ number }) => found.get(number) ?? []));
   }
-  return credits.flat();
+  return { credits: credits.flat(), unread };
 }

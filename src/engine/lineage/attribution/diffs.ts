@@ -1,75 +1,161 @@
 import { createHash } from "node:crypto";
 import type { Git } from "../../repo/git.ts";
+import { largeObjects, parseHeader, WITHOUT_LARGE_FILES } from "../../repo/patch.ts";
 import { fingerprint } from "./fingerprints.ts";
+import { MAX_CHANGED_LINES, MAX_RESULT, REASONS } from "./limits.ts";
 
 export interface FileDiff {
   path: string;
   /** Where the file was before, if it was renamed. */
   previous: string;
+  /** The id of its content afterwards. */
+  blob: string;
   /** Added lines and their context, numbered as in the new file. */
   lines: { number: number; text: string; added: boolean }[];
   removed: string[];
+  /** Why its lines are left out, if they are. */
+  skipped: string | null;
 }
 
-const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
+type Pairs = (readonly [commit: string, parent?: string])[];
 
-/** What each commit changes against the given parent, or else its own, white space aside. One git call serves all. */
-export async function diffs(
-  git: Git,
-  pairs: (readonly [commit: string, parent?: string])[],
-  context = 0,
-): Promise<FileDiff[][]> {
-  if (pairs.length === 0) return [];
-  const output = await git.run(
-    ["diff-tree", "--stdin", "--always", "--root", "-r", "-p", "-w", "-M", `-U${context}`],
-    { input: pairs.map((pair) => `${pair.join(" ").trim()}\n`).join(""), encoding: "latin1" },
-  );
-  const commits: FileDiff[][] = [];
-  let file: FileDiff | undefined;
-  let [number, inHeader, previous] = [0, false, ""];
-  for (const line of output.split("\n")) {
-    if (/^[0-9a-f]{40,64}$/.test(line)) commits.push([]);
-    else if (line.startsWith("diff ")) inHeader = true;
-    else if (line.startsWith("@@")) [inHeader, number] = [false, Number(/ \+(\d+)/.exec(line)?.[1])];
-    else if (inHeader && line.startsWith("--- ")) previous = pathIn(line);
-    else if (inHeader && line.startsWith("+++ ")) {
-      const path = pathIn(line) || previous;
-      commits.at(-1)?.push((file = { path, previous: previous || path, lines: [], removed: [] }));
-    } else if (inHeader || line.startsWith("\\")) continue;
-    else if (line.startsWith("-")) file?.removed.push(line.slice(1));
-    else file?.lines.push({ number: number++, text: line.slice(1), added: line.startsWith("+") });
+interface Entry {
+  /** The index of its pair of commits. */
+  pair: number;
+  file: FileDiff;
+  blobs: string[];
+  size: typeof MAX_RESULT;
+}
+
+const MEASURES = ["files", "lines", "bytes"] as const;
+
+/**
+ * What each commit changes against the given parent, or else its own, white space aside.
+ * Every changed file is listed, and those past the limits are `skipped`.
+ */
+export async function diffs(git: Git, pairs: Pairs, context = 0): Promise<FileDiff[][]> {
+  let fits = budget();
+  let entries = await readEntries(git, pairs, context, (entry) => fits(entry));
+  if (entries.some(({ file }) => file.skipped === REASONS.result)) {
+    fits = budget();
+    const chosen = new Set(smallFoldersFirst(entries).filter((index) => fits(entries[index])));
+    entries = [];
+    entries = await readEntries(git, pairs, context, (_, index) => chosen.has(index));
   }
+  const binary = entries.filter(({ file }) => file.skipped === REASONS.binary);
+  const large = await largeObjects(
+    git,
+    binary.flatMap(({ blobs }) => blobs),
+  );
+  for (const { file, blobs } of binary)
+    if (blobs.some((blob) => large.has(blob))) file.skipped = REASONS.size;
+
+  const commits = pairs.map((): FileDiff[] => []);
+  for (const { pair, file } of entries) commits[pair]?.push(file);
   return commits;
+}
+
+async function readEntries(
+  git: Git,
+  pairs: Pairs,
+  context: number,
+  keeps: (entry: Entry, index: number) => boolean,
+): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  for await (const entry of eachDiff(git, pairs, context)) {
+    if (!entry.file.skipped && !keeps(entry, entries.length)) skip(entry.file, REASONS.result);
+    entries.push(entry);
+  }
+  return entries;
+}
+
+/** Says whether one more file fits in `MAX_RESULT`, and counts it if so. */
+function budget(): (entry: Entry | undefined) => boolean {
+  const left = { ...MAX_RESULT };
+  return (entry) => {
+    if (!entry || MEASURES.some((measure) => entry.size[measure] > left[measure])) return false;
+    for (const measure of MEASURES) left[measure] -= entry.size[measure];
+    return true;
+  };
+}
+
+/** The indexes of the entries, so ordered that a vast generated folder does not crowd out the source beside it. */
+function smallFoldersFirst(entries: Entry[]): number[] {
+  const prefixesOf = (path: string): string[] =>
+    [...path.matchAll(/\/|$/g)].map(({ index }) => path.slice(0, index));
+  const lines = new Map<string, number>();
+  for (const { file, size } of entries)
+    for (const prefix of prefixesOf(file.path)) lines.set(prefix, (lines.get(prefix) ?? 0) + size.lines);
+  const weights = entries.map(({ file }) => prefixesOf(file.path).map((prefix) => lines.get(prefix) ?? 0));
+  const difference = (a: number[] = [], b: number[] = []): number =>
+    a.map((weight, depth) => weight - (b[depth] ?? 0)).find(Boolean) ?? 0;
+  return [...entries.keys()].sort((a, b) => difference(weights[a], weights[b]));
+}
+
+function skip(file: FileDiff, reason: string): void {
+  [file.lines, file.removed, file.skipped] = [[], [], reason];
+}
+
+/** Like `diffs`, but one file at a time, and so with a limit only for each. One git call serves all. */
+export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGenerator<Entry> {
+  if (pairs.length === 0) return;
+  const flags = ["--stdin", "--always", "--root", "-r", "-p", "-w", "-M", "--full-index", `-U${context}`];
+  const input = pairs.map((pair) => `${pair.join(" ").trim()}\n`).join("");
+  let [pair, number, rest] = [-1, 0, ""];
+  let header: string[] = [];
+  let entry: Entry | undefined;
+  const finish = (): Entry[] => {
+    // A file without a hunk counts only if git would not compare it.
+    const last = entry ?? (header.at(-1)?.startsWith("Binary files ") ? entryFor(pair, header) : undefined);
+    [entry, header] = [undefined, []];
+    return last ? [last] : [];
+  };
+  for await (const piece of git.read([...WITHOUT_LARGE_FILES, "diff-tree", ...flags], input)) {
+    const lines = piece.split("\n");
+    lines[0] = rest + (lines[0] ?? "");
+    rest = lines.pop() ?? "";
+    for (const line of lines) {
+      const sign = line.charAt(0);
+      if (entry && "+- \\".includes(sign)) {
+        const { file, size } = entry;
+        if (file.skipped || sign === "\\") continue;
+        if (sign === "-") file.removed.push(line.slice(1));
+        else file.lines.push({ number: number++, text: line.slice(1), added: sign === "+" });
+        size.bytes += line.length;
+        if (++size.lines <= MAX_CHANGED_LINES) continue;
+        skip(file, REASONS.change);
+        entry.size = { files: 0, lines: 0, bytes: 0 };
+      } else if (sign === "@") {
+        entry ??= entryFor(pair, header);
+        number = Number(/ \+(\d+)/.exec(line)?.[1]);
+      } else if (/^[0-9a-f]{40,64}$/.test(line)) {
+        yield* finish();
+        pair++;
+      } else {
+        if (line.startsWith("diff ")) yield* finish();
+        header.push(line);
+      }
+    }
+  }
+  yield* finish();
+}
+
+function entryFor(pair: number, header: string[]): Entry {
+  const { path, previous, blobs, isBinary } = parseHeader(header.join("\n"));
+  const skipped = isBinary ? REASONS.binary : null;
+  const file = { path, previous, blob: blobs[1] ?? "", lines: [], removed: [], skipped };
+  return { pair, file, blobs, size: { files: Number(!isBinary), lines: 0, bytes: 0 } };
 }
 
 /** Identifies a change by its lines alone, for one that adds none to be known by. Null for no change. */
 export function patchDigest(files: FileDiff[]): string | null {
-  if (files.length === 0) return null;
-  const changes = files.map(({ path, lines, removed }) => [
-    path,
-    lines.flatMap(({ added, text }) => (added ? [fingerprint(text)] : [])).sort(),
-    removed.map(fingerprint).sort(),
-  ]);
+  const changes = files
+    .filter(({ skipped }) => !skipped)
+    .map(({ path, lines, removed }) => [
+      path,
+      lines.flatMap(({ added, text }) => (added ? [fingerprint(text)] : [])).sort(),
+      removed.map(fingerprint).sort(),
+    ]);
+  if (changes.length === 0) return null;
   return createHash("sha256").update(JSON.stringify(changes)).digest("hex").slice(0, 32);
-}
-
-function pathIn(header: string): string {
-  const name = header.slice("+++ ".length).replace(/\t$/, "");
-  return name === "/dev/null" ? "" : unquotePath(name).slice("b/".length);
-}
-
-/** A path as git prints it, read as Latin-1. */
-export function unquotePath(name: string): string {
-  const bytes = !name.startsWith('"')
-    ? name
-    : name
-        .slice(1, -1)
-        .replace(/\\(\d{3}|.)/g, (_, code: string) =>
-          code.length === 3 ? String.fromCharCode(parseInt(code, 8)) : (ESCAPES[code] ?? code),
-        );
-  return asUtf8(bytes);
-}
-
-export function asUtf8(latin1: string): string {
-  return Buffer.from(latin1, "latin1").toString();
 }

@@ -1,6 +1,13 @@
 import { Failure } from "../../../protocol/failure.ts";
+import { shorten } from "../../../protocol/text.ts";
 import type { Git } from "../../repo/git.ts";
-import { asUtf8 } from "./diffs.ts";
+import { asUtf8, countLines, MAX_FILE_BYTES, sizesOf } from "../../repo/patch.ts";
+import { batches } from "../warehouse/reader.ts";
+import { MAX_MATCHED_LINES } from "./limits.ts";
+
+const MAX_SUBJECT_LENGTH = 2000;
+/** Stands for the content of a file that is too large to read. No file's is the same, being Latin-1. */
+const UNREAD = "\u2026";
 
 export interface Commit {
   id: string;
@@ -24,6 +31,32 @@ export async function readObjects(git: Git, names: string[]): Promise<(string | 
     at = size ? start + Number(size) + 1 : output.indexOf("\n", at + Buffer.byteLength(name)) + 1;
     return size ? output.slice(start, at - 1) : null;
   });
+}
+
+/** Each item with the content of its two files. They are read a few at a time, so that all need not fit in memory. */
+export async function* readFilePairs<Item>(
+  git: Git,
+  items: Item[],
+  namesOf: (item: Item) => [string, string],
+): AsyncGenerator<[Item, string | null, string | null]> {
+  const names = items.flatMap(namesOf);
+  const sizes = new Map((await sizesOf(git, names)).map((size, index) => [names[index], size ?? 0]));
+  const sizeOf = (name: string): number => sizes.get(name) ?? 0;
+  const weightOf = (item: Item): number => namesOf(item).reduce((sum, name) => sum + sizeOf(name), 0);
+  for (const batch of batches(items, weightOf, MAX_FILE_BYTES)) {
+    const wanted = [...new Set(batch.flatMap(namesOf))].filter((name) => sizeOf(name) <= MAX_FILE_BYTES);
+    const read = new Map((await readObjects(git, wanted)).map((text, index) => [wanted[index], text]));
+    const textOf = (name: string): string | null => (read.has(name) ? (read.get(name) ?? null) : UNREAD);
+    for (const item of batch) {
+      const [first, second] = namesOf(item);
+      yield [item, textOf(first), textOf(second)];
+    }
+  }
+}
+
+/** Too large to look for recorded lines in. */
+export function isTooLong(content: string | null | undefined): boolean {
+  return content === UNREAD || countLines(content ?? "") > MAX_MATCHED_LINES;
 }
 
 export function linesOf(content: string | null | undefined): string[] {
@@ -50,7 +83,7 @@ export function parseCommit(id: string, object: string): Commit {
     id,
     parents: [...header.matchAll(/^parent (\w+)$/gm)].map(([, parent = ""]) => parent),
     committedAt: Number(/^committer .* (\d+) \S+$/m.exec(header)?.[1] ?? 0) * 1000,
-    subject: asUtf8(message.trimStart().split("\n", 1)[0] ?? ""),
+    subject: shorten(asUtf8(message.trimStart().split("\n", 1)[0] ?? ""), MAX_SUBJECT_LENGTH),
     claims,
   };
 }

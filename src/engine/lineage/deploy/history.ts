@@ -2,7 +2,7 @@ import type { Trace } from "../../../protocol/lineage/commands.ts";
 import { shortId } from "../../../protocol/lineage/lines.ts";
 import { sharesOf } from "../attribution/commits.ts";
 import { findCommit, readCommits } from "../attribution/objects.ts";
-import { authorsOf } from "../authors.ts";
+import { authorsOf, unattributedFiles } from "../authors.ts";
 import type { Scope } from "../scope.ts";
 import type { DeploymentRow } from "./deployments.ts";
 
@@ -35,8 +35,14 @@ export async function historyOf(
   for (const found of await readCommits(git, ids.slice(0, limit))) {
     // A person's merge brings in commits that are listed themselves.
     if (found.parents.length > 1 && found.claims.length === 0) continue;
-    const authors = await authorsOf(records, found, await sharesOf(scope, found));
-    commits.push({ commit: found.id, subject: found.subject, authors });
+    const { shares, skipped } = await sharesOf(scope, found);
+    const authors = await authorsOf(records, found, shares);
+    commits.push({
+      commit: found.id,
+      subject: found.subject,
+      authors,
+      unattributed: unattributedFiles(skipped),
+    });
   }
   if (deployment) {
     records.local.put(

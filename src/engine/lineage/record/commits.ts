@@ -1,9 +1,11 @@
-import type { Git } from "../../repo/git.ts";
 import { Change } from "../attribution/change.ts";
 import { diffs, type FileDiff, patchDigest } from "../attribution/diffs.ts";
+import { ANY_PATH } from "../attribution/gaps.ts";
 import { type Commit, readCommits } from "../attribution/objects.ts";
-import type { Warehouse } from "../warehouse/local.ts";
-import type { Writers } from "./writers.ts";
+import type { Scope } from "../scope.ts";
+import type { Row } from "../warehouse/tables.ts";
+import type { RemoteRecords } from "../worker/remote-records.ts";
+import { type Step, Writers } from "./writers.ts";
 
 /** Lines around a change that are kept with it, to find its place by. */
 const CONTEXT_LINES = 8;
@@ -17,58 +19,120 @@ export interface Delivery {
   /** Commits whose history is not part of it. */
   known: string[];
   at: string;
+  steps: Step[];
 }
 
-export async function recordDelivery(
-  warehouse: Warehouse,
-  store: Git,
-  delivery: Delivery,
-  writers: Writers,
+type OwnCommit = Commit & { claim: Commit["claims"][number] };
+
+export async function recordDelivery(scope: Scope<RemoteRecords>, delivery: Delivery): Promise<void> {
+  const commits = await commitsOf(scope, delivery);
+  const pairsOf = ({ id, parents }: Commit): [string, string?][] =>
+    parents.length > 0 ? parents.map((parent) => [id, parent]) : [[id]];
+  const changes = await diffs(scope.git, commits.flatMap(pairsOf), CONTEXT_LINES);
+  const writers = await Writers.of(scope.git, delivery.steps, changes.flat());
+  for (const commit of commits)
+    await recordCommit(scope.records, delivery, commit, changes.splice(0, pairsOf(commit).length), writers);
+}
+
+/** For work whose lines could not be followed: its commits, and the names of their files unless those are too much too. */
+export async function recordUnattributed(
+  scope: Scope<RemoteRecords>,
+  { delivery, reason, withFiles }: { delivery: Delivery; reason: string; withFiles: boolean },
 ): Promise<void> {
-  const ids = await store.run(["rev-list", delivery.commit, "--not", ...delivery.known]);
-  for (const commit of await readCommits(store, ids.split("\n").filter(Boolean))) {
+  for (const commit of await commitsOf(scope, delivery)) {
+    const files = withFiles ? [] : [{ path: ANY_PATH, blob: "" }];
+    // With -c, a merge lists only what differs from both sides.
+    const listing = ["diff-tree", "-r", "-z", "-c", "--root", "--raw", "--no-commit-id", commit.id];
+    const fields = withFiles ? await scope.git.list(listing) : [];
+    for (let at = 0; at < fields.length; at += 2)
+      files.push({ path: fields[at + 1] ?? "", blob: fields[at]?.split(" ").at(-2) ?? "" });
+    await scope.records.put(
+      "unattributed",
+      files.map((file) => unattributedRow(delivery, commit, file, reason)),
+    );
+    if ((await scope.records.where("commits", "commit_id = ?", commit.id)).length === 0)
+      await recordShares(scope.records, delivery, commit, new Map(), null);
+  }
+}
+
+async function commitsOf({ git, records }: Scope<RemoteRecords>, delivery: Delivery): Promise<OwnCommit[]> {
+  const ids = await git.run(["rev-list", delivery.commit, "--not", ...delivery.known]);
+  const commits: OwnCommit[] = [];
+  for (const commit of await readCommits(git, ids.split("\n").filter(Boolean))) {
     const claim = commit.claims.findLast(({ task }) => task === delivery.root);
     // An imported task brings commits whose lines only its first owner has on record.
-    if (!claim || !warehouse.get("sessions", claim.session)) continue;
-    const parents = commit.parents.length > 0 ? commit.parents : [undefined];
-    const changes = await diffs(
-      store,
-      parents.map((parent) => [commit.id, parent]),
-      CONTEXT_LINES,
-    );
-    warehouse.atomically(() => recordCommit(warehouse, delivery, commit, claim, changes, writers));
+    if (claim && (await records.get("sessions", claim.session))) commits.push({ ...commit, claim });
   }
+  return commits;
 }
 
-function recordCommit(
-  warehouse: Warehouse,
-  { task, at }: Delivery,
-  { id, subject }: Commit,
-  claim: Commit["claims"][number],
+async function recordCommit(
+  records: RemoteRecords,
+  delivery: Delivery,
+  commit: OwnCommit,
   [files = [], ...otherSides]: FileDiff[][],
   writers: Writers,
-): void {
-  const lines = new Map<string | undefined, number>();
+): Promise<void> {
+  const others = otherSides.map((side) => new Map(side.map((file) => [file.path, file])));
+  const lines = new Map<string, number>();
+  const changes: ReturnType<typeof Change.rowsFor>[] = [];
+  const unattributed: Row<"unattributed">[] = [];
+  let hasPersonsLines = false;
   for (const file of files) {
     // Of a merge, only what neither side had is the agent's.
-    const sides = [files, ...otherSides].map((side) => addedNumbers(side, file.path));
-    const added = file.lines.filter(({ number }) => sides.every((side) => side.has(number)));
+    const sides = [file, ...others.flatMap((side) => side.get(file.path) ?? [])];
+    if (sides.length <= others.length) continue;
+    const reason = sides.find(({ skipped }) => skipped)?.skipped ?? writers.unread.get(file.path);
+    if (reason) {
+      unattributed.push(unattributedRow(delivery, commit, file, reason));
+      continue;
+    }
+    const numbers = sides.map(
+      (side) => new Set(side.lines.flatMap((one) => (one.added ? [one.number] : []))),
+    );
+    const added = file.lines.filter(({ number }) => numbers.every((side) => side.has(number)));
     if (added.length === 0) continue;
     const byLine = writers.of(file.path, added);
-    Change.store(warehouse, { commit: id, task }, file, byLine);
-    for (const writer of byLine.values()) lines.set(writer?.session, (lines.get(writer?.session) ?? 0) + 1);
+    changes.push(Change.rowsFor({ commit: commit.id, task: delivery.task }, file, byLine));
+    for (const writer of byLine.values())
+      if (writer) lines.set(writer.session, (lines.get(writer.session) ?? 0) + 1);
+      else hasPersonsLines = true;
   }
-  if (lines.size === 0) lines.set(claim.session, 0);
-  const shares = [...lines].flatMap(([session, count]) => {
-    if (session === undefined) return [];
-    const agent_version = warehouse.get("sessions", session)?.agent_version ?? claim.agentVersion;
-    const share = { id: `${id}:${session}`, commit_id: id, origin: id, certainty: "exact", lines: count };
-    return [{ ...share, task, session, agent_version, subject, patch: patchDigest(files), at }];
-  });
-  warehouse.put("commits", shares);
+  await records.put(
+    "changes",
+    changes.map(({ change }) => change),
+  );
+  await records.put(
+    "fingerprints",
+    changes.flatMap(({ fingerprints }) => fingerprints),
+  );
+  await records.put("unattributed", unattributed);
+  // A commit whose every line a person typed in the agent's shell is not the agent's.
+  if (lines.size > 0 || !hasPersonsLines || unattributed.length > 0)
+    await recordShares(records, delivery, commit, lines, patchDigest(files));
 }
 
-function addedNumbers(files: FileDiff[], path: string): Set<number> {
-  const lines = files.find((file) => file.path === path)?.lines ?? [];
-  return new Set(lines.flatMap(({ added, number }) => (added ? [number] : [])));
+async function recordShares(
+  records: RemoteRecords,
+  { task, at }: Delivery,
+  { id, subject, claim }: OwnCommit,
+  lines: Map<string, number>,
+  patch: string | null,
+): Promise<void> {
+  const shares: Row<"commits">[] = [];
+  for (const [session, count] of lines.size > 0 ? lines : [[claim.session, 0] as const]) {
+    const agent_version = (await records.get("sessions", session))?.agent_version ?? claim.agentVersion;
+    const share = { id: `${id}:${session}`, commit_id: id, origin: id, certainty: "exact", lines: count };
+    shares.push({ ...share, task, session, agent_version, subject, patch, at });
+  }
+  await records.put("commits", shares);
+}
+
+function unattributedRow(
+  { task }: Delivery,
+  { id, claim }: OwnCommit,
+  { path, blob }: Pick<FileDiff, "path" | "blob">,
+  reason: string,
+): Row<"unattributed"> {
+  return { id: `${id}:${path}`, commit_id: id, task, session: claim.session, path, blob, reason };
 }

@@ -8,22 +8,34 @@ import type { Journal } from "../../journal/journal.ts";
 import { Git } from "../../repo/git.ts";
 import { Store } from "../../repo/store.ts";
 import { storeVersion } from "../agents/versions.ts";
-import { repositoryOf } from "../scope.ts";
+import { OverLimit } from "../attribution/limits.ts";
+import { repositoryOf, Scope } from "../scope.ts";
 import type { Warehouse } from "../warehouse/local.ts";
+import { batches } from "../warehouse/reader.ts";
+import { Records } from "../warehouse/records.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
-import { recordDelivery } from "./commits.ts";
+import type { Workers } from "../worker/workers.ts";
+import type { Delivery } from "./commits.ts";
 import { sessionsIn } from "./sessions.ts";
-import { spansIn } from "./spans.ts";
-import { Writers } from "./writers.ts";
+import { spansIn, stepsIn } from "./spans.ts";
 
 const MAX_SUBJECT_LENGTH = 2000;
 const MAX_ATTEMPTS = 5;
+const BROKEN_OFF = "recording the lines failed, as engine.log tells";
+const FAMILY = "SELECT id FROM tasks WHERE id = ? OR parent = ?";
+/** Agents run on this thread too, so a long task is read and written this many rows at a time. */
+const PAGE_ROWS = 500;
 
-/** The tasks whose lines git could not give, each with how often it has failed. */
+/** The tasks whose lines are still to be recorded, each with how often that has failed. */
 const Unrecorded = z.record(z.string(), z.number());
 
 /** Folds the journal's new events into the warehouse. Every write can be repeated, so a crash costs only time. */
-export async function refresh(journal: Journal, warehouse: Warehouse, stateFolder: string): Promise<void> {
+export async function refresh(
+  journal: Journal,
+  warehouse: Warehouse,
+  workers: Workers,
+  stateFolder: string,
+): Promise<void> {
   const { state } = journal;
   // A journal that was started afresh has a new person, and numbers its events anew.
   const cursor = `journal ${Object.keys(state.people)[0]}`;
@@ -40,12 +52,16 @@ export async function refresh(journal: Journal, warehouse: Warehouse, stateFolde
       repositories.get(root) ??
       (await repositoryOf(new Git(root)));
     repositories.set(root, repository);
-    const events = journal.eventsOf(task.id, { after: 0, before: state.seq + 1 });
+    const events = await eventsOf(journal, task.id, state.seq + 1);
+    for (const spans of batches(spansIn(events, after, journal.blobs), () => 1, PAGE_ROWS)) {
+      warehouse.put("spans", spans);
+      await setImmediate();
+    }
     warehouse.atomically(() => {
       warehouse.put("tasks", [taskRow(state, task, events, repository)]);
       recordActivity(journal, warehouse, task, events, after);
     });
-    // Agents run on this thread too, and a backlog can be thousands of tasks.
+    // A backlog can be thousands of tasks.
     await setImmediate();
   }
 
@@ -54,29 +70,42 @@ export async function refresh(journal: Journal, warehouse: Warehouse, stateFolde
     const root = state.tasks[id];
     if (root?.parent !== null) continue;
     const attempts = unrecorded[id] ?? 0;
-    const page = { after: attempts > 0 ? 0 : after, before: state.seq + 1 };
+    const page = { after: id in unrecorded ? 0 : after, before: state.seq + 1 };
+    const scope = new Scope(new Store(stateFolder, root.project), new Records(warehouse), { workers });
+    if (id in unrecorded && !workers.isStopped)
+      warehouse.remove("unattributed", `reason = ? AND task IN (${FAMILY})`, BROKEN_OFF, id, id);
     // One damaged store must not keep every other project's lineage out of date.
-    await recordDeliveries(journal, warehouse, new Store(stateFolder, root.project), id, page).catch(
-      (error: unknown) => {
-        console.error(`Could not record ${root.alias}'s lines:`, error);
-        if (attempts + 1 < MAX_ATTEMPTS) failures[id] = attempts + 1;
-      },
-    );
+    await recordDeliveries(journal, scope, id, page).catch((error: unknown) => {
+      if (workers.isStopped) return void (failures[id] = attempts);
+      console.error(`Could not record ${root.alias}'s lines:`, error);
+      if (attempts + 1 < MAX_ATTEMPTS) failures[id] = attempts + 1;
+    });
   }
   warehouse.setMark("unrecorded", JSON.stringify(failures));
   warehouse.setMark(cursor, state.seq);
 }
 
-/** The work that reached a task's branch between two events. */
+async function eventsOf(journal: Journal, task: string, before: number): Promise<JournalEvent[]> {
+  const events: JournalEvent[] = [];
+  for (;;) {
+    const page = journal.eventsOf(task, { after: events.at(-1)?.seq ?? 0, before, limit: PAGE_ROWS });
+    events.push(...page);
+    if (page.length < PAGE_ROWS) return events;
+    await setImmediate();
+  }
+}
+
+/** The work that reached a task's branch between two events. One that fails does not hold up the rest. */
 async function recordDeliveries(
   journal: Journal,
-  warehouse: Warehouse,
-  store: Store,
+  scope: Scope,
   root: string,
   { after, before }: { after: number; before: number },
 ): Promise<void> {
   const known: string[] = [];
-  for (const event of journal.eventsOf(root, { after: 0, before })) {
+  const failures: unknown[] = [];
+  const own = await eventsOf(journal, root, before);
+  for (const event of own) {
     if (event.type === "task.created") known.push(event.base.commit);
     if (event.type === "task.merging") known.push(event.commit);
     if (event.type === "task.rebased") known.push(event.onto);
@@ -84,11 +113,30 @@ async function recordDeliveries(
       continue;
     if (event.seq > after) {
       const task = event.type === "subtask.merged" ? event.child : root;
-      const writers = await Writers.of(store, journal.eventsOf(task, { after: 0, before: event.seq }));
-      const delivery = { root, task, commit: event.commit, known, at: timeOf(event.at) };
-      await recordDelivery(warehouse, store, delivery, writers);
+      const events = task === root ? own : await eventsOf(journal, task, event.seq);
+      const steps = stepsIn(events.filter(({ seq }) => seq < event.seq));
+      const delivery = { root, task, commit: event.commit, known, at: timeOf(event.at), steps };
+      await record(scope, delivery).catch((error: unknown) => failures.push(error));
     }
     known.push(event.commit);
+  }
+  if (failures.length > 0) throw failures[0];
+}
+
+/** Work whose lines could not be followed is marked so, or it would pass for a person's. */
+async function record(scope: Scope, delivery: Delivery): Promise<void> {
+  try {
+    await scope.inWorker("recordDelivery", delivery);
+  } catch (error) {
+    const reason = error instanceof OverLimit ? error.message : BROKEN_OFF;
+    await scope
+      .inWorker("recordUnattributed", { delivery, reason, withFiles: true })
+      .catch((again: unknown) => {
+        if (!(again instanceof OverLimit)) throw error;
+        return scope.inWorker("recordUnattributed", { delivery, reason, withFiles: false });
+      });
+    // What is past a limit would be so again.
+    if (!(error instanceof OverLimit)) throw error;
   }
 }
 
@@ -112,7 +160,6 @@ function recordActivity(
   events: JournalEvent[],
   after: number,
 ): void {
-  warehouse.put("spans", spansIn(events, after, blobs));
   const sessions = sessionsIn(warehouse, task, events);
   warehouse.put("sessions", sessions);
   for (const { agent, agent_version: id, started_at: at } of sessions)

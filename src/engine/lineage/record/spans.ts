@@ -3,13 +3,15 @@ import { shorten } from "../../../protocol/text.ts";
 import type { Usage } from "../../../protocol/values.ts";
 import { readable } from "../../context/blocks.ts";
 import type { Blobs } from "../../journal/blobs.ts";
+import type { Writer } from "../attribution/change.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
+import type { Step } from "./writers.ts";
 
 const MAX_CONTENT_LENGTH = 2000;
 const MAX_ERROR_LENGTH = 200;
 const FREE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 
-export function spanId({ session, seq }: { session: string; seq: number }): string {
+function spanId({ session, seq }: { session: string; seq: number }): string {
   return `${session}:${seq}`;
 }
 
@@ -66,4 +68,30 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
 function gistOf(output: string): string {
   const lines = output.split("\n").filter((line) => line.trim());
   return shorten(lines.slice(-2).join(" ").trim(), MAX_ERROR_LENGTH);
+}
+
+/** `events` are a task's, from its creation on. */
+export function stepsIn(events: JournalEvent[]): Step[] {
+  const steps: Step[] = [];
+  let previous = "";
+  let reply: Writer | undefined;
+  let writer: Writer | undefined;
+  let visit = "none" as "none" | "open" | "unsaved";
+  for (const event of events) {
+    if (event.type === "task.created") previous = event.base.commit;
+    else if (event.type === "workspace.reset") previous = event.commit;
+    else if (event.type === "incoming.taken" && event.incoming.kind === "edits")
+      steps.push({ commit: event.incoming.to, previous: event.incoming.from, writer: null });
+    else if (event.type === "model.replied") reply = { session: event.session, span: spanId(event) };
+    else if (event.type === "tool.started") writer = reply;
+    else if (event.type === "shell.handed") visit = "open";
+    else if (event.type === "shell.detached") visit = event.saved ? "none" : "unsaved";
+    else if (event.type === "workspace.checkpointed") {
+      const by = visit === "none" ? writer : null;
+      if (by !== undefined) steps.push({ commit: event.commit, previous, writer: by });
+      previous = event.commit;
+      if (visit === "unsaved") visit = "none";
+    }
+  }
+  return steps;
 }

@@ -1,44 +1,57 @@
-import type { JournalEvent } from "../../../protocol/events.ts";
 import type { Git } from "../../repo/git.ts";
+import { largeObjects } from "../../repo/patch.ts";
 import type { Writer } from "../attribution/change.ts";
-import { diffs, type FileDiff } from "../attribution/diffs.ts";
+import { eachDiff, type FileDiff } from "../attribution/diffs.ts";
 import { bare } from "../attribution/fingerprints.ts";
-import { spanId } from "./spans.ts";
+import { REASONS } from "../attribution/limits.ts";
+
+/** A checkpoint with the one before it, and who was at work in between. */
+export interface Step {
+  commit: string;
+  previous: string;
+  writer: Writer;
+}
+
+/** By a line's text, those who wrote it, each once and the latest last. */
+type Writes = Map<string, Writer[]>;
 
 /** Who put each line into a workspace, read from the differences between its checkpoints. */
 export class Writers {
-  /** By the line's text, in order. */
-  readonly #writes = new Map<string, { path: string; writer: Writer }[]>();
+  readonly #anywhere: Writes = new Map();
+  readonly #byPath = new Map<string, Writes>();
+  /** By path, why some step's change to it could not be read. */
+  readonly unread = new Map<string, string>();
 
-  /** `events` are a task's, from its creation on. */
-  static async of(store: Git, events: JournalEvent[]): Promise<Writers> {
-    const steps = stepsIn(events);
-    const changes = await diffs(
-      store,
-      steps.map(({ commit, previous }) => [commit, previous]),
-    );
+  /** Only the lines that `files` add are followed, so that memory does not grow with the steps. */
+  static async of(store: Git, steps: Step[], files: FileDiff[]): Promise<Writers> {
     const writers = new Writers();
-    steps.forEach(({ writer }, index) => writers.note(changes[index] ?? [], writer));
-    return writers;
-  }
-
-  note(files: FileDiff[], writer: Writer): void {
     for (const { path, lines } of files) {
-      for (const text of new Set(lines.map((line) => bare(line.text)))) {
-        const writes = this.#writes.get(text) ?? [];
-        writes.push({ path, writer });
-        this.#writes.set(text, writes);
-      }
+      if (lines.length > 0) writers.#byPath.set(path, new Map());
+      for (const { text, added } of lines) if (added) writers.#anywhere.set(bare(text), []);
     }
+    if (writers.#anywhere.size === 0) return writers;
+    // One turn may have several checkpoints, and its copies must be one object.
+    const turns = new Map(steps.map(({ writer }) => [JSON.stringify(writer), writer]));
+    const byStep = steps.map(({ writer }) => turns.get(JSON.stringify(writer)));
+    const pairs = steps.map(({ commit, previous }) => [commit, previous] as const);
+    for await (const { pair, file, blobs } of eachDiff(store, pairs)) {
+      if (!file.skipped) writers.#note(file, byStep[pair] ?? null);
+      else if (!writers.#byPath.has(file.path)) continue;
+      else
+        writers.unread.set(
+          file.path,
+          (await largeObjects(store, blobs)).size > 0 ? REASONS.size : file.skipped,
+        );
+    }
+    return writers;
   }
 
   /** By line number. Where a person may have typed a line, it is theirs. One from a merge, an import or the set-up is left out. */
   of(path: string, added: FileDiff["lines"]): Map<number, Writer> {
     const found = new Map<number, Writer>();
     for (const { number, text } of added) {
-      const writes = this.#writes.get(bare(text)) ?? [];
-      const here = writes.filter((write) => write.path === path);
-      const writers = (here.length > 0 ? here : writes).map(({ writer }) => writer);
+      const key = bare(text);
+      const writers = this.#byPath.get(path)?.get(key) ?? this.#anywhere.get(key) ?? [];
       // Many turns write a closing bracket. This one goes with the line above it.
       const above = found.get(number - 1);
       const writer = writers.includes(null)
@@ -50,30 +63,16 @@ export class Writers {
     }
     return found;
   }
-}
 
-/** Each checkpoint with the one before it, and who was at work in between. */
-function stepsIn(events: JournalEvent[]): { commit: string; previous: string; writer: Writer }[] {
-  const steps: ReturnType<typeof stepsIn> = [];
-  let previous = "";
-  let reply: Writer | undefined;
-  let writer: Writer | undefined;
-  let visit = "none" as "none" | "open" | "unsaved";
-  for (const event of events) {
-    if (event.type === "task.created") previous = event.base.commit;
-    else if (event.type === "workspace.reset") previous = event.commit;
-    else if (event.type === "incoming.taken" && event.incoming.kind === "edits")
-      steps.push({ commit: event.incoming.to, previous: event.incoming.from, writer: null });
-    else if (event.type === "model.replied") reply = { session: event.session, span: spanId(event) };
-    else if (event.type === "tool.started") writer = reply;
-    else if (event.type === "shell.handed") visit = "open";
-    else if (event.type === "shell.detached") visit = event.saved ? "none" : "unsaved";
-    else if (event.type === "workspace.checkpointed") {
-      const by = visit === "none" ? writer : null;
-      if (by !== undefined) steps.push({ commit: event.commit, previous, writer: by });
-      previous = event.commit;
-      if (visit === "unsaved") visit = "none";
+  #note({ path, lines }: FileDiff, writer: Writer): void {
+    const here = this.#byPath.get(path);
+    for (const { text } of lines) {
+      const key = bare(text);
+      if (!this.#anywhere.has(key)) continue;
+      for (const writes of here ? [this.#anywhere, here] : [this.#anywhere]) {
+        const known = writes.get(key) ?? [];
+        if (known.at(-1) !== writer) writes.set(key, known.filter((one) => one !== writer).concat([writer]));
+      }
     }
   }
-  return steps;
 }

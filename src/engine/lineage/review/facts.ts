@@ -40,7 +40,7 @@ async function revertsOf(scope: Scope, session: Row<"sessions">): Promise<number
   for (const [, name = ""] of (log ?? "").matchAll(/This reverts commit ([0-9a-f]{7,64})/g)) {
     const id = await findCommit(git, name);
     const [commit] = id ? await readCommits(git, [id]) : [];
-    const shares = commit ? await sharesOf(scope, commit) : [];
+    const shares = commit ? (await sharesOf(scope, commit)).shares : [];
     if (shares.some((share) => share.session === session.id)) reverts++;
   }
   return reverts;

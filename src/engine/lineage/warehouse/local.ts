@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { migrate, type Migration } from "../../journal/migrations.ts";
 import { explained } from "../../journal/trouble.ts";
+import { batches, PAGE_BYTES } from "./reader.ts";
 import { columnsOf, PROSE, type Row, type Table, TABLE_NAMES, tableDefinition } from "./tables.ts";
 
 export type Value = string | number | null;
@@ -12,15 +13,22 @@ const MIGRATIONS: Migration[] = [
   (db) => {
     db.exec("CREATE TABLE marks (name TEXT PRIMARY KEY, value ANY NOT NULL) STRICT");
     db.prepare("INSERT INTO marks VALUES ('source', ?)").run(randomUUID());
-    for (const table of TABLE_NAMES) {
-      db.exec(`
-        ${tableDefinition(table, `stored_${table}`, TYPES, "revision INTEGER NOT NULL")}
-        CREATE INDEX ${table}_by_revision ON stored_${table} (revision);
-        CREATE VIEW ${table} AS SELECT ${quoted(columnsOf(table))} FROM stored_${table};
-      `);
-    }
+    for (const table of TABLE_NAMES) if (table !== "unattributed") db.exec(storedTable(table));
   },
+  (db) =>
+    db.exec(`
+      ${storedTable("unattributed")}
+      DROP INDEX fingerprints_by_fingerprint;
+      CREATE INDEX fingerprints_by_fingerprint ON stored_fingerprints (fingerprint, path);
+    `),
 ];
+
+function storedTable(table: Table): string {
+  return `
+    ${tableDefinition(table, `stored_${table}`, TYPES, "revision INTEGER NOT NULL")}
+    CREATE INDEX ${table}_by_revision ON stored_${table} (revision);
+    CREATE VIEW ${table} AS SELECT ${quoted(columnsOf(table))} FROM stored_${table};`;
+}
 
 export function quoted(columns: string[], prefix = ""): string {
   return columns.map((column) => `${prefix}"${column}"`).join(", ");
@@ -77,16 +85,21 @@ export class Warehouse {
     return this.#db.prepare(`DELETE FROM stored_${table} WHERE ${condition}`).run(...params).changes;
   }
 
+  /** The oldest first: up to `limit` rows, and fewer where they are large. */
   changedSince<Name extends Table>(
     table: Name,
     revision: number,
     limit: number,
   ): (Row<Name> & { revision: number })[] {
-    return this.all(
+    const select = this.#db.prepare<Value[], Row<Name> & { revision: number }>(
       `SELECT * FROM stored_${table} WHERE revision > ? ORDER BY revision LIMIT ?`,
-      revision,
-      limit,
     );
+    const [rows = []] = batches(
+      select.iterate(revision, limit),
+      (row) => JSON.stringify(row).length,
+      PAGE_BYTES,
+    );
+    return rows;
   }
 
   /** A cursor or other bookkeeping. */

@@ -2,19 +2,19 @@ import type { Client } from "pg";
 import type { Environment } from "../../../protocol/environment.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import { storable, type Value, type Warehouse } from "./local.ts";
+import { RecordReader } from "./reader.ts";
 import type { Row, Table } from "./tables.ts";
 import { connectToTeam } from "./team.ts";
 
 const UNDEFINED_TABLE = "42P01";
-const MAX_PARAMETERS = 5000;
 
 /** Reads the person's warehouse and their team's as one. If the team's does not answer, a notice says so. */
-export class Records {
+export class Records extends RecordReader {
   readonly local: Warehouse;
-  readonly notices: string[] = [];
   #team: Promise<Client | null>;
 
   constructor(local: Warehouse, url: string | null = null, env: Environment = {}) {
+    super();
     this.local = local;
     this.#team =
       url === null
@@ -22,7 +22,7 @@ export class Records {
         : connectToTeam(url, env).catch((error: unknown) => this.#giveUp(error));
   }
 
-  /** `sql` must hold in both dialects. Of two rows with one id, the local one counts. */
+  /** Of two rows with one id, the local one counts. */
   async all<Result extends { id: string }>(sql: string, ...params: Value[]): Promise<Result[]> {
     const own = this.local.all<Result>(sql, ...params);
     const known = new Set(own.map(({ id }) => id));
@@ -41,26 +41,8 @@ export class Records {
     return [...largest.values()];
   }
 
-  where<Name extends Table>(table: Name, condition: string, ...params: Value[]): Promise<Row<Name>[]> {
-    return this.all(`SELECT * FROM ${table} WHERE ${condition}`, ...params);
-  }
-
-  async get<Name extends Table>(table: Name, id: string): Promise<Row<Name> | undefined> {
-    return this.local.get(table, id) ?? (await this.where(table, "id = ?", id))[0];
-  }
-
-  /** The rows whose `column` is one of `values`. */
-  async among<Name extends Table>(
-    table: Name,
-    column: keyof Row<Name> & string,
-    values: Iterable<string>,
-  ): Promise<Row<Name>[]> {
-    const pages: Row<Name>[][] = [];
-    for (const rest = [...new Set(values)]; rest.length > 0;) {
-      const page = rest.splice(0, MAX_PARAMETERS);
-      pages.push(await this.where(table, `${column} IN (${placeholders(page)})`, ...page));
-    }
-    return pages.flat();
+  override async get<Name extends Table>(table: Name, id: string): Promise<Row<Name> | undefined> {
+    return this.local.get(table, id) ?? super.get(table, id);
   }
 
   async close(): Promise<void> {
@@ -86,8 +68,4 @@ export class Records {
     this.notices.push(`This answer is from your own records only. ${messageOf(error)}`);
     return null;
   }
-}
-
-export function placeholders(values: unknown[]): string {
-  return values.map(() => "?").join(", ");
 }

@@ -9,8 +9,9 @@ const BATCH_ROWS = 500;
 const TYPES = { text: "TEXT", int: "BIGINT", real: "DOUBLE PRECISION", time: "TIMESTAMPTZ" };
 
 // Two first syncs at once would trip over each other's tables without the lock.
+const LOCK = "SELECT pg_advisory_xact_lock(hashtext('pitwall'));";
 const SCHEMA = `
-  SELECT pg_advisory_xact_lock(hashtext('pitwall'));
+  ${LOCK}
   CREATE SCHEMA IF NOT EXISTS pitwall;
   ${TABLE_NAMES.map((table) => tableDefinition(table, table, TYPES)).join("\n")}
   CREATE TABLE IF NOT EXISTS cursors (source TEXT, name TEXT, revision BIGINT NOT NULL, PRIMARY KEY (source, name));`;
@@ -25,8 +26,7 @@ export async function sync(
   const client = await connectToTeam(url, env);
   try {
     // A teammate who may only write rows can sync, once someone else has made the tables.
-    const { rowCount } = await client.query("SELECT 1 WHERE to_regclass('pitwall.cursors') IS NOT NULL");
-    if (rowCount === 0) await client.query(SCHEMA);
+    if (await lacks(client, "cursors")) await client.query(SCHEMA);
     const written: Record<string, number> = {};
     for (const table of tables) written[table] = await syncTable(warehouse, client, table);
     return written;
@@ -38,6 +38,10 @@ export async function sync(
   } finally {
     await client.end();
   }
+}
+
+async function lacks(client: Client, table: string): Promise<boolean> {
+  return (await client.query("SELECT 1 WHERE to_regclass($1) IS NULL", [`pitwall.${table}`])).rowCount === 1;
 }
 
 /** The cursor lives on the server and moves in one statement with its rows, so no interruption can part them. */
@@ -59,6 +63,9 @@ async function syncTable(warehouse: Warehouse, client: Client, table: Table): Pr
     const rows = warehouse.changedSince(table, revision, BATCH_ROWS);
     const last = rows.at(-1);
     if (!last) return written;
+    // A server that an earlier release set up gets a newer table with its first row.
+    if (written === 0 && (await lacks(client, table)))
+      await client.query(`${LOCK} ${tableDefinition(table, table, TYPES)}`);
     ({ revision } = last);
     await client.query(upsert, [JSON.stringify(rows), source, table, revision]);
     written += rows.length;

@@ -41,6 +41,14 @@ const TABLES = {
   },
   changes: { commit_id: "text", task: "text", path: "text", lines: "text", writers: "text" },
   fingerprints: { fingerprint: "text", path: "text", change: "text" },
+  unattributed: {
+    commit_id: "text",
+    task: "text",
+    session: "text",
+    path: "text",
+    blob: "text",
+    reason: "text",
+  },
   rewrites: { commit_id: "text", was: "text" },
   deployments: {
     ...{ repository: "text", environment: "text", commit_id: "text", tag: "text?", image: "text?" },
@@ -87,6 +95,7 @@ const INDEXES: { [Name in Table]?: (keyof Row<Name>)[] } = {
   commits: ["commit_id", "patch", "task", "session"],
   changes: ["commit_id", "task"],
   fingerprints: ["fingerprint"],
+  unattributed: ["commit_id", "task", "path", "blob"],
   rewrites: ["commit_id"],
   signals: ["deployment", "error", "session"],
   ratings: ["session"],

@@ -1,0 +1,149 @@
+import type { Git } from "./git.ts";
+
+// Reading git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
+
+/** git does not load a larger file to compare it, and calls it binary. */
+export const MAX_FILE_BYTES = 16 * 2 ** 20;
+export const WITHOUT_LARGE_FILES = ["-c", `core.bigFileThreshold=${MAX_FILE_BYTES}`];
+
+/** What a screen is given, for one file and for all. */
+const SHOWN = { fileBytes: 2 ** 20, fileLines: 20_000, bytes: 4 * 2 ** 20, lines: 50_000, files: 2000 };
+/** A view that reloads often does not wait for git to get past more than this. */
+const MAX_BYTES_READ = 64 * 2 ** 20;
+
+const PATCH = ["diff-tree", "-r", "--patch", "--find-renames"];
+const FILE_START = "\ndiff --git ";
+const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
+
+export interface ShownPatch {
+  files: string[];
+  /** Whole files only. */
+  patch: string;
+  /** Those of `files` that `patch` lacks, for their size or their number. */
+  omitted: string[];
+}
+
+/** All of it, in pieces. */
+export function wholePatch(git: Git, from: string, to: string): AsyncGenerator<string, void> {
+  return git.read([...PATCH, from, to]);
+}
+
+/** As much of a patch as a person can look through. */
+export async function shownPatch(git: Git, from: string, to: string): Promise<ShownPatch> {
+  const [files, parts] = await Promise.all([git.changedFiles(from, to), partsThatFit(git, from, to)]);
+  const headers = parts.map((part) => parseHeader(part.split("\n@@", 1)[0] ?? ""));
+  const tooLarge = await largeObjects(
+    git,
+    headers.flatMap(({ isBinary, blobs }) => (isBinary ? blobs : [])),
+  );
+  const shown = new Set<string>();
+  let patch = "";
+  for (const [index, { path, previous, blobs }] of headers.entries()) {
+    if (blobs.some((blob) => tooLarge.has(blob))) continue;
+    shown.add(path).add(previous);
+    patch += parts[index] ?? "";
+  }
+  return { files, patch: asUtf8(patch), omitted: files.filter((file) => !shown.has(file)) };
+}
+
+async function partsThatFit(git: Git, from: string, to: string): Promise<string[]> {
+  const parts: string[] = [];
+  const total = { read: 0, bytes: 0, lines: 0 };
+  /** Null while a file that is too large goes by. */
+  let part: string | null = "";
+  const add = (text: string): void => {
+    part = part !== null && part.length + text.length <= SHOWN.fileBytes ? part + text : null;
+  };
+  /** False once there is no more room. */
+  const finish = (): boolean => {
+    const [text, lines] = [part, countLines(part ?? "")];
+    part = "";
+    if (!text || lines > SHOWN.fileLines) return true;
+    if ((total.bytes += text.length) > SHOWN.bytes || (total.lines += lines) > SHOWN.lines) return false;
+    return parts.push(text) < SHOWN.files;
+  };
+  let rest = "";
+  for await (const piece of git.read([...WITHOUT_LARGE_FILES, ...PATCH, from, to])) {
+    rest += piece;
+    for (let at = rest.indexOf(FILE_START); at >= 0; at = rest.indexOf(FILE_START)) {
+      add(rest.slice(0, at + 1));
+      rest = rest.slice(at + 1);
+      if (!finish()) return parts;
+    }
+    // The start of a file may lie across two pieces.
+    add(rest.slice(0, -FILE_START.length));
+    rest = rest.slice(-FILE_START.length);
+    if ((total.read += piece.length) > MAX_BYTES_READ) return parts;
+  }
+  add(rest);
+  finish();
+  return parts;
+}
+
+export function countLines(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
+  return count;
+}
+
+export interface FileHeader {
+  path: string;
+  /** Where the file was before, if it was renamed. */
+  previous: string;
+  /** Before and after. None when only the name or the mode changes. */
+  blobs: string[];
+  isBinary: boolean;
+}
+
+/** Reads one file's lines from `diff --git` to its first hunk. */
+export function parseHeader(header: string): FileHeader {
+  const field = (name: string): string | undefined => new RegExp(`\n${name} ([^\n]*)`).exec(header)?.[1];
+  const [from, to] = [field("rename from"), field("rename to")];
+  // Without a rename the two names are the same, and so of one length.
+  const names = (header.split("\n", 1)[0] ?? "").slice("diff --git ".length);
+  const path = to ? unquotePath(to) : unquotePath(names.slice((names.length + 1) / 2)).slice("b/".length);
+  return {
+    ...{ path, previous: from ? unquotePath(from) : path },
+    blobs: field("index")?.split(" ", 1)[0]?.split("..") ?? [],
+    isBinary: field("Binary files") !== undefined,
+  };
+}
+
+/** In bytes, or null where there is no such object. One git call serves all. */
+export async function sizesOf(git: Git, names: string[]): Promise<(number | null)[]> {
+  if (names.length === 0) return [];
+  const input = names.map((name) => `${name}\0`).join("");
+  const output = await git.run(["cat-file", "--batch-check=%(objectsize)", "-z"], { input });
+  const answers = output.split("\n");
+  let at = 0;
+  return names.map((name) => {
+    const missing = [" missing", " ambiguous"].find((word) =>
+      (name + word).split("\n").every((line, index) => answers[at + index] === line),
+    );
+    // The answer about a missing object repeats its name, which may hold a line break.
+    at += missing ? countLines(name) + 1 : 1;
+    return missing ? null : Number(answers[at - 1]);
+  });
+}
+
+/** Those that are over `MAX_FILE_BYTES`. */
+export async function largeObjects(git: Git, names: string[]): Promise<Set<string>> {
+  const sizes = await sizesOf(git, names);
+  return new Set(names.filter((_, index) => (sizes[index] ?? 0) > MAX_FILE_BYTES));
+}
+
+/** A path as git prints it. */
+export function unquotePath(name: string): string {
+  const bytes = !name.startsWith('"')
+    ? name
+    : name
+        .slice(1, -1)
+        .replace(/\\(\d{3}|.)/g, (_, code: string) =>
+          code.length === 3 ? String.fromCharCode(parseInt(code, 8)) : (ESCAPES[code] ?? code),
+        );
+  return asUtf8(bytes);
+}
+
+export function asUtf8(latin1: string): string {
+  return Buffer.from(latin1, "latin1").toString();
+}
