@@ -27,6 +27,7 @@ export const why = defineTool({
       const found = await whyLine(scope, path.posix.normalize(location.file), location.line, checkpoint);
       const isNew =
         found.agentVersion === null &&
+        found.unattributed === null &&
         !(await store.isAncestor(found.commit ?? "", context.job.task.base.commit));
       return isNew ? ["This line was written during your own task."] : whyLines(found);
     });
