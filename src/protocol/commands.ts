@@ -112,6 +112,8 @@ export const COMMANDS = {
   "task.resume": z.object({ task, check: text("check").optional() }),
   "task.cancel": z.object({ task }),
   "task.diff": z.object({ task }),
+  /** A page of the whole patch between the two commits that `task.diff` names, from a byte on. */
+  "task.patch": z.object({ task, base: z.hex().min(40), commit: z.hex().min(40), offset: z.int().min(0) }),
   /** The terminal with its scrollback, wrapped to `cols`. Null while the task has no sandbox. */
   "task.terminal": z.object({ task, cols: size.cols }),
   "task.checks": z.object({ task }),
@@ -205,7 +207,16 @@ export interface Results
   "task.pause": TaskOutcome;
   "task.resume": TaskOutcome;
   "task.cancel": TaskOutcome;
-  "task.diff": { task: string; base: string; files: string[]; patch: string };
+  /** `patch` lacks the files in `omitted`, which are too large or too many for a screen. */
+  "task.diff": {
+    task: string;
+    base: string;
+    commit: string;
+    files: string[];
+    patch: string;
+    omitted: string[];
+  };
+  "task.patch": { base64: string; nextOffset: number | null };
   "task.land": TaskOutcome & { into: string; commit: string };
   "task.terminal": string[] | null;
   "task.checks": CheckRun[];

@@ -97,7 +97,8 @@ export const TOOLS: Record<string, Tool> = {
   }),
 
   read_diff: tool({
-    description: "A task's changes so far, as a patch.",
+    description:
+      "A task's changes so far, as a patch. It lacks the files in `omitted`, which are too large or too many.",
     input: z.strictObject({
       task,
       offset: z.int().min(0).optional().describe("The last call's nextOffset."),

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { Git } from "./git.ts";
+import { shownPatch } from "./patch.ts";
 
 /** The engine's own bare repository for one project. Bases, checkpoints and results live here, each on a ref. */
 export class Store extends Git {
@@ -34,10 +35,12 @@ export class Store extends Git {
     await this.run(["update-ref", `refs/tasks/${task}/${kind}/${commit}`, `${commit}^{commit}`]);
   }
 
-  patch(from: string, to: string): Promise<string> {
-    return this.run(["diff-tree", "-r", "--patch", "--find-renames", from, to]).then(
-      (text) => text && `${text}\n`,
-    );
+  /** For reading, not for applying: a last line says if files are left out. */
+  async patch(from: string, to: string): Promise<string> {
+    const { patch, omitted } = await shownPatch(this, from, to);
+    return omitted.length > 0
+      ? `${patch}[${omitted.length} more changed, too large or too many to show]\n`
+      : patch;
   }
 
   /** Null when the commit has no regular file there. */

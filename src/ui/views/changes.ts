@@ -1,5 +1,5 @@
 import { executionOf } from "../../protocol/state.ts";
-import { plural } from "../../protocol/text.ts";
+import { omittedNotice, plural } from "../../protocol/text.ts";
 import { composeComment } from "../actions/work.ts";
 import { type ChangedFile, type ChangedLine, changedFiles, hunkRows } from "../content/diff.ts";
 import { perObject, remembered } from "../content/memo.ts";
@@ -18,13 +18,13 @@ let last: { task: string; files: ChangedFile[] } | undefined;
 export const changes: View = {
   name: "Changes",
   async load({ client }, task) {
-    const { patch } = await client.request("task.diff", { task: task.id });
+    const { patch, omitted } = await client.request("task.diff", { task: task.id });
     const files = changedFiles(patch, last?.task === task.id ? last.files : []);
     last = { task: task.id, files };
     const blocks = remembered((all: ChangedFile[], width) =>
-      all.length === 0
+      all.length + omitted.length === 0
         ? lineBlocks("none", [`${task.alias} has changed nothing yet.`], width, "dim")
-        : [...contents(all, width), ...all.flatMap((file) => fileBlocks(file, width))],
+        : [...contents(all, omitted, task.alias, width), ...all.flatMap((file) => fileBlocks(file, width))],
     );
     return (width) => blocks(files, width);
   },
@@ -45,15 +45,17 @@ function tally(files: ChangedFile[]): string {
   return `${styled(count("+"), "green")} ${styled(count("-"), "red")}`;
 }
 
-function contents(files: ChangedFile[], width: number): Block[] {
-  const summary = `${plural(files.length, "file")} changed`;
-  const patch = files.map((file) => file.patch).join("");
+function contents(files: ChangedFile[], omitted: string[], alias: string, width: number): Block[] {
+  const isWhole = omitted.length === 0;
+  const summary = `${plural(files.length, "file")} ${isWhole ? "changed" : "shown"}`;
   return [
+    ...(isWhole ? [] : lineBlocks("omitted", [omittedNotice(alias, omitted)], width, "yellow")),
     {
       key: "summary",
       rows: [fit(`${styled(summary, "bold")}  ${tally(files)}`, width)],
       text: summary,
-      standsFor: patch,
+      // A part of the patch must not be copied as if it were all.
+      standsFor: isWhole ? files.map((file) => file.patch).join("") : undefined,
       landmark: true,
     },
     ...files.map((file): Block => ({

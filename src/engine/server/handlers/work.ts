@@ -4,6 +4,7 @@ import { isCoordinating } from "../../../protocol/plan.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
 import { parseJsonc } from "../../jsonc.ts";
 import { replacePlan } from "../../plans/proposal.ts";
+import { shownPatch } from "../../repo/patch.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
 import type { Handlers } from "../connection.ts";
@@ -38,8 +39,7 @@ export const WORK_HANDLERS = {
     const base = task.merging ?? task.base.commit;
     const isSettled = task.state === "done" || isCoordinating(task);
     const work = isSettled && task.head !== null ? task.head : await workspace.latestCheckpoint();
-    const [files, patch] = await Promise.all([store.changedFiles(base, work), store.patch(base, work)]);
-    return { task: task.alias, base, files, patch };
+    return { task: task.alias, base, commit: work, ...(await shownPatch(store, base, work)) };
   },
 
   "task.checkpoints": async ({ task }, connection) =>

@@ -1,4 +1,5 @@
 import { executionOf } from "../../../protocol/state.ts";
+import { omittedNotice } from "../../../protocol/text.ts";
 import { arrange, h } from "../dom.ts";
 import { loader } from "../load.ts";
 import type { View } from "../store.ts";
@@ -10,7 +11,7 @@ export function diffView(task: string): View {
   const element = h("div", "scroll stack", h("p", "empty", "Loading…"));
   let files = new Map<string, HTMLElement>();
   const load = loader(async (client) => {
-    const { patch } = await client.request("task.diff", { task });
+    const { patch, omitted, task: alias } = await client.request("task.diff", { task });
     let total = 0;
     const sections = patch.split(/^(?=diff --git )/m).filter(Boolean);
     files = new Map(
@@ -20,7 +21,8 @@ export function diffView(task: string): View {
         return [section, files.get(section) ?? fileOf(lines, total <= LINES_OPENED)];
       }),
     );
-    arrange(element, files.size > 0 ? [...files.values()] : [h("p", "empty", "No changes yet.")]);
+    const notice = omitted.length > 0 ? omittedNotice(alias, omitted) : files.size === 0 && "No changes yet.";
+    arrange(element, [...(notice ? [h("p", "empty", notice)] : []), ...files.values()]);
   });
   return {
     element,
