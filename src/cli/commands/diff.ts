@@ -1,7 +1,11 @@
+import { once } from "node:events";
+import { Readable } from "node:stream";
 import type { Command } from "commander";
+import type { Client } from "../../protocol/client.ts";
+import type { Results } from "../../protocol/commands.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, type Style, styled, TASK_ARGUMENT, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, type Style, styled, TASK_ARGUMENT, tell } from "../output.ts";
 
 const LINE_STYLES: [RegExp, Style][] = [
   [/^(diff |index |--- |\+\+\+ )/, "bold"],
@@ -10,6 +14,8 @@ const LINE_STYLES: [RegExp, Style][] = [
   [/^-/, "red"],
 ];
 
+type Work = Results["task.diff"];
+
 export function diff(program: Command): void {
   program
     .command("diff")
@@ -17,15 +23,50 @@ export function diff(program: Command): void {
     .addHelpText(...examples("pitwall diff t3"))
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
-    .action(async (task: string, options: JsonOption) => {
-      const work = await withEngine((client) => client.request("task.diff", { task }));
-      const lines = work.patch.split(/\r?\n/).slice(0, -1);
-      // Piped, the patch stays exact, so that `git apply` can take it.
-      if (!options.json && !process.stdout.isTTY) process.stdout.write(work.patch);
-      else
-        print(options, work, () =>
-          lines.map((line) => styled(line, LINE_STYLES.find(([start]) => start.test(line))?.[1])),
-        );
-      if (work.files.length === 0) tell(`${work.task} has changed no files.`);
-    });
+    .action((task: string, options: JsonOption) =>
+      withEngine(async (client) => {
+        const work = await client.request("task.diff", { task });
+        const patch = Readable.from(wholePatch(client, work), { objectMode: false });
+        const text = (): AsyncIterable<string> => patch.setEncoding("utf8");
+        // Piped, the patch stays exact, so that `git apply` can take it.
+        const output = options.json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
+        for await (const piece of output as AsyncIterable<string | Buffer>)
+          if (!process.stdout.write(piece)) await once(process.stdout, "drain");
+        if (work.files.length === 0) tell(`${work.task} has changed no files.`);
+      }),
+    );
+}
+
+/** The first answer lacks what is too large for a screen, and any byte that is not UTF-8. */
+async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {
+  const { task, base, commit, patch, omitted } = work;
+  if (omitted.length === 0 && !patch.includes("\ufffd")) return yield Buffer.from(patch);
+  for (let offset: number | null = 0; offset !== null;) {
+    const page: Results["task.patch"] = await client.request("task.patch", { task, base, commit, offset });
+    yield Buffer.from(page.base64, "base64");
+    offset = page.nextOffset;
+  }
+}
+
+/** Written as it comes, since a patch can be longer than a string may be. */
+async function* asJson({ task, base, files }: Work, patch: AsyncIterable<string>): AsyncGenerator<string> {
+  // JSON escapes most control characters, but not these.
+  const json = (value: unknown): string =>
+    JSON.stringify(value, null, 2).replace(/[\x7f-\x9f]/g, (c) => `\\u00${c.charCodeAt(0).toString(16)}`);
+  const end = '"\n}';
+  yield json({ task, base, files, patch: "" }).slice(0, -end.length);
+  for await (const piece of patch) yield json(piece).slice(1, -1);
+  yield `${end}\n`;
+}
+
+async function* coloured(patch: AsyncIterable<string>): AsyncGenerator<string> {
+  const paint = (line: string): string =>
+    `${styled(line.replace(/\r$/, ""), LINE_STYLES.find(([start]) => start.test(line))?.[1])}\n`;
+  let rest = "";
+  for await (const piece of patch) {
+    const lines = piece.split("\n");
+    lines[0] = rest + (lines[0] ?? "");
+    rest = lines.pop() ?? "";
+    yield lines.map(paint).join("");
+  }
 }

@@ -13,6 +13,7 @@ import type { Handover } from "../tasks/handover.ts";
 import type { Job } from "../tasks/job.ts";
 import { findTask } from "../tasks/lookup.ts";
 import { PaneFeed } from "./pane-feed.ts";
+import { PatchReader } from "./patch-reader.ts";
 
 /** A client that falls this far behind gets no pane frames until it has caught up. */
 const BEHIND_BYTES = 16 * 1024;
@@ -45,6 +46,7 @@ export class Connection {
   readonly remote: Remote;
   readonly stopEngine: AbortController;
   readonly panes: PaneFeed;
+  readonly patches: PatchReader;
   /** Aborted when the client is gone. */
   readonly gone: AbortSignal;
   /** The shell that this client holds, or is being given. */
@@ -69,6 +71,7 @@ export class Connection {
       { isBehind: () => transport.backlog() > BEHIND_BYTES, send: (frame) => this.push("pane", frame) },
       this.gone,
     );
+    this.patches = new PatchReader(this.gone);
     engine.clients++;
     transport.onMessage((json) => void this.#answer(json));
     void transport.closed.then(() => {

@@ -54,6 +54,9 @@ export const TASK_HANDLERS = {
     return { ...own, changedFiles, notes: [own, ...parts].flatMap(({ notes }) => notes) };
   },
 
+  "task.patch": async (params, connection) =>
+    connection.patches.read((await connection.job(params.task)).store, params),
+
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
     await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
