@@ -32,6 +32,8 @@ test("a busy engine outlives its install, and gives way to the new one when it i
   expect(notice).toMatch(/upgraded while its engine ran/);
   await client.request("task.start", { goal: "more", check: "test -e more" });
   expect(await client.request("task.wait", { task: "t2" })).toMatchObject({ state: "done", verified: true });
+  const { branch } = await client.request("task.show", { task: "t2" });
+  expect(await client.request("why", { target: "more:1", at: branch })).toMatchObject({ certainty: "exact" });
   await expect(client.request("search", { query: "main" })).rejects.toThrow(/index is off.*upgraded/);
   const { url } = await client.request("remote.on", { address: { port: 0 } });
   expect((await fetch(new URL("/page.js", url))).status).toBe(200);

@@ -181,3 +181,39 @@ test("a repository has one name, however it is reached, and the name holds no pa
     expect(await repositoryOf(new Git(bench.root))).toBe("example.com/team/shop");
   }
 });
+
+describe("past the limits", () => {
+  const numbered = (count, word) => Array.from({ length: count }, (_, n) => `${word} ${n}\n`).join("");
+  const SOURCE = "export function total(cart) {\n  const prices = cart.map(priceOf);\n  return sum(prices);\n}\n";
+
+  test("a vast folder does not crowd out the source beside it", async () => {
+    const bench = workbench({ "README.md": "# sample\n" });
+    const generated = [..."abcdef"].map((name) => [`generated/${name}`, numbered(49_000, name)]);
+    const { commits } = await bench.agent("t1", { ...Object.fromEntries(generated), "src/total.js": SOURCE });
+    expect(await bench.why("src/total.js", 2)).toMatchObject({ task: "t1", certainty: "exact" });
+    expect(await bench.why("generated/f", 2)).toMatchObject({
+      certainty: "unattributed",
+      unattributed: expect.stringContaining("the work as a whole is over 10,000 files, 250,000 lines"),
+    });
+    expect((await bench.why(commits[0])).unattributed).toContain("The lines of 1 file were not attributed");
+  });
+
+  test("a small change to a long file is attributed, and what a step left of a vast one is not a person's", async () => {
+    const long = numbered(60_000, "old");
+    const bench = workbench({ long });
+    const { commits } = await bench.agent("t1", { long: SOURCE + long, cut: long }, { cut: "old 7\n" });
+    bench.squash("t1");
+    expect(await bench.why("long", 2)).toMatchObject({ task: "t1", certainty: "matched" });
+    expect(await bench.why("cut", 1)).toMatchObject({ task: "t1", certainty: "unattributed" });
+    expect(await bench.why(commits[1])).toMatchObject({ task: "t1" });
+  });
+
+  test("a file in UTF-16, or one that a person changed as they squashed it, is not put down to them", async () => {
+    const bench = workbench({ "README.md": "# sample\n" });
+    const long = numbered(60_000, "line");
+    await bench.agent("t1", { "wide.txt": Buffer.from(SOURCE, "utf16le"), long });
+    bench.squash("t1", { long: `${long}mine\n` });
+    expect(await bench.why("wide.txt", 2)).toMatchObject({ task: "t1", certainty: "unattributed" });
+    expect(await bench.why("long", 2)).toMatchObject({ task: null, certainty: "unattributed" });
+  });
+});

@@ -72,6 +72,13 @@ test("an interrupted sync loses and doubles nothing, and a later one sends only 
     { content: "changed" },
   ]);
   expect(await count()).toBe(spans.length);
+
+  // As on a server that the first release set up.
+  await select(port, "DROP TABLE pitwall.unattributed");
+  const file = { id: "c:a", commit_id: "c", task: "t", session: "s", path: "a", blob: "b", reason: "large" };
+  warehouse.put("unattributed", [file]);
+  await sync(warehouse, urlAt(port), {});
+  expect(await select(port, "SELECT * FROM pitwall.unattributed")).toEqual([file]);
 });
 
 test("a teammate's why and trace read what others and CI have shared", async () => {

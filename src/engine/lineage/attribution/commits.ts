@@ -2,7 +2,7 @@ import type { Scope } from "../scope.ts";
 import type { RecordReader } from "../warehouse/reader.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { Revision } from "./arrival.ts";
-import { diffs, type FileDiff, patchDigest } from "./diffs.ts";
+import { blobsOf, diffs, type FileDiff, patchDigest } from "./diffs.ts";
 import { type Gap, gapsIn } from "./gaps.ts";
 import { OverLimit, REASONS } from "./limits.ts";
 import { type Credit, Matcher } from "./match.ts";
@@ -52,7 +52,7 @@ export async function matchCommit(scope: Scope<RecordReader>, commit: Commit): P
   }
   const [files = []] = await diffs(git, [[id, parent]]);
   const matcher = new Matcher(scope, commit);
-  const { credits, unread } = await creditsIn(scope, commit, matcher, files);
+  const { credits, unread } = await creditsIn(scope, matcher, files);
   const gaps = new Map([...unread, ...(await gapsIn(scope, commit, matcher, files))]);
   const works = [...gaps.values()].flatMap(({ work }) => work ?? []);
   const origins = [
@@ -99,7 +99,6 @@ async function withoutLines(
 /** `unread` has the files, by path, that are past a limit. */
 async function creditsIn(
   { git }: Scope<RecordReader>,
-  commit: Commit,
   matcher: Matcher,
   files: FileDiff[],
 ): Promise<{ credits: Credit[]; unread: Map<string, Gap> }> {
@@ -107,12 +106,8 @@ async function creditsIn(
   for (const { path, skipped } of files)
     if (skipped && skipped !== REASONS.binary) unread.set(path, { reason: skipped, work: null });
   const credits: Credit[][] = [];
-  const namesOf = ({ path, previous }: FileDiff): [string, string] => [
-    `${commit.parents[0] ?? "0".repeat(40)}:${previous}`,
-    `${commit.id}:${path}`,
-  ];
   const added = files.filter(({ lines }) => lines.length > 0);
-  for await (const [file, before, after] of readFilePairs(git, added, namesOf)) {
+  for await (const [file, before, after] of readFilePairs(git, added, blobsOf)) {
     if ([before, after].some(isTooLong)) {
       unread.set(file.path, { reason: REASONS.length, work: null });
       continue;

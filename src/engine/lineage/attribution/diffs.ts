@@ -8,7 +8,8 @@ export interface FileDiff {
   path: string;
   /** Where the file was before, if it was renamed. */
   previous: string;
-  /** The id of its content afterwards. */
+  /** The ids of its content before and after. Where there is none, zeros. */
+  earlierBlob: string;
   blob: string;
   /** Added lines and their context, numbered as in the new file. */
   lines: { number: number; text: string; added: boolean }[];
@@ -23,7 +24,6 @@ interface Entry {
   /** The index of its pair of commits. */
   pair: number;
   file: FileDiff;
-  blobs: string[];
   size: typeof MAX_RESULT;
 }
 
@@ -42,17 +42,17 @@ export async function diffs(git: Git, pairs: Pairs, context = 0): Promise<FileDi
     entries = [];
     entries = await readEntries(git, pairs, context, (_, index) => chosen.has(index));
   }
-  const binary = entries.filter(({ file }) => file.skipped === REASONS.binary);
-  const large = await largeObjects(
-    git,
-    binary.flatMap(({ blobs }) => blobs),
-  );
-  for (const { file, blobs } of binary)
-    if (blobs.some((blob) => large.has(blob))) file.skipped = REASONS.size;
+  const binary = entries.flatMap(({ file }) => (file.skipped === REASONS.binary ? [file] : []));
+  const large = await largeObjects(git, binary.flatMap(blobsOf));
+  for (const file of binary) if (blobsOf(file).some((blob) => large.has(blob))) file.skipped = REASONS.size;
 
   const commits = pairs.map((): FileDiff[] => []);
   for (const { pair, file } of entries) commits[pair]?.push(file);
   return commits;
+}
+
+export function blobsOf({ earlierBlob, blob }: FileDiff): [string, string] {
+  return [earlierBlob, blob];
 }
 
 async function readEntries(
@@ -143,8 +143,9 @@ export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGener
 function entryFor(pair: number, header: string[]): Entry {
   const { path, previous, blobs, isBinary } = parseHeader(header.join("\n"));
   const skipped = isBinary ? REASONS.binary : null;
-  const file = { path, previous, blob: blobs[1] ?? "", lines: [], removed: [], skipped };
-  return { pair, file, blobs, size: { files: Number(!isBinary), lines: 0, bytes: 0 } };
+  const [earlierBlob = "", blob = ""] = blobs;
+  const file = { path, previous, earlierBlob, blob, lines: [], removed: [], skipped };
+  return { pair, file, size: { files: Number(!isBinary), lines: 0, bytes: 0 } };
 }
 
 /** Identifies a change by its lines alone, for one that adds none to be known by. Null for no change. */

@@ -8,6 +8,9 @@ import type { Commit } from "./objects.ts";
 /** In `unattributed.path`: not even the commit's files could be listed. */
 export const ANY_PATH = "";
 
+/** Of many files with one content, or from one commit, a few say all that there is to say. */
+const MAX_ROWS_COMPARED = 20;
+
 /** Lines of a file that may be an agent's, and were not attributed. */
 export interface Gap {
   reason: string;
@@ -30,19 +33,20 @@ export async function gapsIn(
 ): Promise<Map<string, Gap>> {
   const paths = [ANY_PATH, ...files.flatMap(({ path, previous }) => [path, previous])];
   const byPath = grouped(await scope.records.among("unattributed", "path", paths), "path");
-  // A file that is deleted has an id of zeros.
-  const blobs = files.flatMap(({ blob }) => (/[^0]/.test(blob) ? [blob] : []));
+  const blobs = files.flatMap(({ blob }) => (isDeleted(blob) ? [] : [blob]));
   const byBlob = grouped(await scope.records.among("unattributed", "blob", blobs), "blob");
 
-  const arrivals = new Map<string, boolean>();
-  /** Once the work has come in, a later change to its files is someone else's. */
-  async function hasArrived({ commit_id, path, blob }: Row<"unattributed">): Promise<boolean> {
+  const arrivals = new Map<string, boolean[]>();
+  /** Once the work has come in, a later change to its file is someone else's. */
+  async function hasArrived({ commit_id, task, path, blob }: Row<"unattributed">): Promise<boolean> {
     const [parent] = commit.parents;
-    const log = ["--literal-pathspecs", "log", "-1", "--format=%H", `--find-object=${blob}`];
-    const known =
-      arrivals.get(commit_id) ?? Boolean(parent && (await scope.git.ask([...log, parent, "--", path])));
-    arrivals.set(commit_id, known);
-    return known;
+    const known = arrivals.get(commit_id) ?? [];
+    if (known.length >= MAX_ROWS_COMPARED) return known.every(Boolean);
+    const since = (await scope.records.get("tasks", task))?.created_at ?? "";
+    const log = ["--literal-pathspecs", "log", "-1", "--format=%H", `--since=${since}`, `--find-object=${blob}`];
+    const isThere = Boolean(parent && (await scope.git.ask([...log, parent, "--", path])));
+    arrivals.set(commit_id, [...known, isThere]);
+    return isThere;
   }
 
   async function gapIn({ path, previous, blob }: Changed): Promise<Gap | null> {
@@ -50,7 +54,8 @@ export async function gapsIn(
     const rows = [path, previous, ANY_PATH].flatMap((name) => byPath.get(name) ?? []);
     for (const row of [...rows, ...(byBlob.get(blob) ?? [])]) {
       if (await matcher.isNamed(row.task)) return gapOf(row);
-      if (row.path === ANY_PATH || !(await matcher.mayCarry(row.task)) || (await hasArrived(row))) continue;
+      if (row.path === ANY_PATH || isDeleted(row.blob) || !(await matcher.mayCarry(row.task))) continue;
+      if (await hasArrived(row)) continue;
       if (row.blob === blob) return gapOf(row);
       doubt = { reason: row.reason, work: null };
     }
@@ -65,8 +70,10 @@ export async function gapsIn(
   return gaps;
 }
 
-/** Many files can have one content, and a few rows say all that there is to say. */
-const MAX_ROWS_COMPARED = 20;
+/** git gives such a file an id of zeros. */
+function isDeleted(blob: string): boolean {
+  return !/[^0]/.test(blob);
+}
 
 function grouped(rows: Row<"unattributed">[], by: "path" | "blob"): Map<string, Row<"unattributed">[]> {
   const groups = new Map<string, Row<"unattributed">[]>();

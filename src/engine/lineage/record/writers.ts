@@ -1,7 +1,7 @@
 import type { Git } from "../../repo/git.ts";
 import { largeObjects } from "../../repo/patch.ts";
 import type { Writer } from "../attribution/change.ts";
-import { eachDiff, type FileDiff } from "../attribution/diffs.ts";
+import { blobsOf, eachDiff, type FileDiff } from "../attribution/diffs.ts";
 import { bare } from "../attribution/fingerprints.ts";
 import { REASONS } from "../attribution/limits.ts";
 
@@ -34,13 +34,13 @@ export class Writers {
     const turns = new Map(steps.map(({ writer }) => [JSON.stringify(writer), writer]));
     const byStep = steps.map(({ writer }) => turns.get(JSON.stringify(writer)));
     const pairs = steps.map(({ commit, previous }) => [commit, previous] as const);
-    for await (const { pair, file, blobs } of eachDiff(store, pairs)) {
+    for await (const { pair, file } of eachDiff(store, pairs)) {
       if (!file.skipped) writers.#note(file, byStep[pair] ?? null);
       else if (!writers.#byPath.has(file.path)) continue;
       else
         writers.unread.set(
           file.path,
-          (await largeObjects(store, blobs)).size > 0 ? REASONS.size : file.skipped,
+          (await largeObjects(store, blobsOf(file))).size > 0 ? REASONS.size : file.skipped,
         );
     }
     return writers;
