@@ -5,14 +5,18 @@ import type { Git } from "../repo/git.ts";
 /** Each is `COMMIT PARENT`, or a commit alone. */
 type Pairs = string[];
 
+/** Patches are taken apart on the engine's thread. */
+const MAX_PATCH_BYTES = 2 * 2 ** 20;
+
 export async function changedFilesOf(git: Git, pairs: Pairs): Promise<string[][]> {
-  const diffs = await diffsOf(git, pairs, "--raw");
+  const diffs = (await diffsOf(git, pairs, ["--raw"])) ?? [];
   return diffs.map((lines) => lines.flatMap((line) => /^:[^\t]*\t(.*)$/s.exec(line)?.[1] ?? []));
 }
 
-/** Without the lines that only move. */
-export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[]> {
-  const diffs = await diffsOf(git, pairs, "--patch", "--unified=0");
+/** Without the lines that only move. Null when there are too many. */
+export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[] | null> {
+  const diffs = await diffsOf(git, pairs, ["--patch", "--unified=0"], MAX_PATCH_BYTES);
+  if (!diffs) return null;
   return diffs.map((lines) => {
     const marked = (mark: string): string[] =>
       lines
@@ -23,11 +27,17 @@ export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[
   });
 }
 
-async function diffsOf(git: Git, pairs: Pairs, ...format: string[]): Promise<string[][]> {
+async function diffsOf(
+  git: Git,
+  pairs: Pairs,
+  format: string[],
+  limit = Infinity,
+): Promise<string[][] | null> {
   if (pairs.length === 0) return [];
   // git repeats a line that names no object, and that parts the answers.
   const input = pairs.map((pair) => `${pair}\n=\n`).join("");
   const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
-  const output = await git.run(args, { input, encoding: "latin1" });
+  let output = "";
+  for await (const piece of git.read(args, input)) if ((output += piece).length > limit) return null;
   return output.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
 }

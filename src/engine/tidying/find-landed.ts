@@ -133,6 +133,7 @@ async function fromFirstSign(both: Git, suspects: Suspect[]): Promise<Suspect[]>
       steps.map(({ commit, parent }) => [commit, parent].join(" ").trim()),
     ),
   ]);
+  if (!written || !brought) return suspects;
   const linesOf = new Map(steps.map((step, at) => [step, brought[at]]));
   return suspects.map((suspect, at) => {
     const sign = [...(written[at] ?? [])].reduce((a, b) => (b.length > a.length ? b : a), "");
