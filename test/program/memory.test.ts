@@ -143,3 +143,15 @@ test("the cockpit shows cost and memory, answers a proposal and sets a budget", 
   await terminal.see("Budgets set");
   expect(await world.json("budget", "t1")).toMatchObject({ budget: { usd: 2.5 } });
 });
+
+test("a note that no agent would be given is refused, and a full file can still be shortened", async () => {
+  const full = `- fact: first\n- fact: ${"long ".repeat(3300)}\n`;
+  const world = await createWorld({ files: { ".pitwall/memory.md": full } });
+  expect(await world.pitwall(["memory", "add", "Use pnpm"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("over the 16,000 characters"),
+  });
+  expect(world.read(".pitwall/memory.md")).toBe(full);
+  const [id] = /\bp[0-9a-f]{5}\b/.exec((await world.pitwall(["memory"])).stdout);
+  expect(await world.pitwall(["memory", "forget", id])).toMatchObject({ code: 0 });
+});

@@ -9,6 +9,8 @@ import { replaceFile } from "../replace-file.ts";
 
 export const PROJECT_MEMORY_FILE = ".pitwall/memory.md";
 
+/** What a prompt takes of each file. */
+export const MAX_MEMORY_LENGTH = 16_000;
 const MAX_BYTES = 1024 * 1024;
 const HEADING = "# Memory\n\n";
 /** A list item at any depth, with the indented lines that continue it, and its line end. */
@@ -36,13 +38,8 @@ export class MemoryFile {
     return [...this.#read().text.matchAll(ITEM)].flatMap(([, , item = ""]) => this.#parse(item) ?? []);
   }
 
-  /** Without the sources, whose dates and ids have no place in a cached prompt. */
   forPrompt(): string {
-    return this.#read()
-      .text.replace(/ *<!--[^]*?-->/g, "")
-      .replaceAll("\r\n", "\n")
-      .replace(HEADING, "")
-      .trim();
+    return promptText(this.#read().text);
   }
 
   add(note: Omit<Note, "id" | "done">): void {
@@ -80,8 +77,24 @@ export class MemoryFile {
   #rewrite(change: (text: string, eol: string) => string): void {
     const { text, encode } = this.#read();
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
+    // The newest notes are at the end, which is the part that a prompt would lose.
+    if (promptText(changed).length > Math.max(MAX_MEMORY_LENGTH, promptText(text).length)) {
+      throw new Failure(
+        "usage",
+        `With that, ${this.file} would be over the 16,000 characters that agents are given, so it is unchanged. Shorten the note, or make room with \`pitwall memory forget\`.`,
+      );
+    }
     replaceFile(this.file, encode(changed) ?? changed);
   }
+}
+
+/** Without the sources, whose dates and ids have no place in a cached prompt. */
+function promptText(text: string): string {
+  return text
+    .replace(/ *<!--[^]*?-->/g, "")
+    .replaceAll("\r\n", "\n")
+    .replace(HEADING, "")
+    .trim();
 }
 
 function format({ kind, text, source }: Omit<Note, "id" | "done">): string {
