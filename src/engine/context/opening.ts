@@ -5,7 +5,7 @@ import type { MemorySnapshot } from "../../protocol/views.ts";
 import type { Skill } from "../agent/skills/find.ts";
 import { skillsPart } from "../agent/skills/listing.ts";
 import { mapPart } from "../index/opening.ts";
-import { sharedMemoryOf } from "../memory/shared.ts";
+import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../memory/shared.ts";
 import type { Job } from "../tasks/job.ts";
 import { latestImages } from "./attached-images.ts";
 import { type Block, tagged } from "./blocks.ts";
@@ -15,7 +15,6 @@ import { recentTurns } from "./recent-turns.ts";
 import { cutMiddle, tokensInText } from "./size.ts";
 
 const MAX_GUIDE_LENGTH = 32_000;
-const MAX_MEMORY_LENGTH = 16_000;
 const MAX_FILES_LISTED = 100;
 const MAX_WINDOW_TOKENS = 12_000;
 
