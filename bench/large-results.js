@@ -1,5 +1,5 @@
 // How long `status` takes, and how much memory the engine holds, through the whole life of one awkward result. Linux only.
-// Usage: node bench/large-results.js [--steps] [CASE...]. PITWALL_PROGRAM names another build to measure.
+// Usage: node bench/large-results.js [--squash] [--steps] [CASE...]. PITWALL_PROGRAM names another build to measure.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -15,6 +15,11 @@ const { bash, call, connectIfRunning, playbook, say, startStandIn } = await impo
   "src/standin/script.ts",
   "src/standin/server.ts",
 );
+
+const { values, positionals } = parseArgs({
+  options: { steps: { type: "boolean" }, squash: { type: "boolean" } },
+  allowPositionals: true,
+});
 
 const STEP_LIMIT_MS = 180_000;
 const PROBE_MS = 50;
@@ -51,11 +56,12 @@ const STEPS = {
   log: ["log", "t1"],
   query: ["query", "SELECT count(*) FROM changes"],
   export: ["export", "t1", "--output", "../task.pitwall"],
-  land: ["land", "t1"],
+  // With --squash, pitwall has to find the landing, and to match the lines.
+  land: values.squash
+    ? ["sh", "git merge -q --squash pitwall/t1-work && git commit -qm Squashed"]
+    : ["land", "t1"],
+  "status again": ["status"],
   why: ["why", "out/1:1"],
-  // A squash has to be matched line by line.
-  amend: ["git", "commit", "--quiet", "--amend", "--message", "Squashed"],
-  "why again": ["why", "out/1:1"],
   trace: ["trace", "HEAD"],
   gc: ["gc"],
 };
@@ -94,7 +100,9 @@ async function measure(replies) {
   execFileSync("sh", ["-c", start], { cwd, env });
   const run = async (args) => {
     const [program, ...rest] =
-      args[0] === "git" ? args : [process.execPath, process.env.PITWALL_PROGRAM ?? PROGRAM, ...args];
+      args[0] === "sh"
+        ? ["sh", "-c", args[1]]
+        : [process.execPath, process.env.PITWALL_PROGRAM ?? PROGRAM, ...args];
     const options = { cwd, env, stdio: "ignore", timeout: STEP_LIMIT_MS, killSignal: "SIGKILL" };
     return (await once(spawn(program, rest, options), "close"))[0];
   };
@@ -137,10 +145,6 @@ async function measure(replies) {
   return { steps, ...figures, engineMB: worst("engineMB"), workerMB, stopMs, failed: failed.join() };
 }
 
-const { values, positionals } = parseArgs({
-  options: { steps: { type: "boolean" } },
-  allowPositionals: true,
-});
 const results = {};
 for (const name of new Set(["small", ...(positionals.length > 0 ? positionals : Object.keys(CASES))])) {
   const { steps, ...figures } = await measure(CASES[name]);

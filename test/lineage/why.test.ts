@@ -163,3 +163,23 @@ test("a hook that was there still finds the files beside it and above it", async
   symlinkSync("../githooks", hooks);
   await expect(installHooks(root, ["true"])).rejects.toThrow(/nothing was changed/);
 });
+
+test("a diff that a person applies from a cancelled task is the agent's", async () => {
+  const never = gate(say("Done."));
+  const world = await createWorld({
+    plays: {
+      Sum: [call("write", { path: "cart.js", content: CART }, "Prices are whole cents."), never.step],
+    },
+  });
+  await world.start("Sum");
+  await never.reached;
+  await world.json("cancel", "t1");
+  never.open();
+  writeFiles(world.folder, { patch: (await world.pitwall(["diff", "t1"])).stdout });
+  world.git("apply", "../patch");
+  world.commit({}, "Take what there is");
+  expect(await world.json("why", "cart.js:2")).toMatchObject({
+    ...{ task: "t1", certainty: "matched", check: null },
+    turn: { said: "Prices are whole cents." },
+  });
+});

@@ -40,6 +40,7 @@ export class Matcher {
   // Each of these is asked for many files, and answered once.
   readonly #carriers = new Map<string, Promise<boolean>>();
   readonly #departures = new Map<string, Promise<boolean>>();
+  readonly #deliveries = new Map<string, Promise<{ at: string }[]>>();
   readonly #frequencies = new Map<string, number>();
   #named: Promise<Set<string>> | undefined;
 
@@ -50,7 +51,7 @@ export class Matcher {
 
   /** By line number. With `line`, the tasks that have no claim to it are not looked into. */
   async credits(file: ChangedFile, line?: number): Promise<Map<number, Credit>> {
-    const arrivals = await this.#arrivals(file, line);
+    const arrivals = await this.#latestFirst(await this.#arrivals(file, line));
     const claims = new Map<number, { credit: Credit | null; rank: number }[]>();
     for (const { change, places, arrived, written } of arrivals) {
       if (line !== undefined && ![...places.values()].includes(line - 1)) continue;
@@ -95,6 +96,19 @@ export class Matcher {
     // git keeps whole seconds.
     if (!row || Date.parse(row.created_at) >= this.#commit.committedAt + 1000) return false;
     return this.#scope.owns(row.repository, row.base);
+  }
+
+  /** Of equal claims the first stands, and a task may have delivered what it once left unfinished. */
+  async #latestFirst(arrivals: Arrival[]): Promise<Arrival[]> {
+    if (new Set(arrivals.map(({ change }) => change.row.task)).size === arrivals.length) return arrivals;
+    const times = new Map<Arrival, string>();
+    for (const arrival of arrivals) {
+      const origin = arrival.change.row.commit_id;
+      const find = (): Promise<{ at: string }[]> =>
+        this.#scope.records.where("commits", "commit_id = ?", origin);
+      times.set(arrival, (await remembered(this.#deliveries, origin, find))[0]?.at ?? "");
+    }
+    return arrivals.sort((a, b) => (times.get(b) ?? "").localeCompare(times.get(a) ?? ""));
   }
 
   async #arrivals(file: ChangedFile, line?: number): Promise<Arrival[]> {

@@ -10,7 +10,7 @@ import { type Step, Writers } from "./writers.ts";
 /** Lines around a change that are kept with it, to find its place by. */
 const CONTEXT_LINES = 8;
 
-/** Work that has reached a task's branch. */
+/** Work that has reached a task's branch, or that a task has left `unfinished`. */
 export interface Delivery {
   /** The task that the trailers name, and the one, perhaps its subtask, that did the work. */
   root: string;
@@ -20,6 +20,8 @@ export interface Delivery {
   known: string[];
   at: string;
   steps: Step[];
+  /** `commit` is then a checkpoint, which has no trailers, and counts as one commit on the last of `known`. */
+  unfinished?: { session: string; agentVersion: string };
 }
 
 type OwnCommit = Commit & { claim: Commit["claims"][number] };
@@ -42,8 +44,10 @@ export async function recordUnattributed(
   for (const commit of await commitsOf(scope, delivery)) {
     const files = withFiles ? [] : [{ path: ANY_PATH, blob: "" }];
     // With -c, a merge lists only what differs from both sides.
-    const listing = ["diff-tree", "-r", "-z", "-c", "--root", "--raw", "--no-commit-id", commit.id];
-    const fields = withFiles ? await scope.git.list(listing) : [];
+    const listing = ["diff-tree", "-r", "-z", "-c", "--root", "--raw", "--no-commit-id", "--stdin"];
+    const fields = withFiles
+      ? await scope.git.list(listing, { input: `${[commit.id, ...commit.parents].join(" ")}\n` })
+      : [];
     for (let at = 0; at < fields.length; at += 2)
       files.push({ path: fields[at + 1] ?? "", blob: fields[at]?.split(" ").at(-2) ?? "" });
     await scope.records.put(
@@ -56,6 +60,16 @@ export async function recordUnattributed(
 }
 
 async function commitsOf({ git, records }: Scope<RemoteRecords>, delivery: Delivery): Promise<OwnCommit[]> {
+  if (delivery.unfinished) {
+    const [id, parents, claim] = [
+      delivery.commit,
+      delivery.known.slice(-1),
+      { task: delivery.root, ...delivery.unfinished },
+    ];
+    return [
+      { id, parents, claim, claims: [], committedAt: Date.parse(delivery.at), subject: "Unfinished work" },
+    ];
+  }
   const ids = await git.run(["rev-list", delivery.commit, "--not", ...delivery.known]);
   const commits: OwnCommit[] = [];
   for (const commit of await readCommits(git, ids.split("\n").filter(Boolean))) {
@@ -108,7 +122,8 @@ async function recordCommit(
   );
   await records.put("unattributed", unattributed);
   // A commit whose every line a person typed in the agent's shell is not the agent's.
-  if (lines.size > 0 || !hasPersonsLines || unattributed.length > 0)
+  // Nor is there anything to say of unfinished work that has none of the agent's lines.
+  if (lines.size > 0 || unattributed.length > 0 || !(hasPersonsLines || delivery.unfinished))
     await recordShares(records, delivery, commit, lines, patchDigest(files));
 }
 

@@ -120,7 +120,24 @@ async function recordDeliveries(
     }
     known.push(event.commit);
   }
+  const left = unfinishedIn(own, after);
+  if (left) await record(scope, { root, task: root, known, steps: stepsIn(own), ...left });
   if (failures.length > 0) throw failures[0];
+}
+
+/** What a task that failed or was cancelled left in its workspace. A person may well apply that diff. */
+function unfinishedIn(
+  events: JournalEvent[],
+  after: number,
+): Pick<Delivery, "commit" | "at" | "unfinished"> | null {
+  const end = events.findLast((event) => event.type === "task.moved");
+  const start = events.findLast((event) => event.type === "session.started");
+  const last = events.findLast(({ type }) => type === "workspace.checkpointed" || type === "work.accepted");
+  if (!start || !end || !["failed", "cancelled"].includes(end.state)) return null;
+  // The last checkpoint may come after the end.
+  if (last?.type !== "workspace.checkpointed" || Math.max(end.seq, last.seq) <= after) return null;
+  const { session, agentVersion } = start;
+  return { commit: last.commit, at: timeOf(end.at), unfinished: { session, agentVersion } };
 }
 
 /** Work whose lines could not be followed is marked so, or it would pass for a person's. */
