@@ -214,7 +214,7 @@ export interface Results
     commit: string;
     files: string[];
     patch: string;
-    omitted: string[];
+    omitted?: string[];
   };
   "task.patch": { base64: string; nextOffset: number | null };
   "task.land": TaskOutcome & { into: string; commit: string };

@@ -38,9 +38,7 @@ export class Store extends Git {
   /** For reading, not for applying: a last line says if files are left out. */
   async patch(from: string, to: string): Promise<string> {
     const { patch, omitted } = await shownPatch(this, from, to);
-    return omitted.length > 0
-      ? `${patch}[${omitted.length} more changed, too large or too many to show]\n`
-      : patch;
+    return omitted ? `${patch}[${omitted.length} more changed, too large or too many to show]\n` : patch;
   }
 
   /** Null when the commit has no regular file there. */

@@ -18,7 +18,7 @@ let last: { task: string; files: ChangedFile[] } | undefined;
 export const changes: View = {
   name: "Changes",
   async load({ client }, task) {
-    const { patch, omitted } = await client.request("task.diff", { task: task.id });
+    const { patch, omitted = [] } = await client.request("task.diff", { task: task.id });
     const files = changedFiles(patch, last?.task === task.id ? last.files : []);
     last = { task: task.id, files };
     const blocks = remembered((all: ChangedFile[], width) =>

@@ -21,7 +21,7 @@ export function diffView(task: string): View {
         return [section, files.get(section) ?? fileOf(lines, total <= LINES_OPENED)];
       }),
     );
-    const notice = omitted.length > 0 ? omittedNotice(alias, omitted) : files.size === 0 && "No changes yet.";
+    const notice = omitted ? omittedNotice(alias, omitted) : files.size === 0 && "No changes yet.";
     arrange(element, [...(notice ? [h("p", "empty", notice)] : []), ...files.values()]);
   });
   return {
