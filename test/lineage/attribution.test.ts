@@ -184,7 +184,8 @@ test("a repository has one name, however it is reached, and the name holds no pa
 
 describe("past the limits", () => {
   const numbered = (count, word) => Array.from({ length: count }, (_, n) => `${word} ${n}\n`).join("");
-  const SOURCE = "export function total(cart) {\n  const prices = cart.map(priceOf);\n  return sum(prices);\n}\n";
+  const SOURCE =
+    "export function total(cart) {\n  const prices = cart.map(priceOf);\n  return sum(prices);\n}\n";
 
   test("a vast folder does not crowd out the source beside it", async () => {
     const bench = workbench({ "README.md": "# sample\n" });

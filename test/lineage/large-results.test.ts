@@ -9,7 +9,9 @@ import { createWorld, eventually, PROGRAM } from "../support/world.ts";
 import { squash } from "./shop.ts";
 
 const plays = (commands) =>
-  Object.fromEntries(Object.entries(commands).map(([goal, command]) => [goal, [bash(command), say("Done.")]]));
+  Object.fromEntries(
+    Object.entries(commands).map(([goal, command]) => [goal, [bash(command), say("Done.")]]),
+  );
 
 /** A process that nobody has waited for yet still has its id. */
 function isRunning(pid) {
@@ -23,7 +25,11 @@ function holdLines(world) {
   const [hold, note] = ["hold", "held"].map((name) => path.join(world.folder, name));
   mkdirSync(path.join(world.folder, "bin"));
   const wait = `echo $PPID $$ > '${note}'; while [ -e '${hold}' ]; do sleep 0.05; done`;
-  script(world, "bin/git", `case "$*" in *" -w -M "*) [ -e '${hold}' ] && { ${wait}; };; esac\nexec ${git} "$@"`);
+  script(
+    world,
+    "bin/git",
+    `case "$*" in *" -w -M "*) [ -e '${hold}' ] && { ${wait}; };; esac\nexec ${git} "$@"`,
+  );
   world.env.PATH = `${path.join(world.folder, "bin")}:${world.env.PATH}`;
   writeFileSync(hold, "");
   return {
@@ -113,11 +119,17 @@ test("a result past the limits is shown truthfully, printed whole, and never put
   await expectTruth("matched");
 
   world.commit({ long: world.read("long").replace("\n5\n", "\nfive\n") }, "Spell it out");
-  expect(await world.json("why", "long:5")).toMatchObject({ task: null, certainty: null, unattributed: null });
+  expect(await world.json("why", "long:5")).toMatchObject({
+    task: null,
+    certainty: null,
+    unattributed: null,
+  });
   const traced = (await world.pitwall(["trace", "HEAD"])).stdout;
   expect(traced).toMatch(/Spell it out {2}\(a person\)\n.*Squashed elsewhere\n.*t1 "Generate"/);
   expect(traced).toContain(tooLong);
   const frames = (await world.pitwall(["trace", "Error\n./long: line 7: broken", "--at", squashed])).stdout;
   expect(frames).toContain(tooLong);
-  expect((await world.pitwall(["agents", "compare", "default", "default"])).stdout).toContain("leave out 2 files");
+  expect((await world.pitwall(["agents", "compare", "default", "default"])).stdout).toContain(
+    "leave out 2 files",
+  );
 });

@@ -2,7 +2,7 @@ import type { Git } from "./git.ts";
 
 // Reading git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
 
-/** git does not load a larger file to compare it, and calls it binary. */
+/** git does not compare a larger file, and calls it binary. */
 export const MAX_FILE_BYTES = 16 * 2 ** 20;
 export const WITHOUT_LARGE_FILES = ["-c", `core.bigFileThreshold=${MAX_FILE_BYTES}`];
 
@@ -19,8 +19,8 @@ export interface ShownPatch {
   files: string[];
   /** Whole files only. */
   patch: string;
-  /** Those of `files` that `patch` lacks, for their size or their number. */
-  omitted: string[];
+  /** Those of `files` that `patch` lacks, for their size or their number. Absent when it is whole. */
+  omitted?: string[];
 }
 
 /** All of it, in pieces. */
@@ -43,7 +43,8 @@ export async function shownPatch(git: Git, from: string, to: string): Promise<Sh
     shown.add(path).add(previous);
     patch += parts[index] ?? "";
   }
-  return { files, patch: asUtf8(patch), omitted: files.filter((file) => !shown.has(file)) };
+  const omitted = files.filter((file) => !shown.has(file));
+  return { files, patch: asUtf8(patch), ...(omitted.length > 0 && { omitted }) };
 }
 
 async function partsThatFit(git: Git, from: string, to: string): Promise<string[]> {

@@ -23,7 +23,10 @@ export async function survivalOf(
   const total = { written: 0, surviving: 0, unattributed: 0 };
   for (const task of tasks) {
     for await (const changes of changesWhere(records, "task = ?", task)) {
-      const pairs = readFilePairs(git, changes, ({ row: { path } }) => [blobAt(path), blobAt(renamed.get(path) ?? path)]);
+      const pairs = readFilePairs(git, changes, ({ row: { path } }) => [
+        blobAt(path),
+        blobAt(renamed.get(path) ?? path),
+      ]);
       for await (const [change, ...contents] of pairs) {
         if (contents.some(isTooLong)) {
           total.unattributed++;
@@ -47,7 +50,9 @@ export async function survivalOf(
 /** git would read a folder's whole listing again for each `HEAD:path`. */
 async function blobsInHead(git: Git): Promise<(path: string) => string> {
   const entries = (await git.ask(["ls-tree", "-r", "-z", "HEAD"]))?.split("\0") ?? [];
-  const blobs = new Map(entries.map((entry) => [entry.slice(entry.indexOf("\t") + 1), entry.split(/[ \t]/, 3)[2]]));
+  const blobs = new Map(
+    entries.map((entry) => [entry.slice(entry.indexOf("\t") + 1), entry.split(/[ \t]/, 3)[2]]),
+  );
   return (path) => blobs.get(path) ?? "0".repeat(40);
 }
 

@@ -43,7 +43,14 @@ export async function gapsIn(
     const known = arrivals.get(commit_id) ?? [];
     if (known.length >= MAX_ROWS_COMPARED) return known.every(Boolean);
     const since = (await scope.records.get("tasks", task))?.created_at ?? "";
-    const log = ["--literal-pathspecs", "log", "-1", "--format=%H", `--since=${since}`, `--find-object=${blob}`];
+    const log = [
+      "--literal-pathspecs",
+      "log",
+      "-1",
+      "--format=%H",
+      `--since=${since}`,
+      `--find-object=${blob}`,
+    ];
     const isThere = Boolean(parent && (await scope.git.ask([...log, parent, "--", path])));
     arrivals.set(commit_id, [...known, isThere]);
     return isThere;

@@ -72,14 +72,16 @@ export async function refresh(
     const attempts = unrecorded[id] ?? 0;
     const page = { after: id in unrecorded ? 0 : after, before: state.seq + 1 };
     const scope = new Scope(new Store(stateFolder, root.project), new Records(warehouse), { workers });
-    if (id in unrecorded && !workers.isStopped)
-      warehouse.remove("unattributed", `reason = ? AND task IN (${FAMILY})`, BROKEN_OFF, id, id);
-    // One damaged store must not keep every other project's lineage out of date.
-    await recordDeliveries(journal, scope, id, page).catch((error: unknown) => {
-      if (workers.isStopped) return void (failures[id] = attempts);
-      console.error(`Could not record ${root.alias}'s lines:`, error);
-      if (attempts + 1 < MAX_ATTEMPTS) failures[id] = attempts + 1;
-    });
+    try {
+      await recordDeliveries(journal, scope, id, page);
+      if (attempts > 0)
+        warehouse.remove("unattributed", `reason = ? AND task IN (${FAMILY})`, BROKEN_OFF, id, id);
+    } catch (error) {
+      // One damaged store must not keep every other project's lineage out of date.
+      if (!workers.isStopped) console.error(`Could not record ${root.alias}'s lines:`, error);
+      const failed = attempts + Number(!workers.isStopped);
+      if (failed < MAX_ATTEMPTS) failures[id] = failed;
+    }
   }
   warehouse.setMark("unrecorded", JSON.stringify(failures));
   warehouse.setMark(cursor, state.seq);
