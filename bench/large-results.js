@@ -62,6 +62,8 @@ const STEPS = {
     : ["land", "t1"],
   "status again": ["status"],
   why: ["why", "out/1:1"],
+  amend: ["sh", "git commit -q --amend -m Amended"],
+  "why again": ["why", "out/1:1"],
   trace: ["trace", "HEAD"],
   gc: ["gc"],
 };
@@ -150,6 +152,8 @@ for (const name of new Set(["small", ...(positionals.length > 0 ? positionals : 
   const { steps, ...figures } = await measure(CASES[name]);
   const ratio = (of) => Number((figures[of] / (results.small ?? figures)[of]).toFixed(1));
   results[name] = { ...figures, "status ×": ratio("statusMs"), "memory ×": ratio("engineMB") };
-  if (values.steps) (console.log(name), console.table(steps));
+  if (!values.steps) continue;
+  console.log(name);
+  console.table(steps);
 }
 console.table(results);

@@ -117,6 +117,7 @@ test("a result past the limits is shown truthfully, printed whole, and never put
   await expectTruth("exact", "--at", task.branch);
   const squashed = squash(world, task, "Squashed elsewhere");
   await expectTruth("matched");
+  await eventually(async () => expect(await world.json("status", "t1")).toMatchObject({ landed: true }));
 
   world.commit({ long: world.read("long").replace("\n5\n", "\nfive\n") }, "Spell it out");
   expect(await world.json("why", "long:5")).toMatchObject({

@@ -40,7 +40,10 @@ export function diff(program: Command): void {
 /** The first answer lacks what is too large for a screen, and any byte that is not UTF-8. */
 async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {
   const { task, base, commit, patch, omitted } = work;
-  if (!omitted && !patch.includes("\ufffd")) return yield Buffer.from(patch);
+  if (!omitted && !patch.includes("\ufffd")) {
+    yield Buffer.from(patch);
+    return;
+  }
   for (let offset: number | null = 0; offset !== null;) {
     const page: Results["task.patch"] = await client.request("task.patch", { task, base, commit, offset });
     yield Buffer.from(page.base64, "base64");
