@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../../src/cli/connect.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { openCockpit, script } from "../cockpit/session.ts";
@@ -78,7 +78,7 @@ test("the engine works and stops while lines are being followed, and outlives th
   expect(await world.json("engine", "status")).toMatchObject({ pid });
 });
 
-test("a result past the limits is shown truthfully, printed whole, and never put down to a person", async () => {
+async function largeResult() {
   const make = [
     "seq 60000 > long",
     "head -c 17000000 /dev/zero | tr '\\0' x > wide",
@@ -86,8 +86,13 @@ test("a result past the limits is shown truthfully, printed whole, and never put
   ];
   const world = await createWorld({ plays: plays({ Generate: make.join("; ") }) });
   const task = await world.json("run", "Generate");
-
   const client = await connect({ cwd: world.repo, env: world.env });
+  onTestFinished(() => client.close());
+  return { world, task, client };
+}
+
+test("a patch that is too large for a screen says what it lacks, and is printed whole", async () => {
+  const { world, client } = await largeResult();
   const { base, commit, ...shown } = await client.request("task.diff", { task: "t1" });
   expect(shown).toMatchObject({ omitted: ["long", "wide"], patch: expect.stringContaining("au lait") });
   const options = { cwd: world.repo, env: world.env, maxBuffer: Infinity };
@@ -96,28 +101,36 @@ test("a result past the limits is shown truthfully, printed whole, and never put
   expect((await world.json("diff", "t1")).patch === whole.toString()).toBe(true);
   const end = await client.request("task.patch", { task: "t1", base, commit, offset: whole.length - 9 });
   expect(end).toEqual({ base64: whole.subarray(-9).toString("base64"), nextOffset: null });
-  client.close();
 
   const ui = openCockpit(world, { cols: 80, rows: 24 });
   await ui.see("Generate");
   await ui.step("view.changes", "Too much to show here: 2 changed files (long, wide)");
   await ui.see("au lait");
+});
 
+test("lines past the limits are never put down to a person", async () => {
+  const { world, task, client } = await largeResult();
   const tooLong = "not attributed, because the change to the file is over 50,000 lines";
   const tooWide = "not attributed, because the file is over 16 MB";
-  async function expectTruth(certainty, ...at) {
-    const unattributed = { task: "t1", certainty: "unattributed", turn: null };
-    expect(await world.json("why", "zz menu:1", ...at)).toMatchObject({ task: "t1", certainty });
-    expect(await world.json("why", "long:5", ...at)).toMatchObject(unattributed);
-    expect(await world.json("why", "wide:1", ...at)).toMatchObject(unattributed);
-    expect((await world.pitwall(["why", "long:5", ...at])).stdout).toContain(tooLong);
-    const { stdout } = await world.pitwall(["why", at[1] ?? "HEAD"]);
+  async function expectTruth(certainty, at) {
+    const why = (target) => client.request("why", { target, at });
+    const unattributed = (reason) => ({
+      task: "t1",
+      certainty: "unattributed",
+      basis: expect.stringContaining(reason),
+    });
+    expect(await why("zz menu:1")).toMatchObject({ task: "t1", certainty });
+    expect(await why("long:5")).toMatchObject(unattributed(tooLong));
+    expect(await why("wide:1")).toMatchObject(unattributed(tooWide));
+    const { stdout } = await world.pitwall(["why", at ?? "HEAD"]);
     for (const words of ["t1", tooLong, tooWide]) expect(stdout).toContain(words);
   }
-  await expectTruth("exact", "--at", task.branch);
+  await expectTruth("exact", task.branch);
   const squashed = squash(world, task, "Squashed elsewhere");
   await expectTruth("matched");
-  await eventually(async () => expect(await world.json("status", "t1")).toMatchObject({ landed: true }));
+  await eventually(async () =>
+    expect(await client.request("task.show", { task: "t1" })).toMatchObject({ landed: true }),
+  );
 
   world.commit({ long: world.read("long").replace("\n5\n", "\nfive\n") }, "Spell it out");
   expect(await world.json("why", "long:5")).toMatchObject({
