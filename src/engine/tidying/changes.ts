@@ -1,3 +1,4 @@
+import { Failure } from "../../protocol/failure.ts";
 import type { Git } from "../repo/git.ts";
 
 // What many pairs of commits change, from one git process.
@@ -15,7 +16,7 @@ export async function changedFilesOf(git: Git, pairs: Pairs): Promise<string[][]
 
 /** Without the lines that only move. Null when there are too many. */
 export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[] | null> {
-  const diffs = await diffsOf(git, pairs, ["--patch", "--unified=0"], MAX_PATCH_BYTES);
+  const diffs = await diffsOf(git, pairs, ["--patch", "--unified=0"], { enough: MAX_PATCH_BYTES });
   if (!diffs) return null;
   return diffs.map((lines) => {
     const marked = (mark: string): string[] =>
@@ -31,13 +32,14 @@ async function diffsOf(
   git: Git,
   pairs: Pairs,
   format: string[],
-  limit = Infinity,
+  limit?: { enough: number },
 ): Promise<string[][] | null> {
   if (pairs.length === 0) return [];
   // git repeats a line that names no object, and that parts the answers.
   const input = pairs.map((pair) => `${pair}\n=\n`).join("");
   const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
-  let output = "";
-  for await (const piece of git.read(args, input)) if ((output += piece).length > limit) return null;
-  return output.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
+  const { exitCode, stdout, stderr } = await git.attempt(args, { input, encoding: "latin1", ...limit });
+  if (stdout.length > (limit?.enough ?? Infinity)) return null;
+  if (exitCode !== 0) throw new Failure("failed", `git diff-tree failed in ${git.folder}: ${stderr}`);
+  return stdout.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
 }
