@@ -1,6 +1,6 @@
 import { acceptedLine, changedTestsLines } from "../../protocol/changed-tests.ts";
 import { executionOf, type Task } from "../../protocol/state.ts";
-import { plural, someOf } from "../../protocol/text.ts";
+import { omittedNotice, plural, someOf } from "../../protocol/text.ts";
 import { confirm } from "../actions/confirm.ts";
 import { acknowledge } from "../actions/report.ts";
 import { composeComment } from "../actions/work.ts";
@@ -21,13 +21,13 @@ let last: { task: string; files: ChangedFile[] } | undefined;
 export const changes: View = {
   name: "Changes",
   async load({ client }, task) {
-    const { patch } = await client.request("task.diff", { task: task.id });
+    const { patch, omitted = [] } = await client.request("task.diff", { task: task.id });
     const files = changedFiles(patch, last?.task === task.id ? last.files : []);
     last = { task: task.id, files };
     const blocks = remembered((all: ChangedFile[], width) =>
-      all.length === 0
+      all.length + omitted.length === 0
         ? lineBlocks("none", [`${task.alias} has changed nothing yet.`], width, "dim")
-        : [...contents(all, width), ...all.flatMap((file) => fileBlocks(file, width))],
+        : [...contents(all, omitted, task.alias, width), ...all.flatMap((file) => fileBlocks(file, width))],
     );
     return (width) => [...changedTestsBlocks(task, width), ...blocks(files, width)];
   },
@@ -66,15 +66,17 @@ function tally(files: ChangedFile[]): string {
   return `${styled(count("+"), "green")} ${styled(count("-"), "red")}`;
 }
 
-function contents(files: ChangedFile[], width: number): Block[] {
-  const summary = `${plural(files.length, "file")} changed`;
-  const patch = files.map((file) => file.patch).join("");
+function contents(files: ChangedFile[], omitted: string[], alias: string, width: number): Block[] {
+  const isWhole = omitted.length === 0;
+  const summary = `${plural(files.length, "file")} ${isWhole ? "changed" : "shown"}`;
   return [
+    ...(isWhole ? [] : lineBlocks("omitted", [omittedNotice(alias, omitted)], width, "yellow")),
     {
       key: "summary",
       rows: [fit(`${styled(summary, "bold")}  ${tally(files)}`, width)],
       text: summary,
-      standsFor: patch,
+      // A part of the patch must not be copied as if it were all.
+      standsFor: isWhole ? files.map((file) => file.patch).join("") : undefined,
       landmark: true,
     },
     ...files.map((file): Block => ({

@@ -4,7 +4,8 @@ import { PlanDraft } from "../../../protocol/values.ts";
 import { changesOf, lookAtBranches } from "../../incoming/branch-commits.ts";
 import { parseJsonc } from "../../jsonc.ts";
 import { replacePlan } from "../../plans/proposal.ts";
-import { readablePatch } from "../../repo/readable.ts";
+import { shownPatch } from "../../repo/patch.ts";
+import { readableTrees } from "../../repo/readable.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
 import type { Handlers } from "../connection.ts";
@@ -39,11 +40,8 @@ export const WORK_HANDLERS = {
     await lookAtBranches(job.engine, [job.task]);
     const { store, task } = job;
     const { base, work } = await changesOf(job, () => job.workspace.latestCheckpoint());
-    const [files, patch] = await Promise.all([
-      store.changedFiles(base, work),
-      readablePatch(store, base, work),
-    ]);
-    return { task: task.alias, base, files, patch };
+    const shown = await shownPatch(store, ...(await readableTrees(store, base, work)));
+    return { task: task.alias, base, commit: work, ...shown };
   },
 
   "task.checkpoints": async ({ task }, connection) =>
