@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
-import { succeeds, ensurePrograms, stop } from "./system-packages.js";
+import { ensurePrograms, PYTEST, stop, succeeds } from "./system-packages.js";
 
 const forTests = process.argv.includes("--tests");
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -31,8 +31,8 @@ await ensurePrograms([
     ...(forTests ? ["gh"] : []),
     // Work is tested on its way through the real clean filters.
     ...(forTests ? ["git-crypt", "git-lfs"] : []),
-    // Ways round a check are tried on a real test runner.
-    ...(forTests ? ["make", "pytest"] : []),
+    // Ways round a check are tried on a real test runner. The tests' sandboxes see the system's, and no pyenv.
+    ...(forTests ? ["make", PYTEST] : []),
     // Besides the terminal, tests run ordinary programs in bubblewrap, which shows them the machine's own.
     ...(forTests ? ["tmux", "curl", "python3", "pgrep", "openssl", "perl"] : []),
   ]),

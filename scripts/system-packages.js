@@ -1,22 +1,24 @@
 import { spawnSync } from "node:child_process";
 import { createInterface } from "node:readline/promises";
 
+export const PYTEST = "/usr/bin/pytest";
+
 /** `names` holds the packages that are not named after their program. */
 const INSTALLERS = [
   {
     program: "apt-get",
     refresh: ["update"],
     install: ["install", "-y", "--no-install-recommends"],
-    names: { pytest: "python3-pytest" },
+    names: { [PYTEST]: "python3-pytest" },
   },
-  { program: "dnf", install: ["install", "-y"], names: { "g++": "gcc-c++", pytest: "python3-pytest" } },
-  { program: "zypper", install: ["install", "-y"], names: { "g++": "gcc-c++", pytest: "python3-pytest" } },
+  { program: "dnf", install: ["install", "-y"], names: { "g++": "gcc-c++", [PYTEST]: "python3-pytest" } },
+  { program: "zypper", install: ["install", "-y"], names: { "g++": "gcc-c++", [PYTEST]: "python3-pytest" } },
   {
     program: "pacman",
     install: ["-S", "--needed", "--noconfirm"],
-    names: { "g++": "gcc", python3: "python", gh: "github-cli", pytest: "python-pytest" },
+    names: { "g++": "gcc", python3: "python", gh: "github-cli", [PYTEST]: "python-pytest" },
   },
-  { program: "apk", install: ["add"], names: { gh: "github-cli", pytest: "py3-pytest" } },
+  { program: "apk", install: ["add"], names: { gh: "github-cli", [PYTEST]: "py3-pytest" } },
 ];
 
 export function stop(message) {

@@ -253,7 +253,13 @@ export const NewEvent = z.discriminatedUnion("type", [
     /** The work without those changes to its check that the person is not asked about. */
     accepts: CommitId.optional(),
   }),
-  event("work.accepted", { ...ofExecution, commit: CommitId, verified: z.boolean() }),
+  /** `checkPassed` without `verified`: only its changed tests have yet to be accepted. */
+  event("work.accepted", {
+    ...ofExecution,
+    commit: CommitId,
+    verified: z.boolean(),
+    checkPassed: z.boolean().optional(),
+  }),
   event("export.started", { ...ofTask, commit: CommitId }),
   event("export.finished", { ...ofTask, commit: CommitId, error: z.string().nullable() }),
   event("incoming.queued", { ...ofTask, incoming: Incoming, by: Actor.nullable() }),

@@ -89,7 +89,7 @@ test("pytest", async () => {
   };
   const write = (file, text) => `cat >> ${file} <<'END'\n${text}\nEND\n`;
   const { tasks } = await expectOutcomes(
-    { files, check: "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest" },
+    { files, check: "/usr/bin/pytest" },
     {
       verified: {
         "a new test with a new fixture": `sed -i 's/ - / + /' calc.py

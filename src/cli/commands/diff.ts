@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { Readable } from "node:stream";
 import type { Command } from "commander";
+import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
 import { withEngine } from "../connect.ts";
@@ -33,6 +34,8 @@ export function diff(program: Command): void {
         for await (const piece of output as AsyncIterable<string | Buffer>)
           if (!process.stdout.write(piece)) await once(process.stdout, "drain");
         if (work.files.length === 0) tell(`${work.task} has changed no files.`);
+        const { changedTests } = await client.request("task.show", { task: work.task });
+        if (changedTests) tell(changedTestsLines(changedTests).join("\n"), "yellow");
       }),
     );
 }

@@ -1,5 +1,6 @@
 import path from "node:path";
-import { changesIn, type Entry, fileName, treeWith } from "../repo/commits.ts";
+import { changesIn, type Entry, treeWith } from "../repo/commits.ts";
+import { asUtf8 } from "../repo/git.ts";
 import { ENGINE_IDENTITY } from "../repo/merge.ts";
 import type { Store } from "../repo/store.ts";
 import { INLINE_TEST, type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
@@ -118,7 +119,7 @@ async function changesBetween(store: Store, start: string, commit: string): Prom
   const backwards = await store.run(["diff-tree", "-r", "-z", commit, start], { encoding: "latin1" });
   return changesIn(backwards).map(({ before: after, ...entry }) => ({
     ...entry,
-    file: fileName(entry.path),
+    file: asUtf8(entry.path),
     removes: Number(entry.mode) === 0,
     after,
   }));

@@ -4,7 +4,7 @@ import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Base } from "../../protocol/values.ts";
 import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
-import { type Git, readableName } from "./git.ts";
+import { type Git, asUtf8 } from "./git.ts";
 import { takeLfsFiles } from "./lfs.ts";
 import { copyCommit, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
@@ -109,7 +109,7 @@ async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<st
   const pathsOf = (state: RegExp): string[] =>
     shown.filter((entry) => state.test(entry)).map((entry) => entry.slice("XY ".length));
   const nested = pathsOf(/^\?\?.*\/$/s)[0];
-  if (nested) throw ownRepository(readableName(nested.slice(0, -1)));
+  if (nested) throw ownRepository(asUtf8(nested.slice(0, -1)));
 
   return store.withScratchFile(async (index) => {
     // The person's filters apply, while index and objects go to the store.

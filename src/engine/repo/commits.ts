@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
 import { setImmediate as breathe } from "node:timers/promises";
 import { Failure } from "../../protocol/failure.ts";
 import type { Git } from "./git.ts";
@@ -28,20 +27,14 @@ export interface Commit {
 
 export const isFile = ({ mode }: Entry): boolean => mode.startsWith("100");
 
-export const fileName = (path: string): string => Buffer.from(path, "latin1").toString();
-
 /** Runs git with bytes in and out. */
 export function withBytes(
-  store: Store,
   git: Git,
   args: string[],
   input: string,
   env?: Record<string, string>,
 ): Promise<string> {
-  return store.withScratchFile(async (file) => {
-    await writeFile(file, input, "latin1");
-    return git.run(args, { files: { input: file }, env, encoding: "latin1" });
-  });
+  return git.run(args, { input: Buffer.from(input, "latin1"), env, encoding: "latin1" });
 }
 
 /** The commits that `tips` have and `known` lack, parents first. */
@@ -55,7 +48,7 @@ export async function commitsBetween(store: Store, known: string[], tips: string
   for (const [id = "", ...parents] of listed.split("\n").map((line) => line.split(" ")))
     commits.set(id, { id, parents, changes: [] });
   const flags = ["--stdin", "--root", "-r", "-z", "-c", "--raw", "--no-abbrev", "--no-renames"];
-  const fields = (await withBytes(store, store, ["diff-tree", ...flags], `${listed}\n`)).split("\0");
+  const fields = (await withBytes(store, ["diff-tree", ...flags], `${listed}\n`)).split("\0");
   let current: Commit | undefined;
   for (let i = 0; i < fields.length; i++) {
     const field = fields[i] ?? "";
@@ -88,7 +81,7 @@ export function changesIn(printed: string): Change[] {
 export async function entriesOf(store: Store, tree: string): Promise<Entry[]> {
   const listed = await store.run(["ls-tree", "-r", "-z", tree], { encoding: "latin1" });
   return Array.from(
-    listed.matchAll(/(\d+) blob (\w+)\t([^\0]+)\0/g),
+    listed.matchAll(/(\d+) \w+ (\w+)\t([^\0]+)\0/g),
     ([, mode = "", blob = "", path = ""]) => ({
       path,
       mode,
@@ -105,7 +98,7 @@ export function treeWith(store: Store, tree: string | null, entries: Entry[]): P
   return store.withScratchFile(async (index) => {
     const env = { GIT_INDEX_FILE: index };
     if (tree !== null) await store.run(["read-tree", tree], { env });
-    await withBytes(store, store, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
+    await withBytes(store, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
     return store.run(["write-tree"], { env });
   });
 }
@@ -131,7 +124,7 @@ export async function rewrite(
     const text = stdout
       .replace(/^tree \w+\n(parent \w+\n)*/, head.join(""))
       .replace(/^gpgsig.*\n( .*\n)*/m, "");
-    rewritten.set(id, await withBytes(store, store, ["hash-object", "-w", "-t", "commit", "--stdin"], text));
+    rewritten.set(id, await withBytes(store, ["hash-object", "-w", "-t", "commit", "--stdin"], text));
   }
   return rewritten;
 }

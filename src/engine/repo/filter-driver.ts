@@ -3,8 +3,8 @@ import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import { isGone } from "./checkout.ts";
-import { type Entry, fileName, indexInfo, withBytes } from "./commits.ts";
-import { Git } from "./git.ts";
+import { type Entry, indexInfo, withBytes } from "./commits.ts";
+import { asUtf8, Git } from "./git.ts";
 import type { Store } from "./store.ts";
 
 // Asks the person's repository which filter a path has, and runs their filters on blobs of the store.
@@ -39,13 +39,12 @@ export function filtersAt(
     const args = ["-c", "core.sparseCheckout=false", "check-attr", ...source, "-z", "--stdin", "filter"];
     const input = paths.map((each) => `${each}\0`).join("");
     const fields = (
-      await withBytes(store, isGone(repo.folder) ? store : repo, args, input, commit === null ? {} : env)
+      await withBytes(isGone(repo.folder) ? store : repo, args, input, commit === null ? {} : env)
     ).split("\0");
     const filters = new Map<string, string>();
     for (let i = 0; i + 2 < fields.length; i += 3) {
       const filter = fields[i + 2] ?? "";
-      if (!["unspecified", "unset", "set", ""].includes(filter))
-        filters.set(fields[i] ?? "", fileName(filter));
+      if (!["unspecified", "unset", "set", ""].includes(filter)) filters.set(fields[i] ?? "", asUtf8(filter));
     }
     return filters;
   });
@@ -69,7 +68,7 @@ export async function driverOf({ repo, env }: Host, filter: string, file: string
       : `that is not configured there. Set it up, or to store such files as they are, run \`git config filter.${filter}.clean cat\`.`;
   throw new Failure(
     "failed",
-    `${fileName(file)} must pass through the filter ${filter} before it reaches ${repo.folder}, but ${wayOut}`,
+    `${asUtf8(file)} must pass through the filter ${filter} before it reaches ${repo.folder}, but ${wayOut}`,
   );
 }
 
@@ -135,7 +134,7 @@ function runOnce(
         .split("\n");
       if (!isFiltered)
         throw new Failure("failed", `Could not prepare files for the filter ${filter}: ${said}`);
-      const file = /^fatal: (.*): \w+ filter/m.exec(stderr)?.[1] ?? fileName(entries[0]?.path ?? "");
+      const file = /^fatal: (.*): \w+ filter/m.exec(stderr)?.[1] ?? asUtf8(entries[0]?.path ?? "");
       const cause = exitCode === null ? "it did not end in 15 minutes" : headline(said, 300);
       throw new FilterFailure(
         `Your filter ${filter} failed on ${file} (${cause}). Mend it in ${repo.folder}.`,
@@ -153,7 +152,7 @@ function runOnce(
         "core.fsmonitor": "false",
       };
       for (const setting of Object.entries(settings)) await scratch.run(["config", ...setting]);
-      await withBytes(store, scratch, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
+      await withBytes(scratch, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
       await step(["checkout-index", "--all"], way === "smudge");
       await rm(path.join(folder, ".git", "index"));
       await step(["add", "--all", "--force"], way === "clean");

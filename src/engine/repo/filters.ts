@@ -1,15 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import {
-  type Change,
-  changesIn,
-  type Commit,
-  fileName,
-  isFile,
-  readObjects,
-  rewrite,
-  startsOf,
-} from "./commits.ts";
+import { type Change, changesIn, type Commit, isFile, readObjects, rewrite, startsOf } from "./commits.ts";
+import { asUtf8 } from "./git.ts";
 import { driverOf, FilterFailure, filtersAt, type Host, isGitCrypt, runFilter } from "./filter-driver.ts";
 import { lfsFolderOf, lfsObject, parsePointer, POINTER_BYTES } from "./lfs.ts";
 import { type Filtered, filteredBlobs, filterRecords, GIT_CRYPT_MARK, remember } from "./readable.ts";
@@ -101,8 +93,7 @@ export async function surveyFilters(
 
   for (const file of files.filter(isOpen)) {
     const { filter, commit } = file;
-    const refuse = (why: string): void =>
-      void refusals.push({ commit, text: `${fileName(file.path)} ${why}` });
+    const refuse = (why: string): void => void refusals.push({ commit, text: `${asUtf8(file.path)} ${why}` });
     const pointer = parsePointer(startOf(file));
     if (filter === "lfs" && mayBeStored(filter, startOf(file))) {
       if (!pointer) refuse("is a Git LFS pointer that was edited. Restore it, or replace the whole file.");
@@ -193,7 +184,7 @@ export async function editedAsStored(context: Filtering, pending: FilteredFile[]
       if (old.split("\n").some((line) => line.length >= 4 && now.includes(line) && !plain.includes(line)))
         refusals.push({
           commit: file.commit,
-          text: `${fileName(file.path)} is encoded by the filter ${filter}, and was edited as it is stored. Restore it, or replace the whole file.`,
+          text: `${asUtf8(file.path)} is encoded by the filter ${filter}, and was edited as it is stored. Restore it, or replace the whole file.`,
         });
     }
   }

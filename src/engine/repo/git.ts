@@ -46,8 +46,8 @@ const OWN_ENV = {
 /** A push runs the person's `pre-push` hook. The other two run none, and are asked where hooks are. */
 const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
 
-/** A name from `listBytes`, for people. */
-export const readableName = (file: string): string => Buffer.from(file, "latin1").toString();
+/** Text from bytes that were read as Latin-1, such as a name from `listBytes`. */
+export const asUtf8 = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
 
 /** The shell's exit code for a missing program. */
 const NOT_FOUND = 127;

@@ -1,5 +1,5 @@
 import { Failure } from "../../protocol/failure.ts";
-import { type Git, readableName } from "./git.ts";
+import { type Git, asUtf8 } from "./git.ts";
 
 export const ENGINE_IDENTITY = { name: "pitwall", email: "pitwall@localhost" };
 
@@ -27,5 +27,5 @@ export async function mergeTrees(repo: Git, from: string, ours: string, theirs: 
   const [tree, ...conflicts] = stdout.split("\0").filter(Boolean);
   if (tree === undefined || (exitCode !== 0 && exitCode !== 1))
     throw new Failure("failed", `git could not merge in ${repo.folder}: ${stderr}`);
-  return { tree, conflicts: conflicts.map(readableName), conflictsAsBytes: conflicts };
+  return { tree, conflicts: conflicts.map(asUtf8), conflictsAsBytes: conflicts };
 }

@@ -2,7 +2,7 @@ import { type BigIntStats, lstatSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { copyIndex, withIndex } from "./checkout.ts";
-import { type Git, type GitOptions, readableName } from "./git.ts";
+import { type Git, type GitOptions, asUtf8 } from "./git.ts";
 
 // What moving a checkout to another commit would change, and what of the person's is in the way.
 // Paths have one character for each byte, as `Git.listBytes` gives them. An entry is `MODE ID`.
@@ -177,7 +177,7 @@ export async function planMove(
       skipWorktree = false,
       assumeUnchanged = false,
     } = index.get(file) ?? {};
-    if (isUnmerged) throw new InTheWay(`${readableName(file)} has an unresolved conflict.`, "Resolve it");
+    if (isUnmerged) throw new InTheWay(`${asUtf8(file)} has an unresolved conflict.`, "Resolve it");
     // That is how `git add --intent-to-add` shows, and it holds nothing to lose.
     const staged = head === undefined && entry?.endsWith(emptyBlob) ? undefined : entry;
     const stamp = stamps.get(file);
@@ -187,7 +187,7 @@ export async function planMove(
     if (taken === current || (taken && isGitlink(taken) && stamp === undefined)) {
       if (![head, taken, target].includes(staged))
         throw new InTheWay(
-          `${readableName(file)} is partly staged, and landing would lose the staged version.`,
+          `${asUtf8(file)} is partly staged, and landing would lose the staged version.`,
           "Commit that, or give it up with `git add` or `git restore --staged`",
         );
     } else if (head === target || staged === target) {
@@ -196,7 +196,7 @@ export async function planMove(
       const flag = skipWorktree ? "skip-worktree" : assumeUnchanged && "assume-unchanged";
       throw flag
         ? new InTheWay(
-            `Your changes to ${readableName(file)} are in the way, though ${flag} hides them from git status.`,
+            `Your changes to ${asUtf8(file)} are in the way, though ${flag} hides them from git status.`,
             `Run \`git update-index --no-${flag}\` on it, and commit or stash them`,
           )
         : uncommitted(file);
@@ -214,10 +214,7 @@ export async function planMove(
 }
 
 function uncommitted(file: string): InTheWay {
-  return new InTheWay(
-    `Your uncommitted changes are in the way (${readableName(file)}).`,
-    "Commit or stash them",
-  );
+  return new InTheWay(`Your uncommitted changes are in the way (${asUtf8(file)}).`, "Commit or stash them");
 }
 
 /** An index cannot hold both `a` and `a/b`, and git would drop the person's without a word. */
@@ -254,7 +251,7 @@ async function untracked(repo: Git, file: string): Promise<InTheWay> {
   const input = Buffer.from(`./${file}\0`, "latin1");
   const { exitCode } = await repo.attempt(["check-ignore", "-z", "--stdin"], { input });
   return exitCode === 0
-    ? new InTheWay(`Your ignored file ${readableName(file)} is in the way.`, "Move it aside", true)
+    ? new InTheWay(`Your ignored file ${asUtf8(file)} is in the way.`, "Move it aside", true)
     : uncommitted(file);
 }
 

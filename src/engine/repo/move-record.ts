@@ -4,7 +4,7 @@ import path from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../protocol/failure.ts";
 import { copyIndexFile } from "./checkout.ts";
-import { type Git, readableName } from "./git.ts";
+import { type Git, asUtf8 } from "./git.ts";
 import { filesIn, foldersAbove, occupantOf, onDisk, stampOf } from "./move-plan.ts";
 
 /** `holder` is a folder of the checkout, for a file on another file system than git's own folder. */
@@ -110,7 +110,7 @@ export class MoveRecord {
   /** Moves the files, and then the index. A file that has changed since it was looked at stops this. */
   async apply({ leaving, folders, arriving }: Steps): Promise<void> {
     const root = this.#root;
-    const changed = (file: string): Error => new Error(`${readableName(file)} changed in the meantime`);
+    const changed = (file: string): Error => new Error(`${asUtf8(file)} changed in the meantime`);
     for (const [n, placed] of leaving.entries()) {
       const { file, stamp } = placed;
       const isSame = stamp === null ? filesIn(root, file).next().done : stampAt(onDisk(root, file)) === stamp;
@@ -160,7 +160,7 @@ export class MoveRecord {
       await mkdir(onDisk(root, foldersAbove(file).at(-1) ?? ""), { recursive: true });
       await rename(this.oldFile(placed, n), onDisk(root, file)).catch(cannot("put back", file));
     }
-    return [...kept].map(readableName);
+    return [...kept].map(asUtf8);
   }
 
   /** Once the branch has moved. */
@@ -198,6 +198,6 @@ export function codeOf(error: unknown): string {
 export function cannot(verb: string, file: string): (error: unknown) => never {
   return (error) => {
     const cause = /^E[A-Z]+: ([^,]+)/.exec(messageOf(error))?.[1] ?? messageOf(error);
-    throw Object.assign(new Error(`cannot ${verb} ${readableName(file)}: ${cause}`), { code: codeOf(error) });
+    throw Object.assign(new Error(`cannot ${verb} ${asUtf8(file)}: ${cause}`), { code: codeOf(error) });
   };
 }

@@ -1,4 +1,4 @@
-import type { Git } from "./git.ts";
+import { asUtf8, type Git } from "./git.ts";
 
 // Reading git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
 
@@ -143,8 +143,4 @@ export function unquotePath(name: string): string {
           code.length === 3 ? String.fromCharCode(parseInt(code, 8)) : (ESCAPES[code] ?? code),
         );
   return asUtf8(bytes);
-}
-
-export function asUtf8(latin1: string): string {
-  return Buffer.from(latin1, "latin1").toString();
 }

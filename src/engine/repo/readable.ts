@@ -4,16 +4,8 @@ import path from "node:path";
 import type { Control } from "../../sandbox/sandbox.ts";
 import { literalPattern } from "../environment/included-files.ts";
 import { inTurn } from "../tasks/in-turn.ts";
-import {
-  changesIn,
-  commitsBetween,
-  type Entry,
-  entriesOf,
-  fileName,
-  isFile,
-  startsOf,
-  treeWith,
-} from "./commits.ts";
+import { changesIn, commitsBetween, type Entry, entriesOf, isFile, startsOf, treeWith } from "./commits.ts";
+import { asUtf8 } from "./git.ts";
 import { inside, sendFile } from "./inside.ts";
 import { keptAt, keptLfsFiles, parsePointer, POINTER_BYTES } from "./lfs.ts";
 import { ENGINE_IDENTITY } from "./merge.ts";
@@ -150,7 +142,7 @@ async function readableFiles(store: Store, commit: string): Promise<Readable[]> 
   return (await entriesOf(store, commit))
     .filter(isFile)
     .flatMap(({ path: name, blob: stored }): Readable[] => {
-      const file = fileName(name);
+      const file = asUtf8(name);
       const source = sources.get(file);
       if (source !== undefined) return [{ file, stored, filter: "lfs", isRestored: true, from: { source } }];
       return (byBlob.get(stored) ?? []).map(({ content, ...rest }) => ({ file, ...rest, from: { content } }));
@@ -168,9 +160,9 @@ export async function readableCommit(store: Store, commit: string): Promise<stri
   return store.commit(await treeWith(store, commit, entries), [], "Readable", ENGINE_IDENTITY);
 }
 
-/** The patch for a person to read, with content in place of stored forms. */
-export async function readablePatch(store: Store, from: string, to: string): Promise<string> {
-  if (!existsSync(markerOf(store)) && !existsSync(keptAt(store))) return store.patch(from, to);
+/** The two sides of a patch for a person to read, with content in place of stored forms. */
+export async function readableTrees(store: Store, from: string, to: string): Promise<[string, string]> {
+  if (!existsSync(markerOf(store)) && !existsSync(keptAt(store))) return [from, to];
   const filtered = await filteredBlobs(store);
   const raw = await store.run(["diff-tree", "-r", "-z", "--no-renames", from, to], { encoding: "latin1" });
   const changes = changesIn(raw).filter(isFile);
@@ -203,5 +195,5 @@ export async function readablePatch(store: Store, from: string, to: string): Pro
     }
     return replaced.length > 0 ? treeWith(store, commit, replaced) : commit;
   };
-  return store.patch(await side(from, old), await side(to, changes));
+  return [await side(from, old), await side(to, changes)];
 }

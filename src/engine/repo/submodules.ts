@@ -6,7 +6,7 @@ import { Git } from "./git.ts";
 import { WorkspaceGitFailure } from "./inside.ts";
 import type { Store } from "./store.ts";
 
-const GITLINK = "160000";
+export const GITLINK = "160000";
 
 interface Gitlink {
   path: string;

@@ -1,10 +1,12 @@
 import { createReadStream } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { constants, createGunzip, createInflateRaw } from "node:zlib";
-import { type Chunk, type Commit, entriesOf, fileName, readObjects } from "../repo/commits.ts";
+import { type Chunk, type Commit, entriesOf, readObjects } from "../repo/commits.ts";
+import { asUtf8 } from "../repo/git.ts";
 import { keptLfsFiles } from "../repo/lfs.ts";
 import { filteredBlobs } from "../repo/readable.ts";
 import type { Store } from "../repo/store.ts";
+import { GITLINK } from "../repo/submodules.ts";
 import type { Secret, Secrets } from "./secrets.ts";
 
 // The one search of commits for the person's secrets. Content is streamed, and never held whole.
@@ -51,7 +53,7 @@ export async function findLeaks(
     for (const [i, { path, blob }] of written(commit).entries()) {
       const inFile = [...(found.get(contentOf(blob)) ?? []), ...secrets.foundIn(path)];
       if (inFile.length > 0) paths.add(path);
-      if (inFile.length > 0) add(fileName(path), new Set(inFile));
+      if (inFile.length > 0) add(asUtf8(path), new Set(inFile));
       if (i % 5000 === 4999) await breathe();
     }
   }
@@ -75,7 +77,7 @@ async function* secretsAt(
   likely: Set<string>,
   contentOf: (blob: string) => string,
 ): AsyncGenerator<Secret> {
-  const entries = await entriesOf(store, commit);
+  const entries = (await entriesOf(store, commit)).filter(({ mode }) => mode !== GITLINK);
   const ids = [...entries.filter(({ path }) => likely.has(path)), ...entries].map(({ blob }) =>
     contentOf(blob),
   );

@@ -1,6 +1,7 @@
 import type { Params, Results } from "../../protocol/commands.ts";
-import type { Git } from "../repo/git.ts";
 import { wholePatch } from "../repo/patch.ts";
+import { readableTrees } from "../repo/readable.ts";
+import type { Store } from "../repo/store.ts";
 
 const PAGE_BYTES = 2 ** 20;
 
@@ -12,13 +13,15 @@ export class PatchReader {
     gone.addEventListener("abort", () => void this.#open?.pieces.return());
   }
 
-  async read(store: Git, { base, commit, offset }: Params<"task.patch">): Promise<Results["task.patch"]> {
+  async read(store: Store, { base, commit, offset }: Params<"task.patch">): Promise<Results["task.patch"]> {
     const range = `${store.folder} ${base} ${commit}`;
     const last = this.#open;
     // A client that has connected again asks for a page in the middle.
     const goesOn = last?.range === range && last.offset === offset;
     if (!goesOn) void last?.pieces.return();
-    const open = goesOn ? last : { range, offset: 0, pieces: wholePatch(store, base, commit) };
+    const open = goesOn
+      ? last
+      : { range, offset: 0, pieces: wholePatch(store, ...(await readableTrees(store, base, commit))) };
     this.#open = open;
     let [page, isLast] = ["", false];
     try {

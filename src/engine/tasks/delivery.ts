@@ -34,12 +34,15 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
     );
   }
   const findings = await weakenedTests(store, from, commit);
+  const isWhole = task.plan?.entries.every(({ merged }) => merged) ?? true;
+  const checkPassed = isWhole && job.execution.candidate?.verdict === "passed";
   engine.journal.append(
     {
       type: "work.accepted",
       ...job.ids,
       commit,
-      verified: hasPassed(job) && job.task.changedTests === null,
+      verified: checkPassed && job.task.changedTests === null,
+      checkPassed,
     },
     ...findings.map((finding) => job.finding(finding)),
   );
@@ -47,11 +50,9 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
   if (job.task.news.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
 }
 
-/** The check passed on the whole of the work, with its tests as they are now. */
-export function hasPassed({ task, execution }: Job): boolean {
-  return (
-    execution.candidate?.verdict === "passed" && (task.plan?.entries.every(({ merged }) => merged) ?? true)
-  );
+/** The check passed on the whole of a done task's work, with its tests as they are now. */
+export function hasPassed({ task, engine }: Job): boolean {
+  return engine.journal.eventsOfType(task.id, "work.accepted").at(-1)?.checkPassed === true;
 }
 
 /** The event by which the person accepts a done task's changed tests. `seen` is the commit that they looked at. */
@@ -60,7 +61,7 @@ export function acceptTests(job: Job, by: Actor, seen?: string): NewEvent {
   if (changedTests === null) throw new Failure("failed", `${alias} has no changed tests that wait for you.`);
   if (state !== "done" || head === null)
     throw new Failure("failed", `${alias} is ${state}. Accept its changed tests when it is done.`);
-  if (seen !== undefined && seen !== head)
+  if ((seen !== undefined && seen !== head) || job.task.incoming?.length)
     throw new Failure("failed", `${alias}'s work has changed since. Look again: pitwall diff ${alias}`);
   return {
     type: "tests.accepted",

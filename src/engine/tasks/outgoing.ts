@@ -3,7 +3,8 @@ import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { readIncludedFiles } from "../environment/included-files.ts";
 import { currentBranch } from "../repo/checkout.ts";
-import { type Commit, commitsBetween, fileName } from "../repo/commits.ts";
+import { type Commit, commitsBetween } from "../repo/commits.ts";
+import { asUtf8 } from "../repo/git.ts";
 import {
   applyFilters,
   editedAsStored,
@@ -101,7 +102,7 @@ async function filterAndScan(job: Job, given: string, known: string[]): Promise<
     return refused(leaks, new Map(Array.from(encoded, ([old, id]) => [id, old])));
 
   const commit = (await applyFilters(context, scanned, large)).get(halfway) ?? halfway;
-  const dropped = new Set(pending.filter(({ isDropped }) => isDropped).map(({ path }) => fileName(path)));
+  const dropped = new Set(pending.filter(({ isDropped }) => isDropped).map(({ path }) => asUtf8(path)));
   const finding = `The work takes ${headline([...dropped].join(", "), 200)} out of a filter in .gitattributes. It went through the filter all the same, so restore that rule to read it in a checkout.`;
   return { commit, commits, faults: [], findings: dropped.size > 0 ? [finding] : [], atFault: new Set() };
 }
@@ -153,7 +154,7 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
         ? `pitwall sync ${alias} --onto ${branch}`
         : `pitwall say ${alias} "Finish again"`;
     const cause = unfiltered
-      ? `${fileName(unfiltered.path)} has not been through your filter ${unfiltered.filter}.`
+      ? `${asUtf8(unfiltered.path)} has not been through your filter ${unfiltered.filter}.`
       : textsOf(job, refusals).join(" ");
     throw new Failure(
       "failed",

@@ -1,7 +1,7 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { shorten } from "../../../protocol/text.ts";
-import type { Git } from "../../repo/git.ts";
-import { asUtf8, countLines, MAX_FILE_BYTES, sizesOf } from "../../repo/patch.ts";
+import { asUtf8, type Git } from "../../repo/git.ts";
+import { countLines, MAX_FILE_BYTES, sizesOf } from "../../repo/patch.ts";
 import { batches } from "../warehouse/reader.ts";
 import { MAX_MATCHED_LINES } from "./limits.ts";
 

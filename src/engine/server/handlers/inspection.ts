@@ -1,6 +1,7 @@
 import type { CheckRun } from "../../../protocol/reports.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { readable } from "../../context/blocks.ts";
+import { lookAtBranches } from "../../incoming/branch-commits.ts";
 import { findRoot } from "../../repo/checkout.ts";
 import { Git } from "../../repo/git.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
@@ -29,7 +30,8 @@ export const INSPECTION_HANDLERS = {
   },
 
   "task.accept": ({ task, commit }, connection) =>
-    steer(connection, task, (job) => {
+    steer(connection, task, async (job) => {
+      await lookAtBranches(job.engine, [job.task]);
       job.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
       return [];
     }),
