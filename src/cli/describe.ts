@@ -38,7 +38,7 @@ function standing(task: TaskView): string {
   if (isPersonsTurn({ state, reason })) return "your turn";
   const checked = verified
     ? "verified"
-    : check === null && changedTests === null
+    : check === null && !changedTests
       ? "no check"
       : "not verified";
   const done = mode === "question" ? "answered" : landed ? "landed" : `done, ${checked}`;

@@ -67,7 +67,7 @@ async function landTask(
 async function agreesToTests(client: Client, task: string): Promise<boolean> {
   if (!hasTerminal()) return true;
   const { state, changedTests } = await client.request("task.show", { task });
-  if (state !== "done" || changedTests === null) return true;
+  if (state !== "done" || !changedTests) return true;
   for (const line of changedTestsLines(changedTests)) tell(line);
   return confirm("Accept these changes to the tests, and land?");
 }

@@ -68,7 +68,7 @@ const WAYS = [
 
 /** Landing accepts a task's changed tests, so the person sees them first. */
 export function composeLanding(cockpit: Cockpit, task: Task): void {
-  if (task.changedTests === null) return openLanding(cockpit, task);
+  if (!task.changedTests) return openLanding(cockpit, task);
   confirm(cockpit, {
     title: `Land ${task.alias} with its changed tests?`,
     text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),

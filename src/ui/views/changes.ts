@@ -39,7 +39,7 @@ export const changes: View = {
 };
 
 function changedTestsBlocks(task: Task, width: number): Block[] {
-  if (task.changedTests === null) return [];
+  if (!task.changedTests) return [];
   const action = { label: "accept the tests", run: (cockpit: Cockpit) => confirmTests(cockpit, task) };
   const lines = lineBlocks("tests", changedTestsLines(task.changedTests), width, "yellow");
   return [...lines.map((block) => ({ ...block, action })), { key: "tests gap", rows: [""], text: "" }];

@@ -62,7 +62,7 @@ export function reportView(id: string): View {
 }
 
 function changedTestsOf({ id, state, head, changedTests }: Task): Child {
-  if (changedTests === null) return null;
+  if (!changedTests) return null;
   const accept = commandButton("Accept the changed tests", "", (client) =>
     client.request("task.accept", { task: id, commit: head ?? undefined }),
   );
