@@ -5,7 +5,7 @@ import { shorten } from "../../protocol/text.ts";
 const FAILURE = /\b(fail(ed|ure|ing|s)?|error|panic(ked)?|not ok)\b|[✗✖×●]/i;
 const MOST_SHOWN = 40;
 /** A line that names a failed test, in the usual runners' words. */
-const FAILED_TEST = /^\s*(FAIL(ED)?\b|ERROR\b|--- FAIL|not ok |[✗✖×●] |\d+\) |test .* FAILED$)/;
+const FAILED_TEST = /^\s*(FAIL(ED)?\b.|ERROR\b|--- FAIL|not ok |[✗✖×●] |\d+\) |test .* FAILED$)/;
 
 /** The ways in which runners sum up. Each group holds a number. */
 const SUMMARIES: Record<keyof TestCounts, RegExp> = {

@@ -32,7 +32,7 @@ export async function stopUnfinished(job: Job, commit: string): Promise<boolean>
     );
     if (marked.length > 0) parts.unshift(markersIn(marked));
     job.notify(
-      `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again.`,
+      `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again, with your whole report.`,
     );
     return true;
   }
