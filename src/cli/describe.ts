@@ -36,11 +36,7 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
 function standing(task: TaskView): string {
   const { state, reason, mode, verified, landed, archived, check, changedTests } = task;
   if (isPersonsTurn({ state, reason })) return "your turn";
-  const checked = verified
-    ? "verified"
-    : check === null && !changedTests
-      ? "no check"
-      : "not verified";
+  const checked = verified ? "verified" : check === null && !changedTests ? "no check" : "not verified";
   const done = mode === "question" ? "answered" : landed ? "landed" : `done, ${checked}`;
   return (state === "done" ? done : state) + (archived ? ", archived" : "");
 }
