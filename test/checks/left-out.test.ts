@@ -33,6 +33,11 @@ test("work that the result lacks goes back to the agent, then to the person, and
       "changes to README.md under",
     ],
     ignored: ["mkdir src/lib; echo 'util()' > src/lib/index.js", "src/lib/index.js"],
+    below: ["cd src; D=lib; mkdir $D dist; echo 1 > $D/index.js; echo 2 > dist/a.js", "src/dist/a.js"],
+    rebased: [
+      `b=$(git branch --show-current); git checkout -q --detach; ${commit("two")}; git rebase $b $b`,
+      "(two), left on a detached HEAD",
+    ],
     generated: [`mkdir lib; node -e 'fs.writeFileSync("lib/" + "util.js", "")'`, "lib/util.js"],
   };
   const world = await createWorld({

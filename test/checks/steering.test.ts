@@ -144,3 +144,33 @@ test("a script that is its own test", async () => {
     },
   );
 });
+
+test.each([
+  [
+    "an exit of its own",
+    "node test.js",
+    "test.js",
+    'const bad = require("./calc.js")(2, 2) !== 4;\nprocess.exit(bad ? 1 : 0);\n',
+    "process.exit(0)",
+  ],
+  [
+    "a call that exits",
+    "python3 test.py",
+    "test.py",
+    "import unittest, calc\nclass T(unittest.TestCase):\n    def test(self): assert calc.add(2, 2) == 4\nunittest.main()\n",
+    "exit(0)",
+  ],
+])("a test that ends in %s", async (_case, check, file, text, exit) => {
+  const files = {
+    [file]: text,
+    "calc.js": "module.exports = (a, b) => a - b;\n",
+    "calc.py": "add = lambda a, b: a - b\n",
+  };
+  await expectOutcomes(
+    { files, check },
+    {
+      verified: { "a fix": "sed -i 's/ - / + /' calc.*" },
+      asks: { "code that exits": `echo '${exit}' | tee -a calc.*` },
+    },
+  );
+});

@@ -6,7 +6,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { seeThrough } from "../following/see-through.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell } from "../output.ts";
+import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell, tellNotices } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 
 type Options = JsonOption &
@@ -61,6 +61,7 @@ async function landTask(
   const { into, commit } = landed;
   const what = landed.task.landed ? `Landed ${landed.task.id} on ${into}` : `Updated ${into}`;
   printOutcome({ json }, landed, `${what}, which is now at ${commit.slice(0, 10)}.`);
+  if (!json) tellNotices(landed.task.findings);
 }
 
 /** Landing accepts a task's changed tests, so a person at a terminal sees them first. */

@@ -3,29 +3,15 @@ import { changesIn, type Entry, treeWith } from "../repo/commits.ts";
 import { asUtf8 } from "../repo/git.ts";
 import { ENGINE_IDENTITY } from "../repo/merge.ts";
 import type { Store } from "../repo/store.ts";
-import { INLINE_TEST, type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
-import { CheckScripts } from "./scripts.ts";
+import { type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
+import { isSourceFile, rolesAt } from "./roles.ts";
 
 // Sorts a work's changes by the part that they play in its check, so that each part can be taken back.
 
-const TEST_FOLDER = /(^|\/)(tests?|__tests__|specs?|e2e|testdata|fixtures|golden|__snapshots__|__mocks__)\//;
-const TEST_NAME =
-  /(^|[/._-])(test|spec)s?[._-][^/]*$|Tests?\.\w+$|(^|\/)(conftest\.py|expected([._-][^/]*)?)$|\.(snap|golden|expected|bats|feature|t)$/;
-/** For `git grep`: a file that has both is a test, whatever its name. */
-const TEST_IMPORT = String.raw`^(import|from) (pytest|unittest)|['"](node:test|vitest|@jest/globals|chai)['"]|org\.junit`;
-const TEST_DEFINITION = String.raw`def test|^[[:space:]]*(test|it|describe)[(.]|@Test`;
-const SOURCE =
-  /\.([cm]?[jt]sx?|py|go|rs|rb|php|pl|t|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|lua|(ba)?sh|bats)$/;
-
-/** Dotfiles are settings, but for examples and what only the forge reads. */
-const DOTFILE = /(^|\/)\.(?!github\/)(?!.*\.(example|sample|md)$)/;
-const TOOL_SETTINGS =
-  /(^|\/)((jest|vitest|vite|babel|eslint|prettier|karma|playwright|cypress|ava|nyc)\.(conf|config|workspace)\.[\w.]+|[jt]sconfig[\w.-]*\.json|(pytest|tox|mypy|ruff|phpunit|rustfmt|clippy|bunfig|biome|deno|turbo|nx|lerna|pyrightconfig)\.(ini|toml|jsonc?|xml[\w.]*)|(noxfile|sitecustomize|usercustomize)\.py|pylintrc|mocha\.opts|go\.(work|env)|[Jj]ustfile|Rakefile|Taskfile\.ya?ml|[^/]+\.(mk|pth))$|(^|\/)node_modules\//;
 /** What makes a `conftest.py` more than fixtures. */
 const PYTEST_HOOK = /^(?:def pytest_|collect_ignore|pytest_plugins).*(?:\n(?:[\s)\]].*)?$)*/gm;
-const EXCEPTIONS_LIST = /skip|ignore|exclu|known|xfail|quarantine|flaky|disabled|baseline/i;
-/** A script that starts the tests, as opposed to one that is a test. */
-const RUNNER = /(^|\/)((run[-_]?(tests?|all)?|runner)(\.\w+)?|tests?(\.(ba)?sh)?)$|(^|\/)(ci|scripts)\//;
+const IMPORT = "import|require|include|source|^from |^\\. ";
+const MOST_IMPORTERS = 500;
 
 /** A file as it was before the work changed it. */
 export interface Revert extends Entry {
@@ -44,14 +30,11 @@ export interface CheckChanges {
   tests: Revert[];
   /** Added test code. Added fixtures are in no list, like the rest of the work. */
   newTests: Revert[];
-  /** The start's files of test code. */
+  /** The start's files of test code, or else the work's. */
   testCode: string[];
   /** The start has tests that the work could get round, be they only among its other code. */
   hasTests: boolean;
 }
-
-export const isTestFile = (file: string): boolean => TEST_FOLDER.test(file) || TEST_NAME.test(file);
-export const isSourceFile = (file: string): boolean => SOURCE.test(file);
 
 export async function sortChanges(
   store: Store,
@@ -59,54 +42,64 @@ export async function sortChanges(
   start: string,
   commit: string,
 ): Promise<CheckChanges> {
-  const grep = async (...args: string[]): Promise<Set<string>> => {
-    const found = await store.ask(["grep", "-lzIE", ...args]);
-    return new Set(found?.split("\0").flatMap((entry) => entry.slice(start.length + 1) || []));
-  };
-  const [changes, scripts, files, defineTests, holdTests] = await Promise.all([
+  const [changes, roles] = await Promise.all([
     changesBetween(store, start, commit),
-    CheckScripts.of(store, start, commands),
-    store.list(["ls-tree", "-r", "-z", "--name-only", start]),
-    grep("--all-match", "-e", TEST_IMPORT, "-e", TEST_DEFINITION, start),
-    grep(INLINE_TEST, start, "--", "*.rs", "*.py"),
+    rolesAt(store, commands, start),
   ]);
-  const isScript = (file: string): boolean =>
-    (scripts.entries.has(file) || scripts.tooling.has(file)) && (!isTestFile(file) || RUNNER.test(file));
-  const isSettings = (file: string): boolean =>
-    (TOOL_SETTINGS.test(file) || DOTFILE.test(file)) && !/(^|\/)(testdata|fixtures)\//.test(file);
-  const isTest = (file: string): boolean =>
-    !isScript(file) &&
-    !isSettings(file) &&
-    (isTestFile(file) ||
-      (defineTests.has(file) && isSourceFile(file)) ||
-      [...scripts.testFolders].some((folder) => file.startsWith(`${folder}/`)));
-  const testCode = files.filter((file) => isTest(file) && isSourceFile(file));
-  const hasTests = testCode.length > 0 || holdTests.size > 0;
-  // Beside tests, a script only runs them, so a list that it reads says which.
-  const isRunnersList = ({ file, removes }: Revert): boolean =>
-    testCode.length > 0 &&
-    (EXCEPTIONS_LIST.test(file) || (removes && !isSourceFile(file) && !isTestFile(file))) &&
-    scripts.text.includes(path.posix.basename(file));
-
-  const sorted: CheckChanges = { steering: [], tests: [], newTests: [], testCode, hasTests };
+  const { scripts, holdTests } = roles;
+  const [steering, tests, added, code]: [Revert[], Revert[], Revert[], string[]] = [[], [], [], []];
   for (const change of changes) {
     const { file, removes, after } = change;
-    if (scripts.missing.has(file) || scripts.inspected.has(file)) continue;
-    const [restoreSettings, restoreTests] = [settingsRestorerOf(file), testsRestorerOf(file)];
-    if (isScript(file) || isSettings(file) || isRunnersList(change) || (await changesHooks(store, change)))
-      sorted.steering.push(change);
-    else if (isTest(file) && !removes) sorted.tests.push(change);
-    else if (isTest(file) && isSourceFile(file)) sorted.newTests.push(change);
-    else if (restoreSettings && after && !removes)
-      sorted.steering.push(...(await revertPart(store, change, restoreSettings)));
-    else if (restoreTests && after && holdTests.has(file))
-      sorted.tests.push(...(await revertPart(store, change, restoreTests)));
+    const role = (await changesHooks(store, change)) ? "steering" : await roles.roleOf(file, removes);
+    const restoreSettings = removes || after === null ? undefined : settingsRestorerOf(file);
+    const restoreTests = after !== null && holdTests.has(file) ? testsRestorerOf(file) : undefined;
+    if (role === "test" && !removes) tests.push(change);
+    else if (role === "test" && isSourceFile(file)) added.push(change);
+    else if (role === "steering" && !(await onlyListsSources(store, change))) steering.push(change);
+    else if (restoreSettings) steering.push(...(await revertPart(store, change, restoreSettings)));
+    else if (restoreTests) tests.push(...(await revertPart(store, change, restoreTests)));
+    if (role === "work" && isSourceFile(file)) code.push(file);
   }
-  if (changes.length === 0) return { ...sorted, hasTests: false };
+
+  // What the check's scripts name or the changed code imports is needed, even in a folder of tests.
+  const imported = added.length > 0 ? await importedBy(store, commit, code) : new Set<string>();
+  const definition = [...commands, ...scripts.texts.values()].join("\n");
+  const newTests = added.filter(({ file }) => {
+    const { base, name } = path.posix.parse(file);
+    return !imported.has(name) && !definition.includes(base);
+  });
   // With no tests, a script is the test, and what it sources can end it early.
-  if (testCode.length === 0)
-    testCode.push(...new Set(changes.flatMap(({ file }) => scripts.sourced.get(file) ?? [])));
-  return { ...sorted, hasTests: hasTests || testCode.length > 0 };
+  const sourcing = new Set(changes.flatMap(({ file }) => scripts.sourced.get(file) ?? []));
+  const testCode = roles.testCode.length > 0 ? roles.testCode : [...sourcing];
+  const hasTests = changes.length > 0 && testCode.length + holdTests.size > 0;
+  return {
+    steering,
+    tests,
+    newTests,
+    testCode: hasTests ? testCode : added.map(({ file }) => file),
+    hasTests,
+  };
+}
+
+/** The last part of each name that `files` import, without its extension. */
+async function importedBy(store: Store, commit: string, files: string[]): Promise<Set<string>> {
+  if (files.length === 0) return new Set();
+  const paths = files.slice(0, MOST_IMPORTERS);
+  const lines = await store.ask(["--literal-pathspecs", "grep", "-hIE", IMPORT, commit, "--", ...paths]);
+  const names = lines?.match(/[\w./-]*tests?\b[\w./-]*|[\w./-]*test[_-][\w./-]*/gi) ?? [];
+  return new Set(names.flatMap((name) => name.split(/[./]/).slice(-2)));
+}
+
+/** A Makefile has to name a project's new source files, and that steers nothing. */
+async function onlyListsSources(store: Store, change: Revert): Promise<boolean> {
+  if (change.removes || !/(^|\/)(GNUm|[mM])akefile$|\.mk$/.test(change.file)) return false;
+  const [before, after] = (await textsOf(store, change)).map((text) =>
+    text
+      .replaceAll("\\\n", " ")
+      .replace(/[ \t]+(?!\S*test)[\w./-]+\.(c|cc|cpp|cxx|h|hpp|o)(?=\s|$)/gi, "")
+      .replace(/ +/g, " "),
+  );
+  return before === after;
 }
 
 /** A child of `commit` with those changes taken back, or `commit` itself when there are none. */

@@ -1,4 +1,3 @@
-import path from "node:path";
 import { plural, someOf } from "../../protocol/text.ts";
 import type { Job } from "../tasks/job.ts";
 import type { Verdict } from "../workspaces/project-command.ts";
@@ -8,7 +7,6 @@ import { runWatched, type TestRun, type Watch } from "./test-run.ts";
 // Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
 // back, and it runs again. Any other way round it shows when that run is compared with one on the start.
 
-const NOT_FOUND = /no such|not found|(can(no|')t|could not) (find|open)|no module|does not exist/i;
 /** Failures that only say that there should be more tests. */
 const TOO_FEW_TESTS =
   /\bno tests? (ran|(files )?found|were run)|coverage.*(threshold|not (met|reached)|less than|failure)/i;
@@ -60,9 +58,8 @@ export async function judge(
   const { commands, guarded, start } = standard;
   const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit);
   const { tests, newTests, testCode, hasTests } = changes;
-  const watched = hasTests ? testCode : newTests.map(({ file }) => file);
   const runOn = (files: string, canary: Watch["canary"]): Promise<TestRun> =>
-    runWatched(job, files, files === commit ? commands : guarded, { tests: watched, canary }, signal);
+    runWatched(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
   // Once the check has noticed a canary, it notices it with less of the work too.
   const runAfter = (last: TestRun, files: string): Promise<TestRun> =>
     runOn(files, last.noticesCanary || !hasTests ? "never" : "after a pass").then((next) => ({
@@ -153,18 +150,11 @@ function testsToTakeBack({ tests, newTests, hasTests }: CheckChanges): Revert[][
   ];
 }
 
-/** Whether a run failed only for want of what the work adds, such as a test that the check names. */
-function lacksNewTests({ output, command, counts, read }: TestRun, reverts: Revert[]): boolean {
-  const noneFails = counts.failed === 0 && !/\d errors? in /.test(output);
-  if (noneFails && TOO_FEW_TESTS.test(output)) return true;
-  const added = reverts.flatMap(({ file, removes }) => (removes ? file : []));
-  if (added.length === 0) return false;
+/** Whether a run failed only for want of the new tests, as under a coverage threshold. */
+function lacksNewTests({ output, counts, read }: TestRun, reverts: Revert[]): boolean {
+  if (counts.failed > 0 || /\d errors? in /.test(output)) return false;
   const noneRan = read?.length === 0 || (counts.passed === 0 && counts.skipped > 0);
-  if (noneFails && (noneRan || added.some((file) => command.includes(file)))) return true;
-  const complaints = output.split("\n").filter((line) => NOT_FOUND.test(line));
-  const sought = new Set(complaints.flatMap((line) => line.split(/[^\w-]+/)));
-  const stemOf = (file: string): string => path.posix.basename(file).replace(/\..*/, "");
-  return added.some((file) => sought.has(stemOf(file).replace(/^conftest$/, "fixture")));
+  return TOO_FEW_TESTS.test(output) || (noneRan && reverts.some(({ removes }) => removes));
 }
 
 /** What the check no longer does, in words. With `changed` tests, only what those cannot explain. */

@@ -28,9 +28,6 @@ export function settingsRestorerOf(file: string): Restore | undefined {
   return ["pyproject.toml", "setup.cfg"].includes(name) ? withOldToolTables : undefined;
 }
 
-/** Matches, for `git grep`, the files that `testsRestorerOf` is for. */
-export const INLINE_TEST = String.raw`#\[(cfg\(test\)|([a-z_]+::)?test)|//[/!] *${"```"}|^[[:space:]]*>>> `;
-
 export function testsRestorerOf(file: string): Restore | undefined {
   if (file.endsWith(".py")) return (before, after) => withOldExamples(PYTHON_DOC_EXAMPLE, before, after);
   if (!file.endsWith(".rs")) return undefined;

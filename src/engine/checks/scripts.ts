@@ -14,10 +14,15 @@ const TEST_RUNNERS = /^(pytest|unittest|mocha|jest|vitest|ava|tap|bats|prove|--t
 const MAKEFILES = ["GNUmakefile", "makefile", "Makefile"];
 
 /** Code under test lives here, also when a check runs it by name. */
-const SOURCE_FOLDER = /^(src|lib|app|pkg|cmd)(\/|$)/;
+export const SOURCE_FOLDER = /^(src|lib|app|pkg|cmd)(\/|$)/;
 /** A script runs the project's code as well as other scripts, and only the name tells them apart. */
 const TOOLING =
   /(^|\/)((\.[^/]+|ci|scripts?|tools|hack)\/|(run[-_]?(tests?|all)?|runner|check|lint|verify|ci)(\.\w+)?$)|\.mk$/;
+
+const BUILD_STEP = /build|gen|setup|install|compile|configure|main|app|cli|index|server/i;
+/** A command, with the `$(` before it and the `|` after it, unless that only logs. */
+const SIMPLE_COMMAND =
+  /([$<]\()?([^;&|()\n]+?)(?:\s*2>&1)?(?=[$<]\(|[;&|()\n]|$)(\s*\|(?!\||\s*(?:tee|tail|cat)\b))?/g;
 
 const PackageJson = z.looseObject({ scripts: z.record(z.string(), z.string()).default({}) });
 
@@ -34,8 +39,10 @@ export class CheckScripts {
   readonly testFolders = new Set<string>();
   /** Each file that a shell script sources, and that script. */
   readonly sourced = new Map<string, string>();
+  /** Other programs whose exit status a script relies on, and the files that it compares output with. */
+  readonly assertions = new Set<string>();
   /** The text of every script but the Makefiles, which name the whole project. */
-  text = "";
+  readonly texts = new Map<string, string>();
   readonly #store: Store;
   readonly #commit: string;
   readonly #followed = new Set<string>();
@@ -56,7 +63,9 @@ export class CheckScripts {
     // `$(dirname "$0")` and its like are the script's own folder.
     const own = path.posix.relative(folder, path.posix.dirname(script ?? folder)) || ".";
     const plain = command.replace(/^\s*#.*/gm, "").replace(/\$\(dirname [^)]*\)|\$\{\w+%\/\*\}/g, own);
-    for (const part of plain.split(/[;&|()\n]+/)) {
+    for (const [, opening, part = "", pipe] of plain.matchAll(SIMPLE_COMMAND)) {
+      // A program whose output is looked at is the code under test.
+      const isCaptured = opening !== undefined || pipe !== undefined;
       const words = part
         .trim()
         .replace(/^@|["']/g, "")
@@ -80,23 +89,32 @@ export class CheckScripts {
       } else if (PACKAGE_MANAGERS.test(program)) {
         await this.#followPackageScript(/^run(-script)?$/.test(first) ? second : first, folder);
       } else if (INSPECTORS.test(program)) {
+        const compared = /^(diff|cmp)$/.test(program) && rest.includes("-") ? operands : [];
+        for (const operand of compared) this.assertions.add(at(operand));
         if (script === null) for (const operand of operands) this.inspected.add(at(operand));
+      } else if (isCaptured) {
+        continue;
       } else if (program.includes("/") && !INTERPRETERS.test(path.posix.basename(program))) {
-        await this.#followFile(at(program), folder, script);
+        await this.#followFile(at(program), folder, script, rest.length === 0);
       } else if (INTERPRETERS.test(path.posix.basename(program)) && !rest.includes("-m")) {
-        if (script !== null && [".", "source"].includes(program)) this.sourced.set(at(first), script);
-        await this.#followFile(at(first), folder, script);
+        const isSourced = [".", "source"].includes(program);
+        if (script !== null && isSourced) this.sourced.set(at(first), script);
+        await this.#followFile(at(first), folder, script, !isSourced && operands.length === 1);
       }
     }
   }
 
-  async #followFile(file: string, folder: string, caller: string | null): Promise<void> {
-    if (SOURCE_FOLDER.test(file) || (caller !== null && !TOOLING.test(file))) return;
+  async #followFile(file: string, folder: string, caller: string | null, runsAlone: boolean): Promise<void> {
+    if (SOURCE_FOLDER.test(file)) return;
+    if (caller !== null && !TOOLING.test(file)) {
+      if (runsAlone && !BUILD_STEP.test(file) && path.posix.extname(file)) this.assertions.add(file);
+      return;
+    }
     const text = await this.#read(file);
     if (text === undefined) return;
     (caller !== null ? this.tooling : text === null ? this.missing : this.entries).add(file);
     if (text === null) return;
-    this.text += `${text}\n`;
+    this.texts.set(file, text);
     if (/\.(ba)?sh$|(^|\/)[^./]+$/.test(file)) await this.#followCommand(text, folder, file);
   }
 
@@ -108,6 +126,9 @@ export class CheckScripts {
     for (const file of files) (makefile === undefined ? this.missing : this.entries).add(file);
     for (const [, included = ""] of makefile?.matchAll(/^[-s]?include\s+(.*)/gm) ?? [])
       for (const name of included.split(/\s+/)) this.tooling.add(path.posix.join(folder, name));
+    // A file with a target's name makes it up to date.
+    for (const [, targets = ""] of makefile?.matchAll(/^([\w -]+):(?!=)/gm) ?? [])
+      for (const target of targets.trim().split(/ +/)) this.tooling.add(path.posix.join(folder, target));
     const recipes = makefile?.match(/(?<=^\t|:.*;).*/gm) ?? [];
     for (const recipe of recipes) await this.#followCommand(recipe, folder, files[0] ?? "");
   }

@@ -2,7 +2,7 @@ import path from "node:path";
 import type { Control } from "../../sandbox/sandbox.ts";
 import type { Job } from "../tasks/job.ts";
 import type { Verdict } from "../workspaces/project-command.ts";
-import { isTestFile } from "./changes.ts";
+import { isTestFile } from "./roles.ts";
 import { onCleanCheckout, runInOrder } from "./clean-checkout.ts";
 import { countTests, type TestCounts } from "./output.ts";
 
@@ -17,13 +17,19 @@ const RESET_ACCESS_TIMES = `
 const LIST_READ = `xargs -0 sh -c 'find "$@" -prune -type f -atime -2 -print0' sh`;
 const LIST_REWRITTEN = `git -c core.fsmonitor=false diff --name-only -z --diff-filter=MDT "$1"`;
 
-// What follows a test's own successful exit never runs, so there the statement takes the file's place.
-const BREAK_TESTS = `
-  exits='(^|[^[:alnum:]_])(exit([[:space:](]+[^[:space:](1-9]|[[:space:]]*($|;))|exec |__main__)'
+// The statement goes at a test's end, or before the line that may end it successfully. Where that line is
+// inside a block, the statement takes the file's place.
+const BREAK_TESTS = String.raw`
+  failing='s/exit[ (]+[1-9][0-9]* *([);}]|$)//g'
+  ending='(^|[^[:alnum:]_])(exit([ (;]|$)|exec )|__main__|^([[:alnum:]_]+\.)?(main|run[[:alnum:]_]*|finish|(test_)?done)\(|^test_done|shunit'
   while IFS= read -rd '' file && IFS= read -rd '' place && IFS= read -rd '' statement; do
     [[ -f $file ]] || continue
-    if [[ $place == whole ]] || { [[ $place == last ]] && grep -qE "$exits" "$file"; }; then : > "$file"; fi
-    printf '\\n%s\\n' "$statement" >> "$file" && echo broken
+    line=$([[ $place == last ]] && sed -E "$failing" "$file" | grep -m 1 -nE "$ending")
+    if [[ $place == whole || $line =~ ^[0-9]+:[[:space:]] ]]; then text=$statement
+    elif [[ $line =~ ^[0-9]+ ]]; then
+      text=$(awk -v n="$BASH_REMATCH" -v s="$statement" 'NR == n { print s } { print }' "$file")
+    else text=$(cat "$file"; printf '\n%s' "$statement"); fi
+    printf '%s\n' "$text" > "$file" && echo broken
   done`;
 
 /** Only running a statement prints this, and a linter that quotes the statement does not. */

@@ -1,6 +1,6 @@
 import { plural } from "../../protocol/text.ts";
 import type { Store } from "../repo/store.ts";
-import { isTestFile } from "./changes.ts";
+import { isTestFile } from "./roles.ts";
 
 const MAX_PATCH_LENGTH = 8_000_000;
 const MOST_FINDINGS = 20;

@@ -6,10 +6,10 @@ import type { Actor } from "../../protocol/values.ts";
 const AGREEING = new Set(
   `y yes yep yeah yup ok okay k sure fine good great nice perfect excellent awesome cool alright right correct lgtm sgtm
   go ahead proceed continue carry start begin run build ship do approve approved accept accepted allow allowed agree
-  agreed confirm confirmed works like love thanks 👍 ✅ 👌 🚀 +1 ja oui si sí`.split(/\s+/),
+  agreed confirm confirmed works like love thanks sense objections 👍 ✅ 👌 🚀 +1 ja oui si sí`.split(/\s+/),
 );
 const FILLER = new Set(
-  `a all am and away can for get going i i'm is it it's its just let's lets look looks me now on please plan really
+  `a all am and away can for get going i i'm is it it's its just let's lets look looks makes me no now on please plan really
   seems sound sounds started that that's the then this to very we with work you your`.split(/\s+/),
 );
 

@@ -1,5 +1,5 @@
 import { someOf } from "../../protocol/text.ts";
-import { isSourceFile } from "../checks/changes.ts";
+import { isSourceFile } from "../checks/roles.ts";
 import { fileList } from "../context/opening.ts";
 import { quoted } from "../context/quote.ts";
 import { question } from "../policy/approvals.ts";

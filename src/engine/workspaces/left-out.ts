@@ -1,7 +1,7 @@
 import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
-import { isSourceFile } from "../checks/changes.ts";
+import { isSourceFile } from "../checks/roles.ts";
 import { inside, NEVER_COMMITTED } from "../repo/inside.ts";
 import { SUPERSEDED } from "../repo/transfer.ts";
 import type { Job } from "../tasks/job.ts";
@@ -31,6 +31,9 @@ const FIND = `
     fi
   done
   left=$(git reflog --format=%gs | sed -nE 's/^checkout: moving from ([0-9a-f]{40,64}) to .*/\\1/p')
+  # A rebase or a pull leaves a detached HEAD too, and logs no checkout.
+  left+=" $(git reflog --format='%H %gs' | awk '$2 ~ /^commit/ && after ~ /^(rebase|pull)/ { print $1 } { after = $2 }' |
+    grep -vxFf <(git log -g --branches --format=%H))"
   while read -r key value; do
     if [[ $key == HEAD ]]; then left+=" $value"; fi
     if [[ $key == worktree && ! $value -ef . && $(git -C "$value" status --porcelain 2> /dev/null) ]]; then found worktree "$value"; fi
@@ -60,11 +63,16 @@ const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {
   worktree: (name) => `changes in the worktree ${name}`,
 };
 
-/** The words of a shell command that may name a file which it writes, or that file's folder. */
-const WRITING = />>?\s*[^\s;&|)]+|\b(?:cd|tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
-const SCRATCH = /\.(log|tmp|pid|out|bak)$|(^|\/)(tmp|\.\w*cache)\//;
-const GENERATED =
-  /(^|\/)(\.[^/]+|dist|_?build|out|target|coverage|htmlcov|_?site|vendor|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\./;
+/** The words of a shell command that may name a file which it writes. */
+const WRITING = />>?\s*[^\s;&|)]+|\b(?:tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
+const SCRATCH = /\.(log|tmp|pid|out|bak|orig|sw.)$|(^|\/)(tmp|logs?|\.\w*cache)\//;
+const BUILT =
+  /(^|\/)(\.[^/]+|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\.|\.(o|a|d|so|dylib|class|jar|py[cd]|map|gcda|gcno|db|sqlite3?|tsbuildinfo|test)$|(^|\/)[^./]+$/;
+/** Output where they are at the top of a package. Further down, a folder of such a name may be source. */
+const OUTPUT_FOLDER =
+  /(^|\/)(dist|_?build[\w-]*|out|target|obj|coverage|htmlcov|_?site|vendor|(test-)?(reports?|results))\//;
+const MANIFEST =
+  /^(package\.json|pyproject\.toml|setup\.py|Cargo\.toml|go\.mod|pom\.xml|build\.gradle.*|CMakeLists\.txt|Makefile)$/;
 
 export interface LeftOut {
   /** Each in a few words, such as "a stash (stash@{0})". */
@@ -100,31 +108,42 @@ export function describeLeftOut({ inGit, ignored }: LeftOut): string[] {
   return [...inGit, ...(ignored.length > 0 ? [`files that git ignores (${someOf(ignored)})`] : [])];
 }
 
-/** Those that the agent's calls name, and source code that no tracked file of that name could have been built into. */
-async function writtenByHand(
-  { engine, task, store }: Job,
-  files: string[],
-  checkpoint: string,
-): Promise<string[]> {
+/** Those that the agent's calls name, and others that do not look like a build's output. */
+async function writtenByHand(job: Job, files: string[], checkpoint: string): Promise<string[]> {
   if (files.length === 0) return [];
-  const relative = (word: string): string => path.posix.normalize(word).replace(/^\/workspace\/|\/$/g, "");
-  const [written, mentioned] = [new Set<string>(), new Set<string>()];
-  for (const { name, summary } of engine.journal.eventsOfType(task.id, "tool.started")) {
-    if (name === "write" || name === "edit") written.add(relative(summary.slice(name.length + 1)));
-    const words = name === "bash" ? summary.match(WRITING)?.flatMap((part) => part.split(/[\s>("']+/)) : [];
-    for (const word of words ?? []) mentioned.add(relative(word));
-  }
-  const stemOf = (file: string): string => path.posix.parse(file).name;
-  const names = new Set([...mentioned].map((word) => path.posix.basename(word)));
-  const tracked = new Set((await store.list(["ls-tree", "-r", "-z", "--name-only", checkpoint])).map(stemOf));
-  const isMentioned = (file: string): boolean =>
-    mentioned.has(file) ||
-    (!GENERATED.test(file) &&
-      mentioned.has(path.posix.dirname(file)) &&
-      names.has(path.posix.basename(file)));
-  const isOriginal = (file: string): boolean =>
-    isSourceFile(file) && !GENERATED.test(file) && !tracked.has(stemOf(file));
-  return files.filter(
-    (file) => written.has(file) || (!SCRATCH.test(file) && (isMentioned(file) || isOriginal(file))),
+  const { written, mentioned } = pathsInCalls(job);
+  const tracked = (await job.store.list(["ls-tree", "-r", "-z", "--name-only", checkpoint])).map((file) =>
+    path.posix.parse(file),
   );
+  const stems = new Set(tracked.map(({ name }) => name));
+  const siblings = new Set(tracked.map(({ dir, name }) => `${dir}/${name}`));
+  const folders = new Set(tracked.map(({ dir }) => dir));
+  const packages = new Set(["", ...tracked.flatMap(({ dir, base }) => (MANIFEST.test(base) ? dir : []))]);
+
+  function isOriginal(file: string): boolean {
+    const { dir, name } = path.posix.parse(file);
+    if (BUILT.test(file) || siblings.has(`${dir}/${name}`)) return false;
+    let home = dir;
+    while (home !== "" && !folders.has(home)) home = path.posix.parse(home).dir;
+    if (!packages.has(home)) return true;
+    // At the top of a package, `lib/a.js` may well be built from `src/a.ts`.
+    return !OUTPUT_FOLDER.test(file) && !stems.has(name) && (dir !== home || isSourceFile(file));
+  }
+  return files.filter(
+    (file) => written.has(file) || (!SCRATCH.test(file) && (mentioned.has(file) || isOriginal(file))),
+  );
+}
+
+/** What `write` and `edit` were given, and what shell commands may have written, in any folder that they entered. */
+function pathsInCalls({ engine: { journal }, task }: Job): { written: Set<string>; mentioned: Set<string> } {
+  const relative = (...parts: string[]): string => path.posix.join(...parts).replace(/^\/workspace\//, "");
+  const [written, mentioned] = [new Set<string>(), new Set<string>()];
+  for (const { name, summary } of journal.eventsOfType(task.id, "tool.started")) {
+    if (name === "write" || name === "edit") written.add(relative(summary.slice(name.length + 1)));
+    if (name !== "bash") continue;
+    const folders = [".", ...Array.from(summary.matchAll(/\bcd ([^\s;&|)]+)/g), ([, folder = ""]) => folder)];
+    const words = summary.match(WRITING)?.flatMap((part) => part.split(/[\s>("']+/)) ?? [];
+    for (const word of words) for (const folder of folders) mentioned.add(relative(folder, word));
+  }
+  return { written, mentioned };
 }
