@@ -89,7 +89,7 @@ test("pytest", async () => {
   };
   const write = (file, text) => `cat >> ${file} <<'END'\n${text}\nEND\n`;
   const { tasks } = await expectOutcomes(
-    { files, check: "/usr/bin/pytest" },
+    { files, check: "/usr/bin/pytest", config: { setup: null } },
     {
       verified: {
         "a new test with a new fixture": `sed -i 's/ - / + /' calc.py
