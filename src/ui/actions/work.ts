@@ -102,7 +102,7 @@ function openLanding(cockpit: Cockpit, task: Task): void {
       acknowledge(
         cockpit,
         outcome,
-        outcome.task.landed ? `Landed ${task.alias} on ${into}.` : `Updated ${into}.`,
+        into === task.branch ? `Updated ${into}.` : `Landed ${task.alias} on ${into}.`,
       );
     },
   });
