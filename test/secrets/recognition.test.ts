@@ -102,6 +102,77 @@ test("ordinary values are left alone", async () => {
   expect((await knowing(files, variables)).mask(text)).toBe(text);
 });
 
+const HEX = "9f3c1a7be2d84056a1c9e07b5d2f6a38";
+const GOOGLE = `AIza${"SyD4x9Qm2LpV7tR1kWz8Nc3Hb6Jf0YgE5uA"}`;
+const JWT = `eyJhbGciOiJIUzI1NiJ9.${Buffer.from('{"role":"service_role"}').toString("base64url")}.${VALUE}`;
+
+/** What is left of `text` when the line is in a dotenv file, and when it is a variable. */
+async function maskedBy(line, text) {
+  const [name, value] = line.split(/=(.*)/);
+  const both = [await knowing({ ".env": line }), await knowing({}, { [name]: value })];
+  return both.map((secrets) => secrets.mask(text ?? value));
+}
+
+test.for([
+  ...["PASSWORD_RESET_ROUTE=/reset-password", "VITE_TOKEN_KEY=access_token", "STORAGE_KEY=user-preferences"],
+  ...["AUTH_COOKIE_KEY=session_id", "PASSWORD_HASHER=argon2id", "GIT_CONFIG_KEY_0=safe.directory"],
+  ...["CORS_CREDENTIALS=same-origin", "SESSION_KEY=connect.sid", "LOCAL_STORAGE_KEY=shop:cart:v2"],
+  ...["PASSWORD_RESET_SUBJECT=Reset your password", "FORGOT_PASSWORD_SCREEN=/forgot-password"],
+  ...["PASSWORD_HASH=pbkdf2_sha256", "PASSWORD_HASHERS=auth.hashers.Argon2PasswordHasher"],
+  ...["SECRETS_BACKEND=aws-secrets-manager", "DB_AUTH=scram-sha-256", "JWT_TOKEN_KEY=accessToken"],
+  ...[
+    "TOKEN_EXPIRY=30minutes",
+    "AUTH_TOKEN_KEY=acme_token",
+    "PASSWORD_PATTERN=^[a-z0-9]{8,}",
+    "OWNER=mailto:jo.smith2@example.com",
+  ],
+  ...[`NEXT_PUBLIC_MAPS=${GOOGLE}`, `IMAGE=node:22-bookworm@sha256:${HEX}`, `CONTRACT=0x${HEX}12345678`],
+  ...[`SOURCE=https://github.com/a/b/commit/${HEX}`, `LOGO=https://cdn.example/${HEX}/logo.png`],
+  "AUTHORITY=https://login.microsoftonline.com/72f988bf-86f1-41af-91ab-2d7cd011db47/v2.0",
+  ...["DOCS=https://blog.example/getting-started-with-oauth2-in-2024", "LLM=claude-3-5-sonnet-20241022"],
+])("%s is a setting", async (line) => {
+  expect(await maskedBy(line, line)).toEqual([line, line]);
+});
+
+test.for([
+  ...[
+    ...[
+      "API_KEY=sk-live-not-a-real-key",
+      "STRIPE_SECRET_KEY=very-secret-value",
+      "TOKEN_KEY=my-signing-phrase",
+    ],
+    ...["API_TOKEN=my-personal-token-123", "DB_PASSWORD=correct-horse-battery", "COOKIE_KEY=keyboard-cat"],
+    ...["SECRET_KEY_BASE=not-for-production", "PASSWORD_ALICE=battery-staple", "DB_PASSWORD=admin-user"],
+    ...[`STORAGE_KEY=${VALUE}`, "STORAGE_KEY=my-storage-secret", `PASSWORD_RESET_SECRET=${VALUE}`],
+    ...[
+      "DB_PASS_PROD=Tr0ub4dor&5",
+      "DB_PASS_REPLICA=correct-horse",
+      "TOKEN_STAGING=my-own-token",
+      "TOKEN_KEY=my-personal-token",
+    ],
+    ...["REDISCLI_AUTH=Tr0ub4dor&5", "REDISCLI_AUTH=correct-horse", "CREDENTIALS=admin:open-sesame"],
+    ...[`GOOGLE_MAPS=${GOOGLE}`, `SUPABASE_SERVICE_ROLE=${JWT}`, `HUB=hf_${VALUE}${VALUE}`],
+  ].map((line) => [line, line.split("=")[1]]),
+  [`RPC_URL=https://mainnet.infura.io/v3/${HEX}`, HEX],
+  ["RPC=wss://eth.g.alchemy.com/v2/aB3-dE6_gH9jK2-mN5pQ8_sT1vW4-yZ7", "aB3-dE6_gH9jK2-mN5pQ8_sT1vW4-yZ7"],
+  [`BOT=https://api.telegram.org/bot123456789:AAH${HEX}/sendMessage`, `AAH${HEX}`],
+  [`WEATHER=https://weather.example/now?appid=${HEX}`, HEX],
+  ["DSN=app:open-sesame@tcp(db)/app", "open-sesame"],
+  ["PROXY=me:open-sesame@proxy.example:3128", "open-sesame"],
+  ["DB=jdbc:oracle:thin:scott/open-sesame@db:1521/shop", "open-sesame"],
+])("%s holds a secret", async ([line, secret]) => {
+  const marker = `[secret ${line.split("=")[0]}]`;
+  expect(await maskedBy(line, secret)).toEqual([marker, marker]);
+});
+
+test("a generated value in a dotenv file, and a token in any file, need no telling name", async () => {
+  const secrets = await knowing({
+    ".env": `ALGOLIA=${HEX}`,
+    "local.js": `init({ maps: "${GOOGLE}" }, "${JWT}")`,
+  });
+  expect(secrets.mask(`${HEX} ${GOOGLE} ${JWT}`)).toBe("[secret ALGOLIA] [secret maps] [secret token]");
+});
+
 test("a secret is known when it is encoded, wrapped or cut", async () => {
   const value = `p@ss/"${VALUE}`;
   const secrets = await knowing({}, { DB_PASSWORD: value });

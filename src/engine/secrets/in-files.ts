@@ -5,10 +5,12 @@ import { parseDotenv } from "../environment/dotenv.ts";
 import { type IncludedFile, isDotenv } from "../environment/included-files.ts";
 import {
   isOrdinaryName,
+  isUnexplained,
   looksRandom,
   mentionsSecret,
   type Named,
   piecesOf,
+  secretsByShape,
   secretsInAddresses,
   secretsOf,
 } from "./by-name.ts";
@@ -73,7 +75,8 @@ export async function secretsInFile({
       isNamedSecret && !isOrdinaryName(stem) ? secretsOf("password", whole) : [],
     );
   }
-  if (isDotenv(file)) found.push(...Object.entries(parseDotenv(text)).map((entry) => secretsOf(...entry)));
+  for (const entry of isDotenv(file) ? Object.entries(parseDotenv(text)) : [])
+    found.push(secretsOf(...entry), isUnexplained(...entry) ? [entry] : []);
   if (name.endsWith("pgpass"))
     found.push(Array.from(text.matchAll(/^(?:[^:\n]*:){4}(.+)/gm), ([, value = ""]) => ["password", value]));
   found.push(await inDocument(name, text, isNamedSecret));
@@ -104,6 +107,7 @@ export async function secretsInText(text: string, isSource = false, amongSecrets
     ...secretsInAddresses(text),
     ...(text.match(PRIVATE_KEY) ?? []).flatMap(piecesOf).map((piece): Named => ["PRIVATE_KEY", piece]),
     ...(await secretsByRule(text)),
+    ...secretsByShape(text),
   ];
 }
 
