@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import path from "node:path";
 import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
@@ -133,4 +134,123 @@ test("a secret that a command prints is starred out in the live terminal", async
   });
   held.open();
   await engine.wait();
+});
+
+test("a secret in uncommitted changes starts no task, and a question about it cannot become one", async () => {
+  const { world, engine, objects } = await worldWith({
+    Why: [say("Because."), bash(`echo work > work; echo ${SHARED} > copy; echo /reset-password > route`)],
+  });
+  writeFiles(world.repo, {
+    ".env": `API_KEY=${KEY}\nDB_PASSWORD=${SHARED}\nPASSWORD_RESET_ROUTE=/reset-password\n`,
+    "notes.txt": `${KEY}\n`,
+    "draft.txt": `${SHARED}\n`,
+  });
+  await expect(engine.start("Work", { includeUncommitted: true })).rejects.toThrow(
+    /API_KEY, in notes.txt, .*without --include-uncommitted/,
+  );
+  expect((await engine.run("Why", { mode: "question" })).result).toBe("Because.");
+  await expect(engine.request("task.act", { task: "t1" })).rejects.toThrow(/in notes.txt, .*pitwall act t1/);
+
+  rmSync(path.join(world.repo, "notes.txt"));
+  await engine.request("task.act", { task: "t1" });
+  expect(await engine.wait()).toMatchObject({ state: "done", findings: [] });
+  expect(objects()).not.toContain(KEY);
+
+  // It turns out to be a secret only later.
+  writeFiles(world.repo, { "later.txt": "Later-7Hq2Zx9Lm4Vb\n" });
+  await engine.run("Why", { includeUncommitted: true });
+  await engine.say("Go on", "t2");
+  writeFiles(world.repo, { ".npmrc": "_authToken=Later-7Hq2Zx9Lm4Vb\n" });
+  await expect(engine.request("task.land", { task: "t2" })).rejects.toThrow(
+    /uncommitted changes .* _authToken, in later.txt/,
+  );
+});
+
+test("a person's commit lets a secret stay in its file, and excuses no copy, even once it is withdrawn", async () => {
+  const copy = [bash("cp .env .env.bak; echo more >> work"), say("Done."), bash("rm .env.bak"), say("Done.")];
+  const { world, engine } = await worldWith({
+    Keep: [bash("echo work > work"), say("Done."), ...copy],
+    Withdraw: [
+      bash("echo work > work"),
+      say("Done."),
+      bash("cp .env work"),
+      say("Done."),
+      bash("echo new > work"),
+    ],
+  });
+  for (const [goal, place] of [
+    ["Keep", ".env.bak"],
+    ["Withdraw", "work"],
+  ]) {
+    const { alias, branch } = await engine.run(goal);
+    world.git("switch", branch);
+    world.commit({ work: `${KEY}\n` });
+    await engine.files(alias);
+    if (goal === "Withdraw") world.git("reset", "--hard", "HEAD~");
+    world.git("switch", "main");
+    expect(await engine.say("Go on", alias)).toMatchObject({ state: "done", reason: null, findings: [] });
+    expect(JSON.stringify(world.requests(alias).at(-1).body.messages)).toContain(`of API_KEY, in ${place}.`);
+    expect(world.git("show", `${branch}:work`)).toBe(goal === "Keep" ? `${KEY}\nmore` : "new");
+  }
+});
+
+test("a restart forgets no secret that the person has replaced since, and stores none", async () => {
+  const held = gate(say("Done."));
+  const { world, engine, objects } = await worldWith({
+    Copy: [
+      bash("cp .env .env.bak; base64 .npmrc > encoded"),
+      ...Array(3).fill(say("Done.")),
+      bash("echo more | tee -a .env.bak encoded; cat .env.bak"),
+    ],
+    Early: [bash("cp .env early"), held.step],
+  });
+  writeFiles(world.repo, { ".npmrc": "_authToken=Later-7Hq2Zx9Lm4Vb\n" });
+  expect((await engine.run("Copy")).state).toBe("failed");
+  await engine.start("Early");
+  await held.reached;
+  await world.killEngine();
+  held.open();
+  writeFiles(world.repo, { ".env": "API_KEY=another-8Zr2LmX0\n", ".npmrc": "\n" });
+
+  // This one was stopped before any scan.
+  expect((await engine.resume("t2")).reason).toContain("API_KEY, in early");
+  await world.killEngine();
+  const { reason } = await engine.say("Go on");
+  expect(reason).toContain("API_KEY, in .env.bak; the value of _authToken, in encoded");
+  expect(JSON.stringify(world.model.requests.map(({ body }) => body)) + objects()).not.toContain(KEY);
+
+  const projects = path.join(world.home, "projects");
+  const folder = path.join(projects, readdirSync(projects)[0], "store.git", "secrets");
+  const stored = readdirSync(folder).map((task) => readFileSync(path.join(folder, task), "utf8"));
+  expect([stored.length, stored.join().includes(KEY)]).toEqual([2, false]);
+});
+
+test("a secret in the person's own edits is not sent, and they are told", async () => {
+  const { world, engine } = await worldWith({ Write: [bash("echo work > work")] });
+  const { branch } = await engine.run("Write");
+  const { folder } = await engine.request("editor.open", { task: "t1" });
+  const send = () => engine.request("editor.send", { task: "t1" });
+  writeFiles(folder, { work: `work\n${KEY}\n` });
+  await expect(send()).rejects.toThrow("hold the value of API_KEY, in work. Nothing was sent. Take");
+  world.git("-C", folder, "commit", "-am", "Mine");
+  writeFiles(folder, { work: `work\n${SHARED}\n` });
+  const { message } = await engine.say("Go on").catch((error) => error);
+  expect(world.requests().length).toBe(2);
+
+  world.git("-C", folder, "reset", /git reset (\w+)/.exec(message)[1]);
+  await send();
+  expect(await engine.wait()).toMatchObject({ state: "done", findings: [] });
+  expect(world.git("log", "--format=%s", `main..${branch}`)).toBe("Edit by hand\nWrite");
+});
+
+test("an agent that deletes its file with a secret is not told to put back a person's lines in it", async () => {
+  const { world, engine } = await worldWith({
+    Copy: [bash("cp .env copy"), ...Array(3).fill(say("Done.")), bash("rm copy; echo work > work")],
+  });
+  await engine.run("Copy");
+  const { folder } = await engine.request("editor.open", { task: "t1" });
+  writeFiles(folder, { copy: `API_KEY=${KEY}\nMODE=mine\n` });
+  await engine.request("editor.send", { task: "t1" });
+  expect(await engine.wait()).toMatchObject({ state: "done", findings: [expect.stringContaining("joined")] });
+  expect(JSON.stringify(world.requests().at(-1).body.messages)).not.toContain("Put theirs back");
 });

@@ -1,7 +1,10 @@
+import { Failure } from "../../protocol/failure.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { takeBranchCommits } from "../incoming/branch-commits.ts";
 import { identityOf } from "../repo/checkout.ts";
+import { describeLeaks } from "../secrets/scan.ts";
 import type { Job } from "../tasks/job.ts";
+import { leaksInEdits } from "../tasks/outgoing.ts";
 import { withWorktree } from "./follow.ts";
 
 /** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */
@@ -22,6 +25,17 @@ function queueWorktree(job: Job, by: Actor): Promise<void> {
     ]);
     const isCommitted = tree === (await store.resolve(`${head}^{tree}`));
     const to = isCommitted ? head : await store.commit(tree, [head], "Edit by hand", await identityOf(repo));
+    const leaks = await leaksInEdits(job, from, to);
+    if (leaks.length > 0) {
+      const undo =
+        head === from
+          ? ""
+          : `Undo your commits there with \`git reset ${from.slice(0, 12)}\`, which keeps the files. `;
+      throw new Failure(
+        "failed",
+        `Your edits in ${worktree.folder} hold ${describeLeaks(leaks)}. Nothing was sent. ${undo}Take the secret out, then try again. If it is no secret, commit it in your own repository.`,
+      );
+    }
     await worktree.run(["reset", "--quiet", to]);
     if ((await store.changedFiles(from, to)).length > 0) {
       for (const commit of [from, to]) await store.keep(task.id, "edits", commit);

@@ -1,9 +1,11 @@
 import { createReadStream } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { constants, createGunzip, createInflateRaw } from "node:zlib";
-import { type Chunk, type Commit, entriesOf, readObjects } from "../repo/commits.ts";
+import type { Base } from "../../protocol/values.ts";
+import { type Chunk, type Commit, commitsBetween, entriesOf, readObjects } from "../repo/commits.ts";
 import { asUtf8 } from "../repo/git.ts";
 import { keptLfsFiles } from "../repo/lfs.ts";
+import { originOf } from "../repo/origin.ts";
 import { filteredBlobs } from "../repo/readable.ts";
 import type { Store } from "../repo/store.ts";
 import { GITLINK } from "../repo/submodules.ts";
@@ -22,12 +24,16 @@ export interface Leak {
   place: string;
 }
 
-/** Finds the secrets in `commits`, in contents, names, links and messages, that none of `starts` has already. */
+/**
+ * Finds the secrets in `commits`, in contents, names, links and messages, that none of `starts` has already.
+ * One that a commit among `edits` has may stay in that file, and goes into no other.
+ */
 export async function findLeaks(
   store: Store,
   secrets: Secrets,
   commits: Commit[],
   starts: string[],
+  edits: string[] = [],
 ): Promise<Leak[]> {
   if (secrets.overlap === 0 || commits.length === 0) return [];
   const filtered = await filteredBlobs(store);
@@ -39,9 +45,22 @@ export async function findLeaks(
   const written = ({ changes }: Commit): Commit["changes"] =>
     changes.filter(({ mode }) => /^1[02]/.test(mode));
   const ids = commits.flatMap((commit) => [commit.id, ...written(commit).map(({ blob }) => contentOf(blob))]);
-  const found = new Map<string, Set<Secret>>();
-  for await (const [id, secret] of search(secrets, readObjects(store, ids)))
-    found.set(id, (found.get(id) ?? new Set()).add(secret));
+  const found = await secretsByObject(store, secrets, ids);
+  const suspects = new Set(
+    commits.flatMap(written).flatMap(({ path, blob }) => (found.has(contentOf(blob)) ? [path] : [])),
+  );
+  const earlier = (
+    await Promise.all((suspects.size > 0 ? edits : []).map((commit) => entriesOf(store, commit)))
+  )
+    .flat()
+    .filter(({ path, mode }) => suspects.has(path) && mode !== GITLINK);
+  const inEarlier = await secretsByObject(
+    store,
+    secrets,
+    earlier.map(({ blob }) => contentOf(blob)),
+  );
+  const mayStay = (secret: Secret, file: string): boolean =>
+    earlier.some(({ path, blob }) => path === file && inEarlier.get(contentOf(blob))?.has(secret));
 
   const leaks: Leak[] = [];
   const paths = new Set<string>();
@@ -51,22 +70,58 @@ export async function findLeaks(
     };
     add("a commit message", found.get(commit.id));
     for (const [i, { path, blob }] of written(commit).entries()) {
-      const inFile = [...(found.get(contentOf(blob)) ?? []), ...secrets.foundIn(path)];
+      const inFile = [...(found.get(contentOf(blob)) ?? [])]
+        .filter((secret) => !mayStay(secret, path))
+        .concat(secrets.foundIn(path));
       if (inFile.length > 0) paths.add(path);
       if (inFile.length > 0) add(asUtf8(path), new Set(inFile));
       if (i % 5000 === 4999) await breathe();
     }
   }
 
+  return notIn(starts, leaks, (start) => secretsAt(store, secrets, start, paths, contentOf));
+}
+
+async function notIn(
+  starts: string[],
+  leaks: Leak[],
+  secretsOf: (start: string) => AsyncIterable<Secret>,
+): Promise<Leak[]> {
   const isNew = new Set(leaks.map(({ secret }) => secret));
   for (const start of starts) {
     if (isNew.size === 0) break;
-    for await (const secret of secretsAt(store, secrets, start, paths, contentOf)) {
+    for await (const secret of secretsOf(start)) {
       isNew.delete(secret);
       if (isNew.size === 0) break;
     }
   }
   return leaks.filter(({ secret }) => isNew.has(secret));
+}
+
+async function secretsByObject(
+  store: Store,
+  secrets: Secrets,
+  ids: string[],
+): Promise<Map<string, Set<Secret>>> {
+  const found = new Map<string, Set<Secret>>();
+  for await (const [id, secret] of search(secrets, readObjects(store, ids)))
+    found.set(id, (found.get(id) ?? new Set()).add(secret));
+  return found;
+}
+
+/** The secrets in the uncommitted changes that a task took along. */
+export async function findUncommittedLeaks(store: Store, secrets: Secrets, base: Base): Promise<Leak[]> {
+  if (!base.includesUncommitted) return [];
+  const origin = [originOf(base)];
+  const commits = await commitsBetween(store, origin, [base.commit]);
+  const leaks = await findLeaks(store, secrets, commits, []);
+  // The person's own LFS has made these pointers.
+  const changed = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => asUtf8(path))));
+  for (const { file, source } of await keptLfsFiles(store, base.commit))
+    if (changed.has(file))
+      for await (const secret of inStream(secrets, createReadStream(source)))
+        leaks.push({ commit: base.commit, secret, place: secrets.mask(file) });
+  return notIn(origin, leaks, (start) => secretsAt(store, secrets, start, changed, (blob) => blob));
 }
 
 /** The secrets in a commit's files. Those at `likely` paths come first, which mostly spares reading the rest. */

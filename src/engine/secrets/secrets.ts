@@ -1,9 +1,10 @@
-import { createHash } from "node:crypto";
+import { createHash, createHmac } from "node:crypto";
 import type { Environment } from "../../protocol/environment.ts";
 import type { IncludedFile } from "../environment/included-files.ts";
 import { type Named, secretsOf } from "./by-name.ts";
 
 const SHORTEST = 8;
+const HINTS = 2 ** 12;
 /** Where a long line or a long output was cut short. */
 const CUT = /…|\n\[[^\]\n]{0,20} (?:bytes left out|characters cut)[^\]\n]{0,100}\]\n/g;
 /** Lines as `base64` and `xxd` wrap them. */
@@ -20,6 +21,15 @@ interface Spelling {
   secret: Secret;
 }
 
+/** Enough to know a secret again where it occurs, without its value. */
+export interface Fingerprint {
+  name: string;
+  length: number;
+  /** A few bits of the hash of its start, which spare working out a digest at every place in a text. */
+  hint: number;
+  digest: string;
+}
+
 /** Values that must not reach a log, a prompt or a commit. They are masked before they are first stored. */
 export class Secrets {
   readonly #secrets = new Map<string, Secret>();
@@ -28,6 +38,10 @@ export class Secrets {
   /** Rules out nearly every place in a text with one look, however many secrets there are. */
   readonly #starts = new Uint8Array(2 ** 16);
   readonly #readings = new Map<string, Promise<void>>();
+  /** The spellings that a scan has met. */
+  readonly #met = new Set<Spelling>();
+  /** Secrets from before a restart, by hint and digest. `tried` is the last text that was not it. */
+  readonly #recalled = new Map<number, Map<string, Fingerprint & { key: string; tried?: string }>>();
   #longest = 0;
 
   /** How much of a stream to keep, so that a secret is found where two chunks meet. Zero when none is known. */
@@ -49,7 +63,7 @@ export class Secrets {
       if (!/(?<![\w/.-])[\w.-]{20}|:\/\/.*[\w-]{20}|(password|pwd|key|token)"?[=:]/i.test(value)) continue;
       await this.#once(`${name}=${value}`, async () => {
         const { secretsInText } = await import("./in-files.ts");
-        return (await secretsInText(value)).map(([, secret]) => [name, secret]);
+        return (await secretsInText(`${name}=${value}`)).map(([, secret]) => [name, secret]);
       });
     }
   }
@@ -75,7 +89,11 @@ export class Secrets {
   learn(name: string, value: string): void {
     // Masking a value such as "postgres" would garble every file that has the word.
     const distinctive = value.length >= 16 || (value.length >= SHORTEST && !/^([a-z]+|\d+)$/i.test(value));
-    if (!distinctive || this.#secrets.has(value)) return;
+    if (distinctive) this.#add(name, value);
+  }
+
+  #add(name: string, value: string): void {
+    if (this.#secrets.has(value)) return;
     const secret = { name: name.replace(/\W/g, "_"), value };
     this.#secrets.set(value, secret);
     for (const text of spellingsOf(value)) {
@@ -90,17 +108,59 @@ export class Secrets {
     }
   }
 
-  #matches(text: string): (Spelling & { at: number })[] {
-    const matches: (Spelling & { at: number })[] = [];
+  /** Of each secret's bytes, and of the other spellings that a scan has met. */
+  fingerprints(key: string): Fingerprint[] {
+    const plain = Array.from(this.#secrets.values(), (secret) => ({
+      // A binary key is bytes already.
+      text: /\p{Cc}/u.test(secret.value) ? secret.value : Buffer.from(secret.value).toString("latin1"),
+      secret,
+    }));
+    return [...plain, ...this.#met].map(({ text, secret: { name } }) => ({
+      name,
+      length: text.length,
+      hint: hashAt(text, 0) % HINTS,
+      digest: digestOf(key, text),
+    }));
+  }
+
+  /** Each of these is learnt where it first occurs. */
+  recall(key: string, fingerprints: Fingerprint[]): void {
+    for (const print of fingerprints) {
+      const alike = this.#recalled.get(print.hint) ?? new Map<string, Fingerprint & { key: string }>();
+      this.#recalled.set(print.hint, alike.set(print.digest, { ...print, key }));
+      for (let hash = print.hint; hash < this.#starts.length; hash += HINTS) this.#starts[hash] = 1;
+      this.#longest = Math.max(this.#longest, print.length);
+    }
+  }
+
+  #recogniseAt(text: string, at: number): void {
+    const alike = this.#recalled.get(hashAt(text, at) % HINTS);
+    for (const print of alike?.values() ?? []) {
+      const candidate = text.slice(at, at + print.length);
+      if (candidate === print.tried) continue;
+      print.tried = candidate;
+      if (digestOf(print.key, candidate) !== print.digest) continue;
+      alike?.delete(print.digest);
+      if (!this.#spellingAt(candidate, 0, print.length)) this.#add(print.name, candidate);
+    }
+  }
+
+  #spellingAt(text: string, at: number, shortest = 0): Spelling | undefined {
+    return this.#spellings
+      .get(text.slice(at, at + SHORTEST))
+      ?.find((spelling) => spelling.text.length >= shortest && text.startsWith(spelling.text, at));
+  }
+
+  #matches(text: string): { spelling: Spelling; at: number }[] {
+    const matches: { spelling: Spelling; at: number }[] = [];
     const starts = this.#starts;
     for (let at = 0; at + SHORTEST <= text.length; at++) {
       if (starts[hashAt(text, at)] === 0) continue;
-      const match = this.#spellings
-        .get(text.slice(at, at + SHORTEST))
-        ?.find((spelling) => text.startsWith(spelling.text, at));
-      if (!match) continue;
-      matches.push({ ...match, at });
-      at += match.text.length - 1;
+      if (this.#recalled.size > 0) this.#recogniseAt(text, at);
+      const spelling = this.#spellingAt(text, at);
+      if (!spelling) continue;
+      matches.push({ spelling, at });
+      at += spelling.text.length - 1;
     }
     return matches;
   }
@@ -108,7 +168,9 @@ export class Secrets {
   /** The known secrets in a text, or in bytes that were read as Latin-1. */
   foundIn(text: string): Secret[] {
     const unwrapped = (text.match(WRAPPED) ?? []).map((lines) => lines.replace(/\s/g, ""));
-    return [text, ...unwrapped].flatMap((each) => this.#matches(each)).map(({ secret }) => secret);
+    const matches = [text, ...unwrapped].flatMap((each) => this.#matches(each));
+    for (const { spelling } of matches) this.#met.add(spelling);
+    return matches.map(({ spelling }) => spelling.secret);
   }
 
   /** The first marker in a text that stands for a known secret. */
@@ -130,9 +192,9 @@ export class Secrets {
   #maskWhole(text: string): string {
     let masked = "";
     let from = 0;
-    for (const { at, text: spelling, secret } of this.#matches(text)) {
-      masked += text.slice(from, at) + markerOf(secret);
-      from = at + spelling.length;
+    for (const { at, spelling } of this.#matches(text)) {
+      masked += text.slice(from, at) + markerOf(spelling.secret);
+      from = at + spelling.text.length;
     }
     return masked + text.slice(from);
   }
@@ -160,7 +222,7 @@ export class Secrets {
     const matches = this.#longest === 0 ? [] : this.#matches(rows.join("").replace(/\x1b\[[\d;]*m/g, ""));
     if (matches.length === 0) return rows;
     const hidden = new Set(
-      matches.flatMap(({ at, text }) => Array.from({ length: text.length }, (_, i) => at + i)),
+      matches.flatMap(({ at, spelling }) => Array.from({ length: spelling.text.length }, (_, i) => at + i)),
     );
     let place = 0;
     return rows.map((row) =>
@@ -178,6 +240,8 @@ export class Secrets {
 }
 
 const markerOf = ({ name }: Secret): string => `[secret ${name}]`;
+
+const digestOf = (key: string, text: string): string => createHmac("sha256", key).update(text).digest("hex");
 
 function hashAt(text: string, at: number): number {
   return (

@@ -30,7 +30,8 @@ export async function commitWork(job: Job): Promise<void> {
     );
   }
   job.setbacks.failedCommits = 0;
-  if (await sendBackOverEdits(job, checkpoint)) return;
+  const undone = await sendBackOverEdits(job, checkpoint);
+  if (undone === null) return;
 
   let commit = tip;
   if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
@@ -44,8 +45,11 @@ export async function commitWork(job: Job): Promise<void> {
   if (prepared.faults.length > 0) return handBack(job, prepared.faults);
   handBacks.delete(job);
   await store.keep(task.id, "results", prepared.commit);
+  const kept = prepared.isJoined ? "" : " Their commits are still on the branch.";
+  const overruled = `The agent changed lines that a person wrote, in ${undone.join(", ")}.${kept}`;
   engine.journal.append(
     { type: "work.committed", ...job.ids, commit: prepared.commit },
+    ...(undone.length > 0 ? [job.finding(overruled)] : []),
     ...prepared.findings.map((finding) => job.finding(finding)),
   );
 }

@@ -13,6 +13,7 @@ import { takeBase } from "../repo/base.ts";
 import { findRoot, freeBranchName, repositoryNotices, uncommittedFiles } from "../repo/checkout.ts";
 import { Git } from "../repo/git.ts";
 import { Store } from "../repo/store.ts";
+import { describeLeaks, findUncommittedLeaks } from "../secrets/scan.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, registerProject, settingsAt } from "./caller.ts";
 import { checkEnclosures } from "./enclosures.ts";
@@ -53,9 +54,18 @@ export async function createTask(
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;
-  const base = await inTurn(project, () =>
-    takeBase(repo, new Store(folders.state, project), id, include, source),
-  );
+  const store = new Store(folders.state, project);
+  const base = await inTurn(project, () => takeBase(repo, store, id, include, source));
+  // A question lands nothing.
+  const leaks = mode === "question" ? [] : await findUncommittedLeaks(store, engine.secrets, base);
+  if (leaks.length > 0) {
+    const deletions = await store.run(["for-each-ref", "--format=delete %(refname)", `refs/tasks/${id}`]);
+    await store.run(["update-ref", "--stdin"], { input: `${deletions}\n` });
+    throw new Failure(
+      "failed",
+      `Your uncommitted changes hold ${describeLeaks(leaks)}, and would land with the work. No task was started. Take the secret out, have git ignore the file, or start without --include-uncommitted. If it is no secret, commit it first.`,
+    );
+  }
   await inTurn("aliases", async () => {
     const alias = `t${journal.state.counts.tasks + 1}`;
     const { check = settings.check, budget: asked } = params;

@@ -6,9 +6,12 @@ import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import { readPrompt } from "../context/prompts.ts";
 import { queueEdits } from "../editor/queue.ts";
+import { describeLeaks, findUncommittedLeaks } from "../secrets/scan.ts";
 import { type Caller, settingsAt } from "./caller.ts";
 import { TITLE_LENGTH } from "./create.ts";
+import { followCheckout } from "./follow-up.ts";
 import type { Job } from "./job.ts";
+import { learnSecrets } from "./outgoing.ts";
 import { say, sendBackToWork } from "./steering.ts";
 
 // How a person moves a task between question, pairing and hands-off. Each returns the notices to show them.
@@ -37,6 +40,7 @@ export async function actOnAnswer(
   if (isActive(state))
     throw new Failure("failed", `${alias} has not answered yet. Wait for it, or interrupt it first.`);
 
+  await refuseUncommittedSecrets(job);
   // A question's sandbox has no services.
   await job.workspace.close();
 
@@ -61,6 +65,23 @@ export async function actOnAnswer(
   ]);
   const start = `${alias} builds on a copy of your uncommitted changes.`;
   return [...notices, ...(job.task.base.includesUncommitted ? [start] : [])];
+}
+
+/** A question may see a secret in the person's uncommitted changes, which a task would land. */
+async function refuseUncommittedSecrets(job: Job): Promise<void> {
+  const isCurrent = (await followCheckout(job)).length === 0 && job.task.base.isCheckout;
+  const { alias, base } = job.task;
+  if (!base.includesUncommitted) return;
+  await learnSecrets(job);
+  const leaks = await findUncommittedLeaks(job.store, job.engine.secrets, base);
+  if (leaks.length === 0) return;
+  const wayOut = isCurrent
+    ? `Take the secret out or have git ignore the file, then run \`pitwall act ${alias}\` again. If it is no secret, commit it first.`
+    : "It no longer follows your files, so start a new task.";
+  throw new Failure(
+    "failed",
+    `The uncommitted changes that ${alias} sees hold ${describeLeaks(leaks)}, and would land with the work. It is still a question. ${wayOut}`,
+  );
 }
 
 export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller: Caller): Promise<string[]> {

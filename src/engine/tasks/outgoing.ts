@@ -1,6 +1,7 @@
 import { Failure } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
+import type { Base } from "../../protocol/values.ts";
 import { readIncludedFiles } from "../environment/included-files.ts";
 import { currentBranch } from "../repo/checkout.ts";
 import { type Commit, commitsBetween } from "../repo/commits.ts";
@@ -15,26 +16,56 @@ import {
   surveyFilters,
 } from "../repo/filters.ts";
 import { originOf } from "../repo/origin.ts";
+import { rememberSecrets } from "../secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../secrets/scan.ts";
 import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
 // `prepareWork` makes commits so when the agent finishes, and `guardWork` stands at each way out.
 
-/** The files may have changed since they were last read, and after a restart nothing is known. */
-export async function learnSecrets({ engine: { secrets }, environment, project }: Job): Promise<void> {
-  await secrets.learnFromEnvironment(environment);
-  await secrets.learnFromFiles(await readIncludedFiles(project.root));
+/** The files may have changed since they were last read, and after a restart only fingerprints are known. */
+export async function learnSecrets(job: Job): Promise<void> {
+  const { engine, environment, project, store } = job;
+  await engine.secrets.learnFromEnvironment(environment);
+  await engine.secrets.learnFromFiles(await readIncludedFiles(project.root));
+  // The work of a task that it builds on may hold that one's.
+  const { tasks } = engine.journal.state;
+  for (let task: Task | undefined = job.root; task && !task.removal; task = tasks[task.base.follows ?? ""])
+    await rememberSecrets(engine.secrets, store, task.id);
+}
+
+/** The task's branch and its pull request as a person last left them. A commit that they withdrew is in neither. */
+function broughtTo({ engine: { journal } }: Job, { id }: Task): string[] {
+  const tips = journal
+    .eventsOfType(id, "incoming.taken")
+    .flatMap(({ incoming }) =>
+      incoming.kind === "edits" && incoming.source !== "editor"
+        ? [[incoming.source, incoming.to] as const]
+        : [],
+    );
+  return [...new Map(tips).values()];
 }
 
 /** The commits that the task builds on and did not make: its base, and what it took from a branch or a pull request. */
-function startsOf({ task, engine: { journal } }: Job, base = task.base.commit): string[] {
-  const brought = journal
-    .eventsOfType(task.id, "incoming.taken")
-    .flatMap(({ incoming }) =>
-      incoming.kind === "edits" && incoming.source !== "editor" ? [incoming.to] : [],
-    );
-  return [...new Set([base, task.merging, task.landed, ...brought])].filter((commit) => commit !== null);
+function startsOf(job: Job, base = job.task.base.commit): string[] {
+  const { task } = job;
+  return [...new Set([base, task.merging, task.landed, ...broughtTo(job, task)])].filter(
+    (commit) => commit !== null,
+  );
+}
+
+/**
+ * Only the person's real starting commit excuses a secret everywhere. One that they added to the work since may stay
+ * in its file, as may one that `edits` have.
+ */
+async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promise<Leak[]> {
+  const { store, root, engine } = job;
+  const starts = [originOf(await deliveredBase(job, root)), root.merging].filter((commit) => commit !== null);
+  const theirs = [...edits, ...broughtTo(job, root), root.landed].filter((commit) => commit !== null);
+  const leaks = await findLeaks(store, engine.secrets, commits, starts, theirs);
+  // Now also as the work spells it.
+  if (leaks.length > 0) await rememberSecrets(engine.secrets, store, root.id);
+  return leaks;
 }
 
 /** The checkout's attributes count while it is on the branch that the work is for. */
@@ -51,6 +82,8 @@ export interface Prepared {
   faults: string[];
   /** For the person. */
   findings: string[];
+  /** Earlier commits, perhaps a person's too, were left behind. */
+  isJoined?: true;
 }
 
 /**
@@ -69,7 +102,7 @@ export async function prepareWork(
   if (parent === undefined) return first;
   const second = await filterAndScan(job, await squash([parent, ...more]), known);
   const finding = `Commits were joined into one, since an earlier one could not leave: ${first.faults.join(" ")}`;
-  return { ...second, findings: [...second.findings, finding] };
+  return { ...second, findings: [...second.findings, finding], isJoined: true };
 }
 
 interface Attempt extends Prepared {
@@ -78,7 +111,7 @@ interface Attempt extends Prepared {
 }
 
 async function filterAndScan(job: Job, given: string, known: string[]): Promise<Attempt> {
-  const { store, engine } = job;
+  const { store } = job;
   const [context, commits] = await Promise.all([filteringOf(job), commitsBetween(store, known, [given])]);
   const files = await filteredFiles(context, commits);
   const { pending, refusals } = await surveyFilters(context, files);
@@ -97,7 +130,7 @@ async function filterAndScan(job: Job, given: string, known: string[]): Promise<
   const encoded = await applyFilters(context, commits, others);
   const halfway = encoded.get(given) ?? given;
   const scanned = halfway === given ? commits : await commitsBetween(store, known, [halfway]);
-  const leaks = await findLeaks(store, engine.secrets, scanned, known);
+  const leaks = await leaksIn(job, scanned);
   if (leaks.length > 0 || refusals.length > 0)
     return refused(leaks, new Map(Array.from(encoded, ([old, id]) => [id, old])));
 
@@ -129,15 +162,26 @@ async function soundParents({ store }: Job, commits: Commit[], atFault: Set<stri
  * Work that an earlier version stored, or that a person has added to, was never prepared.
  */
 export async function guardWork(job: Job, commit: string, { isLanding = false } = {}): Promise<void> {
-  const { store, repo, task, engine } = job;
+  const { store, repo, task } = job;
   const { alias } = task;
   await learnSecrets(job);
-  const known = startsOf(job, await deliveredBase(job, task));
+  const base = await deliveredBase(job, task);
   const [context, commits] = await Promise.all([
     filteringOf(job, isLanding),
-    commitsBetween(store, known, [commit]),
+    commitsBetween(store, startsOf(job, base.commit), [commit]),
   ]);
-  const leaks = await findLeaks(store, engine.secrets, commits, known);
+  // The commit of the person's uncommitted changes leaves with the work, and no agent can mend it.
+  const all = base.includesUncommitted
+    ? await commitsBetween(store, startsOf(job, originOf(base)), [commit])
+    : commits;
+  const leaks = await leaksIn(job, all);
+  const uncommitted = leaks.filter((leak) => leak.commit === base.commit);
+  if (uncommitted.length > 0) {
+    throw new Failure(
+      "failed",
+      `The uncommitted changes that ${alias} builds on hold ${describeLeaks(uncommitted)}, so its commits were held back. Take the secret out and start a new task; \`pitwall diff ${alias}\` has this one's work. If it is no secret, commit the file and run \`pitwall sync ${alias}\`.`,
+    );
+  }
   if (leaks.length > 0) {
     throw new Failure(
       "failed",
@@ -165,10 +209,22 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
 }
 
 /** A task's base, unless that is another task's work which never reached the person's repository. */
-async function deliveredBase(job: Job, { base }: Task): Promise<string> {
+async function deliveredBase(job: Job, { base }: Task): Promise<Base> {
   const leader = job.engine.journal.state.tasks[base.follows ?? ""];
-  if (!leader || (await job.repo.resolve(`${originOf(base)}^{commit}`))) return base.commit;
+  if (!leader || (await job.repo.resolve(`${originOf(base)}^{commit}`))) return base;
   return deliveredBase(job, leader);
+}
+
+/** The secrets that a person's edits add between `from` and `to`, and that no filter of theirs would encrypt. */
+export async function leaksInEdits(job: Job, from: string, to: string): Promise<Leak[]> {
+  await learnSecrets(job);
+  const known = [from, ...startsOf(job)];
+  const commits = await commitsBetween(job.store, known, [to]);
+  if ((await leaksIn(job, commits, [from])).length === 0) return [];
+  const context = await filteringOf(job);
+  const files = (await filteredFiles(context, commits)).filter(({ filter }) => filter !== "lfs");
+  const encoded = await applyFilters(context, commits, (await surveyFilters(context, files)).pending);
+  return leaksIn(job, await commitsBetween(job.store, known, [encoded.get(to) ?? to]), [from]);
 }
 
 /** For a push or a task's file. It takes all that `published` lack, the person's own commits from before the task too. */
