@@ -1,3 +1,4 @@
+import { rm } from "node:fs/promises";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
@@ -6,6 +7,7 @@ import type { Actor } from "../../protocol/values.ts";
 import { withWorktree } from "../editor/follow.ts";
 import { removeWorktree } from "../editor/remove.ts";
 import type { Engine } from "../engine.ts";
+import { fingerprintFile } from "../secrets/remembered.ts";
 import type { Job } from "../tasks/job.ts";
 import { lastCheckpoint } from "../workspaces/clone.ts";
 import { cameToRest, familyOf, refuseUnlessOver } from "./archive.ts";
@@ -111,6 +113,7 @@ async function purge(job: Job): Promise<void> {
   const prefixes = tasks.map((task) => `refs/tasks/${task}`);
   const deletions = await job.store.run(["for-each-ref", "--format=delete %(refname)", ...prefixes]);
   if (deletions) await job.store.run(["update-ref", "--stdin"], { input: `${deletions}\n` });
+  await rm(fingerprintFile(job.store, job.task.id), { force: true });
   journal.blobs.erase(tasks);
   journal.append({ type: "removal.finished", task: job.task.id });
 }

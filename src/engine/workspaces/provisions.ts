@@ -5,6 +5,7 @@ import { resolveImage } from "../environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../environment/variables.ts";
 import { discoverNetwork, type NetworkSettings } from "../network/settings.ts";
+import { rememberSecrets } from "../secrets/remembered.ts";
 import { settingsAt } from "../tasks/caller.ts";
 import type { Job } from "../tasks/job.ts";
 import { keysOf, withoutKeys } from "./model-keys.ts";
@@ -43,6 +44,7 @@ export async function gatherProvisions(
 
   await engine.secrets.learnFromFiles(files);
   for (const secret of network?.secrets ?? []) engine.secrets.learn("password", secret);
+  await rememberSecrets(engine.secrets, store, job.root.id);
 
   // Checks have a cache of their own, so that what an agent does to its cache cannot change a verdict.
   const cache = `${project.id}-${purpose}`;
