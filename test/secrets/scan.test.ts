@@ -178,11 +178,11 @@ test("a person's commit lets a secret stay in its file, and excuses no copy, eve
       bash("echo new > work"),
     ],
   });
-  for (const [goal, place] of [
-    ["Keep", ".env.bak"],
-    ["Withdraw", "work"],
+  for (const [alias, goal, place] of [
+    ["t1", "Keep", ".env.bak"],
+    ["t2", "Withdraw", "work"],
   ]) {
-    const { alias, branch } = await engine.run(goal);
+    const { branch } = await engine.run(goal);
     world.git("switch", branch);
     world.commit({ work: `${KEY}\n` });
     await engine.files(alias);
