@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { appendFile, mkdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
@@ -15,10 +16,7 @@ export const fingerprintFile = (store: Store, task: string): string =>
 /** Stores the secrets that are new to the task, and recalls those that only its file has. */
 export async function rememberSecrets(secrets: Secrets, store: Store, task: string): Promise<void> {
   const file = fingerprintFile(store, task);
-  const text = await readFile(file, "utf8").catch((error: NodeJS.ErrnoException) => {
-    if (error.code !== "ENOENT") throw error;
-    return "";
-  });
+  const text = existsSync(file) ? await readFile(file, "utf8") : "";
   const stored = text.split("\n").flatMap((line): Fingerprint[] => {
     // A crash may have cut a line short.
     const { data } = Line.safeParse(line.split(" "));
