@@ -270,6 +270,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     head: CommitId.nullable(),
     base: Base.optional(),
     rewritten: z.boolean().optional(),
+    /** A new base was dropped, and the work is as it was. */
+    refused: z.boolean().optional(),
   }),
   /** News that is not worth a turn, and goes along with the next news that is. */
   event("aside.added", { ...ofTask, body: BlobId }),

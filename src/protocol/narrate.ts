@@ -121,6 +121,7 @@ export function narrate(entry: LogEntry): Narration | null {
     case "incoming.taken": {
       const { incoming } = entry;
       if (incoming.kind === "edits") return outcome(true, `Took in commits from the ${incoming.source}.`);
+      if (entry.refused) return outcome(false, `Could not rebase onto ${incoming.name}.`);
       return outcome(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
     }
     case "push.finished":
