@@ -166,6 +166,7 @@ export async function moveClone(
       input,
     }),
   );
+  await sendReadableFiles(control, store, head);
 }
 
 function packedRefs(tags: { id: string; ref: string }[]): string {
