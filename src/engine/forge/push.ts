@@ -2,6 +2,7 @@ import type { PullRequest } from "../../protocol/branches.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
+import { takeCommit } from "../repo/base.ts";
 import { originOf } from "../repo/origin.ts";
 import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../repo/remotes.ts";
 import { signed } from "../repo/sign.ts";
@@ -51,7 +52,7 @@ export async function surveyRemote(
   const tip = await fetchTip(repo, address, `refs/heads/${target.branch}`, env);
   const { known, lastSeen } = accountedFor(job, target);
   if (tip === null || known.includes(tip)) return { tip, hasNews: false };
-  await copyCommit(repo, store, tip, "--update-shallow");
+  await takeCommit(repo, store, tip);
   let from = lastSeen;
   for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
   if (from === undefined) {

@@ -3,10 +3,10 @@ import { isFromBranch } from "../../protocol/reducer/branch.ts";
 import type { Task } from "../../protocol/state.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Engine } from "../engine.ts";
+import { takeCommit } from "../repo/base.ts";
 import { Git } from "../repo/git.ts";
 import { startOfChanges } from "../repo/origin.ts";
 import { overrule } from "../repo/overrule.ts";
-import { copyCommit } from "../repo/store.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
 import { latestSource } from "./sources.ts";
@@ -76,7 +76,7 @@ async function queueCommits(job: Job): Promise<void> {
   const hasLanded =
     task.landed !== null && task.landed === task.head && (await repo.isAncestor(to, task.landed));
   if (isMerged || hasLanded) return void passedOver.set(job, to);
-  await copyCommit(repo, store, to, "--update-shallow");
+  await takeCommit(repo, store, to);
   for (const commit of [from, to]) await store.keep(id, "edits", commit);
   const merged = shared !== null && !(await store.isAncestor(shared, from)) ? shared : undefined;
   const incoming = { kind: "edits", source: "branch", from, to, merged } as const;

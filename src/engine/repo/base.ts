@@ -3,6 +3,7 @@ import { rm } from "node:fs/promises";
 import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { Base } from "../../protocol/values.ts";
+import { guarded } from "./agents-files.ts";
 import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
 import { type Git, asUtf8 } from "./git.ts";
 import { takeLfsFiles } from "./lfs.ts";
@@ -49,7 +50,7 @@ async function copyBase(
   includeUncommitted: boolean,
   from?: Start,
 ): Promise<Base> {
-  const [head, branch, { objectFormat, gitFolder, isPartial }] = await Promise.all([
+  const [head, branch, { objectFormat, isPartial }] = await Promise.all([
     from?.commit ?? repo.resolve("HEAD^{commit}"),
     from ? from.branch : currentBranch(repo),
     layoutOf(repo),
@@ -67,7 +68,7 @@ async function copyBase(
   for (const inner of initialised)
     await copyHistory(inner.repo, store, inner.commit, (await layoutOf(inner.repo)).isPartial);
   if (initialised.length > 0) await markSubmodules(store);
-  await takeLfsFiles(gitFolder, store, commit);
+  await takeLfsFiles(repo, store, commit);
   if (head) await takeTags(repo, store, head, !isPartial);
 
   for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
@@ -75,13 +76,19 @@ async function copyBase(
   return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
 }
 
-async function layoutOf(repo: Git): Promise<{ objectFormat: string; gitFolder: string; isPartial: boolean }> {
+/** Copies a later commit of the person's into the store, with the LFS content that a sandbox needs for it. */
+export async function takeCommit(repo: Git, store: Store, commit: string): Promise<void> {
+  await copyCommit(repo, store, commit, "--update-shallow");
+  await takeLfsFiles(repo, store, commit);
+}
+
+async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: boolean }> {
   const answer = await repo.run(["rev-parse", "--show-object-format", "--git-common-dir"]);
   const [objectFormat = "", relative = ""] = answer.split(/\n(.*)/s);
   const gitFolder = path.resolve(repo.folder, relative);
   const packs = path.join(gitFolder, "objects", "pack");
   const isPartial = existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor"));
-  return { objectFormat, gitFolder, isPartial };
+  return { objectFormat, isPartial };
 }
 
 /** A partial clone has only the files that it has checked out, so its history stays behind. */
@@ -151,7 +158,7 @@ function ownRepository(folder: string): Failure {
 }
 
 async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
-  const tree = await treeOfStatus(repo, store, parent);
+  const tree = await treeOfStatus(await guarded(repo), store, parent);
   if (tree === (await store.resolve(`${parent}^{tree}`))) return parent;
   const added = (await changedGitlinks(store, parent, tree)).find(({ isNew }) => isNew);
   if (added) throw ownRepository(added.path);

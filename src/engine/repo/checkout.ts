@@ -2,6 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { copyFile, utimes } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
+import { withoutUnsafeFilters } from "./agents-files.ts";
 import { Git, type GitOptions, type Identity } from "./git.ts";
 import { lfsNotices } from "./lfs.ts";
 import { submoduleNotices } from "./submodules.ts";
@@ -30,7 +31,10 @@ export async function currentBranch(repo: Git): Promise<string | null> {
 
 /** Changed, staged and untracked files, as `git status` shows them. */
 export async function uncommittedFiles(repo: Git): Promise<string[]> {
-  const entries = await repo.list(["status", "--porcelain", "-z", "--no-renames"]);
+  const entries = await repo.list(
+    ["status", "--porcelain", "-z", "--no-renames"],
+    await withoutUnsafeFilters(repo),
+  );
   return entries.map((entry) => entry.slice("XY ".length));
 }
 

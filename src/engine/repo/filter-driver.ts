@@ -2,7 +2,8 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import { isGone } from "./checkout.ts";
+import { AgentsFilesInCheckout, commandsOf, type Unlanded, unsafeCommands } from "./agents-files.ts";
+import { isGone, withIndex } from "./checkout.ts";
 import { type Entry, indexInfo, withBytes } from "./commits.ts";
 import { asUtf8, Git } from "./git.ts";
 import type { Store } from "./store.ts";
@@ -20,6 +21,7 @@ export interface Host {
   store: Store;
   /** The person's, since a filter may need their PATH or their agent. */
   env: Record<string, string>;
+  unlanded?: Unlanded;
 }
 
 export type Driver = Partial<Record<"clean" | "smudge" | "process", string>>;
@@ -33,14 +35,17 @@ export function filtersAt(
   paths: string[],
 ): Promise<Map<string, string>> {
   return store.withScratchFile(async (index) => {
-    const env = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") };
-    if (commit !== null) await store.run(["read-tree", commit], { env });
+    const inStore = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") };
+    let env: Record<string, string> = commit === null ? {} : inStore;
+    // The tip of a branch of the person's may be in their repository alone.
+    if (commit !== null && (await store.attempt(["read-tree", commit], { env })).exitCode !== 0) {
+      await repo.run(["read-tree", commit], withIndex(index));
+      env = { GIT_INDEX_FILE: index };
+    }
     const source = commit === null ? [] : ["--cached"];
     const args = ["-c", "core.sparseCheckout=false", "check-attr", ...source, "-z", "--stdin", "filter"];
     const input = paths.map((each) => `${each}\0`).join("");
-    const fields = (
-      await withBytes(isGone(repo.folder) ? store : repo, args, input, commit === null ? {} : env)
-    ).split("\0");
+    const fields = (await withBytes(isGone(repo.folder) ? store : repo, args, input, env)).split("\0");
     const filters = new Map<string, string>();
     for (let i = 0; i + 2 < fields.length; i += 3) {
       const filter = fields[i + 2] ?? "";
@@ -50,15 +55,16 @@ export function filtersAt(
   });
 }
 
-/** Throws when the person's git does not know the filter, since `file` would then be stored as it is. */
-export async function driverOf({ repo, env }: Host, filter: string, file: string): Promise<Driver> {
+/** Throws when the person's git does not know the filter, since `file` would then be stored as it is, or when it is unsafe to run. */
+export async function driverOf({ repo, env, unlanded }: Host, filter: string, file: string): Promise<Driver> {
   const inherit = { ...(process.env as Record<string, string>), ...env };
-  const [clean, smudge, longRunning] = await Promise.all(
-    ["clean", "smudge", "process"].map(async (key) => {
-      const { stdout } = await repo.attempt(["config", `filter.${filter}.${key}`], { inherit });
-      return stdout.trim() || undefined;
-    }),
+  const settings = ["clean", "smudge", "process"].map((key) => `filter.${filter}.${key}`);
+  const commands = new Map(
+    [...(await commandsOf(repo, { inherit }))].filter(([setting]) => settings.includes(setting)),
   );
+  const [unsafe] = await unsafeCommands(repo, commands, unlanded);
+  if (unsafe) throw new AgentsFilesInCheckout(repo, ...unsafe);
+  const [clean, smudge, longRunning] = settings.map((setting) => commands.get(setting)?.trim() || undefined);
   if (clean ?? longRunning ?? (filter !== "lfs" && !isGitCrypt(filter) && smudge))
     return { clean, smudge, process: longRunning };
   const wayOut = isGitCrypt(filter)

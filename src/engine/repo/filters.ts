@@ -1,10 +1,20 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { type Change, changesIn, type Commit, isFile, readObjects, rewrite, startsOf } from "./commits.ts";
+import {
+  type Change,
+  changesIn,
+  type Commit,
+  type Entry,
+  isFile,
+  readObjects,
+  rewrite,
+  startsOf,
+} from "./commits.ts";
 import { asUtf8 } from "./git.ts";
 import { driverOf, FilterFailure, filtersAt, type Host, isGitCrypt, runFilter } from "./filter-driver.ts";
 import { lfsFolderOf, lfsObject, parsePointer, POINTER_BYTES } from "./lfs.ts";
 import { type Filtered, filteredBlobs, filterRecords, GIT_CRYPT_MARK, remember } from "./readable.ts";
+import type { Store } from "./store.ts";
 
 // Decides which files of a task's commits have yet to pass through the person's clean filters, and passes them.
 
@@ -12,10 +22,13 @@ const COMPARED_BYTES = 64 * 1024;
 const BLOBS_PER_SEARCH = 1000;
 const RAW_LOG = "log --format= --no-show-signature --root -m --raw -z --no-abbrev --no-renames".split(" ");
 
+/** The attributes of a commit, those of the checkout (null), or those that `to` has and `from` lacks. */
+export type Rules = string | null | { from: string; to: string };
+
 export interface Filtering extends Host {
   task: string;
-  /** The commits whose attributes are the person's word, the newest first. Null is their checkout. */
-  rules: (string | null)[];
+  /** The attributes that are the person's word, the newest first. */
+  rules: Rules[];
   /** The person's commits. What their history has under a filter has been through it. */
   history: string[];
 }
@@ -37,12 +50,28 @@ export interface Refusal {
 
 const keyOf = (filter: string, blob: string): string => `${filter} ${blob}`;
 const isWellKnown = (filter: string): boolean => filter === "lfs" || isGitCrypt(filter);
-const blobsOf = (files: Change[]): string[] => files.map(({ blob }) => blob);
+const blobsOf = (files: Entry[]): string[] => files.map(({ blob }) => blob);
 
 function byFilter(files: FilteredFile[]): Map<string, FilteredFile[]> {
   const groups = new Map(files.map(({ filter }): [string, FilteredFile[]] => [filter, []]));
   for (const file of files) groups.get(file.filter)?.push(file);
   return groups;
+}
+
+async function filtersBy(context: Filtering, rules: Rules, paths: string[]): Promise<Map<string, string>> {
+  if (rules === null || typeof rules === "string") return filtersAt(context, rules, paths);
+  const [old, now] = await Promise.all([
+    filtersAt(context, rules.from, paths),
+    filtersAt(context, rules.to, paths),
+  ]);
+  return new Map([...now].filter(([path, filter]) => old.get(path) !== filter));
+}
+
+/** The filter of each path that has one, by the person's rules or else by those of `tree`. */
+async function filtersOf(context: Filtering, tree: string, files: Entry[]): Promise<Map<string, string>> {
+  const paths = [...new Set(files.map(({ path }) => path))];
+  const found = await Promise.all([...context.rules, tree].map((rules) => filtersBy(context, rules, paths)));
+  return new Map(found.reverse().flatMap((filters) => [...filters]));
 }
 
 /** Every file that `commits` write under a filter. */
@@ -53,7 +82,7 @@ export async function filteredFiles(context: Filtering, commits: Commit[]): Prom
   const last = commits.at(-1);
   if (!last || paths.length === 0) return [];
   const [final = new Map<string, string>(), ...persons] = await Promise.all(
-    [last.id, ...context.rules].map((commit) => filtersAt(context, commit, paths)),
+    [last.id, ...context.rules].map((rules) => filtersBy(context, rules, paths)),
   );
   const changesRules = commits.some(({ changes }) =>
     changes.some(({ path }) => path.endsWith(".gitattributes")),
@@ -122,7 +151,7 @@ function mayBeStored(filter: string, start: string): boolean {
 }
 
 /** The keys of the blobs that were only moved, copied or brought back. */
-async function storedInHistory(context: Filtering, files: FilteredFile[]): Promise<string[]> {
+async function storedInHistory(context: Filtering, files: Entry[]): Promise<string[]> {
   const { repo, store, history } = context;
   if (files.length === 0) return [];
   // The search reads the whole history, so it is only for blobs that the repository has at all.
@@ -142,7 +171,7 @@ async function storedInHistory(context: Filtering, files: FilteredFile[]): Promi
       found.push(change);
   }
   const paths = [...new Set(found.map(({ path }) => path))];
-  const rules = await Promise.all(context.rules.map((commit) => filtersAt(context, commit, paths)));
+  const rules = await Promise.all(context.rules.map((each) => filtersBy(context, each, paths)));
   return found.flatMap(({ path, blob }) => rules.map((filters) => keyOf(filters.get(path) ?? "", blob)));
 }
 
@@ -161,6 +190,77 @@ function decrypts(context: Filtering, file: FilteredFile): Promise<boolean> {
   );
 }
 
+/** What a checkout shows of a stored blob. Null unless the filter encodes, rather than strips or fills in. */
+async function decoded(context: Filtering, filter: string, file: Entry): Promise<string | null> {
+  await driverOf(context, filter, file.path);
+  const run = (way: "clean" | "smudge"): Promise<string[]> =>
+    runFilter(context, filter, way, [file]).catch(() => []);
+  const [shown = file.blob] = await run("smudge");
+  return shown === file.blob || (await run("clean"))[0] === file.blob ? null : shown;
+}
+
+/** The paths of those `versions` that are encrypted, encoded or a pointer, so that markers in them mean nothing. */
+export async function encodedFiles(context: Filtering, tree: string, versions: Entry[]): Promise<string[]> {
+  const filters = await filtersOf(context, tree, versions);
+  const starts = await startsOf(context.store, blobsOf(versions), POINTER_BYTES);
+  const paths = new Set<string>();
+  for (const version of versions) {
+    const [filter, start = ""] = [filters.get(version.path), starts.get(version.blob)];
+    if (filter === undefined || paths.has(version.path)) continue;
+    if (isWellKnown(filter) ? mayBeStored(filter, start) : await decoded(context, filter, version))
+      paths.add(version.path);
+  }
+  return [...paths];
+}
+
+export interface MergedFile extends Entry {
+  /** The two blobs that it was made of. */
+  sides: string[];
+}
+
+/** The files of `tree` that both sides have, and that are neither's. */
+export async function mergedFiles(
+  store: Store,
+  sides: [string, string],
+  tree: string,
+): Promise<MergedFile[]> {
+  const changes = async (side: string): Promise<Change[]> =>
+    changesIn(await store.run(["diff-tree", "-r", "-z", "--no-renames", side, tree], { encoding: "latin1" }));
+  const [ours, theirs] = await Promise.all([changes(sides[0]), changes(sides[1])]);
+  const others = new Map(theirs.map(({ path, before }) => [path, before]));
+  return ours.filter(isFile).flatMap(({ before, ...entry }) => {
+    const other = others.get(entry.path);
+    return before && other && ![before, other].includes(entry.blob)
+      ? [{ ...entry, sides: [before, other] }]
+      : [];
+  });
+}
+
+/** Records those of `files` as filtered whose two sides are. Agents can read one if they wrote every line of it. */
+export async function adoptMerged(context: Filtering, tree: string, files: MergedFile[]): Promise<void> {
+  const { store } = context;
+  const filters = await filtersOf(context, tree, files);
+  const filtered = files.filter(({ path }) => !isWellKnown(filters.get(path) ?? "lfs"));
+  if (filtered.length === 0) return;
+  const versions = filtered.flatMap((file) => file.sides.map((blob) => ({ ...file, blob })));
+  const done = new Set(await storedInHistory(context, versions));
+  for (const { filter, stored } of await filterRecords(store)) done.add(keyOf(filter, stored));
+  const readable = await filteredBlobs(store);
+  const records: Filtered[] = [];
+  for (const file of filtered) {
+    const [filter = "", stored] = [filters.get(file.path), file.blob];
+    if (!file.sides.every((blob) => done.has(keyOf(filter, blob)))) continue;
+    const written = file.sides.flatMap((blob) => readable.get(blob)?.content ?? []);
+    const [shown = stored] = written.length === 2 ? await runFilter(context, filter, "smudge", [file]) : [];
+    const texts = await startsOf(store, [shown, ...written], Infinity);
+    const linesOf = (blob: string): string[] => texts.get(blob)?.split("\n") ?? [];
+    const known = new Set(written.flatMap(linesOf));
+    const content = linesOf(shown).every((line) => known.has(line)) ? shown : stored;
+    records.push({ filter, stored, content, isRestored: content !== stored });
+  }
+  await remember(store, context.task, records);
+}
+
 /**
  * An agent sees the person's files as they are stored. Where a filter encodes them, a file that keeps
  * lines of that form would be encoded twice.
@@ -174,11 +274,8 @@ export async function editedAsStored(context: Filtering, pending: FilteredFile[]
     for (const file of files) {
       const before = file.before ?? "";
       if (own.has(before) || readable.has(before)) continue;
-      await driverOf(context, filter, file.path);
-      const run = (way: "clean" | "smudge"): Promise<string[]> =>
-        runFilter(context, filter, way, [{ ...file, blob: before }]).catch(() => []);
-      const [shown = before] = await run("smudge");
-      if (shown === before || (await run("clean"))[0] === before) continue;
+      const shown = await decoded(context, filter, { ...file, blob: before });
+      if (shown === null) continue;
       const texts = await startsOf(context.store, [before, shown, file.blob], COMPARED_BYTES);
       const [old = "", plain = "", now = ""] = [before, shown, file.blob].map((blob) => texts.get(blob));
       if (old.split("\n").some((line) => line.length >= 4 && now.includes(line) && !plain.includes(line)))

@@ -22,6 +22,15 @@ export interface Landing {
   earlier: { work: string; as: string } | null;
 }
 
+export class Conflict extends Failure {
+  constructor(alias: string, files: string[]) {
+    super(
+      "failed",
+      `The work conflicts with your branch in ${files.join(", ")}. Nothing was changed. To have the agent resolve it: pitwall land ${alias} --resolve`,
+    );
+  }
+}
+
 /** The commit that the person's branch would move to, made without touching their files. Null when there is nothing new. `repo` must have the work. */
 export async function prepareLanding(
   repo: Git,
@@ -54,12 +63,7 @@ async function combine(
     head === null || head === from
       ? { tree: await repo.run(["rev-parse", `${commit}^{tree}`]), conflicts: [] }
       : await applyChange(repo, from, commit, head);
-  if (conflicts.length > 0) {
-    throw new Failure(
-      "failed",
-      `The work conflicts with your branch in ${conflicts.join(", ")}. Nothing was changed. To have the agent resolve it: pitwall land ${alias} --resolve`,
-    );
-  }
+  if (conflicts.length > 0) throw new Conflict(alias, conflicts);
   if (head !== null && tree === (await repo.resolve(`${head}^{tree}`))) return null;
   const parents = head === null ? [] : [head];
   const identity = await identityOf(repo);

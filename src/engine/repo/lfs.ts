@@ -54,11 +54,11 @@ async function pointersIn(objects: Git, commit: string): Promise<Pointer[]> {
 }
 
 /** Those whose content is in the person's repository, the smallest first, as far as the limit allows. */
-function available(pointers: Pointer[], gitFolder: string): (Pointer & { source: string })[] {
+function available(pointers: Pointer[], lfsFolder: string): (Pointer & { source: string })[] {
   let total = 0;
   return pointers
     .flatMap(({ file, oid }) => {
-      const source = lfsObject(path.join(gitFolder, "lfs"), oid);
+      const source = lfsObject(lfsFolder, oid);
       const size = statSync(source, { throwIfNoEntry: false })?.size;
       return size === undefined ? [] : [{ file, oid, source, size }];
     })
@@ -69,9 +69,10 @@ function available(pointers: Pointer[], gitFolder: string): (Pointer & { source:
 export const keptAt = (store: Store, oid = ""): string => path.join(store.folder, "lfs", oid);
 
 /** Copies the content of a commit's LFS files from the person's repository to the store. */
-export async function takeLfsFiles(gitFolder: string, store: Store, commit: string): Promise<void> {
-  if (!existsSync(path.join(gitFolder, "lfs", "objects"))) return;
-  for (const { oid, source } of available(await pointersIn(store, commit), gitFolder)) {
+export async function takeLfsFiles(repo: Git, store: Store, commit: string): Promise<void> {
+  const lfsFolder = await lfsFolderOf(repo);
+  if (!existsSync(path.join(lfsFolder, "objects"))) return;
+  for (const { oid, source } of available(await pointersIn(store, commit), lfsFolder)) {
     if (existsSync(keptAt(store, oid))) continue;
     await mkdir(keptAt(store), { recursive: true });
     await store.withScratchFile(async (draft) => {
@@ -95,12 +96,9 @@ export async function keptLfsFiles(
 export async function lfsNotices(repo: Git): Promise<string[]> {
   const attributes = await readFile(path.join(repo.folder, ".gitattributes"), "utf8").catch(() => "");
   if (!attributes.includes("filter=lfs") && !existsSync(path.join(repo.folder, ".git", "lfs"))) return [];
-  const [pointers, gitFolder] = await Promise.all([
-    pointersIn(repo, "HEAD"),
-    repo.run(["rev-parse", "--git-common-dir"]),
-  ]);
+  const [pointers, lfsFolder] = await Promise.all([pointersIn(repo, "HEAD"), lfsFolderOf(repo)]);
   if (pointers.length === 0) return [];
-  const missing = pointers.length - available(pointers, path.resolve(repo.folder, gitFolder)).length;
+  const missing = pointers.length - available(pointers, lfsFolder).length;
   if (missing === 0) return [];
   return [
     `Agents see only the pointer of ${plural(missing, "Git LFS file")}. They get what \`git lfs pull\` has fetched, up to ${MAX_MEGABYTES} MB.`,

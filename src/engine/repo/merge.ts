@@ -1,4 +1,5 @@
 import { Failure } from "../../protocol/failure.ts";
+import type { Entry } from "./commits.ts";
 import { type Git, asUtf8 } from "./git.ts";
 
 export const ENGINE_IDENTITY = { name: "pitwall", email: "pitwall@localhost" };
@@ -12,6 +13,8 @@ export interface Merged {
   conflicts: string[];
   /** The same files, as `Git.listBytes` would give them. */
   conflictsAsBytes: string[];
+  /** By those bytes: the base's version, ours and theirs, where there is one. */
+  versions: Map<string, (Entry | undefined)[]>;
 }
 
 /** What changed from `from` to `theirs`, applied to `ours`, in memory. `from` must be an ancestor of `theirs`. */
@@ -19,13 +22,21 @@ export async function mergeTrees(repo: Git, from: string, ours: string, theirs: 
   // Our files as a child of `from` make that the merge's base, on a git too old to be told so.
   const standIn = await repo.commit(`${ours}^{tree}`, [from], "Merging", ENGINE_IDENTITY);
   const { exitCode, stdout, stderr } = await repo.attempt(
-    ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", standIn, theirs],
+    ["merge-tree", "--write-tree", "--no-messages", "-z", standIn, theirs],
     { encoding: "latin1" },
   );
   if (exitCode === BAD_USAGE)
     throw new Failure("failed", `Merging needs git 2.38 or later (${stderr.split("\n")[0] ?? ""}).`);
-  const [tree, ...conflicts] = stdout.split("\0").filter(Boolean);
+  const [tree, ...stages] = stdout.split("\0").filter(Boolean);
   if (tree === undefined || (exitCode !== 0 && exitCode !== 1))
     throw new Failure("failed", `git could not merge in ${repo.folder}: ${stderr}`);
-  return { tree, conflicts: conflicts.map(asUtf8), conflictsAsBytes: conflicts };
+  const versions: Merged["versions"] = new Map();
+  for (const line of stages) {
+    const [, mode = "", blob = "", stage, path = ""] = /^(\d+) (\w+) (\d)\t(.*)$/s.exec(line) ?? [];
+    const found = versions.get(path) ?? [undefined, undefined, undefined];
+    found[Number(stage) - 1] = { path, mode, blob };
+    versions.set(path, found);
+  }
+  const conflicts = [...versions.keys()];
+  return { tree, conflicts: conflicts.map(asUtf8), conflictsAsBytes: conflicts, versions };
 }

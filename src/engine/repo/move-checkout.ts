@@ -15,6 +15,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import { AgentsFilesInCheckout, guarded } from "./agents-files.ts";
 import { currentBranch } from "./checkout.ts";
 import type { Git } from "./git.ts";
 import {
@@ -77,7 +78,7 @@ export async function moveCheckout(store: Store, repo: Git, move: Move): Promise
   const record = new MoveRecord(repo, folder);
   let steps: Steps | undefined;
   try {
-    steps = await prepare(repo, record, move);
+    steps = await prepare(await guarded(repo, move.env), record, move);
     await record.apply(steps);
     await moveBranch(repo, steps);
   } catch (error) {
@@ -236,6 +237,8 @@ function rollBack(record: MoveRecord, steps: Steps, cause: string, spared?: Set<
 
 async function explained(repo: Git, error: unknown, record?: MoveRecord): Promise<Failure> {
   if (error instanceof InTheWay) return error;
+  if (error instanceof AgentsFilesInCheckout)
+    return new Failure("failed", `${error.message}\nNothing was changed.`);
   // git only says that it could not write.
   const probe = record && writeFile(path.join(record.folder, "probe"), Buffer.alloc(PROBE_BYTES, 1));
   const codes = [codeOf(error), await probe?.then(() => "", codeOf)];

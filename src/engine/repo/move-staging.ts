@@ -1,8 +1,9 @@
 import { constants } from "node:fs";
 import { copyFile, mkdir, rename } from "node:fs/promises";
 import path from "node:path";
+import { commandsOf, turnedOff } from "./agents-files.ts";
 import { copyIndex, copyIndexFile, withIndex } from "./checkout.ts";
-import { Git, type GitOptions } from "./git.ts";
+import { Git } from "./git.ts";
 import { type Change, foldersAbove, type MovePlan, occupantOf, onDisk, readIndex } from "./move-plan.ts";
 
 // Makes the new files and the new index beside a checkout, while that still holds nothing of the agent's.
@@ -12,13 +13,10 @@ const UPDATE_ENTRIES = ["update-index", "-z", "--index-info"];
 /** A filter's command may name a tracked script. This has it find the person's, and not one among the new files. */
 const FROM_THE_CHECKOUT = 'cd "$PITWALL_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE;';
 
-async function filterCommands(repo: Git, options?: GitOptions): Promise<[name: string, command: string][]> {
-  const pattern = String.raw`^filter\..*\.(smudge|clean|process)$`;
-  const { stdout } = await repo.attempt(["config", "-z", "--get-regexp", pattern], options);
-  return Array.from(stdout.matchAll(/([^\n\0]+)\n([^\0]*)\0/g), ([, name = "", command = ""]) => [
-    name,
-    command,
-  ]);
+/** git and the shell quote a command that fails, and the person should see their own. */
+function withoutWrapper(error: unknown): never {
+  if (error instanceof Error) error.message = error.message.replaceAll(`${FROM_THE_CHECKOUT} `, "");
+  throw error;
 }
 
 /**
@@ -48,11 +46,14 @@ export async function stageFiles(
     GIT_WORK_TREE: folder,
     PITWALL_CHECKOUT: repo.folder,
   });
-  const filters = (await filterCommands(repo, { inherit })).map(
+  const filters = Array.from(
+    await commandsOf(repo, { inherit }),
     ([name, command]) => [name, command && `${FROM_THE_CHECKOUT} ${command}`] as const,
   );
   const options = { inherit, env, config: { ...config, ...Object.fromEntries(filters) } };
-  await repo.run(["read-tree", "--reset", "-u", "--no-recurse-submodules", tree], options);
+  await repo
+    .run(["read-tree", "--reset", "-u", "--no-recurse-submodules", tree], options)
+    .catch(withoutWrapper);
 
   // From inside the folder, since git drops the flag of any file that it finds where it runs.
   const gitFolder = await repo.run(["rev-parse", "--absolute-git-dir"]);
@@ -62,7 +63,9 @@ export async function stageFiles(
   const present = wanted
     .filter((change) => change.write === "yes" && isLeftOut(change))
     .map(({ file }) => file);
-  await repo.feed(["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"], present, options);
+  await repo
+    .feed(["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"], present, options)
+    .catch(withoutWrapper);
   return plan.changes.map((change) =>
     change.write === "if-wanted" && isLeftOut(change)
       ? { ...change, write: "no", skipWorktree: true }
@@ -117,13 +120,10 @@ export async function draftIndex(
 
 /** Saves git from reading the new files again. Filters are off, since their scripts may be the agent's by now. */
 export async function refreshIndex(repo: Git, index: string, draft: string): Promise<void> {
-  const settings = (await filterCommands(repo)).flatMap(([name]): [string, string][] => [
-    [name, ""],
-    [`${name.slice(0, -path.extname(name).length)}.required`, "false"],
-  ]);
+  const settings = turnedOff((await commandsOf(repo)).keys());
   const args = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
   const { env, config } = withIndex(draft);
   await copyIndexFile(index, draft);
-  await repo.attempt(args, { env, config: { ...config, ...Object.fromEntries(settings) } });
+  await repo.attempt(args, { env, config: { ...config, ...settings } });
   await rename(draft, index);
 }

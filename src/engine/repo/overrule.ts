@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { type Entry, entriesOf, treeWith } from "./commits.ts";
+import type { Merged } from "./merge.ts";
 import { applyChange } from "./replay.ts";
 import type { Store } from "./store.ts";
 
@@ -12,9 +13,10 @@ export async function overrule(
   from: string,
   to: string,
   onto: string,
-): Promise<{ tree: string; overruled: string[] }> {
-  const { tree, conflicts, conflictsAsBytes } = await applyChange(store, from, to, onto);
-  if (conflicts.length === 0) return { tree, overruled: [] };
+): Promise<{ tree: string; overruled: string[]; merged: Merged }> {
+  const merged = await applyChange(store, from, to, onto);
+  const { tree, conflicts, conflictsAsBytes } = merged;
+  if (conflicts.length === 0) return { tree, overruled: [], merged };
   const sides = await Promise.all(
     [from, to, onto].map(
       async (side) => new Map((await entriesOf(store, side)).map((entry) => [entry.path, entry])),
@@ -23,14 +25,14 @@ export async function overrule(
   const entries: Entry[] = [];
   for (const path of conflictsAsBytes) {
     const [before, theirs, ours] = sides.map((side) => side.get(path));
-    const merged = before && theirs && ours && (await mergeLines(store, [ours, before, theirs]));
+    const lines = before && theirs && ours && (await mergeLines(store, [ours, before, theirs]));
     entries.push({
       path,
       mode: theirs?.mode ?? NO_MODE,
-      blob: merged ?? theirs?.blob ?? "0".repeat(tree.length),
+      blob: lines ?? theirs?.blob ?? "0".repeat(tree.length),
     });
   }
-  return { tree: await treeWith(store, tree, entries), overruled: conflicts };
+  return { tree: await treeWith(store, tree, entries), overruled: conflicts, merged };
 }
 
 /** The blob with both sides' lines, and the last side's where they clash. Undefined for what is not text. */

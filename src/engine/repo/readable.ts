@@ -69,6 +69,16 @@ export async function filteredBlobs(store: Store): Promise<Map<string, Filtered>
   return new Map(restored.map((record) => [record.stored, record]));
 }
 
+/** The files that agents could read in `from`, and that `to` has as a merge which they cannot. */
+export async function noLongerReadable(store: Store, from: string, to: string): Promise<string[]> {
+  const records = await filterRecords(store);
+  if (records.length === 0) return [];
+  const isRestored = new Map(records.map((record) => [record.stored, record.isRestored]));
+  return changesIn(await store.run(["diff-tree", "-r", "-z", "--no-renames", from, to]))
+    .filter(({ before, blob }) => isRestored.get(before ?? "") === true && isRestored.get(blob) === false)
+    .map((change) => change.path);
+}
+
 // The clone gets a filter of the same name that swaps content and stored form by table, so that no file looks changed.
 
 const SENT = `cat .git/filtered/sent 2> /dev/null || :`;
