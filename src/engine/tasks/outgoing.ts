@@ -16,6 +16,7 @@ import {
 } from "../repo/filters.ts";
 import { originOf } from "../repo/origin.ts";
 import { describeLeaks, findLeaks, type Leak } from "../secrets/scan.ts";
+import { personsRules, unlandedWork } from "./filter-rules.ts";
 import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
@@ -37,12 +38,10 @@ function startsOf({ task, engine: { journal } }: Job, base = task.base.commit): 
   return [...new Set([base, task.merging, task.landed, ...brought])].filter((commit) => commit !== null);
 }
 
-/** The checkout's attributes count while it is on the branch that the work is for. */
-async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
+export async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
   const { repo, store, root, environment: env } = job;
-  const isForCheckout = isLanding || (await currentBranch(repo)) === root.base.branch;
-  const rules = [...(isForCheckout ? [null] : []), ...(root.merging ? [root.merging] : []), root.base.commit];
-  return { repo, store, env, task: root.id, rules, history: [...startsOf(job), root.base.commit] };
+  const [rules, unlanded] = [await personsRules(job, isLanding), unlandedWork(job)];
+  return { repo, store, env, task: root.id, rules, unlanded, history: [...startsOf(job), root.base.commit] };
 }
 
 export interface Prepared {
