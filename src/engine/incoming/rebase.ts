@@ -4,11 +4,36 @@ import type { Base } from "../../protocol/values.ts";
 import { tagged } from "../context/blocks.ts";
 import { fileList } from "../context/opening.ts";
 import { conflictNews } from "../plans/merge-queue.ts";
+import type { Merged } from "../repo/merge.ts";
 import { originOf } from "../repo/origin.ts";
-import { applyChange, replay } from "../repo/replay.ts";
+import { replay } from "../repo/replay.ts";
 import type { Job } from "../tasks/job.ts";
+import { mergerFor, refuseUnmergeable, Unmergeable, warnOfEncodedMerges } from "./merges.ts";
 
 type NewBase = Extract<Incoming, { kind: "base" }>;
+
+interface Rebase extends Merged {
+  base: Base;
+  tip: string;
+  /** The last of the old commits that went across. Null where the base is merged in instead. */
+  reached: string | null;
+}
+
+/** What a new base makes of the task's commits and `files`. The task stays as it is. Throws `Unmergeable`. */
+export async function planRebase(job: Job, incoming: NewBase, files: string): Promise<Rebase> {
+  const { task, store } = job;
+  const old = task.head ?? task.base.commit;
+  const onto = incoming.base.commit;
+  const merge = mergerFor(job, [onto]);
+  const from = await startOfOwnWork(job, old, onto);
+  const { base, reached: start } = await withUncommitted(job, from, incoming.base);
+  const { tip, reached } = await replay(store, { from: start, to: old, onto: base.commit }, merge);
+  const rebase = (await holdsOthersCommits(job, reached, old))
+    ? { base, tip, reached: null, ...(await merge(store, from, files, onto)) }
+    : { base, tip, reached, ...(await merge(store, reached, files, tip)) };
+  await refuseUnmergeable(job, rebase, incoming.name);
+  return rebase;
+}
 
 /** Moves the task onto a new base. Commits go across up to the first conflict, and the rest is the agent's to resolve. */
 export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
@@ -16,12 +41,21 @@ export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
   const files = await job.workspace.checkpoint();
   const { task, execution, session } = job;
   const old = task.head ?? task.base.commit;
-  const from = await startOfOwnWork(job, old, incoming.base.commit);
-  const { base, reached: start } = await withUncommitted(job, from, incoming.base);
-  const { tip, reached } = await replay(store, { from: start, to: old, onto: base.commit });
-  if (await holdsOthersCommits(job, reached, old)) return mergeInstead(job, incoming, { from, old, files });
+  let rebase: Rebase;
+  try {
+    rebase = await planRebase(job, incoming, files);
+  } catch (error) {
+    if (!(error instanceof Unmergeable)) throw error;
+    // The agent has written the file since `sync` looked.
+    return job.engine.journal.append(
+      { type: "incoming.taken", task: task.id, incoming, head: task.head, refused: true },
+      job.finding(`The sync was given up. ${error.message}`),
+    );
+  }
+  const { base, tip, reached, tree, conflicts } = rebase;
+  const warnings = await warnOfEncodedMerges(job, files, tree);
+  if (reached === null) return mergeInstead(job, incoming, old, rebase, warnings);
 
-  const { tree, conflicts } = await applyChange(store, reached, files, tip);
   await store.keep(task.id, "results", tip);
   await store.keep(task.id, "base", base.commit);
   const changed = await store.changedFiles(files, tree);
@@ -37,6 +71,7 @@ export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
     { type: "task.rebased", task: task.id, onto: base.commit },
     { type: "incoming.taken", task: task.id, incoming, head: task.head && tip, base, rewritten: true },
     { ...reset, conflicts },
+    ...warnings,
     quiet ? aside(job, news) : job.notice(news),
     ...(hasNoAgent ? [{ type: "work.committed", ...job.ids, commit: tip } as const] : []),
   ]);
@@ -83,11 +118,12 @@ async function holdsOthersCommits({ task, store }: Job, from: string, to: string
 async function mergeInstead(
   job: Job,
   incoming: NewBase,
-  { from, old, files }: { from: string; old: string; files: string },
+  old: string,
+  { tree, conflicts }: Merged,
+  warnings: NewEvent[],
 ): Promise<void> {
-  const { task, store } = job;
+  const { task } = job;
   const { commit, branch, follows } = incoming.base;
-  const { tree, conflicts } = await applyChange(store, from, files, commit);
   await job.workspace.reset(tree, old, (reset) => [
     {
       type: "incoming.taken",
@@ -98,6 +134,7 @@ async function mergeInstead(
     },
     { type: "task.merging", task: task.id, commit },
     { ...reset, conflicts },
+    ...warnings,
     job.notice(mergeNews(incoming.name, conflicts)),
     job.finding(`${incoming.name} was merged in, since a rebase would have lost a person's commits.`),
   ]);

@@ -5,7 +5,9 @@ import { takeBase } from "../repo/base.ts";
 import type { Caller } from "../tasks/caller.ts";
 import { inTurn } from "../tasks/in-turn.ts";
 import type { Job } from "../tasks/job.ts";
+import { lastCheckpoint } from "../workspaces/clone.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./branch-commits.ts";
+import { planRebase } from "./rebase.ts";
 import { findSource, latestSource } from "./sources.ts";
 import { carryOn } from "./take.ts";
 
@@ -33,6 +35,10 @@ export function sync(
     const base = await inTurn(project.id, () => takeBase(repo, store, task, false, source));
     const { name, notices = [] } = source;
     const isCurrent = await store.isAncestor(base.commit, head ?? old.commit);
+    const incoming = { kind: "base", base, name } as const;
+    // A trial, to refuse at once. What is queued may settle a conflict, so then the loop finds out.
+    if ((!isCurrent || onto !== undefined) && !job.task.incoming?.length)
+      await planRebase(job, incoming, job.task.state === "done" ? (head ?? old.commit) : lastCheckpoint(job));
     await queueEdits(job, caller.actor);
     if (isCurrent && onto === undefined) {
       const hasMore = Boolean(job.task.incoming?.length) || hasUncheckedCommits(job);
@@ -42,7 +48,7 @@ export function sync(
     // First, or the agent would hear that its clone lacks these changes.
     engine.journal.append({ type: "base.moved", task, head: base.commit });
     const more = await carryOn(job, caller, () => [
-      { type: "incoming.queued", task, incoming: { kind: "base", base, name }, by: caller.actor },
+      { type: "incoming.queued", task, incoming, by: caller.actor },
     ]);
     const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
     return { summary: `Rebasing ${alias} onto ${name}.`, notices: [...notices, ...more, ...next] };

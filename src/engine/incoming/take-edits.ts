@@ -1,5 +1,6 @@
 import type { Incoming } from "../../protocol/branches.ts";
 import type { NewEvent } from "../../protocol/events.ts";
+import { someOf } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
 import { weakenedTests } from "../checks/weakened-tests.ts";
 import { fileList } from "../context/opening.ts";
@@ -11,6 +12,7 @@ import { overrule } from "../repo/overrule.ts";
 import { replay } from "../repo/replay.ts";
 import { commitSoFar } from "../tasks/commit-work.ts";
 import type { Job } from "../tasks/job.ts";
+import { noteMerged, unmergeableFiles, warnOfEncodedMerges } from "./merges.ts";
 import { aside } from "./rebase.ts";
 
 type Edits = Extract<Incoming, { kind: "edits" }>;
@@ -42,7 +44,8 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
       engine.journal.append({ type: "incoming.taken", task: task.id, incoming: nothing, head: task.head });
     return;
   }
-  const { tree, overruled } = await overrule(store, edits.from, edits.to, files);
+  const { tree, overruled, merged: both } = await overruleWith(job, edits, edits.from, edits.to, files);
+  const unmergeable = await unmergeableFiles(job, both);
   // In the middle of a merge there is no commit to build on, so the edits join the uncommitted files.
   const head =
     committed && (await (edits.source === "branch" ? withBranch : withCommits)(job, edits, committed));
@@ -58,6 +61,11 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
     !(await store.isAncestor(merged, old));
 
   const findings = committed ? await weakenedTests(store, old, committed) : [];
+  if (unmergeable.length > 0)
+    findings.push(
+      `The agent and a person both changed ${someOf(unmergeable)}, which an agent cannot merge. The person's version replaced the agent's.`,
+    );
+  const warnings = await warnOfEncodedMerges(job, files, tree);
   const [changed, patch] = await Promise.all([store.changedFiles(files, tree), store.patch(files, tree)]);
   const news = [
     `${OPENINGS[edits.source]}. Your workspace has the changes. Keep them unless the developer says otherwise:\n${quoted(fileList(changed))}`,
@@ -83,11 +91,26 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
       base ? { ...taken, base, rewritten: true } : taken,
       ...(hasMerged ? [{ type: "task.merging", task: task.id, commit: merged } as const] : []),
       { ...reset, conflicts },
+      ...warnings,
       ...findings.map((finding) => job.finding(finding)),
       ...(changed.length > 0 ? [quiet ? aside(job, news) : job.notice(news)] : []),
       ...(isHandedIn ? [{ type: "work.committed", ...job.ids, commit: head } as const] : []),
     ];
   });
+}
+
+async function overruleWith(
+  job: Job,
+  edits: Edits,
+  from: string,
+  to: string,
+  onto: string,
+): ReturnType<typeof overrule> {
+  const result = await overrule(job.store, from, to, onto);
+  // What is saved in the editor's folder has not been through a filter.
+  const theirs = edits.source === "editor" ? [] : [edits.to];
+  await noteMerged(job, [to, onto], { tree: result.tree, conflictsAsBytes: [] }, theirs);
+  return result;
 }
 
 /** The commits of the person's own branch stay as they are, with their ids and signatures, unless a sync has left them behind. */
@@ -96,7 +119,7 @@ async function withBranch(job: Job, edits: Edits, onto: string): Promise<string>
   const { from, to } = edits;
   if (onto === from || (await store.isAncestor(onto, to))) return to;
   if (!(await store.isAncestor(from, onto))) return withCommits(job, edits, onto);
-  const { tree } = await overrule(store, from, to, onto);
+  const { tree } = await overruleWith(job, edits, from, to, onto);
   return store.commit(tree, [onto, to], `Merge your commits on ${job.task.branch}`, await identityOf(repo));
 }
 
@@ -118,20 +141,22 @@ async function baseAfterRewrite(
   };
 }
 
-async function withCommits({ store, repo }: Job, { source, from, to }: Edits, onto: string): Promise<string> {
+async function withCommits(job: Job, edits: Edits, onto: string): Promise<string> {
+  const { store, repo } = job;
+  const { source, from, to } = edits;
   const apply = async (
     _: unknown,
     before: string,
     after: string,
     tip: string,
   ): Promise<{ tree: string; conflicts: [] }> => ({
-    tree: (await overrule(store, before, after, tip)).tree,
+    tree: (await overruleWith(job, edits, before, after, tip)).tree,
     conflicts: [],
   });
   const { tip, reached } = await replay(store, { from, to, onto }, apply);
   if (reached === to) return tip;
   // They rewrote history. On a branch or a pull request their commits stay as they are, behind a merge.
-  const { tree } = await overrule(store, reached, to, tip);
+  const { tree } = await overruleWith(job, edits, reached, to, tip);
   const identity = await identityOf(repo);
   return source === "editor"
     ? store.commit(tree, [tip], "Edit by hand", identity)

@@ -1,6 +1,8 @@
+import { someOf } from "../../protocol/text.ts";
 import { checksOf, verify } from "../checks/verify.ts";
 import { weakenedTests } from "../checks/weakened-tests.ts";
 import { fileList } from "../context/opening.ts";
+import { noteMerged, withoutMarkers } from "../incoming/merges.ts";
 import { type Merged, mergeTrees } from "../repo/merge.ts";
 import { readableCommit } from "../repo/readable.ts";
 import { applyChange } from "../repo/replay.ts";
@@ -28,17 +30,30 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
   const { task, root, store } = job;
   const head = root.head ?? root.base.commit;
   const hasMoved = head !== task.base.commit;
-  const { tree, conflicts } = hasMoved
-    ? await mergeWork(job, head, work)
-    : { tree: await store.run(["rev-parse", `${work}^{tree}`]), conflicts: [] };
+  const merged = hasMoved ? await mergeWork(job, head, work) : null;
+  const { tree, conflicts } = merged ?? {
+    tree: await store.run(["rev-parse", `${work}^{tree}`]),
+    conflicts: [],
+  };
   /** The agent must see what the check saw, so its workspace moves onto the branch. */
-  const moveOnto = (news: string): Promise<void> =>
+  const moveOnto = (news: string, ...findings: string[]): Promise<void> =>
     job.workspace.reset(tree, head, (reset) => [
       { type: "task.rebased", task: task.id, onto: head },
       { ...reset, conflicts },
       job.notice(news),
+      ...findings.map((finding) => job.finding(finding)),
     ]);
-  if (conflicts.length > 0) return moveOnto(conflictNews("work that other subtasks have merged", conflicts));
+  if (merged && conflicts.length > 0) {
+    const others = "work that other subtasks have merged";
+    const whole = await withoutMarkers(job, merged);
+    if (whole.length === 0) return moveOnto(conflictNews(others, conflicts));
+    // Agents wrote both sides, so this one can make its change again.
+    const marked = conflicts.filter((file) => !whole.includes(file));
+    return moveOnto(
+      `git cannot merge these files with ${others}. Your workspace now has only their version. Make your change again on top of it, and keep theirs:\n${fileList(whole)}\n\n${marked.length > 0 ? conflictNews(others, marked) : "Then finish again."}`,
+      `Another subtask changed ${someOf(whole)} too, which git cannot merge. The agent was asked to make its change again on that version.`,
+    );
+  }
 
   // One commit, so that the branch holds no state that was not checked.
   const joined = await commitTree(job, tree, [head]);
@@ -72,8 +87,10 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
 }
 
 /** Two versions of an encrypted file or a pointer always conflict, where what the agents wrote may not. */
-async function mergeWork({ store, task }: Job, head: string, work: string): Promise<Merged> {
+async function mergeWork(job: Job, head: string, work: string): Promise<Merged> {
+  const { store, task } = job;
   const merged = await mergeTrees(store, task.base.commit, head, work);
+  await noteMerged(job, [head, work], merged, []);
   if (merged.conflicts.length === 0) return merged;
   const readable = (commit: string): Promise<string> => readableCommit(store, commit);
   const [from, to, onto] = await Promise.all([readable(task.base.commit), readable(work), readable(head)]);

@@ -9,14 +9,16 @@ import { checksOf } from "../checks/verify.ts";
 import { readable } from "../context/blocks.ts";
 import { unsentEdits } from "../editor/remove.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "../incoming/branch-commits.ts";
+import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "../incoming/merges.ts";
 import { mergeNews } from "../incoming/rebase.ts";
 import { NO_KEY } from "../model/keyring.ts";
+import { guarded } from "../repo/agents-files.ts";
+import { takeCommit } from "../repo/base.ts";
 import { currentBranch, operationUnderWay } from "../repo/checkout.ts";
-import { type Landing, prepareLanding, startOfNewWork } from "../repo/land.ts";
-import { ENGINE_IDENTITY } from "../repo/merge.ts";
+import { Conflict, type Landing, prepareLanding, startOfNewWork } from "../repo/land.ts";
+import { ENGINE_IDENTITY, type Merged } from "../repo/merge.ts";
 import { moveCheckout, settleMove } from "../repo/move-checkout.ts";
 import { overrule } from "../repo/overrule.ts";
-import { applyChange } from "../repo/replay.ts";
 import { copyCommit } from "../repo/store.ts";
 import type { Caller } from "./caller.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
@@ -53,8 +55,16 @@ export async function land(
     const { into, head, landing } = await survey(job, options, caller);
     const { task } = job;
     if (into === task.branch) return updateOwnBranch(job, head, landing);
-    const target = await prepareLanding(repo, head, landing).catch(unchanged);
-    const rechecked = target !== null && (await checkAgain(job, landing.commit, target, into, signal));
+    const target = await prepareLanding(await guarded(repo, landing.env), head, landing).catch(
+      async (error: unknown) => {
+        // `--resolve` is no advice where it would refuse.
+        if (error instanceof Conflict && head !== null)
+          await mergeForAgent(job, into, head, landing).catch(unchanged);
+        return unchanged(error);
+      },
+    );
+    const rechecked =
+      target !== null && (await checkAgain(job, landing.commit, { into, head, target }, signal));
     await takeBranchCommits(job);
     const hasMoved = (await repo.resolve("HEAD")) !== head || (await currentBranch(repo)) !== into;
     const { state, head: work, incoming } = job.task;
@@ -171,16 +181,26 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
   const { task, store, repo } = job;
   if (head === null || (await repo.isAncestor(head, landing.commit)))
     throw new Failure("failed", `${into} has not moved, so there is nothing to resolve. Land it.`);
-  const from = await startOfNewWork(repo, head, landing);
-  await copyCommit(repo, store, head, "--update-shallow");
+  const { tree, conflicts } = await mergeForAgent(job, into, head, landing);
   await store.keep(task.id, "base", head);
-  const { tree, conflicts } = await applyChange(store, from, landing.commit, head);
+  const warnings = await warnOfEncodedMerges(job, landing.commit, tree);
   await job.workspace.reset(tree, landing.commit, (reset) => [
     { type: "task.merging", task: task.id, commit: head },
     { ...reset, conflicts },
+    ...warnings,
     job.notice(mergeNews(into, conflicts)),
   ]);
   return sendBackToWork(job, caller, () => []);
+}
+
+/** The work together with the person's branch. Throws where they conflict in a file that an agent cannot merge. */
+async function mergeForAgent(job: Job, into: string, head: string, landing: Landing): Promise<Merged> {
+  const { store, repo } = job;
+  const from = await startOfNewWork(repo, head, landing);
+  await takeCommit(repo, store, head);
+  const merged = await mergerFor(job, [head])(store, from, landing.commit, head);
+  await refuseUnmergeable(job, merged, into);
+  return merged;
 }
 
 /** The commit of a task that is fit to leave pitwall. */
@@ -255,14 +275,14 @@ async function survey(
 async function checkAgain(
   job: Job,
   checked: string,
-  target: string,
-  into: string,
+  { into, head, target }: { into: string; head: string | null; target: string },
   signal: AbortSignal,
 ): Promise<boolean> {
   const { task, store, repo } = job;
   const wouldBeVerified = task.verified || (task.changedTests !== null && hasPassed(job));
   if (!wouldBeVerified || (await repo.changedFiles(checked, target)).length === 0) return false;
-  await copyCommit(repo, store, target, "--update-shallow");
+  await takeCommit(repo, store, target);
+  if (head !== null) await noteMerged(job, [checked, head], { tree: target, conflictsAsBytes: [] }, [head]);
   // A change to the check that did no harm on its own may hide a failure of the two together.
   const accepts = acceptedBy(job, "passed") ?? checked;
   const steering = await store.changedFiles(accepts, checked);
