@@ -1,5 +1,6 @@
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import path from "node:path";
+import { withoutUnsafeFilters } from "../../repo/agents-files.ts";
 import { Git } from "../../repo/git.ts";
 import { isSkippedPath } from "./skip.ts";
 import { blobHash, type Listed, readPlainFile } from "./source.ts";
@@ -19,9 +20,10 @@ export class Checkout {
   /** Git knows the hash of every file that has not changed, so only the others are read. */
   async list(prefix = ""): Promise<Listed[]> {
     const repo = new Git(path.join(this.root, prefix));
+    const options = await withoutUnsafeFilters(repo);
     const [staged, changed] = await Promise.all([
       repo.list(["ls-files", "-z", "--stage", "-v"]),
-      repo.list(["ls-files", "-z", "--modified", "--others", "--exclude-standard"]),
+      repo.list(["ls-files", "-z", "--modified", "--others", "--exclude-standard"], options),
     ]);
     const toRead = new Set(changed);
     const files: Listed[] = [];
