@@ -3,12 +3,12 @@ import path from "node:path";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
-import { takeBase } from "../repo/base.ts";
+import { takeBase, takeCommit } from "../repo/base.ts";
 import { commitsBetween } from "../repo/commits.ts";
 import { adoptFiltered } from "../repo/filters.ts";
 import type { Git } from "../repo/git.ts";
 import { ENGINE_IDENTITY } from "../repo/merge.ts";
-import { copyCommit, type Store } from "../repo/store.ts";
+import type { Store } from "../repo/store.ts";
 import { damaged, type SharedTask } from "./task-file.ts";
 
 export interface Unpacked {
@@ -41,7 +41,7 @@ export async function unpackWork(
   work: SharedTask["work"],
 ): Promise<Unpacked> {
   const own = await takeBase(repo, store, task, false);
-  for (const commit of work.needs) await copyCommit(repo, store, commit, "--update-shallow");
+  for (const commit of work.needs) await takeCommit(repo, store, commit);
   const { head } = work;
   let packName = "";
   try {
