@@ -1,6 +1,5 @@
 import { constants } from "node:fs";
 import { copyFile, mkdir, rename } from "node:fs/promises";
-import path from "node:path";
 import { commandsOf, turnedOff } from "./agents-files.ts";
 import { copyIndex, copyIndexFile, withIndex } from "./checkout.ts";
 import { Git } from "./git.ts";
