@@ -186,6 +186,7 @@ test("no hook, monitor, filter, merge driver or signing program of the agent's r
   });
   world.commit({});
   const engine = direct(world);
+  world.git("config", "filter.own.clean", "cat");
   const { branch } = await engine.run("work");
   world.commit({ "a.txt": "person\n" });
   for (const [name, value] of Object.entries({
