@@ -18,6 +18,7 @@ import {
 import { originOf } from "../repo/origin.ts";
 import { rememberSecrets } from "../secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../secrets/scan.ts";
+import { personsRules, unlandedWork } from "./filter-rules.ts";
 import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
@@ -68,12 +69,10 @@ async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promi
   return leaks;
 }
 
-/** The checkout's attributes count while it is on the branch that the work is for. */
-async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
+export async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
   const { repo, store, root, environment: env } = job;
-  const isForCheckout = isLanding || (await currentBranch(repo)) === root.base.branch;
-  const rules = [...(isForCheckout ? [null] : []), ...(root.merging ? [root.merging] : []), root.base.commit];
-  return { repo, store, env, task: root.id, rules, history: [...startsOf(job), root.base.commit] };
+  const [rules, unlanded] = [await personsRules(job, isLanding), unlandedWork(job)];
+  return { repo, store, env, task: root.id, rules, unlanded, history: [...startsOf(job), root.base.commit] };
 }
 
 export interface Prepared {
