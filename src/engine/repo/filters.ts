@@ -288,6 +288,19 @@ export async function editedAsStored(context: Filtering, pending: FilteredFile[]
   return refusals;
 }
 
+/** One of `pending` that its filter would change. A file that it leaves as it is needs no filtering. */
+export async function firstAltered(
+  context: Filtering,
+  pending: FilteredFile[],
+): Promise<FilteredFile | undefined> {
+  for (const [filter, files] of byFilter(pending)) {
+    const stored = isWellKnown(filter) ? [] : await runFilter(context, filter, "clean", files);
+    const altered = files.find(({ blob }, i) => blob !== stored[i]);
+    if (altered) return altered;
+  }
+  return undefined;
+}
+
 /** Writes `commits` again with the `pending` files filtered. Returns the new id of each commit that changed. */
 export async function applyFilters(
   context: Filtering,

@@ -10,6 +10,7 @@ import {
   applyFilters,
   editedAsStored,
   filteredFiles,
+  firstAltered,
   type Filtering,
   type Refusal,
   supplyLfsContent,
@@ -189,7 +190,7 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
   }
   const files = await filteredFiles(context, commits);
   const { pending, refusals } = await surveyFilters(context, files);
-  const [unfiltered] = pending;
+  const unfiltered = await firstAltered(context, pending);
   if (unfiltered || refusals.length > 0) {
     const branch = await currentBranch(repo);
     const wayOut =
