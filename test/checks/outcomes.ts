@@ -1,7 +1,10 @@
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { bash } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld } from "../support/world.ts";
+
+// One test has a dozen tasks, and each runs its check in up to four sandboxes.
+vi.setConfig({ testTimeout: 600_000 });
 
 /** How a task ended, in the words of the manual's table. */
 export function outcomeOf({ state, verified, changedTests, reason }) {

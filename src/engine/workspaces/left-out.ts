@@ -65,9 +65,10 @@ const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {
 
 /** The words of a shell command that may name a file which it writes. */
 const WRITING = />>?\s*[^\s;&|)]+|\b(?:tee|touch|cp|mv)\s[^;&|\n]*|\b(?:open|Path|writeFile\w*)\([^,)]*/g;
-const SCRATCH = /\.(log|tmp|pid|out|bak|orig|sw.)$|(^|\/)(tmp|logs?|\.\w*cache)\//;
+/** A name without an extension is nearly always a program or raw data. */
+const SCRATCH = /(^|\/)[^./]+$|\.(log|tmp|pid|out|bak|orig|sw.)$|(^|\/)(tmp|logs?|\.\w*cache)\//;
 const BUILT =
-  /(^|\/)(\.[^/]+|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\.|\.(o|a|d|so|dylib|class|jar|py[cd]|map|gcda|gcno|db|sqlite3?|tsbuildinfo|test)$|(^|\/)[^./]+$/;
+  /(^|\/)(\.[^/]+|gen|generated|[^/]+\.egg-info)\/|_pb2|_version\.|\.(pb|gen|min|d)\.|\.(o|a|d|so|dylib|class|jar|py[cd]|map|gcda|gcno|db|sqlite3?|tsbuildinfo|test)$/;
 /** Output where they are at the top of a package. Further down, a folder of such a name may be source. */
 const OUTPUT_FOLDER =
   /(^|\/)(dist|_?build[\w-]*|out|target|obj|coverage|htmlcov|_?site|vendor|(test-)?(reports?|results))\//;
