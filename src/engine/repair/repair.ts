@@ -1,7 +1,7 @@
 import { existsSync, linkSync, renameSync, rmSync, statSync } from "node:fs";
 import path from "node:path";
 import Sqlite, { type Database } from "better-sqlite3";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import { formatOf } from "../journal/migrations.ts";
 import { readEvent, type Row } from "../journal/stored-event.ts";
@@ -107,6 +107,8 @@ function rebuildWarehouse(from: string, to: string): string {
       for (const row of select.iterate()) rows.push(row);
       return true;
     } catch (error) {
+      // An earlier format has fewer tables.
+      if (messageOf(error).startsWith("no such table")) return true;
       if (!isDamage(error)) throw error;
       return false;
     } finally {
