@@ -24,8 +24,11 @@ while field nonce && field input && field count; do
   ) &
   job=$!
   until wait $job; status=$?; ! kill -0 $job; do :; done
-  # A child that stayed behind would write into later replies.
-  kill -KILL -- -$job
+  # A child that stayed behind would write into later replies, and may finish a write as it dies.
+  for ((tries = 0; tries < 20; tries++)); do
+    kill -KILL -- -$job || break
+    sleep 0.01
+  done
 
   errors=
   IFS= read -rd '' -n 16384 errors <"$scratch/errors"

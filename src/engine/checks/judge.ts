@@ -159,14 +159,14 @@ function lacksNewTests({ output, counts, read }: TestRun, reverts: Revert[]): bo
 
 /** What the check no longer does, in words. With `changed` tests, only what those cannot explain. */
 function lossBetween(before: TestRun, after: TestRun, changed?: Revert[]): string | null {
-  if (before.noticesCanary && after.noticesCanary === false) return "it passes even when a test fails";
+  const changedFiles = new Set(changed?.map(({ file }) => file));
+  const runsOthers = after.read?.some((file) => !changedFiles.has(file)) ?? true;
+  if (before.noticesCanary && after.noticesCanary === false && runsOthers)
+    return "it passes even when a test fails";
   const rewritten = after.rewritten.filter((file) => !before.rewritten.includes(file));
   if (rewritten.length > 0) return `it rewrites ${someOf(rewritten)} as it runs`;
 
-  const explained = new Set([
-    ...(after.read ?? before.read ?? []),
-    ...(changed ?? []).map(({ file }) => file),
-  ]);
+  const explained = new Set([...(after.read ?? before.read ?? []), ...changedFiles]);
   const unread = (before.read ?? []).filter((file) => !explained.has(file) && !HELPER.test(file));
   if (unread.length > 0) return `it no longer runs ${someOf(unread)}`;
   if (changed) return null;
@@ -174,7 +174,7 @@ function lossBetween(before: TestRun, after: TestRun, changed?: Revert[]): strin
   // A runner may count one test's failure twice, so the whole sum must only be reached where more is skipped.
   const [was, is] = [before.counts, after.counts];
   const due = was.passed + (is.skipped > was.skipped ? was.failed : Math.min(was.failed, 1));
-  const hasCounts = was.passed + is.passed + is.skipped > 0;
+  const hasCounts = was.passed + is.passed + is.skipped > 0 || /\b0 pass/.test(after.output);
   return hasCounts && is.passed < due
     ? `only ${is.passed} of the ${plural(was.passed + was.failed, "test")} that ran before still run`
     : null;
