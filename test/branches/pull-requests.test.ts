@@ -226,7 +226,7 @@ test("a fork's work goes to the original, and work on another task's is checked 
     plays: {
       Round: [bash("echo 1 > a.txt")],
       Save: [bash("mv draft key")],
-      Tidy: [bash("rm key")],
+      Tidy: [bash("rm key token")],
     },
   });
   const hub = await addGitHub(world);
@@ -255,7 +255,8 @@ test("a fork's work goes to the original, and work on another task's is checked 
     /is merged, and t1 has no newer/,
   );
 
-  writeFiles(world.repo, { draft: `${TOKEN}\n` });
+  world.commit({ token: `${TOKEN}\n` });
+  writeFiles(world.repo, { draft: "notes\n" });
   await engine.run("Save the key", { includeUncommitted: true });
   await engine.run("Tidy up", { from: "t2" });
   await expect(engine.request("pull.open", { task: "t3" })).rejects.toThrow("(draft), and would publish");
