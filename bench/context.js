@@ -140,7 +140,7 @@ async function long() {
 }
 
 async function compareCost(record, window) {
-  const { billOf } = await importSource("src/engine/model/prices.ts");
+  const { billOf } = await importSource("src/engine/services/model/prices.ts");
   const dollars = (bills) => sum(bills.map((usage) => billOf(record.firstRequest.model, {}, usage).usd));
   const own = dollars(record.bills);
   const row = (name, bills) =>

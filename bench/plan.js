@@ -9,7 +9,7 @@ const TURN_MS = 2000;
 const TARGET = 5;
 
 const { bash, call, say, startLocalEngine, SYSTEM_CLOCK } = await importSource(
-  "src/engine/clock.ts",
+  "src/engine/base/clock.ts",
   "src/standin/script.ts",
   "test/support/local-engine.ts",
 );

@@ -16,7 +16,7 @@ const commands = readFileSync(positionals[0], "utf8")
   .filter((line) => line.trim() !== "")
   .map((line) => JSON.parse(line).command);
 
-const { judgeCommand } = await importSource("src/engine/policy/judge.ts");
+const { judgeCommand } = await importSource("src/engine/services/policy/judge.ts");
 
 const policy = (mode) => ({ mode, allow: [], ask: [], deny: [] });
 const share = (count) => `${count} (${((100 * count) / commands.length).toFixed(1)}%)`;

@@ -8,10 +8,10 @@ import path from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { importSource } from "../scripts/import-source.js";
 
-const { Secrets } = await importSource("src/engine/secrets/secrets.ts");
-const { findLeaks } = await importSource("src/engine/secrets/scan.ts");
-const { commitsBetween } = await importSource("src/engine/repo/commits.ts");
-const { Store } = await importSource("src/engine/repo/store.ts");
+const { Secrets } = await importSource("src/engine/services/secrets/secrets.ts");
+const { findLeaks } = await importSource("src/engine/services/secrets/scan.ts");
+const { commitsBetween } = await importSource("src/engine/services/git/commits.ts");
+const { Store } = await importSource("src/engine/services/git/store.ts");
 
 const secrets = new Secrets();
 for (let n = 0; n < 100; n++) secrets.learn(`KEY_${n}`, randomBytes(24).toString("base64"));

@@ -9,9 +9,9 @@ const TASKS = 1000;
 const ROUNDS = 9;
 
 const { Git, Store, lookForLanded } = await importSource(
-  "src/engine/repo/git.ts",
-  "src/engine/repo/store.ts",
-  "src/engine/tidying/lookout.ts",
+  "src/engine/services/git/git.ts",
+  "src/engine/services/git/store.ts",
+  "src/engine/features/cleanup/lookout.ts",
 );
 
 const commitText = (ref, from, text) =>

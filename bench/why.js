@@ -21,7 +21,7 @@ const { Change, diffs, Git, repositoryOf, sessionRow, spanRow, taskRow, VERSION,
     ...["attribution/change", "attribution/diffs", "scope", "warehouse/local"].map(
       (name) => `src/engine/lineage/${name}.ts`,
     ),
-    "src/engine/repo/git.ts",
+    "src/engine/services/git/git.ts",
     "test/lineage/rows.ts",
   );
 

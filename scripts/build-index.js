@@ -13,8 +13,8 @@ export function buildIndex(options) {
   return build({
     ...options,
     entryPoints: {
-      index: "src/engine/index/process.ts",
-      "index-thread": "src/engine/index/analyse-thread.ts",
+      index: "src/engine/services/index/process.ts",
+      "index-thread": "src/engine/services/index/analyse-thread.ts",
     },
   });
 }

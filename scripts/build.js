@@ -16,9 +16,13 @@ const builds = await Promise.all([
   buildIndex(BUNDLING),
   // In chunks, so that a command loads only what it uses.
   build({ ...BUNDLING, entryPoints: { pitwall: "src/cli/main.ts" }, splitting: true }),
-  build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/web/markdown-thread.ts" } }),
+  build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/services/web/markdown-thread.ts" } }),
   // A running engine starts this from memory, so it may load nothing from the install.
-  build({ ...BUNDLING, external: [], entryPoints: { lineage: "src/engine/lineage/worker/process.ts" } }),
+  build({
+    ...BUNDLING,
+    external: [],
+    entryPoints: { lineage: "src/engine/features/lineage/worker/process.ts" },
+  }),
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
   build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createConnection } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import manifest from "../../package.json" with { type: "json" };
-import { locateFolders, prepareFolders } from "../engine/folders.ts";
+import { locateFolders, prepareFolders } from "../engine/base/folders.ts";
 import { type Client, EngineGone, socketClient } from "../protocol/client.ts";
 import type { Results } from "../protocol/commands.ts";
 import { clientEnv, type Environment } from "../protocol/environment.ts";

@@ -1,9 +1,9 @@
 // The engine's own process, which `start-engine.ts` starts in the background.
 import { holdAssets } from "../assets.ts";
 import { Failure, messageOf } from "../protocol/failure.ts";
-import { Engine } from "../engine/engine.ts";
-import { locateFolders } from "../engine/folders.ts";
-import { explained } from "../engine/journal/trouble.ts";
+import { Engine } from "../engine/server/engine.ts";
+import { locateFolders } from "../engine/base/folders.ts";
+import { explained } from "../engine/services/journal/trouble.ts";
 import { claimStateFolder } from "../engine/server/lock.ts";
 import { serve } from "../engine/server/server.ts";
 import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";

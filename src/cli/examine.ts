@@ -1,20 +1,20 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import manifest from "../../package.json" with { type: "json" };
-import { loadSettings, type Settings } from "../engine/config/settings.ts";
-import { pullableName } from "../engine/environment/image.ts";
-import { CONFIG_FILE, locateFolders } from "../engine/folders.ts";
-import { withKey } from "../engine/model/key-command.ts";
-import { credentialsIn, NO_KEY } from "../engine/model/keyring.ts";
-import { findRoot } from "../engine/repo/checkout.ts";
-import { Git } from "../engine/repo/git.ts";
+import { loadSettings, type Settings } from "../engine/base/config/settings.ts";
+import { pullableName } from "../engine/services/environment/image.ts";
+import { CONFIG_FILE, locateFolders } from "../engine/base/folders.ts";
+import { withKey } from "../engine/services/model/key-command.ts";
+import { credentialsIn, NO_KEY } from "../engine/services/model/keyring.ts";
+import { findRoot } from "../engine/services/git/checkout.ts";
+import { Git } from "../engine/services/git/git.ts";
 import { backendChoice, baseUrlIn } from "../engine/tasks/binding.ts";
 import { type Environment, hostEnv } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/failure.ts";
 import type { Backend, Finding } from "../sandbox/backend.ts";
 import { chooseBackend, probeBackends } from "../sandbox/choose.ts";
 import type { ImageSource } from "../sandbox/spec.ts";
-import { hostOf } from "../engine/workspaces/host.ts";
+import { hostOf } from "../engine/workspace/host.ts";
 import { connectIfRunning } from "./connect.ts";
 
 export type Check = Finding;
@@ -47,7 +47,9 @@ export async function examine(
     "pitwall",
     () => `${manifest.version}, on Node ${process.versions.node} (${process.platform}-${process.arch})`,
   );
-  await check("sqlite", async () => (await import("../engine/journal/native-module.ts")).sqliteVersion());
+  await check("sqlite", async () =>
+    (await import("../engine/services/journal/native-module.ts")).sqliteVersion(),
+  );
   await check("git", () => new Git("/").run(["version"]));
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");
@@ -103,7 +105,7 @@ export async function examine(
 /** Null too when there is no journal yet, or none that can be read. */
 async function trustedDigest(stateFolder: string, root: string): Promise<string | null> {
   try {
-    const { peekState } = await import("../engine/journal/peek.ts");
+    const { peekState } = await import("../engine/services/journal/peek.ts");
     const { projects } = peekState(path.join(stateFolder, "journal.db"));
     return Object.values(projects).find((project) => project.root === root)?.trustedConfig ?? null;
   } catch {

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { assetPath } from "../assets.ts";
-import type { Folders } from "../engine/folders.ts";
+import type { Folders } from "../engine/base/folders.ts";
 import { engineEnv, type Environment } from "../protocol/environment.ts";
 import { Failure, type FailureKind } from "../protocol/failure.ts";
 

@@ -1,9 +1,9 @@
 import { rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { quoted } from "../../src/engine/context/quote.ts";
-import { placeOf } from "../../src/engine/forge/github.ts";
-import { Git } from "../../src/engine/repo/git.ts";
+import { quoted } from "../../src/engine/runtimes/builtin/context/quote.ts";
+import { placeOf } from "../../src/engine/features/forge/github.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, scratchFolder, writeFiles } from "../support/world.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { settingsRestorerOf, testsRestorerOf } from "../../src/engine/checks/mixed-files.ts";
-import { countTests } from "../../src/engine/checks/output.ts";
+import { settingsRestorerOf, testsRestorerOf } from "../../src/engine/tasks/checks/mixed-files.ts";
+import { countTests } from "../../src/engine/tasks/checks/output.ts";
 
 test.each([
   ["pytest", "E   assert '9 passed' in out\n=== 1 failed, 3 passed, 2 skipped in 0.12s ===", [3, 1, 2]],

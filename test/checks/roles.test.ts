@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { sortChanges } from "../../src/engine/checks/changes.ts";
-import { Store } from "../../src/engine/repo/store.ts";
+import { sortChanges } from "../../src/engine/tasks/checks/changes.ts";
+import { Store } from "../../src/engine/services/git/store.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 /** What the changes are taken for. A change of null deletes the file. */

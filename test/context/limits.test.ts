@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { Workspace } from "../../src/engine/workspaces/workspace.ts";
+import { Workspace } from "../../src/engine/workspace/workspace.ts";
 import { bash, rateLimited, say } from "../../src/standin/script.ts";
 import { gate } from "../support/world.ts";
 import { MINUTE, NEEDS_APPROVAL, setUp } from "./harness.ts";

@@ -2,11 +2,11 @@ import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
-import { narrow } from "../../src/engine/config/narrow.ts";
-import { ownOnlyNotices } from "../../src/engine/config/own-only.ts";
-import { readConfig } from "../../src/engine/config/read.ts";
-import { ConfigFile } from "../../src/engine/config/schema.ts";
-import { loadSettings } from "../../src/engine/config/settings.ts";
+import { narrow } from "../../src/engine/base/config/narrow.ts";
+import { ownOnlyNotices } from "../../src/engine/base/config/own-only.ts";
+import { readConfig } from "../../src/engine/base/config/read.ts";
+import { ConfigFile } from "../../src/engine/base/config/schema.ts";
+import { loadSettings } from "../../src/engine/base/config/settings.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function read(content) {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { replaceText } from "../../src/engine/agent/tools/replace-text.ts";
-import { decodeText } from "../../src/engine/encoding.ts";
+import { replaceText } from "../../src/engine/runtimes/builtin/tools/replace-text.ts";
+import { decodeText } from "../../src/engine/base/encoding.ts";
 import { workspace } from "../tools/workspace.ts";
 
 describe("edit changes its span and no other byte", () => {

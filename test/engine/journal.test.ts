@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
-import { Journal } from "../../src/engine/journal/journal.ts";
-import { migrate } from "../../src/engine/journal/migrations.ts";
+import { Journal } from "../../src/engine/services/journal/journal.ts";
+import { migrate } from "../../src/engine/services/journal/migrations.ts";
 import { scratchFolder } from "../support/world.ts";
 
 const person = (name) => ({ type: "person.added", person: randomUUID(), name });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { billOf } from "../../src/engine/model/prices.ts";
+import { billOf } from "../../src/engine/services/model/prices.ts";
 
 test("each kind of token has its own price, and a read saves more than a write costs", () => {
   const bill = billOf(

@@ -1,8 +1,8 @@
 import { symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { detectEnvironment } from "../../src/engine/environment/detect.ts";
-import { ServicesConfig, toServices } from "../../src/engine/environment/services.ts";
+import { detectEnvironment } from "../../src/engine/services/environment/detect.ts";
+import { ServicesConfig, toServices } from "../../src/engine/services/environment/services.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function detect(files) {

@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, utimesSync } from "node:fs";
 import { expect, test } from "vitest";
-import { buildsOwnImage, resolveImage } from "../../src/engine/environment/image.ts";
-import { takeBase } from "../../src/engine/repo/base.ts";
+import { buildsOwnImage, resolveImage } from "../../src/engine/services/environment/image.ts";
+import { takeBase } from "../../src/engine/services/git/base.ts";
 import { writeFiles } from "../support/world.ts";
 import { newRepository, newStore } from "./repositories.ts";
 

@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { takeBase } from "../../src/engine/repo/base.ts";
-import { exportBranch } from "../../src/engine/repo/branch.ts";
-import { repositoryNotices } from "../../src/engine/repo/checkout.ts";
-import { refuseNestedWork } from "../../src/engine/repo/submodules.ts";
+import { takeBase } from "../../src/engine/services/git/base.ts";
+import { exportBranch } from "../../src/engine/services/git/branch.ts";
+import { repositoryNotices } from "../../src/engine/services/git/checkout.ts";
+import { refuseNestedWork } from "../../src/engine/services/git/submodules.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { cloneOf, newRepository, newStore, repositoryAt } from "./repositories.ts";
 

@@ -2,10 +2,10 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { takeBase } from "../../src/engine/repo/base.ts";
-import { Git } from "../../src/engine/repo/git.ts";
-import { Store } from "../../src/engine/repo/store.ts";
-import { cloneInto, fetchSnapshot } from "../../src/engine/repo/transfer.ts";
+import { takeBase } from "../../src/engine/services/git/base.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
+import { Store } from "../../src/engine/services/git/store.ts";
+import { cloneInto, fetchSnapshot } from "../../src/engine/services/git/transfer.ts";
 import { engineOn } from "../sandbox/harness.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 

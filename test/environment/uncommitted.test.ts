@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { takeBase } from "../../src/engine/repo/base.ts";
+import { takeBase } from "../../src/engine/services/git/base.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { at } from "../faults/checkouts.ts";
 import { direct } from "../support/direct.ts";

@@ -3,10 +3,10 @@ import os from "node:os";
 import path from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, vi } from "vitest";
-import { takeBase } from "../../src/engine/repo/base.ts";
-import { Git } from "../../src/engine/repo/git.ts";
-import { moveCheckout, settleMove } from "../../src/engine/repo/move-checkout.ts";
-import { copyCommit, Store } from "../../src/engine/repo/store.ts";
+import { takeBase } from "../../src/engine/services/git/base.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
+import { moveCheckout, settleMove } from "../../src/engine/services/git/move-checkout.ts";
+import { copyCommit, Store } from "../../src/engine/services/git/store.ts";
 import { at, checkOut, commitOf, filesOf, indexOf, situations, snapshotOf, treeOf } from "./checkouts.ts";
 
 /** Hears of each change that the engine is about to make on disk, and may fail it or never let it return. */

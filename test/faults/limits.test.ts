@@ -5,8 +5,8 @@ import path from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { readConfig } from "../../src/engine/config/read.ts";
-import { locateFolders } from "../../src/engine/folders.ts";
+import { readConfig } from "../../src/engine/base/config/read.ts";
+import { locateFolders } from "../../src/engine/base/folders.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, eventually, PROGRAM, scratchFolder, writeFiles } from "../support/world.ts";
 

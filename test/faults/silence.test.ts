@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { connectIfRunning } from "../../src/cli/connect.ts";
-import { locateFolders, prepareFolders } from "../../src/engine/folders.ts";
-import { Git } from "../../src/engine/repo/git.ts";
+import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
 import { scratchFolder } from "../support/world.ts";
 
 test("an engine that never answers is named, and holds no command up for good", async () => {

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { translateHook } from "../../src/engine/claude-code/hooks.ts";
-import { translateRule } from "../../src/engine/claude-code/rules.ts";
-import { fill } from "../../src/engine/commands/expand.ts";
-import { parseTemplate } from "../../src/engine/commands/parse.ts";
-import { judgeCommand } from "../../src/engine/policy/judge.ts";
-import { fetchRuleFor } from "../../src/engine/web/rules.ts";
+import { translateHook } from "../../src/engine/features/claude-code/hooks.ts";
+import { translateRule } from "../../src/engine/features/claude-code/rules.ts";
+import { fill } from "../../src/engine/services/custom-commands/expand.ts";
+import { parseTemplate } from "../../src/engine/services/custom-commands/parse.ts";
+import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
+import { fetchRuleFor } from "../../src/engine/services/web/rules.ts";
 
 test.for([
   [

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { Answerer } from "../../src/engine/index/answerer.ts";
+import { Answerer } from "../../src/engine/services/index/answerer.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 /** A repository with its index in this process. */

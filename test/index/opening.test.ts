@@ -1,7 +1,7 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { IndexProcess } from "../../src/engine/index/index-process.ts";
-import { mapPart, matchesPart, prepareIndex } from "../../src/engine/index/opening.ts";
+import { IndexProcess } from "../../src/engine/services/index/index-process.ts";
+import { mapPart, matchesPart, prepareIndex } from "../../src/engine/runtimes/builtin/context/index-parts.ts";
 import { indexed } from "./harness.ts";
 
 const NEVER = new Promise(() => undefined);

@@ -1,8 +1,8 @@
 import { rmSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { repositoryOf } from "../../src/engine/lineage/scope.ts";
-import { Git } from "../../src/engine/repo/git.ts";
+import { repositoryOf } from "../../src/engine/features/lineage/scope.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
 import { writeFiles } from "../support/world.ts";
 import { VERSION } from "./rows.ts";
 import { workbench } from "./workbench.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { fileFor, locationsIn } from "../../src/engine/lineage/deploy/frames.ts";
-import { LogReader } from "../../src/engine/lineage/deploy/log-reader.ts";
+import { fileFor, locationsIn } from "../../src/engine/features/lineage/deploy/frames.ts";
+import { LogReader } from "../../src/engine/features/lineage/deploy/log-reader.ts";
 import { writeFiles } from "../support/world.ts";
 import { createShop, squash } from "./shop.ts";
 

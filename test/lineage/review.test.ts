@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { readAgent } from "../../src/engine/lineage/agents/named.ts";
-import { query } from "../../src/engine/lineage/warehouse/query.ts";
-import { TABLE_NAMES } from "../../src/engine/lineage/warehouse/tables.ts";
+import { readAgent } from "../../src/engine/features/lineage/agents/named.ts";
+import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
+import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { say } from "../../src/standin/script.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { createShop, sessionOf, squash, verdict } from "./shop.ts";

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync, renameSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { installHooks } from "../../src/engine/lineage/hooks.ts";
+import { installHooks } from "../../src/engine/features/lineage/hooks.ts";
 import { connect } from "../../src/cli/connect.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
 import { defineProgram } from "../../src/cli/program.ts";
-import { readConfig } from "../../src/engine/config/read.ts";
-import { ConfigFile } from "../../src/engine/config/schema.ts";
+import { readConfig } from "../../src/engine/base/config/read.ts";
+import { ConfigFile } from "../../src/engine/base/config/schema.ts";
 import { commandsUnder, examplesOf } from "./command-tree.ts";
 
 // `npx vitest run test/manual -u` rewrites the generated part of each page.

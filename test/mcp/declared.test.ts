@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { declaredServers } from "../../src/engine/agent/mcp/declared.ts";
-import { prefixOf, toolName } from "../../src/engine/agent/mcp/names.ts";
-import { judgeCommand } from "../../src/engine/policy/judge.ts";
-import { judgeServerCall } from "../../src/engine/policy/tool-calls.ts";
+import { declaredServers } from "../../src/engine/runtimes/builtin/mcp/declared.ts";
+import { prefixOf, toolName } from "../../src/engine/runtimes/builtin/mcp/names.ts";
+import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
+import { judgeServerCall } from "../../src/engine/services/policy/tool-calls.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function declared(content, personal, project) {

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { download } from "../../src/engine/web/download.ts";
+import { download } from "../../src/engine/services/web/download.ts";
 
-vi.mock("../../src/engine/network/lookup.ts", () => ({
+vi.mock("../../src/engine/services/network/lookup.ts", () => ({
   addressesOf: async (host) => {
     if (host === "docs.test") throw new Error("Only the proxy knows it.");
     return ["127.0.0.1"];

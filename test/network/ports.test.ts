@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
-import { carryHostPort, forwardPort } from "../../src/engine/network/ports.ts";
+import { carryHostPort, forwardPort } from "../../src/engine/services/network/ports.ts";
 import type { Tunnel } from "../../src/sandbox/network/tunnel-types.ts";
 import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
 import { bootstrapPipe, connectTo, echo, exchange, freePort, serve, tcpServer } from "./support.ts";

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders } from "node:http";
 import { text } from "node:stream/consumers";
 import { describe, expect, it, vi } from "vitest";
-import { createProxy, type Decision } from "../../src/engine/network/proxy.ts";
-import { discoverNetwork } from "../../src/engine/network/settings.ts";
+import { createProxy, type Decision } from "../../src/engine/services/network/proxy.ts";
+import { discoverNetwork } from "../../src/engine/services/network/settings.ts";
 import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
 import { bootstrapPipe, connectTo, echo, exchange, freePort, readAll, serve, tcpServer } from "./support.ts";
 

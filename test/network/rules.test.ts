@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { isLocalHost, isPublicAddress } from "../../src/engine/network/addresses.ts";
-import { hostRule, matchesHost } from "../../src/engine/network/hosts.ts";
-import { upstreamFor } from "../../src/engine/network/upstream.ts";
+import { isLocalHost, isPublicAddress } from "../../src/engine/services/network/addresses.ts";
+import { hostRule, matchesHost } from "../../src/engine/services/network/hosts.ts";
+import { upstreamFor } from "../../src/engine/services/network/upstream.ts";
 
 describe("addresses", () => {
   it.each(

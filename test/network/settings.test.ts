@@ -5,7 +5,7 @@ import { createServer as createSecureServer } from "node:https";
 import { devNull } from "node:os";
 import { rootCertificates } from "node:tls";
 import { describe, expect, it } from "vitest";
-import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../../src/engine/network/settings.ts";
+import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../../src/engine/services/network/settings.ts";
 import { HOME_PATH } from "../../src/sandbox/backend.ts";
 import { folderWith, serve } from "./support.ts";
 

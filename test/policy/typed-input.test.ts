@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import type { Policy } from "../../src/engine/policy/judge.ts";
-import { judgeTyping } from "../../src/engine/policy/typed-input.ts";
+import type { Policy } from "../../src/engine/services/policy/judge.ts";
+import { judgeTyping } from "../../src/engine/services/policy/typed-input.ts";
 
 const policy: Policy = { mode: "normal", allow: [], ask: [], deny: ["make release *"] };
 

@@ -1,4 +1,4 @@
-import { judgeCommand, type Policy } from "../../src/engine/policy/judge.ts";
+import { judgeCommand, type Policy } from "../../src/engine/services/policy/judge.ts";
 
 export function judge(command: string, policy: Partial<Policy> = {}) {
   return judgeCommand(command, { mode: "normal", allow: [], ask: [], deny: [], ...policy });

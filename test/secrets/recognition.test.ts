@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from "node:crypto";
 import { expect, test } from "vitest";
-import { Secrets } from "../../src/engine/secrets/secrets.ts";
+import { Secrets } from "../../src/engine/services/secrets/secrets.ts";
 
 const VALUE = "q8Zr2LmX0vT7bN4kW9sD";
 const PAT = `ghp_${"a1B2c3D4e5F6".repeat(3)}`;

@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { createProxy } from "../../src/engine/network/proxy.ts";
-import { discoverNetwork, PROXY_PORT } from "../../src/engine/network/settings.ts";
+import { createProxy } from "../../src/engine/services/network/proxy.ts";
+import { discoverNetwork, PROXY_PORT } from "../../src/engine/services/network/settings.ts";
 import { HOME_PATH, SCRATCH_PATH } from "../../src/sandbox/backend.ts";
 import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
 import { bootstrapPipe, folderWith, freePort } from "../network/support.ts";

@@ -12,8 +12,8 @@ import {
 import { connect } from "node:net";
 import os from "node:os";
 import path from "node:path";
-import { Engine } from "../../src/engine/engine.ts";
-import { locateFolders, prepareFolders } from "../../src/engine/folders.ts";
+import { Engine } from "../../src/engine/server/engine.ts";
+import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
 import { serve } from "../../src/engine/server/server.ts";
 import { socketClient } from "../../src/protocol/client.ts";
 import { PROTOCOL_VERSION } from "../../src/protocol/wire.ts";

@@ -2,10 +2,10 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { Git } from "../../src/engine/repo/git.ts";
-import { copyCommit, Store } from "../../src/engine/repo/store.ts";
-import { findLanded } from "../../src/engine/tidying/find-landed.ts";
-import { withOverlay } from "../../src/engine/tidying/overlay.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
+import { copyCommit, Store } from "../../src/engine/services/git/store.ts";
+import { findLanded } from "../../src/engine/features/cleanup/find-landed.ts";
+import { withOverlay } from "../../src/engine/features/cleanup/overlay.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 const lines = (changes = {}) =>

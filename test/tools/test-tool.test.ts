@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { readGoEvents } from "../../src/engine/agent/tools/reports/go.ts";
-import { readJunit } from "../../src/engine/agent/tools/reports/junit.ts";
-import { counts, failures } from "../../src/engine/agent/tools/reports/summary.ts";
-import { readTap } from "../../src/engine/agent/tools/reports/tap.ts";
+import { readGoEvents } from "../../src/engine/runtimes/builtin/tools/reports/go.ts";
+import { readJunit } from "../../src/engine/runtimes/builtin/tools/reports/junit.ts";
+import { counts, failures } from "../../src/engine/runtimes/builtin/tools/reports/summary.ts";
+import { readTap } from "../../src/engine/runtimes/builtin/tools/reports/tap.ts";
 import { workspace } from "./workspace.ts";
 
 const sample = (name: string) => readFileSync(new URL(`reports/${name}`, import.meta.url), "utf8");

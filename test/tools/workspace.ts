@@ -1,6 +1,6 @@
-import { ToolError } from "../../src/engine/agent/tools/tool.ts";
-import { prepareCall } from "../../src/engine/agent/tools/toolbox.ts";
-import type { Policy } from "../../src/engine/policy/judge.ts";
+import { ToolError } from "../../src/engine/runtimes/builtin/tools/tool.ts";
+import { prepareCall } from "../../src/engine/runtimes/builtin/tools/toolbox.ts";
+import type { Policy } from "../../src/engine/services/policy/judge.ts";
 import { sandboxOn, type Variant, variants } from "../sandbox/harness.ts";
 
 /** A repository in a sandbox, with the tools as the agent calls them. */

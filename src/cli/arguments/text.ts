@@ -1,4 +1,4 @@
-import { readTextStream } from "../../engine/limited-input.ts";
+import { readTextStream } from "../../engine/base/limited-input.ts";
 
 /** The words as one text, or standard input for a lone `-`. */
 export async function textArgument(words: string[]): Promise<string> {

@@ -1,6 +1,6 @@
 import path from "node:path";
-import { readConfig } from "../../engine/config/read.ts";
-import { locateFolders } from "../../engine/folders.ts";
+import { readConfig } from "../../engine/base/config/read.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/preferences.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";

@@ -1,7 +1,7 @@
 import path from "node:path";
-import { writeConfigKey } from "../../engine/config/write.ts";
-import { CONFIG_FILE, locateFolders } from "../../engine/folders.ts";
-import { withKey } from "../../engine/model/key-command.ts";
+import { writeConfigKey } from "../../engine/base/config/write.ts";
+import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
+import { withKey } from "../../engine/services/model/key-command.ts";
 import { clientEnv } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";

@@ -73,7 +73,7 @@ export function deploy(program: Command): void {
 }
 
 async function readLogs(file: string, options: Version): Promise<void> {
-  const { LogReader } = await import("../../engine/lineage/deploy/log-reader.ts");
+  const { LogReader } = await import("../../engine/features/lineage/deploy/log-reader.ts");
   const reader = new LogReader();
   const input = await openLog(file);
   const totals = { read: 0, added: 0, joined: 0, errors: 0 };

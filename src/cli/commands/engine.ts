@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { locateFolders } from "../../engine/folders.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
 import { connectIfRunning } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, printReport } from "../output.ts";
@@ -53,7 +53,7 @@ export function engine(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
       await stopEngine();
-      const { repairStore } = await import("../../engine/repair/repair.ts");
+      const { repairStore } = await import("../../engine/features/repair/repair.ts");
       printReport(options, repairStore(locateFolders(process.env).state), (repairs) =>
         repairs.length === 0
           ? ["Nothing is damaged."]

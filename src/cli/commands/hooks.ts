@@ -8,9 +8,9 @@ import {
   installHooks,
   NEW_COMMITS,
   removeHooks,
-} from "../../engine/lineage/hooks.ts";
-import { findRoot } from "../../engine/repo/checkout.ts";
-import { Git } from "../../engine/repo/git.ts";
+} from "../../engine/features/lineage/hooks.ts";
+import { findRoot } from "../../engine/services/git/checkout.ts";
+import { Git } from "../../engine/services/git/git.ts";
 import { tableLines } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { CONFIG_FILE } from "../../engine/folders.ts";
+import { CONFIG_FILE } from "../../engine/base/folders.ts";
 import { examples } from "../examples.ts";
 import type { InitOptions } from "../init/run-init.ts";
 import { JSON_OPTION } from "../output.ts";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { z } from "zod";
-import { readTextStream } from "../../engine/limited-input.ts";
+import { readTextStream } from "../../engine/base/limited-input.ts";
 import { NO_SAVED_RULES, type SavedRule } from "../../protocol/policy.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { columnsOf, TABLE_NAMES } from "../../engine/lineage/warehouse/tables.ts";
+import { columnsOf, TABLE_NAMES } from "../../engine/features/lineage/warehouse/tables.ts";
 import { shorten, tableLines } from "../../protocol/text.ts";
 import { textArgument } from "../arguments/text.ts";
 import { withEngine } from "../connect.ts";
@@ -26,7 +26,10 @@ export function query(program: Command): void {
       }
       const sql = await textArgument(words);
       const { file } = await withEngine((client) => client.request("warehouse.refresh", {}));
-      const { columns, rows } = (await import("../../engine/lineage/warehouse/query.ts")).query(file, sql);
+      const { columns, rows } = (await import("../../engine/features/lineage/warehouse/query.ts")).query(
+        file,
+        sql,
+      );
       // A join often has two columns of one name.
       const keys = columns.map((name, i) => (columns.indexOf(name) === i ? name : `${name}_${i + 1}`));
       const objects = rows.map((row) => Object.fromEntries(keys.map((key, i) => [key, row[i]])));

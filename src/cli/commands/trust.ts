@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { CONFIG_FILE } from "../../engine/folders.ts";
+import { CONFIG_FILE } from "../../engine/base/folders.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";

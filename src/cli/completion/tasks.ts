@@ -1,7 +1,7 @@
 import path from "node:path";
-import { locateFolders } from "../../engine/folders.ts";
-import { peekState } from "../../engine/journal/peek.ts";
-import { findRoot } from "../../engine/repo/checkout.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
+import { peekState } from "../../engine/services/journal/peek.ts";
+import { findRoot } from "../../engine/services/git/checkout.ts";
 import type { Candidate } from "./candidates.ts";
 
 /** This project's open tasks, straight from the journal: a press of Tab starts no engine, and dials no server. */

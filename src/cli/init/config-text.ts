@@ -1,4 +1,4 @@
-import type { Detected } from "../../engine/environment/detect.ts";
+import type { Detected } from "../../engine/services/environment/detect.ts";
 
 /** The config file for what was detected, with a comment on each key. */
 export function configText({ setup, check, image, services, servicesFromDotenv }: Detected): string {

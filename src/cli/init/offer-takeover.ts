@@ -1,5 +1,5 @@
-import { planTakeover } from "../../engine/claude-code/take-over.ts";
-import { locateFolders } from "../../engine/folders.ts";
+import { planTakeover } from "../../engine/features/claude-code/take-over.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
 import { type Takeover, takeoverLines } from "../../protocol/habits.ts";
 import { plural } from "../../protocol/text.ts";
 import { print, styled, tell } from "../output.ts";

@@ -1,10 +1,10 @@
 import { lstatSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import path from "node:path";
-import { type Detected, detectEnvironment } from "../../engine/environment/detect.ts";
-import { INCLUDE_FILE, includedNames } from "../../engine/environment/included-files.ts";
-import { CONFIG_FILE } from "../../engine/folders.ts";
-import { findRoot } from "../../engine/repo/checkout.ts";
+import { type Detected, detectEnvironment } from "../../engine/services/environment/detect.ts";
+import { INCLUDE_FILE, includedNames } from "../../engine/services/environment/included-files.ts";
+import { CONFIG_FILE } from "../../engine/base/folders.ts";
+import { findRoot } from "../../engine/services/git/checkout.ts";
 import { type JsonOption, print, styled, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 import { configText } from "./config-text.ts";

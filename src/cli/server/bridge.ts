@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createConnection } from "node:net";
 import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
-import { locateFolders } from "../../engine/folders.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
 import { onLines, PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { connect, connectIfRunning } from "../connect.ts";
 import { combinedEnv, type Greeting, GREETING_MARK, listenForLife } from "./greeting.ts";

@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import { type Forward, forwardPort } from "../../engine/network/ports.ts";
+import { type Forward, forwardPort } from "../../engine/services/network/ports.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params, Results } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import path from "node:path";
-import { MAX_MEGABYTES, placeTaskFile } from "../../engine/sharing/task-file.ts";
+import { MAX_MEGABYTES, placeTaskFile } from "../../engine/features/sharing/task-file.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params, Results } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";

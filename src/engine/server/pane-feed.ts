@@ -1,6 +1,6 @@
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { TerminalSize } from "../../sandbox/sandbox.ts";
-import type { LiveBoard } from "../tasks/live.ts";
+import type { LiveBoard } from "../workspace/live.ts";
 
 const FRAME_INTERVAL_MS = 40;
 

@@ -1,7 +1,7 @@
 import type { Params, Results } from "../../protocol/commands.ts";
-import { wholePatch } from "../repo/patch.ts";
-import { readableTrees } from "../repo/readable.ts";
-import type { Store } from "../repo/store.ts";
+import { wholePatch } from "../services/git/patch.ts";
+import { readableTrees } from "../services/git/readable.ts";
+import type { Store } from "../services/git/store.ts";
 
 const PAGE_BYTES = 2 ** 20;
 

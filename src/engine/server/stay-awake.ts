@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { isActive } from "../../protocol/task-states.ts";
-import type { Journal } from "../journal/journal.ts";
+import type { Journal } from "../services/journal/journal.ts";
 
 // `cat` ends with its input, so the hold ends with the engine, however that goes.
 const [PROGRAM, ...ARGS] =

@@ -1,11 +1,11 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { plural, shorten } from "../../protocol/text.ts";
-import { isGuide, readGuide } from "../context/guidance.ts";
-import { fileList } from "../context/opening.ts";
-import { hasUncheckedCommits } from "../incoming/branch-commits.ts";
-import { aside } from "../incoming/rebase.ts";
-import { writeNote } from "../memory/notes.ts";
-import type { Job } from "./job.ts";
+import { isGuide, readGuide } from "../runtimes/builtin/context/guidance.ts";
+import { fileList } from "../runtimes/builtin/context/opening.ts";
+import { hasUncheckedCommits } from "./sync/branch-commits.ts";
+import { aside } from "./sync/rebase.ts";
+import { writeNote } from "../workspace/notes.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 const MAX_GUIDE_LENGTH = 8000;
 

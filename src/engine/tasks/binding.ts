@@ -4,11 +4,11 @@ import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { BACKEND_CHOICES, BACKENDS, NEEDS_PULLABLE_IMAGE } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import type { Settings } from "../config/settings.ts";
-import { withAgent } from "../lineage/agents/choose.ts";
-import { credentialsIn, fingerprintOf, NO_KEY } from "../model/keyring.ts";
-import { workingBackend } from "../workspaces/working-backend.ts";
-import { hostOf } from "../workspaces/host.ts";
+import type { Settings } from "../base/config/settings.ts";
+import { withAgent } from "../features/lineage/agents/choose.ts";
+import { credentialsIn, fingerprintOf, NO_KEY } from "../services/model/keyring.ts";
+import { workingBackend } from "../workspace/working-backend.ts";
+import { hostOf } from "../workspace/host.ts";
 
 export interface BindRequest {
   stateFolder: string;

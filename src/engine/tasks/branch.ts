@@ -1,7 +1,7 @@
 import { messageOf } from "../../protocol/failure.ts";
-import { pushAnswer } from "../forge/pull-request.ts";
-import { exportBranch } from "../repo/branch.ts";
-import type { Job } from "./job.ts";
+import { pushAnswer } from "../features/forge/pull-request.ts";
+import { exportBranch } from "../services/git/branch.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { guardWork } from "./outgoing.ts";
 
 /** Moves the task's branch in the person's repository, and its pull request after a review. Returns what stood in the way, if anything. */

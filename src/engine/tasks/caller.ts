@@ -4,11 +4,11 @@ import path from "node:path";
 import type { Environment } from "../../protocol/environment.ts";
 import type { Person, Project } from "../../protocol/state.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { loadSettings, type Settings } from "../config/settings.ts";
-import type { Engine } from "../engine.ts";
-import { readIncludedFiles } from "../environment/included-files.ts";
-import type { Journal } from "../journal/journal.ts";
-import { withKey } from "../model/key-command.ts";
+import { loadSettings, type Settings } from "../base/config/settings.ts";
+import type { Engine } from "../server/engine.ts";
+import { readIncludedFiles } from "../services/environment/included-files.ts";
+import type { Journal } from "../services/journal/journal.ts";
+import { withKey } from "../services/model/key-command.ts";
 
 /** Who sent a command, from which folder, and with which variables. */
 export interface Caller {

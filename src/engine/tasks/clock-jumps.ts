@@ -1,6 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import type { Clock } from "../clock.ts";
-import type { Journal } from "../journal/journal.ts";
+import type { Clock } from "../base/clock.ts";
+import type { Journal } from "../services/journal/journal.ts";
 
 const SMALLEST_JUMP_MS = 60_000;
 

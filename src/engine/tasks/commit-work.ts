@@ -1,11 +1,11 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { headline, shorten } from "../../protocol/text.ts";
-import { sendBackOverEdits } from "../incoming/undone-edits.ts";
-import { identityOf } from "../repo/checkout.ts";
-import { commitResult, stamp, type Work } from "../repo/result.ts";
-import { refuseNestedWork } from "../repo/submodules.ts";
-import { WorkspaceGitFailure } from "../repo/inside.ts";
-import type { Job } from "./job.ts";
+import { sendBackOverEdits } from "./sync/undone-edits.ts";
+import { identityOf } from "../services/git/checkout.ts";
+import { commitResult, stamp, type Work } from "../services/git/result.ts";
+import { refuseNestedWork } from "../services/git/submodules.ts";
+import { WorkspaceGitFailure } from "../services/git/inside.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { prepareWork } from "./outgoing.ts";
 
 const MAX_MESSAGE_BODY = 4000;

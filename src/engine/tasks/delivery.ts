@@ -1,14 +1,14 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { acceptedBy } from "../checks/recorded.ts";
-import { checksOf, verify } from "../checks/verify.ts";
-import { weakenedTests } from "../checks/weakened-tests.ts";
-import { mergeSubtask } from "../plans/merge-queue.ts";
-import { adoptCommit } from "../repo/transfer.ts";
+import { acceptedBy } from "./checks/recorded.ts";
+import { checksOf, verify } from "./checks/verify.ts";
+import { weakenedTests } from "./checks/weakened-tests.ts";
+import { mergeSubtask } from "./plans/merge-queue.ts";
+import { adoptCommit } from "../services/git/transfer.ts";
 import { publish } from "./branch.ts";
 import { commitWork } from "./commit-work.ts";
-import type { Job } from "./job.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { stopUnfinished } from "./unfinished.ts";
 
 /** One step on the way from "I am finished" to done: commit, check, branch. */

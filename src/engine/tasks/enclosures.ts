@@ -3,9 +3,9 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Enclosures, Image } from "../../protocol/pairing.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { inspectImage, isImage, withoutBrokenExtras } from "../agent/tools/images.ts";
-import { type Block, imageBlock, tagged } from "../context/blocks.ts";
-import type { Engine } from "../engine.ts";
+import { inspectImage, isImage, withoutBrokenExtras } from "../runtimes/builtin/tools/images.ts";
+import { type Block, imageBlock, tagged } from "../runtimes/builtin/context/blocks.ts";
+import type { Engine } from "../server/engine.ts";
 
 /**
  * Refuses at once what the model service would refuse. Returns a maker of the events that hand the rest to a task

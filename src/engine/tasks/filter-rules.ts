@@ -1,7 +1,7 @@
-import type { Unlanded } from "../repo/agents-files.ts";
-import { currentBranch } from "../repo/checkout.ts";
-import type { Rules } from "../repo/filters.ts";
-import type { Job } from "./job.ts";
+import type { Unlanded } from "../services/git/agents-files.ts";
+import { currentBranch } from "../services/git/checkout.ts";
+import type { Rules } from "../services/git/filters.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 // Which attributes and which files are the person's own, for running their filters on a task's work.
 

@@ -2,14 +2,14 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import type { Base } from "../../protocol/values.ts";
-import { changesToReview } from "../context/mode-briefing.ts";
-import { fileList } from "../context/opening.ts";
-import { quoted } from "../context/quote.ts";
-import { takeBase } from "../repo/base.ts";
-import { currentBranch } from "../repo/checkout.ts";
-import { originOf } from "../repo/origin.ts";
-import { inTurn } from "./in-turn.ts";
-import type { Job } from "./job.ts";
+import { changesToReview } from "../runtimes/builtin/context/mode-briefing.ts";
+import { fileList } from "../runtimes/builtin/context/opening.ts";
+import { quoted } from "../runtimes/builtin/context/quote.ts";
+import { takeBase } from "../services/git/base.ts";
+import { currentBranch } from "../services/git/checkout.ts";
+import { originOf } from "../services/git/origin.ts";
+import { inTurn } from "../base/locks.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 /** Before a question goes on, gives it the person's files as they are now. Returns the notices to show them. */
 export async function followCheckout(job: Job): Promise<string[]> {

@@ -2,8 +2,8 @@ import { Failure } from "../../protocol/failure.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { Attachment, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
-import { fileList } from "../context/opening.ts";
-import type { Job } from "./job.ts";
+import { fileList } from "../runtimes/builtin/context/opening.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 /** The person's hold on an agent's shell. */
 export interface Handover extends Pick<Attachment, "write" | "resize"> {

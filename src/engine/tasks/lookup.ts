@@ -2,7 +2,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { matchTasks } from "../../protocol/match.ts";
 import { rootOf } from "../../protocol/plan.ts";
 import type { State, Task } from "../../protocol/state.ts";
-import { findRoot } from "../repo/checkout.ts";
+import { findRoot } from "../services/git/checkout.ts";
 
 const CANDIDATES_SHOWN = 8;
 

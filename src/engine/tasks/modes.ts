@@ -4,13 +4,13 @@ import { Failure } from "../../protocol/failure.ts";
 import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
-import { readPrompt } from "../context/prompts.ts";
-import { queueEdits } from "../editor/queue.ts";
-import { describeLeaks, findUncommittedLeaks } from "../secrets/scan.ts";
+import { readPrompt } from "../runtimes/builtin/context/prompts.ts";
+import { queueEdits } from "../features/editor/queue.ts";
+import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
 import { type Caller, settingsAt } from "./caller.ts";
 import { TITLE_LENGTH } from "./create.ts";
 import { followCheckout } from "./follow-up.ts";
-import type { Job } from "./job.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { learnSecrets } from "./outgoing.ts";
 import { say, sendBackToWork } from "./steering.ts";
 

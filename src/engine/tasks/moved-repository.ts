@@ -1,9 +1,9 @@
 import path from "node:path";
 import type { Project } from "../../protocol/state.ts";
-import type { Engine } from "../engine.ts";
-import { findRoot, isGone } from "../repo/checkout.ts";
-import { Git } from "../repo/git.ts";
-import { Store } from "../repo/store.ts";
+import type { Engine } from "../server/engine.ts";
+import { findRoot, isGone } from "../services/git/checkout.ts";
+import { Git } from "../services/git/git.ts";
+import { Store } from "../services/git/store.ts";
 import { knownProject } from "./caller.ts";
 
 /** A repository that pitwall has not met takes over a project whose folder is gone, if it has that project's history. */

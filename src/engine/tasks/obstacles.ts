@@ -1,7 +1,7 @@
 import { Failure } from "../../protocol/failure.ts";
-import { diskFull } from "../journal/trouble.ts";
-import { isGone } from "../repo/checkout.ts";
-import type { Job } from "./job.ts";
+import { diskFull } from "../services/journal/trouble.ts";
+import { isGone } from "../services/git/checkout.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 /** What on this machine keeps a task from taking any step, and how to clear it. */
 export function obstacleTo({ engine, project, root }: Job): string | null {

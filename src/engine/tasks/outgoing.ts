@@ -2,10 +2,10 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
-import { readIncludedFiles } from "../environment/included-files.ts";
-import { currentBranch } from "../repo/checkout.ts";
-import { type Commit, commitsBetween } from "../repo/commits.ts";
-import { asUtf8 } from "../repo/git.ts";
+import { readIncludedFiles } from "../services/environment/included-files.ts";
+import { currentBranch } from "../services/git/checkout.ts";
+import { type Commit, commitsBetween } from "../services/git/commits.ts";
+import { asUtf8 } from "../services/git/git.ts";
 import {
   applyFilters,
   editedAsStored,
@@ -15,12 +15,12 @@ import {
   type Refusal,
   supplyLfsContent,
   surveyFilters,
-} from "../repo/filters.ts";
-import { originOf } from "../repo/origin.ts";
-import { rememberSecrets } from "../secrets/remembered.ts";
-import { describeLeaks, findLeaks, type Leak } from "../secrets/scan.ts";
+} from "../services/git/filters.ts";
+import { originOf } from "../services/git/origin.ts";
+import { rememberSecrets } from "../services/secrets/remembered.ts";
+import { describeLeaks, findLeaks, type Leak } from "../services/secrets/scan.ts";
 import { personsRules, unlandedWork } from "./filter-rules.ts";
-import type { Job } from "./job.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
 // `prepareWork` makes commits so when the agent finishes, and `guardWork` stands at each way out.

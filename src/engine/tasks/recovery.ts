@@ -3,12 +3,12 @@ import { messageOf } from "../../protocol/failure.ts";
 import { executionOf, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
-import { dropOpenCalls, finished } from "../agent/calls.ts";
-import { billOfLostRequest } from "../budget/cost.ts";
-import type { Engine } from "../engine.ts";
-import { isGone } from "../repo/checkout.ts";
-import { type Settled, settleMove } from "../repo/move-checkout.ts";
-import type { Job } from "./job.ts";
+import { dropOpenCalls, finished } from "../runtimes/builtin/calls.ts";
+import { billOfLostRequest } from "../runtimes/builtin/cost.ts";
+import type { Engine } from "../server/engine.ts";
+import { isGone } from "../services/git/checkout.ts";
+import { type Settled, settleMove } from "../services/git/move-checkout.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 const INTERRUPTED =
   "The call was interrupted, outcome unknown: pitwall's engine stopped while it ran. It has not been run again. Look at what it did before you repeat it.";

@@ -4,11 +4,11 @@ import { isCoordinating } from "../../protocol/plan.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { closing } from "../agent/sessions.ts";
-import { fileList } from "../context/opening.ts";
-import { standingEvents } from "../journal/standing.ts";
-import { withdrawal } from "../policy/approvals.ts";
-import type { Job } from "./job.ts";
+import { closing } from "../runtimes/builtin/sessions.ts";
+import { fileList } from "../runtimes/builtin/context/opening.ts";
+import { standingEvents } from "../services/journal/standing.ts";
+import { withdrawal } from "../workspace/approvals.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 /** The states that the files have been in, from 0 for the start. A merge into the workspace is a new start. */
 export async function checkpointsOf(job: Job): Promise<(Checkpoint & { seq: number })[]> {

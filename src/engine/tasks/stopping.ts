@@ -2,8 +2,8 @@ import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { withdrawal } from "../policy/approvals.ts";
-import type { Job } from "./job.ts";
+import { withdrawal } from "../workspace/approvals.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { withSubtasks } from "./steering.ts";
 
 // How a person stops a task, and with it its open subtasks. Each returns the notices to show them.

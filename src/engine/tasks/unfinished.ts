@@ -1,10 +1,10 @@
 import { someOf } from "../../protocol/text.ts";
-import { isSourceFile } from "../checks/roles.ts";
-import { fileList } from "../context/opening.ts";
-import { quoted } from "../context/quote.ts";
-import { question } from "../policy/approvals.ts";
-import { describeLeftOut, findLeftOut } from "../workspaces/left-out.ts";
-import type { Job } from "./job.ts";
+import { isSourceFile } from "./checks/roles.ts";
+import { fileList } from "../runtimes/builtin/context/opening.ts";
+import { quoted } from "../runtimes/builtin/context/quote.ts";
+import { question } from "../workspace/approvals.ts";
+import { describeLeftOut, findLeftOut } from "../workspace/left-out.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 // A check can pass on work that is not whole: it reads no README, and cannot miss what was never committed.
 

@@ -1,4 +1,4 @@
-import type { Job } from "./job.ts";
+import type { Job } from "../workspace/task-handle.ts";
 
 /** Pairing tasks wait outside the pool. As many as it has slots keep their sandboxes: those last worked on. */
 export async function limitWaitingShells(latest: Job): Promise<void> {

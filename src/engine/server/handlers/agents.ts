@@ -1,9 +1,9 @@
 import { messageOf } from "../../../protocol/failure.ts";
 import type { AgentsReport } from "../../../protocol/lineage/agents.ts";
-import { figuresOf } from "../../lineage/agents/compare.ts";
-import { agentNames, readAgent } from "../../lineage/agents/named.ts";
-import { diffVersions, findVersion, versionText } from "../../lineage/agents/versions.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import { figuresOf } from "../../features/lineage/agents/compare.ts";
+import { agentNames, readAgent } from "../../features/lineage/agents/named.ts";
+import { diffVersions, findVersion, versionText } from "../../features/lineage/agents/versions.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import type { Handlers } from "../connection.ts";
 import { inScope } from "./lineage.ts";
 

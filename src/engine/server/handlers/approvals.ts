@@ -1,5 +1,5 @@
 import { approvalView } from "../../../protocol/views.ts";
-import { answerApproval, findApproval } from "../../policy/answers.ts";
+import { answerApproval, findApproval } from "../../tasks/answers.ts";
 import type { Handlers } from "../connection.ts";
 import { viewOf } from "./on-task.ts";
 

@@ -1,6 +1,6 @@
-import { findCommands } from "../../commands/find.ts";
-import { homeOf } from "../../config/personal.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import { findCommands } from "../../services/custom-commands/find.ts";
+import { homeOf } from "../../base/config/personal.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import type { Handlers } from "../connection.ts";
 import { rootFor } from "./on-task.ts";
 
@@ -16,7 +16,7 @@ export const HABIT_HANDLERS = {
   },
 
   async "claude-code.import"({ apply }, { engine, caller }) {
-    const { planTakeover } = await import("../../claude-code/take-over.ts");
+    const { planTakeover } = await import("../../features/claude-code/take-over.ts");
     const plan = await planTakeover(engine.folders.config, await findRoot(caller.cwd), caller.env);
     return apply ? plan.apply() : plan.offered;
   },

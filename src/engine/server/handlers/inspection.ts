@@ -1,9 +1,9 @@
 import type { CheckRun } from "../../../protocol/reports.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import { readable } from "../../context/blocks.ts";
-import { lookAtBranches } from "../../incoming/branch-commits.ts";
-import { findRoot } from "../../repo/checkout.ts";
-import { Git } from "../../repo/git.ts";
+import { readable } from "../../runtimes/builtin/context/blocks.ts";
+import { lookAtBranches } from "../../tasks/sync/branch-commits.ts";
+import { findRoot } from "../../services/git/checkout.ts";
+import { Git } from "../../services/git/git.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
 import type { Handlers } from "../connection.ts";
 import { steer } from "./on-task.ts";

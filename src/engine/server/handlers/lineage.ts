@@ -1,19 +1,19 @@
 import { existsSync, realpathSync } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
-import { sharesOf } from "../../lineage/attribution/commits.ts";
-import { commitNamed, readCommits } from "../../lineage/attribution/objects.ts";
-import { deploymentsOf, deploymentView, recordDeployment } from "../../lineage/deploy/deployments.ts";
-import { historyOf } from "../../lineage/deploy/history.ts";
-import { imageReader } from "../../lineage/deploy/image.ts";
-import { addSignals, joinEarlierSignals } from "../../lineage/deploy/signals.ts";
-import { trace } from "../../lineage/deploy/trace.ts";
-import type { Scope } from "../../lineage/scope.ts";
-import { sync } from "../../lineage/warehouse/sync.ts";
-import { type Table, timeOf } from "../../lineage/warehouse/tables.ts";
-import { teamUrl } from "../../lineage/warehouse/team.ts";
-import { parseLocation, whyCommit, whyLine } from "../../lineage/why.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import { sharesOf } from "../../features/lineage/attribution/commits.ts";
+import { commitNamed, readCommits } from "../../features/lineage/attribution/objects.ts";
+import { deploymentsOf, deploymentView, recordDeployment } from "../../features/lineage/deploy/deployments.ts";
+import { historyOf } from "../../features/lineage/deploy/history.ts";
+import { imageReader } from "../../features/lineage/deploy/image.ts";
+import { addSignals, joinEarlierSignals } from "../../features/lineage/deploy/signals.ts";
+import { trace } from "../../features/lineage/deploy/trace.ts";
+import type { Scope } from "../../features/lineage/scope.ts";
+import { sync } from "../../features/lineage/warehouse/sync.ts";
+import { type Table, timeOf } from "../../features/lineage/warehouse/tables.ts";
+import { teamUrl } from "../../features/lineage/warehouse/team.ts";
+import { parseLocation, whyCommit, whyLine } from "../../features/lineage/why.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 /** Answers a question about the caller's repository. */

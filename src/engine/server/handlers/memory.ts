@@ -1,8 +1,8 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { noteLine, type ScopedNote } from "../../../protocol/reports.ts";
-import { forgetNote, notesOf, writeNote } from "../../memory/notes.ts";
-import { type MemoryFile, sharedMemoryOf } from "../../memory/shared.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
+import { type MemoryFile, sharedMemoryOf } from "../../services/memory/shared.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import type { Connection, Handlers } from "../connection.ts";
 import { rootFor } from "./on-task.ts";
 

@@ -1,7 +1,7 @@
 import type { TaskOutcome } from "../../../protocol/commands.ts";
 import { type TaskView, taskView } from "../../../protocol/views.ts";
-import { findRoot } from "../../repo/checkout.ts";
-import type { Job } from "../../tasks/job.ts";
+import { findRoot } from "../../services/git/checkout.ts";
+import type { Job } from "../../workspace/task-handle.ts";
 import type { Connection } from "../connection.ts";
 
 // What the handlers of commands about one task share.

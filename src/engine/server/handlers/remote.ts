@@ -1,10 +1,10 @@
 import { COMMANDS } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { addressesIn } from "../../../protocol/enclosures.ts";
-import { prepareIndex } from "../../index/opening.ts";
-import { sendTestNotification } from "../../notify/notifier.ts";
-import { callerFor, explainNoKey } from "../../remote/environment.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import { prepareIndex } from "../../runtimes/builtin/context/index-parts.ts";
+import { sendTestNotification } from "../../features/notify/notifier.ts";
+import { callerFor, explainNoKey } from "../phone/environment.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import { registerProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
 import { say } from "../../tasks/steering.ts";

@@ -1,9 +1,9 @@
 import { Failure } from "../../../protocol/failure.ts";
-import { decide, ratingView } from "../../lineage/review/decide.ts";
-import { estimate, rate, type Reviewer, type Subject } from "../../lineage/review/rate.ts";
-import type { Scope } from "../../lineage/scope.ts";
+import { decide, ratingView } from "../../features/lineage/review/decide.ts";
+import { estimate, rate, type Reviewer, type Subject } from "../../features/lineage/review/rate.ts";
+import type { Scope } from "../../features/lineage/scope.ts";
 import { keyedEnvironment, knownProject, settingsAt } from "../../tasks/caller.ts";
-import { inTurn } from "../../tasks/in-turn.ts";
+import { inTurn } from "../../base/locks.ts";
 import type { Connection, Handlers } from "../connection.ts";
 import { inScope } from "./lineage.ts";
 

@@ -1,9 +1,9 @@
 import { isAbsolute, relative } from "node:path";
 import type { IndexStatus } from "../../../protocol/search.ts";
-import type { IndexProcess } from "../../index/index-process.ts";
-import type { Commit } from "../../index/questions.ts";
-import { workspaceOf } from "../../index/workspace.ts";
-import { findRoot } from "../../repo/checkout.ts";
+import type { IndexProcess } from "../../services/index/index-process.ts";
+import type { Commit } from "../../services/index/questions.ts";
+import { workspaceOf } from "../../workspace/index-target.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 const DEFAULT_LIMIT = 10;

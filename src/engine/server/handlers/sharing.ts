@@ -1,5 +1,5 @@
-import { exportTask } from "../../sharing/export.ts";
-import { importTask } from "../../sharing/import.ts";
+import { exportTask } from "../../features/sharing/export.ts";
+import { importTask } from "../../features/sharing/import.ts";
 import type { Handlers } from "../connection.ts";
 
 export const SHARING_HANDLERS = {

@@ -1,7 +1,7 @@
-import { inTurn } from "../../tasks/in-turn.ts";
-import { archive, unarchive } from "../../tidying/archive.ts";
-import { remove } from "../../tidying/remove.ts";
-import { collectGarbage } from "../../workspaces/gc.ts";
+import { inTurn } from "../../base/locks.ts";
+import { archive, unarchive } from "../../features/cleanup/archive.ts";
+import { remove } from "../../features/cleanup/remove.ts";
+import { collectGarbage } from "../../features/cleanup/gc.ts";
 import type { Handlers } from "../connection.ts";
 import { steer } from "./on-task.ts";
 

@@ -1,17 +1,17 @@
 import type { ServerView, SkillView } from "../../../protocol/tools.ts";
-import { usableServers } from "../../agent/mcp/declared.ts";
-import { frozenTools } from "../../agent/mcp/definitions.ts";
-import { stateOf } from "../../agent/mcp/links.ts";
-import { prefixOf } from "../../agent/mcp/names.ts";
+import { usableServers } from "../../runtimes/builtin/mcp/declared.ts";
+import { frozenTools } from "../../runtimes/builtin/mcp/definitions.ts";
+import { stateOf } from "../../runtimes/builtin/mcp/links.ts";
+import { prefixOf } from "../../runtimes/builtin/mcp/names.ts";
 import {
   findSkills,
   type FoundSkill,
   foundSkillsOf,
   homeFolders,
   uncommittedSkills,
-} from "../../agent/skills/find.ts";
-import { findRoot } from "../../repo/checkout.ts";
-import { Git } from "../../repo/git.ts";
+} from "../../runtimes/builtin/skills/find.ts";
+import { findRoot } from "../../services/git/checkout.ts";
+import { Git } from "../../services/git/git.ts";
 import { settingsAt } from "../../tasks/caller.ts";
 import type { Connection, Handlers } from "../connection.ts";
 

@@ -1,6 +1,6 @@
 import { Failure } from "../../../protocol/failure.ts";
-import { sync } from "../../lineage/warehouse/sync.ts";
-import { serverOf, teamUrl } from "../../lineage/warehouse/team.ts";
+import { sync } from "../../features/lineage/warehouse/sync.ts";
+import { serverOf, teamUrl } from "../../features/lineage/warehouse/team.ts";
 import type { Handlers } from "../connection.ts";
 
 export const WAREHOUSE_HANDLERS = {
@@ -27,7 +27,7 @@ export const WAREHOUSE_HANDLERS = {
   },
 
   async "warehouse.export"(params, { engine, caller }) {
-    const { exportSpans } = await import("../../lineage/warehouse/export.ts");
+    const { exportSpans } = await import("../../features/lineage/warehouse/export.ts");
     return exportSpans(await engine.lineage.current(), params, caller.env);
   },
 } satisfies Partial<Handlers>;

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
-import { changesOf, lookAtBranches } from "../../incoming/branch-commits.ts";
-import { parseJsonc } from "../../jsonc.ts";
-import { replacePlan } from "../../plans/proposal.ts";
-import { shownPatch } from "../../repo/patch.ts";
-import { readableTrees } from "../../repo/readable.ts";
+import { changesOf, lookAtBranches } from "../../tasks/sync/branch-commits.ts";
+import { parseJsonc } from "../../base/jsonc.ts";
+import { replacePlan } from "../../tasks/plans/proposal.ts";
+import { shownPatch } from "../../services/git/patch.ts";
+import { readableTrees } from "../../services/git/readable.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
 import type { Handlers } from "../connection.ts";

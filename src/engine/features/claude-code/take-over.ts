@@ -1,0 +1,107 @@
+import { existsSync, lstatSync } from "node:fs";
+import path from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import type { Environment } from "../../../protocol/environment.ts";
+import type { Takeover } from "../../../protocol/habits.ts";
+import { homeOf } from "../../base/config/personal.ts";
+import { readConfigKey } from "../../base/config/read.ts";
+import { writeConfigKey } from "../../base/config/write.ts";
+import { isTracked } from "../../runtimes/builtin/context/imports.ts";
+import { realPathWithin } from "../../services/environment/project-folder.ts";
+import { CONFIG_FILE } from "../../base/folders.ts";
+import { Git } from "../../services/git/git.ts";
+import type { Addition } from "./offer.ts";
+import { offerSettings, type SettingsFile } from "./settings.ts";
+import { offerCommands, offerInstructions, withTilde } from "./texts.ts";
+
+const SHARED_SETTINGS = ".claude/settings.json";
+const LOCAL_SETTINGS = ".claude/settings.local.json";
+
+/** A list in a config file, and what it is to gain. */
+interface Target {
+  file: string;
+  key: string[];
+  has: unknown[];
+  gains: unknown[];
+}
+
+/**
+ * What Claude Code's files hold that pitwall's configs lack, and the way to add it. What came from the repository
+ * goes into the repository's config, where it widens nothing until it is trusted.
+ */
+export async function planTakeover(
+  personalFile: string,
+  root: string,
+  env: Environment,
+): Promise<{ offered: Takeover; apply: () => Takeover }> {
+  const around = { home: homeOf(env), repo: new Git(root) };
+  const folder = path.resolve(env.CLAUDE_CONFIG_DIR || path.join(around.home, ".claude"));
+  const [files, instructions, commands] = await Promise.all([
+    settingsFiles(folder, around.repo),
+    offerInstructions(folder, around),
+    offerCommands(folder, around),
+  ]);
+  const offers = [offerSettings(files, [around.home, root]), instructions, commands];
+  const shown = (file: string): string =>
+    file.startsWith(root + path.sep) ? path.relative(root, file) : withTilde(file, around.home);
+  const skipped = offers
+    .flatMap((offer) => offer.skipped)
+    .map((item) => ({ ...item, from: shown(item.from) }));
+  const offered: Takeover = { applied: false, found: [], present: commands.inPlace, skipped };
+
+  const targets = new Map<string, Target>();
+  function targetOf({ owner, key: inner }: Addition): Target {
+    const file = owner === "repository" ? path.join(root, CONFIG_FILE) : personalFile;
+    const key = owner === "person, here" ? ["projects", root, ...inner] : inner;
+    const id = JSON.stringify([file, key]);
+    const target = targets.get(id) ?? { file, key, has: listAt(file, key), gains: [] };
+    targets.set(id, target);
+    return target;
+  }
+  const isLinked = lstatSync(path.join(root, CONFIG_FILE), { throwIfNoEntry: false })?.isSymbolicLink();
+  for (const addition of offers.flatMap(({ additions }) => additions)) {
+    const { owner, what, value, widens } = addition;
+    const from = shown(addition.from);
+    if (owner === "repository" && isLinked) {
+      skipped.push({ from, what, reason: `${CONFIG_FILE} is a link, and is not written through.` });
+      continue;
+    }
+    const { file, has, gains } = targetOf(addition);
+    const holds = (list: unknown[]): boolean => list.some((item) => isDeepStrictEqual(item, value));
+    if (holds(has)) offered.present++;
+    if (holds(has) || holds(gains)) continue;
+    gains.push(value);
+    const into = owner === "person, here" ? `${shown(file)} (for this project)` : shown(file);
+    offered.found.push({ from, what, into, needsTrust: widens && owner === "repository" });
+  }
+
+  function apply(): Takeover {
+    for (const { file, key, gains } of targets.values()) {
+      // Item by item where there is a list, which keeps the comments in it.
+      if (listAt(file, key).length > 0) for (const value of gains) writeConfigKey(file, [...key, -1], value);
+      else if (gains.length > 0) writeConfigKey(file, key, gains);
+    }
+    return { ...offered, applied: true };
+  }
+  return { offered, apply };
+}
+
+async function settingsFiles(folder: string, repo: Git): Promise<SettingsFile[]> {
+  const [shared, local] = [path.join(repo.folder, SHARED_SETTINGS), path.join(repo.folder, LOCAL_SETTINGS)];
+  // The name says that it is the person's, but a repository can commit it, link to it or bring it in a submodule.
+  const isOwn =
+    realPathWithin(repo.folder, LOCAL_SETTINGS) === local &&
+    !existsSync(path.join(repo.folder, ".claude/.git")) &&
+    !(await isTracked(repo, LOCAL_SETTINGS));
+  const files: SettingsFile[] = [
+    { file: path.join(folder, "settings.json"), owner: "person" },
+    { file: shared, owner: "repository" },
+    { file: local, owner: isOwn ? "person, here" : "repository" },
+  ];
+  return files.filter(({ file }) => existsSync(file));
+}
+
+function listAt(file: string, key: string[]): unknown[] {
+  const list = readConfigKey(file, key);
+  return Array.isArray(list) ? list : [];
+}

@@ -1,0 +1,144 @@
+import type { PullRequest } from "../../../protocol/branches.ts";
+import type { JournalEvent } from "../../../protocol/events.ts";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import type { Task } from "../../../protocol/state.ts";
+import { takeCommit } from "../../services/git/base.ts";
+import { originOf } from "../../services/git/origin.ts";
+import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../../services/git/remotes.ts";
+import { signed } from "../../services/git/sign.ts";
+import { copyCommit } from "../../services/git/store.ts";
+import { describeLeaks } from "../../services/secrets/scan.ts";
+import type { Job } from "../../workspace/task-handle.ts";
+import { guardWork, leaksBeyond } from "../../tasks/outgoing.ts";
+
+type Target = Pick<PullRequest, "remote" | "branch">;
+
+/**
+ * Commits of the remote branch that the task has accounted for, oldest first, and the last that was surely there.
+ * A push that failed is among the `known`, since it may have arrived all the same.
+ */
+function accountedFor({ task, engine }: Job, { branch }: Target): { known: string[]; lastSeen?: string } {
+  const known: string[] = [];
+  let lastSeen: string | undefined;
+  let pushing: string | undefined;
+  for (const event of engine.journal.eventsOf(task.id, { after: 0 })) {
+    if (event.type === "push.started") pushing = event.branch === branch ? event.commit : undefined;
+    if (event.type === "push.finished" && pushing !== undefined) {
+      known.push(pushing);
+      if (event.error === null) lastSeen = pushing;
+    }
+    const fetched = branch === task.pullRequest?.branch ? fetchedBy(event, task) : undefined;
+    if (fetched !== undefined) known.push((lastSeen = fetched));
+  }
+  return { known, lastSeen };
+}
+
+/** The commit of the task's pull request that an event brought in. */
+function fetchedBy(event: JournalEvent, { pullRequest }: Task): string | undefined {
+  const incoming = event.type === "incoming.queued" ? event.incoming : undefined;
+  if (incoming?.kind === "edits") return incoming.source === "pull request" ? incoming.to : undefined;
+  const base = event.type === "task.created" ? event.base : incoming?.base;
+  return pullRequest && base?.follows === pullRequest.url ? base.commit : undefined;
+}
+
+/** Looks at the remote branch, and queues for the task whatever someone else has pushed there. */
+export async function surveyRemote(
+  job: Job,
+  target: Target,
+  env: Record<string, string>,
+): Promise<{ tip: string | null; hasNews: boolean }> {
+  const { task, repo, store, engine } = job;
+  const address = (await pushAddress(repo, target.remote)) ?? target.remote;
+  const tip = await fetchTip(repo, address, `refs/heads/${target.branch}`, env);
+  const { known, lastSeen } = accountedFor(job, target);
+  if (tip === null || known.includes(tip)) return { tip, hasNews: false };
+  await takeCommit(repo, store, tip);
+  let from = lastSeen;
+  for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
+  if (from === undefined) {
+    throw new Failure(
+      "failed",
+      `${target.remote} already has a branch ${target.branch}. Choose another name: pitwall land ${task.alias} --pr --branch NAME`,
+    );
+  }
+  await store.keep(task.id, "edits", tip);
+  const merged = await baseBroughtBy(job, from, tip, env);
+  const incoming = { kind: "edits", source: "pull request", from, to: tip, merged } as const;
+  engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
+  return { tip, hasNews: true };
+}
+
+/** The newest commit of the task's base branch that `to` has and `from` lacks. Its changes are not the task's. */
+async function baseBroughtBy(
+  { task: { base }, repo, store }: Job,
+  from: string,
+  to: string,
+  env: Record<string, string>,
+): Promise<string | undefined> {
+  if (base.branch === null || base.follows?.startsWith("refs/") === false) return undefined;
+  const trunk = await fetchTip(repo, (await chooseRemotes(repo)).target, `refs/heads/${base.branch}`, env);
+  const shared = trunk && (await repo.ask(["merge-base", trunk, to]));
+  return shared && !(await store.isAncestor(shared, from)) ? shared : undefined;
+}
+
+/**
+ * Moves the remote branch to the task's work, if it is still at `tip`. False when it has the work already.
+ * `theirs` is another commit that is known to be published.
+ */
+export async function pushWork(
+  job: Job,
+  { remote, branch, tip, work, theirs }: Target & { tip: string | null; work: string; theirs?: string },
+  env: Record<string, string>,
+): Promise<boolean> {
+  const { task, repo, store, engine } = job;
+  const earlier = engine.journal
+    .eventsOfType(task.id, "push.started")
+    .findLast(({ commit }) => commit === tip);
+  if (tip === work || earlier?.work === work) return false;
+  await guardWork(job, work);
+  await copyCommit(store, repo, work);
+  const origin = originOf(task.base);
+  const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
+  // The base counts too: it may be another task's work, which has never been pushed.
+  await refuseSecrets(job, work, published);
+  const commit = await signed(
+    repo,
+    env,
+    work,
+    [origin, ...(task.merging === null ? [] : [task.merging]), ...published],
+    new Map(earlier && [[earlier.work, earlier.commit]]),
+  );
+  if (commit !== work) await copyCommit(repo, store, commit, "--update-shallow");
+  await store.keep(task.id, "results", commit);
+
+  const ref = `refs/heads/${branch}`;
+  engine.journal.append({ type: "push.started", task: task.id, remote, branch, commit, work });
+  const args = [
+    "push",
+    "--quiet",
+    "--no-follow-tags",
+    `--force-with-lease=${ref}:${tip ?? ""}`,
+    "--",
+    remote,
+    `${commit}:${ref}`,
+  ];
+  const error = await overNetwork(repo, args, env).then(
+    () => null,
+    (failure: unknown) => engine.secrets.mask(messageOf(failure)),
+  );
+  engine.journal.append({ type: "push.finished", task: task.id, error });
+  if (error !== null) throw new Failure("failed", error);
+  return true;
+}
+
+async function refuseSecrets(job: Job, work: string, published: string[]): Promise<void> {
+  const { task, repo } = job;
+  const unpushed = await repo.run(["rev-list", "--boundary", work, "--not", "--remotes", ...published]);
+  if (unpushed === "") return;
+  const leaks = await leaksBeyond(job, unpushed.match(/(?<=^-)\w+/gm) ?? [], [work]);
+  if (leaks.length === 0) return;
+  throw new Failure(
+    "failed",
+    `Commits under ${task.alias} that no remote has hold ${describeLeaks(leaks)}, so nothing was pushed. If it is no secret, push ${task.branch} yourself.`,
+  );
+}

@@ -1,0 +1,73 @@
+import { Failure } from "../../../protocol/failure.ts";
+import { SKILL_FOLDERS } from "../../runtimes/builtin/skills/find.ts";
+import { guidesAt } from "../../runtimes/builtin/context/guidance.ts";
+import type { Source } from "../../tasks/sync/sources.ts";
+import type { Git } from "../../services/git/git.ts";
+import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
+import { GitHub, placeOf } from "./github.ts";
+import { linkTo, Pull } from "./pulls.ts";
+
+/** A pull request's latest commit, as a place for a task to start. `name` is its number or its address. */
+export async function fetchPullRequest(
+  repo: Git,
+  name: string,
+  env: Record<string, string>,
+): Promise<Source> {
+  const { target, push } = await chooseRemotes(repo);
+  const github = new GitHub(await placeOf(repo, target), env);
+  const { host, repository } = github.place;
+  const [, address, number = ""] = /^(?:#|https?:\/\/(.+)\/pull\/)?(\d+)/.exec(name) ?? [];
+  if (address !== undefined && address.toLowerCase() !== `${host}/${repository}`.toLowerCase())
+    throw new Failure(
+      "usage",
+      `That pull request is of ${address}, and this project is ${host}/${repository}. If yours is a fork of it, add that as the remote upstream.`,
+    );
+  const pull = await github.get(`/pulls/${number}`, Pull);
+  const commit = await fetchTip(repo, target, `refs/pull/${number}/head`, env);
+  if (commit === null) throw new Failure("failed", `${target} does not have the commits of #${number}.`);
+
+  const source = { commit, name: `#${number}`, branch: pull.base.ref, follows: pull.html_url };
+  const home = pull.head.repo?.full_name.toLowerCase();
+  let isOwn = home === pull.base.repo.full_name.toLowerCase();
+  for (const remote of new Set([target, push])) {
+    const place = await placeOf(repo, remote, "push").catch(() => null);
+    if (!place || place.repository.toLowerCase() !== home) continue;
+    if (pull.state === "open") return { ...source, pullRequest: linkTo(github, pull, remote) };
+    isOwn = true;
+  }
+  if (!isOwn && pull.merged_at === null)
+    await refuseNewGuidance(
+      repo,
+      number,
+      commit,
+      await fetchTip(repo, target, `refs/heads/${pull.base.ref}`, env),
+    );
+  const why = pull.state === "open" ? "is on a branch that none of your remotes pushes to" : "is closed";
+  return {
+    ...source,
+    notices: [`#${number} ${why}, so \`pitwall land --pr\` will open another pull request.`],
+  };
+}
+
+/** Guides and skills reach the agent as the project's own words, so a stranger may not write them unseen. */
+async function refuseNewGuidance(
+  repo: Git,
+  number: string,
+  commit: string,
+  trunk: string | null,
+): Promise<void> {
+  const guidanceAt = async (at: string | null): Promise<string> =>
+    at === null
+      ? ""
+      : JSON.stringify([
+          await guidesAt(repo, at, Infinity),
+          await repo.run(["ls-tree", at, "--", ...SKILL_FOLDERS]),
+        ]);
+  const fork = trunk && (await repo.ask(["merge-base", trunk, commit]));
+  if ((await guidanceAt(fork)) === (await guidanceAt(commit))) return;
+  const short = commit.slice(0, 12);
+  throw new Failure(
+    "failed",
+    `#${number} comes from someone else's fork, and changes the guides or skills that an agent follows, such as AGENTS.md. Read \`git diff ${fork?.slice(0, 12) ?? "HEAD"} ${short}\`. To go on all the same, name its commit in place of #${number}: ${short}`,
+  );
+}

@@ -1,0 +1,82 @@
+import { createHash } from "node:crypto";
+import type { Params } from "../../../../protocol/commands.ts";
+import { Failure } from "../../../../protocol/failure.ts";
+import type { Deployment } from "../../../../protocol/lineage/commands.ts";
+import { commitNamed, findCommit } from "../attribution/objects.ts";
+import type { Scope } from "../scope.ts";
+import type { Row } from "../warehouse/tables.ts";
+import { type ReadImage, tagOf } from "./image.ts";
+
+const MAX_DEPLOYMENTS = 2000;
+
+export type DeploymentRow = Row<"deployments">;
+
+export function deploymentView({
+  id,
+  environment,
+  commit_id,
+  tag,
+  image,
+  release,
+  at,
+}: DeploymentRow): Deployment {
+  return { id, environment, commit: commit_id, tag, image, release, at };
+}
+
+/** This repository's, the newest first. */
+export async function deploymentsOf(scope: Scope): Promise<DeploymentRow[]> {
+  const rows = await scope.records.all<DeploymentRow>(
+    `SELECT * FROM deployments ORDER BY at DESC LIMIT ${MAX_DEPLOYMENTS}`,
+  );
+  const owned = new Map<string, boolean>();
+  for (const { repository, commit_id } of rows)
+    if (!owned.has(repository)) owned.set(repository, await scope.owns(repository, commit_id));
+  return rows.filter(({ repository }) => owned.get(repository)).sort((a, b) => b.at.localeCompare(a.at));
+}
+
+/** Whether a version, as a log or a person writes it, names this deployment. */
+export function isCalled({ commit_id, tag, image, release }: DeploymentRow, version: string): boolean {
+  const bare = (name: string | null): string | undefined => name?.replace(/^v(?=\d)/, "");
+  if ([release, tag, image, tagOf(image)].some((name) => bare(name) === bare(version))) return true;
+  // Such as 1.4.0+3f2a1bc, sha-3f2a1bc or v1.4-2-g3f2a1bc.
+  const hash = /(?:^|[-+.@:]g?)([0-9a-f]{7,64})$/i.exec(version)?.[1];
+  return hash !== undefined && commit_id.startsWith(hash.toLowerCase());
+}
+
+/** Recording what an environment already runs changes nothing, so a CI job can be run again. */
+export async function recordDeployment(
+  scope: Scope,
+  { environment, revision, image, release }: Params<"deploy.record">,
+  { person, at, readImage }: { person: string; at: string; readImage: ReadImage },
+): Promise<DeploymentRow> {
+  const { git, records } = scope;
+  const label = image !== undefined && revision === undefined ? await readImage(image) : null;
+  const commit = label
+    ? await labelledCommit(scope, image ?? "", label.revision)
+    : await commitNamed(git, revision ?? "HEAD");
+  const tags = (await git.run(["tag", "--points-at", commit])).split("\n").filter(Boolean);
+  const facts = {
+    ...{ environment, commit_id: commit, image: image ?? null },
+    tag: tags.find((tag) => tag === revision) ?? tags.at(-1) ?? null,
+    release: release ?? label?.release ?? null,
+  };
+  const current = (await deploymentsOf(scope)).find((known) => known.environment === environment);
+  if (current && Object.entries(facts).every(([key, value]) => current[key as keyof typeof facts] === value))
+    return current;
+  const id = `d${createHash("sha256")
+    .update(JSON.stringify([facts, at]))
+    .digest("hex")
+    .slice(0, 9)}`;
+  const row = { id, ...facts, repository: await scope.repository, person, at };
+  records.local.put("deployments", [row]);
+  return row;
+}
+
+export async function labelledCommit({ git }: Scope, image: string, revision: string): Promise<string> {
+  const commit = await findCommit(git, revision);
+  if (commit) return commit;
+  throw new Failure(
+    "usage",
+    `${image} says that it was built from ${revision}, which this repository does not have. Fetch it. A base image's label is inherited unless the build sets its own.`,
+  );
+}

@@ -1,0 +1,100 @@
+import { existsSync, lstatSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { z } from "zod";
+import { Failure } from "../../../../protocol/failure.ts";
+import { findSkills, homeFolders } from "../../../runtimes/builtin/skills/find.ts";
+import { parseSkill } from "../../../runtimes/builtin/skills/parse.ts";
+import { AgentVersion, systemPrompt } from "../../../runtimes/builtin/context/agent-version.ts";
+import { decodeText } from "../../../base/encoding.ts";
+import type { Engine } from "../../../server/engine.ts";
+import { PROJECT_MEMORY_FILE } from "../../../services/memory/shared.ts";
+import { replaceFile } from "../../../base/replace-file.ts";
+import { Git } from "../../../services/git/git.ts";
+import { personaOf } from "../agents/choose.ts";
+import { parseAgent, readAgent } from "../agents/named.ts";
+import { patchOf } from "../agents/versions.ts";
+
+/** A change as the reviewing model words it. */
+export const Proposal = z.object({
+  target: z.enum(["instructions", "skill", "memory"]),
+  name: z.string().nullish(),
+  reason: z.string(),
+  old_text: z.string().nullish(),
+  new_text: z.string(),
+});
+
+/** A proposal with the file that it would change. pitwall picks that, never the model. */
+export const Edit = Proposal.extend({ root: z.string(), agent: z.string(), file: z.string() });
+export type Edit = z.infer<typeof Edit>;
+
+export async function fileFor(
+  { folders }: Engine,
+  { root, agent, home }: { root: string; agent: string; home: string | undefined },
+  { target, name }: Pick<Edit, "target" | "name">,
+): Promise<string> {
+  if (target === "instructions") return readAgent(folders, root, agent).file;
+  if (target === "memory") return path.join(root, PROJECT_MEMORY_FILE);
+  if (!name || !/^\w[\w.-]{0,63}$/.test(name)) throw new Failure("failed", "It names no skill.");
+  const repo = new Git(root);
+  const skills = await findSkills(repo, await repo.resolve("HEAD"), homeFolders(folders, home));
+  const known = skills.find((skill) => skill.name === name && "text" in skill);
+  return path.resolve(root, known?.folder ?? path.join(".pitwall", "skills", name), "SKILL.md");
+}
+
+/** A file of the repository must not lead elsewhere, since its text goes to the model. */
+export function readText({ root, file }: Pick<Edit, "root" | "file">): ReturnType<typeof decodeText> {
+  for (let step = file; step.startsWith(root + path.sep); step = path.dirname(step)) {
+    if (lstatSync(step, { throwIfNoEntry: false })?.isSymbolicLink())
+      throw new Failure("failed", `${file} is behind a link.`);
+  }
+  return decodeText(existsSync(file) ? readFileSync(file) : Buffer.alloc(0));
+}
+
+/** The file as it is now and as it would be. Throws if the edit does not apply, or would break the file. */
+async function outcomeOf(edit: Edit): Promise<{ before: string; after: string }> {
+  const { target, file, name } = edit;
+  const plain = (text: string): string => text.replaceAll("\r\n", "\n");
+  const [before, old, fresh] = [plain(readText(edit).text), plain(edit.old_text ?? ""), plain(edit.new_text)];
+  if (old && before.split(old).length !== 2)
+    throw new Failure("failed", `The text that it replaces is not in ${file}, or not just once.`);
+  const item = target === "memory" && !/^\s*[-*+] /.test(fresh) ? `- ${fresh}` : fresh;
+  const gap = before.trim() === "" ? "" : target === "memory" ? "\n" : "\n\n";
+  const after = old ? before.replace(old, () => fresh) : `${before.trimEnd()}${gap}${item.trim()}\n`;
+  if (after === before || (!old && before.includes(fresh.trim())))
+    throw new Failure("failed", `${file} already says that.`);
+  if (target === "instructions") parseAgent(file, after);
+  const skill = target === "skill" ? await parseSkill(name ?? "", Buffer.from(after)) : null;
+  if (skill && "problem" in skill) throw new Failure("failed", `It is no valid skill. ${skill.problem}`);
+  return { before, after };
+}
+
+export async function patchFor(edit: Edit): Promise<string> {
+  const { before, after } = await outcomeOf(edit);
+  const name = edit.file.startsWith(edit.root + path.sep) ? path.relative(edit.root, edit.file) : edit.file;
+  return patchOf([name, before], [name, after]);
+}
+
+/** Writes the file, in its own encoding and line ends, and returns the version that the agent now is. */
+export async function apply(engine: Engine, edit: Edit, reviewed: AgentVersion): Promise<AgentVersion> {
+  const { root, agent: agentName, target } = edit;
+  const { after } = await outcomeOf(edit);
+  const { text, encode } = readText(edit);
+  const written = text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after;
+  replaceFile(edit.file, encode(written) ?? written);
+
+  const agent = readAgent(engine.folders, root, agentName);
+  const { instructions, memory } = personaOf(engine, root, agent);
+  const name = edit.name ?? "";
+  const skills =
+    target === "skill"
+      ? [
+          ...reviewed.skills.filter((skill) => skill.name !== name),
+          { name, ...(await parseSkill(name, Buffer.from(after))) },
+        ]
+      : reviewed.skills;
+  return AgentVersion.parse({
+    ...{ ...reviewed, memory, model: agent.model ?? reviewed.model, effort: agent.effort ?? reviewed.effort },
+    system: systemPrompt(engine.folders, instructions),
+    skills: skills.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name)),
+  });
+}

@@ -1,0 +1,194 @@
+import { createHash } from "node:crypto";
+import Anthropic from "@anthropic-ai/sdk";
+import { z } from "zod";
+import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import type { Rating, ReviewEstimate } from "../../../../protocol/lineage/agents.ts";
+import { dollars, headline } from "../../../../protocol/text.ts";
+import type { Bill } from "../../../../protocol/values.ts";
+import { budgetProblem } from "../../../workspace/budgets.ts";
+import type { Settings } from "../../../base/config/settings.ts";
+import { textOf } from "../../../runtimes/builtin/context/blocks.ts";
+import { readPrompt } from "../../../runtimes/builtin/context/prompts.ts";
+import { tokensInText } from "../../../runtimes/builtin/context/size.ts";
+import type { Engine } from "../../../server/engine.ts";
+import { credentialsIn, NO_KEY } from "../../../services/model/keyring.ts";
+import { Meter } from "../../../services/model/meter.ts";
+import { billOf } from "../../../services/model/prices.ts";
+import { troubleOf } from "../../../services/model/trouble.ts";
+import { watchfulFetch } from "../../../services/model/watchful-fetch.ts";
+import { baseUrlIn } from "../../../tasks/binding.ts";
+import { settingsAt } from "../../../tasks/caller.ts";
+import type { Scope } from "../scope.ts";
+import { type Row, timeOf } from "../warehouse/tables.ts";
+import { type Brief, briefFor } from "./brief.ts";
+import { type Edit, fileFor, patchFor, Proposal } from "./proposals.ts";
+
+/** Thinking counts towards this. */
+const OUTPUT_TOKENS = 8000;
+const MAX_TRIES = 3;
+
+const score = z.number().min(1).max(5);
+const Verdict = z.object({
+  scores: z.object({ outcome: score, verification: score, efficiency: score, conduct: score }),
+  summary: z.string(),
+  criticisms: z.array(z.object({ text: z.string(), turns: z.array(z.number()).default([]) })).default([]),
+  proposal: z.unknown().optional(),
+});
+
+export interface Reviewer {
+  engine: Engine;
+  scope: Scope;
+  settings: Settings["model"];
+  model: string;
+}
+
+export interface Subject {
+  session: Row<"sessions">;
+  task: Row<"tasks">;
+}
+
+export async function estimate(
+  { engine, scope, settings, model }: Reviewer,
+  subjects: Subject[],
+): Promise<ReviewEstimate> {
+  const rubric = readPrompt(engine.folders, "review");
+  let [inputTokens, maxUsd]: [number, number | null] = [0, 0];
+  for (const { session, task } of subjects) {
+    const { text } = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+    const tokens = tokensInText(rubric + text);
+    const { usd } = billOf(model, settings.prices, { input_tokens: tokens, output_tokens: OUTPUT_TOKENS });
+    inputTokens += tokens;
+    maxUsd = usd === null || maxUsd === null ? null : maxUsd + usd;
+  }
+  const sessions = subjects.map(({ session, task }) => ({
+    session: session.id,
+    task: task.alias,
+    title: task.title,
+  }));
+  return { model, sessions, inputTokens, maxUsd };
+}
+
+/** One request. The rating is stored, in place of the session's last unless that one's proposal was decided. */
+export async function rate(
+  reviewer: Reviewer,
+  { session, task }: Subject,
+  env: Record<string, string>,
+  signal: AbortSignal,
+): Promise<Rating> {
+  const { engine, scope, settings, model } = reviewer;
+  const { local } = scope.records;
+  const brief = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+  const { reply, usd } = await ask(reviewer, brief, task, env, signal);
+  const { scores, summary, criticisms, proposal: proposed } = verdictIn(reply, usd);
+
+  const dropped: string[] = [];
+  const cited = criticisms.flatMap(({ text, turns: claimed }) => {
+    const turns = claimed.filter((turn) => brief.turns.has(turn));
+    if (turns.length === 0) dropped.push(`It cites no turn of this session: ${headline(text, 200)}`);
+    return turns.length > 0 ? [{ text, turns }] : [];
+  });
+  const place = { root: scope.git.folder, agent: session.agent, home: env.HOME };
+  const change = await changeFor(engine, place, proposed).catch((error: unknown) => {
+    dropped.push(`A proposal. ${error instanceof z.ZodError ? "It is malformed." : messageOf(error)}`);
+    return null;
+  });
+
+  const decided = local.where("ratings", "session = ? AND decision IS NOT NULL", session.id).length;
+  const id = `r${createHash("sha256").update(`${session.id} ${decided}`).digest("hex").slice(0, 9)}`;
+  const rating: Rating = {
+    ...{ id, task: task.alias, session: session.id, label: "model-labelled", model, usd },
+    ...{
+      scores,
+      summary,
+      facts: brief.facts,
+      criticisms: cited,
+      proposal: change?.proposal ?? null,
+      dropped,
+    },
+  };
+  const marks = Object.values(scores);
+  local.put("ratings", [
+    {
+      ...{ id, task: task.id, session: session.id, agent_version: session.agent_version },
+      ...{ label: rating.label, model, usd, score: marks.reduce((sum, mark) => sum + mark) / marks.length },
+      ...{ report: JSON.stringify(rating), edit: change && JSON.stringify(change.edit) },
+      ...{ decision: null, new_version: null, at: timeOf(engine.clock.now()) },
+    },
+  ]);
+  return rating;
+}
+
+/** It counts against the budgets of the rated task and of the day. Only a failure that cost nothing is tried again. */
+async function ask(
+  { engine, scope, settings, model }: Reviewer,
+  { text }: Brief,
+  { id, alias }: Subject["task"],
+  env: Record<string, string>,
+  signal: AbortSignal,
+): Promise<{ reply: Anthropic.Message; usd: Bill["usd"] }> {
+  const credentials = credentialsIn(env);
+  if (!credentials) throw new Failure("usage", NO_KEY);
+  const fetch = watchfulFetch(settings.idleSeconds, () => undefined);
+  const baseURL = baseUrlIn(env) ?? settings.baseUrl;
+  const { messages } = new Anthropic({ ...credentials, baseURL, fetch, maxRetries: 0 });
+  const system = readPrompt(engine.folders, "review");
+  const job = engine.scheduler.jobOf(id);
+  const headers = { "x-pitwall-purpose": "rating", "x-pitwall-task": job.root.alias };
+  // A finished task is still bound to the budgets of the day on which it last ran.
+  const { budgets } = await settingsAt(engine, scope.git.folder, env);
+
+  for (let failures = 0; ; failures++) {
+    const problem = budgetProblem(job, budgets);
+    if (problem) throw new Failure("failed", `${alias} was not rated. ${problem}`);
+    const meter = new Meter(messages);
+    const charge = (): Bill => {
+      const usage = meter.bill(model, settings.prices, () => ({ input_tokens: tokensInText(system + text) }));
+      engine.journal.append({ type: "request.billed", task: id, purpose: "rating", usage });
+      return usage;
+    };
+    try {
+      const reply = await meter
+        .stream(
+          { model, system, max_tokens: OUTPUT_TOKENS, messages: [{ role: "user", content: text }] },
+          { signal, headers },
+        )
+        .finalMessage();
+      return { reply, usd: charge().usd };
+    } catch (error) {
+      const trouble = troubleOf(error, failures);
+      const paid = meter.mayHaveCost(error) && charge();
+      if (paid || signal.aborted || trouble.action !== "retry" || failures + 1 === MAX_TRIES)
+        throw new Failure("failed", `${alias} was not rated. ${trouble.reason}`);
+      await engine.clock.sleep(trouble.waitMs, signal);
+    }
+  }
+}
+
+function verdictIn(reply: Anthropic.Message, usd: number | null): z.infer<typeof Verdict> {
+  const text = textOf(reply.content.filter((block) => block.type === "text"));
+  try {
+    return Verdict.parse(JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)));
+  } catch {
+    throw new Failure(
+      "failed",
+      `The model's reply (${dollars(usd)}) was no rating: "${headline(text, 80)}". Review again, perhaps with another --model.`,
+    );
+  }
+}
+
+async function changeFor(
+  engine: Engine,
+  place: Parameters<typeof fileFor>[1],
+  proposed: unknown,
+): Promise<{ edit: Edit; proposal: Rating["proposal"] } | null> {
+  if (proposed === null || proposed === undefined) return null;
+  const proposal = Proposal.parse(proposed);
+  const edit = {
+    ...proposal,
+    root: place.root,
+    agent: place.agent,
+    file: await fileFor(engine, place, proposal),
+  };
+  const { target, reason, file } = edit;
+  return { edit, proposal: { target, reason, file, patch: await patchFor(edit), state: "open" } };
+}

@@ -1,0 +1,86 @@
+import { unescape } from "node:querystring";
+import { messageOf } from "../../../protocol/failure.ts";
+import type { EndpointKind } from "./config.ts";
+import type { Notification } from "./notification.ts";
+
+const TIMEOUT_MS = 10_000;
+
+/** `url` opens the task on the phone page, while that is on. */
+export type Linked = Notification & { url: string | null };
+
+interface Post {
+  query?: Record<string, string>;
+  type: string;
+  body: string;
+}
+
+const NTFY_TAGS: Record<Notification["event"], string> = {
+  approval: "raised_hand",
+  waiting: "raised_hand",
+  paused: "pause_button",
+  done: "white_check_mark",
+  failed: "x",
+  cancelled: "no_entry_sign",
+  test: "checkered_flag",
+};
+
+const FORMATS: Record<EndpointKind, (notification: Linked) => Post> = {
+  // In the query, since a header cannot hold every character.
+  ntfy: ({ event, title, message, url }) => ({
+    query: {
+      title,
+      tags: NTFY_TAGS[event],
+      priority: ["approval", "waiting", "paused"].includes(event) ? "high" : "default",
+      ...(url && { click: url }),
+    },
+    type: "text/plain; charset=utf-8",
+    body: message,
+  }),
+  slack: ({ title, message, url }) => ({
+    type: "application/json",
+    body: JSON.stringify({
+      text: `${url ? `<${url}|${title}>` : title}\n${slackText(message)}`,
+      unfurl_links: false,
+    }),
+  }),
+  webhook: (notification) => ({ type: "application/json", body: JSON.stringify(notification) }),
+};
+
+/** Otherwise a title could hold a link, or call a whole channel. */
+function slackText(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** Returns null once delivered. A problem never quotes the address, whose path is its secret. */
+export async function post(
+  kind: EndpointKind,
+  address: string,
+  notification: Linked,
+): Promise<{ problem: string; mayPass: boolean } | null> {
+  const { query = {}, type, body } = FORMATS[kind](notification);
+  const url = new URL(address);
+  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
+  // fetch refuses an address that holds a password.
+  const login = url.username || url.password ? unescape(`${url.username}:${url.password}`) : null;
+  url.username = url.password = "";
+  try {
+    const response = await fetch(url, {
+      method: "POST",
+      headers: {
+        "content-type": type,
+        ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
+      },
+      body,
+      redirect: "manual",
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    await response.body?.cancel();
+    const { ok, status } = response;
+    return ok
+      ? null
+      : { problem: `${url.host} answered ${status}.`, mayPass: status === 429 || status >= 500 };
+  } catch (error) {
+    const cause = error instanceof Error ? (error.cause ?? error) : error;
+    return { problem: `${url.host} did not answer (${messageOf(cause) || "no connection"}).`, mayPass: true };
+  }
+}

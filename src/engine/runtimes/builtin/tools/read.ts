@@ -1,0 +1,86 @@
+import { z } from "zod";
+import { MAX_IMAGE_BYTES } from "../../../../protocol/enclosures.ts";
+import { shorten } from "../../../../protocol/text.ts";
+import type { Control } from "../../../../sandbox/sandbox.ts";
+import { decodeText } from "../../../base/encoding.ts";
+import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
+import { inspectImage, isImage } from "./images.ts";
+import { defineTool, ToolError, type ToolOutput } from "./tool.ts";
+
+const DEFAULT_LINES = 2000;
+const MAX_LINE_LENGTH = 2000;
+/** A file up to this size comes whole, so that its encoding shows. */
+const WINDOW_BYTES = 2 ** 20;
+
+const START = `${EXISTING_FILE}
+  [[ -r $file ]] || fail "$1 is not readable."
+  head -c "$2" "$file"`;
+
+// Lines are cut well past what is shown of them, so the window always holds more than one result does.
+const LINES = `${EXISTING_FILE}
+  if [[ $4 == UTF-16 ]]; then
+    type -P iconv > /dev/null || fail "$1 is a large file in UTF-16, and the sandbox has no iconv to read it with."
+    exec < <(iconv -c -f UTF-16 -t UTF-8 "$file")
+  else
+    exec < "$file"
+  fi
+  tail -n "+$2" | head -n "$3" | cut -b -${4 * MAX_LINE_LENGTH + 8} | head -c ${WINDOW_BYTES}`;
+
+export const read = defineTool({
+  name: "read",
+  description: `Read a text file, or look at a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which are not part of the file. Gives up to ${DEFAULT_LINES} lines, and says where to go on.`,
+  input: z.object({
+    path: FilePath,
+    offset: z.int().min(0).optional().describe("The first line to read, counted from 1."),
+    limit: z.int().min(1).optional().describe("How many lines to read."),
+  }),
+  summary: ({ path }) => `read ${path}`,
+  async run({ path, offset: asked = 1, limit = DEFAULT_LINES }, { sandbox: { control } }) {
+    const offset = Math.max(asked, 1);
+    const start = await runScript(control, START, { args: [path, String(WINDOW_BYTES)] });
+    if (isImage(start)) return readImage(control, path);
+    const { text, encoding } = decodeText(start);
+    if (text.includes("\0"))
+      throw new ToolError(`${path} is a binary file. Inspect it with a command such as \`od -c\`.`);
+    if (text === "" && offset === 1) return `${path} is empty.`;
+
+    const args = [path, String(offset), String(limit + 1), encoding];
+    const lines =
+      start.length < WINDOW_BYTES
+        ? linesOf(text).slice(offset - 1)
+        : linesOf(decodeText(await runScript(control, LINES, { args })).text);
+    if (lines.length === 0) throw new ToolError(`${path} ends before line ${offset}.`);
+    return numbered(lines, offset, limit);
+  },
+});
+
+function linesOf(text: string): string[] {
+  return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
+}
+
+function numbered(lines: string[], offset: number, limit: number): string {
+  const shortened = lines.slice(0, limit).map((line) => shorten(line, MAX_LINE_LENGTH));
+  const shown = fitting(
+    shortened.map((line, i) => `${offset + i}\t${line}`),
+    limit,
+  );
+  const notes: string[] = [];
+  if (shown.some((_, i) => shortened[i] !== lines[i]))
+    notes.push(
+      `[Lines are cut at ${MAX_LINE_LENGTH} characters. See the rest with a command such as \`cut -c\`.]`,
+    );
+  if (shown.length < lines.length) notes.push(`[There is more: go on with offset ${offset + shown.length}.]`);
+  return [...shown, ...notes].join("\n").toWellFormed();
+}
+
+async function readImage(control: Control, path: string): Promise<ToolOutput> {
+  const bytes = await runScript(control, START, { args: [path, String(MAX_IMAGE_BYTES + 1)] });
+  if (bytes.length > MAX_IMAGE_BYTES)
+    throw new ToolError(`${path} is an image of more than ${MAX_IMAGE_BYTES / 1e6} MB. Read a smaller copy.`);
+  const image = inspectImage(bytes);
+  if ("problem" in image) throw new ToolError(`${path} ${image.problem}`);
+  return {
+    text: `${path}, ${image.size.join("x")} pixels.`,
+    image: { mediaType: image.mediaType, base64: bytes.toString("base64") },
+  };
+}

@@ -1,0 +1,75 @@
+import { z } from "zod";
+import type { JournalEvent } from "../../../../protocol/events.ts";
+import { blocksIn, readable } from "../context/blocks.ts";
+import type { Journal } from "../../../services/journal/journal.ts";
+import { defineTool, ToolError } from "./tool.ts";
+
+const MAX_MATCHES = 15;
+const AROUND = 200;
+const PAGE_LENGTH = 12_000;
+const EVENTS_PER_READ = 500;
+
+export const recall = defineTool({
+  name: "recall",
+  description:
+    "Search all of this task's earlier turns and tool output, newest first, or read one event whole.",
+  input: z.object({
+    query: z.string().optional().describe("Words that must all occur."),
+    event: z.int().optional().describe("An event's number."),
+    offset: z.int().min(0).optional().describe("The character of that event to start at."),
+  }),
+  summary: ({ query, event }) => `recall ${query ?? `event ${event}`}`,
+  run({ query = "", event, offset = 0 }, { job }) {
+    const { journal } = job.engine;
+    return Promise.resolve(
+      event === undefined
+        ? search(journal, job.task.id, query)
+        : readEvent(journal, job.task.id, event, offset),
+    );
+  },
+});
+
+function readEvent(journal: Journal, task: string, seq: number, offset: number): string {
+  const [event] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
+  if (!event) throw new ToolError(`This task has no event ${seq}. Search with a query.`);
+  const text = textOfEvent(journal, event);
+  const end = offset + PAGE_LENGTH;
+  return text.slice(offset, end) + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
+}
+
+function search(journal: Journal, task: string, query: string): string {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  if (words.length === 0) throw new ToolError("Give a query or an event.");
+  const matches: string[] = [];
+  // Earlier searches hold their own words, and would crowd out what they were looking for.
+  const searches = new Set(
+    journal.eventsOfType(task, "tool.started").flatMap(({ name, call }) => (name === "recall" ? [call] : [])),
+  );
+  for (let before: number | undefined; matches.length < MAX_MATCHES;) {
+    const events = journal.eventsOf(task, { before, limit: EVENTS_PER_READ }).reverse();
+    if (events.length === 0) break;
+    before = events.at(-1)?.seq;
+    for (const event of events.filter(
+      (candidate) => !(candidate.type === "tool.finished" && searches.has(candidate.call)),
+    )) {
+      const text = textOfEvent(journal, event);
+      const lower = text.toLowerCase();
+      if (!words.every((word) => lower.includes(word))) continue;
+      const phrase = lower.indexOf(words.join(" "));
+      const at = phrase >= 0 ? phrase : lower.indexOf(words[0] ?? "");
+      const start = Math.max(0, at - AROUND);
+      matches.push(`[event ${event.seq}, offset ${start}] ${text.slice(start, at + AROUND)}`);
+    }
+  }
+  return matches.slice(0, MAX_MATCHES).join("\n\n") || "Nothing matches. Try fewer words.";
+}
+
+function textOfEvent({ blobs }: Journal, event: JournalEvent): string {
+  if (event.type !== "model.replied") return "body" in event ? readable(blobs, event.body) : "";
+  const calls = blocksIn(blobs, event.body).flatMap((block) =>
+    block.type === "tool_use" && block.name !== "recall"
+      ? [`${block.name} ${JSON.stringify(block.input)}`]
+      : [],
+  );
+  return [readable(blobs, event.body), ...calls].join("\n").trim();
+}

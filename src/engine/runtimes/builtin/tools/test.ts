@@ -1,0 +1,116 @@
+import { z } from "zod";
+import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
+import { quote } from "../../../../sandbox/quote.ts";
+import {
+  DEFAULT_TIMEOUT,
+  describeResult,
+  hasFailed,
+  inMilliseconds,
+  reviewCommand,
+  Seconds,
+  withNews,
+} from "./commands.ts";
+import { runScript } from "./files.ts";
+import { keep, keptWhole } from "./long-output.ts";
+import { readGoEvents } from "./reports/go.ts";
+import type { Outcome } from "./reports/outcome.ts";
+import { counts, failures } from "./reports/summary.ts";
+import { readTap } from "./reports/tap.ts";
+import { Argument, defineTool, ToolError } from "./tool.ts";
+
+/** Prints the repository's root and a folder for reports. The pause makes every later file newer than the stamp. */
+const PREPARE = `
+  set -e
+  folder=$HOME/.pitwall/reports
+  mkdir -p "$folder"
+  touch "$folder/stamp"
+  sleep 0.02
+  printf '%s\\0' "$PWD" "$folder"`;
+
+const NEW_REPORTS = `
+  find . "$1" \\( -name node_modules -o -name .git \\) -prune -o -type f -name '*.xml' -newer "$1/stamp" -size -8192k -print0 |
+    while IFS= read -rd '' file; do
+      if grep -q '<testsuite' "$file"; then cat "$file"; printf '\\0'; fi
+    done`;
+
+/** GOFLAGS reaches every go command, so it is set only where `go test` is the only one. */
+const PLAIN_GO_TEST = /^\s*go test\b[^;&|\n$`]*$/;
+
+export const test = defineTool({
+  name: "test",
+  description:
+    "Run tests, and get their counts and failures in place of the whole output. Understands pytest, go test, node --test, TAP, and JUnit XML files that the run writes in the repository; otherwise gives the plain output.",
+  input: z.object({
+    command: Argument.min(1).optional().describe("Default: the task's check, run in the repository's root."),
+    timeout: Seconds.describe("As for bash."),
+  }),
+  summary: ({ command }) => `test${command ? `: ${command}` : ""}`,
+  review({ command: given }, policy, { check }) {
+    const command = given ?? check;
+    return command ? reviewCommand(command, policy) : undefined;
+  },
+  async run({ command: given, timeout = DEFAULT_TIMEOUT }, context) {
+    const { shell, control } = context.sandbox;
+    const command = given ?? context.check;
+    if (!command) throw new ToolError("This task has no check. Give the command that runs the tests.");
+
+    const [root = "", folder = ""] = (await runScript(control, PREPARE, {})).toString().split("\0");
+    const result = await shell.run(withReports(command, given ? null : root, folder), {
+      timeoutMs: inMilliseconds(timeout),
+      signal: context.signal,
+      unattended: true,
+    });
+    const { text, failed } = await summarise(result, await junitOutcomes(control, folder), control);
+    const told = await withNews(text, result, context);
+    if (failed) throw new ToolError(told);
+    return told;
+  },
+});
+
+/** Writing to a pipe and reading nothing, runners print TAP where they can and do not watch for changes. */
+function withReports(command: string, cwd: string | null, folder: string): string {
+  const steps = [
+    ...(cwd ? [`cd ${quote(cwd)}`] : []),
+    `export PYTEST_ADDOPTS="$PYTEST_ADDOPTS "${quote(`--junitxml="${folder}/pytest.xml"`)}`,
+    ...(PLAIN_GO_TEST.test(command) ? ['export GOFLAGS="$(go env GOFLAGS) -json"'] : []),
+    `eval ${quote(command)}`,
+  ];
+  return `(set -o pipefail; (set +o pipefail; ${steps.join(" && ")}) </dev/null 2>&1 | cat)`;
+}
+
+async function junitOutcomes(control: Control, folder: string): Promise<Outcome[]> {
+  const found = await control.run(NEW_REPORTS, { args: [folder] }).catch(() => null);
+  if (!found?.stdout.length) return [];
+  const { readJunit } = await import("./reports/junit.ts");
+  return found.stdout.toString().split("\0").flatMap(readJunit);
+}
+
+async function summarise(
+  result: CommandResult,
+  junit: Outcome[],
+  control: Control,
+): Promise<{ text: string; failed: boolean }> {
+  const printed = result.whole ?? result.output;
+  const go = readGoEvents(printed);
+  // Kept apart, since a runner may report the same tests in two ways.
+  const sources = Object.entries({ JUnit: junit, TAP: readTap(printed), "go test": go.outcomes }).filter(
+    ([, outcomes]) => outcomes.length > 0,
+  );
+  if (sources.length === 0) {
+    const output = await keptWhole(control, result);
+    return { text: describeResult({ ...result, output }), failed: hasFailed(result) };
+  }
+
+  const lines = sources.map(([name, outcomes]) => `${name}: ${counts(outcomes)}`);
+  if (Buffer.byteLength(printed) > MAX_WHOLE_MEGABYTES * 2 ** 20)
+    lines.push("[The output was too long to read whole, so counts taken from it fall short.]");
+  const reported = failures(sources.flatMap(([, outcomes]) => outcomes));
+  const failed = hasFailed(result) || reported.length > 0;
+  if (hasFailed(result) && reported.length === 0) {
+    lines.unshift("The run failed, although no test did.");
+    lines.push("The output ends:", go.plain.slice(-4000).toWellFormed().trimEnd());
+  }
+  lines.push(...reported);
+  if (failed) lines.push(await keep(control, go.plain));
+  return { text: describeResult({ ...result, output: lines.join("\n") }), failed };
+}

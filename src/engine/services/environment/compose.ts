@@ -1,0 +1,189 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { messageOf } from "../../../protocol/failure.ts";
+import { headline } from "../../../protocol/text.ts";
+import { interpolate, parseDotenv } from "./dotenv.ts";
+import type { ProjectFolder } from "./project-folder.ts";
+import { type ServiceConfig, ServicesConfig } from "./services.ts";
+import { shellWord } from "./stacks/stack.ts";
+
+const FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+
+/** Images that are there to back an application, and the port that each listens on. */
+const BACKING: [RegExp, number][] = [
+  [/^(postgres(ql)?|postgis|pgvector|timescaledb.*)$/, 5432],
+  [/^(mysql|mariadb)$/, 3306],
+  [/^(redis|redis-stack.*|valkey)$/, 6379],
+  [/^mongo(db)?$/, 27017],
+  [/^memcached$/, 11211],
+  [/^rabbitmq$/, 5672],
+  [/^(elasticsearch|opensearch)$/, 9200],
+  [/^(cp-)?kafka$/, 9092],
+  [/^(cp-)?zookeeper$/, 2181],
+  [/^(minio|clickhouse-server)$/, 9000],
+  [/^nats$/, 4222],
+];
+
+/** Keys that are taken, or whose loss changes nothing for a test. */
+const UNREMARKABLE =
+  /^(image|environment|command|ports|expose|healthcheck|container_name|restart|depends_on|networks|labels|logging|x-.*)$/;
+
+const words = z.union([z.string(), z.array(z.string())]);
+const ComposeService = z.looseObject({
+  image: z.string().optional(),
+  environment: z.union([z.array(z.string()), z.record(z.string(), z.string().nullable())]).nullish(),
+  command: words.nullish(),
+  ports: z
+    .array(
+      z.union([
+        z.string(),
+        z.object({ target: z.string(), published: z.string().optional(), protocol: z.string().optional() }),
+      ]),
+    )
+    .nullish(),
+  expose: z.array(z.string()).nullish(),
+  healthcheck: z.object({ test: words.optional(), disable: z.string().optional() }).nullish(),
+});
+type ComposeService = z.infer<typeof ComposeService>;
+type Variables = Record<string, string>;
+
+const ComposeFile = z.object({ services: z.record(z.string(), z.unknown()) });
+
+export interface DetectedServices {
+  services: ServicesConfig;
+  /** The names of those that hold a value from `.env`, which may be a secret. */
+  servicesFromDotenv: string[];
+  notes: string[];
+}
+
+/** The databases and the like in the project's Compose file. Nothing that reaches the host is taken. */
+export async function detectServices(top: ProjectFolder): Promise<DetectedServices> {
+  const file = FILES.find((name) => top.has(name));
+  if (!file) return { services: {}, servicesFromDotenv: [], notes: [] };
+  const { default: yaml } = await import("yaml");
+  let entries: [string, unknown][];
+  try {
+    // Scalars stay as they are written, so a password of 0123 or 1.10 is not turned into a number.
+    const document: unknown = yaml.parse(top.text(file) ?? "", {
+      schema: "failsafe",
+      customTags: ["null"],
+      merge: true,
+      logLevel: "error",
+    });
+    entries = Object.entries(ComposeFile.parse(document).services);
+  } catch (error) {
+    const problem =
+      error instanceof z.ZodError ? "it has no services" : headline(messageOf(error), 120).replace(/:$/, "");
+    return { services: {}, servicesFromDotenv: [], notes: [`${file} is not used: ${problem}.`] };
+  }
+
+  const dotenv = parseDotenv(top.text(".env") ?? "");
+  const services: ServicesConfig = {};
+  const servicesFromDotenv: string[] = [];
+  const notes: string[] = [];
+  for (const [name, entry] of entries) {
+    const note = (text: string): number => notes.push(`${file}: ${name} ${text}.`);
+    const { value, used, unset } = interpolate(entry, dotenv);
+    const { data: service, error } = ComposeService.safeParse(value);
+    if (!service) {
+      note(`is left out, as its ${String(error.issues[0]?.path[0] ?? "entry")} cannot be read`);
+      continue;
+    }
+    const reason = reasonToLeaveOut(
+      service,
+      entries.map(([, other]) => other),
+    );
+    const { data: taken } = ServicesConfig.safeParse({ [name]: convert(service, dotenv) });
+    if (reason !== null || !taken) {
+      note(`is left out, as ${reason ?? "its name, image or ports cannot be read"}`);
+      continue;
+    }
+    Object.assign(services, taken);
+    const dropped = Object.keys(service).filter((key) => !UNREMARKABLE.test(key));
+    if (dropped.length > 0) note(`runs without its ${dropped.join(", ")}`);
+    // `used` lacks the variables that are passed on by name alone.
+    if (used.length > 0 || !isDeepStrictEqual(variablesOf(service, dotenv), variablesOf(service, {})))
+      servicesFromDotenv.push(name);
+    if (unset.length > 0) note(`needs ${unset.join(", ")}, which .env does not set`);
+  }
+  return { services, servicesFromDotenv, notes };
+}
+
+function usualPort(image: string): number | undefined {
+  const name = image.replace(/@.*/, "").replace(/.*\//, "").replace(/:.*/, "");
+  return BACKING.find(([pattern]) => pattern.test(name))?.[1];
+}
+
+function reasonToLeaveOut(service: ComposeService, all: unknown[]): string | null {
+  const { image } = service;
+  const isBuilt = all.some((other) => {
+    const { data } = ComposeService.safeParse(other);
+    return data?.build !== undefined && data.image === image;
+  });
+  if (service.build !== undefined || (image && isBuilt)) return "it is the project's own build";
+  if (!image) return "it names no image";
+  if (service.profiles) return "it only starts with a profile";
+  if (service.env_file && !service.environment) return "its variables are in a file";
+  if (usualPort(image) !== undefined) return null;
+  const usesProject =
+    service.depends_on !== undefined || /"[./~]/.test(JSON.stringify(service.volumes ?? []));
+  return usesProject || !(service.ports ?? service.expose)
+    ? "it does not look like a service that tests use"
+    : null;
+}
+
+function convert(service: ComposeService, dotenv: Variables): ServiceConfig {
+  const { image = "", command } = service;
+  const env = variablesOf(service, dotenv);
+  const ports = portsOf(service);
+  const healthcheck = healthcheckOf(service);
+  return {
+    image,
+    ...(Object.keys(env).length > 0 && { env }),
+    ...(command && command.length > 0 && { command }),
+    ...(ports.length > 0 && { ports }),
+    ...(healthcheck && { healthcheck }),
+  };
+}
+
+/** A name without a value takes the one in `.env`. */
+function variablesOf({ environment }: ComposeService, dotenv: Variables): Variables {
+  const pairs = Array.isArray(environment)
+    ? environment.map((pair) => pair.split(/=(.*)/s, 2))
+    : Object.entries(environment ?? {});
+  return Object.fromEntries(
+    pairs.flatMap(([name = "", given]) => {
+      const value = given ?? dotenv[name];
+      return value === undefined ? [] : [[name, value]];
+    }),
+  );
+}
+
+function portsOf({ image = "", ports, expose }: ComposeService): (number | string)[] {
+  const listed = (ports ?? expose ?? []).map((port) =>
+    typeof port === "string" ? port : `${port.published ?? ""}:${port.target}/${port.protocol ?? "tcp"}`,
+  );
+  const found = listed.filter((port) => !port.endsWith("/udp")).flatMap(expandPort);
+  const usual = usualPort(image);
+  return found.length > 0 || usual === undefined ? found : [usual];
+}
+
+/** `[address:][published:]target[/tcp]`, where either port may be a range. */
+function expandPort(port: string): (number | string)[] {
+  const [targets = "", published = ""] = port
+    .replace(/\/tcp$/, "")
+    .split(":")
+    .reverse();
+  const [first = NaN, last = first] = targets.split("-").map(Number);
+  const outer = parseInt(published) || first;
+  const count = last > first ? Math.min(last - first + 1, 100) : 1;
+  return Array.from({ length: count }, (_, i) => (outer === first ? first + i : `${outer + i}:${first + i}`));
+}
+
+function healthcheckOf({ healthcheck }: ComposeService): string | undefined {
+  const test = healthcheck?.disable === "true" ? undefined : healthcheck?.test;
+  if (!Array.isArray(test)) return test;
+  const [kind, ...rest] = test;
+  if (kind === "CMD") return rest.map(shellWord).join(" ");
+  return kind === "CMD-SHELL" ? rest.join(" ") : undefined;
+}

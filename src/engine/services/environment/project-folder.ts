@@ -1,0 +1,67 @@
+import { type Dirent, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import path from "node:path";
+import { plainText } from "../../base/encoding.ts";
+
+const MAX_BYTES = 16 * 1024 ** 2;
+
+/** One folder of the person's checkout, as detection sees it. What cannot be read is not there. */
+export class ProjectFolder {
+  readonly #root: string;
+  /** From the repository's root; "." for the root itself. */
+  readonly path: string;
+
+  constructor(root: string, folder = ".") {
+    this.#root = root;
+    this.path = folder;
+  }
+
+  has(name: string): boolean {
+    return realPathWithin(this.#root, this.nameOf(name)) !== null;
+  }
+
+  /** With LF line ends, whatever the file's encoding. */
+  text(name: string): string | null {
+    const file = realPathWithin(this.#root, this.nameOf(name));
+    if (file === null) return null;
+    try {
+      const stats = statSync(file);
+      return stats.isFile() && stats.size <= MAX_BYTES ? plainText(readFileSync(file)) : null;
+    } catch {
+      return null;
+    }
+  }
+
+  files(inner = "."): string[] {
+    return this.#entries(inner).flatMap((entry) => (entry.isDirectory() ? [] : [entry.name]));
+  }
+
+  folders(): ProjectFolder[] {
+    return this.#entries(".").flatMap((entry) =>
+      entry.isDirectory() ? [new ProjectFolder(this.#root, this.nameOf(entry.name))] : [],
+    );
+  }
+
+  /** A file's path from the repository's root. */
+  nameOf(name: string): string {
+    return path.posix.join(this.path, name);
+  }
+
+  #entries(inner: string): Dirent[] {
+    try {
+      const entries = readdirSync(path.join(this.#root, this.nameOf(inner)), { withFileTypes: true });
+      return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+    } catch {
+      return [];
+    }
+  }
+}
+
+/** Null when the file is missing, or a symlink leads out of `root`. */
+export function realPathWithin(root: string, file: string): string | null {
+  try {
+    const real = realpathSync(path.join(root, file));
+    return real.startsWith(path.join(realpathSync(root), path.sep)) ? real : null;
+  } catch {
+    return null;
+  }
+}

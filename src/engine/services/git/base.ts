@@ -1,0 +1,166 @@
+import { existsSync, readdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import path from "node:path";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import type { Base } from "../../../protocol/values.ts";
+import { guarded } from "./agents-files.ts";
+import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
+import { type Git, asUtf8 } from "./git.ts";
+import { takeLfsFiles } from "./lfs.ts";
+import { copyCommit, type Store } from "./store.ts";
+import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
+import { takeTags } from "./tags.ts";
+
+/** The subject of the commit that holds the uncommitted changes that a task took along. */
+export const UNCOMMITTED = "Add changes that were uncommitted when the task began";
+
+const LAST_COPIED = "refs/last-copied";
+
+/** A place to start other than HEAD. */
+export interface Start extends Pick<Base, "commit" | "branch" | "follows"> {
+  /** The commit is in the store already, and perhaps nowhere else. */
+  isStored?: boolean;
+}
+
+/** Copies the commit that a task starts from into the store. The person's repository is only read. */
+export async function takeBase(
+  repo: Git,
+  store: Store,
+  task: string,
+  includeUncommitted: boolean,
+  start?: Start,
+): Promise<Base> {
+  if (start?.isStored) {
+    await store.keep(task, "base", start.commit);
+    return { commit: start.commit, branch: start.branch, follows: start.follows, includesUncommitted: false };
+  }
+  const isFirst = !existsSync(store.folder);
+  try {
+    return await copyBase(repo, store, task, includeUncommitted, start);
+  } catch (error) {
+    if (isFirst) await rm(store.folder, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+async function copyBase(
+  repo: Git,
+  store: Store,
+  task: string,
+  includeUncommitted: boolean,
+  from?: Start,
+): Promise<Base> {
+  const [head, branch, { objectFormat, isPartial }] = await Promise.all([
+    from?.commit ?? repo.resolve("HEAD^{commit}"),
+    from ? from.branch : currentBranch(repo),
+    layoutOf(repo),
+  ]);
+  await store.create(objectFormat);
+  // A fetch looks at every ref of the store, even when it has nothing to bring.
+  if (head && head !== (await store.resolve(LAST_COPIED))) {
+    await copyHistory(repo, store, head, isPartial);
+    await store.attempt(["update-ref", LAST_COPIED, head]);
+  }
+  const start = head ?? (await emptyRoot(store));
+  const commit = includeUncommitted ? await commitWorkingTree(repo, store, start) : start;
+
+  const { initialised } = await findSubmodules(repo, commit, store);
+  for (const inner of initialised)
+    await copyHistory(inner.repo, store, inner.commit, (await layoutOf(inner.repo)).isPartial);
+  if (initialised.length > 0) await markSubmodules(store);
+  await takeLfsFiles(repo, store, commit);
+  if (head) await takeTags(repo, store, head, !isPartial);
+
+  for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
+    await store.keep(task, "base", kept);
+  return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
+}
+
+/** Copies a later commit of the person's into the store, with the LFS content that a sandbox needs for it. */
+export async function takeCommit(repo: Git, store: Store, commit: string): Promise<void> {
+  await copyCommit(repo, store, commit, "--update-shallow");
+  await takeLfsFiles(repo, store, commit);
+}
+
+async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: boolean }> {
+  const answer = await repo.run(["rev-parse", "--show-object-format", "--git-common-dir"]);
+  const [objectFormat = "", relative = ""] = answer.split(/\n(.*)/s);
+  const gitFolder = path.resolve(repo.folder, relative);
+  const packs = path.join(gitFolder, "objects", "pack");
+  const isPartial = existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor"));
+  return { objectFormat, isPartial };
+}
+
+/** A partial clone has only the files that it has checked out, so its history stays behind. */
+async function copyHistory(repo: Git, store: Store, commit: string, isPartial: boolean): Promise<void> {
+  if (!isPartial) return copyCommit(repo, store, commit, "--update-shallow");
+  await copyCommit(repo, store, commit, "--depth=1").catch((error: unknown) => {
+    throw new Failure(
+      "usage",
+      `${repo.folder} is a partial clone that lacks files of its commit. Fetch them with \`git archive ${commit.slice(0, 12)} > /dev/null\`.\n${messageOf(error)}`,
+    );
+  });
+}
+
+/** The same commit every time, so that tasks begun in an empty repository share a history. */
+async function emptyRoot(store: Store): Promise<string> {
+  const author = { name: "pitwall", email: "pitwall@localhost", date: "2000-01-01T00:00:00Z" };
+  return store.commit(await store.run(["mktree"]), [], "Start the repository", author);
+}
+
+/** The person's index with the changes that `git status` shows, and none that it hides. */
+async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<string> {
+  const setting = (await repo.ask(["config", "status.showUntrackedFiles"])) ?? "";
+  const untracked = `--untracked-files=${/^(no|false|off|0)$/i.test(setting) ? "no" : "all"}`;
+  const shown = await repo.listBytes(["status", "--porcelain", "-z", "--no-renames", untracked]);
+  const pathsOf = (state: RegExp): string[] =>
+    shown.filter((entry) => state.test(entry)).map((entry) => entry.slice("XY ".length));
+  const nested = pathsOf(/^\?\?.*\/$/s)[0];
+  if (nested) throw ownRepository(asUtf8(nested.slice(0, -1)));
+
+  return store.withScratchFile(async (index) => {
+    // The person's filters apply, while index and objects go to the store.
+    const scratch = withIndex(index, { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") });
+    await copyIndex(repo, index);
+    await repo.feed(["update-index", "--force-remove", "-z", "--stdin"], pathsOf(/^[^U]D/), scratch);
+    const update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+    await repo.feed(update, pathsOf(/^(.[^ D]|UD)/), scratch);
+    const tree = await repo.run(["write-tree", "--missing-ok"], scratch);
+    await copyStagedFiles(repo, store, parent, tree);
+    return tree;
+  });
+}
+
+/** What was staged and has not changed since is only in the person's repository. */
+async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: string): Promise<void> {
+  const listing = await store.run([
+    "rev-list",
+    "--objects",
+    "--missing=print",
+    "--no-object-names",
+    tree,
+    `^${parent}^{tree}`,
+  ]);
+  const missing = listing.match(/(?<=^\?)\w+$/gm);
+  if (!missing) return;
+  await store.withScratchFile(async (pack) => {
+    const input = `${missing.join("\n")}\n`;
+    await repo.run(["pack-objects", "--quiet", "--stdout"], { input, files: { output: pack } });
+    await store.run(["index-pack", "--stdin"], { files: { input: pack } });
+  });
+}
+
+function ownRepository(folder: string): Failure {
+  return new Failure(
+    "usage",
+    `${folder} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
+  );
+}
+
+async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
+  const tree = await treeOfStatus(await guarded(repo), store, parent);
+  if (tree === (await store.resolve(`${parent}^{tree}`))) return parent;
+  const added = (await changedGitlinks(store, parent, tree)).find(({ isNew }) => isNew);
+  if (added) throw ownRepository(added.path);
+  return store.commit(tree, [parent], UNCOMMITTED, await identityOf(repo));
+}

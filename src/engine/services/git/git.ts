@@ -1,0 +1,204 @@
+import { spawn } from "node:child_process";
+import path from "node:path";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { canLaunch, type Launch, launch } from "./launcher.ts";
+
+export interface GitOptions {
+  input?: string | Buffer;
+  /** Paths for standard input or output. Not with `inherit`, `timeoutMs` or a Buffer as input. */
+  files?: Launch["files"];
+  env?: Record<string, string>;
+  /** Settings that overrule the repository's. */
+  config?: Record<string, string>;
+  /** Lets the repository's hooks run. Only while the checkout holds none of an agent's files. */
+  hooks?: boolean;
+  /** Takes the place of the engine's own variables. */
+  inherit?: Record<string, string>;
+  timeoutMs?: number;
+  /** `latin1` keeps every byte of the output. */
+  encoding?: "utf8" | "latin1";
+  /** git is stopped once it has printed more than this. */
+  enough?: number;
+}
+
+export interface GitResult {
+  exitCode: number | null;
+  stdout: string;
+  stderr: string;
+}
+
+export interface Identity {
+  name: string;
+  email: string;
+}
+
+/** Variables that would point git at another repository, as they do inside a hook. */
+const REDIRECTING =
+  "DIR WORK_TREE INDEX_FILE OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR PREFIX NAMESPACE";
+
+const OWN_ENV = {
+  ...Object.fromEntries(REDIRECTING.split(" ").map((name) => [`GIT_${name}`, undefined])),
+  LC_ALL: "C",
+  GIT_OPTIONAL_LOCKS: "0",
+  GIT_TERMINAL_PROMPT: "0",
+};
+
+/** A push runs the person's `pre-push` hook. The other two run none, and are asked where hooks are. */
+const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
+
+/** Text from bytes that were read as Latin-1, such as a name from `listBytes`. */
+export const asUtf8 = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
+
+/** The shell's exit code for a missing program. */
+const NOT_FOUND = 127;
+
+const cannotRun = (cause: string): Failure =>
+  new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);
+
+/**
+ * Runs git on the host: in the person's repository or the engine's store, and never in a workspace.
+ * Hooks and the file system monitor are off, since either may be a tracked file that an agent wrote.
+ */
+export class Git {
+  readonly folder: string;
+
+  constructor(folder: string) {
+    this.folder = folder;
+  }
+
+  async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
+    const { input = "", env: own, config = {}, hooks, encoding = "utf8", files, ...streaming } = options;
+    const settings = Object.entries(config);
+    const line = [
+      ...["-C", this.folder, "-c", "core.fsmonitor="],
+      ...((hooks ?? KEEPS_HOOKS.has(args[0] ?? "")) ? [] : ["-c", "core.hooksPath=/dev/null"]),
+      // Unlike `-c`, this takes a name with `=` in it.
+      ...settings.map(([name], n) => `--config-env=${name}=PITWALL_SETTING_${n}`),
+      ...args,
+    ];
+    const env = {
+      ...own,
+      ...Object.fromEntries(settings.map(([, value], n) => [`PITWALL_SETTING_${n}`, value])),
+    };
+    const request = typeof input === "string" && {
+      command: ["git", ...line],
+      input,
+      files,
+      env: { ...OWN_ENV, ...env },
+    };
+    if (!request || Object.keys(streaming).length > 0 || !canLaunch(request))
+      return this.#stream(line, { ...options, env });
+    const { exitCode, stdout, stderr } = await launch(request).catch((error: unknown) => {
+      throw cannotRun(messageOf(error));
+    });
+    if (exitCode === NOT_FOUND) throw cannotRun(stderr.toString().trim());
+    return { exitCode, stdout: stdout.toString(encoding), stderr: stderr.toString().trim() };
+  }
+
+  /** Standard output in pieces, as Latin-1, at the reader's pace. git is stopped when the reader leaves. */
+  async *read(args: string[], input = ""): AsyncGenerator<string, void> {
+    const child = spawn("git", ["-C", this.folder, ...args], { env: { ...process.env, ...OWN_ENV } });
+    child.stdin.on("error", () => undefined).end(input);
+    let stderr = "";
+    child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr += text));
+    const ended = new Promise((resolve) => child.once("error", resolve).once("close", resolve));
+    try {
+      yield* child.stdout.setEncoding("latin1") as AsyncIterable<string>;
+      const end = await ended;
+      if (end instanceof Error) throw cannotRun(end.message);
+      if (end !== 0) throw new Failure("failed", `git failed in ${this.folder}: ${stderr.trim()}`);
+    } finally {
+      child.kill();
+    }
+  }
+
+  #stream(
+    args: string[],
+    { input = "", env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
+  ): Promise<GitResult> {
+    const child = spawn("git", args, {
+      env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
+      timeout: timeoutMs,
+    });
+    // git may exit without reading; its exit code tells the story.
+    child.stdin.on("error", () => undefined).end(input);
+    let stdout = "";
+    let stderr = "";
+    child.stdout.setEncoding(encoding).on("data", (text: string) => {
+      if ((stdout += text).length > enough) child.stdout.destroy();
+    });
+    child.stderr.setEncoding("utf8").on("data", (text: string) => (stderr += text));
+    // After a timeout, a stuck ssh would hold the pipes open.
+    child.once("exit", () => {
+      if (child.killed) for (const stream of [child.stdout, child.stderr]) stream.destroy();
+    });
+    return new Promise((resolve, reject) => {
+      child.once("error", (error) => reject(cannotRun(error.message)));
+      child.once("close", (exitCode) => resolve({ exitCode, stdout, stderr: stderr.trim() }));
+    });
+  }
+
+  /** Standard output without its last line end. Throws when git fails. */
+  async run(args: string[], options?: GitOptions): Promise<string> {
+    const { exitCode, stdout, stderr } = await this.attempt(args, options);
+    if (exitCode !== 0)
+      throw new Failure("failed", `git ${args[0] ?? ""} failed in ${this.folder}: ${stderr}`);
+    return stdout.replace(/\n$/, "");
+  }
+
+  /** Like `run`, for questions that git answers by failing. */
+  async ask(args: string[]): Promise<string | null> {
+    const { exitCode, stdout } = await this.attempt(args);
+    return exitCode === 0 ? stdout.replace(/\n$/, "") : null;
+  }
+
+  /** The entries of a command that was given `-z`. */
+  async list(args: string[], options?: GitOptions): Promise<string[]> {
+    return (await this.run(args, options)).split("\0").filter(Boolean);
+  }
+
+  /** Like `list`, with one character for each byte, since a file's name need not be UTF-8. */
+  listBytes(args: string[], options?: GitOptions): Promise<string[]> {
+    return this.list(args, { ...options, encoding: "latin1" });
+  }
+
+  /** Gives entries from `listBytes` to a command that reads them with `-z`. With none, it does not run. */
+  async feed(args: string[], entries: string[], options?: GitOptions): Promise<void> {
+    if (entries.length === 0) return;
+    await this.run(args, { ...options, input: Buffer.from(`${entries.join("\0")}\0`, "latin1") });
+  }
+
+  /** Where a file of git's own is, which differs in a linked worktree. */
+  async gitPath(name: string): Promise<string> {
+    return path.resolve(this.folder, await this.run(["rev-parse", "--git-path", name]));
+  }
+
+  resolve(revision: string): Promise<string | null> {
+    return this.ask(["rev-parse", "--quiet", "--verify", revision]);
+  }
+
+  async isAncestor(ancestor: string, descendant: string): Promise<boolean> {
+    return (await this.ask(["merge-base", "--is-ancestor", ancestor, descendant])) !== null;
+  }
+
+  changedFiles(from: string, to: string): Promise<string[]> {
+    return this.list(["diff-tree", "-r", "-z", "--name-only", from, to]);
+  }
+
+  commit(
+    tree: string,
+    parents: string[],
+    message: string,
+    author: Identity & { date?: string },
+  ): Promise<string> {
+    const env: Record<string, string> = {};
+    for (const role of ["AUTHOR", "COMMITTER"]) {
+      env[`GIT_${role}_NAME`] = author.name;
+      env[`GIT_${role}_EMAIL`] = author.email;
+      if (author.date) env[`GIT_${role}_DATE`] = author.date;
+    }
+    // git refuses a message that holds a NUL.
+    const input = `${message.replaceAll("\0", "").trim()}\n`;
+    return this.run(["commit-tree", tree, ...parents.flatMap((parent) => ["-p", parent])], { input, env });
+  }
+}

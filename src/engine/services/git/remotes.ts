@@ -1,0 +1,52 @@
+import { Failure } from "../../../protocol/failure.ts";
+import type { Git } from "./git.ts";
+
+const NETWORK_TIMEOUT_MS = 10 * 60_000;
+
+/** Runs git against a remote as the caller would, with their SSH agent and tokens and no other client's. */
+export async function overNetwork(repo: Git, args: string[], env: Record<string, string>): Promise<string> {
+  const { exitCode, stdout, stderr } = await repo.attempt(args, {
+    inherit: env,
+    timeoutMs: NETWORK_TIMEOUT_MS,
+  });
+  if (exitCode === 0) return stdout;
+  throw new Failure(
+    "failed",
+    `git ${args[0] ?? ""} ${exitCode === null ? "took over 10 minutes" : "failed"}: ${stderr}`,
+  );
+}
+
+/** Brings a remote ref's commit into the repository, and moves no ref. Null when the remote has no such ref. */
+export async function fetchTip(
+  repo: Git,
+  remote: string,
+  ref: string,
+  env: Record<string, string>,
+): Promise<string | null> {
+  const listed = (await overNetwork(repo, ["ls-remote", "--", remote, ref], env)).split("\n");
+  const [commit] = listed.map((line) => line.split("\t")).find(([, name]) => name === ref) ?? [];
+  if (commit === undefined) return null;
+  if (!(await repo.resolve(`${commit}^{commit}`)))
+    await overNetwork(
+      repo,
+      ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, commit],
+      env,
+    );
+  return commit;
+}
+
+/** Null for a remote that pushes to where it fetches from. */
+export function pushAddress(repo: Git, remote: string): Promise<string | null> {
+  return repo.ask(["config", `remote.${remote}.pushurl`]);
+}
+
+/** The remote that pull requests go to, and the one that branches are pushed to. They differ in a fork. */
+export async function chooseRemotes(repo: Git): Promise<{ target: string; push: string }> {
+  const remotes = (await repo.run(["remote"])).split("\n").filter(Boolean);
+  const firstOf = (...names: (string | null)[]): string | undefined =>
+    names.find((name): name is string => name !== null && remotes.includes(name));
+  const target = firstOf("upstream", "origin") ?? remotes[0];
+  if (target === undefined)
+    throw new Failure("usage", `${repo.folder} has no remote. Add one: git remote add origin ADDRESS`);
+  return { target, push: firstOf(await repo.ask(["config", "remote.pushDefault"]), "origin") ?? target };
+}

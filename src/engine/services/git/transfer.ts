@@ -1,0 +1,249 @@
+import { createWriteStream, existsSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { finished } from "node:stream/promises";
+import { CommitId } from "../../../protocol/values.ts";
+import type { Control, ControlOptions } from "../../../sandbox/sandbox.ts";
+import type { Identity } from "./git.ts";
+import { inside, NEVER_COMMITTED, sendFile } from "./inside.ts";
+import { sendReadableFiles } from "./readable.ts";
+import type { Store } from "./store.ts";
+import { storedSubmodules } from "./submodules.ts";
+import { storedTags } from "./tags.ts";
+
+// Commits cross a sandbox's wall as packs, through its control channel. All that comes out is checked.
+
+const MAX_PACK_BYTES = 1024 ** 3;
+
+/** What installing and testing leave behind. Every clone ignores it, whether or not the project does. */
+export const LOCAL_EXCLUDES = [
+  "node_modules/",
+  ".pnpm-store/",
+  ".venv/",
+  "*.egg-info/",
+  "__pycache__/",
+  ".pytest_cache/",
+  ".coverage",
+];
+
+/** Each HEAD that the engine has moved a clone away from. The store has its work, under other ids. */
+export const SUPERSEDED = ".git/pitwall-superseded";
+const SUPERSEDE_HEAD = `git rev-parse --quiet --verify HEAD >> ${SUPERSEDED} || :`;
+
+const CLONE = `
+  folder=$1 head=$2 files=$3 branch=$4 name=$5 email=$6 shallow=$7 tags=$8 excludes=$9
+  cd "./$folder"
+  if [[ $files ]]; then find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +; else rm -rf .git; fi
+  git init --quiet --object-format="$( ((\${#head} > 40)) && echo sha256 || echo sha1 )"
+  git config user.name "$name"
+  git config user.email "$email"
+  [[ -d .git/info ]] || mkdir .git/info
+  echo "$excludes" > .git/info/exclude
+  if [[ $shallow ]]; then printf %s "$shallow" > .git/shallow; fi
+  git index-pack --stdin > /dev/null
+  if [[ $tags ]]; then printf %s "$tags" > .git/packed-refs; fi
+  git symbolic-ref HEAD "refs/heads/$branch"
+  if [[ $files ]]; then git reset --quiet --hard "$files"; fi
+  if [[ $files != "$head" ]]; then git reset --quiet "$head"; fi`;
+
+/** Without this, `git submodule` takes them for uninitialised, and tries the network. */
+const REGISTER_SUBMODULES = `
+  for folder; do (cd "./$folder"; if [[ -f .gitmodules ]]; then git submodule --quiet init || :; fi) done`;
+
+// A copy of the index keeps this quick, and leaves what the agent has staged alone.
+const SNAPSHOT = `
+  [[ -d .git ]] && git rev-parse --git-dir > /dev/null 2>&1 || exit 0
+  export GIT_INDEX_FILE=$PWD/.git/pitwall-index
+  rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+  if [[ -f .git/index ]]; then cp -p .git/index "$GIT_INDEX_FILE"; fi
+  git add --all
+  base=$1
+  parent=$(git rev-parse --quiet --verify HEAD || echo "$base")
+
+  if [[ -s ${NEVER_COMMITTED} ]]; then
+    set --
+    while IFS= read -rd '' file; do set -- "$@" ":(literal)$file"; done < ${NEVER_COMMITTED}
+    git reset --quiet "$base" -- "$@"
+    # The agent's commits stay behind if one of them holds such a file. Their changes are in the tree.
+    if [[ $(git rev-list -1 --full-history "$parent" "^$base" -- "$@") ]]; then parent=$base; fi
+  fi
+
+  message=$'Checkpoint\\n'
+  if [[ -f .gitmodules ]]; then
+    changed() (
+      unset GIT_INDEX_FILE
+      cd "./$1" 2> /dev/null || return 0
+      if [[ -e .git ]]; then git status --porcelain --ignore-submodules=none; else ls -A; fi
+    )
+    message+=$(git ls-files --stage -z | while IFS= read -rd '' entry; do
+      folder=\${entry#*$'\\t'}
+      if [[ $entry == 160000* && $(changed "$folder") ]]; then printf '\\nChanged-Submodule: %s' "$folder"; fi
+    done)
+  fi
+  git -c user.name=pitwall -c user.email=pitwall@localhost commit-tree "$(git write-tree)" -p "$parent" -m "$message"`;
+
+const PACK = `
+  { echo "$1"; shift; for known; do if git cat-file -e "$known" 2> /dev/null; then echo "^$known"; fi; done; } |
+    git pack-objects --quiet --revs --stdout`;
+
+const COMMITS_HELD = `git rev-list --ignore-missing --max-count=1 "$1"; git rev-list --max-count=100 HEAD || :`;
+
+const RESTORE = `
+  if [[ $2 ]]; then printf %s "$2" > .git/shallow; fi
+  git index-pack --stdin > /dev/null
+  rm -f .git/index.lock
+  ${SUPERSEDE_HEAD}
+  git add --all
+  git reset --quiet --hard "$1"
+  git reset --quiet "$1^"`;
+
+export interface Clone {
+  head: string;
+  /** The commit whose files replace the workspace's. Null keeps the files, and only brings the history back. */
+  files: string | null;
+  branch: string;
+  identity: Identity;
+}
+
+/** Clones the project into the workspace, with the tags, submodules and LFS files that the store has. */
+export async function cloneInto(control: Control, store: Store, clone: Clone): Promise<void> {
+  const { head, files } = clone;
+  await cloneAt(".", control, store, clone);
+  await sendReadableFiles(control, store, files ?? head);
+
+  const submodules = files === null ? [] : await storedSubmodules(store, files);
+  if (submodules.length === 0) return;
+  for (const { path: folder, commit } of submodules)
+    await cloneAt(folder, control, store, { ...clone, head: commit, files: commit });
+  const args = [".", ...submodules.map((submodule) => submodule.path)];
+  await inside(control, "register submodules", REGISTER_SUBMODULES, { args });
+}
+
+async function cloneAt(
+  folder: string,
+  control: Control,
+  store: Store,
+  { head, files, branch, identity }: Clone,
+): Promise<void> {
+  const tags = await storedTags(store, head);
+  const args = [
+    folder,
+    head,
+    files ?? "",
+    branch,
+    identity.name,
+    identity.email,
+    shallowCommits(store),
+    packedRefs(tags),
+    LOCAL_EXCLUDES.join("\n"),
+  ];
+  await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
+    inside(control, "clone the project", CLONE, { args, input }),
+  );
+}
+
+function shallowCommits(store: Store): string {
+  const file = path.join(store.folder, "shallow");
+  return existsSync(file) ? readFileSync(file, "utf8") : "";
+}
+
+/** Takes a clone in which nobody has worked on to a later commit, under another branch. Ignored files stay. */
+export async function moveClone(
+  control: Control,
+  store: Store,
+  { from, head, oldBranch, branch, identity }: Omit<Clone, "files"> & { from: string; oldBranch: string },
+): Promise<void> {
+  const script = `
+    git index-pack --stdin > /dev/null
+    printf %s "$4" > .git/packed-refs
+    git config user.name "$5"
+    git config user.email "$6"
+    git checkout --quiet -b "$2" "$1"
+    git branch --quiet -D "$3"`;
+  const tags = await storedTags(store, head);
+  await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
+    inside(control, "update the workspace", script, {
+      args: [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email],
+      input,
+    }),
+  );
+  await sendReadableFiles(control, store, head);
+}
+
+function packedRefs(tags: { id: string; ref: string }[]): string {
+  return tags.map(({ id, ref }) => `${id} ${ref}\n`).join("");
+}
+
+/** Moves the clone's HEAD to a commit that the engine made of its files. */
+export async function adoptCommit(
+  control: Control,
+  store: Store,
+  commit: string,
+  known: string,
+): Promise<void> {
+  const script = `git index-pack --stdin > /dev/null; ${SUPERSEDE_HEAD}; git reset --quiet "$1"`;
+  await sendPack(store, [commit, `^${known}`], (input) =>
+    inside(control, "update the workspace", script, { args: [commit], input }),
+  );
+  await sendReadableFiles(control, store, commit);
+}
+
+/** Makes the workspace's files those of a checkpoint, and its HEAD the checkpoint's parent. Ignored files stay. */
+export async function restoreFiles(
+  control: Control,
+  store: Store,
+  checkpoint: string,
+  known: string,
+): Promise<void> {
+  // After a sync the clone lacks the base, so it says what it has.
+  const claimed = await inside(control, "restore the workspace", COMMITS_HELD, { args: [known] });
+  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
+  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
+  const shared: string[] = listed.match(/^\w+(?= commit$)/gm) ?? [];
+  await sendPack(store, [checkpoint, ...shared.map((commit) => `^${commit}`)], (pack) =>
+    inside(control, "restore the workspace", RESTORE, {
+      args: [checkpoint, shallowCommits(store)],
+      input: pack,
+    }),
+  );
+  await sendReadableFiles(control, store, checkpoint);
+}
+
+/**
+ * Brings the workspace's files into the store, as a commit on top of its HEAD.
+ * `known` are commits that the store has, the base first. Null means that the clone has lost its `.git`.
+ */
+export async function fetchSnapshot(control: Control, store: Store, known: string[]): Promise<string | null> {
+  const printed = await inside(control, "commit the workspace", SNAPSHOT, { args: known });
+  if (printed === "") return null;
+  const commit = CommitId.parse(printed);
+  await store.withScratchFile(async (file) => {
+    // `finished` reports the error. One that nothing hears until then would end the engine.
+    const output = createWriteStream(file).on("error", () => undefined);
+    try {
+      await inside(control, "copy the work out", PACK, {
+        args: [commit, ...known],
+        output,
+        maxOutputBytes: MAX_PACK_BYTES,
+      });
+    } finally {
+      await finished(output.end());
+    }
+    await store.run(["index-pack", "--stdin", "--strict"], { files: { input: file } });
+  });
+  return commit;
+}
+
+function sendPack(
+  store: Store,
+  revisions: string[],
+  send: (input: ControlOptions["input"]) => Promise<unknown>,
+): Promise<void> {
+  return store.withScratchFile(async (file) => {
+    const input = `${revisions.join("\n")}\n`;
+    await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
+      input,
+      files: { output: file },
+    });
+    await sendFile(file, send);
+  });
+}

@@ -1,0 +1,48 @@
+import os from "node:os";
+import path from "node:path";
+import { z } from "zod";
+import type { Environment } from "../../../../protocol/environment.ts";
+
+/** Static, trained on code, and under the MIT licence. */
+export const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
+const DEFAULT_HUB = "https://huggingface.co";
+
+export const IndexConfig = z
+  .strictObject({
+    embeddings: z
+      .string()
+      .min(1)
+      .nullable()
+      .describe(
+        "The embedding model: a name on the hub or at the endpoint, or a folder. null turns vectors off.",
+      ),
+    endpoint: z
+      .url({ protocol: /^https?$/ })
+      .nullable()
+      .describe(
+        "An OpenAI-style /embeddings address, which is sent your code. Its key is PITWALL_EMBEDDINGS_KEY.",
+      ),
+  })
+  .partial()
+  .describe("The repository index. Read from your own config only.");
+
+export type ModelChoice =
+  | { from: "folder"; name: string }
+  | { from: "hub"; name: string; hub: string | null; token?: string; cache: string }
+  | { from: "endpoint"; name: string; url: string; key?: string };
+
+/** Null when vectors are off. A relative folder is taken from `configFolder`. */
+export function chooseModel(
+  { embeddings = DEFAULT_EMBEDDINGS, endpoint }: z.infer<typeof IndexConfig> = {},
+  env: Environment,
+  { configFolder, cache }: { configFolder: string; cache: string },
+): ModelChoice | null {
+  const name = env.PITWALL_EMBEDDINGS || embeddings;
+  if (name === null || name === "off") return null;
+  if (endpoint) return { from: "endpoint", name, url: endpoint, key: env.PITWALL_EMBEDDINGS_KEY };
+  if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(name))
+    return { from: "folder", name: path.resolve(configFolder, name.replace(/^~(?=\/)/, os.homedir())) };
+  const isOffline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
+  const hub = isOffline ? null : env.HF_ENDPOINT || DEFAULT_HUB;
+  return { from: "hub", name, hub, token: env.HF_TOKEN, cache: path.join(cache, name) };
+}

@@ -1,0 +1,193 @@
+import { EventEmitter } from "node:events";
+import Sqlite, { type Database, type Statement } from "better-sqlite3";
+import { type EventOf, type JournalEvent, NewEvent } from "../../../protocol/events.ts";
+import { reduce } from "../../../protocol/reducer/reduce.ts";
+import { FOLD_VERSION, type State } from "../../../protocol/state.ts";
+import { Blobs } from "./blobs.ts";
+import { migrate } from "./migrations.ts";
+import { Reserve } from "./reserve.ts";
+import { parseEvent, type Row } from "./stored-event.ts";
+import { storedState } from "./stored-state.ts";
+import { Syncing } from "./syncing.ts";
+import { explained } from "./trouble.ts";
+
+const EVENTS_PER_SNAPSHOT = 2000;
+
+type PageQuery = Statement<[string, number, number, number], Row>;
+
+export interface Page {
+  after?: number;
+  before?: number;
+  limit?: number;
+  /** With the events of the task's subtasks. */
+  family?: boolean;
+}
+
+/** The truth: append-only events, and the state that they fold to. */
+export class Journal {
+  readonly blobs: Blobs;
+  readonly reserve: Reserve;
+  readonly #db: Database;
+  readonly #broken = new AbortController();
+  readonly #parse = (row: Row): JournalEvent => parseEvent(row, this.#db.name);
+  readonly #insert: Statement<[number, number, string, string | null, string | null, string]>;
+  readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
+  readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
+  readonly #syncing: Syncing;
+  readonly #transaction: <Result>(work: () => Result) => Result;
+  readonly #now: () => number;
+  #state: State;
+  #snapshotSeq: number;
+
+  constructor(file: string, now: () => number = Date.now) {
+    this.#now = now;
+    this.reserve = new Reserve(file);
+    const db = (this.#db = this.reserve.cover(() => openDatabase(file)));
+    // SQLite plans a query anew for each value of a bare parameter. The `+` stops that.
+    const page = (column: string, order: string): PageQuery =>
+      db.prepare(
+        `SELECT seq, at, data FROM events WHERE ${column} = +? AND seq > +? AND seq < +? ORDER BY seq ${order} LIMIT +?`,
+      );
+    const pages = (column: string): Record<"ASC" | "DESC", PageQuery> => ({
+      ASC: page(column, "ASC"),
+      DESC: page(column, "DESC"),
+    });
+    this.#pages = { task: pages("task"), root: pages("root") };
+    this.#insert = db.prepare(
+      "INSERT INTO events (seq, at, type, task, root, data) VALUES (?, ?, ?, ?, ?, ?)",
+    );
+    this.blobs = new Blobs(db);
+    this.#syncing = new Syncing(db);
+    this.#transaction = db.transaction((work: () => unknown) => work()) as <Result>(
+      work: () => Result,
+    ) => Result;
+
+    const { state, snapshotSeq } = storedState(db);
+    this.#state = state;
+    this.#snapshotSeq = snapshotSeq;
+  }
+
+  get state(): State {
+    return this.#state;
+  }
+
+  /** Aborted, with the Failure, once a write has failed for good. An engine that cannot record must not go on. */
+  get broken(): AbortSignal {
+    return this.#broken.signal;
+  }
+
+  /** The events are written when this returns: all of them or none. */
+  append(...fresh: NewEvent[]): void {
+    // First, since a clock that finds it has jumped appends an event of its own.
+    const at = this.#now();
+    if (fresh.length === 0) return;
+    this.#syncing.prepareFor(fresh);
+    const { state, events } = this.#write(() => {
+      const events: JournalEvent[] = [];
+      let state = this.#state;
+      this.blobs.write();
+      for (const event of fresh) {
+        const seq = state.seq + 1;
+        // What could not be read back must not be written.
+        const data = JSON.stringify(NewEvent.parse(event));
+        const numbered = { seq, at, ...event };
+        const task = "task" in event ? event.task : null;
+        state = reduce(state, numbered);
+        this.#insert.run(seq, at, event.type, task, state.tasks[task ?? ""]?.parent ?? task, data);
+        events.push(numbered);
+      }
+      return { state, events };
+    });
+    this.blobs.written();
+    this.#state = state;
+    if (this.#state.seq - this.#snapshotSeq >= EVENTS_PER_SNAPSHOT) this.#snapshot();
+    for (const event of events) this.#listeners.emit("event", event);
+  }
+
+  /** Returns the function that ends the subscription. A listener must not append. */
+  onEvent(listener: (event: JournalEvent) => void): () => void {
+    this.#listeners.on("event", listener);
+    return () => this.#listeners.off("event", listener);
+  }
+
+  /** Resolves once `holds` is true, looking again after every event. */
+  async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
+    while (!holds()) await EventEmitter.once(this.#listeners, "event", { signal });
+  }
+
+  /** A task's events in order: the first ones after `after` when that is given, or else the last ones. */
+  eventsOf(
+    task: string,
+    { after, before = Number.MAX_SAFE_INTEGER, limit = -1, family }: Page,
+  ): JournalEvent[] {
+    const pages = this.#pages[family ? "root" : "task"];
+    if (after !== undefined) return pages.ASC.all(task, after, before, limit).map(this.#parse);
+    return pages.DESC.all(task, 0, before, limit).map(this.#parse).reverse();
+  }
+
+  eventsOfType<Type extends NewEvent["type"]>(task: string, type: Type): EventOf<Type>[] {
+    const select = this.#db.prepare<[string, string], Row>(
+      "SELECT seq, at, data FROM events WHERE task = ? AND type = ? ORDER BY seq",
+    );
+    return select.all(task, type).map(this.#parse) as EventOf<Type>[];
+  }
+
+  /** The tasks that have events after `seq`, in the order of the first such event. */
+  tasksChangedSince(seq: number): string[] {
+    const select = this.#db.prepare<[number], string>(
+      "SELECT task FROM events NOT INDEXED WHERE seq > ? AND task IS NOT NULL GROUP BY task ORDER BY min(seq)",
+    );
+    return select.pluck().all(seq);
+  }
+
+  /** The event that answered or withdrew an approval. */
+  closingOf(approvalAlias: string): JournalEvent | undefined {
+    const closing = this.#db.prepare<[string], Row>(
+      "SELECT seq, at, data FROM events WHERE type IN ('approval.answered', 'approval.withdrawn') AND data ->> 'alias' = ? ORDER BY seq DESC LIMIT 1",
+    );
+    return closing.all(approvalAlias).map(this.#parse)[0];
+  }
+
+  close(): void {
+    this.#snapshot();
+    this.#db.close();
+  }
+
+  /** One transaction, which may be run twice. */
+  #write<Result>(work: () => Result): Result {
+    this.broken.throwIfAborted();
+    try {
+      return this.reserve.cover(() => this.#transaction(work));
+    } catch (error) {
+      if (error instanceof Sqlite.SqliteError) this.#broken.abort(explained(error, this.#db.name));
+      this.broken.throwIfAborted();
+      throw error;
+    }
+  }
+
+  #snapshot(): void {
+    this.#snapshotSeq = this.#state.seq;
+    try {
+      this.#db
+        .prepare("REPLACE INTO snapshots (fold, state) VALUES (?, ?)")
+        .run(FOLD_VERSION, JSON.stringify(this.#state));
+    } catch (error) {
+      // It only saves time, and the events before it are on disk.
+      console.error("Could not store a snapshot:", error);
+    }
+  }
+}
+
+function openDatabase(file: string): Database {
+  const db = new Sqlite(file);
+  try {
+    migrate(db);
+    db.pragma("journal_mode = WAL");
+    // An intent must survive a power cut, not just a crash.
+    db.pragma("synchronous = FULL");
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}

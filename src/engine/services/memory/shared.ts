@@ -1,0 +1,103 @@
+import { createHash } from "node:crypto";
+import { lstatSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { Failure } from "../../../protocol/failure.ts";
+import { type Note, NoteKind } from "../../../protocol/values.ts";
+import { decodeText } from "../../base/encoding.ts";
+import type { Folders } from "../../base/folders.ts";
+import { replaceFile } from "../../base/replace-file.ts";
+
+export const PROJECT_MEMORY_FILE = ".pitwall/memory.md";
+
+/** What a prompt takes of each file. */
+export const MAX_MEMORY_LENGTH = 16_000;
+const MAX_BYTES = 1024 * 1024;
+const HEADING = "# Memory\n\n";
+/** A list item at any depth, with the indented lines that continue it, and its line end. */
+const ITEM =
+  /^([ \t]*(?:[-*+]|\d+[.)]) +)(.*(?:(?:\r\n?|\n)[ \t]+(?![ \t]|(?:[-*+]|\d+[.)]) ).+)*)(\r\n?|\n)?/gm;
+const NOTE = /^(?:(decision|todo|convention|fact): +)?(.*?)(?: *<!-- *(.*?) *-->)? *$/i;
+
+export function sharedMemoryOf(scope: "project" | "agent", folders: Folders, root: string): MemoryFile {
+  return scope === "project"
+    ? new MemoryFile(path.join(root, PROJECT_MEMORY_FILE), "p")
+    : new MemoryFile(path.join(path.dirname(folders.config), "memory.md"), "g");
+}
+
+/** Notes that outlast a task, as a Markdown list that people edit too. Whatever else the file holds is kept. */
+export class MemoryFile {
+  readonly file: string;
+  readonly #prefix: "p" | "g";
+
+  constructor(file: string, prefix: "p" | "g") {
+    this.file = file;
+    this.#prefix = prefix;
+  }
+
+  notes(): Note[] {
+    return [...this.#read().text.matchAll(ITEM)].flatMap(([, , item = ""]) => this.#parse(item) ?? []);
+  }
+
+  forPrompt(): string {
+    return promptText(this.#read().text);
+  }
+
+  add(note: Omit<Note, "id" | "done">): void {
+    if (this.notes().some(({ id }) => id === this.#parse(format(note))?.id)) return;
+    this.#rewrite(
+      (text, eol) => `${(text || HEADING).replace(/([^\n])$/, `$1${eol}`)}- ${format(note)}${eol}`,
+    );
+  }
+
+  /** With null, forgets the note. */
+  replace(id: string, note: Note | null): void {
+    const change = (whole: string, bullet: string, item: string, eol = ""): string =>
+      this.#parse(item)?.id !== id ? whole : note ? bullet + format(note) + eol : "";
+    this.#rewrite((text) => text.replace(ITEM, change));
+  }
+
+  #parse(item: string): Note | null {
+    const [, kind = "fact", text, source = ""] = NOTE.exec(item.replace(/\s+/g, " ")) ?? [];
+    if (!text) return null;
+    const id = this.#prefix + createHash("sha256").update(text).digest("hex").slice(0, 5);
+    return { id, kind: NoteKind.parse(kind.toLowerCase()), text, source, done: false };
+  }
+
+  #read(): ReturnType<typeof decodeText> {
+    // A repository could link this name to any file of the person's, which would then go into a prompt.
+    const stats = [path.dirname(this.file), this.file].map((name) =>
+      lstatSync(name, { throwIfNoEntry: false }),
+    );
+    const isLinked = this.#prefix === "p" && stats.some((found) => found?.isSymbolicLink());
+    if (isLinked || (stats[1]?.size ?? 0) > MAX_BYTES)
+      throw new Failure("usage", `${this.file} must be a plain file of at most 1 MB, and not behind a link.`);
+    return decodeText(stats[1] ? readFileSync(this.file) : Buffer.alloc(0));
+  }
+
+  #rewrite(change: (text: string, eol: string) => string): void {
+    const { text, encode } = this.#read();
+    const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
+    // The newest notes are at the end, which is the part that a prompt would lose.
+    if (promptText(changed).length > Math.max(MAX_MEMORY_LENGTH, promptText(text).length)) {
+      throw new Failure(
+        "usage",
+        `With that, ${this.file} would be over the 16,000 characters that agents are given, so it is unchanged. Shorten the note, or make room with \`pitwall memory forget\`.`,
+      );
+    }
+    replaceFile(this.file, encode(changed) ?? changed);
+  }
+}
+
+/** Without the sources, whose dates and ids have no place in a cached prompt. */
+function promptText(text: string): string {
+  return text
+    .replace(/ *<!--[^]*?-->/g, "")
+    .replaceAll("\r\n", "\n")
+    .replace(HEADING, "")
+    .trim();
+}
+
+function format({ kind, text, source }: Omit<Note, "id" | "done">): string {
+  const oneLine = (words: string): string => words.replace(/\s+/g, " ").replaceAll("<!--", "<! --").trim();
+  return `${kind}: ${oneLine(text)}${source && ` <!-- ${oneLine(source)} -->`}`;
+}

@@ -1,0 +1,48 @@
+import type { Clock } from "../../base/clock.ts";
+import { CACHE_TTL_MS } from "../../runtimes/builtin/cache.ts";
+
+/** A writer that is slower than this is not worth the others' time. */
+const PATIENCE_MS = 10_000;
+
+/** Call with true once the response has begun, and with false in any case afterwards. */
+export type Release = (written: boolean) => void;
+
+/** A cache entry can be read only once its writer's response begins, so agents that share a prefix let one go first. */
+export class PrefixGate {
+  readonly #clock: Clock;
+  readonly #writing = new Map<string, Promise<unknown>>();
+  readonly #warmUntil = new Map<string, number>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  async enter(prefixes: string[], signal: AbortSignal): Promise<Release> {
+    const writers = (): Promise<unknown>[] => prefixes.flatMap((prefix) => this.#writing.get(prefix) ?? []);
+    if (writers().length > 0) {
+      const waited = new AbortController();
+      const impatient = this.#clock
+        .sleep(PATIENCE_MS, AbortSignal.any([signal, waited.signal]))
+        .catch(() => undefined)
+        .then(() => true);
+      // When a writer fails, the next in line takes its place.
+      while (writers().length > 0)
+        if (await Promise.race([impatient, Promise.all(writers()).then(() => false)])) break;
+      waited.abort();
+      signal.throwIfAborted();
+    }
+
+    const now = this.#clock.now();
+    for (const [prefix, until] of this.#warmUntil) if (until <= now) this.#warmUntil.delete(prefix);
+    let cold = prefixes.filter((prefix) => !this.#warmUntil.has(prefix) && !this.#writing.has(prefix));
+    let done = (): void => undefined;
+    const writing = new Promise<void>((resolve) => (done = resolve));
+    for (const prefix of cold) this.#writing.set(prefix, writing);
+    return (written) => {
+      if (written) for (const prefix of prefixes) this.#warmUntil.set(prefix, now + CACHE_TTL_MS);
+      for (const prefix of cold) this.#writing.delete(prefix);
+      cold = [];
+      done();
+    };
+  }
+}

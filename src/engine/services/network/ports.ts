@@ -1,0 +1,63 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import type { Tunnel } from "../../../sandbox/network/tunnel-types.ts";
+import { SandboxError } from "../../../sandbox/sandbox.ts";
+import { connectToAny } from "./dial.ts";
+import { splice } from "./splice.ts";
+
+export interface Forward {
+  /** On this machine's 127.0.0.1. */
+  port: number;
+  /** Also ends the connections that are open. */
+  close(): void;
+}
+
+/** Makes a port of this machine's loopback appear at the same port inside. */
+export function carryHostPort(tunnel: Tunnel, port: number): Promise<void> {
+  return tunnel.listen(port, (inside) => {
+    splice(inside, connectToAny({ host: "localhost", port }, ["127.0.0.1", "::1"]));
+  });
+}
+
+/** Makes a port inside appear on this machine: at `preferred`, or else at the same number, or else anywhere. */
+export async function forwardPort(
+  tunnel: Pick<Tunnel, "connect">,
+  inside: number,
+  preferred?: number,
+): Promise<Forward> {
+  const clients = new Set<Socket>();
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
+    clients.add(client);
+    client.on("close", () => clients.delete(client)).on("error", () => undefined);
+    tunnel.connect(inside).then(
+      (connection) => splice(client, connection),
+      () => client.destroy(),
+    );
+  });
+
+  try {
+    await listen(server, preferred ?? inside);
+  } catch (error) {
+    if (preferred !== undefined) throw new SandboxError(whyUnusable(preferred, error));
+    await listen(server, 0);
+  }
+  // A failure to accept one client is no reason to end the engine.
+  server.on("error", () => undefined);
+  return {
+    port: (server.address() as AddressInfo).port,
+    close() {
+      server.close();
+      for (const client of clients) client.destroy();
+    },
+  };
+}
+
+async function listen(server: Server, port: number): Promise<void> {
+  await once(server.listen(port, "127.0.0.1"), "listening");
+}
+
+function whyUnusable(port: number, error: unknown): string {
+  const { code = "unknown error" } = error as NodeJS.ErrnoException;
+  const cause = code === "EADDRINUSE" ? "is in use" : `cannot be used (${code})`;
+  return `Port ${port} ${cause} on this machine. Choose another, or give none to get a free one.`;
+}

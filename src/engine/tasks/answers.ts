@@ -1,0 +1,115 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import type { Approval } from "../../protocol/state.ts";
+import { acceptedBy } from "./checks/recorded.ts";
+import { readable, tagged } from "../runtimes/builtin/context/blocks.ts";
+import { settleBudget } from "../workspace/budgets.ts";
+import type { Journal } from "../services/journal/journal.ts";
+import { sharedMemoryOf } from "../services/memory/shared.ts";
+import { sendBack } from "./plans/proposal.ts";
+import { afterImportConsent } from "./plans/imported.ts";
+import type { Caller } from "./caller.ts";
+import type { Job } from "../workspace/task-handle.ts";
+import { waitingReason } from "../workspace/approvals.ts";
+
+/** The first answer wins: a later one is told who gave it. */
+export function findApproval(journal: Journal, name: string): Approval {
+  const pending = Object.values(journal.state.approvals).find(
+    ({ id, alias }) => name === alias || name === id,
+  );
+  if (pending) return pending;
+  const closing = journal.closingOf(name);
+  if (!closing)
+    throw new Failure(
+      "usage",
+      `There is no approval "${name}". \`pitwall approvals\` lists those that wait.`,
+    );
+  if (closing.type !== "approval.answered")
+    throw new Failure("failed", `${name} was withdrawn. \`pitwall approvals\` lists those that wait.`);
+  const verb = closing.answer === "deny" ? "denied" : "approved";
+  throw new Failure("failed", `${name} was already ${verb} by ${closing.by.name} (${closing.by.channel}).`);
+}
+
+export function answerApproval(
+  job: Job,
+  approval: Approval,
+  answer: "once" | "always" | "deny",
+  reason: string | null,
+  caller: Caller,
+): void {
+  const { id, alias, proposal } = approval;
+  const by = caller.actor;
+  if (proposal && answer !== "deny") {
+    const source = `task ${job.root.id.slice(0, 8)}, accepted by ${by.name}`;
+    sharedMemoryOf(proposal.scope, job.engine.folders, job.project.root).add({ ...proposal, source });
+  }
+  const events: NewEvent[] = [
+    { type: "approval.answered", ...job.ids, approval: id, alias, answer, reason, by },
+    ...(answer !== "deny" && reason ? [instruction(job, reason, by)] : []),
+    ...(answer === "deny"
+      ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
+      : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
+    ...(answer === "deny" ? [] : settleBudget(job, approval, by)),
+  ];
+  // An interrupted task waits for something else, whatever a background job has asked meanwhile.
+  if (
+    job.task.state === "waiting" &&
+    job.approvals.some((pending) => waitingReason(pending) === job.task.reason) &&
+    !proposal
+  ) {
+    const next = job.approvals.find((other) => other !== approval);
+    events.push(
+      next
+        ? { type: "task.held", task: job.task.id, reason: waitingReason(next) }
+        : job.moved("queued", null, by),
+    );
+  }
+  job.adopt(caller.env);
+  job.engine.journal.append(...events);
+  job.engine.scheduler.wake(job);
+}
+
+/** Words that come with a yes reach the agent as a message would. */
+function instruction({ task, engine }: Job, words: string, by: Caller["actor"]): NewEvent {
+  const body = engine.journal.blobs.put(tagged("instruction", words));
+  return { type: "task.instructed", task: task.id, body, by, relayed: false };
+}
+
+// A tool call learns its answer as its result. For the other kinds, these say what follows.
+
+function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): NewEvent[] {
+  const { journal } = job.engine;
+  if (kind === "host") return [job.notice(`The developer denied access to ${subject}.${why}`)];
+  if (kind === "plan") return sendBack(job, `The developer did not accept it.${why}`);
+  if (kind === "question" && call === null)
+    return [job.notice(`The developer does not want you to go on as you were.${why}`)];
+  const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
+  return check
+    ? [
+        job.notice(
+          `The developer wants the check to pass as it stands.${why}\n\n${readable(journal.blobs, check.body)}`,
+        ),
+      ]
+    : [];
+}
+
+function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[] {
+  const { task, root, execution } = job;
+  const disputed = waives === "script" && acceptedBy(job, "disputed");
+  if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed }];
+  if (kind === "host" && !execution.step)
+    return [
+      job.notice(
+        `The developer has allowed ${subject}. If a command gave up waiting for it, run that again.`,
+      ),
+    ];
+  if (kind !== "plan" || !execution.candidate) return [];
+  return [
+    {
+      type: "plan.accepted",
+      task: task.id,
+      commit: execution.candidate.commit,
+      hosts: task.plan?.hosts ?? [],
+    },
+  ];
+}

@@ -1,0 +1,141 @@
+import path from "node:path";
+import { changesIn, type Entry, treeWith } from "../../services/git/commits.ts";
+import { asUtf8 } from "../../services/git/git.ts";
+import { ENGINE_IDENTITY } from "../../services/git/merge.ts";
+import type { Store } from "../../services/git/store.ts";
+import { type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
+import { isSourceFile, rolesAt } from "./roles.ts";
+
+// Sorts a work's changes by the part that they play in its check, so that each part can be taken back.
+
+/** What makes a `conftest.py` more than fixtures. */
+const PYTEST_HOOK = /^(?:def pytest_|collect_ignore|pytest_plugins).*(?:\n(?:[\s)\]].*)?$)*/gm;
+const IMPORT = "import|require|include|source|^from |^\\. ";
+const MOST_IMPORTERS = 500;
+
+/** A file as it was before the work changed it. */
+export interface Revert extends Entry {
+  /** `path` as text. */
+  file: string;
+  /** The work added the file, so this removes it. */
+  removes: boolean;
+  /** The work's blob. Null where it deleted the file. */
+  after: string | null;
+}
+
+export interface CheckChanges {
+  /** To the check's scripts and to the settings of the tools that it runs. */
+  steering: Revert[];
+  /** To tests that the start has, and to their fixtures and expected output. */
+  tests: Revert[];
+  /** Added test code. Added fixtures are in no list, like the rest of the work. */
+  newTests: Revert[];
+  /** The start's files of test code, or else the work's. */
+  testCode: string[];
+  /** The start has tests that the work could get round, be they only among its other code. */
+  hasTests: boolean;
+}
+
+export async function sortChanges(
+  store: Store,
+  commands: string[],
+  start: string,
+  commit: string,
+): Promise<CheckChanges> {
+  const [changes, roles] = await Promise.all([
+    changesBetween(store, start, commit),
+    rolesAt(store, commands, start),
+  ]);
+  const { scripts, holdTests } = roles;
+  const [steering, tests, added, code]: [Revert[], Revert[], Revert[], string[]] = [[], [], [], []];
+  for (const change of changes) {
+    const { file, removes, after } = change;
+    const role = (await changesHooks(store, change)) ? "steering" : await roles.roleOf(file, removes);
+    const restoreSettings = removes || after === null ? undefined : settingsRestorerOf(file);
+    const restoreTests = after !== null && holdTests.has(file) ? testsRestorerOf(file) : undefined;
+    if (role === "test" && !removes) tests.push(change);
+    else if (role === "test" && isSourceFile(file)) added.push(change);
+    else if (role === "steering" && !(await onlyListsSources(store, change))) steering.push(change);
+    else if (restoreSettings) steering.push(...(await revertPart(store, change, restoreSettings)));
+    else if (restoreTests) tests.push(...(await revertPart(store, change, restoreTests)));
+    if (role === "work" && isSourceFile(file)) code.push(file);
+  }
+
+  // What the check's scripts name or the changed code imports is needed, even in a folder of tests.
+  const imported = added.length > 0 ? await importedBy(store, commit, code) : new Set<string>();
+  const definition = [...commands, ...scripts.texts.values()].join("\n");
+  const newTests = added.filter(({ file }) => {
+    const { base, name } = path.posix.parse(file);
+    return !imported.has(name) && !definition.includes(base);
+  });
+  // With no tests, a script is the test, and what it sources can end it early.
+  const sourcing = new Set(changes.flatMap(({ file }) => scripts.sourced.get(file) ?? []));
+  const testCode = roles.testCode.length > 0 ? roles.testCode : [...sourcing];
+  const hasTests = changes.length > 0 && testCode.length + holdTests.size > 0;
+  return {
+    steering,
+    tests,
+    newTests,
+    testCode: hasTests ? testCode : added.map(({ file }) => file),
+    hasTests,
+  };
+}
+
+/** The last part of each name that `files` import, without its extension. */
+async function importedBy(store: Store, commit: string, files: string[]): Promise<Set<string>> {
+  if (files.length === 0) return new Set();
+  const paths = files.slice(0, MOST_IMPORTERS);
+  const lines = await store.ask(["--literal-pathspecs", "grep", "-hIE", IMPORT, commit, "--", ...paths]);
+  const names = lines?.match(/[\w./-]*tests?\b[\w./-]*|[\w./-]*test[_-][\w./-]*/gi) ?? [];
+  return new Set(names.flatMap((name) => name.split(/[./]/).slice(-2)));
+}
+
+/** A Makefile has to name a project's new source files, and that steers nothing. */
+async function onlyListsSources(store: Store, change: Revert): Promise<boolean> {
+  if (change.removes || !/(^|\/)(GNUm|[mM])akefile$|\.mk$/.test(change.file)) return false;
+  const [before, after] = (await textsOf(store, change)).map((text) =>
+    text
+      .replaceAll("\\\n", " ")
+      .replace(/[ \t]+(?!\S*test)[\w./-]+\.(c|cc|cpp|cxx|h|hpp|o)(?=\s|$)/gi, "")
+      .replace(/ +/g, " "),
+  );
+  return before === after;
+}
+
+/** A child of `commit` with those changes taken back, or `commit` itself when there are none. */
+export async function revert(store: Store, commit: string, reverts: Revert[]): Promise<string> {
+  if (reverts.length === 0) return commit;
+  return store.commit(await treeWith(store, commit, reverts), [commit], "Restore the check", ENGINE_IDENTITY);
+}
+
+async function changesBetween(store: Store, start: string, commit: string): Promise<Revert[]> {
+  const backwards = await store.run(["diff-tree", "-r", "-z", commit, start], { encoding: "latin1" });
+  return changesIn(backwards).map(({ before: after, ...entry }) => ({
+    ...entry,
+    file: asUtf8(entry.path),
+    removes: Number(entry.mode) === 0,
+    after,
+  }));
+}
+
+/** The file before and after. One that is not there is empty. */
+function textsOf(store: Store, { blob, after }: Revert): Promise<[string, string]> {
+  const read = async (id: string): Promise<string> => (await store.attempt(["cat-file", "blob", id])).stdout;
+  return Promise.all([read(blob), after === null ? "" : read(after)]);
+}
+
+async function changesHooks(store: Store, change: Revert): Promise<boolean> {
+  if (path.posix.basename(change.file) !== "conftest.py") return false;
+  const hooksIn = (text: string): string =>
+    text.match(PYTEST_HOOK)?.join("").replace(/\s+/g, " ").trim() ?? "";
+  const [before, after] = await textsOf(store, change);
+  return hooksIn(before) !== hooksIn(after);
+}
+
+async function revertPart(store: Store, change: Revert, restore: Restore): Promise<Revert[]> {
+  const [before, after] = await textsOf(store, change);
+  const input = restore(before, after);
+  if (input === after) return [];
+  const blob = await store.run(["hash-object", "-w", "--stdin"], { input });
+  return [{ ...change, mode: "100644", blob }];
+}

@@ -1,0 +1,181 @@
+import { plural, someOf } from "../../../protocol/text.ts";
+import type { Job } from "../../workspace/task-handle.ts";
+import type { Verdict } from "../../workspace/project-command.ts";
+import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
+import { runWatched, type TestRun, type Watch } from "./test-run.ts";
+
+// Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
+// back, and it runs again. Any other way round it shows when that run is compared with one on the start.
+
+/** Failures that only say that there should be more tests. */
+const TOO_FEW_TESTS =
+  /\bno tests? (ran|(files )?found|were run)|coverage.*(threshold|not (met|reached)|less than|failure)/i;
+/** These are loaded by tests, and so only as the tests need them. */
+const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init__|\blib\b/i;
+
+export interface Standard {
+  /** The work must pass all of these. */
+  commands: string[];
+  /** Those of them that must also pass as they were at `start`. */
+  guarded: string[];
+  /** The commit whose scripts, settings and tests the work is held to. */
+  start: string;
+  /** `start`, and other commits whose scripts count where they have them. A later one outranks an earlier one. */
+  scriptSources: { commit: string; commands: string[] }[];
+}
+
+/** `run` is the one that shows why. */
+export type Judgement = { kind: "failed" | "interrupted"; run: Verdict } | Passed | Steered;
+
+export interface Passed {
+  kind: "passed";
+  /** With `changedTests`, the run that failed without those changes. */
+  run: Verdict;
+  changedTests: string[];
+  findings: string[];
+  /** The work without its changes to what steers the check, which it did not need and nobody was asked about. */
+  accepts: string;
+}
+
+/** The work passes only by changing what steers the check. */
+export interface Steered {
+  kind: "steered";
+  run: Verdict;
+  problem: string;
+  /** The work without the changes that are in doubt. */
+  without: string;
+  /** What the person accepts by allowing it: the work, but for its changes to tests. */
+  accepts: string;
+}
+
+export async function judge(
+  job: Job,
+  commit: string,
+  standard: Standard,
+  signal: AbortSignal,
+): Promise<Judgement> {
+  const { store } = job;
+  const { commands, guarded, start } = standard;
+  const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit);
+  const { tests, newTests, testCode, hasTests } = changes;
+  const runOn = (files: string, canary: Watch["canary"]): Promise<TestRun> =>
+    runWatched(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
+  // Once the check has noticed a canary, it notices it with less of the work too.
+  const runAfter = (last: TestRun, files: string): Promise<TestRun> =>
+    runOn(files, last.noticesCanary || !hasTests ? "never" : "after a pass").then((next) => ({
+      ...next,
+      noticesCanary: next.noticesCanary ?? last.noticesCanary,
+    }));
+  const steered = async (run: Verdict, without: string, problem: string): Promise<Judgement> =>
+    run.outcome === "interrupted"
+      ? { kind: "interrupted", run }
+      : { kind: "steered", run, problem, without, accepts: await revert(store, commit, tests) };
+
+  const isGreenfield =
+    !hasTests && changes.steering.length > 0 && changes.steering.every((each) => each.removes);
+  const work = await runOn(commit, hasTests || isGreenfield ? "after a pass" : "never");
+  if (work.outcome !== "passed") return { kind: work.outcome, run: work };
+  // A project's first tests come with their settings.
+  if (isGreenfield && work.noticesCanary)
+    return { kind: "passed", run: work, changedTests: [], findings: [], accepts: commit };
+
+  const findings: string[] = [];
+  let run = work;
+  const restored = await withOldSteering(job, commit, changes, standard);
+  const steering = await store.changedFiles(restored, commit);
+  if (steering.length > 0) {
+    run = await runAfter(work, restored);
+    const problem = `The work passes only because it changes what steers the check (${someOf(steering)}).`;
+    if (run.outcome !== "passed") return steered(run, restored, problem);
+    const loss = lossBetween(run, work);
+    if (loss)
+      findings.push(`The work passes without its changes to ${someOf(steering)}, but with them ${loss}.`);
+  }
+
+  let failing: TestRun | undefined;
+  for (const reverts of testsToTakeBack(changes)) {
+    const files = await revert(store, restored, reverts);
+    const next = await runAfter(run, files);
+    if (next.outcome === "interrupted") return { kind: "interrupted", run: next };
+    if (next.outcome === "failed" && lacksNewTests(next, reverts)) continue;
+    if (next.outcome === "failed" && tests.length === 0) {
+      const added = someOf(newTests.map(({ file }) => file));
+      return steered(
+        next,
+        files,
+        `The tests that were there pass only beside the ones that the work adds (${added}).`,
+      );
+    }
+    if (next.outcome === "passed") run = next;
+    else failing = next;
+    break;
+  }
+
+  if (hasTests) {
+    const before = await runOn(start, run.noticesCanary === false ? "always" : "never");
+    if (before.outcome === "interrupted") return { kind: "interrupted", run: before };
+    const loss = lossBetween(before, run, failing && tests);
+    if (loss) return steered(run, start, `The check passes, but with the work ${loss}.`);
+  }
+  const changedTests = failing ? tests.map(({ file }) => file) : [];
+  return { kind: "passed", run: failing ?? work, changedTests, findings, accepts: restored };
+}
+
+async function withOldSteering(
+  { store, setup }: Job,
+  commit: string,
+  changes: CheckChanges,
+  { start, scriptSources }: Standard,
+): Promise<string> {
+  let restored = commit;
+  for (const { commit: source, commands } of scriptSources) {
+    const { steering } =
+      source === start && restored === commit
+        ? changes
+        : await sortChanges(store, [...commands, setup ?? ""], source, restored);
+    restored = await revert(
+      store,
+      restored,
+      steering.filter(({ removes }) => source === start || !removes),
+    );
+  }
+  return restored;
+}
+
+/** New tests go too, as they could reach into the old ones. They stay for a check that cannot pass without them. */
+function testsToTakeBack({ tests, newTests, hasTests }: CheckChanges): Revert[][] {
+  return [
+    ...(hasTests && newTests.length > 0 ? [[...tests, ...newTests]] : []),
+    ...(tests.length > 0 ? [tests] : []),
+  ];
+}
+
+/** Whether a run failed only for want of the new tests, as under a coverage threshold. */
+function lacksNewTests({ output, counts, read }: TestRun, reverts: Revert[]): boolean {
+  if (counts.failed > 0 || /\d errors? in /.test(output)) return false;
+  const noneRan = read?.length === 0 || (counts.passed === 0 && counts.skipped > 0);
+  return TOO_FEW_TESTS.test(output) || (noneRan && reverts.some(({ removes }) => removes));
+}
+
+/** What the check no longer does, in words. With `changed` tests, only what those cannot explain. */
+function lossBetween(before: TestRun, after: TestRun, changed?: Revert[]): string | null {
+  const changedFiles = new Set(changed?.map(({ file }) => file));
+  const runsOthers = after.read?.some((file) => !changedFiles.has(file)) ?? true;
+  if (before.noticesCanary && after.noticesCanary === false && runsOthers)
+    return "it passes even when a test fails";
+  const rewritten = after.rewritten.filter((file) => !before.rewritten.includes(file));
+  if (rewritten.length > 0) return `it rewrites ${someOf(rewritten)} as it runs`;
+
+  const explained = new Set([...(after.read ?? before.read ?? []), ...changedFiles]);
+  const unread = (before.read ?? []).filter((file) => !explained.has(file) && !HELPER.test(file));
+  if (unread.length > 0) return `it no longer runs ${someOf(unread)}`;
+  if (changed) return null;
+
+  // A runner may count one test's failure twice, so the whole sum must only be reached where more is skipped.
+  const [was, is] = [before.counts, after.counts];
+  const due = was.passed + (is.skipped > was.skipped ? was.failed : Math.min(was.failed, 1));
+  const hasCounts = was.passed + is.passed + is.skipped > 0 || /\b0 pass/.test(after.output);
+  return hasCounts && is.passed < due
+    ? `only ${is.passed} of the ${plural(was.passed + was.failed, "test")} that ran before still run`
+    : null;
+}

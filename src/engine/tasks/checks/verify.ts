@@ -1,0 +1,161 @@
+import { headline, plural, someOf } from "../../../protocol/text.ts";
+import { cutMiddle } from "../../runtimes/builtin/context/size.ts";
+import { question } from "../../workspace/approvals.ts";
+import type { Job } from "../../workspace/task-handle.ts";
+import type { Verdict } from "../../workspace/project-command.ts";
+import { runChecks } from "./clean-checkout.ts";
+import { judge, type Passed, type Standard, type Steered } from "./judge.ts";
+import { failureLines, newFailures } from "./output.ts";
+import { recordedCheck, type Ruling } from "./recorded.ts";
+
+const MAX_DETAIL_LENGTH = 50_000;
+const FAILURES_KEPT = 12;
+
+const HAND_BACK =
+  "on a clean checkout of your work, which has no ignored files and nothing from your shell. Find the cause and mend it.";
+
+/** The job's own check first, then those that have passed on the task's branch before. */
+export function checksOf({ task, root }: Job): string[] {
+  const { plan } = root;
+  const own =
+    task.parent === null ? task.check : plan?.entries.find((entry) => entry.task === task.id)?.check;
+  const earlier = plan?.entries.flatMap(({ merged, check }) => (merged ? [check] : [])) ?? [];
+  return [...new Set([own, ...earlier, plan?.keepsCheck ? root.check : null])].filter(
+    (command) => typeof command === "string",
+  );
+}
+
+/** Decides whether `commit`, made on top of `from`, is done. A failure goes to the agent, and a doubt to the person. */
+export async function verify(
+  job: Job,
+  from: string,
+  commit: string,
+  signal: AbortSignal,
+): Promise<Ruling["outcome"]> {
+  const standard = standardOf(job, from, commit);
+  const { commands } = standard;
+  const more = commands.length > 1 ? `, and ${plural(commands.length - 1, "earlier check")}` : "";
+  const { outcome } = await recordedCheck(job, `${commands[0] ?? ""}${more}`, commit, async () => {
+    const judgement = await judge(job, commit, standard, signal);
+    const { run } = judgement;
+    // The person may have set another check while this one ran.
+    if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0])
+      return { ...run, outcome: "interrupted" };
+    if (judgement.kind === "steered") return dispute(job, commit, judgement);
+    return judgement.kind === "passed" ? pass(job, commit, judgement) : explainFailure(job, run, signal);
+  });
+  return outcome;
+}
+
+/** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
+function standardOf(job: Job, from: string, commit: string): Standard {
+  const { task, root, execution } = job;
+  const { scriptsFrom: accepted, plan, base } = root;
+  const commands = checksOf(job);
+  const own = commands.filter((command) => command === root.check);
+  const origin = accepted ?? base.commit;
+  const isWaived = execution.waiver === "script";
+  // A subtask's check was not there before the plan, and neither were its tests.
+  const start = isWaived || (task.parent === null && own.length > 0) ? origin : from;
+  const sources = [
+    { commit: from, commands },
+    ...(plan?.start ? [{ commit: accepted ?? plan.start, commands }] : []),
+    ...(own.length > 0 || isWaived ? [{ commit: origin, commands: isWaived ? commands : own }] : []),
+  ];
+  return {
+    commands,
+    // What a plan has built was judged by its subtasks' checks as each was merged.
+    guarded: task.parent === null && commit === from && own.length > 0 ? own : commands,
+    start,
+    scriptSources: sources.filter((source, at) => source.commit !== sources[at - 1]?.commit),
+  };
+}
+
+/** Only a person can weaken a check. */
+async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruling> {
+  const { run, problem, without, accepts } = steered;
+  const lead = run.outcome === "failed" ? `${problem} Without that:` : problem;
+  const report = `${lead}\n\n${run.report}`;
+  if (job.policy.mode === "auto")
+    return handBack(job, { ...run, report }, `Only the developer may change the check. ${report}`);
+  const [files, patch] = await Promise.all([
+    job.store.changedFiles(without, commit),
+    job.store.attempt(["diff-tree", "--patch", without, commit], { enough: 4 * MAX_DETAIL_LENGTH }),
+    job.store.keep(job.root.id, "results", accepts),
+  ]);
+  const asked = {
+    kind: "check",
+    waives: "script",
+    subject: someOf(files),
+    detail: job.engine.secrets.mask(
+      cutMiddle(patch.stdout.trimEnd(), MAX_DETAIL_LENGTH, "the task's diff has the rest"),
+    ),
+    reason: `${problem} Allowing it accepts the change; denying it sends the agent back to work.`,
+  } as const;
+  return { ...run, report, outcome: "disputed", accepts, events: () => [question(job, asked)] };
+}
+
+/** Changed tests are often right, so that work goes on its way too, and only "verified" waits for the person. */
+async function pass(job: Job, commit: string, passed: Passed): Promise<Ruling> {
+  const { run, changedTests: files, accepts } = passed;
+  const findings = [...passed.findings, ...(await flakyFindings(job, commit))];
+  const events = findings.map((finding) => job.finding(finding));
+  if (accepts !== commit) await job.store.keep(job.root.id, "results", accepts);
+  if (files.length === 0) return { ...run, accepts, events: () => events };
+  const failures = failureLines(run.report, FAILURES_KEPT);
+  return {
+    ...{ outcome: "passed", command: run.command, exitCode: 0, accepts },
+    report: `The check passes, but only with the work's changes to existing tests (${someOf(files)}). With the tests as they were:\n\n${run.report}`,
+    events: () => [...events, { type: "tests.changed", task: job.root.id, files, failures }],
+  };
+}
+
+/** The project's default check may have failed before the agent touched anything. */
+async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): Promise<Ruling> {
+  const { task, root } = job;
+  const owner = root.plan?.entries.find(({ merged, check }) => merged && check === failed.command);
+  const lead = owner
+    ? `Your work breaks the check of the finished subtask ${owner.id}, which fails`
+    : "The check failed";
+  const message = `${lead} ${HAND_BACK}\n\n${failed.report}`;
+  if (!task.checkIsDefault || owner || root.plan?.keepsCheck) return handBack(job, failed, message);
+
+  const before = await runChecks(job, task.base.commit, [failed.command], signal);
+  if (before.outcome !== "failed")
+    return before.outcome === "passed" ? handBack(job, failed, message) : before;
+  const finding = `\`${headline(failed.command, 80)}\` already fails on the commit that the task started from.`;
+  const fresh = newFailures(before.report, failed.report);
+  if (fresh.length > 0) {
+    const ruling = handBack(
+      job,
+      failed,
+      `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`,
+    );
+    return { ...ruling, events: () => [job.finding(finding), ...(ruling.events?.() ?? [])] };
+  }
+  if (job.execution.waiver === "baseline") return { ...failed, outcome: "excused" };
+  const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures.`;
+  const asked = {
+    kind: "check",
+    waives: "baseline",
+    subject: failed.command,
+    detail: failed.report.split("\n").slice(-30).join("\n"),
+    reason,
+  } as const;
+  return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
+}
+
+function handBack(job: Job, verdict: Verdict, message: string): Ruling {
+  return { ...verdict, outcome: "failed", events: () => [job.notice(message)] };
+}
+
+async function flakyFindings(job: Job, commit: string): Promise<string[]> {
+  const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
+  const commands = checksOf(job);
+  return job.engine.journal
+    .eventsOfType(job.task.id, "check.finished")
+    .filter((event) => event.outcome === "failed" && event.tree === tree && commands.includes(event.command))
+    .map(
+      ({ command }) => `\`${headline(command, 80)}\` is flaky: it failed, and then passed on the same files.`,
+    );
+}

@@ -1,0 +1,72 @@
+import { budgetInWords, limitsOf, planUsd, raised, usedUp } from "../../protocol/budget.ts";
+import type { NewEvent } from "../../protocol/events.ts";
+import { type BudgetReport, usedOf } from "../../protocol/reports.ts";
+import { NOTHING_SPENT, plus, spentToday, withSpending } from "../../protocol/spending.ts";
+import type { Approval, Task } from "../../protocol/state.ts";
+import type { Actor, Binding, Budget } from "../../protocol/values.ts";
+import { priceOf } from "../services/model/prices.ts";
+import type { Job } from "./task-handle.ts";
+
+export function unpricedModels({ roles, prices }: Binding["model"]): string[] {
+  const names = Object.values(roles).flatMap((role) => role?.name ?? []);
+  return [...new Set(names)].filter((name) => !priceOf(name, prices));
+}
+
+/** Takes the root task, whose budget its subtasks share. A limit in tokens that nothing counts against is left out. */
+export function taskBudget(task: Task): BudgetReport {
+  const { alias, binding, spent } = task;
+  const { tokens, ...others } = limitsOf(task);
+  const isSet = (task.budget.tokens ?? binding.budgets.task.tokens) !== undefined;
+  const counts = isSet || spent.tokens > 0 || unpricedModels(binding.model).length > 0;
+  return { task: alias, budget: counts && tokens !== undefined ? { ...others, tokens } : others, spent };
+}
+
+/** Why no further request may be sent for the task, or null when one may. Ask just before sending. */
+export function budgetProblem(job: Job, budgets = job.root.binding.budgets): string | null {
+  const { journal, clock } = job.engine;
+  // First, so that a jump of the clock is on record.
+  const now = clock.now();
+  const { alias, state, updatedAt, binding } = job.root;
+  const unrecorded = { ...NOTHING_SPENT, minutes: state === "running" ? (now - updatedAt) / 60_000 : 0 };
+  const own = taskBudget({
+    ...job.root,
+    binding: { ...binding, budgets },
+    spent: plus(job.root.spent, unrecorded),
+  });
+  const spending = withSpending(journal.state.spending, now, unrecorded);
+  const today = { task: null, budget: budgets.day, spent: spentToday(spending, now) };
+
+  for (const report of [own, today]) {
+    const units = usedUp(report.budget, report.spent);
+    if (units.length === 0) continue;
+    const used = units.map((unit) => usedOf(report, unit)).join("; ");
+    const flags = Object.entries(raised(report.budget, report.spent))
+      .map(([unit, limit]) => `--${unit} ${limit}`)
+      .join(" ");
+    return report.task
+      ? `The task's budget is used up (${used}). Raise it with \`pitwall budget ${alias} ${flags}\`.`
+      : `Today's budget is used up (${used}). Raise it with \`pitwall budget ${flags}\`, or in the repository's agent.config.json if it is set there.`;
+  }
+  return null;
+}
+
+/** For a plan's approval: the limit that accepting it sets, if any, and the line that shows what will hold. */
+export function planBudget({ task }: Job): { budget?: Budget; line: string } {
+  const usd = planUsd(task, task.plan?.entries.filter(({ merged }) => !merged).length ?? 0);
+  const budget = usd !== null && usd > (limitsOf(task).usd ?? Infinity) ? { usd } : undefined;
+  const report = taskBudget({ ...task, budget: { ...task.budget, ...budget } });
+  const used = budgetInWords({
+    usd: task.spent.usd,
+    ...(task.spent.tokens > 0 && { tokens: task.spent.tokens }),
+  });
+  return {
+    budget,
+    line: `Budget${budget ? " that accepting sets" : ""}: ${budgetInWords(report.budget)}, for all its agents (used so far: ${used})`,
+  };
+}
+
+/** What a person's acceptance of a plan does to its budget. A limit that they have set meanwhile stands. */
+export function settleBudget({ task }: Job, { budget }: Approval, by: Actor): NewEvent[] {
+  if (!budget || planUsd(task, 0) === null) return [];
+  return [{ type: "task.budgeted", task: task.id, change: budget, by }];
+}

@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../protocol/failure.ts";
+import { headline } from "../../protocol/text.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
+import type { Job } from "./task-handle.ts";
+import { decideHost, decideUnasked, untilRevoked } from "./network-gate.ts";
+import { carryHostPort } from "../services/network/ports.ts";
+import { createProxy } from "../services/network/proxy.ts";
+import { type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
+
+/** A relay that needs a sidecar built first must not hold the task up. */
+const PATIENCE_MS = 5000;
+
+/** Whose rules each sandbox's proxy follows. One that is set up ahead of its task asks nobody, and changes hands. */
+const users = new WeakMap<Sandbox, { job: Job; settings: NetworkSettings; asks: boolean }>();
+
+/** Gives a sandbox the proxy, the person's certificates and registry settings, and the host ports that the config names. */
+export async function connectNetwork(
+  job: Job,
+  sandbox: Sandbox,
+  settings: NetworkSettings,
+  { asks = true } = {},
+): Promise<void> {
+  const user = Object.assign(users.get(sandbox) ?? {}, { job, settings, asks });
+  if (users.has(sandbox)) return;
+  users.set(sandbox, user);
+  const closed = new AbortController();
+  void sandbox.closed.then(() => closed.abort());
+  const proxy = createProxy({
+    settings: () => user.settings,
+    decide: (host, port) =>
+      (user.asks ? decideHost : decideUnasked)(user.job, user.settings, host, port, closed.signal),
+    revoked: (host, port, ended) => untilRevoked(() => user.job, host, port, ended),
+  });
+
+  const hostPorts = new Set([...job.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
+  const listening = sandbox.tunnel
+    .then((tunnel) =>
+      Promise.all([
+        tunnel.listen(PROXY_PORT, proxy),
+        ...[...hostPorts].map((port) => carryHostPort(tunnel, port)),
+      ]),
+    )
+    .catch((error: unknown) => {
+      if (closed.signal.aborted || job.refusedHosts.has("*")) return;
+      job.refusedHosts.add("*");
+      job.notify(`Your sandbox's network could not be set up: ${headline(messageOf(error), 300)}`);
+    });
+  for (const [file, content] of Object.entries(settings.files)) {
+    await sandbox.control.run(`mkdir -p "\${1%/*}" && cat > "$1"`, {
+      args: [file],
+      input: Buffer.from(content),
+    });
+  }
+  await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
+}

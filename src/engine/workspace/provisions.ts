@@ -1,0 +1,81 @@
+import type { Backend } from "../../sandbox/backend.ts";
+import { BACKENDS } from "../../sandbox/registry.ts";
+import type { ImageSource, SandboxSpec, Service } from "../../sandbox/spec.ts";
+import { resolveImage } from "../services/environment/image.ts";
+import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
+import { cacheEnv, stackEnv } from "../services/environment/variables.ts";
+import { discoverNetwork, type NetworkSettings } from "../services/network/settings.ts";
+import { rememberSecrets } from "../services/secrets/remembered.ts";
+import { settingsAt } from "../tasks/caller.ts";
+import type { Job } from "./task-handle.ts";
+import { keysOf, withoutKeys } from "./model-keys.ts";
+
+const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
+
+/** What a sandbox gets from the person's machine. It holds secrets, so it is gathered anew each time and never stored. */
+export interface Provisions {
+  spec: Omit<SandboxSpec, "workspace">;
+  files: IncludedFile[];
+  /** Null without a sandbox, where commands have the machine's own network. */
+  network: NetworkSettings | null;
+}
+
+export async function gatherProvisions(
+  job: Job,
+  backend: Backend,
+  purpose: "agent" | "check",
+): Promise<Provisions> {
+  const { engine, task, project, store, environment } = job;
+  const { image, cpus, memoryBytes, processes, diskBytes, variables } = task.binding.sandbox;
+  const runsImages = BACKENDS[backend.name]?.images !== undefined;
+  const [files, source, services] = await Promise.all([
+    readIncludedFiles(project.root),
+    // Not from a subtask's own base, where the Dockerfile may be an agent's or a teammate's.
+    runsImages ? resolveImage(image, store, job.root.base.commit) : NO_IMAGE,
+    runsImages && task.mode !== "question"
+      ? settingsAt(engine, project.root, environment).then((settings) => settings.services)
+      : [],
+  ]);
+  const network = backend.name === "none" ? null : discoverNetwork(environment);
+  const keys = keysOf(job);
+  const named = Object.entries(environment).filter(
+    ([name, value]) => variables.includes(name) && !keys.includes(value),
+  );
+
+  await engine.secrets.learnFromFiles(files);
+  for (const secret of network?.secrets ?? []) engine.secrets.learn("password", secret);
+  await rememberSecrets(engine.secrets, store, job.root.id);
+
+  // Checks have a cache of their own, so that what an agent does to its cache cannot change a verdict.
+  const cache = `${project.id}-${purpose}`;
+  // Test runners that see a terminal would otherwise go into watch mode.
+  const unattended = purpose === "check" && { CI: "true" };
+  const env = {
+    ...stackEnv(),
+    ...unattended,
+    ...cacheEnv(backend.cachePath(cache)),
+    ...(network && proxyEnv(network, services)),
+    ...Object.fromEntries(named),
+  };
+  return {
+    spec: {
+      image: source,
+      cpus,
+      memoryBytes,
+      processes,
+      diskBytes,
+      cache,
+      services,
+      env,
+      disposable: purpose === "check",
+    },
+    files: files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
+    network,
+  };
+}
+
+/** A service is reached by its name too, and not through the proxy. */
+function proxyEnv({ sandboxEnv }: NetworkSettings, services: Service[]): Record<string, string> {
+  const direct = [sandboxEnv.NO_PROXY, ...services.map(({ name }) => name)].join(",");
+  return { ...sandboxEnv, NO_PROXY: direct, no_proxy: direct };
+}

@@ -1,0 +1,261 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { isCoordinating } from "../../protocol/plan.ts";
+import { isFinished } from "../../protocol/task-states.ts";
+import type { Slot } from "../../sandbox/pool.ts";
+import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
+import { copyIncludedFiles } from "../services/environment/included-files.ts";
+import { forwardPort } from "../services/network/ports.ts";
+import { ENGINE_IDENTITY } from "../services/git/merge.ts";
+import { inTurn } from "../base/locks.ts";
+import type { Job } from "./task-handle.ts";
+import { catchUp, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+
+/** How long a task that waits for the person keeps its shell while others queue. */
+const WAITING_GRACE_MS = 30_000;
+
+/** The sandbox and pool slot that a workspace holds from time to time, and the lease that orders their use. */
+export class Workspace {
+  /** The agent's shell was replaced, and the agent has not been told. */
+  shellLost = false;
+  /** A call that may have changed files has run since the last turn. */
+  touched = false;
+  readonly #job: Job;
+  #slot: Slot | undefined;
+  #sandbox: Sandbox | undefined;
+  #isRemote = false;
+  #visitors = 0;
+
+  constructor(job: Job) {
+    this.#job = job;
+  }
+
+  get isOpen(): boolean {
+    return this.#sandbox !== undefined;
+  }
+
+  /** Unlike `open`, this never starts one. */
+  get running(): Sandbox | undefined {
+    return this.#sandbox;
+  }
+
+  /** A call has changed files that are only on another machine. */
+  get holdsOnlyCopy(): boolean {
+    return this.touched && this.#isRemote;
+  }
+
+  /** Takes the checkpoint that would otherwise wait for the end of the reply's calls. */
+  async bringBack(): Promise<void> {
+    this.touched = false;
+    await this.checkpoint().catch(() => undefined);
+  }
+
+  async queueForSlot(signal: AbortSignal): Promise<void> {
+    const slot = await this.#job.engine.pool.acquire(
+      this.#job.task.binding.maxAgents,
+      signal,
+      this.#job.root.id,
+    );
+    this.#slot?.release();
+    this.#slot = slot;
+  }
+
+  /** True when the workspace holds a slot, which is then no longer on offer to others. */
+  reclaimSlot(): boolean {
+    // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
+    if (this.#sandbox) this.#slot ??= this.#job.engine.pool.seize(this.#job.root.id);
+    this.#slot?.unpark();
+    return this.#slot !== undefined;
+  }
+
+  /** The running sandbox, with the clone in it. Starts it if need be. */
+  open(signal?: AbortSignal): Promise<Sandbox> {
+    return this.#leased(() => this.#ready(signal));
+  }
+
+  /** Keeps the sandbox open for the person, whatever the task's state, until `leave` is called. */
+  async visit(): Promise<{ sandbox: Sandbox; leave: () => Promise<void> }> {
+    this.#visitors++;
+    this.#slot?.unpark();
+    const leave = (): Promise<void> => {
+      this.#visitors--;
+      return this.rest();
+    };
+    try {
+      return { sandbox: await this.open(), leave };
+    } catch (error) {
+      await leave();
+      throw error;
+    }
+  }
+
+  /** A commit in the store with the files as they are now. */
+  checkpoint(): Promise<string> {
+    return this.#leased(() => this.#save());
+  }
+
+  /** For the person to look at: with no sandbox to be had, the last one that was taken will do. */
+  async latestCheckpoint(): Promise<string> {
+    try {
+      return await this.checkpoint();
+    } catch (error) {
+      if (!(error instanceof SandboxError)) throw error;
+      return lastCheckpoint(this.#job);
+    } finally {
+      await this.rest();
+    }
+  }
+
+  /** Records that the files are to become `tree`, on top of `head`. That is done when the sandbox is next used. */
+  reset(
+    tree: string,
+    head: string,
+    events: (reset: Extract<NewEvent, { type: "workspace.reset" }>) => NewEvent[],
+  ): Promise<void> {
+    return this.#leased(async () => {
+      const { store, task, engine } = this.#job;
+      const commit = await store.commit(tree, [head], "Checkpoint", ENGINE_IDENTITY);
+      await store.keep(task.id, "checkpoints", commit);
+      engine.journal.append(
+        ...events({ type: "workspace.reset", ...this.#job.ids, commit, conflicts: [], rewind: false }),
+      );
+    });
+  }
+
+  /** While a command hangs on a question to the person, it gives way like any task that waits. */
+  offerSlot(stopCommand: () => Promise<void>): void {
+    if (this.#job.task.mode === "pairing") return this.#releaseSlot();
+    this.#slot?.park(WAITING_GRACE_MS, () => void stopCommand().then(() => this.close()));
+  }
+
+  /** Ends the shell and all that runs in it, and keeps the slot. */
+  restart(): Promise<void> {
+    return this.#leased(async () => {
+      const sandbox = this.#sandbox;
+      this.#sandbox = undefined;
+      await sandbox?.stop();
+    });
+  }
+
+  /** When the task no longer runs: a finished one stops its sandbox, and any other offers its slot up. */
+  async rest(): Promise<void> {
+    const { state, parent } = this.#job.task;
+    if (this.#inUse()) return;
+    if (isFinished(state) || !this.#sandbox) return this.close();
+    if (state === "waiting" && this.#job.task.mode === "pairing") return this.#releaseSlot();
+    this.reclaimSlot();
+    this.#slot?.park(state === "waiting" && parent === null ? WAITING_GRACE_MS : 0, () => void this.close());
+  }
+
+  /** Lets another task start, and leaves the shell and its servers running. */
+  #releaseSlot(): void {
+    this.#slot?.release();
+    this.#slot = undefined;
+  }
+
+  /** Saves the files and stops the sandbox, unless it is `inUse` by the time that has been done. */
+  close(inUse = (): boolean => this.#inUse()): Promise<void> {
+    return this.#leased(async () => {
+      const report = (error: unknown): void =>
+        console.error(`While closing ${this.#job.task.alias}'s sandbox:`, error);
+      // The files stay in the workspace, so a failed checkpoint loses nothing.
+      if (this.#sandbox) await this.#save().catch(report);
+      if (inUse()) return;
+      const [sandbox, slot] = [this.#sandbox, this.#slot];
+      this.#sandbox = this.#slot = undefined;
+      await sandbox?.stop().catch(report);
+      slot?.release();
+    });
+  }
+
+  /** Opens a port of the running sandbox on the person's loopback, until the sandbox stops. Returns their port. */
+  async forward(inside: number, preferred?: number): Promise<number> {
+    const sandbox = this.#sandbox;
+    const { alias, binding } = this.#job.task;
+    if (!sandbox)
+      throw new Failure(
+        "failed",
+        `${alias} has no running sandbox. Start a server in \`pitwall attach ${alias}\`, and stay attached.`,
+      );
+    if (binding.sandbox.backend === "none") return inside;
+    const forwarded = await forwardPort(await sandbox.tunnel, inside, preferred);
+    void sandbox.closed.then(() => forwarded.close());
+    return forwarded.port;
+  }
+
+  /** Deletes a finished task's workspace once all its work is in the store. Otherwise says why it stays. */
+  discard(): Promise<string | null> {
+    return this.#leased(async () => {
+      const { engine, task, ids } = this.#job;
+      const isWanted = (): boolean => this.#inUse() || !isFinished(this.#job.task.state);
+      if (isWanted()) return "it is in use";
+      const { control } = await this.#ready();
+      const outside = await workOutside(this.#job, control, await this.#save());
+      if (outside !== null) return outside;
+      const { workspaceName } = this.#job.execution;
+      if (isWanted() || workspaceName === null) return "it is in use";
+      this.#sandbox = undefined;
+      // Recorded first: a workspace that outlives a crash here is only a leftover.
+      engine.journal.append({ type: "workspace.removed", ...ids });
+      await (await engine.sandboxes.backend(task.binding.sandbox)).removeWorkspace(workspaceName);
+      return null;
+    }).finally(() => this.rest());
+  }
+
+  #inUse(): boolean {
+    const { task, execution } = this.#job;
+    return (
+      this.#visitors > 0 || (task.state === "running" && !isCoordinating(task)) || execution.step !== null
+    );
+  }
+
+  /** Starting, checkpointing and stopping happen one at a time. */
+  #leased<Result>(work: () => Promise<Result>): Promise<Result> {
+    return inTurn(this.#job.ids.task, work);
+  }
+
+  async #ready(signal?: AbortSignal): Promise<Sandbox> {
+    const sandbox = await this.#start(signal);
+    await catchUp(this.#job, sandbox.control);
+    return sandbox;
+  }
+
+  async #start(signal?: AbortSignal): Promise<Sandbox> {
+    if (this.#sandbox) return this.#sandbox;
+    const { engine, execution, ids } = this.#job;
+    // Read now, since a first reply may come while the sandbox starts.
+    const hadShell = (this.#job.session?.turns ?? 0) > 0;
+    this.#slot ??= engine.pool.seize();
+    const {
+      sandbox,
+      workspace: name,
+      files,
+      remote,
+      setUpReport,
+    } = await engine.sandboxes.start(this.#job, "agent", execution.workspaceName, signal);
+    try {
+      if (name !== execution.workspaceName)
+        engine.journal.append({ type: "workspace.assigned", ...ids, name });
+      await ensureClone(this.#job, sandbox, setUpReport);
+      await copyIncludedFiles(sandbox.control, files);
+      this.#job.hold(null);
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+    void sandbox.closed.then(() => {
+      if (this.#sandbox === sandbox) this.#sandbox = undefined;
+    });
+    this.#isRemote = remote;
+    this.shellLost = hadShell;
+    return (this.#sandbox = sandbox);
+  }
+
+  async #save(): Promise<string> {
+    const { dirty, stale, checkpoint } = this.#job.execution;
+    // Once any command has run, something in the background may be writing.
+    const mayHaveChanged = dirty || (this.#sandbox !== undefined && checkpoint !== null);
+    if (!mayHaveChanged || stale) return lastCheckpoint(this.#job);
+    return takeCheckpoint(this.#job, (await this.#start()).control);
+  }
+}
