@@ -12,7 +12,7 @@ if (!project) throw new Error("Usage: node bench/index-calls.js PROJECT [FOLDER]
 const root = realpathSync(project);
 const parts = ["database", "indexer", "files/checkout", "graph/calls"];
 const { CallGraph, Checkout, Database, Indexer } = await importSource(
-  ...parts.map((part) => `src/engine/index/${part}.ts`),
+  ...parts.map((part) => `src/engine/services/index/${part}.ts`),
 );
 
 const scratch = mkdtempSync(path.join(os.tmpdir(), "pitwall-calls-"));

@@ -19,7 +19,7 @@ const TARGET = 2;
 const { Change, diffs, Git, repositoryOf, sessionRow, spanRow, taskRow, VERSION, Warehouse } =
   await importSource(
     ...["attribution/change", "attribution/diffs", "scope", "warehouse/local"].map(
-      (name) => `src/engine/lineage/${name}.ts`,
+      (name) => `src/engine/features/lineage/${name}.ts`,
     ),
     "src/engine/services/git/git.ts",
     "test/lineage/rows.ts",

@@ -14,7 +14,7 @@ const FILES = [
   "vectors/vectors",
   "vectors/choice",
 ];
-export const index = await importSource(...FILES.map((file) => `src/engine/index/${file}.ts`));
+export const index = await importSource(...FILES.map((file) => `src/engine/services/index/${file}.ts`));
 
 /**
  * Each release with its cases, its tree and its vectors. A package's releases share one index, which stays in

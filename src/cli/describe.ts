@@ -1,7 +1,6 @@
 import { changedTestsLines, otherFindings } from "../protocol/changed-tests.ts";
 import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
-import { isPersonsTurn } from "../protocol/modes.ts";
 import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../protocol/narrate.ts";
 import { planLines, progressOf } from "../protocol/plan.ts";
 import type { TaskState } from "../protocol/task-states.ts";
@@ -33,8 +32,8 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
 };
 
 function standing(task: TaskView): string {
-  const { state, reason, mode, verified, landed, archived, check, changedTests } = task;
-  if (isPersonsTurn({ state, reason })) return "your turn";
+  const { state, waitsFor, mode, verified, landed, archived, check, changedTests } = task;
+  if (waitsFor === "turn") return "your turn";
   const checked = verified ? "verified" : check === null && !changedTests ? "no check" : "not verified";
   const done = mode === "question" ? "answered" : landed ? "landed" : `done, ${checked}`;
   return (state === "done" ? done : state) + (archived ? ", archived" : "");

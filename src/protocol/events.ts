@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Incoming, PullRequest } from "./branches.ts";
-import { TASK_MODES } from "./modes.ts";
-import { TASK_STATES } from "./task-states.ts";
+import { TASK_MODES } from "./kinds.ts";
+import { TASK_STATES, WAITS } from "./task-states.ts";
 import {
   Actor,
   ApprovalMode,
@@ -92,6 +92,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     ...ofTask,
     state: z.enum(TASK_STATES),
     reason: z.string().nullable(),
+    /** With the state `waiting`. */
+    waitsFor: z.enum(WAITS).optional(),
     by: Actor.nullable(),
     /** The move is found necessary after a crash, so the time since the last event was not spent running. */
     afterCrash: z.boolean().optional(),
@@ -104,8 +106,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("note.added", { ...ofTask, note: Note }),
   event("note.changed", { ...ofTask, note: Note }),
   event("note.forgotten", { ...ofTask, id: z.string() }),
-  /** The task stays in its state, held up for this reason or (null) no longer. */
-  event("task.held", { ...ofTask, reason: z.string().nullable() }),
+  /** The task stays in its state, held up for this reason or (null) no longer. A waiting one may wait for something else. */
+  event("task.held", { ...ofTask, reason: z.string().nullable(), waitsFor: z.enum(WAITS).optional() }),
   /** Whether the task's latest sandbox has a way round the proxy. Only a change is recorded. */
   event("task.network_probed", { ...ofTask, open: z.boolean() }),
   /** `relayed` marks a subtask's copy of what was said to its parent. */

@@ -1,11 +1,11 @@
-import type { ChangedTests } from "./changed-tests.ts";
 import type { Incoming, PullRequest } from "./branches.ts";
+import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
-import type { TaskMode } from "./modes.ts";
+import type { TaskMode } from "./kinds.ts";
 import type { Plan } from "./plan.ts";
 import type { SessionPhase } from "./session-phases.ts";
 import type { RecentSpending, Spent } from "./spending.ts";
-import type { TaskState } from "./task-states.ts";
+import type { TaskState, Wait } from "./task-states.ts";
 import type { ApprovalMode, ApprovalRequest, Base, Binding, BudgetChange, Usage } from "./values.ts";
 
 // Person -> Project -> Task -> Execution -> RuntimeSession. Tables are keyed by global id.
@@ -35,7 +35,10 @@ export interface Task {
   goal: string;
   title: string;
   state: TaskState;
+  /** For display. No code reads it. */
   reason: string | null;
+  /** Null unless the state is `waiting`. */
+  waitsFor: Wait | null;
   check: string | null;
   checkIsDefault: boolean;
   mode: TaskMode;
@@ -194,7 +197,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "promises-1";
+export const FOLD_VERSION = "layers-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

@@ -2,6 +2,14 @@ export const TASK_STATES = ["queued", "running", "waiting", "paused", "done", "f
 
 export type TaskState = (typeof TASK_STATES)[number];
 
+/**
+ * What a task in the state `waiting` waits for: the answer to an approval, the person's turn in a pairing task,
+ * an instruction after an interrupt, or one of its subtasks. Its `reason` says the same in words, for display only.
+ */
+export const WAITS = ["approval", "turn", "instruction", "subtask"] as const;
+
+export type Wait = (typeof WAITS)[number];
+
 /** Every way back to work leads through `queued`, where a task gets its place in the pool. */
 const TRANSITIONS: Record<TaskState, readonly TaskState[]> = {
   queued: ["running", "waiting", "paused", "cancelled"],

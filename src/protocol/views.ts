@@ -1,9 +1,9 @@
 import type { ChangedTests } from "./changed-tests.ts";
 import type { Drift } from "./drift.ts";
-import type { TaskMode } from "./modes.ts";
+import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { Approval, State, Task } from "./state.ts";
-import type { TaskState } from "./task-states.ts";
+import type { TaskState, Wait } from "./task-states.ts";
 import type { ApprovalMode, Binding, Note, Usage } from "./values.ts";
 
 // What `--json` prints. Programs rely on these shapes: add to them, and never change or remove a field.
@@ -16,11 +16,14 @@ export interface TaskView {
   title: string;
   state: TaskState;
   reason: string | null;
+  /** Null unless the state is `waiting`. */
+  waitsFor: Wait | null;
   result: string | null;
   verified: boolean;
   branch: string;
   usage: Usage;
   mode: TaskMode;
+  kind: KindName;
   project: string;
   check: string | null;
   approvals: ApprovalMode;
@@ -96,7 +99,9 @@ export function taskView(state: State, task: Task): TaskView {
     id: task.alias,
     uid: task.id,
     ...{ goal, title, state: task.state, reason, result, verified, branch, usage },
+    waitsFor: task.waitsFor,
     mode: task.mode,
+    kind: kindOf(task),
     project: state.projects[task.project]?.root ?? "",
     check,
     approvals: binding.policy.mode,

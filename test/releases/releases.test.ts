@@ -3,7 +3,7 @@ import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
-import { Journal } from "../../src/engine/journal/journal.ts";
+import { Journal } from "../../src/engine/services/journal/journal.ts";
 import { recollect } from "../../src/ui/desktop/recollection.ts";
 import { direct } from "../support/direct.ts";
 import { RELEASES, worldOf } from "./kept.ts";

@@ -1,7 +1,6 @@
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { approvalReport, entryLines, taskReport } from "../describe.ts";
@@ -36,12 +35,12 @@ export async function accompany(
   const task = await followToTheEnd(client, started, after);
   const { id, mode, state, result } = task;
   const isAnswer = mode === "question" && state === "done";
-  const speaks = state === "done" || (isPersonsTurn(task) && !hasTerminal());
+  const speaks = state === "done" || (task.waitsFor === "turn" && !hasTerminal());
   print(options, task, () =>
     isAnswer ? [styled(result ?? "")] : ["", ...taskReport({ ...task, result: speaks ? result : null })],
   );
   if (isAnswer) tell(`\nAsk more: pitwall say -f ${id} "…"   Have it change code: pitwall act ${id}`, "dim");
-  if (isPersonsTurn(task))
+  if (task.waitsFor === "turn")
     tell(`\nReply: pitwall say -f ${id} "…"   Commit and check: pitwall finish ${id}`, "dim");
   process.exitCode = exitCodeOf(state);
 }

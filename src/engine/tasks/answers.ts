@@ -52,17 +52,9 @@ export function answerApproval(
     ...(answer === "deny" ? [] : settleBudget(job, approval, by)),
   ];
   // An interrupted task waits for something else, whatever a background job has asked meanwhile.
-  if (
-    job.task.state === "waiting" &&
-    job.approvals.some((pending) => waitingReason(pending) === job.task.reason) &&
-    !proposal
-  ) {
+  if (job.task.waitsFor === "approval" && !proposal) {
     const next = job.approvals.find((other) => other !== approval);
-    events.push(
-      next
-        ? { type: "task.held", task: job.task.id, reason: waitingReason(next) }
-        : job.moved("queued", null, by),
-    );
+    events.push(next ? job.waiting("approval", waitingReason(next)) : job.moved("queued", null, by));
   }
   job.adopt(caller.env);
   job.engine.journal.append(...events);

@@ -1,17 +1,10 @@
 import type { EventOf } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { someOf } from "../../protocol/text.ts";
-import { runChecks } from "./checks/clean-checkout.ts";
-import { acceptedBy, recordedCheck } from "./checks/recorded.ts";
-import { checksOf } from "./checks/verify.ts";
-import { readable } from "../runtimes/builtin/context/blocks.ts";
+import { inTurn } from "../base/locks.ts";
 import { unsentEdits } from "../features/editor/remove.ts";
-import { hasUncheckedCommits, takeBranchCommits } from "./sync/branch-commits.ts";
-import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./sync/merges.ts";
-import { mergeNews } from "./sync/rebase.ts";
-import { NO_KEY } from "../services/model/keyring.ts";
+import { readable } from "../runtimes/builtin/context/blocks.ts";
 import { guarded } from "../services/git/agents-files.ts";
 import { takeCommit } from "../services/git/base.ts";
 import { currentBranch, operationUnderWay } from "../services/git/checkout.ts";
@@ -20,14 +13,20 @@ import { ENGINE_IDENTITY, type Merged } from "../services/git/merge.ts";
 import { moveCheckout, settleMove } from "../services/git/move-checkout.ts";
 import { overrule } from "../services/git/overrule.ts";
 import { copyCommit } from "../services/git/store.ts";
-import type { Caller } from "./caller.ts";
-import { acceptTests, hasPassed } from "./delivery.ts";
-import { inTurn } from "../base/locks.ts";
+import { NO_KEY } from "../services/model/keyring.ts";
 import type { Job } from "../workspace/task-handle.ts";
+import type { Caller } from "./caller.ts";
+import { runChecks } from "./checks/clean-checkout.ts";
+import { acceptedBy, recordedCheck } from "./checks/recorded.ts";
+import { checksOf } from "./checks/verify.ts";
+import { acceptTests, hasPassed } from "./delivery.ts";
 import { refuseQuestion } from "./modes.ts";
 import { refuseObstacle } from "./obstacles.ts";
 import { guardWork } from "./outgoing.ts";
 import { sendBackToWork } from "./steering.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./sync/branch-commits.ts";
+import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./sync/merges.ts";
+import { mergeNews } from "./sync/rebase.ts";
 
 const REPORT_LINES = 20;
 
@@ -222,7 +221,7 @@ async function restingWork(job: Job): Promise<string> {
   const { alias, parent, state, base, head, incoming } = job.task;
   if (parent !== null)
     throw new Failure("failed", `${alias} is a subtask. Land ${job.root.alias} when it is done.`);
-  if (isPersonsTurn(job.task))
+  if (job.task.waitsFor === "turn")
     throw new Failure(
       "failed",
       `It is your turn in ${alias}, and only a done task can land. Commit and check it first: pitwall finish ${alias}`,

@@ -1,16 +1,15 @@
 import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
-import { readPrompt } from "../runtimes/builtin/context/prompts.ts";
 import { queueEdits } from "../features/editor/queue.ts";
+import { readPrompt } from "../runtimes/builtin/context/prompts.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
+import type { Job } from "../workspace/task-handle.ts";
 import { type Caller, settingsAt } from "./caller.ts";
 import { TITLE_LENGTH } from "./create.ts";
 import { followCheckout } from "./follow-up.ts";
-import type { Job } from "../workspace/task-handle.ts";
 import { learnSecrets } from "./outgoing.ts";
 import { say, sendBackToWork } from "./steering.ts";
 
@@ -96,7 +95,7 @@ export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller
     // A session that is yet to start opens with its mode.
     ...(job.session ? [job.notice(briefingFor(job, mode))] : []),
   ];
-  if (isPersonsTurn(job.task)) return sendBackToWork(job, caller, events);
+  if (job.task.waitsFor === "turn") return sendBackToWork(job, caller, events);
   job.engine.journal.append(...events());
   if (job.task.state === "waiting") await job.workspace.rest();
   return [];

@@ -1,24 +1,23 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
 import type { Enclosures } from "../../protocol/pairing.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import type { Binding } from "../../protocol/values.ts";
-import { expandCommand } from "../services/custom-commands/expand.ts";
-import { tagged } from "../runtimes/builtin/context/blocks.ts";
 import { queueEdits } from "../features/editor/queue.ts";
+import { tagged } from "../runtimes/builtin/context/blocks.ts";
+import { expandCommand } from "../services/custom-commands/expand.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
-import { answerApproval } from "./answers.ts";
-import { waitingReason } from "../workspace/approvals.ts";
 import { planSentBack, planStillWaits, sendsPlanBack } from "../services/policy/plan-reply.ts";
+import { waitingReason } from "../workspace/approvals.ts";
+import type { Job } from "../workspace/task-handle.ts";
+import { answerApproval } from "./answers.ts";
 import { tellWhatChanged } from "./base-news.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
 import { checkEnclosures } from "./enclosures.ts";
 import { followCheckout } from "./follow-up.ts";
-import type { Job } from "../workspace/task-handle.ts";
 import { refuseObstacle } from "./obstacles.ts";
 
 // How a person sets a task to work, and with it its open subtasks. Each returns the notices to show them.
@@ -59,7 +58,7 @@ export async function say(
   const needsWaking = withSubtasks(job).some(
     (member) =>
       !isActive(member.task.state) &&
-      !member.approvals.some((pending) => waitingReason(pending) === member.task.reason) &&
+      !(member.task.waitsFor === "approval" && member.approvals.length > 0) &&
       !(member.task.state === "waiting" && isCoordinating(member.task)),
   );
   let notices: string[] = [];
@@ -101,7 +100,7 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
       `${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`,
     );
   await queueEdits(job, caller.actor);
-  if (isPersonsTurn(job.task) && check === undefined)
+  if (job.task.waitsFor === "turn" && check === undefined)
     return [`It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`];
   const changes = (): NewEvent[] =>
     check === undefined
@@ -143,7 +142,7 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
   );
   for (const member of stopped) {
     const [approval] = member.approvals;
-    if (approval) engine.journal.append(member.moved("waiting", waitingReason(approval)));
+    if (approval) engine.journal.append(member.waiting("approval", waitingReason(approval)));
   }
   for (const member of stopped) engine.scheduler.wake(member);
   return bindingNotices(binding, settings, caller.env);

@@ -29,7 +29,7 @@ export function interrupt(job: Job, by: Actor): string[] {
     job.task.state === "running" &&
     !busy.some(({ task }) => isActive(task.state))
   ) {
-    job.engine.journal.append(job.moved("waiting", INTERRUPTED, by));
+    job.engine.journal.append(job.waiting("instruction", INTERRUPTED, by));
     job.engine.scheduler.stopWaiting(job);
   }
   return [];
@@ -37,7 +37,7 @@ export function interrupt(job: Job, by: Actor): string[] {
 
 function interruptAgent(job: Job, by: Actor): void {
   const { journal, scheduler } = job.engine;
-  const { id: task, state, news } = job.task;
+  const { state, news } = job.task;
   withdrawQuestions(job);
   scheduler.interrupt(job, "the developer interrupted you.");
   if (state === "paused") return;
@@ -45,11 +45,7 @@ function interruptAgent(job: Job, by: Actor): void {
     if (state === "waiting") journal.append(job.moved("queued", null, by));
     scheduler.wake(job);
   } else {
-    journal.append(
-      state === "waiting"
-        ? { type: "task.held", task, reason: INTERRUPTED }
-        : job.moved("waiting", INTERRUPTED, by),
-    );
+    journal.append(job.waiting("instruction", INTERRUPTED, by));
   }
 }
 

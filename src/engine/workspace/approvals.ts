@@ -23,7 +23,7 @@ export function question(job: Job, asked: Question): Extract<NewEvent, { type: "
 function ask(job: Job, asked: Question): string {
   const requested = question(job, asked);
   if (asked.proposal) job.engine.journal.append(requested);
-  else job.stop("waiting", waitingReason(requested.approval), requested);
+  else job.waitFor("approval", waitingReason(requested.approval), requested);
   return requested.approval.id;
 }
 

@@ -1,4 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
+import { rootOf } from "../../protocol/plan.ts";
 import {
   type Approval,
   approvalsOf,
@@ -7,18 +8,17 @@ import {
   type RuntimeSession,
   type Task,
 } from "../../protocol/state.ts";
-import { rootOf } from "../../protocol/plan.ts";
-import { canMove, type TaskState } from "../../protocol/task-states.ts";
+import { canMove, type TaskState, type Wait } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { Course } from "../runtimes/builtin/stuck.ts";
-import { Retries } from "./retries.ts";
 import { tagged } from "../runtimes/builtin/context/blocks.ts";
 import { Transcript } from "../runtimes/builtin/context/transcript.ts";
+import { Course } from "../runtimes/builtin/stuck.ts";
 import type { Engine } from "../server/engine.ts";
-import { credentialsIn } from "../services/model/keyring.ts";
-import type { Policy } from "../services/policy/judge.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
+import { credentialsIn } from "../services/model/keyring.ts";
+import type { Policy } from "../services/policy/judge.ts";
+import { Retries } from "./retries.ts";
 import { Workspace } from "./workspace.ts";
 
 /** A task or subtask as the engine works with it: its current records, and the little that lives only in memory. */
@@ -154,8 +154,22 @@ export class Job {
     return { type: "task.moved", task, state, reason, by };
   }
 
+  /** The event by which the task begins to wait, or waits for something else. */
+  waiting(waitsFor: Wait, reason: string, by: Actor | null = null): NewEvent {
+    const { id: task, state } = this.task;
+    return state === "waiting"
+      ? { type: "task.held", task, reason, waitsFor }
+      : { ...this.moved("waiting", reason, by), waitsFor };
+  }
+
+  /** Like `stop`, for a wait. */
+  waitFor(wait: Wait, reason: string, ...events: NewEvent[]): void {
+    const isRunning = this.task.state === "running";
+    this.engine.journal.append(...events, ...(isRunning ? [this.waiting(wait, reason)] : []));
+  }
+
   /** Ends the task's run, in one write with `events`. If the person has stopped it meanwhile, that stands. */
-  stop(state: TaskState, reason: string | null, ...events: NewEvent[]): void {
+  stop(state: Exclude<TaskState, "waiting">, reason: string | null, ...events: NewEvent[]): void {
     this.engine.journal.append(
       ...events,
       ...(this.task.state === "running" ? [this.moved(state, reason)] : []),

@@ -56,6 +56,7 @@ function created(event: EventOf<"task.created">): Task {
     ...{ id, alias, project, goal, title, check, approvals, branch, base, binding },
     state: "queued",
     reason: null,
+    waitsFor: null,
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
     plan: event.planned ? EMPTY_PLAN : null,
@@ -93,9 +94,14 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "task.check_changed":
       return { check: event.check, checkIsDefault: false, verified: false };
     case "task.moved":
-      return { state: event.state, reason: event.reason, verified: task.verified && !isFinished(task.state) };
+      return {
+        state: event.state,
+        reason: event.reason,
+        waitsFor: event.waitsFor ?? null,
+        verified: task.verified && !isFinished(task.state),
+      };
     case "task.held":
-      return { reason: event.reason };
+      return { reason: event.reason, waitsFor: event.waitsFor ?? task.waitsFor };
     case "task.network_probed":
       return { networkOpen: event.open };
     case "task.switched":

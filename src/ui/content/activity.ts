@@ -1,13 +1,12 @@
+import { isCoordinating, progressOf, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
 import {
-  type State,
-  type Step,
-  type Task,
   approvalsOf,
   executionOf,
   sessionOf,
+  type State,
+  type Step,
+  type Task,
 } from "../../protocol/state.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
-import { type SubtaskView, isCoordinating, progressOf, subtaskViews } from "../../protocol/plan.ts";
 import type { TaskState } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
@@ -37,7 +36,7 @@ export function activityOf(engine: State, task: Task, frame: PaneFrame | undefin
   if (approval) return "asks you";
   if (frame?.progress) return frame.progress;
   if (frame?.waiting) return "a program waits for input";
-  if (isPersonsTurn(task)) return "your turn";
+  if (task.waitsFor === "turn") return "your turn";
   if (task.state === "done") {
     if (task.mode === "question") return "answered";
     const landed = task.head !== null && task.landed === task.head;

@@ -7,7 +7,6 @@ import { dim, unstyled } from "../text/style.ts";
 import { subtaskMark } from "./activity.ts";
 import { glimpse, lastWords } from "./pane-words.ts";
 import { standingRows } from "./standing.ts";
-import { isPersonsTurn } from "../../protocol/modes.ts";
 
 /** How the task stands, then its words, then its terminal. Without a sandbox the words get the rest. */
 export function paneRows(subject: Subject, { width, height }: Rect): string[] {
@@ -22,7 +21,7 @@ export function paneRows(subject: Subject, { width, height }: Rect): string[] {
   if (!screen) return [...standing, ...lastWords(subject, width, room)];
 
   // On the person's turn, the reply is what they have come for.
-  const wordRoom = room < 2 ? 0 : Math.max(1, Math.round(room * (isPersonsTurn(task) ? 0.7 : 0.35)));
+  const wordRoom = room < 2 ? 0 : Math.max(1, Math.round(room * (task.waitsFor === "turn" ? 0.7 : 0.35)));
   const words = (wordRoom >= 3 ? lastWords : glimpse)(subject, width, wordRoom);
   const rule = room >= 4 ? [dim("┄".repeat(width))] : [];
   const padding = Array<string>(wordRoom - words.length).fill("");

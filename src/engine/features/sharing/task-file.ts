@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { lstat, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { TASK_MODES } from "../../../protocol/modes.ts";
+import { TASK_MODES } from "../../../protocol/kinds.ts";
 import { CommitId, Id, Note, Subtask } from "../../../protocol/values.ts";
 import { decodeText } from "../../base/encoding.ts";
 

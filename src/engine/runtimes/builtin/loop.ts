@@ -1,15 +1,14 @@
-import { YOUR_TURN } from "../../../protocol/modes.ts";
+import { deliver } from "../../tasks/delivery.ts";
+import { askAboutPlan, hasImportedPlan } from "../../tasks/plans/imported.ts";
+import { remindOfPlan, reviewPlan } from "../../tasks/plans/proposal.ts";
+import { mayTakeIncoming, takeIncoming } from "../../tasks/sync/take.ts";
+import { waitingReason } from "../../workspace/approvals.ts";
+import { hasHandedIn } from "../../workspace/handed-in.ts";
+import { runSetup } from "../../workspace/setup.ts";
+import type { Job } from "../../workspace/task-handle.ts";
+import { answerCall } from "./calls.ts";
 import { isOutdated } from "./context/agent-version.ts";
 import { summarise } from "./context/compaction.ts";
-import { mayTakeIncoming, takeIncoming } from "../../tasks/sync/take.ts";
-import { remindOfPlan, reviewPlan } from "../../tasks/plans/proposal.ts";
-import { waitingReason } from "../../workspace/approvals.ts";
-import { askAboutPlan, hasImportedPlan } from "../../tasks/plans/imported.ts";
-import { deliver } from "../../tasks/delivery.ts";
-import { hasHandedIn } from "../../workspace/handed-in.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { runSetup } from "../../workspace/setup.ts";
-import { answerCall } from "./calls.ts";
 import { mayHaveHeadStart, takeHeadStart } from "./head-start.ts";
 import { serverTools } from "./mcp/definitions.ts";
 import { closing, startSession } from "./sessions.ts";
@@ -26,7 +25,7 @@ import { takeTurn } from "./turn.ts";
 export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   const { journal } = job.engine;
   const [approval] = job.approvals;
-  if (approval) return job.stop("waiting", waitingReason(approval));
+  if (approval) return job.waitFor("approval", waitingReason(approval));
   if (hasImportedPlan(job)) return journal.append(askAboutPlan(job));
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
@@ -74,7 +73,8 @@ async function afterLastWords(job: Job, signal: AbortSignal): Promise<void> {
   const { mode, finishing } = job.task;
   if (job.role === "initializer") remindOfPlan(job);
   else if (mode === "question") job.stop("done", null);
-  else if (mode === "pairing" && !finishing) job.stop("waiting", YOUR_TURN);
+  else if (mode === "pairing" && !finishing)
+    job.waitFor("turn", "Your turn. Reply, or finish to commit and check.");
   else await deliver(job, signal);
 }
 

@@ -15,6 +15,17 @@ export const MIGRATIONS: readonly Migration[] = [
       CREATE TABLE snapshots (fold TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
     `),
   (db) => db.exec("CREATE TABLE pruned (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID"),
+  // Format 2 says what a task waits for only in words.
+  (db) =>
+    db.exec(`
+      UPDATE events SET data = json_set(data, '$.waitsFor', CASE
+        WHEN data ->> 'reason' = 'Your turn. Reply, or finish to commit and check.' THEN 'turn'
+        WHEN data ->> 'reason' = 'Interrupted. Send an instruction, or resume.' THEN 'instruction'
+        WHEN data ->> 'reason' GLOB '[0-9]* of [0-9]* subtasks done. *' THEN 'subtask'
+        ELSE 'approval' END)
+      WHERE CASE WHEN type IN ('task.moved', 'task.held') AND json_valid(data)
+        THEN data ->> 'state' = 'waiting' OR data ->> 'reason' = 'Interrupted. Send an instruction, or resume.' END
+    `),
 ];
 
 /** The format is SQLite's `user_version`. A newer one is refused. */

@@ -79,7 +79,8 @@ function halt(job: Job): void {
   for (const state of ["waiting", "paused", "failed"] as const) {
     const stopped = subtasks.find((subtask) => subtask.state === state);
     if (!stopped) continue;
-    return job.stop(state, `${progressOf(subtasks)}. ${stopped.id} is ${state}: ${stopped.reason ?? ""}`);
+    const reason = `${progressOf(subtasks)}. ${stopped.id} is ${state}: ${stopped.reason ?? ""}`;
+    return state === "waiting" ? job.waitFor("subtask", reason) : job.stop(state, reason);
   }
   throw new Error("A plan has open subtasks, and none that could start.");
 }

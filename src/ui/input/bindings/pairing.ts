@@ -1,4 +1,3 @@
-import { isPersonsTurn } from "../../../protocol/modes.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { composeQuestion } from "../../actions/new-task.ts";
@@ -6,7 +5,7 @@ import { switchMode } from "../../actions/pairing.ts";
 import { openDevServer, steer } from "../../actions/task.ts";
 import { selectedTask } from "../../roster.ts";
 import type { CockpitState } from "../../store.ts";
-import { WATCHING, onTask, section } from "./binding.ts";
+import { onTask, section, WATCHING } from "./binding.ts";
 
 /** The footer is short, so these keys show there only when they are the likely next step. */
 function labelFor(word: (task: Task) => string | false): (state: CockpitState) => string {
@@ -19,7 +18,7 @@ function labelFor(word: (task: Task) => string | false): (state: CockpitState) =
 export const PAIRING = section("Pairing", "pair", {
   finish: {
     keys: ["D"],
-    label: labelFor((task) => isPersonsTurn(task) && "finish"),
+    label: labelFor((task) => task.waitsFor === "turn" && "finish"),
     help: "Finish: commit and check",
     ...onTask(steer("task.finish"), ({ alias, mode, state }) =>
       mode === "pairing" ? state !== "done" : `${alias} is not pairing, so it finishes by itself.`,
@@ -27,7 +26,9 @@ export const PAIRING = section("Pairing", "pair", {
   },
   switch: {
     keys: ["H"],
-    label: labelFor((task) => (task.mode === "question" ? "change code" : isPersonsTurn(task) && "hand off")),
+    label: labelFor((task) =>
+      task.mode === "question" ? "change code" : task.waitsFor === "turn" && "hand off",
+    ),
     help: "Switch pairing, hands-off",
     ...onTask(switchMode, ({ alias, mode, state, plan, parent }) => {
       if (plan !== null || parent !== null) return "A planned task is always hands-off.";

@@ -1,6 +1,5 @@
 import { budgetInWords } from "../../../protocol/budget.ts";
-import { isPersonsTurn } from "../../../protocol/modes.ts";
-import { type State, type Task, approvalsOf } from "../../../protocol/state.ts";
+import { approvalsOf, type State, type Task } from "../../../protocol/state.ts";
 import { canMove, isActive, isFinished } from "../../../protocol/task-states.ts";
 import { composeBudget, raiseAndResume, raiseFor } from "../../actions/budget.ts";
 import { composeNote } from "../../actions/memory.ts";
@@ -10,7 +9,7 @@ import { composeLanding } from "../../actions/work.ts";
 import { queuedMessages } from "../../content/standing.ts";
 import { selectedTask } from "../../roster.ts";
 import { frontReader } from "../../sheets/front.ts";
-import { ON_A_TASK, WATCHING, onTask, section } from "./binding.ts";
+import { ON_A_TASK, onTask, section, WATCHING } from "./binding.ts";
 
 const interrupting = onTask(steer("task.interrupt"), ({ state }) => state === "running");
 const hurrying = onTask(
@@ -108,6 +107,6 @@ export const TASKS = section("Tasks", "task", {
 
 /** A task that waits for approval goes on with the answer. */
 function resumable(task: Task, engine: State): boolean {
-  if (task.state === "waiting") return approvalsOf(engine, task).length === 0 && !isPersonsTurn(task);
+  if (task.state === "waiting") return approvalsOf(engine, task).length === 0 && task.waitsFor !== "turn";
   return !isActive(task.state) && task.state !== "done";
 }

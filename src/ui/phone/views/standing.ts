@@ -1,5 +1,4 @@
 import { exposureOf } from "../../../protocol/exposure.ts";
-import { isPersonsTurn } from "../../../protocol/modes.ts";
 import { isCoordinating, progressOf, subtaskViews } from "../../../protocol/plan.ts";
 import { executionOf, type State, type Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
@@ -7,8 +6,16 @@ import { h } from "../dom.ts";
 
 const STEPS = { setup: "Setting up: ", check: "Checking: ", tool: "", model: "Writing " };
 
-export function stateBadge({ state, reason, mode, verified, head, landed, changedTests }: Task): HTMLElement {
-  if (isPersonsTurn({ state, reason })) return h("span", "badge waiting", "your turn");
+export function stateBadge({
+  state,
+  waitsFor,
+  mode,
+  verified,
+  head,
+  landed,
+  changedTests,
+}: Task): HTMLElement {
+  if (waitsFor === "turn") return h("span", "badge waiting", "your turn");
   if (state === "done" && mode === "question") return h("span", "badge done", "answered");
   const done =
     head !== null && landed === head

@@ -1,4 +1,3 @@
-import { isPersonsTurn } from "../../../protocol/modes.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isActive, isFinished } from "../../../protocol/task-states.ts";
 import { commandButton } from "../actions.ts";
@@ -83,14 +82,11 @@ function controls(task: string): View {
     confirm("Cancel this task? A message can reopen it.") ? client.request("task.cancel", { task }) : null,
   );
   const buttons: [HTMLElement, (task: Task, asks: boolean) => boolean][] = [
-    [command("Finish", "task.finish"), isPersonsTurn],
+    [command("Finish", "task.finish"), ({ waitsFor }) => waitsFor === "turn"],
     [
       command("Resume", "task.resume"),
-      ({ state, reason }, asks) =>
-        !isActive(state) &&
-        state !== "done" &&
-        !(asks && state === "waiting") &&
-        !isPersonsTurn({ state, reason }),
+      ({ state, waitsFor }, asks) =>
+        !isActive(state) && state !== "done" && !(asks && state === "waiting") && waitsFor !== "turn",
     ],
     [command("Pause", "task.pause"), ({ state }) => isActive(state)],
     [command("Interrupt", "task.interrupt"), ({ state }) => state === "running"],

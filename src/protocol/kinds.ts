@@ -1,0 +1,21 @@
+import type { Task } from "./state.ts";
+
+// The one place that reads a task's mode, plan and parent to say what kind it is.
+// What each kind does is in `engine/tasks/kinds`.
+
+/** How the person chose to work with the agent. */
+export const TASK_MODES = ["question", "pairing", "hands-off"] as const;
+
+export type TaskMode = (typeof TASK_MODES)[number];
+
+export type KindName = TaskMode | "plan" | "subtask";
+
+export function kindOf(task: Pick<Task, "mode" | "plan" | "parent">): KindName {
+  if (!isRoot(task)) return "subtask";
+  return task.plan === null ? task.mode : "plan";
+}
+
+/** A task that the person started. It has the branch and the budget, which the tasks under it share. */
+export function isRoot({ parent }: Pick<Task, "parent">): boolean {
+  return parent === null;
+}
