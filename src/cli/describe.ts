@@ -1,8 +1,7 @@
 import { changedTestsLines, otherFindings } from "../protocol/changed-tests.ts";
-import { driftLine } from "../protocol/drift.ts";
 import type { LogEntry } from "../protocol/events.ts";
-import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../protocol/narrate.ts";
-import { planLines, progressOf } from "../protocol/plan.ts";
+import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../protocol/present/narration.ts";
+import { driftLine, planLines, progressOf, statusLabel } from "../protocol/present/status.ts";
 import type { TaskState } from "../protocol/task-states.ts";
 import { dollars, plural } from "../protocol/text.ts";
 import type { ApprovalView, MemorySnapshot, TaskView } from "../protocol/views.ts";
@@ -28,16 +27,8 @@ const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
   call: { prefix: "  ", style: "cyan" },
   output: { prefix: "    ", style: "dim" },
   engine: { prefix: "* ", style: "yellow" },
-  trouble: { prefix: "! ", style: "red" },
+  error: { prefix: "! ", style: "red" },
 };
-
-function standing(task: TaskView): string {
-  const { state, waitsFor, mode, verified, landed, archived, check, changedTests } = task;
-  if (waitsFor === "turn") return "your turn";
-  const checked = verified ? "verified" : check === null && !changedTests ? "no check" : "not verified";
-  const done = mode === "question" ? "answered" : landed ? "landed" : `done, ${checked}`;
-  return (state === "done" ? done : state) + (archived ? ", archived" : "");
-}
 
 export function taskTable(tasks: TaskView[]): string[] {
   const column = (cell: (task: TaskView) => string): ((task: TaskView) => string) => {
@@ -46,7 +37,7 @@ export function taskTable(tasks: TaskView[]): string[] {
   };
   const [id, state, cost] = [
     column((task) => task.id),
-    column(standing),
+    column(statusLabel),
     column((task) => dollars(task.usage.usd)),
   ];
   return tasks.flatMap((task) => [
@@ -83,7 +74,7 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const rows = Object.entries(fields).flatMap(([name, value]) =>
     value ? [styled(indented(`  ${name}`.padEnd(11), value))] : [],
   );
-  const heading = `${task.id}  ${styled(standing(task), STATE_STYLES[task.state])}  ${styled(task.title, "bold")}`;
+  const heading = `${task.id}  ${styled(statusLabel(task), STATE_STYLES[task.state])}  ${styled(task.title, "bold")}`;
   return [heading, ...rows, ...(task.result ? ["", styled(task.result)] : [])];
 }
 

@@ -88,16 +88,3 @@ export function droppedSubtasks(state: State, { plan }: Task): Set<string> {
   for (const id of dropped) for (const entry of entries) if (entry.needs.includes(id)) dropped.add(entry.id);
   return dropped;
 }
-
-/** One line for each subtask, and one more for a reason. Raw text. */
-export function planLines(subtasks: SubtaskView[]): string[] {
-  const width = Math.max(...subtasks.map(({ id }) => id.length));
-  return subtasks.flatMap(({ id, state, title, reason }) => [
-    `${state.padEnd(9)} ${id.padEnd(width)}  ${title}`,
-    ...(reason ? [`${" ".repeat(10)}${reason}`] : []),
-  ]);
-}
-
-export function progressOf(subtasks: SubtaskView[]): string {
-  return `${subtasks.filter(({ state }) => state === "done").length} of ${subtasks.length} subtasks done`;
-}

@@ -27,12 +27,6 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** For a view of a patch that lacks some of its files. */
-export function omittedNotice(task: string, files: string[]): string {
-  const names = [...files.slice(0, 3).map((file) => shorten(file, 60)), ...(files.length > 3 ? ["…"] : [])];
-  return `Too much to show here: ${plural(files.length, "changed file")} (${names.join(", ")}). \`pitwall diff ${task}\` prints everything.`;
-}
-
 /** Null is the cost on a model whose price is not known. */
 export function dollars(usd: number | null): string {
   if (usd === null) return "no price";

@@ -2,7 +2,7 @@ import { renameSync, rmSync } from "node:fs";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { RateLimiter } from "../../src/engine/services/model/rate-limiter.ts";
-import { narrate } from "../../src/protocol/narrate.ts";
+import { narrate } from "../../src/protocol/present/narration.ts";
 import { bash, playbook, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
 import { startLocalEngine } from "../support/local-engine.ts";

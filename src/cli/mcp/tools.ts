@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import type { Client } from "../../protocol/client.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { narrate } from "../../protocol/narrate.ts";
+import { narrate } from "../../protocol/present/narration.ts";
 import { shorten } from "../../protocol/text.ts";
 
 const EVENTS_READ = 200;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../protocol/events.ts";
-import { APPROVAL_VERBS } from "../../protocol/narrate.ts";
+import { APPROVAL_VERBS } from "../../protocol/present/narration.ts";
 import type { Approval, OpenCall } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { ApprovalRequest, Note } from "../../protocol/values.ts";

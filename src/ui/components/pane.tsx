@@ -1,9 +1,9 @@
 import type { ReactNode } from "react";
-import { exposureOf } from "../../protocol/exposure.ts";
+import { exposureOf } from "../../protocol/present/status.ts";
 import { select, stepList, zoomOn } from "../actions/navigation.ts";
 import { paneRows } from "../content/pane.ts";
 import { figuresOf } from "../content/standing.ts";
-import { type Rect, inside } from "../layout.ts";
+import { inside, type Rect } from "../layout.ts";
 import type { Cockpit, Moment, Subject } from "../store.ts";
 import { safeLine, widthOf } from "../text/lines.ts";
 import { styled } from "../text/style.ts";

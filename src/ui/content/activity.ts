@@ -1,4 +1,5 @@
-import { isCoordinating, progressOf, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
+import { isCoordinating, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
+import { progressOf } from "../../protocol/present/status.ts";
 import {
   approvalsOf,
   executionOf,

@@ -1,5 +1,5 @@
 import type { EventOf, LogEntry, ReplyDetails } from "../../protocol/events.ts";
-import { narrate } from "../../protocol/narrate.ts";
+import { narrate } from "../../protocol/present/narration.ts";
 import { plural } from "../../protocol/text.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { type Block, type Reader, isOpen } from "../sheets/sheet.ts";

@@ -1,5 +1,5 @@
 import type { LogEntry } from "../../protocol/events.ts";
-import { type Narration, narrate } from "../../protocol/narrate.ts";
+import { type Narration, narrate } from "../../protocol/present/narration.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { Subject } from "../store.ts";
@@ -14,7 +14,7 @@ export const VOICES: Record<Narration["voice"], { mark: string; styles: Style[] 
   call: { mark: "▸ ", styles: ["cyan"] },
   output: { mark: "  ", styles: ["dim"] },
   engine: { mark: "· ", styles: ["dim"] },
-  trouble: { mark: "! ", styles: ["red"] },
+  error: { mark: "! ", styles: ["red"] },
 };
 
 /** What people and agents say, in full, and the rest in a row each. The pane has its own places for output and state. */

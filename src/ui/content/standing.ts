@@ -1,12 +1,12 @@
-import { driftLine } from "../../protocol/drift.ts";
-import { type State, type Task, sessionOf } from "../../protocol/state.ts";
+import { driftLine } from "../../protocol/present/status.ts";
+import { sessionOf, type State, type Task } from "../../protocol/state.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { keyOf } from "../input/key-names.ts";
 import type { Subject } from "../store.ts";
 import { fit, paragraph, safeLine, spread, widthOf } from "../text/lines.ts";
 import { dim, styled } from "../text/style.ts";
-import { LOOKS, activityOf, duration, timeOf } from "./activity.ts";
+import { activityOf, duration, LOOKS, timeOf } from "./activity.ts";
 
 export function queuedMessages({ news }: Task): number {
   return news.filter(({ kind }) => kind === "instruction").length;

@@ -1,5 +1,5 @@
 import type { JournalEvent } from "../../protocol/events.ts";
-import { narrate } from "../../protocol/narrate.ts";
+import { narrate } from "../../protocol/present/narration.ts";
 import { TASK_FRAGMENT } from "../../protocol/phone.ts";
 import { guardButtons, toast, toasts } from "./actions.ts";
 import { arrange, h, refill } from "./dom.ts";

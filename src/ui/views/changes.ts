@@ -1,10 +1,11 @@
 import { acceptedLine, changedTestsLines } from "../../protocol/changed-tests.ts";
+import { omittedNotice } from "../../protocol/present/diff.ts";
 import { executionOf, type Task } from "../../protocol/state.ts";
-import { omittedNotice, plural, someOf } from "../../protocol/text.ts";
+import { plural, someOf } from "../../protocol/text.ts";
 import { confirm } from "../actions/confirm.ts";
 import { acknowledge } from "../actions/report.ts";
 import { composeComment } from "../actions/work.ts";
-import { type ChangedFile, type ChangedLine, changedFiles, hunkRows } from "../content/diff.ts";
+import { type ChangedFile, changedFiles, type ChangedLine, hunkRows } from "../content/diff.ts";
 import { perObject, remembered } from "../content/memo.ts";
 import { frontSheet, updateReader } from "../sheets/front.ts";
 import { type Block, cursorAt, lineBlocks, placed } from "../sheets/sheet.ts";

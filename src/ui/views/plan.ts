@@ -1,8 +1,9 @@
-import { type SubtaskView, progressOf, rootOf, subtaskViews } from "../../protocol/plan.ts";
+import { rootOf, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
+import { progressOf } from "../../protocol/present/status.ts";
 import type { CheckRun } from "../../protocol/reports.ts";
 import { subtaskMark } from "../content/activity.ts";
 import { remembered } from "../content/memo.ts";
-import { type Block, type Reader, headingBlock, isOpen, lineBlocks } from "../sheets/sheet.ts";
+import { type Block, headingBlock, isOpen, lineBlocks, type Reader } from "../sheets/sheet.ts";
 import { fit, hang, lastRows, paragraph, safeLine, spread } from "../text/lines.ts";
 import { dim, styled } from "../text/style.ts";
 import type { View } from "./view.ts";

@@ -1,7 +1,7 @@
 import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { narrate } from "../../../protocol/narrate.ts";
+import { narrate } from "../../../protocol/present/narration.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { type ExportReport, taskFileName } from "../../../protocol/sharing.ts";
 import type { State, Task } from "../../../protocol/state.ts";

@@ -1,4 +1,5 @@
-import { planLines, subtaskViews } from "../../../protocol/plan.ts";
+import { subtaskViews } from "../../../protocol/plan.ts";
+import { planLines } from "../../../protocol/present/status.ts";
 import { noteLine } from "../../../protocol/reports.ts";
 import { shorten } from "../../../protocol/text.ts";
 import { readPrompt } from "../../runtimes/builtin/context/prompts.ts";

@@ -1,18 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../../protocol/events.ts";
-import {
-  childrenOf,
-  droppedSubtasks,
-  type PlanEntry,
-  progressOf,
-  subtaskViews,
-} from "../../../protocol/plan.ts";
+import { childrenOf, droppedSubtasks, type PlanEntry, subtaskViews } from "../../../protocol/plan.ts";
+import { progressOf } from "../../../protocol/present/status.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { headline } from "../../../protocol/text.ts";
 import { budgetProblem } from "../../workspace/budgets.ts";
+import type { Job } from "../../workspace/task-handle.ts";
 import { publish } from "../branch.ts";
 import { TITLE_LENGTH } from "../create.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 
 /**
  * One step of a task whose plan is running: start what is ready, then wait for something to change.

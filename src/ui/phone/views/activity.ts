@@ -1,6 +1,6 @@
 import type { Client } from "../../../protocol/client.ts";
 import type { LogEntry } from "../../../protocol/events.ts";
-import { narrate } from "../../../protocol/narrate.ts";
+import { narrate } from "../../../protocol/present/narration.ts";
 import { plural } from "../../../protocol/text.ts";
 import { commandButton } from "../actions.ts";
 import { h } from "../dom.ts";

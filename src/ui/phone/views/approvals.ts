@@ -1,5 +1,5 @@
 import type { Params } from "../../../protocol/commands.ts";
-import { APPROVAL_VERBS } from "../../../protocol/narrate.ts";
+import { APPROVAL_VERBS } from "../../../protocol/present/narration.ts";
 import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
 import type { Approval, State } from "../../../protocol/state.ts";
 import { commandButton, disable } from "../actions.ts";

@@ -1,5 +1,5 @@
+import { omittedNotice } from "../../../protocol/present/diff.ts";
 import { executionOf } from "../../../protocol/state.ts";
-import { omittedNotice } from "../../../protocol/text.ts";
 import { arrange, h } from "../dom.ts";
 import { loader } from "../load.ts";
 import type { View } from "../store.ts";

@@ -1,5 +1,5 @@
-import { exposureOf } from "../../../protocol/exposure.ts";
-import { isCoordinating, progressOf, subtaskViews } from "../../../protocol/plan.ts";
+import { isCoordinating, subtaskViews } from "../../../protocol/plan.ts";
+import { exposureOf, progressOf } from "../../../protocol/present/status.ts";
 import { executionOf, type State, type Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
 import { h } from "../dom.ts";

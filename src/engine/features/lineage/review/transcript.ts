@@ -1,5 +1,5 @@
 import type { JournalEvent } from "../../../../protocol/events.ts";
-import { narrate } from "../../../../protocol/narrate.ts";
+import { narrate } from "../../../../protocol/present/narration.ts";
 import { blocksIn, logEntryOf } from "../../../runtimes/builtin/context/blocks.ts";
 import { cutMiddle } from "../../../runtimes/builtin/context/size.ts";
 import type { Journal } from "../../../services/journal/journal.ts";

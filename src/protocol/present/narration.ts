@@ -1,11 +1,11 @@
-import { changedTestsLines } from "./changed-tests.ts";
-import type { LogEntry } from "./events.ts";
-import type { Actor, ApprovalRequest } from "./values.ts";
+import { changedTestsLines } from "../changed-tests.ts";
+import type { LogEntry } from "../events.ts";
+import type { Actor, ApprovalRequest } from "../values.ts";
 
 export const OPEN_NETWORK = "The pod's network is open: no NetworkPolicy holds it. See `pitwall doctor`.";
 
 export interface Narration {
-  voice: "person" | "agent" | "call" | "output" | "engine" | "trouble";
+  voice: "person" | "agent" | "call" | "output" | "engine" | "error";
   /** Raw text, perhaps of many lines: pass it through `printable` before it reaches a terminal. */
   text: string;
 }
@@ -142,7 +142,7 @@ export function narrate(entry: LogEntry): Narration | null {
 }
 
 function outcome(good: boolean, text: string): Narration {
-  return { voice: good ? "engine" : "trouble", text };
+  return { voice: good ? "engine" : "error", text };
 }
 
 function who({ name, channel }: Actor): string {

@@ -1,0 +1,28 @@
+import { type KindName, kindOf } from "../kinds.ts";
+import type { Task } from "../state.ts";
+import type { TaskView } from "../views.ts";
+
+/** What a channel shows and offers for a kind of task. The engine refuses the rest itself. */
+export interface KindActions {
+  /** Its result is an answer: there is no check, and `task.act` turns it into a task that changes code. */
+  answers: boolean;
+  /** The person takes turns with the agent, and ends the task with `task.finish`. */
+  takesTurns: boolean;
+  /** It has a branch of its own, to open in an editor, sync and push. */
+  hasBranch: boolean;
+  lands: boolean;
+  /** The mode that `task.switch` leads to. */
+  switchesTo: "pairing" | "hands-off" | null;
+}
+
+const ACTIONS: Record<KindName, KindActions> = {
+  "hands-off": { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: "pairing" },
+  pairing: { answers: false, takesTurns: true, hasBranch: true, lands: true, switchesTo: "hands-off" },
+  question: { answers: true, takesTurns: false, hasBranch: true, lands: false, switchesTo: null },
+  plan: { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: null },
+  subtask: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
+};
+
+export function actionsOf(task: Task | TaskView): KindActions {
+  return ACTIONS["kind" in task ? task.kind : kindOf(task)];
+}

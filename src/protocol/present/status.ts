@@ -1,0 +1,85 @@
+import type { Drift } from "../drift.ts";
+import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
+import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task } from "../state.ts";
+import { headline, plural } from "../text.ts";
+import type { TaskView } from "../views.ts";
+import type { PaneFrame } from "../wire.ts";
+import { actionsOf } from "./actions.ts";
+
+// A task's status in the words that every channel uses. All of it is raw text: pass it through `printable`.
+
+const MAX_STEP_LENGTH = 200;
+
+/** Such as "running", "your turn", "done, no check" or "landed, archived". */
+export function statusLabel(task: Task | TaskView): string {
+  return statusWords(task).join(", ");
+}
+
+/** The parts of `statusLabel`, for a channel that styles the first one. */
+export function statusWords(task: Task | TaskView): string[] {
+  if (task.waitsFor === "turn") return ["your turn"];
+  return [
+    ...(task.state === "done" ? doneWords(task) : [task.state]),
+    ...(task.archived ? ["archived"] : []),
+  ];
+}
+
+/** What the agent is doing, or why it is not. Empty where the status says it all, as for a done task. */
+export function activityOf(state: State, task: Task, frame?: PaneFrame): string {
+  const execution = executionOf(state, task);
+  if (execution?.attached) return "a person has the shell";
+  if (approvalsOf(state, task).length > 0) return "asks you";
+  if (frame?.progress) return frame.progress;
+  if (frame?.waiting) return "a program waits for input";
+  if (task.waitsFor === "turn" || task.state === "done") return "";
+  if (task.reason !== null) return task.reason;
+  if (task.state !== "running") return "";
+  if (isCoordinating(task)) return progressOf(subtaskViews(state, task));
+  if (!execution?.step) return execution?.workspace === "ready" ? "working" : "starting";
+  return describeStep(execution.step, sessionOf(state, task)?.calls[0]?.name, frame);
+}
+
+/** A warning for a task that is less isolated than a sandbox should keep it. */
+export function exposureOf({ binding, networkOpen }: Task): string | null {
+  if (binding.sandbox.backend === "none") return "no sandbox";
+  return networkOpen ? "open network" : null;
+}
+
+export function driftLine({ behind, of }: Drift): string {
+  return `${plural(behind, "commit")} behind ${of}`;
+}
+
+export function progressOf(subtasks: SubtaskView[]): string {
+  return `${subtasks.filter(({ state }) => state === "done").length} of ${subtasks.length} subtasks done`;
+}
+
+/** One line for each subtask, and one more for a reason. */
+export function planLines(subtasks: SubtaskView[]): string[] {
+  const width = Math.max(...subtasks.map(({ id }) => id.length));
+  return subtasks.flatMap(({ id, state, title, reason }) => [
+    `${state.padEnd(9)} ${id.padEnd(width)}  ${title}`,
+    ...(reason ? [`${" ".repeat(10)}${reason}`] : []),
+  ]);
+}
+
+function doneWords(task: Task | TaskView): string[] {
+  if (actionsOf(task).answers) return ["answered"];
+  if ("head" in task ? task.head !== null && task.landed === task.head : task.landed) return ["landed"];
+  if (task.verified) return ["done", "verified"];
+  return ["done", task.check === null && !task.changedTests ? "no check" : "not verified"];
+}
+
+function describeStep({ kind, label }: Step, tool: string | undefined, frame: PaneFrame | undefined): string {
+  const what = headline(label, MAX_STEP_LENGTH);
+  switch (kind) {
+    case "model":
+      if (label) return `writing ${label}`;
+      return frame?.text && !frame.thinking ? "writing" : "thinking";
+    case "setup":
+      return `setting up: ${what}`;
+    case "check":
+      return `checking: ${what}`;
+    case "tool":
+      return tool === "bash" ? `$ ${what}` : what;
+  }
+}
