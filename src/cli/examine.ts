@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import manifest from "../../package.json" with { type: "json" };
-import { loadSettings, type Settings } from "../engine/base/config/settings.ts";
+import { loadSettings, type Settings } from "../engine/services/settings.ts";
 import { pullableName } from "../engine/services/environment/image.ts";
 import { CONFIG_FILE, locateFolders } from "../engine/base/folders.ts";
 import { withKey } from "../engine/services/model/key-command.ts";

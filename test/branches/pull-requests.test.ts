@@ -1,7 +1,7 @@
 import { rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { quoted } from "../../src/engine/runtimes/builtin/context/quote.ts";
+import { quoted } from "../../src/engine/services/prompts.ts";
 import { placeOf } from "../../src/engine/features/forge/github.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { bash, say } from "../../src/standin/script.ts";

@@ -6,7 +6,7 @@ import { narrow } from "../../src/engine/base/config/narrow.ts";
 import { ownOnlyNotices } from "../../src/engine/base/config/own-only.ts";
 import { readConfig } from "../../src/engine/base/config/read.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
-import { loadSettings } from "../../src/engine/base/config/settings.ts";
+import { loadSettings } from "../../src/engine/services/settings.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function read(content) {

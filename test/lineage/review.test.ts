@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { readAgent } from "../../src/engine/features/lineage/agents/named.ts";
+import { readAgent } from "../../src/engine/services/agents.ts";
 import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
 import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { say } from "../../src/standin/script.ts";

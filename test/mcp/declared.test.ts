@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { declaredServers } from "../../src/engine/runtimes/builtin/mcp/declared.ts";
-import { prefixOf, toolName } from "../../src/engine/runtimes/builtin/mcp/names.ts";
+import { declaredServers, prefixOf, toolName } from "../../src/engine/services/mcp-servers.ts";
 import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
 import { judgeServerCall } from "../../src/engine/services/policy/tool-calls.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";

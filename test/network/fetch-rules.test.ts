@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { download } from "../../src/engine/services/web/download.ts";
+import { download } from "../../src/engine/runtimes/builtin/tools/download.ts";
 
 vi.mock("../../src/engine/services/network/lookup.ts", () => ({
   addressesOf: async (host) => {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { inspectImage } from "../../src/engine/runtimes/builtin/tools/images.ts";
+import { inspectImage } from "../../src/engine/services/model/images.ts";
 import { workspace } from "./workspace.ts";
 
 const sample = (name: string) => readFileSync(new URL(`images/${name}`, import.meta.url));

@@ -1,15 +1,31 @@
-const queues = new Map<string, Promise<unknown>>();
+/** Runs one piece of work at a time, in the order of arrival. */
+export class Mutex {
+  #last: Promise<unknown> = Promise.resolve();
+  #queued = 0;
 
-/** Runs `work` after all earlier work with the same key has ended, however it ended. */
-export function inTurn<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
-  const result = (queues.get(key) ?? Promise.resolve()).then(work);
-  const ended: Promise<unknown> = result
-    .catch(() => undefined)
-    .then(() => queues.get(key) === ended && queues.delete(key));
-  queues.set(key, ended);
-  return result;
+  get isLocked(): boolean {
+    return this.#queued > 0;
+  }
+
+  run<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#queued++;
+    const result = this.#last.then(work).finally(() => this.#queued--);
+    this.#last = result.catch(() => undefined);
+    return result;
+  }
 }
 
-export function isTaken(key: string): boolean {
-  return queues.has(key);
+/** One mutex for each task, project or file that its owner works on. */
+export class KeyedMutex {
+  readonly #locks = new Map<string, Mutex>();
+
+  isLocked(key: string): boolean {
+    return this.#locks.get(key)?.isLocked ?? false;
+  }
+
+  run<Result>(key: string, work: () => Promise<Result>): Promise<Result> {
+    const lock = this.#locks.get(key) ?? new Mutex();
+    this.#locks.set(key, lock);
+    return lock.run(work).finally(() => this.isLocked(key) || this.#locks.delete(key));
+  }
 }

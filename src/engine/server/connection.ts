@@ -5,15 +5,14 @@ import { Failure } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import type { Engine } from "./engine.ts";
-import { explainError } from "../base/explain.ts";
-import type { Remote } from "./phone/remote.ts";
-import type { Caller } from "../tasks/caller.ts";
-import type { Handover } from "../tasks/handover.ts";
-import type { Job } from "../workspace/task-handle.ts";
+import { explainError } from "../services/explain.ts";
+import type { Handover } from "../tasks/attach.ts";
+import type { Caller, Job } from "../tasks/job.ts";
 import { findTask } from "../tasks/lookup.ts";
+import type { Engine } from "./engine.ts";
 import { PaneFeed } from "./pane-feed.ts";
 import { PatchReader } from "./patch-reader.ts";
+import type { Remote } from "./phone/remote.ts";
 
 /** A client that falls this far behind gets no pane frames until it has caught up. */
 const BEHIND_BYTES = 16 * 1024;
@@ -29,7 +28,7 @@ export type Handlers = {
 };
 
 /** What every connection shares. */
-export interface Services {
+export interface Shared {
   engine: Engine;
   remote: Remote;
   stopEngine: AbortController;
@@ -56,7 +55,7 @@ export class Connection {
   #caller: Caller | undefined;
   #unsubscribe: (() => void) | undefined;
 
-  constructor({ engine, remote, stopEngine }: Services, transport: Transport, access: Access) {
+  constructor({ engine, remote, stopEngine }: Shared, transport: Transport, access: Access) {
     const closed = new AbortController();
     // Each command that waits listens for the client's leaving.
     setMaxListeners(0, closed.signal);

@@ -27,7 +27,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   await remote.restore();
   // Before recovery, so that the person hears of the tasks that a crash has paused.
   notifyOfTasks(engine, remote, stop.signal);
-  await recover(engine);
+  engine.recoveryNotices = await recover(engine.journal, engine.scheduler);
   sweepLeftovers(engine);
   engine.journal.broken.addEventListener("abort", () => stop.abort());
   remote.open();

@@ -1,16 +1,16 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
-import { acceptedBy } from "./checks/recorded.ts";
-import { readable, tagged } from "../runtimes/builtin/context/blocks.ts";
-import { settleBudget } from "../workspace/budgets.ts";
+import type { Actor, PlanDraft } from "../../protocol/values.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { sharedMemoryOf } from "../services/memory/shared.ts";
-import { sendBack } from "./plans/proposal.ts";
-import { afterImportConsent } from "./plans/imported.ts";
-import type { Caller } from "./caller.ts";
-import type { Job } from "../workspace/task-handle.ts";
-import { waitingReason } from "../workspace/approvals.ts";
+import { readable, tagged } from "../services/model/messages.ts";
+import { waitingReason, withdrawal } from "../workspace/approvals.ts";
+import { settleBudget } from "../workspace/budgets.ts";
+import { acceptedBy } from "./checks/recorded.ts";
+import type { Caller, Job } from "./job.ts";
+import { afterImportConsent, sendBack } from "./plans/proposal.ts";
+import { planProblems } from "./plans/validate.ts";
 
 /** The first answer wins: a later one is told who gave it. */
 export function findApproval(journal: Journal, name: string): Approval {
@@ -41,7 +41,7 @@ export function answerApproval(
   const by = caller.actor;
   if (proposal && answer !== "deny") {
     const source = `task ${job.root.id.slice(0, 8)}, accepted by ${by.name}`;
-    sharedMemoryOf(proposal.scope, job.engine.folders, job.project.root).add({ ...proposal, source });
+    sharedMemoryOf(proposal.scope, job.folders, job.project.root).add({ ...proposal, source });
   }
   const events: NewEvent[] = [
     { type: "approval.answered", ...job.ids, approval: id, alias, answer, reason, by },
@@ -56,29 +56,29 @@ export function answerApproval(
     const next = job.approvals.find((other) => other !== approval);
     events.push(next ? job.waiting("approval", waitingReason(next)) : job.moved("queued", null, by));
   }
-  job.adopt(caller.env);
-  job.engine.journal.append(...events);
-  job.engine.scheduler.wake(job);
+  job.adoptEnvironment(caller.env);
+  job.journal.append(...events);
+  job.scheduler.wake(job);
 }
 
 /** Words that come with a yes reach the agent as a message would. */
-function instruction({ task, engine }: Job, words: string, by: Caller["actor"]): NewEvent {
-  const body = engine.journal.blobs.put(tagged("instruction", words));
+function instruction({ task, journal }: Job, words: string, by: Caller["actor"]): NewEvent {
+  const body = journal.blobs.put(tagged("instruction", words));
   return { type: "task.instructed", task: task.id, body, by, relayed: false };
 }
 
 // A tool call learns its answer as its result. For the other kinds, these say what follows.
 
 function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): NewEvent[] {
-  const { journal } = job.engine;
-  if (kind === "host") return [job.notice(`The developer denied access to ${subject}.${why}`)];
+  const { journal } = job;
+  if (kind === "host") return [job.message(`The developer denied access to ${subject}.${why}`)];
   if (kind === "plan") return sendBack(job, `The developer did not accept it.${why}`);
   if (kind === "question" && call === null)
-    return [job.notice(`The developer does not want you to go on as you were.${why}`)];
+    return [job.message(`The developer does not want you to go on as you were.${why}`)];
   const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
   return check
     ? [
-        job.notice(
+        job.message(
           `The developer wants the check to pass as it stands.${why}\n\n${readable(journal.blobs, check.body)}`,
         ),
       ]
@@ -91,7 +91,7 @@ function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[]
   if (disputed) return [{ type: "scripts.accepted", task: root.id, commit: disputed }];
   if (kind === "host" && !execution.step)
     return [
-      job.notice(
+      job.message(
         `The developer has allowed ${subject}. If a command gave up waiting for it, run that again.`,
       ),
     ];
@@ -104,4 +104,23 @@ function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[]
       hosts: task.plan?.hosts ?? [],
     },
   ];
+}
+
+/** The person's edit takes the proposal's place, and is tried and shown like it. */
+export async function replacePlan(job: Job, plan: PlanDraft, by: Actor): Promise<void> {
+  const problems = await planProblems(plan.subtasks, plan.setup, job.policy);
+  if (problems.length > 0) throw new Failure("usage", problems.join("\n"));
+  const { id: task, alias, state } = job.task;
+  if (job.task.plan?.stage !== "proposed")
+    throw new Failure(
+      "failed",
+      `${alias} has no plan that waits for you. To change its course, use \`pitwall say\`.`,
+    );
+  const reopened = state === "waiting" ? [job.moved("queued", null, by)] : [];
+  job.journal.append(
+    ...job.approvals.map((approval) => withdrawal(job, approval)),
+    { type: "plan.proposed", task, plan },
+    ...reopened,
+  );
+  job.scheduler.wake(job);
 }

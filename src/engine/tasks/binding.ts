@@ -4,11 +4,16 @@ import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { BACKEND_CHOICES, BACKENDS, NEEDS_PULLABLE_IMAGE } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import type { Settings } from "../base/config/settings.ts";
-import { withAgent } from "../features/lineage/agents/choose.ts";
+import { withAgent } from "../services/agents.ts";
+import { readIncludedFiles } from "../services/environment/included-files.ts";
+import { withKey } from "../services/model/key-command.ts";
 import { credentialsIn, fingerprintOf, NO_KEY } from "../services/model/keyring.ts";
-import { workingBackend } from "../workspace/working-backend.ts";
+import type { Secrets } from "../services/secrets/secrets.ts";
+import type { Services } from "../services/services.ts";
+import type { Settings } from "../services/settings.ts";
 import { hostOf } from "../workspace/host.ts";
+import { workingBackend } from "../workspace/working-backend.ts";
+import type { Caller } from "./job.ts";
 
 export interface BindRequest {
   stateFolder: string;
@@ -132,4 +137,33 @@ export function bindingNotices(
     notices.push(`Until you run \`pitwall trust\`, this is ignored: ${widenings.join("; ")}`);
   }
   return notices;
+}
+
+/** The caller's environment, with the key from `model.keyCommand` if it has none, now known to the engine. */
+export async function keyedEnvironment(
+  { keyring, secrets }: Pick<Services, "keyring" | "secrets">,
+  caller: Caller,
+  settings: Settings,
+): Promise<Record<string, string>> {
+  const env = await withKey(caller.env, settings.model.keyCommand);
+  keyring.add(env);
+  await secrets.learnFromEnvironment(env);
+  return env;
+}
+
+const recalled = new WeakMap<Secrets, Promise<unknown>>();
+
+/** An engine that has just started knows no secret, and its first command may already quote one to a task. */
+export function recallSecrets({ journal, secrets }: Pick<Services, "journal" | "secrets">): Promise<unknown> {
+  const { projects, tasks } = journal.state;
+  const learn = async (project: string): Promise<void> => {
+    const root = projects[project]?.root;
+    if (root) await secrets.learnFromFiles(await readIncludedFiles(root));
+  };
+  const open = (): Set<string> =>
+    new Set(Object.values(tasks).flatMap(({ archived, project }) => (archived ? [] : [project])));
+  // A project whose files cannot be read says so when one of its tasks needs them.
+  const learnt = recalled.get(secrets) ?? Promise.allSettled(Array.from(open(), learn));
+  recalled.set(secrets, learnt);
+  return learnt;
 }

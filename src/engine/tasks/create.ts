@@ -3,61 +3,67 @@ import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
-import { unpricedModels } from "../workspace/budgets.ts";
+import { chooseAgent } from "../services/agents.ts";
 import { expandCommand } from "../services/custom-commands/expand.ts";
-import type { Engine } from "../server/engine.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import { startFrom } from "./sync/sources.ts";
-import { chooseAgent } from "../features/lineage/agents/choose.ts";
 import { takeBase } from "../services/git/base.ts";
 import { findRoot, freeBranchName, repositoryNotices, uncommittedFiles } from "../services/git/checkout.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
-import { bind, bindingNotices } from "./binding.ts";
-import { type Caller, keyedEnvironment, registerProject, settingsAt } from "./caller.ts";
+import type { Services } from "../services/services.ts";
+import { settingsAt } from "../services/settings.ts";
+import { unpricedModels } from "../workspace/budgets.ts";
+import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { checkEnclosures } from "./enclosures.ts";
-import { inTurn } from "../base/locks.ts";
+import { startFrom } from "./incoming/sources.ts";
+import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
+import { KINDS } from "./kinds/table.ts";
+import { registerProject } from "./projects.ts";
+import type { Scheduler } from "./scheduler.ts";
 
-export const TITLE_LENGTH = 72;
-
-/** Queues a new task and returns its id. Whatever is wrong with the request is found before a task is recorded. */
+/** Queues a new task and sets it going. Whatever is wrong with the request is found before a task is recorded. */
 export async function createTask(
-  engine: Engine,
+  services: Services,
+  scheduler: Scheduler,
   caller: Caller,
   params: Params<"task.start">,
-): Promise<{ id: string; notices: string[] }> {
-  const { journal, folders } = engine;
+): Promise<{ job: Job; notices: string[] }> {
+  const { journal, folders, secrets } = services;
   const { mode = "hands-off" } = params;
   if (params.plan && mode !== "hands-off")
     throw new Failure("usage", "A planned task is always hands-off. Choose the plan or pairing, not both.");
-  const { includeUncommitted = mode === "question" || undefined } = params;
+  const { readOnly } = KINDS[mode];
+  const { includeUncommitted = readOnly || undefined } = params;
   const root = await findRoot(caller.cwd);
   const repo = new Git(root);
   const words = await expandCommand(params.goal, folders.config, root, caller.env);
-  const settings = await settingsAt(engine, root, caller.env);
-  const env = await keyedEnvironment(engine, caller, settings);
+  const settings = await settingsAt(services, root, caller.env);
+  const env = await keyedEnvironment(services, caller, settings);
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
-  await engine.secrets.learnFromFiles(included);
-  const enclosed = checkEnclosures(engine, params, caller.actor);
+  await secrets.learnFromFiles(included);
+  const enclosed = checkEnclosures(services, params, caller.actor);
   const approvals = params.approvals ?? null;
-  const agent = chooseAgent(engine, root, params);
+  const agent = chooseAgent(services, root, params);
   const [binding, uncommitted, repository] = await Promise.all([
     bind({ stateFolder: folders.state, env, settings, agent, mode: approvals, model: params.model?.trim() }),
     uncommittedFiles(repo),
     repositoryNotices(repo),
   ]);
 
-  const source = await startFrom({ state: journal.state, repo, env: caller.env }, params);
+  const source = await startFrom(
+    { state: journal.state, repo, online: { env: caller.env, hooks: scheduler.hooks } },
+    params,
+  );
 
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;
   const store = new Store(folders.state, project);
-  const base = await inTurn(project, () => takeBase(repo, store, id, include, source));
+  const base = await store.importing(() => takeBase(repo, store, id, include, source));
   // A question lands nothing.
-  const leaks = mode === "question" ? [] : await findUncommittedLeaks(store, engine.secrets, base);
+  const leaks = readOnly ? [] : await findUncommittedLeaks(store, secrets, base);
   if (leaks.length > 0) {
     const deletions = await store.run(["for-each-ref", "--format=delete %(refname)", `refs/tasks/${id}`]);
     await store.run(["update-ref", "--stdin"], { input: `${deletions}\n` });
@@ -66,11 +72,11 @@ export async function createTask(
       `Your uncommitted changes hold ${describeLeaks(leaks)}, and would land with the work. No task was started. Take the secret out, have git ignore the file, or start without --include-uncommitted. If it is no secret, commit it first.`,
     );
   }
-  await inTurn("aliases", async () => {
+  await scheduler.creation.run(async () => {
     const alias = `t${journal.state.counts.tasks + 1}`;
     const { check = settings.check, budget: asked } = params;
     const budget = tightest(asked);
-    const goal = engine.secrets.mask(words);
+    const goal = secrets.mask(words);
     const title = headline(goal, TITLE_LENGTH);
     const branch = await freeBranchName(repo, alias, title);
     journal.append(
@@ -81,12 +87,12 @@ export async function createTask(
         project,
         goal,
         title,
-        check: mode === "question" ? null : check,
+        check: readOnly ? null : check,
         mode,
         approvals,
         budget,
         branch,
-        base: mode === "question" && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
+        base: readOnly && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
         binding,
         checkIsDefault: params.check === undefined,
         planned: params.plan ?? false,
@@ -130,5 +136,9 @@ export async function createTask(
       usd === undefined ? "Spending has" : `This task pauses at ${amountOf("usd", usd)}, and there is`;
     notices.push(`${own} no daily limit. To set one: \`pitwall budget --usd 50\`, or B in the cockpit.`);
   }
-  return { id, notices };
+  const job = scheduler.jobOf(id);
+  job.environment = caller.env;
+  job.agent.prepare();
+  scheduler.wake(job);
+  return { job, notices };
 }

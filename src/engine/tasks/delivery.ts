@@ -1,31 +1,50 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { headline, shorten, someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { diffs } from "../features/lineage/attribution/diffs.ts";
+import { exportBranch } from "../services/git/branch.ts";
+import { identityOf } from "../services/git/checkout.ts";
+import { WorkspaceGitFailure } from "../services/git/inside.ts";
+import { commitResult, stamp, type Work } from "../services/git/result.ts";
+import { refuseNestedWork } from "../services/git/submodules.ts";
+import { adoptCommit } from "../services/git/transfer.ts";
+import { fileList, quoted } from "../services/prompts.ts";
+import { question } from "../workspace/approvals.ts";
+import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
 import { acceptedBy } from "./checks/recorded.ts";
 import { checksOf, verify } from "./checks/verify.ts";
 import { weakenedTests } from "./checks/weakened-tests.ts";
-import { mergeSubtask } from "./plans/merge-queue.ts";
-import { adoptCommit } from "../services/git/transfer.ts";
-import { publish } from "./branch.ts";
-import { commitWork } from "./commit-work.ts";
-import type { Job } from "../workspace/task-handle.ts";
-import { stopUnfinished } from "./unfinished.ts";
+import type { Job } from "./job.ts";
+import { guardWork, prepareWork } from "./outgoing.ts";
 
-/** One step on the way from "I am finished" to done: commit, check, branch. */
-export async function deliver(job: Job, signal: AbortSignal): Promise<void> {
-  const { task, execution } = job;
-  const { candidate } = execution;
-  const from = task.merging ?? task.head ?? task.base.commit;
+// The way from "I am finished" to done: commit the work, send it back if it is not whole, check it, move the branch.
+
+const MAX_MESSAGE_BODY = 4000;
+const CONFLICT_MARKER = "^(<{7}|>{7}) ";
+/** In `Job.reminded`. */
+const PERSONS_LINES = "lines that a person wrote";
+
+/** Takes committed work one step nearer to a branch. */
+type Destination = (job: Job, commit: string, signal: AbortSignal) => Promise<void>;
+
+/** Takes one step of that way. */
+export async function deliver(job: Job, signal: AbortSignal, to: Destination = toOwnBranch): Promise<void> {
+  const { candidate } = job.execution;
   if (!candidate) return commitWork(job);
-  const { commit, verdict } = candidate;
-  if (verdict === null && (await stopUnfinished(job, commit))) return;
-  if (task.parent !== null) await mergeSubtask(job, commit, signal);
-  else if (verdict === null && checksOf(job).length > 0) await verify(job, from, commit, signal);
+  if (candidate.verdict === null && (await stopUnfinished(job, candidate.commit))) return;
+  await to(job, candidate.commit, signal);
+}
+
+async function toOwnBranch(job: Job, commit: string, signal: AbortSignal): Promise<void> {
+  const { task, execution } = job;
+  const from = task.merging ?? task.head ?? task.base.commit;
+  if (!execution.candidate?.verdict && checksOf(job).length > 0) await verify(job, from, commit, signal);
   else await accept(job, from, commit);
 }
 
 async function accept(job: Job, from: string, commit: string): Promise<void> {
-  const { task, store, engine } = job;
+  const { task, store, journal } = job;
   if (commit !== (task.head ?? task.base.commit)) {
     const { control } = await job.workspace.open();
     // Only for the agent's sake: if the task is reopened, its clone shows the branch as it is.
@@ -36,7 +55,7 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
   const findings = await weakenedTests(store, from, commit);
   const isWhole = task.plan?.entries.every(({ merged }) => merged) ?? true;
   const checkPassed = isWhole && job.execution.candidate?.verdict === "passed";
-  engine.journal.append(
+  journal.append(
     {
       type: "work.accepted",
       ...job.ids,
@@ -51,8 +70,8 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
 }
 
 /** The check passed on the whole of a done task's work, with its tests as they are now. */
-export function hasPassed({ task, engine }: Job): boolean {
-  return engine.journal.eventsOfType(task.id, "work.accepted").at(-1)?.checkPassed === true;
+export function hasPassed({ task, journal }: Job): boolean {
+  return journal.eventsOfType(task.id, "work.accepted").at(-1)?.checkPassed === true;
 }
 
 /** The event by which the person accepts a done task's changed tests. `seen` is the commit that they looked at. */
@@ -70,4 +89,250 @@ export function acceptTests(job: Job, by: Actor, seen?: string): NewEvent {
     verified: hasPassed(job),
     by,
   };
+}
+
+/** Turns the agent's files into commits in the store, which have yet to pass the check. */
+export async function commitWork(job: Job): Promise<void> {
+  const { task, store, journal } = job;
+  const tip = task.head ?? task.base.commit;
+  let checkpoint: string;
+  try {
+    checkpoint = await job.workspace.checkpoint();
+    await refuseNestedWork(store, task.merging ?? tip, checkpoint);
+  } catch (error) {
+    // The agent gets one chance to mend its clone, such as a nested repository that git cannot add.
+    if (!(error instanceof WorkspaceGitFailure) || job.retries.count("failedCommits") !== null) throw error;
+    return job.tell(`Your work could not be committed. Mend the cause, then finish again.\n${error.message}`);
+  }
+  job.retries.forget("failedCommits");
+  const undone = await sendBackOverEdits(job, checkpoint);
+  if (undone === null) return;
+
+  let commit = tip;
+  if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
+    commit = await commitTree(job, `${checkpoint}^{tree}`, [tip, task.merging]);
+  } else if (checkpoint !== task.base.commit) {
+    commit = await commitResult(store, { tip, checkpoint, ...(await authorship(job)) });
+  }
+  const prepared = await prepareWork(job, commit, async (parents) =>
+    commitTree(job, await store.run(["rev-parse", `${commit}^{tree}`]), parents),
+  );
+  if (prepared.faults.length > 0) return handBack(job, prepared.faults);
+  job.retries.forget("heldBack");
+  await store.keep(task.id, "results", prepared.commit);
+  const kept = prepared.isJoined ? "" : " Their commits are still on the branch.";
+  const overruled = `The agent changed lines that a person wrote, in ${undone.join(", ")}.${kept}`;
+  journal.append(
+    { type: "work.committed", ...job.ids, commit: prepared.commit },
+    ...(undone.length > 0 ? [job.finding(overruled)] : []),
+    ...prepared.findings.map((finding) => job.finding(finding)),
+  );
+}
+
+/** Sends the agent back over work that must not leave. When that has not helped, the task stops and keeps the work. */
+export function handBack(job: Job, faults: string[]): void {
+  const { id: task, alias, plan } = job.task;
+  const isPlan = plan?.stage === "proposed";
+  const events: NewEvent[] = [
+    ...(isPlan ? [{ type: "plan.returned", task } as const] : []),
+    job.message(
+      `Your work cannot go to the developer's repository.\n${faults.join("\n")}\n\nMend that. A secret of the developer's belongs in no file that git tracks: delete the file, or read the value from where it is. Earlier commits need no rewriting. Then ${isPlan ? "call `plan` again with the whole plan" : "finish again"}.`,
+    ),
+  ];
+  if (job.retries.count("heldBack") === null) return job.journal.append(...events);
+  job.stop(
+    "failed",
+    `The work was held back from your repository, and the agent did not mend it. ${faults.join(" ")} The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
+    ...events,
+  );
+}
+
+/** The agent's unfinished work as commits that others can go on top of. Null in the middle of a merge. */
+export async function commitSoFar(job: Job, checkpoint: string): Promise<string | null> {
+  const { task, store, execution, session } = job;
+  const tip = task.head ?? task.base.commit;
+  if (
+    execution.conflicts.length > 0 ||
+    (task.merging !== null && !(await store.isAncestor(task.merging, tip)))
+  )
+    return null;
+  if ((await store.changedFiles(tip, checkpoint)).length === 0) return tip;
+  return session ? commitResult(store, { tip, checkpoint, ...(await authorship(job)) }) : null;
+}
+
+/** One commit of the agent's, with its message and trailers. A tree that changes nothing gives its one parent. */
+export async function commitTree(job: Job, tree: string, parents: [string, ...string[]]): Promise<string> {
+  const { store } = job;
+  if (parents.length === 1 && (await store.resolve(`${parents[0]}^{tree}`)) === tree) return parents[0];
+  const work = await authorship(job);
+  return store.commit(tree, parents, await stamp(store, work.message, work), work.author);
+}
+
+async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
+  const { task, root, session, role } = job;
+  const subject = role === "initializer" ? `Prepare for: ${task.title}` : await subjectOf(job);
+  const body = role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY);
+  return {
+    message: job.secrets.mask(`${subject}\n\n${body}`),
+    author: await identityOf(job.repo),
+    trailers: {
+      task: root.id,
+      subtask: task.subtask,
+      session: job.sessionIds.session,
+      agentVersion: session?.agentVersion ?? "",
+    },
+  };
+}
+
+/** Later commits are named after what sent the agent back to work. */
+async function subjectOf({ task, store, memory }: Job): Promise<string> {
+  if (task.head === null) return task.title;
+  if (task.pushWhenDone) return `Answer the review of #${task.pullRequest?.number ?? ""}`;
+  const instruction = (await memory.refresh(task, store)).instructions.at(-1);
+  return instruction ? headline(instruction, 72) : task.title;
+}
+
+/** An agent that has changed a person's lines is sent back once, which gives null. After that, these are the files. */
+async function sendBackOverEdits(job: Job, files: string): Promise<string[] | null> {
+  const undone = await undoneEdits(job, files);
+  if (job.reminded.delete(PERSONS_LINES) || undone.length === 0) return undone;
+  job.reminded.add(PERSONS_LINES);
+  job.tell(
+    `You have changed lines that a person wrote, in:\n${quoted(fileList(undone))}\n\nPut theirs back, from \`git log -p\`. If the task cannot be done with them, say why. Then finish again.`,
+  );
+  return null;
+}
+
+/** The files in which the agent has since changed lines that a person gave it, without a new word from the developer. */
+async function undoneEdits({ task, store, journal, secrets }: Job, files: string): Promise<string[]> {
+  const since = Math.max(
+    ...(["work.accepted", "task.instructed"] as const).map(
+      (type) => journal.eventsOfType(task.id, type).at(-1)?.seq ?? 0,
+    ),
+  );
+  const edits = journal
+    .eventsOfType(task.id, "incoming.taken")
+    .flatMap(({ seq, incoming }) => (seq > since && incoming.kind === "edits" ? [incoming] : []));
+  const holdsSecret = (text: string): boolean => secrets.foundIn(text).length > 0;
+  const undone = new Set<string>();
+  // What a person has rewritten later is no longer theirs to keep.
+  const rewritten = new Set<string>();
+  for (const { from, to } of edits.reverse()) {
+    const [theirs = [], later = []] = await diffs(store, [
+      [to, from],
+      [files, to],
+    ]);
+    for (const { path, lines, removed } of theirs) {
+      const change = later.find(({ previous }) => previous === path);
+      const gone = new Set(change?.removed);
+      const isUndone = (text: string): boolean =>
+        text.trim() !== "" && gone.has(text) && !rewritten.has(text) && !holdsSecret(text);
+      // The agent is told to take a secret out, or to delete its file.
+      const isDeleted = change?.lines.length === 0 && change.removed.some(holdsSecret);
+      if (!isDeleted && lines.some(({ text }) => isUndone(text))) undone.add(path);
+      for (const text of removed) rewritten.add(text);
+    }
+  }
+  return [...undone];
+}
+
+/**
+ * A check can pass on work that is not whole: it reads no README, and cannot miss what was never committed.
+ * Each such fault goes back to the agent once, and then to the person. False when `commit` goes on to its check.
+ */
+async function stopUnfinished(job: Job, commit: string): Promise<boolean> {
+  const { task, journal, secrets, reminded } = job;
+  // What a plan's subtasks have built has been through this.
+  if (!job.session) return false;
+  const [marked, leftOut] = await Promise.all([
+    job.execution.waiver === "markers" ? [] : filesWithMarkers(job, commit),
+    job.workspace.open().then(({ control }) => findLeftOut(job, control, commit)),
+  ]);
+  const ignored = leftOut.ignored.filter(isSourceFile);
+  const faults = [...marked, ...leftOut.inGit, ...ignored];
+  if (faults.some((fault) => !reminded.has(fault))) {
+    for (const fault of faults) reminded.add(fault);
+    const lists = {
+      "Only the files in your clone are delivered, and they lack this work of yours:": leftOut.inGit,
+      "git ignores these, so they are not delivered. `git add -f` those that belong to the work:": ignored,
+    };
+    const parts = Object.entries(lists).flatMap(([lead, items]) =>
+      items.length > 0 ? `${lead}\n${quoted(fileList(items))}` : [],
+    );
+    if (marked.length > 0) parts.unshift(markersIn(marked));
+    job.tell(
+      `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again, with your whole report.`,
+    );
+    return true;
+  }
+  if (marked.length > 0) {
+    stopOverMarkers(job, marked);
+    return true;
+  }
+  for (const fault of reminded) if (!faults.includes(fault)) reminded.delete(fault);
+  const left = describeLeftOut(leftOut).join("; ");
+  const finding = `The result leaves out ${left}. That stays in the workspace: pitwall attach ${task.alias}`;
+  if (left !== "") journal.append(job.finding(secrets.mask(finding)));
+  return false;
+}
+
+const markersIn = (files: string[]): string => `Conflict markers are left in: ${someOf(files, 20)}.`;
+
+/** They may be meant, as in a test of a merge tool. */
+function stopOverMarkers(job: Job, files: string[]): void {
+  const problem = markersIn(files);
+  if (job.policy.mode === "auto")
+    return job.stop("failed", `${problem} The work is kept: \`pitwall say ${job.task.alias} …\` goes on.`);
+  job.journal.append(
+    question(job, {
+      kind: "question",
+      waives: "markers",
+      subject: `${problem} Are they meant to stay?`,
+      detail: job.task.result,
+      reason: "The agent was told, and finished again. Denying it sends the agent back to work.",
+    }),
+  );
+}
+
+/** Those with more markers than any commit has that the work builds on. */
+async function filesWithMarkers({ task, store, journal }: Job, commit: string): Promise<string[]> {
+  const accepted = journal.eventsOfType(task.id, "work.accepted").at(-1)?.commit;
+  const touched = await store.list([
+    "diff-tree",
+    "-r",
+    "-z",
+    "--name-only",
+    `-G${CONFLICT_MARKER}`,
+    task.base.commit,
+    commit,
+  ]);
+  if (touched.length === 0) return [];
+  const countsIn = async (tree: string): Promise<Map<string, number>> => {
+    const found = (await store.ask(["grep", "-czIE", CONFLICT_MARKER, tree])) ?? "";
+    return new Map(
+      Array.from(found.matchAll(/\w+:([^\0]+)\0(\d+)/g), ([, file = "", n]) => [file, Number(n)]),
+    );
+  };
+  const sources = [task.base.commit, task.merging, accepted].filter((source) => typeof source === "string");
+  const [now, before] = await Promise.all([countsIn(commit), Promise.all(sources.map(countsIn))]);
+  const isCarried = (file: string): boolean =>
+    before.some((counts) => (counts.get(file) ?? 0) >= (now.get(file) ?? 0));
+  return touched.filter((file) => !isCarried(file));
+}
+
+/** Moves the task's branch in the person's repository, and its pull request after a review. Returns what stood in the way, if anything. */
+export async function publish(job: Job, commit: string): Promise<string | null> {
+  const { journal } = job;
+  const { id: task, alias, branch, exported } = job.task;
+  journal.append({ type: "export.started", task, commit });
+  const error = await guardWork(job, commit).then(
+    () =>
+      exportBranch(job.store, job.repo, branch, commit, exported).then(
+        () => null,
+        (failure: unknown) => `${messageOf(failure)} \`pitwall land ${alias}\` still has the work.`,
+      ),
+    messageOf,
+  );
+  journal.append({ type: "export.finished", task, commit, error });
+  return (await job.scheduler.hooks.afterPublish(job, commit)) ?? error;
 }

@@ -3,16 +3,16 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Enclosures, Image } from "../../protocol/pairing.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { inspectImage, isImage, withoutBrokenExtras } from "../runtimes/builtin/tools/images.ts";
-import { type Block, imageBlock, tagged } from "../runtimes/builtin/context/blocks.ts";
-import type { Engine } from "../server/engine.ts";
+import { inspectImage, isImage, withoutBrokenExtras } from "../services/model/images.ts";
+import { type Block, imageBlock, tagged } from "../services/model/messages.ts";
+import type { Services } from "../services/services.ts";
 
 /**
  * Refuses at once what the model service would refuse. Returns a maker of the events that hand the rest to a task
  * and, relayed, to its open subtasks.
  */
 export function checkEnclosures(
-  { journal, secrets }: Engine,
+  { journal, secrets }: Pick<Services, "journal" | "secrets">,
   { images = [], addresses: typed = [] }: Enclosures,
   by: Actor,
 ): (task: string, relayed?: boolean) => NewEvent[] {

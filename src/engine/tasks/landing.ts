@@ -2,9 +2,7 @@ import type { EventOf } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { someOf } from "../../protocol/text.ts";
-import { inTurn } from "../base/locks.ts";
-import { unsentEdits } from "../features/editor/remove.ts";
-import { readable } from "../runtimes/builtin/context/blocks.ts";
+import { KeyedMutex } from "../base/locks.ts";
 import { guarded } from "../services/git/agents-files.ts";
 import { takeCommit } from "../services/git/base.ts";
 import { currentBranch, operationUnderWay } from "../services/git/checkout.ts";
@@ -14,19 +12,20 @@ import { moveCheckout, settleMove } from "../services/git/move-checkout.ts";
 import { overrule } from "../services/git/overrule.ts";
 import { copyCommit } from "../services/git/store.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
-import type { Job } from "../workspace/task-handle.ts";
-import type { Caller } from "./caller.ts";
+import { readable } from "../services/model/messages.ts";
 import { runChecks } from "./checks/clean-checkout.ts";
 import { acceptedBy, recordedCheck } from "./checks/recorded.ts";
 import { checksOf } from "./checks/verify.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
-import { refuseQuestion } from "./modes.ts";
-import { refuseObstacle } from "./obstacles.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./incoming/merges.ts";
+import { mergeNews } from "./incoming/rebase.ts";
+import type { Caller, Job } from "./job.ts";
 import { guardWork } from "./outgoing.ts";
 import { sendBackToWork } from "./steering.ts";
-import { hasUncheckedCommits, takeBranchCommits } from "./sync/branch-commits.ts";
-import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./sync/merges.ts";
-import { mergeNews } from "./sync/rebase.ts";
+
+/** By project. */
+const landings = new KeyedMutex();
 
 const REPORT_LINES = 20;
 
@@ -49,8 +48,8 @@ export async function land(
   signal: AbortSignal,
 ): Promise<Landed> {
   const checked = await checkBranchCommits(job, caller, signal);
-  return inTurn(`land ${job.project.id}`, async () => {
-    const { store, repo, engine } = job;
+  return landings.run(job.project.id, async () => {
+    const { store, repo, journal } = job;
     const { into, head, landing } = await survey(job, options, caller);
     const { task } = job;
     if (into === task.branch) return updateOwnBranch(job, head, landing);
@@ -83,13 +82,13 @@ export async function land(
     const result = target ?? head ?? landing.commit;
     const { base, earlier, env } = landing;
     const included = base.includesUncommitted && !earlier ? base.commit : undefined;
-    engine.journal.append({ type: "land.started", task: task.id, into, commit: result, by: caller.actor });
+    journal.append({ type: "land.started", task: task.id, into, commit: result, by: caller.actor });
     const move =
       target && moveCheckout(store, repo, { branch: into, head, target, included, env, asksHook: true });
     const error = move ? await move.then(() => null, messageOf) : null;
     const isUnchanged = job.task.head === work && job.task.state === "done";
     const accepted = error === null && isUnchanged ? job.task.changedTests : null;
-    engine.journal.append(...(accepted ? [acceptTests(job, caller.actor)] : []), {
+    journal.append(...(accepted ? [acceptTests(job, caller.actor)] : []), {
       type: "land.finished",
       task: task.id,
       error,
@@ -108,15 +107,15 @@ export async function land(
 
 /** On the task's own branch there is nowhere to land. Newer work, which could not be put on it while it was checked out, arrives. */
 async function updateOwnBranch(job: Job, head: string | null, { commit, env }: Landing): Promise<Landed> {
-  const { task, store, repo, engine } = job;
+  const { task, store, repo, journal } = job;
   const notLanded = `${task.branch} is ${task.alias}'s own branch, so ${task.alias} has not landed. Switch to ${task.base.branch ?? "the branch that should get the work"}, then land again.`;
   if (head === commit) throw new Failure("failed", notLanded);
   if (head !== task.exported && head !== null && !(await repo.isAncestor(head, commit)))
     throw new Failure("failed", notLanded);
-  engine.journal.append({ type: "export.started", task: task.id, commit });
+  journal.append({ type: "export.started", task: task.id, commit });
   const move = moveCheckout(store, repo, { branch: task.branch, head, target: commit, env });
   const error = await move.then(() => null, messageOf);
-  engine.journal.append({ type: "export.finished", task: task.id, commit, error });
+  journal.append({ type: "export.finished", task: task.id, commit, error });
   if (error !== null) throw new Failure("failed", error);
   return { into: task.branch, commit, notices: [notLanded] };
 }
@@ -126,11 +125,11 @@ async function updateOwnBranch(job: Job, head: string | null, { commit, env }: L
  * unless it fails. False when there is nothing to check.
  */
 export async function checkBranchCommits(job: Job, caller: Caller, signal: AbortSignal): Promise<boolean> {
-  refuseObstacle(job);
+  job.assertNoObstacle();
   await takeBranchCommits(job);
   const { id, alias, branch, state: before } = job.task;
   if (before !== "done" || !hasUncheckedCommits(job)) return false;
-  const { journal } = job.engine;
+  const { journal } = job;
   const commit = await restingWork(job);
   const since = journal.state.seq;
   const failure = (): EventOf<"check.finished"> | undefined =>
@@ -141,7 +140,7 @@ export async function checkBranchCommits(job: Job, caller: Caller, signal: Abort
     if (messageOf(error) !== NO_KEY) throw error;
     // The check needs no key.
     journal.append(job.moved("queued", null, caller.actor));
-    job.engine.scheduler.wake(job);
+    job.scheduler.wake(job);
   });
   await journal.until(() => !isActive(job.task.state) || failure() !== undefined, signal);
   const failed = failure();
@@ -187,7 +186,7 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
     { type: "task.merging", task: task.id, commit: head },
     { ...reset, conflicts },
     ...warnings,
-    job.notice(mergeNews(into, conflicts)),
+    job.message(mergeNews(into, conflicts)),
   ]);
   return sendBackToWork(job, caller, () => []);
 }
@@ -215,12 +214,10 @@ export async function finishedWork(job: Job): Promise<string> {
 }
 
 async function restingWork(job: Job): Promise<string> {
-  refuseQuestion(job);
-  refuseObstacle(job);
-  const unsent = await unsentEdits(job);
-  const { alias, parent, state, base, head, incoming } = job.task;
-  if (parent !== null)
-    throw new Failure("failed", `${alias} is a subtask. Land ${job.root.alias} when it is done.`);
+  job.assertAllows("land");
+  job.assertNoObstacle();
+  const unsent = await job.scheduler.hooks.unsentEdits(job);
+  const { alias, state, base, head, incoming } = job.task;
   if (job.task.waitsFor === "turn")
     throw new Failure(
       "failed",

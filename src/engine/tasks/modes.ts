@@ -1,22 +1,20 @@
 import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { kindOf } from "../../protocol/kinds.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
-import { queueEdits } from "../features/editor/queue.ts";
-import { readPrompt } from "../runtimes/builtin/context/prompts.ts";
+import { readPrompt } from "../services/prompts.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
-import type { Job } from "../workspace/task-handle.ts";
-import { type Caller, settingsAt } from "./caller.ts";
-import { TITLE_LENGTH } from "./create.ts";
-import { followCheckout } from "./follow-up.ts";
+import { settingsAt } from "../services/settings.ts";
+import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { learnSecrets } from "./outgoing.ts";
-import { say, sendBackToWork } from "./steering.ts";
+import { queueEdits, say, sendBackToWork } from "./steering.ts";
 
 // How a person moves a task between question, pairing and hands-off. Each returns the notices to show them.
 
 const ACT = "Make the changes that your answer calls for.";
-const HANDS_OFF =
+const NOT_WATCHING =
   "The developer is not watching now. Carry the task through by yourself: your next reply without a tool call finishes it.";
 const WRAP_UP = "The developer wants to finish. Start nothing new, and say what the work now holds.";
 /** "Fix it" would make a worse title and commit subject than the question does. */
@@ -28,14 +26,10 @@ export async function actOnAnswer(
   { text, check: asked, pair, ...enclosures }: Omit<Params<"task.act">, "task">,
   caller: Caller,
 ): Promise<string[]> {
-  const { engine, project } = job;
-  const settings = await settingsAt(engine, project.root, caller.env);
-  const { id: task, alias, mode: before, state, title } = job.task;
-  if (before !== "question")
-    throw new Failure(
-      "failed",
-      `${alias} can already change code. Instruct it with \`pitwall say ${alias}\`.`,
-    );
+  const { secrets, project } = job;
+  const settings = await settingsAt(job, project.root, caller.env);
+  const { id: task, alias, state, title } = job.task;
+  job.assertAllows("act");
   if (isActive(state))
     throw new Failure("failed", `${alias} has not answered yet. Wait for it, or interrupt it first.`);
 
@@ -45,7 +39,7 @@ export async function actOnAnswer(
 
   const mode = pair ? "pairing" : "hands-off";
   const check = asked === undefined ? settings.check : asked;
-  const named = headline(engine.secrets.mask(text ?? ""), TITLE_LENGTH);
+  const named = headline(secrets.mask(text ?? ""), TITLE_LENGTH);
   const notices = await say(job, text ?? ACT, caller, enclosures, () => [
     {
       type: "task.converted",
@@ -54,7 +48,7 @@ export async function actOnAnswer(
       checkIsDefault: asked === undefined,
       by: caller.actor,
     },
-    job.notice(
+    job.message(
       [
         "This is no longer a question: you may change files and run any command.",
         check === null ? "The task has no check." : `The task's check is:\n${check}`,
@@ -68,11 +62,11 @@ export async function actOnAnswer(
 
 /** A question may see a secret in the person's uncommitted changes, which a task would land. */
 async function refuseUncommittedSecrets(job: Job): Promise<void> {
-  const isCurrent = (await followCheckout(job)).length === 0 && job.task.base.isCheckout;
+  const isCurrent = (await job.kind.beforeMessage?.(job))?.length === 0 && job.task.base.isCheckout;
   const { alias, base } = job.task;
   if (!base.includesUncommitted) return;
   await learnSecrets(job);
-  const leaks = await findUncommittedLeaks(job.store, job.engine.secrets, base);
+  const leaks = await findUncommittedLeaks(job.store, job.secrets, base);
   if (leaks.length === 0) return;
   const wayOut = isCurrent
     ? `Take the secret out or have git ignore the file, then run \`pitwall act ${alias}\` again. If it is no secret, commit it first.`
@@ -84,48 +78,39 @@ async function refuseUncommittedSecrets(job: Job): Promise<void> {
 }
 
 export async function switchMode(job: Job, mode: "pairing" | "hands-off", caller: Caller): Promise<string[]> {
-  const { id: task, alias, plan, parent } = job.task;
-  refuseQuestion(job);
-  if (plan !== null || parent !== null)
-    throw new Failure("failed", `${job.root.alias} is built from a plan, which is always hands-off.`);
-  if (job.task.mode === mode) return [`${alias} is already ${mode}.`];
+  const { id: task, alias } = job.task;
+  job.assertAllows("switch");
+  if (kindOf(job.task) === mode) return [`${alias} is already ${mode}.`];
   await queueEdits(job, caller.actor);
   const events = (): NewEvent[] => [
     { type: "task.switched", task, mode, by: caller.actor },
     // A session that is yet to start opens with its mode.
-    ...(job.session ? [job.notice(briefingFor(job, mode))] : []),
+    ...(job.session ? [job.message(briefingFor(job, mode))] : []),
   ];
   if (job.task.waitsFor === "turn") return sendBackToWork(job, caller, events);
-  job.engine.journal.append(...events());
+  job.journal.append(...events());
   if (job.task.state === "waiting") await job.workspace.rest();
   return [];
 }
 
 /** From here on the task runs like a hands-off one, until the person speaks again. */
 export async function finish(job: Job, caller: Caller): Promise<string[]> {
-  const { id: task, alias, mode, state } = job.task;
-  refuseQuestion(job);
+  const { id: task, alias, state } = job.task;
+  job.assertAllows("finish");
   if (state === "done") return [`${alias} is already done.`];
-  if (mode !== "pairing")
-    throw new Failure("failed", `${alias} is hands-off, so it finishes by itself. It is ${state}.`);
   await queueEdits(job, caller.actor);
   const requested: NewEvent = { type: "finish.requested", task, by: caller.actor };
   const [approval] = job.approvals;
   if (isActive(job.task.state) || (job.task.state === "waiting" && approval)) {
-    job.engine.journal.append(requested);
+    job.journal.append(requested);
     return approval ? [`${alias} goes on once ${approval.alias} is answered.`] : [];
   }
   return sendBackToWork(job, caller, () => [
     requested,
-    ...(job.session?.final === false ? [job.notice(WRAP_UP)] : []),
+    ...(job.session?.final === false ? [job.message(WRAP_UP)] : []),
   ]);
 }
 
-function briefingFor({ engine }: Job, mode: "pairing" | "hands-off"): string {
-  return mode === "pairing" ? readPrompt(engine.folders, "pairing").trim() : HANDS_OFF;
-}
-
-export function refuseQuestion({ task: { alias, mode } }: Job): void {
-  if (mode === "question")
-    throw new Failure("failed", `${alias} is a question. To have it change code: pitwall act ${alias}`);
+function briefingFor({ folders }: Job, mode: "pairing" | "hands-off"): string {
+  return mode === "pairing" ? readPrompt(folders, "pairing").trim() : NOT_WATCHING;
 }

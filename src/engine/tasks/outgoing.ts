@@ -1,43 +1,45 @@
 import { Failure } from "../../protocol/failure.ts";
+import { isRoot } from "../../protocol/kinds.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
+import type { Unlanded } from "../services/git/agents-files.ts";
 import { currentBranch } from "../services/git/checkout.ts";
 import { type Commit, commitsBetween } from "../services/git/commits.ts";
-import { asUtf8 } from "../services/git/git.ts";
 import {
   applyFilters,
   editedAsStored,
   filteredFiles,
-  firstAltered,
   type Filtering,
+  firstAltered,
   type Refusal,
+  type Rules,
   supplyLfsContent,
   surveyFilters,
 } from "../services/git/filters.ts";
+import { asUtf8 } from "../services/git/git.ts";
 import { originOf } from "../services/git/origin.ts";
 import { rememberSecrets } from "../services/secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../services/secrets/scan.ts";
-import { personsRules, unlandedWork } from "./filter-rules.ts";
-import type { Job } from "../workspace/task-handle.ts";
+import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
 // `prepareWork` makes commits so when the agent finishes, and `guardWork` stands at each way out.
 
 /** The files may have changed since they were last read, and after a restart only fingerprints are known. */
 export async function learnSecrets(job: Job): Promise<void> {
-  const { engine, environment, project, store } = job;
-  await engine.secrets.learnFromEnvironment(environment);
-  await engine.secrets.learnFromFiles(await readIncludedFiles(project.root));
+  const { secrets, journal, environment, project, store } = job;
+  await secrets.learnFromEnvironment(environment);
+  await secrets.learnFromFiles(await readIncludedFiles(project.root));
   // The work of a task that it builds on may hold that one's.
-  const { tasks } = engine.journal.state;
+  const { tasks } = journal.state;
   for (let task: Task | undefined = job.root; task && !task.removal; task = tasks[task.base.follows ?? ""])
-    await rememberSecrets(engine.secrets, store, task.id);
+    await rememberSecrets(secrets, store, task.id);
 }
 
 /** The task's branch and its pull request as a person last left them. A commit that they withdrew is in neither. */
-function broughtTo({ engine: { journal } }: Job, { id }: Task): string[] {
+function broughtTo({ journal }: Job, { id }: Task): string[] {
   const tips = journal
     .eventsOfType(id, "incoming.taken")
     .flatMap(({ incoming }) =>
@@ -61,12 +63,12 @@ function startsOf(job: Job, base = job.task.base.commit): string[] {
  * in its file, as may one that `edits` have.
  */
 async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promise<Leak[]> {
-  const { store, root, engine } = job;
+  const { store, root, secrets } = job;
   const starts = [originOf(await deliveredBase(job, root)), root.merging].filter((commit) => commit !== null);
   const theirs = [...edits, ...broughtTo(job, root), root.landed].filter((commit) => commit !== null);
-  const leaks = await findLeaks(store, engine.secrets, commits, starts, theirs);
+  const leaks = await findLeaks(store, secrets, commits, starts, theirs);
   // Now also as the work spells it.
-  if (leaks.length > 0) await rememberSecrets(engine.secrets, store, root.id);
+  if (leaks.length > 0) await rememberSecrets(secrets, store, root.id);
   return leaks;
 }
 
@@ -140,8 +142,8 @@ async function filterAndScan(job: Job, given: string, known: string[]): Promise<
   return { commit, commits, faults: [], findings: dropped.size > 0 ? [finding] : [], atFault: new Set() };
 }
 
-function textsOf({ engine }: Job, refusals: Refusal[]): string[] {
-  return [...new Set(refusals.map(({ text }) => engine.secrets.mask(text)))].slice(0, 5);
+function textsOf({ secrets }: Job, refusals: Refusal[]): string[] {
+  return [...new Set(refusals.map(({ text }) => secrets.mask(text)))].slice(0, 5);
 }
 
 /** The newest commits that have nothing `atFault` in their history. None when nothing is at fault. */
@@ -210,7 +212,7 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
 
 /** A task's base, unless that is another task's work which never reached the person's repository. */
 async function deliveredBase(job: Job, { base }: Task): Promise<Base> {
-  const leader = job.engine.journal.state.tasks[base.follows ?? ""];
+  const leader = job.journal.state.tasks[base.follows ?? ""];
   if (!leader || (await job.repo.resolve(`${originOf(base)}^{commit}`))) return base;
   return deliveredBase(job, leader);
 }
@@ -229,9 +231,9 @@ export async function leaksInEdits(job: Job, from: string, to: string): Promise<
 
 /** For a push or a task's file. It takes all that `published` lack, the person's own commits from before the task too. */
 export async function leaksBeyond(job: Job, published: string[], tips: string[]): Promise<Leak[]> {
-  const { store, engine } = job;
+  const { store, secrets } = job;
   await learnSecrets(job);
-  return findLeaks(store, engine.secrets, await commitsBetween(store, published, tips), published);
+  return findLeaks(store, secrets, await commitsBetween(store, published, tips), published);
 }
 
 /** Unfinished work for a task's file, encrypted where the person's filters would. LFS content travels as it is. */
@@ -248,4 +250,56 @@ export async function filterUnfinished(job: Job, tips: string[]): Promise<string
     );
   const rewritten = await applyFilters(context, commits, pending);
   return tips.map((tip) => rewritten.get(tip) ?? tip);
+}
+
+// Which attributes and which files are the person's own, for running their filters on a task's work.
+
+/** The checkout's attributes count while it is on the branch that the work is for. */
+export async function personsRules(job: Job, isLanding: boolean): Promise<Rules[]> {
+  const { repo, root, journal } = job;
+  const { base, merging, exported } = root;
+  const [current, baseTip, branchTip] = await Promise.all([
+    currentBranch(repo),
+    base.branch === null ? null : repo.resolve(`refs/heads/${base.branch}`),
+    exported === null ? null : repo.resolve(`refs/heads/${root.branch}`),
+  ]);
+  const edits = journal
+    .eventsOfType(root.id, "incoming.queued")
+    .flatMap(({ incoming }) => (incoming.kind === "edits" ? [{ from: incoming.from, to: incoming.to }] : []));
+  // Commits on the branch count before the task has taken them in.
+  if (exported !== null && branchTip !== null && branchTip !== exported)
+    edits.push({ from: exported, to: branchTip });
+  const commits = [baseTip, merging].filter((commit) => commit !== null && commit !== base.commit);
+  return [
+    ...(isLanding || current === base.branch ? [null] : []),
+    ...(await changingRules(job, edits.reverse())),
+    ...new Set(commits),
+    base.commit,
+  ];
+}
+
+/** Most edits leave the attributes alone, and need not be asked about each file. */
+async function changingRules({ repo, store }: Job, edits: { from: string; to: string }[]): Promise<Rules[]> {
+  const changing: Rules[] = [];
+  for (const { from, to } of edits) {
+    const args = ["diff-tree", "-r", "--name-only", from, to, "--", ":(glob)**/.gitattributes"];
+    if ((await store.ask(args)) ?? (await repo.ask(args))) changing.push({ from, to });
+  }
+  return changing;
+}
+
+/** Work is the person's own once it has landed, or is on a branch that tasks start from. */
+export function unlandedWork({ journal, project }: Job): Unlanded {
+  const all = Object.values(journal.state.tasks).filter(
+    (task) => task.project === project.id && isRoot(task),
+  );
+  const open = all.filter(({ head, landed }) => head !== null && head !== landed);
+  const taskBranches = new Set(all.map(({ branch }) => branch));
+  const bases = all.flatMap(({ base: { branch } }) =>
+    branch === null || taskBranches.has(branch) ? [] : [`refs/heads/${branch}`],
+  );
+  return {
+    tasks: open.map(({ id }) => id),
+    landed: [...new Set(bases), ...all.flatMap(({ landedAs }) => landedAs ?? [])],
+  };
 }

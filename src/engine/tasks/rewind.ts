@@ -1,22 +1,20 @@
-import type { Checkpoint } from "../../protocol/reports.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { isCoordinating } from "../../protocol/plan.ts";
+import type { Checkpoint } from "../../protocol/reports.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { closing } from "../runtimes/builtin/sessions.ts";
-import { fileList } from "../runtimes/builtin/context/opening.ts";
 import { standingEvents } from "../services/journal/standing.ts";
+import { fileList } from "../services/prompts.ts";
 import { withdrawal } from "../workspace/approvals.ts";
-import type { Job } from "../workspace/task-handle.ts";
+import type { Job } from "./job.ts";
 
 /** The states that the files have been in, from 0 for the start. A merge into the workspace is a new start. */
 export async function checkpointsOf(job: Job): Promise<(Checkpoint & { seq: number })[]> {
-  const { task, store, engine } = job;
+  const { task, store, journal } = job;
   await job.workspace.latestCheckpoint();
   let found: Omit<Checkpoint & { seq: number }, "number">[] = [];
   let [seq, after] = [0, ""];
-  for (const event of standingEvents(engine.journal.eventsOf(task.id, { after: 0 }))) {
+  for (const event of standingEvents(journal.eventsOf(task.id, { after: 0 }))) {
     const at = new Date(event.at).toISOString();
     if (event.type === "task.created")
       found = [{ commit: task.base.commit, after: "the start", at, seq: event.seq }];
@@ -37,18 +35,9 @@ export async function checkpointsOf(job: Job): Promise<(Checkpoint & { seq: numb
 
 /** Takes files and conversation back together, and leaves the task paused. By default, by one change. */
 export async function rewind(job: Job, to: number | undefined, by: Actor): Promise<string[]> {
-  const { journal, scheduler } = job.engine;
-  const { id: task, alias, parent, state } = job.task;
-  if (isCoordinating(job.task))
-    throw new Failure(
-      "failed",
-      `${alias}'s work is in its subtasks. Rewind one that is not yet merged, such as ${alias}/ID.`,
-    );
-  if (parent !== null && (state === "done" || !isCoordinating(job.root)))
-    throw new Failure(
-      "failed",
-      `${alias} is over. Tell ${job.root.alias} what to undo with \`pitwall say\`.`,
-    );
+  const { journal, scheduler } = job;
+  const { id: task, alias } = job.task;
+  job.assertAllows("rewind");
   if (job.execution.attached)
     throw new Failure("failed", `Someone holds ${alias}'s shell. Hand it back first.`);
   const pick = (checkpoints: Awaited<ReturnType<typeof checkpointsOf>>): (typeof checkpoints)[number] => {
@@ -81,10 +70,12 @@ export async function rewind(job: Job, to: number | undefined, by: Actor): Promi
   await job.workspace.reset(`${commit}^{tree}`, head, (reset) => [
     { type: "task.rewound", task, to: seq, by },
     { ...reset, conflicts, rewind: true },
-    ...(conflicts.length > 0 ? [job.notice(`Conflict markers may be back in:\n${fileList(conflicts)}`)] : []),
-    ...(job.session ? [closing(job, "rewound", by)] : []),
+    ...(conflicts.length > 0
+      ? [job.message(`Conflict markers may be back in:\n${fileList(conflicts)}`)]
+      : []),
+    ...(job.session ? [job.closingSession("rewound", by)] : []),
     ...(job.task.plan?.stage === "proposed" ? [{ type: "plan.returned", task } as const] : []),
-    job.notice(
+    job.message(
       "The developer took your files and conversation back to this point. What you did after it is undone, except in files that git ignores.",
     ),
     {

@@ -4,152 +4,180 @@ import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
 import { shorten } from "../../protocol/text.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import { dropOpenCalls } from "../runtimes/builtin/calls.ts";
-import { advance } from "../runtimes/builtin/loop.ts";
-import type { Engine } from "../server/engine.ts";
-import { explainError } from "../base/explain.ts";
-import { coordinate } from "./plans/coordinator.ts";
-import { BackendDown } from "../workspace/sandboxes.ts";
-import { Job } from "../workspace/task-handle.ts";
-import { obstacleTo } from "./obstacles.ts";
-import { limitWaitingShells } from "./waiting-shells.ts";
+import { Mutex } from "../base/locks.ts";
+import type { AgentRuntime } from "../runtimes/runtime.ts";
+import { explainError } from "../services/explain.ts";
+import type { Services } from "../services/services.ts";
+import { BackendDown, type Sandboxes } from "../workspace/sandboxes.ts";
+import { Job, type JobParts, type Jobs, type TaskHooks } from "./job.ts";
+import { KINDS } from "./kinds/table.ts";
+import { advance } from "./lifecycle.ts";
+import { wakeParent } from "./plans/coordinator.ts";
+import { stoppedReason } from "./recovery.ts";
 
 const BACKEND_POLL_MS = 1000;
 const MAX_CAUSE_LENGTH = 400;
 const MAX_LOST_SANDBOXES = 3;
 
-interface Drive {
+/** A job's run of steps, from when its task is queued until it has come to rest. */
+interface Run {
   /** Aborts the step in flight. */
   step: AbortController;
   /** Why the calls that are open after that step must not run. */
   dropCalls: string | null;
+  /** How many sandboxes have been lost since the model last replied, and at which turn that was. */
+  lost: { times: number; turn: number };
   ended: Promise<void>;
 }
 
-/** Drives each job for as long as its task is queued or running. */
-export class Scheduler {
-  readonly #engine: Engine;
+/** Owns the jobs, and advances each for as long as its task is queued or running. */
+export class Scheduler implements Jobs {
+  readonly hooks: TaskHooks;
+  /** Held from choosing a new task's alias until the task is recorded. */
+  readonly creation = new Mutex();
+  readonly #parts: JobParts;
   readonly #jobs = new Map<string, Job>();
-  readonly #drives = new Map<Job, Drive>();
+  readonly #runs = new Map<Job, Run>();
 
-  constructor(engine: Engine) {
-    this.#engine = engine;
+  constructor(services: Services, sandboxes: Sandboxes, runtime: AgentRuntime, hooks: TaskHooks) {
+    this.hooks = hooks;
+    this.#parts = { services, sandboxes, runtime, scheduler: this, kinds: KINDS };
   }
 
-  /** The jobs that this engine has touched. */
+  /** Those that this engine has touched. */
   get jobs(): Job[] {
     return [...this.#jobs.values()];
   }
 
+  /** A task that waits for the person counts while it has a shell, which the engine's exit would cost it. */
+  get hasWork(): boolean {
+    return this.jobs.some(
+      ({ task, execution, workspace }) =>
+        isActive(task.state) || execution.step !== null || (task.state === "waiting" && workspace.isOpen),
+    );
+  }
+
   jobOf(task: string): Job {
-    const job = this.#jobs.get(task) ?? new Job(this.#engine, task);
+    const job = this.#jobs.get(task) ?? new Job(this.#parts, task);
     this.#jobs.set(task, job);
     return job;
   }
 
-  /** A plan that was waiting on this subtask looks again at what it can do. */
-  reconsider({ task, root }: Job): void {
-    if (task.parent === null || (root.state !== "waiting" && root.state !== "failed")) return;
-    const parent = this.jobOf(root.id);
-    this.#engine.journal.append(parent.moved("queued", null));
-    this.wake(parent);
-  }
-
-  /** Call after a task may have become queued. */
   wake(job: Job): void {
-    const { journal } = this.#engine;
+    const { journal } = job;
     if (!isActive(job.task.state)) return;
     if (job.root.state === "paused") return journal.append(job.moved("paused", job.root.reason));
-    this.reconsider(job);
+    wakeParent(job);
     // A plan needs no slot of its own.
     if (job.task.state === "queued" && (isCoordinating(job.task) || job.workspace.reclaimSlot()))
       journal.append(job.moved("running", null));
-    if (this.#drives.has(job)) return;
-    const drive: Drive = { step: new AbortController(), dropCalls: null, ended: Promise.resolve() };
-    this.#drives.set(job, drive);
-    drive.ended = this.#drive(job, drive);
+    if (this.#runs.has(job)) return;
+    const lost = { times: 0, turn: 0 };
+    const run: Run = { step: new AbortController(), dropCalls: null, lost, ended: Promise.resolve() };
+    this.#runs.set(job, run);
+    run.ended = this.#run(job, run);
   }
 
-  /** Stops the reply or command in flight, and gives the calls behind it a result without running them. */
   interrupt(job: Job, why: string): void {
-    const drive = this.#drives.get(job);
-    if (drive && job.execution.step) drive.dropCalls = why;
-    else dropOpenCalls(job, why);
-    drive?.step.abort();
+    const run = this.#runs.get(job);
+    if (run && job.execution.step) run.dropCalls = why;
+    else job.agent.dropCalls(why);
+    run?.step.abort();
   }
 
-  /** Ends a wait, such as for a slot or a retry, but lets a reply or command in flight finish. */
   stopWaiting(job: Job): void {
-    if (!job.execution.step) this.#drives.get(job)?.step.abort();
+    if (!job.execution.step) this.#runs.get(job)?.step.abort();
   }
 
-  /** Resolves when the job's last step is over and its workspace has been put to rest. */
   async idle(job: Job): Promise<void> {
-    await this.#drives.get(job)?.ended;
+    await this.#runs.get(job)?.ended;
   }
 
-  async #drive(job: Job, drive: Drive): Promise<void> {
+  /** Pauses what runs, saves every workspace and stops every sandbox. */
+  async close(): Promise<void> {
+    const closing = this.jobs.map(async (job) => {
+      if (isActive(job.task.state)) job.journal.append(job.moved("paused", stoppedReason(job)));
+      if (job.execution.step) this.interrupt(job, "an earlier call was interrupted.");
+      else this.stopWaiting(job);
+      await this.idle(job);
+      job.agent.close();
+      await job.workspace.close(() => false);
+    });
+    await Promise.all(closing);
+  }
+
+  async #run(job: Job, run: Run): Promise<void> {
     do {
       while (isActive(job.task.state)) {
-        drive.step = new AbortController();
-        await step(job, drive.step.signal);
-        if (drive.dropCalls !== null) dropOpenCalls(job, drive.dropCalls);
-        drive.dropCalls = null;
+        const { signal } = (run.step = new AbortController());
+        try {
+          await this.#step(job, signal);
+        } catch (error) {
+          if (!signal.aborted) await handleFailure(job, run, error);
+        }
+        if (run.dropCalls !== null) job.agent.dropCalls(run.dropCalls);
+        run.dropCalls = null;
       }
-      await rest(job).catch((error: unknown) =>
+      await this.#rest(job).catch((error: unknown) =>
         console.error(`Could not put ${job.task.alias} to rest:`, error),
       );
     } while (isActive(job.task.state));
-    this.#drives.delete(job);
+    this.#runs.delete(job);
   }
-}
 
-async function step(job: Job, signal: AbortSignal): Promise<void> {
-  try {
+  async #step(job: Job, signal: AbortSignal): Promise<void> {
     if (job.task.state === "running") {
-      const obstacle = obstacleTo(job);
-      if (obstacle) return job.pauseFor(obstacle);
-      return await (isCoordinating(job.task) ? coordinate : advance)(job, signal);
+      const { obstacle } = job;
+      return obstacle ? job.pauseFor(obstacle) : advance(job, signal);
     }
     await job.workspace.queueForSlot(signal);
-    const { task, root, execution, engine } = job;
-    // A subtask that had to queue starts from the branch as it is now.
-    if (
-      task.parent !== null &&
-      execution.workspace === "empty" &&
-      execution.checkpoint === null &&
-      root.head !== null
-    ) {
-      engine.journal.append({ type: "task.rebased", task: task.id, onto: root.head });
-    }
-    engine.scheduler.wake(job);
-  } catch (error) {
-    if (signal.aborted) return;
-    if (error instanceof BackendDown) {
-      // The cause may be one that no waiting mends, such as a key that has left the ssh-agent.
-      const cause = shorten(error.message.replace(/\s+/g, " "), MAX_CAUSE_LENGTH);
-      job.hold(
-        `Waiting for ${job.task.binding.sandbox.backend}, which has stopped answering. The workspace is kept. ${cause}`,
-      );
-      return sleep(BACKEND_POLL_MS, undefined, { signal }).catch(() => undefined);
-    }
-    // The next step starts another sandbox on the same workspace.
-    if (error instanceof SandboxError && ++job.setbacks.lostSandboxes < MAX_LOST_SANDBOXES) return;
-    job.setbacks.lostSandboxes = 0;
-    const expected = error instanceof Failure || error instanceof SandboxError;
-    if (!expected) console.error(`A step of ${job.task.alias} failed:`, error);
-    job.pauseFor(obstacleTo(job) ?? (expected ? error.message : explainError(error, job.engine.folders)));
+    job.kind.onAdmit?.(job);
+    this.wake(job);
+  }
+
+  async #rest(job: Job): Promise<void> {
+    job.agent.rest();
+    job.retries.reset();
+    // Nobody comes back to a merged subtask, and a plan may have a hundred.
+    const isMerged = job.kind.destination === "parent" && job.task.state === "done";
+    await (isMerged ? job.workspace.discard() : job.workspace.rest());
+    // The person's next message need not wait for another task's sandbox to stop.
+    this.#limitKeptSandboxes(job).catch((error: unknown) =>
+      console.error("Could not stop a waiting shell:", error),
+    );
+    await job.memory.refresh(job.task, job.store);
+  }
+
+  /** As many waiting tasks as the pool has slots keep a sandbox outside it: those last worked on. */
+  async #limitKeptSandboxes(latest: Job): Promise<void> {
+    const keepsOne = ({ kind, task, workspace }: Job): boolean =>
+      kind.whileWaiting === "keep" && task.state === "waiting" && workspace.isOpen;
+    if (!keepsOne(latest)) return;
+    const surplus = this.jobs
+      .filter((job) => job !== latest && keepsOne(job))
+      .sort((a, b) => b.task.updatedAt - a.task.updatedAt)
+      .slice(latest.task.binding.maxAgents - 1);
+    await Promise.all(surplus.map(({ workspace }) => workspace.close()));
   }
 }
 
-async function rest(job: Job): Promise<void> {
-  job.forgetTranscript();
-  job.retries.reset();
-  // Nobody comes back to a merged subtask, and a plan may have a hundred.
-  await (job.task.parent !== null && job.task.state === "done"
-    ? job.workspace.discard()
-    : job.workspace.rest());
-  // The person's next message need not wait for another task's sandbox to stop.
-  limitWaitingShells(job).catch((error: unknown) => console.error("Could not stop a waiting shell:", error));
-  await job.engine.memory.refresh(job.task, job.store);
+/** A step threw. The task waits for its backend, tries another sandbox, or pauses. */
+async function handleFailure(job: Job, run: Run, error: unknown): Promise<void> {
+  const { alias, binding, spent } = job.task;
+  if (error instanceof BackendDown) {
+    // The cause may be one that no waiting mends, such as a key that has left the ssh-agent.
+    const cause = shorten(error.message.replace(/\s+/g, " "), MAX_CAUSE_LENGTH);
+    job.hold(
+      `Waiting for ${binding.sandbox.backend}, which has stopped answering. The workspace is kept. ${cause}`,
+    );
+    return sleep(BACKEND_POLL_MS, undefined, { signal: run.step.signal }).catch(() => undefined);
+  }
+  if (error instanceof SandboxError) {
+    run.lost = { times: run.lost.turn === spent.turns ? run.lost.times + 1 : 1, turn: spent.turns };
+    // The next step starts another sandbox on the same workspace.
+    if (run.lost.times % MAX_LOST_SANDBOXES !== 0) return;
+  }
+  const expected = error instanceof Failure || error instanceof SandboxError;
+  if (!expected) console.error(`A step of ${alias} failed:`, error);
+  job.pauseFor(job.obstacle ?? (expected ? error.message : explainError(error, job.folders)));
 }

@@ -1,36 +1,29 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Enclosures } from "../../protocol/pairing.ts";
-import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
+import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive } from "../../protocol/task-states.ts";
-import type { Binding } from "../../protocol/values.ts";
-import { queueEdits } from "../features/editor/queue.ts";
-import { tagged } from "../runtimes/builtin/context/blocks.ts";
+import { plural, shorten } from "../../protocol/text.ts";
+import type { Actor, Binding } from "../../protocol/values.ts";
 import { expandCommand } from "../services/custom-commands/expand.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
+import { isGuide, readGuide } from "../services/guides.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
+import { tagged } from "../services/model/messages.ts";
 import { planSentBack, planStillWaits, sendsPlanBack } from "../services/policy/plan-reply.ts";
+import { fileList } from "../services/prompts.ts";
+import { settingsAt } from "../services/settings.ts";
 import { waitingReason } from "../workspace/approvals.ts";
-import type { Job } from "../workspace/task-handle.ts";
+import { writeNote } from "../workspace/notes.ts";
 import { answerApproval } from "./answers.ts";
-import { tellWhatChanged } from "./base-news.ts";
-import { bind, bindingNotices } from "./binding.ts";
-import { type Caller, keyedEnvironment, settingsAt } from "./caller.ts";
+import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { checkEnclosures } from "./enclosures.ts";
-import { followCheckout } from "./follow-up.ts";
-import { refuseObstacle } from "./obstacles.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import type { Caller, Job } from "./job.ts";
 
 // How a person sets a task to work, and with it its open subtasks. Each returns the notices to show them.
 
-export function withSubtasks(job: Job): Job[] {
-  const { journal, scheduler } = job.engine;
-  const children = isCoordinating(job.task) ? childrenOf(journal.state, job.task) : [];
-  // One that was cancelled by itself stays out, unless it is named.
-  const open = children.filter(
-    ({ state }) => state !== "done" && (state !== "cancelled" || job.task.state === "cancelled"),
-  );
-  return [job, ...open.map(({ id }) => scheduler.jobOf(id))];
-}
+const MAX_GUIDE_LENGTH = 8000;
 
 /** `first` gives events that go into the journal in one write with the message. */
 export async function say(
@@ -40,22 +33,22 @@ export async function say(
   enclosures: Enclosures = {},
   first = (): NewEvent[] => [],
 ): Promise<string[]> {
-  const { journal, secrets } = job.engine;
-  refuseMerged(job);
+  const { journal, secrets } = job;
+  job.assertAllows("message");
   const by = caller.actor;
-  const words = await expandCommand(text, job.engine.folders.config, job.project.root, caller.env);
-  const enclosed = checkEnclosures(job.engine, enclosures, by);
+  const words = await expandCommand(text, job.folders.config, job.project.root, caller.env);
+  const enclosed = checkEnclosures(job, enclosures, by);
   await queueEdits(job, by);
-  const outdated = await followCheckout(job);
+  const outdated = (await job.kind.beforeMessage?.(job)) ?? [];
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
-    const messages = withSubtasks(job).flatMap(({ task: { id: task } }): NewEvent[] => {
+    const messages = job.withSubtasks.flatMap(({ task: { id: task } }): NewEvent[] => {
       const relayed = task !== job.task.id;
       return [...enclosed(task, relayed), { type: "task.instructed", task, body, by, relayed }];
     });
     return [...first(), ...messages];
   };
-  const needsWaking = withSubtasks(job).some(
+  const needsWaking = job.withSubtasks.some(
     (member) =>
       !isActive(member.task.state) &&
       !(member.task.waitsFor === "approval" && member.approvals.length > 0) &&
@@ -66,7 +59,7 @@ export async function say(
   else journal.append(...instructed());
 
   // A message answers the oldest question, or sends a plan back.
-  const pending = withSubtasks(job).flatMap((member) =>
+  const pending = job.withSubtasks.flatMap((member) =>
     member.approvals.map((approval) => ({ member, approval })),
   );
   const [answered] = pending
@@ -93,7 +86,7 @@ export async function say(
 
 export async function resume(job: Job, check: string | undefined, caller: Caller): Promise<string[]> {
   const { alias, id: task, state } = job.task;
-  refuseMerged(job);
+  job.assertAllows("message");
   if (state === "done" && check === undefined)
     throw new Failure(
       "failed",
@@ -109,46 +102,90 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
           { type: "task.check_changed", task, check, by: caller.actor },
           ...(isCoordinating(job.task)
             ? []
-            : [job.notice(`The developer changed the task's check to:\n${check}`)]),
+            : [job.message(`The developer changed the task's check to:\n${check}`)]),
         ];
-  if (withSubtasks(job).some((member) => !isActive(member.task.state)))
+  if (job.withSubtasks.some((member) => !isActive(member.task.state)))
     return sendBackToWork(job, caller, changes);
-  job.engine.journal.append(...changes());
+  job.journal.append(...changes());
   return [`${alias} is already ${state}.`];
 }
 
 /** Binds the task to this caller's key, backend and variables, and to the config as it stands now. */
 export async function sendBackToWork(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
-  refuseObstacle(job);
-  const { engine } = job;
-  const root = engine.scheduler.jobOf(job.root.id);
+  job.assertNoObstacle();
+  const { scheduler, folders, keyring, secrets, journal } = job;
+  const root = scheduler.jobOf(job.root.id);
   const { approvals: mode, binding: previous } = root.task;
-  const settings = await settingsAt(engine, job.project.root, caller.env);
-  const env = await keyedEnvironment(engine, caller, settings);
-  const binding = await bind({ stateFolder: engine.folders.state, env, settings, mode, previous });
-  if (!engine.keyring.get(binding.model.keyFingerprint)) throw new Failure("usage", NO_KEY);
+  const settings = await settingsAt(job, job.project.root, caller.env);
+  const env = await keyedEnvironment(job, caller, settings);
+  const binding = await bind({ stateFolder: folders.state, env, settings, mode, previous });
+  if (!keyring.get(binding.model.keyFingerprint)) throw new Failure("usage", NO_KEY);
   const kindOf = ({ sandbox }: Binding): string => JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   if (kindOf(binding) !== kindOf(previous))
-    await Promise.all(withSubtasks(root).map(({ workspace }) => workspace.close()));
-  await engine.secrets.learnFromFiles(await readIncludedFiles(job.project.root));
+    await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
+  await secrets.learnFromFiles(await readIncludedFiles(job.project.root));
   root.environment = env;
   if (!isCoordinating(root.task)) await tellWhatChanged(root);
 
-  const stopped = [...new Set([root, ...withSubtasks(job)])].filter(({ task }) => !isActive(task.state));
-  engine.journal.append(
-    ...withSubtasks(root).map(({ task }): NewEvent => ({ type: "task.bound", task: task.id, binding })),
+  const stopped = [...new Set([root, ...job.withSubtasks])].filter(({ task }) => !isActive(task.state));
+  journal.append(
+    ...root.withSubtasks.map(({ task }): NewEvent => ({ type: "task.bound", task: task.id, binding })),
     ...events(),
     ...stopped.map((member) => member.moved("queued", null, caller.actor)),
   );
   for (const member of stopped) {
     const [approval] = member.approvals;
-    if (approval) engine.journal.append(member.waiting("approval", waitingReason(approval)));
+    if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
   }
-  for (const member of stopped) engine.scheduler.wake(member);
+  for (const member of stopped) scheduler.wake(member);
   return bindingNotices(binding, settings, caller.env);
 }
 
-function refuseMerged({ task, root }: Job): void {
-  if (task.parent !== null && (task.state === "done" || !isCoordinating(root)))
-    throw new Failure("failed", `${task.alias} is over. Speak to ${root.alias} instead.`);
+/** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */
+export async function queueEdits(job: Job, by: Actor): Promise<void> {
+  await takeBranchCommits(job);
+  await job.scheduler.hooks.queueEditorEdits(job, by);
+}
+
+/** When a task goes back to work, tells its agent what has happened on the branch that it came from. */
+async function tellWhatChanged(job: Job): Promise<void> {
+  const { task, repo, journal } = job;
+  const { branch, commit, includesUncommitted, follows } = task.base;
+  if (branch === null || follows !== undefined || task.spent.turns === 0) return;
+  // A finished plan that was stopped on its way to the branch has no agent, and news would start one.
+  if (task.state === "paused" && !job.session && job.execution.candidate) return;
+  const known =
+    journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
+    (includesUncommitted ? await job.store.resolve(`${commit}^`) : commit);
+  const head = await repo.resolve(`refs/heads/${branch}`);
+  if (head === null || known === null || head === known || head === task.landedAs) return;
+  // A sync may have taken the task past the local branch, to its upstream.
+  if (await repo.isAncestor(head, known)) return;
+  // The person may have merged it into the task's branch, or rebased that.
+  if (head === task.merging || head === commit) return;
+  const files = await repo.changedFiles(known, head).catch(() => []);
+  if (files.length === 0) return;
+
+  // The person's commits on the task's branch need only the check, and this is not worth a turn of its own.
+  const tell = (text: string): NewEvent =>
+    hasUncheckedCommits(job) ? job.deferredMessage(text) : job.message(text);
+  const news = tell(
+    `Meanwhile, ${plural(files.length, "file")} changed on ${branch}. Your clone does not have these changes:\n${fileList(files)}`,
+  );
+  journal.append({ type: "base.moved", task: task.id, head }, news);
+  for (const file of files.filter(isGuide)) {
+    const text = `${file} now reads:\n${shorten(await readGuide(repo, head, file), MAX_GUIDE_LENGTH)}`;
+    // The guide in the prompt is frozen, so the new one is a note, which later windows keep.
+    writeNote(job, { kind: "convention", text, source: file, done: false }, tell(text));
+  }
+}
+
+/** Records `events`, and gets the loop going for them. A task that the person has stopped keeps them until it goes on. */
+export async function carryOn(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
+  const { alias, state } = job.task;
+  const [approval] = job.approvals;
+  if (!isActive(state) && state !== "paused" && !approval) return sendBackToWork(job, caller, events);
+  job.journal.append(...events());
+  if (approval) return [`That is queued until ${approval.alias} is answered.`];
+  return state === "paused" ? [`That is queued until \`pitwall resume ${alias}\`.`] : [];
 }

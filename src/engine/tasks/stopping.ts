@@ -3,8 +3,8 @@ import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { withdrawal } from "../workspace/approvals.ts";
-import type { Job } from "../workspace/task-handle.ts";
-import { withSubtasks } from "./steering.ts";
+import type { Job } from "./job.ts";
+import { wakeParent } from "./plans/coordinator.ts";
 
 // How a person stops a task, and with it its open subtasks. Each returns the notices to show them.
 
@@ -12,7 +12,7 @@ const INTERRUPTED = "Interrupted. Send an instruction, or resume.";
 
 export function interrupt(job: Job, by: Actor): string[] {
   refuseFinished(job, "interrupt");
-  const agents = withSubtasks(job).filter(({ task }) => !isCoordinating(task) && !isFinished(task.state));
+  const agents = job.withSubtasks.filter(({ task }) => !isCoordinating(task) && !isFinished(task.state));
   const busy = agents.filter(
     ({ task, execution, session, approvals }) =>
       isActive(task.state) ||
@@ -29,14 +29,14 @@ export function interrupt(job: Job, by: Actor): string[] {
     job.task.state === "running" &&
     !busy.some(({ task }) => isActive(task.state))
   ) {
-    job.engine.journal.append(job.waiting("instruction", INTERRUPTED, by));
-    job.engine.scheduler.stopWaiting(job);
+    job.journal.append(job.waiting("instruction", INTERRUPTED, by));
+    job.scheduler.stopWaiting(job);
   }
   return [];
 }
 
 function interruptAgent(job: Job, by: Actor): void {
-  const { journal, scheduler } = job.engine;
+  const { journal, scheduler } = job;
   const { state, news } = job.task;
   withdrawQuestions(job);
   scheduler.interrupt(job, "the developer interrupted you.");
@@ -50,10 +50,10 @@ function interruptAgent(job: Job, by: Actor): void {
 }
 
 export async function pause(job: Job, by: Actor): Promise<string[]> {
-  const { journal, scheduler } = job.engine;
+  const { journal, scheduler } = job;
   refuseFinished(job, "pause");
   if (job.task.state === "paused") return [`${job.task.alias} is already paused.`];
-  const members = withSubtasks(job).filter(({ task }) => isActive(task.state) || task.state === "waiting");
+  const members = job.withSubtasks.filter(({ task }) => isActive(task.state) || task.state === "waiting");
   const resting = members.filter(({ task }) => task.state === "waiting");
   journal.append(...members.map((member) => member.moved("paused", `Paused by ${by.name}.`, by)));
   for (const member of members) scheduler.stopWaiting(member);
@@ -62,24 +62,25 @@ export async function pause(job: Job, by: Actor): Promise<string[]> {
 }
 
 export async function cancel(job: Job, by: Actor): Promise<string[]> {
-  const { journal, scheduler } = job.engine;
+  const { journal, scheduler } = job;
   if (job.task.state === "cancelled") return [`${job.task.alias} is already cancelled.`];
   // Cancelling a subtask that has failed drops it from the plan.
-  if (job.task.state === "failed" && job.task.parent !== null) journal.append(job.moved("queued", null, by));
+  if (job.task.state === "failed" && job.kind.destination === "parent")
+    journal.append(job.moved("queued", null, by));
   refuseFinished(job, "cancel");
-  const members = withSubtasks(job).filter(({ task }) => !isFinished(task.state));
+  const members = job.withSubtasks.filter(({ task }) => !isFinished(task.state));
   for (const member of members) {
     withdrawQuestions(member);
     scheduler.interrupt(member, "the developer cancelled the task.");
   }
   journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
   await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
-  scheduler.reconsider(job);
+  wakeParent(job);
   return [];
 }
 
 function withdrawQuestions(job: Job): void {
-  job.engine.journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
+  job.journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
 }
 
 function refuseFinished({ task: { alias, state } }: Job, verb: string): void {

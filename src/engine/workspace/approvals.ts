@@ -4,32 +4,39 @@ import { APPROVAL_VERBS } from "../../protocol/present/narration.ts";
 import type { Approval, OpenCall } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { ApprovalRequest, Note } from "../../protocol/values.ts";
-import type { Review } from "../runtimes/builtin/tools/tool.ts";
 import { sharedMemoryOf } from "../services/memory/shared.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 type Question = Pick<ApprovalRequest, "kind" | "subject" | "detail" | "reason"> & Partial<ApprovalRequest>;
 
 /** The event that puts a question before the person. The loop then lets the task wait; only the journal remembers why. */
-export function question(job: Job, asked: Question): Extract<NewEvent, { type: "approval.requested" }> {
-  const alias = `a${job.engine.journal.state.counts.approvals + 1}`;
+export function question(
+  handle: TaskHandle,
+  asked: Question,
+): Extract<NewEvent, { type: "approval.requested" }> {
+  const alias = `a${handle.journal.state.counts.approvals + 1}`;
   return {
     type: "approval.requested",
-    ...job.ids,
+    ...handle.ids,
     approval: { call: null, cwd: null, always: [], ...asked, id: randomUUID(), alias },
   };
 }
 
-function ask(job: Job, asked: Question): string {
-  const requested = question(job, asked);
-  if (asked.proposal) job.engine.journal.append(requested);
-  else job.waitFor("approval", waitingReason(requested.approval), requested);
+function ask(handle: TaskHandle, asked: Question): string {
+  const requested = question(handle, asked);
+  if (asked.proposal) handle.journal.append(requested);
+  else handle.waitFor("approval", waitingReason(requested.approval), requested);
   return requested.approval.id;
 }
 
-export function askAboutCall(job: Job, call: OpenCall, review: Review, shellFolder: string): void {
-  const { kind, subject, detail, reason, always } = review;
-  ask(job, {
+export function askAboutCall(
+  handle: TaskHandle,
+  call: OpenCall,
+  review: Question & { outsideShell?: boolean },
+  shellFolder: string,
+): void {
+  const { kind, subject, detail, reason, always = [] } = review;
+  ask(handle, {
     call: call.id,
     kind,
     subject,
@@ -40,18 +47,15 @@ export function askAboutCall(job: Job, call: OpenCall, review: Review, shellFold
   });
 }
 
-export function askAboutHost(job: Job, rule: string): string {
-  const { step } = job.execution;
-  const { scheduler } = job.engine;
-  if (job.task.state === "running") {
-    job.workspace.offerSlot(() => {
-      scheduler.interrupt(job, "an earlier call was stopped while it waited for a host.");
-      return scheduler.idle(job);
-    });
-  }
+export function askAboutHost(handle: TaskHandle, rule: string): string {
+  const { step } = handle.execution;
+  if (handle.task.state === "running")
+    handle.workspace.offerSlot(() =>
+      handle.stopStep("an earlier call was stopped while it waited for a host."),
+    );
   const cause = step?.label ? `\`${headline(step.label, 120)}\`` : "Something in the sandbox";
   const reason = `${cause} wants a host that is new to this project. Allowing it once holds for this task.`;
-  return ask(job, {
+  return ask(handle, {
     call: null,
     kind: "host",
     subject: rule,
@@ -64,17 +68,17 @@ export function askAboutHost(job: Job, rule: string): string {
 
 /** The task does not wait for this one. */
 export function proposeNote(
-  job: Job,
+  handle: TaskHandle,
   scope: "project" | "agent",
   { kind, text }: Pick<Note, "kind" | "text">,
 ): void {
-  const { engine, project } = job;
-  const proposal = { scope, kind, text: engine.secrets.mask(text) };
+  const { secrets, journal, folders, project } = handle;
+  const proposal = { scope, kind, text: secrets.mask(text) };
   const subject = `${kind}: ${proposal.text}`;
-  if (Object.values(engine.journal.state.approvals).some((pending) => pending.subject === subject)) return;
-  const { file } = sharedMemoryOf(scope, engine.folders, project.root);
+  if (Object.values(journal.state.approvals).some((pending) => pending.subject === subject)) return;
+  const { file } = sharedMemoryOf(scope, folders, project.root);
   const reason = `Allowing it adds this to ${file}, which ${scope === "project" ? "this project's" : "all your"} later tasks read.`;
-  ask(job, { call: null, kind: "memory", subject, detail: null, proposal, reason, always: [], cwd: null });
+  ask(handle, { call: null, kind: "memory", subject, detail: null, proposal, reason, always: [], cwd: null });
 }
 
 export function waitingReason({ alias, kind, subject, reason }: ApprovalRequest): string {
@@ -84,6 +88,6 @@ export function waitingReason({ alias, kind, subject, reason }: ApprovalRequest)
   return `Approval ${alias} is needed to ${APPROVAL_VERBS[kind]} \`${headline(subject, 80)}\`.`;
 }
 
-export function withdrawal(job: Job, { id, alias }: Approval): NewEvent {
-  return { type: "approval.withdrawn", ...job.ids, approval: id, alias };
+export function withdrawal(handle: TaskHandle, { id, alias }: Approval): NewEvent {
+  return { type: "approval.withdrawn", ...handle.ids, approval: id, alias };
 }

@@ -5,7 +5,7 @@ import { NOTHING_SPENT, plus, spentToday, withSpending } from "../../protocol/sp
 import type { Approval, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
 import { priceOf } from "../services/model/prices.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 export function unpricedModels({ roles, prices }: Binding["model"]): string[] {
   const names = Object.values(roles).flatMap((role) => role?.name ?? []);
@@ -22,16 +22,16 @@ export function taskBudget(task: Task): BudgetReport {
 }
 
 /** Why no further request may be sent for the task, or null when one may. Ask just before sending. */
-export function budgetProblem(job: Job, budgets = job.root.binding.budgets): string | null {
-  const { journal, clock } = job.engine;
+export function budgetProblem(handle: TaskHandle, budgets = handle.root.binding.budgets): string | null {
+  const { journal, clock } = handle;
   // First, so that a jump of the clock is on record.
   const now = clock.now();
-  const { alias, state, updatedAt, binding } = job.root;
+  const { alias, state, updatedAt, binding } = handle.root;
   const unrecorded = { ...NOTHING_SPENT, minutes: state === "running" ? (now - updatedAt) / 60_000 : 0 };
   const own = taskBudget({
-    ...job.root,
+    ...handle.root,
     binding: { ...binding, budgets },
-    spent: plus(job.root.spent, unrecorded),
+    spent: plus(handle.root.spent, unrecorded),
   });
   const spending = withSpending(journal.state.spending, now, unrecorded);
   const today = { task: null, budget: budgets.day, spent: spentToday(spending, now) };
@@ -51,7 +51,7 @@ export function budgetProblem(job: Job, budgets = job.root.binding.budgets): str
 }
 
 /** For a plan's approval: the limit that accepting it sets, if any, and the line that shows what will hold. */
-export function planBudget({ task }: Job): { budget?: Budget; line: string } {
+export function planBudget({ task }: TaskHandle): { budget?: Budget; line: string } {
   const usd = planUsd(task, task.plan?.entries.filter(({ merged }) => !merged).length ?? 0);
   const budget = usd !== null && usd > (limitsOf(task).usd ?? Infinity) ? { usd } : undefined;
   const report = taskBudget({ ...task, budget: { ...task.budget, ...budget } });
@@ -66,7 +66,7 @@ export function planBudget({ task }: Job): { budget?: Budget; line: string } {
 }
 
 /** What a person's acceptance of a plan does to its budget. A limit that they have set meanwhile stands. */
-export function settleBudget({ task }: Job, { budget }: Approval, by: Actor): NewEvent[] {
+export function settleBudget({ task }: TaskHandle, { budget }: Approval, by: Actor): NewEvent[] {
   if (!budget || planUsd(task, 0) === null) return [];
   return [{ type: "task.budgeted", task: task.id, change: budget, by }];
 }

@@ -1,10 +1,9 @@
 import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
-import { isSourceFile } from "../tasks/checks/roles.ts";
 import { inside, NEVER_COMMITTED } from "../services/git/inside.ts";
 import { SUPERSEDED } from "../services/git/transfer.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 // Work that is in a workspace and not in its checkpoint, so that it would neither land nor outlive the workspace.
 
@@ -87,8 +86,14 @@ export async function markSetUp(control: Control): Promise<void> {
   await control.run(`touch -c ${SET_UP_STAMP}`);
 }
 
-export async function findLeftOut(job: Job, control: Control, checkpoint: string): Promise<LeftOut> {
-  const printed = await inside(control, "look through the workspace", FIND, { args: [job.task.base.commit] });
+export async function findLeftOut(
+  handle: TaskHandle,
+  control: Control,
+  checkpoint: string,
+): Promise<LeftOut> {
+  const printed = await inside(control, "look through the workspace", FIND, {
+    args: [handle.task.base.commit],
+  });
   const finds = Array.from(printed.matchAll(/([^\0]+)\0([^\0]+)\0/g), ([, kind = "", name = ""]) => ({
     kind,
     name,
@@ -101,7 +106,7 @@ export async function findLeftOut(job: Job, control: Control, checkpoint: string
       ...finds.flatMap(({ kind, name }) => DESCRIPTIONS[kind]?.(name) ?? []),
       ...(hidden.length > 0 ? [`changes to ${someOf(hidden)} under assume-unchanged or skip-worktree`] : []),
     ],
-    ignored: await writtenByHand(job, [...new Set(named("ignored"))].sort(), checkpoint),
+    ignored: await writtenByHand(handle, [...new Set(named("ignored"))].sort(), checkpoint),
   };
 }
 
@@ -110,10 +115,10 @@ export function describeLeftOut({ inGit, ignored }: LeftOut): string[] {
 }
 
 /** Those that the agent's calls name, and others that do not look like a build's output. */
-async function writtenByHand(job: Job, files: string[], checkpoint: string): Promise<string[]> {
+async function writtenByHand(handle: TaskHandle, files: string[], checkpoint: string): Promise<string[]> {
   if (files.length === 0) return [];
-  const { written, mentioned } = pathsInCalls(job);
-  const tracked = (await job.store.list(["ls-tree", "-r", "-z", "--name-only", checkpoint])).map((file) =>
+  const { written, mentioned } = pathsInCalls(handle);
+  const tracked = (await handle.store.list(["ls-tree", "-r", "-z", "--name-only", checkpoint])).map((file) =>
     path.posix.parse(file),
   );
   const stems = new Set(tracked.map(({ name }) => name));
@@ -136,7 +141,7 @@ async function writtenByHand(job: Job, files: string[], checkpoint: string): Pro
 }
 
 /** What `write` and `edit` were given, and what shell commands may have written, in any folder that they entered. */
-function pathsInCalls({ engine: { journal }, task }: Job): { written: Set<string>; mentioned: Set<string> } {
+function pathsInCalls({ journal, task }: TaskHandle): { written: Set<string>; mentioned: Set<string> } {
   const relative = (...parts: string[]): string => path.posix.join(...parts).replace(/^\/workspace\//, "");
   const [written, mentioned] = [new Set<string>(), new Set<string>()];
   for (const { name, summary } of journal.eventsOfType(task.id, "tool.started")) {
@@ -148,3 +153,8 @@ function pathsInCalls({ engine: { journal }, task }: Job): { written: Set<string
   }
   return { written, mentioned };
 }
+
+const SOURCE =
+  /\.([cm]?[jt]sx?|vue|svelte|py|go|rs|rb|php|pl|t|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|lua|(ba)?sh|bats)$/;
+
+export const isSourceFile = (file: string): boolean => SOURCE.test(file);

@@ -1,5 +1,5 @@
 import { askAboutHost } from "./approvals.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 import type { Task } from "../../protocol/state.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import { isLocalHost } from "../services/network/addresses.ts";
@@ -11,7 +11,7 @@ const MAX_OPEN_QUESTIONS = 8;
 
 /** What every task of the project may reach. */
 export async function decideUnasked(
-  { task, project }: Job,
+  { task, project }: TaskHandle,
   network: NetworkSettings,
   host: string,
   port: number,
@@ -25,20 +25,20 @@ export async function decideUnasked(
 
 /** Whether a task's sandbox may reach a host. While the person is asked, the connection waits. */
 export async function decideHost(
-  job: Job,
+  handle: TaskHandle,
   network: NetworkSettings,
   host: string,
   port: number,
   closed: AbortSignal,
 ): Promise<Decision> {
-  const standing = await decideUnasked(job, network, host, port);
+  const standing = await decideUnasked(handle, network, host, port);
   if (standing.allowed && standing.named) return standing;
 
   const rule = hostRule(host, port);
   const refuse = (reason: string): Decision => {
     // Many programs do not show the proxy's answer.
-    if (!job.refusedHosts.has(rule)) job.notify(`A connection was refused. ${reason}`);
-    job.refusedHosts.add(rule);
+    if (!handle.refusedHosts.has(rule)) handle.tell(`A connection was refused. ${reason}`);
+    handle.refusedHosts.add(rule);
     return { allowed: false, reason };
   };
   if (isLocalHost(host))
@@ -46,38 +46,47 @@ export async function decideHost(
 
   for (;;) {
     // A name that the person has only approved must still resolve to a public address.
-    if (isApproved(job, host, port)) return { allowed: true, named: false };
-    if (answerFor(job, host, port) === "denied")
+    if (isApproved(handle, host, port)) return { allowed: true, named: false };
+    if (answerFor(handle, host, port) === "denied")
       return { allowed: false, reason: `The developer denied access to ${rule}.` };
-    if (job.policy.mode === "auto")
+    if (handle.policy.mode === "auto")
       return refuse(
         `${rule} is a new host, and auto mode refuses what it would have to ask about. sandbox.network.allow can name it.`,
       );
 
-    const pending = job.approvals.find(({ kind, subject }) => kind === "host" && subject === rule)?.id;
-    if (!pending && (isFinished(job.task.state) || job.approvals.length >= MAX_OPEN_QUESTIONS)) break;
-    const asked = pending ?? askAboutHost(job, rule);
-    await job.engine.journal
-      .until(() => !(asked in job.engine.journal.state.approvals), closed)
+    const pending = handle.approvals.find(({ kind, subject }) => kind === "host" && subject === rule)?.id;
+    if (!pending && (isFinished(handle.task.state) || handle.approvals.length >= MAX_OPEN_QUESTIONS)) break;
+    const asked = pending ?? askAboutHost(handle, rule);
+    await handle.journal
+      .until(() => !(asked in handle.journal.state.approvals), closed)
       .catch(() => undefined);
-    if (!Object.hasOwn(job.root.hosts, rule)) break;
+    if (!Object.hasOwn(handle.root.hosts, rule)) break;
   }
   return { allowed: false, reason: `${rule} is a new host, and nobody has approved it.` };
 }
 
 /** A connection can stay open for hours, and must not outlast the approval. A sandbox's job may change meanwhile. */
-export function untilRevoked(job: () => Job, host: string, port: number, closed: AbortSignal): Promise<void> {
-  return job().engine.journal.until(() => !isApproved(job(), host, port), closed);
+export function untilRevoked(
+  handle: () => TaskHandle,
+  host: string,
+  port: number,
+  closed: AbortSignal,
+): Promise<void> {
+  return handle().journal.until(() => !isApproved(handle(), host, port), closed);
 }
 
-function isApproved(job: Job, host: string, port: number): boolean {
+function isApproved(handle: TaskHandle, host: string, port: number): boolean {
   return (
-    answerFor(job, host, port) === "allowed" ||
-    job.project.hosts.some((pattern) => matchesHost(pattern, host, port))
+    answerFor(handle, host, port) === "allowed" ||
+    handle.project.hosts.some((pattern) => matchesHost(pattern, host, port))
   );
 }
 
-function answerFor({ root: { hosts } }: Job, host: string, port: number): Task["hosts"][string] | undefined {
+function answerFor(
+  { root: { hosts } }: TaskHandle,
+  host: string,
+  port: number,
+): Task["hosts"][string] | undefined {
   return (
     hosts[hostRule(host, port)] ??
     Object.entries(hosts).find(([pattern]) => matchesHost(pattern, host, port))?.[1]

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 import { decideHost, decideUnasked, untilRevoked } from "./network-gate.ts";
 import { carryHostPort } from "../services/network/ports.ts";
 import { createProxy } from "../services/network/proxy.ts";
@@ -12,16 +12,16 @@ import { type NetworkSettings, PROXY_PORT } from "../services/network/settings.t
 const PATIENCE_MS = 5000;
 
 /** Whose rules each sandbox's proxy follows. One that is set up ahead of its task asks nobody, and changes hands. */
-const users = new WeakMap<Sandbox, { job: Job; settings: NetworkSettings; asks: boolean }>();
+const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; asks: boolean }>();
 
 /** Gives a sandbox the proxy, the person's certificates and registry settings, and the host ports that the config names. */
 export async function connectNetwork(
-  job: Job,
+  handle: TaskHandle,
   sandbox: Sandbox,
   settings: NetworkSettings,
   { asks = true } = {},
 ): Promise<void> {
-  const user = Object.assign(users.get(sandbox) ?? {}, { job, settings, asks });
+  const user = Object.assign(users.get(sandbox) ?? {}, { handle, settings, asks });
   if (users.has(sandbox)) return;
   users.set(sandbox, user);
   const closed = new AbortController();
@@ -29,11 +29,11 @@ export async function connectNetwork(
   const proxy = createProxy({
     settings: () => user.settings,
     decide: (host, port) =>
-      (user.asks ? decideHost : decideUnasked)(user.job, user.settings, host, port, closed.signal),
-    revoked: (host, port, ended) => untilRevoked(() => user.job, host, port, ended),
+      (user.asks ? decideHost : decideUnasked)(user.handle, user.settings, host, port, closed.signal),
+    revoked: (host, port, ended) => untilRevoked(() => user.handle, host, port, ended),
   });
 
-  const hostPorts = new Set([...job.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
+  const hostPorts = new Set([...handle.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
   const listening = sandbox.tunnel
     .then((tunnel) =>
       Promise.all([
@@ -42,9 +42,9 @@ export async function connectNetwork(
       ]),
     )
     .catch((error: unknown) => {
-      if (closed.signal.aborted || job.refusedHosts.has("*")) return;
-      job.refusedHosts.add("*");
-      job.notify(`Your sandbox's network could not be set up: ${headline(messageOf(error), 300)}`);
+      if (closed.signal.aborted || handle.refusedHosts.has("*")) return;
+      handle.refusedHosts.add("*");
+      handle.tell(`Your sandbox's network could not be set up: ${headline(messageOf(error), 300)}`);
     });
   for (const [file, content] of Object.entries(settings.files)) {
     await sandbox.control.run(`mkdir -p "\${1%/*}" && cat > "$1"`, {

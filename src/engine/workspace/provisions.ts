@@ -6,9 +6,9 @@ import { type IncludedFile, readIncludedFiles } from "../services/environment/in
 import { cacheEnv, stackEnv } from "../services/environment/variables.ts";
 import { discoverNetwork, type NetworkSettings } from "../services/network/settings.ts";
 import { rememberSecrets } from "../services/secrets/remembered.ts";
-import { settingsAt } from "../tasks/caller.ts";
-import type { Job } from "./task-handle.ts";
+import { settingsAt } from "../services/settings.ts";
 import { keysOf, withoutKeys } from "./model-keys.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
 
@@ -21,30 +21,30 @@ export interface Provisions {
 }
 
 export async function gatherProvisions(
-  job: Job,
+  handle: TaskHandle,
   backend: Backend,
   purpose: "agent" | "check",
 ): Promise<Provisions> {
-  const { engine, task, project, store, environment } = job;
+  const { secrets, task, project, store, environment } = handle;
   const { image, cpus, memoryBytes, processes, diskBytes, variables } = task.binding.sandbox;
   const runsImages = BACKENDS[backend.name]?.images !== undefined;
   const [files, source, services] = await Promise.all([
     readIncludedFiles(project.root),
     // Not from a subtask's own base, where the Dockerfile may be an agent's or a teammate's.
-    runsImages ? resolveImage(image, store, job.root.base.commit) : NO_IMAGE,
-    runsImages && task.mode !== "question"
-      ? settingsAt(engine, project.root, environment).then((settings) => settings.services)
+    runsImages ? resolveImage(image, store, handle.root.base.commit) : NO_IMAGE,
+    runsImages && !handle.kind.readOnly
+      ? settingsAt(handle, project.root, environment).then((settings) => settings.services)
       : [],
   ]);
   const network = backend.name === "none" ? null : discoverNetwork(environment);
-  const keys = keysOf(job);
+  const keys = keysOf(handle);
   const named = Object.entries(environment).filter(
     ([name, value]) => variables.includes(name) && !keys.includes(value),
   );
 
-  await engine.secrets.learnFromFiles(files);
-  for (const secret of network?.secrets ?? []) engine.secrets.learn("password", secret);
-  await rememberSecrets(engine.secrets, store, job.root.id);
+  await secrets.learnFromFiles(files);
+  for (const secret of network?.secrets ?? []) secrets.learn("password", secret);
+  await rememberSecrets(secrets, store, handle.root.id);
 
   // Checks have a cache of their own, so that what an agent does to its cache cannot change a verdict.
   const cache = `${project.id}-${purpose}`;

@@ -1,24 +1,24 @@
 import type { Binding } from "../../protocol/values.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Limit } from "../../sandbox/spec.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 /** Stops the command that runs in a sandbox, when its disk fills. */
 const diskBrakes = new WeakMap<Sandbox, AbortController>();
 
-export function watchDisk(job: Job, sandbox: Sandbox): void {
+export function watchDisk(handle: TaskHandle, sandbox: Sandbox): void {
   sandbox.onDiskFull(() => {
     const brake = diskBrakes.get(sandbox);
     if (brake && !brake.signal.aborted) return brake.abort();
     // No command is to blame, so something in the background is writing.
-    job.notify(`${describeLimit("disk", job.task.binding)} It kept growing, so the sandbox was stopped.`);
+    handle.tell(`${describeLimit("disk", handle.task.binding)} It kept growing, so the sandbox was stopped.`);
     void sandbox.stop();
   });
 }
 
 /** Runs a command under the disk quota. `limitsHit` then names each quota that it ran into, or is empty. */
 export async function underQuotas<Result>(
-  job: Job,
+  handle: TaskHandle,
   sandbox: Sandbox,
   signal: AbortSignal,
   run: (signal: AbortSignal) => Promise<Result>,
@@ -32,7 +32,7 @@ export async function underQuotas<Result>(
       ...(await sandbox.limitsHit().catch(() => [])),
       ...(diskFull ? ["disk" as const] : []),
     ]);
-    return [...limits].map((limit) => `\n[${describeLimit(limit, job.task.binding)}]`).join("");
+    return [...limits].map((limit) => `\n[${describeLimit(limit, handle.task.binding)}]`).join("");
   };
   return { result, diskFull, limitsHit };
 }

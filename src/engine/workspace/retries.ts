@@ -1,4 +1,4 @@
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 /** Each way in which the engine by itself asks the model again at a cost, and after how many it pauses the task. */
 const LIMITS = {
@@ -9,6 +9,9 @@ const LIMITS = {
   briefWindows: 6,
   lostShells: 5,
   handedBack: 10,
+  missingPlans: 4,
+  failedCommits: 2,
+  heldBack: 3,
 };
 
 type Kind = keyof typeof LIMITS;
@@ -47,8 +50,13 @@ export class Retries {
 }
 
 /** Counts a paid retry, and at its limit pauses the task. True when the task may go on. */
-export function mayRetry(job: Job, kind: Kind, reason: (times: number) => string, extra = 0): boolean {
-  const times = job.retries.count(kind, extra);
-  if (times !== null) job.pauseFor(reason(times));
+export function mayRetry(
+  handle: TaskHandle,
+  kind: Kind,
+  reason: (times: number) => string,
+  extra = 0,
+): boolean {
+  const times = handle.retries.count(kind, extra);
+  if (times !== null) handle.pauseFor(reason(times));
   return times === null;
 }

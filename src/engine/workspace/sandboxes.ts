@@ -4,17 +4,19 @@ import type { Binding } from "../../protocol/values.ts";
 import type { Backend } from "../../sandbox/backend.ts";
 import { chooseBackend } from "../../sandbox/choose.ts";
 import { openSandbox } from "../../sandbox/open.ts";
+import { Pool } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
 import { linkCaches } from "../services/environment/variables.ts";
-import { connectNetwork } from "./network.ts";
-import type { Job } from "./task-handle.ts";
-import { Ahead } from "./prewarm/ahead.ts";
 import { hostOf } from "./host.ts";
+import type { LiveBoard } from "./live.ts";
+import { connectNetwork } from "./network.ts";
+import { Ahead } from "./prewarm/ahead.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
 import { newsFor } from "./sandbox-news.ts";
 import { Spare } from "./spare.ts";
+import type { TaskHandle } from "./task-handle.ts";
 import { workingBackend } from "./working-backend.ts";
 
 type SandboxBinding = Binding["sandbox"];
@@ -34,6 +36,8 @@ export interface Started {
 
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
 export class Sandboxes {
+  readonly pool = new Pool();
+  readonly live: LiveBoard;
   readonly spare = new Spare();
   readonly #ahead = new Ahead();
   readonly #stateFolder: string;
@@ -43,26 +47,27 @@ export class Sandboxes {
   readonly #proven = new Set<string>();
   readonly #backends = new Map<string, Promise<Backend>>();
 
-  constructor(stateFolder: string) {
+  constructor(stateFolder: string, live: LiveBoard) {
+    this.live = live;
     this.#stateFolder = stateFolder;
   }
 
   /** With no `workspace`, takes a new one. */
   async start(
-    job: Job,
+    handle: TaskHandle,
     purpose: "agent" | "check",
     workspace: string | null,
     signal?: AbortSignal,
   ): Promise<Started> {
-    const { live } = job.engine;
-    const { id: task, binding } = job.task;
+    const { live } = this;
+    const { id: task, binding } = handle.task;
     const onProgress = (line: string | null): void => live.progress(task, line);
     try {
       const backend = await this.backend(binding.sandbox);
-      const provisions = await gatherProvisions(job, backend, purpose);
+      const provisions = await gatherProvisions(handle, backend, purpose);
       const { spec, files, network } = provisions;
-      const stock = workspace === null ? this.#ahead.of(job.task.project) : undefined;
-      const setUp = await stock?.take(job, backend, provisions, signal);
+      const stock = workspace === null ? this.#ahead.of(handle.task.project) : undefined;
+      const setUp = await stock?.take(handle, backend, provisions, signal);
       const warm = setUp ?? (workspace === null ? await this.spare.take(backend, spec) : null);
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.#fresh.add(name);
@@ -71,23 +76,23 @@ export class Sandboxes {
         (await openSandbox(
           backend,
           { ...spec, workspace: name },
-          { ...newsFor(job, purpose), onProgress, signal },
+          { ...newsFor(handle, purpose), onProgress, signal },
         ));
       if (workspace === null && !backend.reservesRoom) this.spare.prepare(backend, spec);
       live.show(task, sandbox);
-      watchDisk(job, sandbox);
+      watchDisk(handle, sandbox);
       sandbox.onDiskFull(() => void this.dropAhead());
       try {
         if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
-        if (network) await connectNetwork(job, sandbox, network);
+        if (network) await connectNetwork(handle, sandbox, network);
       } catch (error) {
         await sandbox.stop();
         throw error;
       }
-      this.#proven.add(kindOf(job));
+      this.#proven.add(kindOf(handle));
       return { sandbox, workspace: name, files, remote: backend.remote ?? false, setUpReport: setUp?.report };
     } catch (error) {
-      this.#proven.delete(kindOf(job));
+      this.#proven.delete(kindOf(handle));
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
       const answers = await chooseBackend(
         binding.sandbox.backend,
@@ -101,20 +106,20 @@ export class Sandboxes {
     }
   }
 
-  isProven(job: Job): boolean {
-    return this.#proven.has(kindOf(job));
+  isProven(handle: TaskHandle): boolean {
+    return this.#proven.has(kindOf(handle));
   }
 
-  async keepSeed(job: Job, report: string, signal: AbortSignal): Promise<void> {
-    const backend = await this.backend(job.task.binding.sandbox);
-    await this.#ahead.open(job.task.project)?.plant(job, backend, report, signal);
+  async keepSeed(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {
+    const backend = await this.backend(handle.task.binding.sandbox);
+    await this.#ahead.open(handle.task.project)?.plant(handle, backend, report, signal);
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */
-  setUpAhead(job: Job): void {
-    if (job.task.binding.setUpAheadAfter === undefined) return;
-    this.backend(job.task.binding.sandbox)
-      .then((backend) => this.#ahead.open(job.task.project)?.prepare(job, backend))
+  setUpAhead(handle: TaskHandle): void {
+    if (handle.task.binding.setUpAheadAfter === undefined) return;
+    this.backend(handle.task.binding.sandbox)
+      .then((backend) => this.#ahead.open(handle.task.project)?.prepare(handle, backend))
       .catch(() => undefined);
   }
 
@@ -152,6 +157,6 @@ export class Sandboxes {
   }
 }
 
-function kindOf({ task }: Job): string {
+function kindOf({ task }: TaskHandle): string {
   return JSON.stringify([task.project, task.binding.sandbox]);
 }

@@ -3,52 +3,61 @@ import { hasRoomAhead } from "./prewarm/room.ts";
 import { watchSetUp } from "./prewarm/seed.ts";
 import { markSetUp } from "./left-out.ts";
 import { INTERRUPTED, runProjectCommand } from "./project-command.ts";
-import type { Job } from "./task-handle.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 const LONGEST_START_MS = 60_000;
 
 /** Runs the project's set-up command in a new workspace. A failure is the agent's to look into. */
 export async function runSetup(
-  job: Job,
+  handle: TaskHandle,
   sandbox: Sandbox,
   command: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock, sandboxes } = job.engine;
+  const { journal, clock, sandboxes } = handle;
   const startedAt = clock.now();
-  journal.append({ type: "setup.started", ...job.ids, command });
-  const mayBeCopied = await watchSetUp(job, sandbox.control);
+  journal.append({ type: "setup.started", ...handle.ids, command });
+  const mayBeCopied = await watchSetUp(handle, sandbox.control);
   let verdict = INTERRUPTED;
   try {
-    verdict = await runProjectCommand(job, sandbox, command, signal);
+    verdict = await runProjectCommand(handle, sandbox, command, signal);
   } finally {
     const { outcome, exitCode, report } = verdict;
     journal.append(
-      { type: "setup.finished", ...job.ids, outcome, exitCode, body: journal.blobs.put(report) },
-      ...(outcome === "failed" ? [job.notice(`The project's set-up command failed:\n${report}`)] : []),
+      { type: "setup.finished", ...handle.ids, outcome, exitCode, body: journal.blobs.put(report) },
+      ...(outcome === "failed" ? [handle.message(`The project's set-up command failed:\n${report}`)] : []),
     );
   }
   await markSetUp(sandbox.control).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
-  if (verdict.outcome !== "passed" || seconds < (job.task.binding.setUpAheadAfter ?? Infinity)) return;
+  if (verdict.outcome !== "passed" || seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
   if (!(await hasRoomAhead(sandbox))) return sandboxes.dropAhead();
   await mayBeCopied()
-    .then((may) => (may ? sandboxes.keepSeed(job, verdict.report, signal) : undefined))
+    .then((may) => (may ? sandboxes.keepSeed(handle, verdict.report, signal) : undefined))
     // Without a seed, the next task only waits longer.
     .catch(() => undefined);
-  sandboxes.setUpAhead(job);
+  sandboxes.setUpAhead(handle);
 }
 
 /** Records a set-up that had passed before the task began. */
-export function adoptSetup(job: Job, sandbox: Sandbox, report: string): void {
-  const { journal, sandboxes } = job.engine;
+export function adoptSetup(handle: TaskHandle, sandbox: Sandbox, report: string): void {
+  const { journal, sandboxes } = handle;
   journal.append(
-    { type: "setup.started", ...job.ids, command: job.setup ?? "" },
-    { type: "setup.finished", ...job.ids, outcome: "passed", exitCode: 0, body: journal.blobs.put(report) },
+    { type: "setup.started", ...handle.ids, command: handle.setup ?? "" },
+    {
+      type: "setup.finished",
+      ...handle.ids,
+      outcome: "passed",
+      exitCode: 0,
+      body: journal.blobs.put(report),
+    },
   );
   // Once the task is under way, so as not to slow its first steps.
-  const started = journal.until(() => (job.session?.turns ?? 0) > 0, AbortSignal.timeout(LONGEST_START_MS));
+  const started = journal.until(
+    () => (handle.session?.turns ?? 0) > 0,
+    AbortSignal.timeout(LONGEST_START_MS),
+  );
   void Promise.all([hasRoomAhead(sandbox), started.catch(() => undefined)]).then(([hasRoom]) =>
-    hasRoom ? sandboxes.setUpAhead(job) : sandboxes.dropAhead(),
+    hasRoom ? sandboxes.setUpAhead(handle) : sandboxes.dropAhead(),
   );
 }

@@ -1,5 +1,4 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { rootOf } from "../../protocol/plan.ts";
 import {
   type Approval,
   approvalsOf,
@@ -10,127 +9,115 @@ import {
 } from "../../protocol/state.ts";
 import { canMove, type TaskState, type Wait } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { tagged } from "../runtimes/builtin/context/blocks.ts";
-import { Transcript } from "../runtimes/builtin/context/transcript.ts";
-import { Course } from "../runtimes/builtin/stuck.ts";
-import type { Engine } from "../server/engine.ts";
+import type { Clock } from "../base/clock.ts";
+import type { Folders } from "../base/folders.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
-import { credentialsIn } from "../services/model/keyring.ts";
+import type { Journal } from "../services/journal/journal.ts";
+import type { Memory } from "../services/memory/snapshots.ts";
+import { credentialsIn, type Keyring } from "../services/model/keyring.ts";
+import { tagged } from "../services/model/messages.ts";
 import type { Policy } from "../services/policy/judge.ts";
+import type { Secrets } from "../services/secrets/secrets.ts";
+import type { Services } from "../services/services.ts";
 import { Retries } from "./retries.ts";
+import type { Sandboxes } from "./sandboxes.ts";
 import { Workspace } from "./workspace.ts";
 
-/** A task or subtask as the engine works with it: its current records, and the little that lives only in memory. */
-export class Job {
-  readonly engine: Engine;
-  readonly workspace: Workspace;
+/** Who the task's agent is for now: the one that writes a plan, or one that does the work. */
+export type Role = "initializer" | "coder";
+
+/** What the layers below `tasks` need to know of a task's kind. */
+export interface KindTraits {
+  /** The agent may only use tools that read. Such a task has no services, check or branch. */
+  readOnly: boolean;
+  /**
+   * While the task waits for the person, its sandbox is kept outside the pool, or gives way to tasks that queue:
+   * after a grace period, or at once.
+   */
+  whileWaiting: "keep" | "yield-later" | "yield";
+  role(task: Task): Role;
+  /** The set-up command, if one runs. */
+  setup(root: Task): string | null;
+}
+
+/** One task's journalled records, its store and its workspace. It cannot schedule work, or reach another task's workspace. */
+export abstract class TaskHandle {
+  readonly folders: Folders;
+  readonly clock: Clock;
+  readonly journal: Journal;
+  readonly secrets: Secrets;
+  readonly keyring: Keyring;
+  readonly memory: Memory;
+  readonly sandboxes: Sandboxes;
   readonly store: Store;
-  /** Runs of bad luck. A restart forgets them, which only grants a few more tries. */
-  readonly setbacks = {
-    failedRequests: 0,
-    cutReplies: 0,
-    failedCommits: 0,
-    lostSandboxes: 0,
-    missingPlans: 0,
-  };
+  readonly workspace: Workspace;
   readonly retries = new Retries();
-  readonly course = new Course();
-  /** Those that the agent has been told about. */
+  /** The hosts whose refusal the agent has been told of. */
   readonly refusedHosts = new Set<string>();
-  /** What the agent has been told that its finished work lacks. */
-  readonly reminded = new Set<string>();
-  /** Ends the keeping warm of the last request's cache. */
-  warming = new AbortController();
   readonly #id: string;
-  #transcript: Transcript | undefined;
+  readonly #root: TaskHandle;
   #environment: Record<string, string> | undefined;
 
-  constructor(engine: Engine, task: string) {
-    this.engine = engine;
+  constructor(services: Services, sandboxes: Sandboxes, task: string, root?: TaskHandle) {
+    this.folders = services.folders;
+    this.clock = services.clock;
+    this.journal = services.journal;
+    this.secrets = services.secrets;
+    this.keyring = services.keyring;
+    this.memory = services.memory;
+    this.sandboxes = sandboxes;
     this.#id = task;
-    this.store = new Store(engine.folders.state, this.project.id);
+    this.#root = root ?? this;
+    this.store = new Store(this.folders.state, this.project.id);
     this.workspace = new Workspace(this);
   }
 
+  abstract readonly kind: KindTraits;
+
+  /** Stops the reply or command in flight, and resolves when that step is over. */
+  abstract stopStep(why: string): Promise<void>;
+
   get task(): Task {
-    return present(this.engine.journal.state.tasks[this.#id]);
+    return required(this.journal.state.tasks[this.#id]);
   }
 
   /** The task itself, or for a subtask the one whose plan it is part of. */
   get root(): Task {
-    return rootOf(this.engine.journal.state, this.task);
-  }
-
-  get ids(): { task: string; execution: string } {
-    return { task: this.#id, execution: present(this.task.execution ?? undefined) };
-  }
-
-  get role(): "initializer" | "coder" {
-    const stage = this.task.plan?.stage;
-    return stage === "drafting" || stage === "proposed" ? "initializer" : "coder";
-  }
-
-  /** A plan's own set-up command counts from when it is proposed. A question needs none. */
-  get setup(): string | null {
-    const { plan, binding, mode } = this.root;
-    if (mode === "question") return null;
-    return (plan?.stage === "drafting" ? null : plan?.setup) ?? binding.setup;
+    return this.#root.task;
   }
 
   get project(): Project {
-    return present(this.engine.journal.state.projects[this.task.project]);
-  }
-
-  /** The person's repository, wherever it is now. */
-  get repo(): Git {
-    return new Git(this.project.root);
+    return required(this.journal.state.projects[this.task.project]);
   }
 
   get execution(): Execution {
-    return present(this.engine.journal.state.executions[this.ids.execution]);
+    return required(this.journal.state.executions[this.ids.execution]);
   }
 
   get session(): RuntimeSession | undefined {
-    return this.engine.journal.state.sessions[this.execution.session ?? ""];
-  }
-
-  get sessionIds(): { task: string; execution: string; session: string } {
-    return { ...this.ids, session: present(this.session).id };
-  }
-
-  get transcript(): Transcript {
-    const session = present(this.session);
-    if (this.#transcript?.session !== session.id)
-      this.#transcript = new Transcript(this.engine.journal, this.ids.task, session);
-    return this.#transcript;
+    return this.journal.state.sessions[this.execution.session ?? ""];
   }
 
   get approvals(): Approval[] {
-    return approvalsOf(this.engine.journal.state, this.task);
+    return approvalsOf(this.journal.state, this.task);
   }
 
-  /** The variables of the client that started or resumed the task. After a restart, those of one that has its key. */
-  get environment(): Record<string, string> {
-    const { model, sandbox } = this.task.binding;
-    return (
-      (this.#rootJob.#environment ??= this.engine.keyring.environmentWith(model.keyFingerprint)) ??
-      sandbox.hostEnv
-    );
+  /** For an event about the execution. */
+  get ids(): { task: string; execution: string } {
+    return { task: this.#id, execution: required(this.task.execution ?? undefined) };
   }
 
-  /** A task whose key comes from a command has no holder of that key, so after a restart it takes whoever carries it on. */
-  adopt(env: Record<string, string>): void {
-    if (this.task.binding.model.keyCommand !== null && !credentialsIn(env))
-      this.#rootJob.#environment ??= env;
+  get sessionIds(): { task: string; execution: string; session: string } {
+    return { ...this.ids, session: required(this.session).id };
   }
 
-  set environment(env: Record<string, string>) {
-    this.#rootJob.#environment = env;
+  get role(): Role {
+    return this.kind.role(this.task);
   }
 
-  get #rootJob(): Job {
-    return this.engine.scheduler.jobOf(this.root.id);
+  get setup(): string | null {
+    return this.kind.setup(this.root);
   }
 
   get policy(): Policy {
@@ -138,12 +125,36 @@ export class Job {
     return { ...policy, allow: [...policy.allow, ...this.project.allow] };
   }
 
-  /** Frees the transcript's memory. It is read again from the journal when needed. */
-  forgetTranscript(): void {
-    this.#transcript = undefined;
+  /** The person's repository, wherever it is now. */
+  get repo(): Git {
+    return new Git(this.project.root);
   }
 
-  /** The event for a change of state that the transition table allows. */
+  /** The work is committed, and no message calls the agent back. Telling it of its workspace would only cost a turn and a check. */
+  get isSubmitted(): boolean {
+    return this.execution.candidate !== null && this.task.news.length === 0;
+  }
+
+  /** The variables of the client that started or resumed the task. After a restart, those of one that has its key. */
+  get environment(): Record<string, string> {
+    const { model, sandbox } = this.task.binding;
+    return (
+      (this.#root.#environment ??= this.keyring.environmentWith(model.keyFingerprint)) ?? sandbox.hostEnv
+    );
+  }
+
+  set environment(env: Record<string, string>) {
+    this.#root.#environment = env;
+  }
+
+  /** No client holds a key that comes from `model.keyCommand`, so after a restart such a task takes the next caller's variables. */
+  adoptEnvironment(env: Record<string, string>): void {
+    if (this.task.binding.model.keyCommand !== null && !credentialsIn(env)) this.#root.#environment ??= env;
+  }
+
+  // These make events, for the caller to append in one write with others.
+
+  /** A change of state, which the transition table must allow. */
   moved(
     state: TaskState,
     reason: string | null,
@@ -154,7 +165,7 @@ export class Job {
     return { type: "task.moved", task, state, reason, by };
   }
 
-  /** The event by which the task begins to wait, or waits for something else. */
+  /** The task begins to wait, or waits for something else. */
   waiting(waitsFor: Wait, reason: string, by: Actor | null = null): NewEvent {
     const { id: task, state } = this.task;
     return state === "waiting"
@@ -162,18 +173,41 @@ export class Job {
       : { ...this.moved("waiting", reason, by), waitsFor };
   }
 
-  /** Like `stop`, for a wait. */
-  waitFor(wait: Wait, reason: string, ...events: NewEvent[]): void {
-    const isRunning = this.task.state === "running";
-    this.engine.journal.append(...events, ...(isRunning ? [this.waiting(wait, reason)] : []));
+  /** A message from the engine, for the agent's next turn. */
+  message(text: string): NewEvent {
+    return { type: "task.notified", task: this.#id, body: this.#messageBody(text) };
+  }
+
+  /** One that is not worth a turn, and so waits for another. */
+  deferredMessage(text: string): NewEvent {
+    return { type: "aside.added", task: this.#id, body: this.#messageBody(text) };
+  }
+
+  /** A warning to the person about the work. */
+  finding(text: string): NewEvent {
+    const { subtask } = this.task;
+    return { type: "task.flagged", task: this.root.id, finding: subtask ? `${subtask}: ${text}` : text };
+  }
+
+  /** Begins to close the session. The next one opens from the task's memory. */
+  closingSession(cause: NonNullable<RuntimeSession["closingCause"]>, by: Actor | null = null): NewEvent {
+    return { type: "compaction.requested", ...this.sessionIds, cause, by };
+  }
+
+  // These append.
+
+  tell(text: string): void {
+    this.journal.append(this.message(text));
   }
 
   /** Ends the task's run, in one write with `events`. If the person has stopped it meanwhile, that stands. */
   stop(state: Exclude<TaskState, "waiting">, reason: string | null, ...events: NewEvent[]): void {
-    this.engine.journal.append(
-      ...events,
-      ...(this.task.state === "running" ? [this.moved(state, reason)] : []),
-    );
+    this.journal.append(...events, ...(this.task.state === "running" ? [this.moved(state, reason)] : []));
+  }
+
+  /** Like `stop`, for a wait. */
+  waitFor(wait: Wait, reason: string, ...events: NewEvent[]): void {
+    this.journal.append(...events, ...(this.task.state === "running" ? [this.waiting(wait, reason)] : []));
   }
 
   pauseFor(problem: string): void {
@@ -182,36 +216,16 @@ export class Job {
 
   /** Says why a running task makes no progress, or (null) that it does again. */
   hold(reason: string | null): void {
-    const { id: task, state, reason: current } = this.task;
-    if (state === "running" && reason !== current)
-      this.engine.journal.append({ type: "task.held", task, reason });
+    const { id: task, state, reason: shown } = this.task;
+    if (state === "running" && reason !== shown) this.journal.append({ type: "task.held", task, reason });
   }
 
-  /** The event that queues news for the agent's next turn. */
-  notice(text: string): NewEvent {
-    return {
-      type: "task.notified",
-      task: this.ids.task,
-      body: this.engine.journal.blobs.put(tagged("pitwall", this.engine.secrets.mask(text))),
-    };
-  }
-
-  /** The event that tells the person something about the work. */
-  finding(text: string): NewEvent {
-    const { subtask } = this.task;
-    return {
-      type: "task.flagged",
-      task: this.root.id,
-      finding: subtask === null ? text : `${subtask}: ${text}`,
-    };
-  }
-
-  notify(text: string): void {
-    this.engine.journal.append(this.notice(text));
+  #messageBody(text: string): string {
+    return this.journal.blobs.put(tagged("pitwall", this.secrets.mask(text)));
   }
 }
 
-function present<Row>(row: Row | undefined): Row {
-  if (row === undefined) throw new Error("A job's record is missing from the journal's state.");
+function required<Row>(row: Row | undefined): Row {
+  if (row === undefined) throw new Error("A task's record is missing from the journal's state.");
   return row;
 }

@@ -4,12 +4,12 @@ import { isCoordinating } from "../../protocol/plan.ts";
 import { isFinished } from "../../protocol/task-states.ts";
 import type { Slot } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
+import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
-import { forwardPort } from "../services/network/ports.ts";
 import { ENGINE_IDENTITY } from "../services/git/merge.ts";
-import { inTurn } from "../base/locks.ts";
-import type { Job } from "./task-handle.ts";
+import { forwardPort } from "../services/network/ports.ts";
 import { catchUp, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 /** How long a task that waits for the person keeps its shell while others queue. */
 const WAITING_GRACE_MS = 30_000;
@@ -20,14 +20,18 @@ export class Workspace {
   shellLost = false;
   /** A call that may have changed files has run since the last turn. */
   touched = false;
-  readonly #job: Job;
+  /** How many checkpoints have found changed files. */
+  changes = 0;
+  /** Starting, checkpointing and stopping happen one at a time. */
+  readonly lock = new Mutex();
+  readonly #handle: TaskHandle;
   #slot: Slot | undefined;
   #sandbox: Sandbox | undefined;
   #isRemote = false;
   #visitors = 0;
 
-  constructor(job: Job) {
-    this.#job = job;
+  constructor(handle: TaskHandle) {
+    this.#handle = handle;
   }
 
   get isOpen(): boolean {
@@ -51,10 +55,10 @@ export class Workspace {
   }
 
   async queueForSlot(signal: AbortSignal): Promise<void> {
-    const slot = await this.#job.engine.pool.acquire(
-      this.#job.task.binding.maxAgents,
+    const slot = await this.#handle.sandboxes.pool.acquire(
+      this.#handle.task.binding.maxAgents,
       signal,
-      this.#job.root.id,
+      this.#handle.root.id,
     );
     this.#slot?.release();
     this.#slot = slot;
@@ -63,14 +67,14 @@ export class Workspace {
   /** True when the workspace holds a slot, which is then no longer on offer to others. */
   reclaimSlot(): boolean {
     // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
-    if (this.#sandbox) this.#slot ??= this.#job.engine.pool.seize(this.#job.root.id);
+    if (this.#sandbox) this.#slot ??= this.#handle.sandboxes.pool.seize(this.#handle.root.id);
     this.#slot?.unpark();
     return this.#slot !== undefined;
   }
 
   /** The running sandbox, with the clone in it. Starts it if need be. */
   open(signal?: AbortSignal): Promise<Sandbox> {
-    return this.#leased(() => this.#ready(signal));
+    return this.lock.run(() => this.#ready(signal));
   }
 
   /** Keeps the sandbox open for the person, whatever the task's state, until `leave` is called. */
@@ -91,7 +95,7 @@ export class Workspace {
 
   /** A commit in the store with the files as they are now. */
   checkpoint(): Promise<string> {
-    return this.#leased(() => this.#save());
+    return this.lock.run(() => this.#save());
   }
 
   /** For the person to look at: with no sandbox to be had, the last one that was taken will do. */
@@ -100,7 +104,7 @@ export class Workspace {
       return await this.checkpoint();
     } catch (error) {
       if (!(error instanceof SandboxError)) throw error;
-      return lastCheckpoint(this.#job);
+      return lastCheckpoint(this.#handle);
     } finally {
       await this.rest();
     }
@@ -112,25 +116,25 @@ export class Workspace {
     head: string,
     events: (reset: Extract<NewEvent, { type: "workspace.reset" }>) => NewEvent[],
   ): Promise<void> {
-    return this.#leased(async () => {
-      const { store, task, engine } = this.#job;
+    return this.lock.run(async () => {
+      const { store, task, journal } = this.#handle;
       const commit = await store.commit(tree, [head], "Checkpoint", ENGINE_IDENTITY);
       await store.keep(task.id, "checkpoints", commit);
-      engine.journal.append(
-        ...events({ type: "workspace.reset", ...this.#job.ids, commit, conflicts: [], rewind: false }),
+      journal.append(
+        ...events({ type: "workspace.reset", ...this.#handle.ids, commit, conflicts: [], rewind: false }),
       );
     });
   }
 
   /** While a command hangs on a question to the person, it gives way like any task that waits. */
   offerSlot(stopCommand: () => Promise<void>): void {
-    if (this.#job.task.mode === "pairing") return this.#releaseSlot();
+    if (this.#handle.kind.whileWaiting === "keep") return this.#releaseSlot();
     this.#slot?.park(WAITING_GRACE_MS, () => void stopCommand().then(() => this.close()));
   }
 
   /** Ends the shell and all that runs in it, and keeps the slot. */
   restart(): Promise<void> {
-    return this.#leased(async () => {
+    return this.lock.run(async () => {
       const sandbox = this.#sandbox;
       this.#sandbox = undefined;
       await sandbox?.stop();
@@ -139,12 +143,15 @@ export class Workspace {
 
   /** When the task no longer runs: a finished one stops its sandbox, and any other offers its slot up. */
   async rest(): Promise<void> {
-    const { state, parent } = this.#job.task;
+    const { state } = this.#handle.task;
     if (this.#inUse()) return;
     if (isFinished(state) || !this.#sandbox) return this.close();
-    if (state === "waiting" && this.#job.task.mode === "pairing") return this.#releaseSlot();
+    if (state === "waiting" && this.#handle.kind.whileWaiting === "keep") return this.#releaseSlot();
     this.reclaimSlot();
-    this.#slot?.park(state === "waiting" && parent === null ? WAITING_GRACE_MS : 0, () => void this.close());
+    this.#slot?.park(
+      state === "waiting" && this.#handle.kind.whileWaiting === "yield-later" ? WAITING_GRACE_MS : 0,
+      () => void this.close(),
+    );
   }
 
   /** Lets another task start, and leaves the shell and its servers running. */
@@ -155,9 +162,9 @@ export class Workspace {
 
   /** Saves the files and stops the sandbox, unless it is `inUse` by the time that has been done. */
   close(inUse = (): boolean => this.#inUse()): Promise<void> {
-    return this.#leased(async () => {
+    return this.lock.run(async () => {
       const report = (error: unknown): void =>
-        console.error(`While closing ${this.#job.task.alias}'s sandbox:`, error);
+        console.error(`While closing ${this.#handle.task.alias}'s sandbox:`, error);
       // The files stay in the workspace, so a failed checkpoint loses nothing.
       if (this.#sandbox) await this.#save().catch(report);
       if (inUse()) return;
@@ -171,7 +178,7 @@ export class Workspace {
   /** Opens a port of the running sandbox on the person's loopback, until the sandbox stops. Returns their port. */
   async forward(inside: number, preferred?: number): Promise<number> {
     const sandbox = this.#sandbox;
-    const { alias, binding } = this.#job.task;
+    const { alias, binding } = this.#handle.task;
     if (!sandbox)
       throw new Failure(
         "failed",
@@ -185,60 +192,56 @@ export class Workspace {
 
   /** Deletes a finished task's workspace once all its work is in the store. Otherwise says why it stays. */
   discard(): Promise<string | null> {
-    return this.#leased(async () => {
-      const { engine, task, ids } = this.#job;
-      const isWanted = (): boolean => this.#inUse() || !isFinished(this.#job.task.state);
-      if (isWanted()) return "it is in use";
-      const { control } = await this.#ready();
-      const outside = await workOutside(this.#job, control, await this.#save());
-      if (outside !== null) return outside;
-      const { workspaceName } = this.#job.execution;
-      if (isWanted() || workspaceName === null) return "it is in use";
-      this.#sandbox = undefined;
-      // Recorded first: a workspace that outlives a crash here is only a leftover.
-      engine.journal.append({ type: "workspace.removed", ...ids });
-      await (await engine.sandboxes.backend(task.binding.sandbox)).removeWorkspace(workspaceName);
-      return null;
-    }).finally(() => this.rest());
+    return this.lock
+      .run(async () => {
+        const { journal, sandboxes, task, ids } = this.#handle;
+        const isWanted = (): boolean => this.#inUse() || !isFinished(this.#handle.task.state);
+        if (isWanted()) return "it is in use";
+        const { control } = await this.#ready();
+        const outside = await workOutside(this.#handle, control, await this.#save());
+        if (outside !== null) return outside;
+        const { workspaceName } = this.#handle.execution;
+        if (isWanted() || workspaceName === null) return "it is in use";
+        this.#sandbox = undefined;
+        // Recorded first: a workspace that outlives a crash here is only a leftover.
+        journal.append({ type: "workspace.removed", ...ids });
+        await (await sandboxes.backend(task.binding.sandbox)).removeWorkspace(workspaceName);
+        return null;
+      })
+      .finally(() => this.rest());
   }
 
   #inUse(): boolean {
-    const { task, execution } = this.#job;
+    const { task, execution } = this.#handle;
     return (
       this.#visitors > 0 || (task.state === "running" && !isCoordinating(task)) || execution.step !== null
     );
   }
 
-  /** Starting, checkpointing and stopping happen one at a time. */
-  #leased<Result>(work: () => Promise<Result>): Promise<Result> {
-    return inTurn(this.#job.ids.task, work);
-  }
-
   async #ready(signal?: AbortSignal): Promise<Sandbox> {
     const sandbox = await this.#start(signal);
-    await catchUp(this.#job, sandbox.control);
+    await catchUp(this.#handle, sandbox.control);
     return sandbox;
   }
 
   async #start(signal?: AbortSignal): Promise<Sandbox> {
     if (this.#sandbox) return this.#sandbox;
-    const { engine, execution, ids } = this.#job;
+    const { sandboxes, journal, execution, ids } = this.#handle;
     // Read now, since a first reply may come while the sandbox starts.
-    const hadShell = (this.#job.session?.turns ?? 0) > 0;
-    this.#slot ??= engine.pool.seize();
+    const hadShell = (this.#handle.session?.turns ?? 0) > 0;
+    this.#slot ??= sandboxes.pool.seize();
     const {
       sandbox,
       workspace: name,
       files,
       remote,
       setUpReport,
-    } = await engine.sandboxes.start(this.#job, "agent", execution.workspaceName, signal);
+    } = await sandboxes.start(this.#handle, "agent", execution.workspaceName, signal);
     try {
-      if (name !== execution.workspaceName)
-        engine.journal.append({ type: "workspace.assigned", ...ids, name });
-      await ensureClone(this.#job, sandbox, setUpReport);
+      if (name !== execution.workspaceName) journal.append({ type: "workspace.assigned", ...ids, name });
+      await ensureClone(this.#handle, sandbox, setUpReport);
       await copyIncludedFiles(sandbox.control, files);
-      this.#job.hold(null);
+      this.#handle.hold(null);
     } catch (error) {
       await sandbox.stop();
       throw error;
@@ -252,10 +255,10 @@ export class Workspace {
   }
 
   async #save(): Promise<string> {
-    const { dirty, stale, checkpoint } = this.#job.execution;
+    const { dirty, stale, checkpoint } = this.#handle.execution;
     // Once any command has run, something in the background may be writing.
     const mayHaveChanged = dirty || (this.#sandbox !== undefined && checkpoint !== null);
-    if (!mayHaveChanged || stale) return lastCheckpoint(this.#job);
-    return takeCheckpoint(this.#job, (await this.#start()).control);
+    if (!mayHaveChanged || stale) return lastCheckpoint(this.#handle);
+    return takeCheckpoint(this.#handle, (await this.#start()).control);
   }
 }

@@ -6,7 +6,7 @@ import type { Takeover } from "../../../protocol/habits.ts";
 import { homeOf } from "../../base/config/personal.ts";
 import { readConfigKey } from "../../base/config/read.ts";
 import { writeConfigKey } from "../../base/config/write.ts";
-import { isTracked } from "../../runtimes/builtin/context/imports.ts";
+import { isTracked } from "../../services/guides.ts";
 import { realPathWithin } from "../../services/environment/project-folder.ts";
 import { CONFIG_FILE } from "../../base/folders.ts";
 import { Git } from "../../services/git/git.ts";

@@ -1,12 +1,12 @@
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
 import type { Actor } from "../../../protocol/values.ts";
+import type { Job } from "../../tasks/job.ts";
 import { removeWorktree } from "../editor/remove.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 
 /** The task's own job, and that of every subtask that it ever had. */
 export function familyOf(job: Job): Job[] {
-  const { journal, scheduler } = job.engine;
+  const { journal, scheduler } = job;
   const children = Object.values(journal.state.tasks).filter(({ parent }) => parent === job.task.id);
   return [job, ...children.map(({ id }) => scheduler.jobOf(id))];
 }
@@ -25,13 +25,13 @@ export function refuseUnlessOver(job: Job, verb: string): void {
 
 export async function archive(job: Job, by: Actor): Promise<string[]> {
   refuseUnlessOver(job, "archive");
-  if (!job.task.archived) job.engine.journal.append({ type: "task.archived", task: job.task.id, by });
+  if (!job.task.archived) job.journal.append({ type: "task.archived", task: job.task.id, by });
   return freeWorkspaces(job);
 }
 
-export function unarchive({ task, engine }: Job, by: Actor): string[] {
+export function unarchive({ task, journal }: Job, by: Actor): string[] {
   if (!task.archived) return [`${task.alias} was not archived.`];
-  engine.journal.append({ type: "task.unarchived", task: task.id, by });
+  journal.append({ type: "task.unarchived", task: task.id, by });
   return [];
 }
 
@@ -50,5 +50,5 @@ export async function freeWorkspaces(job: Job): Promise<string[]> {
 
 /** Waits for a finished task's last step. One that was reopened meanwhile could keep the caller for hours. */
 export async function cameToRest(job: Job): Promise<void> {
-  if (isFinished(job.task.state)) await job.engine.scheduler.idle(job);
+  if (isFinished(job.task.state)) await job.scheduler.idle(job);
 }

@@ -4,14 +4,14 @@ import { isFinished } from "../../../protocol/task-states.ts";
 import type { GcReport } from "../../../protocol/tidying.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
-import { checkWorkspaceOf } from "../../tasks/checks/clean-checkout.ts";
 import type { Engine } from "../../server/engine.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { finishRemovals } from "./remove.ts";
-import { type Garbage, remainsOfGoneProjects } from "./remains.ts";
-import { sizeInside, type Survey, surveyWorkspace } from "./survey.ts";
+import { checkWorkspaceOf } from "../../tasks/checks/clean-checkout.ts";
+import type { Job } from "../../tasks/job.ts";
 import { IS_UNTAKEN, SEED_PREFIX } from "../../workspace/prewarm/untaken.ts";
 import { gatherProvisions } from "../../workspace/provisions.ts";
+import { type Garbage, remainsOfGoneProjects } from "./remains.ts";
+import { finishRemovals } from "./remove.ts";
+import { sizeInside, type Survey, surveyWorkspace } from "./survey.ts";
 
 /**
  * Frees the workspaces of finished tasks, what a crash left, and what only served a project that is gone.

@@ -1,9 +1,12 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { Mutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
-import { inTurn } from "../../base/locks.ts";
 import { freeWorkspaces } from "./archive.ts";
 import { lookForLanded } from "./lookout.ts";
 import { finishRemovals } from "./remove.ts";
+
+/** Whatever deletes a workspace holds this, so that no two of them open the same one. */
+export const deletions = new Mutex();
 
 const LOOK_EVERY_MS = 10_000;
 const PATIENCE_MS = 2000;
@@ -22,11 +25,11 @@ export function keepTidy(engine: Engine, stop: AbortSignal): void {
   }
   journal.onEvent((event) => {
     if (event.type === "land.noticed" || event.type === "land.finished")
-      inTurn("gc", () => free(event.task)).catch(report);
+      deletions.run(() => free(event.task)).catch(report);
   });
 
   async function patrol(): Promise<void> {
-    await inTurn("gc", () => finishRemovals(engine)).catch(report);
+    await deletions.run(() => finishRemovals(engine)).catch(report);
     while (!stop.aborted) {
       await lookForLanded(engine).catch(report);
       await sleep(LOOK_EVERY_MS, undefined, { ref: false });

@@ -2,13 +2,16 @@ import { readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import type { Project, Task } from "../../../protocol/state.ts";
+import { KeyedMutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
-import { lookAtBranches } from "../../tasks/sync/branch-commits.ts";
 import { Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
-import { inTurn } from "../../base/locks.ts";
+import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import { findLanded, type Work } from "./find-landed.ts";
 import { withOverlay } from "./overlay.ts";
+
+/** By project. */
+const looks = new KeyedMutex();
 
 /** The branches' tips at the last look, and the tasks' commits that it sought. Losing it costs one longer look. */
 const LastLook = z.object({
@@ -39,7 +42,7 @@ export async function lookForLanded(engine: Engine, project?: string): Promise<v
   const { tasks, projects } = engine.journal.state;
   const open = new Set(Object.values(tasks).flatMap((task) => (mayLand(task) ? task.project : [])));
   const wanted = Object.values(projects).filter(({ id }) => open.has(id) && id === (project ?? id));
-  await Promise.all(wanted.map((each) => inTurn(`look ${each.id}`, () => lookAt(engine, each))));
+  await Promise.all(wanted.map((each) => looks.run(each.id, () => lookAt(engine, each))));
 }
 
 /** While no branch has moved and no task has finished, this costs one git process. */

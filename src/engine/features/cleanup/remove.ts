@@ -4,23 +4,24 @@ import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { Removal } from "../../../protocol/tidying.ts";
 import type { Actor } from "../../../protocol/values.ts";
-import { withWorktree } from "../editor/follow.ts";
-import { removeWorktree } from "../editor/remove.ts";
 import type { Engine } from "../../server/engine.ts";
 import { fingerprintFile } from "../../services/secrets/remembered.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
+import { withWorktree } from "../editor/follow.ts";
+import { removeWorktree } from "../editor/remove.ts";
 import { cameToRest, familyOf, refuseUnlessOver } from "./archive.ts";
 import { lookForLanded } from "./lookout.ts";
 import { surveyWorkspace } from "./survey.ts";
 
 /** Deletes a finished task. Its record stays in the journal, so its alias is never given out again. */
 export async function remove(
+  engine: Engine,
   job: Job,
   { dryRun, force }: Params<"task.remove">,
   by: Actor,
 ): Promise<Removal> {
-  const { engine, repo } = job;
+  const { journal, repo } = job;
   const { id, alias, branch, project } = job.task;
   const refuseInUse = (): void => {
     refuseUnlessOver(job, "remove");
@@ -58,7 +59,7 @@ export async function remove(
   // The warehouse takes the task's lines from the refs that are about to go.
   await engine.lineage.current();
   refuseInUse();
-  engine.journal.append({ type: "removal.started", task: id, by });
+  journal.append({ type: "removal.started", task: id, by });
   const notices = await purge(job).then(
     () => [],
     (error: unknown) => [`Not all of it is deleted yet (${messageOf(error)}). \`pitwall gc\` tries again.`],
@@ -101,7 +102,7 @@ async function lossesOf(job: Job): Promise<string[]> {
 
 /** Every step can be repeated. */
 async function purge(job: Job): Promise<void> {
-  const { journal, sandboxes } = job.engine;
+  const { journal, sandboxes } = job;
   const family = familyOf(job);
   for (const { workspace, execution, task, ids } of family) {
     if (execution.workspaceName === null) continue;

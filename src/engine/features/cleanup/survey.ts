@@ -1,6 +1,6 @@
 import { messageOf } from "../../../protocol/failure.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { workOutside } from "../../workspace/clone.ts";
 
 const MEASURING_MS = 5 * 60_000;

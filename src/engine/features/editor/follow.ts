@@ -1,14 +1,16 @@
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
+import { KeyedMutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
 import { moveCheckout, settleMove } from "../../services/git/move-checkout.ts";
 import { InTheWay } from "../../services/git/move-plan.ts";
-import { inTurn } from "../../base/locks.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { refuseQuestion } from "../../tasks/modes.ts";
+import type { Job } from "../../tasks/job.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
 import { Worktree } from "./worktree.ts";
+
+/** By task. */
+const locks = new KeyedMutex();
 
 const NEW_FILES = new Set(["workspace.checkpointed", "workspace.reset", "work.accepted", "subtask.merged"]);
 
@@ -17,7 +19,7 @@ export function withWorktree<Result>(
   job: Job,
   use: (worktree: Worktree) => Promise<Result>,
 ): Promise<Result> {
-  return inTurn(`editor ${job.task.id}`, async () => {
+  return locks.run(job.task.id, async () => {
     const worktree = new Worktree(job);
     // Half of a move that a kill cut off would pass for the person's edits.
     const settled = worktree.exists ? await settleMove(job.store, worktree) : null;
@@ -27,9 +29,8 @@ export function withWorktree<Result>(
 }
 
 export async function openWorktree(job: Job): Promise<{ folder: string; notices: string[] }> {
-  refuseQuestion(job);
-  const { alias, parent } = job.task;
-  if (parent !== null) throw new Failure("failed", `${alias} is a subtask. Open ${job.root.alias} instead.`);
+  job.assertAllows("edit");
+  const { alias } = job.task;
   if (job.task.state !== "done" && !isCoordinating(job.task)) await job.workspace.latestCheckpoint();
   return withWorktree(job, async (worktree) => {
     if (!worktree.exists) await worktree.create(await latestWork(job));

@@ -1,23 +1,16 @@
 import { Failure } from "../../../protocol/failure.ts";
 import type { Actor } from "../../../protocol/values.ts";
-import { takeBranchCommits } from "../../tasks/sync/branch-commits.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { leaksInEdits } from "../../tasks/outgoing.ts";
 import { withWorktree } from "./follow.ts";
 
-/** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */
-export async function queueEdits(job: Job, by: Actor): Promise<void> {
-  await takeBranchCommits(job);
-  await queueWorktree(job, by);
-}
-
 /** Commits the person's edits in their worktree, which changes no file there, and queues their commits for the agent. */
-function queueWorktree(job: Job, by: Actor): Promise<void> {
+export function queueWorktree(job: Job, by: Actor): Promise<void> {
   return withWorktree(job, async (worktree) => {
     if (!worktree.exists || (await worktree.upheaval()) !== null || !(await worktree.hasUnsent())) return;
-    const { task, store, repo, engine } = job;
+    const { task, store, repo, journal } = job;
     const [from, head, tree] = await Promise.all([
       worktree.agreed(),
       worktree.run(["rev-parse", "HEAD"]),
@@ -40,7 +33,7 @@ function queueWorktree(job: Job, by: Actor): Promise<void> {
     if ((await store.changedFiles(from, to)).length > 0) {
       for (const commit of [from, to]) await store.keep(task.id, "edits", commit);
       const incoming = { kind: "edits", source: "editor", from, to } as const;
-      engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by });
+      journal.append({ type: "incoming.queued", task: task.id, incoming, by });
     }
     // Last: after a crash just before this, the same edits are sent again, which changes nothing.
     await worktree.agreeOn(to);

@@ -1,4 +1,4 @@
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { withWorktree } from "./follow.ts";
 import { LITTER, type Worktree } from "./worktree.ts";
 

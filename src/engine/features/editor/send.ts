@@ -1,11 +1,9 @@
 import type { Results } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
-import { carryOn } from "../../tasks/sync/take.ts";
-import type { Caller } from "../../tasks/caller.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
+import { carryOn, queueEdits } from "../../tasks/steering.ts";
 import { withWorktree } from "./follow.ts";
-import { queueEdits } from "./queue.ts";
 
 /** Gives the agent what the person has changed in the task's worktree, and sets it to work on that. */
 export async function sendEdits(job: Job, caller: Caller): Promise<Omit<Results["editor.send"], "task">> {

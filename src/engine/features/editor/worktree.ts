@@ -5,7 +5,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { LOCAL_EXCLUDES } from "../../services/git/transfer.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 
 /** What installing, testing and editors leave behind, and nobody misses. */
 export const LITTER = [...LOCAL_EXCLUDES, ".DS_Store", ".idea/", "*~"];
@@ -22,7 +22,7 @@ export class Worktree extends Git {
   readonly #agreedRef: string;
 
   constructor(job: Job) {
-    super(path.join(job.engine.folders.state, "worktrees", `${job.project.name}-${job.task.alias}`));
+    super(path.join(job.folders.state, "worktrees", `${job.project.name}-${job.task.alias}`));
     this.#job = job;
     this.#agreedRef = `refs/tasks/${job.task.id}/editor`;
   }

@@ -2,7 +2,7 @@ import { readFile, realpath } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import type { Git } from "../../services/git/git.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 
 /** The settings that name a program which signing or pushing runs. */
 const PROGRAMS = String.raw`^(gpg\.(.*\.)?(program|defaultkeycommand)|core\.(sshcommand|askpass)|credential\.(.*\.)?helper)$`;

@@ -1,16 +1,16 @@
 import { shorten } from "../../../protocol/text.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 
 const [START, END] = ["<!-- pitwall: from here on, each push rewrites this -->", "<!-- pitwall: end -->"];
 /** GitHub takes 65,536 characters, and the person may have written some. */
 const MAX_REPORT_LENGTH = 30_000;
 
 /** The task's report and what made the work. The trailers come last, where a squash merge can keep them. */
-export function descriptionOf({ task, engine }: Job): string {
+export function descriptionOf({ task, journal, secrets }: Job): string {
   const reports = new Set<string>();
   const versions = new Map<string, string>();
   let lastWords = "";
-  for (const event of engine.journal.eventsOf(task.id, { after: 0, family: true })) {
+  for (const event of journal.eventsOf(task.id, { after: 0, family: true })) {
     if (event.type === "session.started") versions.set(event.agentVersion, event.model);
     if (!("task" in event) || event.task !== task.id) continue;
     if (event.type === "model.replied") lastWords = event.text || lastWords;
@@ -29,7 +29,7 @@ export function descriptionOf({ task, engine }: Job): string {
     ),
   ];
   // A comment that is left open would hide all that follows it.
-  return [START, engine.secrets.mask(parts.join("\n\n")).replaceAll("<!--", "&lt;!--"), END].join("\n\n");
+  return [START, secrets.mask(parts.join("\n\n")).replaceAll("<!--", "&lt;!--"), END].join("\n\n");
 }
 
 /** What people wrote around pitwall's part stays, and a description without that part is theirs alone. */

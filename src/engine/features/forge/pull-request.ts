@@ -3,21 +3,23 @@ import type { PullRequest } from "../../../protocol/branches.ts";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { headline, plural } from "../../../protocol/text.ts";
-import { carryOn } from "../../tasks/sync/take.ts";
+import { KeyedMutex } from "../../base/locks.ts";
 import { UNCOMMITTED } from "../../services/git/base.ts";
 import { startOfChanges } from "../../services/git/origin.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
-import type { Caller } from "../../tasks/caller.ts";
-import { inTurn } from "../../base/locks.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
 import { checkBranchCommits, finishedWork } from "../../tasks/landing.ts";
 import { guardWork } from "../../tasks/outgoing.ts";
+import { carryOn } from "../../tasks/steering.ts";
 import { refuseAgentsPrograms } from "./agents-programs.ts";
 import { descriptionOf, redescribed } from "./description.ts";
 import { GitHub, placeOf } from "./github.ts";
 import { linkTo, Pull } from "./pulls.ts";
 import { pushWork, surveyRemote } from "./push.ts";
+
+/** By task. */
+export const pullUpdates = new KeyedMutex();
 
 export interface Report {
   summary: string;
@@ -30,7 +32,7 @@ type Wishes = Omit<Params<"pull.open">, "task">;
 
 /** Pushes a done task, and opens its pull request or updates the one that it has. */
 export function proposeWork(job: Job, wishes: Wishes, caller: Caller, signal: AbortSignal): Promise<Report> {
-  return inTurn(`pull ${job.task.id}`, async () => {
+  return pullUpdates.run(job.task.id, async () => {
     await checkBranchCommits(job, caller, signal);
     const work = await finishedWork(job);
     const { id: task, alias, pullRequest } = job.task;
@@ -65,7 +67,7 @@ export function proposeWork(job: Job, wishes: Wishes, caller: Caller, signal: Ab
 }
 
 async function open(job: Job, work: string, wishes: Wishes, env: Record<string, string>): Promise<Report> {
-  const { task, repo, store, engine } = job;
+  const { task, repo, store, journal } = job;
   const { branch = task.branch, title = task.title, draft = false } = wishes;
   if (branch.startsWith("-") || (await repo.ask(["check-ref-format", `refs/heads/${branch}`])) === null)
     throw new Failure(
@@ -87,7 +89,7 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
       ? name
       : (await new GitHub(pushedTo, env).get("", Repository)).full_name;
 
-  const leader = engine.journal.state.tasks[task.base.follows ?? ""];
+  const leader = journal.state.tasks[task.base.follows ?? ""];
   const stackedOn = leader?.landed === leader?.head ? undefined : leader?.pullRequest?.branch;
   const into = wishes.into ?? stackedOn ?? task.base.branch ?? fallback;
   const theirs = await fetchTip(repo, target, `refs/heads/${into}`, env);
@@ -116,7 +118,7 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
     (await github.send("POST", "/pulls", wanted, Pull).catch((error: unknown) => {
       throw new Failure("failed", `${branch} is pushed, but has no pull request yet. ${messageOf(error)}`);
     }));
-  engine.journal.append({ type: "pull.linked", task: task.id, pullRequest: linkTo(github, pull, remote) });
+  journal.append({ type: "pull.linked", task: task.id, pullRequest: linkTo(github, pull, remote) });
   return {
     summary: `Opened ${pull.html_url}`,
     notices:
@@ -145,9 +147,9 @@ async function refuseUncommitted({ task, repo }: Job, work: string): Promise<voi
   );
 }
 
-function hasPushed({ task, engine }: Job, work: string, tip: string): boolean {
-  const last = engine.journal.eventsOfType(task.id, "push.started").at(-1);
-  const hasArrived = engine.journal.eventsOfType(task.id, "push.finished").at(-1)?.error === null;
+function hasPushed({ task, journal }: Job, work: string, tip: string): boolean {
+  const last = journal.eventsOfType(task.id, "push.started").at(-1);
+  const hasArrived = journal.eventsOfType(task.id, "push.finished").at(-1)?.error === null;
   return tip === work || (last?.work === work && hasArrived);
 }
 
@@ -180,7 +182,7 @@ export async function openPull({ task }: Job, link: PullRequest, env: Record<str
 
 /** After a review has been worked through. Returns what stood in the way, if anything. */
 export async function pushAnswer(job: Job, work: string): Promise<string | null> {
-  const { task, engine, environment } = job;
+  const { task, secrets, journal, environment } = job;
   const { pullRequest, alias } = task;
   // With more for the agent to do, this is not yet the answer.
   if (!pullRequest || !task.pushWhenDone || task.news.length > 0 || task.incoming?.length) return null;
@@ -195,8 +197,8 @@ export async function pushAnswer(job: Job, work: string): Promise<string | null>
     );
     if (outcome === "overtaken") return null;
   } catch (error) {
-    problem = `The pull request was not updated. ${engine.secrets.mask(messageOf(error))}\n\`pitwall pr ${alias}\` tries again.`;
+    problem = `The pull request was not updated. ${secrets.mask(messageOf(error))}\n\`pitwall pr ${alias}\` tries again.`;
   }
-  engine.journal.append({ type: "pull.answered", task: task.id, error: problem });
+  journal.append({ type: "pull.answered", task: task.id, error: problem });
   return problem;
 }

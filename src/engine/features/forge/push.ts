@@ -8,7 +8,7 @@ import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../../service
 import { signed } from "../../services/git/sign.ts";
 import { copyCommit } from "../../services/git/store.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { guardWork, leaksBeyond } from "../../tasks/outgoing.ts";
 
 type Target = Pick<PullRequest, "remote" | "branch">;
@@ -17,11 +17,11 @@ type Target = Pick<PullRequest, "remote" | "branch">;
  * Commits of the remote branch that the task has accounted for, oldest first, and the last that was surely there.
  * A push that failed is among the `known`, since it may have arrived all the same.
  */
-function accountedFor({ task, engine }: Job, { branch }: Target): { known: string[]; lastSeen?: string } {
+function accountedFor({ task, journal }: Job, { branch }: Target): { known: string[]; lastSeen?: string } {
   const known: string[] = [];
   let lastSeen: string | undefined;
   let pushing: string | undefined;
-  for (const event of engine.journal.eventsOf(task.id, { after: 0 })) {
+  for (const event of journal.eventsOf(task.id, { after: 0 })) {
     if (event.type === "push.started") pushing = event.branch === branch ? event.commit : undefined;
     if (event.type === "push.finished" && pushing !== undefined) {
       known.push(pushing);
@@ -47,7 +47,7 @@ export async function surveyRemote(
   target: Target,
   env: Record<string, string>,
 ): Promise<{ tip: string | null; hasNews: boolean }> {
-  const { task, repo, store, engine } = job;
+  const { task, repo, store, journal } = job;
   const address = (await pushAddress(repo, target.remote)) ?? target.remote;
   const tip = await fetchTip(repo, address, `refs/heads/${target.branch}`, env);
   const { known, lastSeen } = accountedFor(job, target);
@@ -64,7 +64,7 @@ export async function surveyRemote(
   await store.keep(task.id, "edits", tip);
   const merged = await baseBroughtBy(job, from, tip, env);
   const incoming = { kind: "edits", source: "pull request", from, to: tip, merged } as const;
-  engine.journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
+  journal.append({ type: "incoming.queued", task: task.id, incoming, by: null });
   return { tip, hasNews: true };
 }
 
@@ -90,10 +90,8 @@ export async function pushWork(
   { remote, branch, tip, work, theirs }: Target & { tip: string | null; work: string; theirs?: string },
   env: Record<string, string>,
 ): Promise<boolean> {
-  const { task, repo, store, engine } = job;
-  const earlier = engine.journal
-    .eventsOfType(task.id, "push.started")
-    .findLast(({ commit }) => commit === tip);
+  const { task, repo, store, journal, secrets } = job;
+  const earlier = journal.eventsOfType(task.id, "push.started").findLast(({ commit }) => commit === tip);
   if (tip === work || earlier?.work === work) return false;
   await guardWork(job, work);
   await copyCommit(store, repo, work);
@@ -112,7 +110,7 @@ export async function pushWork(
   await store.keep(task.id, "results", commit);
 
   const ref = `refs/heads/${branch}`;
-  engine.journal.append({ type: "push.started", task: task.id, remote, branch, commit, work });
+  journal.append({ type: "push.started", task: task.id, remote, branch, commit, work });
   const args = [
     "push",
     "--quiet",
@@ -124,9 +122,9 @@ export async function pushWork(
   ];
   const error = await overNetwork(repo, args, env).then(
     () => null,
-    (failure: unknown) => engine.secrets.mask(messageOf(failure)),
+    (failure: unknown) => secrets.mask(messageOf(failure)),
   );
-  engine.journal.append({ type: "push.finished", task: task.id, error });
+  journal.append({ type: "push.finished", task: task.id, error });
   if (error !== null) throw new Failure("failed", error);
   return true;
 }

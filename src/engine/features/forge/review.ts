@@ -1,19 +1,14 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { plural, shorten } from "../../../protocol/text.ts";
-import { quoted } from "../../runtimes/builtin/context/quote.ts";
-import { cutMiddle } from "../../runtimes/builtin/context/size.ts";
-import { queueEdits } from "../editor/queue.ts";
-import { hasUncheckedCommits } from "../../tasks/sync/branch-commits.ts";
-import { carryOn } from "../../tasks/sync/take.ts";
-import type { Caller } from "../../tasks/caller.ts";
-import { inTurn } from "../../base/locks.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { refuseQuestion } from "../../tasks/modes.ts";
+import { cutMiddle, quoted } from "../../services/prompts.ts";
+import { hasUncheckedCommits } from "../../tasks/incoming/branch-commits.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
+import { carryOn, queueEdits } from "../../tasks/steering.ts";
 import { commentsOn, type Feedback } from "./comments.ts";
 import { GitHub } from "./github.ts";
 import { jobsOn } from "./jobs.ts";
-import { openPull, type Report, update } from "./pull-request.ts";
+import { openPull, pullUpdates, type Report, update } from "./pull-request.ts";
 import { surveyRemote } from "./push.ts";
 
 const MAX_ITEM_LENGTH = 6000;
@@ -24,10 +19,10 @@ const PREFACE =
 
 /** Gives the agent what is new on the pull request, which is then updated as soon as the task is done. */
 export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Report> {
-  return inTurn(`pull ${job.task.id}`, async () => {
-    refuseQuestion(job);
+  return pullUpdates.run(job.task.id, async () => {
+    if (job.kind.readOnly) job.assertAllows("land");
     const { id: task, alias, pullRequest: link } = job.task;
-    const { journal } = job.engine;
+    const { journal } = job;
     const { env, actor: by } = caller;
     if (!link)
       throw new Failure("failed", `${alias} has no pull request. Open one: pitwall land ${alias} --pr`);
@@ -67,7 +62,7 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
     }
     const more = await carryOn(job, caller, () => [
       { type: "pull.reviewed", task, items: given.map(({ id }) => id), by },
-      ...(given.length > 0 ? [job.notice(`${PREFACE}\n\n${text}`)] : []),
+      ...(given.length > 0 ? [job.message(`${PREFACE}\n\n${text}`)] : []),
     ]);
     const summary = `${alias} gets ${counted(given)}, and updates ${link.url} when it is done.`;
     return { summary, notices: [...notices, ...more] };
@@ -76,14 +71,14 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
 
 /** As many as fit in a part of the context window. The others stay unheard, for the next time. */
 async function quoteAll(
-  { task, engine }: Job,
+  { task, secrets }: Job,
   items: Feedback[],
 ): Promise<{ given: Feedback[]; text: string }> {
   let room = Math.min(MAX_REVIEW_LENGTH, task.binding.model.maxContextTokens / 2);
   const parts: string[] = [];
   for (const { kind, heading, read } of items) {
     // Masked before it is cut, or half a secret would get through.
-    const whole = quoted(engine.secrets.mask(`${shorten(heading, 300)}\n${await read()}`));
+    const whole = quoted(secrets.mask(`${shorten(heading, 300)}\n${await read()}`));
     const cut = cutMiddle(whole, MAX_ITEM_LENGTH, "the rest is on the pull request").replace(
       /^(?!>)/gm,
       "> ",

@@ -1,9 +1,9 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { SKILL_FOLDERS } from "../../runtimes/builtin/skills/find.ts";
-import { guidesAt } from "../../runtimes/builtin/context/guidance.ts";
-import type { Source } from "../../tasks/sync/sources.ts";
 import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
+import { guidesAt } from "../../services/guides.ts";
+import type { Source } from "../../tasks/job.ts";
 import { GitHub, placeOf } from "./github.ts";
 import { linkTo, Pull } from "./pulls.ts";
 

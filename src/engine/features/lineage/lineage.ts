@@ -3,9 +3,9 @@ import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
 import { readConfig } from "../../base/config/read.ts";
+import { Mutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
 import { Git } from "../../services/git/git.ts";
-import { inTurn } from "../../base/locks.ts";
 import { refresh } from "./record/refresh.ts";
 import { Scope } from "./scope.ts";
 import { Warehouse } from "./warehouse/local.ts";
@@ -21,6 +21,7 @@ const LONGEST_PAUSE_MS = 60_000;
 /** Keeps the warehouse up with the journal: soon after a task ends, and before any question is answered. */
 export class Lineage {
   readonly #engine: Engine;
+  readonly #lock = new Mutex();
   readonly #file: string;
   readonly #unsubscribe: () => void;
   readonly #workers = new Workers();
@@ -81,7 +82,7 @@ export class Lineage {
   close(): Promise<void> {
     this.#unsubscribe();
     if (this.#due) this.#refreshNow();
-    return inTurn(this.#file, () => Promise.resolve(this.#warehouse?.close()));
+    return this.#lock.run(() => Promise.resolve(this.#warehouse?.close()));
   }
 
   #refreshSoon(): void {
@@ -106,7 +107,7 @@ export class Lineage {
   }
 
   #refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {
-    return inTurn(this.#file, async () => {
+    return this.#lock.run(async () => {
       const { journal, folders, secrets } = this.#engine;
       const warehouse = (this.#warehouse ??= new Warehouse(this.#file, (text) => secrets.mask(text)));
       await refresh(journal, warehouse, this.#workers, folders.state);

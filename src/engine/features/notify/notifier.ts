@@ -4,7 +4,7 @@ import { printable } from "../../../protocol/text.ts";
 import { readConfig } from "../../base/config/read.ts";
 import type { Engine } from "../../server/engine.ts";
 import type { Remote } from "../../server/phone/remote.ts";
-import { type EndpointKind, NotifyConfig } from "./config.ts";
+import { type EndpointKind, NotifyConfig } from "../../base/config/notify.ts";
 import { type Linked, post } from "./endpoints.ts";
 import { type Notification, notificationOf } from "./notification.ts";
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { executionOf, sessionOf, type Task } from "../../../protocol/state.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
-import { toolResult } from "../../runtimes/builtin/context/blocks.ts";
+import { toolResult } from "../../services/model/messages.ts";
 import { Journal } from "../../services/journal/journal.ts";
 
 const IN_DOUBT =

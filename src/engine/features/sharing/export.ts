@@ -7,10 +7,9 @@ import { type ExportReport, taskFileName } from "../../../protocol/sharing.ts";
 import type { State, Task } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { plural } from "../../../protocol/text.ts";
-import { logEntryOf } from "../../runtimes/builtin/context/blocks.ts";
-import { takeBranchCommits } from "../../tasks/sync/branch-commits.ts";
-import type { Caller } from "../../tasks/caller.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import { logEntryOf } from "../../services/model/messages.ts";
+import { takeBranchCommits } from "../../tasks/incoming/branch-commits.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
 import { packWork } from "./pack.ts";
 import { type SharedTask, writeTaskFile } from "./task-file.ts";
@@ -23,7 +22,7 @@ export async function exportTask(
   params: Params<"task.export">,
   caller: Caller,
 ): Promise<ExportReport> {
-  const { secrets, journal } = job.engine;
+  const { secrets, journal } = job;
   const { alias, branch, parent } = job.task;
   if (parent !== null)
     throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
@@ -65,7 +64,7 @@ export async function exportTask(
   };
 }
 
-function planOf({ task: { plan }, engine: { journal } }: Job): SharedTask["plan"] {
+function planOf({ task: { plan }, journal }: Job): SharedTask["plan"] {
   if (!plan) return null;
   if (plan.stage === "drafting") return { setup: null, subtasks: [] };
   const subtasks = plan.entries.map(({ task, merged, check, ...subtask }) => ({
@@ -78,7 +77,7 @@ function planOf({ task: { plan }, engine: { journal } }: Job): SharedTask["plan"
   return { setup: plan.setup, subtasks };
 }
 
-async function memoryOf({ task, store, engine: { memory, journal } }: Job): Promise<SharedTask["memory"]> {
+async function memoryOf({ task, store, memory, journal }: Job): Promise<SharedTask["memory"]> {
   const { instructions, notes, summary, lastWords, lastCheck } = await memory.refresh(task, store);
   const all = [...notes, ...openQuestions(journal.state, task)];
   for (const child of childrenOf(journal.state, task)) {
@@ -123,7 +122,7 @@ function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
 }
 
 /** As `pitwall log` tells it: without the model's thinking, and without images. */
-function transcriptOf({ task, engine: { journal } }: Job): SharedTask["transcript"] {
+function transcriptOf({ task, journal }: Job): SharedTask["transcript"] {
   return journal.eventsOf(task.id, { after: 0, family: true }).flatMap((event) => {
     const told = narrate(logEntryOf(journal.blobs, event));
     const subtask = "task" in event ? journal.state.tasks[event.task]?.subtask : null;

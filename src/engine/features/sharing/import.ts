@@ -6,20 +6,19 @@ import { Failure } from "../../../protocol/failure.ts";
 import type { ImportReport } from "../../../protocol/sharing.ts";
 import { headline, plural } from "../../../protocol/text.ts";
 import { approvalView, taskView } from "../../../protocol/views.ts";
-import { weakenedTests } from "../../tasks/checks/weakened-tests.ts";
 import type { Engine } from "../../server/engine.ts";
-import { planProblems } from "../../tasks/plans/validate.ts";
-import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import { findRoot, freeBranchName } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
-import { bind, bindingNotices } from "../../tasks/binding.ts";
-import { publish } from "../../tasks/branch.ts";
-import { type Caller, keyedEnvironment, registerProject, settingsAt } from "../../tasks/caller.ts";
-import { TITLE_LENGTH } from "../../tasks/create.ts";
-import { inTurn } from "../../base/locks.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { askAboutCheck, askAboutPlan, hasImportedPlan } from "../../tasks/plans/imported.ts";
+import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
+import { settingsAt } from "../../services/settings.ts";
+import { bind, bindingNotices, keyedEnvironment } from "../../tasks/binding.ts";
+import { weakenedTests } from "../../tasks/checks/weakened-tests.ts";
+import { publish } from "../../tasks/delivery.ts";
+import { type Caller, type Job, TITLE_LENGTH } from "../../tasks/job.ts";
+import { askAboutCheck, askAboutPlan, hasImportedPlan } from "../../tasks/plans/proposal.ts";
+import { planProblems } from "../../tasks/plans/validate.ts";
+import { registerProject } from "../../tasks/projects.ts";
 import { type Created, memoryEvents, planEvents } from "./records.ts";
 import { readTaskFile, type SharedTask } from "./task-file.ts";
 import { refuseMissing, type Unpacked, unpackWork } from "./unpack.ts";
@@ -54,10 +53,10 @@ export async function importTask(
 
   const project = registerProject(journal, root);
   const store = new Store(folders.state, project);
-  const { job, unpacked } = await inTurn("aliases", async () => {
+  const { job, unpacked } = await scheduler.creation.run(async () => {
     // The id is in the commits' trailers, so it stays unless this task has been here before.
     const task = shared.id in journal.state.tasks ? randomUUID() : shared.id;
-    const commits = await inTurn(project, () => unpackWork(repo, store, task, file, work));
+    const commits = await store.importing(() => unpackWork(repo, store, task, file, work));
     const alias = `t${journal.state.counts.tasks + 1}`;
     const title = headline(shared.goal, TITLE_LENGTH);
     const created: Created = {
@@ -123,8 +122,8 @@ function workEvents(ids: Job["ids"], { base, head, checkpoint }: Unpacked): NewE
   ];
 }
 
-function importNotices({ task, engine }: Job, { id }: SharedTask, { base, foreign }: Unpacked): string[] {
-  const earlier = id === task.id ? undefined : engine.journal.state.tasks[id];
+function importNotices({ task, journal }: Job, { id }: SharedTask, { base, foreign }: Unpacked): string[] {
+  const earlier = id === task.id ? undefined : journal.state.tasks[id];
   return [
     ...(earlier ? [`This task has been here before, as ${earlier.alias}, which stays as it is.`] : []),
     ...(foreign > 0

@@ -5,7 +5,7 @@ import { commitsBetween } from "../../services/git/commits.ts";
 import { originOf, startOfChanges } from "../../services/git/origin.ts";
 import { filteredBlobs } from "../../services/git/readable.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import { filterUnfinished, leaksBeyond } from "../../tasks/outgoing.ts";
 import { refusePackOver, type SharedTask } from "./task-file.ts";
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { headline } from "../../../protocol/text.ts";
-import { tagged } from "../../runtimes/builtin/context/blocks.ts";
 import type { Blobs } from "../../services/journal/blobs.ts";
-import { TITLE_LENGTH } from "../../tasks/create.ts";
+import { tagged } from "../../services/model/messages.ts";
+import { TITLE_LENGTH } from "../../tasks/job.ts";
 import type { SharedTask } from "./task-file.ts";
 
 // What a task file holds, as the events of a new task.

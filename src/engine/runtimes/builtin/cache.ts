@@ -1,13 +1,9 @@
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
+import type { Message } from "../../services/model/messages.ts";
+import { CACHE_TTL_MS } from "../../services/model/prefix-gate.ts";
 import { holdsImage } from "./context/attached-images.ts";
-import type { Message, Transcript } from "./context/transcript.ts";
-
-/**
- * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
- * alive costs a read every few minutes, and only in the rare turns that take that long.
- */
-export const CACHE_TTL_MS = 5 * 60_000;
+import type { Transcript } from "./context/transcript.ts";
 
 const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | null> = {
   start: null,

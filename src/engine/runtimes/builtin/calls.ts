@@ -1,18 +1,19 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { OpenCall } from "../../../protocol/state.ts";
-import { toolResult } from "./context/blocks.ts";
+import { isServerTool } from "../../services/mcp-servers.ts";
+import { toolResult } from "../../services/model/messages.ts";
 import { askAboutCall, withdrawal } from "../../workspace/approvals.ts";
 import { enterFolder } from "../../workspace/enter-folder.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import { underQuotas } from "../../workspace/quotas.ts";
-import { isServerTool } from "./mcp/names.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { agentOf } from "./loop.ts";
 import { type PreparedCall, type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
 import { prepareCall } from "./tools/toolbox.ts";
 
 /** Takes one tool call through the policy, the person if need be, and the sandbox. */
-export async function answerCall(job: Job, call: OpenCall, context: ToolContext): Promise<void> {
-  const { journal } = job.engine;
+export async function answerCall(job: TaskHandle, call: OpenCall, context: ToolContext): Promise<void> {
+  const { journal } = job;
   const { shell } = context.sandbox;
   const refuse = (text: string): void => journal.append(finished(job, call, text, true));
   if (call.answer?.allowed === false) {
@@ -21,10 +22,10 @@ export async function answerCall(job: Job, call: OpenCall, context: ToolContext)
     );
   }
 
-  const input = job.transcript.inputOf(call.id);
+  const input = agentOf(job).transcript.inputOf(call.id);
   const marker =
     (["write", "edit"].includes(call.name) || isServerTool(call.name)) &&
-    job.engine.secrets.markerIn(JSON.stringify(input));
+    job.secrets.markerIn(JSON.stringify(input));
   if (marker)
     return refuse(
       `${marker} only stands for a value that is hidden from you, and is not the value itself. Edit around it, or leave it out.`,
@@ -36,7 +37,7 @@ export async function answerCall(job: Job, call: OpenCall, context: ToolContext)
     review && (await prepared.review({ mode: "strict", allow: [], ask: [], deny: [] }, context));
   const writes = asStrict !== undefined && asStrict.decision !== "allow" && asStrict.kind !== "question";
   context.signal.throwIfAborted();
-  if (writes && job.task.mode === "question") {
+  if (writes && job.kind.readOnly) {
     const cause = asStrict.kind === "edit" ? "" : ` ${asStrict.reason}`;
     return refuse(
       `This call was refused: a question is read-only.${cause} Say in your answer what you would do.`,
@@ -75,7 +76,11 @@ export async function answerCall(job: Job, call: OpenCall, context: ToolContext)
   const failed = "error" in result;
   const output = failed ? result.error + (await limitsHit()) : result.output;
   journal.append({ ...finished(job, call, output, failed), cwd: shell.cwd });
-  job.course.record({ call: JSON.stringify([call.name, input]), result: JSON.stringify(output), failed });
+  agentOf(job).course.record({
+    call: JSON.stringify([call.name, input]),
+    result: JSON.stringify(output),
+    failed,
+  });
 }
 
 /** In a new shell, `rm -rf ./$OUT/*` means something else. A variable that the command sets itself is safe. */
@@ -103,8 +108,8 @@ async function attempt(
 }
 
 /** Gives every open call a result without running it, and withdraws the question about any of them. */
-export function dropOpenCalls(job: Job, why: string): void {
-  const { journal } = job.engine;
+export function dropOpenCalls(job: TaskHandle, why: string): void {
+  const { journal } = job;
   const calls = job.session?.calls ?? [];
   if (calls.length === 0) return;
   journal.append(
@@ -114,12 +119,12 @@ export function dropOpenCalls(job: Job, why: string): void {
 }
 
 export function finished(
-  job: Job,
+  job: TaskHandle,
   call: OpenCall,
   output: ToolOutput,
   failed: boolean,
 ): Extract<NewEvent, { type: "tool.finished" }> {
-  const { journal, secrets } = job.engine;
+  const { journal, secrets } = job;
   const { text, image } = typeof output === "string" ? { text: output, image: undefined } : output;
   const body = journal.blobs.put(toolResult(call.id, secrets.mask(text), failed, image));
   return { type: "tool.finished", ...job.sessionIds, call: call.id, failed, body };

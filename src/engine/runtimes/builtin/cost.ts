@@ -8,7 +8,7 @@ import type { Journal } from "../../services/journal/journal.ts";
 import { isCacheCold } from "./cache.ts";
 import type { Counts } from "../../services/model/meter.ts";
 import { billOf } from "../../services/model/prices.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
 
 export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"> {
   const usage = tasks
@@ -27,7 +27,12 @@ export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"
 }
 
 /** An estimate of the prompt that the session sent to `model` at `sentAt`, for when the service has not counted it. */
-export function promptEstimate(job: Job, session: RuntimeSession, model: string, sentAt: number): Counts {
+export function promptEstimate(
+  job: TaskHandle,
+  session: RuntimeSession,
+  model: string,
+  sentAt: number,
+): Counts {
   const tokens = nextRequestTokens(job, session);
   // A server that has answered without caching anything will not begin now.
   const caches = !job.task.binding.model.plain && (session.turns === 0 || session.cachedTokens > 0);
@@ -40,7 +45,7 @@ export function promptEstimate(job: Job, session: RuntimeSession, model: string,
 }
 
 /** For the request that was in flight when the engine died: its prompt, and a reply of the task's average length. */
-export function billOfLostRequest(job: Job): Bill | null {
+export function billOfLostRequest(job: TaskHandle): Bill | null {
   const { session, execution, task } = job;
   if (!session || !execution.step) return null;
   const { roles, prices } = task.binding.model;

@@ -2,12 +2,14 @@ import { isCoordinating } from "../../../protocol/plan.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import type { Bill } from "../../../protocol/values.ts";
-import { budgetProblem } from "../../workspace/budgets.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { CACHE_TTL_MS, isCacheCold } from "./cache.ts";
-import { openLine } from "./line.ts";
+import { CACHE_TTL_MS } from "../../services/model/prefix-gate.ts";
 import { priceOf } from "../../services/model/prices.ts";
 import { troubleOf } from "../../services/model/trouble.ts";
+import { budgetProblem } from "../../workspace/budgets.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { isCacheCold } from "./cache.ts";
+import { openLine } from "./line.ts";
+import { agentOf } from "./loop.ts";
 
 const MARGIN_MS = 30_000;
 /** For prices by which a read costs next to nothing. */
@@ -19,8 +21,9 @@ const USUAL_PRICE = { cacheRead: 0.1, cacheWrite: 1.25 };
  * While an agent waits for a person or a long command, reads its cache just before it would expire.
  * It stops once those reads would have cost more than writing the cache again.
  */
-export async function keepWarm(job: Job, signal: AbortSignal): Promise<void> {
-  const { journal, clock, noWarming } = job.engine;
+export async function keepWarm(job: TaskHandle, signal: AbortSignal): Promise<void> {
+  const { journal, clock } = job;
+  const { noWarming } = agentOf(job).services;
   const { baseUrl, prices } = job.task.binding.model;
   const current = (): RuntimeSession | undefined => job.session;
   const first = current();
@@ -46,7 +49,7 @@ export async function keepWarm(job: Job, signal: AbortSignal): Promise<void> {
     const bill = (): Bill =>
       line.meter.bill(first.model, prices, () => ({ cache_read_input_tokens: first.cachedTokens }));
     try {
-      await line.warm(job.transcript.lastRequest());
+      await line.warm(agentOf(job).transcript.lastRequest());
       const usage = bill();
       journal.append({ type: "cache.warmed", ...ids, sentAt, usage });
       // It was no mere read, so the next would not be either.

@@ -1,11 +1,12 @@
 import Anthropic from "@anthropic-ai/sdk";
 import { Failure } from "../../../protocol/failure.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import { withKey } from "../../services/model/key-command.ts";
 import { type Credentials, credentialsIn } from "../../services/model/keyring.ts";
 import { Meter, type ModelRequest } from "../../services/model/meter.ts";
 import { RateLimiter } from "../../services/model/rate-limiter.ts";
 import { watchfulFetch } from "../../services/model/watchful-fetch.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { agentOf } from "./loop.ts";
 
 /** A wait shorter than this is not worth a word. */
 const NOTICEABLE_MS = 2000;
@@ -26,8 +27,9 @@ export interface Line {
 }
 
 /** Finds the task's key and waits for its turn under the key's rate limits. */
-export async function openLine(job: Job, uncachedTokens: number, signal: AbortSignal): Promise<Line> {
-  const { limiters, clock, live } = job.engine;
+export async function openLine(job: TaskHandle, uncachedTokens: number, signal: AbortSignal): Promise<Line> {
+  const { clock } = job;
+  const { limiters, live } = agentOf(job).services;
   const { id, subtask, binding } = job.task;
   const { baseUrl, keyFingerprint, idleSeconds } = binding.model;
   const credentials = await credentialsOf(job);
@@ -73,8 +75,8 @@ function clientFor(
   return client;
 }
 
-async function credentialsOf(job: Job): Promise<Credentials> {
-  const { keyring, secrets } = job.engine;
+async function credentialsOf(job: TaskHandle): Promise<Credentials> {
+  const { keyring, secrets } = job;
   const { binding } = job.task;
   const known = keyring.get(binding.model.keyFingerprint);
   if (known) return known;

@@ -1,84 +1,128 @@
-import { deliver } from "../../tasks/delivery.ts";
-import { askAboutPlan, hasImportedPlan } from "../../tasks/plans/imported.ts";
-import { remindOfPlan, reviewPlan } from "../../tasks/plans/proposal.ts";
-import { mayTakeIncoming, takeIncoming } from "../../tasks/sync/take.ts";
-import { waitingReason } from "../../workspace/approvals.ts";
-import { hasHandedIn } from "../../workspace/handed-in.ts";
-import { runSetup } from "../../workspace/setup.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { answerCall } from "./calls.ts";
+import type { NewEvent } from "../../../protocol/events.ts";
+import type { Sandbox } from "../../../sandbox/sandbox.ts";
+import type { Lineage } from "../../features/lineage/lineage.ts";
+import type { Step } from "../../../protocol/state.ts";
+import type { Indexes } from "../../services/index/indexes.ts";
+import type { PrefixGate } from "../../services/model/prefix-gate.ts";
+import type { RateLimiter } from "../../services/model/rate-limiter.ts";
+import type { LiveBoard } from "../../workspace/live.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import type { Agent, AgentRuntime, RuntimeContext } from "../runtime.ts";
+import { answerCall, dropOpenCalls, finished } from "./calls.ts";
 import { isOutdated } from "./context/agent-version.ts";
 import { summarise } from "./context/compaction.ts";
-import { mayHaveHeadStart, takeHeadStart } from "./head-start.ts";
+import { prepareIndex } from "./context/index-parts.ts";
+import { Transcript } from "./context/transcript.ts";
+import { billOfLostRequest } from "./cost.ts";
 import { serverTools } from "./mcp/definitions.ts";
-import { closing, startSession } from "./sessions.ts";
+import { startSession } from "./sessions.ts";
 import { announceNewSkills, needsSkillNews } from "./skills/listing.ts";
-import { correctCourse } from "./stuck.ts";
+import { correctCourse, Course } from "./stuck.ts";
 import { takeTurn } from "./turn.ts";
 
-/**
- * The agent loop, one step at a time. The scheduler calls this for as long as the task is running.
- *
- * Each step is chosen from journalled state alone and leaves its outcome there. So pausing, waiting
- * for an approval and restarting the engine are all the same thing: nobody calls this for a while.
- */
-export async function advance(job: Job, signal: AbortSignal): Promise<void> {
-  const { journal } = job.engine;
-  const [approval] = job.approvals;
-  if (approval) return job.waitFor("approval", waitingReason(approval));
-  if (hasImportedPlan(job)) return journal.append(askAboutPlan(job));
-  if (mayTakeIncoming(job)) return takeIncoming(job, signal);
-  // What a plan's subtasks have built needs no agent, unless its check fails.
-  if (!job.session && hasHandedIn(job)) return deliver(job, signal);
-  if (mayHaveHeadStart(job)) return takeHeadStart(job, signal);
+export interface BuiltinServices {
+  indexes: Indexes;
+  live: LiveBoard;
+  prefixes: PrefixGate;
+  /** By address and key. */
+  limiters: Map<string, RateLimiter>;
+  /** The addresses of servers that refuse to pre-warm a cache. */
+  noWarming: Set<string | null>;
+  lineage: Pick<Lineage, "ask">;
+}
 
-  const sandbox = await job.workspace.open(signal);
-  await journal.until(() => !job.execution.attached && !job.execution.step, signal);
-  signal.throwIfAborted();
+const agents = new WeakMap<TaskHandle, BuiltinAgent>();
 
-  const { task, execution, session, setup } = job;
-  const call = session?.calls[0];
-  const trouble = !call && task.binding.stuckDetection && job.course.takeTrouble();
+export function agentOf(handle: TaskHandle): BuiltinAgent {
+  const agent = agents.get(handle);
+  if (!agent) throw new Error("The task has no built-in agent.");
+  return agent;
+}
 
-  if (execution.workspace === "cloned" && setup !== null && !hasHandedIn(job)) {
-    await runSetup(job, sandbox, setup, signal);
-  } else if (!session || session.phase === "closed") {
-    await startSession(job, session, await serverTools(job, sandbox, signal));
-  } else if (call && job.workspace.holdsOnlyCopy) {
-    await job.workspace.bringBack();
-  } else if (call) {
-    await answerCall(job, call, { sandbox, signal, check: task.check, job });
-  } else if (execution.checkFailures >= task.binding.checkAttempts) {
-    job.stop("failed", giveUpReason(job));
-  } else if (task.plan?.stage === "proposed") {
-    await reviewPlan(job, task.plan, signal);
-  } else if (session.final && task.news.length === 0) {
-    await afterLastWords(job, signal);
-  } else if (trouble) {
-    await correctCourse(job, trouble);
-  } else if (session.phase !== "working") {
-    await summarise(job, session, signal);
-  } else if (journal.blobs.isPruned(session.id)) {
-    journal.append(closing(job, "cache-cold"));
-  } else if (isOutdated(job.transcript.version, task.binding.model, job.role)) {
-    journal.append(closing(job, "model-changed"));
-  } else if (needsSkillNews(job)) {
-    await announceNewSkills(job, session);
-  } else {
-    await takeTurn(job, session, signal);
+export function builtinRuntime(services: BuiltinServices): AgentRuntime {
+  return { createAgent: (context) => new BuiltinAgent(services, context) };
+}
+
+const INTERRUPTED_CALL =
+  "The call was interrupted, outcome unknown: pitwall's engine stopped while it ran. It has not been run again. Look at what it did before you repeat it.";
+
+/** pitwall's own agent loop. */
+export class BuiltinAgent implements Agent {
+  readonly services: BuiltinServices;
+  readonly context: RuntimeContext;
+  readonly setbacks = { failedRequests: 0, cutReplies: 0 };
+  readonly course = new Course();
+  /** Ends the keeping warm of the last request's cache. */
+  warming = new AbortController();
+  #transcript: Transcript | undefined;
+  #changes = 0;
+
+  constructor(services: BuiltinServices, context: RuntimeContext) {
+    this.services = services;
+    this.context = context;
+    agents.set(context.handle, this);
   }
-}
 
-async function afterLastWords(job: Job, signal: AbortSignal): Promise<void> {
-  const { mode, finishing } = job.task;
-  if (job.role === "initializer") remindOfPlan(job);
-  else if (mode === "question") job.stop("done", null);
-  else if (mode === "pairing" && !finishing)
-    job.waitFor("turn", "Your turn. Reply, or finish to commit and check.");
-  else await deliver(job, signal);
-}
+  get transcript(): Transcript {
+    const { session, journal, ids } = this.context.handle;
+    if (!session) throw new Error("The task has no session.");
+    if (this.#transcript?.session !== session.id)
+      this.#transcript = new Transcript(journal, ids.task, session);
+    return this.#transcript;
+  }
 
-function giveUpReason({ task, execution }: Job): string {
-  const times = execution.checkFailures === 1 ? "once" : `${execution.checkFailures} times`;
-  return `The check failed ${times}. The work is kept: see \`pitwall diff ${task.alias}\`, then \`pitwall say ${task.alias} …\` to go on.`;
+  prepare(): void {
+    prepareIndex(this.context.handle);
+  }
+
+  async start(sandbox: Promise<Sandbox>, signal: AbortSignal): Promise<void> {
+    const job = this.context.handle;
+    await startSession(job, undefined, await serverTools(job, sandbox, signal));
+    if (job.session && job.task.state === "running") await takeTurn(job, job.session, signal);
+  }
+
+  async step(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+    const job = this.context.handle;
+    const { task, session, journal, workspace } = job;
+    if (!session || session.phase === "closed")
+      return startSession(job, session, await serverTools(job, sandbox, signal));
+    const [call] = session.calls;
+    if (call && workspace.holdsOnlyCopy) return workspace.bringBack();
+    if (call) return answerCall(job, call, { sandbox, signal, check: task.check, job });
+
+    if (this.#changes !== workspace.changes) this.course.progressed();
+    this.#changes = workspace.changes;
+    const trouble = task.binding.stuckDetection && this.course.takeTrouble();
+    if (trouble) return correctCourse(job, trouble);
+    if (session.phase !== "working") return summarise(job, session, signal);
+    if (journal.blobs.isPruned(session.id)) return journal.append(job.closingSession("cache-cold"));
+    if (isOutdated(this.transcript.version, task.binding.model, job.role))
+      return journal.append(job.closingSession("model-changed"));
+    if (needsSkillNews(job)) return announceNewSkills(job, session);
+    return takeTurn(job, session, signal);
+  }
+
+  dropCalls(why: string): void {
+    dropOpenCalls(this.context.handle, why);
+  }
+
+  outcomeOf(step: Step): NewEvent {
+    const job = this.context.handle;
+    const call = job.session?.calls[0];
+    if (step.kind === "tool" && call) return finished(job, call, INTERRUPTED_CALL, true);
+    return {
+      type: "model.failed",
+      ...job.sessionIds,
+      error: "The engine stopped.",
+      usage: billOfLostRequest(job),
+    };
+  }
+
+  rest(): void {
+    this.#transcript = undefined;
+  }
+
+  close(): void {
+    this.warming.abort();
+  }
 }

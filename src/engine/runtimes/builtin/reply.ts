@@ -2,12 +2,13 @@ import type Anthropic from "@anthropic-ai/sdk";
 import type { EventOf } from "../../../protocol/events.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Bill } from "../../../protocol/values.ts";
-import { mayRetry } from "../../workspace/retries.ts";
-import { type Block, textOf } from "./context/blocks.ts";
-import { tokensIn } from "./context/size.ts";
-import { nextRequestTokens } from "./context/window.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import { type Block, textOf } from "../../services/model/messages.ts";
+import { tokensIn } from "../../services/model/tokens.ts";
 import { hasOpenSearch, hasSearch, queriesIn } from "../../services/web/search.ts";
+import { mayRetry } from "../../workspace/retries.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { nextRequestTokens } from "./context/window.ts";
+import { agentOf } from "./loop.ts";
 import { prepareCall } from "./tools/toolbox.ts";
 
 const MAX_RESULT_LENGTH = 20_000;
@@ -15,12 +16,12 @@ const MAX_SUMMARY_LENGTH = 500;
 
 /** Adds a reply to the transcript, unless its stop reason says that it cannot be trusted. */
 export function recordReply(
-  job: Job,
+  job: TaskHandle,
   reply: Anthropic.Message,
   usage: Bill,
   sentAt: number,
 ): "overflow" | undefined {
-  const { journal } = job.engine;
+  const { journal } = job;
   const content = sendable(reply.content);
   const calls = reply.content.filter((block) => block.type === "tool_use");
   const text = textOf(content);
@@ -32,7 +33,7 @@ export function recordReply(
     journal.append({ type: "model.failed", ...job.sessionIds, error, usage });
   const tryAgain = (error: string, advice: string): void => {
     discard(error);
-    job.notify(`${error} ${advice}`);
+    job.tell(`${error} ${advice}`);
     mayRetry(
       job,
       "unusableReplies",
@@ -51,7 +52,7 @@ export function recordReply(
     job.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
   } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || (text === "" && !searched))) {
     // Input that was cut off can still look like a whole call.
-    job.setbacks.cutReplies++;
+    agentOf(job).setbacks.cutReplies++;
     tryAgain(
       "The last reply was cut off at the output limit, so none of it ran.",
       "Try again, in smaller pieces.",
@@ -85,12 +86,12 @@ export function recordReply(
           summary: shorten(prepareCall(name, input).summary, MAX_SUMMARY_LENGTH),
         })),
         sentAt,
-        sentDigest: job.transcript.digestOfNew(),
+        sentDigest: agentOf(job).transcript.digestOfNew(),
         final: calls.length === 0 && !unfinished && !isPaused,
         usage,
         ...(searched && { window: windowAfterSearch(job, content) }),
       },
-      ...(unfinished ? [job.notice("Your reply was cut off. Go on from where it stopped.")] : []),
+      ...(unfinished ? [job.message("Your reply was cut off. Go on from where it stopped.")] : []),
     );
     const cut = (times: number): string =>
       `${times} replies in a row ${stop === "max_tokens" ? "were cut off at the output limit (max_tokens)" : "stopped short"}. Ask for less at a time with \`pitwall say\`.`;
@@ -107,7 +108,7 @@ export function recordReply(
 }
 
 /** The service reads the prompt again after each search, and its counts add all those passes up. */
-function windowAfterSearch(job: Job, content: Block[]): EventOf<"model.replied">["window"] {
+function windowAfterSearch(job: TaskHandle, content: Block[]): EventOf<"model.replied">["window"] {
   const { session } = job;
   return (
     session && {

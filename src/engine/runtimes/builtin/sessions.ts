@@ -1,29 +1,26 @@
 import { randomUUID } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
-import type { NewEvent } from "../../../protocol/events.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
-import type { Actor } from "../../../protocol/values.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
 import { agentVersionOf } from "./context/agent-version.ts";
-import { modeBriefing } from "./context/mode-briefing.ts";
-import { projectPart, taskPart } from "./context/opening.ts";
 import { matchesPart } from "./context/index-parts.ts";
-import { briefingOf } from "../../tasks/plans/briefing.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import { projectPart, taskPart } from "./context/opening.ts";
+import { agentOf } from "./loop.ts";
 import { skillsOf } from "./skills/find.ts";
 import { TOOL_DEFINITIONS } from "./tools/toolbox.ts";
 
 /** Opens a context window from the task's memory snapshot. History is never edited, only left behind. */
 export async function startSession(
-  job: Job,
+  job: TaskHandle,
   previous: RuntimeSession | undefined,
   serverTools: Anthropic.Tool[] = [],
 ): Promise<void> {
-  const { journal, memory } = job.engine;
+  const { journal, memory } = job;
   // Only for the list of changed files, which may be a little old if the clone is in no state to say.
   if (job.execution.workspace !== "empty") await job.workspace.checkpoint().catch(() => undefined);
   const skills = await skillsOf(job);
   const project = job.root.projectPart ?? journal.blobs.put(await projectPart(job, skills));
-  const briefing = [...(await briefingOf(job)), ...(await modeBriefing(job))];
+  const briefing = await agentOf(job).context.briefing();
   const matches = await matchesPart(job);
   let snapshot = await memory.refresh(job.task, job.store);
   // An instruction that arrived meanwhile belongs in the opening too.
@@ -42,13 +39,4 @@ export async function startSession(
     projectPart: project,
     taskPart: journal.blobs.put([...taskPart(job, snapshot, briefing, previous !== undefined), ...matches]),
   });
-}
-
-/** The event that begins the end of the current context window. */
-export function closing(
-  job: Job,
-  cause: NonNullable<RuntimeSession["closingCause"]>,
-  by: Actor | null = null,
-): NewEvent {
-  return { type: "compaction.requested", ...job.sessionIds, cause, by };
 }

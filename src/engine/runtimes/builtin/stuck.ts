@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { question } from "../../workspace/approvals.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
 
 const SAME_CALL = 5;
 const SAME_ERROR = 6;
@@ -56,15 +56,15 @@ export class Course {
 }
 
 /** First a nudge, then a fresh execution from the notes, then the person. */
-export async function correctCourse(job: Job, trouble: string): Promise<void> {
-  const { journal } = job.engine;
+export async function correctCourse(job: TaskHandle, trouble: string): Promise<void> {
+  const { journal } = job;
   const { id: task, stuck, spent } = job.task;
   const times = stuck && spent.turns - stuck.turn < FORGIVEN_AFTER_TURNS ? stuck.times + 1 : 1;
   const noted = { type: "agent.stuck", task, trouble, times } as const;
   if (times === 1) {
     journal.append(
       noted,
-      job.notice(
+      job.message(
         `You seem stuck, as pitwall sees it: ${trouble}. Step back, and try another way. If something out of your reach blocks you, use \`ask\`.`,
       ),
     );
@@ -74,7 +74,7 @@ export async function correctCourse(job: Job, trouble: string): Promise<void> {
     journal.append(
       noted,
       { type: "execution.started", task, execution: randomUUID() },
-      job.notice(
+      job.message(
         `An agent before you was stopped because ${trouble}. You have its files and notes. Take another approach.`,
       ),
     );

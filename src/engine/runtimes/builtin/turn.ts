@@ -1,19 +1,19 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
-import { budgetProblem } from "../../workspace/budgets.ts";
-import { promptEstimate } from "./cost.ts";
-import { mayRetry } from "../../workspace/retries.ts";
-import { summaryReserve } from "./context/compaction.ts";
-import { nextRequestTokens, pendingBlocks } from "./context/window.ts";
-import { isCacheCold, missOf } from "./cache.ts";
-import { keepWarm } from "./keep-warm.ts";
-import { type Line, openLine } from "./line.ts";
 import type { Release } from "../../services/model/prefix-gate.ts";
 import { troubleOf } from "../../services/model/trouble.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import { budgetProblem } from "../../workspace/budgets.ts";
+import { mayRetry } from "../../workspace/retries.ts";
+import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { isCacheCold, missOf } from "./cache.ts";
+import { summaryReserve } from "./context/compaction.ts";
+import { nextRequestTokens, pendingBlocks } from "./context/window.ts";
+import { promptEstimate } from "./cost.ts";
+import { keepWarm } from "./keep-warm.ts";
+import { type Line, openLine } from "./line.ts";
+import { agentOf } from "./loop.ts";
 import { recordReply } from "./reply.ts";
-import { closing } from "./sessions.ts";
 
 const OUTPUT_TOKENS = { plain: 8192, usual: 32_000, most: 128_000 };
 /** A transcript up to this size is worth its rewrite into the cache, and so is one near the size of a snapshot. */
@@ -25,16 +25,16 @@ const SHELL_LOST =
   "Your sandbox was restarted. Files in the repository are as you left them (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
 
 /** Tells the model what is new and records its reply, or what stood in the way. */
-export async function takeTurn(job: Job, session: RuntimeSession, signal: AbortSignal): Promise<void> {
+export async function takeTurn(job: TaskHandle, session: RuntimeSession, signal: AbortSignal): Promise<void> {
   const { shellLost } = job.workspace;
-  if (shellLost) job.notify(SHELL_LOST);
+  if (shellLost) job.tell(SHELL_LOST);
   job.workspace.shellLost = false;
   if (isGoingInCircles(job, session, shellLost) || !mayAsk(job, session)) return;
 
   const { baseUrl, keyFingerprint, plain } = job.task.binding.model;
   const shared = `${baseUrl} ${keyFingerprint} ${session.agentVersion}`;
   const prefixes = session.turns === 0 && !plain ? [shared, `${shared} ${session.projectPart}`] : [];
-  const release = await job.engine.prefixes.enter(prefixes, signal);
+  const release = await agentOf(job).services.prefixes.enter(prefixes, signal);
   try {
     const line = await openLine(job, nextRequestTokens(job, session) - session.cachedTokens, signal);
     signal.throwIfAborted();
@@ -47,7 +47,7 @@ export async function takeTurn(job: Job, session: RuntimeSession, signal: AbortS
 }
 
 /** Counts the turns that only repeat the last one's trouble. When the answer is yes, the task has been paused. */
-function isGoingInCircles(job: Job, session: RuntimeSession, shellLost: boolean): boolean {
+function isGoingInCircles(job: TaskHandle, session: RuntimeSession, shellLost: boolean): boolean {
   const { retries, task } = job;
   const lost = (times: number): string =>
     `The sandbox was lost in ${times} turns in a row. See \`pitwall log ${task.alias}\` for the commands that it ran.`;
@@ -63,8 +63,8 @@ function isGoingInCircles(job: Job, session: RuntimeSession, shellLost: boolean)
 }
 
 /** When the answer is no, the task has been paused or its window has begun to close. */
-function mayAsk(job: Job, session: RuntimeSession): boolean {
-  const { journal, clock } = job.engine;
+function mayAsk(job: TaskHandle, session: RuntimeSession): boolean {
+  const { journal, clock } = job;
   const { maxContextTokens } = job.task.binding.model;
   const tokens = nextRequestTokens(job, session);
   const problem = budgetProblem(job);
@@ -78,7 +78,7 @@ function mayAsk(job: Job, session: RuntimeSession): boolean {
     isCacheCold(session, clock.now()) &&
     session.contextTokens > Math.max(SHORT_TRANSCRIPT_TOKENS, 2 * session.openingTokens)
   ) {
-    journal.append(closing(job, "cache-cold"));
+    journal.append(job.closingSession("cache-cold"));
   } else if (tokens > room) {
     makeRoom(
       job,
@@ -92,16 +92,16 @@ function mayAsk(job: Job, session: RuntimeSession): boolean {
 }
 
 async function ask(
-  job: Job,
+  job: TaskHandle,
   session: RuntimeSession,
   line: Line,
   release: Release,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock } = job.engine;
+  const { journal, clock } = job;
   const { plain, prices } = job.task.binding.model;
-  const maxTokens = OUTPUT_TOKENS[plain ? "plain" : job.setbacks.cutReplies > 0 ? "most" : "usual"];
-  job.warming.abort();
+  const maxTokens = OUTPUT_TOKENS[plain ? "plain" : agentOf(job).setbacks.cutReplies > 0 ? "most" : "usual"];
+  agentOf(job).warming.abort();
   job.hold(null);
   const sentAt = clock.now();
   journal.append({ type: "model.requested", ...job.sessionIds, blocks: pendingBlocks(job, session) });
@@ -114,33 +114,33 @@ async function ask(
     line.meter.bill(session.model, prices, () => promptEstimate(job, sent, session.model, sentAt));
   let reply: Anthropic.Message;
   try {
-    reply = await line.stream("turn", job.transcript.request(maxTokens), () => release(true));
+    reply = await line.stream("turn", agentOf(job).transcript.request(maxTokens), () => release(true));
   } catch (error) {
     release(false);
     return handleTrouble(job, session, error, line.meter.mayHaveCost(error) ? bill() : null, signal);
   }
 
-  job.setbacks.failedRequests = job.setbacks.lostSandboxes = 0;
+  agentOf(job).setbacks.failedRequests = 0;
   const usage = bill();
-  const miss = missOf(session, usage, sentAt, job.transcript);
+  const miss = missOf(session, usage, sentAt, agentOf(job).transcript);
   if (miss) journal.append({ type: "cache.missed", ...job.sessionIds, miss });
   if (recordReply(job, reply, usage, sentAt) === "overflow")
     makeRoom(job, session, "The task does not fit in the model's context window.");
-  job.warming = new AbortController();
+  agentOf(job).warming = new AbortController();
   // Warming only saves money, so its failure is none of the task's.
-  keepWarm(job, job.warming.signal).catch(() => undefined);
+  keepWarm(job, agentOf(job).warming.signal).catch(() => undefined);
 }
 
 async function handleTrouble(
-  job: Job,
+  job: TaskHandle,
   session: RuntimeSession,
   error: unknown,
   usage: Bill | null,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock } = job.engine;
+  const { journal, clock } = job;
   const { id: task, binding } = job.task;
-  const trouble = signal.aborted ? null : troubleOf(error, job.setbacks.failedRequests++);
+  const trouble = signal.aborted ? null : troubleOf(error, agentOf(job).setbacks.failedRequests++);
   journal.append({
     type: "model.failed",
     ...job.sessionIds,
@@ -148,7 +148,7 @@ async function handleTrouble(
     usage,
   });
   if (!trouble) return;
-  if (trouble.action !== "retry") job.setbacks.failedRequests = 0;
+  if (trouble.action !== "retry") agentOf(job).setbacks.failedRequests = 0;
 
   if (trouble.action === "retry") {
     const broken = (times: number): string =>
@@ -181,13 +181,13 @@ async function handleTrouble(
 
 /** A new context window helps only when this one holds more than its opening. */
 function makeRoom(
-  job: Job,
+  job: TaskHandle,
   session: RuntimeSession,
   otherwise: string,
   cause: "context-full" | "rejected" = "context-full",
 ): void {
   if (session.turns === 0) return job.pauseFor(otherwise);
-  job.engine.journal.append(closing(job, cause));
+  job.journal.append(job.closingSession(cause));
   if (session.turns > 1) return job.retries.forget("briefWindows");
   const remedy = cause === "rejected" ? otherwise : "Compaction frees too little. Raise context.maxTokens.";
   mayRetry(

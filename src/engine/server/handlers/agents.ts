@@ -1,7 +1,7 @@
 import { messageOf } from "../../../protocol/failure.ts";
 import type { AgentsReport } from "../../../protocol/lineage/agents.ts";
 import { figuresOf } from "../../features/lineage/agents/compare.ts";
-import { agentNames, readAgent } from "../../features/lineage/agents/named.ts";
+import { agentNames, readAgent } from "../../services/agents.ts";
 import { diffVersions, findVersion, versionText } from "../../features/lineage/agents/versions.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { Handlers } from "../connection.ts";

@@ -2,11 +2,11 @@ import { openWorktree } from "../../features/editor/follow.ts";
 import { sendEdits } from "../../features/editor/send.ts";
 import { proposeWork } from "../../features/forge/pull-request.ts";
 import { takeReview } from "../../features/forge/review.ts";
-import { lookAtBranches } from "../../tasks/sync/branch-commits.ts";
-import { driftOf } from "../../tasks/sync/drift.ts";
-import { sync } from "../../tasks/sync/sync.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { knownProject } from "../../tasks/caller.ts";
+import { knownProject } from "../../services/settings.ts";
+import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
+import { driftOf } from "../../tasks/incoming/drift.ts";
+import { sync } from "../../tasks/sync.ts";
 import type { Handlers } from "../connection.ts";
 import { onTask } from "./on-task.ts";
 

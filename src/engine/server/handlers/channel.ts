@@ -1,8 +1,7 @@
 import manifest from "../../../../package.json" with { type: "json" };
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
-import { ownerOf, recallSecrets } from "../../tasks/caller.ts";
-import { followMovedRepository } from "../../tasks/moved-repository.ts";
-import { takeRecoveryNotices } from "../../tasks/recovery.ts";
+import { recallSecrets } from "../../tasks/binding.ts";
+import { followMovedRepository, ownerOf } from "../../tasks/projects.ts";
 import type { Handlers } from "../connection.ts";
 import { giveWayToUpgrade } from "../upgrade.ts";
 
@@ -10,7 +9,7 @@ export const CHANNEL_HANDLERS = {
   async hello({ channel, cwd, env, version }, connection) {
     const upgrade = await giveWayToUpgrade(connection, version);
     const recovered =
-      channel === "cli" || channel === "cockpit" ? takeRecoveryNotices(connection.engine) : [];
+      channel === "cli" || channel === "cockpit" ? connection.engine.recoveryNotices.splice(0) : [];
     const notice = recovered.length > 0 ? [...recovered, upgrade ?? ""].join("\n").trim() : upgrade;
     const { journal, keyring, secrets } = connection.engine;
     const { id: person, name } = ownerOf(journal);

@@ -1,7 +1,7 @@
 import type { CheckRun } from "../../../protocol/reports.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import { readable } from "../../runtimes/builtin/context/blocks.ts";
-import { lookAtBranches } from "../../tasks/sync/branch-commits.ts";
+import { readable } from "../../services/model/messages.ts";
+import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
@@ -31,8 +31,8 @@ export const INSPECTION_HANDLERS = {
 
   "task.accept": ({ task, commit }, connection) =>
     steer(connection, task, async (job) => {
-      await lookAtBranches(job.engine, [job.task]);
-      job.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
+      await lookAtBranches(connection.engine, [job.task]);
+      connection.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
       return [];
     }),
 

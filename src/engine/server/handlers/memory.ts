@@ -33,7 +33,7 @@ export const MEMORY_HANDLERS = {
       (await fileOf(connection, scope, task)).add(note);
     } else {
       const job = await connection.job(task ?? "");
-      writeNote(job, note, job.notice(`The developer added to your notes. ${kind}: ${text}`));
+      writeNote(job, note, job.message(`The developer added to your notes. ${kind}: ${text}`));
     }
     return null;
   },
@@ -47,8 +47,8 @@ export const MEMORY_HANDLERS = {
     const changed = text === null ? null : { ...note, text, source: connection.caller.actor.name };
     if (!job) file?.replace(id, changed);
     else if (changed)
-      writeNote(job, changed, job.notice(`The developer changed your note ${id} to: ${noteLine(changed)}`));
-    else forgetNote(job, id, job.notice(`The developer removed your note ${id}. It no longer holds.`));
+      writeNote(job, changed, job.message(`The developer changed your note ${id} to: ${noteLine(changed)}`));
+    else forgetNote(job, id, job.message(`The developer removed your note ${id}. It no longer holds.`));
     return null;
   },
 } satisfies Partial<Handlers>;

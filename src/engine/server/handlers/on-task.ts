@@ -1,13 +1,13 @@
 import type { TaskOutcome } from "../../../protocol/commands.ts";
 import { type TaskView, taskView } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Job } from "../../tasks/job.ts";
 import type { Connection } from "../connection.ts";
 
 // What the handlers of commands about one task share.
 
-export function viewOf({ engine, task }: Job): TaskView {
-  return taskView(engine.journal.state, task);
+export function viewOf({ journal, task }: Job): TaskView {
+  return taskView(journal.state, task);
 }
 
 /** Acts on the task that a command names, and answers with how it then stands. */

@@ -3,12 +3,12 @@ import { Failure } from "../../../protocol/failure.ts";
 import { CONFIG_FILE } from "../../base/folders.ts";
 import { currentBranch, findRoot, uncommittedFiles } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { backendChoice, modeOf } from "../../tasks/binding.ts";
-import { knownProject, registerProject, settingsAt } from "../../tasks/caller.ts";
 import { credentialsIn } from "../../services/model/keyring.ts";
 import { pricedModels } from "../../services/model/prices.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
-import { forgetRule, listSavedRules } from "../../tasks/saved-rules.ts";
+import { knownProject, settingsAt } from "../../services/settings.ts";
+import { backendChoice, modeOf } from "../../tasks/binding.ts";
+import { forgetRule, listSavedRules, registerProject } from "../../tasks/projects.ts";
 import type { Handlers } from "../connection.ts";
 
 export const PROJECT_HANDLERS = {

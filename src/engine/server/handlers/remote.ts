@@ -1,14 +1,13 @@
 import { COMMANDS } from "../../../protocol/commands.ts";
-import { Failure } from "../../../protocol/failure.ts";
 import { addressesIn } from "../../../protocol/enclosures.ts";
-import { prepareIndex } from "../../runtimes/builtin/context/index-parts.ts";
+import { Failure } from "../../../protocol/failure.ts";
 import { sendTestNotification } from "../../features/notify/notifier.ts";
-import { callerFor, explainNoKey } from "../phone/environment.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { registerProject } from "../../tasks/caller.ts";
 import { createTask } from "../../tasks/create.ts";
+import { registerProject } from "../../tasks/projects.ts";
 import { say } from "../../tasks/steering.ts";
 import { checked, type Handlers } from "../connection.ts";
+import { callerFor, explainNoKey } from "../phone/environment.ts";
 import { steer, viewOf } from "./on-task.ts";
 
 export const REMOTE_HANDLERS = {
@@ -38,13 +37,9 @@ export const REMOTE_HANDLERS = {
       throw new Failure("usage", "There is no such project. Run `pitwall remote` in its checkout.");
     const params = checked(COMMANDS["task.start"], { goal, plan, addresses: addressesIn(goal) });
     const env = remote.environment;
-    const { id, notices } = await createTask(engine, { actor, cwd, env }, params).catch(
+    const { job, notices } = await createTask(engine, engine.scheduler, { actor, cwd, env }, params).catch(
       explainNoKey("remote"),
     );
-    const job = engine.scheduler.jobOf(id);
-    prepareIndex(job);
-    job.environment = env;
-    engine.scheduler.wake(job);
     return { task: viewOf(job), notices };
   },
 

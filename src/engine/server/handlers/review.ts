@@ -1,11 +1,15 @@
 import { Failure } from "../../../protocol/failure.ts";
+import { Mutex } from "../../base/locks.ts";
 import { decide, ratingView } from "../../features/lineage/review/decide.ts";
 import { estimate, rate, type Reviewer, type Subject } from "../../features/lineage/review/rate.ts";
 import type { Scope } from "../../features/lineage/scope.ts";
-import { keyedEnvironment, knownProject, settingsAt } from "../../tasks/caller.ts";
-import { inTurn } from "../../base/locks.ts";
+import { knownProject, settingsAt } from "../../services/settings.ts";
+import { keyedEnvironment } from "../../tasks/binding.ts";
 import type { Connection, Handlers } from "../connection.ts";
 import { inScope } from "./lineage.ts";
+
+/** Two proposals may change the same file. */
+const decisions = new Mutex();
 
 const SESSIONS_SHOWN = 20;
 const SESSIONS_RATED = 10;
@@ -80,5 +84,5 @@ export const REVIEW_HANDLERS = {
     ),
 
   "review.decide": ({ rating, accept }, { engine }) =>
-    inTurn("proposals", async () => decide(engine, await engine.lineage.current(), rating, accept)),
+    decisions.run(async () => decide(engine, await engine.lineage.current(), rating, accept)),
 } satisfies Partial<Handlers>;

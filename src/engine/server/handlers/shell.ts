@@ -1,5 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
-import { takeShell } from "../../tasks/handover.ts";
+import { takeShell } from "../../tasks/attach.ts";
 import type { Handlers } from "../connection.ts";
 import { viewOf } from "./on-task.ts";
 

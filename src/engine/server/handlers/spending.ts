@@ -1,14 +1,13 @@
 import { tightest } from "../../../protocol/budget.ts";
 import { spentToday } from "../../../protocol/spending.ts";
 import { isFinished } from "../../../protocol/task-states.ts";
-import { closing } from "../../runtimes/builtin/sessions.ts";
-import { taskBudget } from "../../workspace/budgets.ts";
-import { costOf } from "../../runtimes/builtin/cost.ts";
 import { readConfig } from "../../base/config/read.ts";
 import { writeConfigKey } from "../../base/config/write.ts";
 import { contextReport } from "../../runtimes/builtin/context/window.ts";
+import { costOf } from "../../runtimes/builtin/cost.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { knownProject, settingsAt } from "../../tasks/caller.ts";
+import { knownProject, settingsAt } from "../../services/settings.ts";
+import { taskBudget } from "../../workspace/budgets.ts";
 import type { Handlers } from "../connection.ts";
 import { viewOf } from "./on-task.ts";
 
@@ -81,7 +80,7 @@ export const SPENDING_HANDLERS = {
         notices: [`${alias}'s context window is new, so there is nothing to compact.`],
       };
     if (session.phase === "working")
-      connection.engine.journal.append(closing(job, "asked", connection.caller.actor));
+      connection.engine.journal.append(job.closingSession("asked", connection.caller.actor));
     return {
       task: viewOf(job),
       notices: state === "running" ? [] : [`The window is compacted when ${alias} goes on.`],

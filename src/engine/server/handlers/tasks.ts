@@ -3,28 +3,24 @@ import { childrenOf } from "../../../protocol/plan.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/task-states.ts";
 import { taskView } from "../../../protocol/views.ts";
-import { logEntryOf } from "../../runtimes/builtin/context/blocks.ts";
+import { catchUpOnLandings } from "../../features/cleanup/keep-tidy.ts";
 import { replyDetails } from "../../runtimes/builtin/context/reply-details.ts";
-import { changesOf, lookAtBranches } from "../../tasks/sync/branch-commits.ts";
-import { prepareIndex } from "../../runtimes/builtin/context/index-parts.ts";
-import { forwardOnce, serverPorts } from "../../workspace/dev-server.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { knownProject } from "../../tasks/caller.ts";
+import { logEntryOf } from "../../services/model/messages.ts";
+import { knownProject } from "../../services/settings.ts";
 import { createTask } from "../../tasks/create.ts";
+import { changesOf, lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import { resume, say } from "../../tasks/steering.ts";
 import { cancel, interrupt, pause } from "../../tasks/stopping.ts";
-import { catchUpOnLandings } from "../../features/cleanup/keep-tidy.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
+import { forwardOnce, serverPorts } from "../../workspace/dev-server.ts";
 import type { Handlers } from "../connection.ts";
 import { steer, viewOf } from "./on-task.ts";
 
 export const TASK_HANDLERS = {
   async "task.start"(params, connection) {
-    const { id, notices } = await createTask(connection.engine, connection.caller, params);
-    const job = await connection.job(id);
-    prepareIndex(job);
-    job.environment = connection.caller.env;
-    connection.engine.scheduler.wake(job);
+    const { engine, caller } = connection;
+    const { job, notices } = await createTask(engine, engine.scheduler, caller, params);
     return { task: viewOf(job), notices };
   },
 
@@ -44,8 +40,8 @@ export const TASK_HANDLERS = {
 
   async "task.show"({ task }, connection) {
     const job = await connection.job(task);
-    await lookAtBranches(job.engine, [job.task]);
-    if (job.task.state === "done") await catchUpOnLandings(job.engine, job.task.project);
+    await lookAtBranches(connection.engine, [job.task]);
+    if (job.task.state === "done") await catchUpOnLandings(connection.engine, job.task.project);
     return viewOf(job);
   },
 
@@ -67,7 +63,7 @@ export const TASK_HANDLERS = {
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
     await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
-    await lookAtBranches(job.engine, [job.task]);
+    await lookAtBranches(connection.engine, [job.task]);
     return viewOf(job);
   },
 

@@ -1,7 +1,7 @@
-import { inTurn } from "../../base/locks.ts";
 import { archive, unarchive } from "../../features/cleanup/archive.ts";
-import { remove } from "../../features/cleanup/remove.ts";
 import { collectGarbage } from "../../features/cleanup/gc.ts";
+import { deletions } from "../../features/cleanup/keep-tidy.ts";
+import { remove } from "../../features/cleanup/remove.ts";
 import type { Handlers } from "../connection.ts";
 import { steer } from "./on-task.ts";
 
@@ -12,9 +12,11 @@ export const TIDYING_HANDLERS = {
     steer(connection, task, (job) =>
       undo
         ? unarchive(job, connection.caller.actor)
-        : inTurn("gc", () => archive(job, connection.caller.actor)),
+        : deletions.run(() => archive(job, connection.caller.actor)),
     ),
   "task.remove": (params, connection) =>
-    inTurn("gc", async () => remove(await connection.job(params.task), params, connection.caller.actor)),
-  gc: ({ dryRun = false }, { engine }) => inTurn("gc", () => collectGarbage(engine, dryRun)),
+    deletions.run(async () =>
+      remove(connection.engine, await connection.job(params.task), params, connection.caller.actor),
+    ),
+  gc: ({ dryRun = false }, { engine }) => deletions.run(() => collectGarbage(engine, dryRun)),
 } satisfies Partial<Handlers>;

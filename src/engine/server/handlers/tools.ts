@@ -1,8 +1,6 @@
 import type { ServerView, SkillView } from "../../../protocol/tools.ts";
-import { usableServers } from "../../runtimes/builtin/mcp/declared.ts";
 import { frozenTools } from "../../runtimes/builtin/mcp/definitions.ts";
 import { stateOf } from "../../runtimes/builtin/mcp/links.ts";
-import { prefixOf } from "../../runtimes/builtin/mcp/names.ts";
 import {
   findSkills,
   type FoundSkill,
@@ -12,7 +10,8 @@ import {
 } from "../../runtimes/builtin/skills/find.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { settingsAt } from "../../tasks/caller.ts";
+import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
+import { settingsAt } from "../../services/settings.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 export const TOOLS_HANDLERS = {

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
-import { changesOf, lookAtBranches } from "../../tasks/sync/branch-commits.ts";
 import { parseJsonc } from "../../base/jsonc.ts";
-import { replacePlan } from "../../tasks/plans/proposal.ts";
 import { shownPatch } from "../../services/git/patch.ts";
 import { readableTrees } from "../../services/git/readable.ts";
+import { replacePlan } from "../../tasks/answers.ts";
+import { changesOf, lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
 import type { Handlers } from "../connection.ts";
@@ -37,7 +37,7 @@ export const WORK_HANDLERS = {
 
   async "task.diff"({ task: name }, connection) {
     const job = await connection.job(name);
-    await lookAtBranches(job.engine, [job.task]);
+    await lookAtBranches(connection.engine, [job.task]);
     const { store, task } = job;
     const { base, work } = await changesOf(job, () => job.workspace.latestCheckpoint());
     const shown = await shownPatch(store, ...(await readableTrees(store, base, work)));

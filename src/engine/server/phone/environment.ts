@@ -2,8 +2,7 @@ import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
-import type { Caller } from "../../tasks/caller.ts";
-import type { Job } from "../../workspace/task-handle.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
 import type { Desk } from "./record.ts";
 
 // A phone brings no variables. It acts with those of a shell at the desk. After a restart that is any shell

@@ -2,9 +2,9 @@ import { messageOf } from "../../../protocol/failure.ts";
 import { TASK_FRAGMENT, TOKEN_FRAGMENT } from "../../../protocol/phone.ts";
 import type { Pairing, RemoteAddress, RemoteStatus } from "../../../protocol/remote.ts";
 import type { Transport } from "../../../protocol/wire.ts";
-import type { Engine } from "../engine.ts";
+import { Mutex } from "../../base/locks.ts";
 import { Connection } from "../connection.ts";
-import { inTurn } from "../../base/locks.ts";
+import type { Engine } from "../engine.ts";
 import { addressNotices, originOf } from "./address.ts";
 import { Allowance } from "./allowance.ts";
 import { Devices } from "./devices.ts";
@@ -18,6 +18,7 @@ const CONNECTIONS_PER_DEVICE = 8;
 
 /** The phone page: whether it is on, where, and for which devices. */
 export class Remote {
+  readonly #switching = new Mutex();
   readonly #engine: Engine;
   readonly #stopEngine: AbortController;
   readonly #record: RemoteRecord;
@@ -93,7 +94,7 @@ export class Remote {
     name: string | null,
     env: Record<string, string>,
   ): Promise<Pairing> {
-    return inTurn("remote", async () => {
+    return this.#switching.run(async () => {
       const { address: last, desk: lastDesk } = this.#record.values;
       // A device's token is stored under the page's origin, so the port stays unless another is asked for.
       const wanted = asked ? { ...asked, port: asked.port ?? last.port } : last;
@@ -110,7 +111,7 @@ export class Remote {
   }
 
   turnOff(): Promise<void> {
-    return inTurn("remote", () => {
+    return this.#switching.run(() => {
       this.close();
       this.#problem = null;
       return Promise.resolve(this.#record.change({ on: false }));

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { stat, writeFile } from "node:fs/promises";
 import path from "node:path";
 import type { Control } from "../../../sandbox/sandbox.ts";
+import { KeyedMutex } from "../../base/locks.ts";
 import { literalPattern } from "../environment/included-files.ts";
-import { inTurn } from "../../base/locks.ts";
-import { changesIn, commitsBetween, type Entry, entriesOf, isFile, startsOf, treeWith } from "./commits.ts";
+import { changesIn, commitsBetween, entriesOf, type Entry, isFile, startsOf, treeWith } from "./commits.ts";
 import { asUtf8 } from "./git.ts";
 import { inside, sendFile } from "./inside.ts";
 import { keptAt, keptLfsFiles, parsePointer, POINTER_BYTES } from "./lfs.ts";
@@ -26,6 +26,8 @@ export interface Filtered {
   isRestored: boolean;
 }
 
+const refUpdates = new KeyedMutex();
+
 /** Spares a repository without filters every look at the records. */
 const markerOf = (store: Store): string => path.join(store.folder, "has-filtered");
 
@@ -39,7 +41,7 @@ export async function remember(store: Store, task: string, records: Filtered[]):
     blob: content,
   }));
   await writeFile(markerOf(store), "");
-  await inTurn(ref, async () => {
+  await refUpdates.run(ref, async () => {
     const tree = await treeWith(store, await store.resolve(ref), entries);
     await store.run(["update-ref", ref, await store.commit(tree, [], "Filtered files", ENGINE_IDENTITY)]);
   });

@@ -2,8 +2,11 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
+import { KeyedMutex } from "../../base/locks.ts";
 import { Git } from "./git.ts";
 import { shownPatch } from "./patch.ts";
+
+const imports = new KeyedMutex();
 
 /** The engine's own bare repository for one project. Bases, checkpoints and results live here, each on a ref. */
 export class Store extends Git {
@@ -24,6 +27,11 @@ export class Store extends Git {
     };
     for (const setting of Object.entries(settings)) await draft.run(["config", ...setting]);
     await rename(draft.folder, this.folder);
+  }
+
+  /** History is copied in by one caller at a time, since the first copy creates the store and a failed one removes it. */
+  importing<Result>(work: () => Promise<Result>): Promise<Result> {
+    return imports.run(this.folder, work);
   }
 
   /** Holds a commit on a ref that is named after it, so nothing the journal mentions is ever collected. */

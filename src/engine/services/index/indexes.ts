@@ -6,7 +6,7 @@ import { isInstallReplaced } from "../../../assets.ts";
 import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { readConfig } from "../../base/config/read.ts";
-import { UPGRADED } from "../../base/explain.ts";
+import { UPGRADED } from "../explain.ts";
 import type { Folders } from "../../base/folders.ts";
 import { IndexProcess } from "./index-process.ts";
 import { chooseModel, type ModelChoice } from "./vectors/choice.ts";

@@ -5,7 +5,7 @@ import type { JournalEvent } from "../../../protocol/events.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { Note } from "../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../protocol/views.ts";
-import { readable } from "../../runtimes/builtin/context/blocks.ts";
+import { readable } from "../model/messages.ts";
 import type { Blobs } from "../journal/blobs.ts";
 import type { Journal } from "../journal/journal.ts";
 import { standingEvents } from "../journal/standing.ts";

@@ -1,5 +1,4 @@
 import type { Clock } from "../../base/clock.ts";
-import { CACHE_TTL_MS } from "../../runtimes/builtin/cache.ts";
 
 /** A writer that is slower than this is not worth the others' time. */
 const PATIENCE_MS = 10_000;
@@ -46,3 +45,9 @@ export class PrefixGate {
     };
   }
 }
+
+/**
+ * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
+ * alive costs a read every few minutes, and only in the rare turns that take that long.
+ */
+export const CACHE_TTL_MS = 5 * 60_000;

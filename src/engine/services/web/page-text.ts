@@ -6,7 +6,7 @@ import { assetPath } from "../../../assets.ts";
 import { headline } from "../../../protocol/text.ts";
 import { ToolError } from "../../runtimes/builtin/tools/tool.ts";
 import type { Fetched } from "../network/http-get.ts";
-import { MAX_PAGE_MEGABYTES } from "./download.ts";
+import { MAX_PAGE_MEGABYTES } from "../../runtimes/builtin/tools/download.ts";
 
 const CONVERSION = { seconds: 20, megabytes: 512 };
 const TEXT_TYPES = /^(text\/|$)|[/+](json|xml|yaml|toml|javascript)$/;

@@ -1,8 +1,7 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
 import type { Binding } from "../../../protocol/values.ts";
-import type { Block } from "../../runtimes/builtin/context/blocks.ts";
-import type { Message } from "../../runtimes/builtin/context/transcript.ts";
+import type { Block, Message } from "../model/messages.ts";
 
 // The model service runs these searches itself, inside a reply.
 

@@ -3,8 +3,9 @@ import { changesIn, type Entry, treeWith } from "../../services/git/commits.ts";
 import { asUtf8 } from "../../services/git/git.ts";
 import { ENGINE_IDENTITY } from "../../services/git/merge.ts";
 import type { Store } from "../../services/git/store.ts";
+import { isSourceFile } from "../../workspace/left-out.ts";
 import { type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
-import { isSourceFile, rolesAt } from "./roles.ts";
+import { rolesAt } from "./roles.ts";
 
 // Sorts a work's changes by the part that they play in its check, so that each part can be taken back.
 

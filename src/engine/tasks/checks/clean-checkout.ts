@@ -2,8 +2,8 @@ import type { Control } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import { INTERRUPTED, runProjectCommand, type Verdict } from "../../workspace/project-command.ts";
+import type { Job } from "../job.ts";
 
 type Run = (command: string) => Promise<Verdict>;
 
@@ -21,12 +21,12 @@ export async function onCleanCheckout(
   signal: AbortSignal,
   use: (run: Run, control: Control) => Promise<Verdict>,
 ): Promise<Verdict> {
-  const { task, store, repo, engine, setup } = job;
-  const backend = await engine.sandboxes.backend(task.binding.sandbox);
+  const { task, store, repo, sandboxes, setup } = job;
+  const backend = await sandboxes.backend(task.binding.sandbox);
   const workspace = checkWorkspaceOf(job.ids.execution);
   // A crash may have left one behind.
   await backend.removeWorkspace(workspace);
-  const { sandbox, files } = await engine.sandboxes.start(job, "check", workspace, signal);
+  const { sandbox, files } = await sandboxes.start(job, "check", workspace, signal);
   try {
     await cloneInto(sandbox.control, store, {
       head: commit,

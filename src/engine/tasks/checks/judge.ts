@@ -1,6 +1,6 @@
 import { plural, someOf } from "../../../protocol/text.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import type { Verdict } from "../../workspace/project-command.ts";
+import type { Job } from "../job.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { runWatched, type TestRun, type Watch } from "./test-run.ts";
 

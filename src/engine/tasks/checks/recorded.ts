@@ -1,6 +1,6 @@
 import type { EventOf, NewEvent } from "../../../protocol/events.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import { INTERRUPTED, type Verdict } from "../../workspace/project-command.ts";
+import type { Job } from "../job.ts";
 
 export interface Ruling extends Omit<Verdict, "outcome" | "output"> {
   outcome: EventOf<"check.finished">["outcome"];
@@ -17,7 +17,7 @@ export async function recordedCheck(
   commit: string,
   check: () => Promise<Ruling>,
 ): Promise<Ruling> {
-  const { journal } = job.engine;
+  const { journal } = job;
   const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
   journal.append({ type: "check.started", ...job.ids, command: label, commit });
   let ruling: Ruling = INTERRUPTED;
@@ -43,10 +43,7 @@ export async function recordedCheck(
 }
 
 /** The commit that the person accepts by saying yes to the task's latest check with that outcome. */
-export function acceptedBy(
-  { engine: { journal }, task }: Job,
-  outcome: "passed" | "disputed",
-): string | undefined {
+export function acceptedBy({ journal, task }: Job, outcome: "passed" | "disputed"): string | undefined {
   const ended = journal.eventsOfType(task.id, "check.finished").findLast((each) => each.outcome === outcome);
   const begun = journal.eventsOfType(task.id, "check.started").findLast(({ seq }) => seq < (ended?.seq ?? 0));
   return ended?.accepts ?? begun?.commit;

@@ -1,5 +1,6 @@
 import path from "node:path";
 import type { Store } from "../../services/git/store.ts";
+import { isSourceFile } from "../../workspace/left-out.ts";
 import { CheckScripts, SOURCE_FOLDER } from "./scripts.ts";
 
 // The part that each file of a project plays in its check, as the starting commit shows it.
@@ -10,8 +11,6 @@ const TEST_CODE_NAME =
   /(^|\/)(tests?[._-][^/]*|spec\.\w+|conftest\.py)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|\.(bats|t)$/;
 const TEST_DATA_NAME =
   /(^|\/)expected([._-][^/]*)?$|\.(snap|golden|expected|feature|out|want|ans|stdout|stderr)$/;
-const SOURCE =
-  /\.([cm]?[jt]sx?|vue|svelte|py|go|rs|rb|php|pl|t|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|lua|(ba)?sh|bats)$/;
 const DEPENDENCY_LIST =
   /requirements.*\.(txt|in)$|(^|\/)(package\.json|[^/]*\.lock|[^/]*-lock\.\w+|go\.(mod|sum))$/;
 
@@ -35,8 +34,6 @@ const RUNNER = /(^|\/)((run[-_]?(tests?|all)?|runner)(\.\w+)?|tests?(\.(ba)?sh)?
 
 /** Each costs a search of the whole commit. */
 const MOST_SEARCHES = 30;
-
-export const isSourceFile = (file: string): boolean => SOURCE.test(file);
 
 /** By its path alone. */
 export function isTestFile(file: string): boolean {

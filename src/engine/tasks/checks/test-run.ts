@@ -1,10 +1,10 @@
 import path from "node:path";
 import type { Control } from "../../../sandbox/sandbox.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import type { Verdict } from "../../workspace/project-command.ts";
-import { isTestFile } from "./roles.ts";
+import type { Job } from "../job.ts";
 import { onCleanCheckout, runInOrder } from "./clean-checkout.ts";
 import { countTests, type TestCounts } from "./output.ts";
+import { isTestFile } from "./roles.ts";
 
 // Runs a check and watches what it does with the tests, in ways that hold for any runner.
 

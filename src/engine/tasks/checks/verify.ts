@@ -1,8 +1,8 @@
 import { headline, plural, someOf } from "../../../protocol/text.ts";
-import { cutMiddle } from "../../runtimes/builtin/context/size.ts";
+import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
-import type { Job } from "../../workspace/task-handle.ts";
 import type { Verdict } from "../../workspace/project-command.ts";
+import type { Job } from "../job.ts";
 import { runChecks } from "./clean-checkout.ts";
 import { judge, type Passed, type Standard, type Steered } from "./judge.ts";
 import { failureLines, newFailures } from "./output.ts";
@@ -15,12 +15,10 @@ const HAND_BACK =
   "on a clean checkout of your work, which has no ignored files and nothing from your shell. Find the cause and mend it.";
 
 /** The job's own check first, then those that have passed on the task's branch before. */
-export function checksOf({ task, root }: Job): string[] {
-  const { plan } = root;
-  const own =
-    task.parent === null ? task.check : plan?.entries.find((entry) => entry.task === task.id)?.check;
+export function checksOf(job: Job): string[] {
+  const { plan, check } = job.root;
   const earlier = plan?.entries.flatMap(({ merged, check }) => (merged ? [check] : [])) ?? [];
-  return [...new Set([own, ...earlier, plan?.keepsCheck ? root.check : null])].filter(
+  return [...new Set([job.kind.check(job), ...earlier, plan?.keepsCheck ? check : null])].filter(
     (command) => typeof command === "string",
   );
 }
@@ -49,14 +47,15 @@ export async function verify(
 
 /** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
 function standardOf(job: Job, from: string, commit: string): Standard {
-  const { task, root, execution } = job;
+  const { root, execution } = job;
   const { scriptsFrom: accepted, plan, base } = root;
   const commands = checksOf(job);
   const own = commands.filter((command) => command === root.check);
   const origin = accepted ?? base.commit;
+  const isOwnBranch = job.kind.destination === "branch";
   const isWaived = execution.waiver === "script";
   // A subtask's check was not there before the plan, and neither were its tests.
-  const start = isWaived || (task.parent === null && own.length > 0) ? origin : from;
+  const start = isWaived || (isOwnBranch && own.length > 0) ? origin : from;
   const sources = [
     { commit: from, commands },
     ...(plan?.start ? [{ commit: accepted ?? plan.start, commands }] : []),
@@ -65,7 +64,7 @@ function standardOf(job: Job, from: string, commit: string): Standard {
   return {
     commands,
     // What a plan has built was judged by its subtasks' checks as each was merged.
-    guarded: task.parent === null && commit === from && own.length > 0 ? own : commands,
+    guarded: isOwnBranch && commit === from && own.length > 0 ? own : commands,
     start,
     scriptSources: sources.filter((source, at) => source.commit !== sources[at - 1]?.commit),
   };
@@ -87,7 +86,7 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruli
     kind: "check",
     waives: "script",
     subject: someOf(files),
-    detail: job.engine.secrets.mask(
+    detail: job.secrets.mask(
       cutMiddle(patch.stdout.trimEnd(), MAX_DETAIL_LENGTH, "the task's diff has the rest"),
     ),
     reason: `${problem} Allowing it accepts the change; denying it sends the agent back to work.`,
@@ -146,13 +145,13 @@ async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): P
 }
 
 function handBack(job: Job, verdict: Verdict, message: string): Ruling {
-  return { ...verdict, outcome: "failed", events: () => [job.notice(message)] };
+  return { ...verdict, outcome: "failed", events: () => [job.message(message)] };
 }
 
 async function flakyFindings(job: Job, commit: string): Promise<string[]> {
   const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
   const commands = checksOf(job);
-  return job.engine.journal
+  return job.journal
     .eventsOfType(job.task.id, "check.finished")
     .filter((event) => event.outcome === "failed" && event.tree === tree && commands.includes(event.command))
     .map(

@@ -1,25 +1,14 @@
 import type { NewEvent } from "../../../protocol/events.ts";
-import { Failure } from "../../../protocol/failure.ts";
 import type { Plan } from "../../../protocol/plan.ts";
+import type { Approval } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
-import type { Actor, PlanDraft } from "../../../protocol/values.ts";
+import type { Actor } from "../../../protocol/values.ts";
+import { question } from "../../workspace/approvals.ts";
 import { planBudget } from "../../workspace/budgets.ts";
 import { onCleanCheckout, runChecks } from "../checks/clean-checkout.ts";
 import { recordedCheck, type Ruling } from "../checks/recorded.ts";
-import { question, withdrawal } from "../../workspace/approvals.ts";
-import { commitWork } from "../commit-work.ts";
-import type { Job } from "../../workspace/task-handle.ts";
-import { planProblems } from "./validate.ts";
-
-const MAX_REMINDERS = 3;
-
-/** An initializer that says it is finished, and has no plan to show. */
-export function remindOfPlan(job: Job): void {
-  const reminder = job.notice("This task needs a plan. Call `plan` with its subtasks.");
-  if (++job.setbacks.missingPlans % (MAX_REMINDERS + 1) === 0)
-    job.stop("failed", "The initializer did not write a plan.", reminder);
-  else job.engine.journal.append(reminder);
-}
+import { commitWork } from "../delivery.ts";
+import type { Job } from "../job.ts";
 
 /** One step from a proposed plan to the person: commit the initializer's work, then try the plan's commands on it. */
 export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Promise<void> {
@@ -128,25 +117,63 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
 export function sendBack(job: Job, why: string): NewEvent[] {
   return [
     { type: "plan.returned", task: job.task.id },
-    job.notice(`Your plan was sent back. ${why}\n\nCall \`plan\` again with the whole plan.`),
+    job.message(`Your plan was sent back. ${why}\n\nCall \`plan\` again with the whole plan.`),
   ];
 }
 
-/** The person's edit takes the proposal's place, and is tried and shown like it. */
-export async function replacePlan(job: Job, plan: PlanDraft, by: Actor): Promise<void> {
-  const problems = await planProblems(plan.subtasks, plan.setup, job.policy);
-  if (problems.length > 0) throw new Failure("usage", problems.join("\n"));
-  const { id: task, alias, state } = job.task;
-  if (job.task.plan?.stage !== "proposed")
-    throw new Failure(
-      "failed",
-      `${alias} has no plan that waits for you. To change its course, use \`pitwall say\`.`,
-    );
-  const reopened = state === "waiting" ? [job.moved("queued", null, by)] : [];
-  job.engine.journal.append(
-    ...job.approvals.map((approval) => withdrawal(job, approval)),
-    { type: "plan.proposed", task, plan },
-    ...reopened,
-  );
-  job.engine.scheduler.wake(job);
+// The engine runs a check, a set-up and a plan unasked. So those from a file wait for the person, in every mode.
+
+export function askAboutCheck(job: Job, check: string): NewEvent {
+  const otherwise =
+    job.task.check === null ? "leaves the task without a check" : `keeps yours, \`${job.task.check}\``;
+  return question(job, {
+    kind: "command",
+    subject: check,
+    detail: null,
+    reason: `This check came with the imported task. Allowing it lets it run, and decide when the task is done. Denying it ${otherwise}.`,
+  });
+}
+
+/** An initializer's plan has taken a turn at least. */
+export function hasImportedPlan({ task }: Job): boolean {
+  return task.plan?.stage === "proposed" && task.spent.turns === 0;
+}
+
+/** Unlike an initializer's, it is not tried out first. */
+export function askAboutPlan(job: Job): NewEvent {
+  const entries = job.task.plan?.entries ?? [];
+  const { budget, line } = planBudget(job);
+  const detail = [
+    ...entries.flatMap(({ id, title, detail: more, needs, check, merged }) => [
+      `${id}: ${title}${needs.length > 0 ? ` (after ${needs.join(", ")})` : ""}${merged ? "  (done, says the file)" : ""}`,
+      ...(more && !merged ? [more.replace(/^/gm, "    ")] : []),
+      `    check: ${check}`,
+    ]),
+    `Set-up: ${job.setup ?? "none"}`,
+    line,
+  ];
+  return question(job, {
+    kind: "plan",
+    budget,
+    subject: plural(entries.length, "subtask"),
+    detail: detail.join("\n"),
+    reason:
+      "This plan came with the imported task, and none of its commands has run here. Allow it to go on, edit it first, or deny it to have a new one written.",
+  });
+}
+
+/** What follows when the person allows one of the two. Null for any other approval. */
+export function afterImportConsent(
+  job: Job,
+  { kind, call, subject }: Approval,
+  by: Actor,
+): NewEvent[] | null {
+  const { id: task, head, base, plan, result } = job.task;
+  if (kind === "command" && call === null) return [{ type: "task.check_changed", task, check: subject, by }];
+  if (kind !== "plan" || !hasImportedPlan(job)) return null;
+  const accepted: NewEvent = { type: "plan.accepted", task, commit: head ?? base.commit, hosts: [] };
+  // With nothing left to hand out, the task's own agent goes on from the files that came with it.
+  return plan?.entries.every(({ merged }) => merged)
+    ? [accepted, { type: "plan.finished", task, result: result ?? "" }]
+    : [accepted];
 }

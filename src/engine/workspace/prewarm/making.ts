@@ -6,7 +6,7 @@ import { linkCaches } from "../../services/environment/variables.ts";
 import { connectNetwork } from "../network.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import type { Job } from "../task-handle.ts";
+import type { TaskHandle } from "../task-handle.ts";
 import { runProjectCommand } from "../project-command.ts";
 import type { Provisions } from "../provisions.ts";
 import type { Seed } from "./seed.ts";
@@ -28,18 +28,18 @@ export interface Place {
 
 /** Null when the set-up fails. */
 export async function setUpAfresh(
-  job: Job,
+  handle: TaskHandle,
   { spec, files, network }: Provisions,
   place: Place,
 ): Promise<SetUpWorkspace | null> {
-  const { setup, store, task, repo } = job;
+  const { setup, store, task, repo } = handle;
   if (setup === null) return null;
   const sandbox = await open(place, spec);
   const { control } = sandbox;
   let isSettingUp = true;
   sandbox.onDiskFull(() => void (isSettingUp && sandbox.stop()));
   if (spec.cache !== null) await linkCaches(control, place.backend.cachePath(spec.cache));
-  if (network) await connectNetwork(job, sandbox, network, { asks: false });
+  if (network) await connectNetwork(handle, sandbox, network, { asks: false });
   const head = task.base.commit;
   await cloneInto(control, store, {
     head,
@@ -48,7 +48,7 @@ export async function setUpAfresh(
     identity: await identityOf(repo),
   });
   await copyIncludedFiles(control, files);
-  const { outcome, report } = await runProjectCommand(job, sandbox, setup, place.signal);
+  const { outcome, report } = await runProjectCommand(handle, sandbox, setup, place.signal);
   isSettingUp = false;
   return outcome === "passed" ? { workspace: place.workspace, sandbox, report } : null;
 }

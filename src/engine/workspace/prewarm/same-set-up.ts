@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Backend } from "../../../sandbox/backend.ts";
 import { detectEnvironment } from "../../services/environment/detect.ts";
-import type { Job } from "../task-handle.ts";
+import type { TaskHandle } from "../task-handle.ts";
 import type { Provisions } from "../provisions.ts";
 
 /** The files that the detected set-up commands read. */
@@ -27,7 +27,7 @@ export interface Origin {
 }
 
 export function originOf(
-  { task, setup }: Job,
+  { task, setup }: TaskHandle,
   backend: Backend,
   { spec, files, network }: Provisions,
 ): Origin {
@@ -38,16 +38,20 @@ export function originOf(
   return { backend, kind: digest.digest("hex"), commit: task.base.commit };
 }
 
-export async function serves(held: Origin, wanted: Origin, job: Job): Promise<boolean> {
+export async function serves(held: Origin, wanted: Origin, handle: TaskHandle): Promise<boolean> {
   if (held.backend !== wanted.backend || held.kind !== wanted.kind) return false;
-  return isSameSetUp(job, held.commit, wanted.commit);
+  return isSameSetUp(handle, held.commit, wanted.commit);
 }
 
 /**
  * Whether a workspace that was set up at one commit serves a later one. A detected set-up that builds nothing
  * does while no dependency has changed. Any other is run for each commit.
  */
-async function isSameSetUp({ store, project, setup }: Job, from: string, to: string): Promise<boolean> {
+async function isSameSetUp(
+  { store, project, setup }: TaskHandle,
+  from: string,
+  to: string,
+): Promise<boolean> {
   if (from === to) return true;
   // Otherwise what a stranger's pull request installed could reach a task on main.
   if (!(await store.isAncestor(from, to))) return false;

@@ -4,9 +4,8 @@ import { openSandbox } from "../../../sandbox/open.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../../services/environment/detect.ts";
 import { inside } from "../../services/git/inside.ts";
-import { inTurn } from "../../base/locks.ts";
-import type { Job } from "../task-handle.ts";
 import type { Provisions } from "../provisions.ts";
+import type { TaskHandle } from "../task-handle.ts";
 import type { Origin } from "./same-set-up.ts";
 import { AHEAD_BRANCH, SEED_PREFIX } from "./untaken.ts";
 
@@ -22,7 +21,7 @@ const DISOWN = `git branch --move "$1"; rm -rf .git/logs`;
 type Copy = NonNullable<Backend["copyWorkspace"]>;
 
 interface Source {
-  job: Job;
+  handle: TaskHandle;
   workspace: string;
   report: string;
   provisions: Provisions;
@@ -47,9 +46,9 @@ export class Seed {
     this.report = from.report;
     this.#copy = copy;
     // In the workspace's turn, so that no checkpoint is copied half written.
-    this.copied = inTurn(from.job.ids.task, async () => {
+    this.copied = from.handle.workspace.lock.run(async () => {
       await copy(from.workspace, this.workspace, this.#removal.signal);
-      if (!isUntouched(from.job)) throw new Error("Somebody has been in the workspace.");
+      if (!isUntouched(from.handle)) throw new Error("Somebody has been in the workspace.");
     });
     this.planted = this.copied.then(() => this.#disown(from.provisions));
   }
@@ -81,24 +80,24 @@ export class Seed {
  * Call it before a set-up. After it, the function that it gives says whether a copy of the workspace is as good
  * as running it. That takes a plain install: any other set-up may set a variable or start a server.
  */
-export async function watchSetUp(job: Job, control: Control): Promise<() => Promise<boolean>> {
+export async function watchSetUp(handle: TaskHandle, control: Control): Promise<() => Promise<boolean>> {
   const digestHome = (): Promise<string | null> =>
     control.run(HOME_DIGEST).then(
       ({ stdout }) => stdout.toString(),
       () => null,
     );
-  const isOfBase = job.execution.checkpoint === null;
+  const isOfBase = handle.execution.checkpoint === null;
   const home = await digestHome();
   return async () =>
     isOfBase &&
     home !== null &&
-    isUntouched(job) &&
-    (await isOnlyAnInstall(job)) &&
+    isUntouched(handle) &&
+    (await isOnlyAnInstall(handle)) &&
     (await digestHome()) === home;
 }
 
 /** Nothing but one run of the set-up has changed its files. A checkpoint, as for a diff, only reads them. */
-function isUntouched({ engine: { journal }, execution, task }: Job): boolean {
+function isUntouched({ journal, execution, task }: TaskHandle): boolean {
   return (
     execution.session === null &&
     journal.eventsOfType(task.id, "workspace.reset").length === 0 &&
@@ -107,7 +106,7 @@ function isUntouched({ engine: { journal }, execution, task }: Job): boolean {
   );
 }
 
-async function isOnlyAnInstall({ project, setup }: Job): Promise<boolean> {
+async function isOnlyAnInstall({ project, setup }: TaskHandle): Promise<boolean> {
   if (setup === null || ACTIVATES_IN_SUBFOLDER.test(setup)) return false;
   return NODE_INSTALL.test(setup) || setup === (await detectEnvironment(project.root)).setup;
 }

@@ -3,7 +3,7 @@ import type { Backend } from "../../../sandbox/backend.ts";
 import { unlessAborted } from "../../../sandbox/waiting.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { moveClone } from "../../services/git/transfer.ts";
-import type { Job } from "../task-handle.ts";
+import type { TaskHandle } from "../task-handle.ts";
 import { gatherProvisions, type Provisions } from "../provisions.ts";
 import { growFrom, type Place, setUpAfresh, type SetUpWorkspace } from "./making.ts";
 import { type Origin, originOf, serves } from "./same-set-up.ts";
@@ -34,39 +34,39 @@ export class Stock {
   }
 
   /** Keeps a copy of this job's workspace, which has just been set up and waits for that. */
-  async plant(job: Job, backend: Backend, report: string, signal: AbortSignal): Promise<void> {
+  async plant(handle: TaskHandle, backend: Backend, report: string, signal: AbortSignal): Promise<void> {
     const { copyWorkspace } = backend;
-    const { workspaceName: workspace } = job.execution;
-    const provisions = await gatherProvisions(job, backend, "agent");
+    const { workspaceName: workspace } = handle.execution;
+    const provisions = await gatherProvisions(handle, backend, "agent");
     if (!copyWorkspace || workspace === null || !isWorthwhile(backend, provisions)) return;
-    const [origin, old] = [originOf(job, backend, provisions), this.#seed];
-    if ((old && (await serves(old.origin, origin, job))) || this.#closed || this.#seed !== old) return;
+    const [origin, old] = [originOf(handle, backend, provisions), this.#seed];
+    if ((old && (await serves(old.origin, origin, handle))) || this.#closed || this.#seed !== old) return;
 
     void this.#dropSeed();
-    const seed = (this.#seed = new Seed(origin, copyWorkspace, { job, workspace, report, provisions }));
+    const seed = (this.#seed = new Seed(origin, copyWorkspace, { handle, workspace, report, provisions }));
     const discard = async (): Promise<void> => {
       if (this.#seed === seed) await this.#dropSeed();
     };
     seed.planted.catch(discard);
-    job.engine.live.progress(job.task.id, "Keeping a copy of the set-up for the next tasks");
+    handle.sandboxes.live.progress(handle.task.id, "Keeping a copy of the set-up for the next tasks");
     await unlessAborted(seed.copied, signal).catch(discard);
-    job.engine.live.progress(job.task.id, null);
+    handle.sandboxes.live.progress(handle.task.id, null);
   }
 
   /** Makes one like this job's own, which has just been set up. */
-  async prepare(job: Job, backend: Backend): Promise<void> {
-    const provisions = await gatherProvisions(job, backend, "agent");
+  async prepare(handle: TaskHandle, backend: Backend): Promise<void> {
+    const provisions = await gatherProvisions(handle, backend, "agent");
     if (!isWorthwhile(backend, provisions)) return;
-    const wanted = originOf(job, backend, provisions);
+    const wanted = originOf(handle, backend, provisions);
     const [held, seed] = [this.#prepared, this.#seed];
-    if (held && (await serves(held.origin, wanted, job))) return;
-    const fromSeed = seed && (await serves(seed.origin, wanted, job));
+    if (held && (await serves(held.origin, wanted, handle))) return;
+    const fromSeed = seed && (await serves(seed.origin, wanted, handle));
     if (this.#closed || this.#prepared !== held || this.#seed !== seed) return;
 
     void this.#dropPrepared();
     const prepared = (this.#prepared = fromSeed
       ? begin(seed.origin, (place) => growFrom(seed, provisions, place))
-      : begin(wanted, (place) => setUpAfresh(job, provisions, place)));
+      : begin(wanted, (place) => setUpAfresh(handle, provisions, place)));
     const ready = await prepared.ready;
     await ready?.sandbox.closed;
     if (this.#prepared === prepared) await this.#dropPrepared();
@@ -74,22 +74,25 @@ export class Stock {
 
   /** One that is still being made is waited for, since a new one would be ready later. */
   async take(
-    job: Job,
+    handle: TaskHandle,
     backend: Backend,
     provisions: Provisions,
     signal?: AbortSignal,
   ): Promise<SetUpWorkspace | null> {
-    if (job.execution.workspace !== "empty" || job.execution.checkpoint !== null) return null;
-    const prepared = await this.#claim(job, originOf(job, backend, provisions), provisions);
+    if (handle.execution.workspace !== "empty" || handle.execution.checkpoint !== null) return null;
+    const prepared = await this.#claim(handle, originOf(handle, backend, provisions), provisions);
     if (!prepared) return null;
     this.#taken.add(prepared.workspace);
     try {
-      job.engine.live.progress(job.task.id, "Finishing the set-up that began ahead of this task");
+      handle.sandboxes.live.progress(handle.task.id, "Finishing the set-up that began ahead of this task");
       const ready = await unlessAborted(prepared.ready, signal);
       if (!ready) throw new Error("The workspace is not set up.");
-      const { base, branch } = job.task;
+      const { base, branch } = handle.task;
       const move = { from: prepared.origin.commit, head: base.commit, oldBranch: AHEAD_BRANCH, branch };
-      await moveClone(ready.sandbox.control, job.store, { ...move, identity: await identityOf(job.repo) });
+      await moveClone(ready.sandbox.control, handle.store, {
+        ...move,
+        identity: await identityOf(handle.repo),
+      });
       return ready;
     } catch {
       await dispose(prepared);
@@ -108,14 +111,14 @@ export class Stock {
     return this.drop();
   }
 
-  async #claim(job: Job, wanted: Origin, provisions: Provisions): Promise<Prepared | null> {
+  async #claim(handle: TaskHandle, wanted: Origin, provisions: Provisions): Promise<Prepared | null> {
     const prepared = this.#prepared;
-    if (prepared && (await serves(prepared.origin, wanted, job)) && this.#prepared === prepared) {
+    if (prepared && (await serves(prepared.origin, wanted, handle)) && this.#prepared === prepared) {
       this.#prepared = undefined;
       return prepared;
     }
     const seed = this.#seed;
-    if (!seed || !(await serves(seed.origin, wanted, job))) return null;
+    if (!seed || !(await serves(seed.origin, wanted, handle))) return null;
     return begin(seed.origin, (place) => growFrom(seed, provisions, place));
   }
 

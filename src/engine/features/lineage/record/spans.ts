@@ -1,7 +1,7 @@
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Usage } from "../../../../protocol/values.ts";
-import { readable } from "../../../runtimes/builtin/context/blocks.ts";
+import { readable } from "../../../services/model/messages.ts";
 import type { Blobs } from "../../../services/journal/blobs.ts";
 import type { Writer } from "../attribution/change.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";

@@ -10,8 +10,8 @@ import type { Engine } from "../../../server/engine.ts";
 import { PROJECT_MEMORY_FILE } from "../../../services/memory/shared.ts";
 import { replaceFile } from "../../../base/replace-file.ts";
 import { Git } from "../../../services/git/git.ts";
-import { personaOf } from "../agents/choose.ts";
-import { parseAgent, readAgent } from "../agents/named.ts";
+import { personaOf } from "../../../services/agents.ts";
+import { parseAgent, readAgent } from "../../../services/agents.ts";
 import { patchOf } from "../agents/versions.ts";
 
 /** A change as the reviewing model words it. */

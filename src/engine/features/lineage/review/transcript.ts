@@ -1,8 +1,8 @@
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import { narrate } from "../../../../protocol/present/narration.ts";
-import { blocksIn, logEntryOf } from "../../../runtimes/builtin/context/blocks.ts";
-import { cutMiddle } from "../../../runtimes/builtin/context/size.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
+import { blocksIn, logEntryOf } from "../../../services/model/messages.ts";
+import { cutMiddle } from "../../../services/prompts.ts";
 import type { Row } from "../warehouse/tables.ts";
 
 const PIECE_LENGTHS = { most: 1500, least: 120 };

@@ -3,7 +3,7 @@ import type { Environment } from "../../../../protocol/environment.ts";
 import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import { readConfig } from "../../../base/config/read.ts";
 import type { Folders } from "../../../base/folders.ts";
-import { PostgresUrl } from "./settings.ts";
+import { PostgresUrl } from "../../../base/config/warehouse.ts";
 
 const CONNECT_TIMEOUT_MS = 5000;
 const QUERY_TIMEOUT_MS = 60_000;

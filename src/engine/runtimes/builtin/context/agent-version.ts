@@ -2,13 +2,10 @@ import type Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
 import { type Binding, Effort } from "../../../../protocol/values.ts";
 import type { Folders } from "../../../base/folders.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import { Persona } from "../../../services/agents.ts";
+import { readPrompt } from "../../../services/prompts.ts";
 import { searchTools } from "../../../services/web/search.ts";
-import { readPrompt } from "./prompts.ts";
-
-/** What a task's agent brings beyond pitwall's own prompt. It is frozen when the task starts. */
-export const Persona = z.object({ instructions: z.string(), memory: z.string() });
-export type Persona = z.infer<typeof Persona>;
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 
 /** Stored whole, and named by its hash. A session resends its own, even after pitwall is upgraded. */
 export const AgentVersion = z.object({
@@ -29,17 +26,17 @@ type Role = "initializer" | "coder";
 
 /** The version that the task's next session runs on. */
 export function agentVersionOf(
-  { engine, task, role }: Job,
+  { journal, folders, task, role }: TaskHandle,
   tools: Anthropic.Tool[],
   skills: AgentVersion["skills"] = [],
 ): AgentVersion {
   const { model, agent } = task.binding;
-  const persona = agent && Persona.parse(engine.journal.blobs.get(agent.persona));
+  const persona = agent && Persona.parse(journal.blobs.get(agent.persona));
   // Parsing fixes the order of the keys, on which the hash depends.
   return AgentVersion.parse({
     model: model.roles[role].name,
     effort: model.roles[role].effort,
-    system: systemPrompt(engine.folders, persona?.instructions ?? ""),
+    system: systemPrompt(folders, persona?.instructions ?? ""),
     tools: [...tools, ...searchTools(model)],
     thinking: model.plain ? null : { type: "adaptive", display: "summarized" },
     memory: persona?.memory,

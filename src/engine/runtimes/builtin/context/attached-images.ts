@@ -1,12 +1,12 @@
-import type { Job } from "../../../workspace/task-handle.ts";
-import { type Block, blocksIn } from "./blocks.ts";
-import { IMAGE_TOKENS } from "./size.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import { type Block, blocksIn } from "../../../services/model/messages.ts";
+import { IMAGE_TOKENS } from "../../../services/model/tokens.ts";
 
 /** Well under the 20 in one request, above which the service refuses any that is over 2,000 pixels a side. */
 const MAX_CARRIED_OVER = 10;
 
 /** For a window's opening: the person's latest images, in an eighth of the window, and any that are yet to be seen. */
-export function latestImages({ engine: { journal }, task, root }: Job): Block[] {
+export function latestImages({ journal, task, root }: TaskHandle): Block[] {
   const attached = [...new Set([root.id, task.id])]
     .flatMap((id) => journal.eventsOfType(id, "image.attached"))
     .sort((a, b) => b.seq - a.seq);

@@ -1,16 +1,16 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../../../protocol/state.ts";
 import type { Bill } from "../../../../protocol/values.ts";
+import { blocksIn, type Message, tagged, textOf } from "../../../services/model/messages.ts";
+import { tokensIn, tokensInText } from "../../../services/model/tokens.ts";
+import { troubleOf } from "../../../services/model/trouble.ts";
+import { readPrompt } from "../../../services/prompts.ts";
+import { beforeOpenSearches, hasOpenSearch } from "../../../services/web/search.ts";
 import { budgetProblem } from "../../../workspace/budgets.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { promptEstimate } from "../cost.ts";
 import { openLine } from "../line.ts";
-import { troubleOf } from "../../../services/model/trouble.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
-import { beforeOpenSearches, hasOpenSearch } from "../../../services/web/search.ts";
-import { blocksIn, tagged, textOf } from "./blocks.ts";
-import { readPrompt } from "./prompts.ts";
-import { tokensIn, tokensInText } from "./size.ts";
-import type { Message } from "./transcript.ts";
+import { agentOf } from "../loop.ts";
 import { nextRequestTokens } from "./window.ts";
 
 /** Thinking counts towards this. */
@@ -19,13 +19,17 @@ const MAX_SUMMARY_TOKENS = 3000;
 const MAX_TRIES = 3;
 
 /** Room that turns leave free, so that asking for the summary never takes a request over the limit. */
-export function summaryReserve({ engine }: Job): number {
-  return tokensInText(readPrompt(engine.folders, "summary")) + 50;
+export function summaryReserve({ folders }: TaskHandle): number {
+  return tokensInText(readPrompt(folders, "summary")) + 50;
 }
 
 /** Asks the model, on the cached prefix, what the next window should know. The task goes on without it if need be. */
-export async function summarise(job: Job, session: RuntimeSession, signal: AbortSignal): Promise<void> {
-  const { journal, clock } = job.engine;
+export async function summarise(
+  job: TaskHandle,
+  session: RuntimeSession,
+  signal: AbortSignal,
+): Promise<void> {
+  const { journal, clock } = job;
   const { model } = job.task.binding;
   const finish = (error: string | null, usage: Bill | null = null): void =>
     journal.append({ type: "summary.finished", ...job.sessionIds, summary: null, error, usage });
@@ -41,7 +45,7 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
   if (problem) return job.pauseFor(problem);
   const { name, effort } = model.roles.summary ?? { name: session.model, effort: null };
   const request = {
-    ...job.transcript.request(OUTPUT_TOKENS, summaryHistory(job, session)),
+    ...agentOf(job).transcript.request(OUTPUT_TOKENS, summaryHistory(job, session)),
     model: name,
     ...(effort && { output_config: { effort } }),
   };
@@ -53,9 +57,9 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
   try {
     reply = await line.stream("summary", request);
   } catch (error) {
-    const trouble = signal.aborted ? null : troubleOf(error, job.setbacks.failedRequests++);
+    const trouble = signal.aborted ? null : troubleOf(error, agentOf(job).setbacks.failedRequests++);
     const usage = line.meter.mayHaveCost(error) ? bill() : null;
-    if (trouble && (trouble.action !== "retry" || job.setbacks.failedRequests >= MAX_TRIES))
+    if (trouble && (trouble.action !== "retry" || agentOf(job).setbacks.failedRequests >= MAX_TRIES))
       return finish(trouble.reason, usage);
     journal.append({
       type: "model.failed",
@@ -67,7 +71,7 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
     return;
   }
 
-  job.setbacks.failedRequests = 0;
+  agentOf(job).setbacks.failedRequests = 0;
   const usage = bill();
   const summary = textOf(reply.content.filter((block) => block.type === "text")).trim();
   if (reply.stop_reason !== "end_turn" || summary === "")
@@ -84,13 +88,14 @@ export async function summarise(job: Job, session: RuntimeSession, signal: Abort
 }
 
 /** The whole transcript when it fits. Otherwise the last request that did; the new window quotes what came after. */
-function summaryHistory(job: Job, session: RuntimeSession): Message[] {
-  const { transcript, engine, task } = job;
-  const question = tagged("pitwall", readPrompt(engine.folders, "summary").trim());
+function summaryHistory(job: TaskHandle, session: RuntimeSession): Message[] {
+  const { folders, journal, task } = job;
+  const { transcript } = agentOf(job);
+  const question = tagged("pitwall", readPrompt(folders, "summary").trim());
   const fits = nextRequestTokens(job, session) + tokensIn(question) <= task.binding.model.maxContextTokens;
   if (!fits || hasOpenSearch(transcript.messages)) {
     return [...beforeOpenSearches(transcript.answered), { role: "user", content: question }];
   }
-  const results = session.unsent.flatMap((id) => blocksIn(engine.journal.blobs, id));
+  const results = session.unsent.flatMap((id) => blocksIn(journal.blobs, id));
   return [...transcript.messages, { role: "user", content: [...results, ...question] }];
 }

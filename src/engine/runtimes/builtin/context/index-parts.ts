@@ -1,11 +1,12 @@
 // What the index adds to a task's first prompt. It is asked for when the task is created, and stored as sent.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Hit, hitLines } from "../../../../protocol/search.ts";
-import { type Block, tagged } from "./blocks.ts";
-import { BYTES_PER_TOKEN } from "./size.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
 import type { Answers, Questions, Topic } from "../../../services/index/questions.ts";
 import { grammarOf } from "../../../services/index/syntax/grammar-of.ts";
+import { type Block, tagged } from "../../../services/model/messages.ts";
+import { BYTES_PER_TOKEN } from "../../../services/model/tokens.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import { agentOf } from "../loop.ts";
 
 const MAX_MAP_TOKENS = 2000;
 const MAX_MATCHES = 8;
@@ -26,15 +27,16 @@ interface Opening {
   patience?: Promise<null>;
 }
 
-const openings = new WeakMap<Job, Opening>();
+const openings = new WeakMap<TaskHandle, Opening>();
 const recentMaps = new Map<string, Promise<string | null>>();
 
-function roomOf({ task }: Job): number {
+function roomOf({ task }: TaskHandle): number {
   return Math.floor(BYTES_PER_TOKEN * Math.min(MAX_MAP_TOKENS, task.binding.model.maxContextTokens / 50));
 }
 
-function askForOpening(job: Job): Opening {
-  const { engine, project, root, store, task } = job;
+function askForOpening(job: TaskHandle): Opening {
+  const { project, root, store, task } = job;
+  const { indexes } = agentOf(job).services;
   const at = { store: store.folder, commit: task.base.commit };
   const room = roomOf(job);
   const listing = store.list(["ls-tree", "-r", "-z", "--name-only", at.commit]);
@@ -48,7 +50,7 @@ function askForOpening(job: Job): Opening {
       // A commit with nothing to parse starts no index.
       if (!paths.some(grammarOf)) return null;
       const briefly = paths.length <= SMALL_REPOSITORY;
-      return await engine.indexes.of(project.root).ask(topic, question, { briefly });
+      return await indexes.of(project.root).ask(topic, question, { briefly });
     } catch {
       return null;
     }
@@ -62,7 +64,7 @@ function askForOpening(job: Job): Opening {
   };
 }
 
-function openingOf(job: Job): Opening {
+function openingOf(job: TaskHandle): Opening {
   let opening = openings.get(job);
   if (opening?.commit !== job.task.base.commit) openings.set(job, (opening = askForOpening(job)));
   return opening;
@@ -74,7 +76,7 @@ function inTime<Answer>(opening: Opening, answer: Promise<Answer | null>): Promi
   return Promise.race([answer, patience, opening.isNear.then((isNear) => (isNear ? patience : null))]);
 }
 
-function mapOf(job: Job): Promise<string | null> {
+function mapOf(job: TaskHandle): Promise<string | null> {
   const key = [job.store.folder, job.task.base.commit, roomOf(job)].join();
   let map = recentMaps.get(key);
   if (!map) {
@@ -86,11 +88,11 @@ function mapOf(job: Job): Promise<string | null> {
 }
 
 /** Starts on a new task's commit, beside its sandbox, and waits for nothing. */
-export function prepareIndex(job: Job): void {
+export function prepareIndex(job: TaskHandle): void {
   openingOf(job);
 }
 
-export async function mapPart(job: Job): Promise<string[]> {
+export async function mapPart(job: TaskHandle): Promise<string[]> {
   const map = await mapOf(job);
   return map
     ? [`A map of the repository's most used definitions. search, graph and outline know the rest:\n\n${map}`]
@@ -98,11 +100,11 @@ export async function mapPart(job: Job): Promise<string[]> {
 }
 
 /** Only for a task's first window: later ones know better where the work is. */
-export async function matchesPart(job: Job): Promise<Block[]> {
+export async function matchesPart(job: TaskHandle): Promise<Block[]> {
   if (job.task.spent.turns > 0) return [];
   const opening = openingOf(job);
   const hits = await inTime(opening, opening.matches);
   if (!hits?.length) return [];
   const text = `The index's best matches for the goal, which may be wrong:\n${hitLines(hits).join("\n")}`;
-  return tagged("project", job.engine.secrets.mask(text));
+  return tagged("project", job.secrets.mask(text));
 }

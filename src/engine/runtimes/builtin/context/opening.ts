@@ -1,29 +1,30 @@
+import { isRoot } from "../../../../protocol/kinds.ts";
 import { noteLine } from "../../../../protocol/reports.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Note } from "../../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../../protocol/views.ts";
+import { guidesAt } from "../../../services/guides.ts";
+import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../../../services/memory/shared.ts";
+import { type Block, tagged } from "../../../services/model/messages.ts";
+import { tokensInText } from "../../../services/model/tokens.ts";
+import { cutMiddle, fileList } from "../../../services/prompts.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import type { Skill } from "../skills/find.ts";
 import { skillsPart } from "../skills/listing.ts";
-import { mapPart } from "./index-parts.ts";
-import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../../../services/memory/shared.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
 import { latestImages } from "./attached-images.ts";
-import { type Block, tagged } from "./blocks.ts";
-import { guidesAt } from "./guidance.ts";
+import { mapPart } from "./index-parts.ts";
 import { personalInstructions } from "./personal-instructions.ts";
 import { recentTurns } from "./recent-turns.ts";
-import { cutMiddle, tokensInText } from "./size.ts";
 
 const MAX_GUIDE_LENGTH = 32_000;
-const MAX_FILES_LISTED = 100;
 const MAX_WINDOW_TOKENS = 12_000;
 
 /** What a project's tasks share. It comes from the repository, so it is user content, and it is frozen when the task starts. */
-export async function projectPart(job: Job, skills: Skill[]): Promise<Block[]> {
-  const { store, task, project, engine } = job;
+export async function projectPart(job: TaskHandle, skills: Skill[]): Promise<Block[]> {
+  const { store, task, project, folders, secrets } = job;
   const room = Math.min(MAX_GUIDE_LENGTH, task.binding.model.maxContextTokens / 2);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
-    const text = sharedMemoryOf(scope, engine.folders, project.root).forPrompt();
+    const text = sharedMemoryOf(scope, folders, project.root).forPrompt();
     const heading =
       scope === "agent" ? "What holds in all of this developer's projects" : "What this project remembers";
     return text ? [`${heading}:\n\n${shorten(text, Math.min(MAX_MEMORY_LENGTH, room / 2))}`] : [];
@@ -36,22 +37,27 @@ export async function projectPart(job: Job, skills: Skill[]): Promise<Block[]> {
     ...skillsPart(job, skills),
     ...(await mapPart(job)),
   ];
-  return parts.length > 0 ? tagged("project", engine.secrets.mask(parts.join("\n\n"))) : [];
+  return parts.length > 0 ? tagged("project", secrets.mask(parts.join("\n\n"))) : [];
 }
 
 /** The goal, what earlier windows left behind, and every instruction word for word, the latest last. */
-export function taskPart(job: Job, memory: MemorySnapshot, briefing: string[], quoteTurns: boolean): Block[] {
-  const { task, root, engine } = job;
+export function taskPart(
+  job: TaskHandle,
+  memory: MemorySnapshot,
+  briefing: string[],
+  quoteTurns: boolean,
+): Block[] {
+  const { task, root, journal } = job;
   const { maxContextTokens } = task.binding.model;
   const check =
     task.check === null
       ? "This task has no check."
-      : `${task.parent === null ? "The task's" : "Your subtask's"} check is:\n${task.check}`;
+      : `${isRoot(task) ? "The task's" : "Your subtask's"} check is:\n${task.check}`;
   const notes = notesFor(memory.notes, maxContextTokens / 10);
   const continued = task.spent.turns > 0;
   const earlier =
     continued && quoteTurns
-      ? recentTurns(engine.journal, task.id, Math.min(MAX_WINDOW_TOKENS, maxContextTokens / 8))
+      ? recentTurns(journal, task.id, Math.min(MAX_WINDOW_TOKENS, maxContextTokens / 8))
       : "";
   return [
     ...tagged("goal", root.goal),
@@ -94,9 +100,4 @@ function notesFor(notes: Note[], room: number): string[] {
     `Your notes${left > 0 ? ` (recall finds ${left} older ones)` : ""}:\n${lines.join("\n")}`,
     ...(next ? [`Your next step: ${next.text}`] : []),
   ];
-}
-
-export function fileList(files: string[]): string {
-  const more = files.length - MAX_FILES_LISTED;
-  return [...files.slice(0, MAX_FILES_LISTED), ...(more > 0 ? [`and ${more} more`] : [])].join("\n");
 }

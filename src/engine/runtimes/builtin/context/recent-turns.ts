@@ -1,8 +1,9 @@
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { standingEvents } from "../../../services/journal/standing.ts";
-import { readable } from "./blocks.ts";
-import { cutMiddle, tokensInText } from "./size.ts";
+import { readable } from "../../../services/model/messages.ts";
+import { tokensInText } from "../../../services/model/tokens.ts";
+import { cutMiddle } from "../../../services/prompts.ts";
 
 const EVENTS_READ = 400;
 const SEEN_LENGTH = 800;

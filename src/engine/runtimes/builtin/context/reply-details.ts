@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { ReplyDetails } from "../../../../protocol/events.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Blobs } from "../../../services/journal/blobs.ts";
-import { blocksIn } from "./blocks.ts";
+import { blocksIn } from "../../../services/model/messages.ts";
 
 const MAX_LENGTH = 20_000;
 

@@ -2,14 +2,9 @@ import { createHash } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../../../protocol/state.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
+import { blocksIn, type Message } from "../../../services/model/messages.ts";
 import type { ModelRequest } from "../../../services/model/meter.ts";
 import { AgentVersion } from "./agent-version.ts";
-import { type Block, blocksIn } from "./blocks.ts";
-
-export interface Message {
-  role: "user" | "assistant";
-  content: Block[];
-}
 
 const CACHED = { cache_control: { type: "ephemeral" } } as const;
 

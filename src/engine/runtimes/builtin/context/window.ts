@@ -1,26 +1,28 @@
 import type { ContextReport } from "../../../../protocol/reports.ts";
 import type { RuntimeSession } from "../../../../protocol/state.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import { type Block, blocksIn } from "../../../services/model/messages.ts";
+import { tokensIn } from "../../../services/model/tokens.ts";
 import { hasOpenSearch } from "../../../services/web/search.ts";
-import { type Block, blocksIn } from "./blocks.ts";
-import { tokensIn } from "./size.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import { agentOf } from "../loop.ts";
 import type { Transcript } from "./transcript.ts";
 
 // How full a session's context window is.
 
 /** The ids of the blobs that the next request adds. */
-export function pendingBlocks({ task, transcript }: Job, session: RuntimeSession): string[] {
+export function pendingBlocks(job: TaskHandle, session: RuntimeSession): string[] {
+  const [{ task }, { transcript }] = [job, agentOf(job)];
   if (hasOpenSearch(transcript.messages)) return session.unsent;
   return [...session.unsent, ...task.news.map(({ body }) => body)];
 }
 
-export function pendingContent(job: Job, session: RuntimeSession): Block[] {
-  return pendingBlocks(job, session).flatMap((id) => blocksIn(job.engine.journal.blobs, id));
+export function pendingContent(job: TaskHandle, session: RuntimeSession): Block[] {
+  return pendingBlocks(job, session).flatMap((id) => blocksIn(job.journal.blobs, id));
 }
 
 /** The size of the next request: what the service counted last time, and an estimate for the rest. */
-export function nextRequestTokens(job: Job, session: RuntimeSession): number {
-  const { transcript } = job;
+export function nextRequestTokens(job: TaskHandle, session: RuntimeSession): number {
+  const { transcript } = agentOf(job);
   // Before the first reply, and on a server that counts nothing, all of it is an estimate.
   const counted = session.contextTokens > 0;
   const sent = (counted ? transcript.unanswered : transcript.messages).flatMap(({ content }) => content);
@@ -33,19 +35,19 @@ function fixedTokens({ version: { system, tools } }: Transcript): number {
   return Math.ceil(Buffer.byteLength(system + JSON.stringify(tools)) / 3);
 }
 
-export function contextReport(job: Job): ContextReport {
-  const { task, session, engine } = job;
-  const window = engine.journal.eventsOfType(task.id, "session.started").length;
+export function contextReport(job: TaskHandle): ContextReport {
+  const { task, session, journal } = job;
+  const window = journal.eventsOfType(task.id, "session.started").length;
   const report = { task: task.alias, maxTokens: task.binding.model.maxContextTokens, window };
   if (!session) return { ...report, tokens: 0, parts: [] };
 
-  const sizes = new Map([["tools and system prompt", fixedTokens(job.transcript)]]);
+  const sizes = new Map([["tools and system prompt", fixedTokens(agentOf(job).transcript)]]);
   const toolOf = new Map<string, string>();
   const pending = {
     role: "user",
     content: pendingContent(job, session),
   };
-  for (const { role, content } of [...job.transcript.messages, pending]) {
+  for (const { role, content } of [...agentOf(job).transcript.messages, pending]) {
     for (const block of content) {
       if (block.type === "tool_use") toolOf.set(block.id, block.name);
       const name = role === "assistant" ? (REPLY_PARTS[block.type] ?? "thinking") : userPart(block, toolOf);

@@ -1,12 +1,12 @@
 import type { Tool } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageOf } from "../../../../protocol/failure.ts";
+import { prefixOf, ruleNameOf, toolName, type ToolServer } from "../../../services/mcp-servers.ts";
 import { judgeServerCall } from "../../../services/policy/tool-calls.ts";
+import { agentOf } from "../loop.ts";
 import { type PreparedCall, type ToolContext, ToolError } from "../tools/tool.ts";
 import type { Link } from "./connect.ts";
-import type { ToolServer } from "./declared.ts";
 import { linkTo, serversOf } from "./links.ts";
-import { prefixOf, ruleNameOf, toolName } from "./names.ts";
 import { outputOf } from "./result.ts";
 
 const Input = z.record(z.string(), z.unknown()).catch({});
@@ -42,14 +42,14 @@ export function prepareServerCall(name: string, raw: unknown): PreparedCall {
     async run(context) {
       const { link, tool } = await find(context);
       const result = await link.call(tool.name, input, context.signal);
-      return outputOf(result, context.sandbox.control, (text) => context.job.engine.secrets.mask(text));
+      return outputOf(result, context.sandbox.control, (text) => context.job.secrets.mask(text));
     },
   };
 }
 
 async function targetOf(name: string, { job, sandbox, signal }: ToolContext): Promise<Target> {
   try {
-    if (!job.transcript.version.tools.some((tool) => tool.name === name))
+    if (!agentOf(job).transcript.version.tools.some((tool) => tool.name === name))
       throw new Error("You have no such tool.");
     const server = (await serversOf(job)).find((candidate) => name.startsWith(prefixOf(candidate.name)));
     if (!server)

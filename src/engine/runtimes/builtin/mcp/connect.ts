@@ -19,11 +19,11 @@ import { messageOf } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import { type PipedProcess, startInSandbox, startOnHost } from "../../../../sandbox/piped-process.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { keysOf } from "../../../workspace/model-keys.ts";
 import { ToolError } from "../tools/tool.ts";
-import type { LocalEntry, RemoteEntry } from "./config.ts";
-import type { ToolServer } from "./declared.ts";
+import type { LocalEntry, RemoteEntry } from "../../../base/config/mcp.ts";
+import type { ToolServer } from "../../../services/mcp-servers.ts";
 import { expanded } from "./expand.ts";
 import { PipeTransport } from "./pipe-transport.ts";
 
@@ -46,7 +46,7 @@ export interface Link {
 /** Starts or reaches a server, and lists its tools. Throws with the reason in a sentence. */
 export async function connect(
   server: ToolServer,
-  job: Job,
+  job: TaskHandle,
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<Link> {
@@ -147,7 +147,7 @@ function remoteTransport({ type, url, headers }: RemoteEntry): Transport {
 async function launch(
   { place, isOwn }: ToolServer,
   { command, args = [], env = {} }: LocalEntry,
-  job: Job,
+  job: TaskHandle,
   sandbox: Sandbox,
 ): Promise<PipedProcess> {
   const words = [command, ...args];

@@ -5,17 +5,17 @@ import { shorten } from "../../../../protocol/text.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import { AgentVersion } from "../context/agent-version.ts";
 import { ruleFor } from "../../../services/policy/tool-calls.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
-import type { ToolServer } from "./declared.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import type { ToolServer } from "../../../services/mcp-servers.ts";
 import { linkTo, serversOf } from "./links.ts";
-import { isServerTool, prefixOf, ruleNameOf, toolName } from "./names.ts";
+import { isServerTool, prefixOf, ruleNameOf, toolName } from "../../../services/mcp-servers.ts";
 
 const MAX_DESCRIPTION_LENGTH = 2000;
 /** At about three bytes a token, a quarter of the window. */
 const BYTES_PER_WINDOW_TOKEN = 0.75;
 
 /** The servers' tools in the task's latest window. A subtask starts with those of its plan's task. */
-export function frozenTools({ engine: { journal }, task, root }: Job): Anthropic.Tool[] {
+export function frozenTools({ journal, task, root }: TaskHandle): Anthropic.Tool[] {
   const started = [task, root]
     .map(({ id }) => journal.eventsOfType(id, "session.started").at(-1))
     .find(Boolean);
@@ -28,7 +28,7 @@ export function frozenTools({ engine: { journal }, task, root }: Job): Anthropic
  * leaves the cached prefix as it is. Only a compaction that the person asks for takes its list anew.
  */
 export async function serverTools(
-  job: Job,
+  job: TaskHandle,
   sandbox: Sandbox | Promise<Sandbox>,
   signal: AbortSignal,
 ): Promise<Anthropic.Tool[]> {
@@ -58,11 +58,11 @@ export async function serverTools(
 
 async function listTools(
   server: ToolServer,
-  job: Job,
+  job: TaskHandle,
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<Anthropic.Tool[] | null> {
-  const { journal, secrets } = job.engine;
+  const { journal, secrets } = job;
   try {
     const { tools } = await linkTo(server, job, sandbox, signal);
     const named = new Map(tools.map((tool) => [toolName(server.name, tool.name), tool]));
@@ -75,7 +75,7 @@ async function listTools(
   } catch (error) {
     signal.throwIfAborted();
     const problem = `The tool server ${server.name} is not available: ${messageOf(error)}`;
-    journal.append(job.finding(problem), job.notice(problem));
+    journal.append(job.finding(problem), job.message(problem));
     return null;
   }
 }
@@ -92,11 +92,11 @@ function isAcceptable({ input_schema: { properties } }: Anthropic.Tool): boolean
   return Object.keys(properties ?? {}).every((key) => /^[\w.-]{1,64}$/.test(key));
 }
 
-function isDenied(name: string, server: ToolServer, { policy }: Job): boolean {
+function isDenied(name: string, server: ToolServer, { policy }: TaskHandle): boolean {
   return ruleFor(policy.deny, { name, server: ruleNameOf(server.name) }) !== undefined;
 }
 
-function leaveOut(job: Job, tools: Anthropic.Tool[], why: string): void {
+function leaveOut(job: TaskHandle, tools: Anthropic.Tool[], why: string): void {
   const names = shorten(tools.map(({ name }) => name).join(", "), 500);
-  if (names) job.engine.journal.append(job.finding(`Agents do not get ${names}: ${why}.`));
+  if (names) job.journal.append(job.finding(`Agents do not get ${names}: ${why}.`));
 }

@@ -1,14 +1,14 @@
 import type { Environment } from "../../../../protocol/environment.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { keysOf } from "../../../workspace/model-keys.ts";
-import type { ServerEntry } from "./config.ts";
+import type { ServerEntry } from "../../../base/config/mcp.ts";
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 const SECRET_HEADER = /auth|cookie|key|secret|token/i;
 
 /** Fills in `${NAME}` and `${NAME:-default}`, and has what is secret in the result masked from here on. */
-export function expanded(entry: ServerEntry, job: Job): ServerEntry {
-  const { secrets } = job.engine;
+export function expanded(entry: ServerEntry, job: TaskHandle): ServerEntry {
+  const { secrets } = job;
   const env: Environment = { ...job.environment, PITWALL_PROJECT: job.project.root };
   const keys = keysOf(job);
   function fill(text: string): string {

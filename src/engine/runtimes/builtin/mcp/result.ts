@@ -1,7 +1,7 @@
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/sdk/types.js";
 import type { Control } from "../../../../sandbox/sandbox.ts";
 import { MAX_IMAGE_BYTES } from "../../../../protocol/enclosures.ts";
-import { inspectImage, isImage, withoutBrokenExtras } from "../tools/images.ts";
+import { inspectImage, isImage, withoutBrokenExtras } from "../../../services/model/images.ts";
 import { keep } from "../tools/long-output.ts";
 import { MAX_RESULT_LENGTH } from "../tools/files.ts";
 import { ToolError, type ToolOutput } from "../tools/tool.ts";

@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { messageOf } from "../../../../protocol/failure.ts";
 import type { Folders } from "../../../base/folders.ts";
 import type { Git } from "../../../services/git/git.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { MAX_SKILL_BYTES, parseSkill } from "./parse.ts";
 
 /** Under the repository's root and under the home folder, in order of preference. */
@@ -29,12 +29,12 @@ export interface Skill extends Place {
 export type FoundSkill = Skill | (Place & { problem: string });
 
 /** The skills that a task's agents can load, sorted by name. */
-export async function skillsOf(job: Job): Promise<Skill[]> {
+export async function skillsOf(job: TaskHandle): Promise<Skill[]> {
   return (await foundSkillsOf(job)).filter((skill) => "text" in skill);
 }
 
-export function foundSkillsOf({ store, root, engine }: Job): Promise<FoundSkill[]> {
-  return findSkills(store, root.base.commit, homeFolders(engine.folders, root.binding.sandbox.hostEnv.HOME));
+export function foundSkillsOf({ store, root, folders }: TaskHandle): Promise<FoundSkill[]> {
+  return findSkills(store, root.base.commit, homeFolders(folders, root.binding.sandbox.hostEnv.HOME));
 }
 
 export function homeFolders({ config }: Folders, home: string | undefined): string[] {

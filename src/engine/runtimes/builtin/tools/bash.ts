@@ -1,13 +1,6 @@
 import { z } from "zod";
-import {
-  DEFAULT_TIMEOUT,
-  describeResult,
-  hasFailed,
-  inMilliseconds,
-  reviewCommand,
-  Seconds,
-  withNews,
-} from "./commands.ts";
+import { describeResult } from "../../../workspace/project-command.ts";
+import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 

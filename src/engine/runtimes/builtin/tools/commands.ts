@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { CommandResult } from "../../../../sandbox/sandbox.ts";
 import { judgeCommand, type Policy } from "../../../services/policy/judge.ts";
+import { describeResult } from "../../../workspace/project-command.ts";
 import { keptWhole } from "./long-output.ts";
 import type { Review, ToolContext } from "./tool.ts";
 
@@ -21,19 +22,6 @@ export async function reviewCommand(command: string, policy: Policy): Promise<Re
 
 export function hasFailed({ ending, exitCode }: CommandResult): boolean {
   return ending === "exited" ? exitCode !== 0 : ending !== "waiting" && ending !== "running";
-}
-
-/** A command's output, followed by how it ended. */
-export function describeResult({ output, exitCode, ending }: CommandResult): string {
-  const endings = {
-    exited: `exit code ${exitCode}`,
-    timeout: "timed out, and was stopped",
-    interrupted: "interrupted before it ended; what it had done by then is unknown",
-    "shell-died": "the shell ended; a new one has started, without the old one's variables and jobs",
-    waiting: "waiting for input: answer with the terminal tool, or run another command to end it",
-    running: "still running: follow it with the terminal tool, or run another command to end it",
-  };
-  return `${output.trimEnd()}\n[${endings[ending]}]`.replace(/^\n/, "");
 }
 
 /** Puts what else happened in the shell, under headings of its own, before a command's result. */

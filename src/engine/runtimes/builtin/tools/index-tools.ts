@@ -5,6 +5,7 @@ import { headline } from "../../../../protocol/text.ts";
 import type { IndexProcess } from "../../../services/index/index-process.ts";
 import type { Commit } from "../../../services/index/questions.ts";
 import { workspaceOf } from "../../../workspace/index-target.ts";
+import { agentOf } from "../loop.ts";
 import { FilePath, fitting } from "./files.ts";
 import { defineTool, type ToolContext, ToolError } from "./tool.ts";
 
@@ -22,7 +23,7 @@ async function consult<Item>(
   const { items, notices } = await new Promise<Found<Item>>((resolve, reject) => {
     const abort = (): void => reject(new ToolError("The call was interrupted."));
     signal.addEventListener("abort", abort);
-    ask(job.engine.indexes.of(job.project.root), at)
+    ask(agentOf(job).services.indexes.of(job.project.root), at)
       .then(resolve, (error: unknown) =>
         reject(error instanceof Failure ? new ToolError(error.message) : (error as Error)),
       )
@@ -42,9 +43,10 @@ export const search = defineTool({
   input: z.object({ query: z.string().regex(/\S/, "Must not be empty") }),
   summary: ({ query }) => `search ${headline(query, 80)}`,
   run({ query }, context) {
-    const { engine, environment } = context.job;
+    const { environment } = context.job;
+    const { indexes } = agentOf(context.job).services;
     // After a restart, a task may have few of its client's variables left.
-    const model = engine.indexes.model({ ...process.env, ...environment });
+    const model = indexes.model({ ...process.env, ...environment });
     return consult(context, (index, at) => index.ask("search", { at, query, limit: HITS, model }), hitLines);
   },
 });

@@ -2,11 +2,12 @@ import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
 import { traceLines, whyLines } from "../../../../protocol/lineage/lines.ts";
-import { cutMiddle } from "../context/size.ts";
 import { trace as traceBack } from "../../../features/lineage/deploy/trace.ts";
 import type { Scope } from "../../../features/lineage/scope.ts";
 import { parseLocation, whyCommit, whyLine } from "../../../features/lineage/why.ts";
 import type { Git } from "../../../services/git/git.ts";
+import { cutMiddle } from "../../../services/prompts.ts";
+import { agentOf } from "../loop.ts";
 import { Argument, defineTool, type ToolContext, ToolError } from "./tool.ts";
 
 const MAX_ANSWER_LENGTH = 12_000;
@@ -62,7 +63,9 @@ async function answer(
   lines: (scope: Scope) => Promise<string[]>,
 ): Promise<string> {
   try {
-    const text = (await job.engine.lineage.ask(job.project.root, job.environment, lines, history)).join("\n");
+    const text = (
+      await agentOf(job).services.lineage.ask(job.project.root, job.environment, lines, history)
+    ).join("\n");
     return cutMiddle(text, MAX_ANSWER_LENGTH, "ask about one error or commit");
   } catch (error) {
     throw error instanceof Failure ? new ToolError(error.message) : error;

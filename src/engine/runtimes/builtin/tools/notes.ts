@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { NoteKind } from "../../../../protocol/values.ts";
-import { forgetNote, notesOf, writeNote } from "../../../workspace/notes.ts";
 import { proposeNote } from "../../../workspace/approvals.ts";
+import { forgetNote, notesOf, writeNote } from "../../../workspace/notes.ts";
+import { agentOf } from "../loop.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const NewNote = z.object({
@@ -38,6 +39,7 @@ export const notes = defineTool({
         `Nothing was changed, as there is no note ${unknown.join(", ")}. The ids are: ${known.map(({ id }) => id).join(", ") || "none"}.`,
       );
 
+    if (add.length + done.length > 0) agentOf(job).course.progressed();
     for (const note of known.filter(({ id }) => done.includes(id))) writeNote(job, { ...note, done: true });
     for (const id of forget) forgetNote(job, id);
     const added = add.map(({ kind, text, scope = "task" }) => {

@@ -3,7 +3,7 @@ import { extended } from "../../../../protocol/reducer/plan.ts";
 import { plural } from "../../../../protocol/text.ts";
 import { HostPattern, Subtask } from "../../../../protocol/values.ts";
 import { planProblems } from "../../../tasks/plans/validate.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 export const plan = defineTool({
@@ -35,12 +35,12 @@ export const plan = defineTool({
       throw new ToolError("This task is not being planned. Keep your own steps with `notes`.");
     const draft = { setup: setup?.trim() || null, hosts, subtasks };
     refuse(await planProblems(subtasks, draft.setup, job.policy));
-    job.engine.journal.append({ type: "plan.proposed", task: job.task.id, plan: draft });
+    job.journal.append({ type: "plan.proposed", task: job.task.id, plan: draft });
     return `The plan has ${plural(subtasks.length, "subtask")}, and is now being tried and reviewed.`;
   },
 });
 
-async function extend(job: Job, subtasks: Subtask[], split: boolean): Promise<string> {
+async function extend(job: TaskHandle, subtasks: Subtask[], split: boolean): Promise<string> {
   if (subtasks.length === 0) throw new ToolError("Give at least one subtask.");
   for (;;) {
     const entries = job.root.plan?.entries ?? [];
@@ -49,7 +49,7 @@ async function extend(job: Job, subtasks: Subtask[], split: boolean): Promise<st
     refuse(await planProblems(extended(entries, change), null, job.policy));
     // Another agent may have changed the plan while this was judged.
     if (job.root.plan?.entries !== entries) continue;
-    job.engine.journal.append({ type: "plan.extended", task: job.root.id, ...change });
+    job.journal.append({ type: "plan.extended", task: job.root.id, ...change });
     return split
       ? "Split. Finish now with what you have; your check is run after those parts."
       : "Added. They start once your subtask is merged.";

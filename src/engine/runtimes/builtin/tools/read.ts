@@ -4,7 +4,7 @@ import { shorten } from "../../../../protocol/text.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
-import { inspectImage, isImage } from "./images.ts";
+import { inspectImage, isImage } from "../../../services/model/images.ts";
 import { defineTool, ToolError, type ToolOutput } from "./tool.ts";
 
 const DEFAULT_LINES = 2000;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { JournalEvent } from "../../../../protocol/events.ts";
-import { blocksIn, readable } from "../context/blocks.ts";
+import { blocksIn, readable } from "../../../services/model/messages.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
@@ -20,7 +20,7 @@ export const recall = defineTool({
   }),
   summary: ({ query, event }) => `recall ${query ?? `event ${event}`}`,
   run({ query = "", event, offset = 0 }, { job }) {
-    const { journal } = job.engine;
+    const { journal } = job;
     return Promise.resolve(
       event === undefined
         ? search(journal, job.task.id, query)

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { fileList } from "../context/opening.ts";
+import { fileList } from "../../../services/prompts.ts";
 import { keysOf, withoutKeys } from "../../../workspace/model-keys.ts";
 import { type Bundle, copyBundle } from "../skills/bundle.ts";
 import { type Skill, skillsOf } from "../skills/find.ts";

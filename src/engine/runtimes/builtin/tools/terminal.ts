@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
 import { judgeTyping } from "../../../services/policy/typed-input.ts";
-import { describeResult, hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
+import { describeResult } from "../../../workspace/project-command.ts";
+import { hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";
 import { defineTool, ToolError } from "./tool.ts";
 

@@ -1,15 +1,8 @@
 import { z } from "zod";
-import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
 import { quote } from "../../../../sandbox/quote.ts";
-import {
-  DEFAULT_TIMEOUT,
-  describeResult,
-  hasFailed,
-  inMilliseconds,
-  reviewCommand,
-  Seconds,
-  withNews,
-} from "./commands.ts";
+import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
+import { describeResult } from "../../../workspace/project-command.ts";
+import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
 import { runScript } from "./files.ts";
 import { keep, keptWhole } from "./long-output.ts";
 import { readGoEvents } from "./reports/go.ts";

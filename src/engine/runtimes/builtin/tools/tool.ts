@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { ApprovalRequest } from "../../../../protocol/values.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import type { Policy, Verdict } from "../../../services/policy/judge.ts";
-import type { Job } from "../../../workspace/task-handle.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
 
 /** A call did not do what was asked. The message goes to the model, and says what to try next. */
 export class ToolError extends Error {}
@@ -20,7 +20,7 @@ export interface ToolContext {
   signal: AbortSignal;
   /** The task's check command. */
   check: string | null;
-  job: Job;
+  job: TaskHandle;
 }
 
 export type ToolOutput = string | { text: string; image: { mediaType: string; base64: string } };

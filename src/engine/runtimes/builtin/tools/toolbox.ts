@@ -1,5 +1,5 @@
 import { prepareServerCall } from "../mcp/call.ts";
-import { isServerTool } from "../mcp/names.ts";
+import { isServerTool } from "../../../services/mcp-servers.ts";
 import { TOOLS } from "./all.ts";
 import { type PreparedCall, refusedCall } from "./tool.ts";
 

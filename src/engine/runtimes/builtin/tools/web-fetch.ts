@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { withoutTags } from "../context/blocks.ts";
-import { download, MAX_PAGE_MEGABYTES } from "../../../services/web/download.ts";
+import { withoutTags } from "../../../services/model/messages.ts";
+import { download, MAX_PAGE_MEGABYTES } from "./download.ts";
 import { pageText } from "../../../services/web/page-text.ts";
 import { defineTool, ToolError } from "./tool.ts";
 

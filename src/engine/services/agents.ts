@@ -1,0 +1,139 @@
+import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
+import path from "node:path";
+import { parse as parseYaml } from "yaml";
+import { z } from "zod";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { DEFAULT_AGENT } from "../../protocol/lineage/agents.ts";
+import { headline } from "../../protocol/text.ts";
+import { type Binding, Effort } from "../../protocol/values.ts";
+import { decodeText } from "../base/encoding.ts";
+import type { Folders } from "../base/folders.ts";
+import { sharedMemoryOf } from "./memory/shared.ts";
+import type { Services } from "./services.ts";
+
+const MAX_BYTES = 64 * 1024;
+const NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/i;
+const FRONT_MATTER = /^\s*---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|$)/;
+
+const Header = z.strictObject({
+  name: z.string().optional(),
+  description: z.string().optional(),
+  model: z.string().min(1).optional(),
+  effort: Effort.optional(),
+});
+
+export interface NamedAgent extends Omit<z.infer<typeof Header>, "name"> {
+  name: string;
+  scope: "project" | "personal";
+  /** The default agent's need not exist. */
+  file: string;
+  instructions: string;
+}
+
+/** The repository's definition outranks the person's. */
+export function readAgent(folders: Folders, root: string, name: string): NamedAgent {
+  const places = placesOf(folders, root, name);
+  const found = NAME.test(name) && places.find(({ file }) => lstatSync(file, { throwIfNoEntry: false }));
+  if (found) return { name, ...found, ...parseAgent(found.file, readDefinition(found)) };
+  const [personal] = places;
+  if (name === DEFAULT_AGENT && personal) return { name, ...personal, instructions: "" };
+  throw new Failure(
+    "usage",
+    `There is no agent "${name}". The agents are: ${agentNames(folders, root).join(", ")}. To add one, write .pitwall/agents/NAME.md.`,
+  );
+}
+
+export function agentNames(folders: Folders, root: string): string[] {
+  const names = placesOf(folders, root, "any").flatMap(({ file }) =>
+    lstatSync(path.dirname(file), { throwIfNoEntry: false }) ? readdirSync(path.dirname(file)) : [],
+  );
+  const defined = names.filter((name) => name.endsWith(".md")).map((name) => name.slice(0, -".md".length));
+  return [...new Set([DEFAULT_AGENT, ...defined.filter((name) => NAME.test(name)).sort()])];
+}
+
+/** Instructions join the system prompt, so a repository's only count when the person names them. */
+function placesOf(folders: Folders, root: string, name: string): Pick<NamedAgent, "scope" | "file">[] {
+  const personal = path.join(path.dirname(folders.config), "agents", `${name}.md`);
+  const project = path.join(root, ".pitwall", "agents", `${name}.md`);
+  return [
+    ...(name === DEFAULT_AGENT ? [] : [{ scope: "project" as const, file: project }]),
+    { scope: "personal", file: personal },
+  ];
+}
+
+function readDefinition({ scope, file }: Pick<NamedAgent, "scope" | "file">): string {
+  try {
+    // A repository could link this name to any file of the person's, which would then go into a prompt.
+    const steps = scope === "project" ? [".", "..", "../.."].map((up) => path.join(file, up)) : [];
+    if (steps.some((step) => lstatSync(step).isSymbolicLink())) throw new Error("it is behind a link");
+    if (statSync(file).size > MAX_BYTES) throw new Error("it is larger than 64 KB");
+    return decodeText(readFileSync(file)).text;
+  } catch (error) {
+    throw new Failure("usage", `Cannot read the agent ${file}: ${messageOf(error)}.`);
+  }
+}
+
+export function parseAgent(file: string, written: string): Omit<NamedAgent, "name" | "scope" | "file"> {
+  const text = written.replace(/\r\n?/g, "\n");
+  const [whole = "", yaml = ""] = FRONT_MATTER.exec(text) ?? [];
+  try {
+    if (!whole && /^\s*---[ \t]*\n/.test(text)) throw new Error("it has no closing ---");
+    const { description, model, effort } = Header.parse(parseYaml(yaml) ?? {});
+    return { description, model, effort, instructions: text.slice(whole.length).trim() };
+  } catch (error) {
+    const problem = error instanceof z.ZodError ? z.prettifyError(error).replace("✖ ", "") : messageOf(error);
+    throw new Failure(
+      "usage",
+      `The front matter of ${file} is wrong: ${headline(problem, 200)}. It takes description, model and effort.`,
+    );
+  }
+}
+
+/** Freezes the agent of a new task. A model that was asked for with the task outranks the agent's. */
+export function chooseAgent(
+  services: Pick<Services, "folders" | "journal" | "secrets">,
+  root: string,
+  asked: { agent?: string; model?: string },
+): Binding["agent"] {
+  const agent = readAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT);
+  return {
+    name: agent.name,
+    model: asked.model === undefined ? (agent.model ?? null) : null,
+    effort: agent.effort ?? null,
+    persona: services.journal.blobs.put(personaOf(services, root, agent)),
+  };
+}
+
+export function personaOf(
+  { folders, secrets }: Pick<Services, "folders" | "secrets">,
+  root: string,
+  agent: NamedAgent,
+): Persona {
+  const memories = (["agent", "project"] as const).map((scope) =>
+    sharedMemoryOf(scope, folders, root).forPrompt(),
+  );
+  return {
+    instructions: secrets.mask(agent.instructions),
+    memory: secrets.mask(memories.filter(Boolean).join("\n")),
+  };
+}
+
+/** The binding with its agent's own model and effort in place of the config's. */
+export function withAgent(agent: Binding["agent"], binding: Binding): Binding {
+  if (!agent) return binding;
+  const { roles } = binding.model;
+  const own = ({ name, effort }: typeof roles.coder): typeof roles.coder => ({
+    name: agent.model ?? name,
+    effort: agent.effort ?? effort,
+  });
+  const model = {
+    ...binding.model,
+    roles: { ...roles, coder: own(roles.coder), initializer: own(roles.initializer) },
+  };
+  return { ...binding, agent, model };
+}
+
+/** What a task's agent brings beyond pitwall's own prompt. It is frozen when the task starts. */
+export const Persona = z.object({ instructions: z.string(), memory: z.string() });
+
+export type Persona = z.infer<typeof Persona>;

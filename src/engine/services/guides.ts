@@ -1,0 +1,151 @@
+import { readFile, realpath, stat } from "node:fs/promises";
+import path from "node:path";
+import { shorten } from "../../protocol/text.ts";
+import { resolvePath } from "../base/config/personal.ts";
+import { plainText } from "../base/encoding.ts";
+import type { Git } from "./git/git.ts";
+
+/** In order of preference within one folder. */
+const GUIDE_NAMES = ["AGENTS.md", "CLAUDE.md"];
+const MAX_GUIDES = 40;
+const MAX_GUIDE_BYTES = 2 ** 20;
+
+export function isGuide(file: string): boolean {
+  return GUIDE_NAMES.includes(path.posix.basename(file));
+}
+
+/** The repository's guides at a commit, the root's first, in about `room` characters. Those that do not fit are named. */
+export async function guidesAt(repo: Git, commit: string, room: number): Promise<string[]> {
+  const entries = await repo.list(["ls-tree", "-r", "-z", commit]);
+  // Symlinks are left out: they mostly point from one of the two names to the other.
+  const found = entries.flatMap((entry) => /^100\d+ blob \w+\t(.*)$/s.exec(entry)?.[1] ?? []).filter(isGuide);
+  const guides = found
+    .filter(
+      (file) =>
+        file.endsWith("AGENTS.md") || !found.includes(path.posix.join(path.posix.dirname(file), "AGENTS.md")),
+    )
+    .sort((a, b) => depthOf(a) - depthOf(b))
+    .slice(0, MAX_GUIDES);
+
+  const parts: string[] = [];
+  for (const file of guides) {
+    const folder = folderRuledBy(file);
+    const text = await readGuide(repo, commit, file);
+    const fits = folder === "." || text.length <= room;
+    if (text && fits)
+      parts.push(
+        `${file}${folder === "." ? "" : `, which outranks the guides above it within ${folder}/`}:\n\n${shorten(text, room)}`,
+      );
+    if (!fits) parts.push(`Read ${file} before you work in ${folder}/.`);
+    if (fits) room = Math.max(0, room - text.length);
+  }
+  return parts;
+}
+
+function folderRuledBy(guide: string): string {
+  return guide === ".claude/CLAUDE.md" ? "." : path.posix.dirname(guide);
+}
+
+function depthOf(guide: string): number {
+  return folderRuledBy(guide) === "." ? 1 : guide.split("/").length;
+}
+
+export async function readGuide(repo: Git, commit: string, file: string): Promise<string> {
+  const importing = file.endsWith("CLAUDE.md") && (await committedDocument(repo, commit, file));
+  if (importing) return (await withImports(importing)).text;
+  const { stdout } = await repo.attempt(["cat-file", "blob", `${commit}:${file}`], {
+    encoding: "latin1",
+    enough: MAX_GUIDE_BYTES,
+  });
+  return plainText(Buffer.from(stdout.slice(0, MAX_GUIDE_BYTES), "latin1")).trim();
+}
+
+const MAX_HOPS = 4;
+const MAX_MENTIONS = 100;
+const MAX_BYTES = 1024 * 1024;
+const MENTION = /(?<=^|\s)@((?:\\ |[^\s#])+)/g;
+
+/** A file of instructions, and the way to those that it names with `@`. */
+export interface Document {
+  id: string;
+  text: string;
+  open: (written: string) => Promise<Document | null>;
+}
+
+/** The text with each file that it imports after it, once. `missing` has the paths that led nowhere. */
+export async function withImports(first: Document): Promise<{ text: string; missing: string[] }> {
+  const seen = new Set([first.id]);
+  const parts = [first.text];
+  const missing: string[] = [];
+  let mentions = 0;
+  async function follow(document: Document, hops: number): Promise<void> {
+    for (const mention of await mentionsIn(document.text)) {
+      const bare = mention.replace(/[.,;:!?)]+$/, "");
+      const isNear = hops < MAX_HOPS && mentions++ < MAX_MENTIONS;
+      const next = isNear && bare ? await document.open(bare) : null;
+      // A word without a dot or a slash is as likely to be somebody's handle.
+      if (!next && /[./]/.test(bare)) missing.push(bare);
+      if (!next || seen.has(next.id)) continue;
+      seen.add(next.id);
+      parts.push(`@${bare} reads:\n\n${next.text}`);
+      await follow(next, hops + 1);
+    }
+  }
+  await follow(first, 0);
+  return { text: parts.join("\n\n"), missing };
+}
+
+/** Outside code and comments. */
+async function mentionsIn(markdown: string): Promise<string[]> {
+  if (!/(^|\s)@/.test(markdown)) return [];
+  const { marked } = await import("marked");
+  const found: string[] = [];
+  void marked.walkTokens(marked.lexer(markdown, { gfm: false }), (token) => {
+    if (token.type !== "text" || token.tokens) return;
+    for (const [, written = ""] of token.raw.matchAll(MENTION)) found.push(written.replaceAll("\\ ", " "));
+  });
+  return found;
+}
+
+/** A repository's file imports only what the same commit holds, so it can bring no file of the person's into a prompt. */
+export async function committedDocument(repo: Git, commit: string, file: string): Promise<Document | null> {
+  const entry = await repo.ask(["--literal-pathspecs", "ls-tree", "--long", commit, "--", file]);
+  const [, blob, size] = /^100\d+ blob (\w+) +(\d+)\t[^\n]*$/.exec(entry ?? "") ?? [];
+  if (!blob || file.endsWith("/") || Number(size) > MAX_BYTES) return null;
+  const bytes = Buffer.from(await repo.run(["cat-file", "blob", blob], { encoding: "latin1" }), "latin1");
+  const open = async (written: string): Promise<Document | null> =>
+    /^[~/]|\0/.test(written)
+      ? null
+      : committedDocument(repo, commit, path.posix.join(path.posix.dirname(file), written));
+  return documentOf(`commit ${file}`, bytes, open);
+}
+
+export interface Surroundings {
+  home: string;
+  /** The person's repository. */
+  repo: Git;
+}
+
+/** A file of the person's may import any other. One that their repository tracks counts as the repository's. */
+export async function personalDocument(file: string, around: Surroundings): Promise<Document | null> {
+  const { home, repo } = around;
+  const real = await realpath(file).catch(() => null);
+  const stats = real === null ? null : await stat(real);
+  if (real === null || !stats?.isFile() || stats.size > MAX_BYTES) return null;
+  for (const name of new Set([file, real].map((each) => path.relative(repo.folder, each))))
+    if (!name.startsWith("../") && (await isTracked(repo, name)))
+      return committedDocument(repo, "HEAD", name);
+  const bytes = await readFile(real).catch(() => null);
+  const open = (written: string): Promise<Document | null> =>
+    personalDocument(resolvePath(written, path.dirname(file), home), around);
+  return bytes && documentOf(real, bytes, open);
+}
+
+export async function isTracked(repo: Git, file: string): Promise<boolean> {
+  return (await repo.ask(["ls-files", "--error-unmatch", "--", `:(literal,icase)${file}`])) !== null;
+}
+
+function documentOf(id: string, bytes: Buffer, open: Document["open"]): Document | null {
+  const text = plainText(bytes).trim();
+  return text.includes("\0") ? null : { id, text, open };
+}

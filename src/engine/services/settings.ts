@@ -1,0 +1,181 @@
+import { createHash } from "node:crypto";
+import path from "node:path";
+import { BUDGET_UNITS, limitsOf, tightest } from "../../protocol/budget.ts";
+import type { Environment } from "../../protocol/environment.ts";
+import type { Project } from "../../protocol/state.ts";
+import type { ApprovalMode, Binding } from "../../protocol/values.ts";
+import type { Service } from "../../sandbox/spec.ts";
+import { narrow } from "../base/config/narrow.ts";
+import { ownOnlyNotices } from "../base/config/own-only.ts";
+import { readConfig } from "../base/config/read.ts";
+import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "../base/config/schema.ts";
+import { CONFIG_FILE } from "../base/folders.ts";
+import { detectEnvironment } from "./environment/detect.ts";
+import { buildsOwnImage } from "./environment/image.ts";
+import { toServices } from "./environment/services.ts";
+import type { Journal } from "./journal/journal.ts";
+import { type DeclaredServers, declaredServers } from "./mcp-servers.ts";
+import type { Services } from "./services.ts";
+
+/** The person's config, then the project's, over what is detected, over the defaults. */
+export interface Settings {
+  model: Omit<Binding["model"], "keyFingerprint">;
+  budgets: Binding["budgets"];
+  maxAgents: number;
+  checkAttempts: number;
+  stuckDetection: boolean;
+  setUpAheadAfter: number | undefined;
+  setup: string | null;
+  check: string | null;
+  afterEdit: Binding["afterEdit"];
+  /** Null when no config sets one, since the default depends on the sandbox. */
+  mode: ApprovalMode | null;
+  rules: { allow: string[]; ask: string[]; deny: string[] };
+  backend: string;
+  sandbox: Omit<Binding["sandbox"], "backend" | "hostEnv">;
+  services: Service[];
+  /** With the repository's, which count only when `trusted`. */
+  mcp: DeclaredServers;
+  /** What the repository sets to no effect, trusted or not, in sentences. */
+  ignored: string[];
+  /** What the repository would widen, as `key: value` lines. */
+  widenings: string[];
+  /** Whether the widenings are in force. */
+  trusted: boolean;
+  digest: string;
+}
+
+export async function loadSettings(
+  personalFile: string,
+  root: string,
+  trustedDigest: string | null,
+  env: Environment,
+): Promise<Settings> {
+  const personal = readConfig(personalFile).values;
+  const own = readConfig(path.join(root, CONFIG_FILE));
+  const detected = await detectEnvironment(root);
+  const { narrowed, widenings } = narrow(own.values, personal);
+  // Building an image runs the repository's commands with Docker's own network, past the proxy.
+  const image = own.values.sandbox?.image ?? personal.sandbox?.image ?? detected.image;
+  const buildsImage = buildsOwnImage(image, root);
+  if (buildsImage) widenings.push(`sandbox.image: ${JSON.stringify(image)}`);
+  const fromRepository = { setup: detected.setup, check: detected.check };
+  // Without a sandbox, the repository's set-up and check would run on the person's machine.
+  if ((env.PITWALL_SANDBOX || personal.sandbox?.backend) === "none") {
+    for (const key of ["setup", "check"] as const) {
+      const command = key in own.values ? own.values[key] : key in personal ? null : detected[key];
+      if (!command) continue;
+      widenings.push(`${key}: ${JSON.stringify(command)}`);
+      narrowed[key] = undefined;
+      fromRepository[key] = null;
+    }
+  }
+  const mcp = declaredServers(root, personal.mcp, own.values.mcp);
+  widenings.push(...mcp.widenings);
+  const digest = createHash("sha256")
+    .update(mcp.digest)
+    .update(JSON.stringify([own.digest, image, detected.setup, detected.check]))
+    .digest("hex");
+  const trusted = digest === trustedDigest;
+  const project = trusted ? own.values : narrowed;
+  const defaults = trusted ? detected : fromRepository;
+
+  /** An explicit null is a value: it turns detection off. */
+  function pick<Value>(read: (config: ConfigFile) => Value | undefined, fallback: Value): Value {
+    const [value = fallback] = [read(project), read(personal)].filter((given) => given !== undefined);
+    return value;
+  }
+  function both<Item>(read: (config: ConfigFile) => Item[] | undefined): Item[] {
+    return [personal, personal.projects?.[root] ?? {}, project].flatMap((config) => read(config) ?? []);
+  }
+
+  const roleOf = (role: "coder" | "initializer"): Binding["model"]["roles"]["coder"] => ({
+    name: pick((c) => c.model?.roles?.[role]?.name ?? c.model?.name, DEFAULT_MODEL),
+    effort: pick((c) => c.model?.roles?.[role]?.effort ?? c.model?.effort, null),
+  });
+  const coder = roleOf("coder");
+  const summary = pick((c) => c.model?.roles?.summary, {});
+  const dockerHost = pick((c) => c.sandbox?.docker?.host, null);
+  const backend = pick((c) => c.sandbox?.backend, "auto");
+  const ownLimits = personal.budget?.task;
+  const budgets = {
+    task: tightest(ownLimits, project.budget?.task),
+    day: tightest(personal.budget?.day, project.budget?.day),
+    personal: BUDGET_UNITS.filter((unit) => ownLimits === null || ownLimits?.[unit] !== undefined),
+  };
+
+  return {
+    model: {
+      roles: {
+        coder,
+        initializer: roleOf("initializer"),
+        summary: Object.keys(summary).length > 0 ? { ...coder, ...summary } : null,
+      },
+      baseUrl: pick((c) => c.model?.baseUrl, null),
+      plain: pick((c) => c.model?.plain, false),
+      webSearch: pick((c) => c.model?.webSearch, false),
+      keyCommand: pick((c) => c.model?.keyCommand, null),
+      idleSeconds: pick((c) => c.model?.idleSeconds, 120),
+      prices: { ...personal.model?.prices, ...project.model?.prices },
+      maxContextTokens: pick((c) => c.context?.maxTokens, 200_000),
+    },
+    budgets,
+    maxAgents: pick((c) => c.agents?.max, 4),
+    checkAttempts: pick((c) => c.agents?.checkAttempts, 3),
+    setUpAheadAfter: pick((c) => c.agents?.setUpAheadAfter, 5) ?? undefined,
+    stuckDetection: pick((c) => c.agents?.stuckDetection, true),
+    setup: pick((c) => c.setup, defaults.setup),
+    check: pick((c) => c.check, defaults.check),
+    afterEdit: both((c) => c.afterEdit),
+    mode: pick((c) => c.approvals?.mode, null),
+    rules: {
+      allow: both((c) => c.approvals?.allow),
+      ask: both((c) => c.approvals?.ask),
+      deny: both((c) => c.approvals?.deny),
+    },
+    // Whoever names a host does not want the work here when it is down.
+    backend: backend === "auto" && dockerHost ? "docker" : backend,
+    sandbox: {
+      image: buildsImage && !trusted ? detected.stockImage : image,
+      cpus: pick((c) => c.sandbox?.cpus, 2),
+      memoryBytes: sizeInBytes(pick((c) => c.sandbox?.memory, "4g")),
+      processes: pick((c) => c.sandbox?.processes, 2048),
+      diskBytes: sizeInBytes(pick((c) => c.sandbox?.disk, "20g")),
+      variables: both((c) => c.sandbox?.env),
+      hosts: both((c) => c.sandbox?.network?.allow),
+      hostPorts: both((c) => c.sandbox?.network?.hostPorts),
+      workspaces: pick((c) => c.sandbox?.workspaces, "auto"),
+      ...(dockerHost && { dockerHost }),
+      kubernetes: { ...personal.sandbox?.kubernetes, ...project.sandbox?.kubernetes },
+    },
+    services: toServices(pick((c) => c.services, detected.services)),
+    ignored: [...mcp.problems, ...ownOnlyNotices(own.values), ...raisesInVain(own.values, budgets)],
+    ...{ mcp, widenings, trusted, digest },
+  };
+}
+
+/** Trusted or not, a repository cannot give its tasks more than the person or the default does. */
+function raisesInVain({ budget }: ConfigFile, budgets: Binding["budgets"]): string[] {
+  const limits = limitsOf({ budget: {}, binding: { budgets } });
+  const asked = BUDGET_UNITS.filter((unit) => {
+    const limit = budget?.task === null ? null : budget?.task?.[unit];
+    return limit !== undefined && (limit ?? Infinity) > (limits[unit] ?? Infinity);
+  });
+  if (asked.length === 0) return [];
+  const keys = asked.map((unit) => `budget.task.${unit}`).join(" and ");
+  return [
+    `The repository's config would raise ${keys}, which is ignored. Only your own config can raise it.`,
+  ];
+}
+
+export function knownProject(journal: Journal, root: string): Project | undefined {
+  return Object.values(journal.state.projects).find((project) => project.root === root);
+}
+
+export function settingsAt(
+  { folders, journal }: Pick<Services, "folders" | "journal">,
+  root: string,
+  env: Environment,
+): Promise<Settings> {
+  return loadSettings(folders.config, root, knownProject(journal, root)?.trustedConfig ?? null, env);
+}

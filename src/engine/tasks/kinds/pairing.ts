@@ -1,0 +1,17 @@
+import { readPrompt } from "../../services/prompts.ts";
+import { deliver } from "../delivery.ts";
+import type { TaskKind } from "../job.ts";
+import { HANDS_OFF } from "./hands-off.ts";
+
+/** A final reply gives the turn back to the person, until they ask to finish. */
+export const PAIRING: TaskKind = {
+  ...HANDS_OFF,
+  // The person may be looking at a server that runs there.
+  whileWaiting: "keep",
+  briefing: ({ folders }) => Promise.resolve([readPrompt(folders, "pairing").trim()]),
+  onFinish: (job, signal) =>
+    job.task.finishing
+      ? deliver(job, signal)
+      : job.waitFor("turn", "Your turn. Reply, or finish to commit and check."),
+  refusals: { act: HANDS_OFF.refusals.act },
+};

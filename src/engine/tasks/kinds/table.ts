@@ -1,0 +1,15 @@
+import type { KindName } from "../../../protocol/kinds.ts";
+import type { TaskKind } from "../job.ts";
+import { HANDS_OFF } from "./hands-off.ts";
+import { PAIRING } from "./pairing.ts";
+import { PLAN } from "./plan.ts";
+import { QUESTION } from "./question.ts";
+import { SUBTASK } from "./subtask.ts";
+
+export const KINDS: Record<KindName, TaskKind> = {
+  "hands-off": HANDS_OFF,
+  pairing: PAIRING,
+  question: QUESTION,
+  plan: PLAN,
+  subtask: SUBTASK,
+};

@@ -1,0 +1,58 @@
+import { waitingReason } from "../workspace/approvals.ts";
+import { runSetup } from "../workspace/setup.ts";
+import { deliver } from "./delivery.ts";
+import { mayTakeIncoming, takeIncoming } from "./incoming/take.ts";
+import type { Job } from "./job.ts";
+
+/**
+ * One step of a running task, from set-up to done. The scheduler calls this for as long as the task runs.
+ *
+ * Each step is chosen from journalled state alone and leaves its outcome there. So pausing, waiting
+ * for an approval and restarting the engine are all the same thing: nobody calls this for a while.
+ */
+export async function advance(job: Job, signal: AbortSignal): Promise<void> {
+  const own = job.kind.ownStep?.(job, signal);
+  if (own) return own;
+  const [approval] = job.approvals;
+  if (approval) return job.waitFor("approval", waitingReason(approval));
+  if (mayTakeIncoming(job)) return takeIncoming(job, signal);
+  // What a plan's subtasks have built needs no agent, unless its check fails.
+  if (!job.session && job.isSubmitted) return deliver(job, signal);
+  if (mayStartEarly(job)) return startEarly(job, signal);
+
+  const sandbox = await job.workspace.open(signal);
+  await job.journal.until(() => !job.execution.attached && !job.execution.step, signal);
+  signal.throwIfAborted();
+
+  const { task, execution, session, setup, kind, agent } = job;
+  if (execution.workspace === "cloned" && setup !== null && !job.isSubmitted)
+    return runSetup(job, sandbox, setup, signal);
+  const isBetweenTurns = session && session.phase !== "closed" && session.calls.length === 0;
+  if (isBetweenTurns && execution.checkFailures >= task.binding.checkAttempts) return giveUp(job);
+  if (isBetweenTurns && kind.hasFinished(job)) return kind.onFinish(job, signal);
+  return agent.step(sandbox, signal);
+}
+
+/**
+ * A task's first request needs no sandbox, unless the agent must hear how a set-up went. It still waits until
+ * a sandbox like its own has started, so that no reply is paid for where none can.
+ */
+function mayStartEarly(job: Job): boolean {
+  const { session, execution, setup, sandboxes } = job;
+  return !session && execution.workspace === "empty" && setup === null && sandboxes.isProven(job);
+}
+
+async function startEarly({ workspace, agent }: Job, signal: AbortSignal): Promise<void> {
+  const opening = workspace.open(signal);
+  // Neither may outlive this step.
+  for (const outcome of await Promise.allSettled([opening, agent.start(opening, signal)]))
+    if (outcome.status === "rejected") throw outcome.reason;
+}
+
+function giveUp(job: Job): void {
+  const [{ alias }, { checkFailures }] = [job.task, job.execution];
+  job.stop(
+    "failed",
+    `The check failed ${checkFailures === 1 ? "once" : `${checkFailures} times`}. The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
+  );
+}

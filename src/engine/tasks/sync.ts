@@ -1,0 +1,78 @@
+import { Failure } from "../../protocol/failure.ts";
+import type { State } from "../../protocol/state.ts";
+import { KeyedMutex } from "../base/locks.ts";
+import { takeBase } from "../services/git/base.ts";
+import { lastCheckpoint } from "../workspace/clone.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import { planRebase } from "./incoming/rebase.ts";
+import { findSource, latestSource } from "./incoming/sources.ts";
+import type { Caller, Job } from "./job.ts";
+import { carryOn, queueEdits } from "./steering.ts";
+
+/** By task. */
+const syncs = new KeyedMutex();
+
+/** Queues a rebase onto the latest of what the task follows, or onto what the person names. */
+export function sync(
+  job: Job,
+  onto: string | undefined,
+  caller: Caller,
+): Promise<{ summary: string; notices: string[] }> {
+  return syncs.run(job.task.id, async () => {
+    const { repo, store, journal, project } = job;
+    await takeBranchCommits(job);
+    job.assertAllows("sync");
+    await refuseUnready(job, onto);
+    const lookup = { state: journal.state, repo, online: { env: caller.env, hooks: job.scheduler.hooks } };
+    const source = await (onto === undefined ? latestSource(lookup, job.task) : findSource(lookup, onto));
+    const { id: task, alias, head, base: old, pullRequest } = job.task;
+    if (!source)
+      throw new Failure(
+        "usage",
+        `${alias} follows no branch that is here. Name one: pitwall sync ${alias} --onto main`,
+      );
+    if (leadsTo(lookup.state, source.follows, task))
+      throw new Failure("usage", `${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
+
+    const base = await store.importing(() => takeBase(repo, store, task, false, source));
+    const { name, notices = [] } = source;
+    const isCurrent = await store.isAncestor(base.commit, head ?? old.commit);
+    const incoming = { kind: "base", base, name } as const;
+    // A trial, to refuse at once. What is queued may settle a conflict, so then the loop finds out.
+    if ((!isCurrent || onto !== undefined) && !job.task.incoming?.length)
+      await planRebase(job, incoming, job.task.state === "done" ? (head ?? old.commit) : lastCheckpoint(job));
+    await queueEdits(job, caller.actor);
+    if (isCurrent && onto === undefined) {
+      const hasMore = Boolean(job.task.incoming?.length) || hasUncheckedCommits(job);
+      const more = hasMore ? await carryOn(job, caller, () => []) : [];
+      return { summary: `${alias} is up to date with ${name}.`, notices: [...notices, ...more] };
+    }
+    // First, or the agent would hear that its clone lacks these changes.
+    journal.append({ type: "base.moved", task, head: base.commit });
+    const more = await carryOn(job, caller, () => [
+      { type: "incoming.queued", task, incoming, by: caller.actor },
+    ]);
+    const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
+    return { summary: `Rebasing ${alias} onto ${name}.`, notices: [...notices, ...more, ...next] };
+  });
+}
+
+async function refuseUnready({ task, store, execution }: Job, onto: string | undefined): Promise<void> {
+  const { alias, head, landed, merging, incoming = [], base } = task;
+  if (head !== null && landed === head && task.state === "done")
+    throw new Failure("failed", `${alias} has landed, so there is nothing to sync.`);
+  const isMerging = merging !== null && !(await store.isAncestor(merging, head ?? base.commit));
+  if (isMerging || execution.conflicts.length > 0 || incoming.some(({ kind }) => kind === "base"))
+    throw new Failure("failed", `${alias} is still taking in newer work. Sync again when it is done.`);
+  if (onto !== undefined && task.pullRequest && base.follows === task.pullRequest.url)
+    throw new Failure(
+      "usage",
+      `${alias} builds on a pull request, whose commits --onto would drop. Sync it without.`,
+    );
+}
+
+function leadsTo(state: State, follows: string | undefined, task: string): boolean {
+  return (
+    follows !== undefined && (follows === task || leadsTo(state, state.tasks[follows]?.base.follows, task))
+  );
+}
