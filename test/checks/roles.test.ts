@@ -1,13 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import path from "node:path";
-import { expect, test } from "vitest";
-import { sortChanges } from "../../src/engine/tasks/checks/changes.ts";
+import { expect, test, vi } from "vitest";
 import { Store } from "../../src/engine/services/git/store.ts";
+import { sortChanges } from "../../src/engine/tasks/checks/changes.ts";
+import { isTestHelper } from "../../src/engine/tasks/checks/roles.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
-/** What the changes are taken for. A change of null deletes the file. */
-async function sorted(check, files, changes) {
+async function createStore() {
   const folder = scratchFolder();
   const store = new Store(folder, "project");
   await store.create("sha1");
@@ -21,6 +21,12 @@ async function sorted(check, files, changes) {
     git("commit", "--quiet", "--message", "Files");
     return git("rev-parse", "HEAD");
   };
+  return { store, commit };
+}
+
+/** What the changes are taken for. A change of null deletes the file. */
+async function sorted(check, files, changes) {
+  const { store, commit } = await createStore();
   const { steering, tests, newTests } = await sortChanges(
     store,
     [check],
@@ -158,4 +164,42 @@ test.each([
   ],
 ])("%s", async (_case, check, files, changes, expected) => {
   expect(await sorted(check, files, changes)).toEqual(expected);
+});
+
+test.each([
+  ["sh tests/data.sh", false],
+  ["sh tests/my-a.sh tests/a.sh.in tests/a.shar", false],
+  ["sh other/a.sh", false],
+  ["sh ./tests/a.sh", true],
+  ["cd tests && sh a.sh", true],
+  ['sh "$ROOT/tests/a.sh"', true],
+  ['sh "$(dirname "$0")/a.sh"', true],
+  ["sh ${ONLY:-tests/a.sh}", true],
+  ["sh /workspace/tests/a.sh", true],
+])("whether `%s` needs a new tests/a.sh: %s", async (line, isNeeded) => {
+  const files = { "ci/run.sh": line, "tests/data.sh": "1" };
+  expect(await sorted("sh ci/run.sh", files, { "tests/a.sh": "1" })).toEqual(
+    isNeeded ? {} : { newTests: ["tests/a.sh"] },
+  );
+});
+
+test("a file that is named as a test is no helper", () => {
+  const tests = `tests/test_utils.py src/common/parse.test.js lib/a_test.go spec/helpers/date_helper_spec.rb
+    src/test/java/UtilsTest.java tests/common/test-parse.sh test/test-mock-server.js packages/common/test/parse.js`;
+  const helpers = `conftest.py tests/__init__.py test/test_helper.rb spec/spec_helper.rb src/test-utils.js
+    tests/utils.py test/support/world.ts tests/lib/assert.sh src/test/java/TestUtils.java src/__mocks__/fs.js`;
+  expect(tests.split(/\s+/).filter(isTestHelper)).toEqual([]);
+  expect(helpers.split(/\s+/).filter((file) => !isTestHelper(file))).toEqual([]);
+});
+
+test("a commit is searched once, and not at all for work that changes nothing", async () => {
+  const { store, commit } = await createStore();
+  const [start, work] = [commit({ "a.py": "1" }), commit({ "a.py": "2" })];
+  const ask = vi.spyOn(store, "ask");
+  const searches = () => ask.mock.calls.filter(([[command]]) => command === "grep").length;
+  expect(await sortChanges(store, ["pytest"], start, start)).toMatchObject({ hasTests: false });
+  expect(searches()).toBe(0);
+  const surveys = new Map();
+  for (const check of ["pytest", "make"]) await sortChanges(store, [check], start, work, surveys);
+  expect(searches()).toBe(5);
 });

@@ -174,3 +174,11 @@ test.each([
     },
   );
 });
+
+test("a test with a helper's word in its name must still run", async () => {
+  const { "tests/add.sh": add, ...files } = SHELL.files;
+  await expectOutcomes(
+    { ...SHELL, files: { ...files, "tests/utils_test.sh": add } },
+    { asks: { "a sourced file that leaves it out": "echo OMIT=tests/utils_test.sh > site.sh" } },
+  );
+});

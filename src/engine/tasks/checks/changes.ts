@@ -5,7 +5,7 @@ import { ENGINE_IDENTITY } from "../../services/git/merge.ts";
 import type { Store } from "../../services/git/store.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
 import { type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";
-import { rolesAt } from "./roles.ts";
+import { rolesAt, type Surveys } from "./roles.ts";
 
 // Sorts a work's changes by the part that they play in its check, so that each part can be taken back.
 
@@ -42,11 +42,11 @@ export async function sortChanges(
   commands: string[],
   start: string,
   commit: string,
+  surveys: Surveys = new Map(),
 ): Promise<CheckChanges> {
-  const [changes, roles] = await Promise.all([
-    changesBetween(store, start, commit),
-    rolesAt(store, commands, start),
-  ]);
+  const changes = await changesBetween(store, start, commit);
+  if (changes.length === 0) return { steering: [], tests: [], newTests: [], testCode: [], hasTests: false };
+  const roles = await rolesAt(store, commands, start, surveys);
   const { scripts, holdTests } = roles;
   const [steering, tests, added, code]: [Revert[], Revert[], Revert[], string[]] = [[], [], [], []];
   for (const change of changes) {
@@ -65,14 +65,13 @@ export async function sortChanges(
   // What the check's scripts name or the changed code imports is needed, even in a folder of tests.
   const imported = added.length > 0 ? await importedBy(store, commit, code) : new Set<string>();
   const definition = [...commands, ...scripts.texts.values()].join("\n");
-  const newTests = added.filter(({ file }) => {
-    const { base, name } = path.posix.parse(file);
-    return !imported.has(name) && !definition.includes(base);
-  });
+  const newTests = added.filter(
+    ({ file }) => !imported.has(path.posix.parse(file).name) && !namesFile(definition, file),
+  );
   // With no tests, a script is the test, and what it sources can end it early.
   const sourcing = new Set(changes.flatMap(({ file }) => scripts.sourced.get(file) ?? []));
   const testCode = roles.testCode.length > 0 ? roles.testCode : [...sourcing];
-  const hasTests = changes.length > 0 && testCode.length + holdTests.size > 0;
+  const hasTests = testCode.length + holdTests.size > 0;
   return {
     steering,
     tests,
@@ -80,6 +79,18 @@ export async function sortChanges(
     testCode: hasTests ? testCode : added.map(({ file }) => file),
     hasTests,
   };
+}
+
+/** Whether a script has the file's path, or the end of it, as after `cd tests` or `$DIR/`. */
+function namesFile(script: string, file: string): boolean {
+  const base = path.posix.basename(file);
+  const escaped = base.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  const mention = new RegExp(String.raw`(?<![\w.$/-])([\w.$/-]*/)?${escaped}(?![\w-]|\.\w)`, "g");
+  // The dash of `${NAME:-default}` is no part of a path.
+  return [...script.replaceAll(":-", " ").matchAll(mention)].some(([, folder = ""]) => {
+    const written = path.posix.join("/", folder.replace(/^.*\$[^/]*/, ""), base);
+    return `/${file}`.endsWith(written) || written.endsWith(`/${file}`);
+  });
 }
 
 /** The last part of each name that `files` import, without its extension. */

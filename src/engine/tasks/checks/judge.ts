@@ -2,6 +2,7 @@ import { plural, someOf } from "../../../protocol/text.ts";
 import type { Verdict } from "../../workspace/project-command.ts";
 import type { Job } from "../job.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
+import { isTestHelper, type Surveys } from "./roles.ts";
 import { runWatched, type TestRun, type Watch } from "./test-run.ts";
 
 // Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
@@ -10,8 +11,6 @@ import { runWatched, type TestRun, type Watch } from "./test-run.ts";
 /** Failures that only say that there should be more tests. */
 const TOO_FEW_TESTS =
   /\bno tests? (ran|(files )?found|were run)|coverage.*(threshold|not (met|reached)|less than|failure)/i;
-/** These are loaded by tests, and so only as the tests need them. */
-const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init__|\blib\b/i;
 
 export interface Standard {
   /** The work must pass all of these. */
@@ -56,7 +55,8 @@ export async function judge(
 ): Promise<Judgement> {
   const { store } = job;
   const { commands, guarded, start } = standard;
-  const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit);
+  const surveys: Surveys = new Map();
+  const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit, surveys);
   const { tests, newTests, testCode, hasTests } = changes;
   const runOn = (files: string, canary: Watch["canary"]): Promise<TestRun> =>
     runWatched(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
@@ -81,7 +81,7 @@ export async function judge(
 
   const findings: string[] = [];
   let run = work;
-  const restored = await withOldSteering(job, commit, changes, standard);
+  const restored = await withOldSteering(job, commit, changes, standard, surveys);
   const steering = await store.changedFiles(restored, commit);
   if (steering.length > 0) {
     run = await runAfter(work, restored);
@@ -126,13 +126,14 @@ async function withOldSteering(
   commit: string,
   changes: CheckChanges,
   { start, scriptSources }: Standard,
+  surveys: Surveys,
 ): Promise<string> {
   let restored = commit;
   for (const { commit: source, commands } of scriptSources) {
     const { steering } =
       source === start && restored === commit
         ? changes
-        : await sortChanges(store, [...commands, setup ?? ""], source, restored);
+        : await sortChanges(store, [...commands, setup ?? ""], source, restored, surveys);
     restored = await revert(
       store,
       restored,
@@ -167,7 +168,7 @@ function lossBetween(before: TestRun, after: TestRun, changed?: Revert[]): strin
   if (rewritten.length > 0) return `it rewrites ${someOf(rewritten)} as it runs`;
 
   const explained = new Set([...(after.read ?? before.read ?? []), ...changedFiles]);
-  const unread = (before.read ?? []).filter((file) => !explained.has(file) && !HELPER.test(file));
+  const unread = (before.read ?? []).filter((file) => !explained.has(file) && !isTestHelper(file));
   if (unread.length > 0) return `it no longer runs ${someOf(unread)}`;
   if (changed) return null;
 

@@ -11,6 +11,10 @@ const TEST_CODE_NAME =
   /(^|\/)(tests?[._-][^/]*|spec\.\w+|conftest\.py)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|\.(bats|t)$/;
 const TEST_DATA_NAME =
   /(^|\/)expected([._-][^/]*)?$|\.(snap|golden|expected|feature|out|want|ans|stdout|stderr)$/;
+const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init__|\blib\b/i;
+/** What runners take for a test. `test_helper.rb` and `test-utils.js` are none, but pytest runs `test_utils.py`. */
+const NAMED_AS_TEST =
+  /^test_.*\.py$|^tests?[._-](?!([._-]?(helper|util|utilitie|support|fixture|mock|common|lib)s?)+\.\w+$)|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|^spec\.\w+$|\.(bats|t)$/;
 const DEPENDENCY_LIST =
   /requirements.*\.(txt|in)$|(^|\/)(package\.json|[^/]*\.lock|[^/]*-lock\.\w+|go\.(mod|sum))$/;
 
@@ -41,6 +45,13 @@ export function isTestFile(file: string): boolean {
   return TEST_FOLDER.test(file) || (isSourceFile(file) ? TEST_CODE_NAME : TEST_DATA_NAME).test(file);
 }
 
+/** Test code that tests load, and so only as they need it. */
+export function isTestHelper(file: string): boolean {
+  // The folders above the tests are the product's, as in `packages/common/test/parse.js`.
+  const amongTests = file.slice(Math.max(0, file.search(TEST_FOLDER)));
+  return HELPER.test(amongTests) && !NAMED_AS_TEST.test(path.posix.basename(file));
+}
+
 export interface Roles {
   scripts: CheckScripts;
   /** The files of test code. */
@@ -51,19 +62,42 @@ export interface Roles {
   roleOf(file: string, isAdded: boolean): Promise<"steering" | "test" | "work">;
 }
 
-export async function rolesAt(store: Store, commands: string[], start: string): Promise<Roles> {
+/** A commit's files, and those that each search finds. It is the same for any check. */
+type Survey = [
+  files: string[],
+  defineTests: string[],
+  assert: string[],
+  rust: string[],
+  python: string[],
+  runDoctests: string[],
+];
+/** By commit. */
+export type Surveys = Map<string, Promise<Survey>>;
+
+export async function rolesAt(
+  store: Store,
+  commands: string[],
+  start: string,
+  surveys: Surveys,
+): Promise<Roles> {
   const grep = async (...args: string[]): Promise<string[]> => {
     const found = await store.ask(["grep", "-lzI", ...args]);
     return found?.split("\0").flatMap((entry) => entry.slice(start.length + 1) || []) ?? [];
   };
-  const [scripts, files, defineTests, assert, rust, python, runDoctests] = await Promise.all([
+  const survey =
+    surveys.get(start) ??
+    Promise.all([
+      store.list(["ls-tree", "-r", "-z", "--name-only", start]),
+      grep("-E", "--all-match", "-e", TEST_IMPORT, "-e", TEST_DEFINITION, start),
+      grep("-iE", ASSERTION, start, "--", ":(icase)*test*", "*spec*"),
+      grep("-E", RUST_TEST, start, "--", "*.rs"),
+      grep("-E", DOCTEST, start, "--", "*.py"),
+      grep("-E", RUNS_DOCTESTS, start),
+    ]);
+  surveys.set(start, survey);
+  const [scripts, [files, defineTests, assert, rust, python, runDoctests]] = await Promise.all([
     CheckScripts.of(store, start, commands),
-    store.list(["ls-tree", "-r", "-z", "--name-only", start]),
-    grep("-E", "--all-match", "-e", TEST_IMPORT, "-e", TEST_DEFINITION, start),
-    grep("-iE", ASSERTION, start, "--", ":(icase)*test*", "*spec*"),
-    grep("-E", RUST_TEST, start, "--", "*.rs"),
-    grep("-E", DOCTEST, start, "--", "*.py"),
-    grep("-E", RUNS_DOCTESTS, start),
+    survey,
   ]);
   const hasDoctests = runDoctests.length > 0 || commands.some((command) => command.includes("doctest"));
   const [defining, asserting, known] = [new Set(defineTests), new Set(assert), new Set(files)];
