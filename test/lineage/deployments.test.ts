@@ -58,6 +58,25 @@ describe("a log", () => {
     });
   });
 
+  test("knows an entry with no time by what came before it", async () => {
+    const ids = async (...entries) =>
+      (await read(entries.map((entry) => JSON.stringify(entry)).join("\n"))).records.map(({ id }) => id);
+    const [oops, monday, tuesday] = [{ msg: "oops" }, { msg: "pid 1" }, { msg: "pid 2" }];
+    const first = await ids(monday, oops, oops);
+    expect((await ids(monday, oops, oops, oops)).slice(0, 3)).toEqual(first);
+    expect(new Set([...first, ...(await ids(tuesday, oops, oops))]).size).toBe(6);
+    const timed = { msg: "tick", time: at };
+    expect((await ids(monday, oops, timed, oops)).slice(2)).toEqual(await ids(timed, oops));
+  });
+
+  test("tells identical entries apart however long it is", async () => {
+    const twins = Array.from({ length: 200_002 }, (_, n) => `{"ts":1,"msg":"${n}"}\n`);
+    const ids = new Set();
+    for await (const records of new LogReader().read([Buffer.from(twins.join("") + twins[200_000])]))
+      for (const { id } of records) ids.add(id);
+    expect(ids.size).toBe(200_003);
+  });
+
   test("keeps what is good around bad lines, and names those", async () => {
     const text = [
       '{"msg":"a"}',
@@ -176,4 +195,23 @@ test("a log that is read again with its release joins, and is not doubled", asyn
     { version: "7" },
     { version: "8" },
   ]);
+});
+
+test("an application's secrets are neither stored nor traced, and its errors keep their group", async () => {
+  const world = await createShop();
+  world.commit({ "coupon.js": "logIn();\n" });
+  await world.json("deploy", "record", "--env", "production");
+  const stackOf = (password) => `Error: no login, password=${password}\n    at discount (/app/coupon.js:1:1)`;
+  const input = ["hunter2", "tr0ub4dor"].map((each) => JSON.stringify({ stack: stackOf(each) })).join("\n");
+  const read = () => world.pitwall(["deploy", "logs", "--env", "production"], { input });
+  expect(await read()).toMatchObject({ stderr: expect.stringContaining("2 had no time") });
+  expect(await read()).toMatchObject({ stdout: expect.stringContaining("Read 2: 0 new") });
+
+  const stack = stackOf("[secret password]");
+  const masked = { message: stack.split("\n")[0], stack };
+  expect(await world.json("query", "SELECT message, stack FROM signals")).toEqual([masked, masked]);
+  expect((await world.json("trace", "production")).errors).toMatchObject([
+    { count: 2, frames: [{ path: "coupon.js", line: 1 }] },
+  ]);
+  expect((await world.json("trace", stackOf("hunter2"))).errors).toMatchObject([masked]);
 });

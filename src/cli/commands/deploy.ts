@@ -97,6 +97,11 @@ async function readLogs(file: string, options: Version): Promise<void> {
   for (const { line, problem } of first)
     tell(`${file === "-" ? "line " : `${file}:`}${line}: ${problem}`, "yellow");
   if (count > first.length) tell(`and ${count - first.length} more`, "yellow");
+  if (reader.untimed > 0)
+    tell(
+      `${reader.untimed} had no time. Those count as read where the log begins like an earlier one, and as new in an excerpt of one. Log a time for an exact count.`,
+      "dim",
+    );
   if (totals.joined < totals.added)
     tell(
       "Entries join a deployment by version. Record it with `pitwall deploy record`, or give --release.",

@@ -3,7 +3,11 @@ import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { sharesOf } from "../../features/lineage/attribution/commits.ts";
 import { commitNamed, readCommits } from "../../features/lineage/attribution/objects.ts";
-import { deploymentsOf, deploymentView, recordDeployment } from "../../features/lineage/deploy/deployments.ts";
+import {
+  deploymentsOf,
+  deploymentView,
+  recordDeployment,
+} from "../../features/lineage/deploy/deployments.ts";
 import { historyOf } from "../../features/lineage/deploy/history.ts";
 import { imageReader } from "../../features/lineage/deploy/image.ts";
 import { addSignals, joinEarlierSignals } from "../../features/lineage/deploy/signals.ts";
@@ -87,7 +91,8 @@ export const LINEAGE_HANDLERS = {
 
   "deploy.logs": (params, connection) =>
     inScope(connection, async (scope) => {
-      const counts = await addSignals(scope, params, timeOf(connection.engine.clock.now()));
+      const { clock, secrets } = connection.engine;
+      const counts = await addSignals(scope, params, timeOf(clock.now()), secrets);
       await share(connection, scope, ["signals"]);
       return counts;
     }),

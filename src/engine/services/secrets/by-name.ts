@@ -72,7 +72,7 @@ export function isOrdinaryName(name: string): boolean {
 }
 
 /** Reads as words, such as `user-preferences`, `argon2id` or `auth.Argon2PasswordHasher`. */
-function isWords(value: string): boolean {
+export function isWords(value: string): boolean {
   const parts = value.replace(/([a-z\d])(?=[A-Z][a-z]{2})/g, "$1 ").split(/[-_.:/\\@, ]+/);
   return parts.every((part) =>
     /^([A-Z]?[a-z]{0,20}|[A-Z]{1,12})(\d{1,4}[a-z]{0,2})?$|^\d{1,4}[a-z]{3,8}$/.test(part),

@@ -10,8 +10,13 @@ const MAX_REMEMBERED = 200_000;
 /** Reads a log as it streams in: JSON values, one a line or pretty-printed. A bad one is counted, and the rest are kept. */
 export class LogReader {
   readonly bad = { count: 0, first: [] as { line: number; problem: string }[] };
-  /** Identical entries are told apart by how many came before. */
-  readonly #seen = new Map<string, number>();
+  /** How many entries had no time. */
+  untimed = 0;
+  /** Identical entries with a time are told apart by how many came before. */
+  #seen = new Map<string, number>();
+  /** What `#seen` held when it was last full. */
+  #seenEarlier = new Map<string, number>();
+  #lastId = "";
   /** The lines so far of a pretty-printed value. */
   #open: string[] = [];
   #line = 0;
@@ -69,14 +74,24 @@ export class LogReader {
     });
   }
 
+  /** An entry with no time is known by its place: by all that came since the last time, or the log's start. */
   #identified(entry: Entry): LogRecord {
-    const digest = createHash("sha256").update(JSON.stringify(entry)).digest("hex").slice(0, 24);
-    if (this.#seen.size > MAX_REMEMBERED) this.#seen.clear();
-    const repeats = this.#seen.get(digest) ?? 0;
+    const text = JSON.stringify(entry);
+    if (entry.at === null) this.untimed++;
+    this.#lastId = entry.at === null ? digestOf(this.#lastId + text) : this.#numbered(digestOf(text));
+    return { ...entry, id: this.#lastId };
+  }
+
+  #numbered(digest: string): string {
+    if (this.#seen.size > MAX_REMEMBERED)
+      [this.#seenEarlier, this.#seen] = [this.#seen, new Map<string, number>()];
+    const repeats = this.#seen.get(digest) ?? this.#seenEarlier.get(digest) ?? 0;
     this.#seen.set(digest, repeats + 1);
-    return { ...entry, id: `${digest}.${repeats}` };
+    return `${digest}.${repeats}`;
   }
 }
+
+const digestOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 24);
 
 /** UTF-8, or UTF-16 by its byte order mark. */
 async function* decoded(input: AsyncIterable<Buffer>): AsyncGenerator<string> {

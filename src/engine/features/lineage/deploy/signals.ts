@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { LogRecord } from "../../../../protocol/lineage/commands.ts";
+import { maskLog } from "../../../services/secrets/in-logs.ts";
+import type { Secrets } from "../../../services/secrets/secrets.ts";
 import { findCommit } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";
@@ -18,6 +20,7 @@ export async function addSignals(
   scope: Scope,
   { records, environment, release }: Params<"deploy.logs">,
   now: string,
+  secrets: Secrets,
 ): Promise<Results["deploy.logs"]> {
   const { local } = scope.records;
   const repository = await scope.repository;
@@ -45,7 +48,7 @@ export async function addSignals(
       });
     }
   }
-  const signals = await joined(scope, [...fresh, ...waiting]);
+  const signals = await joined(scope, [...(await maskLog(fresh, secrets)), ...waiting]);
   local.put("signals", signals);
   return {
     added: fresh.length,

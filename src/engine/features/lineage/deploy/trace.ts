@@ -2,6 +2,7 @@ import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import type { Author, Trace, TracedError } from "../../../../protocol/lineage/commands.ts";
 import { shortId } from "../../../../protocol/lineage/lines.ts";
 import { headline } from "../../../../protocol/text.ts";
+import { maskLog } from "../../../services/secrets/in-logs.ts";
 import { findCommit } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";
@@ -48,7 +49,8 @@ export async function trace(scope: Scope, ref: string, at: string | undefined, r
 
   const tracer = new FrameTracer(scope, commit);
   const errors: TracedError[] = [];
-  for (const error of target.errors)
+  // A pasted stack trace is not masked yet, and nor is what an earlier release stored.
+  for (const error of await maskLog(target.errors))
     errors.push({ ...error, frames: await tracer.framesOf(error.stack ?? error.message) });
   const history =
     kind === "error"
