@@ -2,44 +2,44 @@ import { once } from "node:events";
 import { render } from "ink";
 import type { Client } from "../protocol/client.ts";
 import type { Preferences } from "../protocol/preferences.ts";
-import { examine } from "./actions/first-run.ts";
-import { greet } from "./actions/news.ts";
-import { attempt, tell } from "./actions/report.ts";
-import { App } from "./components/app.tsx";
-import { followDrift } from "./connection/drift.ts";
-import { feedPanes } from "./connection/feeds.ts";
-import { followIndex } from "./connection/index-progress.ts";
-import { follow, stayConnected } from "./connection/link.ts";
-import { feedView } from "./connection/view-feed.ts";
-import { keepRecollection, recollect } from "./desktop/recollection.ts";
-import type { SetUp } from "./host.ts";
-import { BINDINGS } from "./input/bindings/all.ts";
+import { attempt, showToast } from "./actions/feedback.ts";
+import { examine } from "./actions/new-task.ts";
+import { showRecapIfAway } from "./actions/recap.ts";
+import { keepConnected, subscribeToEngine } from "./connection/engine.ts";
+import { watchPanes } from "./connection/panes.ts";
+import { pollDrift, pollIndexProgress } from "./connection/polling.ts";
+import { App } from "./display/app.tsx";
+import { autoRefresh, createTerminalHost } from "./display/host.ts";
+import { createPlainDisplay, PLAIN_SIZE } from "./display/plain.ts";
+import { BINDINGS } from "./input/bindings.ts";
 import { listenToKeys } from "./input/dispatch.ts";
-import { rebound } from "./input/rebind.ts";
-import { keepFresh } from "./keep-fresh.ts";
-import type { Size } from "./layout.ts";
-import { PLAIN_SIZE, createAnnouncer } from "./plain/announcer.ts";
-import { type Cockpit, createCockpit, momentOf } from "./store.ts";
-import { BACKGROUND_QUERY } from "./terminal/background.ts";
-import { createTerminalHost } from "./terminal/host.ts";
-import { type Display, createScreen } from "./terminal/screen.ts";
-import { sizeOf } from "./terminal/tenancy.ts";
+import { persistHistory, readHistoryFile } from "./state/history.ts";
+import { applyKeyOverrides } from "./state/keymap.ts";
+import { type Cockpit, createCockpit, type Onboarding, snapshotOf } from "./state/store.ts";
+import { BACKGROUND_QUERY } from "./terminal/fallbacks.ts";
+import type { Size } from "./terminal/layout.ts";
+import { createScreen, type Display } from "./terminal/screen.ts";
+import { sizeOf } from "./terminal/tty.ts";
+import { VIEWS, watchView } from "./views/views.ts";
+
+// The cockpit's entry point. Its folders import in this order only:
+// display -> input -> views -> actions -> connection -> render -> state -> desktop, terminal -> text.
 
 export interface CockpitOptions {
   /** Says hello, and starts the engine if need be. Called again whenever the engine goes away. */
   connect: (onNotice?: (notice: string) => void) => Promise<Client>;
   preferences: Preferences;
-  setUp: SetUp;
+  onboarding: Onboarding;
   /** Where the history and the time of the last visit are kept. */
-  recollectionFile: string;
+  historyFile: string;
   /** Always on screen. */
   banner?: string;
 }
 
 /** Runs the cockpit in this process's terminal, and resolves when the person quits. */
 export async function openCockpit(options: CockpitOptions): Promise<void> {
-  const { connect, preferences, setUp, recollectionFile, banner = null } = options;
-  const bindings = rebound(BINDINGS, preferences.keys);
+  const { connect, preferences, onboarding, historyFile, banner = null } = options;
+  const bindings = applyKeyOverrides(BINDINGS, preferences.keys);
   const notices: string[] = [];
   const client = await connect((notice) => notices.push(notice));
   const quitting = new AbortController();
@@ -47,56 +47,57 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
   const size = (): Size => (preferences.plain ? PLAIN_SIZE : sizeOf(process.stdout));
   const { host, adapt } = createTerminalHost({
     preferences,
-    setUp,
+    onboarding,
     size,
     quitting,
     cockpit: () => cockpit,
     display: () => display,
   });
-  const { lastVisit, history } = recollect(recollectionFile);
+  const { lastVisit, history } = readHistoryFile(historyFile);
   const cockpit: Cockpit = createCockpit(client, host, {
     size: size(),
-    limits: preferences,
+    displayOptions: preferences,
     banner,
     bindings,
+    views: VIEWS,
     lastVisit,
     history,
   });
-  const patches = (): ReturnType<Cockpit["canvas"]["patches"]> => cockpit.canvas.patches(momentOf(cockpit));
+  const patches = (): ReturnType<Cockpit["canvas"]["patches"]> => cockpit.canvas.patches(snapshotOf(cockpit));
   const screen = preferences.plain
     ? null
-    : createScreen(process, { patches, adapt, mouse: preferences.mouse, onEvicted: host.quit });
-  const display: Display = screen ?? createAnnouncer(cockpit, process, adapt);
+    : createScreen(process, { patches, adapt, mouse: preferences.mouse, onTerminate: host.quit });
+  const display: Display = screen ?? createPlainDisplay(cockpit, process, adapt);
 
-  const cleanUps = [() => cockpit.client.close(), host.quit];
+  const cleanups = [() => cockpit.client.close(), host.quit];
   const endings: Promise<unknown>[] = [quit];
   try {
-    await follow(cockpit);
-    greet(cockpit);
-    for (const notice of notices) tell(cockpit, "notice", notice);
+    await subscribeToEngine(cockpit);
+    showRecapIfAway(cockpit);
+    for (const notice of notices) showToast(cockpit, "notice", notice);
     if (cockpit.store.getState().selected === null) void attempt(cockpit, () => examine(cockpit));
     display.open();
-    cleanUps.push(() => display.close(), listenToKeys(cockpit, process.stdin), keepFresh(cockpit, display));
-    cleanUps.push(
-      feedPanes(cockpit),
-      feedView(cockpit),
-      followIndex(cockpit),
-      followDrift(cockpit),
-      keepRecollection(cockpit, recollectionFile),
+    cleanups.push(() => display.close(), listenToKeys(cockpit, process.stdin), autoRefresh(cockpit, display));
+    cleanups.push(
+      watchPanes(cockpit),
+      watchView(cockpit),
+      pollIndexProgress(cockpit),
+      pollDrift(cockpit),
+      persistHistory(cockpit, historyFile),
     );
     if (screen) {
-      if (preferences.theme === "auto") screen.signal(BACKGROUND_QUERY);
+      if (preferences.theme === "auto") screen.sendControl(BACKGROUND_QUERY);
       const ink = render(<App cockpit={cockpit} />, {
         stdout: screen.inkOutput,
         debug: true,
         patchConsole: false,
       });
       process.stdout.on("resize", host.redraw);
-      cleanUps.push(ink.unmount, () => process.stdout.off("resize", host.redraw));
+      cleanups.push(ink.unmount, () => process.stdout.off("resize", host.redraw));
       endings.push(ink.waitUntilExit());
     }
-    await Promise.race([...endings, stayConnected(cockpit, connect, quitting.signal)]);
+    await Promise.race([...endings, keepConnected(cockpit, connect, quitting.signal)]);
   } finally {
-    for (const cleanUp of cleanUps.reverse()) cleanUp();
+    for (const cleanup of cleanups.reverse()) cleanup();
   }
 }

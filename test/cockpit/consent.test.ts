@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
-import { TEXT_PAUSE_MS } from "../../src/ui/input/typing.ts";
+import { TEXT_PAUSE_MS } from "../../src/ui/input/typing-guard.ts";
 import { direct } from "../support/direct.ts";
 import { openTerminal } from "../support/terminal.ts";
 import { createWorld, eventually, gate } from "../support/world.ts";

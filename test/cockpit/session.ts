@@ -1,6 +1,6 @@
 import { chmodSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
+import { BINDINGS } from "../../src/ui/input/bindings.ts";
 import { openTerminal } from "../support/terminal.ts";
 
 /** The cockpit in tmux. `step` takes an action, by its key or else from the palette, and waits for what it leads to. */

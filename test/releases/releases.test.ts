@@ -4,7 +4,7 @@ import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { Journal } from "../../src/engine/services/journal/journal.ts";
-import { recollect } from "../../src/ui/desktop/recollection.ts";
+import { readHistoryFile } from "../../src/ui/state/history.ts";
 import { direct } from "../support/direct.ts";
 import { RELEASES, worldOf } from "./kept.ts";
 
@@ -21,7 +21,7 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
   const folded = new Journal(file);
   folded.close();
   expect(folded.state).toEqual(fromSnapshot.state);
-  expect(recollect(path.join(world.home, "cockpit.json")).lastVisit).toBeGreaterThan(0);
+  expect(readHistoryFile(path.join(world.home, "cockpit.json")).lastVisit).toBeGreaterThan(0);
 
   // Later releases may say more, but nothing else. The repository has moved since.
   const recorded = readFileSync(path.join(import.meta.dirname, release, "answers.json"), "utf8");

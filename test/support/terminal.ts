@@ -2,9 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
-import { REPEAT_DELAY_MS } from "../../src/ui/actions/approval.ts";
-import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
-import { SILENCE } from "../../src/ui/input/bindings/binding.ts";
+import { BINDINGS } from "../../src/ui/input/bindings.ts";
+import { KEY_DELAY_MS, REPEAT_DELAY_MS } from "../../src/ui/state/keymap.ts";
 import { eventually, PROGRAM } from "./world.ts";
 
 const TMUX_KEYS = { escape: "Escape", enter: "Enter", space: "Space", tab: "Tab", "shift+tab": "BTab" };
@@ -63,7 +62,7 @@ export function openTerminal(world, args = [], { cols = 120, rows = 40, env = {}
         async () => {
           if (await isAnswered()) return;
           press(key.length > 1 ? keyFor(key) : key);
-          await sleep(SILENCE.consent + REPEAT_DELAY_MS);
+          await sleep(KEY_DELAY_MS.consent + REPEAT_DELAY_MS);
           throw new Error(`${key} has not answered yet:\n${screen()}`);
         },
         { timeout: 100_000, interval: 100 },

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../src/protocol/failure.ts";
-import { TEXT_PAUSE_MS } from "../../src/ui/input/typing.ts";
+import { TEXT_PAUSE_MS } from "../../src/ui/input/typing-guard.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn, pasted } from "./harness.tsx";
 

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
-import { READING_TIME_MS, REPEAT_DELAY_MS } from "../../src/ui/actions/approval.ts";
-import { SILENCE } from "../../src/ui/input/bindings/binding.ts";
-import { TEXT_PAUSE_MS } from "../../src/ui/input/typing.ts";
+import { TEXT_PAUSE_MS } from "../../src/ui/input/typing-guard.ts";
+import { KEY_DELAY_MS, READING_TIME_MS, REPEAT_DELAY_MS } from "../../src/ui/state/keymap.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, openOn, pasted } from "./harness.tsx";
 
@@ -133,7 +132,7 @@ test.for([30, 150, 450, 900])(
     other.finish();
     const acts = /^(approval\.answer|task\.(say|land|cancel)|pull\.open)$/;
     // The first key of slower text than this does act, though never by answering.
-    const texts = TEXTS.filter((text) => gap < SILENCE.action || !/^[tqxX]/.test(text));
+    const texts = TEXTS.filter((text) => gap < KEY_DELAY_MS.action || !/^[tqxX]/.test(text));
     const { zoom, ...start } = ui.cockpit.store.getState();
     for (const place of [[], ["1"], ["I"], ["\t"]])
       for (const text of texts) {
@@ -151,7 +150,7 @@ test.for([30, 150, 450, 900])(
         const sent = engine.requests.filter(({ command }) => acts.test(command));
         expect(sent, JSON.stringify([place, text])).toEqual([]);
       }
-    if (gap < SILENCE.action) {
+    if (gap < KEY_DELAY_MS.action) {
       expect(
         engine.requests.filter(({ command }) => /pause|interrupt|sync|remove|shell/.test(command)),
       ).toEqual([]);
@@ -235,7 +234,7 @@ test("a new request rings the bell and waits its turn, and a double press does n
   expect(ui.host.bell).toHaveBeenCalledOnce();
   read();
   await ui.type("yy", 150);
-  await ui.pause(SILENCE.consent - 300);
+  await ui.pause(KEY_DELAY_MS.consent - 300);
   await ui.sees("$ rm -rf docs");
   await ui.press("y");
   expect(answers()).toEqual([{ approval: "a1", answer: "once" }]);
@@ -248,7 +247,7 @@ test("selecting a task brings its request forward", async () => {
   await ui.press("k");
   await ui.sees("$ rm -rf docs");
   await ui.press("jk");
-  await ui.pause(SILENCE.consent);
+  await ui.pause(KEY_DELAY_MS.consent);
   await ui.press("n");
   expect(answers()).toEqual([{ approval: "a2", answer: "deny" }]);
 });

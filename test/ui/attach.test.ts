@@ -1,7 +1,7 @@
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import { Failure } from "../../src/protocol/failure.ts";
-import { attachShell } from "../../src/ui/attach.ts";
+import { attachShell } from "../../src/ui/terminal/attach.ts";
 import { emulator } from "./emulator.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { eventually } from "./harness.tsx";

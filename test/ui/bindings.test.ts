@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { helpBlocks, keyNames } from "../../src/ui/content/help.ts";
-import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
-import { rebound } from "../../src/ui/input/rebind.ts";
+import { BINDINGS, helpBlocks } from "../../src/ui/input/bindings.ts";
+import { applyKeyOverrides, keyNames } from "../../src/ui/state/keymap.ts";
 
-const keysOf = (wishes, id: string) => rebound(BINDINGS, wishes).find((binding) => binding.id === id).keys;
+const keysOf = (wishes, id: string) =>
+  applyKeyOverrides(BINDINGS, wishes).find((binding) => binding.id === id).keys;
 
 test("the manual's table of keys is made from the bindings", async () => {
   const tables = [...new Set(BINDINGS.map(({ section }) => section))].map((name) => {
@@ -17,7 +17,7 @@ test("the manual's table of keys is made from the bindings", async () => {
   });
   const opening = [
     "# Keys",
-    "<!-- Made from src/ui/input/bindings by `npx vitest run test/ui/bindings -u`. -->",
+    "<!-- Made from src/ui/input/bindings.ts by `npx vitest run test/ui/bindings -u`. -->",
     "`?` shows these in the [cockpit](cockpit.md), and `:` finds them by name. To [change a key](cockpit.md#settings), use the action's name.",
   ];
   await expect(`${[...opening, ...tables].join("\n\n")}\n`).toMatchFileSnapshot("../../docs/keys.md");
@@ -53,5 +53,5 @@ test.for([
   [{ "task.land": ["z"], "task.pause": ["z"] }, 'both have "z"'],
   [{ "cockpit.exit": ["Q"] }, "you could not type that"],
 ])("%j is refused", ([wishes, reason]) => {
-  expect(() => rebound(BINDINGS, wishes)).toThrow(reason);
+  expect(() => applyKeyOverrides(BINDINGS, wishes)).toThrow(reason);
 });

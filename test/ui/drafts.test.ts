@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { composeTaskFor } from "../../src/ui/actions/new-task.ts";
+import { openTaskFormWithGoal } from "../../src/ui/actions/new-task.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, openOn, pasted } from "./harness.tsx";
 
@@ -32,7 +32,7 @@ test("an arrow too many loses neither a changed entry of the history nor the dra
 test("a goal that is filled in leaves the one that was begun in the history", async () => {
   const { ui } = await opened();
   await ui.press("c", "My own goal");
-  composeTaskFor(ui.cockpit, "Fix the error");
+  openTaskFormWithGoal(ui.cockpit, "Fix the error");
   await ui.sees(/Goal +Fix the error/);
   await ui.press(UP);
   await ui.sees(/Goal +My own goal/);

@@ -1,10 +1,18 @@
 import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
-import { SMALLEST_PANE, panesPerPage, tile } from "../../src/ui/layout.ts";
-import { clip, safeLines, widthOf, wrap } from "../../src/ui/text/lines.ts";
-import { compose, repaint } from "../../src/ui/terminal/painter.ts";
-import { forLightBackground, inAscii, withoutColour } from "../../src/ui/terminal/fallbacks.ts";
+import { MIN_PANE } from "../../src/ui/terminal/layout.ts";
+import { panesPerPage } from "../../src/ui/terminal/layout.ts";
+import { tile } from "../../src/ui/terminal/layout.ts";
+import { clip } from "../../src/ui/text/lines.ts";
+import { safeLines } from "../../src/ui/text/lines.ts";
+import { widthOf } from "../../src/ui/text/lines.ts";
+import { wrap } from "../../src/ui/text/lines.ts";
+import { compose } from "../../src/ui/terminal/screen.ts";
+import { repaint } from "../../src/ui/terminal/screen.ts";
+import { forLightBackground } from "../../src/ui/terminal/fallbacks.ts";
+import { inAscii } from "../../src/ui/terminal/fallbacks.ts";
+import { withoutColour } from "../../src/ui/terminal/fallbacks.ts";
 import { emulator } from "./emulator.ts";
 
 const BOX = "┌──────┐\n│      │\n│      │\n└──────┘";
@@ -49,8 +57,8 @@ test("panes cover their area exactly, and none is too small", () => {
       const panes = tile(area, Math.min(wanted, panesPerPage(area)));
       expect(panes.reduce((sum, pane) => sum + pane.width * pane.height, 0)).toBe(width * height);
       for (const pane of panes) {
-        expect(pane.width).toBeGreaterThanOrEqual(SMALLEST_PANE.width);
-        expect(pane.height).toBeGreaterThanOrEqual(SMALLEST_PANE.height);
+        expect(pane.width).toBeGreaterThanOrEqual(MIN_PANE.width);
+        expect(pane.height).toBeGreaterThanOrEqual(MIN_PANE.height);
         expect(pane.x + pane.width).toBeLessThanOrEqual(area.x + width);
         expect(pane.y + pane.height).toBeLessThanOrEqual(area.y + height);
       }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { addressesIn } from "../../src/protocol/enclosures.ts";
-import { enclosuresOf, markFor, noteUntyped } from "../../src/ui/actions/enclosures.ts";
-import { droppedImages } from "../../src/ui/input/dropped-files.ts";
+import { attachmentsOf, holdImage, markAsGenerated } from "../../src/ui/actions/composer.ts";
+import { droppedImages } from "../../src/ui/desktop/images.ts";
 
 const FILES = ["/a/my shot.png", "/a/it's.JPG", "/a/10.15\u202fAM.png", "/a/notes.txt"];
 
@@ -29,11 +29,11 @@ test("an address ends before the sentence's punctuation", () => {
 test("only marks that this cockpit made attach an image, and a goal that it filled in allows no address", () => {
   const cockpit = {};
   const image = { name: "a [1].png", base64: "AAAA" };
-  const mark = markFor(cockpit, image);
-  noteUntyped(cockpit, "Error at https://log.example/1");
-  expect(enclosuresOf(cockpit, `${mark} ${mark} https://log.example/1 https://mine.example`)).toEqual({
+  const mark = holdImage(cockpit, image);
+  markAsGenerated(cockpit, "Error at https://log.example/1");
+  expect(attachmentsOf(cockpit, `${mark} ${mark} https://log.example/1 https://mine.example`)).toEqual({
     images: [image],
     addresses: ["https://mine.example"],
   });
-  expect(() => enclosuresOf({}, mark)).toThrow("no longer holds");
+  expect(() => attachmentsOf({}, mark)).toThrow("no longer holds");
 });

@@ -1,15 +1,15 @@
 import { EventEmitter } from "node:events";
 import { render } from "ink-testing-library";
 import { expect, onTestFinished, vi } from "vitest";
-import { greet } from "../../src/ui/actions/news.ts";
-import { App } from "../../src/ui/components/app.tsx";
-import { feedPanes } from "../../src/ui/connection/feeds.ts";
-import { follow, stayConnected } from "../../src/ui/connection/link.ts";
-import { feedView } from "../../src/ui/connection/view-feed.ts";
-import { BINDINGS } from "../../src/ui/input/bindings/all.ts";
+import { showRecapIfAway } from "../../src/ui/actions/recap.ts";
+import { keepConnected, subscribeToEngine } from "../../src/ui/connection/engine.ts";
+import { watchPanes } from "../../src/ui/connection/panes.ts";
+import { App } from "../../src/ui/display/app.tsx";
+import { BINDINGS } from "../../src/ui/input/bindings.ts";
 import { listenToKeys } from "../../src/ui/input/dispatch.ts";
-import { createCockpit, momentOf } from "../../src/ui/store.ts";
-import { compose, repaint } from "../../src/ui/terminal/painter.ts";
+import { createCockpit, snapshotOf } from "../../src/ui/state/store.ts";
+import { compose, repaint } from "../../src/ui/terminal/screen.ts";
+import { VIEWS, watchView } from "../../src/ui/views/views.ts";
 import { emulator } from "./emulator.ts";
 import type { FakeEngine } from "./fake-engine.ts";
 
@@ -38,19 +38,20 @@ export async function openOn(
   };
   const opening = {
     size: { cols, rows },
-    limits: { ascii, plain: false },
+    displayOptions: { ascii, plain: false },
     banner,
     bindings: BINDINGS,
+    views: VIEWS,
     lastVisit,
     history: [],
   };
   const cockpit = createCockpit(engine.connect(), host, opening);
-  await follow(cockpit);
-  greet(cockpit);
+  await subscribeToEngine(cockpit);
+  showRecapIfAway(cockpit);
   const stdin = new EventEmitter();
-  const stops = [feedPanes(cockpit), feedView(cockpit), listenToKeys(cockpit, stdin)];
+  const stops = [watchPanes(cockpit), watchView(cockpit), listenToKeys(cockpit, stdin)];
   const quitting = new AbortController();
-  void stayConnected(cockpit, async () => engine.connect(), quitting.signal);
+  void keepConnected(cockpit, async () => engine.connect(), quitting.signal);
   const ink = render(<></>);
   Object.defineProperty(ink.stdout, "columns", { value: cols });
   ink.rerender(<App cockpit={cockpit} />);
@@ -59,7 +60,7 @@ export async function openOn(
     for (const stop of stops) stop();
     quitting.abort();
   });
-  const patches = () => cockpit.canvas.patches(momentOf(cockpit));
+  const patches = () => cockpit.canvas.patches(snapshotOf(cockpit));
 
   async function screen() {
     const terminal = emulator(cols, rows);

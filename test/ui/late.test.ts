@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { READING_TIME_MS } from "../../src/ui/actions/approval.ts";
+import { READING_TIME_MS } from "../../src/ui/state/keymap.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn } from "./harness.tsx";
 

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { widthOf } from "../../src/ui/text/lines.ts";
 import { markdownRows } from "../../src/ui/text/markdown.ts";
-import { unstyled } from "../../src/ui/text/style.ts";
+import { unstyled } from "../../src/ui/text/lines.ts";
 
 const shown = (text: string, width = 30) => markdownRows(text, width).map((row) => unstyled(row).trimEnd());
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { draftOf, edit } from "../../src/ui/input/draft.ts";
-import { createKeyDecoder } from "../../src/ui/input/keys.ts";
-import { isLight } from "../../src/ui/terminal/background.ts";
+import { draftOf, edit } from "../../src/ui/state/draft.ts";
+import { isLight } from "../../src/ui/terminal/fallbacks.ts";
+import { createKeyDecoder } from "../../src/ui/terminal/keys.ts";
 
 function names(...reads: string[]) {
   const decoder = createKeyDecoder();

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { changedFiles } from "../../src/ui/content/diff.ts";
-import { styled } from "../../src/ui/text/style.ts";
+import { changedFiles } from "../../src/protocol/present/diff.ts";
+import { styled } from "../../src/ui/text/lines.ts";
 import { sparkline } from "../../src/ui/views/cost.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn } from "./harness.tsx";

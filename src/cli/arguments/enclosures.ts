@@ -1,7 +1,7 @@
 import { Option } from "commander";
 import { addressesIn } from "../../protocol/enclosures.ts";
 import type { Enclosures } from "../../protocol/pairing.ts";
-import { readImageFile } from "../../ui/desktop/image-files.ts";
+import { readImageFile } from "../../ui/desktop/images.ts";
 
 export interface AttachOption {
   attach?: string[];

@@ -26,8 +26,8 @@ export async function open(
   const server = session.env.PITWALL_HOST;
   await openCockpit({
     connect: (onNotice) => connect({ ...session, onNotice }),
-    setUp: createSetUp(session),
-    recollectionFile: path.join(locateFolders(session.env).state, "cockpit.json"),
+    onboarding: createSetUp(session),
+    historyFile: path.join(locateFolders(session.env).state, "cockpit.json"),
     preferences,
     banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
   }).finally(async () => server && (await import("../server/ports.ts")).closeForwards());

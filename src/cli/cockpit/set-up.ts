@@ -5,7 +5,8 @@ import { withKey } from "../../engine/services/model/key-command.ts";
 import { clientEnv } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
-import type { Findings, SetUp } from "../../ui/host.ts";
+import type { Diagnosis } from "../../ui/state/store.ts";
+import type { Onboarding } from "../../ui/state/store.ts";
 
 /** The first run's steps. They look at the machine as `pitwall doctor` does. */
 export function createSetUp({
@@ -16,14 +17,14 @@ export function createSetUp({
   channel: string;
   cwd: string;
   env: NodeJS.ProcessEnv;
-}): SetUp {
+}): Onboarding {
   function refuseOnServer(way: string): void {
     if (env.PITWALL_HOST) throw new Failure("usage", `That config is on the server. ${way}`);
   }
   return {
     async examine() {
       const checks = await (await import("../examine.ts")).examine(cwd, env);
-      const finding = (name: keyof Findings): Findings["key"] => {
+      const finding = (name: keyof Diagnosis): Diagnosis["key"] => {
         const check = checks.find((candidate) => candidate.name === name);
         // When a server cannot be reached, that is the only check.
         return { ok: check?.status === "ok", detail: (check ?? checks[0])?.detail ?? "" };

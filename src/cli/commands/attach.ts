@@ -11,7 +11,7 @@ export function attach(program: Command): void {
     .addHelpText(...examples("pitwall attach t3"))
     .argument(...TASK_ARGUMENT)
     .action(async (task: string) => {
-      const { attachShell } = await import("../../ui/attach.ts");
+      const { attachShell } = await import("../../ui/terminal/attach.ts");
       const cutShort = await withEngine(async (client) =>
         attachShell(client, (await client.request("task.show", { task })).id),
       );

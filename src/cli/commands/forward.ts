@@ -28,7 +28,7 @@ export function forward(program: Command): void {
         if (process.env.PITWALL_HOST)
           tell("This command carries it from the server. Ctrl-C ends that.", "dim");
         if (!options.open) return;
-        const { openInBrowser } = await import("../../ui/desktop/browser.ts");
+        const { openInBrowser } = await import("../../ui/desktop/desktop.ts");
         if (!(await openInBrowser(opened.url, process.env))) tell(NO_BROWSER, "yellow");
       },
     );

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
 import { readTextStream } from "../../engine/base/limited-input.ts";
-import { editPlan } from "../../ui/desktop/edit-plan.ts";
+import { editPlan } from "../../ui/desktop/editor.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printJson, printOutcome, TASK_ARGUMENT } from "../output.ts";

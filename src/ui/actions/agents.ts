@@ -1,59 +1,69 @@
 import type { Results } from "../../protocol/commands.ts";
 import {
-  type Rating,
   agentsLines,
   comparisonLines,
   decisionLines,
   estimateLines,
+  type Rating,
   ratingLines,
 } from "../../protocol/lineage/agents.ts";
-import type { Cockpit } from "../store.ts";
-import { confirmLate } from "./confirm.ts";
-import { openForm } from "./forms.ts";
-import { stillHere, whenAnswered } from "./late.ts";
-import { type Item, showItems } from "./pages.ts";
-import { hint, showLines, tell } from "./report.ts";
+import type { Cockpit } from "../state/store.ts";
+import { confirmAfterReply, openForm } from "./dialogs.ts";
+import { hint, type Item, showItems, showReport, showToast, showWhenReady, trackScreen } from "./feedback.ts";
+
+// Agent versions, their comparison, and the ratings of sessions.
 
 const DECISIONS = [
   { value: "reject", meaning: "Nothing changes." },
   { value: "accept", meaning: "The change is made, and new tasks get a new agent version." },
 ];
 
-export async function showAgents(cockpit: Cockpit): Promise<void> {
-  await whenAnswered(cockpit, cockpit.client.request("agents.list", {}), (report) =>
-    showLines(cockpit, "Agents and their versions", agentsLines(report)),
+export function showAgents(cockpit: Cockpit): Promise<void> {
+  return showReport(
+    cockpit,
+    "Agents and their versions",
+    cockpit.client.request("agents.list", {}),
+    agentsLines,
   );
 }
 
-export function composeComparison(cockpit: Cockpit): void {
+export function openComparisonForm(cockpit: Cockpit): void {
   const placeholder = "The start of a version's hash, or an agent's name";
   openForm(cockpit, {
     id: "compare",
     title: "Compare two agent versions",
-    fields: () => ["a", "b"].map((name) => ({ name, label: name.toUpperCase(), initial: "", placeholder })),
+    fields: ["a", "b"].map((name) => ({ name, label: name.toUpperCase(), placeholder })),
     async submit({ a = "", b = "" }) {
       const { client } = cockpit;
       const both = Promise.all([
         client.request("agents.compare", { a, b }),
         client.request("agents.diff", { a, b }),
       ]);
-      await whenAnswered(cockpit, both, ([figures, { patch }]) =>
-        showLines(cockpit, `${a} and ${b}`, [...comparisonLines(figures), "", ...patch.split("\n")]),
-      );
+      await showReport(cockpit, `${a} and ${b}`, both, ([figures, { patch }]) => [
+        ...comparisonLines(figures),
+        "",
+        ...patch.split("\n"),
+      ]);
     },
   });
 }
 
 export async function confirmReview(cockpit: Cockpit): Promise<void> {
-  await whenAnswered(cockpit, cockpit.client.request("review.estimate", {}), (estimate) =>
+  await showWhenReady(cockpit, cockpit.client.request("review.estimate", {}), (estimate) =>
     offerReview(cockpit, estimate),
+  );
+}
+
+export async function showRatings(cockpit: Cockpit): Promise<void> {
+  await showWhenReady(cockpit, cockpit.client.request("review.list", {}), (ratings) =>
+    listRatings(cockpit, ratings),
   );
 }
 
 function offerReview(cockpit: Cockpit, estimate: Results["review.estimate"]): void {
   const { sessions, model } = estimate;
   const text = estimateLines(estimate).join("\n");
-  if (sessions.length === 0) return tell(cockpit, "notice", text);
+  if (sessions.length === 0) return showToast(cockpit, "notice", text);
   async function rateAll(): Promise<Rating[]> {
     for (const [index, { session }] of sessions.entries()) {
       hint(cockpit, `Rating session ${index + 1} of ${sessions.length}…`);
@@ -61,17 +71,11 @@ function offerReview(cockpit: Cockpit, estimate: Results["review.estimate"]): vo
     }
     return cockpit.client.request("review.list", {});
   }
-  confirmLate(cockpit, {
+  confirmAfterReply(cockpit, {
     title: "Have a model rate these sessions?",
     text,
-    proceed: () => whenAnswered(cockpit, rateAll(), (ratings) => listRatings(cockpit, ratings)),
+    proceed: () => showWhenReady(cockpit, rateAll(), (ratings) => listRatings(cockpit, ratings)),
   });
-}
-
-export async function showRatings(cockpit: Cockpit): Promise<void> {
-  await whenAnswered(cockpit, cockpit.client.request("review.list", {}), (ratings) =>
-    listRatings(cockpit, ratings),
-  );
 }
 
 function listRatings(cockpit: Cockpit, ratings: Rating[]): void {
@@ -79,25 +83,25 @@ function listRatings(cockpit: Cockpit, ratings: Rating[]): void {
     lines: [...ratingLines(rating), ""],
     action:
       rating.proposal?.state === "open"
-        ? { label: "accept or reject", run: () => composeDecision(cockpit, rating) }
+        ? { label: "accept or reject", run: () => openDecisionForm(cockpit, rating) }
         : undefined,
   }));
   showItems(cockpit, "Ratings, model-labelled", items);
 }
 
-function composeDecision(cockpit: Cockpit, { id, proposal }: Rating): void {
+function openDecisionForm(cockpit: Cockpit, { id, proposal }: Rating): void {
   openForm(cockpit, {
     id: `rating ${id}`,
     title: `The proposed change to ${proposal?.file}`,
-    fields: () => [{ name: "decision", label: "Decide", initial: "reject", options: DECISIONS }],
+    fields: [{ name: "decision", label: "Decide", initial: "reject", options: DECISIONS }],
     async submit({ decision }) {
-      const stayed = stillHere(cockpit);
+      const stayed = trackScreen(cockpit);
       const decided = await cockpit.client.request("review.decide", {
         rating: id,
         accept: decision === "accept",
       });
       if (stayed()) await showRatings(cockpit);
-      tell(cockpit, "notice", decisionLines(decided).join("\n"));
+      showToast(cockpit, "notice", decisionLines(decided).join("\n"));
     },
   });
 }

@@ -1,29 +1,48 @@
+import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Task } from "../../protocol/state.ts";
 import { editFolder } from "../desktop/editor.ts";
-import { keyOf } from "../input/key-names.ts";
-import type { Cockpit } from "../store.ts";
-import { openForm } from "./forms.ts";
-import { acknowledge, hint, tell } from "./report.ts";
+import { keyOf } from "../state/keymap.ts";
+import type { Cockpit } from "../state/store.ts";
+import { confirm, openForm } from "./dialogs.ts";
+import { acknowledge, hint, showToast } from "./feedback.ts";
 
-const KINDS = [
+// What happens to a task's branch: landing, editing, syncing and pull requests.
+
+const LANDING_METHODS = [
+  { value: "merge", meaning: "Keeps the task's commits." },
+  { value: "squash", meaning: "Makes one commit, which keeps their trailers." },
+  { value: "resolve", meaning: "Lands nothing yet: the agent first merges your branch into its work." },
+];
+
+const PULL_REQUEST_KINDS = [
   { value: "ready", meaning: "Pushes the work, and asks for a review." },
   { value: "draft", meaning: "Pushes the work, and opens a draft." },
 ];
 
-const OWN_CHANGES = [
+const UNCOMMITTED_OPTIONS = [
   { value: "keep", meaning: "It builds on your uncommitted changes, so nothing is pushed." },
   { value: "publish", meaning: "Pushes your uncommitted changes too." },
 ];
 
-/** An editor with a window of its own returns at once, so its edits are sent by the next press. */
+/** Landing accepts a task's changed tests, so the person sees them first. */
+export function landTask(cockpit: Cockpit, task: Task): void {
+  if (!task.changedTests) return openLandingForm(cockpit, task);
+  confirm(cockpit, {
+    title: `Land ${task.alias} with its changed tests?`,
+    text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),
+    proceed: () => Promise.resolve(openLandingForm(cockpit, task)),
+  });
+}
+
+/** A graphical editor returns at once, so its edits are sent the next time that this runs. */
 export async function openEditor(cockpit: Cockpit, { id: task, alias }: Task): Promise<void> {
   const { client, host, store } = cockpit;
   const { folder, notices } = await client.request("editor.open", { task });
-  await host.lend(() => editFolder(folder));
+  await host.releaseTerminal(() => editFolder(folder));
   const outcome = await client.request("editor.send", { task });
   if (outcome.files.length > 0) return acknowledge(cockpit, outcome, outcome.summary);
   const later = `Edits go to its agent with your next message, or with ${keyOf(store.getState(), "branch.edit")} again.`;
-  tell(cockpit, "notice", [`${alias} is open in ${folder}`, later, ...notices].join("\n"));
+  showToast(cockpit, "notice", [`${alias} is open in ${folder}`, later, ...notices].join("\n"));
 }
 
 export async function syncTask(cockpit: Cockpit, { id: task, alias }: Task): Promise<void> {
@@ -32,31 +51,54 @@ export async function syncTask(cockpit: Cockpit, { id: task, alias }: Task): Pro
   acknowledge(cockpit, outcome, outcome.summary);
 }
 
-/** Opens the task's pull request, or once it has one, fetches the review. */
-export async function tendPullRequest(cockpit: Cockpit, task: Task): Promise<void> {
-  if (!task.pullRequest) return composePullRequest(cockpit, task);
+/** Opens a pull request for the task. If it has one, fetches its review. */
+export async function openOrReviewPullRequest(cockpit: Cockpit, task: Task): Promise<void> {
+  if (!task.pullRequest) return openPullRequestForm(cockpit, task);
   hint(cockpit, `Reading #${task.pullRequest.number}…`);
-  report(cockpit, await cockpit.client.request("pull.review", { task: task.id }));
+  showSummary(cockpit, await cockpit.client.request("pull.review", { task: task.id }));
 }
 
-function composePullRequest(cockpit: Cockpit, task: Task): void {
+function openLandingForm(cockpit: Cockpit, task: Task): void {
+  const project = cockpit.store.getState().engine.projects[task.project]?.name ?? "";
+  openForm(cockpit, {
+    id: `${task.id} land`,
+    title: `Land ${task.alias} on ${project}'s current branch${task.verified ? "" : " (not verified)"}`,
+    fields: [
+      { name: "method", label: "How", initial: "merge", options: LANDING_METHODS },
+      { name: "message", label: "Message", placeholder: task.title },
+    ],
+    async submit({ method, message = "" }) {
+      if (method === "resolve") {
+        const outcome = await cockpit.client.request("task.resolve", { task: task.id });
+        return acknowledge(cockpit, outcome, `${task.alias} is merging your branch.`);
+      }
+      const params = { task: task.id, squash: method === "squash", message: message.trim() || undefined };
+      const outcome = await cockpit.client.request("task.land", params);
+      const { into } = outcome;
+      const text = into === task.branch ? `Updated ${into}.` : `Landed ${task.alias} on ${into}.`;
+      acknowledge(cockpit, outcome, text);
+    },
+  });
+}
+
+function openPullRequestForm(cockpit: Cockpit, task: Task): void {
   openForm(cockpit, {
     id: `${task.id} pull request`,
     title: `Open a pull request for ${task.alias}${task.verified ? "" : " (not verified)"}`,
-    fields: () => [
-      { name: "title", label: "Title", initial: "", placeholder: task.title },
-      { name: "branch", label: "Branch", initial: "", placeholder: task.branch },
-      { name: "into", label: "Into", initial: "", placeholder: "The branch that the task came from" },
-      { name: "kind", label: "As", initial: "ready", options: KINDS },
+    fields: [
+      { name: "title", label: "Title", placeholder: task.title },
+      { name: "branch", label: "Branch", placeholder: task.branch },
+      { name: "into", label: "Into", placeholder: "The branch that the task came from" },
+      { name: "kind", label: "As", initial: "ready", options: PULL_REQUEST_KINDS },
       ...(task.base.includesUncommitted
-        ? [{ name: "own", label: "Your changes", initial: "keep", options: OWN_CHANGES }]
+        ? [{ name: "own", label: "Your changes", initial: "keep", options: UNCOMMITTED_OPTIONS }]
         : []),
     ],
     async submit({ kind, own, ...typed }) {
       const [title, branch, into] = [typed.title, typed.branch, typed.into].map(
         (text) => text?.trim() || undefined,
       );
-      report(
+      showSummary(
         cockpit,
         await cockpit.client.request("pull.open", {
           task: task.id,
@@ -71,7 +113,7 @@ function composePullRequest(cockpit: Cockpit, task: Task): void {
   });
 }
 
-function report(cockpit: Cockpit, { summary, notices }: { summary: string; notices: string[] }): void {
-  cockpit.store.setState({ hint: null });
-  tell(cockpit, "notice", [summary, ...notices].join("\n"));
+function showSummary(cockpit: Cockpit, { summary, notices }: { summary: string; notices: string[] }): void {
+  hint(cockpit, null);
+  showToast(cockpit, "notice", [summary, ...notices].join("\n"));
 }

@@ -1,43 +1,114 @@
+import type { Trace, TracedError, Why } from "../../protocol/lineage/commands.ts";
+import {
+  deploymentLines,
+  errorLines,
+  fixGoal,
+  journalLines,
+  traceLines,
+  whyLines,
+} from "../../protocol/lineage/lines.ts";
+import { type Edge, edgeLines, type Found, hitLines, indexLines } from "../../protocol/search.ts";
 import { headline } from "../../protocol/text.ts";
-import { type Edge, type Found, edgeLines, hitLines, indexLines } from "../../protocol/search.ts";
-import type { Cockpit } from "../store.ts";
-import { openForm } from "./forms.ts";
-import { whenAnswered } from "./late.ts";
-import { type Item, prompt, showItems } from "./pages.ts";
-import { showLines } from "./report.ts";
+import { loadLogAround } from "../connection/panes.ts";
+import type { Cockpit } from "../state/store.ts";
+import { openForm, prompt } from "./dialogs.ts";
+import { type Item, showItems, showReport, showWhenReady } from "./feedback.ts";
+import { zoomOn } from "./navigation.ts";
+import { openTaskFormWithGoal } from "./new-task.ts";
+import { updateViewState } from "./sheet.ts";
 
-const HITS = 30;
+// Questions about the code: search, the call graph, and lineage.
+
+const MAX_HITS = 30;
 const DIRECTIONS = ["callers", "callees", "references"] as const;
 
-/** What a question is about: a zoomed task as its agent has left it, and otherwise the checkout. */
+/** The task whose workspace is searched: the zoomed one. Undefined means the checkout. */
 export function scopeOf({ store }: Cockpit): string | undefined {
   const { zoom, selected } = store.getState();
   return (zoom && selected) ?? undefined;
 }
 
-function itemOf(lines: string[], symbol: string | null): Item {
-  const run = (cockpit: Cockpit): Promise<void> => showEdges(cockpit, "callers", symbol ?? "");
-  return { lines, action: symbol === null ? undefined : { label: "its callers", run } };
-}
-
-export function composeCodeSearch(cockpit: Cockpit): void {
+export function openCodeSearchForm(cockpit: Cockpit): void {
   const placeholder = "A name, a few words, or a whole bug report";
   prompt(cockpit, { title: "Search the code", label: "Find", placeholder }, async (query) => {
-    const found = cockpit.client.request("search", {
-      query,
-      limit: HITS,
-      task: scopeOf(cockpit),
-    });
-    await whenAnswered(cockpit, found, ({ items, notices }) => {
-      const hits = items.map((hit) => itemOf(hitLines([hit]), hit.symbol));
+    const found = cockpit.client.request("search", { query, limit: MAX_HITS, task: scopeOf(cockpit) });
+    await showWhenReady(cockpit, found, ({ items, notices }) => {
+      const hits = items.map((hit) => symbolItem(hitLines([hit]), hit.symbol));
       showItems(cockpit, `Code for: ${headline(query, 60)}`, hits, notices);
     });
   });
 }
 
+export function openGraphForm(cockpit: Cockpit): void {
+  openForm(cockpit, {
+    id: "graph",
+    title: "The call graph",
+    fields: [
+      { name: "symbol", label: "Symbol", placeholder: "Such as Cart.total" },
+      {
+        name: "direction",
+        label: "Show its",
+        initial: "callers",
+        options: DIRECTIONS.map((value) => ({ value })),
+      },
+      { name: "to", label: "Or a chain to", placeholder: "Another symbol" },
+    ],
+    async submit({ symbol = "", direction, to = "" }) {
+      if (!to.trim())
+        return showEdges(cockpit, DIRECTIONS.find((name) => name === direction) ?? "callers", symbol);
+      const found = cockpit.client.request("graph.path", { from: symbol, to, task: scopeOf(cockpit) });
+      await showGraph(cockpit, `From ${symbol} to ${to}`, found);
+    },
+  });
+}
+
+export function showIndex(cockpit: Cockpit): Promise<void> {
+  return showReport(cockpit, "The index", cockpit.client.request("index.status", {}), indexLines);
+}
+
+export function openWhyForm(cockpit: Cockpit): void {
+  prompt(
+    cockpit,
+    { title: "Why is this code as it is?", label: "Of", placeholder: "FILE:LINE, or a commit" },
+    (target) =>
+      showWhenReady(cockpit, cockpit.client.request("why", { target }), (why) => {
+        const action = turnAction(cockpit, why.taskUid, why.turn);
+        showItems(cockpit, `Why ${target}`, [{ lines: whyLines(why), action }], why.notices);
+      }),
+  );
+}
+
+export function openTraceForm(cockpit: Cockpit): void {
+  const placeholder = "A deployment, an environment, an image, a tag or a pasted stack trace";
+  prompt(cockpit, { title: "Trace back to commits and sessions", label: "From", placeholder }, (ref) =>
+    showWhenReady(cockpit, cockpit.client.request("trace", { ref }), (trace) => {
+      const errors = trace.errors.flatMap((error) => errorItems(cockpit, trace, error));
+      const rest = { lines: traceLines({ ...trace, errors: [] }) };
+      showItems(cockpit, `Trace of ${headline(ref, 60)}`, [...errors, rest], trace.notices);
+    }),
+  );
+}
+
+export async function showDeployments(cockpit: Cockpit): Promise<void> {
+  await showWhenReady(cockpit, cockpit.client.request("deploy.list", {}), (report) => {
+    const items = deploymentLines(report).map((line) => ({ lines: [line] }));
+    showItems(cockpit, "Deployments", items, report.notices);
+  });
+}
+
+export function showJournal(cockpit: Cockpit): Promise<void> {
+  const request = cockpit.client.request("lineage.journal", {});
+  return showReport(cockpit, "What sessions tried and learnt", request, journalLines);
+}
+
+function symbolItem(lines: string[], symbol: string | null): Item {
+  const run = (cockpit: Cockpit): Promise<void> => showEdges(cockpit, "callers", symbol ?? "");
+  return { lines, action: symbol === null ? undefined : { label: "its callers", run } };
+}
+
 function showGraph(cockpit: Cockpit, title: string, found: Promise<Found<Edge>>): Promise<void> {
-  return whenAnswered(cockpit, found, ({ items, notices }) => {
-    const edges = items.map((edge) => itemOf(edgeLines([edge]), edge.symbol));
+  return showWhenReady(cockpit, found, ({ items, notices }) => {
+    const edges = items.map((edge) => symbolItem(edgeLines([edge]), edge.symbol));
     showItems(cockpit, title, edges, notices);
   });
 }
@@ -51,31 +122,33 @@ async function showEdges(
   await showGraph(cockpit, `The ${direction} of ${symbol}`, found);
 }
 
-export function composeGraph(cockpit: Cockpit): void {
-  openForm(cockpit, {
-    id: "graph",
-    title: "The call graph",
-    fields: () => [
-      { name: "symbol", label: "Symbol", initial: "", placeholder: "Such as Cart.total" },
-      {
-        name: "direction",
-        label: "Show its",
-        initial: "callers",
-        options: DIRECTIONS.map((value) => ({ value, meaning: "" })),
-      },
-      { name: "to", label: "Or a chain to", initial: "", placeholder: "Another symbol" },
-    ],
-    async submit({ symbol = "", direction, to = "" }) {
-      if (!to.trim())
-        return showEdges(cockpit, DIRECTIONS.find((name) => name === direction) ?? "callers", symbol);
-      const found = cockpit.client.request("graph.path", { from: symbol, to, task: scopeOf(cockpit) });
-      await showGraph(cockpit, `From ${symbol} to ${to}`, found);
+/** Opens the conversation at a turn, if this engine's journal has it. */
+function turnAction(
+  { store }: Cockpit,
+  taskId: string | null | undefined,
+  turn: Why["turn"],
+): Item["action"] {
+  const task = store.getState().engine.tasks[taskId ?? ""];
+  if (!task || !turn?.local) return undefined;
+  return {
+    label: `open turn ${turn.number} of ${task.alias}`,
+    async run(cockpit) {
+      zoomOn(cockpit, task.id);
+      updateViewState(cockpit, { cursor: { key: String(turn.seq), row: 0, index: 0, above: 2 } });
+      await loadLogAround(cockpit, task, turn.seq);
     },
-  });
+  };
 }
 
-export async function showIndex(cockpit: Cockpit): Promise<void> {
-  await whenAnswered(cockpit, cockpit.client.request("index.status", {}), (status) =>
-    showLines(cockpit, "The index", indexLines(status)),
-  );
+function errorItems(cockpit: Cockpit, trace: Trace, error: TracedError): Item[] {
+  function fix(): void {
+    cockpit.store.setState({ pager: null });
+    openTaskFormWithGoal(cockpit, fixGoal(trace, error));
+  }
+  const frame = error.frames.find(({ turn }) => turn?.local);
+  const action = frame && turnAction(cockpit, frame.author?.taskUid, frame.turn);
+  return [
+    { lines: errorLines(error), action: { label: "start a task to fix it", run: fix } },
+    ...(frame && action ? [{ lines: [`  The turn that wrote ${frame.path}:${frame.line}`], action }] : []),
+  ];
 }

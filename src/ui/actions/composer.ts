@@ -1,60 +1,51 @@
+import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { messageOf } from "../../protocol/failure.ts";
-import { draftIn, suggestionsIn } from "../content/form.ts";
-import { clipboardImage } from "../desktop/clipboard-image.ts";
+import { addressesIn, MAX_IMAGES } from "../../protocol/enclosures.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Enclosures, Image } from "../../protocol/pairing.ts";
+import { clipboardImage } from "../desktop/desktop.ts";
 import { editText } from "../desktop/editor.ts";
-import { readImageFile } from "../desktop/image-files.ts";
-import type { Entry, Field, Form } from "../dialogs.ts";
-import { type Draft, draftOf, edit, textOf } from "../input/draft.ts";
-import { droppedImages } from "../input/dropped-files.ts";
-import { withLatest } from "../input/history.ts";
-import type { Key } from "../input/keys.ts";
-import { withMention } from "../input/mentions.ts";
-import { isCommandLine, withCommand } from "../input/slash-commands.ts";
-import type { Cockpit, CockpitState } from "../store.ts";
-import { markFor } from "./enclosures.ts";
-import { formInUse, moveFocus, updateForm } from "./forms.ts";
-import { tell } from "./report.ts";
+import { droppedImages, readImageFile } from "../desktop/images.ts";
+import {
+  activeForm,
+  draftIn,
+  type Field,
+  type FieldDraft,
+  type Form,
+  suggestionsIn,
+  withSuggestion,
+} from "../state/dialogs.ts";
+import { type Draft, draftOf, edit, textOf } from "../state/draft.ts";
+import { withLatest } from "../state/history.ts";
+import { memoize } from "../state/memo.ts";
+import type { Cockpit, CockpitState } from "../state/store.ts";
+import type { Key } from "../terminal/keys.ts";
+import { moveFocus, updateForm } from "./dialogs.ts";
+import { showToast } from "./feedback.ts";
+
+// Typing into a form: editing, history, completion and attachments.
 
 const CHOICE_STEPS: Record<string, number> = { left: -1, h: -1, right: 1, l: 1, space: 1 };
 const VERTICAL_STEPS: Record<string, number> = { up: -1, "ctrl+p": -1, down: 1, "ctrl+n": 1 };
+/**
+ * An image appears in a draft as a placeholder, which can be edited like any text. It refers to bytes that this
+ * cockpit holds, and not to a file, so that text from elsewhere cannot attach anything.
+ */
+const PLACEHOLDER = /\[image [^[\]\n]{1,60} #[\da-f]{6}\]/g;
+const MAX_HELD_IMAGES = 20;
 
 interface Focus {
   form: Form;
   field: Field;
   draft: Draft;
-  recalled: Entry["recalled"];
-}
-
-function focusIn(state: CockpitState): Focus | null {
-  const form = formInUse(state);
-  const field = form?.fields(state)[form.focus];
-  if (!form || !field) return null;
-  const recalled = state.drafts[form.id]?.[field.name]?.recalled;
-  return { form, field, draft: draftIn(state, form, field), recalled };
+  recalled: FieldDraft["recalled"];
 }
 
 export function focusedField(state: CockpitState): Field | undefined {
   return focusIn(state)?.field;
 }
 
-/** An entry of the history becomes the draft once it is changed, and the draft that it replaced joins the history. */
-function setDraft(cockpit: Cockpit, focus: Focus, draft: Draft): void {
-  const { recalled } = focus;
-  if (!recalled || textOf(draft) === textOf(focus.draft)) return keep(cockpit, focus, draft);
-  if (recalled.typed.trim())
-    cockpit.store.setState(({ history }) => ({ history: withLatest(history, [recalled.typed]) }));
-  keep(cockpit, { ...focus, recalled: undefined }, draft);
-}
-
-function keep({ store }: Cockpit, { form, field, recalled }: Focus, draft: Draft): void {
-  const entry = { ...draft, kind: field.kind, recalled };
-  store.setState(({ drafts }) => ({
-    drafts: { ...drafts, [form.id]: { ...drafts[form.id], [field.name]: entry } },
-  }));
-}
-
-/** False for a letter in a field that offers only a choice. */
+/** False for a letter in a choice field. */
 export function takesKey(state: CockpitState, { name, text }: Key): boolean {
   return !focusedField(state)?.options || text === "" || name in CHOICE_STEPS;
 }
@@ -71,33 +62,116 @@ export function typeInto(cockpit: Cockpit, key: Key): void {
 
   const text = key.name === "paste" && field.takesImages ? withDroppedImages(cockpit, key.text) : key.text;
   const edited = field.options ? choose(field.options, draft, key) : edit(draft, { ...key, text });
-  // Beyond a field's first and last line lie its history, and then the other fields.
+  // Past a field's first or last line, the arrows go through the history, and then to the other fields.
   if (step && edited.before === draft.before) {
-    if (field.kind !== "words" || !recall(cockpit, focus, step)) moveFocus(cockpit, step);
+    if (field.kind !== "message" || !recall(cockpit, focus, step)) moveFocus(cockpit, step);
     return;
   }
   setDraft(cockpit, focus, edited);
   if (form.suggestion > 0) updateForm(cockpit, { suggestion: 0 });
 }
 
-/** Files are read at once, since a screenshot's may be gone in seconds. */
-function withDroppedImages(cockpit: Cockpit, paste: string): string {
-  try {
-    const marks = droppedImages(paste, existsSync).map((file) => markFor(cockpit, readImageFile(file)));
-    return marks.length > 0 ? `${marks.join(" ")} ` : paste;
-  } catch (error) {
-    tell(cockpit, "error", messageOf(error));
-    return paste;
-  }
-}
-
 export async function pasteImage(cockpit: Cockpit): Promise<void> {
-  const asked = focusIn(cockpit.store.getState());
-  const mark = markFor(cockpit, await clipboardImage(process.env));
+  const original = focusIn(cockpit.store.getState());
+  const placeholder = holdImage(cockpit, await clipboardImage(process.env));
   const state = cockpit.store.getState();
   // The person may have typed on, or moved to another field.
-  const focus = asked && { ...asked, draft: draftIn(state, asked.form, asked.field) };
-  if (focus) setDraft(cockpit, focus, edit(focus.draft, { name: "paste", text: `${mark} ` }));
+  const focus = original && { ...original, draft: draftIn(state, original.form, original.field) };
+  if (focus) setDraft(cockpit, focus, edit(focus.draft, { name: "paste", text: `${placeholder} ` }));
+}
+
+export function isSuggesting(state: CockpitState): boolean {
+  const form = activeForm(state);
+  return form !== null && suggestionsIn(state, form).length > 0;
+}
+
+export function acceptSuggestion(cockpit: Cockpit): void {
+  const state = cockpit.store.getState();
+  const focus = focusIn(state);
+  const suggestion = focus && suggestionsIn(state, focus.form)[focus.form.suggestion];
+  if (!focus || !suggestion) return;
+  setDraft(cockpit, focus, withSuggestion(focus.draft, suggestion));
+  updateForm(cockpit, { suggestion: 0 });
+}
+
+export async function editInEditor(cockpit: Cockpit): Promise<void> {
+  const focus = focusIn(cockpit.store.getState());
+  if (!focus) return;
+  const text = await cockpit.host.releaseTerminal(() =>
+    editText("message.md", textOf(focus.draft), (edited) => edited),
+  );
+  setDraft(cockpit, focus, draftOf(text.trimEnd()));
+}
+
+export function holdImage(cockpit: Cockpit, image: Image): string {
+  const { images } = attachmentStore(cockpit);
+  const digest = createHash("sha256").update(image.base64).digest("hex").slice(0, 6);
+  const placeholder = `[image ${image.name.replace(/[[\]\p{Cc}]/gu, "_").slice(-60)} #${digest}]`;
+  images.delete(placeholder);
+  images.set(placeholder, image);
+  for (const oldest of [...images.keys()].slice(0, -MAX_HELD_IMAGES)) images.delete(oldest);
+  return placeholder;
+}
+
+/** Records the addresses in text that pitwall put into a draft, so that they do not count as typed by the person. */
+export function markAsGenerated(cockpit: Cockpit, text: string): void {
+  for (const address of addressesIn(text) ?? []) attachmentStore(cockpit).generated.add(address);
+}
+
+/** `typed` is the part of a message that the person wrote. */
+export function attachmentsOf(cockpit: Cockpit, typed: string): Enclosures {
+  const { images: held, generated } = attachmentStore(cockpit);
+  const images = [...new Set(typed.match(PLACEHOLDER))].map((placeholder) => {
+    const image = held.get(placeholder);
+    if (image) return image;
+    throw new Failure(
+      "usage",
+      `This cockpit no longer holds ${placeholder}. Delete that, and add the image again.`,
+    );
+  });
+  if (images.length > MAX_IMAGES)
+    throw new Failure("usage", `One message takes ${MAX_IMAGES} images at most.`);
+  return {
+    images: images.length > 0 ? images : undefined,
+    addresses: addressesIn(typed)?.filter((address) => !generated.has(address)),
+  };
+}
+
+function focusIn(state: CockpitState): Focus | null {
+  const form = activeForm(state);
+  const field = form?.fields(state)[form.focus];
+  if (!form || !field) return null;
+  const recalled = state.drafts[form.id]?.[field.name]?.recalled;
+  return { form, field, draft: draftIn(state, form, field), recalled };
+}
+
+/** Editing a history entry makes it the draft, and moves the draft that it replaced into the history. */
+function setDraft(cockpit: Cockpit, focus: Focus, draft: Draft): void {
+  const { recalled } = focus;
+  if (!recalled || textOf(draft) === textOf(focus.draft)) return storeDraft(cockpit, focus, draft);
+  if (recalled.typed.trim())
+    cockpit.store.setState(({ history }) => ({ history: withLatest(history, [recalled.typed]) }));
+  storeDraft(cockpit, { ...focus, recalled: undefined }, draft);
+}
+
+function storeDraft({ store }: Cockpit, { form, field, recalled }: Focus, draft: Draft): void {
+  const entry = { ...draft, kind: field.kind, recalled };
+  store.setState(({ drafts }) => ({
+    drafts: { ...drafts, [form.id]: { ...drafts[form.id], [field.name]: entry } },
+  }));
+}
+
+/** Files are read at once, since a screenshot's temporary file may be gone in seconds. */
+function withDroppedImages(cockpit: Cockpit, paste: string): string {
+  try {
+    const placeholders = droppedImages(paste, existsSync).map((file) =>
+      holdImage(cockpit, readImageFile(file)),
+    );
+    return placeholders.length > 0 ? `${placeholders.join(" ")} ` : paste;
+  } catch (error) {
+    showToast(cockpit, "error", messageOf(error));
+    return paste;
+  }
 }
 
 function choose(options: NonNullable<Field["options"]>, draft: Draft, key: Key): Draft {
@@ -105,7 +179,7 @@ function choose(options: NonNullable<Field["options"]>, draft: Draft, key: Key):
   return draftOf(options.at(index % options.length)?.value ?? "");
 }
 
-/** Returns false below the newest entry. What was typed before comes back there. */
+/** Steps through the history. Returns false when already past the newest entry, at the person's own draft. */
 function recall(cockpit: Cockpit, focus: Focus, step: number): boolean {
   const { history } = cockpit.store.getState();
   const { steps: from, typed } = focus.recalled ?? { steps: 0, typed: textOf(focus.draft) };
@@ -113,27 +187,11 @@ function recall(cockpit: Cockpit, focus: Focus, step: number): boolean {
   if (steps < 0) return false;
   const text = steps === 0 ? typed : history.at(-steps);
   if (text === undefined) return true;
-  keep(cockpit, { ...focus, recalled: steps === 0 ? undefined : { steps, typed } }, draftOf(text));
+  storeDraft(cockpit, { ...focus, recalled: steps === 0 ? undefined : { steps, typed } }, draftOf(text));
   return true;
 }
 
-export function isSuggesting(state: CockpitState): boolean {
-  const form = formInUse(state);
-  return form !== null && suggestionsIn(state, form).length > 0;
-}
-
-export function acceptSuggestion(cockpit: Cockpit): void {
-  const state = cockpit.store.getState();
-  const focus = focusIn(state);
-  const file = focus && suggestionsIn(state, focus.form)[focus.form.suggestion];
-  if (!focus || !file) return;
-  setDraft(cockpit, focus, (isCommandLine(file) ? withCommand : withMention)(focus.draft, file));
-  updateForm(cockpit, { suggestion: 0 });
-}
-
-export async function editInEditor(cockpit: Cockpit): Promise<void> {
-  const focus = focusIn(cockpit.store.getState());
-  if (!focus) return;
-  const text = await cockpit.host.lend(() => editText("message.md", textOf(focus.draft), (edited) => edited));
-  setDraft(cockpit, focus, draftOf(text.trimEnd()));
-}
+const attachmentStore = memoize(() => ({
+  images: new Map<string, Image>(),
+  generated: new Set<string>(),
+}));

@@ -1,20 +1,13 @@
+import { inboxOf } from "../../protocol/present/groups.ts";
 import type { Task } from "../../protocol/state.ts";
-import { clamp } from "../layout.ts";
-import { inboxOf, listedTasks, readingOf, selecting } from "../roster.ts";
-import { sceneOf } from "../scene.ts";
-import { NEW_READER } from "../sheets/sheet.ts";
-import type { Cockpit } from "../store.ts";
-import { VIEWS } from "../views/all.ts";
-import type { View } from "../views/view.ts";
+import { sceneOf } from "../render/scene.ts";
+import { focusOn, listedTasks, withSelection } from "../state/selection.ts";
+import { INITIAL_VIEW_STATE } from "../state/sheet.ts";
+import type { Cockpit } from "../state/store.ts";
+import { clamp } from "../terminal/layout.ts";
 
 export function select({ store }: Cockpit, task: string): void {
-  store.setState((state) => selecting(state, task));
-}
-
-function step(cockpit: Cockpit, tasks: Task[], distance: number): void {
-  const at = tasks.findIndex(({ id }) => id === cockpit.store.getState().selected);
-  const next = tasks.at((at + distance) % tasks.length);
-  if (next) select(cockpit, next.id);
+  store.setState((state) => withSelection(state, task));
 }
 
 export function stepList(cockpit: Cockpit, distance: number): void {
@@ -30,37 +23,42 @@ export function stepPanes(cockpit: Cockpit, distance: number, unit: "pane" | "pa
   if (first) select(cockpit, first.id);
 }
 
-export function zoomOn({ store }: Cockpit, task: string, view: View | undefined = VIEWS[0]): void {
+export function zoomOn({ store }: Cockpit, task: string, view = store.getState().views[0]): void {
   if (!view) return;
   store.setState((state) => ({
-    ...selecting(state, task),
-    zoom: { view, reader: NEW_READER },
+    ...withSelection(state, task),
+    zoom: { view, viewState: INITIAL_VIEW_STATE },
     pager: null,
     inbox: false,
   }));
 }
 
 export function stepView(cockpit: Cockpit, distance: number): void {
-  const { zoom, selected } = cockpit.store.getState();
+  const { zoom, selected, views } = cockpit.store.getState();
   if (zoom && selected)
-    zoomOn(cockpit, selected, VIEWS.at((VIEWS.indexOf(zoom.view) + distance) % VIEWS.length));
+    zoomOn(cockpit, selected, views.at((views.indexOf(zoom.view) + distance) % views.length));
 }
 
-/** Brings the request at a place in the inbox to the front. */
-export function readInbox({ store }: Cockpit, index: number): void {
-  const { engine, reading } = store.getState();
+export function focusInboxRow({ store }: Cockpit, index: number): void {
+  const { engine, approvalFocus } = store.getState();
   const inbox = inboxOf(engine);
   const request = inbox[clamp(index, 0, inbox.length - 1)];
-  if (request && request.id !== reading?.approval) store.setState({ reading: readingOf(request) });
+  if (request && request.id !== approvalFocus?.approval) store.setState({ approvalFocus: focusOn(request) });
 }
 
 export function stepInbox(cockpit: Cockpit, distance: number): void {
-  const { engine, reading } = cockpit.store.getState();
-  readInbox(cockpit, inboxOf(engine).findIndex(({ id }) => id === reading?.approval) + distance);
+  const { engine, approvalFocus } = cockpit.store.getState();
+  focusInboxRow(cockpit, inboxOf(engine).findIndex(({ id }) => id === approvalFocus?.approval) + distance);
 }
 
 export function zoomOnRequest(cockpit: Cockpit): void {
-  const { engine, reading } = cockpit.store.getState();
-  const request = engine.approvals[reading?.approval ?? ""];
+  const { engine, approvalFocus } = cockpit.store.getState();
+  const request = engine.approvals[approvalFocus?.approval ?? ""];
   if (request) zoomOn(cockpit, request.task);
+}
+
+function step(cockpit: Cockpit, tasks: Task[], distance: number): void {
+  const at = tasks.findIndex(({ id }) => id === cockpit.store.getState().selected);
+  const next = tasks.at((at + distance) % tasks.length);
+  if (next) select(cockpit, next.id);
 }

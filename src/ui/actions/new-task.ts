@@ -1,74 +1,117 @@
 import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { DEFAULT_AGENT } from "../../protocol/lineage/agents.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
-import { refreshProject } from "../connection/link.ts";
-import type { Field } from "../dialogs.ts";
-import { draftOf } from "../input/draft.ts";
-import { unsentWords, withLatest } from "../input/history.ts";
-import { selecting } from "../roster.ts";
-import type { Cockpit, CockpitState } from "../store.ts";
-import { amountIn } from "./budget.ts";
-import { enclosuresOf, noteUntyped } from "./enclosures.ts";
-import { openForm } from "./forms.ts";
-import { stillHere } from "./late.ts";
-import { WAYS } from "./pairing.ts";
-import { acknowledge, tell } from "./report.ts";
+import { refreshProject } from "../connection/engine.ts";
+import { nextStep } from "../render/welcome.ts";
+import { type Field, messageField } from "../state/dialogs.ts";
+import { draftOf } from "../state/draft.ts";
+import { unsentMessages, withLatest } from "../state/history.ts";
+import { withSelection } from "../state/selection.ts";
+import type { Cockpit, CockpitState } from "../state/store.ts";
+import { attachmentsOf, markAsGenerated } from "./composer.ts";
+import { type FormOptions, openForm } from "./dialogs.ts";
+import { acknowledge, hint, showToast, trackScreen } from "./feedback.ts";
+import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
-const MODES: Record<ApprovalMode, string> = {
+// The forms that start a task, and the first run's steps that lead up to them.
+
+const APPROVAL_MODES: Record<ApprovalMode, string> = {
   strict: "Asks before every edit, and every command that may write.",
   normal: "Asks before destroying or publishing anything.",
   auto: "Never asks, and refuses to publish.",
 };
 
 const PLAN_FIRST = { value: "plan first", meaning: "One agent plans, and several build at once." };
-
 const NEW_TASK_FORM = "new task";
 
-export function composeTask(cockpit: Cockpit): void {
-  compose(cockpit, (project) => ({
+export function openTaskForm(cockpit: Cockpit): void {
+  openStartForm(cockpit, (project) => ({
     id: NEW_TASK_FORM,
     title: `New task in ${project}`,
-    fields,
-    submit: (values) => start(cockpit, wishFrom(cockpit, values)),
+    fields: taskFields,
+    submit: (values) => start(cockpit, startParams(cockpit, values)),
   }));
 }
 
-export function composeQuestion(cockpit: Cockpit): void {
-  const placeholder = "A question, or what to review; @ names a file";
-  compose(cockpit, (project) => ({
+export function openQuestionForm(cockpit: Cockpit): void {
+  openStartForm(cockpit, (project) => ({
     id: "new question",
     title: `Ask about ${project}, with your uncommitted changes`,
-    fields: () => [
-      { name: "goal", label: "Ask", initial: "", placeholder, kind: "words", takesImages: true },
-    ],
+    fields: [messageField("goal", "Ask", "A question, or what to review; @ names a file")],
     submit: ({ goal = "" }) => start(cockpit, { goal, mode: "question" }),
   }));
 }
 
-function compose(cockpit: Cockpit, formFor: (project: string) => Parameters<typeof openForm>[1]): void {
+/** Opens the form with a goal filled in. A goal that the person had begun moves into the history. */
+export function openTaskFormWithGoal(cockpit: Cockpit, goal: string): void {
+  markAsGenerated(cockpit, goal);
+  cockpit.store.setState(({ drafts, history }) => {
+    const begun = drafts[NEW_TASK_FORM] ?? {};
+    return {
+      history: withLatest(history, unsentMessages(begun)),
+      drafts: { ...drafts, [NEW_TASK_FORM]: { ...begun, goal: { ...draftOf(goal), kind: "message" } } },
+    };
+  });
+  openTaskForm(cockpit);
+}
+
+export async function examine(cockpit: Cockpit): Promise<void> {
+  const [diagnosis] = await Promise.all([cockpit.host.onboarding.examine(), refreshProject(cockpit)]);
+  cockpit.store.setState(({ firstRun }) => ({ firstRun: { ...firstRun, diagnosis } }));
+}
+
+export async function takeNextStep(cockpit: Cockpit): Promise<void> {
+  const step = nextStep(cockpit.store.getState());
+  if (step === "key") return openApiKeyForm(cockpit);
+  if (step === "check") return openCheckForm(cockpit);
+  if (step === "task") return openTaskForm(cockpit);
+  await examine(cockpit);
+  if (nextStep(cockpit.store.getState()) === "sandbox") hint(cockpit, "There is still no sandbox.");
+}
+
+export function openApiKeyForm(cockpit: Cockpit): void {
+  const { onboarding } = cockpit.host;
+  openForm(cockpit, {
+    id: "key",
+    title: "An Anthropic API key, billed by the token (a subscription does not work)",
+    fields: [
+      {
+        name: "key",
+        label: "Key",
+        placeholder: "Paste it: it holds until you quit, and is never stored",
+        kind: "secret",
+      },
+      {
+        name: "command",
+        label: "Or a command",
+        placeholder: "That prints it, such as: pass show anthropic. It is saved",
+      },
+    ],
+    async submit({ key = "", command = "" }) {
+      if (command.trim()) await onboarding.saveKeyCommand(command.trim());
+      else if (key.trim()) await onboarding.useKey(cockpit.client, key.trim());
+      else
+        throw new Failure(
+          "usage",
+          "Give a key or a command. To look around without one, quit and run `pitwall demo`.",
+        );
+      await examine(cockpit);
+    },
+  });
+}
+
+function openStartForm(cockpit: Cockpit, formFor: (project: string) => FormOptions): void {
   const { project, noProject } = cockpit.store.getState();
   // The checkout and the config may have changed since they were last read.
   void refreshProject(cockpit);
   void refreshAgents(cockpit);
-  // While the person writes, so that the task opens with the repository's map. It starts without one too.
+  // Index while the person types, so that the task gets the repository's map. It can also start without one.
   cockpit.client.request("index.status", { action: "start" }).catch(() => undefined);
-  if (!project) return tell(cockpit, "error", noProject ?? "There is no project in this folder.");
+  if (!project) return showToast(cockpit, "error", noProject ?? "There is no project in this folder.");
   openForm(cockpit, formFor(project.name));
-}
-
-/** With a goal filled in. One that the person had begun goes into the history. */
-export function composeTaskFor(cockpit: Cockpit, goal: string): void {
-  noteUntyped(cockpit, goal);
-  cockpit.store.setState(({ drafts, history }) => {
-    const begun = drafts[NEW_TASK_FORM] ?? {};
-    return {
-      history: withLatest(history, unsentWords(begun)),
-      drafts: { ...drafts, [NEW_TASK_FORM]: { ...begun, goal: { ...draftOf(goal), kind: "words" } } },
-    };
-  });
-  composeTask(cockpit);
 }
 
 async function refreshAgents({ client, store }: Cockpit): Promise<void> {
@@ -77,10 +120,11 @@ async function refreshAgents({ client, store }: Cockpit): Promise<void> {
   store.setState({ agents: agents.map(({ name }) => name) });
 }
 
-function fields({ project, agents }: CockpitState): Field[] {
+function taskFields({ project, agents }: CockpitState): Field[] {
   if (!project) return [];
-  const modes = ApprovalMode.options.map((value) => ({ value, meaning: MODES[value] }));
-  const models = [...new Set([project.model, ...project.models])];
+  const approvalModes = ApprovalMode.options.map((value) => ({ value, meaning: APPROVAL_MODES[value] }));
+  const models = [...new Set([project.model, ...project.models])].map((value) => ({ value }));
+  const agentNames = agents.map((value) => ({ value }));
   const limit = limitsOf({ budget: {}, binding: project }).usd;
   const changes = `uncommitted changes in ${plural(project.uncommitted, "file")}`;
   const starts = [
@@ -88,54 +132,34 @@ function fields({ project, agents }: CockpitState): Field[] {
     { value: "include my changes", meaning: `Starts from HEAD plus a copy of your ${changes}.` },
   ];
   return [
-    {
-      name: "goal",
-      label: "Goal",
-      initial: "",
-      placeholder: "What should the agent do? @ names a file",
-      kind: "words",
-      takesImages: true,
-    },
+    messageField("goal", "Goal", "What should the agent do? @ names a file"),
     {
       name: "check",
       label: "Check",
       initial: project.check ?? "",
       placeholder: "None: the work is not verified",
     },
-    { name: "approvals", label: "Approvals", initial: project.approvals, options: modes },
-    {
-      name: "model",
-      label: "Model",
-      initial: project.model,
-      options: models.map((value) => ({ value, meaning: "" })),
-    },
+    { name: "approvals", label: "Approvals", initial: project.approvals, options: approvalModes },
+    { name: "model", label: "Model", initial: project.model, options: models },
     {
       name: "budget",
       label: "Budget",
-      initial: "",
       placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
     },
-    { name: "way", label: "Way", initial: "pairing", options: [...WAYS, PLAN_FIRST] },
+    { name: "mode", label: "Mode", initial: "pairing", options: [...MODE_OPTIONS, PLAN_FIRST] },
     ...(agents.length > 1
-      ? [
-          {
-            name: "agent",
-            label: "Agent",
-            initial: DEFAULT_AGENT,
-            options: agents.map((value) => ({ value, meaning: "" })),
-          },
-        ]
+      ? [{ name: "agent", label: "Agent", initial: DEFAULT_AGENT, options: agentNames }]
       : []),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
-    { name: "from", label: "From", initial: "", placeholder: "HEAD; or a branch, #12 or a task" },
+    { name: "from", label: "From", placeholder: "HEAD; or a branch, #12 or a task" },
   ];
 }
 
-function wishFrom(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
+function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
   const { goal = "", check = "", approvals, model, base = "HEAD" } = values;
-  const usd = amountIn(values.budget);
+  const usd = parseAmount(values.budget);
   const { project } = cockpit.store.getState();
-  // What the person left alone is left to the config.
+  // Unchanged fields are not sent, so that the config decides them.
   return {
     goal,
     check: check === (project?.check ?? "") ? undefined : check.trim() || null,
@@ -143,19 +167,41 @@ function wishFrom(cockpit: Cockpit, values: Record<string, string>): Params<"tas
     model: model === project?.model ? undefined : model,
     budget: usd === null ? undefined : { usd },
     agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
-    plan: values.way === PLAN_FIRST.value || undefined,
-    mode: values.way === "pairing" ? "pairing" : undefined,
+    plan: values.mode === PLAN_FIRST.value || undefined,
+    mode: values.mode === "pairing" ? "pairing" : undefined,
     from: values.from?.trim() || undefined,
     includeUncommitted: base !== "HEAD",
   };
 }
 
-async function start(cockpit: Cockpit, wish: Params<"task.start">): Promise<void> {
-  const stayed = stillHere(cockpit);
+async function start(cockpit: Cockpit, params: Params<"task.start">): Promise<void> {
+  const stayed = trackScreen(cockpit);
   const outcome = await cockpit.client.request("task.start", {
-    ...wish,
-    ...enclosuresOf(cockpit, wish.goal),
+    ...params,
+    ...attachmentsOf(cockpit, params.goal),
   });
-  if (stayed()) cockpit.store.setState((state) => ({ ...selecting(state, outcome.task.uid), inbox: false }));
+  if (stayed())
+    cockpit.store.setState((state) => ({ ...withSelection(state, outcome.task.uid), inbox: false }));
   acknowledge(cockpit, outcome, `Started ${outcome.task.id}.`);
+}
+
+function openCheckForm(cockpit: Cockpit): void {
+  const { project } = cockpit.store.getState();
+  if (!project) return;
+  const shown = { check: project.check ?? "", day: String(project.budgets.day.usd ?? "") };
+  openForm(cockpit, {
+    id: "check",
+    title: "What passes when work is done? A change is saved in agent.config.json",
+    fields: [
+      { name: "check", label: "Check", initial: shown.check, placeholder: "A command such as: make test" },
+      { name: "day", label: "Dollars a day", initial: shown.day, placeholder: "No limit" },
+    ],
+    async submit({ check = "", day }) {
+      if (day !== shown.day)
+        await cockpit.client.request("budget.day", { change: { usd: parseAmount(day) } });
+      if (check !== shown.check) cockpit.host.onboarding.saveCheck(project.root, check.trim() || null);
+      await refreshProject(cockpit);
+      cockpit.store.setState(({ firstRun }) => ({ firstRun: { ...firstRun, checkChosen: true } }));
+    },
+  });
 }

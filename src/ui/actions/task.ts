@@ -1,15 +1,24 @@
+import { amountOf, budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
-import { type Task, approvalsOf } from "../../protocol/state.ts";
-import { attachShell } from "../attach.ts";
-import { openInBrowser } from "../desktop/browser.ts";
-import type { Cockpit } from "../store.ts";
-import { confirm } from "./confirm.ts";
-import { enclosuresOf } from "./enclosures.ts";
-import { openForm } from "./forms.ts";
-import { acknowledge, hint, tell } from "./report.ts";
+import { childrenOf, rootOf } from "../../protocol/plan.ts";
+import { actionsOf } from "../../protocol/present/actions.ts";
+import { approvalsOf, type State, type Task } from "../../protocol/state.ts";
+import type { Budget } from "../../protocol/values.ts";
+import { refreshProject } from "../connection/engine.ts";
+import { openInBrowser } from "../desktop/desktop.ts";
+import { messageField } from "../state/dialogs.ts";
+import { keyOf } from "../state/keymap.ts";
+import type { Cockpit } from "../state/store.ts";
+import { attachShell } from "../terminal/attach.ts";
+import type { Key } from "../terminal/keys.ts";
+import { attachmentsOf } from "./composer.ts";
+import { confirm, openForm } from "./dialogs.ts";
+import { acknowledge, hint, showToast } from "./feedback.ts";
 
-const STEERED = {
+// Controlling a task: messages, pausing, its mode, ports, shell and budgets.
+
+const COMMAND_HINTS = {
   "task.interrupt": "Interrupted",
   "task.pause": "Pausing",
   "task.resume": "Resumed",
@@ -18,61 +27,66 @@ const STEERED = {
   "task.finish": "Finishing",
 };
 
-export function steer(command: keyof typeof STEERED): (cockpit: Cockpit, task: Task) => Promise<void> {
+const BUDGET_FIELDS = [
+  { name: "task usd", scope: "task", unit: "usd", label: "Dollars" },
+  { name: "task tokens", scope: "task", unit: "tokens", label: "Tokens" },
+  { name: "task turns", scope: "task", unit: "turns", label: "Turns" },
+  { name: "task minutes", scope: "task", unit: "minutes", label: "Minutes" },
+  { name: "day usd", scope: "day", unit: "usd", label: "Dollars a day" },
+] as const;
+
+export const MODE_OPTIONS = [
+  { value: "pairing", meaning: "You take turns. Commit and check wait until you finish." },
+  { value: "hands-off", meaning: "The agent goes on alone, to a checked commit." },
+];
+
+export function taskCommand(
+  command: keyof typeof COMMAND_HINTS,
+): (cockpit: Cockpit, task: Task) => Promise<void> {
   return async (cockpit, task) => {
     const outcome = await cockpit.client.request(command, { task: task.id });
-    acknowledge(cockpit, outcome, `${STEERED[command]} ${task.alias}.`);
+    acknowledge(cockpit, outcome, `${COMMAND_HINTS[command]} ${task.alias}.`);
   };
 }
 
-/** `typed` is the person's own part of a message that also quotes. */
-export async function say(cockpit: Cockpit, task: Task, text: string, typed = text): Promise<void> {
+/** `typed` is the part of `text` that the person wrote, where the rest is a quotation. */
+export async function sendMessage(cockpit: Cockpit, task: Task, text: string, typed = text): Promise<void> {
   const outcome = await cockpit.client.request("task.say", {
     task: task.id,
     text,
-    ...enclosuresOf(cockpit, typed),
+    ...attachmentsOf(cockpit, typed),
   });
   acknowledge(cockpit, outcome, `Sent to ${task.alias}.`);
 }
 
-export function composeMessage(
+export function openMessageForm(
   cockpit: Cockpit,
   task: Task,
   title = `Message to ${task.alias} ${task.title}`,
 ): void {
   const hasPlan = approvalsOf(cockpit.store.getState().engine, task).some(({ kind }) => kind === "plan");
+  const placeholder = hasPlan
+    ? "What to change: this sends its plan back"
+    : "An instruction, or an answer; @ names a file";
   openForm(cockpit, {
     id: task.id,
     title,
     task: task.id,
-    fields: () => [
-      {
-        name: "text",
-        label: "Say",
-        initial: "",
-        placeholder: hasPlan
-          ? "What to change: this sends its plan back"
-          : "An instruction, or an answer; @ names a file",
-        kind: "words",
-        takesImages: true,
-      },
-    ],
-    submit: ({ text = "" }) => say(cockpit, task, text),
+    fields: [messageField("text", "Say", placeholder)],
+    submit: ({ text = "" }) => sendMessage(cockpit, task, text),
   });
 }
 
-export function composeForward(cockpit: Cockpit, task: Task): void {
+export function openForwardForm(cockpit: Cockpit, task: Task): void {
   openForm(cockpit, {
     id: `${task.id} port`,
     title: `Open a port of ${task.alias} on this machine`,
-    fields: () => [
-      { name: "port", label: "Port", initial: "", placeholder: "The port inside, such as 3000" },
-    ],
+    fields: [{ name: "port", label: "Port", placeholder: "The port inside, such as 3000" }],
     async submit({ port = "" }) {
       if (!/^\d+$/.test(port.trim()))
         throw new Failure("usage", `"${port}" is not a port. Give a number such as 3000.`);
       const opened = await cockpit.client.request("task.forward", { task: task.id, port: Number(port) });
-      tell(cockpit, "notice", forwardedInWords(opened));
+      showToast(cockpit, "notice", forwardedInWords(opened));
     },
   });
 }
@@ -81,19 +95,116 @@ export async function openDevServer(cockpit: Cockpit, task: Task): Promise<void>
   const opened = await cockpit.client.request("task.forward", { task: task.id });
   const shown = await openInBrowser(opened.url, process.env);
   if (shown && opened.others.length === 0) hint(cockpit, `Opened ${opened.url}`);
-  else tell(cockpit, "notice", `${forwardedInWords(opened)}${shown ? "" : `\n${NO_BROWSER}`}`);
+  else showToast(cockpit, "notice", `${forwardedInWords(opened)}${shown ? "" : `\n${NO_BROWSER}`}`);
 }
 
 export function confirmCancel(cockpit: Cockpit, task: Task): void {
   confirm(cockpit, {
     title: `Cancel ${task.alias} ${task.title}?`,
     text: "The agent stops. Its work is kept, and a message reopens the task.",
-    proceed: () => steer("task.cancel")(cockpit, task),
+    proceed: () => taskCommand("task.cancel")(cockpit, task),
   });
 }
 
-export async function takeShell(cockpit: Cockpit, task: Task): Promise<void> {
-  const reason = await cockpit.host.lend(() => attachShell(cockpit.client, task.alias));
+export async function attachToShell(cockpit: Cockpit, task: Task): Promise<void> {
+  const reason = await cockpit.host.releaseTerminal(() => attachShell(cockpit.client, task.alias));
   if (reason === null) hint(cockpit, `${task.alias} has its shell back.`);
-  else tell(cockpit, "notice", `The shell of ${task.alias} closed. ${reason}`);
+  else showToast(cockpit, "notice", `The shell of ${task.alias} closed. ${reason}`);
+}
+
+export async function switchMode(cockpit: Cockpit, task: Task): Promise<void> {
+  const { answers, switchesTo: mode } = actionsOf(task);
+  if (answers) return openActForm(cockpit, task);
+  if (!mode) return;
+  const outcome = await cockpit.client.request("task.switch", { task: task.id, mode });
+  acknowledge(cockpit, outcome, `${task.alias} is now ${mode}.`);
+}
+
+export function openBudgetForm(cockpit: Cockpit, selected: Task): void {
+  const root = rootOf(cockpit.store.getState().engine, selected);
+  const { id, alias, state, spent, binding } = root;
+  const current = { task: limitsOf(root), day: binding.budgets.day };
+  const explicit = { task: { ...binding.budgets.task, ...root.budget }, day: current.day };
+  const fields = BUDGET_FIELDS.filter(({ unit }) => unit !== "tokens" || spent.tokens > 0).map((field) => {
+    const limit = current[field.scope][field.unit];
+    // A default is not filled in, since what the person types would be added to its digits.
+    if (limit !== undefined && limit !== explicit[field.scope][field.unit])
+      return {
+        ...field,
+        initial: "",
+        placeholder: `${amountOf(field.unit, limit)} by default; none lifts it`,
+      };
+    return { ...field, initial: String(limit ?? ""), placeholder: "No limit" };
+  });
+  openForm(cockpit, {
+    id: `${id} budget`,
+    title: `Budgets of ${alias}, and of all tasks for a day`,
+    fields,
+    async submit(typed) {
+      const changes = fields
+        .filter(({ name, initial }) => typed[name]?.trim() !== initial)
+        .map(({ name, scope, unit }) => ({
+          scope,
+          change: { [unit]: typed[name]?.trim() === "none" ? null : parseAmount(typed[name]) },
+        }));
+      for (const { scope, change } of changes) {
+        if (scope === "task") await cockpit.client.request("budget.task", { task: id, change });
+        else await cockpit.client.request("budget.day", { change });
+      }
+      void refreshProject(cockpit);
+      const resume = keyOf(cockpit.store.getState(), "task.resume");
+      hint(cockpit, state === "paused" ? `Budgets set. ${resume} resumes ${alias}.` : "Budgets set.");
+    },
+  });
+}
+
+/** The higher limits that would let a task go on. Null unless it or a subtask is paused with its budget used up. */
+export function raisedBudget(task: Task, engine: State): Budget | null {
+  if (![task, ...childrenOf(engine, task)].some(({ state }) => state === "paused")) return null;
+  const root = rootOf(engine, task);
+  const higher = raised(limitsOf(root), root.spent);
+  return Object.keys(higher).length > 0 ? higher : null;
+}
+
+export async function raiseAndResume(cockpit: Cockpit, selected: Task, key: Key): Promise<void> {
+  if (key.inBurst) return hint(cockpit, "That came with other keys: press again.");
+  const { engine } = cockpit.store.getState();
+  const change = raisedBudget(selected, engine);
+  if (!change) return;
+  const { id: task, alias } = rootOf(engine, selected);
+  // The new limit is absolute, so a repeated key cannot raise it twice.
+  await cockpit.client.request("budget.task", { task, change });
+  const outcome = await cockpit.client.request("task.resume", { task });
+  acknowledge(cockpit, outcome, `Resumed ${alias}, with a budget of ${budgetInWords(change)}.`);
+}
+
+/** Null means no limit. */
+export function parseAmount(text = ""): number | null {
+  if (text.trim() === "") return null;
+  const amount = Number(text.replace("$", ""));
+  if (!(amount > 0 && amount < Infinity))
+    throw new Failure("usage", `"${text}" is not an amount. Give one such as 2.50, or nothing for no limit.`);
+  return amount;
+}
+
+/** Turns a question into a task that changes code. */
+function openActForm(cockpit: Cockpit, task: Task): void {
+  openForm(cockpit, {
+    id: `${task.id} act`,
+    title: `Have ${task.alias} change code`,
+    task: task.id,
+    fields: [
+      messageField("text", "Goal", "By default, what the answer calls for"),
+      { name: "mode", label: "Mode", initial: "pairing", options: MODE_OPTIONS },
+    ],
+    async submit({ text = "", mode }) {
+      const outcome = await cockpit.client.request("task.act", {
+        task: task.id,
+        text: text.trim() ? text : undefined,
+        pair: mode === "pairing",
+        ...attachmentsOf(cockpit, text),
+      });
+      acknowledge(cockpit, outcome, `${task.alias} can now change code.`);
+    },
+  });
 }

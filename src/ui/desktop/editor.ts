@@ -3,7 +3,9 @@ import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { Failure } from "../../protocol/failure.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { TaskOutcome } from "../../protocol/commands.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
 
 /** Opens a text in the person's editor, and hands the result to `use`. If that fails, the file is kept. */
 export async function editText<Result>(
@@ -15,7 +17,7 @@ export async function editText<Result>(
   const file = path.join(folder, name);
   writeFileSync(file, text);
   const editor = chosenEditor();
-  if (!(await succeeds(editor, file))) {
+  if (!(await runEditor(editor, file))) {
     throw new Failure(
       "usage",
       `${editor} failed, so nothing has changed. Set EDITOR to one that works. The text is in ${file}.`,
@@ -44,7 +46,7 @@ export async function editFolder(
     );
   const editor = chosenEditor();
   if (
-    !(await succeeds(editor, path.resolve(folder, file), {
+    !(await runEditor(editor, path.resolve(folder, file), {
       cwd: folder,
       stdio: ["inherit", stdout, "inherit"],
     }))
@@ -55,12 +57,25 @@ export async function editFolder(
     );
 }
 
+/** Opens a proposed plan in the person's editor, and replaces the plan with the result. */
+export async function editPlan(client: Client, task: string): Promise<TaskOutcome> {
+  const plan = `${JSON.stringify(await client.request("plan.show", { task }), null, 2)}\n`;
+  return editText("plan.json", plan, (json, file) =>
+    client.request("plan.replace", { task, json }).catch((error: unknown) => {
+      throw new Failure(
+        "usage",
+        `${messageOf(error)}\nThe plan is unchanged. Your edit is kept; mend it, then run: pitwall plan ${task} --file ${file}`,
+      );
+    }),
+  );
+}
+
 function chosenEditor(): string {
   return process.env.VISUAL || process.env.EDITOR || "vi";
 }
 
-/** Ctrl-C reaches the whole process group, and is meant for the editor alone. */
-async function succeeds(
+/** Ctrl-C reaches the whole process group, so it is ignored here while the editor runs. */
+async function runEditor(
   editor: string,
   file: string,
   options: SpawnOptions = { stdio: "inherit" },

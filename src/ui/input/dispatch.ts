@@ -1,90 +1,93 @@
 import { takesKey, typeInto } from "../actions/composer.ts";
-import { typeIntoPicker } from "../actions/palette.ts";
-import { attempt, hint } from "../actions/report.ts";
-import type { Point } from "../layout.ts";
-import { type Cockpit, momentOf } from "../store.ts";
-import { isLight } from "../terminal/background.ts";
-import { type Binding, modeOf, usable } from "./bindings/binding.ts";
-import { type Key, createKeyDecoder } from "./keys.ts";
-import { TypingGuard } from "./typing.ts";
+import { typeIntoPicker } from "../actions/dialogs.ts";
+import { attempt, hint } from "../actions/feedback.ts";
+import { contextOf, enabledBindings, type KeyBinding } from "../state/keymap.ts";
+import { type Cockpit, snapshotOf } from "../state/store.ts";
+import { isLight } from "../terminal/fallbacks.ts";
+import { createKeyDecoder, type Key } from "../terminal/keys.ts";
+import type { Point } from "../terminal/layout.ts";
+import { TypingGuard } from "./typing-guard.ts";
 
-/** How long an escape or a return waits for what may follow it before it counts as a key. */
-const SILENCE_MS = 30;
+/** How long an escape or a return waits for more input before it counts as a key of its own. */
+const FLUSH_MS = 30;
 const WHEEL_ROWS = 3;
 
-/** Acts on what the person types, until the function that it returns is called. */
+/** Handles the keyboard and the mouse, until the function that it returns is called. */
 export function listenToKeys(cockpit: Cockpit, stdin: NodeJS.ReadableStream): () => void {
   const decoder = createKeyDecoder();
   const guard = new TypingGuard(cockpit);
-  let silence: NodeJS.Timeout | undefined;
+  let flushTimer: NodeJS.Timeout | undefined;
   const onData = (chunk: string): void => {
-    clearTimeout(silence);
-    if (cockpit.store.getState().away) return;
+    clearTimeout(flushTimer);
+    if (cockpit.store.getState().terminalReleased) return;
     dispatch(cockpit, guard, decoder.read(chunk));
-    // If this process was too busy to read, what came meanwhile gets its turn first.
+    // setImmediate lets input that arrived while the process was busy be read first.
     const timer = setTimeout(
-      () => setImmediate(() => timer === silence && dispatch(cockpit, guard, decoder.flush())),
-      SILENCE_MS,
+      () => setImmediate(() => timer === flushTimer && dispatch(cockpit, guard, decoder.flush())),
+      FLUSH_MS,
     );
-    silence = timer;
+    flushTimer = timer;
   };
   stdin.on("data", onData);
   return () => {
-    clearTimeout(silence);
+    clearTimeout(flushTimer);
     guard.stop();
     stdin.off("data", onData);
   };
 }
 
-/** Handles the keys of one read. After one that fails the rest are dropped, as they were meant for what it would have opened. */
+export function perform(cockpit: Cockpit, binding: KeyBinding, key: Key): void {
+  cockpit.store.setState({ toast: null, hint: null });
+  void attempt(cockpit, () => binding.run(cockpit, key));
+}
+
+/** Handles the keys of one read. If one fails the rest are dropped, as they were meant for what it would have opened. */
 function dispatch(cockpit: Cockpit, guard: TypingGuard, keys: Key[]): void {
   for (const key of keys) {
-    if (cockpit.store.getState().away) return;
+    if (cockpit.store.getState().terminalReleased) return;
     if (key.name === "background") cockpit.host.setLight(isLight(key.text));
-    else if (key.at) point(cockpit, key.name, key.at);
-    else if (!press(cockpit, guard, key)) return;
+    else if (key.at) handleMouse(cockpit, key.name, key.at);
+    else if (!handleKey(cockpit, guard, key)) return;
   }
 }
 
-function press(cockpit: Cockpit, guard: TypingGuard, key: Key): boolean {
+/** Returns false if the key's action failed at once. */
+function handleKey(cockpit: Cockpit, guard: TypingGuard, key: Key): boolean {
   const { store, host } = cockpit;
   store.setState({ lastKeyAt: host.now() });
   if (!guard.admits(key)) return true;
   const state = store.getState();
-  const mode = modeOf(state);
-  const bound = state.bindings.filter(({ keys, modes }) => keys.includes(key.name) && modes.includes(mode));
-  const [binding] = usable(state, bound);
+  const context = contextOf(state);
+  const bound = state.bindings.filter(
+    ({ keys, contexts }) => keys.includes(key.name) && contexts.includes(context),
+  );
+  const [binding] = enabledBindings(state, bound);
   if (binding) {
-    // A key that has waited may no longer apply.
+    // After its delay, the binding may no longer be enabled.
     guard.act(
       binding,
       key,
-      () => usable(store.getState(), [binding]).length > 0 && perform(cockpit, binding, key),
+      () => enabledBindings(store.getState(), [binding]).length > 0 && perform(cockpit, binding, key),
     );
-    return [null, state.message].includes(store.getState().message);
+    return [null, state.toast].includes(store.getState().toast);
   }
-  if (mode === "picker" || (mode === "form" && takesKey(state, key))) {
+  if (context === "picker" || (context === "form" && takesKey(state, key))) {
     guard.typed();
-    (mode === "form" ? typeInto : typeIntoPicker)(cockpit, key);
+    (context === "form" ? typeInto : typeIntoPicker)(cockpit, key);
     return true;
   }
   guard.stray(key);
-  const reason = key.name === "paste" ? "A paste only goes into a draft." : bound.at(-1)?.able?.(state);
+  const reason = key.name === "paste" ? "A paste only goes into a draft." : bound.at(-1)?.enabled?.(state);
   if (typeof reason === "string") hint(cockpit, reason);
   return true;
 }
 
-export function perform(cockpit: Cockpit, binding: Binding, key: Key): void {
-  cockpit.store.setState({ message: null, hint: null });
-  void attempt(cockpit, () => binding.run(cockpit, key));
-}
-
-function point(cockpit: Cockpit, name: string, at: Point): void {
-  const zones = cockpit.canvas.zonesAt(momentOf(cockpit), at);
+function handleMouse(cockpit: Cockpit, name: string, at: Point): void {
+  const zones = cockpit.canvas.zonesAt(snapshotOf(cockpit), at);
   void attempt(cockpit, () => {
     if (name.startsWith("wheel"))
       return zones.find(({ wheel }) => wheel)?.wheel?.(name === "wheelup" ? -WHEEL_ROWS : WHEEL_ROWS);
-    // What a dialog is about must not change under it.
+    // Clicks are ignored during a dialog, so that its task stays selected.
     const zone =
       name === "click" && !cockpit.store.getState().dialog ? zones.find(({ click }) => click) : undefined;
     return zone?.click?.({ x: at.x - zone.rect.x, y: at.y - zone.rect.y });

@@ -1,24 +1,30 @@
 import { Writable } from "node:stream";
-import { type Patch, type Picture, compose, repaint } from "./painter.ts";
-import { type Terminal, sizeOf, takeTerminal } from "./tenancy.ts";
+import { clip, safeTerminalRow } from "../text/lines.ts";
+import { contains, type Point, type Rect } from "./layout.ts";
+import { sizeOf, takeTerminal, type Terminal } from "./tty.ts";
+
+// The full-screen display. Ink draws the borders. Text is painted over them as patches, and only the spans
+// that changed are written, because Ink is slow with text and caches every string that it has measured.
 
 /** No cursor, no wrapping at the last column, and pastes in brackets. */
 const MODES = "\x1b[?25l\x1b[?7l\x1b[?2004h";
 const MOUSE = "\x1b[?1000h\x1b[?1006h";
+/** Any control character, other than the start of a colour code. */
+const CONTROL = /(?!\x1b\[[\d;:]*m)\p{Cc}/u;
 
-/** Where the cockpit shows itself: a full screen, or lines for a screen reader. */
+/** The cockpit's output: the full screen, or plain lines for a screen reader. */
 export interface Display {
   open(): void;
   close(): void;
-  /** Shows what has changed, soon, and once for any number of calls. */
+  /** Schedules an update of what has changed. Calls before it runs are merged. */
   refresh(): void;
   /** Like `refresh`, for when the terminal may no longer show what was painted. */
   redraw(): void;
   /** Writes a control sequence that draws nothing, if the display is open. */
-  signal(sequence: string): void;
+  sendControl(sequence: string): void;
 }
 
-export interface Screen extends Display {
+interface Screen extends Display {
   /**
    * Ink's `stdout`. In its `debug` mode Ink writes each frame whole and moves no cursor, even where `CI` is
    * set, so the frame and the patches can reach the terminal as one write of the rows that changed.
@@ -28,24 +34,47 @@ export interface Screen extends Display {
 
 interface ScreenOptions {
   patches: () => Patch[];
-  /** Makes output fit for this terminal. */
+  /** Adapts output to the terminal's colours and character set. */
   adapt: (output: string) => string;
   mouse: boolean;
-  onEvicted: () => void;
+  onTerminate: () => void;
+}
+
+/** Rows of text that replace a rectangle of Ink's frame. */
+export interface Patch {
+  rect: Rect;
+  rows: string[];
+}
+
+interface PaintedSpan {
+  x: number;
+  width: number;
+  text: string;
+}
+
+/** The screen, row by row: what Ink drew, and the spans painted over it. */
+type Picture = { ink: string; spans: PaintedSpan[] }[];
+
+/** A part of the screen that handles the mouse. */
+export interface MouseZone {
+  rect: Rect;
+  /** `at` is relative to the zone's top left corner. */
+  click?: (at: Point) => Promise<void> | void;
+  wheel?: (rows: number) => Promise<void> | void;
 }
 
 export function createScreen(terminal: Terminal, options: ScreenOptions): Screen {
   const { stdout } = terminal;
-  let giveBack: (() => void) | null = null;
+  let restore: (() => void) | null = null;
   let inkFrame = "";
   let shown: Picture = [];
-  let due = false;
+  let scheduled = false;
 
   function paint(): void {
-    // A slow terminal skips pictures, and gets the latest.
+    // A slow terminal skips frames.
     if (stdout.writableNeedDrain) return void stdout.once("drain", paint);
-    due = false;
-    if (!giveBack) return;
+    scheduled = false;
+    if (!restore) return;
     const picture = compose(inkFrame, options.patches(), sizeOf(stdout).rows);
     const output = repaint(shown, picture);
     shown = picture;
@@ -53,8 +82,8 @@ export function createScreen(terminal: Terminal, options: ScreenOptions): Screen
   }
 
   function refresh(): void {
-    if (!due) setImmediate(paint);
-    due = true;
+    if (!scheduled) setImmediate(paint);
+    scheduled = true;
   }
 
   function redraw(): void {
@@ -78,16 +107,84 @@ export function createScreen(terminal: Terminal, options: ScreenOptions): Screen
     refresh,
     redraw,
     open() {
-      giveBack = takeTerminal(terminal, options.onEvicted);
+      restore = takeTerminal(terminal, options.onTerminate);
       stdout.write(MODES + (options.mouse ? MOUSE : ""));
       redraw();
     },
     close() {
-      giveBack?.();
-      giveBack = null;
+      restore?.();
+      restore = null;
     },
-    signal(sequence) {
-      if (giveBack) stdout.write(sequence);
+    sendControl(sequence) {
+      if (restore) stdout.write(sequence);
     },
   };
+}
+
+export function compose(inkFrame: string, patches: Patch[], height: number): Picture {
+  const inkRows = inkFrame.split("\n");
+  const picture: Picture = Array.from({ length: height }, (_, y) => ({ ink: inkRows[y] ?? "", spans: [] }));
+  for (const { rect, rows } of patches) {
+    if (rect.width <= 0) continue;
+    for (let row = 0; row < rect.height; row++) {
+      picture[rect.y + row]?.spans.push({ x: rect.x, width: rect.width, text: rows[row] ?? "" });
+    }
+  }
+  for (const { spans } of picture) spans.sort((a, b) => a.x - b.x);
+  return picture;
+}
+
+/** The output that turns one picture into the next. It is empty when nothing changed. */
+export function repaint(before: Picture, after: Picture): string {
+  return after
+    .map(({ ink, spans }, y) => {
+      const old = before[y];
+      const kept = old?.ink === ink && placesOf(old.spans) === placesOf(spans);
+      const changed = spans.filter(({ text }, index) => !kept || text !== old.spans[index]?.text);
+      return (
+        (kept ? "" : `${moveTo(0, y)}\x1b[2K${ink}\x1b[0m`) +
+        changed.map((span) => drawSpan(span, y)).join("")
+      );
+    })
+    .join("");
+}
+
+/** Where components register their text and mouse zones. Each callback runs for every frame or click. */
+export class Canvas<Snapshot> {
+  readonly #drawings = new Set<(snapshot: Snapshot) => Patch[]>();
+  readonly #zones = new Set<(snapshot: Snapshot) => MouseZone[]>();
+
+  /** Returns the function that removes the drawing. */
+  addDrawing(drawing: (snapshot: Snapshot) => Patch[]): () => void {
+    this.#drawings.add(drawing);
+    return () => this.#drawings.delete(drawing);
+  }
+
+  addZones(zones: (snapshot: Snapshot) => MouseZone[]): () => void {
+    this.#zones.add(zones);
+    return () => this.#zones.delete(zones);
+  }
+
+  patches(snapshot: Snapshot): Patch[] {
+    return [...this.#drawings].flatMap((drawing) => drawing(snapshot));
+  }
+
+  zonesAt(snapshot: Snapshot, point: Point): MouseZone[] {
+    return [...this.#zones].flatMap((zones) => zones(snapshot)).filter(({ rect }) => contains(rect, point));
+  }
+}
+
+/** Each span has its own cursor move, so that a character of unexpected width cannot shift the next span. */
+function drawSpan({ x, width, text }: PaintedSpan, y: number): string {
+  // Text is escaped where it is laid out. This is a second line of defence.
+  const safe = CONTROL.test(text) ? safeTerminalRow(text) : text;
+  return `${moveTo(x, y)}\x1b[${width}X${clip(safe, width)}\x1b[0m`;
+}
+
+function moveTo(x: number, y: number): string {
+  return `\x1b[${y + 1};${x + 1}H`;
+}
+
+function placesOf(spans: PaintedSpan[]): string {
+  return spans.map(({ x, width }) => `${x}+${width}`).join();
 }

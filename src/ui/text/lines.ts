@@ -1,21 +1,64 @@
 import stringWidth from "string-width";
 import { printable } from "../../protocol/text.ts";
-import { SGR } from "./style.ts";
 
+// Styling, escaping, measuring and wrapping. A line is unwrapped text, and a row is one row of the screen.
+
+/** The terminal's own colours, so that the cockpit follows its theme. */
+const CODES = {
+  bold: [1, 22],
+  dim: [2, 22],
+  italic: [3, 23],
+  underline: [4, 24],
+  inverse: [7, 27],
+  strike: [9, 29],
+  red: [31, 39],
+  green: [32, 39],
+  yellow: [33, 39],
+  blue: [34, 39],
+  magenta: [35, 39],
+  cyan: [36, 39],
+} as const;
+
+/** Matches a colour or attribute code, and captures its parameters. */
+export const SGR = /\x1b\[([\d;:]*)m/g;
 const TAB_STOP = 4;
-/** Common characters that stand alone and take one cell, or two. Measuring anything else is a hundred times slower. */
+
+/** Common characters of one cell, and of two. Measuring any other is a hundred times slower. */
 const ONE_CELL =
   " -~\u00b7\u00c0-\u024f\u0391-\u03c9\u0400-\u0482\u2010-\u2027\u2190-\u21ff\u2500-\u25fc\u2713\u2717\u203a\u2298\u22ee";
+
 const TWO_CELLS = "\u3001-\u3029\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff60";
 const NARROW = new RegExp(`^[${ONE_CELL}]*$`);
 const COMMON = new RegExp(`^[${ONE_CELL}${TWO_CELLS}]*$`);
 const WIDE = new RegExp(`[${TWO_CELLS}]`, "g");
-/** Terminals disagree on the width of joined and tinted emoji, but not on that of their parts. */
-const EMOJI_GLUE = /\u200d|\ufe0f|\p{Emoji_Modifier}/gu;
-
+/** Removed, because terminals disagree on the width of joined and tinted emoji. */
+const EMOJI_JOINERS = /\u200d|\ufe0f|\p{Emoji_Modifier}/gu;
 const PLAIN_ROW = /^(?:[ -~]|\x1b\[[\d;]*m)*$/;
-
 const segmenter = new Intl.Segmenter();
+const INVISIBLE = /[\p{Default_Ignorable_Code_Point}\p{Emoji_Modifier}\u2800]|[^\P{Zs} ]/gu;
+
+/** Letters that look like Latin ones. */
+const HOMOGLYPHS =
+  /[\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Armenian}\p{sc=Cherokee}\p{sc=Lisu}\u0131\u01c0-\u01c3\u0237\u0250-\u02ff\u1d00-\u1d7f]/gu;
+
+/** Look-alikes of the dashes, quotes, slashes and dots that a shell reads, and combining marks. */
+const CONFUSABLE_SIGNS = /[\p{P}\p{Sm}\p{Sk}\p{Mn}\u2500-\u257f]/u;
+
+export type Style = keyof typeof CODES;
+
+export type Colour = Extract<Style, "red" | "green" | "yellow" | "blue" | "magenta" | "cyan">;
+
+export function styled(text: string, ...styles: Style[]): string {
+  return styles.reduce((inner, style) => `\x1b[${CODES[style][0]}m${inner}\x1b[${CODES[style][1]}m`, text);
+}
+
+export function unstyled(row: string): string {
+  return row.replace(SGR, "");
+}
+
+export function dim(text: string): string {
+  return styled(text, "dim");
+}
 
 export function graphemes(text: string): string[] {
   return COMMON.test(text) ? text.split("") : Array.from(segmenter.segment(text), ({ segment }) => segment);
@@ -27,16 +70,16 @@ export function widthOf(row: string): number {
   return COMMON.test(text) ? text.length + (text.match(WIDE)?.length ?? 0) : stringWidth(text);
 }
 
-/** The lines of a text from a task, a model, a file or a command, safe to paint. */
+/** Splits untrusted text into lines, with its control characters escaped. */
 export function safeLines(text: string): string[] {
-  return printable(text.replaceAll("\r\n", "\n")).replace(EMOJI_GLUE, "").split("\n").map(expandTabs);
+  return printable(text.replaceAll("\r\n", "\n")).replace(EMOJI_JOINERS, "").split("\n").map(expandTabs);
 }
 
 export function safeLine(text: string): string {
   return /^[ -~]*$/.test(text) ? text : safeLines(text).join(" ");
 }
 
-/** A row of a task's terminal keeps its colour codes, and no other. */
+/** Keeps the colour codes in a row of a task's terminal, and escapes all other codes. */
 export function safeTerminalRow(row: string): string {
   if (PLAIN_ROW.test(row)) return row;
   return row
@@ -45,7 +88,7 @@ export function safeTerminalRow(row: string): string {
     .join("");
 }
 
-export function expandTabs(line: string): string {
+function expandTabs(line: string): string {
   return line
     .split("\t")
     .reduce((before, after) => before + " ".repeat(TAB_STOP - (widthOf(before) % TAB_STOP)) + after);
@@ -73,12 +116,12 @@ export function wrap(line: string, width: number): string[] {
   return [...rows, row];
 }
 
-/** Foreign text as safe rows of at most `width` cells. */
+/** Untrusted text as safe rows of at most `width` cells. */
 export function paragraph(text: string, width: number): string[] {
   return safeLines(text).flatMap((line) => wrap(line, width));
 }
 
-/** Cuts a row, styled or not, to `width` cells. Its colour codes all stay, so each style still ends. */
+/** Cuts a row to `width` cells. All its colour codes are kept, so that each style is still closed. */
 export function clip(row: string, width: number): string {
   if (widthOf(row) <= width) return row;
   let room = Math.max(0, width);
@@ -99,29 +142,56 @@ export function clip(row: string, width: number): string {
     .join("");
 }
 
-/** Like `clip`, and marks the cut. */
-export function fit(row: string, width: number): string {
+/** Like `clip`, with an ellipsis. */
+export function truncate(row: string, width: number): string {
   return widthOf(row) <= width ? row : `${clip(row, width - 1)}…`;
 }
 
-/** One row with `left` and `right` at its ends. `left` gives way. */
-export function spread(left: string, right: string, width: number): string {
-  if (right === "") return fit(left, width);
-  const start = fit(left, width - widthOf(right) - 1);
+/** One row with `left` and `right` at its ends. If both do not fit, `left` is truncated. */
+export function alignEnds(left: string, right: string, width: number): string {
+  if (right === "") return truncate(left, width);
+  const start = truncate(left, width - widthOf(right) - 1);
   return start + " ".repeat(Math.max(1, width - widthOf(start) - widthOf(right))) + right;
 }
 
 /** Puts `first` before the first row, and `rest` before the others. */
-export function hang(rows: string[], first: string, rest = " ".repeat(widthOf(first))): string[] {
+export function prefixRows(rows: string[], first: string, rest = " ".repeat(widthOf(first))): string[] {
   return rows.map((row, index) => (index === 0 ? first : rest) + row);
 }
 
 /** A row made exactly `width` cells wide. */
 export function padded(row: string, width: number): string {
-  const fitted = fit(row, width);
+  const fitted = truncate(row, width);
   return fitted + " ".repeat(Math.max(0, width - widthOf(fitted)));
 }
 
 export function lastRows(rows: string[], count: number): string[] {
   return rows.slice(Math.max(0, rows.length - count));
+}
+
+export function escapeNonAscii(text: string): string {
+  return text.replace(/[^\0-\x7f]/gu, escapeCharacter);
+}
+
+/**
+ * The lines of a text that the person must approve, with invisible and look-alike characters escaped.
+ * Prose keeps its punctuation, and words that are wholly in another alphabet.
+ */
+export function unambiguousLines(text: string, kind: "code" | "prose"): string[] {
+  const visible = printable(text).replace(INVISIBLE, escapeCharacter);
+  const plain =
+    kind === "prose"
+      ? visible.replace(/\p{L}+/gu, (word) =>
+          /[a-z]/i.test(word) ? word.replace(HOMOGLYPHS, escapeCharacter) : word,
+        )
+      : visible
+          .replace(HOMOGLYPHS, escapeCharacter)
+          .replace(/[^\0-\x7f]/gu, (sign) =>
+            CONFUSABLE_SIGNS.test(sign) || sign.normalize("NFKC") !== sign ? escapeCharacter(sign) : sign,
+          );
+  return plain.split("\n").map(expandTabs);
+}
+
+function escapeCharacter(character: string): string {
+  return `\\u{${(character.codePointAt(0) ?? 0).toString(16)}}`;
 }

@@ -1,12 +1,10 @@
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
-import { highlighted } from "./highlight.ts";
-import { hang, padded, paragraph, safeLines, widthOf } from "./lines.ts";
-import { linesOf, type Span, wrapSpans } from "./spans.ts";
-import { type Style, dim } from "./style.ts";
+import { highlighted, type Span, splitSpans, wrapSpans } from "./highlight.ts";
+import { dim, padded, paragraph, prefixRows, safeLines, type Style, widthOf } from "./lines.ts";
 
-/** The lexer can take long over text that is made to nest. */
+/** Longer text is shown unformatted, because the lexer is slow on deep nesting. */
 const MAX_LENGTH = 20_000;
-const NARROWEST = 8;
+const MIN_WIDTH = 8;
 const EMPHASIS = { strong: "bold", em: "italic", del: "strike" } as const;
 
 /** A model's Markdown as safe, styled rows. Nothing in it is hidden: a link shows where it leads, and HTML is text. */
@@ -22,7 +20,7 @@ function blocks(tokens: Token[], width: number, gap: string[]): string[] {
 }
 
 function block(token: MarkedToken, width: number): string[] {
-  if (width < NARROWEST) return paragraph(token.raw.trimEnd(), Math.max(2, width));
+  if (width < MIN_WIDTH) return paragraph(token.raw.trimEnd(), Math.max(2, width));
   switch (token.type) {
     case "heading":
       return flow(inline(token.tokens, token.depth < 3 ? ["bold", "underline"] : ["bold"]), width);
@@ -32,13 +30,13 @@ function block(token: MarkedToken, width: number): string[] {
     case "code":
       return code(token, width);
     case "blockquote":
-      return hang(blocks(token.tokens, width - 2, [""]), dim("│ "), dim("│ "));
+      return prefixRows(blocks(token.tokens, width - 2, [""]), dim("│ "), dim("│ "));
     case "list":
       return token.items.flatMap((item, index) => {
         const bullet = token.ordered ? `${Number(token.start) + index}. ` : "• ";
         const mark = item.task ? `${bullet}[${item.checked ? "x" : " "}] ` : bullet;
         const rows = blocks(item.tokens, width - mark.length, []);
-        return hang(rows.length > 0 ? rows : [""], mark);
+        return prefixRows(rows.length > 0 ? rows : [""], mark);
       });
     case "table":
       return table(token, width);
@@ -50,7 +48,7 @@ function block(token: MarkedToken, width: number): string[] {
 }
 
 function flow(spans: Span[], width: number): string[] {
-  return linesOf(spans).flatMap((line) => wrapSpans(line, width));
+  return splitSpans(spans).flatMap((line) => wrapSpans(line, width));
 }
 
 function inline(tokens: Token[], styles: Style[]): Span[] {
@@ -79,7 +77,7 @@ function inline(tokens: Token[], styles: Style[]): Span[] {
 function code({ text, lang = "" }: Tokens.Code, width: number): string[] {
   const lines = text.split("\n");
   const spans = highlighted(lines, lang) ?? lines.map((line): Span[] => [{ text: line, styles: [] }]);
-  return spans.flatMap((line) => hang(wrapSpans(line, width - 2), "  ", dim("↳ ")));
+  return spans.flatMap((line) => prefixRows(wrapSpans(line, width - 2), "  ", dim("↳ ")));
 }
 
 /** A table that is too wide is shown as it was written. */

@@ -1,10 +1,10 @@
 import type { Results } from "../../protocol/commands.ts";
 import { budgetLines, contextLines, costLines } from "../../protocol/reports.ts";
 import { dollars, plural } from "../../protocol/text.ts";
-import { remembered } from "../content/memo.ts";
-import { type Block, headingBlock, lineBlocks } from "../sheets/sheet.ts";
-import { styled } from "../text/style.ts";
-import type { View } from "./view.ts";
+import { memoizeByWidth } from "../state/memo.ts";
+import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";
+import type { View } from "../state/store.ts";
+import { styled } from "../text/lines.ts";
 
 const BARS = "▁▂▃▄▅▆▇█";
 
@@ -18,7 +18,7 @@ export const cost: View = {
       client.request("budget.task", { task, change: {} }),
       client.request("budget.day", { change: {} }),
     ]);
-    const blocks = remembered((all: typeof turns, width) => [
+    const blocks = memoizeByWidth((all: typeof turns, width) => [
       ...trends(all, width),
       headingBlock("Tokens and cache", width, all.length === 0),
       ...lineBlocks("cost", costLines(bill), width),
@@ -30,6 +30,16 @@ export const cost: View = {
     return (width) => blocks(turns, width);
   },
 };
+
+/** Where several values share a cell, it shows the largest, so that no cache miss is averaged away. */
+export function sparkline(values: number[], width: number): string {
+  const each = Math.ceil(values.length / width);
+  const cells = Array.from({ length: Math.ceil(values.length / each) }, (_, cell) =>
+    Math.max(...values.slice(cell * each, (cell + 1) * each)),
+  );
+  const most = Math.max(...cells) || 1;
+  return cells.map((value) => BARS.charAt(Math.round((value / most) * (BARS.length - 1)))).join("");
+}
 
 function trends(turns: Results["task.turns"], width: number): Block[] {
   if (turns.length === 0) return [];
@@ -47,14 +57,4 @@ function trends(turns: Results["task.turns"], width: number): Block[] {
       : []),
     ...trend(`Size of each prompt, up to ${peak(prompts).toLocaleString("en-US")} tokens`, prompts, !priced),
   ];
-}
-
-/** Where several values share a cell, it shows the largest, so that no cache miss is averaged away. */
-export function sparkline(values: number[], width: number): string {
-  const each = Math.ceil(values.length / width);
-  const cells = Array.from({ length: Math.ceil(values.length / each) }, (_, cell) =>
-    Math.max(...values.slice(cell * each, (cell + 1) * each)),
-  );
-  const most = Math.max(...cells) || 1;
-  return cells.map((value) => BARS.charAt(Math.round((value / most) * (BARS.length - 1)))).join("");
 }

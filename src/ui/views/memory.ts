@@ -1,13 +1,27 @@
-import { SCOPE_HEADINGS, type ScopedNote, noteLine } from "../../protocol/reports.ts";
+import { noteLine, SCOPE_HEADINGS, type ScopedNote } from "../../protocol/reports.ts";
 import type { Task } from "../../protocol/state.ts";
-import { NoteScope } from "../../protocol/values.ts";
+import { type Note, NoteKind, NoteScope } from "../../protocol/values.ts";
 import type { MemorySnapshot } from "../../protocol/views.ts";
-import { composeNoteChange } from "../actions/memory.ts";
-import { remembered } from "../content/memo.ts";
-import { type Block, headingBlock, lineBlocks } from "../sheets/sheet.ts";
-import { hang, paragraph, safeLine } from "../text/lines.ts";
-import { dim } from "../text/style.ts";
-import type { View } from "./view.ts";
+import { openForm } from "../actions/dialogs.ts";
+import { hint } from "../actions/feedback.ts";
+import { messageField } from "../state/dialogs.ts";
+import { memoizeByWidth } from "../state/memo.ts";
+import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";
+import type { Cockpit, View } from "../state/store.ts";
+import { dim, paragraph, prefixRows, safeLine } from "../text/lines.ts";
+
+const SCOPES = NoteScope.options.map((value) => ({
+  value,
+  meaning: `${SCOPE_HEADINGS[value]} remembers it.`,
+}));
+
+const KINDS = NoteKind.options.map((value) => ({ value }));
+
+interface Loaded {
+  task: Task;
+  notes: ScopedNote[];
+  snapshot: MemorySnapshot;
+}
 
 export const memory: View = {
   name: "Memory",
@@ -16,18 +30,46 @@ export const memory: View = {
       client.request("memory.list", { task: task.id }),
       client.request("task.memory", { task: task.id }),
     ]);
-    const known = { task, notes, snapshot };
-    return (width) => blocksOf(known, width);
+    const loaded = { task, notes, snapshot };
+    return (width) => blocksOf(loaded, width);
   },
 };
 
-interface Known {
-  task: Task;
-  notes: ScopedNote[];
-  snapshot: MemorySnapshot;
+export function openNoteForm(cockpit: Cockpit, task: Task): void {
+  openForm(cockpit, {
+    id: `${task.id} note`,
+    title: "Add a note",
+    task: task.id,
+    fields: [
+      messageField("text", "Note", "What should be remembered?", false),
+      { name: "scope", label: "For", initial: "task", options: SCOPES },
+      { name: "kind", label: "Kind", initial: "fact", options: KINDS },
+    ],
+    async submit({ text = "", scope, kind }) {
+      await cockpit.client.request("memory.add", {
+        task: task.id,
+        text,
+        scope: NoteScope.parse(scope),
+        kind: NoteKind.parse(kind),
+      });
+      hint(cockpit, "Noted.");
+    },
+  });
 }
 
-const blocksOf = remembered(({ task, notes, snapshot: { instructions, summary } }: Known, width) => {
+function openNoteEditForm(cockpit: Cockpit, task: Task, { id, text: initial }: Note): void {
+  openForm(cockpit, {
+    id: `${task.id} note ${id}`,
+    title: `Edit ${id}, or empty it to forget it`,
+    fields: [{ name: "text", label: "Note", initial, placeholder: "Forget the note" }],
+    async submit({ text = "" }) {
+      await cockpit.client.request("memory.change", { id, task: task.id, text: text.trim() || null });
+      hint(cockpit, `${text.trim() ? "Changed" : "Forgot"} ${id}.`);
+    },
+  });
+}
+
+const blocksOf = memoizeByWidth(({ task, notes, snapshot: { instructions, summary } }: Loaded, width) => {
   const section = (title: string, lines: string[]): Block[] =>
     lines.length > 0 ? [headingBlock(title, width), ...lineBlocks(title, lines, width)] : [];
   return [
@@ -48,8 +90,8 @@ function noteBlock(task: Task, note: ScopedNote, width: number): Block {
   const text = `${noteLine(note)}${note.source && ` (${note.source})`}`;
   return {
     key: note.id,
-    rows: hang(paragraph(text, Math.max(2, width - id.length)), dim(id)),
+    rows: prefixRows(paragraph(text, Math.max(2, width - id.length)), dim(id)),
     text: note.text,
-    action: { label: "edit or forget", run: (cockpit) => composeNoteChange(cockpit, task, note) },
+    action: { label: "edit or forget", run: (cockpit) => openNoteEditForm(cockpit, task, note) },
   };
 }

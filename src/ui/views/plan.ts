@@ -1,16 +1,31 @@
 import { rootOf, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
 import { progressOf } from "../../protocol/present/status.ts";
 import type { CheckRun } from "../../protocol/reports.ts";
-import { subtaskMark } from "../content/activity.ts";
-import { remembered } from "../content/memo.ts";
-import { type Block, headingBlock, isOpen, lineBlocks, type Reader } from "../sheets/sheet.ts";
-import { fit, hang, lastRows, paragraph, safeLine, spread } from "../text/lines.ts";
-import { dim, styled } from "../text/style.ts";
-import type { View } from "./view.ts";
+import { subtaskMark } from "../render/status.ts";
+import { memoizeByWidth } from "../state/memo.ts";
+import { type Block, headingBlock, isOpen, lineBlocks, type ViewState } from "../state/sheet.ts";
+import type { View } from "../state/store.ts";
+import {
+  alignEnds,
+  dim,
+  lastRows,
+  paragraph,
+  prefixRows,
+  safeLine,
+  styled,
+  truncate,
+} from "../text/lines.ts";
 
 const FAILURE_ROWS = 6;
-/** Deeper subtasks stand level with those that they need. */
+/** Deeper subtasks are not indented further. */
 const MAX_INDENT = 18;
+
+interface Node {
+  subtask: SubtaskView;
+  /** The tree's lines: the prefix of the subtask's first row, and of its other rows. */
+  branch: string;
+  trunk: string;
+}
 
 export const plan: View = {
   name: "Plan",
@@ -18,7 +33,7 @@ export const plan: View = {
     const root = rootOf(store.getState().engine, task);
     const runs = await client.request("task.checks", { task: root.id });
     const own = runs.find((run) => run.task === root.alias);
-    return (width, { state }, reader) => {
+    return (width, { state }, viewState) => {
       const subtasks = subtaskViews(state.engine, state.engine.tasks[root.id] ?? root);
       const none = root.plan ? "The plan is being drafted." : "One agent does this task, without a plan.";
       return [
@@ -28,7 +43,7 @@ export const plan: View = {
             node,
             runs.find((run) => run.task === node.subtask.task),
             width,
-            reader,
+            viewState,
           ),
         ),
         headingBlock(root.check === null ? "The task has no check." : `Check: ${root.check}`, width),
@@ -38,21 +53,16 @@ export const plan: View = {
   },
 };
 
-const runBlocks = remembered(({ outcome, output }: CheckRun, width) => [
+const runBlocks = memoizeByWidth(({ outcome, output }: CheckRun, width) => [
   ...lineBlocks("outcome", [`Its last run: ${outcome}.`], width, outcome === "passed" ? "green" : "red"),
   ...lineBlocks("output", output.trimEnd().split("\n"), width, "dim"),
 ]);
 
-const outputRows = remembered(({ output }: CheckRun, width) => paragraph(output.trimEnd(), width).map(dim));
+const outputRows = memoizeByWidth(({ output }: CheckRun, width) =>
+  paragraph(output.trimEnd(), width).map(dim),
+);
 
-interface Node {
-  subtask: SubtaskView;
-  /** The lines of the tree, before the subtask's own row and before those below it. */
-  branch: string;
-  trunk: string;
-}
-
-/** A subtask hangs under the last of those that it needs. */
+/** Each subtask is placed under the last of its dependencies. */
 function treeOf(subtasks: SubtaskView[], parent?: string, indent = ""): Node[] {
   const children = subtasks.filter(({ needs }) => needs.at(-1) === parent);
   return children.flatMap((subtask, index) => {
@@ -69,7 +79,7 @@ function subtaskBlock(
   { subtask, branch, trunk }: Node,
   run: CheckRun | undefined,
   width: number,
-  reader: Reader,
+  viewState: ViewState,
 ): Block {
   const { id, title, state, needs, detail, check, reason, note } = subtask;
   const room = Math.max(2, width - trunk.length - 2);
@@ -81,15 +91,17 @@ function subtaskBlock(
   ].filter((fact) => typeof fact === "string" && fact !== "");
   const text = [`${id} ${title}`, reason, ...facts, run?.output].filter(Boolean).join("\n");
   const output = run?.output.trim() ? outputRows(run, room) : [];
-  const below = isOpen(reader, id, text)
+  const below = isOpen(viewState, id, text)
     ? [...paragraph(facts.join("\n"), room), ...output]
     : lastRows(output, run?.outcome === "failed" && state !== "done" ? FAILURE_ROWS : 0);
   const name = `${dim(branch)}${subtaskMark(state)} ${styled(safeLine(id), "bold")} ${safeLine(title)}`;
   const why = reason ? paragraph(reason, room).map((row) => styled(row, "yellow")) : [];
-  const rows = hang([...why, ...below], dim(`${trunk}  `), dim(`${trunk}  `)).map((row) => fit(row, width));
+  const rows = prefixRows([...why, ...below], dim(`${trunk}  `), dim(`${trunk}  `)).map((row) =>
+    truncate(row, width),
+  );
   return {
     key: id,
-    rows: [spread(name, dim(state), Math.min(width, 100)), ...rows],
+    rows: [alignEnds(name, dim(state), Math.min(width, 100)), ...rows],
     text,
     folds: true,
     landmark: true,

@@ -1,9 +1,8 @@
 import type { LogEntry } from "../../protocol/events.ts";
-import { remembered } from "../content/memo.ts";
-import { type Block, lineBlocks } from "../sheets/sheet.ts";
-import { hang, paragraph, safeTerminalRow } from "../text/lines.ts";
-import { styled, unstyled } from "../text/style.ts";
-import type { View } from "./view.ts";
+import { memoizeByWidth } from "../state/memo.ts";
+import { type Block, lineBlocks } from "../state/sheet.ts";
+import type { View } from "../state/store.ts";
+import { paragraph, prefixRows, safeTerminalRow, styled, unstyled } from "../text/lines.ts";
 
 export const terminal: View = {
   name: "Terminal",
@@ -11,7 +10,7 @@ export const terminal: View = {
   streams: true,
   async load({ client }, task, cols) {
     const rows = await client.request("task.terminal", { task: task.id, cols });
-    if (!rows) return (width, { live }) => recorded(live.logs[task.id] ?? [], width);
+    if (!rows) return (width, { live }) => loggedCommands(live.logs[task.id] ?? [], width);
     const blocks = rows
       .map(safeTerminalRow)
       .map((row, index): Block => ({ key: String(index), rows: [row], text: unstyled(row) }));
@@ -19,14 +18,14 @@ export const terminal: View = {
   },
 };
 
-/** Scrollback ends with its sandbox, but the journal still has the commands and what they printed. */
-const recorded = remembered((log: LogEntry[], width): Block[] => {
+/** Scrollback ends with its sandbox, but the journal still has the commands and their output. */
+const loggedCommands = memoizeByWidth((log: LogEntry[], width): Block[] => {
   const commands = new Set<string>();
   const blocks = log.flatMap((entry): Block[] => {
     const key = String(entry.seq);
     if (entry.type === "tool.started" && entry.name === "bash") {
       commands.add(entry.call);
-      const rows = hang(paragraph(entry.summary, width - 2), "$ ").map((row) => styled(row, "bold"));
+      const rows = prefixRows(paragraph(entry.summary, width - 2), "$ ").map((row) => styled(row, "bold"));
       return [{ key, rows, text: entry.summary, landmark: true }];
     }
     const text = entry.type === "tool.finished" && commands.has(entry.call) ? entry.content : undefined;

@@ -1,0 +1,193 @@
+import type { Task } from "../../protocol/state.ts";
+import { plural, printable } from "../../protocol/text.ts";
+import { activeSheet } from "../render/scene.ts";
+import { selectedTask } from "../state/selection.ts";
+import {
+  activeViewState,
+  blockAt,
+  cursorAt,
+  markedRange,
+  matchingRows,
+  rowRefAt,
+  searchFor,
+  type Sheet,
+  viewport,
+  type ViewState,
+  withOffsets,
+} from "../state/sheet.ts";
+import { type Cockpit, type Direction, snapshotOf, type View } from "../state/store.ts";
+import { clamp, scrollTop } from "../terminal/layout.ts";
+import { openForm } from "./dialogs.ts";
+import { attempt, hint } from "./feedback.ts";
+
+// Scrolling, folding, searching and copying in a view or a page.
+
+/** How to load more, if the active sheet holds only a window of its content. */
+function activePaging({ store }: Cockpit): (NonNullable<View["paging"]> & { task: Task }) | null {
+  const state = store.getState();
+  const task = selectedTask(state);
+  const paging = state.pager ? undefined : state.zoom?.view.paging;
+  return task && paging ? { ...paging, task } : null;
+}
+
+export const moveCursor = onSheet((cockpit, sheet, rows: number) =>
+  placeCursor(cockpit, sheet, viewport(sheet).cursor + rows),
+);
+
+/** Moves the view, and the cursor with it. */
+export const scrollRows = onSheet((cockpit, sheet, rows: number) => {
+  const { top, cursor, length } = viewport(sheet);
+  const next = scrollTop(top + rows, length, sheet.height);
+  const reachesEnd = sheet.follows && rows > 0 && next + sheet.height >= length;
+  return placeCursor(cockpit, sheet, reachesEnd ? length : cursor + (next - top || rows), next);
+});
+
+export const scrollPages = onSheet((cockpit, { height }, pages: number) =>
+  scrollRows(cockpit, pages * Math.max(1, height - 1)),
+);
+
+export const jumpToStart = onSheet(async (cockpit, sheet) => {
+  const start = { key: "", row: 0, index: 0, above: 0 };
+  updateViewState(cockpit, { cursor: sheet.follows ? start : null });
+  const paging = activePaging(cockpit);
+  await paging?.loadStart(cockpit, paging.task);
+});
+
+export const jumpToEnd = onSheet((cockpit, sheet) =>
+  updateViewState(cockpit, { cursor: sheet.follows ? null : cursorAt(sheet, Infinity) }),
+);
+
+export const jumpToLandmark = onSheet((cockpit, sheet, direction: Direction) => {
+  const { cursor, length } = viewport(sheet);
+  const starts = withOffsets(sheet.blocks).flatMap(({ block, start }) => (block.landmark ? start : []));
+  const next =
+    direction > 0 ? starts.find((start) => start > cursor) : starts.findLast((start) => start < cursor);
+  const index = next ?? (direction > 0 ? length - 1 : 0);
+  return placeCursor(cockpit, sheet, index, index);
+});
+
+/** A click on a row puts the cursor there, and a second one opens it. */
+export const clickRow = onSheet((cockpit, sheet, row: number) => {
+  const { top, cursor, length } = viewport(sheet);
+  const index = clamp(top + row, 0, length - 1);
+  return index === cursor ? openBlock(cockpit) : placeCursor(cockpit, sheet, index);
+});
+
+export const openBlock = onSheet((cockpit, sheet) => {
+  const found = blockAt(sheet.blocks, viewport(sheet).cursor);
+  if (!found?.block.folds) return found?.block.action?.run(cockpit);
+  const { key } = found.block;
+  const { toggled } = sheet.viewState;
+  updateViewState(cockpit, {
+    cursor: cursorAt(sheet, found.start),
+    toggled: toggled.includes(key) ? toggled.filter((other) => other !== key) : [...toggled, key],
+  });
+});
+
+export function toggleFolds(cockpit: Cockpit): void {
+  updateViewState(cockpit, { unfolded: !activeViewState(cockpit.store.getState())?.unfolded, toggled: [] });
+}
+
+export function updateViewState({ store }: Cockpit, change: Partial<ViewState>): void {
+  const { pager, zoom } = store.getState();
+  if (pager) store.setState({ pager: { ...pager, viewState: { ...pager.viewState, ...change } } });
+  else if (zoom) store.setState({ zoom: { ...zoom, viewState: { ...zoom.viewState, ...change } } });
+}
+
+export function openSearchForm(cockpit: Cockpit): void {
+  openForm(cockpit, {
+    id: "search",
+    title: "Search",
+    fields: [{ name: "text", label: "Find", placeholder: "Case counts if you type a capital" }],
+    submit({ text = "" }) {
+      // Matches unfold, so the cursor is pinned to its block first.
+      const sheet = activeSheet(snapshotOf(cockpit));
+      if (!sheet || text === "") return;
+      cockpit.store.setState({ dialog: null });
+      updateViewState(cockpit, { search: searchFor(text), cursor: cursorAt(sheet, viewport(sheet).cursor) });
+      void attempt(cockpit, () => findNext(cockpit, 1, true));
+    },
+  });
+}
+
+/** A sheet that grows is searched backwards, from its end. */
+export async function findNext(cockpit: Cockpit, step: Direction, fromHere = false): Promise<void> {
+  const sheet = activeSheet(snapshotOf(cockpit));
+  const search = sheet?.viewState.search;
+  if (!sheet || !search) return;
+  const direction = sheet.follows === step > 0 ? -1 : 1;
+  const from = viewport(sheet).cursor - (fromHere ? direction : 0);
+  const rows = matchingRows(sheet.blocks, search.pattern);
+  const next = direction > 0 ? rows.find((row) => row > from) : rows.findLast((row) => row < from);
+  if (next !== undefined) return revealRow(cockpit, sheet, next);
+
+  const paging = activePaging(cockpit);
+  if (paging) hint(cockpit, "Searching…");
+  const key = await paging?.findMatch(cockpit, paging.task, search.pattern, direction);
+  const further = key ? activeSheet(snapshotOf(cockpit)) : null;
+  if (further) {
+    const start = withOffsets(further.blocks).find(({ block }) => block.key === key)?.start ?? 0;
+    const matches = matchingRows(further.blocks, search.pattern);
+    return revealRow(cockpit, further, matches.find((row) => row >= start) ?? matches.at(-1) ?? start);
+  }
+  const first = fromHere ? rows.at(direction > 0 ? 0 : -1) : undefined;
+  if (first !== undefined) return revealRow(cockpit, sheet, first);
+  hint(
+    cockpit,
+    `No ${rows.length > 0 ? "more matches" : "match"} for "${search.text}" ${direction > 0 ? "below" : "above"}.`,
+  );
+}
+
+export function toggleMark(cockpit: Cockpit): void {
+  const sheet = activeSheet(snapshotOf(cockpit));
+  if (sheet)
+    updateViewState(cockpit, {
+      mark: sheet.viewState.mark ? null : rowRefAt(sheet.blocks, viewport(sheet).cursor),
+    });
+}
+
+/** Copies the original text of whole blocks, without the wrapping. */
+export function copy(cockpit: Cockpit): void {
+  const sheet = activeSheet(snapshotOf(cockpit));
+  if (!sheet) return;
+  const { from, to } = markedRange(sheet);
+  const blocks = withOffsets(sheet.blocks)
+    .filter(({ block, start }) => start <= to && start + block.rows.length > from)
+    .map(({ block }) => block);
+  const texts = blocks.map((block) => (blocks.length === 1 ? (block.copyText ?? block.text) : block.text));
+  // Escaped, because it may be pasted into a terminal.
+  const text = printable(texts.join("\n").replaceAll("\r\n", "\n"));
+  cockpit.host.copy(text);
+  updateViewState(cockpit, { mark: null });
+  hint(cockpit, `Copied ${plural(text.trimEnd().split("\n").length, "line")}.`);
+}
+
+/** Moves the cursor to a row. On the last row of a growing sheet it follows the end, and near an edge more is loaded. */
+async function placeCursor(cockpit: Cockpit, sheet: Sheet, index: number, top?: number): Promise<void> {
+  const { length, cursor: from } = viewport(sheet);
+  const atEnd = sheet.follows && index >= length - 1 && cockpit.live.getState().pinned === null;
+  updateViewState(cockpit, { cursor: atEnd ? null : cursorAt(sheet, index, top) });
+  const direction = index > from ? 1 : -1;
+  const left = direction > 0 ? length - index : index;
+  const paging = activePaging(cockpit);
+  if (left < 2 * sheet.height) await paging?.loadMore(cockpit, paging.task, direction);
+}
+
+/** Makes an action that gets the active sheet, and does nothing without one. */
+function onSheet<Rest extends unknown[]>(
+  act: (cockpit: Cockpit, sheet: Sheet, ...rest: Rest) => Promise<void> | void,
+): (cockpit: Cockpit, ...rest: Rest) => Promise<void> | void {
+  return (cockpit, ...rest) => {
+    const sheet = activeSheet(snapshotOf(cockpit));
+    return sheet ? act(cockpit, sheet, ...rest) : undefined;
+  };
+}
+
+function revealRow(cockpit: Cockpit, sheet: Sheet, row: number): void {
+  const { top } = viewport(sheet);
+  const isVisible = row >= top && row < top + sheet.height;
+  hint(cockpit, null);
+  updateViewState(cockpit, {
+    cursor: cursorAt(sheet, row, isVisible ? top : row - Math.floor(sheet.height / 2)),
+  });
+}

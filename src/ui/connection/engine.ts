@@ -1,0 +1,125 @@
+import type { Client } from "../../protocol/client.ts";
+import { messageOf } from "../../protocol/failure.ts";
+import { isRoot } from "../../protocol/kinds.ts";
+import { isCoordinating, rootOf } from "../../protocol/plan.ts";
+import { followEngine, type ReconnectOptions, stayConnected } from "../../protocol/reconnect.ts";
+import { approvalsOf, EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
+import { headline } from "../../protocol/text.ts";
+import { APPROVAL_LABELS } from "../render/approval.ts";
+import { mostUrgentTask, nextApprovalFocus } from "../state/selection.ts";
+import type { Cockpit } from "../state/store.ts";
+import { safeTerminalRow } from "../text/lines.ts";
+
+// Keeps the engine's state in the store, and alerts the person to what needs them.
+
+/** A person who pressed a key within this time is assumed to be looking at the cockpit. */
+const PRESENT_MS = 10_000;
+
+/** Loads the engine's state through the cockpit's client, and keeps it current until that client closes. */
+export async function subscribeToEngine(cockpit: Cockpit): Promise<void> {
+  const { client, store, live } = cockpit;
+  const projectLoaded = refreshProject(cockpit);
+  await followEngine(client, {
+    async onSnapshot(engine) {
+      await projectLoaded;
+      const { project, selected, zoom } = store.getState();
+      // After a restart the selection moves to the most urgent task, unless the selected one is zoomed or paused.
+      const stays = selected !== null && (zoom !== null || engine.tasks[selected]?.state === "paused");
+      applyEngineState(cockpit, engine, stays ? selected : mostUrgentTask({ engine, project }));
+      store.setState({ offline: false });
+    },
+    onEvents: (engine) => applyEngineState(cockpit, engine),
+    onFrames(arrived) {
+      const frames = { ...live.getState().frames };
+      for (const frame of arrived)
+        frames[frame.task] = { ...frame, screen: frame.screen?.map(safeTerminalRow) ?? null };
+      live.setState({ frames });
+    },
+  });
+}
+
+/** Connects again whenever the engine goes away, until `signal` aborts. */
+export function keepConnected(
+  cockpit: Cockpit,
+  connect: () => Promise<Client>,
+  signal: AbortSignal,
+): Promise<void> {
+  const { store, live } = cockpit;
+  let lastError = "";
+  const options: ReconnectOptions = {
+    connect,
+    onDisconnect() {
+      store.setState({ offline: true });
+      live.setState({ frames: {} });
+    },
+    async onConnect(client) {
+      cockpit.client = client;
+      await subscribeToEngine(cockpit);
+      if (store.getState().toast?.text === lastError) store.setState({ toast: null });
+      lastError = "";
+    },
+    onError(error) {
+      const text = messageOf(error);
+      // An error that the person has dismissed is not shown again at every attempt.
+      if (text !== lastError) store.setState({ toast: { kind: "error", text } });
+      lastError = text;
+    },
+  };
+  return stayConnected(cockpit.client, options, signal);
+}
+
+export async function refreshProject({ client, store }: Cockpit): Promise<void> {
+  try {
+    store.setState({ project: await client.request("project.show", {}), noProject: null });
+  } catch (error) {
+    store.setState({ noProject: messageOf(error) });
+  }
+}
+
+export function windowTitle(engine: State): string {
+  const stalled = Object.values(engine.tasks).filter((task) => isStalled(engine, task));
+  const count = Object.keys(engine.approvals).length + stalled.length;
+  return count > 0 ? `pitwall: ${count} waiting for you` : "pitwall";
+}
+
+/** Rings the bell for a new approval. If the person is away, also notifies the desktop, and of stopped tasks too. */
+function alertPerson({ store, host }: Cockpit, before: State, after: State): void {
+  const asked = Object.values(after.approvals).filter(({ id }) => !(id in before.approvals));
+  const stopped = Object.values(after.tasks).filter(
+    (task) =>
+      task.state !== before.tasks[task.id]?.state &&
+      (isStalled(after, task) || task.state === "failed" || (task.state === "done" && isRoot(task))),
+  );
+  const alerts = [
+    ...asked.map(({ task, kind }) => ({ task: after.tasks[task], what: `asks to ${APPROVAL_LABELS[kind]}` })),
+    ...stopped.map((task) => ({ task, what: task.state === "failed" ? "failed" : `is ${task.state}` })),
+  ];
+  const [first] = alerts;
+  const isAway = host.now() - store.getState().lastKeyAt > PRESENT_MS;
+  if (asked.length > 0 || (first && isAway)) host.bell();
+  if (!first?.task || !isAway) return;
+  const more = alerts.length > 1 ? `, and ${alerts.length - 1} more` : "";
+  host.notify(`pitwall: ${first.task.alias} ${first.what}${more}`, headline(first.task.title, 100));
+}
+
+function applyEngineState(cockpit: Cockpit, engine: State, wanted = cockpit.store.getState().selected): void {
+  const { store } = cockpit;
+  const { engine: before, project, approvalFocus, zoom, showsArchived } = store.getState();
+  const task = engine.tasks[wanted ?? ""];
+  const root = task && rootOf(engine, task);
+  // A merged subtask leaves the list, so its root task is selected: keys must not act on a hidden task.
+  const visible = !zoom && task?.state === "done" ? root?.id : wanted;
+  const { archived, removal } = root ?? {};
+  const leaves = removal !== undefined || (archived && !zoom && !showsArchived);
+  const selected = (leaves ? null : visible) ?? mostUrgentTask({ engine, project, showsArchived });
+  if (leaves)
+    store.setState({ zoom: null, hint: store.getState().hint ?? `${task?.alias} has left the list.` });
+  store.setState({ engine, selected, approvalFocus: nextApprovalFocus({ engine, selected, approvalFocus }) });
+  if (before !== EMPTY_STATE) alertPerson(cockpit, before, engine);
+}
+
+/** Whether a task has stopped for the person without an approval in the inbox. */
+function isStalled(engine: State, task: Task): boolean {
+  if (task.state === "paused") return isRoot(task);
+  return task.state === "waiting" && !isCoordinating(task) && approvalsOf(engine, task).length === 0;
+}

@@ -1,0 +1,163 @@
+import type { ReactNode } from "react";
+import { zoomOn } from "../actions/navigation.ts";
+import { clickRow, scrollRows } from "../actions/sheet.ts";
+import { screenOf } from "../render/pane.ts";
+import { activeSheet, sceneOf } from "../render/scene.ts";
+import { keyOf } from "../state/keymap.ts";
+import { selectedTask } from "../state/selection.ts";
+import { blockAt, markedRange, rowsBetween, type Sheet, viewport } from "../state/sheet.ts";
+import type { CockpitState, Snapshot, TaskSnapshot } from "../state/store.ts";
+import { inside, type Rect } from "../terminal/layout.ts";
+import type { MouseZone, Patch } from "../terminal/screen.ts";
+import { withMatches } from "../text/highlight.ts";
+import { dim, lastRows, safeLine, styled, widthOf } from "../text/lines.ts";
+import { taskCaptions } from "./overview.tsx";
+import {
+  captionPatches,
+  type Captions,
+  Drawing,
+  Frame,
+  MouseZones,
+  Painted,
+  useCockpit,
+  useSelector,
+} from "./primitives.tsx";
+
+// A zoomed task and the pager, which both show a sheet.
+
+export function Zoom(): ReactNode {
+  const [tabs, sheet, terminal] = useSelector((state) => {
+    const scene = sceneOf(state);
+    return [scene?.tabs, scene?.sheet, scene?.sideTerminal];
+  });
+  if (!tabs || !sheet) return null;
+  const captions = (snapshot: Snapshot): Captions => {
+    const taskSnapshot = selectedSnapshot(snapshot);
+    return taskSnapshot ? taskCaptions(taskSnapshot, sheet.width / 2) : {};
+  };
+  return (
+    <>
+      <Tabs rect={tabs} />
+      <SheetFrame rect={sheet} captions={captions} />
+      {terminal && <SideTerminal rect={terminal} />}
+    </>
+  );
+}
+
+/** The active sheet, with its cursor in the margin, its position at the top right, and what Enter does at the bottom. */
+function SheetFrame({
+  rect,
+  captions,
+}: {
+  rect: Rect;
+  captions: (snapshot: Snapshot) => Captions;
+}): ReactNode {
+  const cockpit = useCockpit();
+  const body = inside(rect);
+
+  function draw(snapshot: Snapshot): Patch[] {
+    const sheet = activeSheet(snapshot);
+    if (!sheet) return [];
+    const { top } = viewport(sheet);
+    const { from, to } = markedRange(sheet);
+    const { search } = sheet.viewState;
+    const rows = rowsBetween(sheet.blocks, top, top + body.height);
+    const { top: [title] = [""], bottom: [warning, figures] = [""] } = captions(snapshot);
+    const foot = [warning, enterHint(sheet, snapshot)].filter(Boolean).join("  ");
+    return [
+      { rect: body, rows: search ? rows.map((row) => withMatches(row, search.pattern)) : rows },
+      {
+        rect: { ...body, x: body.x - 1, width: 1 },
+        rows: rows.map((_, row) => (top + row >= from && top + row <= to ? styled("▌", "cyan") : "")),
+      },
+      ...captionPatches(rect, { top: [title, positionLabel(sheet, snapshot)], bottom: [foot, figures] }),
+    ];
+  }
+
+  return (
+    <>
+      <Frame rect={rect} colour="cyan" focused />
+      <Drawing draw={draw} />
+      <MouseZones
+        zones={() => [
+          { rect: body, click: ({ y }) => clickRow(cockpit, y), wheel: (rows) => scrollRows(cockpit, rows) },
+        ]}
+      />
+    </>
+  );
+}
+
+export function Pager({ rect }: { rect: Rect }): ReactNode {
+  return (
+    <SheetFrame
+      rect={rect}
+      captions={({ state }) => ({ top: [styled(safeLine(state.pager?.title ?? ""), "bold")] })}
+    />
+  );
+}
+
+function selectedSnapshot(snapshot: Snapshot): TaskSnapshot | null {
+  const task = selectedTask(snapshot.state);
+  return task ? { ...snapshot, task } : null;
+}
+
+/** The names of all views where they fit, and otherwise their numbers. */
+function tabsOf({ zoom, views }: CockpitState, width: number): string[] {
+  const tabs = (name: (name: string) => string, gap: string): string[] =>
+    views.map((view, index) =>
+      view === zoom?.view
+        ? styled(` ${index + 1} ${view.name} `, "bold", "inverse")
+        : `${gap}${styled(String(index + 1), "cyan")}${name(view.name)} `,
+    );
+  const forms = [tabs((name) => ` ${name}`, " "), tabs((name) => ` ${name}`, "")];
+  return forms.find((form) => widthOf(form.join("")) <= width) ?? tabs(() => "", " ");
+}
+
+function Tabs({ rect }: { rect: Rect }): ReactNode {
+  const cockpit = useCockpit();
+  function zones({ state }: Snapshot): MouseZone[] {
+    let x = rect.x;
+    return tabsOf(state, rect.width).map((tab, index) => ({
+      rect: { ...rect, x: (x += widthOf(tab)) - widthOf(tab), width: widthOf(tab) },
+      click: () => zoomOn(cockpit, state.selected ?? "", state.views[index]),
+    }));
+  }
+  return (
+    <>
+      <Painted rect={rect} rows={({ state }) => [tabsOf(state, rect.width).join("")]} />
+      <MouseZones zones={zones} />
+    </>
+  );
+}
+
+function SideTerminal({ rect }: { rect: Rect }): ReactNode {
+  const body = inside(rect);
+  function rows(snapshot: Snapshot): string[] {
+    const taskSnapshot = selectedSnapshot(snapshot);
+    return lastRows(
+      (taskSnapshot && screenOf(taskSnapshot)) ?? [dim("The sandbox is not running.")],
+      body.height,
+    );
+  }
+  return (
+    <>
+      <Frame rect={rect} captions={() => ({ top: ["Terminal"] })} />
+      <Painted rect={body} rows={rows} />
+    </>
+  );
+}
+
+function positionLabel(sheet: Sheet, { state }: Snapshot): string {
+  const { cursor, length } = viewport(sheet);
+  const { search, cursor: moved } = sheet.viewState;
+  const place = sheet.follows
+    ? moved && styled(`↓ ${keyOf(state, "read.end")} follows`, "yellow")
+    : length > sheet.height && dim(`${cursor + 1}/${length}`);
+  return [search && `/${safeLine(search.text)}`, place].filter(Boolean).join("  ");
+}
+
+function enterHint(sheet: Sheet, { state }: Snapshot): string {
+  const block = blockAt(sheet.blocks, viewport(sheet).cursor)?.block;
+  const label = block?.folds ? "fold or unfold" : block?.action?.label;
+  return label && !state.dialog ? `${styled(keyOf(state, "read.open"), "bold", "cyan")} ${label}` : "";
+}

@@ -1,0 +1,207 @@
+import {
+  acceptSuggestion,
+  editInEditor,
+  focusedField,
+  isSuggesting,
+  pasteImage,
+} from "../actions/composer.ts";
+import {
+  hasSeenConfirmation,
+  moveFocus,
+  openPalette,
+  pick,
+  proceed,
+  submitForm,
+} from "../actions/dialogs.ts";
+import { showPage } from "../actions/feedback.ts";
+import { openApiKeyForm } from "../actions/new-task.ts";
+import { activeForm } from "../state/dialogs.ts";
+import {
+  ALL_CONTEXTS,
+  KEY_DELAY_MS,
+  type KeyBinding,
+  keyNames,
+  MAIN_CONTEXTS,
+  NON_DIALOG_CONTEXTS,
+} from "../state/keymap.ts";
+import type { Block } from "../state/sheet.ts";
+import { clamp } from "../terminal/layout.ts";
+import { padded, styled, unstyled } from "../text/lines.ts";
+import { INBOX } from "./inbox-keys.ts";
+import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
+import { section, setsState } from "./section.ts";
+import { BRANCH, CLEANUP, CODE, PAIRING, SHARING, TASKS } from "./task-keys.ts";
+
+// The table of all keys, with the sections for dialogs and the cockpit itself, and the help page.
+
+/** Actions that change a task or release the terminal. A word that starts with their letter must not trigger them. */
+const DELAYS: Record<string, number> = {
+  ...Object.fromEntries(
+    [
+      ...["task.resume", "task.land", "task.shell", "task.interrupt", "task.pause", "task.cancel"],
+      ...["task.compact", "task.raise", "pair.finish", "pair.switch", "pair.browse", "branch.edit"],
+      ...["branch.sync", "tidy.archive", "tidy.remove", "cockpit.quit"],
+    ].map((id) => [id, KEY_DELAY_MS.action]),
+  ),
+  // The rest of the word would become the title, and Enter would publish it.
+  "branch.pull": KEY_DELAY_MS.consent,
+};
+
+const HELP_COLUMN_WIDTH = 38;
+const close = setsState({ dialog: null });
+
+const DIALOGS = section("Writing", "dialog", {
+  complete: {
+    keys: ["tab", "enter"],
+    label: "complete",
+    help: "Complete @file or /command",
+    contexts: ["form"],
+    enabled: isSuggesting,
+    run: acceptSuggestion,
+  },
+  send: {
+    keys: ["enter"],
+    label: "send",
+    help: "Send (new line: Ctrl-J)",
+    contexts: ["form"],
+    run: submitForm,
+  },
+  next: {
+    keys: ["tab"],
+    label: "next field",
+    help: "Next field (← → choose)",
+    contexts: ["form"],
+    enabled: (state) => (activeForm(state)?.fields(state).length ?? 0) > 1,
+    run: (cockpit) => moveFocus(cockpit, 1),
+  },
+  previous: {
+    keys: ["shift+tab"],
+    help: "Previous field",
+    contexts: ["form"],
+    run: (cockpit) => moveFocus(cockpit, -1),
+  },
+  editor: {
+    keys: ["ctrl+g"],
+    label: "editor",
+    help: "Write in $EDITOR",
+    contexts: ["form"],
+    enabled: (state) => focusedField(state)?.kind === "message",
+    run: editInEditor,
+  },
+  image: {
+    keys: ["ctrl+v"],
+    label: "image",
+    help: "Paste an image",
+    contexts: ["form"],
+    enabled: (state) => focusedField(state)?.takesImages === true,
+    run: pasteImage,
+  },
+  pick: { keys: ["enter"], label: "run", help: "Run the palette's choice", contexts: ["picker"], run: pick },
+  close: {
+    keys: ["escape"],
+    label: "close",
+    help: "Close, keep the draft",
+    contexts: ["form", "picker"],
+    run: close,
+  },
+  // Not Enter, which opens some of these questions and would answer them when pressed twice.
+  yes: {
+    keys: ["y"],
+    label: "yes",
+    help: "Confirm",
+    contexts: ["confirmation"],
+    delayMs: KEY_DELAY_MS.consent,
+    ready: hasSeenConfirmation,
+    run: proceed,
+  },
+  no: {
+    keys: ["n", "escape", "q"],
+    label: "no",
+    help: "Do not confirm",
+    contexts: ["confirmation"],
+    run: close,
+  },
+});
+
+const COCKPIT = section("Cockpit", "cockpit", {
+  palette: {
+    keys: [":", "ctrl+p"],
+    label: "commands",
+    help: "Find a command or task",
+    contexts: NON_DIALOG_CONTEXTS,
+    keyOnly: true,
+    run: openPalette,
+  },
+  help: {
+    keys: ["?"],
+    label: "help",
+    help: "List the keys",
+    contexts: MAIN_CONTEXTS,
+    run: (cockpit) =>
+      showPage(cockpit, "Keys", (width, { state }) =>
+        helpBlocks(state.bindings, width, state.displayOptions.plain ? 1 : undefined),
+      ),
+  },
+  key: { keys: [], help: "Give pitwall an API key", contexts: MAIN_CONTEXTS, run: openApiKeyForm },
+  quit: {
+    keys: ["q"],
+    label: "quit",
+    help: "Quit; agents carry on",
+    contexts: ["overview"],
+    run: ({ host }) => host.quit(),
+  },
+  exit: {
+    keys: ["ctrl+c"],
+    help: "Quit from anywhere",
+    contexts: ALL_CONTEXTS,
+    keyOnly: true,
+    run: ({ host }) => host.quit(),
+  },
+  suspend: { keys: ["ctrl+z"], help: "Suspend", contexts: ALL_CONTEXTS, run: ({ host }) => host.suspend() },
+  redraw: { keys: ["ctrl+l"], help: "Redraw", contexts: ALL_CONTEXTS, run: ({ host }) => host.redraw() },
+});
+
+/**
+ * Feeds dispatch, the footer, the help, the palette and docs/keys.md. The first enabled binding gets a key,
+ * and the footer keeps this order.
+ */
+export const BINDINGS: KeyBinding[] = [
+  ...INBOX,
+  ...DEFERRED_PAGE,
+  ...TASKS,
+  ...BRANCH,
+  ...PAIRING,
+  ...READING,
+  ...NAVIGATION,
+  ...VIEW_KEYS,
+  ...CODE,
+  ...SHARING,
+  ...CLEANUP,
+  ...DIALOGS,
+  ...COCKPIT,
+].map((binding) => ({ delayMs: DELAYS[binding.id], ...binding }));
+
+/** The help page, in as many columns as fit. A screen reader reads across columns, so it gets one. */
+export function helpBlocks(bindings: KeyBinding[], width: number, maxColumns = 4): Block[] {
+  const columns = Array.from(
+    { length: clamp(Math.floor(width / HELP_COLUMN_WIDTH), 1, maxColumns) },
+    (): string[] => [],
+  );
+  const keyed = bindings.filter(({ keys }) => keys.length > 0);
+  for (const title of new Set(keyed.map((binding) => binding.section))) {
+    const members = keyed.filter((binding) => binding.section === title);
+    const keysWidth = Math.max(...members.map((binding) => keyNames(binding).length)) + 2;
+    const rows = members.map((binding) => styled(keyNames(binding).padEnd(keysWidth), "cyan") + binding.help);
+    const shortest = columns.reduce((best, column) => (column.length < best.length ? column : best));
+    shortest.push(styled(title, "bold"), ...rows, "");
+  }
+  const cell = (text = ""): string => padded(text, Math.floor(width / columns.length));
+  const height = Math.max(...columns.map(({ length }) => length)) - 1;
+  return Array.from({ length: height }, (_, index) => {
+    const row = columns
+      .map((column) => cell(column[index]))
+      .join("")
+      .trimEnd();
+    return { key: String(index), rows: [row], text: unstyled(row) };
+  });
+}

@@ -1,0 +1,145 @@
+import type { Approval } from "../../protocol/state.ts";
+import {
+  answerByKey,
+  changePlan,
+  hasReadAll,
+  hasSeenRequest,
+  openAnswerForm,
+  openDenialForm,
+  requestOverflows,
+  scrollRequest,
+  showSavedRules,
+} from "../actions/approvals.ts";
+import { stepInbox, zoomOnRequest } from "../actions/navigation.ts";
+import { sceneOf } from "../render/scene.ts";
+import {
+  KEY_DELAY_MS,
+  type KeyBinding,
+  MAIN_CONTEXTS,
+  NON_DIALOG_CONTEXTS,
+  TASK_CONTEXTS,
+} from "../state/keymap.ts";
+import type { CockpitState } from "../state/store.ts";
+import { type BindingOptions, section, setsState } from "./section.ts";
+
+const scrolling = { contexts: MAIN_CONTEXTS, keyOnly: true, enabled: requestOverflows };
+
+export const INBOX = section("Inbox", "inbox", {
+  allow: {
+    keys: ["y"],
+    label: labelByKind("allow once", {
+      plan: "accept",
+      question: "yes",
+      memory: "remember",
+      check: "let it pass",
+    }),
+    help: "Allow once",
+    ...onRequest((cockpit) => answerByKey(cockpit, "once")),
+    ready: hasReadAll,
+  },
+  always: {
+    keys: ["a"],
+    label: (state) => (requestIn(state)?.always.length ? "always" : ""),
+    help: "Allow and save the rule",
+    ...onRequest((cockpit) => answerByKey(cockpit, "always")),
+    ready: hasReadAll,
+  },
+  deny: {
+    keys: ["n"],
+    label: labelByKind("deny", { plan: "refuse", question: "no", memory: "do not" }),
+    help: "Deny",
+    ...onRequest((cockpit) => answerByKey(cockpit, "deny")),
+  },
+  explain: {
+    keys: ["N"],
+    label: labelByKind("deny with a reason", { plan: "send back", question: "", memory: "" }),
+    help: "Deny with a reason",
+    ...onRequest(openDenialForm),
+  },
+  answer: {
+    keys: ["w"],
+    label: "write an answer",
+    help: "Answer a question",
+    ...onRequest(openAnswerForm, "question"),
+  },
+  editPlan: { keys: ["e"], label: "edit", help: "Edit a proposed plan", ...onRequest(changePlan, "plan") },
+  more: {
+    keys: ["space", "pagedown"],
+    help: "Scroll a long request",
+    ...scrolling,
+    run: (cockpit) => scrollRequest(cockpit, Infinity),
+  },
+  less: {
+    keys: ["b", "pageup"],
+    help: "Scroll it back",
+    ...scrolling,
+    run: (cockpit) => scrollRequest(cockpit, -Infinity),
+  },
+  open: {
+    keys: ["I"],
+    help: "List all that waits",
+    contexts: TASK_CONTEXTS,
+    run: setsState({ inbox: true }),
+  },
+  next: {
+    keys: ["j", "down"],
+    label: "next",
+    help: "Next in that list",
+    contexts: ["inbox"],
+    keyOnly: true,
+    run: (cockpit) => stepInbox(cockpit, 1),
+  },
+  previous: {
+    keys: ["k", "up"],
+    help: "Previous in that list",
+    contexts: ["inbox"],
+    keyOnly: true,
+    run: (cockpit) => stepInbox(cockpit, -1),
+  },
+  zoom: {
+    keys: ["enter"],
+    label: "its task",
+    help: "Zoom in on its task",
+    contexts: ["inbox"],
+    run: zoomOnRequest,
+  },
+  close: {
+    keys: ["escape", "q", "I"],
+    label: "back",
+    help: "Leave the list",
+    contexts: ["inbox"],
+    run: setsState({ inbox: false }),
+  },
+  rules: {
+    keys: [],
+    help: "Policy: list, forget saved rules and hosts",
+    contexts: NON_DIALOG_CONTEXTS,
+    run: showSavedRules,
+  },
+});
+
+/** For an answer to the approval on screen. The palette would cover the approval, so it leaves answers out. */
+function onRequest(run: KeyBinding["run"], kind?: Approval["kind"]): Omit<BindingOptions, "keys" | "help"> {
+  function enabled(state: CockpitState): boolean | string {
+    const request = requestIn(state);
+    if (!request) return "Nothing waits for approval.";
+    return request.kind === (kind ?? request.kind) || `This is not a ${kind}.`;
+  }
+  return {
+    contexts: MAIN_CONTEXTS,
+    keyOnly: true,
+    answers: true,
+    delayMs: KEY_DELAY_MS.consent,
+    ready: hasSeenRequest,
+    enabled,
+    run,
+  };
+}
+
+function labelByKind(usual: string, others: Partial<Record<Approval["kind"], string>>): KeyBinding["label"] {
+  return (state) => others[requestIn(state)?.kind ?? "command"] ?? usual;
+}
+
+function requestIn(state: CockpitState): Approval | undefined {
+  return sceneOf(state)?.approval?.request;
+}

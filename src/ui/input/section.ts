@@ -1,0 +1,45 @@
+import type { State, Task } from "../../protocol/state.ts";
+import { type KeyBinding, TASK_CONTEXTS } from "../state/keymap.ts";
+import { selectedTask } from "../state/selection.ts";
+import type { Cockpit, CockpitState } from "../state/store.ts";
+
+// Helpers for writing key bindings.
+
+export type BindingOptions = Omit<KeyBinding, "id" | "section">;
+
+/** A section of the help. Its bindings get the ids `prefix.name`, which are public: `cockpit.keys` uses them. */
+export function section(
+  title: string,
+  prefix: string,
+  entries: Record<string, BindingOptions>,
+): KeyBinding[] {
+  return Object.entries(entries).map(([name, entry]) => ({
+    id: `${prefix}.${name}`,
+    section: title,
+    ...entry,
+  }));
+}
+
+/** For an action on the selected task. `applies` may return the reason why it does not. */
+export function onTask(
+  act: (cockpit: Cockpit, task: Task) => Promise<void> | void,
+  applies: (task: Task, engine: State) => boolean | string = () => true,
+): Pick<KeyBinding, "contexts" | "enabled" | "run"> {
+  return {
+    contexts: TASK_CONTEXTS,
+    enabled(state) {
+      const task = selectedTask(state);
+      return task
+        ? applies(task, state.engine) || `${task.alias} is ${task.state}.`
+        : "There is no task yet.";
+    },
+    run(cockpit) {
+      const task = selectedTask(cockpit.store.getState());
+      return task && act(cockpit, task);
+    },
+  };
+}
+
+export function setsState(change: Partial<CockpitState>): KeyBinding["run"] {
+  return ({ store }) => store.setState(change);
+}

@@ -1,0 +1,261 @@
+import { budgetInWords } from "../../protocol/budget.ts";
+import { actionsOf } from "../../protocol/present/actions.ts";
+import { approvalsOf, type State, type Task } from "../../protocol/state.ts";
+import { canMove, isActive, isFinished } from "../../protocol/task-states.ts";
+import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
+import { landTask, openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
+import { confirmGc, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";
+import {
+  openCodeSearchForm,
+  openGraphForm,
+  openTraceForm,
+  openWhyForm,
+  showDeployments,
+  showIndex,
+  showJournal,
+} from "../actions/code.ts";
+import { openQuestionForm, openTaskForm } from "../actions/new-task.ts";
+import {
+  offerTakeover,
+  openExportForm,
+  openImportForm,
+  pairPhone,
+  showDevices,
+  showTools,
+} from "../actions/sharing.ts";
+import {
+  attachToShell,
+  confirmCancel,
+  openBudgetForm,
+  openDevServer,
+  openForwardForm,
+  openMessageForm,
+  raiseAndResume,
+  raisedBudget,
+  switchMode,
+  taskCommand,
+} from "../actions/task.ts";
+import { queuedMessages } from "../render/status.ts";
+import { type KeyBinding, MAIN_CONTEXTS, NON_DIALOG_CONTEXTS, TASK_CONTEXTS } from "../state/keymap.ts";
+import { selectedTask } from "../state/selection.ts";
+import { activeViewState } from "../state/sheet.ts";
+import type { CockpitState } from "../state/store.ts";
+import { openNoteForm } from "../views/memory.ts";
+import { onTask, section } from "./section.ts";
+
+// The keys that act on tasks, and those that open reports.
+
+const interruptForMessage = onTask(
+  taskCommand("task.interrupt"),
+  (task) => task.state === "running" && queuedMessages(task) > 0,
+);
+
+export const TASKS = section("Tasks", "task", {
+  // Not a letter, so that no word typed at the wrong place spends money.
+  raise: {
+    keys: [">"],
+    label(state) {
+      const task = selectedTask(state);
+      const higher = task && raisedBudget(task, state.engine);
+      return higher ? `raise budget to ${budgetInWords(higher)}` : "";
+    },
+    help: "Raise a used-up budget",
+    contexts: TASK_CONTEXTS,
+    keyOnly: true,
+    enabled(state) {
+      const task = selectedTask(state);
+      return task && raisedBudget(task, state.engine) ? true : "This task is not paused for its budget.";
+    },
+    run(cockpit, key) {
+      const task = selectedTask(cockpit.store.getState());
+      return task && raiseAndResume(cockpit, task, key);
+    },
+  },
+  resume: { keys: ["r"], label: "resume", help: "Resume", ...onTask(taskCommand("task.resume"), resumable) },
+  land: {
+    keys: ["L"],
+    label: "land",
+    help: "Land the work on your branch",
+    ...onTask(
+      landTask,
+      (task) =>
+        (task.state === "done" && actionsOf(task).lands) || `${task.alias} has no finished work to land.`,
+    ),
+  },
+  new: {
+    keys: ["c"],
+    label: ({ zoom }) => (zoom ? "" : "new"),
+    help: "Start a task",
+    contexts: MAIN_CONTEXTS,
+    run: openTaskForm,
+  },
+  message: { keys: ["m"], label: "message", help: "Send a message", ...onTask(openMessageForm) },
+  hurry: {
+    keys: ["escape"],
+    label: "interrupt",
+    help: "Interrupt for a queued message",
+    ...interruptForMessage,
+    keyOnly: true,
+    // Esc first dismisses a toast or ends a search.
+    enabled: (state) =>
+      !state.toast &&
+      !state.deferred &&
+      !activeViewState(state)?.search &&
+      !activeViewState(state)?.mark &&
+      interruptForMessage.enabled?.(state) === true,
+  },
+  shell: { keys: ["t"], label: "shell", help: "Take the shell, until Ctrl-]", ...onTask(attachToShell) },
+  interrupt: {
+    keys: ["i"],
+    help: "Interrupt the step in flight",
+    ...onTask(taskCommand("task.interrupt"), ({ state }) => state === "running"),
+  },
+  pause: {
+    keys: ["p"],
+    help: "Pause after this step",
+    ...onTask(taskCommand("task.pause"), ({ state }) => canMove(state, "paused")),
+  },
+  cancel: {
+    keys: ["x"],
+    help: "Cancel the task",
+    ...onTask(confirmCancel, ({ state }) => !isFinished(state)),
+  },
+  forward: { keys: ["f"], help: "Forward a port to here", ...onTask(openForwardForm) },
+  budget: { keys: ["B"], label: inView("Cost", "budget"), help: "Set budgets", ...onTask(openBudgetForm) },
+  compact: {
+    keys: ["C"],
+    label: inView("Cost", "compact"),
+    help: "Compact the context",
+    ...onTask(taskCommand("task.compact")),
+  },
+  note: {
+    keys: ["+"],
+    label: inView("Memory", "add a note"),
+    help: "Add a note to the memory",
+    ...onTask(openNoteForm),
+  },
+});
+
+export const BRANCH = section("The task's branch", "branch", {
+  edit: { keys: ["O"], help: "Open it in your editor", ...onTask(openEditor, hasBranch) },
+  sync: { keys: ["S"], help: "Rebase and check again", ...onTask(syncTask, hasBranch) },
+  pull: {
+    keys: ["P"],
+    help: "Pull request: open, answer",
+    ...onTask(
+      openOrReviewPullRequest,
+      (task) =>
+        task.pullRequest !== undefined ||
+        (task.state === "done" && actionsOf(task).hasBranch) ||
+        `${task.alias} has no finished work to push.`,
+    ),
+  },
+});
+
+export const PAIRING = section("Pairing", "pair", {
+  finish: {
+    keys: ["D"],
+    label: labelFor((task) => task.waitsFor === "turn" && "finish"),
+    help: "Finish: commit and check",
+    ...onTask(taskCommand("task.finish"), (task) =>
+      actionsOf(task).takesTurns
+        ? task.state !== "done"
+        : `${task.alias} is not pairing, so it finishes by itself.`,
+    ),
+  },
+  switch: {
+    keys: ["H"],
+    label: labelFor((task) =>
+      actionsOf(task).answers ? "change code" : task.waitsFor === "turn" && "hand off",
+    ),
+    help: "Switch pairing, hands-off",
+    ...onTask(switchMode, (task) => {
+      const { answers, switchesTo } = actionsOf(task);
+      if (answers) return !isActive(task.state) || `${task.alias} has not answered yet.`;
+      return switchesTo !== null || "A planned task is always hands-off.";
+    }),
+  },
+  ask: { keys: ["A"], help: "Ask a question", contexts: MAIN_CONTEXTS, run: openQuestionForm },
+  browse: { keys: ["v"], help: "Open the dev server", ...onTask(openDevServer) },
+});
+
+export const CODE = section("Code and lineage", "code", {
+  search: { keys: ["F"], help: "Search the code", contexts: NON_DIALOG_CONTEXTS, run: openCodeSearchForm },
+  graph: {
+    keys: [],
+    help: "Show callers, callees or a chain",
+    contexts: NON_DIALOG_CONTEXTS,
+    run: openGraphForm,
+  },
+  index: { keys: [], help: "Show the state of the index", contexts: NON_DIALOG_CONTEXTS, run: showIndex },
+  why: { keys: ["W"], help: "Ask why a line is there", contexts: NON_DIALOG_CONTEXTS, run: openWhyForm },
+  trace: {
+    keys: ["T"],
+    help: "Trace a deployment or error",
+    contexts: NON_DIALOG_CONTEXTS,
+    run: openTraceForm,
+  },
+  deployments: { keys: [], help: "List deployments", contexts: NON_DIALOG_CONTEXTS, run: showDeployments },
+  journal: { keys: [], help: "Read what sessions learnt", contexts: NON_DIALOG_CONTEXTS, run: showJournal },
+  agents: { keys: [], help: "List agents and versions", contexts: NON_DIALOG_CONTEXTS, run: showAgents },
+  compare: {
+    keys: [],
+    help: "Compare agent versions",
+    contexts: NON_DIALOG_CONTEXTS,
+    run: openComparisonForm,
+  },
+  review: { keys: [], help: "Have sessions rated", contexts: NON_DIALOG_CONTEXTS, run: confirmReview },
+  ratings: { keys: [], help: "List ratings and proposals", contexts: NON_DIALOG_CONTEXTS, run: showRatings },
+});
+
+export const SHARING = section("Phones, teammates and tools", "share", {
+  phone: { keys: [], help: "Pair a phone", contexts: NON_DIALOG_CONTEXTS, run: pairPhone },
+  devices: {
+    keys: [],
+    help: "List and revoke devices",
+    contexts: NON_DIALOG_CONTEXTS,
+    run: (cockpit) => showDevices(cockpit),
+  },
+  export: { keys: [], help: "Export the task", ...onTask(openExportForm) },
+  import: { keys: [], help: "Import a task", contexts: NON_DIALOG_CONTEXTS, run: openImportForm },
+  tools: { keys: [], help: "List skills and tool servers", contexts: NON_DIALOG_CONTEXTS, run: showTools },
+  claude: { keys: [], help: "Take over from Claude Code", contexts: NON_DIALOG_CONTEXTS, run: offerTakeover },
+});
+
+export const CLEANUP = section("Cleanup", "tidy", {
+  archive: { keys: ["z"], help: "Archive, or bring back", ...onTask(toggleArchived, isOver) },
+  archived: {
+    keys: ["Z"],
+    help: "Show or hide the archive",
+    contexts: TASK_CONTEXTS,
+    run: showOrHideArchive,
+  },
+  remove: { keys: ["X"], help: "Remove the task", ...onTask(confirmRemoval, isOver) },
+  gc: { keys: [], help: "Free disk space", contexts: MAIN_CONTEXTS, run: confirmGc },
+});
+
+/** A task that waits for an approval is resumed by the answer, and one on the person's turn by a message. */
+function resumable(task: Task, engine: State): boolean {
+  if (task.state === "waiting") return approvalsOf(engine, task).length === 0 && task.waitsFor !== "turn";
+  return !isActive(task.state) && task.state !== "done";
+}
+
+/** The footer is short, so these keys show there only when they are the likely next step. */
+function labelFor(word: (task: Task) => string | false): (state: CockpitState) => string {
+  return (state) => {
+    const task = selectedTask(state);
+    return (task && word(task)) || "";
+  };
+}
+
+function isOver({ state }: Task): boolean {
+  return isFinished(state);
+}
+
+function hasBranch(task: Task): true | string {
+  return actionsOf(task).hasBranch || `${task.alias} is a subtask. Choose its task.`;
+}
+
+function inView(name: string, label: string): KeyBinding["label"] {
+  return ({ zoom }) => (zoom?.view.name === name ? label : "");
+}

@@ -1,0 +1,173 @@
+import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
+import { actionsOf } from "../../protocol/present/actions.ts";
+import { activityOf, driftLine, statusLabel, statusWords } from "../../protocol/present/status.ts";
+import { spentToday } from "../../protocol/spending.ts";
+import { sessionOf, type State, type Task } from "../../protocol/state.ts";
+import { isActive, isFinished, type TaskState } from "../../protocol/task-states.ts";
+import { dollars, plural } from "../../protocol/text.ts";
+import type { PaneFrame } from "../../protocol/wire.ts";
+import { keyOf } from "../state/keymap.ts";
+import type { Snapshot, TaskSnapshot } from "../state/store.ts";
+import {
+  alignEnds,
+  type Colour,
+  dim,
+  paragraph,
+  safeLine,
+  styled,
+  truncate,
+  widthOf,
+} from "../text/lines.ts";
+
+// The status of one task, and the status bar of all.
+
+/** Each state has its own mark, so that none depends on colour alone. */
+export const STATE_STYLES: Record<TaskState, { mark: string; colour: Colour }> = {
+  queued: { mark: "○", colour: "blue" },
+  running: { mark: "●", colour: "cyan" },
+  waiting: { mark: "◆", colour: "yellow" },
+  paused: { mark: "‖", colour: "magenta" },
+  done: { mark: "✓", colour: "green" },
+  failed: { mark: "✗", colour: "red" },
+  cancelled: { mark: "–", colour: "blue" },
+};
+
+const BRAND = styled(" pitwall ", "bold", "inverse");
+const NEAR_LIMIT = 0.8;
+
+export function subtaskMark(state: SubtaskView["state"]): string {
+  if (state === "open") return dim("·");
+  return state === "blocked"
+    ? styled("⊘", "red")
+    : styled(STATE_STYLES[state].mark, STATE_STYLES[state].colour);
+}
+
+export function duration(milliseconds: number): string {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  if (seconds < 60) return `${seconds}s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+/** A local time, such as "14:02", "yesterday 14:02" or "3 Mar 14:02". */
+export function timeOf(at: number, now: number): string {
+  const date = new Date(at);
+  const time = date.toTimeString().slice(0, 5);
+  const day = new Date(now);
+  if (date.toDateString() === day.toDateString()) return time;
+  day.setDate(day.getDate() - 1);
+  if (date.toDateString() === day.toDateString()) return `yesterday ${time}`;
+  return `${date.getDate()} ${date.toDateString().slice(4, 7)} ${time}`;
+}
+
+export function queuedMessages({ news }: Task): number {
+  return news.filter(({ kind }) => kind === "instruction").length;
+}
+
+/** The task's status and activity, then its queued messages, findings and results. */
+export function statusRows({ state, task, live, now }: TaskSnapshot, width: number): string[] {
+  const { mark, colour } = STATE_STYLES[task.state];
+  const running = task.state === "running";
+  const [status, ...details] = statusWords(task);
+  const doing = activityOf(state.engine, task, live.frames[task.id]);
+  const activity = [...details, doing].filter(Boolean).join(", ");
+  const worked = task.spent.minutes * 60_000 + (running ? now - task.updatedAt : 0);
+  const when = isActive(task.state) ? duration(worked) : timeOf(task.updatedAt, now);
+
+  const label = styled(
+    `${mark} ${running && actionsOf(task).takesTurns ? "pairing" : status}`,
+    colour,
+    "bold",
+  );
+  // A narrow pane shows only the mark of a running task, to leave room for its activity.
+  const lead = width < 36 && running ? styled(mark, colour) : `${label} ${dim("·")}`;
+  const line = activity ? `${lead} ${safeLine(activity)}` : label;
+  // A reason is wrapped in full. An activity is truncated, so that the rows below it do not jump.
+  const tooLong = widthOf(`${line} ${when}`) > width;
+  const below = tooLong && doing === task.reason;
+  const drift = state.drift[task.id];
+  const queued = queuedMessages(task);
+  const interrupt = running && task.id === state.selected ? `; ${keyOf(state, "task.hurry")} interrupts` : "";
+  return [
+    alignEnds(below ? label : line, below || isActive(task.state) || !tooLong ? dim(when) : "", width),
+    ...(below ? paragraph(activity, width).map((row) => styled(row, colour)) : []),
+    ...(queued > 0
+      ? [styled(truncate(`› ${plural(queued, "message")} queued${interrupt}`, width), "yellow")]
+      : []),
+    ...task.findings.map((finding) => styled(truncate(`! ${safeLine(finding)}`, width), "yellow")),
+    ...(task.state === "done" ? doneRows(task, width) : []),
+    ...(task.pullRequest ? [truncate(`${dim("→")} ${safeLine(task.pullRequest.url)}`, width)] : []),
+    ...(drift?.behind
+      ? [dim(truncate(`${safeLine(driftLine(drift))}; ${keyOf(state, "branch.sync")} syncs`, width))]
+      : []),
+  ];
+}
+
+/** The status and activity as raw text. */
+export function statusText(engine: State, task: Task, frame?: PaneFrame): string {
+  return [statusLabel(task), activityOf(engine, task, frame)].filter(Boolean).join(", ");
+}
+
+/** How full the context is, the share of input read from the cache, and the cost, shortened to fit. */
+export function usageLabel(engine: State, task: Task, width: number): string {
+  const { input, cacheRead, cacheWrite, usd } = task.usage;
+  const read = input + cacheRead + cacheWrite;
+  if (read === 0) return dollars(usd);
+  const percent = (part: number, whole: number): string => `${Math.round((100 * part) / whole)}%`;
+  const context = percent(sessionOf(engine, task)?.contextTokens ?? 0, task.binding.model.maxContextTokens);
+  const cache = percent(cacheRead, read);
+  const forms = [`context ${context} · cache ${cache} ·`, `ctx ${context} hit ${cache}`];
+  return (
+    forms.map((form) => `${dim(form)} ${dollars(usd)}`).find((form) => widthOf(form) <= width) ?? dollars(usd)
+  );
+}
+
+/** The project on the left; the pool, today's spend and the inbox on the right. */
+export function statusBar(
+  { state: { engine, project, offline, indexing }, now }: Snapshot,
+  width: number,
+): string {
+  const place = project
+    ? `${safeLine(project.name)} ${dim(safeLine(project.branch ?? ""))}`
+    : dim("no project");
+  const left = `${BRAND} ${place}${indexing === null ? "" : dim(` · ${indexing}`)}`;
+  if (offline) return alignEnds(left, styled(" No engine answers. Reconnecting… ", "red", "inverse"), width);
+
+  const open = Object.values(engine.tasks).filter((task) => !isFinished(task.state) && !isCoordinating(task));
+  const [running = 0, queued = 0] = ["running", "queued"].map(
+    (name) => open.filter(({ state }) => state === name).length,
+  );
+  const binding = open.at(-1)?.binding;
+  const size = binding?.maxAgents ?? project?.maxAgents;
+  const pool = `${dim("agents")} ${running}${size ? `/${size}` : ""}`;
+
+  const { usd } = spentToday(engine.spending, now);
+  const limit = (binding ?? project)?.budgets.day.usd;
+  const unpriced = open.some(({ usage }) => usage.usd === null) ? "+" : "";
+  const near = limit !== undefined && usd >= NEAR_LIMIT * limit;
+  const spend = `${dim("today")} ${styled(dollars(usd) + unpriced, near ? "yellow" : "bold")}`;
+
+  const { length: asked } = Object.keys(engine.approvals);
+  const inbox = asked > 0 ? styled(` ◆ inbox ${asked} `, "yellow", "inverse") : dim("inbox 0 ");
+  const forms = [
+    [
+      pool + (queued > 0 ? dim(` +${queued} queued`) : ""),
+      spend + (limit ? dim(` of ${dollars(limit)}`) : ""),
+      inbox,
+    ],
+    [pool, spend, inbox],
+    [spend, inbox],
+  ].map((parts) => parts.join("  "));
+  return alignEnds(
+    left,
+    forms.find((form) => widthOf(form) + Math.min(widthOf(left), 18) < width) ?? inbox,
+    width,
+  );
+}
+
+function doneRows({ exported, branch, reason }: Task, width: number): string[] {
+  return [
+    ...(exported === null ? [] : [truncate(`${dim("→")} ${styled(safeLine(branch), "green")}`, width)]),
+    ...(reason === null ? [] : paragraph(reason, width)),
+  ];
+}

@@ -1,0 +1,63 @@
+import type { FieldDraft } from "./dialogs.ts";
+import { textOf } from "./draft.ts";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { z } from "zod";
+import type { Cockpit } from "./store.ts";
+
+// The history of sent messages, and its file, `cockpit.json`, which also holds the time of the last visit.
+
+const MAX_ENTRIES = 200;
+const SAVE_EVERY_MS = 60_000;
+
+/** No task depends on it, so a damaged file counts as empty. */
+const HistoryFile = z.looseObject({
+  lastVisit: z.number().catch(0),
+  history: z.array(z.string()).catch([]),
+});
+
+/** Appends `messages` to the history, and removes their earlier copies. */
+export function withLatest(history: string[], messages: string[]): string[] {
+  if (messages.length === 0) return history;
+  return [...history.filter((old) => !messages.includes(old)), ...new Set(messages)].slice(-MAX_ENTRIES);
+}
+
+/** A form's unsent messages, including any that a history entry has replaced. Never a secret. */
+export function unsentMessages(entries: Record<string, FieldDraft>): string[] {
+  return Object.values(entries)
+    .filter(({ kind }) => kind === "message")
+    .flatMap((entry) => [textOf(entry), entry.recalled?.typed ?? ""])
+    .filter((text) => text.trim() !== "");
+}
+
+export function readHistoryFile(file: string): z.infer<typeof HistoryFile> {
+  try {
+    return HistoryFile.parse(JSON.parse(readFileSync(file, "utf8")));
+  } catch {
+    return { lastVisit: 0, history: [] };
+  }
+}
+
+/** Saves sent and unsent messages, and the time. Reads the file before each write, as other cockpits share it. */
+export function persistHistory({ store, host }: Cockpit, file: string): () => void {
+  let savedAt = 0;
+  function save(sent: string[] = []): void {
+    savedAt = host.now();
+    const saved = readHistoryFile(file);
+    const history = withLatest(saved.history, sent);
+    const temporary = `${file}.${process.pid}`;
+    try {
+      writeFileSync(temporary, JSON.stringify({ ...saved, lastVisit: savedAt, history }), { mode: 0o600 });
+      renameSync(temporary, file);
+    } catch {
+      // A full disk must not close the cockpit, which is where the engine reports it.
+    }
+  }
+  const unsubscribe = store.subscribe((state, before) => {
+    if (state.history !== before.history) save(state.history.slice(-1));
+    else if (state.lastKeyAt - savedAt > SAVE_EVERY_MS) save();
+  });
+  return () => {
+    unsubscribe();
+    save(Object.values(store.getState().drafts).flatMap(unsentMessages));
+  };
+}

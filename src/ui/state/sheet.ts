@@ -1,0 +1,174 @@
+import { clamp, scrollTop } from "../terminal/layout.ts";
+import { paragraph, type Style, styled, unstyled } from "../text/lines.ts";
+import { memoize } from "./memo.ts";
+import type { Action, CockpitState, Snapshot } from "./store.ts";
+
+// Every view and page is a sheet: a list of blocks with a cursor. So all of them scroll, search and copy alike.
+
+export const INITIAL_VIEW_STATE: ViewState = {
+  cursor: null,
+  mark: null,
+  search: null,
+  unfolded: false,
+  toggled: [],
+};
+
+export interface Block {
+  /** Stays the same while blocks come and go around it. */
+  key: string;
+  rows: string[];
+  /** The rows with syntax colours, which are slow and so are computed only for visible blocks. */
+  coloured?: () => string[];
+  /** The whole text, unfolded and unwrapped, for copying and searching. */
+  text: string;
+  /** Copied instead of `text` when the block is copied alone, such as a file's patch for its heading. */
+  copyText?: string;
+  /** What Enter does here. */
+  action?: { label: string; run: Action };
+  folds?: boolean;
+  /** `[` and `]` jump to it, such as to a file in a diff. */
+  landmark?: boolean;
+}
+
+export type Content = (width: number, snapshot: Snapshot, viewState: ViewState) => Block[];
+
+/** A row of a block. `index` counts from the top of the sheet, and is used if the block is gone. */
+interface RowRef {
+  key: string;
+  row: number;
+  index: number;
+}
+
+/** The cursor, selection, search and folds of a sheet. */
+export interface ViewState {
+  /** `above` counts the visible rows above it. Null means the top, or the end of a sheet that `follows`. */
+  cursor: (RowRef & { above: number }) | null;
+  /** The other end of the selection. */
+  mark: RowRef | null;
+  search: { text: string; pattern: RegExp } | null;
+  unfolded: boolean;
+  /** The keys of the blocks that are exceptions to `unfolded`. */
+  toggled: string[];
+}
+
+export interface Sheet {
+  blocks: Block[];
+  viewState: ViewState;
+  height: number;
+  follows: boolean;
+}
+
+/** That of the pager, or else of the zoomed view. */
+export function activeViewState({ pager, zoom }: CockpitState): ViewState | null {
+  return (pager ?? zoom)?.viewState ?? null;
+}
+
+/** Each block, with the index of its first row. */
+export const withOffsets = memoize((blocks: Block[]): { block: Block; start: number }[] => {
+  let next = 0;
+  return blocks.map((block) => ({ block, start: (next += block.rows.length) - block.rows.length }));
+});
+
+export function blockAt(blocks: Block[], index: number): { block: Block; start: number } | undefined {
+  return withOffsets(blocks)[blocksBefore(blocks, index)];
+}
+
+export function rowRefAt(blocks: Block[], index: number): RowRef {
+  const found = blockAt(blocks, index);
+  return { key: found?.block.key ?? "", row: index - (found?.start ?? 0), index };
+}
+
+export function viewport({
+  blocks,
+  viewState,
+  height,
+  follows,
+}: Sheet): Record<"top" | "cursor" | "length", number> {
+  const length = lengthOf(blocks);
+  const cursor = viewState.cursor ? indexOf(blocks, viewState.cursor) : follows ? Math.max(0, length - 1) : 0;
+  const above = Math.min(viewState.cursor?.above ?? height, height - 1);
+  return { top: scrollTop(cursor - above, length, height), cursor, length };
+}
+
+/** A cursor on a row, scrolled as close to `top` as keeps it visible. */
+export function cursorAt(
+  sheet: Sheet,
+  wanted: number,
+  top = viewport(sheet).top,
+): NonNullable<ViewState["cursor"]> {
+  const index = clamp(wanted, 0, lengthOf(sheet.blocks) - 1);
+  return { ...rowRefAt(sheet.blocks, index), above: clamp(index - top, 0, sheet.height - 1) };
+}
+
+/** The first and last row from the mark to the cursor. */
+export function markedRange(sheet: Sheet): { from: number; to: number } {
+  const { cursor } = viewport(sheet);
+  const mark = sheet.viewState.mark ? indexOf(sheet.blocks, sheet.viewState.mark) : cursor;
+  return { from: Math.min(mark, cursor), to: Math.max(mark, cursor) };
+}
+
+export function rowsBetween(blocks: Block[], from: number, to: number): string[] {
+  return withOffsets(blocks)
+    .slice(blocksBefore(blocks, from), blocksBefore(blocks, to - 1) + 1)
+    .flatMap(({ block, start }) =>
+      (block.coloured?.() ?? block.rows).slice(Math.max(0, from - start), to - start),
+    );
+}
+
+/** Whether a block is unfolded. A search unfolds the blocks that match. */
+export function isOpen({ unfolded, toggled, search }: ViewState, key: string, text: string): boolean {
+  return unfolded !== toggled.includes(key) || (search?.pattern.test(text) ?? false);
+}
+
+/** One block for each line of raw text. */
+export function lineBlocks(key: string, lines: string[], width: number, ...styles: Style[]): Block[] {
+  return lines.map((text, index) => ({
+    key: `${key} ${index}`,
+    rows: paragraph(text, width).map((row) => styled(row, ...styles)),
+    text,
+  }));
+}
+
+export function headingBlock(text: string, width: number, first = false): Block {
+  const rows = paragraph(text, width).map((row) => styled(row, "bold"));
+  return { key: text, rows: first ? rows : ["", ...rows], text, landmark: true };
+}
+
+/** Case-sensitive only if the text has a capital, as in vim and ripgrep. */
+export function searchFor(text: string): NonNullable<ViewState["search"]> {
+  const literal = text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return { text, pattern: new RegExp(literal, text === text.toLowerCase() ? "i" : "") };
+}
+
+/** The rows that match. A match that wrapping has split counts at its block's first row. */
+export function matchingRows(blocks: Block[], pattern: RegExp): number[] {
+  return withOffsets(blocks).flatMap(({ block, start }) => {
+    const rows = block.rows.flatMap((row, index) => (pattern.test(unstyled(row)) ? start + index : []));
+    return rows.length === 0 && pattern.test(block.text) ? [start] : rows;
+  });
+}
+
+function lengthOf(blocks: Block[]): number {
+  const last = withOffsets(blocks).at(-1);
+  return last ? last.start + last.block.rows.length : 0;
+}
+
+function indexOf(blocks: Block[], { key, row, index }: RowRef): number {
+  const unmoved = blockAt(blocks, index);
+  const found =
+    unmoved?.block.key === key ? unmoved : withOffsets(blocks).find(({ block }) => block.key === key);
+  const wanted = found ? found.start + Math.min(row, found.block.rows.length - 1) : index;
+  return clamp(wanted, 0, lengthOf(blocks) - 1);
+}
+
+/** How many blocks end before a row. A binary search, since a diff has a block for each line. */
+function blocksBefore(blocks: Block[], index: number): number {
+  const all = withOffsets(blocks);
+  let [low, high] = [0, all.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((all[middle + 1]?.start ?? lengthOf(blocks)) <= index) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

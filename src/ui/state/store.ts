@@ -1,0 +1,200 @@
+import { createStore, type StoreApi } from "zustand/vanilla";
+import type { Client } from "../../protocol/client.ts";
+import type { Drift } from "../../protocol/drift.ts";
+import type { LogEntry } from "../../protocol/events.ts";
+import type { Preferences } from "../../protocol/preferences.ts";
+import { EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
+import type { ProjectView } from "../../protocol/views.ts";
+import type { PaneFrame } from "../../protocol/wire.ts";
+import type { Size } from "../terminal/layout.ts";
+import { Canvas } from "../terminal/screen.ts";
+import type { Dialog, FieldDraft } from "./dialogs.ts";
+import type { KeyBinding } from "./keymap.ts";
+import type { Content, ViewState } from "./sheet.ts";
+
+/** The approval that is shown in full at the bottom of the screen. */
+export interface ApprovalFocus {
+  approval: string;
+  /** When it came on screen. Null while something covers it. */
+  since: number | null;
+  /** Its scroll position. */
+  top: number;
+  seenEnd: boolean;
+}
+
+/** A box above the footer, which the next action closes. */
+export interface Toast {
+  kind: "error" | "notice" | "recap";
+  text: string;
+}
+
+/** The state that React subscribes to, and that decides the layout. */
+export interface CockpitState {
+  engine: State;
+  offline: boolean;
+  project: ProjectView | null;
+  /** Why no task can start in this folder. */
+  noProject: string | null;
+  /** The first run's diagnosis, and whether the person has chosen the check. */
+  firstRun: { diagnosis: Diagnosis | null; checkChosen: boolean };
+  /** The index's progress, while it is being built. */
+  indexing: string | null;
+  /** How far each task is behind its base, by task id. */
+  drift: Record<string, Drift>;
+  /** The named agents that a new task can choose from. */
+  agents: string[];
+  size: Size;
+  displayOptions: Pick<Preferences, "ascii" | "plain">;
+  banner: string | null;
+  /** With the overrides of `cockpit.keys` applied. */
+  bindings: KeyBinding[];
+  /** In the order of their tabs. */
+  views: View[];
+  /** When the person last had a cockpit open. */
+  lastVisit: number;
+  /** A shell or an editor has the terminal. */
+  terminalReleased: boolean;
+  lastKeyAt: number;
+  selected: string | null;
+  showsArchived: boolean;
+  inbox: boolean;
+  zoom: { view: View; viewState: ViewState } | null;
+  pager: { title: string; content: Content; viewState: ViewState } | null;
+  dialog: Dialog | null;
+  /** The fields that the person has changed, by form id and field name. */
+  drafts: Record<string, Record<string, FieldDraft>>;
+  /** What the person has sent, the latest last. */
+  history: string[];
+  /** Counted so that views reload: a form can change things that have no event, such as a project's notes. */
+  formsSent: number;
+  approvalFocus: ApprovalFocus | null;
+  toast: Toast | null;
+  /** A page that was not opened, as the person was busy elsewhere. The footer offers it. */
+  deferred: { label: string; open: () => void } | null;
+  /** Shown in the footer for a few seconds. */
+  hint: string | null;
+}
+
+/** State that changes too fast for Ink, and that only the painter reads. Records are keyed by task id. */
+interface LiveState {
+  frames: Record<string, PaneFrame>;
+  /** The loaded window of each conversation on screen. It reaches the end, unless the task is `pinned`. */
+  logs: Record<string, LogEntry[]>;
+  /** The task whose conversation is scrolled so far back that its end is not loaded. */
+  pinned: string | null;
+  /** What the zoomed view has loaded. */
+  content: { task: string; view: View; blocks: Content } | null;
+}
+
+/** Everything that one frame is drawn from. */
+export interface Snapshot {
+  state: CockpitState;
+  live: LiveState;
+  now: number;
+}
+
+export type TaskSnapshot = Snapshot & { task: Task };
+
+export interface Cockpit {
+  store: StoreApi<CockpitState>;
+  live: StoreApi<LiveState>;
+  canvas: Canvas<Snapshot>;
+  /** Replaced after each reconnection. */
+  client: Client;
+  host: Host;
+}
+
+export type Action = (cockpit: Cockpit) => Promise<void> | void;
+
+type InitialState = Pick<
+  CockpitState,
+  "size" | "displayOptions" | "banner" | "bindings" | "views" | "lastVisit" | "history"
+>;
+
+/** Whether the machine has what a first task needs. */
+export type Diagnosis = Record<"key" | "sandbox", { ok: boolean; detail: string }>;
+
+/** The steps of the first run that act on the person's machine. */
+export interface Onboarding {
+  examine(): Promise<Diagnosis>;
+  /** Lasts until the cockpit quits, and is not stored. */
+  useKey(client: Client, key: string): Promise<void>;
+  saveKeyCommand(command: string): Promise<void>;
+  saveCheck(root: string, check: string | null): void;
+}
+
+/** The process, terminal and desktop that the cockpit runs in. Tests replace it. */
+export interface Host {
+  now: () => number;
+  /** Calls `run` after this long, unless the function that it returns is called first. */
+  after: (ms: number, run: () => void) => () => void;
+  bell: () => void;
+  notify: (title: string, text: string) => void;
+  copy: (text: string) => void;
+  /** Called when the terminal reports its background colour. */
+  setLight: (light: boolean) => void;
+  redraw: () => void;
+  suspend: () => Promise<void>;
+  /** Releases the terminal while `run` uses it, as for a shell or an editor. */
+  releaseTerminal: <Result>(run: () => Promise<Result> | Result) => Promise<Result>;
+  quit: () => void;
+  onboarding: Onboarding;
+}
+
+export type Direction = 1 | -1;
+
+/** One tab of a zoomed task. */
+export interface View {
+  name: string;
+  /** It grows, and stays scrolled to its end until the person scrolls back. */
+  follows?: boolean;
+  /** A wide screen shows the task's terminal beside it. */
+  besideTerminal?: boolean;
+  /** It is loaded again whenever the task prints. */
+  streams?: boolean;
+  /** Called again after the task's events. `width` is only for text that the engine wraps. */
+  load(cockpit: Cockpit, task: Task, width: number): Promise<Content> | Content;
+  /** For content that changes without an event: how soon to reload it, if at all. */
+  staleAfterMs?(cockpit: Cockpit, task: Task): number | null;
+  /** For a view that loads only a window of something longer. */
+  paging?: {
+    loadMore(cockpit: Cockpit, task: Task, direction: Direction): Promise<void>;
+    loadStart(cockpit: Cockpit, task: Task): Promise<void>;
+    /** Loads the window with the next match, and returns the key of its block. */
+    findMatch(cockpit: Cockpit, task: Task, pattern: RegExp, direction: Direction): Promise<string | null>;
+  };
+}
+
+export function createCockpit(client: Client, host: Host, initial: InitialState): Cockpit {
+  const store = createStore<CockpitState>(() => ({
+    ...initial,
+    engine: EMPTY_STATE,
+    offline: false,
+    project: null,
+    noProject: null,
+    firstRun: { diagnosis: null, checkChosen: false },
+    indexing: null,
+    drift: {},
+    agents: [],
+    terminalReleased: false,
+    lastKeyAt: 0,
+    selected: null,
+    showsArchived: false,
+    inbox: false,
+    zoom: null,
+    pager: null,
+    dialog: null,
+    drafts: {},
+    formsSent: 0,
+    approvalFocus: null,
+    toast: null,
+    deferred: null,
+    hint: null,
+  }));
+  const live = createStore<LiveState>(() => ({ frames: {}, logs: {}, pinned: null, content: null }));
+  return { store, live, canvas: new Canvas(), client, host };
+}
+
+export function snapshotOf({ store, live, host }: Cockpit): Snapshot {
+  return { state: store.getState(), live: live.getState(), now: host.now() };
+}
