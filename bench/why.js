@@ -18,9 +18,10 @@ const TARGET = 2;
 
 const { Change, diffs, Git, repositoryOf, sessionRow, spanRow, taskRow, VERSION, Warehouse } =
   await importSource(
-    ...["attribution/change", "attribution/diffs", "scope", "warehouse/local"].map(
+    ...["attribution/change", "scope", "warehouse/local"].map(
       (name) => `src/engine/features/lineage/${name}.ts`,
     ),
+    "src/engine/services/git/diff.ts",
     "src/engine/services/git/git.ts",
     "test/lineage/rows.ts",
   );

@@ -2,7 +2,7 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline, shorten, someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { diffs } from "../features/lineage/attribution/diffs.ts";
+import { diffs } from "../services/git/diff.ts";
 import { exportBranch } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { WorkspaceGitFailure } from "../services/git/inside.ts";

@@ -1,4 +1,5 @@
 import { plural } from "../../../protocol/text.ts";
+import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
 import { isTestFile } from "./roles.ts";
 
@@ -12,39 +13,25 @@ const SKIP =
 
 /** Sentences about tests that the work deletes or skips. That may be right, so they are only pointed out. */
 export async function weakenedTests(store: Store, from: string, commit: string): Promise<string[]> {
-  const patch = await store.attempt(
-    [
-      "-c",
-      "core.quotePath=false",
-      "diff-tree",
-      "-r",
-      "--patch",
-      "--unified=0",
-      "--find-renames",
-      from,
-      commit,
-      "--",
-      ...TEST_PATHS,
-    ],
-    { enough: MAX_PATCH_LENGTH },
-  );
-  const findings = patch.stdout.split(/^diff --git /m).flatMap((section) => {
-    const file = /^(?:\+\+\+ b|--- a)\/(.*?)\t?$/m.exec(section)?.[1];
-    if (!file || !(isTestFile(file) || file.endsWith(".rs"))) return [];
-    if (/^deleted file mode/m.test(section) && isTestFile(file))
-      return [`The work deletes the test file ${file}.`];
-    const lines = section.split("\n");
+  const findings: string[] = [];
+  let bytesRead = 0;
+  const options = { pathspecs: TEST_PATHS, maxFileLines: Infinity };
+  for await (const { file: diff, size } of eachDiff(store, [[commit, from]], options)) {
+    if (bytesRead > MAX_PATCH_LENGTH) break;
+    bytesRead += size.bytes;
+    const file = diff.previous;
+    if (diff.skipped || !(isTestFile(file) || file.endsWith(".rs"))) continue;
+    if (/^0+$/.test(diff.blob) && isTestFile(file)) {
+      findings.push(`The work deletes the test file ${file}.`);
+      continue;
+    }
     const gained = (pattern: RegExp): number =>
-      lines.reduce(
-        (sum, line) => sum + (pattern.test(line.slice(1)) ? ({ "+": 1, "-": -1 }[line[0] ?? ""] ?? 0) : 0),
-        0,
-      );
+      diff.lines.filter(({ text }) => pattern.test(text)).length -
+      diff.removed.filter((text) => pattern.test(text)).length;
     const [skipped, removed] = [gained(SKIP), -gained(DEFINITION)];
-    return [
-      ...(removed > 0 ? [`The work deletes ${plural(removed, "test")} from ${file}.`] : []),
-      ...(skipped > 0 ? [`The work skips tests in ${plural(skipped, "place")} in ${file}.`] : []),
-    ];
-  });
+    if (removed > 0) findings.push(`The work deletes ${plural(removed, "test")} from ${file}.`);
+    if (skipped > 0) findings.push(`The work skips tests in ${plural(skipped, "place")} in ${file}.`);
+  }
   const more = findings.length - MOST_FINDINGS;
   return more > 0
     ? [

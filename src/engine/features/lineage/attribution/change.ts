@@ -2,7 +2,7 @@ import type { Value } from "../warehouse/local.ts";
 import { batches, PAGE_BYTES, type RecordReader } from "../warehouse/reader.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { align } from "./align.ts";
-import type { FileDiff } from "./diffs.ts";
+import type { FileDiff } from "../../../services/git/diff.ts";
 import { fingerprint, hasWords, telling } from "./fingerprints.ts";
 
 /** How many of a change's lines it can be looked up by. */

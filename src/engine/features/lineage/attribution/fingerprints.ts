@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { FileDiff } from "../../../services/git/diff.ts";
 
 // Lines are read as Latin-1 throughout, so that no file's encoding can matter.
 
@@ -25,4 +26,17 @@ export function bare(line: string): string {
 export function telling(lines: string[], limit: number): string[] {
   const prints = [...new Set(lines.map(bare))].sort((a, b) => b.length - a.length).map(fingerprint);
   return (prints.some(hasWords) ? prints.filter(hasWords) : prints).slice(0, limit);
+}
+
+/** Identifies a change by its lines alone, for one that adds none to be known by. Null for no change. */
+export function patchDigest(files: FileDiff[]): string | null {
+  const changes = files
+    .filter(({ skipped }) => !skipped)
+    .map(({ path, lines, removed }) => [
+      path,
+      lines.flatMap(({ added, text }) => (added ? [fingerprint(text)] : [])).sort(),
+      removed.map(fingerprint).sort(),
+    ]);
+  if (changes.length === 0) return null;
+  return createHash("sha256").update(JSON.stringify(changes)).digest("hex").slice(0, 32);
 }

@@ -1,7 +1,7 @@
 import type { RecordReader } from "../warehouse/reader.ts";
 import type { Row } from "../warehouse/tables.ts";
 import type { Scope } from "../scope.ts";
-import type { FileDiff } from "./diffs.ts";
+import type { FileDiff } from "../../../services/git/diff.ts";
 import type { Matcher } from "./match.ts";
 import type { Commit } from "./objects.ts";
 

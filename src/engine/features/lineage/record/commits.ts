@@ -1,5 +1,6 @@
 import { Change } from "../attribution/change.ts";
-import { diffs, type FileDiff, patchDigest } from "../attribution/diffs.ts";
+import { diffs, type FileDiff } from "../../../services/git/diff.ts";
+import { patchDigest } from "../attribution/fingerprints.ts";
 import { ANY_PATH } from "../attribution/gaps.ts";
 import { type Commit, readCommits } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";

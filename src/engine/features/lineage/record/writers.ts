@@ -1,7 +1,7 @@
 import type { Git } from "../../../services/git/git.ts";
 import { largeObjects } from "../../../services/git/patch.ts";
 import type { Writer } from "../attribution/change.ts";
-import { blobsOf, eachDiff, type FileDiff } from "../attribution/diffs.ts";
+import { blobsOf, eachDiff, type FileDiff } from "../../../services/git/diff.ts";
 import { bare } from "../attribution/fingerprints.ts";
 import { REASONS } from "../attribution/limits.ts";
 

@@ -1,8 +1,24 @@
-import { createHash } from "node:crypto";
-import type { Git } from "../../../services/git/git.ts";
-import { largeObjects, parseHeader, WITHOUT_LARGE_FILES } from "../../../services/git/patch.ts";
-import { fingerprint } from "./fingerprints.ts";
-import { MAX_CHANGED_LINES, MAX_RESULT, REASONS } from "./limits.ts";
+import type { Git } from "./git.ts";
+import { largeObjects, MAX_FILE_BYTES, parseHeader, WITHOUT_LARGE_FILES } from "./patch.ts";
+
+// Parses git's diffs as they stream in, so that a diff of any size takes bounded memory. Lines are Latin-1.
+
+/** Lines of diff in one file, context and removed lines included. */
+const MAX_FILE_LINES = 50_000;
+/** What `diffs` keeps of all its commits together. */
+const MAX_TOTAL = { files: 10_000, lines: 250_000, bytes: 32 * 2 ** 20 };
+const MEASURES = ["files", "lines", "bytes"] as const;
+
+const figure = (count: number): string => count.toLocaleString("en-US");
+const megabytes = (bytes: number): string => `${bytes / 2 ** 20} MB`;
+
+/** Why a file's lines are left out. Each ends a sentence, and the warehouse stores it verbatim. */
+export const SKIP_REASONS = {
+  binary: "git takes the file for binary",
+  size: `the file is over ${megabytes(MAX_FILE_BYTES)}`,
+  change: `the change to the file is over ${figure(MAX_FILE_LINES)} lines`,
+  total: `the work as a whole is over ${figure(MAX_TOTAL.files)} files, ${figure(MAX_TOTAL.lines)} lines or ${megabytes(MAX_TOTAL.bytes)}`,
+};
 
 export interface FileDiff {
   path: string;
@@ -24,27 +40,34 @@ interface Entry {
   /** The index of its pair of commits. */
   pair: number;
   file: FileDiff;
-  size: typeof MAX_RESULT;
+  size: typeof MAX_TOTAL;
 }
 
-const MEASURES = ["files", "lines", "bytes"] as const;
+interface DiffOptions {
+  /** Lines of context. */
+  context?: number;
+  pathspecs?: string[];
+  /** A file with more lines of diff is skipped. */
+  maxFileLines?: number;
+}
 
 /**
- * What each commit changes against the given parent, or else its own, white space aside.
+ * What each commit changes against the given parent, or else its own, ignoring white space.
  * Every changed file is listed, and those past the limits are `skipped`.
  */
 export async function diffs(git: Git, pairs: Pairs, context = 0): Promise<FileDiff[][]> {
   let fits = budget();
   let entries = await readEntries(git, pairs, context, (entry) => fits(entry));
-  if (entries.some(({ file }) => file.skipped === REASONS.result)) {
+  if (entries.some(({ file }) => file.skipped === SKIP_REASONS.total)) {
     fits = budget();
     const chosen = new Set(smallFoldersFirst(entries).filter((index) => fits(entries[index])));
     entries = [];
     entries = await readEntries(git, pairs, context, (_, index) => chosen.has(index));
   }
-  const binary = entries.flatMap(({ file }) => (file.skipped === REASONS.binary ? [file] : []));
+  const binary = entries.flatMap(({ file }) => (file.skipped === SKIP_REASONS.binary ? [file] : []));
   const large = await largeObjects(git, binary.flatMap(blobsOf));
-  for (const file of binary) if (blobsOf(file).some((blob) => large.has(blob))) file.skipped = REASONS.size;
+  for (const file of binary)
+    if (blobsOf(file).some((blob) => large.has(blob))) file.skipped = SKIP_REASONS.size;
 
   const commits = pairs.map((): FileDiff[] => []);
   for (const { pair, file } of entries) commits[pair]?.push(file);
@@ -62,16 +85,16 @@ async function readEntries(
   keeps: (entry: Entry, index: number) => boolean,
 ): Promise<Entry[]> {
   const entries: Entry[] = [];
-  for await (const entry of eachDiff(git, pairs, context)) {
-    if (!entry.file.skipped && !keeps(entry, entries.length)) skip(entry.file, REASONS.result);
+  for await (const entry of eachDiff(git, pairs, { context })) {
+    if (!entry.file.skipped && !keeps(entry, entries.length)) skip(entry.file, SKIP_REASONS.total);
     entries.push(entry);
   }
   return entries;
 }
 
-/** Says whether one more file fits in `MAX_RESULT`, and counts it if so. */
+/** Says whether one more file fits in `MAX_TOTAL`, and counts it if so. */
 function budget(): (entry: Entry | undefined) => boolean {
-  const left = { ...MAX_RESULT };
+  const left = { ...MAX_TOTAL };
   return (entry) => {
     if (!entry || MEASURES.some((measure) => entry.size[measure] > left[measure])) return false;
     for (const measure of MEASURES) left[measure] -= entry.size[measure];
@@ -79,7 +102,7 @@ function budget(): (entry: Entry | undefined) => boolean {
   };
 }
 
-/** The indexes of the entries, so ordered that a vast generated folder does not crowd out the source beside it. */
+/** The indexes of the entries, ordered so that a huge generated folder does not use up the limit before the source files. */
 function smallFoldersFirst(entries: Entry[]): number[] {
   const prefixesOf = (path: string): string[] =>
     [...path.matchAll(/\/|$/g)].map(({ index }) => path.slice(0, index));
@@ -97,7 +120,11 @@ function skip(file: FileDiff, reason: string): void {
 }
 
 /** Like `diffs`, but one file at a time, and so with a limit only for each. One git call serves all. */
-export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGenerator<Entry> {
+export async function* eachDiff(
+  git: Git,
+  pairs: Pairs,
+  { context = 0, pathspecs = [], maxFileLines = MAX_FILE_LINES }: DiffOptions = {},
+): AsyncGenerator<Entry> {
   if (pairs.length === 0) return;
   const flags = ["--stdin", "--always", "--root", "-r", "-p", "-w", "-M", "--full-index", `-U${context}`];
   const input = pairs.map((pair) => `${pair.join(" ").trim()}\n`).join("");
@@ -110,7 +137,10 @@ export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGener
     [entry, header] = [undefined, []];
     return last ? [last] : [];
   };
-  for await (const piece of git.read([...WITHOUT_LARGE_FILES, "diff-tree", ...flags], input)) {
+  for await (const piece of git.read(
+    [...WITHOUT_LARGE_FILES, "diff-tree", ...flags, "--", ...pathspecs],
+    input,
+  )) {
     const lines = piece.split("\n");
     lines[0] = rest + (lines[0] ?? "");
     rest = lines.pop() ?? "";
@@ -122,8 +152,8 @@ export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGener
         if (sign === "-") file.removed.push(line.slice(1));
         else file.lines.push({ number: number++, text: line.slice(1), added: sign === "+" });
         size.bytes += line.length;
-        if (++size.lines <= MAX_CHANGED_LINES) continue;
-        skip(file, REASONS.change);
+        if (++size.lines <= maxFileLines) continue;
+        skip(file, SKIP_REASONS.change);
         entry.size = { files: 0, lines: 0, bytes: 0 };
       } else if (sign === "@") {
         entry ??= entryFor(pair, header);
@@ -142,21 +172,8 @@ export async function* eachDiff(git: Git, pairs: Pairs, context = 0): AsyncGener
 
 function entryFor(pair: number, header: string[]): Entry {
   const { path, previous, blobs, isBinary } = parseHeader(header.join("\n"));
-  const skipped = isBinary ? REASONS.binary : null;
+  const skipped = isBinary ? SKIP_REASONS.binary : null;
   const [earlierBlob = "", blob = ""] = blobs;
   const file = { path, previous, earlierBlob, blob, lines: [], removed: [], skipped };
   return { pair, file, size: { files: Number(!isBinary), lines: 0, bytes: 0 } };
-}
-
-/** Identifies a change by its lines alone, for one that adds none to be known by. Null for no change. */
-export function patchDigest(files: FileDiff[]): string | null {
-  const changes = files
-    .filter(({ skipped }) => !skipped)
-    .map(({ path, lines, removed }) => [
-      path,
-      lines.flatMap(({ added, text }) => (added ? [fingerprint(text)] : [])).sort(),
-      removed.map(fingerprint).sort(),
-    ]);
-  if (changes.length === 0) return null;
-  return createHash("sha256").update(JSON.stringify(changes)).digest("hex").slice(0, 32);
 }
