@@ -2,7 +2,7 @@ import { changedTestsLines, otherFindings } from "../protocol/changed-tests.ts";
 import type { LogEntry } from "../protocol/events.ts";
 import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../protocol/present/narration.ts";
 import { driftLine, planLines, progressOf, statusLabel } from "../protocol/present/status.ts";
-import type { TaskState } from "../protocol/task-states.ts";
+import type { TaskState } from "../protocol/state.ts";
 import { dollars, plural } from "../protocol/text.ts";
 import type { ApprovalView, MemorySnapshot, TaskView } from "../protocol/views.ts";
 import { type Style, styled } from "./output.ts";

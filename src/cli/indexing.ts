@@ -1,6 +1,7 @@
 import { clearLine, cursorTo } from "node:readline";
 import type { Client } from "../protocol/client.ts";
-import { type Found, indexProgress } from "../protocol/search.ts";
+import { indexProgress } from "../protocol/present/reports.ts";
+import type { Found } from "../protocol/commands/search.ts";
 import { withEngine } from "./connect.ts";
 import { type JsonOption, printReport, tell } from "./output.ts";
 

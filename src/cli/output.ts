@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
-import type { TaskOutcome } from "../protocol/commands.ts";
-import type { TaskState } from "../protocol/task-states.ts";
+import type { TaskState } from "../protocol/state.ts";
 import { printable } from "../protocol/text.ts";
+import type { TaskOutcome } from "../protocol/views.ts";
 
 export interface JsonOption {
   json?: boolean;

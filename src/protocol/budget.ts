@@ -1,17 +1,29 @@
-import type { Spent } from "./spending.ts";
+import type { JournalEvent } from "./events.ts";
 import type { Task } from "./state.ts";
 import { dollars, plural } from "./text.ts";
-import type { Binding, Budget } from "./values.ts";
+import type { Binding, Budget, Usage } from "./values.ts";
 
-// The limits that hold for a task. The default is applied here, when they are read, so that no stored task lacks it.
+// A task's limits, and what counts against them. The default limit is applied on reading, so no stored task lacks it.
 
 export const BUDGET_UNITS = ["usd", "tokens", "turns", "minutes"] as const;
 export type BudgetUnit = (typeof BUDGET_UNITS)[number];
 
-export const DEFAULT_USD = 20;
+const DEFAULT_USD = 20;
 const USD_PER_SUBTASK = 5;
 /** What a dollar buys of the default model's input. It gives a model without a price its limit. */
 const TOKENS_PER_USD = 250_000;
+
+const QUARTER_HOUR_MS = 15 * 60_000;
+
+const KEPT_MS = 48 * 3_600_000;
+
+/** What budgets count. `minutes` are those in which a task was running. */
+export type Spent = Required<Budget>;
+
+export const NOTHING_SPENT: Spent = { usd: 0, tokens: 0, turns: 0, minutes: 0 };
+
+/** The last two days by the quarter of an hour, which is fine enough for any time zone's midnight. */
+export type RecentSpending = Record<number, Spent>;
 
 type Budgeted = Pick<Task, "budget"> & { binding: Pick<Binding, "budgets"> };
 
@@ -38,7 +50,7 @@ export function usedUp(budget: Budget, spent: Spent): BudgetUnit[] {
   return BUDGET_UNITS.filter((unit) => spent[unit] >= (budget[unit] ?? Infinity));
 }
 
-/** Higher limits for those that are used up: the default once more, or in turns and minutes as many again. */
+/** New limits for those that are used up: the default on top for dollars and tokens, and double for turns and minutes. */
 export function raised(budget: Budget, spent: Spent): Budget {
   const higher = (unit: BudgetUnit): number => {
     const limit = budget[unit] ?? 0;
@@ -67,4 +79,67 @@ export function budgetInWords(budget: Budget): string {
     budget[unit] === undefined ? [] : amountOf(unit, budget[unit]),
   );
   return amounts.join(" and ") || "no limit";
+}
+
+export function plus(a: Spent, b: Spent): Spent {
+  return {
+    usd: a.usd + b.usd,
+    tokens: a.tokens + b.tokens,
+    turns: a.turns + b.turns,
+    minutes: a.minutes + b.minutes,
+  };
+}
+
+export function spentBy(task: Task, event: JournalEvent): Spent {
+  const ran = task.state === "running" && !(event.type === "task.moved" && event.afterCrash);
+  const jumped = event.type === "clock.jumped" ? event.ms : 0;
+  const usage = "usage" in event ? event.usage : null;
+  return {
+    usd: usage?.usd ?? 0,
+    tokens: usage?.usd === null ? weightOf(usage) : 0,
+    turns: event.type === "model.replied" ? 1 : 0,
+    minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
+  };
+}
+
+/** The minutes are those up to `at`, and each goes to the quarter in which it passed. */
+export function withSpending(recent: RecentSpending, at: number, spent: Spent): RecentSpending {
+  const from = Math.max(at - spent.minutes * 60_000, at - KEPT_MS);
+  const passed = (start: number): number =>
+    (Math.min(at, start + QUARTER_HOUR_MS) - Math.max(from, start)) / 60_000;
+  let spending = addToQuarter(recent, at, { ...spent, minutes: 0 });
+  for (let start = from - (from % QUARTER_HOUR_MS); start < at; start += QUARTER_HOUR_MS)
+    spending = addToQuarter(spending, start, { ...NOTHING_SPENT, minutes: passed(start) });
+  return spending;
+}
+
+export function spentToday(recent: RecentSpending, now: number): Spent {
+  // A clock that was ahead has left entries in days to come.
+  return sumFrom(recent, new Date(now).setHours(0, 0, 0, 0), new Date(now).setHours(24, 0, 0, 0));
+}
+
+/** To the quarter of an hour. Null for a time that is no longer kept. */
+export function spentSince(recent: RecentSpending, since: number, now: number): Spent | null {
+  return now - since > KEPT_MS ? null : sumFrom(recent, since - (since % QUARTER_HOUR_MS));
+}
+
+/** A token that is read from the cache counts as a tenth, which is about what it costs. */
+function weightOf({ input, cacheRead, cacheWrite, output }: Usage): number {
+  return input + cacheWrite + output + Math.ceil(cacheRead / 10);
+}
+
+function addToQuarter(recent: RecentSpending, at: number, spent: Spent): RecentSpending {
+  const quarter = at - (at % QUARTER_HOUR_MS);
+  const known = recent[quarter];
+  const kept = known
+    ? recent
+    : Object.fromEntries(Object.entries(recent).filter(([start]) => Number(start) > at - KEPT_MS));
+  return { ...kept, [quarter]: plus(known ?? NOTHING_SPENT, spent) };
+}
+
+function sumFrom(recent: RecentSpending, from: number, until = Infinity): Spent {
+  return Object.entries(recent).reduce(
+    (sum, [start, spent]) => (Number(start) >= from && Number(start) < until ? plus(sum, spent) : sum),
+    NOTHING_SPENT,
+  );
 }

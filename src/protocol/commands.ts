@@ -1,20 +1,52 @@
 import { z } from "zod";
-import { BRANCH_COMMANDS, type BranchResults, refName } from "./branches.ts";
+import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
+import {
+  CUSTOM_COMMANDS,
+  type CustomResults,
+  POLICY_COMMANDS,
+  type PolicyResults,
+  TOOLS_COMMANDS,
+  type ToolsResults,
+} from "./commands/customization.ts";
+import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
+import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
+import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
+import {
+  BRANCH_COMMANDS,
+  type BranchResults,
+  CLEANUP_COMMANDS,
+  type CleanupResults,
+  refName,
+  SHARING_COMMANDS,
+  type SharingResults,
+} from "./commands/work.ts";
 import type { LogEntry } from "./events.ts";
-import { HABIT_COMMANDS, type HabitResults } from "./habits.ts";
 import { TASK_MODES } from "./kinds.ts";
-import { LINEAGE_COMMANDS, type LineageResults } from "./lineage/commands.ts";
-import { Enclosures, PAIRING_COMMANDS, type PairingResults } from "./pairing.ts";
-import { POLICY_COMMANDS, type PolicyResults } from "./policy.ts";
-import { REMOTE_COMMANDS, type RemoteResults } from "./remote.ts";
-import type { BudgetReport, Checkpoint, CheckRun, ContextReport, CostReport, ScopedNote } from "./reports.ts";
-import { SEARCH_COMMANDS, type SearchResults } from "./search.ts";
-import { SHARING_COMMANDS, type SharingResults } from "./sharing.ts";
 import type { State } from "./state.ts";
-import { TIDYING_COMMANDS, type TidyingResults } from "./tidying.ts";
-import { TOOLS_COMMANDS, type ToolsResults } from "./tools.ts";
-import { ApprovalMode, Budget, BudgetChange, NoteKind, NoteScope, type PlanDraft } from "./values.ts";
-import type { ApprovalView, MemorySnapshot, ProjectView, TaskView } from "./views.ts";
+import {
+  ApprovalMode,
+  Attachments,
+  Budget,
+  BudgetChange,
+  NoteKind,
+  NoteScope,
+  type PlanDraft,
+} from "./values.ts";
+import type {
+  ApprovalView,
+  BudgetReport,
+  Checkpoint,
+  CheckRun,
+  ContextReport,
+  CostReport,
+  MemorySnapshot,
+  ProjectView,
+  ScopedNote,
+  TaskOutcome,
+  TaskView,
+} from "./views.ts";
+
+// Every command that a client can send, with its parameters and its result. `commands/` has those of each feature.
 
 const MAX_TEXT_LENGTH = 200_000;
 
@@ -38,7 +70,7 @@ export const COMMANDS = {
   /** Opens every connection. The engine keeps `env`, with the key, in memory only. */
   hello: z.object({
     protocol: z.int(),
-    /** Of the client's release. An older engine that is idle gives way to it. */
+    /** Of the client's release. An older engine that is idle exits, so that this one can start. */
     version: z.string().max(100).optional(),
     channel: z.string().max(40),
     cwd: z.string(),
@@ -57,9 +89,6 @@ export const COMMANDS = {
   "project.files": z.object({ task: task.optional() }),
   "project.trust": z.object({ digest: z.string() }),
 
-  ...POLICY_COMMANDS,
-  ...TIDYING_COMMANDS,
-
   "task.start": z.object({
     goal: text("goal"),
     /** Left out: the config's check. Null: none. */
@@ -76,7 +105,7 @@ export const COMMANDS = {
     agent: z.string().optional(),
     /** By default, hands-off. */
     mode: z.enum(TASK_MODES).optional(),
-    ...Enclosures.shape,
+    ...Attachments.shape,
   }),
   "task.list": z.object({ allProjects: z.boolean().optional(), archived: z.boolean().optional() }),
   "task.show": z.object({ task }),
@@ -95,16 +124,18 @@ export const COMMANDS = {
     /** With each reply's thinking and edits. */
     details: z.boolean().optional(),
   }),
-  "task.say": z.object({ task, text: text("message"), ...Enclosures.shape }),
+  "task.say": z.object({ task, text: text("message"), ...Attachments.shape }),
   /** Turns an answered question into a task that changes code. `check` is as for `task.start`. */
   "task.act": z.object({
     task,
     text: text("instruction").optional(),
     check: text("check").nullish(),
     pair: z.boolean().optional(),
-    ...Enclosures.shape,
+    ...Attachments.shape,
   }),
-  ...PAIRING_COMMANDS,
+  /** Commits and checks a pairing task's work. */
+  "task.finish": z.object({ task }),
+  "task.switch": z.object({ task, mode: z.enum(["pairing", "hands-off"]) }),
   /** Stops the reply or command in flight. The agent goes on with queued messages, or else waits for one. */
   "task.interrupt": z.object({ task }),
   /** Lets the reply or command in flight end, and starts nothing more. */
@@ -144,13 +175,6 @@ export const COMMANDS = {
   /** A `text` of null forgets the note. With a `task`, the project is that task's. */
   "memory.change": z.object({ id: z.string(), task: task.optional(), text: text("note").nullable() }),
 
-  ...TOOLS_COMMANDS,
-  ...LINEAGE_COMMANDS,
-  ...SHARING_COMMANDS,
-  ...SEARCH_COMMANDS,
-  ...HABIT_COMMANDS,
-  ...BRANCH_COMMANDS,
-
   "approval.list": z.object({}),
   "approval.answer": z.object({
     approval: z.string(),
@@ -164,26 +188,29 @@ export const COMMANDS = {
   "shell.resize": z.object(size),
   "shell.detach": z.object({}),
 
+  ...BRANCH_COMMANDS,
+  ...SHARING_COMMANDS,
+  ...CLEANUP_COMMANDS,
+  ...CUSTOM_COMMANDS,
+  ...TOOLS_COMMANDS,
+  ...POLICY_COMMANDS,
+  ...SEARCH_COMMANDS,
+  ...LINEAGE_COMMANDS,
+  ...AGENT_COMMANDS,
   ...REMOTE_COMMANDS,
 };
 
 export type CommandName = keyof typeof COMMANDS;
 export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 
-/** `notices` are things that the person should know, though the command worked. */
-export interface TaskOutcome {
-  task: TaskView;
-  notices: string[];
-}
-
 export interface Results
   extends
-    PairingResults,
+    AgentResults,
     PolicyResults,
     LineageResults,
     ToolsResults,
-    TidyingResults,
-    HabitResults,
+    CleanupResults,
+    CustomResults,
     SearchResults,
     SharingResults,
     BranchResults,
@@ -205,6 +232,9 @@ export interface Results
   "task.wait": TaskView;
   "task.log": { task: TaskView; entries: LogEntry[] };
   "task.say": TaskOutcome;
+  "task.act": TaskOutcome;
+  "task.finish": TaskOutcome;
+  "task.switch": TaskOutcome;
   "task.interrupt": TaskOutcome;
   "task.pause": TaskOutcome;
   "task.resume": TaskOutcome;

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { Incoming, PullRequest } from "./branches.ts";
 import { TASK_MODES } from "./kinds.ts";
-import { TASK_STATES, WAITS } from "./task-states.ts";
+import { TASK_STATES, WAITS } from "./state.ts";
 import {
   Actor,
   ApprovalMode,
@@ -15,8 +14,10 @@ import {
   CacheMiss,
   CommitId,
   Id,
+  Incoming,
   Note,
   PlanDraft,
+  PullRequest,
   Subtask,
 } from "./values.ts";
 
@@ -108,7 +109,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("note.forgotten", { ...ofTask, id: z.string() }),
   /** The task stays in its state, held up for this reason or (null) no longer. A waiting one may wait for something else. */
   event("task.held", { ...ofTask, reason: z.string().nullable(), waitsFor: z.enum(WAITS).optional() }),
-  /** Whether the task's latest sandbox has a way round the proxy. Only a change is recorded. */
+  /** Whether the task's latest sandbox can bypass the proxy. Only a change is recorded. */
   event("task.network_probed", { ...ofTask, open: z.boolean() }),
   /** `relayed` marks a subtask's copy of what was said to its parent. */
   event("task.instructed", { ...ofTask, body: BlobId, by: Actor, relayed: z.boolean() }),
@@ -120,7 +121,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("task.merging", { ...ofTask, commit: CommitId }),
   /** What happened after event `to` no longer counts, except for the person's instructions. */
   event("task.rewound", { ...ofTask, to: z.int(), by: Actor }),
-  /** The person has accepted what steers the checks as it is in this commit. */
+  /** The person has accepted the checks' scripts and config as they are in this commit. */
   event("scripts.accepted", { ...ofTask, commit: CommitId }),
   /** The work passes only with its changes to these tests. `failures` are lines of the run without them. */
   event("tests.changed", { ...ofTask, files: z.array(z.string()), failures: z.array(z.string()) }),
@@ -146,7 +147,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("subtask.merged", { ...ofTask, child: Id, commit: CommitId }),
   event("plan.finished", { ...ofTask, result: z.string() }),
 
-  /** News from the engine for the agent. */
+  /** A note from the engine to the agent. */
   event("task.notified", { ...ofTask, body: BlobId }),
 
   /** A task's later executions take over the workspace of the one before. */
@@ -206,7 +207,7 @@ export const NewEvent = z.discriminatedUnion("type", [
     /** The agent says that its work is finished. */
     final: z.boolean(),
     sentAt: z.number(),
-    /** Of the bytes that the request added, to name the culprit if a later one fails to repeat them. */
+    /** Of the bytes that the request added, to name the cause if a later one fails to repeat them. */
     sentDigest: z.string(),
     /** An estimate of the window, where `usage` adds up the several passes of a web search. */
     window: z.object({ cachedTokens: z.number(), contextTokens: z.number() }).optional(),
@@ -250,7 +251,7 @@ export const NewEvent = z.discriminatedUnion("type", [
     command: z.string(),
     tree: CommitId.optional(),
     ...verdict,
-    /** `disputed` waits for the person, `excused` failed with their leave, and `surveyed` judged no work. */
+    /** `disputed` waits for the person, `excused` failed and they allowed it, and `surveyed` ran only for comparison. */
     outcome: z.enum([...verdict.outcome.options, "disputed", "excused", "surveyed"]),
     /** The work without those changes to its check that the person is not asked about. */
     accepts: CommitId.optional(),
@@ -275,7 +276,7 @@ export const NewEvent = z.discriminatedUnion("type", [
     /** A new base was dropped, and the work is as it was. */
     refused: z.boolean().optional(),
   }),
-  /** News that is not worth a turn, and goes along with the next news that is. */
+  /** A note to the agent that is not worth a turn, and is queued with the next message. */
   event("aside.added", { ...ofTask, body: BlobId }),
   /** `commit` is `work`, or its signed copy. */
   event("push.started", {

@@ -1,3 +1,4 @@
+import { isRoot } from "./kinds.ts";
 import type { Task } from "./state.ts";
 
 /** What a question about a task holds besides its subject: "how is the routing task going?" */
@@ -8,7 +9,7 @@ const FILLER = new Set(
 );
 
 /**
- * The tasks that a person means by some words, with no model call. The closest reading that fits any task
+ * The tasks that a person means by some words, with no model call. The strictest matcher that fits any task
  * decides, so a word in one title is never made ambiguous by a mention in another task's goal.
  */
 export function matchTasks(all: Task[], phrase: string): Task[] {
@@ -32,14 +33,14 @@ export function matchTasks(all: Task[], phrase: string): Task[] {
     const stems = new Set(wordsOf(text).map(stemOf));
     return subjects.length > 0 && subjects.every((stem) => stems.has(stem));
   };
-  const readings: ((task: Task) => boolean)[] = [
+  const matchers: ((task: Task) => boolean)[] = [
     (task) => titleOf(task) === wanted,
     (task) => fragments.every((fragment) => titleOf(task).includes(fragment)),
     ({ title }) => isAbout(title),
     ({ goal }) => isAbout(goal),
   ];
-  const roots = tasks.filter(({ parent }) => parent === null);
-  for (const fits of readings) {
+  const roots = tasks.filter(isRoot);
+  for (const fits of matchers) {
     const matches = roots.filter(fits);
     const listed = matches.filter(({ archived }) => !archived);
     if (matches.length > 0) return listed.length > 0 ? listed : matches;
@@ -65,7 +66,7 @@ function wordsOf(text: string): string[] {
   );
 }
 
-/** Enough for "routing", "router" and "routes" to meet. */
+/** Enough to make "routing", "router" and "routes" equal. */
 function stemOf(word: string): string {
   return word.replace(/(?<=.{3})(ing|ers?|ed|es|e|(?<!s)s)$/, "");
 }

@@ -1,5 +1,4 @@
-import type { State, Task } from "./state.ts";
-import type { TaskState } from "./task-states.ts";
+import type { State, Task, TaskState } from "./state.ts";
 import type { Subtask } from "./values.ts";
 
 // A subtask that has been started is a task of its own, with a `parent`. The parent holds the plan.
@@ -34,7 +33,7 @@ export interface SubtaskView extends Omit<PlanEntry, "task" | "merged"> {
   note: string | null;
 }
 
-/** Its own agent rests while the agents of its subtasks work. */
+/** Its own agent is idle while the agents of its subtasks work. */
 export function isCoordinating(task: Task): boolean {
   return task.plan?.stage === "running";
 }
@@ -49,14 +48,14 @@ export function childrenOf(state: State, { plan }: Task): Task[] {
 
 export function subtaskViews(state: State, { plan }: Task): SubtaskView[] {
   const entries = new Map(plan?.entries.map((entry) => [entry.id, entry]));
-  const obstacles = new Map<string, string | undefined>();
+  const blockers = new Map<string, string | undefined>();
   /** The subtask that has stopped, and so holds this one up. */
-  function obstacleOf(id: string): string | undefined {
+  function blockerOf(id: string): string | undefined {
     const entry = entries.get(id);
     const child = state.tasks[entry?.task ?? ""];
     if (child) return ["waiting", "failed", "cancelled"].includes(child.state) ? id : undefined;
-    if (!obstacles.has(id)) obstacles.set(id, entry?.needs.map(obstacleOf).find(Boolean));
-    return obstacles.get(id);
+    if (!blockers.has(id)) blockers.set(id, entry?.needs.map(blockerOf).find(Boolean));
+    return blockers.get(id);
   }
   return [...entries.values()].map(({ task, merged, ...entry }) => {
     const child = state.tasks[task ?? ""];
@@ -68,18 +67,18 @@ export function subtaskViews(state: State, { plan }: Task): SubtaskView[] {
         reason: child.reason,
         note: merged ? child.result : null,
       };
-    const obstacle = obstacleOf(entry.id);
+    const blocker = blockerOf(entry.id);
     return {
       ...entry,
-      state: obstacle ? "blocked" : "open",
+      state: blocker ? "blocked" : "open",
       task: null,
-      reason: obstacle ? `It needs ${obstacle}.` : null,
+      reason: blocker ? `It needs ${blocker}.` : null,
       note: null,
     };
   });
 }
 
-/** Those that the person has cancelled, and all that need them. */
+/** The subtasks that the person has cancelled, and all that need them. */
 export function droppedSubtasks(state: State, { plan }: Task): Set<string> {
   const entries = plan?.entries ?? [];
   const dropped = new Set(

@@ -1,14 +1,43 @@
-import type { Incoming, PullRequest } from "./branches.ts";
+import type { RecentSpending, Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Plan } from "./plan.ts";
-import type { SessionPhase } from "./session-phases.ts";
-import type { RecentSpending, Spent } from "./spending.ts";
-import type { TaskState, Wait } from "./task-states.ts";
-import type { ApprovalMode, ApprovalRequest, Base, Binding, BudgetChange, Usage } from "./values.ts";
+import type {
+  ApprovalMode,
+  ApprovalRequest,
+  Base,
+  Binding,
+  BudgetChange,
+  Incoming,
+  PullRequest,
+  Usage,
+} from "./values.ts";
 
 // Person -> Project -> Task -> Execution -> RuntimeSession. Tables are keyed by global id.
+
+export const TASK_STATES = ["queued", "running", "waiting", "paused", "done", "failed", "cancelled"] as const;
+
+export type TaskState = (typeof TASK_STATES)[number];
+
+/**
+ * What a task in the state `waiting` waits for: the answer to an approval, the person's turn in a pairing task,
+ * an instruction after an interrupt, or one of its subtasks. Its `reason` says the same in words, for display only.
+ */
+export const WAITS = ["approval", "turn", "instruction", "subtask"] as const;
+
+export type Wait = (typeof WAITS)[number];
+
+/** Every way back to work leads through `queued`, where a task gets its place in the pool. */
+const TRANSITIONS: Record<TaskState, readonly TaskState[]> = {
+  queued: ["running", "waiting", "paused", "cancelled"],
+  running: ["waiting", "paused", "done", "failed", "cancelled"],
+  waiting: ["queued", "paused", "cancelled"],
+  paused: ["queued", "cancelled"],
+  done: ["queued"],
+  failed: ["queued"],
+  cancelled: ["queued"],
+};
 
 export interface Person {
   id: string;
@@ -42,16 +71,16 @@ export interface Task {
   check: string | null;
   checkIsDefault: boolean;
   mode: TaskMode;
-  /** The person has asked a pairing task to finish, and has not spoken since. */
+  /** The person has asked a pairing task to finish, and has sent no instruction since. */
   finishing: boolean;
   plan: Plan | null;
   /** For a subtask: the task whose plan it is part of, and its id there. */
   parent: string | null;
   subtask: string | null;
   findings: string[];
-  /** Its sandbox has a way round the proxy, as in a cluster that enforces no NetworkPolicy. */
+  /** Its sandbox can bypass the proxy, as in a cluster that enforces no NetworkPolicy. */
   networkOpen?: boolean;
-  /** How often the agent has been found stuck since the person last spoke, and at which turn. */
+  /** How often the agent has been found stuck since the person's last instruction, and at which turn. */
   stuck: { times: number; turn: number } | null;
   /** The blob of guides and memory that every window of the task opens with. */
   projectPart: string | null;
@@ -75,9 +104,9 @@ export interface Task {
   hosts: Record<string, "allowed" | "denied">;
   /** The latest execution. */
   execution: string | null;
-  /** What the agent has yet to be told. */
-  news: { kind: "instruction" | "image" | "notice"; body: string }[];
-  /** The agent's last words. */
+  /** What is queued for the agent: the person's instructions and images, and the engine's notes. */
+  messages: { kind: "instruction" | "image" | "note"; body: string }[];
+  /** The text of the agent's latest reply. */
   result: string | null;
   /** The latest accepted work, in the engine's store. */
   head: string | null;
@@ -88,14 +117,14 @@ export interface Task {
   /** The `head` that was last landed, and the commit that the person's branch was at afterwards. */
   landed: string | null;
   landedAs: string | null;
-  /** Off the default lists, from its landing or the person's word until it is reopened. */
+  /** Off the default lists, from when it lands or is archived until it is reopened. */
   archived?: boolean;
   /** A removed task is archived too, and is only kept for its cost and its alias. */
   removal?: "started" | "finished";
   /** Work from outside that has yet to join the agent's, oldest first. */
   incoming?: Incoming[];
-  /** Blobs that wait for other news to go along with. */
-  asides?: string[];
+  /** Notes that are not worth a turn, and are queued with the next message. */
+  deferredMessages?: string[];
   pullRequest?: PullRequest;
   pushWhenDone?: boolean;
   /** A change to the person's repository whose outcome is not yet known. */
@@ -139,6 +168,9 @@ export interface Execution {
   /** Failed checks since the person last sent the task back to work. */
   checkFailures: number;
 }
+
+/** A context window's life. `wrapping-up` answers the calls that are still open; a new session follows `closed`. */
+export type SessionPhase = "working" | "wrapping-up" | "summarising" | "closed";
 
 export interface OpenCall {
   id: string;
@@ -197,7 +229,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "layers-1";
+export const FOLD_VERSION = "layers-2";
 
 export const EMPTY_STATE: State = {
   seq: 0,
@@ -211,6 +243,19 @@ export const EMPTY_STATE: State = {
   approvals: {},
 };
 
+export function canMove(from: TaskState, to: TaskState): boolean {
+  return TRANSITIONS[from].includes(to);
+}
+
+/** The engine carries the task on by itself. */
+export function isActive(state: TaskState): boolean {
+  return state === "queued" || state === "running";
+}
+
+export function isFinished(state: TaskState): boolean {
+  return state === "done" || state === "failed" || state === "cancelled";
+}
+
 export function executionOf(state: State, task: Task): Execution | undefined {
   return task.execution === null ? undefined : state.executions[task.execution];
 }
@@ -220,7 +265,7 @@ export function sessionOf(state: State, task: Task): RuntimeSession | undefined 
   return id ? state.sessions[id] : undefined;
 }
 
-/** Those that the task waits for. */
+/** The approvals that the task waits for. */
 export function approvalsOf(state: State, task: Task): Approval[] {
   return Object.values(state.approvals).filter(
     (approval) => approval.task === task.id && approval.kind !== "memory",

@@ -1,5 +1,10 @@
 import { z } from "zod";
-import { AfterEditHook } from "./after-edit.ts";
+import { MAX_ADDRESS_LENGTH, MAX_ADDRESSES, MAX_IMAGE_BYTES, MAX_IMAGES } from "./attachments.ts";
+
+// Schemas that events, commands and the config share.
+
+export const DEFAULT_HOOK_SECONDS = 30;
+export const MAX_HOOK_SECONDS = 600;
 
 /** Globally unique, since ids end up in commits and with teammates. */
 export const Id = z.uuid();
@@ -26,7 +31,7 @@ export const Usage = z.object({
 });
 export type Usage = z.infer<typeof Usage>;
 
-/** One request's usage, and what the cache saved on it. A write saves less than nothing. */
+/** One request's usage, and what the cache saved on it. For a write to the cache, that is negative. */
 export const Bill = Usage.extend({ savedUsd: z.number() });
 export type Bill = z.infer<typeof Bill>;
 
@@ -43,7 +48,7 @@ export type Price = z.infer<typeof Price>;
 
 const limit = z.number().positive();
 
-/** `tokens` are those of models without a price, which no limit in dollars can hold. */
+/** `tokens` are those of models without a price, which a limit in dollars does not cover. */
 export const Budget = z.strictObject({ usd: limit, tokens: limit, turns: limit, minutes: limit }).partial();
 export type Budget = z.infer<typeof Budget>;
 
@@ -104,6 +109,25 @@ export const PlanDraft = z.strictObject({
 export type PlanDraft = z.infer<typeof PlanDraft>;
 
 export const Effort = z.enum(["low", "medium", "high", "xhigh", "max"]);
+
+export const AfterEditHook = z.strictObject({
+  command: z
+    .string()
+    .regex(/^[^\0]*[^\s\0][^\0]*$/, "Expected a command")
+    .describe('Runs in bash, with the file\'s path as "$1".'),
+  files: z
+    .array(z.string().regex(/^[^\0]+$/, "Expected a pattern such as *.ts"))
+    .optional()
+    .describe("Only for paths that fit one of these, such as *.ts. * also matches a slash."),
+  tool: z.enum(["edit", "write"]).optional().describe("Only after this one of the two tools."),
+  seconds: z
+    .number()
+    .positive()
+    .max(MAX_HOOK_SECONDS)
+    .optional()
+    .describe(`It is stopped after this long; by default ${DEFAULT_HOOK_SECONDS}.`),
+});
+export type AfterEditHook = z.infer<typeof AfterEditHook>;
 
 const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
 
@@ -208,3 +232,68 @@ export const ApprovalRequest = z.object({
   always: z.array(z.string()),
 });
 export type ApprovalRequest = z.infer<typeof ApprovalRequest>;
+
+/** Commits from outside, already in the store, that are merged into the agent's work between two of its steps. */
+export const Incoming = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("base"), base: Base, name: z.string() }),
+  z.object({
+    kind: z.literal("edits"),
+    source: z.enum(["editor", "pull request", "branch"]),
+    from: CommitId,
+    to: CommitId,
+    /** The commit of the base branch that they bring along, as GitHub's "Update branch" does. */
+    merged: CommitId.optional(),
+  }),
+]);
+
+export type Incoming = z.infer<typeof Incoming>;
+
+export const PullRequest = z.object({
+  url: z.string(),
+  host: z.string(),
+  /** As `owner/name`. */
+  repository: z.string(),
+  number: z.int(),
+  /** The git remote that holds its branch, which in a fork is not `repository`. */
+  remote: z.string(),
+  branch: z.string(),
+});
+
+export type PullRequest = z.infer<typeof PullRequest>;
+
+export const Image = z.object({
+  name: z.string().max(255),
+  base64: z.string().max((MAX_IMAGE_BYTES / 3) * 4, `An image may have ${MAX_IMAGE_BYTES / 1e6} MB at most.`),
+});
+
+export type Image = z.infer<typeof Image>;
+
+/** What is sent with a message. */
+export const Attachments = z.object({
+  images: z.array(Image).max(MAX_IMAGES, `One message takes ${MAX_IMAGES} images at most.`).optional(),
+  /** For `web_fetch`. Only the client knows which part of a text the person typed, and which it quoted. */
+  addresses: z.array(z.string().max(MAX_ADDRESS_LENGTH)).max(MAX_ADDRESSES).optional(),
+});
+
+export type Attachments = z.infer<typeof Attachments>;
+
+/** The `cockpit` section of the person's config. */
+export const Preferences = z.strictObject({
+  keys: z.record(z.string(), z.array(z.string())).describe("Other keys for actions, by the action's name."),
+  theme: z.enum(["auto", "dark", "light"]).describe("The terminal's background. auto asks the terminal."),
+  ascii: z.boolean().describe("Draw with ASCII alone."),
+  plain: z.boolean().describe("Print lines of text in place of a screen, for a screen reader."),
+  mouse: z.boolean().describe("Take clicks and the wheel."),
+  notifications: z.boolean().describe("Raise a desktop notification when a task needs you."),
+});
+
+export type Preferences = z.infer<typeof Preferences>;
+
+export const DEFAULT_PREFERENCES: Preferences = {
+  keys: {},
+  theme: "auto",
+  ascii: false,
+  plain: false,
+  mouse: true,
+  notifications: true,
+};

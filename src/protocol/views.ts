@@ -1,10 +1,18 @@
+import type { Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
-import type { Drift } from "./drift.ts";
+import type { EventOf } from "./events.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
-import type { Approval, State, Task } from "./state.ts";
-import type { TaskState, Wait } from "./task-states.ts";
-import type { ApprovalMode, Binding, Note, Usage } from "./values.ts";
+import type { Approval, State, Task, TaskState, Wait } from "./state.ts";
+import {
+  type ApprovalMode,
+  type Binding,
+  Budget,
+  type CacheMiss,
+  type Note,
+  NoteScope,
+  type Usage,
+} from "./values.ts";
 
 // What `--json` prints. Programs rely on these shapes: add to them, and never change or remove a field.
 
@@ -28,7 +36,7 @@ export interface TaskView {
   check: string | null;
   approvals: ApprovalMode;
   sandbox: string;
-  /** The sandbox has a way round the proxy, though it should not. */
+  /** The sandbox can bypass the proxy, though it should not. */
   networkOpen: boolean;
   /** The latest accepted work. */
   commit: string | null;
@@ -134,3 +142,60 @@ export function approvalView(state: State, approval: Approval): ApprovalView {
     always,
   };
 }
+
+/** `notices` are things that the person should know, though the command worked. */
+export interface TaskOutcome {
+  task: TaskView;
+  notices: string[];
+}
+
+export interface Drift {
+  /** How many commits `of` has that the task lacks, as far as this machine has fetched them. */
+  behind: number;
+  of: string;
+}
+
+export interface CostReport {
+  /** Null for a whole project. */
+  task: string | null;
+  usage: Usage;
+  /** The share of prompt tokens that was read from the cache. */
+  hitRate: number;
+  /** Against sending the same requests with no cache. Null when a price is not known. */
+  savedUsd: number | null;
+  misses: (CacheMiss & { task: string; at: string })[];
+}
+
+export interface ContextReport {
+  task: string;
+  tokens: number;
+  maxTokens: number;
+  /** How many context windows the task has had. */
+  window: number;
+  /** Estimates, largest first. */
+  parts: { name: string; tokens: number }[];
+}
+
+export interface BudgetReport {
+  task: string | null;
+  budget: Budget;
+  spent: Spent;
+}
+
+export interface Checkpoint {
+  number: number;
+  commit: string;
+  /** What had last changed the files. */
+  after: string;
+  at: string;
+}
+
+/** The latest run of a task's or a subtask's check. */
+export interface CheckRun {
+  task: string;
+  command: string;
+  outcome: EventOf<"check.finished">["outcome"];
+  output: string;
+}
+
+export type ScopedNote = Note & { scope: NoteScope };

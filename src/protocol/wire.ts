@@ -8,6 +8,17 @@ import type { FailureKind } from "./failure.ts";
 /** Changes when a client and an engine of different releases could misread each other. */
 export const PROTOCOL_VERSION = 1;
 
+/** Where the phone page opens its WebSocket. */
+export const SOCKET_PATH = "/ws";
+
+/** A browser can set no header on a WebSocket, so the token travels as a second subprotocol. */
+export const SUBPROTOCOL = "pitwall";
+export const TOKEN_SUBPROTOCOL = "token.";
+
+// A browser never sends what follows `#`, so a token there reaches no proxy's log.
+export const TOKEN_FRAGMENT = "#token=";
+export const TASK_FRAGMENT = "#/task/";
+
 export type Reply =
   { id: number; result: unknown } | { id: number; error: { kind: FailureKind; message: string } };
 

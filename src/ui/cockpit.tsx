@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { render } from "ink";
 import type { Client } from "../protocol/client.ts";
-import type { Preferences } from "../protocol/preferences.ts";
+import type { Preferences } from "../protocol/values.ts";
 import { attempt, showToast } from "./actions/feedback.ts";
 import { examine } from "./actions/new-task.ts";
 import { showRecapIfAway } from "./actions/recap.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { addressesIn } from "../../src/protocol/enclosures.ts";
+import { addressesIn } from "../../src/protocol/attachments.ts";
 import { attachmentsOf, holdImage, markAsGenerated } from "../../src/ui/actions/composer.ts";
 import { droppedImages } from "../../src/ui/desktop/images.ts";
 

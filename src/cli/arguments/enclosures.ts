@@ -1,6 +1,6 @@
 import { Option } from "commander";
-import { addressesIn } from "../../protocol/enclosures.ts";
-import type { Enclosures } from "../../protocol/pairing.ts";
+import { addressesIn } from "../../protocol/attachments.ts";
+import type { Attachments } from "../../protocol/values.ts";
 import { readImageFile } from "../../ui/desktop/images.ts";
 
 export interface AttachOption {
@@ -15,6 +15,6 @@ export function attachOption(): Option {
 }
 
 /** Addresses count only in the arguments. What is piped in may be anyone's text. */
-export function enclosuresOf(words: string[], { attach }: AttachOption): Enclosures {
+export function enclosuresOf(words: string[], { attach }: AttachOption): Attachments {
   return { images: attach?.map(readImageFile), addresses: addressesIn(words.join(" ")) };
 }

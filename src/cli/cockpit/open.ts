@@ -2,7 +2,7 @@ import path from "node:path";
 import { readConfig } from "../../engine/base/config/read.ts";
 import { locateFolders } from "../../engine/base/folders.ts";
 import type { Environment } from "../../protocol/environment.ts";
-import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/preferences.ts";
+import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";
 import { type ConnectOptions, connect } from "../connect.ts";
 import { createSetUp } from "./set-up.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { agentsLines, comparisonLines } from "../../protocol/lineage/agents.ts";
+import { agentsLines, comparisonLines } from "../../protocol/present/lineage.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { BudgetUnit } from "../../protocol/budget.ts";
-import { budgetLines } from "../../protocol/reports.ts";
+import { budgetLines } from "../../protocol/present/reports.ts";
 import { parseAmount } from "../arguments/amounts.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { contextLines } from "../../protocol/reports.ts";
+import { contextLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../output.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { costLines } from "../../protocol/reports.ts";
+import { costLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { type Command, Option } from "commander";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { deploymentLine, deploymentLines } from "../../protocol/lineage/lines.ts";
+import { deploymentLine, deploymentLines } from "../../protocol/present/lineage.ts";
 import { plural } from "../../protocol/text.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

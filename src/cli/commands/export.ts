@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { exportLines } from "../../protocol/sharing.ts";
+import { exportLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tellNotices } from "../output.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
+import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../output.ts";
@@ -24,7 +24,7 @@ export function forward(program: Command): void {
         const opened = await withEngine((client) =>
           client.request("task.forward", { task, port: port === undefined ? undefined : Number(port), to }),
         );
-        print(options, opened, () => [forwardedInWords(opened)]);
+        print(options, opened, () => [forwardLine(opened)]);
         if (process.env.PITWALL_HOST)
           tell("This command carries it from the server. Ctrl-C ends that.", "dim");
         if (!options.open) return;

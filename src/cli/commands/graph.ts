@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import type { Command } from "commander";
-import { edgeLines, outlineLines } from "../../protocol/search.ts";
+import { edgeLines, outlineLines } from "../../protocol/present/reports.ts";
 import { examples } from "../examples.ts";
 import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
 import { JSON_OPTION } from "../output.ts";

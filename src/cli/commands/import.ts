@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { importLines } from "../../protocol/sharing.ts";
+import { importLines } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { indexLines } from "../../protocol/search.ts";
+import { indexLines } from "../../protocol/present/reports.ts";
 import { examples } from "../examples.ts";
 import { withProgress } from "../indexing.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

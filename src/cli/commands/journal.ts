@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { journalLines } from "../../protocol/lineage/lines.ts";
+import { journalLines } from "../../protocol/present/lineage.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { withEngine } from "../connect.ts";
 import { entryLines } from "../describe.ts";
 import { examples } from "../examples.ts";

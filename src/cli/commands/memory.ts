@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import { memoryLines } from "../../protocol/reports.ts";
+import { memoryLines } from "../../protocol/present/reports.ts";
 import type { NoteKind } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

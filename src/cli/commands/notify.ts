@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { deliveryLines } from "../../protocol/remote.ts";
+import { deliveryLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import { z } from "zod";
 import { readTextStream } from "../../engine/base/limited-input.ts";
-import { NO_SAVED_RULES, type SavedRule } from "../../protocol/policy.ts";
+import type { SavedRule } from "../../protocol/commands/customization.ts";
+import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

@@ -1,7 +1,8 @@
 import path from "node:path";
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
-import { type RemoteAddress, remoteLines } from "../../protocol/remote.ts";
+import type { RemoteAddress } from "../../protocol/commands/remote.ts";
+import { remoteLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, print, printReport, styled, tellNotices } from "../output.ts";
@@ -91,7 +92,7 @@ function addressIn({ host, port, url, cert, key }: Options): RemoteAddress | und
 }
 
 async function qrCode(url: string): Promise<string[]> {
-  const { QR_COLOURS, qrLines } = await import("../../protocol/qr.ts");
+  const { QR_COLOURS, qrLines } = await import("../../protocol/present/qr.ts");
   return process.stdout.isTTY && process.stdout.hasColors(256) && !process.env.NO_COLOR
     ? qrLines(url).map((line) => `${QR_COLOURS}${line}\x1b[0m`)
     : qrLines(url, { lightInk: true });

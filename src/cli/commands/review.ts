@@ -1,13 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { Failure } from "../../protocol/failure.ts";
-import {
-  decisionLines,
-  estimateLines,
-  type Rating,
-  ratingLines,
-  ratingsLines,
-} from "../../protocol/lineage/agents.ts";
+import type { Rating } from "../../protocol/commands/agents.ts";
+import { decisionLines, estimateLines, ratingLines, ratingsLines } from "../../protocol/present/lineage.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell } from "../output.ts";

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
-import { type Removal, removalLines } from "../../protocol/tidying.ts";
+import { removalLines } from "../../protocol/present/reports.ts";
+import type { Removal } from "../../protocol/commands/work.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell, tellNotices } from "../output.ts";

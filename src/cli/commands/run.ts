@@ -1,8 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import type { Enclosures } from "../../protocol/pairing.ts";
 import { plural } from "../../protocol/text.ts";
-import type { ApprovalMode } from "../../protocol/values.ts";
+import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { parseAmount } from "../arguments/amounts.ts";
 import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
@@ -64,7 +63,7 @@ export function run(program: Command): void {
 async function start(
   client: Client,
   goal: string,
-  enclosures: Enclosures,
+  enclosures: Attachments,
   options: Options,
 ): Promise<TaskView> {
   let { includeUncommitted } = options;

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { hitLines } from "../../protocol/search.ts";
+import { hitLines } from "../../protocol/present/reports.ts";
 import { textArgument } from "../arguments/text.ts";
 import { examples } from "../examples.ts";
 import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { toolsLines } from "../../protocol/tools.ts";
+import { toolsLines } from "../../protocol/present/reports.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";

@@ -2,7 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import type { Command } from "commander";
 import { readTextFile, readTextStream } from "../../engine/base/limited-input.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { fixGoal, traceLines } from "../../protocol/lineage/lines.ts";
+import { fixGoal, traceLines } from "../../protocol/present/lineage.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";
 import { JSON_OPTION, type JsonOption, printOutcome, printReport, tellNotices } from "../output.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError } from "commander";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { withEngine } from "../connect.ts";
 import { taskReport } from "../describe.ts";
 import { examples } from "../examples.ts";

@@ -1,5 +1,5 @@
 import type { Client } from "../../protocol/client.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import type { DisplayFlags } from "../cockpit/open.ts";
 import { connect } from "../connect.ts";

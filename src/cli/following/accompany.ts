@@ -1,7 +1,7 @@
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { approvalReport, entryLines, taskReport } from "../describe.ts";
 import { exitCodeOf, type JsonOption, print, styled, tell, tellNotices } from "../output.ts";

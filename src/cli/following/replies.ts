@@ -1,7 +1,6 @@
 import type { Client } from "../../protocol/client.ts";
-import type { TaskOutcome } from "../../protocol/commands.ts";
-import { addressesIn } from "../../protocol/enclosures.ts";
-import type { ApprovalView, TaskView } from "../../protocol/views.ts";
+import { addressesIn } from "../../protocol/attachments.ts";
+import type { ApprovalView, TaskOutcome, TaskView } from "../../protocol/views.ts";
 import { tell } from "../output.ts";
 import { askLine, askMessage } from "../prompt.ts";
 

@@ -1,6 +1,6 @@
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { EXIT, type JsonOption, printOutcome, tell, tellNotices } from "../output.ts";
 import { accompany, type DetachOption, lastEventOf } from "./accompany.ts";
 

@@ -1,6 +1,7 @@
-import { planTakeover } from "../../engine/features/claude-code/take-over.ts";
 import { locateFolders } from "../../engine/base/folders.ts";
-import { type Takeover, takeoverLines } from "../../protocol/habits.ts";
+import { planTakeover } from "../../engine/features/claude-code/take-over.ts";
+import type { ClaudeCodeImport } from "../../protocol/commands/customization.ts";
+import { claudeCodeImportLines } from "../../protocol/present/reports.ts";
 import { plural } from "../../protocol/text.ts";
 import { print, styled, tell } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
@@ -10,14 +11,14 @@ import type { InitOptions } from "./run-init.ts";
 export async function offerTakeover(
   root: string,
   { claudeCode, yes, json }: InitOptions,
-): Promise<Takeover | null> {
+): Promise<ClaudeCodeImport | null> {
   if (claudeCode === false) return null;
   const { offered, apply } = await planTakeover(locateFolders(process.env).config, root, process.env);
   const { found, skipped, present } = offered;
   const takeover = found.length > 0 && (claudeCode ?? yes) ? apply() : offered;
   if (!json && found.length + skipped.length + present > 0)
     print({}, null, () =>
-      takeoverLines(takeover).map((line) => styled(line, line.startsWith(" ") ? undefined : "bold")),
+      claudeCodeImportLines(takeover).map((line) => styled(line, line.startsWith(" ") ? undefined : "bold")),
     );
   if (takeover.applied || found.length === 0) return takeover;
   if (hasTerminal() && !json && (await confirm("Take these over?"))) {

@@ -6,7 +6,7 @@ import { MAX_MEGABYTES, placeTaskFile } from "../../engine/features/sharing/task
 import type { Client } from "../../protocol/client.ts";
 import type { Params, Results } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { taskFileName } from "../../protocol/sharing.ts";
+import { taskFileName } from "../../protocol/commands/work.ts";
 import { quote } from "../../sandbox/quote.ts";
 import type { Server } from "./server.ts";
 

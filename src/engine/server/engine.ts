@@ -1,4 +1,3 @@
-import { Scheduler } from "../tasks/scheduler.ts";
 import path from "node:path";
 import { type Clock, noticingJumps, SYSTEM_CLOCK } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
@@ -16,6 +15,7 @@ import { PrefixGate } from "../services/model/prefix-gate.ts";
 import { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import { recordJump } from "../tasks/recovery.ts";
+import { Scheduler } from "../tasks/scheduler.ts";
 import { LiveBoard } from "../workspace/live.ts";
 import { Sandboxes } from "../workspace/sandboxes.ts";
 

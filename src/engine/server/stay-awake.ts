@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import type { Journal } from "../services/journal/journal.ts";
 
 // `cat` ends with its input, so the hold ends with the engine, however that goes.

@@ -66,7 +66,7 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
     ...findings.map((finding) => job.finding(finding)),
   );
   const problem = await publish(job, commit);
-  if (job.task.news.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
+  if (job.task.messages.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
 }
 
 /** The check passed on the whole of a done task's work, with its tests as they are now. */

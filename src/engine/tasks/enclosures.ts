@@ -1,8 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import type { Enclosures, Image } from "../../protocol/pairing.ts";
 import { headline } from "../../protocol/text.ts";
-import type { Actor } from "../../protocol/values.ts";
+import type { Actor, Attachments, Image } from "../../protocol/values.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../services/model/images.ts";
 import { type Block, imageBlock, tagged } from "../services/model/messages.ts";
 import type { Services } from "../services/services.ts";
@@ -13,7 +12,7 @@ import type { Services } from "../services/services.ts";
  */
 export function checkEnclosures(
   { journal, secrets }: Pick<Services, "journal" | "secrets">,
-  { images = [], addresses: typed = [] }: Enclosures,
+  { images = [], addresses: typed = [] }: Attachments,
   by: Actor,
 ): (task: string, relayed?: boolean) => NewEvent[] {
   const checked = images.map(checkImage);

@@ -1,8 +1,7 @@
-import type { PullRequest } from "../../protocol/branches.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { type KindName, kindOf } from "../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
-import type { Actor } from "../../protocol/values.ts";
+import type { Actor, PullRequest } from "../../protocol/values.ts";
 import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
 import type { Start } from "../services/git/base.ts";
 import { isGone } from "../services/git/checkout.ts";

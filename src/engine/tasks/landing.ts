@@ -1,6 +1,6 @@
 import type { EventOf } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { someOf } from "../../protocol/text.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { guarded } from "../services/git/agents-files.ts";

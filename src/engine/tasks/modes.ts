@@ -2,7 +2,7 @@ import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { kindOf } from "../../protocol/kinds.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { readPrompt } from "../services/prompts.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import os from "node:os";
 import path from "node:path";
+import type { PolicyResults, SavedRule } from "../../protocol/commands/customization.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
-import type { PolicyResults, SavedRule } from "../../protocol/policy.ts";
 import type { Person, Project } from "../../protocol/state.ts";
 import { findRoot, isGone } from "../services/git/checkout.ts";
 import { Git } from "../services/git/git.ts";

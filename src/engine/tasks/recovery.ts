@@ -1,7 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { executionOf, sessionOf, type Step, type Task } from "../../protocol/state.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { executionOf, isActive, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isGone } from "../services/git/checkout.ts";
 import { type Settled, settleMove } from "../services/git/move-checkout.ts";

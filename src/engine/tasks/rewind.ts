@@ -1,8 +1,8 @@
 import { Failure } from "../../protocol/failure.ts";
-import type { Checkpoint } from "../../protocol/reports.ts";
-import { isFinished } from "../../protocol/task-states.ts";
+import { isFinished } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
+import type { Checkpoint } from "../../protocol/views.ts";
 import { standingEvents } from "../services/journal/standing.ts";
 import { fileList } from "../services/prompts.ts";
 import { withdrawal } from "../workspace/approvals.ts";

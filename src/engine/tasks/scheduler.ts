@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { shorten } from "../../protocol/text.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";

@@ -1,10 +1,9 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import type { Enclosures } from "../../protocol/pairing.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isActive } from "../../protocol/task-states.ts";
+import { isActive } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
-import type { Actor, Binding } from "../../protocol/values.ts";
+import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
 import { expandCommand } from "../services/custom-commands/expand.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { isGuide, readGuide } from "../services/guides.ts";
@@ -30,7 +29,7 @@ export async function say(
   job: Job,
   text: string,
   caller: Caller,
-  enclosures: Enclosures = {},
+  enclosures: Attachments = {},
   first = (): NewEvent[] => [],
 ): Promise<string[]> {
   const { journal, secrets } = job;

@@ -1,6 +1,6 @@
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isActive, isFinished } from "../../protocol/task-states.ts";
+import { isActive, isFinished } from "../../protocol/state.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { withdrawal } from "../workspace/approvals.ts";
 import type { Job } from "./job.ts";
@@ -37,11 +37,11 @@ export function interrupt(job: Job, by: Actor): string[] {
 
 function interruptAgent(job: Job, by: Actor): void {
   const { journal, scheduler } = job;
-  const { state, news } = job.task;
+  const { state, messages } = job.task;
   withdrawQuestions(job);
   scheduler.interrupt(job, "the developer interrupted you.");
   if (state === "paused") return;
-  if (news.some(({ kind }) => kind === "instruction")) {
+  if (messages.some(({ kind }) => kind === "instruction")) {
     if (state === "waiting") journal.append(job.moved("queued", null, by));
     scheduler.wake(job);
   } else {

@@ -1,9 +1,19 @@
-import { budgetInWords, limitsOf, planUsd, raised, usedUp } from "../../protocol/budget.ts";
+import {
+  budgetInWords,
+  limitsOf,
+  NOTHING_SPENT,
+  planUsd,
+  plus,
+  raised,
+  spentToday,
+  usedUp,
+  withSpending,
+} from "../../protocol/budget.ts";
 import type { NewEvent } from "../../protocol/events.ts";
-import { type BudgetReport, usedOf } from "../../protocol/reports.ts";
-import { NOTHING_SPENT, plus, spentToday, withSpending } from "../../protocol/spending.ts";
+import { usedOf } from "../../protocol/present/reports.ts";
 import type { Approval, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
+import type { BudgetReport } from "../../protocol/views.ts";
 import { priceOf } from "../services/model/prices.ts";
 import type { TaskHandle } from "./task-handle.ts";
 

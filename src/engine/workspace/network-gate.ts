@@ -1,11 +1,10 @@
-import { askAboutHost } from "./approvals.ts";
-import type { TaskHandle } from "./task-handle.ts";
-import type { Task } from "../../protocol/state.ts";
-import { isFinished } from "../../protocol/task-states.ts";
+import { isFinished, type Task } from "../../protocol/state.ts";
 import { isLocalHost } from "../services/network/addresses.ts";
 import { hostRule, matchesHost } from "../services/network/hosts.ts";
 import type { Decision } from "../services/network/proxy.ts";
 import type { NetworkSettings } from "../services/network/settings.ts";
+import { askAboutHost } from "./approvals.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 const MAX_OPEN_QUESTIONS = 8;
 

@@ -2,12 +2,14 @@ import type { NewEvent } from "../../protocol/events.ts";
 import {
   type Approval,
   approvalsOf,
+  canMove,
   type Execution,
   type Project,
   type RuntimeSession,
   type Task,
+  type TaskState,
+  type Wait,
 } from "../../protocol/state.ts";
-import { canMove, type TaskState, type Wait } from "../../protocol/task-states.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
@@ -132,7 +134,7 @@ export abstract class TaskHandle {
 
   /** The work is committed, and no message calls the agent back. Telling it of its workspace would only cost a turn and a check. */
   get isSubmitted(): boolean {
-    return this.execution.candidate !== null && this.task.news.length === 0;
+    return this.execution.candidate !== null && this.task.messages.length === 0;
   }
 
   /** The variables of the client that started or resumed the task. After a restart, those of one that has its key. */

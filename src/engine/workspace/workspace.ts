@@ -1,7 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isFinished } from "../../protocol/task-states.ts";
+import { isFinished } from "../../protocol/state.ts";
 import type { Slot } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";

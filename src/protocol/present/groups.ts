@@ -1,7 +1,6 @@
 import { isRoot } from "../kinds.ts";
 import { rootOf } from "../plan.ts";
-import type { Approval, State, Task } from "../state.ts";
-import { isActive, isFinished } from "../task-states.ts";
+import { type Approval, isActive, isFinished, type State, type Task } from "../state.ts";
 
 // Which tasks and approvals a list shows, in which order and under which headings.
 

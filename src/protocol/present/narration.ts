@@ -1,5 +1,6 @@
 import { changedTestsLines } from "../changed-tests.ts";
 import type { LogEntry } from "../events.ts";
+import { isRoot } from "../kinds.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
 
 export const OPEN_NETWORK = "The pod's network is open: no NetworkPolicy holds it. See `pitwall doctor`.";
@@ -41,56 +42,59 @@ export function narrate(entry: LogEntry): Narration | null {
   const content = entry.content ?? "";
   switch (entry.type) {
     case "task.created":
-      return { voice: entry.parent === null ? "person" : "engine", text: entry.goal };
+      return { voice: isRoot(entry) ? "person" : "engine", text: entry.goal };
     case "task.instructed":
       return entry.relayed ? null : { voice: "person", text: content };
     case "image.attached":
-      return entry.relayed ? null : outcome(true, `Attached ${entry.name}.`);
+      return entry.relayed ? null : engineLine(true, `Attached ${entry.name}.`);
     case "task.switched":
     case "task.converted":
-      return outcome(true, `The task is now ${entry.mode}.`);
+      return engineLine(true, `The task is now ${entry.mode}.`);
     case "finish.requested":
-      return outcome(true, `${who(entry.by)} asked to finish.`);
+      return engineLine(true, `${who(entry.by)} asked to finish.`);
     case "web.searched":
       return { voice: "call", text: `search the web: ${entry.query}` };
     case "clock.jumped":
-      return outcome(
+      return engineLine(
         true,
         `The clock jumped ${Math.round(Math.abs(entry.ms) / 60_000)} min ${entry.ms < 0 ? "back" : "ahead, or the machine slept"}. No budget counts that.`,
       );
     case "task.flagged":
-      return outcome(false, entry.finding);
+      return engineLine(false, entry.finding);
     case "tests.changed":
-      return outcome(false, changedTestsLines(entry).join("\n"));
+      return engineLine(false, changedTestsLines(entry).join("\n"));
     case "tests.accepted":
-      return outcome(true, `${who(entry.by)} accepted the changed tests.`);
+      return engineLine(true, `${who(entry.by)} accepted the changed tests.`);
     case "agent.stuck":
-      return outcome(
+      return engineLine(
         false,
         `The agent seems stuck: ${entry.trouble}. ${["It gets a nudge.", "A fresh one takes over."][entry.times - 1] ?? ""}`.trim(),
       );
     case "plan.accepted":
-      return outcome(true, "The plan starts.");
+      return engineLine(true, "The plan starts.");
     case "plan.extended":
-      return outcome(true, `The plan gains ${entry.subtasks.map(({ id }) => id).join(", ")}.`);
+      return engineLine(true, `The plan gains ${entry.subtasks.map(({ id }) => id).join(", ")}.`);
     case "workspace.reset":
       return entry.conflicts.length > 0
-        ? outcome(false, `There are conflicts in ${entry.conflicts.join(", ")}.`)
+        ? engineLine(false, `There are conflicts in ${entry.conflicts.join(", ")}.`)
         : null;
     case "task.moved":
       if (["queued", "running", "waiting"].includes(entry.state)) return null;
-      return outcome(entry.state !== "failed", [`Task ${entry.state}.`, entry.reason ?? ""].join(" ").trim());
+      return engineLine(
+        entry.state !== "failed",
+        [`Task ${entry.state}.`, entry.reason ?? ""].join(" ").trim(),
+      );
     case "task.held":
-      return entry.reason === null ? null : outcome(false, entry.reason);
+      return entry.reason === null ? null : engineLine(false, entry.reason);
     case "task.network_probed":
-      return outcome(!entry.open, entry.open ? OPEN_NETWORK : "The sandbox's network is closed.");
+      return engineLine(!entry.open, entry.open ? OPEN_NETWORK : "The sandbox's network is closed.");
     case "task.check_changed":
-      return outcome(true, `The check is now: ${entry.check}`);
+      return engineLine(true, `The check is now: ${entry.check}`);
     case "session.started":
       if (entry.cause === "start") return null;
-      return outcome(true, `${NEW_WINDOW[entry.cause]}, so the agent goes on from the task's memory.`);
+      return engineLine(true, `${NEW_WINDOW[entry.cause]}, so the agent goes on from the task's memory.`);
     case "summary.finished":
-      return entry.error === null ? null : outcome(true, `There is no summary. ${entry.error}`);
+      return entry.error === null ? null : engineLine(true, `There is no summary. ${entry.error}`);
     case "model.replied":
       return entry.text ? { voice: "agent", text: content } : null;
     case "tool.started":
@@ -99,50 +103,50 @@ export function narrate(entry: LogEntry): Narration | null {
     case "tool.finished":
       return { voice: "output", text: content };
     case "approval.requested":
-      return outcome(
+      return engineLine(
         true,
         `${entry.approval.alias} asks to ${APPROVAL_VERBS[entry.approval.kind]}: ${entry.approval.subject}`,
       );
     case "approval.answered":
-      return outcome(true, `${entry.alias} ${ANSWERS[entry.answer]} by ${who(entry.by)}.`);
+      return engineLine(true, `${entry.alias} ${ANSWERS[entry.answer]} by ${who(entry.by)}.`);
     case "shell.attached":
-      return outcome(true, `${who(entry.by)} took the shell.`);
+      return engineLine(true, `${who(entry.by)} took the shell.`);
     case "shell.detached":
-      return outcome(true, "The shell is back with the agent.");
+      return engineLine(true, "The shell is back with the agent.");
     case "setup.started":
-      return outcome(true, `Setting up: ${entry.command}`);
+      return engineLine(true, `Setting up: ${entry.command}`);
     case "setup.finished":
-      return entry.outcome !== "failed" ? null : outcome(false, `The set-up failed.\n${content}`);
+      return entry.outcome !== "failed" ? null : engineLine(false, `The set-up failed.\n${content}`);
     case "check.started":
-      return outcome(true, `Checking a clean checkout: ${entry.command}`);
+      return engineLine(true, `Checking a clean checkout: ${entry.command}`);
     case "check.finished":
-      if (entry.outcome === "failed") return outcome(false, `The check failed.\n${content}`);
-      return entry.outcome === "surveyed" ? null : outcome(true, CHECKS[entry.outcome]);
+      if (entry.outcome === "failed") return engineLine(false, `The check failed.\n${content}`);
+      return entry.outcome === "surveyed" ? null : engineLine(true, CHECKS[entry.outcome]);
     case "incoming.taken": {
       const { incoming } = entry;
-      if (incoming.kind === "edits") return outcome(true, `Took in commits from the ${incoming.source}.`);
-      if (entry.refused) return outcome(false, `Could not rebase onto ${incoming.name}.`);
-      return outcome(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
+      if (incoming.kind === "edits") return engineLine(true, `Took in commits from the ${incoming.source}.`);
+      if (entry.refused) return engineLine(false, `Could not rebase onto ${incoming.name}.`);
+      return engineLine(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
     }
     case "push.finished":
-      return outcome(entry.error === null, entry.error ?? "Pushed.");
+      return engineLine(entry.error === null, entry.error ?? "Pushed.");
     case "pull.linked":
-      return outcome(true, `Its pull request is ${entry.pullRequest.url}`);
+      return engineLine(true, `Its pull request is ${entry.pullRequest.url}`);
     case "pull.reviewed":
-      return entry.items.length > 0 ? outcome(true, "The agent gets the pull request's review.") : null;
+      return entry.items.length > 0 ? engineLine(true, "The agent gets the pull request's review.") : null;
     case "land.finished":
-      return outcome(entry.error === null, entry.error ?? "Landed.");
+      return engineLine(entry.error === null, entry.error ?? "Landed.");
     case "land.noticed":
-      return outcome(true, `Landed on ${entry.into}, as of ${entry.commit.slice(0, 10)}.`);
+      return engineLine(true, `Landed on ${entry.into}, as of ${entry.commit.slice(0, 10)}.`);
     case "task.archived":
-      return outcome(true, `Archived by ${who(entry.by)}.`);
+      return engineLine(true, `Archived by ${who(entry.by)}.`);
     default:
       return null;
   }
 }
 
-function outcome(good: boolean, text: string): Narration {
-  return { voice: good ? "engine" : "error", text };
+function engineLine(isOk: boolean, text: string): Narration {
+  return { voice: isOk ? "engine" : "error", text };
 }
 
 function who({ name, channel }: Actor): string {

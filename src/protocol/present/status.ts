@@ -1,8 +1,7 @@
-import type { Drift } from "../drift.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
 import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task } from "../state.ts";
 import { headline, plural } from "../text.ts";
-import type { TaskView } from "../views.ts";
+import type { Drift, TaskView } from "../views.ts";
 import type { PaneFrame } from "../wire.ts";
 import { actionsOf } from "./actions.ts";
 

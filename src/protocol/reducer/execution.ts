@@ -1,5 +1,15 @@
-import type { JournalEvent } from "../events.ts";
-import type { Execution, State } from "../state.ts";
+import type { EventOf, JournalEvent } from "../events.ts";
+import type { Execution, RuntimeSession, SessionPhase, State } from "../state.ts";
+
+// How events change an execution and its sessions.
+
+const NEXT_PHASE: Record<SessionPhase, Partial<Record<string, SessionPhase>>> = {
+  working: { "compaction.requested": "wrapping-up" },
+  "wrapping-up": { "summary.requested": "summarising", "summary.finished": "closed" },
+  // A failed request, or a crash, goes back to be tried again.
+  summarising: { "model.failed": "wrapping-up", "summary.finished": "closed" },
+  closed: {},
+};
 
 export function reduceExecution(
   execution: Execution | undefined,
@@ -29,11 +39,29 @@ export function reduceExecution(
       checkFailures: 0,
     };
   }
-  const changed = execution && changes(execution, event, state);
+  const changed = execution && executionChanges(execution, event, state);
   return execution && changed ? { ...execution, ...changed } : execution;
 }
 
-function changes(execution: Execution, event: JournalEvent, { approvals }: State): Partial<Execution> | null {
+export function reduceSession(
+  session: RuntimeSession | undefined,
+  event: JournalEvent,
+  approvals: State["approvals"],
+): RuntimeSession | undefined {
+  if (event.type === "session.started") return newSession(event);
+  const phase = session && (NEXT_PHASE[session.phase][event.type] ?? session.phase);
+  return (
+    session &&
+    phase &&
+    changedSession(phase === session.phase ? session : { ...session, phase }, event, approvals)
+  );
+}
+
+function executionChanges(
+  execution: Execution,
+  event: JournalEvent,
+  { approvals }: State,
+): Partial<Execution> | null {
   const since = event.at;
   switch (event.type) {
     case "task.moved":
@@ -104,5 +132,71 @@ function changes(execution: Execution, event: JournalEvent, { approvals }: State
       return { checkFailures: 0, dirty: execution.session !== null, conflicts: [] };
     default:
       return null;
+  }
+}
+
+function newSession(event: EventOf<"session.started">): RuntimeSession {
+  const { session: id, execution, model, agentVersion, cause, projectPart, taskPart, seq: startSeq } = event;
+  return {
+    ...{ id, execution, model, agentVersion, cause, projectPart, startSeq },
+    phase: "working",
+    closingCause: null,
+    unsent: [projectPart, taskPart],
+    ...{ turns: 0, openingTokens: 0, contextTokens: 0, cachedTokens: 0, cacheUsedAt: 0 },
+    calls: [],
+    final: false,
+  };
+}
+
+function changedSession(
+  session: RuntimeSession,
+  event: JournalEvent,
+  approvals: State["approvals"],
+): RuntimeSession {
+  switch (event.type) {
+    case "compaction.requested":
+      return { ...session, closingCause: event.cause };
+    case "cache.warmed":
+      return { ...session, cacheUsedAt: Math.max(session.cacheUsedAt, event.sentAt) };
+    case "model.requested":
+      return { ...session, unsent: [], final: false };
+    case "model.replied": {
+      const { input, cacheRead, cacheWrite, output } = event.usage;
+      return {
+        ...session,
+        turns: session.turns + 1,
+        openingTokens: session.openingTokens || input + cacheRead + cacheWrite,
+        cachedTokens: cacheRead + cacheWrite,
+        cacheUsedAt: event.sentAt,
+        contextTokens: input + cacheRead + cacheWrite + output,
+        ...event.window,
+        calls: event.calls.map((call) => ({ ...call, answer: null })),
+        final: event.final,
+      };
+    }
+    case "approval.answered": {
+      const asked = approvals[event.approval];
+      const answer = { allowed: event.answer !== "deny", reason: event.reason, cwd: asked?.cwd ?? null };
+      return {
+        ...session,
+        calls: session.calls.map((call) => (call.id === asked?.call ? { ...call, answer } : call)),
+      };
+    }
+    case "approval.requested": {
+      // A call that is asked about again has lost its earlier answer.
+      const { call: id } = event.approval;
+      return {
+        ...session,
+        calls: session.calls.map((call) => (call.id === id ? { ...call, answer: null } : call)),
+      };
+    }
+    case "tool.finished":
+      return {
+        ...session,
+        calls: session.calls.filter(({ id }) => id !== event.call),
+        unsent: [...session.unsent, event.body],
+      };
+    default:
+      return session;
   }
 }

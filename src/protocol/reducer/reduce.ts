@@ -1,11 +1,9 @@
-import type { JournalEvent } from "../events.ts";
+import { spentBy, withSpending } from "../budget.ts";
+import type { EventOf, JournalEvent } from "../events.ts";
+import { isRoot } from "../kinds.ts";
 import { isCoordinating } from "../plan.ts";
-import { spentBy, withSpending } from "../spending.ts";
 import type { State } from "../state.ts";
-import { reduceApprovals } from "./approvals.ts";
-import { reduceExecution } from "./execution.ts";
-import { reduceProjects, withoutForgottenHost } from "./projects.ts";
-import { reduceSession } from "./session.ts";
+import { reduceExecution, reduceSession } from "./execution.ts";
 import { reduceParent, reduceTask } from "./task.ts";
 
 type Put = <Row>(table: Record<string, Row>, id: string, row: Row) => Record<string, Row>;
@@ -50,7 +48,7 @@ function fold(state: State, event: JournalEvent, put: Put): State {
   return {
     seq: event.seq,
     counts:
-      event.type === "task.created" && event.parent === null
+      event.type === "task.created" && isRoot(event)
         ? { ...counts, tasks: countAfter(counts.tasks, event.alias) }
         : event.type === "approval.requested"
           ? { ...counts, approvals: countAfter(counts.approvals, event.approval.alias) }
@@ -94,4 +92,71 @@ function executionIn(state: State, event: JournalEvent): string | null {
 function sessionIn(state: State, event: JournalEvent): string | null {
   if ("session" in event) return event.session;
   return "execution" in event ? (state.executions[event.execution]?.session ?? null) : null;
+}
+
+function reduceProjects({ projects, tasks, approvals }: State, event: JournalEvent): State["projects"] {
+  switch (event.type) {
+    case "project.added": {
+      const { project: id, person, root, name } = event;
+      return { ...projects, [id]: { id, person, root, name, trustedConfig: null, allow: [], hosts: [] } };
+    }
+    case "project.moved": {
+      const { project: id, root, name } = event;
+      return projects[id] ? { ...projects, [id]: { ...projects[id], root, name } } : projects;
+    }
+    case "project.trusted": {
+      const project = projects[event.project];
+      return project ? { ...projects, [project.id]: { ...project, trustedConfig: event.digest } } : projects;
+    }
+    case "approval.answered": {
+      const project = projects[tasks[event.task]?.project ?? ""];
+      const asked = approvals[event.approval];
+      if (!project || !asked || event.answer !== "always") return projects;
+      const list = asked.kind === "host" ? "hosts" : "allow";
+      return {
+        ...projects,
+        [project.id]: { ...project, [list]: [...new Set([...project[list], ...asked.always])] },
+      };
+    }
+    case "policy.forgotten": {
+      const project = projects[event.project];
+      if (!project) return projects;
+      const without = (list: string[]): string[] => list.filter((rule) => rule !== event.rule);
+      return {
+        ...projects,
+        [project.id]: { ...project, allow: without(project.allow), hosts: without(project.hosts) },
+      };
+    }
+    default:
+      return projects;
+  }
+}
+
+/** A task also remembers each host that it was allowed, and would go on reaching one that its project has forgotten. */
+function withoutForgottenHost(
+  tasks: State["tasks"],
+  { project, rule }: EventOf<"policy.forgotten">,
+): State["tasks"] {
+  const changed = Object.values(tasks)
+    .filter((task) => task.project === project && task.hosts[rule] === "allowed")
+    .map((task) => {
+      const hosts = Object.fromEntries(Object.entries(task.hosts).filter(([host]) => host !== rule));
+      return [task.id, { ...task, hosts }] as const;
+    });
+  return changed.length > 0 ? { ...tasks, ...Object.fromEntries(changed) } : tasks;
+}
+
+function reduceApprovals(approvals: State["approvals"], event: JournalEvent): State["approvals"] {
+  switch (event.type) {
+    case "approval.requested":
+      return {
+        ...approvals,
+        [event.approval.id]: { ...event.approval, task: event.task, requestedAt: event.at },
+      };
+    case "approval.answered":
+    case "approval.withdrawn":
+      return Object.fromEntries(Object.entries(approvals).filter(([id]) => id !== event.approval));
+    default:
+      return approvals;
+  }
 }

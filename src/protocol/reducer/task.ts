@@ -1,28 +1,34 @@
+import { NOTHING_SPENT, plus, type Spent, spentBy } from "../budget.ts";
 import { type ChangedTests, changedTestsFinding, otherFindings } from "../changed-tests.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
-import { NOTHING_SPENT, plus, type Spent, spentBy } from "../spending.ts";
-import type { State, Task } from "../state.ts";
-import { isFinished } from "../task-states.ts";
-import type { Usage } from "../values.ts";
-import { reduceBranch } from "./branch.ts";
-import { EMPTY_PLAN, reducePlan } from "./plan.ts";
-import { tidied } from "./tidying.ts";
+import type { Plan, PlanEntry } from "../plan.ts";
+import { isFinished, type State, type Task } from "../state.ts";
+import type { Incoming, Subtask, Usage } from "../values.ts";
+
+// How events change a task and its plan.
+
+const EMPTY_PLAN: Plan = {
+  stage: "drafting",
+  setup: null,
+  hosts: [],
+  entries: [],
+  start: null,
+  keepsCheck: false,
+};
 
 export function reduceTask(
   task: Task | undefined,
   event: JournalEvent,
   approvals: State["approvals"],
 ): Task | undefined {
-  if (event.type === "task.created") return created(event);
+  if (event.type === "task.created") return newTask(event);
   if (!task) return undefined;
-  const changed = {
+  return {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
-    ...tidied(task, event),
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };
-  return reduceBranch(changed, event);
 }
 
 /** What an event about a subtask means for the task that it is part of. */
@@ -41,6 +47,44 @@ export function reduceParent(
   return { ...parent, plan: { ...parent.plan, entries } };
 }
 
+/** New subtasks follow their author's. On a split, the author's work becomes a first part, and the subtask itself comes last. */
+export function extended(
+  entries: PlanEntry[],
+  { child, subtasks, firstPart }: Pick<EventOf<"plan.extended">, "child" | "subtasks" | "firstPart">,
+): PlanEntry[] {
+  return entries.flatMap((entry) => {
+    if (entry.task !== child) return [entry];
+    const author = firstPart ?? entry.id;
+    const added = subtasks.map((subtask) =>
+      entryOf({
+        ...subtask,
+        needs: [...new Set([author, ...subtask.needs.map((id) => (id === entry.id ? author : id))])],
+      }),
+    );
+    if (firstPart === null) return [entry, ...added];
+    return [
+      { ...entry, id: firstPart, check: null },
+      ...added,
+      { ...entry, task: null, needs: added.map(({ id }) => id) },
+    ];
+  });
+}
+
+export function sumUsage(a: Usage, b: Usage): Usage {
+  return {
+    input: a.input + b.input,
+    cacheRead: a.cacheRead + b.cacheRead,
+    cacheWrite: a.cacheWrite + b.cacheWrite,
+    output: a.output + b.output,
+    usd: a.usd === null || b.usd === null ? null : a.usd + b.usd,
+  };
+}
+
+/** Commits that the person made on the task's branch in their own repository. */
+export function isFromBranch(incoming: Incoming): incoming is Extract<Incoming, { kind: "edits" }> {
+  return incoming.kind === "edits" && incoming.source === "branch";
+}
+
 function charged(task: Task, event: JournalEvent, spent: Spent): Task {
   const bill = "usage" in event ? event.usage : null;
   return {
@@ -50,7 +94,7 @@ function charged(task: Task, event: JournalEvent, spent: Spent): Task {
   };
 }
 
-function created(event: EventOf<"task.created">): Task {
+function newTask(event: EventOf<"task.created">): Task {
   const { task: id, alias, project, goal, title, check, approvals, branch, base, binding, at } = event;
   return {
     ...{ id, alias, project, goal, title, check, approvals, branch, base, binding },
@@ -74,7 +118,7 @@ function created(event: EventOf<"task.created">): Task {
     spent: NOTHING_SPENT,
     hosts: {},
     execution: null,
-    news: [],
+    messages: [],
     result: null,
     head: null,
     verified: false,
@@ -99,6 +143,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         reason: event.reason,
         waitsFor: event.waitsFor ?? null,
         verified: task.verified && !isFinished(task.state),
+        ...(task.archived && { archived: false }),
+        ...(event.state === "cancelled" && { pushWhenDone: false }),
       };
     case "task.held":
       return { reason: event.reason, waitsFor: event.waitsFor ?? task.waitsFor };
@@ -116,16 +162,16 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "finish.requested":
       return { finishing: true };
     case "image.attached":
+      return relaysMessages(task)
+        ? {}
+        : { messages: [...task.messages, { kind: "image", body: event.body }] };
     case "task.instructed":
-      // While subtasks are open, it is their agents who hear it.
-      if (task.plan?.stage === "running" && task.plan.entries.some(({ merged }) => !merged)) return {};
-      if (event.type === "image.attached")
-        return { news: [...task.news, { kind: "image", body: event.body }] };
-      return {
-        news: [...task.news, { kind: "instruction", body: event.body }],
-        stuck: null,
-        finishing: false,
-      };
+      if (relaysMessages(task)) return queued(task);
+      return { ...queued(task, { kind: "instruction", body: event.body }), stuck: null, finishing: false };
+    case "task.notified":
+      return queued(task, { kind: "note", body: event.body });
+    case "aside.added":
+      return { deferredMessages: [...(task.deferredMessages ?? []), event.body] };
     case "task.flagged":
       return { findings: [...new Set([...task.findings, event.finding])] };
     case "task.rebased":
@@ -148,13 +194,13 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       // The next check finds them again, but for those of a plan's subtasks.
       return task.plan ? {} : withChangedTests(task, null);
     case "task.rewound":
-      return { result: null, news: task.news.filter(({ kind }) => kind === "instruction") };
+      return { result: null, messages: task.messages.filter(({ kind }) => kind === "instruction") };
     case "agent.stuck":
       return { stuck: { times: event.times, turn: task.spent.turns } };
     case "plan.accepted":
       return {
         head: event.commit,
-        news: [],
+        messages: [],
         hosts: {
           ...task.hosts,
           ...Object.fromEntries(event.hosts.map((host) => [host, "allowed" as const])),
@@ -164,15 +210,16 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return { head: event.commit };
     case "plan.finished":
       return { result: event.result };
-    case "task.notified":
-      return { news: [...task.news, { kind: "notice", body: event.body }] };
     case "execution.started":
       return { execution: event.execution };
     case "session.started":
       // A session's opening repeats every instruction so far, and the latest images.
-      return { news: task.news.filter(({ kind }) => kind === "notice"), projectPart: event.projectPart };
+      return {
+        messages: task.messages.filter(({ kind }) => kind === "note"),
+        projectPart: event.projectPart,
+      };
     case "model.requested":
-      return { news: task.news.filter(({ body }) => !event.blocks.includes(body)), verified: false };
+      return { messages: task.messages.filter(({ body }) => !event.blocks.includes(body)), verified: false };
     case "model.replied":
       return { result: event.text || task.result };
     case "task.budgeted":
@@ -195,13 +242,73 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "land.started":
       return { intent: { kind: "land", commit: event.commit, into: event.into } };
     case "land.finished":
+      if (event.error !== null)
+        return { intent: null, ...(task.landed === task.head && withoutReason(task)) };
       return {
         intent: null,
-        ...(event.error === null && { landed: task.head, landedAs: task.intent?.commit ?? null }),
+        landed: task.head,
+        landedAs: task.intent?.commit ?? null,
+        ...(task.state === "done" && { archived: true }),
+        ...withoutReason(task),
       };
+    case "land.noticed":
+      return { archived: true, landed: task.head, landedAs: event.commit, ...withoutReason(task) };
+    case "incoming.queued":
+      return {
+        incoming: [...(task.incoming ?? []), event.incoming],
+        ...(isFromBranch(event.incoming) && { verified: false, archived: false }),
+      };
+    case "incoming.taken":
+      return {
+        incoming: task.incoming?.slice(1),
+        head: event.head,
+        verified: false,
+        // The work holds all that the branch has, so the next result may take its place.
+        ...(isFromBranch(event.incoming) && { exported: event.incoming.to }),
+        ...(event.base && { base: event.base }),
+        // These name commits of the history that was rewritten.
+        ...(event.rewritten && { merging: null, scriptsFrom: null, landed: null, landedAs: null }),
+      };
+    case "push.started":
+      return { intent: { kind: "push", commit: event.commit } };
+    case "push.finished":
+      return { intent: null };
+    case "pull.linked":
+      return { pullRequest: event.pullRequest };
+    case "pull.reviewed":
+      return { pushWhenDone: true };
+    case "pull.answered":
+      return { pushWhenDone: false };
+    case "task.archived":
+      return { archived: true };
+    case "task.unarchived":
+      return task.archived ? { archived: false } : {};
+    case "removal.started":
+      return { archived: true, removal: "started" };
+    case "removal.finished":
+      return { removal: "finished" };
     default:
       return {};
   }
+}
+
+/** While a plan has open subtasks, their agents get what the person sends. */
+function relaysMessages({ plan }: Task): boolean {
+  return plan?.stage === "running" && plan.entries.some(({ merged }) => !merged);
+}
+
+/** Queues the messages, and puts any deferred ones at the front. */
+function queued({ messages, deferredMessages = [] }: Task, ...added: Task["messages"]): Partial<Task> {
+  const deferred = deferredMessages.map((body) => ({ kind: "note" as const, body }));
+  return {
+    messages: [...deferred, ...messages, ...added],
+    ...(deferred.length > 0 && { deferredMessages: [] }),
+  };
+}
+
+/** A done task's reason says why its work is not on the person's branch, which landing puts right. */
+function withoutReason({ state }: Task): Partial<Task> {
+  return state === "done" ? { reason: null } : {};
 }
 
 function withChangedTests(task: Task, changedTests: ChangedTests | null): Partial<Task> {
@@ -210,12 +317,41 @@ function withChangedTests(task: Task, changedTests: ChangedTests | null): Partia
   return { changedTests, findings: changedTests ? [changedTestsFinding(changedTests), ...others] : others };
 }
 
-export function sumUsage(a: Usage, b: Usage): Usage {
-  return {
-    input: a.input + b.input,
-    cacheRead: a.cacheRead + b.cacheRead,
-    cacheWrite: a.cacheWrite + b.cacheWrite,
-    output: a.output + b.output,
-    usd: a.usd === null || b.usd === null ? null : a.usd + b.usd,
-  };
+function reducePlan(plan: Plan, event: JournalEvent): Plan {
+  const change = (matches: (entry: PlanEntry) => boolean, changes: Partial<PlanEntry>): Plan => ({
+    ...plan,
+    entries: plan.entries.map((entry) => (matches(entry) ? { ...entry, ...changes } : entry)),
+  });
+  switch (event.type) {
+    case "plan.proposed":
+      return {
+        ...EMPTY_PLAN,
+        stage: "proposed",
+        setup: event.plan.setup,
+        hosts: event.plan.hosts,
+        entries: event.plan.subtasks.map(entryOf),
+      };
+    case "plan.returned":
+      return { ...plan, stage: "drafting" };
+    case "plan.vetted":
+      return { ...plan, keepsCheck: event.keepsCheck };
+    case "plan.accepted":
+      return { ...plan, stage: "running", start: event.commit };
+    case "task.check_changed":
+      return { ...plan, keepsCheck: false };
+    case "plan.extended":
+      return { ...plan, entries: extended(plan.entries, event) };
+    case "subtask.started":
+      return change(({ id }) => id === event.subtask, { task: event.child });
+    case "subtask.merged":
+      return change(({ task }) => task === event.child, { merged: true });
+    case "plan.finished":
+      return { ...plan, stage: "finished" };
+    default:
+      return plan;
+  }
+}
+
+function entryOf(subtask: Subtask): PlanEntry {
+  return { ...subtask, task: null, merged: false };
 }

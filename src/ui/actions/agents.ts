@@ -1,12 +1,12 @@
 import type { Results } from "../../protocol/commands.ts";
+import type { Rating } from "../../protocol/commands/agents.ts";
 import {
   agentsLines,
   comparisonLines,
   decisionLines,
   estimateLines,
-  type Rating,
   ratingLines,
-} from "../../protocol/lineage/agents.ts";
+} from "../../protocol/present/lineage.ts";
 import type { Cockpit } from "../state/store.ts";
 import { confirmAfterReply, openForm } from "./dialogs.ts";
 import { hint, type Item, showItems, showReport, showToast, showWhenReady, trackScreen } from "./feedback.ts";

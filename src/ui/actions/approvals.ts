@@ -1,5 +1,6 @@
 import type { Params } from "../../protocol/commands.ts";
-import { NO_SAVED_RULES, type SavedRule } from "../../protocol/policy.ts";
+import type { SavedRule } from "../../protocol/commands/customization.ts";
+import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
 import type { Approval } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { editPlan } from "../desktop/editor.ts";

@@ -1,5 +1,5 @@
+import { gcLines, removalLines } from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
-import { gcLines, removalLines } from "../../protocol/tidying.ts";
 import { mostUrgentTask, selectedTask } from "../state/selection.ts";
 import type { Cockpit } from "../state/store.ts";
 import { confirmAfterReply } from "./dialogs.ts";

@@ -1,4 +1,5 @@
-import type { Trace, TracedError, Why } from "../../protocol/lineage/commands.ts";
+import type { Trace, TracedError, Why } from "../../protocol/commands/lineage.ts";
+import type { Edge, Found } from "../../protocol/commands/search.ts";
 import {
   deploymentLines,
   errorLines,
@@ -6,8 +7,8 @@ import {
   journalLines,
   traceLines,
   whyLines,
-} from "../../protocol/lineage/lines.ts";
-import { type Edge, edgeLines, type Found, hitLines, indexLines } from "../../protocol/search.ts";
+} from "../../protocol/present/lineage.ts";
+import { edgeLines, hitLines, indexLines } from "../../protocol/present/reports.ts";
 import { headline } from "../../protocol/text.ts";
 import { loadLogAround } from "../connection/panes.ts";
 import type { Cockpit } from "../state/store.ts";

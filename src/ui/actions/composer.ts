@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { addressesIn, MAX_IMAGES } from "../../protocol/enclosures.ts";
+import { addressesIn, MAX_IMAGES } from "../../protocol/attachments.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import type { Enclosures, Image } from "../../protocol/pairing.ts";
+import type { Attachments, Image } from "../../protocol/values.ts";
 import { clipboardImage } from "../desktop/desktop.ts";
 import { editText } from "../desktop/editor.ts";
 import { droppedImages, readImageFile } from "../desktop/images.ts";
@@ -119,7 +119,7 @@ export function markAsGenerated(cockpit: Cockpit, text: string): void {
 }
 
 /** `typed` is the part of a message that the person wrote. */
-export function attachmentsOf(cockpit: Cockpit, typed: string): Enclosures {
+export function attachmentsOf(cockpit: Cockpit, typed: string): Attachments {
   const { images: held, generated } = attachmentStore(cockpit);
   const images = [...new Set(typed.match(PLACEHOLDER))].map((placeholder) => {
     const image = held.get(placeholder);

@@ -1,5 +1,5 @@
-import type { TaskOutcome } from "../../protocol/commands.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import type { TaskOutcome } from "../../protocol/views.ts";
 import { maxToastRows } from "../render/scene.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import { type Block, type Content, INITIAL_VIEW_STATE, lineBlocks } from "../state/sheet.ts";

@@ -1,7 +1,7 @@
 import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
+import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { DEFAULT_AGENT } from "../../protocol/lineage/agents.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";

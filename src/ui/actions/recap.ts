@@ -1,7 +1,6 @@
+import { spentSince } from "../../protocol/budget.ts";
 import { isRoot } from "../../protocol/kinds.ts";
-import { spentSince } from "../../protocol/spending.ts";
-import type { Task } from "../../protocol/state.ts";
-import { TASK_STATES } from "../../protocol/task-states.ts";
+import { type Task, TASK_STATES } from "../../protocol/state.ts";
 import { dollars, headline } from "../../protocol/text.ts";
 import { maxToastRows } from "../render/scene.ts";
 import { STATE_STYLES, statusText, timeOf } from "../render/status.ts";

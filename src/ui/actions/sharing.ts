@@ -1,11 +1,15 @@
 import type { Results } from "../../protocol/commands.ts";
-import { takeoverLines } from "../../protocol/habits.ts";
-import { QR_COLOURS, qrLines } from "../../protocol/qr.ts";
-import { remoteLines, type RemoteStatus } from "../../protocol/remote.ts";
-import { exportLines, importLines } from "../../protocol/sharing.ts";
+import type { RemoteStatus } from "../../protocol/commands/remote.ts";
+import { QR_COLOURS, qrLines } from "../../protocol/present/qr.ts";
+import {
+  claudeCodeImportLines,
+  exportLines,
+  importLines,
+  remoteLines,
+  toolsLines,
+} from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import { plural } from "../../protocol/text.ts";
-import { toolsLines } from "../../protocol/tools.ts";
 import { lineBlocks } from "../state/sheet.ts";
 import type { Cockpit } from "../state/store.ts";
 import { scopeOf } from "./code.ts";
@@ -79,15 +83,16 @@ export function showTools(cockpit: Cockpit): Promise<void> {
 export function offerTakeover(cockpit: Cockpit): Promise<void> {
   const { client } = cockpit;
   return showWhenReady(cockpit, client.request("claude-code.import", {}), (offered) => {
-    if (offered.found.length === 0) return showLines(cockpit, CLAUDE_CODE_TITLE, takeoverLines(offered));
+    if (offered.found.length === 0)
+      return showLines(cockpit, CLAUDE_CODE_TITLE, claudeCodeImportLines(offered));
     confirmAfterReply(cockpit, {
       title: `Take over ${plural(offered.found.length, "item")} from Claude Code?`,
-      text: takeoverLines({ ...offered, skipped: [] }).join("\n"),
+      text: claudeCodeImportLines({ ...offered, skipped: [] }).join("\n"),
       proceed: async () =>
         showLines(
           cockpit,
           CLAUDE_CODE_TITLE,
-          takeoverLines(await client.request("claude-code.import", { apply: true })),
+          claudeCodeImportLines(await client.request("claude-code.import", { apply: true })),
         ),
     });
   });

@@ -1,8 +1,8 @@
 import { amountOf, budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { forwardedInWords, NO_BROWSER } from "../../protocol/forwarding.ts";
 import { childrenOf, rootOf } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
+import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
 import { approvalsOf, type State, type Task } from "../../protocol/state.ts";
 import type { Budget } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
@@ -86,7 +86,7 @@ export function openForwardForm(cockpit: Cockpit, task: Task): void {
       if (!/^\d+$/.test(port.trim()))
         throw new Failure("usage", `"${port}" is not a port. Give a number such as 3000.`);
       const opened = await cockpit.client.request("task.forward", { task: task.id, port: Number(port) });
-      showToast(cockpit, "notice", forwardedInWords(opened));
+      showToast(cockpit, "notice", forwardLine(opened));
     },
   });
 }
@@ -95,7 +95,7 @@ export async function openDevServer(cockpit: Cockpit, task: Task): Promise<void>
   const opened = await cockpit.client.request("task.forward", { task: task.id });
   const shown = await openInBrowser(opened.url, process.env);
   if (shown && opened.others.length === 0) hint(cockpit, `Opened ${opened.url}`);
-  else showToast(cockpit, "notice", `${forwardedInWords(opened)}${shown ? "" : `\n${NO_BROWSER}`}`);
+  else showToast(cockpit, "notice", `${forwardLine(opened)}${shown ? "" : `\n${NO_BROWSER}`}`);
 }
 
 export function confirmCancel(cockpit: Cockpit, task: Task): void {

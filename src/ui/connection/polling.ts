@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { indexProgress } from "../../protocol/search.ts";
+import { indexProgress } from "../../protocol/present/reports.ts";
 import type { Cockpit } from "../state/store.ts";
 
 // Polls for what the engine sends no events about.

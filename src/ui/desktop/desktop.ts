@@ -1,10 +1,10 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { promisify } from "node:util";
-import { MAX_IMAGE_BYTES } from "../../protocol/enclosures.ts";
+import { MAX_IMAGE_BYTES } from "../../protocol/attachments.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
-import type { Image } from "../../protocol/pairing.ts";
+import type { Image } from "../../protocol/values.ts";
 import { safeLine } from "../text/lines.ts";
 import { refuseLarge } from "./images.ts";
 

@@ -4,8 +4,8 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import os from "node:os";
 import path from "node:path";
 import type { Client } from "../../protocol/client.ts";
-import type { TaskOutcome } from "../../protocol/commands.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { TaskOutcome } from "../../protocol/views.ts";
 
 /** Opens a text in the person's editor, and hands the result to `use`. If that fails, the file is kept. */
 export async function editText<Result>(

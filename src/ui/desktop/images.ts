@@ -1,10 +1,10 @@
 import { readFileSync, statSync } from "node:fs";
-import path from "node:path";
-import { Failure, messageOf } from "../../protocol/failure.ts";
-import { MAX_IMAGE_BYTES } from "../../protocol/enclosures.ts";
-import type { Image } from "../../protocol/pairing.ts";
 import os from "node:os";
+import path from "node:path";
 import { fileURLToPath } from "node:url";
+import { MAX_IMAGE_BYTES } from "../../protocol/attachments.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Image } from "../../protocol/values.ts";
 
 // Image files to attach to a message. The command line loads this, so it must stay light.
 

@@ -1,4 +1,4 @@
-import type { Preferences } from "../../protocol/preferences.ts";
+import type { Preferences } from "../../protocol/values.ts";
 import { windowTitle } from "../connection/engine.ts";
 import { copyToClipboard, notifyDesktop } from "../desktop/desktop.ts";
 import type { Cockpit, Host, Onboarding } from "../state/store.ts";

@@ -1,7 +1,6 @@
 import { budgetInWords } from "../../protocol/budget.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
-import { approvalsOf, type State, type Task } from "../../protocol/state.ts";
-import { canMove, isActive, isFinished } from "../../protocol/task-states.ts";
+import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
 import { landTask, openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
 import { confirmGc, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";

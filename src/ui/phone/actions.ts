@@ -1,6 +1,6 @@
 import { type Client, EngineGone } from "../../protocol/client.ts";
-import type { TaskOutcome } from "../../protocol/commands.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import type { TaskOutcome } from "../../protocol/views.ts";
 import { h } from "./dom.ts";
 import { store } from "./store.ts";
 

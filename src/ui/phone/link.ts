@@ -1,9 +1,14 @@
 import { type Client, clientOver } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
 import type { JournalEvent } from "../../protocol/events.ts";
-import { SOCKET_PATH, SUBPROTOCOL, TOKEN_SUBPROTOCOL } from "../../protocol/phone.ts";
 import { reduce } from "../../protocol/reducer/reduce.ts";
-import { PROTOCOL_VERSION, type Transport } from "../../protocol/wire.ts";
+import {
+  PROTOCOL_VERSION,
+  SOCKET_PATH,
+  SUBPROTOCOL,
+  TOKEN_SUBPROTOCOL,
+  type Transport,
+} from "../../protocol/wire.ts";
 import { store } from "./store.ts";
 import { refusalOf, storedToken } from "./token.ts";
 

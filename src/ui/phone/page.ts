@@ -1,6 +1,6 @@
 import type { JournalEvent } from "../../protocol/events.ts";
 import { narrate } from "../../protocol/present/narration.ts";
-import { TASK_FRAGMENT } from "../../protocol/phone.ts";
+import { TASK_FRAGMENT } from "../../protocol/wire.ts";
 import { guardButtons, toast, toasts } from "./actions.ts";
 import { arrange, h, refill } from "./dom.ts";
 import { rescueAnswers } from "./drafts.ts";

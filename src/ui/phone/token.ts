@@ -1,4 +1,4 @@
-import { SOCKET_PATH, TOKEN_FRAGMENT } from "../../protocol/phone.ts";
+import { SOCKET_PATH, TOKEN_FRAGMENT } from "../../protocol/wire.ts";
 
 // Not a cookie: one would also go to every other port of the host, such as an agent's forwarded dev server.
 const KEY = "pitwall.token";

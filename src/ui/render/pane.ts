@@ -1,8 +1,7 @@
 import type { LogEntry } from "../../protocol/events.ts";
 import { isCoordinating, subtaskViews } from "../../protocol/plan.ts";
 import { narrate, type Narration } from "../../protocol/present/narration.ts";
-import type { Task } from "../../protocol/state.ts";
-import { isFinished } from "../../protocol/task-states.ts";
+import { isFinished, type Task } from "../../protocol/state.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import type { TaskSnapshot } from "../state/store.ts";

@@ -1,5 +1,4 @@
-import type { Approval, Task } from "../../protocol/state.ts";
-import { isFinished } from "../../protocol/task-states.ts";
+import { type Approval, isFinished, type Task } from "../../protocol/state.ts";
 import { memoize } from "../state/memo.ts";
 import { selectedTask, tasksInOrder } from "../state/selection.ts";
 import { lineBlocks, type Sheet } from "../state/sheet.ts";

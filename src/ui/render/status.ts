@@ -1,9 +1,15 @@
+import { spentToday } from "../../protocol/budget.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { activityOf, driftLine, statusLabel, statusWords } from "../../protocol/present/status.ts";
-import { spentToday } from "../../protocol/spending.ts";
-import { sessionOf, type State, type Task } from "../../protocol/state.ts";
-import { isActive, isFinished, type TaskState } from "../../protocol/task-states.ts";
+import {
+  isActive,
+  isFinished,
+  sessionOf,
+  type State,
+  type Task,
+  type TaskState,
+} from "../../protocol/state.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { keyOf } from "../state/keymap.ts";
@@ -60,8 +66,8 @@ export function timeOf(at: number, now: number): string {
   return `${date.getDate()} ${date.toDateString().slice(4, 7)} ${time}`;
 }
 
-export function queuedMessages({ news }: Task): number {
-  return news.filter(({ kind }) => kind === "instruction").length;
+export function queuedMessages({ messages }: Task): number {
+  return messages.filter(({ kind }) => kind === "instruction").length;
 }
 
 /** The task's status and activity, then its queued messages, findings and results. */

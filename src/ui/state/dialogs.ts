@@ -1,6 +1,7 @@
 import fuzzysort from "fuzzysort";
-import { commandLine, type CustomCommand } from "../../protocol/habits.ts";
+import type { CustomCommand } from "../../protocol/commands/customization.ts";
 import { isTaskId, normalized } from "../../protocol/match.ts";
+import { commandLine } from "../../protocol/present/reports.ts";
 import { type Draft, draftOf } from "./draft.ts";
 import { memoize } from "./memo.ts";
 import type { Action, CockpitState } from "./store.ts";

@@ -1,6 +1,6 @@
 import { closest } from "fastest-levenshtein";
 import { Failure } from "../../protocol/failure.ts";
-import type { Preferences } from "../../protocol/preferences.ts";
+import type { Preferences } from "../../protocol/values.ts";
 import { isKeyName, type Key, keyName } from "../terminal/keys.ts";
 import { styled } from "../text/lines.ts";
 import type { Cockpit, CockpitState } from "./store.ts";

@@ -1,10 +1,9 @@
 import { createStore, type StoreApi } from "zustand/vanilla";
 import type { Client } from "../../protocol/client.ts";
-import type { Drift } from "../../protocol/drift.ts";
 import type { LogEntry } from "../../protocol/events.ts";
-import type { Preferences } from "../../protocol/preferences.ts";
 import { EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
-import type { ProjectView } from "../../protocol/views.ts";
+import type { Preferences } from "../../protocol/values.ts";
+import type { Drift, ProjectView } from "../../protocol/views.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { Size } from "../terminal/layout.ts";
 import { Canvas } from "../terminal/screen.ts";

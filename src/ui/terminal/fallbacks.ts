@@ -1,5 +1,5 @@
 import type { Environment } from "../../protocol/environment.ts";
-import { QR_COLOURS } from "../../protocol/qr.ts";
+import { QR_COLOURS } from "../../protocol/present/qr.ts";
 import { graphemes, SGR, widthOf } from "../text/lines.ts";
 
 // Adapts finished output to NO_COLOR, a light background or ASCII, so that no other code deals with them.

@@ -1,5 +1,6 @@
-import { type Checkpoint, checkpointLines } from "../../protocol/reports.ts";
+import { checkpointLines } from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
+import type { Checkpoint } from "../../protocol/views.ts";
 import { confirm } from "../actions/dialogs.ts";
 import { acknowledge } from "../actions/feedback.ts";
 import type { Block } from "../state/sheet.ts";

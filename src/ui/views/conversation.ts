@@ -74,7 +74,7 @@ function searchableText(entry: LogEntry): string {
 function conversationBlocks(taskSnapshot: TaskSnapshot, width: number, viewState: ViewState): Block[] {
   const { task, live } = taskSnapshot;
   const pieces = piecesOf(live.logs[task.id] ?? NO_LOG);
-  const isQueued = ({ body }: Piece): boolean => task.news.some((news) => news.body === body);
+  const isQueued = ({ body }: Piece): boolean => task.messages.some((news) => news.body === body);
   const blocks = pieces.filter((piece) => !isQueued(piece)).map((piece) => blockOf(piece, width, viewState));
   if (live.pinned === task.id) return blocks;
   const frame = live.frames[task.id];

@@ -1,5 +1,5 @@
 import type { Results } from "../../protocol/commands.ts";
-import { budgetLines, contextLines, costLines } from "../../protocol/reports.ts";
+import { budgetLines, contextLines, costLines } from "../../protocol/present/reports.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";

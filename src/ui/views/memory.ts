@@ -1,7 +1,7 @@
-import { noteLine, SCOPE_HEADINGS, type ScopedNote } from "../../protocol/reports.ts";
+import { noteLine, SCOPE_HEADINGS } from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import { type Note, NoteKind, NoteScope } from "../../protocol/values.ts";
-import type { MemorySnapshot } from "../../protocol/views.ts";
+import type { MemorySnapshot, ScopedNote } from "../../protocol/views.ts";
 import { openForm } from "../actions/dialogs.ts";
 import { hint } from "../actions/feedback.ts";
 import { messageField } from "../state/dialogs.ts";

@@ -1,6 +1,6 @@
 import { rootOf, type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
 import { progressOf } from "../../protocol/present/status.ts";
-import type { CheckRun } from "../../protocol/reports.ts";
+import type { CheckRun } from "../../protocol/views.ts";
 import { subtaskMark } from "../render/status.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, isOpen, lineBlocks, type ViewState } from "../state/sheet.ts";

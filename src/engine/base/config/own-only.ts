@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { DEFAULT_PREFERENCES } from "../../../protocol/preferences.ts";
+import { DEFAULT_PREFERENCES } from "../../../protocol/values.ts";
 import { DEFAULT_EMBEDDINGS } from "../../services/index/vectors/choice.ts";
 import type { ConfigFile } from "./schema.ts";
 

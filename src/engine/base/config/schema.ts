@@ -1,14 +1,21 @@
 import { z } from "zod";
-import { McpConfig } from "./mcp.ts";
-import { AfterEditHook } from "../../../protocol/after-edit.ts";
-import { Preferences } from "../../../protocol/preferences.ts";
-import { ServicesConfig } from "../../services/environment/services.ts";
-import { WarehouseConfig } from "./warehouse.ts";
-import { IndexConfig } from "../../services/index/vectors/choice.ts";
-import { NotifyConfig } from "./notify.ts";
-import { ApprovalMode, Budget, BudgetChange, Effort, HostPattern, Price } from "../../../protocol/values.ts";
+import {
+  AfterEditHook,
+  ApprovalMode,
+  Budget,
+  BudgetChange,
+  Effort,
+  HostPattern,
+  Preferences,
+  Price,
+} from "../../../protocol/values.ts";
 import { KubernetesConfig } from "../../../sandbox/backends/kubernetes/settings.ts";
 import { BACKEND_CHOICES } from "../../../sandbox/registry.ts";
+import { ServicesConfig } from "../../services/environment/services.ts";
+import { IndexConfig } from "../../services/index/vectors/choice.ts";
+import { McpConfig } from "./mcp.ts";
+import { NotifyConfig } from "./notify.ts";
+import { WarehouseConfig } from "./warehouse.ts";
 
 export const DEFAULT_MODEL = "claude-opus-5-6";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type AfterEditHook, MAX_HOOK_SECONDS } from "../../../protocol/after-edit.ts";
+import { type AfterEditHook, MAX_HOOK_SECONDS } from "../../../protocol/values.ts";
 
 export const HookGroup = z.object({
   matcher: z.string().optional(),

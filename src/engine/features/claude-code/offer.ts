@@ -1,4 +1,4 @@
-import type { Skipped } from "../../../protocol/habits.ts";
+import type { Skipped } from "../../../protocol/commands/customization.ts";
 
 /** Whose a file is, and so which config may take its contents. */
 export type Owner = "person" | "person, here" | "repository";

@@ -2,7 +2,7 @@ import { existsSync, lstatSync } from "node:fs";
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../../protocol/environment.ts";
-import type { Takeover } from "../../../protocol/habits.ts";
+import type { ClaudeCodeImport } from "../../../protocol/commands/customization.ts";
 import { homeOf } from "../../base/config/personal.ts";
 import { readConfigKey } from "../../base/config/read.ts";
 import { writeConfigKey } from "../../base/config/write.ts";
@@ -33,7 +33,7 @@ export async function planTakeover(
   personalFile: string,
   root: string,
   env: Environment,
-): Promise<{ offered: Takeover; apply: () => Takeover }> {
+): Promise<{ offered: ClaudeCodeImport; apply: () => ClaudeCodeImport }> {
   const around = { home: homeOf(env), repo: new Git(root) };
   const folder = path.resolve(env.CLAUDE_CONFIG_DIR || path.join(around.home, ".claude"));
   const [files, instructions, commands] = await Promise.all([
@@ -47,7 +47,7 @@ export async function planTakeover(
   const skipped = offers
     .flatMap((offer) => offer.skipped)
     .map((item) => ({ ...item, from: shown(item.from) }));
-  const offered: Takeover = { applied: false, found: [], present: commands.inPlace, skipped };
+  const offered: ClaudeCodeImport = { applied: false, found: [], present: commands.inPlace, skipped };
 
   const targets = new Map<string, Target>();
   function targetOf({ owner, key: inner }: Addition): Target {
@@ -75,7 +75,7 @@ export async function planTakeover(
     offered.found.push({ from, what, into, needsTrust: widens && owner === "repository" });
   }
 
-  function apply(): Takeover {
+  function apply(): ClaudeCodeImport {
     for (const { file, key, gains } of targets.values()) {
       // Item by item where there is a list, which keeps the comments in it.
       if (listAt(file, key).length > 0) for (const value of gains) writeConfigKey(file, [...key, -1], value);

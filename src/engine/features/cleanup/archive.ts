@@ -1,5 +1,5 @@
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { isFinished } from "../../../protocol/task-states.ts";
+import { isFinished } from "../../../protocol/state.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import type { Job } from "../../tasks/job.ts";
 import { removeWorktree } from "../editor/remove.ts";

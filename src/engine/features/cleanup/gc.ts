@@ -1,7 +1,6 @@
+import type { GcReport } from "../../../protocol/commands/work.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { executionOf, type Task } from "../../../protocol/state.ts";
-import { isFinished } from "../../../protocol/task-states.ts";
-import type { GcReport } from "../../../protocol/tidying.ts";
+import { executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import type { Engine } from "../../server/engine.ts";

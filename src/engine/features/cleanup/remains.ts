@@ -1,5 +1,5 @@
 import { rm, stat } from "node:fs/promises";
-import { isFinished } from "../../../protocol/task-states.ts";
+import { isFinished } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import { folderCaches } from "../../../sandbox/backends/caches.ts";
 import type { Engine } from "../../server/engine.ts";

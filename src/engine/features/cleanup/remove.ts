@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
-import type { Removal } from "../../../protocol/tidying.ts";
+import type { Removal } from "../../../protocol/commands/work.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import type { Engine } from "../../server/engine.ts";
 import { fingerprintFile } from "../../services/secrets/remembered.ts";

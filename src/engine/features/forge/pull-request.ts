@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { PullRequest } from "../../../protocol/branches.ts";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { headline, plural } from "../../../protocol/text.ts";
+import type { PullRequest } from "../../../protocol/values.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { UNCOMMITTED } from "../../services/git/base.ts";
 import { startOfChanges } from "../../services/git/origin.ts";
@@ -185,7 +185,7 @@ export async function pushAnswer(job: Job, work: string): Promise<string | null>
   const { task, secrets, journal, environment } = job;
   const { pullRequest, alias } = task;
   // With more for the agent to do, this is not yet the answer.
-  if (!pullRequest || !task.pushWhenDone || task.news.length > 0 || task.incoming?.length) return null;
+  if (!pullRequest || !task.pushWhenDone || task.messages.length > 0 || task.incoming?.length) return null;
   let problem: string | null = null;
   try {
     const outcome = await update(

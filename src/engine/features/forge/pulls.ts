@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { PullRequest } from "../../../protocol/branches.ts";
-import { CommitId } from "../../../protocol/values.ts";
+import { CommitId, type PullRequest } from "../../../protocol/values.ts";
 import type { GitHub } from "./github.ts";
 
 /** What pitwall reads of GitHub's record of a pull request. The repository of a fork that was deleted is null. */

@@ -1,7 +1,7 @@
-import type { PullRequest } from "../../../protocol/branches.ts";
 import type { JournalEvent } from "../../../protocol/events.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Task } from "../../../protocol/state.ts";
+import type { PullRequest } from "../../../protocol/values.ts";
 import { takeCommit } from "../../services/git/base.ts";
 import { originOf } from "../../services/git/origin.ts";
 import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../../services/git/remotes.ts";

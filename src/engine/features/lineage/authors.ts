@@ -1,4 +1,4 @@
-import type { Author, Why } from "../../../protocol/lineage/commands.ts";
+import type { Author, Why } from "../../../protocol/commands/lineage.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { Shares } from "./attribution/commits.ts";
 import type { Credit } from "./attribution/match.ts";

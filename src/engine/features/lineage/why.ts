@@ -1,5 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
-import type { Certainty, Why } from "../../../protocol/lineage/commands.ts";
+import type { Certainty, Why } from "../../../protocol/commands/lineage.ts";
 import type { Writer } from "./attribution/change.ts";
 import { sharesOf } from "./attribution/commits.ts";
 import { traceLine } from "./attribution/lines.ts";

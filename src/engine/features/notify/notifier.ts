@@ -1,5 +1,5 @@
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import type { Delivery } from "../../../protocol/remote.ts";
+import type { Delivery } from "../../../protocol/commands/remote.ts";
 import { printable } from "../../../protocol/text.ts";
 import { readConfig } from "../../base/config/read.ts";
 import type { Engine } from "../../server/engine.ts";

@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../../protocol/events.ts";
-import { executionOf, sessionOf, type Task } from "../../../protocol/state.ts";
-import { isFinished } from "../../../protocol/task-states.ts";
-import { toolResult } from "../../services/model/messages.ts";
+import { executionOf, isFinished, sessionOf, type Task } from "../../../protocol/state.ts";
 import { Journal } from "../../services/journal/journal.ts";
+import { toolResult } from "../../services/model/messages.ts";
 
 const IN_DOUBT =
   "Outcome unknown: pitwall's record of this call was damaged. Look at whether it ran before you repeat it.";

@@ -3,7 +3,7 @@ import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import type { ImportReport } from "../../../protocol/sharing.ts";
+import type { ImportReport } from "../../../protocol/commands/work.ts";
 import { headline, plural } from "../../../protocol/text.ts";
 import { approvalView, taskView } from "../../../protocol/views.ts";
 import type { Engine } from "../../server/engine.ts";

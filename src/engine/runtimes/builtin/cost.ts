@@ -1,14 +1,14 @@
 import { childrenOf } from "../../../protocol/plan.ts";
 import { sumUsage } from "../../../protocol/reducer/task.ts";
-import type { CostReport } from "../../../protocol/reports.ts";
 import type { RuntimeSession, Task } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
-import { nextRequestTokens } from "./context/window.ts";
+import type { CostReport } from "../../../protocol/views.ts";
 import type { Journal } from "../../services/journal/journal.ts";
-import { isCacheCold } from "./cache.ts";
 import type { Counts } from "../../services/model/meter.ts";
 import { billOf } from "../../services/model/prices.ts";
 import type { TaskHandle } from "../../workspace/task-handle.ts";
+import { isCacheCold } from "./cache.ts";
+import { nextRequestTokens } from "./context/window.ts";
 
 export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"> {
   const usage = tasks

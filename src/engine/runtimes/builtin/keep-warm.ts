@@ -1,6 +1,5 @@
 import { isCoordinating } from "../../../protocol/plan.ts";
-import type { RuntimeSession } from "../../../protocol/state.ts";
-import { isActive } from "../../../protocol/task-states.ts";
+import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import { CACHE_TTL_MS } from "../../services/model/prefix-gate.ts";
 import { priceOf } from "../../services/model/prices.ts";

@@ -55,7 +55,7 @@ function isGoingInCircles(job: TaskHandle, session: RuntimeSession, shellLost: b
   if (!shellLost && session.unsent.length > 0 && session.turns > 0) retries.forget("lostShells");
 
   retries.workIsOn(task.base.commit);
-  if (task.news.some(({ kind }) => kind === "instruction")) retries.forget("handedBack");
+  if (task.messages.some(({ kind }) => kind === "instruction")) retries.forget("handedBack");
   const handedBack = (times: number): string =>
     `The agent said ${times} times that it had finished, and each time its work went back to it. See \`pitwall log ${task.alias}\` for why.`;
   // Failed checks have a limit of their own, which the person may have raised.

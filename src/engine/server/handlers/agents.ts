@@ -1,5 +1,5 @@
 import { messageOf } from "../../../protocol/failure.ts";
-import type { AgentsReport } from "../../../protocol/lineage/agents.ts";
+import type { AgentsReport } from "../../../protocol/commands/agents.ts";
 import { figuresOf } from "../../features/lineage/agents/compare.ts";
 import { agentNames, readAgent } from "../../services/agents.ts";
 import { diffVersions, findVersion, versionText } from "../../features/lineage/agents/versions.ts";

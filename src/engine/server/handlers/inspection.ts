@@ -1,10 +1,10 @@
-import type { CheckRun } from "../../../protocol/reports.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import { readable } from "../../services/model/messages.ts";
-import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
+import type { CheckRun } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
+import { readable } from "../../services/model/messages.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
+import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import type { Handlers } from "../connection.ts";
 import { steer } from "./on-task.ts";
 

@@ -1,5 +1,4 @@
-import type { TaskOutcome } from "../../../protocol/commands.ts";
-import { type TaskView, taskView } from "../../../protocol/views.ts";
+import { type TaskOutcome, type TaskView, taskView } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { Job } from "../../tasks/job.ts";
 import type { Connection } from "../connection.ts";

@@ -1,5 +1,5 @@
+import { addressesIn } from "../../../protocol/attachments.ts";
 import { COMMANDS } from "../../../protocol/commands.ts";
-import { addressesIn } from "../../../protocol/enclosures.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { sendTestNotification } from "../../features/notify/notifier.ts";
 import { findRoot } from "../../services/git/checkout.ts";

@@ -1,5 +1,5 @@
 import { isAbsolute, relative } from "node:path";
-import type { IndexStatus } from "../../../protocol/search.ts";
+import type { IndexStatus } from "../../../protocol/commands/search.ts";
 import type { IndexProcess } from "../../services/index/index-process.ts";
 import type { Commit } from "../../services/index/questions.ts";
 import { workspaceOf } from "../../workspace/index-target.ts";

@@ -1,6 +1,5 @@
-import { tightest } from "../../../protocol/budget.ts";
-import { spentToday } from "../../../protocol/spending.ts";
-import { isFinished } from "../../../protocol/task-states.ts";
+import { spentToday, tightest } from "../../../protocol/budget.ts";
+import { isFinished } from "../../../protocol/state.ts";
 import { readConfig } from "../../base/config/read.ts";
 import { writeConfigKey } from "../../base/config/write.ts";
 import { contextReport } from "../../runtimes/builtin/context/window.ts";

@@ -1,7 +1,6 @@
 import type { LogEntry } from "../../../protocol/events.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import type { Task } from "../../../protocol/state.ts";
-import { isActive } from "../../../protocol/task-states.ts";
+import { isActive, type Task } from "../../../protocol/state.ts";
 import { taskView } from "../../../protocol/views.ts";
 import { catchUpOnLandings } from "../../features/cleanup/keep-tidy.ts";
 import { replyDetails } from "../../runtimes/builtin/context/reply-details.ts";

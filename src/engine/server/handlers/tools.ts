@@ -1,4 +1,4 @@
-import type { ServerView, SkillView } from "../../../protocol/tools.ts";
+import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { frozenTools } from "../../runtimes/builtin/mcp/definitions.ts";
 import { stateOf } from "../../runtimes/builtin/mcp/links.ts";
 import {

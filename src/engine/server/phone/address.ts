@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { isIP, isIPv6 } from "node:net";
 import { networkInterfaces } from "node:os";
-import type { RemoteAddress } from "../../../protocol/remote.ts";
+import type { RemoteAddress } from "../../../protocol/commands/remote.ts";
 
 export const DEFAULT_HOST = "127.0.0.1";
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
-import { RemoteAddress } from "../../../protocol/remote.ts";
+import { RemoteAddress } from "../../../protocol/commands/remote.ts";
 
 const Device = z.object({
   id: z.string(),

@@ -1,7 +1,6 @@
+import type { DevicePairing, RemoteAddress, RemoteStatus } from "../../../protocol/commands/remote.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { TASK_FRAGMENT, TOKEN_FRAGMENT } from "../../../protocol/phone.ts";
-import type { Pairing, RemoteAddress, RemoteStatus } from "../../../protocol/remote.ts";
-import type { Transport } from "../../../protocol/wire.ts";
+import { TASK_FRAGMENT, TOKEN_FRAGMENT, type Transport } from "../../../protocol/wire.ts";
 import { Mutex } from "../../base/locks.ts";
 import { Connection } from "../connection.ts";
 import type { Engine } from "../engine.ts";
@@ -93,7 +92,7 @@ export class Remote {
     asked: RemoteAddress | undefined,
     name: string | null,
     env: Record<string, string>,
-  ): Promise<Pairing> {
+  ): Promise<DevicePairing> {
     return this.#switching.run(async () => {
       const { address: last, desk: lastDesk } = this.#record.values;
       // A device's token is stored under the page's origin, so the port stays unless another is asked for.

@@ -1,7 +1,7 @@
 import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
 import { messageOf } from "../../../protocol/failure.ts";
-import type { CustomCommand, Skipped } from "../../../protocol/habits.ts";
+import type { CustomCommand, Skipped } from "../../../protocol/commands/customization.ts";
 import { headline } from "../../../protocol/text.ts";
 import { personalPaths } from "../../base/config/personal.ts";
 import { parseTemplate, type Template } from "./parse.ts";

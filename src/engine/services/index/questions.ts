@@ -1,5 +1,5 @@
 import type { FailureKind } from "../../../protocol/failure.ts";
-import type { Edge, Found, Hit, IndexStatus, OutlineEntry } from "../../../protocol/search.ts";
+import type { Edge, Found, Hit, IndexStatus, OutlineEntry } from "../../../protocol/commands/search.ts";
 import type { ModelChoice } from "./vectors/choice.ts";
 
 // What the engine asks of an index's process.

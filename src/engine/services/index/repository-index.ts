@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../../protocol/failure.ts";
-import type { Found, Hit, IndexStatus } from "../../../protocol/search.ts";
+import type { Found, Hit, IndexStatus } from "../../../protocol/commands/search.ts";
 import { Git } from "../git/git.ts";
 import { Database } from "./database.ts";
 import { listCommit } from "./files/commit.ts";

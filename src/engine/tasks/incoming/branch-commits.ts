@@ -1,8 +1,7 @@
 import { isRoot } from "../../../protocol/kinds.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
-import { isFromBranch } from "../../../protocol/reducer/branch.ts";
-import type { Task } from "../../../protocol/state.ts";
-import { isActive, isFinished } from "../../../protocol/task-states.ts";
+import { isFromBranch } from "../../../protocol/reducer/task.ts";
+import { isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { takeCommit } from "../../services/git/base.ts";
 import { Git } from "../../services/git/git.ts";

@@ -1,7 +1,7 @@
 import path from "node:path";
-import type { Drift } from "../../../protocol/drift.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import type { Task } from "../../../protocol/state.ts";
+import type { Drift } from "../../../protocol/views.ts";
 import type { Job, Source } from "../job.ts";
 import { latestSource } from "./sources.ts";
 

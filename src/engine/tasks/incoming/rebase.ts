@@ -1,6 +1,5 @@
-import type { Incoming } from "../../../protocol/branches.ts";
 import type { NewEvent } from "../../../protocol/events.ts";
-import type { Base } from "../../../protocol/values.ts";
+import type { Base, Incoming } from "../../../protocol/values.ts";
 import type { Merged } from "../../services/git/merge.ts";
 import { originOf } from "../../services/git/origin.ts";
 import { replay } from "../../services/git/replay.ts";

@@ -1,7 +1,6 @@
-import type { Incoming } from "../../../protocol/branches.ts";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { someOf } from "../../../protocol/text.ts";
-import type { Base } from "../../../protocol/values.ts";
+import type { Base, Incoming } from "../../../protocol/values.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { startOfChanges } from "../../services/git/origin.ts";
 import { overrule } from "../../services/git/overrule.ts";

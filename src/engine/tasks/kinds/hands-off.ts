@@ -10,7 +10,7 @@ export const HANDS_OFF: TaskKind = {
   setup: ({ binding }) => binding.setup,
   check: ({ task }) => task.check,
   briefing: () => Promise.resolve([]),
-  hasFinished: ({ session, task }) => session?.final === true && task.news.length === 0,
+  hasFinished: ({ session, task }) => session?.final === true && task.messages.length === 0,
   onFinish: deliver,
   refusals: {
     act: ({ task: { alias } }) =>

@@ -1,12 +1,12 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import { kindOf } from "../../../protocol/kinds.ts";
-import { isActive } from "../../../protocol/task-states.ts";
+import { isActive } from "../../../protocol/state.ts";
 import type { Base } from "../../../protocol/values.ts";
-import { originOf } from "../../services/git/origin.ts";
-import { currentBranch } from "../../services/git/checkout.ts";
-import { fileList, quoted, readPrompt } from "../../services/prompts.ts";
 import { takeBase } from "../../services/git/base.ts";
+import { currentBranch } from "../../services/git/checkout.ts";
+import { originOf } from "../../services/git/origin.ts";
+import { fileList, quoted, readPrompt } from "../../services/prompts.ts";
 import type { Job, TaskKind } from "../job.ts";
 import { HANDS_OFF } from "./hands-off.ts";
 

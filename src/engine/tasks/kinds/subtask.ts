@@ -1,5 +1,5 @@
 import { isCoordinating, subtaskViews } from "../../../protocol/plan.ts";
-import { noteLine } from "../../../protocol/reports.ts";
+import { noteLine } from "../../../protocol/present/reports.ts";
 import { shorten } from "../../../protocol/text.ts";
 import { readPrompt } from "../../services/prompts.ts";
 import { deliver } from "../delivery.ts";

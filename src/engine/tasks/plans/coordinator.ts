@@ -3,7 +3,7 @@ import type { NewEvent } from "../../../protocol/events.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf, droppedSubtasks, type PlanEntry, subtaskViews } from "../../../protocol/plan.ts";
 import { progressOf } from "../../../protocol/present/status.ts";
-import { isActive } from "../../../protocol/task-states.ts";
+import { isActive } from "../../../protocol/state.ts";
 import { headline, someOf } from "../../../protocol/text.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { type Merged, mergeTrees } from "../../services/git/merge.ts";
@@ -190,7 +190,7 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
 
   const findings = await weakenedTests(store, head, commit);
   // A pause or an instruction that came during the check goes first.
-  if (job.task.state !== "running" || job.task.news.some(({ kind }) => kind === "instruction")) return;
+  if (job.task.state !== "running" || job.task.messages.some(({ kind }) => kind === "instruction")) return;
   job.stop(
     "done",
     null,

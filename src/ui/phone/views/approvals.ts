@@ -1,6 +1,6 @@
 import type { Params } from "../../../protocol/commands.ts";
 import { APPROVAL_VERBS } from "../../../protocol/present/narration.ts";
-import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
+import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import type { Approval, State } from "../../../protocol/state.ts";
 import { commandButton, disable } from "../actions.ts";
 import { arrange, h } from "../dom.ts";

@@ -1,4 +1,4 @@
-import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
+import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import { commandButton } from "../actions.ts";
 import { h } from "../dom.ts";
 import { draftBox, draftOf, sendDraft, setDraft } from "../drafts.ts";

@@ -1,5 +1,5 @@
 import { changedTestsLines, otherFindings } from "../../../protocol/changed-tests.ts";
-import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
+import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import { type SubtaskView, subtaskViews } from "../../../protocol/plan.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { dollars } from "../../../protocol/text.ts";

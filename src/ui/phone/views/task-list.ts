@@ -1,8 +1,7 @@
 import { matchTasks } from "../../../protocol/match.ts";
-import { TASK_FRAGMENT } from "../../../protocol/phone.ts";
-import type { State, Task } from "../../../protocol/state.ts";
-import { isActive, isFinished } from "../../../protocol/task-states.ts";
+import { isActive, isFinished, type State, type Task } from "../../../protocol/state.ts";
 import { dollars } from "../../../protocol/text.ts";
+import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import { arrange, h, refill } from "../dom.ts";
 import type { Shown, View } from "../store.ts";
 import { reportView } from "./report.ts";

@@ -1,5 +1,4 @@
-import type { Task } from "../../../protocol/state.ts";
-import { isActive, isFinished } from "../../../protocol/task-states.ts";
+import { isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import { commandButton } from "../actions.ts";
 import { arrange, h, refill } from "../dom.ts";
 import { draftBox, messageKey, sendDraft } from "../drafts.ts";

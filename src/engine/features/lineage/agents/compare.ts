@@ -1,4 +1,4 @@
-import type { VersionFigures } from "../../../../protocol/lineage/agents.ts";
+import type { VersionFigures } from "../../../../protocol/commands/agents.ts";
 import { OverLimit } from "../attribution/limits.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";

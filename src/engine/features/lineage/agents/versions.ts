@@ -1,6 +1,6 @@
 import { createTwoFilesPatch } from "diff";
 import { Failure } from "../../../../protocol/failure.ts";
-import { shortId } from "../../../../protocol/lineage/lines.ts";
+import { shortId } from "../../../../protocol/present/lineage.ts";
 import { AgentVersion } from "../../../runtimes/builtin/context/agent-version.ts";
 import type { Warehouse } from "../warehouse/local.ts";
 import type { Records } from "../warehouse/records.ts";

@@ -1,4 +1,4 @@
-import type { Certainty } from "../../../../protocol/lineage/commands.ts";
+import type { Certainty } from "../../../../protocol/commands/lineage.ts";
 import type { Scope } from "../scope.ts";
 import { placeholders, type RecordReader } from "../warehouse/reader.ts";
 import { Arrival, isMost, Revision } from "./arrival.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Params } from "../../../../protocol/commands.ts";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { Deployment } from "../../../../protocol/lineage/commands.ts";
+import type { Deployment } from "../../../../protocol/commands/lineage.ts";
 import { commitNamed, findCommit } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";
 import type { Row } from "../warehouse/tables.ts";

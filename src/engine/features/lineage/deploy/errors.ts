@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { Frame } from "../../../../protocol/lineage/commands.ts";
+import type { Frame } from "../../../../protocol/commands/lineage.ts";
 import { traceLine } from "../attribution/lines.ts";
 import { authorOf, claimedAuthors, turnOf, unattributedLine } from "../authors.ts";
 import type { Scope } from "../scope.ts";

@@ -1,5 +1,5 @@
-import type { Trace } from "../../../../protocol/lineage/commands.ts";
-import { shortId } from "../../../../protocol/lineage/lines.ts";
+import type { Trace } from "../../../../protocol/commands/lineage.ts";
+import { shortId } from "../../../../protocol/present/lineage.ts";
 import { sharesOf } from "../attribution/commits.ts";
 import { findCommit, readCommits } from "../attribution/objects.ts";
 import { authorsOf, unattributedFiles } from "../authors.ts";

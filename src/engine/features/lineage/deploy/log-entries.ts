@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { LEVELS, type LogRecord } from "../../../../protocol/lineage/commands.ts";
+import { LEVELS, type LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { shorten } from "../../../../protocol/text.ts";
 
 export type Entry = Omit<LogRecord, "id">;

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { LogRecord } from "../../../../protocol/lineage/commands.ts";
+import type { LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { type Entry, entriesIn } from "./log-entries.ts";
 
 const BAD_LINES_NAMED = 20;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Params, Results } from "../../../../protocol/commands.ts";
-import type { LogRecord } from "../../../../protocol/lineage/commands.ts";
+import type { LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import type { Secrets } from "../../../services/secrets/secrets.ts";
 import { findCommit } from "../attribution/objects.ts";

@@ -1,6 +1,6 @@
 import { Failure, messageOf } from "../../../../protocol/failure.ts";
-import type { Author, Trace, TracedError } from "../../../../protocol/lineage/commands.ts";
-import { shortId } from "../../../../protocol/lineage/lines.ts";
+import type { Author, Trace, TracedError } from "../../../../protocol/commands/lineage.ts";
+import { shortId } from "../../../../protocol/present/lineage.ts";
 import { headline } from "../../../../protocol/text.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import { findCommit } from "../attribution/objects.ts";

@@ -1,7 +1,6 @@
 import type { EventOf, JournalEvent } from "../../../../protocol/events.ts";
-import { DEFAULT_AGENT } from "../../../../protocol/lineage/agents.ts";
-import type { Task } from "../../../../protocol/state.ts";
-import { isFinished } from "../../../../protocol/task-states.ts";
+import { DEFAULT_AGENT } from "../../../../protocol/commands/agents.ts";
+import { isFinished, type Task } from "../../../../protocol/state.ts";
 import { headline, shorten } from "../../../../protocol/text.ts";
 import type { Warehouse } from "../warehouse/local.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";

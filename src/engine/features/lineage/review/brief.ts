@@ -1,4 +1,4 @@
-import type { SessionFacts } from "../../../../protocol/lineage/agents.ts";
+import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import { BYTES_PER_TOKEN } from "../../../services/model/tokens.ts";
 import type { Engine } from "../../../server/engine.ts";

@@ -1,6 +1,6 @@
 import type { Results } from "../../../../protocol/commands.ts";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { Rating } from "../../../../protocol/lineage/agents.ts";
+import type { Rating } from "../../../../protocol/commands/agents.ts";
 import type { Engine } from "../../../server/engine.ts";
 import { definitionOf, storeVersion } from "../agents/versions.ts";
 import type { Warehouse } from "../warehouse/local.ts";

@@ -1,4 +1,4 @@
-import type { SessionFacts } from "../../../../protocol/lineage/agents.ts";
+import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
 import { sharesOf } from "../attribution/commits.ts";
 import { findCommit, readCommits } from "../attribution/objects.ts";
 import type { Scope } from "../scope.ts";

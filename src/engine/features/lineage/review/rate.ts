@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
 import { Failure, messageOf } from "../../../../protocol/failure.ts";
-import type { Rating, ReviewEstimate } from "../../../../protocol/lineage/agents.ts";
+import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agents.ts";
 import { dollars, headline } from "../../../../protocol/text.ts";
 import type { Bill } from "../../../../protocol/values.ts";
 import type { Engine } from "../../../server/engine.ts";

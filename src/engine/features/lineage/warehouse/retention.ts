@@ -1,7 +1,6 @@
 import type { Results } from "../../../../protocol/commands.ts";
 import { rootOf } from "../../../../protocol/plan.ts";
-import { type RuntimeSession, sessionOf, type Task } from "../../../../protocol/state.ts";
-import { isFinished } from "../../../../protocol/task-states.ts";
+import { isFinished, type RuntimeSession, sessionOf, type Task } from "../../../../protocol/state.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import type { Warehouse } from "./local.ts";
 import { timeOf } from "./tables.ts";

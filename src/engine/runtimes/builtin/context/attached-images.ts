@@ -11,7 +11,7 @@ export function latestImages({ journal, task, root }: TaskHandle): Block[] {
     .flatMap((id) => journal.eventsOfType(id, "image.attached"))
     .sort((a, b) => b.seq - a.seq);
   const fitting = Math.floor(task.binding.model.maxContextTokens / 8 / IMAGE_TOKENS);
-  const unseen = task.news.filter(({ kind }) => kind === "image").length;
+  const unseen = task.messages.filter(({ kind }) => kind === "image").length;
   return [...new Set(attached.map(({ body }) => body))]
     .slice(0, Math.max(unseen, Math.min(fitting, MAX_CARRIED_OVER)))
     .reverse()

@@ -1,12 +1,14 @@
-// What the index adds to a task's first prompt. It is asked for when the task is created, and stored as sent.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Hit, hitLines } from "../../../../protocol/search.ts";
+import type { Hit } from "../../../../protocol/commands/search.ts";
+import { hitLines } from "../../../../protocol/present/reports.ts";
 import type { Answers, Questions, Topic } from "../../../services/index/questions.ts";
 import { grammarOf } from "../../../services/index/syntax/grammar-of.ts";
 import { type Block, tagged } from "../../../services/model/messages.ts";
 import { BYTES_PER_TOKEN } from "../../../services/model/tokens.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { agentOf } from "../loop.ts";
+
+// What the index adds to a task's first prompt. It is asked for when the task is created, and stored as sent.
 
 const MAX_MAP_TOKENS = 2000;
 const MAX_MATCHES = 8;

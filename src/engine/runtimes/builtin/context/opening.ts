@@ -1,5 +1,5 @@
 import { isRoot } from "../../../../protocol/kinds.ts";
-import { noteLine } from "../../../../protocol/reports.ts";
+import { noteLine } from "../../../../protocol/present/reports.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Note } from "../../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../../protocol/views.ts";

@@ -1,5 +1,5 @@
-import type { ContextReport } from "../../../../protocol/reports.ts";
 import type { RuntimeSession } from "../../../../protocol/state.ts";
+import type { ContextReport } from "../../../../protocol/views.ts";
 import { type Block, blocksIn } from "../../../services/model/messages.ts";
 import { tokensIn } from "../../../services/model/tokens.ts";
 import { hasOpenSearch } from "../../../services/web/search.ts";
@@ -13,7 +13,7 @@ import type { Transcript } from "./transcript.ts";
 export function pendingBlocks(job: TaskHandle, session: RuntimeSession): string[] {
   const [{ task }, { transcript }] = [job, agentOf(job)];
   if (hasOpenSearch(transcript.messages)) return session.unsent;
-  return [...session.unsent, ...task.news.map(({ body }) => body)];
+  return [...session.unsent, ...task.messages.map(({ body }) => body)];
 }
 
 export function pendingContent(job: TaskHandle, session: RuntimeSession): Block[] {

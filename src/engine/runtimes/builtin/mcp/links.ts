@@ -1,5 +1,5 @@
 import { messageOf } from "../../../../protocol/failure.ts";
-import type { ServerView } from "../../../../protocol/tools.ts";
+import type { ServerView } from "../../../../protocol/commands/customization.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import { type ToolServer, usableServers } from "../../../services/mcp-servers.ts";
 import { settingsAt } from "../../../services/settings.ts";

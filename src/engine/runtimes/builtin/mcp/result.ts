@@ -1,9 +1,9 @@
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/sdk/types.js";
+import { MAX_IMAGE_BYTES } from "../../../../protocol/attachments.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
-import { MAX_IMAGE_BYTES } from "../../../../protocol/enclosures.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../../../services/model/images.ts";
-import { keep } from "../tools/long-output.ts";
 import { MAX_RESULT_LENGTH } from "../tools/files.ts";
+import { keep } from "../tools/long-output.ts";
 import { ToolError, type ToolOutput } from "../tools/tool.ts";
 
 /** A server's answer as the model gets it: its text, and its first image. */

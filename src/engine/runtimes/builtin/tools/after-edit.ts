@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import path from "node:path";
-import { type AfterEditHook, DEFAULT_HOOK_SECONDS } from "../../../../protocol/after-edit.ts";
+import { type AfterEditHook, DEFAULT_HOOK_SECONDS } from "../../../../protocol/values.ts";
 import { messageOf } from "../../../../protocol/failure.ts";
 import { headline } from "../../../../protocol/text.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";

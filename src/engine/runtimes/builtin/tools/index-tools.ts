@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
-import { edgeLines, type Found, hitLines, outlineLines } from "../../../../protocol/search.ts";
+import { edgeLines, hitLines, outlineLines } from "../../../../protocol/present/reports.ts";
+import type { Found } from "../../../../protocol/commands/search.ts";
 import { headline } from "../../../../protocol/text.ts";
 import type { IndexProcess } from "../../../services/index/index-process.ts";
 import type { Commit } from "../../../services/index/questions.ts";

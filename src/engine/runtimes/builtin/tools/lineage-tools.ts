@@ -1,7 +1,7 @@
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
-import { traceLines, whyLines } from "../../../../protocol/lineage/lines.ts";
+import { traceLines, whyLines } from "../../../../protocol/present/lineage.ts";
 import { trace as traceBack } from "../../../features/lineage/deploy/trace.ts";
 import type { Scope } from "../../../features/lineage/scope.ts";
 import { parseLocation, whyCommit, whyLine } from "../../../features/lineage/why.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { extended } from "../../../../protocol/reducer/plan.ts";
+import { extended } from "../../../../protocol/reducer/task.ts";
 import { plural } from "../../../../protocol/text.ts";
 import { HostPattern, Subtask } from "../../../../protocol/values.ts";
 import { planProblems } from "../../../tasks/plans/validate.ts";

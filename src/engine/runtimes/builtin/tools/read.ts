@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { MAX_IMAGE_BYTES } from "../../../../protocol/enclosures.ts";
+import { MAX_IMAGE_BYTES } from "../../../../protocol/attachments.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
 import { decodeText } from "../../../base/encoding.ts";

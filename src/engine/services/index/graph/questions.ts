@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { closest } from "fastest-levenshtein";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/search.ts";
+import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/commands/search.ts";
 import { roleOf } from "../rank/roles.ts";
 import { isData, LOCAL, symbolOf } from "../syntax/facts.ts";
 import { grammarOf } from "../syntax/grammar-of.ts";

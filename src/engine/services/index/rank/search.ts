@@ -1,4 +1,4 @@
-import type { Hit } from "../../../../protocol/search.ts";
+import type { Hit } from "../../../../protocol/commands/search.ts";
 import { MAX_CHUNKS } from "../chunks.ts";
 import { symbolOf } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";

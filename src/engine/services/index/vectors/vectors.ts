@@ -1,5 +1,5 @@
 import { setImmediate as breathe } from "node:timers/promises";
-import type { IndexStatus } from "../../../../protocol/search.ts";
+import type { IndexStatus } from "../../../../protocol/commands/search.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { textOf } from "../chunks.ts";
 import { type Content, type Database, isCorruption, isDamage } from "../database.ts";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { plural } from "./text.ts";
+
+// Commands that query the repository's index.
 
 const MAX_QUERY_LENGTH = 200_000;
 const LIMIT_RANGE = "The limit is a whole number from 1 to 1000.";
@@ -74,50 +75,4 @@ export interface SearchResults {
   "graph.path": Found<Edge>;
   "graph.outline": Found<OutlineEntry>;
   "index.status": IndexStatus;
-}
-
-export function hitLines(hits: Hit[]): string[] {
-  return hits.map(({ path, line, endLine, symbol, signature }) => {
-    const owner = symbol?.includes(".") ? `  (in ${symbol.slice(0, symbol.lastIndexOf("."))})` : "";
-    return `${path}:${line}-${endLine}${signature ? `  ${signature}${owner}` : ""}`;
-  });
-}
-
-export function edgeLines(edges: Edge[]): string[] {
-  return edges.map(
-    ({ path, line, symbol, guess }) =>
-      `${path}:${line}  ${symbol ?? "(top level)"}${guess ? "  (guess)" : ""}`,
-  );
-}
-
-export function outlineLines(entries: OutlineEntry[]): string[] {
-  return entries.map(
-    ({ line, endLine, depth, signature }) => `${"  ".repeat(depth)}${line}-${endLine} ${signature ?? ""}`,
-  );
-}
-
-/** For a status line: null when no work is going on. */
-export function indexProgress({ state, files, vectors }: IndexStatus): string | null {
-  if (state === "indexing") return files.total > 0 ? `indexing ${files.done}/${files.total}` : "indexing";
-  if (vectors.state === "loading") return "loading the embedding model";
-  return vectors.state === "filling" ? `embedding ${vectors.done}/${vectors.total}` : null;
-}
-
-export function indexLines({ state, reason, files, vectors }: IndexStatus): string[] {
-  const keywords = {
-    idle: "not loaded",
-    indexing: `${files.done} of ${plural(files.total, "file")} read`,
-    ready: `ready, ${plural(files.total - files.skipped, "file")} (${files.skipped} skipped for their content)`,
-    failed: `failed. ${reason ?? ""}`,
-  };
-  const model = vectors.model ?? "";
-  const meaning = {
-    off: "off",
-    waiting: "not started",
-    loading: `loading ${model}`,
-    filling: `${vectors.done} of ${plural(vectors.total, "file")}, from ${model}`,
-    ready: `ready, from ${model}`,
-    failed: `none. ${vectors.reason ?? ""}`,
-  };
-  return [`Keywords and graph: ${keywords[state]}`, `Vectors: ${meaning[vectors.state]}`];
 }

@@ -1,8 +1,9 @@
 import { z } from "zod";
-import type { Comparison, AgentsReport, Rating, ReviewEstimate } from "./agents.ts";
 
-const given = (name: string): z.ZodString => z.string().regex(/\S/, `The ${name} is empty.`).max(200_000);
-const name = (what: string): z.ZodString => given(what).max(500, `The ${what} is too long.`);
+// Commands that trace a line, a commit or an error back to the agent that wrote it, and that manage the warehouse.
+
+const required = (name: string): z.ZodString => z.string().regex(/\S/, `The ${name} is empty.`).max(200_000);
+export const shortText = (what: string): z.ZodString => required(what).max(500, `The ${what} is too long.`);
 
 export const LEVELS = ["trace", "debug", "info", "warn", "error", "fatal"] as const;
 
@@ -22,21 +23,21 @@ export type LogRecord = z.infer<typeof LogRecord>;
 
 export const LINEAGE_COMMANDS = {
   /** `target` is FILE:LINE, from the caller's folder, or a commit. `at` reads the file at a revision. */
-  why: z.object({ target: name("target"), at: name("revision").optional() }),
+  why: z.object({ target: shortText("target"), at: shortText("revision").optional() }),
   /** `ref` is a deployment, an environment, an error, an image, a tag, a commit or a stack trace. */
-  trace: z.object({ ref: given("reference"), at: name("revision").optional() }),
+  trace: z.object({ ref: required("reference"), at: shortText("revision").optional() }),
   "deploy.record": z.object({
-    environment: name("environment"),
-    revision: name("revision").optional(),
-    image: name("image").optional(),
-    release: name("release").optional(),
+    environment: shortText("environment"),
+    revision: shortText("revision").optional(),
+    image: shortText("image").optional(),
+    release: shortText("release").optional(),
   }),
   "deploy.list": z.object({}),
   /** `environment` and `release` are for entries that do not say. */
   "deploy.logs": z.object({
     records: z.array(LogRecord),
-    environment: name("environment").optional(),
-    release: name("release").optional(),
+    environment: shortText("environment").optional(),
+    release: shortText("release").optional(),
   }),
   /** From git's hooks: commits that are new, each with those that it replaces. */
   "lineage.note": z.object({ commits: z.array(z.object({ id: z.string(), was: z.array(z.string()) })) }),
@@ -51,23 +52,6 @@ export const LINEAGE_COMMANDS = {
     content: z.boolean().optional(),
     all: z.boolean().optional(),
   }),
-
-  "agents.list": z.object({}),
-  /** A version is named by the start of its hash, or by an agent's name for its latest. */
-  "agents.show": z.object({ version: name("version") }),
-  "agents.diff": z.object({ a: name("version"), b: name("version") }),
-  "agents.compare": z.object({ a: name("version"), b: name("version") }),
-
-  /** What rating would cost. Without a task: the latest sessions that have no rating. */
-  "review.estimate": z.object({
-    task: z.string().optional(),
-    limit: z.int().min(1).max(1000).optional(),
-    model: name("model").optional(),
-  }),
-  /** Asks the model, and so costs money. */
-  "review.rate": z.object({ session: z.string(), model: name("model") }),
-  "review.list": z.object({}),
-  "review.decide": z.object({ rating: name("rating"), accept: z.boolean() }),
 };
 
 export interface LineageResults {
@@ -83,14 +67,6 @@ export interface LineageResults {
   "warehouse.sync": { server: string; rows: Record<string, number> };
   "warehouse.prune": { tasks: number; bodies: number; bytes: number; signals: number };
   "warehouse.export": { endpoint: string; spans: number };
-  "agents.list": AgentsReport;
-  "agents.show": { version: string; text: string };
-  "agents.diff": { a: string; b: string; patch: string };
-  "agents.compare": Comparison;
-  "review.estimate": ReviewEstimate;
-  "review.rate": Rating;
-  "review.list": Rating[];
-  "review.decide": Rating & { agentVersion: string | null };
 }
 
 /**

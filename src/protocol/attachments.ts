@@ -1,4 +1,4 @@
-// What may come with the person's words. The schemas are in pairing.ts, so that a command need not load zod.
+// Limits on what is sent with a message. The schemas are in values.ts, so that a command need not load zod.
 
 /** 5 MB once it is encoded. */
 export const MAX_IMAGE_BYTES = 3_750_000;

@@ -1,5 +1,7 @@
 import { z } from "zod";
-import type { TaskOutcome } from "./commands.ts";
+import type { TaskOutcome } from "../views.ts";
+
+// Commands about the phone page, its devices and notifications.
 
 const PORT_RANGE = "A port is a whole number from 1 to 65535, or 0 for any free one.";
 const ORIGIN = "The public address is http:// or https:// and a host, with no path.";
@@ -48,7 +50,7 @@ export const REMOTE_COMMANDS = {
   "notify.test": z.object({}),
 };
 
-interface DeviceView {
+export interface DeviceView {
   id: string;
   name: string;
   pairedAt: string;
@@ -66,7 +68,7 @@ export interface RemoteStatus {
   devices: DeviceView[];
 }
 
-export interface Pairing {
+export interface DevicePairing {
   /** Holds the device's token, which is shown this once. */
   url: string;
   device: string;
@@ -79,32 +81,11 @@ export interface Delivery {
 }
 
 export interface RemoteResults {
-  "remote.on": Pairing;
+  "remote.on": DevicePairing;
   "remote.off": RemoteStatus;
   "remote.status": RemoteStatus;
   "remote.revoke": RemoteStatus;
   "remote.start": TaskOutcome;
   "remote.say": TaskOutcome;
   "notify.test": Delivery[];
-}
-
-/** Raw text: pass it through `printable`. */
-export function remoteLines({ url, problem, devices }: RemoteStatus): string[] {
-  const width = Math.max(...devices.map(({ name }) => name.length));
-  const seen = ({ connected, lastSeenAt }: DeviceView): string => {
-    if (connected) return "connected";
-    if (lastSeenAt === null) return "link not opened yet";
-    const date = new Date(lastSeenAt);
-    return `last seen ${date.toDateString().slice(4)} ${date.toTimeString().slice(0, 5)}`;
-  };
-  return [
-    url === null ? "The phone page is off." : `The phone page is on, at ${url}`,
-    ...(problem === null ? [] : [problem]),
-    ...devices.map((device) => `  ${device.id.padEnd(3)}  ${device.name.padEnd(width)}  ${seen(device)}`),
-    ...(devices.length === 0 ? ["No device is paired."] : []),
-  ];
-}
-
-export function deliveryLines(deliveries: Delivery[]): string[] {
-  return deliveries.map(({ endpoint, error }) => `${endpoint.padEnd(8)} ${error ?? "delivered"}`);
 }

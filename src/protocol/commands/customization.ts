@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { ApprovalMode } from "../values.ts";
+
+// Commands about what a person has configured: custom commands, settings from Claude Code, tools and saved rules.
+
+export const CUSTOM_COMMANDS = {
+  /** With a `task`, those of that task's project. */
+  "commands.list": z.object({ task: z.string().optional() }),
+  /** Only says what there is to take over, unless `apply` is set. */
+  "claude-code.import": z.object({ apply: z.boolean().optional() }),
+};
+
+export interface CustomResults {
+  "commands.list": CommandList;
+  "claude-code.import": ClaudeCodeImport;
+}
+
+export interface CustomCommand {
+  /** Without the slash, and with a colon after each folder. */
+  name: string;
+  description: string;
+  /** What to type after the name. */
+  hint: string;
+  file: string;
+}
+
+export interface Skipped {
+  from: string;
+  what: string;
+  reason: string;
+}
+
+interface CommandList {
+  commands: CustomCommand[];
+  skipped: Skipped[];
+}
+
+export interface ClaudeCodeImport {
+  applied: boolean;
+  /** What is not in a config yet, or was not before this. */
+  found: { from: string; what: string; into: string; needsTrust: boolean }[];
+  /** How much is already in force, from an earlier time or because pitwall reads it where it is. */
+  present: number;
+  skipped: Skipped[];
+}
+
+export const TOOLS_COMMANDS = {
+  /** Skills and tool servers: a task's, or else what a new task in the client's folder would get. Starts nothing. */
+  "tools.list": z.object({ task: z.string().optional() }),
+};
+
+export interface ToolsResults {
+  "tools.list": ToolsReport;
+}
+
+export type ServerPlace = "sandbox" | "host" | "remote";
+
+export interface SkillView {
+  name: string;
+  source: "project" | "home";
+  folder: string;
+  description: string | null;
+  /** Why agents do not get it. */
+  problem: string | null;
+}
+
+export interface ServerView {
+  name: string;
+  source: string;
+  place: ServerPlace;
+  /** The command or the address, as written. */
+  target: string;
+  /** An `idle` one starts when an agent needs it. */
+  state: "untrusted" | "idle" | "running" | "failed";
+  problem: string | null;
+  /** Those in the task's prompt. Empty without a task. */
+  tools: string[];
+}
+
+export interface ToolsReport {
+  skills: SkillView[];
+  servers: ServerView[];
+  problems: string[];
+}
+
+export const POLICY_COMMANDS = {
+  "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
+  /** What "always" has saved, in every project, the caller's first. */
+  "policy.list": z.object({}),
+  /** `project` is a project's folder or name. By default it is the caller's. */
+  "policy.forget": z.object({
+    rule: z.string().regex(/\S/, "The rule is empty. `pitwall policy list` shows the saved ones."),
+    project: z.string().optional(),
+  }),
+};
+
+export interface SavedRule {
+  /** An allow rule, or a host. */
+  rule: string;
+  /** The project's folder. */
+  project: string;
+}
+
+export interface PolicyResults {
+  "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
+  "policy.list": SavedRule[];
+  "policy.forget": SavedRule & { notices: string[] };
+}
