@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, vi } from "vitest";
 import { takeBase } from "../../src/engine/services/git/base.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
-import { moveCheckout, settleMove } from "../../src/engine/services/git/move-checkout.ts";
+import { moveCheckout, recoverMove } from "../../src/engine/services/git/move-checkout.ts";
 import { copyCommit, Store } from "../../src/engine/services/git/store.ts";
 import { at, checkOut, commitOf, filesOf, indexOf, situations, snapshotOf, treeOf } from "./checkouts.ts";
 
@@ -123,7 +123,7 @@ async function landOnce(folder, situation, fault) {
     if (fault.kind !== "kill") await move();
     else if (await killedAt(fault.step, move)) {
       edited = fault.edits ? editAFile(root) : undefined;
-      await killedAt(fault.again, () => settleMove(store, repo));
+      await killedAt(fault.again, () => recoverMove(store, repo));
       outcome = "killed";
     }
   } catch (error) {
@@ -136,7 +136,7 @@ async function landOnce(folder, situation, fault) {
   disk.before = null;
   // A failure while clearing up after a landing leaves that to the next one.
   if (outcome === "killed" || (outcome === "landed" && fault.kind === "full disk"))
-    await settleMove(store, repo);
+    await recoverMove(store, repo);
 
   const after = { ...snapshotOf(root), index: indexOf(git) };
   const hasLanded = (await repo.resolve("HEAD")) === target;

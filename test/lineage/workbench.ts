@@ -9,7 +9,7 @@ import { Records } from "../../src/engine/features/lineage/warehouse/records.ts"
 import { whyCommit, whyLine } from "../../src/engine/features/lineage/why.ts";
 import { Workers } from "../../src/engine/features/lineage/worker/workers.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
-import { stamp } from "../../src/engine/services/git/result.ts";
+import { addTrailers } from "../../src/engine/services/git/branch.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { sessionRow, taskRow, VERSION } from "./rows.ts";
 
@@ -45,7 +45,7 @@ export function workbench(files) {
     warehouse.put("tasks", [taskRow({ id: task, alias: branch, repository: root, base })]);
     warehouse.put("sessions", [sessionRow({ id: session, task })]);
     const trailers = { task, subtask: null, session, agentVersion: VERSION };
-    const message = await stamp(repo, `Work on ${branch}`, { trailers });
+    const message = await addTrailers(repo, `Work on ${branch}`, { trailers });
     const commits = steps.map((step) => commit(typeof step === "function" ? step() : step, "-m", message));
     const delivery = {
       root: task,

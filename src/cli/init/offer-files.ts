@@ -2,9 +2,10 @@ import { existsSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { decodeText } from "../../engine/base/encoding.ts";
-import { INCLUDE_FILE, isDotenv, literalPattern } from "../../engine/services/environment/included-files.ts";
+import { INCLUDE_FILE, isDotenv } from "../../engine/services/environment/included-files.ts";
 import { realPathWithin } from "../../engine/services/environment/project-folder.ts";
 import { Git } from "../../engine/services/git/git.ts";
+import { literalPattern } from "../../engine/services/git/sandbox-git.ts";
 import { Failure } from "../../protocol/failure.ts";
 
 /** Ignored files that tests tend to need. Those of a deployment are never offered. */

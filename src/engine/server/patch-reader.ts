@@ -1,6 +1,6 @@
 import type { Params, Results } from "../../protocol/commands.ts";
 import { wholePatch } from "../services/git/patch.ts";
-import { readableTrees } from "../services/git/readable.ts";
+import { readableTrees } from "../services/git/filter-records.ts";
 import type { Store } from "../services/git/store.ts";
 
 const PAGE_BYTES = 2 ** 20;

@@ -2,11 +2,10 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline, shorten, someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
-import { diffs } from "../services/git/diff.ts";
-import { exportBranch } from "../services/git/branch.ts";
+import { addTrailers, commitResult, exportBranch, type Work } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
-import { WorkspaceGitFailure } from "../services/git/inside.ts";
-import { commitResult, stamp, type Work } from "../services/git/result.ts";
+import { diffs } from "../services/git/diff.ts";
+import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { adoptCommit } from "../services/git/transfer.ts";
 import { fileList, quoted } from "../services/prompts.ts";
@@ -165,7 +164,7 @@ export async function commitTree(job: Job, tree: string, parents: [string, ...st
   const { store } = job;
   if (parents.length === 1 && (await store.resolve(`${parents[0]}^{tree}`)) === tree) return parents[0];
   const work = await authorship(job);
-  return store.commit(tree, parents, await stamp(store, work.message, work), work.author);
+  return store.commit(tree, parents, await addTrailers(store, work.message, work), work.author);
 }
 
 async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {

@@ -3,14 +3,14 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { isActive } from "../../protocol/state.ts";
 import { someOf } from "../../protocol/text.ts";
 import { KeyedMutex } from "../base/locks.ts";
-import { guarded } from "../services/git/agents-files.ts";
 import { takeCommit } from "../services/git/base.ts";
-import { currentBranch, operationUnderWay } from "../services/git/checkout.ts";
+import { currentBranch, operationInProgress } from "../services/git/checkout.ts";
+import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { Conflict, type Landing, prepareLanding, startOfNewWork } from "../services/git/land.ts";
-import { ENGINE_IDENTITY, type Merged } from "../services/git/merge.ts";
-import { moveCheckout, settleMove } from "../services/git/move-checkout.ts";
-import { overrule } from "../services/git/overrule.ts";
+import { forceChange, type Merged } from "../services/git/merge.ts";
+import { moveCheckout, recoverMove } from "../services/git/move-checkout.ts";
 import { copyCommit } from "../services/git/store.ts";
+import { withCommandGuard } from "../services/git/unsafe-commands.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
 import { runChecks } from "./checks/clean-checkout.ts";
@@ -53,7 +53,7 @@ export async function land(
     const { into, head, landing } = await survey(job, options, caller);
     const { task } = job;
     if (into === task.branch) return updateOwnBranch(job, head, landing);
-    const target = await prepareLanding(await guarded(repo, landing.env), head, landing).catch(
+    const target = await prepareLanding(await withCommandGuard(repo, landing.env), head, landing).catch(
       async (error: unknown) => {
         // `--resolve` is no advice where it would refuse.
         if (error instanceof Conflict && head !== null)
@@ -247,8 +247,8 @@ async function survey(
   const { store, repo } = job;
   const { alias, base, branch, title, landed, landedAs, merging } = job.task;
   // A rollback that failed gets another try.
-  await settleMove(store, repo);
-  const operation = await operationUnderWay(repo);
+  await recoverMove(store, repo);
+  const operation = await operationInProgress(repo);
   if (operation !== null)
     throw new Failure(
       "failed",
@@ -287,7 +287,7 @@ async function checkAgain(
     let verdict = await runChecks(job, target, checksOf(job), signal);
     if (verdict.outcome === "passed" && steering.length > 0) {
       condition = `, without the work's changes to ${someOf(steering)}`;
-      const { tree } = await overrule(store, checked, accepts, target);
+      const { tree } = await forceChange(store, checked, accepts, target);
       const restored = await store.commit(tree, [target], "Restore the check", ENGINE_IDENTITY);
       verdict = await runChecks(job, restored, checksOf(job), signal);
     }

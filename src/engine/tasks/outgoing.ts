@@ -4,22 +4,22 @@ import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import type { Unlanded } from "../services/git/agents-files.ts";
+import type { Unlanded } from "../services/git/unsafe-commands.ts";
 import { currentBranch } from "../services/git/checkout.ts";
 import { type Commit, commitsBetween } from "../services/git/commits.ts";
 import {
   applyFilters,
   editedAsStored,
   filteredFiles,
-  type Filtering,
+  type FilterContext,
   firstAltered,
   type Refusal,
-  type Rules,
+  type AttributeSource,
   supplyLfsContent,
-  surveyFilters,
+  analyzeFilters,
 } from "../services/git/filters.ts";
 import { asUtf8 } from "../services/git/git.ts";
-import { originOf } from "../services/git/origin.ts";
+import { originOf } from "../services/git/base.ts";
 import { rememberSecrets } from "../services/secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../services/secrets/scan.ts";
 import type { Job } from "./job.ts";
@@ -72,7 +72,7 @@ async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promi
   return leaks;
 }
 
-export async function filteringOf(job: Job, isLanding = false): Promise<Filtering> {
+export async function filteringOf(job: Job, isLanding = false): Promise<FilterContext> {
   const { repo, store, root, environment: env } = job;
   const [rules, unlanded] = [await personsRules(job, isLanding), unlandedWork(job)];
   return { repo, store, env, task: root.id, rules, unlanded, history: [...startsOf(job), root.base.commit] };
@@ -116,7 +116,7 @@ async function filterAndScan(job: Job, given: string, known: string[]): Promise<
   const { store } = job;
   const [context, commits] = await Promise.all([filteringOf(job), commitsBetween(store, known, [given])]);
   const files = await filteredFiles(context, commits);
-  const { pending, refusals } = await surveyFilters(context, files);
+  const { pending, refusals } = await analyzeFilters(context, files);
   refusals.push(...(await editedAsStored(context, pending)));
   const refused = (leaks: Leak[], original = new Map<string, string>()): Attempt => ({
     commit: given,
@@ -191,7 +191,7 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
     );
   }
   const files = await filteredFiles(context, commits);
-  const { pending, refusals } = await surveyFilters(context, files);
+  const { pending, refusals } = await analyzeFilters(context, files);
   const unfiltered = await firstAltered(context, pending);
   if (unfiltered || refusals.length > 0) {
     const branch = await currentBranch(repo);
@@ -225,7 +225,7 @@ export async function leaksInEdits(job: Job, from: string, to: string): Promise<
   if ((await leaksIn(job, commits, [from])).length === 0) return [];
   const context = await filteringOf(job);
   const files = (await filteredFiles(context, commits)).filter(({ filter }) => filter !== "lfs");
-  const encoded = await applyFilters(context, commits, (await surveyFilters(context, files)).pending);
+  const encoded = await applyFilters(context, commits, (await analyzeFilters(context, files)).pending);
   return leaksIn(job, await commitsBetween(job.store, known, [encoded.get(to) ?? to]), [from]);
 }
 
@@ -241,7 +241,7 @@ export async function filterUnfinished(job: Job, tips: string[]): Promise<string
   const context = await filteringOf(job);
   const commits = await commitsBetween(job.store, startsOf(job), tips);
   const files = (await filteredFiles(context, commits)).filter(({ filter }) => filter !== "lfs");
-  const { pending, refusals } = await surveyFilters(context, files);
+  const { pending, refusals } = await analyzeFilters(context, files);
   refusals.push(...(await editedAsStored(context, pending)));
   if (refusals.length > 0)
     throw new Failure(
@@ -255,7 +255,7 @@ export async function filterUnfinished(job: Job, tips: string[]): Promise<string
 // Which attributes and which files are the person's own, for running their filters on a task's work.
 
 /** The checkout's attributes count while it is on the branch that the work is for. */
-export async function personsRules(job: Job, isLanding: boolean): Promise<Rules[]> {
+export async function personsRules(job: Job, isLanding: boolean): Promise<AttributeSource[]> {
   const { repo, root, journal } = job;
   const { base, merging, exported } = root;
   const [current, baseTip, branchTip] = await Promise.all([
@@ -279,8 +279,11 @@ export async function personsRules(job: Job, isLanding: boolean): Promise<Rules[
 }
 
 /** Most edits leave the attributes alone, and need not be asked about each file. */
-async function changingRules({ repo, store }: Job, edits: { from: string; to: string }[]): Promise<Rules[]> {
-  const changing: Rules[] = [];
+async function changingRules(
+  { repo, store }: Job,
+  edits: { from: string; to: string }[],
+): Promise<AttributeSource[]> {
+  const changing: AttributeSource[] = [];
   for (const { from, to } of edits) {
     const args = ["diff-tree", "-r", "--name-only", from, to, "--", ":(glob)**/.gitattributes"];
     if ((await store.ask(args)) ?? (await repo.ask(args))) changing.push({ from, to });

@@ -3,7 +3,7 @@ import { messageOf } from "../../protocol/failure.ts";
 import { executionOf, isActive, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isGone } from "../services/git/checkout.ts";
-import { type Settled, settleMove } from "../services/git/move-checkout.ts";
+import { type RecoveredMove, recoverMove } from "../services/git/move-checkout.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import type { Job, Jobs } from "./job.ts";
 
@@ -75,7 +75,7 @@ async function settleRepository(job: Job): Promise<string[]> {
   const branch = intent.kind === "land" ? intent.into : task.branch;
   const settled = isGone(repo.folder)
     ? `${repo.folder} is gone, so it is not known how far that got.`
-    : await settleMove(store, repo).catch(messageOf);
+    : await recoverMove(store, repo).catch(messageOf);
   const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
   const outcome = moved ? `It is finished: ${branch} has the work.` : stateAfter(job, branch, settled);
   const report = `The engine stopped while it landed ${task.alias}. ${outcome}`;
@@ -92,7 +92,7 @@ async function settleRepository(job: Job): Promise<string[]> {
   return intent.kind === "land" || (settled !== null && typeof settled === "object") ? [report] : [];
 }
 
-function stateAfter({ task }: Job, branch: string, settled: Settled | string | null): string {
+function stateAfter({ task }: Job, branch: string, settled: RecoveredMove | string | null): string {
   const again = `To land it: pitwall land ${task.alias}`;
   if (typeof settled === "string") return `${settled} ${again}`;
   if (settled?.outcome === "overtaken")

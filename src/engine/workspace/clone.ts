@@ -1,7 +1,7 @@
 import { someOf } from "../../protocol/text.ts";
 import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../services/git/checkout.ts";
-import { WorkspaceGitFailure } from "../services/git/inside.ts";
+import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles } from "../services/git/transfer.ts";
 import { describeLeftOut, findLeftOut } from "./left-out.ts";

@@ -1,7 +1,7 @@
 import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
-import { inside, NEVER_COMMITTED } from "../services/git/inside.ts";
+import { runInWorkspace, NEVER_COMMITTED } from "../services/git/sandbox-git.ts";
 import { SUPERSEDED } from "../services/git/transfer.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -91,7 +91,7 @@ export async function findLeftOut(
   control: Control,
   checkpoint: string,
 ): Promise<LeftOut> {
-  const printed = await inside(control, "look through the workspace", FIND, {
+  const printed = await runInWorkspace(control, "look through the workspace", FIND, {
     args: [handle.task.base.commit],
   });
   const finds = Array.from(printed.matchAll(/([^\0]+)\0([^\0]+)\0/g), ([, kind = "", name = ""]) => ({

@@ -6,7 +6,7 @@ import type { Slot } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
-import { ENGINE_IDENTITY } from "../services/git/merge.ts";
+import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { forwardPort } from "../services/network/ports.ts";
 import { catchUp, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
 import type { TaskHandle } from "./task-handle.ts";

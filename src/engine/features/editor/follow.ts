@@ -3,8 +3,8 @@ import { Failure } from "../../../protocol/failure.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
-import { moveCheckout, settleMove } from "../../services/git/move-checkout.ts";
-import { InTheWay } from "../../services/git/move-plan.ts";
+import { moveCheckout, recoverMove } from "../../services/git/move-checkout.ts";
+import { MoveBlocked } from "../../services/git/move-plan.ts";
 import type { Job } from "../../tasks/job.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
 import { Worktree } from "./worktree.ts";
@@ -22,7 +22,7 @@ export function withWorktree<Result>(
   return locks.run(job.task.id, async () => {
     const worktree = new Worktree(job);
     // Half of a move that a kill cut off would pass for the person's edits.
-    const settled = worktree.exists ? await settleMove(job.store, worktree) : null;
+    const settled = worktree.exists ? await recoverMove(job.store, worktree) : null;
     if (settled?.outcome === "finished") await worktree.agreeOn(settled.target);
     return use(worktree);
   });
@@ -71,7 +71,7 @@ async function follow(job: Job, worktree: Worktree): Promise<string | null> {
     await move(agreed, target);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return error instanceof InTheWay ? (error.ignored ?? unsent) : error.message;
+    return error instanceof MoveBlocked ? (error.ignored ?? unsent) : error.message;
   }
   // Or the agent could have the person's `.env` sent to it, as an edit.
   const exposed = untracked && (await worktree.untracked()).find((file) => !untracked.has(file));

@@ -2,10 +2,9 @@ import type { JournalEvent } from "../../../protocol/events.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Task } from "../../../protocol/state.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
-import { takeCommit } from "../../services/git/base.ts";
-import { originOf } from "../../services/git/origin.ts";
-import { chooseRemotes, fetchTip, overNetwork, pushAddress } from "../../services/git/remotes.ts";
-import { signed } from "../../services/git/sign.ts";
+import { originOf, takeCommit } from "../../services/git/base.ts";
+import { signCommits } from "../../services/git/land.ts";
+import { chooseRemotes, fetchTip, pushAddress, runOnRemote } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
 import type { Job } from "../../tasks/job.ts";
@@ -99,7 +98,7 @@ export async function pushWork(
   const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
   // The base counts too: it may be another task's work, which has never been pushed.
   await refuseSecrets(job, work, published);
-  const commit = await signed(
+  const commit = await signCommits(
     repo,
     env,
     work,
@@ -120,7 +119,7 @@ export async function pushWork(
     remote,
     `${commit}:${ref}`,
   ];
-  const error = await overNetwork(repo, args, env).then(
+  const error = await runOnRemote(repo, args, env).then(
     () => null,
     (failure: unknown) => secrets.mask(messageOf(failure)),
   );

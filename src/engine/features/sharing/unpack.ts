@@ -5,9 +5,8 @@ import { headline } from "../../../protocol/text.ts";
 import type { Base } from "../../../protocol/values.ts";
 import { takeBase, takeCommit } from "../../services/git/base.ts";
 import { commitsBetween } from "../../services/git/commits.ts";
-import { adoptFiltered } from "../../services/git/filters.ts";
-import type { Git } from "../../services/git/git.ts";
-import { ENGINE_IDENTITY } from "../../services/git/merge.ts";
+import { recordImported } from "../../services/git/filters.ts";
+import { ENGINE_IDENTITY, type Git } from "../../services/git/git.ts";
 import type { Store } from "../../services/git/store.ts";
 import { damaged, type SharedTask } from "./task-file.ts";
 
@@ -72,7 +71,7 @@ export async function unpackWork(
   await store.keep(task, "results", head);
   await store.keep(task, "checkpoints", checkpoint);
   const filtering = { repo, store, task, env: {}, rules: [commit], history: [commit] };
-  await adoptFiltered(filtering, await commitsBetween(store, [commit], [head, checkpoint]), async () => {
+  await recordImported(filtering, await commitsBetween(store, [commit], [head, checkpoint]), async () => {
     const index = path.join(store.folder, "objects", "pack", `${packName.replace("\t", "-")}.idx`);
     return (await store.run(["show-index"], { files: { input: index } })).match(/\b[0-9a-f]{40,}\b/g) ?? [];
   });

@@ -3,7 +3,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
 import { parseJsonc } from "../../base/jsonc.ts";
 import { shownPatch } from "../../services/git/patch.ts";
-import { readableTrees } from "../../services/git/readable.ts";
+import { readableTrees } from "../../services/git/filter-records.ts";
 import { replacePlan } from "../../tasks/answers.ts";
 import { changesOf, lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";

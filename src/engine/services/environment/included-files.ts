@@ -5,7 +5,7 @@ import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { plainText } from "../../base/encoding.ts";
 import { Git } from "../git/git.ts";
-import { NEVER_COMMITTED } from "../git/inside.ts";
+import { literalPattern, NEVER_COMMITTED } from "../git/sandbox-git.ts";
 import { realPathWithin } from "./project-folder.ts";
 
 export const INCLUDE_FILE = ".worktreeinclude";
@@ -108,11 +108,6 @@ export async function copyIncludedFiles(control: Control, files: IncludedFile[])
     if (exitCode !== 0)
       throw new Failure("failed", `Could not copy ${file} into the workspace: ${stderr.trim()}`);
   }
-}
-
-/** The ignore pattern that matches this path only. */
-export function literalPattern(file: string): string {
-  return `/${file.replace(/[\\*?[]| $/g, "\\$&").replaceAll("\n", "?")}`;
 }
 
 export function isDotenv(file: string): boolean {

@@ -1,25 +1,31 @@
+// A task's base: copies the commit that it starts from into the store, with its tags, submodules and LFS files.
 import { existsSync, readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import path from "node:path";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
+import type { Task } from "../../../protocol/state.ts";
 import type { Base } from "../../../protocol/values.ts";
-import { guarded } from "./agents-files.ts";
 import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
-import { type Git, asUtf8 } from "./git.ts";
+import { asUtf8, ENGINE_IDENTITY, type Git } from "./git.ts";
 import { takeLfsFiles } from "./lfs.ts";
-import { copyCommit, type Store } from "./store.ts";
+import { copyCommit, QUIET_FETCH, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
-import { takeTags } from "./tags.ts";
+import { withCommandGuard } from "./unsafe-commands.ts";
 
-/** The subject of the commit that holds the uncommitted changes that a task took along. */
+/** The subject of the commit that holds the person's uncommitted changes. */
 export const UNCOMMITTED = "Add changes that were uncommitted when the task began";
-
 const LAST_COPIED = "refs/last-copied";
+const MAX_TAGS = 500;
 
-/** A place to start other than HEAD. */
+/** A starting commit other than HEAD. */
 export interface Start extends Pick<Base, "commit" | "branch" | "follows"> {
   /** The commit is in the store already, and perhaps nowhere else. */
   isStored?: boolean;
+}
+
+export interface Tag {
+  id: string;
+  ref: string;
 }
 
 /** Copies the commit that a task starts from into the store. The person's repository is only read. */
@@ -43,6 +49,33 @@ export async function takeBase(
   }
 }
 
+/** Copies a later commit of the person's into the store, with the LFS content that a sandbox needs for it. */
+export async function takeCommit(repo: Git, store: Store, commit: string): Promise<void> {
+  await copyCommit(repo, store, commit, "--update-shallow");
+  await takeLfsFiles(repo, store, commit);
+}
+
+/** The person's commit that a task began on, not counting the commit of their uncommitted changes. */
+export function originOf({ commit, includesUncommitted }: Base): string {
+  return includesUncommitted ? `${commit}^` : commit;
+}
+
+/**
+ * The commit that a task's diff starts from. Commits merged in from the person's branch are not part of the
+ * diff.
+ */
+export function startOfChanges({ merging, base }: Pick<Task, "merging" | "base">): string {
+  return merging ?? base.commit;
+}
+
+export async function storedTags(store: Store, commit: string): Promise<Tag[]> {
+  const loose = path.join(store.folder, "refs", "tags");
+  const mayHaveTags =
+    existsSync(path.join(store.folder, "packed-refs")) ||
+    (existsSync(loose) && readdirSync(loose).length > 0);
+  return mayHaveTags ? listTags(store, `--merged=${commit}`) : [];
+}
+
 async function copyBase(
   repo: Git,
   store: Store,
@@ -56,7 +89,7 @@ async function copyBase(
     layoutOf(repo),
   ]);
   await store.create(objectFormat);
-  // A fetch looks at every ref of the store, even when it has nothing to bring.
+  // Skip the fetch if possible: it scans every ref of the store even when nothing is new.
   if (head && head !== (await store.resolve(LAST_COPIED))) {
     await copyHistory(repo, store, head, isPartial);
     await store.attempt(["update-ref", LAST_COPIED, head]);
@@ -76,12 +109,6 @@ async function copyBase(
   return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
 }
 
-/** Copies a later commit of the person's into the store, with the LFS content that a sandbox needs for it. */
-export async function takeCommit(repo: Git, store: Store, commit: string): Promise<void> {
-  await copyCommit(repo, store, commit, "--update-shallow");
-  await takeLfsFiles(repo, store, commit);
-}
-
 async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: boolean }> {
   const answer = await repo.run(["rev-parse", "--show-object-format", "--git-common-dir"]);
   const [objectFormat = "", relative = ""] = answer.split(/\n(.*)/s);
@@ -91,7 +118,7 @@ async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: b
   return { objectFormat, isPartial };
 }
 
-/** A partial clone has only the files that it has checked out, so its history stays behind. */
+/** A partial clone has only the blobs that it has checked out, so its history is not copied. */
 async function copyHistory(repo: Git, store: Store, commit: string, isPartial: boolean): Promise<void> {
   if (!isPartial) return copyCommit(repo, store, commit, "--update-shallow");
   await copyCommit(repo, store, commit, "--depth=1").catch((error: unknown) => {
@@ -104,11 +131,11 @@ async function copyHistory(repo: Git, store: Store, commit: string, isPartial: b
 
 /** The same commit every time, so that tasks begun in an empty repository share a history. */
 async function emptyRoot(store: Store): Promise<string> {
-  const author = { name: "pitwall", email: "pitwall@localhost", date: "2000-01-01T00:00:00Z" };
+  const author = { ...ENGINE_IDENTITY, date: "2000-01-01T00:00:00Z" };
   return store.commit(await store.run(["mktree"]), [], "Start the repository", author);
 }
 
-/** The person's index with the changes that `git status` shows, and none that it hides. */
+/** The tree of the person's index plus the changes that `git status` shows. */
 async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<string> {
   const setting = (await repo.ask(["config", "status.showUntrackedFiles"])) ?? "";
   const untracked = `--untracked-files=${/^(no|false|off|0)$/i.test(setting) ? "no" : "all"}`;
@@ -116,11 +143,11 @@ async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<st
   const pathsOf = (state: RegExp): string[] =>
     shown.filter((entry) => state.test(entry)).map((entry) => entry.slice("XY ".length));
   const nested = pathsOf(/^\?\?.*\/$/s)[0];
-  if (nested) throw ownRepository(asUtf8(nested.slice(0, -1)));
+  if (nested) throw nestedRepositoryError(asUtf8(nested.slice(0, -1)));
 
   return store.withScratchFile(async (index) => {
     // The person's filters apply, while index and objects go to the store.
-    const scratch = withIndex(index, { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") });
+    const scratch = withIndex(index, { GIT_OBJECT_DIRECTORY: store.objectsFolder });
     await copyIndex(repo, index);
     await repo.feed(["update-index", "--force-remove", "-z", "--stdin"], pathsOf(/^[^U]D/), scratch);
     const update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
@@ -131,7 +158,7 @@ async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<st
   });
 }
 
-/** What was staged and has not changed since is only in the person's repository. */
+/** Staged blobs that have not changed since exist only in the person's repository. */
 async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: string): Promise<void> {
   const listing = await store.run([
     "rev-list",
@@ -150,7 +177,7 @@ async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: st
   });
 }
 
-function ownRepository(folder: string): Failure {
+function nestedRepositoryError(folder: string): Failure {
   return new Failure(
     "usage",
     `${folder} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
@@ -158,9 +185,29 @@ function ownRepository(folder: string): Failure {
 }
 
 async function commitWorkingTree(repo: Git, store: Store, parent: string): Promise<string> {
-  const tree = await treeOfStatus(await guarded(repo), store, parent);
+  const tree = await treeOfStatus(await withCommandGuard(repo), store, parent);
   if (tree === (await store.resolve(`${parent}^{tree}`))) return parent;
   const added = (await changedGitlinks(store, parent, tree)).find(({ isNew }) => isNew);
-  if (added) throw ownRepository(added.path);
+  if (added) throw nestedRepositoryError(added.path);
   return store.commit(tree, [parent], UNCOMMITTED, await identityOf(repo));
+}
+
+async function listTags(objects: Git, filter: string): Promise<Tag[]> {
+  const format = ["--sort=-creatordate", `--count=${MAX_TAGS}`, "--format=%(objectname) %(refname)"];
+  const lines = await objects.run(["for-each-ref", filter, ...format, "refs/tags"]);
+  return Array.from(lines.matchAll(/^(\w+) (.+)$/gm), ([, id = "", ref = ""]) => ({ id, ref }));
+}
+
+/**
+ * Copies the tags in the history of `commit`, since builds use `git describe`. The store must have `commit`,
+ * with its history if `withHistory`.
+ */
+async function takeTags(repo: Git, store: Store, commit: string, withHistory: boolean): Promise<void> {
+  const tags = await listTags(repo, `${withHistory ? "--merged" : "--points-at"}=${commit}`);
+  if (tags.length === 0) return;
+  // A tag that cannot be stored, such as v1/a after v1, is no reason to refuse a task.
+  await store.attempt(["fetch", ...QUIET_FETCH, "--update-shallow", "--stdin", repo.folder], {
+    input: tags.map(({ ref }) => `+${ref}:${ref}\n`).join(""),
+    env: { GIT_ALLOW_PROTOCOL: "file" },
+  });
 }

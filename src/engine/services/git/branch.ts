@@ -1,10 +1,76 @@
+// A task's branch: its name, the commits that go on it, and its copy in the person's repository.
 import { Failure } from "../../../protocol/failure.ts";
-import type { Git } from "./git.ts";
+import { readLog } from "./commits.ts";
+import type { Git, Identity } from "./git.ts";
 import { copyCommit, type Store } from "./store.ts";
 
+export interface Work {
+  /** The newest commit that the task's branch holds, or its base. The result always descends from it. */
+  tip: string;
+  /** The workspace's files, as a commit on top of the agent's HEAD. */
+  checkpoint: string;
+  message: string;
+  author: Identity;
+  trailers: { task: string; subtask: string | null; session: string; agentVersion: string };
+}
+
+/** `pitwall/t3-fix-routing`, with a number added when another state folder has used that name. */
+export async function freeBranchName(repo: Git, alias: string, title: string): Promise<string> {
+  const words =
+    title
+      .normalize("NFKD")
+      .replace(/\p{M}/gu, "")
+      .toLowerCase()
+      .match(/[a-z0-9]+/g) ?? [];
+  const stem = [alias, ...words.slice(0, 6)].join("-").slice(0, 48).replace(/-$/, "");
+  // git cannot keep branches under a name that is itself a branch.
+  const separator = (await repo.resolve("refs/heads/pitwall")) ? "-" : "/";
+  for (let n = 1; ; n++) {
+    const name = `pitwall${separator}${stem}${n > 1 ? `-${n}` : ""}`;
+    if (!(await repo.resolve(`refs/heads/${name}`))) return name;
+  }
+}
+
 /**
- * Puts a result on the task's branch in the person's repository, and never over anything of theirs.
- * `ours` is where pitwall last put it, which a rebase may leave behind.
+ * The commits that go on the branch: the agent's own, then one for what it left uncommitted.
+ * They are made here, outside the sandbox, so that no agent can leave out or forge a trailer.
+ */
+export async function commitResult(store: Store, work: Work): Promise<string> {
+  const agentHead = await store.run(["rev-parse", `${work.checkpoint}^`]);
+  // An agent that rewrote earlier history gets one commit with its files.
+  const kept = (await store.isAncestor(work.tip, agentHead))
+    ? await rewriteWithTrailers(store, agentHead, work)
+    : work.tip;
+  const [tree = "", keptTree] = (
+    await store.run(["rev-parse", `${work.checkpoint}^{tree}`, `${kept}^{tree}`])
+  ).split("\n");
+  return tree === keptTree
+    ? kept
+    : store.commit(tree, [kept], await addTrailers(store, work.message, work), work.author);
+}
+
+/** The message with the given `Pitwall-` trailers in place of any that it had. */
+export function addTrailers(
+  store: Store,
+  message: string,
+  { trailers }: Pick<Work, "trailers">,
+): Promise<string> {
+  const [subject = "", ...body] = message.trim().split("\n");
+  const input = `${[subject || "Work on the task", ...body.filter((line) => !/^Pitwall-[\w-]+\s*:/i.test(line))].join("\n").trim()}\n`;
+  const lines = [
+    `Pitwall-Task: ${trailers.task}`,
+    ...(trailers.subtask === null ? [] : [`Pitwall-Subtask: ${trailers.subtask}`]),
+    `Pitwall-Session: ${trailers.session}`,
+    `Pitwall-Agent-Version: ${trailers.agentVersion}`,
+  ];
+  return store.run(["interpret-trailers", "--no-divider", ...lines.map((line) => `--trailer=${line}`)], {
+    input,
+  });
+}
+
+/**
+ * Moves the task's branch in the person's repository to a result, unless that would lose commits of theirs.
+ * `ours` is where pitwall last put the branch, which after a rebase is not an ancestor of `commit`.
  */
 export async function exportBranch(
   store: Store,
@@ -25,4 +91,18 @@ export async function exportBranch(
     throw new Failure("failed", `${branch} has commits of your own, so it was not moved.`);
   }
   await repo.run(["update-ref", "-m", "pitwall: result", ref, commit, current ?? ""]);
+}
+
+async function rewriteWithTrailers(store: Store, head: string, work: Work): Promise<string> {
+  const rewritten = new Map<string, string>();
+  const commits = await readLog(store, ["--topo-order", `${work.tip}..${head}`]);
+  for (const { id, tree, parents, author, message } of commits) {
+    const newParents = parents.map((parent) => rewritten.get(parent) ?? parent);
+    const newMessage = await addTrailers(store, message, work);
+    rewritten.set(
+      id,
+      await store.commit(tree, newParents, newMessage, { ...work.author, date: author.date }),
+    );
+  }
+  return rewritten.get(head) ?? head;
 }

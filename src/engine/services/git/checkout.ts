@@ -1,13 +1,22 @@
+// Read-only queries about the person's repository.
 import { existsSync, statSync } from "node:fs";
 import { copyFile, utimes } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
-import { withoutUnsafeFilters } from "./agents-files.ts";
-import { Git, type GitOptions, type Identity } from "./git.ts";
+import { ENGINE_IDENTITY, Git, type GitOptions, type Identity } from "./git.ts";
 import { lfsNotices } from "./lfs.ts";
 import { submoduleNotices } from "./submodules.ts";
+import { withoutUnsafeFilters } from "./unsafe-commands.ts";
 
-// Questions about the person's repository. Nothing here changes it.
+const MARKER_FILES = {
+  "rebase-merge": "A rebase",
+  "rebase-apply/applying": "A `git am`",
+  "rebase-apply": "A rebase",
+  BISECT_LOG: "A bisect",
+  MERGE_HEAD: "A merge",
+  sequencer: "A cherry-pick or revert",
+};
+const MARKER_REFS = { CHERRY_PICK_HEAD: "A cherry-pick", REVERT_HEAD: "A revert" };
 
 export async function findRoot(cwd: string): Promise<string> {
   const { exitCode, stdout, stderr } = await new Git(cwd).attempt(["rev-parse", "--show-toplevel"]);
@@ -38,26 +47,16 @@ export async function uncommittedFiles(repo: Git): Promise<string[]> {
   return entries.map((entry) => entry.slice("XY ".length));
 }
 
-const MARKER_FILES = {
-  "rebase-merge": "A rebase",
-  "rebase-apply/applying": "A `git am`",
-  "rebase-apply": "A rebase",
-  BISECT_LOG: "A bisect",
-  MERGE_HEAD: "A merge",
-  sequencer: "A cherry-pick or revert",
-};
-const MARKER_REFS = { CHERRY_PICK_HEAD: "A cherry-pick", REVERT_HEAD: "A revert" };
-
-/** What git has stopped in the middle of, as the start of a sentence. */
-export async function operationUnderWay(repo: Git): Promise<string | null> {
-  const gitFolder = await repo.run(["rev-parse", "--absolute-git-dir"]);
+/** The git operation that is in progress, worded as the start of a sentence. */
+export async function operationInProgress(repo: Git): Promise<string | null> {
+  const gitFolder = await repo.gitFolder();
   for (const [file, name] of Object.entries(MARKER_FILES))
     if (existsSync(path.join(gitFolder, file))) return name;
   for (const [ref, name] of Object.entries(MARKER_REFS)) if (await repo.resolve(ref)) return name;
   return null;
 }
 
-/** The options with which git uses `file` as its index, and writes no part of it into the repository. */
+/** Options that make git use `file` as its index, without writing a shared index into the repository. */
 export function withIndex(file: string, env?: Record<string, string>): GitOptions {
   return {
     env: { ...env, GIT_INDEX_FILE: file },
@@ -88,27 +87,10 @@ export async function identityOf(repo: Git): Promise<Identity> {
     repo.ask(["config", "user.name"]),
     repo.ask(["config", "user.email"]),
   ]);
-  return { name: name || "pitwall", email: email || "pitwall@localhost" };
+  return { name: name || ENGINE_IDENTITY.name, email: email || ENGINE_IDENTITY.email };
 }
 
-/** `pitwall/t3-fix-routing`, with a number added when another state folder has used that name. */
-export async function freeBranchName(repo: Git, alias: string, title: string): Promise<string> {
-  const words =
-    title
-      .normalize("NFKD")
-      .replace(/\p{M}/gu, "")
-      .toLowerCase()
-      .match(/[a-z0-9]+/g) ?? [];
-  const stem = [alias, ...words.slice(0, 6)].join("-").slice(0, 48).replace(/-$/, "");
-  // git cannot keep branches under a name that is itself a branch.
-  const separator = (await repo.resolve("refs/heads/pitwall")) ? "-" : "/";
-  for (let n = 1; ; n++) {
-    const name = `pitwall${separator}${stem}${n > 1 ? `-${n}` : ""}`;
-    if (!(await repo.resolve(`refs/heads/${name}`))) return name;
-  }
-}
-
-/** What a task's clone will lack, for the person to see when it starts. */
+/** Tells the person, when a task starts, what its workspace will lack. */
 export async function repositoryNotices(repo: Git): Promise<string[]> {
   return (await Promise.all([submoduleNotices(repo), lfsNotices(repo)])).flat();
 }

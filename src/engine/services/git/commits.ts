@@ -1,11 +1,12 @@
+// Reads and rewrites commits in bulk. Paths are bytes in Latin-1, so that a name that is not UTF-8 survives.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { setImmediate as breathe } from "node:timers/promises";
 import { Failure } from "../../../protocol/failure.ts";
-import type { Git } from "./git.ts";
+import type { Git, Identity } from "./git.ts";
 import type { Store } from "./store.ts";
 
-// Reads and rewrites commits in bulk. Paths are bytes in Latin-1, so that a name that is not UTF-8 survives.
+export const GITLINK = "160000";
 
 export interface Entry {
   path: string;
@@ -14,27 +15,52 @@ export interface Entry {
 }
 
 export interface Change extends Entry {
-  /** What the first parent has there, or null. */
+  /** The first parent's blob, or null for a new file. */
   before: string | null;
+  modeBefore: string;
 }
 
 export interface Commit {
   id: string;
   parents: string[];
-  /** What it has that none of its parents has. A deleted file has the mode 000000. */
+  /** The files that differ from every parent. A deleted file has the mode 000000. */
   changes: Change[];
 }
 
-export const isFile = ({ mode }: Entry): boolean => mode.startsWith("100");
+export interface LogEntry {
+  id: string;
+  tree: string;
+  parents: string[];
+  author: Identity & { date: string };
+  message: string;
+}
 
-/** Runs git with bytes in and out. */
-export function withBytes(
-  git: Git,
-  args: string[],
-  input: string,
-  env?: Record<string, string>,
-): Promise<string> {
-  return git.run(args, { input: Buffer.from(input, "latin1"), env, encoding: "latin1" });
+export interface Chunk {
+  id: string;
+  /** The size of the whole object. */
+  size: number;
+  /** Where in the object `bytes` begin. */
+  offset: number;
+  bytes: Buffer;
+}
+
+export function isFile({ mode }: Entry): boolean {
+  return mode.startsWith("100");
+}
+
+/** The commits that `git log` lists for `args`, oldest first. */
+export async function readLog(git: Git, args: string[]): Promise<LogEntry[]> {
+  const format = ["--no-show-signature", "--date=raw", "--format=%H%n%T%n%P%n%an%n%ae%n%ad%n%B"];
+  return (await git.list(["log", "-z", "--reverse", ...format, ...args])).map((entry) => {
+    const [id = "", tree = "", parents = "", name = "", email = "", date = "", ...lines] = entry.split("\n");
+    const author = { name, email, date };
+    return { id, tree, parents: parents.split(" ").filter(Boolean), author, message: lines.join("\n") };
+  });
+}
+
+export async function changesBetween(git: Git, from: string, to: string): Promise<Change[]> {
+  const args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
+  return changesIn(await git.run(args, { encoding: "latin1" }));
 }
 
 /** The commits that `tips` have and `known` lack, parents first. */
@@ -48,7 +74,7 @@ export async function commitsBetween(store: Store, known: string[], tips: string
   for (const [id = "", ...parents] of listed.split("\n").map((line) => line.split(" ")))
     commits.set(id, { id, parents, changes: [] });
   const flags = ["--stdin", "--root", "-r", "-z", "-c", "--raw", "--no-abbrev", "--no-renames"];
-  const fields = (await withBytes(store, ["diff-tree", ...flags], `${listed}\n`)).split("\0");
+  const fields = (await store.runBytes(["diff-tree", ...flags], `${listed}\n`)).split("\0");
   let current: Commit | undefined;
   for (let i = 0; i < fields.length; i++) {
     const field = fields[i] ?? "";
@@ -58,19 +84,6 @@ export async function commitsBetween(store: Store, known: string[], tips: string
   return [...commits.values()];
 }
 
-/** Reads a raw diff's line, which has a mode and an id for each parent and then for the commit. */
-function changeOf(line: string, path: string): Change {
-  const words = line.replace(/^:+/, "").split(" ");
-  const sides = (words.length - 1) / 2;
-  const before = words[sides] ?? "";
-  return {
-    path,
-    mode: words[sides - 1] ?? "",
-    blob: words.at(-2) ?? "",
-    before: /^0+$/.test(before) ? null : before,
-  };
-}
-
 /** The changes in the output of a git command that was given `--raw -z`. */
 export function changesIn(printed: string): Change[] {
   return Array.from(printed.matchAll(/(:[^\0]+)\0([^\0]+)\0/g), ([, line = "", path = ""]) =>
@@ -78,33 +91,31 @@ export function changesIn(printed: string): Change[] {
   );
 }
 
-export async function entriesOf(store: Store, tree: string): Promise<Entry[]> {
-  const listed = await store.run(["ls-tree", "-r", "-z", tree], { encoding: "latin1" });
-  return Array.from(
-    listed.matchAll(/(\d+) \w+ (\w+)\t([^\0]+)\0/g),
-    ([, mode = "", blob = "", path = ""]) => ({
-      path,
-      mode,
-      blob,
-    }),
-  );
+export async function entriesOf(git: Git, tree: string, ...flags: string[]): Promise<Entry[]> {
+  return (await git.listBytes(["ls-tree", "-r", "-z", ...flags, tree])).map((line) => {
+    const [, mode = "", blob = "", path = ""] = /^(\d+) \w+ (\w+)\t(.*)$/s.exec(line) ?? [];
+    return { path, mode, blob };
+  });
 }
 
-export const indexInfo = (entries: Entry[]): string =>
-  entries.map(({ mode, blob, path }) => `${mode} ${blob}\t${path}\0`).join("");
+/** Puts `entries` into the index. */
+export async function updateIndex(git: Git, entries: Entry[], env: Record<string, string>): Promise<void> {
+  const input = entries.map(({ mode, blob, path }) => `${mode} ${blob}\t${path}\0`).join("");
+  await git.runBytes(["update-index", "-z", "--index-info"], input, env);
+}
 
 /** A tree with `entries` put into it. */
 export function treeWith(store: Store, tree: string | null, entries: Entry[]): Promise<string> {
   return store.withScratchFile(async (index) => {
     const env = { GIT_INDEX_FILE: index };
     if (tree !== null) await store.run(["read-tree", tree], { env });
-    await withBytes(store, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
+    await updateIndex(store, entries, env);
     return store.run(["write-tree"], { env });
   });
 }
 
-/** Writes commits again with other blobs, and all else as it was. Returns the new id of each that changed. */
-export async function rewrite(
+/** Rewrites commits with some blobs replaced. Returns the new id of each commit that changed. */
+export async function rewriteCommits(
   store: Store,
   commits: Commit[],
   replacement: (entry: Entry) => string | undefined,
@@ -124,18 +135,9 @@ export async function rewrite(
     const text = stdout
       .replace(/^tree \w+\n(parent \w+\n)*/, head.join(""))
       .replace(/^gpgsig.*\n( .*\n)*/m, "");
-    rewritten.set(id, await withBytes(store, ["hash-object", "-w", "-t", "commit", "--stdin"], text));
+    rewritten.set(id, await store.runBytes(["hash-object", "-w", "-t", "commit", "--stdin"], text));
   }
   return rewritten;
-}
-
-export interface Chunk {
-  id: string;
-  /** Of the whole object. */
-  size: number;
-  /** Where in the object `bytes` begin. */
-  offset: number;
-  bytes: Buffer;
 }
 
 /** Streams objects through one process, in chunks of a pipe's size. An empty object gives one empty chunk. */
@@ -152,7 +154,7 @@ export async function* readObjects(store: Store, ids: Iterable<string>): AsyncGe
   let object: { id: string; size: number } | undefined;
   try {
     for await (let data of git.stdout as AsyncIterable<Buffer>) {
-      // A full pipe would otherwise be read for megabytes before anything else has a turn.
+      // Yield to the event loop, or a full pipe would block it for megabytes.
       await breathe();
       while (data.length > 0) {
         if (object) {
@@ -179,7 +181,7 @@ export async function* readObjects(store: Store, ids: Iterable<string>): AsyncGe
 }
 
 /** The first bytes of each object, as Latin-1. */
-export async function startsOf(
+export async function readPrefixes(
   store: Store,
   ids: Iterable<string>,
   length: number,
@@ -189,4 +191,18 @@ export async function startsOf(
     if (offset < length)
       starts.set(id, (starts.get(id) ?? "") + bytes.toString("latin1", 0, length - offset));
   return starts;
+}
+
+/** Reads a raw diff's line, which has a mode and an id for each parent and then for the commit. */
+function changeOf(line: string, path: string): Change {
+  const words = line.replace(/^:+/, "").split(" ");
+  const sides = (words.length - 1) / 2;
+  const before = words[sides] ?? "";
+  return {
+    path,
+    mode: words[sides - 1] ?? "",
+    blob: words.at(-2) ?? "",
+    modeBefore: words[0] ?? "",
+    before: /^0+$/.test(before) ? null : before,
+  };
 }

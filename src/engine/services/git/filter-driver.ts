@@ -1,41 +1,48 @@
+// Finds which filter a path has, and runs the person's filters on blobs in the store.
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import { AgentsFilesInCheckout, commandsOf, type Unlanded, unsafeCommands } from "./agents-files.ts";
 import { isGone, withIndex } from "./checkout.ts";
-import { type Entry, indexInfo, withBytes } from "./commits.ts";
-import { asUtf8, Git } from "./git.ts";
+import { type Entry, updateIndex } from "./commits.ts";
+import { asUtf8, Git, parentFolders, withProcessEnv } from "./git.ts";
 import type { Store } from "./store.ts";
-
-// Asks the person's repository which filter a path has, and runs their filters on blobs of the store.
+import { driverCommands, type Unlanded, UnsafeCommandError, unsafeCommands } from "./unsafe-commands.ts";
 
 const TIMEOUT_MS = 15 * 60_000;
 
-/** git starts a filter among the agent's files. It must find the person's scripts, settings and keys instead. */
+/**
+ * git starts a filter among the agent's files. This prefix runs it in the checkout, with the person's scripts
+ * and keys.
+ */
 const IN_CHECKOUT =
   'cd "$FILTER_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_PARAMETERS GIT_PREFIX;';
 
-export interface Host {
+export interface FilterHost {
   repo: Git;
   store: Store;
-  /** The person's, since a filter may need their PATH or their agent. */
+  /** The person's environment, since a filter may need their PATH or their GPG agent. */
   env: Record<string, string>;
   unlanded?: Unlanded;
 }
 
-export type Driver = Partial<Record<"clean" | "smudge" | "process", string>>;
+type Driver = Partial<Record<"clean" | "smudge" | "process", string>>;
 
-export const isGitCrypt = (filter: string): boolean => /^git-crypt(-|$)/.test(filter);
+export function isGitCrypt(filter: string): boolean {
+  return /^git-crypt(-|$)/.test(filter);
+}
 
-/** The filter of each path that has one, by a commit's attributes or (null) the checkout's, and the person's own. */
+/**
+ * The filter of each path that has one, by the attributes in `commit` (null: the checkout) plus the person's
+ * local ones.
+ */
 export function filtersAt(
-  { repo, store }: Host,
+  { repo, store }: FilterHost,
   commit: string | null,
   paths: string[],
 ): Promise<Map<string, string>> {
   return store.withScratchFile(async (index) => {
-    const inStore = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects") };
+    const inStore = { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: store.objectsFolder };
     let env: Record<string, string> = commit === null ? {} : inStore;
     // The tip of a branch of the person's may be in their repository alone.
     if (commit !== null && (await store.attempt(["read-tree", commit], { env })).exitCode !== 0) {
@@ -45,7 +52,7 @@ export function filtersAt(
     const source = commit === null ? [] : ["--cached"];
     const args = ["-c", "core.sparseCheckout=false", "check-attr", ...source, "-z", "--stdin", "filter"];
     const input = paths.map((each) => `${each}\0`).join("");
-    const fields = (await withBytes(isGone(repo.folder) ? store : repo, args, input, env)).split("\0");
+    const fields = (await (isGone(repo.folder) ? store : repo).runBytes(args, input, env)).split("\0");
     const filters = new Map<string, string>();
     for (let i = 0; i + 2 < fields.length; i += 3) {
       const filter = fields[i + 2] ?? "";
@@ -55,26 +62,30 @@ export function filtersAt(
   });
 }
 
-/** Throws when the person's git does not know the filter, since `file` would then be stored as it is, or when it is unsafe to run. */
-export async function driverOf({ repo, env, unlanded }: Host, filter: string, file: string): Promise<Driver> {
-  const inherit = { ...(process.env as Record<string, string>), ...env };
+/** Throws if the filter is unsafe to run, or is not configured, since `file` would then be stored unfiltered. */
+export async function driverOf(
+  { repo, env, unlanded }: FilterHost,
+  filter: string,
+  file: string,
+): Promise<Driver> {
+  const inherit = withProcessEnv(env);
   const settings = ["clean", "smudge", "process"].map((key) => `filter.${filter}.${key}`);
   const commands = new Map(
-    [...(await commandsOf(repo, { inherit }))].filter(([setting]) => settings.includes(setting)),
+    [...(await driverCommands(repo, { inherit }))].filter(([setting]) => settings.includes(setting)),
   );
   const [unsafe] = await unsafeCommands(repo, commands, unlanded);
-  if (unsafe) throw new AgentsFilesInCheckout(repo, ...unsafe);
+  if (unsafe) throw new UnsafeCommandError(repo, ...unsafe);
   const [clean, smudge, longRunning] = settings.map((setting) => commands.get(setting)?.trim() || undefined);
   if (clean ?? longRunning ?? (filter !== "lfs" && !isGitCrypt(filter) && smudge))
     return { clean, smudge, process: longRunning };
-  const wayOut = isGitCrypt(filter)
+  const remedy = isGitCrypt(filter)
     ? "git-crypt is locked there. Run `git-crypt unlock`."
     : filter === "lfs"
       ? "git-lfs is not set up there. Install it, and run `git lfs install`."
       : `that is not configured there. Set it up, or to store such files as they are, run \`git config filter.${filter}.clean cat\`.`;
   throw new Failure(
     "failed",
-    `${asUtf8(file)} must pass through the filter ${filter} before it reaches ${repo.folder}, but ${wayOut}`,
+    `${asUtf8(file)} must pass through the filter ${filter} before it reaches ${repo.folder}, but ${remedy}`,
   );
 }
 
@@ -86,20 +97,20 @@ export class FilterFailure extends Failure {
 
 /** The blobs that the filter makes of `entries`, in their order. */
 export async function runFilter(
-  host: Host,
+  host: FilterHost,
   filter: string,
-  way: "clean" | "smudge",
+  direction: "clean" | "smudge",
   entries: Entry[],
 ): Promise<string[]> {
   const [first] = entries;
   if (!first) return [];
   const driver = await driverOf(host, filter, first.path);
-  if ((driver.process ?? driver[way]) === undefined) return entries.map(({ blob }) => blob);
-  // A folder holds one version of a path at a time, and never a file and a folder of one name.
+  if ((driver.process ?? driver[direction]) === undefined) return entries.map(({ blob }) => blob);
+  // Split into rounds, since a folder holds only one version of a path, and no file and folder of the same name.
   const rounds: { files: Map<string, number>; folders: Set<string> }[] = [];
   for (const [i, entry] of entries.entries()) {
     const name = entry.path.toLowerCase();
-    const above = Array.from(name.matchAll(/\//g), ({ index }) => name.slice(0, index));
+    const above = parentFolders(name);
     let round = rounds.find(
       ({ files, folders }) => !folders.has(name) && ![name, ...above].some((each) => files.has(each)),
     );
@@ -109,39 +120,39 @@ export async function runFilter(
   }
   const results: string[] = [];
   for (const { files } of rounds) {
-    const places = [...files.values()];
-    const given = places.flatMap((i) => entries[i] ?? []);
-    const made = await runOnce(host, filter, driver, way, given);
-    for (const [n, i] of places.entries()) results[i] = made.get(given[n]?.path ?? "") ?? "";
+    const positions = [...files.values()];
+    const given = positions.flatMap((i) => entries[i] ?? []);
+    const made = await runOnce(host, filter, driver, direction, given);
+    for (const [n, i] of positions.entries()) results[i] = made.get(given[n]?.path ?? "") ?? "";
   }
   return results;
 }
 
-/** git does the work, in a scratch repository that writes to the store, so one process serves all files. */
+/** Has git run the filter in a scratch repository that writes to the store, so one process serves all files. */
 function runOnce(
-  { repo, store, env: personal }: Host,
+  { repo, store, env: personal }: FilterHost,
   filter: string,
   driver: Driver,
-  way: "clean" | "smudge",
+  direction: "clean" | "smudge",
   entries: Entry[],
 ): Promise<Map<string, string>> {
   return store.withScratchFile(async (folder) => {
     const scratch = new Git(folder);
-    const env = { GIT_OBJECT_DIRECTORY: path.join(store.folder, "objects"), FILTER_CHECKOUT: repo.folder };
+    const env = { GIT_OBJECT_DIRECTORY: store.objectsFolder, FILTER_CHECKOUT: repo.folder };
     const step = async (args: string[], isFiltered: boolean): Promise<void> => {
       const attributes = `* ${isFiltered ? "filter=pitwall" : "-filter"} -text -ident !eol !working-tree-encoding\n`;
       await writeFile(path.join(folder, ".git", "info", "attributes"), attributes);
-      const inherit = { ...(process.env as Record<string, string>), ...personal };
+      const inherit = withProcessEnv(personal);
       const { exitCode, stderr } = await scratch.attempt(args, { env, inherit, timeoutMs: TIMEOUT_MS });
       if (exitCode === 0) return;
-      const [said = ""] = stderr
+      const [firstLine = ""] = stderr
         .replaceAll(`${IN_CHECKOUT} `, "")
         .replace(/^cd "\$FILTER_CHECKOUT".*?: \d+: /, "")
         .split("\n");
       if (!isFiltered)
-        throw new Failure("failed", `Could not prepare files for the filter ${filter}: ${said}`);
+        throw new Failure("failed", `Could not prepare files for the filter ${filter}: ${firstLine}`);
       const file = /^fatal: (.*): \w+ filter/m.exec(stderr)?.[1] ?? asUtf8(entries[0]?.path ?? "");
-      const cause = exitCode === null ? "it did not end in 15 minutes" : headline(said, 300);
+      const cause = exitCode === null ? "it did not end in 15 minutes" : headline(firstLine, 300);
       throw new FilterFailure(
         `Your filter ${filter} failed on ${file} (${cause}). Mend it in ${repo.folder}.`,
       );
@@ -150,7 +161,7 @@ function runOnce(
       await mkdir(path.join(folder, ".git", "info"), { recursive: true, mode: 0o700 });
       const format = entries[0]?.blob.length === 64 ? "sha256" : "sha1";
       await scratch.run(["init", "--quiet", "--template=", `--object-format=${format}`]);
-      const key = driver.process === undefined ? way : "process";
+      const key = driver.process === undefined ? direction : "process";
       const settings = {
         [`filter.pitwall.${key}`]: `${IN_CHECKOUT} ${driver[key] ?? ""}`,
         "filter.pitwall.required": "true",
@@ -158,10 +169,10 @@ function runOnce(
         "core.fsmonitor": "false",
       };
       for (const setting of Object.entries(settings)) await scratch.run(["config", ...setting]);
-      await withBytes(scratch, ["update-index", "-z", "--index-info"], indexInfo(entries), env);
-      await step(["checkout-index", "--all"], way === "smudge");
+      await updateIndex(scratch, entries, env);
+      await step(["checkout-index", "--all"], direction === "smudge");
       await rm(path.join(folder, ".git", "index"));
-      await step(["add", "--all", "--force"], way === "clean");
+      await step(["add", "--all", "--force"], direction === "clean");
       const listed = await scratch.run(["ls-files", "--stage", "-z"], { env, encoding: "latin1" });
       return new Map(
         Array.from(listed.matchAll(/(\w+) 0\t([^\0]+)\0/g), ([, blob = "", file = ""]) => [file, blob]),

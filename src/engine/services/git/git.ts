@@ -3,21 +3,39 @@ import path from "node:path";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
 
+export const ENGINE_IDENTITY = { name: "pitwall", email: "pitwall@localhost" };
+
+/** Variables that would point git at another repository, as they do inside a hook. */
+const REDIRECTING =
+  "DIR WORK_TREE INDEX_FILE OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR PREFIX NAMESPACE";
+
+const OWN_ENV = {
+  ...Object.fromEntries(REDIRECTING.split(" ").map((name) => [`GIT_${name}`, undefined])),
+  LC_ALL: "C",
+  GIT_OPTIONAL_LOCKS: "0",
+  GIT_TERMINAL_PROMPT: "0",
+};
+
+/** A push must run the person's `pre-push` hook. The other two run none, but are used to locate the hooks folder. */
+const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
+/** The shell's exit code for a missing program. */
+const NOT_FOUND = 127;
+
 export interface GitOptions {
   input?: string | Buffer;
-  /** Paths for standard input or output. Not with `inherit`, `timeoutMs` or a Buffer as input. */
+  /** Files to use as standard input or output. Not with `inherit`, `timeoutMs` or a Buffer as input. */
   files?: Launch["files"];
   env?: Record<string, string>;
-  /** Settings that overrule the repository's. */
+  /** Overrides the repository's git config. */
   config?: Record<string, string>;
   /** Lets the repository's hooks run. Only while the checkout holds none of an agent's files. */
   hooks?: boolean;
-  /** Takes the place of the engine's own variables. */
+  /** Used instead of the engine's environment. */
   inherit?: Record<string, string>;
   timeoutMs?: number;
   /** `latin1` keeps every byte of the output. */
   encoding?: "utf8" | "latin1";
-  /** git is stopped once it has printed more than this. */
+  /** git is stopped once its output is longer than this. */
   enough?: number;
 }
 
@@ -31,29 +49,6 @@ export interface Identity {
   name: string;
   email: string;
 }
-
-/** Variables that would point git at another repository, as they do inside a hook. */
-const REDIRECTING =
-  "DIR WORK_TREE INDEX_FILE OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR PREFIX NAMESPACE";
-
-const OWN_ENV = {
-  ...Object.fromEntries(REDIRECTING.split(" ").map((name) => [`GIT_${name}`, undefined])),
-  LC_ALL: "C",
-  GIT_OPTIONAL_LOCKS: "0",
-  GIT_TERMINAL_PROMPT: "0",
-};
-
-/** A push runs the person's `pre-push` hook. The other two run none, and are asked where hooks are. */
-const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
-
-/** Text from bytes that were read as Latin-1, such as a name from `listBytes`. */
-export const asUtf8 = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
-
-/** The shell's exit code for a missing program. */
-const NOT_FOUND = 127;
-
-const cannotRun = (cause: string): Failure =>
-  new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);
 
 /**
  * Runs git on the host: in the person's repository or the engine's store, and never in a workspace.
@@ -95,7 +90,7 @@ export class Git {
     return { exitCode, stdout: stdout.toString(encoding), stderr: stderr.toString().trim() };
   }
 
-  /** Standard output in pieces, as Latin-1, at the reader's pace. git is stopped when the reader leaves. */
+  /** Streams standard output as Latin-1, with backpressure. git is killed when the reader stops. */
   async *read(args: string[], input = ""): AsyncGenerator<string, void> {
     const child = spawn("git", ["-C", this.folder, ...args], { env: { ...process.env, ...OWN_ENV } });
     child.stdin.on("error", () => undefined).end(input);
@@ -120,7 +115,7 @@ export class Git {
       env: { ...(inherit ?? process.env), ...OWN_ENV, ...env },
       timeout: timeoutMs,
     });
-    // git may exit without reading; its exit code tells the story.
+    // git may exit without reading its input. The exit code reports that.
     child.stdin.on("error", () => undefined).end(input);
     let stdout = "";
     let stderr = "";
@@ -146,7 +141,12 @@ export class Git {
     return stdout.replace(/\n$/, "");
   }
 
-  /** Like `run`, for questions that git answers by failing. */
+  /** Like `run`, with Latin-1 in and out, so that no byte changes. */
+  runBytes(args: string[], input: string, env?: Record<string, string>): Promise<string> {
+    return this.run(args, { input: Buffer.from(input, "latin1"), env, encoding: "latin1" });
+  }
+
+  /** Like `run`, but returns null when git fails. */
   async ask(args: string[]): Promise<string | null> {
     const { exitCode, stdout } = await this.attempt(args);
     return exitCode === 0 ? stdout.replace(/\n$/, "") : null;
@@ -162,13 +162,17 @@ export class Git {
     return this.list(args, { ...options, encoding: "latin1" });
   }
 
-  /** Gives entries from `listBytes` to a command that reads them with `-z`. With none, it does not run. */
+  /** Passes entries from `listBytes` to a command that reads them with `-z`. Does nothing if there are none. */
   async feed(args: string[], entries: string[], options?: GitOptions): Promise<void> {
     if (entries.length === 0) return;
     await this.run(args, { ...options, input: Buffer.from(`${entries.join("\0")}\0`, "latin1") });
   }
 
-  /** Where a file of git's own is, which differs in a linked worktree. */
+  gitFolder(): Promise<string> {
+    return this.run(["rev-parse", "--absolute-git-dir"]);
+  }
+
+  /** The absolute path of a file in the git folder, which differs in a linked worktree. */
   async gitPath(name: string): Promise<string> {
     return path.resolve(this.folder, await this.run(["rev-parse", "--git-path", name]));
   }
@@ -202,3 +206,21 @@ export class Git {
     return this.run(["commit-tree", tree, ...parents.flatMap((parent) => ["-p", parent])], { input, env });
   }
 }
+
+/** Decodes bytes that were read as Latin-1, such as a name from `listBytes`. */
+export function asUtf8(bytes: string): string {
+  return Buffer.from(bytes, "latin1").toString();
+}
+
+/** The engine's environment with the person's variables on top, for `GitOptions.inherit`. */
+export function withProcessEnv(env?: Record<string, string>): Record<string, string> {
+  return { ...(process.env as Record<string, string>), ...env };
+}
+
+/** `a/b/c` gives `a` and `a/b`. */
+export function parentFolders(file: string): string[] {
+  return Array.from(file.matchAll(/\//g), ({ index }) => file.slice(0, index));
+}
+
+const cannotRun = (cause: string): Failure =>
+  new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);

@@ -1,10 +1,11 @@
+// Makes the commit that a landing moves the branch to. `move-checkout.ts` then moves the checkout.
 import { Failure } from "../../../protocol/failure.ts";
 import type { Base } from "../../../protocol/values.ts";
+import { originOf } from "./base.ts";
 import { identityOf } from "./checkout.ts";
+import { readLog } from "./commits.ts";
 import type { Git } from "./git.ts";
-import { originOf } from "./origin.ts";
-import { applyChange } from "./replay.ts";
-import { signed } from "./sign.ts";
+import { applyChange } from "./merge.ts";
 
 export interface Landing {
   alias: string;
@@ -16,9 +17,9 @@ export interface Landing {
   message: string | undefined;
   /** A commit of the person's that the work has already merged. */
   merging: string | null;
-  /** The person's, since signing needs their agent. */
+  /** The person's environment, since signing needs their GPG or SSH agent. */
   env: Record<string, string>;
-  /** What an earlier landing took, and the commit that it made of that. */
+  /** The commit that an earlier landing took, and the commit that it landed as. */
   earlier: { work: string; as: string } | null;
 }
 
@@ -31,7 +32,10 @@ export class Conflict extends Failure {
   }
 }
 
-/** The commit that the person's branch would move to, made without touching their files. Null when there is nothing new. `repo` must have the work. */
+/**
+ * Makes the commit that the person's branch would move to, without touching their files. Null when there is
+ * nothing new. `repo` must have the task's commits.
+ */
 export async function prepareLanding(
   repo: Git,
   head: string | null,
@@ -46,41 +50,7 @@ export async function prepareLanding(
       ? [[earlier.work, earlier.as] as const]
       : [];
   const known = head === null ? [] : [head, origin, ...landedBefore.map(([work]) => work)];
-  return target && signed(repo, env, target, known, new Map(landedBefore));
-}
-
-async function combine(
-  repo: Git,
-  head: string | null,
-  from: string,
-  landing: Landing,
-): Promise<string | null> {
-  const { alias, commit, squash, title, branch, message } = landing;
-  const straight = head === null || (await repo.isAncestor(head, commit));
-  if (straight && !squash && message === undefined) return commit;
-
-  const { tree, conflicts } =
-    head === null || head === from
-      ? { tree: await repo.run(["rev-parse", `${commit}^{tree}`]), conflicts: [] }
-      : await applyChange(repo, from, commit, head);
-  if (conflicts.length > 0) throw new Conflict(alias, conflicts);
-  if (head !== null && tree === (await repo.resolve(`${head}^{tree}`))) return null;
-  const parents = head === null ? [] : [head];
-  const identity = await identityOf(repo);
-  if (!squash)
-    return repo.commit(tree, [...parents, commit], message ?? `Merge ${branch}\n\n${title}`, identity);
-  const log = await repo.run([
-    "log",
-    "--no-show-signature",
-    "--reverse",
-    "--format=%(trailers:only,unfold)",
-    commit,
-    "--not",
-    from,
-    landing.base.commit,
-  ]);
-  const trailers = new Set(log.split("\n").filter(Boolean));
-  return repo.commit(tree, parents, `${(message ?? title).trim()}\n\n${[...trailers].join("\n")}`, identity);
+  return target && signCommits(repo, env, target, known, new Map(landedBefore));
 }
 
 /** The commit after which the task's work is new to the person's branch. */
@@ -99,4 +69,61 @@ export async function startOfNewWork(
     "failed",
     `The task began on ${(base.follows === undefined ? base.branch : "other work") ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, bring it up to date, or take only the task's changes with --squash.`,
   );
+}
+
+/**
+ * If `commit.gpgSign` is set, rewrites `commit` and its history down to `known` as signed commits. `replaced`
+ * maps old parents to new ones.
+ */
+export async function signCommits(
+  repo: Git,
+  env: Record<string, string>,
+  commit: string,
+  known: string[],
+  replaced: Map<string, string>,
+): Promise<string> {
+  if ((await repo.attempt(["config", "--type=bool", "commit.gpgSign"], { env })).stdout.trim() !== "true")
+    return commit;
+  const commits = await readLog(repo, ["--topo-order", commit, "--not", ...known]);
+  for (const { id, tree, parents, author, message } of commits) {
+    const parentFlags = parents.flatMap((parent) => ["-p", replaced.get(parent) ?? parent]);
+    const { name, email, date } = author;
+    const { exitCode, stdout, stderr } = await repo.attempt(["commit-tree", "-S", tree, ...parentFlags], {
+      input: message,
+      env: { ...env, GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_AUTHOR_DATE: date },
+    });
+    if (exitCode !== 0)
+      throw new Failure(
+        "failed",
+        `git could not sign, as commit.gpgSign asks: ${stderr}\nNothing was changed. Unlock your key, then land again.`,
+      );
+    replaced.set(id, stdout.trim());
+  }
+  return replaced.get(commit) ?? commit;
+}
+
+async function combine(
+  repo: Git,
+  head: string | null,
+  from: string,
+  landing: Landing,
+): Promise<string | null> {
+  const { alias, commit, squash, title, branch, message } = landing;
+  const isFastForward = head === null || (await repo.isAncestor(head, commit));
+  if (isFastForward && !squash && message === undefined) return commit;
+
+  const { tree, conflicts } =
+    head === null || head === from
+      ? { tree: await repo.run(["rev-parse", `${commit}^{tree}`]), conflicts: [] }
+      : await applyChange(repo, from, commit, head);
+  if (conflicts.length > 0) throw new Conflict(alias, conflicts);
+  if (head !== null && tree === (await repo.resolve(`${head}^{tree}`))) return null;
+  const parents = head === null ? [] : [head];
+  const identity = await identityOf(repo);
+  if (!squash)
+    return repo.commit(tree, [...parents, commit], message ?? `Merge ${branch}\n\n${title}`, identity);
+  const format = ["--no-show-signature", "--reverse", "--format=%(trailers:only,unfold)"];
+  const log = await repo.run(["log", ...format, commit, "--not", from, landing.base.commit]);
+  const trailers = new Set(log.split("\n").filter(Boolean));
+  return repo.commit(tree, parents, `${(message ?? title).trim()}\n\n${[...trailers].join("\n")}`, identity);
 }

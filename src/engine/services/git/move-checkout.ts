@@ -1,3 +1,6 @@
+// Moves a checkout to another commit as a transaction. Everything that needs disk space or runs the person's
+// programs happens first, outside the working tree. Then files and index are swapped in by rename, and moving the
+// branch commits the transaction.
 import { existsSync, renameSync, statSync } from "node:fs";
 import {
   chmod,
@@ -15,91 +18,100 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { AgentsFilesInCheckout, guarded } from "./agents-files.ts";
 import { currentBranch } from "./checkout.ts";
-import type { Git } from "./git.ts";
+import { changesBetween } from "./commits.ts";
+import { type Git, parentFolders, withProcessEnv } from "./git.ts";
 import {
-  type Change,
-  differences,
-  foldersAbove,
-  InTheWay,
   isGitlink,
+  MoveBlocked,
   type MovePlan,
   occupantOf,
   onDisk,
   planMove,
+  type PlannedChange,
   readIndex,
 } from "./move-plan.ts";
-import { cannot, codeOf, holdersOf, MoveRecord, stampAt, type Steps } from "./move-record.ts";
+import { codeOf, holdersOf, MoveRecord, rethrowAs, stampAt, type Steps } from "./move-record.ts";
 import { draftIndex, refreshIndex, stageFiles } from "./move-staging.ts";
 import type { Store } from "./store.ts";
-
-// Moves a checkout as a transaction. All that needs space or runs a program of the person's comes first, beside the
-// checkout. Then files and index change places by rename, and moving the branch commits it.
+import { UnsafeCommandError, withCommandGuard } from "./unsafe-commands.ts";
 
 const LOCK_TRIES = 20;
 const LOCK_WAIT_MS = 50;
 const PROBE_BYTES = 64 * 1024;
 
-export interface Move {
+interface Move {
   /** The branch that is checked out, and its commit. */
   branch: string;
   head: string | null;
   target: string;
-  /** The commit of the uncommitted changes that `target` brings back. */
+  /** The commit of the person's uncommitted changes, which `target` includes. */
   included?: string;
-  /** The person's, for their filters and their hook. */
+  /** The person's environment, for their filters and their hook. */
   env?: Record<string, string>;
   /** The repository's `reference-transaction` hook may refuse the move. */
   asksHook?: boolean;
 }
 
-export interface Settled {
-  /** `overtaken`: it could go neither way, since the person has built on it. */
+export interface RecoveredMove {
+  /** `overtaken`: it can be neither finished nor rolled back, since the person has built on it. */
   outcome: "finished" | "rolled back" | "overtaken";
   target: string;
   /** Files that a rollback left, because the person has changed them since. */
   kept: string[];
 }
 
-/** Another state folder may be landing in the same repository, so each store knows its own records. */
-const prefixOf = (store: Store): string =>
-  `pitwall-${path.basename(path.dirname(store.folder)).slice(0, 8)}-`;
-
-const gitFolderOf = (repo: Git): Promise<string> => repo.run(["rev-parse", "--absolute-git-dir"]);
-
-/** Moves the branch, the index and the files to `target`. If it throws, all are as they were, or it says that they are not. */
+/**
+ * Moves the branch, the index and the files to `target`. If it throws, nothing has changed, unless the error
+ * says so.
+ */
 export async function moveCheckout(store: Store, repo: Git, move: Move): Promise<void> {
-  const folder = await mkdtemp(path.join(await gitFolderOf(repo), prefixOf(store))).catch(
+  const folder = await mkdtemp(path.join(await repo.gitFolder(), prefixOf(store))).catch(
     async (error: unknown) => {
-      throw await explained(repo, error);
+      throw await toFailure(repo, error);
     },
   );
   const record = new MoveRecord(repo, folder);
   let steps: Steps | undefined;
   try {
-    steps = await prepare(await guarded(repo, move.env), record, move);
+    steps = await prepare(await withCommandGuard(repo, move.env), record, move);
     await record.apply(steps);
     await moveBranch(repo, steps);
   } catch (error) {
-    const failure = await explained(repo, error, record);
+    const failure = await toFailure(repo, error, record);
     if (steps) await rollBack(record, steps, messageOf(error));
     await record.discard().catch(console.error);
     throw failure;
   }
-  // It has happened, whatever is left to clear away.
+  // The move is committed, so a failed cleanup is only logged.
   await finish(repo, record, steps).catch(console.error);
 }
+
+/** Finishes or rolls back an interrupted move. Null when there is none, or it had not begun. */
+export async function recoverMove(store: Store, repo: Git): Promise<RecoveredMove | null> {
+  let recovered: RecoveredMove | null = null;
+  for (const record of MoveRecord.allIn(repo, await repo.gitFolder(), prefixOf(store))) {
+    const steps = record.read();
+    if (steps) recovered = { target: steps.target, ...(await recover(repo, record, steps)) };
+    if (steps && recovered?.outcome === "finished") await finish(repo, record, steps);
+    else await record.discard();
+  }
+  return recovered;
+}
+
+/** Another state folder may be landing in the same repository, so records are named after their store. */
+const prefixOf = (store: Store): string =>
+  `pitwall-${path.basename(path.dirname(store.folder)).slice(0, 8)}-`;
 
 async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps> {
   const { branch, head, target, included, env = {} } = move;
   const from = head ?? (await repo.run(["mktree"]));
   const plan = await planMove(repo, { from, to: target, included }, record.folder);
   const changes = await stageFiles(repo, plan, record.at("new"), env);
-  const steps = { branch, head, target, ...placesOf(repo, record, plan, changes), index: null };
+  const steps = { branch, head, target, ...fileSteps(repo, record, plan, changes), index: null };
   await record.write(steps);
-  await bringNear(record, steps);
-  await rehearse(repo, move);
+  await copyToHolders(record, steps);
+  await dryRunRefUpdate(repo, move);
 
   for (let tries = 1; !record.lock(); tries++) {
     if (tries === LOCK_TRIES)
@@ -112,9 +124,9 @@ async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps
   await draftIndex(repo, changes, record.at("new-index"), target.length);
   const ready = {
     ...steps,
-    arriving: steps.arriving.map((placed, n) => ({
-      ...placed,
-      stamp: stampAt(record.newFile(placed, n)) ?? null,
+    arriving: steps.arriving.map((moved, n) => ({
+      ...moved,
+      stamp: stampAt(record.newFile(moved, n)) ?? null,
     })),
     index: stampAt(record.at("new-index")) ?? null,
   };
@@ -122,35 +134,35 @@ async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps
   return ready;
 }
 
-function placesOf(
+function fileSteps(
   { folder: root }: Git,
   record: MoveRecord,
   { leaving, emptied }: MovePlan,
-  changes: Change[],
+  changes: PlannedChange[],
 ): Pick<Steps, "leaving" | "folders" | "arriving" | "emptied"> {
   const known = new Map<string, { exists: boolean; holder: string | null }>();
   const rootHolder = canRename(Buffer.from(record.folder), Buffer.from(root)) ? null : "";
-  /** A rename cannot leave its file system, so each other one holds its own files, at its top. */
-  function lookAt(folder: string | undefined): { exists: boolean; holder: string | null } {
+  /** A rename cannot cross file systems, so each other mount gets a holder folder at its top. */
+  function inspect(folder: string | undefined): { exists: boolean; holder: string | null } {
     if (folder === undefined) return { exists: true, holder: rootHolder };
     let answer = known.get(folder);
     if (answer) return answer;
-    const [parent, found] = [foldersAbove(folder).at(-1), occupantOf(root, folder)];
+    const [parent, found] = [parentFolders(folder).at(-1), occupantOf(root, folder)];
     const exists = found?.file === folder && found.stats.isDirectory();
     const isMount = exists && !canRename(onDisk(root, parent ?? ""), onDisk(root, folder));
-    known.set(folder, (answer = { exists, holder: isMount ? folder : lookAt(parent).holder }));
+    known.set(folder, (answer = { exists, holder: isMount ? folder : inspect(parent).holder }));
     return answer;
   }
-  const holderOf = (file: string): string | null => lookAt(foldersAbove(file).at(-1)).holder;
+  const holderOf = (file: string): string | null => inspect(parentFolders(file).at(-1)).holder;
 
   const written = changes.filter(({ write }) => write !== "no");
   const needed = written.flatMap(({ file, entry }) => [
-    ...foldersAbove(file),
+    ...parentFolders(file),
     ...(isGitlink(entry) ? [file] : []),
   ]);
   return {
     leaving: leaving.map((each) => ({ ...each, holder: holderOf(each.file) })),
-    folders: [...new Set(needed)].filter((folder) => !lookAt(folder).exists),
+    folders: [...new Set(needed)].filter((folder) => !inspect(folder).exists),
     arriving: written.flatMap(({ file, entry }) =>
       isGitlink(entry) ? [] : [{ file, holder: holderOf(file), stamp: null }],
     ),
@@ -158,7 +170,7 @@ function placesOf(
   };
 }
 
-/** Two mounts of one device have the same number, but the kernel tells them apart before it looks for the file. */
+/** Bind mounts share a device number. Renaming a missing file detects them, since EXDEV comes before ENOENT. */
 function canRename(from: Buffer, to: Buffer): boolean {
   if (statSync(from).dev !== statSync(to).dev) return false;
   const missing = Buffer.from(`/.pitwall-no-such-file-${process.pid}`);
@@ -171,30 +183,30 @@ function canRename(from: Buffer, to: Buffer): boolean {
 }
 
 /** Copies the new files that belong on another file system to their holder there. */
-async function bringNear(record: MoveRecord, { leaving, arriving }: Steps): Promise<void> {
+async function copyToHolders(record: MoveRecord, { leaving, arriving }: Steps): Promise<void> {
   for (const holder of holdersOf([...leaving, ...arriving])) {
     const folder = record.holderAt(holder);
-    await mkdir(folder).catch(cannot("write in", holder || "the folder"));
+    await mkdir(folder).catch(rethrowAs("write in", holder || "the folder"));
     await writeFile(Buffer.concat([folder, Buffer.from("/.gitignore")]), "*\n");
   }
-  for (const [n, placed] of arriving.entries()) {
-    if (placed.holder === null) continue;
-    const [staged, near] = [record.newFile({ ...placed, holder: null }, n), record.newFile(placed, n)];
+  for (const [n, moved] of arriving.entries()) {
+    if (moved.holder === null) continue;
+    const [staged, near] = [record.newFile({ ...moved, holder: null }, n), record.newFile(moved, n)];
     const stats = await lstat(staged);
     const copy = stats.isSymbolicLink()
       ? symlink(await readlink(staged, "buffer"), near)
       : copyFile(staged, near).then(() => chmod(near, stats.mode));
-    await copy.catch(cannot("write", placed.file));
+    await copy.catch(rethrowAs("write", moved.file));
   }
 }
 
 /**
- * Takes the branch's lock, asks the hook, and lets go. The real update runs no hook: by then the agent's files are in
- * place, and the hook may be one of them or call one.
+ * Starts and aborts the ref update, to test the branch's lock and run the hook. The real update runs no hook: by
+ * then the agent's files are in place, and the hook may be one of them or call one.
  */
-async function rehearse(repo: Git, { head, target, env, asksHook }: Move): Promise<void> {
+async function dryRunRefUpdate(repo: Git, { head, target, env, asksHook }: Move): Promise<void> {
   const input = `start\nupdate HEAD ${target} ${head ?? "0".repeat(target.length)}\nprepare\nabort\n`;
-  const inherit = { ...(process.env as Record<string, string>), ...env };
+  const inherit = withProcessEnv(env);
   const { exitCode, stderr } = await repo.attempt(["update-ref", "--stdin"], {
     input,
     inherit,
@@ -207,20 +219,14 @@ async function rehearse(repo: Git, { head, target, env, asksHook }: Move): Promi
 }
 
 async function moveBranch(repo: Git, { head, target }: Steps): Promise<void> {
-  const { exitCode, stderr } = await repo.attempt([
-    "update-ref",
-    "-m",
-    "pitwall: land",
-    "HEAD",
-    target,
-    head ?? "",
-  ]);
+  const args = ["update-ref", "-m", "pitwall: land", "HEAD", target, head ?? ""];
+  const { exitCode, stderr } = await repo.attempt(args);
   if (exitCode !== 0 && (await repo.resolve("HEAD")) !== target) throw new Error(stderr);
 }
 
 async function finish(repo: Git, record: MoveRecord, steps: Steps): Promise<void> {
   await record.prune(steps);
-  // Without room for this, git only has more to read.
+  // Only an optimisation, so it may fail on a full disk.
   if (await record.holdsLock())
     await refreshIndex(repo, record.index, record.at("draft")).catch(() => undefined);
   await record.discard();
@@ -235,11 +241,11 @@ function rollBack(record: MoveRecord, steps: Steps, cause: string, spared?: Set<
   });
 }
 
-async function explained(repo: Git, error: unknown, record?: MoveRecord): Promise<Failure> {
-  if (error instanceof InTheWay) return error;
-  if (error instanceof AgentsFilesInCheckout)
+async function toFailure(repo: Git, error: unknown, record?: MoveRecord): Promise<Failure> {
+  if (error instanceof MoveBlocked) return error;
+  if (error instanceof UnsafeCommandError)
     return new Failure("failed", `${error.message}\nNothing was changed.`);
-  // git only says that it could not write.
+  // git does not say why a write failed, so test for a full disk.
   const probe = record && writeFile(path.join(record.folder, "probe"), Buffer.alloc(PROBE_BYTES, 1));
   const codes = [codeOf(error), await probe?.then(() => "", codeOf)];
   const cause = messageOf(error)
@@ -252,19 +258,7 @@ async function explained(repo: Git, error: unknown, record?: MoveRecord): Promis
   return new Failure("failed", `${problem}\nNothing was changed. ${remedy}, then land again.`);
 }
 
-/** Finishes or rolls back a move that was cut off. Null when there is none, or it had not begun. */
-export async function settleMove(store: Store, repo: Git): Promise<Settled | null> {
-  let settled: Settled | null = null;
-  for (const record of MoveRecord.allIn(repo, await gitFolderOf(repo), prefixOf(store))) {
-    const steps = record.read();
-    if (steps) settled = { target: steps.target, ...(await settle(repo, record, steps)) };
-    if (steps && settled?.outcome === "finished") await finish(repo, record, steps);
-    else await record.discard();
-  }
-  return settled;
-}
-
-async function settle(repo: Git, record: MoveRecord, steps: Steps): Promise<Omit<Settled, "target">> {
+async function recover(repo: Git, record: MoveRecord, steps: Steps): Promise<Omit<RecoveredMove, "target">> {
   const { branch, head, target } = steps;
   await unlockBranch(repo, steps);
   const now = await repo.resolve("HEAD");
@@ -286,7 +280,8 @@ async function settle(repo: Git, record: MoveRecord, steps: Steps): Promise<Omit
 }
 
 async function changedSince(repo: Git, head: string | null, commit: string): Promise<string[]> {
-  return [...(await differences(repo, head ?? (await repo.run(["mktree"])), commit)).keys()];
+  const changes = await changesBetween(repo, head ?? (await repo.run(["mktree"])), commit);
+  return changes.map((change) => change.path);
 }
 
 /** False once the person has taken any of the move out of the index, as with `git reset`. */
@@ -295,7 +290,7 @@ async function isStaged(repo: Git, { head, target }: Steps): Promise<boolean> {
   return (await changedSince(repo, head, target)).every((file) => !differing.has(file));
 }
 
-/** A git that was killed along with the engine leaves its locks. The branch's names the commit, so it is known for ours. */
+/** Removes the ref locks of a git that was killed with the engine. The lock is ours if it names our target. */
 async function unlockBranch(repo: Git, { branch, target }: Steps): Promise<void> {
   const lock = await repo.gitPath(`refs/heads/${branch}.lock`);
   if (!existsSync(lock) || (await readFile(lock, "utf8").catch(() => "")).trim() !== target) return;

@@ -1,18 +1,18 @@
+// Plans a move of a checkout: what would change, and which of the person's changes block it. Paths are bytes in
+// Latin-1, as `Git.listBytes` gives them. An index entry is `MODE ID`.
 import { type BigIntStats, lstatSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { copyIndex, withIndex } from "./checkout.ts";
-import { type Git, type GitOptions, asUtf8 } from "./git.ts";
+import { changesBetween, GITLINK } from "./commits.ts";
+import { asUtf8, type Git, type GitOptions, parentFolders } from "./git.ts";
 
-// What moving a checkout to another commit would change, and what of the person's is in the way.
-// Paths have one character for each byte, as `Git.listBytes` gives them. An entry is `MODE ID`.
+type IndexEntry = string | undefined;
 
-type Entry = string | undefined;
-
-export interface Change {
+export interface PlannedChange {
   file: string;
   /** Undefined takes the file out of the index. */
-  entry: Entry;
+  entry: IndexEntry;
   /** `if-wanted` is a new file, which a sparse checkout may leave out. */
   write: "yes" | "no" | "if-wanted";
   skipWorktree: boolean;
@@ -22,10 +22,10 @@ export interface Change {
 export interface MovePlan {
   /** The index that the plan was made for. */
   index: Map<string, Staged>;
-  changes: Change[];
-  /** What has to make room, each folder after its files. A folder has no stamp. */
+  changes: PlannedChange[];
+  /** What must be moved out of the way, each folder after its files. A folder has no stamp. */
   leaving: { file: string; stamp: string | null }[];
-  /** Folders that go afterwards if they are empty, the deepest first. */
+  /** Folders to remove afterwards if they are empty, deepest first. */
   emptied: string[];
 }
 
@@ -36,9 +36,82 @@ interface Staged {
   assumeUnchanged: boolean;
 }
 
-/** Something of the person's keeps the checkout from moving. */
-export class InTheWay extends Failure {
-  /** The first sentence, where that is about an ignored file. */
+interface Versions {
+  head: IndexEntry;
+  target: IndexEntry;
+  /** The person's uncommitted version that the task included, or null. */
+  included: IndexEntry | null;
+}
+
+/**
+ * `included` is the commit of the uncommitted changes that the task began with. They are part of its work, so
+ * they do not block the move if they are unchanged. Throws `MoveBlocked`, and writes only in `scratch`.
+ */
+export async function planMove(
+  repo: Git,
+  { from, to, included }: { from: string; to: string; included?: string },
+  scratch: string,
+): Promise<MovePlan> {
+  const [versions, index, emptyBlob] = await Promise.all([
+    versionsOf(repo, from, to, included),
+    readIndex(repo),
+    repo.run(["hash-object", "--stdin"]),
+  ]);
+  // Before the files are read, so that an edit in between is noticed.
+  const stamps = new Map<string, string>();
+  for (const [file, { included: taken }] of versions) {
+    const found = index.has(file) || taken ? occupantOf(repo.folder, file) : undefined;
+    if (found?.file === file && !found.stats.isDirectory()) stamps.set(file, stampOf(found.stats));
+  }
+  const hashed = await hashFiles(repo, index, [...stamps.keys()], path.join(scratch, "hashed"));
+
+  const plan: MovePlan = { index, changes: [], leaving: [], emptied: [] };
+  for (const [file, { head, target, included: taken }] of versions) {
+    const {
+      entry,
+      isUnmerged = false,
+      skipWorktree = false,
+      assumeUnchanged = false,
+    } = index.get(file) ?? {};
+    if (isUnmerged) throw new MoveBlocked(`${asUtf8(file)} has an unresolved conflict.`, "Resolve it");
+    // An empty blob is how `git add --intent-to-add` shows, and there is nothing in it to lose.
+    const staged = head === undefined && entry?.endsWith(emptyBlob) ? undefined : entry;
+    const stamp = stamps.get(file);
+    const hasNoFile = stamp === undefined && (skipWorktree || isGitlink(staged));
+    const current = hasNoFile ? staged : stamp && hashed.get(file)?.entry;
+
+    if (taken === current || (taken && isGitlink(taken) && stamp === undefined)) {
+      if (![head, taken, target].includes(staged))
+        throw new MoveBlocked(
+          `${asUtf8(file)} is partly staged, and landing would lose the staged version.`,
+          "Commit that, or give it up with `git add` or `git restore --staged`",
+        );
+    } else if (head === target || staged === target) {
+      continue;
+    } else if (staged !== head || (current !== head && (current ?? target) !== undefined)) {
+      const flag = skipWorktree ? "skip-worktree" : assumeUnchanged && "assume-unchanged";
+      throw flag
+        ? new MoveBlocked(
+            `Your changes to ${asUtf8(file)} are in the way, though ${flag} hides them from git status.`,
+            `Run \`git update-index --no-${flag}\` on it, and commit or stash them`,
+          )
+        : uncommittedError(file);
+    }
+
+    if (stamp !== undefined && current !== target) plan.leaving.push({ file, stamp });
+    const isNeeded = target !== undefined && current !== target && !(skipWorktree && hasNoFile);
+    const write = !isNeeded ? "no" : current === undefined ? "if-wanted" : "yes";
+    plan.changes.push({ file, entry: target, write, skipWorktree, assumeUnchanged });
+  }
+  refuseStagedClash(plan);
+  await checkDestinations(repo, plan);
+  plan.emptied = emptiedBy(plan);
+  return plan;
+}
+
+/** The person's changes or untracked files block the move. */
+export class MoveBlocked extends Failure {
+  /** The problem alone, if an ignored file causes it. */
   readonly ignored: string | undefined;
 
   constructor(problem: string, remedy: string, isIgnored = false) {
@@ -47,15 +120,12 @@ export class InTheWay extends Failure {
   }
 }
 
-export const isGitlink = (entry: Entry): boolean => entry?.startsWith("160000") === true;
+export function isGitlink(entry: IndexEntry): boolean {
+  return entry?.startsWith(GITLINK) === true;
+}
 
 export function onDisk(folder: string, file: string): Buffer {
   return Buffer.concat([Buffer.from(`${folder}/`), Buffer.from(file, "latin1")]);
-}
-
-/** The outermost first. */
-export function foldersAbove(file: string): string[] {
-  return Array.from(file.matchAll(/\//g), ({ index }) => file.slice(0, index));
 }
 
 /** Changes when a file is edited or replaced, and not when it is renamed. */
@@ -63,9 +133,9 @@ export function stampOf({ ino, size, mtimeNs, mode }: BigIntStats): string {
   return [ino, size, mtimeNs, mode].join(":");
 }
 
-/** What stands at `file`, or in the place of a folder above it. No link is followed. */
+/** What exists at `file`, or the non-folder that blocks the path to it. Follows no symlink. */
 export function occupantOf(root: string, file: string): { file: string; stats: BigIntStats } | undefined {
-  for (const place of [...foldersAbove(file), file]) {
+  for (const place of [...parentFolders(file), file]) {
     const stats = lstatSync(onDisk(root, place), { bigint: true, throwIfNoEntry: false });
     if (!stats) return undefined;
     if (place === file || !stats.isDirectory()) return { file: place, stats };
@@ -73,7 +143,7 @@ export function occupantOf(root: string, file: string): { file: string; stats: B
   return undefined;
 }
 
-/** All that a folder holds at any depth, other than folders. */
+/** Everything under a folder, at any depth, except folders. */
 export function* filesIn(root: string, folder: string): Generator<string> {
   for (const name of readdirSync(onDisk(root, folder), "latin1")) {
     const file = `${folder}/${name}`;
@@ -92,22 +162,21 @@ export async function readIndex(repo: Git, options?: GitOptions): Promise<Map<st
   return index;
 }
 
-export async function differences(repo: Git, from: string, to: string): Promise<Map<string, [Entry, Entry]>> {
-  const fields = await repo.listBytes(["diff-tree", "-r", "-z", "--ignore-submodules=none", from, to]);
-  const entryOf = (mode = "", id = ""): Entry => (Number(mode) === 0 ? undefined : `${mode} ${id}`);
-  const found = new Map<string, [Entry, Entry]>();
-  for (let n = 0; n < fields.length; n += 2) {
-    const [oldMode, newMode, oldId, newId] = fields[n]?.slice(1).split(" ") ?? [];
-    found.set(fields[n + 1] ?? "", [entryOf(oldMode, oldId), entryOf(newMode, newId)]);
-  }
-  return found;
-}
-
-interface Versions {
-  head: Entry;
-  target: Entry;
-  /** The uncommitted version that the task took along. Null where it took none. */
-  included: Entry | null;
+/** The old and new entry of each file that differs. */
+async function differences(
+  repo: Git,
+  from: string,
+  to: string,
+): Promise<Map<string, [IndexEntry, IndexEntry]>> {
+  const entryOf = (mode: string, id: string | null): IndexEntry =>
+    Number(mode) === 0 ? undefined : `${mode} ${id ?? ""}`;
+  const changes = await changesBetween(repo, from, to);
+  return new Map(
+    changes.map((each) => [
+      each.path,
+      [entryOf(each.modeBefore, each.before), entryOf(each.mode, each.blob)],
+    ]),
+  );
 }
 
 async function versionsOf(
@@ -147,89 +216,26 @@ async function hashFiles(
   return readIndex(repo, options);
 }
 
-/**
- * `included` is the commit of uncommitted changes that a task took along. They come back as part of its work,
- * so those that are still the same are not in the way. Throws `InTheWay`, and writes only in `scratch`.
- */
-export async function planMove(
-  repo: Git,
-  { from, to, included }: { from: string; to: string; included?: string },
-  scratch: string,
-): Promise<MovePlan> {
-  const [versions, index, emptyBlob] = await Promise.all([
-    versionsOf(repo, from, to, included),
-    readIndex(repo),
-    repo.run(["hash-object", "--stdin"]),
-  ]);
-  // Before the files are read, so that an edit in between is noticed.
-  const stamps = new Map<string, string>();
-  for (const [file, { included: taken }] of versions) {
-    const found = index.has(file) || taken ? occupantOf(repo.folder, file) : undefined;
-    if (found?.file === file && !found.stats.isDirectory()) stamps.set(file, stampOf(found.stats));
-  }
-  const hashed = await hashFiles(repo, index, [...stamps.keys()], path.join(scratch, "hashed"));
-
-  const plan: MovePlan = { index, changes: [], leaving: [], emptied: [] };
-  for (const [file, { head, target, included: taken }] of versions) {
-    const {
-      entry,
-      isUnmerged = false,
-      skipWorktree = false,
-      assumeUnchanged = false,
-    } = index.get(file) ?? {};
-    if (isUnmerged) throw new InTheWay(`${asUtf8(file)} has an unresolved conflict.`, "Resolve it");
-    // That is how `git add --intent-to-add` shows, and it holds nothing to lose.
-    const staged = head === undefined && entry?.endsWith(emptyBlob) ? undefined : entry;
-    const stamp = stamps.get(file);
-    const hasNoFile = stamp === undefined && (skipWorktree || isGitlink(staged));
-    const current = hasNoFile ? staged : stamp && hashed.get(file)?.entry;
-
-    if (taken === current || (taken && isGitlink(taken) && stamp === undefined)) {
-      if (![head, taken, target].includes(staged))
-        throw new InTheWay(
-          `${asUtf8(file)} is partly staged, and landing would lose the staged version.`,
-          "Commit that, or give it up with `git add` or `git restore --staged`",
-        );
-    } else if (head === target || staged === target) {
-      continue;
-    } else if (staged !== head || (current !== head && (current ?? target) !== undefined)) {
-      const flag = skipWorktree ? "skip-worktree" : assumeUnchanged && "assume-unchanged";
-      throw flag
-        ? new InTheWay(
-            `Your changes to ${asUtf8(file)} are in the way, though ${flag} hides them from git status.`,
-            `Run \`git update-index --no-${flag}\` on it, and commit or stash them`,
-          )
-        : uncommitted(file);
-    }
-
-    if (stamp !== undefined && current !== target) plan.leaving.push({ file, stamp });
-    const isNeeded = target !== undefined && current !== target && !(skipWorktree && hasNoFile);
-    const write = !isNeeded ? "no" : current === undefined ? "if-wanted" : "yes";
-    plan.changes.push({ file, entry: target, write, skipWorktree, assumeUnchanged });
-  }
-  refuseStagedClash(plan);
-  await makeRoom(repo, plan);
-  plan.emptied = emptiedBy(plan);
-  return plan;
+function uncommittedError(file: string): MoveBlocked {
+  return new MoveBlocked(
+    `Your uncommitted changes are in the way (${asUtf8(file)}).`,
+    "Commit or stash them",
+  );
 }
 
-function uncommitted(file: string): InTheWay {
-  return new InTheWay(`Your uncommitted changes are in the way (${asUtf8(file)}).`, "Commit or stash them");
-}
-
-/** An index cannot hold both `a` and `a/b`, and git would drop the person's without a word. */
+/** An index cannot hold both `a` and `a/b`, and git would silently drop the person's entry. */
 function refuseStagedClash({ index, changes }: MovePlan): void {
   const changed = new Set(changes.map(({ file }) => file));
   const added = new Set(changes.flatMap(({ file, entry }) => (entry && !index.has(file) ? [file] : [])));
   if (added.size === 0) return;
-  const folders = new Set([...added].flatMap(foldersAbove));
+  const folders = new Set([...added].flatMap(parentFolders));
   for (const file of index.keys())
-    if (!changed.has(file) && (folders.has(file) || foldersAbove(file).some((above) => added.has(above))))
-      throw uncommitted(file);
+    if (!changed.has(file) && (folders.has(file) || parentFolders(file).some((above) => added.has(above))))
+      throw uncommittedError(file);
 }
 
-/** Refuses if anything that stays is where a file has to go. A folder that would be left without files gives way. */
-async function makeRoom(repo: Git, { changes, leaving }: MovePlan): Promise<void> {
+/** Throws if a file that stays is where a new file has to go. A folder whose files all leave is moved away too. */
+async function checkDestinations(repo: Git, { changes, leaving }: MovePlan): Promise<void> {
   const ignoresCase = (await repo.ask(["config", "--type=bool", "core.ignoreCase"])) === "true";
   const nameOf = (file: string): string => (ignoresCase ? file.toLowerCase() : file);
   const stamps = new Map(leaving.map(({ file, stamp }) => [nameOf(file), stamp]));
@@ -241,18 +247,18 @@ async function makeRoom(repo: Git, { changes, leaving }: MovePlan): Promise<void
     const found = write === "no" ? undefined : occupantOf(repo.folder, file);
     if (!found || (found.stats.isDirectory() && isGitlink(entry))) continue;
     for (const other of found.stats.isDirectory() ? filesIn(repo.folder, file) : [found.file])
-      if (stays(other)) throw await untracked(repo, other);
+      if (stays(other)) throw await untrackedError(repo, other);
     if (found.stats.isDirectory()) leaving.push({ file, stamp: null });
   }
 }
 
-/** git would overwrite an ignored file without a word, and it may be the person's only copy of their `.env`. */
-async function untracked(repo: Git, file: string): Promise<InTheWay> {
+/** git would silently overwrite an ignored file, which may be the person's only copy of `.env`. */
+async function untrackedError(repo: Git, file: string): Promise<MoveBlocked> {
   const input = Buffer.from(`./${file}\0`, "latin1");
   const { exitCode } = await repo.attempt(["check-ignore", "-z", "--stdin"], { input });
   return exitCode === 0
-    ? new InTheWay(`Your ignored file ${asUtf8(file)} is in the way.`, "Move it aside", true)
-    : uncommitted(file);
+    ? new MoveBlocked(`Your ignored file ${asUtf8(file)} is in the way.`, "Move it aside", true)
+    : uncommittedError(file);
 }
 
 function emptiedBy({ index, changes, leaving }: MovePlan): string[] {
@@ -260,8 +266,8 @@ function emptiedBy({ index, changes, leaving }: MovePlan): string[] {
   const kept = new Set(changes.flatMap(({ file, entry }) => (entry ? [file] : [])));
   const folders = changes.flatMap(({ file, entry }) => {
     if (entry) return [];
-    if (isGitlink(index.get(file)?.entry)) return [...foldersAbove(file), file];
-    return removed.has(file) ? foldersAbove(file) : [];
+    if (isGitlink(index.get(file)?.entry)) return [...parentFolders(file), file];
+    return removed.has(file) ? parentFolders(file) : [];
   });
   return [...new Set(folders)].filter((folder) => !kept.has(folder)).sort((a, b) => b.length - a.length);
 }

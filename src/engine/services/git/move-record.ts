@@ -4,35 +4,30 @@ import path from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { copyIndexFile } from "./checkout.ts";
-import { type Git, asUtf8 } from "./git.ts";
-import { filesIn, foldersAbove, occupantOf, onDisk, stampOf } from "./move-plan.ts";
+import { asUtf8, type Git, parentFolders } from "./git.ts";
+import { filesIn, occupantOf, onDisk, stampOf } from "./move-plan.ts";
 
-/** `holder` is a folder of the checkout, for a file on another file system than git's own folder. */
-const Placed = z.object({ file: z.string(), holder: z.string().nullable(), stamp: z.string().nullable() });
-type Placed = z.infer<typeof Placed>;
+/** `holder` is the mount point in the checkout, for a file on another file system than the git folder. */
+const MovedFile = z.object({ file: z.string(), holder: z.string().nullable(), stamp: z.string().nullable() });
+type MovedFile = z.infer<typeof MovedFile>;
 
 const Steps = z.object({
   branch: z.string(),
   head: z.string().nullable(),
   target: z.string(),
-  leaving: z.array(Placed),
+  leaving: z.array(MovedFile),
   folders: z.array(z.string()),
-  arriving: z.array(Placed),
+  arriving: z.array(MovedFile),
   emptied: z.array(z.string()),
   /** The stamp of the new index. Null until all is ready, and until then no file of the person's has moved. */
   index: z.string().nullable(),
 });
 export type Steps = z.infer<typeof Steps>;
 
-export function stampAt(file: string | Buffer): string | undefined {
-  const stats = lstatSync(file, { bigint: true, throwIfNoEntry: false });
-  return stats && stampOf(stats);
-}
-
 /**
- * A folder inside git's own that holds one move of a checkout: its steps, the new files before they arrive, and the
- * old ones after they have left. Files only ever move by rename, so going back needs no space. Every method that
- * undoes or ends the move can be cut off and repeated.
+ * A folder in the git folder that records one move of a checkout: its steps, the new files until they are moved
+ * in, and the old files once they are moved out. Files only move by rename, so a rollback needs no disk space.
+ * Every method that undoes or ends the move can be interrupted and repeated.
  */
 export class MoveRecord {
   readonly folder: string;
@@ -58,11 +53,11 @@ export class MoveRecord {
     return onDisk(this.#root, `${holder}/.${path.basename(this.folder)}`);
   }
 
-  oldFile({ holder }: Placed, n: number): Buffer {
+  oldFile({ holder }: MovedFile, n: number): Buffer {
     return this.#held(holder, `old-${n}`);
   }
 
-  newFile({ file, holder }: Placed, n: number): Buffer {
+  newFile({ file, holder }: MovedFile, n: number): Buffer {
     return holder === null ? onDisk(this.at("new"), file) : this.#held(holder, `new-${n}`);
   }
 
@@ -93,7 +88,7 @@ export class MoveRecord {
       return true;
     } catch (error) {
       if (codeOf(error) === "EEXIST") return false;
-      // A full disk has room for the name alone.
+      // On a full disk the file is created, and then the write fails.
       if (error instanceof Error && "syscall" in error && error.syscall !== "open") unlinkSync(this.#lock);
       throw error;
     }
@@ -107,20 +102,20 @@ export class MoveRecord {
     return `${this.index}.lock`;
   }
 
-  /** Moves the files, and then the index. A file that has changed since it was looked at stops this. */
+  /** Moves the files, and then the index. Throws if a file has changed since the plan was made. */
   async apply({ leaving, folders, arriving }: Steps): Promise<void> {
     const root = this.#root;
     const changed = (file: string): Error => new Error(`${asUtf8(file)} changed in the meantime`);
-    for (const [n, placed] of leaving.entries()) {
-      const { file, stamp } = placed;
+    for (const [n, moved] of leaving.entries()) {
+      const { file, stamp } = moved;
       const isSame = stamp === null ? filesIn(root, file).next().done : stampAt(onDisk(root, file)) === stamp;
       if (!isSame) throw changed(file);
-      await rename(onDisk(root, file), this.oldFile(placed, n)).catch(cannot("replace", file));
+      await rename(onDisk(root, file), this.oldFile(moved, n)).catch(rethrowAs("replace", file));
     }
-    for (const folder of folders) await mkdir(onDisk(root, folder)).catch(cannot("make", folder));
-    for (const [n, placed] of arriving.entries()) {
-      if (occupantOf(root, placed.file)) throw changed(placed.file);
-      await rename(this.newFile(placed, n), onDisk(root, placed.file)).catch(cannot("write", placed.file));
+    for (const folder of folders) await mkdir(onDisk(root, folder)).catch(rethrowAs("make", folder));
+    for (const [n, moved] of arriving.entries()) {
+      if (occupantOf(root, moved.file)) throw changed(moved.file);
+      await rename(this.newFile(moved, n), onDisk(root, moved.file)).catch(rethrowAs("write", moved.file));
     }
     if (existsSync(this.index))
       await link(this.index, this.at("old-index")).catch(() =>
@@ -129,7 +124,7 @@ export class MoveRecord {
     await rename(this.at("new-index"), this.index);
   }
 
-  /** Puts back all that has moved, but for `spared` and for what the person has changed since. Returns those. */
+  /** Moves everything back, except `spared` and files that the person has changed since. Returns those. */
   async undo(steps: Steps, spared = new Set<string>()): Promise<string[]> {
     if (steps.index === null) return [];
     const root = this.#root;
@@ -141,29 +136,29 @@ export class MoveRecord {
 
     const kept = new Set<string>();
     const replaced = new Set(steps.leaving.map(({ file }) => file));
-    for (const [n, placed] of steps.arriving.entries()) {
-      const { file, stamp } = placed;
+    for (const [n, moved] of steps.arriving.entries()) {
+      const { file, stamp } = moved;
       const found = occupantOf(root, file);
-      if (found?.file !== file || stampAt(this.newFile(placed, n))) continue;
+      if (found?.file !== file || stampAt(this.newFile(moved, n))) continue;
       if (stampOf(found.stats) === stamp && !spared.has(file))
-        await unlink(onDisk(root, file)).catch(cannot("remove", file));
+        await unlink(onDisk(root, file)).catch(rethrowAs("remove", file));
       else if (!replaced.has(file) && !found.stats.isDirectory()) kept.add(file);
     }
     await this.#removeIfEmpty(steps.folders.toReversed());
-    for (const [n, placed] of [...steps.leaving.entries()].reverse()) {
-      const { file } = placed;
-      if (!stampAt(this.oldFile(placed, n))) continue;
+    for (const [n, moved] of [...steps.leaving.entries()].reverse()) {
+      const { file } = moved;
+      if (!stampAt(this.oldFile(moved, n))) continue;
       if (spared.has(file) || occupantOf(root, file)) {
         kept.add(file);
         continue;
       }
-      await mkdir(onDisk(root, foldersAbove(file).at(-1) ?? ""), { recursive: true });
-      await rename(this.oldFile(placed, n), onDisk(root, file)).catch(cannot("put back", file));
+      await mkdir(onDisk(root, parentFolders(file).at(-1) ?? ""), { recursive: true });
+      await rename(this.oldFile(moved, n), onDisk(root, file)).catch(rethrowAs("put back", file));
     }
     return [...kept].map(asUtf8);
   }
 
-  /** Once the branch has moved. */
+  /** Removes emptied folders. Call it after the branch has moved. */
   prune({ emptied }: Steps): Promise<void> {
     return this.#removeIfEmpty(emptied);
   }
@@ -174,19 +169,24 @@ export class MoveRecord {
         await rmdir(onDisk(this.#root, folder)).catch(() => undefined);
   }
 
-  /** Gives up the lock, and deletes all that the move still holds. */
+  /** Releases the lock and deletes the record. */
   async discard(): Promise<void> {
     if (await this.holdsLock()) await unlink(this.#lock);
     const { leaving = [], arriving = [] } = this.read() ?? {};
     for (const folder of holdersOf([...leaving, ...arriving]))
       await rm(this.holderAt(folder), { recursive: true, force: true });
-    // First, or a folder that is half deleted would tell of steps that were never taken.
+    // Delete these first, or recovery would act on a half-deleted record.
     for (const name of ["steps", "undoing"] as const) await rm(this.at(name), { force: true });
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 }
 
-export function holdersOf(places: Placed[]): Set<string> {
+export function stampAt(file: string | Buffer): string | undefined {
+  const stats = lstatSync(file, { bigint: true, throwIfNoEntry: false });
+  return stats && stampOf(stats);
+}
+
+export function holdersOf(places: MovedFile[]): Set<string> {
   return new Set(places.flatMap(({ holder }) => holder ?? []));
 }
 
@@ -194,8 +194,8 @@ export function codeOf(error: unknown): string {
   return error instanceof Error && "code" in error ? String(error.code) : "";
 }
 
-/** Node's message would name the files that are held here, which mean nothing to the person. */
-export function cannot(verb: string, file: string): (error: unknown) => never {
+/** Rethrows with the checkout's path, since Node's message names the record's temporary files. */
+export function rethrowAs(verb: string, file: string): (error: unknown) => never {
   return (error) => {
     const cause = /^E[A-Z]+: ([^,]+)/.exec(messageOf(error))?.[1] ?? messageOf(error);
     throw Object.assign(new Error(`cannot ${verb} ${asUtf8(file)}: ${cause}`), { code: codeOf(error) });

@@ -1,22 +1,14 @@
+// Writes a move's new files and new index outside the working tree, which still has nothing of the agent's.
 import { constants } from "node:fs";
 import { copyFile, mkdir, rename } from "node:fs/promises";
-import { commandsOf, turnedOff } from "./agents-files.ts";
 import { copyIndex, copyIndexFile, withIndex } from "./checkout.ts";
-import { Git } from "./git.ts";
-import { type Change, foldersAbove, type MovePlan, occupantOf, onDisk, readIndex } from "./move-plan.ts";
-
-// Makes the new files and the new index beside a checkout, while that still holds nothing of the agent's.
+import { Git, parentFolders, withProcessEnv } from "./git.ts";
+import { type MovePlan, occupantOf, onDisk, type PlannedChange, readIndex } from "./move-plan.ts";
+import { disableFilters, driverCommands } from "./unsafe-commands.ts";
 
 const UPDATE_ENTRIES = ["update-index", "-z", "--index-info"];
-
-/** A filter's command may name a tracked script. This has it find the person's, and not one among the new files. */
+/** A filter's command may name a tracked script. This prefix makes it run the person's copy, not the new one. */
 const FROM_THE_CHECKOUT = 'cd "$PITWALL_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE;';
-
-/** git and the shell quote a command that fails, and the person should see their own. */
-function withoutWrapper(error: unknown): never {
-  if (error instanceof Error) error.message = error.message.replaceAll(`${FROM_THE_CHECKOUT} `, "");
-  throw error;
-}
 
 /**
  * Writes the plan's files into `folder`, through the person's smudge filters and with the new attributes.
@@ -27,7 +19,7 @@ export async function stageFiles(
   plan: MovePlan,
   folder: string,
   personsEnv: Record<string, string>,
-): Promise<Change[]> {
+): Promise<PlannedChange[]> {
   const wanted = plan.changes.filter(({ write }) => write !== "no");
   if (wanted.length === 0) return plan.changes;
   await mkdir(folder);
@@ -40,13 +32,13 @@ export async function stageFiles(
   const tree = await repo.run(["write-tree"], listed);
 
   // A filter may need the person's PATH, keys or agent.
-  const inherit = { ...(process.env as Record<string, string>), ...personsEnv };
+  const inherit = withProcessEnv(personsEnv);
   const { env, config } = withIndex(`${folder}.written`, {
     GIT_WORK_TREE: folder,
     PITWALL_CHECKOUT: repo.folder,
   });
   const filters = Array.from(
-    await commandsOf(repo, { inherit }),
+    await driverCommands(repo, { inherit }),
     ([name, command]) => [name, command && `${FROM_THE_CHECKOUT} ${command}`] as const,
   );
   const options = { inherit, env, config: { ...config, ...Object.fromEntries(filters) } };
@@ -54,10 +46,10 @@ export async function stageFiles(
     .run(["read-tree", "--reset", "-u", "--no-recurse-submodules", tree], options)
     .catch(withoutWrapper);
 
-  // From inside the folder, since git drops the flag of any file that it finds where it runs.
-  const gitFolder = await repo.run(["rev-parse", "--absolute-git-dir"]);
+  // Run inside the folder, since git clears skip-worktree for any file that exists where it runs.
+  const gitFolder = await repo.gitFolder();
   const written = await readIndex(new Git(folder), { config, env: { ...env, GIT_DIR: gitFolder } });
-  const isLeftOut = ({ file }: Change): boolean => written.get(file)?.skipWorktree === true;
+  const isLeftOut = ({ file }: PlannedChange): boolean => written.get(file)?.skipWorktree === true;
   // The person has these on disk, whatever the sparse patterns say.
   const present = wanted
     .filter((change) => change.write === "yes" && isLeftOut(change))
@@ -72,28 +64,10 @@ export async function stageFiles(
   );
 }
 
-/** The entries of the attribute files that bear on the new files. One that is not tracked is copied instead. */
-async function attributesFor(repo: Git, { index, changes }: MovePlan, folder: string): Promise<string[]> {
-  const changed = new Map(changes.map(({ file, entry }) => [file, entry]));
-  const above = changes.flatMap(({ file, write }) => (write === "no" ? [] : foldersAbove(file)));
-  const entries: string[] = [];
-  for (const prefix of ["", ...new Set(above.map((name) => `${name}/`))]) {
-    const file = `${prefix}.gitattributes`;
-    const entry = changed.has(file) ? changed.get(file) : index.get(file)?.entry;
-    if (entry) entries.push(`${entry}\t${file}`);
-    if (entry || changed.has(file)) continue;
-    const found = occupantOf(repo.folder, file);
-    if (found?.file !== file || !found.stats.isFile()) continue;
-    await mkdir(onDisk(folder, prefix), { recursive: true });
-    await copyFile(onDisk(repo.folder, file), onDisk(folder, file), constants.COPYFILE_EXCL);
-  }
-  return entries;
-}
-
 /** Writes the checkout's index with the changes to `draft`. Every other entry and flag stays as it is. */
 export async function draftIndex(
   repo: Git,
-  changes: Change[],
+  changes: PlannedChange[],
   draft: string,
   idLength: number,
 ): Promise<void> {
@@ -117,12 +91,42 @@ export async function draftIndex(
   }
 }
 
-/** Saves git from reading the new files again. Filters are off, since their scripts may be the agent's by now. */
+/**
+ * Refreshes the index, so that git need not reread the new files. Filters are off, since their scripts may now
+ * be the agent's.
+ */
 export async function refreshIndex(repo: Git, index: string, draft: string): Promise<void> {
-  const settings = turnedOff((await commandsOf(repo)).keys());
+  const settings = disableFilters((await driverCommands(repo)).keys());
   const args = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
   const { env, config } = withIndex(draft);
   await copyIndexFile(index, draft);
   await repo.attempt(args, { env, config: { ...config, ...settings } });
   await rename(draft, index);
+}
+
+/** git quotes a command that fails. Show the person theirs, without the prefix. */
+function withoutWrapper(error: unknown): never {
+  if (error instanceof Error) error.message = error.message.replaceAll(`${FROM_THE_CHECKOUT} `, "");
+  throw error;
+}
+
+/**
+ * The index entries of the `.gitattributes` files that apply to the new files. Untracked ones are copied
+ * instead.
+ */
+async function attributesFor(repo: Git, { index, changes }: MovePlan, folder: string): Promise<string[]> {
+  const changed = new Map(changes.map(({ file, entry }) => [file, entry]));
+  const above = changes.flatMap(({ file, write }) => (write === "no" ? [] : parentFolders(file)));
+  const entries: string[] = [];
+  for (const prefix of ["", ...new Set(above.map((name) => `${name}/`))]) {
+    const file = `${prefix}.gitattributes`;
+    const entry = changed.has(file) ? changed.get(file) : index.get(file)?.entry;
+    if (entry) entries.push(`${entry}\t${file}`);
+    if (entry || changed.has(file)) continue;
+    const found = occupantOf(repo.folder, file);
+    if (found?.file !== file || !found.stats.isFile()) continue;
+    await mkdir(onDisk(folder, prefix), { recursive: true });
+    await copyFile(onDisk(repo.folder, file), onDisk(folder, file), constants.COPYFILE_EXCL);
+  }
+  return entries;
 }

@@ -1,21 +1,18 @@
+// Reads git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
 import { asUtf8, type Git } from "./git.ts";
-
-// Reading git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
 
 /** git does not compare a larger file, and calls it binary. */
 export const MAX_FILE_BYTES = 16 * 2 ** 20;
 export const WITHOUT_LARGE_FILES = ["-c", `core.bigFileThreshold=${MAX_FILE_BYTES}`];
-
-/** What a screen is given, for one file and for all. */
+/** Limits on a patch for display, per file and in total. */
 const SHOWN = { fileBytes: 2 ** 20, fileLines: 20_000, bytes: 4 * 2 ** 20, lines: 50_000, files: 2000 };
-/** A view that reloads often does not wait for git to get past more than this. */
+/** Stop reading git's output after this much, since views reload often. */
 const MAX_BYTES_READ = 64 * 2 ** 20;
-
 const PATCH = ["diff-tree", "-r", "--patch", "--find-renames"];
 const FILE_START = "\ndiff --git ";
 const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
-export interface ShownPatch {
+interface ShownPatch {
   files: string[];
   /** Whole files only. */
   patch: string;
@@ -23,12 +20,21 @@ export interface ShownPatch {
   omitted?: string[];
 }
 
-/** All of it, in pieces. */
+interface FileHeader {
+  path: string;
+  /** Where the file was before, if it was renamed. */
+  previous: string;
+  /** Before and after. None when only the name or the mode changes. */
+  blobs: string[];
+  isBinary: boolean;
+}
+
+/** Streams the complete patch. */
 export function wholePatch(git: Git, from: string, to: string): AsyncGenerator<string, void> {
   return git.read([...PATCH, from, to]);
 }
 
-/** As much of a patch as a person can look through. */
+/** A patch for display, cut to the limits of `SHOWN`. */
 export async function shownPatch(git: Git, from: string, to: string): Promise<ShownPatch> {
   const [files, parts] = await Promise.all([git.changedFiles(from, to), partsThatFit(git, from, to)]);
   const headers = parts.map((part) => parseHeader(part.split("\n@@", 1)[0] ?? ""));
@@ -47,53 +53,10 @@ export async function shownPatch(git: Git, from: string, to: string): Promise<Sh
   return { files, patch: asUtf8(patch), ...(omitted.length > 0 && { omitted }) };
 }
 
-async function partsThatFit(git: Git, from: string, to: string): Promise<string[]> {
-  const parts: string[] = [];
-  const total = { read: 0, bytes: 0, lines: 0 };
-  /** Null while a file that is too large goes by. */
-  let part: string | null = "";
-  const add = (text: string): void => {
-    part = part !== null && part.length + text.length <= SHOWN.fileBytes ? part + text : null;
-  };
-  /** False once there is no more room. */
-  const finish = (): boolean => {
-    const [text, lines] = [part, countLines(part ?? "")];
-    part = "";
-    if (!text || lines > SHOWN.fileLines) return true;
-    if ((total.bytes += text.length) > SHOWN.bytes || (total.lines += lines) > SHOWN.lines) return false;
-    return parts.push(text) < SHOWN.files;
-  };
-  let rest = "";
-  for await (const piece of git.read([...WITHOUT_LARGE_FILES, ...PATCH, from, to])) {
-    rest += piece;
-    for (let at = rest.indexOf(FILE_START); at >= 0; at = rest.indexOf(FILE_START)) {
-      add(rest.slice(0, at + 1));
-      rest = rest.slice(at + 1);
-      if (!finish()) return parts;
-    }
-    // The start of a file may lie across two pieces.
-    add(rest.slice(0, -FILE_START.length));
-    rest = rest.slice(-FILE_START.length);
-    if ((total.read += piece.length) > MAX_BYTES_READ) return parts;
-  }
-  add(rest);
-  finish();
-  return parts;
-}
-
 export function countLines(text: string): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
   return count;
-}
-
-export interface FileHeader {
-  path: string;
-  /** Where the file was before, if it was renamed. */
-  previous: string;
-  /** Before and after. None when only the name or the mode changes. */
-  blobs: string[];
-  isBinary: boolean;
 }
 
 /** Reads one file's lines from `diff --git` to its first hunk. */
@@ -127,13 +90,13 @@ export async function sizesOf(git: Git, names: string[]): Promise<(number | null
   });
 }
 
-/** Those that are over `MAX_FILE_BYTES`. */
+/** The objects that are larger than `MAX_FILE_BYTES`. */
 export async function largeObjects(git: Git, names: string[]): Promise<Set<string>> {
   const sizes = await sizesOf(git, names);
   return new Set(names.filter((_, index) => (sizes[index] ?? 0) > MAX_FILE_BYTES));
 }
 
-/** A path as git prints it. */
+/** Decodes a path that git printed, with or without C-style quotes. */
 export function unquotePath(name: string): string {
   const bytes = !name.startsWith('"')
     ? name
@@ -143,4 +106,38 @@ export function unquotePath(name: string): string {
           code.length === 3 ? String.fromCharCode(parseInt(code, 8)) : (ESCAPES[code] ?? code),
         );
   return asUtf8(bytes);
+}
+
+async function partsThatFit(git: Git, from: string, to: string): Promise<string[]> {
+  const parts: string[] = [];
+  const total = { read: 0, bytes: 0, lines: 0 };
+  /** Null while skipping a file that is too large. */
+  let part: string | null = "";
+  const add = (text: string): void => {
+    part = part !== null && part.length + text.length <= SHOWN.fileBytes ? part + text : null;
+  };
+  /** False once there is no more room. */
+  const finish = (): boolean => {
+    const [text, lines] = [part, countLines(part ?? "")];
+    part = "";
+    if (!text || lines > SHOWN.fileLines) return true;
+    if ((total.bytes += text.length) > SHOWN.bytes || (total.lines += lines) > SHOWN.lines) return false;
+    return parts.push(text) < SHOWN.files;
+  };
+  let rest = "";
+  for await (const piece of git.read([...WITHOUT_LARGE_FILES, ...PATCH, from, to])) {
+    rest += piece;
+    for (let at = rest.indexOf(FILE_START); at >= 0; at = rest.indexOf(FILE_START)) {
+      add(rest.slice(0, at + 1));
+      rest = rest.slice(at + 1);
+      if (!finish()) return parts;
+    }
+    // The start of a file may lie across two pieces.
+    add(rest.slice(0, -FILE_START.length));
+    rest = rest.slice(-FILE_START.length);
+    if ((total.read += piece.length) > MAX_BYTES_READ) return parts;
+  }
+  add(rest);
+  finish();
+  return parts;
 }

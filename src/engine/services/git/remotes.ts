@@ -3,8 +3,8 @@ import type { Git } from "./git.ts";
 
 const NETWORK_TIMEOUT_MS = 10 * 60_000;
 
-/** Runs git against a remote as the caller would, with their SSH agent and tokens and no other client's. */
-export async function overNetwork(repo: Git, args: string[], env: Record<string, string>): Promise<string> {
+/** Runs git against a remote with the calling client's environment, so with that client's SSH agent and tokens. */
+export async function runOnRemote(repo: Git, args: string[], env: Record<string, string>): Promise<string> {
   const { exitCode, stdout, stderr } = await repo.attempt(args, {
     inherit: env,
     timeoutMs: NETWORK_TIMEOUT_MS,
@@ -16,18 +16,18 @@ export async function overNetwork(repo: Git, args: string[], env: Record<string,
   );
 }
 
-/** Brings a remote ref's commit into the repository, and moves no ref. Null when the remote has no such ref. */
+/** Fetches a remote ref's commit without moving any ref. Null when the remote has no such ref. */
 export async function fetchTip(
   repo: Git,
   remote: string,
   ref: string,
   env: Record<string, string>,
 ): Promise<string | null> {
-  const listed = (await overNetwork(repo, ["ls-remote", "--", remote, ref], env)).split("\n");
+  const listed = (await runOnRemote(repo, ["ls-remote", "--", remote, ref], env)).split("\n");
   const [commit] = listed.map((line) => line.split("\t")).find(([, name]) => name === ref) ?? [];
   if (commit === undefined) return null;
   if (!(await repo.resolve(`${commit}^{commit}`)))
-    await overNetwork(
+    await runOnRemote(
       repo,
       ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, commit],
       env,

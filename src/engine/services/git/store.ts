@@ -6,6 +6,14 @@ import { KeyedMutex } from "../../base/locks.ts";
 import { Git } from "./git.ts";
 import { shownPatch } from "./patch.ts";
 
+export const QUIET_FETCH = [
+  "--quiet",
+  "--no-tags",
+  "--no-write-fetch-head",
+  "--no-recurse-submodules",
+  "--no-auto-gc",
+];
+
 const imports = new KeyedMutex();
 
 /** The engine's own bare repository for one project. Bases, checkpoints and results live here, each on a ref. */
@@ -14,9 +22,13 @@ export class Store extends Git {
     super(path.join(stateFolder, "projects", project, "store.git"));
   }
 
+  get objectsFolder(): string {
+    return path.join(this.folder, "objects");
+  }
+
   async create(objectFormat: string): Promise<void> {
     if (existsSync(this.folder)) return;
-    // Made aside and moved into place, so that a crash never leaves half a repository.
+    // Created under another name and then renamed, so that a crash never leaves half a repository.
     const draft = new Git(`${this.folder}.${randomUUID()}`);
     await mkdir(draft.folder, { recursive: true, mode: 0o700 });
     await draft.run(["init", "--quiet", "--bare", "--template=", `--object-format=${objectFormat}`]);
@@ -29,12 +41,12 @@ export class Store extends Git {
     await rename(draft.folder, this.folder);
   }
 
-  /** History is copied in by one caller at a time, since the first copy creates the store and a failed one removes it. */
+  /** Runs one import at a time, since the first one creates the store, and removes it if it fails. */
   importing<Result>(work: () => Promise<Result>): Promise<Result> {
     return imports.run(this.folder, work);
   }
 
-  /** Holds a commit on a ref that is named after it, so nothing the journal mentions is ever collected. */
+  /** Puts a ref on the commit, so that git never collects one that the journal mentions. */
   async keep(
     task: string,
     kind: "base" | "checkpoints" | "results" | "edits",
@@ -56,8 +68,8 @@ export class Store extends Git {
   }
 
   async withScratchFile<Result>(use: (file: string) => Promise<Result>): Promise<Result> {
-    // git's own housekeeping clears away old `tmp_` files that a crash left here.
-    const file = path.join(this.folder, "objects", `tmp_${randomUUID()}`);
+    // `git gc` deletes old `tmp_` files that a crash left here.
+    const file = path.join(this.objectsFolder, `tmp_${randomUUID()}`);
     try {
       return await use(file);
     } finally {
@@ -68,13 +80,6 @@ export class Store extends Git {
 
 /** Copies a commit and its history between two repositories on the host, and moves no ref. */
 export async function copyCommit(from: Git, to: Git, commit: string, ...flags: string[]): Promise<void> {
-  const quietly = [
-    "--quiet",
-    "--no-tags",
-    "--no-write-fetch-head",
-    "--no-recurse-submodules",
-    "--no-auto-gc",
-  ];
   // Protocol 2 lets a commit be asked for by its id.
   const env = {
     GIT_CONFIG_COUNT: "1",
@@ -82,5 +87,5 @@ export async function copyCommit(from: Git, to: Git, commit: string, ...flags: s
     GIT_CONFIG_VALUE_0: "2",
     GIT_ALLOW_PROTOCOL: "file",
   };
-  await to.run(["fetch", ...quietly, ...flags, from.folder, commit], { env });
+  await to.run(["fetch", ...QUIET_FETCH, ...flags, from.folder, commit], { env });
 }

@@ -2,24 +2,21 @@ import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
-import { Git } from "./git.ts";
-import { WorkspaceGitFailure } from "./inside.ts";
+import { changesBetween, entriesOf, type Entry, GITLINK } from "./commits.ts";
+import { asUtf8, Git } from "./git.ts";
+import { WorkspaceGitFailure } from "./sandbox-git.ts";
 import type { Store } from "./store.ts";
-
-export const GITLINK = "160000";
 
 interface Gitlink {
   path: string;
   commit: string;
 }
 
-async function gitlinksOf(objects: Git, commit: string): Promise<Gitlink[]> {
-  // `-d` leaves out files, and keeps gitlinks.
-  const entries = await objects.list(["ls-tree", "-r", "-d", "-z", commit]);
-  return entries.flatMap((entry) => {
-    const [, id, file] = /^160000 commit (\w+)\t(.*)$/s.exec(entry) ?? [];
-    return id && file ? [{ path: file, commit: id }] : [];
-  });
+interface Submodules {
+  /** The person's copies, nested ones too, each with the commit that it should be at. */
+  initialised: { repo: Git; commit: string }[];
+  /** The folders of uninitialised submodules. */
+  empty: string[];
 }
 
 export async function changedGitlinks(
@@ -27,23 +24,17 @@ export async function changedGitlinks(
   from: string,
   to: string,
 ): Promise<(Gitlink & { isNew: boolean })[]> {
-  const changes = await store.run(["diff-tree", "-r", "-z", "--ignore-submodules=none", from, to]);
-  return [...changes.matchAll(/:(\d+) (\d+) \w+ (\w+) \w+\0([^\0]+)\0/g)].flatMap(
-    ([, before, after, commit = "", file = ""]) =>
-      after === GITLINK ? [{ path: file, commit, isNew: before !== GITLINK }] : [],
-  );
+  const changes = (await changesBetween(store, from, to)).filter(isGitlink);
+  return changes.map((change) => ({ ...asGitlink(change), isNew: change.modeBefore !== GITLINK }));
 }
-
-/** Saves clones of other projects the search for gitlinks. */
-const markOf = (store: Store): string => path.join(store.folder, "has-submodules");
 
 export function markSubmodules(store: Store): Promise<void> {
-  return writeFile(markOf(store), "");
+  return writeFile(markerOf(store), "");
 }
 
-/** The submodules of a commit that the store can fill, each before those inside it. */
+/** The submodules of a commit whose commits the store has, outer ones first. */
 export async function storedSubmodules(store: Store, commit: string): Promise<Gitlink[]> {
-  if (!existsSync(markOf(store))) return [];
+  if (!existsSync(markerOf(store))) return [];
   const found: Gitlink[] = [];
   for (const link of await gitlinksOf(store, commit)) {
     if (!(await store.resolve(`${link.commit}^{commit}`))) continue;
@@ -51,13 +42,6 @@ export async function storedSubmodules(store: Store, commit: string): Promise<Gi
     found.push(link, ...nested.map((inner) => ({ ...inner, path: `${link.path}/${inner.path}` })));
   }
   return found;
-}
-
-interface Submodules {
-  /** The person's copies, nested ones too, each with the commit that it should be at. */
-  initialised: { repo: Git; commit: string }[];
-  /** Folders on this machine. */
-  empty: string[];
 }
 
 /** `objects` holds `commit`, if the person's repository does not. */
@@ -103,7 +87,7 @@ export async function submoduleNotices(repo: Git): Promise<string[]> {
   return notices;
 }
 
-/** Throws when a checkpoint's commit would lose work that lies in another repository inside the workspace. */
+/** Throws if a checkpoint would lose work that is in a submodule or nested repository of the workspace. */
 export async function refuseNestedWork(store: Store, tip: string, checkpoint: string): Promise<void> {
   const [message, links] = await Promise.all([
     store.run(["cat-file", "commit", checkpoint]),
@@ -129,3 +113,14 @@ export async function refuseNestedWork(store: Store, tip: string, checkpoint: st
   ];
   if (problems.length > 0) throw new WorkspaceGitFailure(problems.join("\n"));
 }
+
+async function gitlinksOf(objects: Git, commit: string): Promise<Gitlink[]> {
+  // `-d` leaves out files, and keeps gitlinks.
+  return (await entriesOf(objects, commit, "-d")).filter(isGitlink).map(asGitlink);
+}
+
+/** A marker file, so that projects without submodules skip the search for gitlinks. */
+const markerOf = (store: Store): string => path.join(store.folder, "has-submodules");
+
+const isGitlink = ({ mode }: Entry): boolean => mode === GITLINK;
+const asGitlink = (entry: Entry): Gitlink => ({ path: asUtf8(entry.path), commit: entry.blob });

@@ -1,20 +1,20 @@
+// Copies commits between the store and a workspace, as packs over the sandbox's control channel. Every pack that
+// comes out is checked.
 import { createWriteStream, existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { finished } from "node:stream/promises";
 import { CommitId } from "../../../protocol/values.ts";
 import type { Control, ControlOptions } from "../../../sandbox/sandbox.ts";
+import { storedTags, type Tag } from "./base.ts";
+import { sendReadableFiles } from "./filter-records.ts";
 import type { Identity } from "./git.ts";
-import { inside, NEVER_COMMITTED, sendFile } from "./inside.ts";
-import { sendReadableFiles } from "./readable.ts";
+import { NEVER_COMMITTED, runInWorkspace, sendFile } from "./sandbox-git.ts";
 import type { Store } from "./store.ts";
 import { storedSubmodules } from "./submodules.ts";
-import { storedTags } from "./tags.ts";
-
-// Commits cross a sandbox's wall as packs, through its control channel. All that comes out is checked.
 
 const MAX_PACK_BYTES = 1024 ** 3;
 
-/** What installing and testing leave behind. Every clone ignores it, whether or not the project does. */
+/** Output of installs and test runs. Every workspace ignores it, even if the project does not. */
 export const LOCAL_EXCLUDES = [
   "node_modules/",
   ".pnpm-store/",
@@ -25,7 +25,7 @@ export const LOCAL_EXCLUDES = [
   ".coverage",
 ];
 
-/** Each HEAD that the engine has moved a clone away from. The store has its work, under other ids. */
+/** Lists each HEAD that the engine has replaced in a workspace. The store has that work under other ids. */
 export const SUPERSEDED = ".git/pitwall-superseded";
 const SUPERSEDE_HEAD = `git rev-parse --quiet --verify HEAD >> ${SUPERSEDED} || :`;
 
@@ -63,7 +63,7 @@ const SNAPSHOT = `
     set --
     while IFS= read -rd '' file; do set -- "$@" ":(literal)$file"; done < ${NEVER_COMMITTED}
     git reset --quiet "$base" -- "$@"
-    # The agent's commits stay behind if one of them holds such a file. Their changes are in the tree.
+    # Drop the agent's commits if one of them holds such a file. The tree still has their other changes.
     if [[ $(git rev-list -1 --full-history "$parent" "^$base" -- "$@") ]]; then parent=$base; fi
   fi
 
@@ -96,9 +96,9 @@ const RESTORE = `
   git reset --quiet --hard "$1"
   git reset --quiet "$1^"`;
 
-export interface Clone {
+interface Clone {
   head: string;
-  /** The commit whose files replace the workspace's. Null keeps the files, and only brings the history back. */
+  /** The commit whose files replace the workspace's. Null keeps the files and only restores the history. */
   files: string | null;
   branch: string;
   identity: Identity;
@@ -115,7 +115,90 @@ export async function cloneInto(control: Control, store: Store, clone: Clone): P
   for (const { path: folder, commit } of submodules)
     await cloneAt(folder, control, store, { ...clone, head: commit, files: commit });
   const args = [".", ...submodules.map((submodule) => submodule.path)];
-  await inside(control, "register submodules", REGISTER_SUBMODULES, { args });
+  await runInWorkspace(control, "register submodules", REGISTER_SUBMODULES, { args });
+}
+
+/** Moves an unused workspace to a later commit and another branch. Ignored files stay. */
+export async function moveClone(
+  control: Control,
+  store: Store,
+  { from, head, oldBranch, branch, identity }: Omit<Clone, "files"> & { from: string; oldBranch: string },
+): Promise<void> {
+  const script = `
+    git index-pack --stdin > /dev/null
+    printf %s "$4" > .git/packed-refs
+    git config user.name "$5"
+    git config user.email "$6"
+    git checkout --quiet -b "$2" "$1"
+    git branch --quiet -D "$3"`;
+  const tags = await storedTags(store, head);
+  await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
+    runInWorkspace(control, "update the workspace", script, {
+      args: [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email],
+      input,
+    }),
+  );
+  await sendReadableFiles(control, store, head);
+}
+
+/** Moves the clone's HEAD to a commit that the engine made of its files. */
+export async function adoptCommit(
+  control: Control,
+  store: Store,
+  commit: string,
+  known: string,
+): Promise<void> {
+  const script = `git index-pack --stdin > /dev/null; ${SUPERSEDE_HEAD}; git reset --quiet "$1"`;
+  await sendPack(store, [commit, `^${known}`], (input) =>
+    runInWorkspace(control, "update the workspace", script, { args: [commit], input }),
+  );
+  await sendReadableFiles(control, store, commit);
+}
+
+/** Makes the workspace's files those of a checkpoint, and its HEAD the checkpoint's parent. Ignored files stay. */
+export async function restoreFiles(
+  control: Control,
+  store: Store,
+  checkpoint: string,
+  known: string,
+): Promise<void> {
+  // After a sync the workspace lacks the base, so ask which commits it has.
+  const claimed = await runInWorkspace(control, "restore the workspace", COMMITS_HELD, { args: [known] });
+  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
+  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
+  const shared: string[] = listed.match(/^\w+(?= commit$)/gm) ?? [];
+  await sendPack(store, [checkpoint, ...shared.map((commit) => `^${commit}`)], (pack) =>
+    runInWorkspace(control, "restore the workspace", RESTORE, {
+      args: [checkpoint, shallowCommits(store)],
+      input: pack,
+    }),
+  );
+  await sendReadableFiles(control, store, checkpoint);
+}
+
+/**
+ * Copies the workspace's files into the store, as a commit on top of its HEAD. `known` are commits that the
+ * store has, the base first. Null means that the workspace has lost its `.git`.
+ */
+export async function fetchSnapshot(control: Control, store: Store, known: string[]): Promise<string | null> {
+  const printed = await runInWorkspace(control, "commit the workspace", SNAPSHOT, { args: known });
+  if (printed === "") return null;
+  const commit = CommitId.parse(printed);
+  await store.withScratchFile(async (file) => {
+    // `finished` reports the error. Without a listener until then, it would crash the engine.
+    const output = createWriteStream(file).on("error", () => undefined);
+    try {
+      await runInWorkspace(control, "copy the work out", PACK, {
+        args: [commit, ...known],
+        output,
+        maxOutputBytes: MAX_PACK_BYTES,
+      });
+    } finally {
+      await finished(output.end());
+    }
+    await store.run(["index-pack", "--stdin", "--strict"], { files: { input: file } });
+  });
+  return commit;
 }
 
 async function cloneAt(
@@ -137,7 +220,7 @@ async function cloneAt(
     LOCAL_EXCLUDES.join("\n"),
   ];
   await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
-    inside(control, "clone the project", CLONE, { args, input }),
+    runInWorkspace(control, "clone the project", CLONE, { args, input }),
   );
 }
 
@@ -146,91 +229,8 @@ function shallowCommits(store: Store): string {
   return existsSync(file) ? readFileSync(file, "utf8") : "";
 }
 
-/** Takes a clone in which nobody has worked on to a later commit, under another branch. Ignored files stay. */
-export async function moveClone(
-  control: Control,
-  store: Store,
-  { from, head, oldBranch, branch, identity }: Omit<Clone, "files"> & { from: string; oldBranch: string },
-): Promise<void> {
-  const script = `
-    git index-pack --stdin > /dev/null
-    printf %s "$4" > .git/packed-refs
-    git config user.name "$5"
-    git config user.email "$6"
-    git checkout --quiet -b "$2" "$1"
-    git branch --quiet -D "$3"`;
-  const tags = await storedTags(store, head);
-  await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
-    inside(control, "update the workspace", script, {
-      args: [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email],
-      input,
-    }),
-  );
-  await sendReadableFiles(control, store, head);
-}
-
-function packedRefs(tags: { id: string; ref: string }[]): string {
+function packedRefs(tags: Tag[]): string {
   return tags.map(({ id, ref }) => `${id} ${ref}\n`).join("");
-}
-
-/** Moves the clone's HEAD to a commit that the engine made of its files. */
-export async function adoptCommit(
-  control: Control,
-  store: Store,
-  commit: string,
-  known: string,
-): Promise<void> {
-  const script = `git index-pack --stdin > /dev/null; ${SUPERSEDE_HEAD}; git reset --quiet "$1"`;
-  await sendPack(store, [commit, `^${known}`], (input) =>
-    inside(control, "update the workspace", script, { args: [commit], input }),
-  );
-  await sendReadableFiles(control, store, commit);
-}
-
-/** Makes the workspace's files those of a checkpoint, and its HEAD the checkpoint's parent. Ignored files stay. */
-export async function restoreFiles(
-  control: Control,
-  store: Store,
-  checkpoint: string,
-  known: string,
-): Promise<void> {
-  // After a sync the clone lacks the base, so it says what it has.
-  const claimed = await inside(control, "restore the workspace", COMMITS_HELD, { args: [known] });
-  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
-  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
-  const shared: string[] = listed.match(/^\w+(?= commit$)/gm) ?? [];
-  await sendPack(store, [checkpoint, ...shared.map((commit) => `^${commit}`)], (pack) =>
-    inside(control, "restore the workspace", RESTORE, {
-      args: [checkpoint, shallowCommits(store)],
-      input: pack,
-    }),
-  );
-  await sendReadableFiles(control, store, checkpoint);
-}
-
-/**
- * Brings the workspace's files into the store, as a commit on top of its HEAD.
- * `known` are commits that the store has, the base first. Null means that the clone has lost its `.git`.
- */
-export async function fetchSnapshot(control: Control, store: Store, known: string[]): Promise<string | null> {
-  const printed = await inside(control, "commit the workspace", SNAPSHOT, { args: known });
-  if (printed === "") return null;
-  const commit = CommitId.parse(printed);
-  await store.withScratchFile(async (file) => {
-    // `finished` reports the error. One that nothing hears until then would end the engine.
-    const output = createWriteStream(file).on("error", () => undefined);
-    try {
-      await inside(control, "copy the work out", PACK, {
-        args: [commit, ...known],
-        output,
-        maxOutputBytes: MAX_PACK_BYTES,
-      });
-    } finally {
-      await finished(output.end());
-    }
-    await store.run(["index-pack", "--stdin", "--strict"], { files: { input: file } });
-  });
-  return commit;
 }
 
 function sendPack(

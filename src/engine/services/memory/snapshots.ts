@@ -9,7 +9,7 @@ import { readable } from "../model/messages.ts";
 import type { Blobs } from "../journal/blobs.ts";
 import type { Journal } from "../journal/journal.ts";
 import { standingEvents } from "../journal/standing.ts";
-import { startOfChanges } from "../git/origin.ts";
+import { startOfChanges } from "../git/base.ts";
 import type { Store } from "../git/store.ts";
 
 const CHECK_OUTPUT_KEPT = 4000;

@@ -2,13 +2,12 @@ import { createReadStream } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { constants, createGunzip, createInflateRaw } from "node:zlib";
 import type { Base } from "../../../protocol/values.ts";
-import { type Chunk, type Commit, commitsBetween, entriesOf, readObjects } from "../git/commits.ts";
+import { type Chunk, type Commit, commitsBetween, entriesOf, GITLINK, readObjects } from "../git/commits.ts";
 import { asUtf8 } from "../git/git.ts";
-import { keptLfsFiles } from "../git/lfs.ts";
-import { originOf } from "../git/origin.ts";
-import { filteredBlobs } from "../git/readable.ts";
+import { cachedLfsFiles } from "../git/lfs.ts";
+import { originOf } from "../git/base.ts";
+import { filteredBlobs } from "../git/filter-records.ts";
 import type { Store } from "../git/store.ts";
-import { GITLINK } from "../git/submodules.ts";
 import type { Secret, Secrets } from "./secrets.ts";
 
 // The one search of commits for the person's secrets. Content is streamed, and never held whole.
@@ -117,7 +116,7 @@ export async function findUncommittedLeaks(store: Store, secrets: Secrets, base:
   const leaks = await findLeaks(store, secrets, commits, []);
   // The person's own LFS has made these pointers.
   const changed = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => asUtf8(path))));
-  for (const { file, source } of await keptLfsFiles(store, base.commit))
+  for (const { file, source } of await cachedLfsFiles(store, base.commit))
     if (changed.has(file))
       for await (const secret of inStream(secrets, createReadStream(source)))
         leaks.push({ commit: base.commit, secret, place: secrets.mask(file) });
@@ -138,7 +137,7 @@ async function* secretsAt(
   );
   yield* secrets.foundIn(entries.map(({ path }) => path).join("\0"));
   for await (const [, secret] of search(secrets, readObjects(store, ids))) yield secret;
-  for (const { source } of await keptLfsFiles(store, commit))
+  for (const { source } of await cachedLfsFiles(store, commit))
     yield* inStream(secrets, createReadStream(source));
 }
 

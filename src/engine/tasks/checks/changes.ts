@@ -1,7 +1,6 @@
 import path from "node:path";
 import { changesIn, type Entry, treeWith } from "../../services/git/commits.ts";
-import { asUtf8 } from "../../services/git/git.ts";
-import { ENGINE_IDENTITY } from "../../services/git/merge.ts";
+import { asUtf8, ENGINE_IDENTITY } from "../../services/git/git.ts";
 import type { Store } from "../../services/git/store.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
 import { type Restore, settingsRestorerOf, testsRestorerOf } from "./mixed-files.ts";

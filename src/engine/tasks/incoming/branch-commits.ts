@@ -3,10 +3,9 @@ import { isCoordinating } from "../../../protocol/plan.ts";
 import { isFromBranch } from "../../../protocol/reducer/task.ts";
 import { isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import { KeyedMutex } from "../../base/locks.ts";
-import { takeCommit } from "../../services/git/base.ts";
+import { startOfChanges, takeCommit } from "../../services/git/base.ts";
 import { Git } from "../../services/git/git.ts";
-import { startOfChanges } from "../../services/git/origin.ts";
-import { overrule } from "../../services/git/overrule.ts";
+import { forceChange } from "../../services/git/merge.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import type { Job, Jobs } from "../job.ts";
 import { latestSource } from "./sources.ts";
@@ -142,6 +141,6 @@ export async function changesOf(
   const work = isSettled && task.head !== null ? task.head : await files();
   const queued = job.task.incoming?.find(isFromBranch);
   if (!queued) return { base: startOfChanges(job.task), work };
-  const { tree } = await overrule(store, queued.from, queued.to, work);
+  const { tree } = await forceChange(store, queued.from, queued.to, work);
   return { base: queued.merged ?? startOfChanges(job.task), work: tree };
 }

@@ -2,11 +2,10 @@ import type { NewEvent } from "../../../protocol/events.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { someOf } from "../../../protocol/text.ts";
 import { type Entry, isFile } from "../../services/git/commits.ts";
-import { adoptMerged, encodedFiles, mergedFiles } from "../../services/git/filters.ts";
+import { noLongerReadable } from "../../services/git/filter-records.ts";
+import { encodedFiles, mergedFiles, recordMerged } from "../../services/git/filters.ts";
 import { asUtf8 } from "../../services/git/git.ts";
-import type { Merged } from "../../services/git/merge.ts";
-import { noLongerReadable } from "../../services/git/readable.ts";
-import { applyChange } from "../../services/git/replay.ts";
+import { applyChange, type Merged } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import type { Job } from "../job.ts";
 import { filteringOf } from "../outgoing.ts";
@@ -42,7 +41,7 @@ export async function noteMerged(
     [...theirs, ...context.rules],
     [...theirs, ...context.history],
   ];
-  await adoptMerged({ ...context, rules, history }, tree, files);
+  await recordMerged({ ...context, rules, history }, tree, files);
 }
 
 /** `applyChange`, with `noteMerged`. */

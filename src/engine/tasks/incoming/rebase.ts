@@ -1,8 +1,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
-import type { Merged } from "../../services/git/merge.ts";
-import { originOf } from "../../services/git/origin.ts";
-import { replay } from "../../services/git/replay.ts";
+import { originOf } from "../../services/git/base.ts";
+import { type Merged, replay } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import type { Job } from "../job.ts";
 import { conflictNews, mergerFor, refuseUnmergeable, Unmergeable, warnOfEncodedMerges } from "./merges.ts";

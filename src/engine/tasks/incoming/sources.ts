@@ -4,7 +4,7 @@ import { isRoot } from "../../../protocol/kinds.ts";
 import type { State, Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
 import type { Git } from "../../services/git/git.ts";
-import { overNetwork } from "../../services/git/remotes.ts";
+import { runOnRemote } from "../../services/git/remotes.ts";
 import type { Source, TaskHooks } from "../job.ts";
 
 // What a task can start from and later follows. `Base.follows` holds the name in a form that is read again here.
@@ -85,7 +85,7 @@ async function newestOf(lookup: Lookup, branch: string): Promise<Source | null> 
 
 async function refresh({ repo, online }: Lookup, remote: string, ref: string): Promise<string[]> {
   if (!online) return [];
-  return overNetwork(repo, ["fetch", "--quiet", "--no-write-fetch-head", "--", remote, ref], online.env).then(
+  return runOnRemote(repo, ["fetch", "--quiet", "--no-write-fetch-head", "--", remote, ref], online.env).then(
     () => [],
     (error: unknown) => [
       `Went on with what was last fetched from ${remote}. ${headline(messageOf(error), 200)}`,

@@ -1,10 +1,9 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import { someOf } from "../../../protocol/text.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
+import { startOfChanges } from "../../services/git/base.ts";
 import { identityOf } from "../../services/git/checkout.ts";
-import { startOfChanges } from "../../services/git/origin.ts";
-import { overrule } from "../../services/git/overrule.ts";
-import { replay } from "../../services/git/replay.ts";
+import { forceChange, replay } from "../../services/git/merge.ts";
 import { cutMiddle, fileList, quoted } from "../../services/prompts.ts";
 import { weakenedTests } from "../checks/weakened-tests.ts";
 import { commitSoFar } from "../delivery.ts";
@@ -101,8 +100,8 @@ async function overruleWith(
   from: string,
   to: string,
   onto: string,
-): ReturnType<typeof overrule> {
-  const result = await overrule(job.store, from, to, onto);
+): ReturnType<typeof forceChange> {
+  const result = await forceChange(job.store, from, to, onto);
   // What is saved in the editor's folder has not been through a filter.
   const theirs = edits.source === "editor" ? [] : [edits.to];
   await noteMerged(job, [to, onto], { tree: result.tree, conflictsAsBytes: [] }, theirs);

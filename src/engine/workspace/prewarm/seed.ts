@@ -3,7 +3,7 @@ import type { Backend } from "../../../sandbox/backend.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../../services/environment/detect.ts";
-import { inside } from "../../services/git/inside.ts";
+import { runInWorkspace } from "../../services/git/sandbox-git.ts";
 import type { Provisions } from "../provisions.ts";
 import type { TaskHandle } from "../task-handle.ts";
 import type { Origin } from "./same-set-up.ts";
@@ -70,7 +70,7 @@ export class Seed {
   async #disown({ spec }: Provisions): Promise<void> {
     const options = { onProgress: () => undefined, signal: this.#removal.signal };
     const sandbox = await openSandbox(this.origin.backend, { ...spec, workspace: this.workspace }, options);
-    await inside(sandbox.control, "name the branch", DISOWN, { args: [AHEAD_BRANCH] }).finally(() =>
+    await runInWorkspace(sandbox.control, "name the branch", DISOWN, { args: [AHEAD_BRANCH] }).finally(() =>
       sandbox.stop(),
     );
   }

@@ -1,6 +1,6 @@
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import path from "node:path";
-import { withoutUnsafeFilters } from "../../git/agents-files.ts";
+import { withoutUnsafeFilters } from "../../git/unsafe-commands.ts";
 import { Git } from "../../git/git.ts";
 import { isSkippedPath } from "./skip.ts";
 import { blobHash, type Listed, readPlainFile } from "./source.ts";
