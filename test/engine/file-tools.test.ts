@@ -1,18 +1,16 @@
+import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { replaceText } from "../../src/engine/runtimes/builtin/tools/replace-text.ts";
-import { decodeText } from "../../src/engine/base/encoding.ts";
+import { replaceText } from "../../src/engine/runtimes/builtin/tools/edit.ts";
+import { decodeFile } from "../../src/engine/runtimes/builtin/tools/encoding.ts";
 import { workspace } from "../tools/workspace.ts";
 
 describe("edit changes its span and no other byte", () => {
-  const latin1 = (text) => Buffer.from(text, "latin1");
   const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
   test.each([
     ["CRLF", Buffer.from("a\r\nold\r\nz\r\n"), Buffer.from("a\r\nnew\r\né\r\nz\r\n")],
     ["mixed endings", Buffer.from("x\na\r\nold\r\nz\n"), Buffer.from("x\na\r\nnew\r\né\r\nz\n")],
     ["a BOM and no final line end", Buffer.from("\ufeffa\nold"), Buffer.from("\ufeffa\nnew\né")],
-    ["Latin-1", latin1("ü a\nold\n"), latin1("ü a\nnew\né\n")],
-    ["UTF-8 with a stray byte", latin1("\xff\xc3\xbca\nold\n"), latin1("\xff\xc3\xbca\nnew\n\xc3\xa9\n")],
     ["UTF-16", utf16("a\r\nold\r\n"), utf16("a\r\nnew\r\né\r\n")],
   ])("%s", async (_form, before, after) => {
     const { sh, use } = await workspace();
@@ -50,7 +48,7 @@ describe("edit changes its span and no other byte", () => {
     fc.assert(
       fc.property(marks, fc.uint8Array(), (mark, rest) => {
         const bytes = Buffer.from([...mark, ...rest]);
-        const { text, encode } = decodeText(bytes);
+        const { text, encode } = decodeFile(bytes);
         expect(encode(text)).toEqual(bytes);
       }),
     );
@@ -66,6 +64,89 @@ describe("edit changes its span and no other byte", () => {
     );
     expect(replaceText("a\r\nb a\r\nb", "\nb", "\nc", true)).toEqual({ text: "a\r\nc a\r\nc", count: 2 });
   });
+});
+
+describe("a file that is not Unicode", () => {
+  const encoded = (text, encoding) => execFileSync("iconv", ["-f", "UTF-8", "-t", encoding], { input: text });
+
+  test.each([
+    ["SHIFT_JIS", "表示", "‹95›\\‹8E›‹A6›"],
+    ["WINDOWS-1252", "“€”", "‹93›‹80›‹94›"],
+    ["LATIN1", "ü", "‹FC›"],
+    ["ISO-2022-JP", "表", "‹1B›$BI=‹1B›(B"],
+  ])("in %s is read as bytes, and only its ASCII can be changed", async (encoding, word, shown) => {
+    const { sh, use, failure } = await workspace();
+    await sh("cat > f", encoded(`// ${word}\r\nold\r\n`, encoding));
+    const [first, second, note] = (await use("read", { path: "f" })).split("\n");
+    expect([first, second]).toEqual([`1\t// ${shown}`, "2\told"]);
+    expect(note).toMatch(/not UTF-8 or UTF-16.*iconv/);
+
+    for (const [tool, input] of [
+      ["edit", { old_text: "old", new_text: "é" }],
+      ["edit", { old_text: word, new_text: "x" }],
+      ["edit", { old_text: shown, new_text: "x" }],
+      ["write", { content: `// ${word}\n` }],
+      ["write", { content: `// ${shown}\n` }],
+    ])
+      expect(await failure(tool, { path: "f", ...input })).toMatch(/^Nothing was .*outside ASCII.*iconv/);
+    expect(await failure("edit", { path: "f", old_text: "/", new_text: "" })).toContain(`1\t// ${shown}`);
+
+    await use("edit", { path: "f", old_text: "old", new_text: "new\nlines" });
+    expect(await sh("cat f")).toEqual(encoded(`// ${word}\r\nnew\r\nlines\r\n`, encoding));
+    await use("write", { path: "f", content: "plain" });
+    expect(String(await sh("cat f"))).toBe("plain");
+  });
+
+  test.each([
+    ["SHIFT_JIS", "\\n"],
+    ["ISO-2022-JP", "I="],
+  ])("in %s never has a character split", async (encoding, half) => {
+    const { sh, failure } = await workspace();
+    const bytes = encoded("表n\n", encoding);
+    await sh("cat > f", bytes);
+    expect(await failure("edit", { path: "f", old_text: half, new_text: "x", replace_all: true })).toMatch(
+      /middle of a character/,
+    );
+    expect(await sh("cat f")).toEqual(bytes);
+  });
+
+  test("can be changed right after a two-byte character, from a byte that is no second half", async () => {
+    const { sh, use } = await workspace();
+    await sh("cat > f", encoded('say("示", 1)', "SHIFT_JIS"));
+    await use("edit", { path: "f", old_text: '", 1', new_text: '", 2' });
+    expect(await sh("cat f")).toEqual(encoded('say("示", 2)', "SHIFT_JIS"));
+  });
+
+  test("is known by a stray byte, also far into a huge file", async () => {
+    const { use, failure } = await workspace(
+      "printf '\\xffü old' > f; { seq 300000; printf 'caf\\xe9\\n'; } > huge",
+    );
+    expect(await failure("edit", { path: "f", old_text: "old", new_text: "é" })).toMatch(/outside ASCII/);
+    expect(await use("read", { path: "huge", offset: 300_001 })).toMatch(/^300001\tcaf‹E9›\n\[This file/);
+  });
+
+  test("is not what a size limit makes of UTF-8", async () => {
+    const { use } = await workspace("{ yes 表 | head -n 400000 | tr -d '\\n'; printf '\\né'; } > f");
+    expect(await use("read", { path: "f" })).toMatch(/^1\t表{1999}…\n2\té\n\[Lines are cut[^\n]*$/);
+  });
+
+  test("is not edited when it is UTF-16 without a byte order mark", async () => {
+    const { sh, failure } = await workspace();
+    await sh("cat > f", encoded("a = 1", "UTF-16LE"));
+    expect(await failure("edit", { path: "f", old_text: "1", new_text: "22" })).toMatch(
+      /is binary, or in an/,
+    );
+  });
+
+  test.each(["UTF-16LE", "UTF-16BE", "UTF-8"])(
+    "unlike one in %s, which write keeps with its mark",
+    async (encoding) => {
+      const { sh, use } = await workspace();
+      await sh("cat > f", encoded("\ufeffold", encoding));
+      await use("write", { path: "f", content: "表 🏁" });
+      expect(await sh("cat f")).toEqual(encoded("\ufeff表 🏁", encoding));
+    },
+  );
 });
 
 describe("read", () => {

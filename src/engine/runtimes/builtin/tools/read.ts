@@ -2,21 +2,25 @@ import { z } from "zod";
 import { MAX_IMAGE_BYTES } from "../../../../protocol/attachments.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
-import { decodeText } from "../../../base/encoding.ts";
-import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
 import { inspectImage, isImage } from "../../../services/model/images.ts";
+import { decodeFile, type FileText, withBytesInHex, withoutLastCharacter } from "./encoding.ts";
+import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
 import { defineTool, ToolError, type ToolOutput } from "./tool.ts";
 
 const DEFAULT_LINES = 2000;
 const MAX_LINE_LENGTH = 2000;
+/** Well past what is shown of a line, so that the window always holds more than one result does. */
+const LINE_BYTES = 4 * MAX_LINE_LENGTH + 8;
 /** A file up to this size comes whole, so that its encoding shows. */
 const WINDOW_BYTES = 2 ** 20;
+
+const UNKNOWN_ENCODING =
+  "[This file is not UTF-8 or UTF-16, so each byte outside ASCII is shown in hex, as in ‹E9›. What follows one may be the second half of a character. To see the text, run `iconv -f ENCODING -t UTF-8` on it. edit can change only its ASCII.]";
 
 const START = `${EXISTING_FILE}
   [[ -r $file ]] || fail "$1 is not readable."
   head -c "$2" "$file"`;
 
-// Lines are cut well past what is shown of them, so the window always holds more than one result does.
 const LINES = `${EXISTING_FILE}
   if [[ $4 == UTF-16 ]]; then
     type -P iconv > /dev/null || fail "$1 is a large file in UTF-16, and the sandbox has no iconv to read it with."
@@ -24,7 +28,7 @@ const LINES = `${EXISTING_FILE}
   else
     exec < "$file"
   fi
-  tail -n "+$2" | head -n "$3" | cut -b -${4 * MAX_LINE_LENGTH + 8} | head -c ${WINDOW_BYTES}`;
+  tail -n "+$2" | head -n "$3" | cut -b -${LINE_BYTES} | head -c ${WINDOW_BYTES}`;
 
 export const read = defineTool({
   name: "read",
@@ -39,20 +43,33 @@ export const read = defineTool({
     const offset = Math.max(asked, 1);
     const start = await runScript(control, START, { args: [path, String(WINDOW_BYTES)] });
     if (isImage(start)) return readImage(control, path);
-    const { text, encoding } = decodeText(start);
-    if (text.includes("\0"))
+    const isWhole = start.length < WINDOW_BYTES;
+    const file = decodeFile(isWhole ? start : withoutLastCharacter(start));
+    if (file.text.includes("\0"))
       throw new ToolError(`${path} is a binary file. Inspect it with a command such as \`od -c\`.`);
-    if (text === "" && offset === 1) return `${path} is empty.`;
+    if (file.text === "" && offset === 1) return `${path} is empty.`;
 
-    const args = [path, String(offset), String(limit + 1), encoding];
-    const lines =
-      start.length < WINDOW_BYTES
-        ? linesOf(text).slice(offset - 1)
-        : linesOf(decodeText(await runScript(control, LINES, { args })).text);
+    const args = [path, String(offset), String(limit + 1), file.encoding];
+    const { text, encoding } = isWhole ? file : decodeLines(await runScript(control, LINES, { args }), file);
+    const lines = linesOf(text).slice(isWhole ? offset - 1 : 0);
     if (lines.length === 0) throw new ToolError(`${path} ends before line ${offset}.`);
-    return numbered(lines, offset, limit);
+    return encoding === "unknown"
+      ? `${numbered(lines.slice(0, limit + 1).map(withBytesInHex), offset, limit)}\n${UNKNOWN_ENCODING}`
+      : numbered(lines, offset, limit);
   },
 });
+
+/** Lines from a large file. They can show that it is not UTF-8 where its `start` did not, but a cut must not. */
+function decodeLines(bytes: Buffer, start: FileText): Pick<FileText, "text" | "encoding"> {
+  if (start.encoding === "unknown") return { encoding: "unknown", text: bytes.toString("latin1") };
+  const lines = (bytes.length < WINDOW_BYTES ? bytes : withoutLastCharacter(bytes))
+    .toString("latin1")
+    .split("\n")
+    .map((line) =>
+      line.length < LINE_BYTES ? line : withoutLastCharacter(Buffer.from(line, "latin1")).toString("latin1"),
+    );
+  return decodeFile(Buffer.from(lines.join("\n"), "latin1"));
+}
 
 function linesOf(text: string): string[] {
   return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);

@@ -1,8 +1,15 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
 import { afterEdit } from "./after-edit.ts";
-import { FilePath, reviewEdit, writeFile } from "./files.ts";
-import { defineTool } from "./tool.ts";
+import { decodeFile, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
+import { FilePath, reviewEdit, runScript, writeFile } from "./files.ts";
+import { defineTool, ToolError } from "./tool.ts";
+
+const INSPECTED_BYTES = 15 * 2 ** 20;
+
+const OLD_CONTENT = `
+  [[ $1 == /* ]] && file=$1 || file=./$1
+  if [[ -f $file && -r $file ]]; then head -c ${INSPECTED_BYTES} "$file"; fi`;
 
 export const write = defineTool({
   name: "write",
@@ -15,9 +22,22 @@ export const write = defineTool({
     reason: "Strict mode asks before a file is created or replaced whole.",
   }),
   async run({ path, content }, context) {
-    const bytes = Buffer.from(content);
+    const old = await runScript(context.sandbox.control, OLD_CONTENT, { args: [path] });
+    const bytes = encodeLike(old.length < INSPECTED_BYTES ? old : withoutLastCharacter(old), content, path);
     await writeFile(context.sandbox.control, path, bytes);
     const hooked = await afterEdit({ tool: "write", path, input: { content } }, context);
     return `Wrote ${plural(bytes.length, "byte")} to ${path}.${hooked}`;
   },
 });
+
+/** A text file keeps its encoding and byte order mark. A new or binary one becomes UTF-8. */
+function encodeLike(old: Buffer, content: string, path: string): Buffer {
+  const { text, encoding, encode } = decodeFile(old);
+  if (text.includes("\0")) return Buffer.from(content);
+  if (encoding === "unknown" && !isAscii(content))
+    throw new ToolError(
+      `Nothing was written: ${path} is not UTF-8 or UTF-16, so the bytes for a character outside ASCII are not known. ${HOW_TO_CONVERT} To make it UTF-8, delete it first.`,
+    );
+  const hasBom = encode("").length > 0;
+  return encode((hasBom ? content.replace(/^\ufeff/, "") : content).toWellFormed());
+}
