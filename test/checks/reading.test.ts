@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { settingsRestorerOf, testsRestorerOf } from "../../src/engine/tasks/checks/mixed-files.ts";
+import { settingsRestorerOf, testsRestorerOf } from "../../src/engine/tasks/checks/changes.ts";
 import { countTests } from "../../src/engine/tasks/checks/output.ts";
 
 test.each([

@@ -6,7 +6,7 @@ import { headline } from "../../protocol/text.ts";
 import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { explainError } from "../services/explain.ts";
-import type { Handover } from "../tasks/attach.ts";
+import type { AttachedShell } from "../tasks/attach.ts";
 import type { Caller, Job } from "../tasks/job.ts";
 import { findTask } from "../tasks/lookup.ts";
 import type { Engine } from "./engine.ts";
@@ -49,7 +49,7 @@ export class Connection {
   /** Aborted when the client is gone. */
   readonly gone: AbortSignal;
   /** The shell that this client holds, or is being given. */
-  shell: Promise<Handover> | undefined;
+  shell: Promise<AttachedShell> | undefined;
   readonly #transport: Transport;
   readonly #access: Access;
   #caller: Caller | undefined;

@@ -7,10 +7,9 @@ import { sharedMemoryOf } from "../services/memory/shared.ts";
 import { readable, tagged } from "../services/model/messages.ts";
 import { waitingReason, withdrawal } from "../workspace/approvals.ts";
 import { settleBudget } from "../workspace/budgets.ts";
-import { acceptedBy } from "./checks/recorded.ts";
+import { acceptedBy } from "./checks/verify.ts";
 import type { Caller, Job } from "./job.ts";
-import { afterImportConsent, sendBack } from "./plans/proposal.ts";
-import { planProblems } from "./plans/validate.ts";
+import { afterImportConsent, planProblems, sendBack } from "./plans/proposal.ts";
 
 /** The first answer wins: a later one is told who gave it. */
 export function findApproval(journal: Journal, name: string): Approval {

@@ -4,8 +4,8 @@ import type { Attachment, TerminalSize, TypedCommand } from "../../sandbox/sandb
 import { fileList } from "../services/prompts.ts";
 import type { Job } from "./job.ts";
 
-/** The person's hold on an agent's shell. */
-export interface Handover extends Pick<Attachment, "write" | "resize"> {
+/** An agent's shell, while the person is attached to it. */
+export interface AttachedShell extends Pick<Attachment, "write" | "resize"> {
   /** Resolves if the sandbox goes away under the person. */
   lost: Promise<void>;
   /** Gives the shell back and tells the agent what happened. Call it once. */
@@ -13,12 +13,12 @@ export interface Handover extends Pick<Attachment, "write" | "resize"> {
 }
 
 /** The agent finishes the step that it is in, and then waits until the shell is handed back. */
-export async function takeShell(
+export async function attachShell(
   job: Job,
   size: TerminalSize,
   by: Actor,
   onData: (text: string) => void,
-): Promise<Handover> {
+): Promise<AttachedShell> {
   const { journal } = job;
   job.assertAllows("attach");
   const { sandbox, leave } = await job.workspace.visit();
@@ -39,7 +39,7 @@ export async function takeShell(
     const after = await snapshot();
     const files = before && after ? await job.store.changedFiles(before, after) : [];
     const news =
-      typed || files.length > 0 ? [job.message(handBackNews(commands, files, sandbox.shell.cwd))] : [];
+      typed || files.length > 0 ? [job.message(describeVisit(commands, files, sandbox.shell.cwd))] : [];
     // Otherwise the person's edits would be missing from the branch, and from the check.
     const reopening =
       files.length > 0 && job.task.state === "done" && job.kind.destination === "branch"
@@ -68,7 +68,7 @@ export async function takeShell(
   };
 }
 
-function handBackNews(commands: TypedCommand[], files: string[], cwd: string): string {
+function describeVisit(commands: TypedCommand[], files: string[], cwd: string): string {
   const ran = commands.map(({ command, output, exitCode }) =>
     [`$ ${command}`, output.trimEnd(), exitCode === null ? "[still running]" : `[exit code ${exitCode}]`]
       .filter(Boolean)

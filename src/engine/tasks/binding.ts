@@ -15,7 +15,7 @@ import { hostOf } from "../workspace/host.ts";
 import { workingBackend } from "../workspace/working-backend.ts";
 import type { Caller } from "./job.ts";
 
-export interface BindRequest {
+interface BindRequest {
   stateFolder: string;
   env: Environment;
   settings: Settings;

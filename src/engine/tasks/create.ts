@@ -16,7 +16,7 @@ import type { Services } from "../services/services.ts";
 import { settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
-import { checkEnclosures } from "./enclosures.ts";
+import { checkAttachments } from "./attachments.ts";
 import { startFrom } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
@@ -44,7 +44,7 @@ export async function createTask(
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
   await secrets.learnFromFiles(included);
-  const enclosed = checkEnclosures(services, params, caller.actor);
+  const attached = checkAttachments(services, params, caller.actor);
   const approvals = params.approvals ?? null;
   const agent = chooseAgent(services, root, params);
   const [binding, uncommitted, repository] = await Promise.all([
@@ -102,7 +102,7 @@ export async function createTask(
         by: caller.actor,
       },
       { type: "execution.started", task: id, execution: randomUUID() },
-      ...enclosed(id),
+      ...attached(id),
       ...(source?.pullRequest
         ? [{ type: "pull.linked", task: id, pullRequest: source.pullRequest } as const]
         : []),

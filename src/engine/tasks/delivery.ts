@@ -11,9 +11,8 @@ import { adoptCommit } from "../services/git/transfer.ts";
 import { fileList, quoted } from "../services/prompts.ts";
 import { question } from "../workspace/approvals.ts";
 import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
-import { acceptedBy } from "./checks/recorded.ts";
-import { checksOf, verify } from "./checks/verify.ts";
-import { weakenedTests } from "./checks/weakened-tests.ts";
+import { weakenedTests } from "./checks/judge.ts";
+import { acceptedBy, checksOf, verify } from "./checks/verify.ts";
 import type { Job } from "./job.ts";
 import { guardWork, prepareWork } from "./outgoing.ts";
 

@@ -21,7 +21,7 @@ export interface Caller {
 }
 
 /** What a person can ask of some kinds of task and not of others. */
-export type Action = "act" | "attach" | "edit" | "finish" | "land" | "message" | "rewind" | "switch" | "sync";
+type Action = "act" | "attach" | "edit" | "finish" | "land" | "message" | "rewind" | "switch" | "sync";
 
 /** All that differs between kinds of task. Each kind is one file in `kinds/`. */
 export interface TaskKind extends KindTraits {

@@ -13,13 +13,12 @@ import { copyCommit } from "../services/git/store.ts";
 import { withCommandGuard } from "../services/git/unsafe-commands.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
-import { runChecks } from "./checks/clean-checkout.ts";
-import { acceptedBy, recordedCheck } from "./checks/recorded.ts";
-import { checksOf } from "./checks/verify.ts";
+import { runChecks } from "./checks/run.ts";
+import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
-import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./incoming/merges.ts";
-import { mergeNews } from "./incoming/rebase.ts";
+import { mergeMessage } from "./incoming/rebase.ts";
 import type { Caller, Job } from "./job.ts";
 import { guardWork } from "./outgoing.ts";
 import { sendBackToWork } from "./steering.ts";
@@ -29,12 +28,12 @@ const landings = new KeyedMutex();
 
 const REPORT_LINES = 20;
 
-export interface LandOptions {
+interface LandOptions {
   squash?: boolean;
   message?: string;
 }
 
-export interface Landed {
+interface Landed {
   into: string;
   commit: string;
   notices: string[];
@@ -50,7 +49,7 @@ export async function land(
   const checked = await checkBranchCommits(job, caller, signal);
   return landings.run(job.project.id, async () => {
     const { store, repo, journal } = job;
-    const { into, head, landing } = await survey(job, options, caller);
+    const { into, head, landing } = await inspectLanding(job, options, caller);
     const { task } = job;
     if (into === task.branch) return updateOwnBranch(job, head, landing);
     const target = await prepareLanding(await withCommandGuard(repo, landing.env), head, landing).catch(
@@ -130,7 +129,7 @@ export async function checkBranchCommits(job: Job, caller: Caller, signal: Abort
   const { id, alias, branch, state: before } = job.task;
   if (before !== "done" || !hasUncheckedCommits(job)) return false;
   const { journal } = job;
-  const commit = await restingWork(job);
+  const commit = await doneWork(job);
   const since = journal.state.seq;
   const failure = (): EventOf<"check.finished"> | undefined =>
     journal
@@ -175,7 +174,7 @@ function unchanged(error: unknown): never {
 /** Reopens the task with the person's branch merged into its workspace, for the agent to make the two agree. */
 export async function resolveLanding(job: Job, caller: Caller): Promise<string[]> {
   await takeBranchCommits(job);
-  const { into, head, landing } = await survey(job, { resolving: true }, caller);
+  const { into, head, landing } = await inspectLanding(job, { resolving: true }, caller);
   const { task, store, repo } = job;
   if (head === null || (await repo.isAncestor(head, landing.commit)))
     throw new Failure("failed", `${into} has not moved, so there is nothing to resolve. Land it.`);
@@ -186,7 +185,7 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
     { type: "task.merging", task: task.id, commit: head },
     { ...reset, conflicts },
     ...warnings,
-    job.message(mergeNews(into, conflicts)),
+    job.message(mergeMessage(into, conflicts)),
   ]);
   return sendBackToWork(job, caller, () => []);
 }
@@ -203,7 +202,7 @@ async function mergeForAgent(job: Job, into: string, head: string, landing: Land
 
 /** The commit of a task that is fit to leave pitwall. */
 export async function finishedWork(job: Job): Promise<string> {
-  const work = await restingWork(job);
+  const work = await doneWork(job);
   const { alias, branch } = job.task;
   if (hasUncheckedCommits(job))
     throw new Failure(
@@ -213,7 +212,7 @@ export async function finishedWork(job: Job): Promise<string> {
   return work;
 }
 
-async function restingWork(job: Job): Promise<string> {
+async function doneWork(job: Job): Promise<string> {
   job.assertAllows("land");
   job.assertNoObstacle();
   const unsent = await job.scheduler.hooks.unsentEdits(job);
@@ -238,12 +237,12 @@ async function restingWork(job: Job): Promise<string> {
 }
 
 /** Looks at both sides, and copies the task's commits into the person's repository. Landing does so nowhere else. */
-async function survey(
+async function inspectLanding(
   job: Job,
   { squash = false, message, resolving }: LandOptions & { resolving?: true },
   { env }: Caller,
 ): Promise<{ into: string; head: string | null; landing: Landing }> {
-  const commit = await (resolving ? restingWork : finishedWork)(job);
+  const commit = await (resolving ? doneWork : finishedWork)(job);
   const { store, repo } = job;
   const { alias, base, branch, title, landed, landedAs, merging } = job.task;
   // A rollback that failed gets another try.

@@ -1,7 +1,8 @@
 import { waitingReason } from "../workspace/approvals.ts";
 import { runSetup } from "../workspace/setup.ts";
 import { deliver } from "./delivery.ts";
-import { mayTakeIncoming, takeIncoming } from "./incoming/take.ts";
+import { takeEdits } from "./incoming/edits.ts";
+import { takeBase } from "./incoming/rebase.ts";
 import type { Job } from "./job.ts";
 
 /**
@@ -21,8 +22,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (mayStartEarly(job)) return startEarly(job, signal);
 
   const sandbox = await job.workspace.open(signal);
-  await job.journal.until(() => !job.execution.attached && !job.execution.step, signal);
-  signal.throwIfAborted();
+  await untilUndisturbed(job, signal);
 
   const { task, execution, session, setup, kind, agent } = job;
   if (execution.workspace === "cloned" && setup !== null && !job.isSubmitted)
@@ -49,10 +49,30 @@ async function startEarly({ workspace, agent }: Job, signal: AbortSignal): Promi
     if (outcome.status === "rejected") throw outcome.reason;
 }
 
+/** Waits while the person holds the shell, or a landing runs its check. */
+async function untilUndisturbed(job: Job, signal: AbortSignal): Promise<void> {
+  await job.journal.until(() => !job.execution.attached && !job.execution.step, signal);
+  signal.throwIfAborted();
+}
+
 function giveUp(job: Job): void {
   const [{ alias }, { checkFailures }] = [job.task, job.execution];
   job.stop(
     "failed",
     `The check failed ${checkFailures === 1 ? "once" : `${checkFailures} times`}. The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
   );
+}
+
+/**
+ * Work from outside is queued in the journal and taken in between steps, so it never meets a command half-way.
+ * The calls of a reply were written for the files as they were, so they go first.
+ */
+function mayTakeIncoming({ task, session, role }: Job): boolean {
+  return Boolean(task.incoming?.length) && role === "coder" && !session?.calls.length;
+}
+
+async function takeIncoming(job: Job, signal: AbortSignal): Promise<void> {
+  await untilUndisturbed(job, signal);
+  const [incoming] = job.task.incoming ?? [];
+  if (incoming) await (incoming.kind === "base" ? takeBase(job, incoming) : takeEdits(job, incoming));
 }

@@ -23,7 +23,7 @@ const MIN_TITLE_WORDS = 3;
 /** The agent keeps its conversation, and gains set-up, check, branch and the right to write. */
 export async function actOnAnswer(
   job: Job,
-  { text, check: asked, pair, ...enclosures }: Omit<Params<"task.act">, "task">,
+  { text, check: asked, pair, ...attachments }: Omit<Params<"task.act">, "task">,
   caller: Caller,
 ): Promise<string[]> {
   const { secrets, project } = job;
@@ -40,7 +40,7 @@ export async function actOnAnswer(
   const mode = pair ? "pairing" : "hands-off";
   const check = asked === undefined ? settings.check : asked;
   const named = headline(secrets.mask(text ?? ""), TITLE_LENGTH);
-  const notices = await say(job, text ?? ACT, caller, enclosures, () => [
+  const notices = await say(job, text ?? ACT, caller, attachments, () => [
     {
       type: "task.converted",
       ...{ task, mode, check },

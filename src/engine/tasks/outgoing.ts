@@ -4,22 +4,22 @@ import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import type { Unlanded } from "../services/git/unsafe-commands.ts";
+import { originOf } from "../services/git/base.ts";
 import { currentBranch } from "../services/git/checkout.ts";
 import { type Commit, commitsBetween } from "../services/git/commits.ts";
 import {
+  analyzeFilters,
   applyFilters,
+  type AttributeSource,
   editedAsStored,
-  filteredFiles,
   type FilterContext,
+  filteredFiles,
   firstAltered,
   type Refusal,
-  type AttributeSource,
   supplyLfsContent,
-  analyzeFilters,
 } from "../services/git/filters.ts";
 import { asUtf8 } from "../services/git/git.ts";
-import { originOf } from "../services/git/base.ts";
+import type { Unlanded } from "../services/git/unsafe-commands.ts";
 import { rememberSecrets } from "../services/secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../services/secrets/scan.ts";
 import type { Job } from "./job.ts";
@@ -39,7 +39,7 @@ export async function learnSecrets(job: Job): Promise<void> {
 }
 
 /** The task's branch and its pull request as a person last left them. A commit that they withdrew is in neither. */
-function broughtTo({ journal }: Job, { id }: Task): string[] {
+function personsTips({ journal }: Job, { id }: Task): string[] {
   const tips = journal
     .eventsOfType(id, "incoming.taken")
     .flatMap(({ incoming }) =>
@@ -53,7 +53,7 @@ function broughtTo({ journal }: Job, { id }: Task): string[] {
 /** The commits that the task builds on and did not make: its base, and what it took from a branch or a pull request. */
 function startsOf(job: Job, base = job.task.base.commit): string[] {
   const { task } = job;
-  return [...new Set([base, task.merging, task.landed, ...broughtTo(job, task)])].filter(
+  return [...new Set([base, task.merging, task.landed, ...personsTips(job, task)])].filter(
     (commit) => commit !== null,
   );
 }
@@ -65,7 +65,7 @@ function startsOf(job: Job, base = job.task.base.commit): string[] {
 async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promise<Leak[]> {
   const { store, root, secrets } = job;
   const starts = [originOf(await deliveredBase(job, root)), root.merging].filter((commit) => commit !== null);
-  const theirs = [...edits, ...broughtTo(job, root), root.landed].filter((commit) => commit !== null);
+  const theirs = [...edits, ...personsTips(job, root), root.landed].filter((commit) => commit !== null);
   const leaks = await findLeaks(store, secrets, commits, starts, theirs);
   // Now also as the work spells it.
   if (leaks.length > 0) await rememberSecrets(secrets, store, root.id);
@@ -78,7 +78,7 @@ export async function filteringOf(job: Job, isLanding = false): Promise<FilterCo
   return { repo, store, env, task: root.id, rules, unlanded, history: [...startsOf(job), root.base.commit] };
 }
 
-export interface Prepared {
+interface Prepared {
   commit: string;
   /** What the agent has to mend. With any, `commit` must not be used. */
   faults: string[];
@@ -100,7 +100,7 @@ export async function prepareWork(
 ): Promise<Prepared> {
   await learnSecrets(job);
   const first = await filterAndScan(job, commit, known);
-  const [parent, ...more] = await soundParents(job, first.commits, first.atFault);
+  const [parent, ...more] = await cleanAncestors(job, first.commits, first.atFault);
   if (parent === undefined) return first;
   const second = await filterAndScan(job, await squash([parent, ...more]), known);
   const finding = `Commits were joined into one, since an earlier one could not leave: ${first.faults.join(" ")}`;
@@ -147,7 +147,7 @@ function textsOf({ secrets }: Job, refusals: Refusal[]): string[] {
 }
 
 /** The newest commits that have nothing `atFault` in their history. None when nothing is at fault. */
-async function soundParents({ store }: Job, commits: Commit[], atFault: Set<string>): Promise<string[]> {
+async function cleanAncestors({ store }: Job, commits: Commit[], atFault: Set<string>): Promise<string[]> {
   const unsound = new Set(atFault);
   const sound = new Set<string>();
   for (const { id, parents } of commits) {
@@ -252,10 +252,8 @@ export async function filterUnfinished(job: Job, tips: string[]): Promise<string
   return tips.map((tip) => rewritten.get(tip) ?? tip);
 }
 
-// Which attributes and which files are the person's own, for running their filters on a task's work.
-
-/** The checkout's attributes count while it is on the branch that the work is for. */
-export async function personsRules(job: Job, isLanding: boolean): Promise<AttributeSource[]> {
+/** The attributes that are the person's own. The checkout's count while it is on the branch that the work is for. */
+async function personsRules(job: Job, isLanding: boolean): Promise<AttributeSource[]> {
   const { repo, root, journal } = job;
   const { base, merging, exported } = root;
   const [current, baseTip, branchTip] = await Promise.all([
@@ -292,7 +290,7 @@ async function changingRules(
 }
 
 /** Work is the person's own once it has landed, or is on a branch that tasks start from. */
-export function unlandedWork({ journal, project }: Job): Unlanded {
+function unlandedWork({ journal, project }: Job): Unlanded {
   const all = Object.values(journal.state.tasks).filter(
     (task) => task.project === project.id && isRoot(task),
   );

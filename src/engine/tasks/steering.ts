@@ -1,7 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isActive } from "../../protocol/state.ts";
+import { isActive, isFinished } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
 import { expandCommand } from "../services/custom-commands/expand.ts";
@@ -12,38 +12,41 @@ import { tagged } from "../services/model/messages.ts";
 import { planSentBack, planStillWaits, sendsPlanBack } from "../services/policy/plan-reply.ts";
 import { fileList } from "../services/prompts.ts";
 import { settingsAt } from "../services/settings.ts";
-import { waitingReason } from "../workspace/approvals.ts";
+import { waitingReason, withdrawal } from "../workspace/approvals.ts";
 import { writeNote } from "../workspace/notes.ts";
 import { answerApproval } from "./answers.ts";
+import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
-import { checkEnclosures } from "./enclosures.ts";
-import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
+import { wakeParent } from "./plans/coordinator.ts";
 
-// How a person sets a task to work, and with it its open subtasks. Each returns the notices to show them.
+// How a person sets a task to work or stops it, and with it its open subtasks. Each returns the notices to show them.
 
 const MAX_GUIDE_LENGTH = 8000;
+
+const INTERRUPTED = "Interrupted. Send an instruction, or resume.";
 
 /** `first` gives events that go into the journal in one write with the message. */
 export async function say(
   job: Job,
   text: string,
   caller: Caller,
-  enclosures: Attachments = {},
+  attachments: Attachments = {},
   first = (): NewEvent[] => [],
 ): Promise<string[]> {
   const { journal, secrets } = job;
   job.assertAllows("message");
   const by = caller.actor;
   const words = await expandCommand(text, job.folders.config, job.project.root, caller.env);
-  const enclosed = checkEnclosures(job, enclosures, by);
+  const attached = checkAttachments(job, attachments, by);
   await queueEdits(job, by);
   const outdated = (await job.kind.beforeMessage?.(job)) ?? [];
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
     const messages = job.withSubtasks.flatMap(({ task: { id: task } }): NewEvent[] => {
       const relayed = task !== job.task.id;
-      return [...enclosed(task, relayed), { type: "task.instructed", task, body, by, relayed }];
+      return [...attached(task, relayed), { type: "task.instructed", task, body, by, relayed }];
     });
     return [...first(), ...messages];
   };
@@ -57,28 +60,26 @@ export async function say(
   if (needsWaking || job.task.state === "paused") notices = await sendBackToWork(job, caller, instructed);
   else journal.append(...instructed());
 
-  // A message answers the oldest question, or sends a plan back.
-  const pending = job.withSubtasks.flatMap((member) =>
-    member.approvals.map((approval) => ({ member, approval })),
-  );
-  const [answered] = pending
-    .filter(({ approval: { kind } }) => kind === "question" || (kind === "plan" && sendsPlanBack(text, by)))
+  return [...notices, ...outdated, ...answerByMessage(job, text, caller)];
+}
+
+/** A message answers the oldest question, or sends a plan back. Any other approval holds it up. */
+function answerByMessage(job: Job, text: string, caller: Caller): string[] {
+  const notices: string[] = [];
+  const [answered] = job.withSubtasks
+    .flatMap((member) => member.approvals.map((approval) => ({ member, approval })))
+    .filter(
+      ({ approval: { kind } }) =>
+        kind === "question" || (kind === "plan" && sendsPlanBack(text, caller.actor)),
+    )
     .sort((a, b) => a.approval.requestedAt - b.approval.requestedAt);
-  if (answered)
-    answerApproval(
-      answered.member,
-      answered.approval,
-      answered.approval.kind === "plan" ? "deny" : "once",
-      null,
-      caller,
-    );
-  const blocking = job.approvals.find(({ kind }) => kind !== "memory");
-  notices.push(...outdated);
   if (answered) {
-    const { approval } = answered;
+    const { member, approval } = answered;
+    answerApproval(member, approval, approval.kind === "plan" ? "deny" : "once", null, caller);
     notices.push(approval.kind === "plan" ? planSentBack(approval) : `That answers ${approval.alias}.`);
   }
-  if (blocking?.kind === "plan") notices.push(planStillWaits(blocking, by));
+  const [blocking] = job.approvals;
+  if (blocking?.kind === "plan") notices.push(planStillWaits(blocking, caller.actor));
   else if (blocking) notices.push(`The message is queued until ${blocking.alias} is answered.`);
   return notices;
 }
@@ -119,8 +120,9 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
   const env = await keyedEnvironment(job, caller, settings);
   const binding = await bind({ stateFolder: folders.state, env, settings, mode, previous });
   if (!keyring.get(binding.model.keyFingerprint)) throw new Failure("usage", NO_KEY);
-  const kindOf = ({ sandbox }: Binding): string => JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
-  if (kindOf(binding) !== kindOf(previous))
+  const sandboxKey = ({ sandbox }: Binding): string =>
+    JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
+  if (sandboxKey(binding) !== sandboxKey(previous))
     await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
   await secrets.learnFromFiles(await readIncludedFiles(job.project.root));
   root.environment = env;
@@ -151,7 +153,7 @@ async function tellWhatChanged(job: Job): Promise<void> {
   const { task, repo, journal } = job;
   const { branch, commit, includesUncommitted, follows } = task.base;
   if (branch === null || follows !== undefined || task.spent.turns === 0) return;
-  // A finished plan that was stopped on its way to the branch has no agent, and news would start one.
+  // A finished plan that was stopped on its way to the branch has no agent, and a message would start one.
   if (task.state === "paused" && !job.session && job.execution.candidate) return;
   const known =
     journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
@@ -168,10 +170,10 @@ async function tellWhatChanged(job: Job): Promise<void> {
   // The person's commits on the task's branch need only the check, and this is not worth a turn of its own.
   const tell = (text: string): NewEvent =>
     hasUncheckedCommits(job) ? job.deferredMessage(text) : job.message(text);
-  const news = tell(
+  const message = tell(
     `Meanwhile, ${plural(files.length, "file")} changed on ${branch}. Your clone does not have these changes:\n${fileList(files)}`,
   );
-  journal.append({ type: "base.moved", task: task.id, head }, news);
+  journal.append({ type: "base.moved", task: task.id, head }, message);
   for (const file of files.filter(isGuide)) {
     const text = `${file} now reads:\n${shorten(await readGuide(repo, head, file), MAX_GUIDE_LENGTH)}`;
     // The guide in the prompt is frozen, so the new one is a note, which later windows keep.
@@ -179,12 +181,90 @@ async function tellWhatChanged(job: Job): Promise<void> {
   }
 }
 
-/** Records `events`, and gets the loop going for them. A task that the person has stopped keeps them until it goes on. */
-export async function carryOn(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
+/** Records `events`, and sets the task going for them. A task that the person has stopped keeps them until it goes on. */
+export async function queueWork(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
   const { alias, state } = job.task;
   const [approval] = job.approvals;
   if (!isActive(state) && state !== "paused" && !approval) return sendBackToWork(job, caller, events);
   job.journal.append(...events());
   if (approval) return [`That is queued until ${approval.alias} is answered.`];
   return state === "paused" ? [`That is queued until \`pitwall resume ${alias}\`.`] : [];
+}
+
+export function interrupt(job: Job, by: Actor): string[] {
+  refuseFinished(job, "interrupt");
+  const agents = job.withSubtasks.filter(({ task }) => !isCoordinating(task) && !isFinished(task.state));
+  const busy = agents.filter(
+    ({ task, execution, session, approvals }) =>
+      isActive(task.state) ||
+      execution.step !== null ||
+      Boolean(session?.calls.length) ||
+      approvals.length > 0,
+  );
+  if (busy.length === 0)
+    return [`${job.task.alias} is ${job.task.state}, and doing nothing that could be interrupted.`];
+  for (const agent of busy) interruptAgent(agent, by);
+  // Otherwise the plan would start other subtasks in their places.
+  if (
+    isCoordinating(job.task) &&
+    job.task.state === "running" &&
+    !busy.some(({ task }) => isActive(task.state))
+  ) {
+    job.journal.append(job.waiting("instruction", INTERRUPTED, by));
+    job.scheduler.stopWaiting(job);
+  }
+  return [];
+}
+
+function interruptAgent(job: Job, by: Actor): void {
+  const { journal, scheduler } = job;
+  const { state, messages } = job.task;
+  withdrawQuestions(job);
+  scheduler.interrupt(job, "the developer interrupted you.");
+  if (state === "paused") return;
+  if (messages.some(({ kind }) => kind === "instruction")) {
+    if (state === "waiting") journal.append(job.moved("queued", null, by));
+    scheduler.wake(job);
+  } else {
+    journal.append(job.waiting("instruction", INTERRUPTED, by));
+  }
+}
+
+export async function pause(job: Job, by: Actor): Promise<string[]> {
+  const { journal, scheduler } = job;
+  refuseFinished(job, "pause");
+  if (job.task.state === "paused") return [`${job.task.alias} is already paused.`];
+  const members = job.withSubtasks.filter(({ task }) => isActive(task.state) || task.state === "waiting");
+  const resting = members.filter(({ task }) => task.state === "waiting");
+  journal.append(...members.map((member) => member.moved("paused", `Paused by ${by.name}.`, by)));
+  for (const member of members) scheduler.stopWaiting(member);
+  await Promise.all(resting.map(({ workspace }) => workspace.rest()));
+  return [];
+}
+
+export async function cancel(job: Job, by: Actor): Promise<string[]> {
+  const { journal, scheduler } = job;
+  if (job.task.state === "cancelled") return [`${job.task.alias} is already cancelled.`];
+  // Cancelling a subtask that has failed drops it from the plan.
+  if (job.task.state === "failed" && job.kind.destination === "parent")
+    journal.append(job.moved("queued", null, by));
+  refuseFinished(job, "cancel");
+  const members = job.withSubtasks.filter(({ task }) => !isFinished(task.state));
+  for (const member of members) {
+    withdrawQuestions(member);
+    scheduler.interrupt(member, "the developer cancelled the task.");
+  }
+  journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
+  await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
+  wakeParent(job);
+  return [];
+}
+
+function withdrawQuestions(job: Job): void {
+  job.journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
+}
+
+function refuseFinished({ task: { alias, state } }: Job, verb: string): void {
+  if (isFinished(state))
+    throw new Failure("failed", `${alias} is already ${state}, so there is nothing to ${verb}.`);
 }

@@ -1,13 +1,16 @@
+import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
-import type { State } from "../../protocol/state.ts";
+import { isRoot } from "../../protocol/kinds.ts";
+import type { State, Task } from "../../protocol/state.ts";
+import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { takeBase } from "../services/git/base.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
-import { hasUncheckedCommits, takeBranchCommits } from "./incoming/branch-commits.ts";
+import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { planRebase } from "./incoming/rebase.ts";
 import { findSource, latestSource } from "./incoming/sources.ts";
-import type { Caller, Job } from "./job.ts";
-import { carryOn, queueEdits } from "./steering.ts";
+import type { Caller, Job, Source } from "./job.ts";
+import { queueEdits, queueWork } from "./steering.ts";
 
 /** By task. */
 const syncs = new KeyedMutex();
@@ -44,12 +47,12 @@ export function sync(
     await queueEdits(job, caller.actor);
     if (isCurrent && onto === undefined) {
       const hasMore = Boolean(job.task.incoming?.length) || hasUncheckedCommits(job);
-      const more = hasMore ? await carryOn(job, caller, () => []) : [];
+      const more = hasMore ? await queueWork(job, caller, () => []) : [];
       return { summary: `${alias} is up to date with ${name}.`, notices: [...notices, ...more] };
     }
     // First, or the agent would hear that its clone lacks these changes.
     journal.append({ type: "base.moved", task, head: base.commit });
-    const more = await carryOn(job, caller, () => [
+    const more = await queueWork(job, caller, () => [
       { type: "incoming.queued", task, incoming, by: caller.actor },
     ]);
     const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
@@ -75,4 +78,35 @@ function leadsTo(state: State, follows: string | undefined, task: string): boole
   return (
     follows !== undefined && (follows === task || leadsTo(state, state.tasks[follows]?.base.follows, task))
   );
+}
+
+/** How far behind each of one project's tasks is. Nothing is fetched, and tasks with one source share a look at it. */
+export async function driftOf(jobs: Job[]): Promise<Record<string, Drift>> {
+  const sources = new Map<string, Source | null>();
+  const drift: Record<string, Drift> = {};
+  for (const job of jobs.filter(({ task }) => isOpen(task))) {
+    const { task, repo, journal } = job;
+    const key = JSON.stringify([task.base.follows, task.base.branch]);
+    if (!sources.has(key))
+      sources.set(key, await latestSource({ state: journal.state, repo }, task).catch(() => null));
+    const source = sources.get(key);
+    if (!source) continue;
+    drift[task.id] = { behind: await countBehind(job, source.commit), of: source.name };
+  }
+  return drift;
+}
+
+async function countBehind({ task, repo, store }: Job, tip: string): Promise<number> {
+  if (tip === task.base.commit) return 0;
+  // The new commits are in the person's repository, and the task's own in the store.
+  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(path.join(store.folder, "objects")) };
+  return Number(
+    (await repo.attempt(["rev-list", "--count", tip, "--not", task.head ?? task.base.commit], { env }))
+      .stdout,
+  );
+}
+
+function isOpen(task: Task): boolean {
+  const { state, head, landed } = task;
+  return isRoot(task) && state !== "cancelled" && !(state === "done" && (head === null || landed === head));
 }

@@ -4,7 +4,7 @@ import { executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import type { Engine } from "../../server/engine.ts";
-import { checkWorkspaceOf } from "../../tasks/checks/clean-checkout.ts";
+import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
 import type { Job } from "../../tasks/job.ts";
 import { IS_UNTAKEN, SEED_PREFIX } from "../../workspace/prewarm/untaken.ts";
 import { gatherProvisions } from "../../workspace/provisions.ts";

@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import path from "node:path";
 import { removeStaleRunFolders } from "../../../sandbox/backends/folders.ts";
-import { checkWorkspaceOf } from "../../tasks/checks/clean-checkout.ts";
+import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
 import type { Engine } from "../../server/engine.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { isUntaken } from "../../workspace/prewarm/untaken.ts";

@@ -6,7 +6,7 @@ import { KeyedMutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
 import { Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
-import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
+import { lookAtBranches } from "../../tasks/incoming/edits.ts";
 import { findLanded, type Work } from "./find-landed.ts";
 import { withOverlay } from "./overlay.ts";
 

@@ -2,7 +2,7 @@ import type { Results } from "../../../protocol/commands.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
-import { carryOn, queueEdits } from "../../tasks/steering.ts";
+import { queueWork, queueEdits } from "../../tasks/steering.ts";
 import { withWorktree } from "./follow.ts";
 
 /** Gives the agent what the person has changed in the task's worktree, and sets it to work on that. */
@@ -21,5 +21,5 @@ export async function sendEdits(job: Job, caller: Caller): Promise<Omit<Results[
   const changed = await Promise.all(queued.map(({ from, to }) => job.store.changedFiles(from, to)));
   const files = [...new Set(changed.flat())];
   const summary = `Your edits to ${plural(files.length, "file")} go to ${job.task.alias}'s agent.`;
-  return { files, summary, notices: await carryOn(job, caller, () => []) };
+  return { files, summary, notices: await queueWork(job, caller, () => []) };
 }

@@ -10,7 +10,7 @@ import { copyCommit } from "../../services/git/store.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { checkBranchCommits, finishedWork } from "../../tasks/landing.ts";
 import { guardWork } from "../../tasks/outgoing.ts";
-import { carryOn } from "../../tasks/steering.ts";
+import { queueWork } from "../../tasks/steering.ts";
 import { refuseAgentsPrograms } from "./agents-programs.ts";
 import { descriptionOf, redescribed } from "./description.ts";
 import { GitHub, placeOf } from "./github.ts";
@@ -58,7 +58,7 @@ export function proposeWork(job: Job, wishes: Wishes, caller: Caller, signal: Ab
       };
     return {
       summary: `Someone has pushed to ${pullRequest.url}. ${alias} takes their commits in, checks again, and then updates it.`,
-      notices: await carryOn(job, caller, () => [
+      notices: await queueWork(job, caller, () => [
         { type: "pull.reviewed", task, items: [], by: caller.actor },
       ]),
     };

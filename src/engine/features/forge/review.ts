@@ -1,10 +1,10 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { plural, shorten } from "../../../protocol/text.ts";
 import { cutMiddle, quoted } from "../../services/prompts.ts";
-import { hasUncheckedCommits } from "../../tasks/incoming/branch-commits.ts";
+import { hasUncheckedCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
-import { carryOn, queueEdits } from "../../tasks/steering.ts";
+import { queueWork, queueEdits } from "../../tasks/steering.ts";
 import { commentsOn, type Feedback } from "./comments.ts";
 import { GitHub } from "./github.ts";
 import { jobsOn } from "./jobs.ts";
@@ -60,7 +60,7 @@ export function takeReview(job: Job, again: boolean, caller: Caller): Promise<Re
       const standing = outcome === "pushed" ? `Updated ${link.url}` : `${link.url} is up to date.`;
       if (outcome !== "overtaken") return { summary: `No new comments or failed jobs. ${standing}`, notices };
     }
-    const more = await carryOn(job, caller, () => [
+    const more = await queueWork(job, caller, () => [
       { type: "pull.reviewed", task, items: given.map(({ id }) => id), by },
       ...(given.length > 0 ? [job.message(`${PREFACE}\n\n${text}`)] : []),
     ]);

@@ -8,7 +8,7 @@ import type { State, Task } from "../../../protocol/state.ts";
 import { isActive } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
 import { logEntryOf } from "../../services/model/messages.ts";
-import { takeBranchCommits } from "../../tasks/incoming/branch-commits.ts";
+import { takeBranchCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
 import { packWork } from "./pack.ts";

@@ -4,9 +4,8 @@ import { proposeWork } from "../../features/forge/pull-request.ts";
 import { takeReview } from "../../features/forge/review.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { knownProject } from "../../services/settings.ts";
-import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
-import { driftOf } from "../../tasks/incoming/drift.ts";
-import { sync } from "../../tasks/sync.ts";
+import { lookAtBranches } from "../../tasks/incoming/edits.ts";
+import { driftOf, sync } from "../../tasks/sync.ts";
 import type { Handlers } from "../connection.ts";
 import { onTask } from "./on-task.ts";
 

@@ -4,7 +4,7 @@ import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { readable } from "../../services/model/messages.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
-import { lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
+import { lookAtBranches } from "../../tasks/incoming/edits.ts";
 import type { Handlers } from "../connection.ts";
 import { steer } from "./on-task.ts";
 

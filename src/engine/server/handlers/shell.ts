@@ -1,5 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
-import { takeShell } from "../../tasks/attach.ts";
+import { attachShell } from "../../tasks/attach.ts";
 import type { Handlers } from "../connection.ts";
 import { viewOf } from "./on-task.ts";
 
@@ -9,7 +9,7 @@ export const SHELL_HANDLERS = {
     const found = connection.job(task);
     // Set at once, so that keys which arrive early wait for the shell, and a client that leaves hands it back.
     const shell = found.then((job) =>
-      takeShell(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
+      attachShell(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
     );
     connection.shell = shell;
     const { lost } = await shell.catch((error: unknown) => {

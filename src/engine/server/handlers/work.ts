@@ -5,7 +5,7 @@ import { parseJsonc } from "../../base/jsonc.ts";
 import { shownPatch } from "../../services/git/patch.ts";
 import { readableTrees } from "../../services/git/filter-records.ts";
 import { replacePlan } from "../../tasks/answers.ts";
-import { changesOf, lookAtBranches } from "../../tasks/incoming/branch-commits.ts";
+import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
 import { land, resolveLanding } from "../../tasks/landing.ts";
 import { checkpointsOf, rewind } from "../../tasks/rewind.ts";
 import type { Handlers } from "../connection.ts";

@@ -1,9 +1,11 @@
 import { plural, someOf } from "../../../protocol/text.ts";
+import { eachDiff } from "../../services/git/diff.ts";
+import type { Store } from "../../services/git/store.ts";
 import type { Verdict } from "../../workspace/project-command.ts";
 import type { Job } from "../job.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
-import { isTestHelper, type Surveys } from "./roles.ts";
-import { runWatched, type TestRun, type Watch } from "./test-run.ts";
+import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
+import { runWatched, type TestRun, type Watch } from "./run.ts";
 
 // Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
 // back, and it runs again. Any other way round it shows when that run is compared with one on the start.
@@ -12,7 +14,15 @@ import { runWatched, type TestRun, type Watch } from "./test-run.ts";
 const TOO_FEW_TESTS =
   /\bno tests? (ran|(files )?found|were run)|coverage.*(threshold|not (met|reached)|less than|failure)/i;
 
-export interface Standard {
+const MAX_PATCH_LENGTH = 8_000_000;
+const MOST_FINDINGS = 20;
+/** Keeps the rest of a large result out of the patch. */
+const TEST_PATHS = [":(icase)*test*", ":(icase)*spec*", "*.rs"];
+const DEFINITION = /^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@Test\b|(it|test)(\.\w+)?\s*[(`])/;
+const SKIP =
+  /\b(it|test|describe)\.(skip|only|todo)\b|\bx(it|describe)\s*\(|skip: *true|pytest\.(mark\.)?(skip|xfail)|unittest\.skip|\bt\.Skip|#\[ignore|@(Disabled|Ignore)\b/;
+
+export interface Criteria {
   /** The work must pass all of these. */
   commands: string[];
   /** Those of them that must also pass as they were at `start`. */
@@ -24,7 +34,7 @@ export interface Standard {
 }
 
 /** `run` is the one that shows why. */
-export type Judgement = { kind: "failed" | "interrupted"; run: Verdict } | Passed | Steered;
+type Judgement = { kind: "failed" | "interrupted"; run: Verdict } | Passed | Steered;
 
 export interface Passed {
   kind: "passed";
@@ -50,13 +60,13 @@ export interface Steered {
 export async function judge(
   job: Job,
   commit: string,
-  standard: Standard,
+  criteria: Criteria,
   signal: AbortSignal,
 ): Promise<Judgement> {
   const { store } = job;
-  const { commands, guarded, start } = standard;
-  const surveys: Surveys = new Map();
-  const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit, surveys);
+  const { commands, guarded, start } = criteria;
+  const searches: SearchCache = new Map();
+  const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit, searches);
   const { tests, newTests, testCode, hasTests } = changes;
   const runOn = (files: string, canary: Watch["canary"]): Promise<TestRun> =>
     runWatched(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
@@ -81,7 +91,7 @@ export async function judge(
 
   const findings: string[] = [];
   let run = work;
-  const restored = await withOldSteering(job, commit, changes, standard, surveys);
+  const restored = await withOldSteering(job, commit, changes, criteria, searches);
   const steering = await store.changedFiles(restored, commit);
   if (steering.length > 0) {
     run = await runAfter(work, restored);
@@ -125,15 +135,15 @@ async function withOldSteering(
   { store, setup }: Job,
   commit: string,
   changes: CheckChanges,
-  { start, scriptSources }: Standard,
-  surveys: Surveys,
+  { start, scriptSources }: Criteria,
+  searches: SearchCache,
 ): Promise<string> {
   let restored = commit;
   for (const { commit: source, commands } of scriptSources) {
     const { steering } =
       source === start && restored === commit
         ? changes
-        : await sortChanges(store, [...commands, setup ?? ""], source, restored, surveys);
+        : await sortChanges(store, [...commands, setup ?? ""], source, restored, searches);
     restored = await revert(
       store,
       restored,
@@ -179,4 +189,34 @@ function lossBetween(before: TestRun, after: TestRun, changed?: Revert[]): strin
   return hasCounts && is.passed < due
     ? `only ${is.passed} of the ${plural(was.passed + was.failed, "test")} that ran before still run`
     : null;
+}
+
+/** Sentences about tests that the work deletes or skips. That may be right, so they are only pointed out. */
+export async function weakenedTests(store: Store, from: string, commit: string): Promise<string[]> {
+  const findings: string[] = [];
+  let bytesRead = 0;
+  const options = { pathspecs: TEST_PATHS, maxFileLines: Infinity };
+  for await (const { file: diff, size } of eachDiff(store, [[commit, from]], options)) {
+    if (bytesRead > MAX_PATCH_LENGTH) break;
+    bytesRead += size.bytes;
+    const file = diff.previous;
+    if (diff.skipped || !(isTestFile(file) || file.endsWith(".rs"))) continue;
+    if (/^0+$/.test(diff.blob) && isTestFile(file)) {
+      findings.push(`The work deletes the test file ${file}.`);
+      continue;
+    }
+    const gained = (pattern: RegExp): number =>
+      diff.lines.filter(({ text }) => pattern.test(text)).length -
+      diff.removed.filter((text) => pattern.test(text)).length;
+    const [skipped, removed] = [gained(SKIP), -gained(DEFINITION)];
+    if (removed > 0) findings.push(`The work deletes ${plural(removed, "test")} from ${file}.`);
+    if (skipped > 0) findings.push(`The work skips tests in ${plural(skipped, "place")} in ${file}.`);
+  }
+  const more = findings.length - MOST_FINDINGS;
+  return more > 0
+    ? [
+        ...findings.slice(0, MOST_FINDINGS),
+        `The work deletes or skips tests in ${plural(more, "more place")}.`,
+      ]
+    : findings;
 }

@@ -52,7 +52,7 @@ export function isTestHelper(file: string): boolean {
   return HELPER.test(amongTests) && !NAMED_AS_TEST.test(path.posix.basename(file));
 }
 
-export interface Roles {
+interface Roles {
   scripts: CheckScripts;
   /** The files of test code. */
   testCode: string[];
@@ -63,7 +63,7 @@ export interface Roles {
 }
 
 /** A commit's files, and those that each search finds. It is the same for any check. */
-type Survey = [
+type CommitSearches = [
   files: string[],
   defineTests: string[],
   assert: string[],
@@ -72,20 +72,20 @@ type Survey = [
   runDoctests: string[],
 ];
 /** By commit. */
-export type Surveys = Map<string, Promise<Survey>>;
+export type SearchCache = Map<string, Promise<CommitSearches>>;
 
 export async function rolesAt(
   store: Store,
   commands: string[],
   start: string,
-  surveys: Surveys,
+  searches: SearchCache,
 ): Promise<Roles> {
   const grep = async (...args: string[]): Promise<string[]> => {
     const found = await store.ask(["grep", "-lzI", ...args]);
     return found?.split("\0").flatMap((entry) => entry.slice(start.length + 1) || []) ?? [];
   };
-  const survey =
-    surveys.get(start) ??
+  const found =
+    searches.get(start) ??
     Promise.all([
       store.list(["ls-tree", "-r", "-z", "--name-only", start]),
       grep("-E", "--all-match", "-e", TEST_IMPORT, "-e", TEST_DEFINITION, start),
@@ -94,10 +94,10 @@ export async function rolesAt(
       grep("-E", DOCTEST, start, "--", "*.py"),
       grep("-E", RUNS_DOCTESTS, start),
     ]);
-  surveys.set(start, survey);
+  searches.set(start, found);
   const [scripts, [files, defineTests, assert, rust, python, runDoctests]] = await Promise.all([
     CheckScripts.of(store, start, commands),
-    survey,
+    found,
   ]);
   const hasDoctests = runDoctests.length > 0 || commands.some((command) => command.includes("doctest"));
   const [defining, asserting, known] = [new Set(defineTests), new Set(assert), new Set(files)];
@@ -131,9 +131,9 @@ export async function rolesAt(
     isSourceFile(file) && !isTest(file) && !isScript(file) && !isSettings(file);
   const hasProduct = files.some(isProduct);
 
-  let searches = 0;
+  let searched = 0;
   const namers = (file: string): Promise<string[]> =>
-    searches++ < MOST_SEARCHES ? grep("-F", "-e", path.posix.basename(file), start) : Promise.resolve([]);
+    searched++ < MOST_SEARCHES ? grep("-F", "-e", path.posix.basename(file), start) : Promise.resolve([]);
   /** Beside tests, a script only runs them, so a list that it reads says which. */
   const isRunnersList = (file: string, isAdded: boolean): boolean =>
     testCode.length > 0 &&

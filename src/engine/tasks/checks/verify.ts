@@ -1,12 +1,12 @@
+import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
 import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
-import type { Verdict } from "../../workspace/project-command.ts";
+import { INTERRUPTED, type Verdict } from "../../workspace/project-command.ts";
 import type { Job } from "../job.ts";
-import { runChecks } from "./clean-checkout.ts";
-import { judge, type Passed, type Standard, type Steered } from "./judge.ts";
+import { runChecks } from "./run.ts";
+import { judge, type Passed, type Criteria, type Steered } from "./judge.ts";
 import { failureLines, newFailures } from "./output.ts";
-import { recordedCheck, type Ruling } from "./recorded.ts";
 
 const MAX_DETAIL_LENGTH = 50_000;
 const FAILURES_KEPT = 12;
@@ -29,12 +29,12 @@ export async function verify(
   from: string,
   commit: string,
   signal: AbortSignal,
-): Promise<Ruling["outcome"]> {
-  const standard = standardOf(job, from, commit);
-  const { commands } = standard;
+): Promise<CheckResult["outcome"]> {
+  const criteria = criteriaOf(job, from, commit);
+  const { commands } = criteria;
   const more = commands.length > 1 ? `, and ${plural(commands.length - 1, "earlier check")}` : "";
   const { outcome } = await recordedCheck(job, `${commands[0] ?? ""}${more}`, commit, async () => {
-    const judgement = await judge(job, commit, standard, signal);
+    const judgement = await judge(job, commit, criteria, signal);
     const { run } = judgement;
     // The person may have set another check while this one ran.
     if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0])
@@ -46,7 +46,7 @@ export async function verify(
 }
 
 /** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
-function standardOf(job: Job, from: string, commit: string): Standard {
+function criteriaOf(job: Job, from: string, commit: string): Criteria {
   const { root, execution } = job;
   const { scriptsFrom: accepted, plan, base } = root;
   const commands = checksOf(job);
@@ -71,7 +71,7 @@ function standardOf(job: Job, from: string, commit: string): Standard {
 }
 
 /** Only a person can weaken a check. */
-async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruling> {
+async function dispute(job: Job, commit: string, steered: Steered): Promise<CheckResult> {
   const { run, problem, without, accepts } = steered;
   const lead = run.outcome === "failed" ? `${problem} Without that:` : problem;
   const report = `${lead}\n\n${run.report}`;
@@ -95,7 +95,7 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Ruli
 }
 
 /** Changed tests are often right, so that work goes on its way too, and only "verified" waits for the person. */
-async function pass(job: Job, commit: string, passed: Passed): Promise<Ruling> {
+async function pass(job: Job, commit: string, passed: Passed): Promise<CheckResult> {
   const { run, changedTests: files, accepts } = passed;
   const findings = [...passed.findings, ...(await flakyFindings(job, commit))];
   const events = findings.map((finding) => job.finding(finding));
@@ -110,7 +110,7 @@ async function pass(job: Job, commit: string, passed: Passed): Promise<Ruling> {
 }
 
 /** The project's default check may have failed before the agent touched anything. */
-async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): Promise<Ruling> {
+async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): Promise<CheckResult> {
   const { task, root } = job;
   const owner = root.plan?.entries.find(({ merged, check }) => merged && check === failed.command);
   const lead = owner
@@ -125,12 +125,12 @@ async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): P
   const finding = `\`${headline(failed.command, 80)}\` already fails on the commit that the task started from.`;
   const fresh = newFailures(before.report, failed.report);
   if (fresh.length > 0) {
-    const ruling = handBack(
+    const result = handBack(
       job,
       failed,
       `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`,
     );
-    return { ...ruling, events: () => [job.finding(finding), ...(ruling.events?.() ?? [])] };
+    return { ...result, events: () => [job.finding(finding), ...(result.events?.() ?? [])] };
   }
   if (job.execution.waiver === "baseline") return { ...failed, outcome: "excused" };
   const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures.`;
@@ -144,7 +144,7 @@ async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): P
   return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
 }
 
-function handBack(job: Job, verdict: Verdict, message: string): Ruling {
+function handBack(job: Job, verdict: Verdict, message: string): CheckResult {
   return { ...verdict, outcome: "failed", events: () => [job.message(message)] };
 }
 
@@ -157,4 +157,51 @@ async function flakyFindings(job: Job, commit: string): Promise<string[]> {
     .map(
       ({ command }) => `\`${headline(command, 80)}\` is flaky: it failed, and then passed on the same files.`,
     );
+}
+
+export interface CheckResult extends Omit<Verdict, "outcome" | "output"> {
+  outcome: EventOf<"check.finished">["outcome"];
+  /** The work without those changes to its check that the person is not asked about. */
+  accepts?: string;
+  /** What follows from it, recorded in the same write. */
+  events?: () => NewEvent[];
+}
+
+/** Puts a check between its intent and its outcome, which is "interrupted" if it throws. */
+export async function recordedCheck(
+  job: Job,
+  label: string,
+  commit: string,
+  check: () => Promise<CheckResult>,
+): Promise<CheckResult> {
+  const { journal } = job;
+  const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
+  journal.append({ type: "check.started", ...job.ids, command: label, commit });
+  let result: CheckResult = INTERRUPTED;
+  try {
+    return (result = await check());
+  } finally {
+    const { outcome, exitCode, report, command, accepts, events } = result;
+    const body = journal.blobs.put(report);
+    journal.append(
+      {
+        type: "check.finished",
+        ...job.ids,
+        command: command || label,
+        tree,
+        outcome,
+        exitCode,
+        body,
+        accepts,
+      },
+      ...(events?.() ?? []),
+    );
+  }
+}
+
+/** The commit that the person accepts by saying yes to the task's latest check with that outcome. */
+export function acceptedBy({ journal, task }: Job, outcome: "passed" | "disputed"): string | undefined {
+  const ended = journal.eventsOfType(task.id, "check.finished").findLast((each) => each.outcome === outcome);
+  const begun = journal.eventsOfType(task.id, "check.started").findLast(({ seq }) => seq < (ended?.seq ?? 0));
+  return ended?.accepts ?? begun?.commit;
 }

@@ -93,6 +93,6 @@ export async function refuseUnmergeable(job: Job, merged: Merged, source: string
   if (files.length > 0) throw new Unmergeable(job, source, files);
 }
 
-export function conflictNews(others: string, files: string[]): string {
+export function conflictMessage(others: string, files: string[]): string {
   return `Your work conflicts with ${others}. Your workspace now holds both, uncommitted, with git's conflict markers in:\n${fileList(files)}\n\nResolve each so that both sides' intent holds, then finish again.`;
 }

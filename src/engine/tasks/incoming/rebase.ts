@@ -4,7 +4,7 @@ import { originOf } from "../../services/git/base.ts";
 import { type Merged, replay } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import type { Job } from "../job.ts";
-import { conflictNews, mergerFor, refuseUnmergeable, Unmergeable, warnOfEncodedMerges } from "./merges.ts";
+import { conflictMessage, mergerFor, refuseUnmergeable, Unmergeable, warnOfEncodedMerges } from "./merges.ts";
 
 type NewBase = Extract<Incoming, { kind: "base" }>;
 
@@ -58,7 +58,7 @@ export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
   const isWhole = reached === old && conflicts.length === 0;
   const news =
     conflicts.length > 0
-      ? conflictNews(`newer work on ${incoming.name}`, conflicts)
+      ? conflictMessage(`newer work on ${incoming.name}`, conflicts)
       : `Your work was rebased onto newer work on ${incoming.name}${isWhole ? "" : ", and part of it is now uncommitted"}. Install again if dependencies changed. These files differ from when you last saw them:\n${fileList(changed)}`;
   // Work that was finished, and went across whole, needs the check and no agent.
   const quiet = isWhole && (session?.final ?? true);
@@ -122,13 +122,13 @@ async function mergeInstead(
     { type: "task.merging", task: task.id, commit },
     { ...reset, conflicts },
     ...warnings,
-    job.message(mergeNews(incoming.name, conflicts)),
+    job.message(mergeMessage(incoming.name, conflicts)),
     job.finding(`${incoming.name} was merged in, since a rebase would have lost a person's commits.`),
   ]);
 }
 
-export function mergeNews(source: string, conflicts: string[]): string {
+export function mergeMessage(source: string, conflicts: string[]): string {
   return conflicts.length > 0
-    ? conflictNews(`newer work on ${source}`, conflicts)
+    ? conflictMessage(`newer work on ${source}`, conflicts)
     : `Newer work on ${source} is now merged into your workspace, uncommitted. Make the check pass on the two together.`;
 }

@@ -11,7 +11,7 @@ import type { Source, TaskHooks } from "../job.ts";
 
 const PULL_REQUEST = /^(#\d+|\d{1,6}|https?:\/\/\S+\/pull\/\d+\S*)$/;
 
-export interface Lookup {
+interface Lookup {
   state: State;
   repo: Git;
   /** Without it, nothing is fetched. */

@@ -11,9 +11,9 @@ import { applyChange, type Merged, mergeTrees } from "../../services/git/merge.t
 import { fileList } from "../../services/prompts.ts";
 import { budgetProblem } from "../../workspace/budgets.ts";
 import { checksOf, verify } from "../checks/verify.ts";
-import { weakenedTests } from "../checks/weakened-tests.ts";
+import { weakenedTests } from "../checks/judge.ts";
 import { commitTree, handBack, publish } from "../delivery.ts";
-import { conflictNews, noteMerged, withoutMarkers } from "../incoming/merges.ts";
+import { conflictMessage, noteMerged, withoutMarkers } from "../incoming/merges.ts";
 import { type Job, TITLE_LENGTH } from "../job.ts";
 import { prepareWork } from "../outgoing.ts";
 
@@ -46,10 +46,10 @@ export async function coordinate(job: Job, signal: AbortSignal): Promise<void> {
 
   const children = childrenOf(journal.state, job.task);
   if (!children.some(({ state }) => isActive(state))) return problem ? job.pauseFor(problem) : halt(job);
-  const standing = (): string =>
+  const states = (): string =>
     [job.task.plan?.entries.length, ...childrenOf(journal.state, job.task).map(({ state }) => state)].join();
-  const before = standing();
-  await journal.until(() => standing() !== before, signal);
+  const before = states();
+  await journal.until(() => states() !== before, signal);
 }
 
 /** A plan that has stopped over this subtask looks again at what it can do. */
@@ -149,21 +149,21 @@ async function merge(job: Job, work: string, signal: AbortSignal): Promise<void>
     conflicts: [],
   };
   /** The agent must see what the check saw, so its workspace moves onto the branch. */
-  const moveOnto = (news: string, ...findings: string[]): Promise<void> =>
+  const moveOnto = (text: string, ...findings: string[]): Promise<void> =>
     job.workspace.reset(tree, head, (reset) => [
       { type: "task.rebased", task: task.id, onto: head },
       { ...reset, conflicts },
-      job.message(news),
+      job.message(text),
       ...findings.map((finding) => job.finding(finding)),
     ]);
   if (merged && conflicts.length > 0) {
     const others = "work that other subtasks have merged";
     const whole = await withoutMarkers(job, merged);
-    if (whole.length === 0) return moveOnto(conflictNews(others, conflicts));
+    if (whole.length === 0) return moveOnto(conflictMessage(others, conflicts));
     // Agents wrote both sides, so this one can make its change again.
     const marked = conflicts.filter((file) => !whole.includes(file));
     return moveOnto(
-      `git cannot merge these files with ${others}. Your workspace now has only their version. Make your change again on top of it, and keep theirs:\n${fileList(whole)}\n\n${marked.length > 0 ? conflictNews(others, marked) : "Then finish again."}`,
+      `git cannot merge these files with ${others}. Your workspace now has only their version. Make your change again on top of it, and keep theirs:\n${fileList(whole)}\n\n${marked.length > 0 ? conflictMessage(others, marked) : "Then finish again."}`,
       `Another subtask changed ${someOf(whole)} too, which git cannot merge. The agent was asked to make its change again on that version.`,
     );
   }

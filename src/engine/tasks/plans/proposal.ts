@@ -1,14 +1,19 @@
 import type { NewEvent } from "../../../protocol/events.ts";
-import type { Plan } from "../../../protocol/plan.ts";
+import type { Plan, PlanEntry } from "../../../protocol/plan.ts";
 import type { Approval } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { Actor } from "../../../protocol/values.ts";
+import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import { question } from "../../workspace/approvals.ts";
 import { planBudget } from "../../workspace/budgets.ts";
-import { onCleanCheckout, runChecks } from "../checks/clean-checkout.ts";
-import { recordedCheck, type Ruling } from "../checks/recorded.ts";
+import { onCleanCheckout, runChecks } from "../checks/run.ts";
+import { recordedCheck, type CheckResult } from "../checks/verify.ts";
 import { commitWork } from "../delivery.ts";
 import type { Job } from "../job.ts";
+
+// From a proposed plan to the person's approval: its validation, a trial of its commands, and the question.
+
+const MAX_SUBTASKS = 200;
 
 /** One step from a proposed plan to the person: commit the initializer's work, then try the plan's commands on it. */
 export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Promise<void> {
@@ -20,7 +25,7 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
   );
   const passing = new Set<string>();
 
-  await recordedCheck(job, "the plan's checks, before any work", commit, async (): Promise<Ruling> => {
+  await recordedCheck(job, "the plan's checks, before any work", commit, async (): Promise<CheckResult> => {
     const tried = { outcome: "passed", exitCode: null, command: "", report: "", output: "" } as const;
     // Without a sandbox, a model's commands must not run before the person has read them.
     const verdict =
@@ -60,20 +65,20 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
           ),
       };
     }
-    const doubts =
+    const warnings =
       isFailing && task.checkIsDefault
         ? [`\`${task.check}\` already fails on the commit that the task started from.`]
         : [];
-    return { ...verdict, outcome: "surveyed", events: () => present(job, plan, commit, passing, doubts) };
+    return { ...verdict, outcome: "surveyed", events: () => present(job, plan, commit, passing, warnings) };
   });
 }
 
-function present(job: Job, plan: Plan, commit: string, passing: Set<string>, doubts: string[]): NewEvent[] {
+function present(job: Job, plan: Plan, commit: string, passing: Set<string>, warnings: string[]): NewEvent[] {
   const { id: task, check } = job.task;
   const vetted: NewEvent = { type: "plan.vetted", task, keepsCheck: check !== null && passing.has(check) };
   const idle = plan.entries.filter((entry) => passing.has(entry.check ?? ""));
   const flags = [
-    ...doubts,
+    ...warnings,
     ...idle.map(({ id }) => `The check of ${id} passes before any work, so it may prove nothing.`),
   ];
   if (job.policy.mode === "auto" && plan.hosts.length > 0)
@@ -89,11 +94,7 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
 
   const { budget, line } = planBudget(job);
   const detail = [
-    ...plan.entries.flatMap((entry) => [
-      `${entry.id}: ${entry.title}${entry.needs.length > 0 ? ` (after ${entry.needs.join(", ")})` : ""}`,
-      ...(entry.detail ? [entry.detail.replace(/^/gm, "    ")] : []),
-      `    check: ${entry.check}${idle.includes(entry) ? "  (ALREADY PASSES)" : ""}`,
-    ]),
+    ...plan.entries.flatMap((entry) => entryLines(entry, idle.includes(entry))),
     `Set-up: ${job.setup ?? "none"}`,
     `Hosts that accepting allows: ${plan.hosts.join(", ") || "none"}`,
     line,
@@ -114,6 +115,14 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, dou
   ];
 }
 
+function entryLines({ id, title, detail, needs, check, merged }: PlanEntry, alreadyPasses = false): string[] {
+  return [
+    `${id}: ${title}${needs.length > 0 ? ` (after ${needs.join(", ")})` : ""}${merged ? "  (done, says the file)" : ""}`,
+    ...(detail && !merged ? [detail.replace(/^/gm, "    ")] : []),
+    `    check: ${check}${alreadyPasses ? "  (ALREADY PASSES)" : ""}`,
+  ];
+}
+
 export function sendBack(job: Job, why: string): NewEvent[] {
   return [
     { type: "plan.returned", task: job.task.id },
@@ -121,8 +130,7 @@ export function sendBack(job: Job, why: string): NewEvent[] {
   ];
 }
 
-// The engine runs a check, a set-up and a plan unasked. So those from a file wait for the person, in every mode.
-
+/** The engine runs a check, a set-up and a plan unasked. So imported ones wait for the person, in every mode. */
 export function askAboutCheck(job: Job, check: string): NewEvent {
   const otherwise =
     job.task.check === null ? "leaves the task without a check" : `keeps yours, \`${job.task.check}\``;
@@ -143,15 +151,7 @@ export function hasImportedPlan({ task }: Job): boolean {
 export function askAboutPlan(job: Job): NewEvent {
   const entries = job.task.plan?.entries ?? [];
   const { budget, line } = planBudget(job);
-  const detail = [
-    ...entries.flatMap(({ id, title, detail: more, needs, check, merged }) => [
-      `${id}: ${title}${needs.length > 0 ? ` (after ${needs.join(", ")})` : ""}${merged ? "  (done, says the file)" : ""}`,
-      ...(more && !merged ? [more.replace(/^/gm, "    ")] : []),
-      `    check: ${check}`,
-    ]),
-    `Set-up: ${job.setup ?? "none"}`,
-    line,
-  ];
+  const detail = [...entries.flatMap((entry) => entryLines(entry)), `Set-up: ${job.setup ?? "none"}`, line];
   return question(job, {
     kind: "plan",
     budget,
@@ -176,4 +176,51 @@ export function afterImportConsent(
   return plan?.entries.every(({ merged }) => merged)
     ? [accepted, { type: "plan.finished", task, result: result ?? "" }]
     : [accepted];
+}
+
+type Subtask = Pick<PlanEntry, "id" | "needs" | "check">;
+
+/** Why a plan cannot be run, a sentence for each fault. */
+export async function planProblems(
+  subtasks: Subtask[],
+  setup: string | null,
+  policy: Policy,
+): Promise<string[]> {
+  if (subtasks.length === 0) return ["The plan has no subtask."];
+  if (subtasks.length > MAX_SUBTASKS) return [`The plan has over ${MAX_SUBTASKS} subtasks.`];
+  const ids = subtasks.map(({ id }) => id);
+  const problems = subtasks.flatMap(({ id, needs, check }, index) => [
+    ...(/^[\w.-]{1,60}$/.test(id)
+      ? []
+      : [`The id "${id}" must be up to 60 letters, digits, dots, dashes and underscores.`]),
+    ...(ids.indexOf(id) < index ? [`The id ${id} is used twice.`] : []),
+    ...(check?.trim() === "" ? [`${id} has no check.`] : []),
+    ...needs.filter((need) => !ids.includes(need)).map((need) => `${id} needs ${need}, an unknown id.`),
+  ]);
+  const cycle = findCycle(subtasks);
+  if (cycle) problems.push(`The plan has a cycle: ${cycle.join(" needs ")}.`);
+
+  // The engine runs these unasked, so they are held to what `auto` mode would let through.
+  for (const command of new Set([setup, ...subtasks.map(({ check }) => check)])) {
+    const verdict = command ? await judgeCommand(command, { ...policy, mode: "auto" }) : null;
+    if (verdict?.decision === "deny")
+      problems.push(`\`${command}\` cannot be a check or the set-up: ${verdict.reason}`);
+  }
+  return problems;
+}
+
+function findCycle(subtasks: Subtask[]): string[] | undefined {
+  const needsOf = new Map(subtasks.map(({ id, needs }) => [id, needs]));
+  const cleared = new Set<string>();
+  function visit(id: string, path: string[]): string[] | undefined {
+    if (path.includes(id)) return [...path.slice(path.indexOf(id)), id];
+    if (cleared.has(id)) return undefined;
+    for (const need of needsOf.get(id) ?? []) {
+      const cycle = visit(need, [...path, id]);
+      if (cycle) return cycle;
+    }
+    cleared.add(id);
+    return undefined;
+  }
+  return subtasks.map(({ id }) => visit(id, [])).find(Boolean);
 }

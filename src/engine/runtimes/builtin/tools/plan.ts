@@ -2,7 +2,7 @@ import { z } from "zod";
 import { extended } from "../../../../protocol/reducer/task.ts";
 import { plural } from "../../../../protocol/text.ts";
 import { HostPattern, Subtask } from "../../../../protocol/values.ts";
-import { planProblems } from "../../../tasks/plans/validate.ts";
+import { planProblems } from "../../../tasks/plans/proposal.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { defineTool, ToolError } from "./tool.ts";
 

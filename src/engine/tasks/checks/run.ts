@@ -1,12 +1,14 @@
 import path from "node:path";
 import type { Control } from "../../../sandbox/sandbox.ts";
-import type { Verdict } from "../../workspace/project-command.ts";
+import { copyIncludedFiles } from "../../services/environment/included-files.ts";
+import { identityOf } from "../../services/git/checkout.ts";
+import { cloneInto } from "../../services/git/transfer.ts";
+import { INTERRUPTED, runProjectCommand, type Verdict } from "../../workspace/project-command.ts";
 import type { Job } from "../job.ts";
-import { onCleanCheckout, runInOrder } from "./clean-checkout.ts";
 import { countTests, type TestCounts } from "./output.ts";
 import { isTestFile } from "./roles.ts";
 
-// Runs a check and watches what it does with the tests, in ways that hold for any runner.
+// Runs a check on a clean checkout, and watches what it does with the tests, in ways that hold for any runner.
 
 /** Sets the access times back. A file system that keeps none fails the last step. */
 const RESET_ACCESS_TIMES = `
@@ -15,10 +17,25 @@ const RESET_ACCESS_TIMES = `
   cat .git/pitwall-probe
   [[ $(find .git/pitwall-probe -atime -2) ]]`;
 const LIST_READ = `xargs -0 sh -c 'find "$@" -prune -type f -atime -2 -print0' sh`;
+/** Where none are kept, inotify notes each file's first opening, and a process holds that until its pipe is read. */
+const WATCH_OPENS = String.raw`
+  case $(uname -sm) in "Linux x86_64") calls="294 254" ;; "Linux aarch64") calls="26 27" ;; *) exit 1 ;; esac
+  mkfifo .git/pitwall-opened && perl -MPOSIX -0 -e '
+    my ($init, $add, %files) = @ARGV;
+    (my $fd = syscall($init, O_NONBLOCK)) >= 0 or exit 1;
+    while (my $file = <STDIN>) {
+      my $watch = syscall($add, $fd, $file, 0x80000020);
+      $watch >= 0 ? ($files{$watch} = $file) : $! == ENOENT || exit 1;
+    }
+    exit if fork;
+    setsid; close STDIN; close STDOUT; close STDERR;
+    open my $out, ">", ".git/pitwall-opened";
+    while (POSIX::read($fd, my $event, 16) > 0) {
+      my ($watch, $mask) = unpack "iI", $event;
+      print $out $files{$watch} if $mask & 0x20;
+    }' $calls`;
+const LIST_OPENED = "timeout 30 cat .git/pitwall-opened";
 const LIST_REWRITTEN = `git -c core.fsmonitor=false diff --name-only -z --diff-filter=MDT "$1"`;
-
-// The statement goes at a test's end, or before the line that may end it successfully. Where that line is
-// inside a block, the statement takes the file's place.
 const BREAK_TESTS = String.raw`
   failing='s/exit[ (]+[1-9][0-9]* *([);}]|$)//g'
   ending='(^|[^[:alnum:]_])(exit([ (;]|$)|exec )|__main__|^([[:alnum:]_]+\.)?(main|run[[:alnum:]_]*|finish|(test_)?done)\(|^test_done|shunit'
@@ -31,13 +48,11 @@ const BREAK_TESTS = String.raw`
     else text=$(cat "$file"; printf '\n%s' "$statement"); fi
     printf '%s\n' "$text" > "$file" && echo broken
   done`;
-
 /** Only running a statement prints this, and a linter that quotes the statement does not. */
 const CANARY = "pitwall-canary";
 const MOST_BROKEN = 500;
 /** In a compiled language, the other packages' results then come from the cache. */
 const MOST_BROKEN_COMPILED = 3;
-
 /** Statements that fail when a file is run, and tests that fail in a file that is compiled. */
 const STATEMENTS: [RegExp, string][] = [
   [/\.[cm]?[jt]sx?$/, 'throw new Error("pitwall" + "-canary");'],
@@ -51,9 +66,73 @@ const COMPILED_TESTS: Partial<Record<string, (n: number) => string>> = {
 };
 const NOT_A_PROGRAM = `${CANARY} )]}`;
 
+type Run = (command: string) => Promise<Verdict>;
+
+export function checkWorkspaceOf(execution: string): string {
+  return `check-${execution}`;
+}
+
+/**
+ * Sets up a clean checkout of `commit` in a sandbox of its own, and lets `use` run commands there.
+ * The agent is idle meanwhile, so its slot in the pool covers this sandbox, and a check never queues.
+ */
+export async function onCleanCheckout(
+  job: Job,
+  commit: string,
+  signal: AbortSignal,
+  use: (run: Run, control: Control) => Promise<Verdict>,
+): Promise<Verdict> {
+  const { task, store, repo, sandboxes, setup } = job;
+  const backend = await sandboxes.backend(task.binding.sandbox);
+  const workspace = checkWorkspaceOf(job.ids.execution);
+  // A crash may have left one behind.
+  await backend.removeWorkspace(workspace);
+  const { sandbox, files } = await sandboxes.start(job, "check", workspace, signal);
+  try {
+    await cloneInto(sandbox.control, store, {
+      head: commit,
+      files: commit,
+      branch: task.branch,
+      identity: await identityOf(repo),
+    });
+    await copyIncludedFiles(sandbox.control, files);
+    const run = (command: string): Promise<Verdict> => runProjectCommand(job, sandbox, command, signal);
+    const setUp = setup === null ? null : await run(setup);
+    return setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
+  } finally {
+    await sandbox.stop();
+    await backend
+      .removeWorkspace(workspace)
+      .catch((error: unknown) => console.error("Could not remove a check's workspace:", error));
+  }
+}
+
+export function runChecks(
+  job: Job,
+  commit: string,
+  commands: string[],
+  signal: AbortSignal,
+): Promise<Verdict> {
+  return onCleanCheckout(job, commit, signal, (run) => runInOrder(run, commands));
+}
+
+/** The verdict of the first command that does not pass, or else of the last, with the output of all. */
+async function runInOrder(run: Run, commands: string[]): Promise<Verdict> {
+  let verdict = INTERRUPTED;
+  for (const command of commands) {
+    const next = await run(command);
+    verdict = { ...next, output: `${verdict.output}\n${next.output}` };
+    if (verdict.outcome !== "passed") break;
+  }
+  return verdict;
+}
+
+// The statement goes at a test's end, or before the line that may end it successfully. Where that line is
+// inside a block, the statement takes the file's place.
+
 export interface TestRun extends Verdict {
   counts: TestCounts;
-  /** The test files that the check opened. Null where the file system does not tell. */
+  /** The test files that the check opened. Null where neither access times nor inotify can tell. */
   read: string[] | null;
   /** The test files that the set-up or the check changed. */
   rewritten: string[];
@@ -90,12 +169,16 @@ export async function runWatched(
         .split("\0")
         .flatMap((file) => (file ? path.posix.normalize(file) : []));
     };
-    const keepsTimes = tests.length > 0 && (await control.run(RESET_ACCESS_TIMES, { input })).exitCode === 0;
+    const succeeds = async (script: string): Promise<boolean> =>
+      tests.length > 0 && (await control.run(script, { input })).exitCode === 0;
+    const listRead = (await succeeds(RESET_ACCESS_TIMES))
+      ? LIST_READ
+      : (await succeeds(WATCH_OPENS)) && LIST_OPENED;
     const first = await runInOrder(run, commands);
     seen.counts = countTests(first.output);
     if (tests.length === 0 || first.outcome === "interrupted") return first;
 
-    if (keepsTimes) seen.read = await list(LIST_READ);
+    if (listRead) seen.read = await list(listRead);
     seen.rewritten = (await list(LIST_REWRITTEN)).filter(isTestFile);
     const passed = first.outcome === "passed";
     if (canary === "never" || (canary === "after a pass" && !passed)) return first;

@@ -10,7 +10,7 @@ import type { Services } from "../services/services.ts";
  * Refuses at once what the model service would refuse. Returns a maker of the events that hand the rest to a task
  * and, relayed, to its open subtasks.
  */
-export function checkEnclosures(
+export function checkAttachments(
   { journal, secrets }: Pick<Services, "journal" | "secrets">,
   { images = [], addresses: typed = [] }: Attachments,
   by: Actor,
