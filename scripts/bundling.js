@@ -46,7 +46,8 @@ export const BUNDLING = {
   // Large, and only for those who use it, so it is a bundle of its own.
   alias: { "@kubernetes/client-node": "pitwall/kubernetes-client" },
   metafile: true,
-  define: { "process.env.NODE_ENV": '"production"' },
+  // write-file-atomic reads `__filename`, which ES modules lack.
+  define: { "process.env.NODE_ENV": '"production"', __filename: "import.meta.url" },
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },

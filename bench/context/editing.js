@@ -4,7 +4,7 @@ import { TURN_MS } from "./workload.js";
 
 const { MessagesService, countTokens } = await importSource(
   "src/standin/service.ts",
-  "src/standin/tokens.ts",
+  "src/standin/prompt.ts",
 );
 
 const CLEARED = "[cleared]";

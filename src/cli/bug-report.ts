@@ -3,9 +3,9 @@ import { open } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
 import { locateFolders } from "../engine/base/folders.ts";
-import { MIGRATIONS } from "../engine/services/journal/migrations.ts";
-import { peek } from "../engine/services/journal/peek.ts";
-import { explained } from "../engine/services/journal/trouble.ts";
+import { MIGRATIONS } from "../engine/services/journal/database.ts";
+import { peek } from "../engine/services/journal/database.ts";
+import { toStorageFailure } from "../engine/services/errors.ts";
 import { Secrets } from "../engine/services/secrets/secrets.ts";
 import type { Environment } from "../protocol/environment.ts";
 import { messageOf } from "../protocol/failure.ts";
@@ -59,7 +59,7 @@ function store(name: string, file: string): Check {
       detail: `format ${format ?? 0}, ${Math.ceil((pages * pageBytes) / 1024)} KiB`,
     };
   } catch (error) {
-    return { name, status: "problem", detail: messageOf(explained(error, file)) };
+    return { name, status: "problem", detail: messageOf(toStorageFailure(error, file)) };
   }
 }
 

@@ -3,8 +3,8 @@ import { holdAssets } from "../assets.ts";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { Engine } from "../engine/server/engine.ts";
 import { locateFolders } from "../engine/base/folders.ts";
-import { explained } from "../engine/services/journal/trouble.ts";
-import { claimStateFolder } from "../engine/server/lock.ts";
+import { toStorageFailure } from "../engine/services/errors.ts";
+import { lockStateFolder } from "../engine/services/journal/database.ts";
 import { serve } from "../engine/server/server.ts";
 import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";
 import type { StartReport } from "./start-engine.ts";
@@ -26,7 +26,7 @@ const folders = locateFolders(process.env);
 try {
   process.chdir("/");
   holdAssets();
-  const lock = claimStateFolder(folders.state);
+  const lock = lockStateFolder(folders.state);
   if (lock) {
     const engine = new Engine(folders);
     loadParserWithFirstTask(engine.journal);
@@ -37,7 +37,7 @@ try {
   lock?.close();
   process.exit(0);
 } catch (thrown) {
-  const error = explained(thrown, `pitwall's store in ${folders.state}`);
+  const error = toStorageFailure(thrown, `pitwall's store in ${folders.state}`);
   console.error("The engine failed:", error);
   await report({
     status: "failed",

@@ -47,9 +47,7 @@ export async function examine(
     "pitwall",
     () => `${manifest.version}, on Node ${process.versions.node} (${process.platform}-${process.arch})`,
   );
-  await check("sqlite", async () =>
-    (await import("../engine/services/journal/native-module.ts")).sqliteVersion(),
-  );
+  await check("sqlite", async () => (await import("../engine/services/journal/database.ts")).sqliteVersion());
   await check("git", () => new Git("/").run(["version"]));
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");
@@ -105,7 +103,7 @@ export async function examine(
 /** Null too when there is no journal yet, or none that can be read. */
 async function trustedDigest(stateFolder: string, root: string): Promise<string | null> {
   try {
-    const { peekState } = await import("../engine/services/journal/peek.ts");
+    const { peekState } = await import("../engine/services/journal/database.ts");
     const { projects } = peekState(path.join(stateFolder, "journal.db"));
     return Object.values(projects).find((project) => project.root === root)?.trustedConfig ?? null;
   } catch {

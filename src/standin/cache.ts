@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Prompt } from "./prompt.ts";
-import type { Segment, Ttl } from "./segments.ts";
+import type Anthropic from "@anthropic-ai/sdk";
+import { digestOf, type Prompt, type Segment, type Ttl } from "./prompt.ts";
+import type { MessageRequest } from "./request.ts";
 
 const TTL_MS = { "5m": 5 * 60_000, "1h": 60 * 60_000 };
 const LOOK_BACK = 20;
@@ -31,24 +32,34 @@ interface Entry {
   usedAt: number;
 }
 
+/** Of constant size, however long the conversation. */
+interface Fingerprint {
+  model: string;
+  tools: string;
+  system: string;
+  messages: string;
+  segments: number;
+  tokens: number;
+}
+
 export class PromptCache {
   private readonly entries = new Map<string, Entry>();
 
   /** Bills a prompt against the cache as it stands at the start of its request. */
   quote(prompt: Prompt, minTokens: number, startedAt: number): CacheQuote {
     const prefixes = reachablePrefixes(prompt.segments).filter(({ tokens }) => tokens >= minTokens);
-    const hit = prefixes.findLast(({ key }) => this.live(key, startedAt));
+    const hit = prefixes.findLast(({ key }) => this.liveEntry(key, startedAt));
     const read = hit?.tokens ?? 0;
     const upTo = (ttl: Ttl): number => prefixes.findLast(({ breakpoint }) => breakpoint === ttl)?.tokens ?? 0;
     const longEnd = Math.max(read, upTo("1h"));
     const shortEnd = Math.max(longEnd, upTo("5m"));
 
-    // What was read was not paid for as a write, so a marker cannot give it a longer life than it had.
-    const readTtl = hit && this.live(hit.key, startedAt)?.ttl;
+    // A prefix that was read was not billed as a write, so a marker cannot extend its TTL.
+    const readTtl = hit && this.liveEntry(hit.key, startedAt)?.ttl;
     const touched = prefixes.flatMap((prefix) => {
       if (!prefix.breakpoint && prefix !== hit) return [];
       const ttl =
-        prefix.tokens > read ? prefix.breakpoint : (this.live(prefix.key, startedAt)?.ttl ?? readTtl);
+        prefix.tokens > read ? prefix.breakpoint : (this.liveEntry(prefix.key, startedAt)?.ttl ?? readTtl);
       return ttl ? [{ key: prefix.key, ttl }] : [];
     });
 
@@ -68,7 +79,7 @@ export class PromptCache {
     };
   }
 
-  private live(key: string, now: number): Entry | undefined {
+  private liveEntry(key: string, now: number): Entry | undefined {
     const entry = this.entries.get(key);
     return entry && now < expiry(entry) ? entry : undefined;
   }
@@ -77,6 +88,28 @@ export class PromptCache {
   private store(key: string, entry: Entry): void {
     const current = this.entries.get(key);
     if (!current || expiry(entry) > expiry(current)) this.entries.set(key, entry);
+  }
+}
+
+/** Explains where a request differs from an earlier one that also asked for diagnostics. */
+export class CacheDiagnostics {
+  private readonly fingerprints = new Map<string, Fingerprint>();
+
+  remember(messageId: string, request: MessageRequest, prompt: Prompt): void {
+    if (request.diagnostics) this.fingerprints.set(messageId, fingerprint(request, prompt));
+  }
+
+  explain(request: MessageRequest, prompt: Prompt, tokensRead: number): Anthropic.Diagnostics | null {
+    const previousId = request.diagnostics?.previous_message_id;
+    if (!previousId) return null;
+    const before = this.fingerprints.get(previousId);
+    if (!before) return { cache_miss_reason: { type: "previous_message_not_found" } };
+
+    const now = fingerprint(request, prompt, before.segments);
+    const part = (["model", "tools", "system", "messages"] as const).find((key) => now[key] !== before[key]);
+    if (!part) return null;
+    const missed = Math.max(0, Math.min(before.tokens, now.tokens) - tokensRead);
+    return { cache_miss_reason: { type: `${part}_changed`, cache_missed_input_tokens: missed } };
   }
 }
 
@@ -109,4 +142,19 @@ function withinLookBack(segments: Segment[]): Set<number> {
     if (positionsLeft > 0) indexes.add(index);
   }
   return indexes;
+}
+
+/** Messages past `length` segments are left out: appending to a conversation is no change. */
+function fingerprint({ model }: MessageRequest, { segments, tokens }: Prompt, length?: number): Fingerprint {
+  const digest = (tier: Segment["tier"], from = segments): string =>
+    digestOf(from.filter((segment) => segment.tier === tier));
+  const messages = digest("messages", segments.slice(0, length));
+  return {
+    model,
+    tools: digest("tools"),
+    system: digest("system"),
+    messages,
+    segments: segments.length,
+    tokens,
+  };
 }

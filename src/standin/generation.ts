@@ -1,10 +1,8 @@
+import { randomBytes } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
-import { newId } from "./ids.ts";
-import type { Prompt } from "./prompt.ts";
+import { blockSegment, canonical, countTokens, firstTokens, type Prompt } from "./prompt.ts";
 import type { Block, MessageRequest } from "./request.ts";
 import type { Call, Reply, ReplyBlock, StopReason } from "./script.ts";
-import { blockSegment, canonical } from "./segments.ts";
-import { countTokens, firstTokens } from "./tokens.ts";
 import { citationOf } from "./web-search.ts";
 
 const DEFAULT_THINKING = "Following the script.";
@@ -48,7 +46,7 @@ export function generate(
   const scriptedStop = reply.refusal ? "refusal" : reply.stop;
 
   if (room === 0) return end(outOfRoom);
-  for (const planned of reply.blocks ?? usualBlocks(reply, request)) {
+  for (const planned of reply.blocks ?? defaultBlocks(reply, request)) {
     if (room === 0) return end(outOfRoom);
     const output = write(planned, room, request, prompt);
     room -= output.tokens;
@@ -64,7 +62,12 @@ export function generate(
   );
 }
 
-function usualBlocks(
+/** Random, so that ids stay unique in a conversation that outlives the stand-in. */
+export function newId(kind: "msg" | "req" | "toolu" | "srvtoolu"): string {
+  return `${kind}_01${randomBytes(11).toString("hex")}`;
+}
+
+function defaultBlocks(
   { thinking = DEFAULT_THINKING, text, calls = [] }: Reply,
   request: MessageRequest,
 ): ReplyBlock[] {

@@ -1,19 +1,16 @@
-import { checkConversation } from "./conversation.ts";
+import { createHash } from "node:crypto";
 import { Refusal } from "./errors.ts";
-import type { Model } from "./models.ts";
-import type { Block, PromptRequest, ThinkingBlock } from "./request.ts";
-import {
-  blockSegment,
-  canonical,
-  type Segment,
-  settingsSegment,
-  sumTokens,
-  toolSegment,
-} from "./segments.ts";
-import { ThinkingChain } from "./signatures.ts";
-import { Searches } from "./web-search.ts";
+import type { Block, Message, PromptRequest, ThinkingBlock } from "./request.ts";
+import { ThinkingChain, thinkingTokens } from "./signatures.ts";
+import { checkConversation, type Model } from "./validation.ts";
+import { Searches, unseal } from "./web-search.ts";
 
 const MAX_BREAKPOINTS = 4;
+
+const BYTES_PER_TOKEN = 4;
+
+/** Images are not decoded, so each costs what a large one would. */
+export const IMAGE_TOKENS = 1600;
 
 /** What the model would read. */
 export interface Prompt {
@@ -26,6 +23,21 @@ export interface Prompt {
   dropped: string[];
   searches: Searches;
 }
+
+export type Ttl = "5m" | "1h";
+
+/** One piece of a prompt, as the cache sees it. */
+export interface Segment {
+  tier: "tools" | "system" | "messages";
+  type: Block["type"] | "tool" | "settings";
+  /** Equal for two segments exactly when the model would read the same thing. */
+  identity: string;
+  tokens: number;
+  /** The `cache_control` markers on it, or inside it. */
+  marks: Ttl[];
+}
+
+type Marked = Pick<PromptRequest, "cache_control">;
 
 /** Refuses a conversation that is malformed, was edited under its thinking, or has bad breakpoints. */
 export function buildPrompt(request: PromptRequest, model: Model): Prompt {
@@ -60,6 +72,81 @@ export function buildPrompt(request: PromptRequest, model: Model): Prompt {
 
   placeBreakpoints(segments, request);
   return { segments, tokens: sumTokens(segments), chain, dropped, searches };
+}
+
+export function toolSegment({ cache_control, ...tool }: PromptRequest["tools"][number]): Segment {
+  const identity = JSON.stringify(tool);
+  return {
+    tier: "tools",
+    type: "tool",
+    identity,
+    tokens: countTokens(identity),
+    marks: ttls({ cache_control }),
+  };
+}
+
+/** Parameters that cost no tokens, but lose the cache from their tier on when they change. */
+export function settingsSegment(tier: Segment["tier"], settings: unknown[]): Segment {
+  return { tier, type: "settings", identity: JSON.stringify(settings), tokens: 0, marks: [] };
+}
+
+export function blockSegment(tier: Segment["tier"], role: Message["role"], block: Block): Segment {
+  const identity = JSON.stringify([tier, role, block.type, identifyingFields(block)]);
+  return { tier, type: block.type, identity, tokens: blockTokens(block), marks: marksOf(block) };
+}
+
+/** The identity as a signature sees it: the order of JSON keys does not count. */
+export function canonical({ type, identity }: Segment): string {
+  if (type !== "tool" && type !== "tool_use") return identity;
+  return JSON.stringify(JSON.parse(identity), (_key, value: unknown) => {
+    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+export function digestOf(segments: Segment[]): string {
+  const hash = createHash("sha256");
+  for (const { identity } of segments) hash.update(identity);
+  return hash.digest("base64");
+}
+
+export function sumTokens(parts: { tokens: number }[]): number {
+  return parts.reduce((sum, { tokens }) => sum + tokens, 0);
+}
+
+export function blockTokens(block: Block): number {
+  switch (block.type) {
+    case "text":
+      return countTokens(block.text);
+    case "image":
+      return IMAGE_TOKENS;
+    case "thinking":
+    case "redacted_thinking":
+      return thinkingTokens(block);
+    case "tool_use":
+    case "server_tool_use":
+      return countTokens(block.name) + countTokens(JSON.stringify(block.input));
+    case "web_search_tool_result":
+      return Array.isArray(block.content)
+        ? countTokens(
+            block.content.map((page) => page.url + page.title + unseal(page.encrypted_content)).join(""),
+          )
+        : countTokens(block.content.error_code);
+    case "tool_result":
+      return block.content.reduce((sum, inner) => sum + blockTokens(inner), countTokens(block.tool_use_id));
+  }
+}
+
+/** Not the real tokenizer, but the same everywhere, so that usage adds up. */
+export function countTokens(text: string): number {
+  return Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+}
+
+/** The longest run of whole characters that fits. */
+export function firstTokens(text: string, tokens: number): string {
+  if (countTokens(text) <= tokens) return text;
+  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(tokens * BYTES_PER_TOKEN));
+  return text.slice(0, read);
 }
 
 function holdsImage(block: Block): boolean {
@@ -98,4 +185,39 @@ function placeBreakpoints(segments: Segment[], { cache_control }: PromptRequest)
   if (marks.some((ttl, index) => ttl === "1h" && marks[index - 1] === "5m")) {
     throw new Refusal("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block");
   }
+}
+
+function identifyingFields(block: Block): unknown {
+  switch (block.type) {
+    case "text":
+      return block.text;
+    case "image":
+      return block.source;
+    case "thinking":
+      return block.signature;
+    case "redacted_thinking":
+      return block.data;
+    case "tool_use":
+    case "server_tool_use":
+      return [block.id, block.name, block.input];
+    case "web_search_tool_result":
+      return Array.isArray(block.content)
+        ? [block.tool_use_id, block.content.map((page) => [page.url, page.title, page.encrypted_content])]
+        : [block.tool_use_id, block.content.error_code];
+    case "tool_result":
+      return [
+        block.tool_use_id,
+        block.is_error ?? block.status === "failed",
+        block.content.map(identifyingFields),
+      ];
+  }
+}
+
+function marksOf(block: Block): Ttl[] {
+  if (block.type === "thinking" || block.type === "redacted_thinking") return [];
+  return block.type === "tool_result" ? [...block.content, block].flatMap(ttls) : ttls(block);
+}
+
+function ttls({ cache_control }: Marked): Ttl[] {
+  return cache_control ? [cache_control.ttl] : [];
 }

@@ -1,10 +1,16 @@
 import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { checkHeaders, parseJson, readBody } from "./envelope.ts";
 import { ApiError, notImplemented, Refusal } from "./errors.ts";
+import { Responder } from "./response.ts";
 import { MessagesService, type ServiceOptions, type Usage } from "./service.ts";
-import { Wire } from "./wire.ts";
+
+const API_VERSION = "2026-10-21";
+const BINDING_BETA = "thinking-binding-controls-2026-08-01";
+const MAX_BODY_BYTES = 128 * 1024 * 1024;
+
+/** Every escape, so that `\\ud800` (a backslash, then text) is not misread. Group 1 is an unpaired surrogate. */
+const JSON_ESCAPE = /\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)/gi;
 
 export interface StandInOptions extends ServiceOptions {
   /** When set, any other key or bearer token gets a 401. */
@@ -45,7 +51,7 @@ export async function startStandIn(options: StandInOptions): Promise<StandIn> {
     const { headers, method = "", url = "" } = incoming;
     const path = url.replace(/\?.*/, "");
     const record: RecordedRequest = { path, headers, body: null, status: null, usage: null, refusal: null };
-    const wire = new Wire(response, options.paceMs ?? 0, (status) => {
+    const responder = new Responder(response, options.paceMs ?? 0, (status) => {
       record.status = status;
       if (status === 200 || status === 429) response.setHeaders(service.limiter.headers());
     });
@@ -58,17 +64,18 @@ export async function startStandIn(options: StandInOptions): Promise<StandIn> {
       checkHeaders(headers, options.apiKey);
 
       const route = `${method} ${path}`;
-      if (route === "POST /v1/messages/count_tokens") return wire.json(service.countTokens(body, headers));
+      if (route === "POST /v1/messages/count_tokens")
+        return responder.json(service.countTokens(body, headers));
       if (route !== "POST /v1/messages") throw new Refusal(notImplemented(route), 404);
-      const answer = await service.create(body, headers, wire.signal);
+      const answer = await service.create(body, headers, responder.signal);
       record.usage = answer.usage;
-      await wire.answer(answer);
+      await responder.answer(answer);
     } catch (error) {
-      if (wire.signal.aborted) return;
+      if (responder.signal.aborted) return;
       const failure =
         error instanceof ApiError ? error : new Refusal(`The stand-in failed: ${String(error)}`);
       if (failure instanceof Refusal) record.refusal = failure.message;
-      wire.error(failure);
+      responder.error(failure);
     }
   }
 
@@ -87,4 +94,60 @@ export async function startStandIn(options: StandInOptions): Promise<StandIn> {
         server.closeAllConnections();
       }),
   };
+}
+
+export function checkHeaders(headers: IncomingHttpHeaders, apiKey: string | undefined): void {
+  const key = headers["x-api-key"];
+  const bearer = /^Bearer (.+)$/i.exec(headers.authorization ?? "")?.[1];
+  if (!key && !bearer) throw new Refusal("x-api-key header is required", 401);
+  if (apiKey !== undefined) {
+    if (key && key !== apiKey) throw new Refusal("invalid x-api-key", 401);
+    if (bearer && bearer !== apiKey) throw new Refusal("Invalid bearer token", 401);
+  }
+
+  const version = headers["anthropic-version"];
+  if (!version) throw new Refusal("anthropic-version: header is required");
+  if (version !== API_VERSION) throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
+
+  const otherBeta = betas(headers).find((beta) => beta !== BINDING_BETA);
+  if (otherBeta) throw new Refusal(notImplemented(`anthropic-beta ${otherBeta}`));
+}
+
+export function hasBindingBeta(headers: IncomingHttpHeaders): boolean {
+  return betas(headers).includes(BINDING_BETA);
+}
+
+export async function readBody(incoming: IncomingMessage): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  // An oversized body is drained, or the client would see a broken pipe and not the 413.
+  for await (const chunk of incoming as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size <= MAX_BODY_BYTES) chunks.push(chunk);
+  }
+  if (size > MAX_BODY_BYTES) throw new Refusal("Request exceeds the maximum allowed number of bytes", 413);
+  return Buffer.concat(chunks);
+}
+
+/** Stricter than `JSON.parse`, as the service is: broken Unicode is not JSON. */
+export function parseJson(bytes: Buffer): unknown {
+  try {
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    if (/\\ud[89a-f]/i.test(text)) rejectLoneSurrogates(text);
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Refusal(`The request body is not valid JSON: ${(error as Error).message}`);
+  }
+}
+
+function betas(headers: IncomingHttpHeaders): string[] {
+  return String(headers["anthropic-beta"] ?? "").match(/[^,\s]+/g) ?? [];
+}
+
+function rejectLoneSurrogates(json: string): void {
+  for (const { 1: lone, index } of json.matchAll(JSON_ESCAPE)) {
+    if (!lone) continue;
+    const missing = /^ud[89ab]/i.test(lone) ? "low" : "high";
+    throw new SyntaxError(`no ${missing} surrogate in string (char ${index})`);
+  }
 }

@@ -1,19 +1,19 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type Anthropic from "@anthropic-ai/sdk";
 import { type InputUsage, PromptCache } from "./cache.ts";
-import { situation } from "./conversation.ts";
-import { CacheDiagnostics } from "./diagnostics.ts";
-import { hasBindingBeta } from "./envelope.ts";
+import { scriptPosition } from "./validation.ts";
+import { CacheDiagnostics } from "./cache.ts";
+import { hasBindingBeta } from "./server.ts";
 import { ApiError, Refusal } from "./errors.ts";
 import { generate, type Generation, type Output } from "./generation.ts";
-import { newId } from "./ids.ts";
-import { findModel, type Model, type ModelOptions } from "./models.ts";
-import { checkMaxTokens, checkParameters } from "./parameters.ts";
+import { newId } from "./generation.ts";
+import { findModel, type Model, type ModelOptions } from "./validation.ts";
+import { checkMaxTokens, checkParameters } from "./validation.ts";
 import { buildPrompt, type Prompt } from "./prompt.ts";
 import { RateLimiter, type RateLimits } from "./rate-limits.ts";
 import { type MessageRequest, messageRequest, parseRequest, promptRequest } from "./request.ts";
 import type { Reply, Script, ScriptRequest } from "./script.ts";
-import { blockTokens, sumTokens } from "./segments.ts";
+import { blockTokens, sumTokens } from "./prompt.ts";
 
 export interface ServiceOptions extends ModelOptions {
   script: Script;
@@ -73,7 +73,7 @@ export class MessagesService {
     const isPrewarming = request.max_tokens === 0;
     const reply = isPrewarming
       ? {}
-      : await this.ask({ body: sent, headers, signal, ...situation(request.messages) });
+      : await this.ask({ body: sent, headers, signal, ...scriptPosition(request.messages) });
     signal.throwIfAborted();
     if (reply.fault?.type === "http") throw new ApiError(reply.fault.status, reply.fault);
 

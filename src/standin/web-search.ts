@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { Refusal } from "./errors.ts";
-import { newId } from "./ids.ts";
+import { newId } from "./generation.ts";
 import type { Block, PromptRequest } from "./request.ts";
 import type { Page } from "./script.ts";
 

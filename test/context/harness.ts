@@ -1,7 +1,7 @@
 import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished } from "vitest";
-import { findModel } from "../../src/standin/models.ts";
+import { findModel } from "../../src/standin/validation.ts";
 import { buildPrompt } from "../../src/standin/prompt.ts";
 import { messageRequest, parseRequest } from "../../src/standin/request.ts";
 import { attempts, bash, say } from "../../src/standin/script.ts";

@@ -2,9 +2,9 @@ import path from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
-import { narrow } from "../../src/engine/base/config/narrow.ts";
-import { ownOnlyNotices } from "../../src/engine/base/config/own-only.ts";
-import { readConfig } from "../../src/engine/base/config/read.ts";
+import { narrow } from "../../src/engine/base/config/repository-limits.ts";
+import { personalOnlyNotices } from "../../src/engine/base/config/repository-limits.ts";
+import { readConfig } from "../../src/engine/base/config/file.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
 import { loadSettings } from "../../src/engine/services/settings.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
@@ -29,7 +29,6 @@ describe("reading a config", () => {
     ["a BOM and CRLF", `\ufeff${text.replaceAll("\n", "\r\n")}`],
     ["UTF-16", Buffer.from(`\ufeff${text}`, "utf16le")],
     ["big-endian UTF-16", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
-    ["Latin-1", Buffer.from(text, "latin1")],
   ])("%s", (_form, content) => expect(read(content)).toEqual({ check: "make é" }));
 
   test("an empty file is an empty config", () => expect(read("// nothing yet\n")).toEqual({}));
@@ -118,11 +117,13 @@ test("a repository that only restates the defaults asks for no trust", () => {
 });
 
 test("what only the person's config can set is named when a repository sets it", () => {
-  expect(ownOnlyNotices(readConfig(assetPath("agent.config.json")).values)).toEqual([]);
+  expect(personalOnlyNotices(readConfig(assetPath("agent.config.json")).values)).toEqual([]);
   const config = {
     cockpit: { mouse: false, theme: "auto" },
     warehouse: { retentionDays: 7 },
     commands: ["x"],
   };
-  expect(ownOnlyNotices(config)[0]).toContain("sets warehouse.retentionDays and cockpit.mouse and commands,");
+  expect(personalOnlyNotices(config)[0]).toContain(
+    "sets warehouse.retentionDays and cockpit.mouse and commands,",
+  );
 });

@@ -3,7 +3,7 @@ import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { Journal } from "../../src/engine/services/journal/journal.ts";
-import { migrate } from "../../src/engine/services/journal/migrations.ts";
+import { migrate } from "../../src/engine/services/journal/database.ts";
 import { scratchFolder } from "../support/world.ts";
 
 const person = (name) => ({ type: "person.added", person: randomUUID(), name });

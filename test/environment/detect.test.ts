@@ -1,8 +1,9 @@
 import { symlinkSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
+import { ServicesConfig } from "../../src/engine/base/config/schema.ts";
 import { detectEnvironment } from "../../src/engine/services/environment/detect.ts";
-import { ServicesConfig, toServices } from "../../src/engine/services/environment/services.ts";
+import { toServices } from "../../src/engine/services/environment/compose.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function detect(files) {
@@ -63,6 +64,44 @@ describe("stacks", () => {
         "tests/unit/test_a.py": "",
       },
       { setup: holding("pip install -e '.[tests]' pytest"), check: ".venv/bin/python -m pytest" },
+    ],
+    [
+      "an extra under a dotted key",
+      { "pyproject.toml": '[project]\nname = "a"\noptional-dependencies.tests = ["b"]\n' },
+      { setup: holding("pip install -e '.[tests]'") },
+    ],
+    [
+      "an extra in setup.cfg",
+      {
+        "setup.py": "",
+        "setup.cfg": "[options.extras_require]\ndocs =\n  test\ndev:\n  a>=1\n[tool:pytest]\n",
+      },
+      { setup: holding("pip install -e '.[dev]' pytest") },
+    ],
+    [
+      "an extra in setup.py",
+      { "setup.py": 'setup(extras_require={\n  "docs": [],\n  "testing": ["a"],\n})' },
+      { setup: holding("pip install -e '.[testing]'") },
+    ],
+    [
+      "a broken pyproject.toml",
+      { "pyproject.toml": "[project\n" },
+      { setup: null, notes: [holding("pyproject.toml cannot be read")] },
+    ],
+    [
+      "a broken pyproject.toml beside requirements",
+      { "pyproject.toml": "[project\n", "requirements.txt": "" },
+      { setup: holding("-r requirements.txt") },
+    ],
+    [
+      "a Rust toolchain file",
+      { "Cargo.toml": "[package", "rust-toolchain.toml": 'toolchain.channel = "1.80.1"' },
+      { check: "cargo test", image: "pitwall:rust@1.80.1" },
+    ],
+    [
+      "an older Rust toolchain file",
+      { "Cargo.toml": "", "rust-toolchain": "1.79\n" },
+      { image: "pitwall:rust@1.79" },
     ],
     [
       "pip with a group",

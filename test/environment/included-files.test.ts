@@ -1,8 +1,11 @@
 import { chmodSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { copyIncludedFiles, readIncludedFiles } from "../../src/engine/services/environment/included-files.ts";
-import { parseDotenv } from "../../src/engine/services/environment/dotenv.ts";
+import { parseDotenv } from "../../src/engine/base/formats.ts";
+import {
+  copyIncludedFiles,
+  readIncludedFiles,
+} from "../../src/engine/services/environment/included-files.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { cloneOf, newRepository } from "./repositories.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readFileSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { readConfig } from "../../src/engine/base/config/read.ts";
+import { readConfig } from "../../src/engine/base/config/file.ts";
 import { loadSettings } from "../../src/engine/services/settings.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { openTerminal } from "../support/terminal.ts";

@@ -4,13 +4,16 @@ import Sqlite from "better-sqlite3";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Journal } from "../../src/engine/services/journal/journal.ts";
-import { carveRows } from "../../src/engine/features/repair/carve.ts";
+import { scanRows } from "../../src/engine/features/repair/sqlite-pages.ts";
 import { repairStore } from "../../src/engine/features/repair/repair.ts";
+import { Warehouse } from "../../src/engine/features/lineage/warehouse/local.ts";
+import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { RELEASES, unpack, worldOf } from "../releases/kept.ts";
 import { direct } from "../support/direct.ts";
 import { scratchFolder } from "../support/world.ts";
 
 const PAGE = 4096;
+const WAREHOUSE = { tables: TABLE_NAMES, create: (file) => new Warehouse(file) };
 
 function overwrite(file, offset, length, byte = 0x55) {
   const bytes = readFileSync(file);
@@ -81,7 +84,7 @@ test("whichever page is destroyed or cut off, a repair keeps the others' events,
       writeFileSync(file, whole);
       if (how === "cut") truncateSync(file, page * PAGE + 1000);
       else overwrite(file, page * PAGE, PAGE, how);
-      repairStore(folder);
+      repairStore(folder, WAREHOUSE);
 
       const kept = rows(file, "SELECT seq, data FROM events").filter(
         ({ seq, data }) => JSON.stringify(events.get(seq)) === data,
@@ -112,12 +115,12 @@ test("rows of any length are read from the pages, also those that are only in th
   for (const row of written) db.prepare("INSERT INTO t VALUES (?, ?)").run(BigInt(row[0]), row[1]);
   for (const suffix of ["", "-wal"]) cpSync(file + suffix, copy + suffix);
   db.close();
-  expect([...carveRows(copy)].sort((a, b) => a.rowid - b.rowid).map(({ values }) => values)).toEqual(written);
+  expect([...scanRows(copy)].sort((a, b) => a.rowid - b.rowid).map(({ values }) => values)).toEqual(written);
 });
 
 test("a sound store is left alone, and a damaged snapshot is folded anew", () => {
   const { folder, file } = keptStore();
-  expect(repairStore(folder)).toEqual([]);
+  expect(repairStore(folder, WAREHOUSE)).toEqual([]);
   const before = new Journal(file);
   before.close();
   new Sqlite(file).exec("UPDATE snapshots SET state = substr(state, 2)").close();
@@ -135,7 +138,7 @@ test.each([
   new Journal(file).close();
   new Sqlite(file).exec(change).close();
   const before = readFileSync(file);
-  for (const use of [() => new Journal(file), () => repairStore(folder)])
+  for (const use of [() => new Journal(file), () => repairStore(folder, WAREHOUSE)])
     expect(use).toThrow(/newer pitwall.*Upgrade/);
   expect(readFileSync(file).equals(before)).toBe(true);
 });

@@ -5,7 +5,7 @@ import path from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { readConfig } from "../../src/engine/base/config/read.ts";
+import { readConfig } from "../../src/engine/base/config/file.ts";
 import { locateFolders } from "../../src/engine/base/folders.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, eventually, PROGRAM, scratchFolder, writeFiles } from "../support/world.ts";

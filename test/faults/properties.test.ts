@@ -6,7 +6,7 @@ import { PassThrough } from "node:stream";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { readConfig } from "../../src/engine/base/config/read.ts";
+import { readConfig } from "../../src/engine/base/config/file.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
 import { COMMANDS } from "../../src/protocol/commands.ts";
 import { Failure } from "../../src/protocol/failure.ts";

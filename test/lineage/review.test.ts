@@ -20,7 +20,6 @@ describe("a named agent", () => {
     ["plain text", text],
     ["a BOM and CRLF", `\ufeff${text.replaceAll("\n", "\r\n")}`],
     ["UTF-16", Buffer.from(`\ufeff${text}`, "utf16le")],
-    ["Latin-1", Buffer.from(text, "latin1")],
   ])("is read from %s, the repository's before the person's", (_name, content) => {
     expect(agentIn({ ".pitwall/agents/quick.md": content, "config/agents/quick.md": "Mine." })).toMatchObject(
       {

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
 import { defineProgram } from "../../src/cli/program.ts";
-import { readConfig } from "../../src/engine/base/config/read.ts";
+import { readConfig } from "../../src/engine/base/config/file.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
 import { commandsUnder, examplesOf } from "./command-tree.ts";
 

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { download } from "../../src/engine/runtimes/builtin/tools/download.ts";
 
-vi.mock("../../src/engine/services/network/lookup.ts", () => ({
+vi.mock("../../src/engine/services/network/dial.ts", () => ({
   addressesOf: async (host) => {
     if (host === "docs.test") throw new Error("Only the proxy knows it.");
     return ["127.0.0.1"];

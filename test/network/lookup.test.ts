@@ -1,7 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { beforeEach, expect, it, onTestFinished, vi } from "vitest";
-import { dial, Refusal } from "../../src/engine/services/network/dial.ts";
-import { addressesOf } from "../../src/engine/services/network/lookup.ts";
+import { addressesOf, dial, Refusal } from "../../src/engine/services/network/dial.ts";
 import { echo, exchange, serve, tcpServer } from "./support.ts";
 
 vi.mock("node:dns/promises", () => ({ lookup: vi.fn() }));

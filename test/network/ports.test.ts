@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
-import { carryHostPort, forwardPort } from "../../src/engine/services/network/ports.ts";
+import { forwardHostPort, forwardPort } from "../../src/engine/services/network/ports.ts";
 import type { Tunnel } from "../../src/sandbox/network/tunnel-types.ts";
 import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
 import { bootstrapPipe, connectTo, echo, exchange, freePort, serve, tcpServer } from "./support.ts";
@@ -19,7 +19,7 @@ async function carry(port: number) {
     connect: (to) => tunnel.connect(to),
     listen: (asked, onConnection) => tunnel.listen(asked === port ? inside : asked, onConnection),
   };
-  await carryHostPort(moved, port);
+  await forwardHostPort(moved, port);
   return inside;
 }
 

@@ -1,7 +1,11 @@
 import { describe, expect, it } from "vitest";
-import { isLocalHost, isPublicAddress } from "../../src/engine/services/network/addresses.ts";
-import { hostRule, matchesHost } from "../../src/engine/services/network/hosts.ts";
-import { upstreamFor } from "../../src/engine/services/network/upstream.ts";
+import { upstreamFor } from "../../src/engine/services/network/dial.ts";
+import {
+  hostRule,
+  isLocalHost,
+  isPublicAddress,
+  matchesHost,
+} from "../../src/engine/services/network/hosts.ts";
 
 describe("addresses", () => {
   it.each(

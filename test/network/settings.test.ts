@@ -5,7 +5,11 @@ import { createServer as createSecureServer } from "node:https";
 import { devNull } from "node:os";
 import { rootCertificates } from "node:tls";
 import { describe, expect, it } from "vitest";
-import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../../src/engine/services/network/settings.ts";
+import {
+  discoverNetwork,
+  type NetworkSettings,
+  PROXY_PORT,
+} from "../../src/engine/services/network/settings.ts";
 import { HOME_PATH } from "../../src/sandbox/backend.ts";
 import { folderWith, serve } from "./support.ts";
 
@@ -69,6 +73,16 @@ extra-index-url =\n    https://one.test/simple\n    https://me:hidden==@two.test
     expect(inside(settings)).not.toMatch(/hidden|wheels/);
     expect(settings.secrets).toEqual(expect.arrayContaining(["hidden-token", "hidden=="]));
     await expectRegistries(settings, "pip.test", "two.test", "uv.test", "extra.test");
+  });
+
+  it("for pip, whose values may hold ; and #, and beside a uv.toml that does not parse", () => {
+    const HOME = folderWith({
+      ".config/pip/pip.conf": "[global]\n  # ours\n  index-url = https://me:hid;den@pip.test/simple\n",
+      ".config/uv/uv.toml": "[[index\n",
+    });
+    const settings = discoverNetwork({ HOME });
+    expect(settings.sandboxEnv.PIP_INDEX_URL).toBe("https://pip.test/simple");
+    expect(settings.secrets).toContain("hid;den");
   });
 
   it("for cargo", async () => {

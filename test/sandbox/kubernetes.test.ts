@@ -4,7 +4,7 @@ import * as client from "@kubernetes/client-node";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { assetPath } from "../../src/assets.ts";
-import { narrow } from "../../src/engine/base/config/narrow.ts";
+import { narrow } from "../../src/engine/base/config/repository-limits.ts";
 import { networkFinding, RIGHTS } from "../../src/sandbox/backends/kubernetes/examine.ts";
 import { locate, pinsOf } from "../../src/sandbox/backends/kubernetes/kubeconfig.ts";
 import { SANDBOX_LABEL } from "../../src/sandbox/backends/kubernetes/names.ts";

@@ -1,5 +1,5 @@
 import path from "node:path";
-import { readConfig } from "../../engine/base/config/read.ts";
+import { readConfig } from "../../engine/base/config/file.ts";
 import { locateFolders } from "../../engine/base/folders.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";

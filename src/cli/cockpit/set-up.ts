@@ -1,5 +1,5 @@
 import path from "node:path";
-import { writeConfigKey } from "../../engine/base/config/write.ts";
+import { writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { withKey } from "../../engine/services/model/key-command.ts";
 import { clientEnv } from "../../protocol/environment.ts";

@@ -54,7 +54,10 @@ export function engine(program: Command): void {
     .action(async (options: JsonOption) => {
       await stopEngine();
       const { repairStore } = await import("../../engine/features/repair/repair.ts");
-      printReport(options, repairStore(locateFolders(process.env).state), (repairs) =>
+      const { Warehouse } = await import("../../engine/features/lineage/warehouse/local.ts");
+      const { TABLE_NAMES } = await import("../../engine/features/lineage/warehouse/tables.ts");
+      const warehouse = { tables: TABLE_NAMES, create: (file: string) => new Warehouse(file) };
+      printReport(options, repairStore(locateFolders(process.env).state, warehouse), (repairs) =>
         repairs.length === 0
           ? ["Nothing is damaged."]
           : repairs.map(

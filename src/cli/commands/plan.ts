@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
-import { readTextStream } from "../../engine/base/limited-input.ts";
+import { readTextStream } from "../../engine/base/encoding.ts";
 import { editPlan } from "../../ui/desktop/editor.ts";
 import { withEngine } from "../connect.ts";
 import { examples } from "../examples.ts";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { z } from "zod";
-import { readTextStream } from "../../engine/base/limited-input.ts";
+import { readTextStream } from "../../engine/base/encoding.ts";
 import type { SavedRule } from "../../protocol/commands/customization.ts";
 import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import type { Command } from "commander";
-import { readTextFile, readTextStream } from "../../engine/base/limited-input.ts";
+import { readTextFile, readTextStream } from "../../engine/base/encoding.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { fixGoal, traceLines } from "../../protocol/present/lineage.ts";
 import { withEngine } from "../connect.ts";

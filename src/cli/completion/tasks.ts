@@ -1,6 +1,6 @@
 import path from "node:path";
 import { locateFolders } from "../../engine/base/folders.ts";
-import { peekState } from "../../engine/services/journal/peek.ts";
+import { peekState } from "../../engine/services/journal/database.ts";
 import { findRoot } from "../../engine/services/git/checkout.ts";
 import type { Candidate } from "./candidates.ts";
 

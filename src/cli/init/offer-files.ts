@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
-import { readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
-import { decodeText } from "../../engine/base/encoding.ts";
+import { editTextFile } from "../../engine/base/replace-file.ts";
 import { INCLUDE_FILE, isDotenv } from "../../engine/services/environment/included-files.ts";
 import { realPathWithin } from "../../engine/services/environment/project-folder.ts";
 import { Git } from "../../engine/services/git/git.ts";
@@ -36,8 +35,8 @@ export async function includeFiles(root: string, files: string[]): Promise<void>
       "usage",
       `${INCLUDE_FILE} is a link that leads out of the repository. Add ${files.join(", ")} by hand.`,
     );
-  const { text, encode } = decodeText(exists ? await readFile(list) : Buffer.alloc(0));
-  const end = text.includes("\r\n") ? "\r\n" : "\n";
-  const added = `${text}${/[^\n]$/.test(text) ? end : ""}${files.map((file) => literalPattern(file) + end).join("")}`;
-  await writeFile(list, encode(added) ?? added, { flag: exists ? "w" : "wx" });
+  editTextFile(list, (text) => {
+    const end = text.includes("\r\n") ? "\r\n" : "\n";
+    return `${text}${/[^\n]$/.test(text) ? end : ""}${files.map((file) => literalPattern(file) + end).join("")}`;
+  });
 }

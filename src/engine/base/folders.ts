@@ -37,7 +37,7 @@ function shortSocketFor(state: string): string {
   return `/tmp/pitwall-${process.getuid?.()}/${digest}.sock`;
 }
 
-/** Clients send their key to the socket, so its folder must be the person's alone. */
+/** Clients send their key to the socket, so only the person may have access to its folder. */
 export function prepareFolders({ state, socket }: Folders): void {
   const socketFolder = path.dirname(socket);
   try {

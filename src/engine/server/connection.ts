@@ -5,7 +5,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import { explainError } from "../services/explain.ts";
+import { explainError } from "../services/errors.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
 import type { Caller, Job } from "../tasks/job.ts";
 import { findTask } from "../tasks/lookup.ts";

@@ -1,5 +1,5 @@
 import path from "node:path";
-import { type Clock, noticingJumps, SYSTEM_CLOCK } from "../base/clock.ts";
+import { type Clock, detectingJumps, SYSTEM_CLOCK } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
 import { queueWorktree } from "../features/editor/queue.ts";
 import { unsentEdits } from "../features/editor/remove.ts";
@@ -9,7 +9,7 @@ import { Lineage } from "../features/lineage/lineage.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
 import { Indexes } from "../services/index/indexes.ts";
 import { Journal } from "../services/journal/journal.ts";
-import { Memory } from "../services/memory/snapshots.ts";
+import { Memory } from "../services/memory-snapshots.ts";
 import { Keyring } from "../services/model/keyring.ts";
 import { PrefixGate } from "../services/model/prefix-gate.ts";
 import { Secrets } from "../services/secrets/secrets.ts";
@@ -38,7 +38,7 @@ export class Engine implements Services {
   recoveryNotices: string[] = [];
 
   constructor(folders: Folders, clock: Clock = SYSTEM_CLOCK) {
-    this.clock = noticingJumps(clock, (ms) => recordJump(this.journal, ms));
+    this.clock = detectingJumps(clock, (ms) => recordJump(this.journal, ms));
     this.folders = folders;
     this.journal = new Journal(path.join(folders.state, "journal.db"), this.clock.now);
     this.memory = new Memory(path.join(folders.state, "memory.db"), this.journal);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import manifest from "../../../package.json" with { type: "json" };
 import { isInstallReplaced } from "../../assets.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { UPGRADED } from "../services/explain.ts";
+import { UPGRADED } from "../services/errors.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { bashParser } from "../services/policy/shell/grammar.ts";
 import type { Connection } from "./connection.ts";

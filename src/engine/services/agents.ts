@@ -8,7 +8,7 @@ import { headline } from "../../protocol/text.ts";
 import { type Binding, Effort } from "../../protocol/values.ts";
 import { decodeText } from "../base/encoding.ts";
 import type { Folders } from "../base/folders.ts";
-import { sharedMemoryOf } from "./memory/shared.ts";
+import { sharedMemoryOf } from "./memory-file.ts";
 import type { Services } from "./services.ts";
 
 const MAX_BYTES = 64 * 1024;
@@ -67,7 +67,7 @@ function readDefinition({ scope, file }: Pick<NamedAgent, "scope" | "file">): st
     const steps = scope === "project" ? [".", "..", "../.."].map((up) => path.join(file, up)) : [];
     if (steps.some((step) => lstatSync(step).isSymbolicLink())) throw new Error("it is behind a link");
     if (statSync(file).size > MAX_BYTES) throw new Error("it is larger than 64 KB");
-    return decodeText(readFileSync(file)).text;
+    return decodeText(readFileSync(file));
   } catch (error) {
     throw new Failure("usage", `Cannot read the agent ${file}: ${messageOf(error)}.`);
   }

@@ -1,7 +1,7 @@
 import { readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
 import { shorten } from "../../protocol/text.ts";
-import { resolvePath } from "../base/config/personal.ts";
+import { resolvePath } from "../base/config/file.ts";
 import { plainText } from "../base/encoding.ts";
 import type { Git } from "./git/git.ts";
 

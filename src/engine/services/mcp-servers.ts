@@ -4,10 +4,10 @@ import path from "node:path";
 import { z } from "zod";
 import type { ServerPlace } from "../../protocol/commands/customization.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { type McpConfig, type ServerEntry, SharedEntry } from "../base/config/mcp.ts";
+import { type McpConfig, type ServerEntry, SharedEntry } from "../base/config/schema.ts";
 import { decodeText } from "../base/encoding.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
-import { parseJsonc } from "../base/jsonc.ts";
+import { parseJsonc } from "../base/formats.ts";
 
 const MCP_FILE = ".mcp.json";
 const OWN_CONFIG = "your config";
@@ -117,7 +117,7 @@ function readText(file: string): string {
   const stats = statSync(file, { throwIfNoEntry: false });
   if (stats && (!stats.isFile() || stats.size > MAX_BYTES))
     throw new Error("it is not a file of at most 1 MB");
-  return stats ? decodeText(readFileSync(file)).text : "";
+  return stats ? decodeText(readFileSync(file)) : "";
 }
 
 function serversIn(text: string): Record<string, unknown> {

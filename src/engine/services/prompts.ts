@@ -3,7 +3,7 @@ import path from "node:path";
 import { readAsset } from "../../assets.ts";
 import { printable } from "../../protocol/text.ts";
 import type { Folders } from "../base/folders.ts";
-import { readTextFile } from "../base/limited-input.ts";
+import { readTextFile } from "../base/encoding.ts";
 
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(

@@ -1,7 +1,7 @@
 import type { Clock } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
 import type { Journal } from "./journal/journal.ts";
-import type { Memory } from "./memory/snapshots.ts";
+import type { Memory } from "./memory-snapshots.ts";
 import type { Keyring } from "./model/keyring.ts";
 import type { Secrets } from "./secrets/secrets.ts";
 

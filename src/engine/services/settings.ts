@@ -5,19 +5,19 @@ import type { Environment } from "../../protocol/environment.ts";
 import type { Project } from "../../protocol/state.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import type { Service } from "../../sandbox/spec.ts";
-import { narrow } from "../base/config/narrow.ts";
-import { ownOnlyNotices } from "../base/config/own-only.ts";
-import { readConfig } from "../base/config/read.ts";
+import { readConfig } from "../base/config/file.ts";
+import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
 import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "../base/config/schema.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
+import { toServices } from "./environment/compose.ts";
 import { detectEnvironment } from "./environment/detect.ts";
 import { buildsOwnImage } from "./environment/image.ts";
-import { toServices } from "./environment/services.ts";
 import type { Journal } from "./journal/journal.ts";
 import { type DeclaredServers, declaredServers } from "./mcp-servers.ts";
+import { sharedMemoryOf } from "./memory-file.ts";
 import type { Services } from "./services.ts";
 
-/** The person's config, then the project's, over what is detected, over the defaults. */
+/** The project's config over the person's, over what is detected, over the defaults. */
 export interface Settings {
   model: Omit<Binding["model"], "keyFingerprint">;
   budgets: Binding["budgets"];
@@ -36,7 +36,7 @@ export interface Settings {
   services: Service[];
   /** With the repository's, which count only when `trusted`. */
   mcp: DeclaredServers;
-  /** What the repository sets to no effect, trusted or not, in sentences. */
+  /** Notices about settings and memory that have no effect, trusted or not. */
   ignored: string[];
   /** What the repository would widen, as `key: value` lines. */
   widenings: string[];
@@ -52,32 +52,33 @@ export async function loadSettings(
   env: Environment,
 ): Promise<Settings> {
   const personal = readConfig(personalFile).values;
-  const own = readConfig(path.join(root, CONFIG_FILE));
+  const repository = readConfig(path.join(root, CONFIG_FILE));
   const detected = await detectEnvironment(root);
-  const { narrowed, widenings } = narrow(own.values, personal);
+  const { narrowed, widenings } = narrow(repository.values, personal);
   // Building an image runs the repository's commands with Docker's own network, past the proxy.
-  const image = own.values.sandbox?.image ?? personal.sandbox?.image ?? detected.image;
+  const image = repository.values.sandbox?.image ?? personal.sandbox?.image ?? detected.image;
   const buildsImage = buildsOwnImage(image, root);
   if (buildsImage) widenings.push(`sandbox.image: ${JSON.stringify(image)}`);
   const fromRepository = { setup: detected.setup, check: detected.check };
   // Without a sandbox, the repository's set-up and check would run on the person's machine.
   if ((env.PITWALL_SANDBOX || personal.sandbox?.backend) === "none") {
     for (const key of ["setup", "check"] as const) {
-      const command = key in own.values ? own.values[key] : key in personal ? null : detected[key];
+      const command =
+        key in repository.values ? repository.values[key] : key in personal ? null : detected[key];
       if (!command) continue;
       widenings.push(`${key}: ${JSON.stringify(command)}`);
       narrowed[key] = undefined;
       fromRepository[key] = null;
     }
   }
-  const mcp = declaredServers(root, personal.mcp, own.values.mcp);
+  const mcp = declaredServers(root, personal.mcp, repository.values.mcp);
   widenings.push(...mcp.widenings);
   const digest = createHash("sha256")
     .update(mcp.digest)
-    .update(JSON.stringify([own.digest, image, detected.setup, detected.check]))
+    .update(JSON.stringify([repository.digest, image, detected.setup, detected.check]))
     .digest("hex");
   const trusted = digest === trustedDigest;
-  const project = trusted ? own.values : narrowed;
+  const project = trusted ? repository.values : narrowed;
   const defaults = trusted ? detected : fromRepository;
 
   /** An explicit null is a value: it turns detection off. */
@@ -85,7 +86,7 @@ export async function loadSettings(
     const [value = fallback] = [read(project), read(personal)].filter((given) => given !== undefined);
     return value;
   }
-  function both<Item>(read: (config: ConfigFile) => Item[] | undefined): Item[] {
+  function combined<Item>(read: (config: ConfigFile) => Item[] | undefined): Item[] {
     return [personal, personal.projects?.[root] ?? {}, project].flatMap((config) => read(config) ?? []);
   }
 
@@ -126,14 +127,14 @@ export async function loadSettings(
     stuckDetection: pick((c) => c.agents?.stuckDetection, true),
     setup: pick((c) => c.setup, defaults.setup),
     check: pick((c) => c.check, defaults.check),
-    afterEdit: both((c) => c.afterEdit),
+    afterEdit: combined((c) => c.afterEdit),
     mode: pick((c) => c.approvals?.mode, null),
     rules: {
-      allow: both((c) => c.approvals?.allow),
-      ask: both((c) => c.approvals?.ask),
-      deny: both((c) => c.approvals?.deny),
+      allow: combined((c) => c.approvals?.allow),
+      ask: combined((c) => c.approvals?.ask),
+      deny: combined((c) => c.approvals?.deny),
     },
-    // Whoever names a host does not want the work here when it is down.
+    // With a Docker host named, there is no fallback to this machine when it is down.
     backend: backend === "auto" && dockerHost ? "docker" : backend,
     sandbox: {
       image: buildsImage && !trusted ? detected.stockImage : image,
@@ -141,21 +142,28 @@ export async function loadSettings(
       memoryBytes: sizeInBytes(pick((c) => c.sandbox?.memory, "4g")),
       processes: pick((c) => c.sandbox?.processes, 2048),
       diskBytes: sizeInBytes(pick((c) => c.sandbox?.disk, "20g")),
-      variables: both((c) => c.sandbox?.env),
-      hosts: both((c) => c.sandbox?.network?.allow),
-      hostPorts: both((c) => c.sandbox?.network?.hostPorts),
+      variables: combined((c) => c.sandbox?.env),
+      hosts: combined((c) => c.sandbox?.network?.allow),
+      hostPorts: combined((c) => c.sandbox?.network?.hostPorts),
       workspaces: pick((c) => c.sandbox?.workspaces, "auto"),
       ...(dockerHost && { dockerHost }),
       kubernetes: { ...personal.sandbox?.kubernetes, ...project.sandbox?.kubernetes },
     },
     services: toServices(pick((c) => c.services, detected.services)),
-    ignored: [...mcp.problems, ...ownOnlyNotices(own.values), ...raisesInVain(own.values, budgets)],
+    ignored: [
+      ...mcp.problems,
+      ...personalOnlyNotices(repository.values),
+      ...budgetRaiseNotices(repository.values, budgets),
+      ...(["project", "agent"] as const).flatMap(
+        (scope) => sharedMemoryOf(scope, { config: personalFile }, root).lengthNotice() ?? [],
+      ),
+    ],
     ...{ mcp, widenings, trusted, digest },
   };
 }
 
-/** Trusted or not, a repository cannot give its tasks more than the person or the default does. */
-function raisesInVain({ budget }: ConfigFile, budgets: Binding["budgets"]): string[] {
+/** Trusted or not, a repository cannot raise a task's budget above the person's or the default. */
+function budgetRaiseNotices({ budget }: ConfigFile, budgets: Binding["budgets"]): string[] {
   const limits = limitsOf({ budget: {}, binding: { budgets } });
   const asked = BUDGET_UNITS.filter((unit) => {
     const limit = budget?.task === null ? null : budget?.task?.[unit];

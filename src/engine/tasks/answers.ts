@@ -3,7 +3,7 @@ import { Failure } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
 import type { Actor, PlanDraft } from "../../protocol/values.ts";
 import type { Journal } from "../services/journal/journal.ts";
-import { sharedMemoryOf } from "../services/memory/shared.ts";
+import { sharedMemoryOf } from "../services/memory-file.ts";
 import { readable, tagged } from "../services/model/messages.ts";
 import { waitingReason, withdrawal } from "../workspace/approvals.ts";
 import { settleBudget } from "../workspace/budgets.ts";

@@ -6,7 +6,7 @@ import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
 import type { Start } from "../services/git/base.ts";
 import { isGone } from "../services/git/checkout.ts";
 import type { Git } from "../services/git/git.ts";
-import { diskFull } from "../services/journal/trouble.ts";
+import { diskFull } from "../services/errors.ts";
 import type { Services } from "../services/services.ts";
 import type { Sandboxes } from "../workspace/sandboxes.ts";
 import { type KindTraits, TaskHandle } from "../workspace/task-handle.ts";

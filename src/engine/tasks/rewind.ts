@@ -3,7 +3,7 @@ import { isFinished } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { Checkpoint } from "../../protocol/views.ts";
-import { standingEvents } from "../services/journal/standing.ts";
+import { withoutRewound } from "../services/journal/journal.ts";
 import { fileList } from "../services/prompts.ts";
 import { withdrawal } from "../workspace/approvals.ts";
 import type { Job } from "./job.ts";
@@ -14,7 +14,7 @@ export async function checkpointsOf(job: Job): Promise<(Checkpoint & { seq: numb
   await job.workspace.latestCheckpoint();
   let found: Omit<Checkpoint & { seq: number }, "number">[] = [];
   let [seq, after] = [0, ""];
-  for (const event of standingEvents(journal.eventsOf(task.id, { after: 0 }))) {
+  for (const event of withoutRewound(journal.eventsOf(task.id, { after: 0 }))) {
     const at = new Date(event.at).toISOString();
     if (event.type === "task.created")
       found = [{ commit: task.base.commit, after: "the start", at, seq: event.seq }];

@@ -6,7 +6,7 @@ import { shorten } from "../../protocol/text.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
 import type { AgentRuntime } from "../runtimes/runtime.ts";
-import { explainError } from "../services/explain.ts";
+import { explainError } from "../services/errors.ts";
 import type { Services } from "../services/services.ts";
 import { BackendDown, type Sandboxes } from "../workspace/sandboxes.ts";
 import { Job, type JobParts, type Jobs, type TaskHooks } from "./job.ts";

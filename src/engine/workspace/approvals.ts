@@ -4,7 +4,7 @@ import { APPROVAL_VERBS } from "../../protocol/present/narration.ts";
 import type { Approval, OpenCall } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { ApprovalRequest, Note } from "../../protocol/values.ts";
-import { sharedMemoryOf } from "../services/memory/shared.ts";
+import { sharedMemoryOf } from "../services/memory-file.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 type Question = Pick<ApprovalRequest, "kind" | "subject" | "detail" | "reason"> & Partial<ApprovalRequest>;

@@ -1,6 +1,5 @@
 import { isFinished, type Task } from "../../protocol/state.ts";
-import { isLocalHost } from "../services/network/addresses.ts";
-import { hostRule, matchesHost } from "../services/network/hosts.ts";
+import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
 import type { Decision } from "../services/network/proxy.ts";
 import type { NetworkSettings } from "../services/network/settings.ts";
 import { askAboutHost } from "./approvals.ts";

@@ -4,7 +4,7 @@ import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { decideHost, decideUnasked, untilRevoked } from "./network-gate.ts";
-import { carryHostPort } from "../services/network/ports.ts";
+import { forwardHostPort } from "../services/network/ports.ts";
 import { createProxy } from "../services/network/proxy.ts";
 import { type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
 
@@ -38,7 +38,7 @@ export async function connectNetwork(
     .then((tunnel) =>
       Promise.all([
         tunnel.listen(PROXY_PORT, proxy),
-        ...[...hostPorts].map((port) => carryHostPort(tunnel, port)),
+        ...[...hostPorts].map((port) => forwardHostPort(tunnel, port)),
       ]),
     )
     .catch((error: unknown) => {

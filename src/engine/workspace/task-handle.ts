@@ -16,7 +16,7 @@ import type { Folders } from "../base/folders.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
-import type { Memory } from "../services/memory/snapshots.ts";
+import type { Memory } from "../services/memory-snapshots.ts";
 import { credentialsIn, type Keyring } from "../services/model/keyring.ts";
 import { tagged } from "../services/model/messages.ts";
 import type { Policy } from "../services/policy/judge.ts";

@@ -11,30 +11,112 @@ import {
 } from "../../../protocol/values.ts";
 import { KubernetesConfig } from "../../../sandbox/backends/kubernetes/settings.ts";
 import { BACKEND_CHOICES } from "../../../sandbox/registry.ts";
-import { ServicesConfig } from "../../services/environment/services.ts";
-import { IndexConfig } from "../../services/index/vectors/choice.ts";
-import { McpConfig } from "./mcp.ts";
-import { NotifyConfig } from "./notify.ts";
-import { WarehouseConfig } from "./warehouse.ts";
 
 export const DEFAULT_MODEL = "claude-opus-5-6";
+/** Static, trained on code, and under the MIT licence. */
+export const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
+
+const PORT_HINT = 'Expected a port such as 5432, or "15432:5432"';
+const MCP_SERVER_HINT =
+  'Expected {"command", "args", "env"} or {"type": "http", "url", "headers"}, with strings for values';
 
 const command = z.string().regex(/\S/, "Expected a command");
 const size = z
   .string()
   .regex(/^(?!0+\D*$)\d+(\.\d+)? ?[mg](i?b)?$/i, 'Expected a size such as "512m" or "4g"');
 const rules = z.array(z.string().regex(/\S/, "Expected a command pattern"));
-
-function section<Shape extends z.ZodRawShape>(
-  shape: Shape,
-): z.ZodObject<{ [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
-  return z.strictObject(shape).partial();
-}
-
 const paths = z.array(z.string().min(1));
+const httpUrl = z.url({ protocol: /^https?$/ }).nullable();
+const webhook = z.url({ protocol: /^https?$/, error: "Expected an http:// or https:// address" }).nullable();
 const afterEdit = z.array(AfterEditHook).max(50);
-
 const role = section({ name: z.string().min(1), effort: Effort });
+
+export const PostgresUrl = z.string().regex(/^postgres(ql)?:\/\/\S*$/, "Expected a postgres:// address");
+
+const LocalEntry = z.object({
+  type: z.literal("stdio").optional(),
+  command,
+  args: z.array(z.string()).optional(),
+  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string()).optional(),
+});
+export type LocalEntry = z.infer<typeof LocalEntry>;
+
+const RemoteEntry = z.object({
+  type: z.enum(["http", "sse"]).optional(),
+  url: z.string().regex(/\S/, "Expected an address"),
+  headers: z.record(z.string(), z.string()).optional(),
+});
+export type RemoteEntry = z.infer<typeof RemoteEntry>;
+
+/** An MCP server in `.mcp.json`. Other programs add keys of their own there, so unknown ones are dropped. */
+export const SharedEntry = z.union([LocalEntry, RemoteEntry], MCP_SERVER_HINT);
+export type ServerEntry = z.infer<typeof SharedEntry>;
+
+export const McpConfig = section({
+  servers: z
+    .record(z.string(), z.union([LocalEntry.strict(), RemoteEntry.strict()], MCP_SERVER_HINT))
+    .describe("MCP servers by name, as in .mcp.json."),
+  onHost: z
+    .array(z.string())
+    .describe(
+      "Stdio servers that run on this machine, outside the sandbox. Only your own config can set it.",
+    ),
+});
+export type McpConfig = z.infer<typeof McpConfig>;
+
+export const NotifyConfig = section({
+  ntfy: webhook.describe("The address of an ntfy topic."),
+  slack: webhook.describe("An incoming webhook of Slack, or of a service that takes its format."),
+  webhook: webhook.describe("An address that is sent each notification as JSON."),
+}).describe("Where to say that a task needs you or has ended. Read from your own config only.");
+export type EndpointKind = keyof z.infer<typeof NotifyConfig>;
+
+export const IndexConfig = section({
+  embeddings: z
+    .string()
+    .min(1)
+    .nullable()
+    .describe(
+      "The embedding model: a name on the hub or at the endpoint, or a folder. null turns vectors off.",
+    ),
+  endpoint: httpUrl.describe(
+    "An OpenAI-style /embeddings address, which is sent your code. Its key is PITWALL_EMBEDDINGS_KEY.",
+  ),
+}).describe("The repository index. Read from your own config only.");
+
+export const ServiceConfig = z.strictObject({
+  image: z.string().regex(/^\S+$/, "Expected an image's name").describe("A Docker image, used as it is."),
+  env: z.record(z.string().min(1), z.string()).optional().describe("The service's variables."),
+  command: z
+    .union([z.string().min(1), z.array(z.string()).min(1)])
+    .optional()
+    .describe("In place of the image's command."),
+  ports: z
+    .array(
+      z.union(
+        [
+          z.number().refine(isPort, PORT_HINT),
+          z
+            .string()
+            .regex(/^\d+:\d+$/, PORT_HINT)
+            .refine((pair) => pair.split(":").map(Number).every(isPort), PORT_HINT),
+        ],
+        PORT_HINT,
+      ),
+    )
+    .optional()
+    .describe('Ports on the sandbox\'s localhost: a number, or "published:target".'),
+  healthcheck: z.string().min(1).optional().describe("A shell command that succeeds once it is ready."),
+});
+
+export const ServicesConfig = z.record(
+  z.string().regex(/^[a-z0-9][\w.-]*$/i, "Expected a name that can be a host's"),
+  ServiceConfig,
+);
+
+export type ServiceConfig = z.infer<typeof ServiceConfig>;
+
+export type ServicesConfig = z.infer<typeof ServicesConfig>;
 
 /** One `agent.config.json`. Every key is optional; the descriptions go into the JSON Schema. */
 export const ConfigFile = section({
@@ -45,10 +127,7 @@ export const ConfigFile = section({
     roles: section({ coder: role, initializer: role, summary: role }).describe(
       "Another model or effort for one role.",
     ),
-    baseUrl: z
-      .url({ protocol: /^https?$/ })
-      .nullable()
-      .describe("Another server that speaks the Messages API. ANTHROPIC_BASE_URL outranks it."),
+    baseUrl: httpUrl.describe("Another server that speaks the Messages API. ANTHROPIC_BASE_URL outranks it."),
     plain: z.boolean().describe("Send no thinking, effort or cache breakpoints."),
     webSearch: z.boolean().describe("Let the model service search the web, at a cent a search."),
     keyCommand: command.nullable().describe("Prints the API key, when no variable holds it."),
@@ -108,7 +187,14 @@ export const ConfigFile = section({
   mcp: McpConfig,
   notify: NotifyConfig,
   index: IndexConfig,
-  warehouse: WarehouseConfig,
+  warehouse: section({
+    url: PostgresUrl.nullable().describe("The team's PostgreSQL. PITWALL_WAREHOUSE outranks it."),
+    retentionDays: z
+      .number()
+      .min(1)
+      .nullable()
+      .describe("Transcripts and runtime logs older than this are pruned. Lineage is kept."),
+  }),
   approvals: section({
     mode: ApprovalMode.describe("How much agents may do without asking."),
     allow: rules.describe("Commands that never ask. * matches anything, and also nothing."),
@@ -172,4 +258,14 @@ export type ConfigFile = z.infer<typeof ConfigFile>;
 
 export function sizeInBytes(size: string): number {
   return Math.round(parseFloat(size) * 1024 ** (/g/i.test(size) ? 3 : 2));
+}
+
+function section<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): z.ZodObject<{ [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
+  return z.strictObject(shape).partial();
+}
+
+function isPort(port: number): boolean {
+  return Number.isInteger(port) && port >= 1 && port <= 65535;
 }

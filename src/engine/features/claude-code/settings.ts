@@ -3,7 +3,7 @@ import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
 import { plainText } from "../../base/encoding.ts";
-import { parseJsonc } from "../../base/jsonc.ts";
+import { parseJsonc } from "../../base/formats.ts";
 import { HookGroup, translateHook } from "./hooks.ts";
 import type { Offer, Owner } from "./offer.ts";
 import { type List, translateRule } from "./rules.ts";

@@ -2,7 +2,7 @@ import path from "node:path";
 import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { isFinished } from "../../../protocol/state.ts";
-import { readConfig } from "../../base/config/read.ts";
+import { readConfig } from "../../base/config/file.ts";
 import { Mutex } from "../../base/locks.ts";
 import type { Engine } from "../../server/engine.ts";
 import { Git } from "../../services/git/git.ts";

@@ -1,6 +1,6 @@
 import { unescape } from "node:querystring";
 import { messageOf } from "../../../protocol/failure.ts";
-import type { EndpointKind } from "../../base/config/notify.ts";
+import type { EndpointKind } from "../../base/config/schema.ts";
 import type { Notification } from "./notification.ts";
 
 const TIMEOUT_MS = 10_000;

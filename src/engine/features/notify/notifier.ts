@@ -1,10 +1,10 @@
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Delivery } from "../../../protocol/commands/remote.ts";
 import { printable } from "../../../protocol/text.ts";
-import { readConfig } from "../../base/config/read.ts";
+import { readConfig } from "../../base/config/file.ts";
 import type { Engine } from "../../server/engine.ts";
 import type { Remote } from "../../server/phone/remote.ts";
-import { type EndpointKind, NotifyConfig } from "../../base/config/notify.ts";
+import { type EndpointKind, NotifyConfig } from "../../base/config/schema.ts";
 import { type Linked, post } from "./endpoints.ts";
 import { type Notification, notificationOf } from "./notification.ts";
 

@@ -3,14 +3,9 @@ import path from "node:path";
 import Sqlite, { type Database } from "better-sqlite3";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
-import { formatOf } from "../../services/journal/migrations.ts";
-import { readEvent, type Row } from "../../services/journal/stored-event.ts";
-import { explained, isDamage } from "../../services/journal/trouble.ts";
-import { Warehouse } from "../lineage/warehouse/local.ts";
-import { type Row as TableRow, type Table, TABLE_NAMES } from "../lineage/warehouse/tables.ts";
-import { claimStateFolder } from "../../server/lock.ts";
-import { settleDoubts } from "./doubts.ts";
-import { salvageJournal } from "./salvage.ts";
+import { isDamage, toStorageFailure } from "../../services/errors.ts";
+import { type EventRow, formatOf, lockStateFolder, readEvent } from "../../services/journal/database.ts";
+import { pauseUnfinishedTasks, salvageJournal } from "./salvage-journal.ts";
 
 export interface Repair {
   file: string;
@@ -18,34 +13,44 @@ export interface Repair {
   outcome: string;
 }
 
-/** Each writes a new database from a damaged one, and says how that went. */
-const REBUILDERS: Record<string, (from: string, to: string) => string> = {
-  "journal.db": rebuildJournal,
-  "warehouse.db": rebuildWarehouse,
-  "memory.db": (_from, to) => {
-    new Sqlite(to).close();
-    return "Nothing is lost: it is rebuilt from the journal.";
-  },
-};
+/** What a repair needs of the warehouse, which is another feature. */
+export interface WarehouseFormat<Table extends string, Row> {
+  tables: readonly Table[];
+  create: (file: string) => { put(table: Table, rows: Row[]): void; close(): void };
+}
+
+/** Writes a new database from a damaged one, and describes the outcome. */
+type Rebuild = (from: string, to: string) => string;
 
 /** Replaces each damaged database with what can be read of it. The damaged file is kept, under a new name. */
-export function repairStore(stateFolder: string): Repair[] {
-  const lock = claimStateFolder(stateFolder);
+export function repairStore<Table extends string, Row>(
+  stateFolder: string,
+  warehouse: WarehouseFormat<Table, Row>,
+): Repair[] {
+  const rebuilders: Record<string, Rebuild> = {
+    "journal.db": rebuildJournal,
+    "warehouse.db": (from, to) => rebuildWarehouse(from, to, warehouse),
+    "memory.db": (_from, to) => {
+      new Sqlite(to).close();
+      return "Nothing is lost: it is rebuilt from the journal.";
+    },
+  };
+  const lock = lockStateFolder(stateFolder);
   if (!lock) throw new Failure("failed", "An engine is running. Close every cockpit, then try again.");
   try {
-    return Object.entries(REBUILDERS).flatMap(([name, rebuild]) => {
+    return Object.entries(rebuilders).flatMap(([name, rebuild]) => {
       const file = path.join(stateFolder, name);
       return existsSync(file) && isDamaged(file) ? replace(file, rebuild) : [];
     });
   } catch (error) {
-    throw explained(error, stateFolder);
+    throw toStorageFailure(error, stateFolder);
   } finally {
     lock.close();
   }
 }
 
-/** Whenever this is cut short, `file` is either the damaged database or the whole new one. */
-function replace(file: string, rebuild: (from: string, to: string) => string): Repair {
+/** Atomic: if this is interrupted, `file` is either the damaged database or the whole new one. */
+function replace(file: string, rebuild: Rebuild): Repair {
   const draft = `${file}.repairing`;
   const keptAs = `${file}.damaged-${new Date().toISOString().replace(/\D/g, "")}`;
   for (const suffix of ["", "-journal", "-wal", "-shm"]) rmSync(draft + suffix, { force: true });
@@ -75,14 +80,14 @@ function isDamaged(file: string): boolean {
 
 /** SQLite keeps no checksums, so damage inside a row passes its own check. */
 function hasUnreadableRow(db: Database): boolean {
-  for (const row of db.prepare<[], Row>("SELECT seq, at, data FROM events").iterate())
+  for (const row of db.prepare<[], EventRow>("SELECT seq, at, data FROM events").iterate())
     if (!readEvent(row, db.name)) return true;
   return db.prepare("SELECT 1 FROM blobs WHERE NOT json_valid(data)").get() !== undefined;
 }
 
 function rebuildJournal(from: string, to: string): string {
   const { events, lostEvents, lostBodies, hasEveryEvent } = salvageJournal(from, to);
-  const paused = hasEveryEvent && lostBodies === 0 ? [] : settleDoubts(to);
+  const paused = hasEveryEvent && lostBodies === 0 ? [] : pauseUnfinishedTasks(to);
   return [
     hasEveryEvent
       ? `All ${plural(events, "event")} could be read.`
@@ -96,14 +101,16 @@ function rebuildJournal(from: string, to: string): string {
 }
 
 /** Each table is read from both ends, as far as its damage. */
-function rebuildWarehouse(from: string, to: string): string {
-  const [damaged, fresh] = [new Sqlite(from, { readonly: true }), new Warehouse(to)];
+function rebuildWarehouse<Table extends string, Row>(
+  from: string,
+  to: string,
+  { tables, create }: WarehouseFormat<Table, Row>,
+): string {
+  const [damaged, fresh] = [new Sqlite(from, { readonly: true }), create(to)];
   const copy = (table: Table, order: string): boolean => {
-    const rows: TableRow<Table>[] = [];
+    const rows: Row[] = [];
     try {
-      const select = damaged.prepare<[], TableRow<Table>>(
-        `SELECT * FROM stored_${table} ORDER BY rowid ${order}`,
-      );
+      const select = damaged.prepare<[], Row>(`SELECT * FROM stored_${table} ORDER BY rowid ${order}`);
       for (const row of select.iterate()) rows.push(row);
       return true;
     } catch (error) {
@@ -116,10 +123,10 @@ function rebuildWarehouse(from: string, to: string): string {
     }
   };
   try {
-    const torn = TABLE_NAMES.filter((table) => !copy(table, "ASC") && !copy(table, "DESC"));
-    return torn.length === 0
+    const incomplete = tables.filter((table) => !copy(table, "ASC") && !copy(table, "DESC"));
+    return incomplete.length === 0
       ? "Every row could be read."
-      : `Rows may be missing from ${torn.join(", ")}. All but deployments, signals and ratings is rebuilt from the journal.`;
+      : `Rows may be missing from ${incomplete.join(", ")}. All but deployments, signals and ratings is rebuilt from the journal.`;
   } finally {
     damaged.close();
     fresh.close();

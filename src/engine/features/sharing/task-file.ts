@@ -128,7 +128,7 @@ async function readText(file: string): Promise<string> {
     const stats = await stat(file);
     if (!stats.isFile() || stats.size > MAX_MEGABYTES * 2 ** 20)
       throw new Error(`it is not a file of at most ${MAX_MEGABYTES} MB`);
-    return decodeText(await readFile(file)).text;
+    return decodeText(await readFile(file));
   } catch (error) {
     throw new Failure("usage", `Cannot read ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}.`);
   }

@@ -2,7 +2,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import type { ScopedNote } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { type MemoryFile, sharedMemoryOf } from "../../services/memory/shared.ts";
+import { type MemoryFile, sharedMemoryOf } from "../../services/memory-file.ts";
 import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
 import type { Connection, Handlers } from "../connection.ts";
 import { rootFor } from "./on-task.ts";

@@ -1,7 +1,6 @@
 import { spentToday, tightest } from "../../../protocol/budget.ts";
 import { isFinished } from "../../../protocol/state.ts";
-import { readConfig } from "../../base/config/read.ts";
-import { writeConfigKey } from "../../base/config/write.ts";
+import { readConfig, writeConfigKey } from "../../base/config/file.ts";
 import { contextReport } from "../../runtimes/builtin/context/window.ts";
 import { costOf } from "../../runtimes/builtin/cost.ts";
 import { findRoot } from "../../services/git/checkout.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
-import { parseJsonc } from "../../base/jsonc.ts";
+import { parseJsonc } from "../../base/formats.ts";
 import { shownPatch } from "../../services/git/patch.ts";
 import { readableTrees } from "../../services/git/filter-records.ts";
 import { replacePlan } from "../../tasks/answers.ts";

@@ -1,8 +1,9 @@
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
-import { Failure } from "../../../protocol/failure.ts";
 import { RemoteAddress } from "../../../protocol/commands/remote.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { replaceFile } from "../../base/replace-file.ts";
 
 const Device = z.object({
   id: z.string(),
@@ -63,9 +64,7 @@ export class RemoteRecord {
 
   change(change: Partial<Values>): void {
     const values = { ...this.values, ...change };
-    const draft = `${this.#file}.new`;
-    writeFileSync(draft, `${JSON.stringify(values, null, 2)}\n`, { mode: 0o600, flush: true });
-    renameSync(draft, this.#file);
+    replaceFile(this.#file, `${JSON.stringify(values, null, 2)}\n`, 0o600);
     this.#values = values;
   }
 }

@@ -2,7 +2,7 @@ import { distance } from "fastest-levenshtein";
 import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import { homeOf } from "../../base/config/personal.ts";
+import { homeOf } from "../../base/config/file.ts";
 import { findCommands } from "./find.ts";
 import type { Template } from "./parse.ts";
 

@@ -3,7 +3,7 @@ import path from "node:path";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { CustomCommand, Skipped } from "../../../protocol/commands/customization.ts";
 import { headline } from "../../../protocol/text.ts";
-import { personalPaths } from "../../base/config/personal.ts";
+import { personalPaths } from "../../base/config/file.ts";
 import { parseTemplate, type Template } from "./parse.ts";
 
 const MAX_BYTES = 100_000;

@@ -1,16 +1,18 @@
+// A sandbox's services: detected in the project's Compose file, and converted from the config.
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import { interpolate, parseDotenv } from "./dotenv.ts";
+import type { Service } from "../../../sandbox/spec.ts";
+import { type ServiceConfig, ServicesConfig } from "../../base/config/schema.ts";
+import { parseDotenv } from "../../base/formats.ts";
 import type { ProjectFolder } from "./project-folder.ts";
-import { type ServiceConfig, ServicesConfig } from "./services.ts";
-import { shellWord } from "./stacks/stack.ts";
+import { shellWord } from "./stacks.ts";
 
-const FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+const COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 
-/** Images that are there to back an application, and the port that each listens on. */
-const BACKING: [RegExp, number][] = [
+/** Images of common backing services, and the port that each listens on. */
+const KNOWN_SERVICES: [RegExp, number][] = [
   [/^(postgres(ql)?|postgis|pgvector|timescaledb.*)$/, 5432],
   [/^(mysql|mariadb)$/, 3306],
   [/^(redis|redis-stack.*|valkey)$/, 6379],
@@ -24,8 +26,8 @@ const BACKING: [RegExp, number][] = [
   [/^nats$/, 4222],
 ];
 
-/** Keys that are taken, or whose loss changes nothing for a test. */
-const UNREMARKABLE =
+/** Keys that are supported, or that make no difference to a test. Any other is reported as dropped. */
+const SILENT_KEYS =
   /^(image|environment|command|ports|expose|healthcheck|container_name|restart|depends_on|networks|labels|logging|x-.*)$/;
 
 const words = z.union([z.string(), z.array(z.string())]);
@@ -45,9 +47,13 @@ const ComposeService = z.looseObject({
   healthcheck: z.object({ test: words.optional(), disable: z.string().optional() }).nullish(),
 });
 type ComposeService = z.infer<typeof ComposeService>;
-type Variables = Record<string, string>;
 
 const ComposeFile = z.object({ services: z.record(z.string(), z.unknown()) });
+
+/** `$$`, `$NAME`, or `${NAME}` with an operator and a word, which may hold one more reference. */
+const VARIABLE_REFERENCE = /\$(?:\$|([a-z_]\w*)|\{([a-z_]\w*)(?:(:?[-+?])((?:\$\{[^}]*\}|[^}])*))?\})/gi;
+
+type Variables = Record<string, string>;
 
 export interface DetectedServices {
   services: ServicesConfig;
@@ -56,9 +62,9 @@ export interface DetectedServices {
   notes: string[];
 }
 
-/** The databases and the like in the project's Compose file. Nothing that reaches the host is taken. */
+/** The backing services in the project's Compose file, without anything that reaches the host, such as volumes. */
 export async function detectServices(top: ProjectFolder): Promise<DetectedServices> {
-  const file = FILES.find((name) => top.has(name));
+  const file = COMPOSE_FILES.find((name) => top.has(name));
   if (!file) return { services: {}, servicesFromDotenv: [], notes: [] };
   const { default: yaml } = await import("yaml");
   let entries: [string, unknown][];
@@ -93,13 +99,13 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
       service,
       entries.map(([, other]) => other),
     );
-    const { data: taken } = ServicesConfig.safeParse({ [name]: convert(service, dotenv) });
-    if (reason !== null || !taken) {
+    const { data: converted } = ServicesConfig.safeParse({ [name]: convert(service, dotenv) });
+    if (reason !== null || !converted) {
       note(`is left out, as ${reason ?? "its name, image or ports cannot be read"}`);
       continue;
     }
-    Object.assign(services, taken);
-    const dropped = Object.keys(service).filter((key) => !UNREMARKABLE.test(key));
+    Object.assign(services, converted);
+    const dropped = Object.keys(service).filter((key) => !SILENT_KEYS.test(key));
     if (dropped.length > 0) note(`runs without its ${dropped.join(", ")}`);
     // `used` lacks the variables that are passed on by name alone.
     if (used.length > 0 || !isDeepStrictEqual(variablesOf(service, dotenv), variablesOf(service, {})))
@@ -109,9 +115,50 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
   return { services, servicesFromDotenv, notes };
 }
 
+export function toServices(config: ServicesConfig): Service[] {
+  return Object.entries(config).map(([name, { image, env = {}, command, ports = [], healthcheck }]) => ({
+    name,
+    image,
+    env,
+    command: typeof command === "string" ? splitWords(command) : (command ?? null),
+    ports: ports.map((port) => {
+      const [published = 0, target = published] = String(port).split(":").map(Number);
+      return { published, target };
+    }),
+    healthcheck: healthcheck === undefined ? null : ["sh", "-c", healthcheck],
+  }));
+}
+
+/** Substitutes variables as Compose does, in every string of a value, and lists those that were set and unset. */
+export function interpolate(
+  document: unknown,
+  variables: Record<string, string>,
+): { value: unknown; used: string[]; unset: string[] } {
+  const used = new Set<string>();
+  const unset = new Set<string>();
+  const fill = (text: string): string =>
+    text.replace(
+      VARIABLE_REFERENCE,
+      (_, bare?: string, braced?: string, operator?: string, word?: string) => {
+        const name = bare ?? braced;
+        if (name === undefined) return "$";
+        const value = Object.hasOwn(variables, name) ? variables[name] : undefined;
+        const isSet = operator?.startsWith(":") ? Boolean(value) : value !== undefined;
+        if (operator?.endsWith("+")) return isSet ? fill(word ?? "") : "";
+        if (!isSet && operator?.endsWith("-")) return fill(word ?? "");
+        (isSet ? used : unset).add(name);
+        return value ?? "";
+      },
+    );
+  const value: unknown = JSON.parse(JSON.stringify(document), (_, each: unknown) =>
+    typeof each === "string" ? fill(each) : each,
+  );
+  return { value, used: [...used], unset: [...unset] };
+}
+
 function usualPort(image: string): number | undefined {
   const name = image.replace(/@.*/, "").replace(/.*\//, "").replace(/:.*/, "");
-  return BACKING.find(([pattern]) => pattern.test(name))?.[1];
+  return KNOWN_SERVICES.find(([pattern]) => pattern.test(name))?.[1];
 }
 
 function reasonToLeaveOut(service: ComposeService, all: unknown[]): string | null {
@@ -186,4 +233,16 @@ function healthcheckOf({ healthcheck }: ComposeService): string | undefined {
   const [kind, ...rest] = test;
   if (kind === "CMD") return rest.map(shellWord).join(" ");
   return kind === "CMD-SHELL" ? rest.join(" ") : undefined;
+}
+
+/** As Compose reads a command: quotes group words, and nothing is expanded. */
+function splitWords(command: string): string[] {
+  const words = command.match(/(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+/gs) ?? [];
+  return words.map((word) =>
+    word.replace(
+      /"((?:\\.|[^"\\])*)"|'([^']*)'|\\(.)/gs,
+      (_, double?: string, single?: string, escaped?: string) =>
+        double?.replace(/\\(["\\])/g, "$1") ?? single ?? escaped ?? "",
+    ),
+  );
 }

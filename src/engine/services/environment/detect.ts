@@ -1,12 +1,16 @@
+import type { ServicesConfig } from "../../base/config/schema.ts";
 import { detectServices } from "./compose.ts";
-import { detectDevcontainer } from "./devcontainer.ts";
+import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import type { ServicesConfig } from "./services.ts";
-import { detectGo } from "./stacks/go.ts";
-import { detectNode } from "./stacks/node.ts";
-import { detectPython } from "./stacks/python.ts";
-import { detectRust } from "./stacks/rust.ts";
-import { type Detector, type Language, shellWord, type Stack } from "./stacks/stack.ts";
+import {
+  detectGo,
+  detectNode,
+  detectPython,
+  detectRust,
+  type Language,
+  shellWord,
+  type Stack,
+} from "./stacks.ts";
 
 export interface Detected {
   stacks: string[];
@@ -17,7 +21,7 @@ export interface Detected {
   /** The bundled image for the stack, whatever a devcontainer says. */
   stockImage: string;
   services: ServicesConfig;
-  /** The services that hold a value from `.env`, which must not be written down. */
+  /** The services that hold a value from `.env`, which must not be written into a config. */
   servicesFromDotenv: string[];
   /** What the person should know. */
   notes: string[];
@@ -25,8 +29,8 @@ export interface Detected {
 
 type Found = Stack & { language: Language; folder: ProjectFolder };
 
-/** The first language that is found gives the image, so those that age worst in Debian come first. */
-const DETECTORS: [Language, Detector][] = [
+/** The first language found gives the image, so those whose Debian packages are most outdated come first. */
+const DETECTORS: [Language, (folder: ProjectFolder) => Stack | null][] = [
   ["rust", detectRust],
   ["go", detectGo],
   ["node", detectNode],
@@ -34,21 +38,21 @@ const DETECTORS: [Language, Detector][] = [
 ];
 
 /** Folders whose manifests are not part of the project's own build. */
-const ASIDE =
+const SKIPPED_FOLDERS =
   /^([._].*|node_modules|vendor|third[_-]?party|docs?|website|examples?|samples?|demos?|tests?|testdata|fixtures|e2e|bench(marks?|es)?|fuzz|scripts|tools|templates?|build|dist|target|venv)$/i;
 
 /** Works out how to install and test a project, by reading its files. It runs nothing. */
 export async function detectEnvironment(root: string): Promise<Detected> {
   const top = new ProjectFolder(root);
   // A folder with a `.git` is another repository.
-  const inner = top.folders().filter((folder) => !ASIDE.test(folder.path) && !folder.has(".git"));
+  const inner = top.folders().filter((folder) => !SKIPPED_FOLDERS.test(folder.path) && !folder.has(".git"));
   const found = DETECTORS.flatMap(([language, detect]) => {
-    const look = (folder: ProjectFolder): Found[] => {
+    const detectIn = (folder: ProjectFolder): Found[] => {
       const stack = detect(folder);
       return stack ? [{ ...stack, language, folder }] : [];
     };
-    const atTop = look(top);
-    return atTop.length > 0 ? atTop : inner.flatMap(look);
+    const atTop = detectIn(top);
+    return atTop.length > 0 ? atTop : inner.flatMap(detectIn);
   });
 
   const check = chain(found.flatMap(checkOf)) ?? makeTest(top);
@@ -78,8 +82,8 @@ function chain(commands: string[]): string | null {
 }
 
 function exclusionsOf(found: Found[]): string[] {
-  const patterns = found.flatMap(({ leaves = [], folder }) =>
-    leaves.map((name) => `/${folder.nameOf(name)}`),
+  const patterns = found.flatMap(({ artifacts = [], folder }) =>
+    artifacts.map((name) => `/${folder.nameOf(name)}`),
   );
   return patterns.length > 0
     ? [`printf '%s\\n' ${patterns.map(shellWord).join(" ")} >> .git/info/exclude`]
@@ -88,15 +92,15 @@ function exclusionsOf(found: Found[]): string[] {
 
 // No subshell, so that an environment that the set-up activates stays active.
 function setupOf({ setup, folder }: Found): string[] {
-  return folder.path === "." || setup.length === 0 ? setup : [enter(folder), ...setup, "cd .."];
+  return folder.path === "." || setup.length === 0 ? setup : [cdInto(folder), ...setup, "cd .."];
 }
 
 function checkOf({ check, folder }: Found): string[] {
   if (check === null) return [];
-  return [folder.path === "." ? check : `(${enter(folder)} && ${check})`];
+  return [folder.path === "." ? check : `(${cdInto(folder)} && ${check})`];
 }
 
-function enter(folder: ProjectFolder): string {
+function cdInto(folder: ProjectFolder): string {
   return `cd ${shellWord(folder.path.replace(/^-/, "./-"))}`;
 }
 

@@ -19,7 +19,7 @@ export interface IncludedFile {
   mode: number;
 }
 
-// The file is listed before it is written, so that no snapshot can come between the two.
+// The file is excluded before it is written, so that no checkpoint can include it.
 const COPY = `
   set -e
   file=$1 mode=$2 pattern=$3 folder=.
@@ -84,12 +84,12 @@ export async function includedNames(root: string): Promise<string[]> {
     ...patterns.map((each) => `--exclude=${each}`),
   ]);
   // A package's own `.env` is not what a pattern such as `.env` means.
-  const meant = matches.filter((name) =>
+  const wanted = matches.filter((name) =>
     ["node_modules", ".venv"].every(
       (folder) => !name.split("/").includes(folder) || patterns.some((each) => each.includes(folder)),
     ),
   );
-  const input = meant.map((name) => `./${name}\0`).join("");
+  const input = wanted.map((name) => `./${name}\0`).join("");
   const { stdout } = await repo.attempt(["check-ignore", "-z", "--stdin"], { input });
   return stdout.split("\0").flatMap((name) => (name ? [name.slice("./".length)] : []));
 }
@@ -100,7 +100,7 @@ function read(root: string, name: string): Promise<Buffer> {
   });
 }
 
-/** Puts the files into a workspace that has its clone, over whatever is there. Snapshots leave them out. */
+/** Copies the files into a cloned workspace, over whatever is there. Checkpoints leave them out. */
 export async function copyIncludedFiles(control: Control, files: IncludedFile[]): Promise<void> {
   for (const { path: file, content, mode } of files) {
     const args = [file, mode.toString(8), literalPattern(file)];

@@ -4,7 +4,7 @@ import { plainText } from "../../base/encoding.ts";
 
 const MAX_BYTES = 16 * 1024 ** 2;
 
-/** One folder of the person's checkout, as detection sees it. What cannot be read is not there. */
+/** One folder of the person's checkout, for detection. A file that cannot be read counts as missing. */
 export class ProjectFolder {
   readonly #root: string;
   /** From the repository's root; "." for the root itself. */

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import type { Database, Statement } from "better-sqlite3";
-import { damaged } from "./trouble.ts";
+import { damaged } from "../errors.ts";
 
 /** What a pruned body reads as. */
 const PRUNED = [{ type: "text", text: "[pruned]" }];
 const BULKY_BYTES = 512;
 
-/** Bodies are shared by content, so one goes only if no other task has it too. */
+/** Bodies are shared by content, so one is pruned only if no other task refers to it. */
 const PRUNABLE = `
   SELECT data ->> 'body' AS body FROM events
   WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
@@ -57,7 +57,7 @@ export class Blobs {
     }
   }
 
-  /** Of a body, or of a session, whose transcript then has holes and cannot be sent again. */
+  /** Takes the id of a body or of a session. A pruned session cannot be sent again. */
   isPruned(id: string): boolean {
     return this.#selectPruned.get(id) !== undefined;
   }
@@ -67,7 +67,7 @@ export class Blobs {
     return this.#drop(`octet_length(data) > ${BULKY_BYTES} AND id IN (${PRUNABLE})`, tasks, sessions);
   }
 
-  /** For tasks that never go on: also drops short bodies, pictures, summaries and what the engine told the agent. */
+  /** For tasks that will never resume: also drops short bodies, images, summaries and notes to the agent. */
   erase(tasks: string[]): void {
     this.#drop(`id IN (${ERASABLE})`, tasks, []);
   }
@@ -84,12 +84,12 @@ export class Blobs {
     })();
   }
 
-  /** For the journal: `write` inside its transaction, and `written` once that has committed. */
+  /** For the journal: `write` inside its transaction, and `committed` after it. */
   write(): void {
     for (const [id, data] of this.#unwritten) this.#insert.run(id, data);
   }
 
-  written(): void {
+  committed(): void {
     this.#unwritten.clear();
   }
 }

@@ -1,19 +1,28 @@
+import { randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
+import { rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { type EventOf, type JournalEvent, NewEvent } from "../../../protocol/events.ts";
 import { reduce } from "../../../protocol/reducer/reduce.ts";
 import { FOLD_VERSION, type State } from "../../../protocol/state.ts";
+import { toStorageFailure, isDiskFull } from "../errors.ts";
 import { Blobs } from "./blobs.ts";
-import { migrate } from "./migrations.ts";
-import { Reserve } from "./reserve.ts";
-import { parseEvent, type Row } from "./stored-event.ts";
-import { storedState } from "./stored-state.ts";
-import { Syncing } from "./syncing.ts";
-import { explained } from "./trouble.ts";
+import { migrate, parseEvent, type EventRow, storedState } from "./database.ts";
 
 const EVENTS_PER_SNAPSHOT = 2000;
 
-type PageQuery = Statement<[string, number, number, number], Row>;
+/**
+ * These events do not wait for fsync. They survive a killed engine, and reach the disk with the next event that
+ * waits. After a power cut, a lost reply is requested again and a lost result is reported as unknown.
+ */
+const SYNCED_LATER = new Set<NewEvent["type"]>(["model.requested", "model.replied", "tool.finished"]);
+
+const RESERVE_BYTES = 4 * 2 ** 20;
+/** No step starts with less free space than this, besides the reserve. */
+const MIN_FREE_BYTES = 2 ** 20;
+
+type PageQuery = Statement<[string, number, number, number], EventRow>;
 
 export interface Page {
   after?: number;
@@ -23,26 +32,26 @@ export interface Page {
   family?: boolean;
 }
 
-/** The truth: append-only events, and the state that they fold to. */
+/** The source of truth: append-only events, and the state that they fold to. */
 export class Journal {
   readonly blobs: Blobs;
-  readonly reserve: Reserve;
+  readonly reserve: DiskReserve;
   readonly #db: Database;
   readonly #broken = new AbortController();
-  readonly #parse = (row: Row): JournalEvent => parseEvent(row, this.#db.name);
+  readonly #parse = (row: EventRow): JournalEvent => parseEvent(row, this.#db.name);
   readonly #insert: Statement<[number, number, string, string | null, string | null, string]>;
   readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
   readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
-  readonly #syncing: Syncing;
   readonly #transaction: <Result>(work: () => Result) => Result;
   readonly #now: () => number;
   #state: State;
   #snapshotSeq: number;
+  #syncLevel = "FULL";
 
   constructor(file: string, now: () => number = Date.now) {
     this.#now = now;
-    this.reserve = new Reserve(file);
-    const db = (this.#db = this.reserve.cover(() => openDatabase(file)));
+    this.reserve = new DiskReserve(file);
+    const db = (this.#db = this.reserve.retryIfFull(() => openDatabase(file)));
     // SQLite plans a query anew for each value of a bare parameter. The `+` stops that.
     const page = (column: string, order: string): PageQuery =>
       db.prepare(
@@ -57,7 +66,6 @@ export class Journal {
       "INSERT INTO events (seq, at, type, task, root, data) VALUES (?, ?, ?, ?, ?, ?)",
     );
     this.blobs = new Blobs(db);
-    this.#syncing = new Syncing(db);
     this.#transaction = db.transaction((work: () => unknown) => work()) as <Result>(
       work: () => Result,
     ) => Result;
@@ -71,24 +79,24 @@ export class Journal {
     return this.#state;
   }
 
-  /** Aborted, with the Failure, once a write has failed for good. An engine that cannot record must not go on. */
+  /** Aborted with the Failure once a write has failed. The engine must then stop. */
   get broken(): AbortSignal {
     return this.#broken.signal;
   }
 
   /** The events are written when this returns: all of them or none. */
   append(...fresh: NewEvent[]): void {
-    // First, since a clock that finds it has jumped appends an event of its own.
+    // First, since reading the clock can itself append an event about a time jump.
     const at = this.#now();
     if (fresh.length === 0) return;
-    this.#syncing.prepareFor(fresh);
+    this.#setSyncLevel(fresh);
     const { state, events } = this.#write(() => {
       const events: JournalEvent[] = [];
       let state = this.#state;
       this.blobs.write();
       for (const event of fresh) {
         const seq = state.seq + 1;
-        // What could not be read back must not be written.
+        // Validated, so that every stored event can be read back.
         const data = JSON.stringify(NewEvent.parse(event));
         const numbered = { seq, at, ...event };
         const task = "task" in event ? event.task : null;
@@ -98,7 +106,7 @@ export class Journal {
       }
       return { state, events };
     });
-    this.blobs.written();
+    this.blobs.committed();
     this.#state = state;
     if (this.#state.seq - this.#snapshotSeq >= EVENTS_PER_SNAPSHOT) this.#snapshot();
     for (const event of events) this.#listeners.emit("event", event);
@@ -126,7 +134,7 @@ export class Journal {
   }
 
   eventsOfType<Type extends NewEvent["type"]>(task: string, type: Type): EventOf<Type>[] {
-    const select = this.#db.prepare<[string, string], Row>(
+    const select = this.#db.prepare<[string, string], EventRow>(
       "SELECT seq, at, data FROM events WHERE task = ? AND type = ? ORDER BY seq",
     );
     return select.all(task, type).map(this.#parse) as EventOf<Type>[];
@@ -142,7 +150,7 @@ export class Journal {
 
   /** The event that answered or withdrew an approval. */
   closingOf(approvalAlias: string): JournalEvent | undefined {
-    const closing = this.#db.prepare<[string], Row>(
+    const closing = this.#db.prepare<[string], EventRow>(
       "SELECT seq, at, data FROM events WHERE type IN ('approval.answered', 'approval.withdrawn') AND data ->> 'alias' = ? ORDER BY seq DESC LIMIT 1",
     );
     return closing.all(approvalAlias).map(this.#parse)[0];
@@ -153,13 +161,19 @@ export class Journal {
     this.#db.close();
   }
 
-  /** One transaction, which may be run twice. */
+  #setSyncLevel(events: NewEvent[]): void {
+    const level = events.every(({ type }) => SYNCED_LATER.has(type)) ? "NORMAL" : "FULL";
+    if (level !== this.#syncLevel) this.#db.exec(`PRAGMA synchronous = ${level}`);
+    this.#syncLevel = level;
+  }
+
+  /** One transaction. On a full disk, `work` runs a second time. */
   #write<Result>(work: () => Result): Result {
     this.broken.throwIfAborted();
     try {
-      return this.reserve.cover(() => this.#transaction(work));
+      return this.reserve.retryIfFull(() => this.#transaction(work));
     } catch (error) {
-      if (error instanceof Sqlite.SqliteError) this.#broken.abort(explained(error, this.#db.name));
+      if (error instanceof Sqlite.SqliteError) this.#broken.abort(toStorageFailure(error, this.#db.name));
       this.broken.throwIfAborted();
       throw error;
     }
@@ -172,10 +186,21 @@ export class Journal {
         .prepare("REPLACE INTO snapshots (fold, state) VALUES (?, ?)")
         .run(FOLD_VERSION, JSON.stringify(this.#state));
     } catch (error) {
-      // It only saves time, and the events before it are on disk.
+      // A snapshot only speeds up start-up: the events are on disk.
       console.error("Could not store a snapshot:", error);
     }
   }
+}
+
+/** A task's events, without those that a rewind undid. */
+export function withoutRewound(events: JournalEvent[]): JournalEvent[] {
+  let limit = Infinity;
+  const kept = events.toReversed().filter((event) => {
+    if (event.seq > limit) return false;
+    if (event.type === "task.rewound") limit = event.to;
+    return true;
+  });
+  return kept.reverse();
 }
 
 function openDatabase(file: string): Database {
@@ -189,5 +214,49 @@ function openDatabase(file: string): Database {
   } catch (error) {
     db.close();
     throw error;
+  }
+}
+
+/** Disk space that is set aside, so that on a full disk the journal can still record how the steps in flight ended. */
+class DiskReserve {
+  readonly #file: string;
+  #isHeld: boolean;
+
+  constructor(journalFile: string) {
+    this.#file = `${journalFile}-reserve`;
+    this.#isHeld = statSync(this.#file, { throwIfNoEntry: false })?.size === RESERVE_BYTES;
+  }
+
+  /** Whether new work may begin. Sets the reserve aside first, if need be. */
+  hasRoom(): boolean {
+    const { blocks, bavail, bsize } = statfsSync(path.dirname(this.#file));
+    // Some network file systems report no size at all.
+    if (blocks > 0 && bavail * bsize < MIN_FREE_BYTES + (this.#isHeld ? 0 : RESERVE_BYTES)) return false;
+    if (this.#isHeld) return true;
+    try {
+      // Zeros would take no space on a disk that compresses.
+      writeFileSync(this.#file, randomBytes(RESERVE_BYTES), { mode: 0o600 });
+      this.#isHeld = true;
+    } catch (error) {
+      this.#release();
+      if (!isDiskFull(error)) throw error;
+    }
+    return this.#isHeld;
+  }
+
+  /** Runs `write`, and if the disk is full, once more in the reserve's space. */
+  retryIfFull<Result>(write: () => Result): Result {
+    try {
+      return write();
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+      this.#release();
+      return write();
+    }
+  }
+
+  #release(): void {
+    rmSync(this.#file, { force: true });
+    this.#isHeld = false;
   }
 }

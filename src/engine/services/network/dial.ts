@@ -1,11 +1,29 @@
+// Outgoing connections: direct or through the person's proxy, and never to a private address that they did not allow.
+import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
+import { get, type IncomingMessage, request } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
+import { unescape } from "node:querystring";
 import { connect as connectTls } from "node:tls";
-import { isLocalHost, isPublicAddress } from "./addresses.ts";
-import { type Endpoint, formatEndpoint } from "./hosts.ts";
-import { addressesOf } from "./lookup.ts";
-import type { Scheme, Upstream } from "./upstream.ts";
+import {
+  type Endpoint,
+  endpointOf,
+  formatEndpoint,
+  isInSubnets,
+  isLocalHost,
+  isLoopbackHost,
+  isPublicAddress,
+  parseAuthority,
+  subnets,
+} from "./hosts.ts";
+
+const CONNECT_TIMEOUT_MS = 30_000;
+/** Node's default of 250 ms gives up on every address but the last over a slow link. */
+const NEXT_ADDRESS_MS = 2000;
+
+const DNS_CACHE_MS = 30_000;
+
+const dnsCache = new Map<string, Promise<string[]>>();
 
 /** How this machine reaches other hosts. */
 export interface Route {
@@ -15,26 +33,38 @@ export interface Route {
 }
 
 export interface Target extends Endpoint {
-  /** The person named it, so it may have an address that is not public. */
+  /** The person configured this host, so it may have a private address. */
   named: boolean;
 }
 
 /** A connection that pitwall will not make, as opposed to one that failed. */
 export class Refusal extends Error {}
 
-const CONNECT_TIMEOUT_MS = 30_000;
-/** Node's default of 250 ms gives up on every address but the last over a slow link. */
-const NEXT_ADDRESS_MS = 2000;
+export interface Fetched {
+  response: IncomingMessage;
+  body: Buffer;
+  /** The body was longer than `maxBytes`, and this is its start. */
+  cut: boolean;
+}
+
+/** A proxy that the person's own traffic goes through. */
+export interface Upstream extends Endpoint {
+  isSecure: boolean;
+  /** To add to every request that it is sent. */
+  headers: Record<string, string>;
+}
+
+export type Scheme = "http" | "https";
 
 /** A stream of bytes to the target, through the person's proxy if one applies. */
 export async function dial(route: Route, target: Target): Promise<Socket> {
-  const { socket, upstream } = await firstHop(route, "https", target);
+  const { socket, upstream } = await connectFirstHop(route, "https", target);
   if (!upstream) return socket;
 
   const path = formatEndpoint(target);
   const headers = { host: path, ...upstream.headers };
-  const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
-  const [response, , head] = (await inTime(socket, once(asking, "connect"))) as [
+  const connecting = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
+  const [response, , head] = (await withConnectTimeout(socket, once(connecting, "connect"))) as [
     IncomingMessage,
     Socket,
     Buffer,
@@ -48,7 +78,7 @@ export async function dial(route: Route, target: Target): Promise<Socket> {
 }
 
 /** Connects to the target, or to the person's proxy if one applies. */
-export async function firstHop(
+export async function connectFirstHop(
   route: Route,
   scheme: Scheme,
   target: Target,
@@ -56,7 +86,7 @@ export async function firstHop(
   const upstream = route.upstream(scheme, target);
   if (!upstream) {
     const socket = connectToAny(target, await resolve(target));
-    await inTime(socket, once(socket, "connect"));
+    await withConnectTimeout(socket, once(socket, "connect"));
     return { socket, upstream };
   }
 
@@ -67,18 +97,18 @@ export async function firstHop(
     });
   }
   const socket = connectToAny(upstream, await resolve({ ...upstream, named: true }));
-  await inTime(socket, once(socket, "connect"));
-  return { socket: upstream.isSecure ? await secure(socket, upstream.host, route) : socket, upstream };
+  await withConnectTimeout(socket, once(socket, "connect"));
+  return { socket: upstream.isSecure ? await startTls(socket, upstream.host, route) : socket, upstream };
 }
 
-export async function secure(socket: Socket, host: string, { ca }: Route): Promise<Socket> {
+export async function startTls(socket: Socket, host: string, { ca }: Route): Promise<Socket> {
   const secured = connectTls({ socket, host, servername: isIP(host) ? undefined : host, ca });
   secured.on("error", () => undefined);
-  await inTime(secured, once(secured, "secureConnect"));
+  await withConnectTimeout(secured, once(secured, "secureConnect"));
   return secured;
 }
 
-/** Tries the given addresses in turn. The name is never resolved, so it cannot come to mean another. */
+/** Tries the given addresses in turn. The name is not resolved again, which prevents DNS rebinding. */
 export function connectToAny({ host, port }: Endpoint, addresses: string[]): Socket {
   const answer = addresses.map((address) => ({ address, family: isIP(address) }));
   return connect({
@@ -92,6 +122,83 @@ export function connectToAny({ host, port }: Endpoint, addresses: string[]): Soc
   }).on("error", () => undefined);
 }
 
+/** A GET through the person's proxy and with their CAs, which Node's fetch cannot do. */
+export async function httpGet(
+  route: Route,
+  url: URL,
+  target: Target,
+  { accept, maxBytes, signal }: { accept: string; maxBytes: number; signal: AbortSignal },
+): Promise<Fetched> {
+  const { socket, upstream } =
+    url.protocol === "https:"
+      ? { socket: await startTls(await dial(route, target), target.host, route), upstream: null }
+      : await connectFirstHop(route, "http", target);
+  try {
+    const request = get({
+      createConnection: () => socket,
+      path: (upstream ? url.origin : "") + url.pathname + url.search,
+      headers: {
+        host: url.host,
+        accept,
+        "accept-encoding": "identity",
+        "user-agent": "pitwall",
+        ...upstream?.headers,
+      },
+      signal,
+    }).on("error", () => undefined);
+    const [response] = (await once(request, "response")) as [IncomingMessage];
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      if ((size += chunk.length) > maxBytes) break;
+    }
+    signal.throwIfAborted();
+    return { response, body: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** Null for a direct connection. Throws if the proxy variable is invalid. */
+export function upstreamFor(env: Record<string, string>, scheme: Scheme, target: Endpoint): Upstream | null {
+  const address = proxyAddress(env, scheme);
+  const exceptions = proxyVariable(env, "no_proxy").split(/[\s,]+/);
+  if (!address || isLoopbackHost(target.host) || exceptions.some((entry) => matchesNoProxy(entry, target)))
+    return null;
+
+  const endpoint = endpointOf(address);
+  if (!endpoint)
+    throw new Error(`the person's ${scheme.toUpperCase()}_PROXY is not an http or https address`);
+  const { protocol, username, password } = new URL(address);
+  const login = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString("base64");
+  return {
+    ...endpoint,
+    isSecure: protocol === "https:",
+    headers: username || password ? { "proxy-authorization": `Basic ${login}` } : {},
+  };
+}
+
+/** With its credentials. Empty when there is none. */
+export function proxyAddress(env: Record<string, string>, scheme: Scheme): string {
+  const value = proxyVariable(env, `${scheme}_proxy`) || proxyVariable(env, "all_proxy");
+  return !value || value.includes("://") ? value : `http://${value}`;
+}
+
+/**
+ * Resolves a name, and caches a success briefly. An install opens hundreds of connections at once, and a resolver
+ * that drops some of those queries delays each for seconds.
+ */
+export function addressesOf(host: string): Promise<string[]> {
+  const known = dnsCache.get(host);
+  if (known) return known;
+  const addresses = lookup(host, { all: true }).then((found) => found.map(({ address }) => address));
+  const forget = (): boolean => dnsCache.delete(host);
+  dnsCache.set(host, addresses);
+  addresses.then(() => setTimeout(forget, DNS_CACHE_MS).unref(), forget);
+  return addresses;
+}
+
 async function resolve({ host, port, named }: Target): Promise<string[]> {
   const addresses = await addressesOf(host);
   if (!named && (isLocalHost(host) || !addresses.every(isPublicAddress))) {
@@ -103,11 +210,28 @@ async function resolve({ host, port, named }: Target): Promise<string[]> {
   return addresses;
 }
 
-async function inTime<T>(socket: Socket, step: Promise<T>): Promise<T> {
+async function withConnectTimeout<T>(socket: Socket, step: Promise<T>): Promise<T> {
   const timer = setTimeout(() => socket.destroy(new Error("no answer in time")), CONNECT_TIMEOUT_MS);
   try {
     return await step;
   } finally {
     clearTimeout(timer);
   }
+}
+
+function proxyVariable(env: Record<string, string>, name: string): string {
+  return (env[name] || env[name.toUpperCase()]) ?? "";
+}
+
+function matchesNoProxy(entry: string, { host, port }: Endpoint): boolean {
+  if (entry === "*") return true;
+  if (entry.includes("/")) {
+    try {
+      return isIP(host) !== 0 && isInSubnets(host, subnets(entry));
+    } catch {
+      return false;
+    }
+  }
+  const domain = parseAuthority(entry.replace(/^\*?\./, ""));
+  return domain !== null && (domain.port ?? port) === port && `.${host}`.endsWith(`.${domain.host}`);
 }

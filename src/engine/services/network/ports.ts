@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { type Duplex, finished } from "node:stream";
 import type { Tunnel } from "../../../sandbox/network/tunnel-types.ts";
 import { SandboxError } from "../../../sandbox/sandbox.ts";
 import { connectToAny } from "./dial.ts";
-import { splice } from "./splice.ts";
 
 export interface Forward {
   /** On this machine's 127.0.0.1. */
@@ -13,7 +13,7 @@ export interface Forward {
 }
 
 /** Makes a port of this machine's loopback appear at the same port inside. */
-export function carryHostPort(tunnel: Tunnel, port: number): Promise<void> {
+export function forwardHostPort(tunnel: Tunnel, port: number): Promise<void> {
   return tunnel.listen(port, (inside) => {
     splice(inside, connectToAny({ host: "localhost", port }, ["127.0.0.1", "::1"]));
   });
@@ -50,6 +50,17 @@ export async function forwardPort(
       for (const client of clients) client.destroy();
     },
   };
+}
+
+/** Pipes two connections into each other. Each direction ends by itself, and an error in one destroys the other. */
+export function splice(one: Duplex, other: Duplex): void {
+  for (const [from, to] of [
+    [one, other],
+    [other, one],
+  ] as const) {
+    finished(from, (error) => error && to.destroy());
+    from.pipe(to);
+  }
 }
 
 async function listen(server: Server, port: number): Promise<void> {

@@ -1,19 +1,33 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { Duplex } from "node:stream";
-import { dial, Refusal, type Target } from "./dial.ts";
-import { forwardRequest } from "./forward-request.ts";
+import {
+  createServer,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+  request,
+  type ServerResponse,
+} from "node:http";
+import { type Duplex, finished } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { dial, connectFirstHop, Refusal, type Route, type Target } from "./dial.ts";
 import { type Endpoint, formatEndpoint, parseAuthority } from "./hosts.ts";
+import { splice } from "./ports.ts";
 import type { NetworkSettings } from "./settings.ts";
-import { splice } from "./splice.ts";
+
+const BAD_REQUEST = {
+  status: 400,
+  reason: "This is a proxy: send CONNECT host:port, or a whole http:// URL.",
+};
+const MAX_PIPELINED = 100;
+
+const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
 
 export type Decision = { allowed: true; named: boolean } | { allowed: false; reason: string };
 
 export interface ProxyOptions {
   settings: () => NetworkSettings;
-  /** The host is normalised and valid. It is not resolved before the answer, which may take as long as it likes. */
+  /** The host is normalised and valid. It is not resolved until this answers, and there is no timeout. */
   decide(host: string, port: number): Promise<Decision>;
-  /** Resolves if a host that was approved no longer is. A connection to it is then cut. */
+  /** Resolves when a host's approval is withdrawn, which closes its connections. */
   revoked?(host: string, port: number, closed: AbortSignal): Promise<void>;
 }
 
@@ -21,12 +35,6 @@ interface ErrorReply {
   status: number;
   reason: string;
 }
-
-const BAD_REQUEST = {
-  status: 400,
-  reason: "This is a proxy: send CONNECT host:port, or a whole http:// URL.",
-};
-const MAX_PIPELINED = 100;
 
 /** An HTTP proxy that serves the connections it is handed. */
 export function createProxy(options: ProxyOptions): (connection: Duplex) => void {
@@ -71,6 +79,38 @@ export function createProxy(options: ProxyOptions): (connection: Duplex) => void
     connection.on("error", () => undefined);
     server.emit("connection", connection);
   };
+}
+
+/** Forwards one plain HTTP request over a connection of its own, and pipes the response back. */
+export async function forwardRequest(
+  route: Route,
+  target: Target & { path: string },
+  incoming: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const { socket, upstream } = await connectFirstHop(route, "http", target);
+  finished(response, () => socket.destroy());
+
+  const host = formatEndpoint(target).replace(/:80$/, "");
+  const outgoing = request({
+    createConnection: () => socket,
+    method: incoming.method,
+    path: upstream ? `http://${host}${target.path}` : target.path,
+    headers: {
+      ...endToEndHeaders(incoming),
+      // Node would send a GET's body unframed, and the server would read it as a second request.
+      ...(incoming.headers["transfer-encoding"] && { "transfer-encoding": "chunked" }),
+      ...upstream?.headers,
+      host,
+    },
+  });
+  // A server may answer and hang up before it has read the whole request.
+  outgoing.on("error", () => undefined).on("close", () => incoming.resume());
+  incoming.pipe(outgoing);
+
+  const [answer] = (await once(outgoing, "response")) as [IncomingMessage];
+  response.writeHead(answer.statusCode ?? 502, answer.statusMessage, endToEndHeaders(answer));
+  await pipeline(answer, response);
 }
 
 async function serveConnect(
@@ -155,4 +195,11 @@ function describe({ status, reason }: ErrorReply): {
     },
     body,
   };
+}
+
+function endToEndHeaders({ headers, headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
+  const listed = (headers.connection ?? "").toLowerCase().split(/\s*,\s*/);
+  const isKept = (name: string): boolean =>
+    name === "content-length" || !(HOP_BY_HOP.test(name) || listed.includes(name));
+  return Object.fromEntries(Object.entries(headersDistinct).filter(([name]) => isKept(name)));
 }

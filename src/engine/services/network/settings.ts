@@ -1,14 +1,11 @@
-import { isLoopbackHost } from "./addresses.ts";
-import { discoverTrust } from "./certificates.ts";
-import { passwordsIn, withoutCredentials } from "./credentials.ts";
-import type { Route } from "./dial.ts";
-import { endpointOf } from "./hosts.ts";
-import { cargoSettings } from "./registries/cargo.ts";
-import { goSettings } from "./registries/go.ts";
-import { npmSettings, yarnSettings } from "./registries/node.ts";
-import { pipSettings, uvSettings } from "./registries/python.ts";
-import { recogniseRegistries } from "./registries/recognise.ts";
-import { proxyAddress, upstreamFor } from "./upstream.ts";
+import { readdirSync } from "node:fs";
+import path from "node:path";
+import { rootCertificates } from "node:tls";
+import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
+import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
+import { endpointOf, isLoopbackHost } from "./hosts.ts";
+import { readText, readToolSettings } from "./package-managers.ts";
+import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registries.ts";
 
 /** Where the proxy listens inside every sandbox. */
 export const PROXY_PORT = 31280;
@@ -31,28 +28,51 @@ const PROXY_ENV = {
 /** Masking anything shorter would garble ordinary words. */
 const MIN_SECRET_LENGTH = 6;
 
+/** Each of these replaces a tool's roots, so its file must hold the public ones too. */
+const BUNDLE_VARIABLES = [
+  "SSL_CERT_FILE",
+  "CURL_CA_BUNDLE",
+  "REQUESTS_CA_BUNDLE",
+  "PIP_CERT",
+  "GIT_SSL_CAINFO",
+  "CARGO_HTTP_CAINFO",
+];
+/** Where an administrator adds a CA to the system's store, which a Docker image does not share. */
+const SYSTEM_CA_FOLDERS = ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"];
+
+const BUNDLE_PATH = `${SCRATCH_PATH}/ca-bundle.pem`;
+const EXTRA_PATH = `${SCRATCH_PATH}/ca-extra.pem`;
+
 export interface NetworkSettings extends Route {
   sandboxEnv: Record<string, string>;
   /** To write before the first command: content by absolute path inside. */
   files: Record<string, string>;
-  /** Passwords and tokens that were met on the way, for masking. */
+  /** Passwords and tokens found in the settings, for masking. */
   secrets: string[];
-  /** Ports of registries on this machine's loopback. Tools do not use the proxy for these, so carry them inside. */
+  /** Ports of registries on this machine's loopback. Tools bypass the proxy for these, so they are forwarded. */
   hostPorts: number[];
   /** May ask the person's tools and registries first, for a bounded time. Never rejects. */
   isRegistry(host: string, port: number): Promise<boolean>;
 }
 
+export interface Certificates {
+  /** Public roots and the person's own. Undefined if the person has none. */
+  ca: string | undefined;
+  env: Record<string, string>;
+  files: Record<string, string>;
+}
+
 /** Reads the person's variables and their own config files. It starts no program and never looks at a repository. */
 export function discoverNetwork(env: Record<string, string>): NetworkSettings {
-  const tools = [npmSettings, yarnSettings, pipSettings, uvSettings, cargoSettings, goSettings].map((read) =>
-    read(env),
-  );
-  const trust = discoverTrust(
+  const tools = readToolSettings(env);
+  const certificates = discoverCertificates(
     env,
     tools.map((tool) => tool.caFile),
   );
-  const route: Route = { ca: trust.ca, upstream: (scheme, target) => upstreamFor(env, scheme, target) };
+  const route: Route = {
+    ca: certificates.ca,
+    upstream: (scheme, target) => upstreamFor(env, scheme, target),
+  };
 
   const variables = tools.flatMap((tool) => Object.entries(tool.env));
   const files = tools.flatMap((tool) => Object.entries(tool.files ?? {}));
@@ -65,16 +85,58 @@ export function discoverNetwork(env: Record<string, string>): NetworkSettings {
 
   return {
     ...route,
-    sandboxEnv: { ...passedOn(variables), ...trust.env, ...PROXY_ENV },
-    files: { ...passedOn(files), ...trust.files },
+    sandboxEnv: { ...forSandbox(variables), ...certificates.env, ...PROXY_ENV },
+    files: { ...forSandbox(files), ...certificates.files },
     secrets: [...new Set(secrets)].filter((secret) => secret.length >= MIN_SECRET_LENGTH),
     hostPorts: [...new Set(registries.filter(({ host }) => isLoopbackHost(host)).map(({ port }) => port))],
     isRegistry: recogniseRegistries(tools, env, route),
   };
 }
 
-function passedOn(entries: [string, string | undefined][]): Record<string, string> {
+/** Gathers the CAs that the person's variables and `configured` files add to the public roots. */
+export function discoverCertificates(
+  env: Record<string, string>,
+  configured: (string | undefined)[],
+): Certificates {
+  const named = [...BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"].map((name) => env[name]);
+  const files = new Set([...named, ...configured, ...SYSTEM_CA_FOLDERS.flatMap(filesIn)]);
+  const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));
+  if (custom.size > 0) for (const root of rootCertificates) custom.delete(identity(root));
+  if (custom.size === 0) return { ca: undefined, env: {}, files: {} };
+
+  const extra = `${[...custom.values()].join("\n")}\n`;
+  const ca = `${extra}${rootCertificates.join("\n")}\n`;
+  return {
+    ca,
+    // Node parses its file at every start, so it gets only what it lacks.
+    env: {
+      ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, BUNDLE_PATH])),
+      NODE_EXTRA_CA_CERTS: EXTRA_PATH,
+    },
+    files: { [BUNDLE_PATH]: ca, [EXTRA_PATH]: extra },
+  };
+}
+
+function forSandbox(entries: [string, string | undefined][]): Record<string, string> {
   return Object.fromEntries(
     entries.flatMap(([name, text]) => (text ? [[name, withoutCredentials(text)]] : [])),
   );
+}
+
+/** Certificates only: a private key in the same file stays behind. */
+function certificatesIn(text: string): [identity: string, pem: string][] {
+  const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  return blocks.map((pem) => [identity(pem), pem]);
+}
+
+function identity(pem: string): string {
+  return pem.replace(/\s/g, "");
+}
+
+function filesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).map((name) => path.join(folder, name));
+  } catch {
+    return [];
+  }
 }

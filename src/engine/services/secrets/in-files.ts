@@ -1,7 +1,7 @@
 import path from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { decodeText } from "../../base/encoding.ts";
-import { parseDotenv } from "../environment/dotenv.ts";
+import { parseDotenv } from "../../base/formats.ts";
 import { type IncludedFile, isDotenv } from "../environment/included-files.ts";
 import {
   isOrdinaryName,
@@ -53,7 +53,7 @@ export async function secretsInFile({
   path: file,
   content,
 }: Pick<IncludedFile, "path" | "content">): Promise<Named[]> {
-  const { text } = decodeText(content);
+  const text = decodeText(content);
   const name = path.posix.basename(file);
   const isNamedSecret = mentionsSecret(file);
   if (text.includes("\0")) {

@@ -5,7 +5,7 @@ import { constants, unzipSync } from "node:zlib";
 import { assetPath } from "../../../assets.ts";
 import { headline } from "../../../protocol/text.ts";
 import { ToolError } from "../../runtimes/builtin/tools/tool.ts";
-import type { Fetched } from "../network/http-get.ts";
+import type { Fetched } from "../network/dial.ts";
 import { MAX_PAGE_MEGABYTES } from "../../runtimes/builtin/tools/download.ts";
 
 const CONVERSION = { seconds: 20, megabytes: 512 };

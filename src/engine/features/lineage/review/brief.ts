@@ -33,7 +33,7 @@ export async function briefFor(
   // A change is proposed to the files as they are today, and an agent may have been deleted since.
   const current = (target: "instructions" | "memory"): Promise<string> =>
     fileFor(engine, { root, agent: session.agent, home: undefined }, { target })
-      .then((file) => readText({ root, file }).text)
+      .then((file) => readText({ root, file }))
       .catch(() => "");
   const version = scope.records.local.get("agent_versions", session.agent_version);
   const skills = (version ? definitionOf(version).skills : []).map(({ name, description, text }) =>

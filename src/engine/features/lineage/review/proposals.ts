@@ -2,16 +2,15 @@ import { existsSync, lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
+import { decodeText } from "../../../base/encoding.ts";
+import { editTextFile } from "../../../base/replace-file.ts";
+import { AgentVersion, systemPrompt } from "../../../runtimes/builtin/context/agent-version.ts";
 import { findSkills, homeFolders } from "../../../runtimes/builtin/skills/find.ts";
 import { parseSkill } from "../../../runtimes/builtin/skills/parse.ts";
-import { AgentVersion, systemPrompt } from "../../../runtimes/builtin/context/agent-version.ts";
-import { decodeText } from "../../../base/encoding.ts";
 import type { Engine } from "../../../server/engine.ts";
-import { PROJECT_MEMORY_FILE } from "../../../services/memory/shared.ts";
-import { replaceFile } from "../../../base/replace-file.ts";
+import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
 import { Git } from "../../../services/git/git.ts";
-import { personaOf } from "../../../services/agents.ts";
-import { parseAgent, readAgent } from "../../../services/agents.ts";
+import { PROJECT_MEMORY_FILE } from "../../../services/memory-file.ts";
 import { patchOf } from "../agents/versions.ts";
 
 /** A change as the reviewing model words it. */
@@ -42,7 +41,7 @@ export async function fileFor(
 }
 
 /** A file of the repository must not lead elsewhere, since its text goes to the model. */
-export function readText({ root, file }: Pick<Edit, "root" | "file">): ReturnType<typeof decodeText> {
+export function readText({ root, file }: Pick<Edit, "root" | "file">): string {
   for (let step = file; step.startsWith(root + path.sep); step = path.dirname(step)) {
     if (lstatSync(step, { throwIfNoEntry: false })?.isSymbolicLink())
       throw new Failure("failed", `${file} is behind a link.`);
@@ -54,7 +53,7 @@ export function readText({ root, file }: Pick<Edit, "root" | "file">): ReturnTyp
 async function outcomeOf(edit: Edit): Promise<{ before: string; after: string }> {
   const { target, file, name } = edit;
   const plain = (text: string): string => text.replaceAll("\r\n", "\n");
-  const [before, old, fresh] = [plain(readText(edit).text), plain(edit.old_text ?? ""), plain(edit.new_text)];
+  const [before, old, fresh] = [plain(readText(edit)), plain(edit.old_text ?? ""), plain(edit.new_text)];
   if (old && before.split(old).length !== 2)
     throw new Failure("failed", `The text that it replaces is not in ${file}, or not just once.`);
   const item = target === "memory" && !/^\s*[-*+] /.test(fresh) ? `- ${fresh}` : fresh;
@@ -78,9 +77,7 @@ export async function patchFor(edit: Edit): Promise<string> {
 export async function apply(engine: Engine, edit: Edit, reviewed: AgentVersion): Promise<AgentVersion> {
   const { root, agent: agentName, target } = edit;
   const { after } = await outcomeOf(edit);
-  const { text, encode } = readText(edit);
-  const written = text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after;
-  replaceFile(edit.file, encode(written) ?? written);
+  editTextFile(edit.file, (text) => (text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after));
 
   const agent = readAgent(engine.folders, root, agentName);
   const { instructions, memory } = personaOf(engine, root, agent);

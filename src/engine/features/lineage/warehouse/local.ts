@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
-import { migrate, type Migration } from "../../../services/journal/migrations.ts";
-import { explained } from "../../../services/journal/trouble.ts";
+import { migrate, type Migration } from "../../../services/journal/database.ts";
+import { toStorageFailure } from "../../../services/errors.ts";
 import { batches, PAGE_BYTES } from "./reader.ts";
 import { columnsOf, PROSE, type Row, type Table, TABLE_NAMES, tableDefinition } from "./tables.ts";
 
@@ -51,7 +51,7 @@ export class Warehouse {
       migrate(this.#db, MIGRATIONS);
       this.#db.pragma("journal_mode = WAL");
     } catch (error) {
-      throw explained(error, file);
+      throw toStorageFailure(error, file);
     }
     // Starting from the clock keeps revisions rising when the file is restored from a backup.
     this.#revision = Math.max(Number(this.mark("revision") ?? 0), Date.now() * 1000);

@@ -1,9 +1,9 @@
 import type { Client } from "pg";
 import type { Environment } from "../../../../protocol/environment.ts";
 import { Failure, messageOf } from "../../../../protocol/failure.ts";
-import { readConfig } from "../../../base/config/read.ts";
+import { readConfig } from "../../../base/config/file.ts";
 import type { Folders } from "../../../base/folders.ts";
-import { PostgresUrl } from "../../../base/config/warehouse.ts";
+import { PostgresUrl } from "../../../base/config/schema.ts";
 
 const CONNECT_TIMEOUT_MS = 5000;
 const QUERY_TIMEOUT_MS = 60_000;

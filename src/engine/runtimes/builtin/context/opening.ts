@@ -4,7 +4,7 @@ import { shorten } from "../../../../protocol/text.ts";
 import type { Note } from "../../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../../protocol/views.ts";
 import { guidesAt } from "../../../services/guides.ts";
-import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../../../services/memory/shared.ts";
+import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../../../services/memory-file.ts";
 import { type Block, tagged } from "../../../services/model/messages.ts";
 import { tokensInText } from "../../../services/model/tokens.ts";
 import { cutMiddle, fileList } from "../../../services/prompts.ts";

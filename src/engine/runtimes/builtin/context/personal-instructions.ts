@@ -1,5 +1,5 @@
 import { shorten } from "../../../../protocol/text.ts";
-import { homeOf, personalPaths } from "../../../base/config/personal.ts";
+import { homeOf, personalPaths } from "../../../base/config/file.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { personalDocument, withImports } from "../../../services/guides.ts";
 

@@ -1,6 +1,5 @@
 import type { JournalEvent } from "../../../../protocol/events.ts";
-import type { Journal } from "../../../services/journal/journal.ts";
-import { standingEvents } from "../../../services/journal/standing.ts";
+import { type Journal, withoutRewound } from "../../../services/journal/journal.ts";
 import { readable } from "../../../services/model/messages.ts";
 import { tokensInText } from "../../../services/model/tokens.ts";
 import { cutMiddle } from "../../../services/prompts.ts";
@@ -10,7 +9,7 @@ const SEEN_LENGTH = 800;
 
 /** The sliding window: the last turns as text, in at most `room` tokens. Bulky output is cut to a pointer for `recall`. */
 export function recentTurns(journal: Journal, task: string, room: number): string {
-  const events = standingEvents(journal.eventsOf(task, { limit: EVENTS_READ }));
+  const events = withoutRewound(journal.eventsOf(task, { limit: EVENTS_READ }));
   const lastReply = events.findLastIndex(({ type }) => type === "model.replied");
   // The model has not yet seen the last results, so they get more room than those that it has read.
   const unseen = events.slice(lastReply + 1).filter(({ type }) => type === "tool.finished").length;

@@ -22,7 +22,7 @@ import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { keysOf } from "../../../workspace/model-keys.ts";
 import { ToolError } from "../tools/tool.ts";
-import type { LocalEntry, RemoteEntry } from "../../../base/config/mcp.ts";
+import type { LocalEntry, RemoteEntry } from "../../../base/config/schema.ts";
 import type { ToolServer } from "../../../services/mcp-servers.ts";
 import { expanded } from "./expand.ts";
 import { PipeTransport } from "./pipe-transport.ts";

@@ -1,7 +1,7 @@
 import type { Environment } from "../../../../protocol/environment.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { keysOf } from "../../../workspace/model-keys.ts";
-import type { ServerEntry } from "../../../base/config/mcp.ts";
+import type { ServerEntry } from "../../../base/config/schema.ts";
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 const SECRET_HEADER = /auth|cookie|key|secret|token/i;

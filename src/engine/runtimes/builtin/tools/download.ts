@@ -1,13 +1,17 @@
 import { messageOf } from "../../../../protocol/failure.ts";
-import { ToolError } from "./tool.ts";
-import { isLocalHost, isLoopbackHost } from "../../../services/network/addresses.ts";
-import { Refusal, type Target } from "../../../services/network/dial.ts";
-import { decideHost } from "../../../workspace/network-gate.ts";
-import { endpointOf, hostRule, matchesHost } from "../../../services/network/hosts.ts";
-import { type Fetched, httpGet } from "../../../services/network/http-get.ts";
+import { type Fetched, httpGet, Refusal, type Target } from "../../../services/network/dial.ts";
+import {
+  endpointOf,
+  hostRule,
+  isLocalHost,
+  isLoopbackHost,
+  matchesHost,
+} from "../../../services/network/hosts.ts";
 import { discoverNetwork, type NetworkSettings } from "../../../services/network/settings.ts";
-import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { fetchRuleFor } from "../../../services/web/rules.ts";
+import { decideHost } from "../../../workspace/network-gate.ts";
+import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import { ToolError } from "./tool.ts";
 
 export const MAX_PAGE_MEGABYTES = 2;
 const MAX_REDIRECTS = 5;

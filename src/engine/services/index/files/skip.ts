@@ -26,7 +26,7 @@ export function isSkippedPath(file: string): boolean {
 /** Null for content that is huge, binary, generated or minified. */
 export function indexableText(file: string, bytes: Buffer): string | null {
   if (bytes.length > MAX_FILE_BYTES) return null;
-  const { text } = decodeText(bytes);
+  const text = decodeText(bytes);
   const [head = ""] = text.slice(0, 600).split(STATEMENT);
   if (text.includes("\0") || head.startsWith("version https://git-lfs") || GENERATED.test(head)) return null;
   if (text.length < 2000) return text;

@@ -2,29 +2,9 @@ import os from "node:os";
 import path from "node:path";
 import { z } from "zod";
 import type { Environment } from "../../../../protocol/environment.ts";
+import { DEFAULT_EMBEDDINGS, type IndexConfig } from "../../../base/config/schema.ts";
 
-/** Static, trained on code, and under the MIT licence. */
-export const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
 const DEFAULT_HUB = "https://huggingface.co";
-
-export const IndexConfig = z
-  .strictObject({
-    embeddings: z
-      .string()
-      .min(1)
-      .nullable()
-      .describe(
-        "The embedding model: a name on the hub or at the endpoint, or a folder. null turns vectors off.",
-      ),
-    endpoint: z
-      .url({ protocol: /^https?$/ })
-      .nullable()
-      .describe(
-        "An OpenAI-style /embeddings address, which is sent your code. Its key is PITWALL_EMBEDDINGS_KEY.",
-      ),
-  })
-  .partial()
-  .describe("The repository index. Read from your own config only.");
 
 export type ModelChoice =
   | { from: "folder"; name: string }

@@ -139,7 +139,7 @@ export class Vectors {
       const file = tree.files.get(path);
       if (this.#isStopped) return;
       if (!file || !bytes) continue;
-      const lines = decodeText(bytes).text.split("\n");
+      const lines = decodeText(bytes).split("\n");
       const { chunks, definitions } = this.#database.outline(file.content.id);
       batch.push([file.content, chunks.map((chunk) => textOf(chunk, lines, definitions))]);
       if (batch.reduce((sum, [, texts]) => sum + texts.length, 0) >= BATCH_CHUNKS) await write();

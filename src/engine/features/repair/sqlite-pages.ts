@@ -1,23 +1,21 @@
+// Reads rows straight from an SQLite file's pages: https://www.sqlite.org/fileformat2.html, at the default page size.
+// SQL cannot get past a damaged header, schema or interior page, and better-sqlite3 has no recovery extension.
 import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
 
-// Reads rows straight from a SQLite file's pages. SQLite itself gives up on a table at its first damaged page, and on
-// a file at a damaged header, and its recovery extension is not part of better-sqlite3.
-// The layout is that of https://www.sqlite.org/fileformat2.html, with the default page size.
-
-const PAGE = 4096;
+const PAGE_BYTES = 4096;
 const TABLE_LEAF = 0x0d;
 const LOG_HEADER = 32;
 const FRAME_HEADER = 24;
 const INTEGER_BYTES = [0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0];
 
-export interface CarvedRow {
+export interface RawRow {
   rowid: number;
   /** Only whole numbers and text. Any other value is null. */
   values: (number | string | null)[];
 }
 
-/** Every row that can be made out, of any table, in no order, and perhaps more than once. */
-export function* carveRows(file: string): Generator<CarvedRow> {
+/** Every row that can be parsed, from any table, in no order, and perhaps more than once. */
+export function* scanRows(file: string): Generator<RawRow> {
   const main = openSync(file, "r");
   const log = existsSync(`${file}-wal`) ? openSync(`${file}-wal`, "r") : null;
   try {
@@ -25,17 +23,17 @@ export function* carveRows(file: string): Generator<CarvedRow> {
     const pageAt = (number: number): Buffer => {
       const offset = logged.get(number);
       return log !== null && offset !== undefined
-        ? bytesAt(log, offset, PAGE)
-        : bytesAt(main, (number - 1) * PAGE, PAGE);
+        ? bytesAt(log, offset, PAGE_BYTES)
+        : bytesAt(main, (number - 1) * PAGE_BYTES, PAGE_BYTES);
     };
-    const stored = Array.from({ length: Math.ceil(fstatSync(main).size / PAGE) }, (_, at) => at + 1);
+    const stored = Array.from({ length: Math.ceil(fstatSync(main).size / PAGE_BYTES) }, (_, at) => at + 1);
     const numbers = new Set([...stored, ...logged.keys()]);
     for (const number of numbers) {
       const page = pageAt(number);
       if (page[0] !== TABLE_LEAF) continue;
       for (let cell = 0; cell < page.readUInt16BE(3); cell++) {
         try {
-          yield rowAt(page, page.readUInt16BE(8 + 2 * cell), pageAt, numbers.size * PAGE);
+          yield rowAt(page, page.readUInt16BE(8 + 2 * cell), pageAt, numbers.size * PAGE_BYTES);
         } catch (error) {
           if (!(error instanceof RangeError)) throw error;
         }
@@ -52,26 +50,26 @@ function committedFrames(log: number): Map<number, number> {
   const salt = bytesAt(log, 16, 8);
   const { size } = fstatSync(log);
   const committed = new Map<number, number>();
-  let open: [number, number][] = [];
-  for (let at = LOG_HEADER; at + FRAME_HEADER + PAGE <= size; at += FRAME_HEADER + PAGE) {
+  let pending: [number, number][] = [];
+  for (let at = LOG_HEADER; at + FRAME_HEADER + PAGE_BYTES <= size; at += FRAME_HEADER + PAGE_BYTES) {
     const header = bytesAt(log, at, FRAME_HEADER);
     if (!header.subarray(8, 16).equals(salt)) continue;
-    open.push([header.readUInt32BE(0), at + FRAME_HEADER]);
+    pending.push([header.readUInt32BE(0), at + FRAME_HEADER]);
     if (header.readUInt32BE(4) === 0) continue;
-    for (const [page, offset] of open) committed.set(page, offset);
-    open = [];
+    for (const [page, offset] of pending) committed.set(page, offset);
+    pending = [];
   }
   return committed;
 }
 
-function rowAt(page: Buffer, offset: number, pageAt: (number: number) => Buffer, most: number): CarvedRow {
+function rowAt(page: Buffer, offset: number, pageAt: (number: number) => Buffer, maxSize: number): RawRow {
   const [size, afterSize] = varintAt(page, offset);
   const [rowid, start] = varintAt(page, afterSize);
-  if (size > most) throw new RangeError("A row is larger than its file.");
+  if (size > maxSize) throw new RangeError("A row is larger than its file.");
   const local = localBytes(size);
   const parts = [page.subarray(start, start + local)];
   let next = local < size ? page.readUInt32BE(start + local) : 0;
-  for (let have = local; have < size; have += PAGE - 4) {
+  for (let have = local; have < size; have += PAGE_BYTES - 4) {
     if (next === 0) throw new RangeError("A row's chain of pages is broken.");
     const overflow = pageAt(next);
     parts.push(overflow.subarray(4));
@@ -82,15 +80,15 @@ function rowAt(page: Buffer, offset: number, pageAt: (number: number) => Buffer,
 
 /** How much of a row stays on its own page. */
 function localBytes(size: number): number {
-  const most = PAGE - 35;
-  const least = Math.floor(((PAGE - 12) * 32) / 255) - 23;
-  const evened = least + ((size - least) % (PAGE - 4));
-  return size <= most ? size : evened <= most ? evened : least;
+  const max = PAGE_BYTES - 35;
+  const min = Math.floor(((PAGE_BYTES - 12) * 32) / 255) - 23;
+  const fitted = min + ((size - min) % (PAGE_BYTES - 4));
+  return size <= max ? size : fitted <= max ? fitted : min;
 }
 
-function valuesOf(record: Buffer): CarvedRow["values"] {
+function valuesOf(record: Buffer): RawRow["values"] {
   const [headerEnd, firstType] = varintAt(record, 0);
-  const values: CarvedRow["values"] = [];
+  const values: RawRow["values"] = [];
   for (let at = firstType, body = headerEnd; at < headerEnd;) {
     const [type, next] = varintAt(record, at);
     const length = INTEGER_BYTES[type] ?? Math.floor((type - 12) / 2);

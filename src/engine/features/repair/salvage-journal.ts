@@ -1,23 +1,35 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import Sqlite, { type Database } from "better-sqlite3";
-import type { JournalEvent } from "../../../protocol/events.ts";
+import type { JournalEvent, NewEvent } from "../../../protocol/events.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
 import { reduce } from "../../../protocol/reducer/reduce.ts";
-import { EMPTY_STATE, type State } from "../../../protocol/state.ts";
-import { carveRows } from "./carve.ts";
-import { migrate } from "../../services/journal/migrations.ts";
-import { readEvent, type Row } from "../../services/journal/stored-event.ts";
+import {
+  EMPTY_STATE,
+  executionOf,
+  isFinished,
+  sessionOf,
+  type State,
+  type Task,
+} from "../../../protocol/state.ts";
+import { type EventRow, migrate, readEvent } from "../../services/journal/database.ts";
+import { Journal } from "../../services/journal/journal.ts";
+import { toolResult } from "../../services/model/messages.ts";
+import { scanRows } from "./sqlite-pages.ts";
+
+const FIELDS_WITH_BODIES = /^(body|blocks|summary|agentVersion|projectPart|taskPart|persona)$/;
+const BATCH_ROWS = 5000;
+
+const OUTCOME_UNKNOWN =
+  "Outcome unknown: pitwall's record of this call was damaged. Look at whether it ran before you repeat it.";
 
 export interface Salvaged {
   events: number;
-  /** At least: what was cut off the file's end leaves no trace. */
+  /** A lower bound, since rows cut off the file's end leave no trace. */
   lostEvents: number;
   lostBodies: number;
   /** SQLite could still count the events, and all of them are kept. */
   hasEveryEvent: boolean;
 }
-
-const FIELDS_WITH_BODIES = /^(body|blocks|summary|agentVersion|projectPart|taskPart|persona)$/;
-const BATCH = 5000;
 
 /** Writes a new journal with all that can be read of a damaged one, which is left as it is. */
 export function salvageJournal(from: string, to: string): Salvaged {
@@ -26,11 +38,11 @@ export function salvageJournal(from: string, to: string): Salvaged {
     migrate(db);
     return db.transaction(() => {
       const highest = copyRows(from, db);
-      const events = keepSoundEvents(db, from);
-      const [last = -1] = ask<number>(from, "SELECT coalesce(max(seq), 0) FROM events");
+      const events = keepValidEvents(db, from);
+      const [last = -1] = tryQuery<number>(from, "SELECT coalesce(max(seq), 0) FROM events");
       const hasEveryEvent = last === events && highest === events;
-      const { bodies, sessions } = findHoles(db);
-      const pruned = new Set(ask<string>(from, "SELECT id FROM pruned"));
+      const { bodies, sessions } = findMissingBodies(db);
+      const pruned = new Set(tryQuery<string>(from, "SELECT id FROM pruned"));
       const lostBodies = bodies.filter((id) => !pruned.has(id)).length;
       // A lost body reads as a pruned one. No transcript is sent again if any of them may have a hole.
       const mark = db.prepare("INSERT OR IGNORE INTO pruned (id) VALUES (?)");
@@ -43,13 +55,28 @@ export function salvageJournal(from: string, to: string): Salvaged {
   }
 }
 
-/** Bodies that match their hash go into place, and readable events into a table of their own. Returns the last one's number. */
+/**
+ * After events were lost, an open call may have run and an approval may have been answered. So this closes both,
+ * and pauses every unfinished task. Returns their aliases.
+ */
+export function pauseUnfinishedTasks(file: string): string[] {
+  const journal = new Journal(file);
+  try {
+    const tasks = Object.values(journal.state.tasks);
+    for (const task of tasks) journal.append(...pauseEvents(journal, task));
+    return tasks.filter((task) => !isFinished(task.state) && isRoot(task)).map(({ alias }) => alias);
+  } finally {
+    journal.close();
+  }
+}
+
+/** Copies bodies that match their hash, and readable events into a temporary table. Returns the highest `seq` seen. */
 function copyRows(from: string, db: Database): number {
   db.exec("CREATE TEMP TABLE found (seq INTEGER PRIMARY KEY, at INTEGER, data TEXT)");
   const addEvent = db.prepare("INSERT OR IGNORE INTO found VALUES (@seq, @at, @data)");
   const addBody = db.prepare("INSERT OR IGNORE INTO blobs (id, data) VALUES (?, ?)");
   let highest = 0;
-  for (const { rowid: seq, values } of carveRows(from)) {
+  for (const { rowid: seq, values } of scanRows(from)) {
     const [id, at] = values;
     const data = values.at(-1);
     if (typeof data !== "string") continue;
@@ -63,9 +90,11 @@ function copyRows(from: string, db: Database): number {
   return highest;
 }
 
-/** Folds the events that were found, and keeps each under its own number if the records that it is about exist. */
-function keepSoundEvents(db: Database, from: string): number {
-  const page = db.prepare<[number], Row>(`SELECT * FROM found WHERE seq > ? ORDER BY seq LIMIT ${BATCH}`);
+/** Replays the events that were found, and keeps those whose project, task, execution and session exist. */
+function keepValidEvents(db: Database, from: string): number {
+  const page = db.prepare<[number], EventRow>(
+    `SELECT * FROM found WHERE seq > ? ORDER BY seq LIMIT ${BATCH_ROWS}`,
+  );
   const insert = db.prepare("INSERT INTO events (seq, at, type, task, root, data) VALUES (?, ?, ?, ?, ?, ?)");
   const isFree = db.prepare<[number], number>("SELECT count(*) = 0 FROM events WHERE seq = ?").pluck();
   let state = EMPTY_STATE;
@@ -79,10 +108,10 @@ function keepSoundEvents(db: Database, from: string): number {
   let kept = 0;
   for (let rows = page.all(0); rows.length > 0; rows = page.all(rows.at(-1)?.seq ?? 0)) {
     for (const event of rows.flatMap((row) => readEvent(row, from) ?? [])) {
-      const standIn = standInFor(event, state);
+      const placeholder = placeholderFor(event, state);
       let gap = event.seq - 1;
-      while (standIn && gap > 0 && !isFree.get(gap)) gap--;
-      if (standIn && gap > 0) keep({ ...standIn, seq: gap });
+      while (placeholder && gap > 0 && !isFree.get(gap)) gap--;
+      if (placeholder && gap > 0) keep({ ...placeholder, seq: gap });
       if (!hasItsRecords(event, state)) continue;
       keep(event);
       kept++;
@@ -92,7 +121,7 @@ function keepSoundEvents(db: Database, from: string): number {
 }
 
 /** A lost project comes back without a folder, and is found again like one that has moved. */
-function standInFor(event: JournalEvent, state: State): JournalEvent | null {
+function placeholderFor(event: JournalEvent, state: State): JournalEvent | null {
   const { seq, at } = event;
   if (event.type === "task.created" && event.by && !state.projects[event.project]) {
     const { project, by } = event;
@@ -122,7 +151,7 @@ function hasItsRecords(event: JournalEvent, { projects, tasks, executions, sessi
 }
 
 /** The bodies that events name and the journal lacks, and every session. */
-function findHoles(db: Database): { bodies: string[]; sessions: string[] } {
+function findMissingBodies(db: Database): { bodies: string[]; sessions: string[] } {
   const hasBody = db.prepare<[string], number>("SELECT count(*) FROM blobs WHERE id = ?").pluck();
   const [lost, sessions] = [new Set<string>(), new Set<string>()];
   for (const data of db.prepare<[], string>("SELECT data FROM events").pluck().iterate()) {
@@ -136,8 +165,8 @@ function findHoles(db: Database): { bodies: string[]; sessions: string[] } {
   return { bodies: [...lost], sessions: [...sessions] };
 }
 
-/** What SQLite itself still answers, if anything. */
-function ask<Value>(file: string, query: string): Value[] {
+/** Empty if SQLite cannot run the query on the damaged file. */
+function tryQuery<Value>(file: string, query: string): Value[] {
   const db = new Sqlite(file, { readonly: true });
   try {
     return db.prepare<[], Value>(query).pluck().all();
@@ -146,4 +175,23 @@ function ask<Value>(file: string, query: string): Value[] {
   } finally {
     db.close();
   }
+}
+
+function pauseEvents({ state, blobs }: Journal, task: Task): NewEvent[] {
+  const ids = { task: task.id, execution: executionOf(state, task)?.id ?? randomUUID() };
+  const session = sessionOf(state, task);
+  const events: NewEvent[] = task.execution === null ? [{ type: "execution.started", ...ids }] : [];
+  for (const { id: approval, alias, call, task: owner } of Object.values(state.approvals))
+    if (owner === task.id && call !== null)
+      events.push({ type: "approval.withdrawn", ...ids, approval, alias });
+  for (const { id: call } of session?.calls ?? []) {
+    const body = blobs.put(toolResult(call, OUTCOME_UNKNOWN, true));
+    events.push({ type: "tool.finished", ...ids, session: session?.id ?? "", call, failed: true, body });
+  }
+  if (isFinished(task.state)) return events;
+  const reason = `The journal was repaired, and some of its record may be lost. \`pitwall resume ${task.alias}\` carries on.`;
+  return [
+    ...events,
+    { type: "task.moved", task: task.id, state: "paused", reason, by: null, afterCrash: true },
+  ];
 }

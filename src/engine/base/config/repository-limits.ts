@@ -1,7 +1,17 @@
+// What a repository's config may not set: some keys until it is trusted, and some never.
 import { isDeepStrictEqual } from "node:util";
-import { ApprovalMode } from "../../../protocol/values.ts";
+import { ApprovalMode, DEFAULT_PREFERENCES } from "../../../protocol/values.ts";
 import { settingsFrom } from "../../../sandbox/backends/kubernetes/settings.ts";
-import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "./schema.ts";
+import { type ConfigFile, DEFAULT_EMBEDDINGS, DEFAULT_MODEL, sizeInBytes } from "./schema.ts";
+
+/** Sections that only the person's own config can set, with their defaults. */
+const PERSONAL_SECTIONS = {
+  notify: {},
+  warehouse: {},
+  index: { embeddings: DEFAULT_EMBEDDINGS },
+  cockpit: DEFAULT_PREFERENCES,
+};
+const PERSONAL_LISTS = ["instructions", "commands", "projects"] as const;
 
 /** Anyone can write a repository's config, so until it is trusted it can only narrow what agents may do. */
 export function narrow(
@@ -102,4 +112,18 @@ export function narrow(
   // Without a sandbox the default is `strict`, which an untrusted `normal` must not undo.
   if (!personal.approvals?.mode && narrowed.approvals?.mode === "normal") delete narrowed.approvals.mode;
   return { narrowed, widenings };
+}
+
+/** A notice that names the personal-only keys which a repository's config sets. */
+export function personalOnlyNotices(config: ConfigFile): string[] {
+  const inSections = Object.entries(PERSONAL_SECTIONS).flatMap(([section, defaults]: [string, object]) =>
+    Object.entries(config[section as keyof typeof PERSONAL_SECTIONS] ?? {})
+      .filter(([key, value]) => !isDeepStrictEqual(value, Reflect.get(defaults, key) ?? null))
+      .map(([key]) => `${section}.${key}`),
+  );
+  const keys = [...inSections, ...PERSONAL_LISTS.filter((key) => Object.keys(config[key] ?? {}).length > 0)];
+  if (keys.length === 0) return [];
+  return [
+    `The repository's config sets ${keys.join(" and ")}, which is ignored. Only your own config can set it.`,
+  ];
 }

@@ -1,16 +1,15 @@
 import { KeyvSqlite } from "@keyv/sqlite";
 import Keyv from "keyv";
 import { z } from "zod";
-import type { JournalEvent } from "../../../protocol/events.ts";
-import type { Task } from "../../../protocol/state.ts";
-import { Note } from "../../../protocol/values.ts";
-import type { MemorySnapshot } from "../../../protocol/views.ts";
-import { readable } from "../model/messages.ts";
-import type { Blobs } from "../journal/blobs.ts";
-import type { Journal } from "../journal/journal.ts";
-import { standingEvents } from "../journal/standing.ts";
-import { startOfChanges } from "../git/base.ts";
-import type { Store } from "../git/store.ts";
+import type { JournalEvent } from "../../protocol/events.ts";
+import type { Task } from "../../protocol/state.ts";
+import { Note } from "../../protocol/values.ts";
+import type { MemorySnapshot } from "../../protocol/views.ts";
+import { startOfChanges } from "./git/base.ts";
+import type { Store } from "./git/store.ts";
+import type { Blobs } from "./journal/blobs.ts";
+import { type Journal, withoutRewound } from "./journal/journal.ts";
+import { readable } from "./model/messages.ts";
 
 const CHECK_OUTPUT_KEPT = 4000;
 
@@ -26,7 +25,7 @@ const Snapshot: z.ZodType<MemorySnapshot> = z.object({
   summary: z.string().nullable(),
 });
 
-/** Each task's memory snapshot. One that is missing, damaged or behind is made good from the journal. */
+/** Each task's memory snapshot. One that is missing, damaged or stale is rebuilt from the journal. */
 export class Memory {
   readonly #keyv: Keyv;
   readonly #journal: Journal;
@@ -42,14 +41,16 @@ export class Memory {
     const stored = Snapshot.safeParse(await this.#keyv.get(task.id).catch(() => undefined)).data;
     const rewoundAt = this.#journal.eventsOfType(task.id, "task.rewound").at(-1)?.seq ?? 0;
     const memory =
-      stored && stored.seq <= this.#journal.state.seq && stored.seq >= rewoundAt ? stored : blank(task);
+      stored && stored.seq <= this.#journal.state.seq && stored.seq >= rewoundAt
+        ? stored
+        : emptySnapshot(task);
     const events = this.#journal.eventsOf(task.id, { after: memory.seq });
     if (events.length === 0) return memory;
 
-    const standing = new Set(standingEvents(events));
+    const kept = new Set(withoutRewound(events));
     // What the person said outlasts a rewind.
     for (const event of events)
-      if (standing.has(event) || "by" in event) remember(memory, event, this.#journal.blobs);
+      if (kept.has(event) || "by" in event) applyEvent(memory, event, this.#journal.blobs);
     const checkpoint = events.findLast(
       (event) => event.type === "workspace.checkpointed" || event.type === "workspace.reset",
     )?.commit;
@@ -64,7 +65,7 @@ export class Memory {
   }
 }
 
-function remember(memory: MemorySnapshot, event: JournalEvent, blobs: Blobs): void {
+function applyEvent(memory: MemorySnapshot, event: JournalEvent, blobs: Blobs): void {
   memory.seq = event.seq;
   switch (event.type) {
     case "task.instructed":
@@ -99,7 +100,7 @@ function remember(memory: MemorySnapshot, event: JournalEvent, blobs: Blobs): vo
   }
 }
 
-function blank({ goal }: Task): MemorySnapshot {
+function emptySnapshot({ goal }: Task): MemorySnapshot {
   return {
     version: 1,
     seq: 0,

@@ -1,21 +1,28 @@
+// Reads and edits an agent.config.json, with errors that name the line.
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
+import os from "node:os";
+import path from "node:path";
 import { distance } from "fastest-levenshtein";
 import {
+  applyEdits,
   createScanner,
   findNodeAtLocation,
   getNodeValue,
+  modify,
   type Node,
   type ParseError,
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
 import { z } from "zod";
+import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { readTextFile } from "../limited-input.ts";
+import { readTextFile } from "../encoding.ts";
+import { editTextFile } from "../replace-file.ts";
 import { ConfigFile } from "./schema.ts";
 
-/** The parser recurses, and no setting lies nearly this deep. */
+/** The parser is recursive, so deep nesting would overflow the stack. */
 const MAX_DEPTH = 64;
 const MAX_KEY_SHOWN = 200;
 
@@ -23,6 +30,11 @@ export interface ReadConfig {
   values: ConfigFile;
   /** Identifies this content, for `pitwall trust`. */
   digest: string;
+}
+
+export interface PersonalPaths {
+  instructions: string[];
+  commands: string[];
 }
 
 /** A file that does not exist, or holds only comments, is an empty config. */
@@ -56,6 +68,36 @@ export function readConfigKey(file: string, key: (string | number)[]): unknown {
   );
 }
 
+/** Sets one key and keeps the comments. `undefined` removes the key, and an index of -1 appends to a list. */
+export function writeConfigKey(file: string, key: (string | number)[], value: unknown): void {
+  // Reading first means that an invalid file gets its usual error, and is not edited.
+  if (readConfigKey(file, key) === value) return;
+  const formattingOptions = { insertSpaces: true, tabSize: 2 };
+  editTextFile(file, (text) => applyEdits(text, modify(text, key, value, { formattingOptions })));
+}
+
+export function homeOf(env: Environment): string {
+  return env.HOME || os.homedir();
+}
+
+/** `~/` stands for the home folder. */
+export function resolvePath(written: string, folder: string, home: string): string {
+  return written.startsWith("~/") ? path.join(home, written.slice(2)) : path.resolve(folder, written);
+}
+
+/** The instruction files and command folders for a project. Only the person's own config can name them. */
+export function personalPaths(configFile: string, root: string, home: string): PersonalPaths {
+  const { instructions = [], commands = [], projects } = readConfig(configFile).values;
+  const folder = path.dirname(configFile);
+  return {
+    instructions: [
+      ...instructions.map((file) => resolvePath(file, folder, home)),
+      ...(projects?.[root]?.instructions ?? []).map((file) => resolvePath(file, root, home)),
+    ],
+    commands: ["commands", ...commands].map((written) => resolvePath(written, folder, home)),
+  };
+}
+
 /** The offset of the first bracket that opens one level too many. */
 function tooDeepAt(text: string): number | undefined {
   const scanner = createScanner(text, true);
@@ -77,7 +119,7 @@ function describeSyntax({ error, offset, length }: ParseError, text: string): st
   return `not valid JSON: ${problem} at ${found ? `\`${found}\`` : "the end of the file"}.${hint}`;
 }
 
-/** JSON would silently keep the last of two, and with it drop a list of deny rules. */
+/** JSON silently keeps the last of two equal keys, which could drop a list of deny rules. */
 function repeatedKey(node: Node): Node | undefined {
   const children = node.children ?? [];
   const keys = node.type === "object" ? children.map((property) => property.children?.[0]) : [];

@@ -1,15 +1,15 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { Failure } from "../../../protocol/failure.ts";
-import { type Note, NoteKind } from "../../../protocol/values.ts";
-import { decodeText } from "../../base/encoding.ts";
-import type { Folders } from "../../base/folders.ts";
-import { replaceFile } from "../../base/replace-file.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { type Note, NoteKind } from "../../protocol/values.ts";
+import { decodeText } from "../base/encoding.ts";
+import type { Folders } from "../base/folders.ts";
+import { editTextFile } from "../base/replace-file.ts";
 
 export const PROJECT_MEMORY_FILE = ".pitwall/memory.md";
 
-/** What a prompt takes of each file. */
+/** How many characters of each file go into a prompt. */
 export const MAX_MEMORY_LENGTH = 16_000;
 const MAX_BYTES = 1024 * 1024;
 const HEADING = "# Memory\n\n";
@@ -18,7 +18,11 @@ const ITEM =
   /^([ \t]*(?:[-*+]|\d+[.)]) +)(.*(?:(?:\r\n?|\n)[ \t]+(?![ \t]|(?:[-*+]|\d+[.)]) ).+)*)(\r\n?|\n)?/gm;
 const NOTE = /^(?:(decision|todo|convention|fact): +)?(.*?)(?: *<!-- *(.*?) *-->)? *$/i;
 
-export function sharedMemoryOf(scope: "project" | "agent", folders: Folders, root: string): MemoryFile {
+export function sharedMemoryOf(
+  scope: "project" | "agent",
+  folders: Pick<Folders, "config">,
+  root: string,
+): MemoryFile {
   return scope === "project"
     ? new MemoryFile(path.join(root, PROJECT_MEMORY_FILE), "p")
     : new MemoryFile(path.join(path.dirname(folders.config), "memory.md"), "g");
@@ -35,11 +39,22 @@ export class MemoryFile {
   }
 
   notes(): Note[] {
-    return [...this.#read().text.matchAll(ITEM)].flatMap(([, , item = ""]) => this.#parse(item) ?? []);
+    return [...this.#read().matchAll(ITEM)].flatMap(([, , item = ""]) => this.#parse(item) ?? []);
   }
 
   forPrompt(): string {
-    return promptText(this.#read().text);
+    return promptText(this.#read());
+  }
+
+  /** A notice for the person, if the file has been edited past what a prompt takes. */
+  lengthNotice(): string | null {
+    try {
+      if (this.forPrompt().length <= MAX_MEMORY_LENGTH) return null;
+    } catch {
+      // An unreadable file gets its own error when a task reads it.
+      return null;
+    }
+    return `${this.file} is over 16,000 characters, and agents are not given the rest. Shorten it.`;
   }
 
   add(note: Omit<Note, "id" | "done">): void {
@@ -63,7 +78,7 @@ export class MemoryFile {
     return { id, kind: NoteKind.parse(kind.toLowerCase()), text, source, done: false };
   }
 
-  #read(): ReturnType<typeof decodeText> {
+  #read(): string {
     // A repository could link this name to any file of the person's, which would then go into a prompt.
     const stats = [path.dirname(this.file), this.file].map((name) =>
       lstatSync(name, { throwIfNoEntry: false }),
@@ -71,11 +86,11 @@ export class MemoryFile {
     const isLinked = this.#prefix === "p" && stats.some((found) => found?.isSymbolicLink());
     if (isLinked || (stats[1]?.size ?? 0) > MAX_BYTES)
       throw new Failure("usage", `${this.file} must be a plain file of at most 1 MB, and not behind a link.`);
-    return decodeText(stats[1] ? readFileSync(this.file) : Buffer.alloc(0));
+    return stats[1] ? decodeText(readFileSync(this.file)) : "";
   }
 
   #rewrite(change: (text: string, eol: string) => string): void {
-    const { text, encode } = this.#read();
+    const text = this.#read();
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
     // The newest notes are at the end, which is the part that a prompt would lose.
     if (promptText(changed).length > Math.max(MAX_MEMORY_LENGTH, promptText(text).length)) {
@@ -84,11 +99,11 @@ export class MemoryFile {
         `With that, ${this.file} would be over the 16,000 characters that agents are given, so it is unchanged. Shorten the note, or make room with \`pitwall memory forget\`.`,
       );
     }
-    replaceFile(this.file, encode(changed) ?? changed);
+    editTextFile(this.file, () => changed);
   }
 }
 
-/** Without the sources, whose dates and ids have no place in a cached prompt. */
+/** Drops the source comments, whose dates and ids would break the prompt cache. */
 function promptText(text: string): string {
   return text
     .replace(/ *<!--[^]*?-->/g, "")

@@ -1,0 +1,71 @@
+// Messages for unexpected errors, and for a database that is full, damaged or from a newer release.
+import { assetPath, isInstallReplaced } from "../../assets.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import type { Folders } from "../base/folders.ts";
+
+export const UPGRADED =
+  "pitwall was upgraded while its engine ran. The new one takes over once the engine is idle, or after `pitwall engine stop`.";
+
+/** The message for an unexpected error, with its cause where that can be found. */
+export function explainError(error: unknown, { state, log }: Folders): string {
+  const known = toStorageFailure(error, `pitwall's store in ${state}`);
+  if (known instanceof Failure) return known.message;
+  return `pitwall met an error (${messageOf(error)}). ${isInstallReplaced() ? UPGRADED : `See ${log}.`}`;
+}
+
+/** Over a disk quota, SQLite reports only a failed write. */
+export function isDiskFull(error: unknown): boolean {
+  return /^(ENOSPC|EDQUOT|SQLITE_FULL|SQLITE_IOERR_(SHMSIZE|WRITE))$/.test(codeOf(error));
+}
+
+export function isDamage(error: unknown): boolean {
+  return /^SQLITE_(CORRUPT|NOTADB|IOERR_SHORT_READ)/.test(codeOf(error));
+}
+
+export function diskFull(place: string): string {
+  return `The disk that holds ${place} is full. Nothing that was recorded is lost. Free some space.`;
+}
+
+export function damaged(file: string, how: string): Failure {
+  return new Failure(
+    "failed",
+    `${file} is damaged (${how}). Restore it from a backup, or run \`pitwall engine repair\`, which keeps the file and copies out all that can be read.`,
+  );
+}
+
+export function fromNewerRelease(file: string, evidence: string): Failure {
+  return new Failure(
+    "usage",
+    `${file} was written by a newer pitwall (${evidence}). Upgrade pitwall. The file is untouched.`,
+  );
+}
+
+/** Turns an SQLite or disk-full error into a Failure. Any other error is returned as it is. */
+export function toStorageFailure(error: unknown, file: string): unknown {
+  if (isDiskFull(error)) return new Failure("failed", diskFull(file));
+  if (isDamage(error)) return damaged(file, messageOf(error));
+  if (!codeOf(error).startsWith("SQLITE_")) return nativeModuleFailure(error) ?? error;
+  return new Failure(
+    "failed",
+    `Cannot use ${file}: ${messageOf(error)}. Check its disk and its permissions.`,
+  );
+}
+
+/** SQLite's addon fits one major version of Node, and is missing where npm ran no install scripts. */
+export function nativeModuleFailure(error: unknown): Failure | undefined {
+  const message = messageOf(error);
+  const cause = /NODE_MODULE_VERSION|did not self-register|\.node: undefined symbol/.test(message)
+    ? `were built for another version of Node than this one (${process.versions.node})`
+    : message.includes("Could not locate the bindings file")
+      ? "were never built, as happens when npm runs no install scripts"
+      : undefined;
+  if (cause === undefined) return undefined;
+  return new Failure(
+    "usage",
+    `pitwall's native modules ${cause}. Install pitwall again, or run \`npm rebuild --ignore-scripts=false better-sqlite3 node-pty\` in ${assetPath()}.`,
+  );
+}
+
+function codeOf(error: unknown): string {
+  return error instanceof Error && "code" in error ? String(error.code) : "";
+}
