@@ -57,16 +57,22 @@ export interface Backend {
   pins?: Host["env"];
   /** How many sandboxes with this much memory fit into Docker's server or virtual machine. Without one, Infinity. */
   capacity(memoryBytes: number): number;
-  /** Where a sandbox sees this cache. */
+  /** Where a sandbox that names this cache writes its packages. */
   cachePath(cache: string): string;
+  /** Its sandboxes see the shared cache at SHARED_CACHE_PATH. */
+  sharesCaches?: boolean;
   /** Those that it keeps elsewhere than in the host's folder. */
   caches?: Caches;
   /** This engine's workspaces, whether a sandbox runs on them or not. */
   listWorkspaces(): Promise<string[]>;
   /** Stops any older sandbox on the same workspace first. */
   start(spec: SandboxSpec, options: StartOptions): Promise<Enclosure>;
+  /** With its private cache. */
   removeWorkspace(workspace: string): Promise<void>;
-  /** Where that is cheap, and both get the same path inside. `to` is new, and appears whole or not at all. */
+  /**
+   * Where that is cheap, and both get the same path inside. `to` is new, and appears whole, with a copy of the
+   * private cache, or not at all.
+   */
   copyWorkspace?: (from: string, to: string, signal: AbortSignal) => Promise<void>;
   /** Ends the sandboxes that a killed engine with the same folder left running, and keeps their workspaces. */
   stopLeftovers(): Promise<void>;

@@ -24,6 +24,7 @@ export function withLeases(backend: Backend, host: Host): Backend {
     ...backend,
     async start(spec, options) {
       if (spec.cache !== null) checkName(spec.cache, "cache");
+      if (spec.fillsCacheFrom !== undefined) checkName(spec.fillsCacheFrom, "workspace");
       return take(spec.workspace, () => backend.start(spec, options));
     },
     async removeWorkspace(workspace) {

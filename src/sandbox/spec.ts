@@ -1,5 +1,6 @@
-/** Where the shared cache is inside every sandbox that isolates. */
+/** Where the workspace's private cache is inside every sandbox that isolates. */
 export const CACHE_PATH = "/cache";
+export const SHARED_CACHE_PATH = "/shared-cache";
 
 /** For the backends that run images. Each must end up with bash and git. */
 export type ImageSource =
@@ -45,8 +46,13 @@ export interface SandboxSpec extends Quotas {
   /** The workspace is only a copy, and need not outlive the sandbox. */
   disposable?: boolean;
   image: ImageSource;
-  /** Sandboxes with the same name here share one writable folder, which outlives them. */
+  /**
+   * Names a shared cache, which is read-only and outlives the sandbox. With it comes a private one, which goes with
+   * the workspace. A backend that does not isolate has only the shared one, and it is writable.
+   */
   cache: string | null;
+  /** The sandbox gets this other workspace's private cache in place of its own, and may write to the shared one. */
+  fillsCacheFrom?: string;
   services: Service[];
   /** Variables to set inside. Nothing else is inherited. */
   env: Record<string, string>;

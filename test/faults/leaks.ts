@@ -54,6 +54,7 @@ export function strayFiles({ home, repo, env }, state) {
   const isScratch = (name) => /\.lock$|(^|\/)tmp_|^[^/]+\/store\.git\./.test(name);
   return [
     ...inside(path.join(home, "sandboxes", "workspaces"), (name) => !owned.has(name)),
+    ...inside(path.join(home, "sandboxes", "private-caches"), (name) => !owned.has(name)),
     ...inside(path.join(home, "sandboxes", "running")),
     ...inside(path.join(home, "projects"), isScratch, { recursive: true }),
     ...inside(path.join(repo, ".git"), isScratch, { recursive: true }),

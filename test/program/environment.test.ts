@@ -129,18 +129,6 @@ describe.each(backends)("on %s", (backend) => {
     );
   });
 
-  test("a project's agents share a cache, which its checks do not see", async () => {
-    const world = await createWorld({
-      backend,
-      plays: { "Fill it": [bash("echo cached > /cache/probe")], "Read it": [bash("cat /cache/probe")] },
-    });
-    await world.json("run", "Fill it");
-    expect(await world.json("run", "Read it", "--check", "test ! -e /cache/probe")).toMatchObject({
-      verified: true,
-    });
-    expect(world.heard("t2")).toBe("cached\n");
-  });
-
   test("a sandbox that dies is replaced, with the workspace kept", async () => {
     const endEverything =
       'for p in /proc/[0-9]*; do [ "${p##*/}" = $$ ] || kill -9 "${p##*/}"; done; sleep 600';

@@ -40,7 +40,7 @@ test("a pod has the quotas and the settings, and neither a token nor a variable"
     name: "p",
     image: "i:1",
     labels: {},
-    claims: { workspace: "w", cache: null },
+    claims: { workspace: "w", cache: null, sharedCache: null },
   });
   const resources = {
     requests: { cpu: "375m", memory: "1024Mi" },
@@ -163,4 +163,21 @@ test("kubeconfigs merge as for kubectl, and a task stays where it started", () =
   expect(find({ HOME: folder }).detail).toBe(`there is no kubeconfig at ${folder}/.kube/config`);
   writeFileSync(a, "users:\n- token: hush\n  [broken");
   expect(find({ KUBECONFIG: a }).detail).toMatch(/^(?![^]*hush).* is not a kubeconfig/);
+});
+
+test.for([
+  [undefined, true],
+  ["other", false],
+])("a pod that fills the shared cache from %s mounts it read-only: %s", ([fillsCacheFrom, readOnly]) => {
+  const claims = { workspace: null, cache: "own", sharedCache: "ours" };
+  const plan = { name: "p", image: "i:1", labels: {}, claims };
+  const { spec } = podFor(specFor({ cache: "project", fillsCacheFrom }), settingsFrom({}), plan);
+  expect(spec.containers[0].volumeMounts.filter(({ name }) => name.includes("cache"))).toEqual([
+    { name: "cache", mountPath: "/cache", subPath: "files" },
+    { name: "shared-cache", mountPath: "/shared-cache", subPath: "files", readOnly },
+  ]);
+  expect(spec.volumes.filter(({ name }) => name.includes("cache"))).toEqual([
+    { name: "cache", persistentVolumeClaim: { claimName: "own" } },
+    { name: "shared-cache", persistentVolumeClaim: { claimName: "ours" } },
+  ]);
 });

@@ -54,19 +54,26 @@ describe.each(variants)("workspaces on $title", (variant) => {
     expect(await backend.listWorkspaces()).toEqual([]);
   });
 
-  test("share a cache by its name, which outlives them", async () => {
+  test.runIf(variant.name !== "none")("have a private cache, and can only read the shared one", async () => {
     const { backend, open } = await engineOn(variant);
-    const using = (workspace: string, cache: string) =>
-      open({ workspace, cache, env: { CACHE: backend.cachePath(cache) } });
-    const [first, second, other] = await Promise.all([
-      using("a", "ours"),
-      using("b", "ours"),
-      using("c", "theirs"),
-    ]);
-    await first.run('echo package >"$CACHE/file"');
+    const first = await open({ workspace: "a", cache: "ours" });
+    await first.run("echo package >/cache/file");
+    const filler = await open({ workspace: "filler", cache: "ours", fillsCacheFrom: "a", disposable: true });
+    await filler.run("cp /cache/file /shared-cache/");
+    await backend.removeWorkspace("filler");
+
+    const second = await open({ workspace: "b", cache: "ours" });
+    expect(await second.output("echo changed >/shared-cache/file")).toContain("Read-only file system");
+    expect(await second.output("ls -A /cache; cat /shared-cache/file")).toBe("package\n");
+    await backend.removeWorkspace("b");
+    const other = await open({ workspace: "c", cache: "theirs" });
+    expect(await other.output("ls -A /shared-cache")).toBe("");
+    await backend.removeWorkspace("c");
+
+    await first.stop();
+    expect(await (await open({ workspace: "a", cache: "ours" })).output("ls /cache")).toBe("file\n");
     await backend.removeWorkspace("a");
-    expect(await second.output('cat "$CACHE/file"')).toBe("package\n");
-    expect(await other.output('ls -A "$CACHE"')).toBe("");
+    expect(await (await open({ workspace: "a", cache: "ours" })).output("ls /cache")).toBe("");
     await expect(open({ cache: "../up" })).rejects.toThrow(/cannot name a cache/);
   });
 

@@ -41,9 +41,7 @@ describe.each(isolating)("a person who is not root, on $title", (variant) => {
 
     const left = readdirSync(host.folder, { recursive: true }).filter((name) => name.includes("/"));
     expect(left.map((name) => [name, statSync(path.join(host.folder, name)).uid])).toEqual(
-      variant.dockerWorkspaces === "volume"
-        ? []
-        : ["caches/project", "caches/project/file"].map((name) => [name, uid]),
+      variant.dockerWorkspaces === "volume" ? [] : [["caches/project", uid]],
     );
   });
 

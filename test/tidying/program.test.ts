@@ -118,24 +118,24 @@ test.for(await availableBackends())(
     const fill = "head -c 3000000 /dev/urandom > junk; mkdir -p $npm_config_cache; cp junk $npm_config_cache";
     const world = await createWorld({
       backend,
-      config: { sandbox: { workspaces: "volume" } },
+      config: { setup: fill, sandbox: { workspaces: "volume" } },
       files: { ".gitignore": "junk\n", "a.js": "function hello() {}\n" },
-      plays: { fill: [bash(fill)] },
+      plays: { fill: [bash("ls")] },
     });
     const engine = direct(world);
     await engine.run("fill");
     await engine.request("search", { query: "hello" });
     const megabytes = ({ removed }) => removed.map(({ what, bytes }) => [what, Math.floor(bytes / 1e6)]);
     expect((await world.pitwall(["gc", "--dry-run"])).stdout).toMatch(
-      /^Would remove t1's workspace \(3\.\d MB\)\.\nThat would free 3\.\d MB\.\n$/,
+      /^Would remove t1's workspace \(6\.\d MB\)\.\nThat would free 6\.\d MB\.\n$/,
     );
 
     rmSync(world.repo, { recursive: true });
     const gc = async (...flags) =>
       JSON.parse((await world.pitwall(["gc", "--json", ...flags], { cwd: world.folder })).stdout);
     const all = [
-      ["t1's workspace", 3],
-      [`the agents' package cache for ${world.repo}`, 3],
+      ["t1's workspace", 6],
+      [`the shared package cache for ${world.repo}`, 3],
       [`the search index of ${world.repo}`, 0],
     ];
     expect(megabytes(await gc("--dry-run"))).toEqual(all);

@@ -8,6 +8,7 @@ import { discoverNetwork, type NetworkSettings } from "../services/network/setti
 import { rememberSecrets } from "../services/secrets/remembered.ts";
 import { settingsAt } from "../services/settings.ts";
 import { keysOf, withoutKeys } from "./model-keys.ts";
+import { cacheName } from "./package-cache.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
@@ -46,8 +47,7 @@ export async function gatherProvisions(
   for (const secret of network?.secrets ?? []) secrets.learn("password", secret);
   await rememberSecrets(secrets, store, handle.root.id);
 
-  // Checks have a cache of their own, so that what an agent does to its cache cannot change a verdict.
-  const cache = `${project.id}-${purpose}`;
+  const cache = cacheName(project.id, backend, purpose);
   // Test runners that see a terminal would otherwise go into watch mode.
   const unattended = purpose === "check" && { CI: "true" };
   const env = {

@@ -7,10 +7,10 @@ import { openSandbox } from "../../sandbox/open.ts";
 import { Pool } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
-import { linkCaches } from "../services/environment/variables.ts";
 import { hostOf } from "./host.ts";
 import type { LiveBoard } from "./live.ts";
 import { connectNetwork } from "./network.ts";
+import { hasNewPackages, prepareCache, shareCache } from "./package-cache.ts";
 import { Ahead } from "./prewarm/ahead.ts";
 import { gatherProvisions } from "./provisions.ts";
 import { watchDisk } from "./quotas.ts";
@@ -83,7 +83,7 @@ export class Sandboxes {
       watchDisk(handle, sandbox);
       sandbox.onDiskFull(() => void this.dropAhead());
       try {
-        if (spec.cache !== null) await linkCaches(sandbox.control, backend.cachePath(spec.cache));
+        await prepareCache(sandbox.control, backend, spec, warm && !setUp ? "unused" : "used", signal);
         if (network) await connectNetwork(handle, sandbox, network);
       } catch (error) {
         await sandbox.stop();
@@ -108,6 +108,19 @@ export class Sandboxes {
 
   isProven(handle: TaskHandle): boolean {
     return this.#proven.has(kindOf(handle));
+  }
+
+  /** Gives what the set-up has downloaded in this handle's sandbox to the project's later tasks and checks. */
+  async sharePackages(handle: TaskHandle, { control }: Sandbox, signal: AbortSignal): Promise<void> {
+    const { task, execution } = handle;
+    const backend = await this.backend(task.binding.sandbox);
+    if (execution.workspaceName === null || !(await hasNewPackages(control, backend))) return;
+    const { spec } = await gatherProvisions(handle, backend, "agent");
+    this.live.progress(task.id, "Keeping the downloaded packages for the next tasks");
+    await shareCache(backend, spec, execution.workspaceName, signal).finally(() =>
+      this.live.progress(task.id, null),
+    );
+    this.spare.updateCache();
   }
 
   async keepSeed(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {

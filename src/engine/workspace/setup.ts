@@ -1,7 +1,8 @@
+import { isRoot } from "../../protocol/kinds.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import { hasRoomAhead } from "./prewarm/room.ts";
-import { watchSetUp } from "./prewarm/seed.ts";
 import { markSetUp } from "./left-out.ts";
+import { hasRoomAhead } from "./prewarm/room.ts";
+import { isUntouched, watchSetUp } from "./prewarm/seed.ts";
 import { INTERRUPTED, runProjectCommand } from "./project-command.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -17,12 +18,22 @@ export async function runSetup(
   const { journal, clock, sandboxes } = handle;
   const startedAt = clock.now();
   journal.append({ type: "setup.started", ...handle.ids, command });
+  const isOfBase = handle.execution.checkpoint === null;
   const mayBeCopied = await watchSetUp(handle, sandbox.control);
   let verdict = INTERRUPTED;
   try {
     verdict = await runProjectCommand(handle, sandbox, command, signal);
   } finally {
     const { outcome, exitCode, report } = verdict;
+    if (verdict.outcome === "passed" && isOfBase)
+      // In the workspace's turn, so that nobody attaches meanwhile. After a failure, later tasks only download more.
+      await handle.workspace.lock
+        .run(async () => {
+          if (await isPersonsOwn(handle, command)) await sandboxes.sharePackages(handle, sandbox, signal);
+        })
+        .catch(
+          (error: unknown) => signal.aborted || console.error("Could not share the package cache:", error),
+        );
     journal.append(
       { type: "setup.finished", ...handle.ids, outcome, exitCode, body: journal.blobs.put(report) },
       ...(outcome === "failed" ? [handle.message(`The project's set-up command failed:\n${report}`)] : []),
@@ -37,6 +48,19 @@ export async function runSetup(
     // Without a seed, the next task only waits longer.
     .catch(() => undefined);
   sandboxes.setUpAhead(handle);
+}
+
+/**
+ * Whether all that has run in the workspace is the person's own command, on a commit that their checkout builds on.
+ * A pull request, another task's work and a task's branch that they only look at are somebody else's code.
+ */
+async function isPersonsOwn(handle: TaskHandle, command: string): Promise<boolean> {
+  const { base, binding, project } = handle.task;
+  if (!isRoot(handle.task) || command !== binding.setup || !isUntouched(handle)) return false;
+  const tasks = Object.values(handle.journal.state.tasks);
+  if (tasks.some((task) => task.project === project && task.branch === base.branch)) return false;
+  const start = base.includesUncommitted ? await handle.store.resolve(`${base.commit}^`) : base.commit;
+  return start !== null && handle.repo.isAncestor(start, "HEAD");
 }
 
 /** Records a set-up that had passed before the task began. */

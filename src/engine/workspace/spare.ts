@@ -2,13 +2,14 @@ import { randomUUID } from "node:crypto";
 import type { Backend } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { prepareCache } from "./package-cache.ts";
 import type { Provisions } from "./provisions.ts";
 
 type Spec = Provisions["spec"];
 
 interface Warm {
   backend: Backend;
-  spec: string;
+  spec: Spec;
   workspace: string;
   /** Null when it failed to start or has died. */
   sandbox: Promise<Sandbox | null>;
@@ -40,8 +41,20 @@ export class Spare {
     const sandbox = openSandbox(backend, { ...spec, workspace }, { onProgress: () => undefined }).catch(
       () => null,
     );
-    const warm = (this.#warm = { backend, spec: JSON.stringify(spec), workspace, sandbox });
+    const warm = (this.#warm = { backend, spec, workspace, sandbox });
     void sandbox.then((started) => started?.closed).then(() => (warm.sandbox = Promise.resolve(null)));
+    this.updateCache();
+  }
+
+  /** Copies the shared cache now, so that the task which takes the sandbox does not wait for that. */
+  updateCache(): void {
+    const warm = this.#warm;
+    void warm?.sandbox
+      .then(async (sandbox) => {
+        if (sandbox && this.#warm === warm)
+          await prepareCache(sandbox.control, warm.backend, warm.spec, "unused");
+      })
+      .catch(() => undefined);
   }
 
   /** Lets go of the cache that it has mounted. The next task prepares another. */
@@ -58,7 +71,7 @@ export class Spare {
 }
 
 function fits(warm: Warm, backend: Backend, spec: Spec): boolean {
-  return warm.backend === backend && warm.spec === JSON.stringify(spec);
+  return warm.backend === backend && JSON.stringify(warm.spec) === JSON.stringify(spec);
 }
 
 async function dispose({ backend, workspace, sandbox }: Warm): Promise<void> {

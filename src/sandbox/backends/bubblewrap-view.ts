@@ -4,8 +4,7 @@ import path from "node:path";
 import { HOME_PATH, type Host, SCRATCH_PATH } from "../backend.ts";
 import type { Group } from "../quotas/grouping.ts";
 import { WORKSPACE_PATH } from "../sandbox.ts";
-import { CACHE_PATH } from "../spec.ts";
-import type { RunFolders } from "./folders.ts";
+import type { FolderMount, RunFolders } from "./folders.ts";
 import { findToolchains, isWithin, privateFolders, SYSTEM_FOLDERS } from "./toolchains.ts";
 
 export const ISOLATION = [
@@ -38,7 +37,7 @@ export function systemMounts(): string[] {
 /** The host's folders that belong to one sandbox. */
 interface Places {
   workspace: string;
-  cache: string | null;
+  caches: FolderMount[];
   cgroups: Group["folders"];
   folders: RunFolders;
 }
@@ -46,7 +45,7 @@ interface Places {
 /** The file system that one sandbox sees, as bwrap's options, and the variables that go with it. */
 export async function sandboxView(
   host: Host,
-  { workspace, cache, cgroups, folders }: Places,
+  { workspace, caches, cgroups, folders }: Places,
 ): Promise<{ mounts: string[]; env: Record<string, string> }> {
   const toolchains = findToolchains(host);
   const covered = [...SOURCE_FOLDERS, ...privateFolders(host)].filter(
@@ -60,7 +59,7 @@ export async function sandboxView(
     ...["--bind", folders.tmp, "/tmp", "--bind", folders.tmp, "/var/tmp"],
     ...toolchains.visible.flatMap(readOnly),
     ...["--bind", workspace, WORKSPACE_PATH, "--chdir", WORKSPACE_PATH],
-    ...(cache ? ["--bind", cache, CACHE_PATH] : []),
+    ...caches.flatMap((cache) => [cache.readOnly ? "--ro-bind" : "--bind", cache.outside, cache.inside]),
     ...cgroups.flatMap(({ outside, inside }) => ["--ro-bind", outside, inside]),
     ...["--bind", folders.tmp, "/dev/shm"],
     // These are RAM, and would otherwise be writable without limit.

@@ -20,7 +20,7 @@ import { ISOLATION, sandboxView, systemMounts } from "./bubblewrap-view.ts";
 import {
   copyWorkspaceFolder,
   listWorkspaceFolders,
-  makeCacheFolder,
+  makeCacheMounts,
   makeRunFolders,
   makeWorkspaceFolder,
   removeRunFolders,
@@ -72,6 +72,7 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
     limits: confinement.limits,
     capacity: () => Infinity,
     cachePath: () => CACHE_PATH,
+    sharesCaches: true,
     listWorkspaces: () => listWorkspaceFolders(host),
     start: (spec) => start(bwrap, confinement, host, spec),
     removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),
@@ -92,13 +93,13 @@ async function start(
     throw new SandboxError("A variable for the sandbox cannot contain a NUL character.");
   }
   const workspace = await makeWorkspaceFolder(host, spec.workspace);
-  const cache = spec.cache && (await makeCacheFolder(host, spec.cache));
+  const caches = await makeCacheMounts(host, spec);
   const folders = await makeRunFolders(host);
   let group: Group | undefined;
   const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);
   try {
     group = await confinement.grouping?.make(spec);
-    const view = await sandboxView(host, { workspace, cache, folders, cgroups: group?.folders ?? [] });
+    const view = await sandboxView(host, { workspace, caches, folders, cgroups: group?.folders ?? [] });
     const env = Object.entries({ ...view.env, HOME: HOME_PATH, ...spec.env });
     const options = [...ISOLATION, ...view.mounts, ...env.flatMap((pair) => ["--setenv", ...pair])];
     // The options go through a pipe (8), so that the variables never show in the host's process list.

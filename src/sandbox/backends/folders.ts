@@ -1,9 +1,11 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
 import type { Host } from "../backend.ts";
+import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../spec.ts";
 
 /** The folders that one sandbox has for as long as it runs. */
 export interface RunFolders {
@@ -13,10 +15,19 @@ export interface RunFolders {
   scratch: string;
 }
 
+export interface FolderMount {
+  outside: string;
+  inside: string;
+  readOnly: boolean;
+}
+
 const inUse = new Set<string>();
 
 const workspaceFolder = (host: Host, workspace: string): string =>
   path.resolve(host.folder, "workspaces", workspace);
+
+export const privateCacheFolder = (host: Host, workspace: string): string =>
+  path.resolve(host.folder, "private-caches", workspace);
 
 const runsFolder = (host: Host): string => path.resolve(host.folder, "running");
 
@@ -28,6 +39,19 @@ export function makeCacheFolder(host: Host, cache: string): Promise<string> {
   return makeOutOfSight(cacheFolder(host, cache));
 }
 
+export async function makeCacheMounts(host: Host, spec: SandboxSpec): Promise<FolderMount[]> {
+  const { cache, workspace, fillsCacheFrom } = spec;
+  if (cache === null) return [];
+  const [own, shared] = await Promise.all([
+    makeOutOfSight(privateCacheFolder(host, fillsCacheFrom ?? workspace)),
+    makeCacheFolder(host, cache),
+  ]);
+  return [
+    { outside: own, inside: CACHE_PATH, readOnly: false },
+    { outside: shared, inside: SHARED_CACHE_PATH, readOnly: fillsCacheFrom === undefined },
+  ];
+}
+
 export function listWorkspaceFolders(host: Host): Promise<string[]> {
   return readdir(path.resolve(host.folder, "workspaces")).catch(() => []);
 }
@@ -36,9 +60,13 @@ export function cacheFolder(host: Host, cache: string): string {
   return path.resolve(host.folder, "caches", cache);
 }
 
-/** Moved away first: half of one, left by a crash, could not be told from somebody's work. */
 export async function removeWorkspaceFolder(host: Host, workspace: string): Promise<void> {
-  const folder = workspaceFolder(host, workspace);
+  await removeWhole(host, privateCacheFolder(host, workspace));
+  await removeWhole(host, workspaceFolder(host, workspace));
+}
+
+/** Moved away first: half of one, left by a crash, could not be told from somebody's work. */
+async function removeWhole(host: Host, folder: string): Promise<void> {
   const away = path.join(runsFolder(host), `removed-${randomUUID()}`);
   inUse.add(away);
   // A full disk, or a folder that is read-only, may refuse the move.
@@ -59,9 +87,13 @@ export async function copyWorkspaceFolder(
   signal.throwIfAborted();
   const root = await makeRunRoot(host);
   try {
-    const copy = path.join(root, "copy");
-    await promisify(execFile)("/bin/cp", ["-a", workspaceFolder(host, from), copy], { signal });
-    await rename(copy, workspaceFolder(host, to));
+    // An installed tree may point into its cache, as Yarn's does.
+    const hasCache = existsSync(privateCacheFolder(host, from));
+    for (const folderOf of hasCache ? [privateCacheFolder, workspaceFolder] : [workspaceFolder]) {
+      const copy = path.join(root, "copy");
+      await promisify(execFile)("/bin/cp", ["-a", folderOf(host, from), copy], { signal });
+      await rename(copy, folderOf(host, to));
+    }
   } finally {
     await removeRunFolders({ root });
   }

@@ -1,12 +1,12 @@
-import { mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import path from "node:path";
-import { removeStaleRunFolders } from "../../../sandbox/backends/folders.ts";
-import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
+import { privateCacheFolder, removeStaleRunFolders } from "../../../sandbox/backends/folders.ts";
 import type { Engine } from "../../server/engine.ts";
 import type { Journal } from "../../services/journal/journal.ts";
-import { isUntaken } from "../../workspace/prewarm/untaken.ts";
+import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
 import { hostOf } from "../../workspace/host.ts";
+import { isUntaken } from "../../workspace/prewarm/untaken.ts";
 
 /**
  * Clears away what a killed engine left in the state folder, and nothing that could hold work.
@@ -28,6 +28,15 @@ export function sweepLeftovers({ folders, journal }: Engine): void {
       }
     } catch (error) {
       console.error(`Could not clear ${folder} away:`, error);
+    }
+  }
+  for (const name of namesIn(privateCacheFolder(host, ""))) {
+    if (existsSync(path.join(workspaces, name))) continue;
+    try {
+      mkdirSync(running, { recursive: true, mode: 0o700 });
+      renameSync(privateCacheFolder(host, name), path.join(running, `cache-${name}-${process.pid}`));
+    } catch (error) {
+      console.error(`Could not clear the cache of ${name} away:`, error);
     }
   }
   const scratch = namesIn(path.join(folders.state, "projects")).flatMap((project) =>

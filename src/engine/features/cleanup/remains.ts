@@ -19,17 +19,21 @@ export async function* remainsOfGoneProjects(engine: Engine, backends: Backend[]
   const busy = new Set(Object.values(tasks).flatMap((task) => (isFinished(task.state) ? [] : task.project)));
   const gone = Object.values(projects).filter(({ id, root }) => !busy.has(id) && isGone(root));
   const local = folderCaches(hostOf(engine.folders.state, { hostEnv: {}, workspaces: "auto" }));
-  for (const caches of gone.length > 0
-    ? [local, ...backends.flatMap((backend) => backend.caches ?? [])]
-    : []) {
+  for (const caches of [local, ...backends.flatMap((backend) => backend.caches ?? [])]) {
     for (const name of await caches.list()) {
-      const project = gone.find(({ id }) => name.startsWith(`${id}-`));
-      if (!project) continue;
+      const project = Object.values(projects).find(({ id }) => name.startsWith(`${id}-`));
+      const kind = name.slice((project?.id.length ?? 0) + 1);
+      // Agents and their code could write to these, so nothing reads them any more.
+      const isOld = kind === "agent" || kind === "check";
+      if (!project || !(isOld || gone.includes(project))) continue;
       yield {
-        what: `the ${name.slice(project.id.length + 1)}s' package cache for ${project.root}`,
+        what: `the ${isOld ? `${kind}s' old` : kind} package cache for ${project.root}`,
         bytes: await caches.measure(name),
         risk: null,
-        remove: () => engine.sandboxes.dropUnused().then(() => caches.remove(name)),
+        async remove() {
+          if (!isOld) await engine.sandboxes.dropUnused();
+          await caches.remove(name);
+        },
       };
     }
   }

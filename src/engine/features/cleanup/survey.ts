@@ -1,9 +1,13 @@
 import { messageOf } from "../../../protocol/failure.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
+import { CACHE_PATH } from "../../../sandbox/spec.ts";
 import type { Job } from "../../tasks/job.ts";
 import { workOutside } from "../../workspace/clone.ts";
+import { VERSION_FILE } from "../../workspace/package-cache.ts";
 
 const MEASURING_MS = 5 * 60_000;
+/** With the private package cache, where there is one, since that goes too. */
+const MEASURE = `[[ -f ${VERSION_FILE} ]] && set -- ${CACHE_PATH}; du -skxc . "$@" | tail -n 1`;
 
 export interface Survey {
   bytes: number | null;
@@ -28,7 +32,7 @@ export async function surveyWorkspace(job: Job): Promise<Survey> {
 
 /** Measured from within, which is the same for a folder, a volume and a pod. */
 export async function sizeInside(control: Control): Promise<number | null> {
-  const measured = await control.run("du -skx .", { timeoutMs: MEASURING_MS }).catch(() => null);
+  const measured = await control.run(MEASURE, { timeoutMs: MEASURING_MS }).catch(() => null);
   const kilobytes = parseInt(measured?.stdout.toString() ?? "");
   return Number.isNaN(kilobytes) ? null : kilobytes * 1024;
 }

@@ -1,5 +1,4 @@
 import path from "node:path";
-import type { Control } from "../../../sandbox/sandbox.ts";
 
 /** Variables that make every stack's tools work unattended. */
 export function stackEnv(): Record<string, string> {
@@ -20,7 +19,7 @@ export function stackEnv(): Record<string, string> {
   };
 }
 
-/** Points package managers into the shared cache. `linkCaches` does it for those that take no variable. */
+/** Points package managers into the cache. `LINK_CACHES` does it for those that take no variable. */
 export function cacheEnv(cachePath: string): Record<string, string> {
   const at = (name: string): string => path.posix.join(cachePath, name);
   return {
@@ -42,12 +41,8 @@ export function cacheEnv(cachePath: string): Record<string, string> {
 }
 
 // CARGO_HOME would move cargo's config along with its downloads. npm warns of the variable that pnpm 10 reads.
-const LINK_CACHES = `
+/** Once for each sandbox, as its home folder starts empty. If this fails, the tools only download more. */
+export const LINK_CACHES = `
   mkdir -p "$1"/cargo/{registry,git} ~/.cargo ~/.config/pnpm
   ln -sf "$1"/cargo/{registry,git,.package-cache,.package-cache-mutate} ~/.cargo/
   echo "store-dir=$1/pnpm" > ~/.config/pnpm/rc`;
-
-/** Once for each sandbox, as its home folder starts empty. If this fails, the tools only download more. */
-export async function linkCaches(control: Control, cachePath: string): Promise<void> {
-  await control.run(LINK_CACHES, { args: [cachePath] });
-}

@@ -2,13 +2,13 @@ import type { Backend } from "../../../sandbox/backend.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
-import { linkCaches } from "../../services/environment/variables.ts";
-import { connectNetwork } from "../network.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import type { TaskHandle } from "../task-handle.ts";
+import { connectNetwork } from "../network.ts";
+import { prepareCache } from "../package-cache.ts";
 import { runProjectCommand } from "../project-command.ts";
 import type { Provisions } from "../provisions.ts";
+import type { TaskHandle } from "../task-handle.ts";
 import type { Seed } from "./seed.ts";
 import { AHEAD_BRANCH } from "./untaken.ts";
 
@@ -38,7 +38,7 @@ export async function setUpAfresh(
   const { control } = sandbox;
   let isSettingUp = true;
   sandbox.onDiskFull(() => void (isSettingUp && sandbox.stop()));
-  if (spec.cache !== null) await linkCaches(control, place.backend.cachePath(spec.cache));
+  await prepareCache(control, place.backend, spec, "unused", place.signal);
   if (network) await connectNetwork(handle, sandbox, network, { asks: false });
   const head = task.base.commit;
   await cloneInto(control, store, {

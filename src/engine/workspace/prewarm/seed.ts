@@ -33,7 +33,7 @@ export class Seed {
   readonly origin: Origin;
   /** What the set-up printed. */
   readonly report: string;
-  /** Resolves once the job may use its workspace again, and rejects if that did not stay untouched until then. */
+  /** Resolves once the handle may use its workspace again, and rejects if that did not stay untouched until then. */
   readonly copied: Promise<void>;
   /** Resolves once it may be copied from. */
   readonly planted: Promise<void>;
@@ -97,7 +97,7 @@ export async function watchSetUp(handle: TaskHandle, control: Control): Promise<
 }
 
 /** Nothing but one run of the set-up has changed its files. A checkpoint, as for a diff, only reads them. */
-function isUntouched({ journal, execution, task }: TaskHandle): boolean {
+export function isUntouched({ journal, execution, task }: TaskHandle): boolean {
   return (
     execution.session === null &&
     journal.eventsOfType(task.id, "workspace.reset").length === 0 &&

@@ -44,6 +44,7 @@ export async function probeDocker(host: Host): Promise<Probe> {
         ? Math.max(1, Math.floor((info.MemTotal - VM_OVERHEAD_BYTES) / memoryBytes))
         : Infinity,
     cachePath: () => CACHE_PATH,
+    sharesCaches: true,
     caches: volumeCaches(docker, host),
     start: (spec, options) =>
       explained("start the sandbox", start(engine, host, spec, options), options.signal),

@@ -104,7 +104,9 @@ async function furnish(
   { uid, gid }: DockerEngine["user"],
   mounts: MountSettings[],
 ): Promise<void> {
-  const volumes = mounts.filter(({ Type }) => Type === "volume").map(({ Target }) => Target);
+  const volumes = mounts
+    .filter(({ Type, ReadOnly }) => Type === "volume" && !ReadOnly)
+    .map(({ Target }) => Target);
   const folders = [HOME_PATH, SCRATCH_PATH, ...volumes];
   const entries: TarEntry[] = folders.map((folder) => ({ name: `${folder.slice(1)}/`, uid, gid }));
 

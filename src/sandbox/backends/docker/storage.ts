@@ -1,12 +1,12 @@
 import type { MountSettings } from "dockerode";
 import type { Host } from "../../backend.ts";
 import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
-import { CACHE_PATH, type SandboxSpec } from "../../spec.ts";
+import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../spec.ts";
 import { type DockerEngine, unlessMissing } from "./client.ts";
 import { engineId } from "./identity.ts";
 import {
   listWorkspaceFolders,
-  makeCacheFolder,
+  makeCacheMounts,
   makeWorkspaceFolder,
   removeWorkspaceFolder,
 } from "../folders.ts";
@@ -39,7 +39,8 @@ export class DockerStorage {
     return dockerWorkspaces === "folder" || (dockerWorkspaces === "auto" && this.engine.sharesFolders);
   }
 
-  async mountsFor({ workspace, cache }: SandboxSpec): Promise<MountSettings[]> {
+  async mountsFor(spec: SandboxSpec): Promise<MountSettings[]> {
+    const { workspace, cache, fillsCacheFrom } = spec;
     const { host } = this;
     if (host.dockerWorkspaces === "folder" && this.engine.isRemote) {
       throw new SandboxError(
@@ -49,12 +50,19 @@ export class DockerStorage {
     if (this.usesFolders) {
       const bind = (Source: string, Target: string): MountSettings => ({ Type: "bind", Source, Target });
       const mounts = [bind(await makeWorkspaceFolder(host, workspace), WORKSPACE_PATH)];
-      return cache ? [...mounts, bind(await makeCacheFolder(host, cache), CACHE_PATH)] : mounts;
+      for (const { outside, inside, readOnly } of await makeCacheMounts(host, spec))
+        mounts.push({ ...bind(outside, inside), ReadOnly: readOnly });
+      return mounts;
     }
     const mounts = [await this.volume(this.volumeName(workspace), WORKSPACE_PATH, labelsOf(host, workspace))];
     if (!cache) return mounts;
     const labels = { ...labelsOf(host), [CACHE_LABEL]: cache };
-    return [...mounts, await this.volume(`pitwall-cache-${engineId(host)}-${cache}`, CACHE_PATH, labels)];
+    const owner = fillsCacheFrom ?? workspace;
+    const [own, shared] = await Promise.all([
+      this.volume(this.privateCacheName(owner), CACHE_PATH, labelsOf(host, owner)),
+      this.volume(`pitwall-cache-${engineId(host)}-${cache}`, SHARED_CACHE_PATH, labels),
+    ]);
+    return [...mounts, own, { ...shared, ReadOnly: fillsCacheFrom === undefined }];
   }
 
   async listWorkspaces(): Promise<string[]> {
@@ -68,12 +76,17 @@ export class DockerStorage {
   }
 
   async removeWorkspace(workspace: string): Promise<void> {
-    await this.engine.docker.getVolume(this.volumeName(workspace)).remove().catch(unlessMissing);
+    for (const volume of [this.privateCacheName(workspace), this.volumeName(workspace)])
+      await this.engine.docker.getVolume(volume).remove().catch(unlessMissing);
     await removeWorkspaceFolder(this.host, workspace);
   }
 
   private volumeName(workspace: string): string {
     return `pitwall-${engineId(this.host)}-${workspace}`;
+  }
+
+  private privateCacheName(workspace: string): string {
+    return `pitwall-private-cache-${engineId(this.host)}-${workspace}`;
   }
 
   private async volume(Name: string, Target: string, Labels: Labels): Promise<MountSettings> {

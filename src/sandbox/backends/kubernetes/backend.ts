@@ -48,6 +48,7 @@ export async function probeKubernetes(host: Host): Promise<Probe> {
     reservesRoom: true,
     capacity: () => Infinity,
     cachePath: () => CACHE_PATH,
+    sharesCaches: settings.cacheStorageClass !== null,
     start: (spec, options) => explained("start the sandbox", startPod(site(), spec, options), options.signal),
     listWorkspaces: () => explained("list the workspaces", claims().listWorkspaces()),
     removeWorkspace: (workspace) => explained("remove the workspace", removeWorkspace(workspace)),

@@ -22,7 +22,7 @@ export class Claims {
     const storage = `${Math.ceil((spec.diskBytes + 2 * FREE_SPACE_FLOOR) / 2 ** 30)}Gi`;
     const resources = { requests: { storage } };
     const labels = labelsOf(this.engine);
-    const claims: PodPlan["claims"] = { workspace: null, cache: null };
+    const claims: PodPlan["claims"] = { workspace: null, cache: null, sharedCache: null };
     if (persistent && !spec.disposable) {
       const name = (claims.workspace = claimName(this.engine, "workspace", spec.workspace));
       const metadata = { name, labels, annotations: { [WORKSPACE_KEY]: spec.workspace } };
@@ -34,9 +34,16 @@ export class Claims {
       await this.ensure(name, { metadata, spec: wanted }, options);
     }
     if (spec.cache !== null && cacheStorageClass !== null) {
-      const name = (claims.cache = claimName(this.engine, "cache", spec.cache));
+      const name = (claims.sharedCache = claimName(this.engine, "cache", spec.cache));
       const wanted = { resources, accessModes: ["ReadWriteMany"], storageClassName: cacheStorageClass };
       await this.ensure(name, { metadata: { name, labels }, spec: wanted }, options);
+      // A claim, since the pod that fills the shared cache mounts it too. A check's goes with its pod.
+      const owner = spec.fillsCacheFrom ?? (spec.disposable ? null : spec.workspace);
+      if (owner !== null) {
+        const own = (claims.cache = claimName(this.engine, "private-cache", owner));
+        const metadata = { name: own, labels, annotations: { [WORKSPACE_KEY]: owner } };
+        await this.ensure(own, { metadata, spec: wanted }, options);
+      }
     }
     return claims;
   }
@@ -45,16 +52,19 @@ export class Claims {
     const { items } = await this.cluster.ask((core, where) =>
       core.listNamespacedPersistentVolumeClaim({ ...where, ...selecting(labelsOf(this.engine)) }),
     );
-    return items
+    const names = items
       .filter(({ metadata }) => !metadata?.deletionTimestamp)
       .flatMap(({ metadata }) => metadata?.annotations?.[WORKSPACE_KEY] ?? []);
+    return [...new Set(names)];
   }
 
   async removeWorkspace(workspace: string): Promise<void> {
-    const name = claimName(this.engine, "workspace", workspace);
-    await this.cluster
-      .ask((core, where) => core.deleteNamespacedPersistentVolumeClaim({ ...where, name }))
-      .catch(nullOn(404));
+    for (const kind of ["private-cache", "workspace"] as const) {
+      const name = claimName(this.engine, kind, workspace);
+      await this.cluster
+        .ask((core, where) => core.deleteNamespacedPersistentVolumeClaim({ ...where, name }))
+        .catch(nullOn(404));
+    }
   }
 
   private async ensure(name: string, body: V1PersistentVolumeClaim, options: StartOptions): Promise<void> {

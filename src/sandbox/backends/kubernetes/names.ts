@@ -34,6 +34,10 @@ export function selecting(labels: Labels): { labelSelector: string } {
   return { labelSelector: pairs.join(",") };
 }
 
-export function claimName(engine: string, kind: "workspace" | "cache", name: string): string {
+export function claimName(
+  engine: string,
+  kind: "workspace" | "cache" | "private-cache",
+  name: string,
+): string {
   return `pitwall-${kind}-${engine}-${digest(name)}`;
 }

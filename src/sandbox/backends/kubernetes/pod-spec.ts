@@ -3,7 +3,7 @@ import { HOME_PATH, SCRATCH_PATH } from "../../backend.ts";
 import { keeperCommand } from "../../resuming/keeper.ts";
 import { WORKSPACE_PATH } from "../../sandbox.ts";
 import { SERVICE_READY_MS } from "../../services.ts";
-import { CACHE_PATH, type SandboxSpec, type Service } from "../../spec.ts";
+import { CACHE_PATH, type SandboxSpec, type Service, SHARED_CACHE_PATH } from "../../spec.ts";
 import { type Labels, WORKSPACE_KEY } from "./names.ts";
 import type { KubernetesSettings } from "./settings.ts";
 
@@ -25,7 +25,7 @@ export interface PodPlan {
   image: string;
   labels: Labels;
   /** Null for a folder that goes with the pod. */
-  claims: { workspace: string | null; cache: string | null };
+  claims: { workspace: string | null; cache: string | null; sharedCache: string | null };
 }
 
 /** Meets the `restricted` Pod Security level. None of the sandbox's variables is in it. */
@@ -45,6 +45,8 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
   });
   const fileBlocks = String(Math.ceil(spec.diskBytes / 1024));
   const keeper = keeperCommand(KEEPER_SOCKET, settings.abandonSeconds);
+  const { sharedCache } = plan.claims;
+  const readOnly = spec.fillsCacheFrom === undefined;
 
   const sandbox: V1Container = {
     ...confined(CONTAINER, plan.image, user, resources),
@@ -54,6 +56,9 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
       // Below the volume's top, which may hold a lost+found.
       { name: "workspace", mountPath: WORKSPACE_PATH, subPath: "files" },
       ...(spec.cache === null ? [] : [{ name: "cache", mountPath: CACHE_PATH, subPath: "files" }]),
+      ...(sharedCache
+        ? [{ name: "shared-cache", mountPath: SHARED_CACHE_PATH, subPath: "files", readOnly }]
+        : []),
       { name: "home", mountPath: HOME_PATH },
       { name: "scratch", mountPath: SCRATCH_PATH },
       { name: "shm", mountPath: "/dev/shm" },
@@ -91,6 +96,7 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
       volumes: [
         volume("workspace", plan.claims.workspace),
         ...(spec.cache === null ? [] : [volume("cache", plan.claims.cache)]),
+        ...(sharedCache ? [volume("shared-cache", sharedCache)] : []),
         volume("home", null),
         volume("scratch", null),
         { name: "shm", emptyDir: { medium: "Memory", sizeLimit: String(Math.floor(spec.memoryBytes / 4)) } },

@@ -32,7 +32,7 @@ const Settings = z.strictObject({
   storageClass: name.nullable().describe("For the workspaces' claims. By default, the cluster's default."),
   cacheStorageClass: name
     .nullable()
-    .describe("A ReadWriteMany class for a shared package cache. Without one, each pod has its own."),
+    .describe("A ReadWriteMany class for package caches. Without one, each pod starts with an empty cache."),
   user: uid.describe("The user and group id of the agent's processes."),
   serviceUsers: z.record(z.string(), uid).describe("User ids by service. Any other service runs as 999."),
   abandonSeconds: z
