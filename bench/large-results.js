@@ -11,7 +11,7 @@ import { importSource } from "../scripts/import-source.js";
 import { PROGRAM } from "./speed/stage.js";
 
 const { bash, call, connectIfRunning, playbook, say, startStandIn } = await importSource(
-  "src/cli/connect.ts",
+  "src/cli/shared/connect.ts",
   "src/standin/script.ts",
   "src/standin/server.ts",
 );

@@ -16,7 +16,7 @@ const WARM_UP_AGENTS = 2;
 const TARGET = 1.25;
 
 const { bash, call, connectIfRunning, connect, say, startStandIn } = await importSource(
-  "src/cli/connect.ts",
+  "src/cli/shared/connect.ts",
   "src/standin/script.ts",
   "src/standin/server.ts",
 );

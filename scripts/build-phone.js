@@ -5,7 +5,7 @@ import { build } from "esbuild";
 export async function buildPhonePage() {
   const result = await build({
     absWorkingDir: process.cwd(),
-    entryPoints: ["src/ui/phone/page.ts", "src/ui/phone/page.css"],
+    entryPoints: ["src/ui/phone/page.tsx", "src/ui/phone/page.css"],
     outdir: "dist/phone",
     bundle: true,
     minify: true,

@@ -8,7 +8,7 @@ import { usageOf } from "./usage.js";
 
 const ROUNDS = 5;
 const [peers] = process.argv.slice(2);
-const { connect } = await importSource("src/cli/connect.ts");
+const { connect } = await importSource("src/cli/shared/connect.ts");
 
 /** Each takes a goal through to its end. */
 const CONTENDERS = {

@@ -1,4 +1,4 @@
-// The engine's own process, which `start-engine.ts` starts in the background.
+// The engine's own process, which `shared/connect.ts` starts in the background.
 import { holdAssets } from "../assets.ts";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { Engine } from "../engine/server/engine.ts";
@@ -7,7 +7,7 @@ import { toStorageFailure } from "../engine/services/errors.ts";
 import { lockStateFolder } from "../engine/services/journal/database.ts";
 import { serve } from "../engine/server/server.ts";
 import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";
-import type { StartReport } from "./start-engine.ts";
+import type { StartReport } from "./shared/connect.ts";
 
 /** The client may be gone by now, which is no reason to stop. */
 function report(message: StartReport): Promise<unknown> {

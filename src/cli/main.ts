@@ -1,9 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { Failure, messageOf } from "../protocol/failure.ts";
-import { EXIT, tell } from "./output.ts";
-import { defineProgram } from "./program.ts";
-import { HOST_HELP, takeHostFlag } from "./server/host-flag.ts";
+import { defineProgram, HOST_HELP, takeHostFlag } from "./commands/all.ts";
+import { EXIT, printStderr } from "./shared/output.ts";
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", () => process.exit());
@@ -11,14 +10,15 @@ process.stdout.on("error", () => process.exit());
 try {
   const typed = takeHostFlag(process.argv.slice(2));
   const words = typed.every((word) => ["--ascii", "--plain"].includes(word)) ? ["cockpit", ...typed] : typed;
-  const ranElsewhere = process.env.PITWALL_HOST && (await (await import("./server/divert.ts")).divert(words));
+  const ranElsewhere =
+    process.env.PITWALL_HOST && (await (await import("./ssh/server.ts")).runOnServer(words));
   if (!ranElsewhere) await (await defineProgram(words[0])).parseAsync(words, { from: "user" });
 } catch (error) {
   if (error instanceof CommanderError) {
-    if (/unknown option '--host['=]/.test(error.message)) tell(HOST_HELP);
+    if (/unknown option '--host['=]/.test(error.message)) printStderr(HOST_HELP);
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   } else {
-    tell(`pitwall: ${messageOf(error)}`, "red");
+    printStderr(`pitwall: ${messageOf(error)}`, "red");
     process.exitCode = error instanceof Failure ? EXIT[error.kind] : EXIT.failed;
   }
 }

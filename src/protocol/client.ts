@@ -13,6 +13,12 @@ export interface Client {
   close(): void;
 }
 
+/** A client that has said hello, and the engine's answer. */
+export interface EngineConnection {
+  client: Client;
+  engine: Results["hello"];
+}
+
 export class EngineGone extends Failure {
   constructor() {
     super("failed", "The engine stopped. Nothing is lost: `pitwall status` shows where each task stands.");

@@ -6,7 +6,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { connectIfRunning } from "../../src/cli/connect.ts";
+import { connectIfRunning } from "../../src/cli/shared/connect.ts";
 import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
 import { engineEnv } from "../../src/protocol/environment.ts";
 import { createWorld, eventually } from "../support/world.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { connectIfRunning } from "../../src/cli/connect.ts";
+import { connectIfRunning } from "../../src/cli/shared/connect.ts";
 import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { scratchFolder } from "../support/world.ts";

@@ -4,7 +4,7 @@ import path from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { connect } from "../../src/cli/connect.ts";
+import { connect } from "../../src/cli/shared/connect.ts";
 import { PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { openCockpit } from "../cockpit/session.ts";

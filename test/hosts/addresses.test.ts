@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { carriedEnv, combinedEnv } from "../../src/cli/server/greeting.ts";
-import { Server } from "../../src/cli/server/server.ts";
+import { forwardedEnv, combinedEnv } from "../../src/cli/ssh/bridge.ts";
+import { Server } from "../../src/cli/ssh/server.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { dockerEndpoints } from "../../src/sandbox/backends/docker/endpoints.ts";
 import { engineId } from "../../src/sandbox/backends/docker/identity.ts";
@@ -85,7 +85,7 @@ describe("a server", () => {
   test("gets the key with its gateway or neither, and no other variable", () => {
     const own = { PATH: "/there", ANTHROPIC_AUTH_TOKEN: "theirs", ANTHROPIC_BASE_URL: "their gateway" };
     const laptop = { PATH: "/here", TOKEN: "hush", ANTHROPIC_BASE_URL: "my gateway" };
-    expect(carriedEnv(laptop)).toEqual({});
+    expect(forwardedEnv(laptop)).toEqual({});
     expect(combinedEnv(own, laptop)).toEqual(own);
     expect(combinedEnv(own, { ANTHROPIC_API_KEY: "mine" })).toEqual({
       PATH: "/there",

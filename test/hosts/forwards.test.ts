@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { PassThrough } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
-import { closeForwards, forwardHere } from "../../src/cli/server/ports.ts";
+import { closeForwards, forwardHere } from "../../src/cli/ssh/client.ts";
 
 test("a port that is asked for again keeps its address here, and follows the server's", async () => {
   onTestFinished(closeForwards);

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { connect } from "../../src/cli/connect.ts";
+import { connect } from "../../src/cli/shared/connect.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { openCockpit, script } from "../cockpit/session.ts";
 import { createWorld, eventually, PROGRAM } from "../support/world.ts";

@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readFileSync, renameSync, symlinkSync } from "no
 import path from "node:path";
 import { expect, test } from "vitest";
 import { installHooks } from "../../src/engine/features/lineage/hooks.ts";
-import { connect } from "../../src/cli/connect.ts";
+import { connect } from "../../src/cli/shared/connect.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";
 import { CART, createShop, sessionOf, squash } from "./shop.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { defineProgram } from "../../src/cli/program.ts";
+import { defineProgram } from "../../src/cli/commands/all.ts";
 import { commandsUnder, examplesOf } from "./command-tree.ts";
 
 /** The words that a shell would give pitwall. */

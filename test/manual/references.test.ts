@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { assetPath } from "../../src/assets.ts";
-import { defineProgram } from "../../src/cli/program.ts";
+import { defineProgram } from "../../src/cli/commands/all.ts";
 import { readConfig } from "../../src/engine/base/config/file.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
 import { commandsUnder, examplesOf } from "./command-tree.ts";

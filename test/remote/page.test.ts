@@ -373,3 +373,38 @@ test("over TLS, nothing shows without a token, and a revoked device loses the pa
   await phone.see("This device is not paired.");
   expect(await phone.text()).not.toContain("private");
 });
+
+test("the command line, the cockpit and the phone give a task the same status", async () => {
+  const world = await createWorld({ plays: { work: [bash("touch made"), say("Finished.")] } });
+  await direct(world).run("work");
+  expect((await world.pitwall(["status"])).stdout).toMatch(/^t1 +done, no check /);
+  await openTerminal(world).see("done · no check");
+  const phone = await openPhone(await pair(world));
+  await phone.see(/^done, no check$/);
+});
+
+test("updates leave the focus and the scroll position alone, and Activity follows its end", async () => {
+  const lines = (name) => Array.from({ length: 60 }, (_, line) => `${name} ${line}`).join("\n");
+  const [second, third] = [gate(bash("true", lines("second"))), gate(say(lines("third")))];
+  const world = await createWorld({
+    plays: { work: [bash("true", lines("first")), second.step, third.step] },
+  });
+  await direct(world).start("work");
+  const { page, ...phone } = await openPhone(await pair(world));
+  const list = page.locator(".scroll");
+  const fromEnd = () => list.evaluate((one) => one.scrollHeight - one.scrollTop - one.clientHeight);
+  await phone.tap("link", /work/);
+  await phone.tap("tab", "Activity");
+  await phone.see("first 59");
+  await phone.type("Message", "Half a");
+  second.open();
+  await phone.see("second 59");
+  expect(await fromEnd()).toBeLessThan(1);
+
+  await list.evaluate((one) => (one.scrollTop = 100));
+  third.open();
+  await phone.see("Task done.");
+  await page.keyboard.type(" thought");
+  expect(await page.getByLabel("Message").inputValue()).toBe("Half a thought");
+  expect(await list.evaluate((one) => one.scrollTop)).toBe(100);
+});

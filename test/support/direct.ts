@@ -1,4 +1,4 @@
-import { connect } from "../../src/cli/connect.ts";
+import { connect } from "../../src/cli/shared/connect.ts";
 
 /** Speaks to a world's engine over its socket. A command's own process costs far more, so it is for what a test is about. */
 export function direct(world) {

@@ -1,10 +1,8 @@
 import type { Command } from "commander";
-import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
-import { textArgument } from "../arguments/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { accompany, DETACH_OPTION, type DetachOption, lastEventOf } from "../following/accompany.ts";
-import { JSON_OPTION, type JsonOption, TASK_ARGUMENT, tellNotices } from "../output.ts";
+import { type AttachOption, attachOption, attachmentsOf, textArgument } from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import { followAndReport, DETACH_OPTION, type DetachOption, lastEventOf } from "../shared/follow.ts";
+import { examples, JSON_OPTION, type JsonOption, TASK_ARGUMENT, printNotices } from "../shared/output.ts";
 
 interface Options extends JsonOption, AttachOption, DetachOption {
   check?: string | false;
@@ -27,12 +25,12 @@ export function act(program: Command): void {
     .action(async (name: string, words: string[], options: Options) => {
       const text = words.length > 0 ? await textArgument(words) : undefined;
       const check = options.check === false ? null : options.check;
-      const params = { task: name, text, check, pair: options.pair, ...enclosuresOf(words, options) };
+      const params = { task: name, text, check, pair: options.pair, ...attachmentsOf(words, options) };
       await withEngine(async (client) => {
         const after = await lastEventOf(client, name);
         const { task, notices } = await client.request("task.act", params);
-        tellNotices(notices);
-        await accompany(client, task, options, after);
+        printNotices(notices);
+        await followAndReport(client, task, options, after);
       });
     });
 }

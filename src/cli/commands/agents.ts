@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { agentsLines, comparisonLines } from "../../protocol/present/lineage.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 const VERSION = "the start of a version's hash, or an agent's name for its latest";
 
@@ -26,7 +25,7 @@ export function agents(program: Command): void {
     .description("the named agents, and every version that has been made")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("agents.list", {})), agentsLines);
+      printReport(options, await request("agents.list", {}), agentsLines);
     });
 
   command
@@ -35,7 +34,7 @@ export function agents(program: Command): void {
     .argument("<version>", VERSION)
     .option(...JSON_OPTION)
     .action(async (version: string, options: JsonOption) => {
-      const shown = await withEngine((client) => client.request("agents.show", { version }));
+      const shown = await request("agents.show", { version });
       printReport(options, shown, ({ text }) => linesIn(text));
     });
 
@@ -46,7 +45,7 @@ export function agents(program: Command): void {
     .argument("<b>")
     .option(...JSON_OPTION)
     .action(async (a: string, b: string, options: JsonOption) => {
-      const difference = await withEngine((client) => client.request("agents.diff", { a, b }));
+      const difference = await request("agents.diff", { a, b });
       printReport(options, difference, ({ patch }) => linesIn(patch || "They are the same version."));
     });
 
@@ -57,10 +56,6 @@ export function agents(program: Command): void {
     .argument("<b>")
     .option(...JSON_OPTION)
     .action(async (a: string, b: string, options: JsonOption) => {
-      printReport(
-        options,
-        await withEngine((client) => client.request("agents.compare", { a, b })),
-        comparisonLines,
-      );
+      printReport(options, await request("agents.compare", { a, b }), comparisonLines);
     });
 }

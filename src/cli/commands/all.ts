@@ -1,20 +1,24 @@
-import type { Command } from "commander";
+import { Command } from "commander";
+import { Failure } from "../../protocol/failure.ts";
+import manifest from "../../../package.json" with { type: "json" };
+
+export const HOST_HELP =
+  "Put --host [USER@]SERVER[:FOLDER] first, or set PITWALL_HOST, to drive an engine on a server over SSH.";
+
+/** Moves a leading `--host` into PITWALL_HOST. Later ones are a command's own. An empty one means this machine. */
+export function takeHostFlag(words: string[]): string[] {
+  const [first = "", ...rest] = words;
+  if (first !== "--host" && !first.startsWith("--host=")) return words;
+  const host = first === "--host" ? rest.shift() : first.slice("--host=".length);
+  if (host === undefined) throw new Failure("usage", "--host needs a server, such as dev@build:src/shop.");
+  process.env.PITWALL_HOST = host;
+  return rest;
+}
 
 export type Define = (program: Command) => void;
 
-/** Each file exports a function by the name of its command. */
-function group<Name extends string>(
-  files: Record<Name, unknown> & NoInfer<{ [Own in Name]: () => Promise<Record<Own, Define>> }>,
-): { name: string; load: () => Promise<Define> }[] {
-  const loaders: { [Own in Name]: () => Promise<Record<Own, Define>> } = files;
-  return (Object.keys(loaders) as Name[]).map((name) => ({
-    name,
-    load: async () => (await loaders[name]())[name],
-  }));
-}
-
 /** By their headings in the help. Only the file of the command that runs is loaded. */
-export const COMMANDS = {
+const COMMANDS = {
   "Start and watch:": group({
     cockpit: () => import("./cockpit.ts"),
     demo: () => import("./demo.ts"),
@@ -51,7 +55,7 @@ export const COMMANDS = {
     export: () => import("./export.ts"),
     import: () => import("./import.ts"),
   }),
-  "Tidy up:": group({
+  "Clean up:": group({
     archive: () => import("./archive.ts"),
     rm: () => import("./rm.ts"),
     gc: () => import("./gc.ts"),
@@ -95,3 +99,32 @@ export const COMMANDS = {
     engine: () => import("./engine.ts"),
   }),
 };
+
+/** The command line, with the command that is `wanted` alone, or with all if there is no such command. */
+export async function defineProgram(wanted?: string): Promise<Command> {
+  const program = new Command("pitwall")
+    .description(`${manifest.description}.\nWith no command, opens the cockpit.`)
+    .version(manifest.version)
+    .addHelpText("after", `\n${HOST_HELP}`)
+    .helpCommand(false)
+    .showHelpAfterError("Run it with --help to see how it is used.")
+    .exitOverride();
+  const all = Object.entries(COMMANDS).flatMap(([heading, group]) =>
+    group.map((entry) => ({ heading, ...entry })),
+  );
+  const named = all.filter(({ name }) => name === wanted);
+  for (const { heading, load } of named.length > 0 ? named : all)
+    (await load())(program.commandsGroup(heading));
+  return program;
+}
+
+/** Each file exports a function by the name of its command. */
+function group<Name extends string>(
+  files: Record<Name, unknown> & NoInfer<{ [Own in Name]: () => Promise<Record<Own, Define>> }>,
+): { name: string; load: () => Promise<Define> }[] {
+  const loaders: { [Own in Name]: () => Promise<Record<Own, Define>> } = files;
+  return (Object.keys(loaders) as Name[]).map((name) => ({
+    name,
+    load: async () => (await loaders[name]())[name],
+  }));
+}

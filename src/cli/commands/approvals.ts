@@ -1,8 +1,7 @@
 import type { Command } from "commander";
-import { withEngine } from "../connect.ts";
-import { approvalReport } from "../describe.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { approvalReport } from "../shared/describe.ts";
+import { examples, JSON_OPTION, type JsonOption, print } from "../shared/output.ts";
 
 export function approvals(program: Command): void {
   program
@@ -11,7 +10,7 @@ export function approvals(program: Command): void {
     .addHelpText(...examples("pitwall approvals"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      const pending = await withEngine((client) => client.request("approval.list", {}));
+      const pending = await request("approval.list", {});
       print(options, pending, () =>
         pending.length === 0
           ? ["Nothing waits for an answer."]

@@ -1,9 +1,8 @@
 import type { Command } from "commander";
 import { acceptedLine } from "../../protocol/changed-tests.ts";
-import { parseAmount } from "../arguments/amounts.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
+import { parseAmount } from "../shared/arguments.ts";
+import { withEngine, request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printOutcome } from "../shared/output.ts";
 
 export function approve(program: Command): void {
   program
@@ -29,6 +28,6 @@ export function approve(program: Command): void {
 }
 
 async function acceptTests(task: string, options: JsonOption): Promise<void> {
-  const outcome = await withEngine((client) => client.request("task.accept", { task }));
+  const outcome = await request("task.accept", { task });
   printOutcome(options, outcome, acceptedLine(outcome.task));
 }

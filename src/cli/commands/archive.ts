@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../shared/output.ts";
 
 export function archive(program: Command): void {
   program
@@ -12,9 +11,7 @@ export function archive(program: Command): void {
     .option("--undo", "put it back on the lists")
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption & { undo?: boolean }) => {
-      const outcome = await withEngine((client) =>
-        client.request("task.archive", { task, undo: options.undo }),
-      );
+      const outcome = await request("task.archive", { task, undo: options.undo });
       const { id, archived } = outcome.task;
       const sentence = archived
         ? `Archived ${id}. \`pitwall status --archived\` lists it, and a message reopens it.`

@@ -1,11 +1,14 @@
 import type { Command } from "commander";
-import { parseAmount } from "../arguments/amounts.ts";
-import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
-import { textArgument } from "../arguments/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { accompany, DETACH_OPTION, type DetachOption } from "../following/accompany.ts";
-import { JSON_OPTION, type JsonOption, tellNotices } from "../output.ts";
+import {
+  type AttachOption,
+  attachOption,
+  attachmentsOf,
+  parseAmount,
+  textArgument,
+} from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import { followAndReport, DETACH_OPTION, type DetachOption } from "../shared/follow.ts";
+import { examples, JSON_OPTION, type JsonOption, printNotices } from "../shared/output.ts";
 
 interface Options extends JsonOption, AttachOption, DetachOption {
   from?: string;
@@ -34,12 +37,12 @@ export function ask(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (words: string[], options: Options) => {
       const { from, agent, model, budget: usd } = options;
-      const question = { goal: await textArgument(words), ...enclosuresOf(words, options) };
+      const question = { goal: await textArgument(words), ...attachmentsOf(words, options) };
       await withEngine(async (client) => {
         const params = { ...question, from, agent, model, budget: { usd } };
         const { task, notices } = await client.request("task.start", { ...params, mode: "question" });
-        tellNotices(notices);
-        await accompany(client, task, options);
+        printNotices(notices);
+        await followAndReport(client, task, options);
       });
     });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { TASK_ARGUMENT } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import { examples, TASK_ARGUMENT } from "../shared/output.ts";
 
 export function attach(program: Command): void {
   program

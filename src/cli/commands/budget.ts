@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import type { BudgetUnit } from "../../protocol/budget.ts";
 import { budgetLines } from "../../protocol/present/reports.ts";
-import { parseAmount } from "../arguments/amounts.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { parseAmount } from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 type Options = JsonOption & Partial<Record<BudgetUnit, number | "none">>;
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { Failure } from "../../protocol/failure.ts";
-import type { DisplayFlags } from "../cockpit/open.ts";
-import { examples } from "../examples.ts";
+import type { DisplayFlags } from "../actions/cockpit.ts";
+import { examples } from "../shared/output.ts";
 
 export function withDisplayFlags(command: Command): Command {
   return command
@@ -20,6 +20,6 @@ export function cockpit(program: Command): void {
           "The cockpit needs a terminal. In a script, use `pitwall status` or see `pitwall --help`.",
         );
       }
-      await (await import("../cockpit/open.ts")).open(flags);
+      await (await import("../actions/cockpit.ts")).runCockpit(flags);
     });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { commandLine } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 const NONE =
   "There are no custom commands. A file .pitwall/commands/NAME.md makes /NAME, and `pitwall init` takes over Claude Code's.";
@@ -14,7 +13,7 @@ export function commands(program: Command): void {
     .addHelpText(...examples("pitwall commands"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("commands.list", {})), (list) => [
+      printReport(options, await request("commands.list", {}), (list) => [
         ...(list.commands.length > 0 ? list.commands.map(commandLine) : [NONE]),
         ...list.skipped.map(({ from, what, reason }) => `Skipped ${what} in ${from}: ${reason}`),
       ]);

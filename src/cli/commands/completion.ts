@@ -1,10 +1,58 @@
-import { Argument, type Command } from "commander";
-import { type Candidate, candidatesFor } from "../completion/candidates.ts";
-import { SCRIPTS } from "../completion/scripts.ts";
-import { examples } from "../examples.ts";
-import { styled } from "../output.ts";
-import { defineProgram } from "../program.ts";
-import { takeHostFlag } from "../server/host-flag.ts";
+import path from "node:path";
+import { Argument, type Command, type Option } from "commander";
+import { locateFolders } from "../../engine/base/folders.ts";
+import { examples, styled } from "../shared/output.ts";
+import { defineProgram, takeHostFlag } from "./all.ts";
+
+/**
+ * Each script hands pitwall the words up to the cursor, and gets lines of `word<TAB>meaning`.
+ * Where it gets none, the shell completes a file's name.
+ */
+export const SCRIPTS = {
+  bash: `_pitwall() {
+  local word _
+  COMPREPLY=()
+  while IFS=$'\\t' read -r word _; do
+    COMPREPLY+=("$word")
+  done < <(pitwall completion bash -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _pitwall pitwall
+`,
+  zsh: `#compdef pitwall
+_pitwall() {
+  local -a lines
+  lines=(\${(f)"$(pitwall completion zsh -- "\${(@)words[2,CURRENT]}" 2>/dev/null)"})
+  lines=("\${(@)lines/$'\\t'/:}")
+  if (( $#lines )); then _describe pitwall lines; else _files; fi
+}
+if [[ $funcstack[1] == _pitwall ]]; then _pitwall; else compdef _pitwall pitwall; fi
+`,
+  fish: `function __pitwall_candidates
+    set -l words (commandline -opc)
+    set -l current (commandline -ct)
+    set -l lines (pitwall completion fish -- $words[2..] "$current" 2>/dev/null)
+    if set -q lines[1]
+        printf '%s\\n' $lines
+    else
+        __fish_complete_path "$current"
+    end
+end
+complete --command pitwall --no-files --arguments '(__pitwall_candidates)'
+`,
+};
+
+export interface Candidate {
+  word: string;
+  meaning: string;
+}
+
+interface Place {
+  command: Command;
+  /** The option whose value comes next. */
+  awaiting?: Option;
+  /** How many of the command's arguments have been given. */
+  position: number;
+}
 
 export function completion(program: Command): void {
   program
@@ -27,11 +75,62 @@ export function completion(program: Command): void {
 async function complete(typed: string[]): Promise<string> {
   const words = [...takeHostFlag(typed.slice(0, -1)), ...typed.slice(-1)];
   const program = await defineProgram(words.length > 1 ? words[0] : undefined);
-  const candidates = await candidatesFor(program, words, tasks);
+  const candidates = await candidatesFor(program, words);
   return candidates.map(({ word, meaning }) => `${word}\t${styled(meaning).replace(/\s+/g, " ")}\n`).join("");
 }
 
-/** Outside a project, or without a readable store, there are none. The next real command says why. */
-function tasks(): Promise<Candidate[]> {
-  return import("../completion/tasks.ts").then(({ openTasks }) => openTasks()).catch(() => []);
+/** What may stand for the last of `words`, which is the one under the cursor. */
+export async function candidatesFor(program: Command, words: string[]): Promise<Candidate[]> {
+  const current = words.at(-1) ?? "";
+  const { command, awaiting, position } = readUpTo(program, words.slice(0, -1));
+  const help = command.createHelp();
+
+  async function valuesOf(slot: Argument | Option | undefined): Promise<Candidate[]> {
+    // Outside a project, or without a readable store, there are none. The next real command says why.
+    if (slot?.name() === "task") return openTasks().catch(() => []);
+    return slot?.argChoices?.map((word) => ({ word, meaning: "" })) ?? [];
+  }
+  function options(): Candidate[] {
+    return help
+      .visibleOptions(command)
+      .flatMap(({ long, description }) => (long ? { word: long, meaning: description } : []));
+  }
+  async function operands(): Promise<Candidate[]> {
+    const subcommands = position === 0 ? command.commands : [];
+    return [
+      ...subcommands.map((sub) => ({ word: sub.name(), meaning: sub.description() })),
+      ...(await valuesOf(command.registeredArguments[position])),
+    ];
+  }
+
+  const all = awaiting ? await valuesOf(awaiting) : current.startsWith("-") ? options() : await operands();
+  return all.filter(({ word }) => word.startsWith(current));
+}
+
+function readUpTo(program: Command, words: string[]): Place {
+  const place: Place = { command: program, position: 0 };
+  for (const word of words) {
+    const { command, awaiting, position } = place;
+    const subcommand = position === 0 ? command.commands.find((sub) => sub.name() === word) : undefined;
+    if (awaiting) place.awaiting = undefined;
+    else if (word.startsWith("-"))
+      place.awaiting = command.options.find(
+        ({ long, short, required }) => required && [long, short].includes(word),
+      );
+    else if (subcommand) place.command = subcommand;
+    else place.position++;
+  }
+  return place;
+}
+
+/** This project's open tasks, read from the journal, so that a press of Tab starts no engine and no ssh. */
+async function openTasks(): Promise<Candidate[]> {
+  if (process.env.PITWALL_HOST) return [];
+  const { findRoot } = await import("../../engine/services/git/checkout.ts");
+  const { peekState } = await import("../../engine/services/journal/database.ts");
+  const root = await findRoot(process.cwd());
+  const { tasks, projects } = peekState(path.join(locateFolders(process.env).state, "journal.db"));
+  return Object.values(tasks)
+    .filter(({ project, archived }) => projects[project]?.root === root && !archived)
+    .map(({ alias, title }) => ({ word: alias, meaning: title }));
 }

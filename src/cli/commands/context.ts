@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { contextLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../shared/output.ts";
 
 export function context(program: Command): void {
   program
@@ -12,10 +11,6 @@ export function context(program: Command): void {
     .argument(...TASK_ARGUMENT)
     .option(...JSON_OPTION)
     .action(async (task: string, options: JsonOption) => {
-      printReport(
-        options,
-        await withEngine((client) => client.request("task.context", { task })),
-        contextLines,
-      );
+      printReport(options, await request("task.context", { task }), contextLines);
     });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { costLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function cost(program: Command): void {
   program
@@ -12,6 +11,6 @@ export function cost(program: Command): void {
     .argument("[task]", "a task; by default, all of this project's")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("cost", { task })), costLines);
+      printReport(options, await request("cost", { task }), costLines);
     });
 }

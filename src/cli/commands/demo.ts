@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption } from "../output.ts";
-import type { DisplayFlags } from "../cockpit/open.ts";
+import type { DisplayFlags } from "../actions/cockpit.ts";
+import { examples, JSON_OPTION, type JsonOption } from "../shared/output.ts";
 import { withDisplayFlags } from "./cockpit.ts";
 
 export function demo(program: Command): void {
@@ -10,7 +9,7 @@ export function demo(program: Command): void {
     .addHelpText(...examples("pitwall demo"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption & DisplayFlags) => {
-      const { runDemo } = await import("../demo/run-demo.ts");
+      const { runDemo } = await import("../actions/demo.ts");
       await runDemo(options);
     });
 }

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printOutcome } from "../shared/output.ts";
 
 export function deny(program: Command): void {
   program
@@ -13,9 +12,7 @@ export function deny(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (approval: string, options: JsonOption & { reason?: string }) => {
       const reason = options.reason || undefined;
-      const outcome = await withEngine((client) =>
-        client.request("approval.answer", { approval, answer: "deny", reason }),
-      );
+      const outcome = await request("approval.answer", { approval, answer: "deny", reason });
       printOutcome(options, outcome, `Denied ${outcome.approval.id} of ${outcome.task.id}.`);
     });
 }

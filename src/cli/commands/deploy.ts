@@ -3,9 +3,16 @@ import { type Command, Option } from "commander";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { deploymentLine, deploymentLines } from "../../protocol/present/lineage.ts";
 import { plural } from "../../protocol/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, printReport, tell, tellNotices } from "../output.ts";
+import { withEngine, request } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  JSON_OPTION,
+  type JsonOption,
+  printReport,
+  printStderr,
+  printNotices,
+} from "../shared/output.ts";
 
 /** The longest entries still fit in one request. */
 const RECORDS_PER_REQUEST = 200;
@@ -40,9 +47,9 @@ export function deploy(program: Command): void {
     .description("this repository's deployments, the newest first")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      const found = await withEngine((client) => client.request("deploy.list", {}));
+      const found = await request("deploy.list", {});
       printReport(options, found.deployments, () => deploymentLines(found));
-      tellNotices(found.notices);
+      printNotices(found.notices);
     });
 
   command
@@ -55,11 +62,14 @@ export function deploy(program: Command): void {
     .option("--release <version>", "what its logs call it, if not its commit, tag or image")
     .option(...JSON_OPTION)
     .action(async ({ env: environment, commit, tag, image, release, json }: RecordOptions) => {
-      const { deployment, notices } = await withEngine((client) =>
-        client.request("deploy.record", { environment, revision: commit ?? tag, image, release }),
-      );
+      const { deployment, notices } = await request("deploy.record", {
+        environment,
+        revision: commit ?? tag,
+        image,
+        release,
+      });
       printReport({ json }, deployment, () => [`Recorded ${deploymentLine(deployment)}`]);
-      tellNotices(notices);
+      printNotices(notices);
     });
 
   command
@@ -95,15 +105,15 @@ async function readLogs(file: string, options: Version): Promise<void> {
     `Read ${totals.read}: ${totals.added} new, ${totals.joined} joined to a deployment, ${plural(totals.errors, "error")}, ${plural(count, "bad line")}.`,
   ]);
   for (const { line, problem } of first)
-    tell(`${file === "-" ? "line " : `${file}:`}${line}: ${problem}`, "yellow");
-  if (count > first.length) tell(`and ${count - first.length} more`, "yellow");
+    printStderr(`${file === "-" ? "line " : `${file}:`}${line}: ${problem}`, "yellow");
+  if (count > first.length) printStderr(`and ${count - first.length} more`, "yellow");
   if (reader.untimed > 0)
-    tell(
+    printStderr(
       `${reader.untimed} had no time. Those count as read where the log begins like an earlier one, and as new in an excerpt of one. Log a time for an exact count.`,
       "dim",
     );
   if (totals.joined < totals.added)
-    tell(
+    printStderr(
       "Entries join a deployment by version. Record it with `pitwall deploy record`, or give --release.",
       "dim",
     );

@@ -4,9 +4,17 @@ import type { Command } from "commander";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, type Style, styled, TASK_ARGUMENT, tell } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printStderr,
+  type Style,
+  styled,
+  TASK_ARGUMENT,
+  toJson,
+} from "../shared/output.ts";
 
 const LINE_STYLES: [RegExp, Style][] = [
   [/^(diff |index |--- |\+\+\+ )/, "bold"],
@@ -33,9 +41,9 @@ export function diff(program: Command): void {
         const output = options.json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
         for await (const piece of output as AsyncIterable<string | Buffer>)
           if (!process.stdout.write(piece)) await once(process.stdout, "drain");
-        if (work.files.length === 0) tell(`${work.task} has changed no files.`);
+        if (work.files.length === 0) printStderr(`${work.task} has changed no files.`);
         const { changedTests } = await client.request("task.show", { task: work.task });
-        if (changedTests) tell(changedTestsLines(changedTests).join("\n"), "yellow");
+        if (changedTests) printStderr(changedTestsLines(changedTests).join("\n"), "yellow");
       }),
     );
 }
@@ -56,12 +64,9 @@ async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {
 
 /** Written as it comes, since a patch can be longer than a string may be. */
 async function* asJson({ task, base, files }: Work, patch: AsyncIterable<string>): AsyncGenerator<string> {
-  // JSON escapes most control characters, but not these.
-  const json = (value: unknown): string =>
-    JSON.stringify(value, null, 2).replace(/[\x7f-\x9f]/g, (c) => `\\u00${c.charCodeAt(0).toString(16)}`);
   const end = '"\n}';
-  yield json({ task, base, files, patch: "" }).slice(0, -end.length);
-  for await (const piece of patch) yield json(piece).slice(1, -1);
+  yield toJson({ task, base, files, patch: "" }).slice(0, -end.length);
+  for await (const piece of patch) yield toJson(piece).slice(1, -1);
   yield `${end}\n`;
 }
 

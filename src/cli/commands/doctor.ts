@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, print, styled } from "../output.ts";
+import { examples, EXIT, JSON_OPTION, type JsonOption, print, styled } from "../shared/output.ts";
 
 const MARKS = { ok: ["ok  ", "green"], note: ["note", "yellow"], problem: ["FAIL", "red"] } as const;
 
@@ -15,9 +14,10 @@ export function doctor(program: Command): void {
     )
     .option(...JSON_OPTION)
     .action(async (options: JsonOption & { report?: boolean }) => {
-      const { examine } = await import("../examine.ts");
-      let checks = await examine(process.cwd(), process.env, "trial");
-      if (options.report) checks = await (await import("../bug-report.ts")).bugReport(checks, process.env);
+      const { diagnose } = await import("../actions/doctor.ts");
+      let checks = await diagnose(process.cwd(), process.env, "trial");
+      if (options.report)
+        checks = await (await import("../actions/bug-report.ts")).bugReport(checks, process.env);
       const ok = checks.every(({ status }) => status !== "problem");
       print(options, { ok, checks }, () =>
         checks.map(({ name, status, detail }) => {

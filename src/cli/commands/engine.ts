@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { locateFolders } from "../../engine/base/folders.ts";
-import { connectIfRunning } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, printReport } from "../output.ts";
+import { connect, connectIfRunning } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, print, printReport } from "../shared/output.ts";
 
 export function engine(program: Command): void {
   const command = program
@@ -22,9 +21,9 @@ export function engine(program: Command): void {
     .description("say whether the engine runs, without starting it")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      const session = await connectIfRunning();
-      session?.client.close();
-      const pid = session?.engine.pid ?? null;
+      const running = await connectIfRunning();
+      running?.client.close();
+      const pid = running?.engine.pid ?? null;
       print(options, { running: pid !== null, pid }, () => [
         pid === null ? "The engine is not running." : `The engine is running, as process ${pid}.`,
       ]);
@@ -34,7 +33,10 @@ export function engine(program: Command): void {
     .command("stdio")
     .description("speak the engine's protocol on standard input and output; --host runs this over SSH")
     .option("--no-start", "only if the engine is running")
-    .action(async ({ start }: { start: boolean }) => (await import("../server/bridge.ts")).bridge(start));
+    .action(async ({ start }: { start: boolean }) => {
+      const { bridge } = await import("../ssh/bridge.ts");
+      await bridge(start ? await connect() : (await connectIfRunning())?.client);
+    });
 
   command
     .command("stop")
@@ -69,8 +71,8 @@ export function engine(program: Command): void {
 
 /** False when none was running. */
 async function stopEngine(): Promise<boolean> {
-  const session = await connectIfRunning();
-  await session?.client.request("engine.stop", {});
-  await session?.client.closed;
-  return session !== null;
+  const running = await connectIfRunning();
+  await running?.client.request("engine.stop", {});
+  await running?.client.closed;
+  return running !== null;
 }

@@ -1,8 +1,14 @@
 import type { Command } from "commander";
 import { exportLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tellNotices } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printNotices,
+  printReport,
+  TASK_ARGUMENT,
+} from "../shared/output.ts";
 
 interface Options extends JsonOption {
   output?: string;
@@ -26,10 +32,8 @@ function exportTask(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (task: string, options: Options) => {
       const { output: file, transcripts, force: overwrite, keepSecrets } = options;
-      const report = await withEngine((client) =>
-        client.request("task.export", { task, file, transcripts, overwrite, keepSecrets }),
-      );
+      const report = await request("task.export", { task, file, transcripts, overwrite, keepSecrets });
       printReport(options, report, exportLines);
-      tellNotices(report.notices);
+      printNotices(report.notices);
     });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { accompany, DETACH_OPTION, type DetachOption, lastEventOf } from "../following/accompany.ts";
-import { JSON_OPTION, type JsonOption, TASK_ARGUMENT, tellNotices } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import { followAndReport, DETACH_OPTION, type DetachOption, lastEventOf } from "../shared/follow.ts";
+import { examples, JSON_OPTION, type JsonOption, TASK_ARGUMENT, printNotices } from "../shared/output.ts";
 
 export function finish(program: Command): void {
   program
@@ -16,8 +15,8 @@ export function finish(program: Command): void {
       withEngine(async (client) => {
         const after = await lastEventOf(client, name);
         const { task, notices } = await client.request("task.finish", { task: name });
-        tellNotices(notices);
-        await accompany(client, task, options, after);
+        printNotices(notices);
+        await followAndReport(client, task, options, after);
       }),
     );
 }

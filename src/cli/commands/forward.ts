@@ -1,8 +1,14 @@
 import type { Command } from "commander";
 import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, TASK_ARGUMENT, tell } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  printStderr,
+  TASK_ARGUMENT,
+} from "../shared/output.ts";
 
 export function forward(program: Command): void {
   program
@@ -21,15 +27,17 @@ export function forward(program: Command): void {
         options: JsonOption & { to?: string; open?: boolean },
       ) => {
         const to = options.to === undefined ? undefined : Number(options.to);
-        const opened = await withEngine((client) =>
-          client.request("task.forward", { task, port: port === undefined ? undefined : Number(port), to }),
-        );
+        const opened = await request("task.forward", {
+          task,
+          port: port === undefined ? undefined : Number(port),
+          to,
+        });
         print(options, opened, () => [forwardLine(opened)]);
         if (process.env.PITWALL_HOST)
-          tell("This command carries it from the server. Ctrl-C ends that.", "dim");
+          printStderr("This command carries it from the server. Ctrl-C ends that.", "dim");
         if (!options.open) return;
         const { openInBrowser } = await import("../../ui/desktop/desktop.ts");
-        if (!(await openInBrowser(opened.url, process.env))) tell(NO_BROWSER, "yellow");
+        if (!(await openInBrowser(opened.url, process.env))) printStderr(NO_BROWSER, "yellow");
       },
     );
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { gcLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function gc(program: Command): void {
   program
@@ -12,7 +11,7 @@ export function gc(program: Command): void {
     .option("-n, --dry-run", "only list what would go, with sizes")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption & { dryRun?: boolean }) => {
-      const report = await withEngine((client) => client.request("gc", { dryRun: options.dryRun }));
+      const report = await request("gc", { dryRun: options.dryRun });
       printReport(options, report, gcLines);
     });
 }

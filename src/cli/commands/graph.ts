@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import type { Command } from "commander";
 import { edgeLines, outlineLines } from "../../protocol/present/reports.ts";
-import { examples } from "../examples.ts";
-import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
-import { JSON_OPTION } from "../output.ts";
+import { examples } from "../shared/output.ts";
+import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../shared/index-queries.ts";
+import { JSON_OPTION } from "../shared/output.ts";
 
 const SYMBOL = "name, Class.name or path:name";
 const DIRECTIONS = [

@@ -12,9 +12,8 @@ import {
 import { findRoot } from "../../engine/services/git/checkout.ts";
 import { Git } from "../../engine/services/git/git.ts";
 import { tableLines } from "../../protocol/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 /** Makes a change, if any, and prints the hooks as they then stand. */
 function show(change?: (root: string) => Promise<void>): (options: JsonOption) => Promise<void> {
@@ -81,8 +80,6 @@ export function hooks(program: Command): void {
       for (const [first, second] of lines.map((line) => line.split(" ")))
         if (first)
           commits.set(second ?? first, [...(commits.get(second ?? first) ?? []), ...(second ? [first] : [])]);
-      await withEngine((client) =>
-        client.request("lineage.note", { commits: [...commits].map(([id, was]) => ({ id, was })) }),
-      );
+      await request("lineage.note", { commits: [...commits].map(([id, was]) => ({ id, was })) });
     });
 }

@@ -1,9 +1,8 @@
 import { type Command, Option } from "commander";
 import { importLines } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, styled, tellNotices } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, print, printNotices, styled } from "../shared/output.ts";
 
 export { importTask as import };
 
@@ -22,8 +21,8 @@ function importTask(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (file: string, options: JsonOption & { check?: string; approvals?: ApprovalMode }) => {
       const { check, approvals } = options;
-      const report = await withEngine((client) => client.request("task.import", { file, check, approvals }));
+      const report = await request("task.import", { file, check, approvals });
       print(options, report.task, () => importLines(report).map((line) => styled(line)));
-      tellNotices(report.notices);
+      printNotices(report.notices);
     });
 }

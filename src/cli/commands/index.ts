@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { indexLines } from "../../protocol/present/reports.ts";
-import { examples } from "../examples.ts";
-import { withProgress } from "../indexing.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { withProgress } from "../shared/index-queries.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function index(program: Command): void {
   program

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { CONFIG_FILE } from "../../engine/base/folders.ts";
-import { examples } from "../examples.ts";
-import type { InitOptions } from "../init/run-init.ts";
-import { JSON_OPTION } from "../output.ts";
+import type { InitOptions } from "../actions/init.ts";
+import { examples, JSON_OPTION } from "../shared/output.ts";
 
 export function init(program: Command): void {
   program
@@ -15,7 +14,7 @@ export function init(program: Command): void {
     .option("--no-claude-code", "do not look at its files")
     .option(...JSON_OPTION)
     .action(async (options: InitOptions) => {
-      const { runInit } = await import("../init/run-init.ts");
+      const { runInit } = await import("../actions/init.ts");
       await runInit(options);
     });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { journalLines } from "../../protocol/present/lineage.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function journal(program: Command): void {
   program
@@ -12,10 +11,6 @@ export function journal(program: Command): void {
     .argument("[task]", "a task; by default, this project's latest sessions")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {
-      printReport(
-        options,
-        await withEngine((client) => client.request("lineage.journal", { task })),
-        journalLines,
-      );
+      printReport(options, await request("lineage.journal", { task }), journalLines);
     });
 }

@@ -3,11 +3,18 @@ import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { seeThrough } from "../following/see-through.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tell, tellNotices } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { withEngine } from "../shared/connect.ts";
+import { requestAndFollow } from "../shared/follow.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printOutcome,
+  TASK_ARGUMENT,
+  printStderr,
+  printNotices,
+} from "../shared/output.ts";
 
 type Options = JsonOption &
   Omit<Params<"task.land"> & Params<"pull.open">, "task"> & { resolve?: boolean; pr?: boolean };
@@ -43,10 +50,10 @@ export function land(program: Command): void {
 async function landTask(
   client: Client,
   task: string,
-  { json, resolve, pr, squash, message, ...wishes }: Options,
+  { json, resolve, pr, squash, message, ...pullOptions }: Options,
 ): Promise<void> {
-  if (pr) return seeThrough(client, "pull.open", { task, ...wishes }, { json });
-  if (Object.keys(wishes).length > 0)
+  if (pr) return requestAndFollow(client, "pull.open", { task, ...pullOptions }, { json });
+  if (Object.keys(pullOptions).length > 0)
     throw new Failure("usage", "Some of those options are for a pull request. Add --pr.");
   if (resolve) {
     const outcome = await client.request("task.resolve", { task });
@@ -61,7 +68,7 @@ async function landTask(
   const { into, commit } = landed;
   const what = landed.task.landed ? `Landed ${landed.task.id} on ${into}` : `Updated ${into}`;
   printOutcome({ json }, landed, `${what}, which is now at ${commit.slice(0, 10)}.`);
-  if (!json) tellNotices(landed.task.findings);
+  if (!json) printNotices(landed.task.findings);
 }
 
 /** Landing accepts a task's changed tests, so a person at a terminal sees them first. */
@@ -69,6 +76,6 @@ async function agreesToTests(client: Client, task: string): Promise<boolean> {
   if (!hasTerminal()) return true;
   const { state, changedTests } = await client.request("task.show", { task });
   if (state !== "done" || !changedTests) return true;
-  for (const line of changedTestsLines(changedTests)) tell(line);
+  for (const line of changedTestsLines(changedTests)) printStderr(line);
   return confirm("Accept these changes to the tests, and land?");
 }

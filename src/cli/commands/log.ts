@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import { isActive } from "../../protocol/state.ts";
-import { withEngine } from "../connect.ts";
-import { entryLines } from "../describe.ts";
-import { examples } from "../examples.ts";
-import { follow } from "../following/follow.ts";
-import { type JsonOption, print, printJson, TASK_ARGUMENT } from "../output.ts";
+import { entryLines } from "../shared/describe.ts";
+import { withEngine } from "../shared/connect.ts";
+import { follow } from "../shared/follow.ts";
+import { examples, type JsonOption, print, printJson, TASK_ARGUMENT } from "../shared/output.ts";
 
 export function log(program: Command): void {
   program

@@ -1,6 +1,6 @@
 import path from "node:path";
 import type { Command } from "commander";
-import { examples } from "../examples.ts";
+import { examples } from "../shared/output.ts";
 
 export function mcp(program: Command): void {
   program
@@ -9,7 +9,7 @@ export function mcp(program: Command): void {
     .addHelpText(...examples("pitwall mcp --project ~/src/shop"))
     .option("--project <folder>", "the repository; by default the one around the current folder")
     .action(async ({ project = "." }: { project?: string }) => {
-      const { serveMcp } = await import("../mcp/server.ts");
+      const { serveMcp } = await import("../actions/mcp.ts");
       await serveMcp(path.resolve(project));
     });
 }

@@ -2,9 +2,8 @@ import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { memoryLines } from "../../protocol/present/reports.ts";
 import type { NoteKind } from "../../protocol/values.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 const KINDS: NoteKind[] = ["decision", "todo", "convention", "fact"];
 

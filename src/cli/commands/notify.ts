@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { deliveryLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, EXIT, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function notify(program: Command): void {
   program
@@ -11,7 +10,7 @@ export function notify(program: Command): void {
     .addHelpText(...examples("pitwall notify"))
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      const deliveries = await withEngine((client) => client.request("notify.test", {}));
+      const deliveries = await request("notify.test", {});
       printReport(options, deliveries, deliveryLines);
       if (deliveries.some(({ error }) => error !== null)) process.exitCode = EXIT.failed;
     });

@@ -1,9 +1,16 @@
 import { type Command, Option } from "commander";
 import { editFolder } from "../../ui/desktop/editor.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, styled, TASK_ARGUMENT, tellNotices } from "../output.ts";
-import { hasTerminal } from "../prompt.ts";
+import { hasTerminal } from "../shared/prompt.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  styled,
+  TASK_ARGUMENT,
+  printNotices,
+} from "../shared/output.ts";
 
 export function open(program: Command): void {
   program
@@ -19,7 +26,7 @@ export function open(program: Command): void {
       (name: string, file: string | undefined, options: JsonOption & { path?: boolean; send?: boolean }) =>
         withEngine(async (client) => {
           const { task, folder, notices } = await client.request("editor.open", { task: name });
-          if (!options.send) tellNotices(notices);
+          if (!options.send) printNotices(notices);
           const hasEditor = hasTerminal() || Boolean(process.env.VISUAL || process.env.EDITOR);
           if (options.path || !(options.send || hasEditor))
             return print(options, { task: task.id, folder, sent: [] }, () => [styled(folder)]);
@@ -30,7 +37,7 @@ export function open(program: Command): void {
           print(options, { task: task.id, folder, sent: outcome.files }, () =>
             [outcome.summary, ...(outcome.files.length > 0 ? [] : [later])].map((line) => styled(line)),
           );
-          tellNotices(outcome.notices);
+          printNotices(outcome.notices);
         }),
     );
 }

@@ -2,9 +2,15 @@ import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
 import { readTextStream } from "../../engine/base/encoding.ts";
 import { editPlan } from "../../ui/desktop/editor.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printJson, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printJson,
+  printOutcome,
+  TASK_ARGUMENT,
+} from "../shared/output.ts";
 
 const MAX_PLAN_MEGABYTES = 4;
 

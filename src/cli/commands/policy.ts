@@ -4,10 +4,18 @@ import { readTextStream } from "../../engine/base/encoding.ts";
 import type { SavedRule } from "../../protocol/commands/customization.ts";
 import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell, tellNotices } from "../output.ts";
-import { hasTerminal } from "../prompt.ts";
+import { hasTerminal } from "../shared/prompt.ts";
+import { withEngine, request } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  JSON_OPTION,
+  type JsonOption,
+  printJson,
+  printReport,
+  printStderr,
+  printNotices,
+} from "../shared/output.ts";
 
 const MAX_INPUT_MEGABYTES = 64;
 const BATCH_COMMANDS = 200;
@@ -33,7 +41,7 @@ export function policy(program: Command): void {
     .description('list the rules and hosts that "always" has saved, in every project')
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("policy.list", {})), savedLines);
+      printReport(options, await request("policy.list", {}), savedLines);
     });
 
   group
@@ -43,11 +51,12 @@ export function policy(program: Command): void {
     .option("--project <project>", "the project's folder or name; default: this one")
     .option(...JSON_OPTION)
     .action(async (words: string[], options: JsonOption & { project?: string }) => {
-      const { notices, ...forgotten } = await withEngine((client) =>
-        client.request("policy.forget", { rule: words.join(" "), project: options.project }),
-      );
+      const { notices, ...forgotten } = await request("policy.forget", {
+        rule: words.join(" "),
+        project: options.project,
+      });
       printReport(options, forgotten, ({ rule, project }) => [`Forgot "${rule}" in ${project}.`]);
-      tellNotices(notices);
+      printNotices(notices);
     });
 
   group
@@ -60,7 +69,7 @@ export function policy(program: Command): void {
     )
     .option(...JSON_OPTION)
     .action(async ({ approvals }: { approvals?: ApprovalMode }) => {
-      if (hasTerminal()) tell('Type one {"command": "..."} a line, and then Ctrl-D.');
+      if (hasTerminal()) printStderr('Type one {"command": "..."} a line, and then Ctrl-D.');
       const commands = commandsIn(await readTextStream(process.stdin, "Standard input", MAX_INPUT_MEGABYTES));
       await withEngine(async (client) => {
         for (const batch of inBatches(commands)) {
@@ -84,7 +93,7 @@ function commandsIn(text: string): string[] {
     if (line.trim() === "") return [];
     const read = readLine(line);
     if ("command" in read) return [read.command];
-    tell(`pitwall: line ${at + 1} ${read.problem}.`, "red");
+    printStderr(`pitwall: line ${at + 1} ${read.problem}.`, "red");
     process.exitCode = EXIT.usage;
     return [];
   });

@@ -1,9 +1,7 @@
 import type { Command } from "commander";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { DETACH_OPTION, type DetachOption } from "../following/accompany.ts";
-import { seeThrough } from "../following/see-through.ts";
-import { JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import { DETACH_OPTION, type DetachOption, requestAndFollow } from "../shared/follow.ts";
+import { examples, JSON_OPTION, type JsonOption, TASK_ARGUMENT } from "../shared/output.ts";
 
 export function pr(program: Command): void {
   program
@@ -15,6 +13,8 @@ export function pr(program: Command): void {
     .option(...DETACH_OPTION)
     .option(...JSON_OPTION)
     .action((task: string, options: JsonOption & DetachOption & { again?: boolean }) =>
-      withEngine((client) => seeThrough(client, "pull.review", { task, again: options.again }, options)),
+      withEngine((client) =>
+        requestAndFollow(client, "pull.review", { task, again: options.again }, options),
+      ),
     );
 }

@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import { columnsOf, TABLE_NAMES } from "../../engine/features/lineage/warehouse/tables.ts";
 import { shorten, tableLines } from "../../protocol/text.ts";
-import { textArgument } from "../arguments/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { textArgument } from "../shared/arguments.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 const MAX_CELL_LENGTH = 80;
 
@@ -25,7 +24,7 @@ export function query(program: Command): void {
         );
       }
       const sql = await textArgument(words);
-      const { file } = await withEngine((client) => client.request("warehouse.refresh", {}));
+      const { file } = await request("warehouse.refresh", {});
       const { columns, rows } = (await import("../../engine/features/lineage/warehouse/query.ts")).query(
         file,
         sql,

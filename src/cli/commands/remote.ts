@@ -1,11 +1,18 @@
 import path from "node:path";
 import type { Command } from "commander";
-import { Failure } from "../../protocol/failure.ts";
 import type { RemoteAddress } from "../../protocol/commands/remote.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { remoteLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print, printReport, styled, tellNotices } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  printNotices,
+  printReport,
+  styled,
+} from "../shared/output.ts";
 
 type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "cert" | "key", string>>;
 
@@ -37,7 +44,7 @@ export function remote(program: Command): void {
     .description("say whether the page is on, and list the devices")
     .option(...JSON_OPTION)
     .action(async () => {
-      printReport(json(), await withEngine((client) => client.request("remote.status", {})), remoteLines);
+      printReport(json(), await request("remote.status", {}), remoteLines);
     });
 
   command
@@ -48,9 +55,7 @@ export function remote(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (device: string | undefined, { all = false }: { all?: boolean }) => {
       if (all === (device !== undefined)) throw new Failure("usage", "Name one device, or give --all.");
-      const status = await withEngine((client) =>
-        client.request("remote.revoke", { device: device ?? null }),
-      );
+      const status = await request("remote.revoke", { device: device ?? null });
       printReport(json(), status, remoteLines);
     });
 
@@ -59,13 +64,13 @@ export function remote(program: Command): void {
     .description("turn the page off; devices stay paired")
     .option(...JSON_OPTION)
     .action(async () => {
-      printReport(json(), await withEngine((client) => client.request("remote.off", {})), remoteLines);
+      printReport(json(), await request("remote.off", {}), remoteLines);
     });
 }
 
 async function pair(options: Options): Promise<void> {
   const params = { name: options.name, address: addressIn(options) };
-  const { url, device, notices } = await withEngine((client) => client.request("remote.on", params));
+  const { url, device, notices } = await request("remote.on", params);
   const code = await qrCode(url);
   print(options, { url, device }, () => [
     ...code,
@@ -74,7 +79,7 @@ async function pair(options: Options): Promise<void> {
     `This link is the key of one device, ${device}: open it within an hour, and share it with nobody.`,
     `\`pitwall remote revoke ${device}\` ends it, and \`pitwall remote off\` closes the page.`,
   ]);
-  tellNotices(notices);
+  printNotices(notices);
 }
 
 function addressIn({ host, port, url, cert, key }: Options): RemoteAddress | undefined {

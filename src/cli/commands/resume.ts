@@ -2,11 +2,18 @@ import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { parseAmount } from "../arguments/amounts.ts";
-import { withEngine } from "../connect.ts";
-import { taskTable } from "../describe.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, print, printOutcome, tell } from "../output.ts";
+import { taskTable } from "../shared/describe.ts";
+import { parseAmount } from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  printOutcome,
+  printStderr,
+} from "../shared/output.ts";
 
 export function resume(program: Command): void {
   program
@@ -41,7 +48,7 @@ async function resumeAll(client: Client, options: JsonOption): Promise<void> {
     try {
       resumed.push((await client.request("task.resume", { task: id })).task);
     } catch (error) {
-      tell(`${id}: ${messageOf(error)}`, "red");
+      printStderr(`${id}: ${messageOf(error)}`, "red");
       process.exitCode = EXIT.failed;
     }
   }

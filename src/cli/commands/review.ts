@@ -1,12 +1,19 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import { Failure } from "../../protocol/failure.ts";
 import type { Rating } from "../../protocol/commands/agents.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { decisionLines, estimateLines, ratingLines, ratingsLines } from "../../protocol/present/lineage.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, printJson, printReport, tell } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { withEngine, request } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  JSON_OPTION,
+  type JsonOption,
+  printJson,
+  printReport,
+  printStderr,
+} from "../shared/output.ts";
 
 interface Options extends JsonOption {
   yes?: boolean;
@@ -44,7 +51,7 @@ export function review(program: Command): void {
     .description("this project's ratings and proposals")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("review.list", {})), ratingsLines);
+      printReport(options, await request("review.list", {}), ratingsLines);
     });
 
   for (const accept of [true, false]) {
@@ -56,7 +63,7 @@ export function review(program: Command): void {
       .argument("<rating>")
       .option(...JSON_OPTION)
       .action(async (rating: string, options: JsonOption) => {
-        const decided = await withEngine((client) => client.request("review.decide", { rating, accept }));
+        const decided = await request("review.decide", { rating, accept });
         printReport(options, decided, decisionLines);
       });
   }
@@ -68,12 +75,12 @@ async function rate(client: Client, task: string | undefined, options: Options):
     limit: options.limit,
     model: options.model,
   });
-  for (const line of estimateLines(estimate)) tell(line);
+  for (const line of estimateLines(estimate)) printStderr(line);
   const ratings: Rating[] = [];
   const mayGoOn =
     options.yes || estimate.sessions.length === 0 || (hasTerminal() && (await confirm("Go ahead?")));
   if (!mayGoOn && !hasTerminal()) {
-    tell("Nothing was sent. To go ahead, add --yes.", "yellow");
+    printStderr("Nothing was sent. To go ahead, add --yes.", "yellow");
     process.exitCode = EXIT.needsPerson;
   }
   for (const { session } of mayGoOn ? estimate.sessions : []) {
@@ -84,7 +91,7 @@ async function rate(client: Client, task: string | undefined, options: Options):
     } catch (error) {
       // One unusable reply need not cost the other sessions their ratings.
       if (!(error instanceof Failure) || error.kind === "usage") throw error;
-      tell(error.message, "red");
+      printStderr(error.message, "red");
       process.exitCode = EXIT.failed;
     }
   }

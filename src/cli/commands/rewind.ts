@@ -1,8 +1,14 @@
 import type { Command } from "commander";
 import { checkpointLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, printReport, TASK_ARGUMENT } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printOutcome,
+  printReport,
+  TASK_ARGUMENT,
+} from "../shared/output.ts";
 
 export function rewind(program: Command): void {
   program

@@ -1,11 +1,18 @@
 import type { Command } from "commander";
+import type { Removal } from "../../protocol/commands/work.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { removalLines } from "../../protocol/present/reports.ts";
-import type { Removal } from "../../protocol/commands/work.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT, tell, tellNotices } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printReport,
+  TASK_ARGUMENT,
+  printStderr,
+  printNotices,
+} from "../shared/output.ts";
 
 type Options = JsonOption & { force?: boolean; dryRun?: boolean };
 
@@ -24,14 +31,14 @@ export function rm(program: Command): void {
         let removal = await client.request("task.remove", { task, force, dryRun });
         const asks = !removal.removed && !dryRun && !json && hasTerminal();
         if (asks) {
-          tell(describe(removal).join("\n"), "yellow");
+          printStderr(describe(removal).join("\n"), "yellow");
           if (await confirm(`Remove ${removal.task} all the same?`))
             removal = await client.request("task.remove", { task: removal.task, force: true });
         }
         printReport(options, removal, () =>
           asks ? describe(removal).slice(0, Number(removal.removed)) : describe(removal),
         );
-        tellNotices(removal.notices);
+        printNotices(removal.notices);
         if (!removal.removed && !dryRun)
           throw new Failure(
             "failed",

@@ -3,14 +3,17 @@ import type { Client } from "../../protocol/client.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { parseAmount } from "../arguments/amounts.ts";
-import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
-import { textArgument } from "../arguments/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { accompany, DETACH_OPTION, type DetachOption } from "../following/accompany.ts";
-import { JSON_OPTION, type JsonOption, tellNotices } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
+import {
+  type AttachOption,
+  attachOption,
+  attachmentsOf,
+  parseAmount,
+  textArgument,
+} from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import { followAndReport, DETACH_OPTION, type DetachOption } from "../shared/follow.ts";
+import { examples, JSON_OPTION, type JsonOption, printNotices } from "../shared/output.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 
@@ -53,9 +56,9 @@ export function run(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (words: string[], options: Options) => {
       const goal = await textArgument(words);
-      const enclosures = enclosuresOf(words, options);
+      const attachments = attachmentsOf(words, options);
       await withEngine(async (client) =>
-        accompany(client, await start(client, goal, enclosures, options), options),
+        followAndReport(client, await start(client, goal, attachments, options), options),
       );
     });
 }
@@ -63,7 +66,7 @@ export function run(program: Command): void {
 async function start(
   client: Client,
   goal: string,
-  enclosures: Attachments,
+  attachments: Attachments,
   options: Options,
 ): Promise<TaskView> {
   let { includeUncommitted } = options;
@@ -90,8 +93,8 @@ async function start(
     model: options.model,
     mode: options.pair ? "pairing" : undefined,
     includeUncommitted,
-    ...enclosures,
+    ...attachments,
   });
-  tellNotices(notices);
+  printNotices(notices);
   return task;
 }

@@ -1,10 +1,15 @@
 import type { Command } from "commander";
-import { type AttachOption, attachOption, enclosuresOf } from "../arguments/enclosures.ts";
-import { textArgument } from "../arguments/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { accompany, lastEventOf } from "../following/accompany.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT, tellNotices } from "../output.ts";
+import { type AttachOption, attachOption, attachmentsOf, textArgument } from "../shared/arguments.ts";
+import { withEngine } from "../shared/connect.ts";
+import { followAndReport, lastEventOf } from "../shared/follow.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printOutcome,
+  TASK_ARGUMENT,
+  printNotices,
+} from "../shared/output.ts";
 
 export function say(program: Command): void {
   program
@@ -23,7 +28,7 @@ export function say(program: Command): void {
     .option(...JSON_OPTION)
     .action(
       async (task: string, words: string[], options: JsonOption & AttachOption & { follow?: boolean }) => {
-        const message = { task, text: await textArgument(words), ...enclosuresOf(words, options) };
+        const message = { task, text: await textArgument(words), ...attachmentsOf(words, options) };
         await withEngine(async (client) => {
           const after = options.follow ? await lastEventOf(client, task) : null;
           const outcome = await client.request("task.say", message);
@@ -34,8 +39,8 @@ export function say(program: Command): void {
               outcome,
               `${id} is ${state}, and gets the message at its next turn.`,
             );
-          tellNotices(outcome.notices);
-          await accompany(client, outcome.task, options, after);
+          printNotices(outcome.notices);
+          await followAndReport(client, outcome.task, options, after);
         });
       },
     );

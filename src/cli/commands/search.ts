@@ -1,9 +1,8 @@
 import type { Command } from "commander";
 import { hitLines } from "../../protocol/present/reports.ts";
-import { textArgument } from "../arguments/text.ts";
-import { examples } from "../examples.ts";
-import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../indexing.ts";
-import { JSON_OPTION } from "../output.ts";
+import { type IndexOptions, printFound, TASK_OPTION, withProgress } from "../shared/index-queries.ts";
+import { textArgument } from "../shared/arguments.ts";
+import { examples, JSON_OPTION } from "../shared/output.ts";
 
 export function search(program: Command): void {
   program

@@ -1,9 +1,8 @@
 import type { Command } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import { withEngine } from "../connect.ts";
-import { taskReport, taskTable } from "../describe.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, print } from "../output.ts";
+import { taskReport, taskTable } from "../shared/describe.ts";
+import { withEngine } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, print } from "../shared/output.ts";
 
 type Options = JsonOption & { all?: boolean; archived?: boolean };
 

@@ -1,6 +1,5 @@
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../shared/output.ts";
 import type { Define } from "./all.ts";
 
 // The commands that take a task and nothing else.
@@ -14,13 +13,13 @@ export const handoff = switching("handoff", "hands-off", "let a pairing task go 
 
 function steering(name: "interrupt" | "pause" | "cancel" | "compact", description: string): Define {
   return onTask(name, description, async (task, options) => {
-    printOutcome(options, await withEngine((client) => client.request(`task.${name}`, { task })));
+    printOutcome(options, await request(`task.${name}`, { task }));
   });
 }
 
 function switching(name: string, mode: "pairing" | "hands-off", description: string): Define {
   return onTask(name, description, async (task, options) => {
-    const outcome = await withEngine((client) => client.request("task.switch", { task, mode }));
+    const outcome = await request("task.switch", { task, mode });
     printOutcome(options, outcome, `${outcome.task.id} is ${mode}, and ${outcome.task.state}.`);
   });
 }

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { toolsLines } from "../../protocol/present/reports.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function tools(program: Command): void {
   program
@@ -12,6 +11,6 @@ export function tools(program: Command): void {
     .argument("[task]", "show this task's, with each server's state and tools")
     .option(...JSON_OPTION)
     .action(async (task: string | undefined, options: JsonOption) => {
-      printReport(options, await withEngine((client) => client.request("tools.list", { task })), toolsLines);
+      printReport(options, await request("tools.list", { task }), toolsLines);
     });
 }

@@ -3,9 +3,15 @@ import type { Command } from "commander";
 import { readTextFile, readTextStream } from "../../engine/base/encoding.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { fixGoal, traceLines } from "../../protocol/present/lineage.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printOutcome, printReport, tellNotices } from "../output.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  JSON_OPTION,
+  type JsonOption,
+  printOutcome,
+  printReport,
+  printNotices,
+} from "../shared/output.ts";
 
 interface Options extends JsonOption {
   at?: string;
@@ -24,7 +30,7 @@ export function trace(program: Command): void {
       "one of those, an environment, or a stack trace: as text, in a file, or - for standard input",
     )
     .option("--at <version>", "the deployment, tag or commit that threw the stack trace")
-    .option("--fix", "start a task to mend the error, or a deployment's most frequent one")
+    .option("--fix", "start a task to fix the error, or a deployment's most frequent one")
     .option("--agent <name>", "with --fix: the task's agent")
     .option("--check <command>", "with --fix: the task's check")
     .option(...JSON_OPTION)
@@ -33,7 +39,7 @@ export function trace(program: Command): void {
       await withEngine(async (client) => {
         const found = await client.request("trace", { ref, at: options.at });
         if (!options.fix || !options.json) printReport(options, found, traceLines);
-        tellNotices(found.notices);
+        printNotices(found.notices);
         if (!options.fix) return;
         const [error] = found.errors;
         if (!error)

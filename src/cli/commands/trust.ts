@@ -1,9 +1,16 @@
 import type { Command } from "commander";
 import { CONFIG_FILE } from "../../engine/base/folders.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { EXIT, JSON_OPTION, type JsonOption, print, styled, tell } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  styled,
+  printStderr,
+} from "../shared/output.ts";
 
 export function trust(program: Command): void {
   program
@@ -16,7 +23,8 @@ export function trust(program: Command): void {
       withEngine(async (client) => {
         const { config } = await client.request("project.show", {});
         const { widenings, digest } = config;
-        if (widenings.length > 0) tell(["This repository lets agents do more:", ...widenings].join("\n  "));
+        if (widenings.length > 0)
+          printStderr(["This repository lets agents do more:", ...widenings].join("\n  "));
         const asks = widenings.length > 0 && !config.trusted && hasTerminal() && !options.yes;
         const trusted = !asks || (await confirm("Trust it?"));
         if (trusted) await client.request("project.trust", { digest });

@@ -1,10 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, InvalidArgumentError } from "commander";
 import { isActive } from "../../protocol/state.ts";
-import { withEngine } from "../connect.ts";
-import { taskReport } from "../describe.ts";
-import { examples } from "../examples.ts";
-import { EXIT, exitCodeOf, JSON_OPTION, type JsonOption, print, TASK_ARGUMENT } from "../output.ts";
+import { taskReport } from "../shared/describe.ts";
+import { withEngine } from "../shared/connect.ts";
+import {
+  examples,
+  EXIT,
+  exitCodeOf,
+  JSON_OPTION,
+  type JsonOption,
+  print,
+  TASK_ARGUMENT,
+} from "../shared/output.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

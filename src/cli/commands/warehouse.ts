@@ -1,9 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Params } from "../../protocol/commands.ts";
 import { plural } from "../../protocol/text.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
 
 export function warehouse(program: Command): void {
   const command = program
@@ -22,15 +21,11 @@ export function warehouse(program: Command): void {
     .description("write what is new to the team's PostgreSQL, which PITWALL_WAREHOUSE names")
     .option(...JSON_OPTION)
     .action(async (options: JsonOption) => {
-      printReport(
-        options,
-        await withEngine((client) => client.request("warehouse.sync", {})),
-        ({ server, rows }) => {
-          const written = Object.entries(rows).filter(([, count]) => count > 0);
-          const counts = written.map(([table, count]) => `${table} ${count}`).join(", ");
-          return [counts ? `Wrote to ${server}: ${counts}.` : `${server} is up to date.`];
-        },
-      );
+      printReport(options, await request("warehouse.sync", {}), ({ server, rows }) => {
+        const written = Object.entries(rows).filter(([, count]) => count > 0);
+        const counts = written.map(([table, count]) => `${table} ${count}`).join(", ");
+        return [counts ? `Wrote to ${server}: ${counts}.` : `${server} is up to date.`];
+      });
     });
 
   command
@@ -41,7 +36,7 @@ export function warehouse(program: Command): void {
     .option("--all", "also those that were sent before")
     .option(...JSON_OPTION)
     .action(async ({ json, ...params }: JsonOption & Params<"warehouse.export">) => {
-      const sent = await withEngine((client) => client.request("warehouse.export", params));
+      const sent = await request("warehouse.export", params);
       printReport({ json }, sent, ({ spans, endpoint }) => [`Sent ${plural(spans, "span")} to ${endpoint}.`]);
     });
 
@@ -51,7 +46,7 @@ export function warehouse(program: Command): void {
     .option("--days <days>", "keep so many; by default, warehouse.retentionDays", parseDays)
     .option(...JSON_OPTION)
     .action(async ({ json, days }: JsonOption & { days?: number }) => {
-      const pruned = await withEngine((client) => client.request("warehouse.prune", { days }));
+      const pruned = await request("warehouse.prune", { days });
       printReport({ json }, pruned, ({ tasks, bytes, signals }) => [
         `Pruned ${(bytes / 1e6).toFixed(1)} MB from ${plural(tasks, "task")}, and ${plural(signals, "log line")}.`,
       ]);

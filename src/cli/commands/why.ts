@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { whyLines } from "../../protocol/present/lineage.ts";
-import { withEngine } from "../connect.ts";
-import { examples } from "../examples.ts";
-import { JSON_OPTION, type JsonOption, printReport, tellNotices } from "../output.ts";
+import { request } from "../shared/connect.ts";
+import { examples, JSON_OPTION, type JsonOption, printNotices, printReport } from "../shared/output.ts";
 
 export function why(program: Command): void {
   program
@@ -13,8 +12,8 @@ export function why(program: Command): void {
     .option("--at <revision>", "read the file as it is at this commit or tag")
     .option(...JSON_OPTION)
     .action(async (target: string, options: JsonOption & { at?: string }) => {
-      const answer = await withEngine((client) => client.request("why", { target, at: options.at }));
+      const answer = await request("why", { target, at: options.at });
       printReport(options, answer, whyLines);
-      tellNotices(answer.notices);
+      printNotices(answer.notices);
     });
 }

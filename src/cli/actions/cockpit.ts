@@ -1,0 +1,82 @@
+import path from "node:path";
+import { readConfig, writeConfigKey } from "../../engine/base/config/file.ts";
+import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
+import { withKey } from "../../engine/services/model/key-command.ts";
+import { clientEnv, type Environment } from "../../protocol/environment.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";
+import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
+import { openCockpit } from "../../ui/cockpit.tsx";
+import type { Diagnosis, Onboarding } from "../../ui/state/store.ts";
+import { connect, type ConnectOptions } from "../shared/connect.ts";
+import type { Caller } from "../ssh/client.ts";
+
+export type DisplayFlags = Partial<Pick<Preferences, "ascii" | "plain">>;
+
+/** Opens the cockpit with the person's own preferences, on the engine that `options` lead to. */
+export async function runCockpit(
+  flags: DisplayFlags,
+  options: ConnectOptions = {},
+  banner?: string,
+): Promise<void> {
+  const preferences = preferencesOf(process.env, flags);
+  // A key that the person pastes goes in here, and not into the environment of editors and other children.
+  const caller = {
+    ...options,
+    channel: "cockpit",
+    cwd: options.cwd ?? process.cwd(),
+    env: { ...(options.env ?? process.env) },
+  };
+  const server = caller.env.PITWALL_HOST;
+  await openCockpit({
+    connect: (onNotice) => connect({ ...caller, onNotice }),
+    onboarding: createOnboarding(caller),
+    historyFile: path.join(locateFolders(caller.env).state, "cockpit.json"),
+    preferences,
+    banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
+  }).finally(async () => server && (await import("../ssh/client.ts")).closeForwards());
+}
+
+function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {
+  const own = readConfig(locateFolders(env).config).values.cockpit;
+  const locale = env.LC_ALL || env.LC_CTYPE || env.LANG;
+  return {
+    ...DEFAULT_PREFERENCES,
+    ...own,
+    ascii: flags.ascii ?? (own?.ascii || (!!locale && !/utf-?8/i.test(locale))),
+    plain: flags.plain ?? (own?.plain || env.TERM === "dumb"),
+  };
+}
+
+/** The first run's steps. They look at the machine as `pitwall doctor` does. */
+function createOnboarding({ channel, cwd, env }: Caller): Onboarding {
+  function refuseOnServer(advice: string): void {
+    if (env.PITWALL_HOST) throw new Failure("usage", `That config is on the server. ${advice}`);
+  }
+  return {
+    async examine() {
+      const checks = await (await import("./doctor.ts")).diagnose(cwd, env);
+      const finding = (name: keyof Diagnosis): Diagnosis["key"] => {
+        const check = checks.find((candidate) => candidate.name === name);
+        // When a server cannot be reached, that is the only check.
+        return { ok: check?.status === "ok", detail: (check ?? checks[0])?.detail ?? "" };
+      };
+      return { key: finding("key"), sandbox: finding("sandbox") };
+    },
+    async useKey(client, key) {
+      env.ANTHROPIC_API_KEY = key;
+      await client.request("hello", { protocol: PROTOCOL_VERSION, channel, cwd, env: clientEnv(env) });
+    },
+    async saveKeyCommand(command) {
+      refuseOnServer("Paste the key here, or set model.keyCommand there.");
+      await withKey({ ...env, ANTHROPIC_API_KEY: undefined, ANTHROPIC_AUTH_TOKEN: undefined }, command);
+      writeConfigKey(locateFolders(env).config, ["model", "keyCommand"], command);
+    },
+    saveCheck(root, check) {
+      refuseOnServer(
+        "Keep the check as it is: each task can have its own, and `pitwall init` writes the config.",
+      );
+      writeConfigKey(path.join(root, CONFIG_FILE), ["check"], check);
+    },
+  };
+}

@@ -1,0 +1,159 @@
+import { existsSync } from "node:fs";
+import path from "node:path";
+import { z } from "zod";
+import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
+import { pullableName } from "../../engine/services/environment/image.ts";
+import { findRoot } from "../../engine/services/git/checkout.ts";
+import { Git } from "../../engine/services/git/git.ts";
+import { withKey } from "../../engine/services/model/key-command.ts";
+import { credentialsIn, NO_KEY } from "../../engine/services/model/keyring.ts";
+import { loadSettings, type Settings } from "../../engine/services/settings.ts";
+import { backendChoice, baseUrlIn } from "../../engine/tasks/binding.ts";
+import { hostOf } from "../../engine/workspace/host.ts";
+import { type Environment, hostEnv } from "../../protocol/environment.ts";
+import { messageOf } from "../../protocol/failure.ts";
+import type { Backend, Finding } from "../../sandbox/backend.ts";
+import { chooseBackend, probeBackends } from "../../sandbox/choose.ts";
+import { quote } from "../../sandbox/quote.ts";
+import type { ImageSource } from "../../sandbox/spec.ts";
+import { connectIfRunning } from "../shared/connect.ts";
+import { forwardedEnv, hasKey } from "../ssh/bridge.ts";
+import { Server } from "../ssh/server.ts";
+import manifest from "../../../package.json" with { type: "json" };
+
+export type Check = Finding;
+
+const Report = z.object({
+  checks: z.array(
+    z.object({ name: z.string(), status: z.enum(["ok", "note", "problem"]), detail: z.string() }),
+  ),
+});
+
+/**
+ * What `pitwall doctor` reports. It starts no engine and sends nothing to the model service.
+ * `depth: "trial"` lets the backend start a sandbox, which takes a while.
+ */
+export async function diagnose(
+  cwd: string,
+  env: Environment,
+  depth: "quick" | "trial" = "quick",
+): Promise<Check[]> {
+  if (env.PITWALL_HOST) return diagnoseServer(cwd, env);
+  const folders = locateFolders(env);
+  const checks: Check[] = [];
+  async function check(
+    name: string,
+    look: () => string | Promise<string>,
+    onFailure: Check["status"] = "problem",
+  ): Promise<void> {
+    try {
+      checks.push({ name, status: "ok", detail: await look() });
+    } catch (error) {
+      checks.push({ name, status: onFailure, detail: messageOf(error) });
+    }
+  }
+
+  await check(
+    "pitwall",
+    () => `${manifest.version}, on Node ${process.versions.node} (${process.platform}-${process.arch})`,
+  );
+  await check("sqlite", async () =>
+    (await import("../../engine/services/journal/database.ts")).sqliteVersion(),
+  );
+  await check("git", () => new Git("/").run(["version"]));
+  let root = cwd;
+  await check("project", async () => (root = await findRoot(cwd)), "note");
+  let settings = undefined as Settings | undefined;
+  await check("config", async () => {
+    settings = await loadSettings(folders.config, root, await trustedDigest(folders.state, root), env);
+    const files = [folders.config, path.join(root, CONFIG_FILE)].filter((file) => existsSync(file));
+    return files.join("\n") || "none, so the defaults hold";
+  });
+  if (settings && !settings.trusted && settings.widenings.length > 0) {
+    const detail = ["until you run `pitwall trust`, this is ignored:", ...settings.widenings].join("\n");
+    checks.push({ name: "trust", status: "note", detail });
+  }
+  await check("key", async () => {
+    if (!credentialsIn(await withKey(env, settings?.model.keyCommand ?? null))) throw new Error(NO_KEY);
+    const address = baseUrlIn(env);
+    return `set, and not tried${address ? `; requests go to ${new URL(address).origin}` : ""}`;
+  });
+  await check("engine", async () => {
+    const running = await connectIfRunning({ cwd, env });
+    running?.client.close();
+    return `${running ? `running, as process ${running.engine.pid}` : "starts when needed"}; state in ${folders.state}`;
+  });
+
+  const host = hostOf(folders.state, { workspaces: "auto", ...settings?.sandbox, hostEnv: hostEnv(env) });
+  const reports = await probeBackends(host);
+  const findings: Check[] = [];
+  await check("sandbox", async () => {
+    const backend = await chooseBackend(backendChoice(env, settings ?? { backend: "auto" }), host);
+    const { name, limits: held } = backend;
+    if (depth === "trial" && settings) findings.push(...(await tryOut(backend, settings, root, env)));
+    for (const [limit, { enforced, how }] of Object.entries(held)) {
+      findings.push({
+        name: limit,
+        status: enforced ? "ok" : "note",
+        detail: `${enforced ? "limited" : "not limited"}: ${how}`,
+      });
+    }
+    return name === "none"
+      ? "none, by your choice: commands run on this machine as you"
+      : `tasks run in ${name}`;
+  });
+  // When there is no sandbox, that check has already said why.
+  if (checks.at(-1)?.status === "ok") {
+    checks.push(
+      ...findings,
+      ...reports.map(({ name, ok, detail }): Check => ({ name, status: ok ? "ok" : "note", detail })),
+    );
+  }
+  return checks;
+}
+
+/** Null too when there is no journal yet, or none that can be read. */
+async function trustedDigest(stateFolder: string, root: string): Promise<string | null> {
+  try {
+    const { peekState } = await import("../../engine/services/journal/database.ts");
+    const { projects } = peekState(path.join(stateFolder, "journal.db"));
+    return Object.values(projects).find((project) => project.root === root)?.trustedConfig ?? null;
+  } catch {
+    return null;
+  }
+}
+
+async function tryOut(
+  backend: Backend,
+  { sandbox }: Settings,
+  root: string,
+  env: Environment,
+): Promise<Finding[]> {
+  const { cpus, memoryBytes, processes, diskBytes } = sandbox;
+  const name = pullableName(env.PITWALL_IMAGE || sandbox.image, root);
+  const image: ImageSource =
+    name === null ? { kind: "bundled", name: "base", args: {} } : { kind: "named", name };
+  const bare = { workspace: "doctor", cache: null, services: [], env: {} };
+  return (await backend.examine?.({ ...bare, image, cpus, memoryBytes, processes, diskBytes })) ?? [];
+}
+
+/** The server's own `pitwall doctor`, as a task started from here would find things. */
+export async function diagnoseServer(cwd: string, env: Environment): Promise<Check[]> {
+  const server = new Server(env, cwd);
+  const { PITWALL_SANDBOX: backend } = forwardedEnv(env);
+  const choice = backend ? `export PITWALL_SANDBOX=${quote(backend)}; ` : "";
+  const ran = await server.run(choice + server.pitwall(["doctor", "--json"]));
+  let checks: Check[];
+  try {
+    // Whatever the shell's start-up files print comes first.
+    const printed = ran.output.toString();
+    ({ checks } = Report.parse(JSON.parse(printed.slice(printed.indexOf('{\n  "ok"')))));
+  } catch {
+    return [{ name: "server", status: "problem", detail: messageOf(server.failure(ran)) }];
+  }
+  const localKey: Check = { name: "key", status: "ok", detail: "set here, and sent with each connection" };
+  return [
+    { name: "server", status: "ok", detail: `${server.name}, which the rest is about` },
+    ...checks.map((check) => (check.name === "key" && hasKey(env) ? localKey : check)),
+  ];
+}

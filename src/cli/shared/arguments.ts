@@ -1,0 +1,38 @@
+import { InvalidArgumentError, Option } from "commander";
+import { readTextStream } from "../../engine/base/encoding.ts";
+import { addressesIn } from "../../protocol/attachments.ts";
+import type { Attachments } from "../../protocol/values.ts";
+import { readImageFile } from "../../ui/desktop/images.ts";
+
+// Arguments and options that several commands take.
+
+export interface AttachOption {
+  attach?: string[];
+}
+
+/** The words as one text, or standard input for a lone `-`. */
+export async function textArgument(words: string[]): Promise<string> {
+  const text = words.join(" ");
+  if (text !== "-") return text;
+  const { readTextStream } = await import("../../engine/base/encoding.ts");
+  return (await readTextStream(process.stdin, "Standard input")).trimEnd();
+}
+
+export function parseAmount(text: string): number {
+  const amount = Number(text.replace(/^\$/, ""));
+  if (!(amount > 0 && amount < Infinity))
+    throw new InvalidArgumentError("Give a number above zero, such as 5 or 2.50.");
+  return amount;
+}
+
+export function attachOption(): Option {
+  return new Option(
+    "--attach <image>",
+    "show the agent a PNG, JPEG, GIF or WebP file; may be repeated",
+  ).argParser((file: string, earlier: string[] | undefined) => [...(earlier ?? []), file]);
+}
+
+/** Addresses count only in the arguments. What is piped in may be anyone's text. */
+export function attachmentsOf(words: string[], { attach }: AttachOption): Attachments {
+  return { images: attach?.map(readImageFile), addresses: addressesIn(words.join(" ")) };
+}

@@ -1,0 +1,123 @@
+import { changedTestsLines, otherFindings } from "../../protocol/changed-tests.ts";
+import type { LogEntry } from "../../protocol/events.ts";
+import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../../protocol/present/narration.ts";
+import { driftLine, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
+import type { TaskState } from "../../protocol/state.ts";
+import { dollars, plural } from "../../protocol/text.ts";
+import type { ApprovalView, MemorySnapshot, TaskView } from "../../protocol/views.ts";
+import { type Style, styled } from "./output.ts";
+
+// Tasks, approvals and events as lines for a person.
+
+const FILES_NAMED = 8;
+
+const STATE_STYLES: Record<TaskState, Style> = {
+  queued: "dim",
+  running: "cyan",
+  waiting: "yellow",
+  paused: "yellow",
+  done: "green",
+  failed: "red",
+  cancelled: "dim",
+};
+
+const VOICES: Record<Narration["voice"], { prefix: string; style?: Style }> = {
+  person: { prefix: "> ", style: "bold" },
+  agent: { prefix: "" },
+  call: { prefix: "  ", style: "cyan" },
+  output: { prefix: "    ", style: "dim" },
+  engine: { prefix: "* ", style: "yellow" },
+  error: { prefix: "! ", style: "red" },
+};
+
+export function taskTable(tasks: TaskView[]): string[] {
+  const column = (cell: (task: TaskView) => string): ((task: TaskView) => string) => {
+    const width = Math.max(...tasks.map((task) => cell(task).length));
+    return (task) => cell(task).padEnd(width);
+  };
+  const [id, state, cost] = [
+    column((task) => task.id),
+    column(statusLabel),
+    column((task) => dollars(task.usage.usd)),
+  ];
+  return tasks.flatMap((task) => [
+    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${task.drift?.behind ? styled(`  ${driftLine(task.drift)}`, "dim") : ""}`,
+    ...(task.reason ? [styled(indented(" ".repeat(id(task).length + 2), task.reason), "dim")] : []),
+  ]);
+}
+
+export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
+  const { input, cacheRead, cacheWrite, output, usd } = task.usage;
+  const files = memory?.changedFiles ?? [];
+  const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
+  const { changedTests } = task;
+  const fields = {
+    reason: task.reason,
+    branch: task.commit && task.branch,
+    base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
+    review: task.pullRequest,
+    check: task.check,
+    changed: files.slice(0, FILES_NAMED).join(", ") + more,
+    plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
+    decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),
+    tests:
+      changedTests &&
+      [
+        ...changedTestsLines(changedTests),
+        `Accept them with \`pitwall approve ${task.id}\`, or by landing.`,
+      ].join("\n"),
+    findings: otherFindings(task).join("\n"),
+    network: task.networkOpen && OPEN_NETWORK,
+    told: memory?.instructions.join("\n"),
+    cost: `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,
+  };
+  const rows = Object.entries(fields).flatMap(([name, value]) =>
+    value ? [styled(indented(`  ${name}`.padEnd(11), value))] : [],
+  );
+  const heading = `${task.id}  ${styled(statusLabel(task), STATE_STYLES[task.state])}  ${styled(task.title, "bold")}`;
+  return [heading, ...rows, ...(task.result ? ["", styled(task.result)] : [])];
+}
+
+export function approvalReport({
+  id,
+  task,
+  subtask,
+  kind,
+  subject,
+  detail,
+  reason,
+  cwd,
+  always,
+}: ApprovalView): string[] {
+  return [
+    styled(
+      `${id}  ${task}${subtask ? `/${subtask}` : ""} wants to ${APPROVAL_VERBS[kind]}${cwd ? `, in ${cwd}` : ""}:`,
+      "yellow",
+    ),
+    // Marked on every line, so that a command cannot pass part of itself off as pitwall's words.
+    styled([subject, ...(detail ? [detail] : [])].join("\n").replace(/^/gm, "  | "), "bold"),
+    styled(`  ${reason}`),
+    ...(always.length > 0 ? [styled(`  "Always" would allow: ${always.join("; ")}`, "dim")] : []),
+  ];
+}
+
+/** Long command output keeps only its last `outputLines`. */
+export function entryLines(entry: LogEntry, outputLines = Infinity, stream?: NodeJS.WriteStream): string[] {
+  const told = narrate(entry);
+  if (!told) return [];
+  const { prefix, style } = VOICES[told.voice];
+  const lines = told.text.trimEnd().split("\n");
+  const hidden = told.voice === "output" ? lines.length - outputLines : 0;
+  const shown = hidden > 1 ? [`(${hidden} lines before these)`, ...lines.slice(hidden)] : lines;
+  return [
+    styled(
+      indented(`${entry.ofSubtask ? `[${entry.ofSubtask}] ` : ""}${prefix}`, shown.join("\n")),
+      style,
+      stream,
+    ),
+  ];
+}
+
+function indented(prefix: string, text: string): string {
+  return prefix + text.replaceAll("\n", `\n${" ".repeat(prefix.length)}`);
+}

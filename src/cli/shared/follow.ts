@@ -1,0 +1,210 @@
+import { addressesIn } from "../../protocol/attachments.ts";
+import type { Client } from "../../protocol/client.ts";
+import type { Params, Results } from "../../protocol/commands.ts";
+import type { LogEntry } from "../../protocol/events.ts";
+import { messageOf } from "../../protocol/failure.ts";
+import { actionsOf } from "../../protocol/present/actions.ts";
+import { isActive } from "../../protocol/state.ts";
+import type { ApprovalView, TaskOutcome, TaskView } from "../../protocol/views.ts";
+import { approvalReport, entryLines, taskReport } from "./describe.ts";
+import {
+  EXIT,
+  exitCodeOf,
+  type JsonOption,
+  print,
+  printNotices,
+  printOutcome,
+  printStderr,
+  styled,
+} from "./output.ts";
+import { askLine, askMessage, hasTerminal } from "./prompt.ts";
+
+// Following a task from the command line: printing its events, and asking the person when it waits for them.
+
+const PAGE_SIZE = 200;
+const OUTPUT_LINES_SHOWN = 6;
+const ANSWERS = new Map(
+  Object.entries({ y: "once", yes: "once", a: "always", always: "always", n: "deny", no: "deny" } as const),
+);
+export const DETACH_OPTION = ["-d, --detach", "return at once, and do not follow the task"] as const;
+
+export interface DetachOption {
+  detach?: boolean;
+}
+
+interface Following {
+  after?: number;
+  onEntry: (entry: LogEntry) => void;
+  /** Asked whenever every event so far has been handed over. */
+  until: (task: TaskView) => boolean;
+}
+
+/** Sends a command, and says what it has done. If that set the task to work, follows it to the end. */
+export async function requestAndFollow<Name extends "task.sync" | "pull.open" | "pull.review">(
+  client: Client,
+  command: Name,
+  params: Params<Name> & { task: string },
+  options: JsonOption & DetachOption,
+): Promise<void> {
+  const after = await lastEventOf(client, params.task);
+  const outcome = await client.request(command, params);
+  if (options.detach || !isActive(outcome.task.state)) return printOutcome(options, outcome, outcome.summary);
+  printStderr(outcome.summary);
+  printNotices(outcome.notices);
+  await followAndReport(client, outcome.task, options, after);
+  const { state, reason } = await client.request("task.show", { task: outcome.task.uid });
+  // A done task has a reason when its work could not be put where it belongs.
+  if (state === "done" && reason !== null) process.exitCode = EXIT.failed;
+}
+
+/** The number of a task's latest event, from which to follow what a command starts. */
+export async function lastEventOf(client: Client, task: string): Promise<number> {
+  return (await client.request("task.log", { task, limit: 1 })).entries.at(-1)?.seq ?? 0;
+}
+
+/** Follows a task until it ends, or needs an answer and there is no terminal. Then prints it, and sets the exit code. */
+export async function followAndReport(
+  client: Client,
+  started: TaskView,
+  options: JsonOption & DetachOption,
+  after = 0,
+): Promise<void> {
+  const opening = after === 0 ? `Started ${started.id}.` : `${started.id} is ${started.state}.`;
+  if (options.detach) return print(options, started, () => [`${opening} Watch it with \`pitwall\`.`]);
+  printStderr(`${opening} Ctrl-C stops following it; the task goes on.`, "dim");
+  const task = await followToTheEnd(client, started, after);
+  const { id, state, result } = task;
+  const isAnswer = actionsOf(task).answers && state === "done";
+  const showsReply = state === "done" || (task.waitsFor === "turn" && !hasTerminal());
+  print(options, task, () =>
+    isAnswer ? [styled(result ?? "")] : ["", ...taskReport({ ...task, result: showsReply ? result : null })],
+  );
+  if (isAnswer)
+    printStderr(`\nAsk more: pitwall say -f ${id} "…"   Have it change code: pitwall act ${id}`, "dim");
+  if (task.waitsFor === "turn")
+    printStderr(`\nReply: pitwall say -f ${id} "…"   Commit and check: pitwall finish ${id}`, "dim");
+  process.exitCode = exitCodeOf(state);
+}
+
+/** Pages through a task's events, and waits for more until the task is as `until` wants it. */
+export async function follow(
+  client: Client,
+  name: string,
+  { after = 0, onEntry, until }: Following,
+): Promise<{ task: TaskView; after: number }> {
+  let wait = false;
+  for (;;) {
+    const { task, entries }: Results["task.log"] = await client.request("task.log", {
+      task: name,
+      after,
+      limit: PAGE_SIZE,
+      wait,
+    });
+    entries.forEach(onEntry);
+    after = entries.at(-1)?.seq ?? after;
+    name = task.uid;
+    wait = entries.length < PAGE_SIZE;
+    if (wait && until(task)) return { task, after };
+  }
+}
+
+/** Tells what the tasks' sandboxes are waiting for, such as the first build of the image. */
+export async function showProgress(client: Client, tasks: TaskView[]): Promise<void> {
+  let last: string | null = null;
+  client.on("pane", ({ progress }) => {
+    if (progress === null || progress === last) return;
+    last = progress;
+    printStderr(progress, "dim");
+  });
+  await client.request("panes.watch", { panes: tasks.map(({ uid }) => ({ task: uid, cols: 1, rows: 1 })) });
+}
+
+async function followToTheEnd(client: Client, started: TaskView, seen: number): Promise<TaskView> {
+  await showProgress(client, [started]);
+  const onEntry = (entry: LogEntry): void => {
+    // The closing report says how it ended, and gives a question's answer.
+    if (!entry.ofSubtask && (entry.type === "task.moved" || entry.type === "task.created")) return;
+    if (actionsOf(started).answers && entry.type === "model.replied" && entry.final) return;
+    for (const line of entryLines(entry, OUTPUT_LINES_SHOWN, process.stderr))
+      process.stderr.write(`${line}\n`);
+  };
+  for (;;) {
+    const { task, after } = await follow(client, started.uid, {
+      after: seen,
+      onEntry,
+      until: ({ state }) => !isActive(state),
+    });
+    seen = after;
+    if (task.state !== "waiting" || !hasTerminal()) return task;
+    if (!(await askPerson(client, task, after))) return task;
+  }
+}
+
+/** False when the task waits for something else, or the person leaves the question open. */
+async function askPerson(client: Client, task: TaskView, after: number): Promise<boolean> {
+  const approval = (await client.request("approval.list", {})).find(
+    (pending) => pending.task === task.id && pending.kind !== "memory",
+  );
+  if (!approval && !actionsOf(task).takesTurns)
+    return (await client.request("task.show", { task: task.uid })).state !== "waiting";
+  if (approval) process.stderr.write(`${approvalReport(approval).join("\n")}\n`);
+
+  // Another channel may answer first.
+  const overtaken = new AbortController();
+  const moveOn = (): void => overtaken.abort();
+  let isAnswered = false;
+  follow(client, task.uid, {
+    after,
+    onEntry(entry) {
+      if (entry.type === "approval.answered" || entry.type === "approval.withdrawn")
+        isAnswered ||= entry.alias === approval?.id;
+    },
+    until: ({ state, waitsFor }) => isAnswered || state !== task.state || waitsFor !== task.waitsFor,
+  }).then(moveOn, moveOn);
+
+  const notices = await (
+    approval ? answerApproval(client, approval, overtaken.signal) : takeTurn(client, task, overtaken.signal)
+  ).then(
+    (outcome) => outcome?.notices,
+    (error: unknown) => [messageOf(error)],
+  );
+  printNotices(notices ?? []);
+  return notices !== undefined || overtaken.signal.aborted;
+}
+
+/** Null when the person leaves it open, or `signal` aborts. */
+async function answerApproval(
+  client: Client,
+  { id, task, kind }: ApprovalView,
+  signal: AbortSignal,
+): Promise<TaskOutcome | null> {
+  const takesWords = kind === "question" || kind === "plan";
+  const words = kind === "plan" ? "what to change" : "your own words";
+  const question = takesWords ? `[y]es, [n]o, or ${words}: ` : "Allow it? [y]es, [a]lways, [n]o: ";
+  for (;;) {
+    const typed = await askLine(question, signal);
+    if (typed === null) return null;
+    const answer = ANSWERS.get(typed.toLowerCase());
+    if (answer) return client.request("approval.answer", { approval: id, answer });
+    if (takesWords && typed) return say(client, task, typed);
+  }
+}
+
+async function takeTurn(
+  client: Client,
+  { uid: task }: TaskView,
+  signal: AbortSignal,
+): Promise<TaskOutcome | null> {
+  printStderr("Your turn. /finish commits and checks, /handoff lets it go on alone, Ctrl-D leaves.", "dim");
+  for (;;) {
+    const typed = await askMessage("> ", signal);
+    if (typed === null) return null;
+    if (typed === "/finish") return client.request("task.finish", { task });
+    if (typed === "/handoff") return client.request("task.switch", { task, mode: "hands-off" });
+    if (typed) return say(client, task, typed);
+  }
+}
+
+function say(client: Client, task: string, text: string): Promise<TaskOutcome> {
+  return client.request("task.say", { task, text, addresses: addressesIn(text) });
+}

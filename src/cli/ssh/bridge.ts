@@ -1,0 +1,115 @@
+import { once } from "node:events";
+import { createConnection } from "node:net";
+import { z } from "zod";
+import { locateFolders } from "../../engine/base/folders.ts";
+import type { Client } from "../../protocol/client.ts";
+import { clientEnv, type Environment } from "../../protocol/environment.ts";
+import { onLines, PROTOCOL_VERSION } from "../../protocol/wire.ts";
+import manifest from "../../../package.json" with { type: "json" };
+
+// `pitwall engine stdio`: its end on the server, and what both ends agree on, whatever their releases.
+
+/** Starts the server's first line, which a shell's start-up files may have printed before. */
+export const GREETING_MARK = "pitwall-engine: ";
+
+export const Greeting = z.object({
+  protocol: z.int(),
+  version: z.string(),
+  running: z.boolean(),
+});
+
+/** The client pings this often. Either end closes the connection after so many intervals of silence. */
+const HEARTBEAT = { ms: 10_000, missed: 4 };
+
+const MODEL_SERVICE = /^ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)$/;
+const TASK_CHOICES = /^PITWALL_(SANDBOX|IMAGE)$/;
+
+/** Above the engine's own limit, so that its answer to a long request is the one that counts. */
+const MAX_LINE_LENGTH = 64 * 2 ** 20;
+
+const Hello = z.looseObject({
+  command: z.literal("hello"),
+  params: z.looseObject({ env: z.record(z.string(), z.string()) }),
+});
+
+/**
+ * Joins standard input and output to this machine's engine, until either side leaves.
+ * `probe` is an open connection that shows the engine to be running. It is closed once the bridge has its own.
+ */
+export async function bridge(probe: Client | undefined): Promise<void> {
+  const engine = probe && createConnection(locateFolders(process.env).socket);
+  if (engine) await once(engine, "connect");
+  probe?.close();
+  const greeting: z.infer<typeof Greeting> = {
+    protocol: PROTOCOL_VERSION,
+    version: manifest.version,
+    running: engine !== undefined,
+  };
+  process.stdout.write(`\n${GREETING_MARK}${JSON.stringify(greeting)}\n`);
+  if (!engine) return;
+
+  const { stdin, stdout } = process;
+  const leave = (): void => void engine.destroy();
+  engine.on("error", leave).pipe(stdout);
+  stdin.once("close", leave).once("end", leave);
+  const pass = (line: string): void => void engine.write(`${withLocalHello(line)}\n`);
+  // The beginning of a longer line is enough for the engine to refuse it.
+  onLines(stdin, MAX_LINE_LENGTH, pass, pass);
+  // A laptop that sleeps closes nothing, and would keep an agent waiting for its shell.
+  watchHeartbeat(
+    () => stdin.bytesRead,
+    () => undefined,
+    leave,
+  );
+  await new Promise((resolve) => engine.once("close", resolve));
+  stdin.destroy();
+}
+
+export function hasKey(env: Environment): boolean {
+  return Boolean(env.ANTHROPIC_API_KEY?.trim() || env.ANTHROPIC_AUTH_TOKEN?.trim());
+}
+
+/** The only variables that leave the client's machine. */
+export function forwardedEnv(env: Environment): Record<string, string> {
+  const isForwarded = (name: string): boolean =>
+    TASK_CHOICES.test(name) || (hasKey(env) && MODEL_SERVICE.test(name));
+  return Object.fromEntries(Object.entries(clientEnv(env)).filter(([name]) => isForwarded(name)));
+}
+
+/** A key and its address come from one machine, so that neither's key goes to the other's gateway. */
+export function combinedEnv(own: Environment, client: Environment): Record<string, string> {
+  const kept = Object.entries(clientEnv(own)).filter(
+    ([name]) => !(hasKey(client) && MODEL_SERVICE.test(name)),
+  );
+  return { ...Object.fromEntries(kept), ...forwardedEnv(client) };
+}
+
+/** Calls `onSilence` once `bytesRead` has not grown for too long. It counts intervals, so a suspended machine does not time out. */
+export function watchHeartbeat(
+  bytesRead: () => number,
+  onBeat: () => void,
+  onSilence: () => void,
+): () => void {
+  let [heard, missed] = [bytesRead(), 0];
+  const timer = setInterval(() => {
+    [heard, missed] = [bytesRead(), bytesRead() === heard ? missed + 1 : 0];
+    if (missed >= HEARTBEAT.missed) onSilence();
+    else onBeat();
+  }, HEARTBEAT.ms).unref();
+  return () => clearInterval(timer);
+}
+
+/** A hello gets this machine's folder, variables and release. */
+function withLocalHello(line: string): string {
+  let hello: z.infer<typeof Hello>;
+  try {
+    hello = Hello.parse(JSON.parse(line));
+  } catch {
+    return line;
+  }
+  const env = combinedEnv(process.env, hello.params.env);
+  return JSON.stringify({
+    ...hello,
+    params: { ...hello.params, version: manifest.version, cwd: process.cwd(), env },
+  });
+}
