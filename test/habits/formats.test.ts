@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { translateHook } from "../../src/engine/features/claude-code/hooks.ts";
 import { translateRule } from "../../src/engine/features/claude-code/rules.ts";
-import { fill } from "../../src/engine/services/custom-commands/expand.ts";
-import { parseTemplate } from "../../src/engine/services/custom-commands/parse.ts";
+import { fillTemplate, parseTemplate } from "../../src/engine/services/custom-commands.ts";
 import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
 import { fetchRuleFor } from "../../src/engine/services/web/rules.ts";
 
@@ -93,5 +92,5 @@ test.for([
   ],
   ["---\n---\nGo\n\n---\n\non", "", "Go\n\n---\n\non"],
 ])("%j with %j", ([file, given, expected]) => {
-  expect(fill(parseTemplate(Buffer.from(file)), given)).toBe(expected);
+  expect(fillTemplate(parseTemplate(Buffer.from(file)), given)).toBe(expected);
 });

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { declaredServers, prefixOf, toolName } from "../../src/engine/services/mcp-servers.ts";
-import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
-import { judgeServerCall } from "../../src/engine/services/policy/tool-calls.ts";
+import { judgeCommand, judgeServerCall } from "../../src/engine/services/policy/judge.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 function declared(content, personal, project) {

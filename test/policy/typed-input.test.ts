@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import type { Policy } from "../../src/engine/services/policy/judge.ts";
-import { judgeTyping } from "../../src/engine/services/policy/typed-input.ts";
+import { judgeTyping, type Policy } from "../../src/engine/services/policy/judge.ts";
 
 const policy: Policy = { mode: "normal", allow: [], ask: [], deny: ["make release *"] };
 

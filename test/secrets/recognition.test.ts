@@ -1,4 +1,4 @@
-import { generateKeyPairSync } from "node:crypto";
+import { createHash, generateKeyPairSync } from "node:crypto";
 import { expect, test } from "vitest";
 import { Secrets } from "../../src/engine/services/secrets/secrets.ts";
 
@@ -196,3 +196,25 @@ test("a secret is known when it is encoded, wrapped or cut", async () => {
     `${"*".repeat(value.length - 3)} ok`,
   ]);
 });
+
+const tokens = (count) =>
+  Array.from({ length: count }, (_, n) => `a1${createHash("sha1").update(String(n)).digest("hex")}`);
+const assigned = (values) => values.map((value, n) => `TOKEN_${n}=${value}\n`).join("");
+
+test.for([".env", "tokens.properties"])(
+  "%s may have 2,000 secrets, and is refused with more",
+  async (file) => {
+    const values = tokens(2000);
+    expect((await knowing({ [file]: assigned(values) })).mask(values.at(-1))).toBe("[secret TOKEN_1999]");
+
+    const secrets = new Secrets();
+    const files = [
+      { path: file, content: Buffer.from(assigned(tokens(2001))), mode: 0o600 },
+      { path: ".env.local", content: Buffer.from(`API_KEY=${VALUE}\n`), mode: 0o600 },
+    ];
+    const refusal = `.worktreeinclude matches ${file}, which has more than 2,000 values`;
+    await expect(secrets.learnFromFiles(files)).rejects.toThrow(refusal);
+    await expect(secrets.learnFromFiles(files)).rejects.toThrow(refusal);
+    expect(secrets.mask(VALUE)).toBe("[secret API_KEY]");
+  },
+);

@@ -254,3 +254,13 @@ test("an agent that deletes its file with a secret is not told to put back a per
   expect(await engine.wait()).toMatchObject({ state: "done", findings: [expect.stringContaining("joined")] });
   expect(JSON.stringify(world.requests().at(-1).body.messages)).not.toContain("Put theirs back");
 });
+
+test("an included file with too many secrets to mask is refused before a task starts", async () => {
+  const { world, engine } = await worldWith({ Work: [say("Done.")] });
+  const lines = Array.from({ length: 2001 }, (_, n) => `TOKEN_${n}=${n}-${KEY}\n`);
+  writeFiles(world.repo, { ".env": lines.join("") });
+  await expect(engine.start("Work")).rejects.toThrow(/matches \.env, .*too many to mask.*split the file/);
+
+  writeFiles(world.repo, { ".env": lines[0] });
+  expect(await engine.run("Work", { mode: "question" })).toMatchObject({ alias: "t1", result: "Done." });
+});

@@ -4,7 +4,7 @@ import { isInstallReplaced } from "../../assets.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { UPGRADED } from "../services/errors.ts";
 import type { Journal } from "../services/journal/journal.ts";
-import { bashParser } from "../services/policy/shell/grammar.ts";
+import { bashParser } from "../services/policy/shell/parse.ts";
 import type { Connection } from "./connection.ts";
 
 /**

@@ -4,7 +4,7 @@ import type { Params } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { chooseAgent } from "../services/agents.ts";
-import { expandCommand } from "../services/custom-commands/expand.ts";
+import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { takeBase } from "../services/git/base.ts";
 import { freeBranchName } from "../services/git/branch.ts";

@@ -20,8 +20,8 @@ import {
 } from "../services/git/filters.ts";
 import { asUtf8 } from "../services/git/git.ts";
 import type { Unlanded } from "../services/git/unsafe-commands.ts";
-import { rememberSecrets } from "../services/secrets/remembered.ts";
 import { describeLeaks, findLeaks, type Leak } from "../services/secrets/scan.ts";
+import { syncFingerprints } from "../services/secrets/secrets.ts";
 import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
@@ -35,7 +35,7 @@ export async function learnSecrets(job: Job): Promise<void> {
   // The work of a task that it builds on may hold that one's.
   const { tasks } = journal.state;
   for (let task: Task | undefined = job.root; task && !task.removal; task = tasks[task.base.follows ?? ""])
-    await rememberSecrets(secrets, store, task.id);
+    await syncFingerprints(secrets, store, task.id);
 }
 
 /** The task's branch and its pull request as a person last left them. A commit that they withdrew is in neither. */
@@ -68,7 +68,7 @@ async function leaksIn(job: Job, commits: Commit[], edits: string[] = []): Promi
   const theirs = [...edits, ...personsTips(job, root), root.landed].filter((commit) => commit !== null);
   const leaks = await findLeaks(store, secrets, commits, starts, theirs);
   // Now also as the work spells it.
-  if (leaks.length > 0) await rememberSecrets(secrets, store, root.id);
+  if (leaks.length > 0) await syncFingerprints(secrets, store, root.id);
   return leaks;
 }
 

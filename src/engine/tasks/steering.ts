@@ -4,7 +4,7 @@ import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
-import { expandCommand } from "../services/custom-commands/expand.ts";
+import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { isGuide, readGuide } from "../services/guides.ts";
 import { NO_KEY } from "../services/model/keyring.ts";

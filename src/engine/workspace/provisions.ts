@@ -5,7 +5,7 @@ import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../services/environment/variables.ts";
 import { discoverNetwork, type NetworkSettings } from "../services/network/settings.ts";
-import { rememberSecrets } from "../services/secrets/remembered.ts";
+import { syncFingerprints } from "../services/secrets/secrets.ts";
 import { settingsAt } from "../services/settings.ts";
 import { keysOf, withoutKeys } from "./model-keys.ts";
 import { cacheName } from "./package-cache.ts";
@@ -45,7 +45,7 @@ export async function gatherProvisions(
 
   await secrets.learnFromFiles(files);
   for (const secret of network?.secrets ?? []) secrets.learn("password", secret);
-  await rememberSecrets(secrets, store, handle.root.id);
+  await syncFingerprints(secrets, store, handle.root.id);
 
   const cache = cacheName(project.id, backend, purpose);
   // Test runners that see a terminal would otherwise go into watch mode.

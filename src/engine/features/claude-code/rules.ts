@@ -1,5 +1,5 @@
 import { parseAuthority } from "../../services/network/hosts.ts";
-import { catches, parseRule } from "../../services/policy/rules.ts";
+import { matchLoosely, parseRule } from "../../services/policy/rules.ts";
 
 export type List = "allow" | "ask" | "deny";
 
@@ -60,7 +60,7 @@ function shellRule(list: List, pattern: string): Translation {
   const wide = rule.replace(/(?<=^|\s)\*(?=\S)/g, "* *").replace(/(?<=\S)\* (?!\*)/g, "* * ");
   const samples = FILLINGS.map((filling) => parseRule(pattern.replaceAll("*", filling)).words);
   const stopsAll = samples.every(
-    (sample) => sample.length === 0 || catches(parseRule(wide), sample) === "yes",
+    (sample) => sample.length === 0 || matchLoosely(parseRule(wide), sample) === "yes",
   );
   return stopsAll
     ? { rule: wide, program }

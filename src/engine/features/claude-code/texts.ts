@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { commandsIn } from "../../services/custom-commands/find.ts";
+import { commandsIn } from "../../services/custom-commands.ts";
 import { isTracked, personalDocument, type Surroundings, withImports } from "../../services/guides.ts";
 import { MAX_INSTRUCTIONS_LENGTH } from "../../runtimes/builtin/context/personal-instructions.ts";
 import type { Offer } from "./offer.ts";

@@ -5,7 +5,7 @@ import { plural } from "../../../protocol/text.ts";
 import type { Removal } from "../../../protocol/commands/work.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import type { Engine } from "../../server/engine.ts";
-import { fingerprintFile } from "../../services/secrets/remembered.ts";
+import { fingerprintFile } from "../../services/secrets/secrets.ts";
 import type { Job } from "../../tasks/job.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
 import { withWorktree } from "../editor/follow.ts";

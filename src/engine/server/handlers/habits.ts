@@ -1,5 +1,5 @@
-import { findCommands } from "../../services/custom-commands/find.ts";
 import { homeOf } from "../../base/config/file.ts";
+import { findCommands } from "../../services/custom-commands.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { Handlers } from "../connection.ts";
 import { rootFor } from "./on-task.ts";

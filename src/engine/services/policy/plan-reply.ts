@@ -1,7 +1,7 @@
+// What a message does to a plan that awaits approval. It never accepts one, since that allows hosts and spends
+// money.
 import type { Approval } from "../../../protocol/state.ts";
 import type { Actor } from "../../../protocol/values.ts";
-
-// What a message does to a plan that waits. It never accepts one, since that allows hosts and spends money.
 
 const AGREEING = new Set(
   `y yes yep yeah yup ok okay k sure fine good great nice perfect excellent awesome cool alright right correct lgtm sgtm
@@ -13,21 +13,7 @@ const FILLER = new Set(
   seems sound sounds started that that's the then this to very we with work you your`.split(/\s+/),
 );
 
-/** Whether one of its clauses says nothing but yes, as in "Looks good, go ahead" or "Fine, but keep the API". */
-function readsAsAgreement(text: string): boolean {
-  return text
-    .toLowerCase()
-    .replaceAll("’", "'")
-    .split(/[,.;:!\n—]| - |\b(?:but|and|though)\b/)
-    .map((clause) => clause.match(/[\p{L}\p{N}'+]+|\p{Extended_Pictographic}/gu) ?? [])
-    .some(
-      (words) =>
-        words.some((word) => AGREEING.has(word)) &&
-        words.every((word) => AGREEING.has(word) || FILLER.has(word)),
-    );
-}
-
-/** A phone has Allow and Deny beside the plan, and its message box does not say that it would send one back. */
+/** Never from a phone, which has Allow and Deny buttons, and whose message box does not warn of this. */
 export function sendsPlanBack(text: string, by: Actor): boolean {
   return !by.channel.startsWith("phone") && !readsAsAgreement(text);
 }
@@ -42,4 +28,18 @@ export function planStillWaits({ alias }: Approval, by: Actor): string {
       ? [`\`pitwall approve ${alias}\``, `\`pitwall deny ${alias}\``]
       : ["Allowing it", "denying it"];
   return `The plan (${alias}) still waits, as a message does not accept one. ${allow} starts it, and ${deny} sends it back. Either way your message goes with it.`;
+}
+
+/** Whether a clause says nothing but yes, as in "Looks good, go ahead" or "Fine, but keep the API". */
+function readsAsAgreement(text: string): boolean {
+  return text
+    .toLowerCase()
+    .replaceAll("’", "'")
+    .split(/[,.;:!\n—]| - |\b(?:but|and|though)\b/)
+    .map((clause) => clause.match(/[\p{L}\p{N}'+]+|\p{Extended_Pictographic}/gu) ?? [])
+    .some(
+      (words) =>
+        words.some((word) => AGREEING.has(word)) &&
+        words.every((word) => AGREEING.has(word) || FILLER.has(word)),
+    );
 }

@@ -1,20 +1,23 @@
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
 import { z } from "zod";
-import { type Named, piecesOf } from "./by-name.ts";
+import { type NamedValue, partsOf } from "./by-name.ts";
 
 // secretlint's rules know the tokens of many services by their shape. They are called without its runner, whose
 // profiler keeps a record of every run for as long as the process lives.
 
-/** The first two report a whole address, host and all. `gcp` reads the disk, and no comment may turn a rule off. */
-const LEFT_OUT = /basicauth|database-connection-string|gcp|filter-comments/;
+/**
+ * Rules to skip. The first two report the whole URL, `gcp` reads the disk, and `filter-comments` lets a comment
+ * disable rules.
+ */
+const SKIPPED_RULES = /basicauth|database-connection-string|gcp|filter-comments/;
 
 interface Report {
-  message: Named[];
+  message: NamedValue[];
 }
 
 interface RuleContext {
   sharedOptions: object;
-  createTranslator: () => (id: string, data?: Record<string, unknown>) => Named[];
+  createTranslator: () => (id: string, data?: Record<string, unknown>) => NamedValue[];
   report: (report: Report) => void;
 }
 
@@ -33,21 +36,21 @@ const Rule = z.object({
 const RULES = z
   .array(Rule)
   .parse(rules)
-  .filter(({ meta }) => !LEFT_OUT.test(meta.id));
+  .filter(({ meta }) => !SKIPPED_RULES.test(meta.id));
 
 /** Each is named after the rule that found it. */
-export async function secretsByRule(content: string): Promise<Named[]> {
-  const found: Named[] = [];
+export async function secretsByRule(content: string): Promise<NamedValue[]> {
+  const found: NamedValue[] = [];
   const context: RuleContext = {
     sharedOptions: {},
     // A message's data holds the secret itself, and for some rules what kind it is.
     createTranslator: () => (id, data) =>
-      Object.entries(data ?? {}).flatMap(([key, value]): Named[] =>
+      Object.entries(data ?? {}).flatMap(([key, value]): NamedValue[] =>
         /^(KEY|TOKEN|ID|URL)$/.test(key) && typeof value === "string" ? [[id, value]] : [],
       ),
     report: ({ message }) => found.push(...message),
   };
   for (const { create } of RULES)
     await create(context, {}).file?.({ content, filePath: "text", ext: "", contentType: "text" });
-  return found.flatMap(([name, value]) => piecesOf(value).map((piece): Named => [name, piece]));
+  return found.flatMap(([name, value]) => partsOf(value).map((piece): NamedValue => [name, piece]));
 }

@@ -1,3 +1,4 @@
+// Scans commits for the person's secrets. Content is streamed, and never held whole.
 import { createReadStream } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { constants, createGunzip, createInflateRaw } from "node:zlib";
@@ -10,22 +11,20 @@ import { filteredBlobs } from "../git/filter-records.ts";
 import type { Store } from "../git/store.ts";
 import type { Secret, Secrets } from "./secrets.ts";
 
-// The one search of commits for the person's secrets. Content is streamed, and never held whole.
-
-const LARGEST_ARCHIVE = 32 * 2 ** 20;
-const MOST_UNPACKED = 256 * 2 ** 20;
+const MAX_ARCHIVE_BYTES = 32 * 2 ** 20;
+const MAX_UNPACKED_BYTES = 256 * 2 ** 20;
 const ZIP_ENTRY = Buffer.from("PK\x03\x04", "latin1");
 
 export interface Leak {
   commit: string;
   secret: Secret;
   /** A file's name, with secrets masked, or "a commit message". */
-  place: string;
+  location: string;
 }
 
 /**
- * Finds the secrets in `commits`, in contents, names, links and messages, that none of `starts` has already.
- * One that a commit among `edits` has may stay in that file, and goes into no other.
+ * Finds secrets in the contents, file names, links and messages of `commits`, except those that one of `starts`
+ * already has. A secret in a file of one of `edits` is allowed in that file only.
  */
 export async function findLeaks(
   store: Store,
@@ -58,19 +57,19 @@ export async function findLeaks(
     secrets,
     earlier.map(({ blob }) => contentOf(blob)),
   );
-  const mayStay = (secret: Secret, file: string): boolean =>
+  const isAllowedIn = (secret: Secret, file: string): boolean =>
     earlier.some(({ path, blob }) => path === file && inEarlier.get(contentOf(blob))?.has(secret));
 
   const leaks: Leak[] = [];
   const paths = new Set<string>();
   for (const commit of commits) {
-    const add = (place: string, inIt: Iterable<Secret> = []): void => {
-      for (const secret of inIt) leaks.push({ commit: commit.id, secret, place: secrets.mask(place) });
+    const add = (location: string, inIt: Iterable<Secret> = []): void => {
+      for (const secret of inIt) leaks.push({ commit: commit.id, secret, location: secrets.mask(location) });
     };
     add("a commit message", found.get(commit.id));
     for (const [i, { path, blob }] of written(commit).entries()) {
       const inFile = [...(found.get(contentOf(blob)) ?? [])]
-        .filter((secret) => !mayStay(secret, path))
+        .filter((secret) => !isAllowedIn(secret, path))
         .concat(secrets.foundIn(path));
       if (inFile.length > 0) paths.add(path);
       if (inFile.length > 0) add(asUtf8(path), new Set(inFile));
@@ -78,10 +77,38 @@ export async function findLeaks(
     }
   }
 
-  return notIn(starts, leaks, (start) => secretsAt(store, secrets, start, paths, contentOf));
+  return withoutExisting(starts, leaks, (start) => secretsAt(store, secrets, start, paths, contentOf));
 }
 
-async function notIn(
+/** The secrets in the person's uncommitted changes that a task includes. */
+export async function findUncommittedLeaks(store: Store, secrets: Secrets, base: Base): Promise<Leak[]> {
+  if (!base.includesUncommitted) return [];
+  const origin = [originOf(base)];
+  const commits = await commitsBetween(store, origin, [base.commit]);
+  const leaks = await findLeaks(store, secrets, commits, []);
+  // The commit has only LFS pointers, so scan the cached content too.
+  const changed = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => asUtf8(path))));
+  for (const { file, source } of await cachedLfsFiles(store, base.commit))
+    if (changed.has(file))
+      for await (const secret of inStream(secrets, createReadStream(source)))
+        leaks.push({ commit: base.commit, secret, location: secrets.mask(file) });
+  return withoutExisting(origin, leaks, (start) => secretsAt(store, secrets, start, changed, (blob) => blob));
+}
+
+/** Such as "the value of API_KEY, in .env.bak". */
+export function describeLeaks(leaks: Leak[]): string {
+  const names = new Map<string, Set<string>>();
+  for (const { location, secret } of leaks)
+    names.set(location, (names.get(location) ?? new Set()).add(secret.name));
+  const some = (items: string[], separator: string): string =>
+    [...items.slice(0, 5), ...(items.length > 5 ? [`and ${items.length - 5} more`] : [])].join(separator);
+  return some(
+    Array.from(names, ([location, held]) => `the value of ${some([...held], ", ")}, in ${location}`),
+    "; ",
+  );
+}
+
+async function withoutExisting(
   starts: string[],
   leaks: Leak[],
   secretsOf: (start: string) => AsyncIterable<Secret>,
@@ -108,22 +135,7 @@ async function secretsByObject(
   return found;
 }
 
-/** The secrets in the uncommitted changes that a task took along. */
-export async function findUncommittedLeaks(store: Store, secrets: Secrets, base: Base): Promise<Leak[]> {
-  if (!base.includesUncommitted) return [];
-  const origin = [originOf(base)];
-  const commits = await commitsBetween(store, origin, [base.commit]);
-  const leaks = await findLeaks(store, secrets, commits, []);
-  // The person's own LFS has made these pointers.
-  const changed = new Set(commits.flatMap(({ changes }) => changes.map(({ path }) => asUtf8(path))));
-  for (const { file, source } of await cachedLfsFiles(store, base.commit))
-    if (changed.has(file))
-      for await (const secret of inStream(secrets, createReadStream(source)))
-        leaks.push({ commit: base.commit, secret, place: secrets.mask(file) });
-  return notIn(origin, leaks, (start) => secretsAt(store, secrets, start, changed, (blob) => blob));
-}
-
-/** The secrets in a commit's files. Those at `likely` paths come first, which mostly spares reading the rest. */
+/** The secrets in a commit's files. `likely` paths are read first, since the caller can often stop after them. */
 async function* secretsAt(
   store: Store,
   secrets: Secrets,
@@ -147,7 +159,7 @@ async function* search(secrets: Secrets, chunks: AsyncIterable<Chunk>): AsyncGen
   for await (const { id, size, offset, bytes } of chunks) {
     text = (offset === 0 ? "" : text.slice(-secrets.overlap)) + bytes.toString("latin1");
     for (const secret of new Set(secrets.foundIn(text))) yield [id, secret];
-    if (offset === 0) archive = size <= LARGEST_ARCHIVE ? [] : null;
+    if (offset === 0) archive = size <= MAX_ARCHIVE_BYTES ? [] : null;
     if (offset < 2 && text.length >= 2 && !/^(\x1f\x8b|PK)/.test(text)) archive = null;
     archive?.push(bytes);
     if (archive && offset + bytes.length === size)
@@ -163,7 +175,7 @@ async function* inStream(secrets: Secrets, stream: AsyncIterable<Buffer>): Async
   }
 }
 
-/** What a gzip or zip file holds, as far as it can be read. A backup of the project's folder has its `.env`. */
+/** The contents of a gzip or zip file, as far as it can be read. A backup of the project would hold its `.env`. */
 async function* unpacked(archive: Buffer): AsyncGenerator<Buffer> {
   const isZip = archive.subarray(0, ZIP_ENTRY.length).equals(ZIP_ENTRY);
   let total = 0;
@@ -180,23 +192,11 @@ async function* unpacked(archive: Buffer): AsyncGenerator<Buffer> {
     );
     try {
       for await (const bytes of stream as AsyncIterable<Buffer>) {
-        if ((total += bytes.length) > MOST_UNPACKED) return;
+        if ((total += bytes.length) > MAX_UNPACKED_BYTES) return;
         yield bytes;
       }
     } catch {
       // It is damaged, or was stored without compression and has been searched as it is.
     }
   }
-}
-
-/** Such as "the value of API_KEY, in .env.bak". */
-export function describeLeaks(leaks: Leak[]): string {
-  const names = new Map<string, Set<string>>();
-  for (const { place, secret } of leaks) names.set(place, (names.get(place) ?? new Set()).add(secret.name));
-  const some = (items: string[], separator: string): string =>
-    [...items.slice(0, 5), ...(items.length > 5 ? [`and ${items.length - 5} more`] : [])].join(separator);
-  return some(
-    Array.from(names, ([place, held]) => `the value of ${some([...held], ", ")}, in ${place}`),
-    "; ",
-  );
 }

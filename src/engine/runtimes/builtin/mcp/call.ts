@@ -2,7 +2,7 @@ import type { Tool } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageOf } from "../../../../protocol/failure.ts";
 import { prefixOf, ruleNameOf, toolName, type ToolServer } from "../../../services/mcp-servers.ts";
-import { judgeServerCall } from "../../../services/policy/tool-calls.ts";
+import { judgeServerCall } from "../../../services/policy/judge.ts";
 import { agentOf } from "../loop.ts";
 import { type PreparedCall, type ToolContext, ToolError } from "../tools/tool.ts";
 import type { Link } from "./connect.ts";

@@ -4,7 +4,7 @@ import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import { AgentVersion } from "../context/agent-version.ts";
-import { ruleFor } from "../../../services/policy/tool-calls.ts";
+import { ruleFor } from "../../../services/policy/judge.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import type { ToolServer } from "../../../services/mcp-servers.ts";
 import { linkTo, serversOf } from "./links.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
-import { judgeTyping } from "../../../services/policy/typed-input.ts";
+import { judgeTyping } from "../../../services/policy/judge.ts";
 import { describeResult } from "../../../workspace/project-command.ts";
 import { hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";

@@ -1,6 +1,32 @@
+// Splits a program's arguments into options and operands, with helpers for the tables that describe programs.
 import { isOption } from "./words.ts";
 
-export interface Option {
+/** Options that take a value and may come before the subcommand. Any other option is tried both ways. */
+export const VALUED_OPTIONS = byProgram({
+  git: list("-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix"),
+  gh: list("-R --repo --hostname"),
+  glab: list("-R --repo"),
+  npm: list("--prefix -w --workspace --registry --loglevel"),
+  pnpm: list("-C --dir -F --filter"),
+  yarn: list("--cwd"),
+  "docker podman": list("-H --host --context --config"),
+  "kubectl oc helm": list("-n --namespace --context --kube-context --kubeconfig --cluster -o --output"),
+  aws: list("--profile --region --endpoint-url --output --query --exclude --include --acl"),
+  "gcloud gsutil az": list("--project --account --subscription"),
+});
+
+/** Programs whose entry above is complete: no other option takes the next word. */
+export const FULLY_LISTED = new Set(["git"]);
+
+/** Other spellings of an option, and the one that rules are compared in. */
+export const OPTION_SYNONYMS = byProgram<Partial<Record<string, string>>>({
+  rm: { "--force": "-f", "--recursive": "-r", "-R": "-r" },
+  git: { "--force": "-f", "--force-with-lease": "-f", "--delete": "-d" },
+  curl: { "--request": "-X", "--data": "-d" },
+  npm: { "--global": "-g" },
+});
+
+interface Option {
   name: string;
   value?: string;
 }
@@ -59,4 +85,27 @@ export function selects(given: string, name: string): boolean {
 
 export function valuesOf({ options }: Arguments, names: readonly string[]): string[] {
   return options.filter(({ name }) => names.includes(name)).map(({ value }) => value ?? "");
+}
+
+/** A list written as one string, to keep tables short. */
+export function list(names: string): string[] {
+  return names.trim().split(/\s+/);
+}
+
+/** A table by program name, where a key may name several programs that share an entry. */
+export function byProgram<Entry>(entries: Record<string, Entry>): ReadonlyMap<string, Entry> {
+  return new Map(
+    Object.entries(entries).flatMap(([names, entry]) => list(names).map((name) => [name, entry] as const)),
+  );
+}
+
+/** Expands alternatives: `stash drop|clear` gives `stash drop` and `stash clear`. */
+export function phrases(...patterns: string[]): string[] {
+  return patterns.flatMap((pattern) =>
+    list(pattern).reduce(
+      (starts, word) =>
+        starts.flatMap((start) => word.split("|").map((choice) => `${start} ${choice}`.trim())),
+      [""],
+    ),
+  );
 }

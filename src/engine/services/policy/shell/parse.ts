@@ -1,21 +1,44 @@
+// Parses bash with tree-sitter into a flat list of commands, redirections and state changes.
 import path from "node:path";
+import v8 from "node:v8";
 import type { Node, Parser } from "web-tree-sitter";
-import { simplify, TEXT_INPUT, UnreadableScript } from "./simplify.ts";
-import { decodeEscapes, wordsOf } from "./unquote.ts";
-import { isOption, UNKNOWN } from "./words.ts";
+import { readAsset } from "../../../../assets.ts";
+import { simplify, TEXT_INPUT, UnparsableScript } from "./simplify.ts";
+import { decodeEscapes, isOption, UNKNOWN, wordsOf } from "./words.ts";
+
+let loading: Promise<Parser> | undefined;
+
+/** Stands for the home folder in resolved paths. */
+export const HOME = "/~";
+const MAX_VALUE_LENGTH = 1000;
+const COMMANDS = new Set(["command", "declaration_command", "unset_command"]);
+const CHAINS = ["list", "pipeline", "negated_command"];
+const SUBSHELLS = new Set(["subshell", "command_substitution", "process_substitution"]);
+const HARMLESS_TARGET = /^\/dev\/(null|stdout|stderr|fd\/[12\uE001])$/;
+
+/** Syntax that assigns, or evaluates a value as code, when its text matches. */
+const CHANGES_STATE: Partial<Record<string, RegExp>> = {
+  function_definition: /^/,
+  c_style_for_statement: /^/,
+  for_statement: /^\w+\s+[A-Z_]{2}/,
+  compound_statement: /^\(\(/,
+  arithmetic_expansion: /^\s*\$[([][^]*[a-z_$]/i,
+  expansion: /^\s*\$\{(!|\w+(:?=|@|\[|:[^-+?\d]))/,
+  test_command: /\s-v\s|^\[\s[^]*>|^\[\[[^]*\s-(eq|ne|[lg][te])\s/,
+};
 
 export interface SimpleCommand {
   /** The `NAME=value` words before the program. */
   assignments: string[];
   words: string[];
-  /** The words again, with the values that the script itself gives away filled in. */
-  likelyWords: string[];
+  /** The same words, with variables that the script itself sets filled in. */
+  guessedWords: string[];
   /** What a heredoc or a pipe feeds it. */
   input: string | undefined;
   folder: string;
 }
 
-export interface Script {
+interface Script {
   commands: SimpleCommand[];
   /** Files opened for writing by a redirection. */
   writes: string[];
@@ -34,32 +57,17 @@ interface Visit {
   input?: string | undefined;
 }
 
-/** Where a likely word stands for the home folder. */
-export const HOME = "/~";
+/** The one bash parser, loaded on first use. */
+export function bashParser(): Promise<Parser> {
+  return (loading ??= loadParser());
+}
 
-const MAX_REMEMBERED_LENGTH = 1000;
-const COMMANDS = new Set(["command", "declaration_command", "unset_command"]);
-const CHAINS = ["list", "pipeline", "negated_command"];
-const SUBSHELLS = new Set(["subshell", "command_substitution", "process_substitution"]);
-const HARMLESS_TARGET = /^\/dev\/(null|stdout|stderr|fd\/[12\uE001])$/;
-
-/** Syntax that assigns, or evaluates a value as code, when its text matches. */
-const CHANGES_STATE: Partial<Record<string, RegExp>> = {
-  function_definition: /^/,
-  c_style_for_statement: /^/,
-  for_statement: /^\w+\s+[A-Z_]{2}/,
-  compound_statement: /^\(\(/,
-  arithmetic_expansion: /^\s*\$[([][^]*[a-z_$]/i,
-  expansion: /^\s*\$\{(!|\w+(:?=|@|\[|:[^-+?\d]))/,
-  test_command: /\s-v\s|^\[\s[^]*>|^\[\[[^]*\s-(eq|ne|[lg][te])\s/,
-};
-
-/** Lists what a script does, in order. Throws UnreadableScript rather than guess. */
+/** Lists what a script does, in order. Throws `UnparsableScript` rather than guess. */
 export function parseScript(parser: Parser, source: string, folder: string): Script {
   const simplified = simplify(source);
   const tree = parser.parse(`${simplified}\n`);
   try {
-    if (!tree || tree.rootNode.hasError) throw new UnreadableScript();
+    if (!tree || tree.rootNode.hasError) throw new UnparsableScript();
     return new ScriptReader(simplified).read(tree.rootNode, folder);
   } finally {
     tree?.delete();
@@ -68,6 +76,16 @@ export function parseScript(parser: Parser, source: string, folder: string): Scr
 
 export function resolvePath(folder: string, target: string): string {
   return path.posix.resolve(folder, target.replace(/^~(?=\/|$)/, HOME));
+}
+
+async function loadParser(): Promise<Parser> {
+  // V8's optimising compiler would spend seconds and up to 670 MiB on this grammar, for scripts of a few lines.
+  // Set this late, the first flag does not imply the others.
+  v8.setFlagsFromString("--liftoff-only --no-wasm-tier-up --no-wasm-dynamic-tiering");
+  const treeSitter = await import("web-tree-sitter");
+  await treeSitter.Parser.init();
+  const bash = await treeSitter.Language.load(readAsset("dist", "grammars", "bash.wasm"));
+  return new treeSitter.Parser().setLanguage(bash);
 }
 
 class ScriptReader {
@@ -81,11 +99,11 @@ class ScriptReader {
   constructor(private readonly source: string) {}
 
   read(root: Node, folder: string): Script {
-    // A stack of our own: a chain of 10,000 commands is a tree 10,000 deep.
+    // An explicit stack, since a chain of 10,000 commands is a tree 10,000 deep.
     const stack: Visit[] = [{ node: root, shell: { folder }, redirects: [] }];
     for (let visit = stack.pop(); visit; visit = stack.pop()) {
       visit.input = this.inputOf(visit);
-      this.note(visit);
+      this.visitNode(visit);
       for (const child of this.childrenOf(visit).reverse()) stack.push(child);
     }
     return this.script;
@@ -124,10 +142,10 @@ class ScriptReader {
     return children;
   }
 
-  private note(visit: Visit): void {
+  private visitNode(visit: Visit): void {
     const { node, shell, pipe } = visit;
     const { type } = node;
-    if (COMMANDS.has(type)) return this.noteCommand(visit);
+    if (COMMANDS.has(type)) return this.visitCommand(visit);
     if (pipe && type !== "pipeline" && type !== "redirected_statement") pipe.text = UNKNOWN;
     if (CHANGES_STATE[type]?.test(node.text)) this.script.stateChanges.push(node.text);
 
@@ -137,19 +155,19 @@ class ScriptReader {
       if (/>(?!&-)/.test(operator) && !isDescriptor && !HARMLESS_TARGET.test(target))
         this.script.writes.push(target);
     } else if (type === "variable_assignment") {
-      this.remember(node);
+      this.recordVariable(node);
       const assignments = wordsOf([node]);
-      this.script.commands.push({ assignments, words: [], likelyWords: [], input: undefined, ...shell });
+      this.script.commands.push({ assignments, words: [], guessedWords: [], input: undefined, ...shell });
     } else if (
       type === "comment" ||
       (/^(word|regex|extglob_pattern)$/.test(type) && /(?<!\\)(\$\(|<\()/.test(node.text))
     ) {
-      // Comments are gone by now and substitutions have nodes of their own, so the grammar has gone astray.
-      throw new UnreadableScript();
+      // Comments were removed and substitutions have their own nodes, so the grammar has misparsed this.
+      throw new UnparsableScript();
     }
   }
 
-  private noteCommand({ node, shell, redirects, pipe, input }: Visit): void {
+  private visitCommand({ node, shell, redirects, pipe, input }: Visit): void {
     const assigned: Node[] = [];
     const parts: Node[] = [];
     for (const child of [...node.children, ...redirects]) {
@@ -158,27 +176,29 @@ class ScriptReader {
       } else if (child.type === "variable_assignment" && parts.length === 0) {
         assigned.push(child);
       } else if (child.type !== "subshell") {
-        if (child.type === "variable_assignment") this.remember(child);
+        if (child.type === "variable_assignment") this.recordVariable(child);
         parts.push(child);
       }
     }
-    if (parts.some((part, at) => at > 0 && this.gapBefore(part).includes("\n"))) throw new UnreadableScript();
+    if (parts.some((part, at) => at > 0 && this.gapBefore(part).includes("\n"))) throw new UnparsableScript();
 
     const words = wordsOf(parts);
-    const likelyWords = words.some((word) => word.includes(UNKNOWN)) ? wordsOf(parts, this.variables) : words;
+    const guessedWords = words.some((word) => word.includes(UNKNOWN))
+      ? wordsOf(parts, this.variables)
+      : words;
     this.script.commands.push({
       assignments: wordsOf(assigned),
       words,
-      likelyWords,
+      guessedWords,
       input,
       ...shell,
     });
     if (pipe) pipe.text = printedBy(words, input);
-    if (likelyWords[0] === "cd" || likelyWords[0] === "pushd") {
-      const target = likelyWords.slice(1).find((word) => !isOption(word)) ?? HOME;
-      // A folder that cannot be told leaves the last known one in place, which errs towards asking.
+    if (guessedWords[0] === "cd" || guessedWords[0] === "pushd") {
+      const target = guessedWords.slice(1).find((word) => !isOption(word)) ?? HOME;
+      // If the target is unknown, keep the last known folder, which errs towards asking.
       const folder = resolvePath(shell.folder, target);
-      if (target !== "-" && !target.startsWith(UNKNOWN) && folder.length < MAX_REMEMBERED_LENGTH)
+      if (target !== "-" && !target.startsWith(UNKNOWN) && folder.length < MAX_VALUE_LENGTH)
         shell.folder = folder;
     }
   }
@@ -200,9 +220,9 @@ class ScriptReader {
     return this.source.slice(start, startIndex);
   }
 
-  private remember(assignment: Node): void {
+  private recordVariable(assignment: Node): void {
     const [, name, value] = /^(\w+)=([^]*)/.exec(wordsOf([assignment], this.variables).join(" ")) ?? [];
-    if (name && value !== undefined && value.length < MAX_REMEMBERED_LENGTH) this.variables.set(name, value);
+    if (name && value !== undefined && value.length < MAX_VALUE_LENGTH) this.variables.set(name, value);
   }
 }
 

@@ -1,9 +1,5 @@
-/** The script is not valid shell, or is beyond what can be followed. */
-export class UnreadableScript extends Error {}
-
 /** Heredocs and here-strings become `<& TEXT`, which bash has no use for unless TEXT is a descriptor. */
 export const TEXT_INPUT = "<&";
-
 const MAX_DEPTH = 200;
 const HEREDOC = /<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)/y;
 const SINGLE_QUOTED = /'[^']*'|\$'(?:\\[^]|[^'\\])*'/y;
@@ -14,7 +10,7 @@ const CASE_START = /case\s+\S+\s+in(?=\s)/y;
 const CASE_END = /esac\b/y;
 const BRACE_LIST_START = /\{(?=[^\s{}]*,)/y;
 const NAMED_DESCRIPTOR = /\{\w+\}(?=[<>])/y;
-const LINE_GOES_ON = /([|&;(){]|[;\n]\s*(do|then|else)|case\s+\S+\s+in|^)\s*$/;
+const CONTINUES_LINE = /([|&;(){]|[;\n]\s*(do|then|else)|case\s+\S+\s+in|^)\s*$/;
 const ESCAPE = /\\([^])/uy;
 
 interface Heredoc {
@@ -25,6 +21,9 @@ interface Heredoc {
   slot: number;
 }
 
+/** The script is not valid shell, or is too complex to analyze. */
+export class UnparsableScript extends Error {}
+
 /**
  * Rewrites a script without the forms that tree-sitter-bash misreads with no error: it ends a heredoc at any
  * line that starts with the delimiter, overlooks backticks in several places, splits a word at a line
@@ -32,16 +31,6 @@ interface Heredoc {
  */
 export function simplify(script: string): string {
   return new Simplifier(script, 0).code();
-}
-
-function singleQuote(text: string): string {
-  return `'${text.replaceAll("'", `'"'"'`)}'`;
-}
-
-/** Whether a `;` may follow these pieces. Those longer than a character are quoted text or expansions. */
-function endsCommand(pieces: string[]): boolean {
-  const tail = pieces.slice(-80).map((piece) => (piece.length > 1 ? "_" : piece));
-  return !LINE_GOES_ON.test(tail.join(""));
 }
 
 class Simplifier {
@@ -90,7 +79,7 @@ class Simplifier {
       inPipeline ||= piece === "|";
       out.push(piece);
     }
-    if (inSubstitution || heredocs.length > 0) throw new UnreadableScript();
+    if (inSubstitution || heredocs.length > 0) throw new UnparsableScript();
     return out.join("");
   }
 
@@ -101,7 +90,7 @@ class Simplifier {
 
   private unquotedPiece(): string {
     // A terminal acts on these: a carriage return would start a new command.
-    if (this.sees(CONTROL_CHARACTER)) throw new UnreadableScript();
+    if (this.sees(CONTROL_CHARACTER)) throw new UnparsableScript();
     const escaped = this.match(ESCAPE)?.[1];
     if (escaped !== undefined) return escaped === "'" ? `"'"` : `'${escaped}'`;
     if (this.skip('"') || this.skip('$"')) return this.doubleQuoted('"');
@@ -134,7 +123,7 @@ class Simplifier {
     while (!this.skip("}")) {
       const piece = this.match(ESCAPE)?.[0] ?? this.unquotedPiece();
       // Whether single quotes hold here depends on the operator and on the quotes outside.
-      if (piece.startsWith("'") && /\$\(|`/.test(piece)) throw new UnreadableScript();
+      if (piece.startsWith("'") && /\$\(|`/.test(piece)) throw new UnparsableScript();
       text += piece;
     }
     return `\${${text}}`;
@@ -153,7 +142,7 @@ class Simplifier {
       if (stripsTabs) this.match(/\t+/y);
       if (this.source.startsWith(`${delimiter})`, this.at) && this.depth > 0 && this.skip(delimiter)) break;
       const line = this.match(/[^\n]*\n|[^\n]+/y)?.[0];
-      if (line === undefined) throw new UnreadableScript();
+      if (line === undefined) throw new UnparsableScript();
       if (line === delimiter || line === `${delimiter}\n`) break;
       body += line;
     }
@@ -161,14 +150,14 @@ class Simplifier {
   }
 
   private nested(read: () => string): string {
-    if (++this.depth > MAX_DEPTH) throw new UnreadableScript();
+    if (++this.depth > MAX_DEPTH) throw new UnparsableScript();
     const text = read();
     this.depth--;
     return text;
   }
 
   private next(): string {
-    if (this.at >= this.source.length) throw new UnreadableScript();
+    if (this.at >= this.source.length) throw new UnparsableScript();
     return this.source.charAt(this.at++);
   }
 
@@ -189,4 +178,14 @@ class Simplifier {
     if (found) this.at = pattern.lastIndex;
     return found;
   }
+}
+
+function singleQuote(text: string): string {
+  return `'${text.replaceAll("'", `'"'"'`)}'`;
+}
+
+/** Whether a `;` may follow these pieces. Those longer than a character are quoted text or expansions. */
+function endsCommand(pieces: string[]): boolean {
+  const tail = pieces.slice(-80).map((piece) => (piece.length > 1 ? "_" : piece));
+  return !CONTINUES_LINE.test(tail.join(""));
 }

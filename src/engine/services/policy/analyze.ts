@@ -1,38 +1,37 @@
 import type { Parser } from "web-tree-sitter";
 import { parseScript, type SimpleCommand } from "./shell/parse.ts";
-import { UnreadableScript } from "./shell/simplify.ts";
+import { UnparsableScript } from "./shell/simplify.ts";
 import { isAssignment, UNKNOWN, withoutMarks } from "./shell/words.ts";
-import { unwrap } from "./unwrap.ts";
+import { unwrap } from "./wrappers.ts";
 
 export const WORKSPACE = "/workspace";
+const MAX_WRAPPER_DEPTH = 24;
+/** Wrappers can multiply text, so the total parsed for one command line is bounded. */
+const MAX_GROWTH = 10;
+const BASE_BUDGET = 100_000;
 
 /** One program that the command line starts, directly or through wrappers. */
-export interface Invocation extends Omit<SimpleCommand, "likelyWords"> {
+export interface Invocation extends Omit<SimpleCommand, "guessedWords"> {
   /** The wrapper that runs it. */
   outer: Invocation | undefined;
   /** It is a wrapper that does nothing of its own. */
   transparent: boolean;
-  /** It is a second reading of another invocation, with the script's variables filled in. */
+  /** It is a copy of another invocation, with the script's variables filled in. */
   guessed: boolean;
 }
 
-export interface Survey {
+export interface CommandAnalysis {
   invocations: Invocation[];
   writes: string[];
   stateChanges: string[];
-  /** Scripts, the whole one or nested ones, that could not be followed. */
-  unreadable: string[];
+  /** The scripts, top-level or nested, that could not be parsed. */
+  unparsable: string[];
 }
 
-const MAX_WRAPPER_DEPTH = 24;
-/** Wrappers can multiply text, so all that is read for one command line is bounded. */
-const MAX_GROWTH = 10;
-const SPARE_CHARACTERS = 100_000;
-
-/** Finds everything that a command line would do. */
-export function survey(parser: Parser, commandLine: string): Survey {
-  const found: Survey = { invocations: [], writes: [], stateChanges: [], unreadable: [] };
-  let budget = commandLine.length * MAX_GROWTH + SPARE_CHARACTERS;
+/** Lists everything that a command line would run, write or change in the shell. */
+export function analyzeCommand(parser: Parser, commandLine: string): CommandAnalysis {
+  const found: CommandAnalysis = { invocations: [], writes: [], stateChanges: [], unparsable: [] };
+  let budget = commandLine.length * MAX_GROWTH + BASE_BUDGET;
 
   function readScript(source: string, outer: Invocation | undefined, depth: number): void {
     try {
@@ -40,18 +39,18 @@ export function survey(parser: Parser, commandLine: string): Survey {
       const { commands, writes, stateChanges } = parseScript(parser, source, outer?.folder ?? WORKSPACE);
       found.writes = found.writes.concat(writes);
       found.stateChanges = found.stateChanges.concat(stateChanges);
-      // Text that is pasted into a script can be any code at all.
+      // A variable that is interpolated into a script can be any code at all.
       if (outer && source.includes(UNKNOWN)) found.stateChanges.push(source);
-      for (const { likelyWords, ...own } of commands) {
+      for (const { guessedWords, ...own } of commands) {
         const assignments = [...(outer?.assignments ?? []), ...own.assignments];
         const command = { ...own, assignments, outer, guessed: outer?.guessed ?? false };
         readCommand(command, depth);
-        if (likelyWords.join() !== own.words.join())
-          readCommand({ ...command, words: likelyWords, guessed: true }, depth);
+        if (guessedWords.join() !== own.words.join())
+          readCommand({ ...command, words: guessedWords, guessed: true }, depth);
       }
     } catch (error) {
-      if (!(error instanceof UnreadableScript)) throw error;
-      found.unreadable.push(source);
+      if (!(error instanceof UnparsableScript)) throw error;
+      found.unparsable.push(source);
     }
   }
 
@@ -72,7 +71,7 @@ export function survey(parser: Parser, commandLine: string): Survey {
 
   function spend(characters: number, depth: number): void {
     budget -= characters;
-    if (budget < 0 || depth > MAX_WRAPPER_DEPTH) throw new UnreadableScript();
+    if (budget < 0 || depth > MAX_WRAPPER_DEPTH) throw new UnparsableScript();
   }
 
   readScript(withoutMarks(commandLine), undefined, 0);
