@@ -18,7 +18,7 @@ import { applyKeyOverrides } from "./state/keymap.ts";
 import { type Cockpit, createCockpit, type Onboarding, snapshotOf } from "./state/store.ts";
 import { BACKGROUND_QUERY } from "./terminal/fallbacks.ts";
 import type { Size } from "./terminal/layout.ts";
-import { createScreen, type Display } from "./terminal/screen.ts";
+import { createScreen, type Display, type Patch } from "./terminal/screen.ts";
 import { sizeOf } from "./terminal/tty.ts";
 import { VIEWS, watchView } from "./views/views.ts";
 
@@ -63,7 +63,7 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
     lastVisit,
     history,
   });
-  const patches = (): ReturnType<Cockpit["canvas"]["patches"]> => cockpit.canvas.patches(snapshotOf(cockpit));
+  const patches = (): Patch[] => cockpit.canvas.patches(snapshotOf(cockpit));
   const screen = preferences.plain
     ? null
     : createScreen(process, { patches, adapt, mouse: preferences.mouse, onTerminate: host.quit });

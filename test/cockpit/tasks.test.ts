@@ -44,7 +44,7 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
 
   const next = openCockpit(world);
   await next.see("No open tasks");
-  await next.step("tidy.archived", "verified, landed");
+  await next.step("tidy.archived", "landed · archived");
   await next.step("task.new", "New task");
   next.press("Up");
   await next.see(/Goal +Mend @src\/cart.js/);
@@ -147,7 +147,7 @@ test("the inbox holds commands, questions, plans and notes, and each gets its an
     await ui.reply(action, answered);
   }
   await ui.write("\x15Not now", "Not now");
-  await ui.step("dialog.send", "done · not verified");
+  await ui.step("dialog.send", "done · no check");
   expect(world.heard("t1")).toContain("Not now");
   expect((await world.json("diff", "t1")).files).toEqual(["tall"]);
 });

@@ -92,7 +92,7 @@ export async function openOn(
     patches,
     inkFrames: ink.frames,
     pause,
-    /** Each argument is one read from the terminal. A key that waits for silence gets it. */
+    /** Each argument is one read from the terminal. A key with a delay waits it out. */
     async press(...reads: string[]) {
       for (const read of reads) {
         await emit(read);

@@ -51,16 +51,6 @@ export function openAnswerForm(cockpit: Cockpit): void {
     openMessageForm(cockpit, task, `${task.alias} asks: ${headline(request.subject, 200)}`);
 }
 
-/** The approval on screen, if the person has had time to see it. */
-function seenRequest(cockpit: Cockpit): Approval | null {
-  const state = cockpit.store.getState();
-  const request = sceneOf(state)?.approval?.request;
-  if (request && cockpit.host.now() >= (state.approvalFocus?.since ?? Infinity) + READING_TIME_MS)
-    return request;
-  hint(cockpit, "This request has only just appeared: press again.");
-  return null;
-}
-
 export function hasSeenRequest(cockpit: Cockpit): boolean {
   return seenRequest(cockpit) !== null;
 }
@@ -102,6 +92,16 @@ export async function showSavedRules(cockpit: Cockpit): Promise<void> {
     const items = saved.map((one) => ruleItem(cockpit, one));
     showItems(cockpit, "Saved rules and hosts", items.length > 0 ? items : [{ lines: [NO_SAVED_RULES] }]);
   });
+}
+
+/** The approval on screen, if the person has had time to see it. */
+function seenRequest(cockpit: Cockpit): Approval | null {
+  const state = cockpit.store.getState();
+  const request = sceneOf(state)?.approval?.request;
+  if (request && cockpit.host.now() >= (state.approvalFocus?.since ?? Infinity) + READING_TIME_MS)
+    return request;
+  hint(cockpit, "This request has only just appeared: press again.");
+  return null;
 }
 
 async function sendAnswer(

@@ -30,18 +30,14 @@ export async function confirmRemoval(cockpit: Cockpit, { id: task, alias, title 
     text: removalLines(removal).join("\n"),
     async proceed() {
       const outcome = await cockpit.client.request("task.remove", { task, force: removal.loses.length > 0 });
-      if (outcome.removed) acknowledge(cockpit, outcome, `Removed ${alias}.`);
-      else
-        showToast(
-          cockpit,
-          "error",
-          `${alias} was not removed, as that would now lose ${outcome.loses.join("; ")}.`,
-        );
+      if (outcome.removed) return acknowledge(cockpit, outcome, `Removed ${alias}.`);
+      const loss = outcome.loses.join("; ");
+      showToast(cockpit, "error", `${alias} was not removed, as that would now lose ${loss}.`);
     },
   });
 }
 
-export async function confirmGc(cockpit: Cockpit): Promise<void> {
+export async function confirmFreeSpace(cockpit: Cockpit): Promise<void> {
   const stayed = trackScreen(cockpit);
   hint(cockpit, "Measuring…");
   const report = await cockpit.client.request("gc", { dryRun: true });

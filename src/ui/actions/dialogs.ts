@@ -167,15 +167,8 @@ export function openPalette({ store }: Cockpit, key: Key): void {
     hidden: !listed.has(task),
     run: (cockpit) => zoomOn(cockpit, task.id),
   }));
-  store.setState({
-    dialog: {
-      kind: "picker",
-      title: "Commands and tasks",
-      choices: [...actions, ...tasks],
-      query: "",
-      marked: 0,
-    },
-  });
+  const choices = [...actions, ...tasks];
+  store.setState({ dialog: { kind: "picker", title: "Commands and tasks", choices, query: "", marked: 0 } });
 }
 
 export function typeIntoPicker({ store }: Cockpit, key: Key): void {

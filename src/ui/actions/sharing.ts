@@ -80,7 +80,7 @@ export function showTools(cockpit: Cockpit): Promise<void> {
   return showReport(cockpit, "Skills and tool servers", request, toolsLines);
 }
 
-export function offerTakeover(cockpit: Cockpit): Promise<void> {
+export function offerClaudeCodeImport(cockpit: Cockpit): Promise<void> {
   const { client } = cockpit;
   return showWhenReady(cockpit, client.request("claude-code.import", {}), (offered) => {
     if (offered.found.length === 0)

@@ -22,14 +22,6 @@ import { attempt, hint } from "./feedback.ts";
 
 // Scrolling, folding, searching and copying in a view or a page.
 
-/** How to load more, if the active sheet holds only a window of its content. */
-function activePaging({ store }: Cockpit): (NonNullable<View["paging"]> & { task: Task }) | null {
-  const state = store.getState();
-  const task = selectedTask(state);
-  const paging = state.pager ? undefined : state.zoom?.view.paging;
-  return task && paging ? { ...paging, task } : null;
-}
-
 export const moveCursor = onSheet((cockpit, sheet, rows: number) =>
   placeCursor(cockpit, sheet, viewport(sheet).cursor + rows),
 );
@@ -132,24 +124,17 @@ export async function findNext(cockpit: Cockpit, step: Direction, fromHere = fal
   }
   const first = fromHere ? rows.at(direction > 0 ? 0 : -1) : undefined;
   if (first !== undefined) return revealRow(cockpit, sheet, first);
-  hint(
-    cockpit,
-    `No ${rows.length > 0 ? "more matches" : "match"} for "${search.text}" ${direction > 0 ? "below" : "above"}.`,
-  );
+  const what = rows.length > 0 ? "more matches" : "match";
+  hint(cockpit, `No ${what} for "${search.text}" ${direction > 0 ? "below" : "above"}.`);
 }
 
-export function toggleMark(cockpit: Cockpit): void {
-  const sheet = activeSheet(snapshotOf(cockpit));
-  if (sheet)
-    updateViewState(cockpit, {
-      mark: sheet.viewState.mark ? null : rowRefAt(sheet.blocks, viewport(sheet).cursor),
-    });
-}
+export const toggleMark = onSheet((cockpit, sheet) => {
+  const mark = sheet.viewState.mark ? null : rowRefAt(sheet.blocks, viewport(sheet).cursor);
+  updateViewState(cockpit, { mark });
+});
 
 /** Copies the original text of whole blocks, without the wrapping. */
-export function copy(cockpit: Cockpit): void {
-  const sheet = activeSheet(snapshotOf(cockpit));
-  if (!sheet) return;
+export const copy = onSheet((cockpit, sheet) => {
   const { from, to } = markedRange(sheet);
   const blocks = withOffsets(sheet.blocks)
     .filter(({ block, start }) => start <= to && start + block.rows.length > from)
@@ -160,6 +145,14 @@ export function copy(cockpit: Cockpit): void {
   cockpit.host.copy(text);
   updateViewState(cockpit, { mark: null });
   hint(cockpit, `Copied ${plural(text.trimEnd().split("\n").length, "line")}.`);
+});
+
+/** How to load more, if the active sheet holds only a window of its content. */
+function activePaging({ store }: Cockpit): (NonNullable<View["paging"]> & { task: Task }) | null {
+  const state = store.getState();
+  const task = selectedTask(state);
+  const paging = state.pager ? undefined : state.zoom?.view.paging;
+  return task && paging ? { ...paging, task } : null;
 }
 
 /** Moves the cursor to a row. On the last row of a growing sheet it follows the end, and near an edge more is loaded. */

@@ -75,26 +75,6 @@ export function watchPanes(cockpit: Cockpit): () => void {
   return store.subscribe(update);
 }
 
-function isScrolledBack({ store }: Cockpit, task: Task): boolean {
-  const { zoom, selected } = store.getState();
-  return selected === task.id && zoom?.view.paging !== undefined && zoom.viewState.cursor !== null;
-}
-
-/** Extends the window to the end of the conversation. Returns whether there may be more to load. */
-async function loadLatest(cockpit: Cockpit, task: Task): Promise<boolean> {
-  const log = logOf(cockpit, task);
-  const scrolledBack = isScrolledBack(cockpit, task);
-  const pinned = cockpit.live.getState().pinned === task.id;
-  if (pinned && scrolledBack) return false;
-  const after = pinned ? undefined : log?.at(-1)?.seq;
-  const entries = await fetchLog(cockpit, task, { after });
-  if (logOf(cockpit, task) !== log) return true;
-  const whole = after === undefined ? entries : [...(log ?? []), ...entries];
-  if (scrolledBack) setLog(cockpit, task, whole, whole.length > WINDOW_SIZE.scrolledBack);
-  else setLog(cockpit, task, whole.slice(-WINDOW_SIZE.following), false);
-  return after !== undefined && entries.length === PAGE;
-}
-
 /** Loads the page before or after the window, and drops entries at its other end. */
 export async function extendLog(cockpit: Cockpit, task: Task, direction: Direction): Promise<void> {
   const range = adjacentRange(cockpit, task, direction);
@@ -102,20 +82,11 @@ export async function extendLog(cockpit: Cockpit, task: Task, direction: Directi
   const entries = await fetchLog(cockpit, task, range);
   if (JSON.stringify(adjacentRange(cockpit, task, direction)) !== JSON.stringify(range)) return;
   const log = logOf(cockpit, task) ?? [];
-  if (direction > 0)
-    return setLog(
-      cockpit,
-      task,
-      [...log, ...entries].slice(-WINDOW_SIZE.scrolledBack),
-      entries.length === PAGE,
-    );
+  const size = WINDOW_SIZE.scrolledBack;
+  if (direction > 0) return setLog(cockpit, task, [...log, ...entries].slice(-size), entries.length === PAGE);
   const whole = [...entries, ...log];
-  setLog(
-    cockpit,
-    task,
-    whole.slice(0, WINDOW_SIZE.scrolledBack),
-    whole.length > WINDOW_SIZE.scrolledBack || cockpit.live.getState().pinned === task.id,
-  );
+  const pinned = whole.length > size || cockpit.live.getState().pinned === task.id;
+  setLog(cockpit, task, whole.slice(0, size), pinned);
 }
 
 export async function loadLogAround(cockpit: Cockpit, task: Task, seq: number): Promise<void> {
@@ -142,6 +113,26 @@ export async function searchLog(
     range = direction > 0 ? { after: entries.at(-1)?.seq } : { before: entries[0]?.seq };
   }
   return null;
+}
+
+function isScrolledBack({ store }: Cockpit, task: Task): boolean {
+  const { zoom, selected } = store.getState();
+  return selected === task.id && zoom?.view.paging !== undefined && zoom.viewState.cursor !== null;
+}
+
+/** Extends the window to the end of the conversation. Returns whether there may be more to load. */
+async function loadLatest(cockpit: Cockpit, task: Task): Promise<boolean> {
+  const log = logOf(cockpit, task);
+  const scrolledBack = isScrolledBack(cockpit, task);
+  const pinned = cockpit.live.getState().pinned === task.id;
+  if (pinned && scrolledBack) return false;
+  const after = pinned ? undefined : log?.at(-1)?.seq;
+  const entries = await fetchLog(cockpit, task, { after });
+  if (logOf(cockpit, task) !== log) return true;
+  const whole = after === undefined ? entries : [...(log ?? []), ...entries];
+  if (scrolledBack) setLog(cockpit, task, whole, whole.length > WINDOW_SIZE.scrolledBack);
+  else setLog(cockpit, task, whole.slice(-WINDOW_SIZE.following), false);
+  return after !== undefined && entries.length === PAGE;
 }
 
 /** A zoomed task counts while the terminal is released too, so that it keeps its scroll position. */

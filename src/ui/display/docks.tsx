@@ -53,32 +53,6 @@ export function Docks(): ReactNode {
   );
 }
 
-function ApprovalDock({ rect }: { rect: Rect }): ReactNode {
-  const cockpit = useCockpit();
-  const { id, unseen, atEnd } = useSelector((state) => ({
-    id: state.approvalFocus?.approval ?? "",
-    unseen: state.approvalFocus?.since === null,
-    atEnd: hiddenRows(state).below === 0 && !state.approvalFocus?.seenEnd,
-  }));
-  // An approval counts as seen only once it has been rendered.
-  useLayoutEffect(() => {
-    if (unseen) updateApprovalFocus(cockpit, id, { since: cockpit.host.now() });
-    if (atEnd) updateApprovalFocus(cockpit, id, { seenEnd: true });
-  });
-  useLayoutEffect(() => () => updateApprovalFocus(cockpit, id, { since: null }), [cockpit, id]);
-
-  return (
-    <>
-      <Frame rect={rect} captions={({ state }) => approvalCaptions(state)} colour="yellow" focused />
-      <Painted
-        rect={inside(rect)}
-        rows={({ state }) => sceneOf(state)?.approval?.rows.slice(hiddenRows(state).above) ?? []}
-      />
-      <MouseZones zones={() => [{ rect, wheel: (rows) => scrollRequest(cockpit, rows) }]} />
-    </>
-  );
-}
-
 /** One row for each approval. The focused one is also shown in full, in its dock. */
 export function Inbox({ rect }: { rect: Rect }): ReactNode {
   const cockpit = useCockpit();
@@ -113,6 +87,32 @@ export function Inbox({ rect }: { rect: Rect }): ReactNode {
       <Frame rect={rect} captions={() => ({ top: [styled("Inbox", "bold")] })} colour="cyan" />
       <Painted rect={body} rows={rows} />
       <MouseZones zones={zones} />
+    </>
+  );
+}
+
+function ApprovalDock({ rect }: { rect: Rect }): ReactNode {
+  const cockpit = useCockpit();
+  const { id, unseen, atEnd } = useSelector((state) => ({
+    id: state.approvalFocus?.approval ?? "",
+    unseen: state.approvalFocus?.since === null,
+    atEnd: hiddenRows(state).below === 0 && !state.approvalFocus?.seenEnd,
+  }));
+  // An approval counts as seen only once it has been rendered.
+  useLayoutEffect(() => {
+    if (unseen) updateApprovalFocus(cockpit, id, { since: cockpit.host.now() });
+    if (atEnd) updateApprovalFocus(cockpit, id, { seenEnd: true });
+  });
+  useLayoutEffect(() => () => updateApprovalFocus(cockpit, id, { since: null }), [cockpit, id]);
+
+  return (
+    <>
+      <Frame rect={rect} captions={({ state }) => approvalCaptions(state)} colour="yellow" focused />
+      <Painted
+        rect={inside(rect)}
+        rows={({ state }) => sceneOf(state)?.approval?.rows.slice(hiddenRows(state).above) ?? []}
+      />
+      <MouseZones zones={() => [{ rect, wheel: (rows) => scrollRequest(cockpit, rows) }]} />
     </>
   );
 }

@@ -35,6 +35,19 @@ export function Overview(): ReactNode {
   );
 }
 
+/** A task's name on the top border, and its usage and any sandbox warning on the bottom one. */
+export function taskCaptions({ state, task }: TaskSnapshot, width: number): Captions {
+  const title = safeLine(task.title);
+  const name =
+    state.selected === task.id
+      ? styled(`${task.alias} ${title}`, "bold")
+      : `${styled(task.alias, "bold")} ${title}`;
+  const exposure = exposureOf(task);
+  const warning = exposure ? styled(exposure, "red", "bold") : "";
+  const room = width - 4 - (warning ? widthOf(warning) + 2 : 0);
+  return { top: [name], bottom: [warning, usageLabel(state.engine, task, room)] };
+}
+
 function TaskList({ rect }: { rect: Rect }): ReactNode {
   const cockpit = useCockpit();
   const body = inside(rect);
@@ -128,19 +141,6 @@ function Pane({ id, rect }: { id: string; rect: Rect }): ReactNode {
 /** One click selects a task, and the next zooms in. */
 function clickTask(cockpit: Cockpit, id: string): void {
   (cockpit.store.getState().selected === id ? zoomOn : select)(cockpit, id);
-}
-
-/** A task's name on the top border, and its usage and any sandbox warning on the bottom one. */
-export function taskCaptions({ state, task }: TaskSnapshot, width: number): Captions {
-  const title = safeLine(task.title);
-  const name =
-    state.selected === task.id
-      ? styled(`${task.alias} ${title}`, "bold")
-      : `${styled(task.alias, "bold")} ${title}`;
-  const exposure = exposureOf(task);
-  const warning = exposure ? styled(exposure, "red", "bold") : "";
-  const room = width - 4 - (warning ? widthOf(warning) + 2 : 0);
-  return { top: [name], bottom: [warning, usageLabel(state.engine, task, room)] };
 }
 
 /** Projects are named once there is a task outside the current one. */

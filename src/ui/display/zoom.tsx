@@ -44,6 +44,15 @@ export function Zoom(): ReactNode {
   );
 }
 
+export function Pager({ rect }: { rect: Rect }): ReactNode {
+  return (
+    <SheetFrame
+      rect={rect}
+      captions={({ state }) => ({ top: [styled(safeLine(state.pager?.title ?? ""), "bold")] })}
+    />
+  );
+}
+
 /** The active sheet, with its cursor in the margin, its position at the top right, and what Enter does at the bottom. */
 function SheetFrame({
   rect,
@@ -84,15 +93,6 @@ function SheetFrame({
         ]}
       />
     </>
-  );
-}
-
-export function Pager({ rect }: { rect: Rect }): ReactNode {
-  return (
-    <SheetFrame
-      rect={rect}
-      captions={({ state }) => ({ top: [styled(safeLine(state.pager?.title ?? ""), "bold")] })}
-    />
   );
 }
 

@@ -50,41 +50,27 @@ const DELAYS: Record<string, number> = {
 const HELP_COLUMN_WIDTH = 38;
 const close = setsState({ dialog: null });
 
-const DIALOGS = section("Writing", "dialog", {
+const DIALOGS = section("Writing", "dialog", ["form"], {
   complete: {
     keys: ["tab", "enter"],
     label: "complete",
     help: "Complete @file or /command",
-    contexts: ["form"],
     enabled: isSuggesting,
     run: acceptSuggestion,
   },
-  send: {
-    keys: ["enter"],
-    label: "send",
-    help: "Send (new line: Ctrl-J)",
-    contexts: ["form"],
-    run: submitForm,
-  },
+  send: { keys: ["enter"], label: "send", help: "Send (new line: Ctrl-J)", run: submitForm },
   next: {
     keys: ["tab"],
     label: "next field",
     help: "Next field (← → choose)",
-    contexts: ["form"],
     enabled: (state) => (activeForm(state)?.fields(state).length ?? 0) > 1,
     run: (cockpit) => moveFocus(cockpit, 1),
   },
-  previous: {
-    keys: ["shift+tab"],
-    help: "Previous field",
-    contexts: ["form"],
-    run: (cockpit) => moveFocus(cockpit, -1),
-  },
+  previous: { keys: ["shift+tab"], help: "Previous field", run: (cockpit) => moveFocus(cockpit, -1) },
   editor: {
     keys: ["ctrl+g"],
     label: "editor",
     help: "Write in $EDITOR",
-    contexts: ["form"],
     enabled: (state) => focusedField(state)?.kind === "message",
     run: editInEditor,
   },
@@ -92,7 +78,6 @@ const DIALOGS = section("Writing", "dialog", {
     keys: ["ctrl+v"],
     label: "image",
     help: "Paste an image",
-    contexts: ["form"],
     enabled: (state) => focusedField(state)?.takesImages === true,
     run: pasteImage,
   },
@@ -123,7 +108,7 @@ const DIALOGS = section("Writing", "dialog", {
   },
 });
 
-const COCKPIT = section("Cockpit", "cockpit", {
+const COCKPIT = section("Cockpit", "cockpit", MAIN_CONTEXTS, {
   palette: {
     keys: [":", "ctrl+p"],
     label: "commands",
@@ -136,13 +121,12 @@ const COCKPIT = section("Cockpit", "cockpit", {
     keys: ["?"],
     label: "help",
     help: "List the keys",
-    contexts: MAIN_CONTEXTS,
     run: (cockpit) =>
       showPage(cockpit, "Keys", (width, { state }) =>
         helpBlocks(state.bindings, width, state.displayOptions.plain ? 1 : undefined),
       ),
   },
-  key: { keys: [], help: "Give pitwall an API key", contexts: MAIN_CONTEXTS, run: openApiKeyForm },
+  key: { keys: [], help: "Give pitwall an API key", run: openApiKeyForm },
   quit: {
     keys: ["q"],
     label: "quit",

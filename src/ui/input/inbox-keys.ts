@@ -22,9 +22,9 @@ import {
 import type { CockpitState } from "../state/store.ts";
 import { type BindingOptions, section, setsState } from "./section.ts";
 
-const scrolling = { contexts: MAIN_CONTEXTS, keyOnly: true, enabled: requestOverflows };
+const scrolling = { keyOnly: true, enabled: requestOverflows };
 
-export const INBOX = section("Inbox", "inbox", {
+export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
   allow: {
     keys: ["y"],
     label: labelByKind("allow once", {
@@ -125,15 +125,7 @@ function onRequest(run: KeyBinding["run"], kind?: Approval["kind"]): Omit<Bindin
     if (!request) return "Nothing waits for approval.";
     return request.kind === (kind ?? request.kind) || `This is not a ${kind}.`;
   }
-  return {
-    contexts: MAIN_CONTEXTS,
-    keyOnly: true,
-    answers: true,
-    delayMs: KEY_DELAY_MS.consent,
-    ready: hasSeenRequest,
-    enabled,
-    run,
-  };
+  return { keyOnly: true, answers: true, delayMs: KEY_DELAY_MS.consent, ready: hasSeenRequest, enabled, run };
 }
 
 function labelByKind(usual: string, others: Partial<Record<Approval["kind"], string>>): KeyBinding["label"] {

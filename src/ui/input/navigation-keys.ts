@@ -17,13 +17,7 @@ import {
   updateViewState,
 } from "../actions/sheet.ts";
 import { sceneOf } from "../render/scene.ts";
-import {
-  ALL_CONTEXTS,
-  type KeyBinding,
-  type KeyContext,
-  MAIN_CONTEXTS,
-  TASK_CONTEXTS,
-} from "../state/keymap.ts";
+import { ALL_CONTEXTS, MAIN_CONTEXTS, TASK_CONTEXTS } from "../state/keymap.ts";
 import { activeViewState } from "../state/sheet.ts";
 import type { CockpitState } from "../state/store.ts";
 import { styled } from "../text/lines.ts";
@@ -32,36 +26,32 @@ import { type BindingOptions, onTask, section, setsState } from "./section.ts";
 
 // The keys that move between tasks and views, and within a sheet.
 
-const overview: Pick<KeyBinding, "contexts" | "keyOnly"> = { contexts: ["overview"], keyOnly: true };
-const contexts: KeyContext[] = ["zoom", "pager"];
-const motion = { contexts, keyOnly: true };
-const searching = { ...motion, enabled: (state: CockpitState) => !!activeViewState(state)?.search };
+const searching = { keyOnly: true, enabled: (state: CockpitState) => !!activeViewState(state)?.search };
 /** Some views have a letter as well as their number. */
 const VIEW_LETTERS: Record<string, string> = { Changes: "d", Memory: "M", Cost: "$", Checkpoints: "u" };
 
 /** Separate from the other navigation keys, since it comes first in the footer. */
-export const DEFERRED_PAGE = section("Navigation", "go", {
+export const DEFERRED_PAGE = section("Navigation", "go", ALL_CONTEXTS, {
   aside: {
     keys: ["ctrl+r"],
     label: ({ deferred }) => styled(deferred?.label ?? "", "yellow", "bold"),
     help: "Open the waiting page",
-    contexts: ALL_CONTEXTS,
     enabled: ({ deferred }) => deferred !== null,
     run: openDeferred,
   },
 });
 
 export const NAVIGATION = [
-  ...section("Navigation", "welcome", {
+  ...section("Navigation", "welcome", ["overview"], {
     next: {
       keys: ["enter"],
       help: "First run: the next step",
-      ...overview,
+      keyOnly: true,
       enabled: (state) => sceneOf(state)?.shows === "welcome",
       run: takeNextStep,
     },
   }),
-  ...section("Navigation", "go", {
+  ...section("Navigation", "go", ["overview"], {
     dismiss: {
       keys: ["escape"],
       label: "dismiss",
@@ -94,32 +84,32 @@ export const NAVIGATION = [
     down: {
       keys: ["j", "down"],
       help: "Next task in the list",
-      ...overview,
+      keyOnly: true,
       run: (cockpit) => stepList(cockpit, 1),
     },
-    up: { keys: ["k", "up"], help: "Previous task", ...overview, run: (cockpit) => stepList(cockpit, -1) },
+    up: { keys: ["k", "up"], help: "Previous task", keyOnly: true, run: (cockpit) => stepList(cockpit, -1) },
     right: {
       keys: ["l", "right"],
       help: "Next pane",
-      ...overview,
+      keyOnly: true,
       run: (cockpit) => stepPanes(cockpit, 1, "pane"),
     },
     left: {
       keys: ["h", "left"],
       help: "Previous pane",
-      ...overview,
+      keyOnly: true,
       run: (cockpit) => stepPanes(cockpit, -1, "pane"),
     },
     nextPage: {
       keys: ["]", "pagedown"],
       help: "Next page of panes",
-      ...overview,
+      keyOnly: true,
       run: (cockpit) => stepPanes(cockpit, 1, "page"),
     },
     previousPage: {
       keys: ["[", "pageup"],
       help: "Previous page",
-      ...overview,
+      keyOnly: true,
       run: (cockpit) => stepPanes(cockpit, -1, "page"),
     },
     next: {
@@ -140,7 +130,7 @@ export const NAVIGATION = [
   }),
 ];
 
-export const READING = section("Reading", "read", {
+export const READING = section("Reading", "read", ["zoom", "pager"], {
   next: {
     keys: ["n"],
     label: "next match",
@@ -159,41 +149,41 @@ export const READING = section("Reading", "read", {
     keys: ["escape"],
     label: "clear",
     help: "End a search or marking",
-    ...motion,
+    keyOnly: true,
     enabled: (state) => !!(activeViewState(state)?.search ?? activeViewState(state)?.mark),
     run: (cockpit) => updateViewState(cockpit, { search: null, mark: null }),
   },
-  search: { keys: ["/"], label: "search", help: "Search this view", contexts, run: openSearchForm },
-  copy: { keys: ["Y"], label: "copy", help: "Copy the item or marked", contexts, run: copy },
-  mark: { keys: ["V"], help: "Mark from here", contexts, run: toggleMark },
-  open: { keys: ["enter"], help: "Open or act on the item", ...motion, run: openBlock },
+  search: { keys: ["/"], label: "search", help: "Search this view", run: openSearchForm },
+  copy: { keys: ["Y"], label: "copy", help: "Copy the item or marked", run: copy },
+  mark: { keys: ["V"], help: "Mark from here", run: toggleMark },
+  open: { keys: ["enter"], help: "Open or act on the item", keyOnly: true, run: openBlock },
   unfold: { keys: ["o"], help: "Unfold or fold all", contexts: ["zoom"], run: toggleFolds },
-  down: { keys: ["j", "down"], help: "A row down", ...motion, run: (cockpit) => moveCursor(cockpit, 1) },
-  up: { keys: ["k", "up"], help: "A row up", ...motion, run: (cockpit) => moveCursor(cockpit, -1) },
+  down: { keys: ["j", "down"], help: "A row down", keyOnly: true, run: (cockpit) => moveCursor(cockpit, 1) },
+  up: { keys: ["k", "up"], help: "A row up", keyOnly: true, run: (cockpit) => moveCursor(cockpit, -1) },
   pageDown: {
     keys: ["space", "pagedown"],
     help: "A page down",
-    ...motion,
+    keyOnly: true,
     run: (cockpit) => scrollPages(cockpit, 1),
   },
   pageUp: {
     keys: ["b", "pageup"],
     help: "A page up",
-    ...motion,
+    keyOnly: true,
     run: (cockpit) => scrollPages(cockpit, -1),
   },
   forward: {
     keys: ["]"],
     help: "Next file or message",
-    ...motion,
+    keyOnly: true,
     run: (cockpit) => jumpToLandmark(cockpit, 1),
   },
-  back: { keys: ["["], help: "The one before", ...motion, run: (cockpit) => jumpToLandmark(cockpit, -1) },
-  start: { keys: ["g", "home"], help: "To the start", ...motion, run: jumpToStart },
-  end: { keys: ["G", "end"], help: "To the end, and follow", ...motion, run: jumpToEnd },
+  back: { keys: ["["], help: "The one before", keyOnly: true, run: (cockpit) => jumpToLandmark(cockpit, -1) },
+  start: { keys: ["g", "home"], help: "To the start", keyOnly: true, run: jumpToStart },
+  end: { keys: ["G", "end"], help: "To the end, and follow", keyOnly: true, run: jumpToEnd },
 });
 
-export const VIEW_KEYS = section("Views of a task", "view", {
+export const VIEW_KEYS = section("Views of a task", "view", ["zoom"], {
   ...Object.fromEntries(
     VIEWS.map((view, index) => [
       view.name.toLowerCase(),
@@ -205,17 +195,10 @@ export const VIEW_KEYS = section("Views of a task", "view", {
       } satisfies BindingOptions,
     ]),
   ),
-  next: {
-    keys: ["l", "right"],
-    help: "Next view",
-    contexts: ["zoom"],
-    keyOnly: true,
-    run: (cockpit) => stepView(cockpit, 1),
-  },
+  next: { keys: ["l", "right"], help: "Next view", keyOnly: true, run: (cockpit) => stepView(cockpit, 1) },
   previous: {
     keys: ["h", "left"],
     help: "Previous view",
-    contexts: ["zoom"],
     keyOnly: true,
     run: (cockpit) => stepView(cockpit, -1),
   },

@@ -1,21 +1,26 @@
 import type { State, Task } from "../../protocol/state.ts";
-import { type KeyBinding, TASK_CONTEXTS } from "../state/keymap.ts";
+import { type KeyBinding, type KeyContext, TASK_CONTEXTS } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
 
 // Helpers for writing key bindings.
 
-export type BindingOptions = Omit<KeyBinding, "id" | "section">;
+export type BindingOptions = Omit<KeyBinding, "id" | "section" | "contexts"> & { contexts?: KeyContext[] };
 
-/** A section of the help. Its bindings get the ids `prefix.name`, which are public: `cockpit.keys` uses them. */
+/**
+ * A section of the help. Its bindings get the ids `prefix.name`, which are public: `cockpit.keys` uses them.
+ * `contexts` is the default for those that name none.
+ */
 export function section(
   title: string,
   prefix: string,
+  contexts: KeyContext[],
   entries: Record<string, BindingOptions>,
 ): KeyBinding[] {
   return Object.entries(entries).map(([name, entry]) => ({
     id: `${prefix}.${name}`,
     section: title,
+    contexts,
     ...entry,
   }));
 }

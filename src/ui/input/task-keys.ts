@@ -3,7 +3,7 @@ import { actionsOf } from "../../protocol/present/actions.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
 import { landTask, openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
-import { confirmGc, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";
+import { confirmFreeSpace, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";
 import {
   openCodeSearchForm,
   openGraphForm,
@@ -15,7 +15,7 @@ import {
 } from "../actions/code.ts";
 import { openQuestionForm, openTaskForm } from "../actions/new-task.ts";
 import {
-  offerTakeover,
+  offerClaudeCodeImport,
   openExportForm,
   openImportForm,
   pairPhone,
@@ -49,7 +49,7 @@ const interruptForMessage = onTask(
   (task) => task.state === "running" && queuedMessages(task) > 0,
 );
 
-export const TASKS = section("Tasks", "task", {
+export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
   // Not a letter, so that no word typed at the wrong place spends money.
   raise: {
     keys: [">"],
@@ -59,7 +59,6 @@ export const TASKS = section("Tasks", "task", {
       return higher ? `raise budget to ${budgetInWords(higher)}` : "";
     },
     help: "Raise a used-up budget",
-    contexts: TASK_CONTEXTS,
     keyOnly: true,
     enabled(state) {
       const task = selectedTask(state);
@@ -135,7 +134,7 @@ export const TASKS = section("Tasks", "task", {
   },
 });
 
-export const BRANCH = section("The task's branch", "branch", {
+export const BRANCH = section("The task's branch", "branch", TASK_CONTEXTS, {
   edit: { keys: ["O"], help: "Open it in your editor", ...onTask(openEditor, hasBranch) },
   sync: { keys: ["S"], help: "Rebase and check again", ...onTask(syncTask, hasBranch) },
   pull: {
@@ -151,7 +150,7 @@ export const BRANCH = section("The task's branch", "branch", {
   },
 });
 
-export const PAIRING = section("Pairing", "pair", {
+export const PAIRING = section("Pairing", "pair", TASK_CONTEXTS, {
   finish: {
     keys: ["D"],
     label: labelFor((task) => task.waitsFor === "turn" && "finish"),
@@ -178,59 +177,34 @@ export const PAIRING = section("Pairing", "pair", {
   browse: { keys: ["v"], help: "Open the dev server", ...onTask(openDevServer) },
 });
 
-export const CODE = section("Code and lineage", "code", {
-  search: { keys: ["F"], help: "Search the code", contexts: NON_DIALOG_CONTEXTS, run: openCodeSearchForm },
-  graph: {
-    keys: [],
-    help: "Show callers, callees or a chain",
-    contexts: NON_DIALOG_CONTEXTS,
-    run: openGraphForm,
-  },
-  index: { keys: [], help: "Show the state of the index", contexts: NON_DIALOG_CONTEXTS, run: showIndex },
-  why: { keys: ["W"], help: "Ask why a line is there", contexts: NON_DIALOG_CONTEXTS, run: openWhyForm },
-  trace: {
-    keys: ["T"],
-    help: "Trace a deployment or error",
-    contexts: NON_DIALOG_CONTEXTS,
-    run: openTraceForm,
-  },
-  deployments: { keys: [], help: "List deployments", contexts: NON_DIALOG_CONTEXTS, run: showDeployments },
-  journal: { keys: [], help: "Read what sessions learnt", contexts: NON_DIALOG_CONTEXTS, run: showJournal },
-  agents: { keys: [], help: "List agents and versions", contexts: NON_DIALOG_CONTEXTS, run: showAgents },
-  compare: {
-    keys: [],
-    help: "Compare agent versions",
-    contexts: NON_DIALOG_CONTEXTS,
-    run: openComparisonForm,
-  },
-  review: { keys: [], help: "Have sessions rated", contexts: NON_DIALOG_CONTEXTS, run: confirmReview },
-  ratings: { keys: [], help: "List ratings and proposals", contexts: NON_DIALOG_CONTEXTS, run: showRatings },
+export const CODE = section("Code and lineage", "code", NON_DIALOG_CONTEXTS, {
+  search: { keys: ["F"], help: "Search the code", run: openCodeSearchForm },
+  graph: { keys: [], help: "Show callers, callees or a chain", run: openGraphForm },
+  index: { keys: [], help: "Show the state of the index", run: showIndex },
+  why: { keys: ["W"], help: "Ask why a line is there", run: openWhyForm },
+  trace: { keys: ["T"], help: "Trace a deployment or error", run: openTraceForm },
+  deployments: { keys: [], help: "List deployments", run: showDeployments },
+  journal: { keys: [], help: "Read what sessions learnt", run: showJournal },
+  agents: { keys: [], help: "List agents and versions", run: showAgents },
+  compare: { keys: [], help: "Compare agent versions", run: openComparisonForm },
+  review: { keys: [], help: "Have sessions rated", run: confirmReview },
+  ratings: { keys: [], help: "List ratings and proposals", run: showRatings },
 });
 
-export const SHARING = section("Phones, teammates and tools", "share", {
-  phone: { keys: [], help: "Pair a phone", contexts: NON_DIALOG_CONTEXTS, run: pairPhone },
-  devices: {
-    keys: [],
-    help: "List and revoke devices",
-    contexts: NON_DIALOG_CONTEXTS,
-    run: (cockpit) => showDevices(cockpit),
-  },
+export const SHARING = section("Phones, teammates and tools", "share", NON_DIALOG_CONTEXTS, {
+  phone: { keys: [], help: "Pair a phone", run: pairPhone },
+  devices: { keys: [], help: "List and revoke devices", run: (cockpit) => showDevices(cockpit) },
   export: { keys: [], help: "Export the task", ...onTask(openExportForm) },
-  import: { keys: [], help: "Import a task", contexts: NON_DIALOG_CONTEXTS, run: openImportForm },
-  tools: { keys: [], help: "List skills and tool servers", contexts: NON_DIALOG_CONTEXTS, run: showTools },
-  claude: { keys: [], help: "Take over from Claude Code", contexts: NON_DIALOG_CONTEXTS, run: offerTakeover },
+  import: { keys: [], help: "Import a task", run: openImportForm },
+  tools: { keys: [], help: "List skills and tool servers", run: showTools },
+  claude: { keys: [], help: "Take over from Claude Code", run: offerClaudeCodeImport },
 });
 
-export const CLEANUP = section("Cleanup", "tidy", {
+export const CLEANUP = section("Cleanup", "tidy", TASK_CONTEXTS, {
   archive: { keys: ["z"], help: "Archive, or bring back", ...onTask(toggleArchived, isOver) },
-  archived: {
-    keys: ["Z"],
-    help: "Show or hide the archive",
-    contexts: TASK_CONTEXTS,
-    run: showOrHideArchive,
-  },
+  archived: { keys: ["Z"], help: "Show or hide the archive", run: showOrHideArchive },
   remove: { keys: ["X"], help: "Remove the task", ...onTask(confirmRemoval, isOver) },
-  gc: { keys: [], help: "Free disk space", contexts: MAIN_CONTEXTS, run: confirmGc },
+  gc: { keys: [], help: "Free disk space", contexts: MAIN_CONTEXTS, run: confirmFreeSpace },
 });
 
 /** A task that waits for an approval is resumed by the answer, and one on the person's turn by a message. */

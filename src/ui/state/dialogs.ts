@@ -98,26 +98,6 @@ export function suggestionsIn(state: CockpitState, form: Form): string[] {
   return [...matchingCommands(draft, form.commands ?? []), ...matchesOf(form.files)(draft)];
 }
 
-function matchingFiles({ before }: Draft, files: string[]): string[] {
-  const typed = MENTION.exec(before.slice(-MAX_MENTION_LENGTH))?.[1];
-  if (typed === undefined || files.includes(typed)) return [];
-  if (typed === "") return files.slice(0, MAX_SUGGESTIONS);
-  const exact = files.filter((file) => file.endsWith(`/${typed}`));
-  const similar = fuzzysort.go(typed, files, { limit: MAX_SUGGESTIONS }).map(({ target }) => target);
-  return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS);
-}
-
-function matchingCommands({ before }: Draft, commands: CustomCommand[]): string[] {
-  const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
-  if (typed === undefined) return [];
-  // One that is typed in full and takes nothing more is ready to be sent.
-  if (commands.some(({ name, hint }) => name === typed && hint === "")) return [];
-  const similar =
-    typed === "" ? commands : fuzzysort.go(typed, commands, { key: "name" }).map(({ obj }) => obj);
-  const exact = commands.filter(({ name }) => name === typed);
-  return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS).map(commandLine);
-}
-
 /** Tells a command from a file, whose path is relative. */
 export function isCommandLine(suggestion: string): boolean {
   return suggestion.startsWith("/");
@@ -153,6 +133,26 @@ export function matchingChoices({ choices, query }: Picker): Choice[] {
     .map(({ obj }) => obj)
     .sort((a, b) => starts(b) - starts(a));
   return [...new Set([...exact, ...similar])];
+}
+
+function matchingFiles({ before }: Draft, files: string[]): string[] {
+  const typed = MENTION.exec(before.slice(-MAX_MENTION_LENGTH))?.[1];
+  if (typed === undefined || files.includes(typed)) return [];
+  if (typed === "") return files.slice(0, MAX_SUGGESTIONS);
+  const exact = files.filter((file) => file.endsWith(`/${typed}`));
+  const similar = fuzzysort.go(typed, files, { limit: MAX_SUGGESTIONS }).map(({ target }) => target);
+  return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS);
+}
+
+function matchingCommands({ before }: Draft, commands: CustomCommand[]): string[] {
+  const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
+  if (typed === undefined) return [];
+  // One that is typed in full and takes nothing more is ready to be sent.
+  if (commands.some(({ name, hint }) => name === typed && hint === "")) return [];
+  const similar =
+    typed === "" ? commands : fuzzysort.go(typed, commands, { key: "name" }).map(({ obj }) => obj);
+  const exact = commands.filter(({ name }) => name === typed);
+  return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS).map(commandLine);
 }
 
 const matchesOf = memoize((files: string[]) => memoize((draft: Draft) => matchingFiles(draft, files)));

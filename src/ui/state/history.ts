@@ -1,7 +1,8 @@
+import { readFileSync } from "node:fs";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
 import type { FieldDraft } from "./dialogs.ts";
 import { textOf } from "./draft.ts";
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
-import { z } from "zod";
 import type { Cockpit } from "./store.ts";
 
 // The history of sent messages, and its file, `cockpit.json`, which also holds the time of the last visit.
@@ -44,10 +45,10 @@ export function persistHistory({ store, host }: Cockpit, file: string): () => vo
     savedAt = host.now();
     const saved = readHistoryFile(file);
     const history = withLatest(saved.history, sent);
-    const temporary = `${file}.${process.pid}`;
+    const json = JSON.stringify({ ...saved, lastVisit: savedAt, history });
     try {
-      writeFileSync(temporary, JSON.stringify({ ...saved, lastVisit: savedAt, history }), { mode: 0o600 });
-      renameSync(temporary, file);
+      // No fsync, as this runs while a key is handled.
+      writeFileAtomic.sync(file, json, { mode: 0o600, fsync: false });
     } catch {
       // A full disk must not close the cockpit, which is where the engine reports it.
     }

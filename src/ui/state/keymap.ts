@@ -98,11 +98,8 @@ function configError(problem: string): Failure {
 function bindingById(bindings: KeyBinding[], id: string): KeyBinding {
   const binding = bindings.find((known) => known.id === id);
   if (binding) return binding;
-  const nearest = closest(
-    id,
-    bindings.map((known) => known.id),
-  );
-  throw configError(`there is no action "${id}". Did you mean "${nearest}"?`);
+  const ids = bindings.map((known) => known.id);
+  throw configError(`there is no action "${id}". Did you mean "${closest(id, ids)}"?`);
 }
 
 /** Also accepts a key as the help writes it, such as "Ctrl-R". */
@@ -118,7 +115,7 @@ function parseKey(written: string): string {
 }
 
 function shareContext(a: KeyBinding, b: KeyBinding): boolean {
-  return a.contexts.some((mode) => b.contexts.includes(mode));
+  return a.contexts.some((context) => b.contexts.includes(context));
 }
 
 function refuseClashes(binding: KeyBinding, chosen: KeyBinding[], defaults: KeyBinding[]): void {
@@ -126,9 +123,8 @@ function refuseClashes(binding: KeyBinding, chosen: KeyBinding[], defaults: KeyB
   const typed = keys.find((key) => key.length === 1 || key === "space");
   if (typed && (contexts.includes("form") || contexts.includes("picker")))
     throw configError(`"${id}" also acts while you write, so with "${typed}" you could not type that.`);
-  for (const other of chosen.filter(
-    (candidate) => candidate !== binding && shareContext(candidate, binding),
-  )) {
+  for (const other of chosen) {
+    if (other === binding || !shareContext(other, binding)) continue;
     const sharedByDefault = (key: string): boolean =>
       [id, other.id].every((name) => bindingById(defaults, name).keys.includes(key));
     const clash = keys.find((key) => other.keys.includes(key) && !sharedByDefault(key));

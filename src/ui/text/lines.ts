@@ -88,12 +88,6 @@ export function safeTerminalRow(row: string): string {
     .join("");
 }
 
-function expandTabs(line: string): string {
-  return line
-    .split("\t")
-    .reduce((before, after) => before + " ".repeat(TAB_STOP - (widthOf(before) % TAB_STOP)) + after);
-}
-
 /** Breaks an unstyled line into rows, after a space where there is one. The rows add up to the line. */
 export function wrap(line: string, width: number): string[] {
   if (widthOf(line) <= width) return [line];
@@ -190,6 +184,12 @@ export function unambiguousLines(text: string, kind: "code" | "prose"): string[]
             CONFUSABLE_SIGNS.test(sign) || sign.normalize("NFKC") !== sign ? escapeCharacter(sign) : sign,
           );
   return plain.split("\n").map(expandTabs);
+}
+
+function expandTabs(line: string): string {
+  return line
+    .split("\t")
+    .reduce((before, after) => before + " ".repeat(TAB_STOP - (widthOf(before) % TAB_STOP)) + after);
 }
 
 function escapeCharacter(character: string): string {

@@ -118,13 +118,13 @@ test("a request rings the bell and tells the desktop; two cockpits show it, and 
   );
   for (const ui of [local, second]) await ui.see("inbox 1");
   await second.reply("inbox.allow", /inbox 0/);
-  await local.see(/done · not verified/);
+  await local.see(/done · no check/);
 });
 
 test("NO_COLOR and ASCII leave no colour and no other byte, and the person's own keys show and work", async () => {
   const world = await withATask({ config: { cockpit: { keys: { "task.land": ["ctrl+o"] }, mouse: false } } });
   const ui = await fromAShell(world, { env: { NO_COLOR: "1" }, flags: "--ascii" });
-  await ui.see(/\+ done \. not verified[^]*Ctrl-O land/);
+  await ui.see(/\+ done \. no check[^]*Ctrl-O land/);
   expect(ui.flags("mouse_any_flag")).toBe("0");
   ui.press("C-o");
   await ui.see("Land t1");
@@ -178,7 +178,7 @@ test("the plain mode says all in lines, without a cursor move, and takes the sam
   const ui = await fromAShell(world, { flags: "--plain" });
   await ui.see(/t1 work: waiting[^]*t1 asks to run a command, a1:\n\$ touch a[^]*Keys: y allow once/);
   await ui.reply("inbox.allow", /a1 allowed once/);
-  await ui.see("t1 work: done, not verified");
+  await ui.see("t1 work: done, no check");
   await ui.step("go.zoom", /Conversation of t1 work[^]*I will make a file\.[^]*It is made\./);
   await ui.step("task.message", /Message to t1 work\nSay\./);
   await ui.write("Thanks", /^Thanks$/m);

@@ -29,7 +29,7 @@ async function slow(command: string) {
   return { engine, task, pending, ui: await openOn(engine) };
 }
 
-test("a page that the person did not wait for is set aside, and opens with a key", async () => {
+test("a page that the person did not wait for is deferred, and opens with a key", async () => {
   const { pending, ui } = await slow("search");
   await ui.press("F", "total", ENTER, ESCAPE);
   await ui.loses("Search the code");

@@ -18,6 +18,6 @@ test("a command is taken over from Claude Code, and completes in the composer", 
   await ui.write("/rev", /› \/git:review \[file\] +Review very.*[│┃]\n.*Check/);
   await ui.step("dialog.complete", /Goal +\/git:review/);
   await ui.write("cart.js");
-  await ui.step("dialog.send", "waiting · your turn");
+  await ui.step("dialog.send", "◆ your turn");
   expect(JSON.stringify(world.requests()[0].body.messages)).toContain("Look hard at cart.js.");
 });
