@@ -5,7 +5,7 @@ import os from "node:os";
 import path from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { hostOf } from "../../src/engine/workspace/host.ts";
+import { hostOf } from "../../src/engine/workspace/sandboxes.ts";
 import { chooseBackend } from "../../src/sandbox/choose.ts";
 import { playbook } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";

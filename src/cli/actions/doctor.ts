@@ -9,7 +9,7 @@ import { withKey } from "../../engine/services/model/key-command.ts";
 import { credentialsIn, NO_KEY } from "../../engine/services/model/keyring.ts";
 import { loadSettings, type Settings } from "../../engine/services/settings.ts";
 import { backendChoice, baseUrlIn } from "../../engine/tasks/binding.ts";
-import { hostOf } from "../../engine/workspace/host.ts";
+import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import type { Backend, Finding } from "../../sandbox/backend.ts";

@@ -29,3 +29,21 @@ export class KeyedMutex {
     return lock.run(work).finally(() => this.isLocked(key) || this.#locks.delete(key));
   }
 }
+
+/** Readers run together, and a writer alone, in the order of arrival. */
+export class ReadWriteLock {
+  #writes: Promise<unknown> = Promise.resolve();
+  #all: Promise<unknown> = Promise.resolve();
+
+  read(work: () => Promise<unknown>): Promise<unknown> {
+    const result = this.#writes.then(work);
+    this.#all = Promise.allSettled([this.#all, result]).then(() => undefined);
+    return result;
+  }
+
+  write(work: () => Promise<unknown>): Promise<unknown> {
+    const result = this.#all.then(work);
+    this.#writes = this.#all = result.catch(() => undefined);
+    return result;
+  }
+}

@@ -16,7 +16,7 @@ import { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import { recordJump } from "../tasks/recovery.ts";
 import { Scheduler } from "../tasks/scheduler.ts";
-import { LiveBoard } from "../workspace/live.ts";
+import { LiveOutput } from "../workspace/live.ts";
 import { Sandboxes } from "../workspace/sandboxes.ts";
 
 /** The wiring: makes the parts that live as long as the engine's process, and gives each what it needs of the others. */
@@ -28,7 +28,7 @@ export class Engine implements Services {
   readonly keyring = new Keyring();
   readonly memory: Memory;
   readonly indexes: Indexes;
-  readonly live = new LiveBoard(this.secrets);
+  readonly live = new LiveOutput(this.secrets);
   readonly sandboxes: Sandboxes;
   readonly scheduler: Scheduler;
   readonly lineage: Lineage;
@@ -67,7 +67,7 @@ export class Engine implements Services {
   async close(): Promise<void> {
     // First, since an agent's tool may be waiting for one.
     this.lineage.stopWorkers();
-    await Promise.all([this.scheduler.close(), this.sandboxes.closeUnused(), this.indexes.close()]);
+    await Promise.all([this.scheduler.close(), this.sandboxes.prewarmed.close(), this.indexes.close()]);
     await this.lineage.close();
     await this.memory.close();
     this.journal.close();

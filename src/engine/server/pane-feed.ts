@@ -1,6 +1,6 @@
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { TerminalSize } from "../../sandbox/sandbox.ts";
-import type { LiveBoard } from "../workspace/live.ts";
+import type { LiveOutput } from "../workspace/live.ts";
 
 const FRAME_INTERVAL_MS = 40;
 
@@ -11,13 +11,13 @@ interface Viewer {
 
 /** Sends one client the latest frame of each pane that changed. Frames are skipped, never queued. */
 export class PaneFeed {
-  readonly #live: LiveBoard;
+  readonly #live: LiveOutput;
   readonly #viewer: Viewer;
   readonly #stale = new Set<string>();
   #sizes = new Map<string, TerminalSize>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(live: LiveBoard, viewer: Viewer, gone: AbortSignal) {
+  constructor(live: LiveOutput, viewer: Viewer, gone: AbortSignal) {
     this.#live = live;
     this.#viewer = viewer;
     const unsubscribe = live.onChange((task) => this.#refresh(task));

@@ -11,8 +11,7 @@ import { credentialsIn, fingerprintOf, NO_KEY } from "../services/model/keyring.
 import type { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";
-import { hostOf } from "../workspace/host.ts";
-import { workingBackend } from "../workspace/working-backend.ts";
+import { hostOf, workingBackend } from "../workspace/sandboxes.ts";
 import type { Caller } from "./job.ts";
 
 interface BindRequest {

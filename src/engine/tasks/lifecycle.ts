@@ -39,7 +39,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
  */
 function mayStartEarly(job: Job): boolean {
   const { session, execution, setup, sandboxes } = job;
-  return !session && execution.workspace === "empty" && setup === null && sandboxes.isProven(job);
+  return !session && execution.workspace === "empty" && setup === null && sandboxes.hasStartedBefore(job);
 }
 
 async function startEarly({ workspace, agent }: Job, signal: AbortSignal): Promise<void> {

@@ -1,15 +1,17 @@
+import { readdir } from "node:fs/promises";
+import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
+import type { Store } from "../services/git/store.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles } from "../services/git/transfer.ts";
 import { describeLeftOut, findLeftOut } from "./left-out.ts";
 import { adoptSetup } from "./setup.ts";
-import { keepCompact } from "./store-upkeep.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
-// Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lease.
+// Keeps a workspace's clone and the journal's account of it in step. Callers hold the workspace's lock.
 
 /**
  * A task that goes on at another host leaves a copy of its workspace behind, with old files. Each copy is
@@ -26,28 +28,32 @@ const PROBE = `
 const LOST =
   "Your workspace was lost, and is restored from the last checkpoint. Later changes and ignored files are gone.";
 
+const MOST_PACKS = 32;
+
+const repacking = new Set<string>();
+
 /** The commit with the workspace's files, as far as the store knows them. */
 export function lastCheckpoint({ execution, task }: TaskHandle): string {
   return execution.checkpoint ?? task.base.commit;
 }
 
-/** Clones into a new workspace, and makes good one that has lost its files or its `.git`. One that was set up ahead has its clone. */
-export async function ensureClone(handle: TaskHandle, sandbox: Sandbox, setUpReport?: string): Promise<void> {
+/** Clones into a new workspace, and restores one that has lost its files or its `.git`. A prewarmed one has its clone. */
+export async function ensureClone(handle: TaskHandle, sandbox: Sandbox, setupReport?: string): Promise<void> {
   const { control } = sandbox;
   const isNew = handle.execution.workspace === "empty";
   const copies = handle.journal.eventsOfType(handle.ids.task, "workspace.cloned").length;
   const found = isNew ? "" : (await control.run(PROBE, { args: [`${copies}`] })).stdout.toString().trim();
   if (found === "clone") return;
   if (found === "files") return clone(handle, control, null);
-  if (setUpReport === undefined) await clone(handle, control, lastCheckpoint(handle));
+  if (setupReport === undefined) await clone(handle, control, lastCheckpoint(handle));
   await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
-  const news = isNew || handle.isSubmitted ? [] : [handle.message(LOST)];
-  handle.journal.append({ type: "workspace.cloned", ...handle.ids }, ...news);
-  if (setUpReport !== undefined) adoptSetup(handle, sandbox, setUpReport);
+  const messages = isNew || handle.isSubmitted ? [] : [handle.message(LOST)];
+  handle.journal.append({ type: "workspace.cloned", ...handle.ids }, ...messages);
+  if (setupReport !== undefined) adoptSetup(handle, sandbox, setupReport);
 }
 
 /** Carries out a reset that the journal has recorded. */
-export async function catchUp(handle: TaskHandle, control: Control): Promise<void> {
+export async function applyReset(handle: TaskHandle, control: Control): Promise<void> {
   if (!handle.execution.stale) return;
   await restoreFiles(control, handle.store, lastCheckpoint(handle), handle.root.base.commit);
   handle.journal.append({ type: "workspace.restored", ...handle.ids });
@@ -70,7 +76,7 @@ export async function takeCheckpoint(handle: TaskHandle, control: Control): Prom
   // A view of the changes asks again and again while a command runs.
   else if (!execution.dirty || atWork) return previous;
   await store.keep(task.id, "checkpoints", commit);
-  void keepCompact(store);
+  void repackIfNeeded(store);
 
   // Whatever was at work while the snapshot was taken may have changed more.
   const overtaken = journal
@@ -101,4 +107,23 @@ async function clone(
     ? await store.run(["rev-parse", `${execution.checkpoint}^`])
     : task.base.commit;
   await cloneInto(control, store, { head, files, branch: task.branch, identity: await identityOf(repo) });
+}
+
+/**
+ * Each checkpoint adds a pack and a ref, and every git command opens each pack. Merging them geometrically
+ * leaves the large ones alone, and drops no object, so a checkpoint that is on its way in is safe.
+ */
+async function repackIfNeeded(store: Store): Promise<void> {
+  if (repacking.has(store.folder)) return;
+  repacking.add(store.folder);
+  try {
+    const files = await readdir(path.join(store.folder, "objects", "pack"));
+    if (files.filter((name) => name.endsWith(".pack")).length <= MOST_PACKS) return;
+    await store.run(["repack", "-d", "-n", "--quiet", "--geometric=2", "--no-write-bitmap-index"]);
+    await store.run(["pack-refs", "--all"]);
+  } catch (error) {
+    console.error("Could not compact the store:", error);
+  } finally {
+    repacking.delete(store.folder);
+  }
 }

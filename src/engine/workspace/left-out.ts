@@ -74,7 +74,10 @@ const OUTPUT_FOLDER =
 const MANIFEST =
   /^(package\.json|pyproject\.toml|setup\.py|Cargo\.toml|go\.mod|pom\.xml|build\.gradle.*|CMakeLists\.txt|Makefile)$/;
 
-export interface LeftOut {
+const SOURCE =
+  /\.([cm]?[jt]sx?|vue|svelte|py|go|rs|rb|php|pl|t|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|lua|(ba)?sh|bats)$/;
+
+interface LeftOut {
   /** Each in a few words, such as "a stash (stash@{0})". */
   inGit: string[];
   /** Files that somebody wrote and git ignores. What builds and tests leave behind is not among them. */
@@ -82,7 +85,7 @@ export interface LeftOut {
 }
 
 /** Call it once the set-up has run, so that its files do not count as somebody's work. */
-export async function markSetUp(control: Control): Promise<void> {
+export async function markSetupDone(control: Control): Promise<void> {
   await control.run(`touch -c ${SET_UP_STAMP}`);
 }
 
@@ -153,8 +156,5 @@ function pathsInCalls({ journal, task }: TaskHandle): { written: Set<string>; me
   }
   return { written, mentioned };
 }
-
-const SOURCE =
-  /\.([cm]?[jt]sx?|vue|svelte|py|go|rs|rb|php|pl|t|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|lua|(ba)?sh|bats)$/;
 
 export const isSourceFile = (file: string): boolean => SOURCE.test(file);

@@ -13,7 +13,7 @@ interface LiveTask extends Pick<PaneFrame, "text" | "thinking" | "progress"> {
 const QUIET: LiveTask = { text: "", thinking: false, progress: null, sandboxes: [] };
 
 /** What each task is streaming and printing right now. None of it is journalled. */
-export class LiveBoard {
+export class LiveOutput {
   readonly #tasks = new Map<string, LiveTask>();
   readonly #changes = new EventEmitter<{ change: [task: string] }>().setMaxListeners(0);
   readonly #secrets: Secrets;

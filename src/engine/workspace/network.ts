@@ -1,18 +1,32 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf } from "../../protocol/failure.ts";
+import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import type { TaskHandle } from "./task-handle.ts";
-import { decideHost, decideUnasked, untilRevoked } from "./network-gate.ts";
+import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
 import { forwardHostPort } from "../services/network/ports.ts";
-import { createProxy } from "../services/network/proxy.ts";
-import { type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
+import { createProxy, type Decision } from "../services/network/proxy.ts";
+import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
+import { askAboutHost } from "./approvals.ts";
+import type { TaskHandle } from "./task-handle.ts";
 
 /** A relay that needs a sidecar built first must not hold the task up. */
 const PATIENCE_MS = 5000;
 
-/** Whose rules each sandbox's proxy follows. One that is set up ahead of its task asks nobody, and changes hands. */
+/** Whose rules each sandbox's proxy follows. A prewarmed one asks nobody, and later follows the task that takes it. */
 const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; asks: boolean }>();
+
+const MAX_OPEN_QUESTIONS = 8;
+/** In hexadecimal. A service shares the sandbox's network but not its processes, so its ports are left out. */
+const LISTENING = `
+  held=$(ls -l /proc/[0-9]*/fd 2> /dev/null)
+  cat /proc/net/tcp /proc/net/tcp6 2> /dev/null | while read -r _ address _ state _ _ _ _ _ inode _; do
+    if [[ $state == 0A && $held == *"socket:[$inode]"* ]]; then echo "\${address##*:}"; fi
+  done`;
+/** The defaults of common dev servers. Front ends come first, since an API often runs beside one. */
+const LIKELY_PORTS = [5173, 4200, 4321, 3000, 8080, 8000, 5000, 4000];
+
+const forwarded = new WeakMap<Sandbox, Map<number, number>>();
 
 /** Gives a sandbox the proxy, the person's certificates and registry settings, and the host ports that the config names. */
 export async function connectNetwork(
@@ -53,4 +67,132 @@ export async function connectNetwork(
     });
   }
   await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
+}
+
+/** What every task of the project may reach. */
+async function decideUnasked(
+  { task, project }: TaskHandle,
+  network: NetworkSettings,
+  host: string,
+  port: number,
+): Promise<Decision> {
+  const matches = (pattern: string): boolean => matchesHost(pattern, host, port);
+  if (task.binding.sandbox.hosts.some(matches) || (await network.isRegistry(host, port)))
+    return { allowed: true, named: true };
+  if (!isLocalHost(host) && project.hosts.some(matches)) return { allowed: true, named: false };
+  return { allowed: false, reason: `${hostRule(host, port)} is a new host, and nobody has approved it.` };
+}
+
+/** Whether a task's sandbox may reach a host. While the person is asked, the connection waits. */
+export async function decideHost(
+  handle: TaskHandle,
+  network: NetworkSettings,
+  host: string,
+  port: number,
+  closed: AbortSignal,
+): Promise<Decision> {
+  const decision = await decideUnasked(handle, network, host, port);
+  if (decision.allowed && decision.named) return decision;
+
+  const rule = hostRule(host, port);
+  const refuse = (reason: string): Decision => {
+    // Many programs do not show the proxy's answer.
+    if (!handle.refusedHosts.has(rule)) handle.tell(`A connection was refused. ${reason}`);
+    handle.refusedHosts.add(rule);
+    return { allowed: false, reason };
+  };
+  if (isLocalHost(host))
+    return refuse(`${rule} is a private address, which only sandbox.network.allow can open.`);
+
+  for (;;) {
+    // A name that the person has only approved must still resolve to a public address.
+    if (isApproved(handle, host, port)) return { allowed: true, named: false };
+    if (answerFor(handle, host, port) === "denied")
+      return { allowed: false, reason: `The developer denied access to ${rule}.` };
+    if (handle.policy.mode === "auto")
+      return refuse(
+        `${rule} is a new host, and auto mode refuses what it would have to ask about. sandbox.network.allow can name it.`,
+      );
+
+    const pending = handle.approvals.find(({ kind, subject }) => kind === "host" && subject === rule)?.id;
+    if (!pending && (isFinished(handle.task.state) || handle.approvals.length >= MAX_OPEN_QUESTIONS)) break;
+    const asked = pending ?? askAboutHost(handle, rule);
+    await handle.journal
+      .until(() => !(asked in handle.journal.state.approvals), closed)
+      .catch(() => undefined);
+    if (!Object.hasOwn(handle.root.hosts, rule)) break;
+  }
+  return { allowed: false, reason: `${rule} is a new host, and nobody has approved it.` };
+}
+
+/** A connection can stay open for hours, and must not outlast the approval. A sandbox's task may change meanwhile. */
+function untilRevoked(
+  handle: () => TaskHandle,
+  host: string,
+  port: number,
+  closed: AbortSignal,
+): Promise<void> {
+  return handle().journal.until(() => !isApproved(handle(), host, port), closed);
+}
+
+function isApproved(handle: TaskHandle, host: string, port: number): boolean {
+  return (
+    answerFor(handle, host, port) === "allowed" ||
+    handle.project.hosts.some((pattern) => matchesHost(pattern, host, port))
+  );
+}
+
+function answerFor(
+  { root: { hosts } }: TaskHandle,
+  host: string,
+  port: number,
+): Task["hosts"][string] | undefined {
+  return (
+    hosts[hostRule(host, port)] ??
+    Object.entries(hosts).find(([pattern]) => matchesHost(pattern, host, port))?.[1]
+  );
+}
+
+/** The ports that the task's own processes listen on, the likeliest dev server first. */
+export async function serverPorts(handle: TaskHandle): Promise<[number, ...number[]]> {
+  const { alias, binding } = handle.task;
+  if (binding.sandbox.backend === "none")
+    throw new Failure("usage", `${alias} has no sandbox to tell its servers from yours. Name the port.`);
+  const carried = [
+    PROXY_PORT,
+    ...binding.sandbox.hostPorts,
+    ...discoverNetwork(handle.environment).hostPorts,
+  ];
+  const found = await handle.workspace.running?.control.run(LISTENING);
+  const ports = (found?.stdout.toString().match(/^[\dA-F]{4}$/gm) ?? []).map((hex) => parseInt(hex, 16));
+  const rank = (port: number): number =>
+    LIKELY_PORTS.includes(port) ? LIKELY_PORTS.indexOf(port) - LIKELY_PORTS.length : port;
+  const [first, ...others] = [...new Set(ports)]
+    .filter((port) => !carried.includes(port))
+    .sort((a, b) => rank(a) - rank(b));
+  if (first !== undefined) return [first, ...others];
+  if (!handle.workspace.isOpen && handle.kind.whileWaiting === "keep" && handle.task.state === "waiting")
+    throw new Failure(
+      "failed",
+      `${alias}'s sandbox was stopped, by a restart or because more than agents.max pairing tasks waited. Ask the agent to start its server again.`,
+    );
+  throw new Failure(
+    "failed",
+    `No server is listening in ${alias}. Ask the agent to start one, in a pairing task so that it stays up.`,
+  );
+}
+
+/** Asking again gives the same address, so a browser's tab and cookies stay good. */
+export async function forwardOnce(
+  handle: TaskHandle,
+  inside: number,
+  preferred: number | undefined,
+): Promise<number> {
+  const sandbox = handle.workspace.running;
+  const ports = (sandbox && forwarded.get(sandbox)) ?? new Map<number, number>();
+  const known = ports.get(inside);
+  if (known !== undefined && (preferred ?? known) === known) return known;
+  const port = await handle.workspace.forward(inside, preferred);
+  if (sandbox) forwarded.set(sandbox, ports.set(inside, port));
+  return port;
 }

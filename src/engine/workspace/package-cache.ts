@@ -4,8 +4,9 @@ import { openSandbox } from "../../sandbox/open.ts";
 import { type Control, SandboxError } from "../../sandbox/sandbox.ts";
 import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../sandbox/spec.ts";
 import { unlessAborted } from "../../sandbox/waiting.ts";
+import { ReadWriteLock } from "../base/locks.ts";
 import { LINK_CACHES } from "../services/environment/variables.ts";
-import { SEED_PREFIX } from "./prewarm/untaken.ts";
+import { TEMPLATE_PREFIX } from "./template.ts";
 
 // Each workspace has a private package cache, which begins as a copy of its project's shared one. The shared one
 // is read-only everywhere but in a sandbox that does nothing except replace it. All copying is done inside
@@ -88,8 +89,8 @@ export async function shareCache(
   signal: AbortSignal,
 ): Promise<void> {
   if (spec.cache === null) return;
-  // Named like a seed, so that one left by a crash is known to hold no work.
-  const workspace = `${SEED_PREFIX}${randomUUID()}`;
+  // Named like a template, so that one left by a crash is known to hold no work.
+  const workspace = `${TEMPLATE_PREFIX}${randomUUID()}`;
   try {
     const { control } = await openSandbox(
       backend,
@@ -113,24 +114,7 @@ export async function shareCache(
   }
 }
 
-/** A copy that spanned a replacement would hold half of some package. */
-class ReadWriteLock {
-  #writes: Promise<unknown> = Promise.resolve();
-  #all: Promise<unknown> = Promise.resolve();
-
-  read(work: () => Promise<unknown>): Promise<unknown> {
-    const result = this.#writes.then(work);
-    this.#all = Promise.allSettled([this.#all, result]).then(() => undefined);
-    return result;
-  }
-
-  write(work: () => Promise<unknown>): Promise<unknown> {
-    const result = this.#all.then(work);
-    this.#writes = this.#all = result.catch(() => undefined);
-    return result;
-  }
-}
-
+/** By cache. A copy that spanned a replacement would hold half of some package. */
 const locks = new Map<string, ReadWriteLock>();
 
 function lockOf(cache: string): ReadWriteLock {

@@ -1,53 +1,53 @@
 import { randomUUID } from "node:crypto";
+import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import type { Binding } from "../../protocol/values.ts";
-import type { Backend } from "../../sandbox/backend.ts";
+import type { Backend, Host, StartOptions } from "../../sandbox/backend.ts";
 import { chooseBackend } from "../../sandbox/choose.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import { Pool } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
-import { hostOf } from "./host.ts";
-import type { LiveBoard } from "./live.ts";
+import { watchDisk } from "./commands.ts";
+import type { LiveOutput } from "./live.ts";
 import { connectNetwork } from "./network.ts";
 import { hasNewPackages, prepareCache, shareCache } from "./package-cache.ts";
-import { Ahead } from "./prewarm/ahead.ts";
-import { gatherProvisions } from "./provisions.ts";
-import { watchDisk } from "./quotas.ts";
-import { newsFor } from "./sandbox-news.ts";
-import { Spare } from "./spare.ts";
+import { PrewarmPool } from "./prewarm.ts";
+import { gatherInputs } from "./sandbox-inputs.ts";
 import type { TaskHandle } from "./task-handle.ts";
-import { workingBackend } from "./working-backend.ts";
+
+const TRUSTED_FOR_MS = 60_000;
+
+const probes = new Map<string, Promise<Backend>>();
 
 type SandboxBinding = Binding["sandbox"];
 
 /** The backend itself does not answer, as when Docker restarts. That passes, so the task waits for it. */
 export class BackendDown extends SandboxError {}
 
-export interface Started {
+interface Started {
   sandbox: Sandbox;
   workspace: string;
   /** The person's files that go into the workspace once it holds the clone. */
   files: IncludedFile[];
   remote: boolean;
-  /** What the set-up printed, if it ran ahead. */
-  setUpReport: string | undefined;
+  /** What the set-up printed, for a prewarmed workspace. */
+  setupReport: string | undefined;
 }
 
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
 export class Sandboxes {
   readonly pool = new Pool();
-  readonly live: LiveBoard;
-  readonly spare = new Spare();
-  readonly #ahead = new Ahead();
+  readonly live: LiveOutput;
+  readonly prewarmed = new PrewarmPool();
   readonly #stateFolder: string;
   /** New workspaces, which the journal may not know yet. */
   readonly #fresh = new Set<string>();
-  /** The kinds of sandbox whose last start went well. */
-  readonly #proven = new Set<string>();
+  /** Each project and sandbox binding whose last start went well. */
+  readonly #started = new Set<string>();
   readonly #backends = new Map<string, Promise<Backend>>();
 
-  constructor(stateFolder: string, live: LiveBoard) {
+  constructor(stateFolder: string, live: LiveOutput) {
     this.live = live;
     this.#stateFolder = stateFolder;
   }
@@ -64,11 +64,9 @@ export class Sandboxes {
     const onProgress = (line: string | null): void => live.progress(task, line);
     try {
       const backend = await this.backend(binding.sandbox);
-      const provisions = await gatherProvisions(handle, backend, purpose);
-      const { spec, files, network } = provisions;
-      const stock = workspace === null ? this.#ahead.of(handle.task.project) : undefined;
-      const setUp = await stock?.take(handle, backend, provisions, signal);
-      const warm = setUp ?? (workspace === null ? await this.spare.take(backend, spec) : null);
+      const inputs = await gatherInputs(handle, backend, purpose);
+      const { spec, files, network } = inputs;
+      const warm = workspace === null ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.#fresh.add(name);
       const sandbox =
@@ -76,23 +74,29 @@ export class Sandboxes {
         (await openSandbox(
           backend,
           { ...spec, workspace: name },
-          { ...newsFor(handle, purpose), onProgress, signal },
+          { ...listenersFor(handle, purpose), onProgress, signal },
         ));
-      if (workspace === null && !backend.reservesRoom) this.spare.prepare(backend, spec);
+      if (workspace === null) this.prewarmed.startEmpty(backend, spec);
       live.show(task, sandbox);
       watchDisk(handle, sandbox);
-      sandbox.onDiskFull(() => void this.dropAhead());
+      sandbox.onDiskFull(() => void this.prewarmed.dropWorkspaces());
       try {
-        await prepareCache(sandbox.control, backend, spec, warm && !setUp ? "unused" : "used", signal);
+        await prepareCache(
+          sandbox.control,
+          backend,
+          spec,
+          warm && warm.report === undefined ? "unused" : "used",
+          signal,
+        );
         if (network) await connectNetwork(handle, sandbox, network);
       } catch (error) {
         await sandbox.stop();
         throw error;
       }
-      this.#proven.add(kindOf(handle));
-      return { sandbox, workspace: name, files, remote: backend.remote ?? false, setUpReport: setUp?.report };
+      this.#started.add(specKeyOf(handle));
+      return { sandbox, workspace: name, files, remote: backend.remote ?? false, setupReport: warm?.report };
     } catch (error) {
-      this.#proven.delete(kindOf(handle));
+      this.#started.delete(specKeyOf(handle));
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
       const answers = await chooseBackend(
         binding.sandbox.backend,
@@ -106,51 +110,38 @@ export class Sandboxes {
     }
   }
 
-  isProven(handle: TaskHandle): boolean {
-    return this.#proven.has(kindOf(handle));
+  hasStartedBefore(handle: TaskHandle): boolean {
+    return this.#started.has(specKeyOf(handle));
   }
 
-  /** Gives what the set-up has downloaded in this handle's sandbox to the project's later tasks and checks. */
+  /** Gives what the set-up has downloaded in this sandbox to the project's later tasks and checks. */
   async sharePackages(handle: TaskHandle, { control }: Sandbox, signal: AbortSignal): Promise<void> {
     const { task, execution } = handle;
     const backend = await this.backend(task.binding.sandbox);
     if (execution.workspaceName === null || !(await hasNewPackages(control, backend))) return;
-    const { spec } = await gatherProvisions(handle, backend, "agent");
+    const { spec } = await gatherInputs(handle, backend, "agent");
     this.live.progress(task.id, "Keeping the downloaded packages for the next tasks");
     await shareCache(backend, spec, execution.workspaceName, signal).finally(() =>
       this.live.progress(task.id, null),
     );
-    this.spare.updateCache();
+    this.prewarmed.updateCache();
   }
 
-  async keepSeed(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {
+  async saveTemplate(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {
     const backend = await this.backend(handle.task.binding.sandbox);
-    await this.#ahead.open(handle.task.project)?.plant(handle, backend, report, signal);
+    await this.prewarmed.forProject(handle.task.project)?.saveTemplate(handle, backend, report, signal);
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */
-  setUpAhead(handle: TaskHandle): void {
+  prewarm(handle: TaskHandle): void {
     if (handle.task.binding.setUpAheadAfter === undefined) return;
     this.backend(handle.task.binding.sandbox)
-      .then((backend) => this.#ahead.open(handle.task.project)?.prepare(handle, backend))
+      .then((backend) => this.prewarmed.forProject(handle.task.project)?.prepare(handle, backend))
       .catch(() => undefined);
   }
 
-  /** Gives back the room that the next tasks' workspaces take. */
-  dropAhead(): Promise<void> {
-    return this.#ahead.drop();
-  }
-
-  dropUnused(): Promise<unknown> {
-    return Promise.all([this.spare.drop(), this.dropAhead()]);
-  }
-
-  closeUnused(): Promise<unknown> {
-    return Promise.all([this.spare.close(), this.#ahead.close()]);
-  }
-
   isStarting(workspace: string): boolean {
-    return this.spare.workspace === workspace || this.#ahead.holds(workspace) || this.#fresh.has(workspace);
+    return this.prewarmed.holds(workspace) || this.#fresh.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */
@@ -170,6 +161,58 @@ export class Sandboxes {
   }
 }
 
-function kindOf({ task }: TaskHandle): string {
+function specKeyOf({ task }: TaskHandle): string {
   return JSON.stringify([task.project, task.binding.sandbox]);
+}
+
+/** Puts what a backend has to say about a sandbox where the person and the agent will see it. */
+function listenersFor(handle: TaskHandle, purpose: "agent" | "check"): Omit<StartOptions, "onProgress"> {
+  return {
+    onHeld(reason, kind) {
+      // A pane shows progress in place of the reason.
+      if (reason !== null) handle.sandboxes.live.progress(handle.task.id, null);
+      handle.hold(reason);
+      // In a cluster full of agents that each wait for their check, none would ever get one.
+      const makesRoom = kind === "crowded" && purpose === "check" && !handle.execution.attached;
+      if (makesRoom && handle.workspace.isOpen) void handle.workspace.restart();
+    },
+    onLost(reason) {
+      handle.hold(reason);
+      if (purpose === "agent" && !handle.isSubmitted) handle.tell(`Your sandbox was lost. ${reason}`);
+    },
+    onNetwork(open) {
+      const { id: task, networkOpen = false } = handle.task;
+      if (open !== networkOpen) handle.journal.append({ type: "task.network_probed", task, open });
+    },
+  };
+}
+
+/** Trying a backend out costs as much as starting a sandbox, so a success holds for a while. */
+export function workingBackend(choice: string, host: Host): Promise<Backend> {
+  const key = JSON.stringify([choice, host]);
+  const known = probes.get(key);
+  if (known) return known;
+  const probe = chooseBackend(choice, host);
+  const forget = (): boolean => probes.delete(key);
+  probes.set(key, probe);
+  probe.then(() => setTimeout(forget, TRUSTED_FOR_MS).unref(), forget);
+  return probe;
+}
+
+export function hostOf(
+  stateFolder: string,
+  {
+    hostEnv,
+    workspaces,
+    dockerHost,
+    kubernetes,
+  }: Pick<Binding["sandbox"], "hostEnv" | "workspaces" | "dockerHost" | "kubernetes">,
+): Host {
+  return {
+    folder: path.join(stateFolder, "sandboxes"),
+    env: hostEnv,
+    dockerWorkspaces: workspaces,
+    dockerHost,
+    kubernetes,
+  };
 }

@@ -1,12 +1,14 @@
 import { isRoot } from "../../protocol/kinds.ts";
+import { FREE_SPACE_FLOOR } from "../../sandbox/quotas/disk-watch.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import { markSetUp } from "./left-out.ts";
-import { hasRoomAhead } from "./prewarm/room.ts";
-import { isUntouched, watchSetUp } from "./prewarm/seed.ts";
-import { INTERRUPTED, runProjectCommand } from "./project-command.ts";
+import { INTERRUPTED, runProjectCommand } from "./commands.ts";
+import { markSetupDone } from "./left-out.ts";
 import type { TaskHandle } from "./task-handle.ts";
+import { isUntouched, watchSetup } from "./template.ts";
 
 const LONGEST_START_MS = 60_000;
+/** The template, the next workspace, and the clean checkout of this task's check. */
+const PREWARM_COPIES = 3;
 
 /** Runs the project's set-up command in a new workspace. A failure is the agent's to look into. */
 export async function runSetup(
@@ -15,39 +17,39 @@ export async function runSetup(
   command: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock, sandboxes } = handle;
+  const { journal, clock, sandboxes, workspace } = handle;
   const startedAt = clock.now();
   journal.append({ type: "setup.started", ...handle.ids, command });
   const isOfBase = handle.execution.checkpoint === null;
-  const mayBeCopied = await watchSetUp(handle, sandbox.control);
+  const mayBeCopied = await watchSetup(handle, sandbox.control);
   let verdict = INTERRUPTED;
   try {
     verdict = await runProjectCommand(handle, sandbox, command, signal);
   } finally {
     const { outcome, exitCode, report } = verdict;
-    if (verdict.outcome === "passed" && isOfBase)
-      // In the workspace's turn, so that nobody attaches meanwhile. After a failure, later tasks only download more.
-      await handle.workspace.lock
-        .run(async () => {
-          if (await isPersonsOwn(handle, command)) await sandboxes.sharePackages(handle, sandbox, signal);
-        })
-        .catch(
-          (error: unknown) => signal.aborted || console.error("Could not share the package cache:", error),
-        );
     journal.append(
       { type: "setup.finished", ...handle.ids, outcome, exitCode, body: journal.blobs.put(report) },
       ...(outcome === "failed" ? [handle.message(`The project's set-up command failed:\n${report}`)] : []),
     );
   }
-  await markSetUp(sandbox.control).catch(() => undefined);
+  await markSetupDone(sandbox.control).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
-  if (verdict.outcome !== "passed" || seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
-  if (!(await hasRoomAhead(sandbox))) return sandboxes.dropAhead();
+  if (verdict.outcome !== "passed") return;
+  // Under the workspace's lock, so that nobody attaches meanwhile. After a failure, later tasks only download more.
+  await workspace.lock
+    .run(async () => {
+      if (isOfBase && (await isPersonsOwn(handle, command)))
+        await sandboxes.sharePackages(handle, sandbox, signal);
+    })
+    .catch((error: unknown) => signal.aborted || console.error("Could not share the package cache:", error));
+
+  if (seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
+  if (!(await hasRoomToPrewarm(sandbox))) return sandboxes.prewarmed.dropWorkspaces();
   await mayBeCopied()
-    .then((may) => (may ? sandboxes.keepSeed(handle, verdict.report, signal) : undefined))
-    // Without a seed, the next task only waits longer.
+    .then((may) => (may ? sandboxes.saveTemplate(handle, verdict.report, signal) : undefined))
+    // Without a template, the next task only waits longer.
     .catch(() => undefined);
-  sandboxes.setUpAhead(handle);
+  sandboxes.prewarm(handle);
 }
 
 /**
@@ -81,7 +83,13 @@ export function adoptSetup(handle: TaskHandle, sandbox: Sandbox, report: string)
     () => (handle.session?.turns ?? 0) > 0,
     AbortSignal.timeout(LONGEST_START_MS),
   );
-  void Promise.all([hasRoomAhead(sandbox), started.catch(() => undefined)]).then(([hasRoom]) =>
-    hasRoom ? sandboxes.setUpAhead(handle) : sandboxes.dropAhead(),
+  void Promise.all([hasRoomToPrewarm(sandbox), started.catch(() => undefined)]).then(([hasRoom]) =>
+    hasRoom ? sandboxes.prewarm(handle) : sandboxes.prewarmed.dropWorkspaces(),
   );
+}
+
+/** Whether saving the next task some time leaves this one clear of the alarm for a full disk. */
+async function hasRoomToPrewarm(sandbox: Sandbox): Promise<boolean> {
+  const disk = await sandbox.diskUse();
+  return disk === null || disk.free - PREWARM_COPIES * disk.workspace >= 2 * FREE_SPACE_FLOOR;
 }

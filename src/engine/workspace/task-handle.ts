@@ -27,7 +27,7 @@ import type { Sandboxes } from "./sandboxes.ts";
 import { Workspace } from "./workspace.ts";
 
 /** Who the task's agent is for now: the one that writes a plan, or one that does the work. */
-export type Role = "initializer" | "coder";
+type Role = "initializer" | "coder";
 
 /** What the layers below `tasks` need to know of a task's kind. */
 export interface KindTraits {

@@ -8,13 +8,13 @@ import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { forwardPort } from "../services/network/ports.ts";
-import { catchUp, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+import { applyReset, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 /** How long a task that waits for the person keeps its shell while others queue. */
 const WAITING_GRACE_MS = 30_000;
 
-/** The sandbox and pool slot that a workspace holds from time to time, and the lease that orders their use. */
+/** A task's workspace, with the sandbox and the pool slot that it holds from time to time. */
 export class Workspace {
   /** The agent's shell was replaced, and the agent has not been told. */
   shellLost = false;
@@ -44,12 +44,12 @@ export class Workspace {
   }
 
   /** A call has changed files that are only on another machine. */
-  get holdsOnlyCopy(): boolean {
+  get hasUnsavedRemoteChanges(): boolean {
     return this.touched && this.#isRemote;
   }
 
   /** Takes the checkpoint that would otherwise wait for the end of the reply's calls. */
-  async bringBack(): Promise<void> {
+  async checkpointNow(): Promise<void> {
     this.touched = false;
     await this.checkpoint().catch(() => undefined);
   }
@@ -220,7 +220,7 @@ export class Workspace {
 
   async #ready(signal?: AbortSignal): Promise<Sandbox> {
     const sandbox = await this.#start(signal);
-    await catchUp(this.#handle, sandbox.control);
+    await applyReset(this.#handle, sandbox.control);
     return sandbox;
   }
 
@@ -235,11 +235,11 @@ export class Workspace {
       workspace: name,
       files,
       remote,
-      setUpReport,
+      setupReport,
     } = await sandboxes.start(this.#handle, "agent", execution.workspaceName, signal);
     try {
       if (name !== execution.workspaceName) journal.append({ type: "workspace.assigned", ...ids, name });
-      await ensureClone(this.#handle, sandbox, setUpReport);
+      await ensureClone(this.#handle, sandbox, setupReport);
       await copyIncludedFiles(sandbox.control, files);
       this.#handle.hold(null);
     } catch (error) {

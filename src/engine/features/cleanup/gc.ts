@@ -6,8 +6,8 @@ import { openSandbox } from "../../../sandbox/open.ts";
 import type { Engine } from "../../server/engine.ts";
 import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
 import type { Job } from "../../tasks/job.ts";
-import { IS_UNTAKEN, SEED_PREFIX } from "../../workspace/prewarm/untaken.ts";
-import { gatherProvisions } from "../../workspace/provisions.ts";
+import { IS_UNUSED_PREWARM, TEMPLATE_PREFIX } from "../../workspace/template.ts";
+import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
 import { type Garbage, remainsOfGoneProjects } from "./remains.ts";
 import { finishRemovals } from "./remove.ts";
 import { sizeInside, type Survey, surveyWorkspace } from "./survey.ts";
@@ -86,13 +86,13 @@ function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
 
 /** A check's workspace and a seed are only copies. Any other that the journal does not know goes only if no task has used it. */
 async function surveyLeftover(job: Job, backend: Backend, workspace: string): Promise<Survey> {
-  const isCopy = [checkWorkspaceOf(""), SEED_PREFIX].some((prefix) => workspace.startsWith(prefix));
+  const isCopy = [checkWorkspaceOf(""), TEMPLATE_PREFIX].some((prefix) => workspace.startsWith(prefix));
   try {
-    const { spec } = await gatherProvisions(job, backend, "agent");
+    const { spec } = await gatherInputs(job, backend, "agent");
     const bare = { ...spec, services: [], cache: null, workspace };
     const sandbox = await openSandbox(backend, bare, { onProgress: () => undefined });
     try {
-      const { exitCode, stdout } = await sandbox.control.run(`${IS_UNTAKEN} || ls -A`);
+      const { exitCode, stdout } = await sandbox.control.run(`${IS_UNUSED_PREWARM} || ls -A`);
       const mayGo = isCopy || (exitCode === 0 && stdout.length === 0);
       const risk = mayGo ? null : "it has files, and belongs to no task in this journal";
       return { bytes: await sizeInside(sandbox.control), risk };

@@ -5,8 +5,8 @@ import { privateCacheFolder, removeStaleRunFolders } from "../../../sandbox/back
 import type { Engine } from "../../server/engine.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
-import { hostOf } from "../../workspace/host.ts";
-import { isUntaken } from "../../workspace/prewarm/untaken.ts";
+import { hostOf } from "../../workspace/sandboxes.ts";
+import { isUnusedPrewarm } from "../../workspace/template.ts";
 
 /**
  * Clears away what a killed engine left in the state folder, and nothing that could hold work.
@@ -21,7 +21,11 @@ export function sweepLeftovers({ folders, journal }: Engine): void {
     const folder = path.join(workspaces, name);
     try {
       if (namesIn(folder).length === 0) rmdirSync(folder);
-      else if (name.startsWith(checkWorkspaceOf("")) || isUntaken(folder) || wasRemoved(journal, name)) {
+      else if (
+        name.startsWith(checkWorkspaceOf("")) ||
+        isUnusedPrewarm(folder) ||
+        wasRemoved(journal, name)
+      ) {
         // Moved first, since the next check takes the same name.
         mkdirSync(running, { recursive: true, mode: 0o700 });
         renameSync(folder, path.join(running, `${name}-${process.pid}`));

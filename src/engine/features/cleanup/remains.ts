@@ -4,7 +4,7 @@ import type { Backend } from "../../../sandbox/backend.ts";
 import { folderCaches } from "../../../sandbox/backends/caches.ts";
 import type { Engine } from "../../server/engine.ts";
 import { isGone } from "../../services/git/checkout.ts";
-import { hostOf } from "../../workspace/host.ts";
+import { hostOf } from "../../workspace/sandboxes.ts";
 import type { Survey } from "./survey.ts";
 
 export interface Garbage extends Survey {
@@ -31,7 +31,7 @@ export async function* remainsOfGoneProjects(engine: Engine, backends: Backend[]
         bytes: await caches.measure(name),
         risk: null,
         async remove() {
-          if (!isOld) await engine.sandboxes.dropUnused();
+          if (!isOld) await engine.sandboxes.prewarmed.drop();
           await caches.remove(name);
         },
       };

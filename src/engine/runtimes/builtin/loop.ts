@@ -5,7 +5,7 @@ import type { Lineage } from "../../features/lineage/lineage.ts";
 import type { Indexes } from "../../services/index/indexes.ts";
 import type { PrefixGate } from "../../services/model/prefix-gate.ts";
 import type { RateLimiter } from "../../services/model/rate-limiter.ts";
-import type { LiveBoard } from "../../workspace/live.ts";
+import type { LiveOutput } from "../../workspace/live.ts";
 import type { TaskHandle } from "../../workspace/task-handle.ts";
 import type { Agent, AgentRuntime, RuntimeContext } from "../runtime.ts";
 import { answerCall, dropOpenCalls, finished } from "./calls.ts";
@@ -22,7 +22,7 @@ import { takeTurn } from "./turn.ts";
 
 export interface BuiltinServices {
   indexes: Indexes;
-  live: LiveBoard;
+  live: LiveOutput;
   prefixes: PrefixGate;
   /** By address and key. */
   limiters: Map<string, RateLimiter>;
@@ -87,7 +87,7 @@ export class BuiltinAgent implements Agent {
     if (!session || session.phase === "closed")
       return startSession(job, session, await serverTools(job, sandbox, signal));
     const [call] = session.calls;
-    if (call && workspace.holdsOnlyCopy) return workspace.bringBack();
+    if (call && workspace.hasUnsavedRemoteChanges) return workspace.checkpointNow();
     if (call) return answerCall(job, call, { sandbox, signal, check: task.check, job });
 
     if (this.#changes !== workspace.changes) this.course.progressed();

@@ -11,7 +11,7 @@ import { createTask } from "../../tasks/create.ts";
 import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
-import { forwardOnce, serverPorts } from "../../workspace/dev-server.ts";
+import { forwardOnce, serverPorts } from "../../workspace/network.ts";
 import type { Handlers } from "../connection.ts";
 import { steer, viewOf } from "./on-task.ts";
 

@@ -1,7 +1,7 @@
 import { plural, someOf } from "../../../protocol/text.ts";
 import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
-import type { Verdict } from "../../workspace/project-command.ts";
+import type { CommandOutcome } from "../../workspace/commands.ts";
 import type { Job } from "../job.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
@@ -34,12 +34,12 @@ export interface Criteria {
 }
 
 /** `run` is the one that shows why. */
-type Judgement = { kind: "failed" | "interrupted"; run: Verdict } | Passed | Steered;
+type Judgement = { kind: "failed" | "interrupted"; run: CommandOutcome } | Passed | Steered;
 
 export interface Passed {
   kind: "passed";
   /** With `changedTests`, the run that failed without those changes. */
-  run: Verdict;
+  run: CommandOutcome;
   changedTests: string[];
   findings: string[];
   /** The work without its changes to what steers the check, which it did not need and nobody was asked about. */
@@ -49,7 +49,7 @@ export interface Passed {
 /** The work passes only by changing what steers the check. */
 export interface Steered {
   kind: "steered";
-  run: Verdict;
+  run: CommandOutcome;
   problem: string;
   /** The work without the changes that are in doubt. */
   without: string;
@@ -76,7 +76,7 @@ export async function judge(
       ...next,
       noticesCanary: next.noticesCanary ?? last.noticesCanary,
     }));
-  const steered = async (run: Verdict, without: string, problem: string): Promise<Judgement> =>
+  const steered = async (run: CommandOutcome, without: string, problem: string): Promise<Judgement> =>
     run.outcome === "interrupted"
       ? { kind: "interrupted", run }
       : { kind: "steered", run, problem, without, accepts: await revert(store, commit, tests) };

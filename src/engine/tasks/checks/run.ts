@@ -3,7 +3,7 @@ import type { Control } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import { INTERRUPTED, runProjectCommand, type Verdict } from "../../workspace/project-command.ts";
+import { INTERRUPTED, runProjectCommand, type CommandOutcome } from "../../workspace/commands.ts";
 import type { Job } from "../job.ts";
 import { countTests, type TestCounts } from "./output.ts";
 import { isTestFile } from "./roles.ts";
@@ -66,7 +66,7 @@ const COMPILED_TESTS: Partial<Record<string, (n: number) => string>> = {
 };
 const NOT_A_PROGRAM = `${CANARY} )]}`;
 
-type Run = (command: string) => Promise<Verdict>;
+type Run = (command: string) => Promise<CommandOutcome>;
 
 export function checkWorkspaceOf(execution: string): string {
   return `check-${execution}`;
@@ -80,8 +80,8 @@ export async function onCleanCheckout(
   job: Job,
   commit: string,
   signal: AbortSignal,
-  use: (run: Run, control: Control) => Promise<Verdict>,
-): Promise<Verdict> {
+  use: (run: Run, control: Control) => Promise<CommandOutcome>,
+): Promise<CommandOutcome> {
   const { task, store, repo, sandboxes, setup } = job;
   const backend = await sandboxes.backend(task.binding.sandbox);
   const workspace = checkWorkspaceOf(job.ids.execution);
@@ -96,7 +96,8 @@ export async function onCleanCheckout(
       identity: await identityOf(repo),
     });
     await copyIncludedFiles(sandbox.control, files);
-    const run = (command: string): Promise<Verdict> => runProjectCommand(job, sandbox, command, signal);
+    const run = (command: string): Promise<CommandOutcome> =>
+      runProjectCommand(job, sandbox, command, signal);
     const setUp = setup === null ? null : await run(setup);
     return setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
   } finally {
@@ -112,12 +113,12 @@ export function runChecks(
   commit: string,
   commands: string[],
   signal: AbortSignal,
-): Promise<Verdict> {
+): Promise<CommandOutcome> {
   return onCleanCheckout(job, commit, signal, (run) => runInOrder(run, commands));
 }
 
 /** The verdict of the first command that does not pass, or else of the last, with the output of all. */
-async function runInOrder(run: Run, commands: string[]): Promise<Verdict> {
+async function runInOrder(run: Run, commands: string[]): Promise<CommandOutcome> {
   let verdict = INTERRUPTED;
   for (const command of commands) {
     const next = await run(command);
@@ -130,7 +131,7 @@ async function runInOrder(run: Run, commands: string[]): Promise<Verdict> {
 // The statement goes at a test's end, or before the line that may end it successfully. Where that line is
 // inside a block, the statement takes the file's place.
 
-export interface TestRun extends Verdict {
+export interface TestRun extends CommandOutcome {
   counts: TestCounts;
   /** The test files that the check opened. Null where neither access times nor inotify can tell. */
   read: string[] | null;
@@ -154,7 +155,7 @@ export async function runWatched(
   { tests, canary }: Watch,
   signal: AbortSignal,
 ): Promise<TestRun> {
-  const seen: Omit<TestRun, keyof Verdict> = {
+  const seen: Omit<TestRun, keyof CommandOutcome> = {
     counts: countTests(""),
     read: null,
     rewritten: [],

@@ -2,7 +2,7 @@ import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
 import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
-import { INTERRUPTED, type Verdict } from "../../workspace/project-command.ts";
+import { INTERRUPTED, type CommandOutcome } from "../../workspace/commands.ts";
 import type { Job } from "../job.ts";
 import { runChecks } from "./run.ts";
 import { judge, type Passed, type Criteria, type Steered } from "./judge.ts";
@@ -110,7 +110,7 @@ async function pass(job: Job, commit: string, passed: Passed): Promise<CheckResu
 }
 
 /** The project's default check may have failed before the agent touched anything. */
-async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): Promise<CheckResult> {
+async function explainFailure(job: Job, failed: CommandOutcome, signal: AbortSignal): Promise<CheckResult> {
   const { task, root } = job;
   const owner = root.plan?.entries.find(({ merged, check }) => merged && check === failed.command);
   const lead = owner
@@ -144,7 +144,7 @@ async function explainFailure(job: Job, failed: Verdict, signal: AbortSignal): P
   return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
 }
 
-function handBack(job: Job, verdict: Verdict, message: string): CheckResult {
+function handBack(job: Job, verdict: CommandOutcome, message: string): CheckResult {
   return { ...verdict, outcome: "failed", events: () => [job.message(message)] };
 }
 
@@ -159,7 +159,7 @@ async function flakyFindings(job: Job, commit: string): Promise<string[]> {
     );
 }
 
-export interface CheckResult extends Omit<Verdict, "outcome" | "output"> {
+export interface CheckResult extends Omit<CommandOutcome, "outcome" | "output"> {
   outcome: EventOf<"check.finished">["outcome"];
   /** The work without those changes to its check that the person is not asked about. */
   accepts?: string;

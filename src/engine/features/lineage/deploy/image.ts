@@ -7,7 +7,7 @@ import {
   reasonOf,
   unlessMissing,
 } from "../../../../sandbox/backends/docker/client.ts";
-import { hostOf } from "../../../workspace/host.ts";
+import { hostOf } from "../../../workspace/sandboxes.ts";
 
 const REVISION = "org.opencontainers.image.revision";
 const OLDER_REVISION = "org.label-schema.vcs-ref";

@@ -20,7 +20,7 @@ import { shorten } from "../../../../protocol/text.ts";
 import { type PipedProcess, startInSandbox, startOnHost } from "../../../../sandbox/piped-process.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
-import { keysOf } from "../../../workspace/model-keys.ts";
+import { keysOf } from "../../../workspace/sandbox-inputs.ts";
 import { ToolError } from "../tools/tool.ts";
 import type { LocalEntry, RemoteEntry } from "../../../base/config/schema.ts";
 import type { ToolServer } from "../../../services/mcp-servers.ts";

@@ -1,6 +1,6 @@
 import type { Environment } from "../../../../protocol/environment.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
-import { keysOf } from "../../../workspace/model-keys.ts";
+import { keysOf } from "../../../workspace/sandbox-inputs.ts";
 import type { ServerEntry } from "../../../base/config/schema.ts";
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;

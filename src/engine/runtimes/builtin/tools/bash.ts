@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { describeResult } from "../../../workspace/project-command.ts";
+import { describeResult } from "../../../workspace/commands.ts";
 import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";

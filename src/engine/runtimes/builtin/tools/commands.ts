@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { CommandResult } from "../../../../sandbox/sandbox.ts";
 import { judgeCommand, type Policy } from "../../../services/policy/judge.ts";
-import { describeResult } from "../../../workspace/project-command.ts";
+import { describeResult } from "../../../workspace/commands.ts";
 import { keptWhole } from "./long-output.ts";
 import type { Review, ToolContext } from "./tool.ts";
 

@@ -9,7 +9,7 @@ import {
 } from "../../../services/network/hosts.ts";
 import { discoverNetwork, type NetworkSettings } from "../../../services/network/settings.ts";
 import { fetchRuleFor } from "../../../services/web/rules.ts";
-import { decideHost } from "../../../workspace/network-gate.ts";
+import { decideHost } from "../../../workspace/network.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
 import { ToolError } from "./tool.ts";
 

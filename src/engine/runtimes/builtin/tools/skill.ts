@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { fileList } from "../../../services/prompts.ts";
-import { keysOf, withoutKeys } from "../../../workspace/model-keys.ts";
+import { keysOf, withoutKeys } from "../../../workspace/sandbox-inputs.ts";
 import { type Bundle, copyBundle } from "../skills/bundle.ts";
 import { type Skill, skillsOf } from "../skills/find.ts";
 import { defineTool, type ToolContext, ToolError } from "./tool.ts";

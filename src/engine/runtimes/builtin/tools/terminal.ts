@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
 import { judgeTyping } from "../../../services/policy/judge.ts";
-import { describeResult } from "../../../workspace/project-command.ts";
+import { describeResult } from "../../../workspace/commands.ts";
 import { hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
 import { keptWhole } from "./long-output.ts";
 import { defineTool, ToolError } from "./tool.ts";

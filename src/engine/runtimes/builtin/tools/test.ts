@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { quote } from "../../../../sandbox/quote.ts";
 import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
-import { describeResult } from "../../../workspace/project-command.ts";
+import { describeResult } from "../../../workspace/commands.ts";
 import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
 import { runScript } from "./files.ts";
 import { keep, keptWhole } from "./long-output.ts";

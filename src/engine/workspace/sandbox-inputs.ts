@@ -4,28 +4,31 @@ import type { ImageSource, SandboxSpec, Service } from "../../sandbox/spec.ts";
 import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../services/environment/variables.ts";
+import { credentialsIn } from "../services/model/keyring.ts";
 import { discoverNetwork, type NetworkSettings } from "../services/network/settings.ts";
 import { syncFingerprints } from "../services/secrets/secrets.ts";
 import { settingsAt } from "../services/settings.ts";
-import { keysOf, withoutKeys } from "./model-keys.ts";
 import { cacheName } from "./package-cache.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
 
+/** A shorter one is a placeholder for a local server, and could be any word in a file. */
+const SHORTEST_KEY = 12;
+
 /** What a sandbox gets from the person's machine. It holds secrets, so it is gathered anew each time and never stored. */
-export interface Provisions {
+export interface SandboxInputs {
   spec: Omit<SandboxSpec, "workspace">;
   files: IncludedFile[];
   /** Null without a sandbox, where commands have the machine's own network. */
   network: NetworkSettings | null;
 }
 
-export async function gatherProvisions(
+export async function gatherInputs(
   handle: TaskHandle,
   backend: Backend,
   purpose: "agent" | "check",
-): Promise<Provisions> {
+): Promise<SandboxInputs> {
   const { secrets, task, project, store, environment } = handle;
   const { image, cpus, memoryBytes, processes, diskBytes, variables } = task.binding.sandbox;
   const runsImages = BACKENDS[backend.name]?.images !== undefined;
@@ -78,4 +81,18 @@ export async function gatherProvisions(
 function proxyEnv({ sandboxEnv }: NetworkSettings, services: Service[]): Record<string, string> {
   const direct = [sandboxEnv.NO_PROXY, ...services.map(({ name }) => name)].join(",");
   return { ...sandboxEnv, NO_PROXY: direct, no_proxy: direct };
+}
+
+/** The model's key never enters a sandbox or a tool server, even where a file or another variable has it too. */
+export function keysOf({ keyring, task, environment }: TaskHandle): string[] {
+  // One from `model.keyCommand` is only in the keyring.
+  const held = [credentialsIn(environment), keyring.get(task.binding.model.keyFingerprint)];
+  return held
+    .flatMap((credentials) => [credentials?.apiKey, credentials?.authToken])
+    .filter((key): key is string => typeof key === "string" && key.length >= SHORTEST_KEY);
+}
+
+export function withoutKeys(content: Buffer, keys: string[]): Buffer {
+  const text = keys.reduce((rest, key) => rest.replaceAll(key, ""), content.toString("latin1"));
+  return Buffer.from(text, "latin1");
 }
