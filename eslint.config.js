@@ -30,6 +30,25 @@ export default defineConfig(
     },
   },
   {
+    files: ["src/**/*.{ts,tsx}"],
+    ignores: ["src/protocol/kinds.ts", "src/protocol/reducer/**", "src/engine/tasks/kinds/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector:
+            "BinaryExpression[left.property.name='mode'][right.value=/^(question|pairing|hands-off)$/]",
+          message: "Ask the task's kind, and not its mode.",
+        },
+        {
+          selector:
+            "BinaryExpression[left.property.name='parent'][left.object.name=/^(task|root)$/][right.raw='null']",
+          message: "Ask the task's kind, or use isRoot.",
+        },
+      ],
+    },
+  },
+  {
     // The Kubernetes client declares its plain JSON objects as classes.
     files: ["src/sandbox/backends/kubernetes/**"],
     rules: {

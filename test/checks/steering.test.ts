@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { bash } from "../../src/standin/script.ts";
+import { withMounts } from "../faults/small-disk.ts";
+import { createWorld } from "../support/world.ts";
 import { expectOutcomes } from "./outcomes.ts";
 
 // Each project has one bug, and a test that fails for it.
@@ -51,6 +54,19 @@ test("make and shell scripts, with a runner that nobody else has", async () => {
     "The work passes without its changes to GNUmakefile, but with them it no longer runs tests/add.sh, tests/zero.sh.",
   ]);
   expect(tasks["a sourced file that leaves a test out"].reason).toContain("no longer runs tests/add.sh");
+});
+
+test("a test that is left out is noticed on a mount that keeps no access times", async () => {
+  const plays = {
+    omit: [bash("echo OMIT=tests/add.sh > site.sh")],
+    mend: [bash("sed -i 's/ - / + /' calc.sh")],
+  };
+  const world = await createWorld({ files: SHELL.files, plays });
+  const mount = `mkdir -p "${world.home}" && mount -t tmpfs -o noatime,mode=700 none "${world.home}"`;
+  const { pitwall } = await withMounts(world, mount);
+  const run = async (goal) => (await pitwall("run", goal, "--check", SHELL.check, "--json")).output;
+  expect(await run("omit")).toContain("no longer runs tests/add.sh.");
+  expect(await run("mend")).toContain('"verified": true');
 });
 
 test("npm", async () => {

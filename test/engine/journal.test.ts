@@ -3,7 +3,7 @@ import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { Journal } from "../../src/engine/services/journal/journal.ts";
-import { migrate } from "../../src/engine/services/journal/database.ts";
+import { migrate, MIGRATIONS } from "../../src/engine/services/journal/database.ts";
 import { scratchFolder } from "../support/world.ts";
 
 const person = (name) => ({ type: "person.added", person: randomUUID(), name });
@@ -59,6 +59,31 @@ describe("migrations", () => {
       2,
       [{ a: 2 }],
     ]);
+  });
+
+  test("read what each task of format 2 waits for from its reason, and pass over a damaged event", () => {
+    const db = new Sqlite(":memory:");
+    migrate(db, MIGRATIONS.slice(0, 2));
+    const moved = (reason, state = "waiting") => ({ type: "task.moved", state, reason });
+    const cases = [
+      [moved("Your turn. Reply, or finish to commit and check."), "turn"],
+      [moved("Interrupted. Send an instruction, or resume."), "instruction"],
+      [moved("1 of 12 subtasks done. b is waiting: Approval a2 is needed to run `x`."), "subtask"],
+      [moved("Approval a1 is needed to run `echo 1 of 2 subtasks done. `."), "approval"],
+      [moved("The agent asks (a3): Your turn. Reply, or finish to commit and check."), "approval"],
+      [moved("1 of 2 subtasks done. b is failed: no", "failed"), undefined],
+      [{ type: "task.held", reason: "Interrupted. Send an instruction, or resume." }, "instruction"],
+      [{ type: "task.held", reason: null }, undefined],
+    ];
+    const insert = db.prepare("INSERT INTO events (at, type, data) VALUES (0, ?, ?)");
+    insert.run("task.moved", "damaged");
+    for (const [event] of cases) insert.run(event.type, JSON.stringify(event));
+    migrate(db);
+    const [damaged, ...rows] = db.prepare("SELECT data FROM events ORDER BY seq").pluck().all();
+    expect(damaged).toBe("damaged");
+    expect(rows.map((row) => JSON.parse(row))).toEqual(
+      cases.map(([event, waitsFor]) => ({ ...event, waitsFor })),
+    );
   });
 
   test("leave the old format whole when a step fails", () => {

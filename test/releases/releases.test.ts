@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
@@ -34,6 +35,12 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
     expect((await request("task.log", { task, after: 0, limit: 1000, details: true })).entries).not.toEqual(
       [],
     );
+  expect(folded.state.tasks[answers["status --all"][2].uid].waitsFor).toBe("approval");
+  const replies = async (task) =>
+    (await request("task.log", { task, after: 0, limit: 1000 })).entries.filter(
+      ({ type }) => type === "model.replied",
+    );
+  const sentByRelease = { t2: await replies("t2"), t3: await replies("t3") };
   // The scripted model has a new address, which a task takes on when it is resumed.
   for (const task of ["t3", "t4"]) await request("task.pause", { task });
   for (const { id } of answers.approvals) await approve(id);
@@ -52,4 +59,25 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
     "waiting.txt",
   ]);
   expect(JSON.stringify(world.requests("t2").at(-1).body)).toContain("Mind the tests.");
+  for (const [task, stored] of Object.entries(sentByRelease)) {
+    expect(stored.length).toBeGreaterThan(0);
+    expect(digestsOf(world.requests(task)[0].body).slice(0, stored.length)).toEqual(
+      stored.map(({ sentDigest }) => sentDigest),
+    );
+  }
 });
+
+/** The digest that a release kept of what each request added, worked out from a later request as it was sent. */
+function digestsOf({ model, thinking, output_config, tools, system, messages }) {
+  const unmarked = JSON.parse(
+    JSON.stringify(messages, (key, value) => (key === "cache_control" ? undefined : value)),
+  );
+  const ends = unmarked.flatMap(({ role }, index) => (role === "assistant" ? [index] : []));
+  return ends.map((end, turn) => {
+    const added = [
+      turn === 0 && { model, thinking, output_config, tools, system },
+      unmarked.slice(ends[turn - 1] ?? 0, end),
+    ];
+    return createHash("sha256").update(JSON.stringify(added)).digest("hex").slice(0, 16);
+  });
+}
