@@ -10,9 +10,11 @@ import { importSource } from "../scripts/import-source.js";
 const [project, folder = "src"] = process.argv.slice(2);
 if (!project) throw new Error("Usage: node bench/index-calls.js PROJECT [FOLDER]");
 const root = realpathSync(project);
-const parts = ["database", "indexer", "files/checkout", "graph/calls"];
 const { CallGraph, Checkout, Database, Indexer } = await importSource(
-  ...parts.map((part) => `src/engine/services/index/${part}.ts`),
+  "src/engine/services/index/database.ts",
+  "src/engine/services/index/indexer.ts",
+  "src/engine/services/index/files.ts",
+  "src/engine/services/index/graph/call-graph.ts",
 );
 
 const scratch = mkdtempSync(path.join(os.tmpdir(), "pitwall-calls-"));

@@ -10,9 +10,10 @@ import { median } from "./statistics.js";
 
 const [source, times = "10"] = process.argv.slice(2);
 if (!source) throw new Error("Usage: node bench/index.js SOURCE [TIMES]");
-const parts = ["index-process", "syntax/parse", "syntax/grammar-of"];
 const { IndexProcess, parserFor, grammarOf } = await importSource(
-  ...parts.map((part) => `src/engine/services/index/${part}.ts`),
+  "src/engine/services/index/client.ts",
+  "src/engine/services/index/syntax/parse.ts",
+  "src/engine/services/index/syntax/facts.ts",
 );
 
 const SYMBOLS = ["get_object_or_404", "slugify", "force_str", "make_password", "parse_datetime", "reverse"];

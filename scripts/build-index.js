@@ -14,7 +14,7 @@ export function buildIndex(options) {
     ...options,
     entryPoints: {
       index: "src/engine/services/index/process.ts",
-      "index-thread": "src/engine/services/index/analyse-thread.ts",
+      "index-thread": "src/engine/services/index/worker.ts",
     },
   });
 }

@@ -3,18 +3,15 @@ import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { importSource } from "../../scripts/import-source.js";
 
-const FILES = [
-  "database",
-  "indexer",
-  "files/checkout",
-  "rank/query",
-  "rank/search",
-  "rank/signals",
-  "rank/roles",
-  "vectors/vectors",
-  "vectors/choice",
-];
-export const index = await importSource(...FILES.map((file) => `src/engine/services/index/${file}.ts`));
+export const index = await importSource(
+  "src/engine/services/index/client.ts",
+  "src/engine/services/index/database.ts",
+  "src/engine/services/index/files.ts",
+  "src/engine/services/index/indexer.ts",
+  "src/engine/services/index/rank/query.ts",
+  "src/engine/services/index/rank/search.ts",
+  "src/engine/services/index/vectors.ts",
+);
 
 /**
  * Each release with its cases, its tree and its vectors. A package's releases share one index, which stays in

@@ -217,3 +217,16 @@ test("callers in the source come before those in tests", async () => {
   });
   expect(await edges("callers", "work")).toEqual(["z.py main", "a_test.py check"]);
 });
+
+test.for([
+  ['[package]\nname = "my-lib"\n', ["app/src/main.rs main"]],
+  ["[package]\nauthors = ['A']\nname = 'my-lib'\n", ["app/src/main.rs main"]],
+  ["[package\n", []],
+])("a crate is found by the name in its manifest: %j", async ([manifest, callers]) => {
+  const { edges } = indexed({
+    "lib/Cargo.toml": manifest,
+    "lib/src/lib.rs": "pub fn start() {}\n",
+    "app/src/main.rs": "use my_lib::start;\nfn main() { start(); }\n",
+  });
+  expect(await edges("callers", "start")).toEqual(callers);
+});

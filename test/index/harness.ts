@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync } from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { Answerer } from "../../src/engine/services/index/answerer.ts";
+import { IndexServer } from "../../src/engine/services/index/repository-index.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 /** A repository with its index in this process. */
@@ -17,9 +17,9 @@ export function indexed(files, { model = null } = {}) {
   git("init", "--quiet");
   write(files);
 
-  let answerer = new Answerer(root, file);
-  onTestFinished(() => answerer.close());
-  const ask = (topic, question) => answerer.answer(topic, { at: null, model, ...question });
+  let server = new IndexServer(root, file);
+  onTestFinished(() => server.close());
+  const ask = (topic, question) => server.answer(topic, { at: null, model, ...question });
   const search = async (query, more) => (await ask("search", { query, limit: 10, ...more })).items;
   const written = ({ items }) =>
     items.map(({ path, symbol, guess }) => `${path} ${symbol}${guess ? "?" : ""}`);
@@ -36,9 +36,9 @@ export function indexed(files, { model = null } = {}) {
       return { store: root, commit: git("rev-parse", "HEAD") };
     },
     async restart(whileDown) {
-      await answerer.close();
+      await server.close();
       await whileDown?.();
-      answerer = new Answerer(root, file);
+      server = new IndexServer(root, file);
     },
   };
 }

@@ -1,6 +1,6 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { IndexProcess } from "../../src/engine/services/index/index-process.ts";
+import { IndexProcess } from "../../src/engine/services/index/client.ts";
 import { mapPart, matchesPart, prepareIndex } from "../../src/engine/runtimes/builtin/context/index-parts.ts";
 import { indexed } from "./harness.ts";
 

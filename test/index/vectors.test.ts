@@ -5,8 +5,8 @@ import path from "node:path";
 import { json } from "node:stream/consumers";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
-import { chooseModel } from "../../src/engine/services/index/vectors/choice.ts";
-import { loadStaticModel } from "../../src/engine/services/index/vectors/static-model.ts";
+import { chooseModel } from "../../src/engine/services/index/client.ts";
+import { loadStaticModel } from "../../src/engine/services/index/embeddings.ts";
 import { eventually, scratchFolder, writeFiles } from "../support/world.ts";
 import { indexed } from "./harness.ts";
 

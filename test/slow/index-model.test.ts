@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { chooseModel } from "../../src/engine/services/index/vectors/choice.ts";
+import { chooseModel } from "../../src/engine/services/index/client.ts";
 import { indexed } from "../index/harness.ts";
 import { scratchFolder } from "../support/world.ts";
 

@@ -7,7 +7,7 @@ import { pushAnswer } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
 import { Lineage } from "../features/lineage/lineage.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
-import { Indexes } from "../services/index/indexes.ts";
+import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
 import { Memory } from "../services/memory-snapshots.ts";
 import { Keyring } from "../services/model/keyring.ts";

@@ -2,7 +2,7 @@ import type { NewEvent } from "../../../protocol/events.ts";
 import type { Step } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import type { Lineage } from "../../features/lineage/lineage.ts";
-import type { Indexes } from "../../services/index/indexes.ts";
+import type { Indexes } from "../../services/index/client.ts";
 import type { PrefixGate } from "../../services/model/prefix-gate.ts";
 import type { RateLimiter } from "../../services/model/rate-limiter.ts";
 import type { LiveOutput } from "../../workspace/live.ts";

@@ -1,14 +1,13 @@
 import { isAbsolute, relative } from "node:path";
 import type { IndexStatus } from "../../../protocol/commands/search.ts";
-import type { IndexProcess } from "../../services/index/index-process.ts";
-import type { Commit } from "../../services/index/questions.ts";
-import { workspaceOf } from "../../workspace/index-target.ts";
 import { findRoot } from "../../services/git/checkout.ts";
+import type { IndexProcess, StoreCommit } from "../../services/index/client.ts";
+import { workspaceOf } from "../../workspace/index-target.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 const DEFAULT_LIMIT = 10;
 
-async function locate(connection: Connection, task?: string): Promise<[IndexProcess, Commit | null]> {
+async function locate(connection: Connection, task?: string): Promise<[IndexProcess, StoreCommit | null]> {
   const { engine, caller } = connection;
   if (task === undefined) return [engine.indexes.of(await findRoot(caller.cwd)), null];
   const job = await connection.job(task);

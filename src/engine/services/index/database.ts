@@ -5,7 +5,7 @@ import { type Chunk, MAX_CHUNKS } from "./chunks.ts";
 import type { Definition, Import, Reference } from "./syntax/facts.ts";
 
 /** Change this with anything that alters what is stored for a file. An index in another format is rebuilt. */
-const FORMAT = 1;
+const FORMAT = 2;
 
 const SCHEMA = `
   CREATE TABLE contents (
@@ -19,7 +19,7 @@ const SCHEMA = `
   CREATE VIRTUAL TABLE occurrences USING fts5vocab(keywords, instance);
   PRAGMA user_version = ${FORMAT};`;
 
-/** What stays in memory of one content. A skipped one has no chunks. */
+/** The in-memory part of a stored file content. A skipped one has no chunks. */
 export interface Content {
   id: number;
   /** How many terms it has, and how many each chunk has. */
@@ -34,32 +34,17 @@ export interface Outline {
 }
 
 /** A content's rows as text, which passes cheaply between threads. */
-export interface Analysed extends Record<
+export interface Analysis extends Record<
   "lengths" | "imports" | "chunks" | "definitions" | "references",
   string
 > {
   defined: string;
   used: string;
-  /** Of each chunk. */
+  /** The terms of each chunk. */
   terms: string[];
 }
 
-/** SQLite itself says that the file is broken. */
-export function isCorruption(error: unknown): boolean {
-  return error instanceof Sqlite.SqliteError && /^SQLITE_(CORRUPT|NOTADB|IOERR_SHORT)/.test(error.code);
-}
-
-/** That, or a row that is not JSON, or a table that is gone. */
-export function isDamage(error: unknown): boolean {
-  const isRefused = error instanceof Sqlite.SqliteError && error.code.startsWith("SQLITE_ERROR");
-  return isCorruption(error) || isRefused || error instanceof SyntaxError;
-}
-
-export function removeDatabase(file: string): void {
-  for (const suffix of ["", "-wal", "-shm"]) rmSync(file + suffix, { force: true });
-}
-
-/** All that is known about each content, under its hash. Which path holds which content is a `Tree`'s to say. */
+/** Stores each file content's analysis under its hash. A `Tree` maps paths to contents. */
 export class Database {
   readonly sql: Sqlite.Database;
   readonly #statements = new Map<string, Sqlite.Statement>();
@@ -85,7 +70,7 @@ export class Database {
     return statement as Sqlite.Statement<unknown[], Row>;
   }
 
-  /** The one value that a query gives, which is JSON. */
+  /** Runs a query that returns one JSON value. */
   json<Value>(query: string, parameters: unknown[], fallback: Value): Value {
     const text = this.statement<string>(query).pluck().get(parameters);
     return text === undefined ? fallback : (JSON.parse(text) as Value);
@@ -107,13 +92,13 @@ export class Database {
   }
 
   /** The contents that define or use a name, in any mix of cases. */
-  naming(role: "defined" | "used", name: string, asPrefix = false): number[] {
+  withName(role: "defined" | "used", name: string, asPrefix = false): number[] {
     if (!/^[\p{L}\p{N}_$#]+$/u.test(name)) return [];
     const query = "SELECT json_group_array(rowid) FROM names WHERE names MATCH ?";
     return this.json<number[]>(query, [`${role}:"${name}"${asPrefix ? "*" : ""}`], []);
   }
 
-  /** A chunk's id for each time that it holds the term, in order. */
+  /** The chunk id of each occurrence of the term, in order. */
   occurrences(term: string): number[] {
     return this.json<number[]>("SELECT json_group_array(doc) FROM occurrences WHERE term = ?", [term], []);
   }
@@ -124,15 +109,15 @@ export class Database {
     return this.json<number[]>(query, [`"${terms.join(" ")}"`], []);
   }
 
-  /** By key. */
-  add(batch: Map<string, Analysed>): void {
+  /** Stores analyses by their content key. */
+  add(batch: Map<string, Analysis>): void {
     const contents = this.statement("INSERT OR IGNORE INTO contents VALUES (NULL, ?, ?, ?, ?)");
     const outlines = this.statement("INSERT INTO outlines VALUES (?, ?, ?)");
     const uses = this.statement("INSERT INTO uses VALUES (?, ?)");
     const names = this.statement("INSERT INTO names (rowid, defined, used) VALUES (?, ?, ?)");
     const keywords = this.statement("INSERT INTO keywords (rowid, terms) VALUES (?, ?)");
     this.sql.transaction(() => {
-      const added: [number, Analysed][] = [];
+      const added: [number, Analysis][] = [];
       for (const [key, one] of batch) {
         const { changes, lastInsertRowid: id } = contents.run(key, Date.now(), one.lengths, one.imports);
         if (changes === 0 || one.terms.length === 0) continue;
@@ -143,11 +128,11 @@ export class Database {
       // Last, so that no other statement makes FTS5 write out a small segment.
       for (const [id, { defined, used }] of added) if (defined || used) names.run(BigInt(id), defined, used);
       for (const [id, { terms }] of added)
-        terms.forEach((ofChunk, place) => keywords.run(BigInt(id * MAX_CHUNKS + place), ofChunk));
+        terms.forEach((ofChunk, position) => keywords.run(BigInt(id * MAX_CHUNKS + position), ofChunk));
     })();
   }
 
-  /** Marks these contents as in use, and deletes those that have not been for `maxAgeMs`. */
+  /** Marks these contents as in use, and deletes those that have been unused for `maxAgeMs`. */
   prune(inUse: number[], maxAgeMs: number): void {
     this.sql.transaction(() => {
       const now = Date.now();
@@ -159,9 +144,24 @@ export class Database {
       for (const { id, lengths } of old) {
         for (const table of ["outlines", "uses", "names"])
           this.statement(`DELETE FROM ${table} WHERE rowid = ?`).run(BigInt(id));
-        for (const place of (JSON.parse(lengths) as number[]).keys())
-          this.statement("DELETE FROM keywords WHERE rowid = ?").run(BigInt(id * MAX_CHUNKS + place));
+        for (const position of (JSON.parse(lengths) as number[]).keys())
+          this.statement("DELETE FROM keywords WHERE rowid = ?").run(BigInt(id * MAX_CHUNKS + position));
       }
     })();
   }
+}
+
+/** SQLite reports that the file is corrupt. */
+export function isFileCorrupt(error: unknown): boolean {
+  return error instanceof Sqlite.SqliteError && /^SQLITE_(CORRUPT|NOTADB|IOERR_SHORT)/.test(error.code);
+}
+
+/** Corruption, a row that is not JSON, or a missing table. */
+export function needsRebuild(error: unknown): boolean {
+  const isRefused = error instanceof Sqlite.SqliteError && error.code.startsWith("SQLITE_ERROR");
+  return isFileCorrupt(error) || isRefused || error instanceof SyntaxError;
+}
+
+export function removeDatabase(file: string): void {
+  for (const suffix of ["", "-wal", "-shm"]) rmSync(file + suffix, { force: true });
 }

@@ -1,46 +1,56 @@
+import { on } from "node:events";
+import { availableParallelism } from "node:os";
+import { setImmediate as breathe } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+import { assetPath } from "../../../assets.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { analyseAll } from "./analyse-all.ts";
-import type { Analysed, Content, Database } from "./database.ts";
-import type { Listed } from "./files/source.ts";
-import { grammarOf } from "./syntax/grammar-of.ts";
-import { manifestOf } from "./syntax/manifests.ts";
+import { Mutex } from "../../base/locks.ts";
+import { analyzeFile } from "./analyze.ts";
+import type { Analysis, Content, Database } from "./database.ts";
+import { contentsOf, type ListedFile } from "./files.ts";
+import { manifestOf } from "./modules.ts";
+import { grammarOf } from "./syntax/facts.ts";
 import { type IndexedFile, Tree } from "./tree.ts";
+import type { Batch } from "./worker.ts";
 
 const MAX_FILES = 200_000;
-/** So many take a few tenths of a second. */
+/** This many files take a few tenths of a second to index. */
 export const FEW_FILES = 100;
-/** In characters of terms. A write costs less for each file the more it holds. */
+/** In characters of terms. Larger writes cost less per file. */
 const BATCH_SIZE = 1_000_000;
+/** Starting a thread takes about as long as parsing this many files. */
+const FILES_PER_THREAD = 400;
+const MAX_THREADS = 4;
+const BATCH_FILES = 32;
+/** So that a thread has its next batch while the database is being written. */
+const BATCHES_AHEAD = 6;
 
-/** The same bytes give other facts in another language. */
-function keyOf({ path, hash }: Listed): string {
-  return `${hash} ${grammarOf(path) ?? manifestOf(path) ?? "text"}`;
-}
+type Take = (file: ListedFile, analysis: Analysis) => void;
 
-/** Turns lists of files into trees, and reads only the contents that no tree has had before. */
+/** Builds trees from lists of files, and analyzes only the contents that the database lacks. */
 export class Indexer {
   readonly database: Database;
-  /** How many files the running calls of `treeOf` set out to read, and have yet to. */
+  /** Progress of the running `treeOf` calls: files to read in all, and files left. */
   reading = 0;
   remaining = 0;
   readonly #contents = new Map<string, Content>();
-  #bulk: Promise<void> = Promise.resolve();
+  readonly #bulkLock = new Mutex();
 
   constructor(database: Database) {
     this.database = database;
   }
 
-  missing(files: Listed[]): Listed[] {
+  missing(files: ListedFile[]): ListedFile[] {
     return files.filter((file) => !this.#content(file));
   }
 
-  async treeOf(files: Listed[], earlier?: Tree): Promise<Tree> {
+  async treeOf(files: ListedFile[], earlier?: Tree): Promise<Tree> {
     if (files.length > MAX_FILES)
       throw new Failure(
         "failed",
         `This repository has ${files.length} files to index, and the limit is ${MAX_FILES}. Use grep, or a sparse checkout.`,
       );
-    const unchanged = (file: Listed): IndexedFile | undefined => {
+    const unchanged = (file: ListedFile): IndexedFile | undefined => {
       const before = earlier?.files.get(file.path);
       return before?.hash === file.hash && before.folder === file.folder && before.onDisk === file.onDisk
         ? before
@@ -56,7 +66,7 @@ export class Indexer {
     return new Tree(this.database, indexed, earlier);
   }
 
-  /** Deletes the contents that neither this indexer has met, nor any other for so long. */
+  /** Deletes the contents that this indexer has not seen, and that have been unused for `unusedMs`. */
   prune(unusedMs: number): void {
     this.database.prune(
       [...this.#contents.values()].map(({ id }) => id),
@@ -64,40 +74,89 @@ export class Indexer {
     );
   }
 
-  #content(file: Listed): Content | undefined {
+  #content(file: ListedFile): Content | undefined {
     const key = keyOf(file);
     const content = this.#contents.get(key) ?? this.database.content(key);
     if (content) this.#contents.set(key, content);
     return content;
   }
 
-  /** One reading at a time has threads, and the next finds most of its files done. A few files never queue. */
-  async #read(files: Listed[]): Promise<void> {
+  /** Large reads run one at a time, so the next finds most of its files done. Small ones never queue. */
+  async #read(files: ListedFile[]): Promise<void> {
     if (files.length <= FEW_FILES) return this.#readNow(files);
-    const reading = this.#bulk.then(() => this.#readNow(this.missing(files)));
-    this.#bulk = reading.catch(() => undefined);
-    await reading;
+    return this.#bulkLock.run(() => this.#readNow(this.missing(files)));
   }
 
-  async #readNow(files: Listed[]): Promise<void> {
+  async #readNow(files: ListedFile[]): Promise<void> {
     const distinct = [...new Map(files.map((file) => [keyOf(file), file])).values()];
-    let [left, batch, size] = [distinct.length, new Map<string, Analysed>(), 0];
+    let [left, batch, size] = [distinct.length, new Map<string, Analysis>(), 0];
     this.reading += left;
     this.remaining += left;
     try {
-      await analyseAll(distinct, (file, analysed) => {
-        batch.set(keyOf(file), analysed);
-        for (const { length } of analysed.terms) size += length;
+      await analyzeFiles(distinct, (file, analysis) => {
+        batch.set(keyOf(file), analysis);
+        for (const { length } of analysis.terms) size += length;
         left--;
         this.remaining--;
         if (size < BATCH_SIZE) return;
         this.database.add(batch);
-        [batch, size] = [new Map<string, Analysed>(), 0];
+        [batch, size] = [new Map<string, Analysis>(), 0];
       });
       if (batch.size > 0) this.database.add(batch);
     } finally {
       this.reading -= distinct.length;
       this.remaining -= left;
     }
+  }
+}
+
+/** The language is part of the key, since the same bytes parse differently in another. */
+function keyOf({ path, hash }: ListedFile): string {
+  return `${hash} ${grammarOf(path) ?? manifestOf(path) ?? "text"}`;
+}
+
+/** Calls `take` with each file's analysis. Large lists are shared among worker threads, which end with the call. */
+async function analyzeFiles(files: ListedFile[], take: Take): Promise<void> {
+  const threads = Math.min(MAX_THREADS, availableParallelism(), Math.floor(files.length / FILES_PER_THREAD));
+  const contents = contentsOf(files);
+  if (threads > 0) {
+    await Promise.all(Array.from({ length: threads }, () => analyzeInThread(contents, take)));
+    return;
+  }
+  for await (const [file, bytes] of contents) {
+    take(file, await analyzeFile(file.path, bytes));
+    // Yield, so that requests are served between files.
+    await breathe();
+  }
+}
+
+async function analyzeInThread(contents: ReturnType<typeof contentsOf>, take: Take): Promise<void> {
+  const thread = new Worker(assetPath("dist", "index-thread.js"), { execArgv: [] });
+  const answers = on(thread, "message") as AsyncIterator<[Analysis[]], undefined>;
+  const sent: ListedFile[][] = [];
+
+  async function send(): Promise<boolean> {
+    const [files, batch]: [ListedFile[], Batch] = [[], []];
+    for (let next; files.length < BATCH_FILES && !(next = await contents.next()).done;) {
+      const [file, bytes] = next.value;
+      files.push(file);
+      // A copy, or the whole buffer that it is a slice of would be sent.
+      batch.push([file.path, bytes && new Uint8Array(bytes)]);
+    }
+    if (files.length === 0) return false;
+    thread.postMessage(batch);
+    return sent.push(files) < BATCHES_AHEAD;
+  }
+
+  try {
+    for (;;) {
+      while (await send());
+      const files = sent.shift();
+      if (!files) return;
+      const [results = []] = (await answers.next()).value ?? [];
+      results.forEach((analysis, at) => files[at] && take(files[at], analysis));
+    }
+  } finally {
+    await Promise.all([thread.terminate(), contents.return(undefined)]);
   }
 }

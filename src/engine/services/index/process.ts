@@ -1,14 +1,14 @@
-// The process that holds one repository's index, which `index-process.ts` starts.
+// The entry point of the process that holds one repository's index. `client.ts` starts it.
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { Answerer } from "./answerer.ts";
-import type { Answered, Asked } from "./questions.ts";
+import { IndexServer } from "./repository-index.ts";
+import type { IndexReply, IndexRequest } from "./client.ts";
 
 const [root = "", file = ""] = process.argv.slice(2);
-const answerer = new Answerer(root, file);
+const server = new IndexServer(root, file);
 
-async function reply({ id, topic, question }: Asked): Promise<Answered> {
+async function reply({ id, method, params }: IndexRequest): Promise<IndexReply> {
   try {
-    return { id, answer: await answerer.answer(topic, question) };
+    return { id, answer: await server.answer(method, params) };
   } catch (error) {
     if (error instanceof Failure) return { id, failure: { kind: error.kind, message: error.message } };
     console.error(`The index of ${root} failed:`, error);
@@ -17,6 +17,9 @@ async function reply({ id, topic, question }: Asked): Promise<Answered> {
   }
 }
 
-process.on("message", (asked: Asked) => void reply(asked).then((answered) => process.send?.(answered)));
+process.on(
+  "message",
+  (request: IndexRequest) => void reply(request).then((answered) => process.send?.(answered)),
+);
 // Every write is a transaction, so there is nothing to finish.
 process.on("disconnect", () => process.exit(0));

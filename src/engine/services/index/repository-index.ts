@@ -1,35 +1,94 @@
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../../../protocol/failure.ts";
 import type { Found, Hit, IndexStatus } from "../../../protocol/commands/search.ts";
+import { messageOf } from "../../../protocol/failure.ts";
 import { Git } from "../git/git.ts";
-import { Database } from "./database.ts";
-import { listCommit } from "./files/commit.ts";
-import type { Listed } from "./files/source.ts";
-import { repositoryMap } from "./graph/map.ts";
+import type { IndexMethod, IndexParams, IndexResults, ModelChoice, StoreCommit } from "./client.ts";
+import { Database, needsRebuild, removeDatabase } from "./database.ts";
+import { listCommit, type ListedFile } from "./files.ts";
+import { edgesOf, outlineOf, pathBetween } from "./graph/call-graph.ts";
+import { repositoryMap } from "./graph/repository-map.ts";
 import { FEW_FILES, Indexer } from "./indexer.ts";
 import { LiveCheckout } from "./live-checkout.ts";
-import type { Commit, Questions } from "./questions.ts";
 import { parseQuery } from "./rank/query.ts";
 import { search } from "./rank/search.ts";
 import type { Tree } from "./tree.ts";
-import type { ModelChoice } from "./vectors/choice.ts";
-import { Vectors } from "./vectors/vectors.ts";
+import { Vectors } from "./vectors.ts";
+
+const HANDLERS: {
+  [Name in IndexMethod]: (index: RepositoryIndex, params: IndexParams[Name]) => Promise<IndexResults[Name]>;
+} = {
+  search: (index, params) => index.search(params),
+  edges: async (index, { at, direction, symbol }) => edgesOf(await index.tree(at), direction, symbol),
+  path: async (index, { at, from, to }) => pathBetween(await index.tree(at), from, to),
+  outline: async (index, { at, path }) => outlineOf(await index.tree(at), path),
+  isNear: (index, { at }) => index.isNear(at),
+  map: (index, params) => index.map(params),
+  // Without vectors, so that a prompt does not depend on how many have been computed.
+  matches: async (index, { at, query, limit }) =>
+    search(await index.tree(at), parseQuery(query), new Map(), limit),
+  status: (index, params) => index.status(params),
+};
 
 const MAX_COMMITS = 8;
 const UNUSED_MS = 14 * 24 * 3600_000;
 
-interface Committed {
-  files: Promise<Listed[]>;
+interface CachedCommit {
+  files: Promise<ListedFile[]>;
   tree: Promise<Tree>;
   maps: Map<number, string>;
 }
 
+/** Serves requests about one repository. An index holds only derived data, so a damaged one is rebuilt. */
+export class IndexServer {
+  readonly #root: string;
+  readonly #file: string;
+  #index: RepositoryIndex | undefined;
+
+  constructor(root: string, file: string) {
+    this.#root = root;
+    this.#file = file;
+  }
+
+  async answer<Name extends IndexMethod>(
+    method: Name,
+    params: IndexParams[Name],
+  ): Promise<IndexResults[Name]> {
+    if ("action" in params && params.action === "rebuild") this.#discard();
+    let index: RepositoryIndex | undefined;
+    try {
+      index = this.#open();
+      return await HANDLERS[method](index, params);
+    } catch (error) {
+      // Another request may have found the damage first, and closed the database during this one.
+      if (index === this.#index) {
+        if (!needsRebuild(error)) throw error;
+        this.#discard();
+      }
+      return HANDLERS[method](this.#open(), params);
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#index?.close();
+  }
+
+  #open(): RepositoryIndex {
+    return (this.#index ??= new RepositoryIndex(this.#root, this.#file));
+  }
+
+  #discard(): void {
+    this.#index?.close().catch(() => undefined);
+    this.#index = undefined;
+    removeDatabase(this.#file);
+  }
+}
+
 /** One repository's database, with the trees and vectors that are in use. */
-export class RepositoryIndex {
+class RepositoryIndex {
   readonly #indexer: Indexer;
   readonly #checkout: LiveCheckout;
   /** The least recently used first. */
-  readonly #commits = new Map<string, Committed>();
+  readonly #commits = new Map<string, CachedCommit>();
   #latest: Tree | undefined;
   #vectors: Vectors | undefined;
   #updates = 0;
@@ -40,7 +99,7 @@ export class RepositoryIndex {
     this.#checkout = new LiveCheckout(root, this.#indexer, () => this.#refresh());
   }
 
-  async tree(at: Commit | null): Promise<Tree> {
+  async tree(at: StoreCommit | null): Promise<Tree> {
     if (at) return this.#committed(at).tree;
     this.#updates++;
     try {
@@ -55,11 +114,11 @@ export class RepositoryIndex {
     }
   }
 
-  async isNear(at: Commit): Promise<boolean> {
+  async isNear(at: StoreCommit): Promise<boolean> {
     return this.#indexer.missing(await this.#committed(at).files).length <= FEW_FILES;
   }
 
-  async map({ at, room }: Questions["map"]): Promise<string> {
+  async map({ at, room }: IndexParams["map"]): Promise<string> {
     const { tree: indexing, maps } = this.#committed(at);
     const tree = await indexing;
     const map = maps.get(room) ?? repositoryMap(tree, room);
@@ -67,7 +126,7 @@ export class RepositoryIndex {
     return map;
   }
 
-  async search({ at, query: text, limit, model }: Questions["search"]): Promise<Found<Hit>> {
+  async search({ at, query: text, limit, model }: IndexParams["search"]): Promise<Found<Hit>> {
     const [tree, query] = [await this.tree(at), parseQuery(text)];
     const vectors = this.#vectorsOf(model);
     const similar = await vectors?.similar(tree, query.title, text);
@@ -85,7 +144,7 @@ export class RepositoryIndex {
     return { items, notices: [`Searched by keywords and the graph only: ${why}`] };
   }
 
-  async status({ action, model }: Questions["status"]): Promise<IndexStatus> {
+  async status({ action, model }: IndexParams["status"]): Promise<IndexStatus> {
     if (action === "start") {
       this.#vectorsOf(model);
       this.#refresh();
@@ -119,7 +178,7 @@ export class RepositoryIndex {
     await this.#checkout.close();
   }
 
-  /** A failure shows in the status, and the next question meets it again. */
+  /** A failure is shown in the status, and the next request retries. */
   #refresh(): void {
     this.tree(null).then(
       (tree) => this.#vectors?.fill(tree),
@@ -127,13 +186,13 @@ export class RepositoryIndex {
     );
   }
 
-  /** The first tree after a start says what is still in use. */
+  /** The first tree after a start shows which contents are still in use, so prune then. */
   #used(tree: Tree): Tree {
     if (!this.#latest) this.#indexer.prune(UNUSED_MS);
     return (this.#latest = tree);
   }
 
-  #committed({ store, commit }: Commit): Committed {
+  #committed({ store, commit }: StoreCommit): CachedCommit {
     let committed = this.#commits.get(commit);
     if (!committed) {
       const files = listCommit(new Git(store), commit);

@@ -1,17 +1,17 @@
 import type { Content, Database, Outline } from "./database.ts";
-import type { Listed } from "./files/source.ts";
-import { Modules } from "./graph/modules.ts";
-
-export interface IndexedFile extends Listed {
-  content: Content;
-}
+import type { ListedFile } from "./files.ts";
+import { Modules } from "./modules.ts";
 
 const MAX_OUTLINES = 4000;
 
-/** One state of a repository, such as the checkout or a commit: which content lies at which path. It never changes. */
+export interface IndexedFile extends ListedFile {
+  content: Content;
+}
+
+/** An immutable snapshot of the checkout or a commit: which content is at which path. */
 export class Tree {
   readonly database: Database;
-  /** Those that are indexed. */
+  /** Only the files that are indexed. */
   readonly files = new Map<string, IndexedFile>();
   readonly modules: Modules;
   readonly chunkCount: number = 0;
@@ -19,7 +19,7 @@ export class Tree {
   readonly #byContent = new Map<number, IndexedFile[]>();
   readonly #outlines = new Map<number, Outline>();
 
-  /** What an `earlier` tree worked out about imports is kept, if it has the same paths. */
+  /** Reuses the resolved imports of an `earlier` tree that has the same paths. */
   constructor(database: Database, files: IndexedFile[], earlier?: Tree) {
     this.database = database;
     for (const file of files) {
@@ -30,18 +30,18 @@ export class Tree {
       this.chunkCount += lengths.length;
       this.termCount += length;
     }
-    this.modules = earlier?.modules.holdsFor(this.files) ? earlier.modules : new Modules(this.files);
+    this.modules = earlier?.modules.isValidFor(this.files) ? earlier.modules : new Modules(this.files);
   }
 
-  holding(content: number): IndexedFile[] {
+  filesWith(content: number): IndexedFile[] {
     return this.#byContent.get(content) ?? [];
   }
 
   /** The files that may define or use a name, by path. */
-  naming(role: "defined" | "used", name: string): IndexedFile[] {
+  withName(role: "defined" | "used", name: string): IndexedFile[] {
     return this.database
-      .naming(role, name)
-      .flatMap((content) => this.holding(content))
+      .withName(role, name)
+      .flatMap((content) => this.filesWith(content))
       .sort(byPath);
   }
 
@@ -53,7 +53,7 @@ export class Tree {
   }
 }
 
-/** Not by locale: an order that reaches a prompt must be the same everywhere. */
+/** Not by locale, since an order that reaches a prompt must be the same on every machine. */
 export function byPath(a: { path: string }, b: { path: string }): number {
   return a.path < b.path ? -1 : Number(a.path > b.path);
 }

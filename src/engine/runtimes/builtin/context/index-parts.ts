@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Hit } from "../../../../protocol/commands/search.ts";
 import { hitLines } from "../../../../protocol/present/reports.ts";
-import type { Answers, Questions, Topic } from "../../../services/index/questions.ts";
-import { grammarOf } from "../../../services/index/syntax/grammar-of.ts";
+import type { IndexResults, IndexParams, IndexMethod } from "../../../services/index/client.ts";
+import { grammarOf } from "../../../services/index/syntax/facts.ts";
 import { type Block, tagged } from "../../../services/model/messages.ts";
 import { BYTES_PER_TOKEN } from "../../../services/model/tokens.ts";
 import type { TaskHandle } from "../../../workspace/task-handle.ts";
@@ -43,10 +43,10 @@ function askForOpening(job: TaskHandle): Opening {
   const room = roomOf(job);
   const listing = store.list(["ls-tree", "-r", "-z", "--name-only", at.commit]);
 
-  async function ask<Name extends Topic>(
+  async function ask<Name extends IndexMethod>(
     topic: Name,
-    question: Questions[Name],
-  ): Promise<Answers[Name] | null> {
+    question: IndexParams[Name],
+  ): Promise<IndexResults[Name] | null> {
     try {
       const paths = await listing;
       // A commit with nothing to parse starts no index.

@@ -1,10 +1,9 @@
 import { z } from "zod";
+import type { Found } from "../../../../protocol/commands/search.ts";
 import { Failure } from "../../../../protocol/failure.ts";
 import { edgeLines, hitLines, outlineLines } from "../../../../protocol/present/reports.ts";
-import type { Found } from "../../../../protocol/commands/search.ts";
 import { headline } from "../../../../protocol/text.ts";
-import type { IndexProcess } from "../../../services/index/index-process.ts";
-import type { Commit } from "../../../services/index/questions.ts";
+import type { IndexProcess, StoreCommit } from "../../../services/index/client.ts";
 import { workspaceOf } from "../../../workspace/index-target.ts";
 import { agentOf } from "../loop.ts";
 import { FilePath, fitting } from "./files.ts";
@@ -16,7 +15,7 @@ const MAX_LINES = 200;
 /** Asks about the agent's own files. An interrupt ends the wait, and the indexing goes on. */
 async function consult<Item>(
   { job, signal }: ToolContext,
-  ask: (index: IndexProcess, at: Commit) => Promise<Found<Item>>,
+  ask: (index: IndexProcess, at: StoreCommit) => Promise<Found<Item>>,
   linesOf: (items: Item[]) => string[],
 ): Promise<string> {
   const at = await workspaceOf(job);

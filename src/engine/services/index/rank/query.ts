@@ -1,26 +1,26 @@
-import { partsOf, termsOf } from "../terms.ts";
+import { partsOf, termsOf } from "../chunks.ts";
 
-/** What a query says, be it one name or a whole bug report. */
+/** A parsed query: anything from one name to a whole bug report. */
 export interface Query {
   /** Several lines or a long sentence, rather than a few words. */
   isReport: boolean;
-  /** The first line, which in a report says the most. */
+  /** The first line, which is the most informative in a report. */
   title: string;
   /** Each term, with how much it counts. */
   terms: Map<string, number>;
   titleTerms: Set<string>;
-  /** Names, dotted as written, with how surely each means a definition. */
+  /** Dotted names, each with the confidence that it refers to a definition. */
   names: Map<string, number>;
   /** The frames of stack traces, each with how many frames lie deeper. */
   frames: { path: string; line: number; name?: string; depth: number }[];
-  /** Other paths, and dotted names as paths, with how surely each means a file. */
+  /** Other paths, and dotted names as paths, each with the confidence that it refers to a file. */
   routes: Map<string, number>;
   /** The terms of each line, which may be quoted from the code. */
   lines: string[][];
 }
 
 const TITLE_WEIGHT = 3;
-/** A report's start says what is wrong. Its far end is logs. */
+/** Only the start of a long report counts, since the rest is usually logs. */
 const MAX_TERMS = 300;
 const MAX_NAMES = 200;
 const MAX_LINE_LENGTH = 2000;
@@ -99,9 +99,9 @@ function namesIn(lines: string[]): Map<string, number> {
       const [before, after] = [line[index - 1], line[index + written.length]];
       const isCode = partsOf(written).length > 1 || after === "(" || before === "`" || before === ".";
       const isProper = /^[A-Z]/.test(written) && index > 0;
-      const sureness = isCode || written === line ? 1 : isProper ? 0.5 : at === 0 ? 0.25 : 0;
+      const confidence = isCode || written === line ? 1 : isProper ? 0.5 : at === 0 ? 0.25 : 0;
       const name = written.replace(/::|#/g, ".");
-      const weight = sureness * (at === 0 ? TITLE_WEIGHT : 1);
+      const weight = confidence * (at === 0 ? TITLE_WEIGHT : 1);
       if (weight > (names.get(name) ?? 0) && names.size < MAX_NAMES) names.set(name, weight);
     }
   });

@@ -1,19 +1,43 @@
-// What one file says by itself. Nothing here depends on its path, so every copy of the content shares it.
+// The supported languages, and the facts that parsing one file yields. Facts do not depend on the file's path, so
+// copies of a content share them. The engine imports this module, so it must load no parser.
+
+const GRAMMARS = {
+  typescript: { family: "script", extensions: ["ts", "mts", "cts"] },
+  tsx: { family: "script", extensions: ["tsx"] },
+  javascript: { family: "script", extensions: ["js", "jsx", "mjs", "cjs"] },
+  python: { family: "python", extensions: ["py", "pyi"] },
+  go: { family: "go", extensions: ["go"] },
+  rust: { family: "rust", extensions: ["rs"] },
+  java: { family: "java", extensions: ["java"] },
+  c: { family: "c", extensions: ["c"] },
+  // A header may be either, and the grammar of C++ reads nearly all of C.
+  cpp: { family: "c", extensions: ["h", "cc", "cpp", "cxx", "hh", "hpp", "hxx"] },
+} as const;
+
+const BY_EXTENSION = new Map<string, Grammar>(
+  Object.entries(GRAMMARS).flatMap(([grammar, { extensions }]) =>
+    extensions.map((extension) => [extension, grammar as Grammar] as const),
+  ),
+);
+
+/** Starts a chain whose first value has no known type. */
+export const UNKNOWN = "?";
+/** Starts a chain at a definition of the same file, by its position: `@3.close`. */
+export const LOCAL = "@";
+/** Steps from a class to its bases. */
+export const SUPER = "^";
+/** As an import's local name: all that the module exports. */
+export const EVERYTHING = "*";
+
+export type Grammar = keyof typeof GRAMMARS;
+/** Languages that call each other. */
+export type Family = (typeof GRAMMARS)[Grammar]["family"];
 
 /**
  * An expression as the names along it: `store.open(id).close` is `store.open.close`.
  * A class stands for its instances, and a function for what it returns.
  */
 export type Chain = string;
-
-/** Starts a chain whose first value has no known type. */
-export const UNKNOWN = "?";
-/** Starts a chain at a definition of the same file, by its place: `@3.close`. */
-export const LOCAL = "@";
-/** Steps from a class to its bases. */
-export const SUPER = "^";
-/** As an import's local name: all that the module exports. */
-export const EVERYTHING = "*";
 
 export type Kind = "function" | "method" | "class" | "type" | "module" | "variable" | "field";
 
@@ -22,7 +46,7 @@ export interface Definition {
   kind: Kind;
   line: number;
   endLine: number;
-  /** The place of the definition around it, or -1. */
+  /** The position of the enclosing definition, or -1. */
   parent: number;
   /** The type that it is a member of, which in Go, Rust and C++ need not be around it. */
   owner?: string;
@@ -40,13 +64,23 @@ export interface Import {
   name: string;
 }
 
-/** `from` is the place of the definition that holds it, or -1. */
+/** `from` is the position of the enclosing definition, or -1. */
 export type Reference = [chain: Chain, line: number, from: number, isCall: 0 | 1];
 
 export interface Facts {
   definitions: Definition[];
   imports: Import[];
   references: Reference[];
+}
+
+export function grammarOf(file: string): Grammar | undefined {
+  const dot = file.lastIndexOf(".");
+  return dot < 0 ? undefined : BY_EXTENSION.get(file.slice(dot + 1));
+}
+
+export function familyOf(file: string): Family | undefined {
+  const grammar = grammarOf(file);
+  return grammar && GRAMMARS[grammar].family;
 }
 
 export function symbolOf({ owner, name }: Definition): string {

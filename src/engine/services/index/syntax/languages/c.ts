@@ -1,10 +1,9 @@
 // C and C++.
 import type { Node } from "web-tree-sitter";
-import { typeOf, valueOf } from "../chains.ts";
-import { each, field, nameOf, type Rules } from "../collector.ts";
+import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
-/** The name at the heart of a declarator, under its pointers, brackets and parameters. */
+/** The name inside a declarator, under its pointers, brackets and parameters. */
 function declared(declarator: Node | null): { name?: string; isFunction: boolean } {
   let isFunction = false;
   for (let node = declarator; node; node = field(node, "declarator") ?? node.lastNamedChild) {

@@ -1,6 +1,5 @@
 import type { Node } from "web-tree-sitter";
-import { typeOf, valueOf } from "../chains.ts";
-import { each, field, nameOf, type Rules } from "../collector.ts";
+import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 const namesOf = (node: Node): string[] => node.childrenForFieldName("name").map(({ text }) => text);

@@ -1,5 +1,4 @@
-import { typeOf, valueOf } from "../chains.ts";
-import { each, field, nameOf, type Rules } from "../collector.ts";
+import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 const TYPES = ["class", "interface", "enum", "record", "annotation_type"].map(

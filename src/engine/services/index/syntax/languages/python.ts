@@ -1,10 +1,9 @@
 import type { Node } from "web-tree-sitter";
-import { typeOf, valueOf } from "../chains.ts";
-import { type Collector, each, field, nameOf, type Rules } from "../collector.ts";
+import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 function bindAll(pattern: Node | null, file: Collector): void {
-  if (file.place === "code") for (const name of pattern?.text.split(/[\s,()*]+/) ?? []) file.bind(name);
+  if (file.scopeKind === "code") for (const name of pattern?.text.split(/[\s,()*]+/) ?? []) file.bind(name);
 }
 
 function bindParameters(node: Node, file: Collector): void {

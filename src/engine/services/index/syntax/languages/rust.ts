@@ -1,6 +1,5 @@
 import type { Node } from "web-tree-sitter";
-import { typeOf, valueOf } from "../chains.ts";
-import { type Collector, each, field, nameOf, type Rules } from "../collector.ts";
+import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 function use(tree: Node | null, prefix: string[], file: Collector): void {

@@ -1,7 +1,6 @@
 // JavaScript, TypeScript and TSX.
 import type { Node } from "web-tree-sitter";
-import { typeOf, valueOf } from "../chains.ts";
-import { type Collector, each, field, nameOf, type Rules } from "../collector.ts";
+import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
 import { type Chain, EVERYTHING } from "../facts.ts";
 
 const FUNCTIONS = ["arrow_function", "function_expression", "generator_function"];
@@ -84,7 +83,7 @@ function assign(node: Node, file: Collector): void {
   const [, holder = "", name] = /^([\w$.]+)\.([#\w$]+)$/.exec(left) ?? [];
   if (!name || !value) return;
   if (holder === "this") return file.assignField(node, name, valueOf(value));
-  if (file.place !== "file") return;
+  if (file.scopeKind !== "file") return;
   const isExport = /^(module\.)?exports$/.test(holder);
   if (left === "module.exports") {
     const [, module] = REQUIRE.exec(value.text) ?? [];
@@ -122,7 +121,7 @@ export const SCRIPT: Rules = {
   internal_module: (node, file) => file.define(node, nameOf(node), "module"),
   ...each(["variable_declarator", "public_field_definition", "field_definition"], defineVariable),
   property_signature(node, file) {
-    if (file.place === "members") defineVariable(node, file);
+    if (file.scopeKind === "members") defineVariable(node, file);
   },
   pair(node, file) {
     const value = field(node, "value");
@@ -133,7 +132,7 @@ export const SCRIPT: Rules = {
     bindPattern(field(node, "left") ?? field(node, "parameter"), file);
   }),
   ...each(["if_statement", "for_statement"], (node, file) => {
-    if (file.place === "code") file.open(node);
+    if (file.scopeKind === "code") file.open(node);
   }),
   assignment_expression: assign,
   call_expression: (node, file) => file.call(node, field(node, "function")),

@@ -1,6 +1,5 @@
 import { shorten } from "../../../../protocol/text.ts";
-import { add } from "../rank/evidence.ts";
-import { roleOf } from "../rank/roles.ts";
+import { roleOf } from "../files.ts";
 import { isData } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 
@@ -10,19 +9,6 @@ const MAX_FILES = 80;
 const MAX_DEFINITIONS_OF_FILE = 6;
 const MAX_LINE_LENGTH = 100;
 
-/** PageRank over imports. */
-function centrality(tree: Tree, files: IndexedFile[]): Map<string, number> {
-  const links = files.map((file) => [file.path, tree.modules.importedBy(file)] as const);
-  let ranks = new Map(files.map(({ path }) => [path, 1]));
-  for (let round = 0; round < ROUNDS; round++) {
-    const next = new Map(files.map(({ path }) => [path, 1 - DAMPING]));
-    for (const [path, targets] of links)
-      for (const target of targets) add(next, target, (DAMPING * (ranks.get(path) ?? 0)) / targets.length);
-    ranks = next;
-  }
-  return ranks;
-}
-
 /**
  * The most used definitions of the most central files, in at most `room` characters.
  * It has no line numbers and is ordered by path, so most commits leave it, and the cached prompt, as it was.
@@ -30,9 +16,9 @@ function centrality(tree: Tree, files: IndexedFile[]): Map<string, number> {
 export function repositoryMap(tree: Tree, room: number): string {
   const code = [...tree.files.values()].filter(({ path }) => roleOf(path) !== "text").sort(byPath);
   const ranks = centrality(tree, code);
-  // Rank drains into small helpers that import nothing. A file that also imports much is where the work is done.
+  // PageRank favours small helpers that import nothing, so also weigh how much a file imports.
   const weightOf = (file: IndexedFile): number =>
-    Math.sqrt(ranks.get(file.path) ?? 0) * Math.log(2 + tree.modules.importedBy(file).length);
+    Math.sqrt(ranks.get(file.path) ?? 0) * Math.log(2 + tree.modules.importsOf(file).length);
   const candidates = code
     .filter(({ path }) => roleOf(path) === "source")
     .map((file) => ({ file, weight: weightOf(file) }))
@@ -68,9 +54,23 @@ export function repositoryMap(tree: Tree, room: number): string {
     .join("\n");
 }
 
+/** PageRank over imports. */
+function centrality(tree: Tree, files: IndexedFile[]): Map<string, number> {
+  const links = files.map((file) => [file.path, tree.modules.importsOf(file)] as const);
+  let ranks = new Map(files.map(({ path }) => [path, 1]));
+  for (let round = 0; round < ROUNDS; round++) {
+    const next = new Map(files.map(({ path }) => [path, 1 - DAMPING]));
+    for (const [path, targets] of links)
+      for (const target of targets)
+        next.set(target, (next.get(target) ?? 0) + (DAMPING * (ranks.get(path) ?? 0)) / targets.length);
+    ranks = next;
+  }
+  return ranks;
+}
+
 /** A name with several definitions shares its users among them. */
 function usersOf(tree: Tree, name: string): number {
   const count = (role: "used" | "defined"): number =>
-    tree.database.naming(role, name).reduce((sum, content) => sum + tree.holding(content).length, 0);
+    tree.database.withName(role, name).reduce((sum, content) => sum + tree.filesWith(content).length, 0);
   return count("used") / Math.max(1, count("defined"));
 }

@@ -1,13 +1,12 @@
-import { chunksOf, textOf } from "./chunks.ts";
-import type { Analysed } from "./database.ts";
-import { indexableText } from "./files/skip.ts";
+import { chunksOf, termsOf, textOf } from "./chunks.ts";
+import type { Analysis } from "./database.ts";
+import { indexableText } from "./files.ts";
+import { aliasesIn } from "./modules.ts";
 import { type Facts, lastName } from "./syntax/facts.ts";
-import { aliasesIn } from "./syntax/manifests.ts";
 import { factsOf } from "./syntax/parse.ts";
-import { termsOf } from "./terms.ts";
 
-/** All that is stored about a content. A skipped one gets no chunks. */
-export async function analyse(path: string, bytes: Buffer | null): Promise<Analysed> {
+/** Everything that the database stores about a file's content. A skipped file gets no chunks. */
+export async function analyzeFile(path: string, bytes: Buffer | null): Promise<Analysis> {
   const text = bytes && indexableText(path, bytes);
   const { definitions, imports, references } = await factsIn(path, text);
   const lines = text === null ? [] : text.trimEnd().split("\n");
@@ -33,7 +32,7 @@ async function factsIn(path: string, text: string | null): Promise<Facts> {
   try {
     return (await factsOf(path, text)) ?? { ...none, imports: aliasesIn(path, text) };
   } catch (error) {
-    // Nesting deep enough to overflow the stack costs this file its definitions, and no more.
+    // A file nested deeply enough to overflow the stack is indexed as plain text.
     if (error instanceof RangeError) return none;
     throw error;
   }

@@ -1,0 +1,278 @@
+// Finds callers, callees, call paths and outlines, for symbols as a person or an agent writes them.
+import { posix } from "node:path";
+import { closest } from "fastest-levenshtein";
+import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/commands/search.ts";
+import { Failure } from "../../../../protocol/failure.ts";
+import { roleOf } from "../files.ts";
+import {
+  familyOf,
+  grammarOf,
+  isData,
+  lastName,
+  LOCAL,
+  type Reference,
+  symbolOf,
+  UNKNOWN,
+} from "../syntax/facts.ts";
+import { byPath, type IndexedFile, type Tree } from "../tree.ts";
+import { EXTERNAL, idOf, isSite, Resolver, type Site } from "./resolver.ts";
+
+const MAX_AMBIGUOUS_LISTED = 5;
+/** When listing callees, a name with more definitions than this is not guessed at. */
+const MAX_GUESSES = 3;
+const MAX_VISITED = 20_000;
+const CONSTRUCTORS = ["constructor", "__init__"];
+
+/** A use of a definition, at a line of a file. */
+interface Link {
+  file: IndexedFile;
+  line: number;
+  /** Undefined at the top of the file. */
+  from: Site | undefined;
+  to: Site;
+  guess: boolean;
+}
+
+export function edgesOf(
+  tree: Tree,
+  direction: "callers" | "callees" | "references",
+  symbol: string,
+): Found<Edge> {
+  const graph = new CallGraph(tree);
+  const sites = lookUp(tree, graph, symbol);
+  const notices = ambiguityNotice(symbol, sites);
+  if (direction !== "callees") {
+    const edges = graph
+      .usesOf(sites, direction === "callers" ? "calls" : "all")
+      .map(({ file, line, from, guess }) => ({
+        ...(from ? locationOf(from) : { path: file.path, line, symbol: null, signature: null }),
+        line,
+        guess,
+      }));
+    // Tests go last, since a long list is truncated and they outnumber the other callers.
+    const rank = ({ path, guess }: Edge): number => 2 * Number(guess) + Number(roleOf(path) !== "source");
+    return { items: distinct(edges.sort((a, b) => rank(a) - rank(b))), notices };
+  }
+  const links = sites.flatMap((site) => graph.callsIn(site.file, site));
+  const edges = links.map(({ to, guess }) => ({ ...locationOf(to), guess }));
+  return { items: distinct(edges.sort((a, b) => Number(a.guess) - Number(b.guess))), notices };
+}
+
+export function pathBetween(tree: Tree, from: string, to: string): Found<Edge> {
+  const graph = new CallGraph(tree);
+  const chain = graph.chain(lookUp(tree, graph, from), lookUp(tree, graph, to));
+  return {
+    items: chain?.map(({ site, guess }) => ({ ...locationOf(site), guess })) ?? [],
+    notices: chain
+      ? []
+      : [`No chain of calls was found from ${from} to ${to}. Calls through callbacks are not followed.`],
+  };
+}
+
+export function outlineOf(tree: Tree, path: string): Found<OutlineEntry> {
+  const file = tree.files.get(posix.normalize(path));
+  if (!file)
+    throw new Failure(
+      "failed",
+      `${path} is not in the index: it does not exist, or is ignored, generated, binary or huge.`,
+    );
+  const { definitions } = tree.outline(file);
+  const depthOf = (position: number): number =>
+    position < 0 ? -1 : 1 + depthOf(definitions[position]?.parent ?? -1);
+  const items = definitions.flatMap((definition, position) => {
+    const { kind, endLine } = definition;
+    return kind === "field"
+      ? []
+      : [{ ...locationOf({ file, position, definition }), endLine, kind, depth: depthOf(position) }];
+  });
+  return {
+    items,
+    notices: grammarOf(path) ? [] : [`${path} is indexed as plain text, so it has no outline.`],
+  };
+}
+
+/** The edges of a tree's graph. They are resolved when asked for, since the same content links differently in each tree. */
+export class CallGraph {
+  readonly resolver: Resolver;
+  readonly #tree: Tree;
+  readonly #references = new Map<IndexedFile, Reference[]>();
+
+  constructor(tree: Tree) {
+    this.#tree = tree;
+    this.resolver = new Resolver(tree);
+  }
+
+  /** The calls in a file, or in one of its definitions and the closures within it. */
+  callsIn(file: IndexedFile, site?: Site): Link[] {
+    const { line = 0, endLine = Infinity } = site?.definition ?? {};
+    return this.#referencesOf(file).flatMap((reference) => {
+      const [chain, at, from, isCall] = reference;
+      if (!isCall || at < line || at > endLine || (site && !this.#isWithin(file, from, site))) return [];
+      const resolved = this.resolver.resolve(chain, file, from);
+      if (isSite(resolved)) return [this.#link(file, reference, resolved, false)];
+      if (resolved) return [];
+      const name = lastName(chain, []);
+      const guesses = this.resolver.named(name).filter((one) => couldMean(chain, file, one));
+      return guesses.length > MAX_GUESSES ? [] : guesses.map((one) => this.#link(file, reference, one, true));
+    });
+  }
+
+  /** Resolved ones first. `calls` leaves out what only names a definition, such as a type or a callback. */
+  usesOf(targets: Site[], only: "calls" | "all"): Link[] {
+    // A constructor is called by the name of its class.
+    const sites = targets.flatMap((site) => {
+      const owner =
+        CONSTRUCTORS.includes(site.definition.name) && this.resolver.site(site.file, site.definition.parent);
+      return owner ? [site, owner] : [site];
+    });
+    const ids = new Set(sites.map(idOf));
+    const isTarget = (chain: string, file: IndexedFile): boolean => {
+      const resolved = this.resolver.resolve(chain, file);
+      return isSite(resolved) && ids.has(idOf(resolved));
+    };
+
+    // Iterating a set visits entries added meanwhile: here, each alias that an import gives the definition.
+    const names = new Set(sites.map(({ definition }) => definition.name));
+    const files = new Set<IndexedFile>();
+    for (const name of names) {
+      for (const file of this.#tree.withName("used", name)) {
+        files.add(file);
+        for (const one of file.content.imports)
+          if (one.name === name && one.local !== name && isTarget(one.local, file)) names.add(one.local);
+      }
+    }
+
+    const links = [...files].sort(byPath).flatMap((file) =>
+      this.#referencesOf(file).flatMap((reference) => {
+        const [chain, , from, isCall] = reference;
+        if (!isCall && only === "calls") return [];
+        const name = lastName(chain, /^@\d+$/.test(chain) ? this.#tree.outline(file).definitions : []);
+        if (!names.has(name)) return [];
+        const resolved = this.resolver.resolve(chain, file, from);
+        if (isSite(resolved))
+          return ids.has(idOf(resolved)) ? [this.#link(file, reference, resolved, false)] : [];
+        const guess = sites.find((one) => one.definition.name === name && couldMean(chain, file, one));
+        return guess && resolved !== EXTERNAL ? [this.#link(file, reference, guess, true)] : [];
+      }),
+    );
+    return links.sort((a, b) => Number(a.guess) - Number(b.guess));
+  }
+
+  /** A shortest chain of calls, with guesses only if there is none without. Null when there is none. */
+  chain(from: Site[], to: Site[]): { site: Site; guess: boolean }[] | null {
+    return this.#chain(from, to, false) ?? this.#chain(from, to, true);
+  }
+
+  #chain(from: Site[], to: Site[], mayGuess: boolean): { site: Site; guess: boolean }[] | null {
+    const goals = new Set(to.map(idOf));
+    const routes = new Map(from.map((site) => [idOf(site), [{ site, guess: false }]]));
+    for (const [id, route] of routes) {
+      const last = route.at(-1)?.site;
+      if (goals.has(id)) return route;
+      if (!last || routes.size > MAX_VISITED) continue;
+      for (const { to: site, guess } of this.#stepsFrom(last, route.length === 1))
+        if ((mayGuess || !guess) && !routes.has(idOf(site)))
+          routes.set(idOf(site), [...route, { site, guess }]);
+    }
+    return null;
+  }
+
+  /** Calling a class runs its constructor, and none of its other methods. */
+  #stepsFrom(site: Site, isStart: boolean): Pick<Link, "to" | "guess">[] {
+    if (site.definition.kind !== "class" || isStart) return this.callsIn(site.file, site);
+    return [...CONSTRUCTORS, site.definition.name]
+      .map((name) => this.resolver.resolve(`@${site.position}.${name}`, site.file))
+      .filter(isSite)
+      .map((to) => ({ to, guess: false }));
+  }
+
+  #referencesOf(file: IndexedFile): Reference[] {
+    const references = this.#references.get(file) ?? this.#tree.database.references(file.content.id);
+    this.#references.set(file, references);
+    return references;
+  }
+
+  #isWithin(file: IndexedFile, position: number, site: Site): boolean {
+    const parent = this.resolver.site(file, position)?.definition.parent;
+    return position === site.position || (parent !== undefined && this.#isWithin(file, parent, site));
+  }
+
+  #link(file: IndexedFile, [, line, from]: Reference, to: Site, guess: boolean): Link {
+    return { file, line, from: this.resolver.site(file, from), to, guess };
+  }
+}
+
+/** `name`, `Class.name`, `module.name` or `path/to/file:name`. */
+function lookUp(tree: Tree, { resolver }: CallGraph, written: string): Site[] {
+  const [, where = "", symbol = ""] = /^(?:(.*[^:]):(?!:))?(.*?)(?:\(\))?$/s.exec(written) ?? [];
+  const steps = symbol.split(/\.|::|(?<=\w)#/);
+  const [name = "", owner] = steps.toReversed();
+  const isAt = ({ file }: Site): boolean => !where || `/${file.path}`.endsWith(`/${posix.normalize(where)}`);
+  const isQualified = ({ file, definition }: Site): boolean => {
+    const module = file.path.replace(/(\/(__init__|index|mod))?\.\w+$/, "");
+    return [module, posix.dirname(file.path)].some((start) =>
+      `.${start.replaceAll("/", ".")}.${symbolOf(definition)}`.endsWith(`.${steps.join(".")}`),
+    );
+  };
+  let sites = resolver.named(name).filter((site) => isAt(site) && isQualified(site));
+  // A member that the class inherits.
+  if (sites.length === 0 && owner) {
+    const members = resolver
+      .named(owner)
+      .filter(isAt)
+      .map((site) => resolver.resolve(`${LOCAL}${site.position}.${name}`, site.file));
+    sites = [...new Map(members.filter(isSite).map((site) => [idOf(site), site])).values()];
+  }
+  if (sites.length === 0)
+    throw new Failure("failed", `No definition is named ${written}.${suggestion(tree, symbol)}`);
+  const code = sites.filter(({ definition }) => !isData(definition));
+  return code.length > 0 ? code : sites;
+}
+
+function suggestion(tree: Tree, symbol: string): string {
+  const name = symbol.slice(symbol.lastIndexOf(".") + 1);
+  // Find the longest prefix of the name that any definition has.
+  let files: IndexedFile[] = [];
+  for (let length = name.length; length >= 3 && files.length === 0; length--)
+    files = tree.database
+      .withName("defined", name.slice(0, length), true)
+      .flatMap((id) => tree.filesWith(id));
+  const definitions = files.slice(0, 200).flatMap((file) => tree.outline(file).definitions);
+  const names = definitions.map((definition) =>
+    symbol.includes(".") ? symbolOf(definition) : definition.name,
+  );
+  return names.length > 0
+    ? ` The closest is ${closest(symbol, names)}.`
+    : " Search for it by its words instead.";
+}
+
+function ambiguityNotice(symbol: string, sites: Site[]): string[] {
+  const written = [...new Set(sites.map(({ file, definition }) => `${file.path}:${symbolOf(definition)}`))];
+  const listed =
+    written.slice(0, MAX_AMBIGUOUS_LISTED).join(", ") + (written.length > MAX_AMBIGUOUS_LISTED ? ", …" : "");
+  return written.length > 1
+    ? [`${symbol} has ${written.length} definitions, and this is for all. To pick one: ${listed}`]
+    : [];
+}
+
+function locationOf({ file, definition }: Site): Place {
+  return {
+    path: file.path,
+    line: definition.line,
+    symbol: symbolOf(definition),
+    signature: definition.signature,
+  };
+}
+
+/** Drops duplicate locations. */
+function distinct(edges: Edge[]): Edge[] {
+  const seen = new Set<string>();
+  return edges.filter(({ path, line, symbol }) => seen.size < seen.add([path, line, symbol].join()).size);
+}
+
+/** Whether an unresolved chain could refer to this definition of its last name. */
+function couldMean(chain: string, file: IndexedFile, { file: home, definition }: Site): boolean {
+  if (familyOf(home.path) !== familyOf(file.path) || isData(definition)) return false;
+  if (definition.kind === "method") return chain.includes(".");
+  return definition.parent < 0 && !chain.startsWith(UNKNOWN);
+}
