@@ -25,7 +25,13 @@ export function act(program: Command): void {
     .action(async (name: string, words: string[], options: Options) => {
       const text = words.length > 0 ? await textArgument(words) : undefined;
       const check = options.check === false ? null : options.check;
-      const params = { task: name, text, check, pair: options.pair, ...attachmentsOf(words, options) };
+      const params = {
+        task: name,
+        text,
+        check,
+        pair: options.pair,
+        ...(await attachmentsOf(words, options)),
+      };
       await withEngine(async (client) => {
         const after = await lastEventOf(client, name);
         const { task, notices } = await client.request("task.act", params);

@@ -37,7 +37,7 @@ export function ask(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (words: string[], options: Options) => {
       const { from, agent, model, budget: usd } = options;
-      const question = { goal: await textArgument(words), ...attachmentsOf(words, options) };
+      const question = { goal: await textArgument(words), ...(await attachmentsOf(words, options)) };
       await withEngine(async (client) => {
         const params = { ...question, from, agent, model, budget: { usd } };
         const { task, notices } = await client.request("task.start", { ...params, mode: "question" });

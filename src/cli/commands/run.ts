@@ -56,7 +56,7 @@ export function run(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (words: string[], options: Options) => {
       const goal = await textArgument(words);
-      const attachments = attachmentsOf(words, options);
+      const attachments = await attachmentsOf(words, options);
       await withEngine(async (client) =>
         followAndReport(client, await start(client, goal, attachments, options), options),
       );

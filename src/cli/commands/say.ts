@@ -28,7 +28,7 @@ export function say(program: Command): void {
     .option(...JSON_OPTION)
     .action(
       async (task: string, words: string[], options: JsonOption & AttachOption & { follow?: boolean }) => {
-        const message = { task, text: await textArgument(words), ...attachmentsOf(words, options) };
+        const message = { task, text: await textArgument(words), ...(await attachmentsOf(words, options)) };
         await withEngine(async (client) => {
           const after = options.follow ? await lastEventOf(client, task) : null;
           const outcome = await client.request("task.say", message);

@@ -2,7 +2,6 @@ import { InvalidArgumentError, Option } from "commander";
 import { readTextStream } from "../../engine/base/encoding.ts";
 import { addressesIn } from "../../protocol/attachments.ts";
 import type { Attachments } from "../../protocol/values.ts";
-import { readImageFile } from "../../ui/desktop/images.ts";
 
 // Arguments and options that several commands take.
 
@@ -33,6 +32,9 @@ export function attachOption(): Option {
 }
 
 /** Addresses count only in the arguments. What is piped in may be anyone's text. */
-export function attachmentsOf(words: string[], { attach }: AttachOption): Attachments {
-  return { images: attach?.map(readImageFile), addresses: addressesIn(words.join(" ")) };
+export async function attachmentsOf(words: string[], { attach }: AttachOption): Promise<Attachments> {
+  const addresses = addressesIn(words.join(" "));
+  if (!attach) return { addresses };
+  const { readImageFile } = await import("../../ui/desktop/images.ts");
+  return { images: attach.map(readImageFile), addresses };
 }
