@@ -4,6 +4,15 @@ import globals from "globals";
 import ts from "typescript-eslint";
 import { layers } from "./scripts/lint-layers.js";
 
+const VENDOR_SDK = {
+  regex: "^@anthropic-ai/",
+  message: "Only its provider imports a vendor's SDK. Use the types in services/model/provider.ts.",
+};
+const TASK_HANDLE = {
+  regex: "/task-handle\\.ts$",
+  message: "A runtime sees its task through RuntimeContext.",
+};
+
 export default defineConfig(
   { ignores: ["dist"] },
   js.configs.recommended,
@@ -47,6 +56,15 @@ export default defineConfig(
         },
       ],
     },
+  },
+  {
+    files: ["src/**/*.{ts,tsx}"],
+    ignores: ["src/engine/services/model/anthropic/**", "src/standin/**"],
+    rules: { "no-restricted-imports": ["error", { patterns: [VENDOR_SDK] }] },
+  },
+  {
+    files: ["src/engine/runtimes/*/**"],
+    rules: { "no-restricted-imports": ["error", { patterns: [VENDOR_SDK, TASK_HANDLE] }] },
   },
   {
     // The Kubernetes client declares its plain JSON objects as classes.

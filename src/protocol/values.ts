@@ -134,6 +134,8 @@ const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
 /** What a task takes from the client that starts or resumes it, and from the config as it stands then. */
 export const Binding = z.object({
   model: z.object({
+    /** Left out for Anthropic. */
+    provider: z.string().optional(),
     /** With no `summary`, a session summarises itself, on its own cache. */
     roles: z.object({ coder: RoleModel, initializer: RoleModel, summary: RoleModel.nullable() }),
     /** The model that the person chose for this task, which outranks the config's. */

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
 import { describe, expect, test } from "vitest";
-import { priceOf } from "../../src/engine/services/model/prices.ts";
+import { priceOf } from "../../src/engine/services/model/cost.ts";
 import { bash } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 import { MINUTE, NEEDS_APPROVAL, purposeOf, setUp } from "./harness.ts";

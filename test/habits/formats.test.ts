@@ -3,7 +3,7 @@ import { translateHook } from "../../src/engine/features/claude-code/hooks.ts";
 import { translateRule } from "../../src/engine/features/claude-code/rules.ts";
 import { fillTemplate, parseTemplate } from "../../src/engine/services/custom-commands.ts";
 import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
-import { fetchRuleFor } from "../../src/engine/services/web/rules.ts";
+import { fetchRuleFor } from "../../src/engine/runtimes/builtin/tools/web-fetch.ts";
 
 test.for([
   [

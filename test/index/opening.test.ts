@@ -1,14 +1,14 @@
 import { setImmediate as breathe } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { IndexHints } from "../../src/engine/runtimes/builtin/index-hints.ts";
 import { IndexProcess } from "../../src/engine/services/index/client.ts";
-import { mapPart, matchesPart, prepareIndex } from "../../src/engine/runtimes/builtin/context/index-parts.ts";
 import { indexed } from "./harness.ts";
 
 const NEVER = new Promise(() => undefined);
 const HITS = [{ path: "a.py", line: 1, endLine: 1 }];
 let commits = 0;
 
-/** Jobs on a new commit of these paths, whose index gives these answers. */
+/** The hints of tasks on a new commit of these paths, whose index gives these answers. */
 function jobsOn(paths, answers) {
   const task = {
     goal: "Fix it",
@@ -17,12 +17,16 @@ function jobsOn(paths, answers) {
     binding: { model: { maxContextTokens: 200_000 } },
   };
   const ask = vi.fn(async (topic) => answers[topic]);
-  const engine = { indexes: { of: () => ({ ask }) }, secrets: { mask: (text) => text } };
+  const recentMaps = new Map();
+  const services = { indexes: { of: () => ({ ask }) }, secrets: { mask: (text) => text } };
   const store = { folder: "store", list: async () => paths };
-  return { ask, job: () => ({ store, project: { root: "root" }, root: task, task, engine }) };
+  return {
+    ask,
+    job: () => new IndexHints({ store, project: { root: "root" }, root: task, task }, services, recentMaps),
+  };
 }
 
-const partsOf = async (job) => JSON.stringify([await mapPart(job), await matchesPart(job)]);
+const partsOf = async (job) => JSON.stringify([await job.mapPart(), await job.matchesPart()]);
 /** The value of a promise that waits for no timer. */
 const atOnce = (promise) => Promise.race([promise, breathe("still waiting")]);
 
@@ -34,7 +38,7 @@ test("a start does not wait for a commit that is being indexed", async () => {
 test("a start takes what was indexed while its sandbox was made, and asks nothing again", async () => {
   const { ask, job } = jobsOn(["a.py"], { isNear: false, map: "the map", matches: HITS });
   const created = job();
-  prepareIndex(created);
+  created.prefetch();
   await breathe();
   expect(await atOnce(partsOf(created))).toMatch(/the map.*a\.py:1-1/);
   expect(ask.mock.calls.map(([topic]) => topic)).toEqual(["isNear", "map", "matches"]);
@@ -50,10 +54,10 @@ test("a start waits once for an index that does not answer, and one that starts 
   const answers = { isNear: NEVER, map: NEVER, matches: NEVER };
   const { job } = jobsOn(["a.py"], answers);
   const first = job();
-  expect(await mapPart(first)).toEqual([]);
-  expect(await atOnce(matchesPart(first))).toEqual([]);
+  expect(await first.mapPart()).toEqual([]);
+  expect(await atOnce(first.matchesPart())).toEqual([]);
   Object.assign(answers, { isNear: true, map: "the map" });
-  expect(await mapPart(job())).toEqual([]);
+  expect(await job().mapPart()).toEqual([]);
 });
 
 test("a task starts at once without an index that fails", async () => {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { download } from "../../src/engine/runtimes/builtin/tools/download.ts";
+import { download } from "../../src/engine/runtimes/builtin/tools/web-fetch.ts";
 
 vi.mock("../../src/engine/services/network/dial.ts", () => ({
   addressesOf: async (host) => {
@@ -19,12 +19,13 @@ test("an allow rule saves the approval for a public host, and a deny rule beats 
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void proxy.close());
   const task = { binding: { sandbox: { hosts: [] } }, hosts: {} };
-  const job = {
-    ...{ task, root: task, engine: { journal: { eventsOfType: () => [] } } },
+  const runtime = {
+    ...{ task, root: task },
     environment: { HTTP_PROXY: `http://127.0.0.1:${proxy.address().port}` },
     policy: { allow: ["web_fetch *.test"], ask: [], deny: ["web_fetch no.test"] },
   };
-  const get = (address) => download(job, address, new AbortController().signal);
+  const get = (address) =>
+    download(runtime, { eventsOfType: () => [] }, address, new AbortController().signal);
 
   expect(String((await get("http://docs.test/")).body)).toBe("page");
   await expect(get("http://docs.test/away")).rejects.toThrow("matches the deny rule `web_fetch no.test`");

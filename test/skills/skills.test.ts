@@ -1,7 +1,7 @@
 import { chmodSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { parseSkill } from "../../src/engine/runtimes/builtin/skills/parse.ts";
+import { parseSkill } from "../../src/engine/services/skills.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { results } from "../mcp/support.ts";
 import { direct } from "../support/direct.ts";

@@ -1,9 +1,12 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { readGoEvents } from "../../src/engine/runtimes/builtin/tools/reports/go.ts";
-import { readJunit } from "../../src/engine/runtimes/builtin/tools/reports/junit.ts";
-import { counts, failures } from "../../src/engine/runtimes/builtin/tools/reports/summary.ts";
-import { readTap } from "../../src/engine/runtimes/builtin/tools/reports/tap.ts";
+import {
+  counts,
+  failures,
+  readGoEvents,
+  readJunit,
+  readTap,
+} from "../../src/engine/runtimes/builtin/tools/test-reports.ts";
 import { workspace } from "./workspace.ts";
 
 const sample = (name: string) => readFileSync(new URL(`reports/${name}`, import.meta.url), "utf8");
@@ -63,6 +66,12 @@ describe("reports of real runners", () => {
     expect(readJunit(xml)[0].name).toBe("a > b é");
   });
 
+  test("TAP of several suites is read to its end, with failures that only comments explain", () => {
+    const outcomes = readTap("ok 1 a\n1..1\nBail out!\nok 1 b\nnot ok 2 c\n#   got: 2\n1..2\n");
+    expect(counts(outcomes)).toBe("2 passed, 1 failed, 0 skipped");
+    expect(failures(outcomes)).toEqual(["FAILED c\n    got: 2"]);
+  });
+
   test("other text is no report", () => {
     expect(readJunit(sample("vitest.xml").slice(0, 400))).toEqual([]);
     expect(readTap("ok  \trace/laps\t0.003s\nok then\n")).toEqual([]);
@@ -75,7 +84,7 @@ describe("the test tool", () => {
     const { sh, use, failure, review, context } = await workspace("mkdir src");
     expect(await failure("test", {})).toMatch(/no check/);
     await sh("cat > a.test.mjs", Buffer.from('import { test } from "node:test"; test("adds", () => {});'));
-    context.check = `${process.execPath} --test --test-reporter=tap a.test.mjs`;
+    context.runtime.task.check = `${process.execPath} --test --test-reporter=tap a.test.mjs`;
     await use("bash", { command: "cd src" });
     expect(await use("test", {})).toBe("TAP: 1 passed, 0 failed, 0 skipped\n[exit code 0]");
     expect(await review("test", {}, { deny: ["node *"] })).toMatchObject({ decision: "deny" });

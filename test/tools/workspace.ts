@@ -1,16 +1,22 @@
+import { lineageTools } from "../../src/engine/features/lineage/tools.ts";
+import { reviewAction } from "../../src/engine/runtimes/authorize.ts";
+import { Toolbox } from "../../src/engine/runtimes/builtin/tools/all.ts";
+import { plan } from "../../src/engine/tasks/plans/tool.ts";
 import { ToolError } from "../../src/engine/runtimes/builtin/tools/tool.ts";
-import { prepareCall } from "../../src/engine/runtimes/builtin/tools/toolbox.ts";
 import type { Policy } from "../../src/engine/services/policy/judge.ts";
 import { sandboxOn, type Variant, variants } from "../sandbox/harness.ts";
+
+// The tools that are tested here need no service.
+const toolbox = new Toolbox({}, { ...lineageTools({}), plan });
 
 /** A repository in a sandbox, with the tools as the agent calls them. */
 export async function workspace(preparation = "", variant: Variant = variants[0]) {
   const sandbox = await sandboxOn(variant);
-  // Of the task, these tools read only its after-edit hooks.
-  const job = { task: { binding: {} } };
-  const context = { sandbox, job, signal: new AbortController().signal, check: null as string | null };
+  // Of the task, these tools read only its check and its after-edit hooks.
+  const runtime = { task: { check: null as string | null, binding: {} } };
+  const context = { sandbox, runtime, signal: new AbortController().signal };
   const sh = async (script: string, input?: Buffer) => (await sandbox.control.run(script, { input })).stdout;
-  const use = (tool: string, input: unknown) => prepareCall(tool, input).run(context);
+  const use = (tool: string, input: unknown) => toolbox.prepare(tool, input).run(context);
   await sh(`git init -q; ${preparation}`);
   return {
     sandbox,
@@ -24,6 +30,12 @@ export async function workspace(preparation = "", variant: Variant = variants[0]
         (error: Error) => (error instanceof ToolError ? error.message : Promise.reject(error)),
       ),
     review: (tool: string, input: unknown, policy: Partial<Policy> = {}) =>
-      prepareCall(tool, input).review({ mode: "normal", allow: [], ask: [], deny: [], ...policy }, context),
+      reviewAction(toolbox.prepare(tool, input).action(context), {
+        mode: "normal",
+        allow: [],
+        ask: [],
+        deny: [],
+        ...policy,
+      }),
   };
 }

@@ -1,7 +1,7 @@
 import path from "node:path";
 import { readConfig, writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
-import { withKey } from "../../engine/services/model/key-command.ts";
+import { withKey } from "../../engine/services/model/keyring.ts";
 import { clientEnv, type Environment } from "../../protocol/environment.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";

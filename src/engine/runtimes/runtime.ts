@@ -1,19 +1,23 @@
-import type { NewEvent } from "../../protocol/events.ts";
-import type { Sandbox } from "../../sandbox/sandbox.ts";
-import type { Step } from "../../protocol/state.ts";
-import type { TaskHandle } from "../workspace/task-handle.ts";
-
 // What does the work between "the workspace is ready" and "I am finished". The lifecycle above it is the same for all.
+import type { ServerView } from "../../protocol/commands/customization.ts";
+import type { NewEvent } from "../../protocol/events.ts";
+import type { Execution, Project, RuntimeSession, Step, Task } from "../../protocol/state.ts";
+import type { Note } from "../../protocol/values.ts";
+import type { ContextReport } from "../../protocol/views.ts";
+import type { Dialogue, Sandbox, Shell } from "../../sandbox/sandbox.ts";
+import type { Store } from "../services/git/store.ts";
+import type { Journal } from "../services/journal/journal.ts";
+import type { ToolServer } from "../services/mcp-servers.ts";
+import type { Credentials } from "../services/model/keyring.ts";
+import type { Endpoint } from "../services/network/hosts.ts";
+import type { Decision } from "../services/network/proxy.ts";
+import type { NetworkSettings } from "../services/network/settings.ts";
+import type { Policy, ServerCall } from "../services/policy/judge.ts";
+import type { Retries } from "../workspace/retries.ts";
 
 export interface AgentRuntime {
   /** Called once for each task that the engine touches, so it must be cheap. */
   createAgent(context: RuntimeContext): Agent;
-}
-
-export interface RuntimeContext {
-  handle: TaskHandle;
-  /** What the task's kind adds to the opening of a session. */
-  briefing(): Promise<string[]>;
 }
 
 /** One task's agent. It keeps its place in the journal, and holds in memory only what a restart may lose. */
@@ -28,8 +32,128 @@ export interface Agent {
   dropCalls(why: string): void;
   /** After a crash: the outcome of the reply or call that was in flight. */
   outcomeOf(step: Step): NewEvent;
+  /** What fills its context window. */
+  contextReport(): ContextReport;
+  /** The names of the MCP tools that it was given. */
+  serverTools(): string[];
+  serverStatus(server: string): Pick<ServerView, "state" | "problem">;
   /** The task has stopped running, so memory can be freed. */
   rest(): void;
   /** The engine is stopping. */
   close(): void;
 }
+
+/** All that an agent gets of its task. `context.ts` builds it. */
+export interface RuntimeContext {
+  // The task's records, as they are now. `task.messages` is what the person and the engine have queued for the
+  // agent. A `model.requested` event that lists their bodies takes them off the queue.
+  readonly task: Task;
+  /** The task itself, or for a subtask the one whose plan it is part of. */
+  readonly root: Task;
+  readonly project: Project;
+  readonly execution: Execution;
+  readonly session: RuntimeSession | undefined;
+  readonly role: "initializer" | "coder";
+  readonly policy: Policy;
+  /** The variables of the client that started or resumed the task. */
+  readonly environment: Record<string, string>;
+  /** The project's commits and checkpoints, to read. */
+  readonly store: Store;
+  readonly workspace: AgentWorkspace;
+  readonly notes: AgentNotes;
+  /** What the task's kind adds to the opening of a session. */
+  briefing(): Promise<string[]>;
+  /** The MCP servers that the agent may use. They are read each time, since a change to them ends their trust. */
+  toolServers(): Promise<ToolServer[]>;
+
+  // Permission.
+  /** Call before every action. After "ask" the task waits: end the step, and make the same request in the next one. */
+  authorize(request: ActionRequest, signal: AbortSignal): Promise<Authorization>;
+  /** For a connection that the engine makes for the agent. It resolves once the person has answered, if they must. */
+  authorizeHost(endpoint: Endpoint, network: NetworkSettings, signal: AbortSignal): Promise<Decision>;
+  /** Runs an action under the disk quota. `limitsHit` then names each quota that it ran into, or is empty. */
+  underQuotas<Result>(
+    sandbox: Sandbox,
+    signal: AbortSignal,
+    run: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<{ result: Result; limitsHit: () => Promise<string> }>;
+
+  // Spending.
+  /** Why no further request may be sent, or null when one may. Ask just before sending. */
+  budgetProblem(): string | null;
+  readonly retries: Retries;
+  credentials(): Promise<Credentials>;
+  /** The values to keep out of the sandbox and of tool servers. */
+  modelKeys(): string[];
+
+  // Recording. `record` appends events in one write, and the members after it make events or their ids.
+  record(...events: NewEvent[]): void;
+  readonly ids: { task: string; execution: string };
+  readonly sessionIds: { task: string; execution: string; session: string };
+  /** A message from the engine, for the agent's next turn. */
+  message(text: string): NewEvent;
+  /** A warning to the person about the work. */
+  finding(text: string): NewEvent;
+  /** A question for the person, which the task then waits for. */
+  question(subject: string, reason: string): NewEvent;
+  /** Withdraws each approval that a call waits for. */
+  withdrawals(): NewEvent[];
+  closingSession(cause: NonNullable<RuntimeSession["closingCause"]>): NewEvent;
+
+  /** Pauses the task until the person has dealt with `problem`. */
+  pauseFor(problem: string): void;
+  /** Says why the running task makes no progress, or (null) that it does again. */
+  hold(reason: string | null): void;
+}
+
+export interface AgentWorkspace {
+  /** The shell was replaced. Clear this once the agent has been told. */
+  shellLost: boolean;
+  /** An authorized action may have changed files. Clear this when asking for a checkpoint of them. */
+  touched: boolean;
+  /** How many checkpoints have found changed files. */
+  readonly changes: number;
+  /** A commit in the store with the files as they are now. */
+  checkpoint(): Promise<string>;
+  /** The same, or the last one if no sandbox can be had. */
+  latestCheckpoint(): Promise<string>;
+  /** Ends the shell and all that runs in it. The files stay. */
+  restart(): Promise<void>;
+}
+
+export interface AgentNotes {
+  list(): Promise<Note[]>;
+  /** Adds a note, or with an `id` changes one. Returns the id. */
+  write(note: Omit<Note, "id"> & { id?: string }): string;
+  forget(id: string): void;
+  /** Asks the person to keep it beyond this task. The task does not wait for the answer. */
+  propose(scope: "project" | "agent", note: Pick<Note, "kind" | "text">): void;
+}
+
+/** What an agent is about to do, in the terms that the policy judges. */
+export type AgentAction =
+  | { kind: "read" }
+  | { kind: "command"; command: string }
+  /** `keys` are typed into a running command. `line` is what the person is shown. */
+  | { kind: "input"; keys: string; line: string; dialogue: Dialogue }
+  | { kind: "edit"; path: string; removed: string; added: string; extent: "match" | "every-match" | "file" }
+  /** `shown` is the tool's name with its input. */
+  | { kind: "server-call"; call: ServerCall; shown: string }
+  /** Commands that the engine will later run unasked. */
+  | { kind: "add-checks"; checks: string[] }
+  | { kind: "question"; question: string };
+
+export interface ActionRequest {
+  /** The id of one of the session's open calls, under which the person's answer is recorded. */
+  call: string;
+  action: AgentAction;
+  /** The sandbox's shared shell, if that is where a command would run. */
+  shell?: Shell;
+}
+
+/** `reason` is for the agent. */
+export type Authorization =
+  { decision: "allow"; writes: boolean } | { decision: "deny"; reason: string } | { decision: "ask" };
+
+/** For a runtime that reads the task's history. It appends through its context. */
+export type JournalReader = Pick<Journal, "blobs" | "state" | "eventsOf" | "eventsOfType">;

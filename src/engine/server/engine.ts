@@ -6,14 +6,16 @@ import { unsentEdits } from "../features/editor/remove.ts";
 import { pushAnswer } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
 import { Lineage } from "../features/lineage/lineage.ts";
+import { lineageTools } from "../features/lineage/tools.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
 import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
 import { Memory } from "../services/memory-snapshots.ts";
 import { Keyring } from "../services/model/keyring.ts";
-import { PrefixGate } from "../services/model/prefix-gate.ts";
+import { Models } from "../services/model/models.ts";
 import { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
+import { plan } from "../tasks/plans/tool.ts";
 import { recordJump } from "../tasks/recovery.ts";
 import { Scheduler } from "../tasks/scheduler.ts";
 import { LiveOutput } from "../workspace/live.ts";
@@ -27,6 +29,7 @@ export class Engine implements Services {
   readonly secrets = new Secrets();
   readonly keyring = new Keyring();
   readonly memory: Memory;
+  readonly models: Models;
   readonly indexes: Indexes;
   readonly live = new LiveOutput(this.secrets);
   readonly sandboxes: Sandboxes;
@@ -45,13 +48,8 @@ export class Engine implements Services {
     this.indexes = new Indexes(folders);
     this.sandboxes = new Sandboxes(folders.state, this.live);
     this.lineage = new Lineage(this);
-    const { indexes, live, lineage } = this;
-    const runtime = builtinRuntime({
-      ...{ indexes, live, lineage },
-      prefixes: new PrefixGate(clock),
-      limiters: new Map(),
-      noWarming: new Set(),
-    });
+    this.models = new Models(this.clock);
+    const runtime = builtinRuntime(this, { ...lineageTools(this.lineage), plan });
     this.scheduler = new Scheduler(this, this.sandboxes, runtime, {
       queueEditorEdits: queueWorktree,
       unsentEdits,

@@ -1,3 +1,4 @@
+// Named agents: Markdown files with instructions, and a model and effort of their own.
 import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { parse as parseYaml } from "yaml";
@@ -22,6 +23,11 @@ const Header = z.strictObject({
   effort: Effort.optional(),
 });
 
+/** What a task's agent brings beyond pitwall's own prompt. It is frozen when the task starts. */
+export const Persona = z.object({ instructions: z.string(), memory: z.string() });
+
+export type Persona = z.infer<typeof Persona>;
+
 export interface NamedAgent extends Omit<z.infer<typeof Header>, "name"> {
   name: string;
   scope: "project" | "personal";
@@ -32,10 +38,10 @@ export interface NamedAgent extends Omit<z.infer<typeof Header>, "name"> {
 
 /** The repository's definition outranks the person's. */
 export function readAgent(folders: Folders, root: string, name: string): NamedAgent {
-  const places = placesOf(folders, root, name);
-  const found = NAME.test(name) && places.find(({ file }) => lstatSync(file, { throwIfNoEntry: false }));
+  const candidates = candidateFiles(folders, root, name);
+  const found = NAME.test(name) && candidates.find(({ file }) => lstatSync(file, { throwIfNoEntry: false }));
   if (found) return { name, ...found, ...parseAgent(found.file, readDefinition(found)) };
-  const [personal] = places;
+  const [personal] = candidates;
   if (name === DEFAULT_AGENT && personal) return { name, ...personal, instructions: "" };
   throw new Failure(
     "usage",
@@ -44,7 +50,7 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
 }
 
 export function agentNames(folders: Folders, root: string): string[] {
-  const names = placesOf(folders, root, "any").flatMap(({ file }) =>
+  const names = candidateFiles(folders, root, "any").flatMap(({ file }) =>
     lstatSync(path.dirname(file), { throwIfNoEntry: false }) ? readdirSync(path.dirname(file)) : [],
   );
   const defined = names.filter((name) => name.endsWith(".md")).map((name) => name.slice(0, -".md".length));
@@ -52,7 +58,7 @@ export function agentNames(folders: Folders, root: string): string[] {
 }
 
 /** Instructions join the system prompt, so a repository's only count when the person names them. */
-function placesOf(folders: Folders, root: string, name: string): Pick<NamedAgent, "scope" | "file">[] {
+function candidateFiles(folders: Folders, root: string, name: string): Pick<NamedAgent, "scope" | "file">[] {
   const personal = path.join(path.dirname(folders.config), "agents", `${name}.md`);
   const project = path.join(root, ".pitwall", "agents", `${name}.md`);
   return [
@@ -132,8 +138,3 @@ export function withAgent(agent: Binding["agent"], binding: Binding): Binding {
   };
   return { ...binding, agent, model };
 }
-
-/** What a task's agent brings beyond pitwall's own prompt. It is frozen when the task starts. */
-export const Persona = z.object({ instructions: z.string(), memory: z.string() });
-
-export type Persona = z.infer<typeof Persona>;

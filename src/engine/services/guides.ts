@@ -1,3 +1,4 @@
+// The instructions that a repository (AGENTS.md, CLAUDE.md) or the person gives to every agent.
 import { readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
 import { shorten } from "../../protocol/text.ts";
@@ -9,6 +10,10 @@ import type { Git } from "./git/git.ts";
 const GUIDE_NAMES = ["AGENTS.md", "CLAUDE.md"];
 const MAX_GUIDES = 40;
 const MAX_GUIDE_BYTES = 2 ** 20;
+export const MAX_INSTRUCTIONS_LENGTH = 32_000;
+const MAX_IMPORT_DEPTH = 4;
+const MAX_MENTIONS = 100;
+const MENTION = /(?<=^|\s)@((?:\\ |[^\s#])+)/g;
 
 export function isGuide(file: string): boolean {
   return GUIDE_NAMES.includes(path.posix.basename(file));
@@ -29,7 +34,7 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
 
   const parts: string[] = [];
   for (const file of guides) {
-    const folder = folderRuledBy(file);
+    const folder = scopeOf(file);
     const text = await readGuide(repo, commit, file);
     const fits = folder === "." || text.length <= room;
     if (text && fits)
@@ -42,12 +47,12 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
   return parts;
 }
 
-function folderRuledBy(guide: string): string {
+function scopeOf(guide: string): string {
   return guide === ".claude/CLAUDE.md" ? "." : path.posix.dirname(guide);
 }
 
 function depthOf(guide: string): number {
-  return folderRuledBy(guide) === "." ? 1 : guide.split("/").length;
+  return scopeOf(guide) === "." ? 1 : guide.split("/").length;
 }
 
 export async function readGuide(repo: Git, commit: string, file: string): Promise<string> {
@@ -60,12 +65,7 @@ export async function readGuide(repo: Git, commit: string, file: string): Promis
   return plainText(Buffer.from(stdout.slice(0, MAX_GUIDE_BYTES), "latin1")).trim();
 }
 
-const MAX_HOPS = 4;
-const MAX_MENTIONS = 100;
-const MAX_BYTES = 1024 * 1024;
-const MENTION = /(?<=^|\s)@((?:\\ |[^\s#])+)/g;
-
-/** A file of instructions, and the way to those that it names with `@`. */
+/** A file of instructions, which can import others with `@path`. */
 export interface Document {
   id: string;
   text: string;
@@ -78,17 +78,17 @@ export async function withImports(first: Document): Promise<{ text: string; miss
   const parts = [first.text];
   const missing: string[] = [];
   let mentions = 0;
-  async function follow(document: Document, hops: number): Promise<void> {
+  async function follow(document: Document, depth: number): Promise<void> {
     for (const mention of await mentionsIn(document.text)) {
       const bare = mention.replace(/[.,;:!?)]+$/, "");
-      const isNear = hops < MAX_HOPS && mentions++ < MAX_MENTIONS;
-      const next = isNear && bare ? await document.open(bare) : null;
+      const isWithinLimits = depth < MAX_IMPORT_DEPTH && mentions++ < MAX_MENTIONS;
+      const next = isWithinLimits && bare ? await document.open(bare) : null;
       // A word without a dot or a slash is as likely to be somebody's handle.
       if (!next && /[./]/.test(bare)) missing.push(bare);
       if (!next || seen.has(next.id)) continue;
       seen.add(next.id);
       parts.push(`@${bare} reads:\n\n${next.text}`);
-      await follow(next, hops + 1);
+      await follow(next, depth + 1);
     }
   }
   await follow(first, 0);
@@ -111,7 +111,7 @@ async function mentionsIn(markdown: string): Promise<string[]> {
 export async function committedDocument(repo: Git, commit: string, file: string): Promise<Document | null> {
   const entry = await repo.ask(["--literal-pathspecs", "ls-tree", "--long", commit, "--", file]);
   const [, blob, size] = /^100\d+ blob (\w+) +(\d+)\t[^\n]*$/.exec(entry ?? "") ?? [];
-  if (!blob || file.endsWith("/") || Number(size) > MAX_BYTES) return null;
+  if (!blob || file.endsWith("/") || Number(size) > MAX_GUIDE_BYTES) return null;
   const bytes = Buffer.from(await repo.run(["cat-file", "blob", blob], { encoding: "latin1" }), "latin1");
   const open = async (written: string): Promise<Document | null> =>
     /^[~/]|\0/.test(written)
@@ -131,7 +131,7 @@ export async function personalDocument(file: string, around: Surroundings): Prom
   const { home, repo } = around;
   const real = await realpath(file).catch(() => null);
   const stats = real === null ? null : await stat(real);
-  if (real === null || !stats?.isFile() || stats.size > MAX_BYTES) return null;
+  if (real === null || !stats?.isFile() || stats.size > MAX_GUIDE_BYTES) return null;
   for (const name of new Set([file, real].map((each) => path.relative(repo.folder, each))))
     if (!name.startsWith("../") && (await isTracked(repo, name)))
       return committedDocument(repo, "HEAD", name);

@@ -1,3 +1,4 @@
+// The MCP servers that the configs and `.mcp.json` declare, and the names of their tools.
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
@@ -12,6 +13,7 @@ import { parseJsonc } from "../base/formats.ts";
 const MCP_FILE = ".mcp.json";
 const OWN_CONFIG = "your config";
 const MAX_BYTES = 2 ** 20;
+const MAX_NAME_LENGTH = 128;
 
 const McpFile = z.object({ mcpServers: z.record(z.string(), z.unknown()) });
 /** How several other programs turn an entry off. */
@@ -60,11 +62,12 @@ export function declaredServers(
   for (const [source, declared = {}] of Object.entries(sources)) {
     for (const [name, entry] of Object.entries(declared)) {
       const place = "url" in entry ? "remote" : personal.onHost?.includes(name) ? "host" : "sandbox";
-      const rival = byPrefix.get(prefixOf(name));
-      if (!rival) byPrefix.set(prefixOf(name), { name, source, isOwn: source === OWN_CONFIG, place, entry });
-      else if (rival.name !== name)
+      const existing = byPrefix.get(prefixOf(name));
+      if (!existing)
+        byPrefix.set(prefixOf(name), { name, source, isOwn: source === OWN_CONFIG, place, entry });
+      else if (existing.name !== name)
         problems.push(
-          `The tool servers "${name}" and "${rival.name}" would give their tools the same names. Rename one.`,
+          `The tool servers "${name}" and "${existing.name}" would give their tools the same names. Rename one.`,
         );
     }
   }
@@ -108,7 +111,7 @@ function readMcpFile(file: string): {
     return {
       text,
       entries: {},
-      problems: [`${MCP_FILE} is ignored until you mend it: ${messageOf(error)}.`],
+      problems: [`${MCP_FILE} is ignored until you fix it: ${messageOf(error)}.`],
     };
   }
 }
@@ -128,20 +131,17 @@ function serversIn(text: string): Record<string, unknown> {
   return data.mcpServers;
 }
 
-// The model knows a server's tool as mcp__SERVER__TOOL, and so do approval rules.
-
-const MAX_NAME_LENGTH = 128;
-
 /** The server's part never holds two underscores in a row, so no prefix is the start of another. */
 export function prefixOf(server: string): string {
   return `mcp__${(server.match(/[A-Za-z0-9-]+/g) ?? ["server"]).join("_").slice(0, 48).replace(/_$/, "")}__`;
 }
 
-/** As a rule, this stands for all of a server's tools. */
+/** In an approval rule, this stands for all of a server's tools. */
 export function ruleNameOf(server: string): string {
   return prefixOf(server).slice(0, -"__".length);
 }
 
+/** The model knows a server's tool as mcp__SERVER__TOOL, and so do approval rules. */
 export function toolName(server: string, tool: string): string {
   const name = prefixOf(server) + tool;
   if (/^[\w-]+$/.test(name) && name.length <= MAX_NAME_LENGTH) return name;

@@ -1,9 +1,30 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
+import { z } from "zod";
 import { readAsset } from "../../assets.ts";
 import { printable } from "../../protocol/text.ts";
-import type { Folders } from "../base/folders.ts";
+import { Effort } from "../../protocol/values.ts";
 import { readTextFile } from "../base/encoding.ts";
+import type { Folders } from "../base/folders.ts";
+import type { ProviderData, ProviderTool, ToolDefinition } from "./model/provider.ts";
+
+const MAX_FILES_LISTED = 100;
+
+/** All that defines an agent. It is stored whole and named by its hash, and a session resends its own even after an upgrade. */
+export const AgentVersion = z.object({
+  /** Left out for Anthropic. */
+  provider: z.string().optional(),
+  model: z.string(),
+  effort: Effort.nullable(),
+  system: z.string(),
+  tools: z.array(z.custom<ToolDefinition | ProviderTool>()),
+  thinking: z.custom<ProviderData>().nullable(),
+  /** These two reach the model in the opening message and through tools. */
+  memory: z.string().default(""),
+  skills: z.array(z.object({ name: z.string(), description: z.string(), text: z.string() })).default([]),
+});
+
+export type AgentVersion = z.infer<typeof AgentVersion>;
 
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(
@@ -15,14 +36,17 @@ export function readPrompt(
   return text.trim() ? text : readAsset("prompts", `${name}.md`).toString();
 }
 
+export function systemPrompt(folders: Folders, instructions: string): string {
+  const shared = readPrompt(folders, "system");
+  return instructions ? `${shared.trimEnd()}\n\n# From the developer\n\n${instructions}\n` : shared;
+}
+
 /** Marks every line of someone else's text, so that nothing in it can end the quotation or open a tag of the prompt. */
 export function quoted(text: string): string {
   return printable(text.replace(/\r\n?/g, "\n").trimEnd())
     .replace(/<(?=[\s/]*(project|goal|instruction|pitwall|earlier)\b)/gi, "&lt;")
     .replace(/^/gm, "> ");
 }
-
-const MAX_FILES_LISTED = 100;
 
 export function fileList(files: string[]): string {
   const more = files.length - MAX_FILES_LISTED;

@@ -3,6 +3,7 @@ import type { Folders } from "../base/folders.ts";
 import type { Journal } from "./journal/journal.ts";
 import type { Memory } from "./memory-snapshots.ts";
 import type { Keyring } from "./model/keyring.ts";
+import type { Models } from "./model/models.ts";
 import type { Secrets } from "./secrets/secrets.ts";
 
 /** The services that any code about a task may use. A function that needs only some of them picks those. */
@@ -13,4 +14,5 @@ export interface Services {
   readonly secrets: Secrets;
   readonly keyring: Keyring;
   readonly memory: Memory;
+  readonly models: Models;
 }

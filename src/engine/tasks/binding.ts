@@ -6,8 +6,7 @@ import { BACKEND_CHOICES, BACKENDS, NEEDS_PULLABLE_IMAGE } from "../../sandbox/r
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { withAgent } from "../services/agents.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import { withKey } from "../services/model/key-command.ts";
-import { credentialsIn, fingerprintOf, NO_KEY } from "../services/model/keyring.ts";
+import { credentialsIn, fingerprintOf, NO_KEY, withKey } from "../services/model/keyring.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";

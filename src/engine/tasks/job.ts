@@ -2,6 +2,7 @@ import { Failure } from "../../protocol/failure.ts";
 import { type KindName, kindOf } from "../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import type { Actor, PullRequest } from "../../protocol/values.ts";
+import { createRuntimeContext } from "../runtimes/context.ts";
 import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
 import type { Start } from "../services/git/base.ts";
 import { isGone } from "../services/git/checkout.ts";
@@ -99,7 +100,7 @@ export class Job extends TaskHandle {
     super(services, sandboxes, task, parent ? scheduler.jobOf(parent) : undefined);
     this.scheduler = scheduler;
     this.#kinds = kinds;
-    this.agent = runtime.createAgent({ handle: this, briefing: () => this.kind.briefing(this) });
+    this.agent = runtime.createAgent(createRuntimeContext(this, () => this.kind.briefing(this)));
   }
 
   get kind(): TaskKind {

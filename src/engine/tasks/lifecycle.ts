@@ -30,6 +30,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   const isBetweenTurns = session && session.phase !== "closed" && session.calls.length === 0;
   if (isBetweenTurns && execution.checkFailures >= task.binding.checkAttempts) return giveUp(job);
   if (isBetweenTurns && kind.hasFinished(job)) return kind.onFinish(job, signal);
+  if (session?.calls.length && job.workspace.hasUnsavedRemoteChanges) return job.workspace.checkpointNow();
   return agent.step(sandbox, signal);
 }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../protocol/events.ts";
 import { APPROVAL_VERBS } from "../../protocol/present/narration.ts";
-import type { Approval, OpenCall } from "../../protocol/state.ts";
+import type { Approval } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { ApprovalRequest, Note } from "../../protocol/values.ts";
 import { sharedMemoryOf } from "../services/memory-file.ts";
@@ -27,24 +27,6 @@ function ask(handle: TaskHandle, asked: Question): string {
   if (asked.proposal) handle.journal.append(requested);
   else handle.waitFor("approval", waitingReason(requested.approval), requested);
   return requested.approval.id;
-}
-
-export function askAboutCall(
-  handle: TaskHandle,
-  call: OpenCall,
-  review: Question & { outsideShell?: boolean },
-  shellFolder: string,
-): void {
-  const { kind, subject, detail, reason, always = [] } = review;
-  ask(handle, {
-    call: call.id,
-    kind,
-    subject,
-    detail,
-    reason,
-    always,
-    cwd: kind === "command" && !review.outsideShell ? shellFolder : null,
-  });
 }
 
 export function askAboutHost(handle: TaskHandle, rule: string): string {

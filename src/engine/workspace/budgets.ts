@@ -14,7 +14,7 @@ import { usedOf } from "../../protocol/present/reports.ts";
 import type { Approval, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
 import type { BudgetReport } from "../../protocol/views.ts";
-import { priceOf } from "../services/model/prices.ts";
+import { priceOf } from "../services/model/cost.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 export function unpricedModels({ roles, prices }: Binding["model"]): string[] {

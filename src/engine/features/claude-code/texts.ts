@@ -1,8 +1,13 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { commandsIn } from "../../services/custom-commands.ts";
-import { isTracked, personalDocument, type Surroundings, withImports } from "../../services/guides.ts";
-import { MAX_INSTRUCTIONS_LENGTH } from "../../runtimes/builtin/context/personal-instructions.ts";
+import {
+  isTracked,
+  MAX_INSTRUCTIONS_LENGTH,
+  personalDocument,
+  type Surroundings,
+  withImports,
+} from "../../services/guides.ts";
 import type { Offer } from "./offer.ts";
 
 // Instructions and commands are not copied. The config names them, so both programs go on reading the same files.

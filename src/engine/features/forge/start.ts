@@ -1,5 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
-import { SKILL_FOLDERS } from "../../runtimes/builtin/skills/find.ts";
+import { SKILL_FOLDERS } from "../../services/skills.ts";
 import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { guidesAt } from "../../services/guides.ts";

@@ -1,9 +1,18 @@
-import type { RuntimeSession } from "../../../protocol/state.ts";
+// The prompt cache: why a request missed it, and keeping it from expiring.
+import { isCoordinating } from "../../../protocol/plan.ts";
+import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
-import type { Message } from "../../services/model/messages.ts";
-import { CACHE_TTL_MS } from "../../services/model/prefix-gate.ts";
-import { holdsImage } from "./context/attached-images.ts";
-import type { Transcript } from "./context/transcript.ts";
+import { priceOf } from "../../services/model/cost.ts";
+import type { Block, Message } from "../../services/model/messages.ts";
+import type { AgentState } from "./state.ts";
+import { isCacheCold } from "./window.ts";
+
+/** How long before a cache entry expires it is renewed. */
+const MARGIN_MS = 30_000;
+/** For prices by which a read costs next to nothing. */
+const MAX_READS = 50;
+/** The service's usual ratio, for a model whose price is not known. */
+const USUAL_PRICE = { cacheRead: 0.1, cacheWrite: 1.25 };
 
 const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | null> = {
   start: null,
@@ -15,16 +24,12 @@ const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | nu
   "model-changed": { cause: "model changed", detail: "each model and effort has its own cache" },
 };
 
-export function isCacheCold({ cachedTokens, cacheUsedAt }: RuntimeSession, now: number): boolean {
-  return cachedTokens > 0 && now - cacheUsedAt >= CACHE_TTL_MS;
-}
-
 /** The tokens of a reply's prompt that were paid for in full again, and why. `session` is as it was before the request. */
-export function missOf(
+export function cacheMissOf(
+  agent: AgentState,
   session: RuntimeSession,
   usage: Usage,
   sentAt: number,
-  transcript: Transcript,
 ): CacheMiss | null {
   if (session.turns === 0) {
     const cause = NEW_WINDOW[session.cause];
@@ -32,13 +37,14 @@ export function missOf(
   }
   const tokens = session.cachedTokens - usage.cacheRead;
   if (tokens <= 0) return null;
-  if (isCacheCold(session, sentAt)) {
+  if (isCacheCold(agent, session, sentAt)) {
     return {
       cause: "expired",
       tokens,
       detail: `${Math.round((sentAt - session.cacheUsedAt) / 60_000)} minutes had passed since the last request`,
     };
   }
+  const { transcript } = agent;
   const changed = transcript.firstChange();
   if (changed)
     return { cause: "prefix changed", tokens, detail: `${changed} differs from what was sent before` };
@@ -50,4 +56,56 @@ export function missOf(
     tokens,
     detail: "the same bytes were sent in time, so the service dropped its entry",
   };
+}
+
+/**
+ * While an agent waits for a person or a long command, reads its cache just before it would expire.
+ * It stops once those reads would have cost more than writing the cache again.
+ */
+export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<void> {
+  const { context } = agent;
+  const { clock, models } = agent.services;
+  const { baseUrl, prices } = context.task.binding.model;
+  const { session: first, sessionIds: ids } = context;
+  if (!first || first.cachedTokens === 0) return;
+  const { cacheRead, cacheWrite } = priceOf(first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
+
+  const isWorthIt = (): boolean => {
+    const { task, session } = context;
+    // The initializer's session is over once its plan runs.
+    const willGoOn = (isActive(task.state) || task.state === "waiting") && !isCoordinating(task);
+    if (session?.id !== first.id || !willGoOn || isCacheCold(agent, session, clock.now())) return false;
+    return !models.refusesWarming.has(baseUrl) && context.budgetProblem() === null;
+  };
+
+  for (let reads = 1; reads <= MAX_READS && reads * cacheRead < cacheWrite - cacheRead; reads++) {
+    const expiresAt = (context.session?.cacheUsedAt ?? 0) + agent.capabilities.cacheTtlMs;
+    await clock.sleep(expiresAt - MARGIN_MS - clock.now(), signal);
+    if (!isWorthIt()) return;
+    const client = await agent.readyClient(0, signal);
+    // The wait for the rate limit may have been long.
+    if (!isWorthIt()) return;
+    const sentAt = clock.now();
+    const outcome = await client.warm(agent.transcript.lastRequest(), {
+      purpose: "warm",
+      task: context.root.alias,
+      subtask: context.task.subtask,
+      signal,
+      estimate: () => ({ cacheRead: first.cachedTokens }),
+    });
+    if ("error" in outcome) {
+      if (outcome.bill)
+        context.record({ type: "request.billed", task: ids.task, purpose: "warm", usage: outcome.bill });
+      if (!signal.aborted && outcome.error.action !== "retry") models.refusesWarming.add(baseUrl);
+      return;
+    }
+    context.record({ type: "cache.warmed", ...ids, sentAt, usage: outcome.bill });
+    // It missed the cache, so the next would too.
+    if (outcome.bill.cacheRead === 0) return;
+  }
+}
+
+function holdsImage(block: Block): boolean {
+  if (block.type !== "tool_result") return block.type === "image";
+  return Array.isArray(block.content) && block.content.some(({ type }) => type === "image");
 }

@@ -1,145 +1,138 @@
-import type Anthropic from "@anthropic-ai/sdk";
-import type { EventOf } from "../../../protocol/events.ts";
+import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Bill } from "../../../protocol/values.ts";
-import { type Block, textOf } from "../../services/model/messages.ts";
-import { tokensIn } from "../../services/model/tokens.ts";
-import { hasOpenSearch, hasSearch, queriesIn } from "../../services/web/search.ts";
+import {
+  type Block,
+  hasOpenSearch,
+  hasSearch,
+  queriesIn,
+  textOf,
+  tokensIn,
+  type ToolCallBlock,
+} from "../../services/model/messages.ts";
+import type { Reply } from "../../services/model/provider.ts";
 import { mayRetry } from "../../workspace/retries.ts";
-import type { TaskHandle } from "../../workspace/task-handle.ts";
-import { nextRequestTokens } from "./context/window.ts";
-import { agentOf } from "./loop.ts";
-import { prepareCall } from "./tools/toolbox.ts";
+import type { AgentState } from "./state.ts";
+import { nextRequestTokens } from "./window.ts";
 
-const MAX_RESULT_LENGTH = 20_000;
+const MAX_TEXT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
 
-/** Adds a reply to the transcript, unless its stop reason says that it cannot be trusted. */
+/** Adds a reply to the transcript, unless it is cut off, refused or malformed. */
 export function recordReply(
-  job: TaskHandle,
-  reply: Anthropic.Message,
+  agent: AgentState,
+  reply: Reply,
   usage: Bill,
   sentAt: number,
 ): "overflow" | undefined {
-  const { journal } = job;
-  const content = sendable(reply.content);
-  const calls = reply.content.filter((block) => block.type === "tool_use");
-  const text = textOf(content);
-  const stop = reply.stop_reason;
+  const { context } = agent;
+  const { content, stopReason: stop } = reply;
+  const calls = content.filter((block) => block.type === "tool_use");
+  const isEmpty = textOf(content) === "" && calls.length === 0 && !hasSearch(content);
   const leavesSearch = hasOpenSearch([{ role: "assistant", content }]);
-  const searched = hasSearch(content);
 
   const discard = (error: string): void =>
-    journal.append({ type: "model.failed", ...job.sessionIds, error, usage });
+    context.record({ type: "model.failed", ...context.sessionIds, error, usage });
   const tryAgain = (error: string, advice: string): void => {
     discard(error);
-    job.tell(`${error} ${advice}`);
+    context.record(context.message(`${error} ${advice}`));
     mayRetry(
-      job,
+      context,
       "unusableReplies",
       (times) => `The model gave ${times} unusable replies in a row. ${error}`,
     );
   };
 
-  if (stop === "model_context_window_exceeded") {
+  if (stop === "context_exceeded") {
     discard("The reply ran past the context window.");
     return "overflow";
   }
   if (stop === "refusal") {
-    const { category, explanation } = reply.stop_details ?? {};
-    const error = `The model declined to go on (${explanation ?? category ?? "no reason given"}).`;
+    const error = `The model declined to go on (${reply.refusal ?? "no reason given"}).`;
     discard(error);
-    job.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
-  } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || (text === "" && !searched))) {
+    context.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
+  } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || isEmpty)) {
     // Input that was cut off can still look like a whole call.
-    agentOf(job).setbacks.cutReplies++;
+    agent.needsLongReplies = true;
     tryAgain(
       "The last reply was cut off at the output limit, so none of it ran.",
       "Try again, in smaller pieces.",
     );
   } else if (
-    stop === "schema_enforcement_failed" ||
-    !isSound(calls) ||
+    stop === "invalid_tool_call" ||
+    !areWellFormed(calls) ||
     (leavesSearch && stop !== "tool_use" && stop !== "pause_turn") ||
     calls.length > 0 !== (stop === "tool_use")
   ) {
     tryAgain("The last reply held a broken tool call, so none of it ran.", "Try again.");
-  } else if (text === "" && calls.length === 0 && !searched) {
+  } else if (isEmpty) {
     tryAgain("The last reply was empty.", "Go on with the task, or say what you did if it is finished.");
   } else {
-    // A paused turn is sent back as it is, and the service carries on.
-    const isPaused = stop === "pause_turn";
-    const unfinished = !isPaused && calls.length === 0 && (stop === "max_tokens" || text === "");
-    journal.append(
-      ...queriesIn(content).map(
-        (query) =>
-          ({ type: "web.searched", ...job.sessionIds, query: shorten(query, MAX_SUMMARY_LENGTH) }) as const,
-      ),
-      {
-        type: "model.replied",
-        ...job.sessionIds,
-        body: journal.blobs.put(content),
-        text: shorten(text, MAX_RESULT_LENGTH),
-        calls: calls.map(({ id, name, input }) => ({
-          id,
-          name,
-          summary: shorten(prepareCall(name, input).summary, MAX_SUMMARY_LENGTH),
-        })),
-        sentAt,
-        sentDigest: agentOf(job).transcript.digestOfNew(),
-        final: calls.length === 0 && !unfinished && !isPaused,
-        usage,
-        ...(searched && { window: windowAfterSearch(job, content) }),
-      },
-      ...(unfinished ? [job.message("Your reply was cut off. Go on from where it stopped.")] : []),
-    );
-    const cut = (times: number): string =>
-      `${times} replies in a row ${stop === "max_tokens" ? "were cut off at the output limit (max_tokens)" : "stopped short"}. Ask for less at a time with \`pitwall say\`.`;
-    if (unfinished) mayRetry(job, "cutTexts", cut);
-    else if (isPaused)
-      mayRetry(
-        job,
-        "pausedTurns",
-        (times) => `The model service paused one turn ${times} times (pause_turn), and did not finish it.`,
-      );
-    else job.retries.gotWholeReply();
+    accept(agent, reply, calls, usage, sentAt);
   }
   return undefined;
 }
 
+function accept(
+  agent: AgentState,
+  { content, stopReason: stop }: Reply,
+  calls: ToolCallBlock[],
+  usage: Bill,
+  sentAt: number,
+): void {
+  const { context, services } = agent;
+  const { sessionIds } = context;
+  const text = textOf(content);
+  const isPaused = stop === "pause_turn";
+  const isCutOff = !isPaused && calls.length === 0 && (stop === "max_tokens" || text === "");
+  context.record(
+    ...queriesIn(content).map((query): NewEvent => ({
+      type: "web.searched",
+      ...sessionIds,
+      query: shorten(query, MAX_SUMMARY_LENGTH),
+    })),
+    {
+      type: "model.replied",
+      ...sessionIds,
+      body: services.journal.blobs.put(content),
+      text: shorten(text, MAX_TEXT_LENGTH),
+      calls: calls.map(({ id, name, input }) => ({
+        id,
+        name,
+        summary: shorten(agent.prepareCall(name, input).summary, MAX_SUMMARY_LENGTH),
+      })),
+      sentAt,
+      sentDigest: agent.transcript.digestOfNew(),
+      final: calls.length === 0 && !isCutOff && !isPaused,
+      usage,
+      ...(hasSearch(content) && { window: windowAfterSearch(agent, content) }),
+    },
+    ...(isCutOff ? [context.message("Your reply was cut off. Go on from where it stopped.")] : []),
+  );
+  const cut = (times: number): string =>
+    `${times} replies in a row ${stop === "max_tokens" ? "were cut off at the output limit (max_tokens)" : "stopped short"}. Ask for less at a time with \`pitwall say\`.`;
+  const paused = (times: number): string =>
+    `The model service paused one turn ${times} times (pause_turn), and did not finish it.`;
+  if (isCutOff) mayRetry(context, "cutTexts", cut);
+  else if (isPaused) mayRetry(context, "pausedTurns", paused);
+  else context.retries.gotWholeReply();
+}
+
 /** The service reads the prompt again after each search, and its counts add all those passes up. */
-function windowAfterSearch(job: TaskHandle, content: Block[]): EventOf<"model.replied">["window"] {
-  const { session } = job;
+function windowAfterSearch(agent: AgentState, content: Block[]): EventOf<"model.replied">["window"] {
+  const { session } = agent.context;
   return (
     session && {
       cachedTokens: session.cachedTokens,
-      contextTokens: nextRequestTokens(job, session) + tokensIn(content),
+      contextTokens: nextRequestTokens(agent, session) + tokensIn(content),
     }
   );
 }
 
 /** A repeated id, or input that is no object, would make the service refuse every later request. */
-function isSound(calls: Anthropic.ToolUseBlock[]): boolean {
+function areWellFormed(calls: ToolCallBlock[]): boolean {
   const ids = new Set(calls.map(({ id }) => id));
-  const isObject = ({ input }: Anthropic.ToolUseBlock): boolean =>
+  const isObject = ({ input }: ToolCallBlock): boolean =>
     typeof input === "object" && input !== null && !Array.isArray(input);
   return ids.size === calls.length && calls.every(isObject);
-}
-
-/**
- * The service sends empty text blocks and broken Unicode, and refuses both in a request.
- * Thinking is signed over all that precedes it, so what follows a mended block goes too.
- */
-function sendable(content: Anthropic.ContentBlock[]): Block[] {
-  const isBlank = (block: Anthropic.ContentBlock): boolean =>
-    block.type === "text" && block.text.trim() === "";
-  const mended = content.findIndex((block) => isBlank(block) || hasLoneSurrogate(block));
-  const isVoid = ({ type }: Anthropic.ContentBlock, index: number): boolean =>
-    mended >= 0 && index >= mended && (type === "thinking" || type === "redacted_thinking");
-  return content.filter((block, index) => !isBlank(block) && !isVoid(block, index));
-}
-
-function hasLoneSurrogate(value: unknown): boolean {
-  if (typeof value === "string") return !value.isWellFormed();
-  return typeof value === "object" && value !== null && Object.entries(value).flat().some(hasLoneSurrogate);
 }

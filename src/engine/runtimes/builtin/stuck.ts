@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { question } from "../../workspace/approvals.ts";
-import type { TaskHandle } from "../../workspace/task-handle.ts";
+import type { RuntimeContext } from "../runtime.ts";
 
 const SAME_CALL = 5;
 const SAME_ERROR = 6;
 const CALLS_WITHOUT_PROGRESS = 80;
 /** After this many turns, an earlier episode no longer counts against the agent. */
-const FORGIVEN_AFTER_TURNS = 100;
+const RESET_AFTER_TURNS = 100;
 
 interface Exchange {
   call: string;
@@ -15,28 +14,31 @@ interface Exchange {
 }
 
 /** Watches an agent's calls for signs that it is getting nowhere. A restart forgets them. */
-export class Course {
+export class StuckDetector {
   #recent: Exchange[] = [];
   #sinceProgress = 0;
+  #fileChanges = 0;
 
   record(exchange: Exchange): void {
     this.#recent = [...this.#recent.slice(-2 * SAME_CALL), exchange];
     this.#sinceProgress++;
   }
 
-  /** Files changed, or a note was written. */
+  /** For progress that changes no file, such as a note. */
   progressed(): void {
     this.#sinceProgress = 0;
   }
 
-  /** Why the agent seems stuck, once for each episode. */
-  takeTrouble(): string | null {
-    const trouble = this.#trouble();
-    if (trouble) [this.#recent, this.#sinceProgress] = [[], 0];
-    return trouble;
+  /** Why the agent seems stuck, once for each episode. `fileChanges` counts the checkpoints that found changes. */
+  check(fileChanges: number): string | null {
+    if (fileChanges !== this.#fileChanges) this.progressed();
+    this.#fileChanges = fileChanges;
+    const symptom = this.#symptom();
+    if (symptom) [this.#recent, this.#sinceProgress] = [[], 0];
+    return symptom;
   }
 
-  #trouble(): string | null {
+  #symptom(): string | null {
     const repeats = (period: number, length: number, key: (exchange: Exchange) => string): boolean => {
       const keys = this.#recent.slice(-length).map(key);
       return (
@@ -56,39 +58,30 @@ export class Course {
 }
 
 /** First a nudge, then a fresh execution from the notes, then the person. */
-export async function correctCourse(job: TaskHandle, trouble: string): Promise<void> {
-  const { journal } = job;
-  const { id: task, stuck, spent } = job.task;
-  const times = stuck && spent.turns - stuck.turn < FORGIVEN_AFTER_TURNS ? stuck.times + 1 : 1;
-  const noted = { type: "agent.stuck", task, trouble, times } as const;
+export async function handleStuck(context: RuntimeContext, symptom: string): Promise<void> {
+  const { id: task, stuck, spent } = context.task;
+  const times = stuck && spent.turns - stuck.turn < RESET_AFTER_TURNS ? stuck.times + 1 : 1;
+  const noted = { type: "agent.stuck", task, trouble: symptom, times } as const;
   if (times === 1) {
-    journal.append(
+    context.record(
       noted,
-      job.message(
-        `You seem stuck, as pitwall sees it: ${trouble}. Step back, and try another way. If something out of your reach blocks you, use \`ask\`.`,
+      context.message(
+        `You seem stuck, as pitwall sees it: ${symptom}. Step back, and try another way. If something out of your reach blocks you, use \`ask\`.`,
       ),
     );
   } else if (times === 2) {
-    // What it left running goes with it, and the files stay.
-    await job.workspace.restart();
-    journal.append(
+    // This ends what it left running, and keeps its files.
+    await context.workspace.restart();
+    context.record(
       noted,
       { type: "execution.started", task, execution: randomUUID() },
-      job.message(
-        `An agent before you was stopped because ${trouble}. You have its files and notes. Take another approach.`,
+      context.message(
+        `An agent before you was stopped because ${symptom}. You have its files and notes. Take another approach.`,
       ),
     );
   } else {
     const reason =
       "A nudge and a fresh start did not help. Send a message to steer it, or allow it to go on as it is.";
-    journal.append(
-      noted,
-      question(job, {
-        kind: "question",
-        subject: `The agent is stuck: ${trouble}. What should it do?`,
-        detail: null,
-        reason,
-      }),
-    );
+    context.record(noted, context.question(`The agent is stuck: ${symptom}. What should it do?`, reason));
   }
 }

@@ -1,57 +1,59 @@
-import type Anthropic from "@anthropic-ai/sdk";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
+import { backoffMs, type ModelClient } from "../../services/model/models.ts";
 import type { Release } from "../../services/model/prefix-gate.ts";
-import { troubleOf } from "../../services/model/trouble.ts";
-import { budgetProblem } from "../../workspace/budgets.ts";
+import type { ModelError } from "../../services/model/provider.ts";
 import { mayRetry } from "../../workspace/retries.ts";
-import type { TaskHandle } from "../../workspace/task-handle.ts";
-import { isCacheCold, missOf } from "./cache.ts";
-import { summaryReserve } from "./context/compaction.ts";
-import { nextRequestTokens, pendingBlocks } from "./context/window.ts";
-import { promptEstimate } from "./cost.ts";
-import { keepWarm } from "./keep-warm.ts";
-import { type Line, openLine } from "./line.ts";
-import { agentOf } from "./loop.ts";
+import type { RuntimeContext } from "../runtime.ts";
+import { cacheMissOf, keepWarm } from "./cache.ts";
+import { summaryReserve } from "./compaction.ts";
 import { recordReply } from "./reply.ts";
+import type { AgentState } from "./state.ts";
+import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks } from "./window.ts";
 
-const OUTPUT_TOKENS = { plain: 8192, usual: 32_000, most: 128_000 };
-/** A transcript up to this size is worth its rewrite into the cache, and so is one near the size of a snapshot. */
+/** When its cache has expired, a transcript up to this size, or twice its opening, is still sent again. */
 const SHORT_TRANSCRIPT_TOKENS = 20_000;
 /** A compaction that leaves the window fuller than this would only be followed by another. */
-const FULLEST_OPENING = 0.85;
+const MAX_OPENING_SHARE = 0.85;
 
 const SHELL_LOST =
   "Your sandbox was restarted. Files in the repository are as you left them (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
 
-/** Tells the model what is new and records its reply, or what stood in the way. */
-export async function takeTurn(job: TaskHandle, session: RuntimeSession, signal: AbortSignal): Promise<void> {
-  const { shellLost } = job.workspace;
-  if (shellLost) job.tell(SHELL_LOST);
-  job.workspace.shellLost = false;
-  if (isGoingInCircles(job, session, shellLost) || !mayAsk(job, session)) return;
+/** Sends the model what is new, and records its reply or why there is none. */
+export async function takeTurn(
+  agent: AgentState,
+  session: RuntimeSession,
+  signal: AbortSignal,
+): Promise<void> {
+  const { context, services } = agent;
+  const { shellLost } = context.workspace;
+  if (shellLost) context.record(context.message(SHELL_LOST));
+  context.workspace.shellLost = false;
+  if (!isWithinRetries(context, session, shellLost) || !maySend(agent, session)) return;
 
-  const { baseUrl, keyFingerprint, plain } = job.task.binding.model;
+  const { baseUrl, keyFingerprint } = context.task.binding.model;
+  const { caches, cacheTtlMs } = agent.capabilities;
   const shared = `${baseUrl} ${keyFingerprint} ${session.agentVersion}`;
-  const prefixes = session.turns === 0 && !plain ? [shared, `${shared} ${session.projectPart}`] : [];
-  const release = await agentOf(job).services.prefixes.enter(prefixes, signal);
+  const prefixes = session.turns === 0 && caches ? [shared, `${shared} ${session.projectPart}`] : [];
+  const release = await services.models.prefixes.enter(prefixes, cacheTtlMs, signal);
   try {
-    const line = await openLine(job, nextRequestTokens(job, session) - session.cachedTokens, signal);
+    const client = await agent.readyClient(nextRequestTokens(agent, session) - session.cachedTokens, signal);
     signal.throwIfAborted();
-    // The wait may have brought news, or used up a budget.
-    const current = job.session;
-    if (current?.phase === "working" && mayAsk(job, current)) await ask(job, current, line, release, signal);
+    // During the wait, a message may have arrived or a budget been used up.
+    const current = context.session;
+    if (current?.phase === "working" && maySend(agent, current))
+      await send(agent, current, client, release, signal);
   } finally {
     release(false);
   }
 }
 
-/** Counts the turns that only repeat the last one's trouble. When the answer is yes, the task has been paused. */
-function isGoingInCircles(job: TaskHandle, session: RuntimeSession, shellLost: boolean): boolean {
-  const { retries, task } = job;
+/** Counts turns that follow a lost sandbox or work that was handed back. When it returns false, the task has been paused. */
+function isWithinRetries(context: RuntimeContext, session: RuntimeSession, shellLost: boolean): boolean {
+  const { retries, task } = context;
   const lost = (times: number): string =>
     `The sandbox was lost in ${times} turns in a row. See \`pitwall log ${task.alias}\` for the commands that it ran.`;
-  if (shellLost && !mayRetry(job, "lostShells", lost)) return true;
+  if (shellLost && !mayRetry(context, "lostShells", lost)) return false;
   if (!shellLost && session.unsent.length > 0 && session.turns > 0) retries.forget("lostShells");
 
   retries.workIsOn(task.base.commit);
@@ -59,29 +61,27 @@ function isGoingInCircles(job: TaskHandle, session: RuntimeSession, shellLost: b
   const handedBack = (times: number): string =>
     `The agent said ${times} times that it had finished, and each time its work went back to it. See \`pitwall log ${task.alias}\` for why.`;
   // Failed checks have a limit of their own, which the person may have raised.
-  return session.final && !mayRetry(job, "handedBack", handedBack, job.execution.checkFailures);
+  return !session.final || mayRetry(context, "handedBack", handedBack, context.execution.checkFailures);
 }
 
-/** When the answer is no, the task has been paused or its window has begun to close. */
-function mayAsk(job: TaskHandle, session: RuntimeSession): boolean {
-  const { journal, clock } = job;
-  const { maxContextTokens } = job.task.binding.model;
-  const tokens = nextRequestTokens(job, session);
-  const problem = budgetProblem(job);
+/** When it returns false, the task has been paused or its session has begun to close. */
+function maySend(agent: AgentState, session: RuntimeSession): boolean {
+  const { context, services } = agent;
+  const { maxContextTokens } = context.task.binding.model;
+  const tokens = nextRequestTokens(agent, session);
+  const problem = context.budgetProblem();
   const room =
     session.turns === 0 && session.cause === "context-full"
-      ? maxContextTokens * FULLEST_OPENING
-      : maxContextTokens - summaryReserve(job);
+      ? maxContextTokens * MAX_OPENING_SHARE
+      : maxContextTokens - summaryReserve(services.folders);
+  const isLong = session.contextTokens > Math.max(SHORT_TRANSCRIPT_TOKENS, 2 * session.openingTokens);
   if (problem) {
-    job.pauseFor(problem);
-  } else if (
-    isCacheCold(session, clock.now()) &&
-    session.contextTokens > Math.max(SHORT_TRANSCRIPT_TOKENS, 2 * session.openingTokens)
-  ) {
-    journal.append(job.closingSession("cache-cold"));
+    context.pauseFor(problem);
+  } else if (isLong && isCacheCold(agent, session, services.clock.now())) {
+    context.record(context.closingSession("cache-cold"));
   } else if (tokens > room) {
-    makeRoom(
-      job,
+    compactOrPause(
+      context,
       session,
       `Goal, instructions and notes alone take about ${tokens} of the window's ${maxContextTokens} tokens, so compaction cannot make room. Raise context.maxTokens.`,
     );
@@ -91,108 +91,105 @@ function mayAsk(job: TaskHandle, session: RuntimeSession): boolean {
   return false;
 }
 
-async function ask(
-  job: TaskHandle,
+async function send(
+  agent: AgentState,
   session: RuntimeSession,
-  line: Line,
+  client: ModelClient,
   release: Release,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock } = job;
-  const { plain, prices } = job.task.binding.model;
-  const maxTokens = OUTPUT_TOKENS[plain ? "plain" : agentOf(job).setbacks.cutReplies > 0 ? "most" : "usual"];
-  agentOf(job).warming.abort();
-  job.hold(null);
-  const sentAt = clock.now();
-  journal.append({ type: "model.requested", ...job.sessionIds, blocks: pendingBlocks(job, session) });
-  // While the model thinks. The next call waits for it, and a failure shows when the work is committed.
-  if (job.workspace.touched) job.workspace.checkpoint().catch(() => undefined);
-  job.workspace.touched = false;
+  const { context, services } = agent;
+  const { workspace, sessionIds } = context;
+  const maxTokens = agent.capabilities.outputTokens[agent.needsLongReplies ? "most" : "usual"];
+  agent.warming.abort();
+  context.hold(null);
+  const sentAt = services.clock.now();
+  context.record({ type: "model.requested", ...sessionIds, blocks: pendingBlocks(agent, session) });
+  // This runs while the model thinks. The next call waits for it, and a failure shows when the work is committed.
+  if (workspace.touched) workspace.checkpoint().catch(() => undefined);
+  workspace.touched = false;
   // The session as it is now has the new blocks in its transcript, and no longer among the unsent ones.
-  const sent = job.session ?? session;
-  const bill = (): Bill =>
-    line.meter.bill(session.model, prices, () => promptEstimate(job, sent, session.model, sentAt));
-  let reply: Anthropic.Message;
-  try {
-    reply = await line.stream("turn", agentOf(job).transcript.request(maxTokens), () => release(true));
-  } catch (error) {
+  const sent = context.session ?? session;
+  const outcome = await agent.stream(client, agent.transcript.request(maxTokens), {
+    purpose: "turn",
+    signal,
+    estimate: () => estimatePrompt(agent, sent, session.model, sentAt),
+    onStart: () => release(true),
+  });
+  if ("error" in outcome) {
     release(false);
-    return handleTrouble(job, session, error, line.meter.mayHaveCost(error) ? bill() : null, signal);
+    return handleError(agent, session, outcome.error, outcome.bill, signal);
   }
 
-  agentOf(job).setbacks.failedRequests = 0;
-  const usage = bill();
-  const miss = missOf(session, usage, sentAt, agentOf(job).transcript);
-  if (miss) journal.append({ type: "cache.missed", ...job.sessionIds, miss });
-  if (recordReply(job, reply, usage, sentAt) === "overflow")
-    makeRoom(job, session, "The task does not fit in the model's context window.");
-  agentOf(job).warming = new AbortController();
-  // Warming only saves money, so its failure is none of the task's.
-  keepWarm(job, agentOf(job).warming.signal).catch(() => undefined);
+  agent.failedRequests = 0;
+  const miss = cacheMissOf(agent, session, outcome.bill, sentAt);
+  if (miss) context.record({ type: "cache.missed", ...sessionIds, miss });
+  if (recordReply(agent, outcome.reply, outcome.bill, sentAt) === "overflow")
+    compactOrPause(context, session, "The task does not fit in the model's context window.");
+  agent.warming = new AbortController();
+  // Warming only saves money, so the task goes on if it fails.
+  keepWarm(agent, agent.warming.signal).catch(() => undefined);
 }
 
-async function handleTrouble(
-  job: TaskHandle,
+async function handleError(
+  agent: AgentState,
   session: RuntimeSession,
-  error: unknown,
+  { action, reason }: ModelError,
   usage: Bill | null,
   signal: AbortSignal,
 ): Promise<void> {
-  const { journal, clock } = job;
-  const { id: task, binding } = job.task;
-  const trouble = signal.aborted ? null : troubleOf(error, agentOf(job).setbacks.failedRequests++);
-  journal.append({
+  const { context, services } = agent;
+  const { id: task, binding } = context.task;
+  const { aborted } = signal;
+  context.record({
     type: "model.failed",
-    ...job.sessionIds,
-    error: trouble?.reason ?? "Interrupted.",
+    ...context.sessionIds,
+    error: aborted ? "Interrupted." : reason,
     usage,
   });
-  if (!trouble) return;
-  if (trouble.action !== "retry") agentOf(job).setbacks.failedRequests = 0;
+  if (aborted) return;
+  const failures = agent.failedRequests;
+  agent.failedRequests = action === "retry" ? failures + 1 : 0;
 
-  if (trouble.action === "retry") {
+  if (action === "retry") {
     const broken = (times: number): string =>
-      `${times} replies in a row broke off, and each may have been billed. ${trouble.reason}`;
-    if (usage && !mayRetry(job, "brokenStreams", broken)) return;
-    job.hold(`${trouble.reason} Trying again.`);
-    if (job.task.state === "running") await clock.sleep(trouble.waitMs, signal);
-  } else if (trouble.action === "overflow") {
-    makeRoom(job, session, trouble.reason);
-  } else if (trouble.action === "restart" && session.turns > 0) {
-    makeRoom(job, session, trouble.reason, "rejected");
+      `${times} replies in a row broke off, and each may have been billed. ${reason}`;
+    if (usage && !mayRetry(context, "brokenStreams", broken)) return;
+    context.hold(`${reason} Trying again.`);
+    if (context.task.state === "running") await services.clock.sleep(backoffMs(failures), signal);
+  } else if (action === "overflow") {
+    compactOrPause(context, session, reason);
+  } else if (action === "restart") {
+    compactOrPause(context, session, reason, "rejected");
   } else if (
-    trouble.action === "simplify" &&
+    action === "simplify" &&
     binding.model.baseUrl !== null &&
     !binding.model.plain &&
     session.turns === 0
   ) {
-    journal.append(
-      {
-        type: "task.bound",
-        task,
-        binding: { ...binding, model: { ...binding.model, plain: true } },
-      },
-      job.finding(`${trouble.reason} Requests now go without thinking or caching.`),
+    context.record(
+      { type: "task.bound", task, binding: { ...binding, model: { ...binding.model, plain: true } } },
+      context.finding(`${reason} Requests now go without thinking or caching.`),
     );
   } else {
-    job.pauseFor(trouble.reason);
+    context.pauseFor(reason);
   }
 }
 
-/** A new context window helps only when this one holds more than its opening. */
-function makeRoom(
-  job: TaskHandle,
+/** A new session helps only when this one holds more than its opening. */
+function compactOrPause(
+  context: RuntimeContext,
   session: RuntimeSession,
-  otherwise: string,
+  problem: string,
   cause: "context-full" | "rejected" = "context-full",
 ): void {
-  if (session.turns === 0) return job.pauseFor(otherwise);
-  job.journal.append(job.closingSession(cause));
-  if (session.turns > 1) return job.retries.forget("briefWindows");
-  const remedy = cause === "rejected" ? otherwise : "Compaction frees too little. Raise context.maxTokens.";
+  if (session.turns === 0) return context.pauseFor(problem);
+  context.record(context.closingSession(cause));
+  if (session.turns > 1) return context.retries.forget("shortSessions");
+  const remedy = cause === "rejected" ? problem : "Compaction frees too little. Raise context.maxTokens.";
   mayRetry(
-    job,
-    "briefWindows",
+    context,
+    "shortSessions",
     (times) => `${times} context windows in a row ended after one turn. ${remedy}`,
   );
 }

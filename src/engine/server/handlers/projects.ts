@@ -4,7 +4,7 @@ import { CONFIG_FILE } from "../../base/folders.ts";
 import { currentBranch, findRoot, uncommittedFiles } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { credentialsIn } from "../../services/model/keyring.ts";
-import { pricedModels } from "../../services/model/prices.ts";
+import { pricedModels } from "../../services/model/cost.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
 import { backendChoice, modeOf } from "../../tasks/binding.ts";

@@ -1,9 +1,8 @@
 import { spentToday, tightest } from "../../../protocol/budget.ts";
 import { isFinished } from "../../../protocol/state.ts";
 import { readConfig, writeConfigKey } from "../../base/config/file.ts";
-import { contextReport } from "../../runtimes/builtin/context/window.ts";
-import { costOf } from "../../runtimes/builtin/cost.ts";
 import { findRoot } from "../../services/git/checkout.ts";
+import { costOf } from "../../services/model/cost.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
 import { taskBudget } from "../../workspace/budgets.ts";
 import type { Handlers } from "../connection.ts";
@@ -64,7 +63,7 @@ export const SPENDING_HANDLERS = {
     return { task: null, budget: day, spent: spentToday(journal.state.spending, clock.now()) };
   },
 
-  "task.context": async ({ task }, connection) => contextReport(await connection.job(task)),
+  "task.context": async ({ task }, connection) => (await connection.job(task)).agent.contextReport(),
 
   async "task.compact"({ task }, connection) {
     const job = await connection.job(task);

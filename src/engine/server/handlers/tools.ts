@@ -1,17 +1,15 @@
 import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
-import { frozenTools } from "../../runtimes/builtin/mcp/definitions.ts";
-import { stateOf } from "../../runtimes/builtin/mcp/links.ts";
+import { findRoot } from "../../services/git/checkout.ts";
+import { Git } from "../../services/git/git.ts";
+import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
+import { settingsAt } from "../../services/settings.ts";
 import {
   findSkills,
   type FoundSkill,
   foundSkillsOf,
   homeFolders,
   uncommittedSkills,
-} from "../../runtimes/builtin/skills/find.ts";
-import { findRoot } from "../../services/git/checkout.ts";
-import { Git } from "../../services/git/git.ts";
-import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
-import { settingsAt } from "../../services/settings.ts";
+} from "../../services/skills.ts";
 import type { Connection, Handlers } from "../connection.ts";
 
 export const TOOLS_HANDLERS = {
@@ -21,19 +19,21 @@ export const TOOLS_HANDLERS = {
     const root = job?.project.root ?? (await findRoot(caller.cwd));
     const settings = await settingsAt(engine, root, job?.environment ?? caller.env);
     const usable = usableServers(settings);
-    const names = job ? frozenTools(job).map(({ name }) => name) : [];
+    const names = job?.agent.serverTools() ?? [];
     const servers = settings.mcp.servers.map((server): ServerView => {
       const { name, source, place, entry } = server;
       const prefix = prefixOf(name);
       const target = "url" in entry ? entry.url : [entry.command, ...(entry.args ?? [])].join(" ");
       return {
         ...{ name, source, place, target: engine.secrets.mask(target), state: "idle", problem: null },
-        ...(job && stateOf(job, name)),
+        ...job?.agent.serverStatus(name),
         ...(!usable.includes(server) && { state: "untrusted", problem: "It waits for `pitwall trust`." }),
         tools: names.filter((tool) => tool.startsWith(prefix)).map((tool) => tool.slice(prefix.length)),
       };
     });
-    const skills = await (job ? foundSkillsOf(job) : skillsAt(new Git(root), connection));
+    const skills = await (job
+      ? foundSkillsOf(job.root, job.store, engine.folders)
+      : skillsAt(new Git(root), connection));
     return { skills: skills.map(skillView), servers, problems: settings.mcp.problems };
   },
 } satisfies Partial<Handlers>;

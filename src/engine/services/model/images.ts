@@ -6,7 +6,10 @@ const MAX_SIDE = 8000;
 
 type Size = [width: number, height: number];
 
-/** `measure` walks the whole file. It returns null or throws when that is damaged or cut short. */
+/**
+ * `measure` checks the whole file, where a library for image sizes would only read its header.
+ * It returns null or throws when that is damaged or cut short.
+ */
 const FORMATS: { mediaType: string; magic: RegExp; measure: (bytes: Buffer) => Size | null }[] = [
   { mediaType: "image/png", magic: /^\x89PNG\r\n\x1a\n/, measure: measurePng },
   { mediaType: "image/jpeg", magic: /^\xff\xd8\xff/, measure: measureJpeg },

@@ -1,7 +1,7 @@
 import type { Clock } from "../../base/clock.ts";
 
-/** A writer that is slower than this is not worth the others' time. */
-const PATIENCE_MS = 10_000;
+/** The longest that an agent waits for another to write their shared prefix. */
+const MAX_WAIT_MS = 10_000;
 
 /** Call with true once the response has begun, and with false in any case afterwards. */
 export type Release = (written: boolean) => void;
@@ -16,17 +16,17 @@ export class PrefixGate {
     this.#clock = clock;
   }
 
-  async enter(prefixes: string[], signal: AbortSignal): Promise<Release> {
+  async enter(prefixes: string[], ttlMs: number, signal: AbortSignal): Promise<Release> {
     const writers = (): Promise<unknown>[] => prefixes.flatMap((prefix) => this.#writing.get(prefix) ?? []);
     if (writers().length > 0) {
       const waited = new AbortController();
-      const impatient = this.#clock
-        .sleep(PATIENCE_MS, AbortSignal.any([signal, waited.signal]))
+      const timedOut = this.#clock
+        .sleep(MAX_WAIT_MS, AbortSignal.any([signal, waited.signal]))
         .catch(() => undefined)
         .then(() => true);
-      // When a writer fails, the next in line takes its place.
+      // When a writer fails, the next one that waits takes its place.
       while (writers().length > 0)
-        if (await Promise.race([impatient, Promise.all(writers()).then(() => false)])) break;
+        if (await Promise.race([timedOut, Promise.all(writers()).then(() => false)])) break;
       waited.abort();
       signal.throwIfAborted();
     }
@@ -38,16 +38,10 @@ export class PrefixGate {
     const writing = new Promise<void>((resolve) => (done = resolve));
     for (const prefix of cold) this.#writing.set(prefix, writing);
     return (written) => {
-      if (written) for (const prefix of prefixes) this.#warmUntil.set(prefix, now + CACHE_TTL_MS);
+      if (written) for (const prefix of prefixes) this.#warmUntil.set(prefix, now + ttlMs);
       for (const prefix of cold) this.#writing.delete(prefix);
       cold = [];
       done();
     };
   }
 }
-
-/**
- * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
- * alive costs a read every few minutes, and only in the rare turns that take that long.
- */
-export const CACHE_TTL_MS = 5 * 60_000;

@@ -1,6 +1,6 @@
 import type { Clock } from "../../base/clock.ts";
+import type { RateLimit } from "./provider.ts";
 
-const BUCKETS = ["requests", "tokens", "input-tokens", "output-tokens"] as const;
 /** Room to ask for in the output bucket, since a reply's size is not known before. */
 const TYPICAL_OUTPUT_TOKENS = 500;
 
@@ -15,23 +15,20 @@ interface Bucket {
 /** Paces every agent on one key, by the token buckets that the service's headers describe. */
 export class RateLimiter {
   readonly #clock: Clock;
-  readonly #buckets = new Map<string, Bucket>();
+  readonly #buckets = new Map<RateLimit["name"], Bucket>();
   #blockedUntil = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  /** Takes the headers of any response, a refusal's too. */
-  observe(headers: Headers): void {
+  /** Takes the headers of any response, a refusal's too, and the limits that its provider found in them. */
+  observe(headers: Headers, limits: RateLimit[] = []): void {
     const [at, date] = [this.#clock.steady(), this.#clock.now()];
     this.#blockedUntil = Math.max(this.#blockedUntil, at + retryAfterMs(headers, date));
-    for (const name of BUCKETS) {
-      const [limit = NaN, remaining = NaN] = ["limit", "remaining"].map((field) =>
-        parseFloat(headers.get(`anthropic-ratelimit-${name}-${field}`) ?? ""),
-      );
+    for (const { name, limit, remaining, resetAt } of limits) {
       if (!(limit > 0 && remaining >= 0)) continue;
-      const fullInMs = Date.parse(headers.get(`anthropic-ratelimit-${name}-reset`) ?? "") - date;
+      const fullInMs = resetAt - date;
       // Limits are per minute, which also bounds the harm of a wrong clock.
       const refillPerMs =
         fullInMs > 0 && fullInMs <= 60_000 && remaining < limit
@@ -51,11 +48,9 @@ export class RateLimiter {
     };
     for (;;) {
       const now = this.#clock.steady();
-      const levels = BUCKETS.flatMap((name) => {
-        const bucket = this.#buckets.get(name);
-        if (!bucket) return [];
+      const levels = Array.from(this.#buckets, ([name, bucket]) => {
         const level = Math.min(bucket.limit, bucket.remaining + (now - bucket.at) * bucket.refillPerMs);
-        return [{ bucket, left: level - Math.min(needs[name], bucket.limit) }];
+        return { bucket, left: level - Math.min(needs[name], bucket.limit) };
       });
       const waitMs = Math.ceil(
         Math.max(this.#blockedUntil - now, ...levels.map(({ bucket, left }) => -left / bucket.refillPerMs)),

@@ -1,9 +1,11 @@
+// Decodes one page, and turns HTML into Markdown. It is a bundle of its own, so nothing else loads its parser and tables.
+import { legacyHookDecode } from "@exodus/bytes/encoding.js";
+import sniffEncoding from "html-encoding-sniffer";
+import type { PageSource } from "./page-text.ts";
 import { parentPort, workerData } from "node:worker_threads";
 import TurndownService from "turndown";
 
-// Turns one page into Markdown. It is a bundle of its own, so nothing else pays for loading an HTML parser.
-
-const { html, url } = workerData as { html: string; url: string };
+const { bytes, url, isHtml, charset } = workerData as PageSource;
 
 const oneLine = (text: string): string => text.replace(/\s+/g, " ").trim();
 
@@ -53,6 +55,17 @@ const converter = new TurndownService({ headingStyle: "atx", bulletListMarker: "
   })
   .addRule("rows", { filter: ["thead", "tbody", "tfoot"], replacement: (content) => content });
 
-// turndown would drop an empty cell, and shift the rest of its row.
-const withoutEmptyCells = html.replace(/>\s*<\/(t[dh])>/gi, ">\u200b</$1>");
-parentPort?.postMessage(converter.turndown(withoutEmptyCells).replaceAll("\u200b", ""));
+function toMarkdown(html: string): string {
+  // turndown would drop an empty cell, and shift the rest of its row.
+  const withoutEmptyCells = html.replace(/>\s*<\/(t[dh])>/gi, ">\u200b</$1>");
+  return converter.turndown(withoutEmptyCells).replaceAll("\u200b", "");
+}
+
+// As a browser does: the byte order mark, then the header, then for HTML a meta element.
+const encoding = sniffEncoding(bytes, {
+  xml: !isHtml,
+  transportLayerEncodingLabel: charset,
+  defaultEncoding: "UTF-8",
+});
+const text = legacyHookDecode(bytes, encoding);
+parentPort?.postMessage(text.includes("\0") ? null : isHtml ? toMarkdown(text) : text);

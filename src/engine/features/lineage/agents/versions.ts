@@ -1,7 +1,7 @@
 import { createTwoFilesPatch } from "diff";
 import { Failure } from "../../../../protocol/failure.ts";
 import { shortId } from "../../../../protocol/present/lineage.ts";
-import { AgentVersion } from "../../../runtimes/builtin/context/agent-version.ts";
+import { AgentVersion } from "../../../services/prompts.ts";
 import type { Warehouse } from "../warehouse/local.ts";
 import type { Records } from "../warehouse/records.ts";
 import type { Row } from "../warehouse/tables.ts";

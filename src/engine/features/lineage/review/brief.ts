@@ -1,6 +1,6 @@
 import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
 import { shorten } from "../../../../protocol/text.ts";
-import { BYTES_PER_TOKEN } from "../../../services/model/tokens.ts";
+import { BYTES_PER_TOKEN } from "../../../services/model/messages.ts";
 import type { Engine } from "../../../server/engine.ts";
 import { definitionOf } from "../agents/versions.ts";
 import type { Scope } from "../scope.ts";

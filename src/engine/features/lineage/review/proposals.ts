@@ -4,13 +4,12 @@ import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { editTextFile } from "../../../base/replace-file.ts";
-import { AgentVersion, systemPrompt } from "../../../runtimes/builtin/context/agent-version.ts";
-import { findSkills, homeFolders } from "../../../runtimes/builtin/skills/find.ts";
-import { parseSkill } from "../../../runtimes/builtin/skills/parse.ts";
 import type { Engine } from "../../../server/engine.ts";
 import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
 import { Git } from "../../../services/git/git.ts";
 import { PROJECT_MEMORY_FILE } from "../../../services/memory-file.ts";
+import { AgentVersion, systemPrompt } from "../../../services/prompts.ts";
+import { findSkills, homeFolders, parseSkill } from "../../../services/skills.ts";
 import { patchOf } from "../agents/versions.ts";
 
 /** A change as the reviewing model words it. */

@@ -1,18 +1,15 @@
 import { createHash } from "node:crypto";
-import Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agents.ts";
+import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import { dollars, headline } from "../../../../protocol/text.ts";
 import type { Bill } from "../../../../protocol/values.ts";
 import type { Engine } from "../../../server/engine.ts";
+import { billOf } from "../../../services/model/cost.ts";
 import { credentialsIn, NO_KEY } from "../../../services/model/keyring.ts";
-import { textOf } from "../../../services/model/messages.ts";
-import { Meter } from "../../../services/model/meter.ts";
-import { billOf } from "../../../services/model/prices.ts";
-import { tokensInText } from "../../../services/model/tokens.ts";
-import { troubleOf } from "../../../services/model/trouble.ts";
-import { watchfulFetch } from "../../../services/model/watchful-fetch.ts";
+import { textOf, tokensInText } from "../../../services/model/messages.ts";
+import { backoffMs } from "../../../services/model/models.ts";
+import type { Reply } from "../../../services/model/provider.ts";
 import { readPrompt } from "../../../services/prompts.ts";
 import { type Settings, settingsAt } from "../../../services/settings.ts";
 import { baseUrlIn } from "../../../tasks/binding.ts";
@@ -55,7 +52,7 @@ export async function estimate(
   for (const { session, task } of subjects) {
     const { text } = await briefFor(engine, scope, session, task, settings.maxContextTokens);
     const tokens = tokensInText(rubric + text);
-    const { usd } = billOf(model, settings.prices, { input_tokens: tokens, output_tokens: OUTPUT_TOKENS });
+    const { usd } = billOf(model, settings.prices, { input: tokens, output: OUTPUT_TOKENS });
     inputTokens += tokens;
     maxUsd = usd === null || maxUsd === null ? null : maxUsd + usd;
   }
@@ -124,46 +121,44 @@ async function ask(
   { id, alias }: Subject["task"],
   env: Record<string, string>,
   signal: AbortSignal,
-): Promise<{ reply: Anthropic.Message; usd: Bill["usd"] }> {
+): Promise<{ reply: Reply; usd: Bill["usd"] }> {
   const credentials = credentialsIn(env);
   if (!credentials) throw new Failure("usage", NO_KEY);
-  const fetch = watchfulFetch(settings.idleSeconds, () => undefined);
-  const baseURL = baseUrlIn(env) ?? settings.baseUrl;
-  const { messages } = new Anthropic({ ...credentials, baseURL, fetch, maxRetries: 0 });
+  const client = engine.models.client(
+    { ...settings, baseUrl: baseUrlIn(env) ?? settings.baseUrl },
+    credentials,
+  );
   const system = readPrompt(engine.folders, "review");
   const job = engine.scheduler.jobOf(id);
-  const headers = { "x-pitwall-purpose": "rating", "x-pitwall-task": job.root.alias };
+  const request = {
+    prompt: { model, system, effort: null, thinking: null },
+    messages: text,
+    maxTokens: OUTPUT_TOKENS,
+  };
+  const input = tokensInText(system + text);
   // A finished task is still bound to the budgets of the day on which it last ran.
   const { budgets } = await settingsAt(engine, scope.git.folder, env);
 
   for (let failures = 0; ; failures++) {
+    await client.waitForRateLimit(input, signal);
     const problem = budgetProblem(job, budgets);
     if (problem) throw new Failure("failed", `${alias} was not rated. ${problem}`);
-    const meter = new Meter(messages);
-    const charge = (): Bill => {
-      const usage = meter.bill(model, settings.prices, () => ({ input_tokens: tokensInText(system + text) }));
-      engine.journal.append({ type: "request.billed", task: id, purpose: "rating", usage });
-      return usage;
-    };
-    try {
-      const reply = await meter
-        .stream(
-          { model, system, max_tokens: OUTPUT_TOKENS, messages: [{ role: "user", content: text }] },
-          { signal, headers },
-        )
-        .finalMessage();
-      return { reply, usd: charge().usd };
-    } catch (error) {
-      const trouble = troubleOf(error, failures);
-      const paid = meter.mayHaveCost(error) && charge();
-      if (paid || signal.aborted || trouble.action !== "retry" || failures + 1 === MAX_TRIES)
-        throw new Failure("failed", `${alias} was not rated. ${trouble.reason}`);
-      await engine.clock.sleep(trouble.waitMs, signal);
-    }
+    const outcome = await client.stream(request, {
+      purpose: "rating",
+      task: job.root.alias,
+      signal,
+      estimate: () => ({ input }),
+    });
+    if (outcome.bill)
+      engine.journal.append({ type: "request.billed", task: id, purpose: "rating", usage: outcome.bill });
+    if ("reply" in outcome) return { reply: outcome.reply, usd: outcome.bill.usd };
+    if (outcome.bill || signal.aborted || outcome.error.action !== "retry" || failures + 1 === MAX_TRIES)
+      throw new Failure("failed", `${alias} was not rated. ${outcome.error.reason}`);
+    await engine.clock.sleep(backoffMs(failures), signal);
   }
 }
 
-function verdictIn(reply: Anthropic.Message, usd: number | null): z.infer<typeof Verdict> {
+function verdictIn(reply: Reply, usd: number | null): z.infer<typeof Verdict> {
   const text = textOf(reply.content.filter((block) => block.type === "text"));
   try {
     return Verdict.parse(JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)));

@@ -7,11 +7,7 @@ export const ask = defineTool({
     "Ask the developer a question, and wait. They may be away for hours, so ask only what you cannot sensibly decide.",
   input: z.object({ question: z.string().regex(/\S/).max(4000) }),
   summary: ({ question }) => `ask: ${question}`,
-  review: ({ question }) => ({
-    ...{ decision: "ask", kind: "question", detail: null, always: [] },
-    subject: question,
-    reason: "The agent waits for your answer. Send it as a message, or allow for yes and deny for no.",
-  }),
+  action: ({ question }) => ({ kind: "question", question }),
   run: () =>
     Promise.resolve(
       "The developer has replied. If no instruction follows, the answer is yes. If one follows that is about something else, ask again.",

@@ -1,7 +1,13 @@
 import { z } from "zod";
 import { describeResult } from "../../../workspace/commands.ts";
-import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
-import { keptWhole } from "./long-output.ts";
+import {
+  DEFAULT_TIMEOUT,
+  hasFailed,
+  inMilliseconds,
+  savedIfCut,
+  Seconds,
+  withOtherOutput,
+} from "./commands.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 
 export const bash = defineTool({
@@ -15,14 +21,14 @@ export const bash = defineTool({
     ),
   }),
   summary: ({ command }) => command,
-  review: ({ command }, policy) => reviewCommand(command, policy),
+  action: ({ command }) => ({ kind: "command", command }),
   async run({ command, timeout = DEFAULT_TIMEOUT }, context) {
     const { sandbox, signal } = context;
     const result = await sandbox.shell.run(command, { timeoutMs: inMilliseconds(timeout), signal });
-    const output = await keptWhole(sandbox.control, result);
+    const output = await savedIfCut(sandbox.control, result);
     const succeeded = result.ending === "exited" && result.exitCode === 0;
     const own = succeeded ? output : describeResult({ ...result, output });
-    const text = await withNews(own, result, context);
+    const text = await withOtherOutput(own, result, context);
     if (hasFailed(result)) throw new ToolError(text);
     return text;
   },

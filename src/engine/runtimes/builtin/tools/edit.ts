@@ -1,9 +1,8 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { plural, shorten } from "../../../../protocol/text.ts";
-import { afterEdit } from "./after-edit.ts";
 import { decodeFile, HOW_TO_CONVERT, isAscii, startsCharacter, withBytesInHex } from "./encoding.ts";
-import { EXISTING_FILE, FilePath, reviewEdit, runScript, writeFile } from "./files.ts";
+import { afterEdit, EXISTING_FILE, FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const MAX_MEGABYTES = 15;
@@ -35,10 +34,13 @@ export const edit = defineTool({
     replace_all: z.boolean().optional(),
   }),
   summary: ({ path }) => `edit ${path}`,
-  review({ path, old_text, new_text, replace_all }, policy) {
-    const review = reviewEdit(path, old_text, new_text, policy);
-    return replace_all ? { ...review, reason: `${review.reason} This one replaces every match.` } : review;
-  },
+  action: ({ path, old_text: removed, new_text: added, replace_all }) => ({
+    kind: "edit",
+    path,
+    removed,
+    added,
+    extent: replace_all ? "every-match" : "match",
+  }),
   async run({ path, old_text, new_text, replace_all = false }, context) {
     const { sandbox } = context;
     const file = decodeFile(await runScript(sandbox.control, READ_WHOLE, { args: [path] }));

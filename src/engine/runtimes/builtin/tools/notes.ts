@@ -1,8 +1,5 @@
 import { z } from "zod";
 import { NoteKind } from "../../../../protocol/values.ts";
-import { proposeNote } from "../../../workspace/approvals.ts";
-import { forgetNote, notesOf, writeNote } from "../../../workspace/notes.ts";
-import { agentOf } from "../loop.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const NewNote = z.object({
@@ -31,21 +28,22 @@ export const notes = defineTool({
       ...done.map((id) => `done: ${id}`),
       ...forget.map((id) => `forget: ${id}`),
     ].join("; "),
-  async run({ add = [], done = [], forget = [] }, { job }) {
-    const known = await notesOf(job);
+  async run({ add = [], done = [], forget = [] }, { runtime, reportProgress }) {
+    const known = await runtime.notes.list();
     const unknown = [...done, ...forget].filter((id) => !known.some((note) => note.id === id));
     if (unknown.length > 0)
       throw new ToolError(
         `Nothing was changed, as there is no note ${unknown.join(", ")}. The ids are: ${known.map(({ id }) => id).join(", ") || "none"}.`,
       );
 
-    if (add.length + done.length > 0) agentOf(job).course.progressed();
-    for (const note of known.filter(({ id }) => done.includes(id))) writeNote(job, { ...note, done: true });
-    for (const id of forget) forgetNote(job, id);
+    if (add.length + done.length > 0) reportProgress();
+    for (const note of known.filter(({ id }) => done.includes(id)))
+      runtime.notes.write({ ...note, done: true });
+    for (const id of forget) runtime.notes.forget(id);
     const added = add.map(({ kind, text, scope = "task" }) => {
-      const note = { kind, text, done: false, source: `the agent, turn ${job.task.spent.turns}` };
-      if (scope !== "task") proposeNote(job, scope, note);
-      return `${writeNote(job, note)} ${text}${scope === "task" ? "" : " (also proposed to the developer)"}`;
+      const note = { kind, text, done: false, source: `the agent, turn ${runtime.task.spent.turns}` };
+      if (scope !== "task") runtime.notes.propose(scope, note);
+      return `${runtime.notes.write(note)} ${text}${scope === "task" ? "" : " (also proposed to the developer)"}`;
     });
     return ["Noted.", ...added].join("\n");
   },

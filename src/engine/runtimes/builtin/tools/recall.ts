@@ -1,35 +1,34 @@
 import { z } from "zod";
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import { blocksIn, readable } from "../../../services/model/messages.ts";
-import type { Journal } from "../../../services/journal/journal.ts";
-import { defineTool, ToolError } from "./tool.ts";
+import type { JournalReader } from "../../runtime.ts";
+import { defineTool, type Tool, ToolError } from "./tool.ts";
 
 const MAX_MATCHES = 15;
-const AROUND = 200;
+const CONTEXT_LENGTH = 200;
 const PAGE_LENGTH = 12_000;
 const EVENTS_PER_READ = 500;
 
-export const recall = defineTool({
-  name: "recall",
-  description:
-    "Search all of this task's earlier turns and tool output, newest first, or read one event whole.",
-  input: z.object({
-    query: z.string().optional().describe("Words that must all occur."),
-    event: z.int().optional().describe("An event's number."),
-    offset: z.int().min(0).optional().describe("The character of that event to start at."),
-  }),
-  summary: ({ query, event }) => `recall ${query ?? `event ${event}`}`,
-  run({ query = "", event, offset = 0 }, { job }) {
-    const { journal } = job;
-    return Promise.resolve(
-      event === undefined
-        ? search(journal, job.task.id, query)
-        : readEvent(journal, job.task.id, event, offset),
-    );
-  },
-});
+export function recall(journal: JournalReader): Tool {
+  return defineTool({
+    name: "recall",
+    description:
+      "Search all of this task's earlier turns and tool output, newest first, or read one event whole.",
+    input: z.object({
+      query: z.string().optional().describe("Words that must all occur."),
+      event: z.int().optional().describe("An event's number."),
+      offset: z.int().min(0).optional().describe("The character of that event to start at."),
+    }),
+    summary: ({ query, event }) => `recall ${query ?? `event ${event}`}`,
+    run({ query = "", event, offset = 0 }, { runtime: { task } }) {
+      return Promise.resolve(
+        event === undefined ? search(journal, task.id, query) : readEvent(journal, task.id, event, offset),
+      );
+    },
+  });
+}
 
-function readEvent(journal: Journal, task: string, seq: number, offset: number): string {
+function readEvent(journal: JournalReader, task: string, seq: number, offset: number): string {
   const [event] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
   if (!event) throw new ToolError(`This task has no event ${seq}. Search with a query.`);
   const text = textOfEvent(journal, event);
@@ -37,7 +36,7 @@ function readEvent(journal: Journal, task: string, seq: number, offset: number):
   return text.slice(offset, end) + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
 }
 
-function search(journal: Journal, task: string, query: string): string {
+function search(journal: JournalReader, task: string, query: string): string {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   if (words.length === 0) throw new ToolError("Give a query or an event.");
   const matches: string[] = [];
@@ -57,14 +56,14 @@ function search(journal: Journal, task: string, query: string): string {
       if (!words.every((word) => lower.includes(word))) continue;
       const phrase = lower.indexOf(words.join(" "));
       const at = phrase >= 0 ? phrase : lower.indexOf(words[0] ?? "");
-      const start = Math.max(0, at - AROUND);
-      matches.push(`[event ${event.seq}, offset ${start}] ${text.slice(start, at + AROUND)}`);
+      const start = Math.max(0, at - CONTEXT_LENGTH);
+      matches.push(`[event ${event.seq}, offset ${start}] ${text.slice(start, at + CONTEXT_LENGTH)}`);
     }
   }
   return matches.slice(0, MAX_MATCHES).join("\n\n") || "Nothing matches. Try fewer words.";
 }
 
-function textOfEvent({ blobs }: Journal, event: JournalEvent): string {
+function textOfEvent({ blobs }: JournalReader, event: JournalEvent): string {
   if (event.type !== "model.replied") return "body" in event ? readable(blobs, event.body) : "";
   const calls = blocksIn(blobs, event.body).flatMap((block) =>
     block.type === "tool_use" && block.name !== "recall"

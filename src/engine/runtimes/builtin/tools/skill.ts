@@ -1,45 +1,102 @@
+import { readdir, readFile, realpath, stat } from "node:fs/promises";
+import path from "node:path";
 import { z } from "zod";
+import type { Control } from "../../../../sandbox/sandbox.ts";
+import type { Folders } from "../../../base/folders.ts";
 import { fileList } from "../../../services/prompts.ts";
-import { keysOf, withoutKeys } from "../../../workspace/sandbox-inputs.ts";
-import { type Bundle, copyBundle } from "../skills/bundle.ts";
-import { type Skill, skillsOf } from "../skills/find.ts";
-import { defineTool, type ToolContext, ToolError } from "./tool.ts";
+import { type Skill, skillsOf } from "../../../services/skills.ts";
+import { withoutKeys } from "../../../workspace/sandbox-inputs.ts";
+import { runScript } from "./files.ts";
+import { defineTool, type Tool, type ToolContext, ToolError } from "./tool.ts";
 
-export const skill = defineTool({
-  name: "skill",
-  description: "Load a listed skill: its instructions and files.",
-  input: z.object({ name: z.string() }),
-  summary: ({ name }) => `skill ${name}`,
-  async run({ name }, context) {
-    const skills = await skillsOf(context.job);
-    const found = skills.find((candidate) => candidate.name === name);
-    if (!found) {
-      const names = skills.map((candidate) => candidate.name).join(", ") || "none";
-      throw new ToolError(`There is no skill named ${name}. The skills are: ${names}.`);
-    }
-    const { folder, files, omitted } = await bundleOf(found, context);
-    const others = files.filter((file) => file !== "SKILL.md");
-    return [
-      found.text,
-      ...(others.length > 0
-        ? [`[The skill's paths are relative to ${folder}, which holds:]\n${fileList(others)}`]
-        : []),
-      ...(omitted.length > 0
-        ? [`[Too large, or a link that leads elsewhere, so not here:]\n${fileList(omitted)}`]
-        : []),
-    ].join("\n\n");
-  },
-});
+const MAX_FILES = 500;
+const MAX_MEGABYTES = 20;
+/** Version control, installed packages, and settings that may hold a secret. */
+const EXCLUDED = /^(\.git|node_modules|\.venv|__pycache__|\.env(\..*)?)$/;
 
-async function bundleOf({ name, source, folder }: Skill, { job, sandbox }: ToolContext): Promise<Bundle> {
+const PREPARE = `folder=$HOME/.pitwall/skills/$1; rm -rf "$folder" && mkdir -p "$folder" && printf %s "$folder"`;
+const RECEIVE = `mkdir -p "\${1%/*}" && cat > "$1" && chmod "$2" "$1"`;
+
+interface Bundle {
+  /** Inside the sandbox. */
+  folder: string;
+  files: string[];
+  /** Over the limits, or behind a link that leads out of the skill's folder. */
+  omitted: string[];
+}
+
+export function skill(folders: Folders): Tool {
+  return defineTool({
+    name: "skill",
+    description: "Load a listed skill: its instructions and files.",
+    input: z.object({ name: z.string() }),
+    summary: ({ name }) => `skill ${name}`,
+    async run({ name }, context) {
+      const skills = await skillsOf(context.runtime.root, context.runtime.store, folders);
+      const found = skills.find((candidate) => candidate.name === name);
+      if (!found) {
+        const names = skills.map((candidate) => candidate.name).join(", ") || "none";
+        throw new ToolError(`There is no skill named ${name}. The skills are: ${names}.`);
+      }
+      const { folder, files, omitted } = await bundleOf(found, context);
+      const others = files.filter((file) => file !== "SKILL.md");
+      return [
+        found.text,
+        ...(others.length > 0
+          ? [`[The skill's paths are relative to ${folder}, which holds:]\n${fileList(others)}`]
+          : []),
+        ...(omitted.length > 0
+          ? [`[Too large, or a link that leads elsewhere, so not here:]\n${fileList(omitted)}`]
+          : []),
+      ].join("\n\n");
+    },
+  });
+}
+
+async function bundleOf({ name, source, folder }: Skill, { runtime, sandbox }: ToolContext): Promise<Bundle> {
   if (source === "home")
-    return copyBundle(sandbox.control, name, folder, (content) => withoutKeys(content, keysOf(job)));
-  const files = await job.store.list([
+    return copyBundle(sandbox.control, name, folder, (content) => withoutKeys(content, runtime.modelKeys()));
+  const files = await runtime.store.list([
     "ls-tree",
     "-r",
     "-z",
     "--name-only",
-    `${job.root.base.commit}:${folder}`,
+    `${runtime.root.base.commit}:${folder}`,
   ]);
   return { folder, files, omitted: [] };
+}
+
+/** The sandbox cannot see the home folder, so a skill from there is copied in when it is loaded. */
+async function copyBundle(
+  control: Control,
+  name: string,
+  from: string,
+  clean: (content: Buffer) => Buffer,
+): Promise<Bundle> {
+  const root = await realpath(from);
+  const folder = (await runScript(control, PREPARE, { args: [name] })).toString();
+  const bundle: Bundle = { folder, files: [], omitted: [] };
+  let room = MAX_MEGABYTES * 2 ** 20;
+  for await (const file of filesUnder(root, "")) {
+    const source = await realpath(path.join(root, file)).catch(() => "");
+    const stats = source.startsWith(root + path.sep) ? await stat(source) : null;
+    if (!stats?.isFile() || stats.size > room || bundle.files.length >= MAX_FILES) {
+      bundle.omitted.push(file);
+      continue;
+    }
+    room -= stats.size;
+    const args = [`${folder}/${file}`, stats.mode & 0o100 ? "755" : "644"];
+    await runScript(control, RECEIVE, { args, input: clean(await readFile(source)) });
+    bundle.files.push(file);
+  }
+  return bundle;
+}
+
+async function* filesUnder(root: string, folder: string): AsyncGenerator<string> {
+  const entries = await readdir(path.join(root, folder), { withFileTypes: true });
+  for (const entry of entries.filter(({ name }) => !EXCLUDED.test(name))) {
+    const file = path.posix.join(folder, entry.name);
+    if (entry.isDirectory()) yield* filesUnder(root, file);
+    else yield file;
+  }
 }

@@ -1,9 +1,7 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
-import { judgeTyping } from "../../../services/policy/judge.ts";
 import { describeResult } from "../../../workspace/commands.ts";
-import { hasFailed, inMilliseconds, Seconds, withNews } from "./commands.ts";
-import { keptWhole } from "./long-output.ts";
+import { hasFailed, inMilliseconds, savedIfCut, Seconds, withOtherOutput } from "./commands.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const FOLLOW_SECONDS = 60;
@@ -43,19 +41,14 @@ export const terminal = defineTool({
     text === undefined && !key && !enter
       ? "read the terminal"
       : `type ${[text, key].filter(Boolean).join(" ") || "Enter"}`,
-  async review(input, policy, { sandbox }) {
+  action(input, { sandbox }) {
     const keys = keysOf(input);
     const { dialogue } = sandbox.shell;
-    if (!dialogue || keysOf({ ...input, key: undefined }) === "" || lengthProblem(keys, dialogue)) return;
+    // Nothing would be typed, or only Ctrl-C or Ctrl-D.
+    if (!dialogue || keysOf({ ...input, key: undefined }) === "" || lengthProblem(keys, dialogue))
+      return { kind: "read" };
     const unfinished = /[^\r\x03]*$/.exec(dialogue.typed.join("").slice(-MAX_LINE_BYTES))?.[0] ?? "";
-    const verdict = await judgeTyping(keys, dialogue, policy);
-    return {
-      ...verdict,
-      reason: `${verdict.reason} It would be typed into ${dialogue.program ?? "a running command"}.`,
-      kind: "command",
-      subject: unfinished + (input.text ?? ""),
-      detail: null,
-    };
+    return { kind: "input", keys, dialogue, line: unfinished + (input.text ?? "") };
   },
   async run(input, context) {
     const { shell, control } = context.sandbox;
@@ -66,8 +59,8 @@ export const terminal = defineTool({
 
     const timeoutMs = inMilliseconds(input.timeout ?? (dialogue ? FOLLOW_SECONDS : LISTEN_SECONDS));
     const { result, typed, background } = await shell.answer(keys, { timeoutMs, signal: context.signal });
-    const own = result ? describeResult({ ...result, output: await keptWhole(control, result) }) : "";
-    const text = await withNews(own, { background }, context);
+    const own = result ? describeResult({ ...result, output: await savedIfCut(control, result) }) : "";
+    const text = await withOtherOutput(own, { background }, context);
     if (keys && !typed)
       throw new ToolError(
         `Nothing was typed: no command waits for input. Use bash to run one.\n${text}`.trim(),

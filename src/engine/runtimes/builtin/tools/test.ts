@@ -2,13 +2,17 @@ import { z } from "zod";
 import { quote } from "../../../../sandbox/quote.ts";
 import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/commands.ts";
-import { DEFAULT_TIMEOUT, hasFailed, inMilliseconds, reviewCommand, Seconds, withNews } from "./commands.ts";
+import {
+  DEFAULT_TIMEOUT,
+  hasFailed,
+  inMilliseconds,
+  savedIfCut,
+  saveOutput,
+  Seconds,
+  withOtherOutput,
+} from "./commands.ts";
 import { runScript } from "./files.ts";
-import { keep, keptWhole } from "./long-output.ts";
-import { readGoEvents } from "./reports/go.ts";
-import type { Outcome } from "./reports/outcome.ts";
-import { counts, failures } from "./reports/summary.ts";
-import { readTap } from "./reports/tap.ts";
+import { counts, failures, readGoEvents, readTap } from "./test-reports.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 
 /** Prints the repository's root and a folder for reports. The pause makes every later file newer than the stamp. */
@@ -38,13 +42,13 @@ export const test = defineTool({
     timeout: Seconds.describe("As for bash."),
   }),
   summary: ({ command }) => `test${command ? `: ${command}` : ""}`,
-  review({ command: given }, policy, { check }) {
-    const command = given ?? check;
-    return command ? reviewCommand(command, policy) : undefined;
+  action({ command: given }, { runtime }) {
+    const command = given ?? runtime.task.check;
+    return command ? { kind: "command", command } : { kind: "read" };
   },
   async run({ command: given, timeout = DEFAULT_TIMEOUT }, context) {
     const { shell, control } = context.sandbox;
-    const command = given ?? context.check;
+    const command = given ?? context.runtime.task.check;
     if (!command) throw new ToolError("This task has no check. Give the command that runs the tests.");
 
     const [root = "", folder = ""] = (await runScript(control, PREPARE, {})).toString().split("\0");
@@ -53,8 +57,8 @@ export const test = defineTool({
       signal: context.signal,
       unattended: true,
     });
-    const { text, failed } = await summarise(result, await junitOutcomes(control, folder), control);
-    const told = await withNews(text, result, context);
+    const { text, failed } = await summarise(result, folder, control);
+    const told = await withOtherOutput(text, result, context);
     if (failed) throw new ToolError(told);
     return told;
   },
@@ -71,18 +75,15 @@ function withReports(command: string, cwd: string | null, folder: string): strin
   return `(set -o pipefail; (set +o pipefail; ${steps.join(" && ")}) </dev/null 2>&1 | cat)`;
 }
 
-async function junitOutcomes(control: Control, folder: string): Promise<Outcome[]> {
-  const found = await control.run(NEW_REPORTS, { args: [folder] }).catch(() => null);
-  if (!found?.stdout.length) return [];
-  const { readJunit } = await import("./reports/junit.ts");
-  return found.stdout.toString().split("\0").flatMap(readJunit);
-}
-
 async function summarise(
   result: CommandResult,
-  junit: Outcome[],
+  folder: string,
   control: Control,
 ): Promise<{ text: string; failed: boolean }> {
+  // Loaded on first use, with its parsers.
+  const { counts, failures, readGoEvents, readJunit, readTap } = await import("./test-reports.ts");
+  const found = await control.run(NEW_REPORTS, { args: [folder] }).catch(() => null);
+  const junit = found?.stdout.toString().split("\0").flatMap(readJunit) ?? [];
   const printed = result.whole ?? result.output;
   const go = readGoEvents(printed);
   // Kept apart, since a runner may report the same tests in two ways.
@@ -90,7 +91,7 @@ async function summarise(
     ([, outcomes]) => outcomes.length > 0,
   );
   if (sources.length === 0) {
-    const output = await keptWhole(control, result);
+    const output = await savedIfCut(control, result);
     return { text: describeResult({ ...result, output }), failed: hasFailed(result) };
   }
 
@@ -104,6 +105,6 @@ async function summarise(
     lines.push("The output ends:", go.plain.slice(-4000).toWellFormed().trimEnd());
   }
   lines.push(...reported);
-  if (failed) lines.push(await keep(control, go.plain));
+  if (failed) lines.push(await saveOutput(control, go.plain));
   return { text: describeResult({ ...result, output: lines.join("\n") }), failed };
 }

@@ -1,26 +1,32 @@
-import type Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
-import type { ApprovalRequest } from "../../../../protocol/values.ts";
+import { Failure } from "../../../../protocol/failure.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
-import type { Policy, Verdict } from "../../../services/policy/judge.ts";
-import type { TaskHandle } from "../../../workspace/task-handle.ts";
+import type { ToolDefinition } from "../../../services/model/provider.ts";
+import type { AgentAction, RuntimeContext } from "../../runtime.ts";
 
 /** A call did not do what was asked. The message goes to the model, and says what to try next. */
 export class ToolError extends Error {}
 
-/** The policy's verdict on a call, with what a person needs to see if it asks. */
-export type Review = Verdict &
-  Pick<ApprovalRequest, "kind" | "subject" | "detail"> & {
-    /** A command for a tool server, which the shell's folder and variables do not touch. */
-    outsideShell?: boolean;
-  };
-
 export interface ToolContext {
   sandbox: Sandbox;
   signal: AbortSignal;
-  /** The task's check command. */
-  check: string | null;
-  job: TaskHandle;
+  runtime: Pick<
+    RuntimeContext,
+    | "task"
+    | "root"
+    | "project"
+    | "role"
+    | "policy"
+    | "environment"
+    | "store"
+    | "workspace"
+    | "notes"
+    | "record"
+    | "authorizeHost"
+    | "modelKeys"
+  >;
+  /** Tells stuck detection of progress that changes no file. */
+  reportProgress: () => void;
 }
 
 export type ToolOutput = string | { text: string; image: { mediaType: string; base64: string } };
@@ -31,24 +37,20 @@ interface ToolSpec<Input> {
   input: z.ZodType<Input>;
   /** The call as a person sees it in a pane or a log. */
   summary: (input: Input) => string;
-  /** Left out by a tool that only reads. */
-  review?: (
-    input: Input,
-    policy: Policy,
-    context: ToolContext,
-  ) => Review | undefined | Promise<Review | undefined>;
+  /** What the call would do, for the policy to judge. Left out by a tool that only reads. */
+  action?: (input: Input, context: ToolContext) => AgentAction;
   run: (input: Input, context: ToolContext) => Promise<ToolOutput>;
 }
 
 /** A call whose input has been checked. */
 export interface PreparedCall {
   summary: string;
-  review: (policy: Policy, context: ToolContext) => Promise<Review | undefined>;
+  action: (context: ToolContext) => AgentAction | Promise<AgentAction>;
   run: (context: ToolContext) => Promise<ToolOutput>;
 }
 
 export interface Tool {
-  definition: Anthropic.Tool;
+  definition: ToolDefinition;
   prepare: (input: unknown) => PreparedCall;
 }
 
@@ -76,7 +78,7 @@ export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
         );
       return {
         summary: spec.summary(input),
-        review: async (policy, context) => spec.review?.(input, policy, context),
+        action: (context) => spec.action?.(input, context) ?? { kind: "read" },
         run: (context) => spec.run(input, context),
       };
     },
@@ -84,11 +86,12 @@ export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
 }
 
 export function refusedCall(summary: string, problem: string): PreparedCall {
-  return {
-    summary,
-    review: () => Promise.resolve(undefined),
-    run: () => Promise.reject(new ToolError(problem)),
-  };
+  return { summary, action: () => ({ kind: "read" }), run: () => Promise.reject(new ToolError(problem)) };
+}
+
+/** For a `catch`: passes a service's Failure on to the model as the call's error. */
+export function rethrowAsToolError(error: unknown): never {
+  throw error instanceof Failure ? new ToolError(error.message) : error;
 }
 
 /** Text that travels as an argument of a program, which cannot hold a NUL. */

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
-import { afterEdit } from "./after-edit.ts";
 import { decodeFile, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
-import { FilePath, reviewEdit, runScript, writeFile } from "./files.ts";
+import { afterEdit, FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const INSPECTED_BYTES = 15 * 2 ** 20;
@@ -17,10 +16,7 @@ export const write = defineTool({
     "Create a file, with any folders above it, or replace all of its content. To change part of a file, use edit.",
   input: z.object({ path: FilePath, content: z.string() }),
   summary: ({ path }) => `write ${path}`,
-  review: ({ path, content }, policy) => ({
-    ...reviewEdit(path, "", content, policy),
-    reason: "Strict mode asks before a file is created or replaced whole.",
-  }),
+  action: ({ path, content }) => ({ kind: "edit", path, removed: "", added: content, extent: "file" }),
   async run({ path, content }, context) {
     const old = await runScript(context.sandbox.control, OLD_CONTENT, { args: [path] });
     const bytes = encodeLike(old.length < INSPECTED_BYTES ? old : withoutLastCharacter(old), content, path);

@@ -1,0 +1,145 @@
+import type { ApprovalRequest } from "../../protocol/values.ts";
+import {
+  judgeCommand,
+  judgeServerCall,
+  judgeTyping,
+  type Policy,
+  type Verdict,
+} from "../services/policy/judge.ts";
+import { question, waitingReason } from "../workspace/approvals.ts";
+import { enterFolder } from "../workspace/commands.ts";
+import type { TaskHandle } from "../workspace/task-handle.ts";
+import type { ActionRequest, AgentAction, Authorization } from "./runtime.ts";
+
+// Whether an agent may take an action. Every runtime asks here, so the rules are the same for all.
+
+/** What even this policy allows can only read. */
+const STRICTEST: Policy = { mode: "strict", allow: [], ask: [], deny: [] };
+
+/** The policy's verdict on an action, with what the person needs to see if it asks. */
+type Review = Verdict & Pick<ApprovalRequest, "kind" | "subject" | "detail">;
+
+/** Takes an action past the person's earlier answer, the kind's read-only rule and the policy, and asks if need be. */
+export async function authorize(
+  handle: TaskHandle,
+  { call, action, shell }: ActionRequest,
+  signal: AbortSignal,
+): Promise<Authorization> {
+  const deny = (reason: string): Authorization => ({ decision: "deny", reason });
+  const answer = handle.session?.calls.find(({ id }) => id === call)?.answer;
+  if (answer?.allowed === false) {
+    const no =
+      action.kind === "question" ? "The developer's answer is no." : "The developer denied this call.";
+    return deny(answer.reason ? `${no} Their reason: ${answer.reason}` : no);
+  }
+
+  const review = await reviewAction(action, handle.policy);
+  const strict = review && (await reviewAction(action, STRICTEST));
+  const writes = strict !== undefined && strict.decision !== "allow" && action.kind !== "question";
+  signal.throwIfAborted();
+  if (writes && handle.kind.readOnly) {
+    const cause = action.kind === "edit" ? "" : ` ${strict.reason}`;
+    return deny(
+      `This call was refused: a question is read-only.${cause} Say in your answer what you would do.`,
+    );
+  }
+  if (review?.decision === "deny") return deny(`This call was refused: ${review.reason}`);
+
+  const usesShell = shell && (action.kind === "command" || action.kind === "input");
+  const inNewShell = usesShell && handle.workspace.shellLost;
+  if (inNewShell && review && usesUnsetVariables(review.subject))
+    return deny(
+      "This call was not run: it uses variables, and the shell that held them is gone. Set them again.",
+    );
+  // A command runs in the folder that the person was shown, or else where the agent left the shell.
+  const folder = answer?.cwd ?? (inNewShell ? handle.execution.cwd : null);
+  const isFolderGone = shell !== undefined && folder !== null && !(await enterFolder(shell, folder, signal));
+  if (isFolderGone && !answer) return deny(`This call was not run: the shell is new, and ${folder} is gone.`);
+
+  if (review && (isFolderGone || (review.decision === "ask" && !answer))) {
+    const { kind, subject, detail, always } = review;
+    const reason = `${isFolderGone ? `${folder}, where this was approved to run, is gone. ` : ""}${review.reason}`;
+    const cwd = usesShell ? shell.cwd : null;
+    const asked = question(handle, { call, kind, subject, detail, reason, always, cwd });
+    handle.waitFor("approval", waitingReason(asked.approval), asked);
+    return { decision: "ask" };
+  }
+  handle.workspace.touched ||= writes;
+  return { decision: "allow", writes };
+}
+
+/** Undefined when the policy has nothing to say about the action. */
+export async function reviewAction(action: AgentAction, policy: Policy): Promise<Review | undefined> {
+  const asCommand = (subject: string, verdict: Verdict): Review => ({
+    ...verdict,
+    kind: "command",
+    subject,
+    detail: null,
+  });
+  switch (action.kind) {
+    case "read":
+      return undefined;
+    case "command":
+      return asCommand(action.command, await judgeCommand(action.command, policy));
+    case "input": {
+      const verdict = await judgeTyping(action.keys, action.dialogue, policy);
+      const reason = `${verdict.reason} It would be typed into ${action.dialogue.program ?? "a running command"}.`;
+      return asCommand(action.line, { ...verdict, reason });
+    }
+    case "edit":
+      return reviewEdit(action, policy);
+    case "server-call":
+      return asCommand(action.shown, judgeServerCall(action.call, policy));
+    case "add-checks": {
+      if (policy.mode !== "strict") return undefined;
+      const reason = "The agent adds subtasks with these checks, which the engine will run unasked.";
+      return asCommand(action.checks.join("\n"), { decision: "ask", reason, always: [] });
+    }
+    case "question": {
+      const reason =
+        "The agent waits for your answer. Send it as a message, or allow for yes and deny for no.";
+      return {
+        decision: "ask",
+        reason,
+        always: [],
+        kind: "question",
+        subject: action.question,
+        detail: null,
+      };
+    }
+  }
+}
+
+function reviewEdit(
+  { path, removed, added, extent }: AgentAction & { kind: "edit" },
+  { mode }: Policy,
+): Review {
+  const marked = (mark: string, text: string): string[] =>
+    text
+      ? text
+          .replace(/\n$/, "")
+          .split("\n")
+          .map((line) => mark + line)
+      : [];
+  const reasons = {
+    match: "Strict mode asks before every edit.",
+    "every-match": "Strict mode asks before every edit. This one replaces every match.",
+    file: "Strict mode asks before a file is created or replaced whole.",
+  };
+  return {
+    decision: mode === "strict" ? "ask" : "allow",
+    reason: reasons[extent],
+    always: [],
+    kind: "edit",
+    subject: path,
+    detail: [...marked("-", removed), ...marked("+", added)].join("\n"),
+  };
+}
+
+/** In a new shell, `rm -rf ./$OUT/*` means something else. A variable that the command sets itself is safe. */
+function usesUnsetVariables(command: string): boolean {
+  return [...command.matchAll(/\$\{?([A-Za-z_]\w*)/g)].some(
+    ([, name = ""]) =>
+      !["HOME", "PWD"].includes(name) && !new RegExp(`(^|[\\s;&|(])(${name}=|for ${name}\\b)`).test(command),
+  );
+}

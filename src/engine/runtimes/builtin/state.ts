@@ -1,0 +1,109 @@
+import type { Indexes } from "../../services/index/client.ts";
+import { isServerTool } from "../../services/mcp-servers.ts";
+import {
+  capabilitiesOf,
+  type ModelClient,
+  type ModelOutcome,
+  type SendOptions,
+} from "../../services/model/models.ts";
+import type { Capabilities, ModelRequest, Reply } from "../../services/model/provider.ts";
+import type { Services } from "../../services/services.ts";
+import type { LiveOutput } from "../../workspace/live.ts";
+import type { JournalReader, RuntimeContext } from "../runtime.ts";
+import { IndexHints, type RecentMaps } from "./index-hints.ts";
+import { McpTools } from "./mcp-tools.ts";
+import { StuckDetector } from "./stuck.ts";
+import type { Toolbox } from "./tools/all.ts";
+import type { PreparedCall } from "./tools/tool.ts";
+import { Transcript } from "./transcript.ts";
+
+/** A wait shorter than this is not shown. */
+const NOTICEABLE_MS = 2000;
+
+/** What the built-in loop needs beyond its context. It only reads the journal, and appends through the context. */
+export interface BuiltinServices extends Pick<
+  Services,
+  "folders" | "clock" | "secrets" | "memory" | "models"
+> {
+  readonly journal: JournalReader;
+  readonly indexes: Indexes;
+  readonly live: Pick<LiveOutput, "stream" | "endReply">;
+}
+
+/** What the steps of one agent share. A restart may lose all of it. */
+export class AgentState {
+  readonly context: RuntimeContext;
+  readonly services: BuiltinServices;
+  readonly toolbox: Toolbox;
+  readonly hints: IndexHints;
+  readonly mcp: McpTools;
+  readonly stuck = new StuckDetector();
+  /** How many requests in a row have failed. */
+  failedRequests = 0;
+  /** A reply was cut off at the output limit, so later ones get a higher one. */
+  needsLongReplies = false;
+  /** Whether new skills have been looked for since the transcript was loaded. */
+  hasCheckedSkills = false;
+  /** Stops keeping the last request's cache warm. */
+  warming = new AbortController();
+  #transcript: Transcript | undefined;
+
+  constructor(context: RuntimeContext, services: BuiltinServices, toolbox: Toolbox, recentMaps: RecentMaps) {
+    this.context = context;
+    this.services = services;
+    this.toolbox = toolbox;
+    this.hints = new IndexHints(context, services, recentMaps);
+    this.mcp = new McpTools(context, services);
+  }
+
+  get capabilities(): Capabilities {
+    return capabilitiesOf(this.context.task.binding.model);
+  }
+
+  /** The current session's. */
+  get transcript(): Transcript {
+    const { session, task } = this.context;
+    if (!session) throw new Error("The task has no session.");
+    if (this.#transcript?.session !== session.id) {
+      this.#transcript = new Transcript(this.services.journal, task.id, session);
+      this.hasCheckedSkills = false;
+    }
+    return this.#transcript;
+  }
+
+  unloadTranscript(): void {
+    this.#transcript = undefined;
+  }
+
+  prepareCall(name: string, input: unknown): PreparedCall {
+    return isServerTool(name)
+      ? this.mcp.prepare(name, input, this.transcript.version)
+      : this.toolbox.prepare(name, input);
+  }
+
+  /** A client for one request, once the key's rate limits allow it. */
+  async readyClient(uncachedTokens: number, signal: AbortSignal): Promise<ModelClient> {
+    const { context, services } = this;
+    const client = services.models.client(context.task.binding.model, await context.credentials());
+    await client.waitForRateLimit(uncachedTokens, signal, (ms) => {
+      if (ms > NOTICEABLE_MS)
+        context.hold(`Waiting ${Math.ceil(ms / 1000)} s for the model service's rate limit.`);
+    });
+    return client;
+  }
+
+  /** Sends a request, and shows the reply in the task's pane as it arrives. */
+  stream(
+    client: ModelClient,
+    request: ModelRequest,
+    options: Omit<SendOptions, "task" | "subtask" | "onText">,
+  ): Promise<ModelOutcome<Reply>> {
+    const { live } = this.services;
+    const { task, root } = this.context;
+    const onText = (delta: string, isThinking: boolean): void =>
+      live.stream(task.id, delta, isThinking || options.purpose === "summary");
+    return client
+      .stream(request, { ...options, task: root.alias, subtask: task.subtask, onText })
+      .finally(() => live.endReply(task.id));
+  }
+}

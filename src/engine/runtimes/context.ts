@@ -1,0 +1,87 @@
+import { Failure } from "../../protocol/failure.ts";
+import { usableServers } from "../services/mcp-servers.ts";
+import { type Credentials, credentialsIn, withKey } from "../services/model/keyring.ts";
+import { settingsAt } from "../services/settings.ts";
+import { proposeNote, question, withdrawal } from "../workspace/approvals.ts";
+import { budgetProblem } from "../workspace/budgets.ts";
+import { underQuotas } from "../workspace/commands.ts";
+import { decideHost } from "../workspace/network.ts";
+import { forgetNote, notesOf, writeNote } from "../workspace/notes.ts";
+import { keysOf } from "../workspace/sandbox-inputs.ts";
+import type { TaskHandle } from "../workspace/task-handle.ts";
+import { authorize } from "./authorize.ts";
+import type { RuntimeContext } from "./runtime.ts";
+
+/** The one place where a task's handle is narrowed to what its agent may use. */
+export function createRuntimeContext(handle: TaskHandle, briefing: () => Promise<string[]>): RuntimeContext {
+  return {
+    get task() {
+      return handle.task;
+    },
+    get root() {
+      return handle.root;
+    },
+    get project() {
+      return handle.project;
+    },
+    get execution() {
+      return handle.execution;
+    },
+    get session() {
+      return handle.session;
+    },
+    get role() {
+      return handle.role;
+    },
+    get policy() {
+      return handle.policy;
+    },
+    get environment() {
+      return handle.environment;
+    },
+    get ids() {
+      return handle.ids;
+    },
+    get sessionIds() {
+      return handle.sessionIds;
+    },
+    store: handle.store,
+    workspace: handle.workspace,
+    retries: handle.retries,
+    notes: {
+      list: () => notesOf(handle),
+      write: (note) => writeNote(handle, note),
+      forget: (id) => forgetNote(handle, id),
+      propose: (scope, note) => proposeNote(handle, scope, note),
+    },
+    briefing,
+    toolServers: async () => usableServers(await settingsAt(handle, handle.project.root, handle.environment)),
+    authorize: (request, signal) => authorize(handle, request, signal),
+    authorizeHost: ({ host, port }, network, signal) => decideHost(handle, network, host, port, signal),
+    underQuotas: (sandbox, signal, run) => underQuotas(handle, sandbox, signal, run),
+    budgetProblem: () => budgetProblem(handle),
+    credentials: () => credentialsOf(handle),
+    modelKeys: () => keysOf(handle),
+    record: (...events) => handle.journal.append(...events),
+    message: (text) => handle.message(text),
+    finding: (text) => handle.finding(text),
+    question: (subject, reason) => question(handle, { kind: "question", subject, detail: null, reason }),
+    withdrawals: () =>
+      handle.approvals.filter(({ call }) => call !== null).map((approval) => withdrawal(handle, approval)),
+    closingSession: (cause) => handle.closingSession(cause),
+    pauseFor: (problem) => handle.pauseFor(problem),
+    hold: (reason) => handle.hold(reason),
+  };
+}
+
+async function credentialsOf(handle: TaskHandle): Promise<Credentials> {
+  const { keyring, secrets } = handle;
+  const { binding } = handle.task;
+  const known = keyring.get(binding.model.keyFingerprint);
+  if (known) return known;
+  handle.environment = await withKey(handle.environment, binding.model.keyCommand);
+  secrets.learnFrom(handle.environment);
+  const fetched = credentialsIn(handle.environment);
+  if (fetched) return fetched;
+  throw new Failure("usage", "The engine restarted, and keeps no API key on disk. Set ANTHROPIC_API_KEY.");
+}
