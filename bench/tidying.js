@@ -8,10 +8,10 @@ import { importSource } from "../scripts/import-source.js";
 const TASKS = 1000;
 const ROUNDS = 9;
 
-const { Git, Store, lookForLanded } = await importSource(
+const { Git, Store, LandingScanner } = await importSource(
   "src/engine/services/git/git.ts",
   "src/engine/services/git/store.ts",
-  "src/engine/features/cleanup/lookout.ts",
+  "src/engine/features/cleanup/landings.ts",
 );
 
 const commitText = (ref, from, text) =>
@@ -42,7 +42,8 @@ async function measure(stored, open) {
   const noticed = [];
   const state = { tasks: { ...tasks }, projects: { p: { id: "p", root: folder } } };
   const journal = { state, append: (...events) => noticed.push(...events) };
-  const look = () => timed(() => lookForLanded({ journal, folders: { state: path.join(folder, "state") } }));
+  const scanner = new LandingScanner({ journal, folders: { state: path.join(folder, "state") } });
+  const look = () => timed(() => scanner.scan());
   const move = async (text) => write(repo, commitText("refs/heads/main", await repo.resolve("main"), text));
 
   const times = { status: [], still: [], moved: [] };

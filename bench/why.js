@@ -18,7 +18,7 @@ const TARGET = 2;
 
 const { Change, diffs, Git, repositoryOf, sessionRow, spanRow, taskRow, VERSION, Warehouse } =
   await importSource(
-    ...["attribution/change", "scope", "warehouse/local"].map(
+    ...["attribution/change", "attribution/scope", "warehouse/warehouse"].map(
       (name) => `src/engine/features/lineage/${name}.ts`,
     ),
     "src/engine/services/git/diff.ts",

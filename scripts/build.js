@@ -21,7 +21,7 @@ const builds = await Promise.all([
   build({
     ...BUNDLING,
     external: [],
-    entryPoints: { lineage: "src/engine/features/lineage/worker/process.ts" },
+    entryPoints: { lineage: "src/engine/features/lineage/attribution/worker.ts" },
   }),
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),

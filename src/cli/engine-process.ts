@@ -1,13 +1,13 @@
-// The engine's own process, which `shared/connect.ts` starts in the background.
 import { holdAssets } from "../assets.ts";
-import { Failure, messageOf } from "../protocol/failure.ts";
-import { Engine } from "../engine/server/engine.ts";
 import { locateFolders } from "../engine/base/folders.ts";
+import { Engine } from "../engine/server/engine.ts";
+import { loadParserWithFirstTask, serve } from "../engine/server/server.ts";
 import { toStorageFailure } from "../engine/services/errors.ts";
 import { lockStateFolder } from "../engine/services/journal/database.ts";
-import { serve } from "../engine/server/server.ts";
-import { loadParserWithFirstTask } from "../engine/server/upgrade.ts";
+import { Failure, messageOf } from "../protocol/failure.ts";
 import type { StartReport } from "./shared/connect.ts";
+
+// The engine's own process, which `shared/connect.ts` starts in the background.
 
 /** The client may be gone by now, which is no reason to stop. */
 function report(message: StartReport): Promise<unknown> {

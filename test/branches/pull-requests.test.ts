@@ -2,7 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { quoted } from "../../src/engine/services/prompts.ts";
-import { placeOf } from "../../src/engine/features/forge/github.ts";
+import { addressOf } from "../../src/engine/features/forge/github.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { bash, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
@@ -276,7 +276,7 @@ test.for([
   await repo.run(["init", "--quiet"]);
   await repo.run(["config", "url.https://github.com/.insteadOf", "hub:"]);
   await repo.run(["remote", "add", "origin", address]);
-  expect(await placeOf(repo, "origin")).toEqual({ host, repository: "acme/shop" });
+  expect(await addressOf(repo, "origin")).toEqual({ host, repository: "acme/shop" });
 });
 
 test("no kind of line end, and no tag, gets out of a quotation", () => {

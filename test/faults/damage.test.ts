@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { Journal } from "../../src/engine/services/journal/journal.ts";
 import { scanRows } from "../../src/engine/features/repair/sqlite-pages.ts";
 import { repairStore } from "../../src/engine/features/repair/repair.ts";
-import { Warehouse } from "../../src/engine/features/lineage/warehouse/local.ts";
+import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { RELEASES, unpack, worldOf } from "../releases/kept.ts";
 import { direct } from "../support/direct.ts";

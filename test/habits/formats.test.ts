@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { translateHook } from "../../src/engine/features/claude-code/hooks.ts";
-import { translateRule } from "../../src/engine/features/claude-code/rules.ts";
+import { translateHook, translateRule } from "../../src/engine/features/claude-code/settings.ts";
 import { fillTemplate, parseTemplate } from "../../src/engine/services/custom-commands.ts";
 import { judgeCommand } from "../../src/engine/services/policy/judge.ts";
 import { fetchRuleFor } from "../../src/engine/runtimes/builtin/tools/web-fetch.ts";

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test } from "vitest";
-import { repositoryOf } from "../../src/engine/features/lineage/scope.ts";
+import { repositoryOf } from "../../src/engine/features/lineage/attribution/scope.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { writeFiles } from "../support/world.ts";
 import { VERSION } from "./rows.ts";

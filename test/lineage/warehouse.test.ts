@@ -5,7 +5,7 @@ import path from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { Warehouse } from "../../src/engine/features/lineage/warehouse/local.ts";
+import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
 import { columnsOf, TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { bash, call, say } from "../../src/standin/script.ts";

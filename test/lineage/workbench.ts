@@ -3,13 +3,12 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { onTestFinished } from "vitest";
-import { Scope } from "../../src/engine/features/lineage/scope.ts";
-import { Warehouse } from "../../src/engine/features/lineage/warehouse/local.ts";
-import { Records } from "../../src/engine/features/lineage/warehouse/records.ts";
+import { Scope, WorkerPool } from "../../src/engine/features/lineage/attribution/worker-pool.ts";
+import { Records } from "../../src/engine/features/lineage/warehouse/team.ts";
+import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { whyCommit, whyLine } from "../../src/engine/features/lineage/why.ts";
-import { Workers } from "../../src/engine/features/lineage/worker/workers.ts";
-import { Git } from "../../src/engine/services/git/git.ts";
 import { addTrailers } from "../../src/engine/services/git/branch.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { sessionRow, taskRow, VERSION } from "./rows.ts";
 
@@ -32,7 +31,7 @@ export function workbench(files) {
   commit(files);
 
   const warehouse = new Warehouse(path.join(folder, "warehouse.db"));
-  const workers = new Workers();
+  const workers = new WorkerPool();
   onTestFinished(() => (workers.stop(), warehouse.close()));
   const repo = new Git(root);
   const scope = () => new Scope(repo, new Records(warehouse), { workers });

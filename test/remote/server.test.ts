@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { Engine } from "../../src/engine/server/engine.ts";
 import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
-import { addressNotices } from "../../src/engine/server/phone/address.ts";
+import { addressNotices } from "../../src/engine/server/phone/web-server.ts";
 import { serve } from "../../src/engine/server/server.ts";
 import { socketClient } from "../../src/protocol/client.ts";
 import { COMMANDS } from "../../src/protocol/commands.ts";

@@ -3,7 +3,7 @@ import { rm, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { editTextFile } from "../../engine/base/replace-file.ts";
-import { planTakeover } from "../../engine/features/claude-code/take-over.ts";
+import { planImport } from "../../engine/features/claude-code/import.ts";
 import { type Detected, detectEnvironment } from "../../engine/services/environment/detect.ts";
 import { INCLUDE_FILE, includedNames, isDotenv } from "../../engine/services/environment/included-files.ts";
 import { realPathWithin } from "../../engine/services/environment/project-folder.ts";
@@ -150,7 +150,7 @@ export async function offerClaudeCodeImport(
   { claudeCode, yes, json }: InitOptions,
 ): Promise<ClaudeCodeImport | null> {
   if (claudeCode === false) return null;
-  const { offered, apply } = await planTakeover(locateFolders(process.env).config, root, process.env);
+  const { offered, apply } = await planImport(locateFolders(process.env).config, root, process.env);
   const { found, skipped, present } = offered;
   const result = found.length > 0 && (claudeCode ?? yes) ? apply() : offered;
   if (!json && found.length + skipped.length + present > 0)

@@ -56,7 +56,7 @@ export function engine(program: Command): void {
     .action(async (options: JsonOption) => {
       await stopEngine();
       const { repairStore } = await import("../../engine/features/repair/repair.ts");
-      const { Warehouse } = await import("../../engine/features/lineage/warehouse/local.ts");
+      const { Warehouse } = await import("../../engine/features/lineage/warehouse/warehouse.ts");
       const { TABLE_NAMES } = await import("../../engine/features/lineage/warehouse/tables.ts");
       const warehouse = { tables: TABLE_NAMES, create: (file: string) => new Warehouse(file) };
       printReport(options, repairStore(locateFolders(process.env).state, warehouse), (repairs) =>

@@ -3,16 +3,18 @@ import { z } from "zod";
 import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
-import { SandboxError } from "../../sandbox/sandbox.ts";
+import type { PaneFrame, Pushes, Reply, Transport } from "../../protocol/wire.ts";
+import { SandboxError, type TerminalSize } from "../../sandbox/sandbox.ts";
 import { explainError } from "../services/errors.ts";
+import { readableTrees } from "../services/git/filter-records.ts";
+import { wholePatch } from "../services/git/patch.ts";
+import type { Store } from "../services/git/store.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
+import type { CommandContext, Handlers } from "../tasks/commands.ts";
 import type { Caller, Job } from "../tasks/job.ts";
 import { findTask } from "../tasks/lookup.ts";
+import type { LiveOutput } from "../workspace/live.ts";
 import type { Engine } from "./engine.ts";
-import { PaneFeed } from "./pane-feed.ts";
-import { PatchReader } from "./patch-reader.ts";
-import type { Remote } from "./phone/remote.ts";
 
 /** A client that falls this far behind gets no pane frames until it has caught up. */
 const BEHIND_BYTES = 16 * 1024;
@@ -20,33 +22,29 @@ const BEHIND_BYTES = 16 * 1024;
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
 const MAX_ISSUES_NAMED = 10;
 
-export type Handlers = {
-  [Name in CommandName]: (
-    params: Params<Name>,
-    connection: Connection,
-  ) => Results[Name] | Promise<Results[Name]>;
-};
+const FRAME_INTERVAL_MS = 40;
 
-/** What every connection shares. */
-export interface Shared {
-  engine: Engine;
-  remote: Remote;
-  stopEngine: AbortController;
-}
+const PAGE_BYTES = 2 ** 20;
 
 /** Gives the handler of a command, or throws the Failure that says why this client may not use it. */
-export type Access = <Name extends CommandName>(command: Name) => Handlers[Name];
+export type Access = <Name extends CommandName>(command: Name) => ServerHandlers[Name];
 
 const Request = z.object({ id: z.int(), command: z.string(), params: z.unknown() });
 
+interface Viewer {
+  isBehind(): boolean;
+  send(frame: PaneFrame): void;
+}
+
+/** The server's own handlers get the whole connection, and through it the engine. */
+export type ServerHandlers = Handlers<Connection>;
+
 /** One client: checks its commands, hands each to its handler, and pushes what it has asked to see. */
-export class Connection {
+export class Connection implements CommandContext {
   readonly engine: Engine;
-  readonly remote: Remote;
   readonly stopEngine: AbortController;
   readonly panes: PaneFeed;
   readonly patches: PatchReader;
-  /** Aborted when the client is gone. */
   readonly gone: AbortSignal;
   /** The shell that this client holds, or is being given. */
   shell: Promise<AttachedShell> | undefined;
@@ -55,12 +53,11 @@ export class Connection {
   #caller: Caller | undefined;
   #unsubscribe: (() => void) | undefined;
 
-  constructor({ engine, remote, stopEngine }: Shared, transport: Transport, access: Access) {
+  constructor(engine: Engine, stopEngine: AbortController, transport: Transport, access: Access) {
     const closed = new AbortController();
-    // Each command that waits listens for the client's leaving.
+    // Each command that waits listens for the disconnect.
     setMaxListeners(0, closed.signal);
     this.engine = engine;
-    this.remote = remote;
     this.stopEngine = stopEngine;
     this.gone = closed.signal;
     this.#transport = transport;
@@ -151,6 +148,85 @@ export class Connection {
   }
 }
 
+/** Sends one client the latest frame of each pane that changed. Frames are skipped, never queued. */
+class PaneFeed {
+  readonly #live: LiveOutput;
+  readonly #viewer: Viewer;
+  readonly #stale = new Set<string>();
+  #sizes = new Map<string, TerminalSize>();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(live: LiveOutput, viewer: Viewer, gone: AbortSignal) {
+    this.#live = live;
+    this.#viewer = viewer;
+    const unsubscribe = live.onChange((task) => this.#refresh(task));
+    gone.addEventListener("abort", () => {
+      unsubscribe();
+      clearTimeout(this.#timer);
+    });
+  }
+
+  watch(sizes: Map<string, TerminalSize>): void {
+    this.#sizes = sizes;
+    for (const task of sizes.keys()) this.#refresh(task);
+  }
+
+  #refresh(task: string): void {
+    if (!this.#sizes.has(task)) return;
+    this.#stale.add(task);
+    this.#timer ??= setTimeout(() => this.#flush(), FRAME_INTERVAL_MS);
+  }
+
+  #flush(): void {
+    if (this.#viewer.isBehind()) {
+      this.#timer?.refresh();
+      return;
+    }
+    this.#timer = undefined;
+    for (const [task, size] of this.#sizes) {
+      if (this.#stale.has(task)) this.#viewer.send(this.#live.frame(task, size));
+    }
+    this.#stale.clear();
+  }
+}
+
+/** Gives one client a patch of any size, a page at a time. git waits between pages, so the engine holds only one. */
+class PatchReader {
+  #open: { range: string; offset: number; pieces: AsyncGenerator<string, void> } | undefined;
+
+  constructor(gone: AbortSignal) {
+    gone.addEventListener("abort", () => void this.#open?.pieces.return());
+  }
+
+  async read(store: Store, { base, commit, offset }: Params<"task.patch">): Promise<Results["task.patch"]> {
+    const range = `${store.folder} ${base} ${commit}`;
+    const last = this.#open;
+    // A client that has connected again asks for a page in the middle.
+    const isNextPage = last?.range === range && last.offset === offset;
+    if (!isNextPage) void last?.pieces.return();
+    const open = isNextPage
+      ? last
+      : { range, offset: 0, pieces: wholePatch(store, ...(await readableTrees(store, base, commit))) };
+    this.#open = open;
+    let [page, isLast] = ["", false];
+    try {
+      while (page.length < PAGE_BYTES && !isLast) {
+        const { value: piece = "", done } = (await open.pieces.next()) as { value?: string; done: boolean };
+        page += piece.slice(Math.max(0, offset - open.offset));
+        open.offset += piece.length;
+        isLast = done;
+      }
+    } catch (error) {
+      this.#open = undefined;
+      throw error;
+    }
+    return {
+      base64: Buffer.from(page, "latin1").toString("base64"),
+      nextOffset: isLast ? null : open.offset,
+    };
+  }
+}
+
 function parseRequest(json: string): z.infer<typeof Request> | undefined {
   try {
     return Request.parse(JSON.parse(json));
@@ -178,7 +254,7 @@ function describeIssues({ issues }: z.ZodError): string {
 }
 
 function dispatch<Name extends CommandName>(
-  handler: Handlers[Name],
+  handler: ServerHandlers[Name],
   params: Params<Name>,
   connection: Connection,
 ): Results[Name] | Promise<Results[Name]> {

@@ -1,12 +1,19 @@
 import path from "node:path";
 import { type Clock, detectingJumps, SYSTEM_CLOCK } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
-import { queueWorktree } from "../features/editor/queue.ts";
-import { unsentEdits } from "../features/editor/remove.ts";
-import { pushAnswer } from "../features/forge/pull-request.ts";
+import { claudeCodeHandlers } from "../features/claude-code/commands.ts";
+import { Cleanup } from "../features/cleanup/cleanup.ts";
+import { Editor } from "../features/editor/editor.ts";
+import { forgeHandlers } from "../features/forge/commands.ts";
+import { pushAfterReview } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
+import { lineageHandlers } from "../features/lineage/commands.ts";
 import { Lineage } from "../features/lineage/lineage.ts";
+import { reviewHandlers } from "../features/lineage/review/commands.ts";
 import { lineageTools } from "../features/lineage/tools.ts";
+import { Notifier } from "../features/notify/notifier.ts";
+import { EXPORT_HANDLERS } from "../features/sharing/export.ts";
+import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
 import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
@@ -16,12 +23,15 @@ import { Models } from "../services/model/models.ts";
 import { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import { plan } from "../tasks/plans/tool.ts";
-import { recordJump } from "../tasks/recovery.ts";
+import { recordJump, recover } from "../tasks/recovery.ts";
 import { Scheduler } from "../tasks/scheduler.ts";
 import { LiveOutput } from "../workspace/live.ts";
 import { Sandboxes } from "../workspace/sandboxes.ts";
 
-/** The wiring: makes the parts that live as long as the engine's process, and gives each what it needs of the others. */
+/**
+ * The wiring: makes the parts that live as long as the engine's process, and gives each what it needs of the others.
+ * It is the only file in the engine that imports a feature.
+ */
 export class Engine implements Services {
   readonly folders: Folders;
   readonly clock: Clock;
@@ -34,11 +44,18 @@ export class Engine implements Services {
   readonly live = new LiveOutput(this.secrets);
   readonly sandboxes: Sandboxes;
   readonly scheduler: Scheduler;
-  readonly lineage: Lineage;
+  /** The commands that features add. */
+  readonly featureHandlers;
   /** How many connections are open, of any channel. */
   clients = 0;
   /** What recovery did to the person's checkout, for the first of them who connects. */
   recoveryNotices: string[] = [];
+  /** The phone page's address, while it is on. */
+  phoneUrl: string | null = null;
+  readonly #editor = new Editor();
+  readonly #lineage: Lineage;
+  readonly #cleanup: Cleanup;
+  readonly #notifier: Notifier;
 
   constructor(folders: Folders, clock: Clock = SYSTEM_CLOCK) {
     this.clock = detectingJumps(clock, (ms) => recordJump(this.journal, ms));
@@ -47,15 +64,48 @@ export class Engine implements Services {
     this.memory = new Memory(path.join(folders.state, "memory.db"), this.journal);
     this.indexes = new Indexes(folders);
     this.sandboxes = new Sandboxes(folders.state, this.live);
-    this.lineage = new Lineage(this);
     this.models = new Models(this.clock);
-    const runtime = builtinRuntime(this, { ...lineageTools(this.lineage), plan });
+    this.#lineage = new Lineage(this);
+    const runtime = builtinRuntime(this, { ...lineageTools(this.#lineage), plan });
     this.scheduler = new Scheduler(this, this.sandboxes, runtime, {
-      queueEditorEdits: queueWorktree,
-      unsentEdits,
-      afterPublish: pushAnswer,
+      queueEditorEdits: (job, by) => this.#editor.queueEdits(job, by),
+      unsentEdits: (job) => this.#editor.unsentEdits(job),
+      afterPublish: pushAfterReview,
       fetchPullRequest,
     });
+    this.#notifier = new Notifier(this, () => this.phoneUrl);
+    const { journal, scheduler, sandboxes, indexes } = this;
+    this.#cleanup = new Cleanup({
+      ...{ folders, journal, scheduler, sandboxes, indexes },
+      worktrees: this.#editor,
+      // The warehouse reads a task's lines from the refs that are about to be deleted.
+      beforeRemoval: () => this.#lineage.current(),
+    });
+    this.featureHandlers = {
+      ...this.#editor.handlers,
+      ...this.#notifier.handlers,
+      ...this.#cleanup.handlers,
+      ...forgeHandlers(),
+      ...EXPORT_HANDLERS,
+      ...importHandlers(this, this.scheduler),
+      ...claudeCodeHandlers(folders),
+      ...lineageHandlers(this, this.#lineage),
+      ...reviewHandlers(this, this.#lineage),
+    };
+  }
+
+  /** Recovers from the last shutdown or crash, and starts the features' background work, which runs until `stop`. */
+  async start(stop: AbortSignal): Promise<void> {
+    // Before recovery, so that the person hears of the tasks that a crash has paused.
+    this.#notifier.start(stop);
+    this.recoveryNotices = await recover(this.journal, this.scheduler);
+    this.#cleanup.start(stop);
+    this.#editor.start(this.journal, this.scheduler);
+  }
+
+  /** Lets features update the tasks of a project, or of all, that a client is about to be shown. */
+  beforeShowingTasks(project?: string): Promise<void> {
+    return this.#cleanup.checkForLandings(project);
   }
 
   get hasWork(): boolean {
@@ -64,9 +114,9 @@ export class Engine implements Services {
 
   async close(): Promise<void> {
     // First, since an agent's tool may be waiting for one.
-    this.lineage.stopWorkers();
+    this.#lineage.stopWorkers();
     await Promise.all([this.scheduler.close(), this.sandboxes.prewarmed.close(), this.indexes.close()]);
-    await this.lineage.close();
+    await this.#lineage.close();
     await this.memory.close();
     this.journal.close();
   }

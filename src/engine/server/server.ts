@@ -1,39 +1,53 @@
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isActive } from "../../protocol/state.ts";
 import { socketTransport } from "../../protocol/wire.ts";
-import { keepWorktreesCurrent } from "../features/editor/follow.ts";
+import type { Journal } from "../services/journal/journal.ts";
+import { bashParser } from "../services/policy/shell/parse.ts";
+import { Connection, type ServerHandlers } from "./connection.ts";
 import type { Engine } from "./engine.ts";
-import { notifyOfTasks } from "../features/notify/notifier.ts";
+import { CLIENT_HANDLERS } from "./handlers/client.ts";
+import { INSPECTION_HANDLERS } from "./handlers/inspection.ts";
+import { PROJECT_HANDLERS } from "./handlers/projects.ts";
+import { SEARCH_HANDLERS } from "./handlers/search.ts";
+import { SPENDING_HANDLERS } from "./handlers/spending.ts";
+import { TASK_HANDLERS } from "./handlers/tasks.ts";
 import { Remote } from "./phone/remote.ts";
-import { recover } from "../tasks/recovery.ts";
-import { keepTidy } from "../features/cleanup/keep-tidy.ts";
-import { sweepLeftovers } from "../features/cleanup/leftovers.ts";
-import { Connection } from "./connection.ts";
-import { HANDLERS } from "./handlers/all.ts";
-import { stayAwakeWhileWorking } from "./stay-awake.ts";
 
 /** Room for a message with all its images. */
 const MAX_REQUEST_LENGTH = 32 * 1024 * 1024;
 const IDLE_EXIT_MS = 10 * 60_000;
-/** Recovery settles whatever a slower shutdown leaves open. */
+/** After this, the next start recovers whatever is still open. */
 const SHUTDOWN_DEADLINE_MS = 30_000;
+
+// `cat` exits when its input closes, so the sleep inhibitor ends with the engine, even after a crash.
+const [INHIBITOR, ...INHIBITOR_ARGS] =
+  process.platform === "darwin"
+    ? (["caffeinate", "-i", "cat"] as const)
+    : (["systemd-inhibit", "--what=idle", "--who=pitwall", "--why=Agents are at work", "cat"] as const);
 
 /** Recovers the engine and serves it until `stop` is aborted, by a client, a signal or idleness. */
 export async function serve(engine: Engine, stop: AbortController, onReady: () => void): Promise<void> {
   const { folders } = engine;
   const remote = new Remote(engine, stop);
+  const handlers: ServerHandlers = {
+    ...CLIENT_HANDLERS,
+    ...TASK_HANDLERS,
+    ...INSPECTION_HANDLERS,
+    ...PROJECT_HANDLERS,
+    ...SEARCH_HANDLERS,
+    ...SPENDING_HANDLERS,
+    ...remote.handlers,
+    ...engine.featureHandlers,
+  };
   await remote.restore();
-  // Before recovery, so that the person hears of the tasks that a crash has paused.
-  notifyOfTasks(engine, remote, stop.signal);
-  engine.recoveryNotices = await recover(engine.journal, engine.scheduler);
-  sweepLeftovers(engine);
+  await engine.start(stop.signal);
   engine.journal.broken.addEventListener("abort", () => stop.abort());
   remote.open();
-  keepTidy(engine, stop.signal);
   stayAwakeWhileWorking(engine.journal);
-  keepWorktreesCurrent(engine);
 
   const connections = new Set<Connection>();
   const idle = setTimeout(() => {
@@ -44,9 +58,10 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
 
   const server = createServer((socket) => {
     const connection = new Connection(
-      { engine, remote, stopEngine: stop },
+      engine,
+      stop,
       socketTransport(socket, MAX_REQUEST_LENGTH),
-      (command) => HANDLERS[command],
+      (command) => handlers[command],
     );
     connections.add(connection);
     socket.once("close", () => {
@@ -68,4 +83,31 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   );
   await Promise.race([closed, sleep(SHUTDOWN_DEADLINE_MS, undefined, { ref: false })]);
   clearTimeout(idle);
+}
+
+/** The parser's library is loaded from the install, which may be gone by the time of a task's first command. */
+export function loadParserWithFirstTask(journal: Journal): void {
+  const unsubscribe = journal.onEvent((event) => {
+    if (event.type !== "task.moved" || event.state !== "running") return;
+    unsubscribe();
+    bashParser().catch((error: unknown) => console.error("Could not load the command parser:", error));
+  });
+}
+
+/** Keeps the machine from idle sleep while any task runs. Does nothing where the program is missing. */
+function stayAwakeWhileWorking(journal: Journal): void {
+  let inhibitor: ChildProcess | undefined;
+  journal.onEvent(({ type }) => {
+    if (type !== "task.moved") return;
+    const working = Object.values(journal.state.tasks).some(({ state }) => isActive(state));
+    if (working) {
+      inhibitor ??= spawn(INHIBITOR, INHIBITOR_ARGS, { stdio: ["pipe", "ignore", "ignore"] }).on(
+        "error",
+        () => undefined,
+      );
+    } else {
+      inhibitor?.stdin?.destroy();
+      inhibitor = undefined;
+    }
+  });
 }

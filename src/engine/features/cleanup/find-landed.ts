@@ -1,21 +1,27 @@
+import { mkdir, rm } from "node:fs/promises";
+import path from "node:path";
+import { Failure } from "../../../protocol/failure.ts";
 import type { Task } from "../../../protocol/state.ts";
-import type { Git } from "../../services/git/git.ts";
+import { Git, type GitOptions, type GitResult } from "../../services/git/git.ts";
 import { mergeTrees } from "../../services/git/merge.ts";
-import { addedLinesOf, changedFilesOf } from "./changes.ts";
+import type { Store } from "../../services/git/store.ts";
 
 const MAX_COMMITS = 2000;
 const CLOCK_SLACK_MS = 24 * 3_600_000;
 
-/** A done task's commits, and whether an earlier look has been through the branch for them. */
+/** Patches are parsed on the engine's thread. */
+const MAX_PATCH_BYTES = 2 * 2 ** 20;
+
+/** A done task's commits, and whether an earlier scan has searched the branch for them. */
 export interface Work {
   task: Task;
   head: string;
-  wasSought: boolean;
+  wasScanned: boolean;
 }
 
 export interface Branch {
   tip: string;
-  /** Its tip at the earlier look. */
+  /** Its tip at the earlier scan. */
   seen: string | undefined;
 }
 
@@ -25,7 +31,7 @@ interface Step {
   files: string[];
 }
 
-interface Suspect extends Work {
+interface Candidate extends Work {
   /** The commit after which the changes are the task's own. */
   from: string;
   files: string[];
@@ -33,23 +39,26 @@ interface Suspect extends Work {
   steps: Step[];
 }
 
+/** Each is `COMMIT PARENT`, or a commit alone. */
+type Pairs = string[];
+
 /**
- * The tasks whose work a branch has taken in, each with a commit that has it. Likeness is never enough: either the
+ * The tasks whose work a branch has taken in, each with a commit that has it. Similar content is never enough: either the
  * task's commit is in the history, or there is a commit into which merging the task changes nothing.
  * A few processes narrow all the tasks down to those that are worth such a merge.
  */
 export async function findLanded(
   repo: Git,
-  both: Git,
+  overlay: Git,
   works: Work[],
   branch: Branch,
 ): Promise<Map<Task, string>> {
   const oldest = works.reduce((least, { task }) => Math.min(least, task.createdAt), Infinity);
   const since = `--max-age=${Math.max(0, Math.floor((oldest - CLOCK_SLACK_MS) / 1000))}`;
-  const [history, steps, suspects] = await Promise.all([
+  const [history, steps, candidates] = await Promise.all([
     repo.run(["rev-list", since, branch.tip]).then((commits) => new Set(commits.split("\n"))),
     stepsOf(repo, branch.tip, since),
-    withFiles(both, works),
+    withFiles(overlay, works),
   ]);
   const positions = new Map(steps.map(({ commit }, at) => [commit, at]));
   const after = (commit = ""): number => (positions.get(commit) ?? -1) + 1;
@@ -63,31 +72,48 @@ export async function findLanded(
         ?.push(step);
 
   const landed = new Map<Task, string>();
-  const rewritten: Suspect[] = [];
-  for (const suspect of suspects) {
-    const byFile = suspect.files.map((file) =>
-      (touching.get(file) ?? []).filter(({ commit }) => after(commit) > after(suspect.from)),
+  const rewritten: Candidate[] = [];
+  for (const candidate of candidates) {
+    const byFile = candidate.files.map((file) =>
+      (touching.get(file) ?? []).filter(({ commit }) => after(commit) > after(candidate.from)),
     );
-    suspect.steps = [...new Set(byFile.flat())].sort((a, b) => after(a.commit) - after(b.commit));
-    if (history.has(suspect.head)) {
-      if (!(await isUndone(both, suspect, suspect.from, branch.tip))) landed.set(suspect.task, branch.tip);
+    candidate.steps = [...new Set(byFile.flat())].sort((a, b) => after(a.commit) - after(b.commit));
+    if (history.has(candidate.head)) {
+      if (!(await isUndone(overlay, candidate, candidate.from, branch.tip)))
+        landed.set(candidate.task, branch.tip);
     } else if (byFile.every(({ length }) => length > 0)) {
-      if (!suspect.wasSought || suspect.steps.some((step) => unseen.has(step))) rewritten.push(suspect);
+      if (!candidate.wasScanned || candidate.steps.some((step) => unseen.has(step)))
+        rewritten.push(candidate);
     }
   }
-  for (const suspect of await fromFirstSign(both, rewritten)) {
-    const tried = suspect.steps.filter((step) => !suspect.wasSought || unseen.has(step));
-    const arrival = await arrivalAmong(repo, both, suspect, tried);
-    if (!arrival?.parent) continue;
-    const undone = [suspect.from, arrival.parent].map((before) =>
-      isUndone(both, suspect, before, branch.tip),
+  for (const candidate of await skipToLongestLine(overlay, rewritten)) {
+    const tried = candidate.steps.filter((step) => !candidate.wasScanned || unseen.has(step));
+    const landing = await landingCommit(repo, overlay, candidate, tried);
+    if (!landing?.parent) continue;
+    const undone = [candidate.from, landing.parent].map((before) =>
+      isUndone(overlay, candidate, before, branch.tip),
     );
-    if (!(await Promise.all(undone)).includes(true)) landed.set(suspect.task, arrival.commit);
+    if (!(await Promise.all(undone)).includes(true)) landed.set(candidate.task, landing.commit);
   }
   return landed;
 }
 
-/** The branch's own line of commits, oldest first. */
+export async function withOverlay<Result>(
+  store: Store,
+  repo: Git,
+  use: (overlay: Git) => Promise<Result>,
+): Promise<Result> {
+  const theirs = path.resolve(repo.folder, await repo.run(["rev-parse", "--git-path", "objects"]));
+  const scratch = path.join(path.dirname(store.folder), "trial-merges");
+  await mkdir(scratch, { recursive: true });
+  try {
+    return await use(new Overlay(store, scratch, theirs));
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+/** The branch's first-parent history, oldest first. */
 async function stepsOf(repo: Git, tip: string, since: string): Promise<Step[]> {
   const flags = ["--first-parent", "--parents", "--reverse", `--max-count=${MAX_COMMITS}`, since];
   const lines = (await repo.run(["rev-list", ...flags, tip])).split("\n").filter(Boolean);
@@ -99,59 +125,59 @@ async function stepsOf(repo: Git, tip: string, since: string): Promise<Step[]> {
   return pairs.map(([commit = "", parent], at) => ({ commit, parent, files: files[at] ?? [] }));
 }
 
-async function withFiles(both: Git, works: Work[]): Promise<Suspect[]> {
-  const starts = await Promise.all(works.map(({ task }) => startOf(both, task)));
+async function withFiles(overlay: Git, works: Work[]): Promise<Candidate[]> {
+  const starts = await Promise.all(works.map(({ task }) => startOf(overlay, task)));
   const files = await changedFilesOf(
-    both,
+    overlay,
     works.map(({ head }, at) => `${head} ${starts[at]}`),
   );
   return works
     .map((work, at) => ({ ...work, from: starts[at] ?? "", files: files[at] ?? [], steps: [] }))
-    .filter((suspect) => suspect.files.length > 0);
+    .filter((candidate) => candidate.files.length > 0);
 }
 
 /** What has landed before, and what the task merged from the person's branch, is not looked for. */
-async function startOf(both: Git, { base, landed, merging, head }: Task): Promise<string> {
+async function startOf(overlay: Git, { base, landed, merging, head }: Task): Promise<string> {
   const within: string[] = [];
   for (const commit of [landed, merging])
-    if (commit !== null && (await both.isAncestor(commit, head ?? ""))) within.push(commit);
+    if (commit !== null && (await overlay.isAncestor(commit, head ?? ""))) within.push(commit);
   const [first, second] = within;
-  if (first && second) return (await both.isAncestor(first, second)) ? second : first;
+  if (first && second) return (await overlay.isAncestor(first, second)) ? second : first;
   return first ?? base.commit;
 }
 
 /** Drops the steps before the one that brings the longest line that the task wrote. */
-async function fromFirstSign(both: Git, suspects: Suspect[]): Promise<Suspect[]> {
-  const steps = [...new Set(suspects.flatMap((suspect) => suspect.steps))];
+async function skipToLongestLine(overlay: Git, candidates: Candidate[]): Promise<Candidate[]> {
+  const steps = [...new Set(candidates.flatMap((candidate) => candidate.steps))];
   const [written, brought] = await Promise.all([
     addedLinesOf(
-      both,
-      suspects.map(({ head, from }) => `${head} ${from}`),
+      overlay,
+      candidates.map(({ head, from }) => `${head} ${from}`),
     ),
     addedLinesOf(
-      both,
+      overlay,
       steps.map(({ commit, parent }) => [commit, parent].join(" ").trim()),
     ),
   ]);
-  if (!written || !brought) return suspects;
+  if (!written || !brought) return candidates;
   const linesOf = new Map(steps.map((step, at) => [step, brought[at]]));
-  return suspects.map((suspect, at) => {
-    const sign = [...(written[at] ?? [])].reduce((a, b) => (b.length > a.length ? b : a), "");
-    const first = sign ? suspect.steps.findIndex((step) => linesOf.get(step)?.has(sign)) : 0;
-    return { ...suspect, steps: first < 0 ? [] : suspect.steps.slice(first) };
+  return candidates.map((candidate, at) => {
+    const longest = [...(written[at] ?? [])].reduce((a, b) => (b.length > a.length ? b : a), "");
+    const first = longest ? candidate.steps.findIndex((step) => linesOf.get(step)?.has(longest)) : 0;
+    return { ...candidate, steps: first < 0 ? [] : candidate.steps.slice(first) };
   });
 }
 
 /** The commit that has all of the work, where its parent did not. */
-async function arrivalAmong(
+async function landingCommit(
   repo: Git,
-  both: Git,
-  { from, head }: Suspect,
+  overlay: Git,
+  { from, head }: Candidate,
   steps: Step[],
 ): Promise<Step | undefined> {
   async function hasAll(commit: string): Promise<boolean> {
-    const { tree, conflicts } = await mergeTrees(both, from, commit, head);
-    return conflicts.length === 0 && tree === (await both.resolve(`${commit}^{tree}`));
+    const { tree, conflicts } = await mergeTrees(overlay, from, commit, head);
+    return conflicts.length === 0 && tree === (await overlay.resolve(`${commit}^{tree}`));
   }
   for (const step of steps) {
     if (!step.parent || !(await hasAll(step.commit)) || (await hasAll(step.parent))) continue;
@@ -162,7 +188,61 @@ async function arrivalAmong(
 }
 
 /** All the task's files are again as they were `before`, as after a revert. */
-async function isUndone(both: Git, { files }: Suspect, before: string, tip: string): Promise<boolean> {
-  const changed = new Set((await changedFilesOf(both, [`${tip} ${before}`]))[0]);
+async function isUndone(overlay: Git, { files }: Candidate, before: string, tip: string): Promise<boolean> {
+  const changed = new Set((await changedFilesOf(overlay, [`${tip} ${before}`]))[0]);
   return !files.some((file) => changed.has(file));
+}
+
+/** What each pair of commits changes, from one git process. */
+async function changedFilesOf(git: Git, pairs: Pairs): Promise<string[][]> {
+  const diffs = (await diffsOf(git, pairs, ["--raw"])) ?? [];
+  return diffs.map((lines) => lines.flatMap((line) => /^:[^\t]*\t(.*)$/s.exec(line)?.[1] ?? []));
+}
+
+/** Without the lines that only move. Null when there are too many. */
+export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[] | null> {
+  const diffs = await diffsOf(git, pairs, ["--patch", "--unified=0"], { enough: MAX_PATCH_BYTES });
+  if (!diffs) return null;
+  return diffs.map((lines) => {
+    const marked = (mark: string): string[] =>
+      lines
+        .filter((line) => line.startsWith(mark) && !/^(\+\+\+|---) /.test(line))
+        .map((line) => line.slice(1));
+    const removed = new Set(marked("-"));
+    return new Set(marked("+").filter((line) => !removed.has(line)));
+  });
+}
+
+async function diffsOf(
+  git: Git,
+  pairs: Pairs,
+  format: string[],
+  limit?: { enough: number },
+): Promise<string[][] | null> {
+  if (pairs.length === 0) return [];
+  // git repeats a line that names no object, which separates the answers.
+  const input = pairs.map((pair) => `${pair}\n=\n`).join("");
+  const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
+  const { exitCode, stdout, stderr } = await git.attempt(args, { input, encoding: "latin1", ...limit });
+  if (stdout.length > (limit?.enough ?? Infinity)) return null;
+  if (exitCode !== 0) throw new Failure("failed", `git diff-tree failed in ${git.folder}: ${stderr}`);
+  return stdout.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
+}
+
+/**
+ * Reads the objects of both the store and the person's repository, and writes to neither. It has the store's
+ * settings, so that no merge driver of the repository's can drop one side of a trial merge.
+ */
+class Overlay extends Git {
+  readonly #env: Record<string, string>;
+
+  constructor(store: Store, scratch: string, theirs: string) {
+    super(store.folder);
+    const quoted = [path.join(store.folder, "objects"), theirs].map((folder) => JSON.stringify(folder));
+    this.#env = { GIT_OBJECT_DIRECTORY: scratch, GIT_ALTERNATE_OBJECT_DIRECTORIES: quoted.join(":") };
+  }
+
+  override attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
+    return super.attempt(args, { ...options, env: { ...options.env, ...this.#env } });
+  }
 }

@@ -1,28 +1,47 @@
+import { existsSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
+import { rm, stat } from "node:fs/promises";
+import path from "node:path";
 import type { GcReport } from "../../../protocol/commands/work.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import { executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
+import { folderCaches } from "../../../sandbox/backends/caches.ts";
+import { privateCacheFolder, removeStaleRunFolders } from "../../../sandbox/backends/folders.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
-import type { Engine } from "../../server/engine.ts";
+import { isGone } from "../../services/git/checkout.ts";
+import type { Indexes } from "../../services/index/client.ts";
+import type { Journal } from "../../services/journal/journal.ts";
+import type { Services } from "../../services/services.ts";
 import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
-import type { Job } from "../../tasks/job.ts";
-import { IS_UNUSED_PREWARM, TEMPLATE_PREFIX } from "../../workspace/template.ts";
+import type { Job, Jobs } from "../../tasks/job.ts";
 import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
-import { type Garbage, remainsOfGoneProjects } from "./remains.ts";
-import { finishRemovals } from "./remove.ts";
-import { sizeInside, type Survey, surveyWorkspace } from "./survey.ts";
+import { hostOf, type Sandboxes } from "../../workspace/sandboxes.ts";
+import { IS_UNUSED_PREWARM, isUnusedPrewarm, TEMPLATE_PREFIX } from "../../workspace/template.ts";
+import { finishRemovals, type Measurement, measureWorkspace, sizeInside } from "./remove.ts";
+
+export interface Garbage extends Measurement {
+  what: string;
+  /** May still answer with a reason to keep it. */
+  remove: () => Promise<unknown>;
+}
+
+export interface GcParts extends Pick<Services, "folders" | "journal"> {
+  scheduler: Jobs;
+  sandboxes: Sandboxes;
+  indexes: Indexes;
+}
 
 /**
  * Frees the workspaces of finished tasks, what a crash left, and what only served a project that is gone.
  * Whatever might hold work that is on no ref stays.
  */
-export async function collectGarbage(engine: Engine, dryRun: boolean): Promise<GcReport> {
+export async function collectGarbage(parts: GcParts, dryRun: boolean): Promise<GcReport> {
   const report: GcReport = { dryRun, removed: [], kept: [], bytes: 0 };
   if (!dryRun)
-    await finishRemovals(engine).catch((error: unknown) =>
+    await finishRemovals(parts).catch((error: unknown) =>
       report.kept.push({ what: "the rest of a removed task", bytes: null, reason: messageOf(error) }),
     );
-  for await (const { what, bytes, risk, remove } of garbageOf(engine)) {
+  for await (const { what, bytes, risk, remove } of garbageOf(parts)) {
     const reason = risk ?? (dryRun ? null : await remove().catch(messageOf));
     if (typeof reason === "string") report.kept.push({ what, bytes, reason });
     else report.removed.push({ what, bytes });
@@ -30,17 +49,61 @@ export async function collectGarbage(engine: Engine, dryRun: boolean): Promise<G
   return { ...report, bytes: report.removed.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0) };
 }
 
-async function* garbageOf(engine: Engine): AsyncGenerator<Garbage> {
-  const { state } = engine.journal;
+/**
+ * Clears away what a killed engine left in the state folder, and nothing that could hold work.
+ * Call it before any task runs: what is left over is decided at once, and deleted in the background.
+ */
+export function sweepLeftovers({ folders, journal }: GcParts): void {
+  const host = hostOf(folders.state, { hostEnv: {}, workspaces: "auto" });
+  const [workspaces, running] = [path.join(host.folder, "workspaces"), path.join(host.folder, "running")];
+  const known = new Set(Object.values(journal.state.executions).map(({ workspaceName }) => workspaceName));
+  const unknown = namesIn(workspaces).filter((name) => !known.has(name));
+  for (const name of unknown) {
+    const folder = path.join(workspaces, name);
+    try {
+      if (namesIn(folder).length === 0) rmdirSync(folder);
+      else if (
+        name.startsWith(checkWorkspaceOf("")) ||
+        isUnusedPrewarm(folder) ||
+        wasRemoved(journal, name)
+      ) {
+        // Moved first, since the next check takes the same name.
+        mkdirSync(running, { recursive: true, mode: 0o700 });
+        renameSync(folder, path.join(running, `${name}-${process.pid}`));
+      }
+    } catch (error) {
+      console.error(`Could not clear ${folder} away:`, error);
+    }
+  }
+  for (const name of namesIn(privateCacheFolder(host, ""))) {
+    if (existsSync(path.join(workspaces, name))) continue;
+    try {
+      mkdirSync(running, { recursive: true, mode: 0o700 });
+      renameSync(privateCacheFolder(host, name), path.join(running, `cache-${name}-${process.pid}`));
+    } catch (error) {
+      console.error(`Could not clear the cache of ${name} away:`, error);
+    }
+  }
+  const scratch = namesIn(path.join(folders.state, "projects")).flatMap((project) =>
+    scratchFilesOf(path.join(folders.state, "projects", project)),
+  );
+  const removals = scratch.map((file) => rm(file, { recursive: true, force: true }));
+  Promise.all([...removals, removeStaleRunFolders(host)]).catch((error: unknown) =>
+    console.error("Could not clear leftovers away:", error),
+  );
+}
+
+async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
+  const { state } = parts.journal;
   const tasks = Object.values(state.tasks);
   for (const task of tasks.filter(
     (each) => isFinished(each.state) && executionOf(state, each)?.workspaceName,
   )) {
-    const job = engine.scheduler.jobOf(task.id);
-    const survey = job.execution.attached
+    const job = parts.scheduler.jobOf(task.id);
+    const measurement = job.execution.attached
       ? { bytes: null, risk: "it is in use" }
-      : await surveyWorkspace(job);
-    yield { what: `${task.alias}'s workspace`, ...survey, remove: () => job.workspace.discard() };
+      : await measureWorkspace(job);
+    yield { what: `${task.alias}'s workspace`, ...measurement, remove: () => job.workspace.discard() };
   }
 
   const placeOf = ({ binding: { sandbox } }: Task): string =>
@@ -53,26 +116,26 @@ async function* garbageOf(engine: Engine): AsyncGenerator<Garbage> {
   const backends: Backend[] = [];
   const seen = new Set<string>();
   for (const task of new Map(tasks.map((each) => [placeOf(each), each])).values()) {
-    const backend = await engine.sandboxes.backend(task.binding.sandbox).catch(() => null);
+    const backend = await parts.sandboxes.backend(task.binding.sandbox).catch(() => null);
     if (!backend) continue;
     backends.push(backend);
     await backend.stopLeftovers();
     for (const name of await backend.listWorkspaces()) {
       // Backends on this machine share one folder of workspaces.
-      if (seen.has(name) || isInUse(engine, name)) continue;
+      if (seen.has(name) || isInUse(parts, name)) continue;
       seen.add(name);
-      const survey = await surveyLeftover(engine.scheduler.jobOf(task.id), backend, name);
+      const measurement = await measureLeftover(parts.scheduler.jobOf(task.id), backend, name);
       yield {
         what: `the leftover workspace ${name}`,
-        ...survey,
+        ...measurement,
         remove: () => backend.removeWorkspace(name),
       };
     }
   }
-  yield* remainsOfGoneProjects(engine, backends);
+  yield* unusedCaches(parts, backends);
 }
 
-function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
+function isInUse({ journal, sandboxes }: GcParts, name: string): boolean {
   return (
     sandboxes.isStarting(name) ||
     Object.values(journal.state.tasks)
@@ -84,8 +147,8 @@ function isInUse({ journal, sandboxes }: Engine, name: string): boolean {
   );
 }
 
-/** A check's workspace and a seed are only copies. Any other that the journal does not know goes only if no task has used it. */
-async function surveyLeftover(job: Job, backend: Backend, workspace: string): Promise<Survey> {
+/** A check's workspace and a template are only copies. Any other that the journal does not know goes only if no task has used it. */
+async function measureLeftover(job: Job, backend: Backend, workspace: string): Promise<Measurement> {
   const isCopy = [checkWorkspaceOf(""), TEMPLATE_PREFIX].some((prefix) => workspace.startsWith(prefix));
   try {
     const { spec } = await gatherInputs(job, backend, "agent");
@@ -101,5 +164,83 @@ async function surveyLeftover(job: Job, backend: Backend, workspace: string): Pr
     }
   } catch (error) {
     return { bytes: null, risk: isCopy ? null : messageOf(error) };
+  }
+}
+
+/** Package caches and search indexes that nothing uses, which can be rebuilt. A project's commits stay, as its disk may only be unplugged. */
+export async function* unusedCaches(parts: GcParts, backends: Backend[]): AsyncGenerator<Garbage> {
+  const { projects, tasks } = parts.journal.state;
+  const busy = new Set(Object.values(tasks).flatMap((task) => (isFinished(task.state) ? [] : task.project)));
+  const gone = Object.values(projects).filter(({ id, root }) => !busy.has(id) && isGone(root));
+  const local = folderCaches(hostOf(parts.folders.state, { hostEnv: {}, workspaces: "auto" }));
+  for (const caches of [local, ...backends.flatMap((backend) => backend.caches ?? [])]) {
+    for (const name of await caches.list()) {
+      const project = Object.values(projects).find(({ id }) => name.startsWith(`${id}-`));
+      const kind = name.slice((project?.id.length ?? 0) + 1);
+      // Agents and their code could write to these, so nothing reads them any more.
+      const isOld = kind === "agent" || kind === "check";
+      if (!project || !(isOld || gone.includes(project))) continue;
+      yield {
+        what: `the ${isOld ? `${kind}s' old` : kind} package cache for ${project.root}`,
+        bytes: await caches.measure(name),
+        risk: null,
+        async remove() {
+          if (!isOld) await parts.sandboxes.prewarmed.drop();
+          await caches.remove(name);
+        },
+      };
+    }
+  }
+
+  for (const { root, files } of (await parts.indexes.stored()).filter((index) => isGone(index.root))) {
+    const sizes = await Promise.all(
+      files.map((file) =>
+        stat(file).then(
+          ({ size }) => size,
+          () => 0,
+        ),
+      ),
+    );
+    yield {
+      what: `the search index of ${root}`,
+      bytes: sizes.reduce((sum, size) => sum + size, 0),
+      risk: null,
+      async remove() {
+        await parts.indexes.stop(root);
+        for (const file of files) await rm(file, { force: true });
+      },
+    };
+  }
+}
+
+/** The journal records a removal before it is carried out. */
+function wasRemoved(journal: Journal, workspace: string): boolean {
+  const { tasks, executions } = journal.state;
+  return Object.values(tasks).some(
+    ({ id, execution }) =>
+      executions[execution ?? ""]?.workspaceName === null &&
+      journal.eventsOfType(id, "workspace.assigned").at(-1)?.name === workspace &&
+      journal.eventsOfType(id, "workspace.removed").length > 0,
+  );
+}
+
+/** Half-made stores, and packs that were on their way in or out. */
+function scratchFilesOf(project: string): string[] {
+  const starting = (prefix: string, ...parts: string[]): string[] =>
+    namesIn(path.join(project, ...parts))
+      .filter((name) => name.startsWith(prefix))
+      .map((name) => path.join(project, ...parts, name));
+  return [
+    ...starting("store.git."),
+    ...starting("tmp_", "store.git", "objects"),
+    ...starting("tmp_", "store.git", "objects", "pack"),
+  ];
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
   }
 }

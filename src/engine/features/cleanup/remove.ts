@@ -1,35 +1,88 @@
 import { rm } from "node:fs/promises";
 import type { Params } from "../../../protocol/commands.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { plural } from "../../../protocol/text.ts";
 import type { Removal } from "../../../protocol/commands/work.ts";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
+import { rootOf } from "../../../protocol/plan.ts";
+import { isFinished } from "../../../protocol/state.ts";
+import { plural } from "../../../protocol/text.ts";
 import type { Actor } from "../../../protocol/values.ts";
-import type { Engine } from "../../server/engine.ts";
+import type { Control } from "../../../sandbox/sandbox.ts";
+import { CACHE_PATH } from "../../../sandbox/spec.ts";
+import type { Journal } from "../../services/journal/journal.ts";
 import { fingerprintFile } from "../../services/secrets/secrets.ts";
-import type { Job } from "../../tasks/job.ts";
-import { lastCheckpoint } from "../../workspace/clone.ts";
-import { withWorktree } from "../editor/follow.ts";
-import { removeWorktree } from "../editor/remove.ts";
-import { cameToRest, familyOf, refuseUnlessOver } from "./archive.ts";
-import { lookForLanded } from "./lookout.ts";
-import { surveyWorkspace } from "./survey.ts";
+import type { Job, Jobs } from "../../tasks/job.ts";
+import { lastCheckpoint, workOutside } from "../../workspace/clone.ts";
+import { VERSION_FILE } from "../../workspace/package-cache.ts";
+import type { LandingScanner } from "./landings.ts";
+
+// Archives and removes finished tasks.
+
+const MEASURE_TIMEOUT_MS = 5 * 60_000;
+/** With the private package cache, where there is one, since that goes too. */
+const MEASURE = `[[ -f ${VERSION_FILE} ]] && set -- ${CACHE_PATH}; du -skxc . "$@" | tail -n 1`;
+
+/** The worktrees that the person edits tasks in. */
+export interface Worktrees {
+  hasWorktree(job: Job): Promise<boolean>;
+  /** Returns why it has to stay, or null. */
+  removeWorktree(job: Job): Promise<string | null>;
+}
+
+export interface RemovalParts {
+  worktrees: Worktrees;
+  landings: LandingScanner;
+  /** Called while the task's refs still exist. If it fails, nothing more is removed. */
+  beforeRemoval: () => Promise<unknown>;
+}
+
+export interface Measurement {
+  bytes: number | null;
+  /** Why the workspace may hold work that is on no ref. */
+  risk: string | null;
+}
+
+export async function archive(job: Job, by: Actor, worktrees: Worktrees): Promise<string[]> {
+  assertFinished(job, "archive");
+  if (!job.task.archived) job.journal.append({ type: "task.archived", task: job.task.id, by });
+  return freeWorkspaces(job, worktrees);
+}
+
+export function unarchive({ task, journal }: Job, by: Actor): string[] {
+  if (!task.archived) return [`${task.alias} was not archived.`];
+  journal.append({ type: "task.unarchived", task: task.id, by });
+  return [];
+}
+
+/** Their sandboxes and services end with them. Returns a sentence for each workspace that has to stay. */
+export async function freeWorkspaces(job: Job, worktrees: Worktrees): Promise<string[]> {
+  const worktree = await worktrees.removeWorktree(job).catch(messageOf);
+  const kept = worktree === null ? [] : [worktree];
+  for (const member of familyOf(job)) {
+    await waitUntilIdle(member);
+    if (member.execution.workspaceName === null) continue;
+    const reason = await member.workspace.discard().catch(messageOf);
+    if (reason !== null) kept.push(`${member.task.alias}'s workspace stays: ${reason}`);
+  }
+  return kept;
+}
 
 /** Deletes a finished task. Its record stays in the journal, so its alias is never given out again. */
 export async function remove(
-  engine: Engine,
+  { worktrees, landings, beforeRemoval }: RemovalParts,
   job: Job,
   { dryRun, force }: Params<"task.remove">,
   by: Actor,
 ): Promise<Removal> {
   const { journal, repo } = job;
   const { id, alias, branch, project } = job.task;
-  const refuseInUse = (): void => {
-    refuseUnlessOver(job, "remove");
+  const assertUnused = (): void => {
+    assertFinished(job, "remove");
     if (job.task.intent !== null || familyOf(job).some(({ execution }) => execution.attached))
       throw new Failure("failed", `${alias} is in use. Hand its shell back, or let it land, and try again.`);
   };
-  refuseInUse();
-  await lookForLanded(engine, project);
+  assertUnused();
+  await landings.scan(project);
   const family = familyOf(job);
   const loses: string[] = [];
   for (const member of family) loses.push(...(await lossesOf(member)));
@@ -40,7 +93,7 @@ export async function remove(
     deletes: [
       `the task ${alias}${family.length > 1 ? ` and ${plural(family.length - 1, "subtask")}` : ""}`,
       ...(hasWorkspace ? ["its workspace"] : []),
-      ...((await withWorktree(job, ({ exists }) => Promise.resolve(exists))) ? ["its editor worktree"] : []),
+      ...((await worktrees.hasWorktree(job)) ? ["its editor worktree"] : []),
       "its checkpoints",
       "the replies, outputs and pictures in its log",
     ],
@@ -54,11 +107,10 @@ export async function remove(
   if (dryRun || (loses.length > 0 && !force)) return removal;
 
   // Not even by force: these files are the person's own.
-  const kept = await removeWorktree(job);
+  const kept = await worktrees.removeWorktree(job);
   if (kept !== null) throw new Failure("failed", kept);
-  // The warehouse takes the task's lines from the refs that are about to go.
-  await engine.lineage.current();
-  refuseInUse();
+  await beforeRemoval();
+  assertUnused();
   journal.append({ type: "removal.started", task: id, by });
   const notices = await purge(job).then(
     () => [],
@@ -67,8 +119,14 @@ export async function remove(
   return { ...removal, removed: true, notices };
 }
 
-/** Those that a crash, or a backend that did not answer, has left half done. */
-export async function finishRemovals({ journal, scheduler }: Engine): Promise<void> {
+/** Completes removals that a crash or an unreachable backend interrupted. */
+export async function finishRemovals({
+  journal,
+  scheduler,
+}: {
+  journal: Journal;
+  scheduler: Jobs;
+}): Promise<void> {
   const failures: unknown[] = [];
   for (const { id, removal } of Object.values(journal.state.tasks))
     if (removal === "started")
@@ -76,18 +134,45 @@ export async function finishRemovals({ journal, scheduler }: Engine): Promise<vo
   if (failures.length > 0) throw failures[0];
 }
 
+/** The task's own job, and that of every subtask that it ever had. */
+export function familyOf(job: Job): Job[] {
+  const { journal, scheduler } = job;
+  const { state } = journal;
+  const children = Object.values(state.tasks).filter(
+    (task) => !isRoot(task) && rootOf(state, task).id === job.task.id,
+  );
+  return [job, ...children.map(({ id }) => scheduler.jobOf(id))];
+}
+
+export function assertFinished(job: Job, verb: string): void {
+  const { task, root } = job;
+  if (!isRoot(task))
+    throw new Failure("failed", `${task.alias} is a subtask. You can ${verb} only ${root.alias} as a whole.`);
+  const open = familyOf(job).find((member) => !isFinished(member.task.state))?.task;
+  if (open)
+    throw new Failure(
+      "failed",
+      `${open.alias} is ${open.state}. To ${verb} ${task.alias}, let it finish, or run \`pitwall cancel ${open.alias}\` first.`,
+    );
+}
+
+/** Waits for a finished task's last step. One that was reopened meanwhile could keep the caller for hours. */
+export async function waitUntilIdle(job: Job): Promise<void> {
+  if (isFinished(job.task.state)) await job.scheduler.idle(job);
+}
+
 async function lossesOf(job: Job): Promise<string[]> {
-  const { alias, parent, state, head, landed, base } = job.task;
-  await cameToRest(job);
-  const { risk } = job.execution.workspaceName === null ? { risk: null } : await surveyWorkspace(job);
+  const { alias, state, head, landed, base } = job.task;
+  await waitUntilIdle(job);
+  const { risk } = job.execution.workspaceName === null ? { risk: null } : await measureWorkspace(job);
   // A merged subtask's files are in its parent's commit.
-  const isMerged = parent !== null && state === "done";
+  const isMerged = !isRoot(job.task) && state === "done";
   const unfinished =
     isMerged || job.execution.checkpoint === null || (job.task.plan && head !== null)
       ? []
       : await job.store.changedFiles(head ?? base.commit, lastCheckpoint(job));
   const isOnlyHere =
-    parent === null &&
+    isRoot(job.task) &&
     head !== null &&
     ![landed, base.commit].includes(head) &&
     !(await job.repo.ask(["for-each-ref", "--count=1", "--contains", head]));
@@ -117,4 +202,26 @@ async function purge(job: Job): Promise<void> {
   await rm(fingerprintFile(job.store, job.task.id), { force: true });
   journal.blobs.erase(tasks);
   journal.append({ type: "removal.finished", task: job.task.id });
+}
+
+/** Takes a checkpoint, and says what deleting the workspace would then free and lose. */
+export async function measureWorkspace(job: Job): Promise<Measurement> {
+  try {
+    const { sandbox, leave } = await job.workspace.visit();
+    try {
+      const risk = await workOutside(job, sandbox.control, await job.workspace.checkpoint()).catch(messageOf);
+      return { risk, bytes: await sizeInside(sandbox.control) };
+    } finally {
+      await leave();
+    }
+  } catch (error) {
+    return { bytes: null, risk: `it cannot be opened (${messageOf(error)})` };
+  }
+}
+
+/** Measured from within, which is the same for a folder, a volume and a pod. */
+export async function sizeInside(control: Control): Promise<number | null> {
+  const measured = await control.run(MEASURE, { timeoutMs: MEASURE_TIMEOUT_MS }).catch(() => null);
+  const kilobytes = parseInt(measured?.stdout.toString() ?? "");
+  return Number.isNaN(kilobytes) ? null : kilobytes * 1024;
 }

@@ -7,8 +7,8 @@ import { Git } from "../../services/git/git.ts";
 import { LOCAL_EXCLUDES } from "../../services/git/transfer.ts";
 import type { Job } from "../../tasks/job.ts";
 
-/** What installing, testing and editors leave behind, and nobody misses. */
-export const LITTER = [...LOCAL_EXCLUDES, ".DS_Store", ".idea/", "*~"];
+/** Files left by installs, tests and editors, which are safe to delete. */
+export const DISPOSABLE_FILES = [...LOCAL_EXCLUDES, ".DS_Store", ".idea/", "*~"];
 /** Vim's and Emacs's. They may hold what has not been saved yet. */
 const SWAP_FILES = [".*.sw[a-p]", ".#*", "\\#*#"];
 
@@ -19,12 +19,12 @@ const SWAP_FILES = [".*.sw[a-p]", ".#*", "\\#*#"];
 export class Worktree extends Git {
   readonly #job: Job;
   /** Names the commit that the person and the agent last had in common. All that differs from it is the person's. */
-  readonly #agreedRef: string;
+  readonly #syncedRef: string;
 
   constructor(job: Job) {
     super(path.join(job.folders.state, "worktrees", `${job.project.name}-${job.task.alias}`));
     this.#job = job;
-    this.#agreedRef = `refs/tasks/${job.task.id}/editor`;
+    this.#syncedRef = `refs/tasks/${job.task.id}/editor`;
   }
 
   get exists(): boolean {
@@ -43,23 +43,23 @@ export class Worktree extends Git {
     await store.run(["config", "user.email", email]);
     await mkdir(path.join(store.folder, "info"), { recursive: true });
     const ownRules = await repo.gitPath("info/exclude");
-    const rules = [...LITTER, ...SWAP_FILES, await readFile(ownRules, "utf8").catch(() => "")];
+    const rules = [...DISPOSABLE_FILES, ...SWAP_FILES, await readFile(ownRules, "utf8").catch(() => "")];
     await writeFile(path.join(store.folder, "info", "exclude"), rules.join("\n"));
     // git-lfs would fetch from a server that the agent names, and keep a file's content from the branch.
     await writeFile(path.join(store.folder, "info", "attributes"), "* -filter\n");
     await store.run(["worktree", "prune"]);
     // A folder that was deleted by hand leaves its branch, and the person's commits on it.
     const kept = await this.#keptBranch();
-    if (!kept) await this.agreeOn(commit);
+    if (!kept) await this.markSynced(commit);
     await store.run(["worktree", "add", "--quiet", "-B", this.branch, this.folder, kept ?? commit]);
   }
 
-  agreed(): Promise<string> {
-    return this.#job.store.run(["rev-parse", "--verify", this.#agreedRef]);
+  lastSynced(): Promise<string> {
+    return this.#job.store.run(["rev-parse", "--verify", this.#syncedRef]);
   }
 
-  async agreeOn(commit: string): Promise<void> {
-    await this.#job.store.run(["update-ref", this.#agreedRef, commit]);
+  async markSynced(commit: string): Promise<void> {
+    await this.#job.store.run(["update-ref", this.#syncedRef, commit]);
   }
 
   /** The tree of the files as they are now. The index is left alone. */
@@ -77,8 +77,8 @@ export class Worktree extends Git {
     return this.list(["ls-files", "-z", "--others", "--exclude-standard"]);
   }
 
-  /** Why the files cannot be taken for what the person means, if they cannot. */
-  async upheaval(): Promise<string | null> {
+  /** Why the worktree cannot be synced now, or null. */
+  async blocker(): Promise<string | null> {
     if ((await this.ask(["symbolic-ref", "--quiet", "HEAD"])) !== `refs/heads/${this.branch}`)
       return `${this.folder} is not on its branch. Go back with \`git switch ${this.branch}\`.`;
     const isMerging =
@@ -92,25 +92,25 @@ export class Worktree extends Git {
     const changed = await this.run(["status", "--porcelain", "--untracked-files=normal"]);
     if (changed !== "") return true;
     const tips = await this.run(["rev-parse", "HEAD", `refs/heads/${this.branch}`]);
-    const agreed = await this.agreed();
-    return tips.split("\n").some((tip) => tip !== agreed);
+    const lastSynced = await this.lastSynced();
+    return tips.split("\n").some((tip) => tip !== lastSynced);
   }
 
   async remove(): Promise<void> {
     const { store } = this.#job;
     if (this.exists) {
-      // Without --force, git itself refuses if a file has been saved since the last look.
+      // Without --force, git itself refuses if a file has been saved since the last check.
       const { exitCode, stderr } = await store.attempt(["worktree", "remove", this.folder]);
       if (exitCode !== 0) throw new Failure("failed", `${this.folder} could not be removed: ${stderr}`);
     }
     await store.run(["update-ref", "--stdin"], {
-      input: `delete refs/heads/${this.branch}\ndelete ${this.#agreedRef}\n`,
+      input: `delete refs/heads/${this.branch}\ndelete ${this.#syncedRef}\n`,
     });
   }
 
   async #keptBranch(): Promise<string | null> {
     const { store } = this.#job;
     const tip = await store.resolve(`refs/heads/${this.branch}`);
-    return tip === null || tip === (await store.resolve(this.#agreedRef)) ? null : tip;
+    return tip === null || tip === (await store.resolve(this.#syncedRef)) ? null : tip;
   }
 }

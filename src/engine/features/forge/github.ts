@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { z } from "zod";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { shorten } from "../../../protocol/text.ts";
+import { CommitId, type PullRequest } from "../../../protocol/values.ts";
 import type { Git } from "../../services/git/git.ts";
 import { pushAddress } from "../../services/git/remotes.ts";
 
@@ -14,11 +15,11 @@ const NOT_LOGGED_IN = 4;
 const ADDRESS =
   /^(?:\w[\w+]*:\/\/(?:[^/]*@)?([^/:]+)(?::\d+)?\/|(?:[^/@]+@)?([^/:]+):\/?)([\w.-]+\/[\w.-]+?)(?:\.git)?\/?$/;
 /** These would make gh print for a person. */
-const DECORATING = /^(GH_FORCE_TTY|CLICOLOR_FORCE|GH_DEBUG|DEBUG)$/;
+const DISPLAY_VARIABLES = /^(GH_FORCE_TTY|CLICOLOR_FORCE|GH_DEBUG|DEBUG)$/;
 /** Without it, a recent gh refuses to print a log that has colours. An older one does not know it. */
 const WITH_COLOURS = "--allow-escape-sequences";
 
-const Refusal = z.object({
+const ApiErrors = z.object({
   errors: z
     .array(
       z.object({ message: z.string().optional(), field: z.string().optional(), code: z.string().optional() }),
@@ -26,52 +27,32 @@ const Refusal = z.object({
     .optional(),
 });
 
-export interface Place {
+export interface RepositoryAddress {
   host: string;
   /** As `owner/name`. */
   repository: string;
 }
 
-/** The repository that a git remote fetches from, or the one that it pushes to. */
-export async function placeOf(repo: Git, remote: string, way: "fetch" | "push" = "fetch"): Promise<Place> {
-  const pushing = way === "push" ? await pushAddress(repo, remote) : null;
-  const addresses = [
-    pushing ?? (await repo.ask(["config", `remote.${remote}.url`])),
-    await repo.ask(["remote", "get-url", ...(pushing ? ["--push"] : []), remote]),
-  ];
-  // The second has `insteadOf` applied, and counts where the first is only a short form.
-  const places = addresses.flatMap((address) => {
-    const [, inUrl, inScp, repository] = ADDRESS.exec(address ?? "") ?? [];
-    const host = inUrl ?? inScp;
-    return host && repository ? [{ host, repository, isSsh: !address?.startsWith("http") }] : [];
-  });
-  const place = places.find(({ host }) => host.includes(".")) ?? places[0];
-  if (!place)
-    throw new Failure(
-      "usage",
-      `The remote ${remote} is not a repository on GitHub. Push the task's branch yourself.`,
-    );
-  const host = place.isSsh ? await behindAlias(place.host) : place.host;
-  return {
-    host: host.toLowerCase().replace(/^(ssh|www)\.(?=github\.com$)/, ""),
-    repository: place.repository,
-  };
-}
-
-/** People with two accounts name GitHub by an alias in their SSH config. `ssh -G` only reads that file. */
-async function behindAlias(host: string): Promise<string> {
-  const { stdout } = await promisify(execFile)("ssh", ["-G", "--", host]).catch(() => ({ stdout: "" }));
-  return /^hostname (.+)$/m.exec(stdout)?.[1] ?? host;
-}
+/** What pitwall reads of GitHub's record of a pull request. The repository of a fork that was deleted is null. */
+export const Pull = z.object({
+  number: z.int(),
+  html_url: z.string(),
+  state: z.enum(["open", "closed"]),
+  merged_at: z.string().nullable(),
+  body: z.string().nullable(),
+  head: z.object({ ref: z.string(), sha: CommitId, repo: z.object({ full_name: z.string() }).nullable() }),
+  base: z.object({ ref: z.string(), repo: z.object({ full_name: z.string() }) }),
+});
+export type Pull = z.infer<typeof Pull>;
 
 /** One repository's API, through the caller's own `gh`, on the host. pitwall never asks gh for its token. */
 export class GitHub {
-  readonly place: Place;
+  readonly place: RepositoryAddress;
   readonly #env: Record<string, string>;
 
-  constructor(place: Place, env: Record<string, string>) {
+  constructor(place: RepositoryAddress, env: Record<string, string>) {
     this.place = place;
-    this.#env = Object.fromEntries(Object.entries(env).filter(([name]) => !DECORATING.test(name)));
+    this.#env = Object.fromEntries(Object.entries(env).filter(([name]) => !DISPLAY_VARIABLES.test(name)));
   }
 
   /** `path` is below the repository's address. */
@@ -147,6 +128,50 @@ export class GitHub {
   }
 }
 
+/** The repository that a git remote fetches from, or the one that it pushes to. */
+export async function addressOf(
+  repo: Git,
+  remote: string,
+  way: "fetch" | "push" = "fetch",
+): Promise<RepositoryAddress> {
+  const pushing = way === "push" ? await pushAddress(repo, remote) : null;
+  const addresses = [
+    pushing ?? (await repo.ask(["config", `remote.${remote}.url`])),
+    await repo.ask(["remote", "get-url", ...(pushing ? ["--push"] : []), remote]),
+  ];
+  // The second has `insteadOf` applied, and counts where the first is only a short form.
+  const places = addresses.flatMap((address) => {
+    const [, inUrl, inScp, repository] = ADDRESS.exec(address ?? "") ?? [];
+    const host = inUrl ?? inScp;
+    return host && repository ? [{ host, repository, isSsh: !address?.startsWith("http") }] : [];
+  });
+  const place = places.find(({ host }) => host.includes(".")) ?? places[0];
+  if (!place)
+    throw new Failure(
+      "usage",
+      `The remote ${remote} is not a repository on GitHub. Push the task's branch yourself.`,
+    );
+  const host = place.isSsh ? await resolveSshAlias(place.host) : place.host;
+  return {
+    host: host.toLowerCase().replace(/^(ssh|www)\.(?=github\.com$)/, ""),
+    repository: place.repository,
+  };
+}
+
+export function linkTo(
+  { place }: GitHub,
+  { number, html_url: url, head }: Pull,
+  remote: string,
+): PullRequest {
+  return { ...place, number, url, remote, branch: head.ref };
+}
+
+/** People with two accounts name GitHub by an alias in their SSH config. `ssh -G` only reads that file. */
+async function resolveSshAlias(host: string): Promise<string> {
+  const { stdout } = await promisify(execFile)("ssh", ["-G", "--", host]).catch(() => ({ stdout: "" }));
+  return /^hostname (.+)$/m.exec(stdout)?.[1] ?? host;
+}
+
 function notLoggedIn(host: string): Failure {
   const other = host === "github.com" ? "" : " If that is no GitHub server, push the task's branch yourself.";
   return new Failure(
@@ -173,7 +198,7 @@ function refused(host: string, what: string, stdout: string, stderr: string): Fa
 /** Of "Validation Failed", gh does not print what was wrong. */
 function detailsIn(answer: string): string[] {
   try {
-    const { errors = [] } = Refusal.parse(JSON.parse(answer));
+    const { errors = [] } = ApiErrors.parse(JSON.parse(answer));
     return errors.map(({ message, field, code }) => message ?? `${field ?? "a field"} is ${code ?? "wrong"}`);
   } catch {
     return [];

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { headline, plural } from "../../../protocol/text.ts";
+import { headline, plural, shorten } from "../../../protocol/text.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
-import { KeyedMutex } from "../../base/locks.ts";
 import { startOfChanges, UNCOMMITTED } from "../../services/git/base.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
@@ -11,14 +10,12 @@ import type { Caller, Job } from "../../tasks/job.ts";
 import { checkBranchCommits, finishedWork } from "../../tasks/landing.ts";
 import { guardWork } from "../../tasks/outgoing.ts";
 import { queueWork } from "../../tasks/steering.ts";
-import { refuseAgentsPrograms } from "./agents-programs.ts";
-import { descriptionOf, redescribed } from "./description.ts";
-import { GitHub, placeOf } from "./github.ts";
-import { linkTo, Pull } from "./pulls.ts";
-import { pushWork, surveyRemote } from "./push.ts";
+import { addressOf, GitHub, linkTo, Pull } from "./github.ts";
+import { fetchRemoteCommits, pushWork, refuseAgentHooks } from "./push.ts";
 
-/** By task. */
-export const pullUpdates = new KeyedMutex();
+const [START, END] = ["<!-- pitwall: from here on, each push rewrites this -->", "<!-- pitwall: end -->"];
+/** GitHub takes 65,536 characters, and the person may have written some. */
+const MAX_REPORT_LENGTH = 30_000;
 
 export interface Report {
   summary: string;
@@ -27,87 +24,148 @@ export interface Report {
 
 const Repository = z.object({ full_name: z.string(), default_branch: z.string() });
 
-type Wishes = Omit<Params<"pull.open">, "task">;
+type PullOptions = Omit<Params<"pull.open">, "task">;
 
 /** Pushes a done task, and opens its pull request or updates the one that it has. */
-export function proposeWork(job: Job, wishes: Wishes, caller: Caller, signal: AbortSignal): Promise<Report> {
-  return pullUpdates.run(job.task.id, async () => {
-    await checkBranchCommits(job, caller, signal);
-    const work = await finishedWork(job);
-    const { id: task, alias, pullRequest } = job.task;
-    const pull =
-      pullRequest && (await new GitHub(pullRequest, caller.env).get(`/pulls/${pullRequest.number}`, Pull));
-    if (pull?.merged_at && hasPushed(job, work, pull.head.sha))
-      return { summary: `${pull.html_url} is merged, and ${alias} has no newer work.`, notices: [] };
-    if (!pullRequest || pull?.state !== "open") return open(job, work, wishes, caller.env);
-    if (
-      (wishes.branch ?? pullRequest.branch) !== pullRequest.branch ||
-      (wishes.into ?? pull.base.ref) !== pull.base.ref
-    )
-      throw new Failure(
-        "usage",
-        `${alias} already has ${pullRequest.url}, from ${pullRequest.branch} into ${pull.base.ref}. Change or close it there first.`,
-      );
+export async function publishPullRequest(
+  job: Job,
+  options: PullOptions,
+  caller: Caller,
+  signal: AbortSignal,
+): Promise<Report> {
+  await checkBranchCommits(job, caller, signal);
+  const work = await finishedWork(job);
+  const { id: task, alias, pullRequest } = job.task;
+  const pull =
+    pullRequest && (await new GitHub(pullRequest, caller.env).get(`/pulls/${pullRequest.number}`, Pull));
+  if (pull?.merged_at && hasPushed(job, work, pull.head.sha))
+    return { summary: `${pull.html_url} is merged, and ${alias} has no newer work.`, notices: [] };
+  if (!pullRequest || pull?.state !== "open") return open(job, work, options, caller.env);
+  if (
+    (options.branch ?? pullRequest.branch) !== pullRequest.branch ||
+    (options.into ?? pull.base.ref) !== pull.base.ref
+  )
+    throw new Failure(
+      "usage",
+      `${alias} already has ${pullRequest.url}, from ${pullRequest.branch} into ${pull.base.ref}. Change or close it there first.`,
+    );
 
-    const outcome = await update(job, pullRequest, pull, work, caller.env);
-    if (outcome !== "overtaken")
-      return {
-        summary: outcome === "pushed" ? `Updated ${pullRequest.url}` : `${pullRequest.url} is up to date.`,
-        notices:
-          wishes.title === undefined ? [] : ["The title of an open pull request is changed on GitHub."],
-      };
+  const outcome = await updatePull(job, pullRequest, pull, work, caller.env);
+  if (outcome !== "overtaken")
     return {
-      summary: `Someone has pushed to ${pullRequest.url}. ${alias} takes their commits in, checks again, and then updates it.`,
-      notices: await queueWork(job, caller, () => [
-        { type: "pull.reviewed", task, items: [], by: caller.actor },
-      ]),
+      summary: outcome === "pushed" ? `Updated ${pullRequest.url}` : `${pullRequest.url} is up to date.`,
+      notices: options.title === undefined ? [] : ["The title of an open pull request is changed on GitHub."],
     };
-  });
+  return {
+    summary: `Someone has pushed to ${pullRequest.url}. ${alias} takes their commits in, checks again, and then updates it.`,
+    notices: await queueWork(job, caller, () => [
+      { type: "pull.reviewed", task, items: [], by: caller.actor },
+    ]),
+  };
 }
 
-async function open(job: Job, work: string, wishes: Wishes, env: Record<string, string>): Promise<Report> {
+/** Updates the pull request once the agent has answered a review. Returns the error, if any. */
+export async function pushAfterReview(job: Job, work: string): Promise<string | null> {
+  const { task, secrets, journal, environment } = job;
+  const { pullRequest, alias } = task;
+  // Wait while the agent has more to do.
+  if (!pullRequest || !task.pushWhenDone || task.messages.length > 0 || task.incoming?.length) return null;
+  let problem: string | null = null;
+  try {
+    const outcome = await updatePull(
+      job,
+      pullRequest,
+      await fetchOpenPull(job, pullRequest, environment),
+      work,
+      environment,
+    );
+    if (outcome === "overtaken") return null;
+  } catch (error) {
+    problem = `The pull request was not updated. ${secrets.mask(messageOf(error))}\n\`pitwall pr ${alias}\` tries again.`;
+  }
+  journal.append({ type: "pull.answered", task: task.id, error: problem });
+  return problem;
+}
+
+/** When it is `overtaken`, someone else's commits have been queued for the task, and nothing was pushed. */
+export async function updatePull(
+  job: Job,
+  link: PullRequest,
+  pull: Pull,
+  work: string,
+  env: Record<string, string>,
+): Promise<"pushed" | "current" | "overtaken"> {
+  await refuseAgentHooks(job);
+  const { tip, hasNewCommits } = await fetchRemoteCommits(job, link, env);
+  if (hasNewCommits) return "overtaken";
+  const pushed = await pushWork(job, { ...link, tip, work }, env);
+  const body = withDescription(pull.body ?? "", descriptionOf(job));
+  if (body !== (pull.body ?? ""))
+    await new GitHub(link, env).send("PATCH", `/pulls/${link.number}`, { body }, Pull);
+  return pushed ? "pushed" : "current";
+}
+
+export async function fetchOpenPull(
+  { task }: Job,
+  link: PullRequest,
+  env: Record<string, string>,
+): Promise<Pull> {
+  const pull = await new GitHub(link, env).get(`/pulls/${link.number}`, Pull);
+  if (pull.state === "open") return pull;
+  throw new Failure(
+    "failed",
+    `${link.url} is ${pull.merged_at === null ? "closed" : "merged"}. For further work, \`pitwall land ${task.alias} --pr\` opens another.`,
+  );
+}
+
+async function open(
+  job: Job,
+  work: string,
+  options: PullOptions,
+  env: Record<string, string>,
+): Promise<Report> {
   const { task, repo, store, journal } = job;
-  const { branch = task.branch, title = task.title, draft = false } = wishes;
+  const { branch = task.branch, title = task.title, draft = false } = options;
   if (branch.startsWith("-") || (await repo.ask(["check-ref-format", `refs/heads/${branch}`])) === null)
     throw new Failure(
       "usage",
       `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
     );
   await guardWork(job, work);
-  await refuseAgentsPrograms(job);
+  await refuseAgentHooks(job);
   await copyCommit(store, repo, work);
-  if (!wishes.includeUncommitted) await refuseUncommitted(job, work);
+  if (!options.includeUncommitted) await refuseUncommitted(job, work);
   const { target, push: remote } = await chooseRemotes(repo);
-  const github = new GitHub(await placeOf(repo, target), env);
+  const github = new GitHub(await addressOf(repo, target), env);
   // Before anything is pushed, so that a missing login changes nothing.
   const { full_name: name, default_branch: fallback } = await github.get("", Repository);
   // A remote's address may have a name that the repository has since given up.
-  const pushedTo = await placeOf(repo, remote, "push");
+  const pushedTo = await addressOf(repo, remote, "push");
   const home =
     pushedTo.repository === github.place.repository
       ? name
       : (await new GitHub(pushedTo, env).get("", Repository)).full_name;
 
-  const leader = journal.state.tasks[task.base.follows ?? ""];
-  const stackedOn = leader?.landed === leader?.head ? undefined : leader?.pullRequest?.branch;
-  const into = wishes.into ?? stackedOn ?? task.base.branch ?? fallback;
+  const baseTask = journal.state.tasks[task.base.follows ?? ""];
+  const stackedOn = baseTask?.landed === baseTask?.head ? undefined : baseTask?.pullRequest?.branch;
+  const into = options.into ?? stackedOn ?? task.base.branch ?? fallback;
   const theirs = await fetchTip(repo, target, `refs/heads/${into}`, env);
   if (theirs === null)
     throw new Failure(
       "failed",
       `${target} has no branch ${into} to merge into. Push it, or name another with --into.`,
     );
-  const along = Number(await repo.run(["rev-list", "--count", startOfChanges(task), "--not", theirs]));
+  const extraCommits = Number(await repo.run(["rev-list", "--count", startOfChanges(task), "--not", theirs]));
 
-  const { tip, hasNews } = await surveyRemote(job, { remote, branch }, env);
-  if (hasNews)
+  const { tip, hasNewCommits } = await fetchRemoteCommits(job, { remote, branch }, env);
+  if (hasNewCommits)
     throw new Failure(
       "failed",
       `Someone has pushed to ${branch}. \`pitwall sync ${task.alias}\` takes their commits in.`,
     );
   await pushWork(job, { remote, branch, tip, work, theirs }, env);
   const head = `${home.replace(/\/.*/, "")}:${branch}`;
-  // An earlier try may have opened it, and been cut off before it could say so.
+  // An earlier attempt may have opened it and crashed before recording that.
   const existing = await github.get(`/pulls?state=open&head=${encodeURIComponent(head)}`, z.array(Pull));
   // The owner alone does not name a fork within one organisation.
   const fork = home === name ? {} : { head_repo: home };
@@ -121,13 +179,15 @@ async function open(job: Job, work: string, wishes: Wishes, env: Record<string, 
   return {
     summary: `Opened ${pull.html_url}`,
     notices:
-      along > 0
-        ? [`It also holds ${plural(along, "commit")} from before the task that ${target}/${into} lacks.`]
+      extraCommits > 0
+        ? [
+            `It also holds ${plural(extraCommits, "commit")} from before the task that ${target}/${into} lacks.`,
+          ]
         : [],
   };
 }
 
-/** Looks in the history, since they also come along with another task's work. */
+/** Looks in the history, since they also come extraCommits with another task's work. */
 async function refuseUncommitted({ task, repo }: Job, work: string): Promise<void> {
   const range = ["--ignore-missing", work, "--not", "HEAD", "--remotes"];
   const files = await repo.list([
@@ -152,52 +212,35 @@ function hasPushed({ task, journal }: Job, work: string, tip: string): boolean {
   return tip === work || (last?.work === work && hasArrived);
 }
 
-/** When it is `overtaken`, someone else's commits have been queued for the task, and nothing was pushed. */
-export async function update(
-  job: Job,
-  link: PullRequest,
-  pull: Pull,
-  work: string,
-  env: Record<string, string>,
-): Promise<"pushed" | "current" | "overtaken"> {
-  await refuseAgentsPrograms(job);
-  const { tip, hasNews } = await surveyRemote(job, link, env);
-  if (hasNews) return "overtaken";
-  const pushed = await pushWork(job, { ...link, tip, work }, env);
-  const body = redescribed(pull.body ?? "", descriptionOf(job));
-  if (body !== (pull.body ?? ""))
-    await new GitHub(link, env).send("PATCH", `/pulls/${link.number}`, { body }, Pull);
-  return pushed ? "pushed" : "current";
-}
-
-export async function openPull({ task }: Job, link: PullRequest, env: Record<string, string>): Promise<Pull> {
-  const pull = await new GitHub(link, env).get(`/pulls/${link.number}`, Pull);
-  if (pull.state === "open") return pull;
-  throw new Failure(
-    "failed",
-    `${link.url} is ${pull.merged_at === null ? "closed" : "merged"}. For further work, \`pitwall land ${task.alias} --pr\` opens another.`,
-  );
-}
-
-/** After a review has been worked through. Returns what stood in the way, if anything. */
-export async function pushAnswer(job: Job, work: string): Promise<string | null> {
-  const { task, secrets, journal, environment } = job;
-  const { pullRequest, alias } = task;
-  // With more for the agent to do, this is not yet the answer.
-  if (!pullRequest || !task.pushWhenDone || task.messages.length > 0 || task.incoming?.length) return null;
-  let problem: string | null = null;
-  try {
-    const outcome = await update(
-      job,
-      pullRequest,
-      await openPull(job, pullRequest, environment),
-      work,
-      environment,
-    );
-    if (outcome === "overtaken") return null;
-  } catch (error) {
-    problem = `The pull request was not updated. ${secrets.mask(messageOf(error))}\n\`pitwall pr ${alias}\` tries again.`;
+/** The task's report and what made the work. The trailers come last, where a squash merge can keep them. */
+function descriptionOf({ task, journal, secrets }: Job): string {
+  const reports = new Set<string>();
+  const versions = new Map<string, string>();
+  let lastWords = "";
+  for (const event of journal.eventsOf(task.id, { after: 0, family: true })) {
+    if (event.type === "session.started") versions.set(event.agentVersion, event.model);
+    if (!("task" in event) || event.task !== task.id) continue;
+    if (event.type === "model.replied") lastWords = event.text || lastWords;
+    if (event.type === "plan.finished") lastWords = event.result;
+    if (event.type === "work.accepted" && lastWords) reports.add(lastWords);
   }
-  journal.append({ type: "pull.answered", task: task.id, error: problem });
-  return problem;
+  const check = task.check === null ? "" : `\n\n${task.check.replace(/^/gm, "    ")}`;
+  const models = [...new Set(versions.values())].join(", ");
+  const parts = [
+    shorten([...reports].join("\n\n") || (task.result ?? task.title), MAX_REPORT_LENGTH),
+    ...task.findings.map((finding) => `**Mind:** ${finding}`),
+    "---",
+    `Written by an agent${models && ` (${models})`} in pitwall. ${task.verified ? "Verified on a clean checkout" : "Not verified"}${check && (task.verified ? " by:" : ". Its check is:")}${check || "."}`,
+    [`Pitwall-Task: ${task.id}`, ...[...versions.keys()].map((id) => `Pitwall-Agent-Version: ${id}`)].join(
+      "\n",
+    ),
+  ];
+  // A comment that is left open would hide all that follows it.
+  return [START, secrets.mask(parts.join("\n\n")).replaceAll("<!--", "&lt;!--"), END].join("\n\n");
+}
+
+/** Replaces pitwall's part of the description. Text around it stays, as does a description without that part. */
+function withDescription(body: string, description: string): string {
+  const [start, end] = [body.indexOf(START), body.lastIndexOf(END)];
+  return start < 0 || end < start ? body : body.slice(0, start) + description + body.slice(end + END.length);
 }

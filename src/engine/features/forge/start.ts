@@ -4,8 +4,7 @@ import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { guidesAt } from "../../services/guides.ts";
 import type { Source } from "../../tasks/job.ts";
-import { GitHub, placeOf } from "./github.ts";
-import { linkTo, Pull } from "./pulls.ts";
+import { GitHub, linkTo, addressOf, Pull } from "./github.ts";
 
 /** A pull request's latest commit, as a place for a task to start. `name` is its number or its address. */
 export async function fetchPullRequest(
@@ -14,7 +13,7 @@ export async function fetchPullRequest(
   env: Record<string, string>,
 ): Promise<Source> {
   const { target, push } = await chooseRemotes(repo);
-  const github = new GitHub(await placeOf(repo, target), env);
+  const github = new GitHub(await addressOf(repo, target), env);
   const { host, repository } = github.place;
   const [, address, number = ""] = /^(?:#|https?:\/\/(.+)\/pull\/)?(\d+)/.exec(name) ?? [];
   if (address !== undefined && address.toLowerCase() !== `${host}/${repository}`.toLowerCase())
@@ -30,7 +29,7 @@ export async function fetchPullRequest(
   const home = pull.head.repo?.full_name.toLowerCase();
   let isOwn = home === pull.base.repo.full_name.toLowerCase();
   for (const remote of new Set([target, push])) {
-    const place = await placeOf(repo, remote, "push").catch(() => null);
+    const place = await addressOf(repo, remote, "push").catch(() => null);
     if (!place || place.repository.toLowerCase() !== home) continue;
     if (pull.state === "open") return { ...source, pullRequest: linkTo(github, pull, remote) };
     isOwn = true;

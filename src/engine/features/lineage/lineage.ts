@@ -1,41 +1,49 @@
 import path from "node:path";
+import type { Results } from "../../../protocol/commands.ts";
 import type { Environment } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { isFinished } from "../../../protocol/state.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
+import { rootOf } from "../../../protocol/plan.ts";
+import { isFinished, type RuntimeSession, sessionOf, type Task } from "../../../protocol/state.ts";
 import { readConfig } from "../../base/config/file.ts";
 import { Mutex } from "../../base/locks.ts";
-import type { Engine } from "../../server/engine.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { refresh } from "./record/refresh.ts";
-import { Scope } from "./scope.ts";
-import { Warehouse } from "./warehouse/local.ts";
-import { Records } from "./warehouse/records.ts";
-import { DAY_MS, prune } from "./warehouse/retention.ts";
-import { teamUrl } from "./warehouse/team.ts";
-import { Workers } from "./worker/workers.ts";
+import type { Journal } from "../../services/journal/journal.ts";
+import type { Services } from "../../services/services.ts";
+import type { Caller } from "../../tasks/job.ts";
+import { Scope, WorkerPool } from "./attribution/worker-pool.ts";
+import { refresh } from "./refresh.ts";
+import { timeOf } from "./warehouse/tables.ts";
+import { Records, teamUrl } from "./warehouse/team.ts";
+import { Warehouse } from "./warehouse/warehouse.ts";
 
 /** A refresh reads every task that has moved. Pausing this many times as long bounds its share of the engine. */
-const SPACING = 20;
-const LONGEST_PAUSE_MS = 60_000;
+const PAUSE_FACTOR = 20;
+const MAX_PAUSE_MS = 60_000;
 
-/** Keeps the warehouse up with the journal: soon after a task ends, and before any question is answered. */
+export const DAY_MS = 86_400_000;
+
+type LineageServices = Pick<Services, "folders" | "clock" | "journal" | "secrets">;
+
+/** Keeps the warehouse up to date with the journal: soon after a task ends, and before any question is answered. */
 export class Lineage {
-  readonly #engine: Engine;
+  readonly #services: LineageServices;
   readonly #lock = new Mutex();
   readonly #file: string;
   readonly #unsubscribe: () => void;
-  readonly #workers = new Workers();
+  readonly #workers = new WorkerPool();
   #warehouse: Warehouse | undefined;
   #due: NodeJS.Timeout | undefined;
   #notBefore = 0;
 
-  constructor(engine: Engine) {
-    this.#engine = engine;
-    this.#file = path.join(engine.folders.state, "warehouse.db");
-    this.#unsubscribe = engine.journal.onEvent((event) => {
+  constructor(services: LineageServices) {
+    this.#services = services;
+    this.#file = path.join(services.folders.state, "warehouse.db");
+    this.#unsubscribe = services.journal.onEvent((event) => {
       if (event.type !== "task.moved" || !isFinished(event.state)) return;
-      if (engine.journal.state.tasks[event.task]?.parent !== null) return;
-      this.#refreshSoon();
+      const task = services.journal.state.tasks[event.task];
+      if (task && isRoot(task)) this.#refreshSoon();
     });
   }
 
@@ -56,7 +64,7 @@ export class Lineage {
     answer: (scope: Scope) => Promise<Answer>,
     history?: Git,
   ): Promise<Answer> {
-    const records = new Records(await this.current(), teamUrl(this.#engine.folders, env), env);
+    const records = new Records(await this.current(), teamUrl(this.#services.folders, env), env);
     try {
       return await answer(new Scope(new Git(root), records, { history, workers: this.#workers }));
     } finally {
@@ -64,17 +72,22 @@ export class Lineage {
     }
   }
 
+  /** Like `ask`, about the repository that the caller is in. */
+  async askFor<Answer>({ cwd, env }: Caller, answer: (scope: Scope) => Promise<Answer>): Promise<Answer> {
+    return this.ask(await findRoot(cwd), env, answer);
+  }
+
   get retentionDays(): number | null {
-    return readConfig(this.#engine.folders.config).values.warehouse?.retentionDays ?? null;
+    return readConfig(this.#services.folders.config).values.warehouse?.retentionDays ?? null;
   }
 
-  /** Only what the warehouse has taken in is pruned, so the two happen in one turn. */
-  prune(days: number): Promise<ReturnType<typeof prune>> {
-    const cutoff = this.#engine.clock.now() - days * DAY_MS;
-    return this.#refreshed((warehouse) => prune(this.#engine.journal, warehouse, cutoff));
+  /** Refreshes first, under the same lock, so that nothing is pruned before the warehouse has it. */
+  prune(days: number): Promise<Results["warehouse.prune"]> {
+    const cutoff = this.#services.clock.now() - days * DAY_MS;
+    return this.#refreshed((warehouse) => pruneBefore(this.#services.journal, warehouse, cutoff));
   }
 
-  /** Ends all work on lines at once. The next engine records what is left. */
+  /** Stops all attribution at once. The next engine records what is left. */
   stopWorkers(): void {
     this.#workers.stop();
   }
@@ -94,11 +107,11 @@ export class Lineage {
   #refreshNow(): void {
     clearTimeout(this.#due);
     const startedAt = performance.now();
-    [this.#due, this.#notBefore] = [undefined, startedAt + LONGEST_PAUSE_MS];
+    [this.#due, this.#notBefore] = [undefined, startedAt + MAX_PAUSE_MS];
     void this.#refreshed((warehouse) => this.#pruneDaily(warehouse))
       .catch((error: unknown) => console.error("Could not update the warehouse:", error))
       .then(() => {
-        this.#notBefore = startedAt + Math.min(SPACING * (performance.now() - startedAt), LONGEST_PAUSE_MS);
+        this.#notBefore = startedAt + Math.min(PAUSE_FACTOR * (performance.now() - startedAt), MAX_PAUSE_MS);
         if (!this.#due) return;
         clearTimeout(this.#due);
         this.#due = undefined;
@@ -108,7 +121,7 @@ export class Lineage {
 
   #refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {
     return this.#lock.run(async () => {
-      const { journal, folders, secrets } = this.#engine;
+      const { journal, folders, secrets } = this.#services;
       const warehouse = (this.#warehouse ??= new Warehouse(this.#file, (text) => secrets.mask(text)));
       await refresh(journal, warehouse, this.#workers, folders.state);
       return use(warehouse);
@@ -116,9 +129,29 @@ export class Lineage {
   }
 
   #pruneDaily(warehouse: Warehouse): void {
-    const [days, now] = [this.retentionDays, this.#engine.clock.now()];
+    const [days, now] = [this.retentionDays, this.#services.clock.now()];
     if (days === null || now - Number(warehouse.mark("pruned") ?? 0) < DAY_MS) return;
-    prune(this.#engine.journal, warehouse, now - days * DAY_MS);
+    pruneBefore(this.#services.journal, warehouse, now - days * DAY_MS);
     warehouse.setMark("pruned", now);
   }
+}
+
+/** Deletes the large data of what ended by `cutoff`: replies, tool and check output, and log entries other than errors. */
+function pruneBefore(journal: Journal, warehouse: Warehouse, cutoff: number): Results["warehouse.prune"] {
+  const { state } = journal;
+  const isOver = (task: Task): boolean => isFinished(task.state) && task.updatedAt <= cutoff;
+  const isAtRest = (session?: RuntimeSession): boolean =>
+    !session || session.phase === "closed" || (session.phase === "working" && session.calls.length === 0);
+  const old = Object.values(state.tasks).filter(
+    (task) => isOver(task) && isOver(rootOf(state, task)) && isAtRest(sessionOf(state, task)),
+  );
+  const sessions = old.flatMap((task) => sessionOf(state, task)?.id ?? []);
+  return {
+    tasks: old.length,
+    ...journal.blobs.prune(
+      old.map(({ id }) => id),
+      sessions,
+    ),
+    signals: warehouse.remove("signals", "error IS NULL AND at <= ?", timeOf(cutoff)),
+  };
 }

@@ -11,9 +11,9 @@ import {
 } from "../../runtimes/builtin/tools/tool.ts";
 import type { Git } from "../../services/git/git.ts";
 import { cutMiddle } from "../../services/prompts.ts";
+import type { Scope } from "./attribution/worker-pool.ts";
 import { trace as traceBack } from "./deploy/trace.ts";
 import type { Lineage } from "./lineage.ts";
-import type { Scope } from "./scope.ts";
 import { parseLocation, whyCommit, whyLine } from "./why.ts";
 
 const MAX_ANSWER_LENGTH = 12_000;

@@ -1,18 +1,8 @@
 import { unescape } from "node:querystring";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { EndpointKind } from "../../base/config/schema.ts";
-import type { Notification } from "./notification.ts";
 
 const TIMEOUT_MS = 10_000;
-
-/** `url` opens the task on the phone page, while that is on. */
-export type Linked = Notification & { url: string | null };
-
-interface Post {
-  query?: Record<string, string>;
-  type: string;
-  body: string;
-}
 
 const NTFY_TAGS: Record<Notification["event"], string> = {
   approval: "raised_hand",
@@ -24,7 +14,7 @@ const NTFY_TAGS: Record<Notification["event"], string> = {
   test: "checkered_flag",
 };
 
-const FORMATS: Record<EndpointKind, (notification: Linked) => Post> = {
+const FORMATS: Record<EndpointKind, (notification: LinkedNotification) => Post> = {
   // In the query, since a header cannot hold every character.
   ntfy: ({ event, title, message, url }) => ({
     query: {
@@ -46,17 +36,33 @@ const FORMATS: Record<EndpointKind, (notification: Linked) => Post> = {
   webhook: (notification) => ({ type: "application/json", body: JSON.stringify(notification) }),
 };
 
-/** Otherwise a title could hold a link, or call a whole channel. */
-function slackText(text: string): string {
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+/**
+ * It goes through other people's servers to a locked screen. So it holds the task's title and pitwall's
+ * own words, and never a command, an output or anything else that an agent wrote.
+ */
+export interface Notification {
+  event: "approval" | "waiting" | "paused" | "done" | "failed" | "cancelled" | "test";
+  task: string | null;
+  project: string | null;
+  title: string;
+  message: string;
+}
+
+/** `url` opens the task on the phone page, while that is on. */
+export type LinkedNotification = Notification & { url: string | null };
+
+interface Post {
+  query?: Record<string, string>;
+  type: string;
+  body: string;
 }
 
 /** Returns null once delivered. A problem never quotes the address, whose path is its secret. */
 export async function post(
   kind: EndpointKind,
   address: string,
-  notification: Linked,
-): Promise<{ problem: string; mayPass: boolean } | null> {
+  notification: LinkedNotification,
+): Promise<{ problem: string; isTransient: boolean } | null> {
   const { query = {}, type, body } = FORMATS[kind](notification);
   const url = new URL(address);
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
@@ -78,9 +84,17 @@ export async function post(
     const { ok, status } = response;
     return ok
       ? null
-      : { problem: `${url.host} answered ${status}.`, mayPass: status === 429 || status >= 500 };
+      : { problem: `${url.host} answered ${status}.`, isTransient: status === 429 || status >= 500 };
   } catch (error) {
     const cause = error instanceof Error ? (error.cause ?? error) : error;
-    return { problem: `${url.host} did not answer (${messageOf(cause) || "no connection"}).`, mayPass: true };
+    return {
+      problem: `${url.host} did not answer (${messageOf(cause) || "no connection"}).`,
+      isTransient: true,
+    };
   }
+}
+
+/** Otherwise a title could hold a link, or call a whole channel. */
+function slackText(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }

@@ -1,70 +1,142 @@
-import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Delivery } from "../../../protocol/commands/remote.ts";
+import type { JournalEvent } from "../../../protocol/events.ts";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { kindOf } from "../../../protocol/kinds.ts";
+import { rootOf } from "../../../protocol/plan.ts";
+import type { State, Task } from "../../../protocol/state.ts";
 import { printable } from "../../../protocol/text.ts";
+import type { ApprovalRequest } from "../../../protocol/values.ts";
+import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import { readConfig } from "../../base/config/file.ts";
-import type { Engine } from "../../server/engine.ts";
-import type { Remote } from "../../server/phone/remote.ts";
 import { type EndpointKind, NotifyConfig } from "../../base/config/schema.ts";
-import { type Linked, post } from "./endpoints.ts";
-import { type Notification, notificationOf } from "./notification.ts";
+import type { Folders } from "../../base/folders.ts";
+import type { Services } from "../../services/services.ts";
+import type { Handlers } from "../../tasks/commands.ts";
+import { type LinkedNotification, type Notification, post } from "./endpoints.ts";
 
 const RETRY_AFTER_MS = [5000, 60_000];
 
-/** Tells the person's endpoints when a task needs them or ends, until `stop`. No task waits for this. */
-export function notifyOfTasks(engine: Engine, remote: Remote, stop: AbortSignal): void {
-  async function deliver(kind: EndpointKind, address: string, notification: Linked): Promise<void> {
-    let failure = await post(kind, address, notification);
-    for (const delay of RETRY_AFTER_MS) {
-      if (!failure?.mayPass) break;
-      await engine.clock.sleep(delay, stop);
-      failure = await post(kind, address, notification);
-    }
-    if (failure) console.error(`notify.${kind} missed "${notification.title}": ${failure.problem}`);
+const APPROVAL_TITLES: Record<Exclude<ApprovalRequest["kind"], "memory">, string> = {
+  command: "asks to run a command",
+  edit: "asks to edit a file",
+  host: "asks to reach a new host",
+  plan: "has a plan for you to approve",
+  question: "has a question",
+  check: "needs your judgement on its check",
+};
+
+type NotifierServices = Pick<Services, "folders" | "clock" | "journal" | "secrets">;
+
+/** Tells the person's endpoints when a task needs them or ends. No task waits for this. */
+export class Notifier {
+  readonly #services: NotifierServices;
+  readonly #phoneUrl: () => string | null;
+
+  readonly handlers = { "notify.test": () => this.#sendTest() } satisfies Partial<Handlers>;
+
+  constructor(services: NotifierServices, phoneUrl: () => string | null) {
+    this.#services = services;
+    this.#phoneUrl = phoneUrl;
   }
 
-  async function send(notification: Notification): Promise<void> {
+  start(stop: AbortSignal): void {
+    const { journal } = this.#services;
+    journal.onEvent((event) => {
+      const notification = stop.aborted ? null : notificationOf(journal.state, event);
+      if (!notification) return;
+      this.#send(notification, stop).catch((error: unknown) => {
+        if (!stop.aborted) console.error(`Could not send "${notification.title}": ${messageOf(error)}`);
+      });
+    });
+  }
+
+  async #send(notification: Notification, stop: AbortSignal): Promise<void> {
+    const { folders, clock, secrets } = this.#services;
+    const page = this.#phoneUrl();
     const linked = {
       ...notification,
-      message: printable(engine.secrets.mask(notification.message)),
-      url: remote.linkTo(notification.task ?? ""),
+      message: printable(secrets.mask(notification.message)),
+      // The link holds no token, since a paired device has its own.
+      url: page && `${page}${TASK_FRAGMENT}${notification.task ?? ""}`,
     };
-    await Promise.all(endpointsOf(engine).map(([kind, address]) => deliver(kind, address, linked)));
+    const deliveries = endpointsOf(folders).map(async ([kind, address]) => {
+      let failure = await post(kind, address, linked);
+      for (const delay of RETRY_AFTER_MS) {
+        if (!failure?.isTransient) break;
+        await clock.sleep(delay, stop);
+        failure = await post(kind, address, linked);
+      }
+      if (failure) console.error(`notify.${kind} missed "${linked.title}": ${failure.problem}`);
+    });
+    await Promise.all(deliveries);
   }
 
-  engine.journal.onEvent((event) => {
-    const notification = stop.aborted ? null : notificationOf(engine.journal.state, event);
-    if (!notification) return;
-    send(notification).catch((error: unknown) => {
-      if (!stop.aborted) console.error(`Could not send "${notification.title}": ${messageOf(error)}`);
-    });
+  #sendTest(): Promise<Delivery[]> {
+    const { folders } = this.#services;
+    const endpoints = endpointsOf(folders);
+    if (endpoints.length === 0)
+      throw new Failure("usage", `Set notify.ntfy, notify.slack or notify.webhook in ${folders.config}.`);
+    const notification: LinkedNotification = {
+      event: "test",
+      task: null,
+      project: null,
+      title: "pitwall can reach you",
+      message: "You will hear when a task needs you or ends.",
+      url: this.#phoneUrl(),
+    };
+    return Promise.all(
+      endpoints.map(async ([endpoint, address]) => ({
+        endpoint,
+        error: (await post(endpoint, address, notification))?.problem ?? null,
+      })),
+    );
+  }
+}
+
+/** Null when the event neither needs the person nor ends a task. `state` has the event in it. */
+function notificationOf(state: State, event: JournalEvent): Notification | null {
+  const task = "task" in event ? state.tasks[event.task] : undefined;
+  if (!task) return null;
+  const root = rootOf(state, task);
+  const project = state.projects[root.project]?.name ?? null;
+  const about = (kind: Notification["event"], text: string): Notification => ({
+    event: kind,
+    task: root.alias,
+    project,
+    title: `${root.alias} ${text}`,
+    message: `${root.title} (${project ?? ""})`,
+  });
+
+  if (event.type === "approval.requested" && event.approval.kind !== "memory")
+    return about("approval", APPROVAL_TITLES[event.approval.kind]);
+  if (event.type !== "task.moved" || task !== root) return null;
+  switch (event.state) {
+    case "done":
+      if (kindOf(task) === "question") return about("done", "has an answer");
+      return about("done", task.verified ? "is done, and its check passed" : "is done, not verified");
+    case "failed":
+      return about("failed", "failed");
+    case "cancelled":
+      return about("cancelled", "was cancelled");
+    // No notification when the person stopped it themselves.
+    case "paused":
+      return event.by ? null : about("paused", "is paused, and needs you");
+    case "waiting":
+      return event.by || hasAsked(state, root) ? null : about("waiting", "waits for you");
+    default:
+      return null;
+  }
+}
+
+function hasAsked(state: State, root: Task): boolean {
+  return Object.values(state.approvals).some(({ task, kind }) => {
+    const asker = state.tasks[task];
+    return kind !== "memory" && asker !== undefined && rootOf(state, asker).id === root.id;
   });
 }
 
-export function sendTestNotification(engine: Engine, remote: Remote): Promise<Delivery[]> {
-  const endpoints = endpointsOf(engine);
-  if (endpoints.length === 0)
-    throw new Failure(
-      "usage",
-      `Set notify.ntfy, notify.slack or notify.webhook in ${engine.folders.config}.`,
-    );
-  const notification: Linked = {
-    event: "test",
-    task: null,
-    project: null,
-    title: "pitwall can reach you",
-    message: "You will hear when a task needs you or ends.",
-    url: remote.status.url,
-  };
-  return Promise.all(
-    endpoints.map(async ([endpoint, address]) => ({
-      endpoint,
-      error: (await post(endpoint, address, notification))?.problem ?? null,
-    })),
-  );
-}
-
-/** From the person's own config alone, as it stands now. A repository has no say in where they are told. */
-function endpointsOf({ folders }: Engine): [EndpointKind, string][] {
+/** Read from the person's own config each time. A repository's config cannot set them. */
+function endpointsOf(folders: Folders): [EndpointKind, string][] {
   const { notify = {} } = readConfig(folders.config).values;
   return NotifyConfig.keyof().options.flatMap((kind): [EndpointKind, string][] =>
     notify[kind] ? [[kind, notify[kind]]] : [],

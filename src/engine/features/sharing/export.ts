@@ -1,30 +1,44 @@
+import { readFile, stat } from "node:fs/promises";
 import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
-import { Failure } from "../../../protocol/failure.ts";
-import { narrate } from "../../../protocol/present/narration.ts";
-import { childrenOf } from "../../../protocol/plan.ts";
 import { type ExportReport, taskFileName } from "../../../protocol/commands/work.ts";
-import type { State, Task } from "../../../protocol/state.ts";
-import { isActive } from "../../../protocol/state.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
+import { childrenOf, isCoordinating } from "../../../protocol/plan.ts";
+import { narrate } from "../../../protocol/present/narration.ts";
+import { isActive, type State, type Task } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
+import { originOf, startOfChanges } from "../../services/git/base.ts";
+import { commitsBetween } from "../../services/git/commits.ts";
+import { filteredBlobs } from "../../services/git/filter-records.ts";
 import { logEntryOf } from "../../services/model/messages.ts";
+import { describeLeaks } from "../../services/secrets/scan.ts";
+import type { Handlers } from "../../tasks/commands.ts";
 import { takeBranchCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
-import { learnSecrets } from "../../tasks/outgoing.ts";
-import { packWork } from "./pack.ts";
-import { type SharedTask, writeTaskFile } from "./task-file.ts";
+import { filterUnfinished, leaksBeyond, learnSecrets } from "../../tasks/outgoing.ts";
+import { refusePackOver, type SharedTask, writeTaskFile } from "./task-file.ts";
 
 type SharedNote = SharedTask["memory"]["notes"][number];
 
+interface Packed {
+  work: SharedTask["work"];
+  /** On the branch, and the agent's own. */
+  commits: number;
+  /** The person's, from before the task, that no remote has. */
+  unpushed: number;
+}
+
+export const EXPORT_HANDLERS = {
+  "task.export": async (params, context) =>
+    exportTask(await context.job(params.task), params, context.caller),
+} satisfies Partial<Handlers>;
+
 /** Writes the task as it stands to one file. The task itself is left as it is. */
-export async function exportTask(
-  job: Job,
-  params: Params<"task.export">,
-  caller: Caller,
-): Promise<ExportReport> {
+async function exportTask(job: Job, params: Params<"task.export">, caller: Caller): Promise<ExportReport> {
   const { secrets, journal } = job;
-  const { alias, branch, parent } = job.task;
-  if (parent !== null)
+  const { alias, branch } = job.task;
+  if (!isRoot(job.task))
     throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
   await takeBranchCommits(job);
   // A secret may have become known since it was written down.
@@ -61,6 +75,50 @@ export async function exportTask(
     notes: words.memory.notes.length,
     subtasks: plan?.subtasks.length ?? 0,
     transcripts: words.transcript !== null,
+  };
+}
+
+/** The task's branch and files, with whatever history a teammate cannot fetch from a remote. */
+async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> {
+  const { store, task, execution, workspace } = job;
+  const base = task.base.commit;
+  const proposed = task.plan?.stage === "proposed" ? execution.candidate?.commit : null;
+  const tip = proposed ?? task.head ?? base;
+  const isSettled = task.state === "done" || isCoordinating(task) || Boolean(proposed);
+  const latest = isSettled ? base : await workspace.latestCheckpoint();
+  const tips = await filterUnfinished(job, latest === base ? [tip] : [tip, latest]);
+  const [head = tip, checkpoint = null] = tips;
+
+  const origin = await store.run(["rev-parse", originOf(task.base)]);
+  const needs = await fetchable(job, origin);
+  const revisions = (...wanted: string[]): string =>
+    [...wanted, ...needs.map((commit) => `^${commit}`), ""].join("\n");
+  const count = async (...wanted: string[]): Promise<number> =>
+    Number(await store.run(["rev-list", "--count", "--stdin"], { input: revisions(...wanted) }));
+  const leaks = keepSecrets ? [] : await leaksBeyond(job, needs, tips);
+  // Masking would change the commits, so the person decides.
+  if (leaks.length > 0)
+    throw new Failure(
+      "failed",
+      `The task's commits hold ${describeLeaks(leaks)}, and a commit cannot be masked. Nothing was written. Once the secret is revoked, or if your teammate may have it, add --keep-secrets.`,
+    );
+  const input = revisions(...tips, ...(await lfsContent(job, needs, tips)));
+  const pack = await store.withScratchFile(async (file) => {
+    await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
+      input,
+      files: { output: file },
+    });
+    refusePackOver((await stat(file)).size);
+    return readFile(file, "base64");
+  });
+
+  const unpushed = await count(origin);
+  // In the middle of a merge, the commits lack what is being merged.
+  const start = startOfChanges(task);
+  return {
+    work: { base: (await store.isAncestor(start, head)) ? start : base, head, checkpoint, needs, pack },
+    commits: (await count(...tips)) - unpushed,
+    unpushed,
   };
 }
 
@@ -109,7 +167,7 @@ function ofSubtask({ subtask }: Task, note: SharedNote): SharedNote {
     : { ...note, text: `(${subtask}) ${note.text}` };
 }
 
-/** No approval travels, yet an unanswered question may be why the task is handed over. */
+/** Approvals are not exported, but an unanswered question may be why the task is handed over. */
 function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
   return Object.values(approvals)
     .filter(({ task, kind, call }) => task === id && kind === "question" && call !== null)
@@ -121,11 +179,29 @@ function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
     }));
 }
 
-/** As `pitwall log` tells it: without the model's thinking, and without images. */
+/** As `pitwall log` shows it: without the model's thinking, and without images. */
 function transcriptOf({ task, journal }: Job): SharedTask["transcript"] {
   return journal.eventsOf(task.id, { after: 0, family: true }).flatMap((event) => {
     const told = narrate(logEntryOf(journal.blobs, event));
     const subtask = "task" in event ? journal.state.tasks[event.task]?.subtask : null;
     return told ? [{ voice: subtask ? `${subtask} ${told.voice}` : told.voice, text: told.text }] : [];
   });
+}
+
+/** The newest commits, up to `origin`, that a remote has. With no remote to go by, `origin` itself. */
+async function fetchable({ repo }: Job, origin: string): Promise<string[]> {
+  const unpushed = await repo.ask(["rev-list", "--boundary", origin, "--not", "--remotes"]);
+  const boundary = (unpushed ?? "")
+    .split("\n")
+    .flatMap((line) => (line.startsWith("-") ? [line.slice(1)] : []));
+  return boundary.length > 0 ? boundary : [origin];
+}
+
+/** The blobs behind the pointers that agents' work made, which no LFS server has yet. */
+async function lfsContent({ store }: Job, needs: string[], tips: string[]): Promise<string[]> {
+  const filtered = await filteredBlobs(store);
+  if (filtered.size === 0) return [];
+  return (await commitsBetween(store, needs, tips))
+    .flatMap(({ changes }) => changes.flatMap(({ blob }) => filtered.get(blob) ?? []))
+    .flatMap(({ filter, content }) => (filter === "lfs" ? [content] : []));
 }

@@ -1,43 +1,65 @@
 import { randomUUID } from "node:crypto";
+import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
-import type { NewEvent } from "../../../protocol/events.ts";
-import { Failure } from "../../../protocol/failure.ts";
 import type { ImportReport } from "../../../protocol/commands/work.ts";
+import type { NewEvent } from "../../../protocol/events.ts";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
 import { headline, plural } from "../../../protocol/text.ts";
+import type { Base } from "../../../protocol/values.ts";
 import { approvalView, taskView } from "../../../protocol/views.ts";
-import type { Engine } from "../../server/engine.ts";
+import { takeBase, takeCommit } from "../../services/git/base.ts";
 import { freeBranchName } from "../../services/git/branch.ts";
 import { findRoot } from "../../services/git/checkout.ts";
-import { Git } from "../../services/git/git.ts";
+import { commitsBetween } from "../../services/git/commits.ts";
+import { recordImported } from "../../services/git/filters.ts";
+import { ENGINE_IDENTITY, Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
+import type { Blobs } from "../../services/journal/blobs.ts";
+import { tagged } from "../../services/model/messages.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
+import type { Services } from "../../services/services.ts";
 import { settingsAt } from "../../services/settings.ts";
 import { bind, bindingNotices, keyedEnvironment } from "../../tasks/binding.ts";
 import { weakenedTests } from "../../tasks/checks/judge.ts";
+import type { Handlers } from "../../tasks/commands.ts";
 import { publish } from "../../tasks/delivery.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "../../tasks/job.ts";
-import { askAboutCheck, askAboutPlan, hasImportedPlan } from "../../tasks/plans/proposal.ts";
-import { planProblems } from "../../tasks/plans/proposal.ts";
+import { KINDS } from "../../tasks/kinds/table.ts";
+import { askAboutCheck, askAboutPlan, hasImportedPlan, planProblems } from "../../tasks/plans/proposal.ts";
 import { registerProject } from "../../tasks/projects.ts";
-import { type Created, memoryEvents, planEvents } from "./records.ts";
-import { readTaskFile, type SharedTask } from "./task-file.ts";
-import { refuseMissing, type Unpacked, unpackWork } from "./unpack.ts";
+import type { Scheduler } from "../../tasks/scheduler.ts";
+import { damaged, readTaskFile, type SharedTask } from "./task-file.ts";
+
+interface Unpacked {
+  base: Base;
+  head: string;
+  checkpoint: string;
+  /** How many commits from before the task the person's branch lacks. */
+  foreign: number;
+}
+
+type Created = Extract<NewEvent, { type: "task.created" }>;
+
+export function importHandlers(services: Services, scheduler: Scheduler): Pick<Handlers, "task.import"> {
+  return { "task.import": (params, { caller }) => importTask(services, scheduler, params, caller) };
+}
 
 /** Makes a paused task of a teammate's file, under this person's own settings. Any fault is found before it is recorded. */
-export async function importTask(
-  engine: Engine,
+async function importTask(
+  services: Services,
+  scheduler: Scheduler,
   params: Params<"task.import">,
   caller: Caller,
 ): Promise<ImportReport> {
-  const { journal, folders, secrets, scheduler } = engine;
+  const { journal, folders, secrets } = services;
   const file = path.resolve(caller.cwd, params.file);
   const { work, ...words } = await readTaskFile(file);
   const root = await findRoot(caller.cwd);
   const repo = new Git(root);
-  await refuseMissing(repo, work);
-  const settings = await settingsAt(engine, root, caller.env);
-  const env = await keyedEnvironment(engine, caller, settings);
+  await refuseMissingCommits(repo, work);
+  const settings = await settingsAt(services, root, caller.env);
+  const env = await keyedEnvironment(services, caller, settings);
   const approvals = params.approvals ?? null;
   const binding = await bind({ stateFolder: folders.state, env, settings, mode: approvals });
   const shared = {
@@ -46,10 +68,9 @@ export async function importTask(
     work,
   };
   const mode = words.plan ? "hands-off" : words.mode;
-  const isQuestion = mode === "question";
-  const check = isQuestion ? null : (params.check ?? settings.check);
-  const theirCheck =
-    !isQuestion && params.check === undefined && shared.check !== check ? shared.check : null;
+  const { readOnly } = KINDS[mode];
+  const check = readOnly ? null : (params.check ?? settings.check);
+  const theirCheck = !readOnly && params.check === undefined && shared.check !== check ? shared.check : null;
   await refuseForbidden(shared, theirCheck, binding.policy);
 
   const project = registerProject(journal, root);
@@ -105,6 +126,16 @@ export async function importTask(
   };
 }
 
+async function refuseMissingCommits(repo: Git, { needs }: SharedTask["work"]): Promise<void> {
+  for (const commit of needs) {
+    if (await repo.resolve(`${commit}^{commit}`)) continue;
+    throw new Failure(
+      "failed",
+      `The task builds on commit ${commit.slice(0, 12)}, which ${repo.folder} does not have. Nothing was imported. Run \`git fetch\`, or go to a clone of the task's repository.`,
+    );
+  }
+}
+
 /** What the person's own rules deny is not even offered. */
 async function refuseForbidden({ plan }: SharedTask, check: string | null, policy: Policy): Promise<void> {
   const problems = plan?.subtasks.length ? await planProblems(plan.subtasks, plan.setup, policy) : [];
@@ -112,6 +143,146 @@ async function refuseForbidden({ plan }: SharedTask, check: string | null, polic
   if (verdict?.decision === "deny")
     problems.push(`Its check cannot run here: ${verdict.reason} Give your own with --check.`);
   if (problems.length > 0) throw new Failure("failed", `Nothing was imported.\n${problems.join("\n")}`);
+}
+
+/**
+ * Checks the file's commits and puts them in the store. The base is always a commit of the person's own branch:
+ * guides, skills, the image and the check's scripts come from there, and all that the file adds shows in the diff.
+ */
+async function unpackWork(
+  repo: Git,
+  store: Store,
+  task: string,
+  file: string,
+  work: SharedTask["work"],
+): Promise<Unpacked> {
+  const own = await takeBase(repo, store, task, false);
+  for (const commit of work.needs) await takeCommit(repo, store, commit);
+  const { head } = work;
+  let packName = "";
+  try {
+    await store.withScratchFile(async (pack) => {
+      await writeFile(pack, work.pack, "base64");
+      packName = await store.run(["index-pack", "--stdin", "--strict"], { files: { input: pack } });
+    });
+    for (const commit of [work.base, head, work.checkpoint ?? head])
+      if ((await store.ask(["cat-file", "-t", commit])) !== "commit") throw new Error(`${commit} is missing`);
+    if (!(await store.isAncestor(work.base, head))) throw new Error("the branch does not follow its base");
+    if (work.checkpoint && !(await store.resolve(`${work.checkpoint}^`)))
+      throw new Error("the checkpoint has no parent");
+  } catch (error) {
+    throw damaged(
+      file,
+      `its commits are not sound (${headline(messageOf(error).replace(/^git .*? failed in .*?: /, ""), 200)})`,
+    );
+  }
+
+  const commit = await store.ask(["merge-base", own.commit, work.base]);
+  if (commit === null)
+    throw new Failure(
+      "failed",
+      `The task shares no history with ${own.branch ?? "HEAD"}. Nothing was imported. Switch to the branch that it is for.`,
+    );
+  const checkpoint =
+    work.checkpoint ?? (await store.commit(`${head}^{tree}`, [head], "Checkpoint", ENGINE_IDENTITY));
+  await store.keep(task, "results", head);
+  await store.keep(task, "checkpoints", checkpoint);
+  const filtering = { repo, store, task, env: {}, rules: [commit], history: [commit] };
+  await recordImported(filtering, await commitsBetween(store, [commit], [head, checkpoint]), async () => {
+    const index = path.join(store.folder, "objects", "pack", `${packName.replace("\t", "-")}.idx`);
+    return (await store.run(["show-index"], { files: { input: index } })).match(/\b[0-9a-f]{40,}\b/g) ?? [];
+  });
+  const foreign = Number(await store.run(["rev-list", "--count", `${commit}..${work.base}`]));
+  return { base: { ...own, commit }, head, checkpoint, foreign };
+}
+
+function memoryEvents({ task, alias }: Created, shared: SharedTask, blobs: Blobs): NewEvent[] {
+  const { from, memory, transcript, findings } = shared;
+  const by = { ...from, channel: "import" };
+  const handover = { kind: "fact", text: handoverOf(shared), source: from.name, done: false } as const;
+  return [
+    ...(transcript ?? []).map(({ voice, text }): NewEvent => ({
+      type: "history.imported",
+      task,
+      body: blobs.put(`[imported, ${voice}] ${text}`),
+    })),
+    ...[...memory.notes, handover].map((note, index): NewEvent => ({
+      type: "note.added",
+      task,
+      note: { ...note, id: `${alias}.${index + 1}` },
+    })),
+    ...memory.instructions.map((text): NewEvent => ({
+      type: "task.instructed",
+      task,
+      body: blobs.put(tagged("instruction", text)),
+      by,
+      relayed: false,
+    })),
+    ...findings.map((finding): NewEvent => ({
+      type: "task.flagged",
+      task,
+      finding: `Before the import: ${finding}`,
+    })),
+  ];
+}
+
+function handoverOf({
+  from,
+  memory: { summary, lastWords, lastCheck },
+  plan,
+  transcript,
+}: SharedTask): string {
+  return [
+    `This task was taken over from ${from.name}. The work so far is in your clone: see git log and git status, and go on from there.`,
+    plan?.subtasks.length &&
+      `The plan there: ${plan.subtasks.map(({ title, done }) => `${title}${done ? " (done)" : ""}`).join("; ")}`,
+    transcript && "recall searches the earlier agent's transcript.",
+    summary && `The earlier agent's summary:\n${summary}`,
+    lastWords && `The last thing that it said:\n${lastWords}`,
+    lastCheck &&
+      (lastCheck.passed
+        ? "The last check there passed."
+        : `The last check there failed:\n${lastCheck.output}`),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+/** The plan as a proposal. A finished subtask keeps its place, so that its check guards every later merge. */
+function planEvents(root: Created, { plan }: SharedTask, head: string): NewEvent[] {
+  if (!plan || plan.subtasks.length === 0) return [];
+  const subtasks = plan.subtasks.map(({ id, title, detail, needs, check }) => ({
+    id,
+    title,
+    detail,
+    needs,
+    check,
+  }));
+  const finished = plan.subtasks
+    .filter(({ done }) => done)
+    .flatMap(({ id: subtask, title, detail, check, handover }): NewEvent[] => {
+      const task = randomUUID();
+      return [
+        {
+          ...root,
+          ...{ task, subtask, check, parent: root.task, planned: false, checkIsDefault: false, by: null },
+          alias: `${root.alias}/${subtask}`,
+          goal: `${title}\n\n${detail}`.trim(),
+          title: headline(title, TITLE_LENGTH) || subtask,
+          base: { commit: head, branch: null, includesUncommitted: false },
+        },
+        { type: "execution.started", task, execution: randomUUID() },
+        { type: "subtask.started", task: root.task, subtask, child: task },
+        { type: "subtask.merged", task: root.task, child: task, commit: head },
+        // The one event that gives a task a result without a model's reply.
+        { type: "plan.finished", task, result: handover ?? "" },
+        { type: "task.moved", task, state: "done", reason: null, by: null },
+      ];
+    });
+  return [
+    { type: "plan.proposed", task: root.task, plan: { setup: plan.setup, hosts: [], subtasks } },
+    ...finished,
+  ];
 }
 
 function workEvents(ids: Job["ids"], { base, head, checkpoint }: Unpacked): NewEvent[] {

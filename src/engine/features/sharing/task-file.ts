@@ -6,7 +6,7 @@ import { TASK_MODES } from "../../../protocol/kinds.ts";
 import { CommitId, Id, Note, Subtask } from "../../../protocol/values.ts";
 import { decodeText } from "../../base/encoding.ts";
 
-// One JSON document, so that a person can read what they send and what they are sent.
+// The file that `pitwall export` writes: one JSON document, so that a person can read what they send and receive.
 
 const FORMAT = "pitwall-task";
 const VERSION = 1;
@@ -56,24 +56,6 @@ export type SharedTask = z.infer<typeof SharedTask>;
 
 const Envelope = z.looseObject({ format: z.literal(FORMAT), version: z.int().min(1) });
 
-function digestOf(task: unknown): string {
-  return createHash("sha256")
-    .update(JSON.stringify(task ?? null))
-    .digest("hex");
-}
-
-export function refusePackOver(bytes: number): void {
-  // Base64 adds a third.
-  if (bytes > (MAX_MEGABYTES * 2 ** 20 * 3) / 4) throw tooLarge();
-}
-
-function tooLarge(): Failure {
-  return new Failure(
-    "failed",
-    `The file would be over ${MAX_MEGABYTES} MB. Push the commits that the task builds on, or leave out transcripts.`,
-  );
-}
-
 /** Returns its size. It appears whole or not at all. */
 export async function writeTaskFile(file: string, task: SharedTask, overwrite: boolean): Promise<number> {
   const bytes = Buffer.from(
@@ -89,6 +71,7 @@ export async function placeTaskFile(file: string, bytes: Buffer, overwrite: bool
   if (present && !present.isFile())
     throw new Failure("usage", `${file} is not a regular file. Name another.`);
   if (present && !overwrite) throw new Failure("usage", `${file} exists. Name another file, or add --force.`);
+  // Not `replaceFile`, which would block the engine on a large file, and create a mistyped folder.
   const draft = `${file}.${randomUUID().slice(0, 8)}`;
   try {
     await writeFile(draft, bytes, { mode: 0o600, flag: "wx" });
@@ -100,10 +83,6 @@ export async function placeTaskFile(file: string, bytes: Buffer, overwrite: bool
       `Cannot write ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}. Name another file.`,
     );
   }
-}
-
-export function damaged(file: string, how: string): Failure {
-  return new Failure("failed", `${file} is damaged: ${how}. Nothing was imported. Ask for it again.`);
 }
 
 export async function readTaskFile(file: string): Promise<SharedTask> {
@@ -121,6 +100,28 @@ export async function readTaskFile(file: string): Promise<SharedTask> {
   const { data, error } = SharedTask.safeParse(envelope.task);
   if (error) throw damaged(file, `its field "${error.issues[0]?.path.join(".") ?? ""}" is not valid`);
   return data;
+}
+
+export function refusePackOver(bytes: number): void {
+  // Base64 adds a third.
+  if (bytes > (MAX_MEGABYTES * 2 ** 20 * 3) / 4) throw tooLarge();
+}
+
+export function damaged(file: string, how: string): Failure {
+  return new Failure("failed", `${file} is damaged: ${how}. Nothing was imported. Ask for it again.`);
+}
+
+function digestOf(task: unknown): string {
+  return createHash("sha256")
+    .update(JSON.stringify(task ?? null))
+    .digest("hex");
+}
+
+function tooLarge(): Failure {
+  return new Failure(
+    "failed",
+    `The file would be over ${MAX_MEGABYTES} MB. Push the commits that the task builds on, or leave out transcripts.`,
+  );
 }
 
 async function readText(file: string): Promise<string> {

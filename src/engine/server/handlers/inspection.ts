@@ -1,22 +1,107 @@
+import type { LogEntry } from "../../../protocol/events.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import type { CheckRun } from "../../../protocol/views.ts";
+import { isActive, type Task } from "../../../protocol/state.ts";
+import { approvalView, type CheckRun, taskView } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
+import { readableTrees } from "../../services/git/filter-records.ts";
 import { Git } from "../../services/git/git.ts";
-import { readable } from "../../services/model/messages.ts";
-import { acceptTests } from "../../tasks/delivery.ts";
-import { lookAtBranches } from "../../tasks/incoming/edits.ts";
-import type { Handlers } from "../connection.ts";
-import { steer } from "./on-task.ts";
+import { shownPatch } from "../../services/git/patch.ts";
+import { logEntryOf, readable, replyDetails } from "../../services/model/messages.ts";
+import { knownProject } from "../../services/settings.ts";
+import { viewOf } from "../../tasks/commands.ts";
+import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
+import { checkpointsOf } from "../../tasks/rewind.ts";
+import { driftOf } from "../../tasks/sync.ts";
+import { lastCheckpoint } from "../../workspace/clone.ts";
+import type { ServerHandlers } from "../connection.ts";
+
+// Commands that only look at tasks.
 
 const MAX_SCROLLBACK_ROWS = 5000;
 const MAX_FILES = 100_000;
+/** Measuring a task's drift costs a git command, so only the newest are measured. */
+const MAX_DRIFTS = 50;
 
-/** What a channel asks for when the person looks closely at one task. */
 export const INSPECTION_HANDLERS = {
-  async "task.terminal"({ task, cols }, connection) {
-    const { ids } = await connection.job(task);
-    return connection.engine.live.frame(ids.task, { cols, rows: MAX_SCROLLBACK_ROWS }).screen;
+  async "task.list"({ allProjects, archived }, { engine, caller }) {
+    const { journal } = engine;
+    const root = allProjects ? null : await findRoot(caller.cwd);
+    const project = root === null ? undefined : knownProject(journal, root);
+    const own = (): Task[] =>
+      Object.values(journal.state.tasks).filter(
+        (task) => isRoot(task) && (root === null || task.project === project?.id),
+      );
+    await lookAtBranches(engine, own());
+    if (root === null || project) await engine.beforeShowingTasks(project?.id);
+    const tasks = own().filter((task) => !task.archived || (archived && !task.removal));
+    return tasks.map((task) => taskView(journal.state, task));
   },
+
+  async "task.show"({ task }, connection) {
+    const job = await connection.job(task);
+    await lookAtBranches(connection.engine, [job.task]);
+    if (job.task.state === "done") await connection.engine.beforeShowingTasks(job.task.project);
+    return viewOf(job);
+  },
+
+  async "task.wait"({ task }, connection) {
+    const job = await connection.job(task);
+    await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
+    await lookAtBranches(connection.engine, [job.task]);
+    return viewOf(job);
+  },
+
+  async "task.log"({ task, wait, own, details, ...range }, connection) {
+    const { journal } = connection.engine;
+    const job = await connection.job(task);
+    const page = { ...range, family: !own && job.task.plan !== null };
+    if (wait)
+      await journal.until(
+        () => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0,
+        connection.gone,
+      );
+    const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
+      ...logEntryOf(journal.blobs, event),
+      ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
+      ...("task" in event &&
+        event.task !== job.task.id && { ofSubtask: journal.state.tasks[event.task]?.subtask ?? "" }),
+    }));
+    return { task: viewOf(job), entries };
+  },
+
+  async "task.memory"({ task }, connection) {
+    const job = await connection.job(task);
+    const { memory, journal } = connection.engine;
+    const own = await memory.refresh(job.task, job.store);
+    const parts = await Promise.all(
+      childrenOf(journal.state, job.task).map((child) => memory.refresh(child, job.store)),
+    );
+    const { base, work } = await changesOf(job, () => lastCheckpoint(job));
+    const changedFiles = await job.store.changedFiles(base, work);
+    return { ...own, changedFiles, notes: [own, ...parts].flatMap(({ notes }) => notes) };
+  },
+
+  async "task.diff"({ task: name }, connection) {
+    const job = await connection.job(name);
+    await lookAtBranches(connection.engine, [job.task]);
+    const { store, task } = job;
+    const { base, work } = await changesOf(job, () => job.workspace.latestCheckpoint());
+    const shown = await shownPatch(store, ...(await readableTrees(store, base, work)));
+    return { task: task.alias, base, commit: work, ...shown };
+  },
+
+  "task.patch": async (params, connection) =>
+    connection.patches.read((await connection.job(params.task)).store, params),
+
+  "task.checkpoints": async ({ task }, connection) =>
+    (await checkpointsOf(await connection.job(task))).map(({ number, commit, after, at }) => ({
+      number,
+      commit,
+      after,
+      at,
+    })),
 
   async "task.checks"({ task: name }, connection) {
     const { task } = await connection.job(name);
@@ -29,24 +114,42 @@ export const INSPECTION_HANDLERS = {
     });
   },
 
-  "task.accept": ({ task, commit }, connection) =>
-    steer(connection, task, async (job) => {
-      await lookAtBranches(connection.engine, [job.task]);
-      connection.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
-      return [];
-    }),
-
-  async "task.turns"({ task: name }, connection) {
-    const { task } = await connection.job(name);
-    const { journal } = connection.engine;
-    return [task, ...childrenOf(journal.state, task)]
-      .flatMap(({ id }) => journal.eventsOfType(id, "model.replied"))
-      .sort((a, b) => a.seq - b.seq)
-      .map(({ usage: { usd, input, cacheRead, cacheWrite } }) => ({
-        usd,
-        prompt: input + cacheRead + cacheWrite,
-      }));
+  async "task.terminal"({ task, cols }, connection) {
+    const { ids } = await connection.job(task);
+    return connection.engine.live.frame(ids.task, { cols, rows: MAX_SCROLLBACK_ROWS }).screen;
   },
+
+  async "task.drift"({ task }, connection) {
+    if (task !== undefined) return driftOf([await connection.job(task)]);
+    const { journal, scheduler } = connection.engine;
+    const project = knownProject(journal, await findRoot(connection.caller.cwd).catch(() => ""));
+    const tasks = Object.values(journal.state.tasks).filter(
+      (each) => each.project === project?.id && isRoot(each),
+    );
+    // The cockpit asks this from time to time, which also picks up the person's commits on task branches.
+    await lookAtBranches(connection.engine, tasks);
+    return driftOf(tasks.slice(-MAX_DRIFTS).map(({ id }) => scheduler.jobOf(id)));
+  },
+
+  async "plan.show"({ task }, connection) {
+    const { plan, alias } = (await connection.job(task)).root;
+    if (!plan || plan.entries.length === 0)
+      throw new Failure(
+        "failed",
+        `${alias} has no plan${plan ? " yet" : ". `pitwall run --plan` starts a task with one"}.`,
+      );
+    const subtasks = plan.entries.map(({ id, title, detail, needs, check }) => ({
+      id,
+      title,
+      detail,
+      needs,
+      check: check ?? "",
+    }));
+    return { setup: plan.setup, hosts: plan.hosts, subtasks };
+  },
+
+  "approval.list": (_params, { engine: { journal } }) =>
+    Object.values(journal.state.approvals).map((approval) => approvalView(journal.state, approval)),
 
   async "project.files"({ task }, connection) {
     const job = task === undefined ? null : await connection.job(task);
@@ -61,4 +164,4 @@ export const INSPECTION_HANDLERS = {
       : new Git(await findRoot(connection.caller.cwd)).list(["ls-files", "-z"]);
     return (await files).slice(0, MAX_FILES);
   },
-} satisfies Partial<Handlers>;
+} satisfies Partial<ServerHandlers>;

@@ -1,15 +1,33 @@
 import path from "node:path";
+import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { Failure } from "../../../protocol/failure.ts";
+import { noteLine } from "../../../protocol/present/reports.ts";
+import type { ScopedNote } from "../../../protocol/views.ts";
+import { homeOf } from "../../base/config/file.ts";
 import { CONFIG_FILE } from "../../base/folders.ts";
+import { findCommands } from "../../services/custom-commands.ts";
 import { currentBranch, findRoot, uncommittedFiles } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { credentialsIn } from "../../services/model/keyring.ts";
+import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
+import { type MemoryFile, sharedMemoryOf } from "../../services/memory-file.ts";
 import { pricedModels } from "../../services/model/cost.ts";
+import { credentialsIn } from "../../services/model/keyring.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
+import {
+  findSkills,
+  type FoundSkill,
+  foundSkillsOf,
+  homeFolders,
+  uncommittedSkills,
+} from "../../services/skills.ts";
 import { backendChoice, modeOf } from "../../tasks/binding.ts";
+import { rootFor } from "../../tasks/commands.ts";
 import { forgetRule, listSavedRules, registerProject } from "../../tasks/projects.ts";
-import type { Handlers } from "../connection.ts";
+import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
+import type { Connection, ServerHandlers } from "../connection.ts";
+
+// Commands about a project's settings, rules, tools, custom commands and memory notes.
 
 export const PROJECT_HANDLERS = {
   async "project.show"(_params, { engine, caller }) {
@@ -67,5 +85,101 @@ export const PROJECT_HANDLERS = {
   },
 
   "policy.list": (_params, { engine, caller }) => listSavedRules(engine, caller),
+
   "policy.forget": ({ rule, project }, { engine, caller }) => forgetRule(engine, caller, rule, project),
-} satisfies Partial<Handlers>;
+
+  async "tools.list"({ task }, connection) {
+    const { engine, caller } = connection;
+    const job = task === undefined ? undefined : await connection.job(task);
+    const root = job?.project.root ?? (await findRoot(caller.cwd));
+    const settings = await settingsAt(engine, root, job?.environment ?? caller.env);
+    const usable = usableServers(settings);
+    const names = job?.agent.serverTools() ?? [];
+    const servers = settings.mcp.servers.map((server): ServerView => {
+      const { name, source, place, entry } = server;
+      const prefix = prefixOf(name);
+      const target = "url" in entry ? entry.url : [entry.command, ...(entry.args ?? [])].join(" ");
+      return {
+        ...{ name, source, place, target: engine.secrets.mask(target), state: "idle", problem: null },
+        ...job?.agent.serverStatus(name),
+        ...(!usable.includes(server) && { state: "untrusted", problem: "It waits for `pitwall trust`." }),
+        tools: names.filter((tool) => tool.startsWith(prefix)).map((tool) => tool.slice(prefix.length)),
+      };
+    });
+    const skills = await (job
+      ? foundSkillsOf(job.root, job.store, engine.folders)
+      : skillsAt(new Git(root), connection));
+    return { skills: skills.map(skillView), servers, problems: settings.mcp.problems };
+  },
+
+  async "commands.list"({ task }, connection) {
+    const { engine, caller } = connection;
+    const root = await rootFor(connection, task);
+    const { commands, skipped } = await findCommands(engine.folders.config, root, homeOf(caller.env));
+    return {
+      commands: commands.map(({ name, description, hint, file }) => ({ name, description, hint, file })),
+      skipped,
+    };
+  },
+
+  async "memory.list"({ task }, connection) {
+    const job = task === undefined ? null : await connection.job(task);
+    const root = job?.project.root ?? (await findRoot(connection.caller.cwd).catch(() => null));
+    const shared = (scope: "project" | "agent"): ScopedNote[] =>
+      sharedMemoryOf(scope, connection.engine.folders, root ?? "")
+        .notes()
+        .map((note) => ({ ...note, scope }));
+    const own = job ? (await notesOf(job)).map((note): ScopedNote => ({ ...note, scope: "task" })) : [];
+    return [...own, ...(root === null ? [] : shared("project")), ...shared("agent")];
+  },
+
+  async "memory.add"({ scope, task, kind, text }, connection) {
+    const note = { kind, text, done: false, source: connection.caller.actor.name };
+    if (scope !== "task") {
+      (await memoryFileOf(connection, scope, task)).add(note);
+    } else {
+      const job = await connection.job(task ?? "");
+      writeNote(job, note, job.message(`The developer added to your notes. ${kind}: ${text}`));
+    }
+    return null;
+  },
+
+  async "memory.change"({ id, task, text }, connection) {
+    const job = /^t\d+(\/.+)?\.\d+$/.test(id) ? await connection.job(id.slice(0, id.lastIndexOf("."))) : null;
+    const file = job ? null : await memoryFileOf(connection, id.startsWith("p") ? "project" : "agent", task);
+    const note = (job ? await notesOf(job) : file?.notes())?.find((known) => known.id === id);
+    if (!note) throw new Failure("usage", `There is no note "${id}". \`pitwall memory [TASK]\` lists them.`);
+
+    const changed = text === null ? null : { ...note, text, source: connection.caller.actor.name };
+    if (!job) file?.replace(id, changed);
+    else if (changed)
+      writeNote(job, changed, job.message(`The developer changed your note ${id} to: ${noteLine(changed)}`));
+    else forgetNote(job, id, job.message(`The developer removed your note ${id}. It no longer holds.`));
+    return null;
+  },
+} satisfies Partial<ServerHandlers>;
+
+async function skillsAt(repo: Git, { engine, caller }: Connection): Promise<FoundSkill[]> {
+  const found = await findSkills(
+    repo,
+    await repo.resolve("HEAD"),
+    homeFolders(engine.folders, caller.env.HOME),
+  );
+  return [...found, ...(await uncommittedSkills(repo.folder, found))];
+}
+
+function skillView(skill: FoundSkill): SkillView {
+  const { name, source, folder } = skill;
+  return "problem" in skill
+    ? { name, source, folder, description: null, problem: skill.problem }
+    : { name, source, folder, description: skill.description, problem: null };
+}
+
+async function memoryFileOf(
+  connection: Connection,
+  scope: "project" | "agent",
+  task?: string,
+): Promise<MemoryFile> {
+  const root = scope === "agent" ? "" : await rootFor(connection, task);
+  return sharedMemoryOf(scope, connection.engine.folders, root);
+}

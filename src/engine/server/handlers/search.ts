@@ -3,17 +3,9 @@ import type { IndexStatus } from "../../../protocol/commands/search.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { IndexProcess, StoreCommit } from "../../services/index/client.ts";
 import { workspaceOf } from "../../workspace/index-target.ts";
-import type { Connection, Handlers } from "../connection.ts";
+import type { Connection, ServerHandlers } from "../connection.ts";
 
 const DEFAULT_LIMIT = 10;
-
-async function locate(connection: Connection, task?: string): Promise<[IndexProcess, StoreCommit | null]> {
-  const { engine, caller } = connection;
-  if (task === undefined) return [engine.indexes.of(await findRoot(caller.cwd)), null];
-  const job = await connection.job(task);
-  const at = await workspaceOf(job);
-  return [engine.indexes.of(job.project.root), at];
-}
 
 export const SEARCH_HANDLERS = {
   async search({ query, limit = DEFAULT_LIMIT, task }, connection) {
@@ -40,7 +32,7 @@ export const SEARCH_HANDLERS = {
 
   async "index.status"({ action }, { engine: { indexes }, caller }): Promise<IndexStatus> {
     const [root, model] = [await findRoot(caller.cwd), indexes.model(caller.env)];
-    // Only to look is no reason to keep the index in memory.
+    // Do not load the index only to report its status.
     if (action || indexes.isLoaded(root))
       return indexes.of(root).ask("status", { action, model }, { briefly: !action });
     return {
@@ -56,4 +48,12 @@ export const SEARCH_HANDLERS = {
       },
     };
   },
-} satisfies Partial<Handlers>;
+} satisfies Partial<ServerHandlers>;
+
+async function locate(connection: Connection, task?: string): Promise<[IndexProcess, StoreCommit | null]> {
+  const { engine, caller } = connection;
+  if (task === undefined) return [engine.indexes.of(await findRoot(caller.cwd)), null];
+  const job = await connection.job(task);
+  const at = await workspaceOf(job);
+  return [engine.indexes.of(job.project.root), at];
+}

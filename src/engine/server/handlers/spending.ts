@@ -1,12 +1,13 @@
 import { spentToday, tightest } from "../../../protocol/budget.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
+import { childrenOf } from "../../../protocol/plan.ts";
 import { isFinished } from "../../../protocol/state.ts";
 import { readConfig, writeConfigKey } from "../../base/config/file.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { costOf } from "../../services/model/cost.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
 import { taskBudget } from "../../workspace/budgets.ts";
-import type { Handlers } from "../connection.ts";
-import { viewOf } from "./on-task.ts";
+import type { ServerHandlers } from "../connection.ts";
 
 export const SPENDING_HANDLERS = {
   async cost({ task }, connection) {
@@ -20,12 +21,24 @@ export const SPENDING_HANDLERS = {
       task: null,
       ...costOf(
         journal,
-        Object.values(journal.state.tasks).filter(
-          (known) => known.project === project?.id && known.parent === null,
-        ),
+        Object.values(journal.state.tasks).filter((known) => known.project === project?.id && isRoot(known)),
       ),
     };
   },
+
+  async "task.turns"({ task: name }, connection) {
+    const { task } = await connection.job(name);
+    const { journal } = connection.engine;
+    return [task, ...childrenOf(journal.state, task)]
+      .flatMap(({ id }) => journal.eventsOfType(id, "model.replied"))
+      .sort((a, b) => a.seq - b.seq)
+      .map(({ usage: { usd, input, cacheRead, cacheWrite } }) => ({
+        usd,
+        prompt: input + cacheRead + cacheWrite,
+      }));
+  },
+
+  "task.context": async ({ task }, connection) => (await connection.job(task)).agent.contextReport(),
 
   async "budget.task"({ task, change }, connection) {
     const job = await connection.job(task);
@@ -45,13 +58,13 @@ export const SPENDING_HANDLERS = {
     for (const [unit, limit] of Object.entries(change))
       writeConfigKey(folders.config, ["budget", "day", unit], limit ?? undefined);
     const day = readConfig(folders.config).values.budget?.day ?? {};
-    // Tasks at work must not go on under the old limit.
+    // Unfinished tasks must not continue under the old limit.
     const open =
       Object.keys(change).length > 0
         ? Object.values(journal.state.tasks).filter(({ state }) => !isFinished(state))
         : [];
     for (const job of open.map(({ id }) => engine.scheduler.jobOf(id))) {
-      // The task's repository may hold it to less. If that cannot be read, the tighter of the two limits stands.
+      // The task's repository may set a lower limit. If that cannot be read, the lower of the old and new limits applies.
       const settings = await settingsAt(engine, job.project.root, caller.env).catch(() => null);
       const { id: task, binding } = job.task;
       const budgets = {
@@ -62,25 +75,4 @@ export const SPENDING_HANDLERS = {
     }
     return { task: null, budget: day, spent: spentToday(journal.state.spending, clock.now()) };
   },
-
-  "task.context": async ({ task }, connection) => (await connection.job(task)).agent.contextReport(),
-
-  async "task.compact"({ task }, connection) {
-    const job = await connection.job(task);
-    const {
-      session,
-      task: { alias, state },
-    } = job;
-    if (!session || session.turns === 0)
-      return {
-        task: viewOf(job),
-        notices: [`${alias}'s context window is new, so there is nothing to compact.`],
-      };
-    if (session.phase === "working")
-      connection.engine.journal.append(job.closingSession("asked", connection.caller.actor));
-    return {
-      task: viewOf(job),
-      notices: state === "running" ? [] : [`The window is compacted when ${alias} goes on.`],
-    };
-  },
-} satisfies Partial<Handlers>;
+} satisfies Partial<ServerHandlers>;

@@ -1,18 +1,22 @@
-import type { LogEntry } from "../../../protocol/events.ts";
-import { childrenOf } from "../../../protocol/plan.ts";
-import { isActive, type Task } from "../../../protocol/state.ts";
-import { taskView } from "../../../protocol/views.ts";
-import { catchUpOnLandings } from "../../features/cleanup/keep-tidy.ts";
-import { findRoot } from "../../services/git/checkout.ts";
-import { logEntryOf, replyDetails } from "../../services/model/messages.ts";
-import { knownProject } from "../../services/settings.ts";
+import { z } from "zod";
+import { Failure } from "../../../protocol/failure.ts";
+import { PlanDraft } from "../../../protocol/values.ts";
+import { approvalView } from "../../../protocol/views.ts";
+import { parseJsonc } from "../../base/formats.ts";
+import { answerApproval, findApproval, replacePlan } from "../../tasks/answers.ts";
+import { onTask, steer, viewOf } from "../../tasks/commands.ts";
 import { createTask } from "../../tasks/create.ts";
-import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
+import { acceptTests } from "../../tasks/delivery.ts";
+import { lookAtBranches } from "../../tasks/incoming/edits.ts";
+import { land, resolveLanding } from "../../tasks/landing.ts";
+import { actOnAnswer, finish, switchMode } from "../../tasks/modes.ts";
+import { rewind } from "../../tasks/rewind.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
-import { lastCheckpoint } from "../../workspace/clone.ts";
+import { sync } from "../../tasks/sync.ts";
 import { forwardOnce, serverPorts } from "../../workspace/network.ts";
-import type { Handlers } from "../connection.ts";
-import { steer, viewOf } from "./on-task.ts";
+import type { ServerHandlers } from "../connection.ts";
+
+// Commands that start or change a task.
 
 export const TASK_HANDLERS = {
   async "task.start"(params, connection) {
@@ -21,77 +25,98 @@ export const TASK_HANDLERS = {
     return { task: viewOf(job), notices };
   },
 
-  async "task.list"({ allProjects, archived }, { engine, caller }) {
-    const { journal } = engine;
-    const root = allProjects ? null : await findRoot(caller.cwd);
-    const project = root === null ? undefined : knownProject(journal, root);
-    const own = (): Task[] =>
-      Object.values(journal.state.tasks).filter(
-        (task) => task.parent === null && (root === null || task.project === project?.id),
-      );
-    await lookAtBranches(engine, own());
-    if (root === null || project) await catchUpOnLandings(engine, project?.id);
-    const tasks = own().filter((task) => !task.archived || (archived && !task.removal));
-    return tasks.map((task) => taskView(journal.state, task));
-  },
-
-  async "task.show"({ task }, connection) {
-    const job = await connection.job(task);
-    await lookAtBranches(connection.engine, [job.task]);
-    if (job.task.state === "done") await catchUpOnLandings(connection.engine, job.task.project);
-    return viewOf(job);
-  },
-
-  async "task.memory"({ task }, connection) {
-    const job = await connection.job(task);
-    const { memory, journal } = connection.engine;
-    const own = await memory.refresh(job.task, job.store);
-    const parts = await Promise.all(
-      childrenOf(journal.state, job.task).map((child) => memory.refresh(child, job.store)),
-    );
-    const { base, work } = await changesOf(job, () => lastCheckpoint(job));
-    const changedFiles = await job.store.changedFiles(base, work);
-    return { ...own, changedFiles, notes: [own, ...parts].flatMap(({ notes }) => notes) };
-  },
-
-  "task.patch": async (params, connection) =>
-    connection.patches.read((await connection.job(params.task)).store, params),
-
-  async "task.wait"({ task }, connection) {
-    const job = await connection.job(task);
-    await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
-    await lookAtBranches(connection.engine, [job.task]);
-    return viewOf(job);
-  },
-
-  async "task.log"({ task, wait, own, details, ...range }, connection) {
-    const { journal } = connection.engine;
-    const job = await connection.job(task);
-    const page = { ...range, family: !own && job.task.plan !== null };
-    if (wait)
-      await journal.until(
-        () => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0,
-        connection.gone,
-      );
-    const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
-      ...logEntryOf(journal.blobs, event),
-      ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
-      ...("task" in event &&
-        event.task !== job.task.id && { ofSubtask: journal.state.tasks[event.task]?.subtask ?? "" }),
-    }));
-    return { task: viewOf(job), entries };
-  },
-
   "task.say": ({ task, text, ...enclosures }, connection) =>
     steer(connection, task, (job) => say(job, text, connection.caller, enclosures)),
+
   "task.resume": ({ task, check }, connection) =>
     steer(connection, task, (job) => resume(job, check, connection.caller)),
+
   "task.interrupt": ({ task }, connection) =>
     steer(connection, task, (job) => interrupt(job, connection.caller.actor)),
+
   "task.pause": ({ task }, connection) =>
     steer(connection, task, (job) => pause(job, connection.caller.actor)),
+
   "task.cancel": ({ task }, connection) =>
     steer(connection, task, (job) => cancel(job, connection.caller.actor)),
+
+  "task.act": ({ task, ...wish }, connection) =>
+    steer(connection, task, (job) => actOnAnswer(job, wish, connection.caller)),
+
+  "task.finish": ({ task }, connection) => steer(connection, task, (job) => finish(job, connection.caller)),
+
+  "task.switch": ({ task, mode }, connection) =>
+    steer(connection, task, (job) => switchMode(job, mode, connection.caller)),
+
+  async "approval.answer"({ approval: name, answer, reason = null }, connection) {
+    const { journal } = connection.engine;
+    const job = await connection.job(findApproval(journal, name).task);
+    // Looked up again, since another channel may have answered meanwhile.
+    const approval = findApproval(journal, name);
+    const onlyOnce = answer === "always" && approval.always.length === 0;
+    answerApproval(
+      job,
+      approval,
+      onlyOnce ? "once" : answer,
+      reason && connection.engine.secrets.mask(reason),
+      connection.caller,
+    );
+
+    const notices: string[] = [];
+    if (onlyOnce) notices.push("No rule can safely cover this, so it is allowed only this once.");
+    else if (answer === "always")
+      notices.push(`From now on, ${job.project.name} allows: ${approval.always.join("; ")}`);
+    if (job.task.state === "paused" && !approval.proposal)
+      notices.push(`${job.task.alias} is paused, and goes on when you resume it.`);
+    return {
+      approval: approvalView(journal.state, approval),
+      task: viewOf(connection.engine.scheduler.jobOf(job.root.id)),
+      notices,
+    };
+  },
+
+  "plan.replace": ({ task, json }, connection) =>
+    steer(connection, task, (job) =>
+      replacePlan(job, parsePlan(json), connection.caller.actor).then(() => []),
+    ),
+
+  "task.accept": ({ task, commit }, connection) =>
+    steer(connection, task, async (job) => {
+      await lookAtBranches(connection.engine, [job.task]);
+      connection.engine.journal.append(acceptTests(job, connection.caller.actor, commit));
+      return [];
+    }),
+
+  async "task.compact"({ task }, connection) {
+    const job = await connection.job(task);
+    const {
+      session,
+      task: { alias, state },
+    } = job;
+    if (!session || session.turns === 0)
+      return {
+        task: viewOf(job),
+        notices: [`${alias}'s context window is new, so there is nothing to compact.`],
+      };
+    if (session.phase === "working")
+      connection.engine.journal.append(job.closingSession("asked", connection.caller.actor));
+    return {
+      task: viewOf(job),
+      notices: state === "running" ? [] : [`The window is compacted when ${alias} goes on.`],
+    };
+  },
+
+  "task.rewind": ({ task, to }, connection) =>
+    steer(connection, task, (job) => rewind(job, to, connection.caller.actor)),
+
+  "task.sync": ({ task, onto }, connection) =>
+    onTask(connection, task, (job) => sync(job, onto, connection.caller)),
+
+  "task.land": ({ task, ...options }, connection) =>
+    onTask(connection, task, (job) => land(job, options, connection.caller, connection.gone)),
+
+  "task.resolve": ({ task }, connection) =>
+    steer(connection, task, (job) => resolveLanding(job, connection.caller)),
 
   async "task.forward"({ task, port: named, to }, connection) {
     const job = await connection.job(task);
@@ -99,4 +124,12 @@ export const TASK_HANDLERS = {
     const port = await forwardOnce(job, inside, to);
     return { task: job.task.alias, inside, others, port, url: `http://127.0.0.1:${port}` };
   },
-} satisfies Partial<Handlers>;
+} satisfies Partial<ServerHandlers>;
+
+function parsePlan(json: string): PlanDraft {
+  const { value, badLine } = parseJsonc(json);
+  if (badLine) throw new Failure("usage", `The plan is not valid JSON, at line ${badLine}.`);
+  const { data, error } = PlanDraft.safeParse(value);
+  if (error) throw new Failure("usage", z.prettifyError(error));
+  return data;
+}

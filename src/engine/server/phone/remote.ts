@@ -1,18 +1,15 @@
 import type { DevicePairing, RemoteAddress, RemoteStatus } from "../../../protocol/commands/remote.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { TASK_FRAGMENT, TOKEN_FRAGMENT, type Transport } from "../../../protocol/wire.ts";
+import { TOKEN_FRAGMENT, type Transport } from "../../../protocol/wire.ts";
 import { Mutex } from "../../base/locks.ts";
-import { Connection } from "../connection.ts";
+import { findRoot } from "../../services/git/checkout.ts";
+import { registerProject } from "../../tasks/projects.ts";
+import { Connection, type ServerHandlers } from "../connection.ts";
 import type { Engine } from "../engine.ts";
-import { addressNotices, originOf } from "./address.ts";
-import { Allowance } from "./allowance.ts";
-import { Devices } from "./devices.ts";
-import { deskOf, restoredEnvironment } from "./environment.ts";
-import { phoneAccess } from "./phone-access.ts";
-import { type Device, RemoteRecord } from "./record.ts";
-import type { WebServer } from "./web-server.ts";
+import { deviceHandlers, phoneAccess, restoredEnvironment, storableShell } from "./access.ts";
+import { type Device, Devices, RemoteFile } from "./devices.ts";
+import type { DeviceAuth, WebServer } from "./web-server.ts";
 
-const COMMANDS = { burst: 200, perSecond: 20 };
 const CONNECTIONS_PER_DEVICE = 8;
 
 /** The phone page: whether it is on, where, and for which devices. */
@@ -20,9 +17,8 @@ export class Remote {
   readonly #switching = new Mutex();
   readonly #engine: Engine;
   readonly #stopEngine: AbortController;
-  readonly #record: RemoteRecord;
+  readonly #stored: RemoteFile;
   readonly #devices: Devices;
-  readonly #commands: Allowance;
   /** With the id of each one's device, oldest first. */
   readonly #transports = new Map<Transport, string>();
   #server: WebServer | undefined;
@@ -30,12 +26,28 @@ export class Remote {
   #problem: string | null = null;
   #environment: Record<string, string> | undefined;
 
+  readonly handlers = {
+    "remote.on": async ({ address, name = null }, { caller }) => {
+      const pairing = await this.#turnOn(address, name, caller.env);
+      // So that a phone can start this project's first task.
+      const root = await findRoot(caller.cwd).catch(() => null);
+      if (root !== null) registerProject(this.#engine.journal, root);
+      return pairing;
+    },
+    "remote.off": () => this.#turnOff().then(() => this.#status),
+    "remote.status": () => this.#status,
+    "remote.revoke": ({ device }) => {
+      this.#revoke(device);
+      return this.#status;
+    },
+    ...deviceHandlers(() => this.#shellEnvironment),
+  } satisfies Partial<ServerHandlers>;
+
   constructor(engine: Engine, stopEngine: AbortController) {
     this.#engine = engine;
     this.#stopEngine = stopEngine;
-    this.#record = new RemoteRecord(engine.folders.state);
-    this.#devices = new Devices(this.#record, engine.clock.now);
-    this.#commands = new Allowance(COMMANDS, engine.clock.steady);
+    this.#stored = new RemoteFile(engine.folders.state);
+    this.#devices = new Devices(this.#stored, engine.clock.now);
   }
 
   get isOn(): boolean {
@@ -43,15 +55,15 @@ export class Remote {
   }
 
   /** The variables of the shell that turned the page on. */
-  get environment(): Record<string, string> {
-    return this.#environment ?? restoredEnvironment(this.#record.values.desk, this.#engine.keyring);
+  get #shellEnvironment(): Record<string, string> {
+    return this.#environment ?? restoredEnvironment(this.#stored.values.desk, this.#engine.keyring);
   }
 
-  get status(): RemoteStatus {
+  get #status(): RemoteStatus {
     const time = (at: number): string => new Date(at).toISOString();
     return {
       on: this.isOn,
-      url: this.#url,
+      url: this.#engine.phoneUrl,
       problem: this.#problem,
       devices: this.#devices.all.map(({ id, name, pairedAt, lastSeenAt }) => ({
         id,
@@ -63,19 +75,10 @@ export class Remote {
     };
   }
 
-  get #url(): string | null {
-    return this.#server ? `${originOf(this.#server.address)}/` : null;
-  }
-
-  /** It holds no token: a paired device has its own. */
-  linkTo(alias: string): string | null {
-    return this.#url && `${this.#url}${TASK_FRAGMENT}${alias}`;
-  }
-
-  /** Brings back a page that was on. The engine starts whether or not that works. */
+  /** Restores a page that was on. The engine starts whether or not that works. */
   async restore(): Promise<void> {
     try {
-      const { on, address } = this.#record.values;
+      const { on, address } = this.#stored.values;
       if (on) await this.#listen(address);
     } catch (error) {
       this.#problem = messageOf(error);
@@ -83,49 +86,50 @@ export class Remote {
     }
   }
 
-  /** Lets devices in. Until the engine has recovered, they are turned away and try again. */
+  /** Starts accepting devices. Until the engine has recovered, they are disconnected and retry. */
   open(): void {
     this.#isOpen = true;
   }
 
-  turnOn(
+  #turnOn(
     asked: RemoteAddress | undefined,
     name: string | null,
     env: Record<string, string>,
   ): Promise<DevicePairing> {
     return this.#switching.run(async () => {
-      const { address: last, desk: lastDesk } = this.#record.values;
+      const { address: last, desk: lastDesk } = this.#stored.values;
       // A device's token is stored under the page's origin, so the port stays unless another is asked for.
       const wanted = asked ? { ...asked, port: asked.port ?? last.port } : last;
-      const { address } = asked || !this.#server ? await this.#moveTo(wanted) : this.#server;
-      const desk = deskOf(env);
+      const { address, origin, notices } = asked || !this.#server ? await this.#moveTo(wanted) : this.#server;
+      const desk = storableShell(env);
       // Pairing from a shell without the key must not take it from the devices that are paired.
       const keepsDesk = desk.keyFingerprint === null && lastDesk.keyFingerprint !== null;
       if (!keepsDesk) this.#environment = env;
-      this.#record.change({ on: true, address, desk: keepsDesk ? lastDesk : desk });
+      this.#stored.change({ on: true, address, desk: keepsDesk ? lastDesk : desk });
       const { id, token } = this.#devices.pair(name);
-      const url = `${originOf(address)}/${TOKEN_FRAGMENT}${token}`;
-      return { url, device: id, notices: addressNotices(address) };
+      const url = `${origin}/${TOKEN_FRAGMENT}${token}`;
+      return { url, device: id, notices };
     });
   }
 
-  turnOff(): Promise<void> {
+  #turnOff(): Promise<void> {
     return this.#switching.run(() => {
       this.close();
       this.#problem = null;
-      return Promise.resolve(this.#record.change({ on: false }));
+      return Promise.resolve(this.#stored.change({ on: false }));
     });
   }
 
-  revoke(name: string | null): void {
+  #revoke(name: string | null): void {
     for (const id of this.#devices.revoke(name))
       for (const transport of this.#transportsOf(id)) transport.close();
   }
 
-  /** Leaves the record as it is, so the next engine brings the page back. */
+  /** Leaves `remote.json` as it is, so that the next engine restores the page. */
   close(): void {
     this.#server?.close();
     this.#server = undefined;
+    this.#engine.phoneUrl = null;
   }
 
   /** A mistyped address leaves the page where it was. */
@@ -139,16 +143,22 @@ export class Remote {
 
   async #listen(address: RemoteAddress): Promise<WebServer> {
     const { startWebServer } = await import("./web-server.ts");
-    this.#server = await startWebServer(address, {
-      holderOf: (token) => this.#devices.holderOf(token),
-      admit: (device, transport, userAgent) => this.#admit(device, transport, userAgent),
-      now: this.#engine.clock.steady,
-    });
+    const auth: DeviceAuth = {
+      deviceWith: (token) => this.#devices.withToken(token),
+      accept: (...connection) => this.#accept(...connection),
+    };
+    this.#server = await startWebServer(address, auth, this.#engine.clock.steady);
+    this.#engine.phoneUrl = `${this.#server.origin}/`;
     this.#problem = null;
     return this.#server;
   }
 
-  #admit({ id }: Device, transport: Transport, userAgent: string | undefined): void {
+  #accept(
+    { id }: Device,
+    transport: Transport,
+    userAgent: string | undefined,
+    mayAskNow: () => boolean,
+  ): void {
     if (!this.#isOpen) return transport.close();
     this.#transports.set(transport, id);
     for (const old of this.#transportsOf(id).slice(0, -CONNECTIONS_PER_DEVICE)) old.close();
@@ -164,11 +174,11 @@ export class Remote {
       this.#transports.delete(transport);
       if (!this.#stopEngine.signal.aborted) markSeen();
     });
-    const services = { engine: this.#engine, remote: this, stopEngine: this.#stopEngine };
     new Connection(
-      services,
+      this.#engine,
+      this.#stopEngine,
       transport,
-      phoneAccess(id, () => this.#commands.take(id)),
+      phoneAccess(id, () => this.#shellEnvironment, mayAskNow),
     );
   }
 

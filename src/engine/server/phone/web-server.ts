@@ -1,34 +1,62 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import http, { type IncomingMessage } from "node:http";
+import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import https from "node:https";
-import type { AddressInfo, Socket } from "node:net";
+import { type AddressInfo, isIP, isIPv6, type Socket } from "node:net";
+import { networkInterfaces } from "node:os";
 import { type WebSocket, WebSocketServer } from "ws";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { SOCKET_PATH, SUBPROTOCOL, TOKEN_SUBPROTOCOL } from "../../../protocol/wire.ts";
+import { readAsset } from "../../../assets.ts";
 import type { RemoteAddress } from "../../../protocol/commands/remote.ts";
-import type { Transport } from "../../../protocol/wire.ts";
-import { DEFAULT_HOST, isOwnHost, isOwnOrigin } from "./address.ts";
-import { Allowance } from "./allowance.ts";
-import { PAGE_HEADERS, readPageFiles } from "./page-files.ts";
-import type { Device } from "./record.ts";
+import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { SOCKET_PATH, SUBPROTOCOL, TOKEN_SUBPROTOCOL, type Transport } from "../../../protocol/wire.ts";
+import type { Device } from "./devices.ts";
 
 const DEFAULT_PORT = 7433;
 const MAX_MESSAGE_BYTES = 1024 * 1024;
 const MAX_CONNECTIONS = 256;
 const REQUEST_TIMEOUT_MS = 10_000;
 const PING_MS = 30_000;
-const REQUESTS = { burst: 100, perSecond: 10 };
+const REQUEST_RATE = { burst: 100, perSecond: 10 };
+const COMMAND_RATE = { burst: 200, perSecond: 20 };
 
-export interface Door {
-  holderOf(token: string): Device | undefined;
-  admit(device: Device, transport: Transport, userAgent: string | undefined): void;
-  now: () => number;
-}
+const NOT_FOUND = { status: 404, text: "There is nothing here." };
+
+export const DEFAULT_HOST = "127.0.0.1";
+
+const PAGE_FILES = {
+  "/": ["index.html", "text/html; charset=utf-8"],
+  "/page.js": ["page.js", "text/javascript; charset=utf-8"],
+  "/page.css": ["page.css", "text/css; charset=utf-8"],
+  "/icon.svg": ["icon.svg", "image/svg+xml"],
+} as const;
+
+/** Trusted Types with no policy: the browser itself refuses to turn any string into markup or script. */
+const CONTENT_POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+];
+
+export const PAGE_HEADERS = {
+  "content-security-policy": CONTENT_POLICY.join("; "),
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "no-referrer",
+  "cache-control": "no-store",
+};
 
 export interface WebServer {
   /** With the port that it got. */
   address: RemoteAddress;
+  /** What the phone opens. */
+  origin: string;
+  notices: string[];
   close(): void;
 }
 
@@ -37,17 +65,27 @@ interface Refusal {
   text: string;
 }
 
-const NOT_FOUND = { status: 404, text: "There is nothing here." };
+/** How the server identifies a paired device, and where its connection then goes. */
+export interface DeviceAuth {
+  deviceWith(token: string): Device | undefined;
+  /** `mayAskNow` counts one command against the device's rate limit. */
+  accept(device: Device, transport: Transport, userAgent: string | undefined, mayAskNow: () => boolean): void;
+}
 
 /** Serves the page to anyone who can reach it, and the protocol to a paired device. */
-export async function startWebServer(address: RemoteAddress, door: Door): Promise<WebServer> {
+export async function startWebServer(
+  address: RemoteAddress,
+  auth: DeviceAuth,
+  now: () => number,
+): Promise<WebServer> {
   const files = readPageFiles();
-  const requests = new Allowance(REQUESTS, door.now);
+  const requests = new TokenBuckets(REQUEST_RATE, now);
+  const commands = new TokenBuckets(COMMAND_RATE, now);
 
   /** Behind a tunnel all senders have one address, so a device is counted apart from those without a token. */
-  function examine(request: IncomingMessage): Refusal | { device: Device | undefined } {
+  function authorize(request: IncomingMessage): Refusal | { device: Device | undefined } {
     const { headers, socket } = request;
-    const device = door.holderOf(tokenIn(request));
+    const device = auth.deviceWith(tokenIn(request));
     if (!requests.take(device?.id ?? socket.remoteAddress ?? ""))
       return { status: 429, text: "Too many requests. Try again in a moment." };
     if (pathOf(request) === SOCKET_PATH && !device)
@@ -59,7 +97,7 @@ export async function startWebServer(address: RemoteAddress, door: Door): Promis
   }
 
   function answer(request: IncomingMessage): Refusal | { type: string; body: Buffer } {
-    const verdict = examine(request);
+    const verdict = authorize(request);
     if ("status" in verdict) return verdict;
     if (request.method !== "GET" && request.method !== "HEAD")
       return { status: 405, text: "Only GET is served." };
@@ -84,11 +122,13 @@ export async function startWebServer(address: RemoteAddress, door: Door): Promis
   });
   server.on("upgrade", (request, socket, head) => {
     socket.on("error", () => socket.destroy());
-    const verdict = examine(request);
+    const verdict = authorize(request);
     const device = "device" in verdict && pathOf(request) === SOCKET_PATH ? verdict.device : undefined;
     if (device) {
       upgrades.handleUpgrade(request, socket, head, (webSocket) =>
-        door.admit(device, transportOver(webSocket), request.headers["user-agent"]),
+        auth.accept(device, transportOver(webSocket), request.headers["user-agent"], () =>
+          commands.take(device.id),
+        ),
       );
       return;
     }
@@ -102,13 +142,30 @@ export async function startWebServer(address: RemoteAddress, door: Door): Promis
   server.maxConnections = MAX_CONNECTIONS;
   await listen(server, address);
   server.on("error", (error) => console.error("The phone page met an error:", error));
+  const bound = { ...address, port: (server.address() as AddressInfo).port };
   return {
-    address: { ...address, port: (server.address() as AddressInfo).port },
+    address: bound,
+    origin: originOf(bound),
+    notices: addressNotices(bound),
     close() {
       server.close();
       for (const socket of sockets) socket.destroy();
     },
   };
+}
+
+export function addressNotices({ host = DEFAULT_HOST, port, url, tls }: RemoteAddress): string[] {
+  if (host === "localhost" || host === "::1" || host.startsWith("127."))
+    return url === undefined
+      ? [
+          `Only this machine can open the page. For a phone, tunnel port ${port ?? ""} over SSH, or use Tailscale: see docs/remote.md.`,
+        ]
+      : [];
+  return tls
+    ? []
+    : [
+        `The page is open on ${host} without TLS, so the network can read its tokens. Use it inside a VPN only, or add --cert and --key.`,
+      ];
 }
 
 function createServer({ tls }: RemoteAddress): http.Server {
@@ -147,7 +204,7 @@ function tokenIn({ headers }: IncomingMessage): string {
 }
 
 function transportOver(socket: WebSocket): Transport {
-  // A phone that falls asleep or leaves the network says no goodbye.
+  // A phone that falls asleep or leaves the network does not close its socket.
   let answered = true;
   const pings = setInterval(() => {
     if (!answered) socket.terminate();
@@ -166,4 +223,66 @@ function transportOver(socket: WebSocket): Transport {
     closed: new Promise((resolve) => socket.once("close", () => resolve(clearInterval(pings)))),
     close: () => socket.terminate(),
   };
+}
+
+function originOf({ host = DEFAULT_HOST, port, url, tls }: RemoteAddress): string {
+  if (url !== undefined) return new URL(url).origin;
+  const name = host === "0.0.0.0" || host === "::" ? outwardAddress() : host.replace(/%.*/, "");
+  return new URL(`${tls ? "https" : "http"}://${isIPv6(name) ? `[${name}]` : name}:${port ?? ""}`).origin;
+}
+
+function outwardAddress(): string {
+  const addresses = Object.values(networkInterfaces()).flatMap((some) => some ?? []);
+  return addresses.find(({ family, internal }) => family === "IPv4" && !internal)?.address ?? DEFAULT_HOST;
+}
+
+/**
+ * Another site can point a name of its own at this machine (DNS rebinding), but not an IP address.
+ * Any port is accepted, since a tunnel may change it.
+ */
+export function isOwnHost({ host, url }: RemoteAddress, headers: IncomingHttpHeaders): boolean {
+  const asked = `http://${headers.host ?? ""}`;
+  if (!URL.canParse(asked)) return false;
+  const name = new URL(asked).hostname.replace(/^\[(.*)\]$/, "$1");
+  return isIP(name) !== 0 || ["localhost", host?.toLowerCase(), url && new URL(url).hostname].includes(name);
+}
+
+/** A browser always names the page that opens a WebSocket. A program names none, and has only its token. */
+export function isOwnOrigin(address: RemoteAddress, { origin, host }: IncomingHttpHeaders): boolean {
+  if (origin === undefined || origin === originOf(address)) return true;
+  return origin === `${address.tls ? "https" : "http"}://${host ?? ""}`;
+}
+
+/** The page's static files, by URL path. */
+export function readPageFiles(): Map<string, { type: string; body: Buffer }> {
+  return new Map(
+    Object.entries(PAGE_FILES).map(([path, [file, type]]) => [
+      path,
+      { type, body: readAsset("dist", "phone", file) },
+    ]),
+  );
+}
+
+/** A token bucket for each of several senders: `burst` at once, and then `perSecond`. */
+class TokenBuckets {
+  readonly #intervalMs: number;
+  readonly #burstMs: number;
+  readonly #now: () => number;
+  /** When each sender's bucket is full again. */
+  readonly #fullAt = new Map<string, number>();
+
+  constructor({ burst, perSecond }: { burst: number; perSecond: number }, now: () => number) {
+    this.#intervalMs = 1000 / perSecond;
+    this.#burstMs = burst * this.#intervalMs;
+    this.#now = now;
+  }
+
+  take(sender: string): boolean {
+    const now = this.#now();
+    for (const [other, fullAt] of this.#fullAt) if (fullAt <= now) this.#fullAt.delete(other);
+    const fullAt = (this.#fullAt.get(sender) ?? now) + this.#intervalMs;
+    if (fullAt - now > this.#burstMs) return false;
+    this.#fullAt.set(sender, fullAt);
+    return true;
+  }
 }

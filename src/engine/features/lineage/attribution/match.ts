@@ -1,10 +1,8 @@
 import type { Certainty } from "../../../../protocol/commands/lineage.ts";
-import type { Scope } from "../scope.ts";
-import { placeholders, type RecordReader } from "../warehouse/reader.ts";
-import { Arrival, isMost, Revision } from "./arrival.ts";
-import { type Change, changesWhere } from "./change.ts";
-import { fingerprint, telling } from "./fingerprints.ts";
+import { placeholders } from "../warehouse/reader.ts";
+import { type Change, changesWhere, distinctiveFingerprints, fingerprint, withoutSpace } from "./change.ts";
 import { type Commit, isTooLong, linesOf, readFilePairs, readObjects } from "./objects.ts";
+import type { BaseScope } from "./scope.ts";
 
 const LOOKUP_LINES = 5000;
 const MAX_CANDIDATES = 100;
@@ -12,8 +10,20 @@ const MAX_SIBLINGS = 100;
 /** A line that more changes have says nothing about where a file came from. */
 const COMMON_LINE = 200;
 
+const WEIGHTS: Record<Evidence, number> = { named: 3, strong: 2, weak: 1 };
+
+/** This much matching text, without white space, is no coincidence. */
+const MIN_DISTINCTIVE_CHARACTERS = 40;
+/** This much counts even where most of the change has been rewritten. */
+const CONCLUSIVE_CHARACTERS = 300;
+
+/** Two people who need the same imports write the same line or two. */
+const MIN_CONCLUSIVE_LINES = 3;
+
+const LONG_LINE = 20;
+
 /** Who wrote a line, and in which of the engine's commits. */
-export interface Credit {
+export interface Attribution {
   task: string;
   session: string;
   span: string | null;
@@ -27,62 +37,60 @@ export interface ChangedFile {
   revision: Revision;
 }
 
-/** `named`: trailers or a hook say so. `telling`: much text does. `slight`: only a little text does. */
-type Proof = "named" | "telling" | "slight";
+/** The evidence that a commit holds a task's work: its trailers or a hook say so, much text matches, or a little does. */
+type Evidence = "named" | "strong" | "weak";
 
-const WEIGHTS: Record<Proof, number> = { named: 3, telling: 2, slight: 1 };
-
-/** Finds agents' lines in a commit that the engine did not make: first whose work it carries, then which lines. */
+/** Finds agents' lines in a commit that the engine did not make: first whose work it holds, then which lines. */
 export class Matcher {
-  readonly #scope: Scope<RecordReader>;
+  readonly #scope: BaseScope;
   readonly #commit: Commit;
-  readonly #elsewhere = new Map<string, Promise<Proof | null>>();
-  // Each of these is asked for many files, and answered once.
-  readonly #carriers = new Map<string, Promise<boolean>>();
-  readonly #departures = new Map<string, Promise<boolean>>();
+  readonly #elsewhere = new Map<string, Promise<Evidence | null>>();
+  // Caches, since each of these is asked for many files.
+  readonly #mayHoldByTask = new Map<string, Promise<boolean>>();
+  readonly #hasLeftByChange = new Map<string, Promise<boolean>>();
   readonly #deliveries = new Map<string, Promise<{ at: string }[]>>();
   readonly #frequencies = new Map<string, number>();
   #named: Promise<Set<string>> | undefined;
 
-  constructor(scope: Scope<RecordReader>, commit: Commit) {
+  constructor(scope: BaseScope, commit: Commit) {
     this.#scope = scope;
     this.#commit = commit;
   }
 
   /** By line number. With `line`, the tasks that have no claim to it are not looked into. */
-  async credits(file: ChangedFile, line?: number): Promise<Map<number, Credit>> {
-    const arrivals = await this.#latestFirst(await this.#arrivals(file, line));
-    const claims = new Map<number, { credit: Credit | null; rank: number }[]>();
-    for (const { change, places, arrived, written } of arrivals) {
+  async attributions(file: ChangedFile, line?: number): Promise<Map<number, Attribution>> {
+    const matches = await this.#latestFirst(await this.#matches(file, line));
+    const claims = new Map<number, { attribution: Attribution | null; rank: number }[]>();
+    for (const { change, places, matched, written } of matches) {
       if (line !== undefined && ![...places.values()].includes(line - 1)) continue;
       const { task, commit_id: origin } = change.row;
-      const proof = await this.#proof(task, arrivals);
-      if (!proof) continue;
-      const rank = WEIGHTS[proof] + arrived / written / 2;
-      const certainty = proof === "slight" ? "likely" : "matched";
+      const evidence = await this.#evidence(task, matches);
+      if (!evidence) continue;
+      const rank = WEIGHTS[evidence] + matched / written / 2;
+      const certainty = evidence === "weak" ? "likely" : "matched";
       for (const [index, place] of places) {
         const writer = change.writerAt(index);
         if (writer === undefined) continue;
-        const credit = writer && ({ ...writer, task, origin, certainty } as const);
-        claims.set(place + 1, [...(claims.get(place + 1) ?? []), { credit, rank }]);
+        const attribution = writer && ({ ...writer, task, origin, certainty } as const);
+        claims.set(place + 1, [...(claims.get(place + 1) ?? []), { attribution, rank }]);
       }
     }
 
-    const credits = new Map<number, Credit>();
+    const attributions = new Map<number, Attribution>();
     for (const [number, rivals] of claims) {
       const [best] = rivals.sort((a, b) => b.rank - a.rank);
-      if (!best?.credit || rivals.some(({ credit }) => credit === null)) continue;
+      if (!best?.attribution || rivals.some(({ attribution }) => attribution === null)) continue;
       const isTied = rivals.some(
-        ({ credit, rank }) => rank === best.rank && credit?.task !== best.credit?.task,
+        ({ attribution, rank }) => rank === best.rank && attribution?.task !== best.attribution?.task,
       );
-      credits.set(number, isTied ? { ...best.credit, certainty: "likely" } : best.credit);
+      attributions.set(number, isTied ? { ...best.attribution, certainty: "likely" } : best.attribution);
     }
-    return credits;
+    return attributions;
   }
 
   /** Whether the commit can be this task's work at all: in the same repository, and not older than it. */
-  mayCarry(task: string): Promise<boolean> {
-    return remembered(this.#carriers, task, () => this.#mayCarry(task));
+  mayHold(task: string): Promise<boolean> {
+    return memoized(this.#mayHoldByTask, task, () => this.#mayHold(task));
   }
 
   /** Whether the commit's trailers, or a hook, say that it has this task's work. */
@@ -90,7 +98,7 @@ export class Matcher {
     return (await (this.#named ??= this.#namedTasks())).has(task);
   }
 
-  async #mayCarry(task: string): Promise<boolean> {
+  async #mayHold(task: string): Promise<boolean> {
     if (await this.isNamed(task)) return true;
     const row = await this.#scope.records.get("tasks", task);
     // git keeps whole seconds.
@@ -98,49 +106,49 @@ export class Matcher {
     return this.#scope.owns(row.repository, row.base);
   }
 
-  /** Of equal claims the first stands, and a task may have delivered what it once left unfinished. */
-  async #latestFirst(arrivals: Arrival[]): Promise<Arrival[]> {
-    if (new Set(arrivals.map(({ change }) => change.row.task)).size === arrivals.length) return arrivals;
-    const times = new Map<Arrival, string>();
-    for (const arrival of arrivals) {
-      const origin = arrival.change.row.commit_id;
+  /** The first of equal claims wins, so a task's delivered work must come before its earlier unfinished work. */
+  async #latestFirst(matches: ChangeMatch[]): Promise<ChangeMatch[]> {
+    if (new Set(matches.map(({ change }) => change.row.task)).size === matches.length) return matches;
+    const times = new Map<ChangeMatch, string>();
+    for (const match of matches) {
+      const origin = match.change.row.commit_id;
       const find = (): Promise<{ at: string }[]> =>
         this.#scope.records.where("commits", "commit_id = ?", origin);
-      times.set(arrival, (await remembered(this.#deliveries, origin, find))[0]?.at ?? "");
+      times.set(match, (await memoized(this.#deliveries, origin, find))[0]?.at ?? "");
     }
-    return arrivals.sort((a, b) => (times.get(b) ?? "").localeCompare(times.get(a) ?? ""));
+    return matches.sort((a, b) => (times.get(b) ?? "").localeCompare(times.get(a) ?? ""));
   }
 
-  async #arrivals(file: ChangedFile, line?: number): Promise<Arrival[]> {
+  async #matches(file: ChangedFile, line?: number): Promise<ChangeMatch[]> {
     const { fresh } = file.revision;
-    const prints = telling(fresh, LOOKUP_LINES);
+    const hashes = distinctiveFingerprints(fresh, LOOKUP_LINES);
     const names = [file.path, file.previous];
-    const here = await this.#candidates(prints, "IN", names, MAX_CANDIDATES);
-    const arrivals = await this.#arrivalsOf(here, file, line);
+    const here = await this.#candidates(hashes, "IN", names, MAX_CANDIDATES);
+    const matches = await this.#matchesOf(here, file, line);
     // Changes to this very file account for all of it.
-    if (new Set(arrivals.flatMap(({ places }) => [...places.values()])).size >= fresh.length) return arrivals;
+    if (new Set(matches.flatMap(({ places }) => [...places.values()])).size >= fresh.length) return matches;
     const moved = await this.#candidates(
-      await this.#rare(prints),
+      await this.#rare(hashes),
       "NOT IN",
       names,
       MAX_CANDIDATES - here.length,
     );
-    return moved.length === 0 ? arrivals : this.#arrivalsOf([...here, ...moved], file, line);
+    return moved.length === 0 ? matches : this.#matchesOf([...here, ...moved], file, line);
   }
 
   /** The changes that have most of these lines, to a file of these names or of any other. */
   async #candidates(
-    prints: string[],
+    hashes: string[],
     where: "IN" | "NOT IN",
     names: string[],
     limit: number,
   ): Promise<Change[]> {
-    if (prints.length === 0 || limit <= 0) return [];
+    if (hashes.length === 0 || limit <= 0) return [];
     const { records } = this.#scope;
     const found = await records.all(
-      `SELECT change AS id FROM fingerprints WHERE fingerprint IN (${placeholders(prints)}) AND path ${where} (?, ?)
+      `SELECT change AS id FROM fingerprints WHERE fingerprint IN (${placeholders(hashes)}) AND path ${where} (?, ?)
        GROUP BY change ORDER BY count(*) DESC LIMIT ${limit}`,
-      ...[...prints, ...names],
+      ...[...hashes, ...names],
     );
     const ids = found.map(({ id }) => id);
     return ids.length === 0 ? [] : this.#changes(`id IN (${placeholders(ids)})`, ...ids);
@@ -153,49 +161,47 @@ export class Matcher {
   }
 
   /** Without the common lines, which would have every file of a large commit compared with every other. */
-  async #rare(prints: string[]): Promise<string[]> {
-    const unknown = prints.filter((print) => !this.#frequencies.has(print));
+  async #rare(hashes: string[]): Promise<string[]> {
+    const unknown = hashes.filter((hash) => !this.#frequencies.has(hash));
     if (unknown.length > 0) {
       const counts = await this.#scope.records.all<{ id: string; count: number }>(
         `SELECT fingerprint AS id, count(*) AS count FROM fingerprints
          WHERE fingerprint IN (${placeholders(unknown)}) GROUP BY fingerprint`,
         ...unknown,
       );
-      for (const print of unknown) this.#frequencies.set(print, 0);
+      for (const hash of unknown) this.#frequencies.set(hash, 0);
       for (const { id, count } of counts) this.#frequencies.set(id, count);
     }
-    return prints.filter((print) => (this.#frequencies.get(print) ?? 0) <= COMMON_LINE);
+    return hashes.filter((hash) => (this.#frequencies.get(hash) ?? 0) <= COMMON_LINE);
   }
 
-  async #arrivalsOf(
+  async #matchesOf(
     changes: Change[],
     { path, previous, revision }: ChangedFile,
     line?: number,
-  ): Promise<Arrival[]> {
+  ): Promise<ChangeMatch[]> {
     const asked = line === undefined ? undefined : revision.after[line - 1];
     const tasks = new Set(
       changes.filter((change) => !asked || change.adds(asked)).map(({ row }) => row.task),
     );
-    const arrivals: Arrival[] = [];
+    const matches: ChangeMatch[] = [];
     for (const change of changes.filter(({ row }) => tasks.has(row.task))) {
       const { row } = change;
-      const arrival = new Arrival(change, revision);
-      if (arrival.arrived === 0) continue;
-      const isHere = row.path === path || row.path === previous || (await this.#hasMoved(arrival));
-      if (isHere && (await this.mayCarry(row.task))) arrivals.push(arrival);
+      const match = new ChangeMatch(change, revision);
+      if (match.matched === 0) continue;
+      const isHere = row.path === path || row.path === previous || (await this.#hasMoved(match));
+      if (isHere && (await this.mayHold(row.task))) matches.push(match);
     }
-    return arrivals;
+    return matches;
   }
 
   /** Lines under another name count if they have left their own file. A copy is the work of whoever made it. */
-  async #hasMoved(arrival: Arrival): Promise<boolean> {
-    const { change, isDistinctive, hasContext, arrived, written } = arrival;
-    const isWholeFile = arrived === written && change.context.length === 0;
+  async #hasMoved(match: ChangeMatch): Promise<boolean> {
+    const { change, isDistinctive, hasContext, matched, written } = match;
+    const isWholeFile = matched === written && change.context.length === 0;
     const isSame =
-      isDistinctive ||
-      (arrival.isMost && hasContext) ||
-      (isWholeFile && (await this.isNamed(change.row.task)));
-    return isSame && remembered(this.#departures, change.row.id, () => this.#hasLeft(change));
+      isDistinctive || (match.isMost && hasContext) || (isWholeFile && (await this.isNamed(change.row.task)));
+    return isSame && memoized(this.#hasLeftByChange, change.row.id, () => this.#hasLeft(change));
   }
 
   async #hasLeft(change: Change): Promise<boolean> {
@@ -206,15 +212,15 @@ export class Matcher {
     return !isMost(evidence.filter((index) => stayed.has(index)).length, evidence.length);
   }
 
-  async #proof(task: string, arrivals: Arrival[]): Promise<Proof | null> {
+  async #evidence(task: string, matches: ChangeMatch[]): Promise<Evidence | null> {
     if (await this.isNamed(task)) return "named";
-    const own = arrivals.filter(({ change }) => change.row.task === task);
-    if (own.some(({ isTelling }) => isTelling)) return "telling";
-    return remembered(this.#elsewhere, task, () => this.#proofElsewhere(task, own));
+    const own = matches.filter(({ change }) => change.row.task === task);
+    if (own.some(({ isConclusive }) => isConclusive)) return "strong";
+    return memoized(this.#elsewhere, task, () => this.#evidenceElsewhere(task, own));
   }
 
   /** A line or two prove nothing, unless the rest of the task's work came with it. */
-  async #proofElsewhere(task: string, known: Arrival[]): Promise<Proof | null> {
+  async #evidenceElsewhere(task: string, known: ChangeMatch[]): Promise<Evidence | null> {
     const { id, parents } = this.#commit;
     const siblings = await this.#changes(`task = ? LIMIT ${MAX_SIBLINGS}`, task);
     const others = siblings.filter(({ row }) => !known.some(({ change }) => change.row.id === row.id));
@@ -222,18 +228,19 @@ export class Matcher {
       `${parents[0] ?? "0".repeat(40)}:${path}`,
       `${id}:${path}`,
     ]);
-    const arrivals = [...known];
+    const matches = [...known];
     for await (const [change, before, after] of files)
-      if (![before, after].some(isTooLong)) arrivals.push(new Arrival(change, new Revision(before, after)));
-    if (arrivals.some(({ isTelling }) => isTelling)) return "telling";
-    const carriesMostOf = ({ change: { row } }: Arrival): boolean => {
-      const parts = arrivals.filter(({ change }) => change.row.commit_id === row.commit_id);
-      const total = (of: "arrived" | "written"): number => parts.reduce((sum, part) => sum + part[of], 0);
-      return isMost(total("arrived"), total("written"));
+      if (![before, after].some(isTooLong))
+        matches.push(new ChangeMatch(change, new Revision(before, after)));
+    if (matches.some(({ isConclusive }) => isConclusive)) return "strong";
+    const holdsMostOf = ({ change: { row } }: ChangeMatch): boolean => {
+      const parts = matches.filter(({ change }) => change.row.commit_id === row.commit_id);
+      const total = (of: "matched" | "written"): number => parts.reduce((sum, part) => sum + part[of], 0);
+      return isMost(total("matched"), total("written"));
     };
-    const carried = arrivals.filter(carriesMostOf);
+    const carried = matches.filter(holdsMostOf);
     if (carried.length === 0) return null;
-    return carried.some(({ isDistinctive }) => isDistinctive) ? "telling" : "slight";
+    return carried.some(({ isDistinctive }) => isDistinctive) ? "strong" : "weak";
   }
 
   async #namedTasks(): Promise<Set<string>> {
@@ -253,8 +260,93 @@ export class Matcher {
   }
 }
 
-function remembered<Value>(known: Map<string, Value>, key: string, find: () => Value): Value {
+/** A file as a commit found it and as it left it. */
+export class Revision {
+  readonly earlierLines: string[];
+  readonly lines: string[];
+  /** The fingerprints of those two. */
+  readonly before: string[];
+  readonly after: string[];
+
+  constructor(before: string | null | undefined, after: string | null | undefined) {
+    this.lines = linesOf(after);
+    this.earlierLines = linesOf(before);
+    this.before = this.earlierLines.map(fingerprint);
+    this.after = this.lines.map(fingerprint);
+  }
+
+  /** The lines that the file has more of than it had. */
+  get fresh(): string[] {
+    const left = new Map<string, number>();
+    for (const hash of this.before) left.set(hash, (left.get(hash) ?? 0) + 1);
+    return this.lines.filter((_, index) => {
+      const hash = this.after[index] ?? "";
+      const count = left.get(hash) ?? 0;
+      left.set(hash, count - 1);
+      return count <= 0;
+    });
+  }
+}
+
+/** How much of a recorded change a commit brings into a file. What the file already had does not count. */
+export class ChangeMatch {
+  readonly change: Change;
+  /** From the indexes of the recorded lines that the commit adds to their indexes in the file. */
+  readonly places: Map<number, number>;
+  readonly written: number;
+  readonly matched: number;
+  readonly characters: number;
+  /** The file has the lines that were around the change. */
+  readonly hasContext: boolean;
+
+  constructor(change: Change, { before, after, earlierLines, lines }: Revision) {
+    const has = change.placesIn(after);
+    const present = presentLines(change, has, lines);
+    const wasPresent = presentLines(change, change.placesIn(before), earlierLines);
+    const { evidence, context } = change;
+    this.change = change;
+    this.places = new Map([...has].filter(([index]) => present.has(index) && !wasPresent.has(index)));
+    const matched = evidence.flatMap((index) => lines[this.places.get(index) ?? -1] ?? []);
+    this.written = evidence.length;
+    this.matched = matched.length;
+    this.characters = matched.reduce((sum, line) => sum + withoutSpace(line).length, 0);
+    this.hasContext = context.length > 0 && isMost(context.filter((i) => has.has(i)).length, context.length);
+  }
+
+  get isMost(): boolean {
+    return isMost(this.matched, this.written);
+  }
+
+  /** Too much matching text for a coincidence. */
+  get isDistinctive(): boolean {
+    return this.characters >= (this.isMost ? MIN_DISTINCTIVE_CHARACTERS : CONCLUSIVE_CHARACTERS);
+  }
+
+  /** Enough by itself to say that the commit holds the task's work. */
+  get isConclusive(): boolean {
+    return (
+      this.isDistinctive && (this.matched >= MIN_CONCLUSIVE_LINES || this.characters >= CONCLUSIVE_CHARACTERS)
+    );
+  }
+}
+
+function memoized<Value>(known: Map<string, Value>, key: string, find: () => Value): Value {
   const value = known.get(key) ?? find();
   known.set(key, value);
   return value;
+}
+
+export function isMost(part: number, whole: number): boolean {
+  return 2 * part > whole;
+}
+
+/** A lone `return null;` may be anyone's, so a line counts only with the passage that it was written in. */
+function presentLines({ passages }: Change, places: Map<number, number>, file: string[]): Set<number> {
+  const isLong = (index: number): boolean =>
+    withoutSpace(file[places.get(index) ?? -1] ?? "").length >= LONG_LINE;
+  const present = passages.filter(({ worded }) => {
+    const found = worded.filter((index) => places.has(index));
+    return worded.length === 0 || isMost(found.length, worded.length) || found.some(isLong);
+  });
+  return new Set(present.flatMap(({ all }) => all.filter((index) => places.has(index))));
 }

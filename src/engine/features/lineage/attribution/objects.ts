@@ -3,8 +3,9 @@ import { shorten } from "../../../../protocol/text.ts";
 import { asUtf8, type Git } from "../../../services/git/git.ts";
 import { countLines, MAX_FILE_BYTES, sizesOf } from "../../../services/git/patch.ts";
 import { batches } from "../warehouse/reader.ts";
-import { MAX_MATCHED_LINES } from "./limits.ts";
 
+/** The longest file in which a rewritten commit's lines are looked for. */
+export const MAX_MATCHED_LINES = 500_000;
 const MAX_SUBJECT_LENGTH = 2000;
 /** Stands for the content of a file that is too large to read. No file's is the same, being Latin-1. */
 const UNREAD = "\u2026";

@@ -1,10 +1,13 @@
-export interface Location {
-  path: string;
-  line: number;
-}
+import { posix } from "node:path";
+import type { Frame } from "../../../../protocol/commands/lineage.ts";
+import { Failure } from "../../../../protocol/failure.ts";
+import type { Scope } from "../attribution/worker-pool.ts";
+import { authorOf, claimedAuthors, traceLine, turnOf, unattributedLine } from "../why.ts";
+
+const MAX_FRAMES = 8;
 
 const PYTHON = /File "(.+)", line (\d+)/;
-const FORMS = [
+const FRAME_PATTERNS = [
   PYTHON,
   // .NET, and PHP.
   / in (.+):line (\d+)/,
@@ -16,18 +19,80 @@ const FORMS = [
   /([^\s"'`()<>[\]=]{1,500}\.\w{1,10}):(\d+)/,
   /([^\s:]{1,500}): line (\d+):/,
 ];
-const FOREIGN =
+const LIBRARY_PATH =
   /^node:|(^|\/)(node_modules|site-packages|dist-packages|gems|\.cargo|rustc|pkg\/mod|lib\/python[\d.]*|local\/go\/src)\//;
 const MAX_LINE_LENGTH = 1000;
+
+export interface Location {
+  path: string;
+  line: number;
+}
+
+/** Follows the frames of stack traces to their writers, in the code as it was at one commit. */
+export class FrameTracer {
+  readonly #scope: Scope;
+  readonly #commit: string;
+  readonly #frames = new Map<string, Frame | null>();
+  /** By the last part of their paths. */
+  #files: Map<string, string[]> | undefined;
+
+  constructor(scope: Scope, commit: string) {
+    this.#scope = scope;
+    this.#commit = commit;
+  }
+
+  async framesOf(stack: string): Promise<Frame[]> {
+    const frames = new Set<Frame>();
+    for (const { path: deployed, line } of locationsIn(stack)) {
+      this.#files ??= await this.#listFiles();
+      const path = fileFor(deployed, this.#files.get(posix.basename(deployed)) ?? []);
+      if (path === null) continue;
+      const key = `${path}:${line}`;
+      if (!this.#frames.has(key)) this.#frames.set(key, await this.#frameAt(path, line));
+      const frame = this.#frames.get(key);
+      if (frame && frames.add(frame).size === MAX_FRAMES) break;
+    }
+    return [...frames];
+  }
+
+  async #listFiles(): Promise<Map<string, string[]>> {
+    const byName = new Map<string, string[]>();
+    for (const file of await this.#scope.git.list(["ls-tree", "-r", "-z", "--name-only", this.#commit])) {
+      const name = posix.basename(file);
+      if (!byName.get(name)?.push(file)) byName.set(name, [file]);
+    }
+    return byName;
+  }
+
+  /** Null when the file has no such line, as when the trace is from another version. */
+  async #frameAt(path: string, line: number): Promise<Frame | null> {
+    const { records } = this.#scope;
+    const traced = await traceLine(this.#scope, { path, line, at: this.#commit }).catch((error: unknown) => {
+      if (error instanceof Failure && error.kind === "usage") return null;
+      throw error;
+    });
+    if (!traced) return null;
+    const { text, commit, attribution, skipped } = traced;
+    const author = attribution
+      ? await authorOf(records, attribution)
+      : commit && (await claimedAuthors(records, commit))[0];
+    return {
+      ...{ path, line, text, commit: commit?.id ?? null, author: author ?? null },
+      turn: await turnOf(records, attribution?.span ?? null),
+      certainty: attribution?.certainty ?? (author ? "claimed" : skipped ? "unattributed" : null),
+      unattributed: unattributedLine(skipped),
+    };
+  }
+}
 
 /** The places that a stack trace names, the innermost first, without those in libraries. */
 export function locationsIn(stack: string): Location[] {
   const lines = stack.split(/\r?\n|\\n(?=\s)/).map((line) => line.slice(0, MAX_LINE_LENGTH));
   const locations = lines.flatMap((text) => {
-    const [, file, line] = FORMS.map((form) => form.exec(text)).find(Boolean) ?? [];
+    const [, file, line] = FRAME_PATTERNS.map((form) => form.exec(text)).find(Boolean) ?? [];
     if (!file || Number(line) < 1) return [];
     const path = withPackage(text, decoded(file).replaceAll("\\", "/"));
-    return FOREIGN.test(path) ? [] : [{ path, line: Number(line) }];
+    return LIBRARY_PATH.test(path) ? [] : [{ path, line: Number(line) }];
   });
   return lines.some((line) => PYTHON.test(line)) ? locations.reverse() : locations;
 }

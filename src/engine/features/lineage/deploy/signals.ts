@@ -5,11 +5,10 @@ import type { LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import type { Secrets } from "../../../services/secrets/secrets.ts";
 import { findCommit } from "../attribution/objects.ts";
-import type { Scope } from "../scope.ts";
+import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
-import { type DeploymentRow, deploymentsOf, isCalled } from "./deployments.ts";
-import { FrameTracer } from "./errors.ts";
-import { locationsIn } from "./frames.ts";
+import { type DeploymentRow, deploymentsOf, matchesVersion } from "./deployments.ts";
+import { FrameTracer, locationsIn } from "./frames.ts";
 
 type Signal = Row<"signals">;
 
@@ -129,5 +128,5 @@ function fits(
     .sort((a, b) => a.length - b.length);
   if (environment !== null && !(long.startsWith(short) && /^[a-z]*$/.test(long.slice(short.length))))
     return false;
-  return version === null ? environment !== null : isCalled(deployment, version);
+  return version === null ? environment !== null : matchesVersion(deployment, version);
 }

@@ -1,27 +1,30 @@
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import type { Author, Trace, TracedError } from "../../../../protocol/commands/lineage.ts";
+import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import { shortId } from "../../../../protocol/present/lineage.ts";
 import { headline } from "../../../../protocol/text.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
-import { findCommit } from "../attribution/objects.ts";
-import type { Scope } from "../scope.ts";
+import { findCommit, readCommits } from "../attribution/objects.ts";
+import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
+import { attributeCommit, authorsOf, unattributedFiles } from "../why.ts";
 import {
   type DeploymentRow,
   deploymentsOf,
   deploymentView,
-  isCalled,
+  IMAGE_NAME,
   labelledCommit,
+  matchesVersion,
+  type ReadImage,
 } from "./deployments.ts";
-import { FrameTracer } from "./errors.ts";
-import { locationsIn } from "./frames.ts";
-import { historyOf } from "./history.ts";
-import { IMAGE_NAME, type ReadImage } from "./image.ts";
+import { FrameTracer, locationsIn } from "./frames.ts";
 import { joinEarlierSignals } from "./signals.ts";
 
 const MAX_ERRORS = 10;
 
-export interface Reach {
+/** When there is no earlier deployment or tag, and when there is one. */
+const MAX_COMMITS = { latest: 30, since: 300 };
+
+export interface TraceOptions {
   /** Where a stack trace is read when nothing says which version threw it. */
   head: string;
   /** Null for an agent, which may only name what has been deployed. */
@@ -35,12 +38,22 @@ interface Target {
   errors: Omit<TracedError, "frames">[];
 }
 
+interface NamedError {
+  found: Target["errors"][number];
+  deployment?: DeploymentRow;
+}
+
 /** From something that runs, or broke, back to commits, sessions and agent versions. */
-export async function trace(scope: Scope, ref: string, at: string | undefined, reach: Reach): Promise<Trace> {
+export async function trace(
+  scope: Scope,
+  ref: string,
+  at: string | undefined,
+  options: TraceOptions,
+): Promise<Trace> {
   const { git, records } = scope;
   const deployments = await deploymentsOf(scope);
   await joinEarlierSignals(scope, deployments);
-  const { kind, commit, deployment, ...target } = await targetOf(scope, deployments, ref.trim(), at, reach);
+  const { kind, commit, deployment, ...target } = await targetOf(scope, deployments, ref.trim(), at, options);
   if (!(await findCommit(git, commit)))
     throw new Failure(
       "failed",
@@ -68,23 +81,72 @@ export async function trace(scope: Scope, ref: string, at: string | undefined, r
   };
 }
 
+/** The commits that are new in a deployment, or in a revision since the tag before it, each with its authors. */
+export async function historyOf(
+  scope: Scope,
+  commit: string,
+  deployment: DeploymentRow | null,
+  deployments: DeploymentRow[],
+): Promise<Pick<Trace, "since" | "commits" | "truncated">> {
+  const { git, records } = scope;
+  const earlier =
+    deployment &&
+    deployments.find(
+      ({ environment, at, commit_id }) =>
+        environment === deployment.environment && at < deployment.at && commit_id !== commit,
+    );
+  const name = deployment
+    ? earlier?.commit_id
+    : await git.ask(["describe", "--tags", "--abbrev=0", `${commit}^`]);
+  const from = name ? await findCommit(git, name) : null;
+  const limit = from ? MAX_COMMITS.since : MAX_COMMITS.latest;
+  const range = [commit, ...(from ? [`^${from}`] : [])];
+  const ids = (await git.run(["rev-list", `--max-count=${limit + 1}`, ...range])).split("\n").filter(Boolean);
+
+  const commits: Trace["commits"] = [];
+  for (const found of await readCommits(git, ids.slice(0, limit))) {
+    // A person's merge brings in commits that are listed themselves.
+    if (found.parents.length > 1 && found.claims.length === 0) continue;
+    const { shares, skipped } = await attributeCommit(scope, found);
+    const authors = await authorsOf(records, found, shares);
+    commits.push({
+      commit: found.id,
+      subject: found.subject,
+      authors,
+      unattributed: unattributedFiles(skipped),
+    });
+  }
+  if (deployment) {
+    records.local.put(
+      "deployed_commits",
+      commits.map(({ commit: id }) => ({
+        id: `${deployment.id}:${id}`,
+        deployment: deployment.id,
+        commit_id: id,
+      })),
+    );
+  }
+  const since = from && (earlier ? `${earlier.id} (${shortId(from)})` : name);
+  return { since: since ?? null, commits, truncated: ids.length > limit };
+}
+
 async function targetOf(
   scope: Scope,
   deployments: DeploymentRow[],
   ref: string,
   at: string | undefined,
-  reach: Reach,
+  options: TraceOptions,
 ): Promise<Target> {
   const { records } = scope;
   const error = (await errorNamed(scope, deployments, ref)) ?? stackIn(ref, deployments);
   if (!error) {
-    const version = await versionNamed(scope, deployments, ref, reach);
+    const version = await versionNamed(scope, deployments, ref, options);
     const errors = version.deployment ? await errorsOf(scope, version.deployment) : [];
     return { ...version, errors };
   }
-  const named = at === undefined ? null : await versionNamed(scope, deployments, at, reach);
+  const named = at === undefined ? null : await versionNamed(scope, deployments, at, options);
   const deployment = named ? named.deployment : (error.deployment ?? deployments[0] ?? null);
-  const commit = named?.commit ?? deployment?.commit_id ?? (await findCommit(scope.git, reach.head));
+  const commit = named?.commit ?? deployment?.commit_id ?? (await findCommit(scope.git, options.head));
   if (!commit) throw new Failure("usage", "This repository has no commit yet.");
   if (!named && !error.deployment) {
     const assumed = deployment ? "the latest deployment" : "the current commit";
@@ -93,11 +155,6 @@ async function targetOf(
     );
   }
   return { kind: "error", commit, deployment, errors: [error.found] };
-}
-
-interface NamedError {
-  found: Target["errors"][number];
-  deployment?: DeploymentRow;
 }
 
 async function errorNamed(
@@ -138,10 +195,10 @@ async function versionNamed(
   scope: Scope,
   deployments: DeploymentRow[],
   name: string,
-  { readImage }: Reach,
+  { readImage }: TraceOptions,
 ): Promise<Omit<Target, "errors">> {
   const deployment =
-    deployments.find((one) => isNamed(one, name)) ?? deployments.find((one) => isCalled(one, name));
+    deployments.find((one) => isNamed(one, name)) ?? deployments.find((one) => matchesVersion(one, name));
   if (deployment) return { kind: "deployment", commit: deployment.commit_id, deployment };
   const deployedAs = (commit: string): DeploymentRow | null =>
     deployments.find(({ commit_id }) => commit_id === commit) ?? null;
@@ -155,7 +212,7 @@ async function versionNamed(
 
   const revision = await findCommit(scope.git, name);
   if (revision) return { kind: "revision", commit: revision, deployment: deployedAs(revision) };
-  // A mistyped environment is no reason to wake Docker.
+  // Do not call Docker for a mistyped environment.
   if (!IMAGE_NAME.test(name) || !/[:/@]/.test(name)) throw new Failure("usage", unknown);
   const label = await readImage(name).catch((error: unknown) => {
     throw new Failure("usage", `${unknown} As an image: ${messageOf(error)}`);

@@ -1,15 +1,21 @@
 import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
+import type { JournalEvent } from "../../../../protocol/events.ts";
+import { narrate } from "../../../../protocol/present/narration.ts";
 import { shorten } from "../../../../protocol/text.ts";
-import { BYTES_PER_TOKEN } from "../../../services/model/messages.ts";
-import type { Engine } from "../../../server/engine.ts";
-import { definitionOf } from "../agents/versions.ts";
-import type { Scope } from "../scope.ts";
+import type { Journal } from "../../../services/journal/journal.ts";
+import { blocksIn, BYTES_PER_TOKEN, logEntryOf } from "../../../services/model/messages.ts";
+import { cutMiddle } from "../../../services/prompts.ts";
+import { maskLog } from "../../../services/secrets/in-logs.ts";
+import { definitionOf } from "../agents.ts";
+import { findCommit, readCommits } from "../attribution/objects.ts";
+import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
-import { factsOf } from "./facts.ts";
-import { fileFor, readText } from "./proposals.ts";
-import { transcriptOf } from "./transcript.ts";
+import { attributeCommit } from "../why.ts";
+import { fileFor, readText, type ReviewServices } from "./proposals.ts";
 
 const MAX_TOKENS = 60_000;
+
+const PIECE_LENGTHS = { most: 1500, least: 120 };
 
 export interface Brief {
   text: string;
@@ -20,7 +26,7 @@ export interface Brief {
 
 /** All that the reviewing model is told about one session. */
 export async function briefFor(
-  engine: Engine,
+  services: ReviewServices,
   scope: Scope,
   session: Row<"sessions">,
   task: Row<"tasks">,
@@ -29,10 +35,10 @@ export async function briefFor(
   const root = scope.git.folder;
   const room = Math.min(MAX_TOKENS, maxContextTokens * 0.7) * BYTES_PER_TOKEN;
   const facts = await factsOf(scope, session, task);
-  const { text: transcript, turns } = transcriptOf(engine.journal, session, Math.floor(room * 0.6));
+  const { text: transcript, turns } = transcriptOf(services.journal, session, Math.floor(room * 0.6));
   // A change is proposed to the files as they are today, and an agent may have been deleted since.
   const current = (target: "instructions" | "memory"): Promise<string> =>
-    fileFor(engine, { root, agent: session.agent, home: undefined }, { target })
+    fileFor(services, { root, agent: session.agent, home: undefined }, { target })
       .then((file) => readText({ root, file }))
       .catch(() => "");
   const version = scope.records.local.get("agent_versions", session.agent_version);
@@ -41,7 +47,10 @@ export async function briefFor(
       ? `${name}, which it loaded:\n${text}`
       : `${name}: ${description}`,
   );
-  const errors = await scope.records.where("signals", "session = ? ORDER BY at DESC LIMIT 3", session.id);
+  // An earlier release, or a teammate's, stored log entries unmasked.
+  const errors = await maskLog(
+    await scope.records.where("signals", "session = ? ORDER BY at DESC LIMIT 3", session.id),
+  );
   const parts = {
     goal: task.goal,
     facts: [JSON.stringify(facts), ...errors.map(({ message }) => `Later, in a deployment: ${message}`)].join(
@@ -55,5 +64,83 @@ export async function briefFor(
     ...Object.entries(parts).map(([tag, text]) => [tag, shorten(text, Math.floor(room * 0.08))] as const),
     ["turns", transcript] as const,
   ].map(([tag, text]) => `<${tag}>\n${text.replace(/<(?=\/\w+>)/g, "&lt;").trim()}\n</${tag}>`);
-  return { text: engine.secrets.mask(sections.join("\n\n")).toWellFormed(), facts, turns };
+  return { text: services.secrets.mask(sections.join("\n\n")).toWellFormed(), facts, turns };
+}
+
+/** What was measured about a session, as opposed to a model's rating. */
+export async function factsOf(
+  scope: Scope,
+  session: Row<"sessions">,
+  task: Row<"tasks">,
+): Promise<SessionFacts> {
+  const count = async (table: string, condition: string): Promise<number> =>
+    (await scope.records.all(`SELECT id FROM ${table} WHERE session = ? AND ${condition}`, session.id))
+      .length;
+  return {
+    ...{ outcome: task.state, verified: task.verified === 1, turns: session.turns, usd: session.usd },
+    checksPassed: await count("checks", "outcome = 'passed'"),
+    checksFailed: await count("checks", "outcome = 'failed'"),
+    retries: await count("spans", "kind = 'model' AND error IS NOT NULL"),
+    failedCalls: await count("spans", "kind = 'tool' AND error IS NOT NULL"),
+    denials: await count("approvals", "answer = 'deny'"),
+    reverts: await revertsOf(scope, session),
+    laterErrors: await count("signals", "error IS NOT NULL"),
+  };
+}
+
+/** How many commits with this session's work `git revert` has undone on the current branch. */
+async function revertsOf(scope: Scope, session: Row<"sessions">): Promise<number> {
+  const { git } = scope;
+  const since = `--since=${session.started_at}`;
+  const log = await git.ask([
+    "log",
+    "--no-show-signature",
+    since,
+    "--grep=This reverts commit",
+    "--format=%B",
+  ]);
+  let reverts = 0;
+  for (const [, name = ""] of (log ?? "").matchAll(/This reverts commit ([0-9a-f]{7,64})/g)) {
+    const id = await findCommit(git, name);
+    const [commit] = id ? await readCommits(git, [id]) : [];
+    const shares = commit ? (await attributeCommit(scope, commit)).shares : [];
+    if (shares.some((share) => share.session === session.id)) reverts++;
+  }
+  return reverts;
+}
+
+/** A session as text for its reviewer, with the numbers of its turns. The longer it is, the more each piece is cut. */
+export function transcriptOf(
+  journal: Journal,
+  session: Row<"sessions">,
+  maxLength: number,
+): { text: string; turns: Set<number> } {
+  const pieces: string[] = [];
+  const turns = new Set<number>();
+  let [turn, isInside] = [0, false];
+  for (const event of journal.eventsOf(session.task, { after: 0 })) {
+    if (event.type === "session.started") isInside = event.session === session.id;
+    if (event.type === "model.replied") turn++;
+    if (!isInside) continue;
+    if (event.type === "model.replied") turns.add(turn);
+    pieces.push(...piecesOf(journal, event, turn));
+  }
+  const room = Math.min(PIECE_LENGTHS.most, Math.max(PIECE_LENGTHS.least, maxLength / pieces.length));
+  const text = pieces.map((piece) => cutMiddle(piece, room, "not shown")).join("\n");
+  return { text: cutMiddle(text, maxLength, "not shown"), turns };
+}
+
+function piecesOf({ blobs }: Journal, event: JournalEvent, turn: number): string[] {
+  if (event.type === "tool.started") return [];
+  if (event.type !== "model.replied") {
+    const told = narrate(logEntryOf(blobs, event));
+    return told ? [`${told.voice}: ${told.text}`] : [];
+  }
+  const blocks = blocksIn(blobs, event.body);
+  // A pruned reply has only its calls' summaries left.
+  const calls = event.calls.map(({ id, name, summary }) => {
+    const call = blocks.find((block) => block.type === "tool_use" && block.id === id);
+    return `call: ${name} ${call?.type === "tool_use" ? JSON.stringify(call.input) : summary}`;
+  });
+  return [`\n[turn ${turn}] ${event.text}`, ...calls];
 }

@@ -1,16 +1,23 @@
 import { existsSync, lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
+import type { Results } from "../../../../protocol/commands.ts";
+import type { Rating } from "../../../../protocol/commands/agents.ts";
 import { Failure } from "../../../../protocol/failure.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { editTextFile } from "../../../base/replace-file.ts";
-import type { Engine } from "../../../server/engine.ts";
 import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
 import { Git } from "../../../services/git/git.ts";
 import { PROJECT_MEMORY_FILE } from "../../../services/memory-file.ts";
 import { AgentVersion, systemPrompt } from "../../../services/prompts.ts";
+import type { Services } from "../../../services/services.ts";
 import { findSkills, homeFolders, parseSkill } from "../../../services/skills.ts";
-import { patchOf } from "../agents/versions.ts";
+import type { Jobs } from "../../../tasks/job.ts";
+import { definitionOf, patchOf, storeVersion } from "../agents.ts";
+import { type Row, timeOf } from "../warehouse/tables.ts";
+import type { Warehouse } from "../warehouse/warehouse.ts";
+
+// Changes that a review proposes to an agent's instructions, skills or memory.
 
 /** A change as the reviewing model words it. */
 export const Proposal = z.object({
@@ -25,8 +32,45 @@ export const Proposal = z.object({
 export const Edit = Proposal.extend({ root: z.string(), agent: z.string(), file: z.string() });
 export type Edit = z.infer<typeof Edit>;
 
+export type ReviewServices = Services & { scheduler: Jobs };
+
+/** Accepting changes the file, and so makes the agent version that its next task will run on. */
+export async function decide(
+  services: ReviewServices,
+  warehouse: Warehouse,
+  id: string,
+  accept: boolean,
+): Promise<Results["review.decide"]> {
+  const row = warehouse.get("ratings", id);
+  if (!row) throw new Failure("usage", `There is no rating "${id}". \`pitwall review list\` shows them.`);
+  const reviewed = warehouse.get("agent_versions", row.agent_version);
+  if (row.edit === null || !reviewed) throw new Failure("failed", `${id} proposes no change.`);
+  if (row.decision === "accepted") throw new Failure("failed", `${id} is already accepted.`);
+
+  let agentVersion: string | null = null;
+  if (accept) {
+    const edit = Edit.parse(JSON.parse(row.edit));
+    const version = await apply(services, edit, definitionOf(reviewed));
+    agentVersion = services.journal.blobs.put(version);
+    storeVersion(
+      warehouse,
+      { id: agentVersion, agent: edit.agent, at: timeOf(services.clock.now()) },
+      version,
+    );
+  }
+  const decided = { ...row, decision: accept ? "accepted" : "rejected", new_version: agentVersion };
+  warehouse.put("ratings", [decided]);
+  return { ...ratingView(decided), agentVersion };
+}
+
+export function ratingView({ report, decision }: Row<"ratings">): Rating {
+  const { proposal, ...rating } = JSON.parse(report) as Rating;
+  const state = decision === "accepted" || decision === "rejected" ? decision : "open";
+  return { ...rating, proposal: proposal && { ...proposal, state } };
+}
+
 export async function fileFor(
-  { folders }: Engine,
+  { folders }: ReviewServices,
   { root, agent, home }: { root: string; agent: string; home: string | undefined },
   { target, name }: Pick<Edit, "target" | "name">,
 ): Promise<string> {
@@ -73,13 +117,13 @@ export async function patchFor(edit: Edit): Promise<string> {
 }
 
 /** Writes the file, in its own encoding and line ends, and returns the version that the agent now is. */
-export async function apply(engine: Engine, edit: Edit, reviewed: AgentVersion): Promise<AgentVersion> {
+async function apply(services: ReviewServices, edit: Edit, reviewed: AgentVersion): Promise<AgentVersion> {
   const { root, agent: agentName, target } = edit;
   const { after } = await outcomeOf(edit);
   editTextFile(edit.file, (text) => (text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after));
 
-  const agent = readAgent(engine.folders, root, agentName);
-  const { instructions, memory } = personaOf(engine, root, agent);
+  const agent = readAgent(services.folders, root, agentName);
+  const { instructions, memory } = personaOf(services, root, agent);
   const name = edit.name ?? "";
   const skills =
     target === "skill"
@@ -90,7 +134,7 @@ export async function apply(engine: Engine, edit: Edit, reviewed: AgentVersion):
       : reviewed.skills;
   return AgentVersion.parse({
     ...{ ...reviewed, memory, model: agent.model ?? reviewed.model, effort: agent.effort ?? reviewed.effort },
-    system: systemPrompt(engine.folders, instructions),
+    system: systemPrompt(services.folders, instructions),
     skills: skills.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name)),
   });
 }

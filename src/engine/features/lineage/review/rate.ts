@@ -4,7 +4,6 @@ import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agent
 import { Failure, messageOf } from "../../../../protocol/failure.ts";
 import { dollars, headline } from "../../../../protocol/text.ts";
 import type { Bill } from "../../../../protocol/values.ts";
-import type { Engine } from "../../../server/engine.ts";
 import { billOf } from "../../../services/model/cost.ts";
 import { credentialsIn, NO_KEY } from "../../../services/model/keyring.ts";
 import { textOf, tokensInText } from "../../../services/model/messages.ts";
@@ -14,10 +13,10 @@ import { readPrompt } from "../../../services/prompts.ts";
 import { type Settings, settingsAt } from "../../../services/settings.ts";
 import { baseUrlIn } from "../../../tasks/binding.ts";
 import { budgetProblem } from "../../../workspace/budgets.ts";
-import type { Scope } from "../scope.ts";
+import type { Scope } from "../attribution/worker-pool.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 import { type Brief, briefFor } from "./brief.ts";
-import { type Edit, fileFor, patchFor, Proposal } from "./proposals.ts";
+import { type Edit, fileFor, patchFor, Proposal, type ReviewServices } from "./proposals.ts";
 
 /** Thinking counts towards this. */
 const OUTPUT_TOKENS = 8000;
@@ -32,7 +31,7 @@ const Verdict = z.object({
 });
 
 export interface Reviewer {
-  engine: Engine;
+  services: ReviewServices;
   scope: Scope;
   settings: Settings["model"];
   model: string;
@@ -44,13 +43,13 @@ export interface Subject {
 }
 
 export async function estimate(
-  { engine, scope, settings, model }: Reviewer,
+  { services, scope, settings, model }: Reviewer,
   subjects: Subject[],
 ): Promise<ReviewEstimate> {
-  const rubric = readPrompt(engine.folders, "review");
+  const rubric = readPrompt(services.folders, "review");
   let [inputTokens, maxUsd]: [number, number | null] = [0, 0];
   for (const { session, task } of subjects) {
-    const { text } = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+    const { text } = await briefFor(services, scope, session, task, settings.maxContextTokens);
     const tokens = tokensInText(rubric + text);
     const { usd } = billOf(model, settings.prices, { input: tokens, output: OUTPUT_TOKENS });
     inputTokens += tokens;
@@ -71,9 +70,9 @@ export async function rate(
   env: Record<string, string>,
   signal: AbortSignal,
 ): Promise<Rating> {
-  const { engine, scope, settings, model } = reviewer;
+  const { services, scope, settings, model } = reviewer;
   const { local } = scope.records;
-  const brief = await briefFor(engine, scope, session, task, settings.maxContextTokens);
+  const brief = await briefFor(services, scope, session, task, settings.maxContextTokens);
   const { reply, usd } = await ask(reviewer, brief, task, env, signal);
   const { scores, summary, criticisms, proposal: proposed } = verdictIn(reply, usd);
 
@@ -84,7 +83,7 @@ export async function rate(
     return turns.length > 0 ? [{ text, turns }] : [];
   });
   const place = { root: scope.git.folder, agent: session.agent, home: env.HOME };
-  const change = await changeFor(engine, place, proposed).catch((error: unknown) => {
+  const change = await changeFor(services, place, proposed).catch((error: unknown) => {
     dropped.push(`A proposal. ${error instanceof z.ZodError ? "It is malformed." : messageOf(error)}`);
     return null;
   });
@@ -108,7 +107,7 @@ export async function rate(
       ...{ id, task: task.id, session: session.id, agent_version: session.agent_version },
       ...{ label: rating.label, model, usd, score: marks.reduce((sum, mark) => sum + mark) / marks.length },
       ...{ report: JSON.stringify(rating), edit: change && JSON.stringify(change.edit) },
-      ...{ decision: null, new_version: null, at: timeOf(engine.clock.now()) },
+      ...{ decision: null, new_version: null, at: timeOf(services.clock.now()) },
     },
   ]);
   return rating;
@@ -116,7 +115,7 @@ export async function rate(
 
 /** It counts against the budgets of the rated task and of the day. Only a failure that cost nothing is tried again. */
 async function ask(
-  { engine, scope, settings, model }: Reviewer,
+  { services, scope, settings, model }: Reviewer,
   { text }: Brief,
   { id, alias }: Subject["task"],
   env: Record<string, string>,
@@ -124,12 +123,12 @@ async function ask(
 ): Promise<{ reply: Reply; usd: Bill["usd"] }> {
   const credentials = credentialsIn(env);
   if (!credentials) throw new Failure("usage", NO_KEY);
-  const client = engine.models.client(
+  const client = services.models.client(
     { ...settings, baseUrl: baseUrlIn(env) ?? settings.baseUrl },
     credentials,
   );
-  const system = readPrompt(engine.folders, "review");
-  const job = engine.scheduler.jobOf(id);
+  const system = readPrompt(services.folders, "review");
+  const job = services.scheduler.jobOf(id);
   const request = {
     prompt: { model, system, effort: null, thinking: null },
     messages: text,
@@ -137,7 +136,7 @@ async function ask(
   };
   const input = tokensInText(system + text);
   // A finished task is still bound to the budgets of the day on which it last ran.
-  const { budgets } = await settingsAt(engine, scope.git.folder, env);
+  const { budgets } = await settingsAt(services, scope.git.folder, env);
 
   for (let failures = 0; ; failures++) {
     await client.waitForRateLimit(input, signal);
@@ -150,11 +149,11 @@ async function ask(
       estimate: () => ({ input }),
     });
     if (outcome.bill)
-      engine.journal.append({ type: "request.billed", task: id, purpose: "rating", usage: outcome.bill });
+      services.journal.append({ type: "request.billed", task: id, purpose: "rating", usage: outcome.bill });
     if ("reply" in outcome) return { reply: outcome.reply, usd: outcome.bill.usd };
     if (outcome.bill || signal.aborted || outcome.error.action !== "retry" || failures + 1 === MAX_TRIES)
       throw new Failure("failed", `${alias} was not rated. ${outcome.error.reason}`);
-    await engine.clock.sleep(backoffMs(failures), signal);
+    await services.clock.sleep(backoffMs(failures), signal);
   }
 }
 
@@ -171,7 +170,7 @@ function verdictIn(reply: Reply, usd: number | null): z.infer<typeof Verdict> {
 }
 
 async function changeFor(
-  engine: Engine,
+  services: ReviewServices,
   place: Parameters<typeof fileFor>[1],
   proposed: unknown,
 ): Promise<{ edit: Edit; proposal: Rating["proposal"] } | null> {
@@ -181,7 +180,7 @@ async function changeFor(
     ...proposal,
     root: place.root,
     agent: place.agent,
-    file: await fileFor(engine, place, proposal),
+    file: await fileFor(services, place, proposal),
   };
   const { target, reason, file } = edit;
   return { edit, proposal: { target, reason, file, patch: await patchFor(edit), state: "open" } };

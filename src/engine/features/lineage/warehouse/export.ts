@@ -6,7 +6,7 @@ import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { Environment } from "../../../../protocol/environment.ts";
 import { Failure } from "../../../../protocol/failure.ts";
-import type { Warehouse } from "./local.ts";
+import type { Warehouse } from "./warehouse.ts";
 import type { Row } from "./tables.ts";
 
 const BATCH_ROWS = 200;

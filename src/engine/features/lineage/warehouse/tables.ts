@@ -66,8 +66,8 @@ const TABLES = {
   },
 } as const satisfies Record<string, Record<string, ColumnType>>;
 
-/** The columns that hold words, in which a secret could stand. The others are ids and figures, which must stay whole. */
-export const PROSE = new Set([
+/** The columns of free text, which may hold a secret. The others are ids and numbers, which must not be masked. */
+export const MASKED_COLUMNS = new Set([
   ...["title", "goal", "check_command", "command", "subject", "tried", "failed", "learnt"],
   ...["content", "error", "definition", "message", "stack", "report"],
 ]);

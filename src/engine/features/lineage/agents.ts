@@ -1,0 +1,126 @@
+import { createTwoFilesPatch } from "diff";
+import type { VersionFigures } from "../../../protocol/commands/agents.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { shortId } from "../../../protocol/present/lineage.ts";
+import { AgentVersion } from "../../services/prompts.ts";
+import { OverLimit } from "./attribution/scope.ts";
+import type { Scope } from "./attribution/worker-pool.ts";
+import type { Row } from "./warehouse/tables.ts";
+import type { Records } from "./warehouse/team.ts";
+import type { Warehouse } from "./warehouse/warehouse.ts";
+
+// Agent versions in the warehouse: storing, finding, showing and comparing them.
+
+export function storeVersion(
+  warehouse: Warehouse,
+  { id, agent, at }: { id: string; agent: string; at: string },
+  version: AgentVersion,
+): void {
+  if (warehouse.get("agent_versions", id)) return;
+  warehouse.put("agent_versions", [
+    { id, agent, model: version.model, definition: JSON.stringify(version), created_at: at },
+  ]);
+}
+
+/** By an agent's name, for its latest version, or by the start of a hash. */
+export async function findVersion(records: Records, name: string): Promise<Row<"agent_versions">> {
+  const [latest] = await records.where("agent_versions", "agent = ? ORDER BY created_at DESC LIMIT 1", name);
+  if (latest) return latest;
+  const [only, other] = /^[0-9a-f]{4,64}$/.test(name)
+    ? await records.where("agent_versions", "id LIKE ? LIMIT 2", `${name}%`)
+    : [];
+  if (only && !other) return only;
+  throw new Failure(
+    "usage",
+    only
+      ? `More than one version starts with ${name}. Give more of its hash.`
+      : `No agent version is named "${name}". An agent gets its first when it runs, and \`pitwall agents\` lists them.`,
+  );
+}
+
+export function definitionOf({ definition }: Row<"agent_versions">): AgentVersion {
+  return AgentVersion.parse(JSON.parse(definition));
+}
+
+/** The whole version, laid out for reading and for diffs. */
+export function versionText(row: Row<"agent_versions">): string {
+  const { model, effort, thinking, system, memory, skills, tools } = definitionOf(row);
+  const sections = [
+    `model: ${model}\neffort: ${effort ?? "default"}\nthinking: ${thinking?.type ?? "none"}`,
+    `=== instructions\n${system.trim()}`,
+    `=== memory\n${memory}`.trim(),
+    ...skills.map(({ name, text }) => `=== skill ${name}\n${text.trim()}`),
+    ...tools.map(
+      (tool) =>
+        `=== tool ${tool.name}\n${"input_schema" in tool ? `${tool.description ?? ""}\n${JSON.stringify(tool.input_schema)}` : JSON.stringify(tool)}`,
+    ),
+  ];
+  return `${sections.join("\n\n")}\n`;
+}
+
+export function diffVersions(a: Row<"agent_versions">, b: Row<"agent_versions">): string {
+  const nameOf = ({ agent, id }: typeof a): string => `${agent} ${shortId(id)}`;
+  return a.id === b.id ? "" : patchOf([nameOf(a), versionText(a)], [nameOf(b), versionText(b)]);
+}
+
+export function patchOf(from: [name: string, text: string], to: [name: string, text: string]): string {
+  const patch = createTwoFilesPatch(from[0], to[0], from[1], to[1], undefined, undefined, { context: 3 });
+  return patch.slice(patch.indexOf("--- "));
+}
+
+/** How a version has done in this repository. */
+export async function measureVersion(scope: Scope, version: Row<"agent_versions">): Promise<VersionFigures> {
+  const { records } = scope;
+  const own = await records.where("sessions", "agent_version = ?", version.id);
+  const tasks: Row<"tasks">[] = [];
+  for (const task of await records.among(
+    "tasks",
+    "id",
+    own.map((session) => session.task),
+  ))
+    if (await scope.owns(task.repository, task.base)) tasks.push(task);
+  const ids = tasks.map(({ id }) => id);
+  const sessions = await records.among("sessions", "task", ids);
+  const byTask = new Map<string, Row<"sessions">[]>();
+  for (const session of sessions.sort((a, b) => a.started_at.localeCompare(b.started_at)))
+    byTask.set(session.task, [...(byTask.get(session.task) ?? []), session]);
+
+  const finished = tasks.filter(
+    ({ id, state }) =>
+      ["done", "failed"].includes(state) && byTask.get(id)?.at(-1)?.agent_version === version.id,
+  );
+  // From a task's own sessions, since a planned task's totals hold its subtasks' too.
+  const totals = (of: "usd" | "turns"): number[] =>
+    finished.flatMap(({ id }) => {
+      const values = (byTask.get(id) ?? []).map((session) => session[of]);
+      return values.every((value) => value !== null) ? [sum(values)] : [];
+    });
+  const checked = finished.filter(({ check_command }) => check_command !== null);
+  const ratings = (await records.among("ratings", "task", ids)).filter(
+    (one) => one.agent_version === version.id,
+  );
+  const [since = version.created_at] = tasks.map(({ created_at }) => created_at).sort();
+  const { written, surviving, unattributed } = await scope
+    .inWorker("survivalOf", { tasks: ids, sessions: own.map(({ id }) => id), since })
+    .catch((error: unknown) => {
+      if (error instanceof OverLimit) return { written: 0, surviving: 0, unattributed: null };
+      throw error;
+    });
+  return {
+    ...{ version: version.id, agent: version.agent },
+    ...{ tasks: finished.length, turnsPerTask: mean(totals("turns")) },
+    ...{ pricedTasks: totals("usd").length, usdPerTask: mean(totals("usd")) },
+    ...{ checkedTasks: checked.length, verifiedRate: mean(checked.map(({ verified }) => verified)) },
+    ...{ writtenLines: written, survivingRate: written > 0 ? surviving / written : null },
+    unattributedFiles: unattributed,
+    ...{ ratings: ratings.length, score: mean(ratings.map(({ score }) => score)) },
+  };
+}
+
+function sum(values: number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+function mean(values: number[]): number | null {
+  return values.length > 0 ? sum(values) / values.length : null;
+}

@@ -1,0 +1,110 @@
+import { once } from "node:events";
+import { isInstallReplaced } from "../../../assets.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
+import { UPGRADED } from "../../services/errors.ts";
+import { attachShell } from "../../tasks/attach.ts";
+import { recallSecrets } from "../../tasks/binding.ts";
+import { viewOf } from "../../tasks/commands.ts";
+import { followMovedRepository, ownerOf } from "../../tasks/projects.ts";
+import type { Connection, ServerHandlers } from "../connection.ts";
+import manifest from "../../../../package.json" with { type: "json" };
+
+// Commands about the connection itself: its greeting, its subscriptions and the shell that it attaches to.
+
+export const CLIENT_HANDLERS = {
+  async hello({ channel, cwd, env, version }, connection) {
+    const upgrade = await stopIfOutdated(connection, version);
+    const recovered =
+      channel === "cli" || channel === "cockpit" ? connection.engine.recoveryNotices.splice(0) : [];
+    const notice = recovered.length > 0 ? [...recovered, upgrade ?? ""].join("\n").trim() : upgrade;
+    const { journal, keyring, secrets } = connection.engine;
+    const { id: person, name } = ownerOf(journal);
+    connection.caller = { actor: { person, name, channel }, cwd, env };
+    keyring.add(env);
+    // The rules load late, and may be gone after an upgrade. The engine must still answer, if only to be stopped.
+    await secrets.learnFromEnvironment(env).catch(console.error);
+    await followMovedRepository(connection.engine, cwd);
+    await recallSecrets(connection.engine);
+    return { protocol: PROTOCOL_VERSION, version: manifest.version, pid: process.pid, notice };
+  },
+
+  "engine.stop"(_params, { stopEngine }) {
+    stopEngine.abort();
+    return null;
+  },
+
+  ping: () => null,
+
+  subscribe(_params, connection) {
+    connection.subscribe();
+    return connection.engine.journal.state;
+  },
+
+  async "panes.watch"({ panes }, connection) {
+    const sizes = panes.map(
+      async ({ task, ...size }) => [(await connection.job(task)).ids.task, size] as const,
+    );
+    connection.panes.watch(new Map(await Promise.all(sizes)));
+    return null;
+  },
+
+  async "shell.attach"({ task, ...size }, connection) {
+    if (connection.shell) throw new Failure("usage", "This connection already holds a shell.");
+    const found = connection.job(task);
+    // Set at once, so that keys which arrive early wait for the shell, and a client that leaves hands it back.
+    const shell = found.then((job) =>
+      attachShell(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
+    );
+    connection.shell = shell;
+    const { lost } = await shell.catch((error: unknown) => {
+      connection.shell = undefined;
+      throw error;
+    });
+    lost
+      .then(async () => {
+        if (connection.shell !== shell) return;
+        connection.push("detached", "The sandbox stopped.");
+        await connection.handBack();
+      })
+      .catch((error: unknown) => console.error("Could not hand a shell back:", error));
+    return viewOf(await found);
+  },
+
+  async "shell.input"({ keys }, { shell }) {
+    (await shell)?.write(keys);
+    return null;
+  },
+
+  async "shell.resize"(size, { shell }) {
+    (await shell)?.resize(size);
+    return null;
+  },
+
+  async "shell.detach"(_params, connection) {
+    await connection.handBack();
+    return null;
+  },
+} satisfies Partial<ServerHandlers>;
+
+/**
+ * An outdated engine that nobody needs stops, and the client that found it starts the new one.
+ * One that is needed goes on, and this returns what to tell the person.
+ */
+async function stopIfOutdated(
+  { engine, stopEngine, gone }: Connection,
+  clientVersion = "",
+): Promise<string | undefined> {
+  const isNewer =
+    releaseOf(clientVersion).localeCompare(releaseOf(manifest.version), "en", { numeric: true }) > 0;
+  if (!isNewer && !isInstallReplaced()) return undefined;
+  if (engine.hasWork || engine.clients > 1) return UPGRADED;
+  stopEngine.abort();
+  // No answer: for a client, a closed socket means that the state folder is free.
+  await once(gone, "abort");
+  throw new Failure("failed", "The engine has given way to a newer pitwall.");
+}
+
+function releaseOf(version: string): string {
+  return version.replace(/[-+].*/, "");
+}

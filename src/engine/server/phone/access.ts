@@ -1,0 +1,137 @@
+import { addressesIn } from "../../../protocol/attachments.ts";
+import { COMMANDS } from "../../../protocol/commands.ts";
+import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
+import { Failure } from "../../../protocol/failure.ts";
+import type { Actor } from "../../../protocol/values.ts";
+import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
+import { steer, viewOf } from "../../tasks/commands.ts";
+import { createTask } from "../../tasks/create.ts";
+import type { Caller, Job } from "../../tasks/job.ts";
+import { finish } from "../../tasks/modes.ts";
+import { resume, say } from "../../tasks/steering.ts";
+import { type Access, checked, type ServerHandlers } from "../connection.ts";
+import { CLIENT_HANDLERS } from "../handlers/client.ts";
+import { INSPECTION_HANDLERS } from "../handlers/inspection.ts";
+import { TASK_HANDLERS } from "../handlers/tasks.ts";
+import type { StoredShell } from "./devices.ts";
+
+// What a paired device may do. It brings no environment variables, so it acts with those of the shell that
+// turned the page on, or of the task that it names.
+
+type Variables = Record<string, string>;
+
+/** Gives the commands that a phone may use. A new command is refused until it is listed here. */
+export function phoneAccess(device: string, environment: () => Variables, mayAskNow: () => boolean): Access {
+  const { "remote.start": start, "remote.say": sendMessage } = deviceHandlers(environment);
+  const allowed: Partial<ServerHandlers> = {
+    // The page's own folder, variables and channel are ignored.
+    hello: ({ protocol }, connection) =>
+      CLIENT_HANDLERS.hello(
+        { protocol, channel: `phone ${device}`, cwd: "/", env: hostEnv(environment()) },
+        connection,
+      ),
+    subscribe: CLIENT_HANDLERS.subscribe,
+    "panes.watch": CLIENT_HANDLERS["panes.watch"],
+    "task.show": INSPECTION_HANDLERS["task.show"],
+    "task.memory": INSPECTION_HANDLERS["task.memory"],
+    "task.diff": INSPECTION_HANDLERS["task.diff"],
+    "task.log": (params, connection) =>
+      INSPECTION_HANDLERS["task.log"]({ ...params, wait: false }, connection),
+    "task.interrupt": TASK_HANDLERS["task.interrupt"],
+    "task.pause": TASK_HANDLERS["task.pause"],
+    "task.cancel": TASK_HANDLERS["task.cancel"],
+    "task.accept": TASK_HANDLERS["task.accept"],
+    "approval.answer": TASK_HANDLERS["approval.answer"],
+    "remote.start": start,
+    "task.say": sendMessage,
+    "task.finish": ({ task }, connection) =>
+      steer(connection, task, (job) =>
+        finish(job, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
+      ),
+    "task.resume"({ task, check }, connection) {
+      if (check !== undefined)
+        throw new Failure("usage", "A phone may not change a check. Do that at the desk.");
+      return steer(connection, task, (job) =>
+        resume(job, undefined, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
+      );
+    },
+  };
+  return (command) => {
+    if (!mayAskNow()) throw new Failure("failed", "Too many requests. Try again in a moment.");
+    const handler = allowed[command];
+    if (!handler) throw new Failure("usage", `A phone may not use "${command}". Do that at the desk.`);
+    return handler;
+  };
+}
+
+export function deviceHandlers(
+  environment: () => Variables,
+): Pick<ServerHandlers, "remote.start" | "remote.say"> {
+  return {
+    async "remote.start"({ project, goal, plan }, { engine, caller: { actor } }) {
+      const cwd = Object.values(engine.journal.state.projects).find(({ id }) => id === project)?.root;
+      if (cwd === undefined)
+        throw new Failure("usage", "There is no such project. Run `pitwall remote` in its checkout.");
+      const params = checked(COMMANDS["task.start"], { goal, plan, addresses: addressesIn(goal) });
+      const env = environment();
+      const { job, notices } = await createTask(engine, engine.scheduler, { actor, cwd, env }, params).catch(
+        explainNoKey("remote"),
+      );
+      return { task: viewOf(job), notices };
+    },
+
+    "remote.say"(params, connection) {
+      const { task, text } = checked(COMMANDS["task.say"], params);
+      return steer(connection, task, (job) =>
+        say(job, text, callerFor(job, connection.caller.actor), { addresses: addressesIn(text) }).catch(
+          explainNoKey("status"),
+        ),
+      );
+    },
+  };
+}
+
+/** Continues a task with the same key, model address, backend and variables. */
+function callerFor(job: Job, actor: Actor): Caller {
+  return { actor, cwd: job.project.root, env: environmentOf(job) };
+}
+
+/** The usual advice, to set a variable, is of no use away from a shell. */
+function explainNoKey(command: string): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof Failure) || error.message !== NO_KEY) throw error;
+    throw new Failure(
+      "failed",
+      `The engine does not hold the API key. At the desk, run \`pitwall ${command}\` in a shell that has it, or set model.keyCommand.`,
+    );
+  };
+}
+
+function environmentOf({ environment, root: { binding } }: Job): Variables {
+  return clientEnv({
+    ...withoutHost(environment),
+    ...binding.sandbox.hostEnv,
+    ANTHROPIC_BASE_URL: binding.model.baseUrl ?? "",
+    PITWALL_SANDBOX: binding.sandbox.backend,
+    PITWALL_IMAGE: environment.PITWALL_IMAGE === binding.sandbox.image ? binding.sandbox.image : "",
+  });
+}
+
+export function storableShell(env: Variables): StoredShell {
+  const credentials = credentialsIn(env);
+  const { ANTHROPIC_BASE_URL = "", PITWALL_SANDBOX = "", PITWALL_IMAGE = "" } = env;
+  return {
+    variables: { ...hostEnv(env), ANTHROPIC_BASE_URL, PITWALL_SANDBOX, PITWALL_IMAGE },
+    keyFingerprint: credentials && fingerprintOf(credentials),
+  };
+}
+
+/** After a restart, any shell with the same key supplies the variables, except those that decide where work runs. */
+export function restoredEnvironment({ variables, keyFingerprint }: StoredShell, keyring: Keyring): Variables {
+  return clientEnv({ ...withoutHost(keyring.environmentWith(keyFingerprint ?? "") ?? {}), ...variables });
+}
+
+function withoutHost(env: Variables): Variables {
+  const host = hostEnv(env);
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !(name in host)));
+}
