@@ -15,7 +15,7 @@ const COMMAND_MS = 60_000;
 const TARGETS = { timesFaster: 15, floodedMs: 50 };
 
 const { chooseBackend, connectToDocker, openSandbox, probeBackends } = await importSource(
-  "src/sandbox/choose.ts",
+  "src/sandbox/registry.ts",
   "src/sandbox/open.ts",
   "src/sandbox/backends/docker/client.ts",
 );

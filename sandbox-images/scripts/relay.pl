@@ -1,5 +1,5 @@
 # Carries TCP connections between the sandbox's loopback and the engine, over standard input and output.
-# src/sandbox/network/frames.ts describes the frames. Only modules of perl-base may be used.
+# src/sandbox/tunnel.ts describes the frames. Only modules of perl-base may be used.
 use strict;
 use Errno qw(EAGAIN EINPROGRESS EINTR);
 use Fcntl qw(F_SETFL O_NONBLOCK);

@@ -1,6 +1,37 @@
+// The contract that a sandbox backend implements. `open.ts` builds a Sandbox on top of it.
 import type { Duplex } from "node:stream";
 import type { TerminalSize } from "./sandbox.ts";
-import type { Limit, SandboxSpec, Service } from "./spec.ts";
+
+const RUN_FIRST_LINE = 'IFS= read -r line && eval "$line"';
+
+/** Runs the first line that it is sent. */
+export const BOOTSTRAP = ["bash", "--norc", "-c", RUN_FIRST_LINE];
+
+/**
+ * Makes the OOM killer pick the agent's processes before pitwall's. With a higher score, it would kill the shell
+ * even when one of pitwall's own scripts had used the memory.
+ */
+const RAISE_OOM_SCORE =
+  "{ read -r score </proc/self/oom_score_adj; echo $((score > 800 ? 1000 : score + 200)) >/proc/self/oom_score_adj; } 2>/dev/null";
+
+export const TERMINAL_BOOTSTRAP = ["bash", "--norc", "-c", `${RAISE_OOM_SCORE}; ${RUN_FIRST_LINE}`];
+
+/** A sandbox's first process: keeps it alive until the engine closes its input or dies. */
+export const WAIT_FOR_ENGINE = "while read -r _; do :; done";
+
+export const HOME_PATH = "/home/agent";
+export const SCRATCH_PATH = "/run/pitwall";
+
+/** The terminal's size while nobody is attached. */
+export const DETACHED_SIZE: TerminalSize = { cols: 120, rows: 30 };
+
+/** Where the workspace's private cache is inside every sandbox that isolates. */
+export const CACHE_PATH = "/cache";
+export const SHARED_CACHE_PATH = "/shared-cache";
+
+export const NEEDS_PULLABLE_IMAGE =
+  "A cluster builds no images: set sandbox.image to one that it can pull, with bash, git and perl.\n" +
+  "docs/kubernetes.md shows how to push one of pitwall's own.";
 
 /** The machine as the client that started the task sees it. */
 export interface Host {
@@ -19,23 +50,26 @@ export interface Host {
 export interface StartOptions {
   onProgress: (line: string) => void;
   signal?: AbortSignal;
-  /** Why the sandbox does not start or cannot be reached, or (null) that this is over. `crowded`: for lack of room. */
-  onHeld?: (reason: string | null, kind?: "crowded") => void;
-  /** The sandbox has ended unasked, and the backend knows why. */
+  /**
+   * Why the sandbox is not starting or cannot be reached, or null once that is over. `crowded`: for lack of
+   * capacity.
+   */
+  onWaiting?: (reason: string | null, kind?: "crowded") => void;
+  /** The sandbox has ended unexpectedly, and the backend knows why. */
   onLost?: (reason: string) => void;
   /** From a backend that cannot close the network by itself: whether the sandbox has a way round the proxy. */
   onNetwork?: (open: boolean) => void;
 }
 
 /** A line of `pitwall doctor`. */
-export interface Finding {
+export interface Diagnostic {
   name: string;
   /** Only a `problem` keeps a task from running. */
   status: "ok" | "note" | "problem";
   detail: string;
 }
 
-/** Which quotas a backend holds on this machine, for this user, and by what means. */
+/** Which quotas a backend enforces on this machine, for this user, and how. */
 export type Limits = Record<"cpus" | Limit, { enforced: boolean; how: string }>;
 
 /** The shared caches in one kind of storage, by name. */
@@ -51,9 +85,9 @@ export interface Backend {
   limits: Limits;
   /** Workspaces are on another machine, and can be lost with it. */
   remote?: boolean;
-  /** Even an idle sandbox takes room that others queue for, so none is started ahead. */
+  /** Even an idle sandbox reserves capacity that others queue for, so none is prewarmed. */
   reservesRoom?: boolean;
-  /** Variables for `Host.env` that lead to this same place again, whatever the person's defaults become. */
+  /** Variables for `Host.env` that select this same cluster or host again, even if the defaults change. */
   pins?: Host["env"];
   /** How many sandboxes with this much memory fit into Docker's server or virtual machine. Without one, Infinity. */
   capacity(memoryBytes: number): number;
@@ -66,7 +100,7 @@ export interface Backend {
   /** This engine's workspaces, whether a sandbox runs on them or not. */
   listWorkspaces(): Promise<string[]>;
   /** Stops any older sandbox on the same workspace first. */
-  start(spec: SandboxSpec, options: StartOptions): Promise<Enclosure>;
+  start(spec: SandboxSpec, options: StartOptions): Promise<SandboxProcesses>;
   /** With its private cache. */
   removeWorkspace(workspace: string): Promise<void>;
   /**
@@ -76,30 +110,30 @@ export interface Backend {
   copyWorkspace?: (from: string, to: string, signal: AbortSignal) => Promise<void>;
   /** Ends the sandboxes that a killed engine with the same folder left running, and keeps their workspaces. */
   stopLeftovers(): Promise<void>;
-  /** Looks deeper than the probe, and may start a sandbox like this one to do so. */
-  examine?(spec: SandboxSpec): Promise<Finding[]>;
+  /** For `doctor`: checks more than the probe does, and may start a sandbox like `spec` to do so. */
+  examine?(spec: SandboxSpec): Promise<Diagnostic[]>;
 }
 
 /**
- * All that a backend provides: processes that run BOOTSTRAP in the workspace, one on a terminal and the rest
- * on pipes. Everything else is sent to them from above, so it is the same on every backend.
+ * All that a backend provides: processes that run BOOTSTRAP in the workspace, one on a terminal and the rest on
+ * pipes. The shell, channels and tunnel are built on them, so those are the same on every backend.
  */
-export interface Enclosure {
+export interface SandboxProcesses {
   terminal: Terminal;
   /** For the control and side channels. */
   pipes: [Duplex, Duplex];
   /** For reading the use of quotas. */
-  gauge: Duplex;
+  meter: Duplex;
   /** For the tunnel, in the sandbox's network and with Perl. Rejects with a SandboxError if there is none. */
   relay(): Promise<Duplex>;
   /** The relay has a container of its own, whose image may have to be built first. */
-  relayIsApart?: boolean;
+  hasRelayContainer?: boolean;
   /** The ports of its services that the tunnel has to carry across. */
   forwards: Service["ports"];
   /** A writable folder for pitwall's own files, as a path inside. */
   scratch: string;
-  /** Where the streams outlive the connection that carries them: whether that was down in the last `ms`. */
-  wasCutOff?(ms: number): boolean;
+  /** For streams that survive a reconnection: whether the connection was down in the last `ms`. */
+  wasDisconnected?(ms: number): boolean;
   /** Resolves once every process inside has ended. */
   closed: Promise<void>;
   /** Safe to call twice. */
@@ -111,29 +145,6 @@ export interface Terminal {
   resize(size: TerminalSize): Promise<void>;
 }
 
-const RUN_FIRST_LINE = 'IFS= read -r line && eval "$line"';
-
-/** Runs the first line that it is sent. */
-export const BOOTSTRAP = ["bash", "--norc", "-c", RUN_FIRST_LINE];
-
-/**
- * Has the kernel end the agent's processes before pitwall's when memory runs out. A higher score would
- * cost the shell its life even when one of pitwall's own scripts had taken the memory.
- */
-const YIELD_MEMORY =
-  "{ read -r score </proc/self/oom_score_adj; echo $((score > 800 ? 1000 : score + 200)) >/proc/self/oom_score_adj; } 2>/dev/null";
-
-export const TERMINAL_BOOTSTRAP = ["bash", "--norc", "-c", `${YIELD_MEMORY}; ${RUN_FIRST_LINE}`];
-
-/** Keeps an enclosure alive as its first process, until the engine lets go of its input or dies. */
-export const WAIT_FOR_ENGINE = "while read -r _; do :; done";
-
-export const HOME_PATH = "/home/agent";
-export const SCRATCH_PATH = "/run/pitwall";
-
-/** The terminal's size while nobody is attached. */
-export const RESTING_SIZE: TerminalSize = { cols: 120, rows: 30 };
-
 /** A backend that cannot be used on this machine. */
 export interface Unusable {
   detail: string;
@@ -141,3 +152,59 @@ export interface Unusable {
 }
 
 export type Probe = { backend: Backend; detail: string } | Unusable;
+
+/** For the backends that run images. Each must end up with bash and git. */
+export type ImageSource =
+  /** Used as it is, and pulled when it is missing. */
+  | { kind: "named"; name: string }
+  /** A folder of `sandbox-images/`, built on first use. */
+  | { kind: "bundled"; name: string; args: Record<string, string> }
+  /** A project's own. `context` is a tar file on this machine, and `dockerfile` a path inside it. */
+  | {
+      kind: "dockerfile";
+      context: string;
+      dockerfile: string;
+      args: Record<string, string>;
+      target: string | null;
+    };
+
+/** A container, such as a database, that one sandbox has to itself on localhost. */
+export interface Service {
+  name: string;
+  image: string;
+  env: Record<string, string>;
+  command: string[] | null;
+  /** The sandbox reaches the service's `target` port at `localhost:published`, and also at `name:target`. */
+  ports: { published: number; target: number }[];
+  /** A command, run in the service, that succeeds once it is ready. Null: wait until its ports listen. */
+  healthcheck: string[] | null;
+}
+
+export interface Quotas {
+  cpus: number;
+  memoryBytes: number;
+  processes: number;
+  /** For the workspace. */
+  diskBytes: number;
+}
+
+/** The quotas that make a command fail. Too little CPU only slows it. */
+export type Limit = "memory" | "processes" | "disk";
+
+export interface SandboxSpec extends Quotas {
+  /** Names the workspace, which is made on first use and outlives the sandbox. */
+  workspace: string;
+  /** The workspace is only a copy, and need not outlive the sandbox. */
+  disposable?: boolean;
+  image: ImageSource;
+  /**
+   * Names a shared cache, which is read-only and outlives the sandbox. With it comes a private one, which goes with
+   * the workspace. A backend that does not isolate has only the shared one, and it is writable.
+   */
+  cache: string | null;
+  /** The sandbox gets this other workspace's private cache in place of its own, and may write to the shared one. */
+  fillsCacheFrom?: string;
+  services: Service[];
+  /** Variables to set inside. Nothing else is inherited. */
+  env: Record<string, string>;
+}

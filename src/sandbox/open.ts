@@ -1,16 +1,12 @@
 import { addAbortListener } from "node:events";
 import { finished, pipeline } from "node:stream";
-import type { Backend, Enclosure, StartOptions } from "./backend.ts";
-import { ControlChannel } from "./channels/control.ts";
-import { SideChannel } from "./channels/side.ts";
-import { openTunnel } from "./network/tunnel.ts";
-import type { Tunnel } from "./network/tunnel-types.ts";
-import { Gauge } from "./quotas/gauge.ts";
-import { type QuotaWatch, watchQuotas } from "./quotas/watch.ts";
-import { type Sandbox, SandboxError } from "./sandbox.ts";
+import type { Backend, SandboxProcesses, SandboxSpec, StartOptions } from "./backend.ts";
+import { ControlChannel, SideChannel } from "./channels.ts";
+import { UsageMeter, type QuotaWatch, watchQuotas } from "./quotas.ts";
+import { type Sandbox, SandboxError, type Tunnel } from "./sandbox.ts";
 import { SharedShell } from "./shell/shared-shell.ts";
-import { ShellTerminal } from "./shell/shell-terminal.ts";
-import type { SandboxSpec } from "./spec.ts";
+import { ShellTerminal } from "./shell/terminal.ts";
+import { openTunnel } from "./tunnel.ts";
 
 const START_TIMEOUT_MS = 60_000;
 
@@ -29,33 +25,33 @@ export async function openSandbox(
   options: StartOptions,
 ): Promise<Sandbox> {
   options.signal?.throwIfAborted();
-  const enclosure = await backend.start({ ...spec, env: { ...DEFAULT_ENV, ...spec.env } }, options);
-  const stop = (): void => void enclosure.stop();
+  const processes = await backend.start({ ...spec, env: { ...DEFAULT_ENV, ...spec.env } }, options);
+  const stop = (): void => void processes.stop();
   // A sandbox that has lost one of these streams is of no use.
-  for (const stream of [enclosure.terminal.stream, enclosure.gauge, ...enclosure.pipes]) {
+  for (const stream of [processes.terminal.stream, processes.meter, ...processes.pipes]) {
     finished(stream, { writable: false }, stop);
   }
 
   const deadline = AbortSignal.timeout(START_TIMEOUT_MS);
   const watches = [deadline, options.signal].map((signal) => signal && addAbortListener(signal, stop));
   try {
-    const tunnel = enclosure.relay().then(openTunnel);
-    // Only those who need the network hear that there is none.
-    const relayed = tunnel.catch(() => undefined);
-    const gauge = new Gauge(enclosure.gauge, backend.limits.processes.enforced ? spec.processes : 0);
-    // Each of pitwall's programs answers first. One that came later could fall to a first command's
-    // `pkill bash`, or take the last process that the command has left for the shell.
-    const [furnished] = await Promise.all([
-      furnish(enclosure),
-      gauge.memoryKills(),
-      enclosure.relayIsApart ? undefined : relayed,
+    const tunnel = processes.relay().then(openTunnel);
+    // A missing network is an error only for those who await `tunnel`.
+    const tunnelSettled = tunnel.catch(() => undefined);
+    const meter = new UsageMeter(processes.meter, backend.limits.processes.enforced ? spec.processes : 0);
+    // All of pitwall's programs must be running before the first command, which could otherwise kill one that is
+    // starting (`pkill bash`) or use up the process limit.
+    const [parts] = await Promise.all([
+      openShellAndChannels(processes),
+      meter.memoryKills(),
+      processes.hasRelayContainer ? undefined : tunnelSettled,
     ]);
-    for (const port of enclosure.forwards) await forward(await tunnel, port);
+    for (const port of processes.forwards) await forward(await tunnel, port);
     options.signal?.throwIfAborted();
     deadline.throwIfAborted();
-    return { ...furnished, ...watchQuotas(gauge, spec, backend.limits), tunnel };
+    return { ...parts, ...watchQuotas(meter, spec, backend.limits), tunnel };
   } catch (error) {
-    await enclosure.stop();
+    await processes.stop();
     options.signal?.throwIfAborted();
     throw deadline.aborted ? new SandboxError("The sandbox's shell did not start within a minute.") : error;
   } finally {
@@ -63,23 +59,25 @@ export async function openSandbox(
   }
 }
 
-async function furnish(enclosure: Enclosure): Promise<Omit<Sandbox, "tunnel" | keyof QuotaWatch>> {
-  const { TerminalScreen } = await import("./screen/terminal-screen.ts");
-  const side = await SideChannel.open(enclosure);
+async function openShellAndChannels(
+  processes: SandboxProcesses,
+): Promise<Omit<Sandbox, "tunnel" | keyof QuotaWatch>> {
+  const { TerminalScreen } = await import("./screen.ts");
+  const side = await SideChannel.open(processes);
   const screen = new TerminalScreen();
-  const terminal = new ShellTerminal(enclosure, side, screen);
-  const control = new ControlChannel(enclosure, side);
+  const terminal = new ShellTerminal(processes, side, screen);
+  const control = new ControlChannel(processes, side);
   await Promise.all([terminal.start(), control.run(":")]);
   return {
     shell: new SharedShell(terminal),
     screen,
     control,
-    closed: enclosure.closed,
-    stop: () => enclosure.stop(),
+    closed: processes.closed,
+    stop: () => processes.stop(),
   };
 }
 
-function forward(tunnel: Tunnel, { published, target }: Enclosure["forwards"][number]): Promise<void> {
+function forward(tunnel: Tunnel, { published, target }: SandboxProcesses["forwards"][number]): Promise<void> {
   return tunnel.listen(published, (client) => {
     tunnel.connect(target).then(
       (service) => pipeline(client, service, client, () => undefined),

@@ -1,12 +1,10 @@
+// Long-lived programs, such as MCP servers, that are used through their standard input and output.
 import { randomInt } from "node:crypto";
 import { Duplex, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ended, spawnClean } from "./backends/local-process.ts";
-import type { Tunnel } from "./network/tunnel-types.ts";
-import { type Sandbox, SandboxError } from "./sandbox.ts";
-
-// Long-lived programs that are spoken to through their standard input and output.
+import { type Sandbox, SandboxError, type Tunnel } from "./sandbox.ts";
 
 const KEPT_ERROR_BYTES = 2000;
 const GRACE_MS = 2000;
@@ -14,14 +12,6 @@ const CONNECT_MS = 30_000;
 /** Below the ports that the kernel hands out. */
 const PORTS = [20_000, 32_000] as const;
 const PORT_TRIES = 5;
-
-export interface PipedProcess {
-  stream: Duplex;
-  /** The end of its standard error. */
-  complaint(): Promise<string>;
-  /** Safe to call twice, and never rejects. */
-  stop(): Promise<void>;
-}
 
 // With job control it gets a process group of its own, and so outlives this script.
 // Variables come as input, so that they never show in a process list.
@@ -33,6 +23,14 @@ const LAUNCH = `
   set -m
   (for pair in "\${variables[@]}"; do export "$pair"; done; exec -- "$@") <&3 >&3 2>"$errors" 3>&- &
   echo $!`;
+
+export interface PipedProcess {
+  stream: Duplex;
+  /** The end of its standard error. */
+  errorOutput(): Promise<string>;
+  /** Safe to call twice, and never rejects. */
+  stop(): Promise<void>;
+}
 
 /** Starts in the workspace's root. Its streams travel through the tunnel, so every backend that isolates has this. */
 export async function startInSandbox(
@@ -49,7 +47,7 @@ export async function startInSandbox(
   const launched = await control.run(LAUNCH, { args: [String(port), ...command], input });
   if (launched.exitCode !== 0) throw new SandboxError(launched.stderr.trim());
   const stream = await connection();
-  const tell = (script: string, argument: string): Promise<string> =>
+  const runScript = (script: string, argument: string): Promise<string> =>
     control.run(script, { args: [argument] }).then(
       ({ stdout }) => stdout.toString().trim(),
       () => "",
@@ -57,35 +55,12 @@ export async function startInSandbox(
   let stopped: Promise<unknown> | undefined;
   return {
     stream,
-    complaint: () => tell(`tail -c ${KEPT_ERROR_BYTES} "$HOME/.pitwall/errors/$1"`, String(port)),
+    errorOutput: () => runScript(`tail -c ${KEPT_ERROR_BYTES} "$HOME/.pitwall/errors/$1"`, String(port)),
     async stop() {
       stream.destroy();
-      await (stopped ??= tell(`(($1 > 1)) && kill -KILL -- "-$1"`, launched.stdout.toString().trim()));
+      await (stopped ??= runScript(`(($1 > 1)) && kill -KILL -- "-$1"`, launched.stdout.toString().trim()));
     },
   };
-}
-
-async function listenOnce(tunnel: Tunnel): Promise<{ port: number; connection: () => Promise<Duplex> }> {
-  for (let tries = 1; ; tries++) {
-    const port = randomInt(...PORTS);
-    let take: ((stream: Duplex) => void) | undefined;
-    const first = new Promise<Duplex>((resolve) => (take = resolve));
-    const late = (): Promise<never> =>
-      sleep(CONNECT_MS, undefined, { ref: false }).then(() => {
-        throw new SandboxError("The sandbox's relay did not answer.");
-      });
-    try {
-      await tunnel.listen(port, (stream) => {
-        stream.on("error", () => undefined);
-        if (take) take(stream);
-        else stream.destroy();
-        take = undefined;
-      });
-      return { port, connection: () => Promise.race([first, late()]) };
-    } catch (error) {
-      if (tries === PORT_TRIES) throw error;
-    }
-  }
 }
 
 /** Outside every sandbox, with these variables and no others. Its input closes if the engine dies. */
@@ -115,7 +90,30 @@ export function startOnHost(command: string[], env: Record<string, string>, cwd:
   let stopped: Promise<void> | undefined;
   return {
     stream,
-    complaint: () => withinGrace(finished(stderr)).then(() => errors.trim()),
+    errorOutput: () => withinGrace(finished(stderr)).then(() => errors.trim()),
     stop: () => (stopped ??= stop()),
   };
+}
+
+async function listenOnce(tunnel: Tunnel): Promise<{ port: number; connection: () => Promise<Duplex> }> {
+  for (let tries = 1; ; tries++) {
+    const port = randomInt(...PORTS);
+    let take: ((stream: Duplex) => void) | undefined;
+    const first = new Promise<Duplex>((resolve) => (take = resolve));
+    const timeout = (): Promise<never> =>
+      sleep(CONNECT_MS, undefined, { ref: false }).then(() => {
+        throw new SandboxError("The sandbox's relay did not answer.");
+      });
+    try {
+      await tunnel.listen(port, (stream) => {
+        stream.on("error", () => undefined);
+        if (take) take(stream);
+        else stream.destroy();
+        take = undefined;
+      });
+      return { port, connection: () => Promise.race([first, timeout()]) };
+    } catch (error) {
+      if (tries === PORT_TRIES) throw error;
+    }
+  }
 }

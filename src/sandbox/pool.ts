@@ -1,7 +1,7 @@
 export interface Slot {
-  /** Offers the slot up: once `graceMs` have passed and someone is queueing, `evict` is asked to release it. */
+  /** Marks the slot idle: once `graceMs` have passed and someone is queueing, `evict` is asked to release it. */
   park(graceMs: number, evict: () => void): void;
-  /** Takes the offer back. */
+  /** Marks the slot busy again. */
   unpark(): void;
   release(): void;
 }
@@ -18,7 +18,7 @@ export class Pool {
   readonly #held = new Map<Slot, string>();
   /** Parked slots whose grace is over, the longest parked first. */
   readonly #evictable = new Map<Slot, () => void>();
-  readonly #leaving = new Set<Slot>();
+  readonly #evicting = new Set<Slot>();
   readonly #queue = new Set<Waiter>();
 
   /** Waits until fewer than `limit` slots are held. */
@@ -35,7 +35,7 @@ export class Pool {
   }
 
   /** A slot at once, over the limit if need be, for a person who should not queue behind agents. */
-  seize(group = ""): Slot {
+  acquireNow(group = ""): Slot {
     let grace: NodeJS.Timeout | undefined;
     const slot: Slot = {
       park: (graceMs, evict) => {
@@ -48,8 +48,8 @@ export class Pool {
       unpark: () => {
         clearTimeout(grace);
         this.#evictable.delete(slot);
-        // Someone may have been counting on this slot.
-        if (this.#leaving.delete(slot)) this.#admit();
+        // A waiter was expecting this slot, so another may have to be evicted.
+        if (this.#evicting.delete(slot)) this.#admit();
       },
       release: () => {
         this.#held.delete(slot);
@@ -70,12 +70,12 @@ export class Pool {
         .sort((a, b) => share(a) - share(b));
       if (!next) break;
       this.#queue.delete(next);
-      next.grant(this.seize(next.group));
+      next.grant(this.acquireNow(next.group));
     }
     for (const [slot, evict] of this.#evictable) {
-      if (this.#leaving.size >= this.#queue.size) break;
+      if (this.#evicting.size >= this.#queue.size) break;
       this.#evictable.delete(slot);
-      this.#leaving.add(slot);
+      this.#evicting.add(slot);
       evict();
     }
   }

@@ -1,6 +1,5 @@
-import type { Readable, Writable } from "node:stream";
-import type { Tunnel } from "./network/tunnel-types.ts";
-import type { Limit } from "./spec.ts";
+import type { Duplex, Readable, Writable } from "node:stream";
+import type { Limit } from "./backend.ts";
 
 /** Where the workspace is inside every sandbox that isolates, whatever the backend. */
 export const WORKSPACE_PATH = "/workspace";
@@ -8,7 +7,7 @@ export const WORKSPACE_PATH = "/workspace";
 /** A failure whose message names the cause and the way out, fit to show to a person. */
 export class SandboxError extends Error {}
 
-/** The sandbox, or the connection to it, went away. Unlike a bad image, that is worth another try. */
+/** The sandbox or the connection to it was lost. Unlike other errors, this one is worth a retry. */
 export class SandboxLost extends SandboxError {}
 
 export interface Sandbox {
@@ -29,7 +28,7 @@ export interface Sandbox {
   stop(): Promise<void>;
 }
 
-export interface Printed {
+export interface CapturedOutput {
   /** Plain, valid text: no escape codes, LF line ends, cut in the middle when long. */
   output: string;
   /** Only when `output` was cut: all of it, up to `MAX_WHOLE_MEGABYTES` and its last lines. */
@@ -38,18 +37,18 @@ export interface Printed {
 
 export const MAX_WHOLE_MEGABYTES = 4;
 
-export interface CommandResult extends Printed {
+export interface CommandResult extends CapturedOutput {
   /** Null unless the command ended by itself. */
   exitCode: number | null;
   /**
    * `shell-died` means that a fresh shell took its place, without the old one's variables and jobs.
-   * After `waiting` (for input) and `running` the command goes on, and `Shell.answer` follows it.
+   * After `waiting` (for input) and `running` the command is still running, and `Shell.answer` follows it.
    */
   ending: "exited" | "timeout" | "interrupted" | "shell-died" | "waiting" | "running";
-  /** The end of the command before, if that was left going on. `interrupted` when this one ended it. */
+  /** The result of the previous command, if it was left running. `interrupted` when this one ended it. */
   previous?: CommandResult;
   /** What background jobs printed between commands, since the last result. */
-  background?: Printed;
+  background?: CapturedOutput;
 }
 
 export interface RunOptions {
@@ -59,7 +58,7 @@ export interface RunOptions {
   unattended?: boolean;
 }
 
-/** The agent's side of the talk with a command that goes on. */
+/** What the agent has typed into a command that is still running. */
 export interface Dialogue {
   /** The name of the program that waits. Null while none does. */
   program: string | null;
@@ -67,12 +66,12 @@ export interface Dialogue {
   typed: string[];
 }
 
-export interface Reply {
-  /** Null when no command was going on. */
+export interface AnswerResult {
+  /** Null when no command was running. */
   result: CommandResult | null;
   /** False when the command had ended, so that the keys were not typed. */
   typed: boolean;
-  background?: Printed;
+  background?: CapturedOutput;
 }
 
 /** The one persistent bash, shared by the agent and the person. */
@@ -81,20 +80,20 @@ export interface Shell {
   readonly cwd: string;
   /** A command waits for input. `Screen.onChange` fires when this changes. */
   readonly waiting: boolean;
-  /** Null unless a command was left going on. */
+  /** Null unless a command was left running. */
   readonly dialogue: Dialogue | null;
   /**
-   * Runs one command until it ends or waits for input, after ending one that was left going on. Waits while
+   * Runs one command until it ends or waits for input, after ending one that was left running. Waits while
    * a person is attached. Aborting interrupts it; only a dead sandbox rejects.
    */
   run(command: string, options: RunOptions): Promise<CommandResult>;
   /**
-   * Types into the command that was left going on, and follows it until it ends or waits again. When the time
+   * Types into the command that was left running, and follows it until it ends or waits again. When the time
    * is up, it is left `running`. Without such a command, waits that long for background jobs to print.
    */
-  answer(keys: string, options: Omit<RunOptions, "unattended">): Promise<Reply>;
+  answer(keys: string, options: Omit<RunOptions, "unattended">): Promise<AnswerResult>;
   /** Hands the terminal to a person, even in the middle of a command. `onData` first gets the current screen. */
-  attach(size: TerminalSize, onData: (text: string) => void): Attachment;
+  attach(size: TerminalSize, onData: (text: string) => void): AttachedTerminal;
 }
 
 export interface TerminalSize {
@@ -102,16 +101,16 @@ export interface TerminalSize {
   rows: number;
 }
 
-export interface Attachment {
+export interface AttachedTerminal {
   write(keys: string): void;
   resize(size: TerminalSize): void;
-  /** Takes the terminal back and reports what the person ran. */
+  /** Returns the terminal to the agent, and reports what the person ran. */
   detach(): Promise<TypedCommand[]>;
 }
 
 export interface TypedCommand {
   command: string;
-  /** Null when it was still running at hand-back. */
+  /** Null when it was still running at detach. */
   exitCode: number | null;
   /** The last lines that it printed, as plain text. */
   output: string;
@@ -149,4 +148,12 @@ export interface ControlResult {
 /** Runs bash scripts in the workspace without a terminal, one at a time. Binary-safe. */
 export interface Control {
   run(script: string, options?: ControlOptions): Promise<ControlResult>;
+}
+
+/** Carries TCP connections to and from a sandbox's loopback, over one of the sandbox's own streams. */
+export interface Tunnel {
+  /** Listens on a port inside, and hands each connection out. Rejects with a SandboxError if the port is taken. */
+  listen(port: number, onConnection: (connection: Duplex) => void): Promise<void>;
+  /** Connects to a port inside. */
+  connect(port: number): Promise<Duplex>;
 }

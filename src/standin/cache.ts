@@ -13,7 +13,7 @@ export interface InputUsage {
   cache_creation: { ephemeral_5m_input_tokens: number; ephemeral_1h_input_tokens: number };
 }
 
-export interface CacheQuote {
+interface CacheQuote {
   usage: InputUsage;
   /** Writes and refreshes the entries. Until then, other requests cannot read them. */
   publish(): void;

@@ -14,7 +14,7 @@ const SERVED_BY = { service_tier: "standard", inference_geo: "global" };
 /** Whole characters only: half a surrogate pair would not survive as JSON on the real wire. */
 const FRAGMENT = /.{1,12}/gsu;
 
-export interface StreamEvent {
+interface StreamEvent {
   type: string;
   [field: string]: unknown;
 }
@@ -98,7 +98,7 @@ export class Responder {
 }
 
 /** The body of a response that is not streamed. */
-export function wholeMessage({ head, outputs, ending, usage }: Answer): object {
+function wholeMessage({ head, outputs, ending, usage }: Answer): object {
   const content = outputs.map(({ block }) => block);
   return {
     ...head,
@@ -110,7 +110,7 @@ export function wholeMessage({ head, outputs, ending, usage }: Answer): object {
   };
 }
 
-export function streamEvents(answer: Answer): StreamEvent[] {
+function streamEvents(answer: Answer): StreamEvent[] {
   const { outputs, ending, usage, reply } = answer;
   const opening = {
     ...wholeMessage(answer),

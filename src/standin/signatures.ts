@@ -15,7 +15,7 @@ interface Claims {
   checksum: string;
 }
 
-export type Verdict = "valid" | "forged" | "unbound";
+type Verdict = "valid" | "forged" | "unbound";
 
 /** Follows a conversation block by block, checking the thinking in it and signing new thinking. */
 export class ThinkingChain {

@@ -95,7 +95,7 @@ export function scriptPosition(messages: Message[]): Pick<ScriptRequest, "turn" 
 }
 
 /** Strict tools and output formats take standard JSON Schema keywords only. */
-export function checkSchemaKeywords(schema: unknown, path: string): void {
+function checkSchemaKeywords(schema: unknown, path: string): void {
   const isList = Array.isArray(schema);
   for (const [key, value] of entries(schema)) {
     if (isList || HOLDS_SCHEMAS.has(key)) {

@@ -3,7 +3,7 @@ import { forwardedEnv, combinedEnv } from "../../src/cli/ssh/bridge.ts";
 import { Server } from "../../src/cli/ssh/server.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { dockerEndpoints } from "../../src/sandbox/backends/docker/endpoints.ts";
-import { engineId } from "../../src/sandbox/backends/docker/identity.ts";
+import { engineId } from "../../src/sandbox/backends/docker/storage.ts";
 import { rmSync } from "node:fs";
 import { scratchFolder } from "../support/world.ts";
 

@@ -15,7 +15,7 @@ test.each(isolating)(
     await box.interrupt("echo ready; sleep 9999");
     program.stream.write("hello\n");
     expect((await lines.next()).value).toBe("/workspace $(id) 'a b=c * hello");
-    expect(await program.complaint()).toBe("oops");
+    expect(await program.errorOutput()).toBe("oops");
     expect(await box.count(sleep)).toBeGreaterThan(0);
     await program.stop();
     await eventually(() => box.count(sleep)).toBe(0);

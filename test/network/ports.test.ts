@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
 import { forwardHostPort, forwardPort } from "../../src/engine/services/network/ports.ts";
-import type { Tunnel } from "../../src/sandbox/network/tunnel-types.ts";
-import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
+import type { Tunnel } from "../../src/sandbox/sandbox.ts";
+import { openTunnel } from "../../src/sandbox/tunnel.ts";
 import { bootstrapPipe, connectTo, echo, exchange, freePort, serve, tcpServer } from "./support.ts";
 
 async function forward(inside: number, preferred?: number) {

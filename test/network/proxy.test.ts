@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { describe, expect, it, vi } from "vitest";
 import { createProxy, type Decision } from "../../src/engine/services/network/proxy.ts";
 import { discoverNetwork } from "../../src/engine/services/network/settings.ts";
-import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
+import { openTunnel } from "../../src/sandbox/tunnel.ts";
 import { bootstrapPipe, connectTo, echo, exchange, freePort, readAll, serve, tcpServer } from "./support.ts";
 
 const NAMED: Decision = { allowed: true, named: true };

@@ -3,15 +3,15 @@ import { once } from "node:events";
 import { networkInterfaces } from "node:os";
 import { Duplex } from "node:stream";
 import { describe, expect, it, vi } from "vitest";
+import { SandboxError } from "../../src/sandbox/sandbox.ts";
 import {
   encodeFrame,
   FrameType,
   MAX_CONNECTIONS,
   MAX_PAYLOAD,
+  openTunnel,
   WINDOW,
-} from "../../src/sandbox/network/frames.ts";
-import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
-import { SandboxError } from "../../src/sandbox/sandbox.ts";
+} from "../../src/sandbox/tunnel.ts";
 import {
   bootstrapPipe,
   connectTo,

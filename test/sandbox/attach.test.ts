@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { Terminal } from "@xterm/headless";
 import { describe, expect, test } from "vitest";
 import { SandboxError } from "../../src/sandbox/sandbox.ts";
-import { lastRows } from "../../src/sandbox/screen/rows.ts";
+import { lastRows } from "../../src/sandbox/screen.ts";
 import { eventually, NEVER_MS, onePerBackend, sandboxOn, uniqueSleep } from "./harness.ts";
 
 const SIZE = { cols: 100, rows: 40 };

@@ -2,7 +2,7 @@ import { tmpdir } from "node:os";
 import type { Host } from "../../src/sandbox/backend.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { ensureImage } from "../../src/sandbox/backends/docker/image.ts";
-import { probeBackends } from "../../src/sandbox/choose.ts";
+import { probeBackends } from "../../src/sandbox/registry.ts";
 
 /** scripts/with-kubernetes.sh has started a cluster. The other backends have runs of their own. */
 export const onCluster = process.env.PITWALL_TEST_CLUSTER !== undefined;

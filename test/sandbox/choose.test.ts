@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { chooseBackend, probeBackends } from "../../src/sandbox/choose.ts";
+import { chooseBackend, probeBackends } from "../../src/sandbox/registry.ts";
 import { SandboxError } from "../../src/sandbox/sandbox.ts";
 import { hostAt } from "./available.ts";
 import { available, temporaryFolder } from "./harness.ts";

@@ -1,15 +1,15 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { DiskWatch, FREE_SPACE_FLOOR } from "../../src/sandbox/quotas/disk-watch.ts";
+import { DiskWatch, FREE_SPACE_FLOOR } from "../../src/sandbox/quotas.ts";
 import { MIB } from "./loads.ts";
 
 function diskOf(capacity: number, quota: number) {
   let used = 0;
-  const gauge = {
+  const meter = {
     freeSpace: vi.fn(async () => ({ workspace: capacity - used, least: capacity - used })),
     workspaceSize: vi.fn(async () => used),
   };
   const onFull = vi.fn();
-  const watch = new DiskWatch(gauge, quota, onFull);
+  const watch = new DiskWatch(meter, quota, onFull);
   /** At which of these sizes, in MiB, it fires. */
   async function alarmsAmong(...sizes: number[]) {
     const alarms: number[] = [];
@@ -21,7 +21,7 @@ function diskOf(capacity: number, quota: number) {
     }
     return alarms;
   }
-  return { gauge, watch, alarmsAmong };
+  return { meter, watch, alarmsAmong };
 }
 
 test("the quota fires once, and again only if the workspace keeps growing or fills anew", async () => {
@@ -42,9 +42,9 @@ test("a disk that is under the floor from the start fires only when it gets wors
 test("an idle workspace is walked once, and its disk is seldom asked", async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const { gauge, watch } = diskOf(100_000 * MIB, 20_000 * MIB);
+  const { meter, watch } = diskOf(100_000 * MIB, 20_000 * MIB);
   watch.start();
   await vi.advanceTimersByTimeAsync(600_000);
-  expect(gauge.workspaceSize).toHaveBeenCalledTimes(1);
-  expect(gauge.freeSpace).toHaveBeenCalledTimes(20);
+  expect(meter.workspaceSize).toHaveBeenCalledTimes(1);
+  expect(meter.freeSpace).toHaveBeenCalledTimes(20);
 });

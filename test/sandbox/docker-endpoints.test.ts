@@ -7,7 +7,7 @@ import path from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { connectToDocker, connectToFirst } from "../../src/sandbox/backends/docker/client.ts";
 import { dockerEndpoints } from "../../src/sandbox/backends/docker/endpoints.ts";
-import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { hostAt } from "./available.ts";
 import { temporaryFolder } from "./harness.ts";
 

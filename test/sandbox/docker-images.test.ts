@@ -1,10 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { bundledImage } from "../../src/sandbox/backends/docker/recipe.ts";
-import { packTar } from "../../src/sandbox/backends/tar.ts";
-import type { ImageSource } from "../../src/sandbox/spec.ts";
+import { bundledImage } from "../../src/sandbox/backends/docker/image.ts";
+import type { ImageSource } from "../../src/sandbox/backend.ts";
+import { writeFiles } from "../support/world.ts";
 import { baseImage } from "./available.ts";
 import { containersOf, dockerVariants, imageAfter, missingImage, withContainer } from "./docker.ts";
 import { engineOn, temporaryFolder } from "./harness.ts";
@@ -13,11 +13,9 @@ const named = (name: string): ImageSource => ({ kind: "named", name });
 
 function project(dockerfile: string, args = {}, target: string | null = null): ImageSource {
   const context = path.join(temporaryFolder(), "context.tar");
-  const files = [
-    { name: "ci/Dockerfile.dev", content: dockerfile },
-    { name: "note", content: "from the context\n" },
-  ];
-  writeFileSync(context, packTar(files));
+  const folder = temporaryFolder();
+  writeFiles(folder, { "ci/Dockerfile.dev": dockerfile, note: "from the context\n" });
+  execFileSync("tar", ["-cf", context, "-C", folder, "ci/Dockerfile.dev", "note"]);
   return { kind: "dockerfile", context, dockerfile: "ci/Dockerfile.dev", args, target };
 }
 

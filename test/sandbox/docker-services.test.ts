@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { openSandbox } from "../../src/sandbox/open.ts";
-import type { Service } from "../../src/sandbox/spec.ts";
+import type { Service } from "../../src/sandbox/backend.ts";
 import { baseImage } from "./available.ts";
 import { containersOf, dockerVariants, imageAfter, withContainer } from "./docker.ts";
 import { engineOn, eventually } from "./harness.ts";

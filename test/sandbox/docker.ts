@@ -5,7 +5,7 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import path from "node:path";
 import { pipeline } from "node:stream";
 import { onTestFinished } from "vitest";
-import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+import type { SandboxSpec } from "../../src/sandbox/backend.ts";
 import { baseImage } from "./available.ts";
 import { dockerClient, dockerEngine, type engineOn, isolating, temporaryFolder } from "./harness.ts";
 

@@ -6,10 +6,10 @@ import { afterEach, expect, onTestFinished } from "vitest";
 import type { Backend, Host } from "../../src/sandbox/backend.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { assignments, labelsOf } from "../../src/sandbox/backends/docker/storage.ts";
-import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
 import type { Sandbox } from "../../src/sandbox/sandbox.ts";
-import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+import type { SandboxSpec } from "../../src/sandbox/backend.ts";
 import { availableBackends, hostAt, onCluster, onRemoteDocker } from "./available.ts";
 import { specFor } from "./spec.ts";
 

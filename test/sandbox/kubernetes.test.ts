@@ -5,11 +5,11 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { assetPath } from "../../src/assets.ts";
 import { narrow } from "../../src/engine/base/config/repository-limits.ts";
-import { networkFinding, RIGHTS } from "../../src/sandbox/backends/kubernetes/examine.ts";
-import { locate, pinsOf } from "../../src/sandbox/backends/kubernetes/kubeconfig.ts";
-import { SANDBOX_LABEL } from "../../src/sandbox/backends/kubernetes/names.ts";
+import { networkDiagnostic, RIGHTS } from "../../src/sandbox/backends/kubernetes/backend.ts";
+import { locate, pinsOf } from "../../src/sandbox/backends/kubernetes/cluster.ts";
+import { SANDBOX_LABEL } from "../../src/sandbox/backends/kubernetes/pod-spec.ts";
 import { podFor } from "../../src/sandbox/backends/kubernetes/pod-spec.ts";
-import { standingOf } from "../../src/sandbox/backends/kubernetes/reasons.ts";
+import { podPhase } from "../../src/sandbox/backends/kubernetes/pod-status.ts";
 import { settingsFrom } from "../../src/sandbox/backends/kubernetes/settings.ts";
 import { scratchFolder } from "../support/world.ts";
 import { specFor } from "./spec.ts";
@@ -80,9 +80,9 @@ test("the manifests grant what doctor checks, and select the pods", () => {
 });
 
 test("the policy counts as enforced only when a pod outside it gets through", () => {
-  expect(networkFinding({ sandbox: false, other: true }).status).toBe("ok");
-  expect(networkFinding({ sandbox: false, other: false }).status).toBe("note");
-  expect(networkFinding({ sandbox: true, other: true }).detail).toMatch(/^open/);
+  expect(networkDiagnostic({ sandbox: false, other: true }).status).toBe("ok");
+  expect(networkDiagnostic({ sandbox: false, other: false }).status).toBe("note");
+  expect(networkDiagnostic({ sandbox: true, other: true }).detail).toMatch(/^open/);
 });
 
 test("a repository cannot choose the cluster or the runtime until it is trusted", () => {
@@ -130,7 +130,7 @@ test.each([
     /code 1: one two\.$/,
   ],
 ])("a pod's status is put into words: %j", (status, kind, reason) => {
-  expect(standingOf({ status }, [])).toEqual({ kind, reason: expect.stringMatching(reason) });
+  expect(podPhase({ status }, [])).toEqual({ kind, reason: expect.stringMatching(reason) });
 });
 
 test("kubeconfigs merge as for kubectl, and a task stays where it started", () => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
 import { engineOn, uniqueSleep, variants } from "./harness.ts";
 import { specFor } from "./spec.ts";

@@ -1,6 +1,6 @@
 // A process that holds one sandbox, for tests that kill the engine or run it as another user.
 // Prints the first command's output and limits as JSON, then leaves the second command running.
-import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
 
 const { name, host, spec, first, second } = JSON.parse(process.argv[2]);

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
-import { findConfinement } from "../../src/sandbox/quotas/confinement.ts";
-import type { Limit } from "../../src/sandbox/spec.ts";
+import { findQuotaEnforcement } from "../../src/sandbox/backends/cgroups.ts";
+import type { Limit } from "../../src/sandbox/backend.ts";
 import { engineOn, eventually, isolating, variants } from "./harness.ts";
 import { MIB, takeMemory, takeProcesses } from "./loads.ts";
 import { specFor } from "./spec.ts";
@@ -83,7 +83,7 @@ test.each(variants)("a full workspace on $title is reported, and can be emptied"
 
 describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {
   test("leaves no cgroup behind", async () => {
-    const { grouping } = await findConfinement((await engineOn(variant)).host);
+    const { grouping } = await findQuotaEnforcement((await engineOn(variant)).host);
     const group = await grouping?.make(specFor());
     const existing = () => group?.folders.filter(({ outside }) => existsSync(outside)) ?? [];
     expect(existing().length > 0).toBe(grouping?.how.startsWith("cgroup") ?? false);

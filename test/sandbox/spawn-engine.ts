@@ -7,7 +7,7 @@ import { build } from "esbuild";
 import { onTestFinished } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import type { Host } from "../../src/sandbox/backend.ts";
-import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+import type { SandboxSpec } from "../../src/sandbox/backend.ts";
 import { temporaryFolder } from "./harness.ts";
 import { specFor } from "./spec.ts";
 

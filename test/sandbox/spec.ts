@@ -1,4 +1,4 @@
-import type { SandboxSpec } from "../../src/sandbox/spec.ts";
+import type { SandboxSpec } from "../../src/sandbox/backend.ts";
 import { onCluster } from "./available.ts";
 
 export const specFor = (overrides: Partial<SandboxSpec> = {}): SandboxSpec => ({

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
-import { TerminalScreen } from "../../src/sandbox/screen/terminal-screen.ts";
-import { besideEcho } from "../../src/sandbox/shell/backlog.ts";
-import { Capture } from "../../src/sandbox/shell/capture.ts";
-import { EscapeFilter } from "../../src/sandbox/shell/escapes.ts";
+import { TerminalScreen } from "../../src/sandbox/screen.ts";
+import { withoutEcho } from "../../src/sandbox/shell/output.ts";
+import { Capture } from "../../src/sandbox/shell/output.ts";
+import { EscapeFilter } from "../../src/sandbox/shell/output.ts";
 
 function filtered(text: string, chunkSize = Infinity) {
   let result = "";
@@ -81,7 +81,7 @@ test("captured output is whole, or its two ends and an exact count of the rest",
 });
 
 test("lines that break into the echo of a typed line are told from it", () => {
-  expect(besideEcho("one\r\n__pw_betwo\r\ngin 7\r\n\x1b[?2004l\rthree", "__pw_begin 7")).toBe(
+  expect(withoutEcho("one\r\n__pw_betwo\r\ngin 7\r\n\x1b[?2004l\rthree", "__pw_begin 7")).toBe(
     "one\r\ntwo\r\n\rthree",
   );
 });

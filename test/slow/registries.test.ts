@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { createProxy } from "../../src/engine/services/network/proxy.ts";
 import { discoverNetwork, PROXY_PORT } from "../../src/engine/services/network/settings.ts";
 import { HOME_PATH, SCRATCH_PATH } from "../../src/sandbox/backend.ts";
-import { openTunnel } from "../../src/sandbox/network/tunnel.ts";
+import { openTunnel } from "../../src/sandbox/tunnel.ts";
 import { bootstrapPipe, folderWith, freePort } from "../network/support.ts";
 
 // These reach this machine's real registries, with the tools on its PATH and empty caches.

@@ -6,7 +6,7 @@ import path from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { hostOf } from "../../src/engine/workspace/sandboxes.ts";
-import { chooseBackend } from "../../src/sandbox/choose.ts";
+import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { playbook } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 

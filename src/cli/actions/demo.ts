@@ -7,7 +7,7 @@ import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import type { Client } from "../../protocol/client.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { chooseBackend } from "../../sandbox/choose.ts";
+import { chooseBackend } from "../../sandbox/registry.ts";
 import { startStandIn } from "../../standin/server.ts";
 import { connect, connectIfRunning, type ConnectOptions } from "../shared/connect.ts";
 import { entryLines, taskReport } from "../shared/describe.ts";

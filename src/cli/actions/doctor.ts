@@ -11,16 +11,16 @@ import { backendChoice, baseUrlIn } from "../../engine/tasks/binding.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import type { Backend, Finding } from "../../sandbox/backend.ts";
-import { chooseBackend, probeBackends } from "../../sandbox/choose.ts";
+import type { Backend, Diagnostic } from "../../sandbox/backend.ts";
+import { chooseBackend, probeBackends } from "../../sandbox/registry.ts";
 import { quote } from "../../sandbox/quote.ts";
-import type { ImageSource } from "../../sandbox/spec.ts";
+import type { ImageSource } from "../../sandbox/backend.ts";
 import { connectIfRunning } from "../shared/connect.ts";
 import { forwardedEnv, hasKey } from "../ssh/bridge.ts";
 import { Server } from "../ssh/server.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
-export type Check = Finding;
+export type Check = Diagnostic;
 
 const Report = z.object({
   checks: z.array(
@@ -127,7 +127,7 @@ async function tryOut(
   { sandbox }: Settings,
   root: string,
   env: Environment,
-): Promise<Finding[]> {
+): Promise<Diagnostic[]> {
   const { cpus, memoryBytes, processes, diskBytes } = sandbox;
   const name = pullableName(env.PITWALL_IMAGE || sandbox.image, root);
   const image: ImageSource =

@@ -15,7 +15,7 @@ import { Failure, messageOf } from "../../protocol/failure.ts";
 import { retryingClient } from "../../protocol/reconnect.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { quote } from "../../sandbox/quote.ts";
-import type { SshSession } from "../../sandbox/ssh/session.ts";
+import type { SshSession } from "../../sandbox/ssh.ts";
 import { forwardedEnv, Greeting, GREETING_MARK, watchHeartbeat } from "./bridge.ts";
 import { Server } from "./server.ts";
 import manifest from "../../../package.json" with { type: "json" };

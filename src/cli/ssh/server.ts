@@ -9,14 +9,14 @@ import { Failure } from "../../protocol/failure.ts";
 import { quote } from "../../sandbox/quote.ts";
 import {
   type Destination,
-  type Ending,
+  type SshExit,
   isLogin,
   openSsh,
   sshAdvice,
   sshArguments,
   sshFailed,
   type SshSession,
-} from "../../sandbox/ssh/session.ts";
+} from "../../sandbox/ssh.ts";
 
 const EXIT_CODES = { noFolder: 97, noProgram: 127 };
 const MAX_LENGTH = 4096;
@@ -66,7 +66,7 @@ export class Server {
     return openSsh(sshArguments(this.destination, [...NO_CONTROL_MASTER, ...flags], command), this.#env);
   }
 
-  async run(command: string, input?: Readable): Promise<Ending & { output: Buffer }> {
+  async run(command: string, input?: Readable): Promise<SshExit & { output: Buffer }> {
     const { stream, ended } = this.open(command);
     input?.once("error", () => stream.destroy()).pipe(stream);
     const output = await buffer(stream).catch(() => Buffer.alloc(0));
@@ -74,11 +74,14 @@ export class Server {
   }
 
   /** What went wrong before pitwall ran there, or null if it did run. */
-  startFailure(ending: Ending): Failure | null {
+  startFailure(ending: SshExit): Failure | null {
     const { name } = this;
-    const said = ending.said && ` (${ending.said})`;
+    const errorText = ending.errorText && ` (${ending.errorText})`;
     if (sshFailed(ending))
-      return new Failure("failed", `Cannot reach ${name}${said}. ${sshAdvice(this.destination, ending)}`);
+      return new Failure(
+        "failed",
+        `Cannot reach ${name}${errorText}. ${sshAdvice(this.destination, ending)}`,
+      );
     if (ending.code === EXIT_CODES.noFolder) {
       return new Failure(
         "usage",
@@ -88,13 +91,14 @@ export class Server {
     if (ending.code !== EXIT_CODES.noProgram) return null;
     return new Failure(
       "usage",
-      `pitwall does not start on ${name}${said}. Install it there. If only a login shell finds it or Node, set PITWALL_HOST_COMMAND to a command that starts it.`,
+      `pitwall does not start on ${name}${errorText}. Install it there. If only a login shell finds it or Node, set PITWALL_HOST_COMMAND to a command that starts it.`,
     );
   }
 
-  failure(ending: Ending): Failure {
+  failure(ending: SshExit): Failure {
     return (
-      this.startFailure(ending) ?? new Failure("failed", `On ${this.name}: ${ending.said || "no answer."}`)
+      this.startFailure(ending) ??
+      new Failure("failed", `On ${this.name}: ${ending.errorText || "no answer."}`)
     );
   }
 }
@@ -122,7 +126,7 @@ export async function runOnServer(words: string[]): Promise<boolean> {
   await once(ssh, "exit").catch(() => {
     throw new Failure("usage", "Cannot run ssh. Install OpenSSH's client.");
   });
-  const startFailure = server.startFailure({ code: ssh.exitCode, said: "" });
+  const startFailure = server.startFailure({ code: ssh.exitCode, errorText: "" });
   if (startFailure) throw startFailure;
   process.exitCode = ssh.exitCode ?? 1;
   return true;

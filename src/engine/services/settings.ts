@@ -4,7 +4,7 @@ import { BUDGET_UNITS, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import type { Project } from "../../protocol/state.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
-import type { Service } from "../../sandbox/spec.ts";
+import type { Service } from "../../sandbox/backend.ts";
 import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
 import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "../base/config/schema.ts";

@@ -1,11 +1,11 @@
 import { Failure } from "../../protocol/failure.ts";
 import type { Actor } from "../../protocol/values.ts";
-import type { Attachment, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
+import type { AttachedTerminal, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
 import { fileList } from "../services/prompts.ts";
 import type { Job } from "./job.ts";
 
 /** An agent's shell, while the person is attached to it. */
-export interface AttachedShell extends Pick<Attachment, "write" | "resize"> {
+export interface AttachedShell extends Pick<AttachedTerminal, "write" | "resize"> {
   /** Resolves if the sandbox goes away under the person. */
   lost: Promise<void>;
   /** Gives the shell back and tells the agent what happened. Call it once. */
@@ -50,7 +50,7 @@ export async function attachShell(
     await leave();
   };
 
-  let attachment: Attachment;
+  let attachment: AttachedTerminal;
   try {
     attachment = sandbox.shell.attach(size, onData);
   } catch (error) {

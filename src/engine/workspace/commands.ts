@@ -1,7 +1,7 @@
 import type { Binding } from "../../protocol/values.ts";
+import type { Limit } from "../../sandbox/backend.ts";
 import { quote } from "../../sandbox/quote.ts";
 import type { CommandResult, Sandbox, Shell } from "../../sandbox/sandbox.ts";
-import type { Limit } from "../../sandbox/spec.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const TIMEOUT_MS = 30 * 60_000;

@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
-import type { Backend } from "../../sandbox/backend.ts";
+import { type Backend, CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import { type Control, SandboxError } from "../../sandbox/sandbox.ts";
-import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../sandbox/spec.ts";
-import { unlessAborted } from "../../sandbox/waiting.ts";
+import { unlessAborted } from "../../sandbox/unless-aborted.ts";
 import { ReadWriteLock } from "../base/locks.ts";
 import { LINK_CACHES } from "../services/environment/variables.ts";
 import { TEMPLATE_PREFIX } from "./template.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Backend } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
-import { unlessAborted } from "../../sandbox/waiting.ts";
+import { unlessAborted } from "../../sandbox/unless-aborted.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { cloneInto, moveClone } from "../services/git/transfer.ts";

@@ -1,6 +1,5 @@
-import type { Backend } from "../../sandbox/backend.ts";
+import type { Backend, ImageSource, SandboxSpec, Service } from "../../sandbox/backend.ts";
 import { BACKENDS } from "../../sandbox/registry.ts";
-import type { ImageSource, SandboxSpec, Service } from "../../sandbox/spec.ts";
 import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../services/environment/variables.ts";

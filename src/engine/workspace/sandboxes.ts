@@ -3,9 +3,9 @@ import path from "node:path";
 import { Failure } from "../../protocol/failure.ts";
 import type { Binding } from "../../protocol/values.ts";
 import type { Backend, Host, StartOptions } from "../../sandbox/backend.ts";
-import { chooseBackend } from "../../sandbox/choose.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import { Pool } from "../../sandbox/pool.ts";
+import { chooseBackend } from "../../sandbox/registry.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
 import { watchDisk } from "./commands.ts";
@@ -168,7 +168,7 @@ function specKeyOf({ task }: TaskHandle): string {
 /** Puts what a backend has to say about a sandbox where the person and the agent will see it. */
 function listenersFor(handle: TaskHandle, purpose: "agent" | "check"): Omit<StartOptions, "onProgress"> {
   return {
-    onHeld(reason, kind) {
+    onWaiting(reason, kind) {
       // A pane shows progress in place of the reason.
       if (reason !== null) handle.sandboxes.live.progress(handle.task.id, null);
       handle.hold(reason);

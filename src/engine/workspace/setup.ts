@@ -1,5 +1,5 @@
 import { isRoot } from "../../protocol/kinds.ts";
-import { FREE_SPACE_FLOOR } from "../../sandbox/quotas/disk-watch.ts";
+import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { INTERRUPTED, runProjectCommand } from "./commands.ts";
 import { markSetupDone } from "./left-out.ts";

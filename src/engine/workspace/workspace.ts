@@ -67,7 +67,7 @@ export class Workspace {
   /** True when the workspace holds a slot, which is then no longer on offer to others. */
   reclaimSlot(): boolean {
     // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
-    if (this.#sandbox) this.#slot ??= this.#handle.sandboxes.pool.seize(this.#handle.root.id);
+    if (this.#sandbox) this.#slot ??= this.#handle.sandboxes.pool.acquireNow(this.#handle.root.id);
     this.#slot?.unpark();
     return this.#slot !== undefined;
   }
@@ -229,7 +229,7 @@ export class Workspace {
     const { sandboxes, journal, execution, ids } = this.#handle;
     // Read now, since a first reply may come while the sandbox starts.
     const hadShell = (this.#handle.session?.turns ?? 0) > 0;
-    this.#slot ??= sandboxes.pool.seize();
+    this.#slot ??= sandboxes.pool.acquireNow();
     const {
       sandbox,
       workspace: name,

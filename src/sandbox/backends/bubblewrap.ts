@@ -1,24 +1,27 @@
 import { once } from "node:events";
+import { lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import path from "node:path";
 import type { Duplex, Readable, Writable } from "node:stream";
 import {
   type Backend,
   BOOTSTRAP,
-  type Enclosure,
+  CACHE_PATH,
+  type SandboxProcesses,
   HOME_PATH,
   type Host,
   type Probe,
+  type SandboxSpec,
   SCRATCH_PATH,
   TERMINAL_BOOTSTRAP,
   WAIT_FOR_ENGINE,
 } from "../backend.ts";
-import { type Confinement, findConfinement } from "../quotas/confinement.ts";
-import type { Group } from "../quotas/grouping.ts";
-import { SandboxError } from "../sandbox.ts";
 import { quote } from "../quote.ts";
-import { CACHE_PATH, type SandboxSpec } from "../spec.ts";
-import { ISOLATION, sandboxView, systemMounts } from "./bubblewrap-view.ts";
+import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
+import { type QuotaEnforcement, findQuotaEnforcement, type Cgroup } from "./cgroups.ts";
 import {
   copyWorkspaceFolder,
+  type FolderMount,
   listWorkspaceFolders,
   makeCacheMounts,
   makeRunFolders,
@@ -26,9 +29,18 @@ import {
   removeRunFolders,
   removeStaleRunFolders,
   removeWorkspaceFolder,
+  type RunFolders,
 } from "./folders.ts";
-import { complaintOf, ended, findProgram, runBriefly, spawnClean, SYSTEM_PATH } from "./local-process.ts";
-import { openLocalTerminal } from "./local-terminal.ts";
+import {
+  errorOutputOf,
+  ended,
+  findProgram,
+  openLocalTerminal,
+  runShortCommand,
+  spawnClean,
+  SYSTEM_PATH,
+} from "./local-process.ts";
+import { findToolchains, isWithin, privateFolders, SYSTEM_FOLDERS } from "./toolchains.ts";
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -37,7 +49,7 @@ const STOP_TIMEOUT_MS = 5000;
  * the pipes (4 to 7) from the start. When it exits, the kernel ends everything else.
  * An rlimit cannot be raised, so one that is already tighter stays.
  */
-const firstProcess = (ulimits: ReturnType<Confinement["ulimits"]>): string => `
+const firstProcess = (ulimits: ReturnType<QuotaEnforcement["ulimits"]>): string => `
 set -e
 tighten() { while (($#)); do ulimit $1 $2 2>/dev/null || :; shift 2; done; }
 detach() { setsid "$@" 3>&- 4>&- 5>&- 6>&- 7>&-; }
@@ -48,33 +60,64 @@ echo ready
 exec >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&-
 ${WAIT_FOR_ENGINE}`;
 
-const INSTALL = "Install it: sudo apt install bubblewrap (or the same with dnf, pacman or zypper).";
+const INSTALL_ADVICE = "Install it: sudo apt install bubblewrap (or the same with dnf, pacman or zypper).";
 
-const allowNamespaces = (
+const namespaceAdvice = (
   bwrap: string,
 ): string => `It needs unprivileged user namespaces, which containers often forbid.
 On Ubuntu 24.04 and later, AppArmor withholds them. To grant them to bubblewrap:
   echo 'abi <abi/4.0>, profile bwrap ${bwrap} flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap
   sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
 
+const ISOLATION = [
+  ...["--unshare-all", "--hostname", "sandbox", "--cap-drop", "ALL"],
+  ...["--new-session", "--as-pid-1", "--die-with-parent"],
+];
+
+/** What programs need from /etc. The rest of it can hold credentials, /etc/ssl/private and npmrc for two. */
+const PUBLIC_ETC =
+  /^(alternatives|ld\.so\..*|localtime|timezone|os-release|debian_version|protocols|services|mime\.types|terminfo|inputrc|fonts|locale\.alias|ca-certificates|crypto-policies|java.*|python3.*|perl)$/;
+const PUBLIC_CERTIFICATES = ["ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"];
+
+/** Where people keep checkouts inside the system folders. */
+const SOURCE_FOLDERS = ["/usr/src", "/usr/local/src"];
+
+const readOnly = (file: string): string[] => ["--ro-bind-try", file, file];
+const entryAt = (file: string): ReturnType<typeof lstatSync> => lstatSync(file, { throwIfNoEntry: false });
+
+interface Launch {
+  command: string[];
+  options: string[];
+  group: Cgroup | undefined;
+  cleanUp: () => Promise<unknown>;
+}
+
+/** The host's folders that belong to one sandbox. */
+interface SandboxFolders {
+  workspace: string;
+  caches: FolderMount[];
+  cgroups: Cgroup["folders"];
+  folders: RunFolders;
+}
+
 export async function probeBubblewrap(host: Host): Promise<Probe> {
   if (process.platform !== "linux") return { detail: "it runs on Linux only", fix: "Use Docker." };
   const bwrap = findProgram("bwrap", host);
-  if (!bwrap) return { detail: "bwrap is not on PATH", fix: INSTALL };
+  if (!bwrap) return { detail: "bwrap is not on PATH", fix: INSTALL_ADVICE };
 
   const trial = [bwrap, ...ISOLATION, ...systemMounts(), "setsid", "bash", "-c", ":"];
-  const { ok, complaint } = await runBriefly(host, trial, { PATH: SYSTEM_PATH });
-  if (!ok) return { detail: `it cannot start (${complaint})`, fix: allowNamespaces(bwrap) };
+  const { ok, errorOutput } = await runShortCommand(host, trial, { PATH: SYSTEM_PATH });
+  if (!ok) return { detail: `it cannot start (${errorOutput})`, fix: namespaceAdvice(bwrap) };
 
-  const confinement = await findConfinement(host);
+  const enforcement = await findQuotaEnforcement(host);
   const backend: Backend = {
     name: "bubblewrap",
-    limits: confinement.limits,
+    limits: enforcement.limits,
     capacity: () => Infinity,
     cachePath: () => CACHE_PATH,
     sharesCaches: true,
     listWorkspaces: () => listWorkspaceFolders(host),
-    start: (spec) => start(bwrap, confinement, host, spec),
+    start: (spec) => start(bwrap, enforcement, host, spec),
     removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),
     copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
     // The kernel has already ended the processes, with the engine that started them.
@@ -83,27 +126,64 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
   return { backend, detail: `${bwrap} works` };
 }
 
+export function systemMounts(): string[] {
+  const etc = [...readdirSync("/etc").filter((name) => PUBLIC_ETC.test(name)), ...PUBLIC_CERTIFICATES];
+  return [
+    ...SYSTEM_FOLDERS.flatMap((folder) =>
+      entryAt(folder)?.isSymbolicLink() ? ["--symlink", readlinkSync(folder), folder] : readOnly(folder),
+    ),
+    ...etc.flatMap((name) => readOnly(`/etc/${name}`)),
+    ...["--proc", "/proc", "--dev", "/dev"],
+  ];
+}
+
+/** The file system that one sandbox sees, as bwrap's options, and the variables that go with it. */
+export async function sandboxView(
+  host: Host,
+  { workspace, caches, cgroups, folders }: SandboxFolders,
+): Promise<{ mounts: string[]; env: Record<string, string> }> {
+  const toolchains = findToolchains(host);
+  const hidden = [...SOURCE_FOLDERS, ...privateFolders(host)].filter(
+    (folder) => SYSTEM_FOLDERS.some((system) => isWithin(folder, system)) && entryAt(folder)?.isDirectory(),
+  );
+  const mounts = [
+    ...systemMounts(),
+    ...hidden.flatMap((folder) => ["--tmpfs", folder]),
+    ...(await identityMounts(folders.root)),
+    ...["--bind", folders.home, HOME_PATH, "--bind", folders.scratch, SCRATCH_PATH],
+    ...["--bind", folders.tmp, "/tmp", "--bind", folders.tmp, "/var/tmp"],
+    ...toolchains.visible.flatMap(readOnly),
+    ...["--bind", workspace, WORKSPACE_PATH, "--chdir", WORKSPACE_PATH],
+    ...caches.flatMap((cache) => [cache.readOnly ? "--ro-bind" : "--bind", cache.outside, cache.inside]),
+    ...cgroups.flatMap(({ outside, inside }) => ["--ro-bind", outside, inside]),
+    ...["--bind", folders.tmp, "/dev/shm"],
+    // These are RAM, and would otherwise be writable without limit.
+    ...[...hidden, "/dev", "/"].flatMap((folder) => ["--remount-ro", folder]),
+  ];
+  return { mounts, env: toolchains.env };
+}
+
 async function start(
   bwrap: string,
-  confinement: Confinement,
+  enforcement: QuotaEnforcement,
   host: Host,
   spec: SandboxSpec,
-): Promise<Enclosure> {
+): Promise<SandboxProcesses> {
   if (Object.entries(spec.env).some((pair) => pair.join().includes("\0"))) {
     throw new SandboxError("A variable for the sandbox cannot contain a NUL character.");
   }
   const workspace = await makeWorkspaceFolder(host, spec.workspace);
   const caches = await makeCacheMounts(host, spec);
   const folders = await makeRunFolders(host);
-  let group: Group | undefined;
+  let group: Cgroup | undefined;
   const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);
   try {
-    group = await confinement.grouping?.make(spec);
+    group = await enforcement.cgroupProvider?.make(spec);
     const view = await sandboxView(host, { workspace, caches, folders, cgroups: group?.folders ?? [] });
     const env = Object.entries({ ...view.env, HOME: HOME_PATH, ...spec.env });
     const options = [...ISOLATION, ...view.mounts, ...env.flatMap((pair) => ["--setenv", ...pair])];
     // The options go through a pipe (8), so that the variables never show in the host's process list.
-    const command = [bwrap, "--args", "8", "bash", "--norc", "-c", firstProcess(confinement.ulimits(spec))];
+    const command = [bwrap, "--args", "8", "bash", "--norc", "-c", firstProcess(enforcement.ulimits(spec))];
     return await launch(host, { command, options, group, cleanUp });
   } catch (error) {
     await cleanUp();
@@ -111,14 +191,7 @@ async function start(
   }
 }
 
-interface Launch {
-  command: string[];
-  options: string[];
-  group: Group | undefined;
-  cleanUp: () => Promise<unknown>;
-}
-
-async function launch(host: Host, { command, options, group, cleanUp }: Launch): Promise<Enclosure> {
+async function launch(host: Host, { command, options, group, cleanUp }: Launch): Promise<SandboxProcesses> {
   const [terminal, child] = await openLocalTerminal((fd) =>
     spawnClean(host, [...(group?.launcher.command ?? []), ...command], {
       stdio: ["pipe", "pipe", "pipe", fd, "pipe", "pipe", "pipe", "pipe", "pipe"],
@@ -127,7 +200,7 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
     }),
   );
   const streams = child.stdio.slice(4) as [Duplex, Duplex, Duplex, Duplex, Writable];
-  const [control, side, gauge, relay, optionsPipe] = streams;
+  const [control, side, meter, relay, optionsPipe] = streams;
 
   const exited = ended(child);
   const closed = exited.then(async () => {
@@ -140,13 +213,13 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
     return closed.finally(() => clearTimeout(timer));
   };
 
-  const complaint = complaintOf(child);
+  const errorOutput = errorOutputOf(child);
   try {
     // bwrap waits for its options, so it is in its cgroup before it forks.
     if (child.pid) await group?.admit(child.pid);
     optionsPipe.end(`${options.join("\0")}\0`);
     if (!(await Promise.race([once(child.stdout as Readable, "data"), exited])))
-      throw new Error(await complaint);
+      throw new Error(await errorOutput);
   } catch (error) {
     child.kill("SIGKILL");
     await closed;
@@ -155,11 +228,23 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
   return {
     terminal,
     pipes: [control, side],
-    gauge,
+    meter,
     relay: () => Promise.resolve(relay),
     forwards: [],
     scratch: SCRATCH_PATH,
     closed,
     stop,
   };
+}
+
+/** Without these, `whoami` and `localhost` fail. */
+async function identityMounts(folder: string): Promise<string[]> {
+  const [uid, gid] = [process.getuid?.() ?? 0, process.getgid?.() ?? 0];
+  const files = Object.entries({
+    passwd: `agent:x:${uid}:${gid}::${HOME_PATH}:/bin/bash\n`,
+    group: `agent:x:${gid}:\n`,
+    hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
+  });
+  await Promise.all(files.map(([name, content]) => writeFile(path.join(folder, name), content)));
+  return files.flatMap(([name]) => ["--ro-bind", path.join(folder, name), `/etc/${name}`]);
 }

@@ -1,11 +1,21 @@
+// Workspaces, caches and per-sandbox folders on this machine's disk.
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
-import type { Host } from "../backend.ts";
-import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../spec.ts";
+import { CACHE_PATH, type Caches, type Host, type SandboxSpec, SHARED_CACHE_PATH } from "../backend.ts";
+
+const inUse = new Set<string>();
+
+const workspaceFolder = (host: Host, workspace: string): string =>
+  path.resolve(host.folder, "workspaces", workspace);
+
+export const privateCacheFolder = (host: Host, workspace: string): string =>
+  path.resolve(host.folder, "private-caches", workspace);
+
+const runsFolder = (host: Host): string => path.resolve(host.folder, "running");
 
 /** The folders that one sandbox has for as long as it runs. */
 export interface RunFolders {
@@ -21,29 +31,19 @@ export interface FolderMount {
   readOnly: boolean;
 }
 
-const inUse = new Set<string>();
-
-const workspaceFolder = (host: Host, workspace: string): string =>
-  path.resolve(host.folder, "workspaces", workspace);
-
-export const privateCacheFolder = (host: Host, workspace: string): string =>
-  path.resolve(host.folder, "private-caches", workspace);
-
-const runsFolder = (host: Host): string => path.resolve(host.folder, "running");
-
 export function makeWorkspaceFolder(host: Host, workspace: string): Promise<string> {
-  return makeOutOfSight(workspaceFolder(host, workspace));
+  return makePrivateFolder(workspaceFolder(host, workspace));
 }
 
 export function makeCacheFolder(host: Host, cache: string): Promise<string> {
-  return makeOutOfSight(cacheFolder(host, cache));
+  return makePrivateFolder(cacheFolder(host, cache));
 }
 
 export async function makeCacheMounts(host: Host, spec: SandboxSpec): Promise<FolderMount[]> {
   const { cache, workspace, fillsCacheFrom } = spec;
   if (cache === null) return [];
   const [own, shared] = await Promise.all([
-    makeOutOfSight(privateCacheFolder(host, fillsCacheFrom ?? workspace)),
+    makePrivateFolder(privateCacheFolder(host, fillsCacheFrom ?? workspace)),
     makeCacheFolder(host, cache),
   ]);
   return [
@@ -61,20 +61,8 @@ export function cacheFolder(host: Host, cache: string): string {
 }
 
 export async function removeWorkspaceFolder(host: Host, workspace: string): Promise<void> {
-  await removeWhole(host, privateCacheFolder(host, workspace));
-  await removeWhole(host, workspaceFolder(host, workspace));
-}
-
-/** Moved away first: half of one, left by a crash, could not be told from somebody's work. */
-async function removeWhole(host: Host, folder: string): Promise<void> {
-  const away = path.join(runsFolder(host), `removed-${randomUUID()}`);
-  inUse.add(away);
-  // A full disk, or a folder that is read-only, may refuse the move.
-  const place = await rename(folder, away).then(
-    () => away,
-    () => folder,
-  );
-  await removeFolder(place).finally(() => inUse.delete(away));
+  await removeAtomically(host, privateCacheFolder(host, workspace));
+  await removeAtomically(host, workspaceFolder(host, workspace));
 }
 
 /** `cp` is several times quicker than Node's own, follows no link, and shares blocks where the disk can. */
@@ -99,13 +87,6 @@ export async function copyWorkspaceFolder(
   }
 }
 
-async function makeRunRoot(host: Host): Promise<string> {
-  await mkdir(runsFolder(host), { recursive: true, mode: 0o700 });
-  const root = await mkdtemp(runsFolder(host) + path.sep);
-  inUse.add(root);
-  return root;
-}
-
 export async function makeRunFolders(host: Host): Promise<RunFolders> {
   const root = await makeRunRoot(host);
   const inside = { home: `${root}/home`, tmp: `${root}/tmp`, scratch: `${root}/scratch` };
@@ -126,15 +107,50 @@ export async function removeStaleRunFolders(host: Host): Promise<void> {
   }
 }
 
+async function removeFolder(folder: string): Promise<void> {
+  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+  // Some tools leave read-only folders, Go's module cache among them. Neither step follows symlinks.
+  await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove));
+}
+
+/** The caches that are folders on this machine, whichever backend made them. */
+export function folderCaches(host: Host): Caches {
+  return {
+    list: () => readdir(cacheFolder(host, "")).catch(() => []),
+    measure: (cache) => diskUsage(cacheFolder(host, cache)),
+    remove: (cache) => removeFolder(cacheFolder(host, cache)),
+  };
+}
+
+/** Renamed first, since a half-removed workspace left by a crash could be mistaken for someone's work. */
+async function removeAtomically(host: Host, folder: string): Promise<void> {
+  const away = path.join(runsFolder(host), `removed-${randomUUID()}`);
+  inUse.add(away);
+  // A full disk, or a folder that is read-only, may refuse the move.
+  const place = await rename(folder, away).then(
+    () => away,
+    () => folder,
+  );
+  await removeFolder(place).finally(() => inUse.delete(away));
+}
+
+async function makeRunRoot(host: Host): Promise<string> {
+  await mkdir(runsFolder(host), { recursive: true, mode: 0o700 });
+  const root = await mkdtemp(runsFolder(host) + path.sep);
+  inUse.add(root);
+  return root;
+}
+
 /** The folder above keeps other users out, whatever mode an agent gives this one. */
-async function makeOutOfSight(folder: string): Promise<string> {
+async function makePrivateFolder(folder: string): Promise<string> {
   await mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
   await mkdir(folder, { recursive: true });
   return folder;
 }
 
-export async function removeFolder(folder: string): Promise<void> {
-  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
-  // Some tools leave read-only folders, Go's module cache among them. Neither step follows symlinks.
-  await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove));
+/** `du` follows no symlink, and still gives a sum when it cannot enter some folder. */
+function diskUsage(folder: string): Promise<number | null> {
+  return new Promise((resolve) => {
+    execFile("du", ["-skx", folder], (_error, stdout) => resolve(stdout ? parseInt(stdout) * 1024 : null));
+  });
 }

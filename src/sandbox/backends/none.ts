@@ -1,10 +1,16 @@
 import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Duplex } from "node:stream";
-import { type Backend, BOOTSTRAP, type Enclosure, type Host, WAIT_FOR_ENGINE } from "../backend.ts";
-import { POLLED_DISK } from "../quotas/watch.ts";
+import {
+  type Backend,
+  BOOTSTRAP,
+  type SandboxProcesses,
+  type Host,
+  type SandboxSpec,
+  WAIT_FOR_ENGINE,
+} from "../backend.ts";
+import { POLLED_DISK } from "../quotas.ts";
 import { SandboxError } from "../sandbox.ts";
-import type { SandboxSpec } from "../spec.ts";
 import {
   cacheFolder,
   listWorkspaceFolders,
@@ -15,8 +21,7 @@ import {
   removeStaleRunFolders,
   removeWorkspaceFolder,
 } from "./folders.ts";
-import { ended, spawnClean, SYSTEM_PATH } from "./local-process.ts";
-import { openLocalTerminal } from "./local-terminal.ts";
+import { ended, openLocalTerminal, spawnClean, SYSTEM_PATH } from "./local-process.ts";
 
 /**
  * Given a label and four sessions, ends their processes once the engine lets go or dies. The label, which
@@ -54,7 +59,7 @@ export function noSandbox(host: Host): Backend {
   };
 }
 
-async function start(host: Host, spec: SandboxSpec): Promise<Enclosure> {
+async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
   const cwd = await makeWorkspaceFolder(host, spec.workspace);
   if (spec.cache) await makeCacheFolder(host, spec.cache);
   const folders = await makeRunFolders(host);
@@ -73,7 +78,7 @@ async function start(host: Host, spec: SandboxSpec): Promise<Enclosure> {
       cwd,
     });
   const piped = [onPipe(), onPipe(), onPipe()];
-  const [gauge, ...pipes] = piped.map(({ stdio }) => stdio[3]) as [Duplex, Duplex, Duplex];
+  const [meter, ...pipes] = piped.map(({ stdio }) => stdio[3]) as [Duplex, Duplex, Duplex];
 
   const sessions = [shell, ...piped].map((child) => String(child.on("error", () => undefined).pid));
   const command = ["bash", "--norc", "-c", WATCHDOG, "bash", `PITWALL_SANDBOX_ID=${id}`, ...sessions];
@@ -83,7 +88,7 @@ async function start(host: Host, spec: SandboxSpec): Promise<Enclosure> {
     cwd: "/",
   });
   const closed = ended(watchdog).then(() => {
-    for (const stream of [terminal.stream, gauge, ...pipes]) stream.destroy();
+    for (const stream of [terminal.stream, meter, ...pipes]) stream.destroy();
     return removeRunFolders(folders);
   });
   const stop = (): Promise<void> => {
@@ -92,5 +97,5 @@ async function start(host: Host, spec: SandboxSpec): Promise<Enclosure> {
   };
   const relay = (): Promise<Duplex> =>
     Promise.reject(new SandboxError("There is no sandbox, so commands use this machine's own network."));
-  return { terminal, pipes, gauge, relay, forwards: [], scratch: folders.scratch, closed, stop };
+  return { terminal, pipes, meter, relay, forwards: [], scratch: folders.scratch, closed, stop };
 }

@@ -21,14 +21,14 @@ const MANAGERS = Object.entries({
 /** What an installation keeps beside its `bin`. Not `etc`, where npm keeps tokens. */
 const BESIDE_BIN = ["lib", "lib64", "libexec", "include", "share", "Cellar", "opt", "pyvenv.cfg"];
 /** Go and the JDK, which need all of their folder. */
-const SIGNS_OF_SDK = ["pkg/tool", "lib/jrt-fs.jar"];
+const SDK_MARKERS = ["pkg/tool", "lib/jrt-fs.jar"];
 /** Git clones that are installations and not someone's work. */
 const CLONED_TOOLS = /\/(\.nvm|\.linuxbrew|[Hh]omebrew)$/;
 /** Projects' own packages, and Windows drives under WSL, where every file looks like a program. */
-const NEVER = /\/node_modules(\/|$)|^\/mnt\/[a-z]\//;
+const EXCLUDED = /\/node_modules(\/|$)|^\/mnt\/[a-z]\//;
 const MAX_LOOSE_PROGRAMS = 200;
 
-export interface Toolchains {
+interface Toolchains {
   /** Host paths to show read-only, each at its own place. */
   visible: string[];
   /** PATH, and what the tools need to find their files under another HOME. */
@@ -56,7 +56,7 @@ export function findToolchains(host: Host): Toolchains {
   const env: Record<string, string> = {};
   for (const entry of (host.env.PATH ?? "").split(":").filter((each) => path.isAbsolute(each))) {
     const folder = resolved(entry);
-    if (!existsSync(folder) || !isSafe(folder) || NEVER.test(folder)) continue;
+    if (!existsSync(folder) || !isSafe(folder) || EXCLUDED.test(folder)) continue;
     if (SYSTEM_FOLDERS.some((system) => isWithin(folder, system)) && !isWithin(folder, home)) {
       folders.add(folder);
       continue;
@@ -86,7 +86,8 @@ function needsOf(folder: string, home: string): Toolchains {
     const rustup = path.join(path.dirname(prefix), path.basename(prefix).replace("cargo", "rustup"));
     if (rustup !== prefix) return { visible: [folder, rustup], env: { RUSTUP_HOME: rustup } };
   }
-  if (SIGNS_OF_SDK.some((sign) => existsSync(path.join(prefix, sign)))) return { visible: [prefix], env: {} };
+  if (SDK_MARKERS.some((marker) => existsSync(path.join(prefix, marker))))
+    return { visible: [prefix], env: {} };
   return { visible: [folder, ...BESIDE_BIN.map((name) => path.join(prefix, name))], env: {} };
 }
 

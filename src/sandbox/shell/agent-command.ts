@@ -1,11 +1,8 @@
-import type { Reader } from "../channels/side.ts";
+import type { Reader } from "../channels.ts";
 import type { CommandResult, Dialogue } from "../sandbox.ts";
-import { besideEcho } from "./backlog.ts";
-import { Capture } from "./capture.ts";
 import { endForeground } from "./foreground.ts";
-import { InputWatch } from "./input-watch.ts";
-import type { Mark } from "./marks.ts";
-import type { ShellTerminal } from "./shell-terminal.ts";
+import { withoutEcho, Capture } from "./output.ts";
+import type { Mark, ShellTerminal } from "./terminal.ts";
 
 const MAX_OUTPUT_BYTES = 30_000;
 const BEGIN_MS = 2000;
@@ -18,9 +15,12 @@ const CLEAR_LINE = "\x05\x15";
 
 const SHELL_REPLACED = "The shell had to be replaced: its variables and jobs are gone.";
 
+const MIN_POLL_MS = 250;
+const MAX_POLL_MS = 2000;
+
 /** One command of the agent's, from the moment that it is typed until the next prompt. */
 export class AgentCommand {
-  /** Settles once the shell is back at its prompt, and the command's remains are cleared away. */
+  /** Settles once the shell is back at its prompt, and whatever had to be killed is gone. */
   readonly finished: Promise<void>;
   isFinished = false;
 
@@ -30,18 +30,18 @@ export class AgentCommand {
   private readonly answers: string[] = [];
   private status: number | null = null;
   private shellDied = false;
-  private cutShort: "timeout" | "interrupted" | null = null;
+  private stopReason: "timeout" | "interrupted" | null = null;
   private serial = 0;
   private echo = "";
 
-  /** The command must be staged, and the shell at its prompt. `onStray` gets what is printed around it. */
+  /** The command must be staged, and the shell at its prompt. `onBackgroundOutput` gets what is printed around it. */
   constructor(
     private readonly terminal: ShellTerminal,
     private readonly command: string,
-    private readonly onStray: (text: string) => void,
+    private readonly onBackgroundOutput: (text: string) => void,
   ) {
     this.finished = this.run();
-    // Nobody listens while it waits for input, and a sandbox that dies then says so at the next call.
+    // Nobody awaits it while it waits for input. A lost sandbox is reported at the next call.
     this.finished.catch(() => undefined);
   }
 
@@ -51,7 +51,7 @@ export class AgentCommand {
 
   /** The program that waits for input, if one does. */
   get reader(): Reader | null {
-    return this.cutShort ? null : (this.watch?.reader ?? null);
+    return this.stopReason ? null : (this.watch?.reader ?? null);
   }
 
   get dialogue(): Dialogue {
@@ -59,7 +59,7 @@ export class AgentCommand {
   }
 
   end(reason: "timeout" | "interrupted"): void {
-    if (!this.done) this.cutShort ??= reason;
+    if (!this.done) this.stopReason ??= reason;
     this.terminal.emit("change");
   }
 
@@ -72,30 +72,30 @@ export class AgentCommand {
     return true;
   }
 
-  /** Adds a remark of the engine's own to the output. */
+  /** Adds a line from pitwall to the output. */
   note(sentence: string): void {
     this.capture.add(`\n[${sentence}]\n`);
   }
 
-  /** How it stands, with what it has printed since the last report. */
+  /** The current result, with the output since the last report. */
   report(): CommandResult {
     const printed = this.capture.printed();
     this.capture = new Capture(MAX_OUTPUT_BYTES);
     if (!this.isFinished) return { ...printed, exitCode: null, ending: this.reader ? "waiting" : "running" };
-    if (this.cutShort) return { ...printed, exitCode: null, ending: this.cutShort };
+    if (this.stopReason) return { ...printed, exitCode: null, ending: this.stopReason };
     return { ...printed, exitCode: this.status, ending: this.shellDied ? "shell-died" : "exited" };
   }
 
   private async run(): Promise<void> {
     const { terminal } = this;
-    terminal.on("output", this.onOutput).on("plumbing", this.onPlumbing).on("mark", this.onMark);
+    terminal.on("output", this.onOutput).on("hiddenOutput", this.onHiddenOutput).on("mark", this.onMark);
     try {
       await this.typeLine();
-      await terminal.until(() => this.done || this.cutShort !== null);
-      if (this.cutShort) await this.stop();
+      await terminal.until(() => this.done || this.stopReason !== null);
+      if (this.stopReason) await this.stop();
     } finally {
       this.watch?.stop();
-      terminal.off("output", this.onOutput).off("plumbing", this.onPlumbing).off("mark", this.onMark);
+      terminal.off("output", this.onOutput).off("hiddenOutput", this.onHiddenOutput).off("mark", this.onMark);
       this.isFinished = true;
       terminal.emit("change");
     }
@@ -106,7 +106,7 @@ export class AgentCommand {
     // A signal that came before the command began would miss it.
     const began = await terminal.until(() => this.phase !== "typed", BEGIN_MS);
     await endForeground(terminal, () => this.done);
-    if (began && this.cutShort === "timeout") await terminal.side.killOffspring(terminal.pid);
+    if (began && this.stopReason === "timeout") await terminal.side.killBackgroundJobs(terminal.pid);
     if (this.shellDied) this.note(SHELL_REPLACED);
   }
 
@@ -114,20 +114,20 @@ export class AgentCommand {
   private async typeLine(): Promise<void> {
     const { terminal } = this;
     this.serial = terminal.prompts;
-    const isPast = (): boolean => this.phase !== "typed" || this.cutShort !== null;
+    const isPast = (): boolean => this.phase !== "typed" || this.stopReason !== null;
     do {
       const before = terminal.prompts;
-      terminal.typeUnseen(`${CLEAR_LINE}${runStaged(terminal.pid, this.serial)}\n`);
+      terminal.typeHidden(`${CLEAR_LINE}${runStaged(terminal.pid, this.serial)}\n`);
       await terminal.until(() => isPast() || terminal.prompts > before);
     } while (!(await terminal.until(isPast, BEGIN_MS)));
   }
 
   private readonly onOutput = (text: string): void => {
     if (this.phase === "printing") this.capture.add(text);
-    else if (this.phase === "ended") this.onStray(text);
+    else if (this.phase === "ended") this.onBackgroundOutput(text);
   };
 
-  private readonly onPlumbing = (text: string): void => {
+  private readonly onHiddenOutput = (text: string): void => {
     if (this.phase === "typed") this.echo += text;
   };
 
@@ -154,11 +154,85 @@ export class AgentCommand {
   private begin(): void {
     const { terminal } = this;
     this.phase = "printing";
-    this.onStray(besideEcho(this.echo, runStaged(terminal.pid, this.serial)));
+    this.onBackgroundOutput(withoutEcho(this.echo, runStaged(terminal.pid, this.serial)));
     terminal.showCommand(this.command);
     this.watch = new InputWatch(terminal, () => {
-      terminal.screen.announceChange();
+      terminal.screen.notifyChange();
       terminal.emit("change");
     });
+  }
+}
+
+/**
+ * Detects that the foreground job waits for input: two polls in a row find a reader that did no work between them.
+ * It polls soon after output stops, since a question is printed first, and backs off in silence.
+ */
+class InputWatch {
+  reader: Reader | null = null;
+  private candidate: Reader | null = null;
+  private pauseMs = MIN_POLL_MS;
+  private timer: NodeJS.Timeout | undefined;
+  private readonly quiet = setTimeout(() => void this.poll(), MIN_POLL_MS);
+  /** Input invalidates a poll that is under way. */
+  private generation = 0;
+  private isPolling = false;
+  private stopped = false;
+
+  constructor(
+    private readonly terminal: ShellTerminal,
+    private readonly onChange: () => void,
+  ) {
+    terminal.on("output", this.onOutput).on("input", this.onInput);
+    this.pollIn(MAX_POLL_MS);
+  }
+
+  stop(): void {
+    this.stopped = true;
+    clearTimeout(this.timer);
+    clearTimeout(this.quiet);
+    this.terminal.off("output", this.onOutput).off("input", this.onInput);
+    this.report(null);
+  }
+
+  private readonly onOutput = (): void => {
+    this.pauseMs = MIN_POLL_MS;
+    this.quiet.refresh();
+  };
+
+  private readonly onInput = (): void => {
+    this.generation++;
+    this.candidate = null;
+    this.report(null);
+    this.pollIn(MAX_POLL_MS);
+    this.onOutput();
+  };
+
+  private async poll(): Promise<void> {
+    if (this.isPolling) return;
+    const { generation, terminal } = this;
+    this.isPolling = true;
+    // Where system calls are hidden, a program that is kept from writing looks like one that reads.
+    const found = terminal.isThrottled() ? null : await terminal.side.reader(terminal.pid).catch(() => null);
+    this.isPolling = false;
+    if (this.stopped) return;
+    if (generation !== this.generation) return this.pollIn(MIN_POLL_MS);
+
+    const isIdle = found !== null && found.work === this.candidate?.work;
+    const isNew = found !== null && this.candidate === null;
+    this.candidate = found;
+    this.pauseMs = isNew ? MIN_POLL_MS : Math.min(this.pauseMs * 1.25, MAX_POLL_MS);
+    this.pollIn(this.pauseMs);
+    this.report(isIdle ? found : null);
+  }
+
+  private pollIn(delayMs: number): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => void this.poll(), delayMs);
+  }
+
+  private report(reader: Reader | null): void {
+    const changed = (reader === null) !== (this.reader === null);
+    this.reader = reader;
+    if (changed) this.onChange();
   }
 }

@@ -1,5 +1,5 @@
-import type { Process } from "../channels/side.ts";
-import type { ShellTerminal } from "./shell-terminal.ts";
+import type { Process } from "../channels.ts";
+import type { ShellTerminal } from "./terminal.ts";
 
 /** How long each signal gets to work before a harder one follows. */
 const ESCALATION = [
@@ -14,14 +14,14 @@ const RESPAWN_MS = 30_000;
 /** Ends what runs in the foreground, with all that it started, until `isBack`. The shell itself goes last. */
 export async function endForeground(terminal: ShellTerminal, isBack: () => boolean): Promise<void> {
   const { side, pid: shell } = terminal;
-  const doomed = new Set<number>();
+  const toKill = new Set<number>();
   for (const [signal, graceMs] of ESCALATION) {
-    const processes = await side.processes();
+    const processes = await side.listProcesses();
     if (isBack()) break;
     const tree = foregroundTree(processes, shell);
     for (const { pid, group } of tree) {
-      doomed.add(pid);
-      if (group !== shell) doomed.add(-group);
+      toKill.add(pid);
+      if (group !== shell) toKill.add(-group);
     }
     // The hooks take SIGURG to mean that the rest of the command must not run.
     await side.signal("URG", [shell]);
@@ -35,14 +35,14 @@ export async function endForeground(terminal: ShellTerminal, isBack: () => boole
     }
     if (await terminal.until(isBack, graceMs)) break;
   }
-  await side.signal("KILL", isBack() ? [...doomed] : [...doomed, shell]);
-  if (!(await terminal.until(isBack, RESPAWN_MS))) await terminal.enclosure.stop();
+  await side.signal("KILL", isBack() ? [...toKill] : [...toKill, shell]);
+  if (!(await terminal.until(isBack, RESPAWN_MS))) await terminal.processes.stop();
 }
 
 /** Does what Ctrl-Z and `bg` do, so that a server keeps serving and an editor keeps its text. */
 export async function moveToBackground(terminal: ShellTerminal): Promise<void> {
   const { side } = terminal;
-  const tree = foregroundTree(await side.processes(), terminal.pid);
+  const tree = foregroundTree(await side.listProcesses(), terminal.pid);
   const jobs = tree.filter(({ group }) => group !== terminal.pid).map(({ pid }) => pid);
   if (jobs.length === 0) return;
   for (const signal of ["TSTP", "STOP"] as const) {
@@ -55,7 +55,7 @@ export async function moveToBackground(terminal: ShellTerminal): Promise<void> {
 
 /** Hangs up on the jobs of shells that have died, as closing a terminal would. */
 export async function hangUpOrphans({ side, pid: shell }: ShellTerminal): Promise<void> {
-  const processes = await side.processes();
+  const processes = await side.listProcesses();
   const self = processes.find(({ pid }) => pid === shell);
   if (!self || self.foreground <= 0) return;
   // The terminal's owner, in terminal.bash, is the shell's grandparent.

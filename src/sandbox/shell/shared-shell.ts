@@ -1,11 +1,11 @@
 import { addAbortListener } from "node:events";
-import { RESTING_SIZE } from "../backend.ts";
+import { DETACHED_SIZE } from "../backend.ts";
 import {
-  type Attachment,
+  type AttachedTerminal,
   type CommandResult,
   type Dialogue,
-  type Printed,
-  type Reply,
+  type CapturedOutput,
+  type AnswerResult,
   type RunOptions,
   SandboxError,
   type Shell,
@@ -13,12 +13,10 @@ import {
   type TypedCommand,
 } from "../sandbox.ts";
 import { AgentCommand } from "./agent-command.ts";
-import { Backlog } from "./backlog.ts";
-import { Countdown } from "./countdown.ts";
+import { AttachRecorder } from "./attach-recorder.ts";
 import { endForeground, hangUpOrphans } from "./foreground.ts";
-import type { ShellTerminal } from "./shell-terminal.ts";
-import { refuseInput } from "./unattended.ts";
-import { Visit } from "./visit.ts";
+import { BackgroundOutput } from "./output.ts";
+import type { ShellTerminal } from "./terminal.ts";
 
 /** Between commands the shell is at its prompt, or a fresh one is about to be. */
 const PROMPT_MS = 10_000;
@@ -30,28 +28,36 @@ const HAS_NUL: CommandResult = {
   ending: "exited",
 };
 
-/** A sandbox that dies says so through `closed` and the next `run`. */
-const ignoreDeath = (): undefined => undefined;
+/** The loss of the sandbox is reported by `closed` and the next `run`. */
+const ignoreSandboxLoss = (): undefined => undefined;
 
-/** Decides whose turn it is at the terminal: the agent's, one command at a time, or a person's. */
+const CTRL_D = "\x04";
+/** A script may ask several questions, and take the default for each. */
+const MAX_ENDS_OF_INPUT = 5;
+/** A program that only polls the terminal may be waiting for something else as well. */
+const POLLING_GRACE_MS = 15_000;
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Shares the terminal between the agent, one command at a time, and a person who attaches. */
 export class SharedShell implements Shell {
-  private agentHasTurn = false;
+  private isAgentActive = false;
   /** Kept until its end has been reported. */
   private command: AgentCommand | null = null;
-  private clock: Countdown | null = null;
-  private readonly backlog = new Backlog();
+  private countdown: Countdown | null = null;
+  private readonly background = new BackgroundOutput();
   private attached = false;
-  private clearingUp = false;
-  /** A visit that ended during a command. What was typed ahead is cleared up before the next one. */
-  private unfinishedVisit: Visit | null = null;
+  private isRestoringPrompt = false;
+  /** Set when the person detached during a command. What they typed ahead is cleared before the next one. */
+  private pendingRecorder: AttachRecorder | null = null;
 
   constructor(private readonly terminal: ShellTerminal) {
     terminal.on("mark", ({ kind }) => {
-      if (kind === "hello") hangUpOrphans(terminal).catch(ignoreDeath);
+      if (kind === "hello") hangUpOrphans(terminal).catch(ignoreSandboxLoss);
     });
     terminal.on("idle", (text) => {
-      if (this.attached || this.clearingUp) return;
-      this.backlog.add(text);
+      if (this.attached || this.isRestoringPrompt) return;
+      this.background.add(text);
       terminal.emit("change");
     });
   }
@@ -72,8 +78,8 @@ export class SharedShell implements Shell {
     if (text.includes("\0")) return HAS_NUL;
     let previous: CommandResult | undefined;
     for (;;) {
-      const result = await this.inTurn(options.signal, async () => {
-        previous ??= await this.endLeftover();
+      const result = await this.whenFree(options.signal, async () => {
+        previous ??= await this.endPrevious();
         return this.start(text, options);
       });
       if (result) return { ...result, ...(previous && { previous }), ...this.takeBackground() };
@@ -81,8 +87,8 @@ export class SharedShell implements Shell {
     }
   }
 
-  async answer(keys: string, { timeoutMs, signal }: RunOptions): Promise<Reply> {
-    const reply = await this.inTurn(signal, async () => {
+  async answer(keys: string, { timeoutMs, signal }: RunOptions): Promise<AnswerResult> {
+    const reply = await this.whenFree(signal, async () => {
       const { command } = this;
       if (!command) {
         if (!keys) await this.awaitBackground(timeoutMs, signal);
@@ -94,46 +100,46 @@ export class SharedShell implements Shell {
     return { ...(reply ?? { result: NOT_STARTED, typed: false }), ...this.takeBackground() };
   }
 
-  attach(size: TerminalSize, onData: (text: string) => void): Attachment {
+  attach(size: TerminalSize, onData: (text: string) => void): AttachedTerminal {
     if (this.attached)
       throw new SandboxError("Someone is already attached to this shell. Detach there first.");
     const { terminal } = this;
-    const visit = this.unfinishedVisit ?? new Visit(terminal);
-    const reportedBefore = visit.report().length;
-    this.unfinishedVisit = null;
+    const recorder = this.pendingRecorder ?? new AttachRecorder(terminal);
+    const reportedBefore = recorder.report().length;
+    this.pendingRecorder = null;
     this.attached = true;
-    this.clock?.hold();
-    void terminal.resize(usable(size));
+    this.countdown?.pause();
+    void terminal.resize(clampSize(size));
     const stopMirroring = terminal.screen.mirror(onData);
 
-    let handBack: Promise<TypedCommand[]> | null = null;
+    let detaching: Promise<TypedCommand[]> | null = null;
     return {
       write: (keys) => {
-        if (!handBack) visit.write(keys);
+        if (!detaching) recorder.write(keys);
       },
       resize: (next) => {
-        if (!handBack) void terminal.resize(usable(next));
+        if (!detaching) void terminal.resize(clampSize(next));
       },
       detach: () => {
         stopMirroring();
-        return (handBack ??= this.takeBack(visit).then(() => visit.report().slice(reportedBefore)));
+        return (detaching ??= this.detach(recorder).then(() => recorder.report().slice(reportedBefore)));
       },
     };
   }
 
   /** Returns null when an abort came first. */
-  private async inTurn<T>(signal: AbortSignal | undefined, act: () => Promise<T>): Promise<T | null> {
+  private async whenFree<T>(signal: AbortSignal | undefined, act: () => Promise<T>): Promise<T | null> {
     const { terminal } = this;
-    const isFree = (): boolean => !this.agentHasTurn && !this.attached;
+    const isFree = (): boolean => !this.isAgentActive && !this.attached;
     const watch = signal && addAbortListener(signal, () => terminal.emit("change"));
     try {
       do {
         await terminal.until(() => isFree() || signal?.aborted === true);
         if (signal?.aborted) return null;
       } while (!isFree());
-      this.agentHasTurn = true;
+      this.isAgentActive = true;
       return await act().finally(() => {
-        this.agentHasTurn = false;
+        this.isAgentActive = false;
         terminal.emit("change");
       });
     } finally {
@@ -141,7 +147,7 @@ export class SharedShell implements Shell {
     }
   }
 
-  private async endLeftover(): Promise<CommandResult | undefined> {
+  private async endPrevious(): Promise<CommandResult | undefined> {
     const { command } = this;
     command?.end("interrupted");
     await command?.finished;
@@ -152,38 +158,38 @@ export class SharedShell implements Shell {
   /** Returns null when a person, an abort or the shell's death came first. */
   private async start(text: string, options: RunOptions): Promise<CommandResult | null> {
     const { terminal } = this;
-    const visit = this.unfinishedVisit;
-    this.unfinishedVisit = null;
-    this.clearingUp = visit !== null;
-    await visit?.clearUp();
-    this.clearingUp = false;
+    const recorder = this.pendingRecorder;
+    this.pendingRecorder = null;
+    this.isRestoringPrompt = recorder !== null;
+    await recorder?.restorePrompt();
+    this.isRestoringPrompt = false;
     if (!(await terminal.until(() => terminal.atPrompt || this.attached, PROMPT_MS))) {
       await endForeground(terminal, () => terminal.atPrompt);
     }
     await terminal.side.stage(text);
     if (this.attached || options.signal?.aborted || !terminal.atPrompt) return null;
-    this.command = new AgentCommand(terminal, text, (stray) => this.backlog.add(stray));
+    this.command = new AgentCommand(terminal, text, (output) => this.background.add(output));
     return this.follow(this.command, options, "stop");
   }
 
-  /** Stays with a command until it ends, or waits for input while no person is there to give it. */
+  /** Waits until a command ends, or waits for input while no person is attached. */
   private async follow(
     command: AgentCommand,
     { timeoutMs, signal, unattended }: RunOptions,
-    whenLate: "stop" | "leave",
+    onTimeout: "stop" | "leave",
   ): Promise<CommandResult> {
     const { terminal } = this;
     const isWaiting = (): boolean => command.reader !== null && !this.attached;
     let left = false;
-    this.clock = new Countdown(timeoutMs, () => {
-      if (whenLate === "stop") command.end("timeout");
+    this.countdown = new Countdown(timeoutMs, () => {
+      if (onTimeout === "stop") command.end("timeout");
       else left = true;
       terminal.emit("change");
     });
-    if (!this.attached) this.clock.start();
+    if (!this.attached) this.countdown.start();
     const watch = signal && addAbortListener(signal, () => command.end("interrupted"));
     try {
-      if (unattended) await refuseInput(terminal, command, isWaiting);
+      if (unattended) await sendEndOfInput(terminal, command, isWaiting);
       const isDue = (): boolean => command.isFinished || isWaiting() || left;
       do await terminal.until(isDue);
       while (!isDue());
@@ -194,33 +200,73 @@ export class SharedShell implements Shell {
       return command.report();
     } finally {
       watch?.[Symbol.dispose]();
-      this.clock.hold();
-      this.clock = null;
+      this.countdown.pause();
+      this.countdown = null;
     }
   }
 
   private async awaitBackground(timeoutMs: number, signal?: AbortSignal): Promise<void> {
-    await this.terminal.until(() => !this.backlog.isEmpty || signal?.aborted === true, timeoutMs);
+    await this.terminal.until(() => !this.background.isEmpty || signal?.aborted === true, timeoutMs);
   }
 
-  private takeBackground(): { background?: Printed } {
-    const background = this.backlog.take();
+  private takeBackground(): { background?: CapturedOutput } {
+    const background = this.background.take();
     return background ? { background } : {};
   }
 
-  private async takeBack(visit: Visit): Promise<void> {
-    if (this.command && !this.command.done) this.unfinishedVisit = visit;
-    else await visit.clearUp().catch(ignoreDeath);
-    await this.terminal.resize(RESTING_SIZE);
-    this.clock?.start();
+  private async detach(recorder: AttachRecorder): Promise<void> {
+    if (this.command && !this.command.done) this.pendingRecorder = recorder;
+    else await recorder.restorePrompt().catch(ignoreSandboxLoss);
+    await this.terminal.resize(DETACHED_SIZE);
+    this.countdown?.start();
     this.attached = false;
     this.terminal.emit("change");
   }
 }
 
 /** A client without a real terminal reports 0 by 0, and a huge size would cost the engine its memory. */
-function usable({ cols, rows }: TerminalSize): TerminalSize {
+function clampSize({ cols, rows }: TerminalSize): TerminalSize {
   const fit = (value: number, fallback: number): number =>
     value >= 2 ? Math.min(Math.floor(value), 1000) : fallback;
-  return { cols: fit(cols, RESTING_SIZE.cols), rows: fit(rows, RESTING_SIZE.rows) };
+  return { cols: fit(cols, DETACHED_SIZE.cols), rows: fit(rows, DETACHED_SIZE.rows) };
+}
+
+/** Gives end-of-input to a command that nobody will answer, each time that it waits, and then stops it. */
+async function sendEndOfInput(
+  terminal: ShellTerminal,
+  command: AgentCommand,
+  isWaiting: () => boolean,
+): Promise<void> {
+  for (let given = 0; ; given++) {
+    await terminal.until(() => command.isFinished || isWaiting());
+    if (command.isFinished) return;
+    if (given === 0) command.note("The command waits for input, and nobody answers: it gets end-of-input.");
+    if (given < MAX_ENDS_OF_INPUT) await command.answer(CTRL_D);
+    else if (!(await terminal.until(() => !isWaiting(), command.reader?.polls ? POLLING_GRACE_MS : 0))) break;
+  }
+  command.note("It still waited for input, and was stopped. Give it the flags that avoid its questions.");
+  command.end("timeout");
+}
+
+/** A timer that can pause, so that a person's time at the shell does not count against the agent's timeout. */
+class Countdown {
+  private timer: NodeJS.Timeout | undefined;
+  private runningSince = 0;
+
+  constructor(
+    private remainingMs: number,
+    private readonly onZero: () => void,
+  ) {}
+
+  start(): void {
+    this.runningSince = performance.now();
+    this.timer = setTimeout(this.onZero, Math.max(0, Math.min(this.remainingMs, MAX_TIMER_MS)));
+  }
+
+  pause(): void {
+    if (!this.timer) return;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.remainingMs -= performance.now() - this.runningSince;
+  }
 }

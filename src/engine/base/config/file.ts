@@ -26,13 +26,13 @@ import { ConfigFile } from "./schema.ts";
 const MAX_DEPTH = 64;
 const MAX_KEY_SHOWN = 200;
 
-export interface ReadConfig {
+interface ReadConfig {
   values: ConfigFile;
   /** Identifies this content, for `pitwall trust`. */
   digest: string;
 }
 
-export interface PersonalPaths {
+interface PersonalPaths {
   instructions: string[];
   commands: string[];
 }

@@ -5,8 +5,11 @@ import type { GcReport } from "../../../protocol/commands/work.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import { executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
-import { folderCaches } from "../../../sandbox/backends/caches.ts";
-import { privateCacheFolder, removeStaleRunFolders } from "../../../sandbox/backends/folders.ts";
+import {
+  folderCaches,
+  privateCacheFolder,
+  removeStaleRunFolders,
+} from "../../../sandbox/backends/folders.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import { isGone } from "../../services/git/checkout.ts";
 import type { Indexes } from "../../services/index/client.ts";

@@ -22,7 +22,7 @@ const BATCH_ROWS = 5000;
 const OUTCOME_UNKNOWN =
   "Outcome unknown: pitwall's record of this call was damaged. Look at whether it ran before you repeat it.";
 
-export interface Salvaged {
+interface Salvaged {
   events: number;
   /** A lower bound, since rows cut off the file's end leave no trace. */
   lostEvents: number;

@@ -8,7 +8,7 @@ const LOG_HEADER = 32;
 const FRAME_HEADER = 24;
 const INTEGER_BYTES = [0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0];
 
-export interface RawRow {
+interface RawRow {
   rowid: number;
   /** Only whole numbers and text. Any other value is null. */
   values: (number | string | null)[];

@@ -73,7 +73,7 @@ export async function connect(
       error instanceof StreamableHTTPError && (error.code ?? 0) > 0
         ? `It answered with status ${error.code}. `
         : "";
-    const printed = await process?.complaint();
+    const printed = await process?.errorOutput();
     const reason = shorten(messageOf(error).replace(/^MCP error -?\d+: |\.$/g, ""), 300);
     return `${status}${reason}${cause}.${printed ? ` It printed: ${printed.slice(-600)}` : ""}`;
   };

@@ -3,11 +3,11 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import type { Service } from "../../../sandbox/spec.ts";
+import { shellWord } from "../../../sandbox/quote.ts";
+import type { Service } from "../../../sandbox/backend.ts";
 import { type ServiceConfig, ServicesConfig } from "../../base/config/schema.ts";
 import { parseDotenv } from "../../base/formats.ts";
 import type { ProjectFolder } from "./project-folder.ts";
-import { shellWord } from "./stacks.ts";
 
 const COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 
@@ -55,7 +55,7 @@ const VARIABLE_REFERENCE = /\$(?:\$|([a-z_]\w*)|\{([a-z_]\w*)(?:(:?[-+?])((?:\$\
 
 type Variables = Record<string, string>;
 
-export interface DetectedServices {
+interface DetectedServices {
   services: ServicesConfig;
   /** The names of those that hold a value from `.env`, which may be a secret. */
   servicesFromDotenv: string[];
@@ -130,7 +130,7 @@ export function toServices(config: ServicesConfig): Service[] {
 }
 
 /** Substitutes variables as Compose does, in every string of a value, and lists those that were set and unset. */
-export function interpolate(
+function interpolate(
   document: unknown,
   variables: Record<string, string>,
 ): { value: unknown; used: string[]; unset: string[] } {

@@ -1,16 +1,9 @@
+import { shellWord } from "../../../sandbox/quote.ts";
 import type { ServicesConfig } from "../../base/config/schema.ts";
 import { detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import {
-  detectGo,
-  detectNode,
-  detectPython,
-  detectRust,
-  type Language,
-  shellWord,
-  type Stack,
-} from "./stacks.ts";
+import { detectGo, detectNode, detectPython, detectRust, type Language, type Stack } from "./stacks.ts";
 
 export interface Detected {
   stacks: string[];

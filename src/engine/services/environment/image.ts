@@ -4,7 +4,7 @@ import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
-import type { ImageSource } from "../../../sandbox/spec.ts";
+import type { ImageSource } from "../../../sandbox/backend.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import type { Store } from "../git/store.ts";
 import { ProjectFolder } from "./project-folder.ts";
@@ -34,12 +34,12 @@ const Devcontainer = z.object({
 });
 
 /** A project's Dockerfile can lie outside its context, so it is always added under this name. */
-export const DOCKERFILE_IN_CONTEXT = ".pitwall.Dockerfile";
+const DOCKERFILE_IN_CONTEXT = ".pitwall.Dockerfile";
 
 const CONTEXT_KEPT_MS = 24 * 3_600_000;
 
 /** Paths are relative to the file's folder. */
-export interface DevcontainerBuild {
+interface DevcontainerBuild {
   dockerfile: string;
   context: string;
   args: Record<string, string>;
@@ -102,7 +102,7 @@ export function pullableName(setting: string, root: string): string | null {
 }
 
 /** Null when the file is broken, or has neither an image nor a Dockerfile. */
-export function parseDevcontainer(text: string): DevcontainerImage | null {
+function parseDevcontainer(text: string): DevcontainerImage | null {
   const { value, badLine } = parseJsonc(text);
   const { data } = Devcontainer.safeParse(value);
   if (!data || badLine) return null;
@@ -136,7 +136,7 @@ export function detectDevcontainer(top: ProjectFolder): { image: string | null; 
 }
 
 /** A tar file of one folder of a commit, with the Dockerfile added. The same content gives the same file. */
-export async function buildContext(
+async function buildContext(
   store: Store,
   commit: string,
   folder: string,

@@ -1,7 +1,7 @@
 // Detects how to install and test a folder, for each supported language.
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
-import { quote } from "../../../sandbox/quote.ts";
+import { shellWord } from "../../../sandbox/quote.ts";
 import { parsePythonIni, parseToml, type Table, valueAt } from "../../base/formats.ts";
 import type { ProjectFolder } from "./project-folder.ts";
 
@@ -52,10 +52,6 @@ interface NodeTool {
   /** Runs the test script of every workspace. */
   testAll: string;
   artifacts?: string[];
-}
-
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : quote(word);
 }
 
 export function detectNode(folder: ProjectFolder): Stack | null {

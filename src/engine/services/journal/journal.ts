@@ -24,7 +24,7 @@ const MIN_FREE_BYTES = 2 ** 20;
 
 type PageQuery = Statement<[string, number, number, number], EventRow>;
 
-export interface Page {
+interface Page {
   after?: number;
   before?: number;
   limit?: number;

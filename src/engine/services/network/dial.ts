@@ -48,13 +48,13 @@ export interface Fetched {
 }
 
 /** A proxy that the person's own traffic goes through. */
-export interface Upstream extends Endpoint {
+interface Upstream extends Endpoint {
   isSecure: boolean;
   /** To add to every request that it is sent. */
   headers: Record<string, string>;
 }
 
-export type Scheme = "http" | "https";
+type Scheme = "http" | "https";
 
 /** A stream of bytes to the target, through the person's proxy if one applies. */
 export async function dial(route: Route, target: Target): Promise<Socket> {
@@ -101,7 +101,7 @@ export async function connectFirstHop(
   return { socket: upstream.isSecure ? await startTls(socket, upstream.host, route) : socket, upstream };
 }
 
-export async function startTls(socket: Socket, host: string, { ca }: Route): Promise<Socket> {
+async function startTls(socket: Socket, host: string, { ca }: Route): Promise<Socket> {
   const secured = connectTls({ socket, host, servername: isIP(host) ? undefined : host, ca });
   secured.on("error", () => undefined);
   await withConnectTimeout(secured, once(secured, "secureConnect"));

@@ -79,7 +79,7 @@ export function readToolSettings(env: Variables): ToolSettings[] {
  * Runs a tool from the person's PATH, outside any project, and returns its output whatever its exit code. A missing
  * tool gives none.
  */
-export function askTool(
+function askTool(
   env: Variables,
   program: string,
   ...args: string[]
@@ -97,13 +97,13 @@ export function askTool(
   });
 }
 
-export function programFolders(env: Variables): string[] {
+function programFolders(env: Variables): string[] {
   return (env.PATH ?? "")
     .split(":")
     .filter((folder) => path.isAbsolute(folder) && !folder.includes("/node_modules/"));
 }
 
-export function urlsIn(...texts: (string | undefined)[]): string[] {
+function urlsIn(...texts: (string | undefined)[]): string[] {
   return texts.flatMap((text) => text?.match(/https?:\/\/[^\s,|]+/g) ?? []);
 }
 
@@ -116,12 +116,12 @@ export function readText(file: string | undefined): string {
   }
 }
 
-export function homePath(env: Variables, file: string): string {
+function homePath(env: Variables, file: string): string {
   return env.HOME ? path.join(env.HOME, file) : "";
 }
 
 /** Where a tool may keep a file for this person, on macOS and on Linux. */
-export function configPaths(env: Variables, file: string): string[] {
+function configPaths(env: Variables, file: string): string[] {
   return [
     homePath(env, `Library/Application Support/${file}`),
     env.XDG_CONFIG_HOME ? path.join(env.XDG_CONFIG_HOME, file) : homePath(env, `.config/${file}`),

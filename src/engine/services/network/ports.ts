@@ -1,8 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { type Duplex, finished } from "node:stream";
-import type { Tunnel } from "../../../sandbox/network/tunnel-types.ts";
-import { SandboxError } from "../../../sandbox/sandbox.ts";
+import { SandboxError, type Tunnel } from "../../../sandbox/sandbox.ts";
 import { connectToAny } from "./dial.ts";
 
 export interface Forward {

@@ -23,7 +23,7 @@ const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encodin
 
 export type Decision = { allowed: true; named: boolean } | { allowed: false; reason: string };
 
-export interface ProxyOptions {
+interface ProxyOptions {
   settings: () => NetworkSettings;
   /** The host is normalised and valid. It is not resolved until this answers, and there is no timeout. */
   decide(host: string, port: number): Promise<Decision>;
@@ -82,7 +82,7 @@ export function createProxy(options: ProxyOptions): (connection: Duplex) => void
 }
 
 /** Forwards one plain HTTP request over a connection of its own, and pipes the response back. */
-export async function forwardRequest(
+async function forwardRequest(
   route: Route,
   target: Target & { path: string },
   incoming: IncomingMessage,

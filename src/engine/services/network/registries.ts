@@ -53,7 +53,7 @@ export function recogniseRegistries(
   };
 }
 
-export function pageFetcher(route: Route): FetchPage {
+function pageFetcher(route: Route): FetchPage {
   return async (address) => {
     const limits = {
       accept: "text/html, */*",
@@ -75,7 +75,7 @@ export function pageFetcher(route: Route): FetchPage {
 }
 
 /** A registry may point at other servers, but at a local one only on its own host. */
-export function mayLeadTo(registry: string, url: string): boolean {
+function mayLeadTo(registry: string, url: string): boolean {
   const [from, to] = [endpointOf(registry), endpointOf(url)];
   return from !== null && to !== null && (from.host === to.host || !isLocalHost(to.host));
 }

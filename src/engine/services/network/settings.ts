@@ -55,7 +55,7 @@ export interface NetworkSettings extends Route {
   isRegistry(host: string, port: number): Promise<boolean>;
 }
 
-export interface Certificates {
+interface Certificates {
   /** Public roots and the person's own. Undefined if the person has none. */
   ca: string | undefined;
   env: Record<string, string>;
@@ -94,10 +94,7 @@ export function discoverNetwork(env: Record<string, string>): NetworkSettings {
 }
 
 /** Gathers the CAs that the person's variables and `configured` files add to the public roots. */
-export function discoverCertificates(
-  env: Record<string, string>,
-  configured: (string | undefined)[],
-): Certificates {
+function discoverCertificates(env: Record<string, string>, configured: (string | undefined)[]): Certificates {
   const named = [...BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"].map((name) => env[name]);
   const files = new Set([...named, ...configured, ...SYSTEM_CA_FOLDERS.flatMap(filesIn)]);
   const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));

@@ -1,29 +1,68 @@
+import type { Duplex } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Container, ContainerCreateOptions, MountSettings } from "dockerode";
+import { packTar, type TarEntry, unpackTar } from "modern-tar";
 import {
   type Backend,
-  type Enclosure,
+  BOOTSTRAP,
+  CACHE_PATH,
+  HOME_PATH,
   type Host,
   type Limits,
   type Probe,
+  type SandboxProcesses,
+  type SandboxSpec,
   SCRATCH_PATH,
+  type Service,
   type StartOptions,
+  WAIT_FOR_ENGINE,
 } from "../../backend.ts";
-import { POLLED_DISK } from "../../quotas/watch.ts";
-import { SandboxError, SandboxLost } from "../../sandbox.ts";
-import { checkServices, forwardsOf } from "../../services.ts";
-import { CACHE_PATH, type SandboxSpec } from "../../spec.ts";
-import { unlessAborted } from "../../waiting.ts";
-import { answered, connectToDocker, type DockerEngine, isCut, reasonOf } from "./client.ts";
-import { stopWhenHostIsSilent } from "./heartbeat.ts";
-import { ensureImage } from "./image.ts";
-import { Pod, removeLeftovers } from "./pod.ts";
-import { startRelay, startSandboxContainer } from "./sandbox.ts";
-import { startServices } from "./services.ts";
-import { DockerStorage, labelsOf } from "./storage.ts";
+import { POLLED_DISK } from "../../quotas.ts";
+import { SandboxError, SandboxLost, WORKSPACE_PATH } from "../../sandbox.ts";
+import { unlessAborted } from "../../unless-aborted.ts";
 import { copyWorkspaceFolder } from "../folders.ts";
-import { volumeCaches } from "../volume-caches.ts";
+import { checkServices, forwardsOf, listens, SERVICE_READY_MS, watchPorts } from "../services.ts";
+import {
+  connectToDocker,
+  type DockerEngine,
+  isConnectionError,
+  reasonOf,
+  unlessMissing,
+  withTimeout,
+} from "./client.ts";
+import {
+  ContainerGroup,
+  execOnPipe,
+  execOnTerminal,
+  lastLogLines,
+  removeLeftovers,
+  succeedsIn,
+} from "./containers.ts";
+import { ensureImage } from "./image.ts";
+import { assignments, DockerStorage, labelsOf, volumeCaches } from "./storage.ts";
 
 /** What a server or a virtual machine needs for its own kernel and for Docker. */
 const VM_OVERHEAD_BYTES = 2 ** 29;
+
+/** Says which tools the image has, on one line. */
+const FIRST_PROCESS = `
+for tool in git perl; do type -P $tool >/dev/null && tools+=" $tool"; done
+echo "$tools"
+${WAIT_FOR_ENGINE}`;
+
+const SERVICE_POLL_MS = { first: 50, longest: 1000 };
+
+/** What a stock database's entry point needs to take over its data folder and become its own user. */
+const SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "NET_BIND_SERVICE"];
+
+const HEARTBEAT_MS = 15_000;
+const HEARTBEAT_TIMEOUT_MS = 45_000;
+
+export interface SandboxContainer extends Pick<SandboxProcesses, "terminal" | "pipes" | "meter"> {
+  container: Container;
+  hasPerl: boolean;
+}
 
 export async function probeDocker(host: Host): Promise<Probe> {
   const engine = await connectToDocker(host);
@@ -31,8 +70,8 @@ export async function probeDocker(host: Host): Promise<Probe> {
   const { docker, info } = engine;
   const storage = new DockerStorage(engine, host);
   async function removeWorkspace(workspace: string): Promise<void> {
-    await answered(removeLeftovers(docker, labelsOf(host, workspace)));
-    await answered(storage.removeWorkspace(workspace));
+    await withTimeout(removeLeftovers(docker, labelsOf(host, workspace)));
+    await withTimeout(storage.removeWorkspace(workspace));
   }
 
   const backend: Backend = {
@@ -47,30 +86,16 @@ export async function probeDocker(host: Host): Promise<Probe> {
     sharesCaches: true,
     caches: volumeCaches(docker, host),
     start: (spec, options) =>
-      explained("start the sandbox", start(engine, host, spec, options), options.signal),
-    listWorkspaces: () => explained("list the workspaces", answered(storage.listWorkspaces())),
-    removeWorkspace: (workspace) => explained("remove the workspace", removeWorkspace(workspace)),
+      withDockerErrors("start the sandbox", start(engine, host, spec, options), options.signal),
+    listWorkspaces: () => withDockerErrors("list the workspaces", withTimeout(storage.listWorkspaces())),
+    removeWorkspace: (workspace) => withDockerErrors("remove the workspace", removeWorkspace(workspace)),
     ...(storage.usesFolders && {
       copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
     }),
-    stopLeftovers: () => explained("stop old sandboxes", answered(removeLeftovers(docker, labelsOf(host)))),
+    stopLeftovers: () =>
+      withDockerErrors("stop old sandboxes", withTimeout(removeLeftovers(docker, labelsOf(host)))),
   };
   return { backend, detail: `Docker ${info.ServerVersion} at ${engine.address}` };
-}
-
-function limitsOf({ info }: DockerEngine): Limits {
-  const held = (enforced: boolean): Limits["cpus"] => ({
-    enforced,
-    how: enforced
-      ? "the container's cgroup"
-      : "this engine cannot; a rootless one needs cgroup v2 and systemd",
-  });
-  return {
-    cpus: held(info.CpuCfsQuota),
-    memory: held(info.MemoryLimit),
-    processes: held(info.PidsLimit),
-    disk: POLLED_DISK,
-  };
 }
 
 async function start(
@@ -78,49 +103,240 @@ async function start(
   host: Host,
   spec: SandboxSpec,
   options: StartOptions,
-): Promise<Enclosure> {
+): Promise<SandboxProcesses> {
   checkServices(spec.services);
   const image = await ensureImage(engine, host, spec.image, options);
   for (const service of spec.services)
     await ensureImage(engine, host, { kind: "named", name: service.image }, options);
 
   const labels = labelsOf(host, spec.workspace);
-  const pod = new Pod(engine, labels, spec);
-  if (engine.isRemote && !engine.address.startsWith("ssh:")) void stopWhenHostIsSilent(pod);
+  const group = new ContainerGroup(engine, labels, spec);
+  if (engine.isRemote && !engine.address.startsWith("ssh:")) void stopWhenHostIsSilent(group);
   const step = <T>(work: Promise<T>): Promise<T> =>
-    unlessAborted(unlessAborted(work, pod.stopped), options.signal);
+    unlessAborted(unlessAborted(work, group.stopped), options.signal);
   try {
-    await step(answered(removeLeftovers(engine.docker, labels)));
-    const mounts = await answered(new DockerStorage(engine, host).mountsFor(spec));
+    await step(withTimeout(removeLeftovers(engine.docker, labels)));
+    const mounts = await withTimeout(new DockerStorage(engine, host).mountsFor(spec));
     // Not cut short by the caller's signal, so that no container is still being made once this has failed.
     const sandbox = await unlessAborted(
-      answered(startSandboxContainer(pod, spec, { image, mounts })),
-      pod.stopped,
+      withTimeout(startSandboxContainer(group, spec, { image, mounts })),
+      group.stopped,
     );
-    await step(startServices(pod, sandbox.container, spec.services, options));
+    await step(startServices(group, sandbox.container, spec.services, options));
     return {
       terminal: sandbox.terminal,
       pipes: sandbox.pipes,
-      gauge: sandbox.gauge,
-      relay: () => explained("start the relay", startRelay(pod, host, sandbox)),
-      relayIsApart: !sandbox.hasPerl,
+      meter: sandbox.meter,
+      relay: () => withDockerErrors("start the relay", startRelay(group, host, sandbox)),
+      hasRelayContainer: !sandbox.hasPerl,
       forwards: forwardsOf(spec.services),
       scratch: SCRATCH_PATH,
-      closed: pod.closed,
-      stop: () => pod.stop(),
+      closed: group.closed,
+      stop: () => group.stop(),
     };
   } catch (error) {
-    await pod.stop();
+    await group.stop();
     throw error;
   }
 }
 
-async function explained<T>(action: string, work: Promise<T>, signal?: AbortSignal): Promise<T> {
+/** Starts the container that the agent works in. */
+export async function startSandboxContainer(
+  group: ContainerGroup,
+  spec: SandboxSpec,
+  { image, mounts }: { image: string; mounts: MountSettings[] },
+): Promise<SandboxContainer> {
+  const missingTool = (tool: string): SandboxError =>
+    new SandboxError(`The image ${image} has no ${tool}. A sandbox image needs bash and git.`);
+  const { user, info } = group.engine;
+  const tied = tiedToEngine(group.engine, image, ["bash", "--norc", "-c", FIRST_PROCESS]);
+  const container = await group.create("sandbox", {
+    ...tied,
+    Hostname: "sandbox",
+    WorkingDir: WORKSPACE_PATH,
+    Env: assignments({ HOME: HOME_PATH, ...spec.env }),
+    HostConfig: {
+      ...tied.HostConfig,
+      Mounts: mounts,
+      ExtraHosts: ["sandbox", ...spec.services.map(({ name }) => name)].map((name) => `${name}:127.0.0.1`),
+      Ulimits: [{ Name: "fsize", Soft: spec.diskBytes, Hard: spec.diskBytes }],
+      // So that the counters in /sys/fs/cgroup are its own, as they always are with version 1.
+      ...(info.CgroupVersion === "2" && { CgroupnsMode: "private" }),
+    },
+  });
+  await addUserAndFolders(container, user, mounts);
+
+  const firstProcess = await group.run(container).catch((error: unknown) => {
+    throw /["`]bash["`]/.test(reasonOf(error)) ? missingTool("bash") : error;
+  });
+  group.stopWith(firstProcess);
+  const tools = await new Promise<string>((resolve) =>
+    firstProcess.once("data", (line) => resolve(String(line))),
+  );
+  if (!tools.includes("git")) throw missingTool("git");
+
+  const onPipe = async (): Promise<Duplex> => group.hold(await execOnPipe(container));
+  const [terminal, meter, ...pipes] = await Promise.all([
+    execOnTerminal(container),
+    onPipe(),
+    onPipe(),
+    onPipe(),
+  ]);
+  group.hold(terminal.stream);
+  return { container, terminal, meter, pipes, hasPerl: tools.includes("perl") };
+}
+
+/** The first process's input closes when the engine dies, and the container goes with it. */
+function tiedToEngine({ user }: DockerEngine, image: string, command: string[]): ContainerCreateOptions {
+  return {
+    Image: image,
+    Entrypoint: command,
+    Cmd: [],
+    OpenStdin: true,
+    StdinOnce: true,
+    User: `${user.uid}:${user.gid}`,
+    HostConfig: { AutoRemove: true, LogConfig: { Type: "none", Config: {} } },
+  };
+}
+
+/**
+ * Adds the person's uid to /etc/passwd and makes its folders, from outside, since nothing inside has the
+ * capability.
+ */
+async function addUserAndFolders(
+  container: Container,
+  { uid, gid }: DockerEngine["user"],
+  mounts: MountSettings[],
+): Promise<void> {
+  const volumes = mounts
+    .filter(({ Type, ReadOnly }) => Type === "volume" && !ReadOnly)
+    .map(({ Target }) => Target);
+  const folders = [HOME_PATH, SCRATCH_PATH, ...volumes];
+  const entries: TarEntry[] = folders.map((folder) => ({
+    header: { name: `${folder.slice(1)}/`, type: "directory", size: 0, uid, gid },
+  }));
+
+  const archive = await container.getArchive({ path: "/etc/passwd" }).catch(unlessMissing);
+  const [file] = archive ? await unpackTar(await buffer(archive)) : [];
+  const passwd = Buffer.from(file?.data ?? []).toString();
+  const isPlainFile = !file || file.header.type === "file";
+  if (isPlainFile && !new RegExp(`^[^:]*:[^:]*:${uid}:`, "m").test(passwd)) {
+    const body = Buffer.from(`agent:x:${uid}:${gid}::${HOME_PATH}:/bin/bash\n${passwd}`);
+    entries.push({ header: { name: "etc/passwd", size: body.length }, body });
+  }
+  await container.putArchive(Buffer.from(await packTar(entries)), { path: "/" });
+}
+
+/** The relay needs Perl. Where the sandbox's image has none, the base image runs it alongside. */
+export async function startRelay(
+  group: ContainerGroup,
+  host: Host,
+  sandbox: SandboxContainer,
+): Promise<Duplex> {
+  if (sandbox.hasPerl) return group.hold(await withTimeout(execOnPipe(sandbox.container)));
+  const options = { onProgress: () => undefined, signal: group.stopped };
+  const image = await ensureImage(group.engine, host, { kind: "bundled", name: "base", args: {} }, options);
+  return withTimeout(
+    group.create("relay", tiedToEngine(group.engine, image, BOOTSTRAP)).then((relay) => group.run(relay)),
+  );
+}
+
+/** Starts the services in the sandbox's network, and waits until all are ready. */
+export async function startServices(
+  group: ContainerGroup,
+  sandbox: Container,
+  services: Service[],
+  { onProgress }: StartOptions,
+): Promise<void> {
+  if (services.length === 0) return;
+  onProgress(`Starting ${services.map(({ name }) => name).join(", ")}`);
+  const pipe = group.hold(await withTimeout(execOnPipe(sandbox)));
+  const listening = watchPorts(pipe);
+  await Promise.all(services.map((service) => startService(group, service, listening)));
+  pipe.destroy();
+}
+
+async function startService(
+  group: ContainerGroup,
+  service: Service,
+  listening: () => Promise<number[]>,
+): Promise<void> {
+  const container = await withTimeout(
+    group.create("service", {
+      Image: service.image,
+      Env: assignments(service.env),
+      ...(service.command && { Cmd: service.command }),
+      HostConfig: {
+        CapAdd: SERVICE_CAPABILITIES,
+        LogConfig: { Type: "json-file", Config: { "max-size": "1m" } },
+      },
+    }),
+  );
+  const deadline = AbortSignal.timeout(SERVICE_READY_MS);
+  try {
+    await unlessAborted(startAndAwaitReady(container, service, listening), deadline);
+  } catch (error) {
+    group.stopped.throwIfAborted();
+    if (isConnectionError(error)) throw error;
+    const reason = deadline.aborted ? `it was not ready after ${SERVICE_READY_MS / 1000} s` : reasonOf(error);
+    const log = await withTimeout(lastLogLines(container)).catch(() => []);
+    const lines = [`The service ${service.name} (${service.image}) did not start: ${reason}.`];
+    throw new SandboxError([...lines, ...log.map((line) => `  ${line}`)].join("\n"));
+  }
+}
+
+async function startAndAwaitReady(
+  container: Container,
+  service: Service,
+  listening: () => Promise<number[]>,
+): Promise<void> {
+  async function isReady(): Promise<boolean> {
+    if (!listens(service, await listening())) return false;
+    return !service.healthcheck || succeedsIn(container, service.healthcheck).catch(() => false);
+  }
+
+  await container.start();
+  for (let pause = SERVICE_POLL_MS.first; !(await isReady()); pause *= 1.5) {
+    const { State } = await container.inspect();
+    if (State.OOMKilled && !State.Running) throw new Error("it ran out of memory");
+    if (!State.Running) throw new Error(`it exited with code ${State.ExitCode}`);
+    await sleep(Math.min(pause, SERVICE_POLL_MS.longest));
+  }
+}
+
+/** TCP takes a quarter of an hour to give up on a host that has vanished. ssh notices by itself. */
+export async function stopWhenHostIsSilent(group: ContainerGroup): Promise<void> {
+  while (!group.stopped.aborted) {
+    await sleep(HEARTBEAT_MS, undefined, { ref: false });
+    // An outright failure may be this one connection's alone. The sandbox's own streams tell the rest.
+    const answer = group.engine.docker.ping().catch(() => undefined);
+    await unlessAborted(answer, AbortSignal.timeout(HEARTBEAT_TIMEOUT_MS)).catch(() => group.stop());
+  }
+}
+
+function limitsOf({ info }: DockerEngine): Limits {
+  const limit = (enforced: boolean): Limits["cpus"] => ({
+    enforced,
+    how: enforced
+      ? "the container's cgroup"
+      : "this engine cannot; a rootless one needs cgroup v2 and systemd",
+  });
+  return {
+    cpus: limit(info.CpuCfsQuota),
+    memory: limit(info.MemoryLimit),
+    processes: limit(info.PidsLimit),
+    disk: POLLED_DISK,
+  };
+}
+
+async function withDockerErrors<T>(action: string, work: Promise<T>, signal?: AbortSignal): Promise<T> {
   try {
     return await work;
   } catch (error) {
     signal?.throwIfAborted();
     if (error instanceof SandboxError) throw error;
-    throw new (isCut(error) ? SandboxLost : SandboxError)(`Docker could not ${action}: ${reasonOf(error)}`);
+    throw new (isConnectionError(error) ? SandboxLost : SandboxError)(
+      `Docker could not ${action}: ${reasonOf(error)}`,
+    );
   }
 }

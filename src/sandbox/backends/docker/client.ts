@@ -3,11 +3,11 @@ import { hostname, release } from "node:os";
 import type Docker from "dockerode";
 import { z } from "zod";
 import type { Host, Unusable } from "../../backend.ts";
-import { sshAdvice, sshFailed } from "../../ssh/session.ts";
-import { LoginFailure } from "../../ssh/shared-logins.ts";
-import { unlessAborted } from "../../waiting.ts";
+import { sshAdvice, sshFailed } from "../../ssh.ts";
+import { LoginFailure } from "../../ssh.ts";
+import { unlessAborted } from "../../unless-aborted.ts";
 import { dockerEndpoints, type Endpoint } from "./endpoints.ts";
-import { type Route, routeTo, sshDestination } from "./route.ts";
+import { type ConnectionOptions, connectionOptions, sshDestination } from "./endpoints.ts";
 
 /** A missing or refusing socket fails at once. Only a silent engine takes this long. */
 const PROBE_TIMEOUT_MS = { ssh: 40_000, other: 10_000 };
@@ -61,26 +61,26 @@ export async function connectToFirst(
   return failure ?? unreachable(endpoints[0], "there is no such socket");
 }
 
-/** Docker's own words, without dockerode's prefix. */
+/** Docker's error message, without dockerode's prefix. */
 export function reasonOf(error: unknown): string {
   const message = error instanceof Error ? error.message : String(error);
   return message.replace(/^\(HTTP code \d+\) .*? - /, "").trim();
 }
 
 /** Whether the connection failed, rather than the request. */
-export function isCut(error: unknown): boolean {
+export function isConnectionError(error: unknown): boolean {
   const { code = "" } = error as NodeJS.ErrnoException;
   return error instanceof LoginFailure || /^(ECONN|EPIPE|ETIMEDOUT|E(HOST|NET)UNREACH)/.test(code);
 }
 
-/** For `catch`: a thing that is not there gives null. */
+/** For `catch`: turns a 404 into null. */
 export function unlessMissing(error: unknown): null {
   if ((error as { statusCode?: number }).statusCode === 404) return null;
   throw error;
 }
 
-/** Gives up on an engine that has frozen, as one does while its virtual machine sleeps. */
-export function answered<T>(request: Promise<T>): Promise<T> {
+/** Times a request out, since an engine can hang, as it does while its virtual machine sleeps. */
+export function withTimeout<T>(request: Promise<T>): Promise<T> {
   const silence = new AbortController();
   const timer = setTimeout(
     () => silence.abort(new Error(`it was silent for ${ANSWER_TIMEOUT_MS / 1000} s`)),
@@ -92,7 +92,7 @@ export function answered<T>(request: Promise<T>): Promise<T> {
 async function connect(endpoint: Endpoint, env: Host["env"]): Promise<DockerEngine | Unusable> {
   const { address } = endpoint;
   try {
-    const docker = await makeClient(routeTo(endpoint, env));
+    const docker = await makeClient(connectionOptions(endpoint, env));
     const info = engineInfo.parse(
       await askForInfo(docker, PROBE_TIMEOUT_MS[address.startsWith("ssh:") ? "ssh" : "other"]),
     );
@@ -160,9 +160,9 @@ function unreachable(endpoint: Endpoint | undefined, reason: string): Unusable {
   };
 }
 
-async function makeClient(route: Route): Promise<Docker> {
+async function makeClient(route: ConnectionOptions): Promise<Docker> {
   const { default: Client } = await import("dockerode");
-  // dockerode's constructor always reads process.env, so it is lent an empty one for that instant.
+  // dockerode's constructor always reads process.env, so that is emptied for the call.
   const own = process.env;
   process.env = {};
   try {

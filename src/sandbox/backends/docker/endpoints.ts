@@ -1,8 +1,14 @@
+// Finds a Docker engine's address, and the options that connect to it over a socket, TCP, TLS or SSH.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
 import path from "node:path";
+import type { Duplex } from "node:stream";
 import { z } from "zod";
 import type { Host, Unusable } from "../../backend.ts";
+import { quote } from "../../quote.ts";
+import { type Destination, isLogin, SharedLogins } from "../../ssh.ts";
 
 const DEFAULT_SOCKET = "/var/run/docker.sock";
 
@@ -11,7 +17,15 @@ const contextMeta = z.object({
   Endpoints: z.object({ docker: z.object({ Host: z.string(), SkipTLSVerify: z.boolean().default(false) }) }),
 });
 
-export interface Tls {
+/** Each new connection costs a handshake or a process, so a few stay open for a while. */
+const KEEP_ALIVE = { keepAlive: true, maxFreeSockets: 4, timeout: 30_000 };
+const PING = "GET /_ping HTTP/1.1\r\nHost: docker\r\n\r\n";
+const EXPECTED = "expected unix:///PATH, tcp://HOST:PORT or ssh://USER@HOST:PORT";
+
+/** By address and variables, so that every task on a host shares its logins. */
+const sshAgents = new Map<string, SshAgent>();
+
+interface Tls {
   /** Holds ca.pem, cert.pem and key.pem. */
   folder: string;
   verify: boolean;
@@ -24,9 +38,13 @@ export interface Endpoint {
   tls: Tls | null;
 }
 
+/** How dockerode reaches an engine. */
+export type ConnectionOptions =
+  { socketPath: string } | { protocol: "http" | "https"; host: string; port: number; agent: http.Agent };
+
 /**
- * Where to look for an engine, in the order of Docker's own client. `chosen`, an address or a context's name,
- * stands in for its flags. A setting gives one place and no other.
+ * Where to look for an engine, in the order of Docker's own client. `chosen` is an address or a context's name,
+ * like its flags. An explicit setting has no fallback.
  */
 export function dockerEndpoints(env: Host["env"], chosen?: string): Endpoint[] | Unusable {
   const folder = env.DOCKER_CONFIG || path.join(env.HOME ?? "/", ".docker");
@@ -40,6 +58,32 @@ export function dockerEndpoints(env: Host["env"], chosen?: string): Endpoint[] |
 
   const context = named || readJson(`${folder}/config.json`, clientConfig)?.currentContext;
   return context && context !== "default" ? fromContext(folder, context) : usualSockets(env).map(atSocket);
+}
+
+/** Throws when the address is malformed, or a certificate cannot be read. */
+export function connectionOptions({ address, tls }: Endpoint, env: Host["env"]): ConnectionOptions {
+  const socketPath = /^unix:\/\/(.+)/.exec(address)?.[1];
+  if (socketPath) return { socketPath };
+  const url = parseAddress(address);
+  if (url.protocol === "ssh:") {
+    const key = JSON.stringify([address, env]);
+    const agent = sshAgents.get(key) ?? new SshAgent(url, env);
+    sshAgents.set(key, agent);
+    return { protocol: "http", host: "docker", port: 80, agent };
+  }
+  const host = withoutBrackets(url.hostname);
+  const port = Number(url.port || (tls ? 2376 : 2375));
+  return tls
+    ? { protocol: "https", host, port, agent: new https.Agent({ ...KEEP_ALIVE, ...tlsOptions(tls) }) }
+    : { protocol: "http", host, port, agent: new http.Agent(KEEP_ALIVE) };
+}
+
+export function sshDestination(address: string | URL): Destination {
+  const { username, password, hostname, port } = new URL(address);
+  const login = `${username && `${decodeURIComponent(username)}@`}${withoutBrackets(hostname)}`;
+  if (password) throw new Error("an ssh:// address takes no password");
+  if (!isLogin(login)) throw new Error(`${JSON.stringify(login)} cannot name a host`);
+  return { login, port: port || null };
 }
 
 /** The host is verified unless DOCKER_TLS, without DOCKER_TLS_VERIFY, asks for less. */
@@ -95,4 +139,38 @@ function readJson<T>(file: string, schema: z.ZodType<T>): T | undefined {
   } catch {
     return undefined;
   }
+}
+
+class SshAgent extends http.Agent {
+  readonly #logins: SharedLogins;
+
+  constructor(url: URL, env: Host["env"]) {
+    super(KEEP_ALIVE);
+    const socket = url.pathname.length > 1 ? decodeURIComponent(url.pathname) : null;
+    const command = `docker ${socket ? `--host ${quote(`unix://${socket}`)} ` : ""}system dial-stdio`;
+    this.#logins = new SharedLogins({ destination: sshDestination(url), env, command, greeting: PING });
+  }
+
+  override createConnection(_: unknown, done: (error: Error | null, stream: Duplex) => void): undefined {
+    this.#logins.open().then((stream) => done(null, stream), done as (error: unknown) => void);
+  }
+}
+
+function parseAddress(address: string): URL {
+  const whole = address.includes("://") ? address : `tcp://${address}`;
+  const url = URL.canParse(whole) ? new URL(whole) : null;
+  if (!url?.hostname || !["tcp:", "ssh:"].includes(url.protocol)) throw new Error(EXPECTED);
+  return url;
+}
+
+function withoutBrackets(hostname: string): string {
+  return hostname.replace(/^\[(.*)\]$/, "$1");
+}
+
+/** As with Docker's own client, each file may be missing: the system's authorities, or no client certificate. */
+function tlsOptions({ folder, verify }: Tls): https.AgentOptions {
+  const [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"]
+    .map((name) => path.join(folder, name))
+    .map((file) => (existsSync(file) ? readFileSync(file) : undefined));
+  return { ca, cert, key, rejectUnauthorized: verify };
 }

@@ -1,21 +1,26 @@
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import type { MountSettings } from "dockerode";
-import type { Host } from "../../backend.ts";
+import { CACHE_PATH, type Caches, type Host, type SandboxSpec, SHARED_CACHE_PATH } from "../../backend.ts";
 import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
-import { CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../spec.ts";
-import { type DockerEngine, unlessMissing } from "./client.ts";
-import { engineId } from "./identity.ts";
 import {
   listWorkspaceFolders,
   makeCacheMounts,
   makeWorkspaceFolder,
   removeWorkspaceFolder,
 } from "../folders.ts";
-
-export type Labels = Record<string, string>;
+import { withTimeout, type DockerEngine, unlessMissing } from "./client.ts";
 
 const ENGINE_LABEL = "pitwall.engine";
 const WORKSPACE_LABEL = "pitwall.workspace";
-export const CACHE_LABEL = "pitwall.cache";
+const CACHE_LABEL = "pitwall.cache";
+
+export type Labels = Record<string, string>;
+
+interface DiskUsage {
+  Volumes: { Name: string; UsageData?: { Size: number } }[] | null;
+}
 
 /** What marks a container or a volume as this engine's, and as one workspace's. */
 export function labelsOf(host: Host, workspace?: string): Labels {
@@ -95,4 +100,42 @@ export class DockerStorage {
     const VolumeOptions = { NoCopy: true } as MountSettings["VolumeOptions"];
     return { Type: "volume", Source: Name, Target, VolumeOptions };
   }
+}
+
+/** The caches that are Docker volumes. */
+export function volumeCaches(docker: DockerEngine["docker"], host: Host): Caches {
+  /** From each cache's name to its volume's. */
+  async function volumes(): Promise<Map<string, string>> {
+    const filters = { label: [...assignments(labelsOf(host)), CACHE_LABEL] };
+    const { Volumes } = await withTimeout(docker.listVolumes({ filters }));
+    return new Map(
+      (Volumes as typeof Volumes | null)?.map(({ Name, Labels }) => [Labels[CACHE_LABEL] ?? "", Name]),
+    );
+  }
+  return {
+    list: async () => [...(await volumes()).keys()],
+    async measure(cache) {
+      const volume = (await volumes()).get(cache);
+      const usage = (await docker.df().catch(() => null)) as DiskUsage | null;
+      const bytes = usage?.Volumes?.find(({ Name }) => Name === volume)?.UsageData?.Size ?? -1;
+      return bytes < 0 ? null : bytes;
+    },
+    async remove(cache) {
+      const volume = (await volumes()).get(cache);
+      if (volume) await withTimeout(docker.getVolume(volume).remove().catch(unlessMissing));
+    },
+  };
+}
+
+/**
+ * Tells this engine's containers from all others on a Docker host, which two machines with the same state
+ * path may share. The path counts too, so that a copy of the folder is another engine.
+ */
+export function engineId(host: Host): string {
+  const file = path.resolve(host.folder, "identity");
+  if (!existsSync(file)) {
+    mkdirSync(host.folder, { recursive: true, mode: 0o700 });
+    writeFileSync(file, randomUUID(), { flush: true });
+  }
+  return createHash("sha256").update(file).update(readFileSync(file)).digest("hex").slice(0, 12);
 }

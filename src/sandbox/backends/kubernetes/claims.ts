@@ -1,15 +1,12 @@
 import type { V1PersistentVolumeClaim } from "@kubernetes/client-node";
-import type { StartOptions } from "../../backend.ts";
-import { FREE_SPACE_FLOOR } from "../../quotas/disk-watch.ts";
-import type { SandboxSpec } from "../../spec.ts";
-import { type Cluster, nullOn } from "./cluster.ts";
-import { claimName, labelsOf, selecting, WORKSPACE_KEY } from "./names.ts";
-import type { PodPlan } from "./pod-spec.ts";
+import type { SandboxSpec, StartOptions } from "../../backend.ts";
+import { FREE_SPACE_FLOOR } from "../../quotas.ts";
+import { type Cluster, nullOn, pollUntil, withinQuota } from "./cluster.ts";
+import { claimName, labelsOf, type PodPlan, labelSelector, WORKSPACE_KEY } from "./pod-spec.ts";
 import type { KubernetesSettings } from "./settings.ts";
-import { pollUntil, withinQuota } from "./waiting.ts";
 
 /** The volume claims that hold one engine's workspaces and caches. */
-export class Claims {
+export class VolumeClaims {
   constructor(
     private readonly cluster: Cluster,
     private readonly engine: string,
@@ -49,8 +46,8 @@ export class Claims {
   }
 
   async listWorkspaces(): Promise<string[]> {
-    const { items } = await this.cluster.ask((core, where) =>
-      core.listNamespacedPersistentVolumeClaim({ ...where, ...selecting(labelsOf(this.engine)) }),
+    const { items } = await this.cluster.request((core, where) =>
+      core.listNamespacedPersistentVolumeClaim({ ...where, ...labelSelector(labelsOf(this.engine)) }),
     );
     const names = items
       .filter(({ metadata }) => !metadata?.deletionTimestamp)
@@ -62,7 +59,7 @@ export class Claims {
     for (const kind of ["private-cache", "workspace"] as const) {
       const name = claimName(this.engine, kind, workspace);
       await this.cluster
-        .ask((core, where) => core.deleteNamespacedPersistentVolumeClaim({ ...where, name }))
+        .request((core, where) => core.deleteNamespacedPersistentVolumeClaim({ ...where, name }))
         .catch(nullOn(404));
     }
   }
@@ -72,7 +69,7 @@ export class Claims {
     const { signal } = options;
     const read = (): Promise<V1PersistentVolumeClaim | null> =>
       cluster
-        .ask((core, where) => core.readNamespacedPersistentVolumeClaim({ ...where, name }), signal)
+        .request((core, where) => core.readNamespacedPersistentVolumeClaim({ ...where, name }), signal)
         .catch(nullOn(404));
     const found = await read();
     if (found && !found.metadata?.deletionTimestamp) return;
@@ -82,7 +79,7 @@ export class Claims {
     }
     await withinQuota(options, () =>
       cluster
-        .ask((core, where) => core.createNamespacedPersistentVolumeClaim({ ...where, body }), signal)
+        .request((core, where) => core.createNamespacedPersistentVolumeClaim({ ...where, body }), signal)
         .catch(nullOn(409)),
     );
   }

@@ -1,10 +1,20 @@
+// A sandbox's pod manifest, and the names and labels of its objects.
+import { createHash, randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import path from "node:path";
 import type { V1Container, V1Pod, V1ResourceRequirements, V1Volume } from "@kubernetes/client-node";
-import { HOME_PATH, SCRATCH_PATH } from "../../backend.ts";
-import { keeperCommand } from "../../resuming/keeper.ts";
+import {
+  CACHE_PATH,
+  HOME_PATH,
+  type Host,
+  type SandboxSpec,
+  SCRATCH_PATH,
+  type Service,
+  SHARED_CACHE_PATH,
+} from "../../backend.ts";
+import { keeperCommand } from "../../keeper.ts";
 import { WORKSPACE_PATH } from "../../sandbox.ts";
-import { SERVICE_READY_MS } from "../../services.ts";
-import { CACHE_PATH, type SandboxSpec, type Service, SHARED_CACHE_PATH } from "../../spec.ts";
-import { type Labels, WORKSPACE_KEY } from "./names.ts";
+import { SERVICE_READY_MS } from "../services.ts";
 import type { KubernetesSettings } from "./settings.ts";
 
 export const CONTAINER = "sandbox";
@@ -20,6 +30,21 @@ for tool in git perl; do
 done
 ulimit -f "$1" && shift && exec "$@"`;
 
+/** A service's own name may not be a valid container name. */
+export const sidecarName = (index: number): string => `service-${index + 1}`;
+
+/** Kubernetes would replace `$(NAME)` in a command or a variable, and `$$` with `$`. */
+const escapeDollars = (text: string): string => text.split("$").join("$$");
+
+/** What manifests/network-policy.yaml selects. */
+export const SANDBOX_LABEL = { "app.kubernetes.io/name": "pitwall-sandbox" };
+/** As a label it holds a digest, since a workspace's name may not be a valid label. As an annotation, the name. */
+export const WORKSPACE_KEY = "pitwall.workspace";
+
+export const randomName = (): string => randomBytes(6).toString("hex");
+
+const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 16);
+
 export interface PodPlan {
   name: string;
   image: string;
@@ -27,6 +52,8 @@ export interface PodPlan {
   /** Null for a folder that goes with the pod. */
   claims: { workspace: string | null; cache: string | null; sharedCache: string | null };
 }
+
+export type Labels = Record<string, string>;
 
 /** Meets the `restricted` Pod Security level. None of the sandbox's variables is in it. */
 export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: PodPlan): V1Pod {
@@ -49,8 +76,8 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
   const readOnly = spec.fillsCacheFrom === undefined;
 
   const sandbox: V1Container = {
-    ...confined(CONTAINER, plan.image, user, resources),
-    command: ["bash", "--norc", "-c", FIRST_PROCESS, "bash", fileBlocks, ...keeper].map(literal),
+    ...restrictedContainer(CONTAINER, plan.image, user, resources),
+    command: ["bash", "--norc", "-c", FIRST_PROCESS, "bash", fileBlocks, ...keeper].map(escapeDollars),
     workingDir: WORKSPACE_PATH,
     volumeMounts: [
       // Below the volume's top, which may hold a lost+found.
@@ -66,7 +93,7 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
     ],
   };
   const sidecars = spec.services.map((service, index) => ({
-    ...confined(
+    ...restrictedContainer(
       sidecarName(index),
       service.image,
       settings.serviceUsers[service.name] ?? SERVICE_USER,
@@ -124,11 +151,33 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
   };
 }
 
-/** A service's own name may not do as a container's. */
-export const sidecarName = (index: number): string => `service-${index + 1}`;
+/** Random, and not made from the folder's path: people who share a namespace may well have the same path. */
+export function engineIdOf({ folder }: Host): string {
+  const file = path.join(folder, "kubernetes-id");
+  const known = existsSync(file) ? readFileSync(file, "utf8").trim() : "";
+  if (known) return known;
+  const id = randomName();
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  writeFileSync(file, id, { flush: true });
+  return id;
+}
 
-/** Kubernetes would replace `$(NAME)` in a command or a variable, and `$$` with `$`. */
-const literal = (text: string): string => text.split("$").join("$$");
+export function labelsOf(engine: string, workspace?: string): Labels {
+  return { "pitwall.engine": engine, ...(workspace && { [WORKSPACE_KEY]: digest(workspace) }) };
+}
+
+export function labelSelector(labels: Labels): { labelSelector: string } {
+  const pairs = Object.entries(labels).map((pair) => pair.join("="));
+  return { labelSelector: pairs.join(",") };
+}
+
+export function claimName(
+  engine: string,
+  kind: "workspace" | "cache" | "private-cache",
+  name: string,
+): string {
+  return `pitwall-${kind}-${engine}-${digest(name)}`;
+}
 
 function volume(name: string, claimName: string | null): V1Volume {
   return claimName === null ? { name, emptyDir: {} } : { name, persistentVolumeClaim: { claimName } };
@@ -142,7 +191,12 @@ function resourcesFor({ cpus, memoryBytes }: SandboxSpec, reserve: number): V1Re
   return { requests: share(reserve), limits: share(1) };
 }
 
-function confined(name: string, image: string, user: number, resources: V1ResourceRequirements): V1Container {
+function restrictedContainer(
+  name: string,
+  image: string,
+  user: number,
+  resources: V1ResourceRequirements,
+): V1Container {
   return {
     ...{ name, image, resources },
     // So that the reason for a failure can be read without the right to read logs.
@@ -160,11 +214,11 @@ function confined(name: string, image: string, user: number, resources: V1Resour
 function sidecarOf({ env, command, healthcheck }: Service): Partial<V1Container> {
   return {
     restartPolicy: "Always",
-    args: command?.map(literal),
-    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    args: command?.map(escapeDollars),
+    env: Object.entries(env).map(([name, value]) => ({ name, value: escapeDollars(value) })),
     ...(healthcheck && {
       startupProbe: {
-        exec: { command: healthcheck.map(literal) },
+        exec: { command: healthcheck.map(escapeDollars) },
         periodSeconds: 1,
         timeoutSeconds: 10,
         failureThreshold: SERVICE_READY_MS / 1000,

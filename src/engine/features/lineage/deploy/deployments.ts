@@ -5,10 +5,10 @@ import type { Deployment } from "../../../../protocol/commands/lineage.ts";
 import { hostEnv } from "../../../../protocol/environment.ts";
 import { Failure } from "../../../../protocol/failure.ts";
 import {
-  answered,
   connectToDocker,
   reasonOf,
   unlessMissing,
+  withTimeout,
 } from "../../../../sandbox/backends/docker/client.ts";
 import { hostOf } from "../../../workspace/sandboxes.ts";
 import { commitNamed, findCommit } from "../attribution/objects.ts";
@@ -110,7 +110,7 @@ export function imageReader(stateFolder: string, env: Record<string, string>): R
       throw new Failure("usage", `"${image}" is not the name of an image.`);
     const engine = await connectToDocker(hostOf(stateFolder, { hostEnv: hostEnv(env), workspaces: "auto" }));
     if ("fix" in engine) throw new Failure("failed", `Cannot read ${image}: ${engine.detail}. ${engine.fix}`);
-    const found = await answered(engine.docker.getImage(image).inspect())
+    const found = await withTimeout(engine.docker.getImage(image).inspect())
       .catch(unlessMissing)
       .catch((error: unknown) => {
         throw new Failure("failed", `Docker cannot read ${image}: ${reasonOf(error)}.`);

@@ -3,7 +3,7 @@ import {
   type CommandResult,
   type Control,
   MAX_WHOLE_MEGABYTES,
-  type Printed,
+  type CapturedOutput,
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/commands.ts";
 import type { ToolContext } from "./tool.ts";
@@ -59,7 +59,7 @@ export async function withOtherOutput(
 }
 
 /** The output to show. If it was cut, the whole goes into a file in the sandbox, which a last line names. */
-export async function savedIfCut(control: Control, { output, whole }: Printed): Promise<string> {
+export async function savedIfCut(control: Control, { output, whole }: CapturedOutput): Promise<string> {
   return whole === undefined ? output : `${output.trimEnd()}\n${await saveOutput(control, whole)}\n`;
 }
 

@@ -1,19 +1,18 @@
 import type { TypedCommand } from "../sandbox.ts";
-import { Capture } from "./capture.ts";
 import { endForeground, moveToBackground } from "./foreground.ts";
-import type { Mark } from "./marks.ts";
-import type { ShellTerminal } from "./shell-terminal.ts";
+import { Capture } from "./output.ts";
+import type { Mark, ShellTerminal } from "./terminal.ts";
 
 const MAX_COMMANDS = 200;
 const MAX_OUTPUT_BYTES = 8000;
 const OUTPUT_LINES = 20;
-/** A command entered just before the hand-back gets this long to finish by itself. */
+/** A command entered just before detaching gets this long to finish by itself. */
 const LAST_COMMAND_MS = 500;
 const FRESH_PROMPT_MS = 1000;
 const CTRL_C = "\x03";
 
-/** A person's time at the shell: notes what they run, and afterwards gets the shell back to an empty prompt. */
-export class Visit {
+/** Records what an attached person runs, and afterwards returns the shell to an empty prompt. */
+export class AttachRecorder {
   private readonly commands: TypedCommand[] = [];
   private capture = new Capture(MAX_OUTPUT_BYTES, MAX_OUTPUT_BYTES);
   private running: { echo: string; leftRunning: boolean } | null = null;
@@ -34,7 +33,7 @@ export class Visit {
     return [...this.commands];
   }
 
-  async clearUp(): Promise<void> {
+  async restorePrompt(): Promise<void> {
     const { terminal } = this;
     try {
       await terminal.until(() => terminal.atPrompt && this.unansweredLines === 0, LAST_COMMAND_MS);
@@ -57,7 +56,7 @@ export class Visit {
     const isBack = (): boolean => terminal.prompts > before && terminal.atPrompt;
     // bash can miss one that comes as it prompts, and takes one after Ctrl-V as text.
     for (let presses = 0; presses < 2; presses++) {
-      terminal.typeUnseen(CTRL_C);
+      terminal.typeHidden(CTRL_C);
       if (await terminal.until(isBack, FRESH_PROMPT_MS)) return;
     }
     await endForeground(terminal, isBack);

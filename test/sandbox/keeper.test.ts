@@ -4,18 +4,18 @@ import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { Duplex, PassThrough, Transform } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { encodeFrame } from "../../src/sandbox/network/frames.ts";
-import { dialCommand, Keeper, keeperCommand } from "../../src/sandbox/resuming/keeper.ts";
+import { encodeFrame } from "../../src/sandbox/tunnel.ts";
+import { dialCommand, KeeperClient, keeperCommand } from "../../src/sandbox/keeper.ts";
 import { SandboxError } from "../../src/sandbox/sandbox.ts";
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 20 });
 
 /** A keeper on this machine. Each stream breaks after `budget()` bytes in either direction, in mid-frame. */
-function localKeeper({ budget = () => Infinity, patienceSeconds = 60, env = {} } = {}) {
+function localKeeper({ budget = () => Infinity, timeoutSeconds = 60, env = {} } = {}) {
   const socket = `@pitwall-test-${randomUUID()}`;
   const run = ([program, ...args]) =>
     spawn(program, args, { cwd: tmpdir(), stdio: ["pipe", "pipe", "inherit"] });
-  const child = run(keeperCommand(socket, patienceSeconds));
+  const child = run(keeperCommand(socket, timeoutSeconds));
   onTestFinished(() => void child.kill("SIGKILL"));
   const line = { dials: 0, isDown: false, causes: [], cut: () => undefined };
 
@@ -37,7 +37,11 @@ function localKeeper({ budget = () => Infinity, patienceSeconds = 60, env = {} }
     line.cut = () => bridge.kill("SIGKILL");
     return Duplex.from({ readable: bridge.stdout.pipe(breaking()), writable }).on("close", line.cut);
   }
-  const keeper = new Keeper(env, { dial, patienceSeconds: 60, onCutOff: (cause) => line.causes.push(cause) });
+  const keeper = new KeeperClient(env, {
+    dial,
+    timeoutSeconds: 60,
+    onDisconnect: (cause) => line.causes.push(cause),
+  });
   return { keeper, line, child, socket };
 }
 
@@ -74,12 +78,12 @@ if (process.platform === "linux") {
     line.isDown = true;
     line.cut();
     await until(() => expect(line.causes.at(-1)).toBe("the line is down"));
-    expect(keeper.wasCutOff(0)).toBe(true);
+    expect(keeper.wasDisconnected(0)).toBe(true);
     await terminal.resize({ cols: 91, rows: 17 });
     terminal.stream.write("echo $kept $(stty size)\n");
     line.isDown = false;
     await until(() => expect(String(shown())).toContain("a=b c 17 91"));
-    expect([line.causes.at(-1), keeper.wasCutOff(0)]).toEqual([null, false]);
+    expect([line.causes.at(-1), keeper.wasDisconnected(0)]).toEqual([null, false]);
 
     const exited = once(child, "exit");
     expect([await keeper.quit(), await keeper.ended, (await exited)[0]]).toEqual([true, null, 0]);
@@ -106,7 +110,7 @@ if (process.platform === "linux") {
   });
 
   test("a keeper that hears nothing ends by itself, and a write that waited for it fails", async () => {
-    const { keeper, line, child } = localKeeper({ patienceSeconds: 1 });
+    const { keeper, line, child } = localKeeper({ timeoutSeconds: 1 });
     const pipe = keeper.pipe();
     await until(() => expect(line.causes).toContain(null));
     line.isDown = true;
@@ -126,9 +130,9 @@ test("a stream that goes silent is replaced, and a keeper that confirms too much
     answers.push(new PassThrough());
     return Duplex.from({ readable: answers.at(-1), writable: new PassThrough().resume() });
   }
-  const options = { dial, patienceSeconds: 60, onCutOff: () => undefined };
-  expect(() => new Keeper({ BIG: "x".repeat(70_000) }, options)).toThrow(/BIG is longer than 64 KiB/);
-  const keeper = new Keeper({}, options);
+  const options = { dial, timeoutSeconds: 60, onDisconnect: () => undefined };
+  expect(() => new KeeperClient({ BIG: "x".repeat(70_000) }, options)).toThrow(/BIG is longer than 64 KiB/);
+  const keeper = new KeeperClient({}, options);
   await vi.advanceTimersByTimeAsync(30_000);
   await until(() => expect(answers).toHaveLength(2));
   answers[1].write(encodeFrame("H", 5));

@@ -1,9 +1,8 @@
 import { SerializeAddon } from "@xterm/addon-serialize";
 import { Unicode11Addon } from "@xterm/addon-unicode11";
-import { Terminal } from "@xterm/headless";
-import { RESTING_SIZE } from "../backend.ts";
-import type { Screen, TerminalSize } from "../sandbox.ts";
-import { lastRows } from "./rows.ts";
+import { type IBuffer, type IBufferCell, Terminal } from "@xterm/headless";
+import { DETACHED_SIZE } from "./backend.ts";
+import type { Screen, TerminalSize } from "./sandbox.ts";
 
 const SCROLLBACK = 1000;
 const BATCH_MS = 50;
@@ -17,10 +16,19 @@ const ALTERNATE_SCREEN = /\x1b\[\?(?:1049|1047|47)[hl]/g;
 /** Colours, character set, insert mode, cursor, wrapping, mouse and scroll region. */
 const PLAIN_MODES = "\x1b[0m\x0f\x1b(B\x1b[4l\x1b[?25h\x1b[?7h\x1b[?1000;1002;1003;1006l\x1b7\x1b[r\x1b8";
 
-/** Keeps the picture that filtered terminal output makes, and stands in for a terminal while there is none. */
+const RESET = "\x1b[0m";
+
+interface Glyph {
+  text: string;
+  width: number;
+  /** SGR parameters, each with a leading semicolon. */
+  style: string;
+}
+
+/** A headless terminal emulator: keeps the screen, and answers terminal queries while nobody is attached. */
 export class TerminalScreen implements Screen {
   private readonly xterm = new Terminal({
-    ...RESTING_SIZE,
+    ...DETACHED_SIZE,
     scrollback: SCROLLBACK,
     allowProposedApi: true,
     logLevel: "off",
@@ -44,7 +52,7 @@ export class TerminalScreen implements Screen {
     this.xterm.unicode.activeVersion = "11";
     this.xterm.onWriteParsed(() => {
       this.cached = null;
-      this.announceChange();
+      this.notifyChange();
     });
   }
 
@@ -59,7 +67,7 @@ export class TerminalScreen implements Screen {
     return () => this.listeners.delete(listener);
   }
 
-  announceChange(): void {
+  notifyChange(): void {
     for (const listener of this.listeners) listener();
   }
 
@@ -77,7 +85,7 @@ export class TerminalScreen implements Screen {
       this.alternate = text.match(ALTERNATE_SCREEN)?.at(-1)?.endsWith("h") ?? this.alternate;
     }
     this.batch += text;
-    if (this.batch.length > 8 * FLOOD_LENGTH) this.batch = skipAhead(this.batch);
+    if (this.batch.length > 8 * FLOOD_LENGTH) this.batch = keepEndOfFlood(this.batch);
     this.timer ??= setTimeout(() => this.flush(), Math.max(0, this.lastFlush + BATCH_MS - performance.now()));
   }
 
@@ -94,7 +102,7 @@ export class TerminalScreen implements Screen {
     this.flush(() => this.xterm.resize(cols, rows));
   }
 
-  /** Sends the picture so far and then all that follows to a real terminal, which answers queries meanwhile. */
+  /** Sends the current screen and then all that follows to a real terminal, which answers queries meanwhile. */
   mirror(onData: (text: string) => void): () => void {
     let early: string[] | null = [];
     const viewer = (text: string): void => {
@@ -122,7 +130,7 @@ export class TerminalScreen implements Screen {
     // One frame of a full-screen program can be large, and is parsed whole as long as xterm keeps up.
     const flood = this.batch.length > FLOOD_LENGTH && (!this.alternate || this.unparsedBatches > 0);
     this.unparsedBatches++;
-    this.xterm.write(flood ? skipAhead(this.batch) : this.batch, () => {
+    this.xterm.write(flood ? keepEndOfFlood(this.batch) : this.batch, () => {
       this.unparsedBatches--;
       then?.();
     });
@@ -130,8 +138,22 @@ export class TerminalScreen implements Screen {
   }
 }
 
+/** The buffer's last lines, wrapped anew to `size`, without the blank rows at the bottom. */
+export function lastRows(buffer: IBuffer, { cols, rows }: TerminalSize): string[] {
+  if (cols < 1 || rows < 1) return [];
+  let result: string[] = [];
+  for (let last = buffer.length - 1; last >= 0 && result.length < rows;) {
+    let first = last;
+    while (first > 0 && buffer.getLine(first)?.isWrapped) first--;
+    const glyphs = readLine(buffer, first, last);
+    if (glyphs.length > 0 || result.length > 0) result = [...wrap(glyphs, cols), ...result];
+    last = first - 1;
+  }
+  return result.slice(-rows);
+}
+
 /** The last screenfuls, and the last switch of screens before them. */
-function skipAhead(batch: string): string {
+function keepEndOfFlood(batch: string): string {
   const lines = batch.slice(-KEPT_LENGTH).split("\n");
   const kept = lines.slice(Math.max(lines.length - KEPT_LINES, lines.length > 2 ? 1 : 0)).join("\n");
   const lastSwitch =
@@ -140,4 +162,63 @@ function skipAhead(batch: string): string {
       .match(ALTERNATE_SCREEN)
       ?.at(-1) ?? "";
   return `${lastSwitch}\x1b[0m\r\n${kept}`;
+}
+
+function readLine(buffer: IBuffer, first: number, last: number): Glyph[] {
+  const glyphs: Glyph[] = [];
+  const cell = buffer.getNullCell();
+  for (let y = first; y <= last; y++) {
+    const line = buffer.getLine(y);
+    if (!line) continue;
+    // Unwritten cells end a row, also where a wide character moved on to the next one.
+    let length = line.length;
+    while (length > 0 && line.getCell(length - 1, cell)?.getCode() === 0) length--;
+    for (let x = 0; x < length; x++) {
+      line.getCell(x, cell);
+      const width = cell.getWidth();
+      if (width > 0) glyphs.push({ text: cell.getChars() || " ", width, style: styleOf(cell) });
+    }
+  }
+  return glyphs.slice(0, glyphs.findLastIndex(({ text }) => text !== " ") + 1);
+}
+
+function wrap(glyphs: Glyph[], cols: number): string[] {
+  const rows: string[] = [];
+  let row = "";
+  let used = 0;
+  let style = "";
+  const finishRow = (): void => {
+    rows.push(style ? row + RESET : row);
+    [row, used, style] = ["", 0, ""];
+  };
+  for (const glyph of glyphs) {
+    if (glyph.width > cols) continue;
+    if (used + glyph.width > cols) finishRow();
+    if (glyph.style !== style) row += `\x1b[0${glyph.style}m`;
+    style = glyph.style;
+    row += glyph.text;
+    used += glyph.width;
+  }
+  finishRow();
+  return rows;
+}
+
+function styleOf(cell: IBufferCell): string {
+  if (cell.isAttributeDefault()) return "";
+  let style = "";
+  if (cell.isBold()) style += ";1";
+  if (cell.isDim()) style += ";2";
+  if (cell.isItalic()) style += ";3";
+  if (cell.isUnderline()) style += ";4";
+  if (cell.isInverse()) style += ";7";
+  if (cell.isStrikethrough()) style += ";9";
+  if (!cell.isFgDefault()) style += colour(30, cell.getFgColor(), cell.isFgRGB());
+  if (!cell.isBgDefault()) style += colour(40, cell.getBgColor(), cell.isBgRGB());
+  return style;
+}
+
+function colour(base: 30 | 40, value: number, isRgb: boolean): string {
+  if (isRgb) return `;${base + 8};2;${value >> 16};${(value >> 8) & 255};${value & 255}`;
+  if (value < 8) return `;${base + value}`;
+  return value < 16 ? `;${base + 52 + value}` : `;${base + 8};5;${value}`;
 }

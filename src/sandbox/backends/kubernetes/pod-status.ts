@@ -1,25 +1,24 @@
+// Explains a pod's status to a person.
 import { stripVTControlCharacters } from "node:util";
 import type { V1ContainerStateTerminated, V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
-import type { Service } from "../../spec.ts";
+import type { Service } from "../../backend.ts";
 import { sidecarName } from "./pod-spec.ts";
-
-// Puts a pod's status into words for a person.
 
 const MAX_QUOTED = 600;
 
-export type Standing =
+const DELETED: PodPhase = { kind: "removed", reason: "The pod was deleted." };
+
+type PodPhase =
   | { kind: "running" }
   /** Nothing is known to be wrong. */
   | { kind: "starting" }
-  /** `crowded` passes when other pods end. `pull` may pass, but usually needs the person. */
+  /** `crowded` clears when other pods end. `pull` may clear, but usually needs the person. */
   | { kind: "pending" | "crowded" | "pull"; reason: string }
-  /** In place of a pod that was `removed`, another may do better. */
+  /** A `removed` pod is worth replacing, and a `failed` one is not. */
   | { kind: "failed" | "removed"; reason: string };
 
-const DELETED: Standing = { kind: "removed", reason: "The pod was deleted." };
-
-/** What the cluster or a container said, as one line that is safe to show. The end tells most. */
-export function plain(text = ""): string {
+/** A message from the cluster or a container, as one line that is safe to show. A long one keeps its end. */
+export function safeLine(text = ""): string {
   const line = stripVTControlCharacters(text)
     .replace(/[\s\p{Cc}]+/gu, " ")
     .trim()
@@ -27,19 +26,21 @@ export function plain(text = ""): string {
   return line.length > MAX_QUOTED ? `…${line.slice(-MAX_QUOTED)}` : line;
 }
 
-export function standingOf(pod: V1Pod | null, services: Service[]): Standing {
+export function podPhase(pod: V1Pod | null, services: Service[]): PodPhase {
   if (!pod) return DELETED;
   const end = endOf(pod);
   if (end) return end;
   const { conditions = [], containerStatuses = [], initContainerStatuses = [] } = pod.status ?? {};
   if (containerStatuses[0]?.state?.running) return { kind: "running" };
 
-  const unplaced = conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
-  if (unplaced) return unscheduled(plain(unplaced.message ?? unplaced.reason));
+  const unschedulable = conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
+  if (unschedulable) return unscheduled(safeLine(unschedulable.message ?? unschedulable.reason));
   const failedService = whyServiceFailed(pod, services);
   if (failedService !== null) return { kind: "failed", reason: failedService };
-  const troubles = [...initContainerStatuses, ...containerStatuses].flatMap((each) => troubleOf(each) ?? []);
-  return troubles[0] ?? { kind: "starting" };
+  const errors = [...initContainerStatuses, ...containerStatuses].flatMap(
+    (each) => containerError(each) ?? [],
+  );
+  return errors[0] ?? { kind: "starting" };
 }
 
 /** For the start only: later, Kubernetes restarts a service that ends. */
@@ -54,7 +55,7 @@ export function whyServiceFailed(pod: V1Pod | null, services: Service[]): string
   return null;
 }
 
-function endOf({ metadata, status = {} }: V1Pod): Standing | null {
+function endOf({ metadata, status = {} }: V1Pod): PodPhase | null {
   const end = status.containerStatuses?.[0]?.state?.terminated;
   if (!end && status.phase !== "Failed" && !metadata?.deletionTimestamp) return null;
 
@@ -63,12 +64,15 @@ function endOf({ metadata, status = {} }: V1Pod): Standing | null {
   );
   const eviction = status.reason === "Evicted" ? status : disruption;
   if (eviction)
-    return { kind: "removed", reason: `The pod was evicted: ${plain(eviction.message ?? eviction.reason)}.` };
+    return {
+      kind: "removed",
+      reason: `The pod was evicted: ${safeLine(eviction.message ?? eviction.reason)}.`,
+    };
   if (metadata?.deletionTimestamp) return DELETED;
   if (status.message || !end)
     return {
       kind: "removed",
-      reason: `The pod's node gave it up: ${plain(status.message) || "it gave no reason"}.`,
+      reason: `The pod's node gave it up: ${safeLine(status.message) || "it gave no reason"}.`,
     };
   if (end.exitCode === 0)
     return {
@@ -86,10 +90,10 @@ function endOf({ metadata, status = {} }: V1Pod): Standing | null {
 
 function howItEnded({ reason, exitCode, message }: V1ContainerStateTerminated): string {
   if (reason === "OOMKilled") return "ran out of memory (sandbox.memory)";
-  return `exited with code ${exitCode}${plain(message) && `: ${plain(message)}`}`;
+  return `exited with code ${exitCode}${safeLine(message) && `: ${safeLine(message)}`}`;
 }
 
-function unscheduled(message: string): Standing {
+function unscheduled(message: string): PodPhase {
   const cause = message.replace(/\.? +(no new claims to deallocate, )?preemption: .*/, "");
   const advice = cause.includes("unbound")
     ? " If this lasts, set sandbox.kubernetes.storageClass, or sandbox.kubernetes.persistent to false."
@@ -98,15 +102,15 @@ function unscheduled(message: string): Standing {
   return { kind, reason: `The pod is pending: ${cause}.${advice}` };
 }
 
-function troubleOf({ image, state }: V1ContainerStatus): Standing | null {
+function containerError({ image, state }: V1ContainerStatus): PodPhase | null {
   const { reason = "", message } = state?.waiting ?? {};
-  const unpulled = `The cluster cannot pull ${plain(image)}: ${plain(message)}. Check its name, and sandbox.kubernetes.pullSecrets.`;
+  const unpulled = `The cluster cannot pull ${safeLine(image)}: ${safeLine(message)}. Check its name, and sandbox.kubernetes.pullSecrets.`;
   if (/^(ErrImagePull|ImagePullBackOff|RegistryUnavailable)$/.test(reason)) {
     const isFinal = /not found|denied|unauthorized|forbidden/i.test(message ?? "");
     return { kind: isFinal ? "failed" : "pull", reason: unpulled };
   }
   if (/^(InvalidImageName|ErrImageNeverPull)$/.test(reason)) return { kind: "failed", reason: unpulled };
   return reason.endsWith("Error")
-    ? { kind: "pending", reason: `The pod is pending: ${plain(message)}.` }
+    ? { kind: "pending", reason: `The pod is pending: ${safeLine(message)}.` }
     : null;
 }

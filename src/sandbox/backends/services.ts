@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
-import { Channel } from "./channels/channel.ts";
-import { SandboxError } from "./sandbox.ts";
-import type { Service } from "./spec.ts";
+import { Channel } from "../channels.ts";
+import { SandboxError } from "../sandbox.ts";
+import type { Service } from "../backend.ts";
 
 export const SERVICE_READY_MS = 120_000;
 
@@ -33,7 +33,7 @@ export function checkServices(services: Service[]): void {
 export function watchPorts(pipe: Duplex): () => Promise<number[]> {
   const sockets = new Channel(pipe, SHOW_SOCKETS);
   return () =>
-    sockets.turn(async () => {
+    sockets.exchange(async () => {
       sockets.send("");
       const table = await sockets.readField();
       return [...table.matchAll(LISTENING_PORT)].map(([, port = ""]) => parseInt(port, 16));
@@ -45,8 +45,8 @@ export function watchPorts(pipe: Duplex): () => Promise<number[]> {
  * its check while it is still setting itself up, but opens no port until that is over.
  */
 export function listens({ ports, healthcheck }: Service, open: number[]): boolean {
-  const heard = ports.filter(({ target }) => open.includes(target)).length;
-  return heard === ports.length || (healthcheck !== null && heard > 0);
+  const listening = ports.filter(({ target }) => open.includes(target)).length;
+  return listening === ports.length || (healthcheck !== null && listening > 0);
 }
 
 export function forwardsOf(services: Service[]): Service["ports"] {
