@@ -130,7 +130,7 @@ export async function filesToOffer(root: string): Promise<string[]> {
 }
 
 /** Adds to the list in its own encoding and line ends. */
-export async function includeFiles(root: string, files: string[]): Promise<void> {
+function includeFiles(root: string, files: string[]): void {
   const list = path.join(root, INCLUDE_FILE);
   const exists = realPathWithin(root, INCLUDE_FILE) !== null;
   if (!exists && existsSync(list))

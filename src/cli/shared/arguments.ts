@@ -1,5 +1,4 @@
 import { InvalidArgumentError, Option } from "commander";
-import { readTextStream } from "../../engine/base/encoding.ts";
 import { addressesIn } from "../../protocol/attachments.ts";
 import type { Attachments } from "../../protocol/values.ts";
 
