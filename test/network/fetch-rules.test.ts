@@ -3,10 +3,10 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { download } from "../../src/engine/runtimes/builtin/tools/web-fetch.ts";
 
-vi.mock("../../src/engine/services/network/dial.ts", () => ({
-  addressesOf: async (host) => {
+vi.mock("node:dns/promises", () => ({
+  lookup: async (host) => {
     if (host === "docs.test") throw new Error("Only the proxy knows it.");
-    return ["127.0.0.1"];
+    return [{ address: "127.0.0.1" }];
   },
 }));
 

@@ -72,6 +72,11 @@ describe("reports of real runners", () => {
     expect(failures(outcomes)).toEqual(["FAILED c\n    got: 2"]);
   });
 
+  test("TAP diagnostics may hold node-tap's own types", () => {
+    const outcomes = readTap("1..1\nnot ok 1 a\n  ---\n  found: !symbol lap\n  ...\n");
+    expect(failures(outcomes)).toEqual(["FAILED a\n  found: Symbol(lap)"]);
+  });
+
   test("other text is no report", () => {
     expect(readJunit(sample("vitest.xml").slice(0, 400))).toEqual([]);
     expect(readTap("ok  \trace/laps\t0.003s\nok then\n")).toEqual([]);

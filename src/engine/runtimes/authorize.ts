@@ -1,3 +1,4 @@
+// Whether an agent may take an action. Every runtime asks here, so the rules are the same for all.
 import type { ApprovalRequest } from "../../protocol/values.ts";
 import {
   judgeCommand,
@@ -10,8 +11,6 @@ import { question, waitingReason } from "../workspace/approvals.ts";
 import { enterFolder } from "../workspace/commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
 import type { ActionRequest, AgentAction, Authorization } from "./runtime.ts";
-
-// Whether an agent may take an action. Every runtime asks here, so the rules are the same for all.
 
 /** What even this policy allows can only read. */
 const STRICTEST: Policy = { mode: "strict", allow: [], ask: [], deny: [] };

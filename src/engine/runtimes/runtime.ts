@@ -106,7 +106,7 @@ export interface RuntimeContext {
   hold(reason: string | null): void;
 }
 
-export interface AgentWorkspace {
+interface AgentWorkspace {
   /** The shell was replaced. Clear this once the agent has been told. */
   shellLost: boolean;
   /** An authorized action may have changed files. Clear this when asking for a checkpoint of them. */
@@ -121,7 +121,7 @@ export interface AgentWorkspace {
   restart(): Promise<void>;
 }
 
-export interface AgentNotes {
+interface AgentNotes {
   list(): Promise<Note[]>;
   /** Adds a note, or with an `id` changes one. Returns the id. */
   write(note: Omit<Note, "id"> & { id?: string }): string;

@@ -1,8 +1,7 @@
+// A task's notes are events, which its memory snapshot folds.
 import type { NewEvent } from "../../protocol/events.ts";
 import type { Note } from "../../protocol/values.ts";
 import type { TaskHandle } from "./task-handle.ts";
-
-// A task's notes are events, which its memory snapshot folds.
 
 export async function notesOf(handle: TaskHandle): Promise<Note[]> {
   return (await handle.memory.refresh(handle.task, handle.store)).notes;

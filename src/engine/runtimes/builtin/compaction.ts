@@ -86,13 +86,11 @@ export async function summarise(
 
 /** The whole transcript when it fits. Otherwise the last request that did; the new window quotes what came after. */
 function summaryHistory(agent: AgentState, session: RuntimeSession): Message[] {
-  const {
-    transcript,
-    services: { folders, journal },
-    context: { task },
-  } = agent;
+  const { transcript, context } = agent;
+  const { folders, journal } = agent.services;
   const question = tagged("pitwall", readPrompt(folders, "summary").trim());
-  const fits = nextRequestTokens(agent, session) + tokensIn(question) <= task.binding.model.maxContextTokens;
+  const fits =
+    nextRequestTokens(agent, session) + tokensIn(question) <= context.task.binding.model.maxContextTokens;
   if (!fits || hasOpenSearch(transcript.messages)) {
     return [...beforeOpenSearches(transcript.answered), { role: "user", content: question }];
   }

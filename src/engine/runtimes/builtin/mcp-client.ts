@@ -1,3 +1,4 @@
+// The connection to one MCP server. It is loaded only when a task has one, since the SDK is large.
 import { addAbortListener } from "node:events";
 import { finished } from "node:stream";
 import { isDeepStrictEqual } from "node:util";
@@ -27,8 +28,6 @@ import type { ToolServer } from "../../services/mcp-servers.ts";
 import type { Secrets } from "../../services/secrets/secrets.ts";
 import type { RuntimeContext } from "../runtime.ts";
 import { ToolError } from "./tools/tool.ts";
-
-// The connection to one MCP server. It is loaded only when a task has one, since the SDK is large.
 import manifest from "../../../../package.json" with { type: "json" };
 
 /** `npx` and `uvx` may have to download the server first. */

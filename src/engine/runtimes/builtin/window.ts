@@ -24,12 +24,8 @@ const TAGGED_PARTS: Record<string, string> = {
 
 /** The ids of the blobs that the next request adds. */
 export function pendingBlocks(agent: AgentState, session: RuntimeSession): string[] {
-  const {
-    transcript,
-    context: { task },
-  } = agent;
-  if (hasOpenSearch(transcript.messages)) return session.unsent;
-  return [...session.unsent, ...task.messages.map(({ body }) => body)];
+  if (hasOpenSearch(agent.transcript.messages)) return session.unsent;
+  return [...session.unsent, ...agent.context.task.messages.map(({ body }) => body)];
 }
 
 export function pendingContent(agent: AgentState, session: RuntimeSession): Block[] {
@@ -112,5 +108,5 @@ function userPart(block: Block, toolOf: Map<string, string>): string {
   if (block.type === "tool_result") return `output of ${toolOf.get(block.tool_use_id) ?? "tools"}`;
   if (block.type === "image") return "attached images";
   const tag = block.type === "text" ? /^<(\w+)>/.exec(block.text)?.[1] : undefined;
-  return TAGGED_PARTS[tag ?? ""] ?? "task memory and news";
+  return TAGGED_PARTS[tag ?? ""] ?? "task memory and messages";
 }

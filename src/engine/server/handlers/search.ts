@@ -2,7 +2,6 @@ import { isAbsolute, relative } from "node:path";
 import type { IndexStatus } from "../../../protocol/commands/search.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { IndexProcess, StoreCommit } from "../../services/index/client.ts";
-import { workspaceOf } from "../../workspace/index-target.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";
 
 const DEFAULT_LIMIT = 10;
@@ -54,6 +53,6 @@ async function locate(connection: Connection, task?: string): Promise<[IndexProc
   const { engine, caller } = connection;
   if (task === undefined) return [engine.indexes.of(await findRoot(caller.cwd)), null];
   const job = await connection.job(task);
-  const at = await workspaceOf(job);
+  const at = { store: job.store.folder, commit: await job.workspace.latestCheckpoint() };
   return [engine.indexes.of(job.project.root), at];
 }

@@ -1,6 +1,5 @@
-import { crc32, inflateSync } from "node:zlib";
-
 // An image that the model service refuses would stay in the history and fail every later request.
+import { crc32, inflateSync } from "node:zlib";
 
 const MAX_SIDE = 8000;
 

@@ -1,3 +1,4 @@
+// What the tools that run commands share.
 import { z } from "zod";
 import {
   type CommandResult,
@@ -7,8 +8,6 @@ import {
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/commands.ts";
 import type { ToolContext } from "./tool.ts";
-
-// What the tools that run commands share.
 
 export const DEFAULT_TIMEOUT = 600;
 const LONGEST_TIMEOUT = 24 * 3600;

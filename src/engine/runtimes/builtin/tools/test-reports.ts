@@ -11,15 +11,9 @@ const MAX_DETAIL_LENGTH = 1500;
 /** Stack frames inside Node itself. */
 const RUNTIME_FRAME = /[( ]node:\w|\(<anonymous>\)/;
 
-/** One test, from any kind of report. */
-export interface Outcome {
-  name: string;
-  status: "passed" | "failed" | "skipped";
-  /** Why it failed. */
-  detail: string;
-}
-
 const TAP_HEADER = /^(TAP version \d+|1\.\.\d+)/m;
+/** Comments that explain no failure: headings, and the totals of a runner or of the parser itself. */
+const TAP_BOOKKEEPING = /^# (Subtest:|\w+:? +[\d.]+$|failed \d+ |test count\()/;
 const NODE_BOOKKEEPING = ["duration_ms", "type", "failureType", "code", "operator"];
 
 const JunitProblem = z.object({ $message: z.string().optional(), text: z.string().optional() });
@@ -71,6 +65,14 @@ const GO_STATUSES: Partial<Record<string, Outcome["status"]>> = {
 };
 const GO_FRAMING = /^\s*(=== |--- (PASS|FAIL|SKIP)|FAIL$)/m;
 
+/** One test, from any kind of report. */
+export interface Outcome {
+  name: string;
+  status: "passed" | "failed" | "skipped";
+  /** Why it failed. */
+  detail: string;
+}
+
 export function counts(outcomes: Outcome[]): string {
   return (["passed", "failed", "skipped"] as const)
     .map((status) => `${outcomes.filter((outcome) => outcome.status === status).length} ${status}`)
@@ -102,20 +104,26 @@ export function readTap(text: string): Outcome[] {
   const tap = new TapParser().on("result", ({ ok, skip, todo, fullname, diag }: TapResult) => {
     const status = skip || todo ? "skipped" : ok ? "passed" : "failed";
     const fields = Object.entries((diag ?? {}) as object).filter(([key]) => !NODE_BOOKKEEPING.includes(key));
-    const detail = status === "failed" && fields.length > 0 ? stringify(Object.fromEntries(fields)) : "";
+    const detail = status === "failed" && fields.length > 0 ? toYaml(Object.fromEntries(fields)) : "";
     outcomes.push({ name: fullname, status, detail });
   });
   // Runners without YAML explain a failure in the comments after it.
   const readComments = (parser: TapParser): void =>
-    void parser.on("child", readComments).on("comment", (comment: string) => {
-      const last = outcomes.at(-1);
-      if (last?.status === "failed" && /^# (?!Subtest:|\w+ +[\d.]+$|failed \d+ )/.test(comment.trim()))
-        last.detail += `${comment.trim().slice(2)}\n`;
+    void parser.on("child", readComments).on("comment", (line: string) => {
+      const [last, comment] = [outcomes.at(-1), line.trim()];
+      if (last?.status === "failed" && !TAP_BOOKKEEPING.test(comment)) last.detail += `${comment.slice(2)}\n`;
     });
   readComments(tap);
   // One command may run several suites, and the parser would stop where the first one ends.
   tap.end(text.replace(/^(TAP version \d+|1\.\.\d+|\s*Bail out!).*\n?/gm, ""));
   return outcomes;
+}
+
+function toYaml(diagnostics: object): string {
+  // node-tap's diagnostics can hold these two, which plain YAML cannot.
+  const replacer = (_: unknown, value: unknown): unknown =>
+    typeof value === "function" || typeof value === "symbol" ? String(value) : value;
+  return stringify(diagnostics, replacer, { lineWidth: 0 });
 }
 
 /** Gives nothing for text that is not a whole JUnit report. */
