@@ -35,7 +35,10 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
     expect((await request("task.log", { task, after: 0, limit: 1000, details: true })).entries).not.toEqual(
       [],
     );
-  expect(folded.state.tasks[answers["status --all"][2].uid].waitsFor).toBe("approval");
+  expect([await wait("t3"), await wait("t4")]).toMatchObject([
+    { waitsFor: "approval" },
+    { waitsFor: "subtask" },
+  ]);
   const replies = async (task) =>
     (await request("task.log", { task, after: 0, limit: 1000 })).entries.filter(
       ({ type }) => type === "model.replied",
