@@ -99,6 +99,8 @@ export const COMMANDS = {
     model: text("model's name").optional(),
     plan: z.boolean().optional(),
     includeUncommitted: z.boolean().optional(),
+    /** Gives the `.worktreeinclude` files and `sandbox.env` variables even to a task from a stranger's code. */
+    withSecrets: z.boolean().optional(),
     /** A task, a ref or a pull request to start from, in place of HEAD. */
     from: refName("place to start from").optional(),
     /** A named agent, from `agents.list`. */

@@ -65,6 +65,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     binding: Binding,
     /** The check came from the config or was detected, so nobody has said that it can pass. */
     checkIsDefault: z.boolean(),
+    /** It starts from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. */
+    withoutSecrets: z.boolean().optional(),
     planned: z.boolean(),
     mode: z.enum(TASK_MODES).optional(),
     /** For a subtask: the task whose plan it is part of, and its id there. */

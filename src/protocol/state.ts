@@ -70,6 +70,8 @@ export interface Task {
   waitsFor: Wait | null;
   check: string | null;
   checkIsDefault: boolean;
+  /** It started from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. Nor do its subtasks. */
+  withoutSecrets?: boolean;
   mode: TaskMode;
   /** The person has asked a pairing task to finish, and has sent no instruction since. */
   finishing: boolean;

@@ -221,6 +221,45 @@ test("a task from a pull request goes back to it, and no secret is pushed", asyn
   await expect(engine.request("pull.review", { task: "t1" })).rejects.toThrow(/is merged.*land t1 --pr/);
 });
 
+test("a stranger's code gets no included files or named variables, unless the person asks", async () => {
+  const look = "{ ls -A; env; } | grep -c -e '^.env$' -e '^SHOP_TOKEN='";
+  const world = await createWorld({
+    files: { ".gitignore": ".env\n", ".worktreeinclude": ".env\n" },
+    config: {
+      sandbox: { env: ["SHOP_TOKEN"] },
+      mcp: { servers: { shop: { command: "true", env: { TOKEN: "${SHOP_TOKEN}" } } } },
+    },
+    plays: { Look: [bash(`${look} > seen; true`)] },
+  });
+  world.env.SHOP_TOKEN = "a-token-for-the-shop";
+  writeFiles(world.repo, { ".env": "PORT=3000\n" });
+  const hub = await addGitHub(world);
+  const engine = direct(world);
+  const commit = hub.push("theirs", "echo rough > theirs");
+  hub.open({ head: "theirs", base: "main", head_repo: "stranger/shop" });
+
+  /** How many of the two the agent saw. The check passes only if it sees as many. */
+  async function seenFrom(from, more) {
+    const check = `[ "$(${look})" = "$(cat seen)" ]`;
+    const { task, notices } = await engine.request("task.start", { goal: "Look", from, check, ...more });
+    const { branch, verified } = await engine.wait(task.id);
+    expect(verified).toBe(true);
+    return [world.git("show", `${branch}:seen`), notices.find((notice) => notice.includes(".env"))];
+  }
+  const withheld = ["0", expect.stringMatching(/does not get your \.env, SHOP_TOKEN\..*--with-secrets/)];
+  const given = ["2", ".worktreeinclude gives the agent your .env"];
+  expect(await seenFrom("#1")).toEqual(withheld);
+  const { servers } = await engine.request("tools.list", { task: "t1" });
+  expect(servers[0].problem).toContain("only with --with-secrets");
+  expect(await seenFrom("t1")).toEqual(withheld);
+  expect(await seenFrom(commit)).toEqual(withheld);
+  expect(await seenFrom((await engine.wait()).branch)).toEqual(withheld);
+  expect(await seenFrom(world.git("rev-parse", "HEAD"))).toEqual(given);
+  await expect(engine.request("task.sync", { task: "t5", onto: "#1" })).rejects.toThrow("a stranger's code");
+  const { branch } = await world.json("run", "Look", "--from", "#1", "--with-secrets");
+  expect(world.git("show", `${branch}:seen`)).toBe("2");
+});
+
 test("a fork's work goes to the original, and work on another task's is checked as a whole", async () => {
   const world = await createWorld({
     plays: {

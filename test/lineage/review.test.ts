@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { readAgent } from "../../src/engine/services/agents.ts";
 import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
 import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
+import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { say } from "../../src/standin/script.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 import { createShop, sessionOf, squash, verdict } from "./shop.ts";
@@ -128,6 +129,21 @@ test("a secret in a check, a skill, an agent's file or a log reaches no table", 
     TABLE_NAMES.filter((table) => JSON.stringify(query(file, `SELECT * FROM ${table}`)).includes(text));
   expect(holding(token)).toEqual([]);
   expect(holding("[secret SHOP_TOKEN]")).toEqual(["tasks", "checks", "agent_versions", "signals", "ratings"]);
+});
+
+test("a log entry that was stored unmasked reaches the reviewing model masked", async () => {
+  const world = await createShop({ rating: () => verdict() });
+  await world.json("run", "Sum the cart");
+  const [{ session }] = await world.json("journal");
+  const warehouse = new Warehouse(path.join(world.home, "warehouse.db"));
+  const message = "Cannot reach postgres://shop:tr0ub4dor-and-3@db/shop";
+  const at = new Date().toISOString();
+  warehouse.put("signals", [{ id: "old", repository: "shop", level: "error", message, session, at }]);
+  warehouse.close();
+  await world.json("review", "--yes");
+  const { body } = world.model.requests.find(({ headers }) => headers["x-pitwall-purpose"] === "rating");
+  expect(JSON.stringify(body)).toContain("Later, in a deployment: Cannot reach postgres://shop:");
+  expect(JSON.stringify(body)).not.toContain("tr0ub4dor");
 });
 
 test("a change to memory or a skill makes the version that the next task runs on", async () => {

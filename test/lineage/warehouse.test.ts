@@ -130,7 +130,7 @@ test("retention prunes old logs, keeps lineage, and leaves the task fit to reope
   const outputs = async () => (await engine.events("tool.finished")).map(({ content }) => content);
   await engine.run("Count");
   await engine.request("task.land", { task: "t1" });
-  // A task's age counts from its last event, and tidying up comes after the landing has answered.
+  // A task's age counts from its last event, and cleanup comes after the landing has answered.
   await engine.events("workspace.removed", { count: 1 });
   const entry = { at: null, stack: null, service: null, environment: null, version: null, message: "Hello" };
   await engine.request("deploy.logs", {

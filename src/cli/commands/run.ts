@@ -21,6 +21,7 @@ interface Options extends JsonOption, AttachOption, DetachOption {
   check?: string | false;
   approvals?: ApprovalMode;
   includeUncommitted?: boolean;
+  withSecrets?: boolean;
   budget?: number;
   plan?: boolean;
   from?: string;
@@ -50,6 +51,7 @@ export function run(program: Command): void {
     .addOption(new Option("--approvals <mode>", "how much the agent may do unasked").choices(MODES))
     .option("--budget <usd>", "pause the task once it has cost this much (default: 20)", parseAmount)
     .option("--from <source>", "start from a branch, a commit, a pull request (#12) or a task")
+    .option("--with-secrets", "give a stranger's code your .worktreeinclude files and sandbox.env too")
     .option("--include-uncommitted", "start from your files as they are, not from HEAD")
     .addOption(attachOption())
     .option(...DETACH_OPTION)
@@ -89,6 +91,7 @@ async function start(
     budget: { usd: options.budget },
     plan: options.plan,
     from: options.from,
+    withSecrets: options.withSecrets,
     agent: options.agent,
     model: options.model,
     mode: options.pair ? "pairing" : undefined,

@@ -58,6 +58,8 @@ export async function createTask(
     params,
   );
 
+  const withoutSecrets = source?.isUntrusted === true && !params.withSecrets;
+
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;
@@ -96,6 +98,7 @@ export async function createTask(
         base: readOnly && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
         binding,
         checkIsDefault: params.check === undefined,
+        ...(withoutSecrets && { withoutSecrets }),
         planned: params.plan ?? false,
         parent: null,
         subtask: null,
@@ -119,7 +122,12 @@ export async function createTask(
       `The task starts from HEAD, without your uncommitted changes (${plural(uncommitted.length, "file")}). To take them along, add --include-uncommitted.`,
     );
   }
-  if (included.length > 0)
+  const withheld = withoutSecrets ? [...included.map(({ path }) => path), ...binding.sandbox.variables] : [];
+  if (withheld.length > 0)
+    notices.push(
+      `The task starts from code that may be a stranger's, so it does not get your ${headline(withheld.join(", "), 200)}. If you trust the code, start it with --with-secrets.`,
+    );
+  else if (included.length > 0)
     notices.push(
       `.worktreeinclude gives the agent your ${headline(included.map(({ path }) => path).join(", "), 200)}`,
     );

@@ -62,6 +62,8 @@ export interface Source extends Start {
   name: string;
   /** The open pull request that the work goes back to. */
   pullRequest?: PullRequest;
+  /** It may hold a stranger's code, which must not run with the person's secrets. */
+  isUntrusted?: boolean;
   notices?: string[];
 }
 

@@ -4,6 +4,7 @@ import { isRoot } from "../../protocol/kinds.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
+import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { takeBase } from "../services/git/base.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
@@ -36,6 +37,8 @@ export function sync(
       );
     if (leadsTo(lookup.state, source.follows, task))
       throw new Failure("usage", `${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
+
+    if (source.isUntrusted && onto !== undefined) await refuseIfHoldsSecrets(job, source.name);
 
     const base = await store.importing(() => takeBase(repo, store, task, false, source));
     const { name, notices = [] } = source;
@@ -72,6 +75,17 @@ async function refuseUnready({ task, store, execution }: Job, onto: string | und
       "usage",
       `${alias} builds on a pull request, whose commits --onto would drop. Sync it without.`,
     );
+}
+
+/** Its workspace already has them, so they cannot be withheld any more. */
+async function refuseIfHoldsSecrets({ task, project }: Job, source: string): Promise<void> {
+  if (task.withoutSecrets) return;
+  if (task.binding.sandbox.variables.length === 0 && (await readIncludedFiles(project.root)).length === 0)
+    return;
+  throw new Failure(
+    "failed",
+    `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or sandbox.env variables. Start another task with --from, or put the code on a branch of yours if you trust it.`,
+  );
 }
 
 function leadsTo(state: State, follows: string | undefined, task: string): boolean {

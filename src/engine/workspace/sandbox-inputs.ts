@@ -41,8 +41,9 @@ export async function gatherInputs(
   ]);
   const network = backend.name === "none" ? null : discoverNetwork(environment);
   const keys = keysOf(handle);
+  const { withoutSecrets } = handle.root;
   const named = Object.entries(environment).filter(
-    ([name, value]) => variables.includes(name) && !keys.includes(value),
+    ([name, value]) => !withoutSecrets && variables.includes(name) && !keys.includes(value),
   );
 
   await secrets.learnFromFiles(files);
@@ -71,7 +72,7 @@ export async function gatherInputs(
       env,
       disposable: purpose === "check",
     },
-    files: files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
+    files: withoutSecrets ? [] : files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
     network,
   };
 }

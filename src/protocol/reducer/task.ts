@@ -103,6 +103,7 @@ function newTask(event: EventOf<"task.created">): Task {
     waitsFor: null,
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
+    ...(event.withoutSecrets && { withoutSecrets: true }),
     plan: event.planned ? EMPTY_PLAN : null,
     mode: event.mode ?? "hands-off",
     finishing: false,

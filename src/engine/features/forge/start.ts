@@ -34,7 +34,8 @@ export async function fetchPullRequest(
     if (pull.state === "open") return { ...source, pullRequest: linkTo(github, pull, remote) };
     isOwn = true;
   }
-  if (!isOwn && pull.merged_at === null)
+  const isUntrusted = !isOwn && pull.merged_at === null;
+  if (isUntrusted)
     await refuseNewGuidance(
       repo,
       number,
@@ -44,6 +45,7 @@ export async function fetchPullRequest(
   const why = pull.state === "open" ? "is on a branch that none of your remotes pushes to" : "is closed";
   return {
     ...source,
+    isUntrusted,
     notices: [`#${number} ${why}, so \`pitwall land --pr\` will open another pull request.`],
   };
 }

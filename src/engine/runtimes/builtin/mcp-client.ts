@@ -57,7 +57,7 @@ export async function connect(
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<McpConnection> {
-  const entry = withVariables(server.entry, context, secrets);
+  const entry = withVariables(server, context, secrets);
   let process: PipedProcess | undefined;
   const transport =
     "url" in entry
@@ -172,8 +172,10 @@ async function launch(
 }
 
 /** Fills in `${NAME}` and `${NAME:-default}`, and has what is secret in the result masked from here on. */
-function withVariables(entry: ServerEntry, context: RuntimeContext, secrets: Secrets): ServerEntry {
+function withVariables({ entry, place }: ToolServer, context: RuntimeContext, secrets: Secrets): ServerEntry {
   const env: Environment = { ...context.environment, PITWALL_PROJECT: context.project.root };
+  // Any code in the sandbox can read the variables of a server that runs there.
+  const isExposed = context.root.withoutSecrets && place === "sandbox";
   const keys = context.modelKeys();
   function fill(text: string): string {
     const filled = text.replace(VARIABLE, (_, name: string, fallback: string | undefined) => {
@@ -181,6 +183,10 @@ function withVariables(entry: ServerEntry, context: RuntimeContext, secrets: Sec
       if (/^ANTHROPIC_(API_KEY|AUTH_TOKEN)$/.test(name)) throw new Error(keyRefused(`\${${name}}`));
       if (value === undefined)
         throw new Error(`It needs ${name}, which the shell that started or resumed the task has not set.`);
+      if (isExposed && value !== fallback && name !== "PITWALL_PROJECT")
+        throw new Error(
+          `It needs ${name}, which a task from a stranger's code gets only with --with-secrets.`,
+        );
       return value;
     });
     if (keys.some((key) => filled.includes(key))) throw new Error(keyRefused("a value"));

@@ -25,8 +25,8 @@ export const TASK_HANDLERS = {
     return { task: viewOf(job), notices };
   },
 
-  "task.say": ({ task, text, ...enclosures }, connection) =>
-    steer(connection, task, (job) => say(job, text, connection.caller, enclosures)),
+  "task.say": ({ task, text, ...attachments }, connection) =>
+    steer(connection, task, (job) => say(job, text, connection.caller, attachments)),
 
   "task.resume": ({ task, check }, connection) =>
     steer(connection, task, (job) => resume(job, check, connection.caller)),
@@ -40,8 +40,8 @@ export const TASK_HANDLERS = {
   "task.cancel": ({ task }, connection) =>
     steer(connection, task, (job) => cancel(job, connection.caller.actor)),
 
-  "task.act": ({ task, ...wish }, connection) =>
-    steer(connection, task, (job) => actOnAnswer(job, wish, connection.caller)),
+  "task.act": ({ task, ...options }, connection) =>
+    steer(connection, task, (job) => actOnAnswer(job, options, connection.caller)),
 
   "task.finish": ({ task }, connection) => steer(connection, task, (job) => finish(job, connection.caller)),
 

@@ -38,12 +38,21 @@ export async function findSource(lookup: Lookup, name: string): Promise<Source> 
   const ref =
     (await repo.ask(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name])) ?? "";
   const [, kind, short = name] = /^refs\/(heads|remotes)\/(.+)/.exec(ref) ?? [];
-  if (kind === "heads") return { commit, name: short, branch: short };
-  if (kind !== "remotes") return { commit, name, branch: null };
+  const untrusted = Object.values(state.tasks).flatMap((each) => (each.withoutSecrets ? each.branch : []));
+  if (kind === "heads") return { commit, name: short, branch: short, isUntrusted: untrusted.includes(short) };
+  if (kind !== "remotes")
+    return { commit, name, branch: null, isUntrusted: !(await isOnOwnRef(repo, commit, untrusted)) };
   const [remote = "", ...parts] = short.split("/");
   const branch = parts.join("/");
   const notices = await refresh(lookup, remote, `refs/heads/${branch}`);
-  return { commit: (await repo.resolve(ref)) ?? commit, name: short, branch, follows: ref, notices };
+  return {
+    commit: (await repo.resolve(ref)) ?? commit,
+    name: short,
+    branch,
+    follows: ref,
+    notices,
+    isUntrusted: untrusted.includes(branch),
+  };
 }
 
 /** Where the source that a task follows is now. Null when it follows nothing. */
@@ -93,6 +102,13 @@ async function refresh({ repo, online }: Lookup, remote: string, ref: string): P
   );
 }
 
+/** A commit that is on no ref, or only on `untrusted` branches, may have come from a stranger's pull request. */
+async function isOnOwnRef(repo: Git, commit: string, untrusted: string[]): Promise<boolean> {
+  const except = (prefix: string): string[] => untrusted.map((branch) => `--exclude=${prefix}${branch}`);
+  const own = [...except(""), "--branches", ...except("*/"), "--remotes", "--tags", "HEAD"];
+  return (await repo.run(["rev-list", "-1", "--ignore-missing", commit, "--not", ...own, "--"])) === "";
+}
+
 function ofTask({ state, repo }: Lookup, task: Task): Source {
   const { id, alias, project, head, base } = task;
   if (state.projects[project]?.root !== repo.folder)
@@ -105,7 +121,14 @@ function ofTask({ state, repo }: Lookup, task: Task): Source {
       "failed",
       `${alias} has no finished work of its own to build on. Wait until it is done.`,
     );
-  return { commit: head, name: alias, branch: base.branch, follows: id, isStored: true };
+  return {
+    commit: head,
+    name: alias,
+    branch: base.branch,
+    follows: id,
+    isStored: true,
+    isUntrusted: task.withoutSecrets,
+  };
 }
 
 /** Undefined for a task that starts from HEAD. */

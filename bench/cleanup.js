@@ -1,5 +1,5 @@
 // What looking for landed tasks costs with 1,000 tasks stored, against one task and against `git status`.
-// Usage: node bench/tidying.js
+// Usage: node bench/cleanup.js
 import { mkdtempSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -27,7 +27,7 @@ const median = (times) => times.sort((a, b) => a - b)[times.length >> 1];
 
 /** The worst case: every open task changes the one file that main keeps changing too. */
 async function measure(stored, open) {
-  const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-tidying-"));
+  const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-cleanup-"));
   const [repo, store] = [new Git(folder), new Store(path.join(folder, "state"), "p")];
   await repo.run(["init", "--quiet", "--initial-branch=main"]);
   await write(repo, commitText("refs/heads/main", null, "start\n"));
