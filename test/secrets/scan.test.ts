@@ -262,5 +262,5 @@ test("an included file with too many secrets to mask is refused before a task st
   await expect(engine.start("Work")).rejects.toThrow(/matches \.env, .*too many to mask.*split the file/);
 
   writeFiles(world.repo, { ".env": lines[0] });
-  expect(await engine.run("Work", { mode: "question" })).toMatchObject({ alias: "t1", result: "Done." });
+  expect(await engine.run("Work", { mode: "question" })).toMatchObject({ id: "t1", result: "Done." });
 });

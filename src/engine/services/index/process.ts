@@ -6,7 +6,7 @@ import type { IndexReply, IndexRequest } from "./client.ts";
 const [root = "", file = ""] = process.argv.slice(2);
 const server = new IndexServer(root, file);
 
-async function reply({ id, method, params }: IndexRequest): Promise<IndexReply> {
+async function handle({ id, method, params }: IndexRequest): Promise<IndexReply> {
   try {
     return { id, answer: await server.answer(method, params) };
   } catch (error) {
@@ -17,9 +17,6 @@ async function reply({ id, method, params }: IndexRequest): Promise<IndexReply> 
   }
 }
 
-process.on(
-  "message",
-  (request: IndexRequest) => void reply(request).then((answered) => process.send?.(answered)),
-);
+process.on("message", (request: IndexRequest) => void handle(request).then((reply) => process.send?.(reply)));
 // Every write is a transaction, so there is nothing to finish.
 process.on("disconnect", () => process.exit(0));

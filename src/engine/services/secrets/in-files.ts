@@ -84,7 +84,10 @@ export async function secretsInFile(
     add(Array.from(text.matchAll(/^(?:[^:\n]*:){4}(.+)/gm), ([, value = ""]) => ["password", value]));
   add(await inDocument(name, text, isNamedSecret));
   for (let at = 0; at < text.length && names.size <= limit; at += SLICE) {
-    add(await secretsInText(text.slice(at, at + SLICE + OVERLAP), SOURCE.test(name), isNamedSecret));
+    const end = at + SLICE + OVERLAP;
+    // Finish the line, or the start of a value that is cut would count as another secret.
+    const [restOfLine = ""] = text.slice(end, end + OVERLAP).split("\n", 1);
+    add(await secretsInText(text.slice(at, end + restOfLine.length), SOURCE.test(name), isNamedSecret));
     await breathe();
   }
   return Array.from(names, ([value, key]): NamedValue => [key, value]).slice(0, limit + 1);
