@@ -1,7 +1,7 @@
 // Parsers for other programs' config files. None of them throws on bad input.
 import ini from "ini";
 import { parse, type ParseError } from "jsonc-parser";
-import toml from "smol-toml";
+import { parse as parseStrictToml } from "smol-toml";
 
 const DOTENV_LINE = /^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|(.*))/gm;
 
@@ -21,7 +21,7 @@ export function parseJsonc(
 /** Null when the text is not valid TOML. */
 export function parseToml(text: string): Table | null {
   try {
-    return toml.parse(text, { integersAsBigInt: "asNeeded" });
+    return parseStrictToml(text, { integersAsBigInt: "asNeeded" });
   } catch {
     return null;
   }

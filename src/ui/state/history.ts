@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
 import type { FieldDraft } from "./dialogs.ts";
@@ -48,7 +48,9 @@ export function persistHistory({ store, host }: Cockpit, file: string): () => vo
     const json = JSON.stringify({ ...saved, lastVisit: savedAt, history });
     try {
       // No fsync, as this runs while a key is handled.
-      writeFileAtomic.sync(file, json, { mode: 0o600, fsync: false });
+      // The library's own write ignores a short count, and would leave a truncated file on a full disk.
+      const tmpfileCreated = (draft: string): void => writeFileSync(draft, json);
+      writeFileAtomic.sync(file, "", { mode: 0o600, fsync: false, tmpfileCreated });
     } catch {
       // A full disk must not close the cockpit, which is where the engine reports it.
     }
