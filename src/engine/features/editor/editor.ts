@@ -99,7 +99,6 @@ export class Editor {
 
   async #open(job: Job): Promise<{ folder: string; notices: string[] }> {
     job.assertAllows("edit");
-    const { alias } = job.task;
     if (job.task.state !== "done" && !isCoordinating(job.task)) await job.workspace.latestCheckpoint();
     return this.#withWorktree(job, async (worktree) => {
       if (!worktree.exists) await worktree.create(await latestWork(job));

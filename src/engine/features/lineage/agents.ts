@@ -46,14 +46,18 @@ export function definitionOf({ definition }: Row<"agent_versions">): AgentVersio
 export function versionText(row: Row<"agent_versions">): string {
   const { model, effort, thinking, system, memory, skills, tools } = definitionOf(row);
   const sections = [
-    `model: ${model}\neffort: ${effort ?? "default"}\nthinking: ${thinking?.type ?? "none"}`,
+    `model: ${model}\neffort: ${effort ?? "default"}\nthinking: ${typeof thinking?.type === "string" ? thinking.type : "none"}`,
     `=== instructions\n${system.trim()}`,
     `=== memory\n${memory}`.trim(),
     ...skills.map(({ name, text }) => `=== skill ${name}\n${text.trim()}`),
-    ...tools.map(
-      (tool) =>
-        `=== tool ${tool.name}\n${"input_schema" in tool ? `${tool.description ?? ""}\n${JSON.stringify(tool.input_schema)}` : JSON.stringify(tool)}`,
-    ),
+    ...tools.map((tool) => {
+      const description = typeof tool.description === "string" ? tool.description : "";
+      const text =
+        "input_schema" in tool
+          ? `${description}\n${JSON.stringify(tool.input_schema)}`
+          : JSON.stringify(tool);
+      return `=== tool ${tool.name}\n${text}`;
+    }),
   ];
   return `${sections.join("\n\n")}\n`;
 }

@@ -1,5 +1,5 @@
 import { addressesIn } from "../../../protocol/attachments.ts";
-import { COMMANDS } from "../../../protocol/commands.ts";
+import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import type { Actor } from "../../../protocol/values.ts";
@@ -18,30 +18,35 @@ import type { StoredShell } from "./devices.ts";
 // What a paired device may do. It brings no environment variables, so it acts with those of the shell that
 // turned the page on, or of the task that it names.
 
+/** The commands that a phone may use just as any other client does. */
+const UNRESTRICTED = new Set<CommandName>([
+  "subscribe",
+  "panes.watch",
+  "task.show",
+  "task.memory",
+  "task.diff",
+  "task.interrupt",
+  "task.pause",
+  "task.cancel",
+  "task.accept",
+  "approval.answer",
+]);
+
 type Variables = Record<string, string>;
 
-/** Gives the commands that a phone may use. A new command is refused until it is listed here. */
+/** Gives the commands that a phone may use. A new command is refused until it is listed in this file. */
 export function phoneAccess(device: string, environment: () => Variables, mayAskNow: () => boolean): Access {
   const { "remote.start": start, "remote.say": sendMessage } = deviceHandlers(environment);
-  const allowed: Partial<ServerHandlers> = {
+  const core: Partial<ServerHandlers> = { ...CLIENT_HANDLERS, ...TASK_HANDLERS, ...INSPECTION_HANDLERS };
+  const restricted: Partial<ServerHandlers> = {
     // The page's own folder, variables and channel are ignored.
     hello: ({ protocol }, connection) =>
       CLIENT_HANDLERS.hello(
         { protocol, channel: `phone ${device}`, cwd: "/", env: hostEnv(environment()) },
         connection,
       ),
-    subscribe: CLIENT_HANDLERS.subscribe,
-    "panes.watch": CLIENT_HANDLERS["panes.watch"],
-    "task.show": INSPECTION_HANDLERS["task.show"],
-    "task.memory": INSPECTION_HANDLERS["task.memory"],
-    "task.diff": INSPECTION_HANDLERS["task.diff"],
     "task.log": (params, connection) =>
       INSPECTION_HANDLERS["task.log"]({ ...params, wait: false }, connection),
-    "task.interrupt": TASK_HANDLERS["task.interrupt"],
-    "task.pause": TASK_HANDLERS["task.pause"],
-    "task.cancel": TASK_HANDLERS["task.cancel"],
-    "task.accept": TASK_HANDLERS["task.accept"],
-    "approval.answer": TASK_HANDLERS["approval.answer"],
     "remote.start": start,
     "task.say": sendMessage,
     "task.finish": ({ task }, connection) =>
@@ -58,7 +63,7 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
   };
   return (command) => {
     if (!mayAskNow()) throw new Failure("failed", "Too many requests. Try again in a moment.");
-    const handler = allowed[command];
+    const handler = (UNRESTRICTED.has(command) ? core : restricted)[command];
     if (!handler) throw new Failure("usage", `A phone may not use "${command}". Do that at the desk.`);
     return handler;
   };
