@@ -12,7 +12,6 @@ import {
   withOtherOutput,
 } from "./commands.ts";
 import { runScript } from "./files.ts";
-import { counts, failures, readGoEvents, readTap } from "./test-reports.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 
 /** Prints the repository's root and a folder for reports. The pause makes every later file newer than the stamp. */
