@@ -23,7 +23,7 @@ export function sync(
   caller: Caller,
 ): Promise<{ summary: string; notices: string[] }> {
   return syncs.run(job.task.id, async () => {
-    const { repo, store, journal, project } = job;
+    const { repo, store, journal } = job;
     await takeBranchCommits(job);
     job.assertAllows("sync");
     await refuseUnready(job, onto);
