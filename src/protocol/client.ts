@@ -21,7 +21,7 @@ export interface EngineConnection {
 
 export class EngineGone extends Failure {
   constructor() {
-    super("failed", "The engine stopped. Nothing is lost: `pitwall status` shows where each task stands.");
+    super("The engine stopped. Nothing is lost: `pitwall status` shows where each task stands.");
   }
 }
 
@@ -45,7 +45,7 @@ export function clientOver(transport: Transport): Client {
     }
     const request = pending.get(message.id);
     pending.delete(message.id);
-    if ("error" in message) request?.reject(new Failure(message.error.kind, message.error.message));
+    if ("error" in message) request?.reject(new Failure(message.error.message, message.error.kind));
     else request?.resolve(message.result);
   });
 

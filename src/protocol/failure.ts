@@ -3,12 +3,16 @@ export type FailureKind = "usage" | "failed";
 
 /** An expected failure. Its message names the cause and the way out, and is shown without a stack trace. */
 export class Failure extends Error {
-  readonly kind: FailureKind;
-
-  constructor(kind: FailureKind, message: string) {
+  constructor(
+    message: string,
+    readonly kind: FailureKind = "failed",
+  ) {
     super(message);
-    this.kind = kind;
   }
+}
+
+export class UsageError extends Failure {
+  override readonly kind = "usage";
 }
 
 export function messageOf(error: unknown): string {

@@ -10,7 +10,7 @@ async function running(size = {}) {
   return { engine, task, ui: await openOn(engine, size) };
 }
 
-const refusing = (message: string) => () => Promise.reject(new Failure("failed", message));
+const refusing = (message: string) => () => Promise.reject(new Failure(message));
 
 test.for([
   ["i", "task.interrupt"],

@@ -72,7 +72,7 @@ test("a slow start is explained and can be left, and the shell is handed back wh
 
 test("a refusal is thrown, with the terminal restored", async () => {
   const engine = new FakeEngine();
-  engine.handlers["shell.attach"] = () => Promise.reject(new Failure("failed", "Someone else has it."));
+  engine.handlers["shell.attach"] = () => Promise.reject(new Failure("Someone else has it."));
   const { ended, shown } = attach({ engine });
   await expect(ended).rejects.toThrow("Someone else has it.");
   expect(await shown()).toBe("my own prompt");

@@ -3,7 +3,7 @@ import { readConfig, writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { withKey } from "../../engine/services/model/keyring.ts";
 import { clientEnv, type Environment } from "../../protocol/environment.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";
@@ -51,7 +51,7 @@ function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {
 /** The first run's steps. They look at the machine as `pitwall doctor` does. */
 function createOnboarding({ channel, cwd, env }: Caller): Onboarding {
   function refuseOnServer(advice: string): void {
-    if (env.PITWALL_HOST) throw new Failure("usage", `That config is on the server. ${advice}`);
+    if (env.PITWALL_HOST) throw new UsageError(`That config is on the server. ${advice}`);
   }
   return {
     async examine() {

@@ -11,7 +11,7 @@ import { findRoot } from "../../engine/services/git/checkout.ts";
 import { Git } from "../../engine/services/git/git.ts";
 import { literalPattern } from "../../engine/services/git/sandbox-git.ts";
 import type { ClaudeCodeImport } from "../../protocol/commands/customization.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { claudeCodeImportLines } from "../../protocol/present/reports.ts";
 import { plural } from "../../protocol/text.ts";
 import { type JsonOption, print, printStderr, styled } from "../shared/output.ts";
@@ -134,8 +134,7 @@ function includeFiles(root: string, files: string[]): void {
   const list = path.join(root, INCLUDE_FILE);
   const exists = realPathWithin(root, INCLUDE_FILE) !== null;
   if (!exists && existsSync(list))
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${INCLUDE_FILE} is a link that leads out of the repository. Add ${files.join(", ")} by hand.`,
     );
   editTextFile(list, (text) => {

@@ -5,7 +5,7 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { z } from "zod";
 import type { Client } from "../../protocol/client.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { narrate } from "../../protocol/present/narration.ts";
 import { shorten } from "../../protocol/text.ts";
 import { connect } from "../shared/connect.ts";
@@ -22,7 +22,7 @@ const INSTRUCTIONS =
 /** Serves until the client closes standard input. */
 export async function serveMcp(cwd: string): Promise<void> {
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
-    throw new Failure("usage", `${cwd} is not a folder. Give --project a repository's checkout.`);
+    throw new UsageError(`${cwd} is not a folder. Give --project a repository's checkout.`);
   const server = new McpServer(
     { name: "pitwall", version: manifest.version },
     { instructions: INSTRUCTIONS },
@@ -179,8 +179,7 @@ function tool<Input extends z.ZodObject>(definition: Tool<Input>): Tool {
 async function refuseUnapproved(client: Client, check: string): Promise<void> {
   const [verdict] = await client.request("policy.check", { commands: [check] });
   if (verdict?.decision !== "allow")
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `Only the developer can set this check. ${verdict?.reason ?? ""} Leave it out, or give another.`,
     );
 }

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
 export const HOST_HELP =
@@ -10,7 +10,7 @@ export function takeHostFlag(words: string[]): string[] {
   const [first = "", ...rest] = words;
   if (first !== "--host" && !first.startsWith("--host=")) return words;
   const host = first === "--host" ? rest.shift() : first.slice("--host=".length);
-  if (host === undefined) throw new Failure("usage", "--host needs a server, such as dev@build:src/shop.");
+  if (host === undefined) throw new UsageError("--host needs a server, such as dev@build:src/shop.");
   process.env.PITWALL_HOST = host;
   return rest;
 }

@@ -14,6 +14,6 @@ export function attach(program: Command): void {
       const cutShort = await withEngine(async (client) =>
         attachShell(client, (await client.request("task.show", { task })).id),
       );
-      if (cutShort !== null) throw new Failure("failed", cutShort);
+      if (cutShort !== null) throw new Failure(cutShort);
     });
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import type { DisplayFlags } from "../actions/cockpit.ts";
 import { examples } from "../shared/output.ts";
 
@@ -15,8 +15,7 @@ export function cockpit(program: Command): void {
     .addHelpText(...examples("pitwall cockpit --plain"))
     .action(async (flags: DisplayFlags) => {
       if (!process.stdin.isTTY || !process.stdout.isTTY) {
-        throw new Failure(
-          "usage",
+        throw new UsageError(
           "The cockpit needs a terminal. In a script, use `pitwall status` or see `pitwall --help`.",
         );
       }

@@ -1,17 +1,17 @@
 import { open } from "node:fs/promises";
 import { type Command, Option } from "commander";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { deploymentLine, deploymentLines } from "../../protocol/present/lineage.ts";
 import { plural } from "../../protocol/text.ts";
-import { withEngine, request } from "../shared/connect.ts";
+import { request, withEngine } from "../shared/connect.ts";
 import {
   examples,
   EXIT,
   JSON_OPTION,
   type JsonOption,
+  printNotices,
   printReport,
   printStderr,
-  printNotices,
 } from "../shared/output.ts";
 
 /** The longest entries still fit in one request. */
@@ -121,13 +121,13 @@ async function readLogs(file: string, options: Version): Promise<void> {
 }
 
 async function openLog(file: string): Promise<AsyncIterable<Buffer>> {
-  if (file === "-" && process.stdin.isTTY) throw new Failure("usage", "Name a log file, or pipe one in.");
+  if (file === "-" && process.stdin.isTTY) throw new UsageError("Name a log file, or pipe one in.");
   if (file === "-") return process.stdin;
   try {
     const handle = await open(file);
     if ((await handle.stat()).isDirectory()) throw new Error("it is a folder");
     return handle.createReadStream({ highWaterMark: READ_BYTES });
   } catch (error) {
-    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error)}.`);
+    throw new UsageError(`Cannot read ${file}: ${messageOf(error)}.`);
   }
 }

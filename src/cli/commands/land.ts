@@ -2,19 +2,19 @@ import { type Command, Option } from "commander";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
-import { Failure } from "../../protocol/failure.ts";
-import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { withEngine } from "../shared/connect.ts";
 import { requestAndFollow } from "../shared/follow.ts";
 import {
   examples,
   JSON_OPTION,
   type JsonOption,
-  printOutcome,
-  TASK_ARGUMENT,
-  printStderr,
   printNotices,
+  printOutcome,
+  printStderr,
+  TASK_ARGUMENT,
 } from "../shared/output.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 type Options = JsonOption &
   Omit<Params<"task.land"> & Params<"pull.open">, "task"> & { resolve?: boolean; pr?: boolean };
@@ -54,7 +54,7 @@ async function landTask(
 ): Promise<void> {
   if (pr) return requestAndFollow(client, "pull.open", { task, ...pullOptions }, { json });
   if (Object.keys(pullOptions).length > 0)
-    throw new Failure("usage", "Some of those options are for a pull request. Add --pr.");
+    throw new UsageError("Some of those options are for a pull request. Add --pr.");
   if (resolve) {
     const outcome = await client.request("task.resolve", { task });
     return printOutcome(
@@ -63,7 +63,7 @@ async function landTask(
       `${outcome.task.id} is merging your branch into its work. Land it again when it is done.`,
     );
   }
-  if (!json && !(await agreesToTests(client, task))) throw new Failure("failed", "Nothing was changed.");
+  if (!json && !(await agreesToTests(client, task))) throw new Failure("Nothing was changed.");
   const landed = await client.request("task.land", { task, squash, message });
   const { into, commit } = landed;
   const what = landed.task.landed ? `Landed ${landed.task.id} on ${into}` : `Updated ${into}`;

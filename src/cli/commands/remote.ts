@@ -1,7 +1,7 @@
 import path from "node:path";
 import type { Command } from "commander";
 import type { RemoteAddress } from "../../protocol/commands/remote.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { remoteLines } from "../../protocol/present/reports.ts";
 import { request } from "../shared/connect.ts";
 import {
@@ -54,7 +54,7 @@ export function remote(program: Command): void {
     .option("--all", "every device")
     .option(...JSON_OPTION)
     .action(async (device: string | undefined, { all = false }: { all?: boolean }) => {
-      if (all === (device !== undefined)) throw new Failure("usage", "Name one device, or give --all.");
+      if (all === (device !== undefined)) throw new UsageError("Name one device, or give --all.");
       const status = await request("remote.revoke", { device: device ?? null });
       printReport(json(), status, remoteLines);
     });
@@ -83,7 +83,7 @@ async function pair(options: Options): Promise<void> {
 }
 
 function addressIn({ host, port, url, cert, key }: Options): RemoteAddress | undefined {
-  if ((cert === undefined) !== (key === undefined)) throw new Failure("usage", "Give both --cert and --key.");
+  if ((cert === undefined) !== (key === undefined)) throw new UsageError("Give both --cert and --key.");
   const address = {
     host: host?.replace(/^\[(.*)\]$/, "$1"),
     port: port === undefined ? undefined : /^\d+$/.test(port) ? Number(port) : -1,

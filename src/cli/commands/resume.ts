@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { taskTable } from "../shared/describe.ts";
 import { parseAmount } from "../shared/arguments.ts";
 import { withEngine } from "../shared/connect.ts";
+import { taskTable } from "../shared/describe.ts";
 import {
   examples,
   EXIT,
@@ -30,7 +30,7 @@ export function resume(program: Command): void {
         task: string | undefined,
         { all = false, check, budget, json }: JsonOption & { all?: boolean; check?: string; budget?: number },
       ) => {
-        if (all === (task !== undefined)) throw new Failure("usage", "Name one task, or give --all.");
+        if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
         return withEngine(async (client) => {
           if (task === undefined) return resumeAll(client, { json });
           if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });

@@ -41,7 +41,6 @@ export function rm(program: Command): void {
         printNotices(removal.notices);
         if (!removal.removed && !dryRun)
           throw new Failure(
-            "failed",
             `Nothing was removed, as work would be lost. Keep it with \`pitwall archive ${removal.task}\`, or add --force.`,
           );
       }),

@@ -42,8 +42,7 @@ export function trace(program: Command): void {
         printNotices(found.notices);
         if (!options.fix) return;
         const [error] = found.errors;
-        if (!error)
-          throw new Failure("failed", "There is no error here to fix. `pitwall deploy logs` reads them in.");
+        if (!error) throw new Failure("There is no error here to fix. `pitwall deploy logs` reads them in.");
         const { agent, check } = options;
         const started = await client.request("task.start", { goal: fixGoal(found, error), agent, check });
         printOutcome(options, started, `\nStarted ${started.task.id}. Watch it with \`pitwall\`.`);

@@ -8,7 +8,7 @@ import { type Folders, locateFolders, prepareFolders } from "../../engine/base/f
 import { type Client, type EngineConnection, socketClient } from "../../protocol/client.ts";
 import type { CommandName, Params, Results } from "../../protocol/commands.ts";
 import { clientEnv, engineEnv, type Environment } from "../../protocol/environment.ts";
-import { Failure, type FailureKind } from "../../protocol/failure.ts";
+import { Failure, type FailureKind, UsageError } from "../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import type { Caller } from "../ssh/client.ts";
 import { printStderr } from "./output.ts";
@@ -47,7 +47,7 @@ export async function startEngine(folders: Folders, env: Environment, tied: bool
   const marker = `${folders.socket}.starting`;
   if (isStartingElsewhere(marker)) return false;
   const report = await spawnEngine(folders, env, tied).finally(() => rmSync(marker, { force: true }));
-  if (report.status === "failed") throw new Failure(report.kind, report.message);
+  if (report.status === "failed") throw new Failure(report.message, report.kind);
   return report.status === "ready";
 }
 
@@ -88,8 +88,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
     }
     if (running) {
       running.client.close();
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `The running engine is pitwall ${running.engine.version}, which this one cannot talk to. Run \`pitwall engine stop\`, then try again.`,
       );
     }
@@ -98,7 +97,6 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
     if (!started) await sleep(POLL_MS);
   }
   throw new Failure(
-    "failed",
     `An engine holds ${folders.state} but does not answer on ${folders.socket}. See ${folders.log}.`,
   );
 }
@@ -112,7 +110,6 @@ export async function connectIfRunning(options: ConnectOptions = {}): Promise<En
   const socket = createConnection(folders.socket);
   const client = socketClient(socket);
   const frozen = new Failure(
-    "failed",
     `The engine on ${folders.socket} has not answered for a minute. End its process (dist/engine.js), and nothing is lost. See ${folders.log}.`,
   );
   const deadline = setTimeout(() => socket.destroy(frozen), START_DEADLINE_MS);
@@ -145,7 +142,7 @@ function currentFolder(): string {
   try {
     return process.cwd();
   } catch {
-    throw new Failure("usage", "The current folder no longer exists. Change to your project's checkout.");
+    throw new UsageError("The current folder no longer exists. Change to your project's checkout.");
   }
 }
 

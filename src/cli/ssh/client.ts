@@ -11,7 +11,7 @@ import { type Client, type EngineConnection, EngineGone, socketClient } from "..
 import type { Params, Results } from "../../protocol/commands.ts";
 import { taskFileName } from "../../protocol/commands/work.ts";
 import type { Environment } from "../../protocol/environment.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { retryingClient } from "../../protocol/reconnect.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { quote } from "../../sandbox/quote.ts";
@@ -31,10 +31,7 @@ const forwards = new Map<string, { there: number; here: Forward[] }>();
 
 export class ConnectionLost extends Failure {
   constructor({ name }: Server) {
-    super(
-      "failed",
-      `The connection to the engine on ${name} ended. \`pitwall status\` shows where each task stands.`,
-    );
+    super(`The connection to the engine on ${name} ended. \`pitwall status\` shows where each task stands.`);
   }
 }
 
@@ -75,8 +72,7 @@ export async function dial(
   try {
     const { protocol, version, running } = await greetingOf(session, server);
     if (protocol !== PROTOCOL_VERSION) {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${server.name} has pitwall ${version}, which this one (${manifest.version}) cannot talk to. Install the same release on both.`,
       );
     }
@@ -108,10 +104,7 @@ async function greetingOf({ stream, ended }: SshSession, server: Server): Promis
     stream.setEncoding("utf8").on("data", read);
     // It may have greeted and left, and what it printed may still be on its way.
     stream.once("close", () => void ended.then((ending) => reject(server.failure(ending))));
-    const silence = new Failure(
-      "failed",
-      `pitwall on ${server.name} was silent for ${GREETING_TIMEOUT_MS / 1000} s.`,
-    );
+    const silence = new Failure(`pitwall on ${server.name} was silent for ${GREETING_TIMEOUT_MS / 1000} s.`);
     timer = setTimeout(() => reject(silence), GREETING_TIMEOUT_MS);
   }).finally(() => {
     clearTimeout(timer);
@@ -159,7 +152,7 @@ export async function forwardHere(
   { to, ...inside }: Params<"task.forward">,
 ): Promise<Results["task.forward"]> {
   if (to !== undefined && !(Number.isInteger(to) && to >= 1 && to <= 65535))
-    throw new Failure("usage", "A port is a whole number from 1 to 65535.");
+    throw new UsageError("A port is a whole number from 1 to 65535.");
   const there = await engine.request("task.forward", inside);
   const key = `${there.task} ${there.inside}`;
   const route = forwards.get(key) ?? { there: there.port, here: [] };
@@ -205,10 +198,10 @@ export async function importFromHere(
 ): Promise<Results["task.import"]> {
   const file = path.resolve(cwd, params.file);
   const found = await stat(file).catch((error: unknown) => {
-    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}.`);
+    throw new UsageError(`Cannot read ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}.`);
   });
   if (!found.isFile() || found.size > MAX_MEGABYTES * 2 ** 20)
-    throw new Failure("usage", `${file} is not a task file of at most ${MAX_MEGABYTES} MB.`);
+    throw new UsageError(`${file} is not a task file of at most ${MAX_MEGABYTES} MB.`);
   return viaServer(server, file, async (temporary) => {
     const copied = await server.run(`cat > ${quote(temporary)}`, createReadStream(file));
     if (copied.code !== 0) throw server.failure(copied);
@@ -234,8 +227,8 @@ async function viaServer<Result>(
   } catch (error) {
     throw error instanceof Failure
       ? new Failure(
-          error.kind,
           error.message.replaceAll(temporary, () => file),
+          error.kind,
         )
       : error;
   } finally {

@@ -5,15 +5,15 @@ import path from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { Environment } from "../../protocol/environment.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { quote } from "../../sandbox/quote.ts";
 import {
   type Destination,
-  type SshExit,
   isLogin,
   openSsh,
   sshAdvice,
   sshArguments,
+  type SshExit,
   sshFailed,
   type SshSession,
 } from "../../sandbox/ssh.ts";
@@ -41,8 +41,7 @@ export class Server {
     const [, user = "", name = "", folder] = /^([^:]*@)?(\[.*?\]|[^:]*)(?::(.*))?$/s.exec(given) ?? [];
     const login = user + name.replace(/^\[(.*)\]$/, "$1");
     if (!isLogin(login) || given.length > MAX_LENGTH || /^\/\/|^\d+$|\p{Cc}/u.test(folder ?? "")) {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${JSON.stringify(given.slice(0, 200))} cannot name a server. Give --host or PITWALL_HOST as [USER@]SERVER[:FOLDER], and any port in ~/.ssh/config.`,
       );
     }
@@ -78,28 +77,20 @@ export class Server {
     const { name } = this;
     const errorText = ending.errorText && ` (${ending.errorText})`;
     if (sshFailed(ending))
-      return new Failure(
-        "failed",
-        `Cannot reach ${name}${errorText}. ${sshAdvice(this.destination, ending)}`,
-      );
+      return new Failure(`Cannot reach ${name}${errorText}. ${sshAdvice(this.destination, ending)}`);
     if (ending.code === EXIT_CODES.noFolder) {
-      return new Failure(
-        "usage",
+      return new UsageError(
         `${name} has no folder ${this.folder}. Clone the project there, or name its checkout: --host ${name}:FOLDER.`,
       );
     }
     if (ending.code !== EXIT_CODES.noProgram) return null;
-    return new Failure(
-      "usage",
+    return new UsageError(
       `pitwall does not start on ${name}${errorText}. Install it there. If only a login shell finds it or Node, set PITWALL_HOST_COMMAND to a command that starts it.`,
     );
   }
 
   failure(ending: SshExit): Failure {
-    return (
-      this.startFailure(ending) ??
-      new Failure("failed", `On ${this.name}: ${ending.errorText || "no answer."}`)
-    );
+    return this.startFailure(ending) ?? new Failure(`On ${this.name}: ${ending.errorText || "no answer."}`);
   }
 }
 
@@ -124,7 +115,7 @@ export async function runOnServer(words: string[]): Promise<boolean> {
     stdio: "inherit",
   });
   await once(ssh, "exit").catch(() => {
-    throw new Failure("usage", "Cannot run ssh. Install OpenSSH's client.");
+    throw new UsageError("Cannot run ssh. Install OpenSSH's client.");
   });
   const startFailure = server.startFailure({ code: ssh.exitCode, errorText: "" });
   if (startFailure) throw startFailure;

@@ -1,7 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
-import { Failure, messageOf } from "../../protocol/failure.ts";
-
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 
 const MEGABYTE = 2 ** 20;
 
@@ -23,7 +22,7 @@ export function readTextFile(file: string, megabytes = 1): string {
       throw new Error(`it is not a file of at most ${megabytes} MB`);
     return decodeText(readFileSync(file));
   } catch (error) {
-    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error)}. Mend it or remove it.`);
+    throw new UsageError(`Cannot read ${file}: ${messageOf(error)}. Mend it or remove it.`);
   }
 }
 
@@ -38,7 +37,7 @@ export async function readTextStream(
   for await (const chunk of stream) {
     size += chunk.length;
     if (size > megabytes * MEGABYTE)
-      throw new Failure("usage", `${name} is over ${megabytes} MB. Give less at a time.`);
+      throw new UsageError(`${name} is over ${megabytes} MB. Give less at a time.`);
     chunks.push(chunk);
   }
   return decodeText(Buffer.concat(chunks));

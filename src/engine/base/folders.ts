@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 
 export const CONFIG_FILE = "agent.config.json";
 
@@ -43,15 +43,13 @@ export function prepareFolders({ state, socket }: Folders): void {
   try {
     for (const folder of [state, socketFolder]) mkdirSync(folder, { recursive: true, mode: 0o700 });
   } catch (error) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `Cannot make pitwall's state folder (${messageOf(error)}). Set PITWALL_HOME to a folder that you can write to.`,
     );
   }
   const { uid, mode } = lstatSync(socketFolder);
   if (uid !== process.getuid?.() || (mode & 0o077) !== 0) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${socketFolder} must belong to you and be closed to others. Remove it, or run chmod 700 on it.`,
     );
   }

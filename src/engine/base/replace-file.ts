@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import writeFileAtomic from "write-file-atomic";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { decodeText } from "./encoding.ts";
 
 /** Writes a file atomically. A symlink stays one, and without `mode` the file keeps its permissions. */
@@ -17,8 +17,7 @@ export function editTextFile(file: string, edit: (text: string) => string): void
   const bytes = existsSync(file) ? readFileSync(file) : Buffer.alloc(0);
   const text = decodeText(bytes);
   if (!encodeLike(bytes, text).equals(bytes)) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${file} is not valid UTF-8 or UTF-16, and rewriting it would corrupt it, so it is unchanged. Save it as UTF-8.`,
     );
   }

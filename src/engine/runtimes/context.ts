@@ -1,4 +1,4 @@
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { usableServers } from "../services/mcp-servers.ts";
 import { type Credentials, credentialsIn, withKey } from "../services/model/keyring.ts";
 import { settingsAt } from "../services/settings.ts";
@@ -83,5 +83,5 @@ async function credentialsOf(handle: TaskHandle): Promise<Credentials> {
   secrets.learnFrom(handle.environment);
   const fetched = credentialsIn(handle.environment);
   if (fetched) return fetched;
-  throw new Failure("usage", "The engine restarted, and keeps no API key on disk. Set ANTHROPIC_API_KEY.");
+  throw new UsageError("The engine restarted, and keeps no API key on disk. Set ANTHROPIC_API_KEY.");
 }

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { z } from "zod";
 import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { PaneFrame, Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError, type TerminalSize } from "../../sandbox/sandbox.ts";
@@ -79,7 +79,7 @@ export class Connection implements CommandContext {
   }
 
   get caller(): Caller {
-    if (!this.#caller) throw new Failure("usage", "A connection opens with `hello`.");
+    if (!this.#caller) throw new UsageError("A connection opens with `hello`.");
     return this.#caller;
   }
 
@@ -129,13 +129,11 @@ export class Connection implements CommandContext {
 
   async #run(command: string, params: unknown): Promise<unknown> {
     if (!isCommand(command)) {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `This engine has no command "${headline(command, 60)}". If you upgraded pitwall, run \`pitwall engine stop\` first.`,
       );
     }
-    if (this.stopEngine.signal.aborted)
-      throw new Failure("failed", "The engine is stopping. Try again in a moment.");
+    if (this.stopEngine.signal.aborted) throw new Failure("The engine is stopping. Try again in a moment.");
     const handler = this.#access(command);
     return await dispatch(handler, checked(COMMANDS[command], params), this);
   }
@@ -241,7 +239,7 @@ function isCommand(name: string): name is CommandName {
 
 export function checked<Schema extends z.ZodType>(schema: Schema, params: unknown): z.output<Schema> {
   const parsed = schema.safeParse(params);
-  if (!parsed.success) throw new Failure("usage", describeIssues(parsed.error));
+  if (!parsed.success) throw new UsageError(describeIssues(parsed.error));
   return parsed.data;
 }
 

@@ -4,7 +4,7 @@ import path from "node:path";
 import { parse as parseYaml } from "yaml";
 import { z } from "zod";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import { type Binding, Effort } from "../../protocol/values.ts";
 import { decodeText } from "../base/encoding.ts";
@@ -43,8 +43,7 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
   if (found) return { name, ...found, ...parseAgent(found.file, readDefinition(found)) };
   const [personal] = candidates;
   if (name === DEFAULT_AGENT && personal) return { name, ...personal, instructions: "" };
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `There is no agent "${name}". The agents are: ${agentNames(folders, root).join(", ")}. To add one, write .pitwall/agents/NAME.md.`,
   );
 }
@@ -75,7 +74,7 @@ function readDefinition({ scope, file }: Pick<NamedAgent, "scope" | "file">): st
     if (statSync(file).size > MAX_BYTES) throw new Error("it is larger than 64 KB");
     return decodeText(readFileSync(file));
   } catch (error) {
-    throw new Failure("usage", `Cannot read the agent ${file}: ${messageOf(error)}.`);
+    throw new UsageError(`Cannot read the agent ${file}: ${messageOf(error)}.`);
   }
 }
 
@@ -88,8 +87,7 @@ export function parseAgent(file: string, written: string): Omit<NamedAgent, "nam
     return { description, model, effort, instructions: text.slice(whole.length).trim() };
   } catch (error) {
     const problem = error instanceof z.ZodError ? z.prettifyError(error).replace("✖ ", "") : messageOf(error);
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `The front matter of ${file} is wrong: ${headline(problem, 200)}. It takes description, model and effort.`,
     );
   }

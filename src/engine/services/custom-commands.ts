@@ -4,7 +4,7 @@ import path from "node:path";
 import { distance } from "fastest-levenshtein";
 import type { CustomCommand, Skipped } from "../../protocol/commands/customization.ts";
 import type { Environment } from "../../protocol/environment.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import { homeOf, personalPaths } from "../base/config/file.ts";
 import { plainText } from "../base/encoding.ts";
@@ -53,14 +53,12 @@ export async function expandCommand(
   if (only && others.length === 0) return fillTemplate(only.template, given);
 
   const broken = skipped.find(({ what }) => what.replaceAll("/", ":") === `${name}.md`);
-  if (broken && !only)
-    throw new Failure("usage", `${broken.from}/${broken.what} is no command. ${broken.reason}`);
+  if (broken && !only) throw new UsageError(`${broken.from}/${broken.what} is no command. ${broken.reason}`);
   const isSimilar = (other: string): boolean =>
     distance(name.toLowerCase(), other.toLowerCase()) <= (name.length > 5 ? 2 : 1);
   const suggestions = only ? [only, ...others] : commands.filter((command) => isSimilar(command.name));
   if (suggestions.length === 0) return text;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `There is no command /${name}. Did you mean ${suggestions.map((command) => `/${command.name}`).join(" or ")}? To send the words as they are, put a space before the slash.`,
   );
 }
@@ -165,8 +163,7 @@ export function fillTemplate({ body, description, parameters }: Template, given:
           ? (words[parameters.indexOf(whole.slice(1))] ?? "")
           : (words[index === undefined ? Number(digit) - first : Number(index)] ?? whole);
     if ((length += value.length) > MAX_EXPANDED_LENGTH)
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `The command grows to over ${MAX_EXPANDED_LENGTH} characters. Put the bulk in a file and name it.`,
       );
     return value;

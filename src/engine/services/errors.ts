@@ -1,6 +1,6 @@
 // Messages for unexpected errors, and for a database that is full, damaged or from a newer release.
 import { assetPath, isInstallReplaced } from "../../assets.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import type { Folders } from "../base/folders.ts";
 
 export const UPGRADED =
@@ -28,27 +28,22 @@ export function diskFull(place: string): string {
 
 export function damaged(file: string, how: string): Failure {
   return new Failure(
-    "failed",
     `${file} is damaged (${how}). Restore it from a backup, or run \`pitwall engine repair\`, which keeps the file and copies out all that can be read.`,
   );
 }
 
 export function fromNewerRelease(file: string, evidence: string): Failure {
-  return new Failure(
-    "usage",
+  return new UsageError(
     `${file} was written by a newer pitwall (${evidence}). Upgrade pitwall. The file is untouched.`,
   );
 }
 
 /** Turns an SQLite or disk-full error into a Failure. Any other error is returned as it is. */
 export function toStorageFailure(error: unknown, file: string): unknown {
-  if (isDiskFull(error)) return new Failure("failed", diskFull(file));
+  if (isDiskFull(error)) return new Failure(diskFull(file));
   if (isDamage(error)) return damaged(file, messageOf(error));
   if (!codeOf(error).startsWith("SQLITE_")) return nativeModuleFailure(error) ?? error;
-  return new Failure(
-    "failed",
-    `Cannot use ${file}: ${messageOf(error)}. Check its disk and its permissions.`,
-  );
+  return new Failure(`Cannot use ${file}: ${messageOf(error)}. Check its disk and its permissions.`);
 }
 
 /** SQLite's addon fits one major version of Node, and is missing where npm ran no install scripts. */
@@ -60,8 +55,7 @@ export function nativeModuleFailure(error: unknown): Failure | undefined {
       ? "were never built, as happens when npm runs no install scripts"
       : undefined;
   if (cause === undefined) return undefined;
-  return new Failure(
-    "usage",
+  return new UsageError(
     `pitwall's native modules ${cause}. Install pitwall again, or run \`npm rebuild --ignore-scripts=false better-sqlite3 node-pty\` in ${assetPath()}.`,
   );
 }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { type Note, NoteKind } from "../../protocol/values.ts";
 import { decodeText } from "../base/encoding.ts";
 import type { Folders } from "../base/folders.ts";
@@ -85,7 +85,7 @@ export class MemoryFile {
     );
     const isLinked = this.#prefix === "p" && stats.some((found) => found?.isSymbolicLink());
     if (isLinked || (stats[1]?.size ?? 0) > MAX_BYTES)
-      throw new Failure("usage", `${this.file} must be a plain file of at most 1 MB, and not behind a link.`);
+      throw new UsageError(`${this.file} must be a plain file of at most 1 MB, and not behind a link.`);
     return stats[1] ? decodeText(readFileSync(this.file)) : "";
   }
 
@@ -94,8 +94,7 @@ export class MemoryFile {
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
     // The newest notes are at the end, which is the part that a prompt would lose.
     if (promptText(changed).length > Math.max(MAX_MEMORY_LENGTH, promptText(text).length)) {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `With that, ${this.file} would be over the 16,000 characters that agents are given, so it is unchanged. Shorten the note, or make room with \`pitwall memory forget\`.`,
       );
     }

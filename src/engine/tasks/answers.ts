@@ -1,5 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
 import type { Actor, PlanDraft } from "../../protocol/values.ts";
 import type { Journal } from "../services/journal/journal.ts";
@@ -19,14 +19,11 @@ export function findApproval(journal: Journal, name: string): Approval {
   if (pending) return pending;
   const closing = journal.closingOf(name);
   if (!closing)
-    throw new Failure(
-      "usage",
-      `There is no approval "${name}". \`pitwall approvals\` lists those that wait.`,
-    );
+    throw new UsageError(`There is no approval "${name}". \`pitwall approvals\` lists those that wait.`);
   if (closing.type !== "approval.answered")
-    throw new Failure("failed", `${name} was withdrawn. \`pitwall approvals\` lists those that wait.`);
+    throw new Failure(`${name} was withdrawn. \`pitwall approvals\` lists those that wait.`);
   const verb = closing.answer === "deny" ? "denied" : "approved";
-  throw new Failure("failed", `${name} was already ${verb} by ${closing.by.name} (${closing.by.channel}).`);
+  throw new Failure(`${name} was already ${verb} by ${closing.by.name} (${closing.by.channel}).`);
 }
 
 export function answerApproval(
@@ -108,13 +105,10 @@ function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[]
 /** The person's edit takes the proposal's place, and is tried and shown like it. */
 export async function replacePlan(job: Job, plan: PlanDraft, by: Actor): Promise<void> {
   const problems = await planProblems(plan.subtasks, plan.setup, job.policy);
-  if (problems.length > 0) throw new Failure("usage", problems.join("\n"));
+  if (problems.length > 0) throw new UsageError(problems.join("\n"));
   const { id: task, alias, state } = job.task;
   if (job.task.plan?.stage !== "proposed")
-    throw new Failure(
-      "failed",
-      `${alias} has no plan that waits for you. To change its course, use \`pitwall say\`.`,
-    );
+    throw new Failure(`${alias} has no plan that waits for you. To change its course, use \`pitwall say\`.`);
   const reopened = state === "waiting" ? [job.moved("queued", null, by)] : [];
   job.journal.append(
     ...job.approvals.map((approval) => withdrawal(job, approval)),

@@ -25,7 +25,6 @@ export async function attachShell(
   if (job.execution.attached) {
     await leave();
     throw new Failure(
-      "failed",
       `Someone already holds ${job.task.alias}'s shell. Hand it back there with Ctrl-] first.`,
     );
   }

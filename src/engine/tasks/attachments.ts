@@ -1,5 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor, Attachments, Image } from "../../protocol/values.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../services/model/images.ts";
@@ -32,9 +32,9 @@ function checkImage({ name: given, base64 }: Image): { name: string; blocks: Blo
   const name = headline(given, 100);
   const bytes = Buffer.from(base64, "base64");
   if (!isImage(bytes))
-    throw new Failure("usage", `${name} is not a PNG, JPEG, GIF or WebP image. Text can go in the message.`);
+    throw new UsageError(`${name} is not a PNG, JPEG, GIF or WebP image. Text can go in the message.`);
   const image = inspectImage(bytes);
-  if ("problem" in image) throw new Failure("usage", `${name} ${image.problem}`);
+  if ("problem" in image) throw new UsageError(`${name} ${image.problem}`);
   return {
     name,
     // The words come last, since only they can carry a cache breakpoint.

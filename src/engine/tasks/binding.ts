@@ -1,10 +1,10 @@
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
+import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
 import { BACKEND_CHOICES, BACKENDS } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
 import { withAgent } from "../services/agents.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { credentialsIn, fingerprintOf, NO_KEY, withKey } from "../services/model/keyring.ts";
@@ -31,15 +31,14 @@ export async function bind(request: BindRequest): Promise<Binding> {
   const { agent = previous?.agent, model = previous?.model.chosen } = request;
   const credentials = credentialsIn(env);
   if (/[^\x21-\x7e]/.test(`${credentials?.apiKey}${credentials?.authToken}`)) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       "The API key holds a space, a line break or a character such as a curly quote. Copy it again.",
     );
   }
   const service = credentials
     ? { baseUrl: baseUrlIn(env) ?? settings.model.baseUrl, keyFingerprint: fingerprintOf(credentials) }
     : previous?.model;
-  if (!service) throw new Failure("usage", NO_KEY);
+  if (!service) throw new UsageError(NO_KEY);
 
   const sandbox = {
     ...settings.sandbox,
@@ -52,13 +51,13 @@ export async function bind(request: BindRequest): Promise<Binding> {
     choice === "auto" && previous?.sandbox.backend !== "none" ? previous?.sandbox.backend : undefined;
   const chosen = await workingBackend(kept ?? choice, hostOf(stateFolder, sandbox)).catch(
     (error: unknown) => {
-      throw error instanceof SandboxError ? new Failure("usage", error.message) : error;
+      throw error instanceof SandboxError ? new UsageError(error.message) : error;
     },
   );
 
   const backend = chosen.name;
   if (BACKENDS[backend]?.images === "pulls" && sandbox.image.startsWith("pitwall:"))
-    throw new Failure("usage", NEEDS_PULLABLE_IMAGE);
+    throw new UsageError(NEEDS_PULLABLE_IMAGE);
   const maxAgents = Math.max(1, Math.min(settings.maxAgents, chosen.capacity(sandbox.memoryBytes)));
   const { baseUrl, keyFingerprint } = service;
   // A server that was found to need plain requests still does.
@@ -88,8 +87,7 @@ export function modeOf(settings: Settings, backend: string): ApprovalMode {
 export function backendChoice(env: Environment, settings: Pick<Settings, "backend">): string {
   const choice = env.PITWALL_SANDBOX || settings.backend;
   if (BACKEND_CHOICES.includes(choice)) return choice;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `PITWALL_SANDBOX is "${env.PITWALL_SANDBOX}". Set it to one of: ${BACKEND_CHOICES.join(", ")}.`,
   );
 }
@@ -98,8 +96,7 @@ export function baseUrlIn(env: Environment): string | null {
   const url = env.ANTHROPIC_BASE_URL?.trim();
   if (!url) return null;
   if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `ANTHROPIC_BASE_URL is "${url}", which is not an http:// or https:// address. Mend it or unset it.`,
   );
 }

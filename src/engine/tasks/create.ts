@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { chooseAgent } from "../services/agents.ts";
 import { expandCommand } from "../services/custom-commands.ts";
@@ -15,8 +15,8 @@ import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts
 import type { Services } from "../services/services.ts";
 import { settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
-import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { checkAttachments } from "./attachments.ts";
+import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { startFrom } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
@@ -33,7 +33,7 @@ export async function createTask(
   const { journal, folders, secrets } = services;
   const { mode = "hands-off" } = params;
   if (params.plan && mode !== "hands-off")
-    throw new Failure("usage", "A planned task is always hands-off. Choose the plan or pairing, not both.");
+    throw new UsageError("A planned task is always hands-off. Choose the plan or pairing, not both.");
   const { readOnly } = KINDS[mode];
   const { includeUncommitted = readOnly || undefined } = params;
   const root = await findRoot(caller.cwd);
@@ -71,7 +71,6 @@ export async function createTask(
     const deletions = await store.run(["for-each-ref", "--format=delete %(refname)", `refs/tasks/${id}`]);
     await store.run(["update-ref", "--stdin"], { input: `${deletions}\n` });
     throw new Failure(
-      "failed",
       `Your uncommitted changes hold ${describeLeaks(leaks)}, and would land with the work. No task was started. Take the secret out, have git ignore the file, or start without --include-uncommitted. If it is no secret, commit it first.`,
     );
   }

@@ -75,11 +75,11 @@ export function hasPassed({ task, journal }: Job): boolean {
 /** The event by which the person accepts a done task's changed tests. `seen` is the commit that they looked at. */
 export function acceptTests(job: Job, by: Actor, seen?: string): NewEvent {
   const { id: task, alias, state, head, changedTests } = job.task;
-  if (changedTests === null) throw new Failure("failed", `${alias} has no changed tests that wait for you.`);
+  if (changedTests === null) throw new Failure(`${alias} has no changed tests that wait for you.`);
   if (state !== "done" || head === null)
-    throw new Failure("failed", `${alias} is ${state}. Accept its changed tests when it is done.`);
+    throw new Failure(`${alias} is ${state}. Accept its changed tests when it is done.`);
   if ((seen !== undefined && seen !== head) || job.task.incoming?.length)
-    throw new Failure("failed", `${alias}'s work has changed since. Look again: pitwall diff ${alias}`);
+    throw new Failure(`${alias}'s work has changed since. Look again: pitwall diff ${alias}`);
   return {
     type: "tests.accepted",
     task,

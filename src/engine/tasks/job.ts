@@ -128,13 +128,13 @@ export class Job extends TaskHandle {
 
   assertNoObstacle(): void {
     const { obstacle } = this;
-    if (obstacle !== null) throw new Failure("failed", obstacle);
+    if (obstacle !== null) throw new Failure(obstacle);
   }
 
   /** Throws unless the task's kind allows the action now. */
   assertAllows(action: Action): void {
     const refusal = this.kind.refusals[action]?.(this);
-    if (refusal) throw new Failure("failed", refusal);
+    if (refusal) throw new Failure(refusal);
   }
 
   stopStep(why: string): Promise<void> {

@@ -72,10 +72,7 @@ export async function land(
       incoming?.length ||
       hasUncheckedCommits(job)
     ) {
-      throw new Failure(
-        "failed",
-        `${into} or ${task.alias} moved during the check. Nothing was changed. Land again.`,
-      );
+      throw new Failure(`${into} or ${task.alias} moved during the check. Nothing was changed. Land again.`);
     }
 
     const result = target ?? head ?? landing.commit;
@@ -92,7 +89,7 @@ export async function land(
       task: task.id,
       error,
     });
-    if (error !== null) throw new Failure("failed", error);
+    if (error !== null) throw new Failure(error);
     const notices = [
       checked &&
         `Your commits on ${task.branch} ${job.task.verified ? "passed the check, and " : ""}landed too.`,
@@ -108,14 +105,14 @@ export async function land(
 async function updateOwnBranch(job: Job, head: string | null, { commit, env }: Landing): Promise<Landed> {
   const { task, store, repo, journal } = job;
   const notLanded = `${task.branch} is ${task.alias}'s own branch, so ${task.alias} has not landed. Switch to ${task.base.branch ?? "the branch that should get the work"}, then land again.`;
-  if (head === commit) throw new Failure("failed", notLanded);
+  if (head === commit) throw new Failure(notLanded);
   if (head !== task.exported && head !== null && !(await repo.isAncestor(head, commit)))
-    throw new Failure("failed", notLanded);
+    throw new Failure(notLanded);
   journal.append({ type: "export.started", task: task.id, commit });
   const move = moveCheckout(store, repo, { branch: task.branch, head, target: commit, env });
   const error = await move.then(() => null, messageOf);
   journal.append({ type: "export.finished", task: task.id, commit, error });
-  if (error !== null) throw new Failure("failed", error);
+  if (error !== null) throw new Failure(error);
   return { into: task.branch, commit, notices: [notLanded] };
 }
 
@@ -145,7 +142,6 @@ export async function checkBranchCommits(job: Job, caller: Caller, signal: Abort
   const failed = failure();
   if (failed) {
     throw new Failure(
-      "failed",
       `The check fails with your commits on ${branch}:\n${endOf(readable(journal.blobs, failed.body))}\nNothing was changed. ${alias}'s agent gets the failure: \`pitwall wait ${alias}\`, then land again.`,
     );
   }
@@ -156,7 +152,6 @@ export async function checkBranchCommits(job: Job, caller: Caller, signal: Abort
       ? `its work has changed since. See \`pitwall diff ${alias}\`.`
       : `is now ${state}. ${reason ?? ""}`;
   throw new Failure(
-    "failed",
     `${alias} took in your commits on ${branch}, and ${why.trim()}\nNothing was changed. Land again when that is settled.`,
   );
 }
@@ -168,7 +163,7 @@ function endOf(report: string): string {
 /** For a failure before the checkout is touched. */
 function unchanged(error: unknown): never {
   if (!(error instanceof Failure) || error.message.includes("Nothing was changed.")) throw error;
-  throw new Failure(error.kind, `${error.message}\nNothing was changed.`);
+  throw new Failure(`${error.message}\nNothing was changed.`, error.kind);
 }
 
 /** Reopens the task with the person's branch merged into its workspace, for the agent to make the two agree. */
@@ -177,7 +172,7 @@ export async function resolveLanding(job: Job, caller: Caller): Promise<string[]
   const { into, head, landing } = await inspectLanding(job, { resolving: true }, caller);
   const { task, store, repo } = job;
   if (head === null || (await repo.isAncestor(head, landing.commit)))
-    throw new Failure("failed", `${into} has not moved, so there is nothing to resolve. Land it.`);
+    throw new Failure(`${into} has not moved, so there is nothing to resolve. Land it.`);
   const { tree, conflicts } = await mergeForAgent(job, into, head, landing);
   await store.keep(task.id, "base", head);
   const warnings = await warnOfEncodedMerges(job, landing.commit, tree);
@@ -205,10 +200,7 @@ export async function finishedWork(job: Job): Promise<string> {
   const work = await doneWork(job);
   const { alias, branch } = job.task;
   if (hasUncheckedCommits(job))
-    throw new Failure(
-      "failed",
-      `${branch} has just got new commits, which ${alias} has yet to check. Try again.`,
-    );
+    throw new Failure(`${branch} has just got new commits, which ${alias} has yet to check. Try again.`);
   return work;
 }
 
@@ -219,20 +211,16 @@ async function doneWork(job: Job): Promise<string> {
   const { alias, state, base, head, incoming } = job.task;
   if (job.task.waitsFor === "turn")
     throw new Failure(
-      "failed",
       `It is your turn in ${alias}, and only a done task can land. Commit and check it first: pitwall finish ${alias}`,
     );
   if (state !== "done" || head === null) {
     throw new Failure(
-      "failed",
       `${alias} is ${state}, and only a done task can land. \`pitwall diff ${alias}\` shows its work so far.`,
     );
   }
-  if (unsent !== null) throw new Failure("failed", unsent);
-  if (incoming?.length)
-    throw new Failure("failed", `${alias} has newer work to take in first: pitwall sync ${alias}`);
-  if (head === base.commit)
-    throw new Failure("failed", `${alias} changed no files, so there is nothing to land.`);
+  if (unsent !== null) throw new Failure(unsent);
+  if (incoming?.length) throw new Failure(`${alias} has newer work to take in first: pitwall sync ${alias}`);
+  if (head === base.commit) throw new Failure(`${alias} changed no files, so there is nothing to land.`);
   return head;
 }
 
@@ -249,13 +237,10 @@ async function inspectLanding(
   await recoverMove(store, repo);
   const operation = await operationInProgress(repo);
   if (operation !== null)
-    throw new Failure(
-      "failed",
-      `${operation} is under way in ${repo.folder}. Finish or abort it, then land again.`,
-    );
+    throw new Failure(`${operation} is under way in ${repo.folder}. Finish or abort it, then land again.`);
   const into = await currentBranch(repo);
   if (into === null)
-    throw new Failure("failed", `${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);
+    throw new Failure(`${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);
   await guardWork(job, commit, { isLanding: true });
   await copyCommit(store, repo, commit).catch(unchanged);
   const earlier = landed !== null && landedAs !== null ? { work: landed, as: landedAs } : null;
@@ -294,7 +279,6 @@ async function checkAgain(
   });
   if (outcome === "surveyed") return true;
   throw new Failure(
-    "failed",
     `${into} has moved, and the check fails on the two together${condition}:\n${endOf(report)}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
   );
 }

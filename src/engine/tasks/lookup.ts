@@ -1,4 +1,4 @@
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { matchTasks } from "../../protocol/match.ts";
 import { rootOf } from "../../protocol/plan.ts";
 import type { State, Task } from "../../protocol/state.ts";
@@ -13,7 +13,7 @@ export async function findTask(state: State, name: string, cwd: string): Promise
   // A subtask that was split has had two tasks under one alias, and the later one is meant.
   const exact = tasks.findLast(({ id, alias }) => wanted === alias.toLowerCase() || wanted === id);
   if (exact && rootOf(state, exact).removal)
-    throw new Failure("usage", `${exact.alias} was removed. \`pitwall why\` still knows its commits.`);
+    throw new UsageError(`${exact.alias} was removed. \`pitwall why\` still knows its commits.`);
   if (exact) return exact;
 
   const unstarted = tasks.flatMap(
@@ -21,7 +21,6 @@ export async function findTask(state: State, name: string, cwd: string): Promise
   )[0];
   if (unstarted)
     throw new Failure(
-      "failed",
       `${name} has not started${unstarted.needs.length > 0 ? `; it needs ${unstarted.needs.join(", ")}` : ""}. What you say to its task reaches it too.`,
     );
 
@@ -39,15 +38,11 @@ export async function findTask(state: State, name: string, cwd: string): Promise
       .map(({ alias, title }) => `\n  ${alias}  ${title}`)
       .join("");
   if (only)
-    throw new Failure(
-      "usage",
-      `"${name}" matches ${nearby.length} tasks. Name one by its id:${listed(nearby)}`,
-    );
+    throw new UsageError(`"${name}" matches ${nearby.length} tasks. Name one by its id:${listed(nearby)}`);
   const matches = matchTasks(tasks, name);
   if (matches.length > 0)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `No task of this project matches "${name}". Name one from another project by its id:${listed(matches)}`,
     );
-  throw new Failure("usage", `No task matches "${name}". \`pitwall status --all\` lists the tasks.`);
+  throw new UsageError(`No task matches "${name}". \`pitwall status --all\` lists the tasks.`);
 }

@@ -31,7 +31,7 @@ export async function actOnAnswer(
   const { id: task, alias, state, title } = job.task;
   job.assertAllows("act");
   if (isActive(state))
-    throw new Failure("failed", `${alias} has not answered yet. Wait for it, or interrupt it first.`);
+    throw new Failure(`${alias} has not answered yet. Wait for it, or interrupt it first.`);
 
   await refuseUncommittedSecrets(job);
   // A question's sandbox has no services.
@@ -72,7 +72,6 @@ async function refuseUncommittedSecrets(job: Job): Promise<void> {
     ? `Take the secret out or have git ignore the file, then run \`pitwall act ${alias}\` again. If it is no secret, commit it first.`
     : "It no longer follows your files, so start a new task.";
   throw new Failure(
-    "failed",
     `The uncommitted changes that ${alias} sees hold ${describeLeaks(leaks)}, and would land with the work. It is still a question. ${wayOut}`,
   );
 }

@@ -180,13 +180,11 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
   const uncommitted = leaks.filter((leak) => leak.commit === base.commit);
   if (uncommitted.length > 0) {
     throw new Failure(
-      "failed",
       `The uncommitted changes that ${alias} builds on hold ${describeLeaks(uncommitted)}, so its commits were held back. Take the secret out and start a new task; \`pitwall diff ${alias}\` has this one's work. If it is no secret, commit the file and run \`pitwall sync ${alias}\`.`,
     );
   }
   if (leaks.length > 0) {
     throw new Failure(
-      "failed",
       `${alias}'s commits hold ${describeLeaks(leaks)}, so they were held back. To have the agent remove it: pitwall say ${alias} "Remove the secret"`,
     );
   }
@@ -202,10 +200,7 @@ export async function guardWork(job: Job, commit: string, { isLanding = false } 
     const cause = unfiltered
       ? `${asUtf8(unfiltered.path)} has not been through your filter ${unfiltered.filter}.`
       : textsOf(job, refusals).join(" ");
-    throw new Failure(
-      "failed",
-      `${alias}'s commits were held back: ${cause} To have them made again: ${wayOut}`,
-    );
+    throw new Failure(`${alias}'s commits were held back: ${cause} To have them made again: ${wayOut}`);
   }
   await supplyLfsContent(context, files);
 }
@@ -245,7 +240,6 @@ export async function filterUnfinished(job: Job, tips: string[]): Promise<string
   refusals.push(...(await editedAsStored(context, pending)));
   if (refusals.length > 0)
     throw new Failure(
-      "failed",
       `Nothing was written, and the agent has to mend this first: ${textsOf(job, refusals).join(" ")}`,
     );
   const rewritten = await applyFilters(context, commits, pending);

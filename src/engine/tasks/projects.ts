@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import os from "node:os";
 import path from "node:path";
 import type { PolicyResults, SavedRule } from "../../protocol/commands/customization.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import type { Person, Project } from "../../protocol/state.ts";
 import { findRoot, isGone } from "../services/git/checkout.ts";
@@ -110,13 +110,11 @@ export async function forgetRule(
   if (!project || another) {
     const holders = projects.filter(has).map(({ root }) => `\n  ${root}`);
     if (holders.length > 0)
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `"${rule}" is saved for ${another ? "several projects" : "another project"}. Name one with --project:${holders.join("")}`,
       );
     const isConfigured = await configAllows(records, caller, searched[0]?.root ?? here, rule);
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       isConfigured
         ? `"${rule}" is not a saved rule: agent.config.json allows it. Take it out there.`
         : `No saved rule or host is "${rule}". \`pitwall policy list\` shows them; put one in single quotes.`,
@@ -134,7 +132,7 @@ function projectsNamed(projects: Project[], named: string, cwd: string): Project
   const atFolder = projects.filter(({ root }) => root === path.resolve(cwd, named));
   const found = atFolder.length > 0 ? atFolder : projects.filter(({ name }) => name === named);
   if (found.length > 0) return found;
-  throw new Failure("usage", `There is no project "${named}". \`pitwall policy list\` shows each rule's.`);
+  throw new UsageError(`There is no project "${named}". \`pitwall policy list\` shows each rule's.`);
 }
 
 async function configAllows(

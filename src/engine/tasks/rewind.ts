@@ -1,4 +1,4 @@
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isFinished } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
@@ -38,13 +38,11 @@ export async function rewind(job: Job, to: number | undefined, by: Actor): Promi
   const { journal, scheduler } = job;
   const { id: task, alias } = job.task;
   job.assertAllows("rewind");
-  if (job.execution.attached)
-    throw new Failure("failed", `Someone holds ${alias}'s shell. Hand it back first.`);
+  if (job.execution.attached) throw new Failure(`Someone holds ${alias}'s shell. Hand it back first.`);
   const pick = (checkpoints: Awaited<ReturnType<typeof checkpointsOf>>): (typeof checkpoints)[number] => {
     const chosen = checkpoints[to ?? checkpoints.length - 2];
     if (chosen) return chosen;
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       to === undefined
         ? `${alias} has changed no files, so there is nothing to rewind.`
         : `${alias} has checkpoints 0 to ${checkpoints.length - 1}. \`pitwall rewind ${alias} --list\` shows them.`,

@@ -1,5 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
@@ -88,10 +88,7 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
   const { alias, id: task, state } = job.task;
   job.assertAllows("message");
   if (state === "done" && check === undefined)
-    throw new Failure(
-      "failed",
-      `${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`,
-    );
+    throw new Failure(`${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`);
   await queueEdits(job, caller.actor);
   if (job.task.waitsFor === "turn" && check === undefined)
     return [`It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`];
@@ -119,7 +116,7 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
   const settings = await settingsAt(job, job.project.root, caller.env);
   const env = await keyedEnvironment(job, caller, settings);
   const binding = await bind({ stateFolder: folders.state, env, settings, mode, previous });
-  if (!keyring.get(binding.model.keyFingerprint)) throw new Failure("usage", NO_KEY);
+  if (!keyring.get(binding.model.keyFingerprint)) throw new UsageError(NO_KEY);
   const sandboxKey = ({ sandbox }: Binding): string =>
     JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   if (sandboxKey(binding) !== sandboxKey(previous))
@@ -265,6 +262,5 @@ function withdrawQuestions(job: Job): void {
 }
 
 function refuseFinished({ task: { alias, state } }: Job, verb: string): void {
-  if (isFinished(state))
-    throw new Failure("failed", `${alias} is already ${state}, so there is nothing to ${verb}.`);
+  if (isFinished(state)) throw new Failure(`${alias} is already ${state}, so there is nothing to ${verb}.`);
 }

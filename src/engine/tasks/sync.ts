@@ -1,5 +1,5 @@
 import path from "node:path";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import type { Drift } from "../../protocol/views.ts";
@@ -31,12 +31,11 @@ export function sync(
     const source = await (onto === undefined ? latestSource(lookup, job.task) : findSource(lookup, onto));
     const { id: task, alias, head, base: old, pullRequest } = job.task;
     if (!source)
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${alias} follows no branch that is here. Name one: pitwall sync ${alias} --onto main`,
       );
     if (leadsTo(lookup.state, source.follows, task))
-      throw new Failure("usage", `${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
+      throw new UsageError(`${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
 
     if (source.isUntrusted && onto !== undefined) await refuseIfHoldsSecrets(job, source.name);
 
@@ -66,13 +65,12 @@ export function sync(
 async function refuseUnready({ task, store, execution }: Job, onto: string | undefined): Promise<void> {
   const { alias, head, landed, merging, incoming = [], base } = task;
   if (head !== null && landed === head && task.state === "done")
-    throw new Failure("failed", `${alias} has landed, so there is nothing to sync.`);
+    throw new Failure(`${alias} has landed, so there is nothing to sync.`);
   const isMerging = merging !== null && !(await store.isAncestor(merging, head ?? base.commit));
   if (isMerging || execution.conflicts.length > 0 || incoming.some(({ kind }) => kind === "base"))
-    throw new Failure("failed", `${alias} is still taking in newer work. Sync again when it is done.`);
+    throw new Failure(`${alias} is still taking in newer work. Sync again when it is done.`);
   if (onto !== undefined && task.pullRequest && base.follows === task.pullRequest.url)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${alias} builds on a pull request, whose commits --onto would drop. Sync it without.`,
     );
 }
@@ -83,7 +81,6 @@ async function refuseIfHoldsSecrets({ task, project }: Job, source: string): Pro
   if (task.binding.sandbox.variables.length === 0 && (await readIncludedFiles(project.root)).length === 0)
     return;
   throw new Failure(
-    "failed",
     `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or sandbox.env variables. Start another task with --from, or put the code on a branch of yours if you trust it.`,
   );
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
@@ -157,7 +157,7 @@ function answerFor(
 export async function serverPorts(handle: TaskHandle): Promise<[number, ...number[]]> {
   const { alias, binding } = handle.task;
   if (binding.sandbox.backend === "none")
-    throw new Failure("usage", `${alias} has no sandbox to tell its servers from yours. Name the port.`);
+    throw new UsageError(`${alias} has no sandbox to tell its servers from yours. Name the port.`);
   const carried = [
     PROXY_PORT,
     ...binding.sandbox.hostPorts,
@@ -173,11 +173,9 @@ export async function serverPorts(handle: TaskHandle): Promise<[number, ...numbe
   if (first !== undefined) return [first, ...others];
   if (!handle.workspace.isOpen && handle.kind.whileWaiting === "keep" && handle.task.state === "waiting")
     throw new Failure(
-      "failed",
       `${alias}'s sandbox was stopped, by a restart or because more than agents.max pairing tasks waited. Ask the agent to start its server again.`,
     );
   throw new Failure(
-    "failed",
     `No server is listening in ${alias}. Ask the agent to start one, in a pairing task so that it stays up.`,
   );
 }

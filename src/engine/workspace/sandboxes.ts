@@ -104,7 +104,7 @@ export class Sandboxes {
       ).catch(() => null);
       if (answers && error instanceof SandboxLost) throw error;
       // With the backend in order, the cause is the image or a service, which no retry mends.
-      throw answers ? new Failure("failed", error.message) : new BackendDown(error.message);
+      throw answers ? new Failure(error.message) : new BackendDown(error.message);
     } finally {
       onProgress(null);
     }

@@ -181,7 +181,6 @@ export class Workspace {
     const { alias, binding } = this.#handle.task;
     if (!sandbox)
       throw new Failure(
-        "failed",
         `${alias} has no running sandbox. Start a server in \`pitwall attach ${alias}\`, and stay attached.`,
       );
     if (binding.sandbox.backend === "none") return inside;

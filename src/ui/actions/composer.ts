@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { addressesIn, MAX_IMAGES } from "../../protocol/attachments.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../protocol/failure.ts";
 import type { Attachments, Image } from "../../protocol/values.ts";
 import { clipboardImage } from "../desktop/desktop.ts";
 import { editText } from "../desktop/editor.ts";
@@ -124,13 +124,11 @@ export function attachmentsOf(cockpit: Cockpit, typed: string): Attachments {
   const images = [...new Set(typed.match(PLACEHOLDER))].map((placeholder) => {
     const image = held.get(placeholder);
     if (image) return image;
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `This cockpit no longer holds ${placeholder}. Delete that, and add the image again.`,
     );
   });
-  if (images.length > MAX_IMAGES)
-    throw new Failure("usage", `One message takes ${MAX_IMAGES} images at most.`);
+  if (images.length > MAX_IMAGES) throw new UsageError(`One message takes ${MAX_IMAGES} images at most.`);
   return {
     images: images.length > 0 ? images : undefined,
     addresses: addressesIn(typed)?.filter((address) => !generated.has(address)),

@@ -1,7 +1,7 @@
 import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
@@ -94,8 +94,7 @@ export function openApiKeyForm(cockpit: Cockpit): void {
       if (command.trim()) await onboarding.saveKeyCommand(command.trim());
       else if (key.trim()) await onboarding.useKey(cockpit.client, key.trim());
       else
-        throw new Failure(
-          "usage",
+        throw new UsageError(
           "Give a key or a command. To look around without one, quit and run `pitwall demo`.",
         );
       await examine(cockpit);

@@ -1,5 +1,5 @@
 import { amountOf, budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
-import { Failure } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { childrenOf, rootOf } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
@@ -84,7 +84,7 @@ export function openForwardForm(cockpit: Cockpit, task: Task): void {
     fields: [{ name: "port", label: "Port", placeholder: "The port inside, such as 3000" }],
     async submit({ port = "" }) {
       if (!/^\d+$/.test(port.trim()))
-        throw new Failure("usage", `"${port}" is not a port. Give a number such as 3000.`);
+        throw new UsageError(`"${port}" is not a port. Give a number such as 3000.`);
       const opened = await cockpit.client.request("task.forward", { task: task.id, port: Number(port) });
       showToast(cockpit, "notice", forwardLine(opened));
     },
@@ -183,7 +183,7 @@ export function parseAmount(text = ""): number | null {
   if (text.trim() === "") return null;
   const amount = Number(text.replace("$", ""));
   if (!(amount > 0 && amount < Infinity))
-    throw new Failure("usage", `"${text}" is not an amount. Give one such as 2.50, or nothing for no limit.`);
+    throw new UsageError(`"${text}" is not an amount. Give one such as 2.50, or nothing for no limit.`);
   return amount;
 }
 

@@ -76,15 +76,14 @@ export async function openInBrowser(url: string, env: Environment): Promise<bool
 /** A terminal pastes only text, so an image has to come from the desktop's own program. */
 export async function clipboardImage(env: Environment): Promise<Image> {
   const desktop = desktopOf(env);
-  if (!desktop) throw new Failure("failed", `There is no desktop here, and so no clipboard. ${PASTE_ADVICE}`);
+  if (!desktop) throw new Failure(`There is no desktop here, and so no clipboard. ${PASTE_ADVICE}`);
   const [program, ...args] = IMAGE_PASTE_COMMANDS[desktop];
   const options = { encoding: "buffer", maxBuffer: 3 * MAX_IMAGE_BYTES, timeout: PASTE_TIMEOUT_MS } as const;
   const printed = await promisify(execFile)(program, args, options).then(
     ({ stdout }) => stdout,
     (error: unknown) => {
       const { code } = error as NodeJS.ErrnoException;
-      if (code === "ENOENT")
-        throw new Failure("failed", `Pasting an image needs ${program}. ${PASTE_ADVICE}`);
+      if (code === "ENOENT") throw new Failure(`Pasting an image needs ${program}. ${PASTE_ADVICE}`);
       if (code === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") refuseLarge(IMAGE_NAME, Infinity);
       return Buffer.alloc(0);
     },
@@ -92,7 +91,7 @@ export async function clipboardImage(env: Environment): Promise<Image> {
   // osascript prints «data PNGf89504E47…».
   const bytes = desktop === "mac" ? Buffer.from(printed.toString().split("PNGf")[1] ?? "", "hex") : printed;
   if (bytes.toString("latin1", 1, 4) !== "PNG")
-    throw new Failure("failed", "The clipboard holds no image. For text, use your terminal's own paste key.");
+    throw new Failure("The clipboard holds no image. For text, use your terminal's own paste key.");
   refuseLarge(IMAGE_NAME, bytes.length);
   return { name: IMAGE_NAME, base64: bytes.toString("base64") };
 }

@@ -4,7 +4,7 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import os from "node:os";
 import path from "node:path";
 import type { Client } from "../../protocol/client.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
 
 /** Opens a text in the person's editor, and hands the result to `use`. If that fails, the file is kept. */
@@ -18,8 +18,7 @@ export async function editText<Result>(
   writeFileSync(file, text);
   const editor = chosenEditor();
   if (!(await runEditor(editor, file))) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${editor} failed, so nothing has changed. Set EDITOR to one that works. The text is in ${file}.`,
     );
   }
@@ -41,7 +40,6 @@ export async function editFolder(
 ): Promise<void> {
   if (!existsSync(folder))
     throw new Failure(
-      "failed",
       `The files are in ${folder} on the engine's machine. Open them there, such as over SSH.`,
     );
   const editor = chosenEditor();
@@ -51,8 +49,7 @@ export async function editFolder(
       stdio: ["inherit", stdout, "inherit"],
     }))
   )
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${editor} failed, so nothing was sent. Set EDITOR to one that works. The files are in ${folder}.`,
     );
 }
@@ -62,8 +59,7 @@ export async function editPlan(client: Client, task: string): Promise<TaskOutcom
   const plan = `${JSON.stringify(await client.request("plan.show", { task }), null, 2)}\n`;
   return editText("plan.json", plan, (json, file) =>
     client.request("plan.replace", { task, json }).catch((error: unknown) => {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${messageOf(error)}\nThe plan is unchanged. Your edit is kept; mend it, then run: pitwall plan ${task} --file ${file}`,
       );
     }),

@@ -3,7 +3,7 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { MAX_IMAGE_BYTES } from "../../protocol/attachments.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import type { Image } from "../../protocol/values.ts";
 
 // Image files to attach to a message. The command line loads this, so it must stay light.
@@ -17,19 +17,17 @@ const QUOTING = /'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)/g;
 export function readImageFile(file: string): Image {
   try {
     const stats = statSync(file, { throwIfNoEntry: false });
-    if (!stats?.isFile()) throw new Failure("usage", `There is no file ${file} to attach.`);
+    if (!stats?.isFile()) throw new UsageError(`There is no file ${file} to attach.`);
     refuseLarge(file, stats.size);
     return { name: path.basename(file), base64: readFileSync(file).toString("base64") };
   } catch (error) {
-    throw error instanceof Failure
-      ? error
-      : new Failure("usage", `${file} cannot be read: ${messageOf(error)}`);
+    throw error instanceof Failure ? error : new UsageError(`${file} cannot be read: ${messageOf(error)}`);
   }
 }
 
 export function refuseLarge(name: string, bytes: number): void {
   if (bytes > MAX_IMAGE_BYTES)
-    throw new Failure("usage", `${name} is over ${MAX_IMAGE_BYTES / 1e6} MB. Crop it, or save it as a JPEG.`);
+    throw new UsageError(`${name} is over ${MAX_IMAGE_BYTES / 1e6} MB. Crop it, or save it as a JPEG.`);
 }
 
 /**

@@ -1,5 +1,5 @@
 import { closest } from "fastest-levenshtein";
-import { Failure } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import type { Preferences } from "../../protocol/values.ts";
 import { isKeyName, type Key, keyName } from "../terminal/keys.ts";
 import { styled } from "../text/lines.ts";
@@ -89,10 +89,7 @@ export function applyKeyOverrides(bindings: KeyBinding[], overrides: Preferences
 }
 
 function configError(problem: string): Failure {
-  return new Failure(
-    "usage",
-    `cockpit.keys in your config: ${problem} docs/keys.md lists the actions and keys.`,
-  );
+  return new UsageError(`cockpit.keys in your config: ${problem} docs/keys.md lists the actions and keys.`);
 }
 
 function bindingById(bindings: KeyBinding[], id: string): KeyBinding {

@@ -17,7 +17,7 @@ import {
 } from "jsonc-parser";
 import { z } from "zod";
 import type { Environment } from "../../../protocol/environment.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { readTextFile } from "../encoding.ts";
 import { editTextFile } from "../replace-file.ts";
 import { ConfigFile } from "./schema.ts";
@@ -41,7 +41,7 @@ interface PersonalPaths {
 export function readConfig(file: string): ReadConfig {
   const text = (existsSync(file) ? readTextFile(file) : "").replace(/\r\n?/g, "\n");
   const problemAt = (offset: number, problem: string): Failure =>
-    new Failure("usage", `${file}:${text.slice(0, offset).split("\n").length}: ${problem}`);
+    new UsageError(`${file}:${text.slice(0, offset).split("\n").length}: ${problem}`);
 
   if (text.includes("\0"))
     throw problemAt(0, "this is not UTF-8, or UTF-16 with a byte order mark. Save it as UTF-8.");

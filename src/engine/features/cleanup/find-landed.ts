@@ -225,7 +225,7 @@ async function diffsOf(
   const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
   const { exitCode, stdout, stderr } = await git.attempt(args, { input, encoding: "latin1", ...limit });
   if (stdout.length > (limit?.enough ?? Infinity)) return null;
-  if (exitCode !== 0) throw new Failure("failed", `git diff-tree failed in ${git.folder}: ${stderr}`);
+  if (exitCode !== 0) throw new Failure(`git diff-tree failed in ${git.folder}: ${stderr}`);
   return stdout.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
 }
 

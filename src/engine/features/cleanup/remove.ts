@@ -79,7 +79,7 @@ export async function remove(
   const assertUnused = (): void => {
     assertFinished(job, "remove");
     if (job.task.intent !== null || familyOf(job).some(({ execution }) => execution.attached))
-      throw new Failure("failed", `${alias} is in use. Hand its shell back, or let it land, and try again.`);
+      throw new Failure(`${alias} is in use. Hand its shell back, or let it land, and try again.`);
   };
   assertUnused();
   await landings.scan(project);
@@ -108,7 +108,7 @@ export async function remove(
 
   // Not even by force: these files are the person's own.
   const kept = await worktrees.removeWorktree(job);
-  if (kept !== null) throw new Failure("failed", kept);
+  if (kept !== null) throw new Failure(kept);
   await beforeRemoval();
   assertUnused();
   journal.append({ type: "removal.started", task: id, by });
@@ -147,11 +147,10 @@ export function familyOf(job: Job): Job[] {
 export function assertFinished(job: Job, verb: string): void {
   const { task, root } = job;
   if (!isRoot(task))
-    throw new Failure("failed", `${task.alias} is a subtask. You can ${verb} only ${root.alias} as a whole.`);
+    throw new Failure(`${task.alias} is a subtask. You can ${verb} only ${root.alias} as a whole.`);
   const open = familyOf(job).find((member) => !isFinished(member.task.state))?.task;
   if (open)
     throw new Failure(
-      "failed",
       `${open.alias} is ${open.state}. To ${verb} ${task.alias}, let it finish, or run \`pitwall cancel ${open.alias}\` first.`,
     );
 }

@@ -64,7 +64,6 @@ export class Editor {
             ? ""
             : `Undo your commits there with \`git reset ${from.slice(0, 12)}\`, which keeps the files. `;
         throw new Failure(
-          "failed",
           `Your edits in ${worktree.folder} hold ${describeLeaks(leaks)}. Nothing was sent. ${undo}Take the secret out, then try again. If it is no secret, commit it in your own repository.`,
         );
       }
@@ -114,7 +113,7 @@ export class Editor {
       folder: worktree.folder,
       blocker: worktree.exists ? await worktree.blocker() : null,
     }));
-    if (blocker !== null) throw new Failure("failed", `${blocker} Nothing was sent.`);
+    if (blocker !== null) throw new Failure(`${blocker} Nothing was sent.`);
     await queueEdits(job, caller.actor);
     // Also those that were queued when the task could not be started.
     const queued = (job.task.incoming ?? []).flatMap((incoming) =>

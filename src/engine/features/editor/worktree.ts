@@ -101,7 +101,7 @@ export class Worktree extends Git {
     if (this.exists) {
       // Without --force, git itself refuses if a file has been saved since the last check.
       const { exitCode, stderr } = await store.attempt(["worktree", "remove", this.folder]);
-      if (exitCode !== 0) throw new Failure("failed", `${this.folder} could not be removed: ${stderr}`);
+      if (exitCode !== 0) throw new Failure(`${this.folder} could not be removed: ${stderr}`);
     }
     await store.run(["update-ref", "--stdin"], {
       input: `delete refs/heads/${this.branch}\ndelete ${this.#syncedRef}\n`,

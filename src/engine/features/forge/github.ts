@@ -1,7 +1,7 @@
 import { execFile, spawn } from "node:child_process";
 import { promisify } from "node:util";
 import { z } from "zod";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { shorten } from "../../../protocol/text.ts";
 import { CommitId, type PullRequest } from "../../../protocol/values.ts";
 import type { Git } from "../../services/git/git.ts";
@@ -112,9 +112,8 @@ export class GitHub {
       child.once("error", ({ name, message }) =>
         reject(
           name === "AbortError"
-            ? new Failure("failed", `${host} did not answer within 2 minutes. Try again.`)
-            : new Failure(
-                "usage",
+            ? new Failure(`${host} did not answer within 2 minutes. Try again.`)
+            : new UsageError(
                 `Cannot run gh (${message}). Install the GitHub CLI, then run \`gh auth login\`.`,
               ),
         ),
@@ -147,8 +146,7 @@ export async function addressOf(
   });
   const place = places.find(({ host }) => host.includes(".")) ?? places[0];
   if (!place)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `The remote ${remote} is not a repository on GitHub. Push the task's branch yourself.`,
     );
   const host = place.isSsh ? await resolveSshAlias(place.host) : place.host;
@@ -174,23 +172,18 @@ async function resolveSshAlias(host: string): Promise<string> {
 
 function notLoggedIn(host: string): Failure {
   const other = host === "github.com" ? "" : " If that is no GitHub server, push the task's branch yourself.";
-  return new Failure(
-    "usage",
-    `gh is not logged in to ${host}. Run \`gh auth login --hostname ${host}\`.${other}`,
-  );
+  return new UsageError(`gh is not logged in to ${host}. Run \`gh auth login --hostname ${host}\`.${other}`);
 }
 
 function refused(host: string, what: string, stdout: string, stderr: string): Failure {
   // GitHub gives this answer for a private repository too.
   if (stderr.includes("HTTP 404"))
     return new Failure(
-      "failed",
       `${host} has no ${what}, or your account cannot see it (HTTP 404). \`gh auth status\` shows the account.`,
     );
   const said = stderr.trim().replace(/^gh: /, "");
   const details = detailsIn(stdout).filter((detail) => !said.includes(detail));
   return new Failure(
-    "failed",
     shorten(`The call for ${what} on ${host} failed: ${[said, ...details].join("; ")}`, 1000),
   );
 }
@@ -209,6 +202,6 @@ function parsed<Answer>(schema: z.ZodType<Answer>, text: string): Answer {
   try {
     return schema.parse(JSON.parse(text));
   } catch {
-    throw new Failure("failed", `gh gave an answer that pitwall cannot read: ${shorten(text, 200)}`);
+    throw new Failure(`gh gave an answer that pitwall cannot read: ${shorten(text, 200)}`);
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Params } from "../../../protocol/commands.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { headline, plural, shorten } from "../../../protocol/text.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
 import { startOfChanges, UNCOMMITTED } from "../../services/git/base.ts";
@@ -45,8 +45,7 @@ export async function publishPullRequest(
     (options.branch ?? pullRequest.branch) !== pullRequest.branch ||
     (options.into ?? pull.base.ref) !== pull.base.ref
   )
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${alias} already has ${pullRequest.url}, from ${pullRequest.branch} into ${pull.base.ref}. Change or close it there first.`,
     );
 
@@ -113,7 +112,6 @@ export async function fetchOpenPull(
   const pull = await new GitHub(link, env).get(`/pulls/${link.number}`, Pull);
   if (pull.state === "open") return pull;
   throw new Failure(
-    "failed",
     `${link.url} is ${pull.merged_at === null ? "closed" : "merged"}. For further work, \`pitwall land ${task.alias} --pr\` opens another.`,
   );
 }
@@ -127,10 +125,7 @@ async function open(
   const { task, repo, store, journal } = job;
   const { branch = task.branch, title = task.title, draft = false } = options;
   if (branch.startsWith("-") || (await repo.ask(["check-ref-format", `refs/heads/${branch}`])) === null)
-    throw new Failure(
-      "usage",
-      `git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`,
-    );
+    throw new UsageError(`git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`);
   await guardWork(job, work);
   await refuseAgentHooks(job);
   await copyCommit(store, repo, work);
@@ -151,16 +146,12 @@ async function open(
   const into = options.into ?? stackedOn ?? task.base.branch ?? fallback;
   const theirs = await fetchTip(repo, target, `refs/heads/${into}`, env);
   if (theirs === null)
-    throw new Failure(
-      "failed",
-      `${target} has no branch ${into} to merge into. Push it, or name another with --into.`,
-    );
+    throw new Failure(`${target} has no branch ${into} to merge into. Push it, or name another with --into.`);
   const extraCommits = Number(await repo.run(["rev-list", "--count", startOfChanges(task), "--not", theirs]));
 
   const { tip, hasNewCommits } = await fetchRemoteCommits(job, { remote, branch }, env);
   if (hasNewCommits)
     throw new Failure(
-      "failed",
       `Someone has pushed to ${branch}. \`pitwall sync ${task.alias}\` takes their commits in.`,
     );
   await pushWork(job, { remote, branch, tip, work, theirs }, env);
@@ -173,7 +164,7 @@ async function open(
   const pull =
     existing.find((each) => each.head.ref === branch && each.head.repo?.full_name === home) ??
     (await github.send("POST", "/pulls", wanted, Pull).catch((error: unknown) => {
-      throw new Failure("failed", `${branch} is pushed, but has no pull request yet. ${messageOf(error)}`);
+      throw new Failure(`${branch} is pushed, but has no pull request yet. ${messageOf(error)}`);
     }));
   journal.append({ type: "pull.linked", task: task.id, pullRequest: linkTo(github, pull, remote) });
   return {
@@ -201,7 +192,6 @@ async function refuseUncommitted({ task, repo }: Job, work: string): Promise<voi
   ]);
   if (files.length === 0) return;
   throw new Failure(
-    "failed",
     `${task.alias} builds on your uncommitted changes (${headline(files.join(", "), 200)}), and would publish them. Commit them and sync the task, or add --include-uncommitted.`,
   );
 }

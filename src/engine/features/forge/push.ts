@@ -65,7 +65,7 @@ export async function pushWork(
     (failure: unknown) => secrets.mask(messageOf(failure)),
   );
   journal.append({ type: "push.finished", task: task.id, error });
-  if (error !== null) throw new Failure("failed", error);
+  if (error !== null) throw new Failure(error);
   return true;
 }
 
@@ -85,7 +85,6 @@ export async function fetchRemoteCommits(
   for (const commit of known) if (await store.isAncestor(commit, tip)) from = commit;
   if (from === undefined) {
     throw new Failure(
-      "failed",
       `${target.remote} already has a branch ${target.branch}. Choose another name: pitwall land ${task.alias} --pr --branch NAME`,
     );
   }
@@ -123,7 +122,6 @@ export async function refuseAgentHooks({ task, repo }: Job): Promise<void> {
   );
   if (file === undefined) return;
   throw new Failure(
-    "failed",
     `Your checkout has ${task.alias}'s version of ${file}, which the push could run, so nothing was pushed. Switch to ${task.base.branch ?? "another branch"}, then try again.`,
   );
 }
@@ -176,7 +174,6 @@ async function refuseSecrets(job: Job, work: string, published: string[]): Promi
   const leaks = await leaksBeyond(job, unpushed.match(/(?<=^-)\w+/gm) ?? [], [work]);
   if (leaks.length === 0) return;
   throw new Failure(
-    "failed",
     `Commits under ${task.alias} that no remote has hold ${describeLeaks(leaks)}, so nothing was pushed. If it is no secret, push ${task.branch} yourself.`,
   );
 }

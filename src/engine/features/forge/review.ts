@@ -22,8 +22,7 @@ export async function sendReviewToAgent(job: Job, again: boolean, caller: Caller
   const { id: task, alias, pullRequest: link } = job.task;
   const { journal } = job;
   const { env, actor: by } = caller;
-  if (!link)
-    throw new Failure("failed", `${alias} has no pull request. Open one: pitwall land ${alias} --pr`);
+  if (!link) throw new Failure(`${alias} has no pull request. Open one: pitwall land ${alias} --pr`);
   await learnSecrets(job);
   const github = new GitHub(link, env);
   const pull = await fetchOpenPull(job, link, env);

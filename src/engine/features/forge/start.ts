@@ -1,10 +1,10 @@
-import { Failure } from "../../../protocol/failure.ts";
-import { SKILL_FOLDERS } from "../../services/skills.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { guidesAt } from "../../services/guides.ts";
+import { SKILL_FOLDERS } from "../../services/skills.ts";
 import type { Source } from "../../tasks/job.ts";
-import { GitHub, linkTo, addressOf, Pull } from "./github.ts";
+import { addressOf, GitHub, linkTo, Pull } from "./github.ts";
 
 /** A pull request's latest commit, as a place for a task to start. `name` is its number or its address. */
 export async function fetchPullRequest(
@@ -17,13 +17,12 @@ export async function fetchPullRequest(
   const { host, repository } = github.place;
   const [, address, number = ""] = /^(?:#|https?:\/\/(.+)\/pull\/)?(\d+)/.exec(name) ?? [];
   if (address !== undefined && address.toLowerCase() !== `${host}/${repository}`.toLowerCase())
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `That pull request is of ${address}, and this project is ${host}/${repository}. If yours is a fork of it, add that as the remote upstream.`,
     );
   const pull = await github.get(`/pulls/${number}`, Pull);
   const commit = await fetchTip(repo, target, `refs/pull/${number}/head`, env);
-  if (commit === null) throw new Failure("failed", `${target} does not have the commits of #${number}.`);
+  if (commit === null) throw new Failure(`${target} does not have the commits of #${number}.`);
 
   const source = { commit, name: `#${number}`, branch: pull.base.ref, follows: pull.html_url };
   const home = pull.head.repo?.full_name.toLowerCase();
@@ -68,7 +67,6 @@ async function refuseNewGuidance(
   if ((await guidanceAt(fork)) === (await guidanceAt(commit))) return;
   const short = commit.slice(0, 12);
   throw new Failure(
-    "failed",
     `#${number} comes from someone else's fork, and changes the guides or skills that an agent follows, such as AGENTS.md. Read \`git diff ${fork?.slice(0, 12) ?? "HEAD"} ${short}\`. To go on all the same, name its commit in place of #${number}: ${short}`,
   );
 }

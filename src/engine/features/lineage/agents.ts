@@ -1,6 +1,6 @@
 import { createTwoFilesPatch } from "diff";
 import type { VersionFigures } from "../../../protocol/commands/agents.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import { shortId } from "../../../protocol/present/lineage.ts";
 import { AgentVersion } from "../../services/prompts.ts";
 import { OverLimit } from "./attribution/scope.ts";
@@ -30,8 +30,7 @@ export async function findVersion(records: Records, name: string): Promise<Row<"
     ? await records.where("agent_versions", "id LIKE ? LIMIT 2", `${name}%`)
     : [];
   if (only && !other) return only;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     only
       ? `More than one version starts with ${name}. Give more of its hash.`
       : `No agent version is named "${name}". An agent gets its first when it runs, and \`pitwall agents\` lists them.`,

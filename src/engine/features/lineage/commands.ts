@@ -3,7 +3,7 @@ import path from "node:path";
 import type { CommandName } from "../../../protocol/commands.ts";
 import type { AgentsReport } from "../../../protocol/commands/agents.ts";
 import type { Environment } from "../../../protocol/environment.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../../protocol/failure.ts";
 import type { Folders } from "../../base/folders.ts";
 import { agentNames, readAgent } from "../../services/agents.ts";
 import { findRoot } from "../../services/git/checkout.ts";
@@ -34,8 +34,7 @@ export function lineageHandlers(
         if (!location) return whyCommit(scope, target);
         const root = scope.git.folder;
         const file = path.relative(root, realPathOf(caller.cwd, location.file));
-        if (file.split(path.sep)[0] === "..")
-          throw new Failure("usage", `${location.file} is not in ${root}.`);
+        if (file.split(path.sep)[0] === "..") throw new UsageError(`${location.file} is not in ${root}.`);
         return whyLine(scope, file, location.line, at && (await commitNamed(scope.git, at)));
       }),
 
@@ -103,8 +102,7 @@ export function lineageHandlers(
     async "warehouse.sync"(_params, { caller: { env } }) {
       const url = teamUrl(folders, env);
       if (url === null) {
-        throw new Failure(
-          "usage",
+        throw new UsageError(
           `There is no team warehouse. Set PITWALL_WAREHOUSE, or warehouse.url in ${folders.config}, to a postgres:// address.`,
         );
       }
@@ -114,8 +112,7 @@ export function lineageHandlers(
     "warehouse.prune"(params) {
       const days = params.days ?? lineage.retentionDays;
       if (days !== null) return lineage.prune(days);
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `Say what to keep: give --days, or set warehouse.retentionDays in ${folders.config}.`,
       );
     },

@@ -41,7 +41,6 @@ export async function installHooks(root: string, program: string[]): Promise<voi
   const { folder, isShared } = await hooksFolder(root);
   if (isShared) {
     throw new Failure(
-      "failed",
       `Your hooks are in ${folder}, which a team or another program looks after, so nothing was changed. Add this line to its ${HOOKS.join(", ")} hooks, with each one's name:\n  pitwall hooks run NAME`,
     );
   }
@@ -50,10 +49,7 @@ export async function installHooks(root: string, program: string[]): Promise<voi
     const earlier = path.join(folder, EARLIER, name);
     if (!installed && isPresent(file)) {
       if (chained)
-        throw new Failure(
-          "failed",
-          `Both ${file} and ${earlier} are hooks of yours. Keep one, then install again.`,
-        );
+        throw new Failure(`Both ${file} and ${earlier} are hooks of yours. Keep one, then install again.`);
       mkdirSync(path.dirname(earlier), { recursive: true });
       linkHelpers(folder, path.dirname(earlier));
       renameSync(file, earlier);

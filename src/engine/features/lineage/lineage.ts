@@ -51,8 +51,7 @@ export class Lineage {
     if (this.#due) this.#refreshNow();
     return this.#refreshed((warehouse) => {
       // The refresh has left lines for later, and a caller may be about to delete their commits.
-      if (this.#workers.isStopped)
-        throw new Failure("failed", "The engine is stopping. Try again in a moment.");
+      if (this.#workers.isStopped) throw new Failure("The engine is stopping. Try again in a moment.");
       return warehouse;
     });
   }

@@ -1,5 +1,5 @@
 import type { Author, Certainty, Why } from "../../../protocol/commands/lineage.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { CommitAuthors, LineRef, TracedLine } from "./attribution/attribute.ts";
 import type { Writer } from "./attribution/change.ts";
@@ -31,7 +31,7 @@ const NO_AGENT = {
 export function parseLocation(target: string): { file: string; line: number } | null {
   const [, file, line] = /^(.+?):(\d+)(?::\d+)?:?$/s.exec(target) ?? [];
   if (!file) return null;
-  if (Number(line) < 1) throw new Failure("usage", "Lines are counted from 1.");
+  if (Number(line) < 1) throw new UsageError("Lines are counted from 1.");
   return { file, line: Number(line) };
 }
 
@@ -48,7 +48,7 @@ export async function whyCommit(scope: Scope, revision: string): Promise<Why> {
   const id = await findCommit(git, revision);
   const [commit] = id ? await readCommits(git, [id]) : [];
   if (!commit)
-    throw new Failure("usage", `"${revision}" is no commit of this repository. Give FILE:LINE, or a commit.`);
+    throw new UsageError(`"${revision}" is no commit of this repository. Give FILE:LINE, or a commit.`);
   const { shares, skipped } = await attributeCommit(scope, commit);
   const [main] = shares;
   const attribution = main && {

@@ -1,6 +1,6 @@
 import type { Delivery } from "../../../protocol/commands/remote.ts";
 import type { JournalEvent } from "../../../protocol/events.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { messageOf, UsageError } from "../../../protocol/failure.ts";
 import { kindOf } from "../../../protocol/kinds.ts";
 import { rootOf } from "../../../protocol/plan.ts";
 import type { State, Task } from "../../../protocol/state.ts";
@@ -75,7 +75,7 @@ export class Notifier {
     const { folders } = this.#services;
     const endpoints = endpointsOf(folders);
     if (endpoints.length === 0)
-      throw new Failure("usage", `Set notify.ntfy, notify.slack or notify.webhook in ${folders.config}.`);
+      throw new UsageError(`Set notify.ntfy, notify.slack or notify.webhook in ${folders.config}.`);
     const notification: LinkedNotification = {
       event: "test",
       task: null,

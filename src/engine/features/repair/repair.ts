@@ -36,7 +36,7 @@ export function repairStore<Table extends string, Row>(
     },
   };
   const lock = lockStateFolder(stateFolder);
-  if (!lock) throw new Failure("failed", "An engine is running. Close every cockpit, then try again.");
+  if (!lock) throw new Failure("An engine is running. Close every cockpit, then try again.");
   try {
     return Object.entries(rebuilders).flatMap(([name, rebuild]) => {
       const file = path.join(stateFolder, name);

@@ -2,7 +2,7 @@ import { readFile, stat } from "node:fs/promises";
 import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
 import { type ExportReport, taskFileName } from "../../../protocol/commands/work.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../../protocol/plan.ts";
 import { narrate } from "../../../protocol/present/narration.ts";
@@ -39,7 +39,7 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
   const { secrets, journal } = job;
   const { alias, branch } = job.task;
   if (!isRoot(job.task))
-    throw new Failure("usage", `${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
+    throw new UsageError(`${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
   await takeBranchCommits(job);
   // A secret may have become known since it was written down.
   await learnSecrets(job);
@@ -99,7 +99,6 @@ async function packWork(job: Job, keepSecrets: boolean): Promise<Packed> {
   // Masking would change the commits, so the person decides.
   if (leaks.length > 0)
     throw new Failure(
-      "failed",
       `The task's commits hold ${describeLeaks(leaks)}, and a commit cannot be masked. Nothing was written. Once the secret is revoked, or if your teammate may have it, add --keep-secrets.`,
     );
   const input = revisions(...tips, ...(await lfsContent(job, needs, tips)));

@@ -130,7 +130,6 @@ async function refuseMissingCommits(repo: Git, { needs }: SharedTask["work"]): P
   for (const commit of needs) {
     if (await repo.resolve(`${commit}^{commit}`)) continue;
     throw new Failure(
-      "failed",
       `The task builds on commit ${commit.slice(0, 12)}, which ${repo.folder} does not have. Nothing was imported. Run \`git fetch\`, or go to a clone of the task's repository.`,
     );
   }
@@ -142,7 +141,7 @@ async function refuseForbidden({ plan }: SharedTask, check: string | null, polic
   const verdict = check === null ? null : await judgeCommand(check, { ...policy, mode: "auto" });
   if (verdict?.decision === "deny")
     problems.push(`Its check cannot run here: ${verdict.reason} Give your own with --check.`);
-  if (problems.length > 0) throw new Failure("failed", `Nothing was imported.\n${problems.join("\n")}`);
+  if (problems.length > 0) throw new Failure(`Nothing was imported.\n${problems.join("\n")}`);
 }
 
 /**
@@ -180,7 +179,6 @@ async function unpackWork(
   const commit = await store.ask(["merge-base", own.commit, work.base]);
   if (commit === null)
     throw new Failure(
-      "failed",
       `The task shares no history with ${own.branch ?? "HEAD"}. Nothing was imported. Switch to the branch that it is for.`,
     );
   const checkpoint =

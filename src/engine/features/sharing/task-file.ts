@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { lstat, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { z } from "zod";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { TASK_MODES } from "../../../protocol/kinds.ts";
 import { CommitId, Id, Note, Subtask } from "../../../protocol/values.ts";
 import { decodeText } from "../../base/encoding.ts";
@@ -68,9 +68,8 @@ export async function writeTaskFile(file: string, task: SharedTask, overwrite: b
 
 export async function placeTaskFile(file: string, bytes: Buffer, overwrite: boolean): Promise<void> {
   const present = await lstat(file).catch(() => null);
-  if (present && !present.isFile())
-    throw new Failure("usage", `${file} is not a regular file. Name another.`);
-  if (present && !overwrite) throw new Failure("usage", `${file} exists. Name another file, or add --force.`);
+  if (present && !present.isFile()) throw new UsageError(`${file} is not a regular file. Name another.`);
+  if (present && !overwrite) throw new UsageError(`${file} exists. Name another file, or add --force.`);
   // Not `replaceFile`, which would block the engine on a large file, and create a mistyped folder.
   const draft = `${file}.${randomUUID().slice(0, 8)}`;
   try {
@@ -78,8 +77,7 @@ export async function placeTaskFile(file: string, bytes: Buffer, overwrite: bool
     await rename(draft, file);
   } catch (error) {
     await rm(draft, { force: true }).catch(() => undefined);
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `Cannot write ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}. Name another file.`,
     );
   }
@@ -89,10 +87,9 @@ export async function readTaskFile(file: string): Promise<SharedTask> {
   const content = await readText(file);
   const envelope = Envelope.safeParse(parseJson(content)).data;
   if (!envelope && content.slice(0, 200).includes(FORMAT)) throw damaged(file, "it is cut off or garbled");
-  if (!envelope) throw new Failure("usage", `${file} is not a file that \`pitwall export\` wrote.`);
+  if (!envelope) throw new UsageError(`${file} is not a file that \`pitwall export\` wrote.`);
   if (envelope.version > VERSION)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${file} has format ${envelope.version}, and this pitwall reads up to ${VERSION}. Upgrade pitwall.`,
     );
   if (envelope.sha256 !== digestOf(envelope.task))
@@ -108,7 +105,7 @@ export function refusePackOver(bytes: number): void {
 }
 
 export function damaged(file: string, how: string): Failure {
-  return new Failure("failed", `${file} is damaged: ${how}. Nothing was imported. Ask for it again.`);
+  return new Failure(`${file} is damaged: ${how}. Nothing was imported. Ask for it again.`);
 }
 
 function digestOf(task: unknown): string {
@@ -119,7 +116,6 @@ function digestOf(task: unknown): string {
 
 function tooLarge(): Failure {
   return new Failure(
-    "failed",
     `The file would be over ${MAX_MEGABYTES} MB. Push the commits that the task builds on, or leave out transcripts.`,
   );
 }
@@ -131,7 +127,7 @@ async function readText(file: string): Promise<string> {
       throw new Error(`it is not a file of at most ${MAX_MEGABYTES} MB`);
     return decodeText(await readFile(file));
   } catch (error) {
-    throw new Failure("usage", `Cannot read ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}.`);
+    throw new UsageError(`Cannot read ${file}: ${messageOf(error).replace(/, \w+ '.*/s, "")}.`);
   }
 }
 

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { isInstallReplaced } from "../../../assets.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
 import { attachShell } from "../../tasks/attach.ts";
@@ -50,7 +50,7 @@ export const CLIENT_HANDLERS = {
   },
 
   async "shell.attach"({ task, ...size }, connection) {
-    if (connection.shell) throw new Failure("usage", "This connection already holds a shell.");
+    if (connection.shell) throw new UsageError("This connection already holds a shell.");
     const found = connection.job(task);
     // Set at once, so that keys which arrive early wait for the shell, and a client that leaves hands it back.
     const shell = found.then((job) =>
@@ -102,7 +102,7 @@ async function stopIfOutdated(
   stopEngine.abort();
   // No answer: for a client, a closed socket means that the state folder is free.
   await once(gone, "abort");
-  throw new Failure("failed", "The engine has given way to a newer pitwall.");
+  throw new Failure("The engine has given way to a newer pitwall.");
 }
 
 function releaseOf(version: string): string {

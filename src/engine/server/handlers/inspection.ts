@@ -135,7 +135,6 @@ export const INSPECTION_HANDLERS = {
     const { plan, alias } = (await connection.job(task)).root;
     if (!plan || plan.entries.length === 0)
       throw new Failure(
-        "failed",
         `${alias} has no plan${plan ? " yet" : ". `pitwall run --plan` starts a task with one"}.`,
       );
     const subtasks = plan.entries.map(({ id, title, detail, needs, check }) => ({

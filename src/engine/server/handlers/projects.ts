@@ -1,6 +1,6 @@
 import path from "node:path";
 import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import type { ScopedNote } from "../../../protocol/views.ts";
 import { homeOf } from "../../base/config/file.ts";
@@ -56,7 +56,7 @@ export const PROJECT_HANDLERS = {
   async "project.trust"({ digest }, { engine, caller }) {
     const root = await findRoot(caller.cwd);
     if ((await settingsAt(engine, root, caller.env)).digest !== digest) {
-      throw new Failure("failed", `${CONFIG_FILE} changed while you read it. Run \`pitwall trust\` again.`);
+      throw new Failure(`${CONFIG_FILE} changed while you read it. Run \`pitwall trust\` again.`);
     }
     engine.journal.append({
       type: "project.trusted",
@@ -148,7 +148,7 @@ export const PROJECT_HANDLERS = {
     const job = /^t\d+(\/.+)?\.\d+$/.test(id) ? await connection.job(id.slice(0, id.lastIndexOf("."))) : null;
     const file = job ? null : await memoryFileOf(connection, id.startsWith("p") ? "project" : "agent", task);
     const note = (job ? await notesOf(job) : file?.notes())?.find((known) => known.id === id);
-    if (!note) throw new Failure("usage", `There is no note "${id}". \`pitwall memory [TASK]\` lists them.`);
+    if (!note) throw new UsageError(`There is no note "${id}". \`pitwall memory [TASK]\` lists them.`);
 
     const changed = text === null ? null : { ...note, text, source: connection.caller.actor.name };
     if (!job) file?.replace(id, changed);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
 import { approvalView } from "../../../protocol/views.ts";
 import { parseJsonc } from "../../base/formats.ts";
@@ -128,8 +128,8 @@ export const TASK_HANDLERS = {
 
 function parsePlan(json: string): PlanDraft {
   const { value, badLine } = parseJsonc(json);
-  if (badLine) throw new Failure("usage", `The plan is not valid JSON, at line ${badLine}.`);
+  if (badLine) throw new UsageError(`The plan is not valid JSON, at line ${badLine}.`);
   const { data, error } = PlanDraft.safeParse(value);
-  if (error) throw new Failure("usage", z.prettifyError(error));
+  if (error) throw new UsageError(z.prettifyError(error));
   return data;
 }

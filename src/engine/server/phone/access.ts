@@ -1,7 +1,7 @@
 import { addressesIn } from "../../../protocol/attachments.ts";
 import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
 import { steer, viewOf } from "../../tasks/commands.ts";
@@ -54,17 +54,16 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
         finish(job, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
       ),
     "task.resume"({ task, check }, connection) {
-      if (check !== undefined)
-        throw new Failure("usage", "A phone may not change a check. Do that at the desk.");
+      if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
       return steer(connection, task, (job) =>
         resume(job, undefined, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
       );
     },
   };
   return (command) => {
-    if (!mayAskNow()) throw new Failure("failed", "Too many requests. Try again in a moment.");
+    if (!mayAskNow()) throw new Failure("Too many requests. Try again in a moment.");
     const handler = (UNRESTRICTED.has(command) ? core : restricted)[command];
-    if (!handler) throw new Failure("usage", `A phone may not use "${command}". Do that at the desk.`);
+    if (!handler) throw new UsageError(`A phone may not use "${command}". Do that at the desk.`);
     return handler;
   };
 }
@@ -76,7 +75,7 @@ export function deviceHandlers(
     async "remote.start"({ project, goal, plan }, { engine, caller: { actor } }) {
       const cwd = Object.values(engine.journal.state.projects).find(({ id }) => id === project)?.root;
       if (cwd === undefined)
-        throw new Failure("usage", "There is no such project. Run `pitwall remote` in its checkout.");
+        throw new UsageError("There is no such project. Run `pitwall remote` in its checkout.");
       const params = checked(COMMANDS["task.start"], { goal, plan, addresses: addressesIn(goal) });
       const env = environment();
       const { job, notices } = await createTask(engine, engine.scheduler, { actor, cwd, env }, params).catch(
@@ -106,7 +105,6 @@ function explainNoKey(command: string): (error: unknown) => never {
   return (error) => {
     if (!(error instanceof Failure) || error.message !== NO_KEY) throw error;
     throw new Failure(
-      "failed",
       `The engine does not hold the API key. At the desk, run \`pitwall ${command}\` in a shell that has it, or set model.keyCommand.`,
     );
   };

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
 import { RemoteAddress } from "../../../protocol/commands/remote.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 
 /** An unopened link expires, since it stays in a terminal's scrollback. */
@@ -105,8 +105,7 @@ export class Devices {
     const named = this.all.filter((device) => device.name?.toLowerCase() === wanted);
     const device = this.all.find(({ id }) => id === wanted) ?? (named.length === 1 ? named[0] : undefined);
     if (device) return device;
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       named.length > 1
         ? `"${name}" is the name of ${named.map(({ id }) => id).join(" and ")}. Give one's id.`
         : `There is no device "${name}". \`pitwall remote status\` lists them.`,
@@ -130,7 +129,6 @@ export class RemoteFile {
         : INITIAL);
     } catch {
       throw new Failure(
-        "failed",
         `${this.#file} is damaged, or from a newer pitwall. Remove it, and pair your devices again.`,
       );
     }

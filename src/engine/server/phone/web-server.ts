@@ -7,7 +7,7 @@ import { networkInterfaces } from "node:os";
 import { type WebSocket, WebSocketServer } from "ws";
 import { readAsset } from "../../../assets.ts";
 import type { RemoteAddress } from "../../../protocol/commands/remote.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { SOCKET_PATH, SUBPROTOCOL, TOKEN_SUBPROTOCOL, type Transport } from "../../../protocol/wire.ts";
 import type { Device } from "./devices.ts";
 
@@ -176,8 +176,7 @@ function createServer({ tls }: RemoteAddress): http.Server {
     if (cert.length === 0 || key.length === 0) throw new Error("a file is empty");
     return https.createServer({ ...limits, cert, key, handshakeTimeout: REQUEST_TIMEOUT_MS });
   } catch (error) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `Cannot use ${tls.cert} and ${tls.key} (${messageOf(error)}). Give a certificate and its key, both in PEM.`,
     );
   }
@@ -187,7 +186,6 @@ async function listen(server: http.Server, { host = DEFAULT_HOST, port }: Remote
   const on = (number: number): Promise<unknown> => once(server.listen(number, host), "listening");
   await (port === undefined ? on(DEFAULT_PORT).catch(() => on(0)) : on(port)).catch((error: unknown) => {
     throw new Failure(
-      "failed",
       `The phone page cannot listen (${messageOf(error)}). Give \`pitwall remote\` another --port or --host.`,
     );
   });

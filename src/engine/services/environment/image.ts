@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import type { ImageSource } from "../../../sandbox/backend.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import type { Store } from "../git/store.ts";
@@ -56,8 +56,7 @@ export async function resolveImage(setting: string, store: Store, commit: string
   const read = async (file: string): Promise<string> => {
     const text = await store.readFile(commit, file);
     if (text !== null) return text;
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `The image needs ${file}, which is not in the task's commit. Commit it, or change sandbox.image.`,
     );
   };
@@ -66,8 +65,7 @@ export async function resolveImage(setting: string, store: Store, commit: string
   if (file.endsWith(".json")) {
     const devcontainer = parseDevcontainer(await read(file));
     if (!devcontainer)
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${file} is not valid, or names no image or Dockerfile. Mend it, or change sandbox.image.`,
       );
     if ("image" in devcontainer) return { kind: "named", name: devcontainer.image };
@@ -176,8 +174,7 @@ function bundled(setting: string): ImageSource {
     /^pitwall:(\w+)(?:@(\w[\w.-]*))?((?:\+\w+)*)$/.exec(setting) ?? [];
   const others = added.split("+").slice(1);
   if (![name, ...others].every((language) => DEBIAN_PACKAGES.has(language))) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `There is no image "${setting}". Use pitwall:base, node, python, go or rust, or a form such as pitwall:node@22 or pitwall:go+node.`,
     );
   }
@@ -190,8 +187,7 @@ function bundled(setting: string): ImageSource {
 function withinRepository(folder: string, relative: string): string {
   const file = path.posix.join(folder, relative).replace(/\/$/, "");
   if (!relative.startsWith("/") && !/^\.\.(\/|$)/.test(file)) return file;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `The image needs ${relative}, which is outside the repository. Give a path inside it.`,
   );
 }
@@ -208,8 +204,5 @@ async function removeOldContexts(folder: string): Promise<void> {
 async function entriesOf(store: Store, commit: string, folder: string): Promise<string[]> {
   const listing = await store.ask(["ls-tree", "-z", `${commit}:${folder === "." ? "" : folder}`]);
   if (listing !== null) return listing.split("\0").filter(Boolean);
-  throw new Failure(
-    "usage",
-    `The image's context, ${folder}, is not a folder of the task's commit. Commit it.`,
-  );
+  throw new UsageError(`The image's context, ${folder}, is not a folder of the task's commit. Commit it.`);
 }

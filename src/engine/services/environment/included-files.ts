@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import path from "node:path";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { plainText } from "../../base/encoding.ts";
 import { Git } from "../git/git.ts";
@@ -39,8 +39,7 @@ export async function readIncludedFiles(root: string): Promise<IncludedFile[]> {
   if (!existsSync(path.join(root, INCLUDE_FILE))) return [];
   const names = await includedNames(root);
   const tooMuch = (): Failure =>
-    new Failure(
-      "usage",
+    new UsageError(
       `${INCLUDE_FILE} matches more than ${MAX_FILES} files or ${MAX_MEGABYTES} MB. Narrow its patterns, and let \`setup\` make the rest.`,
     );
   if (names.length > MAX_FILES) throw tooMuch();
@@ -51,8 +50,7 @@ export async function readIncludedFiles(root: string): Promise<IncludedFile[]> {
     const real = realPathWithin(root, name);
     if (real === null) {
       if (!existsSync(path.join(root, name))) continue;
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `${INCLUDE_FILE} matches ${name}, a link that leads out of the repository. Put a copy in its place, or remove the pattern.`,
       );
     }
@@ -74,7 +72,7 @@ export async function includedNames(root: string): Promise<string[]> {
     .filter((line) => line !== "" && !line.startsWith("#"));
   if (patterns.length === 0) return [];
   if (patterns.some((pattern) => pattern.includes("\0")))
-    throw new Failure("usage", `${INCLUDE_FILE} is not text. Save it as UTF-8.`);
+    throw new UsageError(`${INCLUDE_FILE} is not text. Save it as UTF-8.`);
   const repo = new Git(root);
   const matches = await repo.list([
     "ls-files",
@@ -96,7 +94,7 @@ export async function includedNames(root: string): Promise<string[]> {
 
 function read(root: string, name: string): Promise<Buffer> {
   return readFile(path.join(root, name)).catch((error: unknown) => {
-    throw new Failure("usage", `Cannot read ${name}: ${messageOf(error)}. Mend it, or remove it.`);
+    throw new UsageError(`Cannot read ${name}: ${messageOf(error)}. Mend it, or remove it.`);
   });
 }
 
@@ -105,8 +103,7 @@ export async function copyIncludedFiles(control: Control, files: IncludedFile[])
   for (const { path: file, content, mode } of files) {
     const args = [file, mode.toString(8), literalPattern(file)];
     const { exitCode, stderr } = await control.run(COPY, { args, input: content });
-    if (exitCode !== 0)
-      throw new Failure("failed", `Could not copy ${file} into the workspace: ${stderr.trim()}`);
+    if (exitCode !== 0) throw new Failure(`Could not copy ${file} into the workspace: ${stderr.trim()}`);
   }
 }
 

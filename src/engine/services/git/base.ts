@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import path from "node:path";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import type { Task } from "../../../protocol/state.ts";
 import type { Base } from "../../../protocol/values.ts";
 import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
@@ -122,8 +122,7 @@ async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: b
 async function copyHistory(repo: Git, store: Store, commit: string, isPartial: boolean): Promise<void> {
   if (!isPartial) return copyCommit(repo, store, commit, "--update-shallow");
   await copyCommit(repo, store, commit, "--depth=1").catch((error: unknown) => {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${repo.folder} is a partial clone that lacks files of its commit. Fetch them with \`git archive ${commit.slice(0, 12)} > /dev/null\`.\n${messageOf(error)}`,
     );
   });
@@ -178,8 +177,7 @@ async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: st
 }
 
 function nestedRepositoryError(folder: string): Failure {
-  return new Failure(
-    "usage",
+  return new UsageError(
     `${folder} is a git repository of its own, and cannot be taken along. Ignore it, or commit it as a submodule.`,
   );
 }

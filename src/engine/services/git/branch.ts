@@ -84,11 +84,11 @@ export async function exportBranch(
   if (current === commit) return;
   const worktrees = await repo.run(["worktree", "list", "--porcelain"]);
   if (worktrees.split("\n").includes(`branch ${ref}`)) {
-    throw new Failure("failed", `${branch} is checked out, so it was not moved.`);
+    throw new Failure(`${branch} is checked out, so it was not moved.`);
   }
   await copyCommit(store, repo, commit);
   if (current !== null && current !== ours && !(await repo.isAncestor(current, commit))) {
-    throw new Failure("failed", `${branch} has commits of your own, so it was not moved.`);
+    throw new Failure(`${branch} has commits of your own, so it was not moved.`);
   }
   await repo.run(["update-ref", "-m", "pitwall: result", ref, commit, current ?? ""]);
 }

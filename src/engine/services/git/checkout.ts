@@ -2,7 +2,7 @@
 import { existsSync, statSync } from "node:fs";
 import { copyFile, utimes } from "node:fs/promises";
 import path from "node:path";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import { ENGINE_IDENTITY, Git, type GitOptions, type Identity } from "./git.ts";
 import { lfsNotices } from "./lfs.ts";
 import { submoduleNotices } from "./submodules.ts";
@@ -22,9 +22,8 @@ export async function findRoot(cwd: string): Promise<string> {
   const { exitCode, stdout, stderr } = await new Git(cwd).attempt(["rev-parse", "--show-toplevel"]);
   if (exitCode === 0) return stdout.replace(/\n$/, "");
   if (!/not a git repository|work tree/.test(stderr))
-    throw new Failure("usage", `git cannot use ${cwd}: ${stderr}`);
-  throw new Failure(
-    "usage",
+    throw new UsageError(`git cannot use ${cwd}: ${stderr}`);
+  throw new UsageError(
     `${cwd} is not a git repository. Go to your project's checkout, or run \`git init\` here.`,
   );
 }

@@ -170,14 +170,14 @@ export async function* readObjects(store: Store, ids: Iterable<string>): AsyncGe
         header += data.toString("latin1", 0, end < 0 ? undefined : end);
         if (end < 0) break;
         const [id = "", , size] = header.split(" ");
-        if (size === undefined) throw new Failure("failed", `${store.folder} lacks the object ${id}.`);
+        if (size === undefined) throw new Failure(`${store.folder} lacks the object ${id}.`);
         [object, header, data] = [{ id, size: Number(size) }, "", data.subarray(end + 1)];
       }
     }
   } finally {
     git.kill();
   }
-  if (done < wanted.length) throw new Failure("failed", `git could not read the objects in ${store.folder}.`);
+  if (done < wanted.length) throw new Failure(`git could not read the objects in ${store.folder}.`);
 }
 
 /** The first bytes of each object, as Latin-1. */

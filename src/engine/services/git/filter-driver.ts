@@ -84,14 +84,13 @@ export async function driverOf(
       ? "git-lfs is not set up there. Install it, and run `git lfs install`."
       : `that is not configured there. Set it up, or to store such files as they are, run \`git config filter.${filter}.clean cat\`.`;
   throw new Failure(
-    "failed",
     `${asUtf8(file)} must pass through the filter ${filter} before it reaches ${repo.folder}, but ${remedy}`,
   );
 }
 
 export class FilterFailure extends Failure {
   constructor(message: string) {
-    super("failed", message);
+    super(message);
   }
 }
 
@@ -149,8 +148,7 @@ function runOnce(
         .replaceAll(`${IN_CHECKOUT} `, "")
         .replace(/^cd "\$FILTER_CHECKOUT".*?: \d+: /, "")
         .split("\n");
-      if (!isFiltered)
-        throw new Failure("failed", `Could not prepare files for the filter ${filter}: ${firstLine}`);
+      if (!isFiltered) throw new Failure(`Could not prepare files for the filter ${filter}: ${firstLine}`);
       const file = /^fatal: (.*): \w+ filter/m.exec(stderr)?.[1] ?? asUtf8(entries[0]?.path ?? "");
       const cause = exitCode === null ? "it did not end in 15 minutes" : headline(firstLine, 300);
       throw new FilterFailure(

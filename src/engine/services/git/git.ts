@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import path from "node:path";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
 
 export const ENGINE_IDENTITY = { name: "pitwall", email: "pitwall@localhost" };
@@ -101,7 +101,7 @@ export class Git {
       yield* child.stdout.setEncoding("latin1") as AsyncIterable<string>;
       const end = await ended;
       if (end instanceof Error) throw cannotRun(end.message);
-      if (end !== 0) throw new Failure("failed", `git failed in ${this.folder}: ${stderr.trim()}`);
+      if (end !== 0) throw new Failure(`git failed in ${this.folder}: ${stderr.trim()}`);
     } finally {
       child.kill();
     }
@@ -136,8 +136,7 @@ export class Git {
   /** Standard output without its last line end. Throws when git fails. */
   async run(args: string[], options?: GitOptions): Promise<string> {
     const { exitCode, stdout, stderr } = await this.attempt(args, options);
-    if (exitCode !== 0)
-      throw new Failure("failed", `git ${args[0] ?? ""} failed in ${this.folder}: ${stderr}`);
+    if (exitCode !== 0) throw new Failure(`git ${args[0] ?? ""} failed in ${this.folder}: ${stderr}`);
     return stdout.replace(/\n$/, "");
   }
 
@@ -223,4 +222,4 @@ export function parentFolders(file: string): string[] {
 }
 
 const cannotRun = (cause: string): Failure =>
-  new Failure("usage", `Cannot run git (${cause}). Install git and try again.`);
+  new UsageError(`Cannot run git (${cause}). Install git and try again.`);

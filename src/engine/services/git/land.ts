@@ -26,7 +26,6 @@ export interface Landing {
 export class Conflict extends Failure {
   constructor(alias: string, files: string[]) {
     super(
-      "failed",
       `The work conflicts with your branch in ${files.join(", ")}. Nothing was changed. To have the agent resolve it: pitwall land ${alias} --resolve`,
     );
   }
@@ -66,7 +65,6 @@ export async function startOfNewWork(
   const isEmpty = (await repo.run(["ls-tree", origin])) === "";
   if (squash || isEmpty || head === null || (await repo.isAncestor(origin, head))) return origin;
   throw new Failure(
-    "failed",
     `The task began on ${(base.follows === undefined ? base.branch : "other work") ?? "a detached HEAD"}, at a commit that this branch does not have, so a merge would bring other commits along. Switch to that branch, bring it up to date, or take only the task's changes with --squash.`,
   );
 }
@@ -94,7 +92,6 @@ export async function signCommits(
     });
     if (exitCode !== 0)
       throw new Failure(
-        "failed",
         `git could not sign, as commit.gpgSign asks: ${stderr}\nNothing was changed. Unlock your key, then land again.`,
       );
     replaced.set(id, stdout.trim());

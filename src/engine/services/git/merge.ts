@@ -35,10 +35,10 @@ export async function mergeTrees(repo: Git, from: string, ours: string, theirs: 
     { encoding: "latin1" },
   );
   if (exitCode === BAD_USAGE)
-    throw new Failure("failed", `Merging needs git 2.38 or later (${stderr.split("\n")[0] ?? ""}).`);
+    throw new Failure(`Merging needs git 2.38 or later (${stderr.split("\n")[0] ?? ""}).`);
   const [tree, ...stages] = stdout.split("\0").filter(Boolean);
   if (tree === undefined || (exitCode !== 0 && exitCode !== 1))
-    throw new Failure("failed", `git could not merge in ${repo.folder}: ${stderr}`);
+    throw new Failure(`git could not merge in ${repo.folder}: ${stderr}`);
   const versions: Merged["versions"] = new Map();
   for (const line of stages) {
     const [, mode = "", blob = "", stage, path = ""] = /^(\d+) (\w+) (\d)\t(.*)$/s.exec(line) ?? [];

@@ -235,7 +235,6 @@ async function finish(repo: Git, record: MoveRecord, steps: Steps): Promise<void
 function rollBack(record: MoveRecord, steps: Steps, cause: string, spared?: Set<string>): Promise<string[]> {
   return record.undo(steps, spared).catch((error: unknown) => {
     throw new Failure(
-      "failed",
       `The checkout is half changed: ${cause}, and going back failed too: ${messageOf(error)}. Your files are safe in ${record.folder}. Mend the cause, and the next landing first puts them back.`,
     );
   });
@@ -243,8 +242,7 @@ function rollBack(record: MoveRecord, steps: Steps, cause: string, spared?: Set<
 
 async function toFailure(repo: Git, error: unknown, record?: MoveRecord): Promise<Failure> {
   if (error instanceof MoveBlocked) return error;
-  if (error instanceof UnsafeCommandError)
-    return new Failure("failed", `${error.message}\nNothing was changed.`);
+  if (error instanceof UnsafeCommandError) return new Failure(`${error.message}\nNothing was changed.`);
   // git does not say why a write failed, so test for a full disk.
   const probe = record && writeFile(path.join(record.folder, "probe"), Buffer.alloc(PROBE_BYTES, 1));
   const codes = [codeOf(error), await probe?.then(() => "", codeOf)];
@@ -255,7 +253,7 @@ async function toFailure(repo: Git, error: unknown, record?: MoveRecord): Promis
     codes.some((code) => code === "ENOSPC" || code === "EDQUOT") || /no space left/i.test(cause)
       ? [`The disk that holds ${repo.folder} is full (${cause}).`, "Free some space"]
       : [`Could not update ${repo.folder}: ${cause || "git was ended by a signal"}.`, "Mend that"];
-  return new Failure("failed", `${problem}\nNothing was changed. ${remedy}, then land again.`);
+  return new Failure(`${problem}\nNothing was changed. ${remedy}, then land again.`);
 }
 
 async function recover(repo: Git, record: MoveRecord, steps: Steps): Promise<Omit<RecoveredMove, "target">> {

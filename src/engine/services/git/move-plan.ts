@@ -115,7 +115,7 @@ export class MoveBlocked extends Failure {
   readonly ignored: string | undefined;
 
   constructor(problem: string, remedy: string, isIgnored = false) {
-    super("failed", `${problem} Nothing was changed. ${remedy}, then land again.`);
+    super(`${problem} Nothing was changed. ${remedy}, then land again.`);
     this.ignored = isIgnored ? problem : undefined;
   }
 }

@@ -1,4 +1,4 @@
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { Git } from "./git.ts";
 
 const NETWORK_TIMEOUT_MS = 10 * 60_000;
@@ -11,7 +11,6 @@ export async function runOnRemote(repo: Git, args: string[], env: Record<string,
   });
   if (exitCode === 0) return stdout;
   throw new Failure(
-    "failed",
     `git ${args[0] ?? ""} ${exitCode === null ? "took over 10 minutes" : "failed"}: ${stderr}`,
   );
 }
@@ -47,6 +46,6 @@ export async function chooseRemotes(repo: Git): Promise<{ target: string; push: 
     names.find((name): name is string => name !== null && remotes.includes(name));
   const target = firstOf("upstream", "origin") ?? remotes[0];
   if (target === undefined)
-    throw new Failure("usage", `${repo.folder} has no remote. Add one: git remote add origin ADDRESS`);
+    throw new UsageError(`${repo.folder} has no remote. Add one: git remote add origin ADDRESS`);
   return { target, push: firstOf(await repo.ask(["config", "remote.pushDefault"]), "origin") ?? target };
 }

@@ -37,7 +37,7 @@ export async function sendFile(
 /** git failed inside the sandbox. The agent may be able to fix the cause. */
 export class WorkspaceGitFailure extends Failure {
   constructor(message: string) {
-    super("failed", message);
+    super(message);
   }
 }
 

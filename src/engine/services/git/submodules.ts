@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import { changesBetween, entriesOf, type Entry, GITLINK } from "./commits.ts";
 import { asUtf8, Git } from "./git.ts";
 import { WorkspaceGitFailure } from "./sandbox-git.ts";
@@ -55,8 +55,7 @@ export async function findSubmodules(repo: Git, commit: string, objects: Git = r
       continue;
     }
     if (!(await inner.resolve(`${link.commit}^{commit}`))) {
-      throw new Failure(
-        "usage",
+      throw new UsageError(
         `The submodule at ${inner.folder} lacks its commit ${link.commit.slice(0, 12)}. Run \`git submodule update --recursive\`.`,
       );
     }

@@ -32,7 +32,6 @@ export class UnsafeCommandError extends Failure {
   constructor(repo: Git, setting: string, files: string[]) {
     const [, kind, name = ""] = /^(\w+)\.(.*)\.\w+$/.exec(setting) ?? [];
     super(
-      "failed",
       `Your ${kind === "merge" ? "merge driver" : "filter"} ${name} was not run: ${repo.folder} has an agent's work that has not landed (${headline(someOf(files), 200)}), and the command could run that. Switch to a branch without that work.`,
     );
   }

@@ -90,7 +90,7 @@ export class Indexes {
     // The process loads its threads and grammars from the install, and would mix two releases in one index.
     if (isInstallReplaced()) {
       void known?.stop();
-      throw new Failure("failed", `The index is off. ${UPGRADED}`);
+      throw new Failure(`The index is off. ${UPGRADED}`);
     }
     if (known?.isRunning) return known;
     if (this.#isClosed) throw new Error("The engine is stopping.");
@@ -188,7 +188,7 @@ export class IndexProcess {
     });
     this.#waiting.delete(id);
     if (this.#isRunning) this.#keepFor(briefly ? BRIEF_IDLE_MS : IDLE_MS);
-    if ("failure" in reply) throw new Failure(reply.failure.kind, reply.failure.message);
+    if ("failure" in reply) throw new Failure(reply.failure.message, reply.failure.kind);
     return reply.answer as IndexResults[Name];
   }
 

@@ -220,7 +220,7 @@ async function* blobsOf(folder: string, files: ListedFile[]): AsyncGenerator<[Li
     git.kill();
   }
   if (next < files.length)
-    throw new Failure("failed", `git could not read every file in ${folder}. \`git fsck\` may say why.`);
+    throw new Failure(`git could not read every file in ${folder}. \`git fsck\` may say why.`);
 }
 
 function roleByPath(file: string): Role {

@@ -47,7 +47,6 @@ export class Indexer {
   async treeOf(files: ListedFile[], earlier?: Tree): Promise<Tree> {
     if (files.length > MAX_FILES)
       throw new Failure(
-        "failed",
         `This repository has ${files.length} files to index, and the limit is ${MAX_FILES}. Use grep, or a sparse checkout.`,
       );
     const unchanged = (file: ListedFile): IndexedFile | undefined => {

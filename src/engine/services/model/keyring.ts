@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
 import type { Environment } from "../../../protocol/environment.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
 
 /** Long enough to unlock a keychain. */
@@ -54,7 +54,7 @@ export class Keyring {
 export async function withKey<Env extends Environment>(env: Env, command: string | null): Promise<Env> {
   if (command === null || credentialsIn(env)) return env;
   const failed = (cause: string): Failure =>
-    new Failure("usage", `model.keyCommand gave no key: ${cause}. Fix it, or set ANTHROPIC_API_KEY.`);
+    new UsageError(`model.keyCommand gave no key: ${cause}. Fix it, or set ANTHROPIC_API_KEY.`);
   const running = promisify(execFile)("/bin/sh", ["-c", command], {
     env,
     cwd: env.HOME,

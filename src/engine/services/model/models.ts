@@ -1,4 +1,4 @@
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
 import { ANTHROPIC } from "./anthropic/provider.ts";
@@ -41,8 +41,7 @@ export type ModelOutcome<Result> = { reply: Result; bill: Bill } | { error: Mode
 export function providerOf({ provider = "anthropic" }: { provider?: string }): ModelProvider {
   const found = Object.hasOwn(PROVIDERS, provider) && PROVIDERS[provider];
   if (found) return found;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `There is no model provider "${provider}". This pitwall has: ${Object.keys(PROVIDERS).join(", ")}.`,
   );
 }

@@ -4,7 +4,7 @@ import { appendFile, mkdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import type { Environment } from "../../../protocol/environment.ts";
-import { Failure } from "../../../protocol/failure.ts";
+import { UsageError } from "../../../protocol/failure.ts";
 import type { IncludedFile } from "../environment/included-files.ts";
 import type { Store } from "../git/store.ts";
 import { type NamedValue, secretsOf } from "./by-name.ts";
@@ -95,8 +95,7 @@ export class Secrets {
       if (count > MAX_SECRETS_PER_FILE) tooMany ??= file.path;
     }
     if (tooMany === undefined) return;
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `.worktreeinclude matches ${tooMany}, which has more than ${MAX_SECRETS_PER_FILE.toLocaleString("en")} values that look like secrets: too many to mask. Remove the pattern or narrow it, or split the file.`,
     );
   }

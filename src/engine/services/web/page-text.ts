@@ -26,10 +26,7 @@ export async function pageText(
   const { "content-type": declared = "", "content-encoding": compression = "identity" } = response.headers;
   const type = declared.split(";", 1).join("").trim().toLowerCase();
   const notText = (): Failure =>
-    new Failure(
-      "failed",
-      `${url.href} is not text (${headline(type, 60) || "no type"}). Download it with curl.`,
-    );
+    new Failure(`${url.href} is not text (${headline(type, 60) || "no type"}). Download it with curl.`);
   if (!TEXT_TYPES.test(type)) throw notText();
   const bytes = compression === "identity" ? body : decompress(body);
   const isHtml =
@@ -49,7 +46,6 @@ function decompress(body: Buffer): Buffer {
     });
   } catch {
     throw new Failure(
-      "failed",
       `The page is compressed, and is not gzip of ${MAX_PAGE_MEGABYTES} MB or less. Try curl.`,
     );
   }
@@ -70,7 +66,7 @@ async function convert(source: PageSource, signal: AbortSignal): Promise<string 
     return text;
   } catch {
     signal.throwIfAborted();
-    throw new Failure("failed", `${source.url} is too complex to turn into Markdown. Download it with curl.`);
+    throw new Failure(`${source.url} is too complex to turn into Markdown. Download it with curl.`);
   } finally {
     await thread.on("error", () => undefined).terminate();
   }

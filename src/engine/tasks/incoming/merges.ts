@@ -17,7 +17,6 @@ export class Unmergeable extends Failure {
   constructor({ task: { alias, branch, state } }: Job, source: string, files: string[]) {
     const merge = /^[\w./-]+$/.test(source) ? `\`git merge ${source}\`` : `merge ${source}`;
     super(
-      "failed",
       `${alias} conflicts with ${source} in ${someOf(files)}, which an agent cannot merge (encrypted, encoded, in Git LFS or not text). Nothing was changed. Settle it yourself${state === "done" ? "" : ` when ${alias} is done`}: \`git switch ${branch}\`, ${merge}, commit, and switch back. \`pitwall land ${alias}\` takes your commits there.`,
     );
   }

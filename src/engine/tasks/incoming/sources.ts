@@ -1,5 +1,5 @@
 import type { Params } from "../../../protocol/commands.ts";
-import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import type { State, Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
@@ -30,8 +30,7 @@ export async function findSource(lookup: Lookup, name: string): Promise<Source> 
   if (isPullRequest && online) return online.hooks.fetchPullRequest(repo, name, online.env);
   const commit = isPullRequest ? null : await repo.ask([...revision, `${name}^{commit}`]);
   if (commit === null) {
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `"${name}" is no task, branch, tag or commit here. Fetch it first, or name a pull request as #12 or by its address.`,
     );
   }
@@ -112,15 +111,9 @@ async function isOnOwnRef(repo: Git, commit: string, untrusted: string[]): Promi
 function ofTask({ state, repo }: Lookup, task: Task): Source {
   const { id, alias, project, head, base } = task;
   if (state.projects[project]?.root !== repo.folder)
-    throw new Failure(
-      "usage",
-      `${alias} belongs to another project, ${state.projects[project]?.root ?? ""}.`,
-    );
+    throw new UsageError(`${alias} belongs to another project, ${state.projects[project]?.root ?? ""}.`);
   if (head === null || !isRoot(task))
-    throw new Failure(
-      "failed",
-      `${alias} has no finished work of its own to build on. Wait until it is done.`,
-    );
+    throw new Failure(`${alias} has no finished work of its own to build on. Wait until it is done.`);
   return {
     commit: head,
     name: alias,
@@ -137,8 +130,7 @@ export async function startFrom(
   { from, includeUncommitted }: Params<"task.start">,
 ): Promise<Source | undefined> {
   if (from !== undefined && includeUncommitted)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `Your uncommitted changes lie on HEAD, so they cannot go along to ${from}. Choose one of the two.`,
     );
   return from === undefined ? undefined : findSource(lookup, from);

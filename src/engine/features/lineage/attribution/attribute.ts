@@ -1,6 +1,6 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
-import { Failure } from "../../../../protocol/failure.ts";
+import { UsageError } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import { blobsOf, diffs, type FileDiff } from "../../../services/git/diff.ts";
 import { asUtf8 } from "../../../services/git/git.ts";
@@ -63,7 +63,7 @@ export async function followLine(scope: BaseScope, place: LineRef): Promise<Trac
     ["blame", "--porcelain", "-w", "--no-textconv", `-L${line},${line}`, ...(at ? [at] : []), "--", path],
     { encoding: "latin1" },
   );
-  if (exitCode !== 0) throw new Failure("usage", blameProblem(stderr, path));
+  if (exitCode !== 0) throw new UsageError(blameProblem(stderr, path));
   const [id = "", number] = stdout.split(/\s/, 2);
   const text = shorten(asUtf8(/^\t([^\n]*)/m.exec(stdout)?.[1] ?? "").replace(/\r$/, ""), MAX_TEXT_LENGTH);
   if (/^0+$/.test(id)) return { text, commit: null, attribution: null };

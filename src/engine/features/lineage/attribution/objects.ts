@@ -1,4 +1,4 @@
-import { Failure } from "../../../../protocol/failure.ts";
+import { UsageError } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import { asUtf8, type Git } from "../../../services/git/git.ts";
 import { countLines, MAX_FILE_BYTES, sizesOf } from "../../../services/git/patch.ts";
@@ -98,8 +98,5 @@ export function findCommit(git: Git, revision: string): Promise<string | null> {
 export async function commitNamed(git: Git, revision: string): Promise<string> {
   const commit = await findCommit(git, revision);
   if (commit) return commit;
-  throw new Failure(
-    "usage",
-    `This repository has no commit or tag "${revision}". Check the name, or fetch it.`,
-  );
+  throw new UsageError(`This repository has no commit or tag "${revision}". Check the name, or fetch it.`);
 }

@@ -11,7 +11,7 @@ import type { FromWorker, InputOf, Operation, ResultOf, ToWorker, WorkerCall } f
 const MAX_WORKERS = 3;
 const IDLE_MS = 10_000;
 
-const stopping = (): Failure => new Failure("failed", "The engine is stopping. Try again in a moment.");
+const stopping = (): Failure => new Failure("The engine is stopping. Try again in a moment.");
 
 /** A scope in the engine, which hands slow work to a worker. */
 export class Scope extends BaseScope<Records> {
@@ -91,7 +91,7 @@ class Worker {
       stdio: ["pipe", "ignore", "inherit", "ipc"],
     });
     const lost = (cause: string): Failure =>
-      new Failure("failed", `The process that follows lines ended early (${cause}). Ask again.`);
+      new Failure(`The process that follows lines ended early (${cause}). Ask again.`);
     this.#child.on("error", (error) => this.end(lost(messageOf(error))));
     this.#child.once("exit", (exitCode, signal) =>
       // V8 aborts when its heap is full.
@@ -118,7 +118,7 @@ class Worker {
           if ("statement" in message) {
             turn = turn.then(() => this.#answer(message.statement, records));
           } else if ("failure" in message) {
-            reject(new Failure(message.failure.kind, message.failure.message));
+            reject(new Failure(message.failure.message, message.failure.kind));
           } else {
             for (const notice of message.notices) records.note(notice);
             resolve(message.result);

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Params } from "../../../../protocol/commands.ts";
 import type { Deployment } from "../../../../protocol/commands/lineage.ts";
 import { hostEnv } from "../../../../protocol/environment.ts";
-import { Failure } from "../../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../../protocol/failure.ts";
 import {
   connectToDocker,
   reasonOf,
@@ -97,8 +97,7 @@ export function matchesVersion({ commit_id, tag, image, release }: DeploymentRow
 export async function labelledCommit({ git }: Scope, image: string, revision: string): Promise<string> {
   const commit = await findCommit(git, revision);
   if (commit) return commit;
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     `${image} says that it was built from ${revision}, which this repository does not have. Fetch it. A base image's label is inherited unless the build sets its own.`,
   );
 }
@@ -107,21 +106,20 @@ export async function labelledCommit({ git }: Scope, image: string, revision: st
 export function imageReader(stateFolder: string, env: Record<string, string>): ReadImage {
   return async (image) => {
     if (!IMAGE_NAME.test(image) || image.includes(".."))
-      throw new Failure("usage", `"${image}" is not the name of an image.`);
+      throw new UsageError(`"${image}" is not the name of an image.`);
     const engine = await connectToDocker(hostOf(stateFolder, { hostEnv: hostEnv(env), workspaces: "auto" }));
-    if ("fix" in engine) throw new Failure("failed", `Cannot read ${image}: ${engine.detail}. ${engine.fix}`);
+    if ("fix" in engine) throw new Failure(`Cannot read ${image}: ${engine.detail}. ${engine.fix}`);
     const found = await withTimeout(engine.docker.getImage(image).inspect())
       .catch(unlessMissing)
       .catch((error: unknown) => {
-        throw new Failure("failed", `Docker cannot read ${image}: ${reasonOf(error)}.`);
+        throw new Failure(`Docker cannot read ${image}: ${reasonOf(error)}.`);
       });
-    if (!found) throw new Failure("usage", `Docker has no image ${image}. Pull it first.`);
+    if (!found) throw new UsageError(`Docker has no image ${image}. Pull it first.`);
     const { Config, Descriptor } = Inspection.parse(found);
     const labels = { ...Descriptor?.annotations, ...Config?.Labels };
     const revision = labels[REVISION] || labels[OLDER_REVISION];
     if (revision) return { revision, release: labels[VERSION] || null };
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${image} does not say which commit it is. Build it with --label ${REVISION}=$(git rev-parse HEAD).`,
     );
   };

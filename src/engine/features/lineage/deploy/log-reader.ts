@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { LEVELS, type LogRecord } from "../../../../protocol/commands/lineage.ts";
-import { Failure } from "../../../../protocol/failure.ts";
+import { UsageError } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 
 const BAD_LINES_NAMED = 20;
@@ -105,8 +105,7 @@ export class LogReader {
       yield lines.flatMap((line) => this.#take(line));
       pending = this.#open.length > 0 ? pending + text.length : partial.length;
       if (pending > MAX_VALUE_MEGABYTES * 2 ** 20)
-        throw new Failure(
-          "usage",
+        throw new UsageError(
           `The value at line ${this.#line - this.#open.length + 1} is over ${MAX_VALUE_MEGABYTES} MB. Write one entry a line.`,
         );
     }

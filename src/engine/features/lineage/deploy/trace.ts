@@ -1,5 +1,5 @@
 import type { Author, Trace, TracedError } from "../../../../protocol/commands/lineage.ts";
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
 import { shortId } from "../../../../protocol/present/lineage.ts";
 import { headline } from "../../../../protocol/text.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
@@ -55,10 +55,7 @@ export async function trace(
   await joinEarlierSignals(scope, deployments);
   const { kind, commit, deployment, ...target } = await targetOf(scope, deployments, ref.trim(), at, options);
   if (!(await findCommit(git, commit)))
-    throw new Failure(
-      "failed",
-      `That runs commit ${shortId(commit)}, which this clone does not have. Fetch it.`,
-    );
+    throw new Failure(`That runs commit ${shortId(commit)}, which this clone does not have. Fetch it.`);
 
   const tracer = new FrameTracer(scope, commit);
   const errors: TracedError[] = [];
@@ -147,7 +144,7 @@ async function targetOf(
   const named = at === undefined ? null : await versionNamed(scope, deployments, at, options);
   const deployment = named ? named.deployment : (error.deployment ?? deployments[0] ?? null);
   const commit = named?.commit ?? deployment?.commit_id ?? (await findCommit(scope.git, options.head));
-  if (!commit) throw new Failure("usage", "This repository has no commit yet.");
+  if (!commit) throw new UsageError("This repository has no commit yet.");
   if (!named && !error.deployment) {
     const assumed = deployment ? "the latest deployment" : "the current commit";
     records.notices.push(
@@ -208,14 +205,14 @@ async function versionNamed(
       ? `The environments are: ${environments.join(", ")}.`
       : "No deployment is recorded."
   }`;
-  if (!readImage) throw new Failure("usage", unknown);
+  if (!readImage) throw new UsageError(unknown);
 
   const revision = await findCommit(scope.git, name);
   if (revision) return { kind: "revision", commit: revision, deployment: deployedAs(revision) };
   // Do not call Docker for a mistyped environment.
-  if (!IMAGE_NAME.test(name) || !/[:/@]/.test(name)) throw new Failure("usage", unknown);
+  if (!IMAGE_NAME.test(name) || !/[:/@]/.test(name)) throw new UsageError(unknown);
   const label = await readImage(name).catch((error: unknown) => {
-    throw new Failure("usage", `${unknown} As an image: ${messageOf(error)}`);
+    throw new UsageError(`${unknown} As an image: ${messageOf(error)}`);
   });
   const commit = await labelledCommit(scope, name, label.revision);
   return { kind: "image", commit, deployment: deployedAs(commit) };

@@ -1,5 +1,5 @@
 import type { CommandName } from "../../../../protocol/commands.ts";
-import { Failure } from "../../../../protocol/failure.ts";
+import { UsageError } from "../../../../protocol/failure.ts";
 import { rootOf } from "../../../../protocol/plan.ts";
 import { Mutex } from "../../../base/locks.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
@@ -56,7 +56,7 @@ export function reviewHandlers(
         const subject = (await finishedSessions(services.journal, context, scope)).find(
           (one) => one.session.id === session,
         );
-        if (!subject) throw new Failure("usage", `This project has no finished session ${session}.`);
+        if (!subject) throw new UsageError(`This project has no finished session ${session}.`);
         const env = await keyedEnvironment(
           services,
           caller,
@@ -90,8 +90,7 @@ async function finishedSessions(
   const project = knownProject(journal, scope.git.folder)?.id;
   const named = name === undefined ? null : (await context.job(name)).task;
   if (named && named.project !== project)
-    throw new Failure(
-      "usage",
+    throw new UsageError(
       `${named.alias} belongs to ${journal.state.projects[named.project]?.root}. Run this there.`,
     );
   const tasks = Object.values(journal.state.tasks).filter((task) =>

@@ -3,7 +3,7 @@ import path from "node:path";
 import { z } from "zod";
 import type { Results } from "../../../../protocol/commands.ts";
 import type { Rating } from "../../../../protocol/commands/agents.ts";
-import { Failure } from "../../../../protocol/failure.ts";
+import { Failure, UsageError } from "../../../../protocol/failure.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { editTextFile } from "../../../base/replace-file.ts";
 import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
@@ -42,10 +42,10 @@ export async function decide(
   accept: boolean,
 ): Promise<Results["review.decide"]> {
   const row = warehouse.get("ratings", id);
-  if (!row) throw new Failure("usage", `There is no rating "${id}". \`pitwall review list\` shows them.`);
+  if (!row) throw new UsageError(`There is no rating "${id}". \`pitwall review list\` shows them.`);
   const reviewed = warehouse.get("agent_versions", row.agent_version);
-  if (row.edit === null || !reviewed) throw new Failure("failed", `${id} proposes no change.`);
-  if (row.decision === "accepted") throw new Failure("failed", `${id} is already accepted.`);
+  if (row.edit === null || !reviewed) throw new Failure(`${id} proposes no change.`);
+  if (row.decision === "accepted") throw new Failure(`${id} is already accepted.`);
 
   let agentVersion: string | null = null;
   if (accept) {
@@ -76,7 +76,7 @@ export async function fileFor(
 ): Promise<string> {
   if (target === "instructions") return readAgent(folders, root, agent).file;
   if (target === "memory") return path.join(root, PROJECT_MEMORY_FILE);
-  if (!name || !/^\w[\w.-]{0,63}$/.test(name)) throw new Failure("failed", "It names no skill.");
+  if (!name || !/^\w[\w.-]{0,63}$/.test(name)) throw new Failure("It names no skill.");
   const repo = new Git(root);
   const skills = await findSkills(repo, await repo.resolve("HEAD"), homeFolders(folders, home));
   const known = skills.find((skill) => skill.name === name && "text" in skill);
@@ -87,7 +87,7 @@ export async function fileFor(
 export function readText({ root, file }: Pick<Edit, "root" | "file">): string {
   for (let step = file; step.startsWith(root + path.sep); step = path.dirname(step)) {
     if (lstatSync(step, { throwIfNoEntry: false })?.isSymbolicLink())
-      throw new Failure("failed", `${file} is behind a link.`);
+      throw new Failure(`${file} is behind a link.`);
   }
   return decodeText(existsSync(file) ? readFileSync(file) : Buffer.alloc(0));
 }
@@ -98,15 +98,15 @@ async function outcomeOf(edit: Edit): Promise<{ before: string; after: string }>
   const plain = (text: string): string => text.replaceAll("\r\n", "\n");
   const [before, old, fresh] = [plain(readText(edit)), plain(edit.old_text ?? ""), plain(edit.new_text)];
   if (old && before.split(old).length !== 2)
-    throw new Failure("failed", `The text that it replaces is not in ${file}, or not just once.`);
+    throw new Failure(`The text that it replaces is not in ${file}, or not just once.`);
   const item = target === "memory" && !/^\s*[-*+] /.test(fresh) ? `- ${fresh}` : fresh;
   const gap = before.trim() === "" ? "" : target === "memory" ? "\n" : "\n\n";
   const after = old ? before.replace(old, () => fresh) : `${before.trimEnd()}${gap}${item.trim()}\n`;
   if (after === before || (!old && before.includes(fresh.trim())))
-    throw new Failure("failed", `${file} already says that.`);
+    throw new Failure(`${file} already says that.`);
   if (target === "instructions") parseAgent(file, after);
   const skill = target === "skill" ? await parseSkill(name ?? "", Buffer.from(after)) : null;
-  if (skill && "problem" in skill) throw new Failure("failed", `It is no valid skill. ${skill.problem}`);
+  if (skill && "problem" in skill) throw new Failure(`It is no valid skill. ${skill.problem}`);
   return { before, after };
 }
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agents.ts";
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
 import { dollars, headline } from "../../../../protocol/text.ts";
 import type { Bill } from "../../../../protocol/values.ts";
 import { billOf } from "../../../services/model/cost.ts";
@@ -122,7 +122,7 @@ async function ask(
   signal: AbortSignal,
 ): Promise<{ reply: Reply; usd: Bill["usd"] }> {
   const credentials = credentialsIn(env);
-  if (!credentials) throw new Failure("usage", NO_KEY);
+  if (!credentials) throw new UsageError(NO_KEY);
   const client = services.models.client(
     { ...settings, baseUrl: baseUrlIn(env) ?? settings.baseUrl },
     credentials,
@@ -141,7 +141,7 @@ async function ask(
   for (let failures = 0; ; failures++) {
     await client.waitForRateLimit(input, signal);
     const problem = budgetProblem(job, budgets);
-    if (problem) throw new Failure("failed", `${alias} was not rated. ${problem}`);
+    if (problem) throw new Failure(`${alias} was not rated. ${problem}`);
     const outcome = await client.stream(request, {
       purpose: "rating",
       task: job.root.alias,
@@ -152,7 +152,7 @@ async function ask(
       services.journal.append({ type: "request.billed", task: id, purpose: "rating", usage: outcome.bill });
     if ("reply" in outcome) return { reply: outcome.reply, usd: outcome.bill.usd };
     if (outcome.bill || signal.aborted || outcome.error.action !== "retry" || failures + 1 === MAX_TRIES)
-      throw new Failure("failed", `${alias} was not rated. ${outcome.error.reason}`);
+      throw new Failure(`${alias} was not rated. ${outcome.error.reason}`);
     await services.clock.sleep(backoffMs(failures), signal);
   }
 }
@@ -163,7 +163,6 @@ function verdictIn(reply: Reply, usd: number | null): z.infer<typeof Verdict> {
     return Verdict.parse(JSON.parse(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)));
   } catch {
     throw new Failure(
-      "failed",
       `The model's reply (${dollars(usd)}) was no rating: "${headline(text, 80)}". Review again, perhaps with another --model.`,
     );
   }

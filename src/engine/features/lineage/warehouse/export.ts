@@ -5,9 +5,9 @@ import { resourceFromAttributes } from "@opentelemetry/resources";
 import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { Environment } from "../../../../protocol/environment.ts";
-import { Failure } from "../../../../protocol/failure.ts";
-import type { Warehouse } from "./warehouse.ts";
+import { Failure, UsageError } from "../../../../protocol/failure.ts";
 import type { Row } from "./tables.ts";
+import type { Warehouse } from "./warehouse.ts";
 
 const BATCH_ROWS = 200;
 
@@ -39,7 +39,6 @@ export async function exportSpans(
         ));
       if (error)
         throw new Failure(
-          "failed",
           `${endpoint} did not take the spans (${error.message || error.name}). The next export sends them again.`,
         );
       warehouse.setMark(cursor, (revision = last.revision));
@@ -60,8 +59,7 @@ function tracesUrl(given: string | undefined, env: Environment): URL {
   const base = (given ?? env.OTEL_EXPORTER_OTLP_ENDPOINT)?.replace(/(\/v1\/traces)?\/?$/, "/v1/traces");
   const url = (given ? undefined : env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT) ?? base ?? "";
   if (/^https?:\/\//.test(url) && URL.canParse(url)) return new URL(url);
-  throw new Failure(
-    "usage",
+  throw new UsageError(
     "Name an OTLP/HTTP collector, such as http://localhost:4318, with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT.",
   );
 }

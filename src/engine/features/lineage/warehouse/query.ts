@@ -1,5 +1,5 @@
 import Sqlite from "better-sqlite3";
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
 import { TABLE_NAMES } from "./tables.ts";
 
 export interface QueryResult {
@@ -16,18 +16,18 @@ export function query(file: string, sql: string): QueryResult {
     db.pragma("query_only = ON");
     // Some pragmas act while they are being prepared, and ATTACH and VACUUM INTO reach other files.
     if (!/^(SELECT|WITH|VALUES|EXPLAIN)\b/i.test(withoutLeadingComments(sql)))
-      throw new Failure("usage", READ_ONLY);
+      throw new UsageError(READ_ONLY);
     const statement = db.prepare<[], unknown[]>(sql);
-    if (!statement.reader || !statement.readonly) throw new Failure("usage", READ_ONLY);
+    if (!statement.reader || !statement.readonly) throw new UsageError(READ_ONLY);
     return { columns: statement.columns().map(({ name }) => name), rows: statement.raw().all() };
   } catch (error) {
     if (error instanceof Failure) throw error;
     const problem = messageOf(error);
-    if (/cannot modify|more than one statement/.test(problem)) throw new Failure("usage", READ_ONLY);
+    if (/cannot modify|more than one statement/.test(problem)) throw new UsageError(READ_ONLY);
     const hint = problem.startsWith("no such table")
       ? `The views are: ${TABLE_NAMES.join(", ")}.`
       : "`pitwall query` alone lists the views and their columns.";
-    throw new Failure("usage", `The query failed: ${problem}. ${hint}`);
+    throw new UsageError(`The query failed: ${problem}. ${hint}`);
   } finally {
     db.close();
   }

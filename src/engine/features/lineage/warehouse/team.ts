@@ -1,6 +1,6 @@
 import type { Client } from "pg";
 import type { Environment } from "../../../../protocol/environment.ts";
-import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
 import { readConfig } from "../../../base/config/file.ts";
 import { PostgresUrl } from "../../../base/config/schema.ts";
 import type { Folders } from "../../../base/folders.ts";
@@ -104,7 +104,6 @@ export async function sync(
     return written;
   } catch (error) {
     throw new Failure(
-      "failed",
       `The sync to ${serverOf(url)} stopped: ${messageOf(error)}. Nothing is lost: \`pitwall warehouse sync\` goes on from there.`,
     );
   } finally {
@@ -117,7 +116,7 @@ export function teamUrl({ config }: Folders, env: Environment): string | null {
   const url = env.PITWALL_WAREHOUSE?.trim() || readConfig(config).values.warehouse?.url;
   if (!url) return null;
   if (PostgresUrl.safeParse(url).success) return url;
-  throw new Failure("usage", "PITWALL_WAREHOUSE is not a postgres:// address. Correct it or unset it.");
+  throw new UsageError("PITWALL_WAREHOUSE is not a postgres:// address. Correct it or unset it.");
 }
 
 /** The address without its user, password and options. */
@@ -150,7 +149,6 @@ export async function connectToTeam(url: string, env: Environment): Promise<Clie
   } catch (error) {
     const cause = error instanceof AggregateError ? (error.errors[0] as unknown) : error;
     throw new Failure(
-      "failed",
       `Cannot reach the team's warehouse at ${serverOf(url)}: ${messageOf(cause)}. Check PITWALL_WAREHOUSE or warehouse.url.`,
     );
   }

@@ -73,7 +73,6 @@ export function outlineOf(tree: Tree, path: string): Found<OutlineEntry> {
   const file = tree.files.get(posix.normalize(path));
   if (!file)
     throw new Failure(
-      "failed",
       `${path} is not in the index: it does not exist, or is ignored, generated, binary or huge.`,
     );
   const { definitions } = tree.outline(file);
@@ -223,8 +222,7 @@ function lookUp(tree: Tree, { resolver }: CallGraph, written: string): Site[] {
       .map((site) => resolver.resolve(`${LOCAL}${site.position}.${name}`, site.file));
     sites = [...new Map(members.filter(isSite).map((site) => [idOf(site), site])).values()];
   }
-  if (sites.length === 0)
-    throw new Failure("failed", `No definition is named ${written}.${suggestion(tree, symbol)}`);
+  if (sites.length === 0) throw new Failure(`No definition is named ${written}.${suggestion(tree, symbol)}`);
   const code = sites.filter(({ definition }) => !isData(definition));
   return code.length > 0 ? code : sites;
 }
