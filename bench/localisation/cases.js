@@ -9,6 +9,7 @@ export const index = await importSource(
   "src/engine/services/index/files.ts",
   "src/engine/services/index/indexer.ts",
   "src/engine/services/index/rank/query.ts",
+  "src/engine/services/index/rank/scoring.ts",
   "src/engine/services/index/rank/search.ts",
   "src/engine/services/index/vectors.ts",
 );

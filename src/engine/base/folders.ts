@@ -1,4 +1,5 @@
 import { lstatSync, mkdirSync } from "node:fs";
+import { readdir, rm, stat } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
 import { messageOf, UsageError } from "../../protocol/failure.ts";
@@ -52,5 +53,13 @@ export function prepareFolders({ state, socket }: Folders): void {
     throw new UsageError(
       `${socketFolder} must belong to you and be closed to others. Remove it, or run chmod 700 on it.`,
     );
+  }
+}
+
+export async function removeOldFiles(folder: string, maxAgeMs: number, suffix = ""): Promise<void> {
+  for (const name of (await readdir(folder)).filter((one) => one.endsWith(suffix))) {
+    const file = path.join(folder, name);
+    const stats = await stat(file).catch(() => null);
+    if (stats && Date.now() - stats.mtimeMs > maxAgeMs) await rm(file, { force: true });
   }
 }

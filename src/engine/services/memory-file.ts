@@ -30,20 +30,17 @@ export function sharedMemoryOf(
 
 /** Notes that outlast a task, as a Markdown list that people edit too. Whatever else the file holds is kept. */
 export class MemoryFile {
-  readonly file: string;
-  readonly #prefix: "p" | "g";
-
-  constructor(file: string, prefix: "p" | "g") {
-    this.file = file;
-    this.#prefix = prefix;
-  }
+  constructor(
+    readonly file: string,
+    private readonly prefix: "p" | "g",
+  ) {}
 
   notes(): Note[] {
-    return [...this.#read().matchAll(ITEM)].flatMap(([, , item = ""]) => this.#parse(item) ?? []);
+    return [...this.read().matchAll(ITEM)].flatMap(([, , item = ""]) => this.parse(item) ?? []);
   }
 
   forPrompt(): string {
-    return promptText(this.#read());
+    return promptText(this.read());
   }
 
   /** A notice for the person, if the file has been edited past what a prompt takes. */
@@ -58,8 +55,8 @@ export class MemoryFile {
   }
 
   add(note: Omit<Note, "id" | "done">): void {
-    if (this.notes().some(({ id }) => id === this.#parse(format(note))?.id)) return;
-    this.#rewrite(
+    if (this.notes().some(({ id }) => id === this.parse(format(note))?.id)) return;
+    this.rewrite(
       (text, eol) => `${(text || HEADING).replace(/([^\n])$/, `$1${eol}`)}- ${format(note)}${eol}`,
     );
   }
@@ -67,30 +64,30 @@ export class MemoryFile {
   /** With null, forgets the note. */
   replace(id: string, note: Note | null): void {
     const change = (whole: string, bullet: string, item: string, eol = ""): string =>
-      this.#parse(item)?.id !== id ? whole : note ? bullet + format(note) + eol : "";
-    this.#rewrite((text) => text.replace(ITEM, change));
+      this.parse(item)?.id !== id ? whole : note ? bullet + format(note) + eol : "";
+    this.rewrite((text) => text.replace(ITEM, change));
   }
 
-  #parse(item: string): Note | null {
+  private parse(item: string): Note | null {
     const [, kind = "fact", text, source = ""] = NOTE.exec(item.replace(/\s+/g, " ")) ?? [];
     if (!text) return null;
-    const id = this.#prefix + createHash("sha256").update(text).digest("hex").slice(0, 5);
+    const id = this.prefix + createHash("sha256").update(text).digest("hex").slice(0, 5);
     return { id, kind: NoteKind.parse(kind.toLowerCase()), text, source, done: false };
   }
 
-  #read(): string {
+  private read(): string {
     // A repository could link this name to any file of the person's, which would then go into a prompt.
     const stats = [path.dirname(this.file), this.file].map((name) =>
       lstatSync(name, { throwIfNoEntry: false }),
     );
-    const isLinked = this.#prefix === "p" && stats.some((found) => found?.isSymbolicLink());
+    const isLinked = this.prefix === "p" && stats.some((found) => found?.isSymbolicLink());
     if (isLinked || (stats[1]?.size ?? 0) > MAX_BYTES)
       throw new UsageError(`${this.file} must be a plain file of at most 1 MB, and not behind a link.`);
     return stats[1] ? decodeText(readFileSync(this.file)) : "";
   }
 
-  #rewrite(change: (text: string, eol: string) => string): void {
-    const text = this.#read();
+  private rewrite(change: (text: string, eol: string) => string): void {
+    const text = this.read();
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
     // The newest notes are at the end, which is the part that a prompt would lose.
     if (promptText(changed).length > Math.max(MAX_MEMORY_LENGTH, promptText(text).length)) {

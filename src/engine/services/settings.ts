@@ -158,7 +158,10 @@ export async function loadSettings(
         (scope) => sharedMemoryOf(scope, { config: personalFile }, root).lengthNotice() ?? [],
       ),
     ],
-    ...{ mcp, widenings, trusted, digest },
+    mcp,
+    widenings,
+    trusted,
+    digest,
   };
 }
 

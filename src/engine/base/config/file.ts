@@ -26,19 +26,8 @@ import { ConfigFile } from "./schema.ts";
 const MAX_DEPTH = 64;
 const MAX_KEY_SHOWN = 200;
 
-interface ReadConfig {
-  values: ConfigFile;
-  /** Identifies this content, for `pitwall trust`. */
-  digest: string;
-}
-
-interface PersonalPaths {
-  instructions: string[];
-  commands: string[];
-}
-
-/** A file that does not exist, or holds only comments, is an empty config. */
-export function readConfig(file: string): ReadConfig {
+/** A file that does not exist, or holds only comments, is an empty config. `digest` is for `pitwall trust`. */
+export function readConfig(file: string): { values: ConfigFile; digest: string } {
   const text = (existsSync(file) ? readTextFile(file) : "").replace(/\r\n?/g, "\n");
   const problemAt = (offset: number, problem: string): Failure =>
     new UsageError(`${file}:${text.slice(0, offset).split("\n").length}: ${problem}`);
@@ -86,7 +75,11 @@ export function resolvePath(written: string, folder: string, home: string): stri
 }
 
 /** The instruction files and command folders for a project. Only the person's own config can name them. */
-export function personalPaths(configFile: string, root: string, home: string): PersonalPaths {
+export function personalPaths(
+  configFile: string,
+  root: string,
+  home: string,
+): Record<"instructions" | "commands", string[]> {
   const { instructions = [], commands = [], projects } = readConfig(configFile).values;
   const folder = path.dirname(configFile);
   return {

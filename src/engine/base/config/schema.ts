@@ -108,14 +108,12 @@ export const ServiceConfig = z.strictObject({
     .describe('Ports on the sandbox\'s localhost: a number, or "published:target".'),
   healthcheck: z.string().min(1).optional().describe("A shell command that succeeds once it is ready."),
 });
+export type ServiceConfig = z.infer<typeof ServiceConfig>;
 
 export const ServicesConfig = z.record(
   z.string().regex(/^[a-z0-9][\w.-]*$/i, "Expected a name that can be a host's"),
   ServiceConfig,
 );
-
-export type ServiceConfig = z.infer<typeof ServiceConfig>;
-
 export type ServicesConfig = z.infer<typeof ServicesConfig>;
 
 /** One `agent.config.json`. Every key is optional; the descriptions go into the JSON Schema. */

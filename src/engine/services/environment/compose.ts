@@ -55,10 +55,11 @@ const VARIABLE_REFERENCE = /\$(?:\$|([a-z_]\w*)|\{([a-z_]\w*)(?:(:?[-+?])((?:\$\
 
 type Variables = Record<string, string>;
 
-interface DetectedServices {
+export interface DetectedServices {
   services: ServicesConfig;
-  /** The names of those that hold a value from `.env`, which may be a secret. */
+  /** The names of those that hold a value from `.env`, which may be a secret and must not go into a config. */
   servicesFromDotenv: string[];
+  /** What the person should know. */
   notes: string[];
 }
 
@@ -67,7 +68,7 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
   const file = COMPOSE_FILES.find((name) => top.has(name));
   if (!file) return { services: {}, servicesFromDotenv: [], notes: [] };
   const { default: yaml } = await import("yaml");
-  let entries: [string, unknown][];
+  let declared: Record<string, unknown>;
   try {
     // Scalars stay as they are written, so a password of 0123 or 1.10 is not turned into a number.
     const document: unknown = yaml.parse(top.text(file) ?? "", {
@@ -76,7 +77,7 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
       merge: true,
       logLevel: "error",
     });
-    entries = Object.entries(ComposeFile.parse(document).services);
+    declared = ComposeFile.parse(document).services;
   } catch (error) {
     const problem =
       error instanceof z.ZodError ? "it has no services" : headline(messageOf(error), 120).replace(/:$/, "");
@@ -87,7 +88,7 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
   const services: ServicesConfig = {};
   const servicesFromDotenv: string[] = [];
   const notes: string[] = [];
-  for (const [name, entry] of entries) {
+  for (const [name, entry] of Object.entries(declared)) {
     const note = (text: string): number => notes.push(`${file}: ${name} ${text}.`);
     const { value, used, unset } = interpolate(entry, dotenv);
     const { data: service, error } = ComposeService.safeParse(value);
@@ -95,10 +96,7 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
       note(`is left out, as its ${String(error.issues[0]?.path[0] ?? "entry")} cannot be read`);
       continue;
     }
-    const reason = reasonToLeaveOut(
-      service,
-      entries.map(([, other]) => other),
-    );
+    const reason = reasonToLeaveOut(service, Object.values(declared));
     const { data: converted } = ServicesConfig.safeParse({ [name]: convert(service, dotenv) });
     if (reason !== null || !converted) {
       note(`is left out, as ${reason ?? "its name, image or ports cannot be read"}`);
@@ -132,7 +130,7 @@ export function toServices(config: ServicesConfig): Service[] {
 /** Substitutes variables as Compose does, in every string of a value, and lists those that were set and unset. */
 function interpolate(
   document: unknown,
-  variables: Record<string, string>,
+  variables: Variables,
 ): { value: unknown; used: string[]; unset: string[] } {
   const used = new Set<string>();
   const unset = new Set<string>();

@@ -1,11 +1,10 @@
 import { shellWord } from "../../../sandbox/quote.ts";
-import type { ServicesConfig } from "../../base/config/schema.ts";
-import { detectServices } from "./compose.ts";
+import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
 import { detectGo, detectNode, detectPython, detectRust, type Language, type Stack } from "./stacks.ts";
 
-export interface Detected {
+export interface Detected extends DetectedServices {
   stacks: string[];
   setup: string | null;
   check: string | null;
@@ -13,11 +12,6 @@ export interface Detected {
   image: string;
   /** The bundled image for the stack, whatever a devcontainer says. */
   stockImage: string;
-  services: ServicesConfig;
-  /** The services that hold a value from `.env`, which must not be written into a config. */
-  servicesFromDotenv: string[];
-  /** What the person should know. */
-  notes: string[];
 }
 
 type Found = Stack & { language: Language; folder: ProjectFolder };

@@ -1,10 +1,11 @@
 // Resolves the `sandbox.image` setting: a bundled image, a named one, a Dockerfile or a devcontainer.
 import { existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
+import { mkdir, rename, utimes } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import { UsageError } from "../../../protocol/failure.ts";
 import type { ImageSource } from "../../../sandbox/backend.ts";
+import { removeOldFiles } from "../../base/folders.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import type { Store } from "../git/store.ts";
 import { ProjectFolder } from "./project-folder.ts";
@@ -76,14 +77,9 @@ export async function resolveImage(setting: string, store: Store, commit: string
       context: from(devcontainer.build.context),
     };
   }
+  const { args, target } = build;
   const context = await buildContext(store, commit, build.context, await read(build.dockerfile));
-  return {
-    kind: "dockerfile",
-    context,
-    dockerfile: DOCKERFILE_IN_CONTEXT,
-    args: build.args,
-    target: build.target,
-  };
+  return { kind: "dockerfile", context, dockerfile: DOCKERFILE_IN_CONTEXT, args, target };
 }
 
 /** Whether the image is made by running the repository's commands. */
@@ -155,7 +151,8 @@ async function buildContext(
     return file;
   }
   await mkdir(path.dirname(file), { recursive: true });
-  await removeOldContexts(path.dirname(file));
+  // Every commit can have a context of its own, and any of them can be made again.
+  await removeOldFiles(path.dirname(file), CONTEXT_KEPT_MS);
   await store.withScratchFile(async (draft) => {
     // The store has no work tree, so this keeps `export-ignore` from dropping files.
     await store.run(["archive", "--format=tar", "--worktree-attributes", `--output=${draft}`, tree]);
@@ -190,15 +187,6 @@ function withinRepository(folder: string, relative: string): string {
   throw new UsageError(
     `The image needs ${relative}, which is outside the repository. Give a path inside it.`,
   );
-}
-
-/** Every commit can have a context of its own, and any of them can be made again. */
-async function removeOldContexts(folder: string): Promise<void> {
-  for (const name of await readdir(folder)) {
-    const stats = await stat(path.join(folder, name)).catch(() => null);
-    if (stats && Date.now() - stats.mtimeMs > CONTEXT_KEPT_MS)
-      await rm(path.join(folder, name), { force: true });
-  }
 }
 
 async function entriesOf(store: Store, commit: string, folder: string): Promise<string[]> {

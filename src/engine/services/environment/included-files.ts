@@ -36,7 +36,6 @@ const COPY = `
 
 /** The person's files that `.worktreeinclude` matches and git ignores. */
 export async function readIncludedFiles(root: string): Promise<IncludedFile[]> {
-  if (!existsSync(path.join(root, INCLUDE_FILE))) return [];
   const names = await includedNames(root);
   const tooMuch = (): Failure =>
     new UsageError(
@@ -74,13 +73,8 @@ export async function includedNames(root: string): Promise<string[]> {
   if (patterns.some((pattern) => pattern.includes("\0")))
     throw new UsageError(`${INCLUDE_FILE} is not text. Save it as UTF-8.`);
   const repo = new Git(root);
-  const matches = await repo.list([
-    "ls-files",
-    "-z",
-    "--others",
-    "--ignored",
-    ...patterns.map((each) => `--exclude=${each}`),
-  ]);
+  const excludes = patterns.map((each) => `--exclude=${each}`);
+  const matches = await repo.list(["ls-files", "-z", "--others", "--ignored", ...excludes]);
   // A package's own `.env` is not what a pattern such as `.env` means.
   const wanted = matches.filter((name) =>
     ["node_modules", ".venv"].every(

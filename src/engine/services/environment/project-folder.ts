@@ -6,22 +6,19 @@ const MAX_BYTES = 16 * 1024 ** 2;
 
 /** One folder of the person's checkout, for detection. A file that cannot be read counts as missing. */
 export class ProjectFolder {
-  readonly #root: string;
-  /** From the repository's root; "." for the root itself. */
-  readonly path: string;
-
-  constructor(root: string, folder = ".") {
-    this.#root = root;
-    this.path = folder;
-  }
+  constructor(
+    private readonly root: string,
+    /** From the repository's root; "." for the root itself. */
+    readonly path = ".",
+  ) {}
 
   has(name: string): boolean {
-    return realPathWithin(this.#root, this.nameOf(name)) !== null;
+    return realPathWithin(this.root, this.nameOf(name)) !== null;
   }
 
   /** With LF line ends, whatever the file's encoding. */
   text(name: string): string | null {
-    const file = realPathWithin(this.#root, this.nameOf(name));
+    const file = realPathWithin(this.root, this.nameOf(name));
     if (file === null) return null;
     try {
       const stats = statSync(file);
@@ -32,12 +29,12 @@ export class ProjectFolder {
   }
 
   files(inner = "."): string[] {
-    return this.#entries(inner).flatMap((entry) => (entry.isDirectory() ? [] : [entry.name]));
+    return this.entries(inner).flatMap((entry) => (entry.isDirectory() ? [] : [entry.name]));
   }
 
   folders(): ProjectFolder[] {
-    return this.#entries(".").flatMap((entry) =>
-      entry.isDirectory() ? [new ProjectFolder(this.#root, this.nameOf(entry.name))] : [],
+    return this.entries(".").flatMap((entry) =>
+      entry.isDirectory() ? [new ProjectFolder(this.root, this.nameOf(entry.name))] : [],
     );
   }
 
@@ -46,9 +43,9 @@ export class ProjectFolder {
     return path.posix.join(this.path, name);
   }
 
-  #entries(inner: string): Dirent[] {
+  private entries(inner: string): Dirent[] {
     try {
-      const entries = readdirSync(path.join(this.#root, this.nameOf(inner)), { withFileTypes: true });
+      const entries = readdirSync(path.join(this.root, this.nameOf(inner)), { withFileTypes: true });
       return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
     } catch {
       return [];

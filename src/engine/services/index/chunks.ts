@@ -2,7 +2,6 @@
 import { type Definition, isData, symbolOf } from "./syntax/facts.ts";
 
 const MAX_LINES = 60;
-/** A chunk's id is its content's id times this, plus its position. */
 export const MAX_CHUNKS = 2 ** 12;
 const LEADS_A_DEFINITION = /^\s*(@|#|\/\/|\/?\*)/;
 const WORD = /[\w\u00c0-\u1fff\u3040-\ud7ff]+/g;
@@ -25,6 +24,10 @@ export interface Chunk {
   endLine: number;
   /** The position of its definition in the outline, or -1. */
   definition: number;
+}
+
+export function chunkId(content: number, position: number): number {
+  return content * MAX_CHUNKS + position;
 }
 
 /** One chunk for each function and method, with the comments above it. What lies between goes to the class or file. */

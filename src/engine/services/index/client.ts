@@ -73,39 +73,36 @@ export type ModelChoice =
 
 /** Each repository's index, started on first use. */
 export class Indexes {
-  readonly #folders: Folders;
-  readonly #processes = new Map<string, IndexProcess>();
-  #isClosed = false;
+  private readonly processes = new Map<string, IndexProcess>();
+  private isClosed = false;
 
-  constructor(folders: Folders) {
-    this.#folders = folders;
-  }
+  constructor(private readonly folders: Folders) {}
 
   isLoaded(root: string): boolean {
-    return this.#processes.get(root)?.isRunning === true;
+    return this.processes.get(root)?.isRunning === true;
   }
 
   of(root: string): IndexProcess {
-    const known = this.#processes.get(root);
+    const known = this.processes.get(root);
     // The process loads its threads and grammars from the install, and would mix two releases in one index.
     if (isInstallReplaced()) {
       void known?.stop();
       throw new Failure(`The index is off. ${UPGRADED}`);
     }
     if (known?.isRunning) return known;
-    if (this.#isClosed) throw new Error("The engine is stopping.");
+    if (this.isClosed) throw new Error("The engine is stopping.");
     const name = createHash("sha256").update(root).digest("hex").slice(0, 16);
-    const file = path.join(this.#folder, `${name}.db`);
-    mkdirSync(this.#folder, { recursive: true });
+    const file = path.join(this.folder, `${name}.db`);
+    mkdirSync(this.folder, { recursive: true });
     writeFileSync(file + ROOT_SUFFIX, root);
     const started = new IndexProcess(root, file);
-    this.#processes.set(root, started);
+    this.processes.set(root, started);
     return started;
   }
 
   /** Every index on disk, with its files. */
   async stored(): Promise<{ root: string; files: string[] }[]> {
-    const files = (await readdir(this.#folder).catch(() => [])).map((name) => path.join(this.#folder, name));
+    const files = (await readdir(this.folder).catch(() => [])).map((name) => path.join(this.folder, name));
     const indexes = files
       .filter((file) => file.endsWith(ROOT_SUFFIX))
       .map(async (note) => ({
@@ -116,22 +113,22 @@ export class Indexes {
   }
 
   async stop(root: string): Promise<void> {
-    await this.#processes.get(root)?.stop();
+    await this.processes.get(root)?.stop();
   }
 
-  get #folder(): string {
-    return path.join(this.#folders.state, "index");
+  private get folder(): string {
+    return path.join(this.folders.state, "index");
   }
 
   model(env: Environment): ModelChoice | null {
-    const { config, state } = this.#folders;
+    const { config, state } = this.folders;
     const folders = { configFolder: path.dirname(config), cache: path.join(state, "models") };
     return chooseModel(readConfig(config).values.index, env, folders);
   }
 
   async close(): Promise<void> {
-    this.#isClosed = true;
-    await Promise.all([...this.#processes.values()].map((running) => running.stop()));
+    this.isClosed = true;
+    await Promise.all([...this.processes.values()].map((running) => running.stop()));
   }
 }
 

@@ -1,7 +1,9 @@
 import { mkdirSync, rmSync } from "node:fs";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
-import { type Chunk, MAX_CHUNKS } from "./chunks.ts";
+import { getOrCompute } from "../../base/maps.ts";
+import { isDamage } from "../errors.ts";
+import { type Chunk, chunkId } from "./chunks.ts";
 import type { Definition, Import, Reference } from "./syntax/facts.ts";
 
 /** Change this with anything that alters what is stored for a file. An index in another format is rebuilt. */
@@ -34,15 +36,12 @@ export interface Outline {
 }
 
 /** A content's rows as text, which passes cheaply between threads. */
-export interface Analysis extends Record<
-  "lengths" | "imports" | "chunks" | "definitions" | "references",
-  string
-> {
+export type Analysis = Record<"lengths" | "imports" | "chunks" | "definitions" | "references", string> & {
   defined: string;
   used: string;
   /** The terms of each chunk. */
   terms: string[];
-}
+};
 
 /** Stores each file content's analysis under its hash. A `Tree` maps paths to contents. */
 export class Database {
@@ -65,8 +64,7 @@ export class Database {
   }
 
   statement<Row>(text: string): Sqlite.Statement<unknown[], Row> {
-    const statement = this.#statements.get(text) ?? this.sql.prepare(text);
-    this.#statements.set(text, statement);
+    const statement = getOrCompute(this.#statements, text, () => this.sql.prepare(text));
     return statement as Sqlite.Statement<unknown[], Row>;
   }
 
@@ -128,7 +126,7 @@ export class Database {
       // Last, so that no other statement makes FTS5 write out a small segment.
       for (const [id, { defined, used }] of added) if (defined || used) names.run(BigInt(id), defined, used);
       for (const [id, { terms }] of added)
-        terms.forEach((ofChunk, position) => keywords.run(BigInt(id * MAX_CHUNKS + position), ofChunk));
+        terms.forEach((ofChunk, position) => keywords.run(BigInt(chunkId(id, position)), ofChunk));
     })();
   }
 
@@ -145,21 +143,16 @@ export class Database {
         for (const table of ["outlines", "uses", "names"])
           this.statement(`DELETE FROM ${table} WHERE rowid = ?`).run(BigInt(id));
         for (const position of (JSON.parse(lengths) as number[]).keys())
-          this.statement("DELETE FROM keywords WHERE rowid = ?").run(BigInt(id * MAX_CHUNKS + position));
+          this.statement("DELETE FROM keywords WHERE rowid = ?").run(BigInt(chunkId(id, position)));
       }
     })();
   }
 }
 
-/** SQLite reports that the file is corrupt. */
-export function isFileCorrupt(error: unknown): boolean {
-  return error instanceof Sqlite.SqliteError && /^SQLITE_(CORRUPT|NOTADB|IOERR_SHORT)/.test(error.code);
-}
-
 /** Corruption, a row that is not JSON, or a missing table. */
 export function needsRebuild(error: unknown): boolean {
   const isRefused = error instanceof Sqlite.SqliteError && error.code.startsWith("SQLITE_ERROR");
-  return isFileCorrupt(error) || isRefused || error instanceof SyntaxError;
+  return isDamage(error) || isRefused || error instanceof SyntaxError;
 }
 
 export function removeDatabase(file: string): void {

@@ -1,11 +1,12 @@
 // Loads an embedding model: a static one from a folder or the hub, or a remote endpoint.
 import { createHash, randomUUID } from "node:crypto";
 import { createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, readFile, rename, rm, stat } from "node:fs/promises";
+import { mkdir, readFile, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { pipeline } from "node:stream/promises";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
+import { removeOldFiles } from "../../base/folders.ts";
 import type { ModelChoice } from "./client.ts";
 
 const DOWNLOAD_MS = 20 * 60_000;
@@ -123,22 +124,14 @@ async function download({ name, hub, token, cache }: From<"hub">, file: string):
   });
   if (!response.ok || !response.body) throw new Error(`the hub answered ${response.status} for ${file}`);
   await mkdir(cache, { recursive: true });
-  await removeOldDrafts(cache);
+  // Killed processes leave partial downloads. A recent one may belong to another repository's index.
+  await removeOldFiles(cache, DOWNLOAD_MS, ".part");
   const draft = path.join(cache, `${randomUUID()}.part`);
   try {
     await pipeline(response.body, createWriteStream(draft));
     await rename(draft, path.join(cache, file));
   } finally {
     await rm(draft, { force: true });
-  }
-}
-
-/** Deletes partial downloads left by killed processes. A recent one may belong to another repository's index. */
-async function removeOldDrafts(cache: string): Promise<void> {
-  for (const name of (await readdir(cache)).filter((one) => one.endsWith(".part"))) {
-    const draft = path.join(cache, name);
-    const stats = await stat(draft).catch(() => null);
-    if (stats && Date.now() - stats.mtimeMs > DOWNLOAD_MS) await rm(draft, { force: true });
   }
 }
 
@@ -193,11 +186,8 @@ function tensorIn(file: Buffer, name: RegExp): { shape: number[]; values: Float3
   const header = z.record(z.string(), z.unknown()).parse(JSON.parse(file.toString("utf8", 8, start)));
   const key = Object.keys(header).find((one) => name.test(one));
   if (key === undefined) return undefined;
-  const {
-    dtype,
-    shape,
-    data_offsets: [from, to],
-  } = Entry.parse(header[key]);
+  const { dtype, shape, data_offsets: offsets } = Entry.parse(header[key]);
+  const [from, to] = offsets;
   const [size, read] = READERS[dtype] ?? [];
   if (!size || !read) throw new Error(`its ${key} is stored as ${dtype}`);
   if (start + to > file.length) throw new Error("model.safetensors is cut short");

@@ -14,6 +14,7 @@ import {
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { decodeText } from "../../base/encoding.ts";
+import { getOrCompute, pushTo } from "../../base/maps.ts";
 import { entriesOf, GITLINK, isFile } from "../git/commits.ts";
 import { asUtf8, Git } from "../git/git.ts";
 import { countLines } from "../git/patch.ts";
@@ -140,8 +141,8 @@ export async function* contentsOf(
     if (file.onDisk) {
       const bytes = readPlainFile(file.folder, file.path);
       if (bytes && blobHash(bytes) === file.hash) yield [file, bytes];
-    } else if (!inGit.get(file.folder)?.push(file)) {
-      inGit.set(file.folder, [file]);
+    } else {
+      pushTo(inGit, file.folder, file);
     }
   }
   for (const [folder, blobs] of inGit) yield* blobsOf(folder, blobs);
@@ -168,9 +169,7 @@ export function indexableText(file: string, bytes: Buffer): string | null {
 }
 
 export function roleOf(file: string): Role {
-  let role = roles.get(file);
-  if (!role) roles.set(file, (role = roleByPath(file)));
-  return role;
+  return getOrCompute(roles, file, roleByPath);
 }
 
 function blobHash(bytes: Buffer): string {

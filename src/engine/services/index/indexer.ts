@@ -1,6 +1,6 @@
 import { on } from "node:events";
 import { availableParallelism } from "node:os";
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { assetPath } from "../../../assets.ts";
 import { Failure } from "../../../protocol/failure.ts";
@@ -29,19 +29,16 @@ type Take = (file: ListedFile, analysis: Analysis) => void;
 
 /** Builds trees from lists of files, and analyzes only the contents that the database lacks. */
 export class Indexer {
-  readonly database: Database;
   /** Progress of the running `treeOf` calls: files to read in all, and files left. */
   reading = 0;
   remaining = 0;
-  readonly #contents = new Map<string, Content>();
-  readonly #bulkLock = new Mutex();
+  private readonly contents = new Map<string, Content>();
+  private readonly bulkLock = new Mutex();
 
-  constructor(database: Database) {
-    this.database = database;
-  }
+  constructor(readonly database: Database) {}
 
   missing(files: ListedFile[]): ListedFile[] {
-    return files.filter((file) => !this.#content(file));
+    return files.filter((file) => !this.content(file));
   }
 
   async treeOf(files: ListedFile[], earlier?: Tree): Promise<Tree> {
@@ -55,11 +52,11 @@ export class Indexer {
         ? before
         : undefined;
     };
-    await this.#read(this.missing(files.filter((file) => !unchanged(file))));
+    await this.read(this.missing(files.filter((file) => !unchanged(file))));
     const indexed: IndexedFile[] = [];
     for (const file of files) {
       const before = unchanged(file);
-      const content = before?.content ?? this.#content(file);
+      const content = before?.content ?? this.content(file);
       if (content) indexed.push(before ?? { ...file, content });
     }
     return new Tree(this.database, indexed, earlier);
@@ -67,26 +64,24 @@ export class Indexer {
 
   /** Deletes the contents that this indexer has not seen, and that have been unused for `unusedMs`. */
   prune(unusedMs: number): void {
-    this.database.prune(
-      [...this.#contents.values()].map(({ id }) => id),
-      unusedMs,
-    );
+    const inUse = [...this.contents.values()].map(({ id }) => id);
+    this.database.prune(inUse, unusedMs);
   }
 
-  #content(file: ListedFile): Content | undefined {
+  private content(file: ListedFile): Content | undefined {
     const key = keyOf(file);
-    const content = this.#contents.get(key) ?? this.database.content(key);
-    if (content) this.#contents.set(key, content);
+    const content = this.contents.get(key) ?? this.database.content(key);
+    if (content) this.contents.set(key, content);
     return content;
   }
 
   /** Large reads run one at a time, so the next finds most of its files done. Small ones never queue. */
-  async #read(files: ListedFile[]): Promise<void> {
-    if (files.length <= FEW_FILES) return this.#readNow(files);
-    return this.#bulkLock.run(() => this.#readNow(this.missing(files)));
+  private async read(files: ListedFile[]): Promise<void> {
+    if (files.length <= FEW_FILES) return this.readNow(files);
+    return this.bulkLock.run(() => this.readNow(this.missing(files)));
   }
 
-  async #readNow(files: ListedFile[]): Promise<void> {
+  private async readNow(files: ListedFile[]): Promise<void> {
     const distinct = [...new Map(files.map((file) => [keyOf(file), file])).values()];
     let [left, batch, size] = [distinct.length, new Map<string, Analysis>(), 0];
     this.reading += left;
@@ -125,7 +120,7 @@ async function analyzeFiles(files: ListedFile[], take: Take): Promise<void> {
   for await (const [file, bytes] of contents) {
     take(file, await analyzeFile(file.path, bytes));
     // Yield, so that requests are served between files.
-    await breathe();
+    await setImmediate();
   }
 }
 

@@ -3,6 +3,7 @@ import { basename, dirname, join, parse as parsePath } from "node:path/posix";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { z } from "zod";
+import { getOrCompute, pushTo } from "../../base/maps.ts";
 import { type Family, familyOf, type Import } from "./syntax/facts.ts";
 import type { IndexedFile } from "./tree.ts";
 
@@ -84,23 +85,20 @@ interface Alias {
 
 /** Resolves imports to files. The results are valid for every tree with the same paths and manifests. */
 export class Modules {
-  readonly #files: Map<string, IndexedFile>;
-  readonly #found = new Map<string, string[]>();
-  readonly #imported = new Map<string, { imports: Import[]; paths: string[] }>();
-  #layout: Layout | undefined;
+  private readonly found = new Map<string, string[]>();
+  private readonly imported = new Map<string, { imports: Import[]; paths: string[] }>();
+  private cachedLayout: Layout | undefined;
 
-  constructor(files: Map<string, IndexedFile>) {
-    this.#files = files;
-  }
+  constructor(private readonly files: Map<string, IndexedFile>) {}
 
   get layout(): Layout {
-    return (this.#layout ??= new Layout(this.#files));
+    return (this.cachedLayout ??= new Layout(this.files));
   }
 
   isValidFor(files: Map<string, IndexedFile>): boolean {
-    if (files.size !== this.#files.size) return false;
+    if (files.size !== this.files.size) return false;
     for (const { path, content } of files.values()) {
-      const own = this.#files.get(path)?.content;
+      const own = this.files.get(path)?.content;
       if (!own || (own.id !== content.id && manifestOf(path))) return false;
     }
     return true;
@@ -111,9 +109,7 @@ export class Modules {
     const family = familyOf(from);
     if (!family || !module) return family ? [from] : [];
     const key = `${family}\0${family === "rust" ? from : dirname(from)}\0${module}`;
-    const found = this.#found.get(key) ?? MODULE_RESOLVERS[family](module, from, this.layout);
-    this.#found.set(key, found);
-    return found;
+    return getOrCompute(this.found, key, () => MODULE_RESOLVERS[family](module, from, this.layout));
   }
 
   /** The module `name` within `module`, in the languages where modules nest. */
@@ -124,7 +120,7 @@ export class Modules {
 
   /** The files that a file imports. Those of its own package do not count. */
   importsOf({ path, content: { imports } }: IndexedFile): string[] {
-    const known = this.#imported.get(path);
+    const known = this.imported.get(path);
     if (known?.imports === imports) return known.paths;
     const targets = imports.flatMap(({ module, name }) => {
       const inner = name && this.within(module, name, path);
@@ -134,7 +130,7 @@ export class Modules {
       return name && found.length > 1 ? found.filter((file) => parsePath(file).name === name) : found;
     });
     const paths = [...new Set(targets)];
-    this.#imported.set(path, { imports, paths });
+    this.imported.set(path, { imports, paths });
     return paths;
   }
 }
@@ -149,13 +145,11 @@ class Layout {
 
   constructor(files: Map<string, IndexedFile>) {
     this.#paths = files;
-    const add = (map: Map<string, string[]>, key: string, value: string): unknown =>
-      map.get(key)?.push(value) ?? map.set(key, [value]);
     for (const file of [...files.keys()].sort()) {
       const folder = dirname(file);
-      if (!this.#byFolder.has(folder)) add(this.#foldersByName, basename(folder), folder);
-      add(this.#byFolder, folder, file);
-      add(this.#byName, basename(file), file);
+      if (!this.#byFolder.has(folder)) pushTo(this.#foldersByName, basename(folder), folder);
+      pushTo(this.#byFolder, folder, file);
+      pushTo(this.#byName, basename(file), file);
       const manifest = manifestOf(file);
       if (!manifest) continue;
       for (const { local, module } of files.get(file)?.content.imports ?? [])

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Found, Hit, IndexStatus } from "../../../protocol/commands/search.ts";
 import { messageOf } from "../../../protocol/failure.ts";
+import { getOrCompute } from "../../base/maps.ts";
 import { Git } from "../git/git.ts";
 import type { IndexMethod, IndexParams, IndexResults, ModelChoice, StoreCommit } from "./client.ts";
 import { Database, needsRebuild, removeDatabase } from "./database.ts";
@@ -40,46 +41,44 @@ interface CachedCommit {
 
 /** Serves requests about one repository. An index holds only derived data, so a damaged one is rebuilt. */
 export class IndexServer {
-  readonly #root: string;
-  readonly #file: string;
-  #index: RepositoryIndex | undefined;
+  private index: RepositoryIndex | undefined;
 
-  constructor(root: string, file: string) {
-    this.#root = root;
-    this.#file = file;
-  }
+  constructor(
+    private readonly root: string,
+    private readonly file: string,
+  ) {}
 
   async answer<Name extends IndexMethod>(
     method: Name,
     params: IndexParams[Name],
   ): Promise<IndexResults[Name]> {
-    if ("action" in params && params.action === "rebuild") this.#discard();
+    if ("action" in params && params.action === "rebuild") this.discard();
     let index: RepositoryIndex | undefined;
     try {
-      index = this.#open();
+      index = this.open();
       return await HANDLERS[method](index, params);
     } catch (error) {
       // Another request may have found the damage first, and closed the database during this one.
-      if (index === this.#index) {
+      if (index === this.index) {
         if (!needsRebuild(error)) throw error;
-        this.#discard();
+        this.discard();
       }
-      return HANDLERS[method](this.#open(), params);
+      return HANDLERS[method](this.open(), params);
     }
   }
 
   async close(): Promise<void> {
-    await this.#index?.close();
+    await this.index?.close();
   }
 
-  #open(): RepositoryIndex {
-    return (this.#index ??= new RepositoryIndex(this.#root, this.#file));
+  private open(): RepositoryIndex {
+    return (this.index ??= new RepositoryIndex(this.root, this.file));
   }
 
-  #discard(): void {
-    this.#index?.close().catch(() => undefined);
-    this.#index = undefined;
-    removeDatabase(this.#file);
+  private discard(): void {
+    this.index?.close().catch(() => undefined);
+    this.index = undefined;
+    removeDatabase(this.file);
   }
 }
 
@@ -121,9 +120,7 @@ class RepositoryIndex {
   async map({ at, room }: IndexParams["map"]): Promise<string> {
     const { tree: indexing, maps } = this.#committed(at);
     const tree = await indexing;
-    const map = maps.get(room) ?? repositoryMap(tree, room);
-    maps.set(room, map);
-    return map;
+    return getOrCompute(maps, room, () => repositoryMap(tree, room));
   }
 
   async search({ at, query: text, limit, model }: IndexParams["search"]): Promise<Found<Hit>> {

@@ -1,3 +1,4 @@
+import { getOrCompute, pushTo } from "../../base/maps.ts";
 import type { Content, Database, Outline } from "./database.ts";
 import type { ListedFile } from "./files.ts";
 import { Modules } from "./modules.ts";
@@ -26,7 +27,7 @@ export class Tree {
       const { id, length, lengths } = file.content;
       if (lengths.length === 0) continue;
       this.files.set(file.path, file);
-      if (!this.#byContent.get(id)?.push(file)) this.#byContent.set(id, [file]);
+      pushTo(this.#byContent, id, file);
       this.chunkCount += lengths.length;
       this.termCount += length;
     }
@@ -47,9 +48,7 @@ export class Tree {
 
   outline({ content: { id } }: IndexedFile): Outline {
     if (this.#outlines.size >= MAX_OUTLINES) this.#outlines.clear();
-    const outline = this.#outlines.get(id) ?? this.database.outline(id);
-    this.#outlines.set(id, outline);
-    return outline;
+    return getOrCompute(this.#outlines, id, () => this.database.outline(id));
   }
 }
 

@@ -1,10 +1,11 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { load } from "sqlite-vec";
 import type { IndexStatus } from "../../../protocol/commands/search.ts";
 import { decodeText } from "../../base/encoding.ts";
-import { MAX_CHUNKS, textOf } from "./chunks.ts";
+import { isDamage } from "../errors.ts";
+import { chunkId, textOf } from "./chunks.ts";
 import type { ModelChoice } from "./client.ts";
-import { type Content, type Database, isFileCorrupt, needsRebuild } from "./database.ts";
+import { type Content, type Database, needsRebuild } from "./database.ts";
 import { causeOf, type Embedder, loadModel, needsDownload, normalised } from "./embeddings.ts";
 import { contentsOf } from "./files.ts";
 import type { ChunkScores } from "./rank/scoring.ts";
@@ -70,7 +71,7 @@ export class Vectors {
   checkDatabase(): void {
     const error = this.#failure?.error;
     // Until the model is loaded, errors other than corruption may come from its files or the SQLite extension.
-    if (this.#model ? needsRebuild(error) : isFileCorrupt(error)) throw error;
+    if (this.#model ? needsRebuild(error) : isDamage(error)) throw error;
   }
 
   status(tree: Tree | undefined): IndexStatus["vectors"] {
@@ -133,7 +134,7 @@ export class Vectors {
       if (!this.#isStopped)
         table.add(batch.map(([content, texts]) => [content, vectors.splice(0, texts.length)]));
       batch = [];
-      await breathe();
+      await setImmediate();
     };
     for await (const [{ path }, bytes] of contentsOf(this.#missing(tree))) {
       const file = tree.files.get(path);
@@ -184,7 +185,7 @@ class VectorTable {
         if (mark.run(id, vectors.length).changes === 0) continue;
         vectors
           .map(asBytes)
-          .forEach((bytes, position) => bytes && insert.run(BigInt(id * MAX_CHUNKS + position), bytes));
+          .forEach((bytes, position) => bytes && insert.run(BigInt(chunkId(id, position)), bytes));
       }
     })();
     for (const [{ id }] of batch) this.#filled.add(id);
@@ -195,7 +196,7 @@ class VectorTable {
     const bytes = asBytes(vector);
     if (!bytes) return new Map();
     const chunks = [...tree.files.values()].flatMap(({ content }) =>
-      content.lengths.map((_, position) => content.id * MAX_CHUNKS + position),
+      content.lengths.map((_, position) => chunkId(content.id, position)),
     );
     const rows = this.#database
       .statement<{ rowid: number; distance: number }>(
@@ -216,9 +217,7 @@ class VectorTable {
     database.sql.transaction(() => {
       for (const { content, chunks } of database.statement<{ content: number; chunks: number }>(query).all())
         for (let position = 0; position < chunks; position++)
-          database
-            .statement("DELETE FROM vectors WHERE rowid = ?")
-            .run(BigInt(content * MAX_CHUNKS + position));
+          database.statement("DELETE FROM vectors WHERE rowid = ?").run(BigInt(chunkId(content, position)));
     })();
   }
 }

@@ -64,11 +64,8 @@ export async function dial(route: Route, target: Target): Promise<Socket> {
   const path = formatEndpoint(target);
   const headers = { host: path, ...upstream.headers };
   const connecting = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
-  const [response, , head] = (await withConnectTimeout(socket, once(connecting, "connect"))) as [
-    IncomingMessage,
-    Socket,
-    Buffer,
-  ];
+  const answer = await withConnectTimeout(socket, once(connecting, "connect"));
+  const [response, , head] = answer as [IncomingMessage, Socket, Buffer];
   if (response.statusCode !== 200) {
     socket.destroy();
     throw new Error(`the upstream proxy answered ${String(response.statusCode)}`);
@@ -84,21 +81,16 @@ export async function connectFirstHop(
   target: Target,
 ): Promise<{ socket: Socket; upstream: Upstream | null }> {
   const upstream = route.upstream(scheme, target);
-  if (!upstream) {
-    const socket = connectToAny(target, await resolve(target));
-    await withConnectTimeout(socket, once(socket, "connect"));
-    return { socket, upstream };
-  }
-
-  if (!target.named) {
+  if (upstream && !target.named) {
     // Behind a proxy, outside names often do not resolve here. Those that do must be public.
     await resolve(target).catch((error: unknown) => {
       if (error instanceof Refusal) throw error;
     });
   }
-  const socket = connectToAny(upstream, await resolve({ ...upstream, named: true }));
+  const hop = upstream ? { ...upstream, named: true } : target;
+  const socket = connectToAny(hop, await resolve(hop));
   await withConnectTimeout(socket, once(socket, "connect"));
-  return { socket: upstream.isSecure ? await startTls(socket, upstream.host, route) : socket, upstream };
+  return { socket: upstream?.isSecure ? await startTls(socket, upstream.host, route) : socket, upstream };
 }
 
 async function startTls(socket: Socket, host: string, { ca }: Route): Promise<Socket> {

@@ -53,13 +53,12 @@ export async function forwardPort(
 
 /** Pipes two connections into each other. Each direction ends by itself, and an error in one destroys the other. */
 export function splice(one: Duplex, other: Duplex): void {
-  for (const [from, to] of [
-    [one, other],
-    [other, one],
-  ] as const) {
+  const pipe = (from: Duplex, to: Duplex): void => {
     finished(from, (error) => error && to.destroy());
     from.pipe(to);
-  }
+  };
+  pipe(one, other);
+  pipe(other, one);
 }
 
 async function listen(server: Server, port: number): Promise<void> {

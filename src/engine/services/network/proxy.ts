@@ -13,10 +13,7 @@ import { type Endpoint, formatEndpoint, parseAuthority } from "./hosts.ts";
 import { splice } from "./ports.ts";
 import type { NetworkSettings } from "./settings.ts";
 
-const BAD_REQUEST = {
-  status: 400,
-  reason: "This is a proxy: send CONNECT host:port, or a whole http:// URL.",
-};
+const BAD_REQUEST = errorReply(400, "This is a proxy: send CONNECT host:port, or a whole http:// URL.");
 const MAX_PIPELINED = 100;
 
 const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|expect)$/;
@@ -33,7 +30,9 @@ interface ProxyOptions {
 
 interface ErrorReply {
   status: number;
-  reason: string;
+  statusText: string;
+  headers: Record<string, string>;
+  body: string;
 }
 
 /** An HTTP proxy that serves the connections it is handed. */
@@ -54,7 +53,7 @@ export function createProxy(options: ProxyOptions): (connection: Duplex) => void
   server.on("connect", (request: IncomingMessage, client: Duplex, head: Buffer) => {
     void serveConnect(options, request, client, head).then((failure) => {
       if (!failure) return;
-      const { status, statusText, headers, body } = describe(failure);
+      const { status, statusText, headers, body } = failure;
       const fields = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
       client
         .resume()
@@ -69,8 +68,7 @@ export function createProxy(options: ProxyOptions): (connection: Duplex) => void
     void serveRequest(options, request, response).then((failure) => {
       if (!failure) return;
       if (response.headersSent) return void response.destroy();
-      const { status, statusText, headers, body } = describe(failure);
-      response.writeHead(status, statusText, headers).end(body);
+      response.writeHead(failure.status, failure.statusText, failure.headers).end(failure.body);
     });
   });
 
@@ -140,16 +138,12 @@ async function serveRequest(
   if (!authority) return BAD_REQUEST;
   // Pipelined requests take turns, so that one connection inside is never more than one outside.
   if (!response.socket) await once(response, "socket");
-  return ifAllowed(
-    options,
-    { host: authority.host, port: authority.port ?? 80 },
-    response,
-    async (target) => {
-      if (request.socket.destroyed) return;
-      const path = rest.startsWith("/") ? rest : `/${rest}`;
-      await forwardRequest(options.settings(), { ...target, path }, request, response);
-    },
-  );
+  const endpoint = { host: authority.host, port: authority.port ?? 80 };
+  return ifAllowed(options, endpoint, response, async (target) => {
+    if (request.socket.destroyed) return;
+    const path = rest.startsWith("/") ? rest : `/${rest}`;
+    await forwardRequest(options.settings(), { ...target, path }, request, response);
+  });
 }
 
 async function ifAllowed(
@@ -172,19 +166,14 @@ async function ifAllowed(
     await serve({ ...endpoint, named: decision.named });
     return null;
   } catch (error) {
-    if (error instanceof Refusal) return { status: 403, reason: error.message };
+    if (error instanceof Refusal) return errorReply(403, error.message);
     const { code, message } = error as NodeJS.ErrnoException;
-    return { status: 502, reason: `Could not reach ${formatEndpoint(endpoint)}: ${code ?? message}.` };
+    return errorReply(502, `Could not reach ${formatEndpoint(endpoint)}: ${code ?? message}.`);
   }
 }
 
 /** Many tools print only the status line, so the reason goes there as well as in the body. */
-function describe({ status, reason }: ErrorReply): {
-  status: number;
-  statusText: string;
-  headers: Record<string, string>;
-  body: string;
-} {
+function errorReply(status: number, reason: string): ErrorReply {
   const body = `${reason}\n`;
   return {
     status,

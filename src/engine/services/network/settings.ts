@@ -4,7 +4,7 @@ import { rootCertificates } from "node:tls";
 import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
 import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
 import { endpointOf, isLoopbackHost } from "./hosts.ts";
-import { readText, readToolSettings } from "./package-managers.ts";
+import { readText, readToolSettings, type ToolSettings } from "./package-managers.ts";
 import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registries.ts";
 
 /** Where the proxy listens inside every sandbox. */
@@ -65,10 +65,7 @@ interface Certificates {
 /** Reads the person's variables and their own config files. It starts no program and never looks at a repository. */
 export function discoverNetwork(env: Record<string, string>): NetworkSettings {
   const tools = readToolSettings(env);
-  const certificates = discoverCertificates(
-    env,
-    tools.map((tool) => tool.caFile),
-  );
+  const certificates = discoverCertificates(env, tools);
   const route: Route = {
     ca: certificates.ca,
     upstream: (scheme, target) => upstreamFor(env, scheme, target),
@@ -93,8 +90,9 @@ export function discoverNetwork(env: Record<string, string>): NetworkSettings {
   };
 }
 
-/** Gathers the CAs that the person's variables and `configured` files add to the public roots. */
-function discoverCertificates(env: Record<string, string>, configured: (string | undefined)[]): Certificates {
+/** Gathers the CAs that the person's variables and package managers add to the public roots. */
+function discoverCertificates(env: Record<string, string>, tools: ToolSettings[]): Certificates {
+  const configured = tools.map((tool) => tool.caFile);
   const named = [...BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"].map((name) => env[name]);
   const files = new Set([...named, ...configured, ...SYSTEM_CA_FOLDERS.flatMap(filesIn)]);
   const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));

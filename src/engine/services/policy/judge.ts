@@ -19,10 +19,7 @@ const DECISIONS: Record<Level, Record<Policy["mode"], Verdict["decision"]>> = {
   denied: { strict: "deny", normal: "deny", auto: "deny" },
 };
 
-/**
- * Caches the last analysis, since each call is judged twice: by the task's policy, and for whether it is
- * read-only.
- */
+/** The last analysis. Each call is judged twice: by the task's policy, and for whether it is read-only. */
 let last: { command: string; found: CommandAnalysis } | undefined;
 
 /** How many words a deny rule may span in text that could not be parsed. */
@@ -50,11 +47,7 @@ export interface Verdict {
   always: string[];
 }
 
-export interface Rules {
-  allow: Rule[];
-  ask: Rule[];
-  deny: Rule[];
-}
+type Rules = Record<"allow" | "ask" | "deny", Rule[]>;
 
 export type Level = (typeof LEVELS)[number];
 
@@ -119,7 +112,18 @@ export async function commandRisks(command: string, { allow, ask, deny }: Policy
   const rules = { allow: allow.map(parseRule), ask: ask.map(parseRule), deny: deny.map(parseRule) };
   const parser = await bashParser();
   if (last?.command !== command) last = { command, found: analyzeCommand(parser, command) };
-  return risksOf(last.found, rules);
+  const { invocations, writes, stateChanges, unparsable } = last.found;
+  return [
+    ...invocations.flatMap(
+      (invocation) => ruleRisk(invocation, rules) ?? builtInRisk(invocation, rules.allow) ?? [],
+    ),
+    ...writes.map(writeRisk),
+    ...stateChanges.map((text): Risk => ({
+      level: "changes",
+      cause: `${display([text])} can change the shell's state`,
+    })),
+    ...unparsable.map((script) => unparsableRisk(script, rules.deny)),
+  ];
 }
 
 export function verdictFor(risks: Risk[], mode: Policy["mode"]): Verdict {
@@ -142,23 +146,6 @@ export function verdictFor(risks: Risk[], mode: Policy["mode"]): Verdict {
   return { decision: "ask", reason: `${worst.cause}.`, always };
 }
 
-export function risksOf(
-  { invocations, writes, stateChanges, unparsable }: CommandAnalysis,
-  rules: Rules,
-): Risk[] {
-  return [
-    ...invocations.flatMap(
-      (invocation) => ruleRisk(invocation, rules) ?? builtInRisk(invocation, rules.allow) ?? [],
-    ),
-    ...writes.map(writeRisk),
-    ...stateChanges.map((text): Risk => ({
-      level: "changes",
-      cause: `${display([text])} can change the shell's state`,
-    })),
-    ...unparsable.map((script) => unparsableRisk(script, rules.deny)),
-  ];
-}
-
 export function ruleFor(
   rules: string[],
   { name, server }: Pick<ServerCall, "name" | "server">,
@@ -168,10 +155,7 @@ export function ruleFor(
 
 function ruleRisk({ words }: Invocation, { ask, deny }: Rules): Risk | undefined {
   if (words.length === 0) return undefined;
-  const about = (level: Level, detail: string): Risk => ({
-    level,
-    cause: `${display(words)} ${detail}`,
-  });
+  const about = (level: Level, detail: string): Risk => ({ level, cause: `${display(words)} ${detail}` });
 
   const denied = deny.find((rule) => matchLoosely(rule, words) === "yes");
   if (denied) return about("denied", `matches the deny rule ${display([denied.text])}`);
@@ -255,7 +239,7 @@ function serverCallRisk(call: ServerCall, { allow, ask, deny }: Policy): Risk | 
   if (denied) return { level: "denied", cause: `\`${name}\` matches the deny rule \`${denied}\`` };
   if (asked) return { level: "guarded", cause: `\`${name}\` matches the ask rule \`${asked}\`` };
   if (readOnly || ruleFor(allow, call)) return undefined;
-  const about = (level: Risk["level"], detail: string): Risk => ({
+  const about = (level: Level, detail: string): Risk => ({
     level,
     cause: `\`${name}\` ${detail}`,
     rule: name,

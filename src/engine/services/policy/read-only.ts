@@ -115,11 +115,8 @@ interface ReadOnlyUse {
 }
 
 /** Whether the invocation itself changes nothing. What it runs in turn is judged separately. */
-export function isReadOnly({
-  assignments,
-  words: [command = "", ...args],
-  transparent,
-}: Invocation): boolean {
+export function isReadOnly({ assignments, words, transparent }: Invocation): boolean {
+  const [command = "", ...args] = words;
   const program = command.replace(/^(\/usr)?\/bin\//, "");
   if (assignments.length > 0 || program.includes("/")) return false;
   if (transparent) return true;
@@ -147,20 +144,16 @@ function isReadOnlyUse(use: ReadOnlyUse, args: string[]): boolean {
   const given = parsed.options.map(({ name }) => name);
   const { never = [], only, needs, maxOperands, program } = use;
   // After `--`, which may itself be some option's value, an option is still refused.
-  const anywhere = splitArguments(
-    args.filter((word) => word !== "--"),
-    use.valued,
-  ).options;
+  const withoutSeparators = args.filter((word) => word !== "--");
+  const anywhere = splitArguments(withoutSeparators, use.valued).options;
   if (anywhere.some(({ name }) => never.some((option) => selects(name, option)))) return false;
   if (only && !given.every((name) => only.includes(name))) return false;
   if (needs && !given.some((name) => needs.includes(name))) return false;
-  if (
-    maxOperands !== undefined &&
-    (parsed.operands.length > maxOperands || !parsed.operands.every(isLiteral))
-  )
+  const { operands } = parsed;
+  if (maxOperands !== undefined && (operands.length > maxOperands || !operands.every(isLiteral)))
     return false;
   if (!program) return true;
 
-  const texts = given.includes("-e") ? valuesOf(parsed, ["-e"]) : parsed.operands.slice(0, 1);
+  const texts = given.includes("-e") ? valuesOf(parsed, ["-e"]) : operands.slice(0, 1);
   return texts.every((text) => isLiteral(text) && text.length <= MAX_PROGRAM_LENGTH && program.test(text));
 }

@@ -63,10 +63,8 @@ export function parseRule(text: string): Rule {
 export function matchesExactly({ words: pattern }: Rule, words: readonly string[]): boolean {
   let states = skipWildcards(pattern, [0]);
   for (const word of words) {
-    states = skipWildcards(
-      pattern,
-      states.flatMap((at) => advance(pattern, at, word)),
-    );
+    const next = states.flatMap((at) => advance(pattern, at, word));
+    states = skipWildcards(pattern, next);
   }
   return states.includes(pattern.length);
 }
@@ -79,12 +77,8 @@ export function matchLoosely(written: Rule, words: readonly string[]): Match {
   // Composed and decomposed accents look the same, so normalize both sides.
   const rule = { ...written, words: written.words.map((word) => word.normalize()) };
   const [command = "", ...args] = words.map((word) => word.normalize());
-  const [name, ...rest] = rule.words.slice(
-    Math.max(
-      0,
-      rule.words.findIndex((word) => !isAssignment(word)),
-    ),
-  );
+  const start = rule.words.findIndex((word) => !isAssignment(word));
+  const [name, ...rest] = rule.words.slice(Math.max(0, start));
   if (name === undefined) return "no";
   if (name === WILDCARD) return matchesExactly(rule, [command, ...args]) ? "yes" : "no";
   const program = programName(command);

@@ -136,19 +136,13 @@ function throughWrapper(
   args: string[],
   input: string | undefined,
 ): Wrapped {
-  const {
-    valued = [],
-    scripts: scriptOptions = [],
-    inert = [],
-    operands: own = 0,
-    transparentWith,
-  } = wrapper;
+  const { valued = [], scripts: scriptOptions = [], operands: own = 0, transparentWith } = wrapper;
   const isShell = SHELLS.includes(program);
   const spelled = isShell ? args.map((word) => word.replace(/^\+(?=[a-zA-Z]+$)/, "-")) : args;
   const parsed = splitArguments(spelled, [...valued, ...scriptOptions], true);
   const transparent =
     transparentWith !== undefined && parsed.options.every(({ name }) => transparentWith.includes(name));
-  if (valuesOf(parsed, inert).length > 0) return { ...NOTHING, transparent };
+  if (valuesOf(parsed, wrapper.inert ?? []).length > 0) return { ...NOTHING, transparent };
   if (isShell) {
     const scripts = shellScripts(parsed, input);
     return { commands: [], scripts, transparent: transparent && scripts.length > 0 };

@@ -3,17 +3,9 @@ import { posix } from "node:path";
 import { closest } from "fastest-levenshtein";
 import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/commands/search.ts";
 import { Failure } from "../../../../protocol/failure.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import { roleOf } from "../files.ts";
-import {
-  familyOf,
-  grammarOf,
-  isData,
-  lastName,
-  LOCAL,
-  type Reference,
-  symbolOf,
-  UNKNOWN,
-} from "../syntax/facts.ts";
+import { familyOf, grammarOf, isData, lastName, type Reference, symbolOf, UNKNOWN } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import { EXTERNAL, idOf, isSite, Resolver, type Site } from "./resolver.ts";
 
@@ -180,15 +172,12 @@ export class CallGraph {
   #stepsFrom(site: Site, isStart: boolean): Pick<Link, "to" | "guess">[] {
     if (site.definition.kind !== "class" || isStart) return this.callsIn(site.file, site);
     return [...CONSTRUCTORS, site.definition.name]
-      .map((name) => this.resolver.resolve(`@${site.position}.${name}`, site.file))
-      .filter(isSite)
+      .flatMap((name) => this.resolver.membersNamed(site, name))
       .map((to) => ({ to, guess: false }));
   }
 
   #referencesOf(file: IndexedFile): Reference[] {
-    const references = this.#references.get(file) ?? this.#tree.database.references(file.content.id);
-    this.#references.set(file, references);
-    return references;
+    return getOrCompute(this.#references, file, () => this.#tree.database.references(file.content.id));
   }
 
   #isWithin(file: IndexedFile, position: number, site: Site): boolean {
@@ -216,11 +205,9 @@ function lookUp(tree: Tree, { resolver }: CallGraph, written: string): Site[] {
   let sites = resolver.named(name).filter((site) => isAt(site) && isQualified(site));
   // A member that the class inherits.
   if (sites.length === 0 && owner) {
-    const members = resolver
-      .named(owner)
-      .filter(isAt)
-      .map((site) => resolver.resolve(`${LOCAL}${site.position}.${name}`, site.file));
-    sites = [...new Map(members.filter(isSite).map((site) => [idOf(site), site])).values()];
+    const owners = resolver.named(owner).filter(isAt);
+    const members = owners.flatMap((site) => resolver.membersNamed(site, name));
+    sites = [...new Map(members.map((site) => [idOf(site), site])).values()];
   }
   if (sites.length === 0) throw new Failure(`No definition is named ${written}.${suggestion(tree, symbol)}`);
   const code = sites.filter(({ definition }) => !isData(definition));
@@ -254,12 +241,8 @@ function ambiguityNotice(symbol: string, sites: Site[]): string[] {
 }
 
 function locationOf({ file, definition }: Site): Place {
-  return {
-    path: file.path,
-    line: definition.line,
-    symbol: symbolOf(definition),
-    signature: definition.signature,
-  };
+  const { line, signature } = definition;
+  return { path: file.path, line, symbol: symbolOf(definition), signature };
 }
 
 /** Drops duplicate locations. */

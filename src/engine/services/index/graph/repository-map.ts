@@ -1,4 +1,5 @@
 import { shorten } from "../../../../protocol/text.ts";
+import { pushTo } from "../../../base/maps.ts";
 import { roleOf } from "../files.ts";
 import { isData } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
@@ -46,7 +47,7 @@ export function repositoryMap(tree: Tree, room: number): string {
     const text = `  ${shorten(definition.signature.replace(/^export (default )?/, ""), MAX_LINE_LENGTH)}`;
     room -= text.length + 1 + (chosen.has(file) ? 0 : file.path.length + 1);
     if (room < 0) break;
-    chosen.set(file, [...(chosen.get(file) ?? []), { line: definition.line, text }]);
+    pushTo(chosen, file, { line: definition.line, text });
   }
   return [...chosen]
     .sort(([a], [b]) => byPath(a, b))

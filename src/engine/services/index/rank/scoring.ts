@@ -1,11 +1,13 @@
 // The signals that search ranks by: keywords, quoted phrases, names, paths, stack frames, calls and imports.
 import { posix } from "node:path";
-import { MAX_CHUNKS, termsOf } from "../chunks.ts";
+import { getOrCompute, pushTo } from "../../../base/maps.ts";
+import { chunkId, MAX_CHUNKS, termsOf } from "../chunks.ts";
 import { roleOf } from "../files.ts";
-import { isSite, type Resolver, type Site } from "../graph/resolver.ts";
-import { isData, LOCAL } from "../syntax/facts.ts";
+import { isSite, Resolver, type Site } from "../graph/resolver.ts";
+import { isData } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import type { Query } from "./query.ts";
+import type { Signal } from "./search.ts";
 
 /** BM25's parameters. */
 const K1 = 1.2;
@@ -26,6 +28,12 @@ const SEED_FILES = 10;
 
 const importerCounts = new WeakMap<Tree, Map<string, number>>();
 
+export interface Evidence {
+  signals: Record<Signal, Scores>;
+  /** Which part of a file to show. */
+  chunks: ChunkScores;
+}
+
 interface KeywordMatches {
   chunks: ChunkScores;
   files: Scores;
@@ -39,11 +47,63 @@ export type Scores = Map<IndexedFile, number>;
 /** By chunk id. */
 export type ChunkScores = Map<number, number>;
 
+/** `similar` has the chunks whose vectors are nearest to the query's, from 0 to 1. */
+export function gatherEvidence(tree: Tree, asked: Query, similar: ChunkScores): Evidence {
+  const exact = asExactName(tree, asked);
+  const query = exact ?? withOwnFrames(tree, asked);
+  const resolver = new Resolver(tree);
+  const keywords = matchKeywords(tree, query);
+  const phrases = matchPhrases(tree, query);
+  const frames = matchFrames(tree, query);
+  const names = matchNames(tree, resolver, query);
+  const paths = matchPaths(tree, query);
+
+  const top = highest(keywords.chunks.values());
+  const chunks: ChunkScores = new Map([...keywords.chunks].map(([chunk, score]) => [chunk, score / top]));
+  const named: ChunkScores = new Map();
+  for (const { site, weight } of names)
+    keepMax(named, chunkAt(tree, site.file, site.definition.line), weight / 2);
+  for (const more of [phrases, frames, named])
+    for (const [chunk, score] of more) addScore(chunks, chunk, score);
+
+  const file = scaled(keywords.files);
+  const chunk = scaled(bestOf(tree, keywords.chunks));
+  const links = relatedFiles(
+    tree,
+    new Map([...file].map(([one, score]) => [one, score + (chunk.get(one) ?? 0)])),
+  );
+  const called: Scores = exact ? new Map<IndexedFile, number>() : calledFiles(tree, resolver, chunks);
+  for (const [id, score] of similar) addScore(chunks, id, score / 4);
+
+  const matching = [...file.keys()];
+  const importers = importerCountsOf(tree);
+  const signals = {
+    file,
+    chunk,
+    title: scaled(bestOf(tree, keywords.titleChunks)),
+    titleFile: scaled(keywords.titleFiles),
+    phrase: bestOf(tree, phrases),
+    name: scaled(filesOfNames(names), 1),
+    frame: bestOf(tree, frames),
+    route: matchRoutes(tree, query),
+    fileName: scaled(paths.name),
+    folder: scaled(paths.folder, highest(paths.name.values()) / 2),
+    called: scaled(called, 0.1),
+    imported: scaled(links.imported, 0.1),
+    tested: links.tested,
+    central: scaled(new Map(matching.map((one) => [one, Math.log1p(importers.get(one.path) ?? 0)]))),
+    // Larger files have more bugs, so this offsets the length normalization of BM25.
+    size: scaled(new Map(matching.map((one) => [one, Math.log1p(one.content.length / 100)]))),
+    vector: bestOf(tree, similar),
+  };
+  return { signals, chunks };
+}
+
 /**
  * BM25 of chunks and of whole files. FTS5's own `bm25()` would count every version of every file that the index
  * has seen, so the same query on the same tree would rank differently from day to day.
  */
-export function matchKeywords(tree: Tree, query: Pick<Query, "terms" | "titleTerms">): KeywordMatches {
+function matchKeywords(tree: Tree, query: Pick<Query, "terms" | "titleTerms">): KeywordMatches {
   const matches: KeywordMatches = {
     chunks: new Map(),
     files: new Map(),
@@ -85,7 +145,7 @@ export function matchKeywords(tree: Tree, query: Pick<Query, "terms" | "titleTer
 }
 
 /** The chunks that a query quotes, as a report does with an error's message or a piece of code. From 0 to 1. */
-export function matchPhrases(tree: Tree, { lines, isReport }: Query): ChunkScores {
+function matchPhrases(tree: Tree, { lines, isReport }: Query): ChunkScores {
   const phrases = lines.flatMap((terms) => {
     if (terms.length < PHRASE_TERMS) return terms.length >= (isReport ? 4 : 2) ? [terms] : [];
     const starts = [...Array(terms.length - PHRASE_TERMS + 1).keys()].filter((start) => start % 2 === 0);
@@ -105,7 +165,7 @@ export function matchPhrases(tree: Tree, { lines, isReport }: Query): ChunkScore
 }
 
 /** The definitions that a query names. A name's weight is shared among the files that define it. */
-export function matchNames(tree: Tree, resolver: Resolver, query: Query): { site: Site; weight: number }[] {
+function matchNames(tree: Tree, resolver: Resolver, query: Query): { site: Site; weight: number }[] {
   const named = (name: string): Site[] =>
     query.isReport && tree.withName("defined", name).length > MAX_DEFINING_FILES ? [] : resolver.named(name);
   const found = new Map<string, { sites: Site[]; weight: number }>();
@@ -113,8 +173,7 @@ export function matchNames(tree: Tree, resolver: Resolver, query: Query): { site
     written.split(".").forEach((name, at, steps) => {
       const members = named(steps[at - 1] ?? "")
         .filter(({ definition }) => definition.kind === "class" || definition.kind === "type")
-        .map(({ file, position }) => resolver.resolve(`${LOCAL}${position}.${name}`, file))
-        .filter(isSite);
+        .flatMap((owner) => resolver.membersNamed(owner, name));
       const key = members.length > 0 ? `${steps[at - 1] ?? ""}.${name}` : name;
       const share = at === steps.length - 1 ? weight : weight / 2;
       if (share > (found.get(key)?.weight ?? 0))
@@ -137,12 +196,11 @@ export function matchNames(tree: Tree, resolver: Resolver, query: Query): { site
 }
 
 /** Each further name in a file counts half as much as the one before. */
-export function filesOfNames(names: { site: Site; weight: number }[]): Scores {
+function filesOfNames(names: { site: Site; weight: number }[]): Scores {
   const byFile = new Map<IndexedFile, Map<string, number>>();
   for (const { site, weight } of names) {
-    const weights = byFile.get(site.file) ?? new Map<string, number>();
+    const weights = getOrCompute(byFile, site.file, () => new Map<string, number>());
     keepMax(weights, site.definition.name, weight);
-    byFile.set(site.file, weights);
   }
   const total = (weights: number[]): number =>
     weights.sort((a, b) => b - a).reduce((sum, weight, at) => sum + weight / 2 ** at, 0);
@@ -150,7 +208,7 @@ export function filesOfNames(names: { site: Site; weight: number }[]): Scores {
 }
 
 /** If the query is just a defined name, searches for that whole name rather than its parts. Otherwise null. */
-export function asExactName(tree: Tree, query: Query): Query | null {
+function asExactName(tree: Tree, query: Query): Query | null {
   const steps = query.title.split(/\.|::/);
   const isDefined = (name: string): boolean => tree.withName("defined", name).length > 0;
   if (query.isReport || !steps.every(isDefined)) return null;
@@ -161,7 +219,7 @@ export function asExactName(tree: Tree, query: Query): Query | null {
 }
 
 /** Keeps only the stack frames that are in this repository, and adds their words to the query. */
-export function withOwnFrames(tree: Tree, query: Query): Query {
+function withOwnFrames(tree: Tree, query: Query): Query {
   const frames = query.frames.slice(-MAX_FRAMES).filter(({ path }) => filesAt(tree, path).length > 0);
   const words = frames.map(({ path, name = "" }) => `${posix.parse(path).name} ${name}`).join(" ");
   const terms = new Map([...termsOf(words).map((term) => [term, 1] as const), ...query.terms]);
@@ -169,7 +227,7 @@ export function withOwnFrames(tree: Tree, query: Query): Query {
 }
 
 /** The deeper a frame is among those of this repository, the more it counts. From 0 to 1. */
-export function matchFrames(tree: Tree, { frames }: Query): ChunkScores {
+function matchFrames(tree: Tree, { frames }: Query): ChunkScores {
   const scores: ChunkScores = new Map();
   const depths = [...new Set(frames.map(({ depth }) => depth))].sort((a, b) => a - b);
   for (const { path, line, name, depth } of frames) {
@@ -186,7 +244,7 @@ export function matchFrames(tree: Tree, { frames }: Query): ChunkScores {
 }
 
 /** Files that are named by their path or as a dotted module. */
-export function matchRoutes(tree: Tree, { routes }: Query): Scores {
+function matchRoutes(tree: Tree, { routes }: Query): Scores {
   const scores: Scores = new Map();
   for (const [route, confidence] of routes) {
     let files = filesAt(tree, route);
@@ -203,12 +261,11 @@ export function matchRoutes(tree: Tree, { routes }: Query): Scores {
 }
 
 /** The query's words in each file's name, and in the names of its folders. */
-export function matchPaths(tree: Tree, { terms }: Query): { name: Scores; folder: Scores } {
+function matchPaths(tree: Tree, { terms }: Query): { name: Scores; folder: Scores } {
   const scoresOf = (part: "name" | "folder"): Scores => {
     const having = new Map<string, IndexedFile[]>();
     for (const file of tree.files.values())
-      for (const term of termsOfPath(file)[part])
-        if (terms.has(term) && !having.get(term)?.push(file)) having.set(term, [file]);
+      for (const term of termsOfPath(file)[part]) if (terms.has(term)) pushTo(having, term, file);
     const scores: Scores = new Map();
     for (const [term, files] of having) {
       const weight = (terms.get(term) ?? 0) * idf(files.length, tree.files.size);
@@ -220,21 +277,20 @@ export function matchPaths(tree: Tree, { terms }: Query): { name: Scores; folder
 }
 
 /** How many files import each path. */
-export function importerCountsOf(tree: Tree): Map<string, number> {
-  let counts = importerCounts.get(tree);
-  if (!counts) {
-    importerCounts.set(tree, (counts = new Map<string, number>()));
+function importerCountsOf(tree: Tree): Map<string, number> {
+  return getOrCompute(importerCounts, tree, () => {
+    const counts = new Map<string, number>();
     for (const file of tree.files.values())
       for (const path of tree.modules.importsOf(file)) addScore(counts, path, 1);
-  }
-  return counts;
+    return counts;
+  });
 }
 
 /**
  * The files that the best chunks call. A report describes a test or a public function, and the bug is often in a
  * callee.
  */
-export function calledFiles(tree: Tree, resolver: Resolver, seeds: ChunkScores): Scores {
+function calledFiles(tree: Tree, resolver: Resolver, seeds: ChunkScores): Scores {
   const best = [...seeds]
     .flatMap(([chunk, score]) => {
       const [file] = tree.filesWith(contentOf(chunk));
@@ -258,7 +314,7 @@ export function calledFiles(tree: Tree, resolver: Resolver, seeds: ChunkScores):
 }
 
 /** The files that the best files import, and the file that a well-matching test is named after. */
-export function relatedFiles(tree: Tree, seeds: Scores): { imported: Scores; tested: Scores } {
+function relatedFiles(tree: Tree, seeds: Scores): { imported: Scores; tested: Scores } {
   const [imported, tested] = [new Map<IndexedFile, number>(), new Map<IndexedFile, number>()];
   const ranked = [...seeds].sort(([a, first], [b, second]) => second - first || byPath(a, b));
   const topFiles = (test: (role: string) => boolean): IndexedFile[] =>
@@ -282,12 +338,12 @@ export function addScore<Key>(scores: Map<Key, number>, key: Key, amount: number
   scores.set(key, (scores.get(key) ?? 0) + amount);
 }
 
-export function keepMax<Key>(scores: Map<Key, number>, key: Key, least: number): void {
+function keepMax<Key>(scores: Map<Key, number>, key: Key, least: number): void {
   if (least > (scores.get(key) ?? 0)) scores.set(key, least);
 }
 
 /** Each file's best chunk. */
-export function bestOf(tree: Tree, chunks: ChunkScores): Scores {
+function bestOf(tree: Tree, chunks: ChunkScores): Scores {
   const scores: Scores = new Map();
   for (const [chunk, score] of chunks)
     for (const file of tree.filesWith(contentOf(chunk))) keepMax(scores, file, score);
@@ -295,15 +351,23 @@ export function bestOf(tree: Tree, chunks: ChunkScores): Scores {
 }
 
 /** The id of the chunk that holds a line. */
-export function chunkAt(tree: Tree, file: IndexedFile, line: number): number {
+function chunkAt(tree: Tree, file: IndexedFile, line: number): number {
   const position = tree.outline(file).chunks.findLastIndex((chunk) => chunk.line <= line);
-  return file.content.id * MAX_CHUNKS + Math.max(0, position);
+  return chunkId(file.content.id, Math.max(0, position));
 }
 
-export function highest(values: Iterable<number>): number {
+function highest(values: Iterable<number>): number {
   let most = 0;
   for (const value of values) most = Math.max(most, value);
   return most;
+}
+
+/** Scaled so that the best source file has 1, and nothing has much more. */
+function scaled(scores: Scores, least = 0): Scores {
+  const best = highest(scores.values());
+  const inSource = highest([...scores].map(([{ path }, score]) => (roleOf(path) === "source" ? score : 0)));
+  const unit = Math.max(inSource, best / 2, least);
+  return unit > 0 ? new Map([...scores].map(([file, score]) => [file, score / unit])) : scores;
 }
 
 function termFrequency(count: number, length: number, average: number): number {
@@ -324,13 +388,11 @@ function filesAt(tree: Tree, written: string): IndexedFile[] {
 }
 
 function termsOfPath(file: IndexedFile): { name: Set<string>; folder: Set<string> } {
-  let terms = pathTerms.get(file);
-  if (!terms) {
+  return getOrCompute(pathTerms, file, () => {
     // An index file goes by the name of its folder.
     const { dir, name } = posix.parse(file.path.replace(/\/(__init__|index|mod)\.\w+$/, ""));
-    pathTerms.set(file, (terms = { name: new Set(termsOf(name)), folder: new Set(termsOf(dir)) }));
-  }
-  return terms;
+    return { name: new Set(termsOf(name)), folder: new Set(termsOf(dir)) };
+  });
 }
 
 /** Discounts links to widely imported files. */

@@ -1,32 +1,11 @@
 // Ranks files by a weighted sum of signals, and picks the chunks to show from each.
 import type { Hit } from "../../../../protocol/commands/search.ts";
-import { MAX_CHUNKS } from "../chunks.ts";
+import { chunkId } from "../chunks.ts";
 import { type Role, roleOf } from "../files.ts";
-import { Resolver } from "../graph/resolver.ts";
 import { symbolOf } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import type { Query } from "./query.ts";
-import {
-  addScore,
-  asExactName,
-  bestOf,
-  calledFiles,
-  chunkAt,
-  type ChunkScores,
-  filesOfNames,
-  highest,
-  importerCountsOf,
-  keepMax,
-  matchFrames,
-  matchKeywords,
-  matchNames,
-  matchPaths,
-  matchPhrases,
-  matchRoutes,
-  relatedFiles,
-  type Scores,
-  withOwnFrames,
-} from "./scoring.ts";
+import { addScore, type ChunkScores, type Evidence, gatherEvidence, type Scores } from "./scoring.ts";
 
 /** How much each signal counts. Each scores a file from 0 to about 1. */
 const WEIGHTS = {
@@ -61,13 +40,7 @@ const ROLE_WEIGHTS: Record<"report" | "words", Record<Role, number>> = {
 const SHORT_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { phrase: 1, route: 3, frame: 3, size: 0, central: 0.1 };
 const NAME_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { ...SHORT_QUERY_WEIGHTS, name: 4 };
 
-type Signal = keyof typeof WEIGHTS;
-
-interface Evidence {
-  signals: Record<Signal, Scores>;
-  /** Which part of a file to show. */
-  chunks: ChunkScores;
-}
+export type Signal = keyof typeof WEIGHTS;
 
 /** Best first. A report gets one hit per file. For a short query, each further hit in a file counts half. */
 export function search(tree: Tree, query: Query, similar: ChunkScores, limit: number): Hit[] {
@@ -79,7 +52,7 @@ export function search(tree: Tree, query: Query, similar: ChunkScores, limit: nu
       const ranked = chunks
         .map((chunk, position) => ({
           chunk,
-          own: evidence.chunks.get(file.content.id * MAX_CHUNKS + position) ?? 0,
+          own: evidence.chunks.get(chunkId(file.content.id, position)) ?? 0,
         }))
         .sort((a, b) => b.own - a.own);
       const best = ranked[0]?.own ?? 0;
@@ -103,58 +76,6 @@ export function search(tree: Tree, query: Query, similar: ChunkScores, limit: nu
   return hits.sort((a, b) => b.score - a.score).slice(0, limit);
 }
 
-/** `similar` has the chunks whose vectors are nearest to the query's, from 0 to 1. */
-export function gatherEvidence(tree: Tree, asked: Query, similar: ChunkScores): Evidence {
-  const exact = asExactName(tree, asked);
-  const query = exact ?? withOwnFrames(tree, asked);
-  const resolver = new Resolver(tree);
-  const keywords = matchKeywords(tree, query);
-  const phrases = matchPhrases(tree, query);
-  const frames = matchFrames(tree, query);
-  const names = matchNames(tree, resolver, query);
-  const paths = matchPaths(tree, query);
-
-  const top = highest(keywords.chunks.values());
-  const chunks: ChunkScores = new Map([...keywords.chunks].map(([chunk, score]) => [chunk, score / top]));
-  const named: ChunkScores = new Map();
-  for (const { site, weight } of names)
-    keepMax(named, chunkAt(tree, site.file, site.definition.line), weight / 2);
-  for (const more of [phrases, frames, named])
-    for (const [chunk, score] of more) addScore(chunks, chunk, score);
-
-  const file = scaled(keywords.files);
-  const chunk = scaled(bestOf(tree, keywords.chunks));
-  const links = relatedFiles(
-    tree,
-    new Map([...file].map(([one, score]) => [one, score + (chunk.get(one) ?? 0)])),
-  );
-  const called: Scores = exact ? new Map<IndexedFile, number>() : calledFiles(tree, resolver, chunks);
-  for (const [id, score] of similar) addScore(chunks, id, score / 4);
-
-  const matching = [...file.keys()];
-  const importers = importerCountsOf(tree);
-  const signals = {
-    file,
-    chunk,
-    title: scaled(bestOf(tree, keywords.titleChunks)),
-    titleFile: scaled(keywords.titleFiles),
-    phrase: bestOf(tree, phrases),
-    name: scaled(filesOfNames(names), 1),
-    frame: bestOf(tree, frames),
-    route: matchRoutes(tree, query),
-    fileName: scaled(paths.name),
-    folder: scaled(paths.folder, highest(paths.name.values()) / 2),
-    called: scaled(called, 0.1),
-    imported: scaled(links.imported, 0.1),
-    tested: links.tested,
-    central: scaled(new Map(matching.map((one) => [one, Math.log1p(importers.get(one.path) ?? 0)]))),
-    // Larger files have more bugs, so this offsets the length normalization of BM25.
-    size: scaled(new Map(matching.map((one) => [one, Math.log1p(one.content.length / 100)]))),
-    vector: bestOf(tree, similar),
-  };
-  return { signals, chunks };
-}
-
 export function weightsFor({ isReport, title }: Query): typeof WEIGHTS {
   return { ...WEIGHTS, ...(isReport ? {} : /\s/.test(title) ? SHORT_QUERY_WEIGHTS : NAME_QUERY_WEIGHTS) };
 }
@@ -173,12 +94,4 @@ export function rankFiles(
   return [...sums]
     .map(([file, sum]): [IndexedFile, number] => [file, sum * weightOf(roleOf(file.path))])
     .sort(([a, first], [b, second]) => second - first || byPath(a, b));
-}
-
-/** Scaled so that the best source file has 1, and nothing has much more. */
-function scaled(scores: Scores, least = 0): Scores {
-  const best = highest(scores.values());
-  const inSource = highest([...scores].map(([{ path }, score]) => (roleOf(path) === "source" ? score : 0)));
-  const unit = Math.max(inSource, best / 2, least);
-  return unit > 0 ? new Map([...scores].map(([file, score]) => [file, score / unit])) : scores;
 }

@@ -50,42 +50,39 @@ interface Scope {
 
 /** Collects a file's facts as its language's rules report them, and tracks the current scope. */
 export class Collector {
-  readonly #text: string;
-  readonly #definitions: Definition[] = [];
-  readonly #definedIn: Scope[] = [];
-  readonly #imports: Import[] = [];
-  readonly #references: { reference: Reference; scope: Scope }[] = [];
-  #scope: Scope = { kind: "file", end: Infinity, definition: -1, names: new Map() };
+  private readonly definitions: Definition[] = [];
+  private readonly definedIn: Scope[] = [];
+  private readonly imports: Import[] = [];
+  private readonly references: { reference: Reference; scope: Scope }[] = [];
+  private scope: Scope = { kind: "file", end: Infinity, definition: -1, names: new Map() };
 
-  constructor(text: string) {
-    this.#text = text;
-  }
+  constructor(private readonly text: string) {}
 
   get scopeKind(): Scope["kind"] {
-    return this.#scope.kind;
+    return this.scope.kind;
   }
 
   /** Leaves the scopes that end before `node`. */
   closeScopesBefore({ startIndex }: Node): void {
-    while (this.#scope.outer && this.#scope.end <= startIndex) this.#scope = this.#scope.outer;
+    while (this.scope.outer && this.scope.end <= startIndex) this.scope = this.scope.outer;
   }
 
   /** Opens a scope that is no definition: a block or a closure, or with `self`, the members of that type. */
   open(node: Node, self?: string): void {
-    const outer = this.#scope;
+    const outer = this.scope;
     const kind = self ? "members" : "code";
-    this.#scope = { kind, outer, self, end: node.endIndex, definition: outer.definition, names: new Map() };
+    this.scope = { kind, outer, self, end: node.endIndex, definition: outer.definition, names: new Map() };
   }
 
   /** A function among a type's members becomes a method, and a variable there a field. */
   define(node: Node, name: string | undefined, kind: Kind, { body, ...details }: Details = {}): void {
     if (!name) return;
-    const outer = this.#scope;
+    const outer = this.scope;
     const owner = details.owner ?? outer.self;
     if (owner && kind === "function") kind = "method";
     if (owner && kind === "variable") kind = "field";
-    const [end, position] = [node.endIndex, this.#definitions.length];
-    this.#definitions.push({
+    const [end, position] = [node.endIndex, this.definitions.length];
+    this.definitions.push({
       ...details,
       name,
       kind,
@@ -93,13 +90,13 @@ export class Collector {
       line: (node.childForFieldName("name") ?? node).startPosition.row + 1,
       endLine: node.endPosition.row + 1,
       parent: outer.definition,
-      signature: this.#signature(node.startIndex, body?.startIndex, end),
+      signature: this.signature(node.startIndex, body?.startIndex, end),
     });
-    this.#definedIn.push(outer);
+    this.definedIn.push(outer);
     if (!details.owner && (kind !== "method" || outer.self)) outer.names.set(name, position);
     const self = kind === "class" || kind === "type" ? name : undefined;
     const inner = self ? "members" : kind === "module" ? "file" : "code";
-    this.#scope = { kind: inner, outer, self, owner, end, definition: position, names: new Map() };
+    this.scope = { kind: inner, outer, self, owner, end, definition: position, names: new Map() };
   }
 
   /** A variable is a definition at the top of a file or a type, and otherwise only a name in its scope. */
@@ -109,44 +106,44 @@ export class Collector {
   }
 
   bind(name: string | undefined, type?: Chain): void {
-    if (name && !this.#scope.names.get(name)) this.#scope.names.set(name, type ?? null);
+    if (name && !this.scope.names.get(name)) this.scope.names.set(name, type ?? null);
   }
 
   /** A field that a method makes by assigning to it. */
   assignField(node: Node, name: string, type: Chain | undefined): void {
-    let members: Scope | undefined = this.#scope;
+    let members: Scope | undefined = this.scope;
     while (members && !members.self) members = members.outer;
     if (!members || !type || members.names.has(name)) return;
     const line = node.startPosition.row + 1;
-    const signature = this.#signature(node.startIndex, undefined, node.endIndex);
+    const signature = this.signature(node.startIndex, undefined, node.endIndex);
     const { self: owner, definition: parent } = members;
-    members.names.set(name, this.#definitions.length);
-    this.#definitions.push({ name, kind: "field", owner, line, endLine: line, parent, signature, type });
-    this.#definedIn.push(this.#scope);
+    members.names.set(name, this.definitions.length);
+    this.definitions.push({ name, kind: "field", owner, line, endLine: line, parent, signature, type });
+    this.definedIn.push(this.scope);
   }
 
   import(local: string | undefined, module: string | undefined, name = ""): void {
-    if (local && module !== undefined) this.#imports.push({ local, module, name });
+    if (local && module !== undefined) this.imports.push({ local, module, name });
   }
 
   /** A call, and the names that are passed to it as they are. `callee` is the last node before its arguments. */
   call(node: Node, callee: Node | null, text = callee?.text): void {
     if (!callee || !text) return;
     const line = callee.endPosition.row + 1;
-    this.#refer(chainOf(text), line, 1);
-    const passed = this.#text.slice(callee.endIndex, node.endIndex);
+    this.refer(chainOf(text), line, 1);
+    const passed = this.text.slice(callee.endIndex, node.endIndex);
     if (passed.length > 200 || passed.includes("(", 1)) return;
-    for (const [, name] of passed.matchAll(BARE_ARGUMENT)) this.#refer(name, line, 0);
+    for (const [, name] of passed.matchAll(BARE_ARGUMENT)) this.refer(name, line, 0);
   }
 
   mention(node: Node): void {
-    this.#refer(chainOf(node.text), node.startPosition.row + 1, 0);
+    this.refer(chainOf(node.text), node.startPosition.row + 1, 0);
   }
 
   /** With `hasImplicitThis`, a method names the members of its class without `this`. */
   finish(hasImplicitThis: boolean): Facts {
-    const imported = new Set(this.#imports.map(({ local }) => local));
-    const references = this.#references.flatMap(({ reference: [written, line, from, isCall], scope }) => {
+    const imported = new Set(this.imports.map(({ local }) => local));
+    const references = this.references.flatMap(({ reference: [written, line, from, isCall], scope }) => {
       const chain = anchor(written, scope, hasImplicitThis);
       const [head = ""] = chain.split(".", 1);
       const isWorthKeeping = isCall
@@ -155,21 +152,21 @@ export class Collector {
       const isOwnName = !isCall && chain === LOCAL + String(from);
       return isWorthKeeping && !isOwnName ? [[chain, line, from, isCall] satisfies Reference] : [];
     });
-    this.#definedIn.forEach((scope, position) => {
-      const definition = this.#definitions[position];
+    this.definedIn.forEach((scope, position) => {
+      const definition = this.definitions[position];
       if (definition?.type) definition.type = anchor(definition.type, scope, hasImplicitThis, true);
       if (definition?.bases) definition.bases = definition.bases.map((base) => anchor(base, scope, false));
     });
-    return { definitions: this.#definitions, imports: this.#imports, references };
+    return { definitions: this.definitions, imports: this.imports, references };
   }
 
-  #refer(chain: Chain | undefined, line: number, isCall: 0 | 1): void {
-    const scope = this.#scope;
-    if (chain) this.#references.push({ reference: [chain, line, scope.definition, isCall], scope });
+  private refer(chain: Chain | undefined, line: number, isCall: 0 | 1): void {
+    const scope = this.scope;
+    if (chain) this.references.push({ reference: [chain, line, scope.definition, isCall], scope });
   }
 
-  #signature(start: number, body: number | undefined, end: number): string {
-    const text = this.#text.slice(start, Math.min(body ?? end, start + 4 * MAX_SIGNATURE_LENGTH));
+  private signature(start: number, body: number | undefined, end: number): string {
+    const text = this.text.slice(start, Math.min(body ?? end, start + 4 * MAX_SIGNATURE_LENGTH));
     const head = body === undefined ? (text.split("\n", 1)[0] ?? "") : text.replace(/:\s*#.*$/s, "");
     return shorten(head.replace(/\s+/g, " ").replace(/[\s:{;]+$/, ""), MAX_SIGNATURE_LENGTH);
   }
@@ -195,6 +192,15 @@ export function typeOf(annotation: Node | null | undefined): Chain | undefined {
   for (let inner; (inner = WRAPPED.exec(text)?.[1]);) text = inner;
   // Of Go's several results, the first. Python and Go put type arguments in square brackets.
   return known(chainOf(text.replace(/^\(([^,()]*),.*\)$/, "$1").replace(/(?<=\w)\[.+\]$/, "")));
+}
+
+export function typesOf(annotations: Node[]): Chain[] {
+  return annotations.flatMap((annotation) => typeOf(annotation) ?? []);
+}
+
+/** A function's result type and body. `result` is the grammar's name for the field that holds the type. */
+export function signatureOf(callable: Node | null, result = "return_type"): Details {
+  return { type: typeOf(field(callable, result)), body: field(callable, "body") };
 }
 
 /** A variable's type, inferred from its initial value. */

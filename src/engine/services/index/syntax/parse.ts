@@ -1,5 +1,6 @@
 import { Language, Parser } from "web-tree-sitter";
 import { assetPath } from "../../../../assets.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import { Collector, type Rules } from "./collector.ts";
 import { type Facts, type Family, familyOf, type Grammar, grammarOf, isData } from "./facts.ts";
 import { C } from "./languages/c.ts";
@@ -37,13 +38,11 @@ export async function factsOf(file: string, text: string): Promise<Facts | null>
 }
 
 export function parserFor(grammar: Grammar): Promise<Parser> {
-  const parser =
-    parsers.get(grammar) ??
-    (runtime ??= Parser.init())
-      .then(() => Language.load(assetPath("dist", "grammars", `${grammar}.wasm`)))
-      .then((language) => new Parser().setLanguage(language));
-  parsers.set(grammar, parser);
-  return parser;
+  return getOrCompute(parsers, grammar, async () => {
+    await (runtime ??= Parser.init());
+    const language = await Language.load(assetPath("dist", "grammars", `${grammar}.wasm`));
+    return new Parser().setLanguage(language);
+  });
 }
 
 function read(parser: Parser, family: Family, text: string): { facts: Facts; hasError: boolean } | null {

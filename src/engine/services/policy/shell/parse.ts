@@ -186,13 +186,7 @@ class ScriptReader {
     const guessedWords = words.some((word) => word.includes(UNKNOWN))
       ? wordsOf(parts, this.variables)
       : words;
-    this.script.commands.push({
-      assignments: wordsOf(assigned),
-      words,
-      guessedWords,
-      input,
-      ...shell,
-    });
+    this.script.commands.push({ assignments: wordsOf(assigned), words, guessedWords, input, ...shell });
     if (pipe) pipe.text = printedBy(words, input);
     if (guessedWords[0] === "cd" || guessedWords[0] === "pushd") {
       const target = guessedWords.slice(1).find((word) => !isOption(word)) ?? HOME;

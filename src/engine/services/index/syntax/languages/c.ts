@@ -1,6 +1,6 @@
 // C and C++.
 import type { Node } from "web-tree-sitter";
-import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import { each, field, nameOf, type Rules, signatureOf, typeOf, typesOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 /** The name inside a declarator, under its pointers, brackets and parameters. */
@@ -20,15 +20,13 @@ export const C: Rules = {
   preproc_function_def: (node, file) => file.define(node, nameOf(node), "function"),
   function_definition(node, file) {
     const route = declared(field(node, "declarator")).name?.replace(/<.*>/s, "").split("::") ?? [];
-    const details = { type: typeOf(field(node, "type")), body: field(node, "body") };
-    file.define(node, route.pop(), "function", { ...details, owner: route.pop() });
+    file.define(node, route.pop(), "function", { ...signatureOf(node, "type"), owner: route.pop() });
   },
   ...each(["struct_specifier", "class_specifier", "union_specifier", "enum_specifier"], (node, file) => {
     const body = field(node, "body");
     const clause = node.namedChildren.find(({ type }) => type === "base_class_clause");
     const bases = clause?.namedChildren.filter(({ type }) => type !== "access_specifier") ?? [];
-    if (body)
-      file.define(node, nameOf(node), "class", { body, bases: bases.flatMap((one) => typeOf(one) ?? []) });
+    if (body) file.define(node, nameOf(node), "class", { body, bases: typesOf(bases) });
   }),
   ...each(["type_definition", "alias_declaration"], (node, file) =>
     file.define(node, nameOf(node) ?? declared(field(node, "declarator")).name, "type", {

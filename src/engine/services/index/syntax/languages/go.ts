@@ -1,5 +1,5 @@
 import type { Node } from "web-tree-sitter";
-import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import { each, field, nameOf, type Rules, signatureOf, typeOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 const namesOf = (node: Node): string[] => node.childrenForFieldName("name").map(({ text }) => text);
@@ -15,8 +15,7 @@ export const GO: Rules = {
   ...each(["function_declaration", "method_declaration", "method_elem"], (node, file) =>
     file.define(node, nameOf(node), "function", {
       owner: typeOf(field(field(node, "receiver")?.firstNamedChild, "type")),
-      type: typeOf(field(node, "result")),
-      body: field(node, "body"),
+      ...signatureOf(node, "result"),
     }),
   ),
   ...each(["type_spec", "type_alias"], (node, file) => {

@@ -1,4 +1,4 @@
-import { each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import { each, field, nameOf, type Rules, signatureOf, typeOf, typesOf, valueOf } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 const TYPES = ["class", "interface", "enum", "record", "annotation_type"].map(
@@ -18,16 +18,10 @@ export const JAVA: Rules = {
     const bases = clauses
       .flatMap((clause) => clause.namedChildren)
       .flatMap((part) => (part.type === "type_list" ? part.namedChildren : part));
-    file.define(node, nameOf(node), "class", {
-      bases: bases.flatMap((base) => typeOf(base) ?? []),
-      body: field(node, "body"),
-    });
+    file.define(node, nameOf(node), "class", { bases: typesOf(bases), body: field(node, "body") });
   }),
   ...each(["method_declaration", "constructor_declaration"], (node, file) =>
-    file.define(node, nameOf(node), "method", {
-      type: typeOf(field(node, "type")),
-      body: field(node, "body"),
-    }),
+    file.define(node, nameOf(node), "method", signatureOf(node, "type")),
   ),
   ...each(["field_declaration", "local_variable_declaration"], (node, file) => {
     const declared = typeOf(field(node, "type"));

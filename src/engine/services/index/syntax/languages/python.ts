@@ -1,5 +1,15 @@
 import type { Node } from "web-tree-sitter";
-import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import {
+  type Collector,
+  each,
+  field,
+  nameOf,
+  type Rules,
+  signatureOf,
+  typeOf,
+  typesOf,
+  valueOf,
+} from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 function bindAll(pattern: Node | null, file: Collector): void {
@@ -19,16 +29,12 @@ function imported(node: Node): [name: string, alias?: string][] {
 
 export const PYTHON: Rules = {
   function_definition(node, file) {
-    const type = typeOf(field(node, "return_type"));
-    file.define(node, nameOf(node), "function", { type, body: field(node, "body") });
+    file.define(node, nameOf(node), "function", signatureOf(node));
     bindParameters(node, file);
   },
   class_definition(node, file) {
     const bases = field(node, "superclasses")?.namedChildren ?? [];
-    file.define(node, nameOf(node), "class", {
-      bases: bases.flatMap((base) => typeOf(base) ?? []),
-      body: field(node, "body"),
-    });
+    file.define(node, nameOf(node), "class", { bases: typesOf(bases), body: field(node, "body") });
     for (const base of bases) file.mention(base);
   },
   lambda(node, file) {

@@ -1,5 +1,14 @@
 import type { Node } from "web-tree-sitter";
-import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import {
+  type Collector,
+  each,
+  field,
+  nameOf,
+  type Rules,
+  signatureOf,
+  typeOf,
+  valueOf,
+} from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
 
 function use(tree: Node | null, prefix: string[], file: Collector): void {
@@ -28,10 +37,7 @@ export const RUST: Rules = {
     else file.import(nameOf(node), `self::${nameOf(node) ?? ""}`);
   },
   ...each(["function_item", "function_signature_item"], (node, file) =>
-    file.define(node, nameOf(node), "function", {
-      type: typeOf(field(node, "return_type")),
-      body: field(node, "body"),
-    }),
+    file.define(node, nameOf(node), "function", signatureOf(node)),
   ),
   macro_definition: (node, file) => file.define(node, nameOf(node), "function"),
   ...each(["struct_item", "enum_item", "union_item", "trait_item", "type_item"], (node, file) =>
@@ -46,15 +52,11 @@ export const RUST: Rules = {
   ),
   ...each(["closure_expression", "for_expression", "match_arm"], (node, file) => {
     file.open(node);
-    bindPattern(
-      field(node, "parameters") ?? field(node, "pattern")?.firstChild ?? field(node, "pattern"),
-      file,
-    );
+    const pattern = field(node, "pattern");
+    bindPattern(field(node, "parameters") ?? pattern?.firstChild ?? pattern, file);
   }),
   call_expression: (node, file) => file.call(node, field(node, "function")),
-  macro_invocation(node, file) {
-    file.call(node, field(node, "macro"));
-  },
+  macro_invocation: (node, file) => file.call(node, field(node, "macro")),
   // A macro's arguments are not parsed, yet most are expressions: a name before brackets is a call.
   token_tree(node, file) {
     const name = node.previousSibling;

@@ -1,6 +1,16 @@
 // JavaScript, TypeScript and TSX.
 import type { Node } from "web-tree-sitter";
-import { type Collector, each, field, nameOf, type Rules, typeOf, valueOf } from "../collector.ts";
+import {
+  type Collector,
+  each,
+  field,
+  nameOf,
+  type Rules,
+  signatureOf,
+  typeOf,
+  typesOf,
+  valueOf,
+} from "../collector.ts";
 import { type Chain, EVERYTHING } from "../facts.ts";
 
 const FUNCTIONS = ["arrow_function", "function_expression", "generator_function"];
@@ -48,18 +58,12 @@ function bindParameters(node: Node, file: Collector): void {
   }
 }
 
-function signatureOf(callable: Node | null): { type?: Chain; body: Node | null } {
-  return { type: typeOf(field(callable, "return_type")), body: field(callable, "body") };
-}
-
 function defineClass(node: Node, file: Collector, name = nameOf(node)): void {
   const heritage = node.namedChildren.find(({ type }) => /^(class_heritage|extends_type_clause)$/.test(type));
   const parts = heritage?.namedChildren ?? [];
   const bases = parts.flatMap((part) => (part.type.endsWith("_clause") ? part.namedChildren : part));
-  file.define(node, name, node.type === "interface_declaration" ? "type" : "class", {
-    bases: bases.flatMap((base) => typeOf(base) ?? []),
-    body: field(node, "body"),
-  });
+  const kind = node.type === "interface_declaration" ? "type" : "class";
+  file.define(node, name, kind, { bases: typesOf(bases), body: field(node, "body") });
   for (const base of bases) file.mention(base);
 }
 
