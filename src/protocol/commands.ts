@@ -1,25 +1,10 @@
 import { z } from "zod";
 import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
-import {
-  CUSTOM_COMMANDS,
-  type CustomResults,
-  POLICY_COMMANDS,
-  type PolicyResults,
-  TOOLS_COMMANDS,
-  type ToolsResults,
-} from "./commands/customization.ts";
+import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
-import {
-  BRANCH_COMMANDS,
-  type BranchResults,
-  CLEANUP_COMMANDS,
-  type CleanupResults,
-  refName,
-  SHARING_COMMANDS,
-  type SharingResults,
-} from "./commands/work.ts";
+import { refName, WORK_COMMANDS, type WorkResults } from "./commands/work.ts";
 import type { LogEntry } from "./events.ts";
 import { TASK_MODES } from "./kinds.ts";
 import type { State } from "./state.ts";
@@ -190,12 +175,8 @@ export const COMMANDS = {
   "shell.resize": z.object(size),
   "shell.detach": z.object({}),
 
-  ...BRANCH_COMMANDS,
-  ...SHARING_COMMANDS,
-  ...CLEANUP_COMMANDS,
-  ...CUSTOM_COMMANDS,
-  ...TOOLS_COMMANDS,
-  ...POLICY_COMMANDS,
+  ...WORK_COMMANDS,
+  ...CUSTOMIZATION_COMMANDS,
   ...SEARCH_COMMANDS,
   ...LINEAGE_COMMANDS,
   ...AGENT_COMMANDS,
@@ -206,17 +187,7 @@ export type CommandName = keyof typeof COMMANDS;
 export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 
 export interface Results
-  extends
-    AgentResults,
-    PolicyResults,
-    LineageResults,
-    ToolsResults,
-    CleanupResults,
-    CustomResults,
-    SearchResults,
-    SharingResults,
-    BranchResults,
-    RemoteResults {
+  extends AgentResults, LineageResults, CustomizationResults, SearchResults, WorkResults, RemoteResults {
   hello: { protocol: number; version: string; pid: number; notice?: string };
   "engine.stop": null;
   ping: null;

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { UsageError } from "../../protocol/failure.ts";
+import type { AddCommand } from "../shared/command.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
 export const HOST_HELP =
@@ -14,8 +15,6 @@ export function takeHostFlag(words: string[]): string[] {
   process.env.PITWALL_HOST = host;
   return rest;
 }
-
-export type Define = (program: Command) => void;
 
 /** By their headings in the help. Only the file of the command that runs is loaded. */
 const COMMANDS = {
@@ -113,16 +112,16 @@ export async function defineProgram(wanted?: string): Promise<Command> {
     group.map((entry) => ({ heading, ...entry })),
   );
   const named = all.filter(({ name }) => name === wanted);
-  for (const { heading, load } of named.length > 0 ? named : all)
-    (await load())(program.commandsGroup(heading));
+  for (const { heading, name, load } of named.length > 0 ? named : all)
+    (await load())(program.commandsGroup(heading), name);
   return program;
 }
 
-/** Each file exports a function by the name of its command. */
+/** Each file exports its command under the command's name. */
 function group<Name extends string>(
-  files: Record<Name, unknown> & NoInfer<{ [Own in Name]: () => Promise<Record<Own, Define>> }>,
-): { name: string; load: () => Promise<Define> }[] {
-  const loaders: { [Own in Name]: () => Promise<Record<Own, Define>> } = files;
+  files: Record<Name, unknown> & NoInfer<{ [Own in Name]: () => Promise<Record<Own, AddCommand>> }>,
+): { name: string; load: () => Promise<AddCommand> }[] {
+  const loaders: { [Own in Name]: () => Promise<Record<Own, AddCommand>> } = files;
   return (Object.keys(loaders) as Name[]).map((name) => ({
     name,
     load: async () => (await loaders[name]())[name],

@@ -1,31 +1,32 @@
-import type { Command } from "commander";
 import { acceptedLine } from "../../protocol/changed-tests.ts";
 import { parseAmount } from "../shared/arguments.ts";
-import { withEngine, request } from "../shared/connect.ts";
-import { examples, JSON_OPTION, type JsonOption, printOutcome } from "../shared/output.ts";
+import { defineCommand } from "../shared/command.ts";
+import { request, withEngine } from "../shared/connect.ts";
+import { type JsonOption, printOutcome } from "../shared/output.ts";
 
-export function approve(program: Command): void {
-  program
-    .command("approve")
-    .description("allow a command, an edit, a host or a plan, or accept a task's changed tests")
-    .addHelpText(...examples("pitwall approve a7", "pitwall approve a7 --always", "pitwall approve t3"))
-    .argument("<id>", "an approval's id, such as a7, or a task's, such as t3")
-    .option("--always", "also save its rule for this project")
-    .option("--budget <usd>", "first set the task's limit in dollars, as for a plan", parseAmount)
-    .option(...JSON_OPTION)
-    .action(async (approval: string, options: JsonOption & { always?: boolean; budget?: number }) => {
-      if (/^t\d+$/.test(approval)) return acceptTests(approval, options);
-      const answer = options.always ? "always" : "once";
-      const outcome = await withEngine(async (client) => {
-        const { budget: usd } = options;
-        const task =
-          usd && (await client.request("approval.list", {})).find(({ id }) => id === approval)?.task;
-        if (task) await client.request("budget.task", { task, change: { usd } });
-        return client.request("approval.answer", { approval, answer });
-      });
-      printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
+export const approve = defineCommand<{ always?: boolean; budget?: number }>({
+  description: "allow a command, an edit, a host or a plan, or accept a task's changed tests",
+  examples: ["pitwall approve a7", "pitwall approve a7 --always", "pitwall approve t3"],
+  arguments: { "<id>": "an approval's id, such as a7, or a task's, such as t3" },
+  options: {
+    "--always": "also save its rule for this project",
+    "--budget <usd>": {
+      description: "first set the task's limit in dollars, as for a plan",
+      parse: parseAmount,
+    },
+  },
+  async run(options, approval: string) {
+    if (/^t\d+$/.test(approval)) return acceptTests(approval, options);
+    const answer = options.always ? "always" : "once";
+    const outcome = await withEngine(async (client) => {
+      const { budget: usd } = options;
+      const task = usd && (await client.request("approval.list", {})).find(({ id }) => id === approval)?.task;
+      if (task) await client.request("budget.task", { task, change: { usd } });
+      return client.request("approval.answer", { approval, answer });
     });
-}
+    printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
+  },
+});
 
 async function acceptTests(task: string, options: JsonOption): Promise<void> {
   const outcome = await request("task.accept", { task });

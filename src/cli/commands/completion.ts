@@ -1,7 +1,8 @@
 import path from "node:path";
-import { Argument, type Command, type Option } from "commander";
+import type { Argument, Command, Option } from "commander";
 import { locateFolders } from "../../engine/base/folders.ts";
-import { examples, styled } from "../shared/output.ts";
+import { defineCommand } from "../shared/command.ts";
+import { styled } from "../shared/output.ts";
 import { defineProgram, takeHostFlag } from "./all.ts";
 
 /**
@@ -54,23 +55,22 @@ interface Place {
   position: number;
 }
 
-export function completion(program: Command): void {
-  program
-    .command("completion")
-    .description("print a script that completes commands, options and task ids")
-    .addArgument(new Argument("<shell>", "your shell").choices(Object.keys(SCRIPTS)))
-    .argument("[words...]", "from the script, after --: a line to complete")
-    .addHelpText(
-      ...examples(
-        'eval "$(pitwall completion bash)"   # in ~/.bashrc',
-        'eval "$(pitwall completion zsh)"    # in ~/.zshrc, after compinit',
-        "pitwall completion fish > ~/.config/fish/completions/pitwall.fish",
-      ),
-    )
-    .action(async (shell: keyof typeof SCRIPTS, typed: string[]) => {
-      process.stdout.write(typed.length > 0 ? await complete(typed) : SCRIPTS[shell]);
-    });
-}
+export const completion = defineCommand({
+  description: "print a script that completes commands, options and task ids",
+  examples: [
+    'eval "$(pitwall completion bash)"   # in ~/.bashrc',
+    'eval "$(pitwall completion zsh)"    # in ~/.zshrc, after compinit',
+    "pitwall completion fish > ~/.config/fish/completions/pitwall.fish",
+  ],
+  arguments: {
+    "<shell>": { description: "your shell", choices: Object.keys(SCRIPTS) },
+    "[words...]": "from the script, after --: a line to complete",
+  },
+  json: false,
+  async run(_options, shell: keyof typeof SCRIPTS, typed: string[]) {
+    process.stdout.write(typed.length > 0 ? await complete(typed) : SCRIPTS[shell]);
+  },
+});
 
 async function complete(typed: string[]): Promise<string> {
   const words = [...takeHostFlag(typed.slice(0, -1)), ...typed.slice(-1)];

@@ -1,16 +1,13 @@
-import type { Command } from "commander";
 import { contextLines } from "../../protocol/present/reports.ts";
+import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
-import { examples, JSON_OPTION, type JsonOption, printReport, TASK_ARGUMENT } from "../shared/output.ts";
+import { printReport } from "../shared/output.ts";
 
-export function context(program: Command): void {
-  program
-    .command("context")
-    .description("show what fills an agent's context window")
-    .addHelpText(...examples("pitwall context t3"))
-    .argument(...TASK_ARGUMENT)
-    .option(...JSON_OPTION)
-    .action(async (task: string, options: JsonOption) => {
-      printReport(options, await request("task.context", { task }), contextLines);
-    });
-}
+export const context = defineCommand({
+  description: "show what fills an agent's context window",
+  examples: ["pitwall context t3"],
+  arguments: TASK_ARGUMENT,
+  async run(options, task: string) {
+    printReport(options, await request("task.context", { task }), contextLines);
+  },
+});

@@ -1,18 +1,10 @@
 import { open } from "node:fs/promises";
-import { type Command, Option } from "commander";
 import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { deploymentLine, deploymentLines } from "../../protocol/present/lineage.ts";
 import { plural } from "../../protocol/text.ts";
+import { defineCommand } from "../shared/command.ts";
 import { request, withEngine } from "../shared/connect.ts";
-import {
-  examples,
-  EXIT,
-  JSON_OPTION,
-  type JsonOption,
-  printNotices,
-  printReport,
-  printStderr,
-} from "../shared/output.ts";
+import { EXIT, type JsonOption, printNotices, printReport, printStderr } from "../shared/output.ts";
 
 /** The longest entries still fit in one request. */
 const RECORDS_PER_REQUEST = 200;
@@ -30,59 +22,58 @@ interface RecordOptions extends Version {
   image?: string;
 }
 
-export function deploy(program: Command): void {
-  const command = program
-    .command("deploy")
-    .description("record deployments, and read their logs")
-    .addHelpText(
-      ...examples(
-        "pitwall deploy list",
-        "pitwall deploy record --env production --image shop:1.4.0",
-        "pitwall deploy logs app.jsonl --env production",
-      ),
-    );
+export const deploy = defineCommand({
+  description: "record deployments, and read their logs",
+  examples: [
+    "pitwall deploy list",
+    "pitwall deploy record --env production --image shop:1.4.0",
+    "pitwall deploy logs app.jsonl --env production",
+  ],
+  subcommands: {
+    list: defineCommand({
+      description: "this repository's deployments, the newest first",
+      isDefault: true,
+      async run(options) {
+        const found = await request("deploy.list", {});
+        printReport(options, found.deployments, () => deploymentLines(found));
+        printNotices(found.notices);
+      },
+    }),
 
-  command
-    .command("list", { isDefault: true })
-    .description("this repository's deployments, the newest first")
-    .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
-      const found = await request("deploy.list", {});
-      printReport(options, found.deployments, () => deploymentLines(found));
-      printNotices(found.notices);
-    });
+    record: defineCommand<RecordOptions>({
+      description: "record that an environment now runs a commit (by default HEAD), a tag or an image",
+      options: {
+        "--env <name>": { description: "the environment, such as production", required: true },
+        "--commit <commit>": { conflicts: "tag" },
+        "--tag <tag>": "",
+        "--image <image>": "its org.opencontainers.image.revision label gives the commit",
+        "--release <version>": "what its logs call it, if not its commit, tag or image",
+      },
+      async run({ env: environment, commit, tag, image, release, json }) {
+        const { deployment, notices } = await request("deploy.record", {
+          environment,
+          revision: commit ?? tag,
+          image,
+          release,
+        });
+        printReport({ json }, deployment, () => [`Recorded ${deploymentLine(deployment)}`]);
+        printNotices(notices);
+      },
+    }),
 
-  command
-    .command("record")
-    .description("record that an environment now runs a commit (by default HEAD), a tag or an image")
-    .requiredOption("--env <name>", "the environment, such as production")
-    .addOption(new Option("--commit <commit>").conflicts("tag"))
-    .option("--tag <tag>")
-    .option("--image <image>", "its org.opencontainers.image.revision label gives the commit")
-    .option("--release <version>", "what its logs call it, if not its commit, tag or image")
-    .option(...JSON_OPTION)
-    .action(async ({ env: environment, commit, tag, image, release, json }: RecordOptions) => {
-      const { deployment, notices } = await request("deploy.record", {
-        environment,
-        revision: commit ?? tag,
-        image,
-        release,
-      });
-      printReport({ json }, deployment, () => [`Recorded ${deploymentLine(deployment)}`]);
-      printNotices(notices);
-    });
+    logs: defineCommand({
+      description: "read runtime logs, as OTLP JSON or JSON lines",
+      arguments: { "[file]": { description: "by default, standard input", default: "-" } },
+      options: {
+        "--env <name>": "the environment that they come from, if they do not say",
+        "--release <version>": "the version that wrote them, if they do not say",
+      },
+      run: readLogs,
+    }),
+  },
+});
 
-  command
-    .command("logs")
-    .description("read runtime logs, as OTLP JSON or JSON lines")
-    .argument("[file]", "by default, standard input", "-")
-    .option("--env <name>", "the environment that they come from, if they do not say")
-    .option("--release <version>", "the version that wrote them, if they do not say")
-    .option(...JSON_OPTION)
-    .action(readLogs);
-}
-
-async function readLogs(file: string, options: Version): Promise<void> {
+async function readLogs(options: Version, file: string): Promise<void> {
   const { LogReader } = await import("../../engine/features/lineage/deploy/log-reader.ts");
   const reader = new LogReader();
   const input = await openLog(file);

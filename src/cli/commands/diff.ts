@@ -1,20 +1,11 @@
 import { once } from "node:events";
 import { Readable } from "node:stream";
-import type { Command } from "commander";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
+import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import {
-  examples,
-  JSON_OPTION,
-  type JsonOption,
-  printStderr,
-  type Style,
-  styled,
-  TASK_ARGUMENT,
-  toJson,
-} from "../shared/output.ts";
+import { printStderr, type Style, styled, toJson } from "../shared/output.ts";
 
 const LINE_STYLES: [RegExp, Style][] = [
   [/^(diff |index |--- |\+\+\+ )/, "bold"],
@@ -25,28 +16,24 @@ const LINE_STYLES: [RegExp, Style][] = [
 
 type Work = Results["task.diff"];
 
-export function diff(program: Command): void {
-  program
-    .command("diff")
-    .description("show a task's work so far")
-    .addHelpText(...examples("pitwall diff t3"))
-    .argument(...TASK_ARGUMENT)
-    .option(...JSON_OPTION)
-    .action((task: string, options: JsonOption) =>
-      withEngine(async (client) => {
-        const work = await client.request("task.diff", { task });
-        const patch = Readable.from(wholePatch(client, work), { objectMode: false });
-        const text = (): AsyncIterable<string> => patch.setEncoding("utf8");
-        // Piped, the patch stays exact, so that `git apply` can take it.
-        const output = options.json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
-        for await (const piece of output as AsyncIterable<string | Buffer>)
-          if (!process.stdout.write(piece)) await once(process.stdout, "drain");
-        if (work.files.length === 0) printStderr(`${work.task} has changed no files.`);
-        const { changedTests } = await client.request("task.show", { task: work.task });
-        if (changedTests) printStderr(changedTestsLines(changedTests).join("\n"), "yellow");
-      }),
-    );
-}
+export const diff = defineCommand({
+  description: "show a task's work so far",
+  examples: ["pitwall diff t3"],
+  arguments: TASK_ARGUMENT,
+  run: (options, task: string) =>
+    withEngine(async (client) => {
+      const work = await client.request("task.diff", { task });
+      const patch = Readable.from(wholePatch(client, work), { objectMode: false });
+      const text = (): AsyncIterable<string> => patch.setEncoding("utf8");
+      // Piped, the patch stays exact, so that `git apply` can take it.
+      const output = options.json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
+      for await (const piece of output as AsyncIterable<string | Buffer>)
+        if (!process.stdout.write(piece)) await once(process.stdout, "drain");
+      if (work.files.length === 0) printStderr(`${work.task} has changed no files.`);
+      const { changedTests } = await client.request("task.show", { task: work.task });
+      if (changedTests) printStderr(changedTestsLines(changedTests).join("\n"), "yellow");
+    }),
+});
 
 /** The first answer lacks what is too large for a screen, and any byte that is not UTF-8. */
 async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {

@@ -1,16 +1,13 @@
-import type { Command } from "commander";
 import { journalLines } from "../../protocol/present/lineage.ts";
+import { defineCommand } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
-import { examples, JSON_OPTION, type JsonOption, printReport } from "../shared/output.ts";
+import { printReport } from "../shared/output.ts";
 
-export function journal(program: Command): void {
-  program
-    .command("journal")
-    .description("show what each finished session tried, what failed and what it learnt")
-    .addHelpText(...examples("pitwall journal t3"))
-    .argument("[task]", "a task; by default, this project's latest sessions")
-    .option(...JSON_OPTION)
-    .action(async (task: string | undefined, options: JsonOption) => {
-      printReport(options, await request("lineage.journal", { task }), journalLines);
-    });
-}
+export const journal = defineCommand({
+  description: "show what each finished session tried, what failed and what it learnt",
+  examples: ["pitwall journal t3"],
+  arguments: { "[task]": "a task; by default, this project's latest sessions" },
+  async run(options, task: string | undefined) {
+    printReport(options, await request("lineage.journal", { task }), journalLines);
+  },
+});

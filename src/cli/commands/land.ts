@@ -1,19 +1,11 @@
-import { type Command, Option } from "commander";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
+import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { requestAndFollow } from "../shared/follow.ts";
-import {
-  examples,
-  JSON_OPTION,
-  type JsonOption,
-  printNotices,
-  printOutcome,
-  printStderr,
-  TASK_ARGUMENT,
-} from "../shared/output.ts";
+import { type JsonOption, printNotices, printOutcome, printStderr } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 type Options = JsonOption &
@@ -21,31 +13,26 @@ type Options = JsonOption &
 
 const LOCAL = ["squash", "message"];
 
-export function land(program: Command): void {
-  program
-    .command("land")
-    .description("merge a done task into your current branch, or open a pull request")
-    .addHelpText(...examples('pitwall land t3 --squash -m "Fix routing"', "pitwall land t3 --pr --draft"))
-    .argument(...TASK_ARGUMENT)
-    .option("--squash", "as one commit")
-    .option("-m, --message <text>", "for the squashed commit, or for a merge commit")
-    .addOption(
-      new Option("--resolve", "have the agent merge your branch into its work first").conflicts(LOCAL),
-    )
-    .addOption(
-      new Option("--pr", "push it and open a pull request, or update the one it has").conflicts([
-        ...LOCAL,
-        "resolve",
-      ]),
-    )
-    .option("--branch <name>", "with --pr: the name to push it under")
-    .option("--into <branch>", "with --pr: the branch to merge into")
-    .option("--title <text>", "with --pr: in place of the task's")
-    .option("--draft", "with --pr: as a draft")
-    .option("--include-uncommitted", "with --pr: also publish the uncommitted changes that it started from")
-    .option(...JSON_OPTION)
-    .action((task: string, options: Options) => withEngine((client) => landTask(client, task, options)));
-}
+export const land = defineCommand<Options>({
+  description: "merge a done task into your current branch, or open a pull request",
+  examples: ['pitwall land t3 --squash -m "Fix routing"', "pitwall land t3 --pr --draft"],
+  arguments: TASK_ARGUMENT,
+  options: {
+    "--squash": "as one commit",
+    "-m, --message <text>": "for the squashed commit, or for a merge commit",
+    "--resolve": { description: "have the agent merge your branch into its work first", conflicts: LOCAL },
+    "--pr": {
+      description: "push it and open a pull request, or update the one it has",
+      conflicts: [...LOCAL, "resolve"],
+    },
+    "--branch <name>": "with --pr: the name to push it under",
+    "--into <branch>": "with --pr: the branch to merge into",
+    "--title <text>": "with --pr: in place of the task's",
+    "--draft": "with --pr: as a draft",
+    "--include-uncommitted": "with --pr: also publish the uncommitted changes that it started from",
+  },
+  run: (options, task: string) => withEngine((client) => landTask(client, task, options)),
+});
 
 async function landTask(
   client: Client,

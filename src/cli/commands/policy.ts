@@ -1,21 +1,12 @@
-import { type Command, Option } from "commander";
 import { z } from "zod";
 import { readTextStream } from "../../engine/base/encoding.ts";
 import type { SavedRule } from "../../protocol/commands/customization.ts";
 import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
+import { defineCommand } from "../shared/command.ts";
+import { request, withEngine } from "../shared/connect.ts";
+import { EXIT, printJson, printNotices, printReport, printStderr } from "../shared/output.ts";
 import { hasTerminal } from "../shared/prompt.ts";
-import { withEngine, request } from "../shared/connect.ts";
-import {
-  examples,
-  EXIT,
-  JSON_OPTION,
-  type JsonOption,
-  printJson,
-  printReport,
-  printStderr,
-  printNotices,
-} from "../shared/output.ts";
 
 const MAX_INPUT_MEGABYTES = 64;
 const BATCH_COMMANDS = 200;
@@ -24,61 +15,58 @@ const MAX_BATCH_LENGTH = 500_000;
 
 const Line = z.object({ command: z.string() });
 
-export function policy(program: Command): void {
-  const group = program
-    .command("policy")
-    .description("list or forget saved rules, and see what the rules decide")
-    .addHelpText(
-      ...examples(
-        "pitwall policy list",
-        "pitwall policy forget 'git push origin main'",
-        "pitwall policy check --approvals strict < commands.jsonl",
-      ),
-    );
+export const policy = defineCommand({
+  description: "list or forget saved rules, and see what the rules decide",
+  examples: [
+    "pitwall policy list",
+    "pitwall policy forget 'git push origin main'",
+    "pitwall policy check --approvals strict < commands.jsonl",
+  ],
+  subcommands: {
+    list: defineCommand({
+      description: 'list the rules and hosts that "always" has saved, in every project',
+      async run(options) {
+        printReport(options, await request("policy.list", {}), savedLines);
+      },
+    }),
 
-  group
-    .command("list")
-    .description('list the rules and hosts that "always" has saved, in every project')
-    .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
-      printReport(options, await request("policy.list", {}), savedLines);
-    });
+    forget: defineCommand<{ project?: string }>({
+      description: "take a saved rule or host back, for running tasks too",
+      arguments: { "<rule...>": "the rule or host, as `policy list` shows it" },
+      options: { "--project <project>": "the project's folder or name; default: this one" },
+      async run(options, words: string[]) {
+        const { notices, ...forgotten } = await request("policy.forget", {
+          rule: words.join(" "),
+          project: options.project,
+        });
+        printReport(options, forgotten, ({ rule, project }) => [`Forgot "${rule}" in ${project}.`]);
+        printNotices(notices);
+      },
+    }),
 
-  group
-    .command("forget")
-    .description("take a saved rule or host back, for running tasks too")
-    .argument("<rule...>", "the rule or host, as `policy list` shows it")
-    .option("--project <project>", "the project's folder or name; default: this one")
-    .option(...JSON_OPTION)
-    .action(async (words: string[], options: JsonOption & { project?: string }) => {
-      const { notices, ...forgotten } = await request("policy.forget", {
-        rule: words.join(" "),
-        project: options.project,
-      });
-      printReport(options, forgotten, ({ rule, project }) => [`Forgot "${rule}" in ${project}.`]);
-      printNotices(notices);
-    });
-
-  group
-    .command("check")
-    .description('judge commands without running them: one {"command": "..."} a line on standard input')
-    .addOption(
-      new Option("--approvals <mode>", "the mode to judge in; default: the project's").choices(
-        ApprovalMode.options,
-      ),
-    )
-    .option(...JSON_OPTION)
-    .action(async ({ approvals }: { approvals?: ApprovalMode }) => {
-      if (hasTerminal()) printStderr('Type one {"command": "..."} a line, and then Ctrl-D.');
-      const commands = commandsIn(await readTextStream(process.stdin, "Standard input", MAX_INPUT_MEGABYTES));
-      await withEngine(async (client) => {
-        for (const batch of inBatches(commands)) {
-          for (const verdict of await client.request("policy.check", { commands: batch, approvals }))
-            printJson(verdict, 0);
-        }
-      });
-    });
-}
+    check: defineCommand<{ approvals?: ApprovalMode }>({
+      description: 'judge commands without running them: one {"command": "..."} a line on standard input',
+      options: {
+        "--approvals <mode>": {
+          description: "the mode to judge in; default: the project's",
+          choices: ApprovalMode.options,
+        },
+      },
+      async run({ approvals }) {
+        if (hasTerminal()) printStderr('Type one {"command": "..."} a line, and then Ctrl-D.');
+        const commands = commandsIn(
+          await readTextStream(process.stdin, "Standard input", MAX_INPUT_MEGABYTES),
+        );
+        await withEngine(async (client) => {
+          for (const batch of inBatches(commands)) {
+            for (const verdict of await client.request("policy.check", { commands: batch, approvals }))
+              printJson(verdict, 0);
+          }
+        });
+      },
+    }),
+  },
+});
 
 function savedLines(saved: SavedRule[]): string[] {
   if (saved.length === 0) return [NO_SAVED_RULES];

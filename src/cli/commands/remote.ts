@@ -1,72 +1,57 @@
 import path from "node:path";
-import type { Command } from "commander";
 import type { RemoteAddress } from "../../protocol/commands/remote.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { remoteLines } from "../../protocol/present/reports.ts";
+import { defineCommand } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
-import {
-  examples,
-  JSON_OPTION,
-  type JsonOption,
-  print,
-  printNotices,
-  printReport,
-  styled,
-} from "../shared/output.ts";
+import { type JsonOption, print, printNotices, printReport, styled } from "../shared/output.ts";
 
 type Options = JsonOption & Partial<Record<"name" | "host" | "port" | "url" | "cert" | "key", string>>;
 
-export function remote(program: Command): void {
-  const command = program
-    .command("remote")
-    .description("turn the phone page on, and pair a device with a QR code")
-    .addHelpText(
-      ...examples(
-        "pitwall remote --name phone",
-        "pitwall remote status",
-        "pitwall remote revoke phone",
-        "pitwall remote off",
-      ),
-    )
-    .option("--name <name>", "what to call the device")
-    .option("--host <address>", "listen there instead of on loopback")
-    .option("--port <port>", "by default 7433, if it is free")
-    .option("--url <address>", "what the phone opens, behind a proxy such as `tailscale serve`")
-    .option("--cert <file>", "a TLS certificate, in PEM")
-    .option("--key <file>", "its private key")
-    .option(...JSON_OPTION)
-    .action(pair);
-  // Commander gives an option to the outermost command that has it.
-  const json = (): JsonOption => command.opts();
+export const remote = defineCommand({
+  description: "turn the phone page on, and pair a device with a QR code",
+  examples: [
+    "pitwall remote --name phone",
+    "pitwall remote status",
+    "pitwall remote revoke phone",
+    "pitwall remote off",
+  ],
+  options: {
+    "--name <name>": "what to call the device",
+    "--host <address>": "listen there instead of on loopback",
+    "--port <port>": "by default 7433, if it is free",
+    "--url <address>": "what the phone opens, behind a proxy such as `tailscale serve`",
+    "--cert <file>": "a TLS certificate, in PEM",
+    "--key <file>": "its private key",
+  },
+  run: pair,
+  subcommands: {
+    status: defineCommand({
+      description: "say whether the page is on, and list the devices",
+      async run(options) {
+        printReport(options, await request("remote.status", {}), remoteLines);
+      },
+    }),
 
-  command
-    .command("status")
-    .description("say whether the page is on, and list the devices")
-    .option(...JSON_OPTION)
-    .action(async () => {
-      printReport(json(), await request("remote.status", {}), remoteLines);
-    });
+    revoke: defineCommand<{ all?: boolean }>({
+      description: "end a device's access at once",
+      arguments: { "[device]": "its id or name" },
+      options: { "--all": "every device" },
+      async run({ all = false, json }, device: string | undefined) {
+        if (all === (device !== undefined)) throw new UsageError("Name one device, or give --all.");
+        const status = await request("remote.revoke", { device: device ?? null });
+        printReport({ json }, status, remoteLines);
+      },
+    }),
 
-  command
-    .command("revoke")
-    .description("end a device's access at once")
-    .argument("[device]", "its id or name")
-    .option("--all", "every device")
-    .option(...JSON_OPTION)
-    .action(async (device: string | undefined, { all = false }: { all?: boolean }) => {
-      if (all === (device !== undefined)) throw new UsageError("Name one device, or give --all.");
-      const status = await request("remote.revoke", { device: device ?? null });
-      printReport(json(), status, remoteLines);
-    });
-
-  command
-    .command("off")
-    .description("turn the page off; devices stay paired")
-    .option(...JSON_OPTION)
-    .action(async () => {
-      printReport(json(), await request("remote.off", {}), remoteLines);
-    });
-}
+    off: defineCommand({
+      description: "turn the page off; devices stay paired",
+      async run(options) {
+        printReport(options, await request("remote.off", {}), remoteLines);
+      },
+    }),
+  },
+});
 
 async function pair(options: Options): Promise<void> {
   const params = { name: options.name, address: addressIn(options) };

@@ -1,44 +1,30 @@
-import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { messageOf, UsageError } from "../../protocol/failure.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { parseAmount } from "../shared/arguments.ts";
+import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskTable } from "../shared/describe.ts";
-import {
-  examples,
-  EXIT,
-  JSON_OPTION,
-  type JsonOption,
-  print,
-  printOutcome,
-  printStderr,
-} from "../shared/output.ts";
+import { EXIT, type JsonOption, print, printOutcome, printStderr } from "../shared/output.ts";
 
-export function resume(program: Command): void {
-  program
-    .command("resume")
-    .description("carry a stopped task on, with this shell's key")
-    .addHelpText(...examples("pitwall resume t3 --budget 10", "pitwall resume --all"))
-    .argument("[task]", "a task's id, or words of its title")
-    .addOption(new Option("--all", "every paused task, in every project").conflicts(["check", "budget"]))
-    .option("--check <command>", "replace the task's check")
-    .option("--budget <usd>", "set the task's limit in dollars", parseAmount)
-    .option(...JSON_OPTION)
-    .action(
-      (
-        task: string | undefined,
-        { all = false, check, budget, json }: JsonOption & { all?: boolean; check?: string; budget?: number },
-      ) => {
-        if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
-        return withEngine(async (client) => {
-          if (task === undefined) return resumeAll(client, { json });
-          if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
-          printOutcome({ json }, await client.request("task.resume", { task, check }));
-        });
-      },
-    );
-}
+export const resume = defineCommand<{ all?: boolean; check?: string; budget?: number }>({
+  description: "carry a stopped task on, with this shell's key",
+  examples: ["pitwall resume t3 --budget 10", "pitwall resume --all"],
+  arguments: { "[task]": "a task's id, or words of its title" },
+  options: {
+    "--all": { description: "every paused task, in every project", conflicts: ["check", "budget"] },
+    "--check <command>": "replace the task's check",
+    "--budget <usd>": { description: "set the task's limit in dollars", parse: parseAmount },
+  },
+  run({ all = false, check, budget, json }, task: string | undefined) {
+    if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
+    return withEngine(async (client) => {
+      if (task === undefined) return resumeAll(client, { json });
+      if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
+      printOutcome({ json }, await client.request("task.resume", { task, check }));
+    });
+  },
+});
 
 /** One that cannot go on, say because its repository has moved, does not hold the others up. */
 async function resumeAll(client: Client, options: JsonOption): Promise<void> {

@@ -1,19 +1,12 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { InvalidArgumentError } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import type { Rating } from "../../protocol/commands/agents.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { decisionLines, estimateLines, ratingLines, ratingsLines } from "../../protocol/present/lineage.ts";
+import { type AddCommand, defineCommand } from "../shared/command.ts";
+import { request, withEngine } from "../shared/connect.ts";
+import { EXIT, type JsonOption, printJson, printReport, printStderr } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
-import { withEngine, request } from "../shared/connect.ts";
-import {
-  examples,
-  EXIT,
-  JSON_OPTION,
-  type JsonOption,
-  printJson,
-  printReport,
-  printStderr,
-} from "../shared/output.ts";
 
 interface Options extends JsonOption {
   yes?: boolean;
@@ -21,52 +14,48 @@ interface Options extends JsonOption {
   model?: string;
 }
 
-export function review(program: Command): void {
-  const command = program
-    .command("review")
-    .description("have a model rate sessions and propose better instructions")
-    .addHelpText(
-      ...examples(
-        "pitwall review rate --limit 5",
-        "pitwall review list",
-        "pitwall review accept 5d1c7e2",
-        "pitwall review reject 5d1c7e2",
-      ),
-    );
+export const review = defineCommand({
+  description: "have a model rate sessions and propose better instructions",
+  examples: [
+    "pitwall review rate --limit 5",
+    "pitwall review list",
+    "pitwall review accept 5d1c7e2",
+    "pitwall review reject 5d1c7e2",
+  ],
+  subcommands: {
+    rate: defineCommand<Options>({
+      description: "show what rating would cost, and then rate",
+      isDefault: true,
+      arguments: { "[task]": "a task; by default, the latest sessions that have no rating" },
+      options: {
+        "-y, --yes": "do not ask before spending",
+        "--limit <count>": { description: "at most so many sessions (default: 10)", parse: parseCount },
+        "--model <name>": "the model that rates; by default, the agents' own",
+      },
+      run: (options, task: string | undefined) => withEngine((client) => rate(client, task, options)),
+    }),
 
-  command
-    .command("rate", { isDefault: true })
-    .description("show what rating would cost, and then rate")
-    .argument("[task]", "a task; by default, the latest sessions that have no rating")
-    .option("-y, --yes", "do not ask before spending")
-    .option("--limit <count>", "at most so many sessions (default: 10)", parseCount)
-    .option("--model <name>", "the model that rates; by default, the agents' own")
-    .option(...JSON_OPTION)
-    .action((task: string | undefined, options: Options) =>
-      withEngine((client) => rate(client, task, options)),
-    );
+    list: defineCommand({
+      description: "this project's ratings and proposals",
+      async run(options) {
+        printReport(options, await request("review.list", {}), ratingsLines);
+      },
+    }),
 
-  command
-    .command("list")
-    .description("this project's ratings and proposals")
-    .option(...JSON_OPTION)
-    .action(async (options: JsonOption) => {
-      printReport(options, await request("review.list", {}), ratingsLines);
-    });
+    accept: deciding(true, "apply a rating's proposal, which makes a new agent version"),
 
-  for (const accept of [true, false]) {
-    command
-      .command(accept ? "accept" : "reject")
-      .description(
-        accept ? "apply a rating's proposal, which makes a new agent version" : "turn a proposal down",
-      )
-      .argument("<rating>")
-      .option(...JSON_OPTION)
-      .action(async (rating: string, options: JsonOption) => {
-        const decided = await request("review.decide", { rating, accept });
-        printReport(options, decided, decisionLines);
-      });
-  }
+    reject: deciding(false, "turn a proposal down"),
+  },
+});
+
+function deciding(accept: boolean, description: string): AddCommand {
+  return defineCommand({
+    description,
+    arguments: { "<rating>": "" },
+    async run(options, rating: string) {
+      printReport(options, await request("review.decide", { rating, accept }), decisionLines);
+    },
+  });
 }
 
 async function rate(client: Client, task: string | undefined, options: Options): Promise<void> {

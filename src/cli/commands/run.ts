@@ -1,19 +1,19 @@
-import { type Command, Option } from "commander";
 import type { Client } from "../../protocol/client.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { confirm, hasTerminal } from "../shared/prompt.ts";
 import {
-  type AttachOption,
-  attachOption,
+  ATTACH_OPTION,
   attachmentsOf,
+  type AttachOption,
   parseAmount,
   textArgument,
 } from "../shared/arguments.ts";
+import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { followAndReport, DETACH_OPTION, type DetachOption } from "../shared/follow.ts";
-import { examples, JSON_OPTION, type JsonOption, printNotices } from "../shared/output.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
+import { type JsonOption, printNotices } from "../shared/output.ts";
+import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 
@@ -30,40 +30,40 @@ interface Options extends JsonOption, AttachOption, DetachOption {
   pair?: boolean;
 }
 
-export function run(program: Command): void {
-  program
-    .command("run")
-    .description("start a task and follow it")
-    .addHelpText(
-      ...examples(
-        'pitwall run "Fix the flaky date test" --check "npm test"',
-        'pitwall run --plan --budget 5 --detach "Add CSV export"',
-        "pitwall run - < goal.md",
-      ),
-    )
-    .argument("<goal...>", "what to do, or - to read it from standard input")
-    .option("--check <command>", "a command that passes when the task is done")
-    .option("--pair", "take turns with the agent; commit and check wait for `pitwall finish`")
-    .option("--plan", "have it planned first, and built by several agents")
-    .option("--agent <name>", "a named agent, as `pitwall agents` lists them")
-    .option("--model <name>", "the model, in place of the agent's or the config's")
-    .option("--no-check", "go without the config's check")
-    .addOption(new Option("--approvals <mode>", "how much the agent may do unasked").choices(MODES))
-    .option("--budget <usd>", "pause the task once it has cost this much (default: 20)", parseAmount)
-    .option("--from <source>", "start from a branch, a commit, a pull request (#12) or a task")
-    .option("--with-secrets", "give a stranger's code your .worktreeinclude files and sandbox.env too")
-    .option("--include-uncommitted", "start from your files as they are, not from HEAD")
-    .addOption(attachOption())
-    .option(...DETACH_OPTION)
-    .option(...JSON_OPTION)
-    .action(async (words: string[], options: Options) => {
-      const goal = await textArgument(words);
-      const attachments = await attachmentsOf(words, options);
-      await withEngine(async (client) =>
-        followAndReport(client, await start(client, goal, attachments, options), options),
-      );
-    });
-}
+export const run = defineCommand<Options>({
+  description: "start a task and follow it",
+  examples: [
+    'pitwall run "Fix the flaky date test" --check "npm test"',
+    'pitwall run --plan --budget 5 --detach "Add CSV export"',
+    "pitwall run - < goal.md",
+  ],
+  arguments: { "<goal...>": "what to do, or - to read it from standard input" },
+  options: {
+    "--check <command>": "a command that passes when the task is done",
+    "--pair": "take turns with the agent; commit and check wait for `pitwall finish`",
+    "--plan": "have it planned first, and built by several agents",
+    "--agent <name>": "a named agent, as `pitwall agents` lists them",
+    "--model <name>": "the model, in place of the agent's or the config's",
+    "--no-check": "go without the config's check",
+    "--approvals <mode>": { description: "how much the agent may do unasked", choices: MODES },
+    "--budget <usd>": {
+      description: "pause the task once it has cost this much (default: 20)",
+      parse: parseAmount,
+    },
+    "--from <source>": "start from a branch, a commit, a pull request (#12) or a task",
+    "--with-secrets": "give a stranger's code your .worktreeinclude files and sandbox.env too",
+    "--include-uncommitted": "start from your files as they are, not from HEAD",
+    ...ATTACH_OPTION,
+    ...DETACH_OPTION,
+  },
+  async run(options, words: string[]) {
+    const goal = await textArgument(words);
+    const attachments = await attachmentsOf(words, options);
+    await withEngine(async (client) =>
+      followAndReport(client, await start(client, goal, attachments, options), options),
+    );
+  },
+});
 
 async function start(
   client: Client,

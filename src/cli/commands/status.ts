@@ -1,26 +1,24 @@
-import type { Command } from "commander";
 import type { Client } from "../../protocol/client.ts";
-import { taskReport, taskTable } from "../shared/describe.ts";
+import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { examples, JSON_OPTION, type JsonOption, print } from "../shared/output.ts";
+import { taskReport, taskTable } from "../shared/describe.ts";
+import { type JsonOption, print } from "../shared/output.ts";
 
 type Options = JsonOption & { all?: boolean; archived?: boolean };
 
-export function status(program: Command): void {
-  program
-    .command("status")
-    .description("show this project's tasks, or one task")
-    .addHelpText(...examples("pitwall status", "pitwall status t3 --json"))
-    .argument("[task...]", "a task's id, or words of its title")
-    .option("--all", "the tasks of every project")
-    .option("--archived", "with those that have landed or were archived")
-    .option(...JSON_OPTION)
-    .action((words: string[], options: Options) =>
-      withEngine((client) =>
-        words.length > 0 ? showOne(client, words.join(" "), options) : showAll(client, options),
-      ),
-    );
-}
+export const status = defineCommand<Options>({
+  description: "show this project's tasks, or one task",
+  examples: ["pitwall status", "pitwall status t3 --json"],
+  arguments: { "[task...]": "a task's id, or words of its title" },
+  options: {
+    "--all": "the tasks of every project",
+    "--archived": "with those that have landed or were archived",
+  },
+  run: (options, words: string[]) =>
+    withEngine((client) =>
+      words.length > 0 ? showOne(client, words.join(" "), options) : showAll(client, options),
+    ),
+});
 
 async function showOne(client: Client, name: string, options: Options): Promise<void> {
   const task = await client.request("task.show", { task: name });

@@ -1,6 +1,6 @@
+import { type AddCommand, defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
-import { examples, JSON_OPTION, type JsonOption, printOutcome, TASK_ARGUMENT } from "../shared/output.ts";
-import type { Define } from "./all.ts";
+import { printOutcome } from "../shared/output.ts";
 
 // The commands that take a task and nothing else.
 
@@ -11,31 +11,25 @@ export const compact = steering("compact", "give an agent a new context window, 
 export const pair = switching("pair", "pairing", "have a task give the turn back to you at each reply");
 export const handoff = switching("handoff", "hands-off", "let a pairing task go on and finish by itself");
 
-function steering(name: "interrupt" | "pause" | "cancel" | "compact", description: string): Define {
-  return onTask(name, description, async (task, options) => {
-    printOutcome(options, await request(`task.${name}`, { task }));
+function steering(name: "interrupt" | "pause" | "cancel" | "compact", description: string): AddCommand {
+  return defineCommand({
+    description,
+    examples: [`pitwall ${name} t3`],
+    arguments: TASK_ARGUMENT,
+    async run(options, task: string) {
+      printOutcome(options, await request(`task.${name}`, { task }));
+    },
   });
 }
 
-function switching(name: string, mode: "pairing" | "hands-off", description: string): Define {
-  return onTask(name, description, async (task, options) => {
-    const outcome = await request("task.switch", { task, mode });
-    printOutcome(options, outcome, `${outcome.task.id} is ${mode}, and ${outcome.task.state}.`);
+function switching(name: string, mode: "pairing" | "hands-off", description: string): AddCommand {
+  return defineCommand({
+    description,
+    examples: [`pitwall ${name} t3`],
+    arguments: TASK_ARGUMENT,
+    async run(options, task: string) {
+      const outcome = await request("task.switch", { task, mode });
+      printOutcome(options, outcome, `${outcome.task.id} is ${mode}, and ${outcome.task.state}.`);
+    },
   });
-}
-
-function onTask(
-  name: string,
-  description: string,
-  action: (task: string, options: JsonOption) => Promise<void>,
-): Define {
-  return (program) => {
-    program
-      .command(name)
-      .description(description)
-      .addHelpText(...examples(`pitwall ${name} t3`))
-      .argument(...TASK_ARGUMENT)
-      .option(...JSON_OPTION)
-      .action(action);
-  };
 }

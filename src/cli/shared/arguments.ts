@@ -1,8 +1,15 @@
-import { InvalidArgumentError, Option } from "commander";
+import { InvalidArgumentError } from "commander";
 import { addressesIn } from "../../protocol/attachments.ts";
 import type { Attachments } from "../../protocol/values.ts";
 
 // Arguments and options that several commands take.
+
+export const ATTACH_OPTION = {
+  "--attach <image>": {
+    description: "show the agent a PNG, JPEG, GIF or WebP file; may be repeated",
+    parse: (file: string, earlier: string[] = []): string[] => [...earlier, file],
+  },
+};
 
 export interface AttachOption {
   attach?: string[];
@@ -21,13 +28,6 @@ export function parseAmount(text: string): number {
   if (!(amount > 0 && amount < Infinity))
     throw new InvalidArgumentError("Give a number above zero, such as 5 or 2.50.");
   return amount;
-}
-
-export function attachOption(): Option {
-  return new Option(
-    "--attach <image>",
-    "show the agent a PNG, JPEG, GIF or WebP file; may be repeated",
-  ).argParser((file: string, earlier: string[] | undefined) => [...(earlier ?? []), file]);
 }
 
 /** Addresses count only in the arguments. What is piped in may be anyone's text. */

@@ -3,7 +3,7 @@ import type { LogEntry } from "../../protocol/events.ts";
 import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../../protocol/present/narration.ts";
 import { driftLine, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
-import { dollars, plural } from "../../protocol/text.ts";
+import { dollars, plural, someOf } from "../../protocol/text.ts";
 import type { ApprovalView, MemorySnapshot, TaskView } from "../../protocol/views.ts";
 import { type Style, styled } from "./output.ts";
 
@@ -48,8 +48,6 @@ export function taskTable(tasks: TaskView[]): string[] {
 
 export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const { input, cacheRead, cacheWrite, output, usd } = task.usage;
-  const files = memory?.changedFiles ?? [];
-  const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
   const { changedTests } = task;
   const fields = {
     reason: task.reason,
@@ -57,7 +55,7 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
     base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
     review: task.pullRequest,
     check: task.check,
-    changed: files.slice(0, FILES_NAMED).join(", ") + more,
+    changed: someOf(memory?.changedFiles ?? [], FILES_NAMED),
     plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
     decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),
     tests:

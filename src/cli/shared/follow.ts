@@ -26,7 +26,7 @@ const OUTPUT_LINES_SHOWN = 6;
 const ANSWERS = new Map(
   Object.entries({ y: "once", yes: "once", a: "always", always: "always", n: "deny", no: "deny" } as const),
 );
-export const DETACH_OPTION = ["-d, --detach", "return at once, and do not follow the task"] as const;
+export const DETACH_OPTION = { "-d, --detach": "return at once, and do not follow the task" };
 
 export interface DetachOption {
   detach?: boolean;

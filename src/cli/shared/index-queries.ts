@@ -1,7 +1,7 @@
 import { clearLine, cursorTo } from "node:readline";
-import type { Client } from "../../protocol/client.ts";
-import { indexProgress } from "../../protocol/present/reports.ts";
+import type { CommandName, Params, Results } from "../../protocol/commands.ts";
 import type { Found } from "../../protocol/commands/search.ts";
+import { indexProgress } from "../../protocol/present/reports.ts";
 import { withEngine } from "./connect.ts";
 import { type JsonOption, printReport, printStderr } from "./output.ts";
 
@@ -9,17 +9,20 @@ import { type JsonOption, printReport, printStderr } from "./output.ts";
 
 const PROGRESS_MS = 300;
 
-export interface IndexOptions extends JsonOption {
+export interface TaskOption {
   task?: string;
 }
 
-export const TASK_OPTION = ["--task <task>", "look in a task's workspace, and not in your checkout"] as const;
+export const TASK_OPTION = { "--task <task>": "look in a task's workspace, and not in your checkout" };
 
 /** On a terminal, shows how far the index has got for as long as the answer takes. */
-export function withProgress<Answer>(ask: (client: Client) => Promise<Answer>): Promise<Answer> {
+export function requestWithProgress<Name extends CommandName>(
+  command: Name,
+  params: Params<Name>,
+): Promise<Results[Name]> {
   return withEngine(async (client) => {
     const { stderr } = process;
-    if (!stderr.isTTY) return ask(client);
+    if (!stderr.isTTY) return client.request(command, params);
     let isWaiting = true;
     const show = (text: string | null): void => {
       cursorTo(stderr, 0);
@@ -33,7 +36,7 @@ export function withProgress<Answer>(ask: (client: Client) => Promise<Answer>): 
       );
     }, PROGRESS_MS);
     try {
-      return await ask(client);
+      return await client.request(command, params);
     } finally {
       isWaiting = false;
       clearInterval(timer);

@@ -2,17 +2,12 @@ import { styleText } from "node:util";
 import type { TaskState } from "../../protocol/state.ts";
 import { printable } from "../../protocol/text.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
-import type { AddHelpTextContext, Command } from "commander";
 
-// What commands print: text, JSON, help and exit codes.
+// What commands print: text, JSON and exit codes.
 
 export interface JsonOption {
   json?: boolean;
 }
-
-export const JSON_OPTION = ["--json", "print JSON, and nothing else, on standard output"] as const;
-
-export const TASK_ARGUMENT = ["<task>", "a task's id, or words of its title"] as const;
 
 export const EXIT = { ok: 0, failed: 1, usage: 2, needsPerson: 3, timedOut: 124 } as const;
 
@@ -79,19 +74,4 @@ export function printOutcome(
 export function exitCodeOf(state: TaskState): number {
   if (state === "done") return EXIT.ok;
   return state === "waiting" || state === "paused" ? EXIT.needsPerson : EXIT.failed;
-}
-
-/** For `addHelpText` on a command. Each of its subcommands shows the lines that are its own. */
-export function examples(...lines: string[]): ["afterAll", (context: AddHelpTextContext) => string] {
-  return [
-    "afterAll",
-    ({ command }) => {
-      const own = lines.filter((line) => `${line} `.includes(`${fullName(command)} `));
-      return own.length > 0 ? `\nExamples:\n${own.map((line) => `  ${line}`).join("\n")}` : "";
-    },
-  ];
-}
-
-function fullName(command: Command): string {
-  return command.parent ? `${fullName(command.parent)} ${command.name()}` : command.name();
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import os from "node:os";
 import path from "node:path";
-import type { PolicyResults, SavedRule } from "../../protocol/commands/customization.ts";
+import type { CustomizationResults, SavedRule } from "../../protocol/commands/customization.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import type { Person, Project } from "../../protocol/state.ts";
@@ -96,7 +96,7 @@ export async function forgetRule(
   caller: Caller,
   typed: string,
   named: string | undefined,
-): Promise<PolicyResults["policy.forget"]> {
+): Promise<CustomizationResults["policy.forget"]> {
   const here = named === undefined ? await findRoot(caller.cwd).catch(() => null) : null;
   const projects = Object.values(records.journal.state.projects);
   const searched =

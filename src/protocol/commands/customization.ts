@@ -3,16 +3,32 @@ import { ApprovalMode } from "../values.ts";
 
 // Commands about what a person has configured: custom commands, settings from Claude Code, tools and saved rules.
 
-export const CUSTOM_COMMANDS = {
+export const CUSTOMIZATION_COMMANDS = {
   /** With a `task`, those of that task's project. */
   "commands.list": z.object({ task: z.string().optional() }),
   /** Only says what there is to take over, unless `apply` is set. */
   "claude-code.import": z.object({ apply: z.boolean().optional() }),
+
+  /** Skills and tool servers: a task's, or else what a new task in the client's folder would get. Starts nothing. */
+  "tools.list": z.object({ task: z.string().optional() }),
+
+  "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
+  /** What "always" has saved, in every project, the caller's first. */
+  "policy.list": z.object({}),
+  /** `project` is a project's folder or name. By default it is the caller's. */
+  "policy.forget": z.object({
+    rule: z.string().regex(/\S/, "The rule is empty. `pitwall policy list` shows the saved ones."),
+    project: z.string().optional(),
+  }),
 };
 
-export interface CustomResults {
+export interface CustomizationResults {
   "commands.list": CommandList;
   "claude-code.import": ClaudeCodeImport;
+  "tools.list": ToolsReport;
+  "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
+  "policy.list": SavedRule[];
+  "policy.forget": SavedRule & { notices: string[] };
 }
 
 export interface CustomCommand {
@@ -42,15 +58,6 @@ export interface ClaudeCodeImport {
   /** How much is already in force, from an earlier time or because pitwall reads it where it is. */
   present: number;
   skipped: Skipped[];
-}
-
-export const TOOLS_COMMANDS = {
-  /** Skills and tool servers: a task's, or else what a new task in the client's folder would get. Starts nothing. */
-  "tools.list": z.object({ task: z.string().optional() }),
-};
-
-export interface ToolsResults {
-  "tools.list": ToolsReport;
 }
 
 export type ServerPlace = "sandbox" | "host" | "remote";
@@ -83,26 +90,9 @@ export interface ToolsReport {
   problems: string[];
 }
 
-export const POLICY_COMMANDS = {
-  "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
-  /** What "always" has saved, in every project, the caller's first. */
-  "policy.list": z.object({}),
-  /** `project` is a project's folder or name. By default it is the caller's. */
-  "policy.forget": z.object({
-    rule: z.string().regex(/\S/, "The rule is empty. `pitwall policy list` shows the saved ones."),
-    project: z.string().optional(),
-  }),
-};
-
 export interface SavedRule {
   /** An allow rule, or a host. */
   rule: string;
   /** The project's folder. */
   project: string;
-}
-
-export interface PolicyResults {
-  "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
-  "policy.list": SavedRule[];
-  "policy.forget": SavedRule & { notices: string[] };
 }

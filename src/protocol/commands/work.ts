@@ -9,7 +9,7 @@ const task = z.string();
 /** A path on the engine's machine, from the client's folder. So these commands are for local channels only. */
 const file = z.string().regex(/^[^\0]+$/, "Name a file.");
 
-export const BRANCH_COMMANDS = {
+export const WORK_COMMANDS = {
   /** Makes the task's worktree, or brings it up to date. */
   "editor.open": z.object({ task }),
   "editor.send": z.object({ task }),
@@ -28,19 +28,7 @@ export const BRANCH_COMMANDS = {
   }),
   /** Gives the agent the review. With `again`, also what it has been given before. */
   "pull.review": z.object({ task, again: z.boolean().optional() }),
-};
 
-export interface BranchResults {
-  "editor.open": TaskOutcome & { folder: string };
-  "editor.send": TaskOutcome & { files: string[]; summary: string };
-  /** By the task's global id. */
-  "task.drift": Record<string, Drift>;
-  "task.sync": TaskOutcome & { summary: string };
-  "pull.open": TaskOutcome & { summary: string };
-  "pull.review": TaskOutcome & { summary: string };
-}
-
-export const SHARING_COMMANDS = {
   "task.export": z.object({
     task,
     /** Left out: one named after the task's branch. */
@@ -56,11 +44,27 @@ export const SHARING_COMMANDS = {
     check: z.string().regex(/\S/, "The check is empty.").optional(),
     approvals: ApprovalMode.optional(),
   }),
+
+  /** With `undo`, puts the task back on the lists. */
+  "task.archive": z.object({ task, undo: z.boolean().optional() }),
+  /** Removes nothing if work would be lost, unless `force` is set. */
+  "task.remove": z.object({ task, dryRun: z.boolean().optional(), force: z.boolean().optional() }),
+  gc: z.object({ dryRun: z.boolean().optional() }),
 };
 
-export interface SharingResults {
+export interface WorkResults {
+  "editor.open": TaskOutcome & { folder: string };
+  "editor.send": TaskOutcome & { files: string[]; summary: string };
+  /** By the task's global id. */
+  "task.drift": Record<string, Drift>;
+  "task.sync": TaskOutcome & { summary: string };
+  "pull.open": TaskOutcome & { summary: string };
+  "pull.review": TaskOutcome & { summary: string };
   "task.export": ExportReport;
   "task.import": ImportReport;
+  "task.archive": TaskOutcome;
+  "task.remove": Removal;
+  gc: GcReport;
 }
 
 export interface ExportReport {
@@ -84,20 +88,6 @@ export interface ImportReport {
   /** The file's check and plan, which count only once they are approved. */
   approvals: ApprovalView[];
   notices: string[];
-}
-
-export const CLEANUP_COMMANDS = {
-  /** With `undo`, puts the task back on the lists. */
-  "task.archive": z.object({ task, undo: z.boolean().optional() }),
-  /** Removes nothing if work would be lost, unless `force` is set. */
-  "task.remove": z.object({ task, dryRun: z.boolean().optional(), force: z.boolean().optional() }),
-  gc: z.object({ dryRun: z.boolean().optional() }),
-};
-
-export interface CleanupResults {
-  "task.archive": TaskOutcome;
-  "task.remove": Removal;
-  gc: GcReport;
 }
 
 export interface Removal {

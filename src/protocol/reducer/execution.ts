@@ -49,12 +49,9 @@ export function reduceSession(
   approvals: State["approvals"],
 ): RuntimeSession | undefined {
   if (event.type === "session.started") return newSession(event);
-  const phase = session && (NEXT_PHASE[session.phase][event.type] ?? session.phase);
-  return (
-    session &&
-    phase &&
-    changedSession(phase === session.phase ? session : { ...session, phase }, event, approvals)
-  );
+  if (!session) return undefined;
+  const phase = NEXT_PHASE[session.phase][event.type] ?? session.phase;
+  return changedSession(phase === session.phase ? session : { ...session, phase }, event, approvals);
 }
 
 function executionChanges(
