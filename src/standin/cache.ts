@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
-import { digestOf, type Prompt, type Segment, type Ttl } from "./prompt.ts";
+import type { Prompt, Segment, Ttl } from "./prompt.ts";
 import type { MessageRequest } from "./request.ts";
 
 const TTL_MS = { "5m": 5 * 60_000, "1h": 60 * 60_000 };
@@ -146,8 +146,11 @@ function withinLookBack(segments: Segment[]): Set<number> {
 
 /** Messages past `length` segments are left out: appending to a conversation is no change. */
 function fingerprint({ model }: MessageRequest, { segments, tokens }: Prompt, length?: number): Fingerprint {
-  const digest = (tier: Segment["tier"], from = segments): string =>
-    digestOf(from.filter((segment) => segment.tier === tier));
+  function digest(tier: Segment["tier"], from = segments): string {
+    const hash = createHash("sha256");
+    for (const segment of from) if (segment.tier === tier) hash.update(segment.identity);
+    return hash.digest("base64");
+  }
   const messages = digest("messages", segments.slice(0, length));
   return {
     model,

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
 import { blockSegment, canonical, countTokens, firstTokens, type Prompt } from "./prompt.ts";
-import type { Block, MessageRequest } from "./request.ts";
+import { type Block, isThinking, type MessageRequest } from "./request.ts";
 import type { Call, Reply, ReplyBlock, StopReason } from "./script.ts";
 import { citationOf } from "./web-search.ts";
 
@@ -18,15 +18,9 @@ export interface Output {
   stopSequence?: string;
 }
 
-interface Ending {
-  stop_reason: StopReason;
-  stop_sequence: string | null;
-  stop_details: Anthropic.RefusalStopDetails | null;
-}
-
 export interface Generation {
   outputs: Output[];
-  ending: Ending;
+  ending: Pick<Anthropic.Message, "stop_reason" | "stop_sequence" | "stop_details">;
 }
 
 /** Turns a scripted reply into signed content, cut where `max_tokens`, the window or a stop sequence would cut it. */
@@ -37,10 +31,11 @@ export function generate(
   windowLeft: number,
 ): Generation {
   const outputs: Output[] = [];
-  const end = (reason: StopReason, sequence?: string): Generation => ({
-    outputs,
-    ending: ending(reason, reply, sequence),
-  });
+  const end = (reason: StopReason, sequence: string | null = null): Generation => {
+    const details = { type: "refusal" as const, category: null, explanation: null, ...reply.refusal };
+    const stop_details = reason === "refusal" ? details : null;
+    return { outputs, ending: { stop_reason: reason, stop_sequence: sequence, stop_details } };
+  };
   const outOfRoom = windowLeft < request.max_tokens ? "model_context_window_exceeded" : "max_tokens";
   let room = Math.min(request.max_tokens, windowLeft);
   const scriptedStop = reply.refusal ? "refusal" : reply.stop;
@@ -51,9 +46,8 @@ export function generate(
     const output = write(planned, room, request, prompt);
     room -= output.tokens;
     outputs.push(output);
-    if (output.block.type !== "thinking" && output.block.type !== "redacted_thinking") {
+    if (!isThinking(output.block))
       prompt.chain.extend(canonical(blockSegment("messages", "assistant", output.block)));
-    }
     if (output.stopSequence) return end("stop_sequence", output.stopSequence);
     if (output.cut) return end(room === 0 ? outOfRoom : (scriptedStop ?? "max_tokens"));
   }
@@ -67,22 +61,16 @@ export function newId(kind: "msg" | "req" | "toolu" | "srvtoolu"): string {
   return `${kind}_01${randomBytes(11).toString("hex")}`;
 }
 
-function defaultBlocks(
-  { thinking = DEFAULT_THINKING, text, calls = [] }: Reply,
-  request: MessageRequest,
-): ReplyBlock[] {
+function defaultBlocks(reply: Reply, request: MessageRequest): ReplyBlock[] {
+  const { thinking = DEFAULT_THINKING, text, calls = [] } = reply;
   const blocks: ReplyBlock[] = [];
   if (request.thinking.type !== "disabled") blocks.push({ type: "thinking", thinking });
   if (text) blocks.push({ type: "text", text });
   return [...blocks, ...calls.map((call) => ({ type: "tool_use" as const, ...call }))];
 }
 
-function write(
-  planned: ReplyBlock,
-  room: number,
-  request: MessageRequest,
-  { chain, searches }: Prompt,
-): Output {
+function write(planned: ReplyBlock, room: number, request: MessageRequest, prompt: Prompt): Output {
+  const { chain, searches } = prompt;
   switch (planned.type) {
     case "text": {
       const output = writeText(planned.text, room, request.stop_sequences);
@@ -143,13 +131,4 @@ function writeCall({ name, input, cutAt }: Call, room: number): Output {
 function fit(whole: string, room: number): { text: string; tokens: number; cut: boolean } {
   const text = firstTokens(whole, room);
   return { text, tokens: countTokens(text), cut: text !== whole };
-}
-
-function ending(reason: StopReason, { refusal }: Reply, sequence: string | undefined): Ending {
-  const details = { type: "refusal" as const, category: null, explanation: null, ...refusal };
-  return {
-    stop_reason: reason,
-    stop_sequence: sequence ?? null,
-    stop_details: reason === "refusal" ? details : null,
-  };
 }

@@ -1,6 +1,5 @@
-import { createHash } from "node:crypto";
 import { Refusal } from "./errors.ts";
-import type { Block, Message, PromptRequest, ThinkingBlock } from "./request.ts";
+import { type Block, isThinking, type Message, type PromptRequest, type ThinkingBlock } from "./request.ts";
 import { ThinkingChain, thinkingTokens } from "./signatures.ts";
 import { checkConversation, type Model } from "./validation.ts";
 import { Searches, unseal } from "./web-search.ts";
@@ -37,8 +36,6 @@ export interface Segment {
   marks: Ttl[];
 }
 
-type Marked = Pick<PromptRequest, "cache_control">;
-
 /** Refuses a conversation that is malformed, was edited under its thinking, or has bad breakpoints. */
 export function buildPrompt(request: PromptRequest, model: Model): Prompt {
   checkConversation(request.messages);
@@ -64,7 +61,7 @@ export function buildPrompt(request: PromptRequest, model: Model): Prompt {
     content.forEach((block, position) => {
       const segment = blockSegment("messages", role, block);
       const path = `messages.${index}.content.${position}`;
-      if (block.type !== "thinking" && block.type !== "redacted_thinking") addSigned(segment);
+      if (!isThinking(block)) addSigned(segment);
       else if (keepsThinking(block, path, chain, request)) segments.push(segment);
       else dropped.push(path);
     });
@@ -76,13 +73,8 @@ export function buildPrompt(request: PromptRequest, model: Model): Prompt {
 
 export function toolSegment({ cache_control, ...tool }: PromptRequest["tools"][number]): Segment {
   const identity = JSON.stringify(tool);
-  return {
-    tier: "tools",
-    type: "tool",
-    identity,
-    tokens: countTokens(identity),
-    marks: ttls({ cache_control }),
-  };
+  const marks = ttls({ cache_control });
+  return { tier: "tools", type: "tool", identity, tokens: countTokens(identity), marks };
 }
 
 /** Parameters that cost no tokens, but lose the cache from their tier on when they change. */
@@ -102,12 +94,6 @@ export function canonical({ type, identity }: Segment): string {
     if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
     return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
   });
-}
-
-export function digestOf(segments: Segment[]): string {
-  const hash = createHash("sha256");
-  for (const { identity } of segments) hash.update(identity);
-  return hash.digest("base64");
 }
 
 export function sumTokens(parts: { tokens: number }[]): number {
@@ -204,20 +190,18 @@ function identifyingFields(block: Block): unknown {
       return Array.isArray(block.content)
         ? [block.tool_use_id, block.content.map((page) => [page.url, page.title, page.encrypted_content])]
         : [block.tool_use_id, block.content.error_code];
-    case "tool_result":
-      return [
-        block.tool_use_id,
-        block.is_error ?? block.status === "failed",
-        block.content.map(identifyingFields),
-      ];
+    case "tool_result": {
+      const failed = block.is_error ?? block.status === "failed";
+      return [block.tool_use_id, failed, block.content.map(identifyingFields)];
+    }
   }
 }
 
 function marksOf(block: Block): Ttl[] {
-  if (block.type === "thinking" || block.type === "redacted_thinking") return [];
+  if (isThinking(block)) return [];
   return block.type === "tool_result" ? [...block.content, block].flatMap(ttls) : ttls(block);
 }
 
-function ttls({ cache_control }: Marked): Ttl[] {
+function ttls({ cache_control }: Pick<PromptRequest, "cache_control">): Ttl[] {
   return cache_control ? [cache_control.ttl] : [];
 }

@@ -214,6 +214,10 @@ export type Message = z.output<typeof message>;
 export type Block = Message["content"][number];
 export type ThinkingBlock = z.output<typeof thinking | typeof redactedThinking>;
 
+export function isThinking(block: Block): block is ThinkingBlock {
+  return block.type === "thinking" || block.type === "redacted_thinking";
+}
+
 export function parseRequest<Request>(schema: z.ZodType<Request>, body: unknown): Request {
   const result = schema.safeParse(body, {
     error: ({ code, input }) =>

@@ -4,9 +4,8 @@ import type { AddressInfo } from "node:net";
 import { ApiError, notImplemented, Refusal } from "./errors.ts";
 import { Responder } from "./response.ts";
 import { MessagesService, type ServiceOptions, type Usage } from "./service.ts";
+import { checkHeaders } from "./validation.ts";
 
-const API_VERSION = "2026-10-21";
-const BINDING_BETA = "thinking-binding-controls-2026-08-01";
 const MAX_BODY_BYTES = 128 * 1024 * 1024;
 
 /** Every escape, so that `\\ud800` (a backslash, then text) is not misread. Group 1 is an unpaired surrogate. */
@@ -96,27 +95,6 @@ export async function startStandIn(options: StandInOptions): Promise<StandIn> {
   };
 }
 
-export function checkHeaders(headers: IncomingHttpHeaders, apiKey: string | undefined): void {
-  const key = headers["x-api-key"];
-  const bearer = /^Bearer (.+)$/i.exec(headers.authorization ?? "")?.[1];
-  if (!key && !bearer) throw new Refusal("x-api-key header is required", 401);
-  if (apiKey !== undefined) {
-    if (key && key !== apiKey) throw new Refusal("invalid x-api-key", 401);
-    if (bearer && bearer !== apiKey) throw new Refusal("Invalid bearer token", 401);
-  }
-
-  const version = headers["anthropic-version"];
-  if (!version) throw new Refusal("anthropic-version: header is required");
-  if (version !== API_VERSION) throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
-
-  const otherBeta = betas(headers).find((beta) => beta !== BINDING_BETA);
-  if (otherBeta) throw new Refusal(notImplemented(`anthropic-beta ${otherBeta}`));
-}
-
-export function hasBindingBeta(headers: IncomingHttpHeaders): boolean {
-  return betas(headers).includes(BINDING_BETA);
-}
-
 export async function readBody(incoming: IncomingMessage): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -138,10 +116,6 @@ export function parseJson(bytes: Buffer): unknown {
   } catch (error) {
     throw new Refusal(`The request body is not valid JSON: ${(error as Error).message}`);
   }
-}
-
-function betas(headers: IncomingHttpHeaders): string[] {
-  return String(headers["anthropic-beta"] ?? "").match(/[^,\s]+/g) ?? [];
 }
 
 function rejectLoneSurrogates(json: string): void {

@@ -1,19 +1,21 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type Anthropic from "@anthropic-ai/sdk";
-import { type InputUsage, PromptCache } from "./cache.ts";
-import { scriptPosition } from "./validation.ts";
-import { CacheDiagnostics } from "./cache.ts";
-import { hasBindingBeta } from "./server.ts";
+import { CacheDiagnostics, type InputUsage, PromptCache } from "./cache.ts";
 import { ApiError, Refusal } from "./errors.ts";
-import { generate, type Generation, type Output } from "./generation.ts";
-import { newId } from "./generation.ts";
-import { findModel, type Model, type ModelOptions } from "./validation.ts";
-import { checkMaxTokens, checkParameters } from "./validation.ts";
-import { buildPrompt, type Prompt } from "./prompt.ts";
+import { generate, type Generation, newId, type Output } from "./generation.ts";
+import { blockTokens, buildPrompt, type Prompt, sumTokens } from "./prompt.ts";
 import { RateLimiter, type RateLimits } from "./rate-limits.ts";
-import { type MessageRequest, messageRequest, parseRequest, promptRequest } from "./request.ts";
+import { isThinking, messageRequest, type MessageRequest, parseRequest, promptRequest } from "./request.ts";
 import type { Reply, Script, ScriptRequest } from "./script.ts";
-import { blockTokens, sumTokens } from "./prompt.ts";
+import {
+  checkMaxTokens,
+  checkParameters,
+  findModel,
+  hasBindingBeta,
+  type Model,
+  type ModelOptions,
+  scriptPosition,
+} from "./validation.ts";
 
 export interface ServiceOptions extends ModelOptions {
   script: Script;
@@ -64,7 +66,9 @@ export class MessagesService {
   }
 
   async create(body: unknown, headers: IncomingHttpHeaders, signal: AbortSignal): Promise<Answer> {
-    const { request, model, prompt } = this.validate(body, headers);
+    const request = parseRequest(messageRequest, body);
+    const model = findModel(request.model, this.options);
+    const prompt = this.validate(request, model, headers);
     const quote = this.cache.quote(prompt, model.minCachedPrefix, this.now());
     const tokensRead = quote.usage.cache_read_input_tokens;
     this.limiter.admit(prompt.tokens - tokensRead);
@@ -93,12 +97,7 @@ export class MessagesService {
     return { head, outputs, ending, usage, stream: request.stream, reply };
   }
 
-  private validate(
-    body: unknown,
-    headers: IncomingHttpHeaders,
-  ): { request: MessageRequest; model: Model; prompt: Prompt } {
-    const request = parseRequest(messageRequest, body);
-    const model = findModel(request.model, this.options);
+  private validate(request: MessageRequest, model: Model, headers: IncomingHttpHeaders): Prompt {
     checkParameters(request, model, hasBindingBeta(headers));
     checkMaxTokens(request, model);
     const prompt = buildPrompt(request, model);
@@ -110,7 +109,7 @@ export class MessagesService {
     if (prompt.tokens > model.contextWindow) {
       throw new Refusal(`prompt is too long: ${prompt.tokens} tokens > ${model.contextWindow} maximum`);
     }
-    return { request, model, prompt };
+    return prompt;
   }
 
   private async ask(request: ScriptRequest): Promise<Reply> {
@@ -145,13 +144,8 @@ function withSearches(
 }
 
 function outputUsage(outputs: Output[]): Omit<Usage, keyof InputUsage> {
-  const thinking = outputs.filter(
-    ({ block }) => block.type === "thinking" || block.type === "redacted_thinking",
-  );
-  return {
-    output_tokens: sumTokens(outputs),
-    output_tokens_details: { thinking_tokens: sumTokens(thinking) },
-  };
+  const thinking_tokens = sumTokens(outputs.filter(({ block }) => isThinking(block)));
+  return { output_tokens: sumTokens(outputs), output_tokens_details: { thinking_tokens } };
 }
 
 function responseBegins({ fault }: Reply): boolean {

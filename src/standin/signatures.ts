@@ -15,8 +15,6 @@ interface Claims {
   checksum: string;
 }
 
-type Verdict = "valid" | "forged" | "unbound";
-
 /** Follows a conversation block by block, checking the thinking in it and signing new thinking. */
 export class ThinkingChain {
   private readonly prefix = createHash("sha256");
@@ -39,7 +37,7 @@ export class ThinkingChain {
   }
 
   /** A valid block becomes the chain's latest. */
-  admit(block: ThinkingBlock): Verdict {
+  admit(block: ThinkingBlock): "valid" | "forged" | "unbound" {
     const claims = claimsOf(block);
     if (claims.checksum !== checksumOf(claims, block.type === "thinking" ? block.thinking : ""))
       return "forged";

@@ -1,7 +1,11 @@
-// The service's rules that a schema cannot express: models, parameters and the shape of a conversation.
-import { Refusal } from "./errors.ts";
+// The service's rules that a schema cannot express: headers, models, parameters and the shape of a conversation.
+import type { IncomingHttpHeaders } from "node:http";
+import { notImplemented, Refusal } from "./errors.ts";
 import type { Block, Message, MessageRequest, PromptRequest } from "./request.ts";
 import type { ScriptRequest } from "./script.ts";
+
+const API_VERSION = "2026-10-21";
+const BINDING_BETA = "thinking-binding-controls-2026-08-01";
 
 const HOLDS_NAMED_SCHEMAS = keywords("properties patternProperties dependentSchemas $defs definitions");
 const HOLDS_SCHEMAS =
@@ -45,6 +49,27 @@ export interface ModelOptions {
   contextWindow?: number;
   /** Further model names to serve, under the rules of Opus. */
   extraModels?: string[];
+}
+
+export function checkHeaders(headers: IncomingHttpHeaders, apiKey: string | undefined): void {
+  const key = headers["x-api-key"];
+  const bearer = /^Bearer (.+)$/i.exec(headers.authorization ?? "")?.[1];
+  if (!key && !bearer) throw new Refusal("x-api-key header is required", 401);
+  if (apiKey !== undefined) {
+    if (key && key !== apiKey) throw new Refusal("invalid x-api-key", 401);
+    if (bearer && bearer !== apiKey) throw new Refusal("Invalid bearer token", 401);
+  }
+
+  const version = headers["anthropic-version"];
+  if (!version) throw new Refusal("anthropic-version: header is required");
+  if (version !== API_VERSION) throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
+
+  const otherBeta = betas(headers).find((beta) => beta !== BINDING_BETA);
+  if (otherBeta) throw new Refusal(notImplemented(`anthropic-beta ${otherBeta}`));
+}
+
+export function hasBindingBeta(headers: IncomingHttpHeaders): boolean {
+  return betas(headers).includes(BINDING_BETA);
 }
 
 /** The rules that depend on the model, or on two parameters together. */
@@ -142,6 +167,10 @@ function checkTools(request: PromptRequest, model: Model): void {
   if (choice.type === "tool" && !names.has(choice.name)) {
     throw new Refusal(`tool_choice: Tool '${choice.name}' not found in provided tools`);
   }
+}
+
+function betas(headers: IncomingHttpHeaders): string[] {
+  return String(headers["anthropic-beta"] ?? "").match(/[^,\s]+/g) ?? [];
 }
 
 function forcesTool({ tool_choice }: PromptRequest): boolean {

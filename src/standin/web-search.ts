@@ -58,7 +58,10 @@ export class Searches {
     this.made++;
     const content = pages.map(({ url, title, text }) => ({
       type: "web_search_result" as const,
-      ...{ url, title, page_age: null, encrypted_content: seal(text) },
+      url,
+      title,
+      page_age: null,
+      encrypted_content: seal(text),
     }));
     return { ...head, content };
   }

@@ -19,12 +19,8 @@ const DECISIONS = [
 ];
 
 export function showAgents(cockpit: Cockpit): Promise<void> {
-  return showReport(
-    cockpit,
-    "Agents and their versions",
-    cockpit.client.request("agents.list", {}),
-    agentsLines,
-  );
+  const request = cockpit.client.request("agents.list", {});
+  return showReport(cockpit, "Agents and their versions", request, agentsLines);
 }
 
 export function openComparisonForm(cockpit: Cockpit): void {
@@ -48,16 +44,13 @@ export function openComparisonForm(cockpit: Cockpit): void {
   });
 }
 
-export async function confirmReview(cockpit: Cockpit): Promise<void> {
-  await showWhenReady(cockpit, cockpit.client.request("review.estimate", {}), (estimate) =>
-    offerReview(cockpit, estimate),
-  );
+export function confirmReview(cockpit: Cockpit): Promise<void> {
+  const request = cockpit.client.request("review.estimate", {});
+  return showWhenReady(cockpit, request, (estimate) => offerReview(cockpit, estimate));
 }
 
-export async function showRatings(cockpit: Cockpit): Promise<void> {
-  await showWhenReady(cockpit, cockpit.client.request("review.list", {}), (ratings) =>
-    listRatings(cockpit, ratings),
-  );
+export function showRatings(cockpit: Cockpit): Promise<void> {
+  return listRatings(cockpit, cockpit.client.request("review.list", {}));
 }
 
 function offerReview(cockpit: Cockpit, estimate: Results["review.estimate"]): void {
@@ -74,19 +67,22 @@ function offerReview(cockpit: Cockpit, estimate: Results["review.estimate"]): vo
   confirmAfterReply(cockpit, {
     title: "Have a model rate these sessions?",
     text,
-    proceed: () => showWhenReady(cockpit, rateAll(), (ratings) => listRatings(cockpit, ratings)),
+    proceed: () => listRatings(cockpit, rateAll()),
   });
 }
 
-function listRatings(cockpit: Cockpit, ratings: Rating[]): void {
-  const items = ratings.map((rating): Item => ({
+function listRatings(cockpit: Cockpit, request: Promise<Rating[]>): Promise<void> {
+  return showWhenReady(cockpit, request, (ratings) =>
+    showItems(cockpit, "Ratings, model-labelled", ratings.map(ratingItem)),
+  );
+}
+
+function ratingItem(rating: Rating): Item {
+  const action = { label: "accept or reject", run: (cockpit: Cockpit) => openDecisionForm(cockpit, rating) };
+  return {
     lines: [...ratingLines(rating), ""],
-    action:
-      rating.proposal?.state === "open"
-        ? { label: "accept or reject", run: () => openDecisionForm(cockpit, rating) }
-        : undefined,
-  }));
-  showItems(cockpit, "Ratings, model-labelled", items);
+    action: rating.proposal?.state === "open" ? action : undefined,
+  };
 }
 
 function openDecisionForm(cockpit: Cockpit, { id, proposal }: Rating): void {
@@ -96,10 +92,8 @@ function openDecisionForm(cockpit: Cockpit, { id, proposal }: Rating): void {
     fields: [{ name: "decision", label: "Decide", initial: "reject", options: DECISIONS }],
     async submit({ decision }) {
       const stayed = trackScreen(cockpit);
-      const decided = await cockpit.client.request("review.decide", {
-        rating: id,
-        accept: decision === "accept",
-      });
+      const accept = decision === "accept";
+      const decided = await cockpit.client.request("review.decide", { rating: id, accept });
       if (stayed()) await showRatings(cockpit);
       showToast(cockpit, "notice", decisionLines(decided).join("\n"));
     },

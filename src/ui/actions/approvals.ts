@@ -7,7 +7,7 @@ import { editPlan } from "../desktop/editor.ts";
 import { sceneOf } from "../render/scene.ts";
 import { messageField } from "../state/dialogs.ts";
 import { keyOf, READING_TIME_MS } from "../state/keymap.ts";
-import type { ApprovalFocus, Cockpit, CockpitState } from "../state/store.ts";
+import type { ApprovalFocus, Cockpit } from "../state/store.ts";
 import { clamp, inside, scrollTop } from "../terminal/layout.ts";
 import { escapeNonAscii } from "../text/lines.ts";
 import { confirm, openForm } from "./dialogs.ts";
@@ -16,14 +16,9 @@ import { openMessageForm } from "./task.ts";
 
 type Answer = Params<"approval.answer">["answer"];
 
-export function updateApprovalFocus(
-  { store }: Cockpit,
-  approval: string,
-  change: Partial<ApprovalFocus>,
-): void {
+export function updateApprovalFocus({ store }: Cockpit, id: string, change: Partial<ApprovalFocus>): void {
   const { approvalFocus } = store.getState();
-  if (approvalFocus?.approval === approval)
-    store.setState({ approvalFocus: { ...approvalFocus, ...change } });
+  if (approvalFocus?.approval === id) store.setState({ approvalFocus: { ...approvalFocus, ...change } });
 }
 
 export async function answerByKey(cockpit: Cockpit, answer: Answer): Promise<void> {
@@ -61,11 +56,6 @@ export function hasReadAll(cockpit: Cockpit): boolean {
   if (!state.approvalFocus?.seenEnd)
     hint(cockpit, `Read to the end first: ${keyOf(state, "inbox.more")} scrolls.`);
   return state.approvalFocus?.seenEnd === true;
-}
-
-export function requestOverflows(state: CockpitState): boolean {
-  const dock = sceneOf(state)?.approval;
-  return !!dock && dock.rows.length > inside(dock.rect).height;
 }
 
 /** Scrolls by a page at most, so that no row is skipped. */
@@ -106,17 +96,13 @@ function seenRequest(cockpit: Cockpit): Approval | null {
 
 async function sendAnswer(
   cockpit: Cockpit,
-  request: Approval,
+  { alias }: Approval,
   answer: Answer,
   reason?: string,
 ): Promise<void> {
-  const outcome = await cockpit.client.request("approval.answer", {
-    approval: request.alias,
-    answer,
-    reason,
-  });
+  const outcome = await cockpit.client.request("approval.answer", { approval: alias, answer, reason });
   const words = { once: "allowed once", always: "always allowed", deny: "denied" };
-  acknowledge(cockpit, outcome, `${request.alias} ${words[answer]}.`);
+  acknowledge(cockpit, outcome, `${alias} ${words[answer]}.`);
 }
 
 function ruleItem(cockpit: Cockpit, saved: SavedRule): Item {

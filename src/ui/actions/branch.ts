@@ -30,7 +30,7 @@ export function landTask(cockpit: Cockpit, task: Task): void {
   confirm(cockpit, {
     title: `Land ${task.alias} with its changed tests?`,
     text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),
-    proceed: () => Promise.resolve(openLandingForm(cockpit, task)),
+    proceed: () => openLandingForm(cockpit, task),
   });
 }
 
@@ -94,21 +94,16 @@ function openPullRequestForm(cockpit: Cockpit, task: Task): void {
         ? [{ name: "own", label: "Your changes", initial: "keep", options: UNCOMMITTED_OPTIONS }]
         : []),
     ],
-    async submit({ kind, own, ...typed }) {
-      const [title, branch, into] = [typed.title, typed.branch, typed.into].map(
-        (text) => text?.trim() || undefined,
-      );
-      showSummary(
-        cockpit,
-        await cockpit.client.request("pull.open", {
-          task: task.id,
-          title,
-          branch,
-          into,
-          draft: kind === "draft",
-          includeUncommitted: own === "publish",
-        }),
-      );
+    async submit({ title, branch, into, kind, own }) {
+      const opened = await cockpit.client.request("pull.open", {
+        task: task.id,
+        title: title?.trim() || undefined,
+        branch: branch?.trim() || undefined,
+        into: into?.trim() || undefined,
+        draft: kind === "draft",
+        includeUncommitted: own === "publish",
+      });
+      showSummary(cockpit, opened);
     },
   });
 }

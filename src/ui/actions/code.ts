@@ -22,6 +22,9 @@ import { updateViewState } from "./sheet.ts";
 
 const MAX_HITS = 30;
 const DIRECTIONS = ["callers", "callees", "references"] as const;
+const DIRECTION_OPTIONS = DIRECTIONS.map((value) => ({ value }));
+
+type EdgeDirection = (typeof DIRECTIONS)[number];
 
 /** The task whose workspace is searched: the zoomed one. Undefined means the checkout. */
 export function scopeOf({ store }: Cockpit): string | undefined {
@@ -46,12 +49,7 @@ export function openGraphForm(cockpit: Cockpit): void {
     title: "The call graph",
     fields: [
       { name: "symbol", label: "Symbol", placeholder: "Such as Cart.total" },
-      {
-        name: "direction",
-        label: "Show its",
-        initial: "callers",
-        options: DIRECTIONS.map((value) => ({ value })),
-      },
+      { name: "direction", label: "Show its", initial: "callers", options: DIRECTION_OPTIONS },
       { name: "to", label: "Or a chain to", placeholder: "Another symbol" },
     ],
     async submit({ symbol = "", direction, to = "" }) {
@@ -68,14 +66,12 @@ export function showIndex(cockpit: Cockpit): Promise<void> {
 }
 
 export function openWhyForm(cockpit: Cockpit): void {
-  prompt(
-    cockpit,
-    { title: "Why is this code as it is?", label: "Of", placeholder: "FILE:LINE, or a commit" },
-    (target) =>
-      showWhenReady(cockpit, cockpit.client.request("why", { target }), (why) => {
-        const action = turnAction(cockpit, why.taskUid, why.turn);
-        showItems(cockpit, `Why ${target}`, [{ lines: whyLines(why), action }], why.notices);
-      }),
+  const placeholder = "FILE:LINE, or a commit";
+  prompt(cockpit, { title: "Why is this code as it is?", label: "Of", placeholder }, (target) =>
+    showWhenReady(cockpit, cockpit.client.request("why", { target }), (why) => {
+      const action = turnAction(cockpit, why.taskUid, why.turn);
+      showItems(cockpit, `Why ${target}`, [{ lines: whyLines(why), action }], why.notices);
+    }),
   );
 }
 
@@ -114,11 +110,7 @@ function showGraph(cockpit: Cockpit, title: string, found: Promise<Found<Edge>>)
   });
 }
 
-async function showEdges(
-  cockpit: Cockpit,
-  direction: (typeof DIRECTIONS)[number],
-  symbol: string,
-): Promise<void> {
+async function showEdges(cockpit: Cockpit, direction: EdgeDirection, symbol: string): Promise<void> {
   const found = cockpit.client.request("graph.edges", { direction, symbol, task: scopeOf(cockpit) });
   await showGraph(cockpit, `The ${direction} of ${symbol}`, found);
 }

@@ -11,6 +11,7 @@ import {
   draftIn,
   type Field,
   type FieldDraft,
+  type FieldOption,
   type Form,
   suggestionsIn,
   withSuggestion,
@@ -172,7 +173,7 @@ function withDroppedImages(cockpit: Cockpit, paste: string): string {
   }
 }
 
-function choose(options: NonNullable<Field["options"]>, draft: Draft, key: Key): Draft {
+function choose(options: FieldOption[], draft: Draft, key: Key): Draft {
   const index = options.findIndex(({ value }) => value === textOf(draft)) + (CHOICE_STEPS[key.name] ?? 0);
   return draftOf(options.at(index % options.length)?.value ?? "");
 }

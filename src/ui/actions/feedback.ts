@@ -1,7 +1,7 @@
 import { messageOf } from "../../protocol/failure.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
 import { maxToastRows } from "../render/scene.ts";
-import { memoizeByWidth } from "../state/memo.ts";
+import { cacheByWidth } from "../state/memo.ts";
 import { type Block, type Content, INITIAL_VIEW_STATE, lineBlocks } from "../state/sheet.ts";
 import type { Cockpit, CockpitState, Toast } from "../state/store.ts";
 import { inside } from "../terminal/layout.ts";
@@ -27,7 +27,8 @@ export function showPage({ store }: Cockpit, title: string, content: Content): v
 }
 
 export function showLines(cockpit: Cockpit, title: string, lines: string[]): void {
-  showPage(cockpit, title, (width) => blocksOfLines(lines, width));
+  const content = cacheByWidth((width) => lineBlocks("line", lines, width));
+  showPage(cockpit, title, content);
 }
 
 /** Text that is too long for a toast is also offered as a deferred page. */
@@ -63,7 +64,8 @@ export async function attempt(cockpit: Cockpit, action: () => Promise<void> | vo
 
 export function showItems(cockpit: Cockpit, title: string, items: Item[], notices: string[] = []): void {
   const shown = items.length > 0 ? items : [{ lines: ["Nothing was found."] }];
-  showPage(cockpit, title, (width) => blocksOfItems(shown, width));
+  const content = cacheByWidth((width) => shown.map((item, index) => itemBlock(item, index, width)));
+  showPage(cockpit, title, content);
   if (notices.length > 0) showToast(cockpit, "notice", notices.join("\n"));
 }
 
@@ -103,14 +105,10 @@ export function openDeferred({ store }: Cockpit): void {
   deferred?.open();
 }
 
-const blocksOfLines = memoizeByWidth((lines: string[], width) => lineBlocks("line", lines, width));
-
-const blocksOfItems = memoizeByWidth((items: Item[], width) =>
-  items.map(({ lines, action }, index): Block => {
-    const text = lines.join("\n");
-    return { key: String(index), rows: paragraph(text, width), text, action, landmark: true };
-  }),
-);
+function itemBlock({ lines, action }: Item, index: number, width: number): Block {
+  const text = lines.join("\n");
+  return { key: String(index), rows: paragraph(text, width), text, action, landmark: true };
+}
 
 function screenIdentity({ dialog, pager, zoom, selected, inbox, terminalReleased }: CockpitState): unknown[] {
   return [dialog, pager?.content, zoom?.view, zoom && selected, inbox, terminalReleased];

@@ -14,11 +14,14 @@ export function stepList(cockpit: Cockpit, distance: number): void {
   step(cockpit, listedTasks(cockpit.store.getState()), distance);
 }
 
-export function stepPanes(cockpit: Cockpit, distance: number, unit: "pane" | "page"): void {
+export function stepPanes(cockpit: Cockpit, distance: number): void {
+  step(cockpit, sceneOf(cockpit.store.getState())?.tiled ?? [], distance);
+}
+
+export function stepPages(cockpit: Cockpit, distance: number): void {
   const scene = sceneOf(cockpit.store.getState());
   if (!scene) return;
   const { tiled, page } = scene;
-  if (unit === "pane") return step(cockpit, tiled, distance);
   const first = tiled[((page.number - 1 + distance + page.count) % page.count) * page.size];
   if (first) select(cockpit, first.id);
 }

@@ -175,10 +175,8 @@ function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"
 
 async function start(cockpit: Cockpit, params: Params<"task.start">): Promise<void> {
   const stayed = trackScreen(cockpit);
-  const outcome = await cockpit.client.request("task.start", {
-    ...params,
-    ...attachmentsOf(cockpit, params.goal),
-  });
+  const attachments = attachmentsOf(cockpit, params.goal);
+  const outcome = await cockpit.client.request("task.start", { ...params, ...attachments });
   if (stayed())
     cockpit.store.setState((state) => ({ ...withSelection(state, outcome.task.uid), inbox: false }));
   acknowledge(cockpit, outcome, `Started ${outcome.task.id}.`);

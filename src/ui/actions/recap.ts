@@ -7,7 +7,7 @@ import { STATE_STYLES, statusText, timeOf } from "../render/status.ts";
 import { keyOf } from "../state/keymap.ts";
 import { type Block, headingBlock } from "../state/sheet.ts";
 import { type Cockpit, type Snapshot, snapshotOf } from "../state/store.ts";
-import { dim, paragraph, prefixRows, safeLine, truncate } from "../text/lines.ts";
+import { dim, paragraph, safeLine, truncate } from "../text/lines.ts";
 import { showPage, TOAST_TITLES } from "./feedback.ts";
 import { zoomOn } from "./navigation.ts";
 
@@ -37,15 +37,12 @@ export function showRecap(cockpit: Cockpit): void {
     ...changedSinceVisit(snapshot).map((task): Block => {
       const line = `${recapLine(snapshot, task)}; ${dollars(task.usage.usd)}`;
       const details = [headline(task.result ?? "", 300), ...task.findings].filter(Boolean);
+      const detailRows = details
+        .flatMap((detail) => paragraph(detail, width - 2))
+        .map((row) => dim(`  ${row}`));
       return {
         key: task.id,
-        rows: [
-          ...paragraph(line, width),
-          ...prefixRows(
-            details.flatMap((detail) => paragraph(detail, width - 2)),
-            "  ",
-          ).map(dim),
-        ],
+        rows: [...paragraph(line, width), ...detailRows],
         text: [line, ...details].join("\n"),
         landmark: true,
         action: { label: "zoom", run: () => zoomOn(cockpit, task.id) },

@@ -32,8 +32,6 @@ const EXPORT_CONTENTS = [
   { value: "transcripts too", meaning: "Also all that was said and printed, with known secrets masked." },
 ];
 
-const CLAUDE_CODE_TITLE = "From Claude Code";
-
 export async function pairPhone(cockpit: Cockpit): Promise<void> {
   await showWhenReady(cockpit, cockpit.client.request("remote.on", {}), (pairing) =>
     showPairing(cockpit, pairing),
@@ -64,14 +62,12 @@ export function openExportForm(cockpit: Cockpit, task: Task): void {
 }
 
 export function openImportForm(cockpit: Cockpit): void {
-  prompt(
-    cockpit,
-    { title: "Import a teammate's task", label: "File", placeholder: "What their export wrote" },
-    (file) =>
-      showWhenReady(cockpit, cockpit.client.request("task.import", { file }), (report) => {
-        select(cockpit, report.task.uid);
-        showLines(cockpit, "An imported task", [...importLines(report), ...report.notices]);
-      }),
+  const placeholder = "What their export wrote";
+  prompt(cockpit, { title: "Import a teammate's task", label: "File", placeholder }, (file) =>
+    showWhenReady(cockpit, cockpit.client.request("task.import", { file }), (report) => {
+      select(cockpit, report.task.uid);
+      showLines(cockpit, "An imported task", [...importLines(report), ...report.notices]);
+    }),
   );
 }
 
@@ -82,18 +78,14 @@ export function showTools(cockpit: Cockpit): Promise<void> {
 
 export function offerClaudeCodeImport(cockpit: Cockpit): Promise<void> {
   const { client } = cockpit;
+  const show = (report: Results["claude-code.import"]): void =>
+    showLines(cockpit, "From Claude Code", claudeCodeImportLines(report));
   return showWhenReady(cockpit, client.request("claude-code.import", {}), (offered) => {
-    if (offered.found.length === 0)
-      return showLines(cockpit, CLAUDE_CODE_TITLE, claudeCodeImportLines(offered));
+    if (offered.found.length === 0) return show(offered);
     confirmAfterReply(cockpit, {
       title: `Take over ${plural(offered.found.length, "item")} from Claude Code?`,
       text: claudeCodeImportLines({ ...offered, skipped: [] }).join("\n"),
-      proceed: async () =>
-        showLines(
-          cockpit,
-          CLAUDE_CODE_TITLE,
-          claudeCodeImportLines(await client.request("claude-code.import", { apply: true })),
-        ),
+      proceed: async () => show(await client.request("claude-code.import", { apply: true })),
     });
   });
 }
@@ -114,11 +106,7 @@ function listDevices(cockpit: Cockpit, status: RemoteStatus): void {
   const confirmed = (label: string, text: string, change: () => Promise<RemoteStatus>): Item["action"] => ({
     label,
     run: () =>
-      confirm(cockpit, {
-        title: "Are you sure?",
-        text,
-        proceed: () => showDevices(cockpit, change()),
-      }),
+      confirm(cockpit, { title: "Are you sure?", text, proceed: () => showDevices(cockpit, change()) }),
   });
   const lines = remoteLines(status);
   const firstDevice = lines.length - status.devices.length;

@@ -51,11 +51,8 @@ export function taskCommand(
 
 /** `typed` is the part of `text` that the person wrote, where the rest is a quotation. */
 export async function sendMessage(cockpit: Cockpit, task: Task, text: string, typed = text): Promise<void> {
-  const outcome = await cockpit.client.request("task.say", {
-    task: task.id,
-    text,
-    ...attachmentsOf(cockpit, typed),
-  });
+  const attachments = attachmentsOf(cockpit, typed);
+  const outcome = await cockpit.client.request("task.say", { task: task.id, text, ...attachments });
   acknowledge(cockpit, outcome, `Sent to ${task.alias}.`);
 }
 
@@ -127,14 +124,10 @@ export function openBudgetForm(cockpit: Cockpit, selected: Task): void {
   const explicit = { task: { ...binding.budgets.task, ...root.budget }, day: current.day };
   const fields = BUDGET_FIELDS.filter(({ unit }) => unit !== "tokens" || spent.tokens > 0).map((field) => {
     const limit = current[field.scope][field.unit];
+    if (limit === undefined || limit === explicit[field.scope][field.unit])
+      return { ...field, initial: String(limit ?? ""), placeholder: "No limit" };
     // A default is not filled in, since what the person types would be added to its digits.
-    if (limit !== undefined && limit !== explicit[field.scope][field.unit])
-      return {
-        ...field,
-        initial: "",
-        placeholder: `${amountOf(field.unit, limit)} by default; none lifts it`,
-      };
-    return { ...field, initial: String(limit ?? ""), placeholder: "No limit" };
+    return { ...field, initial: "", placeholder: `${amountOf(field.unit, limit)} by default; none lifts it` };
   });
   openForm(cockpit, {
     id: `${id} budget`,

@@ -16,18 +16,9 @@ export async function editText<Result>(
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-edit-"));
   const file = path.join(folder, name);
   writeFileSync(file, text);
-  const editor = chosenEditor();
-  if (!(await runEditor(editor, file))) {
-    throw new UsageError(
-      `${editor} failed, so nothing has changed. Set EDITOR to one that works. The text is in ${file}.`,
-    );
-  }
-  const result = await use(
-    readFileSync(file, "utf8")
-      .replace(/^\ufeff/, "")
-      .replaceAll("\r\n", "\n"),
-    file,
-  );
+  await runEditor(file, "nothing has changed", `The text is in ${file}.`);
+  const saved = readFileSync(file, "utf8").replace(/^\ufeff/, "");
+  const result = await use(saved.replaceAll("\r\n", "\n"), file);
   rmSync(folder, { recursive: true });
   return result;
 }
@@ -42,16 +33,8 @@ export async function editFolder(
     throw new Failure(
       `The files are in ${folder} on the engine's machine. Open them there, such as over SSH.`,
     );
-  const editor = chosenEditor();
-  if (
-    !(await runEditor(editor, path.resolve(folder, file), {
-      cwd: folder,
-      stdio: ["inherit", stdout, "inherit"],
-    }))
-  )
-    throw new UsageError(
-      `${editor} failed, so nothing was sent. Set EDITOR to one that works. The files are in ${folder}.`,
-    );
+  const options: SpawnOptions = { cwd: folder, stdio: ["inherit", stdout, "inherit"] };
+  await runEditor(path.resolve(folder, file), "nothing was sent", `The files are in ${folder}.`, options);
 }
 
 /** Opens a proposed plan in the person's editor, and replaces the plan with the result. */
@@ -66,22 +49,22 @@ export async function editPlan(client: Client, task: string): Promise<TaskOutcom
   );
 }
 
-function chosenEditor(): string {
-  return process.env.VISUAL || process.env.EDITOR || "vi";
-}
-
-/** Ctrl-C reaches the whole process group, so it is ignored here while the editor runs. */
+/** If the editor fails, the error says `outcome` and where the work is kept. */
 async function runEditor(
-  editor: string,
   file: string,
+  outcome: string,
+  keptIn: string,
   options: SpawnOptions = { stdio: "inherit" },
-): Promise<boolean> {
+): Promise<void> {
+  const editor = process.env.VISUAL || process.env.EDITOR || "vi";
+  // Ctrl-C reaches the whole process group, so it is ignored here while the editor runs.
   const ignore = (): void => undefined;
   process.on("SIGINT", ignore);
   try {
     const child = spawn("/bin/sh", ["-c", `${editor} "$1"`, "-", file], options);
     await once(child, "exit");
-    return child.exitCode === 0;
+    if (child.exitCode !== 0)
+      throw new UsageError(`${editor} failed, so ${outcome}. Set EDITOR to one that works. ${keptIn}`);
   } finally {
     process.off("SIGINT", ignore);
   }

@@ -8,7 +8,7 @@ import { enabledBindings, type KeyBinding, keyHint } from "../state/keymap.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import type { Cockpit, CockpitState, Snapshot } from "../state/store.ts";
 import { inside, MIN_SCREEN, type Rect } from "../terminal/layout.ts";
-import type { MouseZone } from "../terminal/screen.ts";
+import type { MouseZone, Patch } from "../terminal/screen.ts";
 import { safeLine, styled, truncate, widthOf } from "../text/lines.ts";
 import { Docks, Inbox } from "./docks.tsx";
 import { Overview } from "./overview.tsx";
@@ -16,6 +16,7 @@ import {
   CockpitContext,
   Drawing,
   Frame,
+  MouseArea,
   MouseZones,
   Painted,
   useCockpit,
@@ -70,6 +71,8 @@ function Welcome({ rect }: { rect: Rect }): ReactNode {
 function Footer({ rect }: { rect: Rect }): ReactNode {
   const cockpit = useCockpit();
   const placeOf = ({ x, text }: FooterItem): Rect => ({ ...rect, x, width: widthOf(text) });
+  const draw = ({ state }: Snapshot): Patch[] =>
+    footerItems(state, rect.width).map((item) => ({ rect: placeOf(item), rows: [item.text] }));
   const zones = ({ state }: Snapshot): MouseZone[] =>
     footerItems(state, rect.width).map((item) => ({
       rect: placeOf(item),
@@ -78,11 +81,7 @@ function Footer({ rect }: { rect: Rect }): ReactNode {
     }));
   return (
     <>
-      <Drawing
-        draw={({ state }) =>
-          footerItems(state, rect.width).map((item) => ({ rect: placeOf(item), rows: [item.text] }))
-        }
-      />
+      <Drawing draw={draw} />
       <MouseZones zones={zones} />
     </>
   );
@@ -92,16 +91,9 @@ function Root(): ReactNode {
   const { store } = useCockpit();
   const layout = useSelector((state) => {
     const scene = sceneOf(state);
-    return (
-      scene && {
-        ...state.size,
-        shows: scene.shows,
-        stage: scene.stage,
-        status: scene.status,
-        banner: scene.banner,
-        footer: scene.footer,
-      }
-    );
+    if (!scene) return null;
+    const { shows, stage, status, banner, footer } = scene;
+    return { ...state.size, shows, stage, status, banner, footer };
   });
   if (!layout)
     return <Text>{`The cockpit needs a window of ${MIN_SCREEN.cols}x${MIN_SCREEN.rows} or more.`}</Text>;
@@ -111,9 +103,7 @@ function Root(): ReactNode {
   return (
     <Box width={cols} height={rows}>
       <Painted rect={status} rows={(snapshot) => [statusBar(snapshot, cols)]} />
-      <MouseZones
-        zones={() => [{ rect: inbox, click: () => store.setState({ inbox: true, pager: null }) }]}
-      />
+      <MouseArea rect={inbox} click={() => store.setState({ inbox: true, pager: null })} />
       <Painted rect={banner.rect} rows={() => banner.rows.map((row) => styled(` ${row}`, "magenta"))} />
       <Stage rect={stage} />
       <Docks />

@@ -10,10 +10,9 @@ import { sceneOf } from "../render/scene.ts";
 import { duration } from "../render/status.ts";
 import { enabledBindings, keyHint, keyOf } from "../state/keymap.ts";
 import type { CockpitState, Snapshot } from "../state/store.ts";
-import { inside, type Rect, scrollTop } from "../terminal/layout.ts";
-import type { MouseZone } from "../terminal/screen.ts";
+import { inside, type Point, type Rect, scrollTop } from "../terminal/layout.ts";
 import { alignEnds, type Colour, dim, padded, safeLine, styled } from "../text/lines.ts";
-import { type Captions, Frame, MouseZones, Painted, useCockpit, useSelector } from "./primitives.tsx";
+import { type Captions, Frame, MouseArea, useCockpit, useSelector } from "./primitives.tsx";
 
 // The boxes at the bottom of the screen, and the inbox above them.
 
@@ -60,11 +59,8 @@ export function Inbox({ rect }: { rect: Rect }): ReactNode {
 
   function topOf({ engine, approvalFocus }: CockpitState): number {
     const inbox = inboxOf(engine);
-    return scrollTop(
-      inbox.findIndex(({ id }) => id === approvalFocus?.approval) - body.height + 1,
-      inbox.length,
-      body.height,
-    );
+    const at = inbox.findIndex(({ id }) => id === approvalFocus?.approval);
+    return scrollTop(at - body.height + 1, inbox.length, body.height);
   }
 
   function rows(snapshot: Snapshot): string[] {
@@ -75,18 +71,11 @@ export function Inbox({ rect }: { rect: Rect }): ReactNode {
       : [dim("Nothing waits for you.")];
   }
 
-  const zones = ({ state }: Snapshot): MouseZone[] => [
-    {
-      rect: body,
-      click: ({ y }) => focusInboxRow(cockpit, topOf(state) + y),
-      wheel: (by) => stepInbox(cockpit, Math.sign(by)),
-    },
-  ];
+  const click = ({ y }: Point): void => focusInboxRow(cockpit, topOf(cockpit.store.getState()) + y);
   return (
     <>
-      <Frame rect={rect} captions={() => ({ top: [styled("Inbox", "bold")] })} colour="cyan" />
-      <Painted rect={body} rows={rows} />
-      <MouseZones zones={zones} />
+      <Frame rect={rect} captions={() => ({ top: [styled("Inbox", "bold")] })} rows={rows} colour="cyan" />
+      <MouseArea rect={body} click={click} wheel={(by) => stepInbox(cockpit, Math.sign(by))} />
     </>
   );
 }
@@ -105,14 +94,12 @@ function ApprovalDock({ rect }: { rect: Rect }): ReactNode {
   });
   useLayoutEffect(() => () => updateApprovalFocus(cockpit, id, { since: null }), [cockpit, id]);
 
+  const visibleRows = ({ state }: Snapshot): string[] =>
+    sceneOf(state)?.approval?.rows.slice(hiddenRows(state).above) ?? [];
   return (
     <>
-      <Frame rect={rect} captions={({ state }) => approvalCaptions(state)} colour="yellow" focused />
-      <Painted
-        rect={inside(rect)}
-        rows={({ state }) => sceneOf(state)?.approval?.rows.slice(hiddenRows(state).above) ?? []}
-      />
-      <MouseZones zones={() => [{ rect, wheel: (rows) => scrollRequest(cockpit, rows) }]} />
+      <Frame rect={rect} captions={approvalCaptions} rows={visibleRows} colour="yellow" focused />
+      <MouseArea rect={rect} wheel={(rows) => scrollRequest(cockpit, rows)} />
     </>
   );
 }
@@ -121,15 +108,13 @@ function TextDock({ name, rect, colour, title }: TextDockProps): ReactNode {
   const note = ({ dialog }: CockpitState): string =>
     name === "dialog" && dialog?.kind === "form" && dialog.sending ? dim("sending…") : "";
   return (
-    <>
-      <Frame
-        rect={rect}
-        captions={({ state }) => ({ top: [styled(safeLine(title(state)), "bold", colour), note(state)] })}
-        colour={colour}
-        focused={name === "dialog"}
-      />
-      <Painted rect={inside(rect)} rows={({ state }) => sceneOf(state)?.[name]?.rows ?? []} />
-    </>
+    <Frame
+      rect={rect}
+      captions={({ state }) => ({ top: [styled(safeLine(title(state)), "bold", colour), note(state)] })}
+      rows={({ state }) => sceneOf(state)?.[name]?.rows ?? []}
+      colour={colour}
+      focused={name === "dialog"}
+    />
   );
 }
 
@@ -142,7 +127,7 @@ function hiddenRows(state: CockpitState): { above: number; below: number } {
   return { above, below: dock.rows.length - above - height };
 }
 
-function approvalCaptions(state: CockpitState): Captions {
+function approvalCaptions({ state }: Snapshot): Captions {
   const request = sceneOf(state)?.approval?.request;
   if (!request) return {};
   const task = state.engine.tasks[request.task];
@@ -161,19 +146,9 @@ function approvalCaptions(state: CockpitState): Captions {
     ({ id, answers: isAnswer }) =>
       isAnswer && (state.approvalFocus?.seenEnd || !["inbox.allow", "inbox.always"].includes(id)),
   );
-  return {
-    top: [
-      `${asks} ${dim(`· ${request.alias} ·`)} ${safeLine(task?.title ?? "")}`,
-      position.filter(Boolean).join(" · "),
-    ],
-    bottom: [
-      answers
-        .map((binding) => keyHint(binding, state))
-        .filter(Boolean)
-        .join("  "),
-      more,
-    ],
-  };
+  const heading = `${asks} ${dim(`· ${request.alias} ·`)} ${safeLine(task?.title ?? "")}`;
+  const hints = answers.map((binding) => keyHint(binding, state)).filter(Boolean);
+  return { top: [heading, position.filter(Boolean).join(" · ")], bottom: [hints.join("  "), more] };
 }
 
 function inboxRow(request: Approval, { state, now }: Snapshot, width: number): string {

@@ -9,8 +9,9 @@ import { memoizeByWidth } from "../state/memo.ts";
 import { groupsOf } from "../state/selection.ts";
 import type { Cockpit, CockpitState, Snapshot, TaskSnapshot } from "../state/store.ts";
 import { inside, type Point, type Rect, scrollTop } from "../terminal/layout.ts";
+import type { MouseZone } from "../terminal/screen.ts";
 import { alignEnds, dim, safeLine, styled, truncate, widthOf } from "../text/lines.ts";
-import { type Captions, Frame, MouseZones, Painted, useCockpit, useSelector } from "./primitives.tsx";
+import { type Captions, Frame, MouseArea, Painted, useCockpit, useSelector } from "./primitives.tsx";
 
 // The task list and the grid of panes.
 
@@ -64,6 +65,9 @@ function TaskList({ rect }: { rect: Rect }): ReactNode {
     };
   }
 
+  const rows = ({ state }: Snapshot): string[] =>
+    listPage(state, body.height).lines.map((line) => listRow(line, state, body.width));
+
   function click({ y }: Point): void {
     const line = listPage(cockpit.store.getState(), body.height).lines[y];
     if (typeof line === "object") clickTask(cockpit, line.id);
@@ -72,15 +76,8 @@ function TaskList({ rect }: { rect: Rect }): ReactNode {
   return (
     <>
       <Frame rect={rect} captions={captions} />
-      <Painted
-        rect={{ ...body, width: body.width + 1 }}
-        rows={({ state }) =>
-          listPage(state, body.height).lines.map((line) => listRow(line, state, body.width))
-        }
-      />
-      <MouseZones
-        zones={() => [{ rect: body, click, wheel: (rows) => stepList(cockpit, Math.sign(rows)) }]}
-      />
+      <Painted rect={{ ...body, width: body.width + 1 }} rows={rows} />
+      <MouseArea rect={body} click={click} wheel={wheelList(cockpit)} />
     </>
   );
 }
@@ -125,15 +122,11 @@ function Pane({ id, rect }: { id: string; rect: Rect }): ReactNode {
       <Frame
         rect={rect}
         captions={withTask((taskSnapshot) => taskCaptions(taskSnapshot, rect.width), {})}
+        rows={withTask((taskSnapshot) => paneRows(taskSnapshot, body), [])}
         colour={selected ? "cyan" : waiting ? "yellow" : undefined}
         focused={selected}
       />
-      <Painted rect={body} rows={withTask((taskSnapshot) => paneRows(taskSnapshot, body), [])} />
-      <MouseZones
-        zones={() => [
-          { rect, click: () => clickTask(cockpit, id), wheel: (rows) => stepList(cockpit, Math.sign(rows)) },
-        ]}
-      />
+      <MouseArea rect={rect} click={() => clickTask(cockpit, id)} wheel={wheelList(cockpit)} />
     </>
   );
 }
@@ -141,6 +134,10 @@ function Pane({ id, rect }: { id: string; rect: Rect }): ReactNode {
 /** One click selects a task, and the next zooms in. */
 function clickTask(cockpit: Cockpit, id: string): void {
   (cockpit.store.getState().selected === id ? zoomOn : select)(cockpit, id);
+}
+
+function wheelList(cockpit: Cockpit): MouseZone["wheel"] {
+  return (rows) => stepList(cockpit, Math.sign(rows));
 }
 
 /** Projects are named once there is a task outside the current one. */

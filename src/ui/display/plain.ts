@@ -212,24 +212,18 @@ function requestLines(state: CockpitState): string[] {
 }
 
 function focusLines(state: CockpitState, dialog: Dialog): string[] {
-  if (dialog.kind === "confirmation")
-    return [
-      ...safeLines(dialog.text),
-      `Keys: ${keyOf(state, "dialog.yes")} yes, ${keyOf(state, "dialog.no")} no`,
-    ];
+  if (dialog.kind === "confirmation") {
+    const keys = `Keys: ${keyOf(state, "dialog.yes")} yes, ${keyOf(state, "dialog.no")} no`;
+    return [...safeLines(dialog.text), keys];
+  }
   if (dialog.kind === "picker")
     return [safeLine(matchingChoices(dialog)[dialog.marked]?.label ?? "Nothing matches.")];
   const field = dialog.fields(state)[dialog.focus];
   if (!field) return [];
   const value = textOf(draftIn(state, dialog, field));
   const chosen = field.options?.find((option) => option.value === value);
-  const suggestion = suggestionsIn(state, dialog)[dialog.suggestion];
   const about = chosen ? `, a choice: ${value}. ${chosen.meaning ?? ""}` : `. ${field.placeholder ?? ""}`;
-  return [
-    safeLine(
-      suggestion === undefined
-        ? field.label + about
-        : `${isCommandLine(suggestion) ? "Command" : "File"}: ${suggestion}`,
-    ),
-  ];
+  const suggestion = suggestionsIn(state, dialog)[dialog.suggestion];
+  if (suggestion === undefined) return [safeLine(field.label + about)];
+  return [safeLine(`${isCommandLine(suggestion) ? "Command" : "File"}: ${suggestion}`)];
 }

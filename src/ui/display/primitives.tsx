@@ -3,7 +3,7 @@ import { Box } from "ink";
 import { createContext, type ReactNode, use, useLayoutEffect, useRef } from "react";
 import { useStore } from "zustand";
 import type { Cockpit, CockpitState, Snapshot } from "../state/store.ts";
-import type { Rect } from "../terminal/layout.ts";
+import { inside, type Rect } from "../terminal/layout.ts";
 import type { MouseZone, Patch } from "../terminal/screen.ts";
 import { type Colour, truncate, widthOf } from "../text/lines.ts";
 
@@ -19,9 +19,11 @@ export interface Captions {
   bottom?: Ends;
 }
 
-interface FrameProps {
+export interface FrameProps {
   rect: Rect;
   captions?: (snapshot: Snapshot) => Captions;
+  /** The text inside the border. */
+  rows?: (snapshot: Snapshot) => string[];
   colour?: Colour;
   /** A heavier line, so that focus does not depend on colour alone. */
   focused?: boolean;
@@ -57,13 +59,20 @@ export function Painted({ rect, rows }: { rect: Rect; rows: (snapshot: Snapshot)
   return <Drawing draw={(snapshot) => [{ rect, rows: rows(snapshot) }]} />;
 }
 
+export function MouseArea(zone: MouseZone): null {
+  const { canvas } = useCockpit();
+  useLayoutEffect(() => canvas.addZones(() => [zone]));
+  return null;
+}
+
+/** For zones whose places depend on the state at the time of the click. */
 export function MouseZones({ zones }: { zones: (snapshot: Snapshot) => MouseZone[] }): null {
   const { canvas } = useCockpit();
   useLayoutEffect(() => canvas.addZones(zones));
   return null;
 }
 
-export function Frame({ rect, captions, colour, focused = false }: FrameProps): ReactNode {
+export function Frame({ rect, captions, rows, colour, focused = false }: FrameProps): ReactNode {
   const { x, y, width, height } = rect;
   return (
     <>
@@ -78,6 +87,7 @@ export function Frame({ rect, captions, colour, focused = false }: FrameProps): 
         borderDimColor={!colour}
       />
       {captions && <Drawing draw={(snapshot) => captionPatches(rect, captions(snapshot))} />}
+      {rows && <Painted rect={inside(rect)} rows={rows} />}
     </>
   );
 }

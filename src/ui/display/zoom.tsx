@@ -17,6 +17,8 @@ import {
   type Captions,
   Drawing,
   Frame,
+  type FrameProps,
+  MouseArea,
   MouseZones,
   Painted,
   useCockpit,
@@ -45,22 +47,14 @@ export function Zoom(): ReactNode {
 }
 
 export function Pager({ rect }: { rect: Rect }): ReactNode {
-  return (
-    <SheetFrame
-      rect={rect}
-      captions={({ state }) => ({ top: [styled(safeLine(state.pager?.title ?? ""), "bold")] })}
-    />
-  );
+  const captions = ({ state }: Snapshot): Captions => ({
+    top: [styled(safeLine(state.pager?.title ?? ""), "bold")],
+  });
+  return <SheetFrame rect={rect} captions={captions} />;
 }
 
 /** The active sheet, with its cursor in the margin, its position at the top right, and what Enter does at the bottom. */
-function SheetFrame({
-  rect,
-  captions,
-}: {
-  rect: Rect;
-  captions: (snapshot: Snapshot) => Captions;
-}): ReactNode {
+function SheetFrame({ rect, captions }: Required<Pick<FrameProps, "rect" | "captions">>): ReactNode {
   const cockpit = useCockpit();
   const body = inside(rect);
 
@@ -87,10 +81,10 @@ function SheetFrame({
     <>
       <Frame rect={rect} colour="cyan" focused />
       <Drawing draw={draw} />
-      <MouseZones
-        zones={() => [
-          { rect: body, click: ({ y }) => clickRow(cockpit, y), wheel: (rows) => scrollRows(cockpit, rows) },
-        ]}
+      <MouseArea
+        rect={body}
+        click={({ y }) => clickRow(cockpit, y)}
+        wheel={(by) => scrollRows(cockpit, by)}
       />
     </>
   );
@@ -131,20 +125,12 @@ function Tabs({ rect }: { rect: Rect }): ReactNode {
 }
 
 function SideTerminal({ rect }: { rect: Rect }): ReactNode {
-  const body = inside(rect);
+  const { height } = inside(rect);
   function rows(snapshot: Snapshot): string[] {
     const taskSnapshot = selectedSnapshot(snapshot);
-    return lastRows(
-      (taskSnapshot && screenOf(taskSnapshot)) ?? [dim("The sandbox is not running.")],
-      body.height,
-    );
+    return lastRows((taskSnapshot && screenOf(taskSnapshot)) ?? [dim("The sandbox is not running.")], height);
   }
-  return (
-    <>
-      <Frame rect={rect} captions={() => ({ top: ["Terminal"] })} />
-      <Painted rect={body} rows={rows} />
-    </>
-  );
+  return <Frame rect={rect} captions={() => ({ top: ["Terminal"] })} rows={rows} />;
 }
 
 function positionLabel(sheet: Sheet, { state }: Snapshot): string {

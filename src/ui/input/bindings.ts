@@ -167,10 +167,8 @@ export const BINDINGS: KeyBinding[] = [
 
 /** The help page, in as many columns as fit. A screen reader reads across columns, so it gets one. */
 export function helpBlocks(bindings: KeyBinding[], width: number, maxColumns = 4): Block[] {
-  const columns = Array.from(
-    { length: clamp(Math.floor(width / HELP_COLUMN_WIDTH), 1, maxColumns) },
-    (): string[] => [],
-  );
+  const count = clamp(Math.floor(width / HELP_COLUMN_WIDTH), 1, maxColumns);
+  const columns = Array.from({ length: count }, (): string[] => []);
   const keyed = bindings.filter(({ keys }) => keys.length > 0);
   for (const title of new Set(keyed.map((binding) => binding.section))) {
     const members = keyed.filter((binding) => binding.section === title);
@@ -179,7 +177,7 @@ export function helpBlocks(bindings: KeyBinding[], width: number, maxColumns = 4
     const shortest = columns.reduce((best, column) => (column.length < best.length ? column : best));
     shortest.push(styled(title, "bold"), ...rows, "");
   }
-  const cell = (text = ""): string => padded(text, Math.floor(width / columns.length));
+  const cell = (text = ""): string => padded(text, Math.floor(width / count));
   const height = Math.max(...columns.map(({ length }) => length)) - 1;
   return Array.from({ length: height }, (_, index) => {
     const row = columns

@@ -64,11 +64,9 @@ function handleKey(cockpit: Cockpit, guard: TypingGuard, key: Key): boolean {
   const [binding] = enabledBindings(state, bound);
   if (binding) {
     // After its delay, the binding may no longer be enabled.
-    guard.act(
-      binding,
-      key,
-      () => enabledBindings(store.getState(), [binding]).length > 0 && perform(cockpit, binding, key),
-    );
+    guard.act(binding, key, () => {
+      if (enabledBindings(store.getState(), [binding]).length > 0) perform(cockpit, binding, key);
+    });
     return [null, state.toast].includes(store.getState().toast);
   }
   if (context === "picker" || (context === "form" && takesKey(state, key))) {

@@ -6,7 +6,6 @@ import {
   hasSeenRequest,
   openAnswerForm,
   openDenialForm,
-  requestOverflows,
   scrollRequest,
   showSavedRules,
 } from "../actions/approvals.ts";
@@ -19,10 +18,9 @@ import {
   NON_DIALOG_CONTEXTS,
   TASK_CONTEXTS,
 } from "../state/keymap.ts";
-import type { CockpitState } from "../state/store.ts";
-import { type BindingOptions, section, setsState } from "./section.ts";
-
-const scrolling = { keyOnly: true, enabled: requestOverflows };
+import type { Cockpit, CockpitState, Direction } from "../state/store.ts";
+import { inside } from "../terminal/layout.ts";
+import { type BindingOptions, moveKey, section, setsState } from "./section.ts";
 
 export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
   allow: {
@@ -63,39 +61,16 @@ export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
     ...onRequest(openAnswerForm, "question"),
   },
   editPlan: { keys: ["e"], label: "edit", help: "Edit a proposed plan", ...onRequest(changePlan, "plan") },
-  more: {
-    keys: ["space", "pagedown"],
-    help: "Scroll a long request",
-    ...scrolling,
-    run: (cockpit) => scrollRequest(cockpit, Infinity),
-  },
-  less: {
-    keys: ["b", "pageup"],
-    help: "Scroll it back",
-    ...scrolling,
-    run: (cockpit) => scrollRequest(cockpit, -Infinity),
-  },
+  more: { ...moveKey(["space", "pagedown"], "Scroll a long request", pageRequest, 1), enabled: overflows },
+  less: { ...moveKey(["b", "pageup"], "Scroll it back", pageRequest, -1), enabled: overflows },
   open: {
     keys: ["I"],
     help: "List all that waits",
     contexts: TASK_CONTEXTS,
     run: setsState({ inbox: true }),
   },
-  next: {
-    keys: ["j", "down"],
-    label: "next",
-    help: "Next in that list",
-    contexts: ["inbox"],
-    keyOnly: true,
-    run: (cockpit) => stepInbox(cockpit, 1),
-  },
-  previous: {
-    keys: ["k", "up"],
-    help: "Previous in that list",
-    contexts: ["inbox"],
-    keyOnly: true,
-    run: (cockpit) => stepInbox(cockpit, -1),
-  },
+  next: { ...moveKey(["j", "down"], "Next in that list", stepInbox, 1), label: "next", contexts: ["inbox"] },
+  previous: { ...moveKey(["k", "up"], "Previous in that list", stepInbox, -1), contexts: ["inbox"] },
   zoom: {
     keys: ["enter"],
     label: "its task",
@@ -130,6 +105,15 @@ function onRequest(run: KeyBinding["run"], kind?: Approval["kind"]): Omit<Bindin
 
 function labelByKind(usual: string, others: Partial<Record<Approval["kind"], string>>): KeyBinding["label"] {
   return (state) => others[requestIn(state)?.kind ?? "command"] ?? usual;
+}
+
+function overflows(state: CockpitState): boolean {
+  const dock = sceneOf(state)?.approval;
+  return !!dock && dock.rows.length > inside(dock.rect).height;
+}
+
+function pageRequest(cockpit: Cockpit, direction: Direction): void {
+  scrollRequest(cockpit, direction * Infinity);
 }
 
 function requestIn(state: CockpitState): Approval | undefined {

@@ -1,5 +1,5 @@
 import { openDeferred } from "../actions/feedback.ts";
-import { stepList, stepPanes, stepView, zoomOn } from "../actions/navigation.ts";
+import { stepList, stepPages, stepPanes, stepView, zoomOn } from "../actions/navigation.ts";
 import { takeNextStep } from "../actions/new-task.ts";
 import { showRecap } from "../actions/recap.ts";
 import {
@@ -22,11 +22,10 @@ import { activeViewState } from "../state/sheet.ts";
 import type { CockpitState } from "../state/store.ts";
 import { styled } from "../text/lines.ts";
 import { VIEWS } from "../views/views.ts";
-import { type BindingOptions, onTask, section, setsState } from "./section.ts";
+import { type BindingOptions, moveKey, onTask, section, setsState } from "./section.ts";
 
 // The keys that move between tasks and views, and within a sheet.
 
-const searching = { keyOnly: true, enabled: (state: CockpitState) => !!activeViewState(state)?.search };
 /** Some views have a letter as well as their number. */
 const VIEW_LETTERS: Record<string, string> = { Changes: "d", Memory: "M", Cost: "$", Checkpoints: "u" };
 
@@ -81,70 +80,21 @@ export const NAVIGATION = [
       contexts: ["pager"],
       run: setsState({ pager: null }),
     },
-    down: {
-      keys: ["j", "down"],
-      help: "Next task in the list",
-      keyOnly: true,
-      run: (cockpit) => stepList(cockpit, 1),
-    },
-    up: { keys: ["k", "up"], help: "Previous task", keyOnly: true, run: (cockpit) => stepList(cockpit, -1) },
-    right: {
-      keys: ["l", "right"],
-      help: "Next pane",
-      keyOnly: true,
-      run: (cockpit) => stepPanes(cockpit, 1, "pane"),
-    },
-    left: {
-      keys: ["h", "left"],
-      help: "Previous pane",
-      keyOnly: true,
-      run: (cockpit) => stepPanes(cockpit, -1, "pane"),
-    },
-    nextPage: {
-      keys: ["]", "pagedown"],
-      help: "Next page of panes",
-      keyOnly: true,
-      run: (cockpit) => stepPanes(cockpit, 1, "page"),
-    },
-    previousPage: {
-      keys: ["[", "pageup"],
-      help: "Previous page",
-      keyOnly: true,
-      run: (cockpit) => stepPanes(cockpit, -1, "page"),
-    },
-    next: {
-      keys: ["tab"],
-      help: "Next task, also zoomed",
-      contexts: TASK_CONTEXTS,
-      keyOnly: true,
-      run: (cockpit) => stepList(cockpit, 1),
-    },
-    previous: {
-      keys: ["shift+tab"],
-      help: "Previous task, likewise",
-      contexts: TASK_CONTEXTS,
-      keyOnly: true,
-      run: (cockpit) => stepList(cockpit, -1),
-    },
+    down: moveKey(["j", "down"], "Next task in the list", stepList, 1),
+    up: moveKey(["k", "up"], "Previous task", stepList, -1),
+    right: moveKey(["l", "right"], "Next pane", stepPanes, 1),
+    left: moveKey(["h", "left"], "Previous pane", stepPanes, -1),
+    nextPage: moveKey(["]", "pagedown"], "Next page of panes", stepPages, 1),
+    previousPage: moveKey(["[", "pageup"], "Previous page", stepPages, -1),
+    next: { ...moveKey(["tab"], "Next task, also zoomed", stepList, 1), contexts: TASK_CONTEXTS },
+    previous: { ...moveKey(["shift+tab"], "Previous task, likewise", stepList, -1), contexts: TASK_CONTEXTS },
     news: { keys: ["s"], help: "Since your last visit", contexts: MAIN_CONTEXTS, run: showRecap },
   }),
 ];
 
 export const READING = section("Reading", "read", ["zoom", "pager"], {
-  next: {
-    keys: ["n"],
-    label: "next match",
-    help: "Next match",
-    ...searching,
-    run: (cockpit) => findNext(cockpit, 1),
-  },
-  previous: {
-    keys: ["N"],
-    label: "previous",
-    help: "Previous match",
-    ...searching,
-    run: (cockpit) => findNext(cockpit, -1),
-  },
+  next: { ...moveKey(["n"], "Next match", findNext, 1), label: "next match", enabled: isSearching },
+  previous: { ...moveKey(["N"], "Previous match", findNext, -1), label: "previous", enabled: isSearching },
   clear: {
     keys: ["escape"],
     label: "clear",
@@ -158,27 +108,12 @@ export const READING = section("Reading", "read", ["zoom", "pager"], {
   mark: { keys: ["V"], help: "Mark from here", run: toggleMark },
   open: { keys: ["enter"], help: "Open or act on the item", keyOnly: true, run: openBlock },
   unfold: { keys: ["o"], help: "Unfold or fold all", contexts: ["zoom"], run: toggleFolds },
-  down: { keys: ["j", "down"], help: "A row down", keyOnly: true, run: (cockpit) => moveCursor(cockpit, 1) },
-  up: { keys: ["k", "up"], help: "A row up", keyOnly: true, run: (cockpit) => moveCursor(cockpit, -1) },
-  pageDown: {
-    keys: ["space", "pagedown"],
-    help: "A page down",
-    keyOnly: true,
-    run: (cockpit) => scrollPages(cockpit, 1),
-  },
-  pageUp: {
-    keys: ["b", "pageup"],
-    help: "A page up",
-    keyOnly: true,
-    run: (cockpit) => scrollPages(cockpit, -1),
-  },
-  forward: {
-    keys: ["]"],
-    help: "Next file or message",
-    keyOnly: true,
-    run: (cockpit) => jumpToLandmark(cockpit, 1),
-  },
-  back: { keys: ["["], help: "The one before", keyOnly: true, run: (cockpit) => jumpToLandmark(cockpit, -1) },
+  down: moveKey(["j", "down"], "A row down", moveCursor, 1),
+  up: moveKey(["k", "up"], "A row up", moveCursor, -1),
+  pageDown: moveKey(["space", "pagedown"], "A page down", scrollPages, 1),
+  pageUp: moveKey(["b", "pageup"], "A page up", scrollPages, -1),
+  forward: moveKey(["]"], "Next file or message", jumpToLandmark, 1),
+  back: moveKey(["["], "The one before", jumpToLandmark, -1),
   start: { keys: ["g", "home"], help: "To the start", keyOnly: true, run: jumpToStart },
   end: { keys: ["G", "end"], help: "To the end, and follow", keyOnly: true, run: jumpToEnd },
 });
@@ -195,11 +130,10 @@ export const VIEW_KEYS = section("Views of a task", "view", ["zoom"], {
       } satisfies BindingOptions,
     ]),
   ),
-  next: { keys: ["l", "right"], help: "Next view", keyOnly: true, run: (cockpit) => stepView(cockpit, 1) },
-  previous: {
-    keys: ["h", "left"],
-    help: "Previous view",
-    keyOnly: true,
-    run: (cockpit) => stepView(cockpit, -1),
-  },
+  next: moveKey(["l", "right"], "Next view", stepView, 1),
+  previous: moveKey(["h", "left"], "Previous view", stepView, -1),
 });
+
+function isSearching(state: CockpitState): boolean {
+  return !!activeViewState(state)?.search;
+}

@@ -1,11 +1,13 @@
 import type { State, Task } from "../../protocol/state.ts";
 import { type KeyBinding, type KeyContext, TASK_CONTEXTS } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
-import type { Cockpit, CockpitState } from "../state/store.ts";
+import type { Cockpit, CockpitState, Direction } from "../state/store.ts";
 
 // Helpers for writing key bindings.
 
 export type BindingOptions = Omit<KeyBinding, "id" | "section" | "contexts"> & { contexts?: KeyContext[] };
+
+type Move = (cockpit: Cockpit, direction: Direction) => Promise<void> | void;
 
 /**
  * A section of the help. Its bindings get the ids `prefix.name`, which are public: `cockpit.keys` uses them.
@@ -43,6 +45,11 @@ export function onTask(
       return task && act(cockpit, task);
     },
   };
+}
+
+/** A key that moves one step forwards or backwards. The palette leaves it out. */
+export function moveKey(keys: string[], help: string, move: Move, direction: Direction): BindingOptions {
+  return { keys, help, keyOnly: true, run: (cockpit) => move(cockpit, direction) };
 }
 
 export function setsState(change: Partial<CockpitState>): KeyBinding["run"] {

@@ -113,11 +113,7 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
     help: "Pause after this step",
     ...onTask(taskCommand("task.pause"), ({ state }) => canMove(state, "paused")),
   },
-  cancel: {
-    keys: ["x"],
-    help: "Cancel the task",
-    ...onTask(confirmCancel, ({ state }) => !isFinished(state)),
-  },
+  cancel: { keys: ["x"], help: "Cancel the task", ...onTask(confirmCancel, (task) => !isOver(task)) },
   forward: { keys: ["f"], help: "Forward a port to here", ...onTask(openForwardForm) },
   budget: { keys: ["B"], label: inView("Cost", "budget"), help: "Set budgets", ...onTask(openBudgetForm) },
   compact: {

@@ -49,11 +49,8 @@ export function ActivityTab({ engine, task }: TaskProps): VNode {
   }
 
   async function loadEarlier(client: Client): Promise<null> {
-    const { entries } = await client.request("task.log", {
-      task: task.id,
-      before: loaded.first,
-      limit: LOG_PAGE,
-    });
+    const before = loaded.first;
+    const { entries } = await client.request("task.log", { task: task.id, before, limit: LOG_PAGE });
     loaded.first = entries[0]?.seq ?? loaded.first;
     if (list.current) loaded.fromEnd = list.current.scrollHeight - list.current.scrollTop;
     setHasEarlier(entries.length === LOG_PAGE);

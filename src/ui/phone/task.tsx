@@ -155,6 +155,7 @@ function ReportTab({ engine, task }: TaskProps): VNode {
 function Controls({ engine, task }: TaskProps): VNode {
   const { id, state, waitsFor } = task;
   const asks = state === "waiting" && inboxOf(engine, task).some(({ kind }) => kind !== "memory");
+  const canResume = !isActive(state) && state !== "done" && !asks && waitsFor !== "turn";
   const button = (label: string, name: `task.${"finish" | "resume" | "pause" | "interrupt"}`): VNode => (
     <CommandButton key={name} label={label} send={(client) => client.request(name, { task: id })} />
   );
@@ -165,11 +166,7 @@ function Controls({ engine, task }: TaskProps): VNode {
   return (
     <div class="buttons">
       {waitsFor === "turn" && button("Finish", "task.finish")}
-      {!isActive(state) &&
-        state !== "done" &&
-        !asks &&
-        waitsFor !== "turn" &&
-        button("Resume", "task.resume")}
+      {canResume && button("Resume", "task.resume")}
       {isActive(state) && button("Pause", "task.pause")}
       {state === "running" && button("Interrupt", "task.interrupt")}
       {!isFinished(state) && (

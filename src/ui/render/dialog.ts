@@ -2,7 +2,7 @@ import { plural } from "../../protocol/text.ts";
 import {
   type Dialog,
   draftIn,
-  type Field,
+  type FieldOption,
   type Form,
   matchingChoices,
   type Picker,
@@ -59,11 +59,8 @@ function formRows(state: CockpitState, form: Form, width: number, room: number):
   });
   const rows = blocks.flat();
   const before = blocks.slice(0, form.focus).flat().length;
-  const top = scrollTop(
-    Math.min(before, before + (blocks[form.focus]?.length ?? 0) - room),
-    rows.length,
-    room,
-  );
+  const end = before + (blocks[form.focus]?.length ?? 0);
+  const top = scrollTop(Math.min(before, end - room), rows.length, room);
   return rows.slice(top, top + room);
 }
 
@@ -81,11 +78,8 @@ function pickerRows(picker: Picker, width: number, room: number): string[] {
   const top = scrollTop(picker.marked - height + 1, matches.length, height);
   const rows = matches.slice(top, top + height).map(({ label, note }, index) => {
     const marked = top + index === picker.marked;
-    const row = alignEnds(
-      `${marked ? "›" : " "} ${safeLine(label)}`,
-      `${marked ? note : dim(note)} `,
-      Math.min(width, 72),
-    );
+    const name = `${marked ? "›" : " "} ${safeLine(label)}`;
+    const row = alignEnds(name, `${marked ? note : dim(note)} `, Math.min(width, 72));
     return marked ? styled(row, "inverse") : row;
   });
   if (rows.length === 0) rows.push(dim("  Nothing matches."));
@@ -94,12 +88,7 @@ function pickerRows(picker: Picker, width: number, room: number): string[] {
 }
 
 /** All the options where they fit, and the chosen one's meaning while the field has the focus. */
-function choiceRows(
-  options: NonNullable<Field["options"]>,
-  chosen: string,
-  focused: boolean,
-  width: number,
-): string[] {
+function choiceRows(options: FieldOption[], chosen: string, focused: boolean, width: number): string[] {
   const at = options.findIndex(({ value }) => value === chosen);
   const marked = styled(`● ${safeLine(chosen)}`, "bold");
   const all = options
@@ -107,7 +96,7 @@ function choiceRows(
     .join("  ");
   const row = widthOf(all) <= width ? all : `${marked} ${dim(`← ${at + 1} of ${options.length} →`)}`;
   const meaning = options[at]?.meaning;
-  return [row, ...(focused && meaning ? paragraph(meaning, width).map(dim) : [])];
+  return [row, ...(focused && meaning ? paragraph(meaning, width, "dim") : [])];
 }
 
 function draftRows(

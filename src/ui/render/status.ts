@@ -80,11 +80,8 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   const worked = task.spent.minutes * 60_000 + (running ? now - task.updatedAt : 0);
   const when = isActive(task.state) ? duration(worked) : timeOf(task.updatedAt, now);
 
-  const label = styled(
-    `${mark} ${running && actionsOf(task).takesTurns ? "pairing" : status}`,
-    colour,
-    "bold",
-  );
+  const word = running && actionsOf(task).takesTurns ? "pairing" : status;
+  const label = styled(`${mark} ${word}`, colour, "bold");
   // A narrow pane shows only the mark of a running task, to leave room for its activity.
   const lead = width < 36 && running ? styled(mark, colour) : `${label} ${dim("·")}`;
   const line = activity ? `${lead} ${safeLine(activity)}` : label;
@@ -96,7 +93,7 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   const interrupt = running && task.id === state.selected ? `; ${keyOf(state, "task.hurry")} interrupts` : "";
   return [
     alignEnds(below ? label : line, below || isActive(task.state) || !tooLong ? dim(when) : "", width),
-    ...(below ? paragraph(activity, width).map((row) => styled(row, colour)) : []),
+    ...(below ? paragraph(activity, width, colour) : []),
     ...(queued > 0
       ? [styled(truncate(`› ${plural(queued, "message")} queued${interrupt}`, width), "yellow")]
       : []),
@@ -129,10 +126,8 @@ export function usageLabel(engine: State, task: Task, width: number): string {
 }
 
 /** The project on the left; the pool, today's spend and the inbox on the right. */
-export function statusBar(
-  { state: { engine, project, offline, indexing }, now }: Snapshot,
-  width: number,
-): string {
+export function statusBar({ state, now }: Snapshot, width: number): string {
+  const { engine, project, offline, indexing } = state;
   const place = project
     ? `${safeLine(project.name)} ${dim(safeLine(project.branch ?? ""))}`
     : dim("no project");
@@ -141,7 +136,7 @@ export function statusBar(
 
   const open = Object.values(engine.tasks).filter((task) => !isFinished(task.state) && !isCoordinating(task));
   const [running = 0, queued = 0] = ["running", "queued"].map(
-    (name) => open.filter(({ state }) => state === name).length,
+    (name) => open.filter((task) => task.state === name).length,
   );
   const binding = open.at(-1)?.binding;
   const size = binding?.maxAgents ?? project?.maxAgents;
@@ -155,20 +150,11 @@ export function statusBar(
 
   const { length: asked } = Object.keys(engine.approvals);
   const inbox = asked > 0 ? styled(` ◆ inbox ${asked} `, "yellow", "inverse") : dim("inbox 0 ");
-  const forms = [
-    [
-      pool + (queued > 0 ? dim(` +${queued} queued`) : ""),
-      spend + (limit ? dim(` of ${dollars(limit)}`) : ""),
-      inbox,
-    ],
-    [pool, spend, inbox],
-    [spend, inbox],
-  ].map((parts) => parts.join("  "));
-  return alignEnds(
-    left,
-    forms.find((form) => widthOf(form) + Math.min(widthOf(left), 18) < width) ?? inbox,
-    width,
-  );
+  const fullPool = pool + (queued > 0 ? dim(` +${queued} queued`) : "");
+  const fullSpend = spend + (limit ? dim(` of ${dollars(limit)}`) : "");
+  const forms = [`${fullPool}  ${fullSpend}  ${inbox}`, `${pool}  ${spend}  ${inbox}`, `${spend}  ${inbox}`];
+  const right = forms.find((form) => widthOf(form) + Math.min(widthOf(left), 18) < width) ?? inbox;
+  return alignEnds(left, right, width);
 }
 
 function doneRows({ exported, branch, reason }: Task, width: number): string[] {

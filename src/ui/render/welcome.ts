@@ -32,7 +32,7 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
     return [styled("No open tasks", "bold"), "", offers];
   }
   const title = styled("No tasks yet", "bold");
-  if (!project) return [title, "", ...paragraph(noProject ?? "", width).map((row) => styled(row, "yellow"))];
+  if (!project) return [title, "", ...paragraph(noProject ?? "", width, "yellow")];
 
   const step = nextStep(state);
   const row = (name: string, ok: boolean | undefined, detail = "looking…"): string[] => {
@@ -43,13 +43,15 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
     );
   };
   return [
-    ...[title, ""],
+    title,
+    "",
     ...row("Key", firstRun.diagnosis?.key.ok, firstRun.diagnosis?.key.detail),
     ...row("Sandbox", firstRun.diagnosis?.sandbox.ok, firstRun.diagnosis?.sandbox.detail),
     ...row("Check", firstRun.checkChosen || undefined, project.check ?? "none, so no work is verified"),
     "",
     ...(step ? [`Press ${key("welcome.next")} ${STEP_PROMPTS[step]}.`] : []),
     ...(step === "task" ? [] : [`Press ${key("task.new")} to start a task straight away.`]),
-    ...["", ...paragraph(INTRODUCTION, width).map(dim)],
+    "",
+    ...paragraph(INTRODUCTION, width, "dim"),
   ];
 }

@@ -12,13 +12,18 @@ const MENTION = /(?<=^|\s)@(\S*)$/;
 const MAX_SUGGESTIONS = 5;
 const MAX_MENTION_LENGTH = 300;
 
+export interface FieldOption {
+  value: string;
+  meaning?: string;
+}
+
 export interface Field {
   name: string;
   label: string;
   initial?: string;
   placeholder?: string;
   /** Makes the field a choice. */
-  options?: { value: string; meaning?: string }[];
+  options?: FieldOption[];
   /** A message has a history, and completes `@file` and `/command`. A secret is masked. */
   kind?: "message" | "secret";
   takesImages?: boolean;
@@ -54,7 +59,7 @@ export interface Confirmation {
   text: string;
   /** A yes before this time is ignored. */
   notBefore?: number;
-  proceed: () => Promise<void>;
+  proceed: () => Promise<void> | void;
 }
 
 export interface Choice {

@@ -12,6 +12,15 @@ export function memoizeByWidth<Input extends object, Result>(
   };
 }
 
+/** Caches the result at the last width, for content that is fixed. */
+export function cacheByWidth<Result>(compute: (width: number) => Result): (width: number) => Result {
+  let last: { width: number; result: Result } | undefined;
+  return (width) => {
+    if (last?.width !== width) last = { width, result: compute(width) };
+    return last.result;
+  };
+}
+
 /** Caches the result for each immutable object. */
 export function memoize<Input extends object, Result>(
   compute: (input: Input) => Result,

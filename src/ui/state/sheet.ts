@@ -1,5 +1,5 @@
 import { clamp, scrollTop } from "../terminal/layout.ts";
-import { paragraph, type Style, styled, unstyled } from "../text/lines.ts";
+import { paragraph, type Style, unstyled } from "../text/lines.ts";
 import { memoize } from "./memo.ts";
 import type { Action, CockpitState, Snapshot } from "./store.ts";
 
@@ -39,10 +39,13 @@ interface RowRef {
   index: number;
 }
 
+/** `above` counts the visible rows above it. */
+type Cursor = RowRef & { above: number };
+
 /** The cursor, selection, search and folds of a sheet. */
 export interface ViewState {
-  /** `above` counts the visible rows above it. Null means the top, or the end of a sheet that `follows`. */
-  cursor: (RowRef & { above: number }) | null;
+  /** Null means the top, or the end of a sheet that `follows`. */
+  cursor: Cursor | null;
   /** The other end of the selection. */
   mark: RowRef | null;
   search: { text: string; pattern: RegExp } | null;
@@ -78,12 +81,8 @@ export function rowRefAt(blocks: Block[], index: number): RowRef {
   return { key: found?.block.key ?? "", row: index - (found?.start ?? 0), index };
 }
 
-export function viewport({
-  blocks,
-  viewState,
-  height,
-  follows,
-}: Sheet): Record<"top" | "cursor" | "length", number> {
+export function viewport(sheet: Sheet): Record<"top" | "cursor" | "length", number> {
+  const { blocks, viewState, height, follows } = sheet;
   const length = lengthOf(blocks);
   const cursor = viewState.cursor ? indexOf(blocks, viewState.cursor) : follows ? Math.max(0, length - 1) : 0;
   const above = Math.min(viewState.cursor?.above ?? height, height - 1);
@@ -91,11 +90,7 @@ export function viewport({
 }
 
 /** A cursor on a row, scrolled as close to `top` as keeps it visible. */
-export function cursorAt(
-  sheet: Sheet,
-  wanted: number,
-  top = viewport(sheet).top,
-): NonNullable<ViewState["cursor"]> {
+export function cursorAt(sheet: Sheet, wanted: number, top = viewport(sheet).top): Cursor {
   const index = clamp(wanted, 0, lengthOf(sheet.blocks) - 1);
   return { ...rowRefAt(sheet.blocks, index), above: clamp(index - top, 0, sheet.height - 1) };
 }
@@ -124,13 +119,13 @@ export function isOpen({ unfolded, toggled, search }: ViewState, key: string, te
 export function lineBlocks(key: string, lines: string[], width: number, ...styles: Style[]): Block[] {
   return lines.map((text, index) => ({
     key: `${key} ${index}`,
-    rows: paragraph(text, width).map((row) => styled(row, ...styles)),
+    rows: paragraph(text, width, ...styles),
     text,
   }));
 }
 
 export function headingBlock(text: string, width: number, first = false): Block {
-  const rows = paragraph(text, width).map((row) => styled(row, "bold"));
+  const rows = paragraph(text, width, "bold");
   return { key: text, rows: first ? rows : ["", ...rows], text, landmark: true };
 }
 

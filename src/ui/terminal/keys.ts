@@ -85,12 +85,10 @@ export function createKeyDecoder(): KeyDecoder {
     }
     if (token.startsWith("\x1b]11;")) return { name: "background", text: token };
     const [, button = "", x, y, action = ""] = MOUSE.exec(token) ?? [];
-    if (action)
-      return {
-        name: BUTTONS[button + action] ?? "mouse",
-        text: "",
-        at: { x: Number(x) - 1, y: Number(y) - 1 },
-      };
+    if (action) {
+      const at = { x: Number(x) - 1, y: Number(y) - 1 };
+      return { name: BUTTONS[button + action] ?? "mouse", text: "", at };
+    }
     return { name: nameOf(token), text: /^[\x00-\x1f\x7f]/.test(token) ? "" : token };
   }
 

@@ -63,14 +63,10 @@ export function panesPerPage(area: Rect): number {
 export function tile(area: Rect, count: number): Rect[] {
   if (count === 0) return [];
   const columns = bestColumns(area, count);
-  return divide(area.y, area.height, Math.ceil(count / columns)).flatMap(([y, height], row) =>
-    divide(area.x, area.width, Math.min(columns, count - row * columns)).map(([x, width]) => ({
-      x,
-      y,
-      width,
-      height,
-    })),
-  );
+  return divide(area.y, area.height, Math.ceil(count / columns)).flatMap(([y, height], row) => {
+    const inRow = Math.min(columns, count - row * columns);
+    return divide(area.x, area.width, inRow).map(([x, width]) => ({ x, y, width, height }));
+  });
 }
 
 /** A wide screen has room for a zoomed task's terminal beside the view. */

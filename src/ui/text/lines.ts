@@ -111,8 +111,9 @@ export function wrap(line: string, width: number): string[] {
 }
 
 /** Untrusted text as safe rows of at most `width` cells. */
-export function paragraph(text: string, width: number): string[] {
-  return safeLines(text).flatMap((line) => wrap(line, width));
+export function paragraph(text: string, width: number, ...styles: Style[]): string[] {
+  const rows = safeLines(text).flatMap((line) => wrap(line, width));
+  return styles.length === 0 ? rows : rows.map((row) => styled(row, ...styles));
 }
 
 /** Cuts a row to `width` cells. All its colour codes are kept, so that each style is still closed. */

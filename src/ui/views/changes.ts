@@ -14,7 +14,7 @@ import { sendMessage } from "../actions/task.ts";
 import { hunkRows } from "../render/diff.ts";
 import { activeSheet } from "../render/scene.ts";
 import { messageField } from "../state/dialogs.ts";
-import { memoize, memoizeByWidth } from "../state/memo.ts";
+import { cacheByWidth, memoize, memoizeByWidth } from "../state/memo.ts";
 import { selectedTask } from "../state/selection.ts";
 import { type Block, cursorAt, lineBlocks, withOffsets } from "../state/sheet.ts";
 import { type Cockpit, snapshotOf, type View } from "../state/store.ts";
@@ -30,15 +30,15 @@ export const changes: View = {
     const { patch, omitted = [] } = await client.request("task.diff", { task: task.id });
     const files = changedFiles(patch, last?.task === task.id ? last.files : []);
     last = { task: task.id, files };
-    const blocks = memoizeByWidth((all: ChangedFile[], width) =>
-      all.length + omitted.length === 0
+    const blocks = cacheByWidth((width) =>
+      files.length + omitted.length === 0
         ? lineBlocks("none", [`${task.alias} has changed nothing yet.`], width, "dim")
         : [
-            ...summaryBlocks(all, omitted, task.alias, width),
-            ...all.flatMap((file) => fileBlocks(file, width)),
+            ...summaryBlocks(files, omitted, task.alias, width),
+            ...files.flatMap((file) => fileBlocks(file, width)),
           ],
     );
-    return (width) => [...changedTestsBlocks(task, width), ...blocks(files, width)];
+    return (width) => [...changedTestsBlocks(task, width), ...blocks(width)];
   },
   // A command, or a person in the shell, changes files without an event.
   staleAfterMs({ store }, task) {
@@ -88,19 +88,18 @@ function summaryBlocks(files: ChangedFile[], omitted: string[], alias: string, w
       copyText: isWhole ? files.map((file) => file.patch).join("") : undefined,
       landmark: true,
     },
-    ...files.map((file): Block => ({
-      key: `list ${file.path}`,
-      rows: [
-        alignEnds(
-          `  ${safeLine(file.path)} ${dim(safeLine(file.note))}`,
-          lineCounts([file]),
-          Math.min(width, 80),
-        ),
-      ],
-      text: file.path,
-      action: { label: "go to the file", run: (cockpit) => goTo(cockpit, `file ${file.path}`) },
-    })),
+    ...files.map((file) => listBlock(file, width)),
   ];
+}
+
+function listBlock(file: ChangedFile, width: number): Block {
+  const name = `  ${safeLine(file.path)} ${dim(safeLine(file.note))}`;
+  return {
+    key: `list ${file.path}`,
+    rows: [alignEnds(name, lineCounts([file]), Math.min(width, 80))],
+    text: file.path,
+    action: { label: "go to the file", run: (cockpit) => goTo(cockpit, `file ${file.path}`) },
+  };
 }
 
 function goTo(cockpit: Cockpit, key: string): void {

@@ -74,7 +74,7 @@ function searchableText(entry: LogEntry): string {
 function conversationBlocks(taskSnapshot: TaskSnapshot, width: number, viewState: ViewState): Block[] {
   const { task, live } = taskSnapshot;
   const pieces = piecesOf(live.logs[task.id] ?? NO_LOG);
-  const isQueued = ({ body }: Piece): boolean => task.messages.some((news) => news.body === body);
+  const isQueued = ({ body }: Piece): boolean => task.messages.some((message) => message.body === body);
   const blocks = pieces.filter((piece) => !isQueued(piece)).map((piece) => blockOf(piece, width, viewState));
   if (live.pinned === task.id) return blocks;
   const frame = live.frames[task.id];
@@ -129,19 +129,7 @@ const piecesOf = memoize((log: LogEntry[]): Piece[] => {
 function textPieces(entry: LogEntry): Piece[] {
   const key = keyOfEntry(entry);
   const thinking = entry.details?.thinking.trim();
-  const thought: Piece[] = thinking
-    ? [
-        {
-          key: `${key} thinking`,
-          text: thinking,
-          folded: (width) => [
-            "",
-            styled(truncate(`Thought: ${safeLine(thinking.slice(0, 2 * width))}`, width), "dim", "italic"),
-          ],
-          whole: (width) => ["", ...thoughtRows(thinking, width)],
-        },
-      ]
-    : [];
+  const thought = thinking ? [thoughtPiece(key, thinking)] : [];
   const narration = narrate(entry);
   const text = narration?.text.trimEnd();
   // "Done" is left out, as the last block shows the task's status.
@@ -164,8 +152,18 @@ function textPieces(entry: LogEntry): Piece[] {
   return [{ key, text, whole: (width) => rows(text, width), ...(rest.length > 0 && { folded }) }];
 }
 
+function thoughtPiece(key: string, text: string): Piece {
+  const start = (width: number): string => truncate(`Thought: ${safeLine(text.slice(0, 2 * width))}`, width);
+  return {
+    key: `${key} thinking`,
+    text,
+    folded: (width) => ["", styled(start(width), "dim", "italic")],
+    whole: (width) => ["", ...thoughtRows(text, width)],
+  };
+}
+
 function thoughtRows(text: string, width: number): string[] {
-  return paragraph(text.trim(), width).map((row) => styled(row, "dim", "italic"));
+  return paragraph(text.trim(), width, "dim", "italic");
 }
 
 /** The last lines of a command's output, which usually say what went wrong. */

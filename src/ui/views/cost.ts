@@ -1,7 +1,7 @@
 import type { Results } from "../../protocol/commands.ts";
 import { budgetLines, contextLines, costLines } from "../../protocol/present/reports.ts";
 import { dollars, plural } from "../../protocol/text.ts";
-import { memoizeByWidth } from "../state/memo.ts";
+import { cacheByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";
 import type { View } from "../state/store.ts";
 import { styled } from "../text/lines.ts";
@@ -18,16 +18,15 @@ export const cost: View = {
       client.request("budget.task", { task, change: {} }),
       client.request("budget.day", { change: {} }),
     ]);
-    const blocks = memoizeByWidth((all: typeof turns, width) => [
-      ...trends(all, width),
-      headingBlock("Tokens and cache", width, all.length === 0),
+    return cacheByWidth((width) => [
+      ...trends(turns, width),
+      headingBlock("Tokens and cache", width, turns.length === 0),
       ...lineBlocks("cost", costLines(bill), width),
       headingBlock("Context", width),
       ...lineBlocks("context", contextLines(context), width),
       headingBlock("Budgets", width),
       ...lineBlocks("budgets", budgets.flatMap(budgetLines), width),
     ]);
-    return (width) => blocks(turns, width);
   },
 };
 

@@ -5,7 +5,7 @@ import type { MemorySnapshot, ScopedNote } from "../../protocol/views.ts";
 import { openForm } from "../actions/dialogs.ts";
 import { hint } from "../actions/feedback.ts";
 import { messageField } from "../state/dialogs.ts";
-import { memoizeByWidth } from "../state/memo.ts";
+import { cacheByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";
 import type { Cockpit, View } from "../state/store.ts";
 import { dim, paragraph, prefixRows, safeLine } from "../text/lines.ts";
@@ -17,12 +17,6 @@ const SCOPES = NoteScope.options.map((value) => ({
 
 const KINDS = NoteKind.options.map((value) => ({ value }));
 
-interface Loaded {
-  task: Task;
-  notes: ScopedNote[];
-  snapshot: MemorySnapshot;
-}
-
 export const memory: View = {
   name: "Memory",
   async load({ client }, task) {
@@ -30,8 +24,7 @@ export const memory: View = {
       client.request("memory.list", { task: task.id }),
       client.request("task.memory", { task: task.id }),
     ]);
-    const loaded = { task, notes, snapshot };
-    return (width) => blocksOf(loaded, width);
+    return cacheByWidth((width) => memoryBlocks(task, notes, snapshot, width));
   },
 };
 
@@ -69,7 +62,7 @@ function openNoteEditForm(cockpit: Cockpit, task: Task, { id, text: initial }: N
   });
 }
 
-const blocksOf = memoizeByWidth(({ task, notes, snapshot: { instructions, summary } }: Loaded, width) => {
+function memoryBlocks(task: Task, notes: ScopedNote[], snapshot: MemorySnapshot, width: number): Block[] {
   const section = (title: string, lines: string[]): Block[] =>
     lines.length > 0 ? [headingBlock(title, width), ...lineBlocks(title, lines, width)] : [];
   return [
@@ -80,10 +73,10 @@ const blocksOf = memoizeByWidth(({ task, notes, snapshot: { instructions, summar
         ...(own.length > 0 ? own : lineBlocks(scope, ["No notes."], width, "dim")),
       ];
     }),
-    ...section("Your instructions, which every context window keeps", instructions),
-    ...section("The agent's last summary", summary?.split("\n") ?? []),
+    ...section("Your instructions, which every context window keeps", snapshot.instructions),
+    ...section("The agent's last summary", snapshot.summary?.split("\n") ?? []),
   ];
-});
+}
 
 function noteBlock(task: Task, note: ScopedNote, width: number): Block {
   const id = `${safeLine(note.id)}  `;

@@ -5,16 +5,7 @@ import { subtaskMark } from "../render/status.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, isOpen, lineBlocks, type ViewState } from "../state/sheet.ts";
 import type { View } from "../state/store.ts";
-import {
-  alignEnds,
-  dim,
-  lastRows,
-  paragraph,
-  prefixRows,
-  safeLine,
-  styled,
-  truncate,
-} from "../text/lines.ts";
+import { alignEnds, dim, lastRows, paragraph, safeLine, styled, truncate } from "../text/lines.ts";
 
 const FAILURE_ROWS = 6;
 /** Deeper subtasks are not indented further. */
@@ -32,20 +23,14 @@ export const plan: View = {
   async load({ client, store }, task) {
     const root = rootOf(store.getState().engine, task);
     const runs = await client.request("task.checks", { task: root.id });
-    const own = runs.find((run) => run.task === root.alias);
+    const runOf = (alias: string | null): CheckRun | undefined => runs.find((run) => run.task === alias);
+    const own = runOf(root.alias);
     return (width, { state }, viewState) => {
       const subtasks = subtaskViews(state.engine, state.engine.tasks[root.id] ?? root);
       const none = root.plan ? "The plan is being drafted." : "One agent does this task, without a plan.";
       return [
         headingBlock(subtasks.length > 0 ? progressOf(subtasks) : none, width, true),
-        ...treeOf(subtasks).map((node) =>
-          subtaskBlock(
-            node,
-            runs.find((run) => run.task === node.subtask.task),
-            width,
-            viewState,
-          ),
-        ),
+        ...treeOf(subtasks).map((node) => subtaskBlock(node, runOf(node.subtask.task), width, viewState)),
         headingBlock(root.check === null ? "The task has no check." : `Check: ${root.check}`, width),
         ...(own ? runBlocks(own, width) : []),
       ];
@@ -58,9 +43,7 @@ const runBlocks = memoizeByWidth(({ outcome, output }: CheckRun, width) => [
   ...lineBlocks("output", output.trimEnd().split("\n"), width, "dim"),
 ]);
 
-const outputRows = memoizeByWidth(({ output }: CheckRun, width) =>
-  paragraph(output.trimEnd(), width).map(dim),
-);
+const outputRows = memoizeByWidth(({ output }: CheckRun, width) => paragraph(output.trimEnd(), width, "dim"));
 
 /** Each subtask is placed under the last of its dependencies. */
 function treeOf(subtasks: SubtaskView[], parent?: string, indent = ""): Node[] {
@@ -95,15 +78,8 @@ function subtaskBlock(
     ? [...paragraph(facts.join("\n"), room), ...output]
     : lastRows(output, run?.outcome === "failed" && state !== "done" ? FAILURE_ROWS : 0);
   const name = `${dim(branch)}${subtaskMark(state)} ${styled(safeLine(id), "bold")} ${safeLine(title)}`;
-  const why = reason ? paragraph(reason, room).map((row) => styled(row, "yellow")) : [];
-  const rows = prefixRows([...why, ...below], dim(`${trunk}  `), dim(`${trunk}  `)).map((row) =>
-    truncate(row, width),
-  );
-  return {
-    key: id,
-    rows: [alignEnds(name, dim(state), Math.min(width, 100)), ...rows],
-    text,
-    folds: true,
-    landmark: true,
-  };
+  const why = reason ? paragraph(reason, room, "yellow") : [];
+  const rows = [...why, ...below].map((row) => truncate(dim(`${trunk}  `) + row, width));
+  const heading = alignEnds(name, dim(state), Math.min(width, 100));
+  return { key: id, rows: [heading, ...rows], text, folds: true, landmark: true };
 }

@@ -65,11 +65,8 @@ export function watchView(cockpit: Cockpit): () => void {
     );
     if (last !== wanted) return;
     live.setState({ content: { task: task.id, view, blocks } });
-    timer = setTimeout(
-      afterCooldown,
-      Math.max(COOLDOWN_MS, COOLDOWN_FACTOR * (performance.now() - started)),
-      wanted,
-    );
+    const cooldown = Math.max(COOLDOWN_MS, COOLDOWN_FACTOR * (performance.now() - started));
+    timer = setTimeout(afterCooldown, cooldown, wanted);
   }
 
   function afterCooldown({ task, view }: Load): void {
