@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sendsPlanBack } from "../../src/engine/services/policy/plan-reply.ts";
+import { sendsPlanBack } from "../../src/engine/tasks/answers.ts";
 
 const from = (channel) => ({ person: "ada", name: "Ada", channel });
 

@@ -2,7 +2,7 @@ import { UsageError } from "../../protocol/failure.ts";
 import { usableServers } from "../services/mcp-servers.ts";
 import { type Credentials, credentialsIn, withKey } from "../services/model/keyring.ts";
 import { settingsAt } from "../services/settings.ts";
-import { proposeNote, question, withdrawal } from "../workspace/approvals.ts";
+import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
 import { underQuotas } from "../workspace/commands.ts";
 import { decideHost } from "../workspace/network.ts";
@@ -67,7 +67,10 @@ export function createRuntimeContext(handle: TaskHandle, briefing: () => Promise
     finding: (text) => handle.finding(text),
     question: (subject, reason) => question(handle, { kind: "question", subject, detail: null, reason }),
     withdrawals: () =>
-      handle.approvals.filter(({ call }) => call !== null).map((approval) => withdrawal(handle, approval)),
+      withdrawals(
+        handle,
+        handle.approvals.filter(({ call }) => call !== null),
+      ),
     closingSession: (cause) => handle.closingSession(cause),
     pauseFor: (problem) => handle.pauseFor(problem),
     hold: (reason) => handle.hold(reason),

@@ -10,9 +10,8 @@ import { readableTrees } from "../services/git/filter-records.ts";
 import { wholePatch } from "../services/git/patch.ts";
 import type { Store } from "../services/git/store.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
-import type { CommandContext, Handlers } from "../tasks/commands.ts";
+import { type CommandContext, findTask, type Handlers } from "../tasks/commands.ts";
 import type { Caller, Job } from "../tasks/job.ts";
-import { findTask } from "../tasks/lookup.ts";
 import type { LiveOutput } from "../workspace/live.ts";
 import type { Engine } from "./engine.ts";
 

@@ -5,11 +5,21 @@ import type { Actor, PlanDraft } from "../../protocol/values.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { sharedMemoryOf } from "../services/memory-file.ts";
 import { readable, tagged } from "../services/model/messages.ts";
-import { waitingReason, withdrawal } from "../workspace/approvals.ts";
+import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { settleBudget } from "../workspace/budgets.ts";
 import { acceptedBy } from "./checks/verify.ts";
 import type { Caller, Job } from "./job.ts";
 import { afterImportConsent, planProblems, sendBack } from "./plans/proposal.ts";
+
+const AGREEING = new Set(
+  `y yes yep yeah yup ok okay k sure fine good great nice perfect excellent awesome cool alright right correct lgtm sgtm
+  go ahead proceed continue carry start begin run build ship do approve approved accept accepted allow allowed agree
+  agreed confirm confirmed works like love thanks sense objections 👍 ✅ 👌 🚀 +1 ja oui si sí`.split(/\s+/),
+);
+const FILLER = new Set(
+  `a all am and away can for get going i i'm is it it's its just let's lets look looks makes me no now on please plan really
+  seems sound sounds started that that's the then this to very we with work you your`.split(/\s+/),
+);
 
 /** The first answer wins: a later one is told who gave it. */
 export function findApproval(journal: Journal, name: string): Approval {
@@ -58,7 +68,7 @@ export function answerApproval(
 }
 
 /** Words that come with a yes reach the agent as a message would. */
-function instruction({ task, journal }: Job, words: string, by: Caller["actor"]): NewEvent {
+function instruction({ task, journal }: Job, words: string, by: Actor): NewEvent {
   const body = journal.blobs.put(tagged("instruction", words));
   return { type: "task.instructed", task: task.id, body, by, relayed: false };
 }
@@ -72,13 +82,9 @@ function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): 
   if (kind === "question" && call === null)
     return [job.message(`The developer does not want you to go on as you were.${why}`)];
   const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
-  return check
-    ? [
-        job.message(
-          `The developer wants the check to pass as it stands.${why}\n\n${readable(journal.blobs, check.body)}`,
-        ),
-      ]
-    : [];
+  if (!check) return [];
+  const report = readable(journal.blobs, check.body);
+  return [job.message(`The developer wants the check to pass as it stands.${why}\n\n${report}`)];
 }
 
 function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[] {
@@ -92,14 +98,8 @@ function afterConsent(job: Job, { kind, subject, waives }: Approval): NewEvent[]
       ),
     ];
   if (kind !== "plan" || !execution.candidate) return [];
-  return [
-    {
-      type: "plan.accepted",
-      task: task.id,
-      commit: execution.candidate.commit,
-      hosts: task.plan?.hosts ?? [],
-    },
-  ];
+  const { commit } = execution.candidate;
+  return [{ type: "plan.accepted", task: task.id, commit, hosts: task.plan?.hosts ?? [] }];
 }
 
 /** The person's edit takes the proposal's place, and is tried and shown like it. */
@@ -110,10 +110,59 @@ export async function replacePlan(job: Job, plan: PlanDraft, by: Actor): Promise
   if (job.task.plan?.stage !== "proposed")
     throw new Failure(`${alias} has no plan that waits for you. To change its course, use \`pitwall say\`.`);
   const reopened = state === "waiting" ? [job.moved("queued", null, by)] : [];
-  job.journal.append(
-    ...job.approvals.map((approval) => withdrawal(job, approval)),
-    { type: "plan.proposed", task, plan },
-    ...reopened,
-  );
+  job.journal.append(...withdrawals(job), { type: "plan.proposed", task, plan }, ...reopened);
   job.scheduler.wake(job);
+}
+
+/**
+ * A message answers the oldest question, or sends a plan back. Any other approval holds it up. It never accepts a
+ * plan, since that allows hosts and spends money.
+ */
+export function answerByMessage(job: Job, text: string, caller: Caller): string[] {
+  const notices: string[] = [];
+  const isAnswered = ({ kind }: Approval): boolean =>
+    kind === "question" || (kind === "plan" && sendsPlanBack(text, caller.actor));
+  const [answered] = job.withSubtasks
+    .flatMap((member) => member.approvals.filter(isAnswered).map((approval) => ({ member, approval })))
+    .sort((a, b) => a.approval.requestedAt - b.approval.requestedAt);
+  if (answered) {
+    const { member, approval } = answered;
+    answerApproval(member, approval, approval.kind === "plan" ? "deny" : "once", null, caller);
+    notices.push(
+      approval.kind === "plan"
+        ? `That sends the plan back (${approval.alias}): nothing starts, and the agent writes a new one with your message.`
+        : `That answers ${approval.alias}.`,
+    );
+  }
+  const [blocking] = job.approvals;
+  if (blocking?.kind === "plan") notices.push(planStillWaits(blocking, caller.actor));
+  else if (blocking) notices.push(`The message is queued until ${blocking.alias} is answered.`);
+  return notices;
+}
+
+/** Never from a phone, which has Allow and Deny buttons, and whose message box does not warn of this. */
+export function sendsPlanBack(text: string, by: Actor): boolean {
+  return !by.channel.startsWith("phone") && !readsAsAgreement(text);
+}
+
+function planStillWaits({ alias }: Approval, by: Actor): string {
+  const [allow, deny] =
+    by.channel === "cli"
+      ? [`\`pitwall approve ${alias}\``, `\`pitwall deny ${alias}\``]
+      : ["Allowing it", "denying it"];
+  return `The plan (${alias}) still waits, as a message does not accept one. ${allow} starts it, and ${deny} sends it back. Either way your message goes with it.`;
+}
+
+/** Whether a clause says nothing but yes, as in "Looks good, go ahead" or "Fine, but keep the API". */
+function readsAsAgreement(text: string): boolean {
+  return text
+    .toLowerCase()
+    .replaceAll("’", "'")
+    .split(/[,.;:!\n—]| - |\b(?:but|and|though)\b/)
+    .map((clause) => clause.match(/[\p{L}\p{N}'+]+|\p{Extended_Pictographic}/gu) ?? [])
+    .some(
+      (words) =>
+        words.some((word) => AGREEING.has(word)) &&
+        words.every((word) => AGREEING.has(word) || FILLER.has(word)),
+    );
 }

@@ -108,16 +108,13 @@ export function bindingNotices(
   env: Environment,
 ): string[] {
   const notices = [...ignored];
-  if (binding.sandbox.backend === "none") {
+  const { backend, hostPorts, variables } = binding.sandbox;
+  if (backend === "none") {
     notices.push(
       `There is no sandbox: commands run on this machine as you, with ${binding.policy.mode} approvals.`,
     );
   }
-  if (
-    services.length > 0 &&
-    !BACKENDS[binding.sandbox.backend]?.images &&
-    binding.sandbox.hostPorts.length === 0
-  ) {
+  if (services.length > 0 && !BACKENDS[backend]?.images && hostPorts.length === 0) {
     notices.push(
       `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
     );
@@ -127,7 +124,7 @@ export function bindingNotices(
       `Docker's machine has memory for ${plural(binding.maxAgents, "agent")} at a time. Give it more, or lower sandbox.memory.`,
     );
   }
-  const unset = binding.sandbox.variables.filter((name) => !env[name]);
+  const unset = variables.filter((name) => !env[name]);
   if (unset.length > 0) notices.push(`sandbox.env names ${unset.join(", ")}, which this shell has not set.`);
   if (widenings.length > 0 && !trusted) {
     notices.push(`Until you run \`pitwall trust\`, this is ignored: ${widenings.join("; ")}`);

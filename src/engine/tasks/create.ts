@@ -17,7 +17,7 @@ import { settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
-import { startFrom } from "./incoming/sources.ts";
+import { findSource } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { registerProject } from "./projects.ts";
@@ -53,11 +53,12 @@ export async function createTask(
     repositoryNotices(repo),
   ]);
 
-  const source = await startFrom(
-    { state: journal.state, repo, online: { env: caller.env, hooks: scheduler.hooks } },
-    params,
-  );
-
+  if (params.from !== undefined && params.includeUncommitted)
+    throw new UsageError(
+      `Your uncommitted changes lie on HEAD, so they cannot go along to ${params.from}. Choose one of the two.`,
+    );
+  const lookup = { state: journal.state, repo, online: { env: caller.env, hooks: scheduler.hooks } };
+  const source = params.from === undefined ? undefined : await findSource(lookup, params.from);
   const withoutSecrets = source?.isUntrusted === true && !params.withSecrets;
 
   const id = randomUUID();

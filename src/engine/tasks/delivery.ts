@@ -2,6 +2,7 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { headline, shorten, someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
+import { tipOf } from "../services/git/base.ts";
 import { addTrailers, commitResult, exportBranch, type Work } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { diffs } from "../services/git/diff.ts";
@@ -13,7 +14,7 @@ import { question } from "../workspace/approvals.ts";
 import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
 import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, verify } from "./checks/verify.ts";
-import type { Job } from "./job.ts";
+import { type Job, TITLE_LENGTH } from "./job.ts";
 import { guardWork, prepareWork } from "./outgoing.ts";
 
 // The way from "I am finished" to done: commit the work, send it back if it is not whole, check it, move the branch.
@@ -23,11 +24,8 @@ const CONFLICT_MARKER = "^(<{7}|>{7}) ";
 /** In `Job.reminded`. */
 const PERSONS_LINES = "lines that a person wrote";
 
-/** Takes committed work one step nearer to a branch. */
-type Destination = (job: Job, commit: string, signal: AbortSignal) => Promise<void>;
-
-/** Takes one step of that way. */
-export async function deliver(job: Job, signal: AbortSignal, to: Destination = toOwnBranch): Promise<void> {
+/** Takes one step of that way. `to` takes committed work one step nearer to a branch. */
+export async function deliver(job: Job, signal: AbortSignal, to = toOwnBranch): Promise<void> {
   const { candidate } = job.execution;
   if (!candidate) return commitWork(job);
   if (candidate.verdict === null && (await stopUnfinished(job, candidate.commit))) return;
@@ -36,14 +34,14 @@ export async function deliver(job: Job, signal: AbortSignal, to: Destination = t
 
 async function toOwnBranch(job: Job, commit: string, signal: AbortSignal): Promise<void> {
   const { task, execution } = job;
-  const from = task.merging ?? task.head ?? task.base.commit;
+  const from = task.merging ?? tipOf(task);
   if (!execution.candidate?.verdict && checksOf(job).length > 0) await verify(job, from, commit, signal);
   else await accept(job, from, commit);
 }
 
 async function accept(job: Job, from: string, commit: string): Promise<void> {
   const { task, store, journal } = job;
-  if (commit !== (task.head ?? task.base.commit)) {
+  if (commit !== tipOf(task)) {
     const { control } = await job.workspace.open();
     // Only for the agent's sake: if the task is reopened, its clone shows the branch as it is.
     await adoptCommit(control, store, commit, task.base.commit).catch((error: unknown) =>
@@ -53,14 +51,9 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
   const findings = await weakenedTests(store, from, commit);
   const isWhole = task.plan?.entries.every(({ merged }) => merged) ?? true;
   const checkPassed = isWhole && job.execution.candidate?.verdict === "passed";
+  const verified = checkPassed && job.task.changedTests === null;
   journal.append(
-    {
-      type: "work.accepted",
-      ...job.ids,
-      commit,
-      verified: checkPassed && job.task.changedTests === null,
-      checkPassed,
-    },
+    { type: "work.accepted", ...job.ids, commit, verified, checkPassed },
     ...findings.map((finding) => job.finding(finding)),
   );
   const problem = await publish(job, commit);
@@ -80,19 +73,14 @@ export function acceptTests(job: Job, by: Actor, seen?: string): NewEvent {
     throw new Failure(`${alias} is ${state}. Accept its changed tests when it is done.`);
   if ((seen !== undefined && seen !== head) || job.task.incoming?.length)
     throw new Failure(`${alias}'s work has changed since. Look again: pitwall diff ${alias}`);
-  return {
-    type: "tests.accepted",
-    task,
-    commit: acceptedBy(job, "passed") ?? head,
-    verified: hasPassed(job),
-    by,
-  };
+  const commit = acceptedBy(job, "passed") ?? head;
+  return { type: "tests.accepted", task, commit, verified: hasPassed(job), by };
 }
 
 /** Turns the agent's files into commits in the store, which have yet to pass the check. */
 export async function commitWork(job: Job): Promise<void> {
   const { task, store, journal } = job;
-  const tip = task.head ?? task.base.commit;
+  const tip = tipOf(task);
   let checkpoint: string;
   try {
     checkpoint = await job.workspace.checkpoint();
@@ -113,7 +101,7 @@ export async function commitWork(job: Job): Promise<void> {
     commit = await commitResult(store, { tip, checkpoint, ...(await authorship(job)) });
   }
   const prepared = await prepareWork(job, commit, async (parents) =>
-    commitTree(job, await store.run(["rev-parse", `${commit}^{tree}`]), parents),
+    commitTree(job, await store.treeOf(commit), parents),
   );
   if (prepared.faults.length > 0) return handBack(job, prepared.faults);
   job.retries.forget("heldBack");
@@ -148,12 +136,9 @@ export function handBack(job: Job, faults: string[]): void {
 /** The agent's unfinished work as commits that others can go on top of. Null in the middle of a merge. */
 export async function commitSoFar(job: Job, checkpoint: string): Promise<string | null> {
   const { task, store, execution, session } = job;
-  const tip = task.head ?? task.base.commit;
-  if (
-    execution.conflicts.length > 0 ||
-    (task.merging !== null && !(await store.isAncestor(task.merging, tip)))
-  )
-    return null;
+  const tip = tipOf(task);
+  if (execution.conflicts.length > 0) return null;
+  if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) return null;
   if ((await store.changedFiles(tip, checkpoint)).length === 0) return tip;
   return session ? commitResult(store, { tip, checkpoint, ...(await authorship(job)) }) : null;
 }
@@ -187,7 +172,7 @@ async function subjectOf({ task, store, memory }: Job): Promise<string> {
   if (task.head === null) return task.title;
   if (task.pushWhenDone) return `Answer the review of #${task.pullRequest?.number ?? ""}`;
   const instruction = (await memory.refresh(task, store)).instructions.at(-1);
-  return instruction ? headline(instruction, 72) : task.title;
+  return instruction ? headline(instruction, TITLE_LENGTH) : task.title;
 }
 
 /** An agent that has changed a person's lines is sent back once, which gives null. After that, these are the files. */
@@ -295,15 +280,8 @@ function stopOverMarkers(job: Job, files: string[]): void {
 /** Those with more markers than any commit has that the work builds on. */
 async function filesWithMarkers({ task, store, journal }: Job, commit: string): Promise<string[]> {
   const accepted = journal.eventsOfType(task.id, "work.accepted").at(-1)?.commit;
-  const touched = await store.list([
-    "diff-tree",
-    "-r",
-    "-z",
-    "--name-only",
-    `-G${CONFLICT_MARKER}`,
-    task.base.commit,
-    commit,
-  ]);
+  const flags = ["-r", "-z", "--name-only", `-G${CONFLICT_MARKER}`];
+  const touched = await store.list(["diff-tree", ...flags, task.base.commit, commit]);
   if (touched.length === 0) return [];
   const countsIn = async (tree: string): Promise<Map<string, number>> => {
     const found = (await store.ask(["grep", "-czIE", CONFLICT_MARKER, tree])) ?? "";

@@ -65,15 +65,9 @@ export async function land(
     await takeBranchCommits(job);
     const hasMoved = (await repo.resolve("HEAD")) !== head || (await currentBranch(repo)) !== into;
     const { state, head: work, incoming } = job.task;
-    if (
-      hasMoved ||
-      state !== "done" ||
-      work !== landing.commit ||
-      incoming?.length ||
-      hasUncheckedCommits(job)
-    ) {
+    const hasNewWork = state !== "done" || work !== landing.commit || Boolean(incoming?.length);
+    if (hasMoved || hasNewWork || hasUncheckedCommits(job))
       throw new Failure(`${into} or ${task.alias} moved during the check. Nothing was changed. Land again.`);
-    }
 
     const result = target ?? head ?? landing.commit;
     const { base, earlier, env } = landing;
@@ -84,11 +78,8 @@ export async function land(
     const error = move ? await move.then(() => null, messageOf) : null;
     const isUnchanged = job.task.head === work && job.task.state === "done";
     const accepted = error === null && isUnchanged ? job.task.changedTests : null;
-    journal.append(...(accepted ? [acceptTests(job, caller.actor)] : []), {
-      type: "land.finished",
-      task: task.id,
-      error,
-    });
+    const acceptance = accepted ? [acceptTests(job, caller.actor)] : [];
+    journal.append(...acceptance, { type: "land.finished", task: task.id, error });
     if (error !== null) throw new Failure(error);
     const notices = [
       checked &&

@@ -2,7 +2,7 @@ import { waitingReason } from "../workspace/approvals.ts";
 import { runSetup } from "../workspace/setup.ts";
 import { deliver } from "./delivery.ts";
 import { takeEdits } from "./incoming/edits.ts";
-import { takeBase } from "./incoming/rebase.ts";
+import { takeNewBase } from "./incoming/rebase.ts";
 import type { Job } from "./job.ts";
 
 /**
@@ -75,5 +75,5 @@ function mayTakeIncoming({ task, session, role }: Job): boolean {
 async function takeIncoming(job: Job, signal: AbortSignal): Promise<void> {
   await untilUndisturbed(job, signal);
   const [incoming] = job.task.incoming ?? [];
-  if (incoming) await (incoming.kind === "base" ? takeBase(job, incoming) : takeEdits(job, incoming));
+  if (incoming) await (incoming.kind === "base" ? takeNewBase(job, incoming) : takeEdits(job, incoming));
 }

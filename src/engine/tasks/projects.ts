@@ -5,6 +5,7 @@ import type { CustomizationResults, SavedRule } from "../../protocol/commands/cu
 import { UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import type { Person, Project } from "../../protocol/state.ts";
+import { resolveOrigin } from "../services/git/base.ts";
 import { findRoot, isGone } from "../services/git/checkout.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
@@ -39,13 +40,8 @@ export function registerProject(journal: Journal, root: string): string {
   const known = knownProject(journal, root);
   if (known) return known.id;
   const project = randomUUID();
-  journal.append({
-    type: "project.added",
-    project,
-    person: ownerOf(journal).id,
-    root,
-    name: path.basename(root),
-  });
+  const person = ownerOf(journal).id;
+  journal.append({ type: "project.added", project, person, root, name: path.basename(root) });
   return project;
 }
 
@@ -72,9 +68,7 @@ export async function followMovedRepository(records: Records, cwd: string): Prom
 async function hasHistoryOf({ journal, folders }: Records, { id }: Project, repo: Git): Promise<boolean> {
   const tasks = Object.values(journal.state.tasks).filter((task) => task.project === id && isRoot(task));
   for (const { base } of [...tasks.slice(-1), ...tasks.slice(0, 1)]) {
-    const start = base.includesUncommitted
-      ? await new Store(folders.state, id).resolve(`${base.commit}^`)
-      : base.commit;
+    const start = await resolveOrigin(new Store(folders.state, id), base);
     if (start !== null && (await repo.resolve(`${start}^{commit}`))) return true;
   }
   return false;

@@ -5,14 +5,17 @@ import type { Actor } from "../../protocol/values.ts";
 import type { Checkpoint } from "../../protocol/views.ts";
 import { withoutRewound } from "../services/journal/journal.ts";
 import { fileList } from "../services/prompts.ts";
-import { withdrawal } from "../workspace/approvals.ts";
+import { withdrawals } from "../workspace/approvals.ts";
 import type { Job } from "./job.ts";
 
+/** With its place in the journal. */
+type JournalledCheckpoint = Checkpoint & { seq: number };
+
 /** The states that the files have been in, from 0 for the start. A merge into the workspace is a new start. */
-export async function checkpointsOf(job: Job): Promise<(Checkpoint & { seq: number })[]> {
+export async function checkpointsOf(job: Job): Promise<JournalledCheckpoint[]> {
   const { task, store, journal } = job;
   await job.workspace.latestCheckpoint();
-  let found: Omit<Checkpoint & { seq: number }, "number">[] = [];
+  let found: Omit<JournalledCheckpoint, "number">[] = [];
   let [seq, after] = [0, ""];
   for (const event of withoutRewound(journal.eventsOf(task.id, { after: 0 }))) {
     const at = new Date(event.at).toISOString();
@@ -39,7 +42,7 @@ export async function rewind(job: Job, to: number | undefined, by: Actor): Promi
   const { id: task, alias } = job.task;
   job.assertAllows("rewind");
   if (job.execution.attached) throw new Failure(`Someone holds ${alias}'s shell. Hand it back first.`);
-  const pick = (checkpoints: Awaited<ReturnType<typeof checkpointsOf>>): (typeof checkpoints)[number] => {
+  const pick = (checkpoints: JournalledCheckpoint[]): JournalledCheckpoint => {
     const chosen = checkpoints[to ?? checkpoints.length - 2];
     if (chosen) return chosen;
     throw new UsageError(
@@ -52,19 +55,16 @@ export async function rewind(job: Job, to: number | undefined, by: Actor): Promi
 
   if (isFinished(job.task.state)) journal.append(job.moved("queued", null, by));
   if (job.task.state !== "paused") journal.append(job.moved("paused", `Paused by ${by.name}.`, by));
-  journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
+  journal.append(...withdrawals(job));
   scheduler.interrupt(job, "the developer rewound the task.");
   await scheduler.idle(job);
   // What the agent left running could write over the restored files.
   await job.workspace.close();
 
-  const checkpoints = await checkpointsOf(job);
-  const { number, commit, seq, after } = pick(checkpoints);
+  const { number, commit, seq, after } = pick(await checkpointsOf(job));
   const { conflicts } = job.execution;
-  const head =
-    number === 0 && commit === job.task.base.commit
-      ? commit
-      : await job.store.run(["rev-parse", `${commit}^`]);
+  const head = number === 0 && commit === job.task.base.commit ? commit : await job.store.parentOf(commit);
+  const reason = `Rewound to checkpoint ${number}, after ${after}. Send an instruction, or resume.`;
   await job.workspace.reset(`${commit}^{tree}`, head, (reset) => [
     { type: "task.rewound", task, to: seq, by },
     { ...reset, conflicts, rewind: true },
@@ -76,11 +76,7 @@ export async function rewind(job: Job, to: number | undefined, by: Actor): Promi
     job.message(
       "The developer took your files and conversation back to this point. What you did after it is undone, except in files that git ignores.",
     ),
-    {
-      type: "task.held",
-      task,
-      reason: `Rewound to checkpoint ${number}, after ${after}. Send an instruction, or resume.`,
-    },
+    { type: "task.held", task, reason },
   ]);
   const branch =
     job.task.exported === null

@@ -32,21 +32,24 @@ interface Run {
 
 /** Owns the jobs, and advances each for as long as its task is queued or running. */
 export class Scheduler implements Jobs {
-  readonly hooks: TaskHooks;
   /** Held from choosing a new task's alias until the task is recorded. */
   readonly creation = new Mutex();
-  readonly #parts: JobParts;
-  readonly #jobs = new Map<string, Job>();
-  readonly #runs = new Map<Job, Run>();
+  private readonly parts: JobParts;
+  private readonly byTask = new Map<string, Job>();
+  private readonly runs = new Map<Job, Run>();
 
-  constructor(services: Services, sandboxes: Sandboxes, runtime: AgentRuntime, hooks: TaskHooks) {
-    this.hooks = hooks;
-    this.#parts = { services, sandboxes, runtime, scheduler: this, kinds: KINDS };
+  constructor(
+    services: Services,
+    sandboxes: Sandboxes,
+    runtime: AgentRuntime,
+    readonly hooks: TaskHooks,
+  ) {
+    this.parts = { services, sandboxes, runtime, scheduler: this, kinds: KINDS };
   }
 
   /** Those that this engine has touched. */
   get jobs(): Job[] {
-    return [...this.#jobs.values()];
+    return [...this.byTask.values()];
   }
 
   /** A task that waits for the person counts while it has a shell, which the engine's exit would cost it. */
@@ -58,8 +61,8 @@ export class Scheduler implements Jobs {
   }
 
   jobOf(task: string): Job {
-    const job = this.#jobs.get(task) ?? new Job(this.#parts, task);
-    this.#jobs.set(task, job);
+    const job = this.byTask.get(task) ?? new Job(this.parts, task);
+    this.byTask.set(task, job);
     return job;
   }
 
@@ -71,26 +74,26 @@ export class Scheduler implements Jobs {
     // A plan needs no slot of its own.
     if (job.task.state === "queued" && (isCoordinating(job.task) || job.workspace.reclaimSlot()))
       journal.append(job.moved("running", null));
-    if (this.#runs.has(job)) return;
+    if (this.runs.has(job)) return;
     const lost = { times: 0, turn: 0 };
     const run: Run = { step: new AbortController(), dropCalls: null, lost, ended: Promise.resolve() };
-    this.#runs.set(job, run);
-    run.ended = this.#run(job, run);
+    this.runs.set(job, run);
+    run.ended = this.run(job, run);
   }
 
   interrupt(job: Job, why: string): void {
-    const run = this.#runs.get(job);
+    const run = this.runs.get(job);
     if (run && job.execution.step) run.dropCalls = why;
     else job.agent.dropCalls(why);
     run?.step.abort();
   }
 
   stopWaiting(job: Job): void {
-    if (!job.execution.step) this.#runs.get(job)?.step.abort();
+    if (!job.execution.step) this.runs.get(job)?.step.abort();
   }
 
   async idle(job: Job): Promise<void> {
-    await this.#runs.get(job)?.ended;
+    await this.runs.get(job)?.ended;
   }
 
   /** Pauses what runs, saves every workspace and stops every sandbox. */
@@ -106,26 +109,26 @@ export class Scheduler implements Jobs {
     await Promise.all(closing);
   }
 
-  async #run(job: Job, run: Run): Promise<void> {
+  private async run(job: Job, run: Run): Promise<void> {
     do {
       while (isActive(job.task.state)) {
         const { signal } = (run.step = new AbortController());
         try {
-          await this.#step(job, signal);
+          await this.step(job, signal);
         } catch (error) {
           if (!signal.aborted) await handleFailure(job, run, error);
         }
         if (run.dropCalls !== null) job.agent.dropCalls(run.dropCalls);
         run.dropCalls = null;
       }
-      await this.#rest(job).catch((error: unknown) =>
+      await this.rest(job).catch((error: unknown) =>
         console.error(`Could not put ${job.task.alias} to rest:`, error),
       );
     } while (isActive(job.task.state));
-    this.#runs.delete(job);
+    this.runs.delete(job);
   }
 
-  async #step(job: Job, signal: AbortSignal): Promise<void> {
+  private async step(job: Job, signal: AbortSignal): Promise<void> {
     if (job.task.state === "running") {
       const { obstacle } = job;
       return obstacle ? job.pauseFor(obstacle) : advance(job, signal);
@@ -135,21 +138,21 @@ export class Scheduler implements Jobs {
     this.wake(job);
   }
 
-  async #rest(job: Job): Promise<void> {
+  private async rest(job: Job): Promise<void> {
     job.agent.rest();
     job.retries.reset();
     // Nobody comes back to a merged subtask, and a plan may have a hundred.
     const isMerged = job.kind.destination === "parent" && job.task.state === "done";
     await (isMerged ? job.workspace.discard() : job.workspace.rest());
     // The person's next message need not wait for another task's sandbox to stop.
-    this.#limitKeptSandboxes(job).catch((error: unknown) =>
+    this.limitKeptSandboxes(job).catch((error: unknown) =>
       console.error("Could not stop a waiting shell:", error),
     );
     await job.memory.refresh(job.task, job.store);
   }
 
   /** As many waiting tasks as the pool has slots keep a sandbox outside it: those last worked on. */
-  async #limitKeptSandboxes(latest: Job): Promise<void> {
+  private async limitKeptSandboxes(latest: Job): Promise<void> {
     const keepsOne = ({ kind, task, workspace }: Job): boolean =>
       kind.whileWaiting === "keep" && task.state === "waiting" && workspace.isOpen;
     if (!keepsOne(latest)) return;

@@ -6,15 +6,15 @@ import { plural, shorten } from "../../protocol/text.ts";
 import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
 import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
+import { resolveOrigin } from "../services/git/base.ts";
 import { isGuide, readGuide } from "../services/guides.ts";
 import { NO_KEY } from "../services/model/keyring.ts";
 import { tagged } from "../services/model/messages.ts";
-import { planSentBack, planStillWaits, sendsPlanBack } from "../services/policy/plan-reply.ts";
 import { fileList } from "../services/prompts.ts";
 import { settingsAt } from "../services/settings.ts";
-import { waitingReason, withdrawal } from "../workspace/approvals.ts";
+import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { writeNote } from "../workspace/notes.ts";
-import { answerApproval } from "./answers.ts";
+import { answerByMessage } from "./answers.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
@@ -61,27 +61,6 @@ export async function say(
   else journal.append(...instructed());
 
   return [...notices, ...outdated, ...answerByMessage(job, text, caller)];
-}
-
-/** A message answers the oldest question, or sends a plan back. Any other approval holds it up. */
-function answerByMessage(job: Job, text: string, caller: Caller): string[] {
-  const notices: string[] = [];
-  const [answered] = job.withSubtasks
-    .flatMap((member) => member.approvals.map((approval) => ({ member, approval })))
-    .filter(
-      ({ approval: { kind } }) =>
-        kind === "question" || (kind === "plan" && sendsPlanBack(text, caller.actor)),
-    )
-    .sort((a, b) => a.approval.requestedAt - b.approval.requestedAt);
-  if (answered) {
-    const { member, approval } = answered;
-    answerApproval(member, approval, approval.kind === "plan" ? "deny" : "once", null, caller);
-    notices.push(approval.kind === "plan" ? planSentBack(approval) : `That answers ${approval.alias}.`);
-  }
-  const [blocking] = job.approvals;
-  if (blocking?.kind === "plan") notices.push(planStillWaits(blocking, caller.actor));
-  else if (blocking) notices.push(`The message is queued until ${blocking.alias} is answered.`);
-  return notices;
 }
 
 export async function resume(job: Job, check: string | undefined, caller: Caller): Promise<string[]> {
@@ -148,13 +127,12 @@ export async function queueEdits(job: Job, by: Actor): Promise<void> {
 /** When a task goes back to work, tells its agent what has happened on the branch that it came from. */
 async function tellWhatChanged(job: Job): Promise<void> {
   const { task, repo, journal } = job;
-  const { branch, commit, includesUncommitted, follows } = task.base;
+  const { branch, commit, follows } = task.base;
   if (branch === null || follows !== undefined || task.spent.turns === 0) return;
   // A finished plan that was stopped on its way to the branch has no agent, and a message would start one.
   if (task.state === "paused" && !job.session && job.execution.candidate) return;
   const known =
-    journal.eventsOfType(task.id, "base.moved").at(-1)?.head ??
-    (includesUncommitted ? await job.store.resolve(`${commit}^`) : commit);
+    journal.eventsOfType(task.id, "base.moved").at(-1)?.head ?? (await resolveOrigin(job.store, task.base));
   const head = await repo.resolve(`refs/heads/${branch}`);
   if (head === null || known === null || head === known || head === task.landedAs) return;
   // A sync may have taken the task past the local branch, to its upstream.
@@ -202,11 +180,8 @@ export function interrupt(job: Job, by: Actor): string[] {
     return [`${job.task.alias} is ${job.task.state}, and doing nothing that could be interrupted.`];
   for (const agent of busy) interruptAgent(agent, by);
   // Otherwise the plan would start other subtasks in their places.
-  if (
-    isCoordinating(job.task) &&
-    job.task.state === "running" &&
-    !busy.some(({ task }) => isActive(task.state))
-  ) {
+  const isPlanRunning = isCoordinating(job.task) && job.task.state === "running";
+  if (isPlanRunning && !busy.some(({ task }) => isActive(task.state))) {
     job.journal.append(job.waiting("instruction", INTERRUPTED, by));
     job.scheduler.stopWaiting(job);
   }
@@ -216,7 +191,7 @@ export function interrupt(job: Job, by: Actor): string[] {
 function interruptAgent(job: Job, by: Actor): void {
   const { journal, scheduler } = job;
   const { state, messages } = job.task;
-  withdrawQuestions(job);
+  journal.append(...withdrawals(job));
   scheduler.interrupt(job, "the developer interrupted you.");
   if (state === "paused") return;
   if (messages.some(({ kind }) => kind === "instruction")) {
@@ -248,17 +223,13 @@ export async function cancel(job: Job, by: Actor): Promise<string[]> {
   refuseFinished(job, "cancel");
   const members = job.withSubtasks.filter(({ task }) => !isFinished(task.state));
   for (const member of members) {
-    withdrawQuestions(member);
+    journal.append(...withdrawals(member));
     scheduler.interrupt(member, "the developer cancelled the task.");
   }
   journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
   await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
   wakeParent(job);
   return [];
-}
-
-function withdrawQuestions(job: Job): void {
-  job.journal.append(...job.approvals.map((approval) => withdrawal(job, approval)));
 }
 
 function refuseFinished({ task: { alias, state } }: Job, verb: string): void {

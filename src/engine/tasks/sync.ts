@@ -1,11 +1,10 @@
-import path from "node:path";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import { takeBase } from "../services/git/base.ts";
+import { takeBase, tipOf } from "../services/git/base.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { planRebase } from "./incoming/rebase.ts";
@@ -29,7 +28,8 @@ export function sync(
     await refuseUnready(job, onto);
     const lookup = { state: journal.state, repo, online: { env: caller.env, hooks: job.scheduler.hooks } };
     const source = await (onto === undefined ? latestSource(lookup, job.task) : findSource(lookup, onto));
-    const { id: task, alias, head, base: old, pullRequest } = job.task;
+    const { id: task, alias, pullRequest } = job.task;
+    const tip = tipOf(job.task);
     if (!source)
       throw new UsageError(
         `${alias} follows no branch that is here. Name one: pitwall sync ${alias} --onto main`,
@@ -41,11 +41,11 @@ export function sync(
 
     const base = await store.importing(() => takeBase(repo, store, task, false, source));
     const { name, notices = [] } = source;
-    const isCurrent = await store.isAncestor(base.commit, head ?? old.commit);
+    const isCurrent = await store.isAncestor(base.commit, tip);
     const incoming = { kind: "base", base, name } as const;
     // A trial, to refuse at once. What is queued may settle a conflict, so then the loop finds out.
     if ((!isCurrent || onto !== undefined) && !job.task.incoming?.length)
-      await planRebase(job, incoming, job.task.state === "done" ? (head ?? old.commit) : lastCheckpoint(job));
+      await planRebase(job, incoming, job.task.state === "done" ? tip : lastCheckpoint(job));
     await queueEdits(job, caller.actor);
     if (isCurrent && onto === undefined) {
       const hasMore = Boolean(job.task.incoming?.length) || hasUncheckedCommits(job);
@@ -66,7 +66,7 @@ async function refuseUnready({ task, store, execution }: Job, onto: string | und
   const { alias, head, landed, merging, incoming = [], base } = task;
   if (head !== null && landed === head && task.state === "done")
     throw new Failure(`${alias} has landed, so there is nothing to sync.`);
-  const isMerging = merging !== null && !(await store.isAncestor(merging, head ?? base.commit));
+  const isMerging = merging !== null && !(await store.isAncestor(merging, tipOf(task)));
   if (isMerging || execution.conflicts.length > 0 || incoming.some(({ kind }) => kind === "base"))
     throw new Failure(`${alias} is still taking in newer work. Sync again when it is done.`);
   if (onto !== undefined && task.pullRequest && base.follows === task.pullRequest.url)
@@ -110,11 +110,9 @@ export async function driftOf(jobs: Job[]): Promise<Record<string, Drift>> {
 async function countBehind({ task, repo, store }: Job, tip: string): Promise<number> {
   if (tip === task.base.commit) return 0;
   // The new commits are in the person's repository, and the task's own in the store.
-  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(path.join(store.folder, "objects")) };
-  return Number(
-    (await repo.attempt(["rev-list", "--count", tip, "--not", task.head ?? task.base.commit], { env }))
-      .stdout,
-  );
+  const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(store.objectsFolder) };
+  const { stdout } = await repo.attempt(["rev-list", "--count", tip, "--not", tipOf(task)], { env });
+  return Number(stdout);
 }
 
 function isOpen(task: Task): boolean {

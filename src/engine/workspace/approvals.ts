@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { NewEvent } from "../../protocol/events.ts";
 import { APPROVAL_VERBS } from "../../protocol/present/narration.ts";
-import type { Approval } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { ApprovalRequest, Note } from "../../protocol/values.ts";
 import { sharedMemoryOf } from "../services/memory-file.ts";
@@ -22,13 +21,6 @@ export function question(
   };
 }
 
-function ask(handle: TaskHandle, asked: Question): string {
-  const requested = question(handle, asked);
-  if (asked.proposal) handle.journal.append(requested);
-  else handle.waitFor("approval", waitingReason(requested.approval), requested);
-  return requested.approval.id;
-}
-
 export function askAboutHost(handle: TaskHandle, rule: string): string {
   const { step } = handle.execution;
   if (handle.task.state === "running")
@@ -37,15 +29,9 @@ export function askAboutHost(handle: TaskHandle, rule: string): string {
     );
   const cause = step?.label ? `\`${headline(step.label, 120)}\`` : "Something in the sandbox";
   const reason = `${cause} wants a host that is new to this project. Allowing it once holds for this task.`;
-  return ask(handle, {
-    call: null,
-    kind: "host",
-    subject: rule,
-    detail: null,
-    reason,
-    always: [rule],
-    cwd: null,
-  });
+  const asked = question(handle, { kind: "host", subject: rule, detail: null, reason, always: [rule] });
+  handle.waitFor("approval", waitingReason(asked.approval), asked);
+  return asked.approval.id;
 }
 
 /** The task does not wait for this one. */
@@ -60,7 +46,7 @@ export function proposeNote(
   if (Object.values(journal.state.approvals).some((pending) => pending.subject === subject)) return;
   const { file } = sharedMemoryOf(scope, folders, project.root);
   const reason = `Allowing it adds this to ${file}, which ${scope === "project" ? "this project's" : "all your"} later tasks read.`;
-  ask(handle, { call: null, kind: "memory", subject, detail: null, proposal, reason, always: [], cwd: null });
+  journal.append(question(handle, { kind: "memory", subject, detail: null, proposal, reason }));
 }
 
 export function waitingReason({ alias, kind, subject, reason }: ApprovalRequest): string {
@@ -70,6 +56,11 @@ export function waitingReason({ alias, kind, subject, reason }: ApprovalRequest)
   return `Approval ${alias} is needed to ${APPROVAL_VERBS[kind]} \`${headline(subject, 80)}\`.`;
 }
 
-export function withdrawal(handle: TaskHandle, { id, alias }: Approval): NewEvent {
-  return { type: "approval.withdrawn", ...handle.ids, approval: id, alias };
+export function withdrawals(handle: TaskHandle, approvals = handle.approvals): NewEvent[] {
+  return approvals.map(({ id, alias }) => ({
+    type: "approval.withdrawn",
+    ...handle.ids,
+    approval: id,
+    alias,
+  }));
 }

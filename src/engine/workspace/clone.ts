@@ -98,14 +98,9 @@ export async function workOutside(
   return handle.secrets.mask(`it has ${someOf(found)}. Look with \`pitwall attach ${handle.task.alias}\``);
 }
 
-async function clone(
-  { task, execution, store, repo }: TaskHandle,
-  control: Control,
-  files: string | null,
-): Promise<void> {
-  const head = execution.checkpoint
-    ? await store.run(["rev-parse", `${execution.checkpoint}^`])
-    : task.base.commit;
+async function clone(handle: TaskHandle, control: Control, files: string | null): Promise<void> {
+  const { task, execution, store, repo } = handle;
+  const head = execution.checkpoint ? await store.parentOf(execution.checkpoint) : task.base.commit;
   await cloneInto(control, store, { head, files, branch: task.branch, identity: await identityOf(repo) });
 }
 
@@ -117,7 +112,7 @@ async function repackIfNeeded(store: Store): Promise<void> {
   if (repacking.has(store.folder)) return;
   repacking.add(store.folder);
   try {
-    const files = await readdir(path.join(store.folder, "objects", "pack"));
+    const files = await readdir(path.join(store.objectsFolder, "pack"));
     if (files.filter((name) => name.endsWith(".pack")).length <= MOST_PACKS) return;
     await store.run(["repack", "-d", "-n", "--quiet", "--geometric=2", "--no-write-bitmap-index"]);
     await store.run(["pack-refs", "--all"]);

@@ -94,19 +94,15 @@ export async function findLeftOut(
   control: Control,
   checkpoint: string,
 ): Promise<LeftOut> {
-  const printed = await runInWorkspace(control, "look through the workspace", FIND, {
-    args: [handle.task.base.commit],
-  });
-  const finds = Array.from(printed.matchAll(/([^\0]+)\0([^\0]+)\0/g), ([, kind = "", name = ""]) => ({
-    kind,
-    name,
-  }));
+  const args = [handle.task.base.commit];
+  const printed = await runInWorkspace(control, "look through the workspace", FIND, { args });
+  const finds = [...printed.matchAll(/([^\0]+)\0([^\0]+)\0/g)];
   const named = (wanted: string): string[] =>
-    finds.flatMap(({ kind, name }) => (kind === wanted ? path.posix.normalize(name) : []));
+    finds.flatMap(([, kind, name = ""]) => (kind === wanted ? path.posix.normalize(name) : []));
   const hidden = named("hidden");
   return {
     inGit: [
-      ...finds.flatMap(({ kind, name }) => DESCRIPTIONS[kind]?.(name) ?? []),
+      ...finds.flatMap(([, kind = "", name = ""]) => DESCRIPTIONS[kind]?.(name) ?? []),
       ...(hidden.length > 0 ? [`changes to ${someOf(hidden)} under assume-unchanged or skip-worktree`] : []),
     ],
     ignored: await writtenByHand(handle, [...new Set(named("ignored"))].sort(), checkpoint),

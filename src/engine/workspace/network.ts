@@ -4,7 +4,7 @@ import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
-import { forwardHostPort } from "../services/network/ports.ts";
+import { forwardHostPort, forwardPort } from "../services/network/ports.ts";
 import { createProxy, type Decision } from "../services/network/proxy.ts";
 import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
 import { askAboutHost } from "./approvals.ts";
@@ -44,7 +44,9 @@ export async function connectNetwork(
     settings: () => user.settings,
     decide: (host, port) =>
       (user.asks ? decideHost : decideUnasked)(user.handle, user.settings, host, port, closed.signal),
-    revoked: (host, port, ended) => untilRevoked(() => user.handle, host, port, ended),
+    // A connection can stay open for hours, and must not outlast the approval. The task may change meanwhile.
+    revoked: (host, port, ended) =>
+      user.handle.journal.until(() => !isApproved(user.handle, host, port), ended),
   });
 
   const hostPorts = new Set([...handle.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
@@ -125,16 +127,6 @@ export async function decideHost(
   return { allowed: false, reason: `${rule} is a new host, and nobody has approved it.` };
 }
 
-/** A connection can stay open for hours, and must not outlast the approval. A sandbox's task may change meanwhile. */
-function untilRevoked(
-  handle: () => TaskHandle,
-  host: string,
-  port: number,
-  closed: AbortSignal,
-): Promise<void> {
-  return handle().journal.until(() => !isApproved(handle(), host, port), closed);
-}
-
 function isApproved(handle: TaskHandle, host: string, port: number): boolean {
   return (
     answerFor(handle, host, port) === "allowed" ||
@@ -142,15 +134,9 @@ function isApproved(handle: TaskHandle, host: string, port: number): boolean {
   );
 }
 
-function answerFor(
-  { root: { hosts } }: TaskHandle,
-  host: string,
-  port: number,
-): Task["hosts"][string] | undefined {
-  return (
-    hosts[hostRule(host, port)] ??
-    Object.entries(hosts).find(([pattern]) => matchesHost(pattern, host, port))?.[1]
-  );
+function answerFor({ root }: TaskHandle, host: string, port: number): Task["hosts"][string] | undefined {
+  const matching = Object.entries(root.hosts).find(([pattern]) => matchesHost(pattern, host, port));
+  return root.hosts[hostRule(host, port)] ?? matching?.[1];
 }
 
 /** The ports that the task's own processes listen on, the likeliest dev server first. */
@@ -158,11 +144,8 @@ export async function serverPorts(handle: TaskHandle): Promise<[number, ...numbe
   const { alias, binding } = handle.task;
   if (binding.sandbox.backend === "none")
     throw new UsageError(`${alias} has no sandbox to tell its servers from yours. Name the port.`);
-  const carried = [
-    PROXY_PORT,
-    ...binding.sandbox.hostPorts,
-    ...discoverNetwork(handle.environment).hostPorts,
-  ];
+  const { hostPorts } = discoverNetwork(handle.environment);
+  const carried = [PROXY_PORT, ...binding.sandbox.hostPorts, ...hostPorts];
   const found = await handle.workspace.running?.control.run(LISTENING);
   const ports = (found?.stdout.toString().match(/^[\dA-F]{4}$/gm) ?? []).map((hex) => parseInt(hex, 16));
   const rank = (port: number): number =>
@@ -180,17 +163,23 @@ export async function serverPorts(handle: TaskHandle): Promise<[number, ...numbe
   );
 }
 
-/** Asking again gives the same address, so a browser's tab and cookies stay good. */
-export async function forwardOnce(
-  handle: TaskHandle,
-  inside: number,
-  preferred: number | undefined,
-): Promise<number> {
+/**
+ * Opens a port of the running sandbox on the person's loopback until the sandbox stops, and returns their port.
+ * Asking again gives the same one, so a browser's tab and cookies stay good.
+ */
+export async function forwardOnce(handle: TaskHandle, inside: number, preferred?: number): Promise<number> {
   const sandbox = handle.workspace.running;
-  const ports = (sandbox && forwarded.get(sandbox)) ?? new Map<number, number>();
+  const { alias, binding } = handle.task;
+  if (!sandbox)
+    throw new Failure(
+      `${alias} has no running sandbox. Start a server in \`pitwall attach ${alias}\`, and stay attached.`,
+    );
+  if (binding.sandbox.backend === "none") return inside;
+  const ports = forwarded.get(sandbox) ?? new Map<number, number>();
   const known = ports.get(inside);
   if (known !== undefined && (preferred ?? known) === known) return known;
-  const port = await handle.workspace.forward(inside, preferred);
-  if (sandbox) forwarded.set(sandbox, ports.set(inside, port));
-  return port;
+  const opened = await forwardPort(await sandbox.tunnel, inside, preferred);
+  void sandbox.closed.then(() => opened.close());
+  forwarded.set(sandbox, ports.set(inside, opened.port));
+  return opened.port;
 }

@@ -1,17 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { type Backend, CACHE_PATH, type SandboxSpec, SHARED_CACHE_PATH } from "../../sandbox/backend.ts";
+import { type Backend, CACHE_PATH, SHARED_CACHE_PATH } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import { type Control, SandboxError } from "../../sandbox/sandbox.ts";
 import { unlessAborted } from "../../sandbox/unless-aborted.ts";
 import { ReadWriteLock } from "../base/locks.ts";
 import { LINK_CACHES } from "../services/environment/variables.ts";
+import type { Spec } from "./sandbox-inputs.ts";
 import { TEMPLATE_PREFIX } from "./template.ts";
 
 // Each workspace has a private package cache, which begins as a copy of its project's shared one. The shared one
 // is read-only everywhere but in a sandbox that does nothing except replace it. All copying is done inside
 // sandboxes, so it is the same for folders, volumes and claims, and no link is followed on the host.
-
-type Spec = Omit<SandboxSpec, "workspace">;
 
 const COPY_TIMEOUT_MS = 30 * 60_000;
 /** A full cluster may have no room for one more pod until this very task ends. */
@@ -91,14 +90,9 @@ export async function shareCache(
   // Named like a template, so that one left by a crash is known to hold no work.
   const workspace = `${TEMPLATE_PREFIX}${randomUUID()}`;
   try {
-    const { control } = await openSandbox(
-      backend,
-      { ...spec, workspace, fillsCacheFrom: from, disposable: true, services: [], env: {} },
-      {
-        onProgress: () => undefined,
-        signal: AbortSignal.any([signal, AbortSignal.timeout(START_TIMEOUT_MS)]),
-      },
-    );
+    const filler = { ...spec, workspace, fillsCacheFrom: from, disposable: true, services: [], env: {} };
+    const inTime = AbortSignal.any([signal, AbortSignal.timeout(START_TIMEOUT_MS)]);
+    const { control } = await openSandbox(backend, filler, { onProgress: () => undefined, signal: inTime });
     const replaced = lockOf(spec.cache).write(async () => {
       // In two steps: a copy that is cut off from the engine may go on after the agent has started.
       for (const script of [STAGE, SWAP]) {

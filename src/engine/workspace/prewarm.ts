@@ -9,7 +9,7 @@ import { cloneInto, moveClone } from "../services/git/transfer.ts";
 import { runProjectCommand } from "./commands.ts";
 import { connectNetwork } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
-import { gatherInputs, type SandboxInputs } from "./sandbox-inputs.ts";
+import { gatherInputs, type SandboxInputs, type Spec } from "./sandbox-inputs.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { PREWARM_BRANCH, serves, type SetupKey, setupKeyOf, Template } from "./template.ts";
 
@@ -17,8 +17,6 @@ import { PREWARM_BRANCH, serves, type SetupKey, setupKeyOf, Template } from "./t
 
 /** Each holds an idle sandbox and two installed trees. */
 const MAX_PROJECTS = 3;
-
-type Spec = SandboxInputs["spec"];
 
 interface WarmSandbox {
   workspace: string;
@@ -157,12 +155,8 @@ class ProjectPool {
     if ((old && (await serves(old.key, key, handle))) || this.closed || this.#template !== old) return;
 
     void this.#dropTemplate();
-    const template = (this.#template = new Template(key, copyWorkspace, {
-      handle,
-      workspace,
-      report,
-      inputs,
-    }));
+    const source = { handle, workspace, report, inputs };
+    const template = (this.#template = new Template(key, copyWorkspace, source));
     const discard = async (): Promise<void> => {
       if (this.#template === template) await this.#dropTemplate();
     };
@@ -186,9 +180,8 @@ class ProjectPool {
     const next = (this.#next = fromTemplate
       ? copyOf(template, inputs.spec)
       : { ...begin(backend, (target) => cloneAndSetUp(handle, inputs, target)), key });
-    await (
-      await next.ready
-    )?.sandbox.closed;
+    const warm = await next.ready;
+    await warm?.sandbox.closed;
     if (this.#next === next) await this.#dropNext();
   }
 
@@ -209,10 +202,8 @@ class ProjectPool {
       if (!warm) throw new Error("The workspace is not set up.");
       const { base, branch } = handle.task;
       const move = { from: pending.key.commit, head: base.commit, oldBranch: PREWARM_BRANCH, branch };
-      await moveClone(warm.sandbox.control, handle.store, {
-        ...move,
-        identity: await identityOf(handle.repo),
-      });
+      const identity = await identityOf(handle.repo);
+      await moveClone(warm.sandbox.control, handle.store, { ...move, identity });
       return warm;
     } catch {
       await dispose(pending);
@@ -256,12 +247,8 @@ function mayPrewarm(backend: Backend, { services }: Spec): boolean {
 
 function begin(backend: Backend, make: (target: Target) => Promise<WarmSandbox | null>): Pending {
   const [workspace, stop] = [randomUUID(), new AbortController()];
-  return {
-    backend,
-    workspace,
-    stop,
-    ready: make({ backend, workspace, signal: stop.signal }).catch(() => null),
-  };
+  const ready = make({ backend, workspace, signal: stop.signal }).catch(() => null);
+  return { backend, workspace, stop, ready };
 }
 
 async function dispose({ backend, workspace, stop, ready }: Pending): Promise<void> {
@@ -294,12 +281,8 @@ async function cloneAndSetUp(
   await prepareCache(control, target.backend, spec, "unused", target.signal);
   if (network) await connectNetwork(handle, sandbox, network, { asks: false });
   const head = task.base.commit;
-  await cloneInto(control, store, {
-    head,
-    files: head,
-    branch: PREWARM_BRANCH,
-    identity: await identityOf(repo),
-  });
+  const identity = await identityOf(repo);
+  await cloneInto(control, store, { head, files: head, branch: PREWARM_BRANCH, identity });
   await copyIncludedFiles(control, files);
   const { outcome, report } = await runProjectCommand(handle, sandbox, setup, target.signal);
   isSettingUp = false;

@@ -15,9 +15,11 @@ const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
 /** A shorter one is a placeholder for a local server, and could be any word in a file. */
 const SHORTEST_KEY = 12;
 
+export type Spec = Omit<SandboxSpec, "workspace">;
+
 /** What a sandbox gets from the person's machine. It holds secrets, so it is gathered anew each time and never stored. */
 export interface SandboxInputs {
-  spec: Omit<SandboxSpec, "workspace">;
+  spec: Spec;
   files: IncludedFile[];
   /** Null without a sandbox, where commands have the machine's own network. */
   network: NetworkSettings | null;
@@ -51,11 +53,11 @@ export async function gatherInputs(
   await syncFingerprints(secrets, store, handle.root.id);
 
   const cache = cacheName(project.id, backend, purpose);
-  // Test runners that see a terminal would otherwise go into watch mode.
-  const unattended = purpose === "check" && { CI: "true" };
+  const isCheck = purpose === "check";
   const env = {
     ...stackEnv(),
-    ...unattended,
+    // Test runners that see a terminal would otherwise go into watch mode.
+    ...(isCheck && { CI: "true" }),
     ...cacheEnv(backend.cachePath(cache)),
     ...(network && proxyEnv(network, services)),
     ...Object.fromEntries(named),
@@ -70,7 +72,7 @@ export async function gatherInputs(
       cache,
       services,
       env,
-      disposable: purpose === "check",
+      disposable: isCheck,
     },
     files: withoutSecrets ? [] : files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
     network,

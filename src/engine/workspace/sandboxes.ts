@@ -38,19 +38,17 @@ interface Started {
 /** Starts sandboxes on whichever backend a task is bound to, with the project's environment and network. */
 export class Sandboxes {
   readonly pool = new Pool();
-  readonly live: LiveOutput;
   readonly prewarmed = new PrewarmPool();
-  readonly #stateFolder: string;
   /** New workspaces, which the journal may not know yet. */
-  readonly #fresh = new Set<string>();
+  private readonly fresh = new Set<string>();
   /** Each project and sandbox binding whose last start went well. */
-  readonly #started = new Set<string>();
-  readonly #backends = new Map<string, Promise<Backend>>();
+  private readonly started = new Set<string>();
+  private readonly backends = new Map<string, Promise<Backend>>();
 
-  constructor(stateFolder: string, live: LiveOutput) {
-    this.live = live;
-    this.#stateFolder = stateFolder;
-  }
+  constructor(
+    private readonly stateFolder: string,
+    readonly live: LiveOutput,
+  ) {}
 
   /** With no `workspace`, takes a new one. */
   async start(
@@ -68,40 +66,28 @@ export class Sandboxes {
       const { spec, files, network } = inputs;
       const warm = workspace === null ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
       const name = warm?.workspace ?? workspace ?? randomUUID();
-      if (workspace === null) this.#fresh.add(name);
-      const sandbox =
-        warm?.sandbox ??
-        (await openSandbox(
-          backend,
-          { ...spec, workspace: name },
-          { ...listenersFor(handle, purpose), onProgress, signal },
-        ));
+      if (workspace === null) this.fresh.add(name);
+      const options = { ...listenersFor(handle, purpose), onProgress, signal };
+      const sandbox = warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, options));
       if (workspace === null) this.prewarmed.startEmpty(backend, spec);
       live.show(task, sandbox);
       watchDisk(handle, sandbox);
       sandbox.onDiskFull(() => void this.prewarmed.dropWorkspaces());
       try {
-        await prepareCache(
-          sandbox.control,
-          backend,
-          spec,
-          warm && warm.report === undefined ? "unused" : "used",
-          signal,
-        );
+        const use = warm && warm.report === undefined ? "unused" : "used";
+        await prepareCache(sandbox.control, backend, spec, use, signal);
         if (network) await connectNetwork(handle, sandbox, network);
       } catch (error) {
         await sandbox.stop();
         throw error;
       }
-      this.#started.add(specKeyOf(handle));
+      this.started.add(specKeyOf(handle));
       return { sandbox, workspace: name, files, remote: backend.remote ?? false, setupReport: warm?.report };
     } catch (error) {
-      this.#started.delete(specKeyOf(handle));
+      this.started.delete(specKeyOf(handle));
       if (!(error instanceof SandboxError) || signal?.aborted) throw error;
-      const answers = await chooseBackend(
-        binding.sandbox.backend,
-        hostOf(this.#stateFolder, binding.sandbox),
-      ).catch(() => null);
+      const host = hostOf(this.stateFolder, binding.sandbox);
+      const answers = await chooseBackend(binding.sandbox.backend, host).catch(() => null);
       if (answers && error instanceof SandboxLost) throw error;
       // With the backend in order, the cause is the image or a service, which no retry mends.
       throw answers ? new Failure(error.message) : new BackendDown(error.message);
@@ -111,7 +97,7 @@ export class Sandboxes {
   }
 
   hasStartedBefore(handle: TaskHandle): boolean {
-    return this.#started.has(specKeyOf(handle));
+    return this.started.has(specKeyOf(handle));
   }
 
   /** Gives what the set-up has downloaded in this sandbox to the project's later tasks and checks. */
@@ -141,22 +127,22 @@ export class Sandboxes {
   }
 
   isStarting(workspace: string): boolean {
-    return this.prewarmed.holds(workspace) || this.#fresh.has(workspace);
+    return this.prewarmed.holds(workspace) || this.fresh.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */
   backend(binding: SandboxBinding): Promise<Backend> {
-    const host = hostOf(this.#stateFolder, binding);
+    const host = hostOf(this.stateFolder, binding);
     const key = JSON.stringify([binding.backend, host]);
-    const known = this.#backends.get(key);
+    const known = this.backends.get(key);
     if (known) return known;
     const ready = workingBackend(binding.backend, host).then(async (backend) => {
       await backend.stopLeftovers();
       return backend;
     });
-    this.#backends.set(key, ready);
+    this.backends.set(key, ready);
     // Docker may be up next time.
-    ready.catch(() => this.#backends.delete(key));
+    ready.catch(() => this.backends.delete(key));
     return ready;
   }
 }
@@ -201,18 +187,8 @@ export function workingBackend(choice: string, host: Host): Promise<Backend> {
 
 export function hostOf(
   stateFolder: string,
-  {
-    hostEnv,
-    workspaces,
-    dockerHost,
-    kubernetes,
-  }: Pick<Binding["sandbox"], "hostEnv" | "workspaces" | "dockerHost" | "kubernetes">,
+  binding: Pick<SandboxBinding, "hostEnv" | "workspaces" | "dockerHost" | "kubernetes">,
 ): Host {
-  return {
-    folder: path.join(stateFolder, "sandboxes"),
-    env: hostEnv,
-    dockerWorkspaces: workspaces,
-    dockerHost,
-    kubernetes,
-  };
+  const { hostEnv: env, workspaces: dockerWorkspaces, dockerHost, kubernetes } = binding;
+  return { folder: path.join(stateFolder, "sandboxes"), env, dockerWorkspaces, dockerHost, kubernetes };
 }

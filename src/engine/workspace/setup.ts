@@ -1,6 +1,7 @@
 import { isRoot } from "../../protocol/kinds.ts";
 import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { resolveOrigin } from "../services/git/base.ts";
 import { INTERRUPTED, runProjectCommand } from "./commands.ts";
 import { markSetupDone } from "./left-out.ts";
 import type { TaskHandle } from "./task-handle.ts";
@@ -61,22 +62,16 @@ async function isPersonsOwn(handle: TaskHandle, command: string): Promise<boolea
   if (!isRoot(handle.task) || command !== binding.setup || !isUntouched(handle)) return false;
   const tasks = Object.values(handle.journal.state.tasks);
   if (tasks.some((task) => task.project === project && task.branch === base.branch)) return false;
-  const start = base.includesUncommitted ? await handle.store.resolve(`${base.commit}^`) : base.commit;
+  const start = await resolveOrigin(handle.store, base);
   return start !== null && handle.repo.isAncestor(start, "HEAD");
 }
 
 /** Records a set-up that had passed before the task began. */
 export function adoptSetup(handle: TaskHandle, sandbox: Sandbox, report: string): void {
-  const { journal, sandboxes } = handle;
+  const { journal, sandboxes, ids, setup } = handle;
   journal.append(
-    { type: "setup.started", ...handle.ids, command: handle.setup ?? "" },
-    {
-      type: "setup.finished",
-      ...handle.ids,
-      outcome: "passed",
-      exitCode: 0,
-      body: journal.blobs.put(report),
-    },
+    { type: "setup.started", ...ids, command: setup ?? "" },
+    { type: "setup.finished", ...ids, outcome: "passed", exitCode: 0, body: journal.blobs.put(report) },
   );
   // Once the task is under way, so as not to slow its first steps.
   const started = journal.until(

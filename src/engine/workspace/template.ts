@@ -37,8 +37,6 @@ const HEAD = `ref: refs/heads/${PREWARM_BRANCH}\n`;
 /** Passes in a workspace that no task has taken. */
 export const IS_UNUSED_PREWARM = `[[ -f .git/HEAD && $(< .git/HEAD) == "${HEAD.trim()}" ]]`;
 
-type Copy = NonNullable<Backend["copyWorkspace"]>;
-
 interface Source {
   handle: TaskHandle;
   workspace: string;
@@ -49,45 +47,45 @@ interface Source {
 /** A set-up workspace that is only ever copied. No agent comes near it. */
 export class Template {
   readonly workspace = `${TEMPLATE_PREFIX}${randomUUID()}`;
-  readonly key: SetupKey;
   /** What the set-up printed. */
   readonly report: string;
   /** Resolves once the task may use its workspace again, and rejects if that did not stay untouched until then. */
   readonly copied: Promise<void>;
   /** Resolves once it may be copied from. */
   readonly ready: Promise<void>;
-  readonly #copy: Copy;
-  readonly #removal = new AbortController();
-  #copies: Promise<unknown> = Promise.resolve();
+  private readonly removal = new AbortController();
+  private copies: Promise<unknown> = Promise.resolve();
 
-  constructor(key: SetupKey, copy: Copy, from: Source) {
-    this.key = key;
+  constructor(
+    readonly key: SetupKey,
+    private readonly copy: NonNullable<Backend["copyWorkspace"]>,
+    from: Source,
+  ) {
     this.report = from.report;
-    this.#copy = copy;
     // Under the workspace's lock, so that no checkpoint is copied half written.
     this.copied = from.handle.workspace.lock.run(async () => {
-      await copy(from.workspace, this.workspace, this.#removal.signal);
+      await copy(from.workspace, this.workspace, this.removal.signal);
       if (!isUntouched(from.handle)) throw new Error("Somebody has been in the workspace.");
     });
-    this.ready = this.copied.then(() => this.#detach(from.inputs));
+    this.ready = this.copied.then(() => this.detach(from.inputs));
   }
 
   copyTo(workspace: string, signal: AbortSignal): Promise<void> {
-    const either = AbortSignal.any([signal, this.#removal.signal]);
-    const copied = this.ready.then(() => this.#copy(this.workspace, workspace, either));
-    this.#copies = Promise.allSettled([this.#copies, copied]);
+    const either = AbortSignal.any([signal, this.removal.signal]);
+    const copied = this.ready.then(() => this.copy(this.workspace, workspace, either));
+    this.copies = Promise.allSettled([this.copies, copied]);
     return copied;
   }
 
   /** Ends the copying first, which would not notice that files are missing. */
   async remove(): Promise<void> {
-    this.#removal.abort();
-    await Promise.allSettled([this.ready, this.#copies]);
+    this.removal.abort();
+    await Promise.allSettled([this.ready, this.copies]);
     await this.key.backend.removeWorkspace(this.workspace);
   }
 
-  async #detach({ spec }: SandboxInputs): Promise<void> {
-    const options = { onProgress: () => undefined, signal: this.#removal.signal };
+  private async detach({ spec }: SandboxInputs): Promise<void> {
+    const options = { onProgress: () => undefined, signal: this.removal.signal };
     const sandbox = await openSandbox(this.key.backend, { ...spec, workspace: this.workspace }, options);
     await runInWorkspace(sandbox.control, "name the branch", DETACH, { args: [PREWARM_BRANCH] }).finally(() =>
       sandbox.stop(),
@@ -150,20 +148,14 @@ export function setupKeyOf(
   return { backend, digest: hash.digest("hex"), commit: task.base.commit };
 }
 
-export async function serves(held: SetupKey, wanted: SetupKey, handle: TaskHandle): Promise<boolean> {
-  if (held.backend !== wanted.backend || held.digest !== wanted.digest) return false;
-  return isSameSetup(handle, held.commit, wanted.commit);
-}
-
 /**
  * Whether a workspace that was set up at one commit serves a later one. A detected set-up that builds nothing
  * does while no dependency has changed. Any other is run for each commit.
  */
-async function isSameSetup(
-  { store, project, setup }: TaskHandle,
-  from: string,
-  to: string,
-): Promise<boolean> {
+export async function serves(held: SetupKey, wanted: SetupKey, handle: TaskHandle): Promise<boolean> {
+  if (held.backend !== wanted.backend || held.digest !== wanted.digest) return false;
+  const { store, project, setup } = handle;
+  const [from, to] = [held.commit, wanted.commit];
   if (from === to) return true;
   // Otherwise what a stranger's pull request installed could reach a task on main.
   if (!(await store.isAncestor(from, to))) return false;
@@ -175,7 +167,7 @@ async function isSameSetup(
   return (await store.ask(["grep", "--quiet", "--fixed-strings", ...marks])) === null;
 }
 
-/** The same, for a folder of this machine. An agent may have put anything in the file's place. */
+/** `IS_UNUSED_PREWARM`, for a folder of this machine. An agent may have put anything in the file's place. */
 export function isUnusedPrewarm(folder: string): boolean {
   if (path.basename(folder).startsWith(TEMPLATE_PREFIX)) return true;
   try {

@@ -1,5 +1,4 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isFinished } from "../../protocol/state.ts";
 import type { Slot } from "../../sandbox/pool.ts";
@@ -7,7 +6,6 @@ import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
-import { forwardPort } from "../services/network/ports.ts";
 import { applyReset, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -24,28 +22,25 @@ export class Workspace {
   changes = 0;
   /** Starting, checkpointing and stopping happen one at a time. */
   readonly lock = new Mutex();
-  readonly #handle: TaskHandle;
-  #slot: Slot | undefined;
-  #sandbox: Sandbox | undefined;
-  #isRemote = false;
-  #visitors = 0;
+  private slot: Slot | undefined;
+  private sandbox: Sandbox | undefined;
+  private isRemote = false;
+  private visitors = 0;
 
-  constructor(handle: TaskHandle) {
-    this.#handle = handle;
-  }
+  constructor(private readonly handle: TaskHandle) {}
 
   get isOpen(): boolean {
-    return this.#sandbox !== undefined;
+    return this.sandbox !== undefined;
   }
 
   /** Unlike `open`, this never starts one. */
   get running(): Sandbox | undefined {
-    return this.#sandbox;
+    return this.sandbox;
   }
 
   /** A call has changed files that are only on another machine. */
   get hasUnsavedRemoteChanges(): boolean {
-    return this.touched && this.#isRemote;
+    return this.touched && this.isRemote;
   }
 
   /** Takes the checkpoint that would otherwise wait for the end of the reply's calls. */
@@ -55,34 +50,31 @@ export class Workspace {
   }
 
   async queueForSlot(signal: AbortSignal): Promise<void> {
-    const slot = await this.#handle.sandboxes.pool.acquire(
-      this.#handle.task.binding.maxAgents,
-      signal,
-      this.#handle.root.id,
-    );
-    this.#slot?.release();
-    this.#slot = slot;
+    const { sandboxes, task, root } = this.handle;
+    const slot = await sandboxes.pool.acquire(task.binding.maxAgents, signal, root.id);
+    this.slot?.release();
+    this.slot = slot;
   }
 
   /** True when the workspace holds a slot, which is then no longer on offer to others. */
   reclaimSlot(): boolean {
     // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
-    if (this.#sandbox) this.#slot ??= this.#handle.sandboxes.pool.acquireNow(this.#handle.root.id);
-    this.#slot?.unpark();
-    return this.#slot !== undefined;
+    if (this.sandbox) this.slot ??= this.handle.sandboxes.pool.acquireNow(this.handle.root.id);
+    this.slot?.unpark();
+    return this.slot !== undefined;
   }
 
   /** The running sandbox, with the clone in it. Starts it if need be. */
   open(signal?: AbortSignal): Promise<Sandbox> {
-    return this.lock.run(() => this.#ready(signal));
+    return this.lock.run(() => this.ready(signal));
   }
 
   /** Keeps the sandbox open for the person, whatever the task's state, until `leave` is called. */
   async visit(): Promise<{ sandbox: Sandbox; leave: () => Promise<void> }> {
-    this.#visitors++;
-    this.#slot?.unpark();
+    this.visitors++;
+    this.slot?.unpark();
     const leave = (): Promise<void> => {
-      this.#visitors--;
+      this.visitors--;
       return this.rest();
     };
     try {
@@ -95,7 +87,7 @@ export class Workspace {
 
   /** A commit in the store with the files as they are now. */
   checkpoint(): Promise<string> {
-    return this.lock.run(() => this.#save());
+    return this.lock.run(() => this.save());
   }
 
   /** For the person to look at: with no sandbox to be had, the last one that was taken will do. */
@@ -104,7 +96,7 @@ export class Workspace {
       return await this.checkpoint();
     } catch (error) {
       if (!(error instanceof SandboxError)) throw error;
-      return lastCheckpoint(this.#handle);
+      return lastCheckpoint(this.handle);
     } finally {
       await this.rest();
     }
@@ -117,91 +109,75 @@ export class Workspace {
     events: (reset: Extract<NewEvent, { type: "workspace.reset" }>) => NewEvent[],
   ): Promise<void> {
     return this.lock.run(async () => {
-      const { store, task, journal } = this.#handle;
+      const { store, task, journal } = this.handle;
       const commit = await store.commit(tree, [head], "Checkpoint", ENGINE_IDENTITY);
       await store.keep(task.id, "checkpoints", commit);
       journal.append(
-        ...events({ type: "workspace.reset", ...this.#handle.ids, commit, conflicts: [], rewind: false }),
+        ...events({ type: "workspace.reset", ...this.handle.ids, commit, conflicts: [], rewind: false }),
       );
     });
   }
 
   /** While a command hangs on a question to the person, it gives way like any task that waits. */
   offerSlot(stopCommand: () => Promise<void>): void {
-    if (this.#handle.kind.whileWaiting === "keep") return this.#releaseSlot();
-    this.#slot?.park(WAITING_GRACE_MS, () => void stopCommand().then(() => this.close()));
+    if (this.handle.kind.whileWaiting === "keep") return this.releaseSlot();
+    this.slot?.park(WAITING_GRACE_MS, () => void stopCommand().then(() => this.close()));
   }
 
   /** Ends the shell and all that runs in it, and keeps the slot. */
   restart(): Promise<void> {
     return this.lock.run(async () => {
-      const sandbox = this.#sandbox;
-      this.#sandbox = undefined;
+      const sandbox = this.sandbox;
+      this.sandbox = undefined;
       await sandbox?.stop();
     });
   }
 
   /** When the task no longer runs: a finished one stops its sandbox, and any other offers its slot up. */
   async rest(): Promise<void> {
-    const { state } = this.#handle.task;
-    if (this.#inUse()) return;
-    if (isFinished(state) || !this.#sandbox) return this.close();
-    if (state === "waiting" && this.#handle.kind.whileWaiting === "keep") return this.#releaseSlot();
+    const { task, kind } = this.handle;
+    if (this.inUse()) return;
+    if (isFinished(task.state) || !this.sandbox) return this.close();
+    const policy = task.state === "waiting" ? kind.whileWaiting : "yield";
+    if (policy === "keep") return this.releaseSlot();
     this.reclaimSlot();
-    this.#slot?.park(
-      state === "waiting" && this.#handle.kind.whileWaiting === "yield-later" ? WAITING_GRACE_MS : 0,
-      () => void this.close(),
-    );
+    this.slot?.park(policy === "yield-later" ? WAITING_GRACE_MS : 0, () => void this.close());
   }
 
   /** Lets another task start, and leaves the shell and its servers running. */
-  #releaseSlot(): void {
-    this.#slot?.release();
-    this.#slot = undefined;
+  private releaseSlot(): void {
+    this.slot?.release();
+    this.slot = undefined;
   }
 
   /** Saves the files and stops the sandbox, unless it is `inUse` by the time that has been done. */
-  close(inUse = (): boolean => this.#inUse()): Promise<void> {
+  close(inUse = (): boolean => this.inUse()): Promise<void> {
     return this.lock.run(async () => {
       const report = (error: unknown): void =>
-        console.error(`While closing ${this.#handle.task.alias}'s sandbox:`, error);
+        console.error(`While closing ${this.handle.task.alias}'s sandbox:`, error);
       // The files stay in the workspace, so a failed checkpoint loses nothing.
-      if (this.#sandbox) await this.#save().catch(report);
+      if (this.sandbox) await this.save().catch(report);
       if (inUse()) return;
-      const [sandbox, slot] = [this.#sandbox, this.#slot];
-      this.#sandbox = this.#slot = undefined;
+      const [sandbox, slot] = [this.sandbox, this.slot];
+      this.sandbox = this.slot = undefined;
       await sandbox?.stop().catch(report);
       slot?.release();
     });
-  }
-
-  /** Opens a port of the running sandbox on the person's loopback, until the sandbox stops. Returns their port. */
-  async forward(inside: number, preferred?: number): Promise<number> {
-    const sandbox = this.#sandbox;
-    const { alias, binding } = this.#handle.task;
-    if (!sandbox)
-      throw new Failure(
-        `${alias} has no running sandbox. Start a server in \`pitwall attach ${alias}\`, and stay attached.`,
-      );
-    if (binding.sandbox.backend === "none") return inside;
-    const forwarded = await forwardPort(await sandbox.tunnel, inside, preferred);
-    void sandbox.closed.then(() => forwarded.close());
-    return forwarded.port;
   }
 
   /** Deletes a finished task's workspace once all its work is in the store. Otherwise says why it stays. */
   discard(): Promise<string | null> {
     return this.lock
       .run(async () => {
-        const { journal, sandboxes, task, ids } = this.#handle;
-        const isWanted = (): boolean => this.#inUse() || !isFinished(this.#handle.task.state);
+        const { journal, sandboxes, task, ids } = this.handle;
+        const isWanted = (): boolean => this.inUse() || !isFinished(this.handle.task.state);
         if (isWanted()) return "it is in use";
-        const { control } = await this.#ready();
-        const outside = await workOutside(this.#handle, control, await this.#save());
+        const { control } = await this.ready();
+        const outside = await workOutside(this.handle, control, await this.save());
         if (outside !== null) return outside;
-        const { workspaceName } = this.#handle.execution;
+        const { workspaceName } = this.handle.execution;
         if (isWanted() || workspaceName === null) return "it is in use";
-        this.#sandbox = undefined;
+        this.sandbox = undefined;
         // Recorded first: a workspace that outlives a crash here is only a leftover.
         journal.append({ type: "workspace.removed", ...ids });
         await (await sandboxes.backend(task.binding.sandbox)).removeWorkspace(workspaceName);
@@ -210,54 +186,49 @@ export class Workspace {
       .finally(() => this.rest());
   }
 
-  #inUse(): boolean {
-    const { task, execution } = this.#handle;
+  private inUse(): boolean {
+    const { task, execution } = this.handle;
     return (
-      this.#visitors > 0 || (task.state === "running" && !isCoordinating(task)) || execution.step !== null
+      this.visitors > 0 || (task.state === "running" && !isCoordinating(task)) || execution.step !== null
     );
   }
 
-  async #ready(signal?: AbortSignal): Promise<Sandbox> {
-    const sandbox = await this.#start(signal);
-    await applyReset(this.#handle, sandbox.control);
+  private async ready(signal?: AbortSignal): Promise<Sandbox> {
+    const sandbox = await this.start(signal);
+    await applyReset(this.handle, sandbox.control);
     return sandbox;
   }
 
-  async #start(signal?: AbortSignal): Promise<Sandbox> {
-    if (this.#sandbox) return this.#sandbox;
-    const { sandboxes, journal, execution, ids } = this.#handle;
+  private async start(signal?: AbortSignal): Promise<Sandbox> {
+    if (this.sandbox) return this.sandbox;
+    const { sandboxes, journal, execution, ids } = this.handle;
     // Read now, since a first reply may come while the sandbox starts.
-    const hadShell = (this.#handle.session?.turns ?? 0) > 0;
-    this.#slot ??= sandboxes.pool.acquireNow();
-    const {
-      sandbox,
-      workspace: name,
-      files,
-      remote,
-      setupReport,
-    } = await sandboxes.start(this.#handle, "agent", execution.workspaceName, signal);
+    const hadShell = (this.handle.session?.turns ?? 0) > 0;
+    this.slot ??= sandboxes.pool.acquireNow();
+    const started = await sandboxes.start(this.handle, "agent", execution.workspaceName, signal);
+    const { sandbox, workspace: name, files, remote, setupReport } = started;
     try {
       if (name !== execution.workspaceName) journal.append({ type: "workspace.assigned", ...ids, name });
-      await ensureClone(this.#handle, sandbox, setupReport);
+      await ensureClone(this.handle, sandbox, setupReport);
       await copyIncludedFiles(sandbox.control, files);
-      this.#handle.hold(null);
+      this.handle.hold(null);
     } catch (error) {
       await sandbox.stop();
       throw error;
     }
     void sandbox.closed.then(() => {
-      if (this.#sandbox === sandbox) this.#sandbox = undefined;
+      if (this.sandbox === sandbox) this.sandbox = undefined;
     });
-    this.#isRemote = remote;
+    this.isRemote = remote;
     this.shellLost = hadShell;
-    return (this.#sandbox = sandbox);
+    return (this.sandbox = sandbox);
   }
 
-  async #save(): Promise<string> {
-    const { dirty, stale, checkpoint } = this.#handle.execution;
+  private async save(): Promise<string> {
+    const { dirty, stale, checkpoint } = this.handle.execution;
     // Once any command has run, something in the background may be writing.
-    const mayHaveChanged = dirty || (this.#sandbox !== undefined && checkpoint !== null);
-    if (!mayHaveChanged || stale) return lastCheckpoint(this.#handle);
-    return takeCheckpoint(this.#handle, (await this.#start()).control);
+    const mayHaveChanged = dirty || (this.sandbox !== undefined && checkpoint !== null);
+    if (!mayHaveChanged || stale) return lastCheckpoint(this.handle);
+    return takeCheckpoint(this.handle, (await this.start()).control);
   }
 }

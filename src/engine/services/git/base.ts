@@ -60,10 +60,17 @@ export function originOf({ commit, includesUncommitted }: Base): string {
   return includesUncommitted ? `${commit}^` : commit;
 }
 
-/**
- * The commit that a task's diff starts from. Commits merged in from the person's branch are not part of the
- * diff.
- */
+/** The id of `originOf`. Null if the store lacks it. */
+export async function resolveOrigin(store: Store, base: Base): Promise<string | null> {
+  return base.includesUncommitted ? store.resolve(originOf(base)) : base.commit;
+}
+
+/** The newest commit of a task's work, or its base while it has none. */
+export function tipOf({ head, base }: Pick<Task, "head" | "base">): string {
+  return head ?? base.commit;
+}
+
+/** Where a task's diff starts. Commits merged in from the person's branch are not part of it. */
 export function startOfChanges({ merging, base }: Pick<Task, "merging" | "base">): string {
   return merging ?? base.commit;
 }
@@ -159,14 +166,8 @@ async function treeOfStatus(repo: Git, store: Store, parent: string): Promise<st
 
 /** Staged blobs that have not changed since exist only in the person's repository. */
 async function copyStagedFiles(repo: Git, store: Store, parent: string, tree: string): Promise<void> {
-  const listing = await store.run([
-    "rev-list",
-    "--objects",
-    "--missing=print",
-    "--no-object-names",
-    tree,
-    `^${parent}^{tree}`,
-  ]);
+  const flags = ["--objects", "--missing=print", "--no-object-names"];
+  const listing = await store.run(["rev-list", ...flags, tree, `^${parent}^{tree}`]);
   const missing = listing.match(/(?<=^\?)\w+$/gm);
   if (!missing) return;
   await store.withScratchFile(async (pack) => {

@@ -36,7 +36,7 @@ export async function freeBranchName(repo: Git, alias: string, title: string): P
  * They are made here, outside the sandbox, so that no agent can leave out or forge a trailer.
  */
 export async function commitResult(store: Store, work: Work): Promise<string> {
-  const agentHead = await store.run(["rev-parse", `${work.checkpoint}^`]);
+  const agentHead = await store.parentOf(work.checkpoint);
   // An agent that rewrote earlier history gets one commit with its files.
   const kept = (await store.isAncestor(work.tip, agentHead))
     ? await rewriteWithTrailers(store, agentHead, work)
@@ -99,10 +99,8 @@ async function rewriteWithTrailers(store: Store, head: string, work: Work): Prom
   for (const { id, tree, parents, author, message } of commits) {
     const newParents = parents.map((parent) => rewritten.get(parent) ?? parent);
     const newMessage = await addTrailers(store, message, work);
-    rewritten.set(
-      id,
-      await store.commit(tree, newParents, newMessage, { ...work.author, date: author.date }),
-    );
+    const identity = { ...work.author, date: author.date };
+    rewritten.set(id, await store.commit(tree, newParents, newMessage, identity));
   }
   return rewritten.get(head) ?? head;
 }

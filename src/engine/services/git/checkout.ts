@@ -39,10 +39,8 @@ export async function currentBranch(repo: Git): Promise<string | null> {
 
 /** Changed, staged and untracked files, as `git status` shows them. */
 export async function uncommittedFiles(repo: Git): Promise<string[]> {
-  const entries = await repo.list(
-    ["status", "--porcelain", "-z", "--no-renames"],
-    await withoutUnsafeFilters(repo),
-  );
+  const options = await withoutUnsafeFilters(repo);
+  const entries = await repo.list(["status", "--porcelain", "-z", "--no-renames"], options);
   return entries.map((entry) => entry.slice("XY ".length));
 }
 

@@ -48,6 +48,10 @@ export function isFile({ mode }: Entry): boolean {
   return mode.startsWith("100");
 }
 
+export function blobIds(entries: Entry[]): string[] {
+  return entries.map(({ blob }) => blob);
+}
+
 /** The commits that `git log` lists for `args`, oldest first. */
 export async function readLog(git: Git, args: string[]): Promise<LogEntry[]> {
   const format = ["--no-show-signature", "--date=raw", "--format=%H%n%T%n%P%n%an%n%ae%n%ad%n%B"];

@@ -137,10 +137,8 @@ export async function* eachDiff(
     [entry, header] = [undefined, []];
     return last ? [last] : [];
   };
-  for await (const piece of git.read(
-    [...WITHOUT_LARGE_FILES, "diff-tree", ...flags, "--", ...pathspecs],
-    input,
-  )) {
+  const args = [...WITHOUT_LARGE_FILES, "diff-tree", ...flags, "--", ...pathspecs];
+  for await (const piece of git.read(args, input)) {
     const lines = piece.split("\n");
     lines[0] = rest + (lines[0] ?? "");
     rest = lines.pop() ?? "";

@@ -88,11 +88,7 @@ export async function driverOf(
   );
 }
 
-export class FilterFailure extends Failure {
-  constructor(message: string) {
-    super(message);
-  }
-}
+export class FilterFailure extends Failure {}
 
 /** The blobs that the filter makes of `entries`, in their order. */
 export async function runFilter(

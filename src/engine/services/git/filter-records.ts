@@ -6,6 +6,7 @@ import path from "node:path";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import {
+  blobIds,
   changesBetween,
   commitsBetween,
   entriesOf,
@@ -92,13 +93,8 @@ export async function filterRecords(store: Store): Promise<FilterRecord[]> {
   return commits
     .flatMap(({ changes }) => changes)
     .map(({ path: name, blob: content }) => {
-      const [filter = "", stored = "", , kind] = name.split(/[/-]/);
-      return {
-        filter: Buffer.from(filter, "hex").toString(),
-        stored,
-        content,
-        isRestored: kind === "restored",
-      };
+      const [hex = "", stored = "", , kind] = name.split(/[/-]/);
+      return { filter: Buffer.from(hex, "hex").toString(), stored, content, isRestored: kind === "restored" };
     });
 }
 
@@ -164,11 +160,7 @@ export async function readableTrees(store: Store, from: string, to: string): Pro
   const old = changes.flatMap(({ before, ...entry }) =>
     before === null ? [] : [{ ...entry, blob: before }],
   );
-  const prefixes = await readPrefixes(
-    store,
-    [...old, ...changes].map(({ blob }) => blob),
-    POINTER_BYTES,
-  );
+  const prefixes = await readPrefixes(store, blobIds([...old, ...changes]), POINTER_BYTES);
   const readable = async (blob: string, isOld: boolean): Promise<string | undefined> => {
     const prefix = prefixes.get(blob) ?? "";
     const pointer = parsePointer(prefix);

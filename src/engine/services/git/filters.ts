@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import {
+  blobIds,
   type Change,
   changesBetween,
   changesIn,
@@ -106,7 +107,7 @@ export async function analyzeFilters(
   const { repo, store } = context;
   const done = new Set((await filterRecords(store)).map(({ filter, stored }) => keyOf(filter, stored)));
   const isUnrecorded = ({ filter, blob }: FilteredFile): boolean => !done.has(keyOf(filter, blob));
-  const prefixes = await readPrefixes(store, blobsOf(files.filter(isUnrecorded)), POINTER_BYTES);
+  const prefixes = await readPrefixes(store, blobIds(files.filter(isUnrecorded)), POINTER_BYTES);
   const prefixOf = ({ blob }: FilteredFile): string => prefixes.get(blob) ?? "";
   const maybeFiltered = files.filter(
     (file) => isUnrecorded(file) && mayBeStored(file.filter, prefixOf(file)),
@@ -145,7 +146,7 @@ export async function encodedFiles(
   versions: Entry[],
 ): Promise<string[]> {
   const filters = await filtersOf(context, tree, versions);
-  const prefixes = await readPrefixes(context.store, blobsOf(versions), POINTER_BYTES);
+  const prefixes = await readPrefixes(context.store, blobIds(versions), POINTER_BYTES);
   const paths = new Set<string>();
   for (const version of versions) {
     const [filter, prefix = ""] = [filters.get(version.path), prefixes.get(version.blob)];
@@ -207,7 +208,7 @@ export async function recordMerged(context: FilterContext, tree: string, files: 
 export async function editedAsStored(context: FilterContext, pending: FilteredFile[]): Promise<Refusal[]> {
   const edited = pending.filter(({ filter, before }) => before !== null && !isWellKnown(filter));
   if (edited.length === 0) return [];
-  const [own, readable] = [new Set(blobsOf(pending)), await filteredBlobs(context.store)];
+  const [own, readable] = [new Set(blobIds(pending)), await filteredBlobs(context.store)];
   const refusals: Refusal[] = [];
   for (const [filter, files] of byFilter(edited)) {
     for (const file of files) {
@@ -254,7 +255,7 @@ export async function applyFilters(
     const stored = await runFilter(context, filter, "clean", files);
     const results = files.map((file, i) => ({ ...file, content: file.blob, blob: stored[i] ?? "" }));
     // Smudged content may hold a secret, so it is only compared with the stored form, and never recorded.
-    const shown = isWellKnown(filter) ? blobsOf(files) : await runFilter(context, filter, "smudge", results);
+    const shown = isWellKnown(filter) ? blobIds(files) : await runFilter(context, filter, "smudge", results);
     for (const [i, { path, content, blob }] of results.entries()) {
       replacements.set(`${content} ${path}`, blob);
       records.push({ filter, stored: blob, content, isRestored: shown[i] !== blob });
@@ -270,7 +271,7 @@ export async function supplyLfsContent(context: FilterContext, files: FilteredFi
   if (pointers.length === 0) return;
   const { repo, store } = context;
   const [lfsFolder, filtered] = await Promise.all([lfsFolderOf(repo), filteredBlobs(store)]);
-  const prefixes = await readPrefixes(store, blobsOf(pointers), POINTER_BYTES);
+  const prefixes = await readPrefixes(store, blobIds(pointers), POINTER_BYTES);
   const missing = pointers.flatMap((file) => {
     const oid = parsePointer(prefixes.get(file.blob) ?? "")?.oid;
     const blob = filtered.get(file.blob)?.content;
@@ -288,7 +289,7 @@ export async function recordImported(
   const { store, task } = context;
   const files = await filteredFiles(context, commits);
   if (files.length === 0) return;
-  const prefixes = await readPrefixes(store, blobsOf(files), POINTER_BYTES);
+  const prefixes = await readPrefixes(store, blobIds(files), POINTER_BYTES);
   const contents = new Map<string, string>();
   let hash = createHash("sha256");
   for await (const { id, size, offset, bytes } of readObjects(store, await extraBlobs())) {
@@ -307,7 +308,6 @@ export async function recordImported(
 
 const keyOf = (filter: string, blob: string): string => `${filter} ${blob}`;
 const isWellKnown = (filter: string): boolean => filter === "lfs" || isGitCrypt(filter);
-const blobsOf = (files: Entry[]): string[] => files.map(({ blob }) => blob);
 
 function byFilter(files: FilteredFile[]): Map<string, FilteredFile[]> {
   const groups = new Map(files.map(({ filter }): [string, FilteredFile[]] => [filter, []]));
@@ -346,10 +346,10 @@ async function storedInHistory(context: FilterContext, files: Entry[]): Promise<
   const { repo, store, history } = context;
   if (files.length === 0) return [];
   // The search reads the whole history, so only look for blobs that the repository has.
-  const input = [...new Set(blobsOf(files))].join("\n");
+  const input = [...new Set(blobIds(files))].join("\n");
   const env = { GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" };
   const { stdout, exitCode } = await repo.attempt(["cat-file", "--batch-check"], { input, env });
-  const blobs = exitCode === 0 ? (stdout.match(/^\w+(?= blob)/gm) ?? []) : blobsOf(files);
+  const blobs = exitCode === 0 ? (stdout.match(/^\w+(?= blob)/gm) ?? []) : blobIds(files);
   const log = async (args: string[]): Promise<Change[]> =>
     changesIn(await store.run([...RAW_LOG, ...args, ...history, "--"], { encoding: "latin1" }));
   // The commit of the person's uncommitted changes is only in the store.
@@ -368,11 +368,8 @@ function decrypts(context: FilterContext, file: FilteredFile): Promise<boolean> 
   return runFilter(context, file.filter, "smudge", [file]).then(
     () => true,
     (error: unknown) => {
-      if (
-        error instanceof FilterFailure &&
-        /tampered|not found in the key|does not contain/i.test(error.message)
-      )
-        return false;
+      const isTampered = /tampered|not found in the key|does not contain/i;
+      if (error instanceof FilterFailure && isTampered.test(error.message)) return false;
       throw error;
     },
   );

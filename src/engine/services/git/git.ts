@@ -55,11 +55,7 @@ export interface Identity {
  * Hooks and the file system monitor are off, since either may be a tracked file that an agent wrote.
  */
 export class Git {
-  readonly folder: string;
-
-  constructor(folder: string) {
-    this.folder = folder;
-  }
+  constructor(readonly folder: string) {}
 
   async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
     const { input = "", env: own, config = {}, hooks, encoding = "utf8", files, ...streaming } = options;
@@ -82,7 +78,7 @@ export class Git {
       env: { ...OWN_ENV, ...env },
     };
     if (!request || Object.keys(streaming).length > 0 || !canLaunch(request))
-      return this.#stream(line, { ...options, env });
+      return this.stream(line, { ...options, env });
     const { exitCode, stdout, stderr } = await launch(request).catch((error: unknown) => {
       throw cannotRun(messageOf(error));
     });
@@ -107,7 +103,7 @@ export class Git {
     }
   }
 
-  #stream(
+  private stream(
     args: string[],
     { input = "", env, inherit, timeoutMs, encoding = "utf8", enough = Infinity }: GitOptions = {},
   ): Promise<GitResult> {
@@ -178,6 +174,14 @@ export class Git {
 
   resolve(revision: string): Promise<string | null> {
     return this.ask(["rev-parse", "--quiet", "--verify", revision]);
+  }
+
+  treeOf(commit: string): Promise<string> {
+    return this.run(["rev-parse", `${commit}^{tree}`]);
+  }
+
+  parentOf(commit: string): Promise<string> {
+    return this.run(["rev-parse", `${commit}^`]);
   }
 
   async isAncestor(ancestor: string, descendant: string): Promise<boolean> {

@@ -111,7 +111,7 @@ async function combine(
 
   const { tree, conflicts } =
     head === null || head === from
-      ? { tree: await repo.run(["rev-parse", `${commit}^{tree}`]), conflicts: [] }
+      ? { tree: await repo.treeOf(commit), conflicts: [] }
       : await applyChange(repo, from, commit, head);
   if (conflicts.length > 0) throw new Conflict(alias, conflicts);
   if (head !== null && tree === (await repo.resolve(`${head}^{tree}`))) return null;

@@ -20,12 +20,6 @@ export interface Merged {
   versions: Map<string, (Entry | undefined)[]>;
 }
 
-interface Replayed {
-  tip: string;
-  /** The last original commit that was replayed: `to`, unless a conflict came first. */
-  reached: string;
-}
-
 /** What changed from `from` to `theirs`, applied to `ours`, in memory. `from` must be an ancestor of `theirs`. */
 export async function mergeTrees(repo: Git, from: string, ours: string, theirs: string): Promise<Merged> {
   // Committing our tree on `from` makes that the merge base. `--merge-base` would need git 2.40.
@@ -57,7 +51,8 @@ export async function applyChange(repo: Git, from: string, to: string, onto: str
 
 /**
  * Rebases the commits of `from..to` onto `onto`, keeping authors and messages, and stops at a conflict. Commits
- * that become empty are dropped. Does nothing unless `from` is a first-parent ancestor of `to`.
+ * that become empty are dropped. Does nothing unless `from` is a first-parent ancestor of `to`. `reached` is the
+ * last original commit that was replayed.
  */
 export async function replay(
   store: Store,
@@ -65,7 +60,7 @@ export async function replay(
   apply: (
     ...sides: Parameters<typeof applyChange>
   ) => Promise<Pick<Merged, "tree" | "conflicts">> = applyChange,
-): Promise<Replayed> {
+): Promise<{ tip: string; reached: string }> {
   let [tip, reached] = [onto, from];
   for (const { id, parents, author, message } of await readLog(store, ["--first-parent", `${from}..${to}`])) {
     const [parent, ...merged] = parents;
@@ -102,11 +97,8 @@ export async function forceChange(
   for (const path of conflictsAsBytes) {
     const [before, theirs, ours] = sides.map((side) => side.get(path));
     const lines = before && theirs && ours && (await mergeLines(store, [ours, before, theirs]));
-    entries.push({
-      path,
-      mode: theirs?.mode ?? NO_MODE,
-      blob: lines ?? theirs?.blob ?? "0".repeat(tree.length),
-    });
+    const blob = lines ?? theirs?.blob ?? "0".repeat(tree.length);
+    entries.push({ path, mode: theirs?.mode ?? NO_MODE, blob });
   }
   return { tree: await treeWith(store, tree, entries), overruled: conflicts, merged };
 }

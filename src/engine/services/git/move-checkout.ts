@@ -1,7 +1,7 @@
 // Moves a checkout to another commit as a transaction. Everything that needs disk space or runs the person's
 // programs happens first, outside the working tree. Then files and index are swapped in by rename, and moving the
 // branch commits the transaction.
-import { existsSync, renameSync, statSync } from "node:fs";
+import { existsSync, readdirSync, renameSync, statSync } from "node:fs";
 import {
   chmod,
   copyFile,
@@ -71,7 +71,7 @@ export async function moveCheckout(store: Store, repo: Git, move: Move): Promise
       throw await toFailure(repo, error);
     },
   );
-  const record = new MoveRecord(repo, folder);
+  const record = new MoveRecord(repo.folder, folder);
   let steps: Steps | undefined;
   try {
     steps = await prepare(await withCommandGuard(repo, move.env), record, move);
@@ -90,7 +90,9 @@ export async function moveCheckout(store: Store, repo: Git, move: Move): Promise
 /** Finishes or rolls back an interrupted move. Null when there is none, or it had not begun. */
 export async function recoverMove(store: Store, repo: Git): Promise<RecoveredMove | null> {
   let recovered: RecoveredMove | null = null;
-  for (const record of MoveRecord.allIn(repo, await repo.gitFolder(), prefixOf(store))) {
+  const gitFolder = await repo.gitFolder();
+  for (const name of readdirSync(gitFolder).filter((each) => each.startsWith(prefixOf(store)))) {
+    const record = new MoveRecord(repo.folder, path.join(gitFolder, name));
     const steps = record.read();
     if (steps) recovered = { target: steps.target, ...(await recover(repo, record, steps)) };
     if (steps && recovered?.outcome === "finished") await finish(repo, record, steps);
@@ -122,14 +124,11 @@ async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps
   if (!isDeepStrictEqual(now, [branch, head, plan.index]))
     throw new Error("another git command changed the branch or the index in the meantime");
   await draftIndex(repo, changes, record.at("new-index"), target.length);
-  const ready = {
-    ...steps,
-    arriving: steps.arriving.map((moved, n) => ({
-      ...moved,
-      stamp: stampAt(record.newFile(moved, n)) ?? null,
-    })),
-    index: stampAt(record.at("new-index")) ?? null,
-  };
+  const arriving = steps.arriving.map((moved, n) => ({
+    ...moved,
+    stamp: stampAt(record.newFile(moved, n)) ?? null,
+  }));
+  const ready = { ...steps, arriving, index: stampAt(record.at("new-index")) ?? null };
   await record.write(ready);
   return ready;
 }
@@ -206,12 +205,8 @@ async function copyToHolders(record: MoveRecord, { leaving, arriving }: Steps): 
  */
 async function dryRunRefUpdate(repo: Git, { head, target, env, asksHook }: Move): Promise<void> {
   const input = `start\nupdate HEAD ${target} ${head ?? "0".repeat(target.length)}\nprepare\nabort\n`;
-  const inherit = withProcessEnv(env);
-  const { exitCode, stderr } = await repo.attempt(["update-ref", "--stdin"], {
-    input,
-    inherit,
-    hooks: asksHook,
-  });
+  const options = { input, inherit: withProcessEnv(env), hooks: asksHook };
+  const { exitCode, stderr } = await repo.attempt(["update-ref", "--stdin"], options);
   if (exitCode === 0) return;
   throw new Error(
     stderr.includes("aborted by hook") ? `your reference-transaction hook refused it: ${stderr}` : stderr,
@@ -271,10 +266,8 @@ async function recover(repo: Git, record: MoveRecord, steps: Steps): Promise<Omi
     if (!isUnmoved || !isUntouched) return { outcome: "overtaken", kept: [] };
   }
   const committed = now === null || now === head ? [] : await changedSince(repo, head, now);
-  return {
-    outcome: "rolled back",
-    kept: await rollBack(record, steps, "it was cut off", new Set(committed)),
-  };
+  const kept = await rollBack(record, steps, "it was cut off", new Set(committed));
+  return { outcome: "rolled back", kept };
 }
 
 async function changedSince(repo: Git, head: string | null, commit: string): Promise<string[]> {

@@ -67,12 +67,7 @@ export async function planMove(
 
   const plan: MovePlan = { index, changes: [], leaving: [], emptied: [] };
   for (const [file, { head, target, included: taken }] of versions) {
-    const {
-      entry,
-      isUnmerged = false,
-      skipWorktree = false,
-      assumeUnchanged = false,
-    } = index.get(file) ?? {};
+    const { entry, isUnmerged, skipWorktree = false, assumeUnchanged = false } = index.get(file) ?? {};
     if (isUnmerged) throw new MoveBlocked(`${asUtf8(file)} has an unresolved conflict.`, "Resolve it");
     // An empty blob is how `git add --intent-to-add` shows, and there is nothing in it to lose.
     const staged = head === undefined && entry?.endsWith(emptyBlob) ? undefined : entry;
@@ -163,20 +158,13 @@ export async function readIndex(repo: Git, options?: GitOptions): Promise<Map<st
 }
 
 /** The old and new entry of each file that differs. */
-async function differences(
-  repo: Git,
-  from: string,
-  to: string,
-): Promise<Map<string, [IndexEntry, IndexEntry]>> {
+async function differences(repo: Git, from: string, to: string): Promise<Map<string, IndexEntry[]>> {
   const entryOf = (mode: string, id: string | null): IndexEntry =>
     Number(mode) === 0 ? undefined : `${mode} ${id ?? ""}`;
-  const changes = await changesBetween(repo, from, to);
-  return new Map(
-    changes.map((each) => [
-      each.path,
-      [entryOf(each.modeBefore, each.before), entryOf(each.mode, each.blob)],
-    ]),
-  );
+  const entries = new Map<string, IndexEntry[]>();
+  for (const { path: file, modeBefore, before, mode, blob } of await changesBetween(repo, from, to))
+    entries.set(file, [entryOf(modeBefore, before), entryOf(mode, blob)]);
+  return entries;
 }
 
 async function versionsOf(

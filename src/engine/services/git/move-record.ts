@@ -1,10 +1,10 @@
-import { existsSync, lstatSync, readdirSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { link, mkdir, readFile, rename, rm, rmdir, unlink, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { copyIndexFile } from "./checkout.ts";
-import { asUtf8, type Git, parentFolders } from "./git.ts";
+import { asUtf8, parentFolders } from "./git.ts";
 import { filesIn, occupantOf, onDisk, stampOf } from "./move-plan.ts";
 
 /** `holder` is the mount point in the checkout, for a file on another file system than the git folder. */
@@ -30,19 +30,13 @@ export type Steps = z.infer<typeof Steps>;
  * Every method that undoes or ends the move can be interrupted and repeated.
  */
 export class MoveRecord {
-  readonly folder: string;
   readonly index: string;
-  readonly #root: string;
 
-  constructor(repo: Git, folder: string) {
-    this.#root = repo.folder;
-    this.folder = folder;
+  constructor(
+    private readonly root: string,
+    readonly folder: string,
+  ) {
     this.index = path.join(path.dirname(folder), "index");
-  }
-
-  static allIn(repo: Git, gitFolder: string, prefix: string): MoveRecord[] {
-    const names = readdirSync(gitFolder).filter((name) => name.startsWith(prefix));
-    return names.map((name) => new MoveRecord(repo, path.join(gitFolder, name)));
   }
 
   at(name: "new" | "new-index" | "old-index" | "steps" | "undoing" | "draft"): string {
@@ -50,18 +44,18 @@ export class MoveRecord {
   }
 
   holderAt(holder: string): Buffer {
-    return onDisk(this.#root, `${holder}/.${path.basename(this.folder)}`);
+    return onDisk(this.root, `${holder}/.${path.basename(this.folder)}`);
   }
 
   oldFile({ holder }: MovedFile, n: number): Buffer {
-    return this.#held(holder, `old-${n}`);
+    return this.held(holder, `old-${n}`);
   }
 
   newFile({ file, holder }: MovedFile, n: number): Buffer {
-    return holder === null ? onDisk(this.at("new"), file) : this.#held(holder, `new-${n}`);
+    return holder === null ? onDisk(this.at("new"), file) : this.held(holder, `new-${n}`);
   }
 
-  #held(holder: string | null, name: string): Buffer {
+  private held(holder: string | null, name: string): Buffer {
     const folder = holder === null ? Buffer.from(this.folder) : this.holderAt(holder);
     return Buffer.concat([folder, Buffer.from(`/${name}`)]);
   }
@@ -84,27 +78,27 @@ export class MoveRecord {
   /** Takes git's own lock on the index. False if another has it. */
   lock(): boolean {
     try {
-      writeFileSync(this.#lock, path.basename(this.folder), { flag: "wx" });
+      writeFileSync(this.lockFile, path.basename(this.folder), { flag: "wx" });
       return true;
     } catch (error) {
       if (codeOf(error) === "EEXIST") return false;
       // On a full disk the file is created, and then the write fails.
-      if (error instanceof Error && "syscall" in error && error.syscall !== "open") unlinkSync(this.#lock);
+      if (error instanceof Error && "syscall" in error && error.syscall !== "open") unlinkSync(this.lockFile);
       throw error;
     }
   }
 
   async holdsLock(): Promise<boolean> {
-    return (await readFile(this.#lock, "utf8").catch(() => null)) === path.basename(this.folder);
+    return (await readFile(this.lockFile, "utf8").catch(() => null)) === path.basename(this.folder);
   }
 
-  get #lock(): string {
+  private get lockFile(): string {
     return `${this.index}.lock`;
   }
 
   /** Moves the files, and then the index. Throws if a file has changed since the plan was made. */
   async apply({ leaving, folders, arriving }: Steps): Promise<void> {
-    const root = this.#root;
+    const root = this.root;
     const changed = (file: string): Error => new Error(`${asUtf8(file)} changed in the meantime`);
     for (const [n, moved] of leaving.entries()) {
       const { file, stamp } = moved;
@@ -127,7 +121,7 @@ export class MoveRecord {
   /** Moves everything back, except `spared` and files that the person has changed since. Returns those. */
   async undo(steps: Steps, spared = new Set<string>()): Promise<string[]> {
     if (steps.index === null) return [];
-    const root = this.#root;
+    const root = this.root;
     if (existsSync(this.at("steps"))) await rename(this.at("steps"), this.at("undoing"));
     if (stampAt(this.index) === steps.index)
       await (existsSync(this.at("old-index"))
@@ -144,7 +138,7 @@ export class MoveRecord {
         await unlink(onDisk(root, file)).catch(rethrowAs("remove", file));
       else if (!replaced.has(file) && !found.stats.isDirectory()) kept.add(file);
     }
-    await this.#removeIfEmpty(steps.folders.toReversed());
+    await this.removeIfEmpty(steps.folders.toReversed());
     for (const [n, moved] of [...steps.leaving.entries()].reverse()) {
       const { file } = moved;
       if (!stampAt(this.oldFile(moved, n))) continue;
@@ -160,18 +154,18 @@ export class MoveRecord {
 
   /** Removes emptied folders. Call it after the branch has moved. */
   prune({ emptied }: Steps): Promise<void> {
-    return this.#removeIfEmpty(emptied);
+    return this.removeIfEmpty(emptied);
   }
 
-  async #removeIfEmpty(folders: string[]): Promise<void> {
+  private async removeIfEmpty(folders: string[]): Promise<void> {
     for (const folder of folders)
-      if (occupantOf(this.#root, folder)?.file === folder)
-        await rmdir(onDisk(this.#root, folder)).catch(() => undefined);
+      if (occupantOf(this.root, folder)?.file === folder)
+        await rmdir(onDisk(this.root, folder)).catch(() => undefined);
   }
 
   /** Releases the lock and deletes the record. */
   async discard(): Promise<void> {
-    if (await this.holdsLock()) await unlink(this.#lock);
+    if (await this.holdsLock()) await unlink(this.lockFile);
     const { leaving = [], arriving = [] } = this.read() ?? {};
     for (const folder of holdersOf([...leaving, ...arriving]))
       await rm(this.holderAt(folder), { recursive: true, force: true });

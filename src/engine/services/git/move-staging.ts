@@ -23,10 +23,7 @@ export async function stageFiles(
   const wanted = plan.changes.filter(({ write }) => write !== "no");
   if (wanted.length === 0) return plan.changes;
   await mkdir(folder);
-  const entries = [
-    ...wanted.map(({ entry, file }) => `${entry}\t${file}`),
-    ...(await attributesFor(repo, plan, folder)),
-  ];
+  const entries = [...wanted.map(indexLine), ...(await attributesFor(repo, plan, folder))];
   const listed = withIndex(`${folder}.listed`);
   await repo.feed(UPDATE_ENTRIES, entries, listed);
   const tree = await repo.run(["write-tree"], listed);
@@ -77,11 +74,7 @@ export async function draftIndex(
   const removals = changes.flatMap(({ file, entry }) =>
     entry ? [] : [`0 ${"0".repeat(idLength)}\t${file}`],
   );
-  await repo.feed(
-    UPDATE_ENTRIES,
-    [...removals, ...kept.map(({ entry, file }) => `${entry}\t${file}`)],
-    options,
-  );
+  await repo.feed(UPDATE_ENTRIES, [...removals, ...kept.map(indexLine)], options);
   for (const [flag, option] of [
     ["skipWorktree", "--skip-worktree"],
     ["assumeUnchanged", "--assume-unchanged"],
@@ -103,6 +96,8 @@ export async function refreshIndex(repo: Git, index: string, draft: string): Pro
   await repo.attempt(args, { env, config: { ...config, ...settings } });
   await rename(draft, index);
 }
+
+const indexLine = ({ entry, file }: PlannedChange): string => `${entry}\t${file}`;
 
 /** git quotes a command that fails. Show the person theirs, without the prefix. */
 function withoutWrapper(error: unknown): never {

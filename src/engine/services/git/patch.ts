@@ -38,10 +38,8 @@ export function wholePatch(git: Git, from: string, to: string): AsyncGenerator<s
 export async function shownPatch(git: Git, from: string, to: string): Promise<ShownPatch> {
   const [files, parts] = await Promise.all([git.changedFiles(from, to), partsThatFit(git, from, to)]);
   const headers = parts.map((part) => parseHeader(part.split("\n@@", 1)[0] ?? ""));
-  const tooLarge = await largeObjects(
-    git,
-    headers.flatMap(({ isBinary, blobs }) => (isBinary ? blobs : [])),
-  );
+  const binaryBlobs = headers.flatMap(({ isBinary, blobs }) => (isBinary ? blobs : []));
+  const tooLarge = await largeObjects(git, binaryBlobs);
   const shown = new Set<string>();
   let patch = "";
   for (const [index, { path, previous, blobs }] of headers.entries()) {
@@ -67,7 +65,8 @@ export function parseHeader(header: string): FileHeader {
   const names = (header.split("\n", 1)[0] ?? "").slice("diff --git ".length);
   const path = to ? unquotePath(to) : unquotePath(names.slice((names.length + 1) / 2)).slice("b/".length);
   return {
-    ...{ path, previous: from ? unquotePath(from) : path },
+    path,
+    previous: from ? unquotePath(from) : path,
     blobs: field("index")?.split(" ", 1)[0]?.split("..") ?? [],
     isBinary: field("Binary files") !== undefined,
   };

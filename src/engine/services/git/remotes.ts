@@ -25,12 +25,9 @@ export async function fetchTip(
   const listed = (await runOnRemote(repo, ["ls-remote", "--", remote, ref], env)).split("\n");
   const [commit] = listed.map((line) => line.split("\t")).find(([, name]) => name === ref) ?? [];
   if (commit === undefined) return null;
+  const flags = ["--quiet", "--no-tags", "--no-write-fetch-head"];
   if (!(await repo.resolve(`${commit}^{commit}`)))
-    await runOnRemote(
-      repo,
-      ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, commit],
-      env,
-    );
+    await runOnRemote(repo, ["fetch", ...flags, "--", remote, commit], env);
   return commit;
 }
 

@@ -35,11 +35,7 @@ export async function sendFile(
 }
 
 /** git failed inside the sandbox. The agent may be able to fix the cause. */
-export class WorkspaceGitFailure extends Failure {
-  constructor(message: string) {
-    super(message);
-  }
-}
+export class WorkspaceGitFailure extends Failure {}
 
 /** The ignore pattern that matches this path only. */
 export function literalPattern(file: string): string {

@@ -132,11 +132,9 @@ export async function moveClone(
     git checkout --quiet -b "$2" "$1"
     git branch --quiet -D "$3"`;
   const tags = await storedTags(store, head);
+  const args = [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email];
   await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
-    runInWorkspace(control, "update the workspace", script, {
-      args: [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email],
-      input,
-    }),
+    runInWorkspace(control, "update the workspace", script, { args, input }),
   );
   await sendReadableFiles(control, store, head);
 }
@@ -201,24 +199,11 @@ export async function fetchSnapshot(control: Control, store: Store, known: strin
   return commit;
 }
 
-async function cloneAt(
-  folder: string,
-  control: Control,
-  store: Store,
-  { head, files, branch, identity }: Clone,
-): Promise<void> {
+async function cloneAt(folder: string, control: Control, store: Store, clone: Clone): Promise<void> {
+  const { head, files, branch, identity } = clone;
   const tags = await storedTags(store, head);
-  const args = [
-    folder,
-    head,
-    files ?? "",
-    branch,
-    identity.name,
-    identity.email,
-    shallowCommits(store),
-    packedRefs(tags),
-    LOCAL_EXCLUDES.join("\n"),
-  ];
+  const contents = [shallowCommits(store), packedRefs(tags), LOCAL_EXCLUDES.join("\n")];
+  const args = [folder, head, files ?? "", branch, identity.name, identity.email, ...contents];
   await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
     runInWorkspace(control, "clone the project", CLONE, { args, input }),
   );
@@ -239,11 +224,8 @@ function sendPack(
   send: (input: ControlOptions["input"]) => Promise<unknown>,
 ): Promise<void> {
   return store.withScratchFile(async (file) => {
-    const input = `${revisions.join("\n")}\n`;
-    await store.run(["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"], {
-      input,
-      files: { output: file },
-    });
+    const args = ["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"];
+    await store.run(args, { input: `${revisions.join("\n")}\n`, files: { output: file } });
     await sendFile(file, send);
   });
 }

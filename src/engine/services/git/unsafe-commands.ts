@@ -149,18 +149,18 @@ async function expandScripts(repo: Git, command: string, depth = 0): Promise<str
 }
 
 class GuardedGit extends Git {
-  readonly #unsafe: [setting: string, files: string[]][];
-
-  constructor(folder: string, unsafe: [string, string[]][]) {
+  constructor(
+    folder: string,
+    private readonly unsafe: [setting: string, files: string[]][],
+  ) {
     super(folder);
-    this.#unsafe = unsafe;
   }
 
   override async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
-    const stubs = this.#unsafe.map(([setting], n) => [setting, `echo ${REFUSED}${n} >&2; exit 1`] as const);
+    const stubs = this.unsafe.map(([setting], n) => [setting, `echo ${REFUSED}${n} >&2; exit 1`] as const);
     const config = { ...Object.fromEntries(stubs), ...options.config };
     const result = await super.attempt(args, { ...options, config });
-    const refused = this.#unsafe[Number(new RegExp(`^${REFUSED}(\\d+)$`, "m").exec(result.stderr)?.[1])];
+    const refused = this.unsafe[Number(new RegExp(`^${REFUSED}(\\d+)$`, "m").exec(result.stderr)?.[1])];
     if (refused) throw new UnsafeCommandError(this, ...refused);
     return result;
   }

@@ -11,14 +11,10 @@ import { type NamedValue, partsOf } from "./by-name.ts";
  */
 const SKIPPED_RULES = /basicauth|database-connection-string|gcp|filter-comments/;
 
-interface Report {
-  message: NamedValue[];
-}
-
 interface RuleContext {
   sharedOptions: object;
   createTranslator: () => (id: string, data?: Record<string, unknown>) => NamedValue[];
-  report: (report: Report) => void;
+  report: (report: { message: NamedValue[] }) => void;
 }
 
 interface Source {

@@ -3,11 +3,20 @@ import { createReadStream } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { constants, createGunzip, createInflateRaw } from "node:zlib";
 import type { Base } from "../../../protocol/values.ts";
-import { type Chunk, type Commit, commitsBetween, entriesOf, GITLINK, readObjects } from "../git/commits.ts";
+import { originOf } from "../git/base.ts";
+import {
+  blobIds,
+  type Change,
+  type Chunk,
+  type Commit,
+  commitsBetween,
+  entriesOf,
+  GITLINK,
+  readObjects,
+} from "../git/commits.ts";
+import { filteredBlobs } from "../git/filter-records.ts";
 import { asUtf8 } from "../git/git.ts";
 import { cachedLfsFiles } from "../git/lfs.ts";
-import { originOf } from "../git/base.ts";
-import { filteredBlobs } from "../git/filter-records.ts";
 import type { Store } from "../git/store.ts";
 import type { Secret, Secrets } from "./secrets.ts";
 
@@ -40,23 +49,15 @@ export async function findLeaks(
     const known = filtered.get(blob);
     return known?.filter === "lfs" ? known.content : blob;
   };
-  const written = ({ changes }: Commit): Commit["changes"] =>
-    changes.filter(({ mode }) => /^1[02]/.test(mode));
-  const ids = commits.flatMap((commit) => [commit.id, ...written(commit).map(({ blob }) => contentOf(blob))]);
+  const written = ({ changes }: Commit): Change[] => changes.filter(({ mode }) => /^1[02]/.test(mode));
+  const ids = commits.flatMap((commit) => [commit.id, ...blobIds(written(commit)).map(contentOf)]);
   const found = await secretsByObject(store, secrets, ids);
   const suspects = new Set(
     commits.flatMap(written).flatMap(({ path, blob }) => (found.has(contentOf(blob)) ? [path] : [])),
   );
-  const earlier = (
-    await Promise.all((suspects.size > 0 ? edits : []).map((commit) => entriesOf(store, commit)))
-  )
-    .flat()
-    .filter(({ path, mode }) => suspects.has(path) && mode !== GITLINK);
-  const inEarlier = await secretsByObject(
-    store,
-    secrets,
-    earlier.map(({ blob }) => contentOf(blob)),
-  );
+  const trees = suspects.size > 0 ? await Promise.all(edits.map((commit) => entriesOf(store, commit))) : [];
+  const earlier = trees.flat().filter(({ path, mode }) => suspects.has(path) && mode !== GITLINK);
+  const inEarlier = await secretsByObject(store, secrets, blobIds(earlier).map(contentOf));
   const isAllowedIn = (secret: Secret, file: string): boolean =>
     earlier.some(({ path, blob }) => path === file && inEarlier.get(contentOf(blob))?.has(secret));
 
@@ -144,9 +145,7 @@ async function* secretsAt(
   contentOf: (blob: string) => string,
 ): AsyncGenerator<Secret> {
   const entries = (await entriesOf(store, commit)).filter(({ mode }) => mode !== GITLINK);
-  const ids = [...entries.filter(({ path }) => likely.has(path)), ...entries].map(({ blob }) =>
-    contentOf(blob),
-  );
+  const ids = blobIds([...entries.filter(({ path }) => likely.has(path)), ...entries]).map(contentOf);
   yield* secrets.foundIn(entries.map(({ path }) => path).join("\0"));
   for await (const [, secret] of search(secrets, readObjects(store, ids))) yield secret;
   for (const { source } of await cachedLfsFiles(store, commit))
@@ -179,11 +178,8 @@ async function* inStream(secrets: Secrets, stream: AsyncIterable<Buffer>): Async
 async function* unpacked(archive: Buffer): AsyncGenerator<Buffer> {
   const isZip = archive.subarray(0, ZIP_ENTRY.length).equals(ZIP_ENTRY);
   let total = 0;
-  for (
-    let at = 0;
-    at >= 0 && at + 30 < archive.length;
-    at = isZip ? archive.indexOf(ZIP_ENTRY, at + 1) : -1
-  ) {
+  const next = (at: number): number => (isZip ? archive.indexOf(ZIP_ENTRY, at + 1) : -1);
+  for (let at = 0; at >= 0 && at + 30 < archive.length; at = next(at)) {
     const options = { finishFlush: constants.Z_SYNC_FLUSH };
     const stream = isZip ? createInflateRaw(options) : createGunzip(options);
     // A zip entry's header is followed by its name and extra fields.

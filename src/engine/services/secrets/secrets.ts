@@ -129,10 +129,8 @@ export class Secrets {
     for (const text of variantsOf(value)) {
       const start = text.slice(0, MIN_LENGTH);
       const bucket = [...(this.#variants.get(start) ?? []), { text, secret }];
-      this.#variants.set(
-        start,
-        bucket.sort((a, b) => b.text.length - a.text.length),
-      );
+      bucket.sort((a, b) => b.text.length - a.text.length);
+      this.#variants.set(start, bucket);
       this.#starts[hashAt(text, 0)] = 1;
       this.#longest = Math.max(this.#longest, text.length);
     }
@@ -289,10 +287,8 @@ export async function syncFingerprints(secrets: Secrets, store: Store, task: str
     return data ? [{ name: data[0], length: data[1], hint: data[2], digest: data[3] }] : [];
   });
   const known = new Map(secrets.fingerprints(task).map((print) => [print.digest, print]));
-  secrets.loadFingerprints(
-    task,
-    stored.filter(({ digest }) => !known.has(digest)),
-  );
+  const onlyStored = stored.filter(({ digest }) => !known.has(digest));
+  secrets.loadFingerprints(task, onlyStored);
   for (const { digest } of stored) known.delete(digest);
   if (known.size === 0) return;
   const lines = Array.from(
@@ -318,11 +314,8 @@ function hashAt(text: string, at: number): number {
 function overlapLength(first: string, second: string): number {
   if (second.length < MIN_LENGTH) return 0;
   const start = second.slice(0, MIN_LENGTH);
-  for (
-    let at = first.indexOf(start, first.length - second.length);
-    at >= 0;
-    at = first.indexOf(start, at + 1)
-  )
+  const earliest = first.length - second.length;
+  for (let at = first.indexOf(start, earliest); at >= 0; at = first.indexOf(start, at + 1))
     if (second.startsWith(first.slice(at))) return first.length - at;
   return 0;
 }

@@ -86,13 +86,8 @@ export async function sortChanges(
   const sourcing = new Set(changes.flatMap(({ file }) => scripts.sourced.get(file) ?? []));
   const testCode = roles.testCode.length > 0 ? roles.testCode : [...sourcing];
   const hasTests = testCode.length + holdTests.size > 0;
-  return {
-    steering,
-    tests,
-    newTests,
-    testCode: hasTests ? testCode : added.map(({ file }) => file),
-    hasTests,
-  };
+  const addedCode = added.map(({ file }) => file);
+  return { steering, tests, newTests, testCode: hasTests ? testCode : addedCode, hasTests };
 }
 
 /** Whether a script has the file's path, or the end of it, as after `cd tests` or `$DIR/`. */

@@ -110,11 +110,8 @@ export async function judge(
     if (next.outcome === "failed" && lacksNewTests(next, reverts)) continue;
     if (next.outcome === "failed" && tests.length === 0) {
       const added = someOf(newTests.map(({ file }) => file));
-      return steered(
-        next,
-        files,
-        `The tests that were there pass only beside the ones that the work adds (${added}).`,
-      );
+      const problem = `The tests that were there pass only beside the ones that the work adds (${added}).`;
+      return steered(next, files, problem);
     }
     if (next.outcome === "passed") run = next;
     else failing = next;
@@ -144,11 +141,8 @@ async function withOldSteering(
       source === start && restored === commit
         ? changes
         : await sortChanges(store, [...commands, setup ?? ""], source, restored, searches);
-    restored = await revert(
-      store,
-      restored,
-      steering.filter(({ removes }) => source === start || !removes),
-    );
+    const reverts = steering.filter(({ removes }) => source === start || !removes);
+    restored = await revert(store, restored, reverts);
   }
   return restored;
 }
@@ -213,10 +207,7 @@ export async function weakenedTests(store: Store, from: string, commit: string):
     if (skipped > 0) findings.push(`The work skips tests in ${plural(skipped, "place")} in ${file}.`);
   }
   const more = findings.length - MOST_FINDINGS;
-  return more > 0
-    ? [
-        ...findings.slice(0, MOST_FINDINGS),
-        `The work deletes or skips tests in ${plural(more, "more place")}.`,
-      ]
-    : findings;
+  if (more <= 0) return findings;
+  const rest = `The work deletes or skips tests in ${plural(more, "more place")}.`;
+  return [...findings.slice(0, MOST_FINDINGS), rest];
 }

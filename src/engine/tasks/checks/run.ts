@@ -36,6 +36,10 @@ const WATCH_OPENS = String.raw`
     }' $calls`;
 const LIST_OPENED = "timeout 30 cat .git/pitwall-opened";
 const LIST_REWRITTEN = `git -c core.fsmonitor=false diff --name-only -z --diff-filter=MDT "$1"`;
+/**
+ * The statement goes at a test's end, or before the line that may end it successfully. Where that line is
+ * inside a block, the statement takes the file's place.
+ */
 const BREAK_TESTS = String.raw`
   failing='s/exit[ (]+[1-9][0-9]* *([);}]|$)//g'
   ending='(^|[^[:alnum:]_])(exit([ (;]|$)|exec )|__main__|^([[:alnum:]_]+\.)?(main|run[[:alnum:]_]*|finish|(test_)?done)\(|^test_done|shunit'
@@ -89,12 +93,8 @@ export async function onCleanCheckout(
   await backend.removeWorkspace(workspace);
   const { sandbox, files } = await sandboxes.start(job, "check", workspace, signal);
   try {
-    await cloneInto(sandbox.control, store, {
-      head: commit,
-      files: commit,
-      branch: task.branch,
-      identity: await identityOf(repo),
-    });
+    const identity = await identityOf(repo);
+    await cloneInto(sandbox.control, store, { head: commit, files: commit, branch: task.branch, identity });
     await copyIncludedFiles(sandbox.control, files);
     const run = (command: string): Promise<CommandOutcome> =>
       runProjectCommand(job, sandbox, command, signal);
@@ -127,9 +127,6 @@ async function runInOrder(run: Run, commands: string[]): Promise<CommandOutcome>
   }
   return verdict;
 }
-
-// The statement goes at a test's end, or before the line that may end it successfully. Where that line is
-// inside a block, the statement takes the file's place.
 
 export interface TestRun extends CommandOutcome {
   counts: TestCounts;

@@ -43,23 +43,21 @@ export class CheckScripts {
   readonly assertions = new Set<string>();
   /** The text of every script but the Makefiles, which name the whole project. */
   readonly texts = new Map<string, string>();
-  readonly #store: Store;
-  readonly #commit: string;
-  readonly #followed = new Set<string>();
+  private readonly followed = new Set<string>();
 
-  private constructor(store: Store, commit: string) {
-    this.#store = store;
-    this.#commit = commit;
-  }
+  private constructor(
+    private readonly store: Store,
+    private readonly commit: string,
+  ) {}
 
   static async of(store: Store, commit: string, commands: string[]): Promise<CheckScripts> {
     const scripts = new CheckScripts(store, commit);
-    for (const command of commands) await scripts.#followCommand(command, ".", null);
+    for (const command of commands) await scripts.followCommand(command, ".", null);
     return scripts;
   }
 
   /** `script` is the file that holds the command, if it is not the check itself or in `package.json`. */
-  async #followCommand(command: string, folder: string, script: string | null): Promise<void> {
+  private async followCommand(command: string, folder: string, script: string | null): Promise<void> {
     // `$(dirname "$0")` and its like are the script's own folder.
     const own = path.posix.relative(folder, path.posix.dirname(script ?? folder)) || ".";
     const plain = command.replace(/^\s*#.*/gm, "").replace(/\$\(dirname [^)]*\)|\$\{\w+%\/\*\}/g, own);
@@ -85,9 +83,9 @@ export class CheckScripts {
           if (!SOURCE_FOLDER.test(target) && target !== folder) this.testFolders.add(target);
       } else if (program === "make") {
         const named = option("-f");
-        await this.#followMake(at(option("-C") ?? "."), named ? [named] : MAKEFILES);
+        await this.followMake(at(option("-C") ?? "."), named ? [named] : MAKEFILES);
       } else if (PACKAGE_MANAGERS.test(program)) {
-        await this.#followPackageScript(/^run(-script)?$/.test(first) ? second : first, folder);
+        await this.followPackageScript(/^run(-script)?$/.test(first) ? second : first, folder);
       } else if (INSPECTORS.test(program)) {
         const compared = /^(diff|cmp)$/.test(program) && rest.includes("-") ? operands : [];
         for (const operand of compared) this.assertions.add(at(operand));
@@ -95,32 +93,37 @@ export class CheckScripts {
       } else if (isCaptured) {
         continue;
       } else if (program.includes("/") && !INTERPRETERS.test(path.posix.basename(program))) {
-        await this.#followFile(at(program), folder, script, rest.length === 0);
+        await this.followFile(at(program), folder, script, rest.length === 0);
       } else if (INTERPRETERS.test(path.posix.basename(program)) && !rest.includes("-m")) {
         const isSourced = [".", "source"].includes(program);
         if (script !== null && isSourced) this.sourced.set(at(first), script);
-        await this.#followFile(at(first), folder, script, !isSourced && operands.length === 1);
+        await this.followFile(at(first), folder, script, !isSourced && operands.length === 1);
       }
     }
   }
 
-  async #followFile(file: string, folder: string, caller: string | null, runsAlone: boolean): Promise<void> {
+  private async followFile(
+    file: string,
+    folder: string,
+    caller: string | null,
+    runsAlone: boolean,
+  ): Promise<void> {
     if (SOURCE_FOLDER.test(file)) return;
     if (caller !== null && !TOOLING.test(file)) {
       if (runsAlone && !BUILD_STEP.test(file) && path.posix.extname(file)) this.assertions.add(file);
       return;
     }
-    const text = await this.#read(file);
+    const text = await this.read(file);
     if (text === undefined) return;
     (caller !== null ? this.tooling : text === null ? this.missing : this.entries).add(file);
     if (text === null) return;
     this.texts.set(file, text);
-    if (/\.(ba)?sh$|(^|\/)[^./]+$/.test(file)) await this.#followCommand(text, folder, file);
+    if (/\.(ba)?sh$|(^|\/)[^./]+$/.test(file)) await this.followCommand(text, folder, file);
   }
 
-  async #followMake(folder: string, names: string[]): Promise<void> {
+  private async followMake(folder: string, names: string[]): Promise<void> {
     const files = names.map((name) => path.posix.join(folder, name));
-    const texts = await Promise.all(files.map((file) => this.#read(file)));
+    const texts = await Promise.all(files.map((file) => this.read(file)));
     if (texts.includes(undefined)) return;
     const makefile = texts.find((text) => typeof text === "string");
     for (const file of files) (makefile === undefined ? this.missing : this.entries).add(file);
@@ -130,26 +133,26 @@ export class CheckScripts {
     for (const [, targets = ""] of makefile?.matchAll(/^([\w -]+):(?!=)/gm) ?? [])
       for (const target of targets.trim().split(/ +/)) this.tooling.add(path.posix.join(folder, target));
     const recipes = makefile?.match(/(?<=^\t|:.*;).*/gm) ?? [];
-    for (const recipe of recipes) await this.#followCommand(recipe, folder, files[0] ?? "");
+    for (const recipe of recipes) await this.followCommand(recipe, folder, files[0] ?? "");
   }
 
-  async #followPackageScript(name: string, folder: string): Promise<void> {
+  private async followPackageScript(name: string, folder: string): Promise<void> {
     const file = path.posix.join(folder, "package.json");
-    if (!this.#isFirstVisit(`${file} ${name}`)) return;
-    const scripts = parsePackageJson(await this.#store.readFile(this.#commit, file))?.scripts ?? {};
+    if (!this.isFirstVisit(`${file} ${name}`)) return;
+    const scripts = parsePackageJson(await this.store.readFile(this.commit, file))?.scripts ?? {};
     if (!Object.hasOwn(scripts, name)) return;
     for (const step of [`pre${name}`, name, `post${name}`])
-      await this.#followCommand(scripts[step] ?? "", folder, null);
+      await this.followCommand(scripts[step] ?? "", folder, null);
   }
 
   /** Null for a file that the commit lacks, and undefined for one that was read before or is outside the project. */
-  async #read(file: string): Promise<string | null | undefined> {
-    const isFollowed = /^(?!\.\.)\.?\w[\w./@+-]*$/.test(file) && this.#isFirstVisit(file);
-    return isFollowed ? this.#store.readFile(this.#commit, file) : undefined;
+  private async read(file: string): Promise<string | null | undefined> {
+    const isFollowed = /^(?!\.\.)\.?\w[\w./@+-]*$/.test(file) && this.isFirstVisit(file);
+    return isFollowed ? this.store.readFile(this.commit, file) : undefined;
   }
 
-  #isFirstVisit(key: string): boolean {
-    return this.#followed.size < this.#followed.add(key).size;
+  private isFirstVisit(key: string): boolean {
+    return this.followed.size < this.followed.add(key).size;
   }
 }
 

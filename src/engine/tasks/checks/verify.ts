@@ -125,22 +125,13 @@ async function explainFailure(job: Job, failed: CommandOutcome, signal: AbortSig
   const finding = `\`${headline(failed.command, 80)}\` already fails on the commit that the task started from.`;
   const fresh = newFailures(before.report, failed.report);
   if (fresh.length > 0) {
-    const result = handBack(
-      job,
-      failed,
-      `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`,
-    );
-    return { ...result, events: () => [job.finding(finding), ...(result.events?.() ?? [])] };
+    const news = `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`;
+    return { ...failed, outcome: "failed", events: () => [job.finding(finding), job.message(news)] };
   }
   if (job.execution.waiver === "baseline") return { ...failed, outcome: "excused" };
   const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures.`;
-  const asked = {
-    kind: "check",
-    waives: "baseline",
-    subject: failed.command,
-    detail: failed.report.split("\n").slice(-30).join("\n"),
-    reason,
-  } as const;
+  const detail = failed.report.split("\n").slice(-30).join("\n");
+  const asked = { kind: "check", waives: "baseline", subject: failed.command, detail, reason } as const;
   return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
 }
 
@@ -149,7 +140,7 @@ function handBack(job: Job, verdict: CommandOutcome, message: string): CheckResu
 }
 
 async function flakyFindings(job: Job, commit: string): Promise<string[]> {
-  const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
+  const tree = await job.store.treeOf(commit);
   const commands = checksOf(job);
   return job.journal
     .eventsOfType(job.task.id, "check.finished")
@@ -175,25 +166,17 @@ export async function recordedCheck(
   check: () => Promise<CheckResult>,
 ): Promise<CheckResult> {
   const { journal } = job;
-  const tree = await job.store.run(["rev-parse", `${commit}^{tree}`]);
+  const tree = await job.store.treeOf(commit);
   journal.append({ type: "check.started", ...job.ids, command: label, commit });
   let result: CheckResult = INTERRUPTED;
   try {
     return (result = await check());
   } finally {
-    const { outcome, exitCode, report, command, accepts, events } = result;
+    const { outcome, exitCode, report, accepts, events } = result;
+    const command = result.command || label;
     const body = journal.blobs.put(report);
     journal.append(
-      {
-        type: "check.finished",
-        ...job.ids,
-        command: command || label,
-        tree,
-        outcome,
-        exitCode,
-        body,
-        accepts,
-      },
+      { type: "check.finished", ...job.ids, command, tree, outcome, exitCode, body, accepts },
       ...(events?.() ?? []),
     );
   }

@@ -6,7 +6,7 @@ import { isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import { someOf } from "../../../protocol/text.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
 import { KeyedMutex } from "../../base/locks.ts";
-import { startOfChanges, takeCommit } from "../../services/git/base.ts";
+import { startOfChanges, takeCommit, tipOf } from "../../services/git/base.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { forceChange, replay } from "../../services/git/merge.ts";
@@ -45,7 +45,7 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
   const files = await job.workspace.checkpoint();
   const { task, execution, session, journal } = job;
   const { conflicts } = execution;
-  const old = task.head ?? task.base.commit;
+  const old = tipOf(task);
   const committed = await commitSoFar(job, files);
   const isDue = (): boolean => job.task.incoming?.[0] === edits && stillWanted();
   if (edits.source === "branch" && committed === null) {
@@ -145,38 +145,24 @@ async function baseAfterRewrite(
   const commit = merged ?? (await store.ask(["merge-base", start, head]));
   if (commit === null) return undefined;
   await store.keep(task.id, "base", commit);
-  return {
-    ...task.base,
-    commit,
-    includesUncommitted: commit === task.base.commit && task.base.includesUncommitted,
-  };
+  const includesUncommitted = commit === task.base.commit && task.base.includesUncommitted;
+  return { ...task.base, commit, includesUncommitted };
 }
 
 async function withCommits(job: Job, edits: Edits, onto: string): Promise<string> {
   const { store, repo } = job;
   const { source, from, to } = edits;
-  const apply = async (
-    _: unknown,
-    before: string,
-    after: string,
-    tip: string,
-  ): Promise<{ tree: string; conflicts: [] }> => ({
-    tree: (await overruleWith(job, edits, before, after, tip)).tree,
+  const { tip, reached } = await replay(store, { from, to, onto }, async (_, before, after, latest) => ({
+    tree: (await overruleWith(job, edits, before, after, latest)).tree,
     conflicts: [],
-  });
-  const { tip, reached } = await replay(store, { from, to, onto }, apply);
+  }));
   if (reached === to) return tip;
   // They rewrote history. On a branch or a pull request their commits stay as they are, behind a merge.
   const { tree } = await overruleWith(job, edits, reached, to, tip);
   const identity = await identityOf(repo);
-  return source === "editor"
-    ? store.commit(tree, [tip], "Edit by hand", identity)
-    : store.commit(
-        tree,
-        [tip, to],
-        `Merge what was ${source === "branch" ? "committed on the" : "pushed to the"} ${source}`,
-        identity,
-      );
+  if (source === "editor") return store.commit(tree, [tip], "Edit by hand", identity);
+  const message = `Merge what was ${source === "branch" ? "committed on the" : "pushed to the"} ${source}`;
+  return store.commit(tree, [tip, to], message, identity);
 }
 
 function hasBranch(task: Task): boolean {
@@ -193,12 +179,8 @@ export async function lookAtBranches(
     const own = exported.filter((task) => task.project === project);
     if (own.length === 0) continue;
     const format = "--format=%(refname:lstrip=2) %(objectname)";
-    const listing = await new Git(root).ask([
-      "for-each-ref",
-      format,
-      "refs/heads/pitwall/",
-      "refs/heads/pitwall-*",
-    ]);
+    const refs = ["refs/heads/pitwall/", "refs/heads/pitwall-*"];
+    const listing = await new Git(root).ask(["for-each-ref", format, ...refs]);
     const tips = new Map(Array.from(listing?.matchAll(/(\S+) (\w+)/g) ?? [], ([, name, tip]) => [name, tip]));
     for (const { id, alias, branch, exported: known } of own) {
       const tip = tips.get(branch);
@@ -258,16 +240,9 @@ async function takeIfAtRest(job: Job): Promise<void> {
   const isAtRest = (): boolean => {
     const { task, execution, session, role } = job;
     const isBusy = execution.attached || execution.step !== null || Boolean(session?.calls.length);
+    if (isActive(task.state) || isBusy || task.intent || isCoordinating(task)) return false;
     // A question about the check is about the commit that was checked.
-    const isAsking = job.approvals.length > 0;
-    return (
-      !isActive(task.state) &&
-      !isBusy &&
-      !isAsking &&
-      !task.intent &&
-      !isCoordinating(task) &&
-      role === "coder"
-    );
+    return job.approvals.length === 0 && role === "coder";
   };
   const [next] = job.task.incoming ?? [];
   if (!next || !isFromBranch(next) || !isAtRest()) return;

@@ -36,10 +36,8 @@ export async function noteMerged(
   const files = (await mergedFiles(job.store, sides, tree)).filter(({ path }) => !conflicts.has(path));
   if (files.length === 0) return;
   const context = await filteringOf(job);
-  const [rules, history] = [
-    [...theirs, ...context.rules],
-    [...theirs, ...context.history],
-  ];
+  const rules = [...theirs, ...context.rules];
+  const history = [...theirs, ...context.history];
   await recordMerged({ ...context, rules, history }, tree, files);
 }
 

@@ -1,6 +1,6 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
-import { originOf } from "../../services/git/base.ts";
+import { originOf, tipOf } from "../../services/git/base.ts";
 import { type Merged, replay } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import type { Job } from "../job.ts";
@@ -18,7 +18,7 @@ interface Rebase extends Merged {
 /** What a new base makes of the task's commits and `files`. The task stays as it is. Throws `Unmergeable`. */
 export async function planRebase(job: Job, incoming: NewBase, files: string): Promise<Rebase> {
   const { task, store } = job;
-  const old = task.head ?? task.base.commit;
+  const old = tipOf(task);
   const onto = incoming.base.commit;
   const merge = mergerFor(job, [onto]);
   const from = await startOfOwnWork(job, old, onto);
@@ -32,11 +32,11 @@ export async function planRebase(job: Job, incoming: NewBase, files: string): Pr
 }
 
 /** Moves the task onto a new base. Commits go across up to the first conflict, and the rest is the agent's to resolve. */
-export async function takeBase(job: Job, incoming: NewBase): Promise<void> {
+export async function takeNewBase(job: Job, incoming: NewBase): Promise<void> {
   const { store } = job;
   const files = await job.workspace.checkpoint();
   const { task, execution, session } = job;
-  const old = task.head ?? task.base.commit;
+  const old = tipOf(task);
   let rebase: Rebase;
   try {
     rebase = await planRebase(job, incoming, files);
@@ -111,14 +111,9 @@ async function mergeInstead(
 ): Promise<void> {
   const { task } = job;
   const { commit, branch, follows } = incoming.base;
+  const base = { ...task.base, branch, follows };
   await job.workspace.reset(tree, old, (reset) => [
-    {
-      type: "incoming.taken",
-      task: task.id,
-      incoming,
-      head: task.head,
-      base: { ...task.base, branch, follows },
-    },
+    { type: "incoming.taken", task: task.id, incoming, head: task.head, base },
     { type: "task.merging", task: task.id, commit },
     { ...reset, conflicts },
     ...warnings,

@@ -1,4 +1,3 @@
-import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import type { State, Task } from "../../../protocol/state.ts";
@@ -122,16 +121,4 @@ function ofTask({ state, repo }: Lookup, task: Task): Source {
     isStored: true,
     isUntrusted: task.withoutSecrets,
   };
-}
-
-/** Undefined for a task that starts from HEAD. */
-export async function startFrom(
-  lookup: Lookup,
-  { from, includeUncommitted }: Params<"task.start">,
-): Promise<Source | undefined> {
-  if (from !== undefined && includeUncommitted)
-    throw new UsageError(
-      `Your uncommitted changes lie on HEAD, so they cannot go along to ${from}. Choose one of the two.`,
-    );
-  return from === undefined ? undefined : findSource(lookup, from);
 }

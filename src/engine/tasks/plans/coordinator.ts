@@ -3,15 +3,16 @@ import type { NewEvent } from "../../../protocol/events.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf, droppedSubtasks, type PlanEntry, subtaskViews } from "../../../protocol/plan.ts";
 import { progressOf } from "../../../protocol/present/status.ts";
-import { isActive } from "../../../protocol/state.ts";
+import { isActive, type Task } from "../../../protocol/state.ts";
 import { headline, someOf } from "../../../protocol/text.ts";
 import { KeyedMutex } from "../../base/locks.ts";
+import { tipOf } from "../../services/git/base.ts";
 import { readableCommit } from "../../services/git/filter-records.ts";
 import { applyChange, type Merged, mergeTrees } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import { budgetProblem } from "../../workspace/budgets.ts";
-import { checksOf, verify } from "../checks/verify.ts";
 import { weakenedTests } from "../checks/judge.ts";
+import { checksOf, verify } from "../checks/verify.ts";
 import { commitTree, handBack, publish } from "../delivery.ts";
 import { conflictMessage, noteMerged, withoutMarkers } from "../incoming/merges.ts";
 import { type Job, TITLE_LENGTH } from "../job.ts";
@@ -35,19 +36,17 @@ export async function coordinate(job: Job, signal: AbortSignal): Promise<void> {
   const entries = job.task.plan?.entries ?? [];
   const dropped = droppedSubtasks(journal.state, job.task);
   if (entries.every(({ id, merged }) => merged || dropped.has(id))) return finishPlan(job, dropped);
-  const room =
-    job.task.binding.maxAgents -
-    childrenOf(journal.state, job.task).filter(({ state }) => isActive(state)).length;
+  const children = (): Task[] => childrenOf(journal.state, job.task);
+  const room = job.task.binding.maxAgents - children().filter(({ state }) => isActive(state)).length;
   const done = new Set(entries.filter(({ merged }) => merged).map(({ id }) => id));
   const ready = entries.filter(({ task, needs }) => task === null && needs.every((id) => done.has(id)));
   // Each would get a sandbox and a set-up, only to be paused.
   const problem = ready.length > 0 ? budgetProblem(job) : null;
   if (!problem) for (const entry of ready.slice(0, Math.max(0, room))) startSubtask(job, entry);
 
-  const children = childrenOf(journal.state, job.task);
-  if (!children.some(({ state }) => isActive(state))) return problem ? job.pauseFor(problem) : halt(job);
+  if (!children().some(({ state }) => isActive(state))) return problem ? job.pauseFor(problem) : halt(job);
   const states = (): string =>
-    [job.task.plan?.entries.length, ...childrenOf(journal.state, job.task).map(({ state }) => state)].join();
+    [job.task.plan?.entries.length, ...children().map(({ state }) => state)].join();
   const before = states();
   await journal.until(() => states() !== before, signal);
 }
@@ -62,7 +61,7 @@ export function wakeParent({ task, root, journal, scheduler }: Job): void {
 
 function startSubtask(job: Job, { id: subtask, title, detail, check }: PlanEntry): void {
   const { journal, scheduler } = job;
-  const { id: parent, alias, project, approvals, branch, base, head, binding } = job.task;
+  const { id: parent, alias, project, approvals, branch, binding } = job.task;
   const task = randomUUID();
   const instructions = journal.eventsOfType(parent, "task.instructed");
   journal.append(
@@ -72,7 +71,7 @@ function startSubtask(job: Job, { id: subtask, title, detail, check }: PlanEntry
       alias: `${alias}/${subtask}`,
       goal: `${title}\n\n${detail}`.trim(),
       title: headline(title, TITLE_LENGTH) || subtask,
-      base: { commit: head ?? base.commit, branch: null, includesUncommitted: false },
+      base: { commit: tipOf(job.task), branch: null, includesUncommitted: false },
       ...{ budget: {}, planned: false, checkIsDefault: false, by: null },
     },
     { type: "execution.started", task, execution: randomUUID() },
@@ -102,7 +101,7 @@ function halt(job: Job): void {
 /** From here on it is an ordinary task whose work is the branch. A model is only needed if its own check fails. */
 async function finishPlan(job: Job, dropped: Set<string>): Promise<void> {
   const { task, journal } = job;
-  const commit = task.head ?? task.base.commit;
+  const commit = tipOf(task);
   const execution = randomUUID();
   await job.workspace.reset(`${commit}^{tree}`, commit, (reset) => {
     const subtasks = subtaskViews(journal.state, job.task);
@@ -141,13 +140,10 @@ export function mergeSubtask(job: Job, work: string, signal: AbortSignal): Promi
 
 async function merge(job: Job, work: string, signal: AbortSignal): Promise<void> {
   const { task, root, store } = job;
-  const head = root.head ?? root.base.commit;
+  const head = tipOf(root);
   const hasMoved = head !== task.base.commit;
   const merged = hasMoved ? await mergeWork(job, head, work) : null;
-  const { tree, conflicts } = merged ?? {
-    tree: await store.run(["rev-parse", `${work}^{tree}`]),
-    conflicts: [],
-  };
+  const { tree, conflicts } = merged ?? { tree: await store.treeOf(work), conflicts: [] };
   /** The agent must see what the check saw, so its workspace moves onto the branch. */
   const moveOnto = (text: string, ...findings: string[]): Promise<void> =>
     job.workspace.reset(tree, head, (reset) => [

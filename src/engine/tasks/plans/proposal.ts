@@ -3,11 +3,12 @@ import type { Plan, PlanEntry } from "../../../protocol/plan.ts";
 import type { Approval } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
 import type { Actor } from "../../../protocol/values.ts";
+import { tipOf } from "../../services/git/base.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import { question } from "../../workspace/approvals.ts";
 import { planBudget } from "../../workspace/budgets.ts";
 import { onCleanCheckout, runChecks } from "../checks/run.ts";
-import { recordedCheck, type CheckResult } from "../checks/verify.ts";
+import { type CheckResult, recordedCheck } from "../checks/verify.ts";
 import { commitWork } from "../delivery.ts";
 import type { Job } from "../job.ts";
 
@@ -41,11 +42,10 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
           });
     if (verdict.outcome === "interrupted" || job.task.plan?.entries !== plan.entries)
       return { ...verdict, outcome: "interrupted" };
-    if (verdict.outcome === "failed")
-      return {
-        ...verdict,
-        events: () => sendBack(job, `Its set-up fails on a clean checkout.\n\n${verdict.report}`),
-      };
+    if (verdict.outcome === "failed") {
+      const why = `Its set-up fails on a clean checkout.\n\n${verdict.report}`;
+      return { ...verdict, events: () => sendBack(job, why) };
+    }
 
     const isFailing =
       task.check !== null && !passing.has(task.check) && task.binding.sandbox.backend !== "none";
@@ -55,15 +55,8 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
         : null;
     if (before?.outcome === "interrupted") return before;
     if (before?.outcome === "passed") {
-      return {
-        ...before,
-        outcome: "failed",
-        events: () =>
-          sendBack(
-            job,
-            `Your changes break the task's check, \`${before.command}\`, which passed before them.`,
-          ),
-      };
+      const why = `Your changes break the task's check, \`${before.command}\`, which passed before them.`;
+      return { ...before, outcome: "failed", events: () => sendBack(job, why) };
     }
     const warnings =
       isFailing && task.checkIsDefault
@@ -81,38 +74,30 @@ function present(job: Job, plan: Plan, commit: string, passing: Set<string>, war
     ...warnings,
     ...idle.map(({ id }) => `The check of ${id} passes before any work, so it may prove nothing.`),
   ];
-  if (job.policy.mode === "auto" && plan.hosts.length > 0)
-    flags.push(
-      `The plan wants ${plan.hosts.join(", ")}, which only you can allow: see sandbox.network.allow.`,
-    );
-  if (job.policy.mode === "auto")
-    return [
-      vetted,
-      ...flags.map((flag) => job.finding(flag)),
-      { type: "plan.accepted", task, commit, hosts: [] },
-    ];
+  if (job.policy.mode === "auto") {
+    if (plan.hosts.length > 0)
+      flags.push(
+        `The plan wants ${plan.hosts.join(", ")}, which only you can allow: see sandbox.network.allow.`,
+      );
+    const findings = flags.map((flag) => job.finding(flag));
+    return [vetted, ...findings, { type: "plan.accepted", task, commit, hosts: [] }];
+  }
+  flags.push("Allow it to start, deny it with a reason to send it back, or edit it first.");
+  const hosts = `Hosts that accepting allows: ${plan.hosts.join(", ") || "none"}`;
+  return [vetted, planQuestion(job, plan.entries, flags.join(" "), { idle, more: [hosts] })];
+}
 
+/** The checks of `idle` pass already. `more` are further lines to show. */
+function planQuestion(
+  job: Job,
+  entries: PlanEntry[],
+  reason: string,
+  { idle, more = [] }: { idle?: PlanEntry[]; more?: string[] } = {},
+): NewEvent {
   const { budget, line } = planBudget(job);
-  const detail = [
-    ...plan.entries.flatMap((entry) => entryLines(entry, idle.includes(entry))),
-    `Set-up: ${job.setup ?? "none"}`,
-    `Hosts that accepting allows: ${plan.hosts.join(", ") || "none"}`,
-    line,
-  ];
-  const reason = [
-    ...flags,
-    "Allow it to start, deny it with a reason to send it back, or edit it first.",
-  ].join(" ");
-  return [
-    vetted,
-    question(job, {
-      kind: "plan",
-      budget,
-      subject: plural(plan.entries.length, "subtask"),
-      detail: detail.join("\n"),
-      reason,
-    }),
-  ];
+  const subtasks = entries.flatMap((entry) => entryLines(entry, idle?.includes(entry)));
+  const detail = [...subtasks, `Set-up: ${job.setup ?? "none"}`, ...more, line].join("\n");
+  return question(job, { kind: "plan", budget, subject: plural(entries.length, "subtask"), detail, reason });
 }
 
 function entryLines({ id, title, detail, needs, check, merged }: PlanEntry, alreadyPasses = false): string[] {
@@ -134,12 +119,8 @@ export function sendBack(job: Job, why: string): NewEvent[] {
 export function askAboutCheck(job: Job, check: string): NewEvent {
   const otherwise =
     job.task.check === null ? "leaves the task without a check" : `keeps yours, \`${job.task.check}\``;
-  return question(job, {
-    kind: "command",
-    subject: check,
-    detail: null,
-    reason: `This check came with the imported task. Allowing it lets it run, and decide when the task is done. Denying it ${otherwise}.`,
-  });
+  const reason = `This check came with the imported task. Allowing it lets it run, and decide when the task is done. Denying it ${otherwise}.`;
+  return question(job, { kind: "command", subject: check, detail: null, reason });
 }
 
 /** An initializer's plan has taken a turn at least. */
@@ -149,17 +130,9 @@ export function hasImportedPlan({ task }: Job): boolean {
 
 /** Unlike an initializer's, it is not tried out first. */
 export function askAboutPlan(job: Job): NewEvent {
-  const entries = job.task.plan?.entries ?? [];
-  const { budget, line } = planBudget(job);
-  const detail = [...entries.flatMap((entry) => entryLines(entry)), `Set-up: ${job.setup ?? "none"}`, line];
-  return question(job, {
-    kind: "plan",
-    budget,
-    subject: plural(entries.length, "subtask"),
-    detail: detail.join("\n"),
-    reason:
-      "This plan came with the imported task, and none of its commands has run here. Allow it to go on, edit it first, or deny it to have a new one written.",
-  });
+  const reason =
+    "This plan came with the imported task, and none of its commands has run here. Allow it to go on, edit it first, or deny it to have a new one written.";
+  return planQuestion(job, job.task.plan?.entries ?? [], reason);
 }
 
 /** What follows when the person allows one of the two. Null for any other approval. */
@@ -168,10 +141,10 @@ export function afterImportConsent(
   { kind, call, subject }: Approval,
   by: Actor,
 ): NewEvent[] | null {
-  const { id: task, head, base, plan, result } = job.task;
+  const { id: task, plan, result } = job.task;
   if (kind === "command" && call === null) return [{ type: "task.check_changed", task, check: subject, by }];
   if (kind !== "plan" || !hasImportedPlan(job)) return null;
-  const accepted: NewEvent = { type: "plan.accepted", task, commit: head ?? base.commit, hosts: [] };
+  const accepted: NewEvent = { type: "plan.accepted", task, commit: tipOf(job.task), hosts: [] };
   // With nothing left to hand out, the task's own agent goes on from the files that came with it.
   return plan?.entries.every(({ merged }) => merged)
     ? [accepted, { type: "plan.finished", task, result: result ?? "" }]
