@@ -1,7 +1,7 @@
 // What the cockpit is measured against: the same eight terminals, from the same engine, as plain Ink text.
 import { Box, render, Text, useInput } from "ink";
 import { useEffect, useState } from "react";
-import { connect } from "../../src/cli/connect.ts";
+import { connect } from "../../src/cli/shared/connect.ts";
 
 const COLUMNS = 4;
 const PANE = { width: 50, height: 24 };
