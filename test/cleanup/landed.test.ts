@@ -48,7 +48,7 @@ async function foundAfter(history, { before = () => undefined, work = [FIXED, AD
   const task = { head, base: { commit: base }, landed: null, merging: null, createdAt: Date.now() };
   const branch = { tip: git("rev-parse", "main"), seen: undefined };
   const found = await withOverlay(store, repo, (both) =>
-    findLanded(repo, both, [{ task, head, wasSought: false }], branch),
+    findLanded(repo, both, [{ task, head, wasScanned: false }], branch),
   );
   return found.has(task) ? git("log", "-1", "--format=%s", found.get(task)) : null;
 }

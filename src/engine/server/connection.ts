@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import type { PaneFrame, Pushes, Reply, Transport } from "../../protocol/wire.ts";
+import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError, type TerminalSize } from "../../sandbox/sandbox.ts";
 import { explainError } from "../services/errors.ts";
 import { readableTrees } from "../services/git/filter-records.ts";
@@ -12,7 +12,6 @@ import type { Store } from "../services/git/store.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
 import { type CommandContext, findTask, type Handlers } from "../tasks/commands.ts";
 import type { Caller, Job } from "../tasks/job.ts";
-import type { LiveOutput } from "../workspace/live.ts";
 import type { Engine } from "./engine.ts";
 
 /** A client that falls this far behind gets no pane frames until it has caught up. */
@@ -30,60 +29,48 @@ export type Access = <Name extends CommandName>(command: Name) => ServerHandlers
 
 const Request = z.object({ id: z.int(), command: z.string(), params: z.unknown() });
 
-interface Viewer {
-  isBehind(): boolean;
-  send(frame: PaneFrame): void;
-}
-
 /** The server's own handlers get the whole connection, and through it the engine. */
 export type ServerHandlers = Handlers<Connection>;
 
 /** One client: checks its commands, hands each to its handler, and pushes what it has asked to see. */
 export class Connection implements CommandContext {
-  readonly engine: Engine;
-  readonly stopEngine: AbortController;
   readonly panes: PaneFeed;
   readonly patches: PatchReader;
   readonly gone: AbortSignal;
   /** The shell that this client holds, or is being given. */
   shell: Promise<AttachedShell> | undefined;
-  readonly #transport: Transport;
-  readonly #access: Access;
-  #caller: Caller | undefined;
-  #unsubscribe: (() => void) | undefined;
+  private knownCaller: Caller | undefined;
+  private unsubscribe: (() => void) | undefined;
 
-  constructor(engine: Engine, stopEngine: AbortController, transport: Transport, access: Access) {
+  constructor(
+    readonly engine: Engine,
+    readonly stopEngine: AbortController,
+    private readonly transport: Transport,
+    private readonly access: Access,
+  ) {
     const closed = new AbortController();
     // Each command that waits listens for the disconnect.
     setMaxListeners(0, closed.signal);
-    this.engine = engine;
-    this.stopEngine = stopEngine;
     this.gone = closed.signal;
-    this.#transport = transport;
-    this.#access = access;
-    this.panes = new PaneFeed(
-      engine.live,
-      { isBehind: () => transport.backlog() > BEHIND_BYTES, send: (frame) => this.push("pane", frame) },
-      this.gone,
-    );
+    this.panes = new PaneFeed(this, transport);
     this.patches = new PatchReader(this.gone);
     engine.clients++;
-    transport.onMessage((json) => void this.#answer(json));
+    transport.onMessage((json) => void this.answer(json));
     void transport.closed.then(() => {
       engine.clients--;
       closed.abort();
-      this.#unsubscribe?.();
+      this.unsubscribe?.();
       this.handBack().catch((error: unknown) => console.error("Could not hand a shell back:", error));
     });
   }
 
   get caller(): Caller {
-    if (!this.#caller) throw new UsageError("A connection opens with `hello`.");
-    return this.#caller;
+    if (!this.knownCaller) throw new UsageError("A connection opens with `hello`.");
+    return this.knownCaller;
   }
 
   set caller(caller: Caller) {
-    this.#caller = caller;
+    this.knownCaller = caller;
   }
 
   async job(name: string): Promise<Job> {
@@ -91,12 +78,12 @@ export class Connection implements CommandContext {
   }
 
   push<Name extends keyof Pushes>(push: Name, data: Pushes[Name]): void {
-    this.#send({ push, data });
+    this.send({ push, data });
   }
 
   /** Pushes every event from now on, once, however often the client asks. */
   subscribe(): void {
-    this.#unsubscribe ??= this.engine.journal.onEvent((event) => this.push("event", event));
+    this.unsubscribe ??= this.engine.journal.onEvent((event) => this.push("event", event));
   }
 
   async handBack(): Promise<void> {
@@ -105,39 +92,39 @@ export class Connection implements CommandContext {
     await (await held?.catch(() => undefined))?.handBack();
   }
 
-  #send(message: unknown): void {
-    if (this.#transport.backlog() > MAX_BACKLOG_BYTES) this.#transport.close();
-    this.#transport.send(message);
+  private send(message: unknown): void {
+    if (this.transport.backlog() > MAX_BACKLOG_BYTES) this.transport.close();
+    this.transport.send(message);
   }
 
-  async #answer(json: string): Promise<void> {
+  private async answer(json: string): Promise<void> {
     const request = parseRequest(json);
     if (!request) {
       const message = 'A request is one line of JSON: {"id": 1, "command": "…", "params": {}}.';
-      this.#send({ id: 0, error: { kind: "usage", message } } satisfies Reply);
-      this.#transport.close();
+      this.send({ id: 0, error: { kind: "usage", message } } satisfies Reply);
+      this.transport.close();
       return;
     }
     const { id, command, params } = request;
-    const reply: Reply = await this.#run(command, params).then(
+    const reply: Reply = await this.run(command, params).then(
       (result) => ({ id, result }),
-      (error: unknown) => ({ id, error: this.#describe(error) }),
+      (error: unknown) => ({ id, error: this.describe(error) }),
     );
-    this.#send(reply);
+    this.send(reply);
   }
 
-  async #run(command: string, params: unknown): Promise<unknown> {
+  private async run(command: string, params: unknown): Promise<unknown> {
     if (!isCommand(command)) {
       throw new UsageError(
         `This engine has no command "${headline(command, 60)}". If you upgraded pitwall, run \`pitwall engine stop\` first.`,
       );
     }
     if (this.stopEngine.signal.aborted) throw new Failure("The engine is stopping. Try again in a moment.");
-    const handler = this.#access(command);
+    const handler = this.access(command);
     return await dispatch(handler, checked(COMMANDS[command], params), this);
   }
 
-  #describe(error: unknown): Pick<Failure, "kind" | "message"> {
+  private describe(error: unknown): Pick<Failure, "kind" | "message"> {
     if (error instanceof Failure) return { kind: error.kind, message: error.message };
     if (error instanceof SandboxError) return { kind: "failed", message: error.message };
     if (!this.gone.aborted) console.error("A command failed:", error);
@@ -147,43 +134,42 @@ export class Connection implements CommandContext {
 
 /** Sends one client the latest frame of each pane that changed. Frames are skipped, never queued. */
 class PaneFeed {
-  readonly #live: LiveOutput;
-  readonly #viewer: Viewer;
-  readonly #stale = new Set<string>();
-  #sizes = new Map<string, TerminalSize>();
-  #timer: NodeJS.Timeout | undefined;
+  private readonly stale = new Set<string>();
+  private sizes = new Map<string, TerminalSize>();
+  private timer: NodeJS.Timeout | undefined;
 
-  constructor(live: LiveOutput, viewer: Viewer, gone: AbortSignal) {
-    this.#live = live;
-    this.#viewer = viewer;
-    const unsubscribe = live.onChange((task) => this.#refresh(task));
-    gone.addEventListener("abort", () => {
+  constructor(
+    private readonly connection: Connection,
+    private readonly transport: Transport,
+  ) {
+    const unsubscribe = connection.engine.live.onChange((task) => this.refresh(task));
+    connection.gone.addEventListener("abort", () => {
       unsubscribe();
-      clearTimeout(this.#timer);
+      clearTimeout(this.timer);
     });
   }
 
   watch(sizes: Map<string, TerminalSize>): void {
-    this.#sizes = sizes;
-    for (const task of sizes.keys()) this.#refresh(task);
+    this.sizes = sizes;
+    for (const task of sizes.keys()) this.refresh(task);
   }
 
-  #refresh(task: string): void {
-    if (!this.#sizes.has(task)) return;
-    this.#stale.add(task);
-    this.#timer ??= setTimeout(() => this.#flush(), FRAME_INTERVAL_MS);
+  private refresh(task: string): void {
+    if (!this.sizes.has(task)) return;
+    this.stale.add(task);
+    this.timer ??= setTimeout(() => this.flush(), FRAME_INTERVAL_MS);
   }
 
-  #flush(): void {
-    if (this.#viewer.isBehind()) {
-      this.#timer?.refresh();
+  private flush(): void {
+    if (this.transport.backlog() > BEHIND_BYTES) {
+      this.timer?.refresh();
       return;
     }
-    this.#timer = undefined;
-    for (const [task, size] of this.#sizes) {
-      if (this.#stale.has(task)) this.#viewer.send(this.#live.frame(task, size));
+    this.timer = undefined;
+    for (const [task, size] of this.sizes) {
+      if (this.stale.has(task)) this.connection.push("pane", this.connection.engine.live.frame(task, size));
     }
-    this.#stale.clear();
+    this.stale.clear();
   }
 }
 
@@ -238,16 +224,12 @@ function isCommand(name: string): name is CommandName {
 
 export function checked<Schema extends z.ZodType>(schema: Schema, params: unknown): z.output<Schema> {
   const parsed = schema.safeParse(params);
-  if (!parsed.success) throw new UsageError(describeIssues(parsed.error));
-  return parsed.data;
-}
-
-/** The schemas give whole sentences for what a person types; the rest need the field's name. */
-function describeIssues({ issues }: z.ZodError): string {
-  return issues
+  if (parsed.success) return parsed.data;
+  // The schemas give whole sentences for what a person types; the rest need the field's name.
+  const sentences = parsed.error.issues
     .slice(0, MAX_ISSUES_NAMED)
-    .map(({ message, path }) => (message.endsWith(".") ? message : `${path.join(".")}: ${message}.`))
-    .join(" ");
+    .map(({ message, path }) => (message.endsWith(".") ? message : `${path.join(".")}: ${message}.`));
+  throw new UsageError(sentences.join(" "));
 }
 
 function dispatch<Name extends CommandName>(

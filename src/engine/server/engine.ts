@@ -1,11 +1,10 @@
 import path from "node:path";
 import { type Clock, detectingJumps, SYSTEM_CLOCK } from "../base/clock.ts";
 import type { Folders } from "../base/folders.ts";
-import { claudeCodeHandlers } from "../features/claude-code/commands.ts";
+import { claudeCodeHandlers } from "../features/claude-code/import.ts";
 import { Cleanup } from "../features/cleanup/cleanup.ts";
 import { Editor } from "../features/editor/editor.ts";
-import { forgeHandlers } from "../features/forge/commands.ts";
-import { pushAfterReview } from "../features/forge/pull-request.ts";
+import { forgeHandlers, pushAfterReview } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
 import { lineageHandlers } from "../features/lineage/commands.ts";
 import { Lineage } from "../features/lineage/lineage.ts";

@@ -57,12 +57,8 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   engine.journal.onEvent(() => idle.refresh());
 
   const server = createServer((socket) => {
-    const connection = new Connection(
-      engine,
-      stop,
-      socketTransport(socket, MAX_REQUEST_LENGTH),
-      (command) => handlers[command],
-    );
+    const transport = socketTransport(socket, MAX_REQUEST_LENGTH);
+    const connection = new Connection(engine, stop, transport, (command) => handlers[command]);
     connections.add(connection);
     socket.once("close", () => {
       connections.delete(connection);
@@ -99,8 +95,7 @@ function stayAwakeWhileWorking(journal: Journal): void {
   let inhibitor: ChildProcess | undefined;
   journal.onEvent(({ type }) => {
     if (type !== "task.moved") return;
-    const working = Object.values(journal.state.tasks).some(({ state }) => isActive(state));
-    if (working) {
+    if (Object.values(journal.state.tasks).some(({ state }) => isActive(state))) {
       inhibitor ??= spawn(INHIBITOR, INHIBITOR_ARGS, { stdio: ["pipe", "ignore", "ignore"] }).on(
         "error",
         () => undefined,

@@ -4,9 +4,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { ClaudeCodeImport } from "../../../protocol/commands/customization.ts";
 import type { Environment } from "../../../protocol/environment.ts";
 import { homeOf, readConfigKey, writeConfigKey } from "../../base/config/file.ts";
-import { CONFIG_FILE } from "../../base/folders.ts";
+import { CONFIG_FILE, type Folders } from "../../base/folders.ts";
 import { commandsIn } from "../../services/custom-commands.ts";
 import { realPathWithin } from "../../services/environment/project-folder.ts";
+import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import {
   isTracked,
@@ -15,7 +16,8 @@ import {
   type Surroundings,
   withImports,
 } from "../../services/guides.ts";
-import { type Addition, type Offer, offerSettings, type SettingsFile } from "./settings.ts";
+import type { Handlers } from "../../tasks/commands.ts";
+import type { Addition, Offer, SettingsFile } from "./settings.ts";
 
 // Imports a Claude Code set-up. Instructions and commands are not copied: the config names their files,
 // so both programs go on reading the same ones.
@@ -39,6 +41,15 @@ interface Target {
   gains: unknown[];
 }
 
+export function claudeCodeHandlers(folders: Folders): Pick<Handlers, "claude-code.import"> {
+  return {
+    async "claude-code.import"({ apply }, { caller }) {
+      const plan = await planImport(folders.config, await findRoot(caller.cwd), caller.env);
+      return apply ? plan.apply() : plan.offered;
+    },
+  };
+}
+
 /**
  * What Claude Code's files hold that pitwall's configs lack, and the way to add it. What came from the repository
  * goes into the repository's config, where it widens nothing until it is trusted.
@@ -48,6 +59,7 @@ export async function planImport(
   root: string,
   env: Environment,
 ): Promise<{ offered: ClaudeCodeImport; apply: () => ClaudeCodeImport }> {
+  const { offerSettings } = await import("./settings.ts");
   const around = { home: homeOf(env), repo: new Git(root) };
   const folder = path.resolve(env.CLAUDE_CONFIG_DIR || path.join(around.home, ".claude"));
   const [files, instructions, commands] = await Promise.all([
@@ -120,7 +132,7 @@ function listAt(file: string, key: string[]): unknown[] {
   return Array.isArray(list) ? list : [];
 }
 
-export async function offerInstructions(folder: string, around: Surroundings): Promise<Offer> {
+async function offerInstructions(folder: string, around: Surroundings): Promise<Offer> {
   const offer: Offer = { additions: [], skipped: [] };
   const sources = [
     { from: path.join(folder, "CLAUDE.md"), owner: "person" },
@@ -148,7 +160,7 @@ export async function offerInstructions(folder: string, around: Surroundings): P
 }
 
 /** The repository's commands need no import, and `inPlace` counts them. */
-export async function offerCommands(
+async function offerCommands(
   folder: string,
   { home, repo }: Surroundings,
 ): Promise<Offer & { inPlace: number }> {
@@ -176,6 +188,6 @@ export async function offerCommands(
   };
 }
 
-export function withTilde(file: string, home: string): string {
+function withTilde(file: string, home: string): string {
   return file.startsWith(home + path.sep) ? `~${file.slice(home.length)}` : file;
 }

@@ -94,17 +94,11 @@ export function offerSettings(files: SettingsFile[], hostFolders: string[]): Off
       return [];
     }
   });
-  const translated = read.flatMap(({ from, owner, settings }) =>
-    LISTS.flatMap((list) =>
-      settings.permissions[list].map((written) => ({
-        from,
-        owner,
-        list,
-        written,
-        ...translateRule(list, written),
-      })),
-    ),
-  );
+  const translated = read
+    .flatMap(({ from, owner, settings }) =>
+      LISTS.flatMap((list) => settings.permissions[list].map((written) => ({ from, owner, list, written }))),
+    )
+    .map((each) => ({ ...each, ...translateRule(each.list, each.written) }));
   // An allow rule without the exception that went with it would allow more than it did.
   const lost = translated.filter((each) => each.list !== "allow" && "reason" in each && each.program);
   for (const each of translated) {
@@ -113,11 +107,11 @@ export function offerSettings(files: SettingsFile[], hostFolders: string[]): Off
       list === "allow" &&
       program &&
       lost.find((other) => [program, other.program].includes("*") || other.program === program);
-    if ("reason" in each) skip(from, `${list} ${written}`, each.reason);
-    else if (exception)
-      skip(from, `${list} ${written}`, `Its exception, ${exception.written}, could not be taken.`);
+    const original = `${list} ${written}`;
+    if ("reason" in each) skip(from, original, each.reason);
+    else if (exception) skip(from, original, `Its exception, ${exception.written}, could not be taken.`);
     else if (list === "allow" && read.length < files.length)
-      skip(from, `${list} ${written}`, "A file that could not be read may hold exceptions to it.");
+      skip(from, original, "A file that could not be read may hold exceptions to it.");
     else {
       const [what, key] = [`${list} ${each.rule}`, ["approvals", list]];
       offer.additions.push({ from, owner, what, key, value: each.rule, widens: list === "allow" });
@@ -149,14 +143,10 @@ export function offerSettings(files: SettingsFile[], hostFolders: string[]): Off
 /** An allow rule may come out allowing less, and the others stopping more. Never the other way round. */
 export function translateRule(list: List, written: string): Translation {
   const [, tool = "", inner] = /^([^(]*)(?:\(([^]*)\))?$/.exec(written.trim()) ?? [];
-  if (tool === "Bash")
-    return shellRule(
-      list,
-      (inner ?? "*")
-        .trim()
-        .replace(/\\([()])/g, "$1")
-        .replace(/:\*$/, " *"),
-    );
+  if (tool === "Bash") {
+    const pattern = (inner ?? "*").trim().replace(/\\([()])/g, "$1");
+    return shellRule(list, pattern.replace(/:\*$/, " *"));
+  }
   if (inner === undefined && (SERVER_TOOL.test(tool) || (list !== "allow" && /^mcp__[\w*-]+$/.test(tool))))
     return { rule: tool };
   if (["Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Glob", "Grep"].includes(tool))

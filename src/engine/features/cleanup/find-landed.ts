@@ -39,8 +39,8 @@ interface Candidate extends Work {
   steps: Step[];
 }
 
-/** Each is `COMMIT PARENT`, or a commit alone. */
-type Pairs = string[];
+/** Commits, each with the one that it is compared to, if there is one. */
+type Pairs = (string | undefined)[][];
 
 /**
  * The tasks whose work a branch has taken in, each with a commit that has it. Similar content is never enough: either the
@@ -64,12 +64,13 @@ export async function findLanded(
   const after = (commit = ""): number => (positions.get(commit) ?? -1) + 1;
   const unseen = new Set(steps.slice(after(branch.seen)));
   const touching = new Map<string, Step[]>();
-  for (const step of steps)
-    for (const file of step.files)
-      touching
-        .set(file, touching.get(file) ?? [])
-        .get(file)
-        ?.push(step);
+  for (const step of steps) {
+    for (const file of step.files) {
+      const earlier = touching.get(file);
+      if (earlier) earlier.push(step);
+      else touching.set(file, [step]);
+    }
+  }
 
   const landed = new Map<Task, string>();
   const rewritten: Candidate[] = [];
@@ -103,7 +104,7 @@ export async function withOverlay<Result>(
   repo: Git,
   use: (overlay: Git) => Promise<Result>,
 ): Promise<Result> {
-  const theirs = path.resolve(repo.folder, await repo.run(["rev-parse", "--git-path", "objects"]));
+  const theirs = await repo.gitPath("objects");
   const scratch = path.join(path.dirname(store.folder), "trial-merges");
   await mkdir(scratch, { recursive: true });
   try {
@@ -118,21 +119,15 @@ async function stepsOf(repo: Git, tip: string, since: string): Promise<Step[]> {
   const flags = ["--first-parent", "--parents", "--reverse", `--max-count=${MAX_COMMITS}`, since];
   const lines = (await repo.run(["rev-list", ...flags, tip])).split("\n").filter(Boolean);
   const pairs = lines.map((line) => line.split(" ", 2));
-  const files = await changedFilesOf(
-    repo,
-    pairs.map((pair) => pair.join(" ")),
-  );
+  const files = await changedFilesOf(repo, pairs);
   return pairs.map(([commit = "", parent], at) => ({ commit, parent, files: files[at] ?? [] }));
 }
 
 async function withFiles(overlay: Git, works: Work[]): Promise<Candidate[]> {
-  const starts = await Promise.all(works.map(({ task }) => startOf(overlay, task)));
-  const files = await changedFilesOf(
-    overlay,
-    works.map(({ head }, at) => `${head} ${starts[at]}`),
-  );
+  const pairs = await Promise.all(works.map(async ({ head, task }) => [head, await startOf(overlay, task)]));
+  const files = await changedFilesOf(overlay, pairs);
   return works
-    .map((work, at) => ({ ...work, from: starts[at] ?? "", files: files[at] ?? [], steps: [] }))
+    .map((work, at) => ({ ...work, from: pairs[at]?.[1] ?? "", files: files[at] ?? [], steps: [] }))
     .filter((candidate) => candidate.files.length > 0);
 }
 
@@ -149,15 +144,11 @@ async function startOf(overlay: Git, { base, landed, merging, head }: Task): Pro
 /** Drops the steps before the one that brings the longest line that the task wrote. */
 async function skipToLongestLine(overlay: Git, candidates: Candidate[]): Promise<Candidate[]> {
   const steps = [...new Set(candidates.flatMap((candidate) => candidate.steps))];
+  const ofTasks = candidates.map(({ head, from }) => [head, from]);
+  const ofSteps = steps.map(({ commit, parent }) => [commit, parent]);
   const [written, brought] = await Promise.all([
-    addedLinesOf(
-      overlay,
-      candidates.map(({ head, from }) => `${head} ${from}`),
-    ),
-    addedLinesOf(
-      overlay,
-      steps.map(({ commit, parent }) => [commit, parent].join(" ").trim()),
-    ),
+    addedLinesOf(overlay, ofTasks),
+    addedLinesOf(overlay, ofSteps),
   ]);
   if (!written || !brought) return candidates;
   const linesOf = new Map(steps.map((step, at) => [step, brought[at]]));
@@ -189,7 +180,7 @@ async function landingCommit(
 
 /** All the task's files are again as they were `before`, as after a revert. */
 async function isUndone(overlay: Git, { files }: Candidate, before: string, tip: string): Promise<boolean> {
-  const changed = new Set((await changedFilesOf(overlay, [`${tip} ${before}`]))[0]);
+  const changed = new Set((await changedFilesOf(overlay, [[tip, before]]))[0]);
   return !files.some((file) => changed.has(file));
 }
 
@@ -200,7 +191,7 @@ async function changedFilesOf(git: Git, pairs: Pairs): Promise<string[][]> {
 }
 
 /** Without the lines that only move. Null when there are too many. */
-export async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[] | null> {
+async function addedLinesOf(git: Git, pairs: Pairs): Promise<Set<string>[] | null> {
   const diffs = await diffsOf(git, pairs, ["--patch", "--unified=0"], { enough: MAX_PATCH_BYTES });
   if (!diffs) return null;
   return diffs.map((lines) => {
@@ -221,7 +212,7 @@ async function diffsOf(
 ): Promise<string[][] | null> {
   if (pairs.length === 0) return [];
   // git repeats a line that names no object, which separates the answers.
-  const input = pairs.map((pair) => `${pair}\n=\n`).join("");
+  const input = pairs.map((pair) => `${pair.join(" ").trim()}\n=\n`).join("");
   const args = ["diff-tree", "--stdin", "-r", "--root", "--no-renames", "--no-commit-id", ...format];
   const { exitCode, stdout, stderr } = await git.attempt(args, { input, encoding: "latin1", ...limit });
   if (stdout.length > (limit?.enough ?? Infinity)) return null;

@@ -3,7 +3,7 @@ import { rm, stat } from "node:fs/promises";
 import path from "node:path";
 import type { GcReport } from "../../../protocol/commands/work.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { executionOf, isFinished, type Task } from "../../../protocol/state.ts";
+import { type Execution, executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import {
   folderCaches,
@@ -14,12 +14,12 @@ import { openSandbox } from "../../../sandbox/open.ts";
 import { isGone } from "../../services/git/checkout.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import type { Journal } from "../../services/journal/journal.ts";
-import type { Services } from "../../services/services.ts";
 import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
-import type { Job, Jobs } from "../../tasks/job.ts";
+import type { Job } from "../../tasks/job.ts";
 import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
 import { hostOf, type Sandboxes } from "../../workspace/sandboxes.ts";
 import { IS_UNUSED_PREWARM, isUnusedPrewarm, TEMPLATE_PREFIX } from "../../workspace/template.ts";
+import type { TaskParts } from "./landings.ts";
 import { finishRemovals, type Measurement, measureWorkspace, sizeInside } from "./remove.ts";
 
 export interface Garbage extends Measurement {
@@ -28,8 +28,7 @@ export interface Garbage extends Measurement {
   remove: () => Promise<unknown>;
 }
 
-export interface GcParts extends Pick<Services, "folders" | "journal"> {
-  scheduler: Jobs;
+export interface GcParts extends TaskParts {
   sandboxes: Sandboxes;
   indexes: Indexes;
 }
@@ -60,20 +59,17 @@ export function sweepLeftovers({ folders, journal }: GcParts): void {
   const host = hostOf(folders.state, { hostEnv: {}, workspaces: "auto" });
   const [workspaces, running] = [path.join(host.folder, "workspaces"), path.join(host.folder, "running")];
   const known = new Set(Object.values(journal.state.executions).map(({ workspaceName }) => workspaceName));
-  const unknown = namesIn(workspaces).filter((name) => !known.has(name));
-  for (const name of unknown) {
+  // Moved first, since the next check takes the same name.
+  const moveAside = (folder: string, name: string): void => {
+    mkdirSync(running, { recursive: true, mode: 0o700 });
+    renameSync(folder, path.join(running, `${name}-${process.pid}`));
+  };
+  for (const name of namesIn(workspaces).filter((each) => !known.has(each))) {
     const folder = path.join(workspaces, name);
     try {
       if (namesIn(folder).length === 0) rmdirSync(folder);
-      else if (
-        name.startsWith(checkWorkspaceOf("")) ||
-        isUnusedPrewarm(folder) ||
-        wasRemoved(journal, name)
-      ) {
-        // Moved first, since the next check takes the same name.
-        mkdirSync(running, { recursive: true, mode: 0o700 });
-        renameSync(folder, path.join(running, `${name}-${process.pid}`));
-      }
+      else if (name.startsWith(checkWorkspaceOf("")) || isUnusedPrewarm(folder) || wasRemoved(journal, name))
+        moveAside(folder, name);
     } catch (error) {
       console.error(`Could not clear ${folder} away:`, error);
     }
@@ -81,8 +77,7 @@ export function sweepLeftovers({ folders, journal }: GcParts): void {
   for (const name of namesIn(privateCacheFolder(host, ""))) {
     if (existsSync(path.join(workspaces, name))) continue;
     try {
-      mkdirSync(running, { recursive: true, mode: 0o700 });
-      renameSync(privateCacheFolder(host, name), path.join(running, `cache-${name}-${process.pid}`));
+      moveAside(privateCacheFolder(host, name), `cache-${name}`);
     } catch (error) {
       console.error(`Could not clear the cache of ${name} away:`, error);
     }
@@ -99,9 +94,8 @@ export function sweepLeftovers({ folders, journal }: GcParts): void {
 async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
   const { state } = parts.journal;
   const tasks = Object.values(state.tasks);
-  for (const task of tasks.filter(
-    (each) => isFinished(each.state) && executionOf(state, each)?.workspaceName,
-  )) {
+  const hasWorkspace = (task: Task): boolean => Boolean(executionOf(state, task)?.workspaceName);
+  for (const task of tasks.filter((each) => isFinished(each.state) && hasWorkspace(each))) {
     const job = parts.scheduler.jobOf(task.id);
     const measurement = job.execution.attached
       ? { bytes: null, risk: "it is in use" }
@@ -128,26 +122,18 @@ async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
       if (seen.has(name) || isInUse(parts, name)) continue;
       seen.add(name);
       const measurement = await measureLeftover(parts.scheduler.jobOf(task.id), backend, name);
-      yield {
-        what: `the leftover workspace ${name}`,
-        ...measurement,
-        remove: () => backend.removeWorkspace(name),
-      };
+      const what = `the leftover workspace ${name}`;
+      yield { what, ...measurement, remove: () => backend.removeWorkspace(name) };
     }
   }
   yield* unusedCaches(parts, backends);
 }
 
-function isInUse({ journal, sandboxes }: GcParts, name: string): boolean {
-  return (
-    sandboxes.isStarting(name) ||
-    Object.values(journal.state.tasks)
-      .flatMap((task) => executionOf(journal.state, task) ?? [])
-      .some(
-        ({ id, workspaceName, step }) =>
-          name === workspaceName || (name === checkWorkspaceOf(id) && step?.kind === "check"),
-      )
-  );
+function isInUse({ journal: { state }, sandboxes }: GcParts, name: string): boolean {
+  const uses = ({ id, workspaceName, step }: Execution): boolean =>
+    name === workspaceName || (name === checkWorkspaceOf(id) && step?.kind === "check");
+  const executions = Object.values(state.tasks).flatMap((task) => executionOf(state, task) ?? []);
+  return sandboxes.isStarting(name) || executions.some(uses);
 }
 
 /** A check's workspace and a template are only copies. Any other that the journal does not know goes only if no task has used it. */
@@ -196,17 +182,10 @@ export async function* unusedCaches(parts: GcParts, backends: Backend[]): AsyncG
   }
 
   for (const { root, files } of (await parts.indexes.stored()).filter((index) => isGone(index.root))) {
-    const sizes = await Promise.all(
-      files.map((file) =>
-        stat(file).then(
-          ({ size }) => size,
-          () => 0,
-        ),
-      ),
-    );
+    const stats = await Promise.all(files.map((file) => stat(file).catch(() => ({ size: 0 }))));
     yield {
       what: `the search index of ${root}`,
-      bytes: sizes.reduce((sum, size) => sum + size, 0),
+      bytes: stats.reduce((sum, { size }) => sum + size, 0),
       risk: null,
       async remove() {
         await parts.indexes.stop(root);

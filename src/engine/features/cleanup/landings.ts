@@ -29,31 +29,28 @@ interface Tip {
   isDefault: boolean;
 }
 
-interface ScannerParts extends Pick<Services, "folders" | "journal"> {
+export interface TaskParts extends Pick<Services, "folders" | "journal"> {
   scheduler: Jobs;
 }
 
 /** Archives the tasks whose work has reached the person's repository by another way than `land`. */
 export class LandingScanner {
-  readonly #parts: ScannerParts;
   /** By project. */
-  readonly #locks = new KeyedMutex();
+  private readonly locks = new KeyedMutex();
 
-  constructor(parts: ScannerParts) {
-    this.#parts = parts;
-  }
+  constructor(private readonly parts: TaskParts) {}
 
   /** Scans one project, or all. */
   async scan(project?: string): Promise<void> {
-    const { tasks, projects } = this.#parts.journal.state;
+    const { tasks, projects } = this.parts.journal.state;
     const open = new Set(Object.values(tasks).flatMap((task) => (mayLand(task) ? task.project : [])));
     const wanted = Object.values(projects).filter(({ id }) => open.has(id) && id === (project ?? id));
-    await Promise.all(wanted.map((each) => this.#locks.run(each.id, () => scanProject(this.#parts, each))));
+    await Promise.all(wanted.map((each) => this.locks.run(each.id, () => scanProject(this.parts, each))));
   }
 }
 
 /** While no branch has moved and no task has finished, this costs one git process. */
-async function scanProject(parts: ScannerParts, { id, root }: Project): Promise<void> {
+async function scanProject(parts: TaskParts, { id, root }: Project): Promise<void> {
   const { journal, folders } = parts;
   const [repo, store] = [new Git(root), new Store(folders.state, id)];
   const file = path.join(path.dirname(store.folder), "last-look.json");

@@ -9,12 +9,11 @@ import { plural } from "../../../protocol/text.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import { CACHE_PATH } from "../../../sandbox/backend.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
-import type { Journal } from "../../services/journal/journal.ts";
 import { fingerprintFile } from "../../services/secrets/secrets.ts";
-import type { Job, Jobs } from "../../tasks/job.ts";
+import type { Job } from "../../tasks/job.ts";
 import { lastCheckpoint, workOutside } from "../../workspace/clone.ts";
 import { VERSION_FILE } from "../../workspace/package-cache.ts";
-import type { LandingScanner } from "./landings.ts";
+import type { LandingScanner, TaskParts } from "./landings.ts";
 
 // Archives and removes finished tasks.
 
@@ -120,13 +119,7 @@ export async function remove(
 }
 
 /** Completes removals that a crash or an unreachable backend interrupted. */
-export async function finishRemovals({
-  journal,
-  scheduler,
-}: {
-  journal: Journal;
-  scheduler: Jobs;
-}): Promise<void> {
+export async function finishRemovals({ journal, scheduler }: TaskParts): Promise<void> {
   const failures: unknown[] = [];
   for (const { id, removal } of Object.values(journal.state.tasks))
     if (removal === "started")

@@ -17,14 +17,12 @@ const SWAP_FILES = [".*.sw[a-p]", ".#*", "\\#*#"];
  * so checking out or committing there runs nothing that an agent wrote.
  */
 export class Worktree extends Git {
-  readonly #job: Job;
   /** Names the commit that the person and the agent last had in common. All that differs from it is the person's. */
-  readonly #syncedRef: string;
+  private readonly syncedRef: string;
 
-  constructor(job: Job) {
+  constructor(private readonly job: Job) {
     super(path.join(job.folders.state, "worktrees", `${job.project.name}-${job.task.alias}`));
-    this.#job = job;
-    this.#syncedRef = `refs/tasks/${job.task.id}/editor`;
+    this.syncedRef = `refs/tasks/${job.task.id}/editor`;
   }
 
   get exists(): boolean {
@@ -33,11 +31,11 @@ export class Worktree extends Git {
 
   /** Two tasks may share a branch's name in the person's repository, but never an alias. */
   get branch(): string {
-    return this.#job.task.alias;
+    return this.job.task.alias;
   }
 
   async create(commit: string): Promise<void> {
-    const { store, repo } = this.#job;
+    const { store, repo } = this.job;
     const { name, email } = await identityOf(repo);
     await store.run(["config", "user.name", name]);
     await store.run(["config", "user.email", email]);
@@ -49,22 +47,22 @@ export class Worktree extends Git {
     await writeFile(path.join(store.folder, "info", "attributes"), "* -filter\n");
     await store.run(["worktree", "prune"]);
     // A folder that was deleted by hand leaves its branch, and the person's commits on it.
-    const kept = await this.#keptBranch();
+    const kept = await this.keptBranch();
     if (!kept) await this.markSynced(commit);
     await store.run(["worktree", "add", "--quiet", "-B", this.branch, this.folder, kept ?? commit]);
   }
 
   lastSynced(): Promise<string> {
-    return this.#job.store.run(["rev-parse", "--verify", this.#syncedRef]);
+    return this.job.store.run(["rev-parse", "--verify", this.syncedRef]);
   }
 
   async markSynced(commit: string): Promise<void> {
-    await this.#job.store.run(["update-ref", this.#syncedRef, commit]);
+    await this.job.store.run(["update-ref", this.syncedRef, commit]);
   }
 
   /** The tree of the files as they are now. The index is left alone. */
   files(): Promise<string> {
-    return this.#job.store.withScratchFile(async (index) => {
+    return this.job.store.withScratchFile(async (index) => {
       const env = { GIT_INDEX_FILE: index };
       await this.run(["read-tree", "HEAD"], { env });
       await this.run(["add", "--all"], { env });
@@ -88,7 +86,7 @@ export class Worktree extends Git {
 
   /** Whether the person has edits or commits here that the agent has not been sent. */
   async hasUnsent(): Promise<boolean> {
-    if (!this.exists) return (await this.#keptBranch()) !== null;
+    if (!this.exists) return (await this.keptBranch()) !== null;
     const changed = await this.run(["status", "--porcelain", "--untracked-files=normal"]);
     if (changed !== "") return true;
     const tips = await this.run(["rev-parse", "HEAD", `refs/heads/${this.branch}`]);
@@ -97,20 +95,20 @@ export class Worktree extends Git {
   }
 
   async remove(): Promise<void> {
-    const { store } = this.#job;
+    const { store } = this.job;
     if (this.exists) {
       // Without --force, git itself refuses if a file has been saved since the last check.
       const { exitCode, stderr } = await store.attempt(["worktree", "remove", this.folder]);
       if (exitCode !== 0) throw new Failure(`${this.folder} could not be removed: ${stderr}`);
     }
     await store.run(["update-ref", "--stdin"], {
-      input: `delete refs/heads/${this.branch}\ndelete ${this.#syncedRef}\n`,
+      input: `delete refs/heads/${this.branch}\ndelete ${this.syncedRef}\n`,
     });
   }
 
-  async #keptBranch(): Promise<string | null> {
-    const { store } = this.#job;
+  private async keptBranch(): Promise<string | null> {
+    const { store } = this.job;
     const tip = await store.resolve(`refs/heads/${this.branch}`);
-    return tip === null || tip === (await store.resolve(this.#syncedRef)) ? null : tip;
+    return tip === null || tip === (await store.resolve(this.syncedRef)) ? null : tip;
   }
 }

@@ -138,31 +138,22 @@ export async function failedJobsOn(
   ];
   const running = jobs.filter(({ state }) => state === "pending").length;
   if (running > 0) notices.push(`Still running there: ${plural(running, "job")}.`);
-  return {
-    failed: jobs
-      .filter(({ state }) => FAILURES.has(state))
-      .map(({ id, name, state, read }) => ({
-        id,
-        kind: "failed job",
-        heading: `The job ${name} ended in ${state}`,
-        read,
-      })),
-    notices,
-  };
+  const failed = jobs.flatMap(({ id, name, state, read }): Feedback[] =>
+    FAILURES.has(state)
+      ? [{ id, kind: "failed job", heading: `The job ${name} ended in ${state}`, read }]
+      : [],
+  );
+  return { failed, notices };
 }
 
 async function threadsOf(github: GitHub, number: number): Promise<z.infer<typeof Thread>[]> {
   const threads: z.infer<typeof Thread>[] = [];
   let after: string | null = null;
   for (let page = 0; page < MAX_PAGES; page++) {
-    const { nodes, pageInfo }: z.infer<typeof Threads> = await github.query(
-      THREADS,
-      { number, after },
-      ThreadPage,
-    );
-    threads.push(...nodes);
-    if (!pageInfo.hasNextPage) break;
-    after = pageInfo.endCursor;
+    const found: z.infer<typeof Threads> = await github.query(THREADS, { number, after }, ThreadPage);
+    threads.push(...found.nodes);
+    if (!found.pageInfo.hasNextPage) break;
+    after = found.pageInfo.endCursor;
   }
   return threads;
 }
@@ -186,15 +177,8 @@ function visible(markdown: string): string {
 
 function ofComment(what: string, { id, body, user }: z.infer<typeof Comment>): Feedback[] {
   const text = visible(body ?? "");
-  if (!text) return [];
-  return [
-    {
-      id: `${what} ${id}`,
-      kind: "comment",
-      heading: `A ${what} by ${user?.login ?? "someone"}`,
-      read: () => text,
-    },
-  ];
+  const heading = `A ${what} by ${user?.login ?? "someone"}`;
+  return text ? [{ id: `${what} ${id}`, kind: "comment", heading, read: () => text }] : [];
 }
 
 /** Only GitHub's own runner keeps its log on GitHub. There, a job has the id of its check run. */

@@ -39,27 +39,16 @@ export async function pushWork(
   const published = [theirs, tip, earlier?.work].filter((commit) => typeof commit === "string");
   // The base counts too: it may be another task's work, which has never been pushed.
   await refuseSecrets(job, work, published);
-  const commit = await signCommits(
-    repo,
-    env,
-    work,
-    [origin, ...(task.merging === null ? [] : [task.merging]), ...published],
-    new Map(earlier && [[earlier.work, earlier.commit]]),
-  );
+  const known = [origin, ...(task.merging === null ? [] : [task.merging]), ...published];
+  const signed = new Map(earlier && [[earlier.work, earlier.commit]]);
+  const commit = await signCommits(repo, env, work, known, signed);
   if (commit !== work) await copyCommit(repo, store, commit, "--update-shallow");
   await store.keep(task.id, "results", commit);
 
   const ref = `refs/heads/${branch}`;
   journal.append({ type: "push.started", task: task.id, remote, branch, commit, work });
-  const args = [
-    "push",
-    "--quiet",
-    "--no-follow-tags",
-    `--force-with-lease=${ref}:${tip ?? ""}`,
-    "--",
-    remote,
-    `${commit}:${ref}`,
-  ];
+  const lease = `--force-with-lease=${ref}:${tip ?? ""}`;
+  const args = ["push", "--quiet", "--no-follow-tags", lease, "--", remote, `${commit}:${ref}`];
   const error = await runOnRemote(repo, args, env).then(
     () => null,
     (failure: unknown) => secrets.mask(messageOf(failure)),
@@ -101,19 +90,9 @@ export async function fetchRemoteCommits(
  */
 export async function refuseAgentHooks({ task, repo }: Job): Promise<void> {
   const since = task.landed ?? task.base.commit;
-  const log = [
-    "log",
-    "-z",
-    "--no-show-signature",
-    "--format=",
-    "--name-only",
-    "--no-renames",
-    `--grep=^Pitwall-Task: ${task.id}`,
-  ];
-  const others = [`--exclude=${task.branch}`, "--branches"];
-  const written = new Set(
-    await repo.list([...log, "--ignore-missing", "HEAD", "--not", since, ...others, "--"]),
-  );
+  const log = ["log", "-z", "--no-show-signature", "--format=", "--name-only", "--no-renames"];
+  const range = ["--ignore-missing", "HEAD", "--not", since, `--exclude=${task.branch}`, "--branches"];
+  const written = new Set(await repo.list([...log, `--grep=^Pitwall-Task: ${task.id}`, ...range, "--"]));
   if (written.size === 0) return;
   const { folders, text } = await programsOf(repo);
   const file = [...written].find(

@@ -34,13 +34,10 @@ export async function fetchPullRequest(
     isOwn = true;
   }
   const isUntrusted = !isOwn && pull.merged_at === null;
-  if (isUntrusted)
-    await refuseNewGuidance(
-      repo,
-      number,
-      commit,
-      await fetchTip(repo, target, `refs/heads/${pull.base.ref}`, env),
-    );
+  if (isUntrusted) {
+    const trunk = await fetchTip(repo, target, `refs/heads/${pull.base.ref}`, env);
+    await refuseNewGuidance(repo, number, commit, trunk);
+  }
   const why = pull.state === "open" ? "is on a branch that none of your remotes pushes to" : "is closed";
   return {
     ...source,
@@ -56,13 +53,11 @@ async function refuseNewGuidance(
   commit: string,
   trunk: string | null,
 ): Promise<void> {
-  const guidanceAt = async (at: string | null): Promise<string> =>
-    at === null
-      ? ""
-      : JSON.stringify([
-          await guidesAt(repo, at, Infinity),
-          await repo.run(["ls-tree", at, "--", ...SKILL_FOLDERS]),
-        ]);
+  async function guidanceAt(at: string | null): Promise<string> {
+    if (at === null) return "";
+    const guides = await guidesAt(repo, at, Infinity);
+    return JSON.stringify([guides, await repo.run(["ls-tree", at, "--", ...SKILL_FOLDERS])]);
+  }
   const fork = trunk && (await repo.ask(["merge-base", trunk, commit]));
   if ((await guidanceAt(fork)) === (await guidanceAt(commit))) return;
   const short = commit.slice(0, 12);

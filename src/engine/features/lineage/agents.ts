@@ -75,12 +75,9 @@ export function patchOf(from: [name: string, text: string], to: [name: string, t
 export async function measureVersion(scope: Scope, version: Row<"agent_versions">): Promise<VersionFigures> {
   const { records } = scope;
   const own = await records.where("sessions", "agent_version = ?", version.id);
+  const worked = own.map((session) => session.task);
   const tasks: Row<"tasks">[] = [];
-  for (const task of await records.among(
-    "tasks",
-    "id",
-    own.map((session) => session.task),
-  ))
+  for (const task of await records.among("tasks", "id", worked))
     if (await scope.owns(task.repository, task.base)) tasks.push(task);
   const ids = tasks.map(({ id }) => id);
   const sessions = await records.among("sessions", "task", ids);

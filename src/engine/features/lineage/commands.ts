@@ -2,13 +2,12 @@ import { existsSync, realpathSync } from "node:fs";
 import path from "node:path";
 import type { CommandName } from "../../../protocol/commands.ts";
 import type { AgentsReport } from "../../../protocol/commands/agents.ts";
-import type { Environment } from "../../../protocol/environment.ts";
 import { messageOf, UsageError } from "../../../protocol/failure.ts";
-import type { Folders } from "../../base/folders.ts";
 import { agentNames, readAgent } from "../../services/agents.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { Services } from "../../services/services.ts";
 import type { Handlers } from "../../tasks/commands.ts";
+import type { Caller } from "../../tasks/job.ts";
 import { diffVersions, findVersion, measureVersion, versionText } from "./agents.ts";
 import { commitNamed, readCommits } from "./attribution/objects.ts";
 import type { Scope } from "./attribution/worker-pool.ts";
@@ -27,75 +26,67 @@ export function lineageHandlers(
   { folders, clock, secrets }: Pick<Services, "folders" | "clock" | "secrets">,
   lineage: Lineage,
 ): Pick<Handlers, LineageCommand> {
+  /** A CI runner's own warehouse does not outlive its job, so what it records goes to the team's at once. */
+  async function syncToTeam({ records }: Scope, { env }: Caller, tables: Table[]): Promise<void> {
+    const url = teamUrl(folders, env);
+    if (url !== null) await sync(records.local, url, env, tables);
+  }
+
   return {
-    why: ({ target, at }, { caller }) =>
-      lineage.askFor(caller, async (scope) => {
-        const location = parseLocation(target);
-        if (!location) return whyCommit(scope, target);
-        const root = scope.git.folder;
-        const file = path.relative(root, realPathOf(caller.cwd, location.file));
-        if (file.split(path.sep)[0] === "..") throw new UsageError(`${location.file} is not in ${root}.`);
-        return whyLine(scope, file, location.line, at && (await commitNamed(scope.git, at)));
-      }),
+    why: lineage.handler(async ({ target, at }, scope, { caller }) => {
+      const location = parseLocation(target);
+      if (!location) return whyCommit(scope, target);
+      const root = scope.git.folder;
+      const file = path.relative(root, realPathOf(caller.cwd, location.file));
+      if (file.split(path.sep)[0] === "..") throw new UsageError(`${location.file} is not in ${root}.`);
+      return whyLine(scope, file, location.line, at && (await commitNamed(scope.git, at)));
+    }),
 
-    trace({ ref, at }, { caller }) {
-      const readImage = imageReader(folders.state, caller.env);
-      return lineage.askFor(caller, (scope) => trace(scope, ref, at, { head: "HEAD", readImage }));
-    },
+    trace: lineage.handler(({ ref, at }, scope, { caller }) =>
+      trace(scope, ref, at, { head: "HEAD", readImage: imageReader(folders.state, caller.env) }),
+    ),
 
-    "lineage.note": ({ commits }, { caller }) =>
-      lineage.askFor(caller, async (scope) => {
-        for (const { id: name, was } of commits) {
-          const id = await commitNamed(scope.git, name);
-          const rewrites = was.map((old) => ({ id: `${id}:${old}`, commit_id: id, was: old }));
-          scope.records.local.put("rewrites", rewrites);
-          for (const commit of await readCommits(scope.git, [id])) await attributeCommit(scope, commit);
-        }
-        return null;
-      }),
+    "lineage.note": lineage.handler(async ({ commits }, scope) => {
+      for (const { id: name, was } of commits) {
+        const id = await commitNamed(scope.git, name);
+        const rewrites = was.map((old) => ({ id: `${id}:${old}`, commit_id: id, was: old }));
+        scope.records.local.put("rewrites", rewrites);
+        for (const commit of await readCommits(scope.git, [id])) await attributeCommit(scope, commit);
+      }
+      return null;
+    }),
 
-    "deploy.record": (params, { caller }) =>
-      lineage.askFor(caller, async (scope) => {
-        const deployment = await recordDeployment(scope, params, {
-          person: caller.actor.name,
-          at: timeOf(clock.now()),
-          readImage: imageReader(folders.state, caller.env),
-        });
-        await historyOf(scope, deployment.commit_id, deployment, await deploymentsOf(scope));
-        await joinEarlierSignals(scope, [deployment]);
-        await syncToTeam(folders, caller.env, scope, [
-          "deployments",
-          "deployed_commits",
-          "commits",
-          "signals",
-        ]);
-        const isLost = Boolean(caller.env.CI) && teamUrl(folders, caller.env) === null;
-        const { notices } = scope.records;
-        if (isLost) notices.push("This is recorded on this machine only. Set PITWALL_WAREHOUSE to share it.");
-        return { deployment: deploymentView(deployment), notices };
-      }),
+    "deploy.record": lineage.handler(async (params, scope, { caller }) => {
+      const deployment = await recordDeployment(scope, params, {
+        person: caller.actor.name,
+        at: timeOf(clock.now()),
+        readImage: imageReader(folders.state, caller.env),
+      });
+      await historyOf(scope, deployment.commit_id, deployment, await deploymentsOf(scope));
+      await joinEarlierSignals(scope, [deployment]);
+      await syncToTeam(scope, caller, ["deployments", "deployed_commits", "commits", "signals"]);
+      const isLost = Boolean(caller.env.CI) && teamUrl(folders, caller.env) === null;
+      const { notices } = scope.records;
+      if (isLost) notices.push("This is recorded on this machine only. Set PITWALL_WAREHOUSE to share it.");
+      return { deployment: deploymentView(deployment), notices };
+    }),
 
-    "deploy.list": (_params, { caller }) =>
-      lineage.askFor(caller, async (scope) => {
-        const rows = await deploymentsOf(scope);
-        await joinEarlierSignals(scope, rows);
-        const counts = await scope.records.counts(
-          "SELECT deployment AS id, count(*) AS count FROM signals WHERE error IS NOT NULL AND deployment IS NOT NULL GROUP BY deployment",
-        );
-        const errors = new Map(counts.map(({ id, count }) => [id, count]));
-        const deployments = rows.map((row) => ({
-          ...deploymentView(row),
-          errors: errors.get(row.id) ?? 0,
-        }));
-        return { deployments, notices: scope.records.notices };
-      }),
+    "deploy.list": lineage.handler(async (_params, scope) => {
+      const rows = await deploymentsOf(scope);
+      await joinEarlierSignals(scope, rows);
+      const counts = await scope.records.counts(
+        "SELECT deployment AS id, count(*) AS count FROM signals WHERE error IS NOT NULL AND deployment IS NOT NULL GROUP BY deployment",
+      );
+      const errors = new Map(counts.map(({ id, count }) => [id, count]));
+      const deployments = rows.map((row) => ({ ...deploymentView(row), errors: errors.get(row.id) ?? 0 }));
+      return { deployments, notices: scope.records.notices };
+    }),
 
-    "deploy.logs": (params, { caller }) =>
-      lineage.askFor(caller, async (scope) => {
-        const counts = await addSignals(scope, params, timeOf(clock.now()), secrets);
-        await syncToTeam(folders, caller.env, scope, ["signals"]);
-        return counts;
-      }),
+    "deploy.logs": lineage.handler(async (params, scope, { caller }) => {
+      const counts = await addSignals(scope, params, timeOf(clock.now()), secrets);
+      await syncToTeam(scope, caller, ["signals"]);
+      return counts;
+    }),
 
     "warehouse.refresh": async () => ({ file: (await lineage.current()).file }),
 
@@ -140,35 +131,21 @@ export function lineageHandlers(
       return { agents, versions };
     },
 
-    "agents.show": ({ version }, { caller }) =>
-      lineage.askFor(caller, async ({ records }) => {
-        const found = await findVersion(records, version);
-        return { version: found.id, text: versionText(found) };
-      }),
+    "agents.show": lineage.handler(async ({ version }, { records }) => {
+      const found = await findVersion(records, version);
+      return { version: found.id, text: versionText(found) };
+    }),
 
-    "agents.diff": (names, { caller }) =>
-      lineage.askFor(caller, async ({ records }) => {
-        const [a, b] = [await findVersion(records, names.a), await findVersion(records, names.b)];
-        return { a: a.id, b: b.id, patch: diffVersions(a, b) };
-      }),
+    "agents.diff": lineage.handler(async (names, { records }) => {
+      const [a, b] = [await findVersion(records, names.a), await findVersion(records, names.b)];
+      return { a: a.id, b: b.id, patch: diffVersions(a, b) };
+    }),
 
-    "agents.compare": ({ a, b }, { caller }) =>
-      lineage.askFor(caller, async (scope) => ({
-        a: await measureVersion(scope, await findVersion(scope.records, a)),
-        b: await measureVersion(scope, await findVersion(scope.records, b)),
-      })),
+    "agents.compare": lineage.handler(async ({ a, b }, scope) => ({
+      a: await measureVersion(scope, await findVersion(scope.records, a)),
+      b: await measureVersion(scope, await findVersion(scope.records, b)),
+    })),
   };
-}
-
-/** A CI runner's own warehouse does not outlive its job, so what it records goes to the team's at once. */
-async function syncToTeam(
-  folders: Folders,
-  env: Environment,
-  { records }: Scope,
-  tables: Table[],
-): Promise<void> {
-  const url = teamUrl(folders, env);
-  if (url !== null) await sync(records.local, url, env, tables);
 }
 
 /** git knows a repository by its real path. The file itself may be a link, or gone. */

@@ -77,7 +77,7 @@ export async function hookStates(root: string): Promise<HookState[]> {
 
 async function hooksFolder(root: string): Promise<{ folder: string; isShared: boolean }> {
   const repo = new Git(root);
-  const folder = path.resolve(root, await repo.run(["rev-parse", "--git-path", "hooks"]));
+  const folder = await repo.gitPath("hooks");
   const own = path.resolve(root, await repo.run(["rev-parse", "--git-common-dir"]), "hooks");
   const isLinked = lstatSync(folder, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
   return { folder, isShared: folder !== own || isLinked };

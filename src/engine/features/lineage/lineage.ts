@@ -11,7 +11,7 @@ import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import type { Services } from "../../services/services.ts";
-import type { Caller } from "../../tasks/job.ts";
+import type { CommandContext } from "../../tasks/commands.ts";
 import { Scope, WorkerPool } from "./attribution/worker-pool.ts";
 import { refresh } from "./refresh.ts";
 import { timeOf } from "./warehouse/tables.ts";
@@ -24,34 +24,28 @@ const MAX_PAUSE_MS = 60_000;
 
 export const DAY_MS = 86_400_000;
 
-type LineageServices = Pick<Services, "folders" | "clock" | "journal" | "secrets">;
-
 /** Keeps the warehouse up to date with the journal: soon after a task ends, and before any question is answered. */
 export class Lineage {
-  readonly #services: LineageServices;
-  readonly #lock = new Mutex();
-  readonly #file: string;
-  readonly #unsubscribe: () => void;
-  readonly #workers = new WorkerPool();
-  #warehouse: Warehouse | undefined;
-  #due: NodeJS.Timeout | undefined;
-  #notBefore = 0;
+  private readonly lock = new Mutex();
+  private readonly unsubscribe: () => void;
+  private readonly workers = new WorkerPool();
+  private warehouse: Warehouse | undefined;
+  private due: NodeJS.Timeout | undefined;
+  private notBefore = 0;
 
-  constructor(services: LineageServices) {
-    this.#services = services;
-    this.#file = path.join(services.folders.state, "warehouse.db");
-    this.#unsubscribe = services.journal.onEvent((event) => {
+  constructor(private readonly services: Pick<Services, "folders" | "clock" | "journal" | "secrets">) {
+    this.unsubscribe = services.journal.onEvent((event) => {
       if (event.type !== "task.moved" || !isFinished(event.state)) return;
       const task = services.journal.state.tasks[event.task];
-      if (task && isRoot(task)) this.#refreshSoon();
+      if (task && isRoot(task)) this.refreshSoon();
     });
   }
 
   current(): Promise<Warehouse> {
-    if (this.#due) this.#refreshNow();
-    return this.#refreshed((warehouse) => {
+    if (this.due) this.refreshNow();
+    return this.refreshed((warehouse) => {
       // The refresh has left lines for later, and a caller may be about to delete their commits.
-      if (this.#workers.isStopped) throw new Failure("The engine is stopping. Try again in a moment.");
+      if (this.workers.isStopped) throw new Failure("The engine is stopping. Try again in a moment.");
       return warehouse;
     });
   }
@@ -63,74 +57,80 @@ export class Lineage {
     answer: (scope: Scope) => Promise<Answer>,
     history?: Git,
   ): Promise<Answer> {
-    const records = new Records(await this.current(), teamUrl(this.#services.folders, env), env);
+    const records = new Records(await this.current(), teamUrl(this.services.folders, env), env);
     try {
-      return await answer(new Scope(new Git(root), records, { history, workers: this.#workers }));
+      return await answer(new Scope(new Git(root), records, { history, workers: this.workers }));
     } finally {
       await records.close();
     }
   }
 
-  /** Like `ask`, about the repository that the caller is in. */
-  async askFor<Answer>({ cwd, env }: Caller, answer: (scope: Scope) => Promise<Answer>): Promise<Answer> {
-    return this.ask(await findRoot(cwd), env, answer);
+  /** Makes the handler of a command that asks about the repository that its caller is in. */
+  handler<Input, Answer>(
+    answer: (params: Input, scope: Scope, context: CommandContext) => Promise<Answer>,
+  ): (params: Input, context: CommandContext) => Promise<Answer> {
+    return async (params, context) => {
+      const { cwd, env } = context.caller;
+      return this.ask(await findRoot(cwd), env, (scope) => answer(params, scope, context));
+    };
   }
 
   get retentionDays(): number | null {
-    return readConfig(this.#services.folders.config).values.warehouse?.retentionDays ?? null;
+    return readConfig(this.services.folders.config).values.warehouse?.retentionDays ?? null;
   }
 
   /** Refreshes first, under the same lock, so that nothing is pruned before the warehouse has it. */
   prune(days: number): Promise<Results["warehouse.prune"]> {
-    const cutoff = this.#services.clock.now() - days * DAY_MS;
-    return this.#refreshed((warehouse) => pruneBefore(this.#services.journal, warehouse, cutoff));
+    const cutoff = this.services.clock.now() - days * DAY_MS;
+    return this.refreshed((warehouse) => pruneBefore(this.services.journal, warehouse, cutoff));
   }
 
   /** Stops all attribution at once. The next engine records what is left. */
   stopWorkers(): void {
-    this.#workers.stop();
+    this.workers.stop();
   }
 
   close(): Promise<void> {
-    this.#unsubscribe();
-    if (this.#due) this.#refreshNow();
-    return this.#lock.run(() => Promise.resolve(this.#warehouse?.close()));
+    this.unsubscribe();
+    if (this.due) this.refreshNow();
+    return this.lock.run(() => Promise.resolve(this.warehouse?.close()));
   }
 
-  #refreshSoon(): void {
-    const pause = this.#notBefore - performance.now();
-    if (pause <= 0) this.#refreshNow();
-    else this.#due ??= setTimeout(() => this.#refreshNow(), pause).unref();
+  private refreshSoon(): void {
+    const pause = this.notBefore - performance.now();
+    if (pause <= 0) this.refreshNow();
+    else this.due ??= setTimeout(() => this.refreshNow(), pause).unref();
   }
 
-  #refreshNow(): void {
-    clearTimeout(this.#due);
+  private refreshNow(): void {
+    clearTimeout(this.due);
     const startedAt = performance.now();
-    [this.#due, this.#notBefore] = [undefined, startedAt + MAX_PAUSE_MS];
-    void this.#refreshed((warehouse) => this.#pruneDaily(warehouse))
+    [this.due, this.notBefore] = [undefined, startedAt + MAX_PAUSE_MS];
+    void this.refreshed((warehouse) => this.pruneDaily(warehouse))
       .catch((error: unknown) => console.error("Could not update the warehouse:", error))
       .then(() => {
-        this.#notBefore = startedAt + Math.min(PAUSE_FACTOR * (performance.now() - startedAt), MAX_PAUSE_MS);
-        if (!this.#due) return;
-        clearTimeout(this.#due);
-        this.#due = undefined;
-        this.#refreshSoon();
+        this.notBefore = startedAt + Math.min(PAUSE_FACTOR * (performance.now() - startedAt), MAX_PAUSE_MS);
+        if (!this.due) return;
+        clearTimeout(this.due);
+        this.due = undefined;
+        this.refreshSoon();
       });
   }
 
-  #refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {
-    return this.#lock.run(async () => {
-      const { journal, folders, secrets } = this.#services;
-      const warehouse = (this.#warehouse ??= new Warehouse(this.#file, (text) => secrets.mask(text)));
-      await refresh(journal, warehouse, this.#workers, folders.state);
+  private refreshed<Result>(use: (warehouse: Warehouse) => Result): Promise<Result> {
+    return this.lock.run(async () => {
+      const { journal, folders, secrets } = this.services;
+      const file = path.join(folders.state, "warehouse.db");
+      const warehouse = (this.warehouse ??= new Warehouse(file, (text) => secrets.mask(text)));
+      await refresh(journal, warehouse, this.workers, folders.state);
       return use(warehouse);
     });
   }
 
-  #pruneDaily(warehouse: Warehouse): void {
-    const [days, now] = [this.retentionDays, this.#services.clock.now()];
+  private pruneDaily(warehouse: Warehouse): void {
+    const [days, now] = [this.retentionDays, this.services.clock.now()];
     if (days === null || now - Number(warehouse.mark("pruned") ?? 0) < DAY_MS) return;
-    pruneBefore(this.#services.journal, warehouse, now - days * DAY_MS);
+    pruneBefore(this.services.journal, warehouse, now - days * DAY_MS);
     warehouse.setMark("pruned", now);
   }
 }
@@ -145,12 +145,10 @@ function pruneBefore(journal: Journal, warehouse: Warehouse, cutoff: number): Re
     (task) => isOver(task) && isOver(rootOf(state, task)) && isAtRest(sessionOf(state, task)),
   );
   const sessions = old.flatMap((task) => sessionOf(state, task)?.id ?? []);
+  const tasks = old.map(({ id }) => id);
   return {
-    tasks: old.length,
-    ...journal.blobs.prune(
-      old.map(({ id }) => id),
-      sessions,
-    ),
+    tasks: tasks.length,
+    ...journal.blobs.prune(tasks, sessions),
     signals: warehouse.remove("signals", "error IS NULL AND at <= ?", timeOf(cutoff)),
   };
 }

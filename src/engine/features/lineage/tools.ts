@@ -20,11 +20,7 @@ const MAX_ANSWER_LENGTH = 12_000;
 
 /** The tools with which an agent asks about lineage. */
 export function lineageTools(lineage: Lineage): Record<"why" | "trace", Tool> {
-  return { why: whyTool(lineage), trace: traceTool(lineage) };
-}
-
-function whyTool(lineage: Lineage): Tool {
-  return defineTool({
+  const why = defineTool({
     name: "why",
     description: "The task, goal and reasoning behind FILE:LINE or a commit.",
     input: z.object({ target: Argument.min(1) }),
@@ -46,10 +42,8 @@ function whyTool(lineage: Lineage): Tool {
       });
     },
   });
-}
 
-function traceTool(lineage: Lineage): Tool {
-  return defineTool({
+  const trace = defineTool({
     name: "trace",
     description: "Commits and errors of a deployed environment, or who wrote a stack trace's lines.",
     input: z.object({ ref: Argument.min(1) }),
@@ -61,6 +55,7 @@ function traceTool(lineage: Lineage): Tool {
         return traceLines(await traceBack(scope, ref, undefined, { head, readImage: null }));
       }),
   });
+  return { why, trace };
 }
 
 /** The store also holds other agents' work, which this one must not see. */

@@ -205,12 +205,8 @@ export async function turnOf(records: Records, span: string | null): Promise<Why
   const reply = span === null ? undefined : await records.get("spans", span);
   if (!reply) return null;
   const { session, turn, seq, content, id } = reply;
-  const calls = await records.where(
-    "spans",
-    "session = ? AND turn = ? AND kind = 'tool' ORDER BY seq",
-    session,
-    turn,
-  );
+  const isCall = "session = ? AND turn = ? AND kind = 'tool'";
+  const calls = await records.where("spans", `${isCall} ORDER BY seq`, session, turn);
   const local = records.local.get("spans", id) !== undefined;
   return { number: turn, seq, local, said: content, did: calls.map((call) => call.content) };
 }

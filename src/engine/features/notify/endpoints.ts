@@ -87,10 +87,8 @@ export async function post(
       : { problem: `${url.host} answered ${status}.`, isTransient: status === 429 || status >= 500 };
   } catch (error) {
     const cause = error instanceof Error ? (error.cause ?? error) : error;
-    return {
-      problem: `${url.host} did not answer (${messageOf(cause) || "no connection"}).`,
-      isTransient: true,
-    };
+    const problem = `${url.host} did not answer (${messageOf(cause) || "no connection"}).`;
+    return { problem, isTransient: true };
   }
 }
 

@@ -25,34 +25,29 @@ const APPROVAL_TITLES: Record<Exclude<ApprovalRequest["kind"], "memory">, string
   check: "needs your judgement on its check",
 };
 
-type NotifierServices = Pick<Services, "folders" | "clock" | "journal" | "secrets">;
-
 /** Tells the person's endpoints when a task needs them or ends. No task waits for this. */
 export class Notifier {
-  readonly #services: NotifierServices;
-  readonly #phoneUrl: () => string | null;
+  readonly handlers = { "notify.test": () => this.sendTest() } satisfies Partial<Handlers>;
 
-  readonly handlers = { "notify.test": () => this.#sendTest() } satisfies Partial<Handlers>;
-
-  constructor(services: NotifierServices, phoneUrl: () => string | null) {
-    this.#services = services;
-    this.#phoneUrl = phoneUrl;
-  }
+  constructor(
+    private readonly services: Pick<Services, "folders" | "clock" | "journal" | "secrets">,
+    private readonly phoneUrl: () => string | null,
+  ) {}
 
   start(stop: AbortSignal): void {
-    const { journal } = this.#services;
+    const { journal } = this.services;
     journal.onEvent((event) => {
       const notification = stop.aborted ? null : notificationOf(journal.state, event);
       if (!notification) return;
-      this.#send(notification, stop).catch((error: unknown) => {
+      this.send(notification, stop).catch((error: unknown) => {
         if (!stop.aborted) console.error(`Could not send "${notification.title}": ${messageOf(error)}`);
       });
     });
   }
 
-  async #send(notification: Notification, stop: AbortSignal): Promise<void> {
-    const { folders, clock, secrets } = this.#services;
-    const page = this.#phoneUrl();
+  private async send(notification: Notification, stop: AbortSignal): Promise<void> {
+    const { folders, clock, secrets } = this.services;
+    const page = this.phoneUrl();
     const linked = {
       ...notification,
       message: printable(secrets.mask(notification.message)),
@@ -71,8 +66,8 @@ export class Notifier {
     await Promise.all(deliveries);
   }
 
-  #sendTest(): Promise<Delivery[]> {
-    const { folders } = this.#services;
+  private sendTest(): Promise<Delivery[]> {
+    const { folders } = this.services;
     const endpoints = endpointsOf(folders);
     if (endpoints.length === 0)
       throw new UsageError(`Set notify.ntfy, notify.slack or notify.webhook in ${folders.config}.`);
@@ -82,7 +77,7 @@ export class Notifier {
       project: null,
       title: "pitwall can reach you",
       message: "You will hear when a task needs you or ends.",
-      url: this.#phoneUrl(),
+      url: this.phoneUrl(),
     };
     return Promise.all(
       endpoints.map(async ([endpoint, address]) => ({

@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import Sqlite, { type Database } from "better-sqlite3";
 import type { JournalEvent, NewEvent } from "../../../protocol/events.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
@@ -80,8 +80,7 @@ function copyRows(from: string, db: Database): number {
     const [id, at] = values;
     const data = values.at(-1);
     if (typeof data !== "string") continue;
-    if (typeof id === "string" && id === createHash("sha256").update(data).digest("hex"))
-      addBody.run(id, data);
+    if (typeof id === "string" && id === hash("sha256", data)) addBody.run(id, data);
     // The type is stored twice, which tells a damaged one from a newer release's.
     if (typeof at !== "number" || !data.includes(`"type":"${String(values[2])}"`)) continue;
     highest = Math.max(highest, seq);
@@ -125,15 +124,8 @@ function placeholderFor(event: JournalEvent, state: State): JournalEvent | null 
   const { seq, at } = event;
   if (event.type === "task.created" && event.by && !state.projects[event.project]) {
     const { project, by } = event;
-    return {
-      seq,
-      at,
-      type: "project.added",
-      project,
-      person: by.person,
-      root: `/lost/${project}`,
-      name: "lost",
-    };
+    const root = `/lost/${project}`;
+    return { seq, at, type: "project.added", project, person: by.person, root, name: "lost" };
   }
   const lacksExecution = "execution" in event && state.tasks[event.task]?.execution === null;
   if (!lacksExecution || event.type === "execution.started") return null;
@@ -190,8 +182,6 @@ function pauseEvents({ state, blobs }: Journal, task: Task): NewEvent[] {
   }
   if (isFinished(task.state)) return events;
   const reason = `The journal was repaired, and some of its record may be lost. \`pitwall resume ${task.alias}\` carries on.`;
-  return [
-    ...events,
-    { type: "task.moved", task: task.id, state: "paused", reason, by: null, afterCrash: true },
-  ];
+  events.push({ type: "task.moved", task: task.id, state: "paused", reason, by: null, afterCrash: true });
+  return events;
 }

@@ -156,14 +156,9 @@ async function memoryOf({ task, store, memory, journal }: Job): Promise<SharedTa
 
 /** It arrives as a note of the plan's task, whose to-dos no subtask is shown. */
 function ofSubtask({ subtask }: Task, note: SharedNote): SharedNote {
-  return note.kind === "todo"
-    ? {
-        ...note,
-        kind: "fact",
-        done: false,
-        text: `(${subtask}) ${note.done ? "Done" : "To do"}: ${note.text}`,
-      }
-    : { ...note, text: `(${subtask}) ${note.text}` };
+  if (note.kind !== "todo") return { ...note, text: `(${subtask}) ${note.text}` };
+  const text = `(${subtask}) ${note.done ? "Done" : "To do"}: ${note.text}`;
+  return { ...note, kind: "fact", done: false, text };
 }
 
 /** Approvals are not exported, but an unanswered question may be why the task is handed over. */
@@ -190,10 +185,7 @@ function transcriptOf({ task, journal }: Job): SharedTask["transcript"] {
 /** The newest commits, up to `origin`, that a remote has. With no remote to go by, `origin` itself. */
 async function fetchable({ repo }: Job, origin: string): Promise<string[]> {
   const unpushed = await repo.ask(["rev-list", "--boundary", origin, "--not", "--remotes"]);
-  const boundary = (unpushed ?? "")
-    .split("\n")
-    .flatMap((line) => (line.startsWith("-") ? [line.slice(1)] : []));
-  return boundary.length > 0 ? boundary : [origin];
+  return unpushed?.match(/(?<=^-)\w+/gm) ?? [origin];
 }
 
 /** The blobs behind the pointers that agents' work made, which no LFS server has yet. */

@@ -91,6 +91,7 @@ async function importTask(
     };
     const ids = { task, execution: randomUUID() };
     const findings = await weakenedTests(store, commits.base.commit, commits.checkpoint);
+    const reason = `Imported from ${shared.from.name}. \`pitwall resume ${alias}\` carries on.`;
     journal.append(
       created,
       { type: "execution.started", ...ids },
@@ -99,13 +100,7 @@ async function importTask(
       // After the notes, which a rewind to these files must keep.
       ...workEvents(ids, commits),
       ...findings.map((finding): NewEvent => ({ type: "task.flagged", task, finding })),
-      {
-        type: "task.moved",
-        task,
-        state: "paused",
-        reason: `Imported from ${shared.from.name}. \`pitwall resume ${alias}\` carries on.`,
-        by: caller.actor,
-      },
+      { type: "task.moved", task, state: "paused", reason, by: caller.actor },
     );
     return { job: scheduler.jobOf(task), unpacked: commits };
   });
@@ -170,10 +165,8 @@ async function unpackWork(
     if (work.checkpoint && !(await store.resolve(`${work.checkpoint}^`)))
       throw new Error("the checkpoint has no parent");
   } catch (error) {
-    throw damaged(
-      file,
-      `its commits are not sound (${headline(messageOf(error).replace(/^git .*? failed in .*?: /, ""), 200)})`,
-    );
+    const cause = headline(messageOf(error).replace(/^git .*? failed in .*?: /, ""), 200);
+    throw damaged(file, `its commits are not sound (${cause})`);
   }
 
   const commit = await store.ask(["merge-base", own.commit, work.base]);
@@ -224,12 +217,8 @@ function memoryEvents({ task, alias }: Created, shared: SharedTask, blobs: Blobs
   ];
 }
 
-function handoverOf({
-  from,
-  memory: { summary, lastWords, lastCheck },
-  plan,
-  transcript,
-}: SharedTask): string {
+function handoverOf({ from, memory, plan, transcript }: SharedTask): string {
+  const { summary, lastWords, lastCheck } = memory;
   return [
     `This task was taken over from ${from.name}. The work so far is in your clone: see git log and git status, and go on from there.`,
     plan?.subtasks.length &&
@@ -295,11 +284,8 @@ function workEvents(ids: Job["ids"], { base, head, checkpoint }: Unpacked): NewE
 function importNotices({ task, journal }: Job, { id }: SharedTask, { base, foreign }: Unpacked): string[] {
   const earlier = id === task.id ? undefined : journal.state.tasks[id];
   return [
-    ...(earlier ? [`This task has been here before, as ${earlier.alias}, which stays as it is.`] : []),
-    ...(foreign > 0
-      ? [
-          `It builds on ${plural(foreign, "commit")} that ${base.branch ?? "HEAD"} lacks. The diff shows that too, and landing brings it along.`,
-        ]
-      : []),
-  ];
+    earlier !== undefined && `This task has been here before, as ${earlier.alias}, which stays as it is.`,
+    foreign > 0 &&
+      `It builds on ${plural(foreign, "commit")} that ${base.branch ?? "HEAD"} lacks. The diff shows that too, and landing brings it along.`,
+  ].filter((notice) => notice !== false);
 }

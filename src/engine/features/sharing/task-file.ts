@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { lstat, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
@@ -109,9 +109,7 @@ export function damaged(file: string, how: string): Failure {
 }
 
 function digestOf(task: unknown): string {
-  return createHash("sha256")
-    .update(JSON.stringify(task ?? null))
-    .digest("hex");
+  return hash("sha256", JSON.stringify(task ?? null));
 }
 
 function tooLarge(): Failure {

@@ -57,11 +57,8 @@ export const INSPECTION_HANDLERS = {
     const { journal } = connection.engine;
     const job = await connection.job(task);
     const page = { ...range, family: !own && job.task.plan !== null };
-    if (wait)
-      await journal.until(
-        () => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0,
-        connection.gone,
-      );
+    const hasEvents = (): boolean => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0;
+    if (wait) await journal.until(hasEvents, connection.gone);
     const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
       ...logEntryOf(journal.blobs, event),
       ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
@@ -95,13 +92,10 @@ export const INSPECTION_HANDLERS = {
   "task.patch": async (params, connection) =>
     connection.patches.read((await connection.job(params.task)).store, params),
 
-  "task.checkpoints": async ({ task }, connection) =>
-    (await checkpointsOf(await connection.job(task))).map(({ number, commit, after, at }) => ({
-      number,
-      commit,
-      after,
-      at,
-    })),
+  async "task.checkpoints"({ task }, connection) {
+    const checkpoints = await checkpointsOf(await connection.job(task));
+    return checkpoints.map(({ number, commit, after, at }) => ({ number, commit, after, at }));
+  },
 
   async "task.checks"({ task: name }, connection) {
     const { task } = await connection.job(name);
@@ -151,16 +145,12 @@ export const INSPECTION_HANDLERS = {
     Object.values(journal.state.approvals).map((approval) => approvalView(journal.state, approval)),
 
   async "project.files"({ task }, connection) {
-    const job = task === undefined ? null : await connection.job(task);
-    const files = job
-      ? job.store.list([
-          "ls-tree",
-          "-r",
-          "-z",
-          "--name-only",
-          job.execution.checkpoint ?? job.task.base.commit,
-        ])
-      : new Git(await findRoot(connection.caller.cwd)).list(["ls-files", "-z"]);
-    return (await files).slice(0, MAX_FILES);
+    if (task === undefined) {
+      const repo = new Git(await findRoot(connection.caller.cwd));
+      return (await repo.list(["ls-files", "-z"])).slice(0, MAX_FILES);
+    }
+    const job = await connection.job(task);
+    const commit = job.execution.checkpoint ?? job.task.base.commit;
+    return (await job.store.list(["ls-tree", "-r", "-z", "--name-only", commit])).slice(0, MAX_FILES);
   },
 } satisfies Partial<ServerHandlers>;

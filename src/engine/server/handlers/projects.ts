@@ -58,12 +58,8 @@ export const PROJECT_HANDLERS = {
     if ((await settingsAt(engine, root, caller.env)).digest !== digest) {
       throw new Failure(`${CONFIG_FILE} changed while you read it. Run \`pitwall trust\` again.`);
     }
-    engine.journal.append({
-      type: "project.trusted",
-      project: registerProject(engine.journal, root),
-      digest,
-      by: caller.actor,
-    });
+    const project = registerProject(engine.journal, root);
+    engine.journal.append({ type: "project.trusted", project, digest, by: caller.actor });
     return null;
   },
 
@@ -72,13 +68,9 @@ export const PROJECT_HANDLERS = {
     const root = await findRoot(caller.cwd).catch(() => caller.cwd);
     const settings = await settingsAt(engine, root, caller.env);
     const allow = [...settings.rules.allow, ...(knownProject(engine.journal, root)?.allow ?? [])];
-    const policy = {
-      ...settings.rules,
-      allow,
-      mode: approvals ?? modeOf(settings, backendChoice(caller.env, settings)),
-    };
+    const mode = approvals ?? modeOf(settings, backendChoice(caller.env, settings));
     const verdicts = commands.map(async (command) => {
-      const { decision, reason } = await judgeCommand(command, policy);
+      const { decision, reason } = await judgeCommand(command, { ...settings.rules, allow, mode });
       return { command, decision, reason };
     });
     return Promise.all(verdicts);
@@ -160,11 +152,8 @@ export const PROJECT_HANDLERS = {
 } satisfies Partial<ServerHandlers>;
 
 async function skillsAt(repo: Git, { engine, caller }: Connection): Promise<FoundSkill[]> {
-  const found = await findSkills(
-    repo,
-    await repo.resolve("HEAD"),
-    homeFolders(engine.folders, caller.env.HOME),
-  );
+  const head = await repo.resolve("HEAD");
+  const found = await findSkills(repo, head, homeFolders(engine.folders, caller.env.HOME));
   return [...found, ...(await uncommittedSkills(repo.folder, found))];
 }
 

@@ -17,13 +17,10 @@ export const SPENDING_HANDLERS = {
       return { task: job.task.alias, ...costOf(journal, [job.task]) };
     }
     const project = knownProject(journal, await findRoot(connection.caller.cwd));
-    return {
-      task: null,
-      ...costOf(
-        journal,
-        Object.values(journal.state.tasks).filter((known) => known.project === project?.id && isRoot(known)),
-      ),
-    };
+    const tasks = Object.values(journal.state.tasks).filter(
+      (each) => each.project === project?.id && isRoot(each),
+    );
+    return { task: null, ...costOf(journal, tasks) };
   },
 
   async "task.turns"({ task: name }, connection) {
@@ -42,14 +39,8 @@ export const SPENDING_HANDLERS = {
 
   async "budget.task"({ task, change }, connection) {
     const job = await connection.job(task);
-    if (Object.keys(change).length > 0) {
-      connection.engine.journal.append({
-        type: "task.budgeted",
-        task: job.root.id,
-        change,
-        by: connection.caller.actor,
-      });
-    }
+    if (Object.keys(change).length > 0)
+      job.journal.append({ type: "task.budgeted", task: job.root.id, change, by: connection.caller.actor });
     return taskBudget(job.root);
   },
 

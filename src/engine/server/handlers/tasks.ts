@@ -19,8 +19,7 @@ import type { ServerHandlers } from "../connection.ts";
 // Commands that start or change a task.
 
 export const TASK_HANDLERS = {
-  async "task.start"(params, connection) {
-    const { engine, caller } = connection;
+  async "task.start"(params, { engine, caller }) {
     const { job, notices } = await createTask(engine, engine.scheduler, caller, params);
     return { task: viewOf(job), notices };
   },
@@ -49,7 +48,7 @@ export const TASK_HANDLERS = {
     steer(connection, task, (job) => switchMode(job, mode, connection.caller)),
 
   async "approval.answer"({ approval: name, answer, reason = null }, connection) {
-    const { journal } = connection.engine;
+    const { journal, secrets, scheduler } = connection.engine;
     const job = await connection.job(findApproval(journal, name).task);
     // Looked up again, since another channel may have answered meanwhile.
     const approval = findApproval(journal, name);
@@ -58,7 +57,7 @@ export const TASK_HANDLERS = {
       job,
       approval,
       onlyOnce ? "once" : answer,
-      reason && connection.engine.secrets.mask(reason),
+      reason && secrets.mask(reason),
       connection.caller,
     );
 
@@ -70,7 +69,7 @@ export const TASK_HANDLERS = {
       notices.push(`${job.task.alias} is paused, and goes on when you resume it.`);
     return {
       approval: approvalView(journal.state, approval),
-      task: viewOf(connection.engine.scheduler.jobOf(job.root.id)),
+      task: viewOf(scheduler.jobOf(job.root.id)),
       notices,
     };
   },
@@ -87,24 +86,15 @@ export const TASK_HANDLERS = {
       return [];
     }),
 
-  async "task.compact"({ task }, connection) {
-    const job = await connection.job(task);
-    const {
-      session,
-      task: { alias, state },
-    } = job;
-    if (!session || session.turns === 0)
-      return {
-        task: viewOf(job),
-        notices: [`${alias}'s context window is new, so there is nothing to compact.`],
-      };
-    if (session.phase === "working")
-      connection.engine.journal.append(job.closingSession("asked", connection.caller.actor));
-    return {
-      task: viewOf(job),
-      notices: state === "running" ? [] : [`The window is compacted when ${alias} goes on.`],
-    };
-  },
+  "task.compact": ({ task }, connection) =>
+    steer(connection, task, (job) => {
+      const { alias, state } = job.task;
+      if (!job.session || job.session.turns === 0)
+        return [`${alias}'s context window is new, so there is nothing to compact.`];
+      if (job.session.phase === "working")
+        job.journal.append(job.closingSession("asked", connection.caller.actor));
+      return state === "running" ? [] : [`The window is compacted when ${alias} goes on.`];
+    }),
 
   "task.rewind": ({ task, to }, connection) =>
     steer(connection, task, (job) => rewind(job, to, connection.caller.actor)),

@@ -2,14 +2,14 @@ import { addressesIn } from "../../../protocol/attachments.ts";
 import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
-import type { Actor } from "../../../protocol/values.ts";
+import type { TaskOutcome } from "../../../protocol/views.ts";
 import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
 import { steer, viewOf } from "../../tasks/commands.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { finish } from "../../tasks/modes.ts";
 import { resume, say } from "../../tasks/steering.ts";
-import { type Access, checked, type ServerHandlers } from "../connection.ts";
+import { type Access, checked, type Connection, type ServerHandlers } from "../connection.ts";
 import { CLIENT_HANDLERS } from "../handlers/client.ts";
 import { INSPECTION_HANDLERS } from "../handlers/inspection.ts";
 import { TASK_HANDLERS } from "../handlers/tasks.ts";
@@ -49,15 +49,10 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
       INSPECTION_HANDLERS["task.log"]({ ...params, wait: false }, connection),
     "remote.start": start,
     "task.say": sendMessage,
-    "task.finish": ({ task }, connection) =>
-      steer(connection, task, (job) =>
-        finish(job, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
-      ),
+    "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
     "task.resume"({ task, check }, connection) {
       if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
-      return steer(connection, task, (job) =>
-        resume(job, undefined, callerFor(job, connection.caller.actor)).catch(explainNoKey("status")),
-      );
+      return steerAsBound(connection, task, (job, caller) => resume(job, undefined, caller));
     },
   };
   return (command) => {
@@ -86,18 +81,23 @@ export function deviceHandlers(
 
     "remote.say"(params, connection) {
       const { task, text } = checked(COMMANDS["task.say"], params);
-      return steer(connection, task, (job) =>
-        say(job, text, callerFor(job, connection.caller.actor), { addresses: addressesIn(text) }).catch(
-          explainNoKey("status"),
-        ),
+      return steerAsBound(connection, task, (job, caller) =>
+        say(job, text, caller, { addresses: addressesIn(text) }),
       );
     },
   };
 }
 
 /** Continues a task with the same key, model address, backend and variables. */
-function callerFor(job: Job, actor: Actor): Caller {
-  return { actor, cwd: job.project.root, env: environmentOf(job) };
+function steerAsBound(
+  connection: Connection,
+  task: string,
+  act: (job: Job, caller: Caller) => Promise<string[]>,
+): Promise<TaskOutcome> {
+  return steer(connection, task, (job) => {
+    const caller = { actor: connection.caller.actor, cwd: job.project.root, env: environmentOf(job) };
+    return act(job, caller).catch(explainNoKey("status"));
+  });
 }
 
 /** The usual advice, to set a variable, is of no use away from a shell. */

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
@@ -50,37 +50,29 @@ const INITIAL: Values = {
 
 /** The paired devices. Each has a token of its own. */
 export class Devices {
-  readonly #stored: RemoteFile;
-  readonly #now: () => number;
-
-  constructor(stored: RemoteFile, now: () => number) {
-    this.#stored = stored;
-    this.#now = now;
-  }
+  constructor(
+    private readonly stored: RemoteFile,
+    private readonly now: () => number,
+  ) {}
 
   get all(): Device[] {
-    return this.#stored.values.devices.filter(
-      ({ lastSeenAt, pairedAt }) => lastSeenAt !== null || this.#now() - pairedAt < UNOPENED_LINK_MS,
+    return this.stored.values.devices.filter(
+      ({ lastSeenAt, pairedAt }) => lastSeenAt !== null || this.now() - pairedAt < UNOPENED_LINK_MS,
     );
   }
 
   pair(name: string | null): { id: string; token: string } {
-    const paired = this.#stored.values.paired + 1;
+    const paired = this.stored.values.paired + 1;
     const token = randomBytes(24).toString("base64url");
-    const device = {
-      id: `d${paired}`,
-      name,
-      digest: digestOf(token),
-      pairedAt: this.#now(),
-      lastSeenAt: null,
-    };
-    this.#stored.change({ paired, devices: [...this.all, device] });
-    return { id: device.id, token };
+    const id = `d${paired}`;
+    const device = { id, name, digest: hash("sha256", token), pairedAt: this.now(), lastSeenAt: null };
+    this.stored.change({ paired, devices: [...this.all, device] });
+    return { id, token };
   }
 
   /** Digests are compared, so the time that this takes says nothing about a token. */
   withToken(token: string): Device | undefined {
-    const digest = digestOf(token);
+    const digest = hash("sha256", token);
     return this.all.find((device) => device.digest === digest);
   }
 
@@ -88,19 +80,19 @@ export class Devices {
     const seen = (device: Device): Device => ({
       ...device,
       name: device.name ?? DEVICE_NAMES.exec(userAgent)?.[0] ?? null,
-      lastSeenAt: this.#now(),
+      lastSeenAt: this.now(),
     });
-    this.#stored.change({ devices: this.all.map((device) => (device.id === id ? seen(device) : device)) });
+    this.stored.change({ devices: this.all.map((device) => (device.id === id ? seen(device) : device)) });
   }
 
   /** Takes an id or a name, or null for all. Returns the ids that were revoked. */
   revoke(name: string | null): string[] {
-    const revoked = name === null ? this.all : [this.#named(name)];
-    this.#stored.change({ devices: this.all.filter((device) => !revoked.includes(device)) });
+    const revoked = name === null ? this.all : [this.named(name)];
+    this.stored.change({ devices: this.all.filter((device) => !revoked.includes(device)) });
     return revoked.map(({ id }) => id);
   }
 
-  #named(name: string): Device {
+  private named(name: string): Device {
     const wanted = name.trim().toLowerCase();
     const named = this.all.filter((device) => device.name?.toLowerCase() === wanted);
     const device = this.all.find(({ id }) => id === wanted) ?? (named.length === 1 ? named[0] : undefined);
@@ -139,8 +131,4 @@ export class RemoteFile {
     replaceFile(this.#file, `${JSON.stringify(values, null, 2)}\n`, 0o600);
     this.#values = values;
   }
-}
-
-function digestOf(token: string): string {
-  return createHash("sha256").update(token).digest("hex");
 }

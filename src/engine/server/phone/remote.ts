@@ -14,63 +14,69 @@ const CONNECTIONS_PER_DEVICE = 8;
 
 /** The phone page: whether it is on, where, and for which devices. */
 export class Remote {
-  readonly #switching = new Mutex();
-  readonly #engine: Engine;
-  readonly #stopEngine: AbortController;
-  readonly #stored: RemoteFile;
-  readonly #devices: Devices;
+  private readonly switching = new Mutex();
+  private readonly stored: RemoteFile;
+  private readonly devices: Devices;
   /** With the id of each one's device, oldest first. */
-  readonly #transports = new Map<Transport, string>();
-  #server: WebServer | undefined;
-  #isOpen = false;
-  #problem: string | null = null;
-  #environment: Record<string, string> | undefined;
+  private readonly transports = new Map<Transport, string>();
+  private server: WebServer | undefined;
+  private isOpen = false;
+  private problem: string | null = null;
+  private environment: Record<string, string> | undefined;
 
   readonly handlers = {
     "remote.on": async ({ address, name = null }, { caller }) => {
-      const pairing = await this.#turnOn(address, name, caller.env);
+      const pairing = await this.turnOn(address, name, caller.env);
       // So that a phone can start this project's first task.
       const root = await findRoot(caller.cwd).catch(() => null);
-      if (root !== null) registerProject(this.#engine.journal, root);
+      if (root !== null) registerProject(this.engine.journal, root);
       return pairing;
     },
-    "remote.off": () => this.#turnOff().then(() => this.#status),
-    "remote.status": () => this.#status,
+    "remote.off": () =>
+      this.switching.run(() => {
+        this.close();
+        this.problem = null;
+        this.stored.change({ on: false });
+        return Promise.resolve(this.status);
+      }),
+    "remote.status": () => this.status,
     "remote.revoke": ({ device }) => {
-      this.#revoke(device);
-      return this.#status;
+      for (const id of this.devices.revoke(device))
+        for (const transport of this.transportsOf(id)) transport.close();
+      return this.status;
     },
-    ...deviceHandlers(() => this.#shellEnvironment),
+    ...deviceHandlers(() => this.shellEnvironment),
   } satisfies Partial<ServerHandlers>;
 
-  constructor(engine: Engine, stopEngine: AbortController) {
-    this.#engine = engine;
-    this.#stopEngine = stopEngine;
-    this.#stored = new RemoteFile(engine.folders.state);
-    this.#devices = new Devices(this.#stored, engine.clock.now);
+  constructor(
+    private readonly engine: Engine,
+    private readonly stopEngine: AbortController,
+  ) {
+    this.stored = new RemoteFile(engine.folders.state);
+    this.devices = new Devices(this.stored, engine.clock.now);
   }
 
   get isOn(): boolean {
-    return this.#server !== undefined;
+    return this.server !== undefined;
   }
 
   /** The variables of the shell that turned the page on. */
-  get #shellEnvironment(): Record<string, string> {
-    return this.#environment ?? restoredEnvironment(this.#stored.values.desk, this.#engine.keyring);
+  private get shellEnvironment(): Record<string, string> {
+    return this.environment ?? restoredEnvironment(this.stored.values.desk, this.engine.keyring);
   }
 
-  get #status(): RemoteStatus {
+  private get status(): RemoteStatus {
     const time = (at: number): string => new Date(at).toISOString();
     return {
       on: this.isOn,
-      url: this.#engine.phoneUrl,
-      problem: this.#problem,
-      devices: this.#devices.all.map(({ id, name, pairedAt, lastSeenAt }) => ({
+      url: this.engine.phoneUrl,
+      problem: this.problem,
+      devices: this.devices.all.map(({ id, name, pairedAt, lastSeenAt }) => ({
         id,
         name: name ?? "device",
         pairedAt: time(pairedAt),
         lastSeenAt: lastSeenAt === null ? null : time(lastSeenAt),
-        connected: this.#transportsOf(id).length > 0,
+        connected: this.transportsOf(id).length > 0,
       })),
     };
   }
@@ -78,111 +84,93 @@ export class Remote {
   /** Restores a page that was on. The engine starts whether or not that works. */
   async restore(): Promise<void> {
     try {
-      const { on, address } = this.#stored.values;
-      if (on) await this.#listen(address);
+      const { on, address } = this.stored.values;
+      if (on) await this.listen(address);
     } catch (error) {
-      this.#problem = messageOf(error);
-      console.error("The phone page did not come back:", this.#problem);
+      this.problem = messageOf(error);
+      console.error("The phone page did not come back:", this.problem);
     }
   }
 
   /** Starts accepting devices. Until the engine has recovered, they are disconnected and retry. */
   open(): void {
-    this.#isOpen = true;
+    this.isOpen = true;
   }
 
-  #turnOn(
+  private turnOn(
     asked: RemoteAddress | undefined,
     name: string | null,
     env: Record<string, string>,
   ): Promise<DevicePairing> {
-    return this.#switching.run(async () => {
-      const { address: last, desk: lastDesk } = this.#stored.values;
+    return this.switching.run(async () => {
+      const { address: last, desk: lastDesk } = this.stored.values;
       // A device's token is stored under the page's origin, so the port stays unless another is asked for.
       const wanted = asked ? { ...asked, port: asked.port ?? last.port } : last;
-      const { address, origin, notices } = asked || !this.#server ? await this.#moveTo(wanted) : this.#server;
+      const { address, origin, notices } = asked || !this.server ? await this.moveTo(wanted) : this.server;
       const desk = storableShell(env);
       // Pairing from a shell without the key must not take it from the devices that are paired.
       const keepsDesk = desk.keyFingerprint === null && lastDesk.keyFingerprint !== null;
-      if (!keepsDesk) this.#environment = env;
-      this.#stored.change({ on: true, address, desk: keepsDesk ? lastDesk : desk });
-      const { id, token } = this.#devices.pair(name);
-      const url = `${origin}/${TOKEN_FRAGMENT}${token}`;
-      return { url, device: id, notices };
+      if (!keepsDesk) this.environment = env;
+      this.stored.change({ on: true, address, desk: keepsDesk ? lastDesk : desk });
+      const { id, token } = this.devices.pair(name);
+      return { url: `${origin}/${TOKEN_FRAGMENT}${token}`, device: id, notices };
     });
-  }
-
-  #turnOff(): Promise<void> {
-    return this.#switching.run(() => {
-      this.close();
-      this.#problem = null;
-      return Promise.resolve(this.#stored.change({ on: false }));
-    });
-  }
-
-  #revoke(name: string | null): void {
-    for (const id of this.#devices.revoke(name))
-      for (const transport of this.#transportsOf(id)) transport.close();
   }
 
   /** Leaves `remote.json` as it is, so that the next engine restores the page. */
   close(): void {
-    this.#server?.close();
-    this.#server = undefined;
-    this.#engine.phoneUrl = null;
+    this.server?.close();
+    this.server = undefined;
+    this.engine.phoneUrl = null;
   }
 
   /** A mistyped address leaves the page where it was. */
-  async #moveTo(address: RemoteAddress): Promise<WebServer> {
+  private async moveTo(address: RemoteAddress): Promise<WebServer> {
     this.close();
-    return this.#listen(address).catch(async (error: unknown) => {
+    return this.listen(address).catch(async (error: unknown) => {
       await this.restore();
       throw error;
     });
   }
 
-  async #listen(address: RemoteAddress): Promise<WebServer> {
+  private async listen(address: RemoteAddress): Promise<WebServer> {
     const { startWebServer } = await import("./web-server.ts");
     const auth: DeviceAuth = {
-      deviceWith: (token) => this.#devices.withToken(token),
-      accept: (...connection) => this.#accept(...connection),
+      deviceWith: (token) => this.devices.withToken(token),
+      accept: (...connection) => this.accept(...connection),
     };
-    this.#server = await startWebServer(address, auth, this.#engine.clock.steady);
-    this.#engine.phoneUrl = `${this.#server.origin}/`;
-    this.#problem = null;
-    return this.#server;
+    this.server = await startWebServer(address, auth, this.engine.clock.steady);
+    this.engine.phoneUrl = `${this.server.origin}/`;
+    this.problem = null;
+    return this.server;
   }
 
-  #accept(
+  private accept(
     { id }: Device,
     transport: Transport,
     userAgent: string | undefined,
     mayAskNow: () => boolean,
   ): void {
-    if (!this.#isOpen) return transport.close();
-    this.#transports.set(transport, id);
-    for (const old of this.#transportsOf(id).slice(0, -CONNECTIONS_PER_DEVICE)) old.close();
+    if (!this.isOpen) return transport.close();
+    this.transports.set(transport, id);
+    for (const old of this.transportsOf(id).slice(0, -CONNECTIONS_PER_DEVICE)) old.close();
     const markSeen = (): void => {
       try {
-        this.#devices.markSeen(id, userAgent);
+        this.devices.markSeen(id, userAgent);
       } catch (error) {
         console.error("Could not record a device's visit:", error);
       }
     };
     markSeen();
     void transport.closed.then(() => {
-      this.#transports.delete(transport);
-      if (!this.#stopEngine.signal.aborted) markSeen();
+      this.transports.delete(transport);
+      if (!this.stopEngine.signal.aborted) markSeen();
     });
-    new Connection(
-      this.#engine,
-      this.#stopEngine,
-      transport,
-      phoneAccess(id, () => this.#shellEnvironment, mayAskNow),
-    );
+    const access = phoneAccess(id, () => this.shellEnvironment, mayAskNow);
+    new Connection(this.engine, this.stopEngine, transport, access);
   }
 
-  #transportsOf(device: string): Transport[] {
-    return [...this.#transports].flatMap(([transport, id]) => (id === device ? [transport] : []));
+  private transportsOf(device: string): Transport[] {
+    return [...this.transports].flatMap(([transport, id]) => (id === device ? [transport] : []));
   }
 }

@@ -78,7 +78,12 @@ export async function startWebServer(
   auth: DeviceAuth,
   now: () => number,
 ): Promise<WebServer> {
-  const files = readPageFiles();
+  const files = new Map(
+    Object.entries(PAGE_FILES).map(([path, [file, type]]) => [
+      path,
+      { type, body: readAsset("dist", "phone", file) },
+    ]),
+  );
   const requests = new TokenBuckets(REQUEST_RATE, now);
   const commands = new TokenBuckets(COMMAND_RATE, now);
 
@@ -155,17 +160,11 @@ export async function startWebServer(
 }
 
 export function addressNotices({ host = DEFAULT_HOST, port, url, tls }: RemoteAddress): string[] {
+  const onlyHere = `Only this machine can open the page. For a phone, tunnel port ${port ?? ""} over SSH, or use Tailscale: see docs/remote.md.`;
+  const unencrypted = `The page is open on ${host} without TLS, so the network can read its tokens. Use it inside a VPN only, or add --cert and --key.`;
   if (host === "localhost" || host === "::1" || host.startsWith("127."))
-    return url === undefined
-      ? [
-          `Only this machine can open the page. For a phone, tunnel port ${port ?? ""} over SSH, or use Tailscale: see docs/remote.md.`,
-        ]
-      : [];
-  return tls
-    ? []
-    : [
-        `The page is open on ${host} without TLS, so the network can read its tokens. Use it inside a VPN only, or add --cert and --key.`,
-      ];
+    return url === undefined ? [onlyHere] : [];
+  return tls ? [] : [unencrypted];
 }
 
 function createServer({ tls }: RemoteAddress): http.Server {
@@ -251,36 +250,23 @@ export function isOwnOrigin(address: RemoteAddress, { origin, host }: IncomingHt
   return origin === `${address.tls ? "https" : "http"}://${host ?? ""}`;
 }
 
-/** The page's static files, by URL path. */
-export function readPageFiles(): Map<string, { type: string; body: Buffer }> {
-  return new Map(
-    Object.entries(PAGE_FILES).map(([path, [file, type]]) => [
-      path,
-      { type, body: readAsset("dist", "phone", file) },
-    ]),
-  );
-}
-
 /** A token bucket for each of several senders: `burst` at once, and then `perSecond`. */
 class TokenBuckets {
-  readonly #intervalMs: number;
-  readonly #burstMs: number;
-  readonly #now: () => number;
   /** When each sender's bucket is full again. */
-  readonly #fullAt = new Map<string, number>();
+  private readonly fullAt = new Map<string, number>();
 
-  constructor({ burst, perSecond }: { burst: number; perSecond: number }, now: () => number) {
-    this.#intervalMs = 1000 / perSecond;
-    this.#burstMs = burst * this.#intervalMs;
-    this.#now = now;
-  }
+  constructor(
+    private readonly rate: { burst: number; perSecond: number },
+    private readonly now: () => number,
+  ) {}
 
   take(sender: string): boolean {
-    const now = this.#now();
-    for (const [other, fullAt] of this.#fullAt) if (fullAt <= now) this.#fullAt.delete(other);
-    const fullAt = (this.#fullAt.get(sender) ?? now) + this.#intervalMs;
-    if (fullAt - now > this.#burstMs) return false;
-    this.#fullAt.set(sender, fullAt);
+    const now = this.now();
+    const intervalMs = 1000 / this.rate.perSecond;
+    for (const [other, fullAt] of this.fullAt) if (fullAt <= now) this.fullAt.delete(other);
+    const fullAt = (this.fullAt.get(sender) ?? now) + intervalMs;
+    if (fullAt - now > this.rate.burst * intervalMs) return false;
+    this.fullAt.set(sender, fullAt);
     return true;
   }
 }

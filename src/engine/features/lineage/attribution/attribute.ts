@@ -9,7 +9,7 @@ import type { Row } from "../warehouse/tables.ts";
 import { Change, patchDigest } from "./change.ts";
 import { type Attribution, Matcher, Revision } from "./match.ts";
 import { type Commit, isTooLong, parseCommit, readCommits, readFilePairs, readObjects } from "./objects.ts";
-import { type BaseScope, REASONS } from "./scope.ts";
+import { type BaseScope, memoized, REASONS } from "./scope.ts";
 
 // Attributes one line, or all of a commit's, to the agents that wrote them. It runs in a worker.
 
@@ -105,8 +105,7 @@ export async function followLine(scope: BaseScope, place: LineRef): Promise<Trac
     (await matcher.attributions({ ...file, revision: new Revision(before, after) }, Number(number)));
   const attribution = attributions && attributions.get(Number(number));
   if (attribution) return { text, commit, attribution };
-  const gap =
-    (await gapIn(scope, commit, matcher, file)) ?? (isRead ? null : { reason: REASONS.length, work: null });
+  const gap = (await gapAt(matcher, file)) ?? (isRead ? null : { reason: REASONS.length, work: null });
   return gap ? { text, ...unattributed(commit, gap) } : { text, commit, attribution: null };
 }
 
@@ -117,20 +116,17 @@ export async function matchCommit(scope: BaseScope, commit: Commit): Promise<Com
   const [parent] = parents;
   if (parent && !(await git.resolve(`${parent}^{commit}`))) {
     scope.noteShallow();
-    return { shares: [], skipped: [{ reason: "this clone's history ends at this commit", files: null }] };
+    return { shares: [], skipped: [{ reason: SHALLOW, files: null }] };
   }
   const [files = []] = await diffs(git, [[id, parent]]);
   const matcher = new Matcher(scope, commit);
-  const { attributions, unread } = await attributionsIn(scope, matcher, files);
-  const gaps = new Map([...unread, ...(await gapsIn(scope, commit, matcher, files))]);
+  const { attributions, unread } = await attributionsIn(matcher, files);
+  const gaps = new Map([...unread, ...(await gapsIn(matcher, files))]);
   const works = [...gaps.values()].flatMap(({ work }) => work ?? []);
+  const ids = [...works, ...attributions].map(({ origin, session }) => `${origin}:${session}`);
   const origins = [
-    ...(await records.among(
-      "commits",
-      "id",
-      [...works, ...attributions].map(({ origin, session }) => `${origin}:${session}`),
-    )),
-    ...(attributions.length > 0 ? [] : await withoutLines(scope, commit, patchDigest(files))),
+    ...(await records.among("commits", "id", ids)),
+    ...(attributions.length > 0 ? [] : await withoutLines(matcher, patchDigest(files))),
   ];
 
   const shares = new Map<string, Row<"commits">>();
@@ -165,18 +161,13 @@ async function lastChange(scope: BaseScope, { path, at }: LineRef): Promise<Omit
   const id = await scope.git.ask(["--literal-pathspecs", "rev-list", "-1", at ?? "HEAD", "--", path]);
   const [commit] = id ? await readCommits(scope.git, [id]) : [];
   if (!commit) return { commit: null, attribution: null };
-  const gap = await gapIn(scope, commit, new Matcher(scope, commit), { path, previous: path });
+  const gap = await gapAt(new Matcher(scope, commit), { path, previous: path });
   return unattributed(commit, { reason: REASONS.size, work: gap?.work ?? null });
 }
 
-async function gapIn(
-  scope: BaseScope,
-  commit: Commit,
-  matcher: Matcher,
-  file: { path: string; previous: string },
-): Promise<Gap | undefined> {
-  const blob = (await scope.git.resolve(`${commit.id}:${file.path}`)) ?? "";
-  return (await gapsIn(scope, commit, matcher, [{ ...file, blob }])).get(file.path);
+async function gapAt(matcher: Matcher, file: Omit<Changed, "blob">): Promise<Gap | undefined> {
+  const blob = (await matcher.scope.git.resolve(`${matcher.commit.id}:${file.path}`)) ?? "";
+  return (await gapsIn(matcher, [{ ...file, blob }])).get(file.path);
 }
 
 function unattributed(commit: Commit, { reason, work }: Gap): Omit<TracedLine, "text"> {
@@ -192,23 +183,15 @@ function blameProblem(stderr: string, path: string): string {
 }
 
 /** A commit that only deletes is known by what it deletes, and one that changes no line by its trailers and subject. */
-async function withoutLines(
-  { records }: BaseScope,
-  commit: Commit,
-  patch: string | null,
-): Promise<Row<"commits">[]> {
-  if (patch !== null) return records.where("commits", "patch = ? AND lines = 0", patch);
-  const claimed = await records.among(
-    "commits",
-    "session",
-    commit.claims.map(({ session }) => session),
-  );
+async function withoutLines({ scope, commit }: Matcher, patch: string | null): Promise<Row<"commits">[]> {
+  if (patch !== null) return scope.records.where("commits", "patch = ? AND lines = 0", patch);
+  const sessions = commit.claims.map(({ session }) => session);
+  const claimed = await scope.records.among("commits", "session", sessions);
   return claimed.filter((row) => row.lines === 0 && row.subject === commit.subject);
 }
 
 /** `unread` has the files, by path, that are past a limit. */
 async function attributionsIn(
-  { git }: BaseScope,
   matcher: Matcher,
   files: FileDiff[],
 ): Promise<{ attributions: Attribution[]; unread: Map<string, Gap> }> {
@@ -217,7 +200,7 @@ async function attributionsIn(
     if (skipped && skipped !== REASONS.binary) unread.set(path, { reason: skipped, work: null });
   const attributions: Attribution[][] = [];
   const added = files.filter(({ lines }) => lines.length > 0);
-  for await (const [file, before, after] of readFilePairs(git, added, blobsOf)) {
+  for await (const [file, before, after] of readFilePairs(matcher.scope.git, added, blobsOf)) {
     if ([before, after].some(isTooLong)) {
       unread.set(file.path, { reason: REASONS.length, work: null });
       continue;
@@ -228,17 +211,13 @@ async function attributionsIn(
   return { attributions: attributions.flat(), unread };
 }
 
-export function gapOf({ reason, task, session, commit_id }: Row<"unattributed">): Gap {
+function gapOf({ reason, task, session, commit_id }: Row<"unattributed">): Gap {
   return { reason, work: { task, session, origin: commit_id } };
 }
 
 /** By path, those files of a rewritten commit that may bring in work whose lines are not on record. */
-export async function gapsIn(
-  scope: BaseScope,
-  commit: Commit,
-  matcher: Matcher,
-  files: Changed[],
-): Promise<Map<string, Gap>> {
+async function gapsIn(matcher: Matcher, files: Changed[]): Promise<Map<string, Gap>> {
+  const { scope, commit } = matcher;
   const paths = [ANY_PATH, ...files.flatMap(({ path, previous }) => [path, previous])];
   const byPath = grouped(await scope.records.among("unattributed", "path", paths), "path");
   const blobs = files.flatMap(({ blob }) => (isDeleted(blob) ? [] : [blob]));
@@ -251,15 +230,10 @@ export async function gapsIn(
     const known = landed.get(commit_id) ?? [];
     if (known.length >= MAX_ROWS_COMPARED) return known.every(Boolean);
     const since = (await scope.records.get("tasks", task))?.created_at ?? "";
-    const log = [
-      "--literal-pathspecs",
-      "log",
-      "-1",
-      "--format=%H",
-      `--since=${since}`,
-      `--find-object=${blob}`,
-    ];
-    const isThere = Boolean(parent && (await scope.git.ask([...log, parent, "--", path])));
+    const log = ["log", "-1", "--format=%H", `--since=${since}`, `--find-object=${blob}`];
+    const isThere = Boolean(
+      parent && (await scope.git.ask(["--literal-pathspecs", ...log, parent, "--", path])),
+    );
     landed.set(commit_id, [...known, isThere]);
     return isThere;
   }
@@ -293,8 +267,7 @@ function isDeleted(blob: string): boolean {
 function grouped(rows: Row<"unattributed">[], by: "path" | "blob"): Map<string, Row<"unattributed">[]> {
   const groups = new Map<string, Row<"unattributed">[]>();
   for (const row of rows) {
-    const group = groups.get(row[by]) ?? [];
-    groups.set(row[by], group);
+    const group = memoized(groups, row[by], () => []);
     if (by === "path" || group.length < MAX_ROWS_COMPARED) group.push(row);
   }
   return groups;

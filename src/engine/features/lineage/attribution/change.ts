@@ -102,10 +102,8 @@ export class Change {
 
   /** From the indexes of recorded lines to their indexes in a file. */
   placesIn(file: string[]): Map<number, number> {
-    return align(
-      this.#lines.map(([hash]) => hash),
-      file,
-    );
+    const recorded = this.#lines.map(([hash]) => hash);
+    return align(recorded, file);
   }
 
   #indexes(wanted: (index: number) => boolean): number[] {
@@ -128,12 +126,8 @@ export async function* changesWhere(
     ...params,
   );
   for (const page of batches(found, ({ size }) => size, PAGE_BYTES)) {
-    const rows = await records.among(
-      "changes",
-      "id",
-      page.map(({ id }) => id),
-    );
-    yield rows.map((row) => new Change(row));
+    const ids = page.map(({ id }) => id);
+    yield (await records.among("changes", "id", ids)).map((row) => new Change(row));
   }
 }
 

@@ -2,7 +2,7 @@ import type { Certainty } from "../../../../protocol/commands/lineage.ts";
 import { placeholders } from "../warehouse/reader.ts";
 import { type Change, changesWhere, distinctiveFingerprints, fingerprint, withoutSpace } from "./change.ts";
 import { type Commit, isTooLong, linesOf, readFilePairs, readObjects } from "./objects.ts";
-import type { BaseScope } from "./scope.ts";
+import { type BaseScope, memoized } from "./scope.ts";
 
 const LOOKUP_LINES = 5000;
 const MAX_CANDIDATES = 100;
@@ -42,29 +42,27 @@ type Evidence = "named" | "strong" | "weak";
 
 /** Finds agents' lines in a commit that the engine did not make: first whose work it holds, then which lines. */
 export class Matcher {
-  readonly #scope: BaseScope;
-  readonly #commit: Commit;
-  readonly #elsewhere = new Map<string, Promise<Evidence | null>>();
+  private readonly elsewhere = new Map<string, Promise<Evidence | null>>();
   // Caches, since each of these is asked for many files.
-  readonly #mayHoldByTask = new Map<string, Promise<boolean>>();
-  readonly #hasLeftByChange = new Map<string, Promise<boolean>>();
-  readonly #deliveries = new Map<string, Promise<{ at: string }[]>>();
-  readonly #frequencies = new Map<string, number>();
-  #named: Promise<Set<string>> | undefined;
+  private readonly mayHoldByTask = new Map<string, Promise<boolean>>();
+  private readonly hasLeftByChange = new Map<string, Promise<boolean>>();
+  private readonly deliveries = new Map<string, Promise<{ at: string }[]>>();
+  private readonly frequencies = new Map<string, number>();
+  private named: Promise<Set<string>> | undefined;
 
-  constructor(scope: BaseScope, commit: Commit) {
-    this.#scope = scope;
-    this.#commit = commit;
-  }
+  constructor(
+    readonly scope: BaseScope,
+    readonly commit: Commit,
+  ) {}
 
   /** By line number. With `line`, the tasks that have no claim to it are not looked into. */
   async attributions(file: ChangedFile, line?: number): Promise<Map<number, Attribution>> {
-    const matches = await this.#latestFirst(await this.#matches(file, line));
+    const matches = await this.latestFirst(await this.matches(file, line));
     const claims = new Map<number, { attribution: Attribution | null; rank: number }[]>();
     for (const { change, places, matched, written } of matches) {
       if (line !== undefined && ![...places.values()].includes(line - 1)) continue;
       const { task, commit_id: origin } = change.row;
-      const evidence = await this.#evidence(task, matches);
+      const evidence = await this.evidence(task, matches);
       if (!evidence) continue;
       const rank = WEIGHTS[evidence] + matched / written / 2;
       const certainty = evidence === "weak" ? "likely" : "matched";
@@ -90,92 +88,86 @@ export class Matcher {
 
   /** Whether the commit can be this task's work at all: in the same repository, and not older than it. */
   mayHold(task: string): Promise<boolean> {
-    return memoized(this.#mayHoldByTask, task, () => this.#mayHold(task));
+    return memoized(this.mayHoldByTask, task, async () => {
+      if (await this.isNamed(task)) return true;
+      const row = await this.scope.records.get("tasks", task);
+      // git keeps whole seconds.
+      if (!row || Date.parse(row.created_at) >= this.commit.committedAt + 1000) return false;
+      return this.scope.owns(row.repository, row.base);
+    });
   }
 
   /** Whether the commit's trailers, or a hook, say that it has this task's work. */
   async isNamed(task: string): Promise<boolean> {
-    return (await (this.#named ??= this.#namedTasks())).has(task);
-  }
-
-  async #mayHold(task: string): Promise<boolean> {
-    if (await this.isNamed(task)) return true;
-    const row = await this.#scope.records.get("tasks", task);
-    // git keeps whole seconds.
-    if (!row || Date.parse(row.created_at) >= this.#commit.committedAt + 1000) return false;
-    return this.#scope.owns(row.repository, row.base);
+    return (await (this.named ??= this.namedTasks())).has(task);
   }
 
   /** The first of equal claims wins, so a task's delivered work must come before its earlier unfinished work. */
-  async #latestFirst(matches: ChangeMatch[]): Promise<ChangeMatch[]> {
+  private async latestFirst(matches: ChangeMatch[]): Promise<ChangeMatch[]> {
     if (new Set(matches.map(({ change }) => change.row.task)).size === matches.length) return matches;
     const times = new Map<ChangeMatch, string>();
     for (const match of matches) {
       const origin = match.change.row.commit_id;
       const find = (): Promise<{ at: string }[]> =>
-        this.#scope.records.where("commits", "commit_id = ?", origin);
-      times.set(match, (await memoized(this.#deliveries, origin, find))[0]?.at ?? "");
+        this.scope.records.where("commits", "commit_id = ?", origin);
+      times.set(match, (await memoized(this.deliveries, origin, find))[0]?.at ?? "");
     }
     return matches.sort((a, b) => (times.get(b) ?? "").localeCompare(times.get(a) ?? ""));
   }
 
-  async #matches(file: ChangedFile, line?: number): Promise<ChangeMatch[]> {
+  private async matches(file: ChangedFile, line?: number): Promise<ChangeMatch[]> {
     const { fresh } = file.revision;
     const hashes = distinctiveFingerprints(fresh, LOOKUP_LINES);
     const names = [file.path, file.previous];
-    const here = await this.#candidates(hashes, "IN", names, MAX_CANDIDATES);
-    const matches = await this.#matchesOf(here, file, line);
+    const here = await this.candidates(hashes, "IN", names, MAX_CANDIDATES);
+    const matches = await this.matchesOf(here, file, line);
     // Changes to this very file account for all of it.
     if (new Set(matches.flatMap(({ places }) => [...places.values()])).size >= fresh.length) return matches;
-    const moved = await this.#candidates(
-      await this.#rare(hashes),
-      "NOT IN",
-      names,
-      MAX_CANDIDATES - here.length,
-    );
-    return moved.length === 0 ? matches : this.#matchesOf([...here, ...moved], file, line);
+    const rare = await this.rare(hashes);
+    const moved = await this.candidates(rare, "NOT IN", names, MAX_CANDIDATES - here.length);
+    return moved.length === 0 ? matches : this.matchesOf([...here, ...moved], file, line);
   }
 
   /** The changes that have most of these lines, to a file of these names or of any other. */
-  async #candidates(
+  private async candidates(
     hashes: string[],
     where: "IN" | "NOT IN",
     names: string[],
     limit: number,
   ): Promise<Change[]> {
     if (hashes.length === 0 || limit <= 0) return [];
-    const { records } = this.#scope;
+    const { records } = this.scope;
     const found = await records.all(
       `SELECT change AS id FROM fingerprints WHERE fingerprint IN (${placeholders(hashes)}) AND path ${where} (?, ?)
        GROUP BY change ORDER BY count(*) DESC LIMIT ${limit}`,
       ...[...hashes, ...names],
     );
     const ids = found.map(({ id }) => id);
-    return ids.length === 0 ? [] : this.#changes(`id IN (${placeholders(ids)})`, ...ids);
+    return ids.length === 0 ? [] : this.changes(`id IN (${placeholders(ids)})`, ...ids);
   }
 
-  async #changes(condition: string, ...params: string[]): Promise<Change[]> {
+  private async changes(condition: string, ...params: string[]): Promise<Change[]> {
     const pages: Change[][] = [];
-    for await (const page of changesWhere(this.#scope.records, condition, ...params)) pages.push(page);
+    for await (const page of changesWhere(this.scope.records, condition, ...params)) pages.push(page);
     return pages.flat();
   }
 
   /** Without the common lines, which would have every file of a large commit compared with every other. */
-  async #rare(hashes: string[]): Promise<string[]> {
-    const unknown = hashes.filter((hash) => !this.#frequencies.has(hash));
+  private async rare(hashes: string[]): Promise<string[]> {
+    const unknown = hashes.filter((hash) => !this.frequencies.has(hash));
     if (unknown.length > 0) {
-      const counts = await this.#scope.records.all<{ id: string; count: number }>(
+      const counts = await this.scope.records.all<{ id: string; count: number }>(
         `SELECT fingerprint AS id, count(*) AS count FROM fingerprints
          WHERE fingerprint IN (${placeholders(unknown)}) GROUP BY fingerprint`,
         ...unknown,
       );
-      for (const hash of unknown) this.#frequencies.set(hash, 0);
-      for (const { id, count } of counts) this.#frequencies.set(id, count);
+      for (const hash of unknown) this.frequencies.set(hash, 0);
+      for (const { id, count } of counts) this.frequencies.set(id, count);
     }
-    return hashes.filter((hash) => (this.#frequencies.get(hash) ?? 0) <= COMMON_LINE);
+    return hashes.filter((hash) => (this.frequencies.get(hash) ?? 0) <= COMMON_LINE);
   }
 
-  async #matchesOf(
+  private async matchesOf(
     changes: Change[],
     { path, previous, revision }: ChangedFile,
     line?: number,
@@ -189,42 +181,42 @@ export class Matcher {
       const { row } = change;
       const match = new ChangeMatch(change, revision);
       if (match.matched === 0) continue;
-      const isHere = row.path === path || row.path === previous || (await this.#hasMoved(match));
+      const isHere = row.path === path || row.path === previous || (await this.hasMoved(match));
       if (isHere && (await this.mayHold(row.task))) matches.push(match);
     }
     return matches;
   }
 
   /** Lines under another name count if they have left their own file. A copy is the work of whoever made it. */
-  async #hasMoved(match: ChangeMatch): Promise<boolean> {
+  private async hasMoved(match: ChangeMatch): Promise<boolean> {
     const { change, isDistinctive, hasContext, matched, written } = match;
     const isWholeFile = matched === written && change.context.length === 0;
     const isSame =
       isDistinctive || (match.isMost && hasContext) || (isWholeFile && (await this.isNamed(change.row.task)));
-    return isSame && memoized(this.#hasLeftByChange, change.row.id, () => this.#hasLeft(change));
+    return isSame && memoized(this.hasLeftByChange, change.row.id, () => this.hasLeft(change));
   }
 
-  async #hasLeft(change: Change): Promise<boolean> {
-    const [original] = await readObjects(this.#scope.git, [`${this.#commit.id}:${change.row.path}`]);
+  private async hasLeft(change: Change): Promise<boolean> {
+    const [original] = await readObjects(this.scope.git, [`${this.commit.id}:${change.row.path}`]);
     if (isTooLong(original)) return false;
     const stayed = change.placesIn(linesOf(original).map(fingerprint));
     const { evidence } = change;
     return !isMost(evidence.filter((index) => stayed.has(index)).length, evidence.length);
   }
 
-  async #evidence(task: string, matches: ChangeMatch[]): Promise<Evidence | null> {
+  private async evidence(task: string, matches: ChangeMatch[]): Promise<Evidence | null> {
     if (await this.isNamed(task)) return "named";
     const own = matches.filter(({ change }) => change.row.task === task);
     if (own.some(({ isConclusive }) => isConclusive)) return "strong";
-    return memoized(this.#elsewhere, task, () => this.#evidenceElsewhere(task, own));
+    return memoized(this.elsewhere, task, () => this.evidenceElsewhere(task, own));
   }
 
   /** A line or two prove nothing, unless the rest of the task's work came with it. */
-  async #evidenceElsewhere(task: string, known: ChangeMatch[]): Promise<Evidence | null> {
-    const { id, parents } = this.#commit;
-    const siblings = await this.#changes(`task = ? LIMIT ${MAX_SIBLINGS}`, task);
+  private async evidenceElsewhere(task: string, known: ChangeMatch[]): Promise<Evidence | null> {
+    const { id, parents } = this.commit;
+    const siblings = await this.changes(`task = ? LIMIT ${MAX_SIBLINGS}`, task);
     const others = siblings.filter(({ row }) => !known.some(({ change }) => change.row.id === row.id));
-    const files = readFilePairs(this.#scope.git, others, ({ row: { path } }) => [
+    const files = readFilePairs(this.scope.git, others, ({ row: { path } }) => [
       `${parents[0] ?? "0".repeat(40)}:${path}`,
       `${id}:${path}`,
     ]);
@@ -243,19 +235,13 @@ export class Matcher {
     return carried.some(({ isDistinctive }) => isDistinctive) ? "strong" : "weak";
   }
 
-  async #namedTasks(): Promise<Set<string>> {
-    const { records } = this.#scope;
-    const { id, claims } = this.#commit;
-    const sessions = await records.among(
-      "sessions",
-      "id",
-      claims.map(({ session }) => session),
-    );
-    const replaced = await records.where(
-      "commits",
-      "commit_id IN (SELECT was FROM rewrites WHERE commit_id = ?)",
-      id,
-    );
+  private async namedTasks(): Promise<Set<string>> {
+    const { records } = this.scope;
+    const { id, claims } = this.commit;
+    const claimed = claims.map(({ session }) => session);
+    const sessions = await records.among("sessions", "id", claimed);
+    const wasRewritten = "commit_id IN (SELECT was FROM rewrites WHERE commit_id = ?)";
+    const replaced = await records.where("commits", wasRewritten, id);
     return new Set([...claims, ...sessions, ...replaced].map(({ task }) => task));
   }
 }
@@ -290,7 +276,6 @@ export class Revision {
 
 /** How much of a recorded change a commit brings into a file. What the file already had does not count. */
 export class ChangeMatch {
-  readonly change: Change;
   /** From the indexes of the recorded lines that the commit adds to their indexes in the file. */
   readonly places: Map<number, number>;
   readonly written: number;
@@ -299,12 +284,14 @@ export class ChangeMatch {
   /** The file has the lines that were around the change. */
   readonly hasContext: boolean;
 
-  constructor(change: Change, { before, after, earlierLines, lines }: Revision) {
+  constructor(
+    readonly change: Change,
+    { before, after, earlierLines, lines }: Revision,
+  ) {
     const has = change.placesIn(after);
     const present = presentLines(change, has, lines);
     const wasPresent = presentLines(change, change.placesIn(before), earlierLines);
     const { evidence, context } = change;
-    this.change = change;
     this.places = new Map([...has].filter(([index]) => present.has(index) && !wasPresent.has(index)));
     const matched = evidence.flatMap((index) => lines[this.places.get(index) ?? -1] ?? []);
     this.written = evidence.length;
@@ -328,12 +315,6 @@ export class ChangeMatch {
       this.isDistinctive && (this.matched >= MIN_CONCLUSIVE_LINES || this.characters >= CONCLUSIVE_CHARACTERS)
     );
   }
-}
-
-function memoized<Value>(known: Map<string, Value>, key: string, find: () => Value): Value {
-  const value = known.get(key) ?? find();
-  known.set(key, value);
-  return value;
 }
 
 export function isMost(part: number, whole: number): boolean {

@@ -63,10 +63,8 @@ export async function recordUnattributed(
       : [];
     for (let at = 0; at < fields.length; at += 2)
       files.push({ path: fields[at + 1] ?? "", blob: fields[at]?.split(" ").at(-2) ?? "" });
-    await scope.records.put(
-      "unattributed",
-      files.map((file) => unattributedRow(delivery, commit, file, reason)),
-    );
+    const rows = files.map((file) => unattributedRow(delivery, commit, file, reason));
+    await scope.records.put("unattributed", rows);
     if ((await scope.records.where("commits", "commit_id = ?", commit.id)).length === 0)
       await recordSessions(scope.records, delivery, commit, new Map(), null);
   }
@@ -77,14 +75,9 @@ async function commitsOf(
   delivery: Delivery,
 ): Promise<OwnCommit[]> {
   if (delivery.unfinished) {
-    const [id, parents, claim] = [
-      delivery.commit,
-      delivery.known.slice(-1),
-      { task: delivery.root, ...delivery.unfinished },
-    ];
-    return [
-      { id, parents, claim, claims: [], committedAt: Date.parse(delivery.at), subject: "Unfinished work" },
-    ];
+    const { commit: id, root: task, known, at, unfinished } = delivery;
+    const [parents, claim] = [known.slice(-1), { task, ...unfinished }];
+    return [{ id, parents, claim, claims: [], committedAt: Date.parse(at), subject: "Unfinished work" }];
   }
   const ids = await git.run(["rev-list", delivery.commit, "--not", ...delivery.known]);
   const commits: OwnCommit[] = [];
@@ -105,7 +98,8 @@ async function recordCommit(
 ): Promise<void> {
   const others = otherSides.map((side) => new Map(side.map((file) => [file.path, file])));
   const lines = new Map<string, number>();
-  const changes: ReturnType<typeof Change.rowsFor>[] = [];
+  const changes: Row<"changes">[] = [];
+  const fingerprints: Row<"fingerprints">[] = [];
   const unattributed: Row<"unattributed">[] = [];
   let hasPersonsLines = false;
   for (const file of files) {
@@ -123,19 +117,15 @@ async function recordCommit(
     const added = file.lines.filter(({ number }) => numbers.every((side) => side.has(number)));
     if (added.length === 0) continue;
     const byLine = writers.of(file.path, added);
-    changes.push(Change.rowsFor({ commit: commit.id, task: delivery.task }, file, byLine));
+    const rows = Change.rowsFor({ commit: commit.id, task: delivery.task }, file, byLine);
+    changes.push(rows.change);
+    fingerprints.push(...rows.fingerprints);
     for (const writer of byLine.values())
       if (writer) lines.set(writer.session, (lines.get(writer.session) ?? 0) + 1);
       else hasPersonsLines = true;
   }
-  await records.put(
-    "changes",
-    changes.map(({ change }) => change),
-  );
-  await records.put(
-    "fingerprints",
-    changes.flatMap(({ fingerprints }) => fingerprints),
-  );
+  await records.put("changes", changes);
+  await records.put("fingerprints", fingerprints);
   await records.put("unattributed", unattributed);
   // A commit whose every line a person typed in the agent's shell is not the agent's.
   // Nor is there anything to say of unfinished work that has none of the agent's lines.
@@ -189,12 +179,10 @@ export class Writers {
     const pairs = steps.map(({ commit, previous }) => [commit, previous] as const);
     for await (const { pair, file } of eachDiff(store, pairs)) {
       if (!file.skipped) writers.#addWrites(file, byStep[pair] ?? null);
-      else if (!writers.#byPath.has(file.path)) continue;
-      else
-        writers.unread.set(
-          file.path,
-          (await largeObjects(store, blobsOf(file))).size > 0 ? REASONS.size : file.skipped,
-        );
+      else if (writers.#byPath.has(file.path)) {
+        const isLarge = (await largeObjects(store, blobsOf(file))).size > 0;
+        writers.unread.set(file.path, isLarge ? REASONS.size : file.skipped);
+      }
     }
     return writers;
   }
@@ -207,11 +195,8 @@ export class Writers {
       const writers = this.#byPath.get(path)?.get(key) ?? this.#anywhere.get(key) ?? [];
       // Many turns write a closing bracket. This one goes with the line above it.
       const above = found.get(number - 1);
-      const writer = writers.includes(null)
-        ? null
-        : above && writers.includes(above)
-          ? above
-          : writers.at(-1);
+      const likeliest = above && writers.includes(above) ? above : writers.at(-1);
+      const writer = writers.includes(null) ? null : likeliest;
       if (writer !== undefined) found.set(number, writer);
     }
     return found;

@@ -19,21 +19,18 @@ const SHALLOW =
 
 /** A repository and the records to answer from. This much is all that a worker has. */
 export class BaseScope<Reader extends RecordReader = RecordReader> {
-  readonly checkout: Git;
-  /** Where commits are read: the checkout itself, or the engine's store. */
-  readonly git: Git;
-  readonly records: Reader;
-  readonly #commits = new Map<string, Promise<string | null>>();
-  #repository: Promise<string> | undefined;
+  private readonly commits = new Map<string, Promise<string | null>>();
+  private repositoryName: Promise<string> | undefined;
 
-  constructor(checkout: Git, records: Reader, history = checkout) {
-    this.checkout = checkout;
-    this.git = history;
-    this.records = records;
-  }
+  /** Commits are read from `git`: the checkout itself, or the engine's store. */
+  constructor(
+    readonly checkout: Git,
+    readonly records: Reader,
+    readonly git = checkout,
+  ) {}
 
   get repository(): Promise<string> {
-    return (this.#repository ??= repositoryOf(this.checkout));
+    return (this.repositoryName ??= repositoryOf(this.checkout));
   }
 
   /** For an answer that ran into the oldest commit of a shallow clone. */
@@ -44,9 +41,7 @@ export class BaseScope<Reader extends RecordReader = RecordReader> {
   /** Whether a record is about this repository. Forks and moved folders share commits, and not names. */
   async owns(repository: string, commit: string): Promise<boolean> {
     if (repository === (await this.repository)) return true;
-    const found = this.#commits.get(commit) ?? findCommit(this.git, commit);
-    this.#commits.set(commit, found);
-    return (await found) !== null;
+    return (await memoized(this.commits, commit, () => findCommit(this.git, commit))) !== null;
   }
 }
 
@@ -61,4 +56,10 @@ export async function repositoryOf(checkout: Git): Promise<string> {
     .replace(/^[\w+]+:\/\/(?:[^/]*@)?([^/:]*)(?::\d+)?/, "$1")
     .replace(/^(?:[^/]*@)?([^/:]+):\/?/, "$1/")
     .replace(/(\.git)?\/*$/, "");
+}
+
+export function memoized<Value>(known: Map<string, Value>, key: string, find: () => Value): Value {
+  const value = known.get(key) ?? find();
+  known.set(key, value);
+  return value;
 }

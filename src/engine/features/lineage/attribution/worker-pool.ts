@@ -55,10 +55,7 @@ export class WorkerPool {
     } finally {
       this.#busy.delete(worker);
       this.#takeIdle()?.end(stopping());
-      this.#idle = {
-        worker,
-        timeout: setTimeout(() => this.#takeIdle()?.end(stopping()), IDLE_MS).unref(),
-      };
+      this.#idle = { worker, timeout: setTimeout(() => this.#takeIdle()?.end(stopping()), IDLE_MS).unref() };
       this.#freed.emit("freed");
     }
   }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { z } from "zod";
 import type { Params } from "../../../../protocol/commands.ts";
 import type { Deployment } from "../../../../protocol/commands/lineage.ts";
@@ -53,10 +53,7 @@ export async function recordDeployment(
   const current = (await deploymentsOf(scope)).find((known) => known.environment === environment);
   if (current && Object.entries(facts).every(([key, value]) => current[key as keyof typeof facts] === value))
     return current;
-  const id = `d${createHash("sha256")
-    .update(JSON.stringify([facts, at]))
-    .digest("hex")
-    .slice(0, 9)}`;
+  const id = `d${hash("sha256", JSON.stringify([facts, at])).slice(0, 9)}`;
   const row = { id, ...facts, repository: await scope.repository, person, at };
   records.local.put("deployments", [row]);
   return row;
@@ -73,16 +70,9 @@ export async function deploymentsOf(scope: Scope): Promise<DeploymentRow[]> {
   return rows.filter(({ repository }) => owned.get(repository)).sort((a, b) => b.at.localeCompare(a.at));
 }
 
-export function deploymentView({
-  id,
-  environment,
-  commit_id,
-  tag,
-  image,
-  release,
-  at,
-}: DeploymentRow): Deployment {
-  return { id, environment, commit: commit_id, tag, image, release, at };
+export function deploymentView(row: DeploymentRow): Deployment {
+  const { id, environment, commit_id: commit, tag, image, release, at } = row;
+  return { id, environment, commit, tag, image, release, at };
 }
 
 /** Whether a version, as a log or a person writes it, names this deployment. */
@@ -90,8 +80,8 @@ export function matchesVersion({ commit_id, tag, image, release }: DeploymentRow
   const bare = (name: string | null): string | undefined => name?.replace(/^v(?=\d)/, "");
   if ([release, tag, image, tagOf(image)].some((name) => bare(name) === bare(version))) return true;
   // Such as 1.4.0+3f2a1bc, sha-3f2a1bc or v1.4-2-g3f2a1bc.
-  const hash = /(?:^|[-+.@:]g?)([0-9a-f]{7,64})$/i.exec(version)?.[1];
-  return hash !== undefined && commit_id.startsWith(hash.toLowerCase());
+  const commit = /(?:^|[-+.@:]g?)([0-9a-f]{7,64})$/i.exec(version)?.[1];
+  return commit !== undefined && commit_id.startsWith(commit.toLowerCase());
 }
 
 export async function labelledCommit({ git }: Scope, image: string, revision: string): Promise<string> {

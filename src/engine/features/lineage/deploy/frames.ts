@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { Frame } from "../../../../protocol/commands/lineage.ts";
 import { Failure } from "../../../../protocol/failure.ts";
+import { memoized } from "../attribution/scope.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import { authorOf, claimedAuthors, traceLine, turnOf, unattributedLine } from "../why.ts";
 
@@ -30,44 +31,38 @@ export interface Location {
 
 /** Follows the frames of stack traces to their writers, in the code as it was at one commit. */
 export class FrameTracer {
-  readonly #scope: Scope;
-  readonly #commit: string;
-  readonly #frames = new Map<string, Frame | null>();
+  private readonly frames = new Map<string, Promise<Frame | null>>();
   /** By the last part of their paths. */
-  #files: Map<string, string[]> | undefined;
+  private files: Map<string, string[]> | undefined;
 
-  constructor(scope: Scope, commit: string) {
-    this.#scope = scope;
-    this.#commit = commit;
-  }
+  constructor(
+    private readonly scope: Scope,
+    private readonly commit: string,
+  ) {}
 
   async framesOf(stack: string): Promise<Frame[]> {
     const frames = new Set<Frame>();
     for (const { path: deployed, line } of locationsIn(stack)) {
-      this.#files ??= await this.#listFiles();
-      const path = fileFor(deployed, this.#files.get(posix.basename(deployed)) ?? []);
+      this.files ??= await this.listFiles();
+      const path = fileFor(deployed, this.files.get(posix.basename(deployed)) ?? []);
       if (path === null) continue;
-      const key = `${path}:${line}`;
-      if (!this.#frames.has(key)) this.#frames.set(key, await this.#frameAt(path, line));
-      const frame = this.#frames.get(key);
+      const frame = await memoized(this.frames, `${path}:${line}`, () => this.frameAt(path, line));
       if (frame && frames.add(frame).size === MAX_FRAMES) break;
     }
     return [...frames];
   }
 
-  async #listFiles(): Promise<Map<string, string[]>> {
+  private async listFiles(): Promise<Map<string, string[]>> {
     const byName = new Map<string, string[]>();
-    for (const file of await this.#scope.git.list(["ls-tree", "-r", "-z", "--name-only", this.#commit])) {
-      const name = posix.basename(file);
-      if (!byName.get(name)?.push(file)) byName.set(name, [file]);
-    }
+    for (const file of await this.scope.git.list(["ls-tree", "-r", "-z", "--name-only", this.commit]))
+      memoized(byName, posix.basename(file), (): string[] => []).push(file);
     return byName;
   }
 
   /** Null when the file has no such line, as when the trace is from another version. */
-  async #frameAt(path: string, line: number): Promise<Frame | null> {
-    const { records } = this.#scope;
-    const traced = await traceLine(this.#scope, { path, line, at: this.#commit }).catch((error: unknown) => {
+  private async frameAt(path: string, line: number): Promise<Frame | null> {
+    const { records } = this.scope;
+    const traced = await traceLine(this.scope, { path, line, at: this.commit }).catch((error: unknown) => {
       if (error instanceof Failure && error.kind === "usage") return null;
       throw error;
     });

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { z } from "zod";
 import { LEVELS, type LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { UsageError } from "../../../../protocol/failure.ts";
@@ -56,7 +56,7 @@ const SYNONYMS: Record<string, Entry["level"]> = {
   ale: "fatal",
 };
 
-const digestOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 24);
+const digestOf = (text: string): string => hash("sha256", text).slice(0, 24);
 
 export type Entry = Omit<LogRecord, "id">;
 

@@ -1,10 +1,11 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { LogRecord } from "../../../../protocol/commands/lineage.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import type { Secrets } from "../../../services/secrets/secrets.ts";
 import { findCommit } from "../attribution/objects.ts";
+import { memoized } from "../attribution/scope.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { type DeploymentRow, deploymentsOf, matchesVersion } from "./deployments.ts";
@@ -89,7 +90,7 @@ function errorId({ message, stack, service }: LogRecord): string {
   const places = locationsIn(stack ?? message).slice(0, 3);
   const words = message.replace(/\b[\w-]*\d[\w-]*/g, "0");
   const key = JSON.stringify([service, places, places.length > 0 ? words.split(/[:\n]/)[0] : words]);
-  return `e${createHash("sha256").update(key).digest("hex").slice(0, 9)}`;
+  return `e${hash("sha256", key).slice(0, 9)}`;
 }
 
 async function joined(scope: Scope, signals: Signal[]): Promise<Signal[]> {
@@ -99,8 +100,7 @@ async function joined(scope: Scope, signals: Signal[]): Promise<Signal[]> {
   const result: Signal[] = [];
   for (const signal of signals) {
     const key = JSON.stringify([signal.version, signal.environment]);
-    const fitting = candidates.get(key) ?? deployments.filter((deployment) => fits(deployment, signal));
-    candidates.set(key, fitting);
+    const fitting = memoized(candidates, key, () => deployments.filter((one) => fits(one, signal)));
     // A deployment is often recorded a little after it began to log.
     const deployment =
       fitting.find(({ at }) => at <= signal.at) ?? (signal.version ? fitting.at(-1) : undefined);

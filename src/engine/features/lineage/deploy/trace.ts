@@ -106,22 +106,13 @@ export async function historyOf(
     if (found.parents.length > 1 && found.claims.length === 0) continue;
     const { shares, skipped } = await attributeCommit(scope, found);
     const authors = await authorsOf(records, found, shares);
-    commits.push({
-      commit: found.id,
-      subject: found.subject,
-      authors,
-      unattributed: unattributedFiles(skipped),
-    });
+    const unattributed = unattributedFiles(skipped);
+    commits.push({ commit: found.id, subject: found.subject, authors, unattributed });
   }
   if (deployment) {
-    records.local.put(
-      "deployed_commits",
-      commits.map(({ commit: id }) => ({
-        id: `${deployment.id}:${id}`,
-        deployment: deployment.id,
-        commit_id: id,
-      })),
-    );
+    const { id } = deployment;
+    const rows = commits.map((one) => ({ id: `${id}:${one.commit}`, deployment: id, commit_id: one.commit }));
+    records.local.put("deployed_commits", rows);
   }
   const since = from && (earlier ? `${earlier.id} (${shortId(from)})` : name);
   return { since: since ?? null, commits, truncated: ids.length > limit };
@@ -200,11 +191,11 @@ async function versionNamed(
   const deployedAs = (commit: string): DeploymentRow | null =>
     deployments.find(({ commit_id }) => commit_id === commit) ?? null;
   const environments = [...new Set(deployments.map(({ environment }) => environment))];
-  const unknown = `"${headline(name, 80)}" is no deployment, error${readImage ? ", tag, commit, IMAGE:TAG" : ""} or stack trace. ${
+  const hint =
     environments.length > 0
       ? `The environments are: ${environments.join(", ")}.`
-      : "No deployment is recorded."
-  }`;
+      : "No deployment is recorded.";
+  const unknown = `"${headline(name, 80)}" is no deployment, error${readImage ? ", tag, commit, IMAGE:TAG" : ""} or stack trace. ${hint}`;
   if (!readImage) throw new UsageError(unknown);
 
   const revision = await findCommit(scope.git, name);

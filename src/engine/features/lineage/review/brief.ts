@@ -11,7 +11,8 @@ import { findCommit, readCommits } from "../attribution/objects.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { attributeCommit } from "../why.ts";
-import { fileFor, readText, type ReviewServices } from "./proposals.ts";
+import { fileFor, readText } from "./proposals.ts";
+import type { Reviewer, Subject } from "./rate.ts";
 
 const MAX_TOKENS = 60_000;
 
@@ -25,16 +26,11 @@ export interface Brief {
 }
 
 /** All that the reviewing model is told about one session. */
-export async function briefFor(
-  services: ReviewServices,
-  scope: Scope,
-  session: Row<"sessions">,
-  task: Row<"tasks">,
-  maxContextTokens: number,
-): Promise<Brief> {
+export async function briefFor({ services, scope, settings }: Reviewer, subject: Subject): Promise<Brief> {
+  const { session, task } = subject;
   const root = scope.git.folder;
-  const room = Math.min(MAX_TOKENS, maxContextTokens * 0.7) * BYTES_PER_TOKEN;
-  const facts = await factsOf(scope, session, task);
+  const room = Math.min(MAX_TOKENS, settings.maxContextTokens * 0.7) * BYTES_PER_TOKEN;
+  const facts = await factsOf(scope, subject);
   const { text: transcript, turns } = transcriptOf(services.journal, session, Math.floor(room * 0.6));
   // A change is proposed to the files as they are today, and an agent may have been deleted since.
   const current = (target: "instructions" | "memory"): Promise<string> =>
@@ -68,11 +64,7 @@ export async function briefFor(
 }
 
 /** What was measured about a session, as opposed to a model's rating. */
-export async function factsOf(
-  scope: Scope,
-  session: Row<"sessions">,
-  task: Row<"tasks">,
-): Promise<SessionFacts> {
+async function factsOf(scope: Scope, { session, task }: Subject): Promise<SessionFacts> {
   const count = async (table: string, condition: string): Promise<number> =>
     (await scope.records.all(`SELECT id FROM ${table} WHERE session = ? AND ${condition}`, session.id))
       .length;
@@ -92,13 +84,8 @@ export async function factsOf(
 async function revertsOf(scope: Scope, session: Row<"sessions">): Promise<number> {
   const { git } = scope;
   const since = `--since=${session.started_at}`;
-  const log = await git.ask([
-    "log",
-    "--no-show-signature",
-    since,
-    "--grep=This reverts commit",
-    "--format=%B",
-  ]);
+  const grep = "--grep=This reverts commit";
+  const log = await git.ask(["log", "--no-show-signature", since, grep, "--format=%B"]);
   let reverts = 0;
   for (const [, name = ""] of (log ?? "").matchAll(/This reverts commit ([0-9a-f]{7,64})/g)) {
     const id = await findCommit(git, name);
@@ -110,7 +97,7 @@ async function revertsOf(scope: Scope, session: Row<"sessions">): Promise<number
 }
 
 /** A session as text for its reviewer, with the numbers of its turns. The longer it is, the more each piece is cut. */
-export function transcriptOf(
+function transcriptOf(
   journal: Journal,
   session: Row<"sessions">,
   maxLength: number,

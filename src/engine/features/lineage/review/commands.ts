@@ -21,6 +21,7 @@ export function reviewHandlers(
   services: ReviewServices,
   lineage: Lineage,
 ): Pick<Handlers, Extract<CommandName, "lineage.journal" | `review.${string}`>> {
+  const { journal } = services;
   // Two proposals may change the same file.
   const decisions = new Mutex();
 
@@ -30,49 +31,37 @@ export function reviewHandlers(
   }
 
   return {
-    "lineage.journal": ({ task: name }, context) =>
-      lineage.askFor(context.caller, async (scope) =>
-        (await finishedSessions(services.journal, context, scope, name))
-          .slice(name ? 0 : -SESSIONS_SHOWN)
-          .map(({ session, task }) => ({
-            ...{ task: task.alias, title: task.title, session: session.id, at: session.ended_at ?? "" },
-            ...{ tried: session.tried ?? "", failed: session.failed ?? "", learnt: session.learnt ?? "" },
-          })),
-      ),
+    "lineage.journal": lineage.handler(async ({ task: name }, scope, context) =>
+      (await finishedSessions(journal, context, scope, name))
+        .slice(name ? 0 : -SESSIONS_SHOWN)
+        .map(({ session, task }) => ({
+          ...{ task: task.alias, title: task.title, session: session.id, at: session.ended_at ?? "" },
+          ...{ tried: session.tried ?? "", failed: session.failed ?? "", learnt: session.learnt ?? "" },
+        })),
+    ),
 
-    "review.estimate": ({ task, limit = SESSIONS_RATED, model }, context) =>
-      lineage.askFor(context.caller, async (scope) => {
-        const isDue = ({ session }: Subject): boolean =>
-          task !== undefined || scope.records.local.where("ratings", "session = ?", session.id).length === 0;
-        const subjects = (await finishedSessions(services.journal, context, scope, task))
-          .filter(isDue)
-          .slice(-limit);
-        return estimate(await reviewerFor(context.caller, scope, model), subjects);
-      }),
+    "review.estimate": lineage.handler(async ({ task, limit = SESSIONS_RATED, model }, scope, context) => {
+      const isDue = ({ session }: Subject): boolean =>
+        task !== undefined || scope.records.local.where("ratings", "session = ?", session.id).length === 0;
+      const subjects = (await finishedSessions(journal, context, scope, task)).filter(isDue).slice(-limit);
+      return estimate(await reviewerFor(context.caller, scope, model), subjects);
+    }),
 
-    "review.rate": ({ session, model }, context) =>
-      lineage.askFor(context.caller, async (scope) => {
-        const { caller, gone } = context;
-        const subject = (await finishedSessions(services.journal, context, scope)).find(
-          (one) => one.session.id === session,
-        );
-        if (!subject) throw new UsageError(`This project has no finished session ${session}.`);
-        const env = await keyedEnvironment(
-          services,
-          caller,
-          await settingsAt(services, scope.git.folder, caller.env),
-        );
-        return rate(await reviewerFor(context.caller, scope, model), subject, env, gone);
-      }),
+    "review.rate": lineage.handler(async ({ session, model }, scope, context) => {
+      const { caller, gone } = context;
+      const subjects = await finishedSessions(journal, context, scope);
+      const subject = subjects.find((one) => one.session.id === session);
+      if (!subject) throw new UsageError(`This project has no finished session ${session}.`);
+      const settings = await settingsAt(services, scope.git.folder, caller.env);
+      const env = await keyedEnvironment(services, caller, settings);
+      return rate(await reviewerFor(caller, scope, model), subject, env, gone);
+    }),
 
-    "review.list": (_params, context) =>
-      lineage.askFor(context.caller, async (scope) =>
-        (await finishedSessions(services.journal, context, scope))
-          .flatMap(({ session }) =>
-            scope.records.local.where("ratings", "session = ? ORDER BY at", session.id),
-          )
-          .map(ratingView),
-      ),
+    "review.list": lineage.handler(async (_params, scope, context) =>
+      (await finishedSessions(journal, context, scope))
+        .flatMap(({ session }) => scope.records.local.where("ratings", "session = ? ORDER BY at", session.id))
+        .map(ratingView),
+    ),
 
     "review.decide": ({ rating, accept }) =>
       decisions.run(async () => decide(services, await lineage.current(), rating, accept)),

@@ -20,7 +20,7 @@ import type { Warehouse } from "../warehouse/warehouse.ts";
 // Changes that a review proposes to an agent's instructions, skills or memory.
 
 /** A change as the reviewing model words it. */
-export const Proposal = z.object({
+const Proposal = z.object({
   target: z.enum(["instructions", "skill", "memory"]),
   name: z.string().nullish(),
   reason: z.string(),
@@ -29,8 +29,10 @@ export const Proposal = z.object({
 });
 
 /** A proposal with the file that it would change. pitwall picks that, never the model. */
-export const Edit = Proposal.extend({ root: z.string(), agent: z.string(), file: z.string() });
-export type Edit = z.infer<typeof Edit>;
+const Edit = Proposal.extend({ root: z.string(), agent: z.string(), file: z.string() });
+type Edit = z.infer<typeof Edit>;
+
+type Place = Pick<Edit, "root" | "agent"> & { home: string | undefined };
 
 export type ReviewServices = Services & { scheduler: Jobs };
 
@@ -52,11 +54,8 @@ export async function decide(
     const edit = Edit.parse(JSON.parse(row.edit));
     const version = await apply(services, edit, definitionOf(reviewed));
     agentVersion = services.journal.blobs.put(version);
-    storeVersion(
-      warehouse,
-      { id: agentVersion, agent: edit.agent, at: timeOf(services.clock.now()) },
-      version,
-    );
+    const at = timeOf(services.clock.now());
+    storeVersion(warehouse, { id: agentVersion, agent: edit.agent, at }, version);
   }
   const decided = { ...row, decision: accept ? "accepted" : "rejected", new_version: agentVersion };
   warehouse.put("ratings", [decided]);
@@ -71,7 +70,7 @@ export function ratingView({ report, decision }: Row<"ratings">): Rating {
 
 export async function fileFor(
   { folders }: ReviewServices,
-  { root, agent, home }: { root: string; agent: string; home: string | undefined },
+  { root, agent, home }: Place,
   { target, name }: Pick<Edit, "target" | "name">,
 ): Promise<string> {
   if (target === "instructions") return readAgent(folders, root, agent).file;
@@ -110,10 +109,21 @@ async function outcomeOf(edit: Edit): Promise<{ before: string; after: string }>
   return { before, after };
 }
 
-export async function patchFor(edit: Edit): Promise<string> {
+/** What the model proposed, as an edit and as the person sees it. Throws if it is malformed or does not apply. */
+export async function changeFor(
+  services: ReviewServices,
+  place: Place,
+  proposed: unknown,
+): Promise<{ edit: Edit; proposal: Rating["proposal"] } | null> {
+  if (proposed === null || proposed === undefined) return null;
+  const proposal = Proposal.parse(proposed);
+  const { root, agent } = place;
+  const file = await fileFor(services, place, proposal);
+  const edit = { ...proposal, root, agent, file };
   const { before, after } = await outcomeOf(edit);
-  const name = edit.file.startsWith(edit.root + path.sep) ? path.relative(edit.root, edit.file) : edit.file;
-  return patchOf([name, before], [name, after]);
+  const name = file.startsWith(root + path.sep) ? path.relative(root, file) : file;
+  const patch = patchOf([name, before], [name, after]);
+  return { edit, proposal: { target: edit.target, reason: edit.reason, file, patch, state: "open" } };
 }
 
 /** Writes the file, in its own encoding and line ends, and returns the version that the agent now is. */

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { z } from "zod";
 import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agents.ts";
 import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
@@ -16,7 +16,7 @@ import { budgetProblem } from "../../../workspace/budgets.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 import { type Brief, briefFor } from "./brief.ts";
-import { type Edit, fileFor, patchFor, Proposal, type ReviewServices } from "./proposals.ts";
+import { changeFor, type ReviewServices } from "./proposals.ts";
 
 /** Thinking counts towards this. */
 const OUTPUT_TOKENS = 8000;
@@ -42,14 +42,12 @@ export interface Subject {
   task: Row<"tasks">;
 }
 
-export async function estimate(
-  { services, scope, settings, model }: Reviewer,
-  subjects: Subject[],
-): Promise<ReviewEstimate> {
+export async function estimate(reviewer: Reviewer, subjects: Subject[]): Promise<ReviewEstimate> {
+  const { services, settings, model } = reviewer;
   const rubric = readPrompt(services.folders, "review");
   let [inputTokens, maxUsd]: [number, number | null] = [0, 0];
-  for (const { session, task } of subjects) {
-    const { text } = await briefFor(services, scope, session, task, settings.maxContextTokens);
+  for (const subject of subjects) {
+    const { text } = await briefFor(reviewer, subject);
     const tokens = tokensInText(rubric + text);
     const { usd } = billOf(model, settings.prices, { input: tokens, output: OUTPUT_TOKENS });
     inputTokens += tokens;
@@ -70,9 +68,9 @@ export async function rate(
   env: Record<string, string>,
   signal: AbortSignal,
 ): Promise<Rating> {
-  const { services, scope, settings, model } = reviewer;
+  const { services, scope, model } = reviewer;
   const { local } = scope.records;
-  const brief = await briefFor(services, scope, session, task, settings.maxContextTokens);
+  const brief = await briefFor(reviewer, { session, task });
   const { reply, usd } = await ask(reviewer, brief, task, env, signal);
   const { scores, summary, criticisms, proposal: proposed } = verdictIn(reply, usd);
 
@@ -89,7 +87,7 @@ export async function rate(
   });
 
   const decided = local.where("ratings", "session = ? AND decision IS NOT NULL", session.id).length;
-  const id = `r${createHash("sha256").update(`${session.id} ${decided}`).digest("hex").slice(0, 9)}`;
+  const id = `r${hash("sha256", `${session.id} ${decided}`).slice(0, 9)}`;
   const rating: Rating = {
     ...{ id, task: task.alias, session: session.id, label: "model-labelled", model, usd },
     ...{
@@ -123,17 +121,12 @@ async function ask(
 ): Promise<{ reply: Reply; usd: Bill["usd"] }> {
   const credentials = credentialsIn(env);
   if (!credentials) throw new UsageError(NO_KEY);
-  const client = services.models.client(
-    { ...settings, baseUrl: baseUrlIn(env) ?? settings.baseUrl },
-    credentials,
-  );
+  const baseUrl = baseUrlIn(env) ?? settings.baseUrl;
+  const client = services.models.client({ ...settings, baseUrl }, credentials);
   const system = readPrompt(services.folders, "review");
   const job = services.scheduler.jobOf(id);
-  const request = {
-    prompt: { model, system, effort: null, thinking: null },
-    messages: text,
-    maxTokens: OUTPUT_TOKENS,
-  };
+  const prompt = { model, system, effort: null, thinking: null };
+  const request = { prompt, messages: text, maxTokens: OUTPUT_TOKENS };
   const input = tokensInText(system + text);
   // A finished task is still bound to the budgets of the day on which it last ran.
   const { budgets } = await settingsAt(services, scope.git.folder, env);
@@ -166,21 +159,4 @@ function verdictIn(reply: Reply, usd: number | null): z.infer<typeof Verdict> {
       `The model's reply (${dollars(usd)}) was no rating: "${headline(text, 80)}". Review again, perhaps with another --model.`,
     );
   }
-}
-
-async function changeFor(
-  services: ReviewServices,
-  place: Parameters<typeof fileFor>[1],
-  proposed: unknown,
-): Promise<{ edit: Edit; proposal: Rating["proposal"] } | null> {
-  if (proposed === null || proposed === undefined) return null;
-  const proposal = Proposal.parse(proposed);
-  const edit = {
-    ...proposal,
-    root: place.root,
-    agent: place.agent,
-    file: await fileFor(services, place, proposal),
-  };
-  const { target, reason, file } = edit;
-  return { edit, proposal: { target, reason, file, patch: await patchFor(edit), state: "open" } };
 }

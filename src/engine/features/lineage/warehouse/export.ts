@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { type Attributes, SpanKind, SpanStatusCode, TraceFlags } from "@opentelemetry/api";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
 import { resourceFromAttributes } from "@opentelemetry/resources";
@@ -127,7 +127,7 @@ function spanOf(
 ): ReadableSpan {
   const contextOf = (id: string): ReturnType<ReadableSpan["spanContext"]> => ({
     traceId: row.task.replaceAll("-", ""),
-    spanId: createHash("sha256").update(id).digest("hex").slice(0, 16),
+    spanId: hash("sha256", id).slice(0, 16),
     traceFlags: TraceFlags.SAMPLED,
   });
   const exact = (ms: number): [number, number] => [Math.floor(ms / 1000), (ms % 1000) * 1e6];

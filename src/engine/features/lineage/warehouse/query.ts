@@ -7,6 +7,7 @@ export interface QueryResult {
   rows: unknown[][];
 }
 
+const LEADING_COMMENTS = /^(\s|--.*|\/\*[^]*?\*\/)*/;
 const READ_ONLY = "The warehouse is read-only here: give one SELECT.";
 
 /** Runs in the caller's process, so that a runaway query holds up no agent, and Ctrl-C ends it. */
@@ -15,7 +16,7 @@ export function query(file: string, sql: string): QueryResult {
   try {
     db.pragma("query_only = ON");
     // Some pragmas act while they are being prepared, and ATTACH and VACUUM INTO reach other files.
-    if (!/^(SELECT|WITH|VALUES|EXPLAIN)\b/i.test(withoutLeadingComments(sql)))
+    if (!/^(SELECT|WITH|VALUES|EXPLAIN)\b/i.test(sql.replace(LEADING_COMMENTS, "")))
       throw new UsageError(READ_ONLY);
     const statement = db.prepare<[], unknown[]>(sql);
     if (!statement.reader || !statement.readonly) throw new UsageError(READ_ONLY);
@@ -31,8 +32,4 @@ export function query(file: string, sql: string): QueryResult {
   } finally {
     db.close();
   }
-}
-
-function withoutLeadingComments(sql: string): string {
-  return sql.replace(/^(\s|--.*|\/\*[^]*?\*\/)*/, "");
 }

@@ -46,20 +46,17 @@ export abstract class RecordReader {
 
 /** A worker's way to the warehouse. The engine is its only writer, and a worker needs no native module. */
 export class RemoteRecords extends RecordReader {
-  readonly #run: (statement: Statement) => Promise<unknown>;
-
-  constructor(run: (statement: Statement) => Promise<unknown>) {
+  constructor(private readonly run: (statement: Statement) => Promise<unknown>) {
     super();
-    this.#run = run;
   }
 
   all<Result extends { id: string }>(sql: string, ...params: Value[]): Promise<Result[]> {
-    return this.#run({ sql, params }) as Promise<Result[]>;
+    return this.run({ sql, params }) as Promise<Result[]>;
   }
 
   async put<Name extends Table>(table: Name, all: Row<Name>[]): Promise<void> {
     const sizeOf = (row: Row<Name>): number => Math.max(ROW_BYTES, JSON.stringify(row).length);
-    for (const rows of batches(all, sizeOf, BATCH_BYTES)) await this.#run({ table, rows });
+    for (const rows of batches(all, sizeOf, BATCH_BYTES)) await this.run({ table, rows });
   }
 }
 

@@ -36,29 +36,28 @@ export function quoted(columns: string[], prefix = ""): string {
 
 /** The person's own warehouse. Every row carries a rising revision, by which a sync finds what is new. */
 export class Warehouse {
-  readonly file: string;
-  readonly #db: Database;
-  readonly #upserts = new Map<Table, Statement<Value[]>>();
-  readonly #mask: (text: string) => string;
-  #revision: number;
+  private readonly db: Database;
+  private readonly upserts = new Map<Table, Statement<Value[]>>();
+  private revision: number;
 
   /** Rows go on to a team and to collectors, so `mask` takes secrets out before they are stored. */
-  constructor(file: string, mask = (text: string) => text) {
-    this.file = file;
-    this.#mask = mask;
+  constructor(
+    readonly file: string,
+    private readonly mask = (text: string) => text,
+  ) {
     try {
-      this.#db = new Sqlite(file);
-      migrate(this.#db, MIGRATIONS);
-      this.#db.pragma("journal_mode = WAL");
+      this.db = new Sqlite(file);
+      migrate(this.db, MIGRATIONS);
+      this.db.pragma("journal_mode = WAL");
     } catch (error) {
       throw toStorageFailure(error, file);
     }
     // Starting from the clock keeps revisions rising when the file is restored from a backup.
-    this.#revision = Math.max(Number(this.mark("revision") ?? 0), Date.now() * 1000);
+    this.revision = Math.max(Number(this.mark("revision") ?? 0), Date.now() * 1000);
   }
 
   all<Result>(sql: string, ...params: Value[]): Result[] {
-    return this.#db.prepare<Value[], Result>(sql).all(...params);
+    return this.db.prepare<Value[], Result>(sql).all(...params);
   }
 
   where<Name extends Table>(table: Name, condition: string, ...params: Value[]): Row<Name>[] {
@@ -72,17 +71,17 @@ export class Warehouse {
   /** Adds or replaces rows. One that is unchanged keeps its revision. */
   put<Name extends Table>(table: Name, rows: Row<Name>[]): void {
     if (rows.length === 0) return;
-    const upsert = this.#upsert(table);
+    const upsert = this.upsert(table);
     const columns = columnsOf(table);
     this.atomically(() => {
       for (const row of rows as Record<string, Value>[])
-        upsert.run(...columns.map((column) => this.#stored(column, row[column] ?? null)), ++this.#revision);
-      this.setMark("revision", this.#revision);
+        upsert.run(...columns.map((column) => this.stored(column, row[column] ?? null)), ++this.revision);
+      this.setMark("revision", this.revision);
     });
   }
 
   remove(table: Table, condition: string, ...params: Value[]): number {
-    return this.#db.prepare(`DELETE FROM stored_${table} WHERE ${condition}`).run(...params).changes;
+    return this.db.prepare(`DELETE FROM stored_${table} WHERE ${condition}`).run(...params).changes;
   }
 
   /** The oldest first: up to `limit` rows, and fewer where they are large. */
@@ -91,14 +90,11 @@ export class Warehouse {
     revision: number,
     limit: number,
   ): (Row<Name> & { revision: number })[] {
-    const select = this.#db.prepare<Value[], Row<Name> & { revision: number }>(
+    const select = this.db.prepare<Value[], Row<Name> & { revision: number }>(
       `SELECT * FROM stored_${table} WHERE revision > ? ORDER BY revision LIMIT ?`,
     );
-    const [rows = []] = batches(
-      select.iterate(revision, limit),
-      (row) => JSON.stringify(row).length,
-      PAGE_BYTES,
-    );
+    const sizeOf = (row: object): number => JSON.stringify(row).length;
+    const [rows = []] = batches(select.iterate(revision, limit), sizeOf, PAGE_BYTES);
     return rows;
   }
 
@@ -108,31 +104,31 @@ export class Warehouse {
   }
 
   setMark(name: string, value: string | number): void {
-    this.#db.prepare("REPLACE INTO marks VALUES (?, ?)").run(name, value);
+    this.db.prepare("REPLACE INTO marks VALUES (?, ?)").run(name, value);
   }
 
   atomically(work: () => void): void {
-    this.#db.transaction(work)();
+    this.db.transaction(work)();
   }
 
   close(): void {
-    this.#db.close();
+    this.db.close();
   }
 
-  #stored(column: string, value: Value): Value {
-    return storable(typeof value === "string" && MASKED_COLUMNS.has(column) ? this.#mask(value) : value);
+  private stored(column: string, value: Value): Value {
+    return storable(typeof value === "string" && MASKED_COLUMNS.has(column) ? this.mask(value) : value);
   }
 
-  #upsert(table: Table): Statement<Value[]> {
+  private upsert(table: Table): Statement<Value[]> {
     const columns = columnsOf(table);
     const [old, fresh] = [quoted(columns), quoted(columns, "excluded.")];
     const upsert =
-      this.#upserts.get(table) ??
-      this.#db.prepare(`
+      this.upserts.get(table) ??
+      this.db.prepare(`
         INSERT INTO stored_${table} (${old}, revision) VALUES (${"?, ".repeat(columns.length)}?)
         ON CONFLICT (id) DO UPDATE SET (${old}, revision) = (${fresh}, excluded.revision)
         WHERE (${old}) IS NOT (${fresh})`);
-    this.#upserts.set(table, upsert);
+    this.upserts.set(table, upsert);
     return upsert;
   }
 }
