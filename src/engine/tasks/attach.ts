@@ -37,14 +37,14 @@ export async function attachShell(
   const finish = async (commands: TypedCommand[]): Promise<void> => {
     const after = await snapshot();
     const files = before && after ? await job.store.changedFiles(before, after) : [];
-    const news =
+    const messages =
       typed || files.length > 0 ? [job.message(describeVisit(commands, files, sandbox.shell.cwd))] : [];
     // Otherwise the person's edits would be missing from the branch, and from the check.
     const reopening =
       files.length > 0 && job.task.state === "done" && job.kind.destination === "branch"
         ? [job.moved("queued", null, by)]
         : [];
-    journal.append({ type: "shell.detached", ...job.ids, saved: after !== null }, ...news, ...reopening);
+    journal.append({ type: "shell.detached", ...job.ids, saved: after !== null }, ...messages, ...reopening);
     if (reopening.length > 0) job.scheduler.wake(job);
     await leave();
   };

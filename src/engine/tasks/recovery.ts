@@ -33,10 +33,10 @@ export async function recover(journal: Journal, scheduler: Jobs): Promise<string
     if (step?.kind === "tool" || task.state === "cancelled")
       job.agent.dropCalls("an earlier call was interrupted.");
     if (attached) {
-      const news = job.message(
+      const message = job.message(
         "The developer was using your shell when pitwall's engine stopped, and may have changed files.",
       );
-      journal.append({ type: "shell.detached", ...job.ids }, news);
+      journal.append({ type: "shell.detached", ...job.ids }, message);
     }
     notices.push(...(await settleRepository(job)));
   }

@@ -125,8 +125,8 @@ async function explainFailure(job: Job, failed: CommandOutcome, signal: AbortSig
   const finding = `\`${headline(failed.command, 80)}\` already fails on the commit that the task started from.`;
   const fresh = newFailures(before.report, failed.report);
   if (fresh.length > 0) {
-    const news = `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`;
-    return { ...failed, outcome: "failed", events: () => [job.finding(finding), job.message(news)] };
+    const withFresh = `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`;
+    return { ...failed, outcome: "failed", events: () => [job.finding(finding), job.message(withFresh)] };
   }
   if (job.execution.waiver === "baseline") return { ...failed, outcome: "excused" };
   const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures.`;

@@ -78,7 +78,7 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
     );
   const warnings = await warnOfEncodedMerges(job, files, tree);
   const [changed, patch] = await Promise.all([store.changedFiles(files, tree), store.patch(files, tree)]);
-  const news = [
+  const text = [
     `${OPENINGS[edits.source]}. Your workspace has the changes. Keep them unless the developer says otherwise:\n${quoted(fileList(changed))}`,
     overruled.length > 0 &&
       `You had changed the same lines in these, and theirs replaced yours. Build on their version:\n${quoted(fileList(overruled))}`,
@@ -104,7 +104,7 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
       { ...reset, conflicts },
       ...warnings,
       ...findings.map((finding) => job.finding(finding)),
-      ...(changed.length > 0 ? [quiet ? job.deferredMessage(news) : job.message(news)] : []),
+      ...(changed.length > 0 ? [quiet ? job.deferredMessage(text) : job.message(text)] : []),
       ...(isSubmitted ? [{ type: "work.committed", ...job.ids, commit: head } as const] : []),
     ];
   });

@@ -56,7 +56,7 @@ export async function takeNewBase(job: Job, incoming: NewBase): Promise<void> {
   await store.keep(task.id, "base", base.commit);
   const changed = await store.changedFiles(files, tree);
   const isWhole = reached === old && conflicts.length === 0;
-  const news =
+  const text =
     conflicts.length > 0
       ? conflictMessage(`newer work on ${incoming.name}`, conflicts)
       : `Your work was rebased onto newer work on ${incoming.name}${isWhole ? "" : ", and part of it is now uncommitted"}. Install again if dependencies changed. These files differ from when you last saw them:\n${fileList(changed)}`;
@@ -68,7 +68,7 @@ export async function takeNewBase(job: Job, incoming: NewBase): Promise<void> {
     { type: "incoming.taken", task: task.id, incoming, head: task.head && tip, base, rewritten: true },
     { ...reset, conflicts },
     ...warnings,
-    quiet ? job.deferredMessage(news) : job.message(news),
+    quiet ? job.deferredMessage(text) : job.message(text),
     ...(hasNoAgent ? [{ type: "work.committed", ...job.ids, commit: tip } as const] : []),
   ]);
 }
