@@ -69,57 +69,45 @@ export async function authorize(
 
 /** Undefined when the policy has nothing to say about the action. */
 export async function reviewAction(action: AgentAction, policy: Policy): Promise<Review | undefined> {
-  const asCommand = (subject: string, verdict: Verdict): Review => ({
-    ...verdict,
-    kind: "command",
-    subject,
-    detail: null,
-  });
   switch (action.kind) {
     case "read":
       return undefined;
     case "command":
-      return asCommand(action.command, await judgeCommand(action.command, policy));
+      return reviewOf("command", action.command, await judgeCommand(action.command, policy));
     case "input": {
       const verdict = await judgeTyping(action.keys, action.dialogue, policy);
       const reason = `${verdict.reason} It would be typed into ${action.dialogue.program ?? "a running command"}.`;
-      return asCommand(action.line, { ...verdict, reason });
+      return reviewOf("command", action.line, { ...verdict, reason });
     }
     case "edit":
       return reviewEdit(action, policy);
     case "server-call":
-      return asCommand(action.shown, judgeServerCall(action.call, policy));
+      return reviewOf("command", action.shown, judgeServerCall(action.call, policy));
     case "add-checks": {
       if (policy.mode !== "strict") return undefined;
       const reason = "The agent adds subtasks with these checks, which the engine will run unasked.";
-      return asCommand(action.checks.join("\n"), { decision: "ask", reason, always: [] });
+      return reviewOf("command", action.checks.join("\n"), { decision: "ask", reason, always: [] });
     }
     case "question": {
       const reason =
         "The agent waits for your answer. Send it as a message, or allow for yes and deny for no.";
-      return {
-        decision: "ask",
-        reason,
-        always: [],
-        kind: "question",
-        subject: action.question,
-        detail: null,
-      };
+      return reviewOf("question", action.question, { decision: "ask", reason, always: [] });
     }
   }
+}
+
+function reviewOf(kind: Review["kind"], subject: string, verdict: Verdict): Review {
+  return { ...verdict, kind, subject, detail: null };
 }
 
 function reviewEdit(
   { path, removed, added, extent }: AgentAction & { kind: "edit" },
   { mode }: Policy,
 ): Review {
-  const marked = (mark: string, text: string): string[] =>
-    text
-      ? text
-          .replace(/\n$/, "")
-          .split("\n")
-          .map((line) => mark + line)
-      : [];
+  const marked = (mark: string, text: string): string[] => {
+    const lines = text ? text.replace(/\n$/, "").split("\n") : [];
+    return lines.map((line) => mark + line);
+  };
   const reasons = {
     match: "Strict mode asks before every edit.",
     "every-match": "Strict mode asks before every edit. This one replaces every match.",

@@ -108,11 +108,8 @@ function readMcpFile(file: string): {
       ),
     };
   } catch (error) {
-    return {
-      text,
-      entries: {},
-      problems: [`${MCP_FILE} is ignored until you fix it: ${messageOf(error)}.`],
-    };
+    const problem = `${MCP_FILE} is ignored until you fix it: ${messageOf(error)}.`;
+    return { text, entries: {}, problems: [problem] };
   }
 }
 

@@ -75,23 +75,17 @@ export async function findSkills(
 
 /** Those in the checkout that its commit lacks, for the person to learn why agents do not get them. */
 export async function uncommittedSkills(root: string, found: FoundSkill[]): Promise<FoundSkill[]> {
-  const places = await Promise.all(
-    SKILL_FOLDERS.map(async (parent) =>
-      (await readdir(path.join(root, parent)).catch(() => [])).map((name): SkillLocation => ({
-        name,
-        source: "project",
-        folder: `${parent}/${name}`,
-      })),
-    ),
-  );
-  return places
-    .flat()
-    .filter(({ name }) => !found.some((skill) => skill.source === "project" && skill.name === name))
-    .filter(({ folder }) => existsSync(path.join(root, folder, "SKILL.md")))
-    .map((place) => ({
-      ...place,
-      problem: "Tasks get it once it is committed, as a file and not as a link.",
-    }));
+  const problem = "Tasks get it once it is committed, as a file and not as a link.";
+  const uncommitted: FoundSkill[] = [];
+  for (const parent of SKILL_FOLDERS) {
+    for (const name of await readdir(path.join(root, parent)).catch(() => [])) {
+      const folder = `${parent}/${name}`;
+      const isCommitted = found.some((skill) => skill.source === "project" && skill.name === name);
+      if (!isCommitted && existsSync(path.join(root, folder, "SKILL.md")))
+        uncommitted.push({ name, source: "project", folder, problem });
+    }
+  }
+  return uncommitted;
 }
 
 async function committedSkills(repo: Git, commit: string): Promise<FoundSkill[]> {
@@ -108,12 +102,8 @@ async function committedSkills(repo: Git, commit: string): Promise<FoundSkill[]>
       enough: MAX_SKILL_BYTES,
     });
     const name = path.posix.basename(folder);
-    skills.push({
-      name,
-      source: "project",
-      folder,
-      ...(await parseSkill(name, Buffer.from(stdout, "latin1"))),
-    });
+    const parsed = await parseSkill(name, Buffer.from(stdout, "latin1"));
+    skills.push({ name, source: "project", folder, ...parsed });
   }
   return skills;
 }

@@ -37,25 +37,18 @@ export function cacheMissOf(
   }
   const tokens = session.cachedTokens - usage.cacheRead;
   if (tokens <= 0) return null;
+  const miss = (cause: CacheMiss["cause"], detail: string): CacheMiss => ({ cause, tokens, detail });
   if (isCacheCold(agent, session, sentAt)) {
-    return {
-      cause: "expired",
-      tokens,
-      detail: `${Math.round((sentAt - session.cacheUsedAt) / 60_000)} minutes had passed since the last request`,
-    };
+    const minutes = Math.round((sentAt - session.cacheUsedAt) / 60_000);
+    return miss("expired", `${minutes} minutes had passed since the last request`);
   }
   const { transcript } = agent;
   const changed = transcript.firstChange();
-  if (changed)
-    return { cause: "prefix changed", tokens, detail: `${changed} differs from what was sent before` };
+  if (changed) return miss("prefix changed", `${changed} differs from what was sent before`);
   const showsImage = ({ content }: Message): boolean => content.some(holdsImage);
   if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
-    return { cause: "first image", tokens, detail: "the service caches a conversation with images apart" };
-  return {
-    cause: "unexplained",
-    tokens,
-    detail: "the same bytes were sent in time, so the service dropped its entry",
-  };
+    return miss("first image", "the service caches a conversation with images apart");
+  return miss("unexplained", "the same bytes were sent in time, so the service dropped its entry");
 }
 
 /**

@@ -73,11 +73,7 @@ async function attempt(
   try {
     return { output: await prepared.run(context) };
   } catch (error) {
-    return {
-      error:
-        error instanceof ToolError
-          ? error.message
-          : `The call was interrupted, outcome unknown: ${messageOf(error)}`,
-    };
+    if (error instanceof ToolError) return { error: error.message };
+    return { error: `The call was interrupted, outcome unknown: ${messageOf(error)}` };
   }
 }

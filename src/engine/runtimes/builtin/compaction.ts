@@ -35,8 +35,8 @@ export async function summarise(
   const { context } = agent;
   const { journal, clock } = agent.services;
   const { model } = context.task.binding;
-  const finish = (error: string | null, usage: Bill | null = null): void =>
-    context.record({ type: "summary.finished", ...context.sessionIds, summary: null, error, usage });
+  const finish = (error: string | null, usage: Bill | null = null, summary: string | null = null): void =>
+    context.record({ type: "summary.finished", ...context.sessionIds, summary, error, usage });
   if (session.closingCause === "cache-cold")
     return finish("Reading the transcript again would have cost as much as keeping it.");
   if (session.closingCause === "rejected" || session.closingCause === "rewound" || session.turns === 0)
@@ -59,12 +59,10 @@ export async function summarise(
   const usage = outcome.bill;
   if ("error" in outcome) {
     const { action, reason } = outcome.error;
-    const failed = (error: string): void =>
-      context.record({ type: "model.failed", ...context.sessionIds, error, usage });
-    if (signal.aborted) return failed("Interrupted.");
+    if (signal.aborted) return context.record(agent.modelFailed("Interrupted.", usage));
     const failures = agent.failedRequests++;
     if (action !== "retry" || agent.failedRequests >= MAX_TRIES) return finish(reason, usage);
-    failed(reason);
+    context.record(agent.modelFailed(reason, usage));
     return clock.sleep(backoffMs(failures), signal);
   }
 
@@ -75,13 +73,7 @@ export async function summarise(
     return finish(`The summary was empty or cut off (${stopReason}).`, usage);
   if (tokensInText(summary) > Math.min(MAX_SUMMARY_TOKENS, model.maxContextTokens / 8))
     return finish("The summary was too long.", usage);
-  context.record({
-    type: "summary.finished",
-    ...context.sessionIds,
-    summary: journal.blobs.put(summary),
-    error: null,
-    usage,
-  });
+  finish(null, usage, journal.blobs.put(summary));
 }
 
 /** The whole transcript when it fits. Otherwise the last request that did; the new window quotes what came after. */

@@ -30,56 +30,49 @@ interface Queries {
   deadline?: Promise<null>;
 }
 
-type HintServices = Pick<Services, "secrets"> & { indexes: Indexes };
-
 /** What the index adds to a task's first prompt: a map of the repository, and its best matches for the goal. */
 export class IndexHints {
-  readonly #context: RuntimeContext;
-  readonly #services: HintServices;
-  readonly #recentMaps: RecentMaps;
-  #queries: Queries | undefined;
+  private queries: Queries | undefined;
 
-  constructor(context: RuntimeContext, services: HintServices, recentMaps: RecentMaps) {
-    this.#context = context;
-    this.#services = services;
-    this.#recentMaps = recentMaps;
-  }
+  constructor(
+    private readonly context: RuntimeContext,
+    private readonly services: Pick<Services, "secrets"> & { indexes: Indexes },
+    private readonly recentMaps: RecentMaps,
+  ) {}
 
   /** Asks about a new task's commit while its sandbox starts, and waits for nothing. */
   prefetch(): void {
-    this.#current();
+    this.current();
   }
 
   async mapPart(): Promise<string[]> {
-    const { store, task } = this.#context;
+    const { store, task } = this.context;
     const key = [store.folder, task.base.commit, roomFor(task)].join();
-    if (!this.#recentMaps.has(key)) {
-      const queries = this.#current();
-      this.#recentMaps.set(key, inTime(queries, queries.map));
-      setTimeout(() => this.#recentMaps.delete(key), MAP_SHARED_MS).unref();
+    if (!this.recentMaps.has(key)) {
+      const queries = this.current();
+      this.recentMaps.set(key, inTime(queries, queries.map));
+      setTimeout(() => this.recentMaps.delete(key), MAP_SHARED_MS).unref();
     }
-    const map = await this.#recentMaps.get(key);
-    return map
-      ? [
-          `A map of the repository's most used definitions. search, graph and outline know the rest:\n\n${map}`,
-        ]
-      : [];
+    const map = await this.recentMaps.get(key);
+    const heading =
+      "A map of the repository's most used definitions. search, graph and outline know the rest:";
+    return map ? [`${heading}\n\n${map}`] : [];
   }
 
   /** Only for a task's first session: later ones know better where the work is. */
   async matchesPart(): Promise<Block[]> {
-    if (this.#context.task.spent.turns > 0) return [];
-    const queries = this.#current();
+    if (this.context.task.spent.turns > 0) return [];
+    const queries = this.current();
     const hits = await inTime(queries, queries.matches);
     if (!hits?.length) return [];
     const text = `The index's best matches for the goal, which may be wrong:\n${hitLines(hits).join("\n")}`;
-    return tagged("project", this.#services.secrets.mask(text));
+    return tagged("project", this.services.secrets.mask(text));
   }
 
-  #current(): Queries {
-    if (this.#queries?.commit !== this.#context.task.base.commit)
-      this.#queries = startQueries(this.#context, this.#services.indexes);
-    return this.#queries;
+  private current(): Queries {
+    if (this.queries?.commit !== this.context.task.base.commit)
+      this.queries = startQueries(this.context, this.services.indexes);
+    return this.queries;
   }
 }
 

@@ -60,8 +60,7 @@ function builtinAgent(agent: AgentState): Agent {
     outcomeOf({ kind }) {
       const call = context.session?.calls[0];
       if (kind === "tool" && call) return callResult(agent, call, INTERRUPTED_CALL, true);
-      const usage = billOfLostRequest(agent);
-      return { type: "model.failed", ...context.sessionIds, error: "The engine stopped.", usage };
+      return agent.modelFailed("The engine stopped.", billOfLostRequest(agent));
     },
 
     contextReport: () => contextReport(agent),

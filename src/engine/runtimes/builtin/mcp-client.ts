@@ -215,16 +215,13 @@ function keyRefused(what: string): string {
 class PipeTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
-  readonly #process: PipedProcess;
-  readonly #unread = new ReadBuffer();
+  private readonly unread = new ReadBuffer();
 
-  constructor(process: PipedProcess) {
-    this.#process = process;
-  }
+  constructor(private readonly process: PipedProcess) {}
 
   start(): Promise<void> {
-    const { stream } = this.#process;
-    stream.on("data", (bytes: Buffer) => this.#receive(bytes));
+    const { stream } = this.process;
+    stream.on("data", (bytes: Buffer) => this.receive(bytes));
     finished(stream, { writable: false }, () => {
       this.onclose?.();
       void this.close();
@@ -233,24 +230,24 @@ class PipeTransport implements Transport {
   }
 
   send(message: JSONRPCMessage): Promise<void> {
-    this.#process.stream.write(serializeMessage(message));
+    this.process.stream.write(serializeMessage(message));
     return Promise.resolve();
   }
 
   close(): Promise<void> {
-    return this.#process.stop();
+    return this.process.stop();
   }
 
-  #receive(bytes: Buffer): void {
+  private receive(bytes: Buffer): void {
     try {
-      this.#unread.append(bytes);
+      this.unread.append(bytes);
     } catch {
       // The SDK bounds a message's size.
       return void this.close();
     }
     for (;;) {
       try {
-        const message = this.#unread.readMessage();
+        const message = this.unread.readMessage();
         if (message === null) return;
         this.onmessage?.(message);
       } catch {

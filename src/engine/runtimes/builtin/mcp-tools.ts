@@ -7,6 +7,7 @@ import { shorten } from "../../../protocol/text.ts";
 import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { isServerTool, prefixOf, ruleNameOf, toolName, type ToolServer } from "../../services/mcp-servers.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../../services/model/images.ts";
+import type { EncodedImage } from "../../services/model/messages.ts";
 import type { ToolDefinition } from "../../services/model/provider.ts";
 import { ruleFor } from "../../services/policy/judge.ts";
 import { AgentVersion } from "../../services/prompts.ts";
@@ -34,30 +35,27 @@ interface Target {
 
 /** One agent's MCP servers, as tools for the model. Its connections end with its sandbox. */
 export class McpTools {
-  readonly #context: RuntimeContext;
-  readonly #journal: JournalReader;
-  readonly #secrets: Secrets;
   /** By the server's name. */
-  readonly #attempts = new Map<string, Attempt>();
+  private readonly attempts = new Map<string, Attempt>();
 
-  constructor(context: RuntimeContext, { journal, secrets }: { journal: JournalReader; secrets: Secrets }) {
-    this.#context = context;
-    this.#journal = journal;
-    this.#secrets = secrets;
-  }
+  constructor(
+    private readonly context: RuntimeContext,
+    private readonly journal: JournalReader,
+    private readonly secrets: Secrets,
+  ) {}
 
   statusOf(server: string): Pick<ServerView, "state" | "problem"> {
-    const last = this.#attempts.get(server);
+    const last = this.attempts.get(server);
     if (last && "problem" in last) return { state: "failed", problem: last.problem };
     return { state: last?.connection.isOpen ? "running" : "idle", problem: null };
   }
 
   /** Those of the task's latest session. A subtask starts with its parent's. */
   lastDefinitions(): ToolDefinition[] {
-    const started = [this.#context.task, this.#context.root]
-      .map(({ id }) => this.#journal.eventsOfType(id, "session.started").at(-1))
+    const started = [this.context.task, this.context.root]
+      .map(({ id }) => this.journal.eventsOfType(id, "session.started").at(-1))
       .find(Boolean);
-    const { tools = [] } = started ? AgentVersion.parse(this.#journal.blobs.get(started.agentVersion)) : {};
+    const { tools = [] } = started ? AgentVersion.parse(this.journal.blobs.get(started.agentVersion)) : {};
     return tools.filter((tool): tool is ToolDefinition => isServerTool(tool.name));
   }
 
@@ -66,7 +64,7 @@ export class McpTools {
    * cached prefix as it is. Only a compaction that the person asks for has it list its tools again.
    */
   async definitions(sandbox: Sandbox | Promise<Sandbox>, signal: AbortSignal): Promise<ToolDefinition[]> {
-    const context = this.#context;
+    const { context } = this;
     const last = this.lastDefinitions();
     const servers = await context.toolServers().catch((error: unknown) => {
       if (error instanceof Failure) return null;
@@ -77,13 +75,13 @@ export class McpTools {
     const lists = servers.map(async (server) => {
       const known = last.filter(({ name }) => name.startsWith(prefixOf(server.name)));
       if (known.length > 0 && context.session?.closingCause !== "asked") return known;
-      return (await this.#list(server, await sandbox, signal)) ?? known;
+      return (await this.list(server, await sandbox, signal)) ?? known;
     });
     const sorted = (await Promise.all(lists)).flat().sort((a, b) => (a.name < b.name ? -1 : 1));
 
     let room = context.task.binding.model.maxContextTokens * BYTES_PER_WINDOW_TOKEN;
     const excess = sorted.filter((tool) => (room -= Buffer.byteLength(JSON.stringify(tool))) < 0);
-    this.#reportOmitted(
+    this.reportOmitted(
       excess,
       "server tools may take a quarter of context.maxTokens, and deny rules choose which stay out",
     );
@@ -96,7 +94,7 @@ export class McpTools {
     const summary = `${name} ${JSON.stringify(input)}`;
     // Looked up once, so that the tool that runs is the one that was judged.
     let target: Promise<Target> | undefined;
-    const find = (context: ToolContext): Promise<Target> => (target ??= this.#find(name, version, context));
+    const find = (context: ToolContext): Promise<Target> => (target ??= this.find(name, version, context));
     return {
       summary,
       async action(context) {
@@ -116,23 +114,27 @@ export class McpTools {
       run: async (context) => {
         const { connection, tool } = await find(context);
         const result = await connection.call(tool.name, input, context.signal);
-        return outputOf(result, context.sandbox.control, this.#secrets);
+        return outputOf(result, context.sandbox.control, this.secrets);
       },
     };
   }
 
-  async #list(server: ToolServer, sandbox: Sandbox, signal: AbortSignal): Promise<ToolDefinition[] | null> {
-    const context = this.#context;
+  private async list(
+    server: ToolServer,
+    sandbox: Sandbox,
+    signal: AbortSignal,
+  ): Promise<ToolDefinition[] | null> {
+    const { context } = this;
     const isDenied = (name: string): boolean =>
       ruleFor(context.policy.deny, { name, server: ruleNameOf(server.name) }) !== undefined;
     try {
-      const { tools } = await this.#connect(server, sandbox, signal);
+      const { tools } = await this.connect(server, sandbox, signal);
       const named = new Map(tools.map((tool) => [toolName(server.name, tool.name), tool]));
       const definitions = [...named]
         .filter(([name, tool]) => tool.execution?.taskSupport !== "required" && !isDenied(name))
-        .map(([name, tool]) => this.#secrets.maskAll(definitionOf(name, tool)));
+        .map(([name, tool]) => this.secrets.maskAll(definitionOf(name, tool)));
       const invalid = definitions.filter((tool) => !hasValidInputNames(tool));
-      this.#reportOmitted(invalid, "the model service refuses the names of their inputs");
+      this.reportOmitted(invalid, "the model service refuses the names of their inputs");
       return definitions.filter(hasValidInputNames);
     } catch (error) {
       signal.throwIfAborted();
@@ -142,13 +144,17 @@ export class McpTools {
     }
   }
 
-  async #find(name: string, { tools }: AgentVersion, { sandbox, signal }: ToolContext): Promise<Target> {
+  private async find(
+    name: string,
+    { tools }: AgentVersion,
+    { sandbox, signal }: ToolContext,
+  ): Promise<Target> {
     try {
       if (!tools.some((tool) => tool.name === name)) throw new Error("You have no such tool.");
-      const server = (await this.#context.toolServers()).find((each) => name.startsWith(prefixOf(each.name)));
+      const server = (await this.context.toolServers()).find((each) => name.startsWith(prefixOf(each.name)));
       if (!server)
         throw new Error("Its server is no longer declared, or has changed and waits for `pitwall trust`.");
-      const connection = await this.#connect(server, sandbox, signal);
+      const connection = await this.connect(server, sandbox, signal);
       const tool = connection.tools.findLast((each) => toolName(server.name, each.name) === name);
       if (!tool) throw new Error(`The server ${server.name} no longer has this tool.`);
       return { server, connection, tool };
@@ -158,32 +164,32 @@ export class McpTools {
   }
 
   /** The open connection to a server, or else a new one. Throws with the reason, masked. */
-  async #connect(server: ToolServer, sandbox: Sandbox, signal: AbortSignal): Promise<McpConnection> {
-    const context = this.#context;
+  private async connect(server: ToolServer, sandbox: Sandbox, signal: AbortSignal): Promise<McpConnection> {
+    const { context } = this;
     const declaration = JSON.stringify(server);
-    const last = this.#attempts.get(server.name);
+    const last = this.attempts.get(server.name);
     if (last && "connection" in last) {
       if (last.connection.isOpen && last.declaration === declaration) return last.connection;
       await last.connection.close();
     }
     try {
       const { connect } = await import("./mcp-client.ts");
-      const connection = await connect(server, context, this.#secrets, sandbox, signal);
-      this.#attempts.set(server.name, { declaration, connection });
+      const connection = await connect(server, context, this.secrets, sandbox, signal);
+      this.attempts.set(server.name, { declaration, connection });
       const restarted = `The tool server ${server.name} was started or reached anew. What it held in memory may be gone.`;
       if (last && context.session) context.record(context.message(restarted));
       return connection;
     } catch (error) {
       signal.throwIfAborted();
-      const problem = this.#secrets.mask(messageOf(error));
-      this.#attempts.set(server.name, { problem });
+      const problem = this.secrets.mask(messageOf(error));
+      this.attempts.set(server.name, { problem });
       throw new Error(problem, { cause: error });
     }
   }
 
-  #reportOmitted(tools: ToolDefinition[], why: string): void {
+  private reportOmitted(tools: ToolDefinition[], why: string): void {
     const names = shorten(tools.map(({ name }) => name).join(", "), 500);
-    if (names) this.#context.record(this.#context.finding(`Agents do not get ${names}: ${why}.`));
+    if (names) this.context.record(this.context.finding(`Agents do not get ${names}: ${why}.`));
   }
 }
 
@@ -220,15 +226,12 @@ async function outputOf(
 }
 
 /** One that the model service refused would spoil every later request. */
-function imageIn(
-  block: ContentBlock,
-): { block: ContentBlock; image: { mediaType: string; base64: string } } | undefined {
+function imageIn(block: ContentBlock): { block: ContentBlock; image: EncodedImage } | undefined {
   const bytes = withoutBrokenExtras(Buffer.from(block.type === "image" ? block.data : "", "base64"));
   if (!isImage(bytes) || bytes.length > MAX_IMAGE_BYTES) return undefined;
   const image = inspectImage(bytes);
-  return "problem" in image
-    ? undefined
-    : { block, image: { mediaType: image.mediaType, base64: bytes.toString("base64") } };
+  if ("problem" in image) return undefined;
+  return { block, image: { mediaType: image.mediaType, base64: bytes.toString("base64") } };
 }
 
 function describe(block: ContentBlock): string {

@@ -189,6 +189,7 @@ function taskPart(
       : `${isRoot(task) ? "The task's" : "Your subtask's"} check is:\n${task.check}`;
   const notes = notesFor(memory.notes, maxContextTokens / 10);
   const continued = task.spent.turns > 0;
+  const progress = continued ? progressSoFar(memory, maxContextTokens / 20) : [];
   const earlier =
     continued && quoteTurns
       ? recentTurns(journal, task.id, Math.min(MAX_QUOTED_TOKENS, maxContextTokens / 8))
@@ -196,12 +197,7 @@ function taskPart(
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
-    ...tagged(
-      "pitwall",
-      [...briefing, check, ...(continued ? progressSoFar(memory, maxContextTokens / 20) : []), ...notes].join(
-        "\n\n",
-      ),
-    ),
+    ...tagged("pitwall", [...briefing, check, ...progress, ...notes].join("\n\n")),
     ...(earlier ? tagged("earlier", earlier) : []),
     ...memory.instructions.flatMap((instruction) => tagged("instruction", instruction)),
   ];
@@ -224,12 +220,12 @@ function progressSoFar(
 
 /** Open TODOs and decisions always fit. Of the other notes, the newest do. */
 function notesFor(notes: Note[], room: number): string[] {
+  if (notes.length === 0) return [];
   const isOpen = ({ kind, done }: Note): boolean => kind === "todo" && !done;
   const fitting = notes
     .toReversed()
     .filter((note) => isOpen(note) || note.kind === "decision" || (room -= tokensInText(note.text) + 6) >= 0)
     .reverse();
-  if (notes.length === 0) return [];
   const lines = fitting.map((note) => `${note.id} ${noteLine(note)}`);
   const left = notes.length - fitting.length;
   const next = notes.find(isOpen);
@@ -274,14 +270,7 @@ function recentTurns(journal: JournalReader, task: string, room: number): string
 function quote({ blobs }: JournalReader, event: JournalEvent, length: number): string | null {
   const cut = (text: string): string =>
     cutMiddle(text.trimEnd(), length, `recall event ${event.seq} for all of it`);
-  switch (event.type) {
-    case "model.replied":
-      return event.text ? `You said: ${cut(event.text)}` : null;
-    case "tool.started":
-      return `You called ${event.name}: ${event.summary}`;
-    case "tool.finished":
-      return `Result: ${cut(readable(blobs, event.body))}`;
-    default:
-      return null;
-  }
+  if (event.type === "model.replied") return event.text ? `You said: ${cut(event.text)}` : null;
+  if (event.type === "tool.started") return `You called ${event.name}: ${event.summary}`;
+  return event.type === "tool.finished" ? `Result: ${cut(readable(blobs, event.body))}` : null;
 }

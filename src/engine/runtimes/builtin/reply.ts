@@ -19,37 +19,23 @@ const MAX_TEXT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
 
 /** Adds a reply to the transcript, unless it is cut off, refused or malformed. */
-export function recordReply(
-  agent: AgentState,
-  reply: Reply,
-  usage: Bill,
-  sentAt: number,
-): "overflow" | undefined {
+export function recordReply(agent: AgentState, reply: Reply, usage: Bill, sentAt: number): void {
   const { context } = agent;
   const { content, stopReason: stop } = reply;
   const calls = content.filter((block) => block.type === "tool_use");
   const isEmpty = textOf(content) === "" && calls.length === 0 && !hasSearch(content);
   const leavesSearch = hasOpenSearch([{ role: "assistant", content }]);
 
-  const discard = (error: string): void =>
-    context.record({ type: "model.failed", ...context.sessionIds, error, usage });
   const tryAgain = (error: string, advice: string): void => {
-    discard(error);
+    context.record(agent.modelFailed(error, usage));
     context.record(context.message(`${error} ${advice}`));
-    mayRetry(
-      context,
-      "unusableReplies",
-      (times) => `The model gave ${times} unusable replies in a row. ${error}`,
-    );
+    const reason = (times: number): string => `The model gave ${times} unusable replies in a row. ${error}`;
+    mayRetry(context, "unusableReplies", reason);
   };
 
-  if (stop === "context_exceeded") {
-    discard("The reply ran past the context window.");
-    return "overflow";
-  }
   if (stop === "refusal") {
     const error = `The model declined to go on (${reply.refusal ?? "no reason given"}).`;
-    discard(error);
+    context.record(agent.modelFailed(error, usage));
     context.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
   } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || isEmpty)) {
     // Input that was cut off can still look like a whole call.
@@ -70,7 +56,6 @@ export function recordReply(
   } else {
     accept(agent, reply, calls, usage, sentAt);
   }
-  return undefined;
 }
 
 function accept(
@@ -121,12 +106,9 @@ function accept(
 /** The service reads the prompt again after each search, and its counts add all those passes up. */
 function windowAfterSearch(agent: AgentState, content: Block[]): EventOf<"model.replied">["window"] {
   const { session } = agent.context;
-  return (
-    session && {
-      cachedTokens: session.cachedTokens,
-      contextTokens: nextRequestTokens(agent, session) + tokensIn(content),
-    }
-  );
+  if (!session) return undefined;
+  const contextTokens = nextRequestTokens(agent, session) + tokensIn(content);
+  return { cachedTokens: session.cachedTokens, contextTokens };
 }
 
 /** A repeated id, or input that is no object, would make the service refuse every later request. */

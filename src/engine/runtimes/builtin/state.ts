@@ -1,3 +1,5 @@
+import type { NewEvent } from "../../../protocol/events.ts";
+import type { Bill } from "../../../protocol/values.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import { isServerTool } from "../../services/mcp-servers.ts";
 import {
@@ -32,9 +34,6 @@ export interface BuiltinServices extends Pick<
 
 /** What the steps of one agent share. A restart may lose all of it. */
 export class AgentState {
-  readonly context: RuntimeContext;
-  readonly services: BuiltinServices;
-  readonly toolbox: Toolbox;
   readonly hints: IndexHints;
   readonly mcp: McpTools;
   readonly stuck = new StuckDetector();
@@ -46,14 +45,16 @@ export class AgentState {
   hasCheckedSkills = false;
   /** Stops keeping the last request's cache warm. */
   warming = new AbortController();
-  #transcript: Transcript | undefined;
+  private loaded: Transcript | undefined;
 
-  constructor(context: RuntimeContext, services: BuiltinServices, toolbox: Toolbox, recentMaps: RecentMaps) {
-    this.context = context;
-    this.services = services;
-    this.toolbox = toolbox;
+  constructor(
+    readonly context: RuntimeContext,
+    readonly services: BuiltinServices,
+    readonly toolbox: Toolbox,
+    recentMaps: RecentMaps,
+  ) {
     this.hints = new IndexHints(context, services, recentMaps);
-    this.mcp = new McpTools(context, services);
+    this.mcp = new McpTools(context, services.journal, services.secrets);
   }
 
   get capabilities(): Capabilities {
@@ -64,21 +65,26 @@ export class AgentState {
   get transcript(): Transcript {
     const { session, task } = this.context;
     if (!session) throw new Error("The task has no session.");
-    if (this.#transcript?.session !== session.id) {
-      this.#transcript = new Transcript(this.services.journal, task.id, session);
+    if (this.loaded?.session !== session.id) {
+      this.loaded = new Transcript(this.services.journal, task.id, session);
       this.hasCheckedSkills = false;
     }
-    return this.#transcript;
+    return this.loaded;
   }
 
   unloadTranscript(): void {
-    this.#transcript = undefined;
+    this.loaded = undefined;
   }
 
   prepareCall(name: string, input: unknown): PreparedCall {
     return isServerTool(name)
       ? this.mcp.prepare(name, input, this.transcript.version)
       : this.toolbox.prepare(name, input);
+  }
+
+  /** The event for a request that gave no usable reply. */
+  modelFailed(error: string, usage: Bill | null): NewEvent {
+    return { type: "model.failed", ...this.context.sessionIds, error, usage };
   }
 
   /** A client for one request, once the key's rate limits allow it. */

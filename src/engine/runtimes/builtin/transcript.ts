@@ -10,48 +10,48 @@ import type { JournalReader } from "../runtime.ts";
 export class Transcript {
   readonly session: string;
   readonly version: AgentVersion;
-  readonly #journal: JournalReader;
-  readonly #task: string;
-  readonly #messages: Message[] = [];
+  private readonly loaded: Message[] = [];
   /** For each reply: how many messages its request had, and the digest of those that were new in it. */
-  readonly #sent: { length: number; digest: string }[] = [];
-  #seq: number;
-  #readAt: RuntimeSession | undefined;
+  private readonly sent: { length: number; digest: string }[] = [];
+  private seq: number;
+  private readAt: RuntimeSession | undefined;
 
-  constructor(journal: JournalReader, task: string, session: RuntimeSession) {
+  constructor(
+    private readonly journal: JournalReader,
+    private readonly task: string,
+    session: RuntimeSession,
+  ) {
     this.session = session.id;
     this.version = AgentVersion.parse(journal.blobs.get(session.agentVersion));
-    this.#journal = journal;
-    this.#task = task;
-    this.#seq = session.startSeq;
+    this.seq = session.startSeq;
   }
 
   get messages(): readonly Message[] {
-    const { blobs, state } = this.#journal;
+    const { blobs, state } = this.journal;
     // Each event that adds a message also changes the session's record.
-    if (this.#readAt && this.#readAt === state.sessions[this.session]) return this.#messages;
-    for (const event of this.#journal.eventsOf(this.#task, { after: this.#seq })) {
-      this.#seq = event.seq;
+    if (this.readAt && this.readAt === state.sessions[this.session]) return this.loaded;
+    for (const event of this.journal.eventsOf(this.task, { after: this.seq })) {
+      this.seq = event.seq;
       if (!("session" in event) || event.session !== this.session) continue;
       if (event.type === "model.requested" && event.blocks.length > 0) {
-        this.#messages.push({ role: "user", content: event.blocks.flatMap((id) => blocksIn(blobs, id)) });
+        this.loaded.push({ role: "user", content: event.blocks.flatMap((id) => blocksIn(blobs, id)) });
       } else if (event.type === "model.replied") {
-        this.#sent.push({ length: this.#messages.length, digest: event.sentDigest });
-        this.#messages.push({ role: "assistant", content: blocksIn(blobs, event.body) });
+        this.sent.push({ length: this.loaded.length, digest: event.sentDigest });
+        this.loaded.push({ role: "assistant", content: blocksIn(blobs, event.body) });
       }
     }
-    this.#readAt = state.sessions[this.session];
-    return this.#messages;
+    this.readAt = state.sessions[this.session];
+    return this.loaded;
   }
 
   /** The messages of the last request that was answered, which is what the cache holds. */
   get answered(): readonly Message[] {
-    return this.messages.slice(0, this.#sent.at(-1)?.length ?? 0);
+    return this.messages.slice(0, this.sent.at(-1)?.length ?? 0);
   }
 
   /** What was sent since the last reply, and has had no answer. */
   get unanswered(): readonly Message[] {
-    return this.messages.slice((this.#sent.at(-1)?.length ?? -1) + 1);
+    return this.messages.slice((this.sent.at(-1)?.length ?? -1) + 1);
   }
 
   /** The input of one of the last reply's tool calls. */
@@ -62,7 +62,7 @@ export class Transcript {
   }
 
   request(maxTokens: number, messages = this.messages): ModelRequest {
-    return { prompt: this.version, messages, cachedMessages: this.#sent.at(-1)?.length, maxTokens };
+    return { prompt: this.version, messages, cachedMessages: this.sent.at(-1)?.length, maxTokens };
   }
 
   lastRequest(): ModelRequest {
@@ -72,14 +72,14 @@ export class Transcript {
   /** Identifies what the request in flight adds to the one before it. */
   digestOfNew(): string {
     const { length } = this.messages;
-    return this.#digest(this.#sent.at(-1)?.length ?? 0, length);
+    return this.digest(this.sent.at(-1)?.length ?? 0, length);
   }
 
   /** The first part that would not be sent today as it was sent then. Only a fault in pitwall can cause one. */
   firstChange(): string | null {
     let from = 0;
-    for (const { length, digest } of this.#sent) {
-      if (this.#digest(from, length) !== digest)
+    for (const { length, digest } of this.sent) {
+      if (this.digest(from, length) !== digest)
         return from === 0
           ? "the opening (tools, system prompt or message 1)"
           : `message ${from + 1} or ${length}`;
@@ -88,9 +88,9 @@ export class Transcript {
     return null;
   }
 
-  #digest(from: number, to: number): string {
+  private digest(from: number, to: number): string {
     const prompt = from === 0 && providerOf(this.version).encodePrompt(this.version);
-    const sent = JSON.stringify([prompt, this.#messages.slice(from, to)]);
+    const sent = JSON.stringify([prompt, this.loaded.slice(from, to)]);
     return createHash("sha256").update(sent).digest("hex").slice(0, 16);
   }
 }

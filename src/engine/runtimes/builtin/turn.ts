@@ -124,8 +124,12 @@ async function send(
   agent.failedRequests = 0;
   const miss = cacheMissOf(agent, session, outcome.bill, sentAt);
   if (miss) context.record({ type: "cache.missed", ...sessionIds, miss });
-  if (recordReply(agent, outcome.reply, outcome.bill, sentAt) === "overflow")
+  if (outcome.reply.stopReason === "context_exceeded") {
+    context.record(agent.modelFailed("The reply ran past the context window.", outcome.bill));
     compactOrPause(context, session, "The task does not fit in the model's context window.");
+  } else {
+    recordReply(agent, outcome.reply, outcome.bill, sentAt);
+  }
   agent.warming = new AbortController();
   // Warming only saves money, so the task goes on if it fails.
   keepWarm(agent, agent.warming.signal).catch(() => undefined);
@@ -140,13 +144,9 @@ async function handleError(
 ): Promise<void> {
   const { context, services } = agent;
   const { id: task, binding } = context.task;
+  const maySimplify = binding.model.baseUrl !== null && !binding.model.plain && session.turns === 0;
   const { aborted } = signal;
-  context.record({
-    type: "model.failed",
-    ...context.sessionIds,
-    error: aborted ? "Interrupted." : reason,
-    usage,
-  });
+  context.record(agent.modelFailed(aborted ? "Interrupted." : reason, usage));
   if (aborted) return;
   const failures = agent.failedRequests;
   agent.failedRequests = action === "retry" ? failures + 1 : 0;
@@ -161,12 +161,7 @@ async function handleError(
     compactOrPause(context, session, reason);
   } else if (action === "restart") {
     compactOrPause(context, session, reason, "rejected");
-  } else if (
-    action === "simplify" &&
-    binding.model.baseUrl !== null &&
-    !binding.model.plain &&
-    session.turns === 0
-  ) {
+  } else if (action === "simplify" && maySimplify) {
     context.record(
       { type: "task.bound", task, binding: { ...binding, model: { ...binding.model, plain: true } } },
       context.finding(`${reason} Requests now go without thinking or caching.`),
@@ -187,9 +182,7 @@ function compactOrPause(
   context.record(context.closingSession(cause));
   if (session.turns > 1) return context.retries.forget("shortSessions");
   const remedy = cause === "rejected" ? problem : "Compaction frees too little. Raise context.maxTokens.";
-  mayRetry(
-    context,
-    "shortSessions",
-    (times) => `${times} context windows in a row ended after one turn. ${remedy}`,
-  );
+  const reason = (times: number): string =>
+    `${times} context windows in a row ended after one turn. ${remedy}`;
+  mayRetry(context, "shortSessions", reason);
 }

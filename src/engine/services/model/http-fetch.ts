@@ -13,29 +13,19 @@ export interface Delivery {
   accepted: boolean;
 }
 
-type Init = RequestInit & { delivery?: Delivery };
-
 /**
  * A fetch that reports each response's headers, and gives up when no byte comes for a while. A ping counts as bytes.
  * It is built on `node:http`, since Node's own fetch and web streams cost more than all the rest of a turn. It follows
  * no redirect, which would take the key elsewhere.
  */
 export function httpFetch(idleSeconds: number, onHeaders: (headers: Headers) => void): typeof fetch {
-  return async (address, init: Init = {}) => {
+  return async (address, init: RequestInit & { delivery?: Delivery } = {}) => {
     const { delivery = { accepted: false } } = init;
-    const incoming = await send(
-      new URL(address instanceof Request ? address.url : address),
-      init,
-      idleSeconds,
-      () => (delivery.accepted = true),
-    );
+    const url = new URL(address instanceof Request ? address.url : address);
+    const incoming = await send(url, init, idleSeconds, () => (delivery.accepted = true));
     const { statusCode: status = 500, headersDistinct } = incoming;
-    const headers = new Headers(
-      Object.entries(headersDistinct).map(([name, values = []]): [string, string] => [
-        name,
-        values.join(", "),
-      ]),
-    );
+    const headers = new Headers();
+    for (const [name, values = []] of Object.entries(headersDistinct)) headers.set(name, values.join(", "));
     onHeaders(headers);
     const type = status < 300 ? (headers.get("content-type") ?? "") : "";
     delivery.accepted = status < 300 && !type.includes("text/html");

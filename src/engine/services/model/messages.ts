@@ -11,6 +11,11 @@ export const IMAGE_TOKENS = 4800;
 const BLOCK_OVERHEAD = 8;
 const MAX_DETAIL_LENGTH = 20_000;
 
+export interface EncodedImage {
+  mediaType: string;
+  base64: string;
+}
+
 interface TextBlock {
   type: "text";
   text: string;
@@ -82,18 +87,13 @@ export function withoutTags(text: string): string {
   return text.replace(/<(?=\/?(project|goal|instruction|pitwall|earlier)>)/gi, "&lt;");
 }
 
-export function toolResult(
-  call: string,
-  text: string,
-  failed: boolean,
-  image?: { mediaType: string; base64: string },
-): Block[] {
+export function toolResult(call: string, text: string, failed: boolean, image?: EncodedImage): Block[] {
   const words = text.trim() ? text : "(no output)";
   const content = image ? [{ type: "text" as const, text: words }, imageBlock(image)] : words;
   return [{ type: "tool_result", tool_use_id: call, content, ...(failed && { is_error: true }) }];
 }
 
-export function imageBlock(image: { mediaType: string; base64: string }): ImageBlock {
+export function imageBlock(image: EncodedImage): ImageBlock {
   return { type: "image", source: { type: "base64", media_type: image.mediaType, data: image.base64 } };
 }
 
@@ -200,10 +200,6 @@ export function hasOpenSearch(messages: readonly Message[]): boolean {
 /** The longest start of a conversation that leaves no search open. */
 export function beforeOpenSearches(messages: readonly Message[]): readonly Message[] {
   if (!hasOpenSearch(messages)) return messages;
-  return beforeOpenSearches(
-    messages.slice(
-      0,
-      messages.findLastIndex(({ role }) => role === "assistant"),
-    ),
-  );
+  const lastReply = messages.findLastIndex(({ role }) => role === "assistant");
+  return beforeOpenSearches(messages.slice(0, lastReply));
 }

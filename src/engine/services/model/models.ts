@@ -60,12 +60,10 @@ export class Models {
   readonly prefixes: PrefixGate;
   /** The addresses of servers that refuse to warm a cache. */
   readonly refusesWarming = new Set<string | null>();
-  readonly #clock: Clock;
   /** By provider, address and key. */
-  readonly #accounts = new Map<string, { limiter: RateLimiter; api: ModelApi; idleSeconds: number }>();
+  private readonly accounts = new Map<string, { limiter: RateLimiter; api: ModelApi; idleSeconds: number }>();
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
+  constructor(private readonly clock: Clock) {
     this.prefixes = new PrefixGate(clock);
   }
 
@@ -73,14 +71,14 @@ export class Models {
     const { baseUrl, idleSeconds, prices } = settings;
     const provider = providerOf(settings);
     const key = JSON.stringify([settings.provider, baseUrl, credentials]);
-    let account = this.#accounts.get(key);
+    let account = this.accounts.get(key);
     if (account?.idleSeconds !== idleSeconds) {
-      const limiter = account?.limiter ?? new RateLimiter(this.#clock);
+      const limiter = account?.limiter ?? new RateLimiter(this.clock);
       const fetch = httpFetch(idleSeconds, (headers) =>
         limiter.observe(headers, provider.rateLimitsIn(headers)),
       );
       account = { limiter, api: provider.connect({ credentials, baseUrl, fetch }), idleSeconds };
-      this.#accounts.set(key, account);
+      this.accounts.set(key, account);
     }
     return new ModelClient(provider, account.api, account.limiter, prices);
   }
@@ -88,17 +86,12 @@ export class Models {
 
 /** A rate-limited client that bills each request. It never retries: the outcome says what to do about a failure. */
 export class ModelClient {
-  readonly #provider: ModelProvider;
-  readonly #api: ModelApi;
-  readonly #limiter: RateLimiter;
-  readonly #prices: ModelSettings["prices"];
-
-  constructor(provider: ModelProvider, api: ModelApi, limiter: RateLimiter, prices: ModelSettings["prices"]) {
-    this.#provider = provider;
-    this.#api = api;
-    this.#limiter = limiter;
-    this.#prices = prices;
-  }
+  constructor(
+    private readonly provider: ModelProvider,
+    private readonly api: ModelApi,
+    private readonly limiter: RateLimiter,
+    private readonly prices: ModelSettings["prices"],
+  ) {}
 
   /** Call before each request. It is a step of its own, since the caller may change its mind during a long wait. */
   waitForRateLimit(
@@ -106,18 +99,18 @@ export class ModelClient {
     signal: AbortSignal,
     onWait: (ms: number) => void = () => undefined,
   ): Promise<void> {
-    return this.#limiter.admit(uncachedTokens, signal, onWait);
+    return this.limiter.admit(uncachedTokens, signal, onWait);
   }
 
   stream(request: ModelRequest, options: SendOptions): Promise<ModelOutcome<Reply>> {
-    return this.#settle(this.#api.stream(request, withHeaders(options)), request, options);
+    return this.settle(this.api.stream(request, withHeaders(options)), request, options);
   }
 
   warm(request: ModelRequest, options: SendOptions): Promise<ModelOutcome<unknown>> {
-    return this.#settle(this.#api.warm(request, withHeaders(options)), request, options);
+    return this.settle(this.api.warm(request, withHeaders(options)), request, options);
   }
 
-  #settle<Result>(
+  private settle<Result>(
     call: ModelCall<Result>,
     { prompt, answeredBy }: ModelRequest,
     { estimate }: SendOptions,
@@ -125,16 +118,13 @@ export class ModelClient {
     const bill = (): Bill => {
       const usage = call.usage();
       const isCounted = [usage.input, usage.cacheRead, usage.cacheWrite].some((tokens = 0) => tokens > 0);
-      return billOf(
-        (answeredBy ?? prompt).model,
-        this.#prices,
-        isCounted ? usage : { ...usage, ...estimate() },
-      );
+      const counts = isCounted ? usage : { ...usage, ...estimate() };
+      return billOf((answeredBy ?? prompt).model, this.prices, counts);
     };
     return call.result.then(
       (reply) => ({ reply, bill: bill() }),
       (error: unknown) => ({
-        error: this.#provider.classifyError(error),
+        error: this.provider.classifyError(error),
         bill: call.mayBeBilled(error) ? bill() : null,
       }),
     );

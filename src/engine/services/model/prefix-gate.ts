@@ -8,19 +8,16 @@ export type Release = (written: boolean) => void;
 
 /** A cache entry can be read only once its writer's response begins, so agents that share a prefix let one go first. */
 export class PrefixGate {
-  readonly #clock: Clock;
-  readonly #writing = new Map<string, Promise<unknown>>();
-  readonly #warmUntil = new Map<string, number>();
+  private readonly writing = new Map<string, Promise<unknown>>();
+  private readonly warmUntil = new Map<string, number>();
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
+  constructor(private readonly clock: Clock) {}
 
   async enter(prefixes: string[], ttlMs: number, signal: AbortSignal): Promise<Release> {
-    const writers = (): Promise<unknown>[] => prefixes.flatMap((prefix) => this.#writing.get(prefix) ?? []);
+    const writers = (): Promise<unknown>[] => prefixes.flatMap((prefix) => this.writing.get(prefix) ?? []);
     if (writers().length > 0) {
       const waited = new AbortController();
-      const timedOut = this.#clock
+      const timedOut = this.clock
         .sleep(MAX_WAIT_MS, AbortSignal.any([signal, waited.signal]))
         .catch(() => undefined)
         .then(() => true);
@@ -31,15 +28,15 @@ export class PrefixGate {
       signal.throwIfAborted();
     }
 
-    const now = this.#clock.now();
-    for (const [prefix, until] of this.#warmUntil) if (until <= now) this.#warmUntil.delete(prefix);
-    let cold = prefixes.filter((prefix) => !this.#warmUntil.has(prefix) && !this.#writing.has(prefix));
+    const now = this.clock.now();
+    for (const [prefix, until] of this.warmUntil) if (until <= now) this.warmUntil.delete(prefix);
+    let cold = prefixes.filter((prefix) => !this.warmUntil.has(prefix) && !this.writing.has(prefix));
     let done = (): void => undefined;
     const writing = new Promise<void>((resolve) => (done = resolve));
-    for (const prefix of cold) this.#writing.set(prefix, writing);
+    for (const prefix of cold) this.writing.set(prefix, writing);
     return (written) => {
-      if (written) for (const prefix of prefixes) this.#warmUntil.set(prefix, now + ttlMs);
-      for (const prefix of cold) this.#writing.delete(prefix);
+      if (written) for (const prefix of prefixes) this.warmUntil.set(prefix, now + ttlMs);
+      for (const prefix of cold) this.writing.delete(prefix);
       cold = [];
       done();
     };

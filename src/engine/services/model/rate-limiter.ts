@@ -14,18 +14,15 @@ interface Bucket {
 
 /** Paces every agent on one key, by the token buckets that the service's headers describe. */
 export class RateLimiter {
-  readonly #clock: Clock;
-  readonly #buckets = new Map<RateLimit["name"], Bucket>();
-  #blockedUntil = 0;
+  private readonly buckets = new Map<RateLimit["name"], Bucket>();
+  private blockedUntil = 0;
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
-  }
+  constructor(private readonly clock: Clock) {}
 
   /** Takes the headers of any response, a refusal's too, and the limits that its provider found in them. */
   observe(headers: Headers, limits: RateLimit[] = []): void {
-    const [at, date] = [this.#clock.steady(), this.#clock.now()];
-    this.#blockedUntil = Math.max(this.#blockedUntil, at + retryAfterMs(headers, date));
+    const [at, date] = [this.clock.steady(), this.clock.now()];
+    this.blockedUntil = Math.max(this.blockedUntil, at + retryAfterMs(headers, date));
     for (const { name, limit, remaining, resetAt } of limits) {
       if (!(limit > 0 && remaining >= 0)) continue;
       const fullInMs = resetAt - date;
@@ -34,7 +31,7 @@ export class RateLimiter {
         fullInMs > 0 && fullInMs <= 60_000 && remaining < limit
           ? (limit - remaining) / fullInMs
           : limit / 60_000;
-      this.#buckets.set(name, { limit, remaining, at, refillPerMs });
+      this.buckets.set(name, { limit, remaining, at, refillPerMs });
     }
   }
 
@@ -47,20 +44,20 @@ export class RateLimiter {
       "output-tokens": TYPICAL_OUTPUT_TOKENS,
     };
     for (;;) {
-      const now = this.#clock.steady();
-      const levels = Array.from(this.#buckets, ([name, bucket]) => {
+      const now = this.clock.steady();
+      const levels = Array.from(this.buckets, ([name, bucket]) => {
         const level = Math.min(bucket.limit, bucket.remaining + (now - bucket.at) * bucket.refillPerMs);
         return { bucket, left: level - Math.min(needs[name], bucket.limit) };
       });
       const waitMs = Math.ceil(
-        Math.max(this.#blockedUntil - now, ...levels.map(({ bucket, left }) => -left / bucket.refillPerMs)),
+        Math.max(this.blockedUntil - now, ...levels.map(({ bucket, left }) => -left / bucket.refillPerMs)),
       );
       if (waitMs <= 0) {
         for (const { bucket, left } of levels) Object.assign(bucket, { remaining: left, at: now });
         return;
       }
       onWait(waitMs);
-      await this.#clock.sleep(waitMs, signal);
+      await this.clock.sleep(waitMs, signal);
     }
   }
 }

@@ -1,7 +1,6 @@
 /** The part of turndown that pitwall uses. Its published types need the browser's. */
 declare module "turndown" {
   export interface Element {
-    nodeName: string;
     textContent: string;
     children: ArrayLike<Element>;
     getAttribute(name: string): string | null;

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { describeResult } from "../../../workspace/commands.ts";
 import {
   DEFAULT_TIMEOUT,
+  describeSaved,
   hasFailed,
   inMilliseconds,
   savedIfCut,
@@ -25,9 +25,10 @@ export const bash = defineTool({
   async run({ command, timeout = DEFAULT_TIMEOUT }, context) {
     const { sandbox, signal } = context;
     const result = await sandbox.shell.run(command, { timeoutMs: inMilliseconds(timeout), signal });
-    const output = await savedIfCut(sandbox.control, result);
     const succeeded = result.ending === "exited" && result.exitCode === 0;
-    const own = succeeded ? output : describeResult({ ...result, output });
+    const own = await (succeeded
+      ? savedIfCut(sandbox.control, result)
+      : describeSaved(sandbox.control, result));
     const text = await withOtherOutput(own, result, context);
     if (hasFailed(result)) throw new ToolError(text);
     return text;

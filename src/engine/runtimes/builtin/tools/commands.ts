@@ -49,12 +49,16 @@ export async function withOtherOutput(
     parts.push("[The previous command had not ended, and was stopped first.]");
     parts.push((await savedIfCut(control, previous)).replace(/\^C\s*$/, "").trim());
   } else if (previous) {
-    const output = await savedIfCut(control, previous);
-    parts.push("[The previous command has ended meanwhile:]", describeResult({ ...previous, output }));
+    parts.push("[The previous command has ended meanwhile:]", await describeSaved(control, previous));
   }
   if (background) parts.push("[Background jobs printed:]", (await savedIfCut(control, background)).trim());
   if (parts.length > 0 && own) parts.push("[This command:]");
   return [...parts, own].filter(Boolean).join("\n");
+}
+
+/** A command's output, as `savedIfCut` shows it, followed by how the command ended. */
+export async function describeSaved(control: Control, result: CommandResult): Promise<string> {
+  return describeResult({ ...result, output: await savedIfCut(control, result) });
 }
 
 /** The output to show. If it was cut, the whole goes into a file in the sandbox, which a last line names. */

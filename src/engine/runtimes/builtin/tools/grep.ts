@@ -23,12 +23,8 @@ export const grep = defineTool({
   }),
   summary: ({ pattern, path }) => `grep ${pattern}${path ? ` in ${path}` : ""}`,
   async run({ pattern, path, ignore_case }, { sandbox }) {
-    const args = [
-      pattern,
-      path || ".",
-      ignore_case ? "--ignore-case" : "--no-ignore-case",
-      String(MAX_MATCHES + 1),
-    ];
+    const caseFlag = ignore_case ? "--ignore-case" : "--no-ignore-case";
+    const args = [pattern, path || ".", caseFlag, String(MAX_MATCHES + 1)];
     const printed = (await runScript(sandbox.control, GREP, { args })).toString();
     const matches = printed
       .split(/\r?\n/)
@@ -36,9 +32,7 @@ export const grep = defineTool({
       .map((line) => shorten(line, MAX_LINE_LENGTH));
     if (matches.length === 0) return "No matches.";
     const shown = fitting(matches, MAX_MATCHES);
-    return (
-      shown.join("\n") +
-      (shown.length < matches.length ? "\n[There are more matches: narrow the pattern or the path.]" : "")
-    );
+    if (shown.length === matches.length) return shown.join("\n");
+    return `${shown.join("\n")}\n[There are more matches: narrow the pattern or the path.]`;
   },
 });

@@ -37,10 +37,8 @@ export const list = defineTool({
     for (let depth = shallowest + 3; entries.length > MAX_ENTRIES && depth >= shallowest; depth--)
       entries = foldBelow(depth, files);
     const shown = fitting(entries, MAX_ENTRIES);
-    return (
-      shown.join("\n") +
-      (shown.length < entries.length ? `\n[${entries.length - shown.length} more: narrow the path.]` : "")
-    );
+    const more = entries.length - shown.length;
+    return shown.join("\n") + (more > 0 ? `\n[${more} more: narrow the path.]` : "");
   },
 });
 

@@ -40,39 +40,26 @@ export function skill(folders: Folders): Tool {
       }
       const { folder, files, omitted } = await bundleOf(found, context);
       const others = files.filter((file) => file !== "SKILL.md");
-      return [
-        found.text,
-        ...(others.length > 0
-          ? [`[The skill's paths are relative to ${folder}, which holds:]\n${fileList(others)}`]
-          : []),
-        ...(omitted.length > 0
-          ? [`[Too large, or a link that leads elsewhere, so not here:]\n${fileList(omitted)}`]
-          : []),
-      ].join("\n\n");
+      const parts = [found.text];
+      if (others.length > 0)
+        parts.push(`[The skill's paths are relative to ${folder}, which holds:]\n${fileList(others)}`);
+      if (omitted.length > 0)
+        parts.push(`[Too large, or a link that leads elsewhere, so not here:]\n${fileList(omitted)}`);
+      return parts.join("\n\n");
     },
   });
 }
 
-async function bundleOf({ name, source, folder }: Skill, { runtime, sandbox }: ToolContext): Promise<Bundle> {
-  if (source === "home")
-    return copyBundle(sandbox.control, name, folder, (content) => withoutKeys(content, runtime.modelKeys()));
-  const files = await runtime.store.list([
-    "ls-tree",
-    "-r",
-    "-z",
-    "--name-only",
-    `${runtime.root.base.commit}:${folder}`,
-  ]);
+async function bundleOf(found: Skill, { runtime, sandbox }: ToolContext): Promise<Bundle> {
+  if (found.source === "home") return copyBundle(sandbox.control, found, runtime.modelKeys());
+  const { folder } = found;
+  const tree = `${runtime.root.base.commit}:${folder}`;
+  const files = await runtime.store.list(["ls-tree", "-r", "-z", "--name-only", tree]);
   return { folder, files, omitted: [] };
 }
 
 /** The sandbox cannot see the home folder, so a skill from there is copied in when it is loaded. */
-async function copyBundle(
-  control: Control,
-  name: string,
-  from: string,
-  clean: (content: Buffer) => Buffer,
-): Promise<Bundle> {
+async function copyBundle(control: Control, { name, folder: from }: Skill, keys: string[]): Promise<Bundle> {
   const root = await realpath(from);
   const folder = (await runScript(control, PREPARE, { args: [name] })).toString();
   const bundle: Bundle = { folder, files: [], omitted: [] };
@@ -86,7 +73,7 @@ async function copyBundle(
     }
     room -= stats.size;
     const args = [`${folder}/${file}`, stats.mode & 0o100 ? "755" : "644"];
-    await runScript(control, RECEIVE, { args, input: clean(await readFile(source)) });
+    await runScript(control, RECEIVE, { args, input: withoutKeys(await readFile(source), keys) });
     bundle.files.push(file);
   }
   return bundle;

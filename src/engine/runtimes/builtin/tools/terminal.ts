@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
-import { describeResult } from "../../../workspace/commands.ts";
-import { hasFailed, inMilliseconds, savedIfCut, Seconds, withOtherOutput } from "./commands.ts";
+import { describeSaved, hasFailed, inMilliseconds, Seconds, withOtherOutput } from "./commands.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const FOLLOW_SECONDS = 60;
@@ -59,7 +58,7 @@ export const terminal = defineTool({
 
     const timeoutMs = inMilliseconds(input.timeout ?? (dialogue ? FOLLOW_SECONDS : LISTEN_SECONDS));
     const { result, typed, background } = await shell.answer(keys, { timeoutMs, signal: context.signal });
-    const own = result ? describeResult({ ...result, output: await savedIfCut(control, result) }) : "";
+    const own = result ? await describeSaved(control, result) : "";
     const text = await withOtherOutput(own, { background }, context);
     if (keys && !typed)
       throw new ToolError(

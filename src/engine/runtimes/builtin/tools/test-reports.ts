@@ -136,11 +136,8 @@ export function readJunit(xml: string): Outcome[] {
   }
 }
 
-function casesOf({
-  testcase,
-  testsuite = [],
-  testsuites = [],
-}: z.infer<typeof JunitSuite>): z.infer<typeof JunitCase>[] {
+function casesOf(suite: z.infer<typeof JunitSuite>): z.infer<typeof JunitCase>[] {
+  const { testcase, testsuite = [], testsuites = [] } = suite;
   return [...testcase, ...[...testsuite, ...testsuites].flatMap(casesOf)];
 }
 

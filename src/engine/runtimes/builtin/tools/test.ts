@@ -4,9 +4,9 @@ import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../
 import { describeResult } from "../../../workspace/commands.ts";
 import {
   DEFAULT_TIMEOUT,
+  describeSaved,
   hasFailed,
   inMilliseconds,
-  savedIfCut,
   saveOutput,
   Seconds,
   withOtherOutput,
@@ -89,10 +89,7 @@ async function summarise(
   const sources = Object.entries({ JUnit: junit, TAP: readTap(printed), "go test": go.outcomes }).filter(
     ([, outcomes]) => outcomes.length > 0,
   );
-  if (sources.length === 0) {
-    const output = await savedIfCut(control, result);
-    return { text: describeResult({ ...result, output }), failed: hasFailed(result) };
-  }
+  if (sources.length === 0) return { text: await describeSaved(control, result), failed: hasFailed(result) };
 
   const lines = sources.map(([name, outcomes]) => `${name}: ${counts(outcomes)}`);
   if (Buffer.byteLength(printed) > MAX_WHOLE_MEGABYTES * 2 ** 20)

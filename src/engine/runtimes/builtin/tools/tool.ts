@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
+import type { EncodedImage } from "../../../services/model/messages.ts";
 import type { ToolDefinition } from "../../../services/model/provider.ts";
 import type { AgentAction, RuntimeContext } from "../../runtime.ts";
 
@@ -29,7 +30,7 @@ export interface ToolContext {
   reportProgress: () => void;
 }
 
-export type ToolOutput = string | { text: string; image: { mediaType: string; base64: string } };
+export type ToolOutput = string | { text: string; image: EncodedImage };
 
 interface ToolSpec<Input> {
   name: string;
@@ -71,11 +72,10 @@ export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
     },
     prepare(raw) {
       const { data: input, error } = spec.input.safeParse(raw);
-      if (error)
-        return refusedCall(
-          spec.name,
-          `The input does not fit the ${spec.name} tool:\n${z.prettifyError(error)}`,
-        );
+      if (error) {
+        const problem = `The input does not fit the ${spec.name} tool:\n${z.prettifyError(error)}`;
+        return refusedCall(spec.name, problem);
+      }
       return {
         summary: spec.summary(input),
         action: (context) => spec.action?.(input, context) ?? { kind: "read" },

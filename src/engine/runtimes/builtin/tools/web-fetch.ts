@@ -128,13 +128,9 @@ async function get(
   signal: AbortSignal,
 ): Promise<Fetched> {
   const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
-  const maxBytes = MAX_PAGE_MEGABYTES * 2 ** 20;
+  const options = { accept: ACCEPT, maxBytes: MAX_PAGE_MEGABYTES * 2 ** 20 };
   try {
-    return await httpGet(network, url, target, {
-      accept: ACCEPT,
-      maxBytes,
-      signal: AbortSignal.any([signal, timeout]),
-    });
+    return await httpGet(network, url, target, { ...options, signal: AbortSignal.any([signal, timeout]) });
   } catch (error) {
     signal.throwIfAborted();
     if (error instanceof Refusal) throw new ToolError(`${url.origin} was not contacted. ${error.message}`);
