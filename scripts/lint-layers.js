@@ -55,6 +55,8 @@ export function importProblem(graph, from, to) {
     return allowed ? null : `${part} may not import ${otherPart}: ui -> protocol <- engine -> sandbox.`;
   }
   if (part === "engine" && layer !== otherLayer) {
+    if (layer === "server" && otherLayer === "features" && from !== "engine/server/engine.ts")
+      return "Only the wiring, engine/server/engine.ts, imports a feature.";
     const [own, other] = [LAYERS.indexOf(layer), LAYERS.indexOf(otherLayer)];
     return own >= 0 && own < other ? null : `Imports point down only: ${LAYERS.join(" -> ")}.`;
   }

@@ -16,6 +16,8 @@ test.each([
   ["engine/stray.ts", "engine/base/clock.ts", /point down only/],
   ["ui/views/plan.ts", "engine/base/clock.ts", /ui may not import engine/],
   ["engine/features/forge/push.ts", "engine/features/editor/worktree.ts", /may not import another/],
+  ["engine/server/engine.ts", "engine/features/forge/push.ts", null],
+  ["engine/server/server.ts", "engine/features/forge/push.ts", /Only the wiring/],
   ["ui/state/store.ts", "ui/views/plan.ts", /cycle.*ui\/state -> ui\/views -> ui\/state/],
   ["engine/tasks/checks/run.ts", "engine/tasks/plans/tool.ts", /cycle.*plans -> engine\/tasks\/job.ts/],
 ])("the linter's view of %s importing %s", (from, to, problem) => {

@@ -8,7 +8,7 @@ import {
   type Verdict,
 } from "../services/policy/judge.ts";
 import { question, waitingReason } from "../workspace/approvals.ts";
-import { enterFolder } from "../workspace/commands.ts";
+import { enterFolder } from "../workspace/shell-commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
 import type { ActionRequest, AgentAction, Authorization } from "./runtime.ts";
 

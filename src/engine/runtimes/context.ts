@@ -4,7 +4,7 @@ import { type Credentials, credentialsIn, withKey } from "../services/model/keyr
 import { settingsAt } from "../services/settings.ts";
 import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
-import { underQuotas } from "../workspace/commands.ts";
+import { underQuotas } from "../workspace/shell-commands.ts";
 import { decideHost } from "../workspace/network.ts";
 import { forgetNote, notesOf, writeNote } from "../workspace/notes.ts";
 import { keysOf } from "../workspace/sandbox-inputs.ts";

@@ -10,7 +10,7 @@ import { readableTrees } from "../services/git/filter-records.ts";
 import { wholePatch } from "../services/git/patch.ts";
 import type { Store } from "../services/git/store.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
-import { type CommandContext, findTask, type Handlers } from "../tasks/commands.ts";
+import { type CommandContext, findTask, type Handlers } from "../tasks/handlers.ts";
 import type { Caller, Job } from "../tasks/job.ts";
 import type { Engine } from "./engine.ts";
 

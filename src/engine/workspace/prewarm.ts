@@ -6,7 +6,7 @@ import { unlessAborted } from "../../sandbox/unless-aborted.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { cloneInto, moveClone } from "../services/git/transfer.ts";
-import { runProjectCommand } from "./commands.ts";
+import { runProjectCommand } from "./shell-commands.ts";
 import { connectNetwork } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
 import { gatherInputs, type SandboxInputs, type Spec } from "./sandbox-inputs.ts";

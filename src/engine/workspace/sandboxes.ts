@@ -8,7 +8,7 @@ import { Pool } from "../../sandbox/pool.ts";
 import { chooseBackend } from "../../sandbox/registry.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
-import { watchDisk } from "./commands.ts";
+import { watchDisk } from "./shell-commands.ts";
 import type { LiveOutput } from "./live.ts";
 import { connectNetwork } from "./network.ts";
 import { hasNewPackages, prepareCache, shareCache } from "./package-cache.ts";

@@ -2,7 +2,7 @@ import { isRoot } from "../../protocol/kinds.ts";
 import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { resolveOrigin } from "../services/git/base.ts";
-import { INTERRUPTED, runProjectCommand } from "./commands.ts";
+import { INTERRUPTED, runProjectCommand } from "./shell-commands.ts";
 import { markSetupDone } from "./left-out.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { isUntouched, watchSetup } from "./template.ts";

@@ -31,7 +31,7 @@ type Role = "initializer" | "coder";
 
 /** What the layers below `tasks` need to know of a task's kind. */
 export interface KindTraits {
-  /** The agent may only use tools that read. Such a task has no services, check or branch. */
+  /** The agent may only use tools that read. Such a task has no services and no check, and lands nothing. */
   readOnly: boolean;
   /**
    * While the task waits for the person, its sandbox is kept outside the pool, or gives way to tasks that queue:

@@ -1,19 +1,14 @@
 import type { Client } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { isRoot } from "../../protocol/kinds.ts";
-import { isCoordinating, rootOf } from "../../protocol/plan.ts";
+import { rootOf } from "../../protocol/plan.ts";
 import { followEngine, type ReconnectOptions, stayConnected } from "../../protocol/reconnect.ts";
-import { approvalsOf, EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
-import { headline } from "../../protocol/text.ts";
-import { APPROVAL_LABELS } from "../render/approval.ts";
+import { EMPTY_STATE, type State } from "../../protocol/state.ts";
 import { mostUrgentTask, nextApprovalFocus } from "../state/selection.ts";
 import type { Cockpit } from "../state/store.ts";
 import { safeTerminalRow } from "../text/lines.ts";
+import { alertPerson } from "./alerts.ts";
 
 // Keeps the engine's state in the store, and alerts the person to what needs them.
-
-/** A person who pressed a key within this time is assumed to be looking at the cockpit. */
-const PRESENT_MS = 10_000;
 
 /** Loads the engine's state through the cockpit's client, and keeps it current until that client closes. */
 export async function subscribeToEngine(cockpit: Cockpit): Promise<void> {
@@ -76,32 +71,6 @@ export async function refreshProject({ client, store }: Cockpit): Promise<void> 
   }
 }
 
-export function windowTitle(engine: State): string {
-  const stalled = Object.values(engine.tasks).filter((task) => isStalled(engine, task));
-  const count = Object.keys(engine.approvals).length + stalled.length;
-  return count > 0 ? `pitwall: ${count} waiting for you` : "pitwall";
-}
-
-/** Rings the bell for a new approval. If the person is away, also notifies the desktop, and of stopped tasks too. */
-function alertPerson({ store, host }: Cockpit, before: State, after: State): void {
-  const asked = Object.values(after.approvals).filter(({ id }) => !(id in before.approvals));
-  const stopped = Object.values(after.tasks).filter(
-    (task) =>
-      task.state !== before.tasks[task.id]?.state &&
-      (isStalled(after, task) || task.state === "failed" || (task.state === "done" && isRoot(task))),
-  );
-  const alerts = [
-    ...asked.map(({ task, kind }) => ({ task: after.tasks[task], what: `asks to ${APPROVAL_LABELS[kind]}` })),
-    ...stopped.map((task) => ({ task, what: task.state === "failed" ? "failed" : `is ${task.state}` })),
-  ];
-  const [first] = alerts;
-  const isAway = host.now() - store.getState().lastKeyAt > PRESENT_MS;
-  if (asked.length > 0 || (first && isAway)) host.bell();
-  if (!first?.task || !isAway) return;
-  const more = alerts.length > 1 ? `, and ${alerts.length - 1} more` : "";
-  host.notify(`pitwall: ${first.task.alias} ${first.what}${more}`, headline(first.task.title, 100));
-}
-
 function applyEngineState(cockpit: Cockpit, engine: State, wanted = cockpit.store.getState().selected): void {
   const { store } = cockpit;
   const { engine: before, project, approvalFocus, zoom, showsArchived } = store.getState();
@@ -116,10 +85,4 @@ function applyEngineState(cockpit: Cockpit, engine: State, wanted = cockpit.stor
     store.setState({ zoom: null, hint: store.getState().hint ?? `${task?.alias} has left the list.` });
   store.setState({ engine, selected, approvalFocus: nextApprovalFocus({ engine, selected, approvalFocus }) });
   if (before !== EMPTY_STATE) alertPerson(cockpit, before, engine);
-}
-
-/** Whether a task has stopped for the person without an approval in the inbox. */
-function isStalled(engine: State, task: Task): boolean {
-  if (task.state === "paused") return isRoot(task);
-  return task.state === "waiting" && !isCoordinating(task) && approvalsOf(engine, task).length === 0;
 }

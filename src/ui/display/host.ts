@@ -1,5 +1,5 @@
 import type { Preferences } from "../../protocol/values.ts";
-import { windowTitle } from "../connection/engine.ts";
+import { windowTitle } from "../connection/alerts.ts";
 import { copyToClipboard, notifyDesktop } from "../desktop/desktop.ts";
 import type { Cockpit, Host, Onboarding } from "../state/store.ts";
 import { forLightBackground, inAscii, seemsLight, withoutColour } from "../terminal/fallbacks.ts";

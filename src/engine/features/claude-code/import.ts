@@ -16,7 +16,7 @@ import {
   type Surroundings,
   withImports,
 } from "../../services/guides.ts";
-import type { Handlers } from "../../tasks/commands.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import type { Addition, Offer, SettingsFile } from "./settings.ts";
 
 // Imports a Claude Code set-up. Instructions and commands are not copied: the config names their files,

@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "../../base/locks.ts";
-import { type Handlers, steer } from "../../tasks/commands.ts";
+import { type Handlers, steer } from "../../tasks/handlers.ts";
 import { collectGarbage, type GcParts, sweepLeftovers } from "./gc.ts";
 import { LandingScanner } from "./landings.ts";
 import { archive, finishRemovals, freeWorkspaces, type RemovalParts, remove, unarchive } from "./remove.ts";

@@ -10,7 +10,7 @@ import { moveCheckout, recoverMove } from "../../services/git/move-checkout.ts";
 import { MoveBlocked } from "../../services/git/move-plan.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
-import { type Handlers, onTask } from "../../tasks/commands.ts";
+import { type Handlers, onTask } from "../../tasks/handlers.ts";
 import type { Caller, Job, Jobs } from "../../tasks/job.ts";
 import { leaksInEdits } from "../../tasks/outgoing.ts";
 import { queueWork, queueEdits } from "../../tasks/steering.ts";

@@ -9,7 +9,7 @@ import { startOfChanges, UNCOMMITTED } from "../../services/git/base.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
 import { cutMiddle, quoted } from "../../services/prompts.ts";
-import { type Handlers, onTask } from "../../tasks/commands.ts";
+import { type Handlers, onTask } from "../../tasks/handlers.ts";
 import { hasUncheckedCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { checkBranchCommits, finishedWork } from "../../tasks/landing.ts";

@@ -6,7 +6,7 @@ import { messageOf, UsageError } from "../../../protocol/failure.ts";
 import { agentNames, readAgent } from "../../services/agents.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import type { Services } from "../../services/services.ts";
-import type { Handlers } from "../../tasks/commands.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import type { Caller } from "../../tasks/job.ts";
 import { diffVersions, findVersion, measureVersion, versionText } from "./agents.ts";
 import { commitNamed, readCommits } from "./attribution/objects.ts";

@@ -11,7 +11,7 @@ import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import type { Services } from "../../services/services.ts";
-import type { CommandContext } from "../../tasks/commands.ts";
+import type { CommandContext } from "../../tasks/handlers.ts";
 import { Scope, WorkerPool } from "./attribution/worker-pool.ts";
 import { refresh } from "./refresh.ts";
 import { timeOf } from "./warehouse/tables.ts";

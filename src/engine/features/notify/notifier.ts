@@ -11,7 +11,7 @@ import { readConfig } from "../../base/config/file.ts";
 import { type EndpointKind, NotifyConfig } from "../../base/config/schema.ts";
 import type { Folders } from "../../base/folders.ts";
 import type { Services } from "../../services/services.ts";
-import type { Handlers } from "../../tasks/commands.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import { type LinkedNotification, type Notification, post } from "./endpoints.ts";
 
 const RETRY_AFTER_MS = [5000, 60_000];

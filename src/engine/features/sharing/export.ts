@@ -13,7 +13,7 @@ import { commitsBetween } from "../../services/git/commits.ts";
 import { filteredBlobs } from "../../services/git/filter-records.ts";
 import { logEntryOf } from "../../services/model/messages.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
-import type { Handlers } from "../../tasks/commands.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import { takeBranchCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { filterUnfinished, leaksBeyond, learnSecrets } from "../../tasks/outgoing.ts";

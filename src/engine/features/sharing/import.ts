@@ -22,7 +22,7 @@ import type { Services } from "../../services/services.ts";
 import { settingsAt } from "../../services/settings.ts";
 import { bind, bindingNotices, keyedEnvironment } from "../../tasks/binding.ts";
 import { weakenedTests } from "../../tasks/checks/judge.ts";
-import type { Handlers } from "../../tasks/commands.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import { publish } from "../../tasks/delivery.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "../../tasks/job.ts";
 import { KINDS } from "../../tasks/kinds/table.ts";

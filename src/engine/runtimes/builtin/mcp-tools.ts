@@ -14,7 +14,7 @@ import { AgentVersion } from "../../services/prompts.ts";
 import type { Secrets } from "../../services/secrets/secrets.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import type { McpConnection } from "./mcp-client.ts";
-import { saveOutput } from "./tools/commands.ts";
+import { saveOutput } from "./tools/shell-output.ts";
 import { MAX_RESULT_LENGTH } from "./tools/files.ts";
 import { type PreparedCall, type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
 

@@ -5,7 +5,7 @@ import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
 import { attachShell } from "../../tasks/attach.ts";
 import { recallSecrets } from "../../tasks/binding.ts";
-import { viewOf } from "../../tasks/commands.ts";
+import { viewOf } from "../../tasks/handlers.ts";
 import { followMovedRepository, ownerOf } from "../../tasks/projects.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";
 import manifest from "../../../../package.json" with { type: "json" };

@@ -10,7 +10,7 @@ import { Git } from "../../services/git/git.ts";
 import { shownPatch } from "../../services/git/patch.ts";
 import { logEntryOf, readable, replyDetails } from "../../services/model/messages.ts";
 import { knownProject } from "../../services/settings.ts";
-import { viewOf } from "../../tasks/commands.ts";
+import { viewOf } from "../../tasks/handlers.ts";
 import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
 import { checkpointsOf } from "../../tasks/rewind.ts";
 import { driftOf } from "../../tasks/sync.ts";

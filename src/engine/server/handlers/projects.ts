@@ -22,7 +22,7 @@ import {
   uncommittedSkills,
 } from "../../services/skills.ts";
 import { backendChoice, modeOf } from "../../tasks/binding.ts";
-import { rootFor } from "../../tasks/commands.ts";
+import { rootFor } from "../../tasks/handlers.ts";
 import { forgetRule, listSavedRules, registerProject } from "../../tasks/projects.ts";
 import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";

@@ -4,7 +4,7 @@ import { PlanDraft } from "../../../protocol/values.ts";
 import { approvalView } from "../../../protocol/views.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import { answerApproval, findApproval, replacePlan } from "../../tasks/answers.ts";
-import { onTask, steer, viewOf } from "../../tasks/commands.ts";
+import { onTask, steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
 import { lookAtBranches } from "../../tasks/incoming/edits.ts";

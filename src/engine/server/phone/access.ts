@@ -4,7 +4,7 @@ import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { TaskOutcome } from "../../../protocol/views.ts";
 import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
-import { steer, viewOf } from "../../tasks/commands.ts";
+import { steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { finish } from "../../tasks/modes.ts";

@@ -14,6 +14,9 @@ export interface Work {
   trailers: { task: string; subtask: string | null; session: string; agentVersion: string };
 }
 
+/** For `for-each-ref`: every name that `freeBranchName` may give. */
+export const TASK_BRANCH_PATTERNS = ["refs/heads/pitwall/", "refs/heads/pitwall-*"];
+
 /** `pitwall/t3-fix-routing`, with a number added when another state folder has used that name. */
 export async function freeBranchName(repo: Git, alias: string, title: string): Promise<string> {
   const words =

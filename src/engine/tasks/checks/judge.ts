@@ -1,7 +1,7 @@
 import { plural, someOf } from "../../../protocol/text.ts";
 import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
-import type { CommandOutcome } from "../../workspace/commands.ts";
+import type { CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";

@@ -3,7 +3,7 @@ import type { Control } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import { INTERRUPTED, runProjectCommand, type CommandOutcome } from "../../workspace/commands.ts";
+import { INTERRUPTED, runProjectCommand, type CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import { countTests, type TestCounts } from "./output.ts";
 import { isTestFile } from "./roles.ts";

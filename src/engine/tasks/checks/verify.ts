@@ -2,7 +2,7 @@ import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
 import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
-import { INTERRUPTED, type CommandOutcome } from "../../workspace/commands.ts";
+import { INTERRUPTED, type CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import { runChecks } from "./run.ts";
 import { judge, type Passed, type Criteria, type Steered } from "./judge.ts";

@@ -7,6 +7,7 @@ import { someOf } from "../../../protocol/text.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { startOfChanges, takeCommit, tipOf } from "../../services/git/base.ts";
+import { TASK_BRANCH_PATTERNS } from "../../services/git/branch.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { forceChange, replay } from "../../services/git/merge.ts";
@@ -179,8 +180,7 @@ export async function lookAtBranches(
     const own = exported.filter((task) => task.project === project);
     if (own.length === 0) continue;
     const format = "--format=%(refname:lstrip=2) %(objectname)";
-    const refs = ["refs/heads/pitwall/", "refs/heads/pitwall-*"];
-    const listing = await new Git(root).ask(["for-each-ref", format, ...refs]);
+    const listing = await new Git(root).ask(["for-each-ref", format, ...TASK_BRANCH_PATTERNS]);
     const tips = new Map(Array.from(listing?.matchAll(/(\S+) (\w+)/g) ?? [], ([, name, tip]) => [name, tip]));
     for (const { id, alias, branch, exported: known } of own) {
       const tip = tips.get(branch);

@@ -5,7 +5,7 @@ import { Mutex } from "../../../base/locks.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { knownProject, settingsAt } from "../../../services/settings.ts";
 import { keyedEnvironment } from "../../../tasks/binding.ts";
-import type { CommandContext, Handlers } from "../../../tasks/commands.ts";
+import type { CommandContext, Handlers } from "../../../tasks/handlers.ts";
 import type { Caller } from "../../../tasks/job.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import type { Lineage } from "../lineage.ts";

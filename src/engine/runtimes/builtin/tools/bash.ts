@@ -7,7 +7,7 @@ import {
   savedIfCut,
   Seconds,
   withOtherOutput,
-} from "./commands.ts";
+} from "./shell-output.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 
 export const bash = defineTool({

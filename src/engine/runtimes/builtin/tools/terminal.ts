@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
-import { describeSaved, hasFailed, inMilliseconds, Seconds, withOtherOutput } from "./commands.ts";
+import { describeSaved, hasFailed, inMilliseconds, Seconds, withOtherOutput } from "./shell-output.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const FOLLOW_SECONDS = 60;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { quote } from "../../../../sandbox/quote.ts";
 import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
-import { describeResult } from "../../../workspace/commands.ts";
+import { describeResult } from "../../../workspace/shell-commands.ts";
 import {
   DEFAULT_TIMEOUT,
   describeSaved,
@@ -10,7 +10,7 @@ import {
   saveOutput,
   Seconds,
   withOtherOutput,
-} from "./commands.ts";
+} from "./shell-output.ts";
 import { runScript } from "./files.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
 

@@ -6,7 +6,7 @@ import {
   MAX_WHOLE_MEGABYTES,
   type CapturedOutput,
 } from "../../../../sandbox/sandbox.ts";
-import { describeResult } from "../../../workspace/commands.ts";
+import { describeResult } from "../../../workspace/shell-commands.ts";
 import type { ToolContext } from "./tool.ts";
 
 export const DEFAULT_TIMEOUT = 600;
