@@ -111,6 +111,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("note.forgotten", { ...ofTask, id: z.string() }),
   /** The task stays in its state, held up for this reason or (null) no longer. A waiting one may wait for something else. */
   event("task.held", { ...ofTask, reason: z.string().nullable(), waitsFor: z.enum(WAITS).optional() }),
+  /** The task has moved onto code that may be a stranger's. */
+  event("secrets.withheld", ofTask),
   /** Whether the task's latest sandbox can bypass the proxy. Only a change is recorded. */
   event("task.network_probed", { ...ofTask, open: z.boolean() }),
   /** `relayed` marks a subtask's copy of what was said to its parent. */

@@ -258,6 +258,45 @@ test("a stranger's code gets no included files or named variables, unless the pe
   await expect(engine.request("task.sync", { task: "t5", onto: "#1" })).rejects.toThrow("a stranger's code");
   const { branch } = await world.json("run", "Look", "--from", "#1", "--with-secrets");
   expect(world.git("show", `${branch}:seen`)).toBe("2");
+
+  world.git("switch", "--quiet", "--create", "a-copy", (await engine.wait()).branch);
+  expect(await seenFrom(undefined)).toEqual(withheld);
+  world.git("switch", "--quiet", "main");
+  expect(await seenFrom("a-copy")).toEqual(withheld);
+  const { file } = await engine.request("task.export", { task: "t1", file: `${world.folder}/t1.pitwall` });
+  for (const [withSecrets, seen] of [
+    [false, "0"],
+    [true, "2"],
+  ]) {
+    const { task } = await engine.request("task.import", {
+      file,
+      withSecrets,
+      check: `[ "$(${look})" = "$(cat seen)" ]`,
+    });
+    expect(await engine.resume(task.id)).toMatchObject({ verified: true });
+    expect(world.git("show", `${task.branch}:seen`)).toBe(seen);
+  }
+});
+
+test("a task that is moved onto a stranger's code gets no file that is included later, nor the shared cache", async () => {
+  const world = await createWorld({
+    files: { ".gitignore": ".env\n" },
+    config: { setup: "[ -e theirs ] || touch /cache/private" },
+    plays: { Look: [bash("touch mine"), say("Done.")] },
+  });
+  const hub = await addGitHub(world);
+  const engine = direct(world);
+  hub.push("theirs", "echo rough > theirs");
+  hub.open({ head: "theirs", base: "main", head_repo: "stranger/shop" });
+  await engine.run("Look");
+  await engine.request("task.sync", { task: "t1", onto: "#1" });
+  await engine.wait();
+  writeFiles(world.repo, { ".env": "PORT=3000\n", ".worktreeinclude": ".env\n" });
+  await engine.request("task.resume", {
+    task: "t1",
+    check: "test -e theirs -a ! -e .env -a ! -e /cache/private",
+  });
+  expect(await engine.wait()).toMatchObject({ verified: true });
 });
 
 test("a fork's work goes to the original, and work on another task's is checked as a whole", async () => {

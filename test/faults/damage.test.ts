@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Journal } from "../../src/engine/services/journal/journal.ts";
 import { scanRows } from "../../src/engine/features/repair/sqlite-pages.ts";
+import { salvageJournal } from "../../src/engine/features/repair/salvage-journal.ts";
 import { repairStore } from "../../src/engine/features/repair/repair.ts";
 import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
@@ -65,6 +66,15 @@ test("a damaged store is refused, kept and repaired, and its tasks go on without
   expect(await resume("t3")).toMatchObject({ state: "done" });
   expect(await files("t3")).toEqual(["later.txt", "waiting.txt"]);
   expect((await request("task.diff", { task: "t3" })).patch).not.toContain("100755");
+});
+
+test("a repair of a released store keeps what its tasks wait for", () => {
+  const { file } = keptStore();
+  salvageJournal(file, `${file}.new`);
+  const journal = new Journal(`${file}.new`);
+  journal.close();
+  const waits = Object.values(journal.state.tasks).flatMap(({ waitsFor }) => waitsFor ?? []);
+  expect(waits).toEqual(["approval", "subtask", "approval"]);
 });
 
 test("whichever page is destroyed or cut off, a repair keeps the others' events, and the journal opens", () => {

@@ -55,13 +55,15 @@ test("a set-up on an agent's commit shares nothing, and one that needs more on t
   world.git("switch", "--quiet", branch);
   await engine.run("Look");
   expect(world.heard("t5")).toMatch(/^module\nplanted\n/);
+  world.git("switch", "--quiet", "--create", "a-copy");
+  await engine.run("Look");
 
   world.git("switch", "--quiet", "main");
   world.commit({ "install.sh": "touch /cache/second" });
   await engine.run("Look");
   world.commit({ "install.sh": ":" });
   await engine.run("Look");
-  expect(world.heard("t7")).toBe(world.heard("t2").replace("planted", "second"));
+  expect(world.heard("t8")).toBe(world.heard("t2").replace("planted", "second"));
 });
 
 test("a copy of a set-up workspace has that set-up's cache, though it is not shared", async () => {

@@ -17,7 +17,7 @@ import { settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
-import { findSource } from "./incoming/sources.ts";
+import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { registerProject } from "./projects.ts";
@@ -59,7 +59,8 @@ export async function createTask(
     );
   const lookup = { state: journal.state, repo, online: { env: caller.env, hooks: scheduler.hooks } };
   const source = params.from === undefined ? undefined : await findSource(lookup, params.from);
-  const withoutSecrets = source?.isUntrusted === true && !params.withSecrets;
+  const isUntrusted = source ? source.isUntrusted : await holdsStrangersCode(lookup, "HEAD");
+  const withoutSecrets = isUntrusted === true && !params.withSecrets;
 
   const id = randomUUID();
   const project = registerProject(journal, root);

@@ -5,6 +5,8 @@ import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { takeBase, tipOf } from "../services/git/base.ts";
+import { usableServers } from "../services/mcp-servers.ts";
+import { settingsAt } from "../services/settings.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { planRebase } from "./incoming/rebase.ts";
@@ -37,7 +39,7 @@ export function sync(
     if (leadsTo(lookup.state, source.follows, task))
       throw new UsageError(`${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
 
-    if (source.isUntrusted && onto !== undefined) await refuseIfHoldsSecrets(job, source.name);
+    if (source.isUntrusted && onto !== undefined) await withholdSecrets(job, source.name);
 
     const base = await store.importing(() => takeBase(repo, store, task, false, source));
     const { name, notices = [] } = source;
@@ -75,13 +77,18 @@ async function refuseUnready({ task, store, execution }: Job, onto: string | und
     );
 }
 
-/** Its workspace already has them, so they cannot be withheld any more. */
-async function refuseIfHoldsSecrets({ task, project }: Job, source: string): Promise<void> {
+/** Before a task moves onto a stranger's code. What its sandbox has been given cannot be taken back. */
+async function withholdSecrets(job: Job, source: string): Promise<void> {
+  const { task, project } = job;
   if (task.withoutSecrets) return;
-  if (task.binding.sandbox.variables.length === 0 && (await readIncludedFiles(project.root)).length === 0)
-    return;
+  const servers = usableServers(await settingsAt(job, project.root, job.environment));
+  const hasSecrets =
+    task.binding.sandbox.variables.length > 0 ||
+    (await readIncludedFiles(project.root)).length > 0 ||
+    servers.some(({ place, entry }) => place === "sandbox" && JSON.stringify(entry).includes("${"));
+  if (!hasSecrets) return job.journal.append({ type: "secrets.withheld", task: task.id });
   throw new Failure(
-    `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or sandbox.env variables. Start another task with --from, or put the code on a branch of yours if you trust it.`,
+    `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or variables. Start another task with --from, and add --with-secrets if you trust the code.`,
   );
 }
 

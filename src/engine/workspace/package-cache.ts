@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { Task } from "../../protocol/state.ts";
 import { type Backend, CACHE_PATH, SHARED_CACHE_PATH } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
 import { type Control, SandboxError } from "../../sandbox/sandbox.ts";
@@ -45,15 +46,23 @@ const HAS_NEW_FILES = `
 
 const STAGE = `${HELPERS}
   wipe ${NEXT} ${OLD}
-  mkdir -p ${NEXT}/files && copy ${CACHE_PATH} ${NEXT}/files && rm -f ${NEXT}/files/.pitwall-version &&
+  mkdir -p ${NEXT}/files && copy ${CACHE_PATH} ${NEXT}/files && rm -rf ${NEXT}/files/{.pitwall-version,npm/_logs} &&
     echo "$1" > ${NEXT}/version || { wipe ${NEXT}; exit 1; }`;
 
 const SWAP = `${HELPERS}
   { [[ ! -e ${CURRENT} ]] || mv ${CURRENT} ${OLD}; } && mv ${NEXT} ${CURRENT} && wipe ${OLD}`;
 
-/** Without a sandbox there is no copy, and commands write to the named cache. So that is never the shared one. */
-export function cacheName(project: string, backend: Backend, purpose: "agent" | "check"): string {
-  return backend.name === "none" ? `${project}-unsandboxed-${purpose}` : `${project}-shared`;
+/**
+ * Without a sandbox there is no copy, and commands write to the named cache, so that is never the shared one.
+ * A stranger's code begins with one that nothing fills, since the shared one may hold private packages.
+ */
+export function cacheName(
+  { project, withoutSecrets }: Task,
+  backend: Backend,
+  purpose: "agent" | "check",
+): string {
+  if (backend.name === "none") return `${project}-unsandboxed-${purpose}`;
+  return `${project}-${withoutSecrets ? "empty" : "shared"}`;
 }
 
 /**

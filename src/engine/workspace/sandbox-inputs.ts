@@ -52,7 +52,7 @@ export async function gatherInputs(
   for (const secret of network?.secrets ?? []) secrets.learn("password", secret);
   await syncFingerprints(secrets, store, handle.root.id);
 
-  const cache = cacheName(project.id, backend, purpose);
+  const cache = cacheName(handle.root, backend, purpose);
   const isCheck = purpose === "check";
   const env = {
     ...stackEnv(),

@@ -8,6 +8,7 @@ import type { TaskHandle } from "./task-handle.ts";
 import { isUntouched, watchSetup } from "./template.ts";
 
 const LONGEST_START_MS = 60_000;
+const COMMITS_READ = 1000;
 /** The template, the next workspace, and the clean checkout of this task's check. */
 const PREWARM_COPIES = 3;
 
@@ -55,15 +56,28 @@ export async function runSetup(
 
 /**
  * Whether all that has run in the workspace is the person's own command, on a commit that their checkout builds on.
- * A pull request, another task's work and a task's branch that they only look at are somebody else's code.
+ * A pull request is somebody else's code, and so is a task's work until it lands, whatever they have checked out.
  */
 async function isPersonsOwn(handle: TaskHandle, command: string): Promise<boolean> {
-  const { base, binding, project } = handle.task;
-  if (!isRoot(handle.task) || command !== binding.setup || !isUntouched(handle)) return false;
-  const tasks = Object.values(handle.journal.state.tasks);
-  if (tasks.some((task) => task.project === project && task.branch === base.branch)) return false;
-  const start = await resolveOrigin(handle.store, base);
-  return start !== null && handle.repo.isAncestor(start, "HEAD");
+  const { task, store, repo, journal } = handle;
+  if (!isRoot(task) || task.withoutSecrets || command !== task.binding.setup || !isUntouched(handle))
+    return false;
+  const start = await resolveOrigin(store, task.base);
+  if (start === null || !(await repo.isAncestor(start, "HEAD"))) return false;
+  const log = [
+    "log",
+    "--no-show-signature",
+    `--max-count=${COMMITS_READ}`,
+    "--grep=^Pitwall-Task: ",
+    "--format=%B",
+  ];
+  const messages = await store.run([...log, start]);
+  for (const { id, head, landed } of Object.values(journal.state.tasks)) {
+    if (!messages.includes(id) || (head !== null && landed === head)) continue;
+    // Of a task that went on after it landed, only the later work is in doubt.
+    if (landed === null || (head !== null && (await store.isAncestor(head, start)))) return false;
+  }
+  return true;
 }
 
 /** Records a set-up that had passed before the task began. */

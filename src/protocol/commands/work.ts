@@ -43,6 +43,7 @@ export const WORK_COMMANDS = {
     /** The person's own check, in place of the file's. */
     check: z.string().regex(/\S/, "The check is empty.").optional(),
     approvals: ApprovalMode.optional(),
+    withSecrets: z.boolean().optional(),
   }),
 
   /** With `undo`, puts the task back on the lists. */

@@ -149,6 +149,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       };
     case "task.held":
       return { reason: event.reason, waitsFor: event.waitsFor ?? task.waitsFor };
+    case "secrets.withheld":
+      return { withoutSecrets: true };
     case "task.network_probed":
       return { networkOpen: event.open };
     case "task.switched":

@@ -11,7 +11,7 @@ import {
   type State,
   type Task,
 } from "../../../protocol/state.ts";
-import { type EventRow, migrate, readEvent } from "../../services/journal/database.ts";
+import { deriveWaits, type EventRow, migrate, readEvent } from "../../services/journal/database.ts";
 import { Journal } from "../../services/journal/journal.ts";
 import { toolResult } from "../../services/model/messages.ts";
 import { scanRows } from "./sqlite-pages.ts";
@@ -39,6 +39,8 @@ export function salvageJournal(from: string, to: string): Salvaged {
     return db.transaction(() => {
       const highest = copyRows(from, db);
       const events = keepValidEvents(db, from);
+      // The damaged journal may be of an earlier format.
+      deriveWaits(db);
       const [last = -1] = tryQuery<number>(from, "SELECT coalesce(max(seq), 0) FROM events");
       const hasEveryEvent = last === events && highest === events;
       const { bodies, sessions } = findMissingBodies(db);

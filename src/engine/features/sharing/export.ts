@@ -45,7 +45,7 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
   await learnSecrets(job);
 
   // The plan and the branch are read in one instant, so that no merge falls between them.
-  const { id, goal, mode, check, findings, state } = job.task;
+  const { id, goal, mode, check, findings, state, withoutSecrets } = job.task;
   const plan = planOf(job);
   const { work, commits, unpushed } = await packWork(job, params.keepSecrets ?? false);
   const words = secrets.maskAll({
@@ -58,7 +58,11 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
     name: (await job.repo.ask(["config", "user.name"])) || caller.actor.name,
   };
   const file = path.resolve(caller.cwd, params.file ?? taskFileName(branch));
-  const bytes = await writeTaskFile(file, { id, from, mode, ...words, work }, params.overwrite ?? false);
+  const bytes = await writeTaskFile(
+    file,
+    { id, from, mode, withoutSecrets, ...words, work },
+    params.overwrite ?? false,
+  );
 
   const underWay = childrenOf(journal.state, job.task).filter((child) => child.state !== "done");
   const notices = [

@@ -88,6 +88,7 @@ async function importTask(
       branch: await freeBranchName(repo, alias, title),
       checkIsDefault: params.check === undefined,
       planned: shared.plan !== null,
+      ...(shared.withoutSecrets && !params.withSecrets && { withoutSecrets: true }),
     };
     const ids = { task, execution: randomUUID() };
     const findings = await weakenedTests(store, commits.base.commit, commits.checkpoint);
@@ -285,6 +286,8 @@ function importNotices({ task, journal }: Job, { id }: SharedTask, { base, forei
   const earlier = id === task.id ? undefined : journal.state.tasks[id];
   return [
     earlier !== undefined && `This task has been here before, as ${earlier.alias}, which stays as it is.`,
+    task.withoutSecrets === true &&
+      "It builds on code that may be a stranger's, so it gets no .worktreeinclude files or sandbox.env variables. If you trust the code, import it with --with-secrets.",
     foreign > 0 &&
       `It builds on ${plural(foreign, "commit")} that ${base.branch ?? "HEAD"} lacks. The diff shows that too, and landing brings it along.`,
   ].filter((notice) => notice !== false);

@@ -26,6 +26,8 @@ export const SharedTask = z.object({
   mode: z.enum(TASK_MODES).default("hands-off"),
   check: command.nullable(),
   findings: z.array(text),
+  /** It builds on code that may be a stranger's. */
+  withoutSecrets: z.boolean().optional(),
   work: z.object({
     base: CommitId,
     /** The branch. */

@@ -19,17 +19,7 @@ export const MIGRATIONS: readonly Migration[] = [
       CREATE TABLE snapshots (fold TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
     `),
   (db) => db.exec("CREATE TABLE pruned (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID"),
-  // Format 2 has no `waitsFor`, so it is derived from the reason.
-  (db) =>
-    db.exec(`
-      UPDATE events SET data = json_set(data, '$.waitsFor', CASE
-        WHEN data ->> 'reason' = 'Your turn. Reply, or finish to commit and check.' THEN 'turn'
-        WHEN data ->> 'reason' = 'Interrupted. Send an instruction, or resume.' THEN 'instruction'
-        WHEN data ->> 'reason' GLOB '[0-9]* of [0-9]* subtasks done. *' THEN 'subtask'
-        ELSE 'approval' END)
-      WHERE CASE WHEN type IN ('task.moved', 'task.held') AND json_valid(data)
-        THEN data ->> 'state' = 'waiting' OR data ->> 'reason' = 'Interrupted. Send an instruction, or resume.' END
-    `),
+  deriveWaits,
 ];
 
 const Typed = z.object({ type: z.string().regex(/^[a-z]+\.[a-z_]+$/) });
@@ -146,4 +136,17 @@ function snapshotIn(db: Database): State {
 function* eventsAfter(db: Database, seq: number): Generator<JournalEvent> {
   const later = db.prepare<[number], EventRow>("SELECT seq, at, data FROM events WHERE seq > ? ORDER BY seq");
   for (const row of later.iterate(seq)) yield parseEvent(row, db.name);
+}
+
+/** Format 2 has no `waitsFor`, so it is derived from the reason. */
+export function deriveWaits(db: Database): void {
+  db.exec(`
+    UPDATE events SET data = json_set(data, '$.waitsFor', CASE
+      WHEN data ->> 'reason' = 'Your turn. Reply, or finish to commit and check.' THEN 'turn'
+      WHEN data ->> 'reason' = 'Interrupted. Send an instruction, or resume.' THEN 'instruction'
+      WHEN data ->> 'reason' GLOB '[0-9]* of [0-9]* subtasks done. *' THEN 'subtask'
+      ELSE 'approval' END)
+    WHERE CASE WHEN type IN ('task.moved', 'task.held') AND json_valid(data) THEN data ->> 'waitsFor' IS NULL
+      AND (data ->> 'state' = 'waiting' OR data ->> 'reason' = 'Interrupted. Send an instruction, or resume.') END
+  `);
 }

@@ -36,21 +36,18 @@ export async function findSource(lookup: Lookup, name: string): Promise<Source> 
   const ref =
     (await repo.ask(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name])) ?? "";
   const [, kind, short = name] = /^refs\/(heads|remotes)\/(.+)/.exec(ref) ?? [];
-  const untrusted = Object.values(state.tasks).flatMap((each) => (each.withoutSecrets ? each.branch : []));
-  if (kind === "heads") return { commit, name: short, branch: short, isUntrusted: untrusted.includes(short) };
-  if (kind !== "remotes")
-    return { commit, name, branch: null, isUntrusted: !(await isOnOwnRef(repo, commit, untrusted)) };
+  if (kind === "heads")
+    return { commit, name: short, branch: short, isUntrusted: await holdsStrangersCode(lookup, commit) };
+  if (kind !== "remotes") {
+    const isUntrusted = !(await isOnOwnRef(repo, commit)) || (await holdsStrangersCode(lookup, commit));
+    return { commit, name, branch: null, isUntrusted };
+  }
   const [remote = "", ...parts] = short.split("/");
   const branch = parts.join("/");
   const notices = await refresh(lookup, remote, `refs/heads/${branch}`);
-  return {
-    commit: (await repo.resolve(ref)) ?? commit,
-    name: short,
-    branch,
-    follows: ref,
-    notices,
-    isUntrusted: untrusted.includes(branch),
-  };
+  const tip = (await repo.resolve(ref)) ?? commit;
+  const isUntrusted = await holdsStrangersCode(lookup, tip);
+  return { commit: tip, name: short, branch, follows: ref, notices, isUntrusted };
 }
 
 /** Where the source that a task follows is now. Null when it follows nothing. */
@@ -100,11 +97,27 @@ async function refresh({ repo, online }: Lookup, remote: string, ref: string): P
   );
 }
 
-/** A commit that is on no ref, or only on `untrusted` branches, may have come from a stranger's pull request. */
-async function isOnOwnRef(repo: Git, commit: string, untrusted: string[]): Promise<boolean> {
-  const except = (prefix: string): string[] => untrusted.map((branch) => `--exclude=${prefix}${branch}`);
-  const own = [...except(""), "--branches", ...except("*/"), "--remotes", "--tags", "HEAD"];
+/** A commit that is on no ref may have come from a stranger's pull request. */
+async function isOnOwnRef(repo: Git, commit: string): Promise<boolean> {
+  const own = ["--branches", "--remotes", "--tags", "HEAD"];
   return (await repo.run(["rev-list", "-1", "--ignore-missing", commit, "--not", ...own, "--"])) === "";
+}
+
+/** Whether a commit builds on the code of a task without secrets, which neither its target branch nor the trunk has. */
+export async function holdsStrangersCode({ state, repo }: Lookup, commit: string): Promise<boolean> {
+  for (const { withoutSecrets, landed, removal, base, head, project } of Object.values(state.tasks)) {
+    if (!withoutSecrets || landed !== null || removal || state.projects[project]?.root !== repo.folder)
+      continue;
+    const trunks = [base.branch ?? "main", "main", "master"].flatMap((name) => [
+      `refs/heads/${name}`,
+      `refs/remotes/*/${name}`,
+    ]);
+    for (const theirs of new Set([base.commit, head ?? base.commit])) {
+      if (!(await repo.isAncestor(theirs, commit))) continue;
+      if (!(await repo.ask(["for-each-ref", "--count=1", "--contains", theirs, ...trunks]))) return true;
+    }
+  }
+  return false;
 }
 
 function ofTask({ state, repo }: Lookup, task: Task): Source {
