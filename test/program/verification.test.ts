@@ -132,12 +132,10 @@ describe("an agent that gets nowhere", () => {
 
   test.each([
     ["same error", (turn) => `false ${turn}`],
-    ["same call", () => "git push --force"],
     ["back and forth", (turn) => `echo ${turn % 2}`],
     ["without changing a file", (turn) => `echo ${turn}`],
   ])("is noticed by: %s", async (trouble, command) => {
     const world = await createWorld({
-      config: { approvals: { deny: ["git push"] } },
       script: ({ heard, turn }) => (heard.includes("You seem stuck") ? say("Right.") : bash(command(turn))),
     });
     await world.json("run", "work");

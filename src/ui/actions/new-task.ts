@@ -155,7 +155,7 @@ function taskFields({ project, agents }: CockpitState): Field[] {
 }
 
 function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
-  const { goal = "", check = "", approvals, model, base = "HEAD" } = values;
+  const { goal = "", check = "", approvals, model, mode, base = "HEAD" } = values;
   const usd = parseAmount(values.budget);
   const { project } = cockpit.store.getState();
   // Unchanged fields are not sent, so that the config decides them.
@@ -166,8 +166,8 @@ function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"
     model: model === project?.model ? undefined : model,
     budget: usd === null ? undefined : { usd },
     agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
-    plan: values.mode === PLAN_FIRST.value || undefined,
-    mode: values.mode === "pairing" ? "pairing" : undefined,
+    plan: mode === PLAN_FIRST.value || undefined,
+    mode: mode === "pairing" ? mode : undefined,
     from: values.from?.trim() || undefined,
     includeUncommitted: base !== "HEAD",
   };

@@ -16,14 +16,8 @@ export async function runCall(
 ): Promise<void> {
   const { context, services, stuck } = agent;
   const { id, name, summary } = call;
+  const refuse = (text: string): void => context.record(callResult(agent, call, text, true));
   const input = agent.transcript.inputOf(id);
-  const watch = (output: ToolOutput, failed: boolean): void =>
-    stuck.record({ call: JSON.stringify([name, input]), result: JSON.stringify(output), failed });
-  const refuse = (text: string): void => {
-    context.record(callResult(agent, call, text, true));
-    // A person who denies a call is watching already.
-    if (!call.answer) watch(text, true);
-  };
   const marker =
     (["write", "edit"].includes(name) || isServerTool(name)) &&
     services.secrets.markerIn(JSON.stringify(input));
@@ -58,7 +52,7 @@ export async function runCall(
   const failed = "error" in result;
   const output = failed ? result.error + (await limitsHit()) : result.output;
   context.record({ ...callResult(agent, call, output, failed), cwd: sandbox.shell.cwd });
-  watch(output, failed);
+  stuck.record({ call: JSON.stringify([name, input]), result: JSON.stringify(output), failed });
 }
 
 export function callResult(
