@@ -46,6 +46,7 @@ interface Entry {
 interface DiffOptions {
   /** Lines of context. */
   context?: number;
+  ignoreSpace?: boolean;
   pathspecs?: string[];
   /** A file with more lines of diff is skipped. */
   maxFileLines?: number;
@@ -85,7 +86,7 @@ async function readEntries(
   keeps: (entry: Entry, index: number) => boolean,
 ): Promise<Entry[]> {
   const entries: Entry[] = [];
-  for await (const entry of eachDiff(git, pairs, { context })) {
+  for await (const entry of eachDiff(git, pairs, { context, ignoreSpace: true })) {
     if (!entry.file.skipped && !keeps(entry, entries.length)) skip(entry.file, SKIP_REASONS.total);
     entries.push(entry);
   }
@@ -123,10 +124,11 @@ function skip(file: FileDiff, reason: string): void {
 export async function* eachDiff(
   git: Git,
   pairs: Pairs,
-  { context = 0, pathspecs = [], maxFileLines = MAX_FILE_LINES }: DiffOptions = {},
+  { context = 0, ignoreSpace = false, pathspecs = [], maxFileLines = MAX_FILE_LINES }: DiffOptions = {},
 ): AsyncGenerator<Entry> {
   if (pairs.length === 0) return;
-  const flags = ["--stdin", "--always", "--root", "-r", "-p", "-w", "-M", "--full-index", `-U${context}`];
+  const format = ["-p", ...(ignoreSpace ? ["-w"] : []), "-M", "--full-index", `-U${context}`];
+  const flags = ["--stdin", "--always", "--root", "-r", ...format];
   const input = pairs.map((pair) => `${pair.join(" ").trim()}\n`).join("");
   let [pair, number, rest] = [-1, 0, ""];
   let header: string[] = [];

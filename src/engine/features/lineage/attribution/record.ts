@@ -177,7 +177,7 @@ export class Writers {
     const turns = new Map(steps.map(({ writer }) => [JSON.stringify(writer), writer]));
     const byStep = steps.map(({ writer }) => turns.get(JSON.stringify(writer)));
     const pairs = steps.map(({ commit, previous }) => [commit, previous] as const);
-    for await (const { pair, file } of eachDiff(store, pairs)) {
+    for await (const { pair, file } of eachDiff(store, pairs, { ignoreSpace: true })) {
       if (!file.skipped) writers.#addWrites(file, byStep[pair] ?? null);
       else if (writers.#byPath.has(file.path)) {
         const isLarge = (await largeObjects(store, blobsOf(file))).size > 0;
