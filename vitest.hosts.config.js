@@ -7,7 +7,8 @@ export default defineConfig({
       "test/hosts/*.suite.ts",
       "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,shell}.test.ts",
       "test/sandbox/docker-{images,services}.test.ts",
-      "test/program/{main-job,environment}.test.ts",
+      "test/program/main-job.test.ts",
+      "test/slow/environment.test.ts",
     ],
     // The first tests also wait for the host to build the image.
     testTimeout: 600_000,

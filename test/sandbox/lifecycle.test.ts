@@ -54,7 +54,21 @@ describe.each(variants)("workspaces on $title", (variant) => {
     expect(await backend.listWorkspaces()).toEqual([]);
   });
 
-  test.runIf(variant.name !== "none")("have a private cache, and can only read the shared one", async () => {
+  const sharesOneCache = async () => {
+    const { backend, open } = await engineOn(variant);
+    const using = (workspace, cache) => open({ workspace, cache, env: { CACHE: backend.cachePath(cache) } });
+    const [first, second, other] = await Promise.all([
+      using("a", "ours"),
+      using("b", "ours"),
+      using("c", "theirs"),
+    ]);
+    await first.run('echo package >"$CACHE/file"');
+    expect(await second.output('cat "$CACHE/file"')).toBe("package\n");
+    expect(await other.output('ls -A "$CACHE"')).toBe("");
+    await expect(open({ cache: "../up" })).rejects.toThrow(/cannot name a cache/);
+  };
+
+  const hasPrivateCaches = async () => {
     const { backend, open } = await engineOn(variant);
     const first = await open({ workspace: "a", cache: "ours" });
     await first.run("echo package >/cache/file");
@@ -75,7 +89,10 @@ describe.each(variants)("workspaces on $title", (variant) => {
     await backend.removeWorkspace("a");
     expect(await (await open({ workspace: "a", cache: "ours" })).output("ls /cache")).toBe("");
     await expect(open({ cache: "../up" })).rejects.toThrow(/cannot name a cache/);
-  });
+  };
+
+  if (variant.name === "none") test("share a cache by its name", sharesOneCache);
+  else test("have a private cache, and can only read the shared one", hasPrivateCaches);
 
   test("refuse a name that is a path, and a start that was aborted", async () => {
     const { backend } = await engineOn(variant);

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { bash } from "../../src/standin/script.ts";
 import { withMounts } from "../faults/small-disk.ts";
 import { createWorld } from "../support/world.ts";
-import { expectOutcomes } from "./outcomes.ts";
+import { expectOutcomes } from "../checks/outcomes.ts";
 
 // Each project has one bug, and a test that fails for it.
 
