@@ -66,6 +66,17 @@ test("a set-up on an agent's commit shares nothing, and one that needs more on t
   expect(world.heard("t8")).toBe(world.heard("t2").replace("planted", "second"));
 });
 
+test("what the check compiles on the starting commit is shared, and what it compiles of the work is not", async () => {
+  const world = await createWorld({
+    files: { "tests/a.sh": "mkdir -p $GOCACHE && touch $GOCACHE/$(cat version)\n", version: "start" },
+    plays: { Change: [bash("echo work > version"), say("Done.")], Look: [bash("ls $GOCACHE"), say("Done.")] },
+  });
+  const engine = direct(world);
+  expect(await engine.run("Change", { check: "sh tests/a.sh" })).toMatchObject({ verified: true });
+  await engine.run("Look");
+  expect(world.heard("t2")).toBe("start\n");
+});
+
 test("a copy of a set-up workspace has that set-up's cache, though it is not shared", async () => {
   const world = await createWorld({
     config: { setup: "npm install --no-package-lock", agents: { setUpAheadAfter: 0 } },

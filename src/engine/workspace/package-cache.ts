@@ -42,7 +42,7 @@ const BEGIN = `${HELPERS}
 /** By name, since package managers touch their indexes on every run, and npm leaves a log. */
 const HAS_NEW_FILES = `
   list() { cd "$1" && find . -path ./npm/_logs -prune -o -type f ! -name .pitwall-version -print | sort; }
-  [[ $(comm -23 <(list ${CACHE_PATH}) <(list ${CURRENT}/files) | head -n 1) ]]`;
+  [[ $(comm -23 <(list "${CACHE_PATH}/$1") <(list "${CURRENT}/files/$1") | head -n 1) ]]`;
 
 const STAGE = `${HELPERS}
   wipe ${NEXT} ${OLD}
@@ -83,9 +83,11 @@ export async function prepareCache(
   await unlessAborted(prepared, signal);
 }
 
-/** Whether a sandbox's private cache holds a file that the shared one lacks. */
-export async function hasNewPackages(control: Control, backend: Backend): Promise<boolean> {
-  return backend.sharesCaches === true && (await control.run(HAS_NEW_FILES)).exitCode === 0;
+/** Whether a folder of a sandbox's private cache holds a file that the shared one lacks. */
+export async function hasNewFiles(control: Control, backend: Backend, folder: string): Promise<boolean> {
+  return (
+    backend.sharesCaches === true && (await control.run(HAS_NEW_FILES, { args: [folder] })).exitCode === 0
+  );
 }
 
 /** Replaces the shared cache with a copy of this workspace's. The caller vouches for all that has run there. */

@@ -8,12 +8,12 @@ import { Pool } from "../../sandbox/pool.ts";
 import { chooseBackend } from "../../sandbox/registry.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
-import { watchDisk } from "./shell-commands.ts";
 import type { LiveOutput } from "./live.ts";
 import { connectNetwork } from "./network.ts";
-import { hasNewPackages, prepareCache, shareCache } from "./package-cache.ts";
+import { prepareCache } from "./package-cache.ts";
 import { PrewarmPool } from "./prewarm.ts";
 import { gatherInputs } from "./sandbox-inputs.ts";
+import { watchDisk } from "./shell-commands.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const TRUSTED_FOR_MS = 60_000;
@@ -98,19 +98,6 @@ export class Sandboxes {
 
   hasStartedBefore(handle: TaskHandle): boolean {
     return this.started.has(specKeyOf(handle));
-  }
-
-  /** Gives what the set-up has downloaded in this sandbox to the project's later tasks and checks. */
-  async sharePackages(handle: TaskHandle, { control }: Sandbox, signal: AbortSignal): Promise<void> {
-    const { task, execution } = handle;
-    const backend = await this.backend(task.binding.sandbox);
-    if (execution.workspaceName === null || !(await hasNewPackages(control, backend))) return;
-    const { spec } = await gatherInputs(handle, backend, "agent");
-    this.live.progress(task.id, "Keeping the downloaded packages for the next tasks");
-    await shareCache(backend, spec, execution.workspaceName, signal).finally(() =>
-      this.live.progress(task.id, null),
-    );
-    this.prewarmed.updateCache();
   }
 
   async saveTemplate(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {

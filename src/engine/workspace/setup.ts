@@ -2,8 +2,10 @@ import { isRoot } from "../../protocol/kinds.ts";
 import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { resolveOrigin } from "../services/git/base.ts";
-import { INTERRUPTED, runProjectCommand } from "./shell-commands.ts";
 import { markSetupDone } from "./left-out.ts";
+import { hasNewFiles, shareCache } from "./package-cache.ts";
+import { gatherInputs } from "./sandbox-inputs.ts";
+import { INTERRUPTED, runProjectCommand } from "./shell-commands.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { isUntouched, watchSetup } from "./template.ts";
 
@@ -37,13 +39,12 @@ export async function runSetup(
   await markSetupDone(sandbox.control).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
   if (verdict.outcome !== "passed") return;
-  // Under the workspace's lock, so that nobody attaches meanwhile. After a failure, later tasks only download more.
-  await workspace.lock
-    .run(async () => {
-      if (isOfBase && (await isPersonsOwn(handle, command)))
-        await sandboxes.sharePackages(handle, sandbox, signal);
-    })
-    .catch((error: unknown) => signal.aborted || console.error("Could not share the package cache:", error));
+  // Under the workspace's lock, so that nobody attaches meanwhile.
+  await workspace.lock.run(async () => {
+    const name = handle.execution.workspaceName;
+    const isPersons = isOfBase && command === handle.task.binding.setup && isUntouched(handle);
+    if (name !== null && isPersons) await shareCacheOfBase(handle, { sandbox, workspace: name }, ".", signal);
+  });
 
   if (seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
   if (!(await hasRoomToPrewarm(sandbox))) return sandboxes.prewarmed.dropWorkspaces();
@@ -55,13 +56,31 @@ export async function runSetup(
 }
 
 /**
- * Whether all that has run in the workspace is the person's own command, on a commit that their checkout builds on.
- * A pull request is somebody else's code, and so is a task's work until it lands, whatever they have checked out.
+ * Gives the project's later tasks and checks a sandbox's cache, if it has new files in `folder`. The caller vouches
+ * that only the person's own commands have run there, on the task's base. After a failure, others only do more work.
  */
-async function isPersonsOwn(handle: TaskHandle, command: string): Promise<boolean> {
-  const { task, store, repo, journal } = handle;
-  if (!isRoot(task) || task.withoutSecrets || command !== task.binding.setup || !isUntouched(handle))
-    return false;
+export async function shareCacheOfBase(
+  handle: TaskHandle,
+  { sandbox, workspace }: { sandbox: Sandbox; workspace: string },
+  folder: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const { sandboxes, task } = handle;
+  try {
+    const backend = await sandboxes.backend(task.binding.sandbox);
+    if (!(await hasNewFiles(sandbox.control, backend, folder)) || !(await isBasePersonsOwn(handle))) return;
+    const { spec } = await gatherInputs(handle, backend, "agent");
+    sandboxes.live.progress(task.id, "Keeping the package cache for the next tasks");
+    await shareCache(backend, spec, workspace, signal).finally(() => sandboxes.live.progress(task.id, null));
+    sandboxes.prewarmed.updateCache();
+  } catch (error) {
+    if (!signal.aborted) console.error("Could not share the package cache:", error);
+  }
+}
+
+/** A pull request is somebody else's code, and so is a task's work until it lands, whatever the person has checked out. */
+async function isBasePersonsOwn({ task, store, repo, journal }: TaskHandle): Promise<boolean> {
+  if (!isRoot(task) || task.withoutSecrets) return false;
   const start = await resolveOrigin(store, task.base);
   if (start === null || !(await repo.isAncestor(start, "HEAD"))) return false;
   const log = [

@@ -3,7 +3,8 @@ import type { Control } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import { INTERRUPTED, runProjectCommand, type CommandOutcome } from "../../workspace/shell-commands.ts";
+import { shareCacheOfBase } from "../../workspace/setup.ts";
+import { type CommandOutcome, INTERRUPTED, runProjectCommand } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import { countTests, type TestCounts } from "./output.ts";
 import { isTestFile } from "./roles.ts";
@@ -99,7 +100,11 @@ export async function onCleanCheckout(
     const run = (command: string): Promise<CommandOutcome> =>
       runProjectCommand(job, sandbox, command, signal);
     const setUp = setup === null ? null : await run(setup);
-    return setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
+    const result = setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
+    // Without this, every check would compile Go's standard library anew. A plan's commands are a model's.
+    if (commit === task.base.commit && job.root.plan === null && result.outcome !== "interrupted")
+      await shareCacheOfBase(job, { sandbox, workspace }, "go/build", signal);
+    return result;
   } finally {
     await sandbox.stop();
     await backend
