@@ -39,7 +39,8 @@ export function sync(
     if (leadsTo(lookup.state, source.follows, task))
       throw new UsageError(`${source.name} is built on ${alias}, so ${alias} cannot be built on it.`);
 
-    if (source.isUntrusted && onto !== undefined) await withholdSecrets(job, source.name);
+    const withholds = source.isUntrusted && onto !== undefined && !job.task.withoutSecrets;
+    if (withholds) await refuseIfHoldsSecrets(job, source.name);
 
     const base = await store.importing(() => takeBase(repo, store, task, false, source));
     const { name, notices = [] } = source;
@@ -57,6 +58,7 @@ export function sync(
     // First, or the agent would hear that its clone lacks these changes.
     journal.append({ type: "base.moved", task, head: base.commit });
     const more = await queueWork(job, caller, () => [
+      ...(withholds ? [{ type: "secrets.withheld", task } as const] : []),
       { type: "incoming.queued", task, incoming, by: caller.actor },
     ]);
     const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
@@ -78,15 +80,14 @@ async function refuseUnready({ task, store, execution }: Job, onto: string | und
 }
 
 /** Before a task moves onto a stranger's code. What its sandbox has been given cannot be taken back. */
-async function withholdSecrets(job: Job, source: string): Promise<void> {
+async function refuseIfHoldsSecrets(job: Job, source: string): Promise<void> {
   const { task, project } = job;
-  if (task.withoutSecrets) return;
   const servers = usableServers(await settingsAt(job, project.root, job.environment));
   const hasSecrets =
     task.binding.sandbox.variables.length > 0 ||
     (await readIncludedFiles(project.root)).length > 0 ||
     servers.some(({ place, entry }) => place === "sandbox" && JSON.stringify(entry).includes("${"));
-  if (!hasSecrets) return job.journal.append({ type: "secrets.withheld", task: task.id });
+  if (!hasSecrets) return;
   throw new Failure(
     `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or variables. Start another task with --from, and add --with-secrets if you trust the code.`,
   );
