@@ -2,6 +2,7 @@ import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import { blobsOf, diffs, type FileDiff } from "../../../services/git/diff.ts";
 import { asUtf8 } from "../../../services/git/git.ts";
 import { MAX_FILE_BYTES, sizesOf, unquotePath } from "../../../services/git/patch.ts";
@@ -9,7 +10,7 @@ import type { Row } from "../warehouse/tables.ts";
 import { Change, patchDigest } from "./change.ts";
 import { type Attribution, Matcher, Revision } from "./match.ts";
 import { type Commit, isTooLong, parseCommit, readCommits, readFilePairs, readObjects } from "./objects.ts";
-import { type BaseScope, memoized, REASONS } from "./scope.ts";
+import { type BaseScope, REASONS } from "./scope.ts";
 
 // Attributes one line, or all of a commit's, to the agents that wrote them. It runs in a worker.
 
@@ -267,7 +268,7 @@ function isDeleted(blob: string): boolean {
 function grouped(rows: Row<"unattributed">[], by: "path" | "blob"): Map<string, Row<"unattributed">[]> {
   const groups = new Map<string, Row<"unattributed">[]>();
   for (const row of rows) {
-    const group = memoized(groups, row[by], () => []);
+    const group = getOrCompute(groups, row[by], () => []);
     if (by === "path" || group.length < MAX_ROWS_COMPARED) group.push(row);
   }
   return groups;

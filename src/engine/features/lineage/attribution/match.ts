@@ -1,8 +1,9 @@
 import type { Certainty } from "../../../../protocol/commands/lineage.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import { placeholders } from "../warehouse/reader.ts";
 import { type Change, changesWhere, distinctiveFingerprints, fingerprint, withoutSpace } from "./change.ts";
 import { type Commit, isTooLong, linesOf, readFilePairs, readObjects } from "./objects.ts";
-import { type BaseScope, memoized } from "./scope.ts";
+import type { BaseScope } from "./scope.ts";
 
 const LOOKUP_LINES = 5000;
 const MAX_CANDIDATES = 100;
@@ -88,7 +89,7 @@ export class Matcher {
 
   /** Whether the commit can be this task's work at all: in the same repository, and not older than it. */
   mayHold(task: string): Promise<boolean> {
-    return memoized(this.mayHoldByTask, task, async () => {
+    return getOrCompute(this.mayHoldByTask, task, async () => {
       if (await this.isNamed(task)) return true;
       const row = await this.scope.records.get("tasks", task);
       // git keeps whole seconds.
@@ -110,7 +111,7 @@ export class Matcher {
       const origin = match.change.row.commit_id;
       const find = (): Promise<{ at: string }[]> =>
         this.scope.records.where("commits", "commit_id = ?", origin);
-      times.set(match, (await memoized(this.deliveries, origin, find))[0]?.at ?? "");
+      times.set(match, (await getOrCompute(this.deliveries, origin, find))[0]?.at ?? "");
     }
     return matches.sort((a, b) => (times.get(b) ?? "").localeCompare(times.get(a) ?? ""));
   }
@@ -193,7 +194,7 @@ export class Matcher {
     const isWholeFile = matched === written && change.context.length === 0;
     const isSame =
       isDistinctive || (match.isMost && hasContext) || (isWholeFile && (await this.isNamed(change.row.task)));
-    return isSame && memoized(this.hasLeftByChange, change.row.id, () => this.hasLeft(change));
+    return isSame && getOrCompute(this.hasLeftByChange, change.row.id, () => this.hasLeft(change));
   }
 
   private async hasLeft(change: Change): Promise<boolean> {
@@ -208,7 +209,7 @@ export class Matcher {
     if (await this.isNamed(task)) return "named";
     const own = matches.filter(({ change }) => change.row.task === task);
     if (own.some(({ isConclusive }) => isConclusive)) return "strong";
-    return memoized(this.elsewhere, task, () => this.evidenceElsewhere(task, own));
+    return getOrCompute(this.elsewhere, task, () => this.evidenceElsewhere(task, own));
   }
 
   /** A line or two prove nothing, unless the rest of the task's work came with it. */

@@ -1,3 +1,4 @@
+import { getOrCompute } from "../../../base/maps.ts";
 import { SKIP_REASONS } from "../../../services/git/diff.ts";
 import type { Git } from "../../../services/git/git.ts";
 import type { RecordReader } from "../warehouse/reader.ts";
@@ -41,7 +42,7 @@ export class BaseScope<Reader extends RecordReader = RecordReader> {
   /** Whether a record is about this repository. Forks and moved folders share commits, and not names. */
   async owns(repository: string, commit: string): Promise<boolean> {
     if (repository === (await this.repository)) return true;
-    return (await memoized(this.commits, commit, () => findCommit(this.git, commit))) !== null;
+    return (await getOrCompute(this.commits, commit, () => findCommit(this.git, commit))) !== null;
   }
 }
 
@@ -56,10 +57,4 @@ export async function repositoryOf(checkout: Git): Promise<string> {
     .replace(/^[\w+]+:\/\/(?:[^/]*@)?([^/:]*)(?::\d+)?/, "$1")
     .replace(/^(?:[^/]*@)?([^/:]+):\/?/, "$1/")
     .replace(/(\.git)?\/*$/, "");
-}
-
-export function memoized<Value>(known: Map<string, Value>, key: string, find: () => Value): Value {
-  const value = known.get(key) ?? find();
-  known.set(key, value);
-  return value;
 }

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { Frame } from "../../../../protocol/commands/lineage.ts";
 import { Failure } from "../../../../protocol/failure.ts";
-import { memoized } from "../attribution/scope.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import { authorOf, claimedAuthors, traceLine, turnOf, unattributedLine } from "../why.ts";
 
@@ -46,7 +46,7 @@ export class FrameTracer {
       this.files ??= await this.listFiles();
       const path = fileFor(deployed, this.files.get(posix.basename(deployed)) ?? []);
       if (path === null) continue;
-      const frame = await memoized(this.frames, `${path}:${line}`, () => this.frameAt(path, line));
+      const frame = await getOrCompute(this.frames, `${path}:${line}`, () => this.frameAt(path, line));
       if (frame && frames.add(frame).size === MAX_FRAMES) break;
     }
     return [...frames];
@@ -55,7 +55,7 @@ export class FrameTracer {
   private async listFiles(): Promise<Map<string, string[]>> {
     const byName = new Map<string, string[]>();
     for (const file of await this.scope.git.list(["ls-tree", "-r", "-z", "--name-only", this.commit]))
-      memoized(byName, posix.basename(file), (): string[] => []).push(file);
+      getOrCompute(byName, posix.basename(file), (): string[] => []).push(file);
     return byName;
   }
 

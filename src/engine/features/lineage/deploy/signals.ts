@@ -2,10 +2,10 @@ import { hash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { LogRecord } from "../../../../protocol/commands/lineage.ts";
+import { getOrCompute } from "../../../base/maps.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import type { Secrets } from "../../../services/secrets/secrets.ts";
 import { findCommit } from "../attribution/objects.ts";
-import { memoized } from "../attribution/scope.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import type { Row } from "../warehouse/tables.ts";
 import { type DeploymentRow, deploymentsOf, matchesVersion } from "./deployments.ts";
@@ -100,7 +100,7 @@ async function joined(scope: Scope, signals: Signal[]): Promise<Signal[]> {
   const result: Signal[] = [];
   for (const signal of signals) {
     const key = JSON.stringify([signal.version, signal.environment]);
-    const fitting = memoized(candidates, key, () => deployments.filter((one) => fits(one, signal)));
+    const fitting = getOrCompute(candidates, key, () => deployments.filter((one) => fits(one, signal)));
     // A deployment is often recorded a little after it began to log.
     const deployment =
       fitting.find(({ at }) => at <= signal.at) ?? (signal.version ? fitting.at(-1) : undefined);
