@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { TASK_MODES } from "./kinds.ts";
+import { References } from "./references.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
 import {
   Actor,
@@ -16,6 +17,7 @@ import {
   Id,
   Incoming,
   Note,
+  Package,
   PlanDraft,
   PullRequest,
   Subtask,
@@ -67,6 +69,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     checkIsDefault: z.boolean(),
     /** It starts from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. */
     withoutSecrets: z.boolean().optional(),
+    package: Package.optional(),
+    references: References.optional(),
     planned: z.boolean(),
     mode: z.enum(TASK_MODES).optional(),
     /** For a subtask: the task whose plan it is part of, and its id there. */

@@ -3,6 +3,7 @@ import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Plan } from "./plan.ts";
+import type { References } from "./references.ts";
 import type {
   ApprovalMode,
   ApprovalRequest,
@@ -10,6 +11,7 @@ import type {
   Binding,
   BudgetChange,
   Incoming,
+  Package,
   PullRequest,
   Usage,
 } from "./values.ts";
@@ -72,6 +74,8 @@ export interface Task {
   checkIsDefault: boolean;
   /** It started from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. Nor do its subtasks. */
   withoutSecrets?: boolean;
+  package?: Package;
+  references?: References;
   mode: TaskMode;
   /** The person has asked a pairing task to finish, and has sent no instruction since. */
   finishing: boolean;
@@ -231,7 +235,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "layers-2";
+export const FOLD_VERSION = "environment-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

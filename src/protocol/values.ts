@@ -129,6 +129,23 @@ export const AfterEditHook = z.strictObject({
 });
 export type AfterEditHook = z.infer<typeof AfterEditHook>;
 
+/** Both ends are included, and each names as many parts as it means: `max: "3.10"` takes 3.10.13. */
+export const VersionRange = z.object({ min: z.string().optional(), max: z.string().optional() });
+export type VersionRange = z.infer<typeof VersionRange>;
+
+/** What the project supports of each language, by the language's name. */
+export const Versions = z.record(z.string(), VersionRange);
+export type Versions = z.infer<typeof Versions>;
+
+/** The package of a monorepo in which a task was started. */
+export const Package = z.object({
+  /** From the repository's root. */
+  folder: z.string(),
+  /** Runs from the root, and checks this package alone. Null when the project's check always applies. */
+  check: z.string().nullable(),
+});
+export type Package = z.infer<typeof Package>;
+
 const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
 
 /** What a task takes from the client that starts or resumes it, and from the config as it stands then. */
@@ -155,6 +172,8 @@ export const Binding = z.object({
     backend: z.string(),
     /** As the config writes it, such as `pitwall:node` or `./Dockerfile`. */
     image: z.string(),
+    /** For a backend without images, which chooses among the installed toolchains. */
+    versions: Versions.optional(),
     cpus: z.number(),
     memoryBytes: z.number(),
     processes: z.number(),

@@ -197,6 +197,8 @@ export interface SandboxSpec extends Quotas {
   /** The workspace is only a copy, and need not outlive the sandbox. */
   disposable?: boolean;
   image: ImageSource;
+  /** The language versions that the project supports, for a backend that uses this machine's toolchains. */
+  versions?: Record<string, { min?: string; max?: string }>;
   /**
    * Names a shared cache, which is read-only and outlives the sandbox. With it comes a private one, which goes with
    * the workspace. A backend that does not isolate has only the shared one, and it is writable.

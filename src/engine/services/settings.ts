@@ -138,6 +138,7 @@ export async function loadSettings(
     backend: backend === "auto" && dockerHost ? "docker" : backend,
     sandbox: {
       image: buildsImage && !trusted ? detected.stockImage : image,
+      versions: detected.versions,
       cpus: pick((c) => c.sandbox?.cpus, 2),
       memoryBytes: sizeInBytes(pick((c) => c.sandbox?.memory, "4g")),
       processes: pick((c) => c.sandbox?.processes, 2048),

@@ -65,6 +65,7 @@ export async function gatherInputs(
   return {
     spec: {
       image: source,
+      versions: task.binding.sandbox.versions,
       cpus,
       memoryBytes,
       processes,

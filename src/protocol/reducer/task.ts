@@ -104,6 +104,8 @@ function newTask(event: EventOf<"task.created">): Task {
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
     ...(event.withoutSecrets && { withoutSecrets: true }),
+    ...(event.package && { package: event.package }),
+    ...(event.references && { references: event.references }),
     plan: event.planned ? EMPTY_PLAN : null,
     mode: event.mode ?? "hands-off",
     finishing: false,

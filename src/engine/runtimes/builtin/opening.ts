@@ -27,6 +27,7 @@ import {
 import type { ToolDefinition } from "../../services/model/provider.ts";
 import { AgentVersion, cutMiddle, fileList, systemPrompt } from "../../services/prompts.ts";
 import { type Skill, skillsOf } from "../../services/skills.ts";
+import { describeReferences } from "../../workspace/references.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import type { AgentState } from "./state.ts";
 import { pendingContent } from "./window.ts";
@@ -197,7 +198,10 @@ function taskPart(
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
-    ...tagged("pitwall", [...briefing, check, ...progress, ...notes].join("\n\n")),
+    ...tagged(
+      "pitwall",
+      [...briefing, ...describeReferences(root), check, ...progress, ...notes].join("\n\n"),
+    ),
     ...(earlier ? tagged("earlier", earlier) : []),
     ...memory.instructions.flatMap((instruction) => tagged("instruction", instruction)),
   ];

@@ -1,3 +1,4 @@
+import type { Versions } from "../../../protocol/values.ts";
 import { shellWord } from "../../../sandbox/quote.ts";
 import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
@@ -12,6 +13,7 @@ export interface Detected extends DetectedServices {
   image: string;
   /** The bundled image for the stack, whatever a devcontainer says. */
   stockImage: string;
+  versions: Versions;
 }
 
 type Found = Stack & { language: Language; folder: ProjectFolder };
@@ -58,6 +60,7 @@ export async function detectEnvironment(root: string): Promise<Detected> {
     check,
     image: devcontainer.image ?? stockImage,
     stockImage,
+    versions: {},
     services,
     servicesFromDotenv,
     notes,
