@@ -27,6 +27,8 @@ export interface Settings {
   setUpAheadAfter: number | undefined;
   setup: string | null;
   check: string | null;
+  /** No config names it, and the person has accepted none. */
+  checkIsDetected: boolean;
   afterEdit: Binding["afterEdit"];
   /** Null when no config sets one, since the default depends on the sandbox. */
   mode: ApprovalMode | null;
@@ -127,6 +129,7 @@ export async function loadSettings(
     stuckDetection: pick((c) => c.agents?.stuckDetection, true),
     setup: pick((c) => c.setup, defaults.setup),
     check: pick((c) => c.check, defaults.check),
+    checkIsDetected: pick((c) => c.check, undefined) === undefined,
     afterEdit: combined((c) => c.afterEdit),
     mode: pick((c) => c.approvals?.mode, null),
     rules: {
