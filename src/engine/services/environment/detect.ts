@@ -3,7 +3,11 @@ import { shellWord } from "../../../sandbox/quote.ts";
 import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import { detectGo, detectNode, detectPython, detectRust, type Language, type Stack } from "./stacks.ts";
+import { detectGo } from "./stacks/go.ts";
+import { detectNode } from "./stacks/node.ts";
+import { detectPython } from "./stacks/python.ts";
+import { detectRust } from "./stacks/rust.ts";
+import { inFolder, type Language, pathWord, type Stack } from "./stacks/stack.ts";
 
 export interface Detected extends DetectedServices {
   stacks: string[];
@@ -33,17 +37,7 @@ const SKIPPED_FOLDERS =
 /** Works out how to install and test a project, by reading its files. It runs nothing. */
 export async function detectEnvironment(root: string): Promise<Detected> {
   const top = new ProjectFolder(root);
-  // A folder with a `.git` is another repository.
-  const inner = top.folders().filter((folder) => !SKIPPED_FOLDERS.test(folder.path) && !folder.has(".git"));
-  const found = DETECTORS.flatMap(([language, detect]) => {
-    const detectIn = (folder: ProjectFolder): Found[] => {
-      const stack = detect(folder);
-      return stack ? [{ ...stack, language, folder }] : [];
-    };
-    const atTop = detectIn(top);
-    return atTop.length > 0 ? atTop : inner.flatMap(detectIn);
-  });
-
+  const found = findStacks(top);
   const check = chain(found.flatMap(checkOf)) ?? makeTest(top);
   const devcontainer = detectDevcontainer(top);
   const stockImage = bundledImage(found);
@@ -67,6 +61,19 @@ export async function detectEnvironment(root: string): Promise<Detected> {
   };
 }
 
+export function findStacks(top: ProjectFolder): Found[] {
+  // A folder with a `.git` is another repository.
+  const inner = top.folders().filter((folder) => !SKIPPED_FOLDERS.test(folder.path) && !folder.has(".git"));
+  return DETECTORS.flatMap(([language, detect]) => {
+    const detectIn = (folder: ProjectFolder): Found[] => {
+      const stack = detect(folder);
+      return stack ? [{ ...stack, language, folder }] : [];
+    };
+    const atTop = detectIn(top);
+    return atTop.length > 0 ? atTop : inner.flatMap(detectIn);
+  });
+}
+
 function chain(commands: string[]): string | null {
   return commands.length > 0 ? commands.join(" && ") : null;
 }
@@ -82,16 +89,13 @@ function exclusionsOf(found: Found[]): string[] {
 
 // No subshell, so that an environment that the set-up activates stays active.
 function setupOf({ setup, folder }: Found): string[] {
-  return folder.path === "." || setup.length === 0 ? setup : [cdInto(folder), ...setup, "cd .."];
+  return folder.path === "." || setup.length === 0
+    ? setup
+    : [`cd ${pathWord(folder.path)}`, ...setup, "cd .."];
 }
 
 function checkOf({ check, folder }: Found): string[] {
-  if (check === null) return [];
-  return [folder.path === "." ? check : `(${cdInto(folder)} && ${check})`];
-}
-
-function cdInto(folder: ProjectFolder): string {
-  return `cd ${shellWord(folder.path.replace(/^-/, "./-"))}`;
+  return check === null ? [] : [inFolder(folder.path, check)];
 }
 
 function makeTest(top: ProjectFolder): string | null {

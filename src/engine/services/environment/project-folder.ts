@@ -3,6 +3,8 @@ import path from "node:path";
 import { plainText } from "../../base/encoding.ts";
 
 const MAX_BYTES = 16 * 1024 ** 2;
+const MOST_FOLDERS = 2000;
+const INSTALLED = /^(\..*|node_modules|vendor|venv|target)$/;
 
 /** One folder of the person's checkout, for detection. A file that cannot be read counts as missing. */
 export class ProjectFolder {
@@ -36,6 +38,24 @@ export class ProjectFolder {
     return this.entries(".").flatMap((entry) =>
       entry.isDirectory() ? [new ProjectFolder(this.root, this.nameOf(entry.name))] : [],
     );
+  }
+
+  inner(name: string): ProjectFolder {
+    return new ProjectFolder(this.root, this.nameOf(name));
+  }
+
+  /** Looks at any depth, nearest first, and gives up in a huge tree. `file` is from this folder. */
+  someFile(isWanted: (file: string) => boolean): boolean {
+    const queue = ["."];
+    for (const folder of queue) {
+      for (const entry of this.entries(folder)) {
+        const file = path.posix.join(folder, entry.name);
+        if (!entry.isDirectory()) {
+          if (isWanted(file)) return true;
+        } else if (queue.length < MOST_FOLDERS && !INSTALLED.test(entry.name)) queue.push(file);
+      }
+    }
+    return false;
   }
 
   /** A file's path from the repository's root. */

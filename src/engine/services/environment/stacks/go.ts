@@ -1,0 +1,18 @@
+import type { ProjectFolder } from "../project-folder.ts";
+import { inFolder, type Stack } from "./stack.ts";
+
+export function detectGo(folder: ProjectFolder): Stack | null {
+  const workspace = folder.text("go.work");
+  const member: Stack["member"] = (inner, path) => {
+    if (!inner.has("go.mod")) return null;
+    const isOutside = workspace?.split(/[\s"()]+/).every((word) => word.replace(/^\.\/|\/$/g, "") !== path);
+    const hasTests = inner.someFile((file) => file.endsWith("_test.go"));
+    return { check: hasTests ? inFolder(path, `${isOutside ? "GOWORK=off " : ""}go test ./...`) : null };
+  };
+  if (workspace !== null)
+    return { title: "Go (workspace)", setup: [], check: "go test $(go list -m -f '{{.Path}}/...')", member };
+  const module = folder.text("go.mod");
+  if (module === null) return null;
+  const downloads = /^\s*require\b/m.test(module) && !folder.has("vendor/modules.txt");
+  return { title: "Go", setup: downloads ? ["go mod download"] : [], check: "go test ./...", member };
+}

@@ -1,0 +1,33 @@
+import { shellWord } from "../../../../sandbox/quote.ts";
+import { parseToml, valueAt } from "../../../base/formats.ts";
+import type { ProjectFolder } from "../project-folder.ts";
+import { isListed, type Stack, strings } from "./stack.ts";
+
+const TEST = /#\[(\w+::)?test\b|\/\/[/!] *```/;
+
+export function detectRust(folder: ProjectFolder): Stack | null {
+  const manifest = folder.text("Cargo.toml");
+  if (manifest === null) return null;
+  const workspace = parseToml(manifest)?.workspace;
+  const isWorkspace = workspace !== undefined;
+  const toolchain = folder.text("rust-toolchain.toml") ?? folder.text("rust-toolchain") ?? "";
+  // The older `rust-toolchain` file may hold the channel alone.
+  const channel = valueAt(parseToml(toolchain), "toolchain", "channel");
+  const ignoresTarget = /^(\*\*)?\/?target\/?$/m.test(folder.text(".gitignore") ?? "");
+  return {
+    title: isWorkspace ? "Rust (workspace)" : "Rust",
+    version: /^1\.\d+(\.\d+)?/.exec(typeof channel === "string" ? channel : toolchain.trim())?.[0],
+    setup: ["cargo fetch"],
+    check: isWorkspace ? "cargo test --workspace" : "cargo test",
+    artifacts: [...(ignoresTarget ? [] : ["target"]), ...(folder.has("Cargo.lock") ? [] : ["Cargo.lock"])],
+    member(inner, path) {
+      const name = valueAt(parseToml(inner.text("Cargo.toml") ?? ""), "package", "name");
+      if (typeof name !== "string" || !isListed(path, strings(valueAt(workspace, "members")))) return null;
+      if (isListed(path, strings(valueAt(workspace, "exclude")))) return null;
+      const hasTests = inner.someFile(
+        (file) => file.endsWith(".rs") && (file.startsWith("tests/") || TEST.test(inner.text(file) ?? "")),
+      );
+      return { check: hasTests ? `cargo test ${shellWord(`--package=${name}`)}` : null };
+    },
+  };
+}

@@ -1,0 +1,52 @@
+import { shellWord } from "../../../../sandbox/quote.ts";
+import type { ProjectFolder } from "../project-folder.ts";
+
+export type Language = "node" | "python" | "go" | "rust";
+
+/** How to install and test what one folder holds in one language. Commands run in that folder. */
+export interface Stack {
+  /** For the person, such as "Node (pnpm)". */
+  title: string;
+  /** Of the language, when the project pins one. */
+  version?: string;
+  setup: string[];
+  check: string | null;
+  /** Files that the commands create and git must ignore, besides LOCAL_EXCLUDES. */
+  artifacts?: string[];
+  notes?: string[];
+  /** For a folder further down: null unless it is one of this stack's packages. Its check runs in the stack's folder. */
+  member?(inner: ProjectFolder, path: string): { check: string | null } | null;
+}
+
+export function unreadable(title: string, file: string, problem: string): Stack {
+  const note = `${file} cannot be read (${problem}), so it gave no setup and no check.`;
+  return { title, setup: [], check: null, notes: [note] };
+}
+
+/** A path that no program takes for an option. */
+export function pathWord(path: string): string {
+  return shellWord(path.replace(/^-/, "./-"));
+}
+
+export function inFolder(path: string, command: string): string {
+  return path === "." ? command : `(cd ${pathWord(path)} && ${command})`;
+}
+
+/** The strings of a list, or the one string. */
+export function strings(value: unknown): string[] {
+  return [value].flat().filter((item) => typeof item === "string");
+}
+
+/** By a workspace's patterns, of which one that starts with `!` excludes. */
+export function isListed(path: string, patterns: string[]): boolean {
+  const matches = (pattern: string): boolean => {
+    const source = pattern
+      .replace(/^!?(\.\/)?|\/$/g, "")
+      .replace(/[$()+.?[\\\]^|]/g, "\\$&")
+      .replace(/\*\*\/|\*+/g, (stars) => (stars === "*" ? "[^/]*" : stars === "**/" ? "(.*/)?" : ".*"))
+      .replace(/\{([^{}]*)\}|[{}]/g, (_, choices?: string) => `(${choices?.replaceAll(",", "|") ?? ""})`);
+    return new RegExp(`^${source}$`).test(path);
+  };
+  const matching = patterns.filter(matches);
+  return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"));
+}
