@@ -4,6 +4,10 @@
 set -m   # Take the terminal back even from a shell that was killed.
 # So that a project's virtual environment is active in every fresh shell.
 PATH=${PITWALL_WORKSPACE_BIN:+$PWD/$PITWALL_WORKSPACE_BIN:}$PATH
+# A JVM announces this variable at every start, so it is set only where the JDK's own files do not say the same.
+if [[ $PITWALL_JAVA_OPTIONS && ! $PITWALL_JDK_LINKED ]]; then
+  export JAVA_TOOL_OPTIONS=$PITWALL_JAVA_OPTIONS${JAVA_TOOL_OPTIONS:+ $JAVA_TOOL_OPTIONS}
+fi
 trap : INT QUIT TERM
 
 while :; do

@@ -118,6 +118,8 @@ test("the manual names every variable of pitwall's that a person can set", () =>
     "PITWALL_CHECKOUT",
     "PITWALL_SANDBOX_ID",
     "PITWALL_WORKSPACE_BIN",
+    "PITWALL_JAVA_OPTIONS",
+    "PITWALL_JDK_LINKED",
     "PITWALL_PROJECT",
     "PITWALL_KUBE_CONTEXT",
     "PITWALL_KUBE_NAMESPACE",

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { lstatSync, readlinkSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import path from "node:path";
 import type { Duplex, Readable, Writable } from "node:stream";
@@ -19,6 +19,7 @@ import {
 import { quote } from "../quote.ts";
 import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
 import { type QuotaEnforcement, findQuotaEnforcement, type Cgroup } from "./cgroups.ts";
+import { entriesOf, findRedactions, neededSettings, type Redactions } from "./etc.ts";
 import {
   copyWorkspaceFolder,
   type FolderMount,
@@ -31,6 +32,7 @@ import {
   removeWorkspaceFolder,
   type RunFolders,
 } from "./folders.ts";
+import { jdkMounts } from "./jdk.ts";
 import {
   errorOutputOf,
   ended,
@@ -74,13 +76,10 @@ const ISOLATION = [
   ...["--new-session", "--as-pid-1", "--die-with-parent"],
 ];
 
-/** What programs need from /etc. The rest of it can hold credentials, /etc/ssl/private and npmrc for two. */
-const PUBLIC_ETC =
-  /^(alternatives|ld\.so\..*|localtime|timezone|os-release|debian_version|protocols|services|mime\.types|terminfo|inputrc|fonts|locale\.alias|ca-certificates|crypto-policies|java.*|python3.*|perl)$/;
-const PUBLIC_CERTIFICATES = ["ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"];
-
 /** Where people keep checkouts inside the system folders. */
 const SOURCE_FOLDERS = ["/usr/src", "/usr/local/src"];
+/** Software that was installed by hand keeps its settings here, so it is treated like /etc. */
+const LOCAL_ETC = "/usr/local/etc";
 
 const readOnly = (file: string): string[] => ["--ro-bind-try", file, file];
 const entryAt = (file: string): ReturnType<typeof lstatSync> => lstatSync(file, { throwIfNoEntry: false });
@@ -105,7 +104,16 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
   const bwrap = findProgram("bwrap", host);
   if (!bwrap) return { detail: "bwrap is not on PATH", fix: INSTALL_ADVICE };
 
-  const trial = [bwrap, ...ISOLATION, ...systemMounts(), "setsid", "bash", "-c", ":"];
+  const trial = [
+    bwrap,
+    ...ISOLATION,
+    ...systemMounts(),
+    ...neededSettings("/etc").flatMap(readOnly),
+    "setsid",
+    "bash",
+    "-c",
+    ":",
+  ];
   const { ok, errorOutput } = await runShortCommand(host, trial, { PATH: SYSTEM_PATH });
   if (!ok) return { detail: `it cannot start (${errorOutput})`, fix: namespaceAdvice(bwrap) };
 
@@ -126,33 +134,42 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
   return { backend, detail: `${bwrap} works` };
 }
 
-export function systemMounts(): string[] {
-  const etc = [...readdirSync("/etc").filter((name) => PUBLIC_ETC.test(name)), ...PUBLIC_CERTIFICATES];
+function systemMounts(): string[] {
   return [
     ...SYSTEM_FOLDERS.flatMap((folder) =>
       entryAt(folder)?.isSymbolicLink() ? ["--symlink", readlinkSync(folder), folder] : readOnly(folder),
     ),
-    ...etc.flatMap((name) => readOnly(`/etc/${name}`)),
     ...["--proc", "/proc", "--dev", "/dev"],
   ];
 }
 
 /** The file system that one sandbox sees, as bwrap's options, and the variables that go with it. */
-export async function sandboxView(
+async function sandboxView(
   host: Host,
+  spec: SandboxSpec,
   { workspace, caches, cgroups, folders }: SandboxFolders,
 ): Promise<{ mounts: string[]; env: Record<string, string> }> {
   const toolchains = findToolchains(host);
-  const hidden = [...SOURCE_FOLDERS, ...privateFolders(host)].filter(
+  const hidden = [...SOURCE_FOLDERS, LOCAL_ETC, ...privateFolders(host)].filter(
     (folder) => SYSTEM_FOLDERS.some((system) => isWithin(folder, system)) && entryAt(folder)?.isDirectory(),
   );
+  const settings = ["/etc", LOCAL_ETC].flatMap(neededSettings);
+  const redactions = findRedactions([...settings, "/usr/etc"], { byMode: true });
+  const isVisible = (file: string): boolean =>
+    [...SYSTEM_FOLDERS, ...settings, ...toolchains.visible].some((shown) => isWithin(file, shown));
+  // Without the engine's proxy there is nothing to tell a JDK.
+  const jdks = spec.env.PITWALL_JAVA_OPTIONS
+    ? entriesOf("/usr/lib/jvm").map(({ name }) => `/usr/lib/jvm/${name}`)
+    : [];
   const mounts = [
     ...systemMounts(),
     ...hidden.flatMap((folder) => ["--tmpfs", folder]),
     ...(await identityMounts(folders.root)),
     ...["--bind", folders.home, HOME_PATH, "--bind", folders.scratch, SCRATCH_PATH],
     ...["--bind", folders.tmp, "/tmp", "--bind", folders.tmp, "/var/tmp"],
-    ...toolchains.visible.flatMap(readOnly),
+    ...[...settings, ...toolchains.visible].flatMap(readOnly),
+    ...(await redactionMounts(redactions, folders.root)),
+    ...(await jdkMounts(jdks, folders.scratch, isVisible)),
     ...["--bind", workspace, WORKSPACE_PATH, "--chdir", WORKSPACE_PATH],
     ...caches.flatMap((cache) => [cache.readOnly ? "--ro-bind" : "--bind", cache.outside, cache.inside]),
     ...cgroups.flatMap(({ outside, inside }) => ["--ro-bind", outside, inside]),
@@ -160,7 +177,7 @@ export async function sandboxView(
     // These are RAM, and would otherwise be writable without limit.
     ...[...hidden, "/dev", "/"].flatMap((folder) => ["--remount-ro", folder]),
   ];
-  return { mounts, env: toolchains.env };
+  return { mounts, env: { ...toolchains.env, PITWALL_JDK_LINKED: "1" } };
 }
 
 async function start(
@@ -179,7 +196,7 @@ async function start(
   const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);
   try {
     group = await enforcement.cgroupProvider?.make(spec);
-    const view = await sandboxView(host, { workspace, caches, folders, cgroups: group?.folders ?? [] });
+    const view = await sandboxView(host, spec, { workspace, caches, folders, cgroups: group?.folders ?? [] });
     const env = Object.entries({ ...view.env, HOME: HOME_PATH, ...spec.env });
     const options = [...ISOLATION, ...view.mounts, ...env.flatMap((pair) => ["--setenv", ...pair])];
     // The options go through a pipe (8), so that the variables never show in the host's process list.
@@ -235,6 +252,16 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
     closed,
     stop,
   };
+}
+
+async function redactionMounts(redactions: Redactions, folder: string): Promise<string[]> {
+  const mounts = [...redactions].map(async ([file, content], index) => {
+    if (content === null) return ["--tmpfs", file, "--remount-ro", file];
+    const copy = path.join(folder, `redacted-${index}`);
+    await writeFile(copy, content, "latin1");
+    return ["--ro-bind", copy, file];
+  });
+  return (await Promise.all(mounts)).flat();
 }
 
 /** Without these, `whoami` and `localhost` fail. */

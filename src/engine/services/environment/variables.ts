@@ -1,4 +1,5 @@
 import path from "node:path";
+import { CACHE_PATH } from "../../../sandbox/backend.ts";
 
 /** Variables that make every stack's tools work unattended. */
 export function stackEnv(): Record<string, string> {
@@ -16,6 +17,8 @@ export function stackEnv(): Record<string, string> {
     GOFLAGS: "-modcacherw",
     // An image's git-lfs would turn new files into pointers to content that never leaves the sandbox.
     GIT_CONFIG_NOSYSTEM: "1",
+    // Maven's own image sets this to a folder, which older Maven wrappers take for an argument.
+    MAVEN_CONFIG: "",
   };
 }
 
@@ -37,12 +40,22 @@ export function cacheEnv(cachePath: string): Record<string, string> {
     UV_LINK_MODE: "copy",
     GOMODCACHE: at("go/modules"),
     GOCACHE: at("go/build"),
+    // Without a sandbox the JVM finds the person's real home, and so misses the links.
+    ...(cachePath !== CACHE_PATH && {
+      GRADLE_USER_HOME: at("gradle"),
+      // Maven's script splits its options at spaces, quoted or not.
+      ...(!/\s/.test(cachePath) && { MAVEN_OPTS: `-Dmaven.repo.local=${at("maven/repository")}` }),
+    }),
   };
 }
 
-// CARGO_HOME would move cargo's config along with its downloads. npm warns of the variable that pnpm 10 reads.
+// CARGO_HOME and GRADLE_USER_HOME would move config and logs along with the downloads, and projects set MAVEN_OPTS
+// for themselves. npm warns of the variable that pnpm 10 reads.
 /** Once for each sandbox, as its home folder starts empty. If this fails, the tools only download more. */
 export const LINK_CACHES = `
-  mkdir -p "$1"/cargo/{registry,git} ~/.cargo ~/.config/pnpm
+  mkdir -p "$1"/cargo/{registry,git} "$1"/maven/{repository,wrapper} "$1"/gradle/{caches,wrapper} \\
+    ~/.cargo ~/.m2 ~/.gradle ~/.config/pnpm
+  ln -sf "$1"/maven/{repository,wrapper} ~/.m2/
+  ln -sf "$1"/gradle/{caches,wrapper} ~/.gradle/
   ln -sf "$1"/cargo/{registry,git,.package-cache,.package-cache-mutate} ~/.cargo/
   echo "store-dir=$1/pnpm" > ~/.config/pnpm/rc`;

@@ -103,7 +103,7 @@ function programFolders(env: Variables): string[] {
     .filter((folder) => path.isAbsolute(folder) && !folder.includes("/node_modules/"));
 }
 
-function urlsIn(...texts: (string | undefined)[]): string[] {
+export function urlsIn(...texts: (string | undefined)[]): string[] {
   return texts.flatMap((text) => text?.match(/https?:\/\/[^\s,|]+/g) ?? []);
 }
 
@@ -116,7 +116,7 @@ export function readText(file: string | undefined): string {
   }
 }
 
-function homePath(env: Variables, file: string): string {
+export function homePath(env: Variables, file: string): string {
   return env.HOME ? path.join(env.HOME, file) : "";
 }
 
@@ -214,7 +214,7 @@ function nodePrefix(env: Variables): string {
   return node ? path.resolve(realpathSync(node), "../..") : "/";
 }
 
-function findProgram(env: Variables, name: string): string | undefined {
+export function findProgram(env: Variables, name: string): string | undefined {
   return programFolders(env)
     .map((folder) => path.join(folder, name))
     .find(existsSync);

@@ -4,6 +4,7 @@ import { rootCertificates } from "node:tls";
 import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
 import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
 import { endpointOf, isLoopbackHost } from "./hosts.ts";
+import { jvmSettings, mavenSettings } from "./java.ts";
 import { readText, readToolSettings, type ToolSettings } from "./package-managers.ts";
 import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registries.ts";
 
@@ -17,8 +18,6 @@ const PROXY_ENV = {
   http_proxy: PROXY_URL,
   HTTPS_PROXY: PROXY_URL,
   https_proxy: PROXY_URL,
-  NO_PROXY: LOOPBACK,
-  no_proxy: LOOPBACK,
   // Yarn 2 and later, and Node's own fetch, ignore the usual variables.
   YARN_HTTP_PROXY: PROXY_URL,
   YARN_HTTPS_PROXY: PROXY_URL,
@@ -46,7 +45,7 @@ const EXTRA_PATH = `${SCRATCH_PATH}/ca-extra.pem`;
 export interface NetworkSettings extends Route {
   sandboxEnv: Record<string, string>;
   /** To write before the first command: content by absolute path inside. */
-  files: Record<string, string>;
+  files: Record<string, string | Buffer>;
   /** Passwords and tokens found in the settings, for masking. */
   secrets: string[];
   /** Ports of registries on this machine's loopback. Tools bypass the proxy for these, so they are forwarded. */
@@ -58,14 +57,24 @@ export interface NetworkSettings extends Route {
 interface Certificates {
   /** Public roots and the person's own. Undefined if the person has none. */
   ca: string | undefined;
+  /** The person's own. */
+  added: string[];
   env: Record<string, string>;
   files: Record<string, string>;
 }
 
-/** Reads the person's variables and their own config files. It starts no program and never looks at a repository. */
-export function discoverNetwork(env: Record<string, string>): NetworkSettings {
-  const tools = readToolSettings(env);
+/**
+ * Reads the person's variables and their own config files. It starts no program and never looks at a repository.
+ * `directHosts` are names inside the sandbox, which are reached without the proxy.
+ */
+export function discoverNetwork(env: Record<string, string>, directHosts: string[] = []): NetworkSettings {
+  const tools = [...readToolSettings(env), mavenSettings(env, PROXY_PORT, directHosts)];
   const certificates = discoverCertificates(env, tools);
+  const jvm = jvmSettings(env, PROXY_PORT, directHosts, {
+    roots: rootCertificates,
+    added: certificates.added,
+  });
+  const direct = [LOOPBACK, ...directHosts].join(",");
   const route: Route = {
     ca: certificates.ca,
     upstream: (scheme, target) => upstreamFor(env, scheme, target),
@@ -82,8 +91,15 @@ export function discoverNetwork(env: Record<string, string>): NetworkSettings {
 
   return {
     ...route,
-    sandboxEnv: { ...forSandbox(variables), ...certificates.env, ...PROXY_ENV },
-    files: { ...forSandbox(files), ...certificates.files },
+    sandboxEnv: {
+      ...forSandbox(variables),
+      ...certificates.env,
+      ...jvm.env,
+      ...PROXY_ENV,
+      NO_PROXY: direct,
+      no_proxy: direct,
+    },
+    files: { ...forSandbox(files), ...certificates.files, ...jvm.files },
     secrets: [...new Set(secrets)].filter((secret) => secret.length >= MIN_SECRET_LENGTH),
     hostPorts: [...new Set(registries.filter(({ host }) => isLoopbackHost(host)).map(({ port }) => port))],
     isRegistry: recogniseRegistries(tools, env, route),
@@ -97,12 +113,13 @@ function discoverCertificates(env: Record<string, string>, tools: ToolSettings[]
   const files = new Set([...named, ...configured, ...SYSTEM_CA_FOLDERS.flatMap(filesIn)]);
   const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));
   if (custom.size > 0) for (const root of rootCertificates) custom.delete(identity(root));
-  if (custom.size === 0) return { ca: undefined, env: {}, files: {} };
+  if (custom.size === 0) return { ca: undefined, added: [], env: {}, files: {} };
 
   const extra = `${[...custom.values()].join("\n")}\n`;
   const ca = `${extra}${rootCertificates.join("\n")}\n`;
   return {
     ca,
+    added: [...custom.values()],
     // Node parses its file at every start, so it gets only what it lacks.
     env: {
       ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, BUNDLE_PATH])),
