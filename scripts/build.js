@@ -1,7 +1,7 @@
 // Bundles the program into dist/.
-import { chmodSync, cpSync, rmSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+import { build, transform } from "esbuild";
 import { buildIndex } from "./build-index.js";
 import { buildPhonePage } from "./build-phone.js";
 import { BUNDLING } from "./bundling.js";
@@ -15,7 +15,7 @@ const builds = await Promise.all([
   buildPhonePage(),
   buildIndex(BUNDLING),
   // In chunks, so that a command loads only what it uses.
-  build({ ...BUNDLING, entryPoints: { pitwall: "src/cli/main.ts" }, splitting: true }),
+  build({ ...BUNDLING, entryPoints: { main: "src/cli/main.ts" }, splitting: true }),
   build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/services/web/markdown-thread.ts" } }),
   // A running engine starts this from memory, so it may load nothing from the install.
   build({
@@ -28,4 +28,8 @@ const builds = await Promise.all([
   build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),
 ]);
 writeLicences(builds);
-chmodSync("dist/pitwall.js", 0o755);
+const start = await transform(readFileSync("src/cli/start.ts", "utf8"), {
+  loader: "ts",
+  target: "node12.20",
+});
+writeFileSync("dist/pitwall.js", start.code.replace("./main.ts", "./main.js"), { mode: 0o755 });

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const manifest = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
@@ -9,6 +10,19 @@ const withoutDevtools = {
   setup(bundler) {
     bundler.onResolve({ filter: /^react-devtools-core$/ }, ({ path }) => ({ path, namespace: "empty" }));
     bundler.onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "export default {}" }));
+  },
+};
+
+/** dockerode's SSH client and BuildKit sessions are not used. Their packages have install scripts. */
+const dockerOverHttpOnly = {
+  name: "docker-over-http-only",
+  setup(bundler) {
+    bundler.onLoad(
+      { filter: /(dockerode[/]lib[/](session|buildkit)|docker-modem[/]lib[/]ssh)[.]js$/ },
+      ({ path }) => ({
+        contents: `module.exports = () => { throw new Error("${basename(path)} of dockerode is not bundled"); };`,
+      }),
+    );
   },
 };
 
@@ -42,7 +56,7 @@ export const BUNDLING = {
   target: "node20.19",
   mainFields: ["module", "main"],
   // The runtime dependencies load native code, WebAssembly or data from their own folders. All else is bundled.
-  external: [...Object.keys(manifest.dependencies), "pitwall/kubernetes-client"],
+  external: [...Object.keys(manifest.dependencies), "pitwall/kubernetes-client", "bun:sqlite"],
   // Large, and only for those who use it, so it is a bundle of its own.
   alias: { "@kubernetes/client-node": "pitwall/kubernetes-client" },
   metafile: true,
@@ -51,7 +65,7 @@ export const BUNDLING = {
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
-  plugins: [withoutDevtools, englishOnly, yogaWithoutFetch],
+  plugins: [withoutDevtools, dockerOverHttpOnly, englishOnly, yogaWithoutFetch],
   // Source text stays in memory. Names are kept, for stack traces.
   minifyWhitespace: true,
   lineLimit: 200,

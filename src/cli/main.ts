@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from "commander";
 import { Failure, messageOf } from "../protocol/failure.ts";
 import { defineProgram, HOST_HELP, takeHostFlag } from "./commands/all.ts";

@@ -3,12 +3,15 @@ import { finished, pipeline } from "node:stream";
 import type { Backend, SandboxProcesses, SandboxSpec, StartOptions } from "./backend.ts";
 import { ControlChannel, SideChannel } from "./channels.ts";
 import { UsageMeter, type QuotaWatch, watchQuotas } from "./quotas.ts";
-import { type Sandbox, SandboxError, type Tunnel } from "./sandbox.ts";
+import { type Control, type Sandbox, SandboxError, type Tunnel } from "./sandbox.ts";
 import { SharedShell } from "./shell/shared-shell.ts";
 import { ShellTerminal } from "./shell/terminal.ts";
 import { openTunnel } from "./tunnel.ts";
+import { isOlder, numbersOf } from "./versions.ts";
 
 const START_TIMEOUT_MS = 60_000;
+/** Inside a sandbox, for `git init --object-format`. The engine itself needs a newer one. */
+const OLDEST_GIT = "2.27";
 
 const DEFAULT_ENV = {
   TERM: "xterm-256color",
@@ -67,7 +70,7 @@ async function openShellAndChannels(
   const screen = new TerminalScreen();
   const terminal = new ShellTerminal(processes, side, screen);
   const control = new ControlChannel(processes, side);
-  await Promise.all([terminal.start(), control.run(":")]);
+  await Promise.all([terminal.start(), checkSandboxGit(control)]);
   return {
     shell: new SharedShell(terminal),
     screen,
@@ -75,6 +78,15 @@ async function openShellAndChannels(
     closed: processes.closed,
     stop: () => processes.stop(),
   };
+}
+
+/** An image's git can only be asked once its sandbox runs. */
+async function checkSandboxGit(control: Control): Promise<void> {
+  const version = (await control.run("git version")).stdout.toString().trim();
+  if (!isOlder(version, OLDEST_GIT)) return;
+  throw new SandboxError(
+    `The sandbox has git ${numbersOf(version).join(".")}. Use an image with git ${OLDEST_GIT} or later, such as one on Debian 11 or Ubuntu 22.04.`,
+  );
 }
 
 function forward(tunnel: Tunnel, { published, target }: SandboxProcesses["forwards"][number]): Promise<void> {

@@ -9,7 +9,10 @@ export const BACKENDS: Record<string, BackendEntry> = {
     images: "builds",
   },
   bubblewrap: {
-    probe: async (host) => (await import("./backends/bubblewrap.ts")).probeBubblewrap(host),
+    probe: async (host) =>
+      (await import("./requirements.ts")).withLocalPrograms(host, { isolates: true }, async () =>
+        (await import("./backends/bubblewrap.ts")).probeBubblewrap(host),
+      ),
     automatic: true,
   },
   kubernetes: {
@@ -17,7 +20,11 @@ export const BACKENDS: Record<string, BackendEntry> = {
     images: "pulls",
   },
   none: {
-    probe: async (host) => ({ backend: (await import("./backends/none.ts")).noSandbox(host), detail: "" }),
+    probe: async (host) =>
+      (await import("./requirements.ts")).withLocalPrograms(host, { isolates: false }, async () => ({
+        backend: (await import("./backends/none.ts")).noSandbox(host),
+        detail: "",
+      })),
   },
 };
 

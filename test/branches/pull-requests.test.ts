@@ -289,7 +289,10 @@ test("a task that is moved onto a stranger's code gets no file that is included 
   hub.push("theirs", "echo rough > theirs");
   hub.open({ head: "theirs", base: "main", head_repo: "stranger/shop" });
   await engine.run("Look");
-  await engine.request("task.sync", { task: "t1", onto: "#1" });
+  const { notices } = await engine.request("task.sync", { task: "t1", onto: "#1" });
+  expect(notices).toContainEqual(
+    expect.stringMatching(/from now on t1 gets no .worktreeinclude.*--with-secrets/),
+  );
   await engine.wait();
   writeFiles(world.repo, { ".env": "PORT=3000\n", ".worktreeinclude": ".env\n" });
   await engine.request("task.resume", {

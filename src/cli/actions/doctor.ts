@@ -11,16 +11,17 @@ import { backendChoice, baseUrlIn } from "../../engine/tasks/binding.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import type { Backend, Diagnostic } from "../../sandbox/backend.ts";
-import { chooseBackend, probeBackends } from "../../sandbox/registry.ts";
+import type { Backend, Diagnostic, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
+import { BACKENDS, chooseBackend, probeBackends } from "../../sandbox/registry.ts";
 import { quote } from "../../sandbox/quote.ts";
-import type { ImageSource } from "../../sandbox/backend.ts";
 import { connectIfRunning } from "../shared/connect.ts";
 import { forwardedEnv, hasKey } from "../ssh/bridge.ts";
 import { Server } from "../ssh/server.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
 export type Check = Diagnostic;
+
+const IMAGE_TIMEOUT_MS = 120_000;
 
 const Report = z.object({
   checks: z.array(
@@ -59,7 +60,7 @@ export async function diagnose(
   await check("sqlite", async () =>
     (await import("../../engine/services/journal/database.ts")).sqliteVersion(),
   );
-  await check("git", () => new Git("/").run(["version"]));
+  await check("git", () => Git.version());
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");
   let settings = undefined as Settings | undefined;
@@ -133,7 +134,26 @@ async function tryOut(
   const image: ImageSource =
     name === null ? { kind: "bundled", name: "base", args: {} } : { kind: "named", name };
   const bare = { workspace: "doctor", cache: null, services: [], env: {} };
-  return (await backend.examine?.({ ...bare, image, cpus, memoryBytes, processes, diskBytes })) ?? [];
+  const spec = { ...bare, image, cpus, memoryBytes, processes, diskBytes };
+  const findings = (await backend.examine?.(spec)) ?? [];
+  // A bundled image has all that it needs, and a cluster's own trial has tried the image.
+  if (name === null || BACKENDS[backend.name]?.images !== "builds") return findings;
+  return [...findings, await tryImage(backend, spec, name)];
+}
+
+async function tryImage(backend: Backend, spec: SandboxSpec, image: string): Promise<Diagnostic> {
+  const { openSandbox } = await import("../../sandbox/open.ts");
+  const signal = AbortSignal.timeout(IMAGE_TIMEOUT_MS);
+  try {
+    await (await openSandbox(backend, spec, { onProgress: () => undefined, signal })).stop();
+    return { name: "image", status: "ok", detail: `${image} starts, and has bash and git` };
+  } catch (error) {
+    return signal.aborted
+      ? { name: "image", status: "note", detail: `not tried, since it is slow to get: docker pull ${image}` }
+      : { name: "image", status: "problem", detail: messageOf(error) };
+  } finally {
+    await backend.removeWorkspace(spec.workspace);
+  }
 }
 
 /** The server's own `pitwall doctor`, as a task started from here would find things. */

@@ -1,5 +1,6 @@
 // Messages for unexpected errors, and for a database that is full, damaged or from a newer release.
-import { assetPath, isInstallReplaced } from "../../assets.ts";
+import { isInstallReplaced } from "../../assets.ts";
+import { nativeModuleProblem } from "../../native-modules.ts";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import type { Folders } from "../base/folders.ts";
 
@@ -46,18 +47,9 @@ export function toStorageFailure(error: unknown, file: string): unknown {
   return new Failure(`Cannot use ${file}: ${messageOf(error)}. Check its disk and its permissions.`);
 }
 
-/** SQLite's addon fits one major version of Node, and is missing where npm ran no install scripts. */
 export function nativeModuleFailure(error: unknown): Failure | undefined {
-  const message = messageOf(error);
-  const cause = /NODE_MODULE_VERSION|did not self-register|\.node: undefined symbol/.test(message)
-    ? `were built for another version of Node than this one (${process.versions.node})`
-    : message.includes("Could not locate the bindings file")
-      ? "were never built, as happens when npm runs no install scripts"
-      : undefined;
-  if (cause === undefined) return undefined;
-  return new UsageError(
-    `pitwall's native modules ${cause}. Install pitwall again, or run \`npm rebuild --ignore-scripts=false better-sqlite3 node-pty\` in ${assetPath()}.`,
-  );
+  const problem = nativeModuleProblem(error);
+  return problem === undefined ? undefined : new UsageError(problem);
 }
 
 function codeOf(error: unknown): string {

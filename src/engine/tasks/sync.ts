@@ -62,7 +62,15 @@ export function sync(
       { type: "incoming.queued", task, incoming, by: caller.actor },
     ]);
     const next = pullRequest ? [`\`pitwall pr ${alias}\` updates the pull request afterwards.`] : [];
-    return { summary: `Rebasing ${alias} onto ${name}.`, notices: [...notices, ...more, ...next] };
+    const withheld = withholds
+      ? [
+          `${name} may hold a stranger's code, so from now on ${alias} gets no .worktreeinclude files, variables or shared package cache. If you trust the code, start another task with --from and --with-secrets.`,
+        ]
+      : [];
+    return {
+      summary: `Rebasing ${alias} onto ${name}.`,
+      notices: [...notices, ...withheld, ...more, ...next],
+    };
   });
 }
 

@@ -11,7 +11,10 @@ import type { TaskHandle } from "./task-handle.ts";
 const SET_UP_STAMP = ".git/pitwall-copy";
 const MAX_IGNORED_FILES = 20_000;
 
-/** Prints a kind and a name for each find. Commits count only if the files lack their changes. */
+/**
+ * Prints a kind and a name for each find. Commits count only if the files lack their changes. It does without
+ * `grep -z` and `head -z`, which macOS and BusyBox may lack.
+ */
 const FIND = `
   set +e +o pipefail
   nothing=$(git hash-object -t tree /dev/null)
@@ -41,17 +44,20 @@ const FIND = `
     [[ $(git for-each-ref --count=1 --contains "$commit") ]] || ! beside "$commit" || found detached "$(described "$commit")"
   done
 
-  git ls-files -v -s -z | grep -zE '^[a-zS]' | while IFS= read -rd '' entry; do
+  git ls-files -v | grep -q '^[[:lower:]S]' && git ls-files -v -s -z | while IFS= read -rd '' entry; do
+    [[ $entry == [[:lower:]S]* ]] || continue
     file=\${entry#*$'\\t'}
     if [[ -f $file && ! -L $file ]]; then [[ $entry == *" $(git hash-object -- "$file") "* ]] || found hidden "$file"
     elif [[ $entry == h* && ! -e $file && ! -L $file ]]; then found hidden "$file"; fi
   done
 
+  mapfile -td '' given 2> /dev/null < ${NEVER_COMMITTED}
+  is_given() { local file; for file in "\${given[@]}"; do [[ $file == "$1" ]] && return; done; false; }
   newer=; [[ -f ${SET_UP_STAMP} ]] && newer='-cnewer ${SET_UP_STAMP}'
   git ls-files -z --others --ignored --exclude-standard --directory | while IFS= read -rd '' entry; do
-    [[ -f $entry/pyvenv.cfg || -f $entry/CACHEDIR.TAG ]] || grep -qszxF -- "$entry" ${NEVER_COMMITTED} || printf './%s\\0' "\${entry%/}"
+    [[ -f $entry/pyvenv.cfg || -f $entry/CACHEDIR.TAG ]] || is_given "$entry" || printf './%s\\0' "\${entry%/}"
   done | xargs -0 -r sh -c 'find "$@" \\( -name node_modules -o -name __pycache__ -o -name .git \\) -prune -o -type f $0 -exec printf "ignored\\\\0%s\\\\0" {} +' "$newer" |
-    head -z -n ${2 * MAX_IGNORED_FILES}
+    LC_ALL=C tr '\\0\\n' '\\n\\0' | head -n ${2 * MAX_IGNORED_FILES} | LC_ALL=C tr '\\0\\n' '\\n\\0'
   exit 0`;
 
 const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {

@@ -160,7 +160,6 @@ function runOnce(
         [`filter.pitwall.${key}`]: `${IN_CHECKOUT} ${driver[key] ?? ""}`,
         "filter.pitwall.required": "true",
         "core.hooksPath": "/dev/null",
-        "core.fsmonitor": "false",
       };
       for (const setting of Object.entries(settings)) await scratch.run(["config", ...setting]);
       await updateIndex(scratch, entries, env);

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import path from "node:path";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
+import { isOlder } from "../../../sandbox/versions.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
 
 export const ENGINE_IDENTITY = { name: "pitwall", email: "pitwall@localhost" };
@@ -20,6 +21,12 @@ const OWN_ENV = {
 const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
 /** The shell's exit code for a missing program. */
 const NOT_FOUND = 127;
+
+/** Ubuntu 22.04's. Merging relies on its `ort` strategy. */
+const OLDEST_GIT = "2.34";
+
+/** By PATH. A refusal is not kept, so that an upgrade of git takes effect at once. */
+const versions = new Map<string | undefined, Promise<string>>();
 
 export interface GitOptions {
   input?: string | Buffer;
@@ -57,7 +64,30 @@ export interface Identity {
 export class Git {
   constructor(readonly folder: string) {}
 
+  /** What `git version` prints. Throws if git is missing or too old. */
+  static version(): Promise<string> {
+    const { PATH } = process.env;
+    const known = versions.get(PATH);
+    if (known) return known;
+    const asked = new Git("/").execute(["version"], {}).then(({ stdout }) => {
+      const version = stdout.trim();
+      if (!isOlder(version, OLDEST_GIT)) return version;
+      throw new UsageError(
+        `pitwall needs git ${OLDEST_GIT} or later, and this is ${version}. Install a newer one: Ubuntu has ppa:git-core/ppa, Debian its backports, and macOS \`brew install git\`. If PATH changes for it, run \`pitwall engine stop\`.`,
+      );
+    });
+    versions.set(PATH, asked);
+    asked.catch(() => versions.delete(PATH));
+    return asked;
+  }
+
   async attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
+    if (!isOlder(await Git.version(), "2.36")) return this.execute(args, options);
+    // This git ignores the store's `core.fsync`, and later ones warn of this setting.
+    return this.execute(args, { ...options, config: { "core.fsyncObjectFiles": "true", ...options.config } });
+  }
+
+  private async execute(args: string[], options: GitOptions): Promise<GitResult> {
     const { input = "", env: own, config = {}, hooks, encoding = "utf8", files, ...streaming } = options;
     const settings = Object.entries(config);
     const line = [

@@ -3,12 +3,16 @@ import { writeFile } from "node:fs/promises";
 import { Failure } from "../../../protocol/failure.ts";
 import { entriesOf, type Entry, isFile, readLog, treeWith } from "./commits.ts";
 import { asUtf8, ENGINE_IDENTITY, type Git } from "./git.ts";
+import { mergeInSparseCheckout } from "./merge-fallback.ts";
 import type { Store } from "./store.ts";
 
 /** git's exit code for an option that it does not know. */
 const BAD_USAGE = 129;
 /** The mode that removes a path from an index. */
 const NO_MODE = "0";
+
+/** Renormalizing would let an agent's attributes start the person's filters and merge drivers. */
+const SETTINGS = { "merge.renormalize": "false" };
 
 export interface Merged {
   /** Files with a conflict hold git's markers. */
@@ -24,12 +28,15 @@ export interface Merged {
 export async function mergeTrees(repo: Git, from: string, ours: string, theirs: string): Promise<Merged> {
   // Committing our tree on `from` makes that the merge base. `--merge-base` would need git 2.40.
   const oursOnBase = await repo.commit(`${ours}^{tree}`, [from], "Merging", ENGINE_IDENTITY);
-  const { exitCode, stdout, stderr } = await repo.attempt(
+  const tried = await repo.attempt(
     ["merge-tree", "--write-tree", "--no-messages", "-z", oursOnBase, theirs],
-    { encoding: "latin1" },
+    {
+      config: SETTINGS,
+      encoding: "latin1",
+    },
   );
-  if (exitCode === BAD_USAGE)
-    throw new Failure(`Merging needs git 2.38 or later (${stderr.split("\n")[0] ?? ""}).`);
+  const { exitCode, stdout, stderr } =
+    tried.exitCode === BAD_USAGE ? await mergeInSparseCheckout(repo, oursOnBase, theirs, SETTINGS) : tried;
   const [tree, ...stages] = stdout.split("\0").filter(Boolean);
   if (tree === undefined || (exitCode !== 0 && exitCode !== 1))
     throw new Failure(`git could not merge in ${repo.folder}: ${stderr}`);

@@ -51,9 +51,8 @@ export async function stageFiles(
   const present = wanted
     .filter((change) => change.write === "yes" && isLeftOut(change))
     .map(({ file }) => file);
-  await repo
-    .feed(["checkout-index", "--ignore-skip-worktree-bits", "-z", "--stdin"], present, options)
-    .catch(withoutWrapper);
+  await repo.feed(["update-index", "--no-skip-worktree", "-z", "--stdin"], present, options);
+  await repo.feed(["checkout-index", "-z", "--stdin"], present, options).catch(withoutWrapper);
   return plan.changes.map((change) =>
     change.write === "if-wanted" && isLeftOut(change)
       ? { ...change, write: "no", skipWorktree: true }

@@ -75,18 +75,16 @@ export function parseHeader(header: string): FileHeader {
 /** In bytes, or null where there is no such object. One git call serves all. */
 export async function sizesOf(git: Git, names: string[]): Promise<(number | null)[]> {
   if (names.length === 0) return [];
-  const input = names.map((name) => `${name}\0`).join("");
-  const output = await git.run(["cat-file", "--batch-check=%(objectsize)", "-z"], { input });
-  const answers = output.split("\n");
-  let at = 0;
-  return names.map((name) => {
-    const missing = [" missing", " ambiguous"].find((word) =>
-      (name + word).split("\n").every((line, index) => answers[at + index] === line),
-    );
-    // The answer about a missing object repeats its name, which may hold a line break.
-    at += missing ? countLines(name) + 1 : 1;
-    return missing ? null : Number(answers[at - 1]);
-  });
+  const input = await batchInput(git, names);
+  const output = await git.run(["cat-file", "--batch-check=%(objectsize)"], { input });
+  return output.split("\n").map((answer) => (/^\d+$/.test(answer) ? Number(answer) : null));
+}
+
+/** One line for each name, for `cat-file --batch`. Its `-z` needs git 2.38, so an id stands for a name with a line break. */
+export async function batchInput(git: Git, names: string[]): Promise<string> {
+  let input = "";
+  for (const name of names) input += `${/[\r\n]/.test(name) ? ((await git.resolve(name)) ?? "") : name}\n`;
+  return input;
 }
 
 /** The objects that are larger than `MAX_FILE_BYTES`. */

@@ -195,7 +195,8 @@ function readPlainFile(root: string, file: string): Buffer | null {
 async function* blobsOf(folder: string, files: ListedFile[]): AsyncGenerator<[ListedFile, Buffer | null]> {
   const git = spawn("git", ["-C", folder, "cat-file", "--batch", "--buffer"], {
     stdio: ["pipe", "pipe", "ignore"],
-    env: { PATH: process.env.PATH, HOME: process.env.HOME, GIT_NO_LAZY_FETCH: "1" },
+    // An older git ignores GIT_NO_LAZY_FETCH, and is left no protocol to fetch with.
+    env: { PATH: process.env.PATH, HOME: process.env.HOME, GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" },
   });
   git.on("error", () => undefined);
   git.stdin.on("error", () => undefined).end(files.map(({ hash }) => `${hash}\n`).join(""));

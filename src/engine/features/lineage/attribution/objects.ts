@@ -1,7 +1,7 @@
 import { UsageError } from "../../../../protocol/failure.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import { asUtf8, type Git } from "../../../services/git/git.ts";
-import { countLines, MAX_FILE_BYTES, sizesOf } from "../../../services/git/patch.ts";
+import { batchInput, countLines, MAX_FILE_BYTES, sizesOf } from "../../../services/git/patch.ts";
 import { batches } from "../warehouse/reader.ts";
 
 /** The longest file in which a rewritten commit's lines are looked for. */
@@ -22,14 +22,13 @@ export interface Commit {
 /** The content of each object, as Latin-1, or null where there is none. One git call serves all. */
 export async function readObjects(git: Git, names: string[]): Promise<(string | null)[]> {
   if (names.length === 0) return [];
-  const input = names.map((name) => `${name}\0`).join("");
-  const output = `${await git.run(["cat-file", "--batch", "-z"], { input, encoding: "latin1" })}\n`;
+  const input = await batchInput(git, names);
+  const output = `${await git.run(["cat-file", "--batch"], { input, encoding: "latin1" })}\n`;
   let at = 0;
-  return names.map((name) => {
+  return names.map(() => {
     const start = output.indexOf("\n", at) + 1;
     const size = /^[0-9a-f]+ \w+ (\d+)\n$/.exec(output.slice(at, start))?.[1];
-    // The answer about a missing object repeats its name, which may hold a line break.
-    at = size ? start + Number(size) + 1 : output.indexOf("\n", at + Buffer.byteLength(name)) + 1;
+    at = size ? start + Number(size) + 1 : start;
     return size ? output.slice(start, at - 1) : null;
   });
 }
