@@ -7,6 +7,7 @@ import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
 import { refName, WORK_COMMANDS, type WorkResults } from "./commands/work.ts";
 import type { LogEntry } from "./events.ts";
 import { TASK_MODES } from "./kinds.ts";
+import { MAX_NAMED_BRANCHES, MAX_REPOSITORIES } from "./references.ts";
 import type { State } from "./state.ts";
 import {
   ApprovalMode,
@@ -88,6 +89,16 @@ export const COMMANDS = {
     withSecrets: z.boolean().optional(),
     /** A task, a ref or a pull request to start from, in place of HEAD. */
     from: refName("place to start from").optional(),
+    /** Branches that the agent may read, besides the remote ones and those that the goal names. */
+    readBranches: z
+      .array(refName("branch's name"))
+      .max(MAX_NAMED_BRANCHES, `A task reads at most ${MAX_NAMED_BRANCHES} named branches.`)
+      .optional(),
+    /** The folders of other repositories that the agent may read, from the caller's folder. */
+    readRepositories: z
+      .array(text("repository's folder"))
+      .max(MAX_REPOSITORIES, `A task reads at most ${MAX_REPOSITORIES} other repositories.`)
+      .optional(),
     /** A named agent, from `agents.list`. */
     agent: z.string().optional(),
     /** By default, hands-off. */

@@ -29,6 +29,8 @@ export async function addGitHub(world) {
   const hub = {
     ...{
       pulls: [],
+      /** By their number. */
+      issues: {},
       threads: [],
       reviews: [],
       comments: [],
@@ -132,6 +134,16 @@ export async function addGitHub(world) {
       "GET /pulls/N": () => pull && shown(pull),
       "PATCH /pulls/N": () => shown(Object.assign(pull, body)),
       "GET /pulls/N/reviews": () => page(hub.reviews),
+      "GET /issues/N": () => {
+        const issue = hub.issues[pathname.split("/").at(-1)];
+        const usual = {
+          state: "open",
+          body: null,
+          user: { login: "reporter" },
+          comments: hub.comments.length,
+        };
+        return issue && { ...usual, ...issue };
+      },
       "GET /issues/N/comments": () => page(hub.comments),
       "GET /commits/N/check-runs": () => ({ total_count: hub.checks.length, check_runs: page(hub.checks) }),
       "GET /commits/N/status": () => ({ statuses: page(hub.statuses) }),

@@ -64,6 +64,35 @@ describe("kinds of checkout", () => {
     expect(await (await cloneOf(person.repo)).run("cat deep/b.txt")).toBe("deep");
   });
 
+  const marks = {
+    "promisor packs": (origin) => cloned(origin, "--filter=blob:limit=1m"),
+    "its config alone": (origin) => {
+      const person = cloned(origin);
+      person.git("config", "remote.origin.promisor", "true");
+      return person;
+    },
+  };
+  test.each(Object.keys(marks))(
+    "a whole clone that is partial by %s keeps history and tags",
+    async (mark) => {
+      const { run } = await cloneOf(marks[mark](withHistory()).repo);
+      expect(await run("git rev-list --count HEAD; git tag; git show v1.0:a.txt")).toBe("3\nv1.0\none");
+    },
+  );
+
+  test("a partial clone fetches nothing, and has history once it has got its objects", async () => {
+    const person = cloned(withHistory(), "--filter=blob:none");
+    const store = newStore();
+    const before = person.git("count-objects", "-v");
+    expect(await (await cloneOf(person.repo, { store })).run("git rev-list --count HEAD")).toBe("1");
+    expect(person.git("count-objects", "-v")).toBe(before);
+
+    person.git("log", "--patch");
+    expect(await (await cloneOf(person.repo, { store })).run("git rev-list --count HEAD; git tag")).toBe(
+      "3\nv1.0",
+    );
+  });
+
   test("tags in the history come along, and no others", async () => {
     const person = withHistory();
     person.git("tag", "light", "HEAD^");

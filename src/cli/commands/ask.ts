@@ -3,6 +3,8 @@ import {
   attachmentsOf,
   type AttachOption,
   parseAmount,
+  READ_OPTIONS,
+  type ReadOptions,
   textArgument,
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
@@ -10,7 +12,7 @@ import { withEngine } from "../shared/connect.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { printNotices } from "../shared/output.ts";
 
-interface Options extends AttachOption, DetachOption {
+interface Options extends AttachOption, DetachOption, ReadOptions {
   from?: string;
   agent?: string;
   model?: string;
@@ -32,14 +34,15 @@ export const ask = defineCommand<Options>({
       description: "pause the task once it has cost this much (default: 20)",
       parse: parseAmount,
     },
+    ...READ_OPTIONS,
     ...ATTACH_OPTION,
     ...DETACH_OPTION,
   },
   async run(options, words: string[]) {
-    const { from, agent, model, budget: usd } = options;
+    const { from, agent, model, budget: usd, readBranch: readBranches, readRepo: readRepositories } = options;
     const question = { goal: await textArgument(words), ...(await attachmentsOf(words, options)) };
     await withEngine(async (client) => {
-      const params = { ...question, from, agent, model, budget: { usd } };
+      const params = { ...question, from, agent, model, budget: { usd }, readBranches, readRepositories };
       const { task, notices } = await client.request("task.start", { ...params, mode: "question" });
       printNotices(notices);
       await followAndReport(client, task, options);

@@ -7,6 +7,8 @@ import {
   attachmentsOf,
   type AttachOption,
   parseAmount,
+  READ_OPTIONS,
+  type ReadOptions,
   textArgument,
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
@@ -17,7 +19,7 @@ import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 
-interface Options extends JsonOption, AttachOption, DetachOption {
+interface Options extends JsonOption, AttachOption, DetachOption, ReadOptions {
   check?: string | false;
   approvals?: ApprovalMode;
   includeUncommitted?: boolean;
@@ -35,9 +37,10 @@ export const run = defineCommand<Options>({
   examples: [
     'pitwall run "Fix the flaky date test" --check "npm test"',
     'pitwall run --plan --budget 5 --detach "Add CSV export"',
+    "pitwall run '#123'",
     "pitwall run - < goal.md",
   ],
-  arguments: { "<goal...>": "what to do, or - to read it from standard input" },
+  arguments: { "<goal...>": "what to do, an issue (#123), or - to read it from standard input" },
   options: {
     "--check <command>": "a command that passes when the task is done",
     "--pair": "take turns with the agent; commit and check wait for `pitwall finish`",
@@ -53,6 +56,7 @@ export const run = defineCommand<Options>({
     "--from <source>": "start from a branch, a commit, a pull request (#12) or a task",
     "--with-secrets": "give a stranger's code your .worktreeinclude files and sandbox.env too",
     "--include-uncommitted": "start from your files as they are, not from HEAD",
+    ...READ_OPTIONS,
     ...ATTACH_OPTION,
     ...DETACH_OPTION,
   },
@@ -91,6 +95,8 @@ async function start(
     budget: { usd: options.budget },
     plan: options.plan,
     from: options.from,
+    readBranches: options.readBranch,
+    readRepositories: options.readRepo,
     withSecrets: options.withSecrets,
     agent: options.agent,
     model: options.model,

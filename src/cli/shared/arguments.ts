@@ -4,15 +4,33 @@ import type { Attachments } from "../../protocol/values.ts";
 
 // Arguments and options that several commands take.
 
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
 export const ATTACH_OPTION = {
   "--attach <image>": {
     description: "show the agent a PNG, JPEG, GIF or WebP file; may be repeated",
-    parse: (file: string, earlier: string[] = []): string[] => [...earlier, file],
+    parse: repeated,
   },
 };
 
 export interface AttachOption {
   attach?: string[];
+}
+
+export const READ_OPTIONS = {
+  "--read-branch <name>": {
+    description: "let the agent read a local branch; may be repeated",
+    parse: repeated,
+  },
+  "--read-repo <folder>": {
+    description: "let the agent read another repository, as committed; may be repeated",
+    parse: repeated,
+  },
+};
+
+export interface ReadOptions {
+  readBranch?: string[];
+  readRepo?: string[];
 }
 
 /** The words as one text, or standard input for a lone `-`. */

@@ -4,6 +4,7 @@ import type { Folders } from "../base/folders.ts";
 import { claudeCodeHandlers } from "../features/claude-code/import.ts";
 import { Cleanup } from "../features/cleanup/cleanup.ts";
 import { Editor } from "../features/editor/editor.ts";
+import { fetchIssues } from "../features/forge/issues.ts";
 import { forgeHandlers, pushAfterReview } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
 import { lineageHandlers } from "../features/lineage/commands.ts";
@@ -71,6 +72,7 @@ export class Engine implements Services {
       unsentEdits: (job) => this.#editor.unsentEdits(job),
       afterPublish: pushAfterReview,
       fetchPullRequest,
+      fetchIssues,
     });
     this.#notifier = new Notifier(this, () => this.phoneUrl);
     const { journal, scheduler, sandboxes, indexes } = this;

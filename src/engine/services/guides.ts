@@ -5,6 +5,7 @@ import { shorten } from "../../protocol/text.ts";
 import { resolvePath } from "../base/config/file.ts";
 import { plainText } from "../base/encoding.ts";
 import type { Git } from "./git/git.ts";
+import { followLinks, SYMLINK } from "./git/links.ts";
 
 /** In order of preference within one folder. */
 const GUIDE_NAMES = ["AGENTS.md", "CLAUDE.md"];
@@ -21,21 +22,18 @@ export function isGuide(file: string): boolean {
 
 /** The repository's guides at a commit, the root's first, in about `room` characters. Those that do not fit are named. */
 export async function guidesAt(repo: Git, commit: string, room: number): Promise<string[]> {
-  const entries = await repo.list(["ls-tree", "-r", "-z", commit]);
-  // Symlinks are left out: they mostly point from one of the two names to the other.
-  const found = entries.flatMap((entry) => /^100\d+ blob \w+\t(.*)$/s.exec(entry)?.[1] ?? []).filter(isGuide);
-  const guides = found
-    .filter(
-      (file) =>
-        file.endsWith("AGENTS.md") || !found.includes(path.posix.join(path.posix.dirname(file), "AGENTS.md")),
-    )
-    .sort((a, b) => depthOf(a) - depthOf(b))
-    .slice(0, MAX_GUIDES);
-
   const parts: string[] = [];
-  for (const file of guides) {
+  const shown = new Map<string, string>();
+  for (const { file, real, imports } of await findGuides(repo, commit)) {
     const folder = scopeOf(file);
-    const text = await readGuide(repo, commit, file);
+    const same = shown.get(real);
+    if (same !== undefined) {
+      const isCovered = scopeOf(same) === "." || file.startsWith(`${scopeOf(same)}/`);
+      if (!isCovered)
+        parts.push(`${file} is the same file as ${same}, so that also holds within ${folder}/.`);
+      continue;
+    }
+    const text = await readGuide(repo, commit, file, imports);
     const fits = folder === "." || text.length <= room;
     if (text && fits)
       parts.push(
@@ -43,8 +41,48 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
       );
     if (!fits) parts.push(`Read ${file} before you work in ${folder}/.`);
     if (fits) room = Math.max(0, room - text.length);
+    if (text && fits) shown.set(real, file);
   }
   return parts;
+}
+
+interface Guide {
+  file: string;
+  /** Where its links lead. */
+  real: string;
+  /** One of its names is CLAUDE.md. */
+  imports: boolean;
+}
+
+/** One for each folder, the shallowest first. A link that leads to no file of the commit is none. */
+async function findGuides(repo: Git, commit: string): Promise<Guide[]> {
+  const named = (await repo.list(["ls-tree", "-r", "-z", commit]))
+    .flatMap((entry) => {
+      const name = entry.slice(entry.indexOf("\t") + 1);
+      const isLink = entry.startsWith(SYMLINK);
+      const file = isLink && name === ".claude" ? ".claude/CLAUDE.md" : name;
+      return isGuide(file) && (isLink || entry.startsWith("100")) ? [{ file, isLink }] : [];
+    })
+    .sort((a, b) => depthOf(a.file) - depthOf(b.file))
+    .slice(0, GUIDE_NAMES.length * MAX_GUIDES);
+  const reals = new Map<string, string>();
+  for (const { file, isLink } of named) {
+    const target = isLink ? await followLinks(repo, commit, file) : { type: "blob", path: file };
+    if (target?.type === "blob") reals.set(file, target.path);
+  }
+  const importing = new Set(
+    [...reals].flatMap(([file, real]) => (mayImport(file) || mayImport(real) ? real : [])),
+  );
+  return [...reals]
+    .filter(
+      ([file]) => !mayImport(file) || !reals.has(path.posix.join(path.posix.dirname(file), "AGENTS.md")),
+    )
+    .slice(0, MAX_GUIDES)
+    .map(([file, real]) => ({ file, real, imports: importing.has(real) }));
+}
+
+function mayImport(guide: string): boolean {
+  return guide.endsWith("CLAUDE.md");
 }
 
 function scopeOf(guide: string): string {
@@ -55,10 +93,17 @@ function depthOf(guide: string): number {
   return scopeOf(guide) === "." ? 1 : guide.split("/").length;
 }
 
-export async function readGuide(repo: Git, commit: string, file: string): Promise<string> {
-  const importing = file.endsWith("CLAUDE.md") && (await committedDocument(repo, commit, file));
+export async function readGuide(
+  repo: Git,
+  commit: string,
+  file: string,
+  imports = mayImport(file),
+): Promise<string> {
+  const importing = imports && (await committedDocument(repo, commit, file));
   if (importing) return (await withImports(importing)).text;
-  const { stdout } = await repo.attempt(["cat-file", "blob", `${commit}:${file}`], {
+  const found = await followLinks(repo, commit, file);
+  if (found?.type !== "blob") return "";
+  const { stdout } = await repo.attempt(["cat-file", "blob", found.id], {
     encoding: "latin1",
     enough: MAX_GUIDE_BYTES,
   });
@@ -109,15 +154,17 @@ async function mentionsIn(markdown: string): Promise<string[]> {
 
 /** A repository's file imports only what the same commit holds, so it can bring no file of the person's into a prompt. */
 export async function committedDocument(repo: Git, commit: string, file: string): Promise<Document | null> {
-  const entry = await repo.ask(["--literal-pathspecs", "ls-tree", "--long", commit, "--", file]);
-  const [, blob, size] = /^100\d+ blob (\w+) +(\d+)\t[^\n]*$/.exec(entry ?? "") ?? [];
-  if (!blob || file.endsWith("/") || Number(size) > MAX_GUIDE_BYTES) return null;
-  const bytes = Buffer.from(await repo.run(["cat-file", "blob", blob], { encoding: "latin1" }), "latin1");
+  const found = await followLinks(repo, commit, file);
+  if (found?.type !== "blob" || file.endsWith("/") || found.size > MAX_GUIDE_BYTES) return null;
+  const bytes = Buffer.from(await repo.run(["cat-file", "blob", found.id], { encoding: "latin1" }), "latin1");
+  const beside = (name: string, written: string): Promise<Document | null> =>
+    committedDocument(repo, commit, path.posix.join(path.posix.dirname(name), written));
+  // A linked file's paths may be written for where it is, or for where its link is.
   const open = async (written: string): Promise<Document | null> =>
     /^[~/]|\0/.test(written)
       ? null
-      : committedDocument(repo, commit, path.posix.join(path.posix.dirname(file), written));
-  return documentOf(`commit ${file}`, bytes, open);
+      : ((await beside(found.path, written)) ?? (found.path === file ? null : beside(file, written)));
+  return documentOf(`commit ${found.path}`, bytes, open);
 }
 
 export interface Surroundings {

@@ -9,11 +9,10 @@ import { shorten } from "../../protocol/text.ts";
 import { plainText } from "../base/encoding.ts";
 import type { Folders } from "../base/folders.ts";
 import type { Git } from "./git/git.ts";
+import { followLinks, SYMLINK } from "./git/links.ts";
 
 /** Under the repository's root and under the home folder, in order of preference. */
 export const SKILL_FOLDERS = [".pitwall/skills", ".agents/skills", ".claude/skills"];
-
-const COMMITTED_SKILL = /^100\d+ blob (\w+)\t([^/]+\/skills\/[^/]+)\/SKILL\.md$/;
 
 const MAX_DESCRIPTION_LENGTH = 1024;
 const MAX_SKILL_BYTES = 100_000;
@@ -75,7 +74,7 @@ export async function findSkills(
 
 /** Those in the checkout that its commit lacks, for the person to learn why agents do not get them. */
 export async function uncommittedSkills(root: string, found: FoundSkill[]): Promise<FoundSkill[]> {
-  const problem = "Tasks get it once it is committed, as a file and not as a link.";
+  const problem = "Tasks get it once it is committed. A link must lead to what is committed too.";
   const uncommitted: FoundSkill[] = [];
   for (const parent of SKILL_FOLDERS) {
     for (const name of await readdir(path.join(root, parent)).catch(() => [])) {
@@ -88,24 +87,27 @@ export async function uncommittedSkills(root: string, found: FoundSkill[]): Prom
   return uncommitted;
 }
 
+/** A link may be at any step of the way. A skill that several names lead to counts once, under the first. */
 async function committedSkills(repo: Git, commit: string): Promise<FoundSkill[]> {
-  const entries = await repo.list(["ls-tree", "-r", "-z", commit, "--", ...SKILL_FOLDERS]);
-  const preferred = SKILL_FOLDERS.flatMap((parent) =>
-    entries.filter((entry) => entry.includes(`\t${parent}/`)),
-  );
-  const skills: FoundSkill[] = [];
-  for (const entry of preferred) {
-    const [, blob, folder] = COMMITTED_SKILL.exec(entry) ?? [];
-    if (!blob || !folder) continue;
-    const { stdout } = await repo.attempt(["cat-file", "blob", blob], {
-      encoding: "latin1",
-      enough: MAX_SKILL_BYTES,
-    });
-    const name = path.posix.basename(folder);
-    const parsed = await parseSkill(name, Buffer.from(stdout, "latin1"));
-    skills.push({ name, source: "project", folder, ...parsed });
+  const skills = new Map<string, FoundSkill>();
+  const parents = await Promise.all(SKILL_FOLDERS.map((parent) => followLinks(repo, commit, parent)));
+  for (const parent of parents) {
+    if (parent?.type !== "tree") continue;
+    for (const entry of await repo.list(["ls-tree", "-z", parent.id])) {
+      const name = entry.slice(entry.indexOf("\t") + 1);
+      const written = `${parent.path}/${name}`;
+      const folder = entry.startsWith(SYMLINK) ? (await followLinks(repo, commit, written))?.path : written;
+      const file = folder === undefined ? null : await followLinks(repo, commit, `${folder}/SKILL.md`);
+      if (folder === undefined || file?.type !== "blob" || skills.has(file.path)) continue;
+      const { stdout } = await repo.attempt(["cat-file", "blob", file.id], {
+        encoding: "latin1",
+        enough: MAX_SKILL_BYTES,
+      });
+      const parsed = await parseSkill(name, Buffer.from(stdout, "latin1"));
+      skills.set(file.path, { name, source: "project", folder, ...parsed });
+    }
   }
-  return skills;
+  return [...skills.values()];
 }
 
 async function skillsInFolder(parent: string): Promise<FoundSkill[]> {

@@ -1,11 +1,16 @@
 import { randomUUID } from "node:crypto";
+import { realpathSync } from "node:fs";
+import path from "node:path";
 import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
+import { type Issue, MAX_ISSUE_LENGTH, type References } from "../../protocol/references.ts";
 import { headline, plural } from "../../protocol/text.ts";
+import type { Package } from "../../protocol/values.ts";
 import { chooseAgent } from "../services/agents.ts";
 import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
+import { detectPackage } from "../services/environment/packages.ts";
 import { takeBase } from "../services/git/base.ts";
 import { freeBranchName } from "../services/git/branch.ts";
 import { findRoot, repositoryNotices, uncommittedFiles } from "../services/git/checkout.ts";
@@ -15,12 +20,14 @@ import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts
 import type { Services } from "../services/services.ts";
 import { settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
+import { copyBranches } from "../workspace/references.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { registerProject } from "./projects.ts";
+import { findNamed, hasRemoteBranches } from "./references.ts";
 import type { Scheduler } from "./scheduler.ts";
 
 /** Queues a new task and sets it going. Whatever is wrong with the request is found before a task is recorded. */
@@ -60,7 +67,16 @@ export async function createTask(
   const lookup = { state: journal.state, repo, online: { env: caller.env, hooks: scheduler.hooks } };
   const source = params.from === undefined ? undefined : await findSource(lookup, params.from);
   const isUntrusted = source ? source.isUntrusted : await holdsStrangersCode(lookup, "HEAD");
-  const withoutSecrets = isUntrusted === true && !params.withSecrets;
+  const named = await findNamed(services, repo, caller, { ...params, goal: words }, source);
+  const withoutSecrets = (isUntrusted === true || named.isUntrusted) && !params.withSecrets;
+  const { issues, subject, ...forge } = await scheduler.hooks.fetchIssues(repo, {
+    goal: words,
+    env: caller.env,
+    room: Math.min(MAX_ISSUE_LENGTH, binding.model.maxContextTokens / 2),
+    mask: (text) => secrets.mask(text),
+  });
+  const hasOwnCheck = readOnly || params.check !== undefined || !settings.checkIsDetected;
+  const inPackage = packageAt(root, caller.cwd, hasOwnCheck);
 
   const id = randomUUID();
   const project = registerProject(journal, root);
@@ -76,12 +92,17 @@ export async function createTask(
       `Your uncommitted changes hold ${describeLeaks(leaks)}, and would land with the work. No task was started. Take the secret out, have git ignore the file, or start without --include-uncommitted. If it is no secret, commit it first.`,
     );
   }
+  const references: References = {
+    ...named.references,
+    ...((await hasRemoteBranches(repo, store, base)) && { remoteBranches: true }),
+    ...(issues.length > 0 && { issues }),
+  };
   await scheduler.creation.run(async () => {
     const alias = `t${journal.state.counts.tasks + 1}`;
     const { check = settings.check, budget: asked } = params;
     const budget = tightest(asked);
     const goal = secrets.mask(words);
-    const title = headline(goal, TITLE_LENGTH);
+    const title = subject ? titleOf(subject) : headline(goal, TITLE_LENGTH);
     const branch = await freeBranchName(repo, alias, title);
     journal.append(
       {
@@ -100,6 +121,8 @@ export async function createTask(
         binding,
         checkIsDefault: params.check === undefined,
         ...(withoutSecrets && { withoutSecrets }),
+        ...(inPackage && { package: inPackage }),
+        ...(Object.keys(references).length > 0 && { references }),
         planned: params.plan ?? false,
         parent: null,
         subtask: null,
@@ -117,20 +140,23 @@ export async function createTask(
     ...bindingNotices(binding, settings, caller.env),
     ...repository,
     ...(source?.notices ?? []),
+    ...named.notices,
+    ...forge.notices,
+    ...(inPackage ? [packageNotice(inPackage)] : []),
   ];
   if (!source && uncommitted.length > 0 && includeUncommitted === undefined) {
     notices.push(
       `The task starts from HEAD, without your uncommitted changes (${plural(uncommitted.length, "file")}). To take them along, add --include-uncommitted.`,
     );
   }
-  const withheld = withoutSecrets ? [...included.map(({ path }) => path), ...binding.sandbox.variables] : [];
+  const withheld = withoutSecrets ? [...included.map((file) => file.path), ...binding.sandbox.variables] : [];
   if (withheld.length > 0)
     notices.push(
-      `The task starts from code that may be a stranger's, so it does not get your ${headline(withheld.join(", "), 200)}. If you trust the code, start it with --with-secrets.`,
+      `The task ${isUntrusted ? "starts from" : "reads"} code that may be a stranger's, so it does not get your ${headline(withheld.join(", "), 200)}. If you trust the code, start it with --with-secrets.`,
     );
   else if (included.length > 0)
     notices.push(
-      `.worktreeinclude gives the agent your ${headline(included.map(({ path }) => path).join(", "), 200)}`,
+      `.worktreeinclude gives the agent your ${headline(included.map((file) => file.path).join(", "), 200)}`,
     );
   const { day } = binding.budgets;
   const { usd, tokens } = limitsOf({ budget: params.budget ?? {}, binding });
@@ -150,5 +176,23 @@ export async function createTask(
   job.environment = caller.env;
   job.agent.prepare();
   scheduler.wake(job);
+  // Meanwhile the sandbox starts and the model replies. A failure is reported when they are needed.
+  copyBranches(job).catch(() => undefined);
   return { job, notices };
+}
+
+function titleOf({ name, title }: Pick<Issue, "name" | "title">): string {
+  const suffix = ` (${name.length > TITLE_LENGTH / 2 ? name.replace(/.*#/, "issue ") : name})`;
+  return (headline(title, TITLE_LENGTH - suffix.length) + suffix).trim();
+}
+
+/** The package that the caller is in. Its check stands in only for a detected one. */
+function packageAt(root: string, cwd: string, hasOwnCheck: boolean): Package | null {
+  const found = detectPackage(root, path.relative(root, realpathSync(cwd)));
+  return found && hasOwnCheck ? { ...found, check: null } : found;
+}
+
+function packageNotice({ folder, check }: Package): string {
+  const scope = check === null ? "" : ` While the work stays inside it, the check is: ${check}`;
+  return `The task starts in the package ${folder}.${scope}`;
 }

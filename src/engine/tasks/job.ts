@@ -1,6 +1,7 @@
 import { Failure } from "../../protocol/failure.ts";
 import { type KindName, kindOf } from "../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
+import type { Issue } from "../../protocol/references.ts";
 import type { Actor, PullRequest } from "../../protocol/values.ts";
 import { createRuntimeContext } from "../runtimes/context.ts";
 import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
@@ -55,6 +56,22 @@ export interface TaskHooks {
   /** The task's branch has moved to `commit`. Returns a problem to show, or null. */
   afterPublish(job: Job, commit: string): Promise<string | null>;
   fetchPullRequest(repo: Git, name: string, env: Record<string, string>): Promise<Source>;
+  fetchIssues(repo: Git, request: IssueRequest): Promise<NamedIssues>;
+}
+
+export interface IssueRequest {
+  goal: string;
+  env: Record<string, string>;
+  /** In characters, for all of them. */
+  room: number;
+  mask: (text: string) => string;
+}
+
+export interface NamedIssues {
+  issues: Issue[];
+  /** The one that the task is about. */
+  subject?: Pick<Issue, "name" | "title">;
+  notices: string[];
 }
 
 export interface Source extends Start {

@@ -3,11 +3,13 @@ import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../services/git/checkout.ts";
+import { REPOSITORIES_FOLDER } from "../services/git/other-repositories.ts";
 import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import type { Store } from "../services/git/store.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles } from "../services/git/transfer.ts";
 import { describeLeftOut, findLeftOut } from "./left-out.ts";
+import { forgetReferences, placeReferences } from "./references.ts";
 import { adoptSetup } from "./setup.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -19,7 +21,7 @@ import type { TaskHandle } from "./task-handle.ts";
  */
 const NUMBER_COPY = `echo "$1" > .git/pitwall-copy`;
 /** Nothing runs in a sandbox that has just started, so a lock of git's is one that a killed command left. */
-const UNLOCK = `find .git -name objects -prune -o -name '*.lock' -type f -exec rm -f {} +`;
+const UNLOCK = `find .git \\( -name objects -o -path ${REPOSITORIES_FOLDER} \\) -prune -o -name '*.lock' -type f -exec rm -f {} +`;
 const PROBE = `
   if [[ -f .git/pitwall-copy && $(< .git/pitwall-copy) =~ ^[0-9]+$ ]] && ((BASH_REMATCH < $1)); then echo outdated
   elif [[ -d .git ]]; then ${UNLOCK}; echo clone
@@ -52,11 +54,13 @@ export async function ensureClone(handle: TaskHandle, sandbox: Sandbox, setupRep
   if (setupReport !== undefined) adoptSetup(handle, sandbox, setupReport);
 }
 
-/** Carries out a reset that the journal has recorded. */
+/** Before each use of the sandbox: carries out a reset that the journal has recorded, and adds what is there to read. */
 export async function applyReset(handle: TaskHandle, control: Control): Promise<void> {
-  if (!handle.execution.stale) return;
-  await restoreFiles(control, handle.store, lastCheckpoint(handle), handle.root.base.commit);
-  handle.journal.append({ type: "workspace.restored", ...handle.ids });
+  if (handle.execution.stale) {
+    await restoreFiles(control, handle.store, lastCheckpoint(handle), handle.root.base.commit);
+    handle.journal.append({ type: "workspace.restored", ...handle.ids });
+  }
+  await placeReferences(handle, control);
 }
 
 export async function takeCheckpoint(handle: TaskHandle, control: Control): Promise<string> {
@@ -101,6 +105,7 @@ export async function workOutside(
 async function clone(handle: TaskHandle, control: Control, files: string | null): Promise<void> {
   const { task, execution, store, repo } = handle;
   const head = execution.checkpoint ? await store.parentOf(execution.checkpoint) : task.base.commit;
+  forgetReferences(control);
   await cloneInto(control, store, { head, files, branch: task.branch, identity: await identityOf(repo) });
 }
 

@@ -1,8 +1,9 @@
 import path from "node:path";
 import { someOf } from "../../protocol/text.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
-import { runInWorkspace, NEVER_COMMITTED } from "../services/git/sandbox-git.ts";
-import { SUPERSEDED } from "../services/git/transfer.ts";
+import { REPOSITORIES_FOLDER } from "../services/git/other-repositories.ts";
+import { NEVER_COMMITTED, runInWorkspace } from "../services/git/sandbox-git.ts";
+import { GIVEN_BRANCHES, SUPERSEDED } from "../services/git/transfer.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 // Work that is in a workspace and not in its checkpoint, so that it would neither land nor outlive the workspace.
@@ -18,7 +19,7 @@ const MAX_IGNORED_FILES = 20_000;
 const FIND = `
   set +e +o pipefail
   nothing=$(git hash-object -t tree /dev/null)
-  known=$(echo HEAD "$1"; cat ${SUPERSEDED} 2> /dev/null)
+  known=$(echo HEAD "$1"; cut -d ' ' -f 1 ${SUPERSEDED} ${GIVEN_BRANCHES} 2> /dev/null)
   found() { printf '%s\\0%s\\0' "$1" "$2"; }
   lacks() { ! git diff --quiet "$1" "$2" && ! git diff-tree -p --binary "$1" "$2" | git apply --reverse --check 2> /dev/null; }
   beside() { [[ $(git rev-list --ignore-missing -1 "$1" --not $known) ]] && lacks "$(git merge-base "$1" HEAD || echo "$nothing")" "$1"; }
@@ -44,6 +45,10 @@ const FIND = `
     [[ $(git for-each-ref --count=1 --contains "$commit") ]] || ! beside "$commit" || found detached "$(described "$commit")"
   done
 
+  for copy in ${REPOSITORIES_FOLDER}/*; do
+    [[ -d $copy/.git && $(git -C "$copy" status --porcelain) ]] && found repository "$copy"
+  done
+
   git ls-files -v | grep -q '^[[:lower:]S]' && git ls-files -v -s -z | while IFS= read -rd '' entry; do
     [[ $entry == [[:lower:]S]* ]] || continue
     file=\${entry#*$'\\t'}
@@ -65,6 +70,7 @@ const DESCRIPTIONS: Partial<Record<string, (name: string) => string>> = {
   ref: (name) =>
     `commits on ${name.replace(/^refs\/heads\//, "the branch ").replace(/^refs\/tags\//, "the tag ")}`,
   detached: (name) => `the commit ${name}, left on a detached HEAD`,
+  repository: (name) => `changes in ${name}, which is only there to read`,
   worktree: (name) => `changes in the worktree ${name}`,
 };
 

@@ -150,7 +150,11 @@ function taskFields({ project, agents }: CockpitState): Field[] {
       ? [{ name: "agent", label: "Agent", initial: DEFAULT_AGENT, options: agentNames }]
       : []),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
-    { name: "from", label: "From", placeholder: "HEAD; or a branch, #12 or a task" },
+    {
+      name: "from",
+      label: "From",
+      placeholder: "HEAD; or a branch, #12 or a task. Also read: +branch +../repo",
+    },
   ];
 }
 
@@ -168,8 +172,23 @@ function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"
     agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
     plan: mode === PLAN_FIRST.value || undefined,
     mode: mode === "pairing" ? mode : undefined,
-    from: values.from?.trim() || undefined,
+    ...sourcesIn(values.from ?? ""),
     includeUncommitted: base !== "HEAD",
+  };
+}
+
+/** The From field: a place to start, and after each `+` a branch or a repository's folder to read. */
+export function sourcesIn(
+  field: string,
+): Pick<Params<"task.start">, "from" | "readBranches" | "readRepositories"> {
+  const [from, ...more] = field.split(/(?:^|\s)\+/).map((part) => part.trim());
+  // No branch's name can start like this.
+  const folders = more.filter((part) => /^[./~]/.test(part));
+  const branches = more.filter((part) => !folders.includes(part));
+  return {
+    from: from || undefined,
+    ...(branches.length > 0 && { readBranches: branches }),
+    ...(folders.length > 0 && { readRepositories: folders }),
   };
 }
 

@@ -37,7 +37,7 @@ export interface Feedback {
 }
 
 /** Null for an account that was deleted. */
-const Author = z.object({ login: z.string() }).nullable();
+export const Author = z.object({ login: z.string() }).nullable();
 const Comments = z.object({
   nodes: z.array(
     z.object({ id: z.string(), state: z.string(), body: z.string(), diffHunk: z.string(), author: Author }),
@@ -58,7 +58,7 @@ const Threads = z.object({
 const ThreadPage = z
   .object({ data: z.object({ repository: z.object({ pullRequest: z.object({ reviewThreads: Threads }) }) }) })
   .transform(({ data }) => data.repository.pullRequest.reviewThreads);
-const Comment = z.object({
+export const Comment = z.object({
   id: z.int(),
   body: z.string().nullish(),
   user: Author,
@@ -171,7 +171,7 @@ function ofThread({ path, line, isOutdated, opening, latest }: z.infer<typeof Th
 }
 
 /** GitHub shows no HTML comment outside code, so the person would never see what it told their agent. */
-function visible(markdown: string): string {
+export function visible(markdown: string): string {
   return markdown.replace(/(^```[^]*?^```|`[^`\n]+`)|<!--[^]*?(?:-->|(?![^]))/gm, "$1").trim();
 }
 

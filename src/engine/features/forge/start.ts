@@ -2,7 +2,7 @@ import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { guidesAt } from "../../services/guides.ts";
-import { SKILL_FOLDERS } from "../../services/skills.ts";
+import { findSkills, SKILL_FOLDERS } from "../../services/skills.ts";
 import type { Source } from "../../tasks/job.ts";
 import { addressOf, GitHub, linkTo, Pull } from "./github.ts";
 
@@ -56,7 +56,14 @@ async function refuseNewGuidance(
   async function guidanceAt(at: string | null): Promise<string> {
     if (at === null) return "";
     const guides = await guidesAt(repo, at, Infinity);
-    return JSON.stringify([guides, await repo.run(["ls-tree", at, "--", ...SKILL_FOLDERS])]);
+    // A linked skill's text and files lie elsewhere.
+    const skills = await findSkills(repo, at, []);
+    const folders = [...SKILL_FOLDERS, ...skills.map(({ folder }) => folder)];
+    return JSON.stringify([
+      guides,
+      skills,
+      await repo.run(["--literal-pathspecs", "ls-tree", "-r", at, "--", ...folders]),
+    ]);
   }
   const fork = trunk && (await repo.ask(["merge-base", trunk, commit]));
   if ((await guidanceAt(fork)) === (await guidanceAt(commit))) return;

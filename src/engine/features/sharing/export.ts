@@ -11,6 +11,7 @@ import { plural } from "../../../protocol/text.ts";
 import { originOf, startOfChanges } from "../../services/git/base.ts";
 import { commitsBetween } from "../../services/git/commits.ts";
 import { filteredBlobs } from "../../services/git/filter-records.ts";
+import { shortName } from "../../services/git/other-branches.ts";
 import { logEntryOf } from "../../services/model/messages.ts";
 import { describeLeaks } from "../../services/secrets/scan.ts";
 import type { Handlers } from "../../tasks/handlers.ts";
@@ -45,11 +46,12 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
   await learnSecrets(job);
 
   // The plan and the branch are read in one instant, so that no merge falls between them.
-  const { id, goal, mode, check, findings, state, withoutSecrets } = job.task;
+  const { id, goal, mode, check, findings, state, withoutSecrets, references = {} } = job.task;
   const plan = planOf(job);
   const { work, commits, unpushed } = await packWork(job, params.keepSecrets ?? false);
   const words = secrets.maskAll({
     ...{ goal, check, findings, plan },
+    ...(references.issues && { issues: references.issues, title: job.task.title }),
     memory: await memoryOf(job),
     transcript: params.transcripts ? transcriptOf(job) : null,
   });
@@ -65,7 +67,12 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
   );
 
   const underWay = childrenOf(journal.state, job.task).filter((child) => child.state !== "done");
+  const read = [
+    ...(references.branches ?? []).filter((ref) => ref.startsWith("refs/heads/")).map(shortName),
+    ...(references.repositories ?? []).map(({ root }) => root),
+  ];
   const notices = [
+    read.length > 0 && `The file lacks what the agent could only read here: ${read.join(", ")}.`,
     isActive(state) && `${alias} is still ${state} here. \`pitwall pause ${alias}\` stops it.`,
     unpushed > 0 &&
       `The file also holds ${plural(unpushed, "commit")} of yours that no remote has, since the task builds on that.`,

@@ -22,12 +22,13 @@ import type { Services } from "../../services/services.ts";
 import { settingsAt } from "../../services/settings.ts";
 import { bind, bindingNotices, keyedEnvironment } from "../../tasks/binding.ts";
 import { weakenedTests } from "../../tasks/checks/judge.ts";
-import type { Handlers } from "../../tasks/handlers.ts";
 import { publish } from "../../tasks/delivery.ts";
+import type { Handlers } from "../../tasks/handlers.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "../../tasks/job.ts";
 import { KINDS } from "../../tasks/kinds/table.ts";
 import { askAboutCheck, askAboutPlan, hasImportedPlan, planProblems } from "../../tasks/plans/proposal.ts";
 import { registerProject } from "../../tasks/projects.ts";
+import { hasRemoteBranches } from "../../tasks/references.ts";
 import type { Scheduler } from "../../tasks/scheduler.ts";
 import { damaged, readTaskFile, type SharedTask } from "./task-file.ts";
 
@@ -80,7 +81,11 @@ async function importTask(
     const task = shared.id in journal.state.tasks ? randomUUID() : shared.id;
     const commits = await store.importing(() => unpackWork(repo, store, task, file, work));
     const alias = `t${journal.state.counts.tasks + 1}`;
-    const title = headline(shared.goal, TITLE_LENGTH);
+    const title = headline(shared.title ?? shared.goal, TITLE_LENGTH);
+    const references = {
+      ...((await hasRemoteBranches(repo, store, commits.base)) && { remoteBranches: true }),
+      ...(shared.issues && { issues: shared.issues }),
+    };
     const created: Created = {
       type: "task.created",
       ...{ task, alias, project, title, check, approvals, binding, goal: shared.goal, base: commits.base },
@@ -88,6 +93,7 @@ async function importTask(
       branch: await freeBranchName(repo, alias, title),
       checkIsDefault: params.check === undefined,
       planned: shared.plan !== null,
+      ...(Object.keys(references).length > 0 && { references }),
       ...(shared.withoutSecrets && !params.withSecrets && { withoutSecrets: true }),
     };
     const ids = { task, execution: randomUUID() };

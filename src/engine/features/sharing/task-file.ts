@@ -3,6 +3,7 @@ import { lstat, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { TASK_MODES } from "../../../protocol/kinds.ts";
+import { Issue, MAX_ISSUES } from "../../../protocol/references.ts";
 import { CommitId, Id, Note, Subtask } from "../../../protocol/values.ts";
 import { decodeText } from "../../base/encoding.ts";
 
@@ -23,11 +24,15 @@ export const SharedTask = z.object({
   id: Id,
   from: z.object({ person: Id, name: z.string().max(200) }),
   goal: text.regex(/\S/),
+  /** Where it is not the start of the goal. */
+  title: z.string().max(1000).regex(/\S/).optional(),
   mode: z.enum(TASK_MODES).default("hands-off"),
   check: command.nullable(),
   findings: z.array(text),
   /** It builds on code that may be a stranger's. */
   withoutSecrets: z.boolean().optional(),
+  /** Those that the goal names. Branches and other repositories are each person's own to give. */
+  issues: z.array(Issue).max(MAX_ISSUES).optional(),
   work: z.object({
     base: CommitId,
     /** The branch. */

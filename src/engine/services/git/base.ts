@@ -8,6 +8,7 @@ import type { Base } from "../../../protocol/values.ts";
 import { copyIndex, currentBranch, identityOf, withIndex } from "./checkout.ts";
 import { asUtf8, ENGINE_IDENTITY, type Git } from "./git.ts";
 import { takeLfsFiles } from "./lfs.ts";
+import { isMarkedPartial, sizeOfHistory } from "./partial.ts";
 import { copyCommit, QUIET_FETCH, type Store } from "./store.ts";
 import { changedGitlinks, findSubmodules, markSubmodules } from "./submodules.ts";
 import { withCommandGuard } from "./unsafe-commands.ts";
@@ -90,49 +91,63 @@ async function copyBase(
   includeUncommitted: boolean,
   from?: Start,
 ): Promise<Base> {
-  const [head, branch, { objectFormat, isPartial }] = await Promise.all([
+  const [head, branch, objectFormat, mayLack] = await Promise.all([
     from?.commit ?? repo.resolve("HEAD^{commit}"),
     from ? from.branch : currentBranch(repo),
-    layoutOf(repo),
+    repo.run(["rev-parse", "--show-object-format"]),
+    isMarkedPartial(repo),
   ]);
   await store.create(objectFormat);
-  // Skip the fetch if possible: it scans every ref of the store even when nothing is new.
-  if (head && head !== (await store.resolve(LAST_COPIED))) {
-    await copyHistory(repo, store, head, isPartial);
-    await store.attempt(["update-ref", LAST_COPIED, head]);
-  }
+  const last = await store.resolve(LAST_COPIED);
+  const withHistory = head !== null && (await copyHistory(repo, store, head, mayLack, last));
+  if (head && head !== last) await store.attempt(["update-ref", LAST_COPIED, head]);
   const start = head ?? (await emptyRoot(store));
   const commit = includeUncommitted ? await commitWorkingTree(repo, store, start) : start;
 
   const { initialised } = await findSubmodules(repo, commit, store);
   for (const inner of initialised)
-    await copyHistory(inner.repo, store, inner.commit, (await layoutOf(inner.repo)).isPartial);
+    await copyHistory(inner.repo, store, inner.commit, await isMarkedPartial(inner.repo), null);
   if (initialised.length > 0) await markSubmodules(store);
   await takeLfsFiles(repo, store, commit);
-  if (head) await takeTags(repo, store, head, !isPartial);
+  if (head) await takeTags(repo, store, head, withHistory);
 
   for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
     await store.keep(task, "base", kept);
   return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
 }
 
-async function layoutOf(repo: Git): Promise<{ objectFormat: string; isPartial: boolean }> {
-  const answer = await repo.run(["rev-parse", "--show-object-format", "--git-common-dir"]);
-  const [objectFormat = "", relative = ""] = answer.split(/\n(.*)/s);
-  const gitFolder = path.resolve(repo.folder, relative);
-  const packs = path.join(gitFolder, "objects", "pack");
-  const isPartial = existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor"));
-  return { objectFormat, isPartial };
-}
-
-/** A partial clone has only the blobs that it has checked out, so its history is not copied. */
-async function copyHistory(repo: Git, store: Store, commit: string, isPartial: boolean): Promise<void> {
-  if (!isPartial) return copyCommit(repo, store, commit, "--update-shallow");
-  await copyCommit(repo, store, commit, "--depth=1").catch((error: unknown) => {
-    throw new UsageError(
-      `${repo.folder} is a partial clone that lacks files of its commit. Fetch them with \`git archive ${commit.slice(0, 12)} > /dev/null\`.\n${messageOf(error)}`,
+/**
+ * Copies a commit, with its history unless the repository lacks some of that, and says which it was. `last` is a
+ * commit that has been copied before.
+ */
+async function copyHistory(
+  repo: Git,
+  store: Store,
+  commit: string,
+  mayLack: boolean,
+  last: string | null,
+): Promise<boolean> {
+  const isCut = mayLack && store.shallowCommits !== "";
+  const known = last === null || isCut ? [] : [last];
+  const isWhole = !mayLack || (await sizeOfHistory(repo, [commit], known)) !== null;
+  if (isWhole && isCut) {
+    // The store has earlier commits without their history. If the clone still lacks that of one, they all stay so.
+    await copyCommit(repo, store, commit, "--unshallow").catch(() =>
+      copyCommit(repo, store, commit, "--update-shallow"),
     );
-  });
+    return true;
+  }
+  // Skip the fetch if possible: it scans every ref of the store even when nothing is new.
+  if (commit === last) return isWhole;
+  await copyCommit(repo, store, commit, isWhole ? "--update-shallow" : "--depth=1").catch(
+    (error: unknown) => {
+      if (isWhole) throw error;
+      throw new UsageError(
+        `${repo.folder} is a partial clone that lacks files of its commit. Fetch them with \`git archive ${commit.slice(0, 12)} > /dev/null\`.\n${messageOf(error)}`,
+      );
+    },
+  );
+  return isWhole;
 }
 
 /** The same commit every time, so that tasks begun in an empty repository share a history. */

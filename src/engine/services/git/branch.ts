@@ -1,8 +1,11 @@
 // A task's branch: its name, the commits that go on it, and its copy in the person's repository.
 import { Failure } from "../../../protocol/failure.ts";
-import { readLog } from "./commits.ts";
+import { type LogEntry, readLog } from "./commits.ts";
 import type { Git, Identity } from "./git.ts";
+import { givenTo } from "./other-branches.ts";
 import { copyCommit, type Store } from "./store.ts";
+
+const DAY_SECONDS = 86_400;
 
 export interface Work {
   /** The newest commit that the task's branch holds, or its base. The result always descends from it. */
@@ -96,14 +99,42 @@ export async function exportBranch(
   await repo.run(["update-ref", "-m", "pitwall: result", ref, commit, current ?? ""]);
 }
 
+/** The commits of a branch that the agent has merged are not its own, and stay as they are. */
 async function rewriteWithTrailers(store: Store, head: string, work: Work): Promise<string> {
   const rewritten = new Map<string, string>();
-  const commits = await readLog(store, ["--topo-order", `${work.tip}..${head}`]);
-  for (const { id, tree, parents, author, message } of commits) {
-    const newParents = parents.map((parent) => rewritten.get(parent) ?? parent);
-    const newMessage = await addTrailers(store, message, work);
-    const identity = { ...work.author, date: author.date };
-    rewritten.set(id, await store.commit(tree, newParents, newMessage, identity));
+  const commits = await readLog(store, [
+    "--topo-order",
+    head,
+    "--not",
+    work.tip,
+    givenTo(work.trailers.task),
+  ]);
+  for (const commit of commits) {
+    const { id, tree, parents, author, message } = commit;
+    const { name, email } = (await isCherryPick(store, commit, work)) ? author : work.author;
+    const env = {
+      ...{ GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_AUTHOR_DATE: author.date },
+      ...{ GIT_COMMITTER_NAME: work.author.name, GIT_COMMITTER_EMAIL: work.author.email },
+      GIT_COMMITTER_DATE: author.date,
+    };
+    const args = parents.flatMap((parent) => ["-p", rewritten.get(parent) ?? parent]);
+    const input = `${await addTrailers(store, message, work)}\n`;
+    rewritten.set(id, await store.run(["commit-tree", tree, ...args], { input, env }));
   }
   return rewritten.get(head) ?? head;
+}
+
+/** Whether a branch that the task was given has a commit by the same other person, of that time and subject. */
+async function isCherryPick(store: Store, { author, message }: LogEntry, work: Work): Promise<boolean> {
+  const { name, email, date } = author;
+  if (name === work.author.name && email === work.author.email) return false;
+  const filters = [
+    "--fixed-strings",
+    `--author=${name} <${email}>`,
+    `--max-age=${parseInt(date) - DAY_SECONDS}`,
+  ];
+  const subject = (text: string): string | undefined => text.split("\n")[0];
+  return (await readLog(store, [...filters, givenTo(work.trailers.task)])).some(
+    (original) => original.author.date === date && subject(original.message) === subject(message),
+  );
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { KeyedMutex } from "../../base/locks.ts";
@@ -24,6 +24,12 @@ export class Store extends Git {
 
   get objectsFolder(): string {
     return path.join(this.folder, "objects");
+  }
+
+  /** The commits whose parents it lacks, one on a line. */
+  get shallowCommits(): string {
+    const file = path.join(this.folder, "shallow");
+    return existsSync(file) ? readFileSync(file, "utf8") : "";
   }
 
   async create(objectFormat: string): Promise<void> {
@@ -78,8 +84,13 @@ export class Store extends Git {
   }
 }
 
-/** Copies a commit and its history between two repositories on the host, and moves no ref. */
-export async function copyCommit(from: Git, to: Git, commit: string, ...flags: string[]): Promise<void> {
+/** Copies commits and their history between two repositories on the host, and moves no ref. */
+export async function copyCommit(
+  from: Git,
+  to: Git,
+  commits: string | string[],
+  ...flags: string[]
+): Promise<void> {
   // Protocol 2 lets a commit be asked for by its id.
   const env = {
     GIT_CONFIG_COUNT: "1",
@@ -87,5 +98,5 @@ export async function copyCommit(from: Git, to: Git, commit: string, ...flags: s
     GIT_CONFIG_VALUE_0: "2",
     GIT_ALLOW_PROTOCOL: "file",
   };
-  await to.run(["fetch", ...QUIET_FETCH, ...flags, from.folder, commit], { env });
+  await to.run(["fetch", ...QUIET_FETCH, ...flags, from.folder, ...[commits].flat()], { env });
 }

@@ -1,13 +1,16 @@
 // Copies commits between the store and a workspace, as packs over the sandbox's control channel. Every pack that
 // comes out is checked.
-import { createWriteStream, existsSync, readFileSync } from "node:fs";
-import path from "node:path";
+import { createWriteStream } from "node:fs";
 import { finished } from "node:stream/promises";
+import type { Repository } from "../../../protocol/references.ts";
 import { CommitId } from "../../../protocol/values.ts";
 import type { Control, ControlOptions } from "../../../sandbox/sandbox.ts";
 import { storedTags, type Tag } from "./base.ts";
 import { sendReadableFiles } from "./filter-records.ts";
-import type { Identity } from "./git.ts";
+import { Git, type Identity } from "./git.ts";
+import type { Branch } from "./other-branches.ts";
+import { historyLimit, REPOSITORIES_FOLDER } from "./other-repositories.ts";
+import { NO_LAZY_FETCH } from "./partial.ts";
 import { NEVER_COMMITTED, runInWorkspace, sendFile } from "./sandbox-git.ts";
 import type { Store } from "./store.ts";
 import { storedSubmodules } from "./submodules.ts";
@@ -87,14 +90,51 @@ const PACK = `
 
 const COMMITS_HELD = `git rev-list --ignore-missing --max-count=1 "$1"; git rev-list --max-count=100 HEAD || :`;
 
+/** The clone keeps its own, since the store may have got more history than it had when the clone was made. */
+const addShallow = (commits: string): string =>
+  `if [[ ${commits} ]]; then printf %s "${commits}" >> .git/shallow; sort -u -o .git/shallow .git/shallow; fi`;
+
 const RESTORE = `
-  if [[ $2 ]]; then printf %s "$2" > .git/shallow; fi
+  ${addShallow("$2")}
   git index-pack --stdin > /dev/null
   rm -f .git/index.lock
   ${SUPERSEDE_HEAD}
   git add --all
   git reset --quiet --hard "$1"
   git reset --quiet "$1^"`;
+
+/** Lists the commit and ref of each branch that the workspace was given to read. */
+export const GIVEN_BRANCHES = ".git/pitwall-branches";
+
+// A local branch that the agent has moved or checked out stays as it is.
+const ADD_BRANCHES = `
+  ${addShallow("$2")}
+  git index-pack --stdin > /dev/null
+  touch ${GIVEN_BRANCHES}
+  sed -n 's|^[^ ]* refs/remotes/|delete refs/remotes/|p' ${GIVEN_BRANCHES} | git update-ref --stdin
+  printf %s "$1" | while read -r id ref; do
+    if [[ $ref == refs/remotes/* ]]; then echo "update $ref $id"
+    elif ! now=$(git rev-parse --quiet --verify "$ref") || grep -qxF "$now $ref" ${GIVEN_BRANCHES}; then
+      git branch --force -- "\${ref#refs/heads/}" "$id" >&2 || :
+    fi
+  done | git update-ref --stdin
+  printf %s "$1" > ${GIVEN_BRANCHES}`;
+
+// Made aside and moved into place, so that a copy which is there is whole.
+const ADD_REPOSITORY = `
+  folder=$1 commit=$2 shallow=$3 draft=.git/pitwall-draft
+  rm -rf "$draft" "$folder"
+  git init --quiet --object-format="$( ((\${#commit} > 40)) && echo sha256 || echo sha1 )" "$draft"
+  (
+    cd "$draft"
+    if [[ $shallow ]]; then printf %s "$shallow" > .git/shallow; fi
+    git index-pack --stdin > /dev/null
+    git checkout --quiet --detach "$commit"
+    find . -name .git -prune -o -type f -exec chmod a-w {} +
+    git update-index -q --refresh || :
+  )
+  mkdir -p ${REPOSITORIES_FOLDER}
+  mv "$draft" "$folder"`;
 
 interface Clone {
   head: string;
@@ -160,18 +200,43 @@ export async function restoreFiles(
   checkpoint: string,
   known: string,
 ): Promise<void> {
-  // After a sync the workspace lacks the base, so ask which commits it has.
-  const claimed = await runInWorkspace(control, "restore the workspace", COMMITS_HELD, { args: [known] });
-  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
-  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
-  const shared: string[] = listed.match(/^\w+(?= commit$)/gm) ?? [];
+  const shared = await sharedCommits(control, store, known);
   await sendPack(store, [checkpoint, ...shared.map((commit) => `^${commit}`)], (pack) =>
     runInWorkspace(control, "restore the workspace", RESTORE, {
-      args: [checkpoint, shallowCommits(store)],
+      args: [checkpoint, store.shallowCommits],
       input: pack,
     }),
   );
   await sendReadableFiles(control, store, checkpoint);
+}
+
+/** Gives the clone these branches of the store's, in place of those that it was given before. */
+export async function sendBranches(
+  control: Control,
+  store: Store,
+  branches: Branch[],
+  base: string,
+): Promise<void> {
+  if (branches.length === 0) return;
+  const refs = packedRefs(branches);
+  const { stdout: given } = await control.run(`cat ${GIVEN_BRANCHES}`);
+  if (given.toString() === refs) return;
+  const shared = await sharedCommits(control, store, base);
+  await sendPack(store, [...branches.map(({ id }) => id), ...shared.map((commit) => `^${commit}`)], (input) =>
+    runInWorkspace(control, "add the branches", ADD_BRANCHES, { args: [refs, store.shallowCommits], input }),
+  );
+}
+
+/** Gives the workspace a copy of another repository's commit, unless it has one. */
+export async function sendRepository(control: Control, store: Store, repository: Repository): Promise<void> {
+  const { name, root, commit } = repository;
+  const folder = `${REPOSITORIES_FOLDER}/${name}`;
+  if ((await control.run(`[[ -d $1/.git ]]`, { args: [folder] })).exitCode === 0) return;
+  const shallow = await historyLimit(repository);
+  const revisions = [...(shallow.match(/\w+/g) ?? []).map((id) => `--shallow ${id}`), commit];
+  const send = (input: ControlOptions["input"]): Promise<string> =>
+    runInWorkspace(control, `copy ${name}`, ADD_REPOSITORY, { args: [folder, commit, shallow], input });
+  await sendPack(store, revisions, send, new Git(root));
 }
 
 /**
@@ -202,16 +267,21 @@ export async function fetchSnapshot(control: Control, store: Store, known: strin
 async function cloneAt(folder: string, control: Control, store: Store, clone: Clone): Promise<void> {
   const { head, files, branch, identity } = clone;
   const tags = await storedTags(store, head);
-  const contents = [shallowCommits(store), packedRefs(tags), LOCAL_EXCLUDES.join("\n")];
+  const contents = [store.shallowCommits, packedRefs(tags), LOCAL_EXCLUDES.join("\n")];
   const args = [folder, head, files ?? "", branch, identity.name, identity.email, ...contents];
   await sendPack(store, [files ?? head, ...tags.map(({ id }) => id)], (input) =>
     runInWorkspace(control, "clone the project", CLONE, { args, input }),
   );
 }
 
-function shallowCommits(store: Store): string {
-  const file = path.join(store.folder, "shallow");
-  return existsSync(file) ? readFileSync(file, "utf8") : "";
+/** The commits that both the workspace and the store have. After a sync the workspace lacks the base, so it is asked. */
+async function sharedCommits(control: Control, store: Store, known: string): Promise<string[]> {
+  const claimed = await runInWorkspace(control, "read the workspace's history", COMMITS_HELD, {
+    args: [known],
+  });
+  const input = (claimed.match(/^[0-9a-f]{40,64}$/gm) ?? []).join("\n");
+  const listed = await store.run(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input });
+  return listed.match(/^\w+(?= commit$)/gm) ?? [];
 }
 
 function packedRefs(tags: Tag[]): string {
@@ -222,10 +292,11 @@ function sendPack(
   store: Store,
   revisions: string[],
   send: (input: ControlOptions["input"]) => Promise<unknown>,
+  from: Git = store,
 ): Promise<void> {
   return store.withScratchFile(async (file) => {
     const args = ["pack-objects", "--quiet", "--revs", "--stdout", "--delta-base-offset"];
-    await store.run(args, { input: `${revisions.join("\n")}\n`, files: { output: file } });
+    await from.run(args, { input: `${revisions.join("\n")}\n`, env: NO_LAZY_FETCH, files: { output: file } });
     await sendFile(file, send);
   });
 }

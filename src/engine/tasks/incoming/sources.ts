@@ -103,11 +103,13 @@ async function isOnOwnRef(repo: Git, commit: string): Promise<boolean> {
   return (await repo.run(["rev-list", "-1", "--ignore-missing", commit, "--not", ...own, "--"])) === "";
 }
 
-/** Whether a commit builds on the code of a task without secrets, which neither its target branch nor the trunk has. */
+/**
+ * Whether a commit builds on the code of a task without secrets, which neither its target branch nor the trunk has.
+ * A removed task counts too, since its branch stays.
+ */
 export async function holdsStrangersCode({ state, repo }: Lookup, commit: string): Promise<boolean> {
-  for (const { withoutSecrets, landed, removal, base, head, project } of Object.values(state.tasks)) {
-    if (!withoutSecrets || landed !== null || removal || state.projects[project]?.root !== repo.folder)
-      continue;
+  for (const { withoutSecrets, landed, base, head, project } of Object.values(state.tasks)) {
+    if (!withoutSecrets || landed !== null || state.projects[project]?.root !== repo.folder) continue;
     const trunks = [base.branch ?? "main", "main", "master"].flatMap((name) => [
       `refs/heads/${name}`,
       `refs/remotes/*/${name}`,
