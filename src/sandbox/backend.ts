@@ -89,8 +89,9 @@ export interface Backend {
   reservesRoom?: boolean;
   /** Variables for `Host.env` that select this same cluster or host again, even if the defaults change. */
   pins?: Host["env"];
-  /** How many sandboxes with this much memory fit into Docker's server or virtual machine. Without one, Infinity. */
-  capacity(memoryBytes: number): number;
+  capacity?: () => number;
+  /** In bytes, on the machine that runs its sandboxes. */
+  freeMemory?: () => Promise<number>;
   /** Where a sandbox that names this cache writes its packages. */
   cachePath(cache: string): string;
   /** Its sandboxes see the shared cache at SHARED_CACHE_PATH. */
@@ -156,7 +157,7 @@ export type Probe = { backend: Backend; detail: string } | Unusable;
 /** For the backends that run images. Each must end up with bash and git. */
 export type ImageSource =
   /** Used as it is, and pulled when it is missing. */
-  | { kind: "named"; name: string }
+  | { kind: "named"; name: string; platform?: Platform }
   /** A folder of `sandbox-images/`, built on first use. */
   | { kind: "bundled"; name: string; args: Record<string, string> }
   /** A project's own. `context` is a tar file on this machine, and `dockerfile` a path inside it. */
@@ -168,12 +169,26 @@ export type ImageSource =
       target: string | null;
     };
 
+/** In the words of an image's manifest, such as linux, arm64 and v8. */
+export interface Platform {
+  os: string;
+  architecture: string;
+  variant?: string;
+}
+
 /** A container, such as a database, that one sandbox has to itself on localhost. */
 export interface Service {
   name: string;
+  /** More host names that it has. */
+  aliases?: string[];
   image: string;
+  platform?: Platform;
   env: Record<string, string>;
+  /** Replaces the image's, and its command too. */
+  entrypoint?: string[];
   command: string[] | null;
+  /** The names of services, earlier in the list, that must be ready before it starts. */
+  dependsOn?: string[];
   /** The sandbox reaches the service's `target` port at `localhost:published`, and also at `name:target`. */
   ports: { published: number; target: number }[];
   /** A command, run in the service, that succeeds once it is ready. Null: wait until its ports listen. */

@@ -26,6 +26,12 @@ test("bundled and named images", async () => {
     name: "node",
     args: { VERSION: "22", PACKAGES: "golang-go" },
   });
+  expect((await resolve("pitwall:cmake+java")).args).toEqual({
+    PACKAGES: "default-jdk-headless maven gradle",
+  });
+  for (const [pinned, VERSION] of Object.entries({ "1.7": "8", 8: "8", 9: "11", 14: "17", "21.0.2": "21" }))
+    expect((await resolve(`pitwall:java@${pinned}`)).args).toEqual({ VERSION });
+  await expect(resolve("pitwall:cmake@3.28")).rejects.toThrow("takes no version");
   expect(await resolve("example.com/team/dev:1")).toEqual({ kind: "named", name: "example.com/team/dev:1" });
   await expect(resolve("pitwall:ruby")).rejects.toThrow('no image "pitwall:ruby"');
   expect(buildsOwnImage("pitwall:node", root)).toBe(false);

@@ -13,12 +13,15 @@ import { temporaryFolder } from "./harness.ts";
 
 const GIB = 2 ** 30;
 
-/** A socket that describes an engine and can do nothing else. */
-async function engineSaying(info: object = {}) {
+/** A socket that describes an engine, and has fixed answers at other paths. */
+async function engineSaying(info: object = {}, answers: Record<string, object> = {}) {
   const socket = path.join(temporaryFolder(), "docker.sock");
   const local = { ServerVersion: "1", OSType: "linux", NCPU: 2, MemTotal: 9 * GIB };
-  const body = JSON.stringify({ ...local, Name: hostname(), KernelVersion: release(), ...info });
-  const server = createServer((_request, response) => response.end(body)).listen(socket);
+  answers["/info"] = { ...local, Name: hostname(), KernelVersion: release(), ...info };
+  const server = createServer(({ url }, response) => {
+    const answer = answers[url.replace(/\?.*/, "")];
+    response.writeHead(answer ? 200 : 404).end(JSON.stringify(answer));
+  }).listen(socket);
   onTestFinished(() => void server.close());
   await once(server, "listening");
   return `unix://${socket}`;
@@ -87,17 +90,40 @@ test("the first candidate that answers is taken, past missing and stale sockets"
 });
 
 test.each([
-  ["on this kernel", {}, true, Infinity],
-  ["in Docker Desktop", { OperatingSystem: "Docker Desktop" }, false, 2],
-  ["in another virtual machine", { KernelVersion: "other", Name: "colima" }, false, 2],
-  ["in a tiny one", { KernelVersion: "other", MemTotal: GIB }, false, 1],
-  ["under SELinux", { SecurityOptions: ["name=selinux"] }, false, Infinity],
-])("an engine %s", async (_where, info, sharesFolders, capacity) => {
-  const env = { DOCKER_HOST: await engineSaying(info) };
-  expect(await connectWith(env)).toMatchObject({ sharesFolders });
-  expect((await chooseBackend("docker", hostAt(temporaryFolder(), { env }))).capacity(4 * GIB)).toBe(
-    capacity,
+  ["on this kernel", {}, true],
+  ["in Docker Desktop", { OperatingSystem: "Docker Desktop" }, false],
+  ["in another virtual machine", { KernelVersion: "other", Name: "colima" }, false],
+  ["under SELinux", { SecurityOptions: ["name=selinux"] }, false],
+])("an engine %s", async (_where, info, sharesFolders) => {
+  expect(await connectWith({ DOCKER_HOST: await engineSaying(info) })).toMatchObject({ sharesFolders });
+});
+
+const backendAt = (DOCKER_HOST: string) =>
+  chooseBackend("docker", hostAt(temporaryFolder(), { env: { DOCKER_HOST } }));
+
+test("with no sandbox to ask, free memory is what the engine's containers leave", async () => {
+  const address = await engineSaying(
+    { MemTotal: 8 * GIB },
+    {
+      "/containers/json": [{ Id: "busy" }, { Id: "gone" }],
+      "/containers/busy/stats": { memory_stats: { usage: 5 * GIB, stats: { inactive_file: 2 * GIB } } },
+    },
   );
+  expect(await (await backendAt(address)).freeMemory()).toBe(4.5 * GIB);
+});
+
+test.each([
+  ["as root", false, "cgroupfs", ["cpu", "io", "memory", "pids"], [true, true, true]],
+  ["rootless", true, "systemd", ["cpu", "memory", "pids"], [true, true, true]],
+  ["rootless without the cpu controller", true, "systemd", ["memory", "pids"], [false, true, true]],
+  ["rootless without systemd", true, "cgroupfs", ["cpu", "memory", "pids"], [false, false, false]],
+])("Podman on cgroup v2, %s", async (_how, rootless, cgroupManager, cgroupControllers, enforced) => {
+  const address = await engineSaying(
+    { BuildahVersion: "1.28.2", CgroupVersion: "2", CpuCfsQuota: false, MemoryLimit: true, PidsLimit: true },
+    { "/v4.0.0/libpod/info": { host: { cgroupManager, cgroupControllers, security: { rootless } } } },
+  );
+  const { cpus, memory, processes } = (await backendAt(address)).limits;
+  expect([cpus, memory, processes].map((limit) => limit.enforced)).toEqual(enforced);
 });
 
 test("a rootless engine runs sandboxes as its root, and claims only the limits that it has", async () => {

@@ -24,6 +24,9 @@ test("a bundled image's base and tag follow its arguments", async () => {
   const [old, recent] = await Promise.all([node({ VERSION: "20" }), node({ VERSION: "22" })]);
   expect(old.base).toBe("node:20-slim");
   expect(new Set([old.on(old.base).tag, old.on("other").tag, recent.on("other").tag]).size).toBe(3);
+  const java = await bundledImage({ kind: "bundled", name: "java", args: { VERSION: "17" } });
+  expect(java.on(java.base).options.buildargs).toEqual({ VERSION: "17", BASE: "maven:3-eclipse-temurin-17" });
+  expect(java.on("other").options.buildargs).toMatchObject({ BASE: "other", GRADLE_IMAGE: "other" });
   await expect(bundledImage({ kind: "bundled", name: "../src", args: {} })).rejects.toThrow(
     /no image called/,
   );
@@ -101,6 +104,14 @@ describe.each(dockerVariants.slice(-1))("images", (variant) => {
       `${BASE} could not be pulled, so the image is built on debian:bookworm-slim instead.`,
     );
     expect(progress.filter((line) => line === `Pulling ${BASE}`)).toHaveLength(1);
+  });
+
+  test("a version that has no image is refused, and not replaced by Debian's", async () => {
+    const args = { VERSION: "99", BASE: await missingImage() };
+    const { open } = await engineOn(variant, { PITWALL_BASE_IMAGE: "" });
+    await expect(open({ image: { kind: "bundled", name: "node", args } })).rejects.toThrow(
+      "There is no official image of node 99",
+    );
   });
 
   test("starts share one build, and each hears why it failed", async () => {

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { openSandbox } from "../../src/sandbox/open.ts";
 import type { Service } from "../../src/sandbox/backend.ts";
 import { baseImage } from "./available.ts";
-import { containersOf, dockerVariants, imageAfter, withContainer } from "./docker.ts";
-import { engineOn, eventually } from "./harness.ts";
+import { containersOf, dockerVariants, imageAfter, missingImage, withContainer } from "./docker.ts";
+import { dockerClient, engineOn, eventually } from "./harness.ts";
 import { spawnEngine } from "./spawn-engine.ts";
 import { specFor } from "./spec.ts";
 
@@ -39,6 +39,35 @@ describe.each(dockerVariants.slice(0, 1))("services", (variant) => {
     const healthcheck = ["bash", "-c", "echo try >>/data/tries; (($(wc -l </data/tries) >= 3))"];
     const box = await (await engineOn(variant)).open({ services: [await database({ healthcheck })] });
     expect(await box.output("curl -sS db:5432/tries")).toBe("try\n".repeat(3));
+  });
+
+  test("one starts after those that it needs, with its entry point and other names", async () => {
+    const proxy = await database({
+      name: "copy",
+      aliases: ["replica"],
+      dependsOn: ["db"],
+      entrypoint: ["bash", "-ec"],
+      command: [`GREETING=$(curl -fsS db:5432/row); ${DATABASE.replace("5432", "5433")}`],
+      ports: [{ published: 5433, target: 5433 }],
+    });
+    const box = await (await engineOn(variant)).open({ services: [await database(), proxy] });
+    expect(await box.output("curl -sS replica:5433/row")).toBe("hello\n");
+  });
+
+  test("an image that is there serves its own platform only", async () => {
+    const [docker, image] = [await dockerClient(), await missingImage()];
+    const base = docker.getImage(await baseImage());
+    await base.tag({ repo: image.replace(/:1$/, ""), tag: "1" });
+    onTestFinished(() => docker.getImage(image).remove());
+    const { open } = await engineOn(variant);
+    const on = async (architecture: string) =>
+      open({
+        workspace: architecture,
+        services: [await database({ image, platform: { os: "linux", architecture } })],
+      });
+    await expect(on("s390x")).rejects.toThrow(`${image} for linux/s390x is not on this Docker engine`);
+    const box = await on((await base.inspect()).Architecture);
+    expect(await box.output("curl -sS db:5432/row")).toBe("hello\n");
   });
 
   test("they are confined, and go with the sandbox, volumes included", async () => {

@@ -10,6 +10,13 @@ describe.each(dockerVariants)("$title", (variant) => {
     await expect(box.run("true")).rejects.toThrow(/stopped/);
   });
 
+  test("reads the machine's free memory through a sandbox, and not the sandbox's own quota", async () => {
+    const { backend, open } = await engineOn(variant);
+    const box = await open({ memoryBytes: 2 ** 27 });
+    const inside = Number(/MemAvailable: +(\d+)/.exec(await box.output("cat /proc/meminfo"))[1]) * 1024;
+    expect((await backend.freeMemory()) / inside).toBeCloseTo(1, 0);
+  });
+
   test("outlasts an engine that goes away and comes back", async () => {
     const socket = await socketInFrontOfDocker();
     const { backend, open } = await engineOn(variant, { DOCKER_HOST: socket.address });

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import path from "node:path";
-import { pipeline } from "node:stream";
+import { pipeline, Transform } from "node:stream";
 import { onTestFinished } from "vitest";
 import type { SandboxSpec } from "../../src/sandbox/backend.ts";
 import { baseImage } from "./available.ts";
@@ -13,20 +13,21 @@ export const dockerVariants = isolating.filter(({ name }) => name === "docker");
 
 /** The name of an image on a registry of the test's own, which has none. */
 export async function missingImage() {
-  const registry = createHttpServer((_request, response) => response.writeHead(404).end()).listen(
-    0,
-    "127.0.0.1",
-  );
+  const registry = createHttpServer(({ url }, response) => {
+    const errors = [{ code: "MANIFEST_UNKNOWN", message: "manifest unknown" }];
+    response.writeHead(url === "/v2/" ? 200 : 404, { "Content-Type": "application/json" });
+    response.end(JSON.stringify({ errors }));
+  }).listen(0, "127.0.0.1");
   onTestFinished(() => void registry.close());
   await once(registry, "listening");
   return `127.0.0.1:${(registry.address() as AddressInfo).port}/missing:1`;
 }
 
-/** An image made from the default one by a script. */
-export async function imageAfter(script: string, changes: string[] = []) {
+/** An image made by a script, from the default one unless another is named. */
+export async function imageAfter(script: string, changes: string[] = [], from?: string) {
   const docker = await dockerClient();
   const container = await docker.createContainer({
-    Image: await baseImage(),
+    Image: from ?? (await baseImage()),
     Cmd: ["bash", "-c", script],
     HostConfig: { NetworkMode: "none" },
   });
@@ -56,8 +57,8 @@ export async function withContainer(
   return { docker, workspace, box, found, container: docker.getContainer(found.Id) };
 }
 
-/** The real engine behind a socket of the test's own, which can be taken away. */
-export async function socketInFrontOfDocker() {
+/** The real engine behind a socket of the test's own, which can be taken away, or change the answers. */
+export async function socketInFrontOfDocker(rewrite = (answer: Buffer) => answer) {
   const { address } = await dockerEngine();
   const file = path.join(temporaryFolder(), "docker.sock");
   const clients = new Set<Socket>();
@@ -65,7 +66,10 @@ export async function socketInFrontOfDocker() {
     clients.add(client);
     const { hostname: host, port } = new URL(address);
     const place = port ? { host, port: Number(port) } : { path: address.replace("unix://", "") };
-    pipeline(client, connect({ ...place, allowHalfOpen: true }), client, () => clients.delete(client));
+    const answers = new Transform({ transform: (bytes, _encoding, done) => done(null, rewrite(bytes)) });
+    pipeline(client, connect({ ...place, allowHalfOpen: true }), answers, client, () =>
+      clients.delete(client),
+    );
   });
   const listen = () => once(server.listen(file), "listening");
   const close = () => {

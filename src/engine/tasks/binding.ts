@@ -1,6 +1,5 @@
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
-import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
 import { BACKEND_CHOICES, BACKENDS } from "../../sandbox/registry.ts";
@@ -58,12 +57,11 @@ export async function bind(request: BindRequest): Promise<Binding> {
   const backend = chosen.name;
   if (BACKENDS[backend]?.images === "pulls" && sandbox.image.startsWith("pitwall:"))
     throw new UsageError(NEEDS_PULLABLE_IMAGE);
-  const maxAgents = Math.max(1, Math.min(settings.maxAgents, chosen.capacity(sandbox.memoryBytes)));
   const { baseUrl, keyFingerprint } = service;
   // A server that was found to need plain requests still does.
   const plain =
     settings.model.plain || (previous?.model.plain === true && previous.model.baseUrl === baseUrl);
-  const { budgets, setup, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
+  const { budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
   return withAgent(agent, {
     model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
     sandbox: { ...sandbox, backend, hostEnv: { ...sandbox.hostEnv, ...chosen.pins } },
@@ -104,7 +102,7 @@ export function baseUrlIn(env: Environment): string | null {
 /** What the person should know about a binding. */
 export function bindingNotices(
   binding: Binding,
-  { widenings, trusted, services, maxAgents, ignored }: Settings,
+  { widenings, trusted, services, ignored }: Settings,
   env: Environment,
 ): string[] {
   const notices = [...ignored];
@@ -117,11 +115,6 @@ export function bindingNotices(
   if (services.length > 0 && !BACKENDS[backend]?.images && hostPorts.length === 0) {
     notices.push(
       `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
-    );
-  }
-  if (binding.maxAgents < maxAgents) {
-    notices.push(
-      `Docker's machine has memory for ${plural(binding.maxAgents, "agent")} at a time. Give it more, or lower sandbox.memory.`,
     );
   }
   const unset = variables.filter((name) => !env[name]);

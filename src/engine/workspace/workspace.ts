@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isFinished } from "../../protocol/state.ts";
+import type { MemoryNeed } from "../../sandbox/memory.ts";
 import type { Slot } from "../../sandbox/pool.ts";
 import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
@@ -50,16 +51,53 @@ export class Workspace {
   }
 
   async queueForSlot(signal: AbortSignal): Promise<void> {
-    const { sandboxes, task, root } = this.handle;
-    const slot = await sandboxes.pool.acquire(task.binding.maxAgents, signal, root.id);
+    const { sandboxes, journal, task, root } = this.handle;
+    const show = (reason: string | null): void => {
+      const { state, reason: shown } = this.handle.task;
+      if (state === "queued" && reason !== shown)
+        journal.append({ type: "task.held", task: task.id, reason });
+    };
+    const slot = await sandboxes.pool.acquire(
+      task.binding.maxAgents,
+      signal,
+      root.id,
+      this.memoryNeed(),
+      show,
+    );
     this.slot?.release();
     this.slot = slot;
+  }
+
+  /**
+   * Whether one more sandbox like this task's can start now without keeping a task waiting. A yes sets its memory
+   * aside for half a minute, so ask just before starting it.
+   */
+  async hasRoomForExtraSandbox(): Promise<boolean> {
+    const { sandboxes, task } = this.handle;
+    const need = this.memoryNeed();
+    if (need) return sandboxes.pool.admitExtra(need);
+    return !(await sandboxes.backend(task.binding.sandbox)).reservesRoom;
+  }
+
+  /** Known without asking the backend, which would delay the first task. */
+  private memoryNeed(): MemoryNeed | undefined {
+    const { sandboxes, task } = this.handle;
+    const { sandbox } = task.binding;
+    if (sandbox.backend !== "docker") return undefined;
+    return {
+      machine: sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST ?? sandbox.hostEnv.DOCKER_CONTEXT ?? "",
+      quotaBytes: sandbox.memoryBytes,
+      measure: async () => (await sandboxes.backend(sandbox)).freeMemory?.() ?? null,
+    };
   }
 
   /** True when the workspace holds a slot, which is then no longer on offer to others. */
   reclaimSlot(): boolean {
     // A pairing task has kept its sandbox without one, and the person who answers it does not queue.
-    if (this.sandbox) this.slot ??= this.handle.sandboxes.pool.acquireNow(this.handle.root.id);
+    if (this.sandbox && !this.slot) {
+      this.slot = this.handle.sandboxes.pool.acquireNow(this.handle.root.id, this.memoryNeed());
+      this.slot.started();
+    }
     this.slot?.unpark();
     return this.slot !== undefined;
   }
@@ -204,7 +242,7 @@ export class Workspace {
     const { sandboxes, journal, execution, ids } = this.handle;
     // Read now, since a first reply may come while the sandbox starts.
     const hadShell = (this.handle.session?.turns ?? 0) > 0;
-    this.slot ??= sandboxes.pool.acquireNow();
+    this.slot ??= sandboxes.pool.acquireNow("", this.memoryNeed());
     const started = await sandboxes.start(this.handle, "agent", execution.workspaceName, signal);
     const { sandbox, workspace: name, files, remote, setupReport } = started;
     try {
@@ -219,6 +257,7 @@ export class Workspace {
     void sandbox.closed.then(() => {
       if (this.sandbox === sandbox) this.sandbox = undefined;
     });
+    this.slot?.started();
     this.isRemote = remote;
     this.shellLost = hadShell;
     return (this.sandbox = sandbox);

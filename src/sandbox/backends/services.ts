@@ -49,6 +49,10 @@ export function listens({ ports, healthcheck }: Service, open: number[]): boolea
   return listening === ports.length || (healthcheck !== null && listening > 0);
 }
 
+export function hostNamesOf(services: Service[]): string[] {
+  return [...new Set(services.flatMap(({ name, aliases = [] }) => [name, ...aliases]))];
+}
+
 export function forwardsOf(services: Service[]): Service["ports"] {
   return services.flatMap(({ ports }) => ports).filter(({ published, target }) => published !== target);
 }

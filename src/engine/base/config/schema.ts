@@ -84,13 +84,22 @@ export const IndexConfig = section({
   ),
 }).describe("The repository index. Read from your own config only.");
 
+export const HostName = z.string().regex(/^[a-z0-9][\w.-]*$/i, "Expected a name that can be a host's");
+
+const commandLine = z.union([z.string().min(1), z.array(z.string()).min(1)]);
+
 export const ServiceConfig = z.strictObject({
   image: z.string().regex(/^\S+$/, "Expected an image's name").describe("A Docker image, used as it is."),
-  env: z.record(z.string().min(1), z.string()).optional().describe("The service's variables."),
-  command: z
-    .union([z.string().min(1), z.array(z.string()).min(1)])
+  platform: z
+    .string()
+    .regex(/^(linux\/)?(?!linux$)[\w-]+(\/v[\d.]+)?$/i, 'Expected a platform such as "linux/amd64"')
     .optional()
-    .describe("In place of the image's command."),
+    .describe("The image's platform, such as linux/amd64, for one that is not made for this processor."),
+  aliases: z.array(HostName).optional().describe("More host names for it."),
+  dependsOn: z.array(HostName).optional().describe("Services that must be ready before it starts."),
+  env: z.record(z.string().min(1), z.string()).optional().describe("The service's variables."),
+  entrypoint: commandLine.optional().describe("In place of the image's entry point and command."),
+  command: commandLine.optional().describe("In place of the image's command."),
   ports: z
     .array(
       z.union(
@@ -110,10 +119,16 @@ export const ServiceConfig = z.strictObject({
 });
 export type ServiceConfig = z.infer<typeof ServiceConfig>;
 
-export const ServicesConfig = z.record(
-  z.string().regex(/^[a-z0-9][\w.-]*$/i, "Expected a name that can be a host's"),
-  ServiceConfig,
-);
+export const ServicesConfig = z.record(HostName, ServiceConfig).superRefine((services, context) => {
+  for (const [name, { dependsOn = [] }] of Object.entries(services)) {
+    for (const other of dependsOn.filter((each) => !Object.hasOwn(services, each)))
+      context.addIssue({
+        code: "custom",
+        path: [name, "dependsOn"],
+        message: `There is no service ${other}`,
+      });
+  }
+});
 export type ServicesConfig = z.infer<typeof ServicesConfig>;
 
 /** One `agent.config.json`. Every key is optional; the descriptions go into the JSON Schema. */
@@ -211,7 +226,7 @@ export const ConfigFile = section({
       .min(1)
       .nullable()
       .describe(
-        "pitwall:node, python, go, rust or base; a path such as ./Dockerfile; or any image with bash and git.",
+        "pitwall:node, python, go, rust, java, cmake or base; a path such as ./Dockerfile; or any image with bash and git.",
       ),
     cpus: z.number().positive().describe("CPUs for each sandbox."),
     memory: size.describe("Memory for each sandbox, such as 512m or 4g."),

@@ -4,8 +4,8 @@ import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
 import { shellWord } from "../../../sandbox/quote.ts";
-import type { Service } from "../../../sandbox/backend.ts";
-import { type ServiceConfig, ServicesConfig } from "../../base/config/schema.ts";
+import type { Platform, Service } from "../../../sandbox/backend.ts";
+import { HostName, type ServiceConfig, ServicesConfig } from "../../base/config/schema.ts";
 import { parseDotenv } from "../../base/formats.ts";
 import type { ProjectFolder } from "./project-folder.ts";
 
@@ -28,13 +28,32 @@ const KNOWN_SERVICES: [RegExp, number][] = [
 
 /** Keys that are supported, or that make no difference to a test. Any other is reported as dropped. */
 const SILENT_KEYS =
-  /^(image|environment|command|ports|expose|healthcheck|container_name|restart|depends_on|networks|labels|logging|x-.*)$/;
+  /^(image|platform|environment|command|ports|expose|healthcheck|container_name|hostname|restart|depends_on|networks|labels|logging|x-.*)$/;
+
+/** Other names that Docker takes for a processor. */
+const ARCHITECTURES = new Map([
+  ["x86_64", "amd64"],
+  ["x86-64", "amd64"],
+  ["aarch64", "arm64"],
+  ["i386", "386"],
+]);
 
 const words = z.union([z.string(), z.array(z.string())]);
 const ComposeService = z.looseObject({
   image: z.string().optional(),
   environment: z.union([z.array(z.string()), z.record(z.string(), z.string().nullable())]).nullish(),
+  platform: z.string().nullish(),
+  entrypoint: words.nullish(),
   command: words.nullish(),
+  container_name: z.string().nullish(),
+  hostname: z.string().nullish(),
+  networks: z
+    .union([
+      z.array(z.string()),
+      z.record(z.string(), z.object({ aliases: z.array(z.string()).nullish() }).nullable()),
+    ])
+    .nullish(),
+  depends_on: z.union([z.array(z.string()), z.record(z.string(), z.unknown())]).nullish(),
   ports: z
     .array(
       z.union([
@@ -87,7 +106,9 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
   const dotenv = parseDotenv(top.text(".env") ?? "");
   const services: ServicesConfig = {};
   const servicesFromDotenv: string[] = [];
-  const notes: string[] = [];
+  const override = file.replace(".", ".override.");
+  const notes = top.has(override) ? [`${override} is not read.`] : [];
+  const dependencies = new Map<ServiceConfig, string[]>();
   for (const [name, entry] of Object.entries(declared)) {
     const note = (text: string): number => notes.push(`${file}: ${name} ${text}.`);
     const { value, used, unset } = interpolate(entry, dotenv);
@@ -97,34 +118,81 @@ export async function detectServices(top: ProjectFolder): Promise<DetectedServic
       continue;
     }
     const reason = reasonToLeaveOut(service, Object.values(declared));
-    const { data: converted } = ServicesConfig.safeParse({ [name]: convert(service, dotenv) });
-    if (reason !== null || !converted) {
-      note(`is left out, as ${reason ?? "its name, image or ports cannot be read"}`);
+    const { data: converted } = ServicesConfig.safeParse({ [name]: convert(name, service, dotenv) });
+    const config = converted?.[name];
+    if (reason !== null || !config) {
+      note(`is left out, as ${reason ?? "its name, image, platform or ports cannot be read"}`);
       continue;
     }
-    Object.assign(services, converted);
-    const dropped = Object.keys(service).filter((key) => !SILENT_KEYS.test(key));
+    services[name] = config;
+    const needs = service.depends_on ?? [];
+    dependencies.set(config, Array.isArray(needs) ? needs : Object.keys(needs));
+    const dropped = Object.keys(service).filter((key) => !SILENT_KEYS.test(key) && !(key in config));
     if (dropped.length > 0) note(`runs without its ${dropped.join(", ")}`);
     // `used` lacks the variables that are passed on by name alone.
     if (used.length > 0 || !isDeepStrictEqual(variablesOf(service, dotenv), variablesOf(service, {})))
       servicesFromDotenv.push(name);
     if (unset.length > 0) note(`needs ${unset.join(", ")}, which .env does not set`);
   }
+  for (const [config, needs] of dependencies) {
+    const kept = needs.filter((name) => Object.hasOwn(services, name));
+    if (kept.length > 0) config.dependsOn = kept;
+  }
   return { services, servicesFromDotenv, notes };
 }
 
+/** Each comes after those that it depends on, as far as a cycle allows. */
 export function toServices(config: ServicesConfig): Service[] {
-  return Object.entries(config).map(([name, { image, env = {}, command, ports = [], healthcheck }]) => ({
+  const seen = new Set<string>();
+  function withDependencies(name: string): Service[] {
+    const service = config[name];
+    if (!service || seen.has(name)) return [];
+    seen.add(name);
+    return [...(service.dependsOn ?? []).flatMap(withDependencies), toService(name, service)];
+  }
+  return Object.keys(config).flatMap(withDependencies);
+}
+
+function toService(name: string, config: ServiceConfig): Service {
+  const {
+    image,
+    platform,
+    aliases,
+    dependsOn,
+    env = {},
+    entrypoint,
+    command,
+    ports = [],
+    healthcheck,
+  } = config;
+  const split = (line: string | string[]): string[] => (typeof line === "string" ? splitWords(line) : line);
+  return {
     name,
     image,
+    ...(platform && { platform: parsePlatform(platform) }),
+    ...(aliases && { aliases }),
+    ...(dependsOn && { dependsOn }),
     env,
-    command: typeof command === "string" ? splitWords(command) : (command ?? null),
+    ...(entrypoint && { entrypoint: split(entrypoint) }),
+    command: command ? split(command) : null,
     ports: ports.map((port) => {
       const [published = 0, target = published] = String(port).split(":").map(Number);
       return { published, target };
     }),
     healthcheck: healthcheck === undefined ? null : ["sh", "-c", healthcheck],
-  }));
+  };
+}
+
+function parsePlatform(platform: string): Platform {
+  const [processor = "", variant] = platform
+    .toLowerCase()
+    .replace(/^linux\//, "")
+    .split("/");
+  return {
+    os: "linux",
+    architecture: ARCHITECTURES.get(processor) ?? processor,
+    ...(variant && { variant }),
+  };
 }
 
 /** Substitutes variables as Compose does, in every string of a value, and lists those that were set and unset. */
@@ -170,25 +238,44 @@ function reasonToLeaveOut(service: ComposeService, all: unknown[]): string | nul
   if (service.profiles) return "it only starts with a profile";
   if (service.env_file && !service.environment) return "its variables are in a file";
   if (usualPort(image) !== undefined) return null;
-  const usesProject =
-    service.depends_on !== undefined || /"[./~]/.test(JSON.stringify(service.volumes ?? []));
+  const usesProject = service.depends_on !== undefined || mountsHostFiles(service);
   return usesProject || !(service.ports ?? service.expose)
     ? "it does not look like a service that tests use"
     : null;
 }
 
-function convert(service: ComposeService, dotenv: Variables): ServiceConfig {
-  const { image = "", command } = service;
+function mountsHostFiles({ volumes }: ComposeService): boolean {
+  const source = z.union([z.string(), z.object({ source: z.string() }).transform((volume) => volume.source)]);
+  return (
+    Array.isArray(volumes) && volumes.some((volume) => /^[./~]/.test(source.safeParse(volume).data ?? ""))
+  );
+}
+
+function convert(name: string, service: ComposeService, dotenv: Variables): ServiceConfig {
+  const { image = "", platform, entrypoint, command } = service;
+  const aliases = aliasesOf(service).filter((alias) => alias !== name);
+  // It may be a script that a volume would have brought.
+  const hasEntrypoint = entrypoint && entrypoint.length > 0 && !mountsHostFiles(service);
   const env = variablesOf(service, dotenv);
   const ports = portsOf(service);
   const healthcheck = healthcheckOf(service);
   return {
     image,
+    ...(platform && platform !== "linux" && { platform }),
+    ...(aliases.length > 0 && { aliases }),
     ...(Object.keys(env).length > 0 && { env }),
+    ...(hasEntrypoint && { entrypoint }),
     ...(command && command.length > 0 && { command }),
     ...(ports.length > 0 && { ports }),
     ...(healthcheck && { healthcheck }),
   };
+}
+
+/** The names by which Compose's other containers would reach it. */
+function aliasesOf({ container_name, hostname, networks }: ComposeService): string[] {
+  const joined = Array.isArray(networks) ? [] : Object.values(networks ?? {});
+  const names = [container_name, hostname, ...joined.flatMap((network) => network?.aliases ?? [])];
+  return [...new Set(names.flatMap((name) => HostName.safeParse(name).data ?? []))];
 }
 
 /** A name without a value takes the one in `.env`. */

@@ -16,6 +16,8 @@ const DEBIAN_PACKAGES = new Map([
   ["python", "python3 python3-dev python3-venv"],
   ["go", "golang-go"],
   ["rust", "cargo"],
+  ["java", "default-jdk-headless maven gradle"],
+  ["cmake", "g++ cmake ninja-build pkg-config"],
 ]);
 
 const Devcontainer = z.object({
@@ -118,7 +120,7 @@ export function detectDevcontainer(top: ProjectFolder): { image: string | null; 
   const devcontainer = parseDevcontainer(top.text(file) ?? "");
   if (!devcontainer)
     return { image: null, notes: [`${file} is not used: it is not valid, or names no image or Dockerfile.`] };
-  if (devcontainer.features.some((feature) => /(^|\/)(node|python|go|rust)(:|$)/.test(feature)))
+  if (devcontainer.features.some((feature) => /(^|\/)(node|python|go|rust|java)(:|$)/.test(feature)))
     return {
       image: null,
       notes: [`${file} is not used: its toolchain is a feature, and features are not installed.`],
@@ -172,13 +174,24 @@ function bundled(setting: string): ImageSource {
   const others = added.split("+").slice(1);
   if (![name, ...others].every((language) => DEBIAN_PACKAGES.has(language))) {
     throw new UsageError(
-      `There is no image "${setting}". Use pitwall:base, node, python, go or rust, or a form such as pitwall:node@22 or pitwall:go+node.`,
+      `There is no image "${setting}". Use pitwall:base, node, python, go, rust, java or cmake, or a form such as pitwall:node@22 or pitwall:go+node.`,
     );
   }
   const args: Record<string, string> = {};
-  if (version) args.VERSION = version;
+  if (version && name === "cmake")
+    throw new UsageError(
+      `There is no image "${setting}": pitwall:cmake has Debian's CMake, and takes no version.`,
+    );
+  if (version) args.VERSION = name === "java" ? jdkFor(version) : version;
   if (others.length > 0) args.PACKAGES = others.map((language) => DEBIAN_PACKAGES.get(language)).join(" ");
   return { kind: "bundled", name, args };
+}
+
+/** The official images name a JDK by its major version. One that they lack gets the next that compiles for it. */
+function jdkFor(version: string): string {
+  const major = Number(/^(?:1\.)?(\d+)/.exec(version)?.[1]);
+  if (Number.isNaN(major)) return version;
+  return String(major >= 16 ? major : ([8, 11].find((jdk) => jdk >= major) ?? 17));
 }
 
 function withinRepository(folder: string, relative: string): string {

@@ -1,8 +1,7 @@
 import type { Duplex } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Container, ContainerCreateOptions, MountSettings } from "dockerode";
-import { packTar, type TarEntry, unpackTar } from "modern-tar";
+import { packTar, type TarEntry } from "modern-tar";
 import {
   type Backend,
   BOOTSTRAP,
@@ -16,40 +15,38 @@ import {
   SCRATCH_PATH,
   type Service,
   type StartOptions,
-  WAIT_FOR_ENGINE,
 } from "../../backend.ts";
 import { POLLED_DISK } from "../../quotas.ts";
 import { SandboxError, SandboxLost, WORKSPACE_PATH } from "../../sandbox.ts";
 import { unlessAborted } from "../../unless-aborted.ts";
 import { copyWorkspaceFolder } from "../folders.ts";
-import { checkServices, forwardsOf, listens, SERVICE_READY_MS, watchPorts } from "../services.ts";
 import {
-  connectToDocker,
-  type DockerEngine,
-  isConnectionError,
-  reasonOf,
-  unlessMissing,
-  withTimeout,
-} from "./client.ts";
+  checkServices,
+  forwardsOf,
+  hostNamesOf,
+  listens,
+  SERVICE_READY_MS,
+  watchPorts,
+} from "../services.ts";
+import { connectToDocker, type DockerEngine, isConnectionError, reasonOf, withTimeout } from "./client.ts";
 import {
   ContainerGroup,
   execOnPipe,
   execOnTerminal,
+  fileIn,
   lastLogLines,
   removeLeftovers,
   succeedsIn,
 } from "./containers.ts";
-import { ensureImage } from "./image.ts";
+import { ensureImage, platformName } from "./image.ts";
+import { addReporter, freeMemory, REPORT_MEMORY } from "./memory.ts";
 import { assignments, DockerStorage, labelsOf, volumeCaches } from "./storage.ts";
-
-/** What a server or a virtual machine needs for its own kernel and for Docker. */
-const VM_OVERHEAD_BYTES = 2 ** 29;
 
 /** Says which tools the image has, on one line. */
 const FIRST_PROCESS = `
 for tool in git perl; do type -P $tool >/dev/null && tools+=" $tool"; done
 echo "$tools"
-${WAIT_FOR_ENGINE}`;
+${REPORT_MEMORY}`;
 
 const SERVICE_POLL_MS = { first: 50, longest: 1000 };
 
@@ -78,10 +75,7 @@ export async function probeDocker(host: Host): Promise<Probe> {
     name: "docker",
     limits: limitsOf(engine),
     remote: engine.isElsewhere,
-    capacity: (memoryBytes) =>
-      engine.isElsewhere
-        ? Math.max(1, Math.floor((info.MemTotal - VM_OVERHEAD_BYTES) / memoryBytes))
-        : Infinity,
+    freeMemory: () => freeMemory(engine),
     cachePath: () => CACHE_PATH,
     sharesCaches: true,
     caches: volumeCaches(docker, host),
@@ -106,8 +100,8 @@ async function start(
 ): Promise<SandboxProcesses> {
   checkServices(spec.services);
   const image = await ensureImage(engine, host, spec.image, options);
-  for (const service of spec.services)
-    await ensureImage(engine, host, { kind: "named", name: service.image }, options);
+  for (const { image: name, platform } of spec.services)
+    await ensureImage(engine, host, { kind: "named", name, platform }, options);
 
   const labels = labelsOf(host, spec.workspace);
   const group = new ContainerGroup(engine, labels, spec);
@@ -158,7 +152,7 @@ export async function startSandboxContainer(
     HostConfig: {
       ...tied.HostConfig,
       Mounts: mounts,
-      ExtraHosts: ["sandbox", ...spec.services.map(({ name }) => name)].map((name) => `${name}:127.0.0.1`),
+      ExtraHosts: ["sandbox", ...hostNamesOf(spec.services)].map((name) => `${name}:127.0.0.1`),
       Ulimits: [{ Name: "fsize", Soft: spec.diskBytes, Hard: spec.diskBytes }],
       // So that the counters in /sys/fs/cgroup are its own, as they always are with version 1.
       ...(info.CgroupVersion === "2" && { CgroupnsMode: "private" }),
@@ -174,6 +168,7 @@ export async function startSandboxContainer(
     firstProcess.once("data", (line) => resolve(String(line))),
   );
   if (!tools.includes("git")) throw missingTool("git");
+  addReporter(group.engine, firstProcess);
 
   const onPipe = async (): Promise<Duplex> => group.hold(await execOnPipe(container));
   const [terminal, meter, ...pipes] = await Promise.all([
@@ -200,7 +195,7 @@ function tiedToEngine({ user }: DockerEngine, image: string, command: string[]):
 }
 
 /**
- * Adds the person's uid to /etc/passwd and makes its folders, from outside, since nothing inside has the
+ * Gives the person's uid its home in /etc/passwd, where Java and ssh look for it, and makes its folders, from outside, since nothing inside has the
  * capability.
  */
 async function addUserAndFolders(
@@ -216,12 +211,16 @@ async function addUserAndFolders(
     header: { name: `${folder.slice(1)}/`, type: "directory", size: 0, uid, gid },
   }));
 
-  const archive = await container.getArchive({ path: "/etc/passwd" }).catch(unlessMissing);
-  const [file] = archive ? await unpackTar(await buffer(archive)) : [];
+  const file = await fileIn(container, "/etc/passwd");
   const passwd = Buffer.from(file?.data ?? []).toString();
   const isPlainFile = !file || file.header.type === "file";
-  if (isPlainFile && !new RegExp(`^[^:]*:[^:]*:${uid}:`, "m").test(passwd)) {
-    const body = Buffer.from(`agent:x:${uid}:${gid}::${HOME_PATH}:/bin/bash\n${passwd}`);
+  if (isPlainFile) {
+    const homeField = new RegExp(`^([^:\\n]*:[^:\\n]*:${uid}:[^:\\n]*:[^:\\n]*:)[^:\\n]*`, "m");
+    const body = Buffer.from(
+      homeField.test(passwd)
+        ? passwd.replace(homeField, `$1${HOME_PATH}`)
+        : `agent:x:${uid}:${gid}::${HOME_PATH}:/bin/bash\n${passwd}`,
+    );
     entries.push({ header: { name: "etc/passwd", size: body.length }, body });
   }
   await container.putArchive(Buffer.from(await packTar(entries)), { path: "/" });
@@ -252,7 +251,15 @@ export async function startServices(
   onProgress(`Starting ${services.map(({ name }) => name).join(", ")}`);
   const pipe = group.hold(await withTimeout(execOnPipe(sandbox)));
   const listening = watchPorts(pipe);
-  await Promise.all(services.map((service) => startService(group, service, listening)));
+  const ready = new Map<string, Promise<void>>();
+  for (const service of services) {
+    const needed = Promise.all((service.dependsOn ?? []).flatMap((name) => ready.get(name) ?? []));
+    ready.set(
+      service.name,
+      needed.then(() => startService(group, service, listening)),
+    );
+  }
+  await Promise.all(ready.values());
   pipe.destroy();
 }
 
@@ -265,6 +272,8 @@ async function startService(
     group.create("service", {
       Image: service.image,
       Env: assignments(service.env),
+      ...(service.platform && { platform: platformName(service.platform) }),
+      ...(service.entrypoint && { Entrypoint: service.entrypoint }),
       ...(service.command && { Cmd: service.command }),
       HostConfig: {
         CapAdd: SERVICE_CAPABILITIES,
@@ -315,16 +324,16 @@ export async function stopWhenHostIsSilent(group: ContainerGroup): Promise<void>
 }
 
 function limitsOf({ info }: DockerEngine): Limits {
-  const limit = (enforced: boolean): Limits["cpus"] => ({
+  const limit = (enforced: boolean, controller: string): Limits["cpus"] => ({
     enforced,
     how: enforced
       ? "the container's cgroup"
-      : "this engine cannot; a rootless one needs cgroup v2 and systemd",
+      : `this engine cannot; a rootless one needs cgroup v2, and systemd to delegate the ${controller} controller`,
   });
   return {
-    cpus: limit(info.CpuCfsQuota),
-    memory: limit(info.MemoryLimit),
-    processes: limit(info.PidsLimit),
+    cpus: limit(info.CpuCfsQuota, "cpu"),
+    memory: limit(info.MemoryLimit, "memory"),
+    processes: limit(info.PidsLimit, "pids"),
     disk: POLLED_DISK,
   };
 }

@@ -26,6 +26,16 @@ const engineInfo = z.object({
   MemoryLimit: z.boolean().default(false),
   PidsLimit: z.boolean().default(false),
   SecurityOptions: z.array(z.string()).nullish(),
+  /** Only Podman has it. */
+  BuildahVersion: z.string().optional(),
+});
+
+const podmanInfo = z.object({
+  host: z.object({
+    cgroupManager: z.string(),
+    cgroupControllers: z.array(z.string()).nullable(),
+    security: z.object({ rootless: z.boolean() }),
+  }),
 });
 
 export interface DockerEngine {
@@ -93,9 +103,9 @@ async function connect(endpoint: Endpoint, env: Host["env"]): Promise<DockerEngi
   const { address } = endpoint;
   try {
     const docker = await makeClient(connectionOptions(endpoint, env));
-    const info = engineInfo.parse(
-      await askForInfo(docker, PROBE_TIMEOUT_MS[address.startsWith("ssh:") ? "ssh" : "other"]),
-    );
+    const timeoutMs = PROBE_TIMEOUT_MS[address.startsWith("ssh:") ? "ssh" : "other"];
+    const info = engineInfo.parse(await get(docker, "/info", {}, timeoutMs));
+    if (info.BuildahVersion !== undefined) Object.assign(info, await podmanLimits(docker, timeoutMs));
     if (info.OSType === "linux") return { docker, address, info, ...traitsOf(info, address) };
     return {
       detail: `the engine at ${address} runs ${info.OSType} containers`,
@@ -172,11 +182,45 @@ async function makeClient(route: ConnectionOptions): Promise<Docker> {
   }
 }
 
-async function askForInfo(docker: Docker, timeoutMs: number): Promise<unknown> {
+/**
+ * Podman's compatible API looks for the files of cgroup v1, whoever asks. So on v2 it denies the CPU limit, and
+ * it claims limits that a rootless user does not have. Its own API lists the controllers that it can use.
+ */
+async function podmanLimits(docker: Docker, timeoutMs: number): Promise<Partial<DockerEngine["info"]>> {
+  // A proxy in front of the socket may pass on Docker's API alone.
+  const { data } = podmanInfo.safeParse(
+    await get(docker, "/v4.0.0/libpod/info", {}, timeoutMs).catch(() => null),
+  );
+  if (!data) return {};
+  const { cgroupManager, cgroupControllers, security } = data.host;
+  // Without systemd, a rootless container gets no cgroup of its own.
+  const usable = security.rootless && cgroupManager !== "systemd" ? [] : (cgroupControllers ?? []);
+  return {
+    CpuCfsQuota: usable.includes("cpu"),
+    MemoryLimit: usable.includes("memory"),
+    PidsLimit: usable.includes("pids"),
+  };
+}
+
+/** For what dockerode has no call, or drops an option. */
+export function get(
+  docker: Docker,
+  path: string,
+  query = {},
+  timeoutMs = ANSWER_TIMEOUT_MS,
+): Promise<unknown> {
   const abortSignal = AbortSignal.timeout(timeoutMs);
-  // dockerode takes this option, though its types leave it out.
-  const info = docker.info.bind(docker) as (options: { abortSignal: AbortSignal }) => Promise<unknown>;
-  return info({ abortSignal }).catch((error: unknown) => {
-    throw abortSignal.aborted ? new Error(`it was silent for ${timeoutMs / 1000} s`) : error;
-  });
+  const request = {
+    path: `${path}?`,
+    options: query,
+    method: "GET",
+    abortSignal,
+    statusCodes: { 200: true },
+  };
+  return new Promise((resolve, reject) =>
+    docker.modem.dial(request, (error, answer) => {
+      if (!error) resolve(answer);
+      else reject(abortSignal.aborted ? new Error(`it was silent for ${timeoutMs / 1000} s`) : error);
+    }),
+  );
 }

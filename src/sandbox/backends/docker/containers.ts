@@ -1,10 +1,12 @@
 // A sandbox's containers, and the streams to processes in them.
 import { Duplex } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import { Socket } from "node:net";
 import { stripVTControlCharacters } from "node:util";
 import type Docker from "dockerode";
 import type { Container, ContainerCreateOptions, HostConfig } from "dockerode";
+import { type ParsedTarEntryWithData, unpackTar } from "modern-tar";
 import { BOOTSTRAP, type Quotas, DETACHED_SIZE, type Terminal, TERMINAL_BOOTSTRAP } from "../../backend.ts";
 import { sandboxGone } from "../../channels.ts";
 import { type DockerEngine, unlessMissing } from "./client.ts";
@@ -152,6 +154,15 @@ export async function succeedsIn(container: Container, command: string[]): Promi
   const exec = await container.exec({ Cmd: command, AttachStdout: true, AttachStderr: true });
   await finished((await exec.start({})).resume(), { writable: false });
   return (await exec.inspect()).ExitCode === 0;
+}
+
+/** The container need not run. */
+export async function fileIn(
+  container: Container,
+  path: string,
+): Promise<ParsedTarEntryWithData | undefined> {
+  const archive = await container.getArchive({ path }).catch(unlessMissing);
+  return archive ? (await unpackTar(await buffer(archive)))[0] : undefined;
 }
 
 export async function lastLogLines(container: Container): Promise<string[]> {

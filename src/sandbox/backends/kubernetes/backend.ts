@@ -84,7 +84,6 @@ export async function probeKubernetes(host: Host): Promise<Probe> {
     pins: pinsOf(location),
     remote: true,
     reservesRoom: true,
-    capacity: () => Infinity,
     cachePath: () => CACHE_PATH,
     sharesCaches: settings.cacheStorageClass !== null,
     start: (spec, options) =>

@@ -2,7 +2,13 @@
 import { createHash, randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import type { V1Container, V1Pod, V1ResourceRequirements, V1Volume } from "@kubernetes/client-node";
+import type {
+  V1Affinity,
+  V1Container,
+  V1Pod,
+  V1ResourceRequirements,
+  V1Volume,
+} from "@kubernetes/client-node";
 import {
   CACHE_PATH,
   HOME_PATH,
@@ -14,7 +20,7 @@ import {
 } from "../../backend.ts";
 import { keeperCommand } from "../../keeper.ts";
 import { WORKSPACE_PATH } from "../../sandbox.ts";
-import { SERVICE_READY_MS } from "../services.ts";
+import { hostNamesOf, SERVICE_READY_MS } from "../services.ts";
 import type { KubernetesSettings } from "./settings.ts";
 
 export const CONTAINER = "sandbox";
@@ -59,7 +65,7 @@ export type Labels = Record<string, string>;
 export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: PodPlan): V1Pod {
   const { user } = settings;
   const resources = resourcesFor(spec, settings.reserve);
-  const hostNames = ["localhost", "sandbox", ...spec.services.map(({ name }) => name)];
+  const hostNames = ["localhost", "sandbox", ...hostNamesOf(spec.services)];
   // Nothing in the pod may write to /etc, and `hostAliases` refuses a name such as my_db.
   const etc = {
     passwd: `root:x:0:0::/root:/bin/bash\nagent:x:${user}:${user}::${HOME_PATH}:/bin/bash\n`,
@@ -145,6 +151,7 @@ export function podFor(spec: SandboxSpec, settings: KubernetesSettings, plan: Po
       },
       runtimeClassName: settings.runtimeClass ?? undefined,
       nodeSelector: settings.nodeSelector,
+      affinity: affinityFor(spec.services),
       tolerations: settings.tolerations,
       imagePullSecrets: settings.pullSecrets.map((name) => ({ name })),
     },
@@ -179,6 +186,14 @@ export function claimName(
   return `pitwall-${kind}-${engine}-${digest(name)}`;
 }
 
+/** A node runs only its own platform. It is a preference, since the image may have others than the one named. */
+function affinityFor(services: Service[]): V1Affinity | undefined {
+  const values = [...new Set(services.flatMap(({ platform }) => platform?.architecture ?? []))];
+  if (values.length === 0) return undefined;
+  const preference = { matchExpressions: [{ key: "kubernetes.io/arch", operator: "In", values }] };
+  return { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } };
+}
+
 function volume(name: string, claimName: string | null): V1Volume {
   return claimName === null ? { name, emptyDir: {} } : { name, persistentVolumeClaim: { claimName } };
 }
@@ -211,9 +226,10 @@ function restrictedContainer(
 }
 
 /** An init container that is always restarted runs beside the sandbox, and ends with it. */
-function sidecarOf({ env, command, healthcheck }: Service): Partial<V1Container> {
+function sidecarOf({ env, entrypoint, command, healthcheck }: Service): Partial<V1Container> {
   return {
     restartPolicy: "Always",
+    command: entrypoint?.map(escapeDollars),
     args: command?.map(escapeDollars),
     env: Object.entries(env).map(([name, value]) => ({ name, value: escapeDollars(value) })),
     ...(healthcheck && {

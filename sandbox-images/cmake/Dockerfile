@@ -1,0 +1,15 @@
+# The sandbox image for C and C++ projects. Their test suites often run Python scripts.
+ARG BASE=debian:trixie-slim
+FROM ${BASE}
+
+RUN apt-get update \
+  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+    bash ca-certificates curl git less make perl procps g++ cmake ninja-build pkg-config python3 \
+    libssl-dev zlib1g-dev \
+  && rm -rf /var/lib/apt/lists/*
+
+# The toolchains of a mixed repository's other languages.
+ARG PACKAGES=
+RUN [ -z "${PACKAGES}" ] || { apt-get update \
+  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ${PACKAGES} \
+  && rm -rf /var/lib/apt/lists/*; }
