@@ -1,13 +1,18 @@
 import type { Versions } from "../../../protocol/values.ts";
 import { shellWord } from "../../../sandbox/quote.ts";
+import { Git } from "../git/git.ts";
 import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
+import { readCi } from "./sources/ci.ts";
+import { narrowed } from "./sources/versions.ts";
+import { detectCmake } from "./stacks/cmake.ts";
 import { detectGo } from "./stacks/go.ts";
+import { detectJava } from "./stacks/java.ts";
 import { detectNode } from "./stacks/node.ts";
 import { detectPython } from "./stacks/python.ts";
 import { detectRust } from "./stacks/rust.ts";
-import { inFolder, type Language, pathWord, type Stack } from "./stacks/stack.ts";
+import { inFolder, type Language, pathWord, type Project, type Stack } from "./stacks/stack.ts";
 
 export interface Detected extends DetectedServices {
   stacks: string[];
@@ -23,21 +28,26 @@ export interface Detected extends DetectedServices {
 type Found = Stack & { language: Language; folder: ProjectFolder };
 
 /** The first language found gives the image, so those whose Debian packages are most outdated come first. */
-const DETECTORS: [Language, (folder: ProjectFolder) => Stack | null][] = [
+const DETECTORS: [Language, (folder: ProjectFolder, project: Project) => Stack | null][] = [
   ["rust", detectRust],
   ["go", detectGo],
+  ["java", detectJava],
   ["node", detectNode],
   ["python", detectPython],
+  ["cmake", detectCmake],
 ];
 
 /** Folders whose manifests are not part of the project's own build. */
 const SKIPPED_FOLDERS =
-  /^([._].*|node_modules|vendor|third[_-]?party|docs?|website|examples?|samples?|demos?|tests?|testdata|fixtures|e2e|bench(marks?|es)?|fuzz|scripts|tools|templates?|build|dist|target|venv)$/i;
+  /^([._].*|node_modules|vendor|third[_-]?party|docs?|website|examples?|samples?|demos?|tests?|testdata|fixtures|e2e|bench(marks?|es)?|fuzz|scripts|tools|templates?|build|dist|target|venv|android|ios|buildSrc|contrib|deps|extern(al)?)$/i;
 
-/** Works out how to install and test a project, by reading its files. It runs nothing. */
+/** Dependencies are taken as of a last commit that is older. */
+const DORMANT_MS = 180 * 86_400_000;
+
+/** Works out how to install and test a project, by reading its files. It runs nothing of the project. */
 export async function detectEnvironment(root: string): Promise<Detected> {
   const top = new ProjectFolder(root);
-  const found = findStacks(top);
+  const found = findStacks(top, await dormantSince(root));
   const check = chain(found.flatMap(checkOf)) ?? makeTest(top);
   const devcontainer = detectDevcontainer(top);
   const stockImage = bundledImage(found);
@@ -54,24 +64,54 @@ export async function detectEnvironment(root: string): Promise<Detected> {
     check,
     image: devcontainer.image ?? stockImage,
     stockImage,
-    versions: {},
+    versions: versionsOf(found),
     services,
     servicesFromDotenv,
     notes,
   };
 }
 
-export function findStacks(top: ProjectFolder): Found[] {
+export function findStacks(top: ProjectFolder, asOf: Date | null = null): Found[] {
+  const project = { top, ci: readCi(top), asOf };
   // A folder with a `.git` is another repository.
   const inner = top.folders().filter((folder) => !SKIPPED_FOLDERS.test(folder.path) && !folder.has(".git"));
-  return DETECTORS.flatMap(([language, detect]) => {
+  const found = DETECTORS.flatMap(([language, detect]) => {
     const detectIn = (folder: ProjectFolder): Found[] => {
-      const stack = detect(folder);
+      const stack = detect(folder, project);
       return stack ? [{ ...stack, language, folder }] : [];
     };
     const atTop = detectIn(top);
     return atTop.length > 0 ? atTop : inner.flatMap(detectIn);
   });
+
+  const tested = found.filter(({ check, needsBrowser }) => check !== null && !needsBrowser);
+  const testedAtTop = tested.filter(({ folder }) => folder === top);
+  // Beside another language CMake builds its extension, and below a CMake project lie its bindings.
+  const isExtension = testedAtTop.some(({ language }) => language !== "cmake");
+  const isNative = !isExtension && testedAtTop.length > 0;
+  return found.filter(
+    ({ language, folder, needsBrowser }) =>
+      !(needsBrowser && tested.length > 0) &&
+      !(isExtension && language === "cmake") &&
+      !(isNative && folder !== top),
+  );
+}
+
+/** Work that pitwall landed does not count, as it was checked with the old dependencies. */
+async function dormantSince(root: string): Promise<Date | null> {
+  const log = ["log", "-1", "--no-show-signature", "--format=%ct", "--invert-grep", "--grep=^Pitwall-Task: "];
+  const { stdout } = await new Git(root).attempt(log);
+  const committed = Number(stdout) * 1000;
+  return committed > 0 && Date.now() - committed > DORMANT_MS ? new Date(committed + 86_400_000) : null;
+}
+
+function versionsOf(found: Found[]): Versions {
+  const versions: Versions = {};
+  for (const { language, supported = {} } of found) {
+    const range = narrowed(versions[language] ?? {}, supported);
+    if (range.min ?? range.max) versions[language] = range;
+  }
+  return versions;
 }
 
 function chain(commands: string[]): string | null {

@@ -1,7 +1,9 @@
 import type { ProjectFolder } from "../project-folder.ts";
-import { inFolder, type Stack } from "./stack.ts";
+import { pinOf } from "../sources/versions.ts";
+import { inFolder, type Project, type Stack } from "./stack.ts";
 
-export function detectGo(folder: ProjectFolder): Stack | null {
+export function detectGo(folder: ProjectFolder, project: Project): Stack | null {
+  const version = pinOf("go", folder, project);
   const workspace = folder.text("go.work");
   const member: Stack["member"] = (inner, path) => {
     if (!inner.has("go.mod")) return null;
@@ -10,9 +12,21 @@ export function detectGo(folder: ProjectFolder): Stack | null {
     return { check: hasTests ? inFolder(path, `${isOutside ? "GOWORK=off " : ""}go test ./...`) : null };
   };
   if (workspace !== null)
-    return { title: "Go (workspace)", setup: [], check: "go test $(go list -m -f '{{.Path}}/...')", member };
+    return {
+      title: "Go (workspace)",
+      setup: [],
+      check: "go test $(go list -m -f '{{.Path}}/...')",
+      member,
+      version,
+    };
   const module = folder.text("go.mod");
   if (module === null) return null;
   const downloads = /^\s*require\b/m.test(module) && !folder.has("vendor/modules.txt");
-  return { title: "Go", setup: downloads ? ["go mod download"] : [], check: "go test ./...", member };
+  return {
+    title: "Go",
+    setup: downloads ? ["go mod download"] : [],
+    check: "go test ./...",
+    member,
+    version,
+  };
 }

@@ -2,12 +2,37 @@ import { z } from "zod";
 import { messageOf } from "../../../../protocol/failure.ts";
 import { parseJsonc, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { inFolder, isListed, type Stack, strings, unreadable } from "./stack.ts";
+import { commandsIn, parseYaml } from "../sources/ci.ts";
+import {
+  isWithin,
+  narrowed,
+  newestNodeOn,
+  pinOf,
+  releaseOf,
+  requiredRange,
+  testedRange,
+} from "../sources/versions.ts";
+import { nodeCheck, scriptCalled, type ScriptRunner, type Scripts } from "./node-scripts.ts";
+import {
+  dayOf,
+  firstPassing,
+  inFolder,
+  isListed,
+  pathWord,
+  type Project,
+  type Stack,
+  strings,
+  unreadable,
+} from "./stack.ts";
 
 const anyRecord = z.record(z.string(), z.unknown()).catch({});
-const Manifest = z.object({
+const Manifest = z.looseObject({
   packageManager: z.string().catch(""),
-  scripts: anyRecord,
+  scripts: anyRecord.transform((scripts): Scripts =>
+    Object.fromEntries(
+      Object.entries(scripts).flatMap(([name, text]) => (typeof text === "string" ? [[name, text]] : [])),
+    ),
+  ),
   dependencies: anyRecord,
   devDependencies: anyRecord,
   optionalDependencies: anyRecord,
@@ -24,16 +49,20 @@ const LOCK_FILES = {
 type ToolName = keyof typeof LOCK_FILES;
 const TOOL_NAMES = Object.keys(LOCK_FILES) as ToolName[];
 
+const OLDEST_IMAGE = 12;
+
 interface NodeTool {
   /** Through npx, which every Node has, so that it is the project's version whatever is installed. */
   program: string;
   install: string;
   /** Runs the test script of every workspace. */
   testAll: string;
+  /** Runs a quoted command with the package's programs, where `npx -c` would not. */
+  exec?: string;
   artifacts?: string[];
 }
 
-export function detectNode(folder: ProjectFolder): Stack | null {
+export function detectNode(folder: ProjectFolder, project: Project): Stack | null {
   const text = folder.text("package.json");
   if (text === null) return null;
   let manifest: Manifest;
@@ -52,32 +81,91 @@ export function detectNode(folder: ProjectFolder): Stack | null {
 
   const hasWorkspaces = isPnpmWorkspace || manifest.workspaces !== undefined;
   const { dependencies, devDependencies, optionalDependencies, scripts } = manifest;
-  const hasPackages =
-    Object.keys({ ...dependencies, ...devDependencies, ...optionalDependencies }).length > 0;
-  const test = hasTests(scripts) ? (name === "bun" ? "run test" : "test") : null;
-  const check = test ?? (hasWorkspaces && workspacesHaveTests(folder) ? tool.testAll : null);
+  const packages = Object.keys({ ...dependencies, ...devDependencies, ...optionalDependencies });
+  const runner: ScriptRunner = {
+    run: (script) =>
+      `${tool.program} ${script === "test" && name !== "bun" ? "" : "run "}${pathWord(script)}`,
+    exec: (command) => `${tool.exec ? `${tool.program} ${tool.exec}` : "npx -c"} ${command}`,
+  };
+  const jobs = commandsIn(project.ci, folder).map((commands) =>
+    commands.flatMap((words) => scriptCalled(words, scripts) ?? []),
+  );
+  const own = nodeCheck(scripts, jobs.flat(), runner);
+  const tests =
+    own?.command ?? (hasWorkspaces && workspacesHaveTests(folder) ? `${tool.program} ${tool.testAll}` : null);
+  // An application's tests seldom need its build, which is slow. Those of a library may import what it builds.
+  const isLibrary = hasWorkspaces || ["main", "exports", "bin"].some((key) => key in manifest);
+  const build =
+    isLibrary && buildsFirst(jobs, own?.script ?? "test", scripts) ? `${runner.run("build")} && ` : "";
+
+  const skips = own?.needsBrowser ? "" : browserDownloadSkips(packages);
+  const install = `${skips}${tool.program} ${tool.install}`;
+  const asOf = name === "npm" && locked.length === 0 ? project.asOf : null;
   return {
     title: `Node (${name}${hasWorkspaces ? " workspaces" : ""})`,
-    version: /^v?(\d+)/.exec((folder.text(".nvmrc") ?? folder.text(".node-version") ?? "").trim())?.[1],
-    setup: hasPackages || hasWorkspaces ? [`${tool.program} ${tool.install}`] : [],
-    check: check && `${tool.program} ${check}`,
+    ...versionsOf(folder, manifest, project),
+    setup:
+      packages.length > 0 || hasWorkspaces
+        ? [asOf ? firstPassing(`${install} --before=${dayOf(asOf)}`, install) : install]
+        : [],
+    check: tests && build + tests,
+    needsBrowser: own?.needsBrowser,
     artifacts: tool.artifacts,
     member(inner, path) {
       const patterns = isPnpmWorkspace
-        ? Array.from(
-            (folder.text("pnpm-workspace.yaml") ?? "").matchAll(/^\s*- *["']?([^"'\s]+)/gm),
-            (match) => match[1] ?? "",
-          )
-        : strings(valueAt(manifest.workspaces, "packages") ?? manifest.workspaces);
-      if (!inner.has("package.json") || !isListed(path, patterns)) return null;
-      const own = Manifest.safeParse(parseJsonc(inner.text("package.json") ?? "").value).data;
-      return { check: own && hasTests(own.scripts) ? inFolder(path, `${tool.program} run test`) : null };
+        ? valueAt(parseYaml(folder.text("pnpm-workspace.yaml") ?? ""), "packages")
+        : (valueAt(manifest.workspaces, "packages") ?? manifest.workspaces);
+      if (!inner.has("package.json") || !isListed(path, strings(patterns))) return null;
+      const check = nodeCheck(scriptsIn(inner), [], runner);
+      return { check: check && !check.needsBrowser ? build + inFolder(path, check.command) : null };
     },
-    notes:
-      !named && locked.length > 1
+    notes: [
+      ...(!named && locked.length > 1
         ? [`There are lock files of ${locked.join(" and ")}. ${name} is used.`]
-        : [],
+        : []),
+      ...(own && own.leftOut.length > 0
+        ? [
+            `The check is the ${own.script} script of ${folder.nameOf("package.json")} without ${own.leftOut.join(", ")}.`,
+          ]
+        : []),
+    ],
   };
+}
+
+function versionsOf(
+  folder: ProjectFolder,
+  manifest: Manifest,
+  project: Project,
+): Pick<Stack, "version" | "supported"> {
+  const [volta = ""] = strings(valueAt(manifest, "volta", "node"));
+  const pin = pinOf("node", folder, project) ?? releaseOf("node", volta);
+  if (pin) return { version: pin, supported: { min: pin, max: pin } };
+  const [engines = ""] = strings(valueAt(manifest, "engines", "node"));
+  const supported = narrowed(requiredRange("node", engines), testedRange("node", project));
+  if (isWithin(newestNodeOn(new Date()), supported)) return { supported };
+  // Odd releases are short-lived, and the oldest images lack what a sandbox needs.
+  const newest = Number(supported.max ?? supported.min);
+  const even = String(newest - (newest % 2));
+  return {
+    supported,
+    version: String(Math.max(OLDEST_IMAGE, isWithin(even, supported) ? Number(even) : newest)),
+  };
+}
+
+/** Whether CI runs the build script before the tests, and the tests do not run it themselves. */
+function buildsFirst(jobs: string[][], test: string, scripts: Scripts): boolean {
+  if (/\bbuild\b|\b(turbo|nx)\b/.test(`${scripts[`pre${test}`] ?? ""} ${scripts[test] ?? ""}`)) return false;
+  const before = jobs.flatMap((called) => {
+    const index = called.findIndex((script) => script === test || /^test([:-](ci|cov\w*))?$/.test(script));
+    return index < 0 ? [] : [called.slice(0, index)];
+  });
+  return before.length > 0 && before.every((called) => called.includes("build"));
+}
+
+/** Installing these downloads a browser, from a host that is no registry, for tests that the check leaves out. */
+function browserDownloadSkips(packages: string[]): string {
+  const isForKarma = packages.includes("puppeteer") && packages.includes("karma");
+  return `${packages.includes("cypress") ? "CYPRESS_INSTALL_BINARY=0 " : ""}${isForKarma ? "PUPPETEER_SKIP_DOWNLOAD=1 " : ""}`;
 }
 
 function nodeTool(
@@ -97,7 +185,12 @@ function nodeTool(
     case "pnpm": {
       const format = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
       const version = pinned ?? (format === "5" ? "7" : format === "6" ? "8" : "10");
-      return { program: `npx --yes pnpm@${version}`, install: install("--no-lockfile"), testAll: "-r test" };
+      return {
+        program: `npx --yes pnpm@${version}`,
+        install: install("--no-lockfile"),
+        testAll: "-r test",
+        exec: "exec sh -c",
+      };
     }
     case "bun":
       return {
@@ -119,14 +212,15 @@ function nodeTool(
         program: `npx --yes @yarnpkg/cli-dist@${version}`,
         install: locked ? "install --immutable" : "install --no-immutable",
         testAll: "workspaces foreach --all run test",
+        exec: "exec",
         artifacts: [".yarn/install-state.gz", ".yarn/unplugged", ".pnp.*", ...(locked ? [] : ["yarn.lock"])],
       };
     }
   }
 }
 
-function hasTests({ test }: Manifest["scripts"]): boolean {
-  return typeof test === "string" && test.trim() !== "" && !test.includes("no test specified");
+function scriptsIn(folder: ProjectFolder): Scripts {
+  return Manifest.safeParse(parseJsonc(folder.text("package.json") ?? "").value).data?.scripts ?? {};
 }
 
 /** Workspaces are nearly always one or two folders down. */
@@ -135,11 +229,5 @@ function workspacesHaveTests(root: ProjectFolder): boolean {
     folder.folders().filter(({ path }) => !/(^|\/)(\.|node_modules$)/.test(path));
   return inner(root)
     .flatMap((folder) => [folder, ...inner(folder)])
-    .some((folder) => {
-      try {
-        return hasTests(Manifest.parse(JSON.parse(folder.text("package.json") ?? "{}")).scripts);
-      } catch {
-        return false;
-      }
-    });
+    .some((folder) => !/^\s*$|no test specified/.test(scriptsIn(folder).test ?? ""));
 }

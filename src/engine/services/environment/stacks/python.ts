@@ -1,124 +1,206 @@
+import type { VersionRange } from "../../../../protocol/values.ts";
 import { shellWord } from "../../../../sandbox/quote.ts";
-import { parsePythonIni, parseToml, type Table, valueAt } from "../../../base/formats.ts";
+import { parseToml, type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { isListed, pathWord, type Stack, strings, unreadable } from "./stack.ts";
+import { commandsIn } from "../sources/ci.ts";
+import { readTox, type Tox } from "../sources/tox.ts";
+import {
+  isWithin,
+  narrowed,
+  newestPythonOn,
+  pinOf,
+  requiredRange,
+  spanOf,
+  testedRange,
+} from "../sources/versions.ts";
+import { hasTestFiles, PYTHON, pythonCheck, testArguments } from "./python-check.ts";
+import { type Needs, pythonNeeds, requirementFiles } from "./python-needs.ts";
+import {
+  dayOf,
+  firstPassing,
+  isListed,
+  pathWord,
+  type Project,
+  type Stack,
+  strings,
+  unreadable,
+} from "./stack.ts";
 
-/** Names for what tests need, the most specific first. */
-const TEST_NAMES = ["test", "tests", "testing", "dev", "develop", "development"];
 const ACTIVATE = ". .venv/bin/activate";
 const NEW_VENV = ["python3 -m venv .venv", ACTIVATE];
+/** That of `sandbox-images/python`. */
+const IMAGE_VERSION = "3.13";
+/** Before this day, the usual build backends could not install a project as editable in the standard way. */
+const EDITABLE_SINCE = "2022-12-01";
+const BACKENDS = ["setuptools", "flit-core", "poetry-core"];
 
-export function detectPython(folder: ProjectFolder): Stack | null {
+interface Install {
+  folder: ProjectFolder;
+  pyproject: Table;
+  needs: Needs;
+  isPackage: boolean;
+  /** `pytest`, if the check runs it and no lock file has it. */
+  runner: string[];
+  asOf: Date | null;
+}
+
+export function detectPython(folder: ProjectFolder, project: Project): Stack | null {
   const parsed = parseToml(folder.text("pyproject.toml") ?? "");
   const pyproject = parsed ?? {};
   const hasTable = (...keys: string[]): boolean => valueAt(pyproject, ...keys) !== undefined;
   const isPackage = hasTable("project") || hasTable("build-system") || folder.has("setup.py");
-  const requirements = requirementFiles(folder);
   const tool =
     folder.has("uv.lock") || hasTable("tool", "uv")
       ? "uv"
       : folder.has("poetry.lock") || hasTable("tool", "poetry")
         ? "poetry"
         : "pip";
-  const check = pythonCheck(folder, pyproject);
-  const isProject = tool !== "pip" || isPackage || requirements.length > 0;
+  const isProject =
+    tool !== "pip" || isPackage || folder.has("Pipfile") || requirementFiles(folder).length > 0;
   if (!isProject && !parsed)
     return unreadable("Python", folder.nameOf("pyproject.toml"), "it is not valid TOML");
-  if (!isProject && !(folder.has("pyproject.toml") && check)) return null;
+  if (!isProject && !folder.has("pyproject.toml")) return null;
 
-  const extra = testName(
-    valueAt(pyproject, "project", "optional-dependencies") ??
-      valueAt(pyproject, "tool", "poetry", "extras") ??
-      valueAt(parsePythonIni(folder.text("setup.cfg") ?? ""), "options", "extras_require") ??
-      setupPyExtras(folder.text("setup.py") ?? ""),
-  );
-  const group = testName(pyproject["dependency-groups"]);
+  const tox = readTox(folder, pyproject);
+  const job = commandsIn(project.ci, folder).find((commands) => commands.some(testArguments)) ?? [];
+  const check = pythonCheck(folder, pyproject, tox, job);
+  if (!isProject && !check) return null;
+
+  const needs = pythonNeeds(folder, pyproject, tox, job);
   const lockFile = `${tool}.lock`;
-  const lacksPytest = check?.includes("pytest") && !/^name = "pytest"$/m.test(folder.text(lockFile) ?? "");
-  const flag = (name: string, value: string | undefined): string => (value ? ` ${name} ${value}` : "");
-
-  const pipTargets = [
-    ...requirements.map((file) => `-r ${shellWord(file)}`),
-    ...(isPackage ? [`-e ${shellWord(extra ? `.[${extra}]` : ".")}`] : []),
-    ...(group ? [`--group ${group}`] : []),
-    ...(lacksPytest ? ["pytest"] : []),
-  ];
-  const setups = {
-    uv: [
-      installTool("uv"),
-      `uv sync${folder.has(lockFile) ? " --frozen" : ""}${flag("--extra", extra)}${flag("--group", group)}`,
-      ACTIVATE,
-      ...(lacksPytest ? ["uv pip install pytest"] : []),
-    ],
-    poetry: [
-      installTool("poetry"),
-      ...NEW_VENV,
-      `poetry install --no-interaction${flag("--extras", extra)}`,
-      ...(lacksPytest ? ["pip install pytest"] : []),
-    ],
-    pip: [
-      ...NEW_VENV,
-      ...(group ? ["pip install 'pip>=25.1'"] : []),
-      ...(pipTargets.length > 0 ? [`pip install ${pipTargets.join(" ")}`] : []),
-    ],
+  const lacksPytest =
+    check?.includes("-m pytest") &&
+    !/^name = "pytest"$/m.test(folder.text(lockFile) ?? "") &&
+    !(tool === "pip" && needs.packages.includes("pytest"));
+  const install = {
+    folder,
+    pyproject,
+    needs,
+    isPackage,
+    runner: lacksPytest ? ["pytest"] : [],
+    asOf: project.asOf,
   };
+  const pin = pinOf("python", folder, project);
+  const supported = pin ? { min: pin, max: pin } : supportedRange(folder, pyproject, tox, project);
   return {
     title: `Python (${tool})`,
-    version: /^3\.\d+/.exec(folder.text(".python-version")?.trim() ?? "")?.[0],
-    setup: setups[tool],
+    version:
+      pin ??
+      (isWithin(IMAGE_VERSION, supported)
+        ? undefined
+        : isWithin(IMAGE_VERSION, { min: supported.min })
+          ? supported.max
+          : supported.min),
+    supported,
+    setup: { uv: withUv, poetry: withPoetry, pip: withPip }[tool](install),
     check,
-    artifacts: tool === "pip" || folder.has(lockFile) ? [] : [lockFile],
+    artifacts: [
+      ...(tool === "pip" || folder.has(lockFile) ? [] : [lockFile]),
+      ...(/setup_requires/.test(`${folder.text("setup.py")}${folder.text("setup.cfg")}`) ? [".eggs"] : []),
+    ],
     member(inner, path) {
-      const members = strings(valueAt(pyproject, "tool", "uv", "workspace", "members"));
-      if (!inner.has("pyproject.toml") || !isListed(path, members)) return null;
-      return { check: pythonCheck(inner, {}) && `.venv/bin/python -m pytest ${pathWord(path)}` };
+      const listed = (key: string): boolean =>
+        isListed(path, strings(valueAt(pyproject, "tool", "uv", "workspace", key)));
+      if (!inner.has("pyproject.toml") || !listed("members") || listed("exclude")) return null;
+      return { check: hasTestFiles(inner) ? `${PYTHON} -m pytest ${pathWord(path)}` : null };
     },
   };
+}
+
+function supportedRange(
+  folder: ProjectFolder,
+  pyproject: Table,
+  tox: Tox | null,
+  project: Project,
+): VersionRange {
+  const manifests = ["pyproject.toml", "setup.cfg", "setup.py"]
+    .map((file) => folder.text(file) ?? "")
+    .join("\n");
+  const [requirement = ""] = strings([
+    valueAt(pyproject, "project", "requires-python"),
+    valueAt(pyproject, "tool", "poetry", "dependencies", "python"),
+    /python_requires\s*=\s*["']?([^"'\n]*)/.exec(manifests)?.[1],
+  ]);
+  const required = requiredRange("python", requirement);
+  const inCi = testedRange("python", project);
+  const classifiers = spanOf(manifests.match(/(?<=Programming Language :: Python :: )3\.\d+/g) ?? []);
+  const inTox = spanOf(tox?.pythons ?? []);
+  const { min, max } = spanOf([inCi, classifiers, inTox].flatMap((range) => [range.min, range.max]));
+  // A list that nothing runs goes stale while the project's dependencies move on, so only CI's limits a live project.
+  const isLimited = inCi.max !== undefined || project.asOf !== null;
+  const released = newestPythonOn(project.asOf ?? new Date());
+  const newest = isLimited ? spanOf([max, released]).min : undefined;
+  return narrowed(required, { min: required.min ? undefined : min, max: newest });
+}
+
+function withUv({ folder, pyproject, needs, runner, asOf }: Install): string[] {
+  const isLocked = folder.has("uv.lock");
+  const sync = [
+    "uv sync",
+    ...(isLocked ? ["--frozen"] : []),
+    ...(valueAt(pyproject, "tool", "uv", "workspace") ? ["--all-packages"] : []),
+    ...needs.extras.map((name) => `--extra ${name}`),
+    ...needs.groups.map((name) => `--group ${name}`),
+  ].join(" ");
+  const attempts = [
+    ...(asOf && !isLocked ? [`${sync} --exclude-newer ${dayOf(asOf)}`] : []),
+    // uv would download the pinned Python, from a host that is no registry, although another may do.
+    ...(folder.has(".python-version") ? [`${sync} --no-python-downloads`, `${sync} --python python3`] : []),
+  ];
+  const more = runner.length > 0 ? [...runner, ...needs.packages.filter((name) => name !== "pytest")] : [];
+  return [
+    installTool("uv"),
+    attempts.length > 0 ? firstPassing(...attempts, sync) : sync,
+    ACTIVATE,
+    ...(more.length > 0 ? [`uv pip install ${more.map(shellWord).join(" ")}`] : []),
+  ];
+}
+
+function withPoetry({ pyproject, needs, runner }: Install): string[] {
+  const optional = ["test", "tests", "testing"].filter(
+    (name) => valueAt(pyproject, "tool", "poetry", "group", name, "optional") === true,
+  );
+  const options = [
+    ...needs.extras.map((name) => ` --extras ${name}`),
+    ...optional.map((name) => ` --with ${name}`),
+  ];
+  return [
+    installTool("poetry"),
+    ...NEW_VENV,
+    `poetry install --no-interaction${options.join("")}`,
+    ...runner.map((name) => `pip install ${name}`),
+  ];
+}
+
+function withPip({ needs, isPackage, runner, asOf }: Install): string[] {
+  const { requirements, constraints, extras, groups, packages } = needs;
+  const targets = [
+    ...requirements.map((file) => `-r ${pathWord(file)}`),
+    ...(isPackage ? [`-e ${shellWord(extras.length > 0 ? `.[${extras.join(",")}]` : ".")}`] : []),
+    ...groups.map((name) => `--group ${name}`),
+    ...[...packages, ...runner].map(shellWord),
+  ];
+  if (targets.length === 0) return NEW_VENV;
+  const all = [...constraints.map((file) => `-c ${pathWord(file)}`), ...targets].join(" ");
+  const latest = [...(groups.length > 0 ? ["pip install 'pip>=25.1'"] : []), `pip install ${all}`];
+  if (!asOf) return [...NEW_VENV, ...latest];
+
+  const backends = dayOf(asOf) < EDITABLE_SINCE ? BACKENDS : [];
+  const dated = [
+    // The packages of that day do not run on a Python that came out later.
+    `python -c 'import sys; sys.exit(sys.version_info[:2] > (${newestPythonOn(asOf).replace(".", ", ")}))'`,
+    "pip install --ignore-requires-python --only-binary uv uv",
+    [
+      `uv pip install --exclude-newer ${dayOf(asOf)}`,
+      ...backends.map((name) => `--exclude-newer-package ${name}=${EDITABLE_SINCE}`),
+      all,
+    ].join(" "),
+  ];
+  const fallback = latest.join(" && ");
+  return [...NEW_VENV, firstPassing(dated.join(" && "), latest.length > 1 ? `{ ${fallback}; }` : fallback)];
 }
 
 /** Installs it in a virtual environment of its own, apart from the project's packages. */
 function installTool(tool: string): string {
   return `{ command -v ${tool} || { python3 -m venv ~/.${tool} && ~/.${tool}/bin/pip install ${tool} && PATH=$PATH:~/.${tool}/bin; }; }`;
-}
-
-function pythonCheck(folder: ProjectFolder, pyproject: Table): string | null {
-  const configured =
-    valueAt(pyproject, "tool", "pytest") !== undefined ||
-    ["pytest.ini", "conftest.py"].some((file) => folder.has(file)) ||
-    ["setup.cfg", "tox.ini"]
-      .map((file) => parsePythonIni(folder.text(file) ?? ""))
-      .some((sections) => "pytest" in sections || "tool:pytest" in sections);
-  if (!configured && folder.has("manage.py")) return ".venv/bin/python manage.py test";
-  const isTest = (file: string): boolean => /^(test_.*|.*_test|conftest)\.py$/.test(file);
-  const near = folder
-    .folders()
-    .flatMap((inner) => (/(^|\/)tests?$/.test(inner.path) ? [inner, ...inner.folders()] : [inner]));
-  const hasTests = [folder, ...near].some((each) => [...each.files(), ...each.files("tests")].some(isTest));
-  return configured || hasTests ? ".venv/bin/python -m pytest" : null;
-}
-
-/** The main file, and the one that is most clearly for tests. */
-function requirementFiles(folder: ProjectFolder): string[] {
-  const forTests = TEST_NAMES.flatMap((name) => [
-    `requirements-${name}.txt`,
-    `requirements_${name}.txt`,
-    `${name}-requirements.txt`,
-    `${name}_requirements.txt`,
-    `requirements/${name}.txt`,
-    `${name}/requirements.txt`,
-  ]);
-  return [["requirements.txt", "requirements/base.txt"], forTests].flatMap(
-    (names) => names.find((name) => folder.has(name)) ?? [],
-  );
-}
-
-/** The keys of `extras_require`, which is code and so can only be matched. */
-function setupPyExtras(source: string): Table {
-  const [, extras = ""] = /extras_require\s*=\s*(?:\{|dict\()([^}]*)/.exec(source) ?? [];
-  const keys = extras.matchAll(/(?:^|[{,])\s*["']?([\w-]+)["']?\s*[=:]/gm);
-  return Object.fromEntries(Array.from(keys, ([, name = ""]) => [name, true]));
-}
-
-function testName(extras: unknown): string | undefined {
-  return TEST_NAMES.find((name) => valueAt(extras, name) !== undefined);
 }

@@ -1,11 +1,12 @@
 import { shellWord } from "../../../../sandbox/quote.ts";
 import { parseToml, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { isListed, type Stack, strings } from "./stack.ts";
+import { pinOf } from "../sources/versions.ts";
+import { isListed, type Project, type Stack, strings } from "./stack.ts";
 
 const TEST = /#\[(\w+::)?test\b|\/\/[/!] *```/;
 
-export function detectRust(folder: ProjectFolder): Stack | null {
+export function detectRust(folder: ProjectFolder, project: Project): Stack | null {
   const manifest = folder.text("Cargo.toml");
   if (manifest === null) return null;
   const workspace = parseToml(manifest)?.workspace;
@@ -16,7 +17,9 @@ export function detectRust(folder: ProjectFolder): Stack | null {
   const ignoresTarget = /^(\*\*)?\/?target\/?$/m.test(folder.text(".gitignore") ?? "");
   return {
     title: isWorkspace ? "Rust (workspace)" : "Rust",
-    version: /^1\.\d+(\.\d+)?/.exec(typeof channel === "string" ? channel : toolchain.trim())?.[0],
+    version:
+      /^1\.\d+(\.\d+)?/.exec(typeof channel === "string" ? channel : toolchain.trim())?.[0] ??
+      pinOf("rust", folder, project),
     setup: ["cargo fetch"],
     check: isWorkspace ? "cargo test --workspace" : "cargo test",
     artifacts: [...(ignoresTarget ? [] : ["target"]), ...(folder.has("Cargo.lock") ? [] : ["Cargo.lock"])],

@@ -1,16 +1,29 @@
+import type { VersionRange } from "../../../../protocol/values.ts";
 import { shellWord } from "../../../../sandbox/quote.ts";
 import type { ProjectFolder } from "../project-folder.ts";
+import type { CiJob } from "../sources/ci.ts";
 
-export type Language = "node" | "python" | "go" | "rust";
+export type Language = "node" | "python" | "go" | "rust" | "java" | "cmake";
+
+/** What holds for the whole repository. */
+export interface Project {
+  top: ProjectFolder;
+  ci: CiJob[];
+  /** The day after its last commit, if that is so long ago that its dependencies have moved on. */
+  asOf: Date | null;
+}
 
 /** How to install and test what one folder holds in one language. Commands run in that folder. */
 export interface Stack {
   /** For the person, such as "Node (pnpm)". */
   title: string;
-  /** Of the language, when the project pins one. */
+  /** Of the language, for the image, unless its default will do. */
   version?: string;
+  supported?: VersionRange;
   setup: string[];
   check: string | null;
+  /** Its only tests run in a browser, so it gives way to a stack that has others. */
+  needsBrowser?: boolean;
   /** Files that the commands create and git must ignore, besides LOCAL_EXCLUDES. */
   artifacts?: string[];
   notes?: string[];
@@ -49,4 +62,20 @@ export function isListed(path: string, patterns: string[]): boolean {
   };
   const matching = patterns.filter(matches);
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"));
+}
+
+/** Runs the commands in turn until one passes. */
+export function firstPassing(...commands: string[]): string {
+  return `{ ${commands.join(" || ")}; }`;
+}
+
+export function dayOf(date: Date): string {
+  return date.toISOString().slice(0, 10);
+}
+
+/** Those of a build's folders that the project does not have git ignore at every depth already. */
+export function unignored(folder: ProjectFolder, name: string, parents: string[]): string[] {
+  const lines = (folder.text(".gitignore") ?? "").split("\n").map((line) => line.trim());
+  const isIgnored = lines.some((line) => line.replace(/^\*\*\/|\/$/g, "") === name);
+  return isIgnored ? [] : parents.map((parent) => `${parent}/${name}`);
 }
