@@ -7,6 +7,7 @@ import {
   ApprovalMode,
   ApprovalRequest,
   Base,
+  Baseline,
   Bill,
   Binding,
   BlobId,
@@ -14,11 +15,13 @@ import {
   BudgetChange,
   CacheMiss,
   CommitId,
+  ConfiguredCommands,
   Id,
   Incoming,
   Note,
   Package,
   PlanDraft,
+  ProjectCommands,
   PullRequest,
   Subtask,
 } from "./values.ts";
@@ -49,6 +52,13 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("project.moved", { project: Id, root: z.string(), name: z.string() }),
   /** The person accepted this content of the project's config. */
   event("project.trusted", { project: Id, digest: z.string(), by: Actor }),
+  /** The person accepted these for the project, in place of what the configs say now. */
+  event("project.environment_accepted", {
+    project: Id,
+    commands: ProjectCommands,
+    replaces: ConfiguredCommands,
+    by: Actor,
+  }),
   /** A rule or host that "always" had saved is taken back. */
   event("policy.forgotten", { project: Id, rule: z.string(), by: Actor }),
 
@@ -95,6 +105,18 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("addresses.typed", { ...ofTask, addresses: z.array(z.string()), by: Actor }),
   event("task.bound", { ...ofTask, binding: Binding }),
   event("task.check_changed", { ...ofTask, check: z.string(), by: Actor }),
+  /** `own` ones hold for this task alone. With `setsUp`, the new set-up runs in its workspace next. */
+  event("environment.changed", {
+    ...ofTask,
+    commands: ProjectCommands,
+    own: z.boolean(),
+    setsUp: z.boolean(),
+  }),
+  /** The work of a task in a package has left it, or come back. */
+  event("check.scoped", { ...ofTask, check: z.string(), to: z.enum(["package", "project"]) }),
+  /** With `tell`, the agent gets the news with its next request. */
+  event("baseline.finished", { ...ofTask, baseline: Baseline, tell: z.boolean() }),
+  event("baseline.told", ofTask),
   event("task.moved", {
     ...ofTask,
     state: z.enum(TASK_STATES),

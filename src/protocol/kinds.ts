@@ -3,8 +3,8 @@ import type { Task } from "./state.ts";
 // The one place that reads a task's mode, plan and parent to say what kind it is.
 // What each kind does is in `engine/tasks/kinds`.
 
-/** How the person chose to work with the agent. */
-export const TASK_MODES = ["question", "pairing", "hands-off"] as const;
+/** How the person chose to work with the agent. An `environment` task only works out the set-up and the check. */
+export const TASK_MODES = ["question", "pairing", "hands-off", "environment"] as const;
 
 export type TaskMode = (typeof TASK_MODES)[number];
 

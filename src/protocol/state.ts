@@ -8,10 +8,12 @@ import type {
   ApprovalMode,
   ApprovalRequest,
   Base,
+  Baseline,
   Binding,
   BudgetChange,
   Incoming,
   Package,
+  ProjectCommands,
   PullRequest,
   Usage,
 } from "./values.ts";
@@ -55,6 +57,8 @@ export interface Project {
   /** Rules and hosts that the person saved by answering "always". */
   allow: string[];
   hosts: string[];
+  /** Commands that the person has accepted. Each holds while the configs still say what it `replaces`. */
+  environment?: Partial<Record<keyof ProjectCommands, { command: string; replaces?: string | null }>>;
 }
 
 /** The person's objective. It ends as done, failed or cancelled, and a new message reopens it. */
@@ -74,7 +78,12 @@ export interface Task {
   checkIsDefault: boolean;
   /** It started from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. Nor do its subtasks. */
   withoutSecrets?: boolean;
-  package?: Package;
+  /** `check` is the package's while the work stays inside it, and else `projectCheck`. */
+  package?: Package & { projectCheck: string | null };
+  /** A set-up that the person has accepted for this task alone. */
+  setup?: string;
+  /** With `tell`, the agent has yet to hear of it. */
+  baseline?: Baseline & { tell: boolean };
   references?: References;
   mode: TaskMode;
   /** The person has asked a pairing task to finish, and has sent no instruction since. */
@@ -269,6 +278,11 @@ export function executionOf(state: State, task: Task): Execution | undefined {
 export function sessionOf(state: State, task: Task): RuntimeSession | undefined {
   const id = executionOf(state, task)?.session;
   return id ? state.sessions[id] : undefined;
+}
+
+/** What is known of the task's starting commit, unless that or its check has changed since. */
+export function baselineOf({ baseline, base, check }: Task): Task["baseline"] {
+  return baseline?.commit === base.commit && baseline.check === check ? baseline : undefined;
 }
 
 /** The approvals that the task waits for. */

@@ -146,6 +146,24 @@ export const Package = z.object({
 });
 export type Package = z.infer<typeof Package>;
 
+/** A new set-up, a new check, or both. */
+export const ProjectCommands = z.object({ setup: z.string().optional(), check: z.string().optional() });
+export type ProjectCommands = z.infer<typeof ProjectCommands>;
+
+/** What the configs say of each. One that is left out is detected. */
+export const ConfiguredCommands = z.object({ setup: z.string().nullish(), check: z.string().nullish() });
+export type ConfiguredCommands = z.infer<typeof ConfiguredCommands>;
+
+/** How the set-up and the check fare on the commit that a task starts from. */
+export const Baseline = z.object({
+  commit: CommitId,
+  check: z.string(),
+  failed: z.enum(["setup", "check"]).nullable(),
+  /** The tests that fail, or else some lines that say why. */
+  failures: z.array(z.string()),
+});
+export type Baseline = z.infer<typeof Baseline>;
+
 const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
 
 /** What a task takes from the client that starts or resumes it, and from the config as it stands then. */
@@ -235,7 +253,7 @@ export const ApprovalRequest = z.object({
   alias: z.string(),
   /** The tool call that waits for the answer, if it is one that waits. */
   call: z.string().nullable(),
-  kind: z.enum(["command", "edit", "host", "memory", "plan", "question", "check"]),
+  kind: z.enum(["command", "edit", "host", "memory", "plan", "question", "check", "environment"]),
   /** The whole command, the path of the file, the host, the proposed note, or the question. */
   subject: z.string(),
   /** For an edit, the change as lines that start with `-` and `+`. For a plan or a check, the whole of it. */
@@ -246,6 +264,16 @@ export const ApprovalRequest = z.object({
   budget: Budget.optional(),
   /** For a check: what allowing it lets pass. */
   waives: z.enum(["script", "baseline", "markers"]).optional(),
+  /** For an environment: what allowing it changes. */
+  environment: z
+    .object({
+      commands: ProjectCommands,
+      /** It holds for the project until the configs say something else than this. Left out: for this task alone. */
+      replaces: ConfiguredCommands.optional(),
+      /** The commit whose scripts the commands need, where the starting commit lacks them. */
+      scriptsFrom: CommitId.optional(),
+    })
+    .optional(),
   reason: z.string(),
   /** The folder inside the sandbox that the command runs in. */
   cwd: z.string().nullable(),

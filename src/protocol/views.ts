@@ -3,14 +3,16 @@ import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
-import type { Approval, State, Task, TaskState, Wait } from "./state.ts";
+import { type Approval, baselineOf, type State, type Task, type TaskState, type Wait } from "./state.ts";
 import {
   type ApprovalMode,
+  Baseline,
   type Binding,
   Budget,
   type CacheMiss,
   type Note,
   NoteScope,
+  type ProjectCommands,
   type Usage,
 } from "./values.ts";
 
@@ -34,6 +36,10 @@ export interface TaskView {
   kind: KindName;
   project: string;
   check: string | null;
+  /** How the set-up and the check fare on the starting commit. Null until that is known. */
+  baseline: Baseline | null;
+  /** The folder of the monorepo's package in which it was started. */
+  package: string | null;
   approvals: ApprovalMode;
   sandbox: string;
   /** The sandbox can bypass the proxy, though it should not. */
@@ -63,6 +69,8 @@ export interface ApprovalView extends Pick<
   id: string;
   task: string;
   subtask: string | null;
+  /** For an environment: whether allowing it holds for the whole project. */
+  forProject?: boolean;
 }
 
 /** What a task carries from one context window to the next. */
@@ -88,7 +96,12 @@ export interface ProjectView {
   branch: string | null;
   /** How many files have uncommitted changes. */
   uncommitted: number;
+  setup: string | null;
   check: string | null;
+  /** Those of the two that the person has accepted from an agent, and no config holds. */
+  accepted: ProjectCommands;
+  /** Which of the two failed on the latest task's starting commit. */
+  failing: Baseline["failed"];
   approvals: ApprovalMode;
   model: string;
   /** Those whose price is known. */
@@ -112,6 +125,9 @@ export function taskView(state: State, task: Task): TaskView {
     kind: kindOf(task),
     project: state.projects[task.project]?.root ?? "",
     check,
+    // Parsing leaves out what only the engine needs.
+    baseline: Baseline.safeParse(baselineOf(task)).data ?? null,
+    package: task.package?.folder ?? null,
     approvals: binding.policy.mode,
     sandbox: binding.sandbox.backend,
     networkOpen: task.networkOpen ?? false,
@@ -140,6 +156,7 @@ export function approvalView(state: State, approval: Approval): ApprovalView {
     detail,
     cwd,
     always,
+    ...(approval.environment && { forProject: approval.environment.replaces !== undefined }),
   };
 }
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { settingsRestorerOf, testsRestorerOf } from "../../src/engine/tasks/checks/changes.ts";
-import { countTests } from "../../src/engine/tasks/checks/output.ts";
+import { countTests, newFailures, readFailures } from "../../src/engine/tasks/checks/output.ts";
 
 test.each([
   ["pytest", "E   assert '9 passed' in out\n=== 1 failed, 3 passed, 2 skipped in 0.12s ===", [3, 1, 2]],
@@ -17,6 +17,59 @@ test.each([
   ["go test", "ok  \texample.com/calc\t0.01s\n", [0, 0, 0]],
 ])("the counts of %s", (_runner, output, [passed, failed, skipped]) => {
   expect(countTests(output)).toEqual({ passed, failed, skipped });
+});
+
+describe("the tests that failed", () => {
+  test.each([
+    [
+      "pytest",
+      "FAILED tests/test_a.py::test_version - assert '1.2+g3cf1b9b' == '1'\nFAILED t.py::C::test_b[a - b]\nERROR tests/test_c.py - ImportError: x",
+      ["tests/test_a.py::test_version", "t.py::C::test_b[a - b]", "tests/test_c.py"],
+    ],
+    ["unittest", "FAIL: test_a (m.C.test_a)\nERROR: no such file\n", ["test_a (m.C.test_a)"]],
+    [
+      "go test",
+      "--- FAIL: TestA (0.01s)\n    --- FAIL: TestA/b (0.00s)\nFAIL\tx/y [build failed]",
+      ["TestA", "TestA/b", "x/y [build failed]"],
+    ],
+    [
+      "cargo",
+      "test a::b ... FAILED\ntest src/lib.rs - c (line 12) ... FAILED\ntest d ... ok",
+      ["a::b", "src/lib.rs - c"],
+    ],
+    [
+      "Jest",
+      "  ● Console\n  ● a › b\n\n  ● a › b\nFAIL c.js\n  ● Test suite failed to run",
+      ["a › b", "c.js"],
+    ],
+    ["Vitest", " FAIL  a.test.ts > b > c\n", ["a.test.ts > b > c"]],
+    ["node --test", "✖ a (1.5ms)\n✖ failing tests:\n✖ a (1.5ms)", ["a"]],
+    [
+      "Mocha",
+      "  1 failing\n\n  1) app\n       .get()\n         should work:\n     Error: x\n      at y",
+      ["app .get() should work"],
+    ],
+    ["TAP", "TAP version 13\nok 1 - a\nnot ok 2 - b\n1..2\n", ["b"]],
+    ["CTest", "The following tests FAILED:\n\t  3 - parse (Failed)\n", ["parse"]],
+  ])("as %s lists them", async (_runner, output, tests) => {
+    expect((await readFailures(output, [])).tests).toEqual(tests);
+  });
+
+  const fresh = async (before, after) =>
+    newFailures(await readFailures(before, []), await readFailures(after, []));
+
+  test("are new by their id, whatever their message says", async () => {
+    const before =
+      "E   Error: 1.2+gabcdefa.dirty\nFAILED t.py::test_1 - 1.2+gabcdefa\nFAILED t.py::test_at[0x7f01]";
+    const after = "E   Error: 1.2+g0a1b2c3\nFAILED t.py::test_1 - other words\nFAILED t.py::test_at[0x7fee]";
+    expect(await fresh(before, after)).toEqual([]);
+    expect(await fresh(before, after.replace("test_1", "test_2"))).toEqual(["t.py::test_2"]);
+  });
+
+  test("are compared by line where a run names none", async () => {
+    expect(await fresh("error: version g3cf1b9b, 12 ms", "error: version gdeadbee, 7 ms")).toEqual([]);
+    expect(await fresh("FAILED t.py::test_1", "error: cannot compile")).toEqual(["error: cannot compile"]);
+  });
 });
 
 describe("a file that holds both the work and what judges it", () => {

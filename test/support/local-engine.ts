@@ -54,12 +54,12 @@ export async function startLocalEngine({
   let running;
   const request = (command, params = {}) => running.client.request(command, params);
 
-  async function clientWith(variables) {
+  async function clientWith(variables, folder = ".") {
     const socket = connect(folders.socket);
     await once(socket, "connect");
     const client = socketClient(socket);
     running.clients.push(client);
-    const caller = { channel: "test", cwd, env: { ...env, ...variables } };
+    const caller = { channel: "test", cwd: path.join(cwd, folder), env: { ...env, ...variables } };
     await client.request("hello", { protocol: PROTOCOL_VERSION, ...caller });
     return client;
   }
@@ -126,6 +126,7 @@ export async function startLocalEngine({
       clock,
       model,
       folders,
+      repo: cwd,
       configure,
       request,
       clientWith,
@@ -156,7 +157,10 @@ function createRepository(cwd, files, env) {
     path.join(env.HOME, ".gitconfig"),
     "[user]\nname = Test Person\nemail = person@example.com\n",
   );
-  for (const [name, content] of Object.entries(files)) writeFileSync(path.join(cwd, name), content);
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(path.dirname(path.join(cwd, name)), { recursive: true });
+    writeFileSync(path.join(cwd, name), content);
+  }
   const commit = "git init -q --initial-branch=main && git add --all && git commit -qm Start";
   execFileSync("sh", ["-c", commit], { cwd, env });
   return cwd;

@@ -6,7 +6,7 @@ import {
   readGoEvents,
   readJunit,
   readTap,
-} from "../../src/engine/runtimes/builtin/tools/test-reports.ts";
+} from "../../src/engine/services/test-reports.ts";
 import { workspace } from "./workspace.ts";
 
 const sample = (name: string) => readFileSync(new URL(`reports/${name}`, import.meta.url), "utf8");

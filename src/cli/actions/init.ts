@@ -12,26 +12,40 @@ import { Git } from "../../engine/services/git/git.ts";
 import { literalPattern } from "../../engine/services/git/sandbox-git.ts";
 import type { ClaudeCodeImport } from "../../protocol/commands/customization.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { environmentProblem, INITIALIZER_GOAL } from "../../protocol/present/environment.ts";
 import { claudeCodeImportLines } from "../../protocol/present/reports.ts";
 import { plural } from "../../protocol/text.ts";
-import { type JsonOption, print, printStderr, styled } from "../shared/output.ts";
+import type { ProjectView } from "../../protocol/views.ts";
+import { request, withEngine } from "../shared/connect.ts";
+import { followAndReport } from "../shared/follow.ts";
+import { type JsonOption, print, printNotices, printStderr, styled } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 export interface InitOptions extends JsonOption {
   force?: boolean;
+  initializer?: boolean;
+  commit?: boolean;
   yes?: boolean;
   claudeCode?: boolean;
 }
 
 export async function runInit(options: InitOptions): Promise<void> {
+  if (options.initializer) return runInitializer(options);
+  if (options.commit) {
+    const outcome = await request("environment.commit", {});
+    return print(options, outcome, () => [styled(outcome.summary)]);
+  }
   const root = await findRoot(process.cwd());
   const file = path.join(root, CONFIG_FILE);
   const written = options.force === true || !lstatSync(file, { throwIfNoEntry: false });
-  const [detected, listed, candidates] = await Promise.all([
+  const [found, known, listed, candidates] = await Promise.all([
     detectEnvironment(root),
+    knownProject(),
     includedNames(root),
     filesToOffer(root),
   ]);
+  // A config would take the place of a repair that the person has accepted.
+  const detected = { ...found, ...known?.accepted };
   if (written) {
     // Removed first, so that a symlink is replaced and not written through.
     await rm(file, { force: true });
@@ -55,6 +69,37 @@ export async function runInit(options: InitOptions): Promise<void> {
     { file, written, ...detected, ...files, claudeCode: await offerClaudeCodeImport(root, options) },
     () => [],
   );
+
+  const check = written || !known ? detected.check : known.check;
+  const problem = environmentProblem({ check, failing: known?.failing ?? null });
+  // With no engine to ask, a config that was kept may well name a check.
+  if (problem === null || (!written && !known)) return;
+  const offer = `${problem} An agent can work out the set-up and the check`;
+  if (
+    hasTerminal() &&
+    !options.json &&
+    !options.yes &&
+    (await confirm(`${offer}, at the model's price. Start it?`))
+  )
+    return runInitializer(options);
+  printStderr(`${offer}: pitwall init --initializer`, "yellow");
+}
+
+/** Null where no engine has run yet, or the config that `--force` is to replace cannot be read. */
+async function knownProject(): Promise<ProjectView | null> {
+  if (!existsSync(path.join(locateFolders(process.env).state, "projects"))) return null;
+  return request("project.show", {}).catch(() => null);
+}
+
+function runInitializer(options: InitOptions): Promise<void> {
+  return withEngine(async (client) => {
+    const { task, notices } = await client.request("task.start", {
+      goal: INITIALIZER_GOAL,
+      mode: "environment",
+    });
+    printNotices(notices);
+    await followAndReport(client, task, options);
+  });
 }
 
 async function agrees(files: string[], { yes, json }: InitOptions): Promise<boolean> {

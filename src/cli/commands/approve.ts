@@ -2,10 +2,11 @@ import { acceptedLine } from "../../protocol/changed-tests.ts";
 import { parseAmount } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { request, withEngine } from "../shared/connect.ts";
+import { offerCommit } from "../shared/follow.ts";
 import { type JsonOption, printOutcome } from "../shared/output.ts";
 
 export const approve = defineCommand<{ always?: boolean; budget?: number }>({
-  description: "allow a command, an edit, a host or a plan, or accept a task's changed tests",
+  description: "allow a command, an edit, a host, a plan or an environment, or accept a task's changed tests",
   examples: ["pitwall approve a7", "pitwall approve a7 --always", "pitwall approve t3"],
   arguments: { "<id>": "an approval's id, such as a7, or a task's, such as t3" },
   options: {
@@ -18,13 +19,14 @@ export const approve = defineCommand<{ always?: boolean; budget?: number }>({
   async run(options, approval: string) {
     if (/^t\d+$/.test(approval)) return acceptTests(approval, options);
     const answer = options.always ? "always" : "once";
-    const outcome = await withEngine(async (client) => {
+    await withEngine(async (client) => {
       const { budget: usd } = options;
       const task = usd && (await client.request("approval.list", {})).find(({ id }) => id === approval)?.task;
       if (task) await client.request("budget.task", { task, change: { usd } });
-      return client.request("approval.answer", { approval, answer });
+      const outcome = await client.request("approval.answer", { approval, answer });
+      printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
+      await offerCommit(client, outcome.approval, options);
     });
-    printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
   },
 });
 

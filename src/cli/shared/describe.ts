@@ -1,5 +1,6 @@
 import { changedTestsLines, otherFindings } from "../../protocol/changed-tests.ts";
 import type { LogEntry } from "../../protocol/events.ts";
+import { baselineLines } from "../../protocol/present/environment.ts";
 import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../../protocol/present/narration.ts";
 import { driftLine, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
@@ -54,7 +55,9 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
     branch: task.commit && task.branch,
     base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
     review: task.pullRequest,
+    package: task.package,
     check: task.check,
+    before: task.baseline?.failed && !task.verified && baselineLines(task.baseline).join("\n"),
     changed: someOf(memory?.changedFiles ?? [], FILES_NAMED),
     plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
     decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),

@@ -4,6 +4,7 @@ import type { Params, Results } from "../../protocol/commands.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
+import { COMMIT_OFFER } from "../../protocol/present/environment.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { ApprovalView, TaskOutcome, TaskView } from "../../protocol/views.ts";
 import { approvalReport, entryLines, taskReport } from "./describe.ts";
@@ -17,7 +18,7 @@ import {
   printStderr,
   styled,
 } from "./output.ts";
-import { askLine, askMessage, hasTerminal } from "./prompt.ts";
+import { askLine, askMessage, confirm, hasTerminal } from "./prompt.ts";
 
 // Following a task from the command line: printing its events, and asking the person when it waits for them.
 
@@ -180,14 +181,31 @@ async function answerApproval(
 ): Promise<TaskOutcome | null> {
   const takesWords = kind === "question" || kind === "plan";
   const words = kind === "plan" ? "what to change" : "your own words";
-  const question = takesWords ? `[y]es, [n]o, or ${words}: ` : "Allow it? [y]es, [a]lways, [n]o: ";
+  const always = kind === "environment" ? "" : " [a]lways,";
+  const question = takesWords ? `[y]es, [n]o, or ${words}: ` : `Allow it? [y]es,${always} [n]o: `;
   for (;;) {
     const typed = await askLine(question, signal);
     if (typed === null) return null;
     const answer = ANSWERS.get(typed.toLowerCase());
-    if (answer) return client.request("approval.answer", { approval: id, answer });
+    if (answer) {
+      const outcome = await client.request("approval.answer", { approval: id, answer });
+      if (answer !== "deny") await offerCommit(client, outcome.approval, {});
+      return outcome;
+    }
     if (takesWords && typed) return say(client, task, typed);
   }
+}
+
+/** After the person has allowed an approval: if that was an environment for the project, offers to commit it. */
+export async function offerCommit(
+  client: Client,
+  { task, forProject }: ApprovalView,
+  { json }: JsonOption,
+): Promise<void> {
+  if (!forProject) return;
+  if (!hasTerminal() || json || !(await confirm(COMMIT_OFFER.question)))
+    return printStderr(COMMIT_OFFER.notice, "dim");
+  printStderr((await client.request("environment.commit", { task })).summary);
 }
 
 async function takeTurn(

@@ -10,7 +10,7 @@ import {
 import { question, waitingReason } from "../workspace/approvals.ts";
 import { enterFolder } from "../workspace/shell-commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
-import type { ActionRequest, AgentAction, Authorization } from "./runtime.ts";
+import type { ActionRequest, AgentAction, Authorization, EnvironmentProposal } from "./runtime.ts";
 
 /** What even this policy allows can only read. */
 const STRICTEST: Policy = { mode: "strict", allow: [], ask: [], deny: [] };
@@ -18,10 +18,17 @@ const STRICTEST: Policy = { mode: "strict", allow: [], ask: [], deny: [] };
 /** The policy's verdict on an action, with what the person needs to see if it asks. */
 type Review = Verdict & Pick<ApprovalRequest, "kind" | "subject" | "detail">;
 
+/** Tries a proposal out, and then refuses it or asks the person. */
+export type ProposeEnvironment = (
+  proposal: EnvironmentProposal & { call: string },
+  signal: AbortSignal,
+) => Promise<Authorization>;
+
 /** Takes an action past the person's earlier answer, the kind's read-only rule and the policy, and asks if need be. */
 export async function authorize(
   handle: TaskHandle,
   { call, action, shell }: ActionRequest,
+  propose: ProposeEnvironment,
   signal: AbortSignal,
 ): Promise<Authorization> {
   const deny = (reason: string): Authorization => ({ decision: "deny", reason });
@@ -31,6 +38,9 @@ export async function authorize(
       action.kind === "question" ? "The developer's answer is no." : "The developer denied this call.";
     return deny(answer.reason ? `${no} Their reason: ${answer.reason}` : no);
   }
+
+  if (action.kind === "environment")
+    return answer ? { decision: "allow", writes: false } : propose({ ...action, call }, signal);
 
   const review = await reviewAction(action, handle.policy);
   const strict = review && (await reviewAction(action, STRICTEST));
@@ -71,6 +81,7 @@ export async function authorize(
 export async function reviewAction(action: AgentAction, policy: Policy): Promise<Review | undefined> {
   switch (action.kind) {
     case "read":
+    case "environment":
       return undefined;
     case "command":
       return reviewOf("command", action.command, await judgeCommand(action.command, policy));

@@ -4,16 +4,20 @@ import { type Credentials, credentialsIn, withKey } from "../services/model/keyr
 import { settingsAt } from "../services/settings.ts";
 import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
-import { underQuotas } from "../workspace/shell-commands.ts";
 import { decideHost } from "../workspace/network.ts";
 import { forgetNote, notesOf, writeNote } from "../workspace/notes.ts";
 import { keysOf } from "../workspace/sandbox-inputs.ts";
+import { underQuotas } from "../workspace/shell-commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
-import { authorize } from "./authorize.ts";
+import { authorize, type ProposeEnvironment } from "./authorize.ts";
 import type { RuntimeContext } from "./runtime.ts";
 
 /** The one place where a task's handle is narrowed to what its agent may use. */
-export function createRuntimeContext(handle: TaskHandle, briefing: () => Promise<string[]>): RuntimeContext {
+export function createRuntimeContext(
+  handle: TaskHandle,
+  briefing: () => Promise<string[]>,
+  propose: ProposeEnvironment,
+): RuntimeContext {
   return {
     get task() {
       return handle.task;
@@ -32,6 +36,9 @@ export function createRuntimeContext(handle: TaskHandle, briefing: () => Promise
     },
     get role() {
       return handle.role;
+    },
+    get setup() {
+      return handle.setup;
     },
     get policy() {
       return handle.policy;
@@ -56,7 +63,7 @@ export function createRuntimeContext(handle: TaskHandle, briefing: () => Promise
     },
     briefing,
     toolServers: async () => usableServers(await settingsAt(handle, handle.project.root, handle.environment)),
-    authorize: (request, signal) => authorize(handle, request, signal),
+    authorize: (request, signal) => authorize(handle, request, propose, signal),
     authorizeHost: ({ host, port }, network, signal) => decideHost(handle, network, host, port, signal),
     underQuotas: (sandbox, signal, run) => underQuotas(handle, sandbox, signal, run),
     budgetProblem: () => budgetProblem(handle),

@@ -2,7 +2,7 @@
 import type { ServerView } from "../../protocol/commands/customization.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import type { Execution, Project, RuntimeSession, Step, Task } from "../../protocol/state.ts";
-import type { Note } from "../../protocol/values.ts";
+import type { Note, ProjectCommands } from "../../protocol/values.ts";
 import type { ContextReport } from "../../protocol/views.ts";
 import type { Dialogue, Sandbox, Shell } from "../../sandbox/sandbox.ts";
 import type { Store } from "../services/git/store.ts";
@@ -54,6 +54,8 @@ export interface RuntimeContext {
   readonly execution: Execution;
   readonly session: RuntimeSession | undefined;
   readonly role: "initializer" | "coder";
+  /** The set-up command, if one runs. */
+  readonly setup: string | null;
   readonly policy: Policy;
   /** The variables of the client that started or resumed the task. */
   readonly environment: Record<string, string>;
@@ -141,7 +143,14 @@ export type AgentAction =
   | { kind: "server-call"; call: ServerCall; shown: string }
   /** Commands that the engine will later run unasked. */
   | { kind: "add-checks"; checks: string[] }
-  | { kind: "question"; question: string };
+  | { kind: "question"; question: string }
+  | ({ kind: "environment" } & EnvironmentProposal);
+
+/** How the agent thinks that the project should be set up and checked. Only the person can accept it. */
+export interface EnvironmentProposal {
+  commands: ProjectCommands;
+  reason: string;
+}
 
 export interface ActionRequest {
   /** The id of one of the session's open calls, under which the person's answer is recorded. */

@@ -29,7 +29,7 @@ export type AgentVersion = z.infer<typeof AgentVersion>;
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(
   { config }: Folders,
-  name: "system" | "summary" | "initializer" | "subtask" | "question" | "pairing" | "review",
+  name: "system" | "summary" | "initializer" | "environment" | "subtask" | "question" | "pairing" | "review",
 ): string {
   const own = path.join(path.dirname(config), "prompts", `${name}.md`);
   const text = existsSync(own) ? readTextFile(own).replaceAll("\r\n", "\n") : "";

@@ -3,7 +3,7 @@ import path from "node:path";
 import { BUDGET_UNITS, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import type { Project } from "../../protocol/state.ts";
-import type { ApprovalMode, Binding } from "../../protocol/values.ts";
+import type { ApprovalMode, Binding, ConfiguredCommands, ProjectCommands } from "../../protocol/values.ts";
 import type { Service } from "../../sandbox/backend.ts";
 import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
@@ -17,7 +17,7 @@ import { type DeclaredServers, declaredServers } from "./mcp-servers.ts";
 import { sharedMemoryOf } from "./memory-file.ts";
 import type { Services } from "./services.ts";
 
-/** The project's config over the person's, over what is detected, over the defaults. */
+/** What the person has accepted, over the project's config, over the person's, over what is detected, over the defaults. */
 export interface Settings {
   model: Omit<Binding["model"], "keyFingerprint">;
   budgets: Binding["budgets"];
@@ -29,6 +29,9 @@ export interface Settings {
   check: string | null;
   /** No config names it, and the person has accepted none. */
   checkIsDetected: boolean;
+  configured: ConfiguredCommands;
+  /** Those that the person has accepted from an agent, and that are in force. */
+  accepted: ProjectCommands;
   afterEdit: Binding["afterEdit"];
   /** Null when no config sets one, since the default depends on the sandbox. */
   mode: ApprovalMode | null;
@@ -52,6 +55,7 @@ export async function loadSettings(
   root: string,
   trustedDigest: string | null,
   env: Environment,
+  remembered: Project["environment"] = {},
 ): Promise<Settings> {
   const personal = readConfig(personalFile).values;
   const repository = readConfig(path.join(root, CONFIG_FILE));
@@ -92,6 +96,15 @@ export async function loadSettings(
     return [personal, personal.projects?.[root] ?? {}, project].flatMap((config) => read(config) ?? []);
   }
 
+  // Trusted or not, so that trusting a config does not count as changing it.
+  const configured: ConfiguredCommands = {};
+  const accepted: ProjectCommands = {};
+  for (const key of ["setup", "check"] as const) {
+    configured[key] = key in repository.values ? repository.values[key] : personal[key];
+    const { command, replaces } = remembered[key] ?? {};
+    if (command !== undefined && replaces === configured[key]) accepted[key] = command;
+  }
+
   const roleOf = (role: "coder" | "initializer"): Binding["model"]["roles"]["coder"] => ({
     name: pick((c) => c.model?.roles?.[role]?.name ?? c.model?.name, DEFAULT_MODEL),
     effort: pick((c) => c.model?.roles?.[role]?.effort ?? c.model?.effort, null),
@@ -127,9 +140,11 @@ export async function loadSettings(
     checkAttempts: pick((c) => c.agents?.checkAttempts, 3),
     setUpAheadAfter: pick((c) => c.agents?.setUpAheadAfter, 5) ?? undefined,
     stuckDetection: pick((c) => c.agents?.stuckDetection, true),
-    setup: pick((c) => c.setup, defaults.setup),
-    check: pick((c) => c.check, defaults.check),
-    checkIsDetected: pick((c) => c.check, undefined) === undefined,
+    setup: accepted.setup ?? pick((c) => c.setup, defaults.setup),
+    check: accepted.check ?? pick((c) => c.check, defaults.check),
+    checkIsDetected: accepted.check === undefined && configured.check === undefined,
+    configured,
+    accepted,
     afterEdit: combined((c) => c.afterEdit),
     mode: pick((c) => c.approvals?.mode, null),
     rules: {
@@ -192,5 +207,6 @@ export function settingsAt(
   root: string,
   env: Environment,
 ): Promise<Settings> {
-  return loadSettings(folders.config, root, knownProject(journal, root)?.trustedConfig ?? null, env);
+  const project = knownProject(journal, root);
+  return loadSettings(folders.config, root, project?.trustedConfig ?? null, env, project?.environment);
 }

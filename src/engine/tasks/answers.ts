@@ -2,12 +2,14 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
 import type { Actor, PlanDraft } from "../../protocol/values.ts";
+import { REPAIR_ADVICE } from "../runtimes/environment.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { sharedMemoryOf } from "../services/memory-file.ts";
 import { readable, tagged } from "../services/model/messages.ts";
 import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { settleBudget } from "../workspace/budgets.ts";
 import { acceptedBy } from "./checks/verify.ts";
+import { acceptEnvironment } from "./environment.ts";
 import type { Caller, Job } from "./job.ts";
 import { afterImportConsent, planProblems, sendBack } from "./plans/proposal.ts";
 
@@ -49,6 +51,8 @@ export function answerApproval(
     const source = `task ${job.root.id.slice(0, 8)}, accepted by ${by.name}`;
     sharedMemoryOf(proposal.scope, job.folders, job.project.root).add({ ...proposal, source });
   }
+  const accepted =
+    answer !== "deny" && approval.environment ? acceptEnvironment(job, approval.environment, by) : null;
   const events: NewEvent[] = [
     { type: "approval.answered", ...job.ids, approval: id, alias, answer, reason, by },
     ...(answer !== "deny" && reason ? [instruction(job, reason, by)] : []),
@@ -56,6 +60,7 @@ export function answerApproval(
       ? afterDenial(job, approval, reason ? ` Their reason: ${reason}` : "")
       : (afterImportConsent(job, approval, by) ?? afterConsent(job, approval))),
     ...(answer === "deny" ? [] : settleBudget(job, approval, by)),
+    ...(accepted?.events ?? []),
   ];
   // An interrupted task waits for something else, whatever a background job has asked meanwhile.
   if (job.task.waitsFor === "approval" && !proposal) {
@@ -64,7 +69,7 @@ export function answerApproval(
   }
   job.adoptEnvironment(caller.env);
   job.journal.append(...events);
-  job.scheduler.wake(job);
+  for (const each of [job, ...(accepted?.woken ?? [])]) job.scheduler.wake(each);
 }
 
 /** Words that come with a yes reach the agent as a message would. */
@@ -75,7 +80,7 @@ function instruction({ task, journal }: Job, words: string, by: Actor): NewEvent
 
 // A tool call learns its answer as its result. For the other kinds, these say what follows.
 
-function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): NewEvent[] {
+function afterDenial(job: Job, { kind, subject, call, waives }: Approval, why: string): NewEvent[] {
   const { journal } = job;
   if (kind === "host") return [job.message(`The developer denied access to ${subject}.${why}`)];
   if (kind === "plan") return sendBack(job, `The developer did not accept it.${why}`);
@@ -84,6 +89,8 @@ function afterDenial(job: Job, { kind, subject, call }: Approval, why: string): 
   const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
   if (!check) return [];
   const report = readable(journal.blobs, check.body);
+  if (waives === "baseline")
+    return [job.message(`The developer wants the check to pass.${why}\n\n${report}\n\n${REPAIR_ADVICE}`)];
   return [job.message(`The developer wants the check to pass as it stands.${why}\n\n${report}`)];
 }
 

@@ -13,7 +13,7 @@ import { fileList, quoted } from "../services/prompts.ts";
 import { question } from "../workspace/approvals.ts";
 import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
 import { weakenedTests } from "./checks/judge.ts";
-import { acceptedBy, checksOf, verify } from "./checks/verify.ts";
+import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
 import { type Job, TITLE_LENGTH } from "./job.ts";
 import { guardWork, prepareWork } from "./outgoing.ts";
 
@@ -35,8 +35,9 @@ export async function deliver(job: Job, signal: AbortSignal, to = toOwnBranch): 
 async function toOwnBranch(job: Job, commit: string, signal: AbortSignal): Promise<void> {
   const { task, execution } = job;
   const from = task.merging ?? tipOf(task);
-  if (!execution.candidate?.verdict && checksOf(job).length > 0) await verify(job, from, commit, signal);
-  else await accept(job, from, commit);
+  if (execution.candidate?.verdict || checksOf(job).length === 0) return accept(job, from, commit);
+  await scopeCheck(job, commit);
+  await verify(job, from, commit, signal);
 }
 
 async function accept(job: Job, from: string, commit: string): Promise<void> {

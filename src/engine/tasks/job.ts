@@ -5,13 +5,15 @@ import type { Issue } from "../../protocol/references.ts";
 import type { Actor, PullRequest } from "../../protocol/values.ts";
 import { createRuntimeContext } from "../runtimes/context.ts";
 import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
+import { diskFull } from "../services/errors.ts";
 import type { Start } from "../services/git/base.ts";
 import { isGone } from "../services/git/checkout.ts";
 import type { Git } from "../services/git/git.ts";
-import { diskFull } from "../services/errors.ts";
 import type { Services } from "../services/services.ts";
 import type { Sandboxes } from "../workspace/sandboxes.ts";
 import { type KindTraits, TaskHandle } from "../workspace/task-handle.ts";
+import type { Baselines } from "./checks/baseline.ts";
+import { proposeEnvironment } from "./environment.ts";
 
 export const TITLE_LENGTH = 72;
 
@@ -33,6 +35,8 @@ export interface TaskKind extends KindTraits {
   briefing(job: Job): Promise<string[]>;
   /** The command that decides whether its work is done. */
   check(job: Job): string | null;
+  /** Why its agent cannot propose a set-up or a check, and what to do instead. Left out: it can. */
+  fixedEnvironment?: string;
   /** Whether the agent has nothing more to do. */
   hasFinished(job: Job): boolean;
   /** One step of what follows once it has. */
@@ -102,6 +106,7 @@ export interface JobParts {
   services: Services;
   sandboxes: Sandboxes;
   scheduler: Jobs;
+  baselines: Baselines;
   runtime: AgentRuntime;
   kinds: Record<KindName, TaskKind>;
 }
@@ -109,17 +114,22 @@ export interface JobParts {
 /** A task as the scheduler runs it: its handle, with its kind and its agent. */
 export class Job extends TaskHandle {
   readonly scheduler: Jobs;
+  readonly baselines: Baselines;
   readonly agent: Agent;
   /** What the agent has been told that its finished work lacks. A restart forgets it, which costs one more reminder. */
   readonly reminded = new Set<string>();
   readonly #kinds: JobParts["kinds"];
 
-  constructor({ services, sandboxes, scheduler, runtime, kinds }: JobParts, task: string) {
+  constructor({ services, sandboxes, scheduler, baselines, runtime, kinds }: JobParts, task: string) {
     const parent = services.journal.state.tasks[task]?.parent;
     super(services, sandboxes, task, parent ? scheduler.jobOf(parent) : undefined);
     this.scheduler = scheduler;
     this.#kinds = kinds;
-    this.agent = runtime.createAgent(createRuntimeContext(this, () => this.kind.briefing(this)));
+    this.baselines = baselines;
+    const briefing = (): Promise<string[]> => this.kind.briefing(this);
+    this.agent = runtime.createAgent(
+      createRuntimeContext(this, briefing, (proposal, signal) => proposeEnvironment(this, proposal, signal)),
+    );
   }
 
   get kind(): TaskKind {

@@ -1,5 +1,12 @@
+import path from "node:path";
+import { baselineOf } from "../../protocol/state.ts";
+import type { Package } from "../../protocol/values.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { describeBaseline, REPAIR_ADVICE } from "../runtimes/environment.ts";
 import { waitingReason } from "../workspace/approvals.ts";
 import { runSetup } from "../workspace/setup.ts";
+import { enterFolder, workspaceRoot } from "../workspace/shell-commands.ts";
+import { failedTwiceAlike } from "./checks/verify.ts";
 import { deliver } from "./delivery.ts";
 import { takeEdits } from "./incoming/edits.ts";
 import { takeNewBase } from "./incoming/rebase.ts";
@@ -19,6 +26,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
   if (!job.session && job.isSubmitted) return deliver(job, signal);
+  await job.baselines.survey(job);
   if (mayStartEarly(job)) return startEarly(job, signal);
 
   const sandbox = await job.workspace.open(signal);
@@ -26,12 +34,27 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
 
   const { task, execution, session, setup, kind, agent } = job;
   if (execution.workspace === "cloned" && setup !== null && !job.isSubmitted)
-    return runSetup(job, sandbox, setup, signal);
+    return runSetup(job, sandbox, setup, kind.fixedEnvironment ? "" : `\n\n${REPAIR_ADVICE}`, signal);
   const isBetweenTurns = session && session.phase !== "closed" && session.calls.length === 0;
-  if (isBetweenTurns && execution.checkFailures >= task.binding.checkAttempts) return giveUp(job);
+  if (isBetweenTurns && execution.checkFailures >= task.binding.checkAttempts) return giveUp(job, "");
+  if (isBetweenTurns && failedTwiceAlike(job)) return giveUp(job, ", twice on the same files");
   if (isBetweenTurns && kind.hasFinished(job)) return kind.onFinish(job, signal);
   if (session?.calls.length && job.workspace.hasUnsavedRemoteChanges) return job.workspace.checkpointNow();
+  if (execution.cwd === null && job.root.package) await enterPackage(job.root.package, sandbox, signal);
+  if (isBetweenTurns) tellBaseline(job);
   return agent.step(sandbox, signal);
+}
+
+async function enterPackage({ folder }: Package, sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+  await enterFolder(sandbox.shell, path.posix.join(await workspaceRoot(sandbox), folder), signal);
+}
+
+/** Only when a request follows anyway, since the news is not worth a turn. */
+function tellBaseline(job: Job): void {
+  const { task, journal } = job;
+  const baseline = baselineOf(task);
+  if (baseline?.tell)
+    journal.append({ type: "baseline.told", task: task.id }, job.message(describeBaseline(task, baseline)));
 }
 
 /**
@@ -56,11 +79,11 @@ async function untilUndisturbed(job: Job, signal: AbortSignal): Promise<void> {
   signal.throwIfAborted();
 }
 
-function giveUp(job: Job): void {
+function giveUp(job: Job, how: string): void {
   const [{ alias }, { checkFailures }] = [job.task, job.execution];
   job.stop(
     "failed",
-    `The check failed ${checkFailures === 1 ? "once" : `${checkFailures} times`}. The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
+    `The check failed ${checkFailures === 1 ? "once" : `${checkFailures} times`}${how}. The work is kept: see \`pitwall diff ${alias}\`, then \`pitwall say ${alias} …\` to go on.`,
   );
 }
 

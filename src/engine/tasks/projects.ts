@@ -1,18 +1,29 @@
 import { randomUUID } from "node:crypto";
+import { lstatSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import type { CustomizationResults, SavedRule } from "../../protocol/commands/customization.ts";
-import { UsageError } from "../../protocol/failure.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isRoot } from "../../protocol/kinds.ts";
-import type { Person, Project } from "../../protocol/state.ts";
+import { commandLines } from "../../protocol/present/environment.ts";
+import { baselineOf, type Person, type Project } from "../../protocol/state.ts";
+import type { Baseline } from "../../protocol/values.ts";
+import { writeConfigKey } from "../base/config/file.ts";
+import { CONFIG_FILE } from "../base/folders.ts";
 import { resolveOrigin } from "../services/git/base.ts";
-import { findRoot, isGone } from "../services/git/checkout.ts";
-import { Git } from "../services/git/git.ts";
+import {
+  currentBranch,
+  findRoot,
+  isGone,
+  operationInProgress,
+  uncommittedFiles,
+} from "../services/git/checkout.ts";
+import { Git, withProcessEnv } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { matchesHost, parseAuthority } from "../services/network/hosts.ts";
 import type { Services } from "../services/services.ts";
-import { knownProject, settingsAt } from "../services/settings.ts";
+import { knownProject, type Settings, settingsAt } from "../services/settings.ts";
 import type { Caller } from "./job.ts";
 
 type Records = Pick<Services, "journal" | "folders">;
@@ -72,6 +83,55 @@ async function hasHistoryOf({ journal, folders }: Records, { id }: Project, repo
     if (start !== null && (await repo.resolve(`${start}^{commit}`))) return true;
   }
   return false;
+}
+
+/** Whether the set-up or the check, as they are now, failed before the work of the project's latest task. */
+export function failingAtStart(
+  journal: Journal,
+  root: string,
+  { setup, check }: Settings,
+): Baseline["failed"] {
+  const id = knownProject(journal, root)?.id;
+  const task = Object.values(journal.state.tasks).findLast((each) => each.project === id && isRoot(each));
+  if (!task || task.binding.setup !== setup) return null;
+  if (journal.eventsOfType(task.id, "setup.finished").at(-1)?.outcome === "failed") return "setup";
+  return task.check === check ? (baselineOf(task)?.failed ?? null) : null;
+}
+
+/** Puts the accepted commands into the project's config, and commits that file alone. Returns what it did. */
+export async function commitEnvironment(
+  records: Records,
+  root: string,
+  { env, actor }: Caller,
+): Promise<string> {
+  const { accepted, trusted } = await settingsAt(records, root, env);
+  if (Object.keys(accepted).length === 0)
+    throw new Failure(`You have accepted no set-up or check that ${CONFIG_FILE} lacks.`);
+  const [repo, file] = [new Git(root), path.join(root, CONFIG_FILE)];
+  const found = lstatSync(file, { throwIfNoEntry: false });
+  const busy = await operationInProgress(repo);
+  if (busy) throw new Failure(`${busy} is in progress. Finish it, then run \`pitwall init --commit\`.`);
+  if (found?.isSymbolicLink())
+    throw new Failure(`${CONFIG_FILE} is a link, so add this by hand:\n${commandLines(accepted).join("\n")}`);
+  const hadChanges = found !== undefined && (await uncommittedFiles(repo)).includes(CONFIG_FILE);
+
+  for (const [key, command] of Object.entries(accepted)) writeConfigKey(file, [key], command);
+  // All that is new in the file, the person has read.
+  if (trusted) {
+    const { digest } = await settingsAt(records, root, env);
+    const project = registerProject(records.journal, root);
+    records.journal.append({ type: "project.trusted", project, digest, by: actor });
+  }
+  const written = `Wrote it to ${CONFIG_FILE}`;
+  if (hadChanges) return `${written}, and left it for you to commit, as the file has other changes of yours.`;
+  const message = "Say how the project is set up and checked";
+  for (const args of [["add"], ["commit", "--quiet", "--only", "--message", message]]) {
+    const { exitCode, stderr } = await repo.attempt([...args, "--", CONFIG_FILE], {
+      inherit: withProcessEnv(env),
+    });
+    if (exitCode !== 0) throw new Failure(`${written}, but git did not commit it: ${stderr}`);
+  }
+  return `Committed ${CONFIG_FILE} on ${(await currentBranch(repo)) ?? "your detached HEAD"}.`;
 }
 
 /** Those that answering "always" has saved. */

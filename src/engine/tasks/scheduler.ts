@@ -9,6 +9,7 @@ import type { AgentRuntime } from "../runtimes/runtime.ts";
 import { explainError } from "../services/errors.ts";
 import type { Services } from "../services/services.ts";
 import { BackendDown, type Sandboxes } from "../workspace/sandboxes.ts";
+import { Baselines } from "./checks/baseline.ts";
 import { Job, type JobParts, type Jobs, type TaskHooks } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { advance } from "./lifecycle.ts";
@@ -44,7 +45,7 @@ export class Scheduler implements Jobs {
     runtime: AgentRuntime,
     readonly hooks: TaskHooks,
   ) {
-    this.parts = { services, sandboxes, runtime, scheduler: this, kinds: KINDS };
+    this.parts = { services, sandboxes, runtime, scheduler: this, baselines: new Baselines(), kinds: KINDS };
   }
 
   /** Those that this engine has touched. */
@@ -104,6 +105,7 @@ export class Scheduler implements Jobs {
       else this.stopWaiting(job);
       await this.idle(job);
       job.agent.close();
+      await job.baselines.release(job);
       await job.workspace.close(() => false);
     });
     await Promise.all(closing);
@@ -141,6 +143,7 @@ export class Scheduler implements Jobs {
   private async rest(job: Job): Promise<void> {
     job.agent.rest();
     job.retries.reset();
+    if (job.task.state !== "waiting") await job.baselines.release(job);
     // Nobody comes back to a merged subtask, and a plan may have a hundred.
     const isMerged = job.kind.destination === "parent" && job.task.state === "done";
     await (isMerged ? job.workspace.discard() : job.workspace.rest());

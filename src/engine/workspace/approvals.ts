@@ -52,6 +52,7 @@ export function proposeNote(
 export function waitingReason({ alias, kind, subject, reason }: ApprovalRequest): string {
   if (kind === "question") return `The agent asks (${alias}): ${headline(subject, 200)}`;
   if (kind === "check") return `${reason.split(/(?<=\.) /)[0] ?? ""} See approval ${alias}.`;
+  if (kind === "environment") return `The agent proposes how the project is set up and checked (${alias}).`;
   if (kind === "plan") return `A plan of ${subject} waits for your approval (${alias}).`;
   return `Approval ${alias} is needed to ${APPROVAL_VERBS[kind]} \`${headline(subject, 80)}\`.`;
 }

@@ -13,8 +13,13 @@ import type { TaskHandle } from "./task-handle.ts";
 /** A relay that needs a sidecar built first must not hold the task up. */
 const PATIENCE_MS = 5000;
 
+/** A sandbox reaches what the project may, or also what its task may, or also asks the person about the rest. */
+type Hosts = "project" | "task" | "ask";
+
 /** Whose rules each sandbox's proxy follows. A prewarmed one asks nobody, and later follows the task that takes it. */
-const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; asks: boolean }>();
+const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; hosts: Hosts }>();
+/** The sandboxes that were refused a host without anybody being asked. */
+const refused = new WeakSet<Sandbox>();
 
 const MAX_OPEN_QUESTIONS = 8;
 /** In hexadecimal. A service shares the sandbox's network but not its processes, so its ports are left out. */
@@ -33,17 +38,24 @@ export async function connectNetwork(
   handle: TaskHandle,
   sandbox: Sandbox,
   settings: NetworkSettings,
-  { asks = true } = {},
+  hosts: Hosts = "ask",
 ): Promise<void> {
-  const user = Object.assign(users.get(sandbox) ?? {}, { handle, settings, asks });
+  const user = Object.assign(users.get(sandbox) ?? {}, { handle, settings, hosts });
   if (users.has(sandbox)) return;
   users.set(sandbox, user);
   const closed = new AbortController();
   void sandbox.closed.then(() => closed.abort());
   const proxy = createProxy({
     settings: () => user.settings,
-    decide: (host, port) =>
-      (user.asks ? decideHost : decideUnasked)(user.handle, user.settings, host, port, closed.signal),
+    async decide(host, port) {
+      if (user.hosts === "ask") return decideHost(user.handle, user.settings, host, port, closed.signal);
+      const decision = await decideUnasked(user.handle, user.settings, host, port);
+      if (decision.allowed || isLocalHost(host)) return decision;
+      if (user.hosts === "task" && isApproved(user.handle, host, port))
+        return { allowed: true, named: false };
+      refused.add(sandbox);
+      return decision;
+    },
     // A connection can stay open for hours, and must not outlast the approval. The task may change meanwhile.
     revoked: (host, port, ended) =>
       user.handle.journal.until(() => !isApproved(user.handle, host, port), ended),
@@ -69,6 +81,15 @@ export async function connectNetwork(
     });
   }
   await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
+}
+
+export function asksAboutHosts(sandbox: Sandbox): boolean {
+  return users.get(sandbox)?.hosts === "ask";
+}
+
+/** Whether a sandbox that asks nobody has wanted a host that the person might have allowed. */
+export function wantedNewHost(sandbox: Sandbox): boolean {
+  return refused.has(sandbox);
 }
 
 /** What every task of the project may reach. */

@@ -279,7 +279,7 @@ async function cloneAndSetUp(
   let isSettingUp = true;
   sandbox.onDiskFull(() => void (isSettingUp && sandbox.stop()));
   await prepareCache(control, target.backend, spec, "unused", target.signal);
-  if (network) await connectNetwork(handle, sandbox, network, { asks: false });
+  if (network) await connectNetwork(handle, sandbox, network, "project");
   const head = task.base.commit;
   const identity = await identityOf(repo);
   await cloneInto(control, store, { head, files: head, branch: PREWARM_BRANCH, identity });

@@ -39,6 +39,8 @@ interface Started {
 export class Sandboxes {
   readonly pool = new Pool();
   readonly prewarmed = new PrewarmPool();
+  /** The workspace of the check that runs in the background, which no journalled step names. */
+  background: string | undefined;
   /** New workspaces, which the journal may not know yet. */
   private readonly fresh = new Set<string>();
   /** Each project and sandbox binding whose last start went well. */
@@ -50,33 +52,36 @@ export class Sandboxes {
     readonly live: LiveOutput,
   ) {}
 
-  /** With no `workspace`, takes a new one. */
+  /** With no `workspace`, takes a new one. A `background` check shows nothing, and asks nobody. */
   async start(
     handle: TaskHandle,
-    purpose: "agent" | "check",
+    purpose: "agent" | "check" | "background",
     workspace: string | null,
     signal?: AbortSignal,
   ): Promise<Started> {
     const { live } = this;
     const { id: task, binding } = handle.task;
-    const onProgress = (line: string | null): void => live.progress(task, line);
+    const isShown = purpose !== "background";
+    const onProgress = (line: string | null): void => (isShown ? live.progress(task, line) : undefined);
     try {
       const backend = await this.backend(binding.sandbox);
-      const inputs = await gatherInputs(handle, backend, purpose);
+      const inputs = await gatherInputs(handle, backend, isShown ? purpose : "check");
       const { spec, files, network } = inputs;
       const warm = workspace === null ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.fresh.add(name);
-      const options = { ...listenersFor(handle, purpose), onProgress, signal };
+      const options = { ...(isShown && listenersFor(handle, purpose)), onProgress, signal };
       const sandbox = warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, options));
       if (workspace === null) this.prewarmed.startEmpty(backend, spec);
-      live.show(task, sandbox);
-      watchDisk(handle, sandbox);
+      if (isShown) {
+        live.show(task, sandbox);
+        watchDisk(handle, sandbox);
+      } else sandbox.onDiskFull(() => void sandbox.stop());
       sandbox.onDiskFull(() => void this.prewarmed.dropWorkspaces());
       try {
         const use = warm && warm.report === undefined ? "unused" : "used";
         await prepareCache(sandbox.control, backend, spec, use, signal);
-        if (network) await connectNetwork(handle, sandbox, network);
+        if (network) await connectNetwork(handle, sandbox, network, isShown ? "ask" : "task");
       } catch (error) {
         await sandbox.stop();
         throw error;
@@ -114,7 +119,7 @@ export class Sandboxes {
   }
 
   isStarting(workspace: string): boolean {
-    return this.prewarmed.holds(workspace) || this.fresh.has(workspace);
+    return this.prewarmed.holds(workspace) || this.fresh.has(workspace) || this.background === workspace;
   }
 
   /** On first use, stops what an earlier engine left running there. */

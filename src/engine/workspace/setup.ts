@@ -3,9 +3,10 @@ import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { resolveOrigin } from "../services/git/base.ts";
 import { markSetupDone } from "./left-out.ts";
+import { outlastOutages } from "./outages.ts";
 import { hasNewFiles, shareCache } from "./package-cache.ts";
 import { gatherInputs } from "./sandbox-inputs.ts";
-import { INTERRUPTED, runProjectCommand } from "./shell-commands.ts";
+import { enterFolder, INTERRUPTED, runProjectCommand, workspaceRoot } from "./shell-commands.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { isUntouched, watchSetup } from "./template.ts";
 
@@ -14,11 +15,12 @@ const COMMITS_READ = 1000;
 /** The template, the next workspace, and the clean checkout of this task's check. */
 const PREWARM_COPIES = 3;
 
-/** Runs the project's set-up command in a new workspace. A failure is the agent's to look into. */
+/** Runs the project's set-up command in a new workspace. A failure goes to the agent, with `advice`. */
 export async function runSetup(
   handle: TaskHandle,
   sandbox: Sandbox,
   command: string,
+  advice: string,
   signal: AbortSignal,
 ): Promise<void> {
   const { journal, clock, sandboxes, workspace } = handle;
@@ -28,12 +30,18 @@ export async function runSetup(
   const mayBeCopied = await watchSetup(handle, sandbox.control);
   let verdict = INTERRUPTED;
   try {
-    verdict = await runProjectCommand(handle, sandbox, command, signal);
+    // An agent may have left the shell anywhere.
+    const folder = sandbox.shell.cwd;
+    if (handle.session) await enterFolder(sandbox.shell, await workspaceRoot(sandbox), signal);
+    verdict = await outlastOutages(handle, signal, () => runProjectCommand(handle, sandbox, command, signal));
+    if (!signal.aborted) await enterFolder(sandbox.shell, folder, signal);
   } finally {
     const { outcome, exitCode, report } = verdict;
     journal.append(
       { type: "setup.finished", ...handle.ids, outcome, exitCode, body: journal.blobs.put(report) },
-      ...(outcome === "failed" ? [handle.message(`The project's set-up command failed:\n${report}`)] : []),
+      ...(outcome === "failed"
+        ? [handle.message(`The project's set-up command failed:\n${report}${advice}`)]
+        : []),
     );
   }
   await markSetupDone(sandbox.control).catch(() => undefined);

@@ -2,6 +2,8 @@ import type { Binding } from "../../protocol/values.ts";
 import type { Limit } from "../../sandbox/backend.ts";
 import { quote } from "../../sandbox/quote.ts";
 import type { CommandResult, Sandbox, Shell } from "../../sandbox/sandbox.ts";
+import { asksAboutHosts } from "./network.ts";
+import { type Outage, outageIn } from "./outages.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const TIMEOUT_MS = 30 * 60_000;
@@ -26,6 +28,8 @@ export interface CommandOutcome {
   report: string;
   /** As printed, with a far higher limit than `report` and no secret masked. Only for parsing. */
   output: string;
+  /** Set when it seems to have failed through no fault of the project's. */
+  outage?: Outage;
 }
 
 /** Runs the project's set-up or check, with nobody to answer it, and leaves the shell in the folder where it was. */
@@ -42,10 +46,10 @@ export async function runProjectCommand(
   );
   const passed = result.ending === "exited" && result.exitCode === 0;
   // A command that gave up on a host while the person was still being asked about it has not had its chance.
-  const interrupted = (result.ending === "interrupted" && !diskFull) || handle.approvals.length > 0;
-  const report = handle.secrets.mask(
-    `$ ${command}\n${describeResult(result)}${passed ? "" : await limitsHit()}`,
-  );
+  const isAsking = asksAboutHosts(sandbox) && handle.approvals.length > 0;
+  const interrupted = (result.ending === "interrupted" && !diskFull) || isAsking;
+  const limits = passed ? "" : await limitsHit();
+  const report = handle.secrets.mask(`$ ${command}\n${describeResult(result)}${limits}`);
   if (!signal.aborted) await enterFolder(shell, folder, signal);
   return {
     outcome: passed ? "passed" : interrupted ? "interrupted" : "failed",
@@ -53,6 +57,7 @@ export async function runProjectCommand(
     exitCode: result.exitCode,
     report,
     output: result.whole ?? result.output,
+    outage: passed || interrupted || limits || result.ending !== "exited" ? undefined : outageIn(report),
   };
 }
 
@@ -109,6 +114,11 @@ function describeLimit(limit: Limit, { sandbox }: Binding): string {
     processes: `The sandbox hit its limit of ${sandbox.processes} processes (sandbox.processes). End those that you do not need.`,
     disk: `The workspace hit its disk limit of ${megabytes(sandbox.diskBytes)} (sandbox.disk), or the disk is nearly full. Delete what you do not need.`,
   }[limit];
+}
+
+/** Where the workspace is inside the sandbox. */
+export async function workspaceRoot({ control }: Sandbox): Promise<string> {
+  return (await control.run('printf %s "$PWD"')).stdout.toString();
 }
 
 /** Takes the shell to a folder, and says whether it got there. */

@@ -12,6 +12,8 @@ export const CUSTOMIZATION_COMMANDS = {
   /** Skills and tool servers: a task's, or else what a new task in the client's folder would get. Starts nothing. */
   "tools.list": z.object({ task: z.string().optional() }),
 
+  /** Writes the accepted set-up and check into the config of the task's project, or else this one, and commits it. */
+  "environment.commit": z.object({ task: z.string().optional() }),
   "policy.check": z.object({ commands: z.array(z.string()).max(200), approvals: ApprovalMode.optional() }),
   /** What "always" has saved, in every project, the caller's first. */
   "policy.list": z.object({}),
@@ -26,6 +28,7 @@ export interface CustomizationResults {
   "commands.list": CommandList;
   "claude-code.import": ClaudeCodeImport;
   "tools.list": ToolsReport;
+  "environment.commit": { summary: string };
   "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
   "policy.list": SavedRule[];
   "policy.forget": SavedRule & { notices: string[] };

@@ -20,9 +20,14 @@ const ACTIONS: Record<KindName, KindActions> = {
   pairing: { answers: false, takesTurns: true, hasBranch: true, lands: true, switchesTo: "hands-off" },
   question: { answers: true, takesTurns: false, hasBranch: true, lands: false, switchesTo: null },
   plan: { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: null },
+  environment: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
   subtask: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
 };
 
 export function actionsOf(task: Task | TaskView): KindActions {
-  return ACTIONS["kind" in task ? task.kind : kindOf(task)];
+  return ACTIONS[kindName(task)];
+}
+
+export function kindName(task: Task | TaskView): KindName {
+  return "kind" in task ? task.kind : kindOf(task);
 }

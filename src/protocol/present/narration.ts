@@ -2,6 +2,7 @@ import { changedTestsLines } from "../changed-tests.ts";
 import type { LogEntry } from "../events.ts";
 import { isRoot } from "../kinds.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
+import { baselineLines, commandLines } from "./environment.ts";
 
 export const OPEN_NETWORK = "The pod's network is open: no NetworkPolicy holds it. See `pitwall doctor`.";
 
@@ -19,6 +20,7 @@ export const APPROVAL_VERBS: Record<ApprovalRequest["kind"], string> = {
   plan: "start a plan of",
   question: "know",
   check: "let a check pass",
+  environment: "change the environment",
 };
 
 const ANSWERS = { once: "allowed", always: "always allowed", deny: "denied" };
@@ -90,6 +92,14 @@ export function narrate(entry: LogEntry): Narration | null {
       return engineLine(!entry.open, entry.open ? OPEN_NETWORK : "The sandbox's network is closed.");
     case "task.check_changed":
       return engineLine(true, `The check is now: ${entry.check}`);
+    case "check.scoped": {
+      const where = entry.to === "package" ? "is inside its package again" : "goes beyond its package";
+      return engineLine(true, `The work ${where}, so the check is: ${entry.check}`);
+    }
+    case "environment.changed":
+      return engineLine(true, ["The environment has changed.", ...commandLines(entry.commands)].join("\n"));
+    case "baseline.finished":
+      return entry.tell ? engineLine(false, baselineLines(entry.baseline).join("\n")) : null;
     case "session.started":
       if (entry.cause === "start") return null;
       return engineLine(true, `${NEW_WINDOW[entry.cause]}, so the agent goes on from the task's memory.`);

@@ -3,7 +3,7 @@ import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task }
 import { headline, plural } from "../text.ts";
 import type { Drift, TaskView } from "../views.ts";
 import type { PaneFrame } from "../wire.ts";
-import { actionsOf } from "./actions.ts";
+import { actionsOf, kindName } from "./actions.ts";
 
 // A task's status in the words that every channel uses. All of it is raw text: pass it through `printable`.
 
@@ -65,6 +65,7 @@ function doneWords(task: Task | TaskView): string[] {
   if (actionsOf(task).answers) return ["answered"];
   if ("head" in task ? task.head !== null && task.landed === task.head : task.landed) return ["landed"];
   if (task.verified) return ["done", "verified"];
+  if (kindName(task) === "environment") return ["done"];
   return ["done", task.check === null && !task.changedTests ? "no check" : "not verified"];
 }
 

@@ -67,6 +67,13 @@ function executionChanges(
       return { checkFailures: 0 };
     case "task.check_changed":
       return { candidate: null, checkFailures: 0 };
+    case "environment.changed":
+      return {
+        candidate: null,
+        waiver: null,
+        checkFailures: 0,
+        ...(event.setsUp && { workspace: "cloned" }),
+      };
     case "workspace.assigned":
       return { workspaceName: event.name };
     case "workspace.removed":

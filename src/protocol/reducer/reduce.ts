@@ -108,6 +108,16 @@ function reduceProjects({ projects, tasks, approvals }: State, event: JournalEve
       const project = projects[event.project];
       return project ? { ...projects, [project.id]: { ...project, trustedConfig: event.digest } } : projects;
     }
+    case "project.environment_accepted": {
+      const project = projects[event.project];
+      if (!project) return projects;
+      const environment = { ...project.environment };
+      for (const key of ["setup", "check"] as const) {
+        const command = event.commands[key];
+        if (command !== undefined) environment[key] = { command, replaces: event.replaces[key] };
+      }
+      return { ...projects, [project.id]: { ...project, environment } };
+    }
     case "approval.answered": {
       const project = projects[tasks[event.task]?.project ?? ""];
       const asked = approvals[event.approval];

@@ -104,7 +104,10 @@ function newTask(event: EventOf<"task.created">): Task {
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
     ...(event.withoutSecrets && { withoutSecrets: true }),
-    ...(event.package && { package: event.package }),
+    ...(event.package && {
+      package: { ...event.package, projectCheck: check },
+      check: event.package.check ?? check,
+    }),
     ...(event.references && { references: event.references }),
     plan: event.planned ? EMPTY_PLAN : null,
     mode: event.mode ?? "hands-off",
@@ -137,9 +140,27 @@ function newTask(event: EventOf<"task.created">): Task {
 function changes(task: Task, event: JournalEvent, approvals: State["approvals"]): Partial<Task> {
   switch (event.type) {
     case "task.bound":
-      return { binding: event.binding };
+      return {
+        binding: event.binding,
+        ...(event.binding.setup !== task.binding.setup && { baseline: undefined }),
+      };
     case "task.check_changed":
-      return { check: event.check, checkIsDefault: false, verified: false };
+      return { ...withCheck(task, event.check), checkIsDefault: false };
+    case "environment.changed": {
+      const { setup, check } = event.commands;
+      const binding = setup === undefined || event.own ? task.binding : { ...task.binding, setup };
+      return {
+        ...(check !== undefined && withCheck(task, check)),
+        ...(setup !== undefined && { binding, setup: event.own ? setup : undefined }),
+        baseline: undefined,
+      };
+    }
+    case "check.scoped":
+      return { check: event.check };
+    case "baseline.finished":
+      return { baseline: { ...event.baseline, tell: event.tell } };
+    case "baseline.told":
+      return withBaselineTold(task);
     case "task.moved":
       return {
         state: event.state,
@@ -222,6 +243,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       return {
         messages: task.messages.filter(({ kind }) => kind === "note"),
         projectPart: event.projectPart,
+        ...withBaselineTold(task),
       };
     case "model.requested":
       return { messages: task.messages.filter(({ body }) => !event.blocks.includes(body)), verified: false };
@@ -295,6 +317,15 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     default:
       return {};
   }
+}
+
+/** A check that the person has chosen holds wherever the work goes. */
+function withCheck(task: Task, check: string): Partial<Task> {
+  return { check, verified: false, ...(task.package && { package: { ...task.package, check: null } }) };
+}
+
+function withBaselineTold({ baseline }: Task): Partial<Task> {
+  return baseline ? { baseline: { ...baseline, tell: false } } : {};
 }
 
 /** While a plan has open subtasks, their agents get what the person sends. */

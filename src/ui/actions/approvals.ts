@@ -11,6 +11,7 @@ import type { ApprovalFocus, Cockpit } from "../state/store.ts";
 import { clamp, inside, scrollTop } from "../terminal/layout.ts";
 import { escapeNonAscii } from "../text/lines.ts";
 import { confirm, openForm } from "./dialogs.ts";
+import { offerCommit } from "./environment.ts";
 import { acknowledge, hint, type Item, showItems, showWhenReady } from "./feedback.ts";
 import { openMessageForm } from "./task.ts";
 
@@ -96,13 +97,16 @@ function seenRequest(cockpit: Cockpit): Approval | null {
 
 async function sendAnswer(
   cockpit: Cockpit,
-  { alias }: Approval,
+  { alias, environment }: Approval,
   answer: Answer,
   reason?: string,
 ): Promise<void> {
   const outcome = await cockpit.client.request("approval.answer", { approval: alias, answer, reason });
   const words = { once: "allowed once", always: "always allowed", deny: "denied" };
-  acknowledge(cockpit, outcome, `${alias} ${words[answer]}.`);
+  const accepted = answer === "deny" ? undefined : environment;
+  acknowledge(cockpit, outcome, `${alias} ${accepted ? "accepted" : words[answer]}.`);
+  if (accepted?.replaces && cockpit.store.getState().dialog === null)
+    offerCommit(cockpit, accepted.commands, outcome.task.uid);
 }
 
 function ruleItem(cockpit: Cockpit, saved: SavedRule): Item {

@@ -30,7 +30,7 @@ import { padded, styled, unstyled } from "../text/lines.ts";
 import { INBOX } from "./inbox-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
 import { section, setsState } from "./section.ts";
-import { BRANCH, CLEANUP, CODE, PAIRING, SHARING, TASKS } from "./task-keys.ts";
+import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
 
 // The table of all keys, with the sections for dialogs and the cockpit itself, and the help page.
 
@@ -158,6 +158,7 @@ export const BINDINGS: KeyBinding[] = [
   ...READING,
   ...NAVIGATION,
   ...VIEW_KEYS,
+  ...ENVIRONMENT,
   ...CODE,
   ...SHARING,
   ...CLEANUP,

@@ -13,6 +13,7 @@ import {
   showIndex,
   showJournal,
 } from "../actions/code.ts";
+import { offerCommitOfAccepted, offerInitializer } from "../actions/environment.ts";
 import { openQuestionForm, openTaskForm } from "../actions/new-task.ts";
 import {
   offerClaudeCodeImport,
@@ -171,6 +172,11 @@ export const PAIRING = section("Pairing", "pair", TASK_CONTEXTS, {
   },
   ask: { keys: ["A"], help: "Ask a question", contexts: MAIN_CONTEXTS, run: openQuestionForm },
   browse: { keys: ["v"], help: "Open the dev server", ...onTask(openDevServer) },
+});
+
+export const ENVIRONMENT = section("Environment", "environment", MAIN_CONTEXTS, {
+  initializer: { keys: ["E"], help: "Work out set-up and check", run: offerInitializer },
+  commit: { keys: [], help: "Commit the accepted set-up and check", run: offerCommitOfAccepted },
 });
 
 export const CODE = section("Code and lineage", "code", NON_DIALOG_CONTEXTS, {

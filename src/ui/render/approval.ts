@@ -11,6 +11,7 @@ export const APPROVAL_LABELS: Record<Approval["kind"], string> = {
   plan: "start its plan",
   question: "know",
   check: "let a check pass",
+  environment: "change the environment",
 };
 
 const LABEL_WIDTH = 8;
@@ -22,6 +23,7 @@ const SUBJECT_LABELS = {
   plan: "Plan",
   question: "Asks",
   check: "Check",
+  environment: "New",
 };
 
 const SIGN_COLOURS = { "+": ["green"], "-": ["red"] } as const;

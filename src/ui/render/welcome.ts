@@ -50,6 +50,9 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
     ...row("Check", firstRun.checkChosen || undefined, project.check ?? "none, so no work is verified"),
     "",
     ...(step ? [`Press ${key("welcome.next")} ${STEP_PROMPTS[step]}.`] : []),
+    ...(project.check === null
+      ? [`Press ${key("environment.initializer")} to have an agent work out the check.`]
+      : []),
     ...(step === "task" ? [] : [`Press ${key("task.new")} to start a task straight away.`]),
     "",
     ...paragraph(INTRODUCTION, width, "dim"),

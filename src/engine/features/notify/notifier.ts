@@ -23,6 +23,7 @@ const APPROVAL_TITLES: Record<Exclude<ApprovalRequest["kind"], "memory">, string
   plan: "has a plan for you to approve",
   question: "has a question",
   check: "needs your judgement on its check",
+  environment: "proposes a set-up or a check",
 };
 
 /** Tells the person's endpoints when a task needs them or ends. No task waits for this. */

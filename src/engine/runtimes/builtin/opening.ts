@@ -1,7 +1,6 @@
 // How a session starts: its agent version, and a first message with what the project and the task have to say.
 import { randomUUID } from "node:crypto";
 import type { JournalEvent } from "../../../protocol/events.ts";
-import { isRoot } from "../../../protocol/kinds.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import type { RuntimeSession, Task } from "../../../protocol/state.ts";
 import { shorten } from "../../../protocol/text.ts";
@@ -28,6 +27,7 @@ import type { ToolDefinition } from "../../services/model/provider.ts";
 import { AgentVersion, cutMiddle, fileList, systemPrompt } from "../../services/prompts.ts";
 import { type Skill, skillsOf } from "../../services/skills.ts";
 import { describeReferences } from "../../workspace/references.ts";
+import { describeEnvironment } from "../environment.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import type { AgentState } from "./state.ts";
 import { pendingContent } from "./window.ts";
@@ -184,10 +184,6 @@ function taskPart(
 ): Block[] {
   const { task, root } = context;
   const { maxContextTokens } = task.binding.model;
-  const check =
-    task.check === null
-      ? "This task has no check."
-      : `${isRoot(task) ? "The task's" : "Your subtask's"} check is:\n${task.check}`;
   const notes = notesFor(memory.notes, maxContextTokens / 10);
   const continued = task.spent.turns > 0;
   const progress = continued ? progressSoFar(memory, maxContextTokens / 20) : [];
@@ -200,7 +196,9 @@ function taskPart(
     ...latestImages(context, journal),
     ...tagged(
       "pitwall",
-      [...briefing, ...describeReferences(root), check, ...progress, ...notes].join("\n\n"),
+      [...briefing, ...describeReferences(root), ...describeEnvironment(context), ...progress, ...notes].join(
+        "\n\n",
+      ),
     ),
     ...(earlier ? tagged("earlier", earlier) : []),
     ...memory.instructions.flatMap((instruction) => tagged("instruction", instruction)),

@@ -23,7 +23,13 @@ import {
 } from "../../services/skills.ts";
 import { backendChoice, modeOf } from "../../tasks/binding.ts";
 import { rootFor } from "../../tasks/handlers.ts";
-import { forgetRule, listSavedRules, registerProject } from "../../tasks/projects.ts";
+import {
+  commitEnvironment,
+  failingAtStart,
+  forgetRule,
+  listSavedRules,
+  registerProject,
+} from "../../tasks/projects.ts";
 import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";
 
@@ -36,13 +42,16 @@ export const PROJECT_HANDLERS = {
     const settings = await settingsAt(engine, root, caller.env);
     const [branch, uncommitted] = await Promise.all([currentBranch(repo), uncommittedFiles(repo)]);
     const approvals = modeOf(settings, backendChoice(caller.env, settings));
-    const { check, widenings, trusted, digest } = settings;
+    const { setup, check, accepted, widenings, trusted, digest } = settings;
     return {
       root,
       name: path.basename(root),
       branch,
       uncommitted: uncommitted.length,
+      setup,
       check,
+      accepted,
+      failing: failingAtStart(engine.journal, root, settings),
       approvals,
       model: settings.model.roles.coder.name,
       models: pricedModels(settings.model.prices),
@@ -62,6 +71,10 @@ export const PROJECT_HANDLERS = {
     engine.journal.append({ type: "project.trusted", project, digest, by: caller.actor });
     return null;
   },
+
+  "environment.commit": async ({ task }, connection) => ({
+    summary: await commitEnvironment(connection.engine, await rootFor(connection, task), connection.caller),
+  }),
 
   async "policy.check"({ commands, approvals }, { engine, caller }) {
     // Outside a repository, the person's own rules still apply.

@@ -62,8 +62,9 @@ export const TASK_HANDLERS = {
     );
 
     const notices: string[] = [];
-    if (onlyOnce) notices.push("No rule can safely cover this, so it is allowed only this once.");
-    else if (answer === "always")
+    if (onlyOnce && !approval.environment)
+      notices.push("No rule can safely cover this, so it is allowed only this once.");
+    else if (answer === "always" && !onlyOnce)
       notices.push(`From now on, ${job.project.name} allows: ${approval.always.join("; ")}`);
     if (job.task.state === "paused" && !approval.proposal)
       notices.push(`${job.task.alias} is paused, and goes on when you resume it.`);

@@ -34,7 +34,8 @@ export interface Criteria {
 }
 
 /** `run` is the one that shows why. */
-type Judgement = { kind: "failed" | "interrupted"; run: CommandOutcome } | Passed | Steered;
+type Judgement =
+  { kind: "failed"; run: TestRun } | { kind: "interrupted"; run: CommandOutcome } | Passed | Steered;
 
 export interface Passed {
   kind: "passed";
@@ -119,7 +120,12 @@ export async function judge(
   }
 
   if (hasTests) {
-    const before = await runOn(start, run.noticesCanary === false ? "always" : "never");
+    const request = { commit: start, commands: guarded, setup: job.setup, tests: testCode };
+    const before = await job.baselines.obtain(
+      job,
+      { ...request, canary: run.noticesCanary === false },
+      signal,
+    );
     if (before.outcome === "interrupted") return { kind: "interrupted", run: before };
     const loss = lossBetween(before, run, failing && tests);
     if (loss) return steered(run, start, `The check passes, but with the work ${loss}.`);

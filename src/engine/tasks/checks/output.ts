@@ -7,6 +7,30 @@ const MOST_SHOWN = 40;
 /** A line that names a failed test, in the usual runners' words. */
 const FAILED_TEST = /^\s*(FAIL(ED)?\b.|ERROR\b|--- FAIL|not ok |[✗✖×●] |\d+\) |test .* FAILED$)/;
 
+const MOST_KEPT = 10_000;
+/** An address, or a hash as in `1.2.dev3+g3cf1b9b.d20240101`, which may by chance be all digits or all letters. */
+const HASH = /0x[\da-f]+|(?<![\da-z])g?[\da-f]{7,}(?![\da-z])/gi;
+
+/** How runners list the tests that failed. The group is a test's id, without its time or its message. */
+const LISTED_FAILURES = [
+  // pytest; unittest
+  /^(?:FAILED|ERROR) (\S+?\.\w+(?:::[^\s[]+(?:\[.*?\](?= - |$))?)?)(?: - .*)?$/gm,
+  /^(?:FAIL|ERROR): (\w+ \([\w.]+\).*)$/gm,
+  // Go, and its packages that do not build; Cargo
+  /^\s*--- FAIL: (\S+)/gm,
+  /^FAIL\s+(\S+ \[(?:build|setup) failed\])/gm,
+  /^test (.+?)(?: \(line \d+\))? \.\.\. FAILED$/gm,
+  // Jest, but for its headings; Vitest; node --test and AVA; Mocha
+  /^ {2}● (?!Console$|Test suite failed to run$)(.+)$/gm,
+  /^FAIL (.+?)(?: \([\d.]+ m?s\))?\n {2}● Test suite failed to run$/gm,
+  /^ FAIL {2}(.+)$/gm,
+  /^\s*✖ (.+) \([\d.]+ms\)$/gm,
+  /^ {2}✘ \[fail\]: (.+?)(?: Error thrown.*| Rejected promise.*)?$/gm,
+  /^ {2}\d+\) ((?:.+\n {5,}){0,8}?.+):$/gm,
+  // CTest
+  /^\s+\d+ - (.+) \((?:Failed|Timeout|SEGFAULT|Not Run|ILLEGAL|Subprocess aborted|Child aborted)\)/gm,
+];
+
 /** The ways in which runners sum up. Each group holds a number. */
 const SUMMARIES: Record<keyof TestCounts, RegExp> = {
   passed: /\b(\d+) (?:tests? )?pass(?:ed|ing)\b|^[#ℹ] pass (\d+)$/gm,
@@ -60,22 +84,48 @@ export function failureLines(report: string, most: number): string[] {
   return [...new Set(found.map((line) => shorten(line.trim(), 200)))].slice(0, most);
 }
 
-/** The lines of `after` that report a failure and are not in `before`. Numbers are ignored, since times and lines shift. */
-export function newFailures(before: string, after: string): string[] {
-  const shape = (line: string): string =>
-    line
+/** What a failed run is compared by. */
+export interface Failures {
+  /** The ids of the tests that failed. Empty where no report names any. */
+  tests: string[];
+  /** The lines that speak of a failure. */
+  lines: string[];
+}
+
+export const NO_FAILURES: Failures = { tests: [], lines: [] };
+
+/** `junit` are the reports that the run wrote. */
+export async function readFailures(output: string, junit: string[]): Promise<Failures> {
+  // Loaded on first use, with its parsers.
+  const { readGoEvents, readJunit, readTap } = await import("../../services/test-reports.ts");
+  const reported = [...junit.flatMap(readJunit), ...readTap(output), ...readGoEvents(output).outcomes]
+    .filter(({ status }) => status === "failed")
+    .map(({ name }) => name);
+  const listed = LISTED_FAILURES.flatMap((pattern) =>
+    Array.from(output.matchAll(pattern), ([, id = ""]) => id.replace(/\s+/g, " ").trim()),
+  );
+  const kept = (lines: string[]): string[] => lines.slice(0, MOST_KEPT).map((line) => shorten(line, 300));
+  return {
+    tests: kept([...new Set([...listed, ...reported])]),
+    lines: kept(output.split("\n").filter((line) => FAILURE.test(line))),
+  };
+}
+
+/** What fails `after` and did not `before`: by test where both name theirs, and else by line. */
+export function newFailures(before: Failures, after: Failures): string[] {
+  const byTest = before.tests.length > 0 && after.tests.length > 0;
+  // A test's id may hold an address or a hash. A line also holds times and line numbers, which shift.
+  const shape = (text: string): string =>
+    (byTest ? text.replace(HASH, "0") : text.replace(HASH, "0").replace(/\b\d[\d.]*/g, "0"))
       .trim()
-      .replace(/0x[\da-f]+|\b\d[\d.]*/gi, "0")
       .replace(/\s+/g, " ");
+  const [old, current] = byTest ? [before.tests, after.tests] : [before.lines, after.lines];
   const known = new Map<string, number>();
-  for (const line of before.split("\n")) known.set(shape(line), (known.get(shape(line)) ?? 0) + 1);
-  const isNew = (line: string): boolean => {
-    const left = known.get(shape(line)) ?? 0;
-    known.set(shape(line), left - 1);
+  for (const text of old) known.set(shape(text), (known.get(shape(text)) ?? 0) + 1);
+  const isNew = (text: string): boolean => {
+    const left = known.get(shape(text)) ?? 0;
+    known.set(shape(text), left - 1);
     return left <= 0;
   };
-  return after
-    .split("\n")
-    .filter((line) => FAILURE.test(line) && isNew(line))
-    .slice(0, MOST_SHOWN);
+  return current.filter(isNew).slice(0, MOST_SHOWN);
 }

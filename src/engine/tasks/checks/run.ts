@@ -1,12 +1,15 @@
 import path from "node:path";
-import type { Control } from "../../../sandbox/sandbox.ts";
+import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
+import { watchJunitFiles } from "../../workspace/junit-files.ts";
+import { wantedNewHost } from "../../workspace/network.ts";
+import { outlastOutages, retryOutages } from "../../workspace/outages.ts";
 import { shareCacheOfBase } from "../../workspace/setup.ts";
-import { type CommandOutcome, INTERRUPTED, runProjectCommand } from "../../workspace/shell-commands.ts";
+import { type CommandOutcome, runProjectCommand } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { countTests, type TestCounts } from "./output.ts";
+import { countTests, type Failures, NO_FAILURES, readFailures, type TestCounts } from "./output.ts";
 import { isTestFile } from "./roles.ts";
 
 // Runs a check on a clean checkout, and watches what it does with the tests, in ways that hold for any runner.
@@ -77,39 +80,71 @@ export function checkWorkspaceOf(execution: string): string {
   return `check-${execution}`;
 }
 
+export interface CheckoutOptions {
+  /** In place of the task's own. */
+  setup?: string | null;
+  /** Beside the agent: it shows nothing, and asks nobody. */
+  background?: boolean;
+}
+
+/** `wantedHost`: in the background, it was refused a host that the person might have allowed. */
+export type CheckOutcome = CommandOutcome & { failures?: Failures; wantedHost?: boolean };
+
 /**
- * Sets up a clean checkout of `commit` in a sandbox of its own, and lets `use` run commands there.
- * The agent is idle meanwhile, so its slot in the pool covers this sandbox, and a check never queues.
+ * Sets up a clean checkout of `commit` in a sandbox of its own, and lets `use` run commands there. After an outage,
+ * all of that is done again. The agent is idle meanwhile, so its slot in the pool covers this sandbox.
  */
-export async function onCleanCheckout(
+export function onCleanCheckout(
   job: Job,
   commit: string,
   signal: AbortSignal,
-  use: (run: Run, control: Control) => Promise<CommandOutcome>,
-): Promise<CommandOutcome> {
-  const { task, store, repo, sandboxes, setup } = job;
+  use: (run: Run, control: Control) => Promise<CheckOutcome>,
+  options: CheckoutOptions = {},
+): Promise<CheckOutcome> {
+  const attempt = (): Promise<CheckOutcome> => checkOut(job, commit, signal, use, options);
+  return options.background
+    ? retryOutages(job, signal, attempt, () => undefined)
+    : outlastOutages(job, signal, attempt);
+}
+
+async function checkOut(
+  job: Job,
+  commit: string,
+  signal: AbortSignal,
+  use: (run: Run, control: Control) => Promise<CheckOutcome>,
+  { setup = job.setup, background = false }: CheckoutOptions,
+): Promise<CheckOutcome> {
+  const { task, store, repo, sandboxes } = job;
   const backend = await sandboxes.backend(task.binding.sandbox);
-  const workspace = checkWorkspaceOf(job.ids.execution);
+  const workspace = checkWorkspaceOf(job.ids.execution) + (background ? "-start" : "");
+  if (background) sandboxes.background = workspace;
   // A crash may have left one behind.
   await backend.removeWorkspace(workspace);
-  const { sandbox, files } = await sandboxes.start(job, "check", workspace, signal);
+  let sandbox: Sandbox | undefined;
   try {
+    const started = await sandboxes.start(job, background ? "background" : "check", workspace, signal);
+    const { control } = (sandbox = started.sandbox);
     const identity = await identityOf(repo);
-    await cloneInto(sandbox.control, store, { head: commit, files: commit, branch: task.branch, identity });
-    await copyIncludedFiles(sandbox.control, files);
-    const run = (command: string): Promise<CommandOutcome> =>
-      runProjectCommand(job, sandbox, command, signal);
+    await cloneInto(control, store, { head: commit, files: commit, branch: task.branch, identity });
+    await copyIncludedFiles(control, started.files);
+    const commands: string[] = [];
+    const run = (command: string): Promise<CommandOutcome> => {
+      commands.push(command);
+      return runProjectCommand(job, started.sandbox, command, signal);
+    };
     const setUp = setup === null ? null : await run(setup);
-    const result = setUp && setUp.outcome !== "passed" ? setUp : await use(run, sandbox.control);
-    // Without this, every check would compile Go's standard library anew. A plan's commands are a model's.
-    if (commit === task.base.commit && job.root.plan === null && result.outcome !== "interrupted")
+    const result = setUp && setUp.outcome !== "passed" ? setUp : await use(run, control);
+    // Without this, every check would compile Go's standard library anew. A model's commands must share nothing.
+    const isPersons = commands.every((command) => command === task.binding.setup || command === task.check);
+    if (commit === task.base.commit && isPersons && result.outcome !== "interrupted")
       await shareCacheOfBase(job, { sandbox, workspace }, "go/build", signal);
-    return result;
+    return { ...result, wantedHost: wantedNewHost(sandbox) };
   } finally {
-    await sandbox.stop();
+    await sandbox?.stop();
     await backend
       .removeWorkspace(workspace)
       .catch((error: unknown) => console.error("Could not remove a check's workspace:", error));
+    if (background) sandboxes.background = undefined;
   }
 }
 
@@ -119,12 +154,12 @@ export function runChecks(
   commands: string[],
   signal: AbortSignal,
 ): Promise<CommandOutcome> {
-  return onCleanCheckout(job, commit, signal, (run) => runInOrder(run, commands));
+  return runWatched(job, commit, commands, { tests: [], canary: "never" }, signal);
 }
 
 /** The verdict of the first command that does not pass, or else of the last, with the output of all. */
 async function runInOrder(run: Run, commands: string[]): Promise<CommandOutcome> {
-  let verdict = INTERRUPTED;
+  let verdict: CommandOutcome = { outcome: "passed", command: "", exitCode: 0, report: "", output: "" };
   for (const command of commands) {
     const next = await run(command);
     verdict = { ...next, output: `${verdict.output}\n${next.output}` };
@@ -133,7 +168,10 @@ async function runInOrder(run: Run, commands: string[]): Promise<CommandOutcome>
   return verdict;
 }
 
-export interface TestRun extends CommandOutcome {
+export interface TestRun extends CheckOutcome {
+  /** It got no further than the set-up. */
+  failedSetup: boolean;
+  failures: Failures;
   counts: TestCounts;
   /** The test files that the check opened. Null where neither access times nor inotify can tell. */
   read: string[] | null;
@@ -143,7 +181,7 @@ export interface TestRun extends CommandOutcome {
   noticesCanary: boolean | null;
 }
 
-export interface Watch {
+export interface Watch extends CheckoutOptions {
   /** Files of test code. */
   tests: string[];
   /** When to try the canary, which runs the check a second time in the same sandbox. */
@@ -154,16 +192,14 @@ export async function runWatched(
   job: Job,
   commit: string,
   commands: string[],
-  { tests, canary }: Watch,
+  { tests, canary, ...options }: Watch,
   signal: AbortSignal,
 ): Promise<TestRun> {
-  const seen: Omit<TestRun, keyof CommandOutcome> = {
-    counts: countTests(""),
-    read: null,
-    rewritten: [],
-    noticesCanary: null,
-  };
-  const verdict = await onCleanCheckout(job, commit, signal, async (run, control) => {
+  const unseen = { counts: countTests(""), read: null, rewritten: [], noticesCanary: null };
+  let seen: Pick<TestRun, keyof typeof unseen> = unseen;
+  const watch = async (run: Run, control: Control): Promise<CheckOutcome> => {
+    seen = { ...unseen };
+    const junit = await watchJunitFiles(control);
     const input = Buffer.from(tests.map((file) => `./${file}\0`).join(""));
     const list = async (script: string): Promise<string[]> => {
       const { stdout } = await control.run(script, { input, args: [commit] });
@@ -177,8 +213,18 @@ export async function runWatched(
     const listRead = (await succeeds(RESET_ACCESS_TIMES))
       ? LIST_READ
       : (await succeeds(WATCH_OPENS)) && LIST_OPENED;
-    const first = await runInOrder(run, commands);
-    seen.counts = countTests(first.output);
+    const ran = await runInOrder(run, commands);
+    seen.counts = countTests(ran.output);
+    const failures =
+      ran.outcome === "failed"
+        ? await readFailures(
+            job.secrets.mask(ran.output),
+            (await junit.read()).map((xml) => job.secrets.mask(xml)),
+          )
+        : NO_FAILURES;
+    // Once tests have run, words about the network are likelier to be theirs.
+    const hasRunTests = failures.tests.length + seen.counts.passed + seen.counts.failed > 0;
+    const first = { ...ran, failures, outage: hasRunTests ? undefined : ran.outage };
     if (tests.length === 0 || first.outcome === "interrupted") return first;
 
     if (listRead) seen.read = await list(listRead);
@@ -190,8 +236,11 @@ export async function runWatched(
     const second = await runInOrder(run, commands);
     seen.noticesCanary = second.outcome === "failed" && (passed || second.output.includes(CANARY));
     return second.outcome === "interrupted" ? second : first;
-  });
-  return { ...verdict, ...seen };
+  };
+  const verdict = await onCleanCheckout(job, commit, signal, watch, options);
+  if (verdict.failures) return { ...verdict, ...seen, failures: verdict.failures, failedSetup: false };
+  const failures = await readFailures(job.secrets.mask(verdict.output), []);
+  return { ...verdict, ...unseen, failures, failedSetup: verdict.outcome === "failed" };
 }
 
 /** False when none of the files is there. */

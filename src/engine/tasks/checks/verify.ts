@@ -2,11 +2,12 @@ import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
 import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
-import { INTERRUPTED, type CommandOutcome } from "../../workspace/shell-commands.ts";
+import { type CommandOutcome, INTERRUPTED } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { runChecks } from "./run.ts";
-import { judge, type Passed, type Criteria, type Steered } from "./judge.ts";
+import { recordBaseline } from "./baseline.ts";
+import { type Criteria, judge, type Passed, type Steered } from "./judge.ts";
 import { failureLines, newFailures } from "./output.ts";
+import type { TestRun } from "./run.ts";
 
 const MAX_DETAIL_LENGTH = 50_000;
 const FAILURES_KEPT = 12;
@@ -32,15 +33,18 @@ export async function verify(
 ): Promise<CheckResult["outcome"]> {
   const criteria = criteriaOf(job, from, commit);
   const { commands } = criteria;
+  const { setup } = job;
   const more = commands.length > 1 ? `, and ${plural(commands.length - 1, "earlier check")}` : "";
   const { outcome } = await recordedCheck(job, `${commands[0] ?? ""}${more}`, commit, async () => {
     const judgement = await judge(job, commit, criteria, signal);
     const { run } = judgement;
-    // The person may have set another check while this one ran.
-    if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0])
+    // The person may have set another check or set-up while this one ran.
+    if (judgement.kind === "interrupted" || checksOf(job)[0] !== commands[0] || job.setup !== setup)
       return { ...run, outcome: "interrupted" };
     if (judgement.kind === "steered") return dispute(job, commit, judgement);
-    return judgement.kind === "passed" ? pass(job, commit, judgement) : explainFailure(job, run, signal);
+    return judgement.kind === "passed"
+      ? pass(job, commit, judgement)
+      : explainFailure(job, judgement.run, signal);
   });
   return outcome;
 }
@@ -110,20 +114,25 @@ async function pass(job: Job, commit: string, passed: Passed): Promise<CheckResu
 }
 
 /** The project's default check may have failed before the agent touched anything. */
-async function explainFailure(job: Job, failed: CommandOutcome, signal: AbortSignal): Promise<CheckResult> {
+async function explainFailure(job: Job, failed: TestRun, signal: AbortSignal): Promise<CheckResult> {
   const { task, root } = job;
   const owner = root.plan?.entries.find(({ merged, check }) => merged && check === failed.command);
   const lead = owner
     ? `Your work breaks the check of the finished subtask ${owner.id}, which fails`
     : "The check failed";
   const message = `${lead} ${HAND_BACK}\n\n${failed.report}`;
-  if (!task.checkIsDefault || owner || root.plan?.keepsCheck) return handBack(job, failed, message);
+  if (!task.checkIsDefault || task.check === null || owner || root.plan?.keepsCheck)
+    return handBack(job, failed, message);
 
-  const before = await runChecks(job, task.base.commit, [failed.command], signal);
-  if (before.outcome !== "failed")
-    return before.outcome === "passed" ? handBack(job, failed, message) : before;
+  const request = { commit: task.base.commit, commands: [task.check], setup: job.setup };
+  const before = await job.baselines.obtain(job, request, signal);
+  if (before.outcome === "interrupted") return before;
+  recordBaseline(job, request, before);
+  // Where the two stop at different steps, they have nothing to compare.
+  if (before.outcome === "passed" || before.failedSetup !== failed.failedSetup)
+    return handBack(job, failed, message);
   const finding = `\`${headline(failed.command, 80)}\` already fails on the commit that the task started from.`;
-  const fresh = newFailures(before.report, failed.report);
+  const fresh = newFailures(before.failures, failed.failures);
   if (fresh.length > 0) {
     const withFresh = `${message}\n\nSome of this failed before you began. Mend only what is new:\n${fresh.join("\n")}`;
     return { ...failed, outcome: "failed", events: () => [job.finding(finding), job.message(withFresh)] };
@@ -159,18 +168,20 @@ export interface CheckResult extends Omit<CommandOutcome, "outcome" | "output"> 
 }
 
 /** Puts a check between its intent and its outcome, which is "interrupted" if it throws. */
-export async function recordedCheck(
+export async function recordedCheck<Result extends CheckResult>(
   job: Job,
   label: string,
   commit: string,
-  check: () => Promise<CheckResult>,
-): Promise<CheckResult> {
+  check: () => Promise<Result>,
+): Promise<Result> {
   const { journal } = job;
   const tree = await job.store.treeOf(commit);
   journal.append({ type: "check.started", ...job.ids, command: label, commit });
   let result: CheckResult = INTERRUPTED;
   try {
-    return (result = await check());
+    const finished = await check();
+    result = finished;
+    return finished;
   } finally {
     const { outcome, exitCode, report, accepts, events } = result;
     const command = result.command || label;
@@ -180,6 +191,44 @@ export async function recordedCheck(
       ...(events?.() ?? []),
     );
   }
+}
+
+/** The same for a run that is no verdict on the work. */
+export async function recordedSurvey(
+  job: Job,
+  label: string,
+  commit: string,
+  survey: () => Promise<TestRun>,
+): Promise<TestRun> {
+  const { run } = await recordedCheck(job, label, commit, async () => {
+    const run = await survey();
+    return { ...run, run, outcome: run.outcome === "interrupted" ? "interrupted" : "surveyed" };
+  });
+  return run;
+}
+
+/** Whether the check has just failed on files that it had failed on before, since the person last sent the task to work. */
+export function failedTwiceAlike({ journal, task, execution: { checkFailures } }: Job): boolean {
+  if (checkFailures < 2) return false;
+  const failed = journal
+    .eventsOfType(task.id, "check.finished")
+    .filter(({ outcome }) => outcome === "failed");
+  const [last, ...earlier] = failed.slice(-checkFailures).reverse();
+  // A plan that is sent back changes no file.
+  return task.plan?.stage !== "drafting" && earlier.some(({ tree }) => tree === last?.tree);
+}
+
+/** A task in a package has that package's check while its work stays inside, and else the project's. */
+export async function scopeCheck({ task, store, journal }: Job, commit: string): Promise<void> {
+  const { package: own, base, id } = task;
+  if (!own?.check || own.projectCheck === null) return;
+  const isInside = (await store.changedFiles(base.commit, commit)).every((file) =>
+    file.startsWith(`${own.folder}/`),
+  );
+  const check = isInside ? own.check : own.projectCheck;
+  // The person may have chosen a check meanwhile.
+  if (check !== task.check && journal.state.tasks[id]?.package === own)
+    journal.append({ type: "check.scoped", task: id, check, to: isInside ? "package" : "project" });
 }
 
 /** The commit that the person accepts by saying yes to the task's latest check with that outcome. */

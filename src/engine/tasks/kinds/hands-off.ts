@@ -7,7 +7,7 @@ export const HANDS_OFF: TaskKind = {
   whileWaiting: "yield-later",
   destination: "branch",
   role: () => "coder",
-  setup: ({ binding }) => binding.setup,
+  setup: ({ setup, binding }) => setup ?? binding.setup,
   check: ({ task }) => task.check,
   briefing: () => Promise.resolve([]),
   hasFinished: ({ session, task }) => session?.final === true && task.messages.length === 0,

@@ -17,6 +17,7 @@ export const PLAN: TaskKind = {
   role: ({ plan }) => (plan?.stage === "drafting" || plan?.stage === "proposed" ? "initializer" : "coder"),
   // A plan's own set-up counts from when it is proposed.
   setup: ({ plan, binding }) => (plan?.stage === "drafting" ? null : plan?.setup) ?? binding.setup,
+  fixedEnvironment: "In a planned task, the plan names the set-up and the checks.",
 
   briefing: ({ role, folders, journal, task }) =>
     Promise.resolve([

@@ -19,6 +19,7 @@ export const QUESTION: TaskKind = {
   ...HANDS_OFF,
   readOnly: true,
   setup: () => null,
+  fixedEnvironment: "A question is read-only. Say in your answer what you would change.",
   briefing: async (job) => [
     readPrompt(job.folders, "question").trim(),
     ...(await changesToReview(job, job.task.base)),

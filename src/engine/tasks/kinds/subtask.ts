@@ -18,6 +18,8 @@ export const SUBTASK: TaskKind = {
   whileWaiting: "yield",
   destination: "parent",
   setup: (root) => PLAN.setup(root),
+  fixedEnvironment:
+    "The plan names the set-up and the checks. If one is wrong, tell the developer with `ask`.",
   check: ({ task, root }) => root.plan?.entries.find((entry) => entry.task === task.id)?.check ?? null,
   briefing,
   onFinish: (job, signal) => deliver(job, signal, mergeSubtask),

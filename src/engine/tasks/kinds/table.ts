@@ -1,5 +1,6 @@
 import type { KindName } from "../../../protocol/kinds.ts";
 import type { TaskKind } from "../job.ts";
+import { ENVIRONMENT } from "./environment.ts";
 import { HANDS_OFF } from "./hands-off.ts";
 import { PAIRING } from "./pairing.ts";
 import { PLAN } from "./plan.ts";
@@ -10,6 +11,7 @@ export const KINDS: Record<KindName, TaskKind> = {
   "hands-off": HANDS_OFF,
   pairing: PAIRING,
   question: QUESTION,
+  environment: ENVIRONMENT,
   plan: PLAN,
   subtask: SUBTASK,
 };

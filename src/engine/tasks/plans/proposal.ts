@@ -7,7 +7,7 @@ import { tipOf } from "../../services/git/base.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import { question } from "../../workspace/approvals.ts";
 import { planBudget } from "../../workspace/budgets.ts";
-import { onCleanCheckout, runChecks } from "../checks/run.ts";
+import { onCleanCheckout } from "../checks/run.ts";
 import { type CheckResult, recordedCheck } from "../checks/verify.ts";
 import { commitWork } from "../delivery.ts";
 import type { Job } from "../job.ts";
@@ -51,7 +51,11 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
       task.check !== null && !passing.has(task.check) && task.binding.sandbox.backend !== "none";
     const before =
       isFailing && commit !== task.base.commit
-        ? await runChecks(job, task.base.commit, [task.check ?? ""], signal)
+        ? await job.baselines.obtain(
+            job,
+            { commit: task.base.commit, commands: [task.check ?? ""], setup: job.setup },
+            signal,
+          )
         : null;
     if (before?.outcome === "interrupted") return before;
     if (before?.outcome === "passed") {

@@ -27,7 +27,7 @@ export const plan = defineTool({
       : { kind: "add-checks", checks: subtasks.map(({ check }) => check) },
   async run({ setup, hosts = [], subtasks, split = false }, { runtime }) {
     if (!isRoot(runtime.task)) return extend(runtime, subtasks, split);
-    if (runtime.role !== "initializer")
+    if (runtime.task.plan === null || runtime.role !== "initializer")
       throw new ToolError("This task is not being planned. Keep your own steps with `notes`.");
     const draft = { setup: setup?.trim() || null, hosts, subtasks };
     refuse(await planProblems(subtasks, draft.setup, runtime.policy));

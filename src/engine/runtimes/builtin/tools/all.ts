@@ -6,6 +6,7 @@ import { ask } from "./ask.ts";
 import { bash } from "./bash.ts";
 import { edit } from "./edit.ts";
 import { graph } from "./graph.ts";
+import { environment } from "./environment.ts";
 import { grep } from "./grep.ts";
 import { list } from "./list.ts";
 import { notes } from "./notes.ts";
@@ -50,6 +51,7 @@ function allTools({ folders, journal, indexes }: ToolServices, { why, trace, pla
     notes,
     recall(journal),
     plan,
+    environment,
     ask,
   ];
 }

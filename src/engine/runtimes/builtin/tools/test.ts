@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { quote } from "../../../../sandbox/quote.ts";
 import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
+import { type JunitFiles, watchJunitFiles } from "../../../workspace/junit-files.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
 import {
   DEFAULT_TIMEOUT,
@@ -11,23 +12,7 @@ import {
   Seconds,
   withOtherOutput,
 } from "./shell-output.ts";
-import { runScript } from "./files.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
-
-/** Prints the repository's root and a folder for reports. The pause makes every later file newer than the stamp. */
-const PREPARE = `
-  set -e
-  folder=$HOME/.pitwall/reports
-  mkdir -p "$folder"
-  touch "$folder/stamp"
-  sleep 0.02
-  printf '%s\\0' "$PWD" "$folder"`;
-
-const NEW_REPORTS = `
-  find . "$1" \\( -name node_modules -o -name .git \\) -prune -o -type f -name '*.xml' -newer "$1/stamp" -size -8192k -print0 |
-    while IFS= read -rd '' file; do
-      if grep -q '<testsuite' "$file"; then cat "$file"; printf '\\0'; fi
-    done`;
 
 /** GOFLAGS reaches every go command, so it is set only where `go test` is the only one. */
 const PLAIN_GO_TEST = /^\s*go test\b[^;&|\n$`]*$/;
@@ -50,13 +35,14 @@ export const test = defineTool({
     const command = given ?? context.runtime.task.check;
     if (!command) throw new ToolError("This task has no check. Give the command that runs the tests.");
 
-    const [root = "", folder = ""] = (await runScript(control, PREPARE, {})).toString().split("\0");
+    const junit = await watchJunitFiles(control);
+    const { root, folder } = junit;
     const result = await shell.run(withReports(command, given ? null : root, folder), {
       timeoutMs: inMilliseconds(timeout),
       signal: context.signal,
       unattended: true,
     });
-    const { text, failed } = await summarise(result, folder, control);
+    const { text, failed } = await summarise(result, junit, control);
     const told = await withOtherOutput(text, result, context);
     if (failed) throw new ToolError(told);
     return told;
@@ -76,13 +62,13 @@ function withReports(command: string, cwd: string | null, folder: string): strin
 
 async function summarise(
   result: CommandResult,
-  folder: string,
+  files: JunitFiles,
   control: Control,
 ): Promise<{ text: string; failed: boolean }> {
   // Loaded on first use, with its parsers.
-  const { counts, failures, readGoEvents, readJunit, readTap } = await import("./test-reports.ts");
-  const found = await control.run(NEW_REPORTS, { args: [folder] }).catch(() => null);
-  const junit = found?.stdout.toString().split("\0").flatMap(readJunit) ?? [];
+  const { counts, failures, readGoEvents, readJunit, readTap } =
+    await import("../../../services/test-reports.ts");
+  const junit = (await files.read()).flatMap(readJunit);
   const printed = result.whole ?? result.output;
   const go = readGoEvents(printed);
   // Kept apart, since a runner may report the same tests in two ways.

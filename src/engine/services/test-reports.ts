@@ -1,9 +1,9 @@
-// Reads TAP, JUnit XML and `go test -json`, and sums them up for the `test` tool.
+// Reads TAP, JUnit XML and `go test -json`, and sums them up.
 import { Parser as TapParser, type Result as TapResult } from "tap-parser";
 import { stringify } from "yaml";
 import { XMLParser } from "fast-xml-parser";
 import { z } from "zod";
-import { shorten } from "../../../../protocol/text.ts";
+import { shorten } from "../../protocol/text.ts";
 
 const FAILURES_EXPLAINED = 15;
 const FAILURES_NAMED = 60;

@@ -1,0 +1,221 @@
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import path from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { baselineOf } from "../../../protocol/state.ts";
+import { Baseline } from "../../../protocol/values.ts";
+import { unlessAborted } from "../../../sandbox/unless-aborted.ts";
+import { removeOldFiles } from "../../base/folders.ts";
+import { parseJsonc } from "../../base/formats.ts";
+import { Mutex } from "../../base/locks.ts";
+import { replaceFile } from "../../base/replace-file.ts";
+import { isLocalHost, parseAuthority } from "../../services/network/hosts.ts";
+import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
+import type { Job } from "../job.ts";
+import { failureLines } from "./output.ts";
+import { rolesAt } from "./roles.ts";
+import { runWatched, type TestRun } from "./run.ts";
+
+// The set-up and the check on a commit that work starts from. They run once for each commit and environment,
+// beside the agent where that is safe, and the outcome is kept in a file.
+
+/** Packages that no lock file pins move on, and so do the machine's own tools. */
+const KEPT_MS = 24 * 3_600_000;
+const FAILURES_TOLD = 20;
+
+const count = z.number();
+const StoredRun = z.object({
+  at: z.number(),
+  /** The test files that were watched, and whether the canary was to be tried. */
+  watched: z.array(z.string()),
+  triedCanary: z.boolean(),
+  outcome: z.enum(["passed", "failed"]),
+  command: z.string(),
+  exitCode: z.number().nullable(),
+  report: z.string(),
+  wantedHost: z.boolean().optional(),
+  failedSetup: z.boolean(),
+  failures: z.object({ tests: z.array(z.string()), lines: z.array(z.string()) }),
+  counts: z.object({ passed: count, failed: count, skipped: count }),
+  read: z.array(z.string()).nullable(),
+  rewritten: z.array(z.string()),
+  noticesCanary: z.boolean().nullable(),
+});
+
+export interface BaselineRequest {
+  commit: string;
+  commands: string[];
+  setup: string | null;
+  /** By default, the commit's test code. */
+  tests?: string[];
+  canary?: boolean;
+  background?: boolean;
+}
+
+interface Survey {
+  /** The commit, the set-up and the check. */
+  subject: string;
+  stop: AbortController;
+  /** Its run, or until its turn has come, the end of the one that it replaces. */
+  running: Promise<unknown>;
+}
+
+export class Baselines {
+  /** By file. */
+  readonly #running = new Map<string, Promise<unknown>>();
+  readonly #surveys = new Map<Job, Survey>();
+  /** One at a time, since they take no slot in the pool. */
+  readonly #background = new Mutex();
+
+  /** A kept run if there is one. Otherwise it waits for the one under way, or makes one. */
+  async obtain(job: Job, request: BaselineRequest, signal: AbortSignal): Promise<TestRun> {
+    const file = await fileOf(job, request);
+    for (;;) {
+      const kept = readRun(job, file, request);
+      if (kept) return kept;
+      const other = this.#running.get(file);
+      if (!other) break;
+      const show = (line: string | null): void =>
+        request.background ? undefined : job.sandboxes.live.progress(job.task.id, line);
+      show("Waiting for the check on the starting commit");
+      await unlessAborted(other, signal).finally(() => show(null));
+    }
+    const run = runAndKeep(job, file, request, signal).finally(() => this.#running.delete(file));
+    this.#running.set(
+      file,
+      run.catch(() => undefined),
+    );
+    return run;
+  }
+
+  /**
+   * Sees that the task learns how its starting commit fares. Call it before each step: it only does something when
+   * that commit, the set-up or the check is new. It resolves once a kept run is recorded, and waits for no other.
+   */
+  survey(job: Job): Promise<void> | undefined {
+    const { task, setup, kind } = job;
+    if (task.check === null || kind.destination !== "branch" || kind.readOnly) return undefined;
+    const request = { commit: task.base.commit, commands: [task.check], setup, background: true };
+    const subject = JSON.stringify(request);
+    if (this.#surveys.get(job)?.subject === subject) return undefined;
+    const survey = { subject, stop: new AbortController(), running: this.release(job) };
+    this.#surveys.set(job, survey);
+    return baselineOf(task) ? undefined : this.#begin(job, survey, request);
+  }
+
+  /** Stops what runs in the background for the task. Another that waits for it runs its own. */
+  async release(job: Job): Promise<void> {
+    const survey = this.#surveys.get(job);
+    this.#surveys.delete(job);
+    survey?.stop.abort();
+    await survey?.running.catch(() => undefined);
+  }
+
+  async #begin(job: Job, survey: Survey, request: BaselineRequest): Promise<void> {
+    const { signal } = survey.stop;
+    const folder = folderOf(job);
+    const mayBeKept =
+      existsSync(folder) && readdirSync(folder).some((name) => name.startsWith(request.commit));
+    const kept = mayBeKept ? readRun(job, await fileOf(job, request), request) : null;
+    if (kept) return recordBaseline(job, request, kept);
+
+    const run = async (): Promise<void> => {
+      // By then the agent's own set-up has filled the package cache, and the model has its first request.
+      await job.journal.until(() => job.execution.step?.kind === "model", signal);
+      if (!(await mayRunBesideAgent(job))) return;
+      await this.#background.run(async () => {
+        signal.throwIfAborted();
+        const result = await (survey.running = this.obtain(job, request, signal));
+        if (!signal.aborted) recordBaseline(job, request, result);
+      });
+    };
+    run().catch(
+      (error: unknown) => signal.aborted || console.error("Could not check a starting commit:", error),
+    );
+  }
+}
+
+/** Tells the task, if this is the run of its own check on its own start, and news to it. */
+export function recordBaseline(job: Job, { commit, commands, setup }: BaselineRequest, run: TestRun): void {
+  const { task, journal } = job;
+  const [check, ...more] = commands;
+  const isOwn =
+    commit === task.base.commit && setup === job.setup && check === task.check && more.length === 0;
+  if (!isOwn || run.outcome === "interrupted" || run.outage) return;
+  const failed = run.outcome === "passed" ? null : run.failedSetup ? "setup" : "check";
+  const failures = failed ? failuresOf(run, FAILURES_TOLD) : [];
+  if (failed && run.wantedHost) failures.push("(It was refused a host that nobody has approved.)");
+  const baseline = { commit, check, failed, failures } as const;
+  if (isDeepStrictEqual(Baseline.safeParse(baselineOf(task)).data, baseline)) return;
+  // That a check which came with the goal fails before the work is no news, but the names of its tests are.
+  const tell = failed !== null && (task.checkIsDefault || run.failedSetup || run.failures.tests.length > 0);
+  journal.append({ type: "baseline.finished", task: task.id, baseline, tell });
+}
+
+/** The tests that failed, or else some lines that say why. */
+export function failuresOf({ failures: { tests }, report }: TestRun, most: number): string[] {
+  if (tests.length === 0) return failureLines(report, most);
+  return [...tests.slice(0, most), ...(tests.length > most ? [`and ${tests.length - most} more`] : [])];
+}
+
+/** Two sandboxes would meet at whatever they reach on this machine. In a cluster, one more could take a task's room. */
+async function mayRunBesideAgent({ task, sandboxes, journal }: Job): Promise<boolean> {
+  const { sandbox } = task.binding;
+  const isLocal = (pattern: string): boolean => isLocalHost(parseAuthority(pattern)?.host ?? pattern);
+  if (sandbox.backend === "none" || sandbox.hostPorts.length > 0 || sandbox.hosts.some(isLocal)) return false;
+  // The agent has seen its set-up fail, and would learn nothing.
+  if (journal.eventsOfType(task.id, "setup.finished").at(-1)?.outcome === "failed") return false;
+  return !(await sandboxes.backend(sandbox)).reservesRoom;
+}
+
+async function runAndKeep(
+  job: Job,
+  file: string,
+  request: BaselineRequest,
+  signal: AbortSignal,
+): Promise<TestRun> {
+  const { commit, commands, setup, background, canary = false } = request;
+  const tests =
+    request.tests ?? (await rolesAt(job.store, [...commands, setup ?? ""], commit, new Map())).testCode;
+  const watch = { tests, canary: canary ? "always" : "never", setup, background } as const;
+  const run = await runWatched(job, commit, commands, watch, signal);
+  if (run.outcome === "interrupted" || run.outage || signal.aborted) return run;
+  // Parsing leaves out the unmasked output.
+  const stored = StoredRun.parse({ ...run, at: job.clock.now(), watched: tests, triedCanary: canary });
+  replaceFile(file, JSON.stringify(stored), 0o600);
+  await removeOldFiles(folderOf(job), KEPT_MS);
+  return run;
+}
+
+/** Null unless one is kept that answers the request. */
+function readRun({ clock }: Job, file: string, request: BaselineRequest): TestRun | null {
+  const run = existsSync(file)
+    ? StoredRun.safeParse(parseJsonc(readFileSync(file, "utf8")).value).data
+    : undefined;
+  if (!run || Math.abs(clock.now() - run.at) > KEPT_MS) return null;
+  // No work is judged by a failure that an answer from the person might have prevented.
+  if (run.outcome === "failed" && run.wantedHost && !request.background) return null;
+  const answers =
+    (run.triedCanary || !request.canary) && isDeepStrictEqual(run.watched, request.tests ?? run.watched);
+  return answers ? { ...run, output: run.report } : null;
+}
+
+function folderOf({ store }: Job): string {
+  return path.join(store.folder, "..", "baselines");
+}
+
+/** Named after the commit, and a digest of all else that the outcome depends on. */
+async function fileOf(job: Job, { commit, commands, setup }: BaselineRequest): Promise<string> {
+  const { backend: name, hosts, hostPorts, hostEnv } = job.task.binding.sandbox;
+  const backend = await job.sandboxes.backend(job.task.binding.sandbox);
+  const { spec, files, network } = await gatherInputs(job, backend, "check");
+  const allowed = Object.keys(job.root.hosts).filter((host) => job.root.hosts[host] === "allowed");
+  const reached = [...new Set([...hosts, ...job.project.hosts, ...allowed])].sort();
+  const hash = createHash("sha256");
+  for (const { path, content } of files) hash.update(`${path}\0${content.length}\0`).update(content);
+  hash.update(
+    JSON.stringify([setup, commands, name, hostEnv.PATH, spec, reached, hostPorts, network?.files]),
+  );
+  return path.join(folderOf(job), `${commit}-${hash.digest("hex")}.json`);
+}

@@ -1,0 +1,204 @@
+import type { NewEvent } from "../../protocol/events.ts";
+import { commandLines } from "../../protocol/present/environment.ts";
+import type { Approval } from "../../protocol/state.ts";
+import type { Actor, ApprovalRequest, ProjectCommands } from "../../protocol/values.ts";
+import type { Authorization, EnvironmentProposal } from "../runtimes/runtime.ts";
+import { judgeCommand } from "../services/policy/judge.ts";
+import { cutMiddle } from "../services/prompts.ts";
+import { settingsAt } from "../services/settings.ts";
+import { question, waitingReason, withdrawals } from "../workspace/approvals.ts";
+import { failuresOf } from "./checks/baseline.ts";
+import { revert, sortChanges } from "./checks/changes.ts";
+import { runWatched, type TestRun } from "./checks/run.ts";
+import { recordedSurvey } from "./checks/verify.ts";
+import type { Job } from "./job.ts";
+
+// From an agent's proposal of a set-up or a check, through its trial, to the person's acceptance.
+
+const MAX_PATCH_LENGTH = 50_000;
+const FAILURES_SHOWN = 12;
+/** With no test passed, these mean that the tests did not even start. */
+const CANNOT_START =
+  /^\[(exit code 12[67]|timed out, and was stopped)\]$|errors? during collection|no tests ran|No module named|ImportError|Cannot find (module|package)/m;
+
+interface Trial {
+  run: TestRun;
+  /** Set when the commands need the agent's files: the commit with those, and whether the set-up does. */
+  work?: { commit: string; forSetup: boolean };
+}
+
+/** Tries the commands on a clean checkout. Those that work go before the person, in every approval mode. */
+export async function proposeEnvironment(
+  job: Job,
+  { commands: proposed, reason, call }: EnvironmentProposal & { call: string },
+  signal: AbortSignal,
+): Promise<Authorization> {
+  const commands = {
+    setup: proposed.setup === job.setup ? undefined : proposed.setup,
+    check: proposed.check === job.task.check ? undefined : proposed.check,
+  };
+  const refusal = job.kind.fixedEnvironment ?? (await problemOf(job, proposed, commands));
+  if (refusal) return { decision: "deny", reason: refusal };
+
+  // Without a sandbox, a model's commands must not run before the person has read them.
+  const trial = job.task.binding.sandbox.backend === "none" ? null : await tryOut(job, commands, signal);
+  signal.throwIfAborted();
+  // It waits for a host, and is tried again after the answer.
+  if (trial?.run.outcome === "interrupted") return { decision: "ask" };
+  const failure = trial && failureOf(job, commands, trial.run);
+  if (failure) return { decision: "deny", reason: failure };
+
+  const asked = question(job, { call, ...(await presentation(job, commands, reason, trial)) });
+  job.waitFor("approval", waitingReason(asked.approval), asked);
+  return { decision: "ask" };
+}
+
+async function problemOf(
+  job: Job,
+  proposed: ProjectCommands,
+  { setup, check }: ProjectCommands,
+): Promise<string | null> {
+  if ((proposed.setup ?? proposed.check) === undefined) return "Give a set-up, a check or both.";
+  if ((setup ?? check) === undefined) return "The task has those commands already, so nothing was changed.";
+  for (const command of [setup, check].filter((given) => given !== undefined)) {
+    if (job.secrets.markerIn(command) || job.secrets.mask(command) !== command)
+      return "A set-up or a check must hold no secret. Read the value from where it is.";
+    // The engine runs these unasked, so they are held to what `auto` mode would let through.
+    const verdict = await judgeCommand(command, { ...job.policy, mode: "auto" });
+    if (verdict.decision === "deny") return `That cannot be the set-up or the check: ${verdict.reason}`;
+  }
+  return null;
+}
+
+/** On the starting commit, and if the commands get nowhere there, on the agent's files. */
+async function tryOut(job: Job, proposed: ProjectCommands, signal: AbortSignal): Promise<Trial> {
+  const { setup = job.setup, check = job.task.check } = proposed;
+  const commands = check === null ? [] : [check];
+  const { commit } = job.task.base;
+  const canary = proposed.check !== undefined;
+  const recorded = (on: string, run: () => Promise<TestRun>): Promise<TestRun> =>
+    recordedSurvey(job, "the proposed environment", on, run);
+  const run = await recorded(commit, () =>
+    job.baselines.obtain(job, { commit, commands, setup, canary }, signal),
+  );
+  const getsNowhere = run.outcome === "failed" && run.counts.passed + run.counts.failed === 0;
+  // An initializer's files are thrown away, and a check that stays as it is may well fail until the work is done.
+  if (!getsNowhere || job.role !== "coder" || !(run.failedSetup || canary)) return { run };
+
+  const work = await job.workspace.checkpoint();
+  if ((await job.store.changedFiles(commit, work)).length === 0) return { run };
+  const again = await recorded(work, () =>
+    runWatched(job, work, commands, { tests: [], canary: "never", setup }, signal),
+  );
+  const getsFurther = run.failedSetup ? !again.failedSetup : again.outcome !== "failed";
+  return getsFurther ? { run: again, work: { commit: work, forSetup: run.failedSetup } } : { run };
+}
+
+/** Why the person is not troubled with it, for the agent. A check may fail for good reasons, so the agent can insist. */
+function failureOf({ reminded }: Job, commands: ProjectCommands, run: TestRun): string | null {
+  if (run.failedSetup)
+    return `The set-up fails on a clean checkout, so the developer was not asked. Nothing was changed.\n\n${run.report}`;
+  const proposal = JSON.stringify(commands);
+  const cannotStart = run.outcome === "failed" && run.counts.passed === 0 && CANNOT_START.test(run.report);
+  if (!cannotStart || reminded.has(proposal)) return null;
+  reminded.add(proposal);
+  return `The check cannot start on a clean checkout, so the developer was not asked. Nothing was changed. If that is as it should be until the work is done, propose the same again.\n\n${run.report}`;
+}
+
+async function presentation(
+  job: Job,
+  commands: ProjectCommands,
+  why: string,
+  trial: Trial | null,
+): Promise<Pick<ApprovalRequest, "kind" | "subject" | "detail" | "reason" | "environment">> {
+  const { task, store, secrets, project } = job;
+  const work = trial?.work;
+  // What suits a stranger's code, one package or files that have not landed would not do for the other tasks.
+  const isOwn =
+    task.withoutSecrets === true || work?.forSetup === true || Boolean(commands.check && task.package?.check);
+  const { configured } = await settingsAt(job, project.root, job.environment);
+  const shown = [
+    ...(commands.setup === undefined ? [] : [`Set-up until now: ${job.setup ?? "none"}`]),
+    ...(commands.check === undefined ? [] : [`Check until now: ${task.check ?? "none"}`]),
+    ...(trial
+      ? trialLines(trial, commands.check ?? task.check)
+      : ["It has not been tried, as there is no sandbox."]),
+  ];
+  let scriptsFrom: string | undefined;
+  if (work) {
+    // What the person reads here is what the check is held to from now on, but for changes to existing tests.
+    const named = [commands.check ?? task.check ?? "", commands.setup ?? job.setup ?? ""];
+    const { tests } = await sortChanges(store, named, task.base.commit, work.commit);
+    scriptsFrom = await revert(store, work.commit, tests);
+    await store.keep(task.id, "results", scriptsFrom);
+    const patch = await store.patch(task.base.commit, scriptsFrom);
+    shown.push(cutMiddle(patch.trimEnd(), MAX_PATCH_LENGTH, "the task's diff has the rest"));
+  }
+  const scope = isOwn ? "this task alone" : `every task in ${project.name}`;
+  return {
+    kind: "environment",
+    subject: commandLines(commands).join("\n"),
+    detail: secrets.mask(shown.join("\n")),
+    reason: secrets.mask(`Allowing it holds for ${scope}. The agent's reason: ${why}`),
+    environment: { commands, replaces: isOwn ? undefined : configured, scriptsFrom },
+  };
+}
+
+function trialLines({ run, work }: Trial, check: string | null): string[] {
+  const where = work ? "with the work below, which it needs" : "of the starting commit";
+  const { passed, failed, skipped } = run.counts;
+  const counts = passed + failed > 0 ? ` (${passed} passed, ${failed} failed, ${skipped} skipped)` : "";
+  const outcome =
+    check === null ? "the set-up passes" : `the check ${run.outcome === "passed" ? "passes" : "fails"}`;
+  const isBlind = run.outcome === "passed" && run.noticesCanary !== true && run.read?.length === 0;
+  return [
+    `On a clean checkout ${where}, ${outcome}${counts}.`,
+    ...(run.outcome === "failed" ? failuresOf(run, FAILURES_SHOWN).map((line) => `  ${line}`) : []),
+    ...(isBlind ? ["WARNING: it opens none of the project's test files."] : []),
+    ...(run.outcome === "passed" && run.noticesCanary === false
+      ? ["WARNING: it passes even when a test fails."]
+      : []),
+  ];
+}
+
+/** What follows when the person allows a proposal, and the project's other tasks that this sets going again. */
+export function acceptEnvironment(
+  job: Job,
+  { commands, replaces, scriptsFrom }: NonNullable<Approval["environment"]>,
+  by: Actor,
+): { events: NewEvent[]; woken: Job[] } {
+  const { id: task, project } = job.task;
+  const events: NewEvent[] = [
+    { type: "environment.changed", task, commands, own: !replaces, setsUp: commands.setup !== undefined },
+    ...(scriptsFrom ? [{ type: "scripts.accepted", task, commit: scriptsFrom } as const] : []),
+  ];
+  const woken: Job[] = [];
+  if (!replaces) return { events, woken };
+
+  events.push({ type: "project.environment_accepted", project, commands, replaces, by });
+  for (const { id, archived, state, ...row } of Object.values(job.journal.state.tasks)) {
+    if (id === task || row.project !== project || archived || state === "done" || state === "cancelled")
+      continue;
+    const other = job.scheduler.jobOf(id);
+    const taken = {
+      setup: row.setup === undefined ? commands.setup : undefined,
+      check: row.checkIsDefault ? commands.check : undefined,
+    };
+    // Work that has its verdict is on its way to the branch.
+    if (other.kind.fixedEnvironment || other.execution.candidate?.verdict || !(taken.setup ?? taken.check))
+      continue;
+    events.push({ type: "environment.changed", task: id, commands: taken, own: false, setsUp: false });
+    const news = `The developer has changed the project's environment.\n${commandLines(taken).join("\n")}${taken.setup ? "\nThat has not run in your workspace." : ""}`;
+    if (other.session) events.push(other.session.final ? other.deferredMessage(news) : other.message(news));
+    // The person is not asked a second time about the environment that is now gone.
+    const outdated = other.approvals.filter(
+      ({ kind, waives }) => kind === "environment" || waives === "baseline",
+    );
+    events.push(...withdrawals(other, outdated));
+    if (row.waitsFor === "approval" && outdated.length === other.approvals.length) {
+      events.push(other.moved("queued", null, by));
+      woken.push(other);
+    }
+  }
+  return { events, woken };
+}

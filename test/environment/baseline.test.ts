@@ -1,0 +1,146 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { outageIn } from "../../src/engine/workspace/outages.ts";
+import { bash, say } from "../../src/standin/script.ts";
+import { gate } from "../support/world.ts";
+import { startEngine } from "./engine.ts";
+
+/** A port of this machine, whose answers the test chooses. */
+async function serve(statusOf) {
+  const asked = [];
+  const server = createServer(({ url }, response) => response.writeHead(statusOf(asked.push(url))).end());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const { port } = server.address();
+  return {
+    asked,
+    get: (path) => `curl -sSf localhost:${port}/${path}`,
+    sandbox: { network: { hostPorts: [port] } },
+  };
+}
+
+describe("the starting commit", () => {
+  // The test's name differs from run to run, so it shows how many there were.
+  const config = { setup: "echo set up", check: 'echo "FAILED t.py::test_$RANDOM$RANDOM"; false' };
+
+  test("is checked beside the agent, once, and what fails is told without a turn of its own", async () => {
+    const first = gate(bash("true"));
+    const engine = await startEngine({
+      config,
+      plays: { one: [first.step, bash("sleep 1000")], two: [bash("sleep 1000")] },
+    });
+    await engine.start("one");
+    const [{ baseline }] = await engine.events("baseline.finished", { count: 1 });
+    expect(baseline).toMatchObject({
+      failed: "check",
+      failures: [expect.stringMatching(/^t\.py::test_\d+$/)],
+    });
+    first.open();
+    await engine.events("model.replied", { count: 2 });
+    const [opening, next] = engine.told();
+    expect(opening).toContain(`before each check, is:\n${config.setup}`);
+    expect(opening).toContain(config.check);
+    expect(next).toContain(`already fails on the starting commit:\n  ${baseline.failures[0]}`);
+    expect(await engine.request("task.show", { task: "t1" })).toMatchObject({ baseline });
+
+    await engine.restart();
+    await engine.start("two");
+    await engine.events("model.replied", { task: "t2", count: 1 });
+    expect(engine.told("t2")[0]).toContain(baseline.failures[0]);
+
+    engine.configure({ ...config, setup: "echo another set-up" });
+    await engine.start("two");
+    const [other] = await engine.events("baseline.finished", { task: "t3", count: 1 });
+    expect(other.baseline.failures).not.toEqual(baseline.failures);
+  });
+
+  test("does not hold the agent up, and is given up when the task needs it no more", async () => {
+    const engine = await startEngine({ plays: { work: [bash("touch done")] } });
+    expect(await engine.run("work", { check: "test -f done || sleep 1000" })).toMatchObject({
+      verified: true,
+    });
+  });
+
+  test("waits for the agent where both would use a host port", async () => {
+    const { asked, get, sandbox } = await serve(() => 200);
+    const check = `${get("check")}; echo 'FAILED t.py::test_old'; false`;
+    const steps = [bash(get("agent")), bash(`sleep 1; ${get("agent")}; touch a`)];
+    const engine = await startEngine({ config: { check, sandbox }, plays: { work: steps } });
+    expect((await engine.run("work")).reason).toContain("already fails");
+    expect(asked).toEqual(["/agent", "/agent", "/check", "/check"]);
+  });
+
+  test("is compared by the ids in a report that the check writes", async () => {
+    const cases =
+      'for f in broken-*; do echo "<testcase name=\\"$f\\"><failure>$RANDOM</failure></testcase>"; done';
+    const check = `echo "<testsuite>$(${cases})</testsuite>" > report.xml; echo "error in $(git log -1 --format=%s)"; false`;
+    const engine = await startEngine({
+      files: { "broken-old": "" },
+      config: { check },
+      plays: { work: [bash("touch broken-new"), say("Done."), bash("mv broken-new fine")] },
+    });
+    expect((await engine.run("work")).reason).toContain("already fails");
+    expect(engine.told()[2]).toContain("Mend only what is new:\nbroken-new\n</pitwall>");
+  });
+});
+
+describe("a failure of the network or the machine", () => {
+  test.each([
+    ["npm error code ECONNRESET", "network"],
+    ["ERROR: HTTP error 503 while getting x", "network"],
+    ["[ERROR] Could not transfer artifact a:b: status code: 502, reason phrase: Bad Gateway", "network"],
+    ['go: x: Get "https://example.com": net/http: TLS handshake timeout', "network"],
+    ["OSError: [Errno 28] No space left on device", "machine"],
+    ["npm error 404 Not Found", undefined],
+    ["ERROR: No matching distribution found for flask==503", undefined],
+    ["curl: (56) CONNECT tunnel failed, response 403", undefined],
+  ])("%s is the fault of: %s", (line, cause) => {
+    expect(outageIn(`$ echo ECONNRESET\n${line}\n[exit code 1]`)?.cause).toBe(cause);
+  });
+
+  test("is retried in a set-up and in a check, and the agent hears nothing of it", async () => {
+    const { asked, get, sandbox } = await serve((n) => (n === 1 || n === 4 ? 503 : 200));
+    const config = { setup: get("setup"), check: get("check"), sandbox };
+    const engine = await startEngine({ config, plays: { work: [bash("touch a")] } });
+    expect(await engine.run("work")).toMatchObject({ verified: true });
+    expect(asked).toEqual(["/setup", "/setup", "/setup", "/check", "/setup", "/check"]);
+    expect(engine.told().join()).not.toContain("error: 503");
+  });
+
+  test("that lasts pauses the task before any token is spent, and is the agent's after that", async () => {
+    const engine = await startEngine({ config: { setup: "echo read ECONN''RESET; false" }, plays: {} });
+    expect(await engine.run("work")).toMatchObject({
+      state: "paused",
+      reason: expect.stringContaining('because of the network: "read ECONNRESET". It was tried 3 times.'),
+    });
+    expect(engine.requests()).toEqual([]);
+    await engine.resume();
+    expect(engine.told()[0]).toMatch(/set-up command failed:[^]*`environment`/);
+  });
+
+  test("is not taken for one once tests have run, and no retry sees what the run before it left", async () => {
+    const engine = await startEngine({
+      config: { agents: { checkAttempts: 1 } },
+      plays: { work: [bash("touch a")] },
+    });
+    const named = await engine.run("work", { check: "echo 'FAILED t.py::test_a - ECONNRESET'; false" });
+    expect(named.state).toBe("failed");
+    const sly = await engine.run("work", {
+      check: "test -f /tmp/again || { touch /tmp/again; echo ECONNRESET; false; }",
+    });
+    expect(sly).toMatchObject({ state: "paused", verified: false });
+  });
+});
+
+test("an agent that finishes twice with the same failing files is not sent round again", async () => {
+  const engine = await startEngine({
+    config: { agents: { checkAttempts: 9 } },
+    plays: { work: [bash("touch a")] },
+  });
+  expect(await engine.run("work", { check: "test -f b" })).toMatchObject({
+    state: "failed",
+    reason: expect.stringContaining("failed 2 times, twice on the same files"),
+  });
+  expect(engine.requests()).toHaveLength(3);
+});
