@@ -1,4 +1,4 @@
-import type { Backend, ImageSource, SandboxSpec, Service } from "../../sandbox/backend.ts";
+import type { Backend, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
 import { BACKENDS } from "../../sandbox/registry.ts";
 import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
@@ -41,7 +41,13 @@ export async function gatherInputs(
       ? settingsAt(handle, project.root, environment).then((settings) => settings.services)
       : [],
   ]);
-  const network = backend.name === "none" ? null : discoverNetwork(environment);
+  const network =
+    backend.name === "none"
+      ? null
+      : discoverNetwork(
+          environment,
+          services.map(({ name }) => name),
+        );
   const keys = keysOf(handle);
   const { withoutSecrets } = handle.root;
   const named = Object.entries(environment).filter(
@@ -59,7 +65,7 @@ export async function gatherInputs(
     // Test runners that see a terminal would otherwise go into watch mode.
     ...(isCheck && { CI: "true" }),
     ...cacheEnv(backend.cachePath(cache)),
-    ...(network && proxyEnv(network, services)),
+    ...network?.sandboxEnv,
     ...Object.fromEntries(named),
   };
   return {
@@ -78,12 +84,6 @@ export async function gatherInputs(
     files: withoutSecrets ? [] : files.map((file) => ({ ...file, content: withoutKeys(file.content, keys) })),
     network,
   };
-}
-
-/** A service is reached by its name too, and not through the proxy. */
-function proxyEnv({ sandboxEnv }: NetworkSettings, services: Service[]): Record<string, string> {
-  const direct = [sandboxEnv.NO_PROXY, ...services.map(({ name }) => name)].join(",");
-  return { ...sandboxEnv, NO_PROXY: direct, no_proxy: direct };
 }
 
 /** The model's key never enters a sandbox or a tool server, even where a file or another variable has it too. */

@@ -51,7 +51,8 @@ export async function runSetup(
   await workspace.lock.run(async () => {
     const name = handle.execution.workspaceName;
     const isPersons = isOfBase && command === handle.task.binding.setup && isUntouched(handle);
-    if (name !== null && isPersons) await shareCacheOfBase(handle, { sandbox, workspace: name }, ".", signal);
+    if (name !== null && isPersons)
+      await shareCacheOfBase(handle, { sandbox, workspace: name }, ["."], signal);
   });
 
   if (seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
@@ -64,19 +65,20 @@ export async function runSetup(
 }
 
 /**
- * Gives the project's later tasks and checks a sandbox's cache, if it has new files in `folder`. The caller vouches
+ * Gives the project's later tasks and checks a sandbox's cache, if it has new files in one of `folders`. The caller vouches
  * that only the person's own commands have run there, on the task's base. After a failure, others only do more work.
  */
 export async function shareCacheOfBase(
   handle: TaskHandle,
   { sandbox, workspace }: { sandbox: Sandbox; workspace: string },
-  folder: string,
+  folders: string[],
   signal: AbortSignal,
 ): Promise<void> {
   const { sandboxes, task } = handle;
   try {
     const backend = await sandboxes.backend(task.binding.sandbox);
-    if (!(await hasNewFiles(sandbox.control, backend, folder)) || !(await isBasePersonsOwn(handle))) return;
+    const isNew = await Promise.all(folders.map((folder) => hasNewFiles(sandbox.control, backend, folder)));
+    if (!isNew.includes(true) || !(await isBasePersonsOwn(handle))) return;
     const { spec } = await gatherInputs(handle, backend, "agent");
     sandboxes.live.progress(task.id, "Keeping the package cache for the next tasks");
     await shareCache(backend, spec, workspace, signal).finally(() => sandboxes.live.progress(task.id, null));

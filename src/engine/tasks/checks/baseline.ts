@@ -22,6 +22,7 @@ import { runWatched, type TestRun } from "./run.ts";
 
 /** Packages that no lock file pins move on, and so do the machine's own tools. */
 const KEPT_MS = 24 * 3_600_000;
+const ROOM_POLL_MS = 15_000;
 const FAILURES_TOLD = 20;
 
 const count = z.number();
@@ -125,6 +126,7 @@ export class Baselines {
       await job.journal.until(() => job.execution.step?.kind === "model", signal);
       if (!(await mayRunBesideAgent(job))) return;
       await this.#background.run(async () => {
+        while (!(await job.workspace.hasRoomForExtraSandbox())) await job.clock.sleep(ROOM_POLL_MS, signal);
         signal.throwIfAborted();
         const result = await (survey.running = this.obtain(job, request, signal));
         if (!signal.aborted) recordBaseline(job, request, result);

@@ -74,6 +74,9 @@ const COMPILED_TESTS: Partial<Record<string, (n: number) => string>> = {
 };
 const NOT_A_PROGRAM = `${CANARY} )]}`;
 
+/** Unless these are shared, every check compiles Go's standard library and fetches Java's test runners anew. */
+const FILLED_BY_CHECKS = ["go/build", "maven", "gradle"];
+
 type Run = (command: string) => Promise<CommandOutcome>;
 
 export function checkWorkspaceOf(execution: string): string {
@@ -134,10 +137,10 @@ async function checkOut(
     };
     const setUp = setup === null ? null : await run(setup);
     const result = setUp && setUp.outcome !== "passed" ? setUp : await use(run, control);
-    // Without this, every check would compile Go's standard library anew. A model's commands must share nothing.
+    // A model's commands must share nothing.
     const isPersons = commands.every((command) => command === task.binding.setup || command === task.check);
     if (commit === task.base.commit && isPersons && result.outcome !== "interrupted")
-      await shareCacheOfBase(job, { sandbox, workspace }, "go/build", signal);
+      await shareCacheOfBase(job, { sandbox, workspace }, FILLED_BY_CHECKS, signal);
     return { ...result, wantedHost: wantedNewHost(sandbox) };
   } finally {
     await sandbox?.stop();
