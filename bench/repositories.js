@@ -97,6 +97,7 @@ async function attempt(repository, folder) {
   try {
     await run("git", ["clone", "--quiet", "--", source, repo], process.cwd());
     if (commit) await git("checkout", "--quiet", "-B", "bench", commit, "--");
+    if (/^\w+:\/\//.test(source)) await git("submodule", "update", "--quiet", "--init", "--recursive");
     const file = await fileToChange(git);
     edit = editOf(file, readFileSync(path.join(repo, file), "utf8"));
     const started = Date.now();

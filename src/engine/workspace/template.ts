@@ -22,13 +22,15 @@ const DETACH = `git branch --move "$1"; rm -rf .git/logs`;
 const DECLARES_DEPENDENCIES = new RegExp(
   [
     String.raw`(^|/)(package|npm-shrinkwrap|package-lock)\.json$`,
-    String.raw`(^|/)(go\.(mod|sum|work)|setup\.(py|cfg)|pnpm-[\w.-]+|\.pnpmfile\.cjs|\.(npm|yarn)rc[\w.]*|binding\.gyp)$`,
+    String.raw`(^|/)(go\.(mod|sum|work)|setup\.(py|cfg)|pnpm-[\w.-]+|\.pnpmfile\.cjs|\.(npm|yarn)rc[\w.]*|binding\.gyp|tox\.ini|Pipfile)$`,
     String.raw`(^|/)(patches|\.yarn|requirements)/|(requirements|constraints)[^/]*\.(txt|in)$`,
     String.raw`\.(lockb?|toml)$`,
   ].join("|"),
 );
 /** In a manifest, these make an install build from the project's source. */
 const BUILDS = String.raw`"((pre|post)?(install|prepare)|prepublish)"[[:space:]]*:|ext.modules|cython|maturin|meson|scikit.build|setuptools.rust|build\.hooks|["']targets["']`;
+/** Their set-up compiles the project. */
+const COMPILES = /\b(mvn|gradle)w?\b/;
 const MANIFESTS = ["*package.json", "*binding.gyp", "*setup.py", "*pyproject.toml"];
 /** A task moves the clone off this branch before its agent starts, so one that is still on it holds no work. */
 export const PREWARM_BRANCH = "pitwall-ahead";
@@ -159,7 +161,7 @@ export async function serves(held: SetupKey, wanted: SetupKey, handle: TaskHandl
   if (from === to) return true;
   // Otherwise what a stranger's pull request installed could reach a task on main.
   if (!(await store.isAncestor(from, to))) return false;
-  if (setup !== (await detectEnvironment(project.root)).setup) return false;
+  if (COMPILES.test(setup ?? "") || setup !== (await detectEnvironment(project.root)).setup) return false;
   if ((await store.changedFiles(from, to)).some((file) => DECLARES_DEPENDENCIES.test(file))) return false;
   if ((await store.ask(["grep", "--quiet", "-iE", BUILDS, to, "--", ...MANIFESTS])) !== null) return false;
   // Only a new clone brings submodules and LFS files.

@@ -5,6 +5,7 @@ import { changesIn, type Entry, treeWith } from "../../services/git/commits.ts";
 import { asUtf8, ENGINE_IDENTITY } from "../../services/git/git.ts";
 import type { Store } from "../../services/git/store.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
+import { steeringReaderOf, withOldMavenSettings } from "./build-files.ts";
 import { rolesAt, type SearchCache } from "./roles.ts";
 import { parsePackageJson } from "./scripts.ts";
 
@@ -111,16 +112,12 @@ async function importedBy(store: Store, commit: string, files: string[]): Promis
   return new Set(names.flatMap((name) => name.split(/[./]/).slice(-2)));
 }
 
-/** A Makefile has to name a project's new source files, and that steers nothing. */
+/** A build file has to name a project's new source files and dependencies, and that steers nothing. */
 async function onlyListsSources(store: Store, change: Revert): Promise<boolean> {
-  if (change.removes || !/(^|\/)(GNUm|[mM])akefile$|\.mk$/.test(change.file)) return false;
-  const [before, after] = (await textsOf(store, change)).map((text) =>
-    text
-      .replaceAll("\\\n", " ")
-      .replace(/[ \t]+(?!\S*test)[\w./-]+\.(c|cc|cpp|cxx|h|hpp|o)(?=\s|$)/gi, "")
-      .replace(/ +/g, " "),
-  );
-  return before === after;
+  const steeringPartOf = steeringReaderOf(change.file, change.removes);
+  if (!steeringPartOf || change.after === null) return false;
+  const [before, after] = await textsOf(store, change);
+  return steeringPartOf(before, before) === steeringPartOf(after, before);
 }
 
 /** A child of `commit` with those changes taken back, or `commit` itself when there are none. */
@@ -170,6 +167,7 @@ type Restore = (before: string, after: string) => string;
 export function settingsRestorerOf(file: string): Restore | undefined {
   const name = path.posix.basename(file);
   if (name === "package.json") return withOldPackageSettings;
+  if (name === "pom.xml") return withOldMavenSettings;
   return ["pyproject.toml", "setup.cfg"].includes(name) ? withOldToolTables : undefined;
 }
 

@@ -6,9 +6,12 @@ import { CheckScripts, SOURCE_FOLDER } from "./scripts.ts";
 // The part that each file of a project plays in its check, as the starting commit shows it.
 
 const TEST_FOLDER =
-  /(^|\/)(tests?|__tests__|specs?|e2e|testdata|(test-?)?cases|fixtures|golden|(__)?snapshots(__)?|__mocks__)\//;
+  /(^|\/)(tests?|__tests__|specs?|e2e|testdata|(test-?)?cases|fixtures|golden|(__)?snapshots(__)?|__mocks__|unit_?tests?|src\/[a-z]+Test)\//;
+/** A JVM project's own code, whose packages may have any name. */
+const JVM_MAIN =
+  /^(?!.*\b(tests?|it)\/.*src\/main\/)(.*\/)?src\/main\/(java|kotlin|scala|groovy|resources)\//;
 const TEST_CODE_NAME =
-  /(^|\/)(tests?[._-][^/]*|spec\.\w+|conftest\.py)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|\.(bats|t)$/;
+  /(^|\/)(tests?[._-][^/]*|spec\.\w+|conftest\.py)$|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|\.(bats|t)$|(?<!la|con|at|pro|fas|shor)tests?\.(c|cc|cpp|cxx)$/;
 const TEST_DATA_NAME =
   /(^|\/)expected([._-][^/]*)?$|\.(snap|golden|expected|feature|out|want|ans|stdout|stderr)$/;
 const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init__|\blib\b/i;
@@ -16,11 +19,11 @@ const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init
 const NAMED_AS_TEST =
   /^test_.*\.py$|^tests?[._-](?!([._-]?(helper|util|utilitie|support|fixture|mock|common|lib)s?)+\.\w+$)|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|^spec\.\w+$|\.(bats|t)$/;
 const DEPENDENCY_LIST =
-  /requirements.*\.(txt|in)$|(^|\/)(package\.json|[^/]*\.lock|[^/]*-lock\.\w+|go\.(mod|sum))$/;
+  /requirements.*\.(txt|in)$|(^|\/)(package\.json|[^/]*\.lock|[^/]*-lock\.\w+|go\.(mod|sum)|pom\.xml|libs\.versions\.toml)$/;
 
 // For `git grep`.
-const TEST_IMPORT = String.raw`^(import|from) (pytest|unittest)|['"](node:test|vitest|@jest/globals|chai)['"]|org\.junit`;
-const TEST_DEFINITION = String.raw`def test|^[[:space:]]*(test|it|describe)[(.]|@Test`;
+const TEST_IMPORT = String.raw`^(import|from) (pytest|unittest)|['"](node:test|vitest|@jest/globals|chai)['"]|org\.(junit|testng)|include *[<"](gtest/|catch2?[/.]|doctest[/.]|unity\.h|cmocka\.h|boost/test/)`;
+const TEST_DEFINITION = String.raw`def test|^[[:space:]]*(test|it|describe)[(.]|@Test|^(TEST|TEST_[FP]|TEST_CASE|BOOST_AUTO_TEST_CASE) *\(|^[[:space:]]*(RUN_TEST|cmocka_unit_test)\(`;
 const ASSERTION = String.raw`assert|expect|should|fixture|"testing"`;
 const RUST_TEST = String.raw`#\[(cfg\(test\)|([a-z_]+::)?test)|//[/!] *${"```"}`;
 const DOCTEST = "^[[:space:]]*>>> ";
@@ -30,6 +33,9 @@ const RUNS_DOCTESTS = String.raw`doctest[-_]modules|doctest\.(testmod|DocTestSui
 const DOTFILE = /(^|\/)\.(?!github\/)(?!.*\.(example|sample|md)$)/;
 const TOOL_SETTINGS =
   /(^|\/)((jest|vitest|vite|babel|eslint|prettier|karma|playwright|cypress|ava|nyc)\.(conf|config|workspace)\.[\w.]+|[jt]sconfig[\w.-]*\.json|(pytest|tox|mypy|ruff|phpunit|rustfmt|clippy|bunfig|biome|deno|turbo|nx|lerna|pyrightconfig)\.(ini|toml|jsonc?|xml[\w.]*)|(noxfile|sitecustomize|usercustomize)\.py|pylintrc|mocha\.opts|go\.(work|env)|[Jj]ustfile|Rakefile|Taskfile\.ya?ml|[^/]+\.(mk|pth))$|(^|\/)node_modules\//;
+/** Maven's own file is not among them, as only a part of it steers. */
+const BUILD_SETTINGS =
+  /(^|\/)(CMakeLists\.txt|CMake(User)?Presets\.json|[^/]+\.(cmake|gradle|gradle\.kts)|gradle\.properties|gradlew|mvnw|gradle-wrapper\.\w+|junit-platform\.properties|testng\.xml)$|(^|\/)(buildSrc|build-logic)\//;
 /** Added to a project, these take the place of the language's own. */
 const STANDARD_MODULE = /(^|\/)(assert\.h|cassert|(unittest|pytest|doctest)(\.py|\/__\w+\.py))$/;
 const EXCEPTIONS_LIST = /skip|ignore|exclu|known|xfail|quarantine|flaky|disabled|baseline/i;
@@ -41,7 +47,7 @@ const MOST_SEARCHES = 30;
 
 /** By its path alone. */
 export function isTestFile(file: string): boolean {
-  if (DEPENDENCY_LIST.test(file)) return false;
+  if (DEPENDENCY_LIST.test(file) || JVM_MAIN.test(file)) return false;
   return TEST_FOLDER.test(file) || (isSourceFile(file) ? TEST_CODE_NAME : TEST_DATA_NAME).test(file);
 }
 
@@ -106,8 +112,9 @@ export async function rolesAt(
     .map((folder) => `${folder}/`)
     .filter((folder) => !files.some((file) => file.startsWith(folder) && isTestFile(file)));
 
+  const isForTool = (file: string): boolean => TOOL_SETTINGS.test(file) || BUILD_SETTINGS.test(file);
   const isSettings = (file: string): boolean =>
-    (TOOL_SETTINGS.test(file) || DOTFILE.test(file)) && !/(^|\/)(testdata|fixtures)\//.test(file);
+    (isForTool(file) || DOTFILE.test(file)) && !/(^|\/)(testdata|fixtures)\//.test(file);
   /** Such as Jinja's `src/jinja2/tests.py`. */
   const isOnlyNamedSo = (file: string): boolean =>
     SOURCE_FOLDER.test(file) &&
@@ -117,7 +124,7 @@ export async function rolesAt(
     !asserting.has(file);
   const looksLikeTest = (file: string): boolean =>
     (isTestFile(file) && !isOnlyNamedSo(file)) ||
-    (defining.has(file) && isSourceFile(file)) ||
+    (defining.has(file) && isSourceFile(file) && !JVM_MAIN.test(file)) ||
     scripts.assertions.has(file) ||
     folders.some((folder) => file.startsWith(folder));
   const isRun = (file: string): boolean => scripts.entries.has(file) || scripts.tooling.has(file);
@@ -147,7 +154,7 @@ export async function rolesAt(
     if (isScript(file) || isRunnersList(file, isAdded) || (isAdded && STANDARD_MODULE.test(file)))
       return "steering";
     if (isSettings(file)) {
-      const isProducts = !isAdded && !TOOL_SETTINGS.test(file) && (await namers(file)).some(isProduct);
+      const isProducts = !isAdded && !isForTool(file) && (await namers(file)).some(isProduct);
       return isProducts ? "work" : "steering";
     }
     if (isTest(file)) return "test";

@@ -8,7 +8,10 @@ import type { Store } from "../../services/git/store.ts";
 const INTERPRETERS = /^(bash|sh|zsh|dash|source|\.|node|tsx|deno|python[\d.]*|ruby|perl|php)$/;
 const PACKAGE_MANAGERS = /^((npm|pnpm|yarn|bun)(@.*)?|@yarnpkg\/cli-dist@.*)$/;
 const WRAPPERS =
-  /^(if|then|else|do|!|\{|env|time|exec|timeout|npx|uv|poetry|run|corepack|\d+[smh]?|\w+=.*|-.*)$/;
+  /^(if|then|else|do|!|\{|env|time|exec|timeout|npx|cross-env|uv|poetry|run|corepack|\d+[smh]?|\w+=.*|-.*)$/;
+/** What lies between `npx` and the program: a package that a command chooses, or a package manager that only starts it. */
+const NPX_OPTIONS =
+  /(?<=npx --yes )-p \$\(node -p "[^"]*"\)\S*|(?:\S*pnpm\S*|\S*cli-dist\S*) exec(?: sh -c)?(?= ')/g;
 const INSPECTORS = /^(test|\[\[?|grep|cat|cmp|diff|ls|wc)$/;
 const TEST_RUNNERS = /^(pytest|unittest|mocha|jest|vitest|ava|tap|bats|prove|--test)$/;
 const MAKEFILES = ["GNUmakefile", "makefile", "Makefile"];
@@ -60,7 +63,10 @@ export class CheckScripts {
   private async followCommand(command: string, folder: string, script: string | null): Promise<void> {
     // `$(dirname "$0")` and its like are the script's own folder.
     const own = path.posix.relative(folder, path.posix.dirname(script ?? folder)) || ".";
-    const plain = command.replace(/^\s*#.*/gm, "").replace(/\$\(dirname [^)]*\)|\$\{\w+%\/\*\}/g, own);
+    const plain = command
+      .replace(/^\s*#.*/gm, "")
+      .replace(NPX_OPTIONS, "")
+      .replace(/\$\(dirname [^)]*\)|\$\{\w+%\/\*\}/g, own);
     for (const [, opening, part = "", pipe] of plain.matchAll(SIMPLE_COMMAND)) {
       // A program whose output is looked at is the code under test.
       const isCaptured = opening !== undefined || pipe !== undefined;

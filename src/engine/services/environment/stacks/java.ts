@@ -80,11 +80,10 @@ function maven(folder: ProjectFolder, project: Project): Stack {
     ),
   ].join(" ");
   // A module may need another's jar, and not only its classes.
-  const packages =
-    modules.size > 1 &&
-    !commandsIn(project.ci, folder)
-      .flat()
-      .some((words) => /mvnw?$/.test(words[0] ?? "") && words.includes("test") && !words.includes("install"));
+  const inCi = commandsIn(project.ci, folder)
+    .flat()
+    .find((words) => /mvnw?$/.test(words[0] ?? ""));
+  const packages = modules.size > 1 && !inCi?.includes("test");
   const goal = packages ? "-Dmaven.javadoc.skip package" : "test";
   const levels = pom.matchAll(
     /<(?:maven\.compiler\.(?:release|source|target)|java\.version|release|source)>([\d.]+)</g,

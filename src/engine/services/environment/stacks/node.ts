@@ -50,6 +50,8 @@ type ToolName = keyof typeof LOCK_FILES;
 const TOOL_NAMES = Object.keys(LOCK_FILES) as ToolName[];
 
 const OLDEST_IMAGE = 12;
+/** pnpm's standalone build has its own Node, but needs an install script, which npm 12 blocks. */
+const PNPM_FOR_THIS_NODE = `$(node -p "parseInt(process.versions.node) < 22 ? '@pnpm/exe' : 'pnpm'")`;
 
 interface NodeTool {
   /** Through npx, which every Node has, so that it is the project's version whatever is installed. */
@@ -59,6 +61,7 @@ interface NodeTool {
   testAll: string;
   /** Runs a quoted command with the package's programs, where `npx -c` would not. */
   exec?: string;
+  oldestNode?: string;
   artifacts?: string[];
 }
 
@@ -103,7 +106,7 @@ export function detectNode(folder: ProjectFolder, project: Project): Stack | nul
   const asOf = name === "npm" && locked.length === 0 ? project.asOf : null;
   return {
     title: `Node (${name}${hasWorkspaces ? " workspaces" : ""})`,
-    ...versionsOf(folder, manifest, project),
+    ...versionsOf(folder, manifest, tool, project),
     setup:
       packages.length > 0 || hasWorkspaces
         ? [asOf ? firstPassing(`${install} --before=${dayOf(asOf)}`, install) : install]
@@ -135,13 +138,18 @@ export function detectNode(folder: ProjectFolder, project: Project): Stack | nul
 function versionsOf(
   folder: ProjectFolder,
   manifest: Manifest,
+  tool: NodeTool,
   project: Project,
 ): Pick<Stack, "version" | "supported"> {
   const [volta = ""] = strings(valueAt(manifest, "volta", "node"));
   const pin = pinOf("node", folder, project) ?? releaseOf("node", volta);
   if (pin) return { version: pin, supported: { min: pin, max: pin } };
   const [engines = ""] = strings(valueAt(manifest, "engines", "node"));
-  const supported = narrowed(requiredRange("node", engines), testedRange("node", project));
+  const supported = narrowed(
+    requiredRange("node", engines),
+    { min: tool.oldestNode },
+    testedRange("node", project),
+  );
   if (isWithin(newestNodeOn(new Date()), supported)) return { supported };
   // Odd releases are short-lived, and the oldest images lack what a sandbox needs.
   const newest = Number(supported.max ?? supported.min);
@@ -185,11 +193,15 @@ function nodeTool(
     case "pnpm": {
       const format = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
       const version = pinned ?? (format === "5" ? "7" : format === "6" ? "8" : "10");
+      const needsNode22 = parseInt(version) >= 11;
       return {
-        program: `npx --yes pnpm@${version}`,
+        program: needsNode22
+          ? `npx --yes -p ${PNPM_FOR_THIS_NODE}@${version} pnpm`
+          : `npx --yes pnpm@${version}`,
         install: install("--no-lockfile"),
         testAll: "-r test",
         exec: "exec sh -c",
+        oldestNode: needsNode22 ? "22" : undefined,
       };
     }
     case "bun":

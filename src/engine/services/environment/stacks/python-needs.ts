@@ -10,9 +10,9 @@ const DEV_NAMES = ["dev", "develop", "development"];
 const NAME = /^\w[\w.-]*$/;
 /** A package of an index, with its extras, versions and marker. Not an address, a path or a variable. */
 const REQUIREMENT = /^[a-z\d][\w.-]*(\[[\w, .-]*\])?\s*([<>=!~]=?[\w\s.*,<>=!~+-]*)?(;[\w\s.'"<>=!~()-]*)?$/i;
-/** What CI installs for itself. */
+/** What CI installs for itself. Linters and build tools stay, since some tests call them. */
 const CI_TOOL =
-  /^(pip|uv|wheel|build|twine|tox.*|nox|poetry|pdm|hatch|pipenv|virtualenv|codecov|coveralls|pre-commit|flake8.*|ruff|black|isort|mypy|pylint|pytest-github.*)(?![\w.-])/i;
+  /^(pip|uv|twine|(de)?tox.*|nox|poetry|pdm|hatch|pipenv|codecov|coveralls|pre-commit|pytest-github.*)(?![\w.-])/i;
 const PIP_VALUE_OPTION =
   /^(-[rcifpC]|--(requirement|constraint|group|extra|python|target|(extra-)?index-url|find-links|(no|only)-binary|upgrade-strategy|resolution|timeout|retries|progress-bar))$/;
 
@@ -39,7 +39,9 @@ export function pythonNeeds(folder: ProjectFolder, pyproject: Table, tox: Tox | 
     constraints: needs.constraints.filter((file) => folder.text(file) !== null),
     extras: needs.extras.filter((name) => NAME.test(name) && (!staticExtras || extras.includes(name))),
     groups: needs.groups.filter((name) => NAME.test(name) && groups.includes(name)),
-    packages: needs.packages.filter((text) => REQUIREMENT.test(text) && !folder.has(text)),
+    packages: needs.packages.filter(
+      (text) => REQUIREMENT.test(text) && !CI_TOOL.test(text) && !folder.has(text),
+    ),
   });
 
   const fromTox = usable(tox ? toxNeeds(tox) : merged());
@@ -94,8 +96,7 @@ function toxNeeds({ deps, extras, groups, commands }: Tox): Needs {
 function installedBy(words: string[], extras: string[], groups: string[]): Partial<Needs> {
   const command = words.join(" ");
   if (/\bpip3? install /.test(command)) {
-    const needs = pipArguments(words.slice(words.indexOf("install") + 1));
-    return { ...needs, packages: needs.packages.filter((name) => !CI_TOOL.test(name)) };
+    return pipArguments(words.slice(words.indexOf("install") + 1));
   }
   if (!/^(uv (sync|run)|(poetry|pdm) install)\b/.test(command)) return {};
   const listed = (...options: string[]): string[] =>
@@ -133,7 +134,7 @@ function otherToolsNeeds(folder: ProjectFolder, pyproject: Table): string[] {
     ...strings(valueAt(hatch, "extra-dependencies")),
     ...strings(first(valueAt(pyproject, "tool", "pdm", "dev-dependencies"), [...TEST_NAMES, ...DEV_NAMES])),
     ...fromPipfile,
-  ].filter((name) => !CI_TOOL.test(name));
+  ];
 }
 
 /** The keys of `extras_require`, which is code and so can only be matched. */

@@ -15,13 +15,15 @@ export function detectRust(folder: ProjectFolder, project: Project): Stack | nul
   // The older `rust-toolchain` file may hold the channel alone.
   const channel = valueAt(parseToml(toolchain), "toolchain", "channel");
   const ignoresTarget = /^(\*\*)?\/?target\/?$/m.test(folder.text(".gitignore") ?? "");
+  // Cargo would refuse an older compiler without trying it, and the check says whether it will do.
+  const test = /^rust-version\b/m.test(manifest) ? "cargo test --ignore-rust-version" : "cargo test";
   return {
     title: isWorkspace ? "Rust (workspace)" : "Rust",
     version:
       /^1\.\d+(\.\d+)?/.exec(typeof channel === "string" ? channel : toolchain.trim())?.[0] ??
       pinOf("rust", folder, project),
     setup: ["cargo fetch"],
-    check: isWorkspace ? "cargo test --workspace" : "cargo test",
+    check: isWorkspace ? `${test} --workspace` : test,
     artifacts: [...(ignoresTarget ? [] : ["target"]), ...(folder.has("Cargo.lock") ? [] : ["Cargo.lock"])],
     member(inner, path) {
       const name = valueAt(parseToml(inner.text("Cargo.toml") ?? ""), "package", "name");
@@ -30,7 +32,7 @@ export function detectRust(folder: ProjectFolder, project: Project): Stack | nul
       const hasTests = inner.someFile(
         (file) => file.endsWith(".rs") && (file.startsWith("tests/") || TEST.test(inner.text(file) ?? "")),
       );
-      return { check: hasTests ? `cargo test ${shellWord(`--package=${name}`)}` : null };
+      return { check: hasTests ? `${test} ${shellWord(`--package=${name}`)}` : null };
     },
   };
 }
