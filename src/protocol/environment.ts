@@ -2,6 +2,9 @@ export type Environment = Record<string, string | undefined>;
 
 const FOR_THE_BACKEND =
   /^(PATH|HOME|XDG_RUNTIME_DIR|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS|TLS_VERIFY)|KUBECONFIG|PITWALL_BASE_IMAGE)$/;
+/** Where the person's toolchains are, and which versions they have chosen. */
+const FOR_TOOLCHAINS =
+  /^((PY|RB|NOD|GO|J)ENV_(ROOT|VERSION)|(ASDF|MISE)_DATA_DIR|(NVM|FNM|SDKMAN|UV_PYTHON_INSTALL)_DIR|(JAVA|VOLTA|RUSTUP|XDG_DATA|XDG_CONFIG)_HOME|LD_LIBRARY_PATH)$/;
 /** How ssh finds the person's keys. */
 const FOR_SSH = /^(SSH_AUTH_SOCK|KRB5CCNAME)$/;
 const FOR_THE_TASK = /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)|PITWALL_(SANDBOX|IMAGE))$/;
@@ -13,7 +16,7 @@ export function clientEnv(env: Environment): Record<string, string> {
 
 /** What a backend may know of the client's machine. It is journalled, so it holds no secret. */
 export function hostEnv(env: Environment): Record<string, string> {
-  return pickEnv(env, (name) => FOR_THE_BACKEND.test(name) || FOR_SSH.test(name));
+  return pickEnv(env, (name) => [FOR_THE_BACKEND, FOR_TOOLCHAINS, FOR_SSH].some((names) => names.test(name)));
 }
 
 /** What the engine's own process inherits. It serves every client, so it must not keep one client's key or model address. */

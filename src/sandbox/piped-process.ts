@@ -20,6 +20,7 @@ const LAUNCH = `
   mkdir -p "$HOME/.pitwall/errors" && exec 3<>"/dev/tcp/127.0.0.1/$port" || exit
   errors=$HOME/.pitwall/errors/$port
   mapfile -td '' variables
+  [[ $PITWALL_JAVA_OPTIONS && ! $PITWALL_JDK_LINKED ]] && export JAVA_TOOL_OPTIONS="$PITWALL_JAVA_OPTIONS $JAVA_TOOL_OPTIONS"
   set -m
   (for pair in "\${variables[@]}"; do export "$pair"; done; exec -- "$@") <&3 >&3 2>"$errors" 3>&- &
   echo $!`;

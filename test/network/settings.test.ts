@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { X509Certificate } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { devNull } from "node:os";
@@ -11,6 +12,7 @@ import {
   PROXY_PORT,
 } from "../../src/engine/services/network/settings.ts";
 import { HOME_PATH } from "../../src/sandbox/backend.ts";
+import { JDK_FILES } from "../../src/sandbox/backends/jdk.ts";
 import { folderWith, serve } from "./support.ts";
 
 /** Leaves out the machine's own config files, which may name real registries. */
@@ -35,6 +37,27 @@ it("points tools at the proxy inside, and keeps the person's own proxy out", () 
   expect(settings.sandboxEnv).toMatchObject({ http_proxy: proxy, HTTPS_PROXY: proxy });
   expect(inside(settings)).not.toMatch(/proxy\.test|private/);
   expect(settings.secrets).toEqual(["pass%21word", "pass!word"]);
+});
+
+it("tells a JVM of the proxy, and keeps loopback and services direct", () => {
+  const { sandboxEnv, files } = discoverNetwork({}, ["search"]);
+  expect(sandboxEnv.NO_PROXY).toBe("localhost,127.0.0.1,::1,search");
+  for (const text of [
+    sandboxEnv.PITWALL_JAVA_OPTIONS,
+    files[JDK_FILES.netProperties],
+    files[`${sandboxEnv.GRADLE_USER_HOME}/gradle.properties`],
+  ]) {
+    expect(text).toContain(`https.proxyPort=${PROXY_PORT}`);
+    expect(text).toMatch(/nonProxyHosts=localhost\|\S*127\.\*\S*\|search/);
+  }
+});
+
+it("allows Maven Central and Gradle's hosts, but neither GitHub nor a blocked mirror", async () => {
+  const mirror = "<mirror><url>https://blocked.test/</url><blocked>true</blocked></mirror>";
+  const HOME = folderWith({ ".m2/settings.xml": `<settings><mirrors>${mirror}</mirrors></settings>` });
+  const settings = discover({ HOME });
+  await expectRegistries(settings, "maven.example", "plugins.gradle.example", "services.gradle.example");
+  for (const host of ["github.com", "blocked.test"]) expect(await settings.isRegistry(host, 443)).toBe(false);
 });
 
 describe("the person's registries go inside without their credentials", () => {
@@ -98,6 +121,29 @@ source.mirror.registry = "sparse+https://mirror.test/index/"
 registries.team.index = "sparse+https://team.test/"\n`,
     );
     expect(settings.secrets).toContain("hidden-token");
+    await expectRegistries(settings, "mirror.test", "team.test");
+  });
+
+  it("for Maven, whose mirrors and active profiles count", async () => {
+    const HOME = folderWith({
+      ".m2/settings.xml": `<settings xmlns="http://maven.example/SETTINGS/1.0.0">
+        <servers><server><id>ours</id><password>hidden-1</password></server></servers>
+        <mirrors>
+          <mirror><id>ours</id><mirrorOf>*</mirrorOf><url>https://me:hidden-2@\${env.MIRROR}/maven</url></mirror>
+          <mirror><id>stop</id><mirrorOf>a</mirrorOf><url>https://blocked.test/</url><blocked>true</blocked></mirror>
+        </mirrors>
+        <profiles>
+          <profile><id>on</id><properties><key>hidden-3</key></properties>
+            <repositories><repository><id>team</id><url>https://team.test/</url></repository></repositories></profile>
+          <profile><id>off</id>
+            <repositories><repository><id>old</id><url>https://off.test/</url></repository></repositories></profile>
+        </profiles>
+        <activeProfiles><activeProfile>on</activeProfile></activeProfiles></settings>`,
+    });
+    const settings = discover({ HOME, MIRROR: "mirror.test" });
+    expect(settings.files[`${HOME_PATH}/.m2/settings.xml`]).toContain("<url>https://mirror.test/maven</url>");
+    expect(inside(settings)).not.toMatch(/hidden|off\.test/);
+    expect(settings.secrets).toEqual(expect.arrayContaining(["hidden-1", "hidden-2"]));
     await expectRegistries(settings, "mirror.test", "team.test");
   });
 
@@ -185,5 +231,12 @@ describe("what tools and registries say", () => {
     expect(fileOf("SSL_CERT_FILE")).toContain(cert.trim());
     expect(fileOf("PIP_CERT")).toContain(rootCertificates[0]);
     expect(inside(settings)).not.toContain("PRIVATE KEY");
+
+    const store = Buffer.from(settings.files[JDK_FILES.cacerts] ?? "");
+    expect(store.includes(new X509Certificate(cert).raw)).toBe(true);
+    // A CA that only the person's Java trusts is kept too.
+    writeFileSync(`${file}.jks`, store);
+    const { files } = discover({ MAVEN_OPTS: `-Djavax.net.ssl.trustStore=${file}.jks` });
+    expect(Buffer.from(files[JDK_FILES.cacerts] ?? "").includes(new X509Certificate(cert).raw)).toBe(true);
   });
 });

@@ -7,7 +7,8 @@ import { engineOn, isolating, sandboxOn, temporaryFolder } from "./harness.ts";
 
 const PROGRAMS = {
   ".nvm/versions/node/v20/bin/nvm-node": 'cat "$(dirname "$0")/../lib/node.txt"',
-  ".pyenv/shims/pyenv-python": 'cat "$PYENV_ROOT/versions/python.txt"',
+  ".pyenv/shims/pyenv-python": "exit 1",
+  ".pyenv/versions/3.12.1/bin/pyenv-python": 'cat "$PYENV_ROOT/versions/python.txt"',
   ".cargo/bin/rustup": 'cat "$RUSTUP_HOME/toolchains/rust.txt"',
   "bin/own-script": "echo own",
   "checkout/bin/project-script": "echo hush",
@@ -34,17 +35,20 @@ function crowdedHome() {
   for (const [file, content] of Object.entries(NEEDED)) write(file, content);
   for (const file of PRIVATE) write(file, "hush");
   mkdirSync(path.join(HOME, "go/bin"));
-  const entries = [...Object.keys(PROGRAMS).map(path.dirname), "", "..", ".ssh", ".local/bin", "go/bin"];
+  const onPath = Object.keys(PROGRAMS).filter((file) => !file.startsWith(".pyenv/versions"));
+  const entries = [...onPath.map(path.dirname), "", "..", ".ssh", ".local/bin", "go/bin"];
   const PATH = [...entries.map((entry) => path.join(HOME, entry)), ".", "/", "/usr/bin", "/bin"].join(":");
-  return { HOME, PATH };
+  return { HOME, PATH, RUSTUP_HOME: "" };
 }
 
-test("no PATH entry shows the engine's folder or anything around it", () => {
+test("no PATH entry shows the engine's folder or anything around it", async () => {
   const prefix = temporaryFolder();
   for (const folder of ["bin", "share/pitwall/bin"])
     mkdirSync(path.join(prefix, folder), { recursive: true });
   const env = { PATH: `${prefix}/bin:${prefix}/share/pitwall/bin` };
-  expect(findToolchains(hostAt(`${prefix}/share/pitwall`, { env })).visible).toEqual([`${prefix}/bin`]);
+  const { needs } = await findToolchains(hostAt(`${prefix}/share/pitwall`, { env }), undefined, true);
+  const shown = needs.filter((need) => need.kind === "file" && need.path.startsWith(prefix));
+  expect(shown).toEqual([{ kind: "file", path: `${prefix}/bin` }]);
 });
 
 describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {

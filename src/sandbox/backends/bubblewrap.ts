@@ -1,7 +1,4 @@
 import { once } from "node:events";
-import { lstatSync, readlinkSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
-import path from "node:path";
 import type { Duplex, Readable, Writable } from "node:stream";
 import {
   type Backend,
@@ -17,12 +14,11 @@ import {
   WAIT_FOR_ENGINE,
 } from "../backend.ts";
 import { quote } from "../quote.ts";
-import { SandboxError, WORKSPACE_PATH } from "../sandbox.ts";
+import { SandboxError } from "../sandbox.ts";
+import { sandboxView, systemMounts } from "./bubblewrap-view.ts";
 import { type QuotaEnforcement, findQuotaEnforcement, type Cgroup } from "./cgroups.ts";
-import { entriesOf, findRedactions, neededSettings, type Redactions } from "./etc.ts";
 import {
   copyWorkspaceFolder,
-  type FolderMount,
   listWorkspaceFolders,
   makeCacheMounts,
   makeRunFolders,
@@ -30,9 +26,7 @@ import {
   removeRunFolders,
   removeStaleRunFolders,
   removeWorkspaceFolder,
-  type RunFolders,
 } from "./folders.ts";
-import { jdkMounts } from "./jdk.ts";
 import {
   errorOutputOf,
   ended,
@@ -42,7 +36,6 @@ import {
   spawnClean,
   SYSTEM_PATH,
 } from "./local-process.ts";
-import { findToolchains, isWithin, privateFolders, SYSTEM_FOLDERS } from "./toolchains.ts";
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -76,14 +69,6 @@ const ISOLATION = [
   ...["--new-session", "--as-pid-1", "--die-with-parent"],
 ];
 
-/** Where people keep checkouts inside the system folders. */
-const SOURCE_FOLDERS = ["/usr/src", "/usr/local/src"];
-/** Software that was installed by hand keeps its settings here, so it is treated like /etc. */
-const LOCAL_ETC = "/usr/local/etc";
-
-const readOnly = (file: string): string[] => ["--ro-bind-try", file, file];
-const entryAt = (file: string): ReturnType<typeof lstatSync> => lstatSync(file, { throwIfNoEntry: false });
-
 interface Launch {
   command: string[];
   options: string[];
@@ -91,29 +76,12 @@ interface Launch {
   cleanUp: () => Promise<unknown>;
 }
 
-/** The host's folders that belong to one sandbox. */
-interface SandboxFolders {
-  workspace: string;
-  caches: FolderMount[];
-  cgroups: Cgroup["folders"];
-  folders: RunFolders;
-}
-
 export async function probeBubblewrap(host: Host): Promise<Probe> {
   if (process.platform !== "linux") return { detail: "it runs on Linux only", fix: "Use Docker." };
   const bwrap = findProgram("bwrap", host);
   if (!bwrap) return { detail: "bwrap is not on PATH", fix: INSTALL_ADVICE };
 
-  const trial = [
-    bwrap,
-    ...ISOLATION,
-    ...systemMounts(),
-    ...neededSettings("/etc").flatMap(readOnly),
-    "setsid",
-    "bash",
-    "-c",
-    ":",
-  ];
+  const trial = [bwrap, ...ISOLATION, ...systemMounts(), "setsid", "bash", "-c", ":"];
   const { ok, errorOutput } = await runShortCommand(host, trial, { PATH: SYSTEM_PATH });
   if (!ok) return { detail: `it cannot start (${errorOutput})`, fix: namespaceAdvice(bwrap) };
 
@@ -121,7 +89,6 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
   const backend: Backend = {
     name: "bubblewrap",
     limits: enforcement.limits,
-    capacity: () => Infinity,
     cachePath: () => CACHE_PATH,
     sharesCaches: true,
     listWorkspaces: () => listWorkspaceFolders(host),
@@ -132,52 +99,6 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
     stopLeftovers: () => removeStaleRunFolders(host),
   };
   return { backend, detail: `${bwrap} works` };
-}
-
-function systemMounts(): string[] {
-  return [
-    ...SYSTEM_FOLDERS.flatMap((folder) =>
-      entryAt(folder)?.isSymbolicLink() ? ["--symlink", readlinkSync(folder), folder] : readOnly(folder),
-    ),
-    ...["--proc", "/proc", "--dev", "/dev"],
-  ];
-}
-
-/** The file system that one sandbox sees, as bwrap's options, and the variables that go with it. */
-async function sandboxView(
-  host: Host,
-  spec: SandboxSpec,
-  { workspace, caches, cgroups, folders }: SandboxFolders,
-): Promise<{ mounts: string[]; env: Record<string, string> }> {
-  const toolchains = findToolchains(host);
-  const hidden = [...SOURCE_FOLDERS, LOCAL_ETC, ...privateFolders(host)].filter(
-    (folder) => SYSTEM_FOLDERS.some((system) => isWithin(folder, system)) && entryAt(folder)?.isDirectory(),
-  );
-  const settings = ["/etc", LOCAL_ETC].flatMap(neededSettings);
-  const redactions = findRedactions([...settings, "/usr/etc"], { byMode: true });
-  const isVisible = (file: string): boolean =>
-    [...SYSTEM_FOLDERS, ...settings, ...toolchains.visible].some((shown) => isWithin(file, shown));
-  // Without the engine's proxy there is nothing to tell a JDK.
-  const jdks = spec.env.PITWALL_JAVA_OPTIONS
-    ? entriesOf("/usr/lib/jvm").map(({ name }) => `/usr/lib/jvm/${name}`)
-    : [];
-  const mounts = [
-    ...systemMounts(),
-    ...hidden.flatMap((folder) => ["--tmpfs", folder]),
-    ...(await identityMounts(folders.root)),
-    ...["--bind", folders.home, HOME_PATH, "--bind", folders.scratch, SCRATCH_PATH],
-    ...["--bind", folders.tmp, "/tmp", "--bind", folders.tmp, "/var/tmp"],
-    ...[...settings, ...toolchains.visible].flatMap(readOnly),
-    ...(await redactionMounts(redactions, folders.root)),
-    ...(await jdkMounts(jdks, folders.scratch, isVisible)),
-    ...["--bind", workspace, WORKSPACE_PATH, "--chdir", WORKSPACE_PATH],
-    ...caches.flatMap((cache) => [cache.readOnly ? "--ro-bind" : "--bind", cache.outside, cache.inside]),
-    ...cgroups.flatMap(({ outside, inside }) => ["--ro-bind", outside, inside]),
-    ...["--bind", folders.tmp, "/dev/shm"],
-    // These are RAM, and would otherwise be writable without limit.
-    ...[...hidden, "/dev", "/"].flatMap((folder) => ["--remount-ro", folder]),
-  ];
-  return { mounts, env: { ...toolchains.env, PITWALL_JDK_LINKED: "1" } };
 }
 
 async function start(
@@ -252,26 +173,4 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
     closed,
     stop,
   };
-}
-
-async function redactionMounts(redactions: Redactions, folder: string): Promise<string[]> {
-  const mounts = [...redactions].map(async ([file, content], index) => {
-    if (content === null) return ["--tmpfs", file, "--remount-ro", file];
-    const copy = path.join(folder, `redacted-${index}`);
-    await writeFile(copy, content, "latin1");
-    return ["--ro-bind", copy, file];
-  });
-  return (await Promise.all(mounts)).flat();
-}
-
-/** Without these, `whoami` and `localhost` fail. */
-async function identityMounts(folder: string): Promise<string[]> {
-  const [uid, gid] = [process.getuid?.() ?? 0, process.getgid?.() ?? 0];
-  const files = Object.entries({
-    passwd: `agent:x:${uid}:${gid}::${HOME_PATH}:/bin/bash\n`,
-    group: `agent:x:${gid}:\n`,
-    hosts: "127.0.0.1 localhost sandbox\n::1 localhost\n",
-  });
-  await Promise.all(files.map(([name, content]) => writeFile(path.join(folder, name), content)));
-  return files.flatMap(([name]) => ["--ro-bind", path.join(folder, name), `/etc/${name}`]);
 }

@@ -28,9 +28,9 @@ const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*?(-----END [A-Z ]*PRIVA
 const URL_LOGIN = /(?<=:\/\/)[^\s/<>"']*@/g;
 const SECRET_NAME =
   "(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|license|private)[_.-]?key|credential|[_.]auth\\b|_pw\\b|_pat\\b)";
-/** A line that gives such a name a value, and is no comment. */
+/** A line that gives such a name a value, even in a comment. A switch or the start of a block is none. */
 const SECRET_LINE = new RegExp(
-  `^(?![ \\t]*(?:[#;]|//))(?=.*${SECRET_NAME}[\\w.-]*["'\\]]*[ \\t]*(?:=>?|:|<-|,(?= *["']))[ \\t]*[^\\s=]).*$`,
+  `^(?=.*${SECRET_NAME}[\\w.-]*["'\\]]*[ \\t]*(?:=>?|:|<-|,(?= *["']))[ \\t]*(?!true\\b|false\\b)[^\\s={[]).*$`,
   "gim",
 );
 /** Maven's logins, and its profiles' properties, which can have any name. */

@@ -21,7 +21,8 @@ import {
   removeStaleRunFolders,
   removeWorkspaceFolder,
 } from "./folders.ts";
-import { ended, openLocalTerminal, spawnClean, SYSTEM_PATH } from "./local-process.ts";
+import { ended, openLocalTerminal, spawnClean } from "./local-process.ts";
+import { findToolchains, writeLaunchers } from "./toolchains.ts";
 
 /**
  * Given a label and four sessions, ends their processes once the engine lets go or dies. The label, which
@@ -49,7 +50,6 @@ export function noSandbox(host: Host): Backend {
   return {
     name: "none",
     limits: { cpus: free, memory: free, processes: free, disk: POLLED_DISK },
-    capacity: () => Infinity,
     cachePath: (cache) => cacheFolder(host, cache),
     listWorkspaces: () => listWorkspaceFolders(host),
     start: (spec) => start(host, spec),
@@ -62,10 +62,12 @@ export function noSandbox(host: Host): Backend {
 async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
   const cwd = await makeWorkspaceFolder(host, spec.workspace);
   if (spec.cache) await makeCacheFolder(host, spec.cache);
+  const toolchains = await findToolchains(host, spec.versions, false);
   const folders = await makeRunFolders(host);
+  const launchers = `${folders.root}/launchers`;
   const id = randomUUID();
-  const PATH = host.env.PATH ?? SYSTEM_PATH;
-  const env = { PATH, HOME: folders.home, ...spec.env, PITWALL_SANDBOX_ID: id };
+  const PATH = writeLaunchers(toolchains, launchers, launchers);
+  const env = { ...toolchains.env, PATH, HOME: folders.home, ...spec.env, PITWALL_SANDBOX_ID: id };
 
   // As the leader of a new session, bash takes the terminal on its standard input as its own.
   const [terminal, shell] = await openLocalTerminal((fd) =>

@@ -6,7 +6,7 @@ import { XMLBuilder, XMLParser } from "fast-xml-parser";
 import { z } from "zod";
 import { HOME_PATH } from "../../../sandbox/backend.ts";
 import { JDK_FILES } from "../../../sandbox/backends/jdk.ts";
-import { parseDotenv } from "../../base/formats.ts";
+import { parseDotenv, valueAt } from "../../base/formats.ts";
 import { findProgram, homePath, readText, type ToolSettings, urlsIn } from "./package-managers.ts";
 
 type Variables = Record<string, string>;
@@ -35,9 +35,7 @@ const STORE_PASSWORD = "changeit";
 
 /** `<items><item/>…</items>`. An empty element is parsed as a string, and a lone item as itself. */
 function listOf<T>(name: string, item: z.ZodType<T>): z.ZodType<T[]> {
-  return z
-    .preprocess((parent) => [(parent as Record<string, unknown>)[name] ?? []].flat(), z.array(item))
-    .catch([]);
+  return z.preprocess((parent) => [valueAt(parent, name) ?? []].flat(), z.array(item)).catch([]);
 }
 
 const text = z.string().optional();
