@@ -10,7 +10,7 @@ mkdir -p src/main/java
 echo 'class Main { public static void main(String[] a) { System.out.println(System.getProperty("user.home")); } }' >src/main/java/Main.java
 echo 'apply plugin: "java"' >build.gradle
 echo '<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>b</artifactId><version>1</version></project>' >pom.xml
-mvn -B -q --offline validate && gradle -q --offline --no-daemon classes && java -cp build/classes/java/main Main`;
+mvn -B -q --offline validate && gradle -q --console=plain --offline --no-daemon classes && java -cp build/classes/java/main Main`;
 
 const CMAKE_PROJECT = `
 echo 'int main() { return 0; }' | tee a.c >b.cpp

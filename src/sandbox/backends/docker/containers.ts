@@ -130,7 +130,12 @@ export async function execOnTerminal(container: Container): Promise<Terminal> {
   const stream = await exec.start({ hijack: true, stdin: true, Tty: true });
   disableNagle(stream);
   stream.on("error", () => undefined);
-  let resized: Promise<unknown> = exec.resize({ w: DETACHED_SIZE.cols, h: DETACHED_SIZE.rows });
+  let resized: Promise<unknown> = exec
+    .resize({ w: DETACHED_SIZE.cols, h: DETACHED_SIZE.rows })
+    .catch((error: unknown) => {
+      // Podman's word for success, which dockerode does not expect.
+      if ((error as { statusCode?: number }).statusCode !== 201) throw error;
+    });
   await resized;
   return {
     stream,
