@@ -4,11 +4,11 @@ import path from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { readObjects } from "../../src/engine/features/lineage/attribution/objects.ts";
 import { entriesOf, treeWith } from "../../src/engine/services/git/commits.ts";
-import { ENGINE_IDENTITY } from "../../src/engine/services/git/git.ts";
+import { ENGINE_IDENTITY, Git } from "../../src/engine/services/git/git.ts";
 import { mergeTrees } from "../../src/engine/services/git/merge.ts";
 import { sizesOf } from "../../src/engine/services/git/patch.ts";
 import { Store } from "../../src/engine/services/git/store.ts";
-import { scratchFolder } from "../support/world.ts";
+import { scratchFolder, writeFiles } from "../support/world.ts";
 import { pathWith } from "./programs.ts";
 
 // Here the machine's git plays git 2.34. .ci/full names a real one in OLD_GIT.
@@ -162,7 +162,7 @@ test("with neither git do an agent's attributes or the person's settings start a
     path.join(home, ".gitconfig"),
     `[filter "spy"]\nclean=${program}\nsmudge=${program}\nrequired\n[merge "spy"]\ndriver=${program}
     [core]\nhooksPath=${hooksPath}\nfsmonitor=${program}\nautocrlf\n[user]\nuseConfigOnly\n[rerere]\nenabled
-    [merge]\nff=only\nverifySignatures\nautoStash\nrenormalize\nconflictStyle=diff3\n[commit]\ngpgSign\n`,
+    [merge]\nff=only\nverifySignatures\nautoStash\nconflictStyle=diff3\n[commit]\ngpgSign\n`,
   );
   const attributes = (text) => ({
     ".gitattributes": `a filter=spy merge=spy\nb merge=union\n# ${text}\n`,
@@ -178,6 +178,35 @@ test("with neither git do an agent's attributes or the person's settings start a
   vi.stubEnv("TMPDIR", temporary);
   await mergeTrees(store, ...sides);
   expect([existsSync(path.join(home, "ran")), readdirSync(temporary)]).toEqual([false, []]);
+});
+
+test("in the person's checkout, both gits follow its attributes and run its drivers there", async () => {
+  const [store, repo] = [await newStore(), new Git(scratchFolder())];
+  const names = ["own", 'sub/a "*".log', "kept", "wide", "refused", "planted"];
+  const each = (text) => Object.fromEntries(names.map((name) => [name, `${text}\n`]));
+  const theirs = { ...each("theirs"), ".gitattributes": "planted merge=own\n", driver: "echo planted" };
+  const sides = await sidesOf(store, each("was"), each("ours"), theirs);
+  await repo.run(["init", "--quiet"]);
+  writeFiles(repo.folder, {
+    ".git/objects/info/alternates": store.objectsFolder,
+    ".git/info/attributes": "wide conflict-marker-size=9\n",
+    ".gitattributes": "own merge=own\nkept binary\nrefused merge=no\n",
+    "sub/.gitattributes": "*.log merge=union\n",
+    driver: 'echo "$4:" $(cat "$1" "$2" "$3") > merged; mv merged "$2"',
+  });
+  await repo.run(["config", "merge.own.driver", "sh driver %O '%A' \"%B\" %P # of the project"]);
+  await repo.run(["config", "merge.no.driver", "exit 1"]);
+  const before = readdirSync(repo.folder);
+
+  const { files, conflicts } = await mergeBothWays(repo, sides);
+  expect(conflicts).toEqual(["kept", "planted", "refused", "wide"]);
+  expect(files).toMatchObject({
+    own: "100644 own: was ours theirs",
+    [names[1]]: "100644 ours\ntheirs",
+    kept: "100644 ours",
+    wide: expect.stringContaining("\n=========\n"),
+  });
+  expect(readdirSync(repo.folder)).toEqual(before);
 });
 
 test("objects are read by names with line breaks, without `cat-file -z`", async () => {

@@ -5,6 +5,7 @@ import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { Journal } from "../../src/engine/services/journal/journal.ts";
+import { Memory } from "../../src/engine/services/memory-snapshots.ts";
 import { readHistoryFile } from "../../src/ui/state/history.ts";
 import { direct } from "../support/direct.ts";
 import { RELEASES, worldOf } from "./kept.ts";
@@ -68,6 +69,20 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
       stored.map(({ sentDigest }) => sentDigest),
     );
   }
+});
+
+test.each(RELEASES)("the memory snapshots of %s are read as they were stored", async (release) => {
+  const { home } = await worldOf(release);
+  const file = path.join(home, "memory.db");
+  const db = new Sqlite(file);
+  const rows = db.prepare("SELECT key, value FROM keyv").all();
+  db.close();
+  expect(rows).not.toEqual([]);
+  // With no events to rebuild it from, a snapshot can only come from the file.
+  const memory = new Memory(file, { state: { seq: Infinity }, eventsOfType: () => [], eventsOf: () => [] });
+  for (const { key, value } of rows)
+    expect(await memory.refresh({ id: key })).toEqual(JSON.parse(value).value);
+  await memory.close();
 });
 
 /** The digest that a release kept of what each request added, worked out from a later request as it was sent. */

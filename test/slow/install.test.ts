@@ -18,7 +18,15 @@ const execute = (program, args, options) =>
 
 /** The prefixes of each Node, which hold its headers too. */
 const nodes = {};
-let tarball;
+/** The npm that is run on each Node. */
+const NPM = { 20: 11, 24: 12 };
+const npmPrefix = (major) => path.join(folder, `npm-${NPM[major]}`);
+
+const DOCUMENTED = readFileSync(assetPath("docs", "install.md"), "utf8").match(/^npm install --global .*/gm);
+const ROUTES = {
+  "npm pack": DOCUMENTED.find((command) => command.endsWith(".tgz")),
+  "a git URL": DOCUMENTED.find((command) => command.endsWith("git+URL")),
+};
 
 async function provideNode(major) {
   if (process.versions.node.startsWith(`${major}.`)) return path.resolve(process.execPath, "..", "..");
@@ -31,7 +39,9 @@ async function provideNode(major) {
   return prefix;
 }
 
-async function run(major, cwd, program, ...args) {
+const run = async (...call) => (await outputsOf(...call)).stdout;
+
+function outputsOf(major, cwd, program, ...args) {
   const inherited = Object.entries(process.env).filter(([name]) =>
     /_proxy$|^(NODE_EXTRA_CA_CERTS|SSL_CERT_\w+|npm_config_registry)$/i.test(name),
   );
@@ -39,14 +49,24 @@ async function run(major, cwd, program, ...args) {
     ...Object.fromEntries(inherited),
     HOME: home,
     LANG: "C.UTF-8",
-    PATH: `${nodes[major]}/bin:/usr/local/bin:/usr/bin:/bin`,
-    npm_config_nodedir: nodes[major],
+    PATH: `${npmPrefix(major)}/node_modules/.bin:${nodes[major]}/bin:/usr/local/bin:/usr/bin:/bin`,
+    npm_package_config_node_gyp_nodedir: nodes[major],
     npm_config_prefer_offline: "true",
     // Optimising SQLite takes minutes, and ccache shares what is left between the installs on one Node.
     ...{ CFLAGS: "-O0", CXXFLAGS: "-O0", CC: "ccache cc", CXX: "ccache c++" },
     ...{ CCACHE_BASEDIR: folder, CCACHE_NOHASHDIR: "1" },
   };
-  return (await execute(program, args, { cwd, env, ...asUser })).stdout;
+  return execute(program, args, { cwd, env, ...asUser });
+}
+
+/** Runs a command of the docs as it is written there, into a prefix that goes with the test. */
+async function install(major, command) {
+  const prefix = path.join(folder, "prefix");
+  onTestFinished(() => rmSync(prefix, { recursive: true, force: true }));
+  const line = `${command.replace("URL", pathToFileURL(origin).href)} --prefix ${prefix}`;
+  const { stderr: warnings } = await outputsOf(major, folder, "sh", "-c", line);
+  const installed = path.join(prefix, "lib", "node_modules", "pitwall");
+  return { warnings, installed, pitwall: path.join(prefix, "bin", "pitwall") };
 }
 
 const verified = (output) => output.match(/done, verified/g)?.length;
@@ -56,34 +76,30 @@ beforeAll(async () => {
   mkdirSync(home, { recursive: true });
   await execute("git", ["clone", "--quiet", "--bare", "--no-local", "--single-branch", assetPath(), origin]);
   if (asUser.uid) await execute("chown", ["-R", `${NOBODY}:${NOBODY}`, folder]);
-  for (const major of [20, 24]) nodes[major] = await provideNode(major);
+  for (const major of [20, 24]) {
+    nodes[major] = await provideNode(major);
+    await run(major, folder, "npm", "install", "--prefix", npmPrefix(major), `npm@${NPM[major]}`);
+    expect(parseInt(await run(major, folder, "npm", "--version"))).toBe(NPM[major]);
+  }
   await run(20, folder, "git", "clone", "--quiet", origin, clone);
   await run(20, clone, "npm", "ci", "--ignore-scripts");
-  const [{ filename }] = JSON.parse(
-    await run(20, clone, "npm", "pack", "--json", "--pack-destination", folder),
-  );
-  tarball = path.join(folder, filename);
+  await run(20, clone, "npm", "pack", "--pack-destination", folder);
   await run(20, clone, "git", "clean", "-dfxq");
 });
 
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
-const ROUTES = {
-  "npm pack": () => [tarball],
-  "a git URL": () => ["--install-links", `git+${pathToFileURL(origin)}`],
-};
-
 test.each([
-  ["npm pack", 20, 24],
-  ["a git URL", 24, 20],
   ["npm pack", 24, 20],
+  ["a git URL", 24, 20],
+  ["npm pack", 20, 24],
   ["a git URL", 20, 24],
 ])("installed from %s on Node %i, the demo runs", async (route, major, otherMajor) => {
-  const prefix = path.join(folder, "prefix");
-  onTestFinished(() => rmSync(prefix, { recursive: true, force: true }));
-  await run(major, home, "npm", "install", "--global", "--prefix", prefix, ...ROUTES[route]());
-  const pitwall = path.join(prefix, "bin", "pitwall");
-  const installed = path.join(prefix, "lib", "node_modules", "pitwall");
+  const { warnings, installed, pitwall } = await install(major, ROUTES[route]);
+  expect(warnings).not.toMatch(/EBADENGINE|\((pre|post)?install: /);
+  expect(filesIn(installed, "node_modules").filter((file) => file.endsWith("better-sqlite3"))).toEqual([
+    "better-sqlite3",
+  ]);
 
   expect(verified(await run(major, home, pitwall, "demo"))).toBe(4);
   for (const shipped of ["prompts", "sandbox-images", "manifests"])
@@ -100,14 +116,26 @@ test.each([
   );
 });
 
-test("without --install-links, a global install from git says so, and leaves no dead link", async () => {
-  const prefix = path.join(folder, "unlinked");
-  await expect(
-    run(20, home, "npm", "install", "--global", "--prefix", prefix, `git+${pathToFileURL(origin)}`),
-  ).rejects.toThrow("run the same command with --install-links");
-  expect(filesIn(prefix).filter((file) => file.includes("pitwall"))).toEqual([]);
+test("where npm 12 has blocked the install scripts, pitwall names a command that mends it", async () => {
+  const { pitwall } = await install(24, ROUTES["npm pack"].replace(/--allow-scripts=\S+/, ""));
+  const advice = /never built, as happens when npm blocks their install scripts\. Run `(.*)` in (.*)\./;
+  await expect(run(24, home, pitwall, "doctor")).rejects.toMatchObject({
+    stdout: expect.stringMatching(advice),
+  });
+  await expect(run(24, home, pitwall, "demo")).rejects.toThrow(advice);
+  const [, command, where] = advice.exec(await run(24, home, pitwall, "status").catch(String));
+  await run(24, where, "sh", "-c", command);
+  expect(verified(await run(24, home, pitwall, "demo"))).toBe(4);
 });
 
-test("on a fresh clone, npm start runs the demo", async () => {
-  expect(verified(await run(20, clone, "npm", "start"))).toBe(4);
+test("without --install-links, npm 11's install from git says so, and leaves no dead link", async () => {
+  await expect(install(20, ROUTES["a git URL"].replace("--install-links", ""))).rejects.toThrow(
+    "run the same command with --install-links",
+  );
+  expect(filesIn(folder, "prefix").filter((file) => file.includes("pitwall"))).toEqual([]);
+});
+
+test.each([24, 20])("on a fresh clone, npm start runs the demo on Node %i", async (major) => {
+  await run(major, clone, "git", "clean", "-dfxq");
+  expect(verified(await run(major, clone, "npm", "start"))).toBe(4);
 });

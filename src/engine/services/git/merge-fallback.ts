@@ -3,35 +3,60 @@ import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
 import { ENGINE_IDENTITY, type Git, type GitResult } from "./git.ts";
+import { literalPattern } from "./sandbox-git.ts";
 
 const MERGE = "merge --quiet --strategy=ort --no-ff --no-commit --no-autostash --no-verify-signatures";
+const MERGE_SETTINGS = String.raw`^(merge\..*|diff\.rename.*)$`;
+const MERGE_ATTRIBUTES = ["merge", "conflict-marker-size", "text", "eol"];
+
+/** Follows the repository's own config, which says where a partial clone gets its objects. */
+const OWN_CONFIG = `[core]
+sparseCheckout = true
+sparseCheckoutCone = false
+[index]
+sparse = false
+[rerere]
+enabled = false
+[user]
+name = ${ENGINE_IDENTITY.name}
+email = ${ENGINE_IDENTITY.email}`;
 
 /**
- * Answers as `git merge-tree --write-tree --no-messages -z` would in the bare `repo`, except that markers call
- * our side HEAD. The merge runs in a scratch repository with an empty sparse checkout, so only files with a
- * conflict are written, and no `.gitattributes` is there to choose a merge driver.
+ * Answers as `git merge-tree --write-tree --no-messages -z` would in `repo`, except that markers call our side
+ * HEAD. The merge runs in a scratch repository with an empty sparse checkout, so only files with a conflict are
+ * written. Attributes and drivers are those of `repo`, and never those of the commits.
  */
-export async function mergeInSparseCheckout(
-  repo: Git,
-  ours: string,
-  theirs: string,
-  settings: Record<string, string>,
-): Promise<GitResult> {
-  const scratch = await mkdtemp(path.join(os.tmpdir(), "pitwall-merge-"));
-  const options = {
-    env: { GIT_DIR: path.join(scratch, "git"), GIT_WORK_TREE: path.join(scratch, "files") },
-    config: {
-      ...settings,
-      "core.sparseCheckout": "true",
-      "core.sparseCheckoutCone": "false",
-      "rerere.enabled": "false",
-      "user.name": ENGINE_IDENTITY.name,
-      "user.email": ENGINE_IDENTITY.email,
-    },
+export async function mergeInSparseCheckout(repo: Git, ours: string, theirs: string): Promise<GitResult> {
+  const [objects, shallow, configFile, config, attributes] = await Promise.all([
+    repo.gitPath("objects"),
+    repo.gitPath("shallow"),
+    repo.gitPath("config"),
+    mergeSettings(repo),
+    attributeLines(repo, ours, theirs),
+  ]);
+  const format = ours.length === 64 ? "sha256" : "sha1";
+  const gitFiles = {
+    HEAD: ours,
+    config: `[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = ${format}\n[include]\npath = included\n${OWN_CONFIG}`,
+    "info/sparse-checkout": "!*",
+    // An agent's attributes must start none of the person's drivers, nor a filter on a file with a conflict.
+    "info/attributes": ["* -filter !merge !working-tree-encoding", ...attributes].join("\n"),
   };
+  const scratch = await mkdtemp(path.join(os.tmpdir(), "pitwall-merge-"));
+  const inGit = (name: string): string => path.join(scratch, "git", name);
+  const env = {
+    GIT_DIR: inGit(""),
+    GIT_WORK_TREE: path.join(scratch, "files"),
+    GIT_OBJECT_DIRECTORY: objects,
+    PITWALL_CHECKOUT: repo.folder,
+  };
+  const options = { env, config };
   try {
-    await mkdir(options.env.GIT_WORK_TREE);
-    await borrowObjects(options.env.GIT_DIR, repo, ours);
+    for (const folder of [env.GIT_WORK_TREE, inGit("refs"), inGit("info")])
+      await mkdir(folder, { recursive: true });
+    for (const [name, text] of Object.entries(gitFiles)) await writeFile(inGit(name), `${text}\n`, "latin1");
+    await symlink(shallow, inGit("shallow"));
+    await symlink(configFile, inGit("included"));
     await repo.run(["read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD"], options);
     const merged = await repo.attempt([...MERGE.split(" "), theirs], options);
     const isClean = merged.exitCode === 0;
@@ -48,19 +73,37 @@ export async function mergeInSparseCheckout(
   }
 }
 
-/** Makes a git folder that is at `head`, and reads and writes the objects of `repo`. */
-async function borrowObjects(folder: string, repo: Git, head: string): Promise<void> {
-  for (const name of ["refs", "info"]) await mkdir(path.join(folder, name), { recursive: true });
-  const format = head.length === 64 ? "sha256" : "sha1";
-  const files = {
-    HEAD: head,
-    config: `[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = ${format}`,
-    "info/sparse-checkout": "!*",
-    // An agent's attributes must not start one of the person's filters on a file with a conflict.
-    "info/attributes": "* -filter -text -ident !working-tree-encoding",
-  };
-  await Promise.all([
-    ...Object.entries(files).map(([name, text]) => writeFile(path.join(folder, name), `${text}\n`)),
-    ...["objects", "shallow"].map((name) => symlink(path.join(repo.folder, name), path.join(folder, name))),
-  ]);
+/** As `repo` sees them, so that a driver which it has disabled stays so. */
+async function mergeSettings(repo: Git): Promise<Record<string, string>> {
+  const { stdout } = await repo.attempt(["config", "-z", "--get-regexp", MERGE_SETTINGS]);
+  return Object.fromEntries(
+    Array.from(stdout.matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g), ([, name = "", value = "true"]) => [
+      name,
+      name.endsWith(".driver") ? inCheckout(value) : value,
+    ]),
+  );
+}
+
+/** A driver may name a tracked script, so it runs in the person's checkout. Its three files go there and back. */
+function inCheckout(driver: string): string {
+  return `mv %O %A %B "$PITWALL_CHECKOUT" || exit
+    (cd "$PITWALL_CHECKOUT" || exit; unset GIT_DIR GIT_WORK_TREE GIT_OBJECT_DIRECTORY; ${driver}
+    ); status=$?
+    mv "$PITWALL_CHECKOUT"/%A .; rm -f "$PITWALL_CHECKOUT"/%O "$PITWALL_CHECKOUT"/%B; exit $status`;
+}
+
+/** What `repo` says about merging each file in which the sides differ, as lines of an attributes file in Latin-1. */
+async function attributeLines(repo: Git, ours: string, theirs: string): Promise<string[]> {
+  const files = await repo.runBytes(
+    ["diff-tree", "-r", "-z", "--name-only", "--no-renames", ours, theirs],
+    "",
+  );
+  const answers = await repo.runBytes(["check-attr", "-z", "--stdin", ...MERGE_ATTRIBUTES], files);
+  return [...answers.matchAll(/([^\0]+)\0([^\0]+)\0([^\0]*)\0/g)].flatMap(
+    ([, file = "", name = "", value = ""]) => {
+      if (value === "unspecified") return [];
+      const attribute = value === "set" ? name : value === "unset" ? `-${name}` : `${name}=${value}`;
+      return `"${literalPattern(file).replace(/["\\]/g, "\\$&")}" ${attribute}`;
+    },
+  );
 }

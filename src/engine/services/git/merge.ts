@@ -11,9 +11,6 @@ const BAD_USAGE = 129;
 /** The mode that removes a path from an index. */
 const NO_MODE = "0";
 
-/** Renormalizing would let an agent's attributes start the person's filters and merge drivers. */
-const SETTINGS = { "merge.renormalize": "false" };
-
 export interface Merged {
   /** Files with a conflict hold git's markers. */
   tree: string;
@@ -31,12 +28,11 @@ export async function mergeTrees(repo: Git, from: string, ours: string, theirs: 
   const tried = await repo.attempt(
     ["merge-tree", "--write-tree", "--no-messages", "-z", oursOnBase, theirs],
     {
-      config: SETTINGS,
       encoding: "latin1",
     },
   );
   const { exitCode, stdout, stderr } =
-    tried.exitCode === BAD_USAGE ? await mergeInSparseCheckout(repo, oursOnBase, theirs, SETTINGS) : tried;
+    tried.exitCode === BAD_USAGE ? await mergeInSparseCheckout(repo, oursOnBase, theirs) : tried;
   const [tree, ...stages] = stdout.split("\0").filter(Boolean);
   if (tree === undefined || (exitCode !== 0 && exitCode !== 1))
     throw new Failure(`git could not merge in ${repo.folder}: ${stderr}`);
