@@ -242,7 +242,7 @@ export class Workspace {
     const { sandboxes, journal, execution, ids } = this.handle;
     // Read now, since a first reply may come while the sandbox starts.
     const hadShell = (this.handle.session?.turns ?? 0) > 0;
-    this.slot ??= sandboxes.pool.acquireNow("", this.memoryNeed());
+    const slot = (this.slot ??= sandboxes.pool.acquireNow("", this.memoryNeed()));
     const started = await sandboxes.start(this.handle, "agent", execution.workspaceName, signal);
     const { sandbox, workspace: name, files, remote, setupReport } = started;
     try {
@@ -257,7 +257,7 @@ export class Workspace {
     void sandbox.closed.then(() => {
       if (this.sandbox === sandbox) this.sandbox = undefined;
     });
-    this.slot?.started();
+    slot.started();
     this.isRemote = remote;
     this.shellLost = hadShell;
     return (this.sandbox = sandbox);
