@@ -4,7 +4,7 @@ import { Git } from "../git/git.ts";
 import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import { readCi } from "./sources/ci.ts";
+import { type CiJob, readCi } from "./sources/ci.ts";
 import { narrowed } from "./sources/versions.ts";
 import { detectCmake } from "./stacks/cmake.ts";
 import { detectGo } from "./stacks/go.ts";
@@ -72,7 +72,15 @@ export async function detectEnvironment(root: string): Promise<Detected> {
 }
 
 export function findStacks(top: ProjectFolder, asOf: Date | null = null): Found[] {
-  const project = { top, ci: readCi(top), asOf };
+  let jobs: CiJob[] | undefined;
+  const project: Project = {
+    top,
+    asOf,
+    // Parsing workflows takes longer than all the rest, and not every stack needs them.
+    get ci() {
+      return (jobs ??= readCi(top));
+    },
+  };
   // A folder with a `.git` is another repository.
   const inner = top.folders().filter((folder) => !SKIPPED_FOLDERS.test(folder.path) && !folder.has(".git"));
   const found = DETECTORS.flatMap(([language, detect]) => {
