@@ -75,8 +75,10 @@ export async function createTask(
     room: Math.min(MAX_ISSUE_LENGTH, binding.model.maxContextTokens / 2),
     mask: (text) => secrets.mask(text),
   });
-  const hasOwnCheck = readOnly || params.check !== undefined || !settings.checkIsDetected;
-  const inPackage = packageAt(root, caller.cwd, hasOwnCheck);
+  // Without a sandbox, a detected check that is not trusted is null.
+  const isDetected =
+    !readOnly && params.check === undefined && settings.checkIsDetected && settings.check !== null;
+  const inPackage = packageAt(root, caller.cwd, isDetected);
 
   const id = randomUUID();
   const project = registerProject(journal, root);
@@ -187,9 +189,9 @@ function titleOf({ name, title }: Pick<Issue, "name" | "title">): string {
 }
 
 /** The package that the caller is in. Its check stands in only for a detected one. */
-function packageAt(root: string, cwd: string, hasOwnCheck: boolean): Package | null {
+function packageAt(root: string, cwd: string, checkIsDetected: boolean): Package | null {
   const found = detectPackage(root, path.relative(root, realpathSync(cwd)));
-  return found && hasOwnCheck ? { ...found, check: null } : found;
+  return found && !checkIsDetected ? { ...found, check: null } : found;
 }
 
 function packageNotice({ folder, check }: Package): string {

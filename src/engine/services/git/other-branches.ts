@@ -8,7 +8,7 @@ import { copyCommit, type Store } from "./store.ts";
 export const MAX_REMOTE_BRANCHES = 100;
 /** For what the branches that nobody named add to the task's own history. */
 const MAX_BYTES = 100 * 2 ** 20;
-const MEASURE_MS = 3000;
+const MEASURE_MS = 10_000;
 /** These go before newer ones, since a release branch may be quiet for years. */
 const LONG_LIVED =
   /^(main|master|trunk|develop|dev|next)$|^(releases?|stable|maint\w*|support|lts)\b|^v?\d+[.x\d-]*(stable)?$/;

@@ -11,7 +11,7 @@ export const REPOSITORIES_FOLDER = ".git/repositories";
 
 const MAX_FILES_MEGABYTES = 500;
 const MAX_HISTORY_BYTES = 100 * 2 ** 20;
-const MEASURE_MS = 3000;
+const MEASURE_MS = 10_000;
 
 /** Each folder's repository at its HEAD. None may be `project` itself, or one in the `stateFolder`. */
 export async function findRepositories(
@@ -58,7 +58,7 @@ async function readableHead(repo: Git, project: Git, stateFolder: string): Promi
     throw new UsageError(`${folder} has no commit yet, and only committed files are read.`);
   const tree = /^tree (\w+)/.exec(await repo.run(["cat-file", "commit", commit]))?.[1] ?? "";
   const size = await sizeOfHistory(repo, [tree]);
-  if (!size)
+  if (size === null)
     throw new UsageError(
       `${folder} lacks files of its commit. If it is a partial clone, fetch them with \`git archive HEAD > /dev/null\` there.`,
     );
