@@ -14,9 +14,9 @@ const person = process.env as Record<string, string>;
 const has = (program: string) => findProgram(program, { env: person }) !== undefined;
 
 /** A sandbox as a task gets it, which may reach registries only. */
-async function connected(variant: Variant, project: Record<string, string>) {
+async function connected(variant: Variant, project: Record<string, string>, variables = {}) {
   const network = discoverNetwork(person);
-  const env = { ...stackEnv(), ...cacheEnv(CACHE_PATH), ...network.sandboxEnv };
+  const env = { ...stackEnv(), ...cacheEnv(CACHE_PATH), ...network.sandboxEnv, ...variables };
   const spec = specFor({ env, cache: "packages", cpus: 2, memoryBytes: 2 ** 32, processes: 2048 });
   const { backend, open } = await engineOn(variant);
   const box = await open(spec);
@@ -92,6 +92,16 @@ describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (
     expect(await box.output("java Fetch.java http://unknown.test/")).toBe("403\n");
     expect(box.refused).toEqual(["unknown.test"]);
   });
+
+  test.runIf(has("javac"))(
+    "a JDK that keeps its own files, as an image's does, is told by a variable",
+    async () => {
+      const box = await connected(variant, { "Fetch.java": FETCH }, { PITWALL_JDK_LINKED: "" });
+      await box.run(": > /run/pitwall/net.properties");
+      const pom = "https://maven.example/maven2/junit/junit/4.13.2/junit-4.13.2.pom";
+      expect(await box.output(`java Fetch.java ${pom}`)).toMatch(/^Picked up JAVA_TOOL_OPTIONS.*\n200\n$/);
+    },
+  );
 
   test.runIf(has("chromium"))("Chromium takes a screenshot of a page on the sandbox's loopback", async () => {
     const box = await connected(variant, { "index.html": "<h1>Inside</h1>" });
