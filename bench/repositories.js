@@ -26,7 +26,10 @@ const GOAL = "Add a comment";
 
 const { bash, say } = await importSource("src/standin/script.ts");
 const { startStandIn } = await importSource("src/standin/server.ts");
-const { quote } = await importSource("src/sandbox/quote.ts");
+const { quote, failureLines } = await importSource(
+  "src/sandbox/quote.ts",
+  "src/engine/tasks/checks/output.ts",
+);
 
 function usageError(problem) {
   console.error(`${problem}
@@ -72,6 +75,11 @@ function editOf(file, text) {
   return `awk -v c=${line} ${quote(program)} ${name} > .git/edited && cat .git/edited > ${name}`;
 }
 
+function describeRequest({ kind, subject, reason, detail }) {
+  const output = detail ? failureLines(detail, 5).map((line) => `  ${line}`) : [];
+  return [`It asked (${kind}): ${subject}`, reason, ...output].join("\n");
+}
+
 async function attempt(repository, folder) {
   const [source, commit] = repository.split("#");
   const repo = path.join(folder, "repo");
@@ -111,15 +119,14 @@ async function attempt(repository, folder) {
       task = await pitwall("status", id);
       if (code === 124 || left <= 0) reasons.push(`It took more than ${values.minutes} minutes.`);
       const approvals = code === 124 || left <= 0 ? [] : await pitwall("approvals");
-      for (const { kind, subject, reason } of approvals)
-        reasons.push(`It asked (${kind}): ${subject}. ${reason}`);
+      reasons.push(...approvals.map(describeRequest));
       if (approvals.length === 0 || approvals.some(({ kind }) => kind !== "host" && kind !== "command"))
         break;
       for (const approval of approvals) await printed("deny", approval.id);
     }
     const seconds = Math.round((Date.now() - started) / 1000);
     if (values.keep) writeFileSync(path.join(folder, "log.txt"), (await printed("log", id)).stdout);
-    if (!task.verified)
+    if (!task.verified && reasons.length === 0)
       reasons.push(
         task.check ? (task.reason ?? `It is ${task.state}, and not verified.`) : "No check was detected.",
       );

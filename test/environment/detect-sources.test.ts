@@ -106,6 +106,7 @@ describe("versions", () => {
       { java: { max: "17" } },
       "java@17",
     ],
+    ["pnpm 11", node({}, { packageManager: "pnpm@11.3.0" }), { node: { min: "22" } }, "node"],
     ["a broken workflow", { ...python(), ".github/workflows/ci.yml": "jobs: [" }, {}, "python"],
   ])("%s", async (_, files, versions, image) => {
     const detected = await detect(files);
@@ -198,7 +199,7 @@ test("a dormant project gets the dependencies and the Python of its day, also af
   const { setup, versions } = await detectEnvironment(root);
   expect(versions).toEqual({ python: { min: "3.6", max: "3.9" } });
   expect(setup).toMatch(
-    /--before=2021-05-30 \|\| npm install.*--exclude-newer 2021-05-30 .*\|\| pip install/,
+    /--before=2021-05-30 \|\| npm install.*--compile-bytecode --exclude-newer 2021-05-30 .*\|\| pip install/,
   );
 
   commit("Go on", new Date().toISOString());
@@ -248,6 +249,11 @@ const CMAKE = "project(a C)\noption(A_BUILD_TESTS x OFF)\noption(A_FUZZ_TESTS x 
 describe("Java and CMake", () => {
   test.each([
     ["Maven", { "pom.xml": "", [JAVA_TEST]: "" }, { check: "mvn -B -ntp test", image: "pitwall:java" }],
+    [
+      "a parent that may want a newer Maven",
+      { "pom.xml": "<parent>" },
+      { setup: holding("skipRules=requireMavenVersion") },
+    ],
     ["Maven without tests", { "pom.xml": "" }, { check: null }],
     [
       "Maven's modules",

@@ -134,6 +134,11 @@ describe("stacks", () => {
       { "Cargo.toml": "[workspace]\n", "Cargo.lock": "", ".gitignore": "/target\n" },
       { setup: "cargo fetch", check: "cargo test --workspace" },
     ],
+    [
+      "Rust that asks for a compiler",
+      { "Cargo.toml": '[package]\nrust-version = "1.96"' },
+      { check: "cargo test --ignore-rust-version" },
+    ],
     ["a Makefile", { Makefile: "all:\n\ntest: all\n" }, { check: "make test" }],
     ["a Makefile's variable", { Makefile: "test := 1\n" }, { check: null }],
     [

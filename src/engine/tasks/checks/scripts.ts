@@ -9,9 +9,8 @@ const INTERPRETERS = /^(bash|sh|zsh|dash|source|\.|node|tsx|deno|python[\d.]*|ru
 const PACKAGE_MANAGERS = /^((npm|pnpm|yarn|bun)(@.*)?|@yarnpkg\/cli-dist@.*)$/;
 const WRAPPERS =
   /^(if|then|else|do|!|\{|env|time|exec|timeout|npx|cross-env|uv|poetry|run|corepack|\d+[smh]?|\w+=.*|-.*)$/;
-/** What lies between `npx` and the program: a package that a command chooses, or a package manager that only starts it. */
-const NPX_OPTIONS =
-  /(?<=npx --yes )-p \$\(node -p "[^"]*"\)\S*|(?:\S*pnpm\S*|\S*cli-dist\S*) exec(?: sh -c)?(?= ')/g;
+/** A package manager that only starts a quoted command. */
+const EXEC = /\S*(pnpm|cli-dist)\S* exec( sh -c)?(?= ')/g;
 const INSPECTORS = /^(test|\[\[?|grep|cat|cmp|diff|ls|wc)$/;
 const TEST_RUNNERS = /^(pytest|unittest|mocha|jest|vitest|ava|tap|bats|prove|--test)$/;
 const MAKEFILES = ["GNUmakefile", "makefile", "Makefile"];
@@ -65,7 +64,7 @@ export class CheckScripts {
     const own = path.posix.relative(folder, path.posix.dirname(script ?? folder)) || ".";
     const plain = command
       .replace(/^\s*#.*/gm, "")
-      .replace(NPX_OPTIONS, "")
+      .replace(EXEC, "")
       .replace(/\$\(dirname [^)]*\)|\$\{\w+%\/\*\}/g, own);
     for (const [, opening, part = "", pipe] of plain.matchAll(SIMPLE_COMMAND)) {
       // A program whose output is looked at is the code under test.

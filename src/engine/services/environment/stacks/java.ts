@@ -24,6 +24,8 @@ const REWRITERS = {
   "spotless-maven-plugin": "spotless.apply.skip",
   "license-maven-plugin": "license.skip",
 };
+/** A project, or its parent, may refuse an older Maven without trying it. The check says whether it will do. */
+const ANY_MAVEN = "-Denforcer.skipRules=requireMavenVersion -Denforcer.failIfNoRules=false";
 const MOST_MODULES = 1000;
 
 /** How the build tool is called. */
@@ -75,6 +77,7 @@ function maven(folder: ProjectFolder, project: Project): Stack {
   const mvn = [
     `${program} -B`,
     ...(isWithin(wrapped, { min: "3.7" }) ? ["-ntp"] : []),
+    ...(!folder.has("mvnw") && /<parent>|requireMavenVersion/.test(pom) ? [ANY_MAVEN] : []),
     ...Object.entries(REWRITERS).flatMap(([plugin, skip]) =>
       rewrites && pom.includes(plugin) ? `-D${skip}` : [],
     ),

@@ -50,8 +50,6 @@ type ToolName = keyof typeof LOCK_FILES;
 const TOOL_NAMES = Object.keys(LOCK_FILES) as ToolName[];
 
 const OLDEST_IMAGE = 12;
-/** pnpm's standalone build has its own Node, but needs an install script, which npm 12 blocks. */
-const PNPM_FOR_THIS_NODE = `$(node -p "parseInt(process.versions.node) < 22 ? '@pnpm/exe' : 'pnpm'")`;
 
 interface NodeTool {
   /** Through npx, which every Node has, so that it is the project's version whatever is installed. */
@@ -193,15 +191,12 @@ function nodeTool(
     case "pnpm": {
       const format = /^lockfileVersion: ['"]?(\d+)/m.exec(folder.text("pnpm-lock.yaml") ?? "")?.[1];
       const version = pinned ?? (format === "5" ? "7" : format === "6" ? "8" : "10");
-      const needsNode22 = parseInt(version) >= 11;
       return {
-        program: needsNode22
-          ? `npx --yes -p ${PNPM_FOR_THIS_NODE}@${version} pnpm`
-          : `npx --yes pnpm@${version}`,
+        program: `npx --yes pnpm@${version}`,
         install: install("--no-lockfile"),
         testAll: "-r test",
         exec: "exec sh -c",
-        oldestNode: needsNode22 ? "22" : undefined,
+        oldestNode: parseInt(version) >= 11 ? "22" : undefined,
       };
     }
     case "bun":

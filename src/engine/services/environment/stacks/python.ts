@@ -191,7 +191,8 @@ function withPip({ needs, isPackage, runner, asOf }: Install): string[] {
     `python -c 'import sys; sys.exit(sys.version_info[:2] > (${newestPythonOn(asOf).replace(".", ", ")}))'`,
     "pip install --ignore-requires-python --only-binary uv uv",
     [
-      `uv pip install --exclude-newer ${dayOf(asOf)}`,
+      // As pip does. Otherwise an old package warns when it is imported, which fails a strict test suite.
+      `uv pip install --compile-bytecode --exclude-newer ${dayOf(asOf)}`,
       ...backends.map((name) => `--exclude-newer-package ${name}=${EDITABLE_SINCE}`),
       all,
     ].join(" "),
