@@ -89,7 +89,6 @@ export interface Backend {
   reservesRoom?: boolean;
   /** Variables for `Host.env` that select this same cluster or host again, even if the defaults change. */
   pins?: Host["env"];
-  capacity?: () => number;
   /** In bytes, on the machine that runs its sandboxes. */
   freeMemory?: () => Promise<number>;
   /** Where a sandbox that names this cache writes its packages. */

@@ -113,7 +113,7 @@ async function agrees(files: string[], { yes, json }: InitOptions): Promise<bool
 
 function describe({ stacks, setup, check, image, services }: Detected, included: string[]): string[] {
   const rows = {
-    found: stacks.join(", ") || "no Node, Python, Go or Rust project",
+    found: stacks.join(", ") || "no Node, Python, Go, Rust, Java or CMake project",
     setup: setup ?? "none",
     check: check ?? "none: set one, or tasks end unverified",
     image,

@@ -2,6 +2,7 @@ import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
+import { missingVersions } from "../../sandbox/backends/toolchains.ts";
 import { BACKEND_CHOICES, BACKENDS } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { withAgent } from "../services/agents.ts";
@@ -100,13 +101,17 @@ export function baseUrlIn(env: Environment): string | null {
 }
 
 /** What the person should know about a binding. */
-export function bindingNotices(
+export async function bindingNotices(
+  stateFolder: string,
   binding: Binding,
   { widenings, trusted, services, ignored }: Settings,
   env: Environment,
-): string[] {
-  const notices = [...ignored];
-  const { backend, hostPorts, variables } = binding.sandbox;
+): Promise<string[]> {
+  const { backend, hostPorts, variables, versions } = binding.sandbox;
+  const notices = [
+    ...ignored,
+    ...(await missingVersions(hostOf(stateFolder, binding.sandbox), backend, versions)),
+  ];
   if (backend === "none") {
     notices.push(
       `There is no sandbox: commands run on this machine as you, with ${binding.policy.mode} approvals.`,

@@ -4,6 +4,8 @@ import path from "node:path";
 import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
+import { actionsOf } from "../../protocol/present/actions.ts";
+import { NO_CHECK } from "../../protocol/present/environment.ts";
 import { type Issue, MAX_ISSUE_LENGTH, type References } from "../../protocol/references.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import type { Package } from "../../protocol/values.ts";
@@ -18,7 +20,7 @@ import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
 import type { Services } from "../services/services.ts";
-import { settingsAt } from "../services/settings.ts";
+import { knownProject, settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { copyBranches } from "../workspace/references.ts";
 import { checkAttachments } from "./attachments.ts";
@@ -80,6 +82,8 @@ export async function createTask(
     !readOnly && params.check === undefined && settings.checkIsDetected && settings.check !== null;
   const inPackage = packageAt(root, caller.cwd, isDetected);
 
+  const aboutBinding = await bindingNotices(folders.state, binding, settings, caller.env);
+  const isFirstInProject = knownProject(journal, root) === undefined;
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;
@@ -139,7 +143,7 @@ export async function createTask(
   });
 
   const notices = [
-    ...bindingNotices(binding, settings, caller.env),
+    ...aboutBinding,
     ...repository,
     ...(source?.notices ?? []),
     ...named.notices,
@@ -160,6 +164,12 @@ export async function createTask(
     notices.push(
       `.worktreeinclude gives the agent your ${headline(included.map((file) => file.path).join(", "), 200)}`,
     );
+  const job = scheduler.jobOf(id);
+  const lacksCheck = job.task.check === null && params.check === undefined && settings.checkIsDetected;
+  if (lacksCheck && actionsOf(job.task).lands && isFirstInProject)
+    notices.push(
+      `${NO_CHECK} To have an agent work one out: \`pitwall init --initializer\`, or E in the cockpit.`,
+    );
   const { day } = binding.budgets;
   const { usd, tokens } = limitsOf({ budget: params.budget ?? {}, binding });
   const unpriced = unpricedModels(binding.model);
@@ -174,7 +184,6 @@ export async function createTask(
       usd === undefined ? "Spending has" : `This task pauses at ${amountOf("usd", usd)}, and there is`;
     notices.push(`${own} no daily limit. To set one: \`pitwall budget --usd 50\`, or B in the cockpit.`);
   }
-  const job = scheduler.jobOf(id);
   job.environment = caller.env;
   job.agent.prepare();
   scheduler.wake(job);

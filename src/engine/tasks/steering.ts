@@ -115,7 +115,7 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
     if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
   }
   for (const member of stopped) scheduler.wake(member);
-  return bindingNotices(binding, settings, caller.env);
+  return bindingNotices(folders.state, binding, settings, caller.env);
 }
 
 /** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */

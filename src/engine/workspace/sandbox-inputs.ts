@@ -1,4 +1,5 @@
 import type { Backend, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
+import { hostNamesOf } from "../../sandbox/backends/services.ts";
 import { BACKENDS } from "../../sandbox/registry.ts";
 import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
@@ -41,13 +42,7 @@ export async function gatherInputs(
       ? settingsAt(handle, project.root, environment).then((settings) => settings.services)
       : [],
   ]);
-  const network =
-    backend.name === "none"
-      ? null
-      : discoverNetwork(
-          environment,
-          services.map(({ name }) => name),
-        );
+  const network = backend.name === "none" ? null : discoverNetwork(environment, hostNamesOf(services));
   const keys = keysOf(handle);
   const { withoutSecrets } = handle.root;
   const named = Object.entries(environment).filter(

@@ -121,7 +121,7 @@ async function importTask(
     instructions: shared.memory.instructions,
     approvals: job.approvals.map((approval) => approvalView(journal.state, approval)),
     notices: [
-      ...bindingNotices(binding, settings, caller.env),
+      ...(await bindingNotices(services.folders.state, binding, settings, caller.env)),
       ...importNotices(job, shared, unpacked),
       ...(problem ? [problem] : []),
     ],
