@@ -49,7 +49,9 @@ export async function diagnose(
     try {
       checks.push({ name, status: "ok", detail: await look() });
     } catch (error) {
-      checks.push({ name, status: onFailure, detail: messageOf(error) });
+      const detail = messageOf(error);
+      const cause = checks.find((earlier) => earlier.detail === detail);
+      checks.push({ name, status: onFailure, detail: cause ? `see ${cause.name}, above` : detail });
     }
   }
 
