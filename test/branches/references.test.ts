@@ -56,6 +56,37 @@ test("a merged branch keeps its commits, and an agent cannot make up an author",
   expect(project.git("log", "-1", "--format=%an: %s")).toBe("Test Person: Forged");
 });
 
+test("work on top of another branch is not delivered", async () => {
+  const project = await localProject({
+    Backport: [bash("git checkout -qb mine origin/release-2 && echo 1 > a.txt"), say("Done."), say("Done.")],
+  });
+  project.sh(HISTORY);
+  expect(await project.run("Backport it")).toMatchObject({
+    state: "paused",
+    commit: null,
+    reason: expect.stringContaining("--from origin/release-2"),
+  });
+});
+
+test("a question lists and searches a second repository without an approval", async () => {
+  const copy = ".git/repositories/lib";
+  const project = await localProject({
+    Where: [
+      call("list", { path: copy }),
+      call("grep", { pattern: "need", path: `${copy}/*.txt` }),
+      bash(`git -C ${copy} log --format=%s`),
+      say("There."),
+    ],
+  });
+  project.sh("git init -q ../lib; cd ../lib; echo needle > a.txt; git add .; git commit -qm First");
+  await project.run("Where is it?", { mode: "question", approvals: "strict", readRepositories: ["../lib"] });
+  expect(project.results()).toEqual([
+    `${copy}/a.txt`,
+    `${copy}/a.txt:1:needle`,
+    expect.stringContaining("First"),
+  ]);
+});
+
 test("a secret in a merged branch's history does not leave with the work", async () => {
   const project = await localProject({ Merge: [bash("git merge --no-edit docs"), say("Done.")] });
   project.sh(`${HISTORY}

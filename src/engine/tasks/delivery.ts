@@ -6,6 +6,7 @@ import { tipOf } from "../services/git/base.ts";
 import { addTrailers, commitResult, exportBranch, type Work } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { diffs } from "../services/git/diff.ts";
+import { refuseOtherBranch } from "../services/git/other-branches.ts";
 import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { adoptCommit } from "../services/git/transfer.ts";
@@ -86,6 +87,14 @@ export async function commitWork(job: Job): Promise<void> {
   try {
     checkpoint = await job.workspace.checkpoint();
     await refuseNestedWork(store, task.merging ?? tip, checkpoint);
+    const { id, references } = job.root;
+    if (references)
+      await refuseOtherBranch(
+        store,
+        id,
+        { base: task.base.commit, named: references.branches ?? [] },
+        checkpoint,
+      );
   } catch (error) {
     // The agent gets one chance to mend its clone, such as a nested repository that git cannot add.
     if (!(error instanceof WorkspaceGitFailure) || job.retries.count("failedCommits") !== null) throw error;

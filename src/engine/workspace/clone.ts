@@ -55,7 +55,7 @@ export async function ensureClone(handle: TaskHandle, sandbox: Sandbox, setupRep
 }
 
 /** Before each use of the sandbox: carries out a reset that the journal has recorded, and adds what is there to read. */
-export async function applyReset(handle: TaskHandle, control: Control): Promise<void> {
+export async function updateClone(handle: TaskHandle, control: Control): Promise<void> {
   if (handle.execution.stale) {
     await restoreFiles(control, handle.store, lastCheckpoint(handle), handle.root.base.commit);
     handle.journal.append({ type: "workspace.restored", ...handle.ids });

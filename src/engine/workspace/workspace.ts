@@ -7,7 +7,7 @@ import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
-import { applyReset, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+import { updateClone, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 /** How long a task that waits for the person keeps its shell while others queue. */
@@ -233,7 +233,7 @@ export class Workspace {
 
   private async ready(signal?: AbortSignal): Promise<Sandbox> {
     const sandbox = await this.start(signal);
-    await applyReset(this.handle, sandbox.control);
+    await updateClone(this.handle, sandbox.control);
     return sandbox;
   }
 

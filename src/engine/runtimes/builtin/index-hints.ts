@@ -100,11 +100,13 @@ function startQueries({ project, root, store, task }: RuntimeContext, indexes: I
     }
   }
 
+  // A goal may be no more than an issue's number.
+  const query = [...(task.references?.issues ?? []).map(({ title }) => title), task.goal].join("\n");
   return {
     commit: at.commit,
     isNear: ask("isNear", { at }),
     map: root.projectPart ? Promise.resolve(null) : ask("map", { at, room }),
-    matches: ask("matches", { at, query: task.goal, limit: Math.min(MAX_MATCHES, Math.ceil(room / 400)) }),
+    matches: ask("matches", { at, query, limit: Math.min(MAX_MATCHES, Math.ceil(room / 400)) }),
   };
 }
 

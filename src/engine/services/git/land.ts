@@ -82,8 +82,13 @@ export async function signCommits(
 ): Promise<string> {
   if ((await repo.attempt(["config", "--type=bool", "commit.gpgSign"], { env })).stdout.trim() !== "true")
     return commit;
-  const commits = await readLog(repo, ["--topo-order", commit, "--not", ...known]);
-  for (const { id, tree, parents, author, message } of commits) {
+  const range = [commit, "--not", ...known];
+  const elsewhere = ["--exclude=pitwall[/-]t*", "--branches", "--exclude=*/pitwall[/-]t*", "--remotes"];
+  const onlyHere = await repo.run(["rev-list", ...range, ...elsewhere]);
+  for (const { id, tree, parents, author, message } of await readLog(repo, ["--topo-order", ...range])) {
+    // A commit of a branch that the agent merged keeps its id.
+    const isMerged = !onlyHere.includes(id) && !/^Pitwall-Task: /m.test(message);
+    if (isMerged && !parents.some((parent) => replaced.has(parent))) continue;
     const parentFlags = parents.flatMap((parent) => ["-p", replaced.get(parent) ?? parent]);
     const { name, email, date } = author;
     const { exitCode, stdout, stderr } = await repo.attempt(["commit-tree", "-S", tree, ...parentFlags], {

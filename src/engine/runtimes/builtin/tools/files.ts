@@ -5,6 +5,7 @@ import { messageOf } from "../../../../protocol/failure.ts";
 import { headline } from "../../../../protocol/text.ts";
 import { type AfterEditHook, DEFAULT_HOOK_SECONDS } from "../../../../protocol/values.ts";
 import type { Control, ControlOptions } from "../../../../sandbox/sandbox.ts";
+import { REPOSITORIES_FOLDER } from "../../../services/git/other-repositories.ts";
 import { Argument, type ToolContext, ToolError } from "./tool.ts";
 
 export const MAX_RESULT_LENGTH = 50_000;
@@ -56,6 +57,15 @@ export async function runScript(control: Control, script: string, options: Contr
   if (exitCode !== 0)
     throw new ToolError(stderr.trim() || `The operation failed with exit code ${exitCode}.`);
   return stdout;
+}
+
+/** Splits a path into the other repository that it is in, with a slash, and the rest. The first is empty for the task's own. */
+export function inRepository(given: string | undefined): [folder: string, within: string] {
+  const clean = path.posix.normalize(given || ".").replace(/^\/workspace\//, "");
+  if (!`${clean}/`.startsWith(`${REPOSITORIES_FOLDER}/`)) return ["", given || "."];
+  const [name, ...rest] = clean.slice(REPOSITORIES_FOLDER.length + 1).split("/");
+  if (!name) throw new ToolError(`Name one of the repositories in ${REPOSITORIES_FOLDER}.`);
+  return [`${REPOSITORIES_FOLDER}/${name}/`, rest.join("/") || "."];
 }
 
 export async function writeFile(control: Control, path: string, content: Buffer): Promise<void> {

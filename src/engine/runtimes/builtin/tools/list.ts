@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
-import { fitting, runScript } from "./files.ts";
+import { fitting, inRepository, runScript } from "./files.ts";
 import { Argument, defineTool } from "./tool.ts";
 
 const MAX_ENTRIES = 300;
 
 // Deleted files stay in git's index, so they are listed a second time, after a blank entry, to be taken out.
-const LIST = `set -e; git ls-files -z --cached --others --exclude-standard -- "$1"; printf '\\0\\0'; git ls-files -z --deleted -- "$1"`;
+const LIST = `set -e; cd "./$2"; git ls-files -z --cached --others --exclude-standard -- "$1"; printf '\\0\\0'; git ls-files -z --deleted -- "$1"`;
 
 export const list = defineTool({
   name: "list",
@@ -17,8 +17,9 @@ export const list = defineTool({
   }),
   summary: ({ path }) => `list ${path || "."}`,
   async run({ path }, { sandbox }) {
+    const [folder, within] = inRepository(path);
     const printed = await runScript(sandbox.control, LIST, {
-      args: [path || "."],
+      args: [within, folder],
       maxOutputBytes: 64 * 1024 * 1024,
     });
     const [known = [], deleted = []] = printed
@@ -26,7 +27,10 @@ export const list = defineTool({
       .split("\0\0")
       .map((part) => part.split("\0").filter(Boolean));
     const gone = new Set(deleted);
-    const files = [...new Set(known)].filter((file) => !gone.has(file)).sort();
+    const files = [...new Set(known)]
+      .filter((file) => !gone.has(file))
+      .map((file) => folder + file)
+      .sort();
     if (files.length === 0) return "No files.";
 
     let entries = files;
