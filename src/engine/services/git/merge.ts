@@ -4,7 +4,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { entriesOf, type Entry, isFile, readLog, treeWith } from "./commits.ts";
 import { asUtf8, ENGINE_IDENTITY, type Git } from "./git.ts";
 import { mergeInSparseCheckout } from "./merge-fallback.ts";
-import type { Store } from "./store.ts";
+import { Store } from "./store.ts";
 
 /** git's exit code for an option that it does not know. */
 const BAD_USAGE = 129;
@@ -27,9 +27,8 @@ export async function mergeTrees(repo: Git, from: string, ours: string, theirs: 
   const oursOnBase = await repo.commit(`${ours}^{tree}`, [from], "Merging", ENGINE_IDENTITY);
   const tried = await repo.attempt(
     ["merge-tree", "--write-tree", "--no-messages", "-z", oursOnBase, theirs],
-    {
-      encoding: "latin1",
-    },
+    // Renormalizing reads the merged files' attributes, by which an agent could pick one of the person's filters.
+    { encoding: "latin1", config: repo instanceof Store ? { "merge.renormalize": "false" } : {} },
   );
   const { exitCode, stdout, stderr } =
     tried.exitCode === BAD_USAGE ? await mergeInSparseCheckout(repo, oursOnBase, theirs) : tried;

@@ -39,7 +39,7 @@ const WATCH_OPENS = String.raw`
       print $out $files{$watch} if $mask & 0x20;
     }' $calls`;
 const LIST_OPENED = "timeout 30 cat .git/pitwall-opened";
-const LIST_REWRITTEN = `git -c core.fsmonitor=false diff --name-only -z --diff-filter=MDT "$1"`;
+const LIST_REWRITTEN = `git -c core.fsmonitor= diff --name-only -z --diff-filter=MDT "$1"`;
 /**
  * The statement goes at a test's end, or before the line that may end it successfully. Where that line is
  * inside a block, the statement takes the file's place.
