@@ -153,6 +153,11 @@ describe("Python", () => {
       { setup: holding("-e '.[yaml]' freezegun pytest"), check: holding("pytest -m 'not slow'") },
     ],
     [
+      "the paths that a Makefile tests",
+      { ...python(), Makefile: "ci:\n\t@pytest tests -q\n" },
+      { check: ".venv/bin/python -m pytest tests" },
+    ],
+    [
       "tests that need the network",
       python('[tool.pytest.ini_options]\nmarkers = ["network: goes online"]'),
       { check: holding("-m 'not network'") },
@@ -252,7 +257,7 @@ describe("Java and CMake", () => {
     [
       "a parent that may want a newer Maven",
       { "pom.xml": "<parent>" },
-      { setup: holding("skipRules=requireMavenVersion") },
+      { setup: holding("validate || (mkdir -p ~/.maven") },
     ],
     ["Maven without tests", { "pom.xml": "" }, { check: null }],
     [

@@ -24,8 +24,18 @@ const REWRITERS = {
   "spotless-maven-plugin": "spotless.apply.skip",
   "license-maven-plugin": "license.skip",
 };
-/** A project, or its parent, may refuse an older Maven without trying it. The check says whether it will do. */
-const ANY_MAVEN = "-Denforcer.skipRules=requireMavenVersion -Denforcer.failIfNoRules=false";
+const MAVEN = "3.9.11";
+/** For a project that refuses the installed Maven, as many do Debian's. It comes from the registry, as a wrapper's does. */
+const NEWER_MAVEN: Launcher = {
+  program: `PATH=~/.maven/apache-maven-${MAVEN}/bin:$PATH mvn`,
+  setup: [
+    firstPassing(
+      "mvn -B -q -N validate",
+      `(mkdir -p ~/.maven && cd ~/.maven && mvn -B -q dependency:copy -Dartifact=org.apache.maven:apache-maven:${MAVEN}:tar.gz:bin -DoutputDirectory="$PWD" && tar -xzf *.tar.gz)`,
+    ),
+  ],
+  artifacts: [],
+};
 const MOST_MODULES = 1000;
 
 /** How the build tool is called. */
@@ -70,14 +80,14 @@ function maven(folder: ProjectFolder, project: Project): Stack {
     }
   }
   const pom = pomOf(folder);
-  const { program, setup, artifacts } = launcher(folder, "mvnw", "mvn", ".mvn");
+  const mayRefuse = !folder.has("mvnw") && /<parent>|requireMavenVersion/.test(pom);
+  const { program, setup, artifacts } = mayRefuse ? NEWER_MAVEN : launcher(folder, "mvnw", "mvn", ".mvn");
   const [, wrapped = "3.9"] =
     /apache-maven-(\d+\.\d+)/.exec(folder.text(".mvn/wrapper/maven-wrapper.properties") ?? "") ?? [];
   const rewrites = /<goal>(format|apply|sort|update-file-header)<\/goal>/.test(pom);
   const mvn = [
     `${program} -B`,
     ...(isWithin(wrapped, { min: "3.7" }) ? ["-ntp"] : []),
-    ...(!folder.has("mvnw") && /<parent>|requireMavenVersion/.test(pom) ? [ANY_MAVEN] : []),
     ...Object.entries(REWRITERS).flatMap(([plugin, skip]) =>
       rewrites && pom.includes(plugin) ? `-D${skip}` : [],
     ),

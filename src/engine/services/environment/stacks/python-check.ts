@@ -2,7 +2,7 @@
 import { shellWord } from "../../../../sandbox/quote.ts";
 import { type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { optionValues } from "../sources/shell-text.ts";
+import { commandsOf, optionValues } from "../sources/shell-text.ts";
 import { sectionsOf, type Tox } from "../sources/tox.ts";
 import { pathWord, strings } from "./stack.ts";
 
@@ -35,8 +35,8 @@ export function pythonCheck(
 ): string | null {
   const runsIn = (commands: string[][]): string[][] =>
     commands.map(testArguments).filter((run) => run !== null);
-  const inTox = runsIn(tox?.commands ?? []);
-  const runs = inTox.length > 0 ? inTox : runsIn(ci);
+  const runs =
+    [tox?.commands ?? [], ci, makeRecipes(folder)].map(runsIn).find((found) => found.length > 0) ?? [];
   const variables = KEPT_VARIABLES.flatMap((name) => {
     const value = tox?.env[name];
     return value && isLiteral(value) ? `${name}=${shellWord(value)} ` : [];
@@ -63,6 +63,12 @@ export function hasTestFiles(folder: ProjectFolder): boolean {
   return [folder, ...near].some((each) =>
     [...each.files(), ...each.files("tests")].some((file) => TEST_FILE.test(file)),
   );
+}
+
+/** The commands of the targets that CI usually calls. */
+function makeRecipes(folder: ProjectFolder): string[][] {
+  const targets = (folder.text("Makefile") ?? "").matchAll(/^(?:tests?|ci):.*\n((?:\t.*\n?)+)/gm);
+  return [...targets].flatMap(([, recipe = ""]) => commandsOf(recipe.replace(/^\t[@-]/gm, "")));
 }
 
 /** Only those that say which tests there are. The rest are for CI's reports. */
