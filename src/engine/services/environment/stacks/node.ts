@@ -23,7 +23,7 @@ import {
   type Stack,
   strings,
   unreadable,
-} from "./stack.ts";
+} from "../stack.ts";
 
 const anyRecord = z.record(z.string(), z.unknown()).catch({});
 const Manifest = z.looseObject({

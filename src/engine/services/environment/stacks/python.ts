@@ -24,7 +24,7 @@ import {
   type Stack,
   strings,
   unreadable,
-} from "./stack.ts";
+} from "../stack.ts";
 
 const ACTIVATE = ". .venv/bin/activate";
 const NEW_VENV = ["python3 -m venv .venv", ACTIVATE];

@@ -2,7 +2,7 @@ import { shellWord } from "../../../../sandbox/quote.ts";
 import { parseToml, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { pinOf } from "../sources/versions.ts";
-import { isListed, type Project, type Stack, strings } from "./stack.ts";
+import { isListed, type Project, type Stack, strings } from "../stack.ts";
 
 const TEST = /#\[(\w+::)?test\b|\/\/[/!] *```/;
 

@@ -1,7 +1,7 @@
-import type { VersionRange } from "../../../../protocol/values.ts";
-import { shellWord } from "../../../../sandbox/quote.ts";
-import type { ProjectFolder } from "../project-folder.ts";
-import type { CiJob } from "../sources/ci.ts";
+import type { VersionRange } from "../../../protocol/values.ts";
+import { shellWord } from "../../../sandbox/quote.ts";
+import type { ProjectFolder } from "./project-folder.ts";
+import type { CiJob } from "./sources/ci.ts";
 
 export type Language = "node" | "python" | "go" | "rust" | "java" | "cmake";
 
