@@ -12,7 +12,8 @@ import { detectJava } from "./stacks/java.ts";
 import { detectNode } from "./stacks/node.ts";
 import { detectPython } from "./stacks/python.ts";
 import { detectRust } from "./stacks/rust.ts";
-import { inFolder, type Language, pathWord, type Project, type Stack } from "./stack.ts";
+import type { Language, Project } from "./sources/project.ts";
+import { inFolder, pathWord, type Stack } from "./stacks/stack.ts";
 
 export interface Detected extends DetectedServices {
   stacks: string[];

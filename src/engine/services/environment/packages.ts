@@ -2,7 +2,7 @@ import path from "node:path";
 import type { Package } from "../../../protocol/values.ts";
 import { findStacks } from "./detect.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import { inFolder } from "./stack.ts";
+import { inFolder } from "./stacks/stack.ts";
 
 /** The innermost package of a monorepo that holds `folder`, which is from the root. The root itself is none. */
 export function detectPackage(root: string, folder: string): Package | null {

@@ -1,7 +1,7 @@
 // Reads what tox installs and runs for the plain test environment.
 import { parseToml, type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { strings } from "../stack.ts";
+import { strings } from "./project.ts";
 import { wordsOf } from "./shell-text.ts";
 
 /** What an environment such as `py312-tests` has in its name, besides a version. */

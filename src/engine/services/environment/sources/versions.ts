@@ -2,7 +2,7 @@
 import type { VersionRange } from "../../../../protocol/values.ts";
 import { parseToml, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
-import { type Language, type Project, strings } from "../stack.ts";
+import { type Language, type Project, strings } from "./project.ts";
 import type { Versioned } from "./ci.ts";
 
 const MISE_FILES = [

@@ -1,7 +1,8 @@
 import type { ProjectFolder } from "../project-folder.ts";
 import { commandsIn } from "../sources/ci.ts";
 import { optionValues } from "../sources/shell-text.ts";
-import type { Project, Stack } from "../stack.ts";
+import type { Project } from "../sources/project.ts";
+import type { Stack } from "./stack.ts";
 
 const BUILD = ".cmake-build";
 /** Marks the folder as a cache, so that the sources which CMake writes there are not taken for the agent's. */

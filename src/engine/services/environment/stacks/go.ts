@@ -1,6 +1,7 @@
 import type { ProjectFolder } from "../project-folder.ts";
 import { pinOf } from "../sources/versions.ts";
-import { inFolder, type Project, type Stack } from "../stack.ts";
+import type { Project } from "../sources/project.ts";
+import { inFolder, type Stack } from "./stack.ts";
 
 export function detectGo(folder: ProjectFolder, project: Project): Stack | null {
   const version = pinOf("go", folder, project);

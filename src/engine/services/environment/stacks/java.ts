@@ -4,7 +4,8 @@ import type { VersionRange } from "../../../../protocol/values.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { commandsIn } from "../sources/ci.ts";
 import { isWithin, narrowed, pinOf, releaseOf, spanOf, testedRange } from "../sources/versions.ts";
-import { firstPassing, pathWord, type Project, type Stack, unignored } from "../stack.ts";
+import type { Project } from "../sources/project.ts";
+import { firstPassing, pathWord, type Stack, unignored } from "./stack.ts";
 
 const TEST_SOURCE = /(^|\/)(src\/\w*[tT]est|tests?)\/.*\.(java|kt|groovy|scala)$/;
 const GRADLE_BUILDS = ["build.gradle", "build.gradle.kts"];

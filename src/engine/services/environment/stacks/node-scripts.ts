@@ -1,7 +1,7 @@
 // Picks the tests out of a package's scripts.
 import { shellWord } from "../../../../sandbox/quote.ts";
 import { splitAt, wordsOf } from "../sources/shell-text.ts";
-import { isListed } from "../stack.ts";
+import { isListed } from "./stack.ts";
 
 const LINTER =
   /^(eslint|xo|standard|semistandard|ts-standard|jshint|jscs|tslint|stylelint|oxlint|oxfmt|biome|prettier|dprint|markdownlint(-cli2?)?|cspell|knip|publint|editorconfig-checker)$/;

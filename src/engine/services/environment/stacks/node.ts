@@ -13,17 +13,8 @@ import {
   testedRange,
 } from "../sources/versions.ts";
 import { nodeCheck, scriptCalled, type ScriptRunner, type Scripts } from "./node-scripts.ts";
-import {
-  dayOf,
-  firstPassing,
-  inFolder,
-  isListed,
-  pathWord,
-  type Project,
-  type Stack,
-  strings,
-  unreadable,
-} from "../stack.ts";
+import { type Project, strings } from "../sources/project.ts";
+import { dayOf, firstPassing, inFolder, isListed, pathWord, type Stack, unreadable } from "./stack.ts";
 
 const anyRecord = z.record(z.string(), z.unknown()).catch({});
 const Manifest = z.looseObject({

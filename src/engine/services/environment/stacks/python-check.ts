@@ -4,7 +4,8 @@ import { type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { commandsOf, optionValues } from "../sources/shell-text.ts";
 import { sectionsOf, type Tox } from "../sources/tox.ts";
-import { pathWord, strings } from "../stack.ts";
+import { strings } from "../sources/project.ts";
+import { pathWord } from "./stack.ts";
 
 export const PYTHON = ".venv/bin/python";
 const TEST_FILE = /^(test_.*|.*_test|conftest)\.py$/;

@@ -3,7 +3,7 @@ import { parseToml, type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { optionValues, wordsOf } from "../sources/shell-text.ts";
 import { sectionsOf, type Tox } from "../sources/tox.ts";
-import { strings } from "../stack.ts";
+import { strings } from "../sources/project.ts";
 
 const TEST_NAMES = ["test", "tests", "testing"];
 const DEV_NAMES = ["dev", "develop", "development"];

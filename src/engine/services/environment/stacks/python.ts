@@ -15,16 +15,8 @@ import {
 } from "../sources/versions.ts";
 import { hasTestFiles, PYTHON, pythonCheck, testArguments } from "./python-check.ts";
 import { type Needs, pythonNeeds, requirementFiles } from "./python-needs.ts";
-import {
-  dayOf,
-  firstPassing,
-  isListed,
-  pathWord,
-  type Project,
-  type Stack,
-  strings,
-  unreadable,
-} from "../stack.ts";
+import { type Project, strings } from "../sources/project.ts";
+import { dayOf, firstPassing, isListed, pathWord, type Stack, unreadable } from "./stack.ts";
 
 const ACTIVATE = ". .venv/bin/activate";
 const NEW_VENV = ["python3 -m venv .venv", ACTIVATE];

@@ -2,7 +2,8 @@ import { shellWord } from "../../../../sandbox/quote.ts";
 import { parseToml, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { pinOf } from "../sources/versions.ts";
-import { isListed, type Project, type Stack, strings } from "../stack.ts";
+import { type Project, strings } from "../sources/project.ts";
+import { isListed, type Stack } from "./stack.ts";
 
 const TEST = /#\[(\w+::)?test\b|\/\/[/!] *```/;
 

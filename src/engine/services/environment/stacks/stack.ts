@@ -1,17 +1,6 @@
-import type { VersionRange } from "../../../protocol/values.ts";
-import { shellWord } from "../../../sandbox/quote.ts";
-import type { ProjectFolder } from "./project-folder.ts";
-import type { CiJob } from "./sources/ci.ts";
-
-export type Language = "node" | "python" | "go" | "rust" | "java" | "cmake";
-
-/** What holds for the whole repository. */
-export interface Project {
-  top: ProjectFolder;
-  ci: CiJob[];
-  /** The day after its last commit, if that is so long ago that its dependencies have moved on. */
-  asOf: Date | null;
-}
+import type { VersionRange } from "../../../../protocol/values.ts";
+import { shellWord } from "../../../../sandbox/quote.ts";
+import type { ProjectFolder } from "../project-folder.ts";
 
 /** How to install and test what one folder holds in one language. Commands run in that folder. */
 export interface Stack {
@@ -43,11 +32,6 @@ export function pathWord(path: string): string {
 
 export function inFolder(path: string, command: string): string {
   return path === "." ? command : `(cd ${pathWord(path)} && ${command})`;
-}
-
-/** The strings of a list, or the one string. */
-export function strings(value: unknown): string[] {
-  return [value].flat().filter((item) => typeof item === "string");
 }
 
 /** By a workspace's patterns, of which one that starts with `!` excludes. */
