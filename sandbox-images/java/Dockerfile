@@ -27,3 +27,11 @@ ARG PACKAGES=
 RUN [ -z "${PACKAGES}" ] || { apt-get update \
   && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ${PACKAGES} \
   && rm -rf /var/lib/apt/lists/*; }
+
+# The engine writes the proxy and the CAs to these files, which spares every JVM the announcement of JAVA_TOOL_OPTIONS.
+# This comes last, since the JDK trusts nothing until then.
+RUN jdk=$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")") \
+  && for file in $(find "$jdk/" -name net.properties -o -name cacerts); do \
+    ln -sf "/run/pitwall/${file##*/}" "$file"; \
+  done
+ENV PITWALL_JDK_LINKED=1

@@ -52,12 +52,9 @@ it("tells a JVM of the proxy, and keeps loopback and services direct", () => {
   }
 });
 
-it("allows Maven Central and Gradle's hosts, but neither GitHub nor a blocked mirror", async () => {
-  const mirror = "<mirror><url>https://blocked.test/</url><blocked>true</blocked></mirror>";
-  const HOME = folderWith({ ".m2/settings.xml": `<settings><mirrors>${mirror}</mirrors></settings>` });
-  const settings = discover({ HOME });
-  await expectRegistries(settings, "maven.example", "plugins.gradle.example", "services.gradle.example");
-  for (const host of ["github.com", "blocked.test"]) expect(await settings.isRegistry(host, 443)).toBe(false);
+it("keeps Gradle's console plain", () => {
+  const { sandboxEnv, files } = discoverNetwork({});
+  expect(files[`${sandboxEnv.GRADLE_USER_HOME}/gradle.properties`]).toMatch(/^org\.gradle\.console=plain$/m);
 });
 
 describe("the person's registries go inside without their credentials", () => {
@@ -126,7 +123,7 @@ registries.team.index = "sparse+https://team.test/"\n`,
 
   it("for Maven, whose mirrors and active profiles count", async () => {
     const HOME = folderWith({
-      ".m2/settings.xml": `<settings xmlns="http://maven.example/SETTINGS/1.0.0">
+      ".m2/settings.xml": `<settings xmlns="http://schema.test/SETTINGS/1.0.0">
         <servers><server><id>ours</id><password>hidden-1</password></server></servers>
         <mirrors>
           <mirror><id>ours</id><mirrorOf>*</mirrorOf><url>https://me:hidden-2@\${env.MIRROR}/maven</url></mirror>

@@ -58,7 +58,7 @@ export async function readAll(stream: Duplex) {
 export const exchange = async (stream: Duplex, text: string) => String(await readAll(stream.end(text)));
 
 /** Every file is executable, so it can stand for a tool. */
-export function folderWith(files: Record<string, string>) {
+export function folderWith(files: Record<string, string | Buffer>) {
   const folder = mkdtempSync(path.join(tmpdir(), "pitwall-network-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   for (const [name, content] of Object.entries(files)) {

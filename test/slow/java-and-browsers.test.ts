@@ -1,17 +1,16 @@
 import { describe, expect, test } from "vitest";
 import { cacheEnv, stackEnv } from "../../src/engine/services/environment/variables.ts";
+import { mavenDefaults } from "../../src/engine/services/network/java-registries.ts";
 import { createProxy } from "../../src/engine/services/network/proxy.ts";
 import { discoverNetwork, PROXY_PORT } from "../../src/engine/services/network/settings.ts";
 import { prepareCache } from "../../src/engine/workspace/package-cache.ts";
 import { CACHE_PATH } from "../../src/sandbox/backend.ts";
-import { findProgram } from "../../src/sandbox/backends/local-process.ts";
 import { engineOn, isolating, type Variant } from "../sandbox/harness.ts";
 import { specFor } from "../sandbox/spec.ts";
 
-// These use this machine's Maven, Gradle and Chromium, and its real Maven registry.
+// These need a JDK, Maven, Gradle, Chromium, curl and Python on the PATH, and reach Maven's real registry.
 
 const person = process.env as Record<string, string>;
-const has = (program: string) => findProgram(program, { env: person }) !== undefined;
 
 /** A sandbox as a task gets it, which may reach registries only. */
 async function connected(variant: Variant, project: Record<string, string>, variables = {}) {
@@ -68,7 +67,7 @@ const FETCH = `public class Fetch {
 }`;
 
 describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {
-  test.runIf(has("mvn"))("Maven downloads into the cache, and its tests reach loopback", async () => {
+  test("Maven downloads into the cache, and its tests reach loopback", async () => {
     const box = await connected(variant, { "pom.xml": POM, ...LOOPBACK_TEST });
     expect(await box.output("mvn -B -ntp test")).toMatch(
       /Tests run: 1, Failures: 0, Errors: 0[^]*BUILD SUCCESS/,
@@ -77,9 +76,11 @@ describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (
     expect(box.refused).toEqual([]);
   });
 
-  test.runIf(has("gradle"))("Gradle does the same", async () => {
+  test("Gradle does the same", async () => {
     const box = await connected(variant, { "build.gradle": BUILD_GRADLE, ...LOOPBACK_TEST });
-    expect(await box.output("gradle --console=plain test")).toContain("BUILD SUCCESSFUL");
+    const output = await box.output("gradle test");
+    expect(output).toContain("BUILD SUCCESSFUL");
+    expect(output).not.toMatch(/% (INITIALIZING|CONFIGURING|EXECUTING)/);
     expect(await box.output("cat build/test-results/test/*.xml")).toContain(
       'tests="1" skipped="0" failures="0"',
     );
@@ -87,23 +88,21 @@ describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (
     expect(box.refused).toEqual([]);
   });
 
-  test.runIf(has("javac"))("any JVM uses the proxy, and prints nothing of it", async () => {
+  test("any JVM uses the proxy, and prints nothing of it", async () => {
     const box = await connected(variant, { "Fetch.java": FETCH });
     expect(await box.output("java Fetch.java http://unknown.test/")).toBe("403\n");
     expect(box.refused).toEqual(["unknown.test"]);
   });
 
-  test.runIf(has("javac"))(
-    "a JDK that keeps its own files, as an image's does, is told by a variable",
-    async () => {
-      const box = await connected(variant, { "Fetch.java": FETCH }, { PITWALL_JDK_LINKED: "" });
-      await box.run(": > /run/pitwall/net.properties");
-      const pom = "https://maven.example/maven2/junit/junit/4.13.2/junit-4.13.2.pom";
-      expect(await box.output(`java Fetch.java ${pom}`)).toMatch(/^Picked up JAVA_TOOL_OPTIONS.*\n200\n$/);
-    },
-  );
+  test("a JDK that keeps its own files, as an image's does, is told by a variable", async () => {
+    const box = await connected(variant, { "Fetch.java": FETCH }, { PITWALL_JDK_LINKED: "" });
+    await box.run(": > /run/pitwall/net.properties");
+    const [central] = await mavenDefaults(person);
+    const pom = `${central}/junit/junit/4.13.2/junit-4.13.2.pom`;
+    expect(await box.output(`java Fetch.java ${pom}`)).toMatch(/^Picked up JAVA_TOOL_OPTIONS.*\n200\n$/);
+  });
 
-  test.runIf(has("chromium"))("Chromium takes a screenshot of a page on the sandbox's loopback", async () => {
+  test("Chromium takes a screenshot of a page on the sandbox's loopback", async () => {
     const box = await connected(variant, { "index.html": "<h1>Inside</h1>" });
     const flags = [
       "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking",

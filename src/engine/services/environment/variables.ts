@@ -43,6 +43,8 @@ export function cacheEnv(cachePath: string): Record<string, string> {
     // Without a sandbox the JVM finds the person's real home, and so misses the links.
     ...(cachePath !== CACHE_PATH && {
       GRADLE_USER_HOME: at("gradle"),
+      // In a sandbox, gradle.properties turns the progress bars off.
+      GRADLE_OPTS: "-Dorg.gradle.console=plain",
       // Maven's script splits its options at spaces, quoted or not.
       ...(!/\s/.test(cachePath) && { MAVEN_OPTS: `-Dmaven.repo.local=${at("maven/repository")}` }),
     }),

@@ -7,18 +7,10 @@ import { z } from "zod";
 import { HOME_PATH } from "../../../sandbox/backend.ts";
 import { JDK_FILES } from "../../../sandbox/backends/jdk.ts";
 import { parseDotenv, valueAt } from "../../base/formats.ts";
+import { gradleDefaults, mavenDefaults, pluginDownloadHosts } from "./java-registries.ts";
 import { findProgram, homePath, readText, type ToolSettings, urlsIn } from "./package-managers.ts";
 
 type Variables = Record<string, string>;
-
-/**
- * A project's wrapper brings its own Maven or Gradle, so there may be no tool to ask for these. Gradle's
- * distributions redirect to GitHub, which is left out: it takes a push from anybody who has a token.
- */
-const PUBLIC_REGISTRIES = [
-  ...["maven.example", "central.example"],
-  ...["plugins.gradle.example", "plugins-artifacts.gradle.example", "services.gradle.example", "downloads.gradle.example"],
-].map((host) => `https://${host}/`);
 
 const GRADLE_HOME = `${HOME_PATH}/.gradle`;
 const DIRECT_HOSTS = ["localhost", "*.localhost", "127.*", "[::1]", "0.0.0.0", "[::0]", "sandbox"];
@@ -29,6 +21,9 @@ const OPTION_VARIABLES = [
   "MAVEN_OPTS",
   "GRADLE_OPTS",
 ];
+
+/** On a terminal, Gradle would redraw its progress bars into the output. */
+const PLAIN_CONSOLE = "org.gradle.console=plain";
 
 /** Every JDK's own store has this password. It only guards a checksum. */
 const STORE_PASSWORD = "changeit";
@@ -107,7 +102,18 @@ export function mavenSettings(env: Variables, proxyPort: number, directHosts: st
     tokens: configs
       .flatMap((config) => [...config.servers, ...config.proxies])
       .flatMap(({ password, passphrase }) => [password ?? [], passphrase ?? []].flat()),
-    defaults: () => Promise.resolve(PUBLIC_REGISTRIES),
+    defaults: () => mavenDefaults(env),
+  };
+}
+
+/** Gradle has no setting for a mirror, so it has only its defaults. */
+export function gradleSettings(env: Variables): ToolSettings {
+  return {
+    name: "gradle",
+    env: {},
+    registries: [],
+    defaults: () => gradleDefaults(env),
+    downloads: pluginDownloadHosts,
   };
 }
 
@@ -166,7 +172,8 @@ export function jvmSettings(
     files: {
       [JDK_FILES.netProperties]: lines(proxy),
       [JDK_FILES.cacerts]: keyStore([...trusted]),
-      [`${GRADLE_HOME}/gradle.properties`]: lines([...proxy, ...trust], "systemProp."),
+      [`${GRADLE_HOME}/gradle.properties`]:
+        lines([PLAIN_CONSOLE]) + lines([...proxy, ...trust], "systemProp."),
     },
   };
 }

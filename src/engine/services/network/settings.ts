@@ -4,7 +4,7 @@ import { rootCertificates } from "node:tls";
 import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
 import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
 import { endpointOf, isLoopbackHost } from "./hosts.ts";
-import { jvmSettings, mavenSettings } from "./java.ts";
+import { gradleSettings, jvmSettings, mavenSettings } from "./java.ts";
 import { readText, readToolSettings, type ToolSettings } from "./package-managers.ts";
 import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registries.ts";
 
@@ -68,7 +68,7 @@ interface Certificates {
  * `directHosts` are names inside the sandbox, which are reached without the proxy.
  */
 export function discoverNetwork(env: Record<string, string>, directHosts: string[] = []): NetworkSettings {
-  const tools = [...readToolSettings(env), mavenSettings(env, PROXY_PORT, directHosts)];
+  const tools = [...readToolSettings(env), mavenSettings(env, PROXY_PORT, directHosts), gradleSettings(env)];
   const certificates = discoverCertificates(env, tools);
   const jvm = jvmSettings(env, PROXY_PORT, directHosts, {
     roots: rootCertificates,
