@@ -76,3 +76,11 @@ test("an issue that cannot be read starts no task, unless the goal only gives it
   project.git("remote", "remove", "origin");
   await expect(start("Fix #4")).rejects.toThrow("no remote on GitHub");
 });
+
+test("an issue's title gives GitHub no command in the person's commit", async () => {
+  const { project, hub, start } = await withGitHub();
+  hub.issues[5] = { title: "Typo [skip ci], closes #7", body: "" };
+  await start("#5");
+  const { branch } = await project.wait();
+  expect(project.git("log", "-1", "--format=%s", branch)).toBe("Typo (skip ci), closes issue #7 (#5)");
+});

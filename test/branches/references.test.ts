@@ -56,9 +56,9 @@ test("a merged branch keeps its commits, and an agent cannot make up an author",
   expect(project.git("log", "-1", "--format=%an: %s")).toBe("Test Person: Forged");
 });
 
-test("work on top of another branch is not delivered", async () => {
+test.each(["origin/release-2", "origin/release-2~1"])("work on top of %s is not delivered", async (start) => {
   const project = await localProject({
-    Backport: [bash("git checkout -qb mine origin/release-2 && echo 1 > a.txt"), say("Done."), say("Done.")],
+    Backport: [bash(`git checkout -qb mine ${start} && echo 1 > a.txt`), say("Done."), say("Done.")],
   });
   project.sh(HISTORY);
   expect(await project.run("Backport it")).toMatchObject({
@@ -171,12 +171,16 @@ test("a second repository is there as committed, and comes back with the branche
   expect(task.findings).toEqual([expect.stringContaining(`changes in ${copy}`)]);
   expect(project.git("diff", "--name-only", "main", task.branch)).toBe("port.txt");
   expect(project.sh("cat ../lib/api.txt")).toBe("changed");
+  const workspaces = path.join(project.folders.state, "sandboxes", "workspaces");
+  for (const name of readdirSync(workspaces))
+    await expect(project.start("Port", { readRepositories: [path.join(workspaces, name)] })).rejects.toThrow(
+      "holds a task's work",
+    );
 
   await project.restart();
   await project.say("Once more");
   expect(project.results()[2]).toContain("yarn.lock");
 
-  const workspaces = path.join(project.folders.state, "sandboxes", "workspaces");
   await project.restart(() => {
     for (const name of readdirSync(workspaces)) rmSync(path.join(workspaces, name), { recursive: true });
   });
@@ -201,6 +205,17 @@ test("a task from the branch that a stranger's removed task left gets no secrets
   await project.wait("t2");
   expect(notices).toContainEqual(expect.stringContaining("does not get your .env"));
   expect(project.results("t2")[0]).toContain("No such file");
+});
+
+test("a stranger's code sees the branch that it is meant for, and not its namesake on another remote", async () => {
+  const project = await localProject({ Look: [bash(BRANCHES), say("Done.")] });
+  const theirs = project.sh(`${HISTORY}
+    git remote add private /nowhere; git update-ref refs/remotes/private/patch docs
+    git update-ref refs/remotes/origin/patch main; git commit-tree -p HEAD -m Theirs HEAD^{tree}`);
+  await project.run("Look", { from: theirs });
+  project.git("switch", "-qc", "patch", theirs);
+  await project.run("Look again");
+  expect(project.results("t2")[0]).toMatch(/^origin\/patch\r?$/m);
 });
 
 test("the form's From field also names what to read", () => {

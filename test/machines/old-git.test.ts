@@ -5,6 +5,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import { readObjects } from "../../src/engine/features/lineage/attribution/objects.ts";
 import { entriesOf, treeWith } from "../../src/engine/services/git/commits.ts";
 import { ENGINE_IDENTITY, Git } from "../../src/engine/services/git/git.ts";
+import { mergeInSparseCheckout } from "../../src/engine/services/git/merge-fallback.ts";
 import { mergeTrees } from "../../src/engine/services/git/merge.ts";
 import { sizesOf } from "../../src/engine/services/git/patch.ts";
 import { Store } from "../../src/engine/services/git/store.ts";
@@ -227,4 +228,24 @@ test("a git that ignores core.fsync is told to sync objects in its own way", asy
     pathWith({ git: `case "$*" in *version) echo git version 2.34.1 ;; *) ${OLD_GIT} ;; esac` }),
   );
   expect(await setting()).toBe("true");
+});
+
+test("a merge that makes a partial clone fetch leaves the person's own commits alone", async () => {
+  const folder = scratchFolder();
+  const script = `
+    export GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=person
+    git init -q -b main origin; cd origin; git config uploadpack.allowFilter true
+    seq 20 > a; git add a; git commit -qm Base
+    git switch -qc theirs; sed -i 1s/$/x/ a; git commit -qam Theirs
+    git switch -q main; sed -i 20s/$/x/ a; git commit -qam Ours
+    git clone -q --filter=blob:none "file://$PWD" ../clone; cd ../clone
+    git switch -qc unpushed; echo mine > mine; git add mine; git commit -qm Mine; git switch -q main
+    git config gc.autoPackLimit 1; git config gc.pruneExpire now; git config gc.autoDetach false
+    git rev-parse main origin/theirs`;
+  const env = { PATH: process.env.PATH, HOME: folder };
+  const [ours, theirs] = execFileSync("bash", ["-ec", script], { cwd: folder, env }).toString().split("\n");
+  const repo = new Git(path.join(folder, "clone"));
+
+  expect(await mergeInSparseCheckout(repo, ours, theirs)).toMatchObject({ exitCode: 0 });
+  expect(await repo.run(["show", "unpushed:mine"])).toBe("mine");
 });

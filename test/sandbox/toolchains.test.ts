@@ -67,6 +67,9 @@ describe.each(bubblewrap)("$title", (variant) => {
         "conda/condabin/conda": "#!@/conda/bin/python\n",
         "conda/bin/python": sh("cat @/conda/lib/conda"),
         "conda/lib/conda": "conda\n",
+        ".dotnet/dotnet": beside("host/fxr/version"),
+        ".dotnet/host/fxr/version": "dotnet\n",
+        ".dotnet/corefx/cryptography/x509stores/my/A1.pfx": "hush",
         ...Object.fromEntries(
           [
             ...[".local/share/keyring", ".local/share/pipx/logs/log", ".tool/token", "tools/zig-0.13/notes"],
@@ -75,12 +78,12 @@ describe.each(bubblewrap)("$title", (variant) => {
         ),
       },
       ...[".local/bin", ".local/share/pnpm", ".sdkman/candidates/maven/current/bin", ".linuxbrew/bin"],
-      "conda/condabin",
+      ...["conda/condabin", ".dotnet"],
     );
     const box = await open(env);
-    expect(await box.output("pipx-tool; npm-tool; pnpm-tool; wrapper; zig; sdk-mvn; brewed; conda")).toBe(
-      "pipx\nnpm\npnpm\nwrapper\nunpacked\n<a>sdkman</a>\nbrew\nconda\n",
-    );
+    expect(
+      await box.output("pipx-tool; npm-tool; pnpm-tool; wrapper; zig; sdk-mvn; brewed; conda; dotnet"),
+    ).toBe("pipx\nnpm\npnpm\nwrapper\nunpacked\n<a>sdkman</a>\nbrew\nconda\ndotnet\n");
     expect(await box.output('grep -rl hush "$THEIRS"')).toBe("");
   });
 
@@ -97,6 +100,8 @@ describe.each(bubblewrap)("$title", (variant) => {
         "bin/calling": sh("@/letters/send"),
         ".config/keys/load.sh": sh("KEY=hush"),
         "bin/sourcing": sh(". ~/.config/keys/load.sh"),
+        "bin/.keys": sh("KEY=hush"),
+        "bin/loading": sh(". ~/bin/.keys"),
         "bin/importing": "#!/bin/sh python\nimport helper\n",
         "bin/helper.py": "hush",
         "bin/homeless": "#!/usr/bin/env no-such-interpreter\n",
@@ -110,7 +115,7 @@ describe.each(bubblewrap)("$title", (variant) => {
       ...["bin", "prefix/bin"],
     );
     const box = await open(env);
-    const names = "linked wrapping reading calling sourcing importing homeless interpreted editable";
+    const names = "linked wrapping reading calling sourcing loading importing homeless interpreted editable";
     expect(await box.output(`command -v ${names}; sound; grep -Rl hush "$THEIRS"`)).toBe("sound\n");
   });
 
@@ -211,6 +216,13 @@ test("shows the settings that programs need, without the secrets in them", () =>
     "ssl/certs/site.pem": "public\n-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----",
     "ssl/private/site.key": "hush",
     "chromium/master_preferences": '{\n"credentials_enable_service": false,\n"password_manager": {\n}}',
+    "php/8.2/fpm/pool.d/www.conf": "env[DSN] = hush",
+    "php/tokenizer.ini": "extension=tokenizer.so",
+    "R/Renviron.site": "DB_PASS=hush\nSTRIPE_KEY=hush\nR_LIBS=/usr/lib/R",
+    "chromium/policies/enrollment/CloudManagementEnrollmentToken": "hush",
+    "java/spark.conf": "spark.master local\nspark.hadoop.fs.s3a.secret.key  hush",
+    "java/site.xml":
+      '<c><p><name>db.Password</name> <value>hush</value></p><e key="token">hush</e><r password="hush"><a/></r></c>',
     "pip.conf": "hush",
     npmrc: "hush",
   });
@@ -221,6 +233,11 @@ test("shows the settings that programs need, without the secrets in them", () =>
   expect(Object.fromEntries(redactions.map(([file, text]) => [path.relative(etc, file), text]))).toEqual({
     "maven/settings.xml": "<s><url>https://b/</url></s>",
     "maven/own": "",
+    "php/8.2/fpm/pool.d": null,
+    "R/Renviron.site": "\n\nR_LIBS=/usr/lib/R",
+    "chromium/policies/enrollment/CloudManagementEnrollmentToken": "",
+    "java/spark.conf": "spark.master local\n",
+    "java/site.xml": "<c><p></p><r ><a/></r></c>",
     "php/php.ini": "memory_limit = 1G\n\n",
     "R/Rprofile.site": "\n",
     "java-17/management/jmxremote.password": "",

@@ -4,9 +4,11 @@ import { isRoot } from "../../protocol/kinds.ts";
 import type { Issue } from "../../protocol/references.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
+import type { Base } from "../../protocol/values.ts";
 import { type Control, SandboxError } from "../../sandbox/sandbox.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { resolveOrigin } from "../services/git/base.ts";
+import type { Git } from "../services/git/git.ts";
 import {
   type Branch,
   MAX_REMOTE_BRANCHES,
@@ -15,6 +17,7 @@ import {
   type TasksWork,
 } from "../services/git/other-branches.ts";
 import { REPOSITORIES_FOLDER } from "../services/git/other-repositories.ts";
+import { chooseRemotes } from "../services/git/remotes.ts";
 import { sendBranches, sendRepository } from "../services/git/transfer.ts";
 import { quoted } from "../services/prompts.ts";
 import type { TaskHandle } from "./task-handle.ts";
@@ -73,15 +76,23 @@ export async function copyBranches({ root, repo, store, journal }: TaskHandle): 
     references: { remoteBranches = false, branches: named = [] } = {},
   } = root;
   if (!remoteBranches && named.length === 0) return [];
-  return copies.run(id, async () =>
-    takeBranches(repo, store, id, {
+  return copies.run(id, async () => {
+    // A stranger's code sees only the branch that it is meant for: another remote may be private.
+    const only = remoteBranches && withoutSecrets ? await meantFor(repo, base) : undefined;
+    return takeBranches(repo, store, id, {
       origin: (await resolveOrigin(store, base)) ?? base.commit,
       named,
-      // A stranger's code sees only the branch that it is meant for: another remote may be private.
-      includes: (name) => remoteBranches && (!withoutSecrets || name === base.branch),
+      includes: (ref) => remoteBranches && (only === undefined || ref === only),
       work: tasksWork(journal.state, repo.folder, id),
-    }),
-  );
+    });
+  });
+}
+
+/** The remote branch that a task's work is meant for, as a full ref. */
+async function meantFor(repo: Git, { branch, follows }: Base): Promise<string | null> {
+  if (follows?.startsWith("refs/remotes/")) return follows;
+  const remotes = await chooseRemotes(repo).catch(() => null);
+  return remotes && branch !== null ? `refs/remotes/${remotes.target}/${branch}` : null;
 }
 
 /**

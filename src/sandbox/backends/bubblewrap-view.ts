@@ -21,8 +21,9 @@ import { systemJdks } from "./versions.ts";
 
 const LAUNCHERS_PATH = "/run/launchers";
 
-/** Where an installation keeps settings that can hold a registry's login. */
+/** Where an installation keeps settings that can hold a registry's login, and .NET the person's private keys. */
 const OWN_SETTINGS = [
+  "corefx",
   "conf",
   "libexec/conf",
   "etc/npmrc",

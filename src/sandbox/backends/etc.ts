@@ -23,15 +23,31 @@ const NEEDED_BELOW = [
 /** Hundreds of links, and no file. */
 const ONLY_LINKS = /\/(alternatives|fonts\/conf\.d)$/;
 const SECRET_FILE =
-  /\.(jks|p12|pfx|keystore|key|keytab|password)$|\/(key\d\.db|\.?keystore|\.?credentials.*|settings-security.*)$/;
+  /\.(jks|p12|pfx|keystore|key|keytab|password)$|\/(key\d\.db|\.?keystore|\.?credentials.*|settings-security.*)$|(token|secrets?)$/i;
+/** PHP-FPM's pools hold the variables of the machine's web sites. */
+const SECRET_FOLDER = /\/(private|pool\.d|php-fpm\.d)$/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*?(-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$)/g;
 const URL_LOGIN = /(?<=:\/\/)[^\s/<>"']*@/g;
 const SECRET_NAME =
-  "(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|license|private)[_.-]?key|credential|[_.]auth\\b|_pw\\b|_pat\\b)";
+  "(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|license|private)[_.-]?key|credential|[_.]auth\\b|_(?:pw|pwd|pass|pat|key)\\b)";
 /** A line that gives such a name a value, even in a comment. A switch or the start of a block is none. */
 const SECRET_LINE = new RegExp(
   `^(?=.*${SECRET_NAME}[\\w.-]*["'\\]]*[ \\t]*(?:=>?|:|<-|,(?= *["']))[ \\t]*(?!true\\b|false\\b)[^\\s={[]).*$`,
   "gim",
+);
+/** Java's properties, and Spark's, may have only a space before the value. */
+const SECRET_PROPERTY = new RegExp(
+  `^[ \\t#]*(?=[\\w-]+\\.)[\\w.-]*${SECRET_NAME}[\\w.-]*[ \\t]+(?!true\\b|false\\b)[^\\s=:{[]\\S*[ \\t]*$`,
+  "gim",
+);
+/** XML that has the name in an attribute, or as Hadoop does in an element before the value's. */
+const NAMED_VALUE = new RegExp(
+  [
+    `<[\\w:.-]+\\s[^<>]*${SECRET_NAME}[^<>]*(?:/>|>[^<]*</[\\w:.-]+>)`,
+    `<name>[^<]*${SECRET_NAME}[^<]*</name>\\s*<value>[\\s\\S]*?</value>`,
+    `(?<=\\s)[\\w:.-]*${SECRET_NAME}[\\w.-]*\\s*=\\s*(?:"[^"]*"|'[^']*')`,
+  ].join("|"),
+  "gi",
 );
 /** Maven's logins, and its profiles' properties, which can have any name. */
 const SECRET_ELEMENT = new RegExp(
@@ -63,7 +79,7 @@ export function findRedactions(files: string[], { byMode }: { byMode: boolean })
     if (!stats || ONLY_LINKS.test(file)) return;
     const isPrivate = byMode && (stats.mode & 0o004) === 0;
     if (stats.isDirectory()) {
-      if (isPrivate || path.basename(file) === "private") return void found.set(file, null);
+      if (isPrivate || SECRET_FOLDER.test(file)) return void found.set(file, null);
       for (const entry of entriesOf(file)) if (!entry.isSymbolicLink()) visit(path.join(file, entry.name));
     } else if (isPrivate || SECRET_FILE.test(file) || !stats.isFile()) {
       found.set(file, "");
@@ -90,12 +106,13 @@ function screen(file: string, version: string): string | undefined {
 function withoutSecrets(text: string, file: string): string {
   const rest = text.replace(PRIVATE_KEY, "");
   if (/\.(pem|crt)$/.test(file)) return rest;
-  if (!file.endsWith(".xml")) return rest.replace(URL_LOGIN, "").replace(SECRET_LINE, "");
+  if (!file.endsWith(".xml"))
+    return rest.replace(URL_LOGIN, "").replace(SECRET_LINE, "").replace(SECRET_PROPERTY, "");
   // Comments go first: they hold examples of these elements, and old passwords.
   return rest
     .replace(/<!--[\s\S]*?-->/g, "")
     .replace(SECRET_ELEMENT, "")
-    .replace(new RegExp(`<[^<>]*${SECRET_NAME}[^<>]*/>`, "gi"), "")
+    .replace(NAMED_VALUE, "")
     .replace(URL_LOGIN, "");
 }
 

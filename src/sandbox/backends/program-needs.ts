@@ -301,9 +301,10 @@ export class ProgramNeeds {
     if (!this.mayUse(folder)) return null;
     const installation = this.installationOf(folder);
     if (isProgram(real)) {
-      // A lone script elsewhere may be one that sets the person's keys.
+      // A lone script elsewhere, or a hidden one beside it, may be one that sets the person's keys.
       const isTool = installation ?? linkageOf(real) ?? this.#applicationOf(real)?.length;
-      return isTool || folder === scriptFolder ? this.of(file) : null;
+      const isSibling = folder === scriptFolder && !path.basename(real).startsWith(".");
+      return isTool || isSibling ? this.of(file) : null;
     }
     if (installation?.some((need) => need.kind === "file" && isWithin(real, need.path)))
       return all(installation, this.linksTo(file));

@@ -96,7 +96,7 @@ export async function fetchIssues(repo: Git, { goal, env, room, mask }: IssueReq
       );
       const text = fitted(mask(opening), said.map(mask), Math.floor(room / chosen.length));
       found.issues.push({ name, title, text });
-      if (isAskedFor && isInFirstLine) found.subject ??= { name, title };
+      if (isAskedFor && isInFirstLine) found.subject ??= { name, title: withoutCommands(title) };
       found.notices.push(
         `The agent gets ${name}, "${title}", with ${plural(said.length, "comment")}, as strangers' text.`,
       );
@@ -109,6 +109,13 @@ export async function fetchIssues(repo: Git, { goal, env, room, mask }: IssueReq
     }
   }
   return found;
+}
+
+/** The title becomes the subject of the person's commit, where GitHub would obey these: skip CI, or close an issue. */
+function withoutCommands(title: string): string {
+  return title
+    .replace(/\[(?=\s*(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\s*\])([^\]]*)\]/gi, "($1)")
+    .replace(/\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?=\S*(?:#|GH-|\/issues\/)\d)/gi, "$1 issue ");
 }
 
 function unreadable(name: string, cause: string): UsageError {

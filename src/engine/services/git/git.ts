@@ -22,6 +22,12 @@ const KEEPS_HOOKS = new Set(["push", "rev-parse", "config"]);
 /** The shell's exit code for a missing program. */
 const NOT_FOUND = 127;
 
+/**
+ * For a command that has one repository's refs and another's objects. A partial clone's fetch ends in `git gc --auto`,
+ * which would delete the commits that those refs do not reach.
+ */
+const NO_GC = { "gc.auto": "0", "maintenance.auto": "false" };
+
 /** Ubuntu 22.04's. Merging relies on its `ort` strategy. */
 const OLDEST_GIT = "2.34";
 
@@ -89,7 +95,7 @@ export class Git {
 
   private async execute(args: string[], options: GitOptions): Promise<GitResult> {
     const { input = "", env: own, config = {}, hooks, encoding = "utf8", files, ...streaming } = options;
-    const settings = Object.entries(config);
+    const settings = Object.entries({ ...config, ...(own?.GIT_OBJECT_DIRECTORY && NO_GC) });
     const line = [
       ...["-C", this.folder, "-c", "core.fsmonitor="],
       ...((hooks ?? KEEPS_HOOKS.has(args[0] ?? "")) ? [] : ["-c", "core.hooksPath=/dev/null"]),

@@ -37,8 +37,8 @@ export interface Wanted {
   origin: string;
   /** Full refs. */
   named: string[];
-  /** Whether a remote branch of this name comes without being named. */
-  includes: (name: string) => boolean;
+  /** Whether a remote branch with this full ref comes without being named. */
+  includes: (ref: string) => boolean;
   work: TasksWork;
 }
 
@@ -109,7 +109,7 @@ export async function takeBranches(repo: Git, store: Store, task: string, wanted
   const isNamed = ({ ref }: Branch): boolean => wanted.named.includes(ref);
   const rank = ({ ref }: Branch): number => Number(!LONG_LIVED.test(ownName(ref)));
   const remote = all
-    .filter(({ ref }) => ref.startsWith("refs/remotes/") && wanted.includes(ownName(ref)))
+    .filter(({ ref }) => ref.startsWith("refs/remotes/") && wanted.includes(ref))
     .filter((branch) => !isNamed(branch) && !isTaskBranch(branch.ref, wanted.work))
     .sort((a, b) => rank(a) - rank(b))
     .slice(0, MAX_REMOTE_BRANCHES);
@@ -167,9 +167,11 @@ export async function refuseOtherBranch(
   if (await store.isAncestor(base, checkpoint)) return;
   const records = await store.run(["for-each-ref", "--format=%(contents)", `refs/tasks/${task}/branches`]);
   for (const { id, ref } of branchesIn(records)) {
-    if (!(await store.isAncestor(id, checkpoint))) continue;
+    // The agent may be on an earlier commit of the branch than its tip.
+    const shared = await store.ask(["merge-base", id, checkpoint]);
+    if (shared === null) continue;
     // An agent that has only amended the starting commit is also on top of each branch behind that.
-    const isBehind = await store.isAncestor(id, base);
+    const isBehind = await store.isAncestor(shared, base);
     if (isBehind && !(named.includes(ref) && (await store.ask(["merge-base", base, checkpoint])) === id))
       continue;
     throw new WorkspaceGitFailure(

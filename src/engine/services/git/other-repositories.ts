@@ -39,6 +39,14 @@ export async function findRepositories(
 
 async function readableHead(repo: Git, project: Git, stateFolder: string): Promise<string> {
   const { folder } = repo;
+  const state = await realpath(stateFolder);
+  const isTasks = (file: string): boolean =>
+    ["projects", "sandboxes"].some((name) => file.startsWith(path.join(state, name) + path.sep));
+  const ownWork = new UsageError(
+    `${folder} is this project's own repository, or holds a task's work. To read a branch, use --read-branch; to build on a task, --from.`,
+  );
+  // Before git runs there: a workspace's config is the agent's to write, and can name a command.
+  if (isTasks(folder)) throw ownWork;
   const probe = await repo.attempt(["rev-parse", "--absolute-git-dir"]);
   if (probe.exitCode !== 0) throw new UsageError(`git cannot use ${folder}: ${probe.stderr}`);
   const top = (await repo.ask(["rev-parse", "--show-toplevel"])) ?? probe.stdout.trimEnd();
@@ -48,11 +56,7 @@ async function readableHead(repo: Git, project: Git, stateFolder: string): Promi
       `${folder} is only a part of the repository ${top}. To have all of that read, name it.`,
     );
   const objects = await realpath(await repo.gitPath("objects"));
-  const isStore = objects.startsWith((await realpath(stateFolder)) + path.sep + "projects" + path.sep);
-  if (isStore || objects === (await realpath(await project.gitPath("objects"))))
-    throw new UsageError(
-      `${folder} is this project's own repository, or holds a task's work. To read a branch, use --read-branch; to build on a task, --from.`,
-    );
+  if (isTasks(objects) || objects === (await realpath(await project.gitPath("objects")))) throw ownWork;
   const commit = await repo.resolve("HEAD^{commit}");
   if (commit === null)
     throw new UsageError(`${folder} has no commit yet, and only committed files are read.`);
