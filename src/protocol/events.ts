@@ -117,6 +117,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** With `tell`, the agent gets the news with its next request. */
   event("baseline.finished", { ...ofTask, baseline: Baseline, tell: z.boolean() }),
   event("baseline.told", ofTask),
+  /** The network or the machine failed this set-up or check through all its retries. */
+  event("outage.lasted", { ...ofTask, commit: CommitId, command: z.string() }),
   event("task.moved", {
     ...ofTask,
     state: z.enum(TASK_STATES),

@@ -268,8 +268,8 @@ export const ApprovalRequest = z.object({
   environment: z
     .object({
       commands: ProjectCommands,
-      /** It holds for the project until the configs say something else than this. Left out: for this task alone. */
-      replaces: ConfiguredCommands.optional(),
+      /** Or else for this task alone. */
+      forProject: z.boolean(),
       /** The commit whose scripts the commands need, where the starting commit lacks them. */
       scriptsFrom: CommitId.optional(),
     })

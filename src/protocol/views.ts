@@ -156,7 +156,7 @@ export function approvalView(state: State, approval: Approval): ApprovalView {
     detail,
     cwd,
     always,
-    ...(approval.environment && { forProject: approval.environment.replaces !== undefined }),
+    ...(approval.environment && { forProject: approval.environment.forProject }),
   };
 }
 

@@ -1,5 +1,7 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { outageIn } from "../../src/engine/workspace/outages.ts";
 import { bash, say } from "../../src/standin/script.ts";
@@ -119,6 +121,17 @@ describe("a failure of the network or the machine", () => {
     expect(engine.told()[0]).toMatch(/set-up command failed:[^]*`environment`/);
   });
 
+  test("that only the starting commit seems to have pauses the task once", async () => {
+    const engine = await startEngine({
+      files: { "tests/a_test.sh": "true\n", "fetch.sh": "echo Could not resolve host: old.example; false\n" },
+      config: { check: "sh fetch.sh || test -f a && sh tests/a_test.sh" },
+      plays: { work: [bash("touch a")] },
+    });
+    expect((await engine.run("work")).state).toBe("paused");
+    await engine.restart();
+    expect((await engine.resume()).state).toBe("done");
+  });
+
   test("is not taken for one once tests have run, and no retry sees what the run before it left", async () => {
     const engine = await startEngine({
       config: { agents: { checkAttempts: 1 } },
@@ -143,4 +156,29 @@ test("an agent that finishes twice with the same failing files is not sent round
     reason: expect.stringContaining("failed 2 times, twice on the same files"),
   });
   expect(engine.requests()).toHaveLength(3);
+});
+
+test("a task in a package starts there, and has its check only while all that will land is inside it", async () => {
+  const manifest = (test) => JSON.stringify({ scripts: { test }, workspaces: ["packages/*"] });
+  const engine = await startEngine({
+    files: {
+      "package.json": manifest("exit 1"),
+      "packages/a/package.json": manifest("true"),
+      "packages/b/b": "",
+    },
+    config: { setup: null },
+    plays: { inside: [bash("touch new")], outside: [bash("touch ../b/new")] },
+  });
+  const client = await engine.clientWith({}, "packages/a");
+  const run = async (goal, params) =>
+    engine.wait((await client.request("task.start", { goal, ...params })).task.id);
+  expect(await run("inside")).toMatchObject({ verified: true, package: "packages/a" });
+  expect((await engine.request("task.diff", { task: "t1" })).files).toEqual(["packages/a/new"]);
+  expect(engine.told()[0]).toContain("in the package packages/a");
+  expect(await run("outside")).toMatchObject({ verified: false, check: "npm test" });
+  writeFileSync(path.join(engine.repo, "packages/b/b"), "mine");
+  expect(await run("inside", { includeUncommitted: true })).toMatchObject({
+    verified: false,
+    check: "npm test",
+  });
 });

@@ -95,6 +95,40 @@ describe("a proposed environment", () => {
     expect(await engine.request("project.show")).toMatchObject(BROKEN);
   });
 
+  test("whose check is a script of the work is not left for other tasks to write", async () => {
+    const steps = [bash("echo true > check.sh"), propose({ check: "sh check.sh" })];
+    const engine = await startEngine({ files, config: BROKEN, plays: { work: steps } });
+    await engine.run("work");
+    expect(await engine.answer("a1")).toMatchObject({ verified: true });
+    expect(await engine.request("project.show")).toMatchObject(BROKEN);
+  });
+
+  test("does not hide the ignored source files that the agent wrote before it", async () => {
+    const steps = [
+      bash("mkdir src/lib; touch src/lib/new.py"),
+      propose({ setup: `${SETUP}; touch src/lib/built.py` }),
+    ];
+    const engine = await startEngine({
+      files: { ...files, "src/.gitignore": "lib/\n" },
+      config: BROKEN,
+      plays: { work: steps },
+    });
+    await engine.run("work");
+    // Nor does it lapse over a config that was edited while it waited.
+    engine.configure({ ...BROKEN, setup: "true" });
+    const { findings } = await engine.answer("a1");
+    expect(findings.join()).toContain("src/lib/new.py");
+    expect(findings.join()).not.toContain("built.py");
+    expect((await engine.request("project.show")).setup).toContain(SETUP);
+  });
+
+  test("is not tried before the person has read it, in strict mode", async () => {
+    const engine = await startEngine({ files, config: BROKEN, plays: { work: [propose({ setup: SETUP })] } });
+    await engine.run("work", { approvals: "strict" });
+    expect((await engine.approvals())[0].detail).toContain("has not been tried");
+    expect(await engine.events("check.started")).toEqual([]);
+  });
+
   test("reaches the project's other tasks, whose questions about the old one go", async () => {
     const busy = gate(bash("touch d"));
     const plays = { repair, plain: [bash("touch c")], busy: [busy.step] };

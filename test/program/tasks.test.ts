@@ -74,7 +74,9 @@ describe("a task", () => {
   });
 
   test("fails after a bounded number of checks, keeps its work, and can be given another check", async () => {
-    const world = await createWorld({ plays: { hopeless: [write("try.txt", "x\n")] } });
+    const world = await createWorld({
+      plays: { hopeless: ["x", "y", "z"].flatMap((text) => [write("try.txt", text), say("Done.")]) },
+    });
     const { code, stdout } = await world.pitwall(["run", "hopeless", "--check", "exit 1", "--json"]);
     expect([code, JSON.parse(stdout)]).toMatchObject([
       1,

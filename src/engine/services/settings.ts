@@ -29,7 +29,6 @@ export interface Settings {
   check: string | null;
   /** No config names it, and the person has accepted none. */
   checkIsDetected: boolean;
-  configured: ConfiguredCommands;
   /** Those that the person has accepted from an agent, and that are in force. */
   accepted: ProjectCommands;
   afterEdit: Binding["afterEdit"];
@@ -96,11 +95,9 @@ export async function loadSettings(
     return [personal, personal.projects?.[root] ?? {}, project].flatMap((config) => read(config) ?? []);
   }
 
-  // Trusted or not, so that trusting a config does not count as changing it.
-  const configured: ConfiguredCommands = {};
+  const configured = configuredCommands(personal, repository.values);
   const accepted: ProjectCommands = {};
   for (const key of ["setup", "check"] as const) {
-    configured[key] = key in repository.values ? repository.values[key] : personal[key];
     const { command, replaces } = remembered[key] ?? {};
     if (command !== undefined && replaces === configured[key]) accepted[key] = command;
   }
@@ -143,7 +140,6 @@ export async function loadSettings(
     setup: accepted.setup ?? pick((c) => c.setup, defaults.setup),
     check: accepted.check ?? pick((c) => c.check, defaults.check),
     checkIsDetected: accepted.check === undefined && configured.check === undefined,
-    configured,
     accepted,
     afterEdit: combined((c) => c.afterEdit),
     mode: pick((c) => c.approvals?.mode, null),
@@ -182,6 +178,12 @@ export async function loadSettings(
     trusted,
     digest,
   };
+}
+
+/** Trusted or not, so that trusting a config does not count as changing it. */
+export function configuredCommands(personal: ConfigFile, repository: ConfigFile): ConfiguredCommands {
+  const { setup, check } = { ...personal, ...repository };
+  return { setup, check };
 }
 
 /** Trusted or not, a repository cannot raise a task's budget above the person's or the default. */

@@ -5,7 +5,7 @@ import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
-import { NO_CHECK } from "../../protocol/present/environment.ts";
+import { environmentProblem } from "../../protocol/present/environment.ts";
 import { type Issue, MAX_ISSUE_LENGTH, type References } from "../../protocol/references.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import type { Package } from "../../protocol/values.ts";
@@ -28,7 +28,7 @@ import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
 import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
-import { registerProject } from "./projects.ts";
+import { failingAtStart, registerProject } from "./projects.ts";
 import { findNamed, hasRemoteBranches } from "./references.ts";
 import type { Scheduler } from "./scheduler.ts";
 
@@ -80,10 +80,13 @@ export async function createTask(
   // Without a sandbox, a detected check that is not trusted is null.
   const isDetected =
     !readOnly && params.check === undefined && settings.checkIsDetected && settings.check !== null;
-  const inPackage = packageAt(root, caller.cwd, isDetected);
+  const inPackage = mode === "environment" ? null : packageAt(root, caller.cwd, isDetected);
 
   const aboutBinding = await bindingNotices(folders.state, binding, settings, caller.env);
-  const isFirstInProject = knownProject(journal, root) === undefined;
+  const failing = failingAtStart(journal, root, settings);
+  // That there is no check is said once, and not at all where a config says so.
+  const isNews = failing !== null || (settings.checkIsDetected && knownProject(journal, root) === undefined);
+  const problem = isNews ? environmentProblem({ check: settings.check, failing }) : null;
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;
@@ -165,10 +168,9 @@ export async function createTask(
       `.worktreeinclude gives the agent your ${headline(included.map((file) => file.path).join(", "), 200)}`,
     );
   const job = scheduler.jobOf(id);
-  const lacksCheck = job.task.check === null && params.check === undefined && settings.checkIsDetected;
-  if (lacksCheck && actionsOf(job.task).lands && isFirstInProject)
+  if (problem !== null && params.check === undefined && actionsOf(job.task).lands)
     notices.push(
-      `${NO_CHECK} To have an agent work one out: \`pitwall init --initializer\`, or E in the cockpit.`,
+      `${problem} To have an agent work it out: \`pitwall init --initializer\`, or E in the cockpit.`,
     );
   const { day } = binding.budgets;
   const { usd, tokens } = limitsOf({ budget: params.budget ?? {}, binding });

@@ -1,16 +1,20 @@
+import path from "node:path";
 import type { NewEvent } from "../../protocol/events.ts";
 import { commandLines } from "../../protocol/present/environment.ts";
 import type { Approval } from "../../protocol/state.ts";
 import type { Actor, ApprovalRequest, ProjectCommands } from "../../protocol/values.ts";
+import { readConfig } from "../base/config/file.ts";
+import { CONFIG_FILE } from "../base/folders.ts";
 import type { Authorization, EnvironmentProposal } from "../runtimes/runtime.ts";
 import { judgeCommand } from "../services/policy/judge.ts";
 import { cutMiddle } from "../services/prompts.ts";
-import { settingsAt } from "../services/settings.ts";
+import { configuredCommands, settingsAt } from "../services/settings.ts";
 import { question, waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { failuresOf } from "./checks/baseline.ts";
 import { revert, sortChanges } from "./checks/changes.ts";
-import { runWatched, type TestRun } from "./checks/run.ts";
+import type { TestRun } from "./checks/run.ts";
 import { recordedSurvey } from "./checks/verify.ts";
+import { hasPassed } from "./delivery.ts";
 import type { Job } from "./job.ts";
 
 // From an agent's proposal of a set-up or a check, through its trial, to the person's acceptance.
@@ -23,8 +27,8 @@ const CANNOT_START =
 
 interface Trial {
   run: TestRun;
-  /** Set when the commands need the agent's files: the commit with those, and whether the set-up does. */
-  work?: { commit: string; forSetup: boolean };
+  /** Set when the commands need the agent's files: the commit with those. */
+  work?: string;
 }
 
 /** Tries the commands on a clean checkout. Those that work go before the person, in every approval mode. */
@@ -40,8 +44,7 @@ export async function proposeEnvironment(
   const refusal = job.kind.fixedEnvironment ?? (await problemOf(job, proposed, commands));
   if (refusal) return { decision: "deny", reason: refusal };
 
-  // Without a sandbox, a model's commands must not run before the person has read them.
-  const trial = job.task.binding.sandbox.backend === "none" ? null : await tryOut(job, commands, signal);
+  const trial = (await mayTryUnasked(job, commands)) ? await tryOut(job, commands, signal) : null;
   signal.throwIfAborted();
   // It waits for a host, and is tried again after the answer.
   if (trial?.run.outcome === "interrupted") return { decision: "ask" };
@@ -70,28 +73,34 @@ async function problemOf(
   return null;
 }
 
+/** Not without a sandbox, and not where the agent would have to ask before it ran them itself. */
+async function mayTryUnasked({ task, policy }: Job, { setup, check }: ProjectCommands): Promise<boolean> {
+  const given = [setup, check].filter((command) => command !== undefined);
+  const verdicts = await Promise.all(given.map((command) => judgeCommand(command, policy)));
+  return task.binding.sandbox.backend !== "none" && verdicts.every(({ decision }) => decision === "allow");
+}
+
 /** On the starting commit, and if the commands get nowhere there, on the agent's files. */
 async function tryOut(job: Job, proposed: ProjectCommands, signal: AbortSignal): Promise<Trial> {
   const { setup = job.setup, check = job.task.check } = proposed;
   const commands = check === null ? [] : [check];
   const { commit } = job.task.base;
   const canary = proposed.check !== undefined;
-  const recorded = (on: string, run: () => Promise<TestRun>): Promise<TestRun> =>
-    recordedSurvey(job, "the proposed environment", on, run);
-  const run = await recorded(commit, () =>
-    job.baselines.obtain(job, { commit, commands, setup, canary }, signal),
-  );
-  const getsNowhere = run.outcome === "failed" && run.counts.passed + run.counts.failed === 0;
+  const runOn = (files: string): Promise<TestRun> =>
+    recordedSurvey(job, "the proposed environment", files, () =>
+      job.baselines.obtain(job, { commit: files, commands, setup, canary }, signal),
+    );
+  const run = await runOn(commit);
+  const getsNowhere =
+    run.outcome === "failed" && run.counts.passed + run.counts.failed + run.failures.tests.length === 0;
   // An initializer's files are thrown away, and a check that stays as it is may well fail until the work is done.
   if (!getsNowhere || job.role !== "coder" || !(run.failedSetup || canary)) return { run };
 
   const work = await job.workspace.checkpoint();
   if ((await job.store.changedFiles(commit, work)).length === 0) return { run };
-  const again = await recorded(work, () =>
-    runWatched(job, work, commands, { tests: [], canary: "never", setup }, signal),
-  );
+  const again = await runOn(work);
   const getsFurther = run.failedSetup ? !again.failedSetup : again.outcome !== "failed";
-  return getsFurther ? { run: again, work: { commit: work, forSetup: run.failedSetup } } : { run };
+  return getsFurther ? { run: again, work } : { run };
 }
 
 /** Why the person is not troubled with it, for the agent. A check may fail for good reasons, so the agent can insist. */
@@ -115,21 +124,25 @@ async function presentation(
   const work = trial?.work;
   // What suits a stranger's code, one package or files that have not landed would not do for the other tasks.
   const isOwn =
-    task.withoutSecrets === true || work?.forSetup === true || Boolean(commands.check && task.package?.check);
-  const { configured } = await settingsAt(job, project.root, job.environment);
+    task.withoutSecrets === true ||
+    (work ?? task.setup) !== undefined ||
+    Boolean(commands.check && task.package?.check);
+  const { check: projectCheck } = await settingsAt(job, project.root, job.environment);
+  const replacesAnother = commands.check !== undefined && !isOwn && projectCheck !== task.check;
   const shown = [
     ...(commands.setup === undefined ? [] : [`Set-up until now: ${job.setup ?? "none"}`]),
     ...(commands.check === undefined ? [] : [`Check until now: ${task.check ?? "none"}`]),
+    ...(replacesAnother ? [`The project's check until now: ${projectCheck ?? "none"}`] : []),
     ...(trial
       ? trialLines(trial, commands.check ?? task.check)
-      : ["It has not been tried, as there is no sandbox."]),
+      : ["It has not been tried, as this task runs no such command unasked."]),
   ];
   let scriptsFrom: string | undefined;
   if (work) {
     // What the person reads here is what the check is held to from now on, but for changes to existing tests.
     const named = [commands.check ?? task.check ?? "", commands.setup ?? job.setup ?? ""];
-    const { tests } = await sortChanges(store, named, task.base.commit, work.commit);
-    scriptsFrom = await revert(store, work.commit, tests);
+    const { tests } = await sortChanges(store, named, task.base.commit, work);
+    scriptsFrom = await revert(store, work, tests);
     await store.keep(task.id, "results", scriptsFrom);
     const patch = await store.patch(task.base.commit, scriptsFrom);
     shown.push(cutMiddle(patch.trimEnd(), MAX_PATCH_LENGTH, "the task's diff has the rest"));
@@ -140,7 +153,7 @@ async function presentation(
     subject: commandLines(commands).join("\n"),
     detail: secrets.mask(shown.join("\n")),
     reason: secrets.mask(`Allowing it holds for ${scope}. The agent's reason: ${why}`),
-    environment: { commands, replaces: isOwn ? undefined : configured, scriptsFrom },
+    environment: { commands, forProject: !isOwn, scriptsFrom },
   };
 }
 
@@ -164,29 +177,30 @@ function trialLines({ run, work }: Trial, check: string | null): string[] {
 /** What follows when the person allows a proposal, and the project's other tasks that this sets going again. */
 export function acceptEnvironment(
   job: Job,
-  { commands, replaces, scriptsFrom }: NonNullable<Approval["environment"]>,
+  { commands, forProject, scriptsFrom }: NonNullable<Approval["environment"]>,
   by: Actor,
 ): { events: NewEvent[]; woken: Job[] } {
   const { id: task, project } = job.task;
   const events: NewEvent[] = [
-    { type: "environment.changed", task, commands, own: !replaces, setsUp: commands.setup !== undefined },
+    { type: "environment.changed", task, commands, own: !forProject, setsUp: commands.setup !== undefined },
     ...(scriptsFrom ? [{ type: "scripts.accepted", task, commit: scriptsFrom } as const] : []),
   ];
   const woken: Job[] = [];
-  if (!replaces) return { events, woken };
+  if (!forProject) return { events, woken };
 
+  const [personal, own] = [job.folders.config, path.join(job.project.root, CONFIG_FILE)];
+  const replaces = configuredCommands(readConfig(personal).values, readConfig(own).values);
   events.push({ type: "project.environment_accepted", project, commands, replaces, by });
   for (const { id, archived, state, ...row } of Object.values(job.journal.state.tasks)) {
-    if (id === task || row.project !== project || archived || state === "done" || state === "cancelled")
-      continue;
+    if (id === task || row.project !== project || archived) continue;
     const other = job.scheduler.jobOf(id);
     const taken = {
       setup: row.setup === undefined ? commands.setup : undefined,
       check: row.checkIsDefault ? commands.check : undefined,
     };
-    // Work that has its verdict is on its way to the branch.
-    if (other.kind.fixedEnvironment || other.execution.candidate?.verdict || !(taken.setup ?? taken.check))
-      continue;
+    // Work that has passed its check keeps that, and work that is excused from it is on its way to the branch.
+    const isJudged = state === "done" ? hasPassed(other) : Boolean(other.execution.candidate?.verdict);
+    if (other.kind.fixedEnvironment || isJudged || !(taken.setup ?? taken.check)) continue;
     events.push({ type: "environment.changed", task: id, commands: taken, own: false, setsUp: false });
     const news = `The developer has changed the project's environment.\n${commandLines(taken).join("\n")}${taken.setup ? "\nThat has not run in your workspace." : ""}`;
     if (other.session) events.push(other.session.final ? other.deferredMessage(news) : other.message(news));

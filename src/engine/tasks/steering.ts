@@ -210,7 +210,7 @@ export async function pause(job: Job, by: Actor): Promise<string[]> {
   const resting = members.filter(({ task }) => task.state === "waiting");
   journal.append(...members.map((member) => member.moved("paused", `Paused by ${by.name}.`, by)));
   for (const member of members) scheduler.stopWaiting(member);
-  await Promise.all(resting.map(({ workspace }) => workspace.rest()));
+  await Promise.all(resting.flatMap((member) => [member.baselines.release(member), member.workspace.rest()]));
   return [];
 }
 
@@ -227,6 +227,7 @@ export async function cancel(job: Job, by: Actor): Promise<string[]> {
     scheduler.interrupt(member, "the developer cancelled the task.");
   }
   journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
+  await Promise.all(members.map((member) => member.baselines.release(member)));
   await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
   wakeParent(job);
   return [];

@@ -96,9 +96,11 @@ interface LeftOut {
   ignored: string[];
 }
 
-/** Call it once the set-up has run, so that its files do not count as somebody's work. */
-export async function markSetupDone(control: Control): Promise<void> {
-  await control.run(`touch -c ${SET_UP_STAMP}`);
+/** Call it once the set-up has run, so that its files do not count as somebody's work. `written` still do. */
+export async function markSetupDone(control: Control, written: string[]): Promise<void> {
+  const keep = written.length > 0 ? "sleep 0.02; xargs -0 touch -c" : "";
+  const input = Buffer.from(written.map((file) => `./${file}\0`).join(""));
+  await control.run(`touch -c ${SET_UP_STAMP}; ${keep}`, { input });
 }
 
 export async function findLeftOut(

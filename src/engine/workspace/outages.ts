@@ -63,14 +63,17 @@ export async function retryOutages<Outcome extends CommandOutcome>(
  */
 export async function outlastOutages<Outcome extends CommandOutcome>(
   handle: TaskHandle,
+  commit: string,
   signal: AbortSignal,
   attempt: () => Promise<Outcome>,
 ): Promise<Outcome> {
+  const { journal, task } = handle;
   const outcome = await retryOutages(handle, signal, attempt, (reason) => handle.hold(reason));
   const { command, outage } = outcome;
-  if (outcome.outcome === "passed") handle.pausedForOutage = false;
-  if (!outage || handle.pausedForOutage) return outcome;
-  handle.pausedForOutage = true;
+  if (!outage) return outcome;
+  const earlier = journal.eventsOfType(task.id, "outage.lasted");
+  if (earlier.some((each) => each.commit === commit && each.command === command)) return outcome;
+  journal.append({ type: "outage.lasted", task: task.id, commit, command });
   const tries = RETRY_AFTER_MS.length + 1;
   throw new Failure(`${blame(command, outage)} It was tried ${tries} times. See to the ${outage.cause}.`);
 }

@@ -2,7 +2,7 @@ import { isRoot } from "../../protocol/kinds.ts";
 import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { resolveOrigin } from "../services/git/base.ts";
-import { markSetupDone } from "./left-out.ts";
+import { findLeftOut, markSetupDone } from "./left-out.ts";
 import { outlastOutages } from "./outages.ts";
 import { hasNewFiles, shareCache } from "./package-cache.ts";
 import { gatherInputs } from "./sandbox-inputs.ts";
@@ -25,6 +25,10 @@ export async function runSetup(
 ): Promise<void> {
   const { journal, clock, sandboxes, workspace } = handle;
   const startedAt = clock.now();
+  // A set-up that the person has just accepted runs among the agent's files.
+  const written = handle.session
+    ? (await findLeftOut(handle, sandbox.control, await workspace.checkpoint())).ignored
+    : [];
   journal.append({ type: "setup.started", ...handle.ids, command });
   const isOfBase = handle.execution.checkpoint === null;
   const mayBeCopied = await watchSetup(handle, sandbox.control);
@@ -33,7 +37,9 @@ export async function runSetup(
     // An agent may have left the shell anywhere.
     const folder = sandbox.shell.cwd;
     if (handle.session) await enterFolder(sandbox.shell, await workspaceRoot(sandbox), signal);
-    verdict = await outlastOutages(handle, signal, () => runProjectCommand(handle, sandbox, command, signal));
+    verdict = await outlastOutages(handle, handle.task.base.commit, signal, () =>
+      runProjectCommand(handle, sandbox, command, signal),
+    );
     if (!signal.aborted) await enterFolder(sandbox.shell, folder, signal);
   } finally {
     const { outcome, exitCode, report } = verdict;
@@ -44,7 +50,7 @@ export async function runSetup(
         : []),
     );
   }
-  await markSetupDone(sandbox.control).catch(() => undefined);
+  await markSetupDone(sandbox.control, written).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
   if (verdict.outcome !== "passed") return;
   // Under the workspace's lock, so that nobody attaches meanwhile.

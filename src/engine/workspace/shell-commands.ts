@@ -30,6 +30,8 @@ export interface CommandOutcome {
   output: string;
   /** Set when it seems to have failed through no fault of the project's. */
   outage?: Outage;
+  /** It ran out of time or into a quota, which another run might not. */
+  wasCutShort?: boolean;
 }
 
 /** Runs the project's set-up or check, with nobody to answer it, and leaves the shell in the folder where it was. */
@@ -49,6 +51,7 @@ export async function runProjectCommand(
   const isAsking = asksAboutHosts(sandbox) && handle.approvals.length > 0;
   const interrupted = (result.ending === "interrupted" && !diskFull) || isAsking;
   const limits = passed ? "" : await limitsHit();
+  const wasCutShort = limits !== "" || result.ending !== "exited";
   const report = handle.secrets.mask(`$ ${command}\n${describeResult(result)}${limits}`);
   if (!signal.aborted) await enterFolder(shell, folder, signal);
   return {
@@ -57,7 +60,8 @@ export async function runProjectCommand(
     exitCode: result.exitCode,
     report,
     output: result.whole ?? result.output,
-    outage: passed || interrupted || limits || result.ending !== "exited" ? undefined : outageIn(report),
+    outage: passed || interrupted || wasCutShort ? undefined : outageIn(report),
+    wasCutShort,
   };
 }
 

@@ -57,8 +57,6 @@ export abstract class TaskHandle {
   readonly retries = new Retries();
   /** The hosts whose refusal the agent has been told of. */
   readonly refusedHosts = new Set<string>();
-  /** The task has been paused over an outage, and no set-up or check has passed since. */
-  pausedForOutage = false;
   readonly #id: string;
   readonly #root: TaskHandle;
   #environment: Record<string, string> | undefined;

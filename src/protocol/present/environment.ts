@@ -5,8 +5,6 @@ import type { ProjectView } from "../views.ts";
 
 export const INITIALIZER_GOAL = "Work out how this project is set up and checked";
 
-export const NO_CHECK = "No check was found, so no work can be verified.";
-
 export const COMMIT_OFFER = {
   question: "Commit it to agent.config.json, so that your team gets it too?",
   notice: "To commit it to agent.config.json, so that your team gets it too: pitwall init --commit",
@@ -32,5 +30,5 @@ export function environmentProblem({
 }: Pick<ProjectView, "check" | "failing">): string | null {
   if (failing !== null)
     return `The ${failing === "setup" ? "set-up" : "check"} failed before the last task's work.`;
-  return check === null ? NO_CHECK : null;
+  return check === null ? "No check was found, so no work can be verified." : null;
 }

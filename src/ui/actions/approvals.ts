@@ -105,7 +105,7 @@ async function sendAnswer(
   const words = { once: "allowed once", always: "always allowed", deny: "denied" };
   const accepted = answer === "deny" ? undefined : environment;
   acknowledge(cockpit, outcome, `${alias} ${accepted ? "accepted" : words[answer]}.`);
-  if (accepted?.replaces && cockpit.store.getState().dialog === null)
+  if (accepted?.forProject && cockpit.store.getState().dialog === null)
     offerCommit(cockpit, accepted.commands, outcome.task.uid);
 }
 

@@ -144,7 +144,7 @@ export function recordBaseline(job: Job, { commit, commands, setup }: BaselineRe
   const [check, ...more] = commands;
   const isOwn =
     commit === task.base.commit && setup === job.setup && check === task.check && more.length === 0;
-  if (!isOwn || run.outcome === "interrupted" || run.outage) return;
+  if (!isOwn || !isConclusive(run)) return;
   const failed = run.outcome === "passed" ? null : run.failedSetup ? "setup" : "check";
   const failures = failed ? failuresOf(run, FAILURES_TOLD) : [];
   if (failed && run.wantedHost) failures.push("(It was refused a host that nobody has approved.)");
@@ -153,6 +153,11 @@ export function recordBaseline(job: Job, { commit, commands, setup }: BaselineRe
   // That a check which came with the goal fails before the work is no news, but the names of its tests are.
   const tell = failed !== null && (task.checkIsDefault || run.failedSetup || run.failures.tests.length > 0);
   journal.append({ type: "baseline.finished", task: task.id, baseline, tell });
+}
+
+/** Whether a run says more of the commit than of the moment. */
+function isConclusive({ outcome, outage, wasCutShort }: TestRun): boolean {
+  return outcome !== "interrupted" && !outage && !wasCutShort;
 }
 
 /** The tests that failed, or else some lines that say why. */
@@ -182,7 +187,7 @@ async function runAndKeep(
     request.tests ?? (await rolesAt(job.store, [...commands, setup ?? ""], commit, new Map())).testCode;
   const watch = { tests, canary: canary ? "always" : "never", setup, background } as const;
   const run = await runWatched(job, commit, commands, watch, signal);
-  if (run.outcome === "interrupted" || run.outage || signal.aborted) return run;
+  if (!isConclusive(run) || signal.aborted) return run;
   // Parsing leaves out the unmasked output.
   const stored = StoredRun.parse({ ...run, at: job.clock.now(), watched: tests, triedCanary: canary });
   replaceFile(file, JSON.stringify(stored), 0o600);

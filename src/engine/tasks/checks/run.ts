@@ -107,7 +107,7 @@ export function onCleanCheckout(
   const attempt = (): Promise<CheckOutcome> => checkOut(job, commit, signal, use, options);
   return options.background
     ? retryOutages(job, signal, attempt, () => undefined)
-    : outlastOutages(job, signal, attempt);
+    : outlastOutages(job, commit, signal, attempt);
 }
 
 async function checkOut(

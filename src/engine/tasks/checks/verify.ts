@@ -1,5 +1,6 @@
 import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
+import { originOf } from "../../services/git/base.ts";
 import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
 import { type CommandOutcome, INTERRUPTED } from "../../workspace/shell-commands.ts";
@@ -138,7 +139,7 @@ async function explainFailure(job: Job, failed: TestRun, signal: AbortSignal): P
     return { ...failed, outcome: "failed", events: () => [job.finding(finding), job.message(withFresh)] };
   }
   if (job.execution.waiver === "baseline") return { ...failed, outcome: "excused" };
-  const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures.`;
+  const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures, or to repair the environment.`;
   const detail = failed.report.split("\n").slice(-30).join("\n");
   const asked = { kind: "check", waives: "baseline", subject: failed.command, detail, reason } as const;
   return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
@@ -222,7 +223,7 @@ export function failedTwiceAlike({ journal, task, execution: { checkFailures } }
 export async function scopeCheck({ task, store, journal }: Job, commit: string): Promise<void> {
   const { package: own, base, id } = task;
   if (!own?.check || own.projectCheck === null) return;
-  const isInside = (await store.changedFiles(base.commit, commit)).every((file) =>
+  const isInside = (await store.changedFiles(originOf(base), commit)).every((file) =>
     file.startsWith(`${own.folder}/`),
   );
   const check = isInside ? own.check : own.projectCheck;
