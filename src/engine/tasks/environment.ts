@@ -10,7 +10,7 @@ import { judgeCommand } from "../services/policy/judge.ts";
 import { cutMiddle } from "../services/prompts.ts";
 import { configuredCommands, settingsAt } from "../services/settings.ts";
 import { question, waitingReason, withdrawals } from "../workspace/approvals.ts";
-import { failuresOf } from "./checks/baseline.ts";
+import { failuresOf, obtainBaseline } from "./checks/baseline.ts";
 import { revert, sortChanges } from "./checks/changes.ts";
 import type { TestRun } from "./checks/run.ts";
 import { recordedSurvey } from "./checks/verify.ts";
@@ -88,7 +88,7 @@ async function tryOut(job: Job, proposed: ProjectCommands, signal: AbortSignal):
   const canary = proposed.check !== undefined;
   const runOn = (files: string): Promise<TestRun> =>
     recordedSurvey(job, "the proposed environment", files, () =>
-      job.baselines.obtain(job, { commit: files, commands, setup, canary }, signal),
+      obtainBaseline(job, { commit: files, commands, setup, canary }, signal),
     );
   const run = await runOn(commit);
   const getsNowhere =

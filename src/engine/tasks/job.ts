@@ -3,6 +3,7 @@ import { type KindName, kindOf } from "../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import type { Issue } from "../../protocol/references.ts";
 import type { Actor, PullRequest } from "../../protocol/values.ts";
+import type { ProposeEnvironment } from "../runtimes/authorize.ts";
 import { createRuntimeContext } from "../runtimes/context.ts";
 import type { Agent, AgentRuntime } from "../runtimes/runtime.ts";
 import { diskFull } from "../services/errors.ts";
@@ -12,8 +13,6 @@ import type { Git } from "../services/git/git.ts";
 import type { Services } from "../services/services.ts";
 import type { Sandboxes } from "../workspace/sandboxes.ts";
 import { type KindTraits, TaskHandle } from "../workspace/task-handle.ts";
-import type { Baselines } from "./checks/baseline.ts";
-import { proposeEnvironment } from "./environment.ts";
 
 export const TITLE_LENGTH = 72;
 
@@ -106,7 +105,7 @@ export interface JobParts {
   services: Services;
   sandboxes: Sandboxes;
   scheduler: Jobs;
-  baselines: Baselines;
+  proposeEnvironment: (job: Job, ...call: Parameters<ProposeEnvironment>) => ReturnType<ProposeEnvironment>;
   runtime: AgentRuntime;
   kinds: Record<KindName, TaskKind>;
 }
@@ -114,18 +113,19 @@ export interface JobParts {
 /** A task as the scheduler runs it: its handle, with its kind and its agent. */
 export class Job extends TaskHandle {
   readonly scheduler: Jobs;
-  readonly baselines: Baselines;
   readonly agent: Agent;
   /** What the agent has been told that its finished work lacks. A restart forgets it, which costs one more reminder. */
   readonly reminded = new Set<string>();
   readonly #kinds: JobParts["kinds"];
 
-  constructor({ services, sandboxes, scheduler, baselines, runtime, kinds }: JobParts, task: string) {
+  constructor(
+    { services, sandboxes, scheduler, proposeEnvironment, runtime, kinds }: JobParts,
+    task: string,
+  ) {
     const parent = services.journal.state.tasks[task]?.parent;
     super(services, sandboxes, task, parent ? scheduler.jobOf(parent) : undefined);
     this.scheduler = scheduler;
     this.#kinds = kinds;
-    this.baselines = baselines;
     const briefing = (): Promise<string[]> => this.kind.briefing(this);
     this.agent = runtime.createAgent(
       createRuntimeContext(this, briefing, (proposal, signal) => proposeEnvironment(this, proposal, signal)),

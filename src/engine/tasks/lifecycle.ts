@@ -6,6 +6,7 @@ import { describeBaseline, REPAIR_ADVICE } from "../runtimes/environment.ts";
 import { waitingReason } from "../workspace/approvals.ts";
 import { runSetup } from "../workspace/setup.ts";
 import { enterFolder, workspaceRoot } from "../workspace/shell-commands.ts";
+import { surveyBaseline } from "./checks/baseline.ts";
 import { failedTwiceAlike } from "./checks/verify.ts";
 import { deliver } from "./delivery.ts";
 import { takeEdits } from "./incoming/edits.ts";
@@ -26,7 +27,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
   // What a plan's subtasks have built needs no agent, unless its check fails.
   if (!job.session && job.isSubmitted) return deliver(job, signal);
-  await job.baselines.survey(job);
+  await surveyBaseline(job);
   if (mayStartEarly(job)) return startEarly(job, signal);
 
   const sandbox = await job.workspace.open(signal);

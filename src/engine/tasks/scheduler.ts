@@ -9,7 +9,8 @@ import type { AgentRuntime } from "../runtimes/runtime.ts";
 import { explainError } from "../services/errors.ts";
 import type { Services } from "../services/services.ts";
 import { BackendDown, type Sandboxes } from "../workspace/sandboxes.ts";
-import { Baselines } from "./checks/baseline.ts";
+import { releaseBaseline } from "./checks/baseline.ts";
+import { proposeEnvironment } from "./environment.ts";
 import { Job, type JobParts, type Jobs, type TaskHooks } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { advance } from "./lifecycle.ts";
@@ -45,7 +46,7 @@ export class Scheduler implements Jobs {
     runtime: AgentRuntime,
     readonly hooks: TaskHooks,
   ) {
-    this.parts = { services, sandboxes, runtime, scheduler: this, baselines: new Baselines(), kinds: KINDS };
+    this.parts = { services, sandboxes, runtime, scheduler: this, proposeEnvironment, kinds: KINDS };
   }
 
   /** Those that this engine has touched. */
@@ -105,7 +106,7 @@ export class Scheduler implements Jobs {
       else this.stopWaiting(job);
       await this.idle(job);
       job.agent.close();
-      await job.baselines.release(job);
+      await releaseBaseline(job);
       await job.workspace.close(() => false);
     });
     await Promise.all(closing);
@@ -143,7 +144,7 @@ export class Scheduler implements Jobs {
   private async rest(job: Job): Promise<void> {
     job.agent.rest();
     job.retries.reset();
-    if (job.task.state !== "waiting") await job.baselines.release(job);
+    if (job.task.state !== "waiting") await releaseBaseline(job);
     // Nobody comes back to a merged subtask, and a plan may have a hundred.
     const isMerged = job.kind.destination === "parent" && job.task.state === "done";
     await (isMerged ? job.workspace.discard() : job.workspace.rest());

@@ -17,6 +17,7 @@ import { writeNote } from "../workspace/notes.ts";
 import { answerByMessage } from "./answers.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
+import { releaseBaseline } from "./checks/baseline.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
 import { wakeParent } from "./plans/coordinator.ts";
@@ -210,7 +211,7 @@ export async function pause(job: Job, by: Actor): Promise<string[]> {
   const resting = members.filter(({ task }) => task.state === "waiting");
   journal.append(...members.map((member) => member.moved("paused", `Paused by ${by.name}.`, by)));
   for (const member of members) scheduler.stopWaiting(member);
-  await Promise.all(resting.flatMap((member) => [member.baselines.release(member), member.workspace.rest()]));
+  await Promise.all(resting.flatMap((member) => [releaseBaseline(member), member.workspace.rest()]));
   return [];
 }
 
@@ -227,7 +228,7 @@ export async function cancel(job: Job, by: Actor): Promise<string[]> {
     scheduler.interrupt(member, "the developer cancelled the task.");
   }
   journal.append(...members.map((member) => member.moved("cancelled", `Cancelled by ${by.name}.`, by)));
-  await Promise.all(members.map((member) => member.baselines.release(member)));
+  await Promise.all(members.map((member) => releaseBaseline(member)));
   await Promise.all(members.map((member) => scheduler.idle(member).then(() => member.workspace.rest())));
   wakeParent(job);
   return [];

@@ -17,7 +17,7 @@ const MENTION = new RegExp(
 );
 /** Without such words before it, `#123` is as likely to be a colour, a step or a frame of a stack trace. */
 const ASKS_FOR_ISSUE =
-  /(?:^|\b(?:issues?|bugs?|tickets?|fix(?:es|ing)?|clos(?:es?|ing)|(?:re)?solv(?:es?|ing)|implement|address|investigate|reproduce|triage|explain|summari[sz]e|see|work on|look (?:at|into)|(?:described|reported|requested|discussed) in):?)[\s(\[<]*$/i;
+  /(?:^|\b(?:issues?|bugs?|tickets?|fix(?:es|ing)?|clos(?:es?|ing)|(?:re)?solv(?:es?|ing)|implement|address|investigate|reproduce|triage|explain|summari[sz]e|see|work on|look (?:at|into)|(?:described|reported|requested|discussed) in):?)[\s([<]*$/i;
 const CONTINUES_LIST = /^(,|,? and|,? &)? $/;
 const ELSEWHERE = "the rest is on GitHub";
 

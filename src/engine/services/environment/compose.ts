@@ -3,11 +3,12 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import { shellWord } from "../../../sandbox/quote.ts";
 import type { Platform, Service } from "../../../sandbox/backend.ts";
+import { shellWord } from "../../../sandbox/quote.ts";
 import { HostName, type ServiceConfig, ServicesConfig } from "../../base/config/schema.ts";
 import { parseDotenv } from "../../base/formats.ts";
 import type { ProjectFolder } from "./project-folder.ts";
+import { wordsOf } from "./sources/shell-text.ts";
 
 const COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 
@@ -165,7 +166,7 @@ function toService(name: string, config: ServiceConfig): Service {
     ports = [],
     healthcheck,
   } = config;
-  const split = (line: string | string[]): string[] => (typeof line === "string" ? splitWords(line) : line);
+  const split = (line: string | string[]): string[] => (typeof line === "string" ? wordsOf(line) : line);
   return {
     name,
     image,
@@ -318,16 +319,4 @@ function healthcheckOf({ healthcheck }: ComposeService): string | undefined {
   const [kind, ...rest] = test;
   if (kind === "CMD") return rest.map(shellWord).join(" ");
   return kind === "CMD-SHELL" ? rest.join(" ") : undefined;
-}
-
-/** As Compose reads a command: quotes group words, and nothing is expanded. */
-function splitWords(command: string): string[] {
-  const words = command.match(/(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+/gs) ?? [];
-  return words.map((word) =>
-    word.replace(
-      /"((?:\\.|[^"\\])*)"|'([^']*)'|\\(.)/gs,
-      (_, double?: string, single?: string, escaped?: string) =>
-        double?.replace(/\\(["\\])/g, "$1") ?? single ?? escaped ?? "",
-    ),
-  );
 }

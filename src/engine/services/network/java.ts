@@ -2,7 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFileSync, realpathSync } from "node:fs";
 import path from "node:path";
-import { XMLBuilder, XMLParser } from "fast-xml-parser";
+import XMLBuilder from "fast-xml-builder";
+import { XMLParser } from "fast-xml-parser";
 import { z } from "zod";
 import { HOME_PATH } from "../../../sandbox/backend.ts";
 import { JDK_FILES } from "../../../sandbox/backends/jdk.ts";

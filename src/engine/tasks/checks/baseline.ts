@@ -9,9 +9,11 @@ import { unlessAborted } from "../../../sandbox/unless-aborted.ts";
 import { removeOldFiles } from "../../base/folders.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import { Mutex } from "../../base/locks.ts";
+import { getOrCompute } from "../../base/maps.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { isLocalHost, parseAuthority } from "../../services/network/hosts.ts";
 import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
+import type { Sandboxes } from "../../workspace/sandboxes.ts";
 import type { Job } from "../job.ts";
 import { failureLines } from "./output.ts";
 import { rolesAt } from "./roles.ts";
@@ -62,80 +64,81 @@ interface Survey {
   running: Promise<unknown>;
 }
 
-export class Baselines {
-  /** By file. */
-  readonly #running = new Map<string, Promise<unknown>>();
-  readonly #surveys = new Map<Job, Survey>();
-  /** One at a time, since they take no slot in the pool. */
-  readonly #background = new Mutex();
+/** By file. */
+const running = new Map<string, Promise<unknown>>();
+const surveys = new WeakMap<Job, Survey>();
+/** An engine makes one background run at a time, since they take no slot in the pool. */
+const backgroundLocks = new WeakMap<Sandboxes, Mutex>();
 
-  /** A kept run if there is one. Otherwise it waits for the one under way, or makes one. */
-  async obtain(job: Job, request: BaselineRequest, signal: AbortSignal): Promise<TestRun> {
-    const file = await fileOf(job, request);
-    for (;;) {
-      const kept = readRun(job, file, request);
-      if (kept) return kept;
-      const other = this.#running.get(file);
-      if (!other) break;
-      const show = (line: string | null): void =>
-        request.background ? undefined : job.sandboxes.live.progress(job.task.id, line);
-      show("Waiting for the check on the starting commit");
-      await unlessAborted(other, signal).finally(() => show(null));
-    }
-    const run = runAndKeep(job, file, request, signal).finally(() => this.#running.delete(file));
-    this.#running.set(
-      file,
-      run.catch(() => undefined),
-    );
-    return run;
+/** A kept run if there is one. Otherwise it waits for the one under way, or makes one. */
+export async function obtainBaseline(
+  job: Job,
+  request: BaselineRequest,
+  signal: AbortSignal,
+): Promise<TestRun> {
+  const file = await fileOf(job, request);
+  for (;;) {
+    const kept = readRun(job, file, request);
+    if (kept) return kept;
+    const other = running.get(file);
+    if (!other) break;
+    const show = (line: string | null): void =>
+      request.background ? undefined : job.sandboxes.live.progress(job.task.id, line);
+    show("Waiting for the check on the starting commit");
+    await unlessAborted(other, signal).finally(() => show(null));
   }
+  const run = runAndKeep(job, file, request, signal).finally(() => running.delete(file));
+  running.set(
+    file,
+    run.catch(() => undefined),
+  );
+  return run;
+}
 
-  /**
-   * Sees that the task learns how its starting commit fares. Call it before each step: it only does something when
-   * that commit, the set-up or the check is new. It resolves once a kept run is recorded, and waits for no other.
-   */
-  survey(job: Job): Promise<void> | undefined {
-    const { task, setup, kind } = job;
-    if (task.check === null || kind.destination !== "branch" || kind.readOnly) return undefined;
-    const request = { commit: task.base.commit, commands: [task.check], setup, background: true };
-    const subject = JSON.stringify(request);
-    if (this.#surveys.get(job)?.subject === subject) return undefined;
-    const survey = { subject, stop: new AbortController(), running: this.release(job) };
-    this.#surveys.set(job, survey);
-    return baselineOf(task) ? undefined : this.#begin(job, survey, request);
-  }
+/**
+ * Sees that the task learns how its starting commit fares. Call it before each step: it only does something when
+ * that commit, the set-up or the check is new. It resolves once a kept run is recorded, and waits for no other.
+ */
+export function surveyBaseline(job: Job): Promise<void> | undefined {
+  const { task, setup, kind } = job;
+  if (task.check === null || kind.destination !== "branch" || kind.readOnly) return undefined;
+  const request = { commit: task.base.commit, commands: [task.check], setup, background: true };
+  const subject = JSON.stringify(request);
+  if (surveys.get(job)?.subject === subject) return undefined;
+  const survey = { subject, stop: new AbortController(), running: releaseBaseline(job) };
+  surveys.set(job, survey);
+  return baselineOf(task) ? undefined : beginSurvey(job, survey, request);
+}
 
-  /** Stops what runs in the background for the task. Another that waits for it runs its own. */
-  async release(job: Job): Promise<void> {
-    const survey = this.#surveys.get(job);
-    this.#surveys.delete(job);
-    survey?.stop.abort();
-    await survey?.running.catch(() => undefined);
-  }
+/** Stops what runs in the background for the task. Another that waits for it runs its own. */
+export async function releaseBaseline(job: Job): Promise<void> {
+  const survey = surveys.get(job);
+  surveys.delete(job);
+  survey?.stop.abort();
+  await survey?.running.catch(() => undefined);
+}
 
-  async #begin(job: Job, survey: Survey, request: BaselineRequest): Promise<void> {
-    const { signal } = survey.stop;
-    const folder = folderOf(job);
-    const mayBeKept =
-      existsSync(folder) && readdirSync(folder).some((name) => name.startsWith(request.commit));
-    const kept = mayBeKept ? readRun(job, await fileOf(job, request), request) : null;
-    if (kept) return recordBaseline(job, request, kept);
+async function beginSurvey(job: Job, survey: Survey, request: BaselineRequest): Promise<void> {
+  const { signal } = survey.stop;
+  const folder = folderOf(job);
+  const mayBeKept = existsSync(folder) && readdirSync(folder).some((name) => name.startsWith(request.commit));
+  const kept = mayBeKept ? readRun(job, await fileOf(job, request), request) : null;
+  if (kept) return recordBaseline(job, request, kept);
 
-    const run = async (): Promise<void> => {
-      // By then the agent's own set-up has filled the package cache, and the model has its first request.
-      await job.journal.until(() => job.execution.step?.kind === "model", signal);
-      if (!(await mayRunBesideAgent(job))) return;
-      await this.#background.run(async () => {
-        while (!(await job.workspace.hasRoomForExtraSandbox())) await job.clock.sleep(ROOM_POLL_MS, signal);
-        signal.throwIfAborted();
-        const result = await (survey.running = this.obtain(job, request, signal));
-        if (!signal.aborted) recordBaseline(job, request, result);
-      });
-    };
-    run().catch(
-      (error: unknown) => signal.aborted || console.error("Could not check a starting commit:", error),
-    );
-  }
+  const run = async (): Promise<void> => {
+    // By then the agent's own set-up has filled the package cache, and the model has its first request.
+    await job.journal.until(() => job.execution.step?.kind === "model", signal);
+    if (!(await mayRunBesideAgent(job))) return;
+    await getOrCompute(backgroundLocks, job.sandboxes, () => new Mutex()).run(async () => {
+      while (!(await job.workspace.hasRoomForExtraSandbox())) await job.clock.sleep(ROOM_POLL_MS, signal);
+      signal.throwIfAborted();
+      const result = await (survey.running = obtainBaseline(job, request, signal));
+      if (!signal.aborted) recordBaseline(job, request, result);
+    });
+  };
+  run().catch(
+    (error: unknown) => signal.aborted || console.error("Could not check a starting commit:", error),
+  );
 }
 
 /** Tells the task, if this is the run of its own check on its own start, and news to it. */

@@ -3,6 +3,7 @@ import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
 import type { CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
+import { obtainBaseline } from "./baseline.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
 import { runWatched, type TestRun, type Watch } from "./run.ts";
@@ -121,11 +122,7 @@ export async function judge(
 
   if (hasTests) {
     const request = { commit: start, commands: guarded, setup: job.setup, tests: testCode };
-    const before = await job.baselines.obtain(
-      job,
-      { ...request, canary: run.noticesCanary === false },
-      signal,
-    );
+    const before = await obtainBaseline(job, { ...request, canary: run.noticesCanary === false }, signal);
     if (before.outcome === "interrupted") return { kind: "interrupted", run: before };
     const loss = lossBetween(before, run, failing && tests);
     if (loss) return steered(run, start, `The check passes, but with the work ${loss}.`);

@@ -7,6 +7,7 @@ import { tipOf } from "../../services/git/base.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import { question } from "../../workspace/approvals.ts";
 import { planBudget } from "../../workspace/budgets.ts";
+import { obtainBaseline } from "../checks/baseline.ts";
 import { onCleanCheckout } from "../checks/run.ts";
 import { type CheckResult, recordedCheck } from "../checks/verify.ts";
 import { commitWork } from "../delivery.ts";
@@ -51,7 +52,7 @@ export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Pro
       task.check !== null && !passing.has(task.check) && task.binding.sandbox.backend !== "none";
     const before =
       isFailing && commit !== task.base.commit
-        ? await job.baselines.obtain(
+        ? await obtainBaseline(
             job,
             { commit: task.base.commit, commands: [task.check ?? ""], setup: job.setup },
             signal,
