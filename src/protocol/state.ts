@@ -282,7 +282,7 @@ export function sessionOf(state: State, task: Task): RuntimeSession | undefined 
 
 /** What is known of the task's starting commit, unless that or its check has changed since. */
 export function baselineOf({ baseline, base, check }: Task): Task["baseline"] {
-  return baseline?.commit === base.commit && baseline.check === check ? baseline : undefined;
+  return baseline && baseline.commit === base.commit && baseline.check === check ? baseline : undefined;
 }
 
 /** The approvals that the task waits for. */

@@ -163,21 +163,21 @@ test("a task in a package starts there, and has its check only while all that wi
   const engine = await startEngine({
     files: {
       "package.json": manifest("exit 1"),
-      "packages/a/package.json": manifest("true"),
+      "packages/a/package.json": manifest("node -e 0"),
       "packages/b/b": "",
     },
     config: { setup: null },
-    plays: { inside: [bash("touch new")], outside: [bash("touch ../b/new")] },
+    plays: { near: [bash("touch new")], afar: [bash("touch ../b/new")] },
   });
   const client = await engine.clientWith({}, "packages/a");
   const run = async (goal, params) =>
     engine.wait((await client.request("task.start", { goal, ...params })).task.id);
-  expect(await run("inside")).toMatchObject({ verified: true, package: "packages/a" });
+  expect(await run("near")).toMatchObject({ verified: true, package: "packages/a" });
   expect((await engine.request("task.diff", { task: "t1" })).files).toEqual(["packages/a/new"]);
   expect(engine.told()[0]).toContain("in the package packages/a");
-  expect(await run("outside")).toMatchObject({ verified: false, check: "npm test" });
+  expect(await run("afar")).toMatchObject({ verified: false, check: "npm test" });
   writeFileSync(path.join(engine.repo, "packages/b/b"), "mine");
-  expect(await run("inside", { includeUncommitted: true })).toMatchObject({
+  expect(await run("near", { includeUncommitted: true })).toMatchObject({
     verified: false,
     check: "npm test",
   });

@@ -106,7 +106,7 @@ describe("a proposed environment", () => {
   test("does not hide the ignored source files that the agent wrote before it", async () => {
     const steps = [
       bash("mkdir src/lib; touch src/lib/new.py"),
-      propose({ setup: `${SETUP}; touch src/lib/built.py` }),
+      propose({ setup: `${SETUP}; mkdir -p src/lib; touch src/lib/built.py` }),
     ];
     const engine = await startEngine({
       files: { ...files, "src/.gitignore": "lib/\n" },

@@ -10,6 +10,7 @@ import { realPathWithin } from "../../engine/services/environment/project-folder
 import { findRoot } from "../../engine/services/git/checkout.ts";
 import { Git } from "../../engine/services/git/git.ts";
 import { literalPattern } from "../../engine/services/git/sandbox-git.ts";
+import { isSourceFile } from "../../engine/workspace/left-out.ts";
 import type { ClaudeCodeImport } from "../../protocol/commands/customization.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { environmentProblem, INITIALIZER_GOAL } from "../../protocol/present/environment.ts";
@@ -75,14 +76,14 @@ export async function runInit(options: InitOptions): Promise<void> {
   // With no engine to ask, a config that was kept may well name a check.
   if (problem === null || (!written && !known)) return;
   const offer = `${problem} An agent can work out the set-up and the check`;
-  if (
-    hasTerminal() &&
-    !options.json &&
-    !options.yes &&
-    (await confirm(`${offer}, at the model's price. Start it?`))
-  )
-    return runInitializer(options);
+  const asks = hasTerminal() && !options.json && !options.yes && (await hasCode(root));
+  if (asks && (await confirm(`${offer}, at the model's price. Start it?`))) return runInitializer(options);
   printStderr(`${offer}: pitwall init --initializer`, "yellow");
+}
+
+/** Without any, there is nothing yet for an initializer to work out. */
+async function hasCode(root: string): Promise<boolean> {
+  return (await new Git(root).list(["ls-files", "-z"])).some(isSourceFile);
 }
 
 /** Null where no engine has run yet, or the config that `--force` is to replace cannot be read. */
