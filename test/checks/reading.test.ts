@@ -26,6 +26,11 @@ describe("the tests that failed", () => {
       "FAILED tests/test_a.py::test_version - assert '1.2+g3cf1b9b' == '1'\nFAILED t.py::C::test_b[a - b]\nERROR tests/test_c.py - ImportError: x",
       ["tests/test_a.py::test_version", "t.py::C::test_b[a - b]", "tests/test_c.py"],
     ],
+    [
+      "an old pytest",
+      "=== FAILURES ===\n___ C.test_a[1] ___\n_ _ _ _ _ \n_ _ _\n= 1 failed =",
+      ["C.test_a[1]"],
+    ],
     ["unittest", "FAIL: test_a (m.C.test_a)\nERROR: no such file\n", ["test_a (m.C.test_a)"]],
     [
       "go test",

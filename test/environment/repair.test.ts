@@ -20,7 +20,7 @@ describe("a proposed environment", () => {
       {
         kind: "environment",
         subject: `Set-up: ${SETUP}`,
-        detail: `Set-up until now: ${BROKEN.setup}\nOn a clean checkout of the starting commit, the check passes.`,
+        detail: `On a clean checkout of the starting commit, the check passes.\nSet-up until now: ${BROKEN.setup}`,
         reason: expect.stringContaining("every task in repo"),
       },
     ]);

@@ -13,7 +13,7 @@ const places = backends.flatMap((backend) =>
 
 /** Two caches hold the same number only if they come from the same download. */
 const DOWNLOAD = "[[ -f /cache/module ]] || echo $RANDOM$RANDOM$RANDOM > /cache/module";
-const LOOK = [bash("ls /cache | grep -v cargo; cat /cache/module"), say("Done.")];
+const LOOK = [bash("ls /cache | grep -vE 'cargo|gradle|maven'; cat /cache/module"), say("Done.")];
 const PATCH = "echo patched | tee /cache/module /cache/planted /shared-cache/current/files/module";
 
 const inState = (world, name) => path.join(world.home, "sandboxes", name);

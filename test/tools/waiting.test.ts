@@ -47,7 +47,7 @@ describe.each(onePerBackend)("waiting for input on $title", (variant) => {
       await box.shell.answer("y\rtouch ahead\rtouch half", FOREVER);
     }
     await box.run("read -t 1 x; sleep 0.5");
-    await box.shell.answer("", FOREVER);
+    await box.shell.answer("", { timeoutMs: 2000 });
     await eventually(() => box.shell.dialogue).toBe(null);
     expect(await box.shell.answer("touch late\r", FOREVER)).toMatchObject({ typed: false });
     expect(await box.output("ls")).toBe("");

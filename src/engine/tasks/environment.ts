@@ -130,12 +130,12 @@ async function presentation(
   const { check: projectCheck } = await settingsAt(job, project.root, job.environment);
   const replacesAnother = commands.check !== undefined && !isOwn && projectCheck !== task.check;
   const shown = [
-    ...(commands.setup === undefined ? [] : [`Set-up until now: ${job.setup ?? "none"}`]),
-    ...(commands.check === undefined ? [] : [`Check until now: ${task.check ?? "none"}`]),
-    ...(replacesAnother ? [`The project's check until now: ${projectCheck ?? "none"}`] : []),
     ...(trial
       ? trialLines(trial, commands.check ?? task.check)
       : ["It has not been tried, as this task runs no such command unasked."]),
+    ...(commands.setup === undefined ? [] : [`Set-up until now: ${job.setup ?? "none"}`]),
+    ...(commands.check === undefined ? [] : [`Check until now: ${task.check ?? "none"}`]),
+    ...(replacesAnother ? [`The project's check until now: ${projectCheck ?? "none"}`] : []),
   ];
   let scriptsFrom: string | undefined;
   if (work) {

@@ -31,6 +31,9 @@ const LISTED_FAILURES = [
   /^\s+\d+ - (.+) \((?:Failed|Timeout|SEGFAULT|Not Run|ILLEGAL|Subprocess aborted|Child aborted)\)/gm,
 ];
 
+/** pytest lists no failures before 5.4, or with another `-r`, but it heads each one's report. */
+const PYTEST_HEADING = /^_+ ([^\s_].*?) _+$/gm;
+
 /** The ways in which runners sum up. Each group holds a number. */
 const SUMMARIES: Record<keyof TestCounts, RegExp> = {
   passed: /\b(\d+) (?:tests? )?pass(?:ed|ing)\b|^[#ℹ] pass (\d+)$/gm,
@@ -104,6 +107,8 @@ export async function readFailures(output: string, junit: string[]): Promise<Fai
   const listed = LISTED_FAILURES.flatMap((pattern) =>
     Array.from(output.matchAll(pattern), ([, id = ""]) => id.replace(/\s+/g, " ").trim()),
   );
+  if (listed.length + reported.length === 0 && /^=+ (FAILURES|ERRORS) =+$/m.test(output))
+    listed.push(...Array.from(output.matchAll(PYTEST_HEADING), ([, id = ""]) => id));
   const kept = (lines: string[]): string[] => lines.slice(0, MOST_KEPT).map((line) => shorten(line, 300));
   return {
     tests: kept([...new Set([...listed, ...reported])]),
