@@ -1,9 +1,22 @@
 import { defineConfig } from "vitest/config";
 
+/** These run with test/slow, so that `.ci/run` stays under half an hour on two cores. */
+export const LONG = [
+  "test/branches/editor.test.ts",
+  "test/checks/left-out.test.ts",
+  "test/context/faults.test.ts",
+  "test/faults/{kills,landings}.test.ts",
+  "test/lineage/{rewrites,team}.test.ts",
+  "test/program/{model-service,package-cache}.test.ts",
+  "test/remote/page.test.ts",
+  "test/sandbox/{docker-images,docker-services,keeper}.test.ts",
+  "test/sharing/image.test.ts",
+];
+
 export default defineConfig({
   test: {
     include: ["test/**/*.test.{ts,tsx}"],
-    exclude: ["test/slow/**", "test/kubernetes/**"],
+    exclude: ["test/slow/**", "test/kubernetes/**", ...LONG],
     // Only a hang should reach these: tests wait for events, and real sandboxes are slow on a busy machine.
     testTimeout: 120_000,
     hookTimeout: 600_000,

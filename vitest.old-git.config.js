@@ -10,4 +10,4 @@ const include = [
   "test/program/{land,plans}.test.ts",
 ];
 
-export default { test: { ...ordinary.test, include } };
+export default { test: { ...ordinary.test, include, exclude: [] } };
