@@ -110,6 +110,12 @@ export function surveyBaseline(job: Job): Promise<void> | undefined {
   return baselineOf(task) ? undefined : beginSurvey(job, survey, request);
 }
 
+/** Resolves when the task's run in the background, if one is under way, has ended. */
+export async function untilSurveyed(job: Job, signal: AbortSignal): Promise<void> {
+  const ended = surveys.get(job)?.running.catch(() => undefined);
+  if (ended) await unlessAborted(ended, signal);
+}
+
 /** Stops what runs in the background for the task. Another that waits for it runs its own. */
 export async function releaseBaseline(job: Job): Promise<void> {
   const survey = surveys.get(job);

@@ -3,7 +3,7 @@ import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
 import type { CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { obtainBaseline } from "./baseline.ts";
+import { obtainBaseline, untilSurveyed } from "./baseline.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
 import { runWatched, type TestRun, type Watch } from "./run.ts";
@@ -85,6 +85,8 @@ export async function judge(
 
   const isGreenfield =
     !hasTests && changes.steering.length > 0 && changes.steering.every((each) => each.removes);
+  // Go keeps what the run on the start has compiled and passed, so going beside it would do all that twice.
+  if (hasTests && commands.some((command) => /\bgo test\b/.test(command))) await untilSurveyed(job, signal);
   const work = await runOn(commit, hasTests || isGreenfield ? "after a pass" : "never");
   if (work.outcome !== "passed") return { kind: work.outcome, run: work };
   // A project's first tests come with their settings.

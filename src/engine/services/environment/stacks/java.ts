@@ -31,7 +31,8 @@ const NEWER_MAVEN: Launcher = {
   program: `PATH=~/.maven/apache-maven-${MAVEN}/bin:$PATH mvn`,
   setup: [
     firstPassing(
-      "mvn -B -q -N validate",
+      // A plugin of a later module may ask for 3.9, which validating the root would not show.
+      String.raw`mvn -v | grep -qE 'Maven (3\.(9|[1-9][0-9])|4)' && mvn -B -q -N validate`,
       `(mkdir -p ~/.maven && cd ~/.maven && mvn -B -q dependency:copy -Dartifact=org.apache.maven:apache-maven:${MAVEN}:tar.gz:bin -DoutputDirectory="$PWD" && tar -xzf *.tar.gz)`,
     ),
   ],
