@@ -130,7 +130,12 @@ export const AfterEditHook = z.strictObject({
 export type AfterEditHook = z.infer<typeof AfterEditHook>;
 
 /** Both ends are included, and each names as many parts as it means: `max: "3.10"` takes 3.10.13. */
-export const VersionRange = z.object({ min: z.string().optional(), max: z.string().optional() });
+export const VersionRange = z.object({
+  min: z.string().optional(),
+  max: z.string().optional(),
+  /** The version in range that the project is developed on. It is taken if it is installed. */
+  preferred: z.string().optional(),
+});
 export type VersionRange = z.infer<typeof VersionRange>;
 
 /** What the project supports of each language, by the language's name. */

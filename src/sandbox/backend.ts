@@ -212,7 +212,7 @@ export interface SandboxSpec extends Quotas {
   disposable?: boolean;
   image: ImageSource;
   /** The language versions that the project supports, for a backend that uses this machine's toolchains. */
-  versions?: Record<string, { min?: string; max?: string }>;
+  versions?: Record<string, { min?: string; max?: string; preferred?: string }>;
   /**
    * Names a shared cache, which is read-only and outlives the sandbox. With it comes a private one, which goes with
    * the workspace. A backend that does not isolate has only the shared one, and it is writable.

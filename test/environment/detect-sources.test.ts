@@ -50,6 +50,29 @@ describe("versions", () => {
       "python@3.10",
     ],
     [
+      "a file that a job other than the tests names",
+      {
+        ...python('requires-python = ">=3.9"'),
+        ".python-version-default": "3.14\r\n",
+        ".github/workflows/ci.yml":
+          "jobs: { docs: { steps: [{ with: { python-version-file: .python-version-default } }] } }",
+      },
+      { python: { min: "3.9", preferred: "3.14" } },
+      "python@3.14",
+    ],
+    [
+      "the first named file that holds only a version",
+      {
+        ...node({ test: "jest" }),
+        ".github/node": "v20.11.0",
+        ...workflow(
+          "steps: [{ with: { node-version-file: package.json } }, { with: { node-version-file: .github/node } }]",
+        ),
+      },
+      { node: { preferred: "20" } },
+      "node@20",
+    ],
+    [
       "CI on the latest",
       { ...python(), ...matrix("python", "3.9, 3.x") },
       { python: { min: "3.9" } },

@@ -155,6 +155,7 @@ const VERSIONS = {
   ".local/share/uv/python/cpython-3.60.4-linux-x86_64-gnu/bin/python3": sh("echo 3.60.4"),
   ".nvm/versions/node/v70.1.0/bin/node": sh("echo v70.1.0"),
   ".nvm/versions/node/v70.1.0/bin/npm": "#!/usr/bin/env node\n",
+  ".nvm/versions/node/v70.1.0/include/node/node_version.h": "#define NODE_MAJOR_VERSION 22\n",
   ".nvm/versions/node/v80.0.0/bin/node": sh("echo v80.0.0"),
   ".sdkman/candidates/java/70-tem/bin/java": sh("echo 70"),
   ".sdkman/candidates/java/70-tem/lib/jrt-fs.jar": "",
@@ -182,6 +183,18 @@ describe.each(local)("$title", (variant) => {
     const versions = { python: { min: "3.70" }, node: { min: "70" } };
     const box = await (await engineOn(variant, withVersions())).open({ versions });
     expect(await box.output("python3; node")).toBe("3.80.1\nv80.0.0\n");
+  });
+
+  test("takes the preferred version if it is installed, and gives node-gyp its headers", async () => {
+    const versions = { python: { min: "3.70", preferred: "3.85" }, node: { preferred: "70" } };
+    const box = await (await engineOn(variant, withVersions())).open({ versions });
+    expect(await box.output("python3; node")).toBe("3.80.1\nv70.1.0\n");
+    if (variant.name === "bubblewrap")
+      expect(
+        await box.output(
+          'cd "$npm_config_nodedir" && cd "$npm_package_config_node_gyp_nodedir" && ls include/node',
+        ),
+      ).toBe("node_version.h\n");
   });
 
   test("a shim obeys the project's pin if that is installed, and otherwise runs the person's default", async () => {

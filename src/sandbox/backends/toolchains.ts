@@ -67,6 +67,9 @@ export async function findToolchains(
 
   const first = choices.flatMap((choice) => (choice.chosen ? [activate(choice, choice.chosen, survey)] : []));
   for (const each of first) Object.assign(env, each.env);
+  const node =
+    choices.find(({ language }) => language === "node")?.chosen?.program ?? survey.onPath("node")[0];
+  if (isolated && node) Object.assign(env, nodeHeaders(node, needs, programs));
   // `python3.9` and the like, for an agent that wants another. The newest of each wins.
   const pythons = choices.find(({ language }) => language === "python")?.installed.toReversed() ?? [];
   const others = new Map(
@@ -116,6 +119,21 @@ function choicesIn(
   versions: SandboxSpec["versions"],
 ): Promise<Choice[]> {
   return chooseVersions({ host, home, managers, onPath, runs }, versions);
+}
+
+/** Otherwise node-gyp downloads them, from a host that is no registry. */
+function nodeHeaders(node: string, needs: Need[], programs: ProgramNeeds): Record<string, string> {
+  const prefix = path.resolve(resolved(node), "../..");
+  const header = `${prefix}/include/node/node_version.h`;
+  const isVisible =
+    programs.isSystem(header) || needs.some((it) => it.kind === "file" && isWithin(header, it.path));
+  const [, major] = /NODE_MAJOR_VERSION (\d+)/.exec(textOf(header)) ?? [];
+  if (!isVisible || !major) return {};
+  // An older node-gyp knows only the second name, which a newer npm warns of.
+  return {
+    npm_package_config_node_gyp_nodedir: prefix,
+    ...(Number(major) < 26 && { npm_config_nodedir: prefix }),
+  };
 }
 
 /** Not a link: Python would take the link for itself, and write it into every virtual environment. */

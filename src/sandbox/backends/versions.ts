@@ -75,7 +75,10 @@ export async function chooseVersions(machine: Machine, ranges: SandboxSpec["vers
     // A Java without a compiler builds nothing, so it comes last.
     const builds = ({ program }: Installed): boolean =>
       language !== "java" || existsSync(`${javaHomeOf(program)}/bin/javac`);
-    const fitting = [...(usual ? [usual] : []), ...installed].filter(fits);
+    const isPreferred = ({ version }: Installed): boolean =>
+      compare(version, numbersIn(range.preferred, language)) === 0;
+    const inRange = [...(usual ? [usual] : []), ...installed].filter(fits);
+    const fitting = [...inRange.filter(isPreferred), ...inRange];
     return [{ language, range, usual, installed, chosen: fitting.find(builds) ?? fitting[0] }];
   });
   return (await Promise.all(choices)).flat();

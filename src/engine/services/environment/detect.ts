@@ -4,7 +4,7 @@ import { Git } from "../git/git.ts";
 import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
-import { type CiJob, readCi } from "./sources/ci.ts";
+import { type Ci, readCi } from "./sources/ci.ts";
 import { narrowed } from "./sources/versions.ts";
 import { detectCmake } from "./stacks/cmake.ts";
 import { detectGo } from "./stacks/go.ts";
@@ -73,13 +73,13 @@ export async function detectEnvironment(root: string): Promise<Detected> {
 }
 
 export function findStacks(top: ProjectFolder, asOf: Date | null = null): Found[] {
-  let jobs: CiJob[] | undefined;
+  let ci: Ci | undefined;
   const project: Project = {
     top,
     asOf,
     // Parsing workflows takes longer than all the rest, and not every stack needs them.
     get ci() {
-      return (jobs ??= readCi(top));
+      return (ci ??= readCi(top));
     },
   };
   // A folder with a `.git` is another repository.
@@ -118,7 +118,7 @@ function versionsOf(found: Found[]): Versions {
   const versions: Versions = {};
   for (const { language, supported = {} } of found) {
     const range = narrowed(versions[language] ?? {}, supported);
-    if (range.min ?? range.max) versions[language] = range;
+    if (range.min ?? range.max ?? range.preferred) versions[language] = range;
   }
   return versions;
 }

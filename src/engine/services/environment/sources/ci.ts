@@ -31,22 +31,38 @@ export interface CiJob {
   versions: Record<Versioned, string[]>;
 }
 
-/** The jobs that test the project on Linux, those of its main workflow first. */
-export function readCi(top: ProjectFolder): CiJob[] {
+export interface Ci {
+  /** Those that test the project on Linux, those of its main workflow first. */
+  jobs: CiJob[];
+  /** The files from which any job takes a language's version, from the repository's root. */
+  versionFiles: Record<Versioned, string[]>;
+}
+
+export function readCi(top: ProjectFolder): Ci {
   const rank = (file: string): number => Number(!/^(ci|tests?|main|build)\./i.test(file));
   const workflows = top
     .files(WORKFLOWS)
     .filter((file) => /\.ya?ml$/.test(file) && !SIDE_JOB.test(file.replace(/.*(test|\bci\b).*/i, "")))
     .sort((a, b) => rank(a) - rank(b))
-    .slice(0, MOST_WORKFLOWS);
-  return [
-    ...workflows.flatMap((file) => githubJobs(top, documentOf(top, `${WORKFLOWS}/${file}`))),
+    .slice(0, MOST_WORKFLOWS)
+    .map((file) => documentOf(top, `${WORKFLOWS}/${file}`));
+  const jobs = [
+    ...workflows.flatMap((workflow) => githubJobs(top, workflow)),
     ...gitlabJobs(documentOf(top, ".gitlab-ci.yml")),
   ].filter(({ commands }) => commands.some(({ words }) => RUNS_TESTS.test(words.join(" "))));
+  // Where the tests run on a matrix, only the other jobs name the usual version.
+  const steps = workflows
+    .flatMap((workflow) => entriesOf(valueAt(workflow, "jobs")))
+    .sort(([a], [b]) => Number(SIDE_JOB.test(a)) - Number(SIDE_JOB.test(b)))
+    .flatMap(([, job]) => stepsOf(top, job));
+  const filesOf = (language: Versioned): string[] => [
+    ...new Set(steps.flatMap((step) => textsOf(valueAt(step, "with", `${language}-version-file`)))),
+  ];
+  return { jobs, versionFiles: { python: filesOf("python"), node: filesOf("node"), java: filesOf("java") } };
 }
 
 /** For each job, the commands that it always runs in `folder`. */
-export function commandsIn(jobs: CiJob[], folder: ProjectFolder): string[][][] {
+export function commandsIn({ jobs }: Ci, folder: ProjectFolder): string[][][] {
   return jobs.map(({ commands }) =>
     commands.flatMap((command) =>
       command.folder === folder.path && !command.isConditional ? [command.words] : [],
@@ -63,7 +79,7 @@ function githubJobs(top: ProjectFolder, workflow: unknown): CiJob[] {
   return entriesOf(valueAt(workflow, "jobs")).flatMap(([id, job]) => {
     const isElsewhere = /^(windows|macos)/i.test(textsOf(valueAt(job, "runs-on"))[0] ?? "");
     if (isElsewhere || (SIDE_JOB.test(id) && !/(^|and.)(unit.?)?tests?$|^test.and/i.test(id))) return [];
-    const steps = listOf(valueAt(job, "steps")).flatMap((step) => [step, ...stepsOfAction(top, step)]);
+    const steps = stepsOf(top, job);
     const matrix = valueAt(job, "strategy", "matrix");
     const rows = [matrix, ...listOf(valueAt(matrix, "include"))];
     const resolve = (text: string): string[] => {
@@ -91,6 +107,10 @@ function githubJobs(top: ProjectFolder, workflow: unknown): CiJob[] {
       versions: { python: versionsOf("python"), node: versionsOf("node"), java: versionsOf("java") },
     };
   });
+}
+
+function stepsOf(top: ProjectFolder, job: unknown): unknown[] {
+  return listOf(valueAt(job, "steps")).flatMap((step) => [step, ...stepsOfAction(top, step)]);
 }
 
 /** The steps of an action that the repository itself holds. */

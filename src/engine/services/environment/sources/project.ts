@@ -1,12 +1,12 @@
 import type { ProjectFolder } from "../project-folder.ts";
-import type { CiJob } from "./ci.ts";
+import type { Ci } from "./ci.ts";
 
 export type Language = "node" | "python" | "go" | "rust" | "java" | "cmake";
 
 /** What holds for the whole repository. */
 export interface Project {
   top: ProjectFolder;
-  ci: CiJob[];
+  ci: Ci;
   /** The day after its last commit, if that is so long ago that its dependencies have moved on. */
   asOf: Date | null;
 }

@@ -34,7 +34,7 @@ export function pinOf(language: Language, folder: ProjectFolder, { top }: Projec
     const tools = MISE_FILES.map((file) => parseToml(each.text(file) ?? "")?.tools);
     const lines = `${each.text(".tool-versions") ?? ""}\n${each.text(".sdkmanrc") ?? ""}`.split("\n");
     return [
-      ...files.flatMap((file) => /^\s*([^#\s]+)/m.exec(each.text(file) ?? "")?.[1] ?? []),
+      ...files.flatMap((file) => versionIn(each, file) ?? []),
       ...tools
         .flatMap((table) => names.flatMap((name) => [valueAt(table, name)].flat()))
         .flatMap((tool) => strings(valueAt(tool, "version") ?? tool)),
@@ -47,6 +47,16 @@ export function pinOf(language: Language, folder: ProjectFolder, { top }: Projec
   return written.map((text) => releaseOf(language, text)).find(Boolean);
 }
 
+/** The version in a file that CI names. A manifest or a version manager's table, which it may also name, gives none. */
+export function preferredVersion(language: Versioned, { top, ci }: Project): VersionRange {
+  const written = ci.versionFiles[language].flatMap((file) => versionIn(top, file) ?? []);
+  return { preferred: written.map((text) => releaseOf(language, text)).find(Boolean) };
+}
+
+function versionIn(folder: ProjectFolder, file: string): string | undefined {
+  return /^[ \t]*([^#\s]+)/m.exec(folder.text(file) ?? "")?.[1];
+}
+
 /** The part of a version that matters: Python's 3.12, Node's 22, Java's 8. Undefined for any other text. */
 export function releaseOf(language: Language, text: string): string | undefined {
   const codename = NODE_CODENAMES.indexOf(text.toLowerCase().replace("lts/", ""));
@@ -57,7 +67,7 @@ export function releaseOf(language: Language, text: string): string | undefined 
 
 /** From the oldest to the newest that CI tests, and open above if it tests the latest. */
 export function testedRange(language: Versioned, { ci }: Project): VersionRange {
-  const written = ci.flatMap(({ versions }) => versions[language]);
+  const written = ci.jobs.flatMap(({ versions }) => versions[language]);
   const { min, max } = spanOf(written.flatMap((text) => releaseOf(language, text) ?? []));
   const isOpen = written.some(
     (text) => LATEST.test(text) && (language !== "node" || !releaseOf(language, text)),
@@ -102,7 +112,8 @@ export function narrowed(...ranges: VersionRange[]): VersionRange {
     if (range.min && isWithin(range.min, { min, max })) min = range.min;
     if (range.max && isWithin(range.max, { min, max })) max = range.max;
   }
-  return { ...(min && { min }), ...(max && { max }) };
+  const preferred = ranges.flatMap((range) => range.preferred ?? []).find((it) => isWithin(it, { min, max }));
+  return { ...(min && { min }), ...(max && { max }), ...(preferred && { preferred }) };
 }
 
 export function isWithin(version: string, { min = version, max = version }: VersionRange): boolean {

@@ -3,7 +3,15 @@ import path from "node:path";
 import type { VersionRange } from "../../../../protocol/values.ts";
 import type { ProjectFolder } from "../project-folder.ts";
 import { commandsIn } from "../sources/ci.ts";
-import { isWithin, narrowed, pinOf, releaseOf, spanOf, testedRange } from "../sources/versions.ts";
+import {
+  isWithin,
+  narrowed,
+  pinOf,
+  preferredVersion,
+  releaseOf,
+  spanOf,
+  testedRange,
+} from "../sources/versions.ts";
 import type { Project } from "../sources/project.ts";
 import { firstPassing, pathWord, type Stack, unignored } from "./stack.ts";
 
@@ -60,9 +68,11 @@ export function detectJava(folder: ProjectFolder, project: Project): Stack | nul
   const pin = pinOf("java", folder, project);
   const supported = pin
     ? { min: pin, max: pin }
-    : narrowed(stack.supported ?? {}, testedRange("java", project));
-  const isLimited = (supported.min ?? supported.max) !== undefined;
-  const version = IMAGE_VERSIONS.find((each) => isWithin(each, supported));
+    : narrowed(stack.supported ?? {}, testedRange("java", project), preferredVersion("java", project));
+  const isLimited = (supported.min ?? supported.max ?? supported.preferred) !== undefined;
+  const version =
+    IMAGE_VERSIONS.find((each) => each === supported.preferred) ??
+    IMAGE_VERSIONS.find((each) => isWithin(each, supported));
   return {
     ...stack,
     supported,

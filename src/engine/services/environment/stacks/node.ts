@@ -8,6 +8,7 @@ import {
   narrowed,
   newestNodeOn,
   pinOf,
+  preferredVersion,
   releaseOf,
   requiredRange,
   testedRange,
@@ -138,7 +139,9 @@ function versionsOf(
     requiredRange("node", engines),
     { min: tool.oldestNode },
     testedRange("node", project),
+    preferredVersion("node", project),
   );
+  if (supported.preferred) return { supported, version: supported.preferred };
   if (isWithin(newestNodeOn(new Date()), supported)) return { supported };
   // Odd releases are short-lived, and the oldest images lack what a sandbox needs.
   const newest = Number(supported.max ?? supported.min);

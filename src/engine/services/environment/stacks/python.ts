@@ -9,6 +9,7 @@ import {
   narrowed,
   newestPythonOn,
   pinOf,
+  preferredVersion,
   requiredRange,
   spanOf,
   testedRange,
@@ -78,6 +79,7 @@ export function detectPython(folder: ProjectFolder, project: Project): Stack | n
     title: `Python (${tool})`,
     version:
       pin ??
+      supported.preferred ??
       (isWithin(IMAGE_VERSION, supported)
         ? undefined
         : isWithin(IMAGE_VERSION, { min: supported.min })
@@ -117,12 +119,13 @@ function supportedRange(
   const inCi = testedRange("python", project);
   const classifiers = spanOf(manifests.match(/(?<=Programming Language :: Python :: )3\.\d+/g) ?? []);
   const inTox = spanOf(tox?.pythons ?? []);
+  const { preferred } = preferredVersion("python", project);
   const { min, max } = spanOf([inCi, classifiers, inTox].flatMap((range) => [range.min, range.max]));
   // A list that nothing runs goes stale while the project's dependencies move on, so only CI's limits a live project.
   const isLimited = inCi.max !== undefined || project.asOf !== null;
   const released = newestPythonOn(project.asOf ?? new Date());
-  const newest = isLimited ? spanOf([max, released]).min : undefined;
-  return narrowed(required, { min: required.min ? undefined : min, max: newest });
+  const newest = isLimited ? spanOf([spanOf([max, released]).min, preferred]).max : undefined;
+  return narrowed(required, { min: required.min ? undefined : min, max: newest, preferred });
 }
 
 function withUv({ folder, pyproject, needs, runner, asOf }: Install): string[] {
