@@ -17,6 +17,7 @@ import {
   NoteKind,
   NoteScope,
   type PlanDraft,
+  Provider,
 } from "./values.ts";
 import type {
   ApprovalView,
@@ -83,6 +84,7 @@ export const COMMANDS = {
     budget: Budget.optional(),
     /** Takes the place of the config's, for planning and coding. */
     model: text("model's name").optional(),
+    provider: Provider.optional(),
     plan: z.boolean().optional(),
     includeUncommitted: z.boolean().optional(),
     /** Gives the `.worktreeinclude` files and `sandbox.env` variables even to a task from a stranger's code. */
@@ -138,7 +140,13 @@ export const COMMANDS = {
   "task.interrupt": z.object({ task }),
   /** Lets the reply or command in flight end, and starts nothing more. */
   "task.pause": z.object({ task }),
-  "task.resume": z.object({ task, check: text("check").optional() }),
+  /** With a `model` or a `provider`, the task goes on with that, in a new session. It may be running, or done. */
+  "task.resume": z.object({
+    task,
+    check: text("check").optional(),
+    model: text("model's name").optional(),
+    provider: Provider.optional(),
+  }),
   "task.cancel": z.object({ task }),
   "task.diff": z.object({ task }),
   /** A page of the whole patch between the two commits that `task.diff` names, from a byte on. */

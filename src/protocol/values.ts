@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { MAX_ADDRESS_LENGTH, MAX_ADDRESSES, MAX_IMAGE_BYTES, MAX_IMAGES } from "./attachments.ts";
+import { PROVIDER_NAMES } from "./providers.ts";
 
 // Schemas that events, commands and the config share.
 
@@ -169,26 +170,48 @@ export const Baseline = z.object({
 });
 export type Baseline = z.infer<typeof Baseline>;
 
-const RoleModel = z.object({ name: z.string(), effort: Effort.nullable() });
+export const Provider = z.enum(PROVIDER_NAMES, `A provider is one of: ${PROVIDER_NAMES.join(", ")}.`);
+
+/** Where requests go, and with whose key. */
+export const Endpoint = z.object({
+  /** Left out for Anthropic. */
+  provider: Provider.optional(),
+  baseUrl: z.string().nullable(),
+  keyCommand: z.string().nullable(),
+  /** Recognises the key when a client brings it again. The key itself is never stored. */
+  keyFingerprint: z.string(),
+  /** The server gets none of the API's optional features. */
+  plain: z.boolean(),
+});
+export type Endpoint = z.infer<typeof Endpoint>;
+
+export const RoleModel = z.object({
+  name: z.string(),
+  effort: Effort.nullable(),
+  /** Left out where it is the task's own. */
+  endpoint: Endpoint.optional(),
+  /** The model's window, where the catalog or its server has told it. */
+  contextTokens: z.number().optional(),
+});
+export type RoleModel = z.infer<typeof RoleModel>;
 
 /** What a task takes from the client that starts or resumes it, and from the config as it stands then. */
 export const Binding = z.object({
   model: z.object({
-    /** Left out for Anthropic. */
-    provider: z.string().optional(),
+    ...Endpoint.shape,
     /** With no `summary`, a session summarises itself, on its own cache. */
     roles: z.object({ coder: RoleModel, initializer: RoleModel, summary: RoleModel.nullable() }),
-    /** The model that the person chose for this task, which outranks the config's. */
+    fallback: RoleModel.optional(),
+    /** The fallback stands in for these roles. */
+    outage: z
+      .object({ roles: z.array(z.enum(["coder", "initializer", "summary"])), since: z.number() })
+      .optional(),
+    /** The model and the provider that the person chose for this task, which outrank the config's. */
     chosen: z.string().optional(),
-    baseUrl: z.string().nullable(),
-    keyCommand: z.string().nullable(),
-    /** The server gets none of the API's optional features. */
-    plain: z.boolean(),
+    chosenProvider: Provider.optional(),
     webSearch: z.boolean().optional(),
     idleSeconds: z.number(),
     prices: z.record(z.string(), Price),
-    /** Recognises the key when a client brings it again. The key itself is never stored. */
-    keyFingerprint: z.string(),
     maxContextTokens: z.number(),
   }),
   sandbox: z.object({

@@ -2,7 +2,9 @@ import type { Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
+import { modelOf } from "./models.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
+import type { ProviderName } from "./providers.ts";
 import { type Approval, baselineOf, type State, type Task, type TaskState, type Wait } from "./state.ts";
 import {
   type ApprovalMode,
@@ -41,6 +43,11 @@ export interface TaskView {
   /** The folder of the monorepo's package in which it was started. */
   package: string | null;
   approvals: ApprovalMode;
+  /** What codes for it now. */
+  provider: ProviderName;
+  model: string;
+  /** That is the fallback, which has taken over during an outage. */
+  onFallback: boolean;
   sandbox: string;
   /** The sandbox can bypass the proxy, though it should not. */
   networkOpen: boolean;
@@ -103,12 +110,18 @@ export interface ProjectView {
   /** Which of the two failed on the latest task's starting commit. */
   failing: Baseline["failed"];
   approvals: ApprovalMode;
+  provider: ProviderName;
+  /** A config names the provider. Otherwise it is the default, and a client may offer another. */
+  providerIsConfigured: boolean;
+  /** Those for which the client's variables hold a key. */
+  providersWithKeys: ProviderName[];
+  /** Empty when the provider has no default, and no config names one. */
   model: string;
   /** Those whose price is known. */
   models: string[];
   budgets: Binding["budgets"];
   maxAgents: number;
-  /** The client has a key, or the config a command that gives one. */
+  /** The client has a key for the provider, the config a command that gives one, or the provider may do without. */
   hasKey: boolean;
   /** What the project's config would widen, and whether the person has trusted this content. */
   config: { widenings: string[]; trusted: boolean; digest: string };
@@ -116,6 +129,7 @@ export interface ProjectView {
 
 export function taskView(state: State, task: Task): TaskView {
   const { goal, title, reason, result, verified, branch, usage, check, binding } = task;
+  const { provider, name: model } = modelOf(binding.model, "coder");
   return {
     id: task.alias,
     uid: task.id,
@@ -129,6 +143,9 @@ export function taskView(state: State, task: Task): TaskView {
     baseline: Baseline.safeParse(baselineOf(task)).data ?? null,
     package: task.package?.folder ?? null,
     approvals: binding.policy.mode,
+    provider,
+    model,
+    onFallback: binding.model.outage !== undefined,
     sandbox: binding.sandbox.backend,
     networkOpen: task.networkOpen ?? false,
     commit: task.head,

@@ -90,7 +90,7 @@ export class AgentState {
   /** A client for one request, once the key's rate limits allow it. */
   async readyClient(uncachedTokens: number, signal: AbortSignal): Promise<ModelClient> {
     const { context, services } = this;
-    const client = services.models.client(context.task.binding.model, await context.credentials());
+    const client = await services.models.client(context.task.binding.model, await context.credentials());
     await client.waitForRateLimit(uncachedTokens, signal, (ms) => {
       if (ms > NOTICEABLE_MS)
         context.hold(`Waiting ${Math.ceil(ms / 1000)} s for the model service's rate limit.`);

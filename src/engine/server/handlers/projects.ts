@@ -2,6 +2,7 @@ import path from "node:path";
 import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
+import { DEFAULT_PROVIDER, providersWithKeys } from "../../../protocol/providers.ts";
 import type { ScopedNote } from "../../../protocol/views.ts";
 import { homeOf } from "../../base/config/file.ts";
 import { CONFIG_FILE } from "../../base/folders.ts";
@@ -53,6 +54,9 @@ export const PROJECT_HANDLERS = {
       accepted,
       failing: failingAtStart(engine.journal, root, settings),
       approvals,
+      provider: settings.model.provider ?? DEFAULT_PROVIDER,
+      providerIsConfigured: settings.model.provider !== undefined,
+      providersWithKeys: providersWithKeys(caller.env),
       model: settings.model.roles.coder.name,
       models: pricedModels(settings.model.prices),
       budgets: settings.budgets,

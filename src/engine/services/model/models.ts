@@ -47,7 +47,7 @@ export function providerOf({ provider = "anthropic" }: { provider?: string }): M
 }
 
 export function capabilitiesOf(settings: Binding["model"]): Capabilities {
-  return providerOf(settings).capabilities(settings);
+  return providerOf(settings).capabilities({ ...settings, name: settings.roles.coder.name });
 }
 
 /** How long to wait before trying again. `failures` counts those in a row before the last. */
@@ -61,13 +61,16 @@ export class Models {
   /** The addresses of servers that refuse to warm a cache. */
   readonly refusesWarming = new Set<string | null>();
   /** By provider, address and key. */
-  private readonly accounts = new Map<string, { limiter: RateLimiter; api: ModelApi; idleSeconds: number }>();
+  private readonly accounts = new Map<
+    string,
+    { limiter: RateLimiter; api: Promise<ModelApi>; idleSeconds: number }
+  >();
 
   constructor(private readonly clock: Clock) {
     this.prefixes = new PrefixGate(clock);
   }
 
-  client(settings: ModelSettings, credentials: Credentials): ModelClient {
+  async client(settings: ModelSettings, credentials: Credentials): Promise<ModelClient> {
     const { baseUrl, idleSeconds, prices } = settings;
     const provider = providerOf(settings);
     const key = JSON.stringify([settings.provider, baseUrl, credentials]);
@@ -77,10 +80,14 @@ export class Models {
       const fetch = httpFetch(idleSeconds, (headers) =>
         limiter.observe(headers, provider.rateLimitsIn(headers)),
       );
-      account = { limiter, api: provider.connect({ credentials, baseUrl, fetch }), idleSeconds };
+      const env = {
+        ANTHROPIC_API_KEY: credentials.apiKey ?? "",
+        ANTHROPIC_AUTH_TOKEN: credentials.authToken ?? "",
+      };
+      account = { limiter, api: provider.connect({ env, baseUrl, headers: {}, fetch }), idleSeconds };
       this.accounts.set(key, account);
     }
-    return new ModelClient(provider, account.api, account.limiter, prices);
+    return new ModelClient(provider, await account.api, account.limiter, prices);
   }
 }
 
@@ -107,6 +114,7 @@ export class ModelClient {
   }
 
   warm(request: ModelRequest, options: SendOptions): Promise<ModelOutcome<unknown>> {
+    if (!this.api.warm) throw new Error("This service's cache cannot be kept warm.");
     return this.settle(this.api.warm(request, withHeaders(options)), request, options);
   }
 

@@ -1,7 +1,6 @@
 // What pitwall needs of a model service, in its own types.
 import type { z } from "zod";
-import type { Binding, Effort } from "../../../protocol/values.ts";
-import type { Credentials } from "./keyring.ts";
+import type { Effort } from "../../../protocol/values.ts";
 import type { Block, Message } from "./messages.ts";
 
 /** Settings that only the provider understands. They are stored as they are, and sent back unchanged. */
@@ -33,6 +32,8 @@ export interface ModelRequest {
   /** How many of the messages were in the last request that was answered, and so are cached. */
   cachedMessages?: number;
   maxTokens: number;
+  /** The same for all requests that share a prefix, for a service that routes them to its cache by a key. */
+  cacheKey?: string;
   /** Has another model answer on the same prompt, as for a summary. */
   answeredBy?: Pick<Prompt, "model" | "effort">;
 }
@@ -56,15 +57,22 @@ export interface Reply {
   refusal?: string;
 }
 
-/** `input` leaves out what was read from or written to the cache. Some servers do not count everything. */
+/**
+ * `input` leaves out what was read from or written to the cache. Some servers do not count everything.
+ * `usd` is the service's own figure for the request, which outranks any price list.
+ */
 export type TokenCounts = Partial<
-  Record<"input" | "cacheRead" | "cacheWrite" | "output" | "searches", number>
+  Record<"input" | "cacheRead" | "cacheWrite" | "output" | "searches" | "usd", number>
 >;
 
 export interface ModelError {
   /** `retry` passes by itself. The others need, in turn: a smaller context, a new transcript, a plain request, the person. */
   action: "retry" | "overflow" | "restart" | "simplify" | "stop";
   reason: string;
+  cause?:
+    "key" | "billing" | "model" | "proxy" | "certificate" | "tools" | "retention" | "outage" | "rate-limit";
+  /** The model's window, if an overflow names it. */
+  contextTokens?: number;
 }
 
 /** One token bucket of the service, as a response describes it. */
@@ -83,6 +91,8 @@ export interface Capabilities {
   caches: boolean;
   /** How long an unused cache entry lasts. */
   cacheTtlMs: number;
+  /** A cache read may fall short of the last prompt by this much without being a miss. */
+  cacheStepTokens: number;
   /** The output limit to ask for: as a rule, and after a reply was cut off. */
   outputTokens: { usual: number; most: number };
 }
@@ -106,15 +116,33 @@ export interface ModelCall<Result> {
 
 export interface ModelApi {
   stream(request: ModelRequest, options: CallOptions): ModelCall<Reply>;
-  /** Reads the request's cache entry, which renews it, and generates nothing. */
-  warm(request: ModelRequest, options: CallOptions): ModelCall<unknown>;
+  /** Reads the request's cache entry, which renews it, and generates nothing. Only where that costs just the read. */
+  warm?(request: ModelRequest, options: CallOptions): ModelCall<unknown>;
+  /** What the server says of a model for free. Null when it says nothing. */
+  describe?(model: string, signal: AbortSignal): Promise<{ contextTokens?: number } | null>;
+}
+
+export interface Service {
+  /** The variables of the task's client. They hold the credentials; a provider never reads `process.env`. */
+  env: Record<string, string>;
+  /** From the provider's address variable or the config. Null for the provider's own service. */
+  baseUrl: string | null;
+  /** From the config. A provider adds those of its own variables, such as ANTHROPIC_CUSTOM_HEADERS. */
+  headers: Record<string, string>;
+  /** Every request goes through this, those that fetch a cloud's token too. */
+  fetch: typeof fetch;
 }
 
 /** One vendor's API. Each is a folder beside this file, and an entry in `models.ts`. */
 export interface ModelProvider {
-  capabilities(settings: Pick<Binding["model"], "plain" | "webSearch">): Capabilities;
-  /** Every request must go through `fetch`. */
-  connect(service: { credentials: Credentials; baseUrl: string | null; fetch: typeof fetch }): ModelApi;
+  capabilities(model: {
+    name: string;
+    plain: boolean;
+    webSearch?: boolean;
+    baseUrl: string | null;
+  }): Capabilities;
+  /** Loads the provider's library, if it is the first to need it. */
+  connect(service: Service): Promise<ModelApi>;
   /** The prompt as it is sent. Stored digests cover this, so it must never change for a stored prompt. */
   encodePrompt(prompt: Prompt): object;
   classifyError(error: unknown): ModelError;

@@ -122,7 +122,7 @@ async function ask(
   const credentials = credentialsIn(env);
   if (!credentials) throw new UsageError(NO_KEY);
   const baseUrl = baseUrlIn(env) ?? settings.baseUrl;
-  const client = services.models.client({ ...settings, baseUrl }, credentials);
+  const client = await services.models.client({ ...settings, baseUrl }, credentials);
   const system = readPrompt(services.folders, "review");
   const job = services.scheduler.jobOf(id);
   const prompt = { model, system, effort: null, thinking: null };

@@ -39,22 +39,25 @@ export const ANTHROPIC: ModelProvider = {
     tools: webSearch && !plain ? [WEB_SEARCH] : [],
     caches: !plain,
     cacheTtlMs: CACHE_TTL_MS,
+    cacheStepTokens: 0,
     outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: 32_000, most: 128_000 },
   }),
 
-  connect({ credentials, baseUrl: baseURL, fetch }) {
+  connect({ env, baseUrl: baseURL, headers: defaultHeaders, fetch }) {
     // The warehouse makes its spans from the journal.
     const { messages } = new Anthropic({
-      ...credentials,
+      apiKey: env.ANTHROPIC_API_KEY?.trim() || null,
+      authToken: env.ANTHROPIC_AUTH_TOKEN?.trim() || null,
+      defaultHeaders,
       baseURL,
       maxRetries: 0,
       fetch,
       openTelemetry: false,
     });
-    return {
+    return Promise.resolve({
       stream: (request, options) => stream(messages, request, options),
       warm: (request, options) => warm(messages, request, options),
-    };
+    });
   },
 
   encodePrompt,
