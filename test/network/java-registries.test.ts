@@ -35,7 +35,7 @@ const gradleAt = async (root: string, central: string, portal: string) => ({
 
 const recognise = (env: Record<string, string>) =>
   recogniseRegistries([mavenSettings(env, 1, []), gradleSettings(env)], env, {
-    ca: undefined,
+    privateCas: () => [],
     upstream: () => null,
   });
 

@@ -5,7 +5,7 @@ import { echo, exchange, serve, tcpServer } from "./support.ts";
 
 vi.mock("node:dns/promises", () => ({ lookup: vi.fn() }));
 const resolver = vi.mocked(lookup);
-const DIRECT = { upstream: () => null, ca: undefined };
+const DIRECT = { upstream: () => null, privateCas: () => [] };
 
 beforeEach(() => void resolver.mockReset().mockResolvedValue([{ address: "127.0.0.1", family: 4 }]));
 

@@ -195,6 +195,6 @@ describe("an upstream proxy", () => {
   it("is named when it refuses", async () => {
     const { upstream, proxy } = await behindUpstream();
     upstream.server.on("connect", (_, client) => client.end("HTTP/1.1 407 Who?\r\n\r\n"));
-    expect(await proxy.connect("site.test:443")).toMatch(/^HTTP\/1.1 502 .*upstream proxy answered 407/);
+    expect(await proxy.connect("site.test:443")).toMatch(/^HTTP\/1.1 502 .*proxy .* login \(407\)/);
   });
 });

@@ -1,6 +1,7 @@
 import { UsageError } from "../../../protocol/failure.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
+import { routeOf } from "../network/settings.ts";
 import { ANTHROPIC } from "./anthropic/provider.ts";
 import { billOf } from "./cost.ts";
 import { httpFetch } from "./http-fetch.ts";
@@ -77,7 +78,7 @@ export class Models {
     let account = this.accounts.get(key);
     if (account?.idleSeconds !== idleSeconds) {
       const limiter = account?.limiter ?? new RateLimiter(this.clock);
-      const fetch = httpFetch(idleSeconds, (headers) =>
+      const fetch = httpFetch(routeOf(process.env), idleSeconds, (headers) =>
         limiter.observe(headers, provider.rateLimitsIn(headers)),
       );
       const env = {

@@ -1,10 +1,12 @@
 // Outgoing connections: direct or through the person's proxy, and never to a private address that they did not allow.
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { get, type IncomingMessage, request } from "node:http";
+import { type IncomingMessage, request } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { unescape } from "node:querystring";
 import { connect as connectTls } from "node:tls";
+import { secureContextFor } from "./certificates.ts";
+import { CertificateError, certificateError, ProxyError, proxyFailure } from "./errors.ts";
 import {
   type Endpoint,
   endpointOf,
@@ -28,8 +30,8 @@ const dnsCache = new Map<string, Promise<string[]>>();
 /** How this machine reaches other hosts. */
 export interface Route {
   upstream(scheme: Scheme, target: Endpoint): Upstream | null;
-  /** Every certificate to trust, or undefined for Node's own. */
-  ca: string | undefined;
+  /** The person's own CAs, as PEM. They add to the system's and Node's. */
+  privateCas(): string[];
 }
 
 export interface Target extends Endpoint {
@@ -40,16 +42,13 @@ export interface Target extends Endpoint {
 /** A connection that pitwall will not make, as opposed to one that failed. */
 export class Refusal extends Error {}
 
-export interface Fetched {
-  response: IncomingMessage;
-  body: Buffer;
-  /** The body was longer than `maxBytes`, and this is its start. */
-  cut: boolean;
-}
-
 /** A proxy that the person's own traffic goes through. */
 interface Upstream extends Endpoint {
   isSecure: boolean;
+  /** For messages. It has no login in it. */
+  title: string;
+  variable: string;
+  hasLogin: boolean;
   /** To add to every request that it is sent. */
   headers: Record<string, string>;
 }
@@ -64,14 +63,19 @@ export async function dial(route: Route, target: Target): Promise<Socket> {
   const path = formatEndpoint(target);
   const headers = { host: path, ...upstream.headers };
   const connecting = request({ method: "CONNECT", path, headers, createConnection: () => socket }).end();
-  const answer = await withConnectTimeout(socket, once(connecting, "connect"));
+  const answer = await withConnectTimeout(socket, once(connecting, "connect")).catch(blaming(upstream));
   const [response, , head] = answer as [IncomingMessage, Socket, Buffer];
   if (response.statusCode !== 200) {
     socket.destroy();
-    throw new Error(`the upstream proxy answered ${String(response.statusCode)}`);
+    throw proxyFailure(upstream, response.statusCode ?? 502, path);
   }
   socket.unshift(head);
   return socket;
+}
+
+/** The same, with TLS to the target. */
+export async function dialTls(route: Route, target: Target): Promise<Socket> {
+  return startTls(await dial(route, target), route, target.host, target.host);
 }
 
 /** Connects to the target, or to the person's proxy if one applies. */
@@ -81,23 +85,54 @@ export async function connectFirstHop(
   target: Target,
 ): Promise<{ socket: Socket; upstream: Upstream | null }> {
   const upstream = route.upstream(scheme, target);
-  if (upstream && !target.named) {
+  if (!upstream) return { socket: await connectTo(target), upstream };
+  if (!target.named) {
     // Behind a proxy, outside names often do not resolve here. Those that do must be public.
     await resolve(target).catch((error: unknown) => {
       if (error instanceof Refusal) throw error;
     });
   }
-  const hop = upstream ? { ...upstream, named: true } : target;
-  const socket = connectToAny(hop, await resolve(hop));
-  await withConnectTimeout(socket, once(socket, "connect"));
-  return { socket: upstream?.isSecure ? await startTls(socket, upstream.host, route) : socket, upstream };
+  const socket = await connectTo({ ...upstream, named: true })
+    .then((plain) =>
+      upstream.isSecure ? startTls(plain, route, upstream.host, `the ${upstream.title}`) : plain,
+    )
+    .catch(blaming(upstream));
+  return { socket, upstream };
 }
 
-async function startTls(socket: Socket, host: string, { ca }: Route): Promise<Socket> {
-  const secured = connectTls({ socket, host, servername: isIP(host) ? undefined : host, ca });
+async function connectTo(target: Target): Promise<Socket> {
+  const socket = connectToAny(target, await resolve(target));
+  await withConnectTimeout(socket, once(socket, "connect"));
+  return socket;
+}
+
+async function startTls(socket: Socket, route: Route, host: string, holder: string): Promise<Socket> {
+  const secured = connectTls({
+    socket,
+    host,
+    servername: isIP(host) ? undefined : host,
+    secureContext: secureContextFor(route.privateCas()),
+    // Otherwise a variable of the engine's process could turn the check off for every client.
+    rejectUnauthorized: true,
+  });
   secured.on("error", () => undefined);
-  await withConnectTimeout(secured, once(secured, "secureConnect"));
+  await withConnectTimeout(secured, once(secured, "secureConnect")).catch((error: unknown) => {
+    socket.destroy();
+    // Node sets this only when it has refused the certificate.
+    throw (secured.authorizationError as unknown) ? certificateError(holder, error as Error) : error;
+  });
   return secured;
+}
+
+/** Rethrows a failure to reach the proxy, so that it is not taken for the target's. */
+function blaming({ title }: Upstream): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof CertificateError) throw error;
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code === "ERR_SSL_WRONG_VERSION_NUMBER")
+      throw new ProxyError(`The ${title} does not speak TLS. Begin its address with http://.`);
+    throw new Error(`the ${title} did not answer: ${code ?? message}`);
+  };
 }
 
 /** Tries the given addresses in turn. The name is not resolved again, which prevents DNS rebinding. */
@@ -114,44 +149,6 @@ export function connectToAny({ host, port }: Endpoint, addresses: string[]): Soc
   }).on("error", () => undefined);
 }
 
-/** A GET through the person's proxy and with their CAs, which Node's fetch cannot do. */
-export async function httpGet(
-  route: Route,
-  url: URL,
-  target: Target,
-  { accept, maxBytes, signal }: { accept: string; maxBytes: number; signal: AbortSignal },
-): Promise<Fetched> {
-  const { socket, upstream } =
-    url.protocol === "https:"
-      ? { socket: await startTls(await dial(route, target), target.host, route), upstream: null }
-      : await connectFirstHop(route, "http", target);
-  try {
-    const request = get({
-      createConnection: () => socket,
-      path: (upstream ? url.origin : "") + url.pathname + url.search,
-      headers: {
-        host: url.host,
-        accept,
-        "accept-encoding": "identity",
-        "user-agent": "pitwall",
-        ...upstream?.headers,
-      },
-      signal,
-    }).on("error", () => undefined);
-    const [response] = (await once(request, "response")) as [IncomingMessage];
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of response as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
-      if ((size += chunk.length) > maxBytes) break;
-    }
-    signal.throwIfAborted();
-    return { response, body: Buffer.concat(chunks, Math.min(size, maxBytes)), cut: size > maxBytes };
-  } finally {
-    socket.destroy();
-  }
-}
-
 /** Null for a direct connection. Throws if the proxy variable is invalid. */
 export function upstreamFor(env: Record<string, string>, scheme: Scheme, target: Endpoint): Upstream | null {
   const address = proxyAddress(env, scheme);
@@ -159,15 +156,24 @@ export function upstreamFor(env: Record<string, string>, scheme: Scheme, target:
   if (!address || isLoopbackHost(target.host) || exceptions.some((entry) => matchesNoProxy(entry, target)))
     return null;
 
+  const names = [`${scheme}_proxy`, "all_proxy"].flatMap((name) => [name, name.toUpperCase()]);
+  const variable = names.find((name) => env[name]) ?? "";
   const endpoint = endpointOf(address);
-  if (!endpoint)
-    throw new Error(`the person's ${scheme.toUpperCase()}_PROXY is not an http or https address`);
+  // After a stray / or # in a password, a part of the login would be taken for the host.
+  if (!endpoint || /:\/\/.*[/\\?#].*@/.test(address))
+    throw new ProxyError(
+      `${variable} is not an http or https address. Write it as http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with special characters percent-encoded.`,
+    );
   const { protocol, username, password } = new URL(address);
+  const hasLogin = Boolean(username || password);
   const login = Buffer.from(`${unescape(username)}:${unescape(password)}`).toString("base64");
   return {
     ...endpoint,
     isSecure: protocol === "https:",
-    headers: username || password ? { "proxy-authorization": `Basic ${login}` } : {},
+    title: `proxy ${formatEndpoint(endpoint)}`,
+    variable,
+    hasLogin,
+    headers: hasLogin ? { "proxy-authorization": `Basic ${login}` } : {},
   };
 }
 

@@ -168,7 +168,10 @@ async function ifAllowed(
   } catch (error) {
     if (error instanceof Refusal) return errorReply(403, error.message);
     const { code, message } = error as NodeJS.ErrnoException;
-    return errorReply(502, `Could not reach ${formatEndpoint(endpoint)}: ${code ?? message}.`);
+    return errorReply(
+      502,
+      `Could not reach ${formatEndpoint(endpoint)}: ${code ?? message.replace(/\.$/, "")}.`,
+    );
   }
 }
 

@@ -1,6 +1,7 @@
 import { unescape } from "node:querystring";
 import { setTimeout as delay } from "node:timers/promises";
-import { httpGet, type Route } from "./dial.ts";
+import type { Route } from "./dial.ts";
+import { readPage } from "./http.ts";
 import { endpointOf, isLocalHost } from "./hosts.ts";
 import type { FetchPage, ToolSettings } from "./package-managers.ts";
 
@@ -64,7 +65,7 @@ function pageFetcher(route: Route): FetchPage {
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const endpoint = endpointOf(url);
       if (!endpoint) throw new Error("A registry's address must be an http or https one.");
-      const { response, body } = await httpGet(route, url, { ...endpoint, named: true }, limits);
+      const { response, body } = await readPage(route, url, { ...endpoint, named: true }, limits);
       if (response.statusCode === 200) return { url: url.href, body: body.toString() };
       if (!response.headers.location) break;
       url = new URL(response.headers.location, url);

@@ -1,11 +1,11 @@
-import { readdirSync } from "node:fs";
-import path from "node:path";
 import { rootCertificates } from "node:tls";
+import type { Environment } from "../../../protocol/environment.ts";
 import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
+import { BUNDLE_VARIABLES, privateCasIn } from "./certificates.ts";
 import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
 import { endpointOf, isLoopbackHost } from "./hosts.ts";
 import { gradleSettings, jvmSettings, mavenSettings } from "./java.ts";
-import { readText, readToolSettings, type ToolSettings } from "./package-managers.ts";
+import { readToolSettings } from "./package-managers.ts";
 import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registries.ts";
 
 /** Where the proxy listens inside every sandbox. */
@@ -27,17 +27,11 @@ const PROXY_ENV = {
 /** Masking anything shorter would garble ordinary words. */
 const MIN_SECRET_LENGTH = 6;
 
-/** Each of these replaces a tool's roots, so its file must hold the public ones too. */
-const BUNDLE_VARIABLES = [
-  "SSL_CERT_FILE",
-  "CURL_CA_BUNDLE",
-  "REQUESTS_CA_BUNDLE",
-  "PIP_CERT",
-  "GIT_SSL_CAINFO",
-  "CARGO_HTTP_CAINFO",
-];
-/** Where an administrator adds a CA to the system's store, which a Docker image does not share. */
-const SYSTEM_CA_FOLDERS = ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"];
+/** Every variable that can choose a proxy or a CA, itself or by way of a tool's config file. */
+const ROUTE_VARIABLE = /_proxy$|cert|ca_?(file|info|bundle)|config|home$|^PATH$/i;
+
+/** By those variables. */
+const routes = new Map<string, Route>();
 
 const BUNDLE_PATH = `${SCRATCH_PATH}/ca-bundle.pem`;
 const EXTRA_PATH = `${SCRATCH_PATH}/ca-extra.pem`;
@@ -54,13 +48,25 @@ export interface NetworkSettings extends Route {
   isRegistry(host: string, port: number): Promise<boolean>;
 }
 
-interface Certificates {
-  /** Public roots and the person's own. Undefined if the person has none. */
-  ca: string | undefined;
-  /** The person's own. */
-  added: string[];
-  env: Record<string, string>;
-  files: Record<string, string>;
+/**
+ * How a client with these variables reaches other hosts. Clients with the same settings get the same object, and so
+ * share connections. The CAs are read for each new connection, so that a mended file needs no restart.
+ */
+export function routeOf(client: Environment): Route {
+  const entries = Object.entries(client).filter(
+    (entry): entry is [string, string] => entry[1] !== undefined && ROUTE_VARIABLE.test(entry[0]),
+  );
+  const key = JSON.stringify(entries.sort());
+  let route = routes.get(key);
+  if (!route) {
+    const env = Object.fromEntries(entries);
+    route = {
+      upstream: (scheme, target) => upstreamFor(env, scheme, target),
+      privateCas: () => privateCasIn(env, readToolSettings(env)),
+    };
+    routes.set(key, route);
+  }
+  return route;
 }
 
 /**
@@ -69,14 +75,12 @@ interface Certificates {
  */
 export function discoverNetwork(env: Record<string, string>, directHosts: string[] = []): NetworkSettings {
   const tools = [...readToolSettings(env), mavenSettings(env, PROXY_PORT, directHosts), gradleSettings(env)];
-  const certificates = discoverCertificates(env, tools);
-  const jvm = jvmSettings(env, PROXY_PORT, directHosts, {
-    roots: rootCertificates,
-    added: certificates.added,
-  });
+  const added = privateCasIn(env, tools);
+  const certificates = certificatesForSandbox(added);
+  const jvm = jvmSettings(env, PROXY_PORT, directHosts, { roots: rootCertificates, added });
   const direct = [LOOPBACK, ...directHosts].join(",");
   const route: Route = {
-    ca: certificates.ca,
+    privateCas: () => added,
     upstream: (scheme, target) => upstreamFor(env, scheme, target),
   };
 
@@ -106,20 +110,11 @@ export function discoverNetwork(env: Record<string, string>, directHosts: string
   };
 }
 
-/** Gathers the CAs that the person's variables and package managers add to the public roots. */
-function discoverCertificates(env: Record<string, string>, tools: ToolSettings[]): Certificates {
-  const configured = tools.map((tool) => tool.caFile);
-  const named = [...BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"].map((name) => env[name]);
-  const files = new Set([...named, ...configured, ...SYSTEM_CA_FOLDERS.flatMap(filesIn)]);
-  const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));
-  if (custom.size > 0) for (const root of rootCertificates) custom.delete(identity(root));
-  if (custom.size === 0) return { ca: undefined, added: [], env: {}, files: {} };
-
-  const extra = `${[...custom.values()].join("\n")}\n`;
+function certificatesForSandbox(added: string[]): Record<"env" | "files", Record<string, string>> {
+  if (added.length === 0) return { env: {}, files: {} };
+  const extra = `${added.join("\n")}\n`;
   const ca = `${extra}${rootCertificates.join("\n")}\n`;
   return {
-    ca,
-    added: [...custom.values()],
     // Node parses its file at every start, so it gets only what it lacks.
     env: {
       ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, BUNDLE_PATH])),
@@ -133,22 +128,4 @@ function forSandbox(entries: [string, string | undefined][]): Record<string, str
   return Object.fromEntries(
     entries.flatMap(([name, text]) => (text ? [[name, withoutCredentials(text)]] : [])),
   );
-}
-
-/** Certificates only: a private key in the same file stays behind. */
-function certificatesIn(text: string): [identity: string, pem: string][] {
-  const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  return blocks.map((pem) => [identity(pem), pem]);
-}
-
-function identity(pem: string): string {
-  return pem.replace(/\s/g, "");
-}
-
-function filesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).map((name) => path.join(folder, name));
-  } catch {
-    return [];
-  }
 }

@@ -1,10 +1,9 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { constants, unzipSync } from "node:zlib";
 import { assetPath } from "../../../assets.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
-import type { Fetched } from "../network/dial.ts";
+import type { Fetched } from "../network/http.ts";
 
 export const MAX_PAGE_MEGABYTES = 2;
 const CONVERSION = { seconds: 20, megabytes: 512 };
@@ -20,35 +19,20 @@ export interface PageSource {
 
 /** HTML as Markdown, and other text as it is. */
 export async function pageText(
-  { response, body, url }: Fetched & { url: URL },
+  { response, body: bytes, url }: Fetched & { url: URL },
   signal: AbortSignal,
 ): Promise<string> {
-  const { "content-type": declared = "", "content-encoding": compression = "identity" } = response.headers;
+  const { "content-type": declared = "" } = response.headers;
   const type = declared.split(";", 1).join("").trim().toLowerCase();
   const notText = (): Failure =>
     new Failure(`${url.href} is not text (${headline(type, 60) || "no type"}). Download it with curl.`);
   if (!TEXT_TYPES.test(type)) throw notText();
-  const bytes = compression === "identity" ? body : decompress(body);
   const isHtml =
     type.includes("html") || (type === "" && /^\s*<(!doctype )?html/i.test(bytes.toString("utf8", 0, 1024)));
   const charset = /charset=["']?([\w-]+)/i.exec(declared)?.[1];
   const text = await convert({ bytes, url: url.href, isHtml, charset }, signal);
   if (text === null) throw notText();
   return text;
-}
-
-/** Some servers compress though they were asked not to. */
-function decompress(body: Buffer): Buffer {
-  try {
-    return unzipSync(body, {
-      finishFlush: constants.Z_SYNC_FLUSH,
-      maxOutputLength: MAX_PAGE_MEGABYTES * 2 ** 20,
-    });
-  } catch {
-    throw new Failure(
-      `The page is compressed, and is not gzip of ${MAX_PAGE_MEGABYTES} MB or less. Try curl.`,
-    );
-  }
 }
 
 /** In a thread, since a page can take any time and memory, and the engine has other agents to serve. Null for binary data. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../../../../protocol/failure.ts";
 import { withoutTags } from "../../../services/model/messages.ts";
-import { type Fetched, httpGet, Refusal, type Target } from "../../../services/network/dial.ts";
+import { Refusal, type Target } from "../../../services/network/dial.ts";
 import {
   type Endpoint,
   endpointOf,
@@ -10,6 +10,7 @@ import {
   isLoopbackHost,
   matchesHost,
 } from "../../../services/network/hosts.ts";
+import { type Fetched, readPage } from "../../../services/network/http.ts";
 import { discoverNetwork, type NetworkSettings } from "../../../services/network/settings.ts";
 import type { Policy } from "../../../services/policy/judge.ts";
 import { MAX_PAGE_MEGABYTES, pageText } from "../../../services/web/page-text.ts";
@@ -130,14 +131,14 @@ async function get(
   const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
   const options = { accept: ACCEPT, maxBytes: MAX_PAGE_MEGABYTES * 2 ** 20 };
   try {
-    return await httpGet(network, url, target, { ...options, signal: AbortSignal.any([signal, timeout]) });
+    return await readPage(network, url, target, { ...options, signal: AbortSignal.any([signal, timeout]) });
   } catch (error) {
     signal.throwIfAborted();
     if (error instanceof Refusal) throw new ToolError(`${url.origin} was not contacted. ${error.message}`);
     const cause = timeout.aborted
       ? `it took more than ${TIMEOUT_SECONDS} seconds`
       : ((error as NodeJS.ErrnoException).code ?? messageOf(error));
-    throw new ToolError(`${url.href} could not be read: ${cause}.`);
+    throw new ToolError(`${url.href} could not be read: ${cause.replace(/\.$/, "")}.`);
   }
 }
 
