@@ -143,7 +143,7 @@ async function compareCost(record, window) {
   const { billOf } = await importSource("src/engine/services/model/cost.ts");
   const { countsOf } = await importSource("src/engine/services/model/anthropic/provider.ts");
   const dollars = (bills) =>
-    sum(bills.map((usage) => billOf(record.firstRequest.model, {}, countsOf(usage)).usd));
+    sum(bills.map((usage) => billOf("anthropic", record.firstRequest.model, {}, countsOf(usage)).usd));
   const own = dollars(record.bills);
   const row = (name, bills) =>
     report(`${name}: $${dollars(bills).toFixed(2)}, ${(dollars(bills) / own).toFixed(2)}x`);

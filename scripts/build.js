@@ -26,6 +26,15 @@ const builds = await Promise.all([
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
   build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),
+  // CommonJS, since it is loaded with `require`.
+  build({
+    ...BUNDLING,
+    alias: {},
+    banner: {},
+    format: "cjs",
+    outExtension: { ".js": ".cjs" },
+    entryPoints: { "genai-prices": "@pydantic/genai-prices" },
+  }),
 ]);
 writeLicences(builds);
 const start = await transform(readFileSync("src/cli/start.ts", "utf8"), {

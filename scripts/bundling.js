@@ -56,9 +56,17 @@ export const BUNDLING = {
   target: "node20.19",
   mainFields: ["module", "main"],
   // The runtime dependencies load native code, WebAssembly or data from their own folders. All else is bundled.
-  external: [...Object.keys(manifest.dependencies), "pitwall/kubernetes-client", "bun:sqlite"],
+  external: [
+    ...Object.keys(manifest.dependencies),
+    "pitwall/kubernetes-client",
+    "pitwall/genai-prices",
+    "bun:sqlite",
+  ],
   // Large, and only for those who use it, so it is a bundle of its own.
-  alias: { "@kubernetes/client-node": "pitwall/kubernetes-client" },
+  alias: {
+    "@kubernetes/client-node": "pitwall/kubernetes-client",
+    "@pydantic/genai-prices": "pitwall/genai-prices",
+  },
   metafile: true,
   // write-file-atomic reads `__filename`, which ES modules lack.
   define: { "process.env.NODE_ENV": '"production"', __filename: "import.meta.url" },

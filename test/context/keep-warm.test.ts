@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
 import { describe, expect, test } from "vitest";
-import { priceOf } from "../../src/engine/services/model/cost.ts";
+import { priceOf } from "../../src/engine/services/model/catalog.ts";
 import { bash } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 import { MINUTE, NEEDS_APPROVAL, purposeOf, setUp } from "./harness.ts";
@@ -48,7 +48,7 @@ describe("warming stops", () => {
     await engine.run("work");
     await letWarm(engine, 100);
 
-    const { cacheRead, cacheWrite } = priceOf("claude-opus-5-6", {});
+    const { cacheRead, cacheWrite } = priceOf("anthropic", "claude-opus-5-6", {});
     const reads = engine.sent("warm").length;
     // The turn after the wait pays for a read too.
     expect((reads + 1) * cacheRead).toBeLessThanOrEqual(cacheWrite);

@@ -14,12 +14,12 @@ import { usedOf } from "../../protocol/present/reports.ts";
 import type { Approval, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
 import type { BudgetReport } from "../../protocol/views.ts";
-import { priceOf } from "../services/model/cost.ts";
+import { priceOf } from "../services/model/catalog.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
-export function unpricedModels({ roles, prices }: Binding["model"]): string[] {
+export function unpricedModels({ provider, roles, prices }: Binding["model"]): string[] {
   const names = Object.values(roles).flatMap((role) => role?.name ?? []);
-  return [...new Set(names)].filter((name) => !priceOf(name, prices));
+  return [...new Set(names)].filter((name) => !priceOf(provider, name, prices));
 }
 
 /** Takes the root task, whose budget its subtasks share. A limit in tokens that nothing counts against is left out. */

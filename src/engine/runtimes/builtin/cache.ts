@@ -2,7 +2,7 @@
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
-import { priceOf } from "../../services/model/cost.ts";
+import { priceOf } from "../../services/model/catalog.ts";
 import type { Block, Message } from "../../services/model/messages.ts";
 import type { AgentState } from "./state.ts";
 import { isCacheCold } from "./window.ts";
@@ -58,10 +58,10 @@ export function cacheMissOf(
 export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<void> {
   const { context } = agent;
   const { clock, models } = agent.services;
-  const { baseUrl, prices } = context.task.binding.model;
+  const { provider, baseUrl, prices } = context.task.binding.model;
   const { session: first, sessionIds: ids } = context;
   if (!first || first.cachedTokens === 0) return;
-  const { cacheRead, cacheWrite } = priceOf(first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
+  const { cacheRead, cacheWrite } = priceOf(provider, first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
 
   const isWorthIt = (): boolean => {
     const { task, session } = context;

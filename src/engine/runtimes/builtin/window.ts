@@ -70,15 +70,18 @@ export function estimatePrompt(
 export function billOfLostRequest(agent: AgentState): Bill | null {
   const { session, execution, task } = agent.context;
   if (!session || !execution.step) return null;
-  const { roles, prices } = task.binding.model;
+  const { provider, roles, prices } = task.binding.model;
   const model = (session.phase === "summarising" && roles.summary?.name) || session.model;
   const output = Math.round(task.usage.output / Math.max(1, task.spent.turns));
   try {
-    return billOf(model, prices, { ...estimatePrompt(agent, session, model, execution.step.since), output });
+    return billOf(provider, model, prices, {
+      ...estimatePrompt(agent, session, model, execution.step.since),
+      output,
+    });
   } catch (error) {
     // A transcript that cannot be read must not keep the engine from starting.
     console.error(`Could not size the last request of ${task.alias}:`, error);
-    return billOf(model, prices, { input: session.contextTokens, output });
+    return billOf(provider, model, prices, { input: session.contextTokens, output });
   }
 }
 

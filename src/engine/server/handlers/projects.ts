@@ -11,7 +11,7 @@ import { currentBranch, findRoot, uncommittedFiles } from "../../services/git/ch
 import { Git } from "../../services/git/git.ts";
 import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
 import { type MemoryFile, sharedMemoryOf } from "../../services/memory-file.ts";
-import { pricedModels } from "../../services/model/cost.ts";
+import { pricedModels } from "../../services/model/catalog.ts";
 import { credentialsIn } from "../../services/model/keyring.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";

@@ -72,7 +72,7 @@ export class Models {
   }
 
   async client(settings: ModelSettings, credentials: Credentials): Promise<ModelClient> {
-    const { baseUrl, idleSeconds, prices } = settings;
+    const { baseUrl, idleSeconds } = settings;
     const provider = providerOf(settings);
     const key = JSON.stringify([settings.provider, baseUrl, credentials]);
     let account = this.accounts.get(key);
@@ -88,7 +88,7 @@ export class Models {
       account = { limiter, api: provider.connect({ env, baseUrl, headers: {}, fetch }), idleSeconds };
       this.accounts.set(key, account);
     }
-    return new ModelClient(provider, await account.api, account.limiter, prices);
+    return new ModelClient(provider, await account.api, account.limiter, settings);
   }
 }
 
@@ -98,7 +98,7 @@ export class ModelClient {
     private readonly provider: ModelProvider,
     private readonly api: ModelApi,
     private readonly limiter: RateLimiter,
-    private readonly prices: ModelSettings["prices"],
+    private readonly settings: ModelSettings,
   ) {}
 
   /** Call before each request. It is a step of its own, since the caller may change its mind during a long wait. */
@@ -128,7 +128,7 @@ export class ModelClient {
       const usage = call.usage();
       const isCounted = [usage.input, usage.cacheRead, usage.cacheWrite].some((tokens = 0) => tokens > 0);
       const counts = isCounted ? usage : { ...usage, ...estimate() };
-      return billOf((answeredBy ?? prompt).model, this.prices, counts);
+      return billOf(this.settings.provider, (answeredBy ?? prompt).model, this.settings.prices, counts);
     };
     return call.result.then(
       (reply) => ({ reply, bill: bill() }),

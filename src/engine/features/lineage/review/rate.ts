@@ -49,7 +49,10 @@ export async function estimate(reviewer: Reviewer, subjects: Subject[]): Promise
   for (const subject of subjects) {
     const { text } = await briefFor(reviewer, subject);
     const tokens = tokensInText(rubric + text);
-    const { usd } = billOf(model, settings.prices, { input: tokens, output: OUTPUT_TOKENS });
+    const { usd } = billOf(settings.provider, model, settings.prices, {
+      input: tokens,
+      output: OUTPUT_TOKENS,
+    });
     inputTokens += tokens;
     maxUsd = usd === null || maxUsd === null ? null : maxUsd + usd;
   }
