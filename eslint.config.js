@@ -12,6 +12,7 @@ const TASK_HANDLE = {
   regex: "/task-handle\\.ts$",
   message: "A runtime sees its task through RuntimeContext.",
 };
+const ONE_WAY_OUT = "It ignores the client's proxy and CAs. Send with services/network/http.ts.";
 
 export default defineConfig(
   { ignores: ["dist"] },
@@ -65,6 +66,22 @@ export default defineConfig(
   {
     files: ["src/engine/runtimes/*/**"],
     rules: { "no-restricted-imports": ["error", { patterns: [VENDOR_SDK, TASK_HANDLE] }] },
+  },
+  {
+    files: ["src/engine/**"],
+    rules: {
+      "no-restricted-globals": [
+        "error",
+        ...["fetch", "WebSocket", "EventSource"].map((name) => ({ name, message: ONE_WAY_OUT })),
+      ],
+      "no-restricted-properties": [
+        "error",
+        { object: "globalThis", property: "fetch", message: ONE_WAY_OUT },
+        ...["http", "https"].flatMap((object) =>
+          ["get", "request"].map((property) => ({ object, property, message: ONE_WAY_OUT })),
+        ),
+      ],
+    },
   },
   {
     // The Kubernetes client declares its plain JSON objects as classes.

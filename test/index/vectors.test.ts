@@ -13,6 +13,7 @@ import { indexed } from "./harness.ts";
 const FILES = { "a.py": "def erase(): pass\n", "b.py": "def fetch(): pass\n" };
 /** Six words in Model2Vec's format, where `delete` lies near `erase` and `download` near `fetch`. */
 const MODEL = path.join(import.meta.dirname, "tiny-model");
+const route = { proxies: {}, privateCas: [] };
 
 async function serve(answer) {
   const server = createServer(answer).listen(0, "127.0.0.1");
@@ -81,10 +82,13 @@ test("a model that cannot be had costs only the vectors, and the reason is given
   const refusing = await serve((_, response) => response.writeHead(403).end());
   const { ask } = indexed(FILES);
   for (const [model, reason] of [
-    [{ from: "hub", name: "some/model", hub: refusing, cache: scratchFolder() }, "the hub answered 403"],
-    [{ from: "hub", name: "some/model", hub: null, cache: scratchFolder() }, "HF_HUB_OFFLINE"],
+    [
+      { from: "hub", route, name: "some/model", hub: refusing, cache: scratchFolder() },
+      "the hub answered 403",
+    ],
+    [{ from: "hub", route, name: "some/model", hub: null, cache: scratchFolder() }, "HF_HUB_OFFLINE"],
     [{ from: "folder", name: broken }, "no table of token vectors"],
-    [{ from: "endpoint", name: "m", url: refusing }, "the endpoint answered 403"],
+    [{ from: "endpoint", route, name: "m", url: refusing }, "the endpoint answered 403"],
   ]) {
     await ask("status", { action: "wait", model });
     expect(await ask("search", { query: "erase", limit: 1, model })).toMatchObject({
@@ -123,7 +127,7 @@ test("only one search waits for an endpoint that hangs, and it is used again onc
     await gate;
     response.end(JSON.stringify({ data: input.map((_, index) => ({ index, embedding: [1, 0] })) }));
   });
-  const { ask } = indexed(FILES, { model: { from: "endpoint", name: "m", url } });
+  const { ask } = indexed(FILES, { model: { from: "endpoint", route, name: "m", url } });
   await ask("status", { action: "wait" });
   gate = new Promise((resolve) => (release = resolve));
   for (const query of ["erase", "fetch"])
@@ -155,7 +159,7 @@ test("a download clears away what a stopped one left", async () => {
   const hub = await serve(({ url }, response) =>
     response.end(readFileSync(path.join(MODEL, path.basename(url)))),
   );
-  await indexed(FILES, { model: { from: "hub", name: "some/model", hub, cache } }).ask("status", {
+  await indexed(FILES, { model: { from: "hub", route, name: "some/model", hub, cache } }).ask("status", {
     action: "wait",
   });
   expect(readdirSync(cache).sort()).toEqual(["growing.part", "model.safetensors", "tokenizer.json"]);

@@ -74,7 +74,15 @@ export class Engine implements Services {
       fetchPullRequest,
       fetchIssues,
     });
-    this.#notifier = new Notifier(this, () => this.phoneUrl);
+    this.#notifier = new Notifier(
+      this,
+      () => this.phoneUrl,
+      (id) => {
+        const { environment, task } = this.scheduler.jobOf(id);
+        // After a crash, no client may have brought the task's proxy settings back yet.
+        return environment === task.binding.sandbox.hostEnv ? process.env : environment;
+      },
+    );
     const { journal, scheduler, sandboxes, indexes } = this;
     this.#cleanup = new Cleanup({
       ...{ folders, journal, scheduler, sandboxes, indexes },

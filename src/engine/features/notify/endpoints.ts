@@ -1,6 +1,8 @@
-import { unescape } from "node:querystring";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { EndpointKind } from "../../base/config/schema.ts";
+import type { Route } from "../../services/network/dial.ts";
+import { CertificateError, ProxyError } from "../../services/network/errors.ts";
+import { send } from "../../services/network/http.ts";
 
 const TIMEOUT_MS = 10_000;
 
@@ -59,6 +61,7 @@ interface Post {
 
 /** Returns null once delivered. A problem never quotes the address, whose path is its secret. */
 export async function post(
+  route: Route,
   kind: EndpointKind,
   address: string,
   notification: LinkedNotification,
@@ -66,29 +69,23 @@ export async function post(
   const { query = {}, type, body } = FORMATS[kind](notification);
   const url = new URL(address);
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
-  // fetch refuses an address that holds a password.
-  const login = url.username || url.password ? unescape(`${url.username}:${url.password}`) : null;
-  url.username = url.password = "";
   try {
-    const response = await fetch(url, {
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const response = await send(route, {
+      url,
       method: "POST",
-      headers: {
-        "content-type": type,
-        ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
-      },
+      headers: { "content-type": type },
       body,
-      redirect: "manual",
-      signal: AbortSignal.timeout(TIMEOUT_MS),
+      signal,
     });
-    await response.body?.cancel();
-    const { ok, status } = response;
-    return ok
+    const { statusCode: status = 500 } = response.resume();
+    return status < 300
       ? null
       : { problem: `${url.host} answered ${status}.`, isTransient: status === 429 || status >= 500 };
   } catch (error) {
-    const cause = error instanceof Error ? (error.cause ?? error) : error;
-    const problem = `${url.host} did not answer (${messageOf(cause) || "no connection"}).`;
-    return { problem, isTransient: true };
+    if (error instanceof CertificateError || error instanceof ProxyError)
+      return { problem: error.message, isTransient: false };
+    return { problem: `${url.host} did not answer (${messageOf(error)}).`, isTransient: true };
   }
 }
 

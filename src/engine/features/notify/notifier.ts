@@ -1,4 +1,5 @@
 import type { Delivery } from "../../../protocol/commands/remote.ts";
+import type { Environment } from "../../../protocol/environment.ts";
 import type { JournalEvent } from "../../../protocol/events.ts";
 import { messageOf, UsageError } from "../../../protocol/failure.ts";
 import { kindOf } from "../../../protocol/kinds.ts";
@@ -10,6 +11,8 @@ import { TASK_FRAGMENT } from "../../../protocol/wire.ts";
 import { readConfig } from "../../base/config/file.ts";
 import { type EndpointKind, NotifyConfig } from "../../base/config/schema.ts";
 import type { Folders } from "../../base/folders.ts";
+import type { Route } from "../../services/network/dial.ts";
+import { routeOf } from "../../services/network/settings.ts";
 import type { Services } from "../../services/services.ts";
 import type { Handlers } from "../../tasks/handlers.ts";
 import { type LinkedNotification, type Notification, post } from "./endpoints.ts";
@@ -28,25 +31,28 @@ const APPROVAL_TITLES: Record<Exclude<ApprovalRequest["kind"], "memory">, string
 
 /** Tells the person's endpoints when a task needs them or ends. No task waits for this. */
 export class Notifier {
-  readonly handlers = { "notify.test": () => this.sendTest() } satisfies Partial<Handlers>;
+  readonly handlers = {
+    "notify.test": (_, { caller }) => this.sendTest(routeOf(caller.env)),
+  } satisfies Partial<Handlers>;
 
   constructor(
     private readonly services: Pick<Services, "folders" | "clock" | "journal" | "secrets">,
     private readonly phoneUrl: () => string | null,
+    private readonly environmentOf: (task: string) => Environment,
   ) {}
 
   start(stop: AbortSignal): void {
     const { journal } = this.services;
     journal.onEvent((event) => {
       const notification = stop.aborted ? null : notificationOf(journal.state, event);
-      if (!notification) return;
-      this.send(notification, stop).catch((error: unknown) => {
+      if (!notification || !("task" in event)) return;
+      this.send(notification, event.task, stop).catch((error: unknown) => {
         if (!stop.aborted) console.error(`Could not send "${notification.title}": ${messageOf(error)}`);
       });
     });
   }
 
-  private async send(notification: Notification, stop: AbortSignal): Promise<void> {
+  private async send(notification: Notification, task: string, stop: AbortSignal): Promise<void> {
     const { folders, clock, secrets } = this.services;
     const page = this.phoneUrl();
     const linked = {
@@ -56,18 +62,20 @@ export class Notifier {
       url: page && `${page}${TASK_FRAGMENT}${notification.task ?? ""}`,
     };
     const deliveries = endpointsOf(folders).map(async ([kind, address]) => {
-      let failure = await post(kind, address, linked);
+      const attempt = (): ReturnType<typeof post> =>
+        post(routeOf(this.environmentOf(task)), kind, address, linked);
+      let failure = await attempt();
       for (const delay of RETRY_AFTER_MS) {
         if (!failure?.isTransient) break;
         await clock.sleep(delay, stop);
-        failure = await post(kind, address, linked);
+        failure = await attempt();
       }
       if (failure) console.error(`notify.${kind} missed "${linked.title}": ${failure.problem}`);
     });
     await Promise.all(deliveries);
   }
 
-  private sendTest(): Promise<Delivery[]> {
+  private sendTest(route: Route): Promise<Delivery[]> {
     const { folders } = this.services;
     const endpoints = endpointsOf(folders);
     if (endpoints.length === 0)
@@ -83,7 +91,7 @@ export class Notifier {
     return Promise.all(
       endpoints.map(async ([endpoint, address]) => ({
         endpoint,
-        error: (await post(endpoint, address, notification))?.problem ?? null,
+        error: (await post(route, endpoint, address, notification))?.problem ?? null,
       })),
     );
   }

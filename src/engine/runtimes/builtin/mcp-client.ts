@@ -25,6 +25,8 @@ import { type PipedProcess, startInSandbox, startOnHost } from "../../../sandbox
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import type { LocalEntry, RemoteEntry, ServerEntry } from "../../base/config/schema.ts";
 import type { ToolServer } from "../../services/mcp-servers.ts";
+import { fetchVia } from "../../services/network/http.ts";
+import { routeOf } from "../../services/network/settings.ts";
 import type { Secrets } from "../../services/secrets/secrets.ts";
 import type { RuntimeContext } from "../runtime.ts";
 import { ToolError } from "./tools/tool.ts";
@@ -61,7 +63,7 @@ export async function connect(
   let process: PipedProcess | undefined;
   const transport =
     "url" in entry
-      ? remoteTransport(entry)
+      ? remoteTransport(entry, context.environment)
       : new PipeTransport((process = await launch(server, entry, context, sandbox)));
   const client = new Client({ name: "pitwall", version: manifest.version });
   const close = (): Promise<void> => client.close().catch(() => undefined);
@@ -141,10 +143,10 @@ function untilAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promi
   });
 }
 
-function remoteTransport({ type, url, headers }: RemoteEntry): Transport {
+function remoteTransport({ type, url, headers }: RemoteEntry, env: Environment): Transport {
   if (!/^https?:\/\//i.test(url) || !URL.canParse(url))
     throw new Error("Its url is not an http:// or https:// address.");
-  const options = { requestInit: { headers } };
+  const options = { requestInit: { headers }, fetch: fetchVia(routeOf(env)) };
   return type === "sse"
     ? // eslint-disable-next-line @typescript-eslint/no-deprecated -- `.mcp.json` files still name it.
       new SSEClientTransport(new URL(url), options)

@@ -14,6 +14,8 @@ import { readConfig } from "../../base/config/file.ts";
 import { DEFAULT_EMBEDDINGS, type IndexConfig } from "../../base/config/schema.ts";
 import type { Folders } from "../../base/folders.ts";
 import { UPGRADED } from "../errors.ts";
+import type { RouteData } from "../network/dial.ts";
+import { routeDataOf } from "../network/settings.ts";
 
 /** The suffix of the file beside each index that holds its repository's path. */
 const ROOT_SUFFIX = ".root";
@@ -68,8 +70,8 @@ export type IndexReply = { id: number } & (
 
 export type ModelChoice =
   | { from: "folder"; name: string }
-  | { from: "hub"; name: string; hub: string | null; token?: string; cache: string }
-  | { from: "endpoint"; name: string; url: string; key?: string };
+  | { from: "hub"; name: string; hub: string | null; token?: string; cache: string; route: RouteData }
+  | { from: "endpoint"; name: string; url: string; key?: string; route: RouteData };
 
 /** Each repository's index, started on first use. */
 export class Indexes {
@@ -213,10 +215,24 @@ export function chooseModel(
 ): ModelChoice | null {
   const name = env.PITWALL_EMBEDDINGS || embeddings;
   if (name === null || name === "off") return null;
-  if (endpoint) return { from: "endpoint", name, url: endpoint, key: env.PITWALL_EMBEDDINGS_KEY };
+  if (endpoint)
+    return {
+      from: "endpoint",
+      name,
+      url: endpoint,
+      key: env.PITWALL_EMBEDDINGS_KEY,
+      route: routeDataOf(env),
+    };
   if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(name))
     return { from: "folder", name: path.resolve(configFolder, name.replace(/^~(?=\/)/, os.homedir())) };
   const isOffline = /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? "");
   const hub = isOffline ? null : env.HF_ENDPOINT || DEFAULT_HUB;
-  return { from: "hub", name, hub, token: env.HF_TOKEN, cache: path.join(cache, name) };
+  return {
+    from: "hub",
+    name,
+    hub,
+    token: env.HF_TOKEN,
+    cache: path.join(cache, name),
+    route: routeDataOf(env),
+  };
 }

@@ -6,7 +6,10 @@ import path from "node:path";
 import { pipeline } from "node:stream/promises";
 import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
+import { messageOf } from "../../../protocol/failure.ts";
 import { removeOldFiles } from "../../base/folders.ts";
+import { routeFrom } from "../network/dial.ts";
+import { fetchVia } from "../network/http.ts";
 import type { ModelChoice } from "./client.ts";
 
 const DOWNLOAD_MS = 20 * 60_000;
@@ -58,10 +61,11 @@ type TokenizerClass = new (
 };
 
 export async function loadModel(choice: ModelChoice): Promise<Embedder> {
-  if (choice.from === "endpoint")
-    return { id: `${choice.url} ${choice.name}`, embed: (texts) => post(choice, texts) };
   if (choice.from === "folder") return loadStaticModel(choice.name);
-  if (needsDownload(choice)) for (const name of MODEL_FILES) await download(choice, name);
+  const send = fetchVia(routeFrom(choice.route));
+  if (choice.from === "endpoint")
+    return { id: `${choice.url} ${choice.name}`, embed: (texts) => post(send, choice, texts) };
+  if (needsDownload(choice)) for (const name of MODEL_FILES) await download(send, choice, name);
   return loadStaticModel(choice.cache).catch(async (error: unknown) => {
     // So that a damaged download is fetched again.
     await rm(choice.cache, { recursive: true, force: true });
@@ -73,12 +77,6 @@ export async function loadModel(choice: ModelChoice): Promise<Embedder> {
 export function normalised(vector: Float32Array): Float32Array {
   const length = Math.sqrt(vector.reduce((sum, value) => sum + value * value, 0)) || 1;
   return vector.map((value) => value / length);
-}
-
-/** The underlying cause, since fetch's own message only says that it failed. */
-export function causeOf(error: unknown): string {
-  if (!(error instanceof Error)) return String(error);
-  return error.cause instanceof Error ? error.cause.message || error.message : error.message;
 }
 
 export function needsDownload(choice: ModelChoice): boolean {
@@ -116,13 +114,20 @@ function bearer(token: string | undefined): Record<string, string> {
   return token ? { authorization: `Bearer ${token}` } : {};
 }
 
-async function download({ name, hub, token, cache }: From<"hub">, file: string): Promise<void> {
+async function download(
+  send: typeof fetch,
+  { name, hub, token, cache }: From<"hub">,
+  file: string,
+): Promise<void> {
   if (hub === null) throw new Error("it is not downloaded, and HF_HUB_OFFLINE is set");
-  const response = await fetch(`${hub.replace(/\/$/, "")}/${name}/resolve/main/${file}`, {
+  const response = await send(`${hub.replace(/\/$/, "")}/${name}/resolve/main/${file}`, {
     headers: bearer(token),
     signal: AbortSignal.timeout(DOWNLOAD_MS),
   });
-  if (!response.ok || !response.body) throw new Error(`the hub answered ${response.status} for ${file}`);
+  if (!response.ok || !response.body) {
+    await response.body?.cancel();
+    throw new Error(`the hub answered ${response.status} for ${file}`);
+  }
   await mkdir(cache, { recursive: true });
   // Killed processes leave partial downloads. A recent one may belong to another repository's index.
   await removeOldFiles(cache, DOWNLOAD_MS, ".part");
@@ -135,17 +140,23 @@ async function download({ name, hub, token, cache }: From<"hub">, file: string):
   }
 }
 
-async function post({ url, name, key }: From<"endpoint">, texts: string[]): Promise<Float32Array[]> {
+async function post(
+  send: typeof fetch,
+  { url, name, key }: From<"endpoint">,
+  texts: string[],
+): Promise<Float32Array[]> {
   const vectors: Float32Array[] = [];
   while (vectors.length < texts.length) {
     const batch = texts.slice(vectors.length, vectors.length + TEXTS_PER_REQUEST);
     const input = batch.map((text) => text.trim().slice(0, MAX_TEXT_LENGTH).toWellFormed() || "empty");
-    const response = await fetch(url, {
+    const response = await send(url, {
       method: "POST",
       headers: { "content-type": "application/json", ...bearer(key) },
       body: JSON.stringify({ model: name, input }),
       signal: AbortSignal.timeout(REQUEST_MS),
-    }).catch((error: unknown) => Promise.reject(new Error(`the endpoint did not answer: ${causeOf(error)}`)));
+    }).catch((error: unknown) =>
+      Promise.reject(new Error(`the endpoint did not answer: ${messageOf(error)}`)),
+    );
     if (!response.ok) throw new Error(`the endpoint answered ${response.status}`);
     const data = Embeddings.safeParse(await response.json().catch(() => null)).data?.data;
     if (data?.length !== input.length)

@@ -1,12 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import { load } from "sqlite-vec";
+import { messageOf } from "../../../protocol/failure.ts";
 import type { IndexStatus } from "../../../protocol/commands/search.ts";
 import { decodeText } from "../../base/encoding.ts";
 import { isDamage } from "../errors.ts";
 import { chunkId, textOf } from "./chunks.ts";
 import type { ModelChoice } from "./client.ts";
 import { type Content, type Database, needsRebuild } from "./database.ts";
-import { causeOf, type Embedder, loadModel, needsDownload, normalised } from "./embeddings.ts";
+import { type Embedder, loadModel, needsDownload, normalised } from "./embeddings.ts";
 import { contentsOf } from "./files.ts";
 import type { ChunkScores } from "./rank/scoring.ts";
 import type { IndexedFile, Tree } from "./tree.ts";
@@ -80,7 +81,7 @@ export class Vectors {
     const common = { model: this.choice.name, reason: null, done, total };
     if (!this.#failure)
       return { ...common, state: !this.#model ? "loading" : done < total ? "filling" : "ready" };
-    const reason = `${this.choice.name} cannot be used (${causeOf(this.#failure.error)}). Set index.embeddings to another model or a folder, or to null.`;
+    const reason = `${this.choice.name} cannot be used (${messageOf(this.#failure.error)}). Set index.embeddings to another model or a folder, or to null.`;
     return { ...common, state: "failed", reason };
   }
 

@@ -24,7 +24,12 @@ const SYSTEM_BUNDLES = [
   "/etc/ssl/cert.pem",
 ];
 
-/** By private CAs. Making one parses every root. */
+export interface ClientCertificate {
+  cert: string;
+  key: string;
+}
+
+/** By private CAs and client certificate. Making one parses every root. */
 const contexts = new Map<string, SecureContext>();
 
 /** The CAs that the person's variables and package managers add to Node's roots. */
@@ -39,12 +44,12 @@ export function privateCasIn(env: Record<string, string>, tools: ToolSettings[])
 }
 
 /** Node's default would also trust what the engine's own process was given, which is one client's choice. */
-export function secureContextFor(privateCas: string[]): SecureContext {
-  const key = privateCas.join("");
+export function secureContextFor(privateCas: string[], own?: ClientCertificate): SecureContext {
+  const key = JSON.stringify([privateCas, own]);
   let context = contexts.get(key);
   if (!context) {
     const all = [...privateCas, ...rootCertificates, ...SYSTEM_BUNDLES.map(readText)].flatMap(certificatesIn);
-    contexts.set(key, (context = createSecureContext({ ca: [...new Map(all).values()] })));
+    contexts.set(key, (context = createSecureContext({ ...own, ca: [...new Map(all).values()] })));
   }
   return context;
 }

@@ -5,7 +5,7 @@ import { type IncomingMessage, request } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { unescape } from "node:querystring";
 import { connect as connectTls } from "node:tls";
-import { secureContextFor } from "./certificates.ts";
+import { type ClientCertificate, secureContextFor } from "./certificates.ts";
 import { CertificateError, certificateError, ProxyError, proxyFailure } from "./errors.ts";
 import {
   type Endpoint,
@@ -32,6 +32,14 @@ export interface Route {
   upstream(scheme: Scheme, target: Endpoint): Upstream | null;
   /** The person's own CAs, as PEM. They add to the system's and Node's. */
   privateCas(): string[];
+  /** To show to a target that asks for one, as PEM. */
+  clientCertificate?: ClientCertificate;
+}
+
+export interface RouteData {
+  /** The proxy variables. */
+  proxies: Record<string, string>;
+  privateCas: string[];
 }
 
 export interface Target extends Endpoint {
@@ -54,6 +62,10 @@ interface Upstream extends Endpoint {
 }
 
 type Scheme = "http" | "https";
+
+export function routeFrom({ proxies, privateCas }: RouteData): Route {
+  return { upstream: (scheme, target) => upstreamFor(proxies, scheme, target), privateCas: () => privateCas };
+}
 
 /** A stream of bytes to the target, through the person's proxy if one applies. */
 export async function dial(route: Route, target: Target): Promise<Socket> {
@@ -102,7 +114,10 @@ export async function connectFirstHop(
 
 async function connectTo(target: Target): Promise<Socket> {
   const socket = connectToAny(target, await resolve(target));
-  await withConnectTimeout(socket, once(socket, "connect"));
+  await withConnectTimeout(socket, once(socket, "connect")).catch((error: unknown) => {
+    // Node's error for several addresses has no message.
+    throw error instanceof AggregateError ? error.errors[0] : error;
+  });
   return socket;
 }
 
@@ -111,7 +126,7 @@ async function startTls(socket: Socket, route: Route, host: string, holder: stri
     socket,
     host,
     servername: isIP(host) ? undefined : host,
-    secureContext: secureContextFor(route.privateCas()),
+    secureContext: secureContextFor(route.privateCas(), route.clientCertificate),
     // Otherwise a variable of the engine's process could turn the check off for every client.
     rejectUnauthorized: true,
   });

@@ -2,7 +2,7 @@ import { rootCertificates } from "node:tls";
 import type { Environment } from "../../../protocol/environment.ts";
 import { SCRATCH_PATH } from "../../../sandbox/backend.ts";
 import { BUNDLE_VARIABLES, privateCasIn } from "./certificates.ts";
-import { proxyAddress, type Route, upstreamFor } from "./dial.ts";
+import { proxyAddress, type Route, type RouteData, upstreamFor } from "./dial.ts";
 import { endpointOf, isLoopbackHost } from "./hosts.ts";
 import { gradleSettings, jvmSettings, mavenSettings } from "./java.ts";
 import { readToolSettings } from "./package-managers.ts";
@@ -67,6 +67,14 @@ export function routeOf(client: Environment): Route {
     routes.set(key, route);
   }
   return route;
+}
+
+/** The same route as plain data, for another process. It holds the proxy's login. */
+export function routeDataOf(client: Environment): RouteData {
+  const proxies = Object.entries(client).flatMap(([name, value]): [string, string][] =>
+    value && /^(https?|all|no)_proxy$/i.test(name) ? [[name, value]] : [],
+  );
+  return { proxies: Object.fromEntries(proxies), privateCas: routeOf(client).privateCas() };
 }
 
 /**

@@ -6,6 +6,10 @@ import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { Environment } from "../../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../../protocol/failure.ts";
+import type { Route } from "../../../services/network/dial.ts";
+import { agentFor } from "../../../services/network/http.ts";
+import { readText } from "../../../services/network/package-managers.ts";
+import { routeOf } from "../../../services/network/settings.ts";
 import type { Row } from "./tables.ts";
 import type { Warehouse } from "./warehouse.ts";
 
@@ -19,7 +23,12 @@ export async function exportSpans(
 ): Promise<Results["warehouse.export"]> {
   const url = tracesUrl(given, env);
   const endpoint = url.origin + url.pathname;
-  const exporter = new OTLPTraceExporter({ url: url.href, headers: headersIn(env) });
+  const agent = agentFor(collectorRoute(env), url);
+  const exporter = new OTLPTraceExporter({
+    url: url.href,
+    headers: headersIn(env),
+    httpAgentOptions: () => agent,
+  });
   let sent = 0;
 
   async function send<Name extends "sessions" | "spans">(
@@ -51,6 +60,7 @@ export async function exportSpans(
     await send("sessions", sessionSpans);
   } finally {
     await exporter.shutdown();
+    agent.destroy();
   }
   return { endpoint, spans: sent };
 }
@@ -62,6 +72,19 @@ function tracesUrl(given: string | undefined, env: Environment): URL {
   throw new UsageError(
     "Name an OTLP/HTTP collector, such as http://localhost:4318, with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT.",
   );
+}
+
+/** The client's route, with the CA and the client certificate that it names for the collector alone. */
+function collectorRoute(env: Environment): Route {
+  const [ca, cert, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map((name) =>
+    readText(env[`OTEL_EXPORTER_OTLP_TRACES_${name}`] ?? env[`OTEL_EXPORTER_OTLP_${name}`]),
+  );
+  const route = routeOf(env);
+  return {
+    ...route,
+    privateCas: () => [...route.privateCas(), ca ?? ""],
+    clientCertificate: cert && key ? { cert, key } : undefined,
+  };
 }
 
 function headersIn(env: Environment): Record<string, string> {

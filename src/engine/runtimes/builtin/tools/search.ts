@@ -16,8 +16,9 @@ export function search(indexes: Indexes): Tool {
     summary: ({ query }) => `search ${headline(query, 80)}`,
     run({ query }, context) {
       const { environment } = context.runtime;
-      // After a restart, a task may have few of its client's variables left.
-      const model = indexes.model({ ...process.env, ...environment });
+      // After a restart, a task may have few of its client's variables left. It never takes the engine's proxy or CAs.
+      const own = Object.entries(process.env).filter(([name]) => /^(PITWALL|HF)_/.test(name));
+      const model = indexes.model({ ...Object.fromEntries(own), ...environment });
       return queryIndex(
         indexes,
         context,
