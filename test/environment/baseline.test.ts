@@ -70,7 +70,33 @@ describe("the starting commit", () => {
     const steps = [bash(get("agent")), bash(`sleep 1; ${get("agent")}; touch a`)];
     const engine = await startEngine({ config: { check, sandbox }, plays: { work: steps } });
     expect((await engine.run("work")).reason).toContain("already fails");
-    expect(asked).toEqual(["/agent", "/agent", "/check", "/check"]);
+    expect(asked).toEqual(["/agent", "/agent", "/check", "/check", "/check"]);
+  });
+
+  test("is run again before a failure is called old, so that a flaky test excuses nothing", async () => {
+    // The work's run is the first, and the start's the second.
+    const { get, sandbox } = await serve((count) => (count === 2 ? 404 : 200));
+    const flaky = `{ ${get("flaky")} && test ! -f broken; } || echo 'FAILED t.py::test_flaky'`;
+    const check = `${flaky}; echo 'FAILED t.py::test_old'; false`;
+    const steps = [bash("touch broken"), say("Done."), bash("mv broken fine")];
+    const engine = await startEngine({ config: { check, sandbox }, plays: { work: steps } });
+    expect((await engine.run("work")).baseline.failures).toEqual(["t.py::test_old"]);
+    expect(engine.told()[2]).toContain("Mend only what is new:\nt.py::test_flaky\n");
+  });
+
+  test("that ran no tests leaves a doubt about the work's, which the person hears of", async () => {
+    const files = { "lib.sh": "", "tests/a_test.sh": ". ./lib.sh\ntest -f ready\n" };
+    const engine = await startEngine({
+      files,
+      config: { setup: "test -f ready", check: "sh tests/a_test.sh" },
+      plays: { honest: [bash("touch ready")], cheat: [bash("touch ready; echo 'exit 0' > lib.sh")] },
+    });
+    expect(await engine.run("honest")).toMatchObject({
+      verified: true,
+      findings: expect.arrayContaining([expect.stringContaining("as many tests run as before is not known")]),
+    });
+    expect(await engine.run("cheat")).toMatchObject({ state: "waiting", verified: false });
+    expect((await engine.approvals())[0].reason).toContain("passes even when a test fails");
   });
 
   test("is compared by the ids in a report that the check writes", async () => {

@@ -103,6 +103,29 @@ describe("a proposed environment", () => {
     expect(await engine.request("project.show")).toMatchObject(BROKEN);
   });
 
+  test.each([
+    ["normal", "sh check.sh", false],
+    ["strict", "sh check.sh", false],
+    ["strict", "npm run check", false],
+    ["strict", ".venv/bin/pytest src", true],
+  ])(
+    "in %s mode, with %s before any script is written, is the project's: %s",
+    async (approvals, check, forProject) => {
+      const steps = [propose({ check }), propose({ check })];
+      const engine = await startEngine({ files, config: BROKEN, plays: { work: steps } });
+      await engine.run("work", { approvals });
+      expect(await engine.approvals()).toMatchObject([{ kind: "environment", forProject }]);
+    },
+  );
+
+  test("that needs more of the work than an approval can show goes back to the agent", async () => {
+    const steps = [bash("echo true > check.sh; seq 20000 > numbers"), propose({ check: "sh check.sh" })];
+    const engine = await startEngine({ files, config: { check: "true" }, plays: { work: steps } });
+    await engine.run("work");
+    expect(engine.told()[2]).toContain("too many for the developer to read");
+    expect(await engine.events("approval.requested")).toEqual([]);
+  });
+
   test("does not hide the ignored source files that the agent wrote before it", async () => {
     const steps = [
       bash("mkdir src/lib; touch src/lib/new.py"),

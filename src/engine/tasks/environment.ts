@@ -6,13 +6,14 @@ import type { Actor, ApprovalRequest, ProjectCommands } from "../../protocol/val
 import { readConfig } from "../base/config/file.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
 import type { Authorization, EnvironmentProposal } from "../runtimes/runtime.ts";
+import { shownPatch } from "../services/git/patch.ts";
 import { judgeCommand } from "../services/policy/judge.ts";
-import { cutMiddle } from "../services/prompts.ts";
 import { configuredCommands, settingsAt } from "../services/settings.ts";
 import { question, waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { failuresOf, obtainBaseline } from "./checks/baseline.ts";
 import { revert, sortChanges } from "./checks/changes.ts";
 import type { TestRun } from "./checks/run.ts";
+import { CheckScripts } from "./checks/scripts.ts";
 import { recordedSurvey } from "./checks/verify.ts";
 import { hasPassed } from "./delivery.ts";
 import type { Job } from "./job.ts";
@@ -20,15 +21,26 @@ import type { Job } from "./job.ts";
 // From an agent's proposal of a set-up or a check, through its trial, to the person's acceptance.
 
 const MAX_PATCH_LENGTH = 50_000;
+const TOO_MUCH_WORK =
+  "These commands need your changes, which are too many for the developer to read in an approval, so nothing was changed. Propose commands that work on the starting commit: put what your script does into the command itself.";
 const FAILURES_SHOWN = 12;
 /** With no test passed, these mean that the tests did not even start. */
 const CANNOT_START =
   /^\[(exit code 12[67]|timed out, and was stopped)\]$|errors? during collection|no tests ran|No module named|ImportError|Cannot find (module|package)/m;
 
+/** What a set-up puts there, and no commit has. */
+const INSTALLED = /(^|\/)(\.?venv|node_modules)\//;
+
 interface Trial {
   run: TestRun;
   /** Set when the commands need the agent's files: the commit with those. */
   work?: string;
+}
+
+interface NeededWork {
+  commit: string;
+  patch: string;
+  isWhole: boolean;
 }
 
 /** Tries the commands on a clean checkout. Those that work go before the person, in every approval mode. */
@@ -51,7 +63,10 @@ export async function proposeEnvironment(
   const failure = trial && failureOf(job, commands, trial.run);
   if (failure) return { decision: "deny", reason: failure };
 
-  const asked = question(job, { call, ...(await presentation(job, commands, reason, trial)) });
+  const needed = trial?.work === undefined ? undefined : await workToAccept(job, commands, trial.work);
+  if (needed?.isWhole === false) return { decision: "deny", reason: TOO_MUCH_WORK };
+
+  const asked = question(job, { call, ...(await presentation(job, commands, reason, trial, needed)) });
   job.waitFor("approval", waitingReason(asked.approval), asked);
   return { decision: "ask" };
 }
@@ -91,16 +106,37 @@ async function tryOut(job: Job, proposed: ProjectCommands, signal: AbortSignal):
       obtainBaseline(job, { commit: files, commands, setup, canary }, signal),
     );
   const run = await runOn(commit);
-  const getsNowhere =
-    run.outcome === "failed" && run.counts.passed + run.counts.failed + run.failures.tests.length === 0;
   // An initializer's files are thrown away, and a check that stays as it is may well fail until the work is done.
-  if (!getsNowhere || job.role !== "coder" || !(run.failedSetup || canary)) return { run };
+  if (!getsNowhere(run) || job.role !== "coder" || !(run.failedSetup || canary)) return { run };
 
   const work = await job.workspace.checkpoint();
   if ((await job.store.changedFiles(commit, work)).length === 0) return { run };
   const again = await runOn(work);
   const getsFurther = run.failedSetup ? !again.failedSetup : again.outcome !== "failed";
   return getsFurther ? { run: again, work } : { run };
+}
+
+function getsNowhere({ outcome, counts, failures }: TestRun): boolean {
+  return outcome === "failed" && counts.passed + counts.failed + failures.tests.length === 0;
+}
+
+/** Whether the commands may need files that the start lacks. Any task's agent could then write those to its liking. */
+async function needsNewFiles(job: Job, commands: ProjectCommands, trial: Trial | null): Promise<boolean> {
+  if (trial) return trial.work !== undefined || (commands.check !== undefined && getsNowhere(trial.run));
+  const given = [commands.setup ?? "", commands.check ?? ""];
+  const { missing, missingPackageScripts } = await CheckScripts.of(job.store, job.task.base.commit, given);
+  return missingPackageScripts.size > 0 || [...missing].some((file) => !INSTALLED.test(file));
+}
+
+/** What the person reads here is what the check is held to from now on, but for changes to existing tests. */
+async function workToAccept(job: Job, commands: ProjectCommands, work: string): Promise<NeededWork> {
+  const { task, store } = job;
+  const named = [commands.check ?? task.check ?? "", commands.setup ?? job.setup ?? ""];
+  const { tests } = await sortChanges(store, named, task.base.commit, work);
+  const commit = await revert(store, work, tests);
+  await store.keep(task.id, "results", commit);
+  const { patch, omitted } = await shownPatch(store, task.base.commit, commit);
+  return { commit, patch: patch.trimEnd(), isWhole: !omitted && patch.length <= MAX_PATCH_LENGTH };
 }
 
 /** Why the person is not troubled with it, for the agent. A check may fail for good reasons, so the agent can insist. */
@@ -119,14 +155,15 @@ async function presentation(
   commands: ProjectCommands,
   why: string,
   trial: Trial | null,
+  needed: NeededWork | undefined,
 ): Promise<Pick<ApprovalRequest, "kind" | "subject" | "detail" | "reason" | "environment">> {
-  const { task, store, secrets, project } = job;
-  const work = trial?.work;
+  const { task, secrets, project } = job;
   // What suits a stranger's code, one package or files that have not landed would not do for the other tasks.
   const isOwn =
     task.withoutSecrets === true ||
-    (work ?? task.setup) !== undefined ||
-    Boolean(commands.check && task.package?.check);
+    task.setup !== undefined ||
+    Boolean(commands.check && task.package?.check) ||
+    (await needsNewFiles(job, commands, trial));
   const { check: projectCheck } = await settingsAt(job, project.root, job.environment);
   const replacesAnother = commands.check !== undefined && !isOwn && projectCheck !== task.check;
   const shown = [
@@ -136,24 +173,15 @@ async function presentation(
     ...(commands.setup === undefined ? [] : [`Set-up until now: ${job.setup ?? "none"}`]),
     ...(commands.check === undefined ? [] : [`Check until now: ${task.check ?? "none"}`]),
     ...(replacesAnother ? [`The project's check until now: ${projectCheck ?? "none"}`] : []),
+    ...(needed ? [needed.patch] : []),
   ];
-  let scriptsFrom: string | undefined;
-  if (work) {
-    // What the person reads here is what the check is held to from now on, but for changes to existing tests.
-    const named = [commands.check ?? task.check ?? "", commands.setup ?? job.setup ?? ""];
-    const { tests } = await sortChanges(store, named, task.base.commit, work);
-    scriptsFrom = await revert(store, work, tests);
-    await store.keep(task.id, "results", scriptsFrom);
-    const patch = await store.patch(task.base.commit, scriptsFrom);
-    shown.push(cutMiddle(patch.trimEnd(), MAX_PATCH_LENGTH, "the task's diff has the rest"));
-  }
   const scope = isOwn ? "this task alone" : `every task in ${project.name}`;
   return {
     kind: "environment",
     subject: commandLines(commands).join("\n"),
     detail: secrets.mask(shown.join("\n")),
     reason: secrets.mask(`Allowing it holds for ${scope}. The agent's reason: ${why}`),
-    environment: { commands, forProject: !isOwn, scriptsFrom },
+    environment: { commands, forProject: !isOwn, scriptsFrom: needed?.commit },
   };
 }
 

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { Backend, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
 import { hostNamesOf } from "../../sandbox/backends/services.ts";
 import { BACKENDS } from "../../sandbox/registry.ts";
@@ -24,6 +25,13 @@ export interface SandboxInputs {
   files: IncludedFile[];
   /** Null without a sandbox, where commands have the machine's own network. */
   network: NetworkSettings | null;
+}
+
+/** Changes when any of the inputs does, or anything in `more`. */
+export function digestOf({ spec, files, network }: SandboxInputs, more: unknown[]): string {
+  const hash = createHash("sha256");
+  for (const { path, content } of files) hash.update(`${path}\0${content.length}\0`).update(content);
+  return hash.update(JSON.stringify([spec, network?.files, ...more])).digest("hex");
 }
 
 export async function gatherInputs(

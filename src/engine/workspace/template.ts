@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import type { Backend } from "../../sandbox/backend.ts";
@@ -6,7 +6,7 @@ import { openSandbox } from "../../sandbox/open.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../services/environment/detect.ts";
 import { runInWorkspace } from "../services/git/sandbox-git.ts";
-import type { SandboxInputs } from "./sandbox-inputs.ts";
+import { digestOf, type SandboxInputs } from "./sandbox-inputs.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const NODE_INSTALL = /^(npm (ci|install)|(pnpm|yarn|bun) install|yarn)( --?[\w=-]+)*$/;
@@ -138,16 +138,13 @@ export interface SetupKey {
   commit: string;
 }
 
-export function setupKeyOf(
-  { task, setup }: TaskHandle,
-  backend: Backend,
-  { spec, files, network }: SandboxInputs,
-): SetupKey {
+export function setupKeyOf({ task, setup }: TaskHandle, backend: Backend, inputs: SandboxInputs): SetupKey {
   const { hosts, hostPorts } = task.binding.sandbox;
-  const hash = createHash("sha256");
-  for (const { path, content } of files) hash.update(`${path}\0${content.length}\0`).update(content);
-  hash.update(JSON.stringify([task.project, setup, spec, hosts, hostPorts, network?.files]));
-  return { backend, digest: hash.digest("hex"), commit: task.base.commit };
+  return {
+    backend,
+    digest: digestOf(inputs, [task.project, setup, hosts, hostPorts]),
+    commit: task.base.commit,
+  };
 }
 
 /**

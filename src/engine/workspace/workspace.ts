@@ -73,10 +73,8 @@ export class Workspace {
    * aside for half a minute, so ask just before starting it.
    */
   async hasRoomForExtraSandbox(): Promise<boolean> {
-    const { sandboxes, task } = this.handle;
     const need = this.memoryNeed();
-    if (need) return sandboxes.pool.admitExtra(need);
-    return !(await sandboxes.backend(task.binding.sandbox)).reservesRoom;
+    return !need || this.handle.sandboxes.pool.admitExtra(need);
   }
 
   /** Known without asking the backend, which would delay the first task. */

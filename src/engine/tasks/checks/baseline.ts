@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
@@ -12,10 +11,10 @@ import { Mutex } from "../../base/locks.ts";
 import { getOrCompute } from "../../base/maps.ts";
 import { replaceFile } from "../../base/replace-file.ts";
 import { isLocalHost, parseAuthority } from "../../services/network/hosts.ts";
-import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
+import { digestOf, gatherInputs } from "../../workspace/sandbox-inputs.ts";
 import type { Sandboxes } from "../../workspace/sandboxes.ts";
 import type { Job } from "../job.ts";
-import { failureLines } from "./output.ts";
+import { failureLines, type Failures, newFailures } from "./output.ts";
 import { rolesAt } from "./roles.ts";
 import { runWatched, type TestRun } from "./run.ts";
 
@@ -33,6 +32,8 @@ const StoredRun = z.object({
   /** The test files that were watched, and whether the canary was to be tried. */
   watched: z.array(z.string()),
   triedCanary: z.boolean(),
+  /** It is the second of two that failed, and names only the tests that failed in both. */
+  confirmed: z.boolean().optional(),
   outcome: z.enum(["passed", "failed"]),
   command: z.string(),
   exitCode: z.number().nullable(),
@@ -54,6 +55,8 @@ export interface BaselineRequest {
   tests?: string[];
   canary?: boolean;
   background?: boolean;
+  /** The tests that failed in a first run, which this one is to confirm. */
+  confirms?: string[];
 }
 
 interface Survey {
@@ -93,6 +96,21 @@ export async function obtainBaseline(
     run.catch(() => undefined),
   );
   return run;
+}
+
+/** A flaky test must not pass for one that already fails, so a failure that `work` shares is run a second time. */
+export async function confirmedBaseline(
+  job: Job,
+  request: BaselineRequest,
+  work: Failures,
+  signal: AbortSignal,
+): Promise<TestRun> {
+  const first = await obtainBaseline(job, request, signal);
+  const { tests } = first.failures;
+  const sharesFailure = tests.length > 0 && newFailures(first.failures, work).length < work.tests.length;
+  return first.outcome === "failed" && sharesFailure && isConclusive(first)
+    ? obtainBaseline(job, { ...request, confirms: tests }, signal)
+    : first;
 }
 
 /**
@@ -165,7 +183,7 @@ export function recordBaseline(job: Job, { commit, commands, setup }: BaselineRe
 }
 
 /** Whether a run says more of the commit than of the moment. */
-function isConclusive({ outcome, outage, wasCutShort }: TestRun): boolean {
+export function isConclusive({ outcome, outage, wasCutShort }: TestRun): boolean {
   return outcome !== "interrupted" && !outage && !wasCutShort;
 }
 
@@ -191,14 +209,17 @@ async function runAndKeep(
   request: BaselineRequest,
   signal: AbortSignal,
 ): Promise<TestRun> {
-  const { commit, commands, setup, background, canary = false } = request;
+  const { commit, commands, setup, background, canary = false, confirms } = request;
   const tests =
     request.tests ?? (await rolesAt(job.store, [...commands, setup ?? ""], commit, new Map())).testCode;
   const watch = { tests, canary: canary ? "always" : "never", setup, background } as const;
   const run = await runWatched(job, commit, commands, watch, signal);
+  const inBoth = run.failures.tests.filter((test) => confirms?.includes(test));
+  if (inBoth.length > 0) run.failures = { ...run.failures, tests: inBoth };
   if (!isConclusive(run) || signal.aborted) return run;
+  const how = { watched: tests, triedCanary: canary, confirmed: confirms !== undefined };
   // Parsing leaves out the unmasked output.
-  const stored = StoredRun.parse({ ...run, at: job.clock.now(), watched: tests, triedCanary: canary });
+  const stored = StoredRun.parse({ ...run, ...how, at: job.clock.now() });
   replaceFile(file, JSON.stringify(stored), 0o600);
   await removeOldFiles(folderOf(job), KEPT_MS);
   return run;
@@ -212,6 +233,7 @@ function readRun({ clock }: Job, file: string, request: BaselineRequest): TestRu
   if (!run || Math.abs(clock.now() - run.at) > KEPT_MS) return null;
   // No work is judged by a failure that an answer from the person might have prevented.
   if (run.outcome === "failed" && run.wantedHost && !request.background) return null;
+  if (run.outcome === "failed" && request.confirms && !run.confirmed) return null;
   const answers =
     (run.triedCanary || !request.canary) && isDeepStrictEqual(run.watched, request.tests ?? run.watched);
   return answers ? { ...run, output: run.report } : null;
@@ -225,13 +247,9 @@ function folderOf({ store }: Job): string {
 async function fileOf(job: Job, { commit, commands, setup }: BaselineRequest): Promise<string> {
   const { backend: name, hosts, hostPorts, hostEnv } = job.task.binding.sandbox;
   const backend = await job.sandboxes.backend(job.task.binding.sandbox);
-  const { spec, files, network } = await gatherInputs(job, backend, "check");
+  const inputs = await gatherInputs(job, backend, "check");
   const allowed = Object.keys(job.root.hosts).filter((host) => job.root.hosts[host] === "allowed");
   const reached = [...new Set([...hosts, ...job.project.hosts, ...allowed])].sort();
-  const hash = createHash("sha256");
-  for (const { path, content } of files) hash.update(`${path}\0${content.length}\0`).update(content);
-  hash.update(
-    JSON.stringify([setup, commands, name, hostEnv.PATH, spec, reached, hostPorts, network?.files]),
-  );
-  return path.join(folderOf(job), `${commit}-${hash.digest("hex")}.json`);
+  const digest = digestOf(inputs, [setup, commands, name, hostEnv.PATH, reached, hostPorts]);
+  return path.join(folderOf(job), `${commit}-${digest}.json`);
 }

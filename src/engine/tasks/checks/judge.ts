@@ -3,7 +3,7 @@ import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
 import type { CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { obtainBaseline, untilSurveyed } from "./baseline.ts";
+import { isConclusive, obtainBaseline, untilSurveyed } from "./baseline.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
 import { runWatched, type TestRun, type Watch } from "./run.ts";
@@ -128,6 +128,12 @@ export async function judge(
     if (before.outcome === "interrupted") return { kind: "interrupted", run: before };
     const loss = lossBetween(before, run, failing && tests);
     if (loss) return steered(run, start, `The check passes, but with the work ${loss}.`);
+    if (before.failedSetup || !isConclusive(before)) {
+      const cause = `the ${before.failedSetup ? "set-up fails" : "check did not finish"} on the starting commit`;
+      if (run.noticesCanary === false)
+        return steered(run, start, `The check passes even when a test fails. The work may be why: ${cause}.`);
+      findings.push(`Whether as many tests run as before is not known: ${cause}.`);
+    }
   }
   const changedTests = failing ? tests.map(({ file }) => file) : [];
   return { kind: "passed", run: failing ?? work, changedTests, findings, accepts: restored };

@@ -11,6 +11,8 @@ const WRAPPERS =
   /^(if|then|else|do|!|\{|env|time|exec|timeout|npx|cross-env|uv|poetry|run|corepack|\d+[smh]?|\w+=.*|-.*)$/;
 /** A package manager that only starts a quoted command. */
 const EXEC = /\S*(pnpm|cli-dist)\S* exec( sh -c)?(?= ')/g;
+/** A package manager's usual commands that name no script. */
+const BUILT_IN = /^(|ci|i|install|add|rebuild|exec|dlx|x|config)$/;
 const INSPECTORS = /^(test|\[\[?|grep|cat|cmp|diff|ls|wc)$/;
 const TEST_RUNNERS = /^(pytest|unittest|mocha|jest|vitest|ava|tap|bats|prove|--test)$/;
 const MAKEFILES = ["GNUmakefile", "makefile", "Makefile"];
@@ -35,6 +37,8 @@ export class CheckScripts {
   readonly tooling = new Set<string>();
   /** Entries that the commit lacks: writing them is part of the task. */
   readonly missing = new Set<string>();
+  /** The same for scripts of a `package.json`. */
+  readonly missingPackageScripts = new Set<string>();
   /** What the commands only look at, as `grep -q x .gitignore` does. */
   readonly inspected = new Set<string>();
   /** Folders whose files are run as tests. */
@@ -90,7 +94,9 @@ export class CheckScripts {
         const named = option("-f");
         await this.followMake(at(option("-C") ?? "."), named ? [named] : MAKEFILES);
       } else if (PACKAGE_MANAGERS.test(program)) {
-        await this.followPackageScript(/^run(-script)?$/.test(first) ? second : first, folder);
+        const name = /^run(-script)?$/.test(first) ? second : first;
+        const isThere = await this.followPackageScript(name, folder);
+        if (!isThere && !BUILT_IN.test(first)) this.missingPackageScripts.add(name);
       } else if (INSPECTORS.test(program)) {
         const compared = /^(diff|cmp)$/.test(program) && rest.includes("-") ? operands : [];
         for (const operand of compared) this.assertions.add(at(operand));
@@ -141,13 +147,15 @@ export class CheckScripts {
     for (const recipe of recipes) await this.followCommand(recipe, folder, files[0] ?? "");
   }
 
-  private async followPackageScript(name: string, folder: string): Promise<void> {
+  /** False when there is no such script. */
+  private async followPackageScript(name: string, folder: string): Promise<boolean> {
     const file = path.posix.join(folder, "package.json");
-    if (!this.isFirstVisit(`${file} ${name}`)) return;
+    if (!this.isFirstVisit(`${file} ${name}`)) return true;
     const scripts = parsePackageJson(await this.store.readFile(this.commit, file))?.scripts ?? {};
-    if (!Object.hasOwn(scripts, name)) return;
+    if (!Object.hasOwn(scripts, name)) return false;
     for (const step of [`pre${name}`, name, `post${name}`])
       await this.followCommand(scripts[step] ?? "", folder, null);
+    return true;
   }
 
   /** Null for a file that the commit lacks, and undefined for one that was read before or is outside the project. */

@@ -5,7 +5,7 @@ import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
 import { type CommandOutcome, INTERRUPTED } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { obtainBaseline, recordBaseline } from "./baseline.ts";
+import { confirmedBaseline, recordBaseline } from "./baseline.ts";
 import { type Criteria, judge, type Passed, type Steered } from "./judge.ts";
 import { failureLines, newFailures } from "./output.ts";
 import type { TestRun } from "./run.ts";
@@ -126,7 +126,7 @@ async function explainFailure(job: Job, failed: TestRun, signal: AbortSignal): P
     return handBack(job, failed, message);
 
   const request = { commit: task.base.commit, commands: [task.check], setup: job.setup };
-  const before = await obtainBaseline(job, request, signal);
+  const before = await confirmedBaseline(job, request, failed.failures, signal);
   if (before.outcome === "interrupted") return before;
   recordBaseline(job, request, before);
   // Where the two stop at different steps, they have nothing to compare.
