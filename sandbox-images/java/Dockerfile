@@ -11,22 +11,19 @@ FROM ${BASE}
 COPY --from=gradle /opt/gradle /opt/gradle
 RUN [ ! -e /opt/gradle/bin/gradle ] || ln -sf /opt/gradle/bin/gradle /usr/local/bin/gradle
 
+# The toolchains of a mixed repository's other languages.
+ARG PACKAGES=
 RUN apt-get update \
   && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
     bash ca-certificates curl git less make perl procps unzip \
     $(command -v javac > /dev/null || echo default-jdk-headless) \
     $(command -v mvn > /dev/null || echo maven) \
     $(command -v gradle > /dev/null || echo gradle) \
+    ${PACKAGES} \
   && rm -rf /var/lib/apt/lists/*
 
 # The official image names a folder here, which a project's mvnw would pass to Maven as a goal.
 ENV MAVEN_CONFIG=
-
-# The toolchains of a mixed repository's other languages.
-ARG PACKAGES=
-RUN [ -z "${PACKAGES}" ] || { apt-get update \
-  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ${PACKAGES} \
-  && rm -rf /var/lib/apt/lists/*; }
 
 # The engine writes the proxy and the CAs to these files, which spares every JVM the announcement of JAVA_TOOL_OPTIONS.
 # This comes last, since the JDK trusts nothing until then.

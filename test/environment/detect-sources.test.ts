@@ -15,7 +15,10 @@ function project(files) {
 const detect = (files) => detectEnvironment(project(files));
 const holding = (text) => expect.stringContaining(text);
 const node = (scripts, more = {}) => ({ "package.json": JSON.stringify({ scripts, ...more }) });
-const python = (more = "") => ({ "pyproject.toml": `[project]\nname = "a"\n${more}`, "tests/test_a.py": "" });
+const python = (more = "") => ({
+  "pyproject.toml": `[project]\nname = "a"\n${more}`,
+  "tests/test_a.py": "def test_a(): pass",
+});
 const workflow = (job) => ({ ".github/workflows/ci.yml": `jobs:\n  test:\n${job.replace(/^/gm, "    ")}` });
 const runs = (...commands) => workflow(`steps: ${JSON.stringify(commands.map((run) => ({ run })))}`);
 const matrix = (language, versions) =>
@@ -303,7 +306,11 @@ describe("Java and CMake", () => {
       { "CMakeLists.txt": CMAKE },
       { check: expect.stringMatching(/ -DA_BUILD_TESTS=ON && .*--no-tests=error/), image: "pitwall:cmake" },
     ],
-    ["CMake without tests", { "CMakeLists.txt": "project(a)", Makefile: "test:\n" }, { check: "make test" }],
+    [
+      "CMake without tests",
+      { "CMakeLists.txt": "project(a)", Makefile: "test:\n\t./run\n" },
+      { check: "make test" },
+    ],
     [
       "CMake that changes its sources",
       { "CMakeLists.txt": `${CMAKE}file(RENAME \${CMAKE_SOURCE_DIR}/a.h b)` },

@@ -110,7 +110,12 @@ describe("stacks", () => {
     ],
     [
       "requirements files",
-      { "requirements.txt": "", "requirements-dev.txt": "", "manage.py": "" },
+      {
+        "requirements.txt": "",
+        "requirements-dev.txt": "",
+        "manage.py": "",
+        "a/tests.py": "def test_a(): pass",
+      },
       { setup: holding("-r requirements.txt -r requirements-dev.txt"), check: holding("manage.py test") },
     ],
     [

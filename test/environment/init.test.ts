@@ -11,6 +11,7 @@ async function project() {
   const world = await createWorld({
     files: {
       "package.json": '{ "dependencies": { "a": "1" }, "scripts": { "test": "node --test" } }',
+      "a.test.js": "",
       "package-lock.json": "{}",
       "compose.yaml": "services: { cache: { image: redis } }",
       ".gitignore": ".env*\n",

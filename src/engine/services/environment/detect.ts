@@ -1,3 +1,4 @@
+import path from "node:path";
 import type { Versions } from "../../../protocol/values.ts";
 import { shellWord } from "../../../sandbox/quote.ts";
 import { Git } from "../git/git.ts";
@@ -5,6 +6,7 @@ import { type DetectedServices, detectServices } from "./compose.ts";
 import { detectDevcontainer } from "./image.ts";
 import { ProjectFolder } from "./project-folder.ts";
 import { type Ci, readCi } from "./sources/ci.ts";
+import { commandsOf } from "./sources/shell-text.ts";
 import { narrowed } from "./sources/versions.ts";
 import { detectCmake } from "./stacks/cmake.ts";
 import { detectGo } from "./stacks/go.ts";
@@ -13,7 +15,7 @@ import { detectNode } from "./stacks/node.ts";
 import { detectPython } from "./stacks/python.ts";
 import { detectRust } from "./stacks/rust.ts";
 import type { Language, Project } from "./sources/project.ts";
-import { inFolder, pathWord, type Stack } from "./stacks/stack.ts";
+import { inFolder, isIdle, literalPattern, pathWord, SKIPPED_FOLDERS, type Stack } from "./stacks/stack.ts";
 
 export interface Detected extends DetectedServices {
   stacks: string[];
@@ -37,10 +39,6 @@ const DETECTORS: [Language, (folder: ProjectFolder, project: Project) => Stack |
   ["python", detectPython],
   ["cmake", detectCmake],
 ];
-
-/** Folders whose manifests are not part of the project's own build. */
-const SKIPPED_FOLDERS =
-  /^([._].*|node_modules|vendor|third[_-]?party|docs?|website|examples?|samples?|demos?|tests?|testdata|fixtures|e2e|bench(marks?|es)?|fuzz|scripts|tools|templates?|build|dist|target|venv|android|ios|buildSrc|contrib|deps|extern(al)?)$/i;
 
 /** Dependencies are taken as of a last commit that is older. */
 const DORMANT_MS = 180 * 86_400_000;
@@ -90,7 +88,10 @@ export function findStacks(top: ProjectFolder, asOf: Date | null = null): Found[
       return stack ? [{ ...stack, language, folder }] : [];
     };
     const atTop = detectIn(top);
-    return atTop.length > 0 ? atTop : inner.flatMap(detectIn);
+    if (atTop.length === 0) return inner.flatMap(detectIn);
+    // A manifest at the root may be there only for tools, such as a formatter.
+    const isForTools = atTop.every(({ check, notes = [] }) => check === null && notes.length === 0);
+    return [...atTop, ...(isForTools ? inner.flatMap(detectIn).filter(({ check }) => check !== null) : [])];
   });
 
   const tested = found.filter(({ check, needsBrowser }) => check !== null && !needsBrowser);
@@ -129,7 +130,7 @@ function chain(commands: string[]): string | null {
 
 function exclusionsOf(found: Found[]): string[] {
   const patterns = found.flatMap(({ artifacts = [], folder }) =>
-    artifacts.map((name) => `/${folder.nameOf(name)}`),
+    artifacts.map((name) => `/${path.posix.join(literalPattern(folder.path), name)}`),
   );
   return patterns.length > 0
     ? [`printf '%s\\n' ${patterns.map(shellWord).join(" ")} >> .git/info/exclude`]
@@ -149,7 +150,19 @@ function checkOf({ check, folder }: Found): string[] {
 
 function makeTest(top: ProjectFolder): string | null {
   const makefile = top.text("GNUmakefile") ?? top.text("makefile") ?? top.text("Makefile") ?? "";
-  return /^([\w-]+ +)*test( +[\w-]+)* *:(?!:?=)/m.test(makefile) ? "make test" : null;
+  const rules = [
+    ...makefile.matchAll(
+      /^(?:[\w-]+ +)*test(?: +[\w-]+)* *::?(?![:=])(.*)((?:\n(?:\t.*|#.*|ifn?(?:eq|def)\b.*|(?=\n)))*)/gm,
+    ),
+  ];
+  const doesWork = rules.some(([, needs = "", recipe = ""]) => {
+    const commands = commandsOf(`${needs.replace(/^\s*;/, "")}${recipe.replace(/^\t[@+-]*/gm, "")}`);
+    return !commands.every((words) => isIdle(words.join(" ")));
+  });
+  if (!doesWork) return null;
+  // Otherwise make finds a folder of that name up to date, and runs nothing.
+  const isPhony = /^\.PHONY *:(.*[ \t])?test(\s|$)/m.test(makefile.replaceAll("\\\n", " "));
+  return top.has("test") && !isPhony ? "make -B test" : "make test";
 }
 
 function bundledImage(found: Found[]): string {

@@ -58,15 +58,30 @@ export class ProjectFolder {
     return false;
   }
 
+  /** As far as `someFile` looks. */
+  allFiles(): string[] {
+    const files: string[] = [];
+    this.someFile((file) => {
+      files.push(file);
+      return false;
+    });
+    return files;
+  }
+
   /** A file's path from the repository's root. */
   nameOf(name: string): string {
     return path.posix.join(this.path, name);
   }
 
+  /** Not those with a control character in their name, which would end a line of a pattern file or a message. */
   private entries(inner: string): Dirent[] {
+    const name = this.nameOf(inner);
+    const folder = name === "." ? this.root : realPathWithin(this.root, name);
+    if (folder === null) return [];
     try {
-      const entries = readdirSync(path.join(this.root, this.nameOf(inner)), { withFileTypes: true });
-      return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
+      return readdirSync(folder, { withFileTypes: true })
+        .filter((entry) => !/\p{Cc}/u.test(entry.name))
+        .sort((a, b) => (a.name < b.name ? -1 : 1));
     } catch {
       return [];
     }

@@ -29,6 +29,8 @@ export interface CiJob {
   commands: CiCommand[];
   /** As written, such as "3.12", "lts/*" or "pypy3.10". */
   versions: Record<Versioned, string[]>;
+  /** Its Rust is always the nightly one. */
+  isNightly?: boolean;
 }
 
 export interface Ci {
@@ -102,8 +104,15 @@ function githubJobs(top: ProjectFolder, workflow: unknown): CiJob[] {
       const [folder = "."] = textsOf([valueAt(step, "working-directory"), ...usualFolder]);
       return commandsFrom(textsOf(valueAt(step, "run")), folder, valueAt(step, "if") !== undefined);
     });
+    const toolchains = steps.flatMap((step) =>
+      textsOf(
+        valueAt(step, "with", "toolchain") ??
+          /toolchain@(.*)/.exec(textsOf(valueAt(step, "uses")).join())?.[1],
+      ).flatMap(resolve),
+    );
     return {
       commands,
+      isNightly: toolchains.length > 0 && toolchains.every((name) => name.startsWith("nightly")),
       versions: { python: versionsOf("python"), node: versionsOf("node"), java: versionsOf("java") },
     };
   });

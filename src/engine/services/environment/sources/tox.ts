@@ -8,6 +8,7 @@ import { wordsOf } from "./shell-text.ts";
 const FACTORS = new Set(["py", "py3", "test", "tests", "unit", "linux"]);
 const CONDITION = /^([\w!{},.-]+(?:,\s*[\w!{}.-]+)*):\s+(.*)/;
 const MOST_SUBSTITUTIONS = 8;
+const MOST_LINES = 5000;
 
 export interface Tox {
   /** Lines of a requirements file. */
@@ -37,7 +38,7 @@ export function sectionsOf(text: string): Map<string, Map<string, string[]>> {
   let section = new Map<string, string[]>();
   let lines: string[] = [];
   for (const line of text
-    .replace(/^\s*[#;].*|\s+#\s.*/gm, "")
+    .replace(/^[ \t]*[#;].*|[ \t]#[ \t].*/gm, "")
     .replace(/\\\n/g, " ")
     .split("\n")) {
     const [, name] = /^\[(.*)\]\s*$/.exec(line) ?? [];
@@ -53,11 +54,14 @@ function fromIni(sections: ReturnType<typeof sectionsOf>): Tox {
   const own = [...sections.keys()].find((name) =>
     /^testenv:(tests?|unit|pytest|py3?|py\{[^}]*\})$/.test(name),
   );
+  // Settings that name each other multiply.
+  let linesLeft = MOST_LINES;
   const linesAt = (section: string, key: string, depth = 0): string[] | undefined =>
     sections
       .get(section)
       ?.get(key)
       ?.flatMap((line) => {
+        if (--linesLeft < 0) return [];
         const [, condition, rest = line] = CONDITION.exec(line) ?? [];
         if (condition && !applies(condition)) return [];
         const [, other, name = ""] = /^\{\[(.*)\]([\w-]+)\}$/.exec(rest) ?? [];

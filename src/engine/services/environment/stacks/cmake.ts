@@ -12,7 +12,7 @@ const ADDS_TESTS =
 /** Such as `FMT_TEST`, `BUILD_TESTING` and `gtest_build_tests`, but not `BUILD_CUDA_TESTS`. */
 const TEST_OPTION = /^([a-z\d]+_){0,2}((build|enable|with)_?)?(unit_?)?test(s|ing)?$/i;
 const SPECIAL_TESTS =
-  /fuzz|valgrind|bench|perf|cuda|gpu|system|extern|install|integration|slow|long|stress|extra|manual|network|online|package|disable|skip|(^|_)(no|use|only)_/i;
+  /fuzz|valgrind|bench|perf|cuda|gpu|system|extern|install|integration|slow|long|stress|extra|manual|network|online|package|disable|skip|(^|_)(no|not|without|omit|exclude|use|only)_/i;
 const WRITES_TO_SOURCE =
   /\b(file\s*\(\s*(RENAME|REMOVE|WRITE|APPEND)|configure_file\s*\(\s*\S+)\s+"?\$\{\w*SOURCE_DIR\}/i;
 

@@ -33,6 +33,8 @@ const REWRITERS = {
   "spotless-maven-plugin": "spotless.apply.skip",
   "license-maven-plugin": "license.skip",
 };
+/** With any of these, Maven passes whatever the tests would say. */
+const LENIENT_PROPERTIES = ["skipTests", "maven.test.skip", "maven.test.failure.ignore"];
 const MAVEN = "3.9.11";
 /** For a project that refuses the installed Maven, as many do Debian's. It comes from the registry, as a wrapper's does. */
 const NEWER_MAVEN: Launcher = {
@@ -110,6 +112,13 @@ function maven(folder: ProjectFolder, project: Project): Stack {
     .find((words) => /mvnw?$/.test(words[0] ?? ""));
   const packages = modules.size > 1 && !inCi?.includes("test");
   const goal = packages ? "-Dmaven.javadoc.skip package" : "test";
+  const always = pom.replace(/<profiles>.*?(<\/profiles>|$)/gs, "");
+  const isOn = (name: string): boolean => new RegExp(`<${name}>\\s*true\\s*<`, "i").test(always);
+  const config = folder.text(".mvn/maven.config") ?? "";
+  const lenient = LENIENT_PROPERTIES.filter((name) => isOn(name) || config.includes(`-D${name}`));
+  const strict = [mvn, ...lenient.map((name) => `-D${name}=false`)].join(" ");
+  // No option outranks a plugin's own configuration.
+  const ignoresFailures = isOn("testFailureIgnore");
   const levels = pom.matchAll(
     /<(?:maven\.compiler\.(?:release|source|target)|java\.version|release|source)>([\d.]+)</g,
   );
@@ -117,11 +126,14 @@ function maven(folder: ProjectFolder, project: Project): Stack {
     title: "Java (Maven)",
     supported: rangeFor(Array.from(levels, ([, level = ""]) => level)),
     setup: [...setup, `${mvn} -q -DskipTests ${goal}`],
-    check: `${mvn} ${goal}`,
+    check: ignoresFailures ? null : `${strict} ${goal}`,
+    notes: ignoresFailures ? [cannotFail(folder.nameOf("pom.xml"), "testFailureIgnore")] : [],
     artifacts: [...artifacts, ...unignored(folder, "target", [...modules])],
     member: (inner, name) =>
       modules.has(name)
-        ? { check: hasTests(inner) ? `${mvn} -pl ${pathWord(name)} -am ${goal}` : null }
+        ? {
+            check: hasTests(inner) && !ignoresFailures ? `${strict} -pl ${pathWord(name)} -am ${goal}` : null,
+          }
         : null,
   };
 }
@@ -130,11 +142,10 @@ function gradle(folder: ProjectFolder): Stack {
   const read = (files: string[]): string => files.map((file) => folder.text(file) ?? "").join("\n");
   const [build, settings] = [read(GRADLE_BUILDS), read(GRADLE_SETTINGS)];
   const projects = new Set(["."]);
-  folder.someFile((file) => {
+  for (const file of folder.allFiles()) {
     if (/\.gradle(\.kts)?$/.test(file) && !/(^|\/)(src|gradle|build)\//.test(file))
       projects.add(path.posix.dirname(file));
-    return false;
-  });
+  }
   for (const [, name = ""] of settings.matchAll(/["']:?(\w[\w:.-]*)["']/g)) {
     const inner = name.replaceAll(":", "/");
     if (folder.has(`${inner}/src`)) projects.add(inner);
@@ -152,6 +163,10 @@ function gradle(folder: ProjectFolder): Stack {
   const plugins = build + read(["gradle/libs.versions.toml"]);
   const isMultiplatform = /kotlin[.("-]+multiplatform/.test(plugins);
   const task = isMultiplatform ? "jvmTest" : "test";
+  const ignoresFailures =
+    /\b(test|Test[>)(]*)\s*\{[^{}]*\n[ \t]*ignoreFailures[ =]+true|^[ \t]*test(\.| \{ )ignoreFailures[ =]+true/m.test(
+      build,
+    );
   return {
     title: "Java (Gradle)",
     supported: narrowed(
@@ -163,7 +178,8 @@ function gradle(folder: ProjectFolder): Stack {
       ...setup,
       `${gradle} ${isMultiplatform || plugins.includes("com.android") ? "help" : "testClasses"}`,
     ],
-    check: `${gradle} ${task}`,
+    check: ignoresFailures ? null : `${gradle} ${task}`,
+    notes: ignoresFailures ? [cannotFail("The Gradle build", "ignoreFailures")] : [],
     artifacts: [
       ...artifacts,
       ...[".gradle", ".kotlin"].flatMap((name) =>
@@ -173,7 +189,7 @@ function gradle(folder: ProjectFolder): Stack {
     ],
     member(inner, name) {
       if (!projects.has(name) || !settings.includes(path.posix.basename(name))) return null;
-      return { check: hasTests(inner) ? `${gradle} -p ${pathWord(name)} ${task}` : null };
+      return { check: hasTests(inner) && !ignoresFailures ? `${gradle} -p ${pathWord(name)} ${task}` : null };
     },
   };
 }
@@ -192,8 +208,12 @@ function launcher(folder: ProjectFolder, wrapper: string, installed: string, hom
   };
 }
 
+function cannotFail(build: string, setting: string): string {
+  return `${build} sets ${setting}, so it passes when its tests fail, and gave no check. Remove that, or set a check.`;
+}
+
 function pomOf(folder: ProjectFolder): string {
-  return (folder.text("pom.xml") ?? "").replace(/<!--.*?-->/gs, "");
+  return (folder.text("pom.xml") ?? "").replace(/<!--.*?(-->|$)/gs, "");
 }
 
 /** For the language levels that a build names. The lowest is its own, and others are for profiles. */

@@ -1,7 +1,8 @@
 // Picks the tests out of a package's scripts.
 import { shellWord } from "../../../../sandbox/quote.ts";
+import type { ProjectFolder } from "../project-folder.ts";
 import { splitAt, wordsOf } from "../sources/shell-text.ts";
-import { isListed } from "./stack.ts";
+import { isIdle, isListed } from "./stack.ts";
 
 const LINTER =
   /^(eslint|xo|standard|semistandard|ts-standard|jshint|jscs|tslint|stylelint|oxlint|oxfmt|biome|prettier|dprint|markdownlint(-cli2?)?|cspell|knip|publint|editorconfig-checker)$/;
@@ -25,6 +26,10 @@ const OTHER_NAMES = [
   "tests",
   "spec",
 ];
+/** These pass when they find no tests. */
+const PASSES_EMPTY = /--passWithNoTests|^(node|tsx) (.* )?--test( |$)/;
+/** The script handles a failure itself. */
+const KEEPS_STATUS = /\$\?|\bexit [1-9]|\bfalse[ ;)}]*$|\b(set -\w*e|trap|then|do)\b/;
 const MOST_STEPS = 200;
 
 export type Scripts = Record<string, string>;
@@ -42,19 +47,27 @@ export interface NodeCheck {
   /** The programs of that script which it does not run. */
   leftOut: string[];
   needsBrowser: boolean;
+  onlyLints: boolean;
 }
 
-type Kind = "lint" | "browser" | "test" | "other";
+type Kind = "lint" | "browser" | "test" | "idle" | "other";
 type Step = { script: string; steps: Step[] } | Command;
 interface Command {
   text: string;
   /** From the program on. */
   call: string;
   kind: Kind;
+  /** `text` as a check runs it: without watching, and without hiding that a test failed. */
+  strict: string;
 }
 
 /** The `test` script, or else one that CI runs or that has a usual name. Null if there are no tests. */
-export function nodeCheck(scripts: Scripts, inCi: string[], runner: ScriptRunner): NodeCheck | null {
+export function nodeCheck(
+  folder: ProjectFolder,
+  scripts: Scripts,
+  inCi: string[],
+  runner: ScriptRunner,
+): NodeCheck | null {
   const isForTests = (name: string): boolean =>
     /^test\b/.test(name) && !/watch|update|e2e|types?\b/.test(name);
   const others = [...inCi.filter(isForTests), ...OTHER_NAMES];
@@ -63,7 +76,8 @@ export function nodeCheck(scripts: Scripts, inCi: string[], runner: ScriptRunner
     .map((script) => {
       const tree = treeOf(script, scripts, [], { left: MOST_STEPS });
       return { script, tree, commands: commandsIn(tree) };
-    });
+    })
+    .filter(({ commands }) => commands.some((command) => canFail(command, folder)));
   const chosen =
     candidates.find(({ commands }) =>
       commands.some(({ kind }) => kind === "test" || (kind === "other" && !commands.some(isBrowser))),
@@ -77,7 +91,7 @@ export function nodeCheck(scripts: Scripts, inCi: string[], runner: ScriptRunner
   const isCut =
     !needsBrowser &&
     commands.some(({ kind }) => kind === "test" || kind === "other") &&
-    (lintsFirst || commands.some((command) => isBrowser(command) || watches(command)));
+    (lintsFirst || commands.some((command) => isBrowser(command) || isChanged(command)));
   const inCiMode = commands.some(({ call }) => WATCHES_BY_DEFAULT.test(call)) ? "CI=true " : "";
   return {
     command: (isCut ? keptOf(tree, runner) : [runner.run(script)])
@@ -88,6 +102,7 @@ export function nodeCheck(scripts: Scripts, inCi: string[], runner: ScriptRunner
       ? [...new Set(commands.filter(isLeftOut).map(({ call }) => call.split(" ")[0] ?? ""))]
       : [],
     needsBrowser,
+    onlyLints: commands.every(({ kind }) => kind === "lint" || kind === "idle"),
   };
 }
 
@@ -111,13 +126,20 @@ function treeOf(script: string, scripts: Scripts, callers: string[], budget: { l
       budget.left -= called.length;
       if (called.length > 0 && budget.left > 0 && !called.some((name) => within.includes(name)))
         return called.map((name) => treeOf(name, scripts, within, budget));
-      const calls = splitAt(text, [";", "||", "|", "&"]).map((part) => callOf(part, scripts));
+      const calls = splitAt(text, [";", "\n", "||", "|", "&"]).map((part) => callOf(part, scripts));
       const kinds = calls.map(kindOf);
       // A compound command is left out only if all of it may be.
       const [first = "other"] = kinds;
       const kind = kinds.includes("test") ? "test" : kinds.every((each) => each === first) ? first : "other";
-      return [{ text, call: calls[kinds.indexOf(kind)] ?? "", kind }];
+      const call = calls[kinds.indexOf(kind)] ?? "";
+      const strict = kind === "test" ? withoutWatch(withFailure(text, scripts), call) : text;
+      return [{ text, call, kind, strict }];
     });
+  // In `jest && upload || true`, the end also applies to the tests.
+  const firstTest = steps.findIndex((step) => commandsIn(step).some(({ kind }) => kind === "test"));
+  for (const step of firstTest < 0 ? [] : steps.slice(firstTest + 1)) {
+    if ("text" in step && !KEEPS_STATUS.test(step.text)) step.strict = grouped(step.strict);
+  }
   return { script, steps };
 }
 
@@ -152,7 +174,7 @@ function callOf(command: string, scripts: Scripts): string {
     const own = fromFirst(words);
     // A script of the project may only start the program that it is given.
     const wrapped = own[0] === "node" ? fromFirst(own.slice(2)) : [];
-    return kindOf(wrapped.join(" ")) === "other" ? own : wrapped;
+    return /^(other|idle)$/.test(kindOf(wrapped.join(" "))) ? own : wrapped;
   };
   const words = fromProgram(command);
   const [, name = ""] = /^npm (?:run )?(\S+)/.exec(words.join(" ")) ?? [];
@@ -164,6 +186,7 @@ function callOf(command: string, scripts: Scripts): string {
 function kindOf(call: string): Kind {
   if (BROWSER.test(call)) return "browser";
   if (RUNNER.test(call)) return "test";
+  if (isIdle(call)) return "idle";
   return LINTER.test(call.split(" ")[0] ?? "") ? "lint" : "other";
 }
 
@@ -179,12 +202,47 @@ function isLeftOut({ kind }: Command): boolean {
   return kind === "lint" || kind === "browser";
 }
 
-function watches(command: Command): boolean {
-  return withoutWatch(command) !== command.text;
+function isChanged({ text, strict }: Command): boolean {
+  return strict !== text;
 }
 
-function withoutWatch({ text, call, kind }: Command): string {
-  if (kind !== "test") return text;
+function canFail({ kind, call }: Command, folder: ProjectFolder): boolean {
+  const isTestFile = (file: string): boolean => /(^|[/._-])(tests?|specs?)[/._-]/i.test(file);
+  return kind !== "idle" && (!PASSES_EMPTY.test(call) || folder.someFile(isTestFile));
+}
+
+/** `jest || true`, `jest | tee log` and `jest; rm x` all pass when the tests fail. */
+function withFailure(text: string, scripts: Scripts): string {
+  if (KEEPS_STATUS.test(text)) return text;
+  const isTest = (command: string): boolean =>
+    splitAt(command, ["||", "|", "&"]).some((part) => kindOf(callOf(part, scripts)) === "test");
+  const without = (command: string, separator: string, hides: (part: string) => boolean): string => {
+    const parts = splitAt(command, [separator]);
+    return parts.length > 1 && hides(parts.at(-1) ?? "")
+      ? parts.slice(0, -1).join(` ${separator} `)
+      : command;
+  };
+  const parts = splitAt(text, [";", "\n"]);
+  const first = parts.findIndex(isTest);
+  const rest = parts
+    .slice(first)
+    .map((part) =>
+      isTest(part)
+        ? without(without(part, "||", isIdle), "|", (last) => /^(tee|cat|tail|head)( |$)/.test(last))
+        : grouped(part),
+    );
+  const isSame = rest.length === 1 && rest[0] === parts[first];
+  return isSame ? text : [...parts.slice(0, first), rest.join(" && ")].join("; ");
+}
+
+/** As one operand of `&&`. Not a subshell, which would undo a `cd`. */
+function grouped(command: string): string {
+  return splitAt(command, [";", "\n", "||"]).length > 1
+    ? `{ ${command}${/[;&]$/.test(command) ? "" : ";"} }`
+    : command;
+}
+
+function withoutWatch(text: string, call: string): string {
   // For Jest, `-w` is the number of workers.
   const keeps = (flag: string): boolean => flag === " -w" && !/\b(mocha|vitest|ava)\b/.test(call);
   return text
@@ -195,15 +253,15 @@ function withoutWatch({ text, call, kind }: Command): string {
 /** A script with nothing to leave out is run by its name. Neighbouring commands share a shell, as in the script. */
 function keptOf(step: Step, runner: ScriptRunner): string[] {
   if (!("steps" in step)) return [];
-  if (!commandsIn(step).some((command) => isLeftOut(command) || watches(command)))
+  if (!commandsIn(step).some((command) => isLeftOut(command) || isChanged(command)))
     return [runner.run(step.script)];
   const groups: (string[] | Step)[] = [];
   for (const inner of step.steps) {
     const last = groups.at(-1);
     if ("steps" in inner) groups.push(inner);
     else if (isLeftOut(inner)) continue;
-    else if (Array.isArray(last)) last.push(withoutWatch(inner));
-    else groups.push([withoutWatch(inner)]);
+    else if (Array.isArray(last)) last.push(inner.strict);
+    else groups.push([inner.strict]);
   }
   return groups.flatMap((group) =>
     Array.isArray(group) ? runner.exec(shellWord(group.join(" && "))) : keptOf(group, runner),

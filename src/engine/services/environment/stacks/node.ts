@@ -83,9 +83,17 @@ export function detectNode(folder: ProjectFolder, project: Project): Stack | nul
   const jobs = commandsIn(project.ci, folder).map((commands) =>
     commands.flatMap((words) => scriptCalled(words, scripts) ?? []),
   );
-  const own = nodeCheck(scripts, jobs.flat(), runner);
+  const own = nodeCheck(folder, scripts, jobs.flat(), runner);
+  const patterns = strings(
+    isPnpmWorkspace
+      ? valueAt(parseYaml(folder.text("pnpm-workspace.yaml") ?? ""), "packages")
+      : (valueAt(manifest.workspaces, "packages") ?? manifest.workspaces),
+  );
   const tests =
-    own?.command ?? (hasWorkspaces && workspacesHaveTests(folder) ? `${tool.program} ${tool.testAll}` : null);
+    own?.command ??
+    (hasWorkspaces && workspacesHaveTests(folder, patterns, runner)
+      ? `${tool.program} ${tool.testAll}`
+      : null);
   // An application's tests seldom need its build, which is slow. Those of a library may import what it builds.
   const isLibrary = hasWorkspaces || ["main", "exports", "bin"].some((key) => key in manifest);
   const build =
@@ -105,16 +113,18 @@ export function detectNode(folder: ProjectFolder, project: Project): Stack | nul
     needsBrowser: own?.needsBrowser,
     artifacts: tool.artifacts,
     member(inner, path) {
-      const patterns = isPnpmWorkspace
-        ? valueAt(parseYaml(folder.text("pnpm-workspace.yaml") ?? ""), "packages")
-        : (valueAt(manifest.workspaces, "packages") ?? manifest.workspaces);
-      if (!inner.has("package.json") || !isListed(path, strings(patterns))) return null;
-      const check = nodeCheck(scriptsIn(inner), [], runner);
+      if (!inner.has("package.json") || !isListed(path, patterns)) return null;
+      const check = nodeCheck(inner, scriptsIn(inner), [], runner);
       return { check: check && !check.needsBrowser ? build + inFolder(path, check.command) : null };
     },
     notes: [
       ...(!named && locked.length > 1
         ? [`There are lock files of ${locked.join(" and ")}. ${name} is used.`]
+        : []),
+      ...(own?.onlyLints
+        ? [
+            `The ${own.script} script of ${folder.nameOf("package.json")} only lints, so the check runs no tests.`,
+          ]
         : []),
       ...(own && own.leftOut.length > 0
         ? [
@@ -224,11 +234,12 @@ function scriptsIn(folder: ProjectFolder): Scripts {
   return Manifest.safeParse(parseJsonc(folder.text("package.json") ?? "").value).data?.scripts ?? {};
 }
 
-/** Workspaces are nearly always one or two folders down. */
-function workspacesHaveTests(root: ProjectFolder): boolean {
-  const inner = (folder: ProjectFolder): ProjectFolder[] =>
-    folder.folders().filter(({ path }) => !/(^|\/)(\.|node_modules$)/.test(path));
-  return inner(root)
-    .flatMap((folder) => [folder, ...inner(folder)])
-    .some((folder) => !/^\s*$|no test specified/.test(scriptsIn(folder).test ?? ""));
+/** Without any, the command that tests them all passes. */
+function workspacesHaveTests(root: ProjectFolder, patterns: string[], runner: ScriptRunner): boolean {
+  return root.someFile((file) => {
+    const [, path] = /^(.*)\/package\.json$/.exec(file) ?? [];
+    if (path === undefined || !isListed(path, patterns)) return false;
+    const inner = root.inner(path);
+    return nodeCheck(inner, scriptsIn(inner), [], runner)?.script === "test";
+  });
 }

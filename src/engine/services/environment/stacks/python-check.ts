@@ -1,4 +1,5 @@
 // Works out the command that runs a Python project's tests.
+import path from "node:path";
 import { shellWord } from "../../../../sandbox/quote.ts";
 import { type Table, valueAt } from "../../../base/formats.ts";
 import type { ProjectFolder } from "../project-folder.ts";
@@ -28,6 +29,27 @@ export function testArguments(words: string[]): string[] | null {
   return start < 0 ? null : words.slice(start);
 }
 
+/** The commands of the first job that runs more than a few chosen tests, or else of the first that runs any. */
+export function mainTestJob(folder: ProjectFolder, jobs: string[][][]): string[][] {
+  const isWide = (words: string[]): boolean => {
+    const run = testArguments(words);
+    return (
+      run !== null &&
+      !run.includes("-k") &&
+      !run.some(
+        (word, index) => isChosenTest(folder, word) && !/^--(ignore|deselect)$/.test(run[index - 1] ?? ""),
+      )
+    );
+  };
+  return jobs.find((job) => job.some(isWide)) ?? jobs.find((job) => job.some(testArguments)) ?? [];
+}
+
+/** One file or case of those that pytest finds by itself. */
+function isChosenTest(folder: ProjectFolder, word: string): boolean {
+  const [file = ""] = word.split("::");
+  return TEST_FILE.test(path.posix.basename(file)) && folder.has(file);
+}
+
 export function pythonCheck(
   folder: ProjectFolder,
   pyproject: Table,
@@ -47,11 +69,20 @@ export function pythonCheck(
   const withPytest = runs.filter(([, module]) => module === "pytest");
 
   if (withPytest.length === 0 && settings === null) {
-    const own = runs.find(
+    // These runners pass when they find no tests.
+    const hasCases = (): boolean =>
+      folder.someFile(
+        (file) => /test.*\.py$/i.test(file) && /def test|doctest/.test(folder.text(file) ?? ""),
+      );
+    const named = runs.filter(
       ([first = "", ...rest]) => (first === "-m" || folder.has(first)) && rest.every(isLiteral),
     );
-    if (own) return `${python} ${own.map(shellWord).join(" ")}`;
-    if (folder.has("manage.py")) return `${python} manage.py test`;
+    const own = named.length === 0 && folder.has("manage.py") ? [["manage.py", "test"]] : named;
+    const commands = own.map((run) => `${python} ${run.map(shellWord).join(" ")}`);
+    if (own.length > 0)
+      return own.some(([first = ""]) => TEST_SCRIPT.test(first)) || hasCases()
+        ? [...new Set(commands)].join(" && ")
+        : null;
     if (!hasTestFiles(folder)) return null;
   }
   return [`${python} -m pytest`, ...pytestArguments(folder, settings ?? (() => []), withPytest)].join(" ");
@@ -88,7 +119,10 @@ function pytestArguments(
           words[index - 1]?.replace(/.*=.*/, "") ?? "",
         ),
     );
-  const hasPaths = setting("testpaths").length === 0 && lists.every((words) => pathsIn(words).length > 0);
+  const hasPaths =
+    setting("testpaths").length === 0 &&
+    lists.every((words) => pathsIn(words).length > 0) &&
+    !lists.flatMap(pathsIn).every((word) => isChosenTest(folder, word));
   const [only = []] = lists.length === 1 ? lists : [];
   const ignored = optionValues(only, "--ignore").filter((file) => folder.has(file));
   const online = setting("markers").flatMap((marker) => ONLINE_MARKER.exec(marker)?.[0] ?? []);

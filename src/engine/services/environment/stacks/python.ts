@@ -14,7 +14,7 @@ import {
   spanOf,
   testedRange,
 } from "../sources/versions.ts";
-import { hasTestFiles, PYTHON, pythonCheck, testArguments } from "./python-check.ts";
+import { hasTestFiles, mainTestJob, PYTHON, pythonCheck } from "./python-check.ts";
 import { type Needs, pythonNeeds, requirementFiles } from "./python-needs.ts";
 import { type Project, strings } from "../sources/project.ts";
 import { dayOf, firstPassing, isListed, pathWord, type Stack, unreadable } from "./stack.ts";
@@ -55,7 +55,7 @@ export function detectPython(folder: ProjectFolder, project: Project): Stack | n
   if (!isProject && !folder.has("pyproject.toml")) return null;
 
   const tox = readTox(folder, pyproject);
-  const job = commandsIn(project.ci, folder).find((commands) => commands.some(testArguments)) ?? [];
+  const job = mainTestJob(folder, commandsIn(project.ci, folder));
   const check = pythonCheck(folder, pyproject, tox, job);
   if (!isProject && !check) return null;
 
