@@ -26,6 +26,21 @@ const builds = await Promise.all([
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
   build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),
+  build({
+    ...BUNDLING,
+    alias: {},
+    entryPoints: {
+      "aws-thread": "src/engine/services/model/anthropic/aws-thread.ts",
+      "vertex-library": "src/engine/services/model/anthropic/vertex-library.ts",
+    },
+  }),
+  build({
+    ...BUNDLING,
+    alias: {},
+    // The client is always given its credentials, so it never loads its own chain.
+    external: ["@aws-sdk/credential-providers"],
+    entryPoints: { "bedrock-library": "@anthropic-ai/bedrock-sdk" },
+  }),
   // CommonJS, since it is loaded with `require`.
   build({
     ...BUNDLING,

@@ -60,11 +60,16 @@ export const BUNDLING = {
     ...Object.keys(manifest.dependencies),
     "pitwall/kubernetes-client",
     "pitwall/genai-prices",
+    "pitwall/bedrock-library",
+    "pitwall/vertex-library",
     "bun:sqlite",
   ],
   // Large, and only for those who use it, so it is a bundle of its own.
   alias: {
     "@kubernetes/client-node": "pitwall/kubernetes-client",
+    "@anthropic-ai/bedrock-sdk": "pitwall/bedrock-library",
+    "@anthropic-ai/vertex-sdk": "pitwall/vertex-library",
+    "google-auth-library": "pitwall/vertex-library",
     "@pydantic/genai-prices": "pitwall/genai-prices",
   },
   metafile: true,

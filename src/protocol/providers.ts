@@ -110,6 +110,7 @@ export const PROVIDERS: Record<ProviderName, ProviderInfo> = {
       "CLOUD_ML_REGION",
       "GOOGLE_CLOUD_LOCATION",
       "CLOUDSDK_CONFIG",
+      "GCE_METADATA_HOST",
     ],
     keyless: true,
     defaultModel: "claude-opus-5-6",

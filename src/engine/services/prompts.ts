@@ -19,6 +19,7 @@ export const AgentVersion = z.object({
   system: z.string(),
   tools: z.array(z.custom<ToolDefinition | ProviderTool>()),
   thinking: z.custom<ProviderData>().nullable(),
+  providerOptions: z.custom<ProviderData>().optional(),
   /** These two reach the model in the opening message and through tools. */
   memory: z.string().default(""),
   skills: z.array(z.object({ name: z.string(), description: z.string(), text: z.string() })).default([]),

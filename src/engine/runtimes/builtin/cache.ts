@@ -60,7 +60,7 @@ export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<
   const { clock, models } = agent.services;
   const { provider, baseUrl, prices } = context.task.binding.model;
   const { session: first, sessionIds: ids } = context;
-  if (!first || first.cachedTokens === 0) return;
+  if (!first || first.cachedTokens === 0 || agent.capabilities.warms === false) return;
   const { cacheRead, cacheWrite } = priceOf(provider, first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
 
   const isWorthIt = (): boolean => {

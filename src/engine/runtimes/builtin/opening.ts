@@ -122,6 +122,7 @@ function newVersion(agent: AgentState, serverTools: ToolDefinition[], skills: Sk
     system: systemPrompt(services.folders, persona?.instructions ?? ""),
     tools: [...toolbox.definitions, ...serverTools, ...capabilities.tools],
     thinking: capabilities.thinking,
+    providerOptions: capabilities.providerOptions,
     memory: persona?.memory,
     skills,
   });

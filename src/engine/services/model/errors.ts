@@ -48,7 +48,7 @@ const TOO_LARGE = anyOf(
   /(prompt|input|request) (is )?too (long|large)|request_too_large|exceeds the maximum number of tokens/,
 );
 const BAD_TRANSCRIPT = anyOf(
-  /signature|bound to a different conversation|image/,
+  /signature|bound to a different conversation|(?<!-)image/,
   /encrypted[ _]content|without its required|item with id .* not found|reasoning_(content|details)/,
   /no tool (output|call) found|must be followed by tool messages|function (call|response) (turn|parts)/,
 );
@@ -137,12 +137,12 @@ export function classifyFailure({ provider, status, code, message }: ServiceFail
 export function classifyTransportError(error: unknown): ModelError {
   const chain = causesOf(error);
   for (const link of chain) {
-    const reason = quote(messageOf(link), 600);
+    const reason = messageOf(link);
     if (link instanceof CertificateError) return { action: "stop", cause: "certificate", reason };
     if (link instanceof ProxyError) return { action: "stop", cause: "proxy", reason };
     if (link instanceof CredentialsError) return { action: "stop", cause: "key", reason };
     // The error quotes the value.
-    if (link instanceof TypeError && /invalid header|in header content|ByteString/i.test(link.message))
+    if (/invalid header|in header content|header contains a line break|ByteString/i.test(reason))
       return {
         action: "stop",
         cause: "key",
@@ -170,7 +170,8 @@ export function causesOf(error: unknown): unknown[] {
   return chain;
 }
 
-function quote(message: string, limit: number): string {
+/** Another's words, on one line and without credentials. */
+export function quote(message: string, limit: number): string {
   return headline(message.replace(CREDENTIAL, "[hidden]").replace(/\s+/g, " "), limit);
 }
 

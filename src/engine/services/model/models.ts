@@ -2,7 +2,7 @@ import { UsageError } from "../../../protocol/failure.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
 import { routeOf } from "../network/settings.ts";
-import { ANTHROPIC } from "./anthropic/provider.ts";
+import { ANTHROPIC, BEDROCK, VERTEX } from "./anthropic/provider.ts";
 import { billOf } from "./cost.ts";
 import { httpFetch } from "./http-fetch.ts";
 import type { Credentials } from "./keyring.ts";
@@ -20,7 +20,7 @@ import type {
 } from "./provider.ts";
 import { RateLimiter } from "./rate-limiter.ts";
 
-const PROVIDERS: Record<string, ModelProvider> = { anthropic: ANTHROPIC };
+const PROVIDERS: Record<string, ModelProvider> = { anthropic: ANTHROPIC, bedrock: BEDROCK, vertex: VERTEX };
 
 const LONGEST_BACKOFF_MS = 30_000;
 

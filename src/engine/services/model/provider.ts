@@ -23,6 +23,8 @@ export interface Prompt {
   tools?: (ToolDefinition | ProviderTool)[];
   /** Null for a plain request, which has no thinking, effort or cache controls. */
   thinking: ProviderData | null;
+  /** Request fields that came after the first release. A stored prompt without them never gets them. */
+  providerOptions?: ProviderData;
 }
 
 export interface ModelRequest {
@@ -87,8 +89,11 @@ export interface RateLimit {
 export interface Capabilities {
   /** What to put in a new session's prompt. */
   thinking: Prompt["thinking"];
+  providerOptions?: ProviderData;
   tools: ProviderTool[];
   caches: boolean;
+  /** False for a model that refuses `ModelApi.warm`. */
+  warms?: boolean;
   /** How long an unused cache entry lasts. */
   cacheTtlMs: number;
   /** A cache read may fall short of the last prompt by this much without being a miss. */

@@ -1,17 +1,22 @@
-import Anthropic from "@anthropic-ai/sdk";
+import type Anthropic from "@anthropic-ai/sdk";
+import type { ProviderName } from "../../../../protocol/providers.ts";
+import { claudeModel } from "../catalog.ts";
 import type { Delivery } from "../http-fetch.ts";
 import type { Block } from "../messages.ts";
 import type {
   CallOptions,
+  ModelApi,
   ModelCall,
   ModelProvider,
   ModelRequest,
   Reply,
+  Service,
   StopReason,
   TokenCounts,
 } from "../provider.ts";
-import { classifyError } from "./errors.ts";
-import { encodePrompt, encodeRequest } from "./request.ts";
+import { anthropicClient, bedrockClient, type Messages, vertexClient } from "./clients.ts";
+import { classifyError, EagerInputRefused, isAnswer } from "./errors.ts";
+import { encodePrompt, encodeRequest, thinkingOf } from "./request.ts";
 
 /**
  * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
@@ -21,6 +26,8 @@ const CACHE_TTL_MS = 5 * 60_000;
 const BYTES_PER_OUTPUT_TOKEN = 4;
 const BUCKETS = ["requests", "tokens", "input-tokens", "output-tokens"] as const;
 const WEB_SEARCH = { type: "web_search_20250305", name: "web_search", max_uses: 5 };
+
+const BROKEN_CALL: Reply = { content: [], stopReason: "invalid_tool_call" };
 
 const STOP_REASONS: Partial<Record<Anthropic.StopReason, StopReason>> = {
   end_turn: "end_turn",
@@ -33,43 +40,86 @@ const STOP_REASONS: Partial<Record<Anthropic.StopReason, StopReason>> = {
 };
 
 /** The Messages API: Anthropic's own service, or any server that speaks it. */
-export const ANTHROPIC: ModelProvider = {
-  capabilities: ({ plain, webSearch }) => ({
-    thinking: plain ? null : { type: "adaptive", display: "summarized" },
-    tools: webSearch && !plain ? [WEB_SEARCH] : [],
-    caches: !plain,
-    cacheTtlMs: CACHE_TTL_MS,
-    cacheStepTokens: 0,
-    outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: 32_000, most: 128_000 },
-  }),
+export const ANTHROPIC = messagesProvider("anthropic", anthropicClient);
+export const BEDROCK = messagesProvider("bedrock", bedrockClient);
+export const VERTEX = messagesProvider("vertex", vertexClient);
 
-  connect({ env, baseUrl: baseURL, headers: defaultHeaders, fetch }) {
-    // The warehouse makes its spans from the journal.
-    const { messages } = new Anthropic({
-      apiKey: env.ANTHROPIC_API_KEY?.trim() || null,
-      authToken: env.ANTHROPIC_AUTH_TOKEN?.trim() || null,
-      defaultHeaders,
-      baseURL,
-      maxRetries: 0,
-      fetch,
-      openTelemetry: false,
-    });
-    return Promise.resolve({
-      stream: (request, options) => stream(messages, request, options),
-      warm: (request, options) => warm(messages, request, options),
-    });
-  },
+function messagesProvider(
+  provider: ProviderName,
+  client: (service: Service) => Promise<Messages>,
+): ModelProvider {
+  return {
+    capabilities({ name, plain, webSearch }) {
+      const { outputTokens: most = 128_000, thinking } = claudeModel(name) ?? {};
+      return {
+        thinking: plain ? null : { ...thinkingOf(name) },
+        ...(!plain && { providerOptions: { eagerInput: true } }),
+        tools: webSearch && !plain && provider !== "bedrock" ? [WEB_SEARCH] : [],
+        caches: !plain,
+        // A budget for thinking must be below the output limit, which is zero when warming.
+        warms: thinking !== "budget",
+        cacheTtlMs: CACHE_TTL_MS,
+        cacheStepTokens: 0,
+        outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: Math.min(32_000, most), most },
+      };
+    },
+    connect: async (service) => new MessagesApi(await client(service)),
+    encodePrompt,
+    classifyError: (error) => classifyError(provider, error),
+    rateLimitsIn: (headers) =>
+      BUCKETS.map((name) => {
+        const field = (suffix: string): string => headers.get(`anthropic-ratelimit-${name}-${suffix}`) ?? "";
+        const [limit, remaining] = [parseFloat(field("limit")), parseFloat(field("remaining"))];
+        return { name, limit, remaining, resetAt: Date.parse(field("reset")) };
+      }),
+  };
+}
 
-  encodePrompt,
-  classifyError,
+class MessagesApi implements ModelApi {
+  /** The models for which this server has refused `eager_input_streaming`. */
+  readonly #notEager = new Set<string>();
 
-  rateLimitsIn: (headers) =>
-    BUCKETS.map((name) => {
-      const field = (suffix: string): string => headers.get(`anthropic-ratelimit-${name}-${suffix}`) ?? "";
-      const [limit, remaining] = [parseFloat(field("limit")), parseFloat(field("remaining"))];
-      return { name, limit, remaining, resetAt: Date.parse(field("reset")) };
-    }),
-};
+  constructor(private readonly messages: Messages) {}
+
+  stream(request: ModelRequest, options: CallOptions): ModelCall<Reply> {
+    const { onStart, onText } = options;
+    const { model } = request.answeredBy ?? request.prompt;
+    const mayBeEager = !this.#notEager.has(model);
+    const progress = new Progress();
+    // By block. The SDK would make a whole object of JSON that is cut short or malformed.
+    const inputs = new Map<number, string>();
+    const events = this.messages
+      .stream(encodeRequest(request, mayBeEager), progress.requestOptions(options))
+      .on("streamEvent", (event, snapshot) => {
+        progress.message = snapshot;
+        if (event.type !== "content_block_delta") return;
+        // The snapshot leaves out a tool call's unfinished input, which can be most of a reply.
+        progress.streamedBytes += Buffer.byteLength(outputIn(event.delta));
+        if (event.delta.type === "input_json_delta")
+          inputs.set(event.index, (inputs.get(event.index) ?? "") + event.delta.partial_json);
+      });
+    if (onStart) events.once("streamEvent", onStart);
+    if (onText)
+      events.on("text", (delta) => onText(delta, false)).on("thinking", (delta) => onText(delta, true));
+    const failed = (error: unknown): Reply => {
+      if (mayBeEager && isAnswer(error) && error.message.includes("eager_input_streaming")) {
+        this.#notEager.add(model);
+        throw new EagerInputRefused();
+      }
+      const isSyntax = error instanceof Error && error.cause instanceof SyntaxError;
+      if (isSyntax && hasUnreadableInput(progress.message)) return BROKEN_CALL;
+      throw error;
+    };
+    return progress.call(events.finalMessage().then((message) => replyOf(message, inputs), failed));
+  }
+
+  warm(request: ModelRequest, options: CallOptions): ModelCall<unknown> {
+    const progress = new Progress();
+    const params = encodeRequest({ ...request, maxTokens: 0 }, !this.#notEager.has(request.prompt.model));
+    const sent = this.messages.create(params, progress.requestOptions(options));
+    return progress.call(sent.then((message) => (progress.message = message)));
+  }
+}
 
 /** What is known of a request so far, which is all there is to bill by if it breaks off. */
 class Progress implements Delivery {
@@ -87,7 +137,7 @@ class Progress implements Delivery {
       result,
       usage: () => this.#usage(),
       mayBeBilled: (error) =>
-        this.message !== undefined || (this.accepted && !(error instanceof Anthropic.APIError && error.type)),
+        this.message !== undefined || (this.accepted && !(isAnswer(error) && error.type)),
     };
   }
 
@@ -101,29 +151,6 @@ class Progress implements Delivery {
       searches: this.message?.content.filter(({ type }) => type === "server_tool_use").length,
     };
   }
-}
-
-function stream(messages: Anthropic.Messages, request: ModelRequest, options: CallOptions): ModelCall<Reply> {
-  const { onStart, onText } = options;
-  const progress = new Progress();
-  const events = messages
-    .stream(encodeRequest(request), progress.requestOptions(options))
-    .on("streamEvent", (event, snapshot) => {
-      progress.message = snapshot;
-      // The snapshot leaves out a tool call's unfinished input, which can be most of a reply.
-      if (event.type === "content_block_delta")
-        progress.streamedBytes += Buffer.byteLength(outputIn(event.delta));
-    });
-  if (onStart) events.once("streamEvent", onStart);
-  if (onText)
-    events.on("text", (delta) => onText(delta, false)).on("thinking", (delta) => onText(delta, true));
-  return progress.call(events.finalMessage().then(replyOf));
-}
-
-function warm(messages: Anthropic.Messages, request: ModelRequest, options: CallOptions): ModelCall<unknown> {
-  const progress = new Progress();
-  const sent = messages.create(encodeRequest({ ...request, maxTokens: 0 }), progress.requestOptions(options));
-  return progress.call(sent.then((message) => (progress.message = message)));
 }
 
 export function countsOf(usage: Partial<Anthropic.Usage> | undefined): TokenCounts {
@@ -142,12 +169,37 @@ function outputIn(delta: Anthropic.RawContentBlockDelta): string {
   return delta.type === "input_json_delta" ? delta.partial_json : "";
 }
 
-function replyOf({ content, stop_reason: stop, stop_details: details }: Anthropic.Message): Reply {
+function replyOf(message: Anthropic.Message, inputs: Map<number, string>): Reply {
+  const { content, stop_reason: stop, stop_details: details } = message;
+  const stopReason = (stop && STOP_REASONS[stop]) ?? "other";
+  // The service does not check input that it streams eagerly.
+  const isCutShort = ["max_tokens", "refusal", "context_exceeded"].includes(stopReason);
+  if (!isCutShort && ![...inputs.values()].every(isJson)) return BROKEN_CALL;
   return {
-    content: sendable(content),
-    stopReason: (stop && STOP_REASONS[stop]) ?? "other",
+    content: hasUnreadableInput(message) ? [] : sendable(content),
+    stopReason,
     refusal: details?.explanation ?? details?.category ?? undefined,
   };
+}
+
+/** A call without arguments streams nothing. */
+function isJson(input: string): boolean {
+  try {
+    JSON.parse(input || "{}");
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The SDK parses a call's input when it is first read, and throws at some malformed JSON. */
+function hasUnreadableInput(message: Anthropic.Message | undefined): boolean {
+  try {
+    Object.values(message?.content.at(-1) ?? {});
+    return false;
+  } catch {
+    return true;
+  }
 }
 
 /**

@@ -1,14 +1,17 @@
 // pitwall's blocks and tools have the shape of the Messages API's, so they are sent as they are.
 import type Anthropic from "@anthropic-ai/sdk";
+import { claudeModel } from "../catalog.ts";
 import type { Message } from "../messages.ts";
 import type { ModelRequest, Prompt } from "../provider.ts";
 
 const BREAKPOINT = { cache_control: { type: "ephemeral" } } as const;
+/** Fixed, since a change of it loses the cached messages. */
+const THINKING_BUDGET = 4096;
 
 type Params = Anthropic.MessageCreateParamsNonStreaming;
 
 /** Four cache breakpoints: after what all agents share, after what a project's tasks share, where the last request ended, and at the end. */
-export function encodeRequest(request: ModelRequest): Params {
+export function encodeRequest(request: ModelRequest, mayBeEager = true): Params {
   const { prompt, messages: given, cachedMessages = 0, maxTokens, answeredBy } = request;
   const messages = typeof given === "string" ? [] : [...given];
   if (prompt.thinking) {
@@ -16,19 +19,49 @@ export function encodeRequest(request: ModelRequest): Params {
     addBreakpoint(messages, cachedMessages - 1, -1);
     addBreakpoint(messages, messages.length - 1, -1);
   }
-  return {
-    ...encodePrompt(prompt),
+  const params: Params = {
+    ...encodePrompt(mayBeEager ? prompt : { ...prompt, providerOptions: undefined }),
     max_tokens: maxTokens,
     messages:
       typeof given === "string" ? [{ role: "user", content: given }] : (messages as Params["messages"]),
     model: (answeredBy ?? prompt).model,
     ...(answeredBy?.effort && { output_config: { effort: answeredBy.effort } }),
   };
+  const isOtherModel = params.model !== prompt.model;
+  if (isOtherModel && prompt.thinking) params.thinking = thinkingOf(params.model);
+  // A prompt without options was stored by an earlier pitwall, and goes out as it did then.
+  return isOtherModel || prompt.providerOptions ? fitted(params) : params;
+}
+
+/** A model that is not in the table is taken for a new one. */
+export function thinkingOf(model: string): Anthropic.ThinkingConfigParam {
+  const { thinking = "adaptive" } = claudeModel(model) ?? {};
+  if (thinking === "adaptive") return { type: "adaptive", display: "summarized" };
+  return thinking === "budget" ? { type: "enabled", budget_tokens: THINKING_BUDGET } : { type: "disabled" };
+}
+
+/** With an effort and an output limit that the model takes. */
+function fitted(params: Params): Params {
+  const model = claudeModel(params.model);
+  if (!model) return params;
+  const { thinking, max_tokens: asked, output_config: config } = params;
+  const wanted = config?.effort;
+  // Each model that lacks `xhigh` or `max` has `high`, or no efforts at all.
+  const effort = wanted && ([wanted, "high"] as const).find((level) => model.efforts.includes(level));
+  const budget = thinking?.type === "enabled" ? thinking.budget_tokens : -1;
+  return {
+    ...params,
+    output_config: effort ? { effort } : undefined,
+    max_tokens: Math.min(model.outputTokens, asked > budget || asked === 0 ? asked : asked + budget),
+  };
 }
 
 export function encodePrompt(prompt: Prompt): Omit<Params, "max_tokens" | "messages"> {
   const { model, effort, system, thinking } = prompt;
-  const tools = prompt.tools as Params["tools"];
+  const isEager = prompt.providerOptions?.eagerInput === true;
+  const tools = prompt.tools?.map((tool) =>
+    isEager && "input_schema" in tool ? { ...tool, eager_input_streaming: true } : tool,
+  ) as Params["tools"];
   if (!thinking) return { model, tools, system };
   return {
     model,
