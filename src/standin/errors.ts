@@ -7,6 +7,7 @@ const ERRORS = {
   413: { type: "request_too_large", message: "Request exceeds the maximum allowed number of bytes" },
   429: { type: "rate_limit_error", message: "This request would exceed your rate limit" },
   500: { type: "api_error", message: "Internal server error" },
+  503: { type: "api_error", message: "Service unavailable" },
   504: { type: "timeout_error", message: "Request timed out" },
   529: { type: "overloaded_error", message: "Overloaded" },
 } as const;
@@ -18,6 +19,8 @@ interface ErrorDetails {
   /** In seconds. */
   retryAfter?: number;
   errorCode?: string;
+  /** The request field at fault, where a provider names it. */
+  param?: string;
 }
 
 /** An error in the service's own form. */
@@ -27,6 +30,11 @@ export class ApiError extends Error {
     readonly details: ErrorDetails = {},
   ) {
     super(details.message ?? ERRORS[status].message);
+  }
+
+  /** No retry cures it, whatever the status. */
+  get isOutOfFunds(): boolean {
+    return this.status === 402 || (this.details.errorCode?.endsWith("spend_limit_reached") ?? false);
   }
 
   body(requestId: string): { type: "error"; error: object; request_id: string } {
@@ -39,8 +47,8 @@ export class ApiError extends Error {
 
 /** An error that is the request's fault, as opposed to a scripted fault or a rate limit. */
 export class Refusal extends ApiError {
-  constructor(message: string, status: ErrorStatus = 400) {
-    super(status, { message });
+  constructor(message: string, status: ErrorStatus = 400, details: ErrorDetails = {}) {
+    super(status, { ...details, message });
   }
 }
 

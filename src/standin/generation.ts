@@ -18,18 +18,15 @@ export interface Output {
   stopSequence?: string;
 }
 
+type Settings = Pick<MessageRequest, "max_tokens" | "thinking" | "stop_sequences">;
+
 export interface Generation {
   outputs: Output[];
   ending: Pick<Anthropic.Message, "stop_reason" | "stop_sequence" | "stop_details">;
 }
 
 /** Turns a scripted reply into signed content, cut where `max_tokens`, the window or a stop sequence would cut it. */
-export function generate(
-  reply: Reply,
-  request: MessageRequest,
-  prompt: Prompt,
-  windowLeft: number,
-): Generation {
+export function generate(reply: Reply, request: Settings, prompt: Prompt, windowLeft: number): Generation {
   const outputs: Output[] = [];
   const end = (reason: StopReason, sequence: string | null = null): Generation => {
     const details = { type: "refusal" as const, category: null, explanation: null, ...reply.refusal };
@@ -61,7 +58,7 @@ export function newId(kind: "msg" | "req" | "toolu" | "srvtoolu"): string {
   return `${kind}_01${randomBytes(11).toString("hex")}`;
 }
 
-function defaultBlocks(reply: Reply, request: MessageRequest): ReplyBlock[] {
+function defaultBlocks(reply: Reply, request: Settings): ReplyBlock[] {
   const { thinking = DEFAULT_THINKING, text, calls = [] } = reply;
   const blocks: ReplyBlock[] = [];
   if (request.thinking.type !== "disabled") blocks.push({ type: "thinking", thinking });
@@ -69,7 +66,7 @@ function defaultBlocks(reply: Reply, request: MessageRequest): ReplyBlock[] {
   return [...blocks, ...calls.map((call) => ({ type: "tool_use" as const, ...call }))];
 }
 
-function write(planned: ReplyBlock, room: number, request: MessageRequest, prompt: Prompt): Output {
+function write(planned: ReplyBlock, room: number, request: Settings, prompt: Prompt): Output {
   const { chain, searches } = prompt;
   switch (planned.type) {
     case "text": {

@@ -9,6 +9,15 @@ export interface RateLimits {
   outputTokens?: number;
 }
 
+interface Level {
+  name: string;
+  limit: number;
+  remaining: number;
+  /** Until it is full again. */
+  resetMs: number;
+  resetAt: number;
+}
+
 /** Refills evenly over a minute. Output is charged after the fact, so the level can go below zero. */
 class Bucket {
   level: number;
@@ -68,18 +77,21 @@ export class RateLimiter {
     this.output.level -= tokens;
   }
 
-  headers(): Map<string, string> {
+  levels(): Level[] {
     this.refill();
     const tokens = new Bucket("tokens", this.input.limit + this.output.limit);
     tokens.level = this.input.level + this.output.level;
-    const headers = new Map<string, string>();
-    for (const bucket of [this.requests, tokens, this.input, this.output]) {
-      const name = `anthropic-ratelimit-${bucket.name}`;
-      headers.set(`${name}-limit`, String(bucket.limit));
-      headers.set(`${name}-remaining`, String(Math.max(0, Math.floor(bucket.level))));
-      headers.set(`${name}-reset`, new Date(this.refilledAt + bucket.msUntil(bucket.limit)).toISOString());
-    }
-    return headers;
+    return [this.requests, tokens, this.input, this.output].map((bucket) => {
+      const resetMs = bucket.msUntil(bucket.limit);
+      const remaining = Math.max(0, Math.floor(bucket.level));
+      return {
+        name: bucket.name,
+        limit: bucket.limit,
+        remaining,
+        resetMs,
+        resetAt: this.refilledAt + resetMs,
+      };
+    });
   }
 
   private refill(): void {

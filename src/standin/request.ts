@@ -161,10 +161,8 @@ const toolChoice = z.discriminatedUnion("type", [
 ]);
 
 const thinkingConfig = z.strictObject({
-  type: z.enum(
-    ["adaptive", "disabled"],
-    'is not supported for this model. Use "adaptive" and output_config.effort',
-  ),
+  type: z.enum(["adaptive", "enabled", "disabled"], "is not supported for this model"),
+  budget_tokens: z.int().optional(),
   display: z.enum(["summarized", "omitted"]).nullish(),
   block_binding: z
     .strictObject({ prefix_mismatch_behavior: z.enum(["error", "drop_block"]).nullish() })

@@ -1,100 +1,37 @@
-import type { ServerResponse } from "node:http";
-import { setImmediate, setTimeout } from "node:timers/promises";
-import { ApiError } from "./errors.ts";
-import { newId, type Output } from "./generation.ts";
-import type { Fault } from "./script.ts";
+// An answer as the Messages API puts it on the wire.
+import type { Output } from "./generation.ts";
+import { type Encoding, EVENT_STREAM, fragmentsOf, namedEvent, type StreamEvent } from "./responder.ts";
 import type { Answer } from "./service.ts";
-
-const OVERLOADED = 529;
 
 const PING = { type: "ping" };
 const UNKNOWN_EVENT = { type: "future_event", note: "Clients must ignore events that they do not know." };
 const SERVED_BY = { service_tier: "standard", inference_geo: "global" };
 
-/** Whole characters only: half a surrogate pair would not survive as JSON on the real wire. */
-const FRAGMENT = /.{1,12}/gsu;
-
-interface StreamEvent {
-  type: string;
-  [field: string]: unknown;
-}
-
-/** Writes one answer or error to the connection, with the faults that the script asked for. */
-export class Responder {
-  private readonly requestId = newId("req");
-  private readonly disconnect = new AbortController();
-  readonly signal = this.disconnect.signal;
-
-  constructor(
-    private readonly response: ServerResponse,
-    private readonly paceMs: number,
-    private readonly onStatus: (status: number) => void,
-  ) {
-    response.setHeader("request-id", this.requestId);
-    response.on("close", () => {
-      if (!response.writableEnded) this.disconnect.abort();
-    });
-  }
-
-  json(body: object, status = 200): void {
-    this.begin(status, "application/json");
-    this.response.end(JSON.stringify(body));
-  }
-
-  error(error: ApiError): void {
-    if (this.response.headersSent) return this.reset();
-    if (error.details.retryAfter !== undefined)
-      this.response.setHeader("retry-after", error.details.retryAfter);
-    this.json(error.body(this.requestId), error.status);
-  }
-
-  async answer(answer: Answer): Promise<void> {
-    const { fault, chunkBytes } = answer.reply;
-    if (answer.stream) await this.stream(this.applyFault(streamEvents(answer), fault), chunkBytes);
-    else if (!fault) return this.json(wholeMessage(answer));
-    else if (fault.type === "error_event") return this.error(new ApiError(fault.status ?? OVERLOADED));
-
-    if (fault?.type === "stall") return;
-    if (fault?.type === "reset" || !answer.stream) this.reset();
-    else this.response.end();
-  }
-
-  private applyFault(events: StreamEvent[], fault: Fault | undefined): StreamEvent[] {
-    if (!fault || fault.type === "http") return events;
-    if (fault.type === "no_message_stop") return events.slice(0, -1);
-    const before = events.slice(0, fault.after ?? Math.ceil(events.length / 2));
-    if (fault.type !== "error_event") return before;
-    return [...before, new ApiError(fault.status ?? OVERLOADED).body(this.requestId)];
-  }
-
-  private async stream(events: StreamEvent[], chunkBytes: number | undefined): Promise<void> {
-    if (events.length === 0) return;
-    this.begin(200, "text/event-stream; charset=utf-8");
-    if (this.paceMs === 0) return this.write(events.map(serverSentEvent).join(""), chunkBytes);
-    for (const event of events) {
-      if (event.type === "content_block_delta") await setTimeout(this.paceMs, null, { signal: this.signal });
-      await this.write(serverSentEvent(event), chunkBytes);
-    }
-  }
-
-  private async write(text: string, chunkBytes = Infinity): Promise<void> {
-    const bytes = Buffer.from(text);
-    const step = Math.max(1, chunkBytes);
-    for (let at = 0; at < bytes.length; at += step) {
-      this.response.write(bytes.subarray(at, at + step));
-      // Flushes the chunk by itself, before the next one or a reset.
-      await setImmediate(null, { signal: this.signal });
-    }
-  }
-
-  private begin(status: number, contentType: string): void {
-    this.onStatus(status);
-    this.response.writeHead(status, { "content-type": contentType });
-  }
-
-  private reset(): void {
-    this.response.socket?.resetAndDestroy();
-  }
+export function messagesEncoding(
+  answer: Answer,
+  frame: (event: StreamEvent) => string | Buffer = namedEvent,
+): Encoding {
+  return {
+    contentType: EVENT_STREAM,
+    whole: () => wholeMessage(answer),
+    frames() {
+      const events = streamEvents(answer);
+      const deltasOf = (index: unknown): StreamEvent[] =>
+        events.filter((event) => event.type === "content_block_delta" && event.index === index);
+      // Buffered input takes as long to write, but nothing of it is sent until all of it is there.
+      const held = new Map(
+        answer.buffered.flatMap((index) =>
+          deltasOf(index).map((event, at, all) => [event, at === 0 ? all.length : 0] as const),
+        ),
+      );
+      return events.map((event) => ({
+        data: frame(event),
+        paces: held.get(event) ?? Number(event.type === "content_block_delta"),
+      }));
+    },
+    closingFrames: 1,
+    failure: (error, requestId) => [{ data: frame(error.body(requestId)) }],
+  };
 }
 
 /** The body of a response that is not streamed. */
@@ -136,14 +73,8 @@ function streamEvents(answer: Answer): StreamEvent[] {
   return events.toSpliced(2, 0, PING);
 }
 
-function serverSentEvent(event: StreamEvent): string {
-  return `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
-}
-
 function blockEvents(output: Output, index: number, noisy: boolean): StreamEvent[] {
-  const split = (text: string): string[] =>
-    (text.match(FRAGMENT) ?? []).flatMap((fragment) => (noisy ? [fragment, ""] : [fragment]));
-  const { start, deltas } = splitBlock(output, split);
+  const { start, deltas } = splitBlock(output, (text) => fragmentsOf(text, noisy));
   const staysOpen = output.cut && output.block.type === "tool_use";
   return [
     { type: "content_block_start", index, content_block: start },

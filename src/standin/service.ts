@@ -5,11 +5,19 @@ import { ApiError, Refusal } from "./errors.ts";
 import { generate, type Generation, newId, type Output } from "./generation.ts";
 import { blockTokens, buildPrompt, type Prompt, sumTokens } from "./prompt.ts";
 import { RateLimiter, type RateLimits } from "./rate-limits.ts";
-import { isThinking, messageRequest, type MessageRequest, parseRequest, promptRequest } from "./request.ts";
+import {
+  isThinking,
+  messageRequest,
+  type MessageRequest,
+  parseRequest,
+  promptRequest,
+  type PromptRequest,
+} from "./request.ts";
 import type { Reply, Script, ScriptRequest } from "./script.ts";
 import {
   checkMaxTokens,
   checkParameters,
+  checkRoomForOutput,
   findModel,
   hasBindingBeta,
   type Model,
@@ -22,6 +30,8 @@ export interface ServiceOptions extends ModelOptions {
   /** The clock of the cache and the rate limits, in epoch milliseconds. */
   now?: () => number;
   rateLimits?: RateLimits;
+  /** With `paceMs`: sends nothing while a call's input is written, unless its tool has `eager_input_streaming`. */
+  buffersToolInput?: boolean;
 }
 
 export interface Usage extends InputUsage {
@@ -42,6 +52,8 @@ export interface Answer extends Generation {
   usage: Usage;
   stream: boolean;
   reply: Reply;
+  /** The outputs whose fragments are held back until the last is written. */
+  buffered: number[];
 }
 
 /** The Messages API without HTTP: checks a request, bills it and has the script answer it. */
@@ -61,6 +73,7 @@ export class MessagesService {
   countTokens(body: unknown, headers: IncomingHttpHeaders): Anthropic.MessageTokensCount {
     const request = parseRequest(promptRequest, body);
     const model = findModel(request.model, this.options);
+    applyDefaults(request, model, body);
     checkParameters(request, model, hasBindingBeta(headers));
     return { input_tokens: buildPrompt(request, model).tokens };
   }
@@ -68,6 +81,7 @@ export class MessagesService {
   async create(body: unknown, headers: IncomingHttpHeaders, signal: AbortSignal): Promise<Answer> {
     const request = parseRequest(messageRequest, body);
     const model = findModel(request.model, this.options);
+    applyDefaults(request, model, body);
     const prompt = this.validate(request, model, headers);
     const quote = this.cache.quote(prompt, model.minCachedPrefix, this.now());
     const tokensRead = quote.usage.cache_read_input_tokens;
@@ -77,9 +91,7 @@ export class MessagesService {
     const isPrewarming = request.max_tokens === 0;
     const reply = isPrewarming
       ? {}
-      : await this.ask({ body: sent, headers, signal, ...scriptPosition(request.messages) });
-    signal.throwIfAborted();
-    if (reply.fault?.type === "http") throw new ApiError(reply.fault.status, reply.fault);
+      : await ask(this.options.script, { body: sent, headers, signal, ...scriptPosition(request.messages) });
 
     const { outputs, ending } = generate(reply, request, prompt, model.contextWindow - prompt.tokens);
     if (ending.stop_reason === "pause_turn") this.paused.add(prompt.chain.digest());
@@ -94,7 +106,8 @@ export class MessagesService {
       input_transformations: hasBindingBeta(headers) ? prompt.dropped.map(droppedThinking) : undefined,
     };
     this.diagnostics.remember(head.id, request, prompt);
-    return { head, outputs, ending, usage, stream: request.stream, reply };
+    const buffered = this.options.buffersToolInput ? bufferedCalls(outputs, request) : [];
+    return { head, outputs, ending, usage, stream: request.stream, reply, buffered };
   }
 
   private validate(request: MessageRequest, model: Model, headers: IncomingHttpHeaders): Prompt {
@@ -106,21 +119,42 @@ export class MessagesService {
         "This model does not support assistant message prefill. The conversation must end with a user message.",
       );
     }
+    if (this.options.reservesOutput)
+      checkRoomForOutput(prompt.tokens, request.max_tokens, model.contextWindow);
     if (prompt.tokens > model.contextWindow) {
       throw new Refusal(`prompt is too long: ${prompt.tokens} tokens > ${model.contextWindow} maximum`);
     }
     return prompt;
   }
+}
 
-  private async ask(request: ScriptRequest): Promise<Reply> {
-    try {
-      return await this.options.script(request);
-    } catch (error) {
-      request.signal.throwIfAborted();
-      // A 500 would be retried, which hides a broken script behind a hang.
-      throw new Refusal(`The stand-in's script threw: ${String(error)}`);
-    }
+/** Throws when the script answers with an HTTP error. */
+export async function ask(script: Script, request: ScriptRequest): Promise<Reply> {
+  let reply: Reply;
+  try {
+    reply = await script(request);
+  } catch (error) {
+    request.signal.throwIfAborted();
+    // A 500 would be retried, which hides a broken script behind a hang.
+    throw new Refusal(`The stand-in's script threw: ${String(error)}`);
   }
+  request.signal.throwIfAborted();
+  if (reply.fault?.type === "http") throw new ApiError(reply.fault.status, reply.fault);
+  return reply;
+}
+
+/** The schema's defaults are those of the current models. */
+function applyDefaults(request: PromptRequest, model: Model, body: unknown): void {
+  if (!model.isOlder) return;
+  const isSent = (body as Anthropic.MessageCreateParams).thinking !== undefined;
+  request.thinking = isSent ? { display: "summarized", ...request.thinking } : { type: "disabled" };
+}
+
+function bufferedCalls(outputs: Output[], { tools }: MessageRequest): number[] {
+  const eager = tools.filter((tool) => "eager_input_streaming" in tool && tool.eager_input_streaming);
+  return outputs.flatMap(({ block }, index) =>
+    block.type === "tool_use" && !eager.some(({ name }) => name === block.name) ? [index] : [],
+  );
 }
 
 /** After each search the model reads the prompt again, with all that it has found, and the counts add up. */
@@ -143,12 +177,12 @@ function withSearches(
   };
 }
 
-function outputUsage(outputs: Output[]): Omit<Usage, keyof InputUsage> {
+export function outputUsage(outputs: Output[]): Omit<Usage, keyof InputUsage> {
   const thinking_tokens = sumTokens(outputs.filter(({ block }) => isThinking(block)));
   return { output_tokens: sumTokens(outputs), output_tokens_details: { thinking_tokens } };
 }
 
-function responseBegins({ fault }: Reply): boolean {
+export function responseBegins({ fault }: Reply): boolean {
   return !(fault && "after" in fault && fault.after === 0);
 }
 

@@ -4,7 +4,7 @@ import { notImplemented, Refusal } from "./errors.ts";
 import type { Block, Message, MessageRequest, PromptRequest } from "./request.ts";
 import type { ScriptRequest } from "./script.ts";
 
-const API_VERSION = "2026-10-21";
+export const API_VERSION = "2026-10-21";
 const BINDING_BETA = "thinking-binding-controls-2026-08-01";
 
 const HOLDS_NAMED_SCHEMAS = keywords("properties patternProperties dependentSchemas $defs definitions");
@@ -19,12 +19,20 @@ const HOLDS_DATA =
 
 const LIMITS = { contextWindow: 1_000_000, maxOutput: 128_000, minCachedPrefix: 512 };
 const OPUS: Model = { ...LIMITS, defaultEffort: "medium" };
+const OLDER: Model = {
+  ...{ contextWindow: 200_000, maxOutput: 64_000, minCachedPrefix: 1024 },
+  ...{ isOlder: true, canDisableThinking: true, canForceTools: true },
+};
+const MIN_THINKING_BUDGET = 1024;
 
 const MODELS = new Map<string, Model>([
-  ["claude-opus-5-6", OPUS],
+  ["claude-opus-5-6", { ...OPUS, needsRetention: true }],
   ["claude-sonnet-5-6", OPUS],
   ["claude-fable-5-2", LIMITS],
   ["claude-haiku-5-5", { ...LIMITS, canDisableThinking: true, canForceTools: true }],
+  ["claude-sonnet-4-5", OLDER],
+  ["claude-haiku-4-5", { ...OLDER, minCachedPrefix: 4096 }],
+  ["claude-opus-4-1", { ...OLDER, maxOutput: 32_000 }],
 ]);
 
 /** Consecutive messages of one role, which the service merges. */
@@ -42,6 +50,9 @@ export interface Model {
   defaultEffort?: string;
   canDisableThinking?: boolean;
   canForceTools?: boolean;
+  /** From before adaptive thinking, effort and system messages. It thinks only when given a budget. */
+  isOlder?: boolean;
+  needsRetention?: boolean;
 }
 
 export interface ModelOptions {
@@ -49,17 +60,13 @@ export interface ModelOptions {
   contextWindow?: number;
   /** Further model names to serve, under the rules of Opus. */
   extraModels?: string[];
+  /** Refuses a prompt that leaves no room for all the output asked for, as vLLM does. */
+  reservesOutput?: boolean;
+  /** Plays an organisation without 30-day data retention. */
+  zeroRetention?: boolean;
 }
 
-export function checkHeaders(headers: IncomingHttpHeaders, apiKey: string | undefined): void {
-  const key = headers["x-api-key"];
-  const bearer = /^Bearer (.+)$/i.exec(headers.authorization ?? "")?.[1];
-  if (!key && !bearer) throw new Refusal("x-api-key header is required", 401);
-  if (apiKey !== undefined) {
-    if (key && key !== apiKey) throw new Refusal("invalid x-api-key", 401);
-    if (bearer && bearer !== apiKey) throw new Refusal("Invalid bearer token", 401);
-  }
-
+export function checkVersion(headers: IncomingHttpHeaders): void {
   const version = headers["anthropic-version"];
   if (!version) throw new Refusal("anthropic-version: header is required");
   if (version !== API_VERSION) throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
@@ -74,6 +81,7 @@ export function hasBindingBeta(headers: IncomingHttpHeaders): boolean {
 
 /** The rules that depend on the model, or on two parameters together. */
 export function checkParameters(request: PromptRequest, model: Model, bindingBeta: boolean): void {
+  if (model.isOlder) checkOlderModel(request);
   checkThinking(request, model, bindingBeta);
   checkTools(request, model);
   checkSchemaKeywords(request.output_config.format?.schema, "output_config.format.schema");
@@ -85,6 +93,8 @@ export function checkMaxTokens(request: MessageRequest, model: Model): void {
       `max_tokens: ${request.max_tokens} > ${model.maxOutput}, which is the maximum allowed number of output tokens for ${request.model}`,
     );
   }
+  if ((request.thinking.budget_tokens ?? -1) >= request.max_tokens)
+    throw new Refusal("`max_tokens` must be greater than `thinking.budget_tokens`");
   if (request.max_tokens > 0) return;
   if (request.stream) throw new Refusal("max_tokens: 0 cannot be used with stream");
   if (request.output_config.format) throw new Refusal("max_tokens: 0 cannot be used with an output format");
@@ -134,15 +144,49 @@ function checkSchemaKeywords(schema: unknown, path: string): void {
 }
 
 export function findModel(name: string, options: ModelOptions): Model {
-  const model = options.extraModels?.includes(name) ? OPUS : MODELS.get(name);
+  const model = options.extraModels?.includes(name) ? OPUS : MODELS.get(name.replace(/-\d{8}$/, ""));
   if (!model) throw new Refusal(`model: ${name} (the stand-in serves ${[...MODELS.keys()].join(", ")})`, 404);
+  if (model.needsRetention && options.zeroRetention) {
+    throw new Refusal(
+      "In order to access this model, your organization or workspace must have data retention enabled.",
+    );
+  }
   return { ...model, contextWindow: options.contextWindow ?? model.contextWindow };
+}
+
+/** In vLLM's words. */
+export function checkRoomForOutput(promptTokens: number, maxTokens: number, window: number): void {
+  if (promptTokens >= window) {
+    throw new Refusal(
+      `This model's maximum context length is ${window} tokens. However, your request has ${promptTokens} input tokens. Please reduce the length of the input messages.`,
+    );
+  }
+  if (promptTokens + maxTokens <= window) return;
+  throw new Refusal(
+    `'max_tokens' or 'max_completion_tokens' is too large: ${maxTokens}. This model's maximum context length is ${window} tokens and your request has ${promptTokens} input tokens (${maxTokens} > ${window} - ${promptTokens}).`,
+  );
+}
+
+function checkOlderModel({ thinking, output_config, messages }: PromptRequest): void {
+  if (thinking.type === "adaptive") throw new Refusal("adaptive thinking is not supported on this model");
+  if (output_config.effort) throw new Refusal("This model does not support the effort parameter.");
+  if (messages.some(({ role }) => role === "system"))
+    throw new Refusal("role 'system' is not supported on this model");
+  if (thinking.type === "enabled" && (thinking.budget_tokens ?? 0) < MIN_THINKING_BUDGET)
+    throw new Refusal(`thinking.enabled.budget_tokens: Input should be at least ${MIN_THINKING_BUDGET}`);
 }
 
 function checkThinking({ thinking, output_config }: PromptRequest, model: Model, bindingBeta: boolean): void {
   if (thinking.block_binding !== undefined && !bindingBeta) {
     throw new Refusal("thinking.block_binding: Extra inputs are not permitted");
   }
+  if (thinking.type === "enabled" && !model.isOlder) {
+    throw new Refusal(
+      'thinking.type: is not supported for this model. Use "adaptive" and output_config.effort',
+    );
+  }
+  if (thinking.type !== "enabled" && thinking.budget_tokens !== undefined)
+    throw new Refusal("thinking.budget_tokens: Extra inputs are not permitted");
   if (thinking.type !== "disabled") return;
   if (!model.canDisableThinking)
     throw new Refusal('thinking.type: "disabled" is not supported for this model');

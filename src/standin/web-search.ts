@@ -33,7 +33,7 @@ export class Searches {
   private readonly open: string[] = [];
   private readonly tool: { max_uses?: number | null } | undefined;
 
-  constructor({ messages, tools }: PromptRequest) {
+  constructor({ messages, tools }: Pick<PromptRequest, "messages" | "tools">) {
     this.tool = tools.find((tool) => tool.type === "web_search_20250305");
     for (const [index, { role, content }] of messages.entries())
       for (const block of content) this.follow(block, role, `messages.${index}`);

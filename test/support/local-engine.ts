@@ -24,6 +24,7 @@ const PAGE = 1000;
 
 /**
  * The real engine in this process, on a clock that it shares with the stand-in, and driven through its socket.
+ * `provider` is played by the stand-in and chosen in the config.
  * Benchmarks use it too, so it needs no test runner: call `close` when done.
  */
 export async function startLocalEngine({
@@ -31,24 +32,28 @@ export async function startLocalEngine({
   config = {},
   files = { "README.md": "# sample\n" },
   clock = new ManualClock(),
+  provider,
   model: modelOptions,
   startModel = startStandIn,
 }) {
   const folder = realpathSync(mkdtempSync(path.join(os.tmpdir(), "pitwall-local-")));
-  const model = await startModel({ script, now: clock.now, ...modelOptions });
+  const model = await startModel({ script, provider, now: clock.now, ...modelOptions });
   const env = {
     PATH: process.env.PATH,
     HOME: path.join(folder, "home"),
     PITWALL_HOME: path.join(folder, "state"),
     PITWALL_SANDBOX: "bubblewrap",
     PITWALL_EMBEDDINGS: "off",
-    ANTHROPIC_API_KEY: "sk-key-of-a-local-engine",
-    ANTHROPIC_BASE_URL: model.url,
+    ...(provider
+      ? model.env
+      : { ANTHROPIC_API_KEY: "sk-key-of-a-local-engine", ANTHROPIC_BASE_URL: model.url }),
   };
   const cwd = createRepository(path.join(folder, "repo"), files, env);
   const folders = locateFolders(env);
   prepareFolders(folders);
-  const configure = (values) => writeFileSync(folders.config, JSON.stringify(values));
+  const withProvider = (values) => ({ ...values, model: { provider, name: model.model, ...values.model } });
+  const configure = (values) =>
+    writeFileSync(folders.config, JSON.stringify(provider ? withProvider(values) : values));
   configure(config);
 
   let running;

@@ -30,6 +30,10 @@ export function writeFiles(folder, files) {
   }
 }
 
+function textOf({ text, content }) {
+  return text ?? (Array.isArray(content) ? content.map(textOf).join("\n") : content);
+}
+
 /** A scripted reply that is held back until the test lets it go. */
 export function gate(reply) {
   let open, reach;
@@ -40,6 +44,7 @@ export function gate(reply) {
 
 /**
  * A repository, a state folder and a scripted model, for driving the built program.
+ * `provider` is played by the stand-in and chosen in the config.
  * `files: null` leaves the repository without a commit. The test fails if the model had to refuse a request.
  */
 export async function createWorld({
@@ -48,6 +53,7 @@ export async function createWorld({
   script = playbook(plays),
   files = { "README.md": "# sample\n" },
   config,
+  provider,
   model: modelOptions,
 } = {}) {
   const folder = scratchFolder();
@@ -56,9 +62,10 @@ export async function createWorld({
   writeFiles(userHome, { ".gitconfig": "[user]\nname = Test Person\nemail = person@example.com\n" });
   // The test cluster's one node is small.
   if (backend === "kubernetes") config ??= { sandbox: { kubernetes: { reserve: 0.02 } } };
+  const model = await startStandIn({ script, provider, apiKey: KEY, ...modelOptions });
+  if (provider) config = { ...config, model: { provider, name: model.model, ...config?.model } };
   if (config) writeFiles(home, { "agent.config.json": JSON.stringify(config) });
 
-  const model = await startStandIn({ script, apiKey: KEY, ...modelOptions });
   const inherited = Object.entries(process.env).filter(
     ([name]) =>
       /^(PATH|DOCKER_\w+|PITWALL_BASE_IMAGE)$/.test(name) ||
@@ -72,8 +79,7 @@ export async function createWorld({
     PITWALL_HOME: home,
     PITWALL_EMBEDDINGS: "off",
     PITWALL_SANDBOX: backend,
-    ANTHROPIC_API_KEY: KEY,
-    ANTHROPIC_BASE_URL: model.url,
+    ...model.env,
   };
 
   const git = (...args) =>
@@ -117,7 +123,9 @@ export async function createWorld({
     // With Docker in a VM, workspaces are volumes, which outlive the scratch folder.
     if (backend === "docker") await removeDockerWorkspaces();
     expect(
-      model.requests.filter(({ status, refusal }) => refusal && status !== 401).map(({ refusal }) => refusal),
+      model.requests
+        .filter(({ authenticated, refusal }) => authenticated && refusal)
+        .map(({ refusal }) => refusal),
     ).toEqual([]);
   });
 
@@ -134,9 +142,9 @@ export async function createWorld({
     /** The requests of one task, and the text that the latest of them added. */
     requests: (task = "t1") => model.requests.filter(({ headers }) => headers["x-pitwall-task"] === task),
     heard(task = "t1") {
-      const { messages } = this.requests(task).at(-1).body;
+      const { messages } = this.requests(task).at(-1).prompt;
       const news = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
-      return news.flatMap(({ content }) => content.map((block) => block.text ?? block.content)).join("\n");
+      return news.flatMap(({ content }) => content.map(textOf)).join("\n");
     },
 
     /** Waits until the task's workspace shows that a command has got as far as making `file`. */

@@ -8,7 +8,7 @@ import type { Client } from "../../protocol/client.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { chooseBackend } from "../../sandbox/registry.ts";
-import { startStandIn } from "../../standin/server.ts";
+import { startMessagesStandIn } from "../../standin/messages.ts";
 import { connect, connectIfRunning, type ConnectOptions } from "../shared/connect.ts";
 import { entryLines, taskReport } from "../shared/describe.ts";
 import { follow, showProgress } from "../shared/follow.ts";
@@ -76,7 +76,7 @@ export async function createDemo(paceMs: number): Promise<Demo> {
   const folder = await realpath(await mkdtemp(path.join(os.tmpdir(), "pitwall-demo-")));
   const cwd = path.join(folder, "laptimes");
   await createSample(cwd);
-  const model = await startStandIn({ script: demoScript, paceMs });
+  const model = await startMessagesStandIn({ script: demoScript, paceMs });
   const env = {
     ...process.env,
     PITWALL_HOME: path.join(folder, "state"),
