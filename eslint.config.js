@@ -5,7 +5,7 @@ import ts from "typescript-eslint";
 import { layers } from "./scripts/lint-layers.js";
 
 const VENDOR_SDK = {
-  regex: "^@anthropic-ai/",
+  regex: "^@(anthropic-ai|ai-sdk)/",
   message: "Only its provider imports a vendor's SDK. Use the types in services/model/provider.ts.",
 };
 const TASK_HANDLE = {
@@ -60,7 +60,7 @@ export default defineConfig(
   },
   {
     files: ["src/**/*.{ts,tsx}"],
-    ignores: ["src/engine/services/model/anthropic/**", "src/standin/**"],
+    ignores: ["src/engine/services/model/{anthropic,ai-sdk}/**", "src/standin/**"],
     rules: { "no-restricted-imports": ["error", { patterns: [VENDOR_SDK] }] },
   },
   {

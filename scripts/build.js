@@ -25,6 +25,11 @@ const builds = await Promise.all([
   }),
   // In one file, so that a running engine never loads a part of a newer build.
   build({ ...BUNDLING, entryPoints: { engine: "src/cli/engine-process.ts" } }),
+  build({
+    ...BUNDLING,
+    alias: {},
+    entryPoints: { "ai-sdk": "src/engine/services/model/ai-sdk/libraries.ts" },
+  }),
   build({ ...BUNDLING, alias: {}, entryPoints: { "kubernetes-client": "@kubernetes/client-node" } }),
   build({
     ...BUNDLING,

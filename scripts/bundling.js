@@ -58,6 +58,7 @@ export const BUNDLING = {
   // The runtime dependencies load native code, WebAssembly or data from their own folders. All else is bundled.
   external: [
     ...Object.keys(manifest.dependencies),
+    "pitwall/ai-sdk",
     "pitwall/kubernetes-client",
     "pitwall/genai-prices",
     "pitwall/bedrock-library",
@@ -66,6 +67,9 @@ export const BUNDLING = {
   ],
   // Large, and only for those who use it, so it is a bundle of its own.
   alias: {
+    "@ai-sdk/google": "pitwall/ai-sdk",
+    "@ai-sdk/openai": "pitwall/ai-sdk",
+    "@ai-sdk/openai-compatible": "pitwall/ai-sdk",
     "@kubernetes/client-node": "pitwall/kubernetes-client",
     "@anthropic-ai/bedrock-sdk": "pitwall/bedrock-library",
     "@anthropic-ai/vertex-sdk": "pitwall/vertex-library",

@@ -2,6 +2,10 @@ import { UsageError } from "../../../protocol/failure.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
 import { routeOf } from "../network/settings.ts";
+import { OPENAI_COMPATIBLE } from "./ai-sdk/chat.ts";
+import { GOOGLE } from "./ai-sdk/google.ts";
+import { OPENAI } from "./ai-sdk/openai.ts";
+import { OPENROUTER } from "./ai-sdk/openrouter.ts";
 import { ANTHROPIC, BEDROCK, VERTEX } from "./anthropic/provider.ts";
 import { billOf } from "./cost.ts";
 import { httpFetch } from "./http-fetch.ts";
@@ -20,7 +24,15 @@ import type {
 } from "./provider.ts";
 import { RateLimiter } from "./rate-limiter.ts";
 
-const PROVIDERS: Record<string, ModelProvider> = { anthropic: ANTHROPIC, bedrock: BEDROCK, vertex: VERTEX };
+const PROVIDERS: Record<string, ModelProvider> = {
+  anthropic: ANTHROPIC,
+  openai: OPENAI,
+  "openai-compatible": OPENAI_COMPATIBLE,
+  openrouter: OPENROUTER,
+  google: GOOGLE,
+  bedrock: BEDROCK,
+  vertex: VERTEX,
+};
 
 const LONGEST_BACKOFF_MS = 30_000;
 

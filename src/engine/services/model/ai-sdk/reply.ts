@@ -1,0 +1,175 @@
+import { randomBytes } from "node:crypto";
+import type {
+  LanguageModelV3FinishReason,
+  LanguageModelV3StreamPart,
+  LanguageModelV3ToolCall,
+  SharedV3ProviderMetadata,
+} from "@ai-sdk/provider";
+import { headline } from "../../../../protocol/text.ts";
+import { textOf } from "../messages.ts";
+import type { CallOptions, ModelRequest, Reply, StopReason } from "../provider.ts";
+import { isRecord, parseJson, wellFormed } from "./json.ts";
+import type { ReplyBlock } from "./prompt.ts";
+
+/** Gemini's. */
+const BROKEN_CALLS = ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
+
+/** Text or reasoning as it streams. */
+interface Passage {
+  type: "passage";
+  id: string;
+  isThinking: boolean;
+  text: string;
+  providerMetadata?: SharedV3ProviderMetadata;
+}
+
+/** Puts a stream's parts together as pitwall's blocks. */
+export class ReplyBuilder {
+  streamedBytes = 0;
+  /** The output limit has ended the reply, though the stream may go on. */
+  isCutOff = false;
+  private readonly pieces: (Passage | ReplyBlock)[] = [];
+  private readonly callIds: Set<string>;
+  private hasBrokenCall = false;
+  private finish: LanguageModelV3FinishReason = { unified: "other", raw: undefined };
+
+  constructor(
+    earlier: ModelRequest["messages"],
+    private readonly onText: CallOptions["onText"],
+  ) {
+    const blocks = typeof earlier === "string" ? [] : earlier.flatMap(({ content }) => content);
+    this.callIds = new Set(blocks.flatMap((block) => (block.type === "tool_use" ? block.id : [])));
+  }
+
+  /** Throws the error of a part that ends the reply. */
+  add(part: LanguageModelV3StreamPart): void {
+    switch (part.type) {
+      case "text-start":
+      case "reasoning-start":
+        // Its metadata comes again later, and OpenAI's encrypted reasoning is not final yet.
+        this.open(part.id, part.type === "reasoning-start");
+        break;
+      case "text-delta":
+      case "reasoning-delta":
+        this.extend(part, part.type === "reasoning-delta", part.delta);
+        break;
+      case "text-end":
+      case "reasoning-end":
+        this.extend(part, part.type === "reasoning-end", "");
+        break;
+      case "tool-input-delta":
+        this.streamedBytes += Buffer.byteLength(part.delta);
+        break;
+      case "tool-call":
+        if (!part.providerExecuted) this.addCall(part);
+        break;
+      case "raw":
+        this.isCutOff ||= reachesLimit(part.rawValue);
+        break;
+      case "finish":
+        this.finish = part.finishReason;
+        break;
+      case "error":
+        this.fail(part.error);
+        break;
+      default:
+    }
+  }
+
+  /** `kept` rides in the first block. */
+  reply(kept: SharedV3ProviderMetadata | undefined): Reply {
+    const blocks = this.pieces.flatMap((piece) => (piece.type === "passage" ? blockOf(piece) : piece));
+    // OpenAI refuses reasoning that nothing follows.
+    const content = blocks.slice(
+      0,
+      blocks.findLastIndex(({ type }) => type === "text" || type === "tool_use") + 1,
+    );
+    const [first] = content;
+    if (first && kept) first.providerMetadata = merged(first.providerMetadata, kept);
+    const stopReason = this.stopReason(content.some(({ type }) => type === "tool_use"));
+    // A filter names its reason. A model that declines says why in its text.
+    const { raw = "stop" } = this.finish;
+    const refusal = raw === "stop" ? headline(textOf(content), 300) : raw;
+    return {
+      // As the journal will return it.
+      content: JSON.parse(wellFormed(JSON.stringify(content))) as ReplyBlock[],
+      stopReason,
+      ...(stopReason === "refusal" && refusal && { refusal }),
+    };
+  }
+
+  private stopReason(hasCalls: boolean): StopReason {
+    const { unified, raw = "" } = this.finish;
+    if (unified === "content-filter") return "refusal";
+    if (unified === "length" || this.isCutOff) return "max_tokens";
+    if (this.hasBrokenCall || BROKEN_CALLS.includes(raw)) return "invalid_tool_call";
+    // Many servers end whole calls with a plain stop.
+    if (hasCalls) return "tool_use";
+    if (unified === "tool-calls") return "invalid_tool_call";
+    return unified === "stop" || /^(eos|end_turn)/.test(raw) ? "end_turn" : "other";
+  }
+
+  private fail(error: unknown): void {
+    // The Chat library gives up on a call that never got a name.
+    if (error instanceof Error && error.message.includes("'function.name'")) this.hasBrokenCall = true;
+    else if (!this.isCutOff) throw error;
+  }
+
+  private open(id: string, isThinking: boolean): Passage {
+    const passage: Passage = { type: "passage", id, isThinking, text: "" };
+    this.pieces.push(passage);
+    return passage;
+  }
+
+  private extend(
+    { id, providerMetadata }: Pick<Passage, "id" | "providerMetadata">,
+    isThinking: boolean,
+    delta: string,
+  ): void {
+    const ofKind = this.pieces
+      .filter((piece) => piece.type === "passage")
+      .filter((passage) => passage.isThinking === isThinking);
+    // Some gateways give each event of an item a new id.
+    const passage = ofKind.findLast((open) => open.id === id) ?? ofKind.at(-1) ?? this.open(id, isThinking);
+    passage.text += delta;
+    if (providerMetadata) passage.providerMetadata = merged(passage.providerMetadata, providerMetadata);
+    this.streamedBytes += Buffer.byteLength(delta);
+    if (delta) this.onText?.(delta, isThinking);
+  }
+
+  private addCall({
+    toolCallId,
+    toolName: name,
+    input: json,
+    providerMetadata,
+  }: LanguageModelV3ToolCall): void {
+    // Local servers send nothing for no arguments, and some encode the arguments twice.
+    const parsed = parseJson(json.trim() || "{}");
+    const input = typeof parsed === "string" ? parseJson(parsed) : parsed;
+    this.hasBrokenCall ||= !isRecord(input) || !name;
+    // Some number the calls of each reply from the start. Mistral's templates take only ids of nine characters.
+    const id =
+      toolCallId && !this.callIds.has(toolCallId) ? toolCallId : randomBytes(5).toString("hex").slice(1);
+    this.callIds.add(id);
+    this.pieces.push({ type: "tool_use", id, name, input: isRecord(input) ? input : {}, providerMetadata });
+  }
+}
+
+function blockOf({ isThinking, text, providerMetadata }: Passage): ReplyBlock[] {
+  if (!isThinking) return text.trim() ? [{ type: "text", text, providerMetadata }] : [];
+  if (text) return [{ type: "thinking", thinking: text, providerMetadata }];
+  return providerMetadata ? [{ type: "redacted_thinking", providerMetadata }] : [];
+}
+
+function merged(
+  old: SharedV3ProviderMetadata = {},
+  added: SharedV3ProviderMetadata,
+): SharedV3ProviderMetadata {
+  const entries = Object.entries(added).map(([name, fields]) => [name, { ...old[name], ...fields }] as const);
+  return { ...old, ...Object.fromEntries(entries) };
+}
+
+function reachesLimit(event: unknown): boolean {
+  const choice: unknown = isRecord(event) && Array.isArray(event.choices) ? event.choices[0] : undefined;
+  return isRecord(choice) && choice.finish_reason === "length";
+}
