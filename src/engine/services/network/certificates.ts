@@ -1,5 +1,5 @@
 // The CAs that the engine trusts: Node's, the system's, and those that a client's settings add.
-import { readdirSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import path from "node:path";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { readText, type ToolSettings } from "./package-managers.ts";
@@ -29,6 +29,12 @@ export interface ClientCertificate {
   key: string;
 }
 
+type Certificate = [identity: string, pem: string];
+
+/** The identities of Node's roots. */
+let roots: Set<string> | undefined;
+/** By file. */
+const searched = new Map<string, { stamp: string; added: Certificate[] }>();
 /** By private CAs and client certificate. Making one parses every root. */
 const contexts = new Map<string, SecureContext>();
 
@@ -38,9 +44,28 @@ export function privateCasIn(env: Record<string, string>, tools: ToolSettings[])
   const named = FILE_VARIABLES.map((name) => env[name]);
   const folders = [...SYSTEM_CA_FOLDERS, ...(env.SSL_CERT_DIR?.split(":") ?? [])];
   const files = new Set([...named, ...configured, ...folders.flatMap(filesIn)]);
-  const custom = new Map([...files].flatMap((file) => certificatesIn(readText(file))));
-  if (custom.size > 0) for (const root of rootCertificates) custom.delete(identity(root));
-  return [...custom.values()];
+  return [...new Map([...files].flatMap((file) => (file ? addedBy(file) : []))).values()];
+}
+
+/** What a file has beyond Node's roots. A whole bundle is slow to search, so only a changed one is read again. */
+function addedBy(file: string): Certificate[] {
+  const stamp = stampOf(file);
+  let known = searched.get(file);
+  if (known?.stamp !== stamp) {
+    const found = certificatesIn(readText(file));
+    const added = found.filter(([name]) => !(roots ??= new Set(rootCertificates.map(identity))).has(name));
+    searched.set(file, (known = { stamp, added }));
+  }
+  return known.added;
+}
+
+function stampOf(file: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(file);
+    return [ino, size, ctimeMs].join();
+  } catch {
+    return "";
+  }
 }
 
 /** Node's default would also trust what the engine's own process was given, which is one client's choice. */
@@ -55,7 +80,7 @@ export function secureContextFor(privateCas: string[], own?: ClientCertificate):
 }
 
 /** Certificates only: a private key in the same file stays behind. */
-function certificatesIn(text: string): [identity: string, pem: string][] {
+function certificatesIn(text: string): Certificate[] {
   const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   return blocks.map((pem) => [identity(pem), pem]);
 }
