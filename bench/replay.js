@@ -1,13 +1,12 @@
 // Replays a repository's latest commits as an agent's work, with default settings, and counts those that need the person.
 // Usage: node bench/replay.js REPOSITORY [--commits 20] [--only COMMIT]...
-import { execFile } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { parseArgs, promisify } from "node:util";
+import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 import { importSource } from "../scripts/import-source.js";
-import { PROGRAM } from "./speed/stage.js";
+import { programsIn } from "./programs.js";
 
 const { values, positionals } = parseArgs({
   options: { commits: { type: "string", default: "20" }, only: { type: "string", multiple: true } },
@@ -30,23 +29,7 @@ const model = await startStandIn({
   script: ({ turn }) =>
     turn === 0 ? bash(`base64 -d <<'END' | gunzip | git apply --index\n${patch}\nEND`) : say("Done."),
 });
-const env = {
-  ...process.env,
-  ANTHROPIC_API_KEY: "for-the-benchmark",
-  ANTHROPIC_BASE_URL: model.url,
-  PITWALL_HOME: path.join(folder, "state"),
-  PITWALL_EMBEDDINGS: "off",
-};
-const run = (program, args, options) =>
-  promisify(execFile)(program, args, { cwd: repo, env, maxBuffer: Infinity, ...options });
-const git = async (...args) => (await run("git", args)).stdout.trim();
-async function pitwall(...args) {
-  const { stdout, stderr } = await run(process.execPath, [PROGRAM, ...args, "--json"]).catch(
-    (ended) => ended,
-  );
-  if (!stdout) throw new Error(stderr);
-  return JSON.parse(stdout);
-}
+const { run, git, pitwall } = programsIn(folder, model);
 
 async function replay(commit) {
   const { stdout } = await run("git", ["diff", "--binary", `${commit}^`, commit], { encoding: "buffer" });

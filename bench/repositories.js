@@ -1,12 +1,11 @@
 // Counts the repositories in which a one-line change ends verified, with no config and an agent that repairs nothing.
 // Usage: node bench/repositories.js [PATH_OR_URL]... [--list FILE] [--only NAME]... [--jobs 1] [--minutes 20] [--keep]
-import { execFile } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { parseArgs, promisify } from "node:util";
+import { parseArgs } from "node:util";
 import { importSource } from "../scripts/import-source.js";
-import { PROGRAM } from "./speed/stage.js";
+import { programsIn } from "./programs.js";
 
 const { values, positionals } = parseArgs({
   options: {
@@ -85,25 +84,10 @@ async function attempt(repository, folder) {
   const repo = path.join(folder, "repo");
   let edit;
   const model = await startStandIn({ script: ({ turn }) => (turn === 0 ? bash(edit) : say("Done.")) });
-  const env = {
-    ...process.env,
-    ANTHROPIC_API_KEY: "for-the-benchmark",
-    ANTHROPIC_BASE_URL: model.url,
-    PITWALL_HOME: path.join(folder, "state"),
-    PITWALL_EMBEDDINGS: "off",
-  };
-  const run = (program, args, cwd = repo) =>
-    promisify(execFile)(program, args, { cwd, env, maxBuffer: Infinity });
-  const git = async (...args) => (await run("git", args)).stdout.trim();
-  const printed = (...args) => run(process.execPath, [PROGRAM, ...args]).catch((ended) => ended);
-  async function pitwall(...args) {
-    const { stdout, stderr } = await printed(...args, "--json");
-    if (!stdout) throw new Error(stderr.trim() || `pitwall ${args[0]} printed nothing.`);
-    return JSON.parse(stdout);
-  }
+  const { run, git, printed, pitwall } = programsIn(folder, model);
 
   try {
-    await run("git", ["clone", "--quiet", "--", source, repo], process.cwd());
+    await run("git", ["clone", "--quiet", "--", source, repo], { cwd: process.cwd() });
     if (commit) await git("checkout", "--quiet", "-B", "bench", commit, "--");
     if (/^\w+:\/\//.test(source)) await git("submodule", "update", "--quiet", "--init", "--recursive");
     const file = await fileToChange(git);
