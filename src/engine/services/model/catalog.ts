@@ -51,6 +51,7 @@ const CLAUDE = new Map<string, ClaudeModel>(
     ...LATEST,
     "claude-fable-5-1": { ...CURRENT, price: usd(10, 50, 0.25) },
     "claude-fable-5": { ...CURRENT, price: usd(10, 50, 1) },
+    "claude-mythos-5": { ...CURRENT, price: usd(10, 50, 1) },
     "claude-opus-5-5": { ...CURRENT, price: usd(4, 20, 0.2) },
     "claude-opus-5": { ...CURRENT, price: usd(5, 25, 0.5) },
     "claude-opus-4-8": { ...CURRENT, price: usd(5, 25, 0.5) },

@@ -29,7 +29,7 @@ const BAD_KEY = anyOf(
 const NO_CREDIT = anyOf(
   /spend_limit_reached|billing_error|credit balance is too low|reached your specified.* usage limits/,
   /insufficient_quota|billing_hard_limit|billing_not_active|insufficient (credits|balance)|key limit exceeded/,
-  /budget_exceeded|budget has been exceeded|ExceededBudget/,
+  /budget_exceeded|budget has been exceeded|ExceededBudget|ServiceQuotaExceeded/,
   /BILLING_DISABLED|requires billing|enable billing|credits are depleted|spending cap|INVALID_PAYMENT_INSTRUMENT/,
   // Gemini words these like a limit per minute, but waiting does not help.
   /limit: 0\b|RequestsPerDay|requests_per_model_per_day/,
