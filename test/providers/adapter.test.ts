@@ -382,6 +382,16 @@ it("sends reasoning back in the field that it came in, and a gateway's Gemini si
   expect(body).not.toContain("reasoning_content");
 });
 
+it("passes over a gateway's ping, takes usage that comes alone, and fails on an event that is not JSON", async () => {
+  const { ask } = await connect("openai-compatible");
+  const events = [delta({ content: "Done." }, "stop"), { usage: { prompt_tokens: 9, completion_tokens: 2 } }];
+  expect(await ask([{ type: "ping" }, ...events])).toMatchObject({
+    reply: { stopReason: "end_turn" },
+    usage: { input: 9, output: 2 },
+  });
+  expect((await ask(['{"choices":[{"del', ...events])).error?.action).toBe("retry");
+});
+
 it("sends OpenAI reasoning that has no summary, and none that nothing follows", async () => {
   const { ask } = await connect("openai");
   const reasoning = (id: string) =>
@@ -502,6 +512,9 @@ describe("a local server's window", () => {
     expect(
       await ask(counting(4000), { messages: after(reply, undefined, "value ".repeat(400)) }),
     ).toMatchObject(overflow);
+    expect(await ask(counting(4000), { messages: after(reply, undefined, "7".repeat(700)) })).toMatchObject(
+      overflow,
+    );
     expect(await ask(counting(4090), { messages: after(reply) })).toMatchObject(overflow);
   });
 

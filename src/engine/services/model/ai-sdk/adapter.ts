@@ -42,6 +42,8 @@ export interface Turn extends Pick<Prompt, "model" | "effort"> {
 /** What a stream's own events say. The libraries report it only after a clean end, or not at all. */
 export interface StreamReader {
   read(event: unknown): void;
+  /** An event that holds no part of the reply, and that the library would fail on. */
+  isAside?(event: unknown): boolean;
   counts: TokenCounts;
   /** Whether the API's final event came. `sawDone` is for the `[DONE]` line, which is not an event. */
   isComplete(sawDone: boolean): boolean;
@@ -123,6 +125,7 @@ function stream(
       abortSignal: signal,
       includeRawChunks: true,
     });
+    let isAside = false;
     try {
       for await (const part of parts) {
         if (part.type === "raw") {
@@ -133,7 +136,8 @@ function stream(
           if (!hasStarted) options.onStart?.();
           hasStarted = true;
         }
-        builder.add(part);
+        if (part.type !== "error" || !isAside) builder.add(part);
+        isAside = part.type === "raw" && (reader.isAside?.(part.rawValue) ?? false);
       }
     } catch (error) {
       builder.add({ type: "error", error });

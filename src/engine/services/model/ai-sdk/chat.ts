@@ -12,6 +12,7 @@ import { UsageError } from "../../../../protocol/failure.ts";
 import { PROVIDERS } from "../../../../protocol/providers.ts";
 import type { TokenCounts } from "../provider.ts";
 import { adapt, type Endpoint, splitPrompt, type StreamReader } from "./adapter.ts";
+import { isRecord } from "./json.ts";
 import { describeModel, requireWholePrompt } from "./local-server.ts";
 import type { AssistantPart } from "./prompt.ts";
 
@@ -164,6 +165,11 @@ export class ChatReader implements StreamReader {
       ),
       ...(usage.cost !== undefined && { usd: usage.cost + upstream }),
     };
+  }
+
+  /** A gateway's ping, or usage without the empty list of choices. */
+  isAside(event: unknown): boolean {
+    return isRecord(event) && !event.choices;
   }
 
   /** Some servers send no usage, and some no `[DONE]`. */

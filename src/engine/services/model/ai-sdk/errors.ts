@@ -96,7 +96,7 @@ function failureOf(error: unknown): Failure {
   const delay = details.find(({ retryDelay }) => retryDelay)?.retryDelay;
   return {
     status,
-    code: names.filter(Boolean).join(" "),
+    code: [...new Set(names.filter(Boolean))].join(" "),
     message: data.message + (behind ? `: ${behind}` : "") + (window ? ` (n_ctx: ${window})` : ""),
     retryAfterMs: delay === undefined ? undefined : Math.ceil(parseFloat(delay) * 1000),
   };

@@ -30,6 +30,7 @@ export class Exchange implements Delivery {
     const headers = new Headers(init.headers);
     for (const [name, value] of Object.entries({ ...this.endpoint.headers, ...this.headers }))
       if (value !== null) headers.set(name, value);
+    // A question about the server, such as its window.
     if (typeof init.body !== "string") return this.endpoint.fetch(url, { ...init, headers });
 
     // Google's library asks again by itself when a long reply can be continued. That would be past any budget check.

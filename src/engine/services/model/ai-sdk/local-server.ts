@@ -10,6 +10,8 @@ import { TruncatedPromptError } from "./errors.ts";
 const BYTES_PER_PROSE_TOKEN = 4;
 /** More than any tokenizer packs into a token, over a whole prompt. */
 const MOST_BYTES_PER_TOKEN = 6;
+/** What Ollama allows for one when it decides which messages fit. */
+const OLLAMA_IMAGE_TOKENS = 768;
 
 const size = z.number().positive().nullish().catch(undefined);
 
@@ -76,9 +78,7 @@ export async function requireWholePrompt(
     before > 0 ? "" : JSON.stringify(tools) + textIn(prompt.filter(({ role }) => role === "system"));
   const conversation = added.filter(({ role }) => role !== "system");
   const most =
-    before +
-    Math.ceil(Buffer.byteLength(fixed) / BYTES_PER_PROSE_TOKEN) +
-    tokensInText(textIn(conversation) + reasoningIn(conversation));
+    before + Math.ceil(Buffer.byteLength(fixed) / BYTES_PER_PROSE_TOKEN) + mostTokensIn(conversation);
   const window = isOllama ? await new Server(endpoint, signal).ollamaLoadedWindow(model) : undefined;
 
   const remedy = "Give the server a larger window: for Ollama, set OLLAMA_CONTEXT_LENGTH and restart it.";
@@ -102,6 +102,16 @@ export async function requireWholePrompt(
 function leastTokensIn(messages: LanguageModelV3Message[]): number {
   const text = textIn(messages);
   return Math.min(text.match(/[\p{L}\p{N}]+/gu)?.length ?? 0, Math.floor(text.length / MOST_BYTES_PER_TOKEN));
+}
+
+/** Numbers, hashes and encoded data take up to a token for each character. */
+function mostTokensIn(messages: LanguageModelV3Message[]): number {
+  const text = textIn(messages) + reasoningIn(messages);
+  const pieces = text.match(/\p{Lu}?\p{Ll}{1,6}|[\p{L}\p{N}\n]|[^\s\p{L}\p{N}]{1,2}/gu)?.length ?? 0;
+  const images = messages.flatMap((message) =>
+    message.role === "user" ? message.content.filter(({ type }) => type === "file") : [],
+  );
+  return Math.max(tokensInText(text), pieces) + images.length * OLLAMA_IMAGE_TOKENS;
 }
 
 /** What every chat template shows the model. */

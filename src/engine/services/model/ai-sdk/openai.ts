@@ -26,7 +26,7 @@ export const OPENAI = adapt({
     thinking: plain ? null : { type: "reasoning" },
     tools: [],
     caches: !plain,
-    cacheTtlMs: (gptVersion(name) >= 5.6 ? 30 : 10) * 60_000,
+    cacheTtlMs: (gptVersion(name) >= 5.6 ? 30 : 5) * 60_000,
     cacheStepTokens: 128,
     // Reasoning counts as output, even in a plain request.
     outputTokens: { usual: 32_000, most: 128_000 },

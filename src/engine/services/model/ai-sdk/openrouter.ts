@@ -18,7 +18,7 @@ export const OPENROUTER = adapt({
     thinking: plain ? null : { type: "reasoning" },
     tools: [],
     caches: !plain,
-    cacheTtlMs: (isClaude(name) ? 5 : 10) * 60_000,
+    cacheTtlMs: 5 * 60_000,
     cacheStepTokens: isClaude(name) ? 0 : name.includes("gemini") ? 4096 : 256,
     // The service refuses a request whose limit the account could not pay for.
     outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: 32_000, most: 64_000 },
