@@ -1,3 +1,5 @@
+import { PROVIDER_NAMES, PROVIDERS, secretVariablesOf } from "./providers.ts";
+
 export type Environment = Record<string, string | undefined>;
 
 const FOR_THE_BACKEND =
@@ -7,7 +9,11 @@ const FOR_TOOLCHAINS =
   /^((PY|RB|NOD|GO|J)ENV_(ROOT|VERSION)|(ASDF|MISE)_DATA_DIR|(NVM|FNM|SDKMAN|UV_PYTHON_INSTALL)_DIR|(JAVA|VOLTA|RUSTUP|XDG_DATA|XDG_CONFIG)_HOME|LD_LIBRARY_PATH)$/;
 /** How ssh finds the person's keys. */
 const FOR_SSH = /^(SSH_AUTH_SOCK|KRB5CCNAME)$/;
-const FOR_THE_TASK = /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)|PITWALL_(SANDBOX|IMAGE))$/;
+const FOR_THE_TASK = new Set([
+  "PITWALL_SANDBOX",
+  "PITWALL_IMAGE",
+  ...PROVIDER_NAMES.flatMap((provider) => [...secretVariablesOf(provider), PROVIDERS[provider].address]),
+]);
 
 /** What a client sends with `hello`. All of it, since only the engine knows which variables the config names. */
 export function clientEnv(env: Environment): Record<string, string> {
@@ -21,7 +27,7 @@ export function hostEnv(env: Environment): Record<string, string> {
 
 /** What the engine's own process inherits. It serves every client, so it must not keep one client's key or model address. */
 export function engineEnv(env: Environment): Record<string, string> {
-  return pickEnv(env, (name) => !FOR_THE_TASK.test(name) && !name.startsWith("ANTHROPIC_"));
+  return pickEnv(env, (name) => !FOR_THE_TASK.has(name) && !name.startsWith("ANTHROPIC_"));
 }
 
 function pickEnv(env: Environment, wanted: (name: string) => boolean): Record<string, string> {

@@ -14,6 +14,9 @@ export type ProviderName = (typeof PROVIDER_NAMES)[number];
 
 export const DEFAULT_PROVIDER = "anthropic";
 
+/** Those that speak the Messages API. */
+export const CLAUDE_PROVIDERS: ProviderName[] = ["anthropic", "bedrock", "vertex"];
+
 export interface ProviderInfo {
   title: string;
   /** Any one of these holds its key. `model.keyCommand` fills the first. */
@@ -47,7 +50,7 @@ export const PROVIDERS: Record<ProviderName, ProviderInfo> = {
     secrets: [],
     variables: ["OPENAI_ORG_ID", "OPENAI_PROJECT_ID"],
     keyless: false,
-    defaultModel: "gpt-5.5",
+    defaultModel: "gpt-6.1-sol",
   },
   "openai-compatible": {
     title: "A Chat Completions server",
@@ -119,7 +122,7 @@ export const PROVIDERS: Record<ProviderName, ProviderInfo> = {
 
 /** Besides a key, these show that the person has set a provider up. */
 const SET_UP_BY: Partial<Record<ProviderName, string[]>> = {
-  "openai-compatible": ["OPENAI_COMPATIBLE_BASE_URL"],
+  "openai-compatible": ["OPENAI_COMPATIBLE_BASE_URL", "OPENAI_BASE_URL"],
   bedrock: ["AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE"],
   vertex: ["GOOGLE_APPLICATION_CREDENTIALS", "ANTHROPIC_VERTEX_PROJECT_ID"],
 };

@@ -177,9 +177,13 @@ export const Endpoint = z.object({
   /** Left out for Anthropic. */
   provider: Provider.optional(),
   baseUrl: z.string().nullable(),
+  /** A role names the address itself. The shell's headers do not go there, and `keyCommand` outranks its key. */
+  ownAddress: z.boolean().optional(),
   keyCommand: z.string().nullable(),
   /** Recognises the key when a client brings it again. The key itself is never stored. */
   keyFingerprint: z.string(),
+  /** Recognises the config's headers, whose values are never stored either, and names the variables in them. */
+  headers: z.object({ fingerprint: z.string(), variables: z.array(z.string()) }).optional(),
   /** The server gets none of the API's optional features. */
   plain: z.boolean(),
 });
@@ -192,6 +196,8 @@ export const RoleModel = z.object({
   endpoint: Endpoint.optional(),
   /** The model's window, where the catalog or its server has told it. */
   contextTokens: z.number().optional(),
+  /** False once it has refused to think. */
+  thinks: z.boolean().optional(),
 });
 export type RoleModel = z.infer<typeof RoleModel>;
 
@@ -243,7 +249,13 @@ export const Binding = z.object({
   }),
   /** The named agent. `persona` holds its instructions and memory as they were when the task started. */
   agent: z
-    .object({ name: z.string(), model: z.string().nullable(), effort: Effort.nullable(), persona: BlobId })
+    .object({
+      name: z.string(),
+      provider: Provider.optional(),
+      model: z.string().nullable(),
+      effort: Effort.nullable(),
+      persona: BlobId,
+    })
     .optional(),
   budgets: z.object({
     /** As the configs set it. `limitsOf` adds the default. */

@@ -14,7 +14,7 @@ function jobsOn(paths, answers) {
     goal: "Fix it",
     base: { commit: String(commits++) },
     spent: { turns: 0 },
-    binding: { model: { maxContextTokens: 200_000 } },
+    binding: { model: { maxContextTokens: 200_000, roles: { coder: {} } } },
   };
   const ask = vi.fn(async (topic) => answers[topic]);
   const recentMaps = new Map();

@@ -109,7 +109,7 @@ export class FakeEngine {
     const move = (state: string, reason: string | null = null) =>
       append("task.moved", { state, reason, by: null });
     const binding = {
-      model: { maxContextTokens: 1000 },
+      model: { maxContextTokens: 1000, roles: { coder: { name: "big" } } },
       sandbox: { backend },
       policy: { mode: "normal" },
       budgets: { task: {}, day: { usd: 20 } },

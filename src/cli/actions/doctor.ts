@@ -5,9 +5,11 @@ import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { pullableName } from "../../engine/services/environment/image.ts";
 import { findRoot } from "../../engine/services/git/checkout.ts";
 import { Git } from "../../engine/services/git/git.ts";
-import { credentialsIn, NO_KEY, withKey } from "../../engine/services/model/keyring.ts";
+import { baseUrlIn } from "../../engine/services/model/bind.ts";
+import { chooseModels } from "../../engine/services/model/choice.ts";
+import { hasKey as holdsKey, noKeyMessage, withKey } from "../../engine/services/model/keyring.ts";
 import { loadSettings, type Settings } from "../../engine/services/settings.ts";
-import { backendChoice, baseUrlIn } from "../../engine/tasks/binding.ts";
+import { backendChoice } from "../../engine/tasks/binding.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
@@ -76,8 +78,10 @@ export async function diagnose(
     checks.push({ name: "trust", status: "note", detail });
   }
   await check("key", async () => {
-    if (!credentialsIn(await withKey(env, settings?.model.keyCommand ?? null))) throw new Error(NO_KEY);
-    const address = baseUrlIn(env);
+    const { provider, keyCommand } = chooseModels(settings?.model.files ?? []).coder;
+    if (!holdsKey(provider, await withKey(env, keyCommand, provider)))
+      throw new Error(noKeyMessage(provider, env));
+    const address = baseUrlIn(env, provider);
     return `set, and not tried${address ? `; requests go to ${new URL(address).origin}` : ""}`;
   });
   await check("engine", async () => {

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { locateFolders } from "../../engine/base/folders.ts";
 import type { Client } from "../../protocol/client.ts";
 import { clientEnv, type Environment } from "../../protocol/environment.ts";
+import { PROVIDER_NAMES, type ProviderName, PROVIDERS, variablesOf } from "../../protocol/providers.ts";
 import { onLines, PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
@@ -21,7 +22,9 @@ export const Greeting = z.object({
 /** The client pings this often. Either end closes the connection after so many intervals of silence. */
 const HEARTBEAT = { ms: 10_000, missed: 4 };
 
-const MODEL_SERVICE = /^ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL)$/;
+/** These open a whole cloud account, or name a file on the client's machine. The server uses its own. */
+const STAYS_HOME =
+  /^AWS_(?!BEARER_TOKEN_BEDROCK$|(DEFAULT_)?REGION$)|^(GOOGLE_APPLICATION_CREDENTIALS|CLOUDSDK_CONFIG)$/;
 const TASK_CHOICES = /^PITWALL_(SANDBOX|IMAGE)$/;
 
 /** Above the engine's own limit, so that its answer to a long request is the one that counts. */
@@ -65,23 +68,29 @@ export async function bridge(probe: Client | undefined): Promise<void> {
   stdin.destroy();
 }
 
-export function hasKey(env: Environment): boolean {
-  return Boolean(env.ANTHROPIC_API_KEY?.trim() || env.ANTHROPIC_AUTH_TOKEN?.trim());
+/** Whether the client has a key for the provider that goes along to the server. */
+export function hasKey(env: Environment, provider: ProviderName = "anthropic"): boolean {
+  return PROVIDERS[provider].keys.some((name) => !STAYS_HOME.test(name) && env[name]?.trim());
 }
 
 /** The only variables that leave the client's machine. */
 export function forwardedEnv(env: Environment): Record<string, string> {
-  const isForwarded = (name: string): boolean =>
-    TASK_CHOICES.test(name) || (hasKey(env) && MODEL_SERVICE.test(name));
+  const travelling = travellingVariables(env);
+  const isForwarded = (name: string): boolean => TASK_CHOICES.test(name) || travelling.includes(name);
   return Object.fromEntries(Object.entries(clientEnv(env)).filter(([name]) => isForwarded(name)));
 }
 
-/** A key and its address come from one machine, so that neither's key goes to the other's gateway. */
+/** A key, its address and its headers come from one machine, so that neither's key goes to the other's gateway. */
 export function combinedEnv(own: Environment, client: Environment): Record<string, string> {
-  const kept = Object.entries(clientEnv(own)).filter(
-    ([name]) => !(hasKey(client) && MODEL_SERVICE.test(name)),
-  );
+  const travelling = travellingVariables(client);
+  const kept = Object.entries(clientEnv(own)).filter(([name]) => !travelling.includes(name));
   return { ...Object.fromEntries(kept), ...forwardedEnv(client) };
+}
+
+function travellingVariables(env: Environment): string[] {
+  return PROVIDER_NAMES.filter((provider) => hasKey(env, provider))
+    .flatMap(variablesOf)
+    .filter((name) => !STAYS_HOME.test(name));
 }
 
 /** Calls `onSilence` once `bytesRead` has not grown for too long. It counts intervals, so a suspended machine does not time out. */

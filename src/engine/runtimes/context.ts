@@ -1,6 +1,7 @@
-import { UsageError } from "../../protocol/failure.ts";
+import type { BoundModel } from "../../protocol/models.ts";
 import { usableServers } from "../services/mcp-servers.ts";
-import { type Credentials, credentialsIn, withKey } from "../services/model/keyring.ts";
+import { type Access, accessTo } from "../services/model/access.ts";
+import { recallHeaders, wishesOf } from "../services/model/bind.ts";
 import { settingsAt } from "../services/settings.ts";
 import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
@@ -67,7 +68,7 @@ export function createRuntimeContext(
     authorizeHost: ({ host, port }, network, signal) => decideHost(handle, network, host, port, signal),
     underQuotas: (sandbox, signal, run) => underQuotas(handle, sandbox, signal, run),
     budgetProblem: () => budgetProblem(handle),
-    credentials: () => credentialsOf(handle),
+    accessTo: (model) => accessOf(handle, model),
     modelKeys: () => keysOf(handle),
     record: (...events) => handle.journal.append(...events),
     message: (text) => handle.message(text),
@@ -84,14 +85,14 @@ export function createRuntimeContext(
   };
 }
 
-async function credentialsOf(handle: TaskHandle): Promise<Credentials> {
-  const { keyring, secrets } = handle;
-  const { binding } = handle.task;
-  const known = keyring.get(binding.model.keyFingerprint);
-  if (known) return known;
-  handle.environment = await withKey(handle.environment, binding.model.keyCommand);
-  secrets.learnFrom(handle.environment);
-  const fetched = credentialsIn(handle.environment);
-  if (fetched) return fetched;
-  throw new UsageError("The engine restarted, and keeps no API key on disk. Set ANTHROPIC_API_KEY.");
+function accessOf(handle: TaskHandle, model: BoundModel): Promise<Access> {
+  const { environment: env, project, task } = handle;
+  return accessTo(handle, model, env, async () => {
+    const { model: settings } = await settingsAt(handle, project.root, env);
+    recallHeaders(
+      handle,
+      { env, settings, agent: task.binding.agent, ...wishesOf(task.binding.model) },
+      model,
+    );
+  });
 }

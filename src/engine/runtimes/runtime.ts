@@ -1,6 +1,7 @@
 // What does the work between "the workspace is ready" and "I am finished". The lifecycle above it is the same for all.
 import type { ServerView } from "../../protocol/commands/customization.ts";
 import type { NewEvent } from "../../protocol/events.ts";
+import type { BoundModel } from "../../protocol/models.ts";
 import type { Execution, Project, RuntimeSession, Step, Task } from "../../protocol/state.ts";
 import type { Note, ProjectCommands } from "../../protocol/values.ts";
 import type { ContextReport } from "../../protocol/views.ts";
@@ -8,7 +9,7 @@ import type { Dialogue, Sandbox, Shell } from "../../sandbox/sandbox.ts";
 import type { Store } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import type { ToolServer } from "../services/mcp-servers.ts";
-import type { Credentials } from "../services/model/keyring.ts";
+import type { Access } from "../services/model/access.ts";
 import type { Endpoint } from "../services/network/hosts.ts";
 import type { Decision } from "../services/network/proxy.ts";
 import type { NetworkSettings } from "../services/network/settings.ts";
@@ -84,7 +85,8 @@ export interface RuntimeContext {
   /** Why no further request may be sent, or null when one may. Ask just before sending. */
   budgetProblem(): string | null;
   readonly retries: Retries;
-  credentials(): Promise<Credentials>;
+  /** The key and headers for one of the task's models. */
+  accessTo(model: BoundModel): Promise<Access>;
   /** The values to keep out of the sandbox and of tool servers. */
   modelKeys(): string[];
 

@@ -1,12 +1,12 @@
-// Named agents: Markdown files with instructions, and a model and effort of their own.
-import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
+// Named agents: Markdown files with instructions, and a provider, model and effort of their own.
+import { existsSync, lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { parse as parseYaml } from "yaml";
 import { z } from "zod";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
 import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import { type Binding, Effort } from "../../protocol/values.ts";
+import { type Binding, Effort, Provider } from "../../protocol/values.ts";
 import { decodeText } from "../base/encoding.ts";
 import type { Folders } from "../base/folders.ts";
 import { sharedMemoryOf } from "./memory-file.ts";
@@ -19,6 +19,7 @@ const FRONT_MATTER = /^\s*---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|$)/;
 const Header = z.strictObject({
   name: z.string().optional(),
   description: z.string().optional(),
+  provider: Provider.optional(),
   model: z.string().min(1).optional(),
   effort: Effort.optional(),
 });
@@ -46,6 +47,23 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
   throw new UsageError(
     `There is no agent "${name}". The agents are: ${agentNames(folders, root).join(", ")}. To add one, write .pitwall/agents/NAME.md.`,
   );
+}
+
+/** The repository's agents that choose where code is sent. `pitwall trust` covers each, as it is now. */
+export function agentsWithProviders(root: string): Omit<NamedAgent, "scope" | "file">[] {
+  const folder = path.join(root, ".pitwall", "agents");
+  const files = existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder).sort() : [];
+  return files.flatMap((entry) => {
+    const [name, file] = [path.basename(entry, ".md"), path.join(folder, entry)];
+    if (name === entry || !NAME.test(name) || name === DEFAULT_AGENT) return [];
+    try {
+      const agent = parseAgent(file, readDefinition({ scope: "project", file }));
+      return agent.provider ? [{ name, ...agent }] : [];
+    } catch {
+      // One that cannot be read starts no task, and says why when it is named.
+      return [];
+    }
+  });
 }
 
 export function agentNames(folders: Folders, root: string): string[] {
@@ -83,12 +101,12 @@ export function parseAgent(file: string, written: string): Omit<NamedAgent, "nam
   const [whole = "", yaml = ""] = FRONT_MATTER.exec(text) ?? [];
   try {
     if (!whole && /^\s*---[ \t]*\n/.test(text)) throw new Error("it has no closing ---");
-    const { description, model, effort } = Header.parse(parseYaml(yaml) ?? {});
-    return { description, model, effort, instructions: text.slice(whole.length).trim() };
+    const { description, provider, model, effort } = Header.parse(parseYaml(yaml) ?? {});
+    return { description, provider, model, effort, instructions: text.slice(whole.length).trim() };
   } catch (error) {
     const problem = error instanceof z.ZodError ? z.prettifyError(error).replace("✖ ", "") : messageOf(error);
     throw new UsageError(
-      `The front matter of ${file} is wrong: ${headline(problem, 200)}. It takes description, model and effort.`,
+      `The front matter of ${file} is wrong: ${headline(problem, 200)}. It takes description, provider, model and effort.`,
     );
   }
 }
@@ -98,11 +116,14 @@ export function chooseAgent(
   services: Pick<Services, "folders" | "journal" | "secrets">,
   root: string,
   asked: { agent?: string; model?: string },
+  trusted: boolean,
 ): Binding["agent"] {
   const agent = readAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT);
+  const waitsForTrust = agent.scope === "project" && agent.provider !== undefined && !trusted;
   return {
     name: agent.name,
-    model: asked.model === undefined ? (agent.model ?? null) : null,
+    provider: waitsForTrust ? undefined : agent.provider,
+    model: asked.model === undefined && !waitsForTrust ? (agent.model ?? null) : null,
     effort: agent.effort ?? null,
     persona: services.journal.blobs.put(personaOf(services, root, agent)),
   };
@@ -120,19 +141,4 @@ export function personaOf(
     instructions: secrets.mask(agent.instructions),
     memory: secrets.mask(memories.filter(Boolean).join("\n")),
   };
-}
-
-/** The binding with its agent's own model and effort in place of the config's. */
-export function withAgent(agent: Binding["agent"], binding: Binding): Binding {
-  if (!agent) return binding;
-  const { roles } = binding.model;
-  const own = ({ name, effort }: typeof roles.coder): typeof roles.coder => ({
-    name: agent.model ?? name,
-    effort: agent.effort ?? effort,
-  });
-  const model = {
-    ...binding.model,
-    roles: { ...roles, coder: own(roles.coder), initializer: own(roles.initializer) },
-  };
-  return { ...binding, agent, model };
 }

@@ -7,8 +7,9 @@ import type { ApprovalMode, Binding, ConfiguredCommands, ProjectCommands } from 
 import type { Service } from "../../sandbox/backend.ts";
 import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
-import { type ConfigFile, DEFAULT_MODEL, sizeInBytes } from "../base/config/schema.ts";
+import { type ConfigFile, type ModelConfig, sizeInBytes } from "../base/config/schema.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
+import { agentsWithProviders } from "./agents.ts";
 import { toServices } from "./environment/compose.ts";
 import { detectEnvironment } from "./environment/detect.ts";
 import { buildsOwnImage } from "./environment/image.ts";
@@ -19,7 +20,10 @@ import type { Services } from "./services.ts";
 
 /** What the person has accepted, over the project's config, over the person's, over what is detected, over the defaults. */
 export interface Settings {
-  model: Omit<Binding["model"], "keyFingerprint">;
+  model: Pick<Binding["model"], "webSearch" | "idleSeconds" | "prices" | "maxContextTokens"> & {
+    /** The `model` sections in force, the repository's first. `chooseModels` reads them. */
+    files: ModelConfig[];
+  };
   budgets: Binding["budgets"];
   maxAgents: number;
   checkAttempts: number;
@@ -78,8 +82,11 @@ export async function loadSettings(
   }
   const mcp = declaredServers(root, personal.mcp, repository.values.mcp);
   widenings.push(...mcp.widenings);
+  const agents = agentsWithProviders(root);
+  widenings.push(...agents.map(({ name, provider }) => `.pitwall/agents/${name}.md: provider ${provider}`));
   const digest = createHash("sha256")
     .update(mcp.digest)
+    .update(agents.map((agent) => JSON.stringify(agent)).join(""))
     .update(JSON.stringify([repository.digest, image, detected.setup, detected.check]))
     .digest("hex");
   const trusted = digest === trustedDigest;
@@ -102,12 +109,6 @@ export async function loadSettings(
     if (command !== undefined && replaces === configured[key]) accepted[key] = command;
   }
 
-  const roleOf = (role: "coder" | "initializer"): Binding["model"]["roles"]["coder"] => ({
-    name: pick((c) => c.model?.roles?.[role]?.name ?? c.model?.name, DEFAULT_MODEL),
-    effort: pick((c) => c.model?.roles?.[role]?.effort ?? c.model?.effort, null),
-  });
-  const coder = roleOf("coder");
-  const summary = pick((c) => c.model?.roles?.summary, {});
   const dockerHost = pick((c) => c.sandbox?.docker?.host, null);
   const backend = pick((c) => c.sandbox?.backend, "auto");
   const ownLimits = personal.budget?.task;
@@ -119,15 +120,8 @@ export async function loadSettings(
 
   return {
     model: {
-      roles: {
-        coder,
-        initializer: roleOf("initializer"),
-        summary: Object.keys(summary).length > 0 ? { ...coder, ...summary } : null,
-      },
-      baseUrl: pick((c) => c.model?.baseUrl, null),
-      plain: pick((c) => c.model?.plain, false),
+      files: [project.model ?? {}, personal.model ?? {}],
       webSearch: pick((c) => c.model?.webSearch, false),
-      keyCommand: pick((c) => c.model?.keyCommand, null),
       idleSeconds: pick((c) => c.model?.idleSeconds, 120),
       prices: { ...personal.model?.prices, ...project.model?.prices },
       maxContextTokens: pick((c) => c.context?.maxTokens, 200_000),

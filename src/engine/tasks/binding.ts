@@ -1,47 +1,48 @@
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { modelInWords } from "../../protocol/models.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
 import { missingVersions } from "../../sandbox/backends/toolchains.ts";
 import { BACKEND_CHOICES, BACKENDS } from "../../sandbox/registry.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
-import { withAgent } from "../services/agents.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import { credentialsIn, fingerprintOf, NO_KEY, withKey } from "../services/model/keyring.ts";
+import { credentialValuesOf, credentialVariablesOf } from "../services/model/access.ts";
+import { bindModels, type ModelServices } from "../services/model/bind.ts";
+import { chooseModels, type Wishes } from "../services/model/choice.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";
 import { hostOf, workingBackend } from "../workspace/sandboxes.ts";
-import type { Caller } from "./job.ts";
 
-interface BindRequest {
-  stateFolder: string;
-  env: Environment;
+interface BindRequest extends Omit<Wishes, "agent"> {
+  env: Record<string, string>;
   settings: Settings;
   mode: ApprovalMode | null;
   agent?: Binding["agent"];
-  model?: string;
   /** On a resume: what holds where the client says nothing. */
   previous?: Binding;
 }
 
 /** Fixes what a task runs with, from the client that starts or resumes it. Other clients cannot redirect it. */
-export async function bind(request: BindRequest): Promise<Binding> {
-  const { stateFolder, env, settings, mode, previous } = request;
-  const { agent = previous?.agent, model = previous?.model.chosen } = request;
-  const credentials = credentialsIn(env);
-  if (/[^\x21-\x7e]/.test(`${credentials?.apiKey}${credentials?.authToken}`)) {
-    throw new UsageError(
-      "The API key holds a space, a line break or a character such as a curly quote. Copy it again.",
-    );
-  }
-  const service = credentials
-    ? { baseUrl: baseUrlIn(env) ?? settings.model.baseUrl, keyFingerprint: fingerprintOf(credentials) }
-    : previous?.model;
-  if (!service) throw new UsageError(NO_KEY);
+export async function bind(
+  services: ModelServices & Pick<Services, "folders">,
+  request: BindRequest,
+): Promise<Binding> {
+  const { env, settings, mode, previous, provider, agent = previous?.agent } = request;
+  const stateFolder = services.folders.state;
+  const model = await bindModels(services, {
+    ...{ env, provider, agent },
+    model: request.model?.trim(),
+    settings: settings.model,
+    previous: previous?.model,
+  });
+  const [names, values] = [credentialVariablesOf(model), credentialValuesOf(services.keyring, model, env)];
+  const isCredential = (name: string): boolean => names.includes(name) || values.includes(env[name] ?? "");
 
   const sandbox = {
     ...settings.sandbox,
+    variables: settings.sandbox.variables.filter((name) => !isCredential(name)),
     image: env.PITWALL_IMAGE || settings.sandbox.image,
     hostEnv: { ...previous?.sandbox.hostEnv, ...hostEnv(env) },
   };
@@ -58,25 +59,15 @@ export async function bind(request: BindRequest): Promise<Binding> {
   const backend = chosen.name;
   if (BACKENDS[backend]?.images === "pulls" && sandbox.image.startsWith("pitwall:"))
     throw new UsageError(NEEDS_PULLABLE_IMAGE);
-  const { baseUrl, keyFingerprint } = service;
-  // A server that was found to need plain requests still does.
-  const plain =
-    settings.model.plain || (previous?.model.plain === true && previous.model.baseUrl === baseUrl);
   const { budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
-  return withAgent(agent, {
-    model: { ...withModel(settings.model, model), baseUrl, keyFingerprint, plain },
+  return {
+    ...(agent && { agent }),
+    model,
     sandbox: { ...sandbox, backend, hostEnv: { ...sandbox.hostEnv, ...chosen.pins } },
     policy: { mode: mode ?? modeOf(settings, backend), ...settings.rules },
     afterEdit: settings.afterEdit,
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
-  });
-}
-
-function withModel(configured: Settings["model"], name: string | undefined): Settings["model"] {
-  if (name === undefined) return configured;
-  const { coder, initializer, summary } = configured.roles;
-  const roles = { coder: { ...coder, name }, initializer: { ...initializer, name }, summary };
-  return { ...configured, roles, chosen: name };
+  };
 }
 
 export function modeOf(settings: Settings, backend: string): ApprovalMode {
@@ -91,20 +82,11 @@ export function backendChoice(env: Environment, settings: Pick<Settings, "backen
   );
 }
 
-export function baseUrlIn(env: Environment): string | null {
-  const url = env.ANTHROPIC_BASE_URL?.trim();
-  if (!url) return null;
-  if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url;
-  throw new UsageError(
-    `ANTHROPIC_BASE_URL is "${url}", which is not an http:// or https:// address. Mend it or unset it.`,
-  );
-}
-
 /** What the person should know about a binding. */
 export async function bindingNotices(
   stateFolder: string,
   binding: Binding,
-  { widenings, trusted, services, ignored }: Settings,
+  { widenings, trusted, services, ignored, model, sandbox }: Settings,
   env: Environment,
 ): Promise<string[]> {
   const { backend, hostPorts, variables, versions } = binding.sandbox;
@@ -122,24 +104,22 @@ export async function bindingNotices(
       `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,
     );
   }
+  const withheld = sandbox.variables.filter((name) => !variables.includes(name));
+  if (withheld.length > 0) {
+    notices.push(
+      `sandbox.env names ${withheld.join(", ")}, which this task's model uses, so the sandbox does not get it. Give the project a credential of its own, under another name or in a file that .worktreeinclude names.`,
+    );
+  }
+  const { fallback } = chooseModels(model.files);
+  if (fallback && !binding.model.fallback) {
+    notices.push(`The task has no fallback, since this shell is not set up for ${modelInWords(fallback)}.`);
+  }
   const unset = variables.filter((name) => !env[name]);
   if (unset.length > 0) notices.push(`sandbox.env names ${unset.join(", ")}, which this shell has not set.`);
   if (widenings.length > 0 && !trusted) {
     notices.push(`Until you run \`pitwall trust\`, this is ignored: ${widenings.join("; ")}`);
   }
   return notices;
-}
-
-/** The caller's environment, with the key from `model.keyCommand` if it has none, now known to the engine. */
-export async function keyedEnvironment(
-  { keyring, secrets }: Pick<Services, "keyring" | "secrets">,
-  caller: Caller,
-  settings: Settings,
-): Promise<Record<string, string>> {
-  const env = await withKey(caller.env, settings.model.keyCommand);
-  keyring.add(env);
-  await secrets.learnFromEnvironment(env);
-  return env;
 }
 
 const recalled = new WeakMap<Secrets, Promise<unknown>>();

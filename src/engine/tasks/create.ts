@@ -4,11 +4,13 @@ import path from "node:path";
 import { amountOf, limitsOf, tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
+import { modelOf, promptLimit } from "../../protocol/models.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { environmentProblem } from "../../protocol/present/environment.ts";
 import { type Issue, MAX_ISSUE_LENGTH, type References } from "../../protocol/references.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import type { Package } from "../../protocol/values.ts";
+import { MIN_CONTEXT_TOKENS } from "../base/config/schema.ts";
 import { chooseAgent } from "../services/agents.ts";
 import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
@@ -18,19 +20,23 @@ import { freeBranchName } from "../services/git/branch.ts";
 import { findRoot, repositoryNotices, uncommittedFiles } from "../services/git/checkout.ts";
 import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
+import { windowTooSmall } from "../services/model/bind.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
 import type { Services } from "../services/services.ts";
 import { knownProject, settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { copyBranches } from "../workspace/references.ts";
 import { checkAttachments } from "./attachments.ts";
-import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
+import { bind, bindingNotices } from "./binding.ts";
 import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
 import { failingAtStart, registerProject } from "./projects.ts";
 import { findNamed, hasRemoteBranches } from "./references.ts";
 import type { Scheduler } from "./scheduler.ts";
+
+/** Prose, which takes the fewest tokens. */
+const MOST_CHARACTERS_PER_TOKEN = 5;
 
 /** Queues a new task and sets it going. Whatever is wrong with the request is found before a task is recorded. */
 export async function createTask(
@@ -49,18 +55,22 @@ export async function createTask(
   const repo = new Git(root);
   const words = await expandCommand(params.goal, folders.config, root, caller.env);
   const settings = await settingsAt(services, root, caller.env);
-  const env = await keyedEnvironment(services, caller, settings);
+  const { env } = caller;
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
   await secrets.learnFromFiles(included);
   const attached = checkAttachments(services, params, caller.actor);
   const approvals = params.approvals ?? null;
-  const agent = chooseAgent(services, root, params);
+  const agent = chooseAgent(services, root, params, settings.trusted);
   const [binding, uncommitted, repository] = await Promise.all([
-    bind({ stateFolder: folders.state, env, settings, agent, mode: approvals, model: params.model?.trim() }),
+    bind(services, { env, settings, agent, mode: approvals, model: params.model, provider: params.provider }),
     uncommittedFiles(repo),
     repositoryNotices(repo),
   ]);
+  const model = modelOf(binding.model, params.plan ? "initializer" : "coder");
+  const least = MIN_CONTEXT_TOKENS + Math.ceil(words.length / MOST_CHARACTERS_PER_TOKEN);
+  if (least > (model.contextTokens ?? Infinity))
+    throw new UsageError(windowTooSmall(model, `the goal and pitwall's prompt take at least ${least}`));
 
   if (params.from !== undefined && params.includeUncommitted)
     throw new UsageError(
@@ -74,7 +84,7 @@ export async function createTask(
   const { issues, subject, ...forge } = await scheduler.hooks.fetchIssues(repo, {
     goal: words,
     env: caller.env,
-    room: Math.min(MAX_ISSUE_LENGTH, binding.model.maxContextTokens / 2),
+    room: Math.min(MAX_ISSUE_LENGTH, promptLimit(binding.model) / 2),
     mask: (text) => secrets.mask(text),
   });
   // Without a sandbox, a detected check that is not trusted is null.

@@ -11,7 +11,7 @@ import { forceChange, type Merged } from "../services/git/merge.ts";
 import { moveCheckout, recoverMove } from "../services/git/move-checkout.ts";
 import { copyCommit } from "../services/git/store.ts";
 import { withCommandGuard } from "../services/git/unsafe-commands.ts";
-import { NO_KEY } from "../services/model/keyring.ts";
+import { MissingKey } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
 import { runChecks } from "./checks/run.ts";
 import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
@@ -124,7 +124,7 @@ export async function checkBranchCommits(job: Job, caller: Caller, signal: Abort
       .eventsOfType(id, "check.finished")
       .find(({ seq, outcome }) => seq > since && outcome === "failed");
   await sendBackToWork(job, caller, () => []).catch((error: unknown) => {
-    if (messageOf(error) !== NO_KEY) throw error;
+    if (!(error instanceof MissingKey)) throw error;
     // The check needs no key.
     journal.append(job.moved("queued", null, caller.actor));
     job.scheduler.wake(job);

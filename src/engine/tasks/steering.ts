@@ -1,6 +1,9 @@
+import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure, UsageError } from "../../protocol/failure.ts";
+import { Failure } from "../../protocol/failure.ts";
+import { modelInWords, modelOf } from "../../protocol/models.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
+import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
@@ -8,7 +11,7 @@ import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { resolveOrigin } from "../services/git/base.ts";
 import { isGuide, readGuide } from "../services/guides.ts";
-import { NO_KEY } from "../services/model/keyring.ts";
+import { wishesOf } from "../services/model/bind.ts";
 import { tagged } from "../services/model/messages.ts";
 import { fileList } from "../services/prompts.ts";
 import { settingsAt } from "../services/settings.ts";
@@ -16,7 +19,7 @@ import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { writeNote } from "../workspace/notes.ts";
 import { answerByMessage } from "./answers.ts";
 import { checkAttachments } from "./attachments.ts";
-import { bind, bindingNotices, keyedEnvironment } from "./binding.ts";
+import { bind, bindingNotices } from "./binding.ts";
 import { releaseBaseline } from "./checks/baseline.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
@@ -25,6 +28,14 @@ import { wakeParent } from "./plans/coordinator.ts";
 // How a person sets a task to work or stops it, and with it its open subtasks. Each returns the notices to show them.
 
 const MAX_GUIDE_LENGTH = 8000;
+
+/** For this long after the fallback took over, a task that goes back to work stays with it. */
+const OUTAGE_MS = 15 * 60_000;
+
+const HANDED_OVER =
+  "The developer has handed this task to you after it was finished. Look over the work, put right what is wrong or missing, and say when you are done.";
+
+type Switch = Pick<Params<"task.resume">, "model" | "provider">;
 
 const INTERRUPTED = "Interrupted. Send an instruction, or resume.";
 
@@ -64,14 +75,28 @@ export async function say(
   return [...notices, ...outdated, ...answerByMessage(job, text, caller)];
 }
 
-export async function resume(job: Job, check: string | undefined, caller: Caller): Promise<string[]> {
+export async function resume(
+  job: Job,
+  { check, ...asked }: Omit<Params<"task.resume">, "task">,
+  caller: Caller,
+): Promise<string[]> {
   const { alias, id: task, state } = job.task;
+  const switches = (asked.model ?? asked.provider) !== undefined;
   job.assertAllows("message");
-  if (state === "done" && check === undefined)
+  if (state === "done" && check === undefined && !switches)
     throw new Failure(`${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`);
   await queueEdits(job, caller.actor);
-  if (job.task.waitsFor === "turn" && check === undefined)
-    return [`It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`];
+  const switched = (): string[] =>
+    switches
+      ? [`${job.root.alias} goes on with ${modelInWords(modelOf(job.task.binding.model, "coder"))}.`]
+      : [];
+  if (job.task.waitsFor === "turn" && check === undefined) {
+    if (switches) job.journal.append(...(await rebind(job, caller, asked)).bound());
+    return [
+      ...switched(),
+      `It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`,
+    ];
+  }
   const changes = (): NewEvent[] =>
     check === undefined
       ? []
@@ -81,6 +106,18 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
             ? []
             : [job.message(`The developer changed the task's check to:\n${check}`)]),
         ];
+  if (switches) {
+    const events = (): NewEvent[] => [
+      ...changes(),
+      ...(job.task.state === "done" ? [job.message(HANDED_OVER)] : []),
+    ];
+    const members = job.scheduler.jobOf(job.root.id).withSubtasks;
+    const held = members.filter((member) => member.task.state === "running" && member.task.reason !== null);
+    const notices = await sendBackToWork(job, caller, events, asked);
+    // They may be waiting for the service that has just been left.
+    for (const member of held) job.scheduler.stopWaiting(member);
+    return [...switched(), ...notices];
+  }
   if (job.withSubtasks.some((member) => !isActive(member.task.state)))
     return sendBackToWork(job, caller, changes);
   job.journal.append(...changes());
@@ -88,26 +125,59 @@ export async function resume(job: Job, check: string | undefined, caller: Caller
 }
 
 /** Binds the task to this caller's key, backend and variables, and to the config as it stands now. */
-export async function sendBackToWork(job: Job, caller: Caller, events: () => NewEvent[]): Promise<string[]> {
-  job.assertNoObstacle();
-  const { scheduler, folders, keyring, secrets, journal } = job;
+async function rebind(
+  job: Job,
+  caller: Caller,
+  asked: Switch,
+): Promise<{ bound: () => NewEvent[]; notices: () => Promise<string[]> }> {
+  const { scheduler, folders, secrets, clock } = job;
+  const { env } = caller;
   const root = scheduler.jobOf(job.root.id);
   const { approvals: mode, binding: previous } = root.task;
-  const settings = await settingsAt(job, job.project.root, caller.env);
-  const env = await keyedEnvironment(job, caller, settings);
-  const binding = await bind({ stateFolder: folders.state, env, settings, mode, previous });
-  if (!keyring.get(binding.model.keyFingerprint)) throw new UsageError(NO_KEY);
+  const settings = await settingsAt(job, job.project.root, env);
+  const switches = (asked.model ?? asked.provider) !== undefined;
+  const wishes = switches
+    ? { model: asked.model, provider: asked.provider ?? previous.model.provider ?? DEFAULT_PROVIDER }
+    : wishesOf(previous.model);
+  const binding = await bind(job, { env, settings, mode, previous, ...wishes });
   const sandboxKey = ({ sandbox }: Binding): string =>
     JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   if (sandboxKey(binding) !== sandboxKey(previous))
     await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
   await secrets.learnFromFiles(await readIncludedFiles(job.project.root));
   root.environment = env;
+
+  const bound = ({ task: { id: task, binding: own } }: Job): NewEvent => {
+    const { outage } = own.model;
+    const lasts = outage && binding.model.fallback && !switches && clock.now() - outage.since < OUTAGE_MS;
+    return {
+      type: "task.bound",
+      task,
+      binding: lasts ? { ...binding, model: { ...binding.model, outage } } : binding,
+    };
+  };
+  return {
+    bound: () => root.withSubtasks.map(bound),
+    notices: () => bindingNotices(folders.state, binding, settings, env),
+  };
+}
+
+/** Binds the task anew, and sets going whatever of it has stopped. */
+export async function sendBackToWork(
+  job: Job,
+  caller: Caller,
+  events: () => NewEvent[],
+  asked: Switch = {},
+): Promise<string[]> {
+  job.assertNoObstacle();
+  const { scheduler, journal } = job;
+  const root = scheduler.jobOf(job.root.id);
+  const { bound, notices } = await rebind(job, caller, asked);
   if (!isCoordinating(root.task)) await tellWhatChanged(root);
 
   const stopped = [...new Set([root, ...job.withSubtasks])].filter(({ task }) => !isActive(task.state));
   journal.append(
-    ...root.withSubtasks.map(({ task }): NewEvent => ({ type: "task.bound", task: task.id, binding })),
+    ...bound(),
     ...events(),
     ...stopped.map((member) => member.moved("queued", null, caller.actor)),
   );
@@ -116,7 +186,7 @@ export async function sendBackToWork(job: Job, caller: Caller, events: () => New
     if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
   }
   for (const member of stopped) scheduler.wake(member);
-  return bindingNotices(folders.state, binding, settings, caller.env);
+  return notices();
 }
 
 /** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */

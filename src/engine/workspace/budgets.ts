@@ -10,6 +10,7 @@ import {
   withSpending,
 } from "../../protocol/budget.ts";
 import type { NewEvent } from "../../protocol/events.ts";
+import { modelsOf } from "../../protocol/models.ts";
 import { usedOf } from "../../protocol/present/reports.ts";
 import type { Approval, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
@@ -17,9 +18,9 @@ import type { BudgetReport } from "../../protocol/views.ts";
 import { priceOf } from "../services/model/catalog.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
-export function unpricedModels({ provider, roles, prices }: Binding["model"]): string[] {
-  const names = Object.values(roles).flatMap((role) => role?.name ?? []);
-  return [...new Set(names)].filter((name) => !priceOf(provider, name, prices));
+export function unpricedModels(models: Binding["model"]): string[] {
+  const unpriced = modelsOf(models).filter(({ provider, name }) => !priceOf(provider, name, models.prices));
+  return [...new Set(unpriced.map(({ name }) => name))];
 }
 
 /** Takes the root task, whose budget its subtasks share. A limit in tokens that nothing counts against is left out. */

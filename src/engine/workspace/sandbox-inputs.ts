@@ -5,7 +5,7 @@ import { BACKENDS } from "../../sandbox/registry.ts";
 import { resolveImage } from "../services/environment/image.ts";
 import { type IncludedFile, readIncludedFiles } from "../services/environment/included-files.ts";
 import { cacheEnv, stackEnv } from "../services/environment/variables.ts";
-import { credentialsIn } from "../services/model/keyring.ts";
+import { credentialValuesOf } from "../services/model/access.ts";
 import { discoverNetwork, type NetworkSettings } from "../services/network/settings.ts";
 import { syncFingerprints } from "../services/secrets/secrets.ts";
 import { settingsAt } from "../services/settings.ts";
@@ -13,9 +13,6 @@ import { cacheName } from "./package-cache.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const NO_IMAGE: ImageSource = { kind: "bundled", name: "base", args: {} };
-
-/** A shorter one is a placeholder for a local server, and could be any word in a file. */
-const SHORTEST_KEY = 12;
 
 export type Spec = Omit<SandboxSpec, "workspace">;
 
@@ -54,7 +51,8 @@ export async function gatherInputs(
   const keys = keysOf(handle);
   const { withoutSecrets } = handle.root;
   const named = Object.entries(environment).filter(
-    ([name, value]) => !withoutSecrets && variables.includes(name) && !keys.includes(value),
+    ([name, value]) =>
+      !withoutSecrets && variables.includes(name) && !keys.some((key) => value.includes(key)),
   );
 
   await secrets.learnFromFiles(files);
@@ -89,13 +87,9 @@ export async function gatherInputs(
   };
 }
 
-/** The model's key never enters a sandbox or a tool server, even where a file or another variable has it too. */
+/** A model's key or header never enters a sandbox or a tool server, even where a file or another variable has it too. */
 export function keysOf({ keyring, task, environment }: TaskHandle): string[] {
-  // One from `model.keyCommand` is only in the keyring.
-  const held = [credentialsIn(environment), keyring.get(task.binding.model.keyFingerprint)];
-  return held
-    .flatMap((credentials) => [credentials?.apiKey, credentials?.authToken])
-    .filter((key): key is string => typeof key === "string" && key.length >= SHORTEST_KEY);
+  return credentialValuesOf(keyring, task.binding.model, environment);
 }
 
 export function withoutKeys(content: Buffer, keys: string[]): Buffer {

@@ -1,4 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
+import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import {
   type Approval,
   approvalsOf,
@@ -17,7 +18,8 @@ import { Git } from "../services/git/git.ts";
 import { Store } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import type { Memory } from "../services/memory-snapshots.ts";
-import { credentialsIn, type Keyring } from "../services/model/keyring.ts";
+import { hasKey, type Keyring } from "../services/model/keyring.ts";
+import type { Models } from "../services/model/models.ts";
 import { tagged } from "../services/model/messages.ts";
 import type { Policy } from "../services/policy/judge.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
@@ -50,6 +52,7 @@ export abstract class TaskHandle {
   readonly journal: Journal;
   readonly secrets: Secrets;
   readonly keyring: Keyring;
+  readonly models: Models;
   readonly memory: Memory;
   readonly sandboxes: Sandboxes;
   readonly store: Store;
@@ -67,6 +70,7 @@ export abstract class TaskHandle {
     this.journal = services.journal;
     this.secrets = services.secrets;
     this.keyring = services.keyring;
+    this.models = services.models;
     this.memory = services.memory;
     this.sandboxes = sandboxes;
     this.#id = task;
@@ -151,7 +155,8 @@ export abstract class TaskHandle {
 
   /** No client holds a key that comes from `model.keyCommand`, so after a restart such a task takes the next caller's variables. */
   adoptEnvironment(env: Record<string, string>): void {
-    if (this.task.binding.model.keyCommand !== null && !credentialsIn(env)) this.#root.#environment ??= env;
+    const { provider = DEFAULT_PROVIDER, keyCommand } = this.task.binding.model;
+    if (keyCommand !== null && !hasKey(provider, env)) this.#root.#environment ??= env;
   }
 
   // These make events, for the caller to append in one write with others.

@@ -1,4 +1,5 @@
 import { spentToday } from "../../protocol/budget.ts";
+import { promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { activityOf, driftLine, statusLabel, statusWords } from "../../protocol/present/status.ts";
@@ -117,7 +118,7 @@ export function usageLabel(engine: State, task: Task, width: number): string {
   const read = input + cacheRead + cacheWrite;
   if (read === 0) return dollars(usd);
   const percent = (part: number, whole: number): string => `${Math.round((100 * part) / whole)}%`;
-  const context = percent(sessionOf(engine, task)?.contextTokens ?? 0, task.binding.model.maxContextTokens);
+  const context = percent(sessionOf(engine, task)?.contextTokens ?? 0, promptLimit(task.binding.model));
   const cache = percent(cacheRead, read);
   const forms = [`context ${context} · cache ${cache} ·`, `ctx ${context} hit ${cache}`];
   return (

@@ -1,8 +1,9 @@
 // What a repository's config may not set: some keys until it is trusted, and some never.
 import { isDeepStrictEqual } from "node:util";
+import { DEFAULT_PROVIDER, PROVIDERS } from "../../../protocol/providers.ts";
 import { ApprovalMode, DEFAULT_PREFERENCES } from "../../../protocol/values.ts";
 import { settingsFrom } from "../../../sandbox/backends/kubernetes/settings.ts";
-import { type ConfigFile, DEFAULT_EMBEDDINGS, DEFAULT_MODEL, sizeInBytes } from "./schema.ts";
+import { type ConfigFile, DEFAULT_EMBEDDINGS, type RoleConfig, sizeInBytes } from "./schema.ts";
 
 /** Sections that only the person's own config can set, with their defaults. */
 const PERSONAL_SECTIONS = {
@@ -25,7 +26,9 @@ export function narrow(
     widens: (value: Value) => boolean,
   ): Value | undefined {
     if (value === undefined || !widens(value)) return value;
-    widenings.push(`${key}: ${JSON.stringify(value)}`);
+    widenings.push(
+      `${key}: ${JSON.stringify(value, key.startsWith("model.") ? withoutHeaderValues : undefined)}`,
+    );
     return undefined;
   }
   const { model, agents, approvals, sandbox } = project;
@@ -40,6 +43,7 @@ export function narrow(
       limit !== undefined && sizeInBytes(size) > sizeInBytes(limit);
   const hasChosenModel = [
     personal.model?.name,
+    personal.model?.provider ?? undefined,
     personal.model?.roles,
     personal.budget?.day?.usd,
     personal.budget?.task?.usd,
@@ -49,21 +53,39 @@ export function narrow(
     looseness(mode) > looseness(personal.approvals?.mode ?? "normal");
   const isFilled = (value: object | string | null): boolean =>
     value !== null && Object.keys(value).length > 0;
+  const ownProvider = personal.model?.provider ?? DEFAULT_PROVIDER;
+  // Also its own usual one, which would outrank a role that the person has sent elsewhere.
+  const hasRoleElsewhere = Object.values(personal.model?.roles ?? {}).some((role) => role.provider);
+  const provider = unless(
+    "model.provider",
+    model?.provider,
+    (asked) => asked !== null && (asked !== ownProvider || hasRoleElsewhere),
+  );
+  // Names that were written for a provider mean nothing without it.
+  const isForAnother = Boolean(model?.provider) && !provider;
   const cluster = settingsFrom(personal.sandbox?.kubernetes);
   const narrowed: ConfigFile = {
     ...project,
     model: {
       ...model,
+      provider,
       name: unless(
         "model.name",
         model?.name,
-        (name) => hasChosenModel && name !== (personal.model?.name ?? DEFAULT_MODEL),
+        (name) =>
+          isForAnother ||
+          (hasChosenModel && name !== (personal.model?.name ?? PROVIDERS.anthropic.defaultModel)),
       ),
       roles: unless(
         "model.roles",
         model?.roles,
-        (roles) => hasChosenModel && Object.values(roles).some(isFilled),
+        (roles) =>
+          Object.values(roles).some(redirects) ||
+          ((hasChosenModel || isForAnother) && Object.values(roles).some(isFilled)),
       ),
+      fallback: unless("model.fallback", model?.fallback, isFilled) ?? undefined,
+      headers: unless("model.headers", model?.headers && headerNames(model.headers), isFilled) && {},
+      workspace: unless("model.workspace", model?.workspace, isFilled) ?? undefined,
       plain: unless("model.plain", model?.plain, (plain) => plain),
       webSearch: unless("model.webSearch", model?.webSearch, (on) => on && !personal.model?.webSearch),
       baseUrl: unless("model.baseUrl", model?.baseUrl, isFilled) ?? undefined,
@@ -112,6 +134,23 @@ export function narrow(
   // Without a sandbox the default is `strict`, which an untrusted `normal` must not undo.
   if (!personal.approvals?.mode && narrowed.approvals?.mode === "normal") delete narrowed.approvals.mode;
   return { narrowed, widenings };
+}
+
+/** Whether a role says more than which model to use, and how hard it thinks. */
+function redirects(role: RoleConfig): boolean {
+  return Object.entries(role).some(([key, value]) => key !== "name" && key !== "effort" && value);
+}
+
+/** A header's value may be a secret. The person still sees which of their variables it would send. */
+function withoutHeaderValues(key: string, value: unknown): unknown {
+  if (key !== "headers") return value;
+  return headerNames(value as Record<string, string>);
+}
+
+function headerNames(headers: Record<string, string>): string[] {
+  return Object.entries(headers).map(([name, value]) =>
+    [name, ...(value.match(/\$\{\w+\}/g) ?? [])].join(" "),
+  );
 }
 
 /** A notice that names the personal-only keys which a repository's config sets. */

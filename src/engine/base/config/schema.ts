@@ -8,11 +8,13 @@ import {
   HostPattern,
   Preferences,
   Price,
+  Provider,
 } from "../../../protocol/values.ts";
 import { KubernetesConfig } from "../../../sandbox/backends/kubernetes/settings.ts";
 import { BACKEND_CHOICES } from "../../../sandbox/registry.ts";
 
-export const DEFAULT_MODEL = "claude-opus-5-6";
+/** What the tools, the system prompt and a short goal take. */
+export const MIN_CONTEXT_TOKENS = 4000;
 /** Static, trained on code, and under the MIT licence. */
 export const DEFAULT_EMBEDDINGS = "minishlab/potion-code-16M-v2";
 
@@ -29,7 +31,44 @@ const paths = z.array(z.string().min(1));
 const httpUrl = z.url({ protocol: /^https?$/ }).nullable();
 const webhook = z.url({ protocol: /^https?$/, error: "Expected an http:// or https:// address" }).nullable();
 const afterEdit = z.array(AfterEditHook).max(50);
-const role = section({ name: z.string().min(1), effort: Effort });
+
+const RoleConfig = section({
+  provider: Provider.nullable().describe("Whose API the model is behind. By default, anthropic."),
+  name: z.string().min(1).describe("The model that agents use. By default, the provider's own."),
+  effort: Effort.nullable().describe("How hard the model thinks. By default, as the service chooses."),
+  baseUrl: httpUrl.describe(
+    "A gateway or server that speaks the provider's API. Its variable, such as ANTHROPIC_BASE_URL, outranks it.",
+  ),
+  headers: z
+    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "Expected a header's name"), z.string())
+    .describe("Sent with each request to the provider. ${NAME} in a value is one of your variables."),
+  workspace: z
+    .string()
+    .regex(/^[\w-]+$/, "Expected a workspace's id")
+    .nullable()
+    .describe("The id of the Anthropic workspace, for a key that needs one."),
+  keyCommand: command.nullable().describe("Prints the API key, when no variable holds it."),
+  plain: z.boolean().describe("Send no thinking, effort or cache breakpoints."),
+});
+export type RoleConfig = z.infer<typeof RoleConfig>;
+
+const ModelConfig = section({
+  ...RoleConfig.shape,
+  roles: section({ coder: RoleConfig, initializer: RoleConfig, summary: RoleConfig }).describe(
+    "Another provider, model, effort or address for one role.",
+  ),
+  fallback: RoleConfig.nullable().describe(
+    "A model that takes over while the service is down. It is written like a role.",
+  ),
+  webSearch: z.boolean().describe("Let the model service search the web, at a cent a search."),
+  idleSeconds: z
+    .number()
+    .positive()
+    .max(3600)
+    .describe("A reply that is silent for this long is asked for again."),
+  prices: z.record(z.string(), Price).describe("By model, in dollars per million tokens."),
+});
+export type ModelConfig = z.infer<typeof ModelConfig>;
 
 export const PostgresUrl = z.string().regex(/^postgres(ql)?:\/\/\S*$/, "Expected a postgres:// address");
 
@@ -134,23 +173,7 @@ export type ServicesConfig = z.infer<typeof ServicesConfig>;
 /** One `agent.config.json`. Every key is optional; the descriptions go into the JSON Schema. */
 export const ConfigFile = section({
   $schema: z.string(),
-  model: section({
-    name: z.string().min(1).describe("The model that agents use."),
-    effort: Effort.nullable().describe("How hard the model thinks. By default, as the service chooses."),
-    roles: section({ coder: role, initializer: role, summary: role }).describe(
-      "Another model or effort for one role.",
-    ),
-    baseUrl: httpUrl.describe("Another server that speaks the Messages API. ANTHROPIC_BASE_URL outranks it."),
-    plain: z.boolean().describe("Send no thinking, effort or cache breakpoints."),
-    webSearch: z.boolean().describe("Let the model service search the web, at a cent a search."),
-    keyCommand: command.nullable().describe("Prints the API key, when no variable holds it."),
-    idleSeconds: z
-      .number()
-      .positive()
-      .max(3600)
-      .describe("A reply that is silent for this long is asked for again."),
-    prices: z.record(z.string(), Price).describe("By model, in dollars per million tokens."),
-  }),
+  model: ModelConfig,
   agents: section({
     max: z.int().min(1).describe("A task starts only while fewer agents than this are at work."),
     checkAttempts: z.int().min(1).describe("How many times the check may fail before the task does."),
@@ -166,7 +189,7 @@ export const ConfigFile = section({
   context: section({
     maxTokens: z
       .int()
-      .min(4000)
+      .min(MIN_CONTEXT_TOKENS)
       .describe("Before a request would be larger, the agent starts a new context window."),
   }),
   budget: section({

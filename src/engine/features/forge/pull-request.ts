@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
+import { promptLimit } from "../../../protocol/models.ts";
 import { headline, plural, shorten } from "../../../protocol/text.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
 import { KeyedMutex } from "../../base/locks.ts";
@@ -285,7 +286,7 @@ async function quoteAll(
   { task, secrets }: Job,
   items: Feedback[],
 ): Promise<{ given: Feedback[]; text: string }> {
-  let room = Math.min(MAX_REVIEW_LENGTH, task.binding.model.maxContextTokens / 2);
+  let room = Math.min(MAX_REVIEW_LENGTH, promptLimit(task.binding.model) / 2);
   const parts: string[] = [];
   for (const { kind, heading, read } of items) {
     // Masked before it is cut, or half a secret would get through.

@@ -20,7 +20,7 @@ import { tagged } from "../../services/model/messages.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
 import type { Services } from "../../services/services.ts";
 import { settingsAt } from "../../services/settings.ts";
-import { bind, bindingNotices, keyedEnvironment } from "../../tasks/binding.ts";
+import { bind, bindingNotices } from "../../tasks/binding.ts";
 import { weakenedTests } from "../../tasks/checks/judge.ts";
 import { publish } from "../../tasks/delivery.ts";
 import type { Handlers } from "../../tasks/handlers.ts";
@@ -60,9 +60,9 @@ async function importTask(
   const repo = new Git(root);
   await refuseMissingCommits(repo, work);
   const settings = await settingsAt(services, root, caller.env);
-  const env = await keyedEnvironment(services, caller, settings);
+  const { env } = caller;
   const approvals = params.approvals ?? null;
-  const binding = await bind({ stateFolder: folders.state, env, settings, mode: approvals });
+  const binding = await bind(services, { env, settings, mode: approvals });
   const shared = {
     ...secrets.maskAll(words),
     from: { ...words.from, name: headline(words.from.name, 60) },

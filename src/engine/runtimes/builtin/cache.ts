@@ -1,11 +1,12 @@
 // The prompt cache: why a request missed it, and keeping it from expiring.
+import { isSameService } from "../../../protocol/models.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
 import { priceOf } from "../../services/model/catalog.ts";
 import type { Block, Message } from "../../services/model/messages.ts";
 import type { AgentState } from "./state.ts";
-import { isCacheCold } from "./window.ts";
+import { cachingOf, isCacheCold } from "./window.ts";
 
 /** How long before a cache entry expires it is renewed. */
 const MARGIN_MS = 30_000;
@@ -13,6 +14,9 @@ const MARGIN_MS = 30_000;
 const MAX_READS = 50;
 /** The service's usual ratio, for a model whose price is not known. */
 const USUAL_PRICE = { cacheRead: 0.1, cacheWrite: 1.25 };
+
+/** Services that cache by themselves leave out shorter prompts. */
+const MIN_AUTOMATIC_TOKENS = 1024;
 
 const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | null> = {
   start: null,
@@ -31,12 +35,17 @@ export function cacheMissOf(
   usage: Usage,
   sentAt: number,
 ): CacheMiss | null {
+  const caching = cachingOf(agent);
   if (session.turns === 0) {
     const cause = NEW_WINDOW[session.cause];
-    return cause && usage.cacheWrite > 0 ? { ...cause, tokens: usage.cacheWrite } : null;
+    // Without a cache, only leaving a model that had one loses anything.
+    const isCounted = caching === "automatic" || session.cause === "model-changed";
+    const tokens = usage.cacheWrite + (isCounted && usage.cacheWrite === 0 ? usage.input : 0);
+    return cause && tokens > 0 ? { ...cause, tokens } : null;
   }
   const tokens = session.cachedTokens - usage.cacheRead;
-  if (tokens <= 0) return null;
+  const isTooShort = caching === "automatic" && session.cachedTokens < MIN_AUTOMATIC_TOKENS;
+  if (tokens <= agent.capabilities.cacheStepTokens || isTooShort) return null;
   const miss = (cause: CacheMiss["cause"], detail: string): CacheMiss => ({ cause, tokens, detail });
   if (isCacheCold(agent, session, sentAt)) {
     const minutes = Math.round((sentAt - session.cacheUsedAt) / 60_000);
@@ -45,6 +54,8 @@ export function cacheMissOf(
   const { transcript } = agent;
   const changed = transcript.firstChange();
   if (changed) return miss("prefix changed", `${changed} differs from what was sent before`);
+  if (caching === "automatic")
+    return miss("unexplained", "the same bytes were sent in time, and this service promises no cache hit");
   const showsImage = ({ content }: Message): boolean => content.some(holdsImage);
   if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
     return miss("first image", "the service caches a conversation with images apart");
@@ -58,26 +69,36 @@ export function cacheMissOf(
 export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<void> {
   const { context } = agent;
   const { clock, models } = agent.services;
-  const { provider, baseUrl, prices } = context.task.binding.model;
+  const { model } = agent;
+  const { prices } = context.task.binding.model;
+  const server = `${model.provider} ${model.baseUrl}`;
   const { session: first, sessionIds: ids } = context;
-  if (!first || first.cachedTokens === 0 || agent.capabilities.warms === false) return;
-  const { cacheRead, cacheWrite } = priceOf(provider, first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
+  if (
+    !first ||
+    first.cachedTokens === 0 ||
+    cachingOf(agent) !== "marked" ||
+    agent.capabilities.warms === false
+  )
+    return;
+  const { cacheRead, cacheWrite } =
+    priceOf(model.provider, first.model, prices, first.cachedTokens) ?? USUAL_PRICE;
 
   const isWorthIt = (): boolean => {
     const { task, session } = context;
     // The initializer's session is over once its plan runs.
     const willGoOn = (isActive(task.state) || task.state === "waiting") && !isCoordinating(task);
     if (session?.id !== first.id || !willGoOn || isCacheCold(agent, session, clock.now())) return false;
-    return !models.refusesWarming.has(baseUrl) && context.budgetProblem() === null;
+    if (agent.isOutdated || !isSameService(agent.model, model)) return false;
+    return !models.refusesWarming.has(server) && context.budgetProblem() === null;
   };
 
   for (let reads = 1; reads <= MAX_READS && reads * cacheRead < cacheWrite - cacheRead; reads++) {
     const expiresAt = (context.session?.cacheUsedAt ?? 0) + agent.capabilities.cacheTtlMs;
     await clock.sleep(expiresAt - MARGIN_MS - clock.now(), signal);
     if (!isWorthIt()) return;
-    const client = await agent.readyClient(0, signal);
+    const client = await agent.readyClient(model, 0, signal);
     // The wait for the rate limit may have been long.
-    if (!isWorthIt()) return;
+    if (!client.canWarm || !isWorthIt()) return;
     const sentAt = clock.now();
     const outcome = await client.warm(agent.transcript.lastRequest(), {
       purpose: "warm",
@@ -89,7 +110,7 @@ export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<
     if ("error" in outcome) {
       if (outcome.bill)
         context.record({ type: "request.billed", task: ids.task, purpose: "warm", usage: outcome.bill });
-      if (!signal.aborted && outcome.error.action !== "retry") models.refusesWarming.add(baseUrl);
+      if (!signal.aborted && outcome.error.action !== "retry") models.refusesWarming.add(server);
       return;
     }
     context.record({ type: "cache.warmed", ...ids, sentAt, usage: outcome.bill });

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Hit } from "../../../protocol/commands/search.ts";
+import { promptLimit } from "../../../protocol/models.ts";
 import { hitLines } from "../../../protocol/present/reports.ts";
 import type { Task } from "../../../protocol/state.ts";
 import type { Indexes, IndexMethod, IndexParams, IndexResults } from "../../services/index/client.ts";
@@ -77,7 +78,7 @@ export class IndexHints {
 }
 
 function roomFor(task: Task): number {
-  return Math.floor(BYTES_PER_TOKEN * Math.min(MAX_MAP_TOKENS, task.binding.model.maxContextTokens / 50));
+  return Math.floor(BYTES_PER_TOKEN * Math.min(MAX_MAP_TOKENS, promptLimit(task.binding.model) / 50));
 }
 
 function startQueries({ project, root, store, task }: RuntimeContext, indexes: Indexes): Queries {

@@ -3,7 +3,7 @@ import type { Agent, AgentRuntime } from "../runtime.ts";
 import { callResult, runCall } from "./calls.ts";
 import { summarise } from "./compaction.ts";
 import type { RecentMaps } from "./index-hints.ts";
-import { announceNewSkills, isOutdated, startSession } from "./opening.ts";
+import { announceNewSkills, startSession } from "./opening.ts";
 import { AgentState, type BuiltinServices } from "./state.ts";
 import { handleStuck } from "./stuck.ts";
 import { Toolbox, type WiredTools } from "./tools/all.ts";
@@ -33,7 +33,7 @@ async function step(agent: AgentState, sandbox: Sandbox, signal: AbortSignal): P
   if (session.phase !== "working") return summarise(agent, session, signal);
   if (services.journal.blobs.isPruned(session.id))
     return context.record(context.closingSession("cache-cold"));
-  if (isOutdated(agent)) return context.record(context.closingSession("model-changed"));
+  if (agent.isOutdated) return context.record(context.closingSession("model-changed"));
   if (!agent.hasCheckedSkills) return announceNewSkills(agent, session);
   return takeTurn(agent, session, signal);
 }
@@ -66,7 +66,10 @@ function builtinAgent(agent: AgentState): Agent {
     contextReport: () => contextReport(agent),
     serverTools: () => agent.mcp.lastDefinitions().map(({ name }) => name),
     serverStatus: (server) => agent.mcp.statusOf(server),
-    rest: () => agent.unloadTranscript(),
+    rest() {
+      agent.unloadTranscript();
+      agent.outage = null;
+    },
     close: () => agent.warming.abort(),
   };
 }

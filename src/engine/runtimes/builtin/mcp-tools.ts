@@ -3,6 +3,7 @@ import { z } from "zod";
 import { MAX_IMAGE_BYTES } from "../../../protocol/attachments.ts";
 import type { ServerView } from "../../../protocol/commands/customization.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { promptLimit } from "../../../protocol/models.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { isServerTool, prefixOf, ruleNameOf, toolName, type ToolServer } from "../../services/mcp-servers.ts";
@@ -79,7 +80,7 @@ export class McpTools {
     });
     const sorted = (await Promise.all(lists)).flat().sort((a, b) => (a.name < b.name ? -1 : 1));
 
-    let room = context.task.binding.model.maxContextTokens * BYTES_PER_WINDOW_TOKEN;
+    let room = promptLimit(context.task.binding.model) * BYTES_PER_WINDOW_TOKEN;
     const excess = sorted.filter((tool) => (room -= Buffer.byteLength(JSON.stringify(tool))) < 0);
     this.reportOmitted(
       excess,

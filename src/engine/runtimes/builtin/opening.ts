@@ -1,7 +1,9 @@
 // How a session starts: its agent version, and a first message with what the project and the task have to say.
 import { randomUUID } from "node:crypto";
 import type { JournalEvent } from "../../../protocol/events.ts";
+import { promptLimit } from "../../../protocol/models.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
+import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { RuntimeSession, Task } from "../../../protocol/state.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Note } from "../../../protocol/values.ts";
@@ -29,6 +31,7 @@ import { type Skill, skillsOf } from "../../services/skills.ts";
 import { describeReferences } from "../../workspace/references.ts";
 import { describeEnvironment } from "../environment.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
+import { leaveFallbackAfter } from "./fallback.ts";
 import type { AgentState } from "./state.ts";
 import { pendingContent } from "./window.ts";
 
@@ -51,6 +54,7 @@ export async function startSession(
   const { context } = agent;
   const { journal, memory, folders } = agent.services;
   const previous = context.session;
+  leaveFallbackAfter(agent, previous);
   const serverTools = await agent.mcp.definitions(sandbox, signal);
   // Only for the list of changed files, which may be a little old if this fails.
   if (context.execution.workspace !== "empty") await context.workspace.checkpoint().catch(() => undefined);
@@ -77,20 +81,6 @@ export async function startSession(
   });
 }
 
-/** Whether the task is now bound to a model, or to settings for it, that its session cannot switch to. */
-export function isOutdated({ context, transcript: { version }, capabilities }: AgentState): boolean {
-  const { provider, roles } = context.task.binding.model;
-  const { name, effort } = roles[context.role];
-  const providerTools = version.tools.filter((tool) => !("input_schema" in tool));
-  return (
-    version.provider !== provider ||
-    version.model !== name ||
-    version.effort !== effort ||
-    (version.thinking === null) !== (capabilities.thinking === null) ||
-    providerTools.length !== capabilities.tools.length
-  );
-}
-
 /** The list of skills in the opening is frozen, so a message names those that it lacks. */
 export async function announceNewSkills(agent: AgentState, session: RuntimeSession): Promise<void> {
   const { context, services, transcript } = agent;
@@ -111,14 +101,14 @@ export async function announceNewSkills(agent: AgentState, session: RuntimeSessi
 }
 
 function newVersion(agent: AgentState, serverTools: ToolDefinition[], skills: Skill[]): AgentVersion {
-  const { context, services, capabilities, toolbox } = agent;
-  const { model, agent: named } = context.task.binding;
+  const { context, services, model, capabilities, toolbox } = agent;
+  const { agent: named } = context.task.binding;
   const persona = named && Persona.parse(services.journal.blobs.get(named.persona));
   // Parsing fixes the order of the keys, on which the hash depends.
   return AgentVersion.parse({
-    provider: model.provider,
-    model: model.roles[context.role].name,
-    effort: model.roles[context.role].effort,
+    provider: model.provider === DEFAULT_PROVIDER ? undefined : model.provider,
+    model: model.name,
+    effort: model.effort,
     system: systemPrompt(services.folders, persona?.instructions ?? ""),
     tools: [...toolbox.definitions, ...serverTools, ...capabilities.tools],
     thinking: capabilities.thinking,
@@ -132,7 +122,7 @@ function newVersion(agent: AgentState, serverTools: ToolDefinition[], skills: Sk
 async function projectPart({ context, services, hints }: AgentState, skills: Skill[]): Promise<Block[]> {
   const { store, task, root, project } = context;
   const { folders, secrets } = services;
-  const room = Math.min(MAX_GUIDE_LENGTH, task.binding.model.maxContextTokens / 2);
+  const room = Math.min(MAX_GUIDE_LENGTH, promptLimit(task.binding.model) / 2);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
     const text = sharedMemoryOf(scope, folders, project.root).forPrompt();
     const heading =
@@ -169,7 +159,7 @@ async function personalInstructions(
 
 /** Skills past the size limit are listed by name alone. */
 function skillList(task: Task, skills: Skill[]): string {
-  let room = Math.min(MAX_SKILL_LIST_LENGTH, task.binding.model.maxContextTokens / 4);
+  let room = Math.min(MAX_SKILL_LIST_LENGTH, promptLimit(task.binding.model) / 4);
   const lines = skills.map(
     ({ name, description }) => `- ${name}: ${(room -= description.length) >= 0 ? description : "…"}`,
   );
@@ -178,20 +168,17 @@ function skillList(task: Task, skills: Skill[]): string {
 
 /** The goal, what earlier sessions left behind, and every instruction word for word, the latest last. */
 function taskPart(
-  { context, services: { journal } }: AgentState,
+  { context, services: { journal }, promptLimit: limit }: AgentState,
   memory: MemorySnapshot,
   briefing: string[],
   quoteTurns: boolean,
 ): Block[] {
   const { task, root } = context;
-  const { maxContextTokens } = task.binding.model;
-  const notes = notesFor(memory.notes, maxContextTokens / 10);
+  const notes = notesFor(memory.notes, limit / 10);
   const continued = task.spent.turns > 0;
-  const progress = continued ? progressSoFar(memory, maxContextTokens / 20) : [];
+  const progress = continued ? progressSoFar(memory, limit / 20) : [];
   const earlier =
-    continued && quoteTurns
-      ? recentTurns(journal, task.id, Math.min(MAX_QUOTED_TOKENS, maxContextTokens / 8))
-      : "";
+    continued && quoteTurns ? recentTurns(journal, task.id, Math.min(MAX_QUOTED_TOKENS, limit / 8)) : "";
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
@@ -243,7 +230,7 @@ function latestImages({ task, root }: RuntimeContext, journal: JournalReader): B
   const attached = [...new Set([root.id, task.id])]
     .flatMap((id) => journal.eventsOfType(id, "image.attached"))
     .sort((a, b) => b.seq - a.seq);
-  const fitting = Math.floor(task.binding.model.maxContextTokens / 8 / IMAGE_TOKENS);
+  const fitting = Math.floor(promptLimit(task.binding.model) / 8 / IMAGE_TOKENS);
   const unseen = task.messages.filter(({ kind }) => kind === "image").length;
   return [...new Set(attached.map(({ body }) => body))]
     .slice(0, Math.max(unseen, Math.min(fitting, MAX_IMAGES)))

@@ -13,7 +13,7 @@ import {
 import type { Reply } from "../../services/model/provider.ts";
 import { mayRetry } from "../../workspace/retries.ts";
 import type { AgentState } from "./state.ts";
-import { nextRequestTokens } from "./window.ts";
+import { cachingOf, nextRequestTokens } from "./window.ts";
 
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
@@ -48,7 +48,8 @@ export function recordReply(agent: AgentState, reply: Reply, usage: Bill, sentAt
     stop === "invalid_tool_call" ||
     !areWellFormed(calls) ||
     (leavesSearch && stop !== "tool_use" && stop !== "pause_turn") ||
-    calls.length > 0 !== (stop === "tool_use")
+    // Some gateways end whole tool calls as they end a turn.
+    (calls.length > 0 ? stop !== "tool_use" && stop !== "end_turn" : stop === "tool_use")
   ) {
     tryAgain("The last reply held a broken tool call, so none of it ran.", "Try again.");
   } else if (isEmpty) {
@@ -90,7 +91,7 @@ function accept(
       sentDigest: agent.transcript.digestOfNew(),
       final: calls.length === 0 && !isCutOff && !isPaused,
       usage,
-      ...(hasSearch(content) && { window: windowAfterSearch(agent, content) }),
+      window: hasSearch(content) ? windowAfterSearch(agent, content) : automaticWindow(agent, usage),
     },
     ...(isCutOff ? [context.message("Your reply was cut off. Go on from where it stopped.")] : []),
   );
@@ -109,6 +110,19 @@ function windowAfterSearch(agent: AgentState, content: Block[]): EventOf<"model.
   if (!session) return undefined;
   const contextTokens = nextRequestTokens(agent, session) + tokensIn(content);
   return { cachedTokens: session.cachedTokens, contextTokens };
+}
+
+/** A service that caches by itself counts no writes, and has the whole prompt cached from here on. */
+function automaticWindow(
+  agent: AgentState,
+  { input, cacheRead, cacheWrite, output }: Bill,
+): EventOf<"model.replied">["window"] {
+  if (cachingOf(agent) !== "automatic") return undefined;
+  const prompt = input + cacheRead + cacheWrite;
+  // Many servers of this kind never say what they have cached.
+  const isSilent =
+    agent.model.provider === "openai-compatible" && cacheRead === 0 && !agent.context.session?.cachedTokens;
+  return { cachedTokens: isSilent ? 0 : prompt, contextTokens: prompt + output };
 }
 
 /** A repeated id, or input that is no object, would make the service refuse every later request. */

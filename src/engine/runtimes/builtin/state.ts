@@ -1,7 +1,10 @@
 import type { NewEvent } from "../../../protocol/events.ts";
+import { type BoundModel, type BoundModels, modelOf, promptLimit } from "../../../protocol/models.ts";
+import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import { isServerTool } from "../../services/mcp-servers.ts";
+import type { Access } from "../../services/model/access.ts";
 import {
   capabilitiesOf,
   type ModelClient,
@@ -39,6 +42,8 @@ export class AgentState {
   readonly stuck = new StuckDetector();
   /** How many requests in a row have failed. */
   failedRequests = 0;
+  /** Since when requests have failed through the service's fault, how many, and how many of them were billed. */
+  outage: { since: number; failures: number; broken: number } | null = null;
   /** A reply was cut off at the output limit, so later ones get a higher one. */
   needsLongReplies = false;
   /** Whether new skills have been looked for since the transcript was loaded. */
@@ -46,6 +51,8 @@ export class AgentState {
   /** Stops keeping the last request's cache warm. */
   warming = new AbortController();
   private loaded: Transcript | undefined;
+  /** For the binding that was last used, since working it out anew would slow each turn. */
+  private reached: { models: BoundModels; key: string; access: Access } | undefined;
 
   constructor(
     readonly context: RuntimeContext,
@@ -57,8 +64,37 @@ export class AgentState {
     this.mcp = new McpTools(context, services.journal, services.secrets);
   }
 
+  /** The one that the agent's turns go to now. */
+  get model(): BoundModel {
+    return modelOf(this.context.task.binding.model, this.context.role);
+  }
+
   get capabilities(): Capabilities {
-    return capabilitiesOf(this.context.task.binding.model);
+    return capabilitiesOf(this.model, this.context.task.binding.model.webSearch);
+  }
+
+  /** The most tokens that a turn's prompt may have. */
+  get promptLimit(): number {
+    return promptLimit(this.context.task.binding.model, this.context.role);
+  }
+
+  /** Whether the task is now bound to a model, or to settings for it, that its session cannot switch to. */
+  get isOutdated(): boolean {
+    const { model, capabilities } = this;
+    const { version } = this.transcript;
+    const providerTools = version.tools.filter((tool) => !("input_schema" in tool));
+    return (
+      !this.isSessionsProvider(model) ||
+      version.model !== model.name ||
+      version.effort !== model.effort ||
+      (version.thinking === null) !== (capabilities.thinking === null) ||
+      providerTools.length !== capabilities.tools.length
+    );
+  }
+
+  /** A transcript holds its provider's private data, and goes to no other. */
+  isSessionsProvider({ provider }: BoundModel): boolean {
+    return (this.transcript.version.provider ?? DEFAULT_PROVIDER) === provider;
   }
 
   /** The current session's. */
@@ -87,10 +123,20 @@ export class AgentState {
     return { type: "model.failed", ...this.context.sessionIds, error, usage };
   }
 
+  /** The event that changes the task's models. */
+  bound(model: BoundModels): NewEvent {
+    const { id: task, binding } = this.context.task;
+    return { type: "task.bound", task, binding: { ...binding, model } };
+  }
+
   /** A client for one request, once the key's rate limits allow it. */
-  async readyClient(uncachedTokens: number, signal: AbortSignal): Promise<ModelClient> {
+  async readyClient(model: BoundModel, uncachedTokens: number, signal: AbortSignal): Promise<ModelClient> {
     const { context, services } = this;
-    const client = await services.models.client(context.task.binding.model, await context.credentials());
+    const models = context.task.binding.model;
+    const key = JSON.stringify(model);
+    if (this.reached?.models !== models || this.reached.key !== key)
+      this.reached = { models, key, access: await context.accessTo(model) };
+    const client = await services.models.client(model, models, this.reached.access);
     await client.waitForRateLimit(uncachedTokens, signal, (ms) => {
       if (ms > NOTICEABLE_MS)
         context.hold(`Waiting ${Math.ceil(ms / 1000)} s for the model service's rate limit.`);

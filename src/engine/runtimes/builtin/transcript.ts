@@ -13,6 +13,7 @@ export class Transcript {
   private readonly loaded: Message[] = [];
   /** For each reply: how many messages its request had, and the digest of those that were new in it. */
   private readonly sent: { length: number; digest: string }[] = [];
+  private readonly cacheKey: string;
   private seq: number;
   private readAt: RuntimeSession | undefined;
 
@@ -23,6 +24,7 @@ export class Transcript {
   ) {
     this.session = session.id;
     this.version = AgentVersion.parse(journal.blobs.get(session.agentVersion));
+    this.cacheKey = `${session.agentVersion.slice(0, 16)}-${session.projectPart.slice(0, 16)}`;
     this.seq = session.startSeq;
   }
 
@@ -62,7 +64,8 @@ export class Transcript {
   }
 
   request(maxTokens: number, messages = this.messages): ModelRequest {
-    return { prompt: this.version, messages, cachedMessages: this.sent.at(-1)?.length, maxTokens };
+    const { version: prompt, cacheKey } = this;
+    return { prompt, messages, cachedMessages: this.sent.at(-1)?.length, maxTokens, cacheKey };
   }
 
   lastRequest(): ModelRequest {

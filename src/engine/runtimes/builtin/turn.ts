@@ -1,5 +1,8 @@
+import { type BoundModel, isSameService, modelInWords, withLearnt } from "../../../protocol/models.ts";
+import { CLAUDE_PROVIDERS } from "../../../protocol/providers.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
+import { windowTooSmall } from "../../services/model/bind.ts";
 import { backoffMs, type ModelClient } from "../../services/model/models.ts";
 import type { Release } from "../../services/model/prefix-gate.ts";
 import type { ModelError } from "../../services/model/provider.ts";
@@ -7,9 +10,10 @@ import { mayRetry } from "../../workspace/retries.ts";
 import type { RuntimeContext } from "../runtime.ts";
 import { cacheMissOf, keepWarm } from "./cache.ts";
 import { summaryReserve } from "./compaction.ts";
+import { changeModelInOutage, leaveFallback } from "./fallback.ts";
 import { recordReply } from "./reply.ts";
 import type { AgentState } from "./state.ts";
-import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks } from "./window.ts";
+import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks, turnOutput } from "./window.ts";
 
 /** When its cache has expired, a transcript up to this size, or twice its opening, is still sent again. */
 const SHORT_TRANSCRIPT_TOKENS = 20_000;
@@ -31,21 +35,29 @@ export async function takeTurn(
   context.workspace.shellLost = false;
   if (!isWithinRetries(context, session, shellLost) || !maySend(agent, session)) return;
 
-  const { baseUrl, keyFingerprint } = context.task.binding.model;
+  const { model } = agent;
   const { caches, cacheTtlMs } = agent.capabilities;
-  const shared = `${baseUrl} ${keyFingerprint} ${session.agentVersion}`;
+  const shared = `${model.baseUrl} ${model.keyFingerprint} ${session.agentVersion}`;
   const prefixes = session.turns === 0 && caches ? [shared, `${shared} ${session.projectPart}`] : [];
   const release = await services.models.prefixes.enter(prefixes, cacheTtlMs, signal);
   try {
-    const client = await agent.readyClient(nextRequestTokens(agent, session) - session.cachedTokens, signal);
+    const client = await agent.readyClient(
+      model,
+      nextRequestTokens(agent, session) - session.cachedTokens,
+      signal,
+    );
     signal.throwIfAborted();
-    // During the wait, a message may have arrived or a budget been used up.
+    // During the wait, a message may have arrived, a budget been used up or another model been chosen.
     const current = context.session;
-    if (current?.phase === "working" && maySend(agent, current))
+    if (current?.phase === "working" && isStillUsed(agent, model) && maySend(agent, current))
       await send(agent, current, client, release, signal);
   } finally {
     release(false);
   }
+}
+
+function isStillUsed(agent: AgentState, model: BoundModel): boolean {
+  return !agent.isOutdated && isSameService(agent.model, model);
 }
 
 /** Counts turns that follow a lost sandbox or work that was handed back. When it returns false, the task has been paused. */
@@ -67,23 +79,26 @@ function isWithinRetries(context: RuntimeContext, session: RuntimeSession, shell
 /** When it returns false, the task has been paused or its session has begun to close. */
 function maySend(agent: AgentState, session: RuntimeSession): boolean {
   const { context, services } = agent;
-  const { maxContextTokens } = context.task.binding.model;
+  const { promptLimit: limit, model } = agent;
   const tokens = nextRequestTokens(agent, session);
   const problem = context.budgetProblem();
   const room =
     session.turns === 0 && session.cause === "context-full"
-      ? maxContextTokens * MAX_OPENING_SHARE
-      : maxContextTokens - summaryReserve(services.folders);
+      ? limit * MAX_OPENING_SHARE
+      : limit - summaryReserve(services.folders);
   const isLong = session.contextTokens > Math.max(SHORT_TRANSCRIPT_TOKENS, 2 * session.openingTokens);
   if (problem) {
     context.pauseFor(problem);
   } else if (isLong && isCacheCold(agent, session, services.clock.now())) {
     context.record(context.closingSession("cache-cold"));
   } else if (tokens > room) {
+    const need = `instructions and notes alone take about ${tokens}`;
     compactOrPause(
       context,
       session,
-      `Goal, instructions and notes alone take about ${tokens} of the window's ${maxContextTokens} tokens, so compaction cannot make room. Raise context.maxTokens.`,
+      limit < context.task.binding.model.maxContextTokens
+        ? windowTooSmall(model, `the goal, ${need}, which leaves too little for the work`)
+        : `Goal, ${need} of the window's ${limit} tokens, so compaction cannot make room. Raise context.maxTokens.`,
     );
   } else {
     return true;
@@ -100,7 +115,9 @@ async function send(
 ): Promise<void> {
   const { context, services } = agent;
   const { workspace, sessionIds } = context;
-  const maxTokens = agent.capabilities.outputTokens[agent.needsLongReplies ? "most" : "usual"];
+  const { model } = agent;
+  const promptTokens = nextRequestTokens(agent, session);
+  const maxTokens = turnOutput(agent, promptTokens);
   agent.warming.abort();
   context.hold(null);
   const sentAt = services.clock.now();
@@ -118,10 +135,12 @@ async function send(
   });
   if ("error" in outcome) {
     release(false);
-    return handleError(agent, session, outcome.error, outcome.bill, signal);
+    const request = { model, sentAt, tokens: promptTokens + maxTokens, bill: outcome.bill };
+    return handleError(agent, session, outcome.error, request, signal);
   }
 
   agent.failedRequests = 0;
+  agent.outage = null;
   const miss = cacheMissOf(agent, session, outcome.bill, sentAt);
   if (miss) context.record({ type: "cache.missed", ...sessionIds, miss });
   if (outcome.reply.stopReason === "context_exceeded") {
@@ -135,40 +154,71 @@ async function send(
   keepWarm(agent, agent.warming.signal).catch(() => undefined);
 }
 
+interface FailedRequest {
+  model: BoundModel;
+  sentAt: number;
+  /** Its prompt and its output limit together. */
+  tokens: number;
+  bill: Bill | null;
+}
+
 async function handleError(
   agent: AgentState,
   session: RuntimeSession,
-  { action, reason }: ModelError,
-  usage: Bill | null,
+  { action, reason, cause, contextTokens }: ModelError,
+  { model, sentAt, tokens, bill }: FailedRequest,
   signal: AbortSignal,
 ): Promise<void> {
   const { context, services } = agent;
-  const { id: task, binding } = context.task;
-  const maySimplify = binding.model.baseUrl !== null && !binding.model.plain && session.turns === 0;
   const { aborted } = signal;
-  context.record(agent.modelFailed(aborted ? "Interrupted." : reason, usage));
-  if (aborted) return;
+  context.record(agent.modelFailed(aborted ? "Interrupted." : reason, bill));
+  if (aborted || !isStillUsed(agent, model)) return;
   const failures = agent.failedRequests;
   agent.failedRequests = action === "retry" ? failures + 1 : 0;
+  if (cause !== "outage") agent.outage = null;
 
   if (action === "retry") {
+    if (cause === "outage" && changeModelInOutage(agent, reason, sentAt, bill !== null)) return;
     const broken = (times: number): string =>
       `${times} replies in a row broke off, and each may have been billed. ${reason}`;
-    if (usage && !mayRetry(context, "brokenStreams", broken)) return;
+    if (bill && !mayRetry(context, "brokenStreams", broken)) return;
     context.hold(`${reason} Trying again.`);
     if (context.task.state === "running") await services.clock.sleep(backoffMs(failures), signal);
   } else if (action === "overflow") {
+    if (contextTokens && contextTokens < (model.contextTokens ?? Infinity)) {
+      context.record(agent.bound(withLearnt(context.task.binding.model, context.role, { contextTokens })));
+      // The next step asks for less output, compacts, or says that the window is too small.
+      if (tokens > contextTokens) return;
+    }
     compactOrPause(context, session, reason);
   } else if (action === "restart") {
     compactOrPause(context, session, reason, "rejected");
-  } else if (action === "simplify" && maySimplify) {
-    context.record(
-      { type: "task.bound", task, binding: { ...binding, model: { ...binding.model, plain: true } } },
-      context.finding(`${reason} Requests now go without thinking or caching.`),
-    );
-  } else {
+  } else if (action !== "simplify" || session.turns > 0 || !simplify(agent, reason)) {
+    // A fallback that cannot be used must not be what a resume meets again.
+    leaveFallback(agent);
     context.pauseFor(reason);
   }
+}
+
+/** Gives up what the server has refused: thinking alone where that is enough, or else every optional feature. */
+function simplify(agent: AgentState, reason: string): boolean {
+  const { context, model } = agent;
+  const learn = (learnt: Parameters<typeof withLearnt>[2], finding: string): true => {
+    context.record(
+      agent.bound(withLearnt(context.task.binding.model, context.role, learnt)),
+      context.finding(`${reason} ${finding}`),
+    );
+    return true;
+  };
+  if (model.plain) return false;
+  const isClaudes = CLAUDE_PROVIDERS.includes(model.provider);
+  if (isClaudes && model.thinks !== false && /adaptive|\beffort\b/i.test(reason)) {
+    context.record(context.closingSession("model-changed"));
+    return learn({ thinks: false, effort: null }, `${modelInWords(model)} goes on without thinking.`);
+  }
+  // Claude's own services take cache controls, and going without would multiply the bill.
+  if (isClaudes && model.baseUrl === null) return false;
+  return learn({ plain: true }, "Requests now go without thinking or caching.");
 }
 
 /** A new session helps only when this one holds more than its opening. */

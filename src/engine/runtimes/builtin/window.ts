@@ -1,12 +1,18 @@
 // How full a session's context window is, and what its next request will cost.
+import { type BoundModel, modelOf } from "../../../protocol/models.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import type { ContextReport } from "../../../protocol/views.ts";
+import { limitsOf } from "../../services/model/catalog.ts";
 import { billOf } from "../../services/model/cost.ts";
 import { type Block, blocksIn, hasOpenSearch, tokensIn } from "../../services/model/messages.ts";
 import type { TokenCounts } from "../../services/model/provider.ts";
 import type { AgentState } from "./state.ts";
 import type { Transcript } from "./transcript.ts";
+
+/** Estimates leave out what a server's chat template adds. */
+const WINDOW_MARGIN = 0.98;
+const MIN_OUTPUT_TOKENS = 256;
 
 const REPLY_PARTS: Partial<Record<Block["type"], string>> = {
   text: "the agent's words",
@@ -42,9 +48,35 @@ export function nextRequestTokens(agent: AgentState, session: RuntimeSession): n
   return (counted ? session.contextTokens : fixedTokens(transcript)) + tokensIn([...sent, ...pending]);
 }
 
+/** As many of the `wanted` output tokens as the model can give, and as fit in its window after the prompt. */
+export function fittingOutput(model: BoundModel, wanted: number, promptTokens: number): number {
+  const { outputTokens = Infinity } = limitsOf(model.provider, model.name);
+  const room = Math.floor((model.contextTokens ?? Infinity) * WINDOW_MARGIN) - promptTokens;
+  return Math.min(wanted, outputTokens, Math.max(room, MIN_OUTPUT_TOKENS));
+}
+
+/** The output limit of the next turn. */
+export function turnOutput(agent: AgentState, promptTokens: number): number {
+  const { model, capabilities, needsLongReplies } = agent;
+  const { usual, most } = capabilities.outputTokens;
+  if (needsLongReplies) return fittingOutput(model, most, promptTokens);
+  // A server that has not told its window may have none larger than `context.maxTokens`.
+  const { maxContextTokens } = agent.context.task.binding.model;
+  const room = Math.floor(Math.max(maxContextTokens * WINDOW_MARGIN - promptTokens, maxContextTokens / 6));
+  return fittingOutput(model, model.baseUrl === null ? usual : Math.min(usual, room), promptTokens);
+}
+
 /** Tools and system prompt are mostly prose, which takes fewer tokens than what `tokensIn` allows for. */
 function fixedTokens({ version: { system, tools } }: Transcript): number {
   return Math.ceil(Buffer.byteLength(system + JSON.stringify(tools)) / 3);
+}
+
+/** `marked`: up to where the request says, and writes are counted. `automatic`: in steps, as the service sees fit. */
+export function cachingOf({
+  capabilities: { caches, cacheStepTokens },
+}: AgentState): "marked" | "automatic" | "none" {
+  if (!caches) return "none";
+  return cacheStepTokens === 0 ? "marked" : "automatic";
 }
 
 export function isCacheCold({ capabilities }: AgentState, session: RuntimeSession, now: number): boolean {
@@ -60,18 +92,20 @@ export function estimatePrompt(
 ): TokenCounts {
   const tokens = nextRequestTokens(agent, session);
   // A server that has answered without caching anything will not begin now.
-  const caches = agent.capabilities.caches && (session.turns === 0 || session.cachedTokens > 0);
+  const writes = cachingOf(agent) === "marked" && (session.turns === 0 || session.cachedTokens > 0);
   const cached = model === session.model && !isCacheCold(agent, session, sentAt) ? session.cachedTokens : 0;
   const fresh = Math.max(0, tokens - cached);
-  return { cacheRead: cached, [caches ? "cacheWrite" : "input"]: fresh };
+  return { cacheRead: cached, [writes ? "cacheWrite" : "input"]: fresh };
 }
 
 /** For the request that was in flight when the engine died: its prompt, and a reply of the task's average length. */
 export function billOfLostRequest(agent: AgentState): Bill | null {
   const { session, execution, task } = agent.context;
   if (!session || !execution.step) return null;
-  const { provider, roles, prices } = task.binding.model;
-  const model = (session.phase === "summarising" && roles.summary?.name) || session.model;
+  const { roles, prices } = task.binding.model;
+  const isApart = session.phase === "summarising" && roles.summary !== null;
+  const { provider, name } = modelOf(task.binding.model, isApart ? "summary" : agent.context.role);
+  const model = isApart ? name : session.model;
   const output = Math.round(task.usage.output / Math.max(1, task.spent.turns));
   try {
     return billOf(provider, model, prices, {
@@ -88,7 +122,7 @@ export function billOfLostRequest(agent: AgentState): Bill | null {
 export function contextReport(agent: AgentState): ContextReport {
   const { task, session } = agent.context;
   const window = agent.services.journal.eventsOfType(task.id, "session.started").length;
-  const report = { task: task.alias, maxTokens: task.binding.model.maxContextTokens, window };
+  const report = { task: task.alias, maxTokens: agent.promptLimit, window };
   if (!session) return { ...report, tokens: 0, parts: [] };
 
   const sizes = new Map([["tools and system prompt", fixedTokens(agent.transcript)]]);

@@ -21,7 +21,8 @@ export const CLIENT_HANDLERS = {
     const { journal, keyring, secrets } = connection.engine;
     const { id: person, name } = ownerOf(journal);
     connection.caller = { actor: { person, name, channel }, cwd, env };
-    keyring.add(env);
+    // A phone brings no variables of its own, and would pass for the holder of a provider that needs no key.
+    if (!channel.startsWith("phone ")) keyring.add(env);
     // The rules load late, and may be gone after an upgrade. The engine must still answer, if only to be stopped.
     await secrets.learnFromEnvironment(env).catch(console.error);
     await followMovedRepository(connection.engine, cwd);

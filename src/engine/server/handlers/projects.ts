@@ -2,7 +2,7 @@ import path from "node:path";
 import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
-import { DEFAULT_PROVIDER, providersWithKeys } from "../../../protocol/providers.ts";
+import { PROVIDERS, providersWithKeys } from "../../../protocol/providers.ts";
 import type { ScopedNote } from "../../../protocol/views.ts";
 import { homeOf } from "../../base/config/file.ts";
 import { CONFIG_FILE } from "../../base/folders.ts";
@@ -12,7 +12,8 @@ import { Git } from "../../services/git/git.ts";
 import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
 import { type MemoryFile, sharedMemoryOf } from "../../services/memory-file.ts";
 import { pricedModels } from "../../services/model/catalog.ts";
-import { credentialsIn } from "../../services/model/keyring.ts";
+import { chooseModels } from "../../services/model/choice.ts";
+import { hasKey } from "../../services/model/keyring.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
 import {
@@ -44,6 +45,7 @@ export const PROJECT_HANDLERS = {
     const [branch, uncommitted] = await Promise.all([currentBranch(repo), uncommittedFiles(repo)]);
     const approvals = modeOf(settings, backendChoice(caller.env, settings));
     const { setup, check, accepted, widenings, trusted, digest } = settings;
+    const { provider, name: model, keyCommand } = chooseModels(settings.model.files).coder;
     return {
       root,
       name: path.basename(root),
@@ -54,14 +56,14 @@ export const PROJECT_HANDLERS = {
       accepted,
       failing: failingAtStart(engine.journal, root, settings),
       approvals,
-      provider: settings.model.provider ?? DEFAULT_PROVIDER,
-      providerIsConfigured: settings.model.provider !== undefined,
+      provider,
+      providerIsConfigured: settings.model.files.some((file) => file.provider ?? file.roles?.coder?.provider),
       providersWithKeys: providersWithKeys(caller.env),
-      model: settings.model.roles.coder.name,
+      model,
       models: pricedModels(settings.model.prices),
       budgets: settings.budgets,
       maxAgents: settings.maxAgents,
-      hasKey: credentialsIn(caller.env) !== null || settings.model.keyCommand !== null,
+      hasKey: hasKey(provider, caller.env) || keyCommand !== null || PROVIDERS[provider].keyless,
       config: { widenings, trusted, digest },
     };
   },

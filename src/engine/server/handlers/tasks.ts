@@ -27,8 +27,8 @@ export const TASK_HANDLERS = {
   "task.say": ({ task, text, ...attachments }, connection) =>
     steer(connection, task, (job) => say(job, text, connection.caller, attachments)),
 
-  "task.resume": ({ task, check }, connection) =>
-    steer(connection, task, (job) => resume(job, check, connection.caller)),
+  "task.resume": ({ task, ...options }, connection) =>
+    steer(connection, task, (job) => resume(job, options, connection.caller)),
 
   "task.interrupt": ({ task }, connection) =>
     steer(connection, task, (job) => interrupt(job, connection.caller.actor)),

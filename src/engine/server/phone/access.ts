@@ -2,8 +2,10 @@ import { addressesIn } from "../../../protocol/attachments.ts";
 import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
+import { modelsOf } from "../../../protocol/models.ts";
+import { PROVIDER_NAMES, PROVIDERS, providersWithKeys } from "../../../protocol/providers.ts";
 import type { TaskOutcome } from "../../../protocol/views.ts";
-import { credentialsIn, fingerprintOf, type Keyring, NO_KEY } from "../../services/model/keyring.ts";
+import { fingerprintOf, hasKey, type Keyring, MissingKey } from "../../services/model/keyring.ts";
 import { steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
@@ -50,9 +52,11 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
     "remote.start": start,
     "task.say": sendMessage,
     "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
-    "task.resume"({ task, check }, connection) {
+    "task.resume"({ task, check, model, provider }, connection) {
+      if ((model ?? provider) !== undefined)
+        throw new UsageError("A phone may not change the model. Do that at the desk.");
       if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
-      return steerAsBound(connection, task, (job, caller) => resume(job, undefined, caller));
+      return steerAsBound(connection, task, (job, caller) => resume(job, {}, caller));
     },
   };
   return (command) => {
@@ -103,7 +107,7 @@ function steerAsBound(
 /** The usual advice, to set a variable, is of no use away from a shell. */
 function explainNoKey(command: string): (error: unknown) => never {
   return (error) => {
-    if (!(error instanceof Failure) || error.message !== NO_KEY) throw error;
+    if (!(error instanceof MissingKey)) throw error;
     throw new Failure(
       `The engine does not hold the API key. At the desk, run \`pitwall ${command}\` in a shell that has it, or set model.keyCommand.`,
     );
@@ -111,21 +115,28 @@ function explainNoKey(command: string): (error: unknown) => never {
 }
 
 function environmentOf({ environment, root: { binding } }: Job): Variables {
+  const addresses = modelsOf(binding.model)
+    .filter(({ ownAddress }) => !ownAddress)
+    .map(({ provider, baseUrl }) => [PROVIDERS[provider].address, baseUrl ?? ""] as const);
   return clientEnv({
     ...withoutHost(environment),
     ...binding.sandbox.hostEnv,
-    ANTHROPIC_BASE_URL: binding.model.baseUrl ?? "",
+    ...Object.fromEntries(addresses),
     PITWALL_SANDBOX: binding.sandbox.backend,
     PITWALL_IMAGE: environment.PITWALL_IMAGE === binding.sandbox.image ? binding.sandbox.image : "",
   });
 }
 
 export function storableShell(env: Variables): StoredShell {
-  const credentials = credentialsIn(env);
-  const { ANTHROPIC_BASE_URL = "", PITWALL_SANDBOX = "", PITWALL_IMAGE = "" } = env;
+  const provider = PROVIDER_NAMES.find((each) => hasKey(each, env)) ?? providersWithKeys(env)[0];
+  const names = [
+    "PITWALL_SANDBOX",
+    "PITWALL_IMAGE",
+    ...PROVIDER_NAMES.map((each) => PROVIDERS[each].address),
+  ];
   return {
-    variables: { ...hostEnv(env), ANTHROPIC_BASE_URL, PITWALL_SANDBOX, PITWALL_IMAGE },
-    keyFingerprint: credentials && fingerprintOf(credentials),
+    variables: { ...hostEnv(env), ...Object.fromEntries(names.map((name) => [name, env[name] ?? ""])) },
+    keyFingerprint: provider ? fingerprintOf(provider, env) : null,
   };
 }
 

@@ -1,7 +1,10 @@
 import { UsageError } from "../../../protocol/failure.ts";
+import type { BoundModel } from "../../../protocol/models.ts";
+import { variablesOf } from "../../../protocol/providers.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
 import { routeOf } from "../network/settings.ts";
+import type { Access } from "./access.ts";
 import { OPENAI_COMPATIBLE } from "./ai-sdk/chat.ts";
 import { GOOGLE } from "./ai-sdk/google.ts";
 import { OPENAI } from "./ai-sdk/openai.ts";
@@ -9,7 +12,6 @@ import { OPENROUTER } from "./ai-sdk/openrouter.ts";
 import { ANTHROPIC, BEDROCK, VERTEX } from "./anthropic/provider.ts";
 import { billOf } from "./cost.ts";
 import { httpFetch } from "./http-fetch.ts";
-import type { Credentials } from "./keyring.ts";
 import { PrefixGate } from "./prefix-gate.ts";
 import type {
   CallOptions,
@@ -35,8 +37,10 @@ const PROVIDERS: Record<string, ModelProvider> = {
 };
 
 const LONGEST_BACKOFF_MS = 30_000;
+/** A shorter value could be any word of a message. */
+const SHORTEST_HIDDEN = 8;
 
-type ModelSettings = Pick<Binding["model"], "provider" | "baseUrl" | "idleSeconds" | "prices">;
+type ModelSettings = Pick<Binding["model"], "idleSeconds" | "prices">;
 
 export interface SendOptions extends Omit<CallOptions, "headers"> {
   /** These three go out as headers, for a gateway's records. */
@@ -59,8 +63,8 @@ export function providerOf({ provider = "anthropic" }: { provider?: string }): M
   );
 }
 
-export function capabilitiesOf(settings: Binding["model"]): Capabilities {
-  return providerOf(settings).capabilities({ ...settings, name: settings.roles.coder.name });
+export function capabilitiesOf(model: BoundModel, webSearch = false): Capabilities {
+  return providerOf(model).capabilities({ ...model, webSearch });
 }
 
 /** How long to wait before trying again. `failures` counts those in a row before the last. */
@@ -71,47 +75,77 @@ export function backoffMs(failures: number): number {
 /** What all agents share of the model services: connections, rate limits and cached prefixes. */
 export class Models {
   readonly prefixes: PrefixGate;
-  /** The addresses of servers that refuse to warm a cache. */
-  readonly refusesWarming = new Set<string | null>();
+  /** The providers and addresses of servers that refuse to warm a cache. */
+  readonly refusesWarming = new Set<string>();
   /** By provider, address and key. */
-  private readonly accounts = new Map<
-    string,
-    { limiter: RateLimiter; api: Promise<ModelApi>; idleSeconds: number }
-  >();
+  private readonly limiters = new Map<string, RateLimiter>();
+  /** By the way out, and then by all that a provider's library is given. */
+  private readonly apis = new WeakMap<object, Map<string, Promise<ModelApi>>>();
 
   constructor(private readonly clock: Clock) {
     this.prefixes = new PrefixGate(clock);
   }
 
-  async client(settings: ModelSettings, credentials: Credentials): Promise<ModelClient> {
-    const { baseUrl, idleSeconds } = settings;
-    const provider = providerOf(settings);
-    const key = JSON.stringify([settings.provider, baseUrl, credentials]);
-    let account = this.accounts.get(key);
-    if (account?.idleSeconds !== idleSeconds) {
-      const limiter = account?.limiter ?? new RateLimiter(this.clock);
-      const fetch = httpFetch(routeOf(process.env), idleSeconds, (headers) =>
-        limiter.observe(headers, provider.rateLimitsIn(headers)),
-      );
-      const env = {
-        ANTHROPIC_API_KEY: credentials.apiKey ?? "",
-        ANTHROPIC_AUTH_TOKEN: credentials.authToken ?? "",
-      };
-      account = { limiter, api: provider.connect({ env, baseUrl, headers: {}, fetch }), idleSeconds };
-      this.accounts.set(key, account);
-    }
-    return new ModelClient(provider, await account.api, account.limiter, settings);
+  async client(
+    model: BoundModel,
+    { idleSeconds, prices }: ModelSettings,
+    access: Access,
+  ): Promise<ModelClient> {
+    const { baseUrl, keyFingerprint } = model;
+    const { env, headers } = access;
+    const provider = providerOf(model);
+    const account = JSON.stringify([model.provider, baseUrl, keyFingerprint]);
+    const limiter = this.limiters.get(account) ?? new RateLimiter(this.clock);
+    this.limiters.set(account, limiter);
+
+    const route = routeOf(env);
+    const apis = this.apis.get(route) ?? new Map<string, Promise<ModelApi>>();
+    this.apis.set(route, apis);
+    const variables = ["HOME", "ANTHROPIC_CUSTOM_HEADERS", ...variablesOf(model.provider)].map(
+      (name) => env[name],
+    );
+    const key = JSON.stringify([account, idleSeconds, headers, variables]);
+    const observe = (answer: Headers): void => limiter.observe(answer, provider.rateLimitsIn(answer));
+    const connecting =
+      apis.get(key) ??
+      provider.connect({ env, baseUrl, headers, fetch: httpFetch(route, idleSeconds, observe) });
+    apis.set(key, connecting);
+    const classify = (error: unknown): ModelError => {
+      const { reason, ...classified } = provider.classifyError(error);
+      if (classified.retryAfterMs)
+        limiter.observe(new Headers({ "retry-after-ms": String(classified.retryAfterMs) }));
+      // A library keeps the credentials that it has found, and the person may have renewed them by the next try.
+      if (classified.cause === "key") apis.delete(key);
+      return { ...classified, reason: withoutValues(reason, access.hidden) };
+    };
+    const api = await connecting.catch((error: unknown) => {
+      apis.delete(key);
+      const { action, reason } = classify(error);
+      throw action === "stop" ? new UsageError(reason) : error;
+    });
+    return new ModelClient(api, limiter, classify, (name, counts) =>
+      billOf(model.provider, name, prices, counts),
+    );
   }
 }
 
 /** A rate-limited client that bills each request. It never retries: the outcome says what to do about a failure. */
 export class ModelClient {
   constructor(
-    private readonly provider: ModelProvider,
     private readonly api: ModelApi,
     private readonly limiter: RateLimiter,
-    private readonly settings: ModelSettings,
+    private readonly classify: (error: unknown) => ModelError,
+    private readonly billFor: (model: string, counts: TokenCounts) => Bill,
   ) {}
+
+  get canWarm(): boolean {
+    return this.api.warm !== undefined;
+  }
+
+  /** Null when the server says nothing of the model, or does not answer. */
+  async describe(model: string, signal: AbortSignal): Promise<{ contextTokens?: number } | null> {
+    return (await this.api.describe?.(model, signal).catch(() => null)) ?? null;
+  }
 
   /** Call before each request. It is a step of its own, since the caller may change its mind during a long wait. */
   waitForRateLimit(
@@ -140,12 +174,12 @@ export class ModelClient {
       const usage = call.usage();
       const isCounted = [usage.input, usage.cacheRead, usage.cacheWrite].some((tokens = 0) => tokens > 0);
       const counts = isCounted ? usage : { ...usage, ...estimate() };
-      return billOf(this.settings.provider, (answeredBy ?? prompt).model, this.settings.prices, counts);
+      return this.billFor((answeredBy ?? prompt).model, counts);
     };
     return call.result.then(
       (reply) => ({ reply, bill: bill() }),
       (error: unknown) => ({
-        error: this.provider.classifyError(error),
+        error: this.classify(error),
         bill: call.mayBeBilled(error) ? bill() : null,
       }),
     );
@@ -157,4 +191,11 @@ function withHeaders({ purpose, task, subtask = null, ...options }: SendOptions)
     ...options,
     headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": task, "x-pitwall-subtask": subtask },
   };
+}
+
+/** A service may quote the key or a header that it refuses. */
+function withoutValues(text: string, values: string[]): string {
+  return values
+    .filter((value) => value.length >= SHORTEST_HIDDEN)
+    .reduce((rest, value) => rest.replaceAll(value, "[hidden]"), text);
 }

@@ -75,6 +75,8 @@ export interface ModelError {
     "key" | "billing" | "model" | "proxy" | "certificate" | "tools" | "retention" | "outage" | "rate-limit";
   /** The model's window, if an overflow names it. */
   contextTokens?: number;
+  /** A wait that the service names in its answer's body. */
+  retryAfterMs?: number;
 }
 
 /** One token bucket of the service, as a response describes it. */
@@ -143,6 +145,9 @@ export interface ModelProvider {
   capabilities(model: {
     name: string;
     plain: boolean;
+    /** False for a model that has refused to think. It still caches. */
+    thinks?: boolean;
+
     webSearch?: boolean;
     baseUrl: string | null;
   }): Capabilities;

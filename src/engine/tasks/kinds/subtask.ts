@@ -1,3 +1,4 @@
+import { promptLimit } from "../../../protocol/models.ts";
 import { isCoordinating, subtaskViews } from "../../../protocol/plan.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import { shorten } from "../../../protocol/text.ts";
@@ -51,7 +52,7 @@ function isOver({ task, root }: Job): boolean {
 /** Subtasks learn of each other only through this, never through chat. */
 async function briefing({ task, root, journal, folders, memory, store }: Job): Promise<string[]> {
   const needs = root.plan?.entries.find((entry) => entry.task === task.id)?.needs ?? [];
-  const room = Math.min(MAX_NOTE_LENGTH, task.binding.model.maxContextTokens / 4 / Math.max(1, needs.length));
+  const room = Math.min(MAX_NOTE_LENGTH, promptLimit(task.binding.model) / 4 / Math.max(1, needs.length));
   const plan = describePlan(journal.state, root);
   const handovers = subtaskViews(journal.state, root)
     .filter(({ id }) => needs.includes(id))

@@ -3,8 +3,8 @@ import { UsageError } from "../../../../protocol/failure.ts";
 import { rootOf } from "../../../../protocol/plan.ts";
 import { Mutex } from "../../../base/locks.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
+import { chooseModels } from "../../../services/model/choice.ts";
 import { knownProject, settingsAt } from "../../../services/settings.ts";
-import { keyedEnvironment } from "../../../tasks/binding.ts";
 import type { CommandContext, Handlers } from "../../../tasks/handlers.ts";
 import type { Caller } from "../../../tasks/job.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
@@ -27,7 +27,8 @@ export function reviewHandlers(
 
   async function reviewerFor({ env }: Caller, scope: Scope, model?: string): Promise<Reviewer> {
     const { model: settings } = await settingsAt(services, scope.git.folder, env);
-    return { services, scope, settings, model: model ?? settings.roles.coder.name };
+    const { provider, name } = chooseModels(settings.files, { model }).coder;
+    return { services, scope, settings, provider, model: name };
   }
 
   return {
@@ -52,9 +53,7 @@ export function reviewHandlers(
       const subjects = await finishedSessions(journal, context, scope);
       const subject = subjects.find((one) => one.session.id === session);
       if (!subject) throw new UsageError(`This project has no finished session ${session}.`);
-      const settings = await settingsAt(services, scope.git.folder, caller.env);
-      const env = await keyedEnvironment(services, caller, settings);
-      return rate(await reviewerFor(caller, scope, model), subject, env, gone);
+      return rate(await reviewerFor(caller, scope, model), subject, caller.env, gone);
     }),
 
     "review.list": lineage.handler(async (_params, scope, context) =>

@@ -1,17 +1,19 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
 import type { Rating, ReviewEstimate } from "../../../../protocol/commands/agents.ts";
-import { Failure, messageOf, UsageError } from "../../../../protocol/failure.ts";
+import { Failure, messageOf } from "../../../../protocol/failure.ts";
+import { modelOf } from "../../../../protocol/models.ts";
+import type { ProviderName } from "../../../../protocol/providers.ts";
 import { dollars, headline } from "../../../../protocol/text.ts";
 import type { Bill } from "../../../../protocol/values.ts";
+import { accessTo } from "../../../services/model/access.ts";
+import { bindModels } from "../../../services/model/bind.ts";
 import { billOf } from "../../../services/model/cost.ts";
-import { credentialsIn, NO_KEY } from "../../../services/model/keyring.ts";
 import { textOf, tokensInText } from "../../../services/model/messages.ts";
 import { backoffMs } from "../../../services/model/models.ts";
 import type { Reply } from "../../../services/model/provider.ts";
 import { readPrompt } from "../../../services/prompts.ts";
 import { type Settings, settingsAt } from "../../../services/settings.ts";
-import { baseUrlIn } from "../../../tasks/binding.ts";
 import { budgetProblem } from "../../../workspace/budgets.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
@@ -34,6 +36,7 @@ export interface Reviewer {
   services: ReviewServices;
   scope: Scope;
   settings: Settings["model"];
+  provider: ProviderName;
   model: string;
 }
 
@@ -43,13 +46,13 @@ export interface Subject {
 }
 
 export async function estimate(reviewer: Reviewer, subjects: Subject[]): Promise<ReviewEstimate> {
-  const { services, settings, model } = reviewer;
+  const { services, settings, provider, model } = reviewer;
   const rubric = readPrompt(services.folders, "review");
   let [inputTokens, maxUsd]: [number, number | null] = [0, 0];
   for (const subject of subjects) {
     const { text } = await briefFor(reviewer, subject);
     const tokens = tokensInText(rubric + text);
-    const { usd } = billOf(settings.provider, model, settings.prices, {
+    const { usd } = billOf(provider, model, settings.prices, {
       input: tokens,
       output: OUTPUT_TOKENS,
     });
@@ -116,16 +119,26 @@ export async function rate(
 
 /** It counts against the budgets of the rated task and of the day. Only a failure that cost nothing is tried again. */
 async function ask(
-  { services, scope, settings, model }: Reviewer,
+  { services, scope, settings, provider, model }: Reviewer,
   { text }: Brief,
   { id, alias }: Subject["task"],
   env: Record<string, string>,
   signal: AbortSignal,
 ): Promise<{ reply: Reply; usd: Bill["usd"] }> {
-  const credentials = credentialsIn(env);
-  if (!credentials) throw new UsageError(NO_KEY);
-  const baseUrl = baseUrlIn(env) ?? settings.baseUrl;
-  const client = await services.models.client({ ...settings, baseUrl }, credentials);
+  // A rating needs no other role, and so none of their keys.
+  const files = settings.files.map((file) => ({
+    ...file,
+    roles: { coder: file.roles?.coder },
+    fallback: null,
+  }));
+  const models = await bindModels(services, {
+    env,
+    settings: { ...settings, files },
+    provider,
+    model: model || undefined,
+  });
+  const bound = modelOf(models, "coder");
+  const client = await services.models.client(bound, models, await accessTo(services, bound, env));
   const system = readPrompt(services.folders, "review");
   const job = services.scheduler.jobOf(id);
   const prompt = { model, system, effort: null, thinking: null };

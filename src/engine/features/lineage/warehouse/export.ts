@@ -6,14 +6,23 @@ import type { ReadableSpan } from "@opentelemetry/sdk-trace-base";
 import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { Environment } from "../../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../../protocol/failure.ts";
+import { DEFAULT_PROVIDER } from "../../../../protocol/providers.ts";
 import type { Route } from "../../../services/network/dial.ts";
 import { agentFor } from "../../../services/network/http.ts";
 import { readText } from "../../../services/network/package-managers.ts";
 import { routeOf } from "../../../services/network/settings.ts";
+import { definitionOf } from "../agents.ts";
 import type { Row } from "./tables.ts";
 import type { Warehouse } from "./warehouse.ts";
 
 const BATCH_ROWS = 200;
+
+/** The conventions' names, where they differ from pitwall's. */
+const PROVIDER_NAMES: Record<string, string> = {
+  google: "gcp.gemini",
+  vertex: "gcp.vertex_ai",
+  bedrock: "aws.bedrock",
+};
 
 /** Sends the spans that this endpoint has not had: one for each finished session, and its calls below it. */
 export async function exportSpans(
@@ -30,6 +39,15 @@ export async function exportSpans(
     httpAgentOptions: () => agent,
   });
   let sent = 0;
+  const providers = new Map<string, string>();
+
+  function providerOf(session: string): string {
+    const id = warehouse.get("sessions", session)?.agent_version ?? "";
+    const version = providers.has(id) ? undefined : warehouse.get("agent_versions", id);
+    if (version) providers.set(id, definitionOf(version).provider ?? DEFAULT_PROVIDER);
+    const provider = providers.get(id) ?? DEFAULT_PROVIDER;
+    return PROVIDER_NAMES[provider] ?? provider;
+  }
 
   async function send<Name extends "sessions" | "spans">(
     table: Name,
@@ -56,8 +74,8 @@ export async function exportSpans(
   }
 
   try {
-    await send("spans", (span) => [callSpan(span, content)]);
-    await send("sessions", sessionSpans);
+    await send("spans", (span) => [callSpan(span, providerOf(span.session), content)]);
+    await send("sessions", (session) => sessionSpans(session, providerOf(session.id)));
   } finally {
     await exporter.shutdown();
     agent.destroy();
@@ -93,7 +111,7 @@ function headersIn(env: Environment): Record<string, string> {
   return Object.fromEntries([...pairs].map(([name, value]) => [name.trim(), value.trim()]));
 }
 
-function sessionSpans(session: Row<"sessions">): ReadableSpan[] {
+function sessionSpans(session: Row<"sessions">, provider: string): ReadableSpan[] {
   const { id, task, agent, ended_at } = session;
   if (ended_at === null) return [];
   const attributes = {
@@ -101,13 +119,13 @@ function sessionSpans(session: Row<"sessions">): ReadableSpan[] {
     "gen_ai.agent.name": agent,
     "gen_ai.agent.id": session.agent_version,
     "gen_ai.request.model": session.model,
-    ...usageOf(session),
+    ...usageOf(session, provider),
   };
   const row = { id, task, session: id, started_at: session.started_at, ended_at, error: null };
   return [spanOf(row, `invoke_agent ${agent}`, SpanKind.INTERNAL, attributes)];
 }
 
-function callSpan(span: Row<"spans">, withContent: boolean): ReadableSpan {
+function callSpan(span: Row<"spans">, provider: string, withContent: boolean): ReadableSpan {
   const { name, content } = span;
   const row = { ...span, error: span.error && (withContent ? span.error : "failed") };
   if (span.kind === "tool") {
@@ -123,15 +141,15 @@ function callSpan(span: Row<"spans">, withContent: boolean): ReadableSpan {
   return spanOf(row, `chat ${name}`, SpanKind.CLIENT, {
     "gen_ai.operation.name": "chat",
     "gen_ai.request.model": name,
-    ...usageOf(span),
+    ...usageOf(span, provider),
     ...(withContent && { "gen_ai.output.messages": JSON.stringify(messages) }),
   });
 }
 
 /** The conventions count cached tokens as input, which the Messages API does not. */
-function usageOf(row: Row<"sessions"> | Row<"spans">): Attributes {
+function usageOf(row: Row<"sessions"> | Row<"spans">, provider: string): Attributes {
   return {
-    "gen_ai.provider.name": "anthropic",
+    "gen_ai.provider.name": provider,
     "gen_ai.usage.input_tokens": row.input_tokens + row.cache_read_tokens + row.cache_write_tokens,
     "gen_ai.usage.output_tokens": row.output_tokens,
     "gen_ai.usage.cache_read.input_tokens": row.cache_read_tokens,

@@ -49,10 +49,7 @@ export class TruncatedPromptError extends Error {
   }
 }
 
-export function classifyError(
-  provider: ProviderName,
-  error: unknown,
-): ModelError & { retryAfterMs?: number } {
+export function classifyError(provider: ProviderName, error: unknown): ModelError {
   if (error instanceof TruncatedPromptError) {
     const { message: reason, contextTokens } = error;
     return { action: "overflow", reason, ...(contextTokens && { contextTokens }) };

@@ -49,10 +49,10 @@ function messagesProvider(
   client: (service: Service) => Promise<Messages>,
 ): ModelProvider {
   return {
-    capabilities({ name, plain, webSearch }) {
+    capabilities({ name, plain, thinks, webSearch }) {
       const { outputTokens: most = 128_000, thinking } = claudeModel(name) ?? {};
       return {
-        thinking: plain ? null : { ...thinkingOf(name) },
+        thinking: plain ? null : thinks === false ? { type: "disabled" } : { ...thinkingOf(name) },
         ...(!plain && { providerOptions: { eagerInput: true } }),
         tools: webSearch && !plain && provider !== "bedrock" ? [WEB_SEARCH] : [],
         caches: !plain,
