@@ -12,7 +12,7 @@ export async function runTask(model, usd, check) {
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-live-"));
   const [cwd, home] = ["repository", "state"].map((name) => path.join(folder, name));
   for (const made of [cwd, home]) mkdirSync(made);
-  const config = { model: { name: model }, budget: { task: { usd, turns: 30, minutes: 10 } } };
+  const config = { model, budget: { task: { usd, turns: 30, minutes: 10 } } };
   writeFileSync(path.join(home, "agent.config.json"), JSON.stringify(config));
   for (const file of ["sum.sh", "product.sh"]) writeFileSync(path.join(cwd, file), 'echo "$(($1 - $2))"\n');
   writeFileSync(path.join(cwd, "check.sh"), `${CHECK}\n`);
@@ -40,6 +40,12 @@ export async function runTask(model, usd, check) {
   const json = (...args) => JSON.parse(pitwall(...args));
 
   try {
+    // A task would wait out a service that cannot be reached.
+    const found = json("doctor", "--live").checks.filter(({ name }) => ["key", "live"].includes(name));
+    const answers = found.every(({ status }) => status === "ok");
+    check("the model calls a tool", answers, found);
+    if (!answers) return;
+
     json(
       "run",
       "Fix sum.sh, and nothing else yet.",

@@ -1,18 +1,30 @@
 // Runs a short real task, and checks what the stand-in assumes about the model service. See docs/stand-in.md.
 import { parseArgs } from "node:util";
+import { importSource } from "./import-source.js";
 import { probeService } from "./live-probes.js";
 import { runTask } from "./live-task.js";
 
 const TASK_BUDGET_USD = 0.5;
-const { model } = parseArgs({ options: { model: { type: "string", default: "claude-sonnet-5-6" } } }).values;
+const { PROVIDERS, PROVIDER_NAMES, providersWithKeys } = await importSource("src/protocol/providers.ts");
+const { values } = parseArgs({
+  options: { provider: { type: "string", default: "anthropic" }, model: { type: "string" } },
+});
+const { provider } = values;
 
-if (!process.env.ANTHROPIC_API_KEY && !process.env.ANTHROPIC_AUTH_TOKEN) {
-  console.error("This test calls the model service, and costs money. Set ANTHROPIC_API_KEY to run it.");
+function refuse(message) {
+  console.error(message);
   process.exit(2);
 }
-const service = new URL(process.env.ANTHROPIC_BASE_URL || "https://api.anthropic.com").origin;
+if (!PROVIDER_NAMES.includes(provider)) refuse(`--provider is one of: ${PROVIDER_NAMES.join(", ")}.`);
+const { title, keys, address, keyless, defaultModel } = PROVIDERS[provider];
+if (!keyless && !providersWithKeys(process.env).includes(provider))
+  refuse(`This test calls the model service, and costs money. Set ${keys[0]} to run it, or give --provider.`);
+const model = values.model ?? (provider === "anthropic" ? "claude-sonnet-5-6" : defaultModel);
+if (!model) refuse(`${provider} has no default model. Give --model.`);
+
+const service = URL.canParse(process.env[address]) ? new URL(process.env[address]).origin : title;
 console.log(
-  `Asking ${model} at ${service}: four small requests, and a task that stops at $${TASK_BUDGET_USD.toFixed(2)}.`,
+  `Asking ${model} at ${service}: a few small requests, and a task that stops at $${TASK_BUDGET_USD.toFixed(2)}.`,
 );
 
 const tally = { passed: 0, failed: 0 };
@@ -22,8 +34,8 @@ function check(claim, holds, seen) {
 }
 
 try {
-  await probeService(model, check);
-  await runTask(model, TASK_BUDGET_USD, check);
+  if (provider === "anthropic") await probeService(model, check);
+  await runTask({ provider, name: model }, TASK_BUDGET_USD, check);
 } catch (error) {
   check("the run reaches its end", false, error.message);
 }

@@ -20,7 +20,15 @@ import {
 
 // What `--json` prints. Programs rely on these shapes: add to them, and never change or remove a field.
 
-export interface TaskView {
+/** What codes for a task now. */
+export interface ModelView {
+  provider: ProviderName;
+  model: string;
+  /** That is the fallback, which has taken over during an outage. */
+  onFallback: boolean;
+}
+
+export interface TaskView extends ModelView {
   id: string;
   /** The global id, as in the commit trailers. */
   uid: string;
@@ -43,11 +51,6 @@ export interface TaskView {
   /** The folder of the monorepo's package in which it was started. */
   package: string | null;
   approvals: ApprovalMode;
-  /** What codes for it now. */
-  provider: ProviderName;
-  model: string;
-  /** That is the fallback, which has taken over during an outage. */
-  onFallback: boolean;
   sandbox: string;
   /** The sandbox can bypass the proxy, though it should not. */
   networkOpen: boolean;
@@ -129,7 +132,6 @@ export interface ProjectView {
 
 export function taskView(state: State, task: Task): TaskView {
   const { goal, title, reason, result, verified, branch, usage, check, binding } = task;
-  const { provider, name: model } = modelOf(binding.model, "coder");
   return {
     id: task.alias,
     uid: task.id,
@@ -143,9 +145,7 @@ export function taskView(state: State, task: Task): TaskView {
     baseline: Baseline.safeParse(baselineOf(task)).data ?? null,
     package: task.package?.folder ?? null,
     approvals: binding.policy.mode,
-    provider,
-    model,
-    onFallback: binding.model.outage !== undefined,
+    ...modelView(task),
     sandbox: binding.sandbox.backend,
     networkOpen: task.networkOpen ?? false,
     commit: task.head,
@@ -158,6 +158,11 @@ export function taskView(state: State, task: Task): TaskView {
     createdAt: new Date(task.createdAt).toISOString(),
     updatedAt: new Date(task.updatedAt).toISOString(),
   };
+}
+
+export function modelView({ binding: { model: models } }: Task): ModelView {
+  const { provider, name: model } = modelOf(models, "coder");
+  return { provider, model, onFallback: models.outage?.roles.includes("coder") ?? false };
 }
 
 export function approvalView(state: State, approval: Approval): ApprovalView {
@@ -192,6 +197,8 @@ export interface Drift {
 export interface CostReport {
   /** Null for a whole project. */
   task: string | null;
+  /** Only for one task. */
+  on?: ModelView;
   usage: Usage;
   /** The share of prompt tokens that was read from the cache. */
   hitRate: number;

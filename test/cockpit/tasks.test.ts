@@ -16,10 +16,10 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
   });
   await ui.see(/✗ Key[^]*✓ Sandbox +tasks run in bubblewrap[^]*○ Check/);
   await ui.step("welcome.next", "billed by the token");
-  await ui.write(world.env.ANTHROPIC_API_KEY, /Key +\*{24}/);
+  await ui.write(`\t${world.env.ANTHROPIC_API_KEY}`, /Key +\*{24}/);
   await ui.step("dialog.send", /✓ Key[^]*to choose the check/);
-  await ui.step("cockpit.key", "billed by the token");
-  await ui.step("dialog.close", /^(?![^]*billed by the token)/);
+  await ui.step("cockpit.key", "Where is your code sent?");
+  await ui.step("dialog.close", /^(?![^]*Where is your code sent)/);
   await ui.step("welcome.next", "What passes when work is done?");
   await ui.write("grep mended src/cart.js\t5", /Dollars a day +5/);
   await ui.step("dialog.send", /✓ Check +grep mended[^]*say what you want done/);

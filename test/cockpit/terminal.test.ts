@@ -138,7 +138,7 @@ test("Ctrl-C in the editor ends only the editor, and a draft outlives the cockpi
   const ui = await fromAShell(world, { env: { EDITOR: `'${editor}'` } });
   await ui.see("All done.");
   await ui.step("cockpit.key", "billed by the token");
-  await ui.write("sk-secret", /\*{9}/);
+  await ui.write("\tsk-secret", /\*{9}/);
   await ui.step("dialog.close", /^(?![^]*billed by the token)/);
   await ui.step("task.message", "Message to t1");
   await ui.write("Half a thought");

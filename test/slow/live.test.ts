@@ -1,38 +1,52 @@
 import { execFile } from "node:child_process";
 import { expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { bash, say } from "../../src/standin/script.ts";
+import { bash, call, say } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 
 // `npm run test:live`, pointed at the stand-in: this proves the checks, and nothing about the service.
 
-const live = (env) =>
+const live = (env, ...args) =>
   new Promise((resolve) =>
     execFile(
       process.execPath,
-      [assetPath("scripts", "live.js")],
+      [assetPath("scripts", "live.js"), ...args],
       { env: { PATH: process.env.PATH, PITWALL_SANDBOX: "bubblewrap", ...env } },
       (error, stdout, stderr) => resolve({ code: error?.code ?? 0, said: stdout + stderr }),
     ),
   );
 
-async function against(script) {
-  const standIn = await startStandIn({ script });
+async function against(script, provider = "anthropic", ...args) {
+  const standIn = await startStandIn({ provider, script: (request) => pong(request) ?? script(request) });
   onTestFinished(() => standIn.close());
-  return live({ ANTHROPIC_API_KEY: "sk-of-the-stand-in", ANTHROPIC_BASE_URL: standIn.url });
+  return live(standIn.env, "--provider", provider, ...args);
 }
 
-test("without a key, it says what it needs", async () => {
-  expect(await live({})).toEqual({ code: 2, said: expect.stringContaining("Set ANTHROPIC_API_KEY") });
+const pong = ({ headers }) =>
+  headers["x-pitwall-purpose"] === "doctor" ? call("ping", { word: "pitwall" }) : null;
+
+function capable({ headers, heard }) {
+  if (headers["x-pitwall-purpose"] === "summary") return say("sum.sh is fixed.");
+  if (heard.includes("Now fix product.sh")) return bash("sed -i 's/-/*/' product.sh");
+  return heard.includes("Fix sum.sh") ? bash("sed -i 's/-/+/' sum.sh") : say("8");
+}
+
+test.for([
+  [[], "Set ANTHROPIC_API_KEY"],
+  [["--provider", "openai"], "Set OPENAI_API_KEY"],
+  [["--provider", "openai-compatible"], "Give --model"],
+  [["--provider", "acme"], "is one of: anthropic,"],
+])("with %j and no key, it says what it needs", async ([args, need]) => {
+  expect(await live({}, ...args)).toEqual({ code: 2, said: expect.stringContaining(need) });
 });
 
-test("every check passes on a service that behaves as assumed", async () => {
-  const { code, said } = await against(({ headers, heard }) => {
-    if (headers["x-pitwall-purpose"] === "summary") return say("sum.sh is fixed.");
-    if (heard.includes("Now fix product.sh")) return bash("sed -i 's/-/*/' product.sh");
-    return heard.includes("Fix sum.sh") ? bash("sed -i 's/-/+/' sum.sh") : say("8");
-  });
-  expect(said).toContain("10 passed, 0 failed");
+test.for([
+  ["anthropic", 11],
+  ["openai", 6],
+  ["openai-compatible", 6, "--model", "local-model"],
+])("every check passes on %s, if it behaves as assumed", async ([provider, count, ...args]) => {
+  const { code, said } = await against(capable, provider, ...args);
+  expect(said).toContain(`${count} passed, 0 failed`);
   expect(code).toBe(0);
 });
 

@@ -23,6 +23,8 @@ export class FakeEngine {
     uncommitted: 0,
     check: "npm test",
     approvals: "normal",
+    provider: "anthropic",
+    providersWithKeys: ["anthropic"],
     model: "big",
     models: ["big", "small"],
     budgets: { task: {}, day: {} },

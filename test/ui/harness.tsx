@@ -27,6 +27,7 @@ export async function openOn(
   const timers = new Set<{ at: number; run: () => void }>();
   const host = {
     now: () => engine.now,
+    onboarding: { examine: vi.fn(), useKey: vi.fn(), saveProvider: vi.fn() },
     after(ms: number, run: () => void) {
       const timer = { at: engine.now + ms, run };
       timers.add(timer);

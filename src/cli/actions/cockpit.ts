@@ -1,9 +1,9 @@
 import path from "node:path";
 import { readConfig, writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
-import { withKey } from "../../engine/services/model/keyring.ts";
 import { clientEnv, type Environment } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { DEFAULT_PROVIDER, PROVIDERS } from "../../protocol/providers.ts";
 import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";
@@ -63,14 +63,16 @@ function createOnboarding({ channel, cwd, env }: Caller): Onboarding {
       };
       return { key: finding("key"), sandbox: finding("sandbox") };
     },
-    async useKey(client, key) {
-      env.ANTHROPIC_API_KEY = key;
+    async useKey(client, provider, key) {
+      const [variable = ""] = PROVIDERS[provider].keys;
+      env[variable] = key;
       await client.request("hello", { protocol: PROTOCOL_VERSION, channel, cwd, env: clientEnv(env) });
     },
-    async saveKeyCommand(command) {
-      refuseOnServer("Paste the key here, or set model.keyCommand there.");
-      await withKey({ ...env, ANTHROPIC_API_KEY: undefined, ANTHROPIC_AUTH_TOKEN: undefined }, command);
-      writeConfigKey(locateFolders(env).config, ["model", "keyCommand"], command);
+    async saveProvider(setup) {
+      // The default needs no saving, so a pasted key for it also works with a server.
+      if (env.PITWALL_HOST && setup.provider === DEFAULT_PROVIDER && !setup.keyCommand) return;
+      refuseOnServer("Set model.provider or model.keyCommand there, or choose the provider for each task.");
+      await (await import("./provider.ts")).saveProvider(setup, env);
     },
     saveCheck(root, check) {
       refuseOnServer(

@@ -5,6 +5,7 @@ import { assetPath } from "../../assets.ts";
 import { Git } from "../../engine/services/git/git.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import type { Client } from "../../protocol/client.ts";
+import { isProviderVariable } from "../../protocol/providers.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { chooseBackend } from "../../sandbox/registry.ts";
@@ -43,7 +44,7 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
   }
   if (watched)
     printStderr(
-      "The demo has cleared itself away. For real work, set ANTHROPIC_API_KEY and run `pitwall` in your own repository.",
+      "The demo has cleared itself away. For real work, run `pitwall` in your own repository: it asks for a provider and a key.",
     );
 }
 
@@ -78,12 +79,12 @@ export async function createDemo(paceMs: number): Promise<Demo> {
   await createSample(cwd);
   const model = await startMessagesStandIn({ script: demoScript, paceMs });
   const env = {
-    ...process.env,
+    // Without the person's own keys, addresses and headers, nothing can lead to a real service.
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !isProviderVariable(name))),
     PITWALL_HOME: path.join(folder, "state"),
     ANTHROPIC_BASE_URL: model.url,
     PITWALL_EMBEDDINGS: "off",
     ANTHROPIC_API_KEY: "scripted",
-    ANTHROPIC_AUTH_TOKEN: undefined,
   };
   return {
     connectOptions: { cwd, env, tied: true },

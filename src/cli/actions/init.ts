@@ -21,6 +21,7 @@ import { request, withEngine } from "../shared/connect.ts";
 import { followAndReport } from "../shared/follow.ts";
 import { type JsonOption, print, printNotices, printStderr, styled } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { offerProvider } from "./provider.ts";
 
 export interface InitOptions extends JsonOption {
   force?: boolean;
@@ -70,6 +71,8 @@ export async function runInit(options: InitOptions): Promise<void> {
     { file, written, ...detected, ...files, claudeCode: await offerClaudeCodeImport(root, options) },
     () => [],
   );
+
+  if (hasTerminal() && !options.json && !options.yes) await offerProvider(root, process.env);
 
   const check = written || !known ? detected.check : known.check;
   const problem = environmentProblem({ check, failing: known?.failing ?? null });

@@ -2,6 +2,8 @@ import {
   ATTACH_OPTION,
   attachmentsOf,
   type AttachOption,
+  MODEL_OPTIONS,
+  type ModelOptions,
   parseAmount,
   READ_OPTIONS,
   type ReadOptions,
@@ -9,13 +11,13 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
+import { offerProviderIfKeyless } from "../shared/first-run.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { printNotices } from "../shared/output.ts";
 
-interface Options extends AttachOption, DetachOption, ReadOptions {
+interface Options extends AttachOption, DetachOption, ModelOptions, ReadOptions {
   from?: string;
   agent?: string;
-  model?: string;
   budget?: number;
 }
 
@@ -29,7 +31,7 @@ export const ask = defineCommand<Options>({
   options: {
     "--from <source>": "ask about a branch, a commit, a pull request (#12) or a task instead",
     "--agent <name>": "a named agent, as `pitwall agents` lists them",
-    "--model <name>": "the model, in place of the agent's or the config's",
+    ...MODEL_OPTIONS,
     "--budget <usd>": {
       description: "pause the task once it has cost this much (default: 20)",
       parse: parseAmount,
@@ -39,10 +41,28 @@ export const ask = defineCommand<Options>({
     ...DETACH_OPTION,
   },
   async run(options, words: string[]) {
-    const { from, agent, model, budget: usd, readBranch: readBranches, readRepo: readRepositories } = options;
+    const {
+      from,
+      agent,
+      model,
+      provider,
+      budget: usd,
+      readBranch: readBranches,
+      readRepo: readRepositories,
+    } = options;
     const question = { goal: await textArgument(words), ...(await attachmentsOf(words, options)) };
+    await offerProviderIfKeyless(options);
     await withEngine(async (client) => {
-      const params = { ...question, from, agent, model, budget: { usd }, readBranches, readRepositories };
+      const params = {
+        ...question,
+        from,
+        agent,
+        model,
+        provider,
+        budget: { usd },
+        readBranches,
+        readRepositories,
+      };
       const { task, notices } = await client.request("task.start", { ...params, mode: "question" });
       printNotices(notices);
       await followAndReport(client, task, options);

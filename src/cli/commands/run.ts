@@ -6,6 +6,8 @@ import {
   ATTACH_OPTION,
   attachmentsOf,
   type AttachOption,
+  MODEL_OPTIONS,
+  type ModelOptions,
   parseAmount,
   READ_OPTIONS,
   type ReadOptions,
@@ -13,13 +15,14 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
+import { offerProviderIfKeyless } from "../shared/first-run.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 
-interface Options extends JsonOption, AttachOption, DetachOption, ReadOptions {
+interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, ReadOptions {
   check?: string | false;
   approvals?: ApprovalMode;
   includeUncommitted?: boolean;
@@ -28,7 +31,6 @@ interface Options extends JsonOption, AttachOption, DetachOption, ReadOptions {
   plan?: boolean;
   from?: string;
   agent?: string;
-  model?: string;
   pair?: boolean;
 }
 
@@ -37,6 +39,7 @@ export const run = defineCommand<Options>({
   examples: [
     'pitwall run "Fix the flaky date test" --check "npm test"',
     'pitwall run --plan --budget 5 --detach "Add CSV export"',
+    'pitwall run --provider openai "Update the changelog"',
     "pitwall run '#123'",
     "pitwall run - < goal.md",
   ],
@@ -46,7 +49,7 @@ export const run = defineCommand<Options>({
     "--pair": "take turns with the agent; commit and check wait for `pitwall finish`",
     "--plan": "have it planned first, and built by several agents",
     "--agent <name>": "a named agent, as `pitwall agents` lists them",
-    "--model <name>": "the model, in place of the agent's or the config's",
+    ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
     "--approvals <mode>": { description: "how much the agent may do unasked", choices: MODES },
     "--budget <usd>": {
@@ -63,6 +66,7 @@ export const run = defineCommand<Options>({
   async run(options, words: string[]) {
     const goal = await textArgument(words);
     const attachments = await attachmentsOf(words, options);
+    await offerProviderIfKeyless(options);
     await withEngine(async (client) =>
       followAndReport(client, await start(client, goal, attachments, options), options),
     );
@@ -100,6 +104,7 @@ async function start(
     withSecrets: options.withSecrets,
     agent: options.agent,
     model: options.model,
+    provider: options.provider,
     mode: options.pair ? "pairing" : undefined,
     includeUncommitted,
     ...attachments,

@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import { addressesIn } from "../../protocol/attachments.ts";
+import { PROVIDER_NAMES, type ProviderName } from "../../protocol/providers.ts";
 import type { Attachments } from "../../protocol/values.ts";
 
 // Arguments and options that several commands take.
@@ -15,6 +16,16 @@ export const ATTACH_OPTION = {
 
 export interface AttachOption {
   attach?: string[];
+}
+
+export const MODEL_OPTIONS = {
+  "--model <name>": "the model, in place of the agent's or the config's",
+  "--provider <name>": { description: "who serves the model", choices: PROVIDER_NAMES },
+};
+
+export interface ModelOptions {
+  model?: string;
+  provider?: ProviderName;
 }
 
 export const READ_OPTIONS = {

@@ -2,7 +2,7 @@ import { changedTestsLines, otherFindings } from "../../protocol/changed-tests.t
 import type { LogEntry } from "../../protocol/events.ts";
 import { baselineLines } from "../../protocol/present/environment.ts";
 import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../../protocol/present/narration.ts";
-import { driftLine, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
+import { driftLine, modelNews, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
 import { dollars, plural, someOf } from "../../protocol/text.ts";
 import type { ApprovalView, MemorySnapshot, TaskView } from "../../protocol/views.ts";
@@ -41,8 +41,14 @@ export function taskTable(tasks: TaskView[]): string[] {
     column(statusLabel),
     column((task) => dollars(task.usage.usd)),
   ];
+  // A model is news in a list whose tasks are not all on the same one.
+  const isMixed = new Set(tasks.map(({ provider, model }) => `${provider} ${model}`)).size > 1;
+  const remarks = (task: TaskView): string =>
+    [modelNews(task, isMixed ? {} : task), task.drift?.behind && driftLine(task.drift)]
+      .map((remark) => (remark ? styled(`  ${remark}`, "dim") : ""))
+      .join("");
   return tasks.flatMap((task) => [
-    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${task.drift?.behind ? styled(`  ${driftLine(task.drift)}`, "dim") : ""}`,
+    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${remarks(task)}`,
     ...(task.reason ? [styled(indented(" ".repeat(id(task).length + 2), task.reason), "dim")] : []),
   ]);
 }
@@ -52,6 +58,7 @@ export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
   const { changedTests } = task;
   const fields = {
     reason: task.reason,
+    model: modelNews(task),
     branch: task.commit && task.branch,
     base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
     review: task.pullRequest,

@@ -7,6 +7,7 @@ import type { ExportReport, GcReport, ImportReport, Removal, Sized } from "../co
 import { dollars, headline, plural } from "../text.ts";
 import type { Note } from "../values.ts";
 import type { BudgetReport, Checkpoint, ContextReport, CostReport, ScopedNote } from "../views.ts";
+import { modelNews } from "./status.ts";
 
 // Commands' results as lines for a person. They are raw text: pass them through `printable`.
 
@@ -17,8 +18,10 @@ export const NO_BROWSER = "No browser could be started. Open the address yoursel
 const count = (number: number): string => Math.round(number).toLocaleString("en-US");
 const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
 
-export function costLines({ usage, hitRate, savedUsd, misses }: CostReport): string[] {
+export function costLines({ on, usage, hitRate, savedUsd, misses }: CostReport): string[] {
+  const model = on && modelNews(on);
   return [
+    ...(model ? [`model     ${model}`] : []),
     `cost      ${dollars(usage.usd)}${savedUsd === null ? "" : `; caching saved ${dollars(savedUsd)}`}`,
     `prompt    ${count(usage.cacheRead)} tokens read from the cache, ${count(usage.cacheWrite)} written, ${count(usage.input)} uncached`,
     `output    ${count(usage.output)} tokens`,

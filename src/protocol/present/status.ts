@@ -1,7 +1,8 @@
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
+import { DEFAULT_PROVIDER, PROVIDERS } from "../providers.ts";
 import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task } from "../state.ts";
 import { headline, plural } from "../text.ts";
-import type { Drift, TaskView } from "../views.ts";
+import type { Drift, ModelView, TaskView } from "../views.ts";
 import type { PaneFrame } from "../wire.ts";
 import { actionsOf, kindName } from "./actions.ts";
 
@@ -42,6 +43,23 @@ export function activityOf(state: State, task: Task, frame?: PaneFrame): string 
 export function exposureOf({ binding, networkOpen }: Task): string | null {
   if (binding.sandbox.backend === "none") return "no sandbox";
   return networkOpen ? "open network" : null;
+}
+
+/** Such as "gpt-5.5 (openai)". The default provider goes without saying. */
+export function modelLabel({ provider, model }: Pick<ModelView, "provider" | "model">): string {
+  return provider === DEFAULT_PROVIDER ? model : `${model} (${provider})`;
+}
+
+/** What a task is on. Null if that is the `usual` model, which by default is pitwall's own choice. */
+export function modelNews(
+  on: ModelView,
+  usual: Partial<ModelView> = {
+    provider: DEFAULT_PROVIDER,
+    model: PROVIDERS[DEFAULT_PROVIDER].defaultModel ?? "",
+  },
+): string | null {
+  if (on.onFallback) return `fallback ${modelLabel(on)}`;
+  return on.provider === usual.provider && on.model === usual.model ? null : modelLabel(on);
 }
 
 export function driftLine({ behind, of }: Drift): string {

@@ -1,7 +1,6 @@
 import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
-import { UsageError } from "../../protocol/failure.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
@@ -14,6 +13,7 @@ import type { Cockpit, CockpitState } from "../state/store.ts";
 import { attachmentsOf, markAsGenerated } from "./composer.ts";
 import { type FormOptions, openForm } from "./dialogs.ts";
 import { acknowledge, hint, showToast, trackScreen } from "./feedback.ts";
+import { modelChange, modelFields, openKeyForm } from "./models.ts";
 import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
 // The forms that start a task, and the first run's steps that lead up to them.
@@ -73,33 +73,7 @@ export async function takeNextStep(cockpit: Cockpit): Promise<void> {
 }
 
 export function openApiKeyForm(cockpit: Cockpit): void {
-  const { onboarding } = cockpit.host;
-  openForm(cockpit, {
-    id: "key",
-    title: "An Anthropic API key, billed by the token (a subscription does not work)",
-    fields: [
-      {
-        name: "key",
-        label: "Key",
-        placeholder: "Paste it: it holds until you quit, and is never stored",
-        kind: "secret",
-      },
-      {
-        name: "command",
-        label: "Or a command",
-        placeholder: "That prints it, such as: pass show anthropic. It is saved",
-      },
-    ],
-    async submit({ key = "", command = "" }) {
-      if (command.trim()) await onboarding.saveKeyCommand(command.trim());
-      else if (key.trim()) await onboarding.useKey(cockpit.client, key.trim());
-      else
-        throw new UsageError(
-          "Give a key or a command. To look around without one, quit and run `pitwall demo`.",
-        );
-      await examine(cockpit);
-    },
-  });
+  openKeyForm(cockpit, () => examine(cockpit));
 }
 
 function openStartForm(cockpit: Cockpit, formFor: (project: string) => FormOptions): void {
@@ -119,10 +93,10 @@ async function refreshAgents({ client, store }: Cockpit): Promise<void> {
   store.setState({ agents: agents.map(({ name }) => name) });
 }
 
-function taskFields({ project, agents }: CockpitState): Field[] {
+function taskFields(state: CockpitState): Field[] {
+  const { project, agents } = state;
   if (!project) return [];
   const approvalModes = ApprovalMode.options.map((value) => ({ value, meaning: APPROVAL_MODES[value] }));
-  const models = [...new Set([project.model, ...project.models])].map((value) => ({ value }));
   const agentNames = agents.map((value) => ({ value }));
   const limit = limitsOf({ budget: {}, binding: project }).usd;
   const changes = `uncommitted changes in ${plural(project.uncommitted, "file")}`;
@@ -139,7 +113,7 @@ function taskFields({ project, agents }: CockpitState): Field[] {
       placeholder: "None: the work is not verified",
     },
     { name: "approvals", label: "Approvals", initial: project.approvals, options: approvalModes },
-    { name: "model", label: "Model", initial: project.model, options: models },
+    ...modelFields(state, NEW_TASK_FORM, project, project.providersWithKeys),
     {
       name: "budget",
       label: "Budget",
@@ -159,17 +133,21 @@ function taskFields({ project, agents }: CockpitState): Field[] {
 }
 
 function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
-  const { goal = "", check = "", approvals, model, mode, base = "HEAD" } = values;
+  const { goal = "", check = "", approvals, mode, base = "HEAD" } = values;
   const usd = parseAmount(values.budget);
   const { project } = cockpit.store.getState();
+  const agent = values.agent === DEFAULT_AGENT ? undefined : values.agent;
+  const change = project ? modelChange(values, project) : {};
+  // A named agent may have a provider of its own, and the model was chosen among this one's.
+  if (agent && change.model) change.provider ??= project?.provider;
   // Unchanged fields are not sent, so that the config decides them.
   return {
     goal,
     check: check === (project?.check ?? "") ? undefined : check.trim() || null,
     approvals: approvals === project?.approvals ? undefined : ApprovalMode.parse(approvals),
-    model: model === project?.model ? undefined : model,
+    ...change,
     budget: usd === null ? undefined : { usd },
-    agent: values.agent === DEFAULT_AGENT ? undefined : values.agent,
+    agent,
     plan: mode === PLAN_FIRST.value || undefined,
     mode: mode === "pairing" ? mode : undefined,
     ...sourcesIn(values.from ?? ""),

@@ -14,6 +14,7 @@ import {
   showJournal,
 } from "../actions/code.ts";
 import { offerCommitOfAccepted, offerInitializer } from "../actions/environment.ts";
+import { openModelForm } from "../actions/models.ts";
 import { openQuestionForm, openTaskForm } from "../actions/new-task.ts";
 import {
   offerClaudeCodeImport,
@@ -117,6 +118,12 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
   cancel: { keys: ["x"], help: "Cancel the task", ...onTask(confirmCancel, (task) => !isOver(task)) },
   forward: { keys: ["f"], help: "Forward a port to here", ...onTask(openForwardForm) },
   budget: { keys: ["B"], label: inView("Cost", "budget"), help: "Set budgets", ...onTask(openBudgetForm) },
+  model: {
+    keys: ["M"],
+    label: inView("Cost", "model"),
+    help: "Change model or provider",
+    ...onTask(openModelForm),
+  },
   compact: {
     keys: ["C"],
     label: inView("Cost", "compact"),

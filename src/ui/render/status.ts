@@ -2,7 +2,7 @@ import { spentToday } from "../../protocol/budget.ts";
 import { promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
-import { activityOf, driftLine, statusLabel, statusWords } from "../../protocol/present/status.ts";
+import { activityOf, driftLine, modelNews, statusLabel, statusWords } from "../../protocol/present/status.ts";
 import {
   isActive,
   isFinished,
@@ -12,6 +12,7 @@ import {
   type TaskState,
 } from "../../protocol/state.ts";
 import { dollars, plural } from "../../protocol/text.ts";
+import { modelView, type ProjectView } from "../../protocol/views.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { keyOf } from "../state/keymap.ts";
 import type { Snapshot, TaskSnapshot } from "../state/store.ts";
@@ -95,6 +96,7 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   return [
     alignEnds(below ? label : line, below || isActive(task.state) || !tooLong ? dim(when) : "", width),
     ...(below ? paragraph(activity, width, colour) : []),
+    ...modelRows(task, state.project, width),
     ...(queued > 0
       ? [styled(truncate(`› ${plural(queued, "message")} queued${interrupt}`, width), "yellow")]
       : []),
@@ -156,6 +158,13 @@ export function statusBar({ state, now }: Snapshot, width: number): string {
   const forms = [`${fullPool}  ${fullSpend}  ${inbox}`, `${pool}  ${spend}  ${inbox}`, `${spend}  ${inbox}`];
   const right = forms.find((form) => widthOf(form) + Math.min(widthOf(left), 18) < width) ?? inbox;
   return alignEnds(left, right, width);
+}
+
+/** Only for a task that is not on the model that a new one would get. */
+function modelRows(task: Task, project: ProjectView | null, width: number): string[] {
+  const on = modelView(task);
+  const news = isFinished(task.state) ? null : modelNews(on, project ?? undefined);
+  return news ? [styled(truncate(`on ${safeLine(news)}`, width), on.onFallback ? "yellow" : "dim")] : [];
 }
 
 function doneRows({ exported, branch, reason }: Task, width: number): string[] {

@@ -6,7 +6,7 @@ const INTRODUCTION =
   "Each task gets an agent, a sandbox and a branch of its own. Your checkout stays as it is until you land the work, and agents carry on when you quit.";
 
 const STEP_PROMPTS: Record<Step, string> = {
-  key: "to give pitwall a key",
+  key: "to choose a provider, and give it a key",
   sandbox: "to look for a sandbox again",
   check: "to choose the check",
   task: "and say what you want done",
@@ -17,10 +17,20 @@ const LABEL_WIDTH = 11;
 type Step = "key" | "sandbox" | "check" | "task";
 
 /** The next step of the first run. Null until the machine has been examined. */
-export function nextStep({ engine, firstRun: { diagnosis, checkChosen } }: CockpitState): Step | null {
-  if (engine.counts.tasks > 0) return "task";
+export function nextStep(state: CockpitState): Step | null {
+  const { diagnosis, checkChosen } = state.firstRun;
+  if (state.engine.counts.tasks > 0) return "task";
   if (!diagnosis) return null;
-  return !diagnosis.key.ok ? "key" : !diagnosis.sandbox.ok ? "sandbox" : checkChosen ? "task" : "check";
+  if (!diagnosis.key.ok || openChoice(state)) return "key";
+  return !diagnosis.sandbox.ok ? "sandbox" : checkChosen ? "task" : "check";
+}
+
+/** Says which providers have keys, while there is a choice among them that the person has not made. */
+function openChoice({ project, firstRun }: CockpitState): string | null {
+  if (!project || project.providerIsConfigured || firstRun.providerChosen) return null;
+  const { provider, providersWithKeys } = project;
+  if (providersWithKeys.every((name) => name === provider)) return null;
+  return `found for ${providersWithKeys.join(", ")}; you choose where code is sent`;
 }
 
 /** The screen without tasks: what a first task needs, and the next step. */
@@ -35,6 +45,7 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
   if (!project) return [title, "", ...paragraph(noProject ?? "", width, "yellow")];
 
   const step = nextStep(state);
+  const choice = openChoice(state);
   const row = (name: string, ok: boolean | undefined, detail = "looking…"): string[] => {
     const mark = ok ? styled("✓", "green") : ok === false ? styled("✗", "red") : dim("○");
     return prefixRows(
@@ -45,7 +56,9 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
   return [
     title,
     "",
-    ...row("Key", firstRun.diagnosis?.key.ok, firstRun.diagnosis?.key.detail),
+    ...(choice
+      ? row("Key", undefined, choice)
+      : row("Key", firstRun.diagnosis?.key.ok, firstRun.diagnosis?.key.detail)),
     ...row("Sandbox", firstRun.diagnosis?.sandbox.ok, firstRun.diagnosis?.sandbox.detail),
     ...row("Check", firstRun.checkChosen || undefined, project.check ?? "none, so no work is verified"),
     "",

@@ -1,6 +1,7 @@
 import { createStore, type StoreApi } from "zustand/vanilla";
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
+import type { ProviderName } from "../../protocol/providers.ts";
 import { EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
 import type { Preferences } from "../../protocol/values.ts";
 import type { Drift, ProjectView } from "../../protocol/views.ts";
@@ -34,8 +35,8 @@ export interface CockpitState {
   project: ProjectView | null;
   /** Why no task can start in this folder. */
   noProject: string | null;
-  /** The first run's diagnosis, and whether the person has chosen the check. */
-  firstRun: { diagnosis: Diagnosis | null; checkChosen: boolean };
+  /** The first run's diagnosis, and what the person has chosen so far. */
+  firstRun: { diagnosis: Diagnosis | null; providerChosen: boolean; checkChosen: boolean };
   /** The index's progress, while it is being built. */
   indexing: string | null;
   /** How far each task is behind its base, by task id. */
@@ -113,12 +114,20 @@ type InitialState = Pick<
 /** Whether the machine has what a first task needs. */
 export type Diagnosis = Record<"key" | "sandbox", { ok: boolean; detail: string }>;
 
+/** What the first run saves in the person's own config. */
+export interface ProviderSetup {
+  provider: ProviderName;
+  model?: string;
+  baseUrl?: string;
+  keyCommand?: string;
+}
+
 /** The steps of the first run that act on the person's machine. */
 export interface Onboarding {
   examine(): Promise<Diagnosis>;
   /** Lasts until the cockpit quits, and is not stored. */
-  useKey(client: Client, key: string): Promise<void>;
-  saveKeyCommand(command: string): Promise<void>;
+  useKey(client: Client, provider: ProviderName, key: string): Promise<void>;
+  saveProvider(setup: ProviderSetup): Promise<void>;
   saveCheck(root: string, check: string | null): void;
 }
 
@@ -171,7 +180,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     offline: false,
     project: null,
     noProject: null,
-    firstRun: { diagnosis: null, checkChosen: false },
+    firstRun: { diagnosis: null, providerChosen: false, checkChosen: false },
     indexing: null,
     drift: {},
     agents: [],

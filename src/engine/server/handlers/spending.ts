@@ -2,6 +2,7 @@ import { spentToday, tightest } from "../../../protocol/budget.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { isFinished } from "../../../protocol/state.ts";
+import { modelView } from "../../../protocol/views.ts";
 import { readConfig, writeConfigKey } from "../../base/config/file.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { costOf } from "../../services/model/cost.ts";
@@ -14,7 +15,7 @@ export const SPENDING_HANDLERS = {
     const { journal } = connection.engine;
     if (task !== undefined) {
       const job = await connection.job(task);
-      return { task: job.task.alias, ...costOf(journal, [job.task]) };
+      return { task: job.task.alias, on: modelView(job.task), ...costOf(journal, [job.task]) };
     }
     const project = knownProject(journal, await findRoot(connection.caller.cwd));
     const tasks = Object.values(journal.state.tasks).filter(
