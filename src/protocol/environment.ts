@@ -27,7 +27,10 @@ export function hostEnv(env: Environment): Record<string, string> {
 
 /** What the engine's own process inherits. It serves every client, so it must not keep one client's key or model address. */
 export function engineEnv(env: Environment): Record<string, string> {
-  return pickEnv(env, (name) => !FOR_THE_TASK.has(name) && !name.startsWith("ANTHROPIC_"));
+  return pickEnv(
+    env,
+    (name) => !FOR_THE_TASK.has(name) && !/^ANTHROPIC_|^OTEL_EXPORTER_\w+_HEADERS$/.test(name),
+  );
 }
 
 function pickEnv(env: Environment, wanted: (name: string) => boolean): Record<string, string> {
