@@ -58,13 +58,14 @@ export interface PreparedTurn {
 }
 
 /** What sets one API apart. */
-export interface Dialect extends Pick<ModelProvider, "capabilities"> {
+export interface Dialect<Library> extends Pick<ModelProvider, "capabilities"> {
   provider: ProviderName;
+  load(): Promise<Library>;
   /** Where the library appends its paths. `configured` has no slash at its end. */
   baseUrl(configured: string | null): string;
   takesImagesInResults(model: string): boolean;
   /** The library must be given `endpoint.fetch`. */
-  prepare(endpoint: Endpoint, turn: Turn): Promise<PreparedTurn>;
+  prepare(library: Library, endpoint: Endpoint, turn: Turn): PreparedTurn;
   describe?(
     endpoint: Endpoint,
     model: string,
@@ -72,7 +73,7 @@ export interface Dialect extends Pick<ModelProvider, "capabilities"> {
   ): Promise<{ contextTokens: number } | null>;
 }
 
-export function adapt(dialect: Dialect): ModelProvider {
+export function adapt<Library>(dialect: Dialect<Library>): ModelProvider {
   return {
     capabilities: (model) => dialect.capabilities(model),
 
@@ -83,8 +84,9 @@ export function adapt(dialect: Dialect): ModelProvider {
         baseUrl: dialect.baseUrl(service.baseUrl?.replace(/\/+$/, "") ?? null),
         apiKey: keys.find(Boolean) ?? "",
       };
+      const library = await dialect.load();
       return {
-        stream: (request, options) => stream(dialect, endpoint, request, options),
+        stream: (request, options) => stream(dialect, library, endpoint, request, options),
         ...(dialect.describe && {
           describe: async (model, signal) => (await dialect.describe?.(endpoint, model, signal)) ?? null,
         }),
@@ -104,8 +106,9 @@ export function adapt(dialect: Dialect): ModelProvider {
   };
 }
 
-function stream(
-  dialect: Dialect,
+function stream<Library>(
+  dialect: Dialect<Library>,
+  library: Library,
   endpoint: Endpoint,
   request: ModelRequest,
   options: CallOptions,
@@ -118,7 +121,11 @@ function stream(
   let hasStarted = false;
 
   async function run(): Promise<Reply> {
-    const prepared = await dialect.prepare({ ...endpoint, fetch: exchange.fetch }, turnOf(dialect, request));
+    const prepared = dialect.prepare(
+      library,
+      { ...endpoint, fetch: exchange.fetch },
+      turnOf(dialect, request),
+    );
     reader = prepared.reader;
     const { stream: parts } = await prepared.model.doStream({
       ...prepared.call,
@@ -164,7 +171,7 @@ function stream(
   };
 }
 
-function turnOf(dialect: Dialect, request: ModelRequest): Turn {
+function turnOf(dialect: Dialect<unknown>, request: ModelRequest): Turn {
   const { prompt, answeredBy, maxTokens, cacheKey } = request;
   const { model } = answeredBy ?? prompt;
   const plain = prompt.thinking === null;

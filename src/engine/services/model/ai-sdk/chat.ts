@@ -1,5 +1,5 @@
 // Chat Completions, as Ollama, llama.cpp, vLLM and LiteLLM serve it. OpenRouter builds on this.
-import type { OpenAICompatibleProviderSettings } from "@ai-sdk/openai-compatible";
+import type { createOpenAICompatible, OpenAICompatibleProviderSettings } from "@ai-sdk/openai-compatible";
 import type {
   JSONObject,
   JSONValue,
@@ -56,6 +56,7 @@ const Chunk = z.object({
 
 export const OPENAI_COMPATIBLE = adapt({
   provider: "openai-compatible",
+  load: () => import("@ai-sdk/openai-compatible"),
 
   baseUrl(configured) {
     const { address } = PROVIDERS["openai-compatible"];
@@ -79,11 +80,11 @@ export const OPENAI_COMPATIBLE = adapt({
     outputTokens: { usual: 8192, most: plain ? 8192 : 32_000 },
   }),
 
-  async prepare(endpoint, turn) {
+  prepare({ createOpenAICompatible }, endpoint, turn) {
     const { effort, call } = turn;
     const reasoningEffort = effort === "xhigh" || effort === "max" ? "high" : (effort ?? undefined);
     return {
-      model: await chatModel(endpoint, turn.model),
+      model: chatModel(createOpenAICompatible, endpoint, turn.model),
       call: {
         ...call,
         prompt: call.prompt.map((message) => withJoinedText(withReasoning(message))),
@@ -94,14 +95,14 @@ export const OPENAI_COMPATIBLE = adapt({
   },
 });
 
-export async function chatModel(
+export function chatModel(
+  create: typeof createOpenAICompatible,
   { baseUrl: baseURL, apiKey, fetch }: Endpoint,
   model: string,
   transformRequestBody?: OpenAICompatibleProviderSettings["transformRequestBody"],
-): Promise<LanguageModelV3> {
-  const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible");
+): LanguageModelV3 {
   const settings = { name: "chat", baseURL, apiKey, fetch, includeUsage: true, transformRequestBody };
-  return createOpenAICompatible(settings).chatModel(model);
+  return create(settings).chatModel(model);
 }
 
 /** Sends reasoning back in the field that it came in. A server ignores or refuses the others. */

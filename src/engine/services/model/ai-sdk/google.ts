@@ -29,6 +29,7 @@ const Chunk = z.object({
 
 export const GOOGLE = adapt({
   provider: "google",
+  load: () => import("@ai-sdk/google"),
 
   // Google's own tools take the address without its version.
   baseUrl(configured) {
@@ -48,8 +49,7 @@ export const GOOGLE = adapt({
     outputTokens: { usual: 32_000, most: 65_536 },
   }),
 
-  async prepare({ baseUrl: baseURL, apiKey, fetch }, turn) {
-    const { createGoogleGenerativeAI } = await import("@ai-sdk/google");
+  prepare({ createGoogleGenerativeAI }, { baseUrl: baseURL, apiKey, fetch }, turn) {
     const { tools = [], prompt, ...call } = turn.call;
     // The library would turn each schema into Gemini's older form, which refuses much of what MCP servers send.
     const functionDeclarations = tools

@@ -19,6 +19,7 @@ const WithUsage = z.object({
 
 export const OPENAI = adapt({
   provider: "openai",
+  load: () => import("@ai-sdk/openai"),
   baseUrl: (configured) => configured ?? "https://api.openai.com/v1",
   takesImagesInResults: () => true,
 
@@ -32,8 +33,7 @@ export const OPENAI = adapt({
     outputTokens: { usual: 32_000, most: 128_000 },
   }),
 
-  async prepare({ baseUrl: baseURL, apiKey, env, fetch }, turn) {
-    const { createOpenAI } = await import("@ai-sdk/openai");
+  prepare({ createOpenAI }, { baseUrl: baseURL, apiKey, env, fetch }, turn) {
     const [organization, project] = [env.OPENAI_ORG_ID, env.OPENAI_PROJECT_ID].map(
       (id) => id?.trim() || undefined,
     );

@@ -10,6 +10,7 @@ interface ChatMessage {
 
 export const OPENROUTER = adapt({
   provider: "openrouter",
+  load: () => import("@ai-sdk/openai-compatible"),
   baseUrl: (configured) => configured ?? "https://openrouter.ai/api/v1",
   // Not every service behind it does.
   takesImagesInResults: () => false,
@@ -24,10 +25,10 @@ export const OPENROUTER = adapt({
     outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: 32_000, most: 64_000 },
   }),
 
-  async prepare(endpoint, turn) {
+  prepare({ createOpenAICompatible }, endpoint, turn) {
     const { model, plain, call } = turn;
     return {
-      model: await chatModel(endpoint, model, (body) => ({
+      model: chatModel(createOpenAICompatible, endpoint, model, (body) => ({
         ...body,
         ...(isClaude(model) && !plain && { messages: withBreakpoints(body.messages as ChatMessage[]) }),
         reasoning: reasoningOf(turn),
