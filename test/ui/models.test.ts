@@ -27,12 +27,12 @@ test("M carries a task on with another model, or another provider's", async () =
   await ui.press("M", ENTER);
   await ui.sees("t1 already has big.");
   await ui.press("\t", RIGHT, ENTER);
-  await ui.sees("t1 goes on with small.");
+  await ui.sees("Switched t1.");
 
   await ui.press("M", RIGHT, "\t", RIGHT, ENTER);
   await ui.sees("● openai", "Type the model's name.");
   await ui.press("\t", pasted("gpt-next"), ENTER);
-  await ui.sees("t1 goes on with gpt-next (openai).");
+  await ui.loses("Carry t1 on");
   expect(engine.sent("task.resume")).toEqual([
     { task, model: "small" },
     { task, provider: "openai", model: "gpt-next" },

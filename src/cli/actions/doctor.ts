@@ -5,42 +5,59 @@ import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { pullableName } from "../../engine/services/environment/image.ts";
 import { findRoot } from "../../engine/services/git/checkout.ts";
 import { Git } from "../../engine/services/git/git.ts";
-import { baseUrlIn } from "../../engine/services/model/bind.ts";
-import { chooseModels } from "../../engine/services/model/choice.ts";
-import { hasKey as holdsKey, noKeyMessage, withKey } from "../../engine/services/model/keyring.ts";
 import { loadSettings, type Settings } from "../../engine/services/settings.ts";
 import { backendChoice } from "../../engine/tasks/binding.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import type { ProviderName } from "../../protocol/providers.ts";
+import { Provider } from "../../protocol/values.ts";
 import type { Backend, Diagnostic, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
 import { BACKENDS, chooseBackend, probeBackends } from "../../sandbox/registry.ts";
 import { quote } from "../../sandbox/quote.ts";
+import type { ModelOptions } from "../shared/arguments.ts";
 import { connectIfRunning } from "../shared/connect.ts";
 import { forwardedEnv, hasKey } from "../ssh/bridge.ts";
 import { Server } from "../ssh/server.ts";
+import { checkModels } from "./doctor-models.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
-export type Check = Diagnostic;
+export interface Check extends Diagnostic {
+  /** These two are for the checks of a model. */
+  provider?: ProviderName;
+  cause?: string;
+}
+
+export interface DoctorOptions extends ModelOptions {
+  /** Makes a request to each model. */
+  live?: boolean;
+}
 
 const IMAGE_TIMEOUT_MS = 120_000;
 
 const Report = z.object({
   checks: z.array(
-    z.object({ name: z.string(), status: z.enum(["ok", "note", "problem"]), detail: z.string() }),
+    z.object({
+      name: z.string(),
+      status: z.enum(["ok", "note", "problem"]),
+      detail: z.string(),
+      provider: Provider.optional(),
+      cause: z.string().optional(),
+    }),
   ),
 });
 
 /**
- * What `pitwall doctor` reports. It starts no engine and sends nothing to the model service.
+ * What `pitwall doctor` reports. It starts no engine, and sends nothing to a model service unless it is `live`.
  * `depth: "trial"` lets the backend start a sandbox, which takes a while.
  */
 export async function diagnose(
   cwd: string,
   env: Environment,
   depth: "quick" | "trial" = "quick",
+  options: DoctorOptions = {},
 ): Promise<Check[]> {
-  if (env.PITWALL_HOST) return diagnoseServer(cwd, env);
+  if (env.PITWALL_HOST) return diagnoseServer(cwd, env, options);
   const folders = locateFolders(env);
   const checks: Check[] = [];
   async function check(
@@ -77,13 +94,14 @@ export async function diagnose(
     const detail = ["until you run `pitwall trust`, this is ignored:", ...settings.widenings].join("\n");
     checks.push({ name: "trust", status: "note", detail });
   }
-  await check("key", async () => {
-    const { provider, keyCommand } = chooseModels(settings?.model.files ?? []).coder;
-    if (!holdsKey(provider, await withKey(env, keyCommand, provider)))
-      throw new Error(noKeyMessage(provider, env));
-    const address = baseUrlIn(env, provider);
-    return `set, and not tried${address ? `; requests go to ${new URL(address).origin}` : ""}`;
-  });
+  // Without its config, a request could go to a service that the person has not chosen.
+  const unconfigured = { files: [], idleSeconds: 0, prices: {} };
+  checks.push(
+    ...(await checkModels(settings?.model ?? unconfigured, env, {
+      ...options,
+      live: settings && options.live,
+    })),
+  );
   await check("engine", async () => {
     const running = await connectIfRunning({ cwd, env });
     running?.client.close();
@@ -163,22 +181,42 @@ async function tryImage(backend: Backend, spec: SandboxSpec, image: string): Pro
 }
 
 /** The server's own `pitwall doctor`, as a task started from here would find things. */
-export async function diagnoseServer(cwd: string, env: Environment): Promise<Check[]> {
+export async function diagnoseServer(
+  cwd: string,
+  env: Environment,
+  options: DoctorOptions = {},
+): Promise<Check[]> {
   const server = new Server(env, cwd);
   const { PITWALL_SANDBOX: backend } = forwardedEnv(env);
   const choice = backend ? `export PITWALL_SANDBOX=${quote(backend)}; ` : "";
-  const ran = await server.run(choice + server.pitwall(["doctor", "--json"]));
-  let checks: Check[];
-  try {
-    // Whatever the shell's start-up files print comes first.
-    const printed = ran.output.toString();
-    ({ checks } = Report.parse(JSON.parse(printed.slice(printed.indexOf('{\n  "ok"')))));
-  } catch {
-    return [{ name: "server", status: "problem", detail: messageOf(server.failure(ran)) }];
+  const flags = (["provider", "model"] as const).flatMap((flag) =>
+    options[flag] ? `--${flag}=${options[flag]}` : [],
+  );
+  async function ask(...more: string[]): Promise<Check[]> {
+    const ran = await server.run(choice + server.pitwall(["doctor", "--json", ...flags, ...more]));
+    try {
+      // Whatever the shell's start-up files print comes first.
+      const printed = ran.output.toString();
+      const { checks } = Report.parse(JSON.parse(printed.slice(printed.indexOf('{\n  "ok"'))));
+      return [{ name: "server", status: "ok", detail: `${server.name}, which the rest is about` }, ...checks];
+    } catch {
+      return [{ name: "server", status: "problem", detail: messageOf(server.failure(ran)) }];
+    }
   }
-  const localKey: Check = { name: "key", status: "ok", detail: "set here, and sent with each connection" };
+  const hasKeyHere = ({ name, provider }: Check): boolean =>
+    (name === "key" || provider !== undefined) && hasKey(env, provider);
+
+  const checks = await ask();
+  // A key goes to the server's engine alone, and never onto a command line.
+  if (options.live && checks.length > 1 && !checks.some(hasKeyHere)) return ask("--live");
+  const detail = "set here, and sent with each connection";
+  const untried: Check = {
+    name: "live",
+    status: "problem",
+    detail: "not tried, since the key is on this machine. Try it from here: pitwall --host= doctor --live",
+  };
   return [
-    { name: "server", status: "ok", detail: `${server.name}, which the rest is about` },
-    ...checks.map((check) => (check.name === "key" && hasKey(env) ? localKey : check)),
+    ...checks.map((check): Check => (hasKeyHere(check) ? { name: check.name, status: "ok", detail } : check)),
+    ...(options.live && checks.length > 1 ? [untried] : []),
   ];
 }

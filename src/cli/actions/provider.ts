@@ -15,7 +15,7 @@ import { askLine } from "../shared/prompt.ts";
 const LOCAL_SERVER = "openai-compatible";
 
 /** These were written for one provider. Another must not be sent their key or headers. */
-const TIED_TO_A_PROVIDER = ["name", "baseUrl", "keyCommand", "headers"];
+const TIED_TO_A_PROVIDER = ["name", "baseUrl", "keyCommand", "headers", "roles", "fallback"];
 
 /** Asks on the terminal, if no config has chosen and the shell has a key for another than the default. */
 export async function offerProvider(root: string, env: Environment, ask = askLine): Promise<void> {
@@ -55,17 +55,17 @@ export async function saveProvider(setup: ProviderSetup, env: Environment): Prom
 
   const earlier = own.provider ?? DEFAULT_PROVIDER;
   const tied = Object.entries(own).flatMap(([key, value]) =>
-    value && TIED_TO_A_PROVIDER.includes(key) ? `model.${key}` : [],
+    TIED_TO_A_PROVIDER.includes(key) && Object.keys(value ?? {}).length > 0 ? `model.${key}` : [],
   );
   if (provider !== earlier && tied.length > 0)
     throw new UsageError(`${file} sets ${tied.join(" and ")} for ${earlier}. Change the provider there.`);
-  if (provider === LOCAL_SERVER && !(baseUrl ?? own.baseUrl ?? env[address]))
+  if (provider === LOCAL_SERVER && !(baseUrl ?? own.baseUrl ?? env[address] ?? env[PROVIDERS.openai.address]))
     throw new UsageError("Give the server's address, such as http://localhost:11434/v1.");
   if (!ConfigFile.safeParse({ model: { baseUrl } }).success)
     throw new UsageError("The address must start with http:// or https://.");
   if (!(name ?? own.name ?? defaultModel)) throw new UsageError("Give the model's name.");
-  if (keyCommand)
-    await withKey({ ...env, ...Object.fromEntries(keys.map((key) => [key, undefined])) }, keyCommand);
+  const keyless = { ...env, ...Object.fromEntries(keys.map((key) => [key, undefined])) };
+  if (keyCommand) await withKey(keyless, keyCommand, provider);
 
   for (const [key, value] of Object.entries({ provider, name, baseUrl, keyCommand }))
     if (value !== undefined) writeConfigKey(file, ["model", key], value);

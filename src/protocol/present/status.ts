@@ -1,3 +1,4 @@
+import { modelInWords } from "../models.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../providers.ts";
 import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task } from "../state.ts";
@@ -47,7 +48,7 @@ export function exposureOf({ binding, networkOpen }: Task): string | null {
 
 /** Such as "gpt-5.5 (openai)". The default provider goes without saying. */
 export function modelLabel({ provider, model }: Pick<ModelView, "provider" | "model">): string {
-  return provider === DEFAULT_PROVIDER ? model : `${model} (${provider})`;
+  return provider === DEFAULT_PROVIDER ? model : modelInWords({ provider, name: model });
 }
 
 /** What a task is on. Null if that is the `usual` model, which by default is pitwall's own choice. */

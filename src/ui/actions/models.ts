@@ -79,11 +79,12 @@ export function openModelForm(cockpit: Cockpit, selected: Task): void {
     title: `Carry ${alias} on with another model, from the task's memory`,
     fields: (state) => modelFields(state, id, current, withKeysFirst(state)),
     async submit(values) {
-      const change = modelChange(values, current);
+      // During an outage, choosing its own model again leaves the fallback.
+      const change = { ...(binding.model.outage && current), ...modelChange(values, current) };
       const label = modelLabel({ ...current, ...change });
       if (!change.model) throw new UsageError(`${alias} already has ${label}. Choose another.`);
       const outcome = await cockpit.client.request("task.resume", { task, ...change });
-      acknowledge(cockpit, outcome, `${alias} goes on with ${label}.`);
+      acknowledge(cockpit, outcome, `Switched ${alias}.`);
     },
   });
 }

@@ -60,7 +60,10 @@ export const PROJECT_HANDLERS = {
       providerIsConfigured: settings.model.files.some((file) => file.provider ?? file.roles?.coder?.provider),
       providersWithKeys: providersWithKeys(caller.env),
       model,
-      models: pricedModels(settings.model.prices),
+      // The other providers spell Claude's names differently, if they serve it at all.
+      models: ["anthropic", "vertex"].includes(provider)
+        ? pricedModels(settings.model.prices)
+        : Object.keys(settings.model.prices),
       budgets: settings.budgets,
       maxAgents: settings.maxAgents,
       hasKey: hasKey(provider, caller.env) || keyCommand !== null || PROVIDERS[provider].keyless,

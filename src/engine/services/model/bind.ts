@@ -143,7 +143,7 @@ function takesOpenAiKey(choice: Choice, baseUrl: string | null, env: Variables):
   return isSameAddress(baseUrl, env.OPENAI_BASE_URL ?? (choice.ownAddress ? null : choice.baseUrl));
 }
 
-async function bindEndpoint(
+export async function bindEndpoint(
   vault: Vault,
   choice: Choice,
   client: Variables,
