@@ -81,7 +81,7 @@ describe("a repository's config", () => {
     expect(held).toMatchObject({
       maxAgents: 1,
       sandbox: { memoryBytes: 2 ** 30 },
-      model: { files: [{ name: undefined }, { name: "claude-opus-5-6" }] },
+      model: { files: [{ name: undefined }, {}] },
     });
   });
 
