@@ -1,11 +1,14 @@
 // What a long task costs and remembers, on the stand-in's simulated bill. docs/context-figures.md has the method.
-// Usage: node bench/context.js [long] [restarts] [together]
+// Usage: node bench/context.js [long] [restarts] [together] [PROVIDER...] [openrouter-gpt]
 import { importSource } from "../scripts/import-source.js";
 import { costOfEditing } from "./context/editing.js";
 import { sampleHeap, startModelApart } from "./context/measure.js";
 import { FILES, GOAL, TURN_MS, turnOfWork } from "./context/workload.js";
 
-const { startLocalEngine } = await importSource("test/support/local-engine.ts");
+const { startLocalEngine, PROVIDER_NAMES } = await importSource(
+  "test/support/local-engine.ts",
+  "src/protocol/providers.ts",
+);
 
 const FINISHED = { text: "Finished." };
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -27,11 +30,14 @@ function requireDone({ state, reason }) {
   if (state !== "done") throw new Error(`The task is ${state}: ${reason}`);
 }
 
-async function restarts() {
-  console.log("200 turns with three restarts");
+async function restarts(provider = "anthropic", name = undefined) {
+  console.log(`200 turns with three restarts: ${provider} ${name ?? ""}`);
   let clock;
   const script = ({ turn }) => (clock.jump(TURN_MS), turn < 199 ? turnOfWork(turn) : FINISHED);
-  await withEngine({ script, model: { keepBodies: false } }, async (engine) => {
+  // No provider's window may force a compaction, nor its prices a pause.
+  const config = { model: name ? { name } : {}, budget: { task: null } };
+  const model = { keepBodies: false, contextWindow: 1_000_000 };
+  await withEngine({ script, provider, config, model }, async (engine) => {
     clock = engine.clock;
     await engine.start(GOAL);
     const ways = [
@@ -158,10 +164,14 @@ async function compareCost(record, window) {
 }
 
 // The long run goes first, so that its heap holds nothing that the others leave behind.
-const PARTS = { long, restarts, together };
-const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+const PARTS = {
+  ...{ long, restarts, together },
+  ...Object.fromEntries(PROVIDER_NAMES.map((provider) => [provider, () => restarts(provider)])),
+  "openrouter-gpt": () => restarts("openrouter", "openai/gpt-5.5"),
+};
+const asked = process.argv.length > 2 ? process.argv.slice(2) : ["long", "restarts", "together"];
 if (!asked.every((name) => Object.hasOwn(PARTS, name))) {
-  console.error("Usage: node bench/context.js [long] [restarts] [together]");
+  console.error("Usage: node bench/context.js [long] [restarts] [together] [PROVIDER...] [openrouter-gpt]");
   process.exit(2);
 }
 for (const name of asked) await PARTS[name]();

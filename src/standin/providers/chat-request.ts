@@ -10,6 +10,8 @@ import {
   type ImageBlock,
   jsonObject,
   parseArguments,
+  partList,
+  unimplemented,
   type TextBlock,
   textBlocks,
 } from "./conversation.ts";
@@ -27,11 +29,11 @@ const image = z.strictObject({
   image_url: z.strictObject({ url: z.string(), detail: z.string().optional() }),
   ...marked,
 });
-const texts = z.union([z.string(), z.array(text)]);
-const parts = z.union([
-  z.string(),
-  z.array(z.discriminatedUnion("type", [text, image], notImplemented("This type of content"))),
-]);
+const texts = partList("text", text);
+const parts = partList(
+  "text",
+  z.discriminatedUnion("type", [text, image], notImplemented("This type of content")),
+);
 
 const reasoningDetail = z.strictObject({
   type: z.enum(["reasoning.text", "reasoning.summary", "reasoning.encrypted"]),
@@ -105,6 +107,8 @@ export const chatRequest = z.strictObject({
   service_tier: z.string().nullish(),
   store: z.boolean().nullish(),
   user: z.string().optional(),
+  moderation: unimplemented("Moderation"),
+  web_search_options: unimplemented("Web search"),
 });
 
 export const openRouterRequest = chatRequest.extend({
@@ -128,6 +132,7 @@ export const openRouterRequest = chatRequest.extend({
   models: z.array(z.string()).optional(),
   transforms: z.array(z.string()).optional(),
   plugins: z.array(jsonObject).optional(),
+  preset: unimplemented("A preset"),
   session_id: z.string().max(256).optional(),
   ...marked,
 });
@@ -162,7 +167,7 @@ export function conversationOf(request: ChatRequest, reasoningOf: ReasoningReade
         ...({ type: "tool_use", id, name: call.name } as const),
         input: parseArguments(call.arguments),
       }));
-      if (calls.length === 0 && typeof (message.content ?? undefined) === "undefined")
+      if (calls.length === 0 && !message.content)
         throw new Refusal(`messages.${index}: an assistant message needs content or tool_calls`);
       const reasoning = reasoningOf(message, index, calls.length > 0 && index > lastSpoken);
       append(messages, "assistant", ...reasoning, ...markLast([...onlyText, ...calls], message));
@@ -179,8 +184,7 @@ export function conversationOf(request: ChatRequest, reasoningOf: ReasoningReade
 
 /** The schema is OpenRouter's in what lies inside messages and tools. A plain server knows less. */
 export function checkPlainChat({ messages, tools = [] }: ChatRequest): void {
-  const partsOf = ({ content }: ChatRequest["messages"][number]): object[] =>
-    Array.isArray(content) ? content : [];
+  const partsOf = ({ content }: ChatRequest["messages"][number]): object[] => content ?? [];
   for (const holder of [...tools, ...messages, ...messages.flatMap(partsOf)]) {
     const extra = ["cache_control", "reasoning_details", "eager_input_streaming"].find(
       (key) => key in holder,
@@ -196,8 +200,7 @@ export function checkPlainChat({ messages, tools = [] }: ChatRequest): void {
 }
 
 function blocksOf(content: z.output<typeof parts> | null | undefined): (TextBlock | ImageBlock)[] {
-  if (!Array.isArray(content)) return textBlocks(content);
-  return content.flatMap((part) =>
+  return (content ?? []).flatMap((part) =>
     markLast<TextBlock | ImageBlock>(
       part.type === "text" ? textBlocks(part.text) : [imageAt(part.image_url.url)],
       part,

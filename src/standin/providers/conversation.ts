@@ -3,7 +3,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import type Anthropic from "@anthropic-ai/sdk";
 import { z } from "zod";
-import { Refusal } from "../errors.ts";
+import { notImplemented, Refusal } from "../errors.ts";
 import { generate, newId } from "../generation.ts";
 import type { Exchange } from "../host.ts";
 import { blockSegment, type Segment, settingsSegment, sumTokens, toolSegment } from "../prompt.ts";
@@ -27,6 +27,18 @@ export type ImageBlock = Extract<Block, { type: "image" }>;
 export type BlockOf<Role extends Message["role"]> = Extract<Message, { role: Role }>["content"][number];
 
 export const jsonObject = z.record(z.string(), z.unknown());
+
+/** A real field of a feature that the stand-in leaves out. */
+export const unimplemented = (feature: string): z.ZodOptional<z.ZodNull> =>
+  z.null(notImplemented(feature)).optional();
+
+/** A string is short for one part of text. */
+export function partList<Part extends z.ZodType>(textType: string, part: Part): z.ZodType<z.output<Part>[]> {
+  return z.preprocess(
+    (text) => (typeof text === "string" ? [{ type: textType, text }] : text),
+    z.array(part),
+  );
+}
 
 const IMAGE_TYPES = ["image/jpeg", "image/png", "image/gif", "image/webp"] as const;
 
@@ -132,6 +144,7 @@ export function textBlocks(text: string | null | undefined): TextBlock[] {
 
 export function imageBlock(mediaType: string, data: string): ImageBlock {
   const media_type = IMAGE_TYPES.find((type) => type === mediaType);
+  if (!mediaType.startsWith("image/")) throw new Refusal(notImplemented(`Input of type ${mediaType}`));
   if (!media_type) throw new Refusal(`Unsupported image type: ${mediaType}`);
   if (!/^[\w+/-]+={0,2}$/.test(data)) throw new Refusal("Invalid base64 image data");
   return { type: "image", source: { type: "base64", media_type, data } };

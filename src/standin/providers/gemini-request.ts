@@ -10,6 +10,7 @@ import {
   jsonObject,
   openReasoning,
   textBlocks,
+  unimplemented,
 } from "./conversation.ts";
 
 /** Documented ways to pass a call that no Gemini model made. */
@@ -35,8 +36,6 @@ function proto<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.
   return z.preprocess(normalise, z.strictObject(shape));
 }
 
-const unimplemented = (feature: string): z.ZodOptional<z.ZodNever> =>
-  z.never(notImplemented(feature)).optional();
 const upperCase = <const Values extends readonly [string, ...string[]]>(
   values: Values,
 ): z.ZodType<Values[number]> => z.string().toUpperCase().pipe(z.enum(values));
@@ -49,6 +48,7 @@ const part = proto({
   thoughtSignature: z.string().optional(),
   inlineData: inlineData.optional(),
   fileData: unimplemented("A file"),
+  toolCall: unimplemented("A hosted tool"),
   functionCall: proto({
     id: z.string().optional(),
     name: z.string().min(1),
@@ -110,6 +110,7 @@ export const geminiRequest = proto({
     ...{ temperature: z.number().optional(), topP: z.number().optional(), topK: z.number().optional() },
     seed: z.int().optional(),
     responseModalities: z.array(z.literal("TEXT", notImplemented("Any output but text"))).optional(),
+    responseSchema: jsonObject.optional(),
     responseMimeType: z.string().optional(),
     responseJsonSchema: jsonObject.optional(),
   }).optional(),

@@ -38,6 +38,7 @@ const WINDOWS = new Map([
   ["openai/gpt-5.5", 1_050_000],
   ["openai/gpt-5-mini", 400_000],
   ["google/gemini-3.1-pro-preview", 1_048_576],
+  ["google/gemini-2.5-flash", 1_048_576],
 ]);
 
 /** Dollars per million tokens, the same for every model. */
@@ -72,7 +73,10 @@ export function openRouterFront(options: HostOptions): Front {
   }
 
   function askOther(request: OpenRouterRequest, contextWindow: number, exchange: Exchange): Promise<Answer> {
-    const conversation = conversationOf(request, sealedReasoning(request.model.startsWith("google/")));
+    const conversation = conversationOf(
+      request,
+      sealedReasoning(request.model.startsWith("google/gemini-3")),
+    );
     const output = conversation.max_tokens ?? 0;
     function checkFit(tokens: number, window: number): void {
       if (tokens + output <= window) return;
@@ -109,6 +113,9 @@ export function openRouterFront(options: HostOptions): Front {
       const request = parseRequest(openRouterRequest, body);
       const window = windows.get(request.model);
       if (!window) throw new Refusal(`${request.model} is not a valid model ID`);
+      // Only OpenAI's models hold a strict tool's schema to OpenAI's rules.
+      if (!request.model.startsWith("openai/"))
+        for (const tool of request.tools ?? []) delete tool.function.strict;
       const isClaude = request.model.startsWith(CLAUDE);
       const answer = await (isClaude ? askClaude(request, exchange) : askOther(request, window, exchange));
       await responder.answer(answer, encode(answer, request.model, isClaude));

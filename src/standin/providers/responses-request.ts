@@ -11,19 +11,18 @@ import {
   jsonObject,
   openReasoning,
   parseArguments,
+  partList,
+  unimplemented,
   type TextBlock,
   textBlocks,
 } from "./conversation.ts";
 import { effort, functionFields, functionTool } from "./openai.ts";
 
-/** An item's id is its kind, the response's own digits, and two for its place in the output. */
-const ITEM_ID = /^[a-z]+_(\w+)(\w\w)$/;
+/** The ids of one response's items begin with the same 16 digits. */
+const ITEM_ID = /^[a-z]+_(\w{16})\w{34}$/;
 
 /** `encrypted_content` differs between the events of one response. Only the first is not to be sent back. */
 export const ENCRYPTED = { added: "gAAAAABa", done: "gAAAAABd", completed: "gAAAAABc" };
-
-const unimplemented = (feature: string): z.ZodOptional<z.ZodNull> =>
-  z.null(notImplemented(feature)).optional();
 
 const status = z.enum(["in_progress", "completed", "incomplete"]).nullish();
 const itemId = (kind: string): z.ZodType<string | null | undefined> =>
@@ -39,7 +38,10 @@ const inputImage = z.strictObject({
   image_url: z.string(),
   detail: z.enum(["auto", "low", "high", "original"]).nullish(),
 });
-const inputContent = z.union([z.string(), z.array(z.discriminatedUnion("type", [inputText, inputImage]))]);
+const inputContent = partList(
+  "input_text",
+  z.discriminatedUnion("type", [inputText, inputImage], notImplemented("This type of content")),
+);
 const outputText = z.strictObject({
   type: z.literal("output_text"),
   text: z.string(),
@@ -64,7 +66,7 @@ const item = z.preprocess(
           id: itemId("msg"),
           status,
           phase: z.enum(["commentary", "final_answer"]).nullish(),
-          content: z.union([z.string(), z.array(outputText)]),
+          content: partList("output_text", outputText),
         }),
       ]),
       z.strictObject({
@@ -113,6 +115,7 @@ export const responsesRequest = z.strictObject({
     .strictObject({
       effort: effort.nullish(),
       summary: z.enum(["auto", "concise", "detailed"]).nullish(),
+      generate_summary: unimplemented("The older name of summary"),
       context: z.enum(["auto", "current_turn", "all_turns"]).nullish(),
       mode: z.enum(["standard", "pro"]).nullish(),
     })
@@ -139,6 +142,8 @@ export const responsesRequest = z.strictObject({
   metadata: z.record(z.string(), z.string()).nullish(),
   previous_response_id: unimplemented("Stored state"),
   conversation: unimplemented("Stored state"),
+  context_management: unimplemented("Server-side compaction"),
+  moderation: unimplemented("Moderation"),
   background: z.literal(false, notImplemented("Background mode")).nullish(),
 });
 
@@ -187,7 +192,6 @@ export function conversationOf(request: ResponsesRequest): Conversation {
 function blocksOf(
   content: z.output<typeof inputContent> | z.output<typeof outputText>[],
 ): (TextBlock | ImageBlock)[] {
-  if (typeof content === "string") return textBlocks(content);
   return content.flatMap<TextBlock | ImageBlock>((part) =>
     part.type === "input_image" ? imageAt(part.image_url) : textBlocks(part.text),
   );
