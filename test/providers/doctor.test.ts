@@ -1,10 +1,9 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { checkModels } from "../../src/cli/actions/doctor-models.ts";
 import { PROVIDER_NAMES, PROVIDERS } from "../../src/protocol/providers.ts";
 import { call, httpError, say } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
+import { privateCa, serve as serveHttp, upstreamProxy } from "../network/outside.ts";
 
 const pong = () => call("ping", { word: "pitwall" });
 
@@ -65,15 +64,17 @@ test.for([
 });
 
 test.for([407, 502])("a proxy that answers %i is named", async (status) => {
-  const proxy = createServer().on("connect", (_, socket) => socket.end(`HTTP/1.1 ${status} No\r\n\r\n`));
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void proxy.close());
-  const env = {
-    ANTHROPIC_API_KEY: "sk-key-of-the-doctor",
-    ANTHROPIC_BASE_URL: "https://gateway.invalid",
-    HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`,
-  };
-  expect((await examine({}, env)).at(-1)).toMatchObject(failure("proxy", /^proxy: /));
+  const { env } = await serve("anthropic");
+  const proxy = await upstreamProxy({ status });
+  const checks = await examine({}, { ...env, ...proxy.env, ANTHROPIC_BASE_URL: "https://service.test" });
+  expect(checks.at(-1)).toMatchObject(failure("proxy", /^proxy: /));
+});
+
+test("a certificate from an unknown CA is named", async () => {
+  const { env } = await serve("anthropic");
+  const { direct } = await serveHttp((_, response) => response.end(), privateCa().issue());
+  const checks = await examine({}, { ...env, ANTHROPIC_BASE_URL: direct });
+  expect(checks.at(-1)).toMatchObject(failure("certificate", /^certificate: .*NODE_EXTRA_CA_CERTS/));
 });
 
 test("each role and the fallback are checked on their own providers", async () => {
