@@ -1,3 +1,4 @@
+import { offerProviderIfKeyless } from "../actions/first-run.ts";
 import {
   ATTACH_OPTION,
   attachmentsOf,
@@ -11,7 +12,6 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { offerProviderIfKeyless } from "../shared/first-run.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { printNotices } from "../shared/output.ts";
 

@@ -2,6 +2,7 @@ import type { Client } from "../../protocol/client.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
+import { offerProviderIfKeyless } from "../actions/first-run.ts";
 import {
   ATTACH_OPTION,
   attachmentsOf,
@@ -15,7 +16,6 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { offerProviderIfKeyless } from "../shared/first-run.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";

@@ -1,7 +1,7 @@
 import { DEFAULT_PROVIDER, providersWithKeys } from "../../protocol/providers.ts";
-import type { ModelOptions } from "./arguments.ts";
-import type { JsonOption } from "./output.ts";
-import { hasTerminal } from "./prompt.ts";
+import type { ModelOptions } from "../shared/arguments.ts";
+import type { JsonOption } from "../shared/output.ts";
+import { hasTerminal } from "../shared/prompt.ts";
 
 /** Before a task that would fail for want of the default provider's key, while the shell has another's. */
 export async function offerProviderIfKeyless(
@@ -11,6 +11,6 @@ export async function offerProviderIfKeyless(
   if (found.length === 0 || found.includes(DEFAULT_PROVIDER)) return;
   if (options.provider || options.agent || options.json || !hasTerminal()) return;
   const { findRoot } = await import("../../engine/services/git/checkout.ts");
-  const { offerProvider } = await import("../actions/provider.ts");
+  const { offerProvider } = await import("./provider.ts");
   if (!process.env.PITWALL_HOST) await offerProvider(await findRoot(process.cwd()), process.env);
 }
