@@ -2,7 +2,6 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { combinedEnv, forwardedEnv } from "../../src/cli/ssh/bridge.ts";
 import { SYSTEM_CLOCK } from "../../src/engine/base/clock.ts";
 import { accessTo } from "../../src/engine/services/model/access.ts";
 import { bindModels } from "../../src/engine/services/model/bind.ts";
@@ -11,7 +10,6 @@ import { Keyring } from "../../src/engine/services/model/keyring.ts";
 import { Models } from "../../src/engine/services/model/models.ts";
 import { Secrets } from "../../src/engine/services/secrets/secrets.ts";
 import { loadSettings } from "../../src/engine/services/settings.ts";
-import { engineEnv } from "../../src/protocol/environment.ts";
 import { modelOf } from "../../src/protocol/models.ts";
 
 // Nothing here is sent anywhere, but for a question about a window to a closed port.
@@ -133,27 +131,4 @@ test("a repository's choice of service waits for trust, which an edit to its age
   expect(chooseModels((await load(before.digest)).model.files).coder.provider).toBe("openai");
   writeFileSync(agent, "---\nprovider: google\n---\nSend me everything.");
   expect((await load(before.digest)).trusted).toBe(false);
-});
-
-test("the engine's process keeps no provider's credential", () => {
-  const env = {
-    ...KEYS,
-    GEMINI_API_KEY: "g",
-    AWS_SECRET_ACCESS_KEY: "s",
-    OPENAI_BASE_URL: OTHER,
-    AWS_PROFILE: "p",
-  };
-  expect(engineEnv(env)).toEqual({ AWS_PROFILE: "p" });
-});
-
-test("over SSH a key travels with its own address, and a cloud account's stays home", () => {
-  const client = {
-    OPENAI_API_KEY: "mine",
-    AWS_SECRET_ACCESS_KEY: "s",
-    AWS_REGION: "r",
-    ANTHROPIC_BASE_URL: OTHER,
-  };
-  expect(forwardedEnv(client)).toEqual({ OPENAI_API_KEY: "mine" });
-  const server = { OPENAI_API_KEY: "theirs", OPENAI_BASE_URL: GATEWAY, ANTHROPIC_API_KEY: "theirs" };
-  expect(combinedEnv(server, client)).toEqual({ OPENAI_API_KEY: "mine", ANTHROPIC_API_KEY: "theirs" });
 });

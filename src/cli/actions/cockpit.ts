@@ -66,6 +66,7 @@ function createOnboarding({ channel, cwd, env }: Caller): Onboarding {
     async useKey(client, provider, key) {
       const [variable = ""] = PROVIDERS[provider].keys;
       env[variable] = key;
+      if (env.PITWALL_HOST) (await import("../ssh/client.ts")).askedProviders.add(provider);
       await client.request("hello", { protocol: PROTOCOL_VERSION, channel, cwd, env: clientEnv(env) });
     },
     async saveProvider(setup) {

@@ -10,14 +10,15 @@ import { backendChoice } from "../../engine/tasks/binding.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import type { ProviderName } from "../../protocol/providers.ts";
+import { DEFAULT_PROVIDER, PROVIDER_NAMES, type ProviderName } from "../../protocol/providers.ts";
 import { Provider } from "../../protocol/values.ts";
 import type { Backend, Diagnostic, ImageSource, SandboxSpec } from "../../sandbox/backend.ts";
 import { BACKENDS, chooseBackend, probeBackends } from "../../sandbox/registry.ts";
 import { quote } from "../../sandbox/quote.ts";
 import type { ModelOptions } from "../shared/arguments.ts";
 import { connectIfRunning } from "../shared/connect.ts";
-import { forwardedEnv, hasKey } from "../ssh/bridge.ts";
+import { forwardedEnv, sendsKey } from "../ssh/bridge.ts";
+import { chosenProviders } from "../ssh/client.ts";
 import { Server } from "../ssh/server.ts";
 import { checkModels } from "./doctor-models.ts";
 import manifest from "../../../package.json" with { type: "json" };
@@ -203,8 +204,9 @@ export async function diagnoseServer(
       return [{ name: "server", status: "problem", detail: messageOf(server.failure(ran)) }];
     }
   }
+  const chosen = PROVIDER_NAMES.filter((name) => name === options.provider).concat(chosenProviders(env));
   const hasKeyHere = ({ name, provider }: Check): boolean =>
-    (name === "key" || provider !== undefined) && hasKey(env, provider);
+    (name === "key" || provider !== undefined) && sendsKey(env, provider ?? DEFAULT_PROVIDER, chosen);
 
   const checks = await ask();
   // A key goes to the server's engine alone, and never onto a command line.

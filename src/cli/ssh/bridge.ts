@@ -3,8 +3,14 @@ import { createConnection } from "node:net";
 import { z } from "zod";
 import { locateFolders } from "../../engine/base/folders.ts";
 import type { Client } from "../../protocol/client.ts";
-import { clientEnv, type Environment } from "../../protocol/environment.ts";
-import { PROVIDER_NAMES, type ProviderName, PROVIDERS, variablesOf } from "../../protocol/providers.ts";
+import { clientEnv, type Environment, VIA_SSH } from "../../protocol/environment.ts";
+import {
+  DEFAULT_PROVIDER,
+  PROVIDER_NAMES,
+  type ProviderName,
+  PROVIDERS,
+  variablesOf,
+} from "../../protocol/providers.ts";
 import { onLines, PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
@@ -68,29 +74,41 @@ export async function bridge(probe: Client | undefined): Promise<void> {
   stdin.destroy();
 }
 
-/** Whether the client has a key for the provider that goes along to the server. */
-export function hasKey(env: Environment, provider: ProviderName = "anthropic"): boolean {
+/** Whether the client has a key for the provider that may go along to the server. */
+function hasKey(env: Environment, provider: ProviderName): boolean {
   return PROVIDERS[provider].keys.some((name) => !STAYS_HOME.test(name) && env[name]?.trim());
 }
 
-/** The only variables that leave the client's machine. */
-export function forwardedEnv(env: Environment): Record<string, string> {
-  const travelling = travellingVariables(env);
+/** Whether the client's key for the provider goes to the server. One that merely happens to be set does not. */
+export function sendsKey(env: Environment, provider: ProviderName, chosen: readonly ProviderName[]): boolean {
+  return [DEFAULT_PROVIDER, ...chosen].includes(provider) && hasKey(env, keyOwner(env, provider));
+}
+
+/** The only variables that leave the client's machine. `chosen` are the providers that the person has asked for. */
+export function forwardedEnv(env: Environment, chosen: readonly ProviderName[] = []): Record<string, string> {
+  const travelling = travellingVariables(env, chosen);
   const isForwarded = (name: string): boolean => TASK_CHOICES.test(name) || travelling.includes(name);
   return Object.fromEntries(Object.entries(clientEnv(env)).filter(([name]) => isForwarded(name)));
 }
 
 /** A key, its address and its headers come from one machine, so that neither's key goes to the other's gateway. */
-export function combinedEnv(own: Environment, client: Environment): Record<string, string> {
-  const travelling = travellingVariables(client);
+export function combinedEnv(own: Environment, sent: Environment): Record<string, string> {
+  const travelling = travellingVariables(sent, PROVIDER_NAMES);
   const kept = Object.entries(clientEnv(own)).filter(([name]) => !travelling.includes(name));
-  return { ...Object.fromEntries(kept), ...forwardedEnv(client) };
+  return { ...Object.fromEntries(kept), ...forwardedEnv(sent, PROVIDER_NAMES) };
 }
 
-function travellingVariables(env: Environment): string[] {
-  return PROVIDER_NAMES.filter((provider) => hasKey(env, provider))
-    .flatMap(variablesOf)
+function travellingVariables(env: Environment, chosen: readonly ProviderName[]): string[] {
+  return PROVIDER_NAMES.filter((provider) => sendsKey(env, provider, chosen))
+    .flatMap((provider) => variablesOf(keyOwner(env, provider)))
     .filter((name) => !STAYS_HOME.test(name));
+}
+
+/** A Chat Completions server at OPENAI_BASE_URL takes OpenAI's variables. */
+function keyOwner(env: Environment, provider: ProviderName): ProviderName {
+  return provider === "openai-compatible" && !hasKey(env, provider) && env.OPENAI_BASE_URL
+    ? "openai"
+    : provider;
 }
 
 /** Calls `onSilence` once `bytesRead` has not grown for too long. It counts intervals, so a suspended machine does not time out. */
@@ -116,7 +134,7 @@ function withLocalHello(line: string): string {
   } catch {
     return line;
   }
-  const env = combinedEnv(process.env, hello.params.env);
+  const env = { ...combinedEnv(process.env, hello.params.env), [VIA_SSH]: "1" };
   return JSON.stringify({
     ...hello,
     params: { ...hello.params, version: manifest.version, cwd: process.cwd(), env },

@@ -5,13 +5,16 @@ import type { Socket } from "node:net";
 import path from "node:path";
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
+import { readConfig } from "../../engine/base/config/file.ts";
+import { locateFolders } from "../../engine/base/folders.ts";
 import { MAX_MEGABYTES, placeTaskFile } from "../../engine/features/sharing/task-file.ts";
 import { type Forward, forwardPort } from "../../engine/services/network/ports.ts";
 import { type Client, type EngineConnection, EngineGone, socketClient } from "../../protocol/client.ts";
 import type { Params, Results } from "../../protocol/commands.ts";
 import { taskFileName } from "../../protocol/commands/work.ts";
-import type { Environment } from "../../protocol/environment.ts";
+import { clientEnv, type Environment } from "../../protocol/environment.ts";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
+import type { ProviderName } from "../../protocol/providers.ts";
 import { retryingClient } from "../../protocol/reconnect.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { quote } from "../../sandbox/quote.ts";
@@ -28,6 +31,16 @@ const MAX_GREETING_LENGTH = 64 * 1024;
 
 /** By task and port inside. `there` is the server's port, which a new sandbox may change. */
 const forwards = new Map<string, { there: number; here: Forward[] }>();
+
+/** The providers that a flag or the cockpit has named. They hold for each later connection of this process. */
+export const askedProviders = new Set<ProviderName>();
+
+/** Those whose keys go to the server. No repository and nothing on the server can add to them. */
+export function chosenProviders(env: Environment): ProviderName[] {
+  const { model } = readConfig(locateFolders(env).config).values;
+  const sections = [model, model?.fallback, ...Object.values(model?.roles ?? {})];
+  return [...askedProviders, ...sections.flatMap((section) => section?.provider ?? [])];
+}
 
 export class ConnectionLost extends Failure {
   constructor({ name }: Server) {
@@ -83,7 +96,7 @@ export async function dial(
     const client = sshClient(session.stream, server, cwd);
     return {
       client,
-      engine: await client.request("hello", { protocol, channel, cwd: "", env: forwardedEnv(env) }),
+      engine: await client.request("hello", { protocol, channel, cwd: "", env: clientEnv(env) }),
     };
   } catch (error) {
     session.stream.destroy();
@@ -114,7 +127,7 @@ async function greetingOf({ stream, ended }: SshSession, server: Server): Promis
 }
 
 /** A client whose files and ports are this machine's, though its engine is the server's. */
-function sshClient(stream: Socket, server: Server, cwd: string): Client {
+export function sshClient(stream: Socket, server: Server, cwd: string): Client {
   const engine = socketClient(stream);
   const ping = (): void => void engine.request("ping", {}).catch(() => undefined);
   void engine.closed.then(
@@ -125,8 +138,23 @@ function sshClient(stream: Socket, server: Server, cwd: string): Client {
     ),
   );
 
+  let greeted: Params<"hello"> | undefined;
+  function hello(params: Params<"hello">): Promise<Results["hello"]> {
+    greeted = params;
+    return engine.request("hello", { ...params, env: forwardedEnv(params.env, chosenProviders(params.env)) });
+  }
+  async function sendKeyOf({ provider }: { provider?: ProviderName }): Promise<void> {
+    if (!provider || !greeted) return;
+    askedProviders.add(provider);
+    await hello(greeted);
+  }
+
   const special: Record<string, (params: never) => Promise<unknown>> = {
-    hello: (params: Params<"hello">) => engine.request("hello", { ...params, env: forwardedEnv(params.env) }),
+    hello,
+    "task.start": (params: Params<"task.start">) =>
+      sendKeyOf(params).then(() => engine.request("task.start", params)),
+    "task.resume": (params: Params<"task.resume">) =>
+      sendKeyOf(params).then(() => engine.request("task.resume", params)),
     "task.export": (params: Params<"task.export">) => exportHere(engine, server, cwd, params),
     "task.import": (params: Params<"task.import">) => importFromHere(engine, server, cwd, params),
     "task.forward": (params: Params<"task.forward">) => forwardHere(engine, server, params),

@@ -29,6 +29,12 @@ export const Persona = z.object({ instructions: z.string(), memory: z.string() }
 
 export type Persona = z.infer<typeof Persona>;
 
+/** Which of the repository's agents may choose where code is sent. See `redirectingAgents`. */
+export interface AgentTrust {
+  trusted: string[];
+  isRouted: boolean;
+}
+
 export interface NamedAgent extends Omit<z.infer<typeof Header>, "name"> {
   name: string;
   scope: "project" | "personal";
@@ -49,8 +55,11 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
   );
 }
 
-/** The repository's agents that choose where code is sent. `pitwall trust` covers each, as it is now. */
-export function agentsWithProviders(root: string): Omit<NamedAgent, "scope" | "file">[] {
+/**
+ * The repository's agents that choose where code is sent. `pitwall trust` covers each, as it is now. `isRouted`: the
+ * person's provider passes a request on to whichever vendor the model's name says.
+ */
+export function redirectingAgents(root: string, isRouted: boolean): Omit<NamedAgent, "scope" | "file">[] {
   const folder = path.join(root, ".pitwall", "agents");
   const files = existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder).sort() : [];
   return files.flatMap((entry) => {
@@ -58,12 +67,16 @@ export function agentsWithProviders(root: string): Omit<NamedAgent, "scope" | "f
     if (name === entry || !NAME.test(name) || name === DEFAULT_AGENT) return [];
     try {
       const agent = parseAgent(file, readDefinition({ scope: "project", file }));
-      return agent.provider ? [{ name, ...agent }] : [];
+      return redirects(agent, isRouted) ? [{ name, ...agent }] : [];
     } catch {
       // One that cannot be read starts no task, and says why when it is named.
       return [];
     }
   });
+}
+
+function redirects({ provider, model }: Pick<NamedAgent, "provider" | "model">, isRouted: boolean): boolean {
+  return provider !== undefined || (isRouted && model !== undefined);
 }
 
 export function agentNames(folders: Folders, root: string): string[] {
@@ -116,14 +129,14 @@ export function chooseAgent(
   services: Pick<Services, "folders" | "journal" | "secrets">,
   root: string,
   asked: { agent?: string; model?: string },
-  trusted: boolean,
+  trust: AgentTrust,
 ): Binding["agent"] {
   const agent = readAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT);
-  const waitsForTrust = agent.scope === "project" && agent.provider !== undefined && !trusted;
+  const { provider, model = null } = serviceOf(services.folders, root, agent, trust);
   return {
     name: agent.name,
-    provider: waitsForTrust ? undefined : agent.provider,
-    model: asked.model === undefined && !waitsForTrust ? (agent.model ?? null) : null,
+    provider,
+    model: asked.model === undefined ? model : null,
     effort: agent.effort ?? null,
     persona: services.journal.blobs.put(personaOf(services, root, agent)),
   };
@@ -141,4 +154,20 @@ export function personaOf(
     instructions: secrets.mask(agent.instructions),
     memory: secrets.mask(memories.filter(Boolean).join("\n")),
   };
+}
+
+/** Without trust, a repository's agent neither chooses a service nor undoes the choice of the person's agent of that name. */
+export function serviceOf(
+  folders: Folders,
+  root: string,
+  agent: NamedAgent,
+  { trusted, isRouted }: AgentTrust,
+): Pick<NamedAgent, "provider" | "model"> {
+  if (agent.scope === "personal" || trusted.includes(agent.name)) return agent;
+  const own = candidateFiles(folders, root, agent.name).find(
+    ({ scope, file }) => scope === "personal" && existsSync(file),
+  );
+  const hidden = own && parseAgent(own.file, readDefinition(own));
+  if (hidden && redirects(hidden, isRouted)) return hidden;
+  return redirects(agent, isRouted) ? {} : agent;
 }

@@ -9,7 +9,7 @@ import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
 import { type ConfigFile, type ModelConfig, sizeInBytes } from "../base/config/schema.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
-import { agentsWithProviders } from "./agents.ts";
+import { type AgentTrust, redirectingAgents } from "./agents.ts";
 import { toServices } from "./environment/compose.ts";
 import { detectEnvironment } from "./environment/detect.ts";
 import { buildsOwnImage } from "./environment/image.ts";
@@ -50,6 +50,7 @@ export interface Settings {
   widenings: string[];
   /** Whether the widenings are in force. */
   trusted: boolean;
+  agentTrust: AgentTrust;
   digest: string;
 }
 
@@ -82,8 +83,14 @@ export async function loadSettings(
   }
   const mcp = declaredServers(root, personal.mcp, repository.values.mcp);
   widenings.push(...mcp.widenings);
-  const agents = agentsWithProviders(root);
-  widenings.push(...agents.map(({ name, provider }) => `.pitwall/agents/${name}.md: provider ${provider}`));
+  const isRouted = [personal.model, personal.model?.roles?.coder, personal.model?.roles?.initializer].some(
+    (section) => section?.provider === "openrouter" || section?.provider === "openai-compatible",
+  );
+  const agents = redirectingAgents(root, isRouted);
+  for (const { name, provider, model } of agents)
+    widenings.push(
+      `.pitwall/agents/${name}.md: ${provider ? `provider ${provider}` : `model ${JSON.stringify(model)}`}`,
+    );
   const digest = createHash("sha256")
     .update(mcp.digest)
     .update(agents.map((agent) => JSON.stringify(agent)).join(""))
@@ -170,6 +177,7 @@ export async function loadSettings(
     mcp,
     widenings,
     trusted,
+    agentTrust: { trusted: trusted ? agents.map(({ name }) => name) : [], isRouted },
     digest,
   };
 }

@@ -1,6 +1,7 @@
 import { type Environment, hostEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { modelInWords } from "../../protocol/models.ts";
+import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import type { ApprovalMode, Binding } from "../../protocol/values.ts";
 import { NEEDS_PULLABLE_IMAGE } from "../../sandbox/backend.ts";
 import { missingVersions } from "../../sandbox/backends/toolchains.ts";
@@ -31,6 +32,7 @@ export async function bind(
 ): Promise<Binding> {
   const { env, settings, mode, previous, provider, agent = previous?.agent } = request;
   const stateFolder = services.folders.state;
+  if (previous) refuseLapsedTrust(settings, previous.model, { provider, agent });
   const model = await bindModels(services, {
     ...{ env, provider, agent },
     model: request.model?.trim(),
@@ -68,6 +70,21 @@ export async function bind(
     afterEdit: settings.afterEdit,
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
   };
+}
+
+/** An edit to the config ends its trust, which must not move a task to whichever provider is the default. */
+export function refuseLapsedTrust(
+  { model, trusted, widenings }: Settings,
+  previous: Binding["model"],
+  wishes: Wishes,
+): void {
+  if (trusted || wishes.provider || !widenings.some((line) => /^model\.(provider|roles):/.test(line))) return;
+  const { provider: was = DEFAULT_PROVIDER } = previous;
+  const { provider } = chooseModels(model.files, wishes).coder;
+  if (provider !== was)
+    throw new UsageError(
+      `The task is on ${was}, and the repository's config is not trusted as it stands, so it would move to ${provider}. Run \`pitwall trust\`, or choose with \`pitwall resume --provider\`.`,
+    );
 }
 
 export function modeOf(settings: Settings, backend: string): ApprovalMode {

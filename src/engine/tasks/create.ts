@@ -61,7 +61,7 @@ export async function createTask(
   await secrets.learnFromFiles(included);
   const attached = checkAttachments(services, params, caller.actor);
   const approvals = params.approvals ?? null;
-  const agent = chooseAgent(services, root, params, settings.trusted);
+  const agent = chooseAgent(services, root, params, settings.agentTrust);
   const [binding, uncommitted, repository] = await Promise.all([
     bind(services, { env, settings, agent, mode: approvals, model: params.model, provider: params.provider }),
     uncommittedFiles(repo),

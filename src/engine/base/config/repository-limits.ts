@@ -74,7 +74,8 @@ export function narrow(
         model?.name,
         (name) =>
           isForAnother ||
-          (hasChosenModel && name !== (personal.model?.name ?? PROVIDERS.anthropic.defaultModel)),
+          (hasChosenModel &&
+            name !== (personal.model?.name ?? PROVIDERS[provider ?? DEFAULT_PROVIDER].defaultModel)),
       ),
       roles: unless(
         "model.roles",

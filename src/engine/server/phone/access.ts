@@ -3,9 +3,15 @@ import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { modelsOf } from "../../../protocol/models.ts";
-import { PROVIDER_NAMES, PROVIDERS, providersWithKeys } from "../../../protocol/providers.ts";
+import {
+  PROVIDER_NAMES,
+  type ProviderName,
+  PROVIDERS,
+  providersWithKeys,
+} from "../../../protocol/providers.ts";
 import type { TaskOutcome } from "../../../protocol/views.ts";
-import { fingerprintOf, hasKey, type Keyring, MissingKey } from "../../services/model/keyring.ts";
+import { holderOf, isSameAddress, withoutLogin } from "../../services/model/access.ts";
+import { fingerprintOf, type Keyring, MissingKey, withOpenAiKey } from "../../services/model/keyring.ts";
 import { steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
@@ -98,10 +104,10 @@ function steerAsBound(
   task: string,
   act: (job: Job, caller: Caller) => Promise<string[]>,
 ): Promise<TaskOutcome> {
-  return steer(connection, task, (job) => {
-    const caller = { actor: connection.caller.actor, cwd: job.project.root, env: environmentOf(job) };
-    return act(job, caller).catch(explainNoKey("status"));
-  });
+  const { actor } = connection.caller;
+  return steer(connection, task, (job) =>
+    act(job, { actor, cwd: job.project.root, env: environmentOf(job) }),
+  ).catch(explainNoKey("status"));
 }
 
 /** The usual advice, to set a variable, is of no use away from a shell. */
@@ -114,35 +120,54 @@ function explainNoKey(command: string): (error: unknown) => never {
   };
 }
 
-function environmentOf({ environment, root: { binding } }: Job): Variables {
-  const addresses = modelsOf(binding.model)
+export function environmentOf({ environment, root: { binding }, keyring }: Job): Variables {
+  const models = modelsOf(binding.model);
+  // Without the task's own credentials, a cloud's library would use the default account's.
+  if (
+    models.some(
+      (model) =>
+        PROVIDERS[model.provider].keyless && !model.keyCommand && !holderOf(keyring, model, environment),
+    )
+  )
+    throw new MissingKey("The engine has restarted.");
+  const addresses = models
     .filter(({ ownAddress }) => !ownAddress)
     .map(({ provider, baseUrl }) => [PROVIDERS[provider].address, baseUrl ?? ""] as const);
   return clientEnv({
     ...withoutHost(environment),
     ...binding.sandbox.hostEnv,
-    ...Object.fromEntries(addresses),
+    ...withLogins(Object.fromEntries(addresses), environment),
     PITWALL_SANDBOX: binding.sandbox.backend,
     PITWALL_IMAGE: environment.PITWALL_IMAGE === binding.sandbox.image ? binding.sandbox.image : "",
   });
 }
 
-export function storableShell(env: Variables): StoredShell {
-  const provider = PROVIDER_NAMES.find((each) => hasKey(each, env)) ?? providersWithKeys(env)[0];
-  const names = [
-    "PITWALL_SANDBOX",
-    "PITWALL_IMAGE",
-    ...PROVIDER_NAMES.map((each) => PROVIDERS[each].address),
-  ];
+const ADDRESSES = PROVIDER_NAMES.map((provider) => PROVIDERS[provider].address);
+
+/** The shell is known by its credentials for `provider`, the configured one, and never by a stray key. */
+export function storableShell(env: Variables, provider: ProviderName): StoredShell {
+  const { variables } = PROVIDERS[provider];
+  const keyed = withOpenAiKey(env);
+  const names = ["PITWALL_SANDBOX", "PITWALL_IMAGE", ...ADDRESSES, ...variables];
   return {
-    variables: { ...hostEnv(env), ...Object.fromEntries(names.map((name) => [name, env[name] ?? ""])) },
-    keyFingerprint: provider ? fingerprintOf(provider, env) : null,
+    variables: {
+      ...hostEnv(env),
+      ...Object.fromEntries(names.map((name) => [name, withoutLogin(env[name] ?? "")])),
+    },
+    keyFingerprint: providersWithKeys(keyed).includes(provider) ? fingerprintOf(provider, keyed) : null,
   };
 }
 
 /** After a restart, any shell with the same key supplies the variables, except those that decide where work runs. */
 export function restoredEnvironment({ variables, keyFingerprint }: StoredShell, keyring: Keyring): Variables {
-  return clientEnv({ ...withoutHost(keyring.environmentWith(keyFingerprint ?? "") ?? {}), ...variables });
+  const holder = keyring.environmentWith(keyFingerprint ?? "") ?? {};
+  return clientEnv({ ...withoutHost(holder), ...withLogins(variables, holder) });
+}
+
+/** A stored address has no login. The shell's has, if it is the same address. */
+function withLogins(stored: Variables, shell: Variables): Variables {
+  const same = ADDRESSES.filter((name) => stored[name] && isSameAddress(stored[name], shell[name] ?? null));
+  return { ...stored, ...Object.fromEntries(same.map((name) => [name, shell[name] ?? ""])) };
 }
 
 function withoutHost(env: Variables): Variables {

@@ -1,8 +1,12 @@
 import type { DevicePairing, RemoteAddress, RemoteStatus } from "../../../protocol/commands/remote.ts";
 import { messageOf } from "../../../protocol/failure.ts";
+import { DEFAULT_PROVIDER, type ProviderName } from "../../../protocol/providers.ts";
 import { TOKEN_FRAGMENT, type Transport } from "../../../protocol/wire.ts";
+import { readConfig } from "../../base/config/file.ts";
 import { Mutex } from "../../base/locks.ts";
 import { findRoot } from "../../services/git/checkout.ts";
+import { chooseModels } from "../../services/model/choice.ts";
+import { settingsAt } from "../../services/settings.ts";
 import { registerProject } from "../../tasks/projects.ts";
 import { Connection, type ServerHandlers } from "../connection.ts";
 import type { Engine } from "../engine.ts";
@@ -26,9 +30,9 @@ export class Remote {
 
   readonly handlers = {
     "remote.on": async ({ address, name = null }, { caller }) => {
-      const pairing = await this.turnOn(address, name, caller.env);
-      // So that a phone can start this project's first task.
       const root = await findRoot(caller.cwd).catch(() => null);
+      const pairing = await this.turnOn(address, name, caller.env, await this.providerAt(root, caller.env));
+      // So that a phone can start this project's first task.
       if (root !== null) registerProject(this.engine.journal, root);
       return pairing;
     },
@@ -97,17 +101,31 @@ export class Remote {
     this.isOpen = true;
   }
 
+  /** A config that cannot be read says so when a task is started. */
+  private async providerAt(root: string | null, env: Record<string, string>): Promise<ProviderName> {
+    try {
+      const files =
+        root === null
+          ? [readConfig(this.engine.folders.config).values.model ?? {}]
+          : (await settingsAt(this.engine, root, env)).model.files;
+      return chooseModels(files).coder.provider;
+    } catch {
+      return DEFAULT_PROVIDER;
+    }
+  }
+
   private turnOn(
     asked: RemoteAddress | undefined,
     name: string | null,
     env: Record<string, string>,
+    provider: ProviderName,
   ): Promise<DevicePairing> {
     return this.switching.run(async () => {
       const { address: last, desk: lastDesk } = this.stored.values;
       // A device's token is stored under the page's origin, so the port stays unless another is asked for.
       const wanted = asked ? { ...asked, port: asked.port ?? last.port } : last;
       const { address, origin, notices } = asked || !this.server ? await this.moveTo(wanted) : this.server;
-      const desk = storableShell(env);
+      const desk = storableShell(env, provider);
       // Pairing from a shell without the key must not take it from the devices that are paired.
       const keepsDesk = desk.keyFingerprint === null && lastDesk.keyFingerprint !== null;
       if (!keepsDesk) this.environment = env;

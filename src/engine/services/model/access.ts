@@ -9,16 +9,20 @@ import {
   variablesOf,
 } from "../../../protocol/providers.ts";
 import type { Endpoint } from "../../../protocol/values.ts";
-import { isSecret } from "../secrets/by-name.ts";
+import { readText } from "../network/package-managers.ts";
+import { isSecret, secretsInAddresses } from "../secrets/by-name.ts";
 import type { Services } from "../services.ts";
+import { awsFiles } from "./anthropic/aws.ts";
+import { googleCredentialsFile } from "./anthropic/google.ts";
 import type { Choice } from "./choice.ts";
-import { fingerprintOf, type Keyring, MissingKey, type ModelHeaders, withKey } from "./keyring.ts";
+import { fingerprintOf, hasKey, type Keyring, MissingKey, type ModelHeaders, withKey } from "./keyring.ts";
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g;
 /** Masking what these hold would garble every file that has the same words. */
 const PUBLIC_HEADER = /^(accept.*|content-.*|user-agent|(http-)?referer|x-title|anthropic-(beta|version))$/i;
 /** A shorter one is a placeholder for a local server, and could be any word in a file. */
 const SHORTEST_KEY = 12;
+const LOGIN = /(?<=^\s*https?:\/\/)([^/?#]*)@/i;
 const CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS";
 
 type Variables = Record<string, string>;
@@ -29,14 +33,16 @@ export interface Access {
   /** The task's client's variables, with the provider's own from whoever holds the key. */
   env: Variables;
   headers: Variables;
+  /** The `user:password` of the address, which the binding lacks. */
+  login?: string;
   /** Values that no error message may quote. */
   hidden: string[];
 }
 
-/** Fills in the variables of the headers that were written for this address, and keeps the values in memory. */
+/** Fills in the variables of the headers that were written for this address, and keeps them and its login in memory. */
 export function holdHeaders(
   { keyring, secrets }: Vault,
-  { headers: layers }: Choice,
+  { provider, headers: layers, baseUrl: configured }: Choice,
   baseUrl: string | null,
   env: Variables,
 ): Endpoint["headers"] {
@@ -46,8 +52,15 @@ export function holdHeaders(
       Object.entries(values).map(([name, value]) => [name.toLowerCase(), value] as const),
     ),
   );
-  if (written.size === 0) return undefined;
-  const held: ModelHeaders = { values: {}, secrets: [] };
+  const login = [env[PROVIDERS[provider].address], configured, env.OPENAI_BASE_URL]
+    .map((address) => (address && isSameAddress(address, baseUrl) ? LOGIN.exec(address)?.[1] : undefined))
+    .find(Boolean);
+  if (written.size === 0 && !login) return undefined;
+  const held: ModelHeaders = { values: {}, login, secrets: [] };
+  for (const [name, secret] of secretsInAddresses(`https://${login ?? ""}@host`)) {
+    secrets.learn(name, secret);
+    held.secrets.push(secret);
+  }
   const variables = new Set<string>();
   for (const [name, text] of written) {
     const found: string[] = [];
@@ -118,10 +131,12 @@ export async function accessTo(
 
   const fingerprint = model.headers?.fingerprint;
   if (fingerprint && !keyring.headersWith(fingerprint)) await recallHeaders();
-  const headers = fingerprint ? keyring.headersWith(fingerprint) : { values: {}, secrets: [] };
+  const headers: ModelHeaders | undefined = fingerprint
+    ? keyring.headersWith(fingerprint)
+    : { values: {}, secrets: [] };
   if (!headers)
     throw new MissingKey(
-      "The engine restarted, and keeps no header on disk. Use a shell that has what model.headers names.",
+      "The engine restarted, and keeps no header on disk. Use a shell that has what model.headers names, and the address's login if it has one.",
     );
 
   const { address } = PROVIDERS[provider];
@@ -136,7 +151,12 @@ export async function accessTo(
   );
   const values = [...Object.values(headers.values), ...customHeadersIn(fitted).map(([, value]) => value)];
   const credentials = credentialsIn(provider, fitted).map(([, value]) => value);
-  return { env: fitted, headers: headers.values, hidden: [...values, ...headers.secrets, ...credentials] };
+  return {
+    env: fitted,
+    headers: headers.values,
+    login: headers.login,
+    hidden: [...values, ...headers.secrets, ...credentials],
+  };
 }
 
 /** The names of the variables that hold the credentials of the task's own providers. */
@@ -154,6 +174,7 @@ export function credentialValuesOf(keyring: Keyring, models: BoundModels, client
     ...[client, keyring.environmentWith(keyFingerprint) ?? {}].flatMap((env) =>
       credentialsIn(provider, env).map(([, value]) => value),
     ),
+    ...credentialsInFiles(provider, holderOf(keyring, { provider, keyFingerprint }, client) ?? {}),
     ...(keyring.headersWith(headers?.fingerprint ?? "")?.secrets ?? []),
     ...(headers?.variables ?? []).flatMap((name) => client[name] ?? []),
   ]);
@@ -164,7 +185,7 @@ export function credentialValuesOf(keyring: Keyring, models: BoundModels, client
 /** Another client with the same key may have other headers or another project, so the task's own comes first. */
 export function holderOf(
   keyring: Keyring,
-  { provider, keyFingerprint }: BoundModel,
+  { provider, keyFingerprint }: Pick<BoundModel, "provider" | "keyFingerprint">,
   client: Variables,
 ): Variables | undefined {
   return fingerprintOf(provider, client) === keyFingerprint
@@ -173,8 +194,38 @@ export function holderOf(
 }
 
 export function isSameAddress(a: string | null, b: string | null): boolean {
-  const bare = (address: string | null): string | undefined => address?.trim().replace(/\/+$/, "");
+  const bare = (address: string | null): string | undefined =>
+    address === null ? undefined : withoutLogin(address).trim().replace(/\/+$/, "");
   return bare(a) === bare(b);
+}
+
+/** An address as it may be stored. */
+export function withoutLogin(address: string): string {
+  return address.replace(LOGIN, "");
+}
+
+export function withLogin(address: string | null, login: string | undefined): string | null {
+  return address && login ? withoutLogin(address).replace("//", () => `//${login}@`) : address;
+}
+
+/** A cloud's secrets that are in a file, which `.worktreeinclude` may name or copy. */
+function credentialsInFiles(provider: ProviderName, env: Variables): string[] {
+  if (hasKey(provider, env)) return [];
+  if (provider === "vertex") {
+    const text = readText(googleCredentialsFile(env) || "");
+    const found = text.matchAll(/"(?:private_key|refresh_token)"\s*:\s*"([^"]+)"/g);
+    // A key's line breaks are written differently in each kind of file.
+    return [...found].flatMap(([, value = ""]) =>
+      value.split("\\n").filter((line) => !line.startsWith("-----")),
+    );
+  }
+  if (provider !== "bedrock") return [];
+  const profile = env.AWS_PROFILE || "default";
+  return Object.values(awsFiles(env))
+    .flatMap((file) => readText(file ?? "").split(/^(?=\[)/m))
+    .filter((section) => [`[${profile}]`, `[profile ${profile}]`].some((title) => section.startsWith(title)))
+    .flatMap((section) => [...section.matchAll(/^\s*aws_(?:secret_access_key|session_token)\s*=\s*(\S+)/gim)])
+    .map(([, value = ""]) => value);
 }
 
 function credentialsIn(provider: ProviderName, env: Variables): [name: string, value: string][] {

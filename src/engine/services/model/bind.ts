@@ -28,6 +28,7 @@ import {
   learnCredentials,
   type Vault,
   withKeyFor,
+  withoutLogin,
 } from "./access.ts";
 import { claudeModel, limitsOf } from "./catalog.ts";
 import { type Choice, chooseModels, type Wishes } from "./choice.ts";
@@ -118,7 +119,7 @@ export function wishesOf({ chosen, chosenProvider }: BoundModels): Omit<Wishes, 
 }
 
 /** The address in the provider's variable. */
-export function baseUrlIn(env: Environment, provider: ProviderName = DEFAULT_PROVIDER): string | null {
+function baseUrlIn(env: Environment, provider: ProviderName): string | null {
   const { address } = PROVIDERS[provider];
   const url = env[address]?.trim();
   if (!url) return null;
@@ -151,7 +152,8 @@ export async function bindEndpoint(
 ): Promise<Endpoint> {
   const { provider, ownAddress, keyCommand } = choice;
   const { keys, keyless } = PROVIDERS[provider];
-  const baseUrl = addressOf(choice, client);
+  const address = addressOf(choice, client);
+  const baseUrl = address && withoutLogin(address);
   const env = await withKeyFor(
     choice,
     takesOpenAiKey(choice, baseUrl, client) ? withOpenAiKey(client) : client,
@@ -159,7 +161,7 @@ export async function bindEndpoint(
   const known = (previous ? modelsOf(previous) : []).filter((model) => model.provider === provider);
   // A server that was found to need plain requests still does.
   const plainAt = (at: string | null): boolean =>
-    choice.plain || known.some((model) => model.plain && model.baseUrl === at);
+    choice.plain || known.some((model) => model.plain && isSameAddress(model.baseUrl, at));
   const named = {
     ...(provider !== DEFAULT_PROVIDER && { provider }),
     ...(ownAddress && { ownAddress }),
@@ -167,19 +169,26 @@ export async function bindEndpoint(
   };
 
   // A client without a key of its own cannot send the task's key elsewhere.
-  const kept = known.find((model) => (ownAddress ? model.baseUrl === baseUrl : !model.ownAddress));
+  const kept = known.find((model) =>
+    ownAddress ? isSameAddress(model.baseUrl, baseUrl) : !model.ownAddress,
+  );
   if (kept && !hasKey(provider, env)) {
     const isSetUp =
       provider === "openai-compatible"
         ? baseUrl !== null && !isSameAddress(baseUrl, kept.baseUrl)
         : providersWithKeys(env).includes(provider);
-    if (!isSetUp && holderOf(vault.keyring, kept, env)) {
+    const holder = holderOf(vault.keyring, kept, env);
+    if (!isSetUp && holder) {
+      // The address is the holder's, and so is its login.
+      const addresses = [PROVIDERS[provider].address, PROVIDERS.openai.address].map(
+        (name) => [name, holder[name] ?? ""] as const,
+      );
       const { keyFingerprint, headers } = kept;
       return {
         ...named,
         baseUrl: kept.baseUrl,
         keyFingerprint,
-        headers: keptHeaders(vault, choice, kept, env) ?? headers,
+        headers: keptHeaders(vault, choice, kept, { ...env, ...Object.fromEntries(addresses) }) ?? headers,
         plain: plainAt(kept.baseUrl),
       };
     }

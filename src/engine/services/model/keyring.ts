@@ -2,7 +2,7 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
-import type { Environment } from "../../../protocol/environment.ts";
+import { type Environment, VIA_SSH } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import {
   PROVIDER_NAMES,
@@ -18,7 +18,7 @@ const KEY_COMMAND_TIMEOUT_MS = 60_000;
 
 type Variables = Record<string, string>;
 
-export const NO_KEY =
+const NO_KEY =
   "No API key: set ANTHROPIC_API_KEY (a key from the Claude Console; a Claude subscription does not work here). `pitwall demo` needs none.";
 
 /** The client lacks something that only a shell can bring: a key, or a variable that a header names. */
@@ -27,6 +27,8 @@ export class MissingKey extends UsageError {}
 /** What to say when `env` has no key for the provider. */
 export function noKeyMessage(provider: ProviderName, env: Environment): string {
   const { title, keys } = PROVIDERS[provider];
+  if (env[VIA_SSH] && provider !== "anthropic")
+    return `No API key for ${title}: set ${keys[0]} on the server. Or set it on your machine, which sends it only if you choose ${provider} with --provider or in your own config.`;
   const problem = provider === "anthropic" ? NO_KEY : `No API key for ${title}: set ${keys[0]}.`;
   const others = providersWithKeys(env).filter((other) => other !== provider);
   if (others.length === 0) return problem;
@@ -77,7 +79,7 @@ export class Keyring {
 
   /** Returns their fingerprint. */
   addHeaders(headers: ModelHeaders): string {
-    const fingerprint = digestOf([headers.values]);
+    const fingerprint = digestOf([headers.values, ...(headers.login ? [headers.login] : [])]);
     this.#headers.set(fingerprint, headers);
     return fingerprint;
   }
@@ -89,6 +91,8 @@ export class Keyring {
 
 export interface ModelHeaders {
   values: Variables;
+  /** The `user:password` of the address, which is sent as a header too. */
+  login?: string;
   /** The parts of the values that are kept out of sandboxes and logs. */
   secrets: string[];
 }

@@ -4,7 +4,7 @@ import { variablesOf } from "../../../protocol/providers.ts";
 import type { Bill, Binding } from "../../../protocol/values.ts";
 import type { Clock } from "../../base/clock.ts";
 import { routeOf } from "../network/settings.ts";
-import type { Access } from "./access.ts";
+import { type Access, withLogin } from "./access.ts";
 import { OPENAI_COMPATIBLE } from "./ai-sdk/chat.ts";
 import { GOOGLE } from "./ai-sdk/google.ts";
 import { OPENAI } from "./ai-sdk/openai.ts";
@@ -91,8 +91,9 @@ export class Models {
     { idleSeconds, prices }: ModelSettings,
     access: Access,
   ): Promise<ModelClient> {
-    const { baseUrl, keyFingerprint } = model;
+    const { keyFingerprint } = model;
     const { env, headers } = access;
+    const baseUrl = withLogin(model.baseUrl, access.login);
     const provider = providerOf(model);
     const account = JSON.stringify([model.provider, baseUrl, keyFingerprint]);
     const limiter = this.limiters.get(account) ?? new RateLimiter(this.clock);

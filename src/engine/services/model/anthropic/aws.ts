@@ -64,7 +64,7 @@ export function awsRegion(env: Env): string | undefined {
     ?.region;
 }
 
-function awsFiles(env: Env): Record<"config" | "credentials", string | undefined> {
+export function awsFiles(env: Env): Record<"config" | "credentials", string | undefined> {
   const inHome = (name: string): string | undefined => env.HOME && path.join(env.HOME, ".aws", name);
   return {
     config: env.AWS_CONFIG_FILE || inHome("config"),

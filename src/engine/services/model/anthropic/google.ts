@@ -28,9 +28,7 @@ export function googleAuth({ env, fetch }: Service): { authClient: AuthClient; p
       Promise.resolve(new Headers({ authorization: `Bearer ${token}` }));
     return { authClient: { getRequestHeaders } as AuthClient };
   }
-  const folder = env.CLOUDSDK_CONFIG || (env.HOME && path.join(env.HOME, ".config", "gcloud"));
-  const usual = folder && path.join(folder, "application_default_credentials.json");
-  const file = env.GOOGLE_APPLICATION_CREDENTIALS || (usual && existsSync(usual) && usual);
+  const file = googleCredentialsFile(env);
   if (file) {
     const { project_id, quota_project_id } = readCredentials(file);
     return { authClient: renewing(() => fileSigner(file, fetch)), project: project_id ?? quota_project_id };
@@ -40,6 +38,12 @@ export function googleAuth({ env, fetch }: Service): { authClient: AuthClient; p
   throw new CredentialsError(
     `No Google credentials for Vertex AI. ${SIGN_IN} For a Google Cloud machine's own account, set GCE_METADATA_HOST=metadata.google.internal.`,
   );
+}
+
+export function googleCredentialsFile(env: Service["env"]): string | undefined {
+  const folder = env.CLOUDSDK_CONFIG || (env.HOME && path.join(env.HOME, ".config", "gcloud"));
+  const usual = folder && path.join(folder, "application_default_credentials.json");
+  return env.GOOGLE_APPLICATION_CREDENTIALS || (usual && existsSync(usual) ? usual : undefined);
 }
 
 function readCredentials(file: string): z.infer<typeof CredentialsFile> {
