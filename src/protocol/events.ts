@@ -227,7 +227,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   }),
   event("cache.warmed", { ...ofSession, sentAt: z.number(), usage: Bill }),
   /** A request that no other event accounts for: a rating, or a warming of the cache that broke off. */
-  event("request.billed", { ...ofTask, purpose: z.enum(["rating", "warm"]), usage: Bill }),
+  event("request.billed", { ...ofTask, purpose: z.enum(["rating", "warm", "probe"]), usage: Bill }),
   event("cache.missed", { ...ofSession, miss: CacheMiss }),
   /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */
   event("model.requested", { ...ofSession, blocks: z.array(BlobId) }),

@@ -72,6 +72,8 @@ export interface StandIn {
   env: Record<string, string>;
   /** In order of arrival. */
   requests: RecordedRequest[];
+  /** Kept apart, since pitwall sends them beside a task's requests, in no fixed order. */
+  lookups: RecordedRequest[];
   /** Also drops the connections that are open. */
   close(): Promise<void>;
 }
@@ -79,6 +81,7 @@ export interface StandIn {
 export async function host(front: Front, options: HostOptions): Promise<StandIn> {
   const { keepBodies = true, paceMs = 0, apiKey = DEFAULT_KEY } = options;
   const requests: RecordedRequest[] = [];
+  const lookups: RecordedRequest[] = [];
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { headers, method = "" } = incoming;
@@ -91,7 +94,8 @@ export async function host(front: Front, options: HostOptions): Promise<StandIn>
 
     try {
       // Recorded only with its body, so that a test that waits for a request can read it at once.
-      const bytes = await readBody(incoming).finally(() => requests.push(record));
+      const list = headers["x-pitwall-purpose"] === "lookup" ? lookups : requests;
+      const bytes = await readBody(incoming).finally(() => list.push(record));
       const isForm = headers["content-type"]?.startsWith("application/x-www-form-urlencoded");
       const body = bytes.length > 0 && !isForm ? parseJson(bytes) : null;
       if (keepBodies) record.body = body;
@@ -123,6 +127,7 @@ export async function host(front: Front, options: HostOptions): Promise<StandIn>
     model: front.model,
     env: front.variables(url, apiKey),
     requests,
+    lookups,
     close: () =>
       new Promise((resolve) => {
         front.close?.();

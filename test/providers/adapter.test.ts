@@ -220,6 +220,8 @@ it.each([
   ["openai", [...message("I cannot.", "refusal"), responseEnd()], "refusal", "I cannot."],
   ["openai", [...message("Done."), responseEnd()], "end_turn", undefined],
   ["openai-compatible", [callDelta(0, "a", '{"comm'), ...chatEnd("length")], "max_tokens", undefined],
+  ["openai-compatible", [callDelta(0, "a", ""), ...chatEnd("model_length")], "max_tokens", undefined],
+  ["openai-compatible", [callDelta(0, "a", ""), ...chatEnd("max_tokens")], "max_tokens", undefined],
   ["openai-compatible", [delta({ refusal: "I cannot." }), ...chatEnd("stop")], "refusal", "I cannot."],
   ["openai-compatible", [delta({ content: "Done." }, "stop"), "[DONE]"], "end_turn", undefined],
   ["openrouter", chatEnd("content_filter"), "refusal", "content_filter"],

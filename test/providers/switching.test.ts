@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { attempts, bash, httpError, say } from "../../src/standin/script.ts";
+import { attempts, bash, call, httpError, say } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 import { NEEDS_APPROVAL, purposeOf, refusalsOf, setUp } from "../context/harness.ts";
 import { ManualClock } from "../support/manual-clock.ts";
@@ -60,6 +60,38 @@ describe("resume with another provider", () => {
       result: "Finished elsewhere.",
     });
   });
+
+  test("takes a plan's subtasks along: one that waits for an approval, and one that has not begun", async () => {
+    const subtasks = [
+      { id: "first", title: "One", check: "true" },
+      { id: "second", title: "Two", check: "true", needs: ["first"] },
+    ];
+    const engine = await setUp({
+      turns: [call("plan", { subtasks }), bash("echo once >> file; git reset --hard")],
+    });
+    const { second, client } = await withSecond(engine, "openai");
+    expect((await engine.run("work", { plan: true, check: null })).reason).toMatch(/plan/i);
+    await engine.request("approval.answer", { approval: "a1", answer: "once" });
+    await engine.request("task.wait", { task: "t1" });
+    expect(await engine.request("approval.list")).toHaveLength(1);
+    await client.request("task.resume", { task: "t1", provider: "openai" });
+    await engine.approve();
+    expect(await engine.wait()).toMatchObject({ state: "done", provider: "openai" });
+    expect(engine.model.requests).toHaveLength(2);
+    expect(second.requests.map(({ headers }) => headers["x-pitwall-subtask"])).toEqual(["first", "second"]);
+    expect((await engine.request("task.diff", { task: "t1" })).patch.match(/^\+once$/gm)).toHaveLength(1);
+  });
+
+  test("names another address as the cause of a miss", async () => {
+    const engine = await setUp({ turns: [bash("seq 2000"), say("Done.")] });
+    const { client } = await withSecond(engine, "anthropic");
+    await engine.run("work");
+    await client.request("task.say", { task: "t1", text: "more" });
+    await engine.wait();
+    expect(await engine.misses()).toMatchObject([
+      { cause: "model changed", detail: expect.stringContaining("another address") },
+    ]);
+  });
 });
 
 describe("the fallback", () => {
@@ -84,6 +116,17 @@ describe("the fallback", () => {
     expect(await engine.say("more")).toMatchObject({
       result: "Back.",
       provider: "anthropic",
+      onFallback: false,
+    });
+  });
+
+  test("pauses the task when replies break off on both", async () => {
+    const broken = Array(4).fill({ ...say("Half of a reply."), fault: { type: "no_message_stop" } });
+    const engine = await setUp({ ...options(), turns: broken });
+    const { act } = await withSecond(engine, "openai", ...broken);
+    expect(await act("task.start", { goal: "work" })).toMatchObject({
+      state: "paused",
+      reason: expect.stringContaining("both the model and its fallback"),
       onFallback: false,
     });
   });
@@ -158,6 +201,14 @@ describe("a small window", () => {
     ["that only an error names", { provider, model: { contextWindow: 10_000, hidesWindow: true } }, 1],
     ["behind the Messages API", { model: { contextWindow: 32_768, reservesOutput: true } }, 1],
     [
+      "of a local model behind the Messages API",
+      {
+        model: { contextWindow: 32_768, reservesOutput: true, extraModels: ["qwen3"] },
+        config: { model: { name: "qwen3" } },
+      },
+      0,
+    ],
+    [
       "in the config",
       { model: { contextWindow: 32_768, reservesOutput: true }, config: { context: { maxTokens: 32_768 } } },
       0,
@@ -173,6 +224,24 @@ describe("a small window", () => {
     await expect(engine.start("work")).rejects.toThrow(/has a window of 4096 tokens.*llama.cpp: -c/);
     expect(await engine.request("task.list")).toEqual([]);
   });
+});
+
+test("a higher output limit that the server refuses is given up", async () => {
+  const turns = [{ ...bash("true"), stop: "max_tokens" }, httpError(400, "max_tokens must be in [1, 8192]")];
+  const engine = await setUp({ provider: "openai-compatible", turns });
+  expect(await engine.run("work")).toMatchObject({ state: "done" });
+  expect(engine.sent("turn").map(({ body }) => body.max_tokens)).toEqual([8192, 32_000, 8192]);
+});
+
+test("an unknown model pauses the task while its set-up still runs", async () => {
+  const config = { setup: "sleep 600", model: { name: "unheard-of" } };
+  const engine = await setUp({ config, refusals: 1 });
+  expect(await engine.run("work")).toMatchObject({
+    state: "paused",
+    reason: expect.stringContaining("The model was not found"),
+    usage: { output: 0 },
+  });
+  expect(engine.model.requests.map(purposeOf)).toEqual(["probe"]);
 });
 
 test("a whole call that ends with end_turn runs", async () => {

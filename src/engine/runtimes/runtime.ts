@@ -25,6 +25,8 @@ export interface AgentRuntime {
 export interface Agent {
   /** For a new task: begins whatever its first session needs, and waits for nothing. */
   prepare(): void;
+  /** Beside a slow start: pauses the task if its model turns out to be unusable. It waits for nothing. */
+  probe(): void;
   /** Opens the first session and takes a turn, while the sandbox is still starting. */
   start(sandbox: Promise<Sandbox>, signal: AbortSignal): Promise<void>;
   /** Takes one step, and records its outcome. The agent has finished when its session is `final`. */

@@ -1,6 +1,7 @@
 import path from "node:path";
 import { baselineOf } from "../../protocol/state.ts";
 import type { Package } from "../../protocol/values.ts";
+import { BACKENDS } from "../../sandbox/registry.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { describeBaseline, REPAIR_ADVICE } from "../runtimes/environment.ts";
 import { waitingReason } from "../workspace/approvals.ts";
@@ -29,6 +30,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (!job.session && job.isSubmitted) return deliver(job, signal);
   await surveyBaseline(job);
   if (mayStartEarly(job)) return startEarly(job, signal);
+  if (startsSlowly(job)) job.agent.probe();
 
   const sandbox = await job.workspace.open(signal);
   await untilUndisturbed(job, signal);
@@ -65,6 +67,12 @@ function tellBaseline(job: Job): void {
 function mayStartEarly(job: Job): boolean {
   const { session, execution, setup, sandboxes } = job;
   return !session && execution.workspace === "empty" && setup === null && sandboxes.hasStartedBefore(job);
+}
+
+/** Whether the first request has to wait for a set-up, or for an image that may need building. */
+function startsSlowly({ session, execution, setup, task }: Job): boolean {
+  const hasImage = Boolean(BACKENDS[task.binding.sandbox.backend]?.images);
+  return !session && execution.workspace === "empty" && (setup !== null || hasImage);
 }
 
 async function startEarly({ workspace, agent }: Job, signal: AbortSignal): Promise<void> {

@@ -1,6 +1,7 @@
 /** Each reason for a paid retry, and after how many in a row the task pauses. */
 const LIMITS = {
   brokenStreams: 5,
+  brokenServices: 2,
   unusableReplies: 3,
   cutTexts: 4,
   pausedTurns: 10,
@@ -33,7 +34,7 @@ export class Retries {
 
   /** Only a whole reply ends a run of bad ones, so that two kinds in turn cannot reset each other's count. */
   gotWholeReply(): void {
-    this.forget("brokenStreams", "unusableReplies", "cutTexts", "pausedTurns");
+    this.forget("brokenStreams", "brokenServices", "unusableReplies", "cutTexts", "pausedTurns");
   }
 
   /** Work that comes back on a newer base, as from the merge queue, is not the same work again. */

@@ -1,10 +1,11 @@
 // The prompt cache: why a request missed it, and keeping it from expiring.
-import { isSameService } from "../../../protocol/models.ts";
+import { type BoundModel, isSameService, modelOf } from "../../../protocol/models.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
 import { priceOf } from "../../services/model/catalog.ts";
 import type { Block, Message } from "../../services/model/messages.ts";
+import { capabilitiesOf } from "../../services/model/models.ts";
 import type { AgentState } from "./state.ts";
 import { cachingOf, isCacheCold } from "./window.ts";
 
@@ -32,10 +33,13 @@ const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | nu
 export function cacheMissOf(
   agent: AgentState,
   session: RuntimeSession,
+  model: BoundModel,
   usage: Usage,
   sentAt: number,
 ): CacheMiss | null {
-  const caching = cachingOf(agent);
+  // The task may have been given another model while this one replied.
+  const capabilities = capabilitiesOf(model);
+  const caching = cachingOf({ capabilities });
   if (session.turns === 0) {
     const cause = NEW_WINDOW[session.cause];
     // Without a cache, only leaving a model that had one loses anything.
@@ -45,21 +49,37 @@ export function cacheMissOf(
   }
   const tokens = session.cachedTokens - usage.cacheRead;
   const isTooShort = caching === "automatic" && session.cachedTokens < MIN_AUTOMATIC_TOKENS;
-  if (tokens <= agent.capabilities.cacheStepTokens || isTooShort) return null;
+  if (tokens <= capabilities.cacheStepTokens || isTooShort) return null;
   const miss = (cause: CacheMiss["cause"], detail: string): CacheMiss => ({ cause, tokens, detail });
-  if (isCacheCold(agent, session, sentAt)) {
+  if (isCacheCold({ capabilities }, session, sentAt)) {
     const minutes = Math.round((sentAt - session.cacheUsedAt) / 60_000);
     return miss("expired", `${minutes} minutes had passed since the last request`);
   }
   const { transcript } = agent;
   const changed = transcript.firstChange();
   if (changed) return miss("prefix changed", `${changed} differs from what was sent before`);
+  const before = modelOfLastReply(agent);
+  if (before && !isSameService(before, model))
+    return miss("model changed", "the request went to another address, which has its own cache");
+  if (before && before.keyFingerprint !== model.keyFingerprint)
+    return miss("model changed", "the request went with another key, and each account has its own cache");
   if (caching === "automatic")
     return miss("unexplained", "the same bytes were sent in time, and this service promises no cache hit");
   const showsImage = ({ content }: Message): boolean => content.some(holdsImage);
   if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
     return miss("first image", "the service caches a conversation with images apart");
   return miss("unexplained", "the same bytes were sent in time, so the service dropped its entry");
+}
+
+/** As the task was bound when that reply was asked for. */
+function modelOfLastReply({ context: { task, role }, services: { journal } }: AgentState): BoundModel | null {
+  const replied = journal.eventsOfType(task.id, "model.replied").at(-1)?.seq ?? 0;
+  const asked =
+    journal.eventsOfType(task.id, "model.requested").findLast(({ seq }) => seq < replied)?.seq ?? 0;
+  const bound =
+    journal.eventsOfType(task.id, "task.bound").findLast(({ seq }) => seq < asked) ??
+    journal.eventsOfType(task.id, "task.created")[0];
+  return bound ? modelOf(bound.binding.model, role) : null;
 }
 
 /**

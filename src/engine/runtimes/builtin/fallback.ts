@@ -7,6 +7,7 @@ import {
   modelOf,
 } from "../../../protocol/models.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
+import { mayRetry } from "../../workspace/retries.ts";
 import type { AgentState } from "./state.ts";
 
 /** Anything shorter is a blip, and not worth a new session. */
@@ -48,6 +49,9 @@ export function changeModelInOutage(
       context.finding(`${modelInWords(down)} was down, so the fallback ${modelInWords(fallback)} took over.`),
     );
   }
+  const neither = (): string =>
+    `Replies broke off on both the model and its fallback, and each may have been billed. ${reason}`;
+  if (outage.broken > 0) mayRetry(context, "brokenServices", neither);
   context.hold(`${reason} Going on with ${modelInWords(agent.model)}.`);
   context.retries.forget("brokenStreams");
   agent.outage = null;

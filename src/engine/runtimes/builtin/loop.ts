@@ -4,6 +4,7 @@ import { callResult, runCall } from "./calls.ts";
 import { summarise } from "./compaction.ts";
 import type { RecentMaps } from "./index-hints.ts";
 import { announceNewSkills, startSession } from "./opening.ts";
+import { probeModel } from "./probe.ts";
 import { AgentState, type BuiltinServices } from "./state.ts";
 import { handleStuck } from "./stuck.ts";
 import { Toolbox, type WiredTools } from "./tools/all.ts";
@@ -42,6 +43,9 @@ function builtinAgent(agent: AgentState): Agent {
   const { context } = agent;
   return {
     prepare: () => agent.hints.prefetch(),
+
+    // The first request says whatever this fails to.
+    probe: () => void probeModel(agent, agent.warming.signal).catch(() => undefined),
 
     async start(sandbox, signal) {
       await startSession(agent, sandbox, signal);

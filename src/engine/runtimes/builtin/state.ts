@@ -46,9 +46,11 @@ export class AgentState {
   outage: { since: number; failures: number; broken: number } | null = null;
   /** A reply was cut off at the output limit, so later ones get a higher one. */
   needsLongReplies = false;
+  /** The models that have refused that higher limit, by name. */
+  readonly refusesLongReplies = new Set<string>();
   /** Whether new skills have been looked for since the transcript was loaded. */
   hasCheckedSkills = false;
-  /** Stops keeping the last request's cache warm. */
+  /** Stops what goes on beside the turns: keeping the cache warm, and the probe before the first. */
   warming = new AbortController();
   private loaded: Transcript | undefined;
   /** For the binding that was last used, since working it out anew would slow each turn. */
@@ -71,6 +73,10 @@ export class AgentState {
 
   get capabilities(): Capabilities {
     return capabilitiesOf(this.model, this.context.task.binding.model.webSearch);
+  }
+
+  get asksForLongReplies(): boolean {
+    return this.needsLongReplies && !this.refusesLongReplies.has(this.model.name);
   }
 
   /** The most tokens that a turn's prompt may have. */

@@ -135,13 +135,13 @@ async function send(
   });
   if ("error" in outcome) {
     release(false);
-    const request = { model, sentAt, tokens: promptTokens + maxTokens, bill: outcome.bill };
+    const request = { model, sentAt, promptTokens, maxTokens, bill: outcome.bill };
     return handleError(agent, session, outcome.error, request, signal);
   }
 
   agent.failedRequests = 0;
   agent.outage = null;
-  const miss = cacheMissOf(agent, session, outcome.bill, sentAt);
+  const miss = cacheMissOf(agent, session, model, outcome.bill, sentAt);
   if (miss) context.record({ type: "cache.missed", ...sessionIds, miss });
   if (outcome.reply.stopReason === "context_exceeded") {
     context.record(agent.modelFailed("The reply ran past the context window.", outcome.bill));
@@ -157,8 +157,8 @@ async function send(
 interface FailedRequest {
   model: BoundModel;
   sentAt: number;
-  /** Its prompt and its output limit together. */
-  tokens: number;
+  promptTokens: number;
+  maxTokens: number;
   bill: Bill | null;
 }
 
@@ -166,7 +166,7 @@ async function handleError(
   agent: AgentState,
   session: RuntimeSession,
   { action, reason, cause, contextTokens }: ModelError,
-  { model, sentAt, tokens, bill }: FailedRequest,
+  { model, sentAt, promptTokens, maxTokens, bill }: FailedRequest,
   signal: AbortSignal,
 ): Promise<void> {
   const { context, services } = agent;
@@ -176,6 +176,7 @@ async function handleError(
   const failures = agent.failedRequests;
   agent.failedRequests = action === "retry" ? failures + 1 : 0;
   if (cause !== "outage") agent.outage = null;
+  const mayBeOutputLimit = action === "simplify" || (action === "overflow" && !contextTokens);
 
   if (action === "retry") {
     if (cause === "outage" && changeModelInOutage(agent, reason, sentAt, bill !== null)) return;
@@ -184,11 +185,14 @@ async function handleError(
     if (bill && !mayRetry(context, "brokenStreams", broken)) return;
     context.hold(`${reason} Trying again.`);
     if (context.task.state === "running") await services.clock.sleep(backoffMs(failures), signal);
+  } else if (mayBeOutputLimit && maxTokens > agent.capabilities.outputTokens.usual) {
+    // The next step asks for the usual limit, which this server has taken before.
+    agent.refusesLongReplies.add(model.name);
   } else if (action === "overflow") {
     if (contextTokens && contextTokens < (model.contextTokens ?? Infinity)) {
       context.record(agent.bound(withLearnt(context.task.binding.model, context.role, { contextTokens })));
       // The next step asks for less output, compacts, or says that the window is too small.
-      if (tokens > contextTokens) return;
+      if (promptTokens + maxTokens > contextTokens) return;
     }
     compactOrPause(context, session, reason);
   } else if (action === "restart") {

@@ -57,9 +57,9 @@ export function fittingOutput(model: BoundModel, wanted: number, promptTokens: n
 
 /** The output limit of the next turn. */
 export function turnOutput(agent: AgentState, promptTokens: number): number {
-  const { model, capabilities, needsLongReplies } = agent;
+  const { model, capabilities, asksForLongReplies } = agent;
   const { usual, most } = capabilities.outputTokens;
-  if (needsLongReplies) return fittingOutput(model, most, promptTokens);
+  if (asksForLongReplies) return fittingOutput(model, most, promptTokens);
   // A server that has not told its window may have none larger than `context.maxTokens`.
   const { maxContextTokens } = agent.context.task.binding.model;
   const room = Math.floor(Math.max(maxContextTokens * WINDOW_MARGIN - promptTokens, maxContextTokens / 6));
@@ -74,12 +74,16 @@ function fixedTokens({ version: { system, tools } }: Transcript): number {
 /** `marked`: up to where the request says, and writes are counted. `automatic`: in steps, as the service sees fit. */
 export function cachingOf({
   capabilities: { caches, cacheStepTokens },
-}: AgentState): "marked" | "automatic" | "none" {
+}: Pick<AgentState, "capabilities">): "marked" | "automatic" | "none" {
   if (!caches) return "none";
   return cacheStepTokens === 0 ? "marked" : "automatic";
 }
 
-export function isCacheCold({ capabilities }: AgentState, session: RuntimeSession, now: number): boolean {
+export function isCacheCold(
+  { capabilities }: Pick<AgentState, "capabilities">,
+  session: RuntimeSession,
+  now: number,
+): boolean {
   return session.cachedTokens > 0 && now - session.cacheUsedAt >= capabilities.cacheTtlMs;
 }
 

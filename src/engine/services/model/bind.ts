@@ -34,8 +34,8 @@ import { claudeModel, limitsOf } from "./catalog.ts";
 import { type Choice, chooseModels, type Wishes } from "./choice.ts";
 import { fingerprintOf, hasKey, MissingKey, noKeyMessage, withOpenAiKey } from "./keyring.ts";
 
-/** Ollama may load the model before it answers. A server that is slower still is taken to say nothing. */
-const DESCRIBE_TIMEOUT_MS = 60_000;
+/** The person is waiting. If Ollama takes longer to load the model, its first reply shows the window. */
+const DESCRIBE_TIMEOUT_MS = 5000;
 
 export type ModelServices = Pick<Services, "keyring" | "secrets" | "models">;
 

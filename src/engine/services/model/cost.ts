@@ -21,7 +21,9 @@ export function billOf(
   const cacheWrite = countOf(counts.cacheWrite);
   const tokens = { input, cacheRead, cacheWrite, output };
   const price = priceOf(provider, model, configured, input + cacheRead + cacheWrite);
-  const charged = counts.usd === undefined ? null : countOf(counts.usd);
+  // A gateway reports no cost for a model that it has no price for, and that would lift every limit.
+  const isCharged = provider === "openrouter" ? counts.usd !== undefined : countOf(counts.usd) > 0;
+  const charged = isCharged ? countOf(counts.usd) : null;
   if (!price) return { ...tokens, usd: charged, savedUsd: 0 };
   const searches = countOf(counts.searches);
   const cached = cacheRead * price.cacheRead + cacheWrite * price.cacheWrite;

@@ -44,7 +44,7 @@ type ModelSettings = Pick<Binding["model"], "idleSeconds" | "prices">;
 
 export interface SendOptions extends Omit<CallOptions, "headers"> {
   /** These three go out as headers, for a gateway's records. */
-  purpose: "turn" | "summary" | "warm" | "rating" | "doctor";
+  purpose: "turn" | "summary" | "warm" | "rating" | "doctor" | "lookup" | "probe";
   task: string;
   subtask?: string | null;
   /** The prompt's size, for the bill when the service has not counted it. */
@@ -148,6 +148,18 @@ export class ModelClient {
     return (await this.api.describe?.(model, signal).catch(() => null)) ?? null;
   }
 
+  /** Whether a free request speaks against the key or the model. That is no proof: a gateway may guard its route apart. */
+  async looksUnusable(model: string, options: Omit<SendOptions, "estimate">): Promise<boolean> {
+    try {
+      await this.api.lookUp?.(model, withHeaders(options));
+      return false;
+    } catch (error) {
+      const { action, cause, reason } = this.classify(error);
+      // A missing route is a 404 too.
+      return action === "stop" && cause !== undefined && (cause !== "model" || reason.includes(model));
+    }
+  }
+
   /** Call before each request. It is a step of its own, since the caller may change its mind during a long wait. */
   waitForRateLimit(
     uncachedTokens: number,
@@ -187,7 +199,12 @@ export class ModelClient {
   }
 }
 
-function withHeaders({ purpose, task, subtask = null, ...options }: SendOptions): CallOptions {
+function withHeaders({
+  purpose,
+  task,
+  subtask = null,
+  ...options
+}: Omit<SendOptions, "estimate">): CallOptions {
   return {
     ...options,
     headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": task, "x-pitwall-subtask": subtask },

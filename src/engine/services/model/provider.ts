@@ -125,6 +125,8 @@ export interface ModelApi {
   stream(request: ModelRequest, options: CallOptions): ModelCall<Reply>;
   /** Reads the request's cache entry, which renews it, and generates nothing. Only where that costs just the read. */
   warm?(request: ModelRequest, options: CallOptions): ModelCall<unknown>;
+  /** A free request, which throws what the service has against the key or the model. */
+  lookUp?(model: string, options: CallOptions): Promise<void>;
   /** What the server says of a model for free. Null when it says nothing. */
   describe?(model: string, signal: AbortSignal): Promise<{ contextTokens?: number } | null>;
 }
@@ -147,7 +149,6 @@ export interface ModelProvider {
     plain: boolean;
     /** False for a model that has refused to think. It still caches. */
     thinks?: boolean;
-
     webSearch?: boolean;
     baseUrl: string | null;
   }): Capabilities;

@@ -18,7 +18,9 @@ import type {
   TokenCounts,
 } from "../provider.ts";
 import { classifyError, failureIn, ServiceError } from "./errors.ts";
-import { Exchange } from "./exchange.ts";
+import { Exchange, refusalOf } from "./exchange.ts";
+import { parseJson } from "./json.ts";
+import { ModelList } from "./local-server.ts";
 import { promptOf, toolsOf } from "./prompt.ts";
 import { ReplyBuilder } from "./reply.ts";
 
@@ -66,6 +68,8 @@ export interface Dialect<Library> extends Pick<ModelProvider, "capabilities"> {
   takesImagesInResults(model: string): boolean;
   /** The library must be given `endpoint.fetch`. */
   prepare(library: Library, endpoint: Endpoint, turn: Turn): PreparedTurn;
+  /** A free GET that fails for a bad key, and where it can for an unknown model. The list of models, unless given. */
+  lookUp?(endpoint: Endpoint, model: string): { path: string; headers?: Record<string, string> };
   describe?(
     endpoint: Endpoint,
     model: string,
@@ -87,6 +91,7 @@ export function adapt<Library>(dialect: Dialect<Library>): ModelProvider {
       const library = await dialect.load();
       return {
         stream: (request, options) => stream(dialect, library, endpoint, request, options),
+        lookUp: (model, options) => lookUp(dialect, endpoint, model, options),
         ...(dialect.describe && {
           describe: async (model, signal) => (await dialect.describe?.(endpoint, model, signal)) ?? null,
         }),
@@ -169,6 +174,24 @@ function stream<Library>(
 
     mayBeBilled: (error) => hasStarted || (exchange.accepted && !(error instanceof ServiceError)),
   };
+}
+
+async function lookUp(
+  dialect: Dialect<unknown>,
+  endpoint: Endpoint,
+  model: string,
+  { signal, headers: own }: CallOptions,
+): Promise<void> {
+  const { baseUrl, apiKey } = endpoint;
+  const { path = "/models", headers = apiKey ? { authorization: `Bearer ${apiKey}` } : undefined } =
+    dialect.lookUp?.(endpoint, model) ?? {};
+  const response = await new Exchange(endpoint, own).fetch(baseUrl + path, { headers, signal });
+  const text = await response.text();
+  if (!response.ok) throw refusalOf(response.status, text);
+  const listed = ModelList.safeParse(parseJson(text)).data?.data;
+  // Ollama lists a model with its tag.
+  if (listed?.every(({ id }) => id !== model && id !== `${model}:latest`))
+    throw new ServiceError({ status: 404, code: "model_not_found", message: `${model} is not listed` });
 }
 
 function turnOf(dialect: Dialect<unknown>, request: ModelRequest): Turn {

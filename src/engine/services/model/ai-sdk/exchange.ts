@@ -86,7 +86,7 @@ export class Exchange implements Delivery {
   }
 }
 
-function refusalOf(status: number, text: string): ServiceError {
+export function refusalOf(status: number, text: string): ServiceError {
   const body = parseJson(text);
   // Gemini can answer with a list of errors, and vLLM with one that has no wrapper.
   const [first] = [body].flat();

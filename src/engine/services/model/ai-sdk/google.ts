@@ -38,6 +38,10 @@ export const GOOGLE = adapt({
   },
 
   takesImagesInResults: (model) => generationOf(model) >= 3,
+  lookUp: ({ apiKey }, model) => ({
+    path: model.includes("/") ? `/${model}` : `/models/${model}`,
+    headers: { "x-goog-api-key": apiKey },
+  }),
 
   capabilities: ({ plain }) => ({
     thinking: plain ? null : { type: "thoughts" },

@@ -15,7 +15,7 @@ const OLLAMA_IMAGE_TOKENS = 768;
 
 const size = z.number().positive().nullish().catch(undefined);
 
-const ModelList = z.object({
+export const ModelList = z.object({
   data: z.array(
     z.object({
       id: z.string(),

@@ -14,6 +14,8 @@ export const OPENROUTER = adapt({
   baseUrl: (configured) => configured ?? "https://openrouter.ai/api/v1",
   // Not every service behind it does.
   takesImagesInResults: () => false,
+  // Its list of models takes any key, and leaves out variants such as `:nitro`.
+  lookUp: () => ({ path: "/key" }),
 
   capabilities: ({ name, plain }) => ({
     thinking: plain ? null : { type: "reasoning" },

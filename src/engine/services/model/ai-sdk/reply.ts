@@ -13,6 +13,10 @@ import type { ReplyBlock } from "./prompt.ts";
 
 /** Gemini's. */
 const BROKEN_CALLS = ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
+/** The server gave up on the reply: vLLM's and DeepSeek's reasons, and those of some gateways. */
+const BROKEN_OFF = /^(abort(ed)?|insufficient_system_resource|cancell?ed|timeout|network_error)$/;
+/** Mistral's `model_length`, and Claude's reasons as a gateway passes them on. */
+const AT_LIMIT = /^(length|model_length|max_tokens|model_context_window_exceeded)$/i;
 
 /** Text or reasoning as it streams. */
 interface Passage {
@@ -78,6 +82,8 @@ export class ReplyBuilder {
 
   /** `kept` rides in the first block. */
   reply(kept: SharedV3ProviderMetadata | undefined): Reply {
+    const { raw = "stop" } = this.finish;
+    if (BROKEN_OFF.test(raw)) throw new Error(`the server ended its reply with "${raw}"`);
     const blocks = this.pieces.flatMap((piece) => (piece.type === "passage" ? blockOf(piece) : piece));
     // OpenAI refuses reasoning that nothing follows.
     const content = blocks.slice(
@@ -88,7 +94,6 @@ export class ReplyBuilder {
     if (first && kept) first.providerMetadata = merged(first.providerMetadata, kept);
     const stopReason = this.stopReason(content.some(({ type }) => type === "tool_use"));
     // A filter names its reason. A model that declines says why in its text.
-    const { raw = "stop" } = this.finish;
     const refusal = raw === "stop" ? headline(textOf(content), 300) : raw;
     return {
       // As the journal will return it.
@@ -171,5 +176,5 @@ function merged(
 
 function reachesLimit(event: unknown): boolean {
   const choice: unknown = isRecord(event) && Array.isArray(event.choices) ? event.choices[0] : undefined;
-  return isRecord(choice) && choice.finish_reason === "length";
+  return isRecord(choice) && AT_LIMIT.test(String(choice.finish_reason));
 }

@@ -5,7 +5,8 @@ import type { Service } from "../provider.ts";
 import { awsAuth, awsRegion } from "./aws.ts";
 import { googleAuth } from "./google.ts";
 
-export type Messages = Pick<Anthropic.Messages, "create" | "stream">;
+export type Messages = Pick<Anthropic.Messages, "create" | "stream"> &
+  Partial<Pick<Anthropic.Messages, "countTokens">>;
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HEADER = /^([\w!#$%&'*+.^`|~-]+)\s*:([\t\x20-\x7e\x80-\xff]*)$/;

@@ -49,8 +49,10 @@ function messagesProvider(
   client: (service: Service) => Promise<Messages>,
 ): ModelProvider {
   return {
-    capabilities({ name, plain, thinks, webSearch }) {
+    capabilities({ name, plain, thinks, webSearch, baseUrl }) {
       const { outputTokens: most = 128_000, thinking } = claudeModel(name) ?? {};
+      // Such a server may have a small window, and refuse a request whose output limit does not fit in it.
+      const mayBeLocal = provider === "anthropic" && baseUrl !== null && !/claude/i.test(name);
       return {
         thinking: plain ? null : thinks === false ? { type: "disabled" } : { ...thinkingOf(name) },
         ...(!plain && { providerOptions: { eagerInput: true } }),
@@ -60,10 +62,14 @@ function messagesProvider(
         warms: thinking !== "budget",
         cacheTtlMs: CACHE_TTL_MS,
         cacheStepTokens: 0,
-        outputTokens: plain ? { usual: 8192, most: 8192 } : { usual: Math.min(32_000, most), most },
+        outputTokens: plain
+          ? { usual: 8192, most: 8192 }
+          : mayBeLocal
+            ? { usual: 8192, most: 32_000 }
+            : { usual: Math.min(32_000, most), most },
       };
     },
-    connect: async (service) => new MessagesApi(await client(service)),
+    connect: async (service) => new MessagesApi(await client(service), provider === "anthropic"),
     encodePrompt,
     classifyError: (error) => classifyError(provider, error),
     rateLimitsIn: (headers) =>
@@ -79,7 +85,16 @@ class MessagesApi implements ModelApi {
   /** The models for which this server has refused `eager_input_streaming`. */
   readonly #notEager = new Set<string>();
 
-  constructor(private readonly messages: Messages) {}
+  constructor(
+    private readonly messages: Messages,
+    private readonly countsTokens: boolean,
+  ) {}
+
+  async lookUp(model: string, { signal, headers }: CallOptions): Promise<void> {
+    if (!this.countsTokens) return;
+    const messages = [{ role: "user" as const, content: "Hello." }];
+    await this.messages.countTokens?.({ model, messages }, { signal, headers });
+  }
 
   stream(request: ModelRequest, options: CallOptions): ModelCall<Reply> {
     const { onStart, onText } = options;
