@@ -82,6 +82,14 @@ describe("resume with another provider", () => {
     expect((await engine.request("task.diff", { task: "t1" })).patch.match(/^\+once$/gm)).toHaveLength(1);
   });
 
+  test("asks the new address for no summary by the old model", async () => {
+    const engine = await setUp({ turns: [say("Done.")] });
+    const { second, act } = await withSecond(engine, "anthropic");
+    await engine.run("work");
+    await act("task.resume", { task: "t1", model: "claude-sonnet-5-6" });
+    expect(second.requests.map(({ body }) => body.model)).toEqual(["claude-sonnet-5-6"]);
+  });
+
   test("names another address as the cause of a miss", async () => {
     const engine = await setUp({ turns: [bash("seq 2000"), say("Done.")] });
     const { client } = await withSecond(engine, "anthropic");

@@ -1,5 +1,5 @@
 // The prompt cache: why a request missed it, and keeping it from expiring.
-import { type BoundModel, isSameService, modelOf } from "../../../protocol/models.ts";
+import { type BoundModel, isSameService } from "../../../protocol/models.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
@@ -58,7 +58,7 @@ export function cacheMissOf(
   const { transcript } = agent;
   const changed = transcript.firstChange();
   if (changed) return miss("prefix changed", `${changed} differs from what was sent before`);
-  const before = modelOfLastReply(agent);
+  const before = agent.modelOfLastReply();
   if (before && !isSameService(before, model))
     return miss("model changed", "the request went to another address, which has its own cache");
   if (before && before.keyFingerprint !== model.keyFingerprint)
@@ -69,17 +69,6 @@ export function cacheMissOf(
   if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
     return miss("first image", "the service caches a conversation with images apart");
   return miss("unexplained", "the same bytes were sent in time, so the service dropped its entry");
-}
-
-/** As the task was bound when that reply was asked for. */
-function modelOfLastReply({ context: { task, role }, services: { journal } }: AgentState): BoundModel | null {
-  const replied = journal.eventsOfType(task.id, "model.replied").at(-1)?.seq ?? 0;
-  const asked =
-    journal.eventsOfType(task.id, "model.requested").findLast(({ seq }) => seq < replied)?.seq ?? 0;
-  const bound =
-    journal.eventsOfType(task.id, "task.bound").findLast(({ seq }) => seq < asked) ??
-    journal.eventsOfType(task.id, "task.created")[0];
-  return bound ? modelOf(bound.binding.model, role) : null;
 }
 
 /**

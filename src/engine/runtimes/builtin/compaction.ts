@@ -95,9 +95,10 @@ export async function summarise(
 function summariserOf(agent: AgentState, session: RuntimeSession): BoundModel | null {
   const models = agent.context.task.binding.model;
   if (models.roles.summary) return modelOf(models, "summary");
-  const isLeft =
-    !agent.isSessionsProvider(agent.model) || (models.outage && session.closingCause === "model-changed");
-  if (isLeft) return null;
+  if (!agent.isSessionsProvider(agent.model)) return null;
+  // Another address of the same provider has no cache of the session, and may not have its model.
+  const isMoved = (): boolean => !isSameService(agent.modelOfLastReply() ?? agent.model, agent.model);
+  if (session.closingCause === "model-changed" && (models.outage || isMoved())) return null;
   const contextTokens = agent.model.name === session.model ? agent.model.contextTokens : undefined;
   return { ...agent.model, name: session.model, effort: null, contextTokens };
 }

@@ -103,6 +103,18 @@ export class AgentState {
     return (this.transcript.version.provider ?? DEFAULT_PROVIDER) === provider;
   }
 
+  /** As the task was bound when that reply was asked for. It reads the journal, so it is not for every turn. */
+  modelOfLastReply(): BoundModel | null {
+    const { journal } = this.services;
+    const { task, role } = this.context;
+    const replied = journal.eventsOfType(task.id, "model.replied").at(-1)?.seq ?? 0;
+    const asked = journal.eventsOfType(task.id, "model.requested").findLast(({ seq }) => seq < replied);
+    const bound =
+      journal.eventsOfType(task.id, "task.bound").findLast(({ seq }) => seq < (asked?.seq ?? 0)) ??
+      journal.eventsOfType(task.id, "task.created")[0];
+    return bound ? modelOf(bound.binding.model, role) : null;
+  }
+
   /** The current session's. */
   get transcript(): Transcript {
     const { session, task } = this.context;
