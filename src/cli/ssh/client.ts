@@ -35,7 +35,7 @@ const forwards = new Map<string, { there: number; here: Forward[] }>();
 /** The providers that a flag or the cockpit has named. They hold for each later connection of this process. */
 export const askedProviders = new Set<ProviderName>();
 
-/** Those whose keys go to the server. No repository and nothing on the server can add to them. */
+/** Those whose keys go to the server. A repository's config does not count. */
 export function chosenProviders(env: Environment): ProviderName[] {
   const { model } = readConfig(locateFolders(env).config).values;
   const sections = [model, model?.fallback, ...Object.values(model?.roles ?? {})];
