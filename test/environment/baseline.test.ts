@@ -188,7 +188,7 @@ test("a task in a package starts there, and has its check only while all that wi
   const manifest = (test) => JSON.stringify({ scripts: { test }, workspaces: ["packages/*"] });
   const engine = await startEngine({
     files: {
-      "package.json": manifest("exit 1"),
+      "package.json": manifest("node -e process.exitCode=1"),
       "packages/a/package.json": manifest("node -e 0"),
       "packages/b/b": "",
     },

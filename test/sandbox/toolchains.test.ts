@@ -185,8 +185,8 @@ describe.each(local)("$title", (variant) => {
     expect(await box.output("python3; node")).toBe("3.80.1\nv80.0.0\n");
   });
 
-  test("takes the preferred version if it is installed, and gives node-gyp its headers", async () => {
-    const versions = { python: { min: "3.70", preferred: "3.85" }, node: { preferred: "70" } };
+  test("takes the preferred version or the nearest older one, and gives node-gyp its headers", async () => {
+    const versions = { python: { min: "3.70", preferred: "3.85" }, node: { preferred: "71" } };
     const box = await (await engineOn(variant, withVersions())).open({ versions });
     expect(await box.output("python3; node")).toBe("3.80.1\nv70.1.0\n");
     if (variant.name === "bubblewrap")

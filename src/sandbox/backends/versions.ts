@@ -75,10 +75,15 @@ export async function chooseVersions(machine: Machine, ranges: SandboxSpec["vers
     // A Java without a compiler builds nothing, so it comes last.
     const builds = ({ program }: Installed): boolean =>
       language !== "java" || existsSync(`${javaHomeOf(program)}/bin/javac`);
-    const isPreferred = ({ version }: Installed): boolean =>
-      compare(version, numbersIn(range.preferred, language)) === 0;
+    const pastPreferred = ({ version }: Installed): number =>
+      compare(version, numbersIn(range.preferred, language));
     const inRange = [...(usual ? [usual] : []), ...installed].filter(fits);
-    const fitting = [...inRange.filter(isPreferred), ...inRange];
+    const fitting = [
+      ...inRange.filter((each) => pastPreferred(each) === 0),
+      // The nearest older one is likelier to behave like it.
+      ...installed.filter((each) => fits(each) && pastPreferred(each) < 0),
+      ...inRange,
+    ];
     return [{ language, range, usual, installed, chosen: fitting.find(builds) ?? fitting[0] }];
   });
   return (await Promise.all(choices)).flat();
