@@ -40,6 +40,13 @@ test("a test in a real terminal takes every action", () => {
   expect(BINDINGS.map(({ id }) => id).filter((id) => !source.includes(`"${id}"`))).toEqual([]);
 });
 
+test("no two actions have the same capital letter, but for the two meanings of N", () => {
+  const capitals = BINDINGS.flatMap(({ id, keys }) =>
+    id === "inbox.close" ? [] : keys.filter((key) => /^[A-Z]$/.test(key)),
+  );
+  expect(capitals.filter((key, at) => capitals.indexOf(key) !== at)).toEqual(["N"]);
+});
+
 test("a key that the person gives to one action is taken from those that it would meet", () => {
   const wishes = { "task.land": ["l", "Ctrl-O"] };
   expect(keysOf(wishes, "task.land")).toEqual(["l", "ctrl+o"]);

@@ -20,16 +20,16 @@ async function firstRun(...providersWithKeys) {
   return { ui, ...ui.host.onboarding };
 }
 
-test("M carries a task on with another model, or another provider's", async () => {
+test("R carries a task on with another model, or another provider's", async () => {
   const engine = engineWith("anthropic", "openai");
   const { id: task } = engine.addTask("Fix the cart");
   const ui = await openOn(engine);
-  await ui.press("M", ENTER);
+  await ui.press("R", ENTER);
   await ui.sees("t1 already has big.");
   await ui.press("\t", RIGHT, ENTER);
   await ui.sees("Switched t1.");
 
-  await ui.press("M", RIGHT, "\t", RIGHT, ENTER);
+  await ui.press("R", RIGHT, "\t", RIGHT, ENTER);
   await ui.sees("● openai", "Type the model's name.");
   await ui.press("\t", pasted("gpt-next"), ENTER);
   await ui.loses("Carry t1 on");

@@ -191,7 +191,8 @@ export async function createTask(
       `No price is known for ${unpriced.join(" or ")}, so budgets cannot count it in dollars.${bound} To give a price, set model.prices.`,
     );
   }
-  if (journal.state.counts.tasks === 1 && Object.keys(day).length === 0 && caller.actor.channel !== "demo") {
+  const isFirst = journal.state.counts.tasks === 1 && caller.actor.channel !== "demo";
+  if (isFirst && unpriced.length === 0 && Object.keys(day).length === 0) {
     const own =
       usd === undefined ? "Spending has" : `This task pauses at ${amountOf("usd", usd)}, and there is`;
     notices.push(`${own} no daily limit. To set one: \`pitwall budget --usd 50\`, or B in the cockpit.`);

@@ -119,7 +119,7 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
   forward: { keys: ["f"], help: "Forward a port to here", ...onTask(openForwardForm) },
   budget: { keys: ["B"], label: inView("Cost", "budget"), help: "Set budgets", ...onTask(openBudgetForm) },
   model: {
-    keys: ["M"],
+    keys: ["R"],
     label: inView("Cost", "model"),
     help: "Change model or provider",
     ...onTask(openModelForm),
