@@ -114,6 +114,7 @@ test("the manual's config keys are the schema's", async () => {
 
 test("the manual names every variable of pitwall's that a person can set", () => {
   const setByPitwall = [
+    "PITWALL_VIA_SSH",
     "PITWALL_SETTING_",
     "PITWALL_CHECKOUT",
     "PITWALL_SANDBOX_ID",
