@@ -8,6 +8,7 @@ export const LONG = [
   "test/faults/{kills,landings}.test.ts",
   "test/lineage/{rewrites,team}.test.ts",
   "test/program/{model-service,package-cache}.test.ts",
+  "test/providers/{conformance,switching}.test.ts",
   "test/remote/page.test.ts",
   "test/sandbox/{docker-images,docker-services,keeper}.test.ts",
   "test/sharing/image.test.ts",

@@ -27,6 +27,11 @@ export const AgentVersion = z.object({
 
 export type AgentVersion = z.infer<typeof AgentVersion>;
 
+/** From the warehouse's row for it. */
+export function definitionOf({ definition }: { definition: string }): AgentVersion {
+  return AgentVersion.parse(JSON.parse(definition));
+}
+
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(
   { config }: Folders,

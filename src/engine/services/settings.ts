@@ -7,7 +7,7 @@ import type { ApprovalMode, Binding, ConfiguredCommands, ProjectCommands } from 
 import type { Service } from "../../sandbox/backend.ts";
 import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
-import { type ConfigFile, type ModelConfig, sizeInBytes } from "../base/config/schema.ts";
+import { type ConfigFile, sizeInBytes } from "../base/config/schema.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
 import { type AgentTrust, redirectingAgents } from "./agents.ts";
 import { toServices } from "./environment/compose.ts";
@@ -16,14 +16,12 @@ import { buildsOwnImage } from "./environment/image.ts";
 import type { Journal } from "./journal/journal.ts";
 import { type DeclaredServers, declaredServers } from "./mcp-servers.ts";
 import { sharedMemoryOf } from "./memory-file.ts";
+import type { ConfiguredModels } from "./model/choice.ts";
 import type { Services } from "./services.ts";
 
 /** What the person has accepted, over the project's config, over the person's, over what is detected, over the defaults. */
 export interface Settings {
-  model: Pick<Binding["model"], "webSearch" | "idleSeconds" | "prices" | "maxContextTokens"> & {
-    /** The `model` sections in force, the repository's first. `chooseModels` reads them. */
-    files: ModelConfig[];
-  };
+  model: ConfiguredModels;
   budgets: Binding["budgets"];
   maxAgents: number;
   checkAttempts: number;

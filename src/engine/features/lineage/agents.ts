@@ -2,7 +2,7 @@ import { createTwoFilesPatch } from "diff";
 import type { VersionFigures } from "../../../protocol/commands/agents.ts";
 import { UsageError } from "../../../protocol/failure.ts";
 import { shortId } from "../../../protocol/present/lineage.ts";
-import { AgentVersion } from "../../services/prompts.ts";
+import { AgentVersion, definitionOf } from "../../services/prompts.ts";
 import { OverLimit } from "./attribution/scope.ts";
 import type { Scope } from "./attribution/worker-pool.ts";
 import type { Row } from "./warehouse/tables.ts";
@@ -35,10 +35,6 @@ export async function findVersion(records: Records, name: string): Promise<Row<"
       ? `More than one version starts with ${name}. Give more of its hash.`
       : `No agent version is named "${name}". An agent gets its first when it runs, and \`pitwall agents\` lists them.`,
   );
-}
-
-export function definitionOf({ definition }: Row<"agent_versions">): AgentVersion {
-  return AgentVersion.parse(JSON.parse(definition));
 }
 
 /** The whole version, laid out for reading and for diffs. */

@@ -11,7 +11,7 @@ import {
 import type { Endpoint } from "../../../protocol/values.ts";
 import { readText } from "../network/package-managers.ts";
 import { isSecret, secretsInAddresses } from "../secrets/by-name.ts";
-import type { Services } from "../services.ts";
+import type { Secrets } from "../secrets/secrets.ts";
 import { awsFiles } from "./anthropic/aws.ts";
 import { googleCredentialsFile } from "./anthropic/google.ts";
 import type { Choice } from "./choice.ts";
@@ -27,7 +27,10 @@ const CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS";
 
 type Variables = Record<string, string>;
 
-export type Vault = Pick<Services, "keyring" | "secrets">;
+export interface Vault {
+  readonly keyring: Keyring;
+  readonly secrets: Secrets;
+}
 
 export interface Access {
   /** The task's client's variables, with the provider's own from whoever holds the key. */

@@ -18,8 +18,6 @@ import {
 } from "../../../protocol/providers.ts";
 import type { Endpoint, RoleModel } from "../../../protocol/values.ts";
 import { MIN_CONTEXT_TOKENS } from "../../base/config/schema.ts";
-import type { Services } from "../services.ts";
-import type { Settings } from "../settings.ts";
 import {
   accessTo,
   holderOf,
@@ -31,19 +29,20 @@ import {
   withoutLogin,
 } from "./access.ts";
 import { claudeModel, limitsOf } from "./catalog.ts";
-import { type Choice, chooseModels, type Wishes } from "./choice.ts";
+import { type Choice, chooseModels, type ConfiguredModels, type Wishes } from "./choice.ts";
 import { fingerprintOf, hasKey, MissingKey, noKeyMessage, withOpenAiKey } from "./keyring.ts";
+import type { Models } from "./models.ts";
 
 /** The person is waiting. If Ollama takes longer to load the model, its first reply shows the window. */
 const DESCRIBE_TIMEOUT_MS = 5000;
 
-export type ModelServices = Pick<Services, "keyring" | "secrets" | "models">;
+export type ModelServices = Vault & { readonly models: Models };
 
 type Variables = Record<string, string>;
 
 export interface ModelsRequest extends Wishes {
   env: Variables;
-  settings: Settings["model"];
+  settings: ConfiguredModels;
   /** On a resume: what holds where the client has no key. */
   previous?: BoundModels;
 }

@@ -10,6 +10,14 @@ export interface Wishes {
   agent?: Omit<NonNullable<Binding["agent"]>, "name" | "persona">;
 }
 
+export interface ConfiguredModels extends Pick<
+  Binding["model"],
+  "webSearch" | "idleSeconds" | "prices" | "maxContextTokens"
+> {
+  /** The `model` sections in force, the repository's first. `chooseModels` reads them. */
+  files: ModelConfig[];
+}
+
 export interface Choice extends Pick<RoleModel, "effort"> {
   provider: ProviderName;
   /** Empty when the provider has no default, and nothing names one. */

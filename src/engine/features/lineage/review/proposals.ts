@@ -9,11 +9,11 @@ import { editTextFile } from "../../../base/replace-file.ts";
 import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
 import { Git } from "../../../services/git/git.ts";
 import { PROJECT_MEMORY_FILE } from "../../../services/memory-file.ts";
-import { AgentVersion, systemPrompt } from "../../../services/prompts.ts";
+import { AgentVersion, definitionOf, systemPrompt } from "../../../services/prompts.ts";
 import type { Services } from "../../../services/services.ts";
 import { findSkills, homeFolders, parseSkill } from "../../../services/skills.ts";
 import type { Jobs } from "../../../tasks/job.ts";
-import { definitionOf, patchOf, storeVersion } from "../agents.ts";
+import { patchOf, storeVersion } from "../agents.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 import type { Warehouse } from "../warehouse/warehouse.ts";
 

@@ -11,7 +11,7 @@ import type { Route } from "../../../services/network/dial.ts";
 import { agentFor } from "../../../services/network/http.ts";
 import { readText } from "../../../services/network/package-managers.ts";
 import { routeOf } from "../../../services/network/settings.ts";
-import { definitionOf } from "../agents.ts";
+import { definitionOf } from "../../../services/prompts.ts";
 import type { Row } from "./tables.ts";
 import type { Warehouse } from "./warehouse.ts";
 

@@ -53,6 +53,7 @@ try {
   const region = workerData as string;
   const { accessKeyId, secretAccessKey, sessionToken, expiration } = await fromNodeProviderChain({
     clientConfig,
+    // eslint-disable-next-line @typescript-eslint/no-deprecated -- as the SDK's own clients pass on their region
     parentClientConfig: { ...clientConfig, region },
   })();
   tell({ credentials: { accessKeyId, secretAccessKey, sessionToken, expiration } });

@@ -24,9 +24,10 @@ type Signer = Pick<AuthClient, "getRequestHeaders">;
 export function googleAuth({ env, fetch }: Service): { authClient: AuthClient; project?: string } {
   const token = env.ANTHROPIC_VERTEX_ACCESS_TOKEN?.trim();
   if (token) {
-    const getRequestHeaders = (): Promise<Headers> =>
-      Promise.resolve(new Headers({ authorization: `Bearer ${token}` }));
-    return { authClient: { getRequestHeaders } as AuthClient };
+    const signer = {
+      getRequestHeaders: () => Promise.resolve(new Headers({ authorization: `Bearer ${token}` })),
+    };
+    return { authClient: renewing(() => Promise.resolve(signer)) };
   }
   const file = googleCredentialsFile(env);
   if (file) {
@@ -56,7 +57,7 @@ function readCredentials(file: string): z.infer<typeof CredentialsFile> {
   }
 }
 
-/** Starts again after a failure, so that a task goes on after a new sign-in. Vertex's client needs no more than this method. */
+/** Starts again after a failure, so that a task goes on after a new sign-in. */
 function renewing(create: () => Promise<Signer>): AuthClient {
   let signer: Promise<Signer> | undefined;
   const getRequestHeaders = async (): Promise<Headers> => {
@@ -70,6 +71,7 @@ function renewing(create: () => Promise<Signer>): AuthClient {
       );
     }
   };
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- Vertex's client needs no more
   return { getRequestHeaders } as AuthClient;
 }
 
@@ -84,19 +86,21 @@ async function fileSigner(file: string, fetch: Service["fetch"]): Promise<Signer
   const library = await import("google-auth-library");
   const transporterOptions = { fetchImplementation: fetch };
   // An impersonation makes the client of its source through this method too, with no options.
+  /* eslint-disable @typescript-eslint/no-deprecated -- its risk is a stranger's file, and this is the person's own */
   class ThroughFetch extends library.GoogleAuth {
     override fromJSON(...[json]: Parameters<GoogleAuth["fromJSON"]>): ReturnType<GoogleAuth["fromJSON"]> {
       return super.fromJSON(json, { transporterOptions });
     }
   }
   return new ThroughFetch({ scopes: SCOPES }).fromJSON(readCredentials(file));
+  /* eslint-enable @typescript-eslint/no-deprecated */
 }
 
 async function machineSigner(host: string, fetch: Service["fetch"]): Promise<Signer> {
   const { OAuth2Client } = await import("google-auth-library");
   const client = new OAuth2Client({ transporterOptions: { fetchImplementation: fetch } });
   client.refreshHandler = async () => {
-    const { data } = await client.transporter.request({
+    const { data } = await client.transporter.request<unknown>({
       url: `http://${host}/computeMetadata/v1/instance/service-accounts/default/token`,
       headers: { "metadata-flavor": "Google" },
     });
