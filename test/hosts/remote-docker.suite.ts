@@ -1,7 +1,8 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync } from "node:fs";
 import { connect } from "node:net";
+import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
@@ -180,11 +181,9 @@ describe("in mid-task", () => {
     const { start, request, wait, resume, say: tell } = direct(world);
     await start("work");
     const readSteps = `docker ps -q --filter label=pitwall.role=sandbox | xargs -I{} docker exec {} cat steps 2>&1; true`;
-    await eventually(() =>
-      expect(execFileSync("ssh", ["build-host", readSteps], { encoding: "utf8" })).toContain(
-        "first\nrunning",
-      ),
-    );
+    // The engine's connection runs through this process, so asking must not block it.
+    const steps = async () => (await promisify(execFile)("ssh", ["build-host", readSteps])).stdout;
+    await eventually(async () => expect(await steps()).toContain("first\nrunning"));
     network.lose();
     await untilHeld(world);
     expect((await request("task.diff", { task: "t1" })).patch).toMatch(/\+first\n$/);
