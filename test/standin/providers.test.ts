@@ -5,7 +5,6 @@ import { createOpenAI } from "@ai-sdk/openai";
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import { AnthropicBedrock } from "@anthropic-ai/bedrock-sdk";
 import { AnthropicVertex } from "@anthropic-ai/vertex-sdk";
-import { createOpenRouter } from "@openrouter/ai-sdk-provider";
 import { ExternalAccountAuthorizedUserClient } from "google-auth-library";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { messagesEncoding } from "../../src/standin/response.ts";
@@ -27,7 +26,10 @@ const LIBRARIES = {
   openai: ({ url, model }, apiKey) => createOpenAI({ baseURL: `${url}/v1`, apiKey }).responses(model),
   "openai-compatible": ({ url, model }, apiKey) =>
     createOpenAICompatible({ name: "local", baseURL: `${url}/v1`, apiKey, includeUsage: true })(model),
-  openrouter: ({ url, model }, apiKey) => createOpenRouter({ baseURL: `${url}/api/v1`, apiKey }).chat(model),
+  openrouter: ({ url, model }, apiKey) =>
+    createOpenAICompatible({ name: "openrouter", baseURL: `${url}/api/v1`, apiKey, includeUsage: true })(
+      model,
+    ),
   google: ({ url, model }, apiKey) => createGoogleGenerativeAI({ baseURL: `${url}/v1beta`, apiKey })(model),
 };
 
