@@ -84,6 +84,17 @@ describe("the starting commit", () => {
     expect(engine.told()[2]).toContain("Mend only what is new:\nt.py::test_flaky\n");
   });
 
+  test("excuses nothing when its two runs fail in different tests", async () => {
+    // The work's run is the first, and the start's are the second and third.
+    const { get, sandbox } = await serve((count) => (count === 3 ? 404 : 200));
+    const either = `{ ${get("flaky")} && echo 'FAILED t.py::test_a'; } || echo 'FAILED t.py::test_b'`;
+    const check = `test -f fine || { ${either}; test -f broken && echo 'FAILED t.py::test_b'; false; }`;
+    const steps = [bash("touch broken"), say("Done."), bash("mv broken fine")];
+    const engine = await startEngine({ config: { check, sandbox }, plays: { work: steps } });
+    await engine.run("work");
+    expect(engine.told()[2]).toContain("Mend only what is new:\nt.py::test_a\nt.py::test_b\n");
+  });
+
   test("that ran no tests leaves a doubt about the work's, which the person hears of", async () => {
     const files = { "lib.sh": "", "tests/a_test.sh": ". ./lib.sh\ntest -f ready\n" };
     const engine = await startEngine({

@@ -14,7 +14,7 @@ import { isLocalHost, parseAuthority } from "../../services/network/hosts.ts";
 import { digestOf, gatherInputs } from "../../workspace/sandbox-inputs.ts";
 import type { Sandboxes } from "../../workspace/sandboxes.ts";
 import type { Job } from "../job.ts";
-import { failureLines, type Failures, newFailures } from "./output.ts";
+import { failureLines, type Failures, newFailures, repeatedFailures } from "./output.ts";
 import { rolesAt } from "./roles.ts";
 import { runWatched, type TestRun } from "./run.ts";
 
@@ -108,9 +108,9 @@ export async function confirmedBaseline(
   const first = await obtainBaseline(job, request, signal);
   const { tests } = first.failures;
   const sharesFailure = tests.length > 0 && newFailures(first.failures, work).length < work.tests.length;
-  return first.outcome === "failed" && sharesFailure && isConclusive(first)
-    ? obtainBaseline(job, { ...request, confirms: tests }, signal)
-    : first;
+  if (first.outcome !== "failed" || !sharesFailure || !isConclusive(first)) return first;
+  const second = await obtainBaseline(job, { ...request, confirms: tests }, signal);
+  return second.outcome === "interrupted" || isConclusive(second) ? second : first;
 }
 
 /**
@@ -214,8 +214,7 @@ async function runAndKeep(
     request.tests ?? (await rolesAt(job.store, [...commands, setup ?? ""], commit, new Map())).testCode;
   const watch = { tests, canary: canary ? "always" : "never", setup, background } as const;
   const run = await runWatched(job, commit, commands, watch, signal);
-  const inBoth = run.failures.tests.filter((test) => confirms?.includes(test));
-  if (inBoth.length > 0) run.failures = { ...run.failures, tests: inBoth };
+  if (confirms) run.failures = repeatedFailures(confirms, run.failures);
   if (!isConclusive(run) || signal.aborted) return run;
   const how = { watched: tests, triedCanary: canary, confirmed: confirms !== undefined };
   // Parsing leaves out the unmasked output.

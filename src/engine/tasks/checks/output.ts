@@ -116,14 +116,24 @@ export async function readFailures(output: string, junit: string[]): Promise<Fai
   };
 }
 
+/** The tests of a second run that also failed in the first. */
+export function repeatedFailures(first: string[], second: Failures): Failures {
+  const known = new Set(first.map(shapeOfId));
+  const tests = second.tests.filter((test) => known.has(shapeOfId(test)));
+  return tests.length > 0 ? { ...second, tests } : NO_FAILURES;
+}
+
+/** A test's id may hold an address or a hash. */
+function shapeOfId(id: string): string {
+  return id.replace(HASH, "0").trim().replace(/\s+/g, " ");
+}
+
 /** What fails `after` and did not `before`: by test where both name theirs, and else by line. */
 export function newFailures(before: Failures, after: Failures): string[] {
-  const byTest = before.tests.length > 0 && after.tests.length > 0;
-  // A test's id may hold an address or a hash. A line also holds times and line numbers, which shift.
+  const byTest = after.tests.length > 0 && (before.tests.length > 0 || before.lines.length === 0);
+  // A line also holds times and line numbers, which shift.
   const shape = (text: string): string =>
-    (byTest ? text.replace(HASH, "0") : text.replace(HASH, "0").replace(/\b\d[\d.]*/g, "0"))
-      .trim()
-      .replace(/\s+/g, " ");
+    byTest ? shapeOfId(text) : shapeOfId(text).replace(/\b\d[\d.]*/g, "0");
   const [old, current] = byTest ? [before.tests, after.tests] : [before.lines, after.lines];
   const known = new Map<string, number>();
   for (const text of old) known.set(shape(text), (known.get(shape(text)) ?? 0) + 1);
