@@ -1,7 +1,7 @@
 import { SYSTEM_CLOCK } from "../../engine/base/clock.ts";
 import { MIN_CONTEXT_TOKENS } from "../../engine/base/config/schema.ts";
 import { accessTo, type Vault } from "../../engine/services/model/access.ts";
-import { bindEndpoint, windowTooSmall } from "../../engine/services/model/bind.ts";
+import { endpointBinder, windowTooSmall } from "../../engine/services/model/bind.ts";
 import { type Choice, chooseModels } from "../../engine/services/model/choice.ts";
 import { hasKey, Keyring, MissingKey } from "../../engine/services/model/keyring.ts";
 import { textOf } from "../../engine/services/model/messages.ts";
@@ -13,7 +13,6 @@ import { messageOf, UsageError } from "../../protocol/failure.ts";
 import { type BoundModel, modelInWords } from "../../protocol/models.ts";
 import { PROVIDERS } from "../../protocol/providers.ts";
 import { dollars, headline } from "../../protocol/text.ts";
-import type { Endpoint } from "../../protocol/values.ts";
 import type { Check, DoctorOptions } from "./doctor.ts";
 
 // What `doctor` says of each configured model. Only `--live` sends anything.
@@ -57,14 +56,10 @@ export async function checkModels(
 ): Promise<Check[]> {
   const vault = { keyring: new Keyring(), secrets: new Secrets() };
   const context = { vault, env: clientEnv(client), settings };
-  const endpoints = new Map<string, Promise<Endpoint>>();
-  // Roles that share an endpoint run its key command once.
+  const endpointOf = endpointBinder(vault, context.env);
   async function bind(choice: Choice): Promise<BoundModel> {
-    const key = JSON.stringify({ ...choice, name: null, effort: null });
-    const endpoint = endpoints.get(key) ?? bindEndpoint(vault, choice, context.env);
-    endpoints.set(key, endpoint);
     const model = {
-      ...(await endpoint),
+      ...(await endpointOf(choice)),
       provider: choice.provider,
       name: choice.name,
       effort: choice.effort,

@@ -18,6 +18,7 @@ import {
 } from "../../../protocol/providers.ts";
 import type { Endpoint, RoleModel } from "../../../protocol/values.ts";
 import { MIN_CONTEXT_TOKENS } from "../../base/config/schema.ts";
+import { getOrCompute } from "../../base/maps.ts";
 import {
   accessTo,
   holderOf,
@@ -51,14 +52,8 @@ export interface ModelsRequest extends Wishes {
 export async function bindModels(services: ModelServices, request: ModelsRequest): Promise<BoundModels> {
   const { env, settings, previous, model: chosen } = request;
   const choices = chooseModels(settings.files, request);
-  const endpoints = new Map<string, Endpoint>();
+  const endpointOf = endpointBinder(services, env, previous);
   // One after another, since a key command may ask the person to unlock something.
-  const endpointOf = async (choice: Choice): Promise<Endpoint> => {
-    const key = JSON.stringify({ ...choice, name: null, effort: null });
-    const endpoint = endpoints.get(key) ?? (await bindEndpoint(services, choice, env, previous));
-    endpoints.set(key, endpoint);
-    return endpoint;
-  };
   const main = await endpointOf(choices.coder);
   const { webSearch, idleSeconds, prices, maxContextTokens } = settings;
   const shared = { ...main, webSearch, idleSeconds, prices, maxContextTokens };
@@ -143,7 +138,20 @@ function takesOpenAiKey(choice: Choice, baseUrl: string | null, env: Variables):
   return isSameAddress(baseUrl, env.OPENAI_BASE_URL ?? (choice.ownAddress ? null : choice.baseUrl));
 }
 
-export async function bindEndpoint(
+/** Roles that share an endpoint run its key command once. */
+export function endpointBinder(
+  vault: Vault,
+  env: Variables,
+  previous?: BoundModels,
+): (choice: Choice) => Promise<Endpoint> {
+  const endpoints = new Map<string, Promise<Endpoint>>();
+  return (choice) =>
+    getOrCompute(endpoints, JSON.stringify({ ...choice, name: null, effort: null }), () =>
+      bindEndpoint(vault, choice, env, previous),
+    );
+}
+
+async function bindEndpoint(
   vault: Vault,
   choice: Choice,
   client: Variables,

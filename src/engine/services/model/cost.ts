@@ -8,6 +8,13 @@ import { priceOf } from "./catalog.ts";
 import type { TokenCounts } from "./provider.ts";
 
 const USD_PER_WEB_SEARCH = 0.01;
+const BYTES_PER_OUTPUT_TOKEN = 4;
+
+/** For a reply that broke off before its final counts. */
+export function withStreamedOutput(counts: TokenCounts, streamedBytes: number): TokenCounts {
+  const streamed = Math.ceil(streamedBytes / BYTES_PER_OUTPUT_TOKEN);
+  return { ...counts, output: Math.max(counts.output ?? 0, streamed) };
+}
 
 export function billOf(
   provider: string | undefined,

@@ -6,6 +6,7 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { PROVIDERS, type ProviderName } from "../../../../protocol/providers.ts";
+import { withStreamedOutput } from "../cost.ts";
 import type {
   CallOptions,
   ModelCall,
@@ -24,7 +25,6 @@ import { ModelList } from "./local-server.ts";
 import { promptOf, toolsOf } from "./prompt.ts";
 import { ReplyBuilder } from "./reply.ts";
 
-const BYTES_PER_OUTPUT_TOKEN = 4;
 const DURATION_UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
 /** A service with its address and key worked out. */
@@ -168,8 +168,7 @@ function stream<Library>(
     usage() {
       const counts = reader?.counts ?? {};
       if (counts.output && reader?.isComplete(true)) return counts;
-      const streamed = Math.ceil(builder.streamedBytes / BYTES_PER_OUTPUT_TOKEN);
-      return { ...counts, output: Math.max(counts.output ?? 0, streamed) };
+      return withStreamedOutput(counts, builder.streamedBytes);
     },
 
     mayBeBilled: (error) => hasStarted || (exchange.accepted && !(error instanceof ServiceError)),

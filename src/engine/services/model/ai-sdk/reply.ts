@@ -6,7 +6,7 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { headline } from "../../../../protocol/text.ts";
-import { textOf } from "../messages.ts";
+import { type Block, textOf } from "../messages.ts";
 import type { CallOptions, ModelRequest, Reply, StopReason } from "../provider.ts";
 import { isRecord, parseJson, wellFormed } from "./json.ts";
 import type { ReplyBlock } from "./prompt.ts";
@@ -33,17 +33,13 @@ export class ReplyBuilder {
   /** The output limit has ended the reply, though the stream may go on. */
   isCutOff = false;
   private readonly pieces: (Passage | ReplyBlock)[] = [];
-  private readonly callIds: Set<string>;
   private hasBrokenCall = false;
   private finish: LanguageModelV3FinishReason = { unified: "other", raw: undefined };
 
   constructor(
-    earlier: ModelRequest["messages"],
+    private readonly earlier: ModelRequest["messages"],
     private readonly onText: CallOptions["onText"],
-  ) {
-    const blocks = typeof earlier === "string" ? [] : earlier.flatMap(({ content }) => content);
-    this.callIds = new Set(blocks.flatMap((block) => (block.type === "tool_use" ? block.id : [])));
-  }
+  ) {}
 
   /** Throws the error of a part that ends the reply. */
   add(part: LanguageModelV3StreamPart): void {
@@ -131,11 +127,13 @@ export class ReplyBuilder {
     isThinking: boolean,
     delta: string,
   ): void {
-    const ofKind = this.pieces
-      .filter((piece) => piece.type === "passage")
-      .filter((passage) => passage.isThinking === isThinking);
+    const isOfKind = (piece: Passage | ReplyBlock): piece is Passage =>
+      piece.type === "passage" && piece.isThinking === isThinking;
     // Some gateways give each event of an item a new id.
-    const passage = ofKind.findLast((open) => open.id === id) ?? ofKind.at(-1) ?? this.open(id, isThinking);
+    const passage =
+      this.pieces.findLast((piece): piece is Passage => isOfKind(piece) && piece.id === id) ??
+      this.pieces.findLast(isOfKind) ??
+      this.open(id, isThinking);
     passage.text += delta;
     if (providerMetadata) passage.providerMetadata = merged(passage.providerMetadata, providerMetadata);
     this.streamedBytes += Buffer.byteLength(delta);
@@ -153,10 +151,14 @@ export class ReplyBuilder {
     const input = typeof parsed === "string" ? parseJson(parsed) : parsed;
     this.hasBrokenCall ||= !isRecord(input) || !name;
     // Some number the calls of each reply from the start. Mistral's templates take only ids of nine characters.
-    const id =
-      toolCallId && !this.callIds.has(toolCallId) ? toolCallId : randomBytes(5).toString("hex").slice(1);
-    this.callIds.add(id);
+    const id = toolCallId && !this.isTaken(toolCallId) ? toolCallId : randomBytes(5).toString("hex").slice(1);
     this.pieces.push({ type: "tool_use", id, name, input: isRecord(input) ? input : {}, providerMetadata });
+  }
+
+  private isTaken(id: string): boolean {
+    const hasId = (block: Passage | Block): boolean => block.type === "tool_use" && block.id === id;
+    const messages = typeof this.earlier === "string" ? [] : this.earlier;
+    return this.pieces.some(hasId) || messages.some(({ content }) => content.some(hasId));
   }
 }
 

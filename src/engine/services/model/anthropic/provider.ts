@@ -1,6 +1,7 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import type { ProviderName } from "../../../../protocol/providers.ts";
 import { claudeModel } from "../catalog.ts";
+import { withStreamedOutput } from "../cost.ts";
 import type { Delivery } from "../http-fetch.ts";
 import type { Block } from "../messages.ts";
 import type {
@@ -23,7 +24,6 @@ import { encodePrompt, encodeRequest, thinkingOf } from "./request.ts";
  * alive costs a read every few minutes, and only in the rare turns that take that long.
  */
 const CACHE_TTL_MS = 5 * 60_000;
-const BYTES_PER_OUTPUT_TOKEN = 4;
 const BUCKETS = ["requests", "tokens", "input-tokens", "output-tokens"] as const;
 const WEB_SEARCH = { type: "web_search_20250305", name: "web_search", max_uses: 5 };
 
@@ -161,8 +161,7 @@ class Progress implements Delivery {
     // The service only counts output and searches at the end.
     if (this.message?.stop_reason && (counts.output ?? 0) > 0) return counts;
     return {
-      ...counts,
-      output: Math.max(counts.output ?? 0, Math.ceil(this.streamedBytes / BYTES_PER_OUTPUT_TOKEN)),
+      ...withStreamedOutput(counts, this.streamedBytes),
       searches: this.message?.content.filter(({ type }) => type === "server_tool_use").length,
     };
   }
