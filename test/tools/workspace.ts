@@ -2,7 +2,7 @@ import { lineageTools } from "../../src/engine/features/lineage/tools.ts";
 import { reviewAction } from "../../src/engine/runtimes/authorize.ts";
 import { Toolbox } from "../../src/engine/runtimes/builtin/tools/all.ts";
 import { plan } from "../../src/engine/tasks/plans/tool.ts";
-import { ToolError } from "../../src/engine/runtimes/builtin/tools/tool.ts";
+import { MAX_RESULT_LENGTH, ToolError } from "../../src/engine/runtimes/builtin/tools/tool.ts";
 import type { Policy } from "../../src/engine/services/policy/judge.ts";
 import { sandboxOn, type Variant, variants } from "../sandbox/harness.ts";
 
@@ -14,7 +14,7 @@ export async function workspace(preparation = "", variant: Variant = variants[0]
   const sandbox = await sandboxOn(variant);
   // Of the task, these tools read only its check and its after-edit hooks.
   const runtime = { task: { check: null as string | null, binding: {} } };
-  const context = { sandbox, runtime, signal: new AbortController().signal };
+  const context = { sandbox, runtime, room: MAX_RESULT_LENGTH, signal: new AbortController().signal };
   const sh = async (script: string, input?: Buffer) => (await sandbox.control.run(script, { input })).stdout;
   const use = (tool: string, input: unknown) => toolbox.prepare(tool, input).run(context);
   await sh(`git init -q; ${preparation}`);

@@ -1,9 +1,8 @@
-import type { NewEvent } from "../../../protocol/events.ts";
 import { messageOf } from "../../../protocol/failure.ts";
 import type { OpenCall } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { isServerTool } from "../../services/mcp-servers.ts";
-import { toolResult } from "../../services/model/messages.ts";
+import { callResult, resultRoom } from "./results.ts";
 import type { AgentState } from "./state.ts";
 import { type PreparedCall, type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
 
@@ -31,6 +30,7 @@ export async function runCall(
     sandbox,
     signal,
     runtime: context,
+    room: resultRoom(agent),
     reportProgress: () => stuck.progressed(),
   };
   const action = await prepared.action(toolContext);
@@ -53,17 +53,6 @@ export async function runCall(
   const output = failed ? result.error + (await limitsHit()) : result.output;
   context.record({ ...callResult(agent, call, output, failed), cwd: sandbox.shell.cwd });
   stuck.record({ call: JSON.stringify([name, input]), result: JSON.stringify(output), failed });
-}
-
-export function callResult(
-  { context, services: { journal, secrets } }: AgentState,
-  call: OpenCall,
-  output: ToolOutput,
-  failed: boolean,
-): Extract<NewEvent, { type: "tool.finished" }> {
-  const { text, image } = typeof output === "string" ? { text: output, image: undefined } : output;
-  const body = journal.blobs.put(toolResult(call.id, secrets.mask(text), failed, image));
-  return { type: "tool.finished", ...context.sessionIds, call: call.id, failed, body };
 }
 
 async function attempt(

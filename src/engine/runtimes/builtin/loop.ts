@@ -1,10 +1,11 @@
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
-import { callResult, runCall } from "./calls.ts";
+import { runCall } from "./calls.ts";
 import { summarise } from "./compaction.ts";
 import type { RecentMaps } from "./index-hints.ts";
 import { announceNewSkills, startSession } from "./opening.ts";
 import { probeModel } from "./probe.ts";
+import { callResult } from "./results.ts";
 import { AgentState, type BuiltinServices } from "./state.ts";
 import { handleStuck } from "./stuck.ts";
 import { Toolbox, type WiredTools } from "./tools/all.ts";

@@ -16,7 +16,7 @@ import type { Secrets } from "../../services/secrets/secrets.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import type { McpConnection } from "./mcp-client.ts";
 import { saveOutput } from "./tools/shell-output.ts";
-import { MAX_RESULT_LENGTH } from "./tools/files.ts";
+import { MAX_RESULT_LENGTH } from "./tools/tool.ts";
 import { type PreparedCall, type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
 
 const MAX_DESCRIPTION_LENGTH = 2000;

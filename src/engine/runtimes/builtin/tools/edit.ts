@@ -1,8 +1,9 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { plural, shorten } from "../../../../protocol/text.ts";
+import { afterEdit } from "./after-edit.ts";
 import { decodeFile, HOW_TO_CONVERT, isAscii, startsCharacter, withBytesInHex } from "./encoding.ts";
-import { afterEdit, EXISTING_FILE, FilePath, runScript, writeFile } from "./files.ts";
+import { EXISTING_FILE, FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const MAX_MEGABYTES = 15;

@@ -22,7 +22,7 @@ export const grep = defineTool({
     ignore_case: z.boolean().optional(),
   }),
   summary: ({ pattern, path }) => `grep ${pattern}${path ? ` in ${path}` : ""}`,
-  async run({ pattern, path, ignore_case }, { sandbox }) {
+  async run({ pattern, path, ignore_case }, { sandbox, room }) {
     const caseFlag = ignore_case ? "--ignore-case" : "--no-ignore-case";
     const [folder, within] = inRepository(path);
     const args = [pattern, within, caseFlag, String(MAX_MATCHES + 1), folder];
@@ -32,7 +32,7 @@ export const grep = defineTool({
       .filter(Boolean)
       .map((line) => shorten(folder + line, MAX_LINE_LENGTH));
     if (matches.length === 0) return "No matches.";
-    const shown = fitting(matches, MAX_MATCHES);
+    const shown = fitting(matches, MAX_MATCHES, room);
     if (shown.length === matches.length) return shown.join("\n");
     return `${shown.join("\n")}\n[There are more matches: narrow the pattern or the path.]`;
   },

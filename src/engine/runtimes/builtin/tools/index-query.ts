@@ -8,7 +8,7 @@ const MAX_LINES = 200;
 /** Asks the index about the agent's own files. An interrupt ends the wait, and the indexing goes on. */
 export async function queryIndex<Item>(
   indexes: Indexes,
-  { runtime: { project, store, workspace }, signal }: ToolContext,
+  { runtime: { project, store, workspace }, signal, room }: ToolContext,
   ask: (index: IndexProcess, at: StoreCommit) => Promise<Found<Item>>,
   linesOf: (items: Item[]) => string[],
 ): Promise<string> {
@@ -21,7 +21,7 @@ export async function queryIndex<Item>(
       .then(resolve, reject)
       .finally(() => signal.removeEventListener("abort", abort));
   }).catch(rethrowAsToolError);
-  const shown = fitting(linesOf(items), MAX_LINES);
+  const shown = fitting(linesOf(items), MAX_LINES, room);
   const remarks =
     shown.length < items.length ? [`${items.length - shown.length} more are left out.`, ...notices] : notices;
   return [...(items.length > 0 ? shown : ["Nothing found."]), ...remarks.map((remark) => `[${remark}]`)].join(

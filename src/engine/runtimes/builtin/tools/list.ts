@@ -16,7 +16,7 @@ export const list = defineTool({
     path: Argument.optional().describe("A folder or a glob such as *.ts. Default: everything."),
   }),
   summary: ({ path }) => `list ${path || "."}`,
-  async run({ path }, { sandbox }) {
+  async run({ path }, { sandbox, room }) {
     const [folder, within] = inRepository(path);
     const printed = await runScript(sandbox.control, LIST, {
       args: [within, folder],
@@ -40,7 +40,7 @@ export const list = defineTool({
         : 1;
     for (let depth = shallowest + 3; entries.length > MAX_ENTRIES && depth >= shallowest; depth--)
       entries = foldBelow(depth, files);
-    const shown = fitting(entries, MAX_ENTRIES);
+    const shown = fitting(entries, MAX_ENTRIES, room);
     const more = entries.length - shown.length;
     return shown.join("\n") + (more > 0 ? `\n[${more} more: narrow the path.]` : "");
   },

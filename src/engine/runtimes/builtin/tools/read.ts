@@ -39,7 +39,7 @@ export const read = defineTool({
     limit: z.int().min(1).optional().describe("How many lines to read."),
   }),
   summary: ({ path }) => `read ${path}`,
-  async run({ path, offset: asked = 1, limit = DEFAULT_LINES }, { sandbox: { control } }) {
+  async run({ path, offset: asked = 1, limit = DEFAULT_LINES }, { sandbox: { control }, room }) {
     const offset = Math.max(asked, 1);
     const start = await runScript(control, START, { args: [path, String(WINDOW_BYTES)] });
     if (isImage(start)) return readImage(control, path);
@@ -54,8 +54,8 @@ export const read = defineTool({
     const lines = linesOf(text).slice(isWhole ? offset - 1 : 0);
     if (lines.length === 0) throw new ToolError(`${path} ends before line ${offset}.`);
     return encoding === "unknown"
-      ? `${numbered(lines.slice(0, limit + 1).map(withBytesInHex), offset, limit)}\n${UNKNOWN_ENCODING}`
-      : numbered(lines, offset, limit);
+      ? `${numbered(lines.slice(0, limit + 1).map(withBytesInHex), offset, limit, room)}\n${UNKNOWN_ENCODING}`
+      : numbered(lines, offset, limit, room);
   },
 });
 
@@ -75,11 +75,12 @@ function linesOf(text: string): string[] {
   return text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
 }
 
-function numbered(lines: string[], offset: number, limit: number): string {
+function numbered(lines: string[], offset: number, limit: number, room: number): string {
   const shortened = lines.slice(0, limit).map((line) => shorten(line, MAX_LINE_LENGTH));
   const shown = fitting(
     shortened.map((line, i) => `${offset + i}\t${line}`),
     limit,
+    room,
   );
   const notes: string[] = [];
   if (shown.some((_, i) => shortened[i] !== lines[i]))

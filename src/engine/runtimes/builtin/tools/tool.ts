@@ -5,6 +5,8 @@ import type { EncodedImage } from "../../../services/model/messages.ts";
 import type { ToolDefinition } from "../../../services/model/provider.ts";
 import type { AgentAction, RuntimeContext } from "../../runtime.ts";
 
+export const MAX_RESULT_LENGTH = 50_000;
+
 /** A call did not do what was asked. The message goes to the model, and says what to try next. */
 export class ToolError extends Error {}
 
@@ -26,6 +28,8 @@ export interface ToolContext {
     | "authorizeHost"
     | "modelKeys"
   >;
+  /** How many characters the result may have, beside a line that says how to get the rest. */
+  room: number;
   /** Tells stuck detection of progress that changes no file. */
   reportProgress: () => void;
 }

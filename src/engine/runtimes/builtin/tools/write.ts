@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
+import { afterEdit } from "./after-edit.ts";
 import { decodeFile, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
-import { afterEdit, FilePath, runScript, writeFile } from "./files.ts";
+import { FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const INSPECTED_BYTES = 15 * 2 ** 20;
