@@ -1,26 +1,95 @@
 // How much a tool's result may hold, and the event that records it.
 import type { NewEvent } from "../../../protocol/events.ts";
-import type { OpenCall } from "../../../protocol/state.ts";
-import { BYTES_PER_TOKEN, toolResult } from "../../services/model/messages.ts";
+import type { OpenCall, RuntimeSession } from "../../../protocol/state.ts";
+import {
+  blocksIn,
+  BYTES_PER_TOKEN,
+  IMAGE_TOKENS,
+  tokensIn,
+  toolResult,
+} from "../../services/model/messages.ts";
+import { summaryReserve } from "./compaction.ts";
 import type { AgentState } from "./state.ts";
-import { MAX_RESULT_LENGTH, type ToolOutput } from "./tools/tool.ts";
-import { nextRequestTokens } from "./window.ts";
+import { bytesOf, cutToFit } from "./tools/fit.ts";
+import { saveOutput } from "./tools/shell-output.ts";
+import { MAX_RESULT_LENGTH, type ToolContext, type ToolOutput } from "./tools/tool.ts";
+import { MAX_OPENING_SHARE, nextRequestTokens, standingTokens } from "./window.ts";
 
-/** In characters, for each of the calls that are still open. */
+/** What a result may have beyond its room, for the lines that say how to get the rest. */
+const NOTE_BYTES = 500;
+const MIN_ROOM = 500;
+/** Of a window's free part, what one reply's results may take: a new window holds them, with room to act on them. */
+const RESULTS_SHARE = 0.4;
+/** A summary of the length that is asked for. */
+const SUMMARY_TOKENS = 800;
+
+/** The bytes that each of `calls` results may have, so that a prompt of `used` tokens stays within `limit`. */
+export function roomFor(limit: number, used: number, calls: number): number {
+  const each = Math.floor(((limit - used) * BYTES_PER_TOKEN) / Math.max(1, calls));
+  // A little more than the notes take, for the block around the text.
+  return Math.min(MAX_RESULT_LENGTH, Math.max(MIN_ROOM, each - NOTE_BYTES - 50));
+}
+
+/**
+ * In bytes, for each of the calls that are still open. Where the window has only a sliver left, that is the room in
+ * the next one, which opens with the results that the model has not seen.
+ */
 export function resultRoom(agent: AgentState): number {
   const { session } = agent.context;
   if (!session) return MAX_RESULT_LENGTH;
-  const left = (agent.promptLimit - nextRequestTokens(agent, session)) * BYTES_PER_TOKEN;
-  return Math.min(MAX_RESULT_LENGTH, Math.max(4000, Math.floor(left / session.calls.length)));
+  const calls = session.calls.length;
+  const share = (agent.promptLimit - standingTokens(agent.transcript)) * RESULTS_SHARE;
+  const inNext = roomFor(share, unsentTokens(agent, session), calls);
+  const inThis = roomFor(tokensLeft(agent, session), 0, calls);
+  return inThis < inNext / 2 ? inNext : Math.min(inThis, inNext);
+}
+
+/** For a result or an error that its tool has not kept within its room: cuts it, and keeps the whole in a file. */
+export async function fitResult(
+  { services: { secrets } }: Pick<AgentState, "services">,
+  output: ToolOutput,
+  { sandbox, room }: Pick<ToolContext, "sandbox" | "room">,
+): Promise<ToolOutput> {
+  const given = typeof output === "string" ? output : output.text;
+  if (bytesOf(given) <= room + NOTE_BYTES) return output;
+  // First, since half a secret would not be recognised.
+  const whole = secrets.mask(given);
+  const text = `${cutToFit(whole, room)}\n${await saveOutput(sandbox.control, whole)}`;
+  return typeof output === "string" ? text : { ...output, text };
 }
 
 export function callResult(
-  { context, services: { journal, secrets } }: AgentState,
+  agent: AgentState,
   call: OpenCall,
   output: ToolOutput,
   failed: boolean,
 ): Extract<NewEvent, { type: "tool.finished" }> {
+  const { journal, secrets } = agent.services;
   const { text, image } = typeof output === "string" ? { text: output, image: undefined } : output;
-  const body = journal.blobs.put(toolResult(call.id, secrets.mask(text), failed, image));
-  return { type: "tool.finished", ...context.sessionIds, call: call.id, failed, body };
+  const problem = image && imageProblem(agent);
+  const blocks = problem
+    ? toolResult(call.id, `${secrets.mask(text)}\n[The image is not shown: ${problem}]`, failed)
+    : toolResult(call.id, secrets.mask(text), failed, image);
+  const body = journal.blobs.put(blocks);
+  return { type: "tool.finished", ...agent.context.sessionIds, call: call.id, failed, body };
+}
+
+/** Why one more image fits neither this window nor the next. */
+function imageProblem(agent: AgentState): string | undefined {
+  const { session } = agent.context;
+  if (!session || tokensLeft(agent, session) >= IMAGE_TOKENS) return undefined;
+  const inNext = agent.promptLimit * MAX_OPENING_SHARE - standingTokens(agent.transcript) - SUMMARY_TOKENS;
+  if (inNext < IMAGE_TOKENS) return "your context window is too small for it.";
+  if (inNext - unsentTokens(agent, session) < IMAGE_TOKENS)
+    return "your context window has no room for it beside the other results. Ask for it alone.";
+  return undefined;
+}
+
+function tokensLeft(agent: AgentState, session: RuntimeSession): number {
+  return agent.promptLimit - summaryReserve(agent.services.folders) - nextRequestTokens(agent, session);
+}
+
+/** The results that the last reply has had so far. */
+function unsentTokens({ services: { journal } }: AgentState, session: RuntimeSession): number {
+  return tokensIn(session.unsent.flatMap((id) => blocksIn(journal.blobs, id)));
 }

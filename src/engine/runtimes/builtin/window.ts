@@ -13,6 +13,8 @@ import type { Transcript } from "./transcript.ts";
 /** Estimates leave out what a server's chat template adds. */
 const WINDOW_MARGIN = 0.98;
 const MIN_OUTPUT_TOKENS = 256;
+/** A compaction that leaves the window fuller than this would only be followed by another. */
+export const MAX_OPENING_SHARE = 0.85;
 
 const REPLY_PARTS: Partial<Record<Block["type"], string>> = {
   text: "the agent's words",
@@ -48,6 +50,13 @@ export function nextRequestTokens(agent: AgentState, session: RuntimeSession): n
   return (counted ? session.contextTokens : fixedTokens(transcript)) + tokensIn([...sent, ...pending]);
 }
 
+/** About what the next window will hold before any turn: the prompt and this one's opening, without its quoted turns. */
+export function standingTokens(transcript: Transcript): number {
+  const opening = transcript.messages[0]?.content ?? [];
+  const kept = opening.filter((block) => block.type === "text" && !block.text.startsWith("<earlier>"));
+  return fixedTokens(transcript) + tokensIn(kept);
+}
+
 /** As many of the `wanted` output tokens as the model can give, and as fit in its window after the prompt. */
 export function fittingOutput(model: BoundModel, wanted: number, promptTokens: number): number {
   const { outputTokens = Infinity } = limitsOf(model.provider, model.name);
@@ -67,7 +76,7 @@ export function turnOutput(agent: AgentState, promptTokens: number): number {
 }
 
 /** Tools and system prompt are mostly prose, which takes fewer tokens than what `tokensIn` allows for. */
-function fixedTokens({ version: { system, tools } }: Transcript): number {
+export function fixedTokens({ version: { system, tools } }: Pick<Transcript, "version">): number {
   return Math.ceil(Buffer.byteLength(system + JSON.stringify(tools)) / 3);
 }
 

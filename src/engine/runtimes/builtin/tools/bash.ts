@@ -4,6 +4,7 @@ import {
   describeSaved,
   hasFailed,
   inMilliseconds,
+  ownRoom,
   savedIfCut,
   Seconds,
   withOtherOutput,
@@ -26,9 +27,8 @@ export const bash = defineTool({
     const { sandbox, signal } = context;
     const result = await sandbox.shell.run(command, { timeoutMs: inMilliseconds(timeout), signal });
     const succeeded = result.ending === "exited" && result.exitCode === 0;
-    const own = await (succeeded
-      ? savedIfCut(sandbox.control, result)
-      : describeSaved(sandbox.control, result));
+    const describe = succeeded ? savedIfCut : describeSaved;
+    const own = await describe(sandbox.control, result, ownRoom(result, context.room));
     const text = await withOtherOutput(own, result, context);
     if (hasFailed(result)) throw new ToolError(text);
     return text;

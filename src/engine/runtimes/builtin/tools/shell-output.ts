@@ -7,12 +7,15 @@ import {
   type CapturedOutput,
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
-import type { ToolContext } from "./tool.ts";
+import { bytesOf, cutToFit } from "./fit.ts";
+import { MAX_RESULT_LENGTH, type ToolContext } from "./tool.ts";
 
 export const DEFAULT_TIMEOUT = 600;
 const LONGEST_TIMEOUT = 24 * 3600;
 
 const FILES_KEPT = 10;
+/** No longer than the lines that would stand in its place. */
+const ALWAYS_SHOWN_BYTES = 120;
 
 // Files are numbered in order, and each new one takes the place of the one that is $1 older.
 const SAVE_OUTPUT = `
@@ -28,6 +31,8 @@ const SAVE_OUTPUT = `
   cat > "$folder/$number.txt"
   printf %s "$folder/$number.txt"`;
 
+type OtherOutput = Pick<CommandResult, "previous" | "background">;
+
 export const Seconds = z.number().positive().optional();
 
 export function inMilliseconds(timeout: number): number {
@@ -38,32 +43,50 @@ export function hasFailed({ ending, exitCode }: CommandResult): boolean {
   return ending === "exited" ? exitCode !== 0 : ending !== "waiting" && ending !== "running";
 }
 
+/** The room for a command's own output: half, if the result also tells of other output. */
+export function ownRoom({ previous, background }: OtherOutput, room: number): number {
+  return previous?.output || background ? Math.floor(room / 2) : room;
+}
+
 /** Puts what else happened in the shell, under headings of its own, before a command's result. */
 export async function withOtherOutput(
   own: string,
-  { previous, background }: Pick<CommandResult, "previous" | "background">,
-  { sandbox: { control } }: ToolContext,
+  { previous, background }: OtherOutput,
+  { sandbox: { control }, room }: ToolContext,
 ): Promise<string> {
+  const each = Math.floor((room - bytesOf(own)) / (previous && background ? 2 : 1));
   const parts: string[] = [];
   if (previous?.ending === "interrupted") {
     parts.push("[The previous command had not ended, and was stopped first.]");
-    parts.push((await savedIfCut(control, previous)).replace(/\^C\s*$/, "").trim());
+    parts.push((await savedIfCut(control, previous, each)).replace(/\^C\s*$/, "").trim());
   } else if (previous) {
-    parts.push("[The previous command has ended meanwhile:]", await describeSaved(control, previous));
+    parts.push("[The previous command has ended meanwhile:]", await describeSaved(control, previous, each));
   }
-  if (background) parts.push("[Background jobs printed:]", (await savedIfCut(control, background)).trim());
+  if (background)
+    parts.push("[Background jobs printed:]", (await savedIfCut(control, background, each)).trim());
   if (parts.length > 0 && own) parts.push("[This command:]");
   return [...parts, own].filter(Boolean).join("\n");
 }
 
 /** A command's output, as `savedIfCut` shows it, followed by how the command ended. */
-export async function describeSaved(control: Control, result: CommandResult): Promise<string> {
-  return describeResult({ ...result, output: await savedIfCut(control, result) });
+export async function describeSaved(
+  control: Control,
+  result: CommandResult,
+  room = MAX_RESULT_LENGTH,
+): Promise<string> {
+  return describeResult({ ...result, output: await savedIfCut(control, result, room) });
 }
 
-/** The output to show. If it was cut, the whole goes into a file in the sandbox, which a last line names. */
-export async function savedIfCut(control: Control, { output, whole }: CapturedOutput): Promise<string> {
-  return whole === undefined ? output : `${output.trimEnd()}\n${await saveOutput(control, whole)}\n`;
+/** The output to show in `room` bytes. If it is cut, the whole goes into a file in the sandbox, which a last line names. */
+export async function savedIfCut(
+  control: Control,
+  { output, whole }: CapturedOutput,
+  room: number,
+): Promise<string> {
+  const fits = bytesOf(output) <= Math.max(room, ALWAYS_SHOWN_BYTES);
+  if (fits && whole === undefined) return output;
+  const shown = fits ? output : cutToFit(whole ?? output, room);
+  return `${shown.trimEnd()}\n${await saveOutput(control, whole ?? output)}\n`;
 }
 
 /** Returns the line that says where the text is. */

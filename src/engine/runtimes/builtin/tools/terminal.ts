@@ -1,6 +1,13 @@
 import { z } from "zod";
 import type { Dialogue } from "../../../../sandbox/sandbox.ts";
-import { describeSaved, hasFailed, inMilliseconds, Seconds, withOtherOutput } from "./shell-output.ts";
+import {
+  describeSaved,
+  hasFailed,
+  inMilliseconds,
+  ownRoom,
+  Seconds,
+  withOtherOutput,
+} from "./shell-output.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const FOLLOW_SECONDS = 60;
@@ -58,7 +65,7 @@ export const terminal = defineTool({
 
     const timeoutMs = inMilliseconds(input.timeout ?? (dialogue ? FOLLOW_SECONDS : LISTEN_SECONDS));
     const { result, typed, background } = await shell.answer(keys, { timeoutMs, signal: context.signal });
-    const own = result ? await describeSaved(control, result) : "";
+    const own = result ? await describeSaved(control, result, ownRoom({ background }, context.room)) : "";
     const text = await withOtherOutput(own, { background }, context);
     if (keys && !typed)
       throw new ToolError(
