@@ -10,7 +10,7 @@ import {
 } from "../../services/model/messages.ts";
 import { summaryReserve } from "./compaction.ts";
 import type { AgentState } from "./state.ts";
-import { bytesOf, cutToFit } from "./tools/fit.ts";
+import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { saveOutput } from "./tools/shell-output.ts";
 import { MAX_RESULT_LENGTH, type ToolContext, type ToolOutput } from "./tools/tool.ts";
 import { MAX_OPENING_SHARE, nextRequestTokens, standingTokens } from "./window.ts";

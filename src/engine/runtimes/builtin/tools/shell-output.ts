@@ -7,7 +7,7 @@ import {
   type CapturedOutput,
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
-import { bytesOf, cutToFit } from "./fit.ts";
+import { bytesOf, cutToFit } from "../../../base/fit.ts";
 import { MAX_RESULT_LENGTH, type ToolContext } from "./tool.ts";
 
 export const DEFAULT_TIMEOUT = 600;

@@ -13,6 +13,11 @@ export function startWithin(text: string, room: number): string {
   return within(Array.from(text.slice(0, Math.max(0, room))), room).join("");
 }
 
+/** Keeps the start of a text that does not fit, and marks the cut. */
+export function shortenToFit(text: string, room: number): string {
+  return bytesOf(text) <= room ? text : `${startWithin(text, room - bytesOf("…"))}…`;
+}
+
 /** Keeps the start and the end of a text that does not fit, in whole lines unless those are long. */
 export function cutToFit(text: string, room: number, pointer = ""): string {
   if (bytesOf(text) <= room) return text;
