@@ -305,6 +305,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     head: CommitId.nullable(),
     base: Base.optional(),
     rewritten: z.boolean().optional(),
+    /** The messages of the commits that a conflict has turned back into uncommitted work. */
+    unapplied: z.array(z.string()).optional(),
     /** A new base was dropped, and the work is as it was. */
     refused: z.boolean().optional(),
   }),

@@ -4,6 +4,7 @@ import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Plan } from "./plan.ts";
 import type { References } from "./references.ts";
+import type { Report } from "./report.ts";
 import type {
   ApprovalMode,
   ApprovalRequest,
@@ -121,8 +122,9 @@ export interface Task {
   execution: string | null;
   /** What is queued for the agent: the person's instructions and images, and the engine's notes. */
   messages: { kind: "instruction" | "image" | "note"; body: string }[];
-  /** The text of the agent's latest reply. */
+  /** The agent's report and what it said of each repair. Before it has one, its latest reply. */
   result: string | null;
+  report?: Report;
   /** The latest accepted work, in the engine's store. */
   head: string | null;
   verified: boolean;
@@ -244,7 +246,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "environment-1";
+export const FOLD_VERSION = "explore-report-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

@@ -2,6 +2,7 @@ import { NOTHING_SPENT, plus, type Spent, spentBy } from "../budget.ts";
 import { type ChangedTests, changedTestsFinding, otherFindings } from "../changed-tests.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
 import type { Plan, PlanEntry } from "../plan.ts";
+import { reduceReport } from "../report.ts";
 import { isFinished, type State, type Task } from "../state.ts";
 import type { Incoming, Subtask, Usage } from "../values.ts";
 
@@ -26,6 +27,7 @@ export function reduceTask(
   return {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
+    ...reduceReport(task, event),
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };
@@ -220,7 +222,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       // The next check finds them again, but for those of a plan's subtasks.
       return task.plan ? {} : withChangedTests(task, null);
     case "task.rewound":
-      return { result: null, messages: task.messages.filter(({ kind }) => kind === "instruction") };
+      return { messages: task.messages.filter(({ kind }) => kind === "instruction") };
     case "agent.stuck":
       return { stuck: { times: event.times, turn: task.spent.turns } };
     case "plan.accepted":
@@ -234,8 +236,6 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       };
     case "subtask.merged":
       return { head: event.commit };
-    case "plan.finished":
-      return { result: event.result };
     case "execution.started":
       return { execution: event.execution };
     case "session.started":
@@ -247,8 +247,6 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       };
     case "model.requested":
       return { messages: task.messages.filter(({ body }) => !event.blocks.includes(body)), verified: false };
-    case "model.replied":
-      return { result: event.text || task.result };
     case "task.budgeted":
       return { budget: { ...task.budget, ...event.change } };
     case "approval.answered": {
