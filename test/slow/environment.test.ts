@@ -62,13 +62,13 @@ describe("a new host", () => {
       while jobs -r | grep -q .; do [ -e give-up ] && kill $!; sleep 0.05; done; wait $!`;
     expect(await world.json("run", "work", "--check", check)).toMatchObject({ state: "waiting" });
     const workspaces = path.join(world.home, "sandboxes", "workspaces");
-    const ofCheck = readdirSync(workspaces).find((name) => name.startsWith("check-"));
+    // The starting commit's run goes on beside it, with a workspace and an event of its own.
+    const ofCheck = readdirSync(workspaces).find((name) => /^check-(?!.*-start$)/.test(name));
     writeFiles(path.join(workspaces, ofCheck), { "give-up": "" });
     await eventually(async () =>
-      expect((await world.events("t1")).at(-1)).toMatchObject({
-        type: "check.finished",
-        outcome: "interrupted",
-      }),
+      expect((await world.events("t1")).filter(({ type }) => type === "check.finished")).toMatchObject([
+        { outcome: "interrupted" },
+      ]),
     );
     await world.json("approve", "a1");
     expect(await world.json("wait", "t1")).toMatchObject({ verified: true });
