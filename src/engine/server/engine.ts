@@ -17,6 +17,7 @@ import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
 import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
+import { SignIns } from "../services/mcp/sign-ins.ts";
 import { Memory } from "../services/memory-snapshots.ts";
 import { Keyring } from "../services/model/keyring.ts";
 import { Models } from "../services/model/models.ts";
@@ -41,6 +42,7 @@ export class Engine implements Services {
   readonly memory: Memory;
   readonly models: Models;
   readonly indexes: Indexes;
+  readonly signIns: SignIns;
   readonly live = new LiveOutput(this.secrets);
   readonly sandboxes: Sandboxes;
   readonly scheduler: Scheduler;
@@ -63,6 +65,7 @@ export class Engine implements Services {
     this.journal = new Journal(path.join(folders.state, "journal.db"), this.clock.now);
     this.memory = new Memory(path.join(folders.state, "memory.db"), this.journal);
     this.indexes = new Indexes(folders);
+    this.signIns = new SignIns(folders.state, this.secrets);
     this.sandboxes = new Sandboxes(folders.state, this.live);
     this.models = new Models(this.clock);
     this.#lineage = new Lineage(this);

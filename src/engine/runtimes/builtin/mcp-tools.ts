@@ -7,6 +7,7 @@ import { promptLimit } from "../../../protocol/models.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { isServerTool, prefixOf, ruleNameOf, toolName, type ToolServer } from "../../services/mcp-servers.ts";
+import type { SignIns } from "../../services/mcp/sign-ins.ts";
 import { inspectImage, isImage, withoutBrokenExtras } from "../../services/model/images.ts";
 import type { EncodedImage } from "../../services/model/messages.ts";
 import type { ToolDefinition } from "../../services/model/provider.ts";
@@ -43,6 +44,7 @@ export class McpTools {
     private readonly context: RuntimeContext,
     private readonly journal: JournalReader,
     private readonly secrets: Secrets,
+    readonly signIns?: SignIns,
   ) {}
 
   statusOf(server: string): Pick<ServerView, "state" | "problem"> {

@@ -87,9 +87,15 @@ export function withoutTags(text: string): string {
   return text.replace(/<(?=\/?(project|goal|instruction|pitwall|earlier)>)/gi, "&lt;");
 }
 
-export function toolResult(call: string, text: string, failed: boolean, image?: EncodedImage): Block[] {
+export function toolResult(
+  call: string,
+  text: string,
+  failed: boolean,
+  shown: EncodedImage | EncodedImage[] = [],
+): Block[] {
   const words = text.trim() ? text : "(no output)";
-  const content = image ? [{ type: "text" as const, text: words }, imageBlock(image)] : words;
+  const images = [shown].flat().map(imageBlock);
+  const content = images.length > 0 ? [{ type: "text" as const, text: words }, ...images] : words;
   return [{ type: "tool_result", tool_use_id: call, content, ...(failed && { is_error: true }) }];
 }
 
