@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
+import { shorten } from "../../../../protocol/text.ts";
 import type { Sandbox } from "../../../../sandbox/sandbox.ts";
 import type { EncodedImage } from "../../../services/model/messages.ts";
 import type { ToolDefinition } from "../../../services/model/provider.ts";
@@ -36,6 +37,8 @@ export interface ToolContext {
 
 export type ToolOutput = string | { text: string; image: EncodedImage };
 
+type Schema = z.core.JSONSchema.JSONSchema["items"];
+
 interface ToolSpec<Input> {
   name: string;
   description: string;
@@ -60,7 +63,7 @@ export interface Tool {
 }
 
 export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
-  const { properties, required } = z.toJSONSchema(spec.input, {
+  const schema = z.toJSONSchema(spec.input, {
     io: "input",
     // Bounds cost tokens in every request, and a call that breaks one is told so.
     override({ jsonSchema }) {
@@ -72,14 +75,17 @@ export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
     definition: {
       name: spec.name,
       description: spec.description,
-      input_schema: { type: "object", properties, required },
+      input_schema: { type: "object", properties: schema.properties, required: schema.required },
     },
     prepare(raw) {
-      const { data: input, error } = spec.input.safeParse(raw);
-      if (error) {
-        const problem = `The input does not fit the ${spec.name} tool:\n${z.prettifyError(error)}`;
-        return refusedCall(spec.name, problem);
-      }
+      const problems: string[] = [];
+      const { data: input, error } = spec.input.safeParse(knownArguments(raw, schema, spec.name, problems));
+      if (error) problems.push(z.prettifyError(error));
+      if (error || problems.length > 0)
+        return refusedCall(
+          spec.name,
+          [`The input does not fit the ${spec.name} tool:`, ...problems].join("\n"),
+        );
       return {
         summary: spec.summary(input),
         action: (context) => spec.action?.(input, context) ?? { kind: "read" },
@@ -87,6 +93,30 @@ export function defineTool<Input>(spec: ToolSpec<Input>): Tool {
       };
     },
   };
+}
+
+/**
+ * Drops each optional argument that is null, which is how some models leave one out. An unknown argument, at any
+ * depth, is added to `problems`: to ignore it would answer another question than the one that was asked.
+ */
+function knownArguments(value: unknown, schema: Schema, at: string, problems: string[]): unknown {
+  if (typeof schema !== "object" || Array.isArray(schema)) return value;
+  const { items, properties, required = [] } = schema;
+  if (Array.isArray(value))
+    return value.map((item, index) => knownArguments(item, items, `${at}[${index}]`, problems));
+  if (!properties || typeof value !== "object" || value === null) return value;
+
+  const names = Object.keys(properties);
+  const unknown = Object.keys(value).filter((name) => !names.includes(name));
+  if (unknown.length > 0)
+    problems.push(
+      `✖ ${at} has no argument ${shorten(unknown.join(", "), 200)}. It takes: ${names.join(", ")}.`,
+    );
+  return Object.fromEntries(
+    Object.entries(value)
+      .filter(([name, given]) => names.includes(name) && (given !== null || required.includes(name)))
+      .map(([name, given]) => [name, knownArguments(given, properties[name], `${at}.${name}`, problems)]),
+  );
 }
 
 export function refusedCall(summary: string, problem: string): PreparedCall {
