@@ -29,13 +29,13 @@ export interface ToolContext {
     | "authorizeHost"
     | "modelKeys"
   >;
-  /** How many characters the result may have, beside a line that says how to get the rest. */
+  /** How many bytes the result may have, as `bytesOf` counts them, beside a few lines that say how to get the rest. */
   room: number;
   /** Tells stuck detection of progress that changes no file. */
   reportProgress: () => void;
 }
 
-export type ToolOutput = string | { text: string; image: EncodedImage };
+export type ToolOutput = string | { text: string; image: EncodedImage | EncodedImage[] };
 
 type Schema = z.core.JSONSchema.JSONSchema["items"];
 
