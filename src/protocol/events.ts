@@ -287,6 +287,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     outcome: z.enum([...verdict.outcome.options, "disputed", "excused", "surveyed"]),
     /** The work without those changes to its check that the person is not asked about. */
     accepts: CommitId.optional(),
+    /** The failures by cause, as the agent gets them if the person denies a disputed check. */
+    summary: z.string().optional(),
   }),
   /** `checkPassed` without `verified`: only its changed tests have yet to be accepted. */
   event("work.accepted", {

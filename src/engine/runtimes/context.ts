@@ -70,6 +70,7 @@ export function createRuntimeContext(
     budgetProblem: () => budgetProblem(handle),
     accessTo: (model) => accessOf(handle, model),
     modelKeys: () => keysOf(handle),
+    mask: (text) => handle.secrets.mask(text),
     record: (...events) => handle.journal.append(...events),
     message: (text) => handle.message(text),
     finding: (text) => handle.finding(text),

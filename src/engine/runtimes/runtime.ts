@@ -91,6 +91,8 @@ export interface RuntimeContext {
   accessTo(model: BoundModel): Promise<Access>;
   /** The values to keep out of the sandbox and of tool servers. */
   modelKeys(): string[];
+  /** For a tool that rearranges text, after which a secret of several lines would not be recognised. */
+  mask(text: string): string;
 
   // Recording. `record` appends events in one write, and the members after it make events or their ids.
   record(...events: NewEvent[]): void;
