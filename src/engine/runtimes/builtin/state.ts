@@ -4,6 +4,7 @@ import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import { isServerTool } from "../../services/mcp-servers.ts";
+import type { SignIns } from "../../services/mcp/sign-ins.ts";
 import type { Access } from "../../services/model/access.ts";
 import {
   capabilitiesOf,
@@ -32,6 +33,7 @@ export interface BuiltinServices extends Pick<
 > {
   readonly journal: JournalReader;
   readonly indexes: Indexes;
+  readonly signIns: SignIns;
   readonly live: Pick<LiveOutput, "stream" | "endReply">;
 }
 
@@ -63,7 +65,7 @@ export class AgentState {
     recentMaps: RecentMaps,
   ) {
     this.hints = new IndexHints(context, services, recentMaps);
-    this.mcp = new McpTools(context, services.journal, services.secrets);
+    this.mcp = new McpTools(context, services.journal, services.secrets, services.signIns);
   }
 
   /** The one that the agent's turns go to now. */
