@@ -1,8 +1,6 @@
 import type { JournalEvent } from "./events.ts";
 import { kindOf } from "./kinds.ts";
-import type { Task as StoredTask } from "./state.ts";
-
-type Task = StoredTask & { report?: Report };
+import type { Task } from "./state.ts";
 
 // A task's result is the agent's report, followed by what it said after each time that the work was handed back.
 

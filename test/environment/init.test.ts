@@ -98,6 +98,6 @@ test("an agent that leaves a nested repository is told, and its mended work is d
     plays: { Nest: [bash(nest), say("Done."), bash("rm -rf app/.git"), say("Mended.")] },
   });
   const task = await world.json("run", "Nest", "--approvals", "auto");
-  expect(task).toMatchObject({ state: "done", result: "Mended." });
+  expect(task).toMatchObject({ state: "done", result: "Done.\n\nMended." });
   expect(world.git("diff", "--name-only", "main", task.branch)).toBe("app/x");
 });

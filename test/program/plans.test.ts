@@ -205,7 +205,7 @@ describe("the merge queue", () => {
     const task = await runPlanned(world, "--approvals", "auto", "--check", "test -e a -a -e whole");
     expect([task.verified, task.result, world.git("diff", "--name-only", "main", task.branch)]).toEqual([
       true,
-      "Mended.",
+      expect.stringMatching(/^1 of 1 .*\n- a: Made a\.\n\nMended\.$/),
       "a\nwhole",
     ]);
   });

@@ -66,7 +66,7 @@ describe("a task", () => {
       "--check",
       'test -e ignored -o -n "$READY" -o -e tracked || { echo no flag here; exit 4; }',
     );
-    expect(task).toMatchObject({ state: "done", verified: true, result: "Now it is." });
+    expect(task).toMatchObject({ state: "done", verified: true, result: "Done.\n\nNow it is." });
     expect(JSON.stringify(world.requests()[2].body.messages.at(-1))).toMatch(
       /check failed.*\\nno flag here\\n\[exit code 4\]/,
     );

@@ -137,7 +137,7 @@ const bugScript = playbook({
     ),
     bash(`${time.check} && git diff --stat`, "Now the tests again."),
     say(
-      "Lap times were read as octal when a field began with a zero, so 1:08.500 failed and 1:20.010 lost 2 ms. to_millis now reads every field in base ten, and the time tests pass.",
+      "Read the fields of a lap time in base ten\n\nLap times were read as octal when a field began with a zero, so 1:08.500 failed and 1:20.010 lost 2 ms. to_millis now reads every field in base ten, and the time tests pass.",
     ),
   ],
 
@@ -169,7 +169,7 @@ const bugScript = playbook({
           ),
     bash(standings.check, "Now the tests again."),
     say(
-      "The standings were sorted as text, which put 9 points above 25. They are now sorted by number, with ties in the order of names, and the standings tests pass.",
+      "Sort the standings by number\n\nThe standings were sorted as text, which put 9 points above 25. They are now sorted by number, with ties in the order of names, and the standings tests pass.",
     ),
   ],
 
@@ -186,7 +186,7 @@ const bugScript = playbook({
       "read -r driver time || [[ $driver ]]; do",
       "The file has no final line end, and read reports failure on such a line although it has filled its variables.",
     ),
-    say("The last lap is no longer lost."),
+    say("Keep the last lap of a file\n\nread_laps dropped a last line that had no line end."),
     bash(laps.check, "The check failed, and I had not run it myself. Let me look."),
     edit(
       "lib/laps.sh",
@@ -195,9 +195,7 @@ const bugScript = playbook({
       "There is a second bug behind the first: a file saved on Windows leaves a carriage return on each time.",
     ),
     bash(laps.check, "Now the tests again."),
-    say(
-      "read_laps dropped a last line that had no line end, and kept the carriage returns of Windows files. Both are fixed, and the laps tests pass.",
-    ),
+    say("It also kept the carriage returns of Windows files. Both are fixed, and the laps tests pass."),
   ],
 });
 

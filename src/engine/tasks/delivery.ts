@@ -1,6 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
-import { headline, shorten, someOf } from "../../protocol/text.ts";
+import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { tipOf } from "../services/git/base.ts";
 import { addTrailers, commitResult, exportBranch, type Work } from "../services/git/branch.ts";
@@ -15,12 +15,12 @@ import { question } from "../workspace/approvals.ts";
 import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
 import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
-import { type Job, TITLE_LENGTH } from "./job.ts";
+import { commitMessage } from "./commit-message.ts";
+import type { Job } from "./job.ts";
 import { guardWork, prepareWork } from "./outgoing.ts";
 
 // The way from "I am finished" to done: commit the work, send it back if it is not whole, check it, move the branch.
 
-const MAX_MESSAGE_BODY = 4000;
 const CONFLICT_MARKER = "^(<{7}|>{7}) ";
 /** In `Job.reminded`. */
 const PERSONS_LINES = "lines that a person wrote";
@@ -108,7 +108,7 @@ export async function commitWork(job: Job): Promise<void> {
   if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
     commit = await commitTree(job, `${checkpoint}^{tree}`, [tip, task.merging]);
   } else if (checkpoint !== task.base.commit) {
-    commit = await commitResult(store, { tip, checkpoint, ...(await authorship(job)) });
+    commit = await commitFiles(job, checkpoint);
   }
   const prepared = await prepareWork(job, commit, async (parents) =>
     commitTree(job, await store.treeOf(commit), parents),
@@ -150,7 +150,14 @@ export async function commitSoFar(job: Job, checkpoint: string): Promise<string 
   if (execution.conflicts.length > 0) return null;
   if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) return null;
   if ((await store.changedFiles(tip, checkpoint)).length === 0) return tip;
-  return session ? commitResult(store, { tip, checkpoint, ...(await authorship(job)) }) : null;
+  return session ? commitFiles(job, checkpoint) : null;
+}
+
+/** The agent's own commits, and one for the rest of `checkpoint`. */
+async function commitFiles(job: Job, checkpoint: string): Promise<string> {
+  const tip = tipOf(job.task);
+  const message = await commitMessage(job, checkpoint, [tip]);
+  return commitResult(job.store, { tip, checkpoint, message, ...(await authorship(job)) });
 }
 
 /** One commit of the agent's, with its message and trailers. A tree that changes nothing gives its one parent. */
@@ -158,15 +165,13 @@ export async function commitTree(job: Job, tree: string, parents: [string, ...st
   const { store } = job;
   if (parents.length === 1 && (await store.resolve(`${parents[0]}^{tree}`)) === tree) return parents[0];
   const work = await authorship(job);
-  return store.commit(tree, parents, await addTrailers(store, work.message, work), work.author);
+  const message = await addTrailers(store, await commitMessage(job, tree, parents), work);
+  return store.commit(tree, parents, message, work.author);
 }
 
-async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
-  const { task, root, session, role } = job;
-  const subject = role === "initializer" ? `Prepare for: ${task.title}` : await subjectOf(job);
-  const body = role === "initializer" ? "" : shorten(task.result ?? "", MAX_MESSAGE_BODY);
+async function authorship(job: Job): Promise<Pick<Work, "author" | "trailers">> {
+  const { task, root, session } = job;
   return {
-    message: job.secrets.mask(`${subject}\n\n${body}`),
     author: await identityOf(job.repo),
     trailers: {
       task: root.id,
@@ -175,14 +180,6 @@ async function authorship(job: Job): Promise<Omit<Work, "tip" | "checkpoint">> {
       agentVersion: session?.agentVersion ?? "",
     },
   };
-}
-
-/** Later commits are named after what sent the agent back to work. */
-async function subjectOf({ task, store, memory }: Job): Promise<string> {
-  if (task.head === null) return task.title;
-  if (task.pushWhenDone) return `Answer the review of #${task.pullRequest?.number ?? ""}`;
-  const instruction = (await memory.refresh(task, store)).instructions.at(-1);
-  return instruction ? headline(instruction, TITLE_LENGTH) : task.title;
 }
 
 /** An agent that has changed a person's lines is sent back once, which gives null. After that, these are the files. */
@@ -254,7 +251,7 @@ async function stopUnfinished(job: Job, commit: string): Promise<boolean> {
     );
     if (marked.length > 0) parts.unshift(markersIn(marked));
     job.tell(
-      `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again, with your whole report.`,
+      `${parts.join("\n\n")}\n\nMend that, or say in your answer why it should stay so. Then finish again.`,
     );
     return true;
   }

@@ -15,6 +15,7 @@ import { MissingKey } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
 import { runChecks } from "./checks/run.ts";
 import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
+import { landingMessage } from "./commit-message.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./incoming/merges.ts";
@@ -223,7 +224,7 @@ async function inspectLanding(
 ): Promise<{ into: string; head: string | null; landing: Landing }> {
   const commit = await (resolving ? doneWork : finishedWork)(job);
   const { store, repo } = job;
-  const { alias, base, branch, title, landed, landedAs, merging } = job.task;
+  const { alias, base, branch, landed, landedAs, merging } = job.task;
   // A rollback that failed gets another try.
   await recoverMove(store, repo);
   const operation = await operationInProgress(repo);
@@ -234,11 +235,12 @@ async function inspectLanding(
     throw new Failure(`${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);
   await guardWork(job, commit, { isLanding: true });
   await copyCommit(store, repo, commit).catch(unchanged);
+  const summary = await landingMessage(job);
   const earlier = landed !== null && landedAs !== null ? { work: landed, as: landedAs } : null;
   return {
     into,
     head: await repo.resolve("HEAD"),
-    landing: { alias, base, commit, title, branch, squash, message, earlier, merging, env },
+    landing: { alias, base, commit, summary, branch, squash, message, earlier, merging, env },
   };
 }
 

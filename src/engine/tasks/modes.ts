@@ -7,6 +7,7 @@ import { headline } from "../../protocol/text.ts";
 import { readPrompt } from "../services/prompts.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
 import { settingsAt } from "../services/settings.ts";
+import { describeCommitStyle } from "./commit-message.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { learnSecrets } from "./outgoing.ts";
 import { queueEdits, say, sendBackToWork } from "./steering.ts";
@@ -40,6 +41,7 @@ export async function actOnAnswer(
   const mode = pair ? "pairing" : "hands-off";
   const check = asked === undefined ? settings.check : asked;
   const named = headline(secrets.mask(text ?? ""), TITLE_LENGTH);
+  const style = await describeCommitStyle(job);
   const notices = await say(job, text ?? ACT, caller, attachments, () => [
     {
       type: "task.converted",
@@ -53,6 +55,7 @@ export async function actOnAnswer(
         "This is no longer a question: you may change files and run any command.",
         check === null ? "The task has no check." : `The task's check is:\n${check}`,
         briefingFor(job, mode),
+        ...style,
       ].join("\n\n"),
     ),
   ]);

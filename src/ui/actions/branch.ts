@@ -58,6 +58,9 @@ export async function openOrReviewPullRequest(cockpit: Cockpit, task: Task): Pro
   showSummary(cockpit, await cockpit.client.request("pull.review", { task: task.id }));
 }
 
+/** The engine takes the subject from the agent's report. */
+const inAgentsWords = ({ title }: Task): string => `${title}, in the agent's words`;
+
 function openLandingForm(cockpit: Cockpit, task: Task): void {
   const project = cockpit.store.getState().engine.projects[task.project]?.name ?? "";
   openForm(cockpit, {
@@ -65,7 +68,7 @@ function openLandingForm(cockpit: Cockpit, task: Task): void {
     title: `Land ${task.alias} on ${project}'s current branch${task.verified ? "" : " (not verified)"}`,
     fields: [
       { name: "method", label: "How", initial: "merge", options: LANDING_METHODS },
-      { name: "message", label: "Message", placeholder: task.title },
+      { name: "message", label: "Message", placeholder: inAgentsWords(task) },
     ],
     async submit({ method, message = "" }) {
       if (method === "resolve") {
@@ -86,7 +89,7 @@ function openPullRequestForm(cockpit: Cockpit, task: Task): void {
     id: `${task.id} pull request`,
     title: `Open a pull request for ${task.alias}${task.verified ? "" : " (not verified)"}`,
     fields: [
-      { name: "title", label: "Title", placeholder: task.title },
+      { name: "title", label: "Title", placeholder: inAgentsWords(task) },
       { name: "branch", label: "Branch", placeholder: task.branch },
       { name: "into", label: "Into", placeholder: "The branch that the task came from" },
       { name: "kind", label: "As", initial: "ready", options: PULL_REQUEST_KINDS },

@@ -3,9 +3,10 @@ import { z } from "zod";
 import { messageOf, UsageError } from "../../../protocol/failure.ts";
 import { MAX_ISSUES } from "../../../protocol/references.ts";
 import { headline, plural } from "../../../protocol/text.ts";
+import { bytesOf, cutToFit } from "../../base/fit.ts";
 import type { Git } from "../../services/git/git.ts";
 import { chooseRemotes } from "../../services/git/remotes.ts";
-import { cutMiddle } from "../../services/prompts.ts";
+import { withoutCommands } from "../../services/git/subjects.ts";
 import type { IssueRequest, NamedIssues } from "../../tasks/job.ts";
 import { Author, Comment, visible } from "./feedback.ts";
 import { addressOf, GitHub, type RepositoryAddress } from "./github.ts";
@@ -111,29 +112,22 @@ export async function fetchIssues(repo: Git, { goal, env, room, mask }: IssueReq
   return found;
 }
 
-/** The title becomes the subject of the person's commit, where GitHub would obey these: skip CI, or close an issue. */
-function withoutCommands(title: string): string {
-  return title
-    .replace(/\[(?=\s*(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\s*\])([^\]]*)\]/gi, "($1)")
-    .replace(/\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?=\S*(?:#|GH-|\/issues\/)\d)/gi, "$1 issue ");
-}
-
 function unreadable(name: string, cause: string): UsageError {
   return new UsageError(
     `Cannot read the issue ${name}, so no task was started. ${cause} To go without it, put it in backticks, or leave out the #.`,
   );
 }
 
-/** In about `room` characters. Of a long discussion the start and the end stay, since the end has what was agreed. */
+/** In about `room` bytes. Of a long discussion the start and the end stay, since the end has what was agreed. */
 function fitted(opening: string, comments: string[], room: number): string {
-  const needed = comments.reduce((sum, { length }) => sum + length + 2, 0);
-  const first = cutMiddle(opening, Math.max(Math.floor(room / 2), room - needed), ELSEWHERE);
-  let left = room - first.length;
+  const needed = comments.reduce((sum, comment) => sum + bytesOf(comment) + 2, 0);
+  const first = cutToFit(opening, Math.max(Math.floor(room / 2), room - needed), ELSEWHERE);
+  let left = room - bytesOf(first);
   const limit = needed > left ? Math.floor(room / 6) : Infinity;
-  const rest = comments.map((comment) => cutMiddle(comment, limit, ELSEWHERE));
+  const rest = comments.map((comment) => cutToFit(comment, limit, ELSEWHERE));
   const [early, late]: [string[], string[]] = [[], []];
   for (let isLate = true; rest.length > 0; isLate = !isLate) {
-    left -= (rest.at(isLate ? -1 : 0)?.length ?? 0) + 2;
+    left -= bytesOf(rest.at(isLate ? -1 : 0) ?? "") + 2;
     if (left < 0) break;
     if (isLate) late.unshift(...rest.splice(-1));
     else early.push(...rest.splice(0, 1));

@@ -5,11 +5,13 @@ import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { promptLimit } from "../../../protocol/models.ts";
 import { headline, plural, shorten } from "../../../protocol/text.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
+import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { startOfChanges, UNCOMMITTED } from "../../services/git/base.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
-import { cutMiddle, quoted } from "../../services/prompts.ts";
+import { quoted } from "../../services/prompts.ts";
+import { landingMessage, wholeReport } from "../../tasks/commit-message.ts";
 import { type Handlers, onTask } from "../../tasks/handlers.ts";
 import { hasUncheckedCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
@@ -183,7 +185,7 @@ async function open(
   env: Record<string, string>,
 ): Promise<Report> {
   const { task, repo, store, journal } = job;
-  const { branch = task.branch, title = task.title, draft = false } = options;
+  const { branch = task.branch, draft = false } = options;
   if (branch.startsWith("-") || (await repo.ask(["check-ref-format", `refs/heads/${branch}`])) === null)
     throw new UsageError(`git does not take "${branch}" as a branch's name. Try one such as fix/rounding.`);
   await guardWork(job, work);
@@ -220,6 +222,7 @@ async function open(
   const existing = await github.get(`/pulls?state=open&head=${encodeURIComponent(head)}`, z.array(Pull));
   // The owner alone does not name a fork within one organisation.
   const fork = home === name ? {} : { head_repo: home };
+  const title = options.title ?? (await landingMessage(job)).subject;
   const wanted = { title, head, ...fork, base: into, draft, body: descriptionOf(job) };
   const pull =
     existing.find((each) => each.head.ref === branch && each.head.repo?.full_name === home) ??
@@ -249,21 +252,15 @@ function hasPushed({ task, journal }: Job, work: string, tip: string): boolean {
 }
 
 /** The task's report and what made the work. The trailers come last, where a squash merge can keep them. */
-function descriptionOf({ task, journal, secrets }: Job): string {
-  const reports = new Set<string>();
+function descriptionOf(job: Job): string {
+  const { task, journal, secrets } = job;
   const versions = new Map<string, string>();
-  let lastWords = "";
-  for (const event of journal.eventsOf(task.id, { after: 0, family: true })) {
+  for (const event of journal.eventsOf(task.id, { after: 0, family: true }))
     if (event.type === "session.started") versions.set(event.agentVersion, event.model);
-    if (!("task" in event) || event.task !== task.id) continue;
-    if (event.type === "model.replied") lastWords = event.text || lastWords;
-    if (event.type === "plan.finished") lastWords = event.result;
-    if (event.type === "work.accepted" && lastWords) reports.add(lastWords);
-  }
   const check = task.check === null ? "" : `\n\n${task.check.replace(/^/gm, "    ")}`;
   const models = [...new Set(versions.values())].join(", ");
   const parts = [
-    shorten([...reports].join("\n\n") || (task.result ?? task.title), MAX_REPORT_LENGTH),
+    shorten(wholeReport(job), MAX_REPORT_LENGTH),
     ...task.findings.map((finding) => `**Mind:** ${finding}`),
     "---",
     `Written by an agent${models && ` (${models})`} in pitwall. ${task.verified ? "Verified on a clean checkout" : "Not verified"}${check && (task.verified ? " by:" : ". Its check is:")}${check || "."}`,
@@ -291,9 +288,9 @@ async function quoteAll(
   for (const { kind, heading, read } of items) {
     // Masked before it is cut, or half a secret would get through.
     const whole = quoted(secrets.mask(`${shorten(heading, 300)}\n${await read()}`));
-    const shortened = cutMiddle(whole, MAX_ITEM_LENGTH, "the rest is on the pull request");
+    const shortened = cutToFit(whole, MAX_ITEM_LENGTH, "the rest is on the pull request");
     const cut = shortened.replace(/^(?!>)/gm, "> ");
-    room -= cut.length;
+    room -= bytesOf(cut);
     if (room < 0 && parts.length > 0) break;
     parts.push(`${parts.length + 1}. A ${kind}:\n${cut}`);
   }

@@ -146,7 +146,7 @@ function planOf({ task: { plan }, journal }: Job): SharedTask["plan"] {
 }
 
 async function memoryOf({ task, store, memory, journal }: Job): Promise<SharedTask["memory"]> {
-  const { instructions, notes, summary, lastWords, lastCheck } = await memory.refresh(task, store);
+  const { instructions, notes, summary, lastCheck } = await memory.refresh(task, store);
   const all = [...notes, ...openQuestions(journal.state, task)];
   for (const child of childrenOf(journal.state, task)) {
     const own = await memory.refresh(child, store);
@@ -159,7 +159,7 @@ async function memoryOf({ task, store, memory, journal }: Job): Promise<SharedTa
   return {
     instructions,
     summary,
-    lastWords,
+    lastWords: task.result,
     lastCheck,
     notes: all.map(({ kind, text, source, done }) => ({ kind, text, source, done })),
   };

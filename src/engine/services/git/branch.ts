@@ -55,6 +55,14 @@ export async function commitResult(store: Store, work: Work): Promise<string> {
     : store.commit(tree, [kept], await addTrailers(store, work.message, work), work.author);
 }
 
+/** Without the lines that look like pitwall's trailers. */
+export function withoutTrailers(text: string): string {
+  return text
+    .split("\n")
+    .filter((line) => !/^Pitwall-[\w-]+\s*:/i.test(line))
+    .join("\n");
+}
+
 /** The message with the given `Pitwall-` trailers in place of any that it had. */
 export function addTrailers(
   store: Store,
@@ -62,7 +70,7 @@ export function addTrailers(
   { trailers }: Pick<Work, "trailers">,
 ): Promise<string> {
   const [subject = "", ...body] = message.trim().split("\n");
-  const input = `${[subject || "Work on the task", ...body.filter((line) => !/^Pitwall-[\w-]+\s*:/i.test(line))].join("\n").trim()}\n`;
+  const input = `${[subject || "Work on the task", withoutTrailers(body.join("\n"))].join("\n").trim()}\n`;
   const lines = [
     `Pitwall-Task: ${trailers.task}`,
     ...(trailers.subtask === null ? [] : [`Pitwall-Subtask: ${trailers.subtask}`]),

@@ -11,7 +11,8 @@ export interface Landing {
   alias: string;
   base: Base;
   commit: string;
-  title: string;
+  /** What the work is, for a commit that the person gives no `message`. */
+  summary: { subject: string; body: string };
   branch: string;
   squash: boolean;
   message: string | undefined;
@@ -110,7 +111,7 @@ async function combine(
   from: string,
   landing: Landing,
 ): Promise<string | null> {
-  const { alias, commit, squash, title, branch, message } = landing;
+  const { alias, commit, squash, summary, branch, message } = landing;
   const isFastForward = head === null || (await repo.isAncestor(head, commit));
   if (isFastForward && !squash && message === undefined) return commit;
 
@@ -123,9 +124,15 @@ async function combine(
   const parents = head === null ? [] : [head];
   const identity = await identityOf(repo);
   if (!squash)
-    return repo.commit(tree, [...parents, commit], message ?? `Merge ${branch}\n\n${title}`, identity);
+    return repo.commit(
+      tree,
+      [...parents, commit],
+      message ?? `Merge ${branch}\n\n${summary.subject}`,
+      identity,
+    );
   const format = ["--no-show-signature", "--reverse", "--format=%(trailers:only,unfold)"];
   const log = await repo.run(["log", ...format, commit, "--not", from, landing.base.commit]);
-  const trailers = new Set(log.split("\n").filter(Boolean));
-  return repo.commit(tree, parents, `${(message ?? title).trim()}\n\n${[...trailers].join("\n")}`, identity);
+  const text = (message ?? `${summary.subject}\n\n${summary.body}`).trim();
+  const trailers = new Set(log.split("\n").filter((line) => line !== "" && !text.endsWith(line)));
+  return repo.commit(tree, parents, `${text}\n\n${[...trailers].join("\n")}`, identity);
 }

@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
 import { originOf, tipOf } from "../../services/git/base.ts";
+import { readLog } from "../../services/git/commits.ts";
 import { type Merged, replay } from "../../services/git/merge.ts";
 import { fileList } from "../../services/prompts.ts";
 import type { Job } from "../job.ts";
@@ -55,6 +56,7 @@ export async function takeNewBase(job: Job, incoming: NewBase): Promise<void> {
   await store.keep(task.id, "results", tip);
   await store.keep(task.id, "base", base.commit);
   const changed = await store.changedFiles(files, tree);
+  const left = await readLog(store, ["--first-parent", old, "--not", reached, task.base.commit]);
   const isWhole = reached === old && conflicts.length === 0;
   const text =
     conflicts.length > 0
@@ -65,7 +67,15 @@ export async function takeNewBase(job: Job, incoming: NewBase): Promise<void> {
   const hasNoAgent = quiet && !session && execution.candidate?.commit === old;
   await job.workspace.reset(tree, tip, (reset): NewEvent[] => [
     { type: "task.rebased", task: task.id, onto: base.commit },
-    { type: "incoming.taken", task: task.id, incoming, head: task.head && tip, base, rewritten: true },
+    {
+      type: "incoming.taken",
+      task: task.id,
+      incoming,
+      head: task.head && tip,
+      base,
+      rewritten: true,
+      unapplied: left.map(({ message }) => message),
+    },
     { ...reset, conflicts },
     ...warnings,
     quiet ? job.deferredMessage(text) : job.message(text),

@@ -1,3 +1,4 @@
+import { describeCommitStyle } from "../commit-message.ts";
 import { deliver } from "../delivery.ts";
 import type { TaskKind } from "../job.ts";
 
@@ -9,7 +10,7 @@ export const HANDS_OFF: TaskKind = {
   role: () => "coder",
   setup: ({ setup, binding }) => setup ?? binding.setup,
   check: ({ task }) => task.check,
-  briefing: () => Promise.resolve([]),
+  briefing: describeCommitStyle,
   hasFinished: ({ session, task }) => session?.final === true && task.messages.length === 0,
   onFinish: deliver,
   refusals: {

@@ -8,7 +8,7 @@ export const PAIRING: TaskKind = {
   ...HANDS_OFF,
   // The person may be looking at a server that runs there.
   whileWaiting: "keep",
-  briefing: ({ folders }) => Promise.resolve([readPrompt(folders, "pairing").trim()]),
+  briefing: async (job) => [readPrompt(job.folders, "pairing").trim(), ...(await HANDS_OFF.briefing(job))],
   onFinish: (job, signal) =>
     job.task.finishing
       ? deliver(job, signal)

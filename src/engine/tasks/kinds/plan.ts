@@ -19,12 +19,13 @@ export const PLAN: TaskKind = {
   setup: ({ plan, binding }) => (plan?.stage === "drafting" ? null : plan?.setup) ?? binding.setup,
   fixedEnvironment: "In a planned task, the plan names the set-up and the checks.",
 
-  briefing: ({ role, folders, journal, task }) =>
-    Promise.resolve([
-      role === "initializer"
-        ? readPrompt(folders, "initializer").trim()
-        : `Other agents have carried out a plan for this goal, and your clone has their work. ${describePlan(journal.state, task)}`,
-    ]),
+  briefing: async (job) =>
+    job.role === "initializer"
+      ? [readPrompt(job.folders, "initializer").trim()]
+      : [
+          `Other agents have carried out a plan for this goal, and your clone has their work. ${describePlan(job.journal.state, job.task)}`,
+          ...(await HANDS_OFF.briefing(job)),
+        ],
 
   ownStep(job, signal) {
     if (isCoordinating(job.task)) return coordinate(job, signal);

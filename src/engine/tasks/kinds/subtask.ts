@@ -1,7 +1,7 @@
 import { promptLimit } from "../../../protocol/models.ts";
 import { isCoordinating, subtaskViews } from "../../../protocol/plan.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
-import { shorten } from "../../../protocol/text.ts";
+import { cutToFit } from "../../base/fit.ts";
 import { readPrompt } from "../../services/prompts.ts";
 import { deliver } from "../delivery.ts";
 import type { Job, TaskKind } from "../job.ts";
@@ -50,13 +50,16 @@ function isOver({ task, root }: Job): boolean {
 }
 
 /** Subtasks learn of each other only through this, never through chat. */
-async function briefing({ task, root, journal, folders, memory, store }: Job): Promise<string[]> {
+async function briefing(job: Job): Promise<string[]> {
+  const { task, root, journal, folders, memory, store } = job;
   const needs = root.plan?.entries.find((entry) => entry.task === task.id)?.needs ?? [];
   const room = Math.min(MAX_NOTE_LENGTH, promptLimit(task.binding.model) / 4 / Math.max(1, needs.length));
   const plan = describePlan(journal.state, root);
   const handovers = subtaskViews(journal.state, root)
     .filter(({ id }) => needs.includes(id))
-    .map(({ id, note }) => `Handover from ${id}:\n${shorten(note ?? "None.", room)}`);
+    .map(
+      ({ id, note }) => `Handover from ${id}:\n${cutToFit(note ?? "None.", room, "git log has the rest")}`,
+    );
   const { notes } = await memory.refresh(root, store);
   const agreed = notes.filter(({ kind }) => kind !== "todo").map(noteLine);
   const log = ["log", "--no-show-signature", `--max-count=${COMMITS_SHOWN}`, "--format=%s", task.base.commit];
@@ -66,6 +69,7 @@ async function briefing({ task, root, journal, folders, memory, store }: Job): P
     ...(agreed.length > 0 ? [`Notes for every subtask:\n${agreed.join("\n")}`] : []),
     ...handovers,
     `The latest commits:\n${await store.run(log)}`,
+    ...(await HANDS_OFF.briefing(job)),
     `Your subtask is ${task.subtask}: ${task.goal}`,
   ];
 }

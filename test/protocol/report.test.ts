@@ -1,0 +1,46 @@
+import { expect, test } from "vitest";
+import { joinReplies, reduceReport } from "../../src/protocol/report.ts";
+
+const reply = (text, final = true) => ({ type: "model.replied", text, final });
+const DONE = { type: "task.moved", state: "done" };
+const INSTRUCTED = { type: "task.instructed" };
+
+function resultOf(events, fields = {}) {
+  let task = { mode: "hands-off", plan: null, parent: null, finishing: false, result: null, ...fields };
+  for (const [seq, event] of events.entries()) task = { ...task, ...reduceReport(task, { ...event, seq }) };
+  return task.result;
+}
+
+test.each([
+  ["a repair is added", [reply("Report."), reply("Looking.", false), reply("Fixed.")], "Report.\n\nFixed."],
+  ["a repair that breaks off", [reply("Report."), reply("Looking.", false)], "Report.\n\nLooking."],
+  ["a repair of delivered work", [reply("Report."), DONE, reply("Merged.")], "Report.\n\nMerged."],
+  ["help with undelivered work", [reply("Report."), INSTRUCTED, reply("Fixed.")], "Report.\n\nFixed."],
+  ["a follow-up", [reply("Report."), DONE, INSTRUCTED, reply("More."), reply("Fixed.")], "More.\n\nFixed."],
+  ["a rewind", [reply("Report."), reply("Fixed."), { type: "task.rewound", to: 0 }], "Report."],
+  ["a rewind of all", [INSTRUCTED, reply("Report."), { type: "task.rewound", to: 0 }], null],
+  ["a plan", [reply("Draft."), { type: "plan.finished", result: "All." }, reply("Fixed.")], "All.\n\nFixed."],
+])("the result after %s", (_, events, expected) => {
+  expect(resultOf(events)).toBe(expected);
+});
+
+test("answers and pairing turns replace each other, until the person finishes", () => {
+  const events = [reply("One."), reply("Two.")];
+  expect(resultOf(events, { mode: "question" })).toBe("Two.");
+  expect(resultOf(events, { mode: "pairing" })).toBe("Two.");
+  expect(resultOf(events, { mode: "pairing", finishing: true })).toBe("One.\n\nTwo.");
+});
+
+test("a report that is written again stands once, with the sentences that it dropped", () => {
+  const report =
+    "The board now lists every driver with their best lap and the gap to the leader. I ran the board and gaps suites, which pass. Ties remain untested.";
+  const again =
+    "The board lists every driver with their best lap and the gap to the leader, now sorted by number. I ran the board and gaps suites again, which pass.";
+  expect(joinReplies([report, "Fixed a typo.", again])).toBe(
+    `${again}\n\nTies remain untested.\n\nFixed a typo.`,
+  );
+  expect(joinReplies([report, report, `${report} Fixed.`])).toBe(`${report} Fixed.`);
+  expect(joinReplies(["Added the sort order.", "Fixed the sort order."])).toBe(
+    "Added the sort order.\n\nFixed the sort order.",
+  );
+});
