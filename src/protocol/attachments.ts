@@ -1,7 +1,7 @@
 // Limits on what is sent with a message. The schemas are in values.ts, so that a command need not load zod.
 
-/** 5 MB once it is encoded. */
-export const MAX_IMAGE_BYTES = 3_750_000;
+/** Before the engine scales it down. Once encoded, it still fits in one request to the engine. */
+export const MAX_IMAGE_BYTES = 24_000_000;
 export const MAX_IMAGES = 5;
 export const MAX_ADDRESSES = 50;
 export const MAX_ADDRESS_LENGTH = 2000;

@@ -2,20 +2,20 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor, Attachments, Image } from "../../protocol/values.ts";
-import { inspectImage, isImage, withoutBrokenExtras } from "../services/model/images.ts";
+import { fitImage, isImage } from "../services/model/fit-image.ts";
 import { type Block, imageBlock, tagged } from "../services/model/messages.ts";
 import type { Services } from "../services/services.ts";
 
 /**
- * Refuses at once what the model service would refuse. Returns a maker of the events that hand the rest to a task
- * and, relayed, to its open subtasks.
+ * Scales the images, and refuses at once one that cannot be shown. Returns a maker of the events that hand them to a
+ * task and, relayed, to its open subtasks.
  */
-export function checkAttachments(
+export async function checkAttachments(
   { journal, secrets }: Pick<Services, "journal" | "secrets">,
   { images = [], addresses: typed = [] }: Attachments,
   by: Actor,
-): (task: string, relayed?: boolean) => NewEvent[] {
-  const checked = images.map(checkImage);
+): Promise<(task: string, relayed?: boolean) => NewEvent[]> {
+  const checked = await Promise.all(images.map(checkImage));
   // A secret is never stored, and the agent only ever sees its marker.
   const addresses = typed.filter((address) => secrets.mask(address) === address);
   return (task, relayed = false) => [
@@ -28,21 +28,21 @@ export function checkAttachments(
   ];
 }
 
-function checkImage({ name: given, base64 }: Image): { name: string; blocks: Block[] } {
+async function checkImage({ name: given, base64 }: Image): Promise<{ name: string; blocks: Block[] }> {
   const name = headline(given, 100);
   const bytes = Buffer.from(base64, "base64");
   if (!isImage(bytes))
     throw new UsageError(`${name} is not a PNG, JPEG, GIF or WebP image. Text can go in the message.`);
-  const image = inspectImage(bytes);
-  if ("problem" in image) throw new UsageError(`${name} ${image.problem}`);
+  const fitted = await fitImage(bytes);
+  if ("problem" in fitted) throw new UsageError(`${name} ${fitted.problem}`);
   return {
     name,
     // The words come last, since only they can carry a cache breakpoint.
     blocks: [
-      imageBlock({ mediaType: image.mediaType, base64: withoutBrokenExtras(bytes).toString("base64") }),
+      imageBlock(fitted.image),
       ...tagged(
         "pitwall",
-        `The developer attached the image above: ${name}, ${image.size.join("x")} pixels.`,
+        `The developer attached the image above: ${name}, ${fitted.size}.`,
       ),
     ],
   };

@@ -59,7 +59,7 @@ export async function createTask(
   const included = await readIncludedFiles(root);
   // Before the goal is stored, since it may quote one of them.
   await secrets.learnFromFiles(included);
-  const attached = checkAttachments(services, params, caller.actor);
+  const attached = await checkAttachments(services, params, caller.actor);
   const approvals = params.approvals ?? null;
   const agent = chooseAgent(services, root, params, settings.agentTrust);
   const [binding, uncommitted, repository] = await Promise.all([

@@ -51,7 +51,7 @@ export async function say(
   job.assertAllows("message");
   const by = caller.actor;
   const words = await expandCommand(text, job.folders.config, job.project.root, caller.env);
-  const attached = checkAttachments(job, attachments, by);
+  const attached = await checkAttachments(job, attachments, by);
   await queueEdits(job, by);
   const outdated = (await job.kind.beforeMessage?.(job)) ?? [];
   const instructed = (): NewEvent[] => {

@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { MAX_IMAGE_BYTES } from "../../../../protocol/attachments.ts";
 import { shorten } from "../../../../protocol/text.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
-import { inspectImage, isImage } from "../../../services/model/images.ts";
+import { fitImage, isImage } from "../../../services/model/fit-image.ts";
 import { decodeFile, type FileText, withBytesInHex, withoutLastCharacter } from "./encoding.ts";
 import { EXISTING_FILE, FilePath, fitting, runScript } from "./files.ts";
 import { defineTool, ToolError, type ToolOutput } from "./tool.ts";
@@ -13,6 +12,7 @@ const MAX_LINE_LENGTH = 2000;
 const LINE_BYTES = 4 * MAX_LINE_LENGTH + 8;
 /** A file up to this size comes whole, so that its encoding shows. */
 const WINDOW_BYTES = 2 ** 20;
+const MAX_IMAGE_MEGABYTES = 64;
 
 const UNKNOWN_ENCODING =
   "[This file is not UTF-8 or UTF-16, so each byte outside ASCII is shown in hex, as in ‹E9›. What follows one may be the second half of a character. To see the text, run `iconv -f ENCODING -t UTF-8` on it. edit can change only its ASCII.]";
@@ -39,10 +39,10 @@ export const read = defineTool({
     limit: z.int().min(1).optional().describe("How many lines to read."),
   }),
   summary: ({ path }) => `read ${path}`,
-  async run({ path, offset: asked = 1, limit = DEFAULT_LINES }, { sandbox: { control }, room }) {
-    const offset = Math.max(asked, 1);
+  async run({ path, offset: asked, limit = DEFAULT_LINES }, { sandbox: { control }, room }) {
+    const offset = Math.max(asked ?? 1, 1);
     const start = await runScript(control, START, { args: [path, String(WINDOW_BYTES)] });
-    if (isImage(start)) return readImage(control, path);
+    if (isImage(start)) return readImage(control, path, asked === undefined ? undefined : offset);
     const isWhole = start.length < WINDOW_BYTES;
     const file = decodeFile(isWhole ? start : withoutLastCharacter(start));
     if (file.text.includes("\0"))
@@ -91,14 +91,16 @@ function numbered(lines: string[], offset: number, limit: number, room: number):
   return [...shown, ...notes].join("\n").toWellFormed();
 }
 
-async function readImage(control: Control, path: string): Promise<ToolOutput> {
-  const bytes = await runScript(control, START, { args: [path, String(MAX_IMAGE_BYTES + 1)] });
-  if (bytes.length > MAX_IMAGE_BYTES)
-    throw new ToolError(`${path} is an image of more than ${MAX_IMAGE_BYTES / 1e6} MB. Read a smaller copy.`);
-  const image = inspectImage(bytes);
-  if ("problem" in image) throw new ToolError(`${path} ${image.problem}`);
-  return {
-    text: `${path}, ${image.size.join("x")} pixels.`,
-    image: { mediaType: image.mediaType, base64: bytes.toString("base64") },
-  };
+async function readImage(control: Control, path: string, firstRow: number | undefined): Promise<ToolOutput> {
+  const most = MAX_IMAGE_MEGABYTES * 1e6;
+  const bytes = await runScript(control, START, { args: [path, String(most + 1)], maxOutputBytes: most + 1 });
+  if (bytes.length > most)
+    throw new ToolError(`${path} is an image of more than ${MAX_IMAGE_MEGABYTES} MB. Read a smaller copy.`);
+  const fitted = await fitImage(bytes, firstRow);
+  if ("problem" in fitted) throw new ToolError(`${path} ${fitted.problem}`);
+  const { image, size, rows } = fitted;
+  const lines = [`${path}, ${size}.`];
+  if (rows && !firstRow) lines.push("[To see it larger, a part at a time, give a row of pixels as offset.]");
+  if (rows && rows.last < rows.all) lines.push(`[There is more: go on with offset ${rows.last + 1}.]`);
+  return { text: lines.join("\n"), image };
 }
