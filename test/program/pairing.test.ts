@@ -108,12 +108,14 @@ test("attached images reach the agent and outlast a compaction, and a bad one st
   const { entries } = await engine.request("task.log", { task: "t2", limit: 100 });
   expect(entries.flatMap(({ miss }) => miss?.cause ?? [])).toEqual(["first image"]);
 
-  writeFiles(world.repo, { "huge.png": Buffer.alloc(3_750_001) });
+  await world.json("say", "t2", "Wide", "--follow", "--attach", sample("too-wide.png"));
+  expect(world.heard("t2")).toContain("too-wide.png, 8001x1 pixels, scaled to 2000x1.");
+
+  writeFiles(world.repo, { "huge.png": Buffer.alloc(24_000_001) });
   const huge = await world.pitwall(["run", "Go", "--attach", "huge.png"]);
-  expect(huge).toMatchObject({ code: 2, stderr: expect.stringContaining("over 3.75 MB") });
+  expect(huge).toMatchObject({ code: 2, stderr: expect.stringContaining("over 24 MB") });
   for (const [data, problem] of [
     [btoa("plain text"), "is not a PNG"],
-    [base64("too-wide.png"), "the limit is 8000"],
     [all[0].slice(0, 60), "damaged or incomplete"],
   ])
     await expect(engine.start("Go", { images: [{ name: "x.png", base64: data }] })).rejects.toThrow(problem);

@@ -5,7 +5,7 @@ import { Mutex } from "../../base/locks.ts";
 import type { EncodedImage } from "./messages.ts";
 
 /** Anthropic's limit once a request holds more than 20 images, which a session may come to at any time. */
-export const MAX_SIDE = 2000;
+const MAX_SIDE = 2000;
 /** Every request repeats a session's images, and some services take only 20 MB in all. */
 const MAX_BYTES = 1_000_000;
 
@@ -43,6 +43,12 @@ export async function fitImage(bytes: Buffer, firstRow?: number): Promise<Fittin
   return decoding
     .run(() => fit(source, bytes, firstRow))
     .catch(() => ({ problem: "is a damaged or incomplete image." }));
+}
+
+export async function isBlank({ base64 }: EncodedImage): Promise<boolean> {
+  const { default: sharp } = await import("sharp");
+  const { channels } = await sharp(Buffer.from(base64, "base64")).stats();
+  return channels.every(({ min, max }) => min === max);
 }
 
 async function fit(source: Sharp, bytes: Buffer, firstRow: number | undefined): Promise<Fitting> {
