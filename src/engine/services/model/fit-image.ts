@@ -100,7 +100,8 @@ function canGoAsItIs(bytes: Buffer, { format, orientation = 1, pages = 1, space 
 function hasSoundChunks(png: Buffer): boolean {
   for (let at = 8; at + 12 <= png.length;) {
     const chunk = png.subarray(at + 4, (at += 12 + png.readUInt32BE(at)));
-    if (chunk.readUInt32BE(chunk.length - 4) !== crc32(chunk.subarray(0, -4))) return false;
+    if (at > png.length || chunk.readUInt32BE(chunk.length - 4) !== crc32(chunk.subarray(0, -4)))
+      return false;
     if (chunk.toString("latin1", 0, 4) === "IEND") return true;
   }
   return false;
