@@ -13,6 +13,7 @@ import { notes } from "./notes.ts";
 import { outline } from "./outline.ts";
 import { read } from "./read.ts";
 import { recall } from "./recall.ts";
+import { screenshot } from "./screenshot.ts";
 import { search } from "./search.ts";
 import { skill } from "./skill.ts";
 import { terminal } from "./terminal.ts";
@@ -47,6 +48,7 @@ function allTools({ folders, journal, indexes }: ToolServices, { why, trace, pla
     why,
     trace,
     webFetch(journal),
+    screenshot,
     skill(folders),
     notes,
     recall(journal),
