@@ -10,6 +10,7 @@ import { writeLicences } from "./licences.js";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
 cpSync("node_modules/tree-sitter-bash/tree-sitter-bash.wasm", "dist/grammars/bash.wasm");
+cpSync("node_modules/rregex/lib/rregex.wasm", "dist/rregex.wasm");
 
 const builds = await Promise.all([
   buildPhonePage(),
@@ -17,6 +18,7 @@ const builds = await Promise.all([
   // In chunks, so that a command loads only what it uses.
   build({ ...BUNDLING, entryPoints: { main: "src/cli/main.ts" }, splitting: true }),
   build({ ...BUNDLING, entryPoints: { "markdown-thread": "src/engine/services/web/markdown-thread.ts" } }),
+  build({ ...BUNDLING, entryPoints: { "pattern-thread": "src/engine/services/patterns/thread.ts" } }),
   // A running engine starts this from memory, so it may load nothing from the install.
   build({
     ...BUNDLING,

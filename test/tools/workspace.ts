@@ -13,7 +13,7 @@ const toolbox = new Toolbox({}, { ...lineageTools({}), plan });
 export async function workspace(preparation = "", variant: Variant = variants[0]) {
   const sandbox = await sandboxOn(variant);
   // Of the task, these tools read only its check and its after-edit hooks.
-  const runtime = { task: { check: null as string | null, binding: {} } };
+  const runtime = { task: { check: null as string | null, binding: {} }, mask: (text: string) => text };
   const context = { sandbox, runtime, room: MAX_RESULT_LENGTH, signal: new AbortController().signal };
   const sh = async (script: string, input?: Buffer) => (await sandbox.control.run(script, { input })).stdout;
   const use = (tool: string, input: unknown) => toolbox.prepare(tool, input).run(context);

@@ -28,6 +28,7 @@ export interface ToolContext {
     | "record"
     | "authorizeHost"
     | "modelKeys"
+    | "mask"
   >;
   /** How many bytes the result may have, as `bytesOf` counts them, beside a few lines that say how to get the rest. */
   room: number;
