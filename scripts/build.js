@@ -10,7 +10,7 @@ import { writeLicences } from "./licences.js";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
 cpSync("node_modules/tree-sitter-bash/tree-sitter-bash.wasm", "dist/grammars/bash.wasm");
-cpSync("node_modules/rregex/lib/rregex.wasm", "dist/rregex.wasm");
+cpSync(new URL("rregex.wasm", import.meta.resolve("rregex")), "dist/rregex.wasm");
 
 const builds = await Promise.all([
   buildPhonePage(),
