@@ -1,6 +1,6 @@
 # Makes an interactive bash report what it does, as marks in its own output. The nonce in each mark
 # is framing, not security. To run a staged command, the engine types:
-#   __pw_begin PID SERIAL && :; eval -- "$__pw_command"; { __pw_end $?; } 2>/dev/null
+#   __pw_begin PID SERIAL [-GROUP...] && :; eval -- "$__pw_command"; { __pw_end $?; } 2>/dev/null
 # `2>/dev/null` keeps these functions out of `set -x`, here and below.
 
 unset __pw_hooks PROMPT_COMMAND HISTFILE HISTCONTROL HISTIGNORE TMOUT PS0 PS1
@@ -35,6 +35,8 @@ __pw_arm() {
 
 __pw_begin() {
   __pw_command=
+  # The jobs that were paused while this line was typed.
+  (($# < 3)) || builtin kill -CONT -- "${@:3}" 2>/dev/null
   # Not a line that was meant for a shell that has died since, and no command twice.
   [[ $1 == "$$" && $2 -gt $__pw_serial ]] || return
   IFS= builtin read -rd '' __pw_command <"$__pw_scratch/staged"
@@ -75,7 +77,7 @@ __pw_end() {
 }
 
 __pw_prompt() {
-  local typed= count=$((HISTCMD - __pw_seen))
+  local typed= jobs='\j' count=$((HISTCMD - __pw_seen))
   __pw_last=$1
   if [[ $__pw_agent ]]; then
     set +euvx
@@ -87,7 +89,7 @@ __pw_prompt() {
   __pw_agent= __pw_seen=$HISTCMD
   __pw_arm
   __pw_drain
-  __pw_mark prompt "$__pw_last" "${PWD-}" "$typed" "$__pw_serial"
+  __pw_mark prompt "$__pw_last" "${PWD-}" "$typed" "$__pw_serial" "${jobs@P}"
 }
 
 # Drops the rest of the agent's command and keeps the shell: bash goes back to its prompt on SIGINT.

@@ -1,4 +1,5 @@
-# Part of the side channel: tells from /proc whether the terminal's foreground job waits for input.
+# Part of the side channel: tells from /proc whether the terminal's foreground job waits for input, and which
+# background jobs would read it.
 
 is_terminal() { [[ $1 -ef $terminal || $1 -ef /dev/tty ]]; }
 
@@ -43,21 +44,6 @@ polls_terminal() {
   fi
 }
 
-has_listening_port() {
-  local table row process file
-  for table in /proc/net/tcp /proc/net/tcp6; do
-    while read -ra row; do
-      [[ ${row[3]} == 0A ]] || continue
-      for process; do
-        for file in "$process"/fdinfo/*; do
-          [[ -S ${file/fdinfo/fd} && $(<"$file")$'\n' == *$'ino:\t'${row[9]}$'\n'* ]] && return
-        done
-      done
-    done <"$table"
-  done
-  return 1
-}
-
 # Prints nothing, or: `reads` or `polls`, a number that changes whenever the job does any work, and the
 # name of the program that waits.
 find_reader() {
@@ -71,7 +57,7 @@ find_reader() {
     set -- ${stat##*) }
     [[ $3 == "$foreground" ]] || continue
     process=${file%/stat}
-    members+=("$process")
+    members+=("${process#/proc/}")
     ((work += ${12} + ${13} + ${14} + ${15}))
     while read -r label count; do [[ $label == ?char: ]] && ((work += count)); done <"$process/io"
 
@@ -90,8 +76,29 @@ find_reader() {
 
   [[ $how ]] || return
   # A server that takes shortcut keys is still a server.
-  [[ $how == polls ]] && { [[ $busy ]] || has_listening_port "${members[@]}"; } && return
+  [[ $how == polls ]] && [[ $busy || $(listening_ports "${members[@]}") ]] && return
   IFS= read -r label <"$waiter/comm"
   printf '%s %s %s' $how $work "$label"
+}
+
+# A background job that watches the terminal, as a server with shortcut keys does, would try to read the next line
+# that is typed, and be stopped for good. This stops it first, and prints its group for the shell to continue.
+pause_readers() {
+  local stat file process device terminal=/proc/$1/fd/0 _
+  IFS= read -r stat <"/proc/$1/stat" || return
+  set -- ${stat##*) }
+  device=$5
+
+  for file in /proc/[0-9]*/stat; do
+    IFS= read -r stat <"$file" || continue
+    process=${stat%% *}
+    set -- ${stat##*) }
+    [[ $5 == "$device" && $3 != "$6" && $1 != T ]] && epolls_terminal "/proc/$process" || continue
+    kill -STOP "$process" && echo "$3"
+    # Until it has stopped, it can still see the keys.
+    for _ in {1..20000}; do
+      IFS= read -r stat <"$file" && [[ ${stat##*) } != [TZ]* ]] || break
+    done
+  done
 }
 

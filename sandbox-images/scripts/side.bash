@@ -9,14 +9,45 @@ trap : TERM   # Outlive a `pkill bash`.
 # A shared folder can look like someone else's from inside a virtual machine.
 printf '[safe]\n\tdirectory = *\n' >"$HOME/.gitconfig"
 
-# One line for each process: its id, its parent, its group, and the foreground group of its terminal.
+# One line for each process: its id, its parent, its group, the foreground group of its terminal, and its state.
 list_processes() {
-  [[ -r /proc/self/stat ]] || { ps -Ao pid=,ppid=,pgid=,tpgid=; return; }
+  [[ -r /proc/self/stat ]] || { ps -Ao pid=,ppid=,pgid=,tpgid=,state=; return; }
   for file in /proc/[0-9]*/stat; do
     IFS= read -r stat <"$file" || continue
     set -- ${stat##*) }
-    echo "${stat%% *} $2 $3 $6"
+    echo "${stat%% *} $2 $3 $6 $1"
   done
+}
+
+# The TCP ports that the given processes listen on, on one line.
+listening_ports() {
+  local folders=("${@/#//proc/}") descriptors row
+  if [[ ! -r /proc/self/stat ]]; then
+    lsof -nP -a -p "$(IFS=,; echo "$*")" -iTCP -sTCP:LISTEN -Fn | sed -n 's/^n.*://p' | tr '\n' ' '
+    return
+  fi
+  descriptors=$(ls -l "${folders[@]/%//fd}")
+  [[ $descriptors == *socket:* ]] || return
+  grep -h ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -ra row; do
+    [[ $descriptors == *"socket:[${row[9]}]"* ]] && printf '%d ' "0x${row[1]#*:}"
+  done
+}
+
+describe_job() {
+  local process words
+  echo "$(listening_ports "$@")"
+  for process; do
+    if [[ -r /proc/self/stat ]]; then
+      mapfile -td '' words <"/proc/$process/cmdline"
+    else
+      words=("$(ps -o args= -p "$process")")
+    fi
+    [[ ${words[*]} && ${words[*]} != 'bash --norc -i' ]] && { printf %s "${words[*]}"; return; }
+  done
+}
+
+folder_of() {
+  if [[ -r /proc/self/stat ]]; then readlink "/proc/$1/cwd"; else lsof -a -p "$1" -d cwd -Fn | sed -n 's/^n//p'; fi
 }
 
 # The shell marks the command as over and then looks for this flag; here the order is the other way round.
@@ -53,6 +84,9 @@ while IFS= read -rd '' verb && IFS= read -rd '' argument; do
     list) list_processes ;;
     kill) kill $argument ;;
     reader) find_reader "$argument" 2>/dev/null ;;
+    pause) pause_readers "$argument" 2>/dev/null ;;
+    describe) describe_job $argument 2>/dev/null </dev/null ;;
+    folder) folder_of "$argument" 2>/dev/null </dev/null ;;
     announce) announce_keys ;;
     offspring) kill_offspring "$argument" 2>/dev/null ;;
   esac

@@ -12,6 +12,7 @@ import {
   type ControlResult,
   SandboxError,
   SandboxLost,
+  type ShellJob,
 } from "./sandbox.ts";
 
 const NUL = Buffer.of(0);
@@ -44,6 +45,7 @@ export interface Process {
   group: number;
   /** The group that has this process's terminal. */
   foreground: number;
+  isStopped: boolean;
 }
 
 /** A process of the foreground job that waits for the terminal. */
@@ -247,12 +249,30 @@ export class SideChannel {
 
   async listProcesses(): Promise<Process[]> {
     const table = await this.ask("list");
-    return [...table.matchAll(/^ *(\d+) +(\d+) +(\d+) +(-?\d+)$/gm)].map((row) => ({
+    return [...table.matchAll(/^ *(\d+) +(\d+) +(\d+) +(-?\d+) +(\S)/gm)].map((row) => ({
       pid: Number(row[1]),
       parent: Number(row[2]),
       group: Number(row[3]),
       foreground: Number(row[4]),
+      isStopped: row[5] === "T",
     }));
+  }
+
+  /** What these processes listen on, and the command line of the first that is no subshell. */
+  async describe(pids: number[]): Promise<Pick<ShellJob, "command" | "ports">> {
+    const [listed = "", ...lines] = (await this.ask("describe", pids.join(" "))).split("\n");
+    const ports = [...new Set(listed.match(/\d+/g))].map(Number).sort((a, b) => a - b);
+    return { ports, command: lines.join("\n").trim() || "a subshell" };
+  }
+
+  /** Empty when it cannot be told. */
+  async folderOf(pid: number): Promise<string> {
+    return (await this.ask("folder", String(pid))).replace(/\n$/, "");
+  }
+
+  /** Stops the background processes that would read what is typed next, and returns their groups. */
+  async pauseReaders(shell: number): Promise<number[]> {
+    return (await this.ask("pause", String(shell))).match(/\d+/g)?.map(Number) ?? [];
   }
 
   /** Always null without Linux's /proc. */

@@ -45,7 +45,12 @@ export interface CommandResult extends CapturedOutput {
    * After `waiting` (for input) and `running` the command is still running, and `Shell.answer` follows it.
    */
   ending: "exited" | "timeout" | "interrupted" | "shell-died" | "waiting" | "running";
-  /** The result of the previous command, if it was left running. `interrupted` when this one ended it. */
+  /** Only while `running`: the job, if it listens on a port. The next command then leaves it running. */
+  server?: ShellJob;
+  /**
+   * The result of the previous command, if it was left running. `interrupted` when this one ended it, and still
+   * `running` when it is a server that has moved to the background, without the rest of its command line.
+   */
   previous?: CommandResult;
   /** What background jobs printed between commands, since the last result. */
   background?: CapturedOutput;
@@ -56,6 +61,27 @@ export interface RunOptions {
   signal?: AbortSignal;
   /** Nobody will answer: a command that waits gets end-of-input, and ends in `timeout` if it still waits. */
   unattended?: boolean;
+  /** A command that listens on a port, and has printed nothing for this long, is left `running`. */
+  serverSilenceMs?: number;
+}
+
+/** A program that the shell has started, with all that it started in turn. */
+export interface ShellJob {
+  /** Its process group. */
+  group: number;
+  /** The program's own command line. */
+  command: string;
+  /** The TCP ports that it listens on. */
+  ports: number[];
+  isStopped: boolean;
+}
+
+export interface ShellState {
+  cwd: string;
+  /** Those in the background. */
+  jobs: ShellJob[];
+  /** The command that was left running, unless its end has been reported. */
+  command: { text: string; state: "running" | "waiting" | "ended"; server?: ShellJob } | null;
 }
 
 /** What the agent has typed into a command that is still running. */
@@ -76,15 +102,15 @@ export interface AnswerResult {
 
 /** The one persistent bash, shared by the agent and the person. */
 export interface Shell {
-  /** The shell's folder at its last prompt, as a path inside the sandbox. */
+  /** The shell's folder at its last prompt or result, as a path inside the sandbox. */
   readonly cwd: string;
   /** A command waits for input. `Screen.onChange` fires when this changes. */
   readonly waiting: boolean;
   /** Null unless a command was left running. */
   readonly dialogue: Dialogue | null;
   /**
-   * Runs one command until it ends or waits for input, after ending one that was left running. Waits while
-   * a person is attached. Aborting interrupts it; only a dead sandbox rejects.
+   * Runs one command until it ends or waits for input, after ending one that was left running, unless that is a
+   * server. Waits while a person is attached. Aborting interrupts it; only a dead sandbox rejects.
    */
   run(command: string, options: RunOptions): Promise<CommandResult>;
   /**
@@ -92,6 +118,8 @@ export interface Shell {
    * is up, it is left `running`. Without such a command, waits that long for background jobs to print.
    */
   answer(keys: string, options: Omit<RunOptions, "unattended">): Promise<AnswerResult>;
+  /** Types nothing, so it disturbs no command. */
+  state(): Promise<ShellState>;
   /** Hands the terminal to a person, even in the middle of a command. `onData` first gets the current screen. */
   attach(size: TerminalSize, onData: (text: string) => void): AttachedTerminal;
 }

@@ -1,6 +1,7 @@
 import type { Reader } from "../channels.ts";
-import type { CommandResult, Dialogue } from "../sandbox.ts";
-import { endForeground } from "./foreground.ts";
+import type { CommandResult, Dialogue, ShellJob } from "../sandbox.ts";
+import { endForeground, moveToBackground } from "./foreground.ts";
+import { foregroundJob } from "./jobs.ts";
 import { withoutEcho, Capture } from "./output.ts";
 import type { Mark, ShellTerminal } from "./terminal.ts";
 
@@ -8,12 +9,14 @@ const MAX_OUTPUT_BYTES = 30_000;
 const BEGIN_MS = 2000;
 
 /** Runs the staged command; see hooks.bash. */
-const runStaged = (shell: number, serial: number): string =>
-  `__pw_begin ${shell} ${serial}&&:;eval -- "$__pw_command";{ __pw_end $?;} 2>/dev/null`;
+const runStaged = (shell: number, serial: number, paused: number[]): string =>
+  `__pw_begin ${[shell, serial, ...paused.map((group) => -group)].join(" ")}&&:;eval -- "$__pw_command";{ __pw_end $?;} 2>/dev/null`;
 /** Ctrl-E Ctrl-U. */
 const CLEAR_LINE = "\x05\x15";
 
 const SHELL_REPLACED = "The shell had to be replaced: its variables and jobs are gone.";
+/** What bash prints of a job that has been suspended, with its command. */
+const STOPPED_NOTICE = /\n?\[\d+\]\+ +Stopped[^]*$/;
 
 const MIN_POLL_MS = 250;
 const MAX_POLL_MS = 2000;
@@ -23,6 +26,8 @@ export class AgentCommand {
   /** Settles once the shell is back at its prompt, and whatever had to be killed is gone. */
   readonly finished: Promise<void>;
   isFinished = false;
+  /** Its job, if it was last reported as a server. */
+  server: ShellJob | undefined;
 
   private phase: "typed" | "printing" | "ended" | "done" = "typed";
   private capture = new Capture(MAX_OUTPUT_BYTES);
@@ -34,10 +39,14 @@ export class AgentCommand {
   private serial = 0;
   private echo = "";
 
-  /** The command must be staged, and the shell at its prompt. `onBackgroundOutput` gets what is printed around it. */
+  /**
+   * The command must be staged, and the shell at its prompt. The `paused` groups go on once it has been typed.
+   * `onBackgroundOutput` gets what is printed around it.
+   */
   constructor(
     private readonly terminal: ShellTerminal,
-    private readonly command: string,
+    readonly text: string,
+    private readonly paused: number[],
     private readonly onBackgroundOutput: (text: string) => void,
   ) {
     this.finished = this.run();
@@ -47,6 +56,10 @@ export class AgentCommand {
 
   get done(): boolean {
     return this.phase === "done";
+  }
+
+  get isStopping(): boolean {
+    return this.stopReason !== null;
   }
 
   /** The program that waits for input, if one does. */
@@ -61,6 +74,17 @@ export class AgentCommand {
   end(reason: "timeout" | "interrupted"): void {
     if (!this.done) this.stopReason ??= reason;
     this.terminal.emit("change");
+  }
+
+  /** Frees the shell for the next command: a server moves to the background, and anything else is ended. */
+  async giveWay(): Promise<CommandResult> {
+    const moved = this.server && !this.done && !this.reader ? await this.moveToBackground() : undefined;
+    this.end("interrupted");
+    await this.finished;
+    const result = this.report();
+    if (!moved) return result;
+    const output = result.output.replace(STOPPED_NOTICE, "");
+    return { ...result, output, exitCode: null, ending: "running", server: moved };
   }
 
   /** Types only while the command runs, and has the shell throw away whatever the command leaves unread. */
@@ -81,7 +105,9 @@ export class AgentCommand {
   report(): CommandResult {
     const printed = this.capture.printed();
     this.capture = new Capture(MAX_OUTPUT_BYTES);
-    if (!this.isFinished) return { ...printed, exitCode: null, ending: this.reader ? "waiting" : "running" };
+    const { reader, server } = this;
+    if (reader) return { ...printed, exitCode: null, ending: "waiting" };
+    if (!this.isFinished) return { ...printed, exitCode: null, ending: "running", ...(server && { server }) };
     if (this.stopReason) return { ...printed, exitCode: null, ending: this.stopReason };
     return { ...printed, exitCode: this.status, ending: this.shellDied ? "shell-died" : "exited" };
   }
@@ -110,6 +136,20 @@ export class AgentCommand {
     if (this.shellDied) this.note(SHELL_REPLACED);
   }
 
+  /** Returns the job, unless it has ended or could not be moved. */
+  private async moveToBackground(): Promise<ShellJob | undefined> {
+    const { terminal } = this;
+    const job = await foregroundJob(terminal);
+    if (!job) return undefined;
+    // Otherwise bash would take the job for finished, and run `npm test; rm -r build` to its end.
+    await terminal.side.signal("URG", [terminal.pid]);
+    await moveToBackground(terminal, "agent");
+    if (!this.done) return undefined;
+    // The screen shows that the job has stopped.
+    terminal.showCommand("bg");
+    return job;
+  }
+
   /** A late SIGINT can make bash drop the line and prompt anew. Then it is typed again, and still runs once. */
   private async typeLine(): Promise<void> {
     const { terminal } = this;
@@ -117,7 +157,7 @@ export class AgentCommand {
     const isPast = (): boolean => this.phase !== "typed" || this.stopReason !== null;
     do {
       const before = terminal.prompts;
-      terminal.typeHidden(`${CLEAR_LINE}${runStaged(terminal.pid, this.serial)}\n`);
+      terminal.typeHidden(`${CLEAR_LINE}${runStaged(terminal.pid, this.serial, this.paused)}\n`);
       await terminal.until(() => isPast() || terminal.prompts > before);
     } while (!(await terminal.until(isPast, BEGIN_MS)));
   }
@@ -154,8 +194,8 @@ export class AgentCommand {
   private begin(): void {
     const { terminal } = this;
     this.phase = "printing";
-    this.onBackgroundOutput(withoutEcho(this.echo, runStaged(terminal.pid, this.serial)));
-    terminal.showCommand(this.command);
+    this.onBackgroundOutput(withoutEcho(this.echo, runStaged(terminal.pid, this.serial, this.paused)));
+    terminal.showCommand(this.text);
     this.watch = new InputWatch(terminal, () => {
       terminal.screen.notifyChange();
       terminal.emit("change");

@@ -39,7 +39,7 @@ export class AttachRecorder {
       await terminal.until(() => terminal.atPrompt && this.unansweredLines === 0, LAST_COMMAND_MS);
       if (this.running) {
         this.running.leftRunning = true;
-        await moveToBackground(terminal);
+        await moveToBackground(terminal, "person");
         await endForeground(terminal, () => terminal.atPrompt);
       }
       await terminal.until(() => terminal.atPrompt, FRESH_PROMPT_MS);

@@ -8,7 +8,15 @@ const ESCALATION = [
   ["KILL", 1000],
   ["KILL", 3000],
 ] as const;
-const SUSPEND_MS = 1000;
+const SUSPENSIONS = {
+  /** An editor gets the chance to put the terminal in order. */
+  person: [
+    ["TSTP", 1000],
+    ["STOP", 1000],
+  ],
+  /** After SIGTSTP, bash would leave a loop without running the hook that drops the rest of the command. */
+  agent: [["STOP", 10_000]],
+} as const;
 const RESPAWN_MS = 30_000;
 
 /** Ends what runs in the foreground, with all that it started, until `isBack`. The shell itself goes last. */
@@ -40,15 +48,18 @@ export async function endForeground(terminal: ShellTerminal, isBack: () => boole
 }
 
 /** Does what Ctrl-Z and `bg` do, so that a server keeps serving and an editor keeps its text. */
-export async function moveToBackground(terminal: ShellTerminal): Promise<void> {
+export async function moveToBackground(
+  terminal: ShellTerminal,
+  whose: keyof typeof SUSPENSIONS,
+): Promise<void> {
   const { side } = terminal;
   const tree = foregroundTree(await side.listProcesses(), terminal.pid);
   const jobs = tree.filter(({ group }) => group !== terminal.pid).map(({ pid }) => pid);
   if (jobs.length === 0) return;
-  for (const signal of ["TSTP", "STOP"] as const) {
+  for (const [signal, graceMs] of SUSPENSIONS[whose]) {
     if (terminal.atPrompt) break;
     await side.signal(signal, jobs);
-    await terminal.until(() => terminal.atPrompt, SUSPEND_MS);
+    await terminal.until(() => terminal.atPrompt, graceMs);
   }
   await side.signal("CONT", jobs);
 }
@@ -82,7 +93,7 @@ function foregroundTree(processes: Process[], shell: number): Process[] {
   );
 }
 
-function withDescendants(processes: Process[], isRoot: (process: Process) => boolean): Process[] {
+export function withDescendants(processes: Process[], isRoot: (process: Process) => boolean): Process[] {
   const found = new Set(processes.filter(isRoot));
   for (const { pid } of found) {
     for (const each of processes) if (each.parent === pid) found.add(each);

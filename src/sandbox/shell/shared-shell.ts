@@ -9,12 +9,15 @@ import {
   type RunOptions,
   SandboxError,
   type Shell,
+  type ShellJob,
+  type ShellState,
   type TerminalSize,
   type TypedCommand,
 } from "../sandbox.ts";
 import { AgentCommand } from "./agent-command.ts";
 import { AttachRecorder } from "./attach-recorder.ts";
 import { endForeground, hangUpOrphans } from "./foreground.ts";
+import { backgroundJobs, countJobs, foregroundServer, ServerWatch } from "./jobs.ts";
 import { BackgroundOutput } from "./output.ts";
 import type { ShellTerminal } from "./terminal.ts";
 
@@ -37,6 +40,7 @@ const MAX_ENDS_OF_INPUT = 5;
 /** A program that only polls the terminal may be waiting for something else as well. */
 const POLLING_GRACE_MS = 15_000;
 
+const JOB_POLL_MS = 500;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Shares the terminal between the agent, one command at a time, and a person who attaches. */
@@ -87,7 +91,8 @@ export class SharedShell implements Shell {
     }
   }
 
-  async answer(keys: string, { timeoutMs, signal }: RunOptions): Promise<AnswerResult> {
+  async answer(keys: string, options: RunOptions): Promise<AnswerResult> {
+    const { timeoutMs, signal } = options;
     const reply = await this.whenFree(signal, async () => {
       const { command } = this;
       if (!command) {
@@ -95,9 +100,17 @@ export class SharedShell implements Shell {
         return { result: null, typed: false };
       }
       const typed = keys !== "" && (await command.answer(keys));
-      return { result: await this.follow(command, { timeoutMs, signal }, "leave"), typed };
+      return { result: await this.follow(command, options, "leave"), typed };
     });
     return { ...(reply ?? { result: NOT_STARTED, typed: false }), ...this.takeBackground() };
+  }
+
+  async state(): Promise<ShellState> {
+    const jobs = await backgroundJobs(this.terminal);
+    const { command, cwd } = this;
+    if (!command) return { cwd, jobs, command };
+    const state = command.done ? "ended" : command.reader ? "waiting" : "running";
+    return { cwd, jobs, command: { text: command.text, state, server: command.server } };
   }
 
   attach(size: TerminalSize, onData: (text: string) => void): AttachedTerminal {
@@ -148,11 +161,9 @@ export class SharedShell implements Shell {
   }
 
   private async endPrevious(): Promise<CommandResult | undefined> {
-    const { command } = this;
-    command?.end("interrupted");
-    await command?.finished;
+    const result = await this.command?.giveWay();
     this.command = null;
-    return command?.report();
+    return result;
   }
 
   /** Returns null when a person, an abort or the shell's death came first. */
@@ -167,19 +178,27 @@ export class SharedShell implements Shell {
       await endForeground(terminal, () => terminal.atPrompt);
     }
     await terminal.side.stage(text);
-    if (this.attached || options.signal?.aborted || !terminal.atPrompt) return null;
-    this.command = new AgentCommand(terminal, text, (output) => this.background.add(output));
+    const paused = terminal.jobs > 0 ? await terminal.side.pauseReaders(terminal.pid) : [];
+    if (this.attached || options.signal?.aborted || !terminal.atPrompt) {
+      const groups = paused.map((group) => -group);
+      await terminal.side.signal("CONT", groups);
+      return null;
+    }
+    this.command = new AgentCommand(terminal, text, paused, (output) => this.background.add(output));
     return this.follow(this.command, options, "stop");
   }
 
-  /** Waits until a command ends, or waits for input while no person is attached. */
+  /** Waits until a command ends, or waits for input or serves while no person is attached. */
   private async follow(
     command: AgentCommand,
-    { timeoutMs, signal, unattended }: RunOptions,
+    { timeoutMs, signal, unattended, serverSilenceMs }: RunOptions,
     onTimeout: "stop" | "leave",
   ): Promise<CommandResult> {
     const { terminal } = this;
     const isWaiting = (): boolean => command.reader !== null && !this.attached;
+    // A command that is known as a server is followed in order to see it end.
+    const servers = serverSilenceMs && !command.server ? new ServerWatch(terminal, serverSilenceMs) : null;
+    const isServing = (): boolean => servers?.server !== undefined && !this.attached && !command.isStopping;
     let left = false;
     this.countdown = new Countdown(timeoutMs, () => {
       if (onTimeout === "stop") command.end("timeout");
@@ -190,9 +209,11 @@ export class SharedShell implements Shell {
     const watch = signal && addAbortListener(signal, () => command.end("interrupted"));
     try {
       if (unattended) await sendEndOfInput(terminal, command, isWaiting);
-      const isDue = (): boolean => command.isFinished || isWaiting() || left;
+      const isDue = (): boolean => command.isFinished || isWaiting() || isServing() || left;
       do await terminal.until(isDue);
       while (!isDue());
+      this.countdown.pause();
+      if (!command.isFinished) await this.leaveRunning(command, servers?.server);
       if (command.isFinished) {
         this.command = null;
         await command.finished;
@@ -200,13 +221,35 @@ export class SharedShell implements Shell {
       return command.report();
     } finally {
       watch?.[Symbol.dispose]();
+      servers?.stop();
       this.countdown.pause();
       this.countdown = null;
     }
   }
 
+  /** Finds out what the next prompt would be too late to tell. */
+  private async leaveRunning(command: AgentCommand, server: ShellJob | undefined): Promise<void> {
+    const { terminal } = this;
+    command.server = command.reader ? undefined : (server ?? (await foregroundServer(terminal)));
+    const folder = await terminal.side.folderOf(terminal.pid);
+    if (folder && !command.done) terminal.cwd = folder;
+    // It may have been interrupted meanwhile.
+    await terminal.until(() => !command.isStopping || command.isFinished);
+  }
+
+  /** Waits until a job prints or ends. */
   private async awaitBackground(timeoutMs: number, signal?: AbortSignal): Promise<void> {
-    await this.terminal.until(() => !this.background.isEmpty || signal?.aborted === true, timeoutMs);
+    const { terminal, background } = this;
+    const deadline = performance.now() + timeoutMs;
+    const isDue = (): boolean => !background.isEmpty || signal?.aborted === true;
+    do {
+      // bash tells of a job's end, with its exit code, only around a command.
+      if (terminal.jobs > 0 && (await countJobs(terminal)) < terminal.jobs)
+        background.add((await this.start("jobs -n", { timeoutMs: PROMPT_MS, signal }))?.output ?? "");
+    } while (
+      !(await terminal.until(isDue, Math.min(JOB_POLL_MS, timeoutMs))) &&
+      performance.now() < deadline
+    );
   }
 
   private takeBackground(): { background?: CapturedOutput } {

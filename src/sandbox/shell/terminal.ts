@@ -51,13 +51,15 @@ export type Mark =
   /** The prompt's own text stands between these two. */
   | { kind: "ps1" | "ps1-end" }
   /** `typed` is what a person added to the history since the last prompt; `serial` names the last command begun. */
-  | { kind: "prompt"; status: number; cwd: string; typed: string; serial: number }
+  | { kind: "prompt"; status: number; cwd: string; typed: string; serial: number; jobs: number }
   | { kind: "died"; status: number };
 
 /** The terminal that bash runs on. It tracks the shell's state by its marks, and hides what the engine types. */
 export class ShellTerminal extends EventEmitter<Events> {
   pid = 0;
   cwd = "";
+  /** How many jobs the shell had at its last prompt. */
+  jobs = 0;
   atPrompt = false;
   /** How many prompts there have been. */
   prompts = 0;
@@ -185,6 +187,7 @@ export class ShellTerminal extends EventEmitter<Events> {
         if (this.hidden && this.atPrompt) this.show(ERASE_LINE);
         if (!this.atLineStart) this.show("\r\n");
         this.cwd = mark.cwd;
+        this.jobs = mark.jobs;
         this.atPrompt = true;
         this.hidden = false;
         this.prompts++;
@@ -208,7 +211,7 @@ export class ShellTerminal extends EventEmitter<Events> {
 function parseMark(osc: string, nonce: string): Mark | null {
   const prefix = `7770;${nonce};`;
   if (!osc.startsWith(prefix)) return null;
-  const [kind, number, cwd = "", history = "", serial] = osc
+  const [kind, number, cwd = "", history = "", serial, jobs] = osc
     .slice(prefix.length)
     .split(";")
     .map(unescapeField);
@@ -229,6 +232,7 @@ function parseMark(osc: string, nonce: string): Mark | null {
         cwd,
         typed: history.replace(/^ *\d+[ *] /gm, "").trim(),
         serial: Number(serial),
+        jobs: Number(jobs),
       };
     case "died":
       return { kind, status: Number(number) };

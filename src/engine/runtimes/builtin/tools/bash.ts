@@ -7,6 +7,7 @@ import {
   ownRoom,
   savedIfCut,
   Seconds,
+  SERVER_SILENCE_MS,
   withOtherOutput,
 } from "./shell-output.ts";
 import { Argument, defineTool, ToolError } from "./tool.ts";
@@ -14,7 +15,7 @@ import { Argument, defineTool, ToolError } from "./tool.ts";
 export const bash = defineTool({
   name: "bash",
   description:
-    "Run a command in your persistent bash shell, and get its output and exit code. Long output is cut in the middle, and kept in a file that the result names. A command that waits for input returns early: answer it with terminal. Start a server with a trailing &; if it prints much, send that to a file.",
+    "Run a command in your persistent bash shell, and get its output and exit code. Long output is cut in the middle, and kept in a file that the result names. A command that waits for input returns early: answer it with terminal. So does one that listens on a port and is silent for 10 s. Start a server with a trailing &; if it prints much, send that to a file.",
   input: z.object({
     command: Argument.min(1),
     timeout: Seconds.describe(
@@ -25,7 +26,11 @@ export const bash = defineTool({
   action: ({ command }) => ({ kind: "command", command }),
   async run({ command, timeout = DEFAULT_TIMEOUT }, context) {
     const { sandbox, signal } = context;
-    const result = await sandbox.shell.run(command, { timeoutMs: inMilliseconds(timeout), signal });
+    const result = await sandbox.shell.run(command, {
+      timeoutMs: inMilliseconds(timeout),
+      serverSilenceMs: SERVER_SILENCE_MS,
+      signal,
+    });
     const succeeded = result.ending === "exited" && result.exitCode === 0;
     const describe = succeeded ? savedIfCut : describeSaved;
     const own = await describe(sandbox.control, result, ownRoom(result, context.room));

@@ -1,10 +1,13 @@
 // What the tools that run commands share.
 import { z } from "zod";
+import { headline, plural, someOf } from "../../../../protocol/text.ts";
 import {
   type CommandResult,
   type Control,
   MAX_WHOLE_MEGABYTES,
   type CapturedOutput,
+  type ShellJob,
+  type ShellState,
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
 import { bytesOf, cutToFit } from "../../../base/fit.ts";
@@ -12,6 +15,11 @@ import { MAX_RESULT_LENGTH, type ToolContext } from "./tool.ts";
 
 export const DEFAULT_TIMEOUT = 600;
 const LONGEST_TIMEOUT = 24 * 3600;
+/** After which a command that listens on a port is taken for a server. */
+export const SERVER_SILENCE_MS = 10_000;
+
+const MAX_JOBS_LISTED = 10;
+const MAX_COMMAND_LENGTH = 120;
 
 const FILES_KEPT = 10;
 /** No longer than the lines that would stand in its place. */
@@ -59,6 +67,11 @@ export async function withOtherOutput(
   if (previous?.ending === "interrupted") {
     parts.push("[The previous command had not ended, and was stopped first.]");
     parts.push((await savedIfCut(control, previous, each)).replace(/\^C\s*$/, "").trim());
+  } else if (previous?.server) {
+    parts.push(
+      `[The previous command goes on as a background job, without anything that followed it on its line. terminal waits for its output and exit code. ${howToStop(previous.server)}]`,
+      (await savedIfCut(control, previous, each)).trim(),
+    );
   } else if (previous) {
     parts.push("[The previous command has ended meanwhile:]", await describeSaved(control, previous, each));
   }
@@ -74,7 +87,42 @@ export async function describeSaved(
   result: CommandResult,
   room = MAX_RESULT_LENGTH,
 ): Promise<string> {
-  return describeResult({ ...result, output: await savedIfCut(control, result, room) });
+  const output = await savedIfCut(control, result, room);
+  if (!result.server) return describeResult({ ...result, output });
+  return `${output.trimEnd()}\n[${describeServer(result.server)}]`.replace(/^\n/, "");
+}
+
+/** For the opening of a window, whose agent no longer sees the commands that led here. */
+export function describeShell({ cwd, jobs, command }: ShellState): string {
+  const listed = jobs.slice(0, MAX_JOBS_LISTED).map((job) => {
+    const state = job.isStopped ? " (suspended)" : job.ports.length > 0 ? ` (${listening(job)})` : "";
+    return `- ${headline(job.command, MAX_COMMAND_LENGTH)}${state}. ${howToStop(job)}`;
+  });
+  return [
+    `Your shell is in ${cwd}, and has ${jobs.length > 0 ? `${plural(jobs.length, "background job")}:` : "no background jobs."}`,
+    ...listed,
+    ...(command
+      ? [`Your last command, \`${headline(command.text, MAX_COMMAND_LENGTH)}\`: ${stateOf(command)}`]
+      : []),
+  ].join("\n");
+}
+
+function stateOf({ state, server }: NonNullable<ShellState["command"]>): string {
+  if (state === "ended") return "it has ended, and the terminal tool gives its result.";
+  if (state === "running" && server) return describeServer(server);
+  return describeResult({ output: "", exitCode: null, ending: state });
+}
+
+function describeServer(server: ShellJob): string {
+  return `still running, and ${listening(server)}, with no timeout. If it is to end by itself, wait with the terminal tool. Otherwise go on: your next command moves it to the background, and drops anything that follows it on its line. ${howToStop(server)}`;
+}
+
+function listening({ ports }: ShellJob): string {
+  return `listening on ${ports.length > 1 ? "ports" : "port"} ${someOf(ports.map(String))}`;
+}
+
+function howToStop({ group }: ShellJob): string {
+  return `To stop it: kill -- -${group}`;
 }
 
 /** The output to show in `room` bytes. If it is cut, the whole goes into a file in the sandbox, which a last line names. */

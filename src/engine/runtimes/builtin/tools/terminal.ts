@@ -6,6 +6,7 @@ import {
   inMilliseconds,
   ownRoom,
   Seconds,
+  SERVER_SILENCE_MS,
   withOtherOutput,
 } from "./shell-output.ts";
 import { defineTool, ToolError } from "./tool.ts";
@@ -64,7 +65,11 @@ export const terminal = defineTool({
     if (problem) throw new ToolError(`Nothing was typed: ${problem} Put the text in a file, and pass that.`);
 
     const timeoutMs = inMilliseconds(input.timeout ?? (dialogue ? FOLLOW_SECONDS : LISTEN_SECONDS));
-    const { result, typed, background } = await shell.answer(keys, { timeoutMs, signal: context.signal });
+    const { result, typed, background } = await shell.answer(keys, {
+      timeoutMs,
+      serverSilenceMs: SERVER_SILENCE_MS,
+      signal: context.signal,
+    });
     const own = result ? await describeSaved(control, result, ownRoom({ background }, context.room)) : "";
     const text = await withOtherOutput(own, { background }, context);
     if (keys && !typed)
