@@ -41,7 +41,8 @@ test("one huge batch of results takes no request over the limit, and the agent s
   const engine = await setUp({ turns, config: SMALL_WINDOW });
   expect(await engine.run("work")).toMatchObject({ state: "done" });
   expect(largestRequest(engine)).toBeLessThanOrEqual(LIMIT);
-  for (const mark of marks) expect(engine.prompt()).toContain(`Result: ${mark} is on a line`);
+  const { content } = engine.sent("turn")[1].body.messages.at(-1);
+  expect(content.map((result) => result.content.split(" ")[0])).toEqual(marks);
 });
 
 describe("all that matters survives two compactions with a summary that is", () => {
@@ -107,7 +108,10 @@ test("a compaction that frees too little pauses the task, until the window is ma
 test.each(["compaction.requested", "summary.requested", "summary.finished", "session.started"])(
   "a crash right after %s recovers",
   async (type) => {
-    const turns = [say("Ready."), { calls: [printing(6000), printing(6000)] }];
+    let calls = 0;
+    const fill = ({ opening }) =>
+      opening.includes("already worked") ? say("Finished.") : { calls: [printing(6000, `x${calls++}`)] };
+    const turns = [say("Ready."), ...Array(12).fill(fill)];
     const engine = await setUp({ turns, summary: say("The tyres are off."), config: SMALL_WINDOW });
     await engine.run("work");
     await Promise.all([engine.crashAt(type), engine.request("task.say", { task: "t1", text: "Be quick." })]);
@@ -117,7 +121,7 @@ test.each(["compaction.requested", "summary.requested", "summary.finished", "ses
     expect(await engine.resume()).toMatchObject({ state: "done", result: "Finished." });
     expect(await engine.windows()).toEqual(["start", "context-full"]);
     expect(await engine.events("summary.finished")).toHaveLength(1);
-    expect(await engine.events("tool.started")).toHaveLength(2);
+    expect(await engine.events("tool.started")).toHaveLength(calls);
     expect(engine.prompt()).toContain("The tyres are off.");
     expect(engine.prompt().match(/Be quick\./g)).toHaveLength(1);
   },

@@ -100,9 +100,8 @@ describe("a new context window opens from the task's memory", () => {
 
 test.each([
   [
-    "each turn fills the window",
-    ({ headers }) =>
-      headers["x-pitwall-purpose"] === "turn" ? bash("seq 9000; echo $RANDOM") : say("Summary."),
+    "each window is too large after one turn",
+    ({ turn }) => (turn === 0 ? bash("echo $RANDOM") : httpError(413)),
     /Raise context.maxTokens/,
   ],
   [

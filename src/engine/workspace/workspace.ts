@@ -238,8 +238,9 @@ export class Workspace {
   private async start(signal?: AbortSignal): Promise<Sandbox> {
     if (this.sandbox) return this.sandbox;
     const { sandboxes, journal, execution, ids } = this.handle;
-    // Read now, since a first reply may come while the sandbox starts.
-    const hadShell = (this.handle.session?.turns ?? 0) > 0;
+    // Read now, since a first reply may come while the sandbox starts. A later window's opening describes the shell.
+    const { session } = this.handle;
+    const hadShell = session !== undefined && (session.turns > 0 || session.cause !== "start");
     const slot = (this.slot ??= sandboxes.pool.acquireNow("", this.memoryNeed()));
     const started = await sandboxes.start(this.handle, "agent", execution.workspaceName, signal);
     const { sandbox, workspace: name, files, remote, setupReport } = started;

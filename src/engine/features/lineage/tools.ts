@@ -1,6 +1,7 @@
 import path from "node:path";
 import { z } from "zod";
 import { traceLines, whyLines } from "../../../protocol/present/lineage.ts";
+import { cutToFit } from "../../base/fit.ts";
 import {
   Argument,
   defineTool,
@@ -10,13 +11,12 @@ import {
   ToolError,
 } from "../../runtimes/builtin/tools/tool.ts";
 import type { Git } from "../../services/git/git.ts";
-import { cutMiddle } from "../../services/prompts.ts";
 import type { Scope } from "./attribution/worker-pool.ts";
 import { trace as traceBack } from "./deploy/trace.ts";
 import type { Lineage } from "./lineage.ts";
 import { parseLocation, whyCommit, whyLine } from "./why.ts";
 
-const MAX_ANSWER_LENGTH = 12_000;
+const MAX_ANSWER_BYTES = 12_000;
 
 /** The tools with which an agent asks about lineage. */
 export function lineageTools(lineage: Lineage): Record<"why" | "trace", Tool> {
@@ -69,10 +69,10 @@ async function ownCommit(store: Git, head: string, revision: string): Promise<st
 
 async function answer(
   lineage: Lineage,
-  { runtime: { project, environment } }: ToolContext,
+  { runtime: { project, environment }, room }: ToolContext,
   history: Git | undefined,
   explain: (scope: Scope) => Promise<string[]>,
 ): Promise<string> {
   const lines = await lineage.ask(project.root, environment, explain, history).catch(rethrowAsToolError);
-  return cutMiddle(lines.join("\n"), MAX_ANSWER_LENGTH, "ask about one error or commit");
+  return cutToFit(lines.join("\n"), Math.min(room, MAX_ANSWER_BYTES), "ask about one error or commit");
 }

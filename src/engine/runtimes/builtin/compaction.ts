@@ -2,6 +2,7 @@ import { type BoundModel, isSameService, modelOf, promptLimit } from "../../../p
 import { CLAUDE_PROVIDERS } from "../../../protocol/providers.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Bill } from "../../../protocol/values.ts";
+import { cutToFit } from "../../base/fit.ts";
 import type { Folders } from "../../base/folders.ts";
 import {
   beforeOpenSearches,
@@ -18,7 +19,7 @@ import {
 } from "../../services/model/messages.ts";
 import { backoffMs, capabilitiesOf } from "../../services/model/models.ts";
 import type { ModelRequest } from "../../services/model/provider.ts";
-import { cutMiddle, readPrompt } from "../../services/prompts.ts";
+import { readPrompt } from "../../services/prompts.ts";
 import type { AgentState } from "./state.ts";
 import { estimatePrompt, fittingOutput, nextRequestTokens } from "./window.ts";
 
@@ -136,8 +137,7 @@ function onQuotation(agent: AgentState, session: RuntimeSession, model: BoundMod
   const question = textOf(tagged("pitwall", readPrompt(folders, "summary").trim()));
   const room =
     promptLimit(agent.context.task.binding.model, "summary") - tokensInText(READER + question) - 50;
-  const charactersPerByte = said.length / Math.max(1, Buffer.byteLength(said));
-  const messages = `${cutMiddle(said, Math.floor(room * BYTES_PER_TOKEN * charactersPerByte), "they do not fit")}\n\n${question}`;
+  const messages = `${cutToFit(said, room * BYTES_PER_TOKEN, "they do not fit")}\n\n${question}`;
   return {
     prompt: { model: model.name, effort: null, system: READER, thinking: null },
     messages,

@@ -1,6 +1,5 @@
 // How a session starts: its agent version, and a first message with what the project and the task have to say.
 import { randomUUID } from "node:crypto";
-import type { JournalEvent } from "../../../protocol/events.ts";
 import { promptLimit } from "../../../protocol/models.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
@@ -10,40 +9,43 @@ import type { Note } from "../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../protocol/views.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { homeOf, personalPaths } from "../../base/config/file.ts";
+import { bytesOf, cutToFit, shortenToFit } from "../../base/fit.ts";
 import type { Folders } from "../../base/folders.ts";
 import { Persona } from "../../services/agents.ts";
 import { Git } from "../../services/git/git.ts";
 import { guidesAt, MAX_INSTRUCTIONS_LENGTH, personalDocument, withImports } from "../../services/guides.ts";
-import { withoutRewound } from "../../services/journal/journal.ts";
 import { MAX_MEMORY_LENGTH, sharedMemoryOf } from "../../services/memory-file.ts";
 import {
   type Block,
   blocksIn,
+  BYTES_PER_TOKEN,
   IMAGE_TOKENS,
-  readable,
   tagged,
   textOf,
+  tokensIn,
   tokensInText,
 } from "../../services/model/messages.ts";
 import type { ToolDefinition } from "../../services/model/provider.ts";
-import { AgentVersion, cutMiddle, fileList, systemPrompt } from "../../services/prompts.ts";
+import { AgentVersion, fileList, systemPrompt } from "../../services/prompts.ts";
 import { type Skill, skillsOf } from "../../services/skills.ts";
 import { describeReferences } from "../../workspace/references.ts";
 import { describeEnvironment } from "../environment.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import { leaveFallbackAfter } from "./fallback.ts";
+import { recentTurns } from "./recent-turns.ts";
 import type { AgentState } from "./state.ts";
-import { pendingContent } from "./window.ts";
+import { describeShell } from "./tools/shell-output.ts";
+import { fixedTokens, MAX_OPENING_SHARE, pendingContent } from "./window.ts";
 
-const MAX_GUIDE_LENGTH = 32_000;
-const MAX_SKILL_LIST_LENGTH = 16_000;
+const MAX_GUIDE_BYTES = 32_000;
+const MAX_SKILL_LIST_BYTES = 16_000;
 const SKILLS_HEADING = "Skills. When one fits your work, load it with the `skill` tool first:";
 /** Well under the 20 in one request, above which the service refuses any that is over 2,000 pixels a side. */
 const MAX_IMAGES = 10;
-/** For quoting the last session's turns. */
+/** For quoting the turns of the last session that the model has seen. */
 const MAX_QUOTED_TOKENS = 12_000;
-const MAX_QUOTED_EVENTS = 400;
-const MAX_QUOTE_LENGTH = 800;
+/** For tags and headings, and a message from the engine that comes before the first request. */
+const SPARE_TOKENS = 300;
 
 /** Opens a session from the task's memory snapshot. The one before it is never edited, only left behind. */
 export async function startSession(
@@ -62,6 +64,9 @@ export async function startSession(
   const project = context.root.projectPart ?? journal.blobs.put(await projectPart(agent, skills));
   const briefing = await context.briefing();
   const matches = await agent.hints.matchesPart();
+  const shell = previous
+    ? [agent.services.secrets.mask(describeShell(await (await sandbox).shell.state()))]
+    : [];
   let snapshot = await memory.refresh(context.task, context.store);
   // An instruction that arrived meanwhile belongs in the opening too.
   while (journal.eventsOf(context.task.id, { after: snapshot.seq, limit: 1 }).length > 0) {
@@ -69,6 +74,11 @@ export async function startSession(
   }
 
   const version = newVersion(agent, serverTools, skills);
+  const before = taskPart(agent, snapshot, briefing, shell);
+  // Every instruction word for word, the latest last.
+  const after = [...snapshot.instructions.flatMap((text) => tagged("instruction", text)), ...matches];
+  const rest = [...blocksIn(journal.blobs, project), ...before, ...after];
+  const turns = previous ? quotedTurns(agent, fixedTokens({ version }) + tokensIn(rest)) : [];
   context.record({
     type: "session.started",
     ...context.ids,
@@ -77,7 +87,7 @@ export async function startSession(
     model: version.model,
     agentVersion: journal.blobs.put(version),
     projectPart: project,
-    taskPart: journal.blobs.put([...taskPart(agent, snapshot, briefing, previous !== undefined), ...matches]),
+    taskPart: journal.blobs.put([...before, ...turns, ...after]),
   });
 }
 
@@ -122,25 +132,25 @@ function newVersion(agent: AgentState, serverTools: ToolDefinition[], skills: Sk
 async function projectPart({ context, services, hints }: AgentState, skills: Skill[]): Promise<Block[]> {
   const { store, task, root, project } = context;
   const { folders, secrets } = services;
-  const room = Math.min(MAX_GUIDE_LENGTH, promptLimit(task.binding.model) / 2);
+  const room = bytesFor(task, 1 / 5);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
     const text = sharedMemoryOf(scope, folders, project.root).forPrompt();
     const heading =
       scope === "agent" ? "What holds in all of this developer's projects" : "What this project remembers";
-    return text ? [`${heading}:\n\n${shorten(text, Math.min(MAX_MEMORY_LENGTH, room / 2))}`] : [];
+    return text ? [`${heading}:\n\n${shortenToFit(shorten(text, MAX_MEMORY_LENGTH), room / 2)}`] : [];
   });
   const parts = [
     ...(await personalInstructions(context, folders, room)),
     ...remembered,
     // The subtasks of an imported plan start from a teammate's commits.
-    ...(await guidesAt(store, root.base.commit, room)),
+    ...(await guidesAt(store, root.base.commit, Math.min(MAX_GUIDE_BYTES, room))),
     ...(skills.length > 0 ? [skillList(task, skills)] : []),
     ...(await hints.mapPart()),
   ];
   return parts.length > 0 ? tagged("project", secrets.mask(parts.join("\n\n"))) : [];
 }
 
-/** The files that the person's config names, with their imports, in about `room` characters. */
+/** The files that the person's config names, with their imports, in about `room` bytes. */
 async function personalInstructions(
   { project, root }: RuntimeContext,
   folders: Folders,
@@ -153,32 +163,34 @@ async function personalInstructions(
     const document = await personalDocument(file, { home, repo });
     if (document?.text) texts.push((await withImports(document)).text);
   }
-  const text = shorten(texts.join("\n\n"), Math.min(room, MAX_INSTRUCTIONS_LENGTH));
+  const text = shortenToFit(shorten(texts.join("\n\n"), MAX_INSTRUCTIONS_LENGTH), room);
   return text ? [`This developer's own instructions:\n\n${text}`] : [];
 }
 
 /** Skills past the size limit are listed by name alone. */
 function skillList(task: Task, skills: Skill[]): string {
-  let room = Math.min(MAX_SKILL_LIST_LENGTH, promptLimit(task.binding.model) / 4);
+  let room = Math.min(MAX_SKILL_LIST_BYTES, bytesFor(task, 1 / 10));
   const lines = skills.map(
-    ({ name, description }) => `- ${name}: ${(room -= description.length) >= 0 ? description : "…"}`,
+    ({ name, description }) => `- ${name}: ${(room -= bytesOf(description)) >= 0 ? description : "…"}`,
   );
   return [SKILLS_HEADING, ...lines].join("\n");
 }
 
-/** The goal, what earlier sessions left behind, and every instruction word for word, the latest last. */
+/** A share of the window, in bytes. */
+function bytesFor(task: Task, share: number): number {
+  return Math.floor(promptLimit(task.binding.model) * share * BYTES_PER_TOKEN);
+}
+
+/** The goal, and what earlier sessions left behind. */
 function taskPart(
   { context, services: { journal }, promptLimit: limit }: AgentState,
   memory: MemorySnapshot,
   briefing: string[],
-  quoteTurns: boolean,
+  shell: string[],
 ): Block[] {
   const { task, root } = context;
   const notes = notesFor(memory.notes, limit / 10);
-  const continued = task.spent.turns > 0;
-  const progress = continued ? progressSoFar(memory, limit / 20) : [];
-  const earlier =
-    continued && quoteTurns ? recentTurns(journal, task.id, Math.min(MAX_QUOTED_TOKENS, limit / 8)) : "";
+  const progress = task.spent.turns > 0 ? [...progressSoFar(memory, bytesFor(task, 1 / 30)), ...shell] : [];
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
@@ -188,16 +200,28 @@ function taskPart(
         "\n\n",
       ),
     ),
-    ...(earlier ? tagged("earlier", earlier) : []),
-    ...memory.instructions.flatMap((instruction) => tagged("instruction", instruction)),
   ];
 }
 
+/** In what is left beside the `used` tokens of the rest of the opening, and the messages that are sent with it. */
+function quotedTurns(
+  { context: { task }, services: { journal }, promptLimit: limit }: AgentState,
+  used: number,
+): Block[] {
+  if (task.spent.turns === 0) return [];
+  const queued = task.messages.flatMap(({ kind, body }) =>
+    kind === "note" ? blocksIn(journal.blobs, body) : [],
+  );
+  const left = limit * MAX_OPENING_SHARE - used - tokensIn(queued) - SPARE_TOKENS;
+  return recentTurns(journal, task.id, left, Math.min(MAX_QUOTED_TOKENS, limit / 8));
+}
+
+/** Each of its texts is cut to `room` bytes. */
 function progressSoFar(
   { changedFiles, lastCheck, lastWords, summary }: MemorySnapshot,
-  length: number,
+  room: number,
 ): string[] {
-  const cut = (text: string): string => cutMiddle(text, length, "recall finds the rest");
+  const cut = (text: string): string => cutToFit(text, room, "recall finds the rest");
   return [
     "You have already worked on this task, in a context window that has ended. Your files are as you left them. Go on from where you were.",
     changedFiles.length > 0 && `Changed so far:\n${cut(fileList(changedFiles))}`,
@@ -209,12 +233,14 @@ function progressSoFar(
 }
 
 /** Open TODOs and decisions always fit. Of the other notes, the newest do. */
-function notesFor(notes: Note[], room: number): string[] {
+function notesFor(notes: Note[], tokens: number): string[] {
   if (notes.length === 0) return [];
   const isOpen = ({ kind, done }: Note): boolean => kind === "todo" && !done;
   const fitting = notes
     .toReversed()
-    .filter((note) => isOpen(note) || note.kind === "decision" || (room -= tokensInText(note.text) + 6) >= 0)
+    .filter(
+      (note) => isOpen(note) || note.kind === "decision" || (tokens -= tokensInText(note.text) + 6) >= 0,
+    )
     .reverse();
   const lines = fitting.map((note) => `${note.id} ${noteLine(note)}`);
   const left = notes.length - fitting.length;
@@ -236,31 +262,4 @@ function latestImages({ task, root }: RuntimeContext, journal: JournalReader): B
     .slice(0, Math.max(unseen, Math.min(fitting, MAX_IMAGES)))
     .reverse()
     .flatMap((body) => blocksIn(journal.blobs, body));
-}
-
-/** The last turns as text, in at most `room` tokens. Bulky output is cut to a pointer for `recall`. */
-function recentTurns(journal: JournalReader, task: string, room: number): string {
-  const events = withoutRewound(journal.eventsOf(task, { limit: MAX_QUOTED_EVENTS }));
-  const lastReply = events.findLastIndex(({ type }) => type === "model.replied");
-  // The model has not yet seen the last results, so they get more room than those that it has read.
-  const unseen = events.slice(lastReply + 1).filter(({ type }) => type === "tool.finished").length;
-  const unseenLength = Math.floor(room / Math.max(1, unseen));
-
-  const quoted: string[] = [];
-  for (const [index, event] of [...events.entries()].reverse()) {
-    const text = quote(journal, event, index > lastReply ? unseenLength : MAX_QUOTE_LENGTH);
-    if (text === null) continue;
-    room -= tokensInText(JSON.stringify(text));
-    if (room < 0) break;
-    quoted.unshift(text);
-  }
-  return quoted.join("\n");
-}
-
-function quote({ blobs }: JournalReader, event: JournalEvent, length: number): string | null {
-  const cut = (text: string): string =>
-    cutMiddle(text.trimEnd(), length, `recall event ${event.seq} for all of it`);
-  if (event.type === "model.replied") return event.text ? `You said: ${cut(event.text)}` : null;
-  if (event.type === "tool.started") return `You called ${event.name}: ${event.summary}`;
-  return event.type === "tool.finished" ? `Result: ${cut(readable(blobs, event.body))}` : null;
 }

@@ -2,6 +2,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { OpenCall, RuntimeSession } from "../../../protocol/state.ts";
 import {
+  type Block,
   blocksIn,
   BYTES_PER_TOKEN,
   IMAGE_TOKENS,
@@ -9,6 +10,7 @@ import {
   toolResult,
 } from "../../services/model/messages.ts";
 import { summaryReserve } from "./compaction.ts";
+import { imagesIn } from "./recent-turns.ts";
 import type { AgentState } from "./state.ts";
 import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { saveOutput } from "./tools/shell-output.ts";
@@ -20,8 +22,8 @@ const NOTE_BYTES = 500;
 const MIN_ROOM = 500;
 /** Of a window's free part, what one reply's results may take: a new window holds them, with room to act on them. */
 const RESULTS_SHARE = 0.4;
-/** A summary of the length that is asked for. */
-const SUMMARY_TOKENS = 800;
+/** What a new window adds to the last one's opening, with a summary of the length that is asked for. */
+const HANDOVER_TOKENS = 1200;
 
 /** The bytes that each of `calls` results may have, so that a prompt of `used` tokens stays within `limit`. */
 export function roomFor(limit: number, used: number, calls: number): number {
@@ -39,7 +41,11 @@ export function resultRoom(agent: AgentState): number {
   if (!session) return MAX_RESULT_LENGTH;
   const calls = session.calls.length;
   const share = (agent.promptLimit - standingTokens(agent.transcript)) * RESULTS_SHARE;
-  const inNext = roomFor(share, unsentTokens(agent, session), calls);
+  const unsent = unsentResults(agent, session);
+  // Images may go beyond the share, as far as the next window can hold them.
+  const images = unsent.flatMap(imagesIn).length * IMAGE_TOKENS;
+  const most = Math.max(share, Math.min(share + images, tokensInNext(agent)));
+  const inNext = roomFor(most, tokensIn(unsent), calls);
   const inThis = roomFor(tokensLeft(agent, session), 0, calls);
   return inThis < inNext / 2 ? inNext : Math.min(inThis, inNext);
 }
@@ -74,22 +80,28 @@ export function callResult(
   return { type: "tool.finished", ...agent.context.sessionIds, call: call.id, failed, body };
 }
 
-/** Why one more image fits neither this window nor the next. */
+/** Why there is no room for one more image. A compaction must be able to keep it, unless it can keep none. */
 function imageProblem(agent: AgentState): string | undefined {
   const { session } = agent.context;
-  if (!session || tokensLeft(agent, session) >= IMAGE_TOKENS) return undefined;
-  const inNext = agent.promptLimit * MAX_OPENING_SHARE - standingTokens(agent.transcript) - SUMMARY_TOKENS;
-  if (inNext < IMAGE_TOKENS) return "your context window is too small for it.";
-  if (inNext - unsentTokens(agent, session) < IMAGE_TOKENS)
-    return "your context window has no room for it beside the other results. Ask for it alone.";
-  return undefined;
+  if (!session) return undefined;
+  const inNext = tokensInNext(agent);
+  if (inNext < IMAGE_TOKENS)
+    return tokensLeft(agent, session) < IMAGE_TOKENS ? "your context window is too small for it." : undefined;
+  return inNext - tokensIn(unsentResults(agent, session)) < IMAGE_TOKENS
+    ? "your context window has no room for it beside the other results. Ask for it alone."
+    : undefined;
 }
 
 function tokensLeft(agent: AgentState, session: RuntimeSession): number {
   return agent.promptLimit - summaryReserve(agent.services.folders) - nextRequestTokens(agent, session);
 }
 
-/** The results that the last reply has had so far. */
-function unsentTokens({ services: { journal } }: AgentState, session: RuntimeSession): number {
-  return tokensIn(session.unsent.flatMap((id) => blocksIn(journal.blobs, id)));
+/** About how much the next window's opening can hold of results that the model has not seen. */
+function tokensInNext({ promptLimit, transcript }: AgentState): number {
+  return promptLimit * MAX_OPENING_SHARE - standingTokens(transcript) - HANDOVER_TOKENS;
+}
+
+/** Those that the last reply has had so far. */
+function unsentResults({ services: { journal } }: AgentState, session: RuntimeSession): Block[] {
+  return session.unsent.flatMap((id) => blocksIn(journal.blobs, id));
 }

@@ -6,13 +6,14 @@ import { isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import { someOf } from "../../../protocol/text.ts";
 import type { Base, Incoming } from "../../../protocol/values.ts";
 import { KeyedMutex } from "../../base/locks.ts";
+import { cutToFit } from "../../base/fit.ts";
 import { startOfChanges, takeCommit, tipOf } from "../../services/git/base.ts";
 import { TASK_BRANCH_PATTERNS } from "../../services/git/branch.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
 import { forceChange, replay } from "../../services/git/merge.ts";
 import type { Journal } from "../../services/journal/journal.ts";
-import { cutMiddle, fileList, quoted } from "../../services/prompts.ts";
+import { fileList, quoted } from "../../services/prompts.ts";
 import { weakenedTests } from "../checks/judge.ts";
 import { commitSoFar } from "../delivery.ts";
 import type { Job, Jobs } from "../job.ts";
@@ -83,7 +84,7 @@ export async function takeEdits(job: Job, edits: Edits, stillWanted = (): boolea
     `${OPENINGS[edits.source]}. Your workspace has the changes. Keep them unless the developer says otherwise:\n${quoted(fileList(changed))}`,
     overruled.length > 0 &&
       `You had changed the same lines in these, and theirs replaced yours. Build on their version:\n${quoted(fileList(overruled))}`,
-    `The difference:\n${quoted(cutMiddle(patch, MAX_PATCH_LENGTH, "read the files for the rest"))}`,
+    `The difference:\n${quoted(cutToFit(patch, MAX_PATCH_LENGTH, "read the files for the rest"))}`,
   ]
     .filter(Boolean)
     .join("\n\n");

@@ -2,9 +2,10 @@ import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import { narrate } from "../../../../protocol/present/narration.ts";
 import { shorten } from "../../../../protocol/text.ts";
+import { cutToFit } from "../../../base/fit.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { blocksIn, BYTES_PER_TOKEN, logEntryOf } from "../../../services/model/messages.ts";
-import { cutMiddle, definitionOf } from "../../../services/prompts.ts";
+import { definitionOf } from "../../../services/prompts.ts";
 import { maskLog } from "../../../services/secrets/in-logs.ts";
 import { findCommit, readCommits } from "../attribution/objects.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
@@ -112,8 +113,8 @@ function transcriptOf(
     pieces.push(...piecesOf(journal, event, turn));
   }
   const room = Math.min(PIECE_LENGTHS.most, Math.max(PIECE_LENGTHS.least, maxLength / pieces.length));
-  const text = pieces.map((piece) => cutMiddle(piece, room, "not shown")).join("\n");
-  return { text: cutMiddle(text, maxLength, "not shown"), turns };
+  const text = pieces.map((piece) => cutToFit(piece, room, "not shown")).join("\n");
+  return { text: cutToFit(text, maxLength, "not shown"), turns };
 }
 
 function piecesOf({ blobs }: Journal, event: JournalEvent, turn: number): string[] {

@@ -1,7 +1,9 @@
 import { z } from "zod";
 import type { JournalEvent } from "../../../../protocol/events.ts";
+import { startWithin } from "../../../base/fit.ts";
 import { blocksIn, readable } from "../../../services/model/messages.ts";
 import type { JournalReader } from "../../runtime.ts";
+import { fitting } from "./files.ts";
 import { defineTool, type Tool, ToolError } from "./tool.ts";
 
 const MAX_MATCHES = 15;
@@ -20,23 +22,26 @@ export function recall(journal: JournalReader): Tool {
       offset: z.int().min(0).optional().describe("The character of that event to start at."),
     }),
     summary: ({ query, event }) => `recall ${query ?? `event ${event}`}`,
-    run({ query = "", event, offset = 0 }, { runtime: { task } }) {
+    run({ query = "", event, offset = 0 }, { runtime: { task }, room }) {
       return Promise.resolve(
-        event === undefined ? search(journal, task.id, query) : readEvent(journal, task.id, event, offset),
+        event === undefined
+          ? search(journal, task.id, query, room)
+          : readEvent(journal, task.id, event, offset, room),
       );
     },
   });
 }
 
-function readEvent(journal: JournalReader, task: string, seq: number, offset: number): string {
+function readEvent(journal: JournalReader, task: string, seq: number, offset: number, room: number): string {
   const [event] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
   if (!event) throw new ToolError(`This task has no event ${seq}. Search with a query.`);
   const text = textOfEvent(journal, event);
-  const end = offset + PAGE_LENGTH;
-  return text.slice(offset, end) + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
+  const page = startWithin(text.slice(offset, offset + PAGE_LENGTH), room);
+  const end = offset + page.length;
+  return page + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
 }
 
-function search(journal: JournalReader, task: string, query: string): string {
+function search(journal: JournalReader, task: string, query: string, room: number): string {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   if (words.length === 0) throw new ToolError("Give a query or an event.");
   const matches: string[] = [];
@@ -60,7 +65,9 @@ function search(journal: JournalReader, task: string, query: string): string {
       matches.push(`[event ${event.seq}, offset ${start}] ${text.slice(start, at + CONTEXT_LENGTH)}`);
     }
   }
-  return matches.slice(0, MAX_MATCHES).join("\n\n") || "Nothing matches. Try fewer words.";
+  const shown = fitting(matches, MAX_MATCHES, room);
+  const more = shown.length < matches.length ? ["[There are older matches: add a word.]"] : [];
+  return [...shown, ...more].join("\n\n") || "Nothing matches. Try fewer words.";
 }
 
 function textOfEvent({ blobs }: JournalReader, event: JournalEvent): string {

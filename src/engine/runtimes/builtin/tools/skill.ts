@@ -2,6 +2,7 @@ import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
 import { z } from "zod";
 import type { Control } from "../../../../sandbox/sandbox.ts";
+import { bytesOf, startWithin } from "../../../base/fit.ts";
 import type { Folders } from "../../../base/folders.ts";
 import { fileList } from "../../../services/prompts.ts";
 import { type Skill, skillsOf } from "../../../services/skills.ts";
@@ -40,14 +41,23 @@ export function skill(folders: Folders): Tool {
       }
       const { folder, files, omitted } = await bundleOf(found, context);
       const others = files.filter((file) => file !== "SKILL.md");
-      const parts = [found.text];
+      const parts: string[] = [];
       if (others.length > 0)
         parts.push(`[The skill's paths are relative to ${folder}, which holds:]\n${fileList(others)}`);
       if (omitted.length > 0)
         parts.push(`[Too large, or a link that leads elsewhere, so not here:]\n${fileList(omitted)}`);
-      return parts.join("\n\n");
+      const text = pageOf(found.text, `${folder}/SKILL.md`, context.room - bytesOf(parts.join("\n\n")));
+      return [text, ...parts].join("\n\n");
     },
   });
+}
+
+/** Instructions are read in order, so long ones lose their end and not their middle. */
+function pageOf(text: string, file: string, room: number): string {
+  const start = startWithin(text, room);
+  if (start === text) return text;
+  const lines = start.split("\n").slice(0, -1);
+  return [...lines, `[The skill goes on: read ${file} with offset ${lines.length + 1}.]`].join("\n");
 }
 
 async function bundleOf(found: Skill, { runtime, sandbox }: ToolContext): Promise<Bundle> {

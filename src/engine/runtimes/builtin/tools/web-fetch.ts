@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { messageOf } from "../../../../protocol/failure.ts";
+import { startWithin } from "../../../base/fit.ts";
 import { withoutTags } from "../../../services/model/messages.ts";
 import { Refusal, type Target } from "../../../services/network/dial.ts";
 import {
@@ -35,7 +36,7 @@ export function webFetch(journal: JournalReader): Tool {
     description: "Read a web page as Markdown. For a server in your sandbox, use curl.",
     input: z.object({ url: z.string().max(8000), offset: z.int().min(0).optional() }),
     summary: ({ url }) => `fetch ${url}`,
-    async run({ url, offset = 0 }, { runtime, signal }) {
+    async run({ url, offset = 0 }, { runtime, signal, room }) {
       const page = await download(runtime, journal, url, signal);
       const { statusCode = 0 } = page.response;
       const quoted = (text: string): string =>
@@ -50,12 +51,13 @@ export function webFetch(journal: JournalReader): Tool {
       const text = await pageText(page, signal).catch(rethrowAsToolError);
       if (text.trim() === "") return `${page.url.href} has no text. It may need a browser to draw it.`;
       if (offset >= text.length) throw new ToolError(`The page has only ${text.length} characters.`);
-      const end = offset + PART_LENGTH;
+      const part = startWithin(text.slice(offset, offset + PART_LENGTH), room);
+      const end = offset + part.length;
       const notes = [
         ...(end < text.length ? [`[There are ${text.length} characters: go on with offset ${end}.]`] : []),
         ...(page.cut ? [`[Only the first ${MAX_PAGE_MEGABYTES} MB of the page were read.]`] : []),
       ];
-      return [...notes, quoted(text.slice(offset, end))].join("\n");
+      return [...notes, quoted(part)].join("\n");
     },
   });
 }
