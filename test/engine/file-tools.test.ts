@@ -194,8 +194,8 @@ test("grep and list see new files, and not ignored or deleted ones", async () =>
     "echo out > .gitignore; mkdir src; echo Needle | tee out gone src/é.ts; git add gone; rm gone",
   );
   expect(await use("grep", { pattern: "ne+dle", ignore_case: true })).toBe("src/é.ts:1:Needle");
-  expect(await use("grep", { pattern: "Needle", path: "*.py" })).toBe("No matches.");
-  await expect(use("grep", { pattern: "(" })).rejects.toThrow(/Unmatched/);
+  expect(await use("grep", { pattern: "Needle", path: ".gitignore" })).toBe("No matches.");
+  await expect(use("grep", { pattern: "(" })).rejects.toThrow(/unclosed group/);
   expect(await use("list", {})).toBe(".gitignore\nsrc/é.ts");
 });
 

@@ -1,7 +1,6 @@
 // What the file tools share. Paths resolve inside the sandbox, so no symlink leads out of it.
-import path from "node:path";
-import type { Control, ControlOptions } from "../../../../sandbox/sandbox.ts";
-import { REPOSITORIES_FOLDER } from "../../../services/git/other-repositories.ts";
+import { type Control, type ControlOptions, WORKSPACE_PATH } from "../../../../sandbox/sandbox.ts";
+import { bytesOf } from "../../../base/fit.ts";
 import { Argument, ToolError } from "./tool.ts";
 
 export const FilePath = Argument.min(1).max(4096);
@@ -35,22 +34,18 @@ export async function runScript(control: Control, script: string, options: Contr
   return stdout;
 }
 
-/** Splits a path into the other repository that it is in, with a slash, and the rest. The first is empty for the task's own. */
-export function inRepository(given: string | undefined): [folder: string, within: string] {
-  const clean = path.posix.normalize(given || ".").replace(/^\/workspace\//, "");
-  if (!`${clean}/`.startsWith(`${REPOSITORIES_FOLDER}/`)) return ["", given || "."];
-  const [name, ...rest] = clean.slice(REPOSITORIES_FOLDER.length + 1).split("/");
-  if (!name) throw new ToolError(`Name one of the repositories in ${REPOSITORIES_FOLDER}.`);
-  return [`${REPOSITORIES_FOLDER}/${name}/`, rest.join("/") || "."];
+/** For the index, which knows paths from the repository's root. */
+export function fromRoot(path: string): string {
+  return path.startsWith(`${WORKSPACE_PATH}/`) ? path.slice(WORKSPACE_PATH.length + 1) : path;
 }
 
 export async function writeFile(control: Control, path: string, content: Buffer): Promise<void> {
   await runScript(control, WRITE, { args: [path], input: content });
 }
 
-/** As many whole lines as fit in one result. */
+/** As many whole lines as fit in one result, and at least one, so that paging advances. */
 export function fitting(lines: string[], limit: number, room: number): string[] {
   let length = 0;
-  const over = lines.findIndex((line, i) => i >= limit || (length += line.length + 1) > room);
-  return over < 0 ? lines : lines.slice(0, over);
+  const over = lines.findIndex((line, i) => i >= limit || (length += bytesOf(line) + 2) > room);
+  return over < 0 ? lines : lines.slice(0, Math.max(over, 1));
 }

@@ -1,49 +1,33 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
-import { fitting, inRepository, runScript } from "./files.ts";
-import { Argument, defineTool } from "./tool.ts";
+import { Matcher } from "../../../services/patterns/matcher.ts";
+import { fitting } from "./files.ts";
+import { PathOrGlob, prefixOf, selectFiles, withRemarks } from "./select-files.ts";
+import { defineTool, rethrowAsToolError } from "./tool.ts";
 
 const MAX_ENTRIES = 300;
-
-// Deleted files stay in git's index, so they are listed a second time, after a blank entry, to be taken out.
-const LIST = `set -e; cd "./$2"; git ls-files -z --cached --others --exclude-standard -- "$1"; printf '\\0\\0'; git ls-files -z --deleted -- "$1"`;
 
 export const list = defineTool({
   name: "list",
   description:
     "List the repository's files, leaving out those that git ignores. When there are many, deeper folders are summed up.",
-  input: z.object({
-    path: Argument.optional().describe("A folder or a glob such as *.ts. Default: everything."),
-  }),
+  input: z.object({ path: PathOrGlob.optional().describe("A folder or a glob, as for grep.") }),
   summary: ({ path }) => `list ${path || "."}`,
-  async run({ path }, { sandbox, room }) {
-    const [folder, within] = inRepository(path);
-    const printed = await runScript(sandbox.control, LIST, {
-      args: [within, folder],
-      maxOutputBytes: 64 * 1024 * 1024,
-    });
-    const [known = [], deleted = []] = printed
-      .toString()
-      .split("\0\0")
-      .map((part) => part.split("\0").filter(Boolean));
-    const gone = new Set(deleted);
-    const files = [...new Set(known)]
-      .filter((file) => !gone.has(file))
-      .map((file) => folder + file)
-      .sort();
-    if (files.length === 0) return "No files.";
+  run: ({ path = "" }, context) =>
+    Matcher.during(context.signal, async (matcher) => {
+      const { root, entries, warnings, hints } = await selectFiles(path, context, matcher);
+      if (entries.length === 0) return withRemarks(["No files."], [...warnings, ...(await hints())]);
 
-    let entries = files;
-    const shallowest =
-      path && files.every((file) => file.startsWith(path))
-        ? path.replace(/\/$/, "").split("/").length + 1
-        : 1;
-    for (let depth = shallowest + 3; entries.length > MAX_ENTRIES && depth >= shallowest; depth--)
-      entries = foldBelow(depth, files);
-    const shown = fitting(entries, MAX_ENTRIES, room);
-    const more = entries.length - shown.length;
-    return shown.join("\n") + (more > 0 ? `\n[${more} more: narrow the path.]` : "");
-  },
+      const fit = (lines: string[]): string[] => fitting(lines, MAX_ENTRIES, context.room);
+      const shallowest = prefixOf(root).split("/").length;
+      let lines = entries;
+      for (let depth = shallowest + 3; fit(lines).length < lines.length && depth >= shallowest; depth--)
+        lines = foldBelow(depth, entries);
+      const shown = fit(lines);
+      const more = lines.length - shown.length;
+      const rest = `${more} more, up to ${lines.at(-1) ?? ""}: narrow the path with a glob.`;
+      return withRemarks(shown, more > 0 ? [...warnings, rest] : warnings);
+    }).catch(rethrowAsToolError),
 });
 
 function foldBelow(depth: number, files: string[]): string[] {
