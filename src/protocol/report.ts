@@ -22,8 +22,10 @@ export function reduceReport(task: Task, event: JournalEvent): Partial<Pick<Task
     case "model.replied": {
       if (!event.text) return {};
       const next = withReplies([...(takesTurns(task) ? [] : replies), { seq: event.seq, text: event.text }]);
+      // An instruction that crosses a report is a follow-up, as it would be a moment later.
+      const isFollowedUp = replies.length === 0 && task.messages.some(({ kind }) => kind === "instruction");
       // What it says along the way shows only until its next reply.
-      return event.final ? next : { result: next.result };
+      return event.final && !isFollowedUp ? next : { result: next.result };
     }
     case "plan.finished":
       return withReplies([{ seq: event.seq, text: event.result }]);

@@ -20,7 +20,7 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
     plays: {
       Round: [
         bash("echo 1 > a.txt"),
-        say("Rounded down."),
+        say("Take the lower cent\n\nRounded down."),
         bash(`echo 2 > a.txt; ${COUNT_TOKENS}`),
         say("Rounded up."),
       ],
@@ -50,7 +50,12 @@ test("a pull request is opened, reviewed page by page, and updated", async () =>
   expect(opened.stderr).toContain("1 commit from before the task");
   const [pull] = hub.pulls;
   const { agentVersion } = (await world.events("t1")).find(({ type }) => type === "session.started");
-  expect(pull).toMatchObject({ title: "Round prices", branch: "fix/rounding", into: "main", draft: true });
+  expect(pull).toMatchObject({
+    title: "Take the lower cent",
+    branch: "fix/rounding",
+    into: "main",
+    draft: true,
+  });
   expect(pull.body).toMatch(
     new RegExp(`Rounded down[^]*Verified[^]*Task: ${uid}\nPitwall-Agent-Version: ${agentVersion}`),
   );

@@ -6,7 +6,15 @@ const DONE = { type: "task.moved", state: "done" };
 const INSTRUCTED = { type: "task.instructed" };
 
 function resultOf(events, fields = {}) {
-  let task = { mode: "hands-off", plan: null, parent: null, finishing: false, result: null, ...fields };
+  let task = {
+    mode: "hands-off",
+    plan: null,
+    parent: null,
+    finishing: false,
+    result: null,
+    messages: [],
+    ...fields,
+  };
   for (const [seq, event] of events.entries()) task = { ...task, ...reduceReport(task, { ...event, seq }) };
   return task.result;
 }
