@@ -32,6 +32,7 @@ import {
 const ofTask = { task: Id };
 const ofExecution = { ...ofTask, execution: Id };
 const ofSession = { ...ofExecution, session: Id };
+const ofCall = { ...ofSession, call: z.string() };
 const verdict = {
   outcome: z.enum(["passed", "failed", "interrupted"]),
   exitCode: z.number().nullable(),
@@ -249,20 +250,48 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** Nothing joins the transcript. A reply that was discarded is still paid for. */
   event("model.failed", { ...ofSession, error: z.string(), usage: Bill.nullable() }),
   event("tool.started", {
-    ...ofSession,
-    call: z.string(),
+    ...ofCall,
     name: z.string(),
     summary: z.string(),
     writes: z.boolean(),
   }),
   /** Every call gets one, also a call that never started. `cwd` is where it left the shell. */
   event("tool.finished", {
-    ...ofSession,
-    call: z.string(),
+    ...ofCall,
     failed: z.boolean(),
     body: BlobId,
     cwd: z.string().optional(),
+    /** Names the call, where other events may lie between its start and this. */
+    of: z.object({ name: z.string(), summary: z.string() }).optional(),
   }),
+
+  // The helper of an `explore` call. It starts again after each pause, and its answer is the call's result.
+  event("helper.started", ofCall),
+  event("helper.requested", {
+    ...ofCall,
+    /** The request repeats this many messages of the helper's transcript, and `blocks` make up one more. */
+    keeps: z.int(),
+    blocks: z.array(BlobId),
+    /** False for a request that is made again, which is no further turn. */
+    isTurn: z.boolean(),
+    /** The helper has been told to answer now. */
+    isLast: z.boolean(),
+    /** What is charged if the engine stops before the outcome. */
+    estimate: Bill,
+  }),
+  event("helper.replied", {
+    ...ofCall,
+    blocks: z.array(BlobId),
+    stopReason: z.string(),
+    /** For display: the start of its question, and a summary of each call that it makes. */
+    topic: z.string(),
+    doing: z.array(z.string()),
+    /** The size of the request plus the reply. */
+    contextTokens: z.number(),
+    usage: Bill,
+  }),
+  event("helper.failed", { ...ofCall, error: z.string(), usage: Bill.nullable() }),
+  event("helper.paused", ofCall),
 
   event("approval.requested", { ...ofExecution, approval: ApprovalRequest }),
   event("approval.answered", {

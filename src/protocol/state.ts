@@ -10,6 +10,7 @@ import type {
   ApprovalRequest,
   Base,
   Baseline,
+  Bill,
   Binding,
   BudgetChange,
   Incoming,
@@ -195,6 +196,20 @@ export interface OpenCall {
   summary: string;
   /** The person's answer, once there is one. */
   answer: { allowed: boolean; reason: string | null; cwd: string | null } | null;
+  /** Calls that only read may run together. */
+  running?: boolean;
+  /** How many later calls have their results already. */
+  overtaken?: number;
+  /** For an `explore` call, once its helper has started. */
+  helper?: Helper;
+}
+
+export interface Helper {
+  startSeq: number;
+  /** The summaries of its latest calls. */
+  doing: string[];
+  /** The estimated cost of its request in flight. */
+  inFlight: Bill | null;
 }
 
 /** One context window. It owns its transcript, model and agent version, and outlives a restart. */
@@ -246,7 +261,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "explore-report-1";
+export const FOLD_VERSION = "helpers-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,
@@ -280,6 +295,15 @@ export function executionOf(state: State, task: Task): Execution | undefined {
 export function sessionOf(state: State, task: Task): RuntimeSession | undefined {
   const id = executionOf(state, task)?.session;
   return id ? state.sessions[id] : undefined;
+}
+
+export function runningCalls(session: RuntimeSession | undefined): OpenCall[] {
+  return session?.calls.filter(({ running }) => running) ?? [];
+}
+
+/** While a helper runs, so do only calls that read. Stopping those leaves nothing unknown. */
+export function isExploring(session: RuntimeSession | undefined): boolean {
+  return runningCalls(session).some(({ helper }) => helper);
 }
 
 /** What is known of the task's starting commit, unless that or its check has changed since. */

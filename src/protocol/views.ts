@@ -205,6 +205,8 @@ export interface CostReport {
   /** Against sending the same requests with no cache. Null when a price is not known. */
   savedUsd: number | null;
   misses: (CacheMiss & { task: string; at: string })[];
+  /** The part of `usage` that went to the helpers of `explore` calls, if there were any. */
+  helpers?: { count: number; requests: number; usage: Usage };
 }
 
 export interface ContextReport {

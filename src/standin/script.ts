@@ -86,6 +86,11 @@ export function bash(command: string, text?: string): Reply {
   return call("bash", { command }, text);
 }
 
+/** Gives each question to a helper. In a playbook, the play whose key is in the question scripts that helper. */
+export function explore(...questions: string[]): Reply {
+  return { calls: questions.map((question) => ({ name: "explore", input: { question } })) };
+}
+
 export function httpError(status: ErrorStatus, message?: string): Reply {
   return { fault: { type: "http", status, message } };
 }

@@ -4,7 +4,7 @@ import { expect, onTestFinished } from "vitest";
 import { findModel } from "../../src/standin/validation.ts";
 import { buildPrompt } from "../../src/standin/prompt.ts";
 import { messageRequest, parseRequest } from "../../src/standin/request.ts";
-import { attempts, bash, say } from "../../src/standin/script.ts";
+import { attempts, bash, playbook, say } from "../../src/standin/script.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
 
 export const MINUTE = 60_000;
@@ -33,10 +33,20 @@ export const textsOf = ({ body }) =>
 
 /**
  * A local engine whose model gives `turns` in order, whatever the window, and then says that it has finished.
- * The test fails unless the stand-in refused exactly `refusals` requests.
+ * `helpers` has the steps of each `explore` helper, by its question. The test fails unless the stand-in refused exactly `refusals` requests.
  */
-export async function setUp({ turns = [], summary = say("A summary."), refusals = 0, ...options }) {
-  const replies = { turn: attempts(...turns, say("Finished.")), summary: attempts(summary) };
+export async function setUp({
+  turns = [],
+  summary = say("A summary."),
+  helpers = {},
+  refusals = 0,
+  ...options
+}) {
+  const replies = {
+    turn: attempts(...turns, say("Finished.")),
+    summary: attempts(summary),
+    explore: playbook(helpers),
+  };
   const engine = await startLocalEngine({ script: (asked) => replies[purposeOf(asked)](asked), ...options });
   onTestFinished(async () => {
     await engine.close();

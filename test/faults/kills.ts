@@ -27,6 +27,7 @@ const BRIEF = [
   "task.instructed",
   "work.committed",
   "tool.started",
+  "helper.requested",
   "subtask.merged",
   "task.created",
 ];

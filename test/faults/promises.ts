@@ -61,6 +61,10 @@ export function expectNothingLost(world, state, { events: pushed, tasks, answers
   );
   expect(world.git("rev-list", "main").split("\n"), "landings").toEqual(expect.arrayContaining(landings));
 
+  expect(
+    ofType("helper.replied").length + ofType("helper.failed").length,
+    "outcomes of helpers' requests",
+  ).toBe(ofType("helper.requested").length);
   const unsettled = Object.values(state.tasks).filter(
     ({ state: now, intent, execution }) =>
       ["running", "queued"].includes(now) || intent || state.executions[execution].step,
@@ -76,6 +80,8 @@ export function expectNothingRanTwice(world) {
   const events = storedEvents(world);
   const calls = events.filter(({ type }) => type === "tool.started").map(({ call }) => call);
   expect(repeated(calls), "calls that started twice").toEqual([]);
+  const results = events.filter(({ type }) => type === "tool.finished").map(({ call }) => call);
+  expect(repeated(results), "calls with two results").toEqual([]);
   const workspaces = path.join(world.home, "sandboxes", "workspaces");
   for (const name of existsSync(workspaces) ? readdirSync(workspaces) : [])
     expect(repeated(loggedRuns(path.join(workspaces, name))), "commands that ran twice").toEqual([]);

@@ -1,4 +1,4 @@
-import { bash, call, say } from "../../src/standin/script.ts";
+import { bash, call, explore, say } from "../../src/standin/script.ts";
 import { EngineGone } from "../../src/protocol/client.ts";
 
 // A busy run without an end: a model and a person that both work from what they see, so a kill confuses neither.
@@ -10,7 +10,9 @@ const PARTS = ["a", "b"];
 /** Every command that the model asks for writes a line of its own to a log, which is how a second run would show. */
 export function busyModel() {
   let commands = 0;
-  return ({ headers, body, opening, heard }) => {
+  return ({ headers, body, opening, heard, turn }) => {
+    if (headers["x-pitwall-purpose"] === "explore")
+      return turn === 0 ? call("list", {}) : say("It is there.");
     const [, name, isPlanned] = /Keep (job\d+)( in parts)?/.exec(opening);
     const part = headers["x-pitwall-subtask"];
     const worked = body.messages
@@ -28,6 +30,7 @@ export function busyModel() {
     }
     const log = `${name}${part ?? ""}.log`;
     const steps = [`git add -A && git commit -qm Log && sleep 0.05`, `chmod u+w ${log}`];
+    if (worked === steps.length) return explore(`Is ${log} there?`, "What else is there?");
     return worked < steps.length ? bash(`echo run${++commands} >> ${log} && ${steps[worked]}`) : say("Done.");
   };
 }

@@ -93,7 +93,7 @@ test("web_fetch reads what the person typed or the config allows, and asks about
 
   await world.pitwall(["ask", "-"], { input: `Piped ${typed.url}/old` });
   expect(resultsIn(world.requests("t2")[1])[0]).toContain("was not contacted");
-  expect(typed.asked).toEqual(["/old", "/docs/guide", "/away"]);
+  expect(typed.asked.toSorted()).toEqual(["/away", "/docs/guide", "/old"]);
   expect(other.asked).toEqual([]);
 
   const engine = direct(world);

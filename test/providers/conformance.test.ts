@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { PROVIDER_NAMES } from "../../src/protocol/providers.ts";
-import { bash, call, httpError, rateLimited, say, spendCapped } from "../../src/standin/script.ts";
+import { bash, call, explore, httpError, rateLimited, say, spendCapped } from "../../src/standin/script.ts";
 import { NEEDS_APPROVAL, setUp } from "../context/harness.ts";
 import { ManualClock } from "../support/manual-clock.ts";
 import { gate } from "../support/world.ts";
@@ -50,6 +50,18 @@ describe.each(CASES)("%s %s", (provider, name) => {
     const missed = promptTokens(before) - request.usage.cache_read_input_tokens;
     expect(missed).toBeLessThan(STEP_TOKENS[name || provider] ?? 1);
   }
+
+  test("a helper reads the agent's cached prefix, and then its own", async () => {
+    const helpers = { "What is the style?": [{ thinking: "Look.", ...READ }, say("Short functions.")] };
+    const engine = await start([explore("What is the style?")], { helpers });
+    expect(await engine.run("work")).toMatchObject({ state: "done" });
+    const [[opening, last], [first, second]] = [engine.sent("turn"), engine.sent("explore")];
+    const unshared = promptTokens(opening) - first.usage.cache_read_input_tokens;
+    expect(unshared).toBeLessThan(200 + (STEP_TOKENS[name || provider] ?? 0));
+    expectCached(second, first);
+    expectCached(last, opening);
+    expect(await engine.misses()).toEqual([]);
+  });
 
   test("the main job: tools, an image, reasoning, the cache and the cost, and no credential gets out", async () => {
     const write = { name: "write", input: { path: "fix.txt", content: "Überholt 🏁\n" } };

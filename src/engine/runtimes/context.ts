@@ -5,7 +5,7 @@ import { recallHeaders, wishesOf } from "../services/model/bind.ts";
 import { settingsAt } from "../services/settings.ts";
 import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
-import { decideHost } from "../workspace/network.ts";
+import { decideHost, decideKnownHost } from "../workspace/network.ts";
 import { forgetNote, notesOf, writeNote } from "../workspace/notes.ts";
 import { keysOf } from "../workspace/sandbox-inputs.ts";
 import { underQuotas } from "../workspace/shell-commands.ts";
@@ -65,7 +65,9 @@ export function createRuntimeContext(
     briefing,
     toolServers: async () => usableServers(await settingsAt(handle, handle.project.root, handle.environment)),
     authorize: (request, signal) => authorize(handle, request, propose, signal),
-    authorizeHost: ({ host, port }, network, signal) => decideHost(handle, network, host, port, signal),
+    authorizeHost: ({ host, port }, network, signal, cause) =>
+      decideHost(handle, network, host, port, signal, cause),
+    authorizeKnownHost: ({ host, port }, network) => decideKnownHost(handle, network, host, port),
     underQuotas: (sandbox, signal, run) => underQuotas(handle, sandbox, signal, run),
     budgetProblem: () => budgetProblem(handle),
     accessTo: (model) => accessOf(handle, model),

@@ -33,8 +33,8 @@ export interface Agent {
   step(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
   /** Gives each call that is still open a result, without running it. */
   dropCalls(why: string): void;
-  /** After a crash: the outcome of the reply or call that was in flight. */
-  outcomeOf(step: Step): NewEvent;
+  /** After a crash: the outcomes of the reply, or of the calls, that were in flight. */
+  outcomesOf(step: Step): NewEvent[];
   /** What fills its context window. */
   contextReport(): ContextReport;
   /** The names of the MCP tools that it was given. */
@@ -75,7 +75,14 @@ export interface RuntimeContext {
   /** Call before every action. After "ask" the task waits: end the step, and make the same request in the next one. */
   authorize(request: ActionRequest, signal: AbortSignal): Promise<Authorization>;
   /** For a connection that the engine makes for the agent. It resolves once the person has answered, if they must. */
-  authorizeHost(endpoint: Endpoint, network: NetworkSettings, signal: AbortSignal): Promise<Decision>;
+  authorizeHost(
+    endpoint: Endpoint,
+    network: NetworkSettings,
+    signal: AbortSignal,
+    cause?: string,
+  ): Promise<Decision>;
+  /** The same, where nobody may be asked. */
+  authorizeKnownHost(endpoint: Endpoint, network: NetworkSettings): Promise<Decision>;
   /** Runs an action under the disk quota. `limitsHit` then names each quota that it ran into, or is empty. */
   underQuotas<Result>(
     sandbox: Sandbox,
@@ -171,4 +178,4 @@ export type Authorization =
   { decision: "allow"; writes: boolean } | { decision: "deny"; reason: string } | { decision: "ask" };
 
 /** For a runtime that reads the task's history. It appends through its context. */
-export type JournalReader = Pick<Journal, "blobs" | "state" | "eventsOf" | "eventsOfType">;
+export type JournalReader = Pick<Journal, "blobs" | "state" | "eventsOf" | "eventsOfType" | "until">;

@@ -35,7 +35,16 @@ export function definitionOf({ definition }: { definition: string }): AgentVersi
 /** One of the files in `prompts/`, or the person's own of the same name, from `prompts/` beside their config. */
 export function readPrompt(
   { config }: Folders,
-  name: "system" | "summary" | "initializer" | "environment" | "subtask" | "question" | "pairing" | "review",
+  name:
+    | "system"
+    | "summary"
+    | "explore"
+    | "initializer"
+    | "environment"
+    | "subtask"
+    | "question"
+    | "pairing"
+    | "review",
 ): string {
   const own = path.join(path.dirname(config), "prompts", `${name}.md`);
   const text = existsSync(own) ? readTextFile(own).replaceAll("\r\n", "\n") : "";

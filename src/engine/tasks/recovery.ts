@@ -1,6 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { executionOf, isActive, sessionOf, type Step, type Task } from "../../protocol/state.ts";
+import { executionOf, isActive, isExploring, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isGone } from "../services/git/checkout.ts";
 import { type RecoveredMove, recoverMove } from "../services/git/move-checkout.ts";
@@ -29,9 +29,9 @@ export async function recover(journal: Journal, scheduler: Jobs): Promise<string
     // First, so that a crash during recovery still finds the step that explains it.
     if (isActive(task.state))
       journal.append({ ...job.moved("paused", stoppedReason(job)), afterCrash: true });
-    if (step) journal.append(outcomeOf(job, step));
-    if (step?.kind === "tool" || task.state === "cancelled")
-      job.agent.dropCalls("an earlier call was interrupted.");
+    const dropsCalls = step?.kind === "tool" && !isExploring(job.session);
+    if (step) journal.append(...outcomesOf(job, step));
+    if (dropsCalls || task.state === "cancelled") job.agent.dropCalls("an earlier call was interrupted.");
     if (attached) {
       const message = job.message(
         "The developer was using your shell when pitwall's engine stopped, and may have changed files.",
@@ -43,23 +43,23 @@ export async function recover(journal: Journal, scheduler: Jobs): Promise<string
   return notices;
 }
 
-export function stoppedReason({ root: task, execution: { step } }: Job): string {
+export function stoppedReason({ root: task, execution: { step }, session }: Job): string {
   const during = {
     setup: "the set-up",
     model: "a reply",
     check: "the check",
-    tool: `\`${headline(step?.label ?? "", 60)}\``,
+    tool: isExploring(session) ? "a helper's work" : `\`${headline(step?.label ?? "", 60)}\``,
   };
   return `The engine stopped${step ? ` during ${during[step.kind]}` : ""}. \`pitwall resume ${task.alias}\` carries on.`;
 }
 
-function outcomeOf({ agent, journal, ids }: Job, step: Step): NewEvent {
-  if (step.kind === "model" || step.kind === "tool") return agent.outcomeOf(step);
+function outcomesOf({ agent, journal, ids }: Job, step: Step): NewEvent[] {
+  if (step.kind === "model" || step.kind === "tool") return agent.outcomesOf(step);
   const body = journal.blobs.put("The engine stopped.");
   const interrupted = { ...ids, outcome: "interrupted", exitCode: null, body } as const;
   return step.kind === "setup"
-    ? { type: "setup.finished", ...interrupted }
-    : { type: "check.finished", ...interrupted, command: step.label };
+    ? [{ type: "setup.finished", ...interrupted }]
+    : [{ type: "check.finished", ...interrupted, command: step.label }];
 }
 
 /** A ref has either moved or not, so the person's repository tells how the intent ended. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../../protocol/failure.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
-import { isActive } from "../../protocol/state.ts";
+import { isActive, isExploring } from "../../protocol/state.ts";
 import { shorten } from "../../protocol/text.ts";
 import { SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
@@ -102,8 +102,10 @@ export class Scheduler implements Jobs {
   async close(): Promise<void> {
     const closing = this.jobs.map(async (job) => {
       if (isActive(job.task.state)) job.journal.append(job.moved("paused", stoppedReason(job)));
-      if (job.execution.step) this.interrupt(job, "an earlier call was interrupted.");
-      else this.stopWaiting(job);
+      // A helper's call stays open, and it goes on when the task does.
+      if (job.execution.step && !isExploring(job.session))
+        this.interrupt(job, "an earlier call was interrupted.");
+      else this.runs.get(job)?.step.abort();
       await this.idle(job);
       job.agent.close();
       await releaseBaseline(job);

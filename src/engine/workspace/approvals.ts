@@ -21,13 +21,12 @@ export function question(
   };
 }
 
-export function askAboutHost(handle: TaskHandle, rule: string): string {
-  const { step } = handle.execution;
+export function askAboutHost(handle: TaskHandle, rule: string, label = handle.execution.step?.label): string {
   if (handle.task.state === "running")
     handle.workspace.offerSlot(() =>
       handle.stopStep("an earlier call was stopped while it waited for a host."),
     );
-  const cause = step?.label ? `\`${headline(step.label, 120)}\`` : "Something in the sandbox";
+  const cause = label ? `\`${headline(label, 120)}\`` : "Something in the sandbox";
   const reason = `${cause} wants a host that is new to this project. Allowing it once holds for this task.`;
   const asked = question(handle, { kind: "host", subject: rule, detail: null, reason, always: [rule] });
   handle.waitFor("approval", waitingReason(asked.approval), asked);

@@ -49,11 +49,9 @@ export async function connectNetwork(
     settings: () => user.settings,
     async decide(host, port) {
       if (user.hosts === "ask") return decideHost(user.handle, user.settings, host, port, closed.signal);
-      const decision = await decideUnasked(user.handle, user.settings, host, port);
-      if (decision.allowed || isLocalHost(host)) return decision;
-      if (user.hosts === "task" && isApproved(user.handle, host, port))
-        return { allowed: true, named: false };
-      refused.add(sandbox);
+      const decide = user.hosts === "task" ? decideKnownHost : decideUnasked;
+      const decision = await decide(user.handle, user.settings, host, port);
+      if (!decision.allowed && !isLocalHost(host)) refused.add(sandbox);
       return decision;
     },
     // A connection can stay open for hours, and must not outlast the approval. The task may change meanwhile.
@@ -106,13 +104,26 @@ async function decideUnasked(
   return { allowed: false, reason: `${hostRule(host, port)} is a new host, and nobody has approved it.` };
 }
 
-/** Whether a task's sandbox may reach a host. While the person is asked, the connection waits. */
+/** Whether a task may reach a host with nobody being asked. */
+export async function decideKnownHost(
+  handle: TaskHandle,
+  network: NetworkSettings,
+  host: string,
+  port: number,
+): Promise<Decision> {
+  const decision = await decideUnasked(handle, network, host, port);
+  if (decision.allowed || isLocalHost(host)) return decision;
+  return isApproved(handle, host, port) ? { allowed: true, named: false } : decision;
+}
+
+/** Whether a task may reach a host. While the person is asked, the connection waits. `cause` is the call that wants it, if known. */
 export async function decideHost(
   handle: TaskHandle,
   network: NetworkSettings,
   host: string,
   port: number,
   closed: AbortSignal,
+  cause?: string,
 ): Promise<Decision> {
   const decision = await decideUnasked(handle, network, host, port);
   if (decision.allowed && decision.named) return decision;
@@ -139,7 +150,7 @@ export async function decideHost(
 
     const pending = handle.approvals.find(({ kind, subject }) => kind === "host" && subject === rule)?.id;
     if (!pending && (isFinished(handle.task.state) || handle.approvals.length >= MAX_OPEN_QUESTIONS)) break;
-    const asked = pending ?? askAboutHost(handle, rule);
+    const asked = pending ?? askAboutHost(handle, rule, cause);
     await handle.journal
       .until(() => !(asked in handle.journal.state.approvals), closed)
       .catch(() => undefined);

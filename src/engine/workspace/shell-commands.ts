@@ -16,8 +16,8 @@ export const INTERRUPTED: CommandOutcome = {
   output: "",
 };
 
-/** Stops the command that runs in a sandbox, when its disk fills. */
-const runningCommands = new WeakMap<Sandbox, AbortController>();
+/** Stop the commands and calls that run in a sandbox, when its disk fills. */
+const runningCommands = new WeakMap<Sandbox, Set<AbortController>>();
 
 export interface CommandOutcome {
   /** `interrupted` says nothing about the work: the command is run again when the task goes on. */
@@ -80,8 +80,8 @@ export function describeResult({ output, exitCode, ending }: CommandResult): str
 
 export function watchDisk(handle: TaskHandle, sandbox: Sandbox): void {
   sandbox.onDiskFull(() => {
-    const stop = runningCommands.get(sandbox);
-    if (stop && !stop.signal.aborted) return stop.abort();
+    const running = [...(runningCommands.get(sandbox) ?? [])].filter(({ signal }) => !signal.aborted);
+    if (running.length > 0) return running.forEach((stop) => stop.abort());
     // No command is to blame, so something in the background is writing.
     handle.tell(`${describeLimit("disk", handle.task.binding)} It kept growing, so the sandbox was stopped.`);
     void sandbox.stop();
@@ -96,10 +96,9 @@ export async function underQuotas<Result>(
   run: (signal: AbortSignal) => Promise<Result>,
 ): Promise<{ result: Result; diskFull: boolean; limitsHit: () => Promise<string> }> {
   const stop = new AbortController();
-  runningCommands.set(sandbox, stop);
-  const result = await run(AbortSignal.any([signal, stop.signal])).finally(() =>
-    runningCommands.delete(sandbox),
-  );
+  const running = runningCommands.get(sandbox) ?? new Set();
+  runningCommands.set(sandbox, running.add(stop));
+  const result = await run(AbortSignal.any([signal, stop.signal])).finally(() => running.delete(stop));
   const diskFull = stop.signal.aborted;
   const limitsHit = async (): Promise<string> => {
     const limits = new Set<Limit>([

@@ -1,6 +1,7 @@
 import { changedTestsLines } from "../changed-tests.ts";
-import type { LogEntry } from "../events.ts";
+import type { EventOf, LogEntry } from "../events.ts";
 import { isRoot } from "../kinds.ts";
+import { headline } from "../text.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
 import { baselineLines, commandLines } from "./environment.ts";
 
@@ -22,6 +23,8 @@ export const APPROVAL_VERBS: Record<ApprovalRequest["kind"], string> = {
   check: "let a check pass",
   environment: "change the environment",
 };
+
+const MAX_LABEL_LENGTH = 100;
 
 const ANSWERS = { once: "allowed", always: "always allowed", deny: "denied" };
 const CHECKS = {
@@ -108,9 +111,14 @@ export function narrate(entry: LogEntry): Narration | null {
     case "model.replied":
       return entry.text ? { voice: "agent", text: content } : null;
     case "tool.started":
-      return { voice: "call", text: entry.name === "bash" ? `$ ${entry.summary}` : entry.summary };
-    case "history.imported":
+      return { voice: "call", text: callLine(entry) };
+    case "helper.replied":
+      return entry.doing.length > 0
+        ? { voice: "call", text: `[${entry.topic}] ${entry.doing.join("; ")}` }
+        : null;
     case "tool.finished":
+      return narrateResult(entry, content);
+    case "history.imported":
       return { voice: "output", text: content };
     case "approval.requested":
       return engineLine(
@@ -153,6 +161,19 @@ export function narrate(entry: LogEntry): Narration | null {
     default:
       return null;
   }
+}
+
+export function callLine({ name, summary }: { name: string; summary: string }): string {
+  if (name === "explore") return `explore: ${summary}`;
+  return name === "bash" ? `$ ${summary}` : summary;
+}
+
+function narrateResult({ of, failed }: EventOf<"tool.finished">, content: string): Narration {
+  if (!of) return { voice: "output", text: content };
+  const label = headline(of.summary, MAX_LABEL_LENGTH);
+  if (of.name !== "explore") return { voice: "output", text: `[${label}]\n${content}` };
+  if (failed) return engineLine(false, `No answer to "${label}": ${content}`);
+  return { voice: "agent", text: `A helper answers "${label}":\n\n${content}` };
 }
 
 function engineLine(isOk: boolean, text: string): Narration {

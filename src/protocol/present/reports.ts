@@ -18,13 +18,18 @@ export const NO_BROWSER = "No browser could be started. Open the address yoursel
 const count = (number: number): string => Math.round(number).toLocaleString("en-US");
 const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
 
-export function costLines({ on, usage, hitRate, savedUsd, misses }: CostReport): string[] {
+export function costLines({ on, usage, hitRate, savedUsd, misses, helpers }: CostReport): string[] {
   const model = on && modelNews(on);
   return [
     ...(model ? [`model     ${model}`] : []),
     `cost      ${dollars(usage.usd)}${savedUsd === null ? "" : `; caching saved ${dollars(savedUsd)}`}`,
     `prompt    ${count(usage.cacheRead)} tokens read from the cache, ${count(usage.cacheWrite)} written, ${count(usage.input)} uncached`,
     `output    ${count(usage.output)} tokens`,
+    ...(helpers
+      ? [
+          `helpers   ${helpers.count}, with ${plural(helpers.requests, "request")}: ${dollars(helpers.usage.usd)} of the cost`,
+        ]
+      : []),
     `hit rate  ${percent(hitRate)}`,
     `misses    ${misses.length || "none"}`,
     ...misses.map(

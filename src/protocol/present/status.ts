@@ -1,15 +1,26 @@
 import { modelInWords } from "../models.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../providers.ts";
-import { approvalsOf, executionOf, sessionOf, type State, type Step, type Task } from "../state.ts";
+import {
+  approvalsOf,
+  executionOf,
+  type OpenCall,
+  runningCalls,
+  sessionOf,
+  type State,
+  type Step,
+  type Task,
+} from "../state.ts";
 import { headline, plural } from "../text.ts";
 import type { Drift, ModelView, TaskView } from "../views.ts";
 import type { PaneFrame } from "../wire.ts";
 import { actionsOf, kindName } from "./actions.ts";
+import { callLine } from "./narration.ts";
 
 // A task's status in the words that every channel uses. All of it is raw text: pass it through `printable`.
 
 const MAX_STEP_LENGTH = 200;
+const MAX_QUESTION_LENGTH = 50;
 
 /** Such as "running", "your turn", "done, no check" or "landed, archived". */
 export function statusLabel(task: Task | TaskView): string {
@@ -37,7 +48,7 @@ export function activityOf(state: State, task: Task, frame?: PaneFrame): string 
   if (task.state !== "running") return "";
   if (isCoordinating(task)) return progressOf(subtaskViews(state, task));
   if (!execution?.step) return execution?.workspace === "ready" ? "working" : "starting";
-  return describeStep(execution.step, sessionOf(state, task)?.calls[0]?.name, frame);
+  return describeStep(execution.step, runningCalls(sessionOf(state, task)), frame);
 }
 
 /** A warning for a task that is less isolated than a sandbox should keep it. */
@@ -88,7 +99,7 @@ function doneWords(task: Task | TaskView): string[] {
   return ["done", task.check === null && !task.changedTests ? "no check" : "not verified"];
 }
 
-function describeStep({ kind, label }: Step, tool: string | undefined, frame: PaneFrame | undefined): string {
+function describeStep({ kind, label }: Step, calls: OpenCall[], frame: PaneFrame | undefined): string {
   const what = headline(label, MAX_STEP_LENGTH);
   switch (kind) {
     case "model":
@@ -99,6 +110,14 @@ function describeStep({ kind, label }: Step, tool: string | undefined, frame: Pa
     case "check":
       return `checking: ${what}`;
     case "tool":
-      return tool === "bash" ? `$ ${what}` : what;
+      return calls.length > 1
+        ? `${calls.length} at once: ${headline(calls.map(describeCall).join(" | "), MAX_STEP_LENGTH)}`
+        : (calls.map(describeCall)[0] ?? what);
   }
+}
+
+function describeCall({ name, summary, helper }: OpenCall): string {
+  const doing = headline(helper?.doing.join("; ") ?? "", MAX_STEP_LENGTH);
+  const line = callLine({ name, summary: headline(summary, doing ? MAX_QUESTION_LENGTH : MAX_STEP_LENGTH) });
+  return doing ? `${line} (${doing})` : line;
 }

@@ -1,5 +1,14 @@
 import type { EventOf, JournalEvent } from "../events.ts";
-import type { Execution, RuntimeSession, SessionPhase, State } from "../state.ts";
+import {
+  type Execution,
+  type Helper,
+  type OpenCall,
+  runningCalls,
+  type RuntimeSession,
+  type SessionPhase,
+  type State,
+  type Step,
+} from "../state.ts";
 
 // How events change an execution and its sessions.
 
@@ -57,7 +66,7 @@ export function reduceSession(
 function executionChanges(
   execution: Execution,
   event: JournalEvent,
-  { approvals }: State,
+  { approvals, sessions }: State,
 ): Partial<Execution> | null {
   const since = event.at;
   switch (event.type) {
@@ -116,8 +125,17 @@ function executionChanges(
     case "model.replied":
     case "model.failed":
       return { step: null };
+    case "helper.started": {
+      const call = sessions[event.session]?.calls.find(({ id }) => id === event.call);
+      return { step: execution.step ?? { kind: "tool", label: call?.summary ?? "", since } };
+    }
+    case "helper.paused":
+      return { step: stepWithout(event.call, execution, sessions[event.session]) };
     case "tool.finished":
-      return { step: null, cwd: event.cwd ?? execution.cwd };
+      return {
+        step: stepWithout(event.call, execution, sessions[event.session]),
+        cwd: event.cwd ?? execution.cwd,
+      };
     case "work.committed":
       return { candidate: { commit: event.commit, verdict: null } };
     case "check.started":
@@ -137,6 +155,12 @@ function executionChanges(
     default:
       return null;
   }
+}
+
+/** Calls that run together are one step, which ends with the last of them. */
+function stepWithout(call: string, { step }: Execution, session: RuntimeSession | undefined): Step | null {
+  const other = runningCalls(session).findLast(({ id }) => id !== call);
+  return step && other ? { ...step, label: other.summary } : null;
 }
 
 function newSession(event: EventOf<"session.started">): RuntimeSession {
@@ -181,26 +205,57 @@ function changedSession(
     case "approval.answered": {
       const asked = approvals[event.approval];
       const answer = { allowed: event.answer !== "deny", reason: event.reason, cwd: asked?.cwd ?? null };
-      return {
-        ...session,
-        calls: session.calls.map((call) => (call.id === asked?.call ? { ...call, answer } : call)),
-      };
+      return withCall(session, asked?.call, () => ({ answer }));
     }
-    case "approval.requested": {
+    case "approval.requested":
       // A call that is asked about again has lost its earlier answer.
-      const { call: id } = event.approval;
-      return {
-        ...session,
-        calls: session.calls.map((call) => (call.id === id ? { ...call, answer: null } : call)),
-      };
-    }
+      return withCall(session, event.approval.call, () => ({ answer: null }));
+    case "tool.started":
+      return withCall(session, event.call, () => ({ running: true }));
+    case "helper.started":
+      return withCall(session, event.call, ({ helper }) => ({
+        running: true,
+        helper: helper ?? { startSeq: event.seq, doing: [], inFlight: null },
+      }));
+    case "helper.requested":
+      return withHelper(session, event.call, { inFlight: event.estimate });
+    case "helper.replied":
+      return withHelper(session, event.call, { inFlight: null, doing: event.doing });
+    case "helper.failed":
+      return withHelper(session, event.call, { inFlight: null });
+    case "helper.paused":
+      return withCall(session, event.call, () => ({ running: false }));
     case "tool.finished":
-      return {
-        ...session,
-        calls: session.calls.filter(({ id }) => id !== event.call),
-        unsent: [...session.unsent, event.body],
-      };
+      return withResult(session, event);
     default:
       return session;
   }
+}
+
+function withCall(
+  session: RuntimeSession,
+  id: string | null | undefined,
+  changes: (call: OpenCall) => Partial<OpenCall>,
+): RuntimeSession {
+  return {
+    ...session,
+    calls: session.calls.map((call) => (call.id === id ? { ...call, ...changes(call) } : call)),
+  };
+}
+
+function withHelper(session: RuntimeSession, call: string, changes: Partial<Helper>): RuntimeSession {
+  return withCall(session, call, ({ helper }) => ({ helper: helper && { ...helper, ...changes } }));
+}
+
+/** Results go back in the order of the calls, whichever finished first. */
+function withResult(session: RuntimeSession, { call: id, body }: EventOf<"tool.finished">): RuntimeSession {
+  const { calls, unsent } = session;
+  const at = calls.findIndex((call) => call.id === id);
+  return {
+    ...session,
+    calls: calls
+      .map((call, index) => (index < at ? { ...call, overtaken: (call.overtaken ?? 0) + 1 } : call))
+      .filter((call) => call.id !== id),
+    unsent: unsent.toSpliced(unsent.length - (calls[at]?.overtaken ?? 0), 0, body),
+  };
 }

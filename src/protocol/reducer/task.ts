@@ -40,7 +40,8 @@ export function reduceParent(
   event: JournalEvent,
   approvals: State["approvals"],
 ): Task {
-  if ("usage" in event) return charged(parent, event, { ...spentBy(child, event), minutes: 0 });
+  if ("usage" in event || event.type === "helper.requested")
+    return charged(parent, event, { ...spentBy(child, event), minutes: 0 });
   if (event.type === "approval.answered") return { ...parent, ...changes(parent, event, approvals) };
   if (event.type !== "task.check_changed" || !parent.plan) return parent;
   const entries = parent.plan.entries.map((entry) =>

@@ -63,7 +63,13 @@ export const conversation: View = {
 };
 
 function keyOfEntry(entry: LogEntry): string {
-  return entry.type === "tool.started" || entry.type === "tool.finished" ? entry.call : String(entry.seq);
+  return callOf(entry) ?? String(entry.seq);
+}
+
+/** The call whose piece shows an entry. A helper's question and answer are pieces of their own, around its work. */
+function callOf(entry: LogEntry): string | null {
+  if (entry.type === "tool.started") return entry.name === "explore" ? null : entry.call;
+  return entry.type === "tool.finished" && entry.of?.name !== "explore" ? entry.call : null;
 }
 
 function searchableText(entry: LogEntry): string {
@@ -114,9 +120,10 @@ const piecesOf = memoize((log: LogEntry[]): Piece[] => {
   );
   const finished = new Set(log.flatMap((entry) => (entry.type === "tool.finished" ? entry.call : [])));
   return log.flatMap((entry) => {
-    if (entry.type === "tool.started" && finished.has(entry.call)) return [];
-    const isCall = entry.type === "tool.started" || entry.type === "tool.finished";
-    const [call, edit] = isCall ? [started.get(entry.call), edits.get(entry.call)] : [];
+    const id = callOf(entry);
+    const isCall = id !== null;
+    if (isCall && entry.type === "tool.started" && finished.has(id)) return [];
+    const [call, edit] = isCall ? [started.get(id), edits.get(id)] : [];
     // Paging back can load the start of a call after its result.
     const last = piecesByEntry.get(entry);
     if (last && last.call === call && last.edit === edit) return last.pieces;

@@ -72,10 +72,17 @@ export function cacheMissOf(
 }
 
 /**
- * While an agent waits for a person or a long command, reads its cache just before it would expire.
+ * While an agent waits for a person, a long command or a helper, reads its cache just before it would expire.
  * It stops once those reads would have cost more than writing the cache again.
  */
-export async function keepWarm(agent: AgentState, signal: AbortSignal): Promise<void> {
+export function keepWarm(agent: AgentState): void {
+  agent.warming.abort();
+  agent.warming = new AbortController();
+  // Warming only saves money, so the task goes on if it fails.
+  warm(agent, agent.warming.signal).catch(() => undefined);
+}
+
+async function warm(agent: AgentState, signal: AbortSignal): Promise<void> {
   const { context } = agent;
   const { clock, models } = agent.services;
   const { model } = agent;

@@ -1,68 +1,170 @@
-import { messageOf } from "../../../protocol/failure.ts";
-import type { OpenCall } from "../../../protocol/state.ts";
+// The calls of the agent's last reply: which run together, and the one result that each gets.
+import type { NewEvent } from "../../../protocol/events.ts";
+import { type OpenCall, runningCalls } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { isServerTool } from "../../services/mcp-servers.ts";
-import { callResult, resultRoom } from "./results.ts";
+import { keepWarm } from "./cache.ts";
+import {
+  execute,
+  type Executed,
+  interruption,
+  markerProblem,
+  MAX_AT_ONCE,
+  onlyReads,
+  READ_ONLY_TOOLS,
+  withHosts,
+} from "./execute.ts";
+import { mayGoOn, runHelper } from "./helper.ts";
+import { callResult, fitResult, resultRoom } from "./results.ts";
 import type { AgentState } from "./state.ts";
-import { type PreparedCall, type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
+import type { PreparedCall, ToolContext, ToolOutput } from "./tools/tool.ts";
 
-/** Runs one of the last reply's tool calls, if it is authorized, and records its result. */
-export async function runCall(
+/**
+ * One step: the first open call, and if it only reads, those after it up to the first that may write. So a write
+ * runs alone, after all the calls before it and before all those after it.
+ */
+export async function runCalls(
   agent: AgentState,
-  call: OpenCall,
+  calls: OpenCall[],
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<void> {
-  const { context, services, stuck } = agent;
-  const { id, name, summary } = call;
-  const refuse = (text: string): void => context.record(callResult(agent, call, text, true));
-  const input = agent.transcript.inputOf(id);
-  const marker =
-    (["write", "edit"].includes(name) || isServerTool(name)) &&
-    services.secrets.markerIn(JSON.stringify(input));
-  if (marker)
-    return refuse(
-      `${marker} only stands for a value that is hidden from you, and is not the value itself. Edit around it, or leave it out.`,
-    );
+  const { context, stuck } = agent;
+  const room = resultRoom(agent);
+  const running = new Set<Promise<unknown>>();
+  const errors: unknown[] = [];
+  try {
+    for (const call of calls) {
+      const { id, name, summary } = call;
+      const isFirst = call === calls[0];
+      if (running.size >= MAX_AT_ONCE) await Promise.race(running);
+      if (!isFirst && (errors.length > 0 || !mayGoOn(context))) break;
 
-  const prepared = agent.prepareCall(name, input);
-  const toolContext: ToolContext = {
-    sandbox,
-    signal,
-    runtime: context,
-    room: resultRoom(agent),
-    reportProgress: () => stuck.progressed(),
-  };
-  const action = await prepared.action(toolContext);
-  const authorization = await context.authorize({ call: id, action, shell: sandbox.shell }, signal);
-  if (authorization.decision === "deny") return refuse(authorization.reason);
-  if (authorization.decision === "ask") return;
+      const input = agent.transcript.inputOf(id);
+      const prepared = agent.prepareCall(name, input);
+      const runtime = withHosts(context, (host, network, until) =>
+        context.authorizeHost(host, network, until, summary),
+      );
+      const tools: ToolContext = { sandbox, signal, runtime, room, reportProgress: () => stuck.progressed() };
+      const action = await prepared.action(tools);
+      signal.throwIfAborted();
+      const isAlone = name !== "explore" && !onlyReads(name, action);
+      if (isAlone && !isFirst) break;
 
-  context.record({
-    type: "tool.started",
-    writes: authorization.writes,
-    ...context.sessionIds,
-    call: id,
-    name,
-    summary,
-  });
-  const { result, limitsHit } = await context.underQuotas(sandbox, signal, (limited) =>
-    attempt(prepared, { ...toolContext, signal: limited }),
-  );
-  const failed = "error" in result;
-  const output = failed ? result.error + (await limitsHit()) : result.output;
-  context.record({ ...callResult(agent, call, output, failed), cwd: sandbox.shell.cwd });
-  stuck.record({ call: JSON.stringify([name, input]), result: JSON.stringify(output), failed });
+      const problem = markerProblem(agent, name, input);
+      const authorization = problem
+        ? ({ decision: "deny", reason: problem } as const)
+        : await context.authorize({ call: id, action, shell: sandbox.shell }, signal);
+      if (authorization.decision === "ask") break;
+      if (authorization.decision === "deny") {
+        const { reason } = authorization;
+        finish(agent, call, { whole: reason, output: reason, failed: true });
+      } else {
+        const run: Promise<unknown> = runCall(agent, call, prepared, tools, authorization.writes)
+          .catch((error: unknown) => errors.push(error))
+          .finally(() => running.delete(run));
+        running.add(run);
+      }
+      if (isAlone) break;
+    }
+  } finally {
+    // No call may outlive the step.
+    await Promise.all(running);
+  }
+  if (errors.length > 0) throw errors[0];
 }
 
-async function attempt(
+/** For a call that will not be run, or whose helper will not go on. */
+export function droppedResult(agent: AgentState, call: OpenCall, why: string): NewEvent {
+  const what = call.helper ? "The helper was interrupted before it answered" : "This call was not run";
+  return resultOf(agent, call, `${what}: ${why}`, true);
+}
+
+/** After a crash. A helper is charged for its request in flight, and goes on when the task does. */
+export function interruptedCalls(agent: AgentState): NewEvent[] {
+  const { session, sessionIds } = agent.context;
+  return runningCalls(session).flatMap((call): NewEvent[] => {
+    const { id, name, helper } = call;
+    if (!helper) {
+      const advice = READ_ONLY_TOOLS.includes(name) ? "" : " Look at what it did before you repeat it.";
+      const cause = `pitwall's engine stopped while it ran. It has not been run again.${advice}`;
+      return [resultOf(agent, call, interruption(name, cause), true)];
+    }
+    const ids = { ...sessionIds, call: id };
+    const lost = {
+      type: "helper.failed",
+      ...ids,
+      error: "The engine stopped.",
+      usage: helper.inFlight,
+    } as const;
+    return [...(helper.inFlight ? [lost] : []), { type: "helper.paused", ...ids }];
+  });
+}
+
+async function runCall(
+  agent: AgentState,
+  call: OpenCall,
   prepared: PreparedCall,
-  context: ToolContext,
-): Promise<{ output: ToolOutput } | { error: string }> {
+  tools: ToolContext,
+  writes: boolean,
+): Promise<void> {
+  const { context } = agent;
+  const { id, name, summary } = call;
+  const ids = { ...context.sessionIds, call: id };
+  const explores = name === "explore";
+  context.record(
+    ...(call.helper ? [] : [{ type: "tool.started", ...ids, writes, name, summary } as const]),
+    ...(explores ? [{ type: "helper.started", ...ids } as const] : []),
+  );
+  // Warming may have ended while the helper was paused.
+  if (call.helper) keepWarm(agent);
+  let result: Executed | null = null;
   try {
-    return { output: await prepared.run(context) };
-  } catch (error) {
-    if (error instanceof ToolError) return { error: error.message };
-    return { error: `The call was interrupted, outcome unknown: ${messageOf(error)}` };
+    result = await (explores ? explore(agent, call, prepared, tools) : execute(agent, name, prepared, tools));
+  } finally {
+    if (explores && !result) context.record({ type: "helper.paused", ...ids });
   }
+  if (result) finish(agent, call, result, tools.sandbox.shell.cwd);
+}
+
+/** Null when the helper has paused. */
+async function explore(
+  agent: AgentState,
+  call: OpenCall,
+  prepared: PreparedCall,
+  tools: ToolContext,
+): Promise<Executed | null> {
+  const brief = await execute(agent, call.name, prepared, { ...tools, room: Infinity });
+  if (brief.failed || typeof brief.whole !== "string") return brief;
+  const answer = await runHelper(agent, call, brief.whole, tools);
+  return (
+    answer && {
+      whole: answer.text,
+      output: await fitResult(agent, answer.text, tools),
+      failed: answer.failed,
+    }
+  );
+}
+
+function finish(agent: AgentState, call: OpenCall, { whole, output, failed }: Executed, cwd?: string): void {
+  const made = JSON.stringify([call.name, agent.transcript.inputOf(call.id)]);
+  agent.context.record({ ...resultOf(agent, call, output, failed), cwd });
+  // A result that was cut names a new file each time.
+  agent.stuck.record({ call: made, result: JSON.stringify(whole), failed });
+}
+
+function resultOf(
+  agent: AgentState,
+  call: OpenCall,
+  output: ToolOutput,
+  failed: boolean,
+): ReturnType<typeof callResult> {
+  const { name, summary } = call;
+  const { calls = [], unsent = [] } = agent.context.session ?? {};
+  const mayOverlap =
+    calls.length + unsent.length > 1 && (READ_ONLY_TOOLS.includes(name) || isServerTool(name));
+  return {
+    ...callResult(agent, call, output, failed),
+    ...((mayOverlap || name === "explore") && { of: { name, summary } }),
+  };
 }

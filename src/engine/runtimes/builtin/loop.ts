@@ -1,19 +1,15 @@
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
-import { runCall } from "./calls.ts";
+import { droppedResult, interruptedCalls, runCalls } from "./calls.ts";
 import { summarise } from "./compaction.ts";
 import type { RecentMaps } from "./index-hints.ts";
 import { announceNewSkills, startSession } from "./opening.ts";
 import { probeModel } from "./probe.ts";
-import { callResult } from "./results.ts";
 import { AgentState, type BuiltinServices } from "./state.ts";
 import { handleStuck } from "./stuck.ts";
 import { Toolbox, type WiredTools } from "./tools/all.ts";
 import { takeTurn } from "./turn.ts";
 import { billOfLostRequest, contextReport } from "./window.ts";
-
-const INTERRUPTED_CALL =
-  "The call was interrupted, outcome unknown: pitwall's engine stopped while it ran. It has not been run again. Look at what it did before you repeat it.";
 
 /** pitwall's own agent loop. `wired` are the tools that belong to layers above this one. */
 export function builtinRuntime(services: BuiltinServices, wired: WiredTools): AgentRuntime {
@@ -27,8 +23,7 @@ async function step(agent: AgentState, sandbox: Sandbox, signal: AbortSignal): P
   const { context, services } = agent;
   const { task, session, workspace } = context;
   if (!session || session.phase === "closed") return startSession(agent, sandbox, signal);
-  const [call] = session.calls;
-  if (call) return runCall(agent, call, sandbox, signal);
+  if (session.calls.length > 0) return runCalls(agent, session.calls, sandbox, signal);
 
   const symptom = task.binding.stuckDetection && agent.stuck.check(workspace.changes);
   if (symptom) return handleStuck(context, symptom);
@@ -58,15 +53,14 @@ function builtinAgent(agent: AgentState): Agent {
     dropCalls(why) {
       const calls = context.session?.calls ?? [];
       if (calls.length === 0) return;
-      const results = calls.map((call) => callResult(agent, call, `This call was not run: ${why}`, true));
+      const results = calls.map((call) => droppedResult(agent, call, why));
       context.record(...context.withdrawals(), ...results);
     },
 
-    outcomeOf({ kind }) {
-      const call = context.session?.calls[0];
-      if (kind === "tool" && call) return callResult(agent, call, INTERRUPTED_CALL, true);
-      return agent.modelFailed("The engine stopped.", billOfLostRequest(agent));
-    },
+    outcomesOf: ({ kind }) =>
+      kind === "tool"
+        ? interruptedCalls(agent)
+        : [agent.modelFailed("The engine stopped.", billOfLostRequest(agent))],
 
     contextReport: () => contextReport(agent),
     serverTools: () => agent.mcp.lastDefinitions().map(({ name }) => name),

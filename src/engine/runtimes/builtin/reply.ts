@@ -18,75 +18,88 @@ import { cachingOf, nextRequestTokens } from "./window.ts";
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
 
+/** Why a reply cannot join a transcript, and what its model is then told. */
+const FLAWS = {
+  cut: [
+    "The last reply was cut off at the output limit, so none of it ran.",
+    "Try again, in smaller pieces.",
+  ],
+  broken: ["The last reply held a broken tool call, so none of it ran.", "Try again."],
+  empty: ["The last reply was empty.", "Go on with the task, or say what you did if it is finished."],
+} as const;
+
+type Flaw = (typeof FLAWS)[keyof typeof FLAWS];
+
 /** Adds a reply to the transcript, unless it is cut off, refused or malformed. */
 export function recordReply(agent: AgentState, reply: Reply, usage: Bill, sentAt: number): void {
   const { context } = agent;
-  const { content, stopReason: stop } = reply;
-  const calls = content.filter((block) => block.type === "tool_use");
+  if (reply.stopReason === "refusal") {
+    const error = refusalOf(reply);
+    context.record(agent.modelFailed(error, usage));
+    return context.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
+  }
+  const flaw = flawOf(reply);
+  if (!flaw) return accept(agent, reply, usage, sentAt);
+
+  const [error, advice] = flaw;
+  if (flaw === FLAWS.cut) agent.needsLongReplies = true;
+  context.record(agent.modelFailed(error, usage));
+  context.record(context.message(`${error} ${advice}`));
+  const reason = (times: number): string => `The model gave ${times} unusable replies in a row. ${error}`;
+  mayRetry(context, "unusableReplies", reason);
+}
+
+export function refusalOf({ refusal }: Reply): string {
+  return `The model declined to go on (${refusal ?? "no reason given"}).`;
+}
+
+export function flawOf({ content, stopReason: stop }: Reply): Flaw | null {
+  const calls = callsIn(content);
   const isEmpty = textOf(content) === "" && calls.length === 0 && !hasSearch(content);
   const leavesSearch = hasOpenSearch([{ role: "assistant", content }]);
-
-  const tryAgain = (error: string, advice: string): void => {
-    context.record(agent.modelFailed(error, usage));
-    context.record(context.message(`${error} ${advice}`));
-    const reason = (times: number): string => `The model gave ${times} unusable replies in a row. ${error}`;
-    mayRetry(context, "unusableReplies", reason);
-  };
-
-  if (stop === "refusal") {
-    const error = `The model declined to go on (${reply.refusal ?? "no reason given"}).`;
-    context.record(agent.modelFailed(error, usage));
-    context.pauseFor(`${error} Reword the request with \`pitwall say\`, or change model.name.`);
-  } else if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || isEmpty)) {
-    // Input that was cut off can still look like a whole call.
-    agent.needsLongReplies = true;
-    tryAgain(
-      "The last reply was cut off at the output limit, so none of it ran.",
-      "Try again, in smaller pieces.",
-    );
-  } else if (
+  // Input that was cut off can still look like a whole call.
+  if (stop === "max_tokens" && (calls.length > 0 || leavesSearch || isEmpty)) return FLAWS.cut;
+  const isBroken =
     stop === "invalid_tool_call" ||
     !areWellFormed(calls) ||
     (leavesSearch && stop !== "tool_use" && stop !== "pause_turn") ||
     // Some gateways end whole tool calls as they end a turn.
-    (calls.length > 0 ? stop !== "tool_use" && stop !== "end_turn" : stop === "tool_use")
-  ) {
-    tryAgain("The last reply held a broken tool call, so none of it ran.", "Try again.");
-  } else if (isEmpty) {
-    tryAgain("The last reply was empty.", "Go on with the task, or say what you did if it is finished.");
-  } else {
-    accept(agent, reply, calls, usage, sentAt);
-  }
+    (calls.length > 0 ? stop !== "tool_use" && stop !== "end_turn" : stop === "tool_use");
+  if (isBroken) return FLAWS.broken;
+  return isEmpty ? FLAWS.empty : null;
 }
 
-function accept(
-  agent: AgentState,
-  { content, stopReason: stop }: Reply,
-  calls: ToolCallBlock[],
-  usage: Bill,
-  sentAt: number,
-): void {
+export function callsIn(content: Block[]): ToolCallBlock[] {
+  return content.filter((block) => block.type === "tool_use");
+}
+
+export function summaryOf(agent: AgentState, { name, input }: ToolCallBlock): string {
+  return shorten(agent.prepareCall(name, input).summary, MAX_SUMMARY_LENGTH);
+}
+
+/** An event for each web search in a reply. */
+export function searchesIn({ context }: AgentState, content: Block[]): NewEvent[] {
+  return queriesIn(content).map((query) => ({
+    type: "web.searched",
+    ...context.sessionIds,
+    query: shorten(query, MAX_SUMMARY_LENGTH),
+  }));
+}
+
+function accept(agent: AgentState, { content, stopReason: stop }: Reply, usage: Bill, sentAt: number): void {
   const { context, services } = agent;
   const { sessionIds } = context;
-  const text = textOf(content);
+  const [text, calls] = [textOf(content), callsIn(content)];
   const isPaused = stop === "pause_turn";
   const isCutOff = !isPaused && calls.length === 0 && (stop === "max_tokens" || text === "");
   context.record(
-    ...queriesIn(content).map((query): NewEvent => ({
-      type: "web.searched",
-      ...sessionIds,
-      query: shorten(query, MAX_SUMMARY_LENGTH),
-    })),
+    ...searchesIn(agent, content),
     {
       type: "model.replied",
       ...sessionIds,
       body: services.journal.blobs.put(content),
       text: shorten(text, MAX_TEXT_LENGTH),
-      calls: calls.map(({ id, name, input }) => ({
-        id,
-        name,
-        summary: shorten(agent.prepareCall(name, input).summary, MAX_SUMMARY_LENGTH),
-      })),
+      calls: calls.map((call) => ({ id: call.id, name: call.name, summary: summaryOf(agent, call) })),
       sentAt,
       sentDigest: agent.transcript.digestOfNew(),
       final: calls.length === 0 && !isCutOff && !isPaused,

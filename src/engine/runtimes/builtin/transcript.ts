@@ -10,6 +10,7 @@ import type { JournalReader } from "../runtime.ts";
 export class Transcript {
   readonly session: string;
   readonly version: AgentVersion;
+  readonly projectPart: string;
   private readonly loaded: Message[] = [];
   /** For each reply: how many messages its request had, and the digest of those that were new in it. */
   private readonly sent: { length: number; digest: string }[] = [];
@@ -24,6 +25,7 @@ export class Transcript {
   ) {
     this.session = session.id;
     this.version = AgentVersion.parse(journal.blobs.get(session.agentVersion));
+    this.projectPart = session.projectPart;
     this.cacheKey = `${session.agentVersion.slice(0, 16)}-${session.projectPart.slice(0, 16)}`;
     this.seq = session.startSeq;
   }

@@ -13,12 +13,17 @@ import { summaryReserve } from "./compaction.ts";
 import { changeModelInOutage, leaveFallback } from "./fallback.ts";
 import { recordReply } from "./reply.ts";
 import type { AgentState } from "./state.ts";
-import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks, turnOutput } from "./window.ts";
+import {
+  estimatePrompt,
+  isCacheCold,
+  MAX_OPENING_SHARE,
+  nextRequestTokens,
+  pendingBlocks,
+  turnOutput,
+} from "./window.ts";
 
 /** When its cache has expired, a transcript up to this size, or twice its opening, is still sent again. */
 const SHORT_TRANSCRIPT_TOKENS = 20_000;
-/** A compaction that leaves the window fuller than this would only be followed by another. */
-const MAX_OPENING_SHARE = 0.85;
 
 const SHELL_LOST =
   "Your sandbox was restarted. Files in the repository are as you left them (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
@@ -149,9 +154,7 @@ async function send(
   } else {
     recordReply(agent, outcome.reply, outcome.bill, sentAt);
   }
-  agent.warming = new AbortController();
-  // Warming only saves money, so the task goes on if it fails.
-  keepWarm(agent, agent.warming.signal).catch(() => undefined);
+  keepWarm(agent);
 }
 
 interface FailedRequest {

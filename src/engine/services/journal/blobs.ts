@@ -8,15 +8,17 @@ const BULKY_BYTES = 512;
 
 /** Bodies are shared by content, so one is pruned only if no other task refers to it. */
 const PRUNABLE = `
-  SELECT data ->> 'body' AS body FROM events
-  WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
+  SELECT body FROM (
+    SELECT task, data ->> 'body' AS body FROM events
+    WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
+    UNION ALL SELECT task, value FROM events, json_each(data, '$.blocks') WHERE events.type IN ('helper.requested', 'helper.replied'))
   GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)))`;
 
 /** All that only these tasks refer to, but for the person's messages. */
 const ERASABLE = `
   SELECT body FROM (
     SELECT task, type, coalesce(data ->> 'body', data ->> 'taskPart') AS body FROM events
-    UNION ALL SELECT task, events.type, value FROM events, json_each(data, '$.blocks') WHERE events.type = 'model.requested'
+    UNION ALL SELECT task, events.type, value FROM events, json_each(data, '$.blocks') WHERE events.type IN ('model.requested', 'helper.requested', 'helper.replied')
     UNION ALL SELECT task, type, data ->> 'summary' FROM events WHERE type = 'summary.finished')
   GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)) AND type != 'task.instructed')`;
 

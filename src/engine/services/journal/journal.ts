@@ -16,7 +16,13 @@ const EVENTS_PER_SNAPSHOT = 2000;
  * These events do not wait for fsync. They survive a killed engine, and reach the disk with the next event that
  * waits. After a power cut, a lost reply is requested again and a lost result is reported as unknown.
  */
-const SYNCED_LATER = new Set<NewEvent["type"]>(["model.requested", "model.replied", "tool.finished"]);
+const SYNCED_LATER = new Set<NewEvent["type"]>([
+  "model.requested",
+  "model.replied",
+  "tool.finished",
+  "helper.requested",
+  "helper.replied",
+]);
 
 const RESERVE_BYTES = 4 * 2 ** 20;
 /** No step starts with less free space than this, besides the reserve. */

@@ -1,7 +1,7 @@
 import { childrenOf } from "../../../protocol/plan.ts";
 import { sumUsage } from "../../../protocol/reducer/task.ts";
 import type { Task } from "../../../protocol/state.ts";
-import type { Bill, Price } from "../../../protocol/values.ts";
+import type { Bill, Price, Usage } from "../../../protocol/values.ts";
 import type { CostReport } from "../../../protocol/views.ts";
 import type { Journal } from "../journal/journal.ts";
 import { priceOf } from "./catalog.ts";
@@ -9,6 +9,7 @@ import type { TokenCounts } from "./provider.ts";
 
 const USD_PER_WEB_SEARCH = 0.01;
 const BYTES_PER_OUTPUT_TOKEN = 4;
+const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 
 /** For a reply that broke off before its final counts. */
 export function withStreamedOutput(counts: TokenCounts, streamedBytes: number): TokenCounts {
@@ -44,19 +45,30 @@ export function billOf(
 
 /** What these tasks have used, with the cache misses of their subtasks too. */
 export function costOf(journal: Journal, tasks: Task[]): Omit<CostReport, "task"> {
-  const usage = tasks
-    .map((task) => task.usage)
-    .reduce(sumUsage, { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 });
+  const usage = tasks.map((task) => task.usage).reduce(sumUsage, NO_USAGE);
   const prompt = usage.input + usage.cacheRead + usage.cacheWrite;
-  const misses = tasks
-    .flatMap((task) => [task, ...childrenOf(journal.state, task)])
-    .flatMap(({ id, alias }) =>
-      journal
-        .eventsOfType(id, "cache.missed")
-        .map(({ miss, at }) => ({ task: alias, at: new Date(at).toISOString(), ...miss })),
-    );
+  const family = tasks.flatMap((task) => [task, ...childrenOf(journal.state, task)]);
+  const misses = family.flatMap(({ id, alias }) =>
+    journal
+      .eventsOfType(id, "cache.missed")
+      .map(({ miss, at }) => ({ task: alias, at: new Date(at).toISOString(), ...miss })),
+  );
   const savedUsd = usage.usd === null ? null : tasks.reduce((sum, task) => sum + task.savedUsd, 0);
-  return { usage, hitRate: prompt === 0 ? 0 : usage.cacheRead / prompt, savedUsd, misses };
+  const hitRate = prompt === 0 ? 0 : usage.cacheRead / prompt;
+  return { usage, hitRate, savedUsd, misses, helpers: helperCosts(journal, family) };
+}
+
+function helperCosts(journal: Journal, tasks: Task[]): CostReport["helpers"] {
+  const outcomes = tasks.flatMap(({ id }) => [
+    ...journal.eventsOfType(id, "helper.replied"),
+    ...journal.eventsOfType(id, "helper.failed"),
+  ]);
+  if (outcomes.length === 0) return undefined;
+  return {
+    count: new Set(outcomes.map(({ session, call }) => `${session} ${call}`)).size,
+    requests: outcomes.length,
+    usage: outcomes.flatMap(({ usage }) => usage ?? []).reduce(sumUsage, NO_USAGE),
+  };
 }
 
 /** A count below zero would give money back to the budget. */
