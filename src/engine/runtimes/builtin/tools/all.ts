@@ -5,6 +5,7 @@ import type { JournalReader } from "../../runtime.ts";
 import { ask } from "./ask.ts";
 import { bash } from "./bash.ts";
 import { edit } from "./edit.ts";
+import { explore } from "./explore.ts";
 import { graph } from "./graph.ts";
 import { environment } from "./environment.ts";
 import { grep } from "./grep.ts";
@@ -45,6 +46,7 @@ function allTools({ folders, journal, indexes }: ToolServices, { why, trace, pla
     search(indexes),
     graph(indexes),
     outline(indexes),
+    explore(folders),
     why,
     trace,
     webFetch(journal),
