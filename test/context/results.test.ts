@@ -1,6 +1,8 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { bytesOf, cutToFit, startWithin } from "../../src/engine/base/fit.ts";
 import { roomFor } from "../../src/engine/runtimes/builtin/results.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
@@ -30,30 +32,51 @@ test("the room is shared among the calls, within fixed bounds", () => {
   expect([roomFor(200_000, 0, 1), roomFor(16_000, 17_000, 1)]).toEqual([50_000, 500]);
 });
 
-test("output, errors and recalled events are cut to the room, and say where the rest is", async () => {
-  const fileIn = (heard: string) => /is in (\S+)\]/.exec(heard)[1];
+test("output and errors are cut to the room, and the whole is kept in a file", async () => {
+  const ids = Array.from({ length: 900 }, (_, index) => `id${index}`);
+  const calls = [bash("seq 4000; false"), bash("seq 5000"), call("notes", { done: ids })].map(
+    ({ calls }) => calls[0],
+  );
   const engine = await setUp({
-    config: window(24_000),
-    turns: [
-      {
-        calls: [
-          bash("seq 4000; false").calls[0],
-          bash("seq 5000").calls[0],
-          { name: "x".repeat(60), input: {} },
-        ],
-      },
-      ({ heard }) => bash(`wc -l <${fileIn(heard)}`),
-      call("notes", { done: Array.from({ length: 900 }, (_, index) => `id${index}`) }),
-    ],
+    config: window(16_000),
+    turns: [{ calls }, ({ heard }) => bash(`wc -l <${/is in (\S+)\]/.exec(heard)[1]}`)],
   });
   expect(await engine.run("work")).toMatchObject({ state: "done" });
-  const [failed, passed, , count] = await results(engine);
+  const [failed, passed, refused, count] = await results(engine);
   expect(failed).toMatch(
     /^1\n[^]*\n\[\.\.\. [\d,]+ bytes left out \.\.\.\]\n[^]*\n4000\n\[The whole .*\n\[exit code 1\]$/,
   );
   expect(passed).toMatch(/left out[^]*\n5000\n\[The whole/);
+  expect(refused).toMatch(/^Nothing was changed[^]*left out[^]*The ids are: none.\n\[The whole/);
   expect(count.trim()).toBe("4000");
   expect(await engine.windows()).toEqual(["start"]);
+});
+
+test("a guide, a skill, a page and a recalled event in Chinese keep to their room", async () => {
+  const text = `${"表".repeat(40)}\n`.repeat(500);
+  const site = createServer((_, reply) => reply.writeHead(200, { "content-type": "text/plain" }).end(text));
+  await once(site.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void site.close());
+  const host = `127.0.0.1:${site.address().port}`;
+  const recallPage = async () => call("recall", { event: (await engine.events("tool.finished"))[1].seq });
+  const engine = await setUp({
+    config: { ...window(16_000), sandbox: { network: { allow: [host] } } },
+    files: {
+      "AGENTS.md": text,
+      ".claude/skills/tables/SKILL.md": `---\nname: tables\ndescription: Tables.\n---\n${text}`,
+    },
+    turns: [call("skill", { name: "tables" }), call("web_fetch", { url: `http://${host}/` }), recallPage],
+  });
+  expect(await engine.run("work")).toMatchObject({ state: "done" });
+  const [skill, page, recalled] = await results(engine);
+  const nextLine = skill.split("\n").length;
+  expect(skill).toContain(
+    `表\n[The skill goes on: read .claude/skills/tables/SKILL.md with offset ${nextLine}.]`,
+  );
+  const [, end, part] = /go on with offset (\d+)[^]*?\n\n([^]*)/.exec(page);
+  expect(part).toBe(text.slice(0, Number(end)));
+  expect(recalled).toMatch(/\[There is more: go on with offset \d+.\]$/);
+  for (const result of [skill, page, recalled]) expect(bytesOf(result)).toBeLessThan(10_000);
 });
 
 test("results that the model has not seen open the next window whole, with their images", async () => {

@@ -1,6 +1,7 @@
 // The instructions that a repository (AGENTS.md, CLAUDE.md) or the person gives to every agent.
 import { readFile, realpath, stat } from "node:fs/promises";
 import path from "node:path";
+import { shorten } from "../../protocol/text.ts";
 import { resolvePath } from "../base/config/file.ts";
 import { plainText } from "../base/encoding.ts";
 import { bytesOf, shortenToFit } from "../base/fit.ts";
@@ -20,8 +21,16 @@ export function isGuide(file: string): boolean {
   return GUIDE_NAMES.includes(path.posix.basename(file));
 }
 
-/** The repository's guides at a commit, the root's first, in about `room` bytes. Those that do not fit are named. */
-export async function guidesAt(repo: Git, commit: string, room: number): Promise<string[]> {
+/**
+ * The repository's guides at a commit, the root's first, in about `length` characters and `room` bytes. Those that do
+ * not fit are named.
+ */
+export async function guidesAt(
+  repo: Git,
+  commit: string,
+  length: number,
+  room = Infinity,
+): Promise<string[]> {
   const parts: string[] = [];
   const shown = new Map<string, string>();
   for (const { file, real, imports } of await findGuides(repo, commit)) {
@@ -34,13 +43,13 @@ export async function guidesAt(repo: Git, commit: string, room: number): Promise
       continue;
     }
     const text = await readGuide(repo, commit, file, imports);
-    const fits = folder === "." || bytesOf(text) <= room;
+    const fits = folder === "." || (text.length <= length && bytesOf(text) <= room);
     if (text && fits)
       parts.push(
-        `${file}${folder === "." ? "" : `, which outranks the guides above it within ${folder}/`}:\n\n${shortenToFit(text, room)}`,
+        `${file}${folder === "." ? "" : `, which outranks the guides above it within ${folder}/`}:\n\n${shortenToFit(shorten(text, length), room)}`,
       );
     if (!fits) parts.push(`Read ${file} before you work in ${folder}/.`);
-    if (fits) room = Math.max(0, room - bytesOf(text));
+    if (fits) [length, room] = [Math.max(0, length - text.length), room - bytesOf(text)];
     if (text && fits) shown.set(real, file);
   }
   return parts;

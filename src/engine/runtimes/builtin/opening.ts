@@ -37,7 +37,7 @@ import type { AgentState } from "./state.ts";
 import { describeShell } from "./tools/shell-output.ts";
 import { fixedTokens, MAX_OPENING_SHARE, pendingContent } from "./window.ts";
 
-const MAX_GUIDE_BYTES = 32_000;
+const MAX_GUIDE_LENGTH = 32_000;
 const MAX_SKILL_LIST_BYTES = 16_000;
 const SKILLS_HEADING = "Skills. When one fits your work, load it with the `skill` tool first:";
 /** Well under the 20 in one request, above which the service refuses any that is over 2,000 pixels a side. */
@@ -143,7 +143,7 @@ async function projectPart({ context, services, hints }: AgentState, skills: Ski
     ...(await personalInstructions(context, folders, room)),
     ...remembered,
     // The subtasks of an imported plan start from a teammate's commits.
-    ...(await guidesAt(store, root.base.commit, Math.min(MAX_GUIDE_BYTES, room))),
+    ...(await guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room)),
     ...(skills.length > 0 ? [skillList(task, skills)] : []),
     ...(await hints.mapPart()),
   ];

@@ -20,8 +20,10 @@ import { MAX_OPENING_SHARE, nextRequestTokens, standingTokens } from "./window.t
 /** What a result may have beyond its room, for the lines that say how to get the rest. */
 const NOTE_BYTES = 500;
 const MIN_ROOM = 500;
-/** Of a window's free part, what one reply's results may take: a new window holds them, with room to act on them. */
-const RESULTS_SHARE = 0.4;
+/** One reply's results leave a new window these tokens for acting on them. */
+const WORKING_TOKENS = 10_000;
+/** A small window cannot spare those, and gives the results this share of its free part. */
+const SMALL_WINDOW_SHARE = 0.4;
 /** What a new window adds to the last one's opening, with a summary of the length that is asked for. */
 const HANDOVER_TOKENS = 1200;
 
@@ -40,12 +42,8 @@ export function resultRoom(agent: AgentState): number {
   const { session } = agent.context;
   if (!session) return MAX_RESULT_LENGTH;
   const calls = session.calls.length;
-  const share = (agent.promptLimit - standingTokens(agent.transcript)) * RESULTS_SHARE;
   const unsent = unsentResults(agent, session);
-  // Images may go beyond the share, as far as the next window can hold them.
-  const images = unsent.flatMap(imagesIn).length * IMAGE_TOKENS;
-  const most = Math.max(share, Math.min(share + images, tokensInNext(agent)));
-  const inNext = roomFor(most, tokensIn(unsent), calls);
+  const inNext = roomFor(tokensForResults(agent, unsent), tokensIn(unsent), calls);
   const inThis = roomFor(tokensLeft(agent, session), 0, calls);
   return inThis < inNext / 2 ? inNext : Math.min(inThis, inNext);
 }
@@ -90,6 +88,16 @@ function imageProblem(agent: AgentState): string | undefined {
   return inNext - tokensIn(unsentResults(agent, session)) < IMAGE_TOKENS
     ? "your context window has no room for it beside the other results. Ask for it alone."
     : undefined;
+}
+
+/** What one reply's results may take together, so that a compaction can keep them whole. */
+function tokensForResults(agent: AgentState, unsent: Block[]): number {
+  const most = tokensInNext(agent);
+  const free = agent.promptLimit - standingTokens(agent.transcript);
+  const share = Math.max(free * SMALL_WINDOW_SHARE, most - WORKING_TOKENS);
+  // Otherwise one image would leave nothing for the text beside it.
+  const images = unsent.flatMap(imagesIn).length * IMAGE_TOKENS;
+  return Math.max(share, Math.min(share + images, most));
 }
 
 function tokensLeft(agent: AgentState, session: RuntimeSession): number {

@@ -23,7 +23,9 @@ export async function queryIndex<Item>(
   }).catch(rethrowAsToolError);
   const shown = fitting(linesOf(items), MAX_LINES, room);
   const remarks =
-    shown.length < items.length ? [`${items.length - shown.length} more are left out.`, ...notices] : notices;
+    shown.length < items.length
+      ? [`${items.length - shown.length} more are left out. grep finds them.`, ...notices]
+      : notices;
   return [...(items.length > 0 ? shown : ["Nothing found."]), ...remarks.map((remark) => `[${remark}]`)].join(
     "\n",
   );
