@@ -64,9 +64,8 @@ export async function startSession(
   const project = context.root.projectPart ?? journal.blobs.put(await projectPart(agent, skills));
   const briefing = await context.briefing();
   const matches = await agent.hints.matchesPart();
-  const shell = previous
-    ? [agent.services.secrets.mask(describeShell(await (await sandbox).shell.state()))]
-    : [];
+  // A first window does not wait for the sandbox.
+  const shell = context.task.spent.turns > 0 ? describeShell(await (await sandbox).shell.state()) : "";
   let snapshot = await memory.refresh(context.task, context.store);
   // An instruction that arrived meanwhile belongs in the opening too.
   while (journal.eventsOf(context.task.id, { after: snapshot.seq, limit: 1 }).length > 0) {
@@ -74,7 +73,7 @@ export async function startSession(
   }
 
   const version = newVersion(agent, serverTools, skills);
-  const before = taskPart(agent, snapshot, briefing, shell);
+  const before = taskPart(agent, snapshot, briefing, agent.services.secrets.mask(shell));
   // Every instruction word for word, the latest last.
   const after = [...snapshot.instructions.flatMap((text) => tagged("instruction", text)), ...matches];
   const rest = [...blocksIn(journal.blobs, project), ...before, ...after];
@@ -186,11 +185,11 @@ function taskPart(
   { context, services: { journal }, promptLimit: limit }: AgentState,
   memory: MemorySnapshot,
   briefing: string[],
-  shell: string[],
+  shell: string,
 ): Block[] {
   const { task, root } = context;
   const notes = notesFor(memory.notes, limit / 10);
-  const progress = task.spent.turns > 0 ? [...progressSoFar(memory, bytesFor(task, 1 / 30)), ...shell] : [];
+  const progress = task.spent.turns > 0 ? [...progressSoFar(memory, bytesFor(task, 1 / 30)), shell] : [];
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
