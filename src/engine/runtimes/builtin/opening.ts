@@ -65,7 +65,7 @@ export async function startSession(
   const briefing = await context.briefing();
   const matches = await agent.hints.matchesPart();
   // A first window does not wait for the sandbox.
-  const shell = context.task.spent.turns > 0 ? describeShell(await (await sandbox).shell.state()) : "";
+  const shell = context.task.spent.turns > 0 ? await shellPart(agent, await sandbox) : "";
   let snapshot = await memory.refresh(context.task, context.store);
   // An instruction that arrived meanwhile belongs in the opening too.
   while (journal.eventsOf(context.task.id, { after: snapshot.seq, limit: 1 }).length > 0) {
@@ -73,7 +73,7 @@ export async function startSession(
   }
 
   const version = newVersion(agent, serverTools, skills);
-  const before = taskPart(agent, snapshot, briefing, agent.services.secrets.mask(shell));
+  const before = taskPart(agent, snapshot, briefing, shell);
   // Every instruction word for word, the latest last.
   const after = [...snapshot.instructions.flatMap((text) => tagged("instruction", text)), ...matches];
   const rest = [...blocksIn(journal.blobs, project), ...before, ...after];
@@ -200,6 +200,13 @@ function taskPart(
       ),
     ),
   ];
+}
+
+async function shellPart({ services: { secrets } }: AgentState, { shell }: Sandbox): Promise<string> {
+  const state = await shell.state();
+  // A job's arguments hold the values of variables. Masked before they are cut, or half a secret would get through.
+  const jobs = state.jobs.map((job) => ({ ...job, command: secrets.mask(job.command) }));
+  return secrets.mask(describeShell({ ...state, jobs }));
 }
 
 /** In what is left beside the `used` tokens of the rest of the opening, and the messages that are sent with it. */

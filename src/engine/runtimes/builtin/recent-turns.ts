@@ -12,6 +12,7 @@ import {
 } from "../../services/model/messages.ts";
 import type { JournalReader } from "../runtime.ts";
 
+/** Up to the last reply. All that came after it is read. */
 const MAX_EVENTS = 400;
 /** For each thing that the model has already seen. */
 const MAX_QUOTE_BYTES = 800;
@@ -29,7 +30,11 @@ export function recentTurns(
   tokens: number,
   seenTokens: number,
 ): Block[] {
-  const events = withoutRewound(journal.eventsOf(task, { limit: MAX_EVENTS }));
+  const replied = journal.eventsOfType(task, "model.replied").at(-1)?.seq ?? 0;
+  const events = withoutRewound([
+    ...journal.eventsOf(task, { before: replied + 1, limit: MAX_EVENTS }),
+    ...journal.eventsOf(task, { after: replied }),
+  ]);
   const calls = new Map(
     events
       .flatMap((event) => (event.type === "model.replied" ? event.calls : []))
