@@ -115,5 +115,6 @@ test.each([
     state: "paused",
     reason: expect.stringMatching(reason),
   });
-  expect(world.requests().length).toBeLessThan(15);
+  // Six windows, each with a turn, a refused request and at most a summary.
+  expect(world.requests().length).toBeLessThanOrEqual(18);
 });
