@@ -22,6 +22,8 @@ test("grep takes ripgrep's patterns", async () => {
     [String.raw`run\(a,\n\s*b`, [3, 4]],
     [String.raw`x;[\s\S]*?b\)`, [2, 3, 4]],
     [String.raw`^const[^\n]*;$`, [1, 2]],
+    [String.raw`[Ii]tems\[0\]|(?i:Const P)ORT`, [1, 5]],
+    [String.raw`(absent)?(?:run|walk)\(a`, [3]],
     [String.raw`^$`, []],
   ])
     expect(await lines(pattern), pattern).toEqual(expected);

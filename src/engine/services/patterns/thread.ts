@@ -1,4 +1,5 @@
 // Runs regular expressions with ripgrep's own engine, Rust's regex crate. It is a bundle of its own.
+import { isUtf8 } from "node:buffer";
 import { parentPort } from "node:worker_threads";
 import { type Hir, RRegex } from "rregex";
 import { messageOf } from "../../../protocol/failure.ts";
@@ -50,8 +51,8 @@ const OPERATIONS = {
     const compiled = new RRegex(regex);
     return texts.filter((text) => compiled.isMatch(text));
   },
-  /** Pieces of ASCII, of which each match holds one in some case. Null when there are none such. */
-  literals: (pattern: Pattern): string[] | null => literalsOf(compile(pattern).syntax()),
+  /** Text that every match holds, as a POSIX expression that any grep reads alike. Undefined if there is none. */
+  prefilter: (pattern: Pattern): string | undefined => literalsOf(compile(pattern).syntax())?.join("|"),
   search,
 };
 
@@ -81,7 +82,7 @@ function search({ files, ...query }: Search & { files: { path: string; bytes: Ui
     const decoded = decodeText(bytes);
     const text = keepsReturns ? decoded : decoded.replaceAll("\r\n", "\n");
     const isBinary = text.slice(0, BINARY_WITHIN).includes("\0");
-    if (!isBinary && text.includes("\ufffd")) found.undecoded.push(path);
+    if (!isBinary && text.includes("\ufffd") && !isUtf8(bytes)) found.undecoded.push(path);
     if (text === "" || !regex.isMatch(text)) continue;
     if (isBinary) {
       found.binary.push(path);
@@ -148,6 +149,7 @@ function excerpt(whole: string, start = 0): string {
   return `${from > 0 ? "…" : ""}${line.slice(from, to).toWellFormed()}${to < line.length ? "…" : ""}`;
 }
 
+/** Pieces of text, of which each match holds one. */
 function literalsOf(hir: Hir): string[] | null {
   const { kind } = hir;
   switch (kind["@variant"]) {
@@ -168,21 +170,25 @@ function literalsOf(hir: Hir): string[] | null {
   }
 }
 
-/** The runs of printable ASCII in a sequence. Without regard to case, each letter is a class of two. */
+/** The runs of printable ASCII in a sequence. A letter in either case is a class of two, and stays one. */
 function piecesOf(parts: Hir[]): string[][] {
   const texts = parts.map(({ kind }) => {
-    if (kind["@variant"] === "Literal") return Buffer.from(kind["@values"][0]["@values"][0]).toString();
+    if (kind["@variant"] === "Literal") {
+      const text = Buffer.from(kind["@values"][0]["@values"][0]).toString();
+      return text.replace(/[\\.+*?()|[{^$]/g, "\\$&");
+    }
     if (kind["@variant"] !== "Class") return "\n";
     const { ranges } = kind["@values"][0]["@values"][0];
     const ends = ranges.map(({ start, end }) => `${start}${end}`).join("");
-    return /^([a-z])\1{3}$/i.exec(ends)?.[1] ?? "\n";
+    return /^([a-z])\1{3}$/i.test(ends) ? `[${ends.slice(1, 3)}]` : "\n";
   });
   return (texts.join("").match(/[ -~]+/g) ?? []).map((piece) => [piece]);
 }
 
+/** The choice whose shortest piece is longest, and so is in the fewest files. */
 function longest(choices: (string[] | null)[]): string[] | null {
-  const shortest = (literals: string[] | null): number =>
-    Math.min(...(literals ?? [""]).map(({ length }) => length));
+  const shortest = (pieces: string[] | null): number =>
+    Math.min(...(pieces ?? [""]).map((piece) => piece.replace(/\\.|\[..\]/g, "x").length));
   return choices.reduce((best, choice) => (shortest(choice) > shortest(best) ? choice : best), null);
 }
 

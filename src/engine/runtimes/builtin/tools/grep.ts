@@ -21,12 +21,12 @@ const BATCH = { first: 50, most: 2000 };
 const SYNTAX =
   "The pattern is ripgrep's. Put a backslash before any of ( ) [ ] { } . * + ? | ^ $ that stands for itself. For look-around or backreferences, use bash.";
 
-/** Prints the files that hold `$1` or start as UTF-16 does. grep fails when there are none, so only its errors count. */
+/** Prints the files that match `$1` or start as UTF-16 does. grep fails when there are none, so only its errors count. */
 const CANDIDATES = `
   export LC_ALL=C
   unset GREP_OPTIONS
   exec 3>&1
-  errors=$(xargs -0 grep -s -l -a -i -E -e "$1" -e $'^\\xff\\xfe' -e $'^\\xfe\\xff' 2>&1 >&3)
+  errors=$(xargs -0 grep -s -l -a -E -e "$1" -e $'^\\xff\\xfe' -e $'^\\xfe\\xff' 2>&1 >&3)
   echo "$errors" >&2; [[ -z $errors ]]`;
 
 /** Prints each file and then `$1`, up to `$2` bytes in all. */
@@ -101,10 +101,10 @@ async function searchFiles(
   context: ToolContext,
   matcher: Matcher,
 ): Promise<Found> {
-  const literals = await matcher.ask("literals", query).catch((error: unknown) => {
+  const prefilter = await matcher.ask("prefilter", query).catch((error: unknown) => {
     throw error instanceof Failure ? new ToolError(`${error.message}\n${SYNTAX}`) : error;
   });
-  const left = literals && files.length > 0 ? await filesHolding(literals, files, context) : [...files];
+  const left = prefilter && files.length > 0 ? await filesHolding(prefilter, files, context) : [...files];
   const found: Found = { rows: [], count: 0, binary: [], acrossLines: [], undecoded: [], tooLarge: [] };
   const wanted = query.skip + query.limit;
   for (
@@ -131,12 +131,12 @@ async function searchFiles(
 
 /** Spares sending the files that cannot match, which are nearly all. */
 async function filesHolding(
-  literals: string[],
+  prefilter: string,
   files: string[],
   { sandbox, signal }: ToolContext,
 ): Promise<string[]> {
   const printed = await runScript(sandbox.control, CANDIDATES, {
-    args: [literals.map((literal) => literal.replace(/[\\.+*?()|[{^$]/g, "\\$&")).join("|")],
+    args: [prefilter],
     input: operands(files),
     maxOutputBytes: 64 * 2 ** 20,
     signal,

@@ -75,7 +75,7 @@ export async function selectFiles(given: string, context: ToolContext, matcher: 
     [wanted, ...unwanted],
     context,
   );
-  const glob = path.slice(path === root ? Infinity : prefixOf(root).length);
+  const glob = path === root ? "" : path.slice(prefixOf(root).length);
   const matching = async (regex: string, texts: string[]): Promise<string[]> =>
     texts.length > 0 ? matcher.ask("filter", { regex, texts }) : [];
   const name = posix.basename(path);
@@ -114,7 +114,7 @@ export async function selectFiles(given: string, context: ToolContext, matcher: 
         kinds.get(entry) !== "i" || entry.endsWith("/") || (isNamed.has(entry) && !isChosen.has(entry)),
     );
     return [
-      ...(entries.length === 0 && glob ? [`No file matches ${given}.`] : []),
+      ...(entries.length === 0 && (glob || excluded.length > 0) ? [`No file matches ${given}.`] : []),
       ...remark(`${path} leaves out what **/${name} takes in`, similar),
       ...NOT_ENTERED.flatMap(([kind, why]) => remark(why, ofKind(kind, passed).sort(byDepth))),
     ];
