@@ -230,3 +230,149 @@ test.for([
   });
   expect(await edges("callers", "start")).toEqual(callers);
 });
+
+describe("a method is called by whatever calls the one that it overrides", () => {
+  test("in Python, with mixins and protocols, but not through super or a sibling", async () => {
+    const { edges, chain } = indexed({
+      "base.py": [
+        "from abc import ABC",
+        "class Job(ABC):",
+        "    def run(self): self.step(); self.undeclared(); self.__own()",
+        "    def step(self): pass",
+        "    def __own(self): pass",
+        "class Middle(Job[int]): pass",
+      ].join("\n"),
+      "jobs.py": [
+        "from typing import Protocol",
+        "from base import Job, Middle as Parent",
+        "class Mail(Parent):",
+        "    def step(self): send()",
+        "    def undeclared(self): pass",
+        "    def __own(self): pass",
+        "class Sibling(Job):",
+        "    def other(self): self.step()",
+        "class Polite(Job):",
+        "    def step(self): super().step(); Job.step(self)",
+        "class Mixin:",
+        "    def step(self): pass",
+        "class Mixed(Mixin, Job): pass",
+        "class Stranger:",
+        "    def step(self): pass",
+        "    def close(self): pass",
+        "class Closer(Protocol):",
+        "    def close(self): ...",
+        "def end(thing: Closer): thing.close()",
+        "def send(): pass",
+      ].join("\n"),
+    });
+    for (const symbol of ["Mail.step", "Mail.undeclared", "Mixin.step", "Polite.step"])
+      expect(await edges("callers", symbol), symbol).toEqual(["base.py Job.run"]);
+    expect(await edges("callers", "Stranger.step")).toEqual([]);
+    expect(await edges("callers", "Mail.__own")).toEqual([]);
+    expect(await edges("callers", "Stranger.close")).toEqual(["jobs.py end?"]);
+    expect(await edges("callees", "Job.run")).toContain("jobs.py Mail.step");
+    expect(await chain("Job.run", "send")).toEqual(["base.py Job.run", "jobs.py Mail.step", "jobs.py send"]);
+  });
+
+  test.each([
+    [
+      "TypeScript",
+      {
+        "job.ts": `export interface Steps { step(): void }
+          export default abstract class Job implements Steps { run() { this.step(); } abstract step(): void; }
+          export function drive(job: Steps) { job.step(); }`,
+        "mail.ts": `import Base from "./job"; class Mail extends Base<string> { step = () => {}; }`,
+      },
+      ["job.ts Job.run", "job.ts drive"],
+    ],
+    [
+      "TypeScript, without `implements`",
+      {
+        "job.ts": `export interface Job { step: () => void }\nexport function drive(job: Job) { job.step(); }`,
+        "mail.ts": `class Mail { step() {} }`,
+      },
+      ["job.ts drive?"],
+    ],
+    [
+      "Java",
+      {
+        "Steps.java": "interface Steps { void step(); default void twice() { step(); } }",
+        "Job.java": `abstract class Job implements Steps {
+          void run() { step(); }
+          class Inner { void go() { run(); } }
+          static void drive(Job job) { job.step(); } }`,
+        "Mail.java": "class Mail extends Job { public void step() {} }",
+        "Other.java":
+          "class Other extends Job { public void step() { super.step(); } void more() { step(); } }",
+      },
+      ["Job.java Job.run", "Job.java Job.drive", "Steps.java Steps.twice"],
+    ],
+    [
+      "C++",
+      {
+        "job.hpp":
+          "class job { public: virtual void step() = 0; void run(); void again() { this->step(); } };",
+        "job.cpp": '#include "job.hpp"\nvoid job::run() { step(); }\nvoid drive(job *one) { one->step(); }',
+        "mail.hpp": '#include "job.hpp"\nclass Mail : public job { void step() override; };',
+        "mail.cpp": '#include "mail.hpp"\nvoid Mail::step() {}',
+      },
+      ["job.cpp job.run", "job.cpp drive", "job.hpp job.again"],
+    ],
+    [
+      "Rust",
+      {
+        "src/lib.rs": `mod mail;
+          pub trait Job { fn step(&self); fn run(&self) { self.step(); } }
+          trait Long: Job { fn twice(&self) { self.step(); } }
+          trait Other { fn step(&self); fn walk(&self) { self.step(); } }
+          fn drive(job: Box<dyn Job>) { job.step(); }`,
+        "src/mail.rs": "use crate::Job;\nstruct Mail;\nimpl Job for Mail { fn step(&self) {} }",
+      },
+      ["src/lib.rs Job.run", "src/lib.rs Long.twice", "src/lib.rs drive"],
+    ],
+    [
+      "Go, where embedding overrides nothing",
+      {
+        "job.go": `package a
+          type Job interface { step() }
+          type Long interface { step(); rest() }
+          type Base struct{}
+          func (b Base) step() {}
+          func (b Base) run() { b.step() }
+          func drive(job Job) { job.step() }
+          func wait(job Long) { job.step() }`,
+        "mail.go": "package a\ntype Mail struct{ Base }\nfunc (m *Mail) step() {}\n",
+      },
+      ["job.go drive?"],
+    ],
+  ])("in %s", async (_language, files, callers) => {
+    expect(await indexed(files).edges("callers", "Mail.step")).toEqual(callers);
+  });
+
+  test("in an anonymous Java class", async () => {
+    const { edges } = indexed({
+      "Job.java": "abstract class Job { abstract void step(); void run() { step(); } }",
+      "App.java": "class App { Job make() { return new Job() { void step() {} }; } }",
+    });
+    expect(await edges("callers", "App.java:step")).toEqual(["Job.java Job.run"]);
+  });
+});
+
+test("an empty answer says what the graph cannot see", async () => {
+  const { ask } = indexed({
+    "a.py": "class A:\n    def m(self): pass\nclass B(A):\n    def m(self): pass\ndef f(): pass\nprint(f)\n",
+    "b.rb": "def ruby_only; end\n",
+    "c.py": "print(1)\n",
+  });
+  const notices = async (topic, question) => (await ask(topic, question)).notices.join("\n");
+  expect(await notices("edges", { direction: "callers", symbol: "f" })).toMatch(
+    /a\.py:6[^]*Grep for the name/,
+  );
+  expect(await notices("edges", { direction: "callers", symbol: "A.m" })).toContain("of their own: B.m");
+  expect(await notices("edges", { direction: "callees", symbol: "f" })).toContain("libraries");
+  await expect(notices("edges", { direction: "callers", symbol: "ruby_only" })).rejects.toThrow(
+    "graph covers",
+  );
+  expect(await notices("outline", { path: "b.rb" })).toContain("plain text");
+  expect(await notices("outline", { path: "c.py" })).toContain("Read it instead");
+});

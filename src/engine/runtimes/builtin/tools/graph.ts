@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { edgeLines } from "../../../../protocol/present/reports.ts";
 import type { Indexes } from "../../../services/index/client.ts";
+import { fromRoot } from "./files.ts";
 import { queryIndex } from "./index-query.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
@@ -22,8 +23,8 @@ export function graph(indexes: Indexes): Tool {
         context,
         (index, at) =>
           to
-            ? index.ask("path", { at, from: symbol, to })
-            : index.ask("edges", { at, direction: show, symbol }),
+            ? index.ask("path", { at, from: fromRoot(symbol), to: fromRoot(to) })
+            : index.ask("edges", { at, direction: show, symbol: fromRoot(symbol) }),
         edgeLines,
       ),
   });

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { outlineLines } from "../../../../protocol/present/reports.ts";
 import type { Indexes } from "../../../services/index/client.ts";
-import { FilePath } from "./files.ts";
+import { FilePath, fromRoot } from "./files.ts";
 import { queryIndex } from "./index-query.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
@@ -12,6 +12,11 @@ export function outline(indexes: Indexes): Tool {
     input: z.object({ path: FilePath }),
     summary: ({ path }) => `outline ${path}`,
     run: ({ path }, context) =>
-      queryIndex(indexes, context, (index, at) => index.ask("outline", { at, path }), outlineLines),
+      queryIndex(
+        indexes,
+        context,
+        (index, at) => index.ask("outline", { at, path: fromRoot(path) }),
+        outlineLines,
+      ),
   });
 }

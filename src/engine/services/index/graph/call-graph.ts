@@ -3,17 +3,21 @@ import { posix } from "node:path";
 import { closest } from "fastest-levenshtein";
 import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/commands/search.ts";
 import { Failure } from "../../../../protocol/failure.ts";
+import { someOf } from "../../../../protocol/text.ts";
 import { getOrCompute } from "../../../base/maps.ts";
 import { roleOf } from "../files.ts";
 import { familyOf, grammarOf, isData, lastName, type Reference, symbolOf, UNKNOWN } from "../syntax/facts.ts";
-import { byPath, type IndexedFile, type Tree } from "../tree.ts";
+import type { IndexedFile, Tree } from "../tree.ts";
+import { CONSTRUCTORS, Dispatch } from "./dispatch.ts";
 import { EXTERNAL, idOf, isSite, Resolver, type Site } from "./resolver.ts";
 
 const MAX_AMBIGUOUS_LISTED = 5;
 /** When listing callees, a name with more definitions than this is not guessed at. */
 const MAX_GUESSES = 3;
 const MAX_VISITED = 20_000;
-const CONSTRUCTORS = ["constructor", "__init__"];
+
+const COVERAGE =
+  "The graph covers TypeScript, JavaScript, Python, Go, Rust, Java, C and C++, without ignored, generated and huge files.";
 
 /** A use of a definition, at a line of a file. */
 interface Link {
@@ -43,9 +47,12 @@ export function edgesOf(
       }));
     // Tests go last, since a long list is truncated and they outnumber the other callers.
     const rank = ({ path, guess }: Edge): number => 2 * Number(guess) + Number(roleOf(path) !== "source");
+    if (edges.length === 0) notices.push(...whyUnused(graph, sites));
     return { items: distinct(edges.sort((a, b) => rank(a) - rank(b))), notices };
   }
-  const links = sites.flatMap((site) => graph.callsIn(site.file, site));
+  const links = sites.flatMap((site) => graph.calleesOf(site));
+  if (links.length === 0)
+    notices.push("Calls into libraries, and on values of unknown type, are not listed.");
   const edges = links.map(({ to, guess }) => ({ ...locationOf(to), guess }));
   return { items: distinct(edges.sort((a, b) => Number(a.guess) - Number(b.guess))), notices };
 }
@@ -65,7 +72,7 @@ export function outlineOf(tree: Tree, path: string): Found<OutlineEntry> {
   const file = tree.files.get(posix.normalize(path));
   if (!file)
     throw new Failure(
-      `${path} is not in the index: it does not exist, or is ignored, generated, binary or huge.`,
+      `${path} is not in the index: it does not exist, or is empty, ignored, generated, binary or huge.`,
     );
   const { definitions } = tree.outline(file);
   const depthOf = (position: number): number =>
@@ -76,29 +83,32 @@ export function outlineOf(tree: Tree, path: string): Found<OutlineEntry> {
       ? []
       : [{ ...locationOf({ file, position, definition }), endLine, kind, depth: depthOf(position) }];
   });
+  const why = grammarOf(path)
+    ? "has no definitions that could be parsed"
+    : "is indexed as plain text, so it has no outline";
   return {
     items,
-    notices: grammarOf(path) ? [] : [`${path} is indexed as plain text, so it has no outline.`],
+    notices: items.length > 0 ? [] : [`${path} ${why}. Read it instead.`],
   };
 }
 
 /** The edges of a tree's graph. They are resolved when asked for, since the same content links differently in each tree. */
 export class CallGraph {
   readonly resolver: Resolver;
+  readonly dispatch: Dispatch;
   readonly #tree: Tree;
   readonly #references = new Map<IndexedFile, Reference[]>();
 
   constructor(tree: Tree) {
     this.#tree = tree;
     this.resolver = new Resolver(tree);
+    this.dispatch = new Dispatch(tree, this.resolver);
   }
 
   /** The calls in a file, or in one of its definitions and the closures within it. */
   callsIn(file: IndexedFile, site?: Site): Link[] {
-    const { line = 0, endLine = Infinity } = site?.definition ?? {};
-    return this.#referencesOf(file).flatMap((reference) => {
-      const [chain, at, from, isCall] = reference;
-      if (!isCall || at < line || at > endLine || (site && !this.#isWithin(file, from, site))) return [];
+    return this.#callsWithin(file, site).flatMap((reference) => {
+      const [chain, , from] = reference;
       const resolved = this.resolver.resolve(chain, file, from);
       if (isSite(resolved)) return [this.#link(file, reference, resolved, false)];
       if (resolved) return [];
@@ -106,6 +116,19 @@ export class CallGraph {
       const guesses = this.resolver.named(name).filter((one) => couldMean(chain, file, one));
       return guesses.length > MAX_GUESSES ? [] : guesses.map((one) => this.#link(file, reference, one, true));
     });
+  }
+
+  /** What a definition calls, and then the overrides that those calls may reach. */
+  calleesOf(site: Site): Link[] {
+    const { file } = site;
+    const overrides = this.#callsWithin(file, site).flatMap((reference) => {
+      const targets = this.dispatch.targetsOf(file, reference);
+      const mayGuess = targets.filter(({ guess }) => guess).length <= MAX_GUESSES;
+      return targets.flatMap(({ to, guess }) =>
+        guess && !mayGuess ? [] : this.#link(file, reference, to, guess),
+      );
+    });
+    return [...this.callsIn(file, site), ...overrides].sort((a, b) => Number(a.guess) - Number(b.guess));
   }
 
   /** Resolved ones first. `calls` leaves out what only names a definition, such as a type or a callback. */
@@ -117,31 +140,19 @@ export class CallGraph {
       return owner ? [site, owner] : [site];
     });
     const ids = new Set(sites.map(idOf));
-    const isTarget = (chain: string, file: IndexedFile): boolean => {
-      const resolved = this.resolver.resolve(chain, file);
-      return isSite(resolved) && ids.has(idOf(resolved));
-    };
-
-    // Iterating a set visits entries added meanwhile: here, each alias that an import gives the definition.
-    const names = new Set(sites.map(({ definition }) => definition.name));
-    const files = new Set<IndexedFile>();
-    for (const name of names) {
-      for (const file of this.#tree.withName("used", name)) {
-        files.add(file);
-        for (const one of file.content.imports)
-          if (one.name === name && one.local !== name && isTarget(one.local, file)) names.add(one.local);
-      }
-    }
-
-    const links = [...files].sort(byPath).flatMap((file) =>
+    const { names, files } = this.resolver.usersOf(sites);
+    const links = files.flatMap((file) =>
       this.#referencesOf(file).flatMap((reference) => {
         const [chain, , from, isCall] = reference;
         if (!isCall && only === "calls") return [];
         const name = lastName(chain, /^@\d+$/.test(chain) ? this.#tree.outline(file).definitions : []);
         if (!names.has(name)) return [];
         const resolved = this.resolver.resolve(chain, file, from);
-        if (isSite(resolved))
-          return ids.has(idOf(resolved)) ? [this.#link(file, reference, resolved, false)] : [];
+        if (isSite(resolved) && ids.has(idOf(resolved)))
+          return [this.#link(file, reference, resolved, false)];
+        const override = this.dispatch.targetsOf(file, reference).find(({ to }) => ids.has(idOf(to)));
+        if (override) return [this.#link(file, reference, override.to, override.guess)];
+        if (isSite(resolved)) return [];
         const guess = sites.find((one) => one.definition.name === name && couldMean(chain, file, one));
         return guess && resolved !== EXTERNAL ? [this.#link(file, reference, guess, true)] : [];
       }),
@@ -170,10 +181,18 @@ export class CallGraph {
 
   /** Calling a class runs its constructor, and none of its other methods. */
   #stepsFrom(site: Site, isStart: boolean): Pick<Link, "to" | "guess">[] {
-    if (site.definition.kind !== "class" || isStart) return this.callsIn(site.file, site);
+    if (site.definition.kind !== "class" || isStart) return this.calleesOf(site);
     return [...CONSTRUCTORS, site.definition.name]
       .flatMap((name) => this.resolver.membersNamed(site, name))
       .map((to) => ({ to, guess: false }));
+  }
+
+  #callsWithin(file: IndexedFile, site?: Site): Reference[] {
+    const { line = 0, endLine = Infinity } = site?.definition ?? {};
+    return this.#referencesOf(file).filter(
+      ([, at, from, isCall]) =>
+        isCall && at >= line && at <= endLine && (!site || this.#isWithin(file, from, site)),
+    );
   }
 
   #referencesOf(file: IndexedFile): Reference[] {
@@ -209,7 +228,8 @@ function lookUp(tree: Tree, { resolver }: CallGraph, written: string): Site[] {
     const members = owners.flatMap((site) => resolver.membersNamed(site, name));
     sites = [...new Map(members.map((site) => [idOf(site), site])).values()];
   }
-  if (sites.length === 0) throw new Failure(`No definition is named ${written}.${suggestion(tree, symbol)}`);
+  if (sites.length === 0)
+    throw new Failure(`No definition is named ${written}.${suggestion(tree, symbol)} ${COVERAGE}`);
   const code = sites.filter(({ definition }) => !isData(definition));
   return code.length > 0 ? code : sites;
 }
@@ -228,7 +248,24 @@ function suggestion(tree: Tree, symbol: string): string {
   );
   return names.length > 0
     ? ` The closest is ${closest(symbol, names)}.`
-    : " Search for it by its words instead.";
+    : " Search for it by its words, or grep for it.";
+}
+
+/** That no use was found does not show that there is none. */
+function whyUnused(graph: CallGraph, sites: Site[]): string[] {
+  const [named] = graph.usesOf(sites, "all");
+  const overrides = sites.flatMap((site) => {
+    const owner = graph.dispatch.ownerOf(site);
+    return owner ? graph.dispatch.overrides(owner, site.definition.name) : [];
+  });
+  const others = overrides.flatMap(({ to, guess }) => (guess ? [] : symbolOf(to.definition)));
+  return [
+    ...(named
+      ? [`It is named without a call, as at ${named.file.path}:${named.line}: see its references.`]
+      : []),
+    ...(others.length > 0 ? [`Its overrides may have callers of their own: ${someOf(others)}.`] : []),
+    "The graph misses uses through callbacks, properties, reflection, templates, libraries and files that it does not parse. Grep for the name to be sure.",
+  ];
 }
 
 function ambiguityNotice(symbol: string, sites: Site[]): string[] {

@@ -11,7 +11,7 @@ import {
   SUPER,
   UNKNOWN,
 } from "../syntax/facts.ts";
-import type { IndexedFile, Tree } from "../tree.ts";
+import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 
 /** The name comes from a module outside the repository. */
 export const EXTERNAL = "outside";
@@ -74,7 +74,25 @@ export class Resolver {
     return resolved;
   }
 
-  private within(file: IndexedFile, test: (definition: Definition) => boolean): Site[] {
+  /** The names that these definitions go by, with each alias that an import gives them, and the files that use one. */
+  usersOf(sites: Site[]): { names: Set<string>; files: IndexedFile[] } {
+    const ids = new Set(sites.map(idOf));
+    // Iterating a set visits entries added meanwhile.
+    const names = new Set(sites.map(({ definition }) => definition.name));
+    const files = new Set<IndexedFile>();
+    for (const name of names) {
+      for (const file of this.tree.withName("used", name)) {
+        files.add(file);
+        for (const { name: imported, local } of file.content.imports) {
+          const resolved = imported === name && local !== name ? this.resolve(local, file) : undefined;
+          if (isSite(resolved) && ids.has(idOf(resolved))) names.add(local);
+        }
+      }
+    }
+    return { names, files: [...files].sort(byPath) };
+  }
+
+  within(file: IndexedFile, test: (definition: Definition) => boolean): Site[] {
     const sites: Site[] = [];
     this.tree.outline(file).definitions.forEach((definition, position) => {
       if (test(definition)) sites.push({ file, position, definition });

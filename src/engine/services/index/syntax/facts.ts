@@ -53,6 +53,7 @@ export interface Definition {
   signature: string;
   /** A variable's type, or a function's result. */
   type?: Chain;
+  /** What a type extends or implements. For a method in Rust, the trait that it implements. */
   bases?: Chain[];
 }
 

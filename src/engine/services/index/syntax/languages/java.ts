@@ -20,6 +20,10 @@ export const JAVA: Rules = {
       .flatMap((part) => (part.type === "type_list" ? part.namedChildren : part));
     file.define(node, nameOf(node), "class", { bases: typesOf(bases), body: field(node, "body") });
   }),
+  class_body(node, file) {
+    const base = field(node.parent, "type");
+    if (base) file.define(node, "(class)", "class", { bases: typesOf([base]) });
+  },
   ...each(["method_declaration", "constructor_declaration"], (node, file) =>
     file.define(node, nameOf(node), "method", signatureOf(node, "type")),
   ),

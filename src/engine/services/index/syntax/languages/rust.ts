@@ -7,6 +7,7 @@ import {
   type Rules,
   signatureOf,
   typeOf,
+  typesOf,
   valueOf,
 } from "../collector.ts";
 import { EVERYTHING } from "../facts.ts";
@@ -36,14 +37,21 @@ export const RUST: Rules = {
     if (field(node, "body")) file.define(node, nameOf(node), "module");
     else file.import(nameOf(node), `self::${nameOf(node) ?? ""}`);
   },
-  ...each(["function_item", "function_signature_item"], (node, file) =>
-    file.define(node, nameOf(node), "function", signatureOf(node)),
-  ),
+  ...each(["function_item", "function_signature_item"], (node, file) => {
+    const trait = file.scopeKind === "members" ? typeOf(field(node.parent?.parent, "trait")) : undefined;
+    file.define(node, nameOf(node), "function", { ...signatureOf(node), bases: trait ? [trait] : undefined });
+  }),
   macro_definition: (node, file) => file.define(node, nameOf(node), "function"),
   ...each(["struct_item", "enum_item", "union_item", "trait_item", "type_item"], (node, file) =>
-    file.define(node, nameOf(node), "type", { type: typeOf(field(node, "type")) }),
+    file.define(node, nameOf(node), "type", {
+      type: typeOf(field(node, "type")),
+      bases: typesOf(field(node, "bounds")?.namedChildren ?? []),
+    }),
   ),
-  impl_item: (node, file) => file.open(node, typeOf(field(node, "type"))?.split(".").at(-1)),
+  impl_item(node, file) {
+    const type = field(node, "type");
+    file.open(node, typeOf(type)?.split(".").at(-1) ?? type?.text);
+  },
   ...each(["const_item", "static_item", "field_declaration"], (node, file) =>
     file.declare(node, nameOf(node), typeOf(field(node, "type"))),
   ),
