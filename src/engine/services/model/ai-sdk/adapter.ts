@@ -22,8 +22,9 @@ import { classifyError, failureIn, ServiceError } from "./errors.ts";
 import { Exchange, refusalOf } from "./exchange.ts";
 import { parseJson } from "./json.ts";
 import { ModelList } from "./local-server.ts";
-import { promptOf, toolsOf } from "./prompt.ts";
+import { promptOf } from "./prompt.ts";
 import { ReplyBuilder } from "./reply.ts";
+import { toolsOf } from "./tools.ts";
 
 const DURATION_UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
@@ -119,7 +120,7 @@ function stream<Library>(
   options: CallOptions,
 ): ModelCall<Reply> {
   const exchange = new Exchange(endpoint, options.headers);
-  const builder = new ReplyBuilder(request.messages, options.onText);
+  const builder = new ReplyBuilder(request, options.onText);
   const finished = new AbortController();
   const signal = AbortSignal.any([options.signal, finished.signal]);
   let reader: StreamReader | undefined;

@@ -10,6 +10,7 @@ import { type Block, textOf } from "../messages.ts";
 import type { CallOptions, ModelRequest, Reply, StopReason } from "../provider.ts";
 import { isRecord, parseJson, wellFormed } from "./json.ts";
 import type { ReplyBlock } from "./prompt.ts";
+import { wireName } from "./tools.ts";
 
 /** Gemini's. */
 const BROKEN_CALLS = ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"];
@@ -37,7 +38,7 @@ export class ReplyBuilder {
   private finish: LanguageModelV3FinishReason = { unified: "other", raw: undefined };
 
   constructor(
-    private readonly earlier: ModelRequest["messages"],
+    private readonly request: ModelRequest,
     private readonly onText: CallOptions["onText"],
   ) {}
 
@@ -140,12 +141,9 @@ export class ReplyBuilder {
     if (delta) this.onText?.(delta, isThinking);
   }
 
-  private addCall({
-    toolCallId,
-    toolName: name,
-    input: json,
-    providerMetadata,
-  }: LanguageModelV3ToolCall): void {
+  private addCall({ toolCallId, toolName, input: json, providerMetadata }: LanguageModelV3ToolCall): void {
+    const name =
+      this.request.prompt.tools?.find((tool) => wireName(tool.name) === toolName)?.name ?? toolName;
     // Local servers send nothing for no arguments, and some encode the arguments twice.
     const parsed = parseJson(json.trim() || "{}");
     const input = typeof parsed === "string" ? parseJson(parsed) : parsed;
@@ -157,7 +155,7 @@ export class ReplyBuilder {
 
   private isTaken(id: string): boolean {
     const hasId = (block: Passage | Block): boolean => block.type === "tool_use" && block.id === id;
-    const messages = typeof this.earlier === "string" ? [] : this.earlier;
+    const messages = typeof this.request.messages === "string" ? [] : this.request.messages;
     return this.pieces.some(hasId) || messages.some(({ content }) => content.some(hasId));
   }
 }
