@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { McpServer } from "@modelcontextprotocol/server";
+import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
 import type { Client } from "../../protocol/client.ts";
 import { UsageError } from "../../protocol/failure.ts";
@@ -33,7 +33,7 @@ export async function serveMcp(cwd: string): Promise<void> {
     server.registerTool(
       name,
       { description, inputSchema: input, annotations },
-      async (params, { signal }) => {
+      async (params, { mcpReq: { signal } }) => {
         const assistant = server.server.getClientVersion()?.name.replace(/[^\w.-]+/g, "-") ?? "";
         // A connection for each call, so that an assistant left open outlives an engine and keeps none from exiting when idle.
         const client = await connect({ channel: `mcp ${assistant}`.slice(0, 40).trim(), cwd });
