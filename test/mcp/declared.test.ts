@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { McpConfig } from "../../src/engine/base/config/schema.ts";
 import { declaredServers, prefixOf, toolName } from "../../src/engine/services/mcp-servers.ts";
 import { judgeCommand, judgeServerCall } from "../../src/engine/services/policy/judge.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
@@ -29,9 +30,21 @@ test.each([
     '{"mcpServers": {"a": {"type": "ws", "url": "ws://x"}}}',
     'the server "a" is ignored. Expected {"command"',
   ],
+  ['{"mcpServers": {"a": {"transport": "grpc", "url": "http://x"}}}', 'The type "grpc" is not stdio, http'],
   ['{"mcpServers": {"a": {"command": "x", "args": "y"}}}', 'the server "a" is ignored'],
 ])("a fault in %s is named", (content, problem) => {
   expect(declared(content)).toMatchObject({ servers: [], problems: [expect.stringContaining(problem)] });
+});
+
+test.each([
+  [{ type: "streamable-http", url: "u" }, "http"],
+  [{ type: "streamableHttp", url: "u", oauth: false }, "http"],
+  [{ transport: "streamable_http", url: "u" }, "http"],
+  [{ type: "SSE", serverUrl: "u" }, "sse"],
+  [{ httpUrl: "u" }, undefined],
+])("%j is taken, in .mcp.json and in a config", (entry, type) => {
+  expect(declared(JSON.stringify({ mcpServers: { a: entry } })).servers[0].entry).toEqual({ type, url: "u" });
+  expect(McpConfig.parse({ servers: { a: entry } }).servers.a).toEqual({ type, url: "u" });
 });
 
 test("an entry that another program has turned off stays off", () => {

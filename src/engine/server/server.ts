@@ -15,6 +15,7 @@ import { PROJECT_HANDLERS } from "./handlers/projects.ts";
 import { SEARCH_HANDLERS } from "./handlers/search.ts";
 import { SPENDING_HANDLERS } from "./handlers/spending.ts";
 import { TASK_HANDLERS } from "./handlers/tasks.ts";
+import { TOOL_HANDLERS } from "./handlers/tools.ts";
 import { Remote } from "./phone/remote.ts";
 
 /** Room for a message with all its images. */
@@ -38,6 +39,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
     ...TASK_HANDLERS,
     ...INSPECTION_HANDLERS,
     ...PROJECT_HANDLERS,
+    ...TOOL_HANDLERS,
     ...SEARCH_HANDLERS,
     ...SPENDING_HANDLERS,
     ...remote.handlers,

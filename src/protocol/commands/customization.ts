@@ -11,6 +11,15 @@ export const CUSTOMIZATION_COMMANDS = {
 
   /** Skills and tool servers: a task's, or else what a new task in the client's folder would get. Starts nothing. */
   "tools.list": z.object({ task: z.string().optional() }),
+  /** Begins a sign-in to an HTTP server. The browser comes back to `port`, on the client's loopback. */
+  "tools.login": z.object({
+    server: z.string(),
+    task: z.string().optional(),
+    port: z.int().min(1).max(65535),
+  }),
+  /** `address` is where the browser was sent afterwards. */
+  "tools.finishLogin": z.object({ address: z.string().max(20_000) }),
+  "tools.logout": z.object({ server: z.string(), task: z.string().optional() }),
 
   /** Writes the accepted set-up and check into the config of the task's project, or else this one, and commits it. */
   "environment.commit": z.object({ task: z.string().optional() }),
@@ -28,6 +37,10 @@ export interface CustomizationResults {
   "commands.list": CommandList;
   "claude-code.import": ClaudeCodeImport;
   "tools.list": ToolsReport;
+  /** `port` is the client's, unless the server's entry names another. */
+  "tools.login": { url: string; port: number };
+  "tools.finishLogin": null;
+  "tools.logout": { summary: string };
   "environment.commit": { summary: string };
   "policy.check": { command: string; decision: "allow" | "ask" | "deny"; reason: string }[];
   "policy.list": SavedRule[];
@@ -81,8 +94,9 @@ export interface ServerView {
   /** The command or the address, as written. */
   target: string;
   /** An `idle` one starts when an agent needs it. */
-  state: "untrusted" | "idle" | "running" | "failed";
+  state: "untrusted" | "needs-login" | "idle" | "running" | "failed";
   problem: string | null;
+  signedIn: boolean;
   /** Those in the task's prompt. Empty without a task. */
   tools: string[];
 }

@@ -6,26 +6,16 @@ import {
   exportLines,
   importLines,
   remoteLines,
-  toolsLines,
 } from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import { plural } from "../../protocol/text.ts";
 import { lineBlocks } from "../state/sheet.ts";
 import type { Cockpit } from "../state/store.ts";
-import { scopeOf } from "./code.ts";
 import { confirm, confirmAfterReply, openForm, prompt } from "./dialogs.ts";
-import {
-  type Item,
-  showItems,
-  showLines,
-  showPage,
-  showReport,
-  showToast,
-  showWhenReady,
-} from "./feedback.ts";
+import { type Item, showItems, showLines, showPage, showToast, showWhenReady } from "./feedback.ts";
 import { select } from "./navigation.ts";
 
-// Phones, export and import, tool servers, and importing settings from Claude Code.
+// Phones, export and import, and importing settings from Claude Code.
 
 const EXPORT_CONTENTS = [
   { value: "the work", meaning: "Its branch, plan and memory." },
@@ -69,11 +59,6 @@ export function openImportForm(cockpit: Cockpit): void {
       showLines(cockpit, "An imported task", [...importLines(report), ...report.notices]);
     }),
   );
-}
-
-export function showTools(cockpit: Cockpit): Promise<void> {
-  const request = cockpit.client.request("tools.list", { task: scopeOf(cockpit) });
-  return showReport(cockpit, "Skills and tool servers", request, toolsLines);
 }
 
 export function offerClaudeCodeImport(cockpit: Cockpit): Promise<void> {

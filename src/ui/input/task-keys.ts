@@ -22,7 +22,6 @@ import {
   openImportForm,
   pairPhone,
   showDevices,
-  showTools,
 } from "../actions/sharing.ts";
 import {
   attachToShell,
@@ -36,6 +35,7 @@ import {
   switchMode,
   taskCommand,
 } from "../actions/task.ts";
+import { showTools } from "../actions/tools.ts";
 import { queuedMessages } from "../render/status.ts";
 import { type KeyBinding, MAIN_CONTEXTS, NON_DIALOG_CONTEXTS, TASK_CONTEXTS } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
@@ -205,7 +205,7 @@ export const SHARING = section("Phones, teammates and tools", "share", NON_DIALO
   devices: { keys: [], help: "List and revoke devices", run: (cockpit) => showDevices(cockpit) },
   export: { keys: [], help: "Export the task", ...onTask(openExportForm) },
   import: { keys: [], help: "Import a task", run: openImportForm },
-  tools: { keys: [], help: "List skills and tool servers", run: showTools },
+  tools: { keys: ["U"], help: "List skills and tool servers, and sign in", run: showTools },
   claude: { keys: [], help: "Take over from Claude Code", run: offerClaudeCodeImport },
 });
 

@@ -80,21 +80,66 @@ const LocalEntry = z.object({
 });
 export type LocalEntry = z.infer<typeof LocalEntry>;
 
+const OAuthConfig = z.object({
+  clientId: z.string().min(1).optional(),
+  clientSecret: z.string().optional(),
+  callbackPort: z.int().min(1).max(65535).optional(),
+  scopes: z.union([z.string(), z.array(z.string())]).optional(),
+  privateHosts: z.array(HostPattern).optional(),
+});
+
 const RemoteEntry = z.object({
-  type: z.enum(["http", "sse"]).optional(),
+  type: z.enum(["http", "streamable-http", "sse"]).optional(),
   url: z.string().regex(/\S/, "Expected an address"),
   headers: z.record(z.string(), z.string()).optional(),
+  oauth: OAuthConfig.optional(),
 });
 export type RemoteEntry = z.infer<typeof RemoteEntry>;
+export type ServerEntry = LocalEntry | RemoteEntry;
+
+/** Other programs' words for a transport, in lower case and without `-` and `_`. */
+const SERVER_TYPES = new Map([
+  ...["stdio", "local"].map((word) => [word, "stdio"] as const),
+  ...["http", "streamablehttp", "httpstream", "streamable", "remote"].map((word) => [word, "http"] as const),
+  ["sse", "sse"],
+]);
+
+/** An entry as other programs spell it, in pitwall's words. */
+function respelt(entry: unknown, context: z.RefinementCtx): unknown {
+  if (typeof entry !== "object" || entry === null) return entry;
+  const { type, transport, transportType, url, serverUrl, httpUrl, oauth, ...rest } = entry as Record<
+    string,
+    unknown
+  >;
+  const word = type ?? transport ?? transportType;
+  const known =
+    typeof word === "string" ? SERVER_TYPES.get(word.toLowerCase().replace(/[-_]/g, "")) : undefined;
+  if (word !== undefined && !known)
+    context.addIssue(
+      `${MCP_SERVER_HINT}. The type ${JSON.stringify(word)} is not stdio, http, streamable-http or sse`,
+    );
+  // Some write `"oauth": false` or `true`.
+  const own = {
+    type: known,
+    url: url ?? serverUrl ?? httpUrl,
+    oauth: typeof oauth === "boolean" ? undefined : oauth,
+  };
+  return { ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)), ...rest };
+}
 
 /** An MCP server in `.mcp.json`. Other programs add keys of their own there, so unknown ones are dropped. */
-export const SharedEntry = z.union([LocalEntry, RemoteEntry], MCP_SERVER_HINT);
-export type ServerEntry = z.infer<typeof SharedEntry>;
+export const SharedEntry = z.preprocess(respelt, z.union([LocalEntry, RemoteEntry], MCP_SERVER_HINT));
+
+const OwnEntry = z.preprocess(
+  respelt,
+  z.union(
+    [LocalEntry.strict(), RemoteEntry.extend({ oauth: OAuthConfig.strict().optional() }).strict()],
+    MCP_SERVER_HINT,
+  ),
+);
 
 export const McpConfig = section({
-  servers: z
-    .record(z.string(), z.union([LocalEntry.strict(), RemoteEntry.strict()], MCP_SERVER_HINT))
-    .describe("MCP servers by name, as in .mcp.json."),
+  servers: z.record(z.string(), OwnEntry).describe("MCP servers by name, as in .mcp.json."),
   onHost: z
     .array(z.string())
     .describe(

@@ -1,5 +1,4 @@
 import path from "node:path";
-import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { noteLine } from "../../../protocol/present/reports.ts";
 import { PROVIDERS, providersWithKeys } from "../../../protocol/providers.ts";
@@ -9,20 +8,12 @@ import { CONFIG_FILE } from "../../base/folders.ts";
 import { findCommands } from "../../services/custom-commands.ts";
 import { currentBranch, findRoot, uncommittedFiles } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { prefixOf, usableServers } from "../../services/mcp-servers.ts";
 import { type MemoryFile, sharedMemoryOf } from "../../services/memory-file.ts";
 import { pricedModels } from "../../services/model/catalog.ts";
 import { chooseModels } from "../../services/model/choice.ts";
 import { hasKey } from "../../services/model/keyring.ts";
 import { judgeCommand } from "../../services/policy/judge.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
-import {
-  findSkills,
-  type FoundSkill,
-  foundSkillsOf,
-  homeFolders,
-  uncommittedSkills,
-} from "../../services/skills.ts";
 import { backendChoice, modeOf } from "../../tasks/binding.ts";
 import { rootFor } from "../../tasks/handlers.ts";
 import {
@@ -35,7 +26,7 @@ import {
 import { forgetNote, notesOf, writeNote } from "../../workspace/notes.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";
 
-// Commands about a project's settings, rules, tools, custom commands and memory notes.
+// Commands about a project's settings, rules, custom commands and memory notes.
 
 export const PROJECT_HANDLERS = {
   async "project.show"(_params, { engine, caller }) {
@@ -102,30 +93,6 @@ export const PROJECT_HANDLERS = {
 
   "policy.forget": ({ rule, project }, { engine, caller }) => forgetRule(engine, caller, rule, project),
 
-  async "tools.list"({ task }, connection) {
-    const { engine, caller } = connection;
-    const job = task === undefined ? undefined : await connection.job(task);
-    const root = job?.project.root ?? (await findRoot(caller.cwd));
-    const settings = await settingsAt(engine, root, job?.environment ?? caller.env);
-    const usable = usableServers(settings);
-    const names = job?.agent.serverTools() ?? [];
-    const servers = settings.mcp.servers.map((server): ServerView => {
-      const { name, source, place, entry } = server;
-      const prefix = prefixOf(name);
-      const target = "url" in entry ? entry.url : [entry.command, ...(entry.args ?? [])].join(" ");
-      return {
-        ...{ name, source, place, target: engine.secrets.mask(target), state: "idle", problem: null },
-        ...job?.agent.serverStatus(name),
-        ...(!usable.includes(server) && { state: "untrusted", problem: "It waits for `pitwall trust`." }),
-        tools: names.filter((tool) => tool.startsWith(prefix)).map((tool) => tool.slice(prefix.length)),
-      };
-    });
-    const skills = await (job
-      ? foundSkillsOf(job.root, job.store, engine.folders)
-      : skillsAt(new Git(root), connection));
-    return { skills: skills.map(skillView), servers, problems: settings.mcp.problems };
-  },
-
   async "commands.list"({ task }, connection) {
     const { engine, caller } = connection;
     const root = await rootFor(connection, task);
@@ -172,19 +139,6 @@ export const PROJECT_HANDLERS = {
     return null;
   },
 } satisfies Partial<ServerHandlers>;
-
-async function skillsAt(repo: Git, { engine, caller }: Connection): Promise<FoundSkill[]> {
-  const head = await repo.resolve("HEAD");
-  const found = await findSkills(repo, head, homeFolders(engine.folders, caller.env.HOME));
-  return [...found, ...(await uncommittedSkills(repo.folder, found))];
-}
-
-function skillView(skill: FoundSkill): SkillView {
-  const { name, source, folder } = skill;
-  return "problem" in skill
-    ? { name, source, folder, description: null, problem: skill.problem }
-    : { name, source, folder, description: skill.description, problem: null };
-}
 
 async function memoryFileOf(
   connection: Connection,
