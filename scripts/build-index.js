@@ -15,6 +15,7 @@ export function buildIndex(options) {
     entryPoints: {
       index: "src/engine/services/index/process.ts",
       "index-thread": "src/engine/services/index/worker.ts",
+      "syntax-thread": "src/engine/services/syntax/thread.ts",
     },
   });
 }

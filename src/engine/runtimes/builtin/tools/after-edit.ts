@@ -2,15 +2,22 @@
 import { randomUUID } from "node:crypto";
 import path from "node:path";
 import { messageOf } from "../../../../protocol/failure.ts";
-import { headline } from "../../../../protocol/text.ts";
+import { headline, shorten } from "../../../../protocol/text.ts";
 import { type AfterEditHook, DEFAULT_HOOK_SECONDS } from "../../../../protocol/values.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
+import { checkSyntax } from "../../../services/syntax/client.ts";
+import type { Change } from "../../../services/syntax/change.ts";
+import { decodeFile } from "./encoding.ts";
 import type { ToolContext } from "./tool.ts";
 
 const MAX_HOOK_OUTPUT_BYTES = 8000;
+/** Later ones mostly follow from the first. */
+const ERRORS_SHOWN = 3;
 
 const MATCHES_PATTERN = `for pattern in "\${@:2}"; do [[ $1 == $pattern || \${1##*/} == $pattern ]] && exit; done; exit 1`;
 const DIGEST = `git hash-object --no-filters -- "$1"`;
+/** More than the syntax check takes, in any encoding. */
+const READ_START = `head -c 4000000 -- "$1"`;
 // The output goes to a file byte by byte, so that a hook which is stopped still has its output read.
 const RUN_HOOK = `
   export CLAUDE_PROJECT_DIR=$PWD PATH=$PWD/node_modules/.bin:$PWD/$PITWALL_WORKSPACE_BIN:$PATH
@@ -18,25 +25,48 @@ const RUN_HOOK = `
   exit "\${PIPESTATUS[0]}"`;
 const TAKE_OUTPUT = `cat "$HOME/$1"; rm -f "$HOME/$1"`;
 
-interface Edit {
+interface Edit extends Change {
   tool: "edit" | "write";
-  path: string;
   /** The call's other input, by the names that Claude Code's hooks expect. */
   input: Record<string, unknown>;
 }
 
-/** Runs the person's formatters and linters on a file that has been written. Returns what the agent is told of that. */
-export async function afterEdit(
+/** Returns what the agent is told of a file that has been written: its new syntax errors, and what the hooks did. */
+export async function afterEdit(edit: Edit, context: ToolContext): Promise<string> {
+  const { report, rewritten } = await runHooks(edit, context);
+  // A formatter may have moved the lines, or mended them.
+  const { path, before, after } = edit;
+  return (
+    (await describeSyntax({ path, before, after: rewritten ?? after }, context.sandbox.control)) + report
+  );
+}
+
+async function describeSyntax(change: Change, control: Control): Promise<string> {
+  const problems = await checkSyntax(change, control);
+  if (problems.length === 0) return "";
+  const shown = problems
+    .slice(0, ERRORS_SHOWN)
+    .map(({ line, message, text }) => `Line ${line}: ${message}\n${line}\t${shorten(text, 200)}`);
+  const more = problems.length - shown.length;
+  return [
+    "\n\nThe change is saved, but a parser finds syntax errors that were not there before. It can be wrong about rare syntax.",
+    ...shown,
+    ...(more > 0 ? [`[And ${more} more.]`] : []),
+  ].join("\n");
+}
+
+/** Runs the person's formatters and linters. `rewritten` is the file's text, if they changed it. */
+async function runHooks(
   edit: Edit,
   { runtime, sandbox: { control }, signal }: ToolContext,
-): Promise<string> {
+): Promise<{ report: string; rewritten?: string }> {
   const hooks =
     runtime.task.binding.afterEdit?.filter(({ tool }) => tool === undefined || tool === edit.tool) ?? [];
-  if (hooks.length === 0) return "";
+  if (hooks.length === 0) return { report: "" };
   const root = (await control.run('printf %s "$PWD"')).stdout.toString();
   const absolute = path.posix.resolve(root, edit.path);
   const file = path.posix.relative(root, absolute);
-  if (file.startsWith("../")) return "";
+  if (file.startsWith("../")) return { report: "" };
   const event = {
     hook_event_name: "PostToolUse",
     cwd: root,
@@ -47,19 +77,21 @@ export async function afterEdit(
 
   const digest = async (): Promise<string> => (await control.run(DIGEST, { args: [file] })).stdout.toString();
   let report = "";
+  let isRewritten = false;
   for (const hook of hooks) {
     if (signal.aborted) break;
     if (hook.files && (await control.run(MATCHES_PATTERN, { args: [file, ...hook.files] })).exitCode !== 0)
       continue;
     const before = await digest();
     const { ending, output } = await runHook(control, hook, file, JSON.stringify(event), signal);
-    const effect =
-      before === (await digest())
-        ? "left the file as it was"
-        : "changed the file: read it before you edit it again";
+    const changed = before !== (await digest());
+    isRewritten ||= changed;
+    const effect = changed ? "changed the file: read it before you edit it again" : "left the file as it was";
     report += `\n\nThe after-edit hook \`${headline(hook.command, 80)}\` ${ending}, and ${effect}.${output && `\n${output}`}`;
   }
-  return report;
+  if (!isRewritten) return { report };
+  const { stdout } = await control.run(READ_START, { args: [file] });
+  return { report, rewritten: decodeFile(stdout).text };
 }
 
 async function runHook(

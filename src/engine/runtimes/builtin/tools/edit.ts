@@ -53,7 +53,8 @@ export const edit = defineTool({
         : replaceText(file.text, old_text, new_text, replace_all);
     await writeFile(sandbox.control, path, file.encode(text));
     const input = { old_string: old_text, new_string: new_text, replace_all };
-    return `Replaced ${plural(count, "place")} in ${path}.${await afterEdit({ tool: "edit", path, input }, context)}`;
+    const told = await afterEdit({ tool: "edit", path, input, before: file.text, after: text }, context);
+    return `Replaced ${plural(count, "place")} in ${path}.${told}`;
   },
 });
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
 import { afterEdit } from "./after-edit.ts";
-import { decodeFile, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
+import { decodeFile, type FileText, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
 import { FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
@@ -20,16 +20,17 @@ export const write = defineTool({
   action: ({ path, content }) => ({ kind: "edit", path, removed: "", added: content, extent: "file" }),
   async run({ path, content }, context) {
     const old = await runScript(context.sandbox.control, OLD_CONTENT, { args: [path] });
-    const bytes = encodeLike(old.length < INSPECTED_BYTES ? old : withoutLastCharacter(old), content, path);
+    const file = decodeFile(old.length < INSPECTED_BYTES ? old : withoutLastCharacter(old));
+    const bytes = encodeLike(file, content, path);
     await writeFile(context.sandbox.control, path, bytes);
-    const hooked = await afterEdit({ tool: "write", path, input: { content } }, context);
-    return `Wrote ${plural(bytes.length, "byte")} to ${path}.${hooked}`;
+    const change = { path, before: file.text, after: content.replace(/^\ufeff/, "") };
+    const told = await afterEdit({ tool: "write", input: { content }, ...change }, context);
+    return `Wrote ${plural(bytes.length, "byte")} to ${path}.${told}`;
   },
 });
 
 /** A text file keeps its encoding and byte order mark. A new or binary one becomes UTF-8. */
-function encodeLike(old: Buffer, content: string, path: string): Buffer {
-  const { text, encoding, encode } = decodeFile(old);
+function encodeLike({ text, encoding, encode }: FileText, content: string, path: string): Buffer {
   if (text.includes("\0")) return Buffer.from(content);
   if (encoding === "unknown" && !isAscii(content))
     throw new ToolError(
