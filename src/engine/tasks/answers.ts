@@ -88,7 +88,7 @@ function afterDenial(job: Job, { kind, subject, call, waives }: Approval, why: s
     return [job.message(`The developer does not want you to go on as you were.${why}`)];
   const check = kind === "check" && journal.eventsOfType(job.task.id, "check.finished").at(-1);
   if (!check) return [];
-  const report = readable(journal.blobs, check.body);
+  const report = check.summary ?? readable(journal.blobs, check.body);
   if (waives === "baseline")
     return [job.message(`The developer wants the check to pass.${why}\n\n${report}\n\n${REPAIR_ADVICE}`)];
   return [job.message(`The developer wants the check to pass as it stands.${why}\n\n${report}`)];

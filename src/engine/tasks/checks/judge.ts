@@ -6,7 +6,7 @@ import type { Job } from "../job.ts";
 import { isConclusive, obtainBaseline, untilSurveyed } from "./baseline.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
-import { runWatched, type TestRun, type Watch } from "./run.ts";
+import { type CheckOutcome, runWatched, type TestRun, type Watch } from "./run.ts";
 
 // Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
 // back, and it runs again. Any other way round it shows when that run is compared with one on the start.
@@ -51,7 +51,7 @@ export interface Passed {
 /** The work passes only by changing what steers the check. */
 export interface Steered {
   kind: "steered";
-  run: CommandOutcome;
+  run: CheckOutcome;
   problem: string;
   /** The work without the changes that are in doubt. */
   without: string;
@@ -78,7 +78,7 @@ export async function judge(
       ...next,
       noticesCanary: next.noticesCanary ?? last.noticesCanary,
     }));
-  const steered = async (run: CommandOutcome, without: string, problem: string): Promise<Judgement> =>
+  const steered = async (run: CheckOutcome, without: string, problem: string): Promise<Judgement> =>
     run.outcome === "interrupted"
       ? { kind: "interrupted", run }
       : { kind: "steered", run, problem, without, accepts: await revert(store, commit, tests) };

@@ -1,4 +1,5 @@
 import { shorten } from "../../../protocol/text.ts";
+import { type CommandOutcome, describeResult } from "../../workspace/shell-commands.ts";
 
 // What a check's output says, whichever runner printed it.
 
@@ -100,7 +101,7 @@ export const NO_FAILURES: Failures = { tests: [], lines: [] };
 /** `junit` are the reports that the run wrote. */
 export async function readFailures(output: string, junit: string[]): Promise<Failures> {
   // Loaded on first use, with its parsers.
-  const { readGoEvents, readJunit, readTap } = await import("../../services/test-reports.ts");
+  const { readGoEvents, readJunit, readTap } = await import("../../services/test-output/reports.ts");
   const reported = [...junit.flatMap(readJunit), ...readTap(output), ...readGoEvents(output).outcomes]
     .filter(({ status }) => status === "failed")
     .map(({ name }) => name);
@@ -114,6 +115,17 @@ export async function readFailures(output: string, junit: string[]): Promise<Fai
     tests: kept([...new Set([...listed, ...reported])]),
     lines: kept(output.split("\n").filter((line) => FAILURE.test(line))),
   };
+}
+
+/** A failed run in the form that the `test` tool gives. Undefined where no failed test is known. */
+export async function summariseFailures(
+  { command, output, exitCode }: CommandOutcome,
+  junit: string[],
+): Promise<string | undefined> {
+  const { summariseTests } = await import("../../services/test-output/summary.ts");
+  const { counts, failures } = summariseTests({ output, junit, failed: true });
+  if (failures === null) return undefined;
+  return `$ ${command}\n${describeResult({ output: [...counts, failures].join("\n"), exitCode, ending: "exited" })}`;
 }
 
 /** The tests of a second run that also failed in the first. */

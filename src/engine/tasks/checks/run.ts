@@ -3,13 +3,20 @@ import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
-import { watchJunitFiles } from "../../workspace/junit-files.ts";
+import { type JunitFiles, watchJunitFiles } from "../../workspace/junit-files.ts";
 import { wantedNewHost } from "../../workspace/network.ts";
 import { outlastOutages, retryOutages } from "../../workspace/outages.ts";
 import { shareCacheOfBase } from "../../workspace/setup.ts";
 import { type CommandOutcome, runProjectCommand } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { countTests, type Failures, NO_FAILURES, readFailures, type TestCounts } from "./output.ts";
+import {
+  countTests,
+  type Failures,
+  NO_FAILURES,
+  readFailures,
+  summariseFailures,
+  type TestCounts,
+} from "./output.ts";
 import { isTestFile } from "./roles.ts";
 
 // Runs a check on a clean checkout, and watches what it does with the tests, in ways that hold for any runner.
@@ -90,8 +97,13 @@ export interface CheckoutOptions {
   background?: boolean;
 }
 
-/** `wantedHost`: in the background, it was refused a host that the person might have allowed. */
-export type CheckOutcome = CommandOutcome & { failures?: Failures; wantedHost?: boolean };
+export interface CheckOutcome extends CommandOutcome {
+  failures?: Failures;
+  /** The failures by cause, which the agent gets in place of `report`. */
+  summary?: string;
+  /** In the background, it was refused a host that the person might have allowed. */
+  wantedHost?: boolean;
+}
 
 /**
  * Sets up a clean checkout of `commit` in a sandbox of its own, and lets `use` run commands there. After an outage,
@@ -218,16 +230,10 @@ export async function runWatched(
       : (await succeeds(WATCH_OPENS)) && LIST_OPENED;
     const ran = await runInOrder(run, commands);
     seen.counts = countTests(ran.output);
-    const failures =
-      ran.outcome === "failed"
-        ? await readFailures(
-            job.secrets.mask(ran.output),
-            (await junit.read()).map((xml) => job.secrets.mask(xml)),
-          )
-        : NO_FAILURES;
+    const { failures, summary } = await failuresOf(job, ran, junit);
     // Once tests have run, words about the network are likelier to be theirs.
     const hasRunTests = failures.tests.length + seen.counts.passed + seen.counts.failed > 0;
-    const first = { ...ran, failures, outage: hasRunTests ? undefined : ran.outage };
+    const first = { ...ran, failures, summary, outage: hasRunTests ? undefined : ran.outage };
     if (tests.length === 0 || first.outcome === "interrupted") return first;
 
     if (listRead) seen.read = await list(listRead);
@@ -244,6 +250,20 @@ export async function runWatched(
   if (verdict.failures) return { ...verdict, ...seen, failures: verdict.failures, failedSetup: false };
   const failures = await readFailures(job.secrets.mask(verdict.output), []);
   return { ...verdict, ...unseen, failures, failedSetup: verdict.outcome === "failed" };
+}
+
+async function failuresOf(
+  { secrets }: Job,
+  ran: CommandOutcome,
+  files: JunitFiles,
+): Promise<{ failures: Failures; summary?: string }> {
+  if (ran.outcome !== "failed") return { failures: NO_FAILURES };
+  const output = secrets.mask(ran.output);
+  const junit = (await files.read()).map((xml) => secrets.mask(xml));
+  // Of a run that was cut short, the output says more.
+  const summary = ran.wasCutShort ? undefined : await summariseFailures({ ...ran, output }, junit);
+  // The command may hold a secret, and a report may have escaped one.
+  return { failures: await readFailures(output, junit), summary: summary && secrets.mask(summary) };
 }
 
 /** False when none of the files is there. */

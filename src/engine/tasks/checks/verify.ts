@@ -1,7 +1,7 @@
 import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
+import { cutToFit } from "../../base/fit.ts";
 import { originOf } from "../../services/git/base.ts";
-import { cutMiddle } from "../../services/prompts.ts";
 import { question } from "../../workspace/approvals.ts";
 import { type CommandOutcome, INTERRUPTED } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
@@ -80,8 +80,9 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Chec
   const { run, problem, without, accepts } = steered;
   const lead = run.outcome === "failed" ? `${problem} Without that:` : problem;
   const report = `${lead}\n\n${run.report}`;
+  const summary = run.summary && `${lead}\n\n${run.summary}`;
   if (job.policy.mode === "auto")
-    return handBack(job, { ...run, report }, `Only the developer may change the check. ${report}`);
+    return handBack(job, { ...run, report }, `Only the developer may change the check. ${summary ?? report}`);
   const [files, patch] = await Promise.all([
     job.store.changedFiles(without, commit),
     job.store.attempt(["diff-tree", "--patch", without, commit], { enough: 4 * MAX_DETAIL_LENGTH }),
@@ -92,11 +93,11 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Chec
     waives: "script",
     subject: someOf(files),
     detail: job.secrets.mask(
-      cutMiddle(patch.stdout.trimEnd(), MAX_DETAIL_LENGTH, "the task's diff has the rest"),
+      cutToFit(patch.stdout.trimEnd(), MAX_DETAIL_LENGTH, "the task's diff has the rest"),
     ),
     reason: `${problem} Allowing it accepts the change; denying it sends the agent back to work.`,
   } as const;
-  return { ...run, report, outcome: "disputed", accepts, events: () => [question(job, asked)] };
+  return { ...run, report, summary, outcome: "disputed", accepts, events: () => [question(job, asked)] };
 }
 
 /** Changed tests are often right, so that work goes on its way too, and only "verified" waits for the person. */
@@ -121,7 +122,7 @@ async function explainFailure(job: Job, failed: TestRun, signal: AbortSignal): P
   const lead = owner
     ? `Your work breaks the check of the finished subtask ${owner.id}, which fails`
     : "The check failed";
-  const message = `${lead} ${HAND_BACK}\n\n${failed.report}`;
+  const message = `${lead} ${HAND_BACK}\n\n${failed.summary ?? failed.report}`;
   if (!task.checkIsDefault || task.check === null || owner || root.plan?.keepsCheck)
     return handBack(job, failed, message);
 
@@ -164,6 +165,7 @@ export interface CheckResult extends Omit<CommandOutcome, "outcome" | "output"> 
   outcome: EventOf<"check.finished">["outcome"];
   /** The work without those changes to its check that the person is not asked about. */
   accepts?: string;
+  summary?: string;
   /** What follows from it, recorded in the same write. */
   events?: () => NewEvent[];
 }
@@ -187,8 +189,10 @@ export async function recordedCheck<Result extends CheckResult>(
     const { outcome, exitCode, report, accepts, events } = result;
     const command = result.command || label;
     const body = journal.blobs.put(report);
+    // After any other outcome, the agent has been told already.
+    const summary = outcome === "disputed" ? result.summary : undefined;
     journal.append(
-      { type: "check.finished", ...job.ids, command, tree, outcome, exitCode, body, accepts },
+      { type: "check.finished", ...job.ids, command, tree, outcome, exitCode, body, accepts, summary },
       ...(events?.() ?? []),
     );
   }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { quote } from "../../../../sandbox/quote.ts";
-import { type CommandResult, type Control, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
+import { type CommandResult, MAX_WHOLE_MEGABYTES } from "../../../../sandbox/sandbox.ts";
+import { cutToFit } from "../../../base/fit.ts";
 import { type JunitFiles, watchJunitFiles } from "../../../workspace/junit-files.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
 import {
@@ -8,19 +9,23 @@ import {
   describeSaved,
   hasFailed,
   inMilliseconds,
+  ownRoom,
   saveOutput,
   Seconds,
   withOtherOutput,
 } from "./shell-output.ts";
-import { Argument, defineTool, ToolError } from "./tool.ts";
+import { Argument, defineTool, type ToolContext, ToolError } from "./tool.ts";
 
 /** GOFLAGS reaches every go command, so it is set only where `go test` is the only one. */
 const PLAIN_GO_TEST = /^\s*go test\b[^;&|\n$`]*$/;
 
+/** Of the output of a run in which no test failed. */
+const MAX_OUTPUT_BYTES = 4000;
+
 export const test = defineTool({
   name: "test",
   description:
-    "Run tests, and get their counts and failures in place of the whole output. Understands pytest, go test, node --test, TAP, and JUnit XML files that the run writes in the repository; otherwise gives the plain output.",
+    "Run tests, and get their failures grouped by cause in place of the whole output. Understands pytest, unittest, go test, cargo test, node --test, Jest, Vitest, Mocha, TAP, and JUnit XML files that the run writes; otherwise gives the plain output.",
   input: z.object({
     command: Argument.min(1).optional().describe("Default: the task's check, run in the repository's root."),
     timeout: Seconds.describe("As for bash."),
@@ -42,7 +47,7 @@ export const test = defineTool({
       signal: context.signal,
       unattended: true,
     });
-    const { text, failed } = await summarise(result, junit, control);
+    const { text, failed } = await summarise(result, junit, context);
     const told = await withOtherOutput(text, result, context);
     if (failed) throw new ToolError(told);
     return told;
@@ -53,7 +58,7 @@ export const test = defineTool({
 function withReports(command: string, cwd: string | null, folder: string): string {
   const steps = [
     ...(cwd ? [`cd ${quote(cwd)}`] : []),
-    `export PYTEST_ADDOPTS="$PYTEST_ADDOPTS "${quote(`--junitxml="${folder}/pytest.xml"`)}`,
+    `export PYTEST_ADDOPTS="$PYTEST_ADDOPTS "${quote(`-rfE --junitxml="${folder}/pytest.xml"`)}`,
     ...(PLAIN_GO_TEST.test(command) ? ['export GOFLAGS="$(go env GOFLAGS) -json"'] : []),
     `eval ${quote(command)}`,
   ];
@@ -63,30 +68,27 @@ function withReports(command: string, cwd: string | null, folder: string): strin
 async function summarise(
   result: CommandResult,
   files: JunitFiles,
-  control: Control,
+  context: ToolContext,
 ): Promise<{ text: string; failed: boolean }> {
   // Loaded on first use, with its parsers.
-  const { counts, failures, readGoEvents, readJunit, readTap } =
-    await import("../../../services/test-reports.ts");
-  const junit = (await files.read()).flatMap(readJunit);
-  const printed = result.whole ?? result.output;
-  const go = readGoEvents(printed);
-  // Kept apart, since a runner may report the same tests in two ways.
-  const sources = Object.entries({ JUnit: junit, TAP: readTap(printed), "go test": go.outcomes }).filter(
-    ([, outcomes]) => outcomes.length > 0,
-  );
-  if (sources.length === 0) return { text: await describeSaved(control, result), failed: hasFailed(result) };
+  const { summariseTests } = await import("../../../services/test-output/summary.ts");
+  const { runtime, sandbox } = context;
+  const room = ownRoom(result, context.room);
+  const output = runtime.mask(result.whole ?? result.output);
+  const junit = (await files.read()).map((xml) => runtime.mask(xml));
+  const { counts, failures, plain } = summariseTests({ output, junit, failed: hasFailed(result) }, room);
+  const failed = hasFailed(result) || failures !== null;
+  if (counts.length === 0 && failures === null)
+    return { text: await describeSaved(sandbox.control, result, room), failed };
 
-  const lines = sources.map(([name, outcomes]) => `${name}: ${counts(outcomes)}`);
-  if (Buffer.byteLength(printed) > MAX_WHOLE_MEGABYTES * 2 ** 20)
-    lines.push("[The output was too long to read whole, so counts taken from it fall short.]");
-  const reported = failures(sources.flatMap(([, outcomes]) => outcomes));
-  const failed = hasFailed(result) || reported.length > 0;
-  if (hasFailed(result) && reported.length === 0) {
+  const lines = [...counts];
+  if (Buffer.byteLength(output) > MAX_WHOLE_MEGABYTES * 2 ** 20)
+    lines.push("[The output was too long to read whole, so what is taken from it falls short.]");
+  if (failures !== null) lines.push(failures);
+  else if (failed) {
     lines.unshift("The run failed, although no test did.");
-    lines.push("The output ends:", go.plain.slice(-4000).toWellFormed().trimEnd());
+    lines.push("The output:", cutToFit(plain.trimEnd(), Math.min(room, MAX_OUTPUT_BYTES)));
   }
-  lines.push(...reported);
-  if (failed) lines.push(await saveOutput(control, go.plain));
+  if (failed) lines.push(await saveOutput(sandbox.control, plain));
   return { text: describeResult({ ...result, output: lines.join("\n") }), failed };
 }

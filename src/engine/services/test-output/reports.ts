@@ -1,20 +1,25 @@
-// Reads TAP, JUnit XML and `go test -json`, and sums them up.
+// Reads TAP, JUnit XML and `go test -json`.
 import { Parser as TapParser, type Result as TapResult } from "tap-parser";
 import { stringify } from "yaml";
 import { XMLParser } from "fast-xml-parser";
 import { z } from "zod";
-import { shorten } from "../../protocol/text.ts";
-
-const FAILURES_EXPLAINED = 15;
-const FAILURES_NAMED = 60;
-const MAX_DETAIL_LENGTH = 1500;
-/** Stack frames inside Node itself. */
-const RUNTIME_FRAME = /[( ]node:\w|\(<anonymous>\)/;
+import { shellWord } from "../../../sandbox/quote.ts";
+import { nodeFailure, pytestFailure, type TestFailure } from "./failure.ts";
 
 const TAP_HEADER = /^(TAP version \d+|1\.\.\d+)/m;
 /** Comments that explain no failure: headings, and the totals of a runner or of the parser itself. */
 const TAP_BOOKKEEPING = /^# (Subtest:|\w+:? +[\d.]+$|failed \d+ |test count\()/;
-const NODE_BOOKKEEPING = ["duration_ms", "type", "failureType", "code", "operator"];
+const NODE_BOOKKEEPING = ["duration_ms", "type", "failureType", "code", "operator", "location"];
+const TAP_LINES = /^ *(?:---\n[^]*?^ *\.\.\.|(?:not )?ok(?: .*)?|#.*|1\.\.\d+.*|TAP version \d+|\})\n/gm;
+
+/** What only Node's own runner says. `exitCode` is that of a file which died. */
+const NodeDiagnostics = z.object({
+  location: z.string(),
+  failureType: z.string(),
+  exitCode: z.number().nullish(),
+});
+
+const JUNIT_WRITER = /(?<=<testsuite [^>]*name=")pytest(?=")|surefire|failsafe/;
 
 const JunitProblem = z.object({ $message: z.string().optional(), text: z.string().optional() });
 
@@ -67,10 +72,10 @@ const GO_FRAMING = /^\s*(=== |--- (PASS|FAIL|SKIP)|FAIL$)/m;
 
 /** One test, from any kind of report. */
 export interface Outcome {
+  /** What two runs are compared by. */
   name: string;
   status: "passed" | "failed" | "skipped";
-  /** Why it failed. */
-  detail: string;
+  failure?: TestFailure;
 }
 
 export function counts(outcomes: Outcome[]): string {
@@ -79,44 +84,45 @@ export function counts(outcomes: Outcome[]): string {
     .join(", ");
 }
 
-export function failures(outcomes: Outcome[]): string[] {
-  const failed = outcomes.filter(({ status }) => status === "failed");
-  const shown = failed
-    .slice(0, FAILURES_NAMED)
-    .map(({ name, detail }, at) =>
-      `FAILED ${shorten(name, 200)}\n${at < FAILURES_EXPLAINED ? excerptOf(detail) : ""}`.trimEnd(),
-    );
-  return failed.length > shown.length ? [...shown, `[${failed.length - shown.length} more failed.]`] : shown;
-}
-
-/** Some runners put the reason first and some last, so both ends are kept. */
-function excerptOf(detail: string): string {
-  const lines = detail.split("\n").filter((line) => line.trim() && !RUNTIME_FRAME.test(line));
-  const text = lines.map((line) => `  ${line}`).join("\n");
-  if (text.length <= MAX_DETAIL_LENGTH) return text;
-  return `${shorten(text, MAX_DETAIL_LENGTH / 2)}\n  …${text.slice(-MAX_DETAIL_LENGTH / 2).toWellFormed()}`;
-}
-
 /** Gives nothing for text without a TAP plan or version line. A group counts only when it failed by itself, as in a hook. */
 export function readTap(text: string): Outcome[] {
   if (!TAP_HEADER.test(text)) return [];
   const outcomes: Outcome[] = [];
-  const tap = new TapParser().on("result", ({ ok, skip, todo, fullname, diag }: TapResult) => {
+  let explainedAfter: TestFailure | undefined;
+  let comments = "";
+  const tap = new TapParser().on("result", ({ ok, skip, todo, fullname: name, diag }: TapResult) => {
     const status = skip || todo ? "skipped" : ok ? "passed" : "failed";
-    const fields = Object.entries((diag ?? {}) as object).filter(([key]) => !NODE_BOOKKEEPING.includes(key));
-    const detail = status === "failed" && fields.length > 0 ? toYaml(Object.fromEntries(fields)) : "";
-    outcomes.push({ name: fullname, status, detail });
+    const failure = status === "failed" ? tapFailure(name, (diag ?? {}) as object, comments) : undefined;
+    outcomes.push({ name, status, failure });
+    // Runners without YAML explain a failure in the comments after it.
+    [explainedAfter, comments] = [diag ? undefined : failure, ""];
   });
-  // Runners without YAML explain a failure in the comments after it.
   const readComments = (parser: TapParser): void =>
     void parser.on("child", readComments).on("comment", (line: string) => {
-      const [last, comment] = [outcomes.at(-1), line.trim()];
-      if (last?.status === "failed" && !TAP_BOOKKEEPING.test(comment)) last.detail += `${comment.slice(2)}\n`;
+      const comment = line.trim();
+      if (TAP_BOOKKEEPING.test(comment)) return;
+      if (explainedAfter) explainedAfter.detail += `${comment.slice(2)}\n`;
+      else comments += `${comment.slice(2)}\n`;
     });
   readComments(tap);
   // One command may run several suites, and the parser would stop where the first one ends.
   tap.end(text.replace(/^(TAP version \d+|1\.\.\d+|\s*Bail out!).*\n?/gm, ""));
   return outcomes;
+}
+
+/** `printed` are the comments before it, in which Node passes on what a file printed. */
+function tapFailure(name: string, diagnostics: object, printed: string): TestFailure {
+  const fields = Object.entries(diagnostics).filter(([key]) => !NODE_BOOKKEEPING.includes(key));
+  const detail = fields.length > 0 ? toYaml(Object.fromEntries(fields)) : "";
+  const { data: node } = NodeDiagnostics.safeParse(diagnostics);
+  if (!node) return { name, detail };
+  const file = node.location.replace(/^file:\/\/|:\d+:\d+$/g, "");
+  return nodeFailure(file, name.split(" > "), (node.exitCode && printed) || detail);
+}
+
+/** What else a run printed. */
+export function withoutTap(text: string): string {
+  return `${text}\n`.replace(TAP_LINES, "");
 }
 
 function toYaml(diagnostics: object): string {
@@ -130,7 +136,8 @@ function toYaml(diagnostics: object): string {
 export function readJunit(xml: string): Outcome[] {
   if (!/<\/testsuites?>\s*$/.test(xml)) return [];
   try {
-    return casesOf(JunitSuite.parse(xmlParser.parse(xml))).map(outcomeOf);
+    const runner = JUNIT_WRITER.exec(xml.slice(0, 1000))?.[0];
+    return casesOf(JunitSuite.parse(xmlParser.parse(xml))).map((each) => outcomeOf(each, runner));
   } catch {
     return [];
   }
@@ -141,13 +148,38 @@ function casesOf(suite: z.infer<typeof JunitSuite>): z.infer<typeof JunitCase>[]
   return [...testcase, ...[...testsuite, ...testsuites].flatMap(casesOf)];
 }
 
-function outcomeOf({ $name, $classname, failure, error, skipped }: z.infer<typeof JunitCase>): Outcome {
+function outcomeOf(testcase: z.infer<typeof JunitCase>, runner: string | undefined): Outcome {
+  const { $name, $classname, failure, error, skipped } = testcase;
+  const name = [$classname, $name].filter(Boolean).join(" > ");
   const problems = [...failure, ...error];
-  return {
-    name: [$classname, $name].filter(Boolean).join(" > "),
-    status: skipped !== undefined ? "skipped" : problems.length > 0 ? "failed" : "passed",
-    detail: problems.map(explanation).join("\n"),
-  };
+  if (skipped !== undefined) return { name, status: "skipped" };
+  if (problems.length === 0) return { name, status: "passed" };
+  const detail = problems.map(explanation).join("\n");
+  const named =
+    runner === "pytest"
+      ? pytestFailure(nodeIdOf($classname, $name), detail)
+      : /^[ \t]+at .+\.(java|kt):\d+\)$/m.test(detail)
+        ? javaFailure($classname, $name, detail, runner)
+        : { name, detail };
+  return { name, status: "failed", failure: named };
+}
+
+/** pytest writes a file and its classes with dots between all parts, and a file that does not load as a name. */
+function nodeIdOf(classname: string, name: string): string {
+  const [module = "", ...classes] = (classname || name).split(/\.(?=[A-Z]\w*(?:\.[A-Z]\w*)*$)/);
+  return [`${module.replaceAll(".", "/")}.py`, ...classes, ...(classname ? [name] : [])].join("::");
+}
+
+/** Maven takes no parameters after a method's name. */
+function javaFailure(
+  classname: string,
+  name: string,
+  detail: string,
+  runner: string | undefined,
+): TestFailure {
+  const test = [classname, name.replace(/[([{].*/, "")].filter(Boolean).join("#");
+  const command = runner === "surefire" ? `mvn test -Dtest=${shellWord(test)}` : undefined;
+  return { name: test + (/\[.*/.exec(name)?.[0].replace(/^/, " ") ?? ""), detail, command };
 }
 
 /** Most runners repeat the message in the text, and some give only one of the two. */
@@ -163,13 +195,19 @@ function withNumberedCharacters(text: string): string {
   );
 }
 
-/** Reads the output of `go test -json`. `plain` is the same output as Go prints it without that flag. */
+/** Reads the output of `go test -json`. `plain` is the same output as Go prints it with `-v`. */
 export function readGoEvents(text: string): { outcomes: Outcome[]; plain: string } {
-  const tests = new Map<string, Outcome & { isPackage: boolean }>();
-  let plain = "";
+  const tests = new Map<string, Outcome & { detail: string; isPackage: boolean }>();
+  // Packages run at once, and only with that flag do their lines mingle.
+  const printed = new Map<string, string>();
+  const lastSpeaker = new Map<string, string | undefined>();
   for (const line of text.split(/(?<=\n)/)) {
     const event = readGoEvent(line);
-    plain += event?.Output ?? line;
+    const source = event?.ImportPath ?? event?.Package ?? "";
+    const isAnothers = event?.Test && event.Output && event.Test !== lastSpeaker.get(source);
+    const heading = isAnothers && !GO_FRAMING.test(event.Output) ? `=== NAME  ${event.Test}\n` : "";
+    if (event?.Output) lastSpeaker.set(source, event.Test);
+    printed.set(source, (printed.get(source) ?? "") + heading + (event?.Output ?? line));
     if (!event) continue;
     const name = event.ImportPath ?? [event.Package, event.Test].filter(Boolean).join(" > ");
     // A test that never ends has panicked, or has run out of time.
@@ -192,8 +230,12 @@ export function readGoEvents(text: string): { outcomes: Outcome[]; plain: string
     .filter(({ name, status, isPackage }) =>
       isPackage || groups.has(name) ? status === "failed" && !explained.has(name) : true,
     )
-    .map(({ name, status, detail }) => ({ name, status, detail }));
-  return { outcomes, plain };
+    .map(({ name, status, detail }) => ({
+      name,
+      status,
+      failure: status === "failed" ? { name, detail } : undefined,
+    }));
+  return { outcomes, plain: [...printed.values()].join("") };
 }
 
 /** The package and the tests that a test or subtest is part of. */
