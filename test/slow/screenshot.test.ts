@@ -16,6 +16,7 @@ const SERVER = `
     "/never": () => console.error("never answered"),
     "/empty": (response) => response.writeHead(500).end(),
     "/moved": (response) => response.writeHead(302, { location: "/missing" }).end(),
+    "/leaves": (response) => response.end("<html><script>location = '/empty'</script>"),
     "/zip": (response) => response.writeHead(200, { "content-type": "application/zip" }).end("PK"),
     "/cdn": (response) => response.end('<!doctype html><link rel="stylesheet" href="https://cdn.test/a.css">${FORM}'),
     "/loop": (response) => response.end("<h1>Busy</h1><script>setInterval(() => { for (;;); }, 100)</script>"),
@@ -108,6 +109,7 @@ describe.each(onePerBackend.filter(({ name }) => name === "bubblewrap"))("$title
       `Failed: Nothing is listening at localhost:${closedPort}.`,
     );
     expect(await look(`${site}/empty`)).toMatch(/^Failed: .*HTTP 500 with no page/);
+    expect(await look(`${site}/leaves`)).toMatch(/error page .* went on to .*empty, which did not load/);
     expect(await look(`${site}/zip`)).toMatch(/^Failed: .*is a download/);
     expect(await look(`${site}/never`)).toMatch(/^Failed: .*did not answer in 15 seconds/);
   });

@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { type Duplex, Writable } from "node:stream";
 import { z } from "zod";
 import { Failure } from "../../../protocol/failure.ts";
-import { printable } from "../../../protocol/text.ts";
+import { headline, printable } from "../../../protocol/text.ts";
 import { readScript } from "../../../sandbox/channels.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { withoutTags } from "../model/messages.ts";
@@ -63,6 +63,10 @@ export async function withPage<Result>(
     const devtools = await DevTools.open(connection, path, signal);
     await openPage(devtools, printed());
     return await work(devtools);
+  } catch (error) {
+    const [, fatal] = /:FATAL:.*?\] (.*)/.exec(printed()) ?? [];
+    if (!fatal || !connection) throw error;
+    throw new Failure(`The browser crashed: ${withoutTags(headline(printable(fatal), 300))}`);
   } finally {
     connection?.destroy();
     done.abort();
@@ -86,14 +90,12 @@ function watchOutput(): { output: Writable; listening: Promise<void>; printed: (
 
 async function openPage(devtools: DevTools, printed: string): Promise<void> {
   const [, proxy, proxyBypassList] = /^Proxy: (\S*) (.*)/.exec(printed) ?? [];
-  const context = z
-    .object({ browserContextId: z.string() })
-    .parse(
-      await devtools.send("Target.createBrowserContext", {
-        proxyServer: proxy || "direct://",
-        proxyBypassList,
-      }),
-    );
+  const context = z.object({ browserContextId: z.string() }).parse(
+    await devtools.send("Target.createBrowserContext", {
+      proxyServer: proxy || "direct://",
+      proxyBypassList,
+    }),
+  );
   await devtools.send("Browser.setDownloadBehavior", { ...context, behavior: "deny" });
   const target = z
     .object({ targetId: z.string() })

@@ -33,6 +33,8 @@ export class PageLog {
   /** The last request for the page itself, and the last answer. */
   requested: string | undefined;
   response: { url: string; status: number } | undefined;
+  /** The address for which the browser shows its own error page. */
+  unreachable: string | undefined;
   isLoading = true;
   hasCrashed = false;
   lastActivity = performance.now();
@@ -49,6 +51,10 @@ export class PageLog {
       this.isLoading = false;
       this.lastActivity = performance.now();
     });
+    const Shown = z.object({
+      frame: z.object({ id: z.literal(mainFrame), unreachableUrl: Address.optional() }),
+    });
+    page.on("Page.frameNavigated", Shown, ({ frame }) => (this.unreachable = frame.unreachableUrl));
     page.on("Inspector.targetCrashed", z.unknown(), () => (this.hasCrashed = true));
 
     // A worker's script has no loader. Its end, like that of another site's frame, is not told to the page.

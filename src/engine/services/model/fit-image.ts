@@ -61,7 +61,8 @@ async function fit(source: Sharp, bytes: Buffer, firstRow: number | undefined): 
       problem: `is ${original}, too many to scale down: the limit is ${limit} million, and ${MAX_DECODED_SIDE} a side. Use a smaller copy.`,
     };
 
-  const isTall = height > Math.max(MAX_SIDE, 2 * width);
+  // To cut a part from a rotated image, the library would decode all of it at once.
+  const isTall = height > Math.max(MAX_SIDE, 2 * width) && (metadata.orientation ?? 1) === 1;
   const top = isTall && firstRow ? firstRow - 1 : 0;
   if (top >= height) return { problem: `has only ${height} rows of pixels.` };
   const shown = isTall && firstRow ? Math.min(Math.max(MAX_SIDE, width), height - top) : height;

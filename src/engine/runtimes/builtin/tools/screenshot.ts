@@ -64,7 +64,8 @@ async function fileAddress(control: Control, given: string): Promise<string> {
   return pathToFileURL(String(await runScript(control, WHOLE_PATH, { args: [file] }))).href + rest;
 }
 
-function subjectOf({ url }: View, { log: { response } }: Capture): string {
+function subjectOf({ url }: View, { log: { response, unreachable } }: Capture): string {
+  if (unreachable) return `the browser's error page (${url} went on to ${unreachable}, which did not load)`;
   if (!response) return url;
   const led = response.url === url.split("#")[0] ? "" : `, which led to ${shorten(response.url, 200)}`;
   return `${url}${led}${response.url.startsWith("http") ? ` (HTTP ${response.status})` : ""}`;
