@@ -1,6 +1,6 @@
 // A client for the Chrome DevTools Protocol. Anything in the sandbox may be at the other end, so every message is parsed.
 import { EventEmitter, once } from "node:events";
-import type { Socket } from "node:net";
+import { Agent } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocket } from "ws";
 import { z } from "zod";
@@ -49,8 +49,7 @@ export class DevTools {
   static async open(connection: Duplex, path: string, signal: AbortSignal): Promise<DevTools> {
     const { WebSocket } = await import("ws");
     const socket = new WebSocket(`ws://localhost${path}`, {
-      // Node's client takes any stream in place of a socket.
-      createConnection: () => connection as Socket,
+      agent: Object.assign(new Agent(), { createConnection: () => connection }),
       maxPayload: MAX_MESSAGE_BYTES,
       perMessageDeflate: false,
     });
