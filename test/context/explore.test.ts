@@ -52,6 +52,8 @@ describe("a helper's limits", () => {
     );
     expect([counts[0], counts[1] < 10, counts[2]]).toEqual([20, true, 20]);
     expect(Math.max(...engine.sent("explore").map(tokensOf))).toBeLessThan(30_000);
+    // What the helpers read is by far the most that the task has stored.
+    expect((await engine.request("warehouse.prune", { days: 0 })).bytes).toBeGreaterThan(30_000);
   });
 
   test("helpers stop at the budget's last turn, and go on when it is raised", async () => {
@@ -104,11 +106,11 @@ describe("a helper's limits", () => {
 });
 
 describe("while calls run at once", () => {
-  test("the status says what they do, the agent's cache stays warm, and pause, a restart and an approval work", async () => {
-    const [first, second] = [gate(READ), gate(say("Never sent."))];
+  test("the status says what they do, the agent's cache stays warm, and pause, attach, a restart and an approval work", async () => {
+    const [first, second, third] = [gate(READ), gate(READ), gate(say("Never sent."))];
     const engine = await setUp({
       turns: [together(explore("Question 1"), NEEDS_APPROVAL, READ)],
-      helpers: { "Question 1": [READ, first.step, attempts(second.step, say("An answer."))] },
+      helpers: { "Question 1": [READ, first.step, second.step, attempts(third.step, say("An answer."))] },
     });
     await engine.start("work");
     await first.reached;
@@ -129,6 +131,12 @@ describe("while calls run at once", () => {
     expect(engine.sent("explore")).toHaveLength(2);
     await engine.request("task.resume", { task: "t1" });
     await second.reached;
+    await engine.request("shell.attach", { task: "t1", cols: 80, rows: 24 });
+    second.open();
+    await engine.events("helper.paused", { count: 2 });
+    expect(engine.sent("explore")).toHaveLength(3);
+    await engine.request("shell.detach");
+    await third.reached;
     await engine.restart();
     expect(await engine.resume()).toMatchObject({ state: "waiting" });
     expect(await engine.approve()).toMatchObject({ state: "done" });
@@ -183,7 +191,7 @@ describe("while calls run at once", () => {
     await engine.events("helper.paused", { count: 1 });
     expect(await engine.say("Go on.")).toMatchObject({ state: "done" });
     expect(resultsOf(engine)).toEqual(
-      [/interrupted.*nothing has changed/, ofHelper, /# sample/, ofWrite].map((text) =>
+      [/interrupted, and has changed nothing/, ofHelper, /# sample/, ofWrite].map((text) =>
         expect.stringMatching(text),
       ),
     );

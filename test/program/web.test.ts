@@ -81,7 +81,8 @@ test("web_fetch reads what the person typed or the config allows, and asks about
   expect(guide).toContain("```\na_b *c*\n```\n\n| Flag | Was | Is |\n| --- | --- | --- |\n| x |  | on |");
   expect(guide).not.toContain("track()");
   for (const refused of [away, linked, quoted]) expect(refused).toMatch(/was not contacted.*private address/);
-  expect(long).toMatch(/offset 60000\.\]\n\[Only the first 2 MB[^]*\n\nsecondb{29994}$/);
+  const [, next, part] = /offset (\d+)\.\]\n\[Only the first 2 MB[^]*\n\n(secondb+)$/.exec(long);
+  expect(Number(next)).toBe(30_000 + part.length);
   expect(packed).toContain('{"a":1}');
   expect(file).toContain("is not text (application/zip)");
   expect(loop).toContain("redirects more than 5 times");

@@ -25,6 +25,20 @@ test("a call is folded to a row, a failure shows its end, and a search opens wha
   expect(ui.host.copy).toHaveBeenCalledWith("$ make\ncompiling\nthe needle\ndone");
 });
 
+test("a helper's question, its calls and its answer show in the pane and in the conversation", async () => {
+  const { engine, task } = talkative(1);
+  const call = { call: "c1", name: "explore", summary: "Which port?" };
+  task.append("tool.started", call);
+  task.append("helper.replied", { call: "c1", topic: "Which port?", doing: ["grep PORT", "read app.py"] });
+  task.append("tool.finished", { call: "c1", of: call, content: "It is 8080.", failed: false });
+  const ui = await openOn(engine);
+  const story =
+    /explore: Which port\?[^]*\[Which port\?\] grep PORT; read app\.py[^]*A helper answers[^]*It is 8080\./;
+  expect(await ui.sees("It is 8080.")).toMatch(story);
+  await ui.press(ENTER);
+  expect(await ui.sees("Conversation")).toMatch(story);
+});
+
 test("a long conversation is read and searched to its start, with only a stretch of it in memory", async () => {
   const { engine, task } = talkative(4000);
   const ui = await openOn(engine, { cols: 60, rows: 200 });

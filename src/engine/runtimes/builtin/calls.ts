@@ -19,6 +19,13 @@ import { callResult, fitResult, resultRoom } from "./results.ts";
 import type { AgentState } from "./state.ts";
 import type { PreparedCall, ToolContext, ToolOutput } from "./tools/tool.ts";
 
+/** An open call, with what it takes to run it. */
+interface ReadyCall extends OpenCall {
+  input: unknown;
+  prepared: PreparedCall;
+  tools: ToolContext;
+}
+
 /**
  * One step: the first open call, and if it only reads, those after it up to the first that may write. So a write
  * runs alone, after all the calls before it and before all those after it.
@@ -29,24 +36,19 @@ export async function runCalls(
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<void> {
-  const { context, stuck } = agent;
-  const room = resultRoom(agent);
+  const { context } = agent;
+  const shared = { sandbox, signal, room: resultRoom(agent) };
   const running = new Set<Promise<unknown>>();
   const errors: unknown[] = [];
   try {
-    for (const call of calls) {
-      const { id, name, summary } = call;
-      const isFirst = call === calls[0];
+    for (const open of calls) {
+      const isFirst = open === calls[0];
       if (running.size >= MAX_AT_ONCE) await Promise.race(running);
       if (!isFirst && (errors.length > 0 || !mayGoOn(context))) break;
 
-      const input = agent.transcript.inputOf(id);
-      const prepared = agent.prepareCall(name, input);
-      const runtime = withHosts(context, (host, network, until) =>
-        context.authorizeHost(host, network, until, summary),
-      );
-      const tools: ToolContext = { sandbox, signal, runtime, room, reportProgress: () => stuck.progressed() };
-      const action = await prepared.action(tools);
+      const call = ready(agent, open, shared);
+      const { id, name, input } = call;
+      const action = await call.prepared.action(call.tools);
       signal.throwIfAborted();
       const isAlone = name !== "explore" && !onlyReads(name, action);
       if (isAlone && !isFirst) break;
@@ -60,7 +62,7 @@ export async function runCalls(
         const { reason } = authorization;
         finish(agent, call, { whole: reason, output: reason, failed: true });
       } else {
-        const run: Promise<unknown> = runCall(agent, call, prepared, tools, authorization.writes)
+        const run: Promise<unknown> = runCall(agent, call, authorization.writes)
           .catch((error: unknown) => errors.push(error))
           .finally(() => running.delete(run));
         running.add(run);
@@ -101,15 +103,24 @@ export function interruptedCalls(agent: AgentState): NewEvent[] {
   });
 }
 
-async function runCall(
+function ready(
   agent: AgentState,
   call: OpenCall,
-  prepared: PreparedCall,
-  tools: ToolContext,
-  writes: boolean,
-): Promise<void> {
+  shared: Pick<ToolContext, "sandbox" | "signal" | "room">,
+): ReadyCall {
+  const { context, stuck } = agent;
+  const input = agent.transcript.inputOf(call.id);
+  // With several calls running, the person must be shown the one that wants the host.
+  const runtime = withHosts(context, (host, network, signal) =>
+    context.authorizeHost(host, network, signal, call.summary),
+  );
+  const tools = { ...shared, runtime, reportProgress: () => stuck.progressed() };
+  return { ...call, input, prepared: agent.prepareCall(call.name, input), tools };
+}
+
+async function runCall(agent: AgentState, call: ReadyCall, writes: boolean): Promise<void> {
   const { context } = agent;
-  const { id, name, summary } = call;
+  const { id, name, summary, prepared, tools } = call;
   const ids = { ...context.sessionIds, call: id };
   const explores = name === "explore";
   context.record(
@@ -120,7 +131,7 @@ async function runCall(
   if (call.helper) keepWarm(agent);
   let result: Executed | null = null;
   try {
-    result = await (explores ? explore(agent, call, prepared, tools) : execute(agent, name, prepared, tools));
+    result = await (explores ? explore(agent, call) : execute(agent, name, prepared, tools));
   } finally {
     if (explores && !result) context.record({ type: "helper.paused", ...ids });
   }
@@ -128,29 +139,23 @@ async function runCall(
 }
 
 /** Null when the helper has paused. */
-async function explore(
-  agent: AgentState,
-  call: OpenCall,
-  prepared: PreparedCall,
-  tools: ToolContext,
-): Promise<Executed | null> {
-  const brief = await execute(agent, call.name, prepared, { ...tools, room: Infinity });
+async function explore(agent: AgentState, call: ReadyCall): Promise<Executed | null> {
+  const { name, prepared, tools } = call;
+  const brief = await execute(agent, name, prepared, { ...tools, room: Infinity });
   if (brief.failed || typeof brief.whole !== "string") return brief;
   const answer = await runHelper(agent, call, brief.whole, tools);
-  return (
-    answer && {
-      whole: answer.text,
-      output: await fitResult(agent, answer.text, tools),
-      failed: answer.failed,
-    }
-  );
+  if (!answer) return null;
+  return { whole: answer.text, output: await fitResult(agent, answer.text, tools), failed: answer.failed };
 }
 
-function finish(agent: AgentState, call: OpenCall, { whole, output, failed }: Executed, cwd?: string): void {
-  const made = JSON.stringify([call.name, agent.transcript.inputOf(call.id)]);
+function finish(agent: AgentState, call: ReadyCall, { whole, output, failed }: Executed, cwd?: string): void {
   agent.context.record({ ...resultOf(agent, call, output, failed), cwd });
   // A result that was cut names a new file each time.
-  agent.stuck.record({ call: made, result: JSON.stringify(whole), failed });
+  agent.stuck.record({
+    call: JSON.stringify([call.name, call.input]),
+    result: JSON.stringify(whole),
+    failed,
+  });
 }
 
 function resultOf(

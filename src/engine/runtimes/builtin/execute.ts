@@ -40,10 +40,10 @@ export function onlyReads(name: string, action: AgentAction): boolean {
   return action.kind === "read" && (READ_ONLY_TOOLS.includes(name) || isServerTool(name));
 }
 
-/** The result of a call that did not come to its end. `cause` is a sentence. */
+/** The result of a call that did not come to its end. */
 export function interruption(name: string, cause: string): string {
   return READ_ONLY_TOOLS.includes(name)
-    ? `The call was interrupted: ${cause} It only reads, so nothing has changed.`
+    ? `The call was interrupted, and has changed nothing: ${cause}`
     : `The call was interrupted, outcome unknown: ${cause}`;
 }
 

@@ -80,6 +80,8 @@ export async function runHelper(
 class Helper {
   private readonly ids: RuntimeContext["sessionIds"] & { call: string };
   private readonly transcript: HelperTranscript;
+  /** Requests since the last whole reply, and how many of them count as failures. */
+  private tries = 0;
   private failures = 0;
   /** For the next request: why the last reply was not taken, or that the service found the prompt too long. */
   private setback: { advice: string } | "overflow" | null = null;
@@ -221,7 +223,7 @@ class Helper {
       return ++this.failures < MAX_FAILURES.billed ? null : flaw;
     }
 
-    this.failures = 0;
+    this.tries = this.failures = 0;
     const counted = bill.input + bill.cacheRead + bill.cacheWrite + bill.output;
     agent.context.record(...searchesIn(agent, content));
     this.transcript.record({
@@ -266,7 +268,7 @@ class Helper {
     // In an outage that lasts, the agent takes over: it can wait, or change to the fallback.
     if (cause !== "rate-limit" && ++this.failures >= MAX_FAILURES[usage ? "billed" : "free"]) return reason;
     context.hold(`${reason} Trying again.`);
-    await services.clock.sleep(backoffMs(this.failures), this.waits);
+    await services.clock.sleep(backoffMs(this.tries++), this.waits);
     return null;
   }
 }
@@ -278,7 +280,11 @@ function answerIn({ messages, reply, turns, isLast }: HelperTranscript): Answer 
   const text = textOf(last.content).trim();
   const wantsMore = callsIn(last.content).length > 0 || reply.stopReason === "pause_turn";
   if (wantsMore && !isLast && turns < MAX_TURNS) return undefined;
-  if (wantsMore) return failure(`It ran out of turns or room.${text && ` Its last words were: ${text}`}`);
+  if (wantsMore)
+    return failure(
+      `It ran out of turns or room.${text && ` Its last words were: ${text}`}`,
+      "Ask a narrower question, or look for yourself.",
+    );
   if (text === "") return failure("Its last reply had no text.");
   const notes = [
     isLast && "[The helper ran out of turns or room, so this may be incomplete.]",
@@ -287,9 +293,6 @@ function answerIn({ messages, reply, turns, isLast }: HelperTranscript): Answer 
   return { text: [text, ...notes.filter(Boolean)].join("\n"), failed: false };
 }
 
-function failure(cause: string): Answer {
-  return {
-    text: `The helper gave no answer. ${cause}\nAsk a narrower question, or look for yourself.`,
-    failed: true,
-  };
+function failure(cause: string, advice = "Look for yourself."): Answer {
+  return { text: `The helper gave no answer. ${cause}\n${advice}`, failed: true };
 }
