@@ -36,10 +36,10 @@ for await (const { root, cases, tree, vectors } of releasesOf(casesFile, folder,
       const signals = groups.flatMap((group) => GROUPS[group]);
       const weights = Object.entries(index.weightsFor(query)).filter(([signal]) => signals.includes(signal));
       ranks[label] = rankIn(
-        index.rankFiles(evidence, query, Object.fromEntries(weights)).map(([file]) => file.path),
+        index.rankFiles(tree, evidence, query, Object.fromEntries(weights)).map(([file]) => file.path),
       );
     }
-    ranks.pitwall = rankIn(index.rankFiles(evidence, query).map(([file]) => file.path));
+    ranks.pitwall = rankIn(index.rankFiles(tree, evidence, query).map(([file]) => file.path));
     results.push({ name, ranks });
   }
 }

@@ -42,7 +42,10 @@ test("vectors find what shares no word with the query, after an edit too, and wi
   expect((await paths("delete"))[0]).toBe("b.py");
   expect(await ask("search", { query: "delete", limit: 1, model: null })).toEqual({
     items: [],
-    notices: ["Searched by keywords and the graph only: vectors are turned off."],
+    notices: [
+      expect.stringContaining("Grep finds any text"),
+      "Searched by keywords and the graph only: vectors are turned off.",
+    ],
   });
 });
 

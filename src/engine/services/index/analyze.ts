@@ -1,9 +1,12 @@
 import { chunksOf, termsOf, textOf } from "./chunks.ts";
-import type { Analysis } from "./database.ts";
-import { indexableText } from "./files.ts";
+import type { Analysis, Traits } from "./database.ts";
+import { indexableText, isGenerated } from "./files.ts";
 import { aliasesIn } from "./modules.ts";
+import { ATTRIBUTES, attributesIn } from "./roles.ts";
 import { type Facts, lastName } from "./syntax/facts.ts";
 import { factsOf } from "./syntax/parse.ts";
+
+const BRANCH = /^\s*(\} ?)?(if|elif|else|for|while|match|switch|case|try)\b/;
 
 /** Everything that the database stores about a file's content. A skipped file gets no chunks. */
 export async function analyzeFile(path: string, bytes: Buffer | null): Promise<Analysis> {
@@ -11,10 +14,18 @@ export async function analyzeFile(path: string, bytes: Buffer | null): Promise<A
   const { definitions, imports, references } = await factsIn(path, text);
   const lines = text === null ? [] : text.trimEnd().split("\n");
   const chunks = chunksOf(lines, definitions);
-  const terms = chunks.map((chunk) => termsOf(textOf(chunk, lines, definitions)));
+  const generated = text !== null && isGenerated(text);
+  // Generated code is searched by the names that it defines, and not by its lines.
+  const terms = chunks.map((chunk) => termsOf(textOf(chunk, generated ? [] : lines, definitions)));
   const used = new Set(imports.map(({ name }) => name));
   for (const [chain] of references) used.add(lastName(chain, definitions));
+  for (const base of definitions.flatMap(({ bases = [] }) => bases)) used.add(lastName(base, definitions));
+  const traits: Traits = {
+    isGenerated: generated,
+    branches: lines.filter((line) => BRANCH.test(line)).length,
+  };
   return {
+    traits: JSON.stringify(traits),
     lengths: JSON.stringify(terms.map(({ length }) => length)),
     imports: JSON.stringify(imports),
     chunks: JSON.stringify(chunks),
@@ -29,6 +40,7 @@ export async function analyzeFile(path: string, bytes: Buffer | null): Promise<A
 async function factsIn(path: string, text: string | null): Promise<Facts> {
   const none = { definitions: [], imports: [], references: [] };
   if (text === null) return none;
+  if (path.endsWith(ATTRIBUTES)) return { ...none, imports: attributesIn(text) };
   try {
     return (await factsOf(path, text)) ?? { ...none, imports: aliasesIn(path, text) };
   } catch (error) {

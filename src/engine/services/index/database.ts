@@ -7,12 +7,12 @@ import { type Chunk, chunkId } from "./chunks.ts";
 import type { Definition, Import, Reference } from "./syntax/facts.ts";
 
 /** Change this with anything that alters what is stored for a file. An index in another format is rebuilt. */
-const FORMAT = 2;
+const FORMAT = 3;
 
 const SCHEMA = `
   CREATE TABLE contents (
     id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, seen INTEGER NOT NULL,
-    lengths TEXT NOT NULL, imports TEXT NOT NULL);
+    lengths TEXT NOT NULL, imports TEXT NOT NULL, traits TEXT NOT NULL);
   CREATE TABLE outlines (content INTEGER PRIMARY KEY, chunks TEXT NOT NULL, definitions TEXT NOT NULL);
   CREATE TABLE uses (content INTEGER PRIMARY KEY, refs TEXT NOT NULL);
   CREATE VIRTUAL TABLE names USING fts5(
@@ -28,6 +28,14 @@ export interface Content {
   length: number;
   lengths: number[];
   imports: Import[];
+  traits: Traits;
+}
+
+export interface Traits {
+  /** Whether a comment at its top says so. */
+  isGenerated: boolean;
+  /** How many lines start a condition or a loop. */
+  branches: number;
 }
 
 export interface Outline {
@@ -37,6 +45,7 @@ export interface Outline {
 
 /** A content's rows as text, which passes cheaply between threads. */
 export type Analysis = Record<"lengths" | "imports" | "chunks" | "definitions" | "references", string> & {
+  traits: string;
   defined: string;
   used: string;
   /** The terms of each chunk. */
@@ -75,7 +84,8 @@ export class Database {
   }
 
   content(key: string): Content | undefined {
-    const query = `SELECT printf('{"id":%d,"lengths":%s,"imports":%s}', id, lengths, imports) FROM contents WHERE key = ?`;
+    const query = `SELECT printf('{"id":%d,"lengths":%s,"imports":%s,"traits":%s}', id, lengths, imports, traits)
+      FROM contents WHERE key = ?`;
     const stored = this.json<Omit<Content, "length"> | undefined>(query, [key], undefined);
     return stored && { ...stored, length: stored.lengths.reduce((sum, length) => sum + length, 0) };
   }
@@ -109,7 +119,7 @@ export class Database {
 
   /** Stores analyses by their content key. */
   add(batch: Map<string, Analysis>): void {
-    const contents = this.statement("INSERT OR IGNORE INTO contents VALUES (NULL, ?, ?, ?, ?)");
+    const contents = this.statement("INSERT OR IGNORE INTO contents VALUES (NULL, ?, ?, ?, ?, ?)");
     const outlines = this.statement("INSERT INTO outlines VALUES (?, ?, ?)");
     const uses = this.statement("INSERT INTO uses VALUES (?, ?)");
     const names = this.statement("INSERT INTO names (rowid, defined, used) VALUES (?, ?, ?)");
@@ -117,7 +127,8 @@ export class Database {
     this.sql.transaction(() => {
       const added: [number, Analysis][] = [];
       for (const [key, one] of batch) {
-        const { changes, lastInsertRowid: id } = contents.run(key, Date.now(), one.lengths, one.imports);
+        const row = [key, Date.now(), one.lengths, one.imports, one.traits];
+        const { changes, lastInsertRowid: id } = contents.run(row);
         if (changes === 0 || one.terms.length === 0) continue;
         outlines.run(id, one.chunks, one.definitions);
         uses.run(id, one.references);

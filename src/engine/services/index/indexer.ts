@@ -9,6 +9,7 @@ import { analyzeFile } from "./analyze.ts";
 import type { Analysis, Content, Database } from "./database.ts";
 import { contentsOf, type ListedFile } from "./files.ts";
 import { manifestOf } from "./modules.ts";
+import { ATTRIBUTES } from "./roles.ts";
 import { grammarOf } from "./syntax/facts.ts";
 import { type IndexedFile, Tree } from "./tree.ts";
 import type { Batch } from "./worker.ts";
@@ -106,7 +107,7 @@ export class Indexer {
 
 /** The language is part of the key, since the same bytes parse differently in another. */
 function keyOf({ path, hash }: ListedFile): string {
-  return `${hash} ${grammarOf(path) ?? manifestOf(path) ?? "text"}`;
+  return `${hash} ${grammarOf(path) ?? manifestOf(path) ?? (path.endsWith(ATTRIBUTES) ? ATTRIBUTES : "text")}`;
 }
 
 /** Calls `take` with each file's analysis. Large lists are shared among worker threads, which end with the call. */

@@ -30,6 +30,8 @@ const HANDLERS: {
   status: (index, params) => index.status(params),
 };
 
+const NOTHING_FOUND =
+  "Search matches whole words, and skips ignored, minified and huge files. Grep finds any text.";
 const MAX_COMMITS = 8;
 const UNUSED_MS = 14 * 24 * 3600_000;
 
@@ -128,7 +130,8 @@ class RepositoryIndex {
     const vectors = this.#vectorsOf(model);
     const similar = await vectors?.similar(tree, query.title, text);
     const items = search(tree, query, similar ?? new Map<number, number>(), limit);
-    if (similar) return { items, notices: [] };
+    const notices = items.length === 0 ? [NOTHING_FOUND] : [];
+    if (similar) return { items, notices };
     const { state = "off", reason, done, total } = vectors?.status(tree) ?? {};
     const why = {
       off: "vectors are turned off.",
@@ -138,7 +141,7 @@ class RepositoryIndex {
       waiting: "vectors are not started.",
       failed: reason ?? "",
     }[state];
-    return { items, notices: [`Searched by keywords and the graph only: ${why}`] };
+    return { items, notices: [...notices, `Searched by keywords and the graph only: ${why}`] };
   }
 
   async status({ action, model }: IndexParams["status"]): Promise<IndexStatus> {

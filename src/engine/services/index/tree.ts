@@ -2,6 +2,7 @@ import { getOrCompute, pushTo } from "../../base/maps.ts";
 import type { Content, Database, Outline } from "./database.ts";
 import type { ListedFile } from "./files.ts";
 import { Modules } from "./modules.ts";
+import { Roles } from "./roles.ts";
 
 const MAX_OUTLINES = 4000;
 
@@ -15,6 +16,7 @@ export class Tree {
   /** Only the files that are indexed. */
   readonly files = new Map<string, IndexedFile>();
   readonly modules: Modules;
+  readonly roles: Roles;
   readonly chunkCount: number = 0;
   readonly termCount: number = 0;
   readonly #byContent = new Map<number, IndexedFile[]>();
@@ -32,6 +34,7 @@ export class Tree {
       this.termCount += length;
     }
     this.modules = earlier?.modules.isValidFor(this.files) ? earlier.modules : new Modules(this.files);
+    this.roles = new Roles(this.files, this.modules);
   }
 
   filesWith(content: number): IndexedFile[] {

@@ -1,6 +1,6 @@
 import { shorten } from "../../../../protocol/text.ts";
 import { pushTo } from "../../../base/maps.ts";
-import { roleOf } from "../files.ts";
+import { isOwnCode } from "../roles.ts";
 import { isData } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 
@@ -15,13 +15,13 @@ const MAX_LINE_LENGTH = 100;
  * It has no line numbers and is ordered by path, so most commits leave it, and the cached prompt, as it was.
  */
 export function repositoryMap(tree: Tree, room: number): string {
-  const code = [...tree.files.values()].filter(({ path }) => roleOf(path) !== "text").sort(byPath);
+  const code = [...tree.files.values()].filter(({ path }) => isOwnCode(tree.roles.of(path))).sort(byPath);
   const ranks = centrality(tree, code);
   // PageRank favours small helpers that import nothing, so also weigh how much a file imports.
   const weightOf = (file: IndexedFile): number =>
     Math.sqrt(ranks.get(file.path) ?? 0) * Math.log(2 + tree.modules.importsOf(file).length);
   const candidates = code
-    .filter(({ path }) => roleOf(path) === "source")
+    .filter(({ path }) => tree.roles.of(path) === "source")
     .map((file) => ({ file, weight: weightOf(file) }))
     .sort((a, b) => b.weight - a.weight)
     .slice(0, MAX_FILES)

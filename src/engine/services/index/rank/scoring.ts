@@ -2,8 +2,8 @@
 import { posix } from "node:path";
 import { getOrCompute, pushTo } from "../../../base/maps.ts";
 import { chunkId, MAX_CHUNKS, termsOf } from "../chunks.ts";
-import { roleOf } from "../files.ts";
 import { isSite, Resolver, type Site } from "../graph/resolver.ts";
+import { isOwnCode, type Role } from "../roles.ts";
 import { isData } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import type { Query } from "./query.ts";
@@ -66,8 +66,8 @@ export function gatherEvidence(tree: Tree, asked: Query, similar: ChunkScores): 
   for (const more of [phrases, frames, named])
     for (const [chunk, score] of more) addScore(chunks, chunk, score);
 
-  const file = scaled(keywords.files);
-  const chunk = scaled(bestOf(tree, keywords.chunks));
+  const file = scaled(tree, keywords.files);
+  const chunk = scaled(tree, bestOf(tree, keywords.chunks));
   const links = relatedFiles(
     tree,
     new Map([...file].map(([one, score]) => [one, score + (chunk.get(one) ?? 0)])),
@@ -80,20 +80,20 @@ export function gatherEvidence(tree: Tree, asked: Query, similar: ChunkScores): 
   const signals = {
     file,
     chunk,
-    title: scaled(bestOf(tree, keywords.titleChunks)),
-    titleFile: scaled(keywords.titleFiles),
+    title: scaled(tree, bestOf(tree, keywords.titleChunks)),
+    titleFile: scaled(tree, keywords.titleFiles),
     phrase: bestOf(tree, phrases),
-    name: scaled(filesOfNames(names), 1),
+    name: scaled(tree, filesOfNames(names), 1),
     frame: bestOf(tree, frames),
     route: matchRoutes(tree, query),
-    fileName: scaled(paths.name),
-    folder: scaled(paths.folder, highest(paths.name.values()) / 2),
-    called: scaled(called, 0.1),
-    imported: scaled(links.imported, 0.1),
+    fileName: scaled(tree, paths.name),
+    folder: scaled(tree, paths.folder, highest(paths.name.values()) / 2),
+    called: scaled(tree, called, 0.1),
+    imported: scaled(tree, links.imported, 0.1),
     tested: links.tested,
-    central: scaled(new Map(matching.map((one) => [one, Math.log1p(importers.get(one.path) ?? 0)]))),
+    central: scaled(tree, new Map(matching.map((one) => [one, Math.log1p(importers.get(one.path) ?? 0)]))),
     // Larger files have more bugs, so this offsets the length normalization of BM25.
-    size: scaled(new Map(matching.map((one) => [one, Math.log1p(one.content.length / 100)]))),
+    size: scaled(tree, new Map(matching.map((one) => [one, Math.log1p(one.content.length / 100)]))),
     vector: bestOf(tree, similar),
   };
   return { signals, chunks };
@@ -182,7 +182,7 @@ function matchNames(tree: Tree, resolver: Resolver, query: Query): { site: Site;
   }
 
   return [...found].flatMap(([name, { sites: all, weight }]) => {
-    const inSource = all.filter(({ file }) => roleOf(file.path) === "source");
+    const inSource = all.filter(({ file }) => tree.roles.of(file.path) === "source");
     const sites = inSource.length > 0 || query.isReport ? inSource : all;
     const files = new Set(sites.map(({ file }) => file)).size;
     // Discount widely used names, which appear in every report's example code.
@@ -294,7 +294,9 @@ function calledFiles(tree: Tree, resolver: Resolver, seeds: ChunkScores): Scores
   const best = [...seeds]
     .flatMap(([chunk, score]) => {
       const [file] = tree.filesWith(contentOf(chunk));
-      return file && roleOf(file.path) !== "text" ? [{ file, position: chunk % MAX_CHUNKS, score }] : [];
+      return file && isOwnCode(tree.roles.of(file.path))
+        ? [{ file, position: chunk % MAX_CHUNKS, score }]
+        : [];
     })
     .sort((a, b) => b.score - a.score || byPath(a.file, b.file) || a.position - b.position)
     .slice(0, SEED_CHUNKS);
@@ -317,10 +319,10 @@ function calledFiles(tree: Tree, resolver: Resolver, seeds: ChunkScores): Scores
 function relatedFiles(tree: Tree, seeds: Scores): { imported: Scores; tested: Scores } {
   const [imported, tested] = [new Map<IndexedFile, number>(), new Map<IndexedFile, number>()];
   const ranked = [...seeds].sort(([a, first], [b, second]) => second - first || byPath(a, b));
-  const topFiles = (test: (role: string) => boolean): IndexedFile[] =>
-    ranked.flatMap(([file]) => (test(roleOf(file.path)) ? [file] : [])).slice(0, SEED_FILES);
+  const topFiles = (test: (role: Role) => boolean): IndexedFile[] =>
+    ranked.flatMap(([file]) => (test(tree.roles.of(file.path)) ? [file] : [])).slice(0, SEED_FILES);
 
-  topFiles((role) => role !== "text").forEach((file, rank) => {
+  topFiles(isOwnCode).forEach((file, rank) => {
     const targets = tree.modules.importsOf(file).flatMap((path) => tree.files.get(path) ?? []);
     for (const target of targets)
       addScore(imported, target, specificity(tree, target) / (rank + 3) / Math.sqrt(targets.length));
@@ -328,7 +330,7 @@ function relatedFiles(tree: Tree, seeds: Scores): { imported: Scores; tested: Sc
   topFiles((role) => role === "test").forEach(({ path }, rank) => {
     const name = path.replace(/.*\/(test_)?|([._](test|spec)|Tests?)(?=\.\w+$)/g, "");
     const subjects = [name, `_${name}`].flatMap((one) => tree.modules.layout.endingIn(one, path));
-    const subject = tree.files.get(subjects.find((one) => roleOf(one) === "source") ?? "");
+    const subject = tree.files.get(subjects.find((one) => tree.roles.of(one) === "source") ?? "");
     if (subject) keepMax(tested, subject, 1 / (rank + 1));
   });
   return { imported, tested };
@@ -363,9 +365,11 @@ function highest(values: Iterable<number>): number {
 }
 
 /** Scaled so that the best source file has 1, and nothing has much more. */
-function scaled(scores: Scores, least = 0): Scores {
+function scaled(tree: Tree, scores: Scores, least = 0): Scores {
   const best = highest(scores.values());
-  const inSource = highest([...scores].map(([{ path }, score]) => (roleOf(path) === "source" ? score : 0)));
+  const inSource = highest(
+    [...scores].map(([{ path }, score]) => (tree.roles.of(path) === "source" ? score : 0)),
+  );
   const unit = Math.max(inSource, best / 2, least);
   return unit > 0 ? new Map([...scores].map(([file, score]) => [file, score / unit])) : scores;
 }

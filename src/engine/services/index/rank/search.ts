@@ -1,7 +1,7 @@
 // Ranks files by a weighted sum of signals, and picks the chunks to show from each.
 import type { Hit } from "../../../../protocol/commands/search.ts";
 import { chunkId } from "../chunks.ts";
-import { type Role, roleOf } from "../files.ts";
+import type { Role } from "../roles.ts";
 import { symbolOf } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import type { Query } from "./query.ts";
@@ -32,8 +32,8 @@ const WEIGHTS = {
  * anything.
  */
 const ROLE_WEIGHTS: Record<"report" | "words", Record<Role, number>> = {
-  report: { source: 1, test: 0.35, auxiliary: 0.35, text: 0.35 },
-  words: { source: 1, test: 0.5, auxiliary: 0.5, text: 0.6 },
+  report: { source: 1, test: 0.35, auxiliary: 0.35, foreign: 0.35, text: 0.35 },
+  words: { source: 1, test: 0.5, auxiliary: 0.5, foreign: 0.4, text: 0.6 },
 };
 
 /** Someone who types a name wants its definition, and not the big file that uses it most. */
@@ -45,7 +45,7 @@ export type Signal = keyof typeof WEIGHTS;
 /** Best first. A report gets one hit per file. For a short query, each further hit in a file counts half. */
 export function search(tree: Tree, query: Query, similar: ChunkScores, limit: number): Hit[] {
   const evidence = gatherEvidence(tree, query, similar);
-  const hits = rankFiles(evidence, query)
+  const hits = rankFiles(tree, evidence, query)
     .slice(0, limit)
     .flatMap(([file, fileScore]) => {
       const { chunks, definitions } = tree.outline(file);
@@ -81,6 +81,7 @@ export function weightsFor({ isReport, title }: Query): typeof WEIGHTS {
 }
 
 export function rankFiles(
+  tree: Tree,
   { signals }: Evidence,
   query: Query,
   weights: Partial<typeof WEIGHTS> = weightsFor(query),
@@ -92,6 +93,6 @@ export function rankFiles(
   const wantsTests = !query.isReport && query.terms.has("test");
   const weightOf = (role: Role): number => (role === "test" && wantsTests ? 1 : roles[role]);
   return [...sums]
-    .map(([file, sum]): [IndexedFile, number] => [file, sum * weightOf(roleOf(file.path))])
+    .map(([file, sum]): [IndexedFile, number] => [file, sum * weightOf(tree.roles.of(file.path))])
     .sort(([a, first], [b, second]) => second - first || byPath(a, b));
 }
