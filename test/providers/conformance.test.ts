@@ -3,6 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { PROVIDER_NAMES } from "../../src/protocol/providers.ts";
+import { countTokens } from "../../src/standin/prompt.ts";
 import { bash, call, explore, httpError, rateLimited, say, spendCapped } from "../../src/standin/script.ts";
 import { NEEDS_APPROVAL, setUp } from "../context/harness.ts";
 import { ManualClock } from "../support/manual-clock.ts";
@@ -56,8 +57,12 @@ describe.each(CASES)("%s %s", (provider, name) => {
     const engine = await start([explore("What is the style?")], { helpers });
     expect(await engine.run("work")).toMatchObject({ state: "done" });
     const [[opening, last], [first, second]] = [engine.sent("turn"), engine.sent("explore")];
+    const projectOf = (request) => /^<project>[^]*<\/project>/.exec(blocksOf(request)[0].text)[0];
+    expect(projectOf(first)).toBe(projectOf(opening));
+    // Plain chat joins the opening into one block, and a stand-in caches whole blocks, where a server caches tokens.
+    const joined = provider === "openai-compatible" ? countTokens(projectOf(first)) : 0;
     const unshared = promptTokens(opening) - first.usage.cache_read_input_tokens;
-    expect(unshared).toBeLessThan(200 + (STEP_TOKENS[name || provider] ?? 0));
+    expect(unshared).toBeLessThan(joined + 200 + (STEP_TOKENS[name || provider] ?? 0));
     expectCached(second, first);
     expectCached(last, opening);
     expect(await engine.misses()).toEqual([]);
