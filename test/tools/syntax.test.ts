@@ -38,6 +38,9 @@ describe("the syntax errors that a change brought in", () => {
     ],
     ["a.c", inMain("#if A", "if (a) {", "#else", "if (b == '{') {", "#endif", "}")],
     ["tsconfig.base.json", '{\n  // why\n  "a": [1,],\n}'],
+    ["a.jsx", '<label class="a" for={b}>c</label>;\n'],
+    ["a.ts", 'export type * from "a";\nawait f<typeof import("a")>(\n  b,\n);\nawait import("a");\n'],
+    ["a.rs", 'fn f() {\n    let a = str![["b"]];\n}\n'],
     ["notes.md", "((("],
   ])("valid %s: %j", async (path, text) => {
     expect(await errors(path, "", text)).toEqual([]);

@@ -258,6 +258,17 @@ describe("the test tool", () => {
     expect(await use("test", { command: "echo all fine" })).toBe("all fine\n[exit code 0]");
   });
 
+  test("has pytest name an inherited test by its own file, whatever the project's options", async () => {
+    const { failure } = await workspace(String.raw`
+      printf '[pytest]\naddopts = -rs\n' > pytest.ini
+      printf 'class Base:\n  def test_a(self): assert 0\n' > base.py
+      printf 'from base import Base\nclass TestB(Base): pass\n' > test_b.py`);
+    for (const command of ["/usr/bin/pytest", "/usr/bin/pytest --tb=no"])
+      expect(await failure("test", { command })).toMatch(
+        /\nFAILED test_b.py::TestB::test_a\n[^]*AssertionError/,
+      );
+  });
+
   test("never reports a pass when the command failed", async () => {
     const { failure } = await workspace();
     expect(await failure("test", { command: "echo 1..2; echo ok 1; echo crash >&2; exit 3" })).toMatch(

@@ -1,8 +1,9 @@
 // Finds the syntax errors in a file, and tells those that a change brought in from those that were there.
 import { diffArrays } from "diff";
 import { parse as parseJson, type ParseError, printParseErrorCode } from "jsonc-parser";
-import type { Node, Parser } from "web-tree-sitter";
+import type { Node } from "web-tree-sitter";
 import { headline } from "../../../protocol/text.ts";
+import type { Grammar } from "../index/syntax/facts.ts";
 import { parserFor } from "../index/syntax/parse.ts";
 import { isPlainStatement, unbalancesBrackets } from "./c-macros.ts";
 import { type Change, languageOf, type SyntaxProblem } from "./change.ts";
@@ -15,6 +16,15 @@ const MAX_DIFF_MS = 1000;
 /** Files whose readers are known to take comments and trailing commas. */
 const JSON_WITH_COMMENTS =
   /\.jsonc$|(^|\/)(\.vscode\/|\.devcontainer|(ts|js)config\b|\.?(eslint|babel|swc|jshint|oxlint)rc\b|(deno|turbo|biome|devcontainer|wrangler|pyrightconfig|appsettings|agent\.config)\.)/;
+
+const TYPESCRIPT_MISREADS = /\bimport\((["'])[^"'\n]*\1\)|(?<=\bexport )type(?= \*)/g;
+/** Valid code that a grammar rejects: JSX's `class=`, `f<typeof import("a")>()`, `export type *` and `str![]`. */
+const MISREADS: Partial<Record<Grammar, RegExp>> = {
+  javascript: /\b(class|for)(?==["'{])/g,
+  typescript: TYPESCRIPT_MISREADS,
+  tsx: TYPESCRIPT_MISREADS,
+  rust: /\bstr(?=!)/g,
+};
 
 /** Rows count from 0. */
 interface Span {
@@ -34,12 +44,11 @@ interface Row {
 export async function newSyntaxErrors(change: Change): Promise<SyntaxProblem[]> {
   const language = languageOf(change.path);
   if (!language) return [];
-  const parser = language === "json" ? null : await parserFor(language);
-  const errorsIn = (text: string): Span[] | null =>
-    parser ? treeErrors(parser, text, language === "python") : jsonErrors(text, takesComments(change));
-  const errors = errorsIn(change.after);
+  const errorsIn = async (text: string): Promise<Span[] | null> =>
+    language === "json" ? jsonErrors(text, takesComments(change)) : treeErrors(language, text);
+  const errors = await errorsIn(change.after);
   if (!errors?.length) return [];
-  const old = errorsIn(change.before);
+  const old = await errorsIn(change.before);
   const [oldLines, lines] = [change.before.split("\n"), change.after.split("\n")];
   const rows = alignRows(oldLines, lines);
   if (!old || !rows) return [];
@@ -91,10 +100,16 @@ function alignRows(before: string[], after: string[]): Row[] | null {
 }
 
 /** Null when the parser runs out of time. */
-function treeErrors(parser: Parser, text: string, isPython: boolean): Span[] | null {
+async function treeErrors(grammar: Grammar, text: string): Promise<Span[] | null> {
+  const parser = await parserFor(grammar);
+  const misread = MISREADS[grammar];
+  // A name or a gap of the same length takes the place of each, so that positions stay.
+  const readable = misread
+    ? text.replace(misread, (code) => (code === "type" ? " " : "_").repeat(code.length))
+    : text;
   const deadline = performance.now() + MAX_PARSE_MS;
   // Some grammars want a line end after the last line.
-  const tree = parser.parse(`${text}\n`, null, { progressCallback: () => performance.now() > deadline });
+  const tree = parser.parse(`${readable}\n`, null, { progressCallback: () => performance.now() > deadline });
   if (!tree) {
     parser.reset();
     return null;
@@ -104,10 +119,10 @@ function treeErrors(parser: Parser, text: string, isPython: boolean): Span[] | n
     const stack = [tree.rootNode];
     for (let node = stack.pop(); node; node = stack.pop()) {
       const broken = node.children.filter(({ hasError }) => hasError);
-      if (node.isError || (node.hasError && broken.length === 0)) errors.push(spanOf(node));
+      if (node.isError || (node.hasError && broken.length === 0)) errors.push(spanOf(node, text));
       if (!node.isError) stack.push(...broken.reverse());
     }
-    const indented = isPython && indentationError(tree.rootNode, text);
+    const indented = grammar === "python" && indentationError(tree.rootNode, text);
     // After a line that lacks its colon, the indent is not the cause.
     const isFirst = indented && errors.every(({ row }) => row >= indented.row);
     return isFirst ? [{ ...indented, endRow: indented.row }, ...errors] : errors;
@@ -116,12 +131,12 @@ function treeErrors(parser: Parser, text: string, isPython: boolean): Span[] | n
   }
 }
 
-function spanOf(node: Node): Span {
+function spanOf(node: Node, text: string): Span {
   const [row, endRow] = [node.startPosition.row, node.endPosition.row];
   const message = node.isMissing
     ? `missing ${node.isNamed ? node.type.replaceAll("_", " ") : `\`${node.type}\``}`
     : row === endRow
-      ? `cannot parse \`${headline(node.text, 60)}\``
+      ? `cannot parse \`${headline(text.slice(node.startIndex, node.endIndex), 60)}\``
       : `cannot parse lines ${row + 1} to ${endRow + 1}`;
   return { row, endRow, message };
 }
