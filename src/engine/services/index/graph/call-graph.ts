@@ -5,7 +5,6 @@ import type { Edge, Found, OutlineEntry, Place } from "../../../../protocol/comm
 import { Failure } from "../../../../protocol/failure.ts";
 import { someOf } from "../../../../protocol/text.ts";
 import { getOrCompute } from "../../../base/maps.ts";
-import { roleOf } from "../files.ts";
 import { familyOf, grammarOf, isData, lastName, type Reference, symbolOf, UNKNOWN } from "../syntax/facts.ts";
 import type { IndexedFile, Tree } from "../tree.ts";
 import { CONSTRUCTORS, Dispatch } from "./dispatch.ts";
@@ -17,7 +16,7 @@ const MAX_GUESSES = 3;
 const MAX_VISITED = 20_000;
 
 const COVERAGE =
-  "The graph covers TypeScript, JavaScript, Python, Go, Rust, Java, C and C++, without ignored, generated and huge files.";
+  "The graph covers TypeScript, JavaScript, Python, Go, Rust, Java, C and C++, without ignored, minified and huge files.";
 
 /** A use of a definition, at a line of a file. */
 interface Link {
@@ -46,7 +45,8 @@ export function edgesOf(
         guess,
       }));
     // Tests go last, since a long list is truncated and they outnumber the other callers.
-    const rank = ({ path, guess }: Edge): number => 2 * Number(guess) + Number(roleOf(path) !== "source");
+    const rank = ({ path, guess }: Edge): number =>
+      2 * Number(guess) + Number(tree.roles.of(path) !== "source");
     if (edges.length === 0) notices.push(...whyUnused(graph, sites));
     return { items: distinct(edges.sort((a, b) => rank(a) - rank(b))), notices };
   }
@@ -72,7 +72,7 @@ export function outlineOf(tree: Tree, path: string): Found<OutlineEntry> {
   const file = tree.files.get(posix.normalize(path));
   if (!file)
     throw new Failure(
-      `${path} is not in the index: it does not exist, or is empty, ignored, generated, binary or huge.`,
+      `${path} is not in the index: it does not exist, or is empty, ignored, minified, binary or huge.`,
     );
   const { definitions } = tree.outline(file);
   const depthOf = (position: number): number =>
