@@ -34,6 +34,7 @@ export async function serveMcp(cwd: string): Promise<void> {
       name,
       { description, inputSchema: input, annotations },
       async (params, { mcpReq: { signal } }) => {
+        // eslint-disable-next-line @typescript-eslint/no-deprecated -- A client that opens with `initialize` gives its name only there.
         const assistant = server.server.getClientVersion()?.name.replace(/[^\w.-]+/g, "-") ?? "";
         // A connection for each call, so that an assistant left open outlives an engine and keeps none from exiting when idle.
         const client = await connect({ channel: `mcp ${assistant}`.slice(0, 40).trim(), cwd });

@@ -7,6 +7,7 @@ import { prefixOf, type ToolServer, usableServers } from "../../services/mcp-ser
 import { type RemoteServer, remoteServer } from "../../services/mcp/entries.ts";
 import { type SignIn, signInAdvice } from "../../services/mcp/sign-ins.ts";
 import { chooseModels } from "../../services/model/choice.ts";
+import { Secrets } from "../../services/secrets/secrets.ts";
 import { type Settings, settingsAt } from "../../services/settings.ts";
 import {
   findSkills,
@@ -109,15 +110,14 @@ async function findServer(
   return { server, scope, isUsable: usableServers(settings).includes(server) };
 }
 
-function remoteOf(
-  { engine }: Connection,
-  { name, entry }: ToolServer,
-  { root, env, settings }: Scope,
-): RemoteServer {
+function remoteOf({ engine }: Connection, server: ToolServer, { root, env, settings }: Scope): RemoteServer {
+  const { name, entry } = server;
   if (!("url" in entry)) throw new Error("It has no url.");
   const { provider } = chooseModels(settings.model.files).coder;
   const modelKeys = secretVariablesOf(provider).flatMap((variable) => env[variable]?.match(/\S{8,}/g) ?? []);
-  return remoteServer(name, entry, { root, env, modelKeys, secrets: engine.secrets });
+  // An entry that nobody has trusted must not choose what is masked in every task.
+  const secrets = usableServers(settings).includes(server) ? engine.secrets : new Secrets();
+  return remoteServer(name, entry, { root, env, modelKeys, secrets });
 }
 
 function signInOf(connection: Connection, server: ToolServer, scope: Scope): SignIn {
