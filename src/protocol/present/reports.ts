@@ -1,10 +1,10 @@
 import { amountOf, BUDGET_UNITS, type BudgetUnit } from "../budget.ts";
 import type { Results } from "../commands.ts";
-import type { ClaudeCodeImport, CustomCommand, Skipped, ToolsReport } from "../commands/customization.ts";
+import type { ClaudeCodeImport, CustomCommand, Skipped } from "../commands/customization.ts";
 import type { Delivery, DeviceView, RemoteStatus } from "../commands/remote.ts";
 import type { Edge, Hit, IndexStatus, OutlineEntry } from "../commands/search.ts";
 import type { ExportReport, GcReport, ImportReport, Removal, Sized } from "../commands/work.ts";
-import { dollars, headline, plural } from "../text.ts";
+import { dollars, plural } from "../text.ts";
 import type { Note } from "../values.ts";
 import type { BudgetReport, Checkpoint, ContextReport, CostReport, ScopedNote } from "../views.ts";
 import { modelNews } from "./status.ts";
@@ -103,33 +103,6 @@ export function claudeCodeImportLines({ applied, found, present, skipped }: Clau
   ];
   if (found.length > 0) return lines;
   return [...lines, `Nothing ${present > 0 ? "more " : ""}to take over from Claude Code.`];
-}
-
-export function toolsLines({ skills, servers, problems }: ToolsReport): string[] {
-  const width = Math.max(0, ...[...skills, ...servers].map(({ name }) => name.length));
-  const row = (name: string, ...cells: string[]): string => `  ${[name.padEnd(width), ...cells].join("  ")}`;
-  return [
-    skills.length > 0
-      ? "Skills:"
-      : "No skills. Add one as .agents/skills/NAME/SKILL.md, here or in your home folder.",
-    ...skills.map(({ name, source, folder, description, problem }) =>
-      row(
-        name,
-        source.padEnd(7),
-        problem ? `Not used (${folder}): ${problem}` : headline(description ?? "", 100),
-      ),
-    ),
-    "",
-    servers.length > 0
-      ? "Tool servers:"
-      : "No tool servers. Declare one in .mcp.json, or under mcp.servers in a config.",
-    ...servers.flatMap(({ name, source, place, target, state, problem, tools }) => [
-      row(name, place.padEnd(7), state.padEnd(9), `${headline(target, 80)} (${source})`),
-      ...(problem ? [row("", problem)] : []),
-      ...(tools.length > 0 ? [row("", `${plural(tools.length, "tool")}: ${tools.join(", ")}`)] : []),
-    ]),
-    ...problems,
-  ];
 }
 
 export function remoteLines({ url, problem, devices }: RemoteStatus): string[] {

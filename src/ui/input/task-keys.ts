@@ -205,7 +205,7 @@ export const SHARING = section("Phones, teammates and tools", "share", NON_DIALO
   devices: { keys: [], help: "List and revoke devices", run: (cockpit) => showDevices(cockpit) },
   export: { keys: [], help: "Export the task", ...onTask(openExportForm) },
   import: { keys: [], help: "Import a task", run: openImportForm },
-  tools: { keys: ["U"], help: "List skills and tool servers, and sign in", run: showTools },
+  tools: { keys: ["U"], help: "List skills and tool servers", run: showTools },
   claude: { keys: [], help: "Take over from Claude Code", run: offerClaudeCodeImport },
 });
 
