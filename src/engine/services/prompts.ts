@@ -67,10 +67,3 @@ export function fileList(files: string[]): string {
   const more = files.length - MAX_FILES_LISTED;
   return [...files.slice(0, MAX_FILES_LISTED), ...(more > 0 ? [`and ${more} more`] : [])].join("\n");
 }
-
-/** Keeps the start and the end of a text that is over `limit` characters. */
-export function cutMiddle(text: string, limit: number, pointer: string): string {
-  if (text.length <= limit) return text;
-  const half = Math.floor(limit / 2);
-  return `${text.slice(0, half)}\n[${text.length - 2 * half} characters cut; ${pointer}]\n${text.slice(text.length - half)}`;
-}

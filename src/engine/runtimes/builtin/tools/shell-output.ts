@@ -11,7 +11,7 @@ import {
 } from "../../../../sandbox/sandbox.ts";
 import { describeResult } from "../../../workspace/shell-commands.ts";
 import { bytesOf, cutToFit } from "../../../base/fit.ts";
-import { MAX_RESULT_LENGTH, type ToolContext } from "./tool.ts";
+import type { ToolContext } from "./tool.ts";
 
 export const DEFAULT_TIMEOUT = 600;
 const LONGEST_TIMEOUT = 24 * 3600;
@@ -82,11 +82,7 @@ export async function withOtherOutput(
 }
 
 /** A command's output, as `savedIfCut` shows it, followed by how the command ended. */
-export async function describeSaved(
-  control: Control,
-  result: CommandResult,
-  room = MAX_RESULT_LENGTH,
-): Promise<string> {
+export async function describeSaved(control: Control, result: CommandResult, room: number): Promise<string> {
   const output = await savedIfCut(control, result, room);
   if (!result.server) return describeResult({ ...result, output });
   return `${output.trimEnd()}\n[${describeServer(result.server)}]`.replace(/^\n/, "");
