@@ -77,12 +77,17 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
   const calls = new Map<string, { name: string; summary: string }>();
   let [turn, model] = [0, ""];
   let startedAt: number | undefined;
+  // By call, since calls and their helpers' requests may overlap.
+  const [callStarts, helperStarts] = [new Map<string, number>(), new Map<string, number>()];
 
   for (const event of events) {
     if (event.type === "session.started") model = event.model;
-    if (["model.requested", "summary.requested", "tool.started"].includes(event.type)) startedAt = event.at;
+    if (event.type === "model.requested" || event.type === "summary.requested") startedAt = event.at;
+    if (event.type === "tool.started") callStarts.set(event.call, event.at);
+    if (event.type === "helper.requested") helperStarts.set(event.call, event.at);
     if (event.type === "model.replied") {
       turn++;
+      callStarts.clear();
       for (const call of event.calls) calls.set(call.id, call);
     }
     if (!("session" in event)) continue;
@@ -109,12 +114,20 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
       add(event.usage, () => ({ kind: "summary", content: content(), error }));
     } else if (event.type === "cache.warmed") {
       add(event.usage, () => ({ kind: "warm" }), event.sentAt);
+    } else if (event.type === "helper.replied" || event.type === "helper.failed") {
+      const outcome =
+        event.type === "helper.replied"
+          ? { content: shorten(event.doing.join("\n"), MAX_CONTENT_LENGTH) }
+          : { error: shorten(event.error, MAX_ERROR_LENGTH) };
+      const own = { kind: "explore", call_id: event.call, ...outcome };
+      add(event.usage, () => own, helperStarts.get(event.call));
     } else if (event.type === "tool.finished") {
       const { name = "", summary = "" } = calls.get(event.call) ?? {};
-      add(null, () => ({
+      const own = (): Partial<Row<"spans">> => ({
         ...{ kind: "tool", name, call_id: event.call, content: summary },
         error: event.failed ? errorSummary(readable(blobs, event.body)) : null,
-      }));
+      });
+      add(null, own, callStarts.get(event.call));
     }
   }
   return spans;
@@ -173,7 +186,7 @@ function entryOf(
     ...ofType("agent.stuck").map(({ trouble }) => `got stuck: ${trouble}`),
   ];
   const notes = ofType("note.added").flatMap(({ note }) => (note.kind === "todo" ? [] : [note.text]));
-  const last = spans.findLast(({ kind, content }) => kind !== "tool" && content);
+  const last = spans.findLast(({ kind, content }) => ["model", "summary"].includes(kind) && content);
   const reports = ofType("model.replied").filter(({ final }) => final);
   const endsWithReport = last !== undefined && last.seq === reports.at(-1)?.seq;
   const lastWords = endsWithReport ? joinReplies(reports.map(({ text }) => text)) : (last?.content ?? "");
