@@ -44,8 +44,16 @@ polls_terminal() {
   fi
 }
 
-# Prints nothing, or: `reads` or `polls`, a number that changes whenever the job does any work, and the
-# name of the program that waits.
+# A build tool's client has a thread that passes the terminal on to its daemon, whether or not that wants it.
+may_forward() {
+  local file threads=("$1"/task/*)
+  ((${#threads[@]} > 1)) || return
+  for file in "$1"/fd/*; do [[ -S $file ]] && return; done
+  return 1
+}
+
+# Prints nothing, or: `reads`, `forwards` or `polls`, a number that changes whenever the job does any work,
+# and the name of the program that waits.
 find_reader() {
   local stat file process thread place label count members=() work=0 how= waiter busy=
   IFS= read -r stat <"/proc/$1/stat" || return
@@ -77,6 +85,7 @@ find_reader() {
   [[ $how ]] || return
   # A server that takes shortcut keys is still a server.
   [[ $how == polls ]] && [[ $busy || $(listening_ports "${members[@]}") ]] && return
+  [[ $how == reads ]] && may_forward "$waiter" && how=forwards
   IFS= read -r label <"$waiter/comm"
   printf '%s %s %s' $how $work "$label"
 }

@@ -53,6 +53,8 @@ export interface Reader {
   program: string;
   /** It watches the terminal, perhaps among other things, and is not blocked in reading it. */
   polls: boolean;
+  /** One of its threads reads, perhaps only to pass the input on over a socket. */
+  mayForward: boolean;
   /** Changes whenever the job computes, reads or writes. */
   work: string;
 }
@@ -278,8 +280,8 @@ export class SideChannel {
   /** Always null without Linux's /proc. */
   async reader(shell: number): Promise<Reader | null> {
     const reply = await this.ask("reader", String(shell));
-    const [, how, work, program = ""] = /^(reads|polls) (\d+) (.*)$/.exec(reply) ?? [];
-    return work ? { program, polls: how === "polls", work } : null;
+    const [, how, work, program = ""] = /^(reads|forwards|polls) (\d+) (.*)$/.exec(reply) ?? [];
+    return work ? { program, polls: how === "polls", mayForward: how === "forwards", work } : null;
   }
 
   /** Makes the shell throw away unread input before its next prompt. False when it is too late for that. */

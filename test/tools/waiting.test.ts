@@ -54,6 +54,14 @@ describe.each(onePerBackend)("waiting for input on $title", (variant) => {
   });
 });
 
+test("a thread that passes the terminal on is not taken to wait, until its program prompts", async () => {
+  const box = await sandboxOn(variants[0]);
+  const client = (printed) =>
+    `${LISTEN} use threads; $| = 1; $t = threads->create(sub { <STDIN> }); print "${printed}"; $t->join'`;
+  expect(await box.run(client("Starting a daemon\\n:compile"), 1500)).toMatchObject({ ending: "timeout" });
+  expect(await box.run(client("Which one? "))).toMatchObject({ ending: "waiting" });
+});
+
 describe("a command that nobody attends", () => {
   test("gets end-of-input", async () => {
     const box = await sandboxOn(variants[0]);

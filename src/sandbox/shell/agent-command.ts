@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { Reader } from "../channels.ts";
 import type { CommandResult, Dialogue, ShellJob } from "../sandbox.ts";
 import { endForeground, moveToBackground } from "./foreground.ts";
@@ -18,6 +19,7 @@ const SHELL_REPLACED = "The shell had to be replaced: its variables and jobs are
 /** What bash prints of a job that has been suspended, with its command. */
 const STOPPED_NOTICE = /\n?\[\d+\]\+ +Stopped[^]*$/;
 
+const PROMPT_END = /[ ?:>\])]$/;
 const MIN_POLL_MS = 250;
 const MAX_POLL_MS = 2000;
 
@@ -215,6 +217,7 @@ class InputWatch {
   private readonly quiet = setTimeout(() => void this.poll(), MIN_POLL_MS);
   /** Input invalidates a poll that is under way. */
   private generation = 0;
+  private hasPrompted = false;
   private isPolling = false;
   private stopped = false;
 
@@ -234,7 +237,9 @@ class InputWatch {
     this.report(null);
   }
 
-  private readonly onOutput = (): void => {
+  private readonly onOutput = (text: string): void => {
+    const shown = stripVTControlCharacters(text.slice(-200));
+    if (shown) this.hasPrompted = PROMPT_END.test(shown);
     this.pauseMs = MIN_POLL_MS;
     this.quiet.refresh();
   };
@@ -244,7 +249,7 @@ class InputWatch {
     this.candidate = null;
     this.report(null);
     this.pollIn(MAX_POLL_MS);
-    this.onOutput();
+    this.onOutput("");
   };
 
   private async poll(): Promise<void> {
@@ -262,7 +267,7 @@ class InputWatch {
     this.candidate = found;
     this.pauseMs = isNew ? MIN_POLL_MS : Math.min(this.pauseMs * 1.25, MAX_POLL_MS);
     this.pollIn(this.pauseMs);
-    this.report(isIdle ? found : null);
+    this.report(isIdle && (this.hasPrompted || !found.mayForward) ? found : null);
   }
 
   private pollIn(delayMs: number): void {
