@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, test, vi } from "vitest";
+import { recentSubjects } from "../../src/engine/services/git/subjects.ts";
 import { takeBase } from "../../src/engine/services/git/base.ts";
 import { exportBranch } from "../../src/engine/services/git/branch.ts";
 import { repositoryNotices } from "../../src/engine/services/git/checkout.ts";
@@ -49,6 +50,15 @@ describe("kinds of checkout", () => {
       expect(person.git("diff", "--name-only", "HEAD", branch)).toBe("new.txt");
       person.commit({ "later.txt": branch });
     }
+  });
+
+  test("a blobless clone shows its style of subjects, and an empty repository none", async () => {
+    const origin = withHistory();
+    origin.git("commit", "--quiet", "--allow-empty", "--message", "fix(laps): count the last one (#12)");
+    const [latest] = await recentSubjects(kinds["a blobless clone"](origin).repo);
+    expect(latest).toBe("fix(laps): count the last one");
+    origin.git("checkout", "--quiet", "--orphan", "new");
+    expect(await recentSubjects(origin.repo)).toEqual([]);
   });
 
   test("a partial clone that lacks files is refused with a way out, and leaves no store", async () => {

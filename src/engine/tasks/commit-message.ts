@@ -39,8 +39,8 @@ interface Account {
 }
 
 /** For a session's opening, so that the agent can write a subject like the repository's own. */
-export async function describeCommitStyle({ store, root, secrets }: Job): Promise<string[]> {
-  const subjects = (await recentSubjects(store, root.base.commit)).slice(0, SUBJECTS_SHOWN);
+export async function describeCommitStyle({ repo, secrets }: Job): Promise<string[]> {
+  const subjects = (await recentSubjects(repo)).slice(0, SUBJECTS_SHOWN);
   if (subjects.length === 0) return [];
   return [`Recent commit subjects, as examples of the style:\n${quoted(secrets.mask(subjects.join("\n")))}`];
 }
@@ -108,8 +108,8 @@ async function describe(
   return finished(job, subject, parts);
 }
 
-async function styled({ store, root }: Job, subject: string, files: string[]): Promise<string> {
-  return inStyleOf(await recentSubjects(store, root.base.commit), withoutCommands(subject), files);
+async function styled({ repo }: Job, subject: string, files: string[]): Promise<string> {
+  return inStyleOf(await recentSubjects(repo), withoutCommands(subject), files);
 }
 
 /** The goal comes last, where git takes it for a trailer. */

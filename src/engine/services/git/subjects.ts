@@ -60,18 +60,30 @@ const PREAMBLE =
 const CLAUSE_END = /[,;:] | [-–—] | \(| (?:so|because|which|that|and|by|when|with|instead) /g;
 
 const TEST_FILE = /(?:^|[/_.])(?:tests?|spec)[/_.]/;
+/** A forge adds it on merging. An agent that saw it would make one up. */
+const PULL_REQUEST = / \([#!]\d+\)$/;
 const BOT = /\[bot\]|\bbot\b|dependabot|renovate|github-actions/i;
 const GENERATED = /^(?:Merge |Revert "|Edit by hand$|v?\d+\.\d+\S*$)/;
 
-/** The latest subjects that people wrote, newest first. A first commit says nothing of the style. */
-export async function recentSubjects(git: Git, commit: string): Promise<string[]> {
+/**
+ * The latest subjects that people wrote, newest first. They come from the checkout, since the store has no history
+ * of a partial clone. A first commit says nothing of the style.
+ */
+export async function recentSubjects(repo: Git): Promise<string[]> {
   const format = "--format=%an %ae%n%s%n%(trailers:key=Pitwall-Task)";
-  const range = ["--min-parents=1", "--max-parents=1", `--max-count=${COMMITS_READ}`, commit];
-  return (await git.list(["log", "-z", "--no-show-signature", format, ...range])).flatMap((entry) => {
+  const range = [
+    "--min-parents=1",
+    "--max-parents=1",
+    `--max-count=${COMMITS_READ}`,
+    "--ignore-missing",
+    "HEAD",
+    "--",
+  ];
+  return (await repo.list(["log", "-z", "--no-show-signature", format, ...range])).flatMap((entry) => {
     const [author = "", subject = "", task] = entry.split("\n");
     const isGenerated =
       Boolean(task) || BOT.test(author) || GENERATED.test(subject) || subject === UNCOMMITTED;
-    return isGenerated || !isUsable(subject, MAX_WRITTEN_LENGTH) ? [] : subject;
+    return isGenerated || !isUsable(subject, MAX_WRITTEN_LENGTH) ? [] : subject.replace(PULL_REQUEST, "");
   });
 }
 
