@@ -57,7 +57,10 @@ export function promptLimit(models: BoundModels, role: Role = "coder"): number {
 export function withLearnt(
   models: BoundModels,
   role: Role,
-  { plain, ...learnt }: Partial<Pick<BoundModel, "contextTokens" | "thinks" | "effort" | "plain">>,
+  {
+    plain,
+    ...learnt
+  }: Partial<Pick<BoundModel, "contextTokens" | "thinks" | "takesImages" | "effort" | "plain">>,
 ): BoundModels {
   const used = modelOf(models, role);
   const isAffected = (model: RoleModel): boolean => isSameService(boundModel(models, model), used);

@@ -198,6 +198,8 @@ export const RoleModel = z.object({
   contextTokens: z.number().optional(),
   /** False once it has refused to think. */
   thinks: z.boolean().optional(),
+  /** False once it has refused an image. */
+  takesImages: z.boolean().optional(),
 });
 export type RoleModel = z.infer<typeof RoleModel>;
 

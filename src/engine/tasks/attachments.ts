@@ -40,10 +40,7 @@ async function checkImage({ name: given, base64 }: Image): Promise<{ name: strin
     // The words come last, since only they can carry a cache breakpoint.
     blocks: [
       imageBlock(fitted.image),
-      ...tagged(
-        "pitwall",
-        `The developer attached the image above: ${name}, ${fitted.size}.`,
-      ),
+      ...tagged("pitwall", `The developer attached the image above: ${name}, ${fitted.size}.`),
     ],
   };
 }

@@ -4,7 +4,7 @@ import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import type { CacheMiss, Usage } from "../../../protocol/values.ts";
 import { priceOf } from "../../services/model/catalog.ts";
-import type { Block, Message } from "../../services/model/messages.ts";
+import { imagesAmong, type Message } from "../../services/model/messages.ts";
 import { capabilitiesOf } from "../../services/model/models.ts";
 import type { AgentState } from "./state.ts";
 import { cachingOf, isCacheCold } from "./window.ts";
@@ -65,7 +65,7 @@ export function cacheMissOf(
     return miss("model changed", "the request went with another key, and each account has its own cache");
   if (caching === "automatic")
     return miss("unexplained", "the same bytes were sent in time, and this service promises no cache hit");
-  const showsImage = ({ content }: Message): boolean => content.some(holdsImage);
+  const showsImage = ({ content }: Message): boolean => imagesAmong(content).length > 0;
   if (transcript.unanswered.some(showsImage) && !transcript.answered.some(showsImage))
     return miss("first image", "the service caches a conversation with images apart");
   return miss("unexplained", "the same bytes were sent in time, so the service dropped its entry");
@@ -133,9 +133,4 @@ async function warm(agent: AgentState, signal: AbortSignal): Promise<void> {
     // It missed the cache, so the next would too.
     if (outcome.bill.cacheRead === 0) return;
   }
-}
-
-function holdsImage(block: Block): boolean {
-  if (block.type !== "tool_result") return block.type === "image";
-  return Array.isArray(block.content) && block.content.some(({ type }) => type === "image");
 }

@@ -20,6 +20,7 @@ import {
 import { backoffMs, capabilitiesOf } from "../../services/model/models.ts";
 import type { ModelRequest } from "../../services/model/provider.ts";
 import { readPrompt } from "../../services/prompts.ts";
+import { hasTooManyImages } from "./images.ts";
 import type { AgentState } from "./state.ts";
 import { estimatePrompt, fittingOutput, nextRequestTokens } from "./window.ts";
 
@@ -159,7 +160,7 @@ function summaryHistory(agent: AgentState, session: RuntimeSession): Message[] {
   const { folders, journal } = agent.services;
   const question = tagged("pitwall", readPrompt(folders, "summary").trim());
   const fits = nextRequestTokens(agent, session) + tokensIn(question) <= agent.promptLimit;
-  if (!fits || hasOpenSearch(transcript.messages)) {
+  if (!fits || hasTooManyImages(agent, session) || hasOpenSearch(transcript.messages)) {
     return [...beforeOpenSearches(transcript.answered), { role: "user", content: question }];
   }
   const results = session.unsent.flatMap((id) => blocksIn(journal.blobs, id));

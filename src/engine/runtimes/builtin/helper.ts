@@ -20,6 +20,7 @@ import type { RuntimeContext } from "../runtime.ts";
 import { leaveFallback } from "./fallback.ts";
 import { runHelperCalls } from "./helper-tools.ts";
 import { HelperTranscript } from "./helper-transcript.ts";
+import { omitImages } from "./images.ts";
 import { callsIn, flawOf, refusalOf, searchesIn, summaryOf } from "./reply.ts";
 import { roomFor } from "./results.ts";
 import type { AgentState } from "./state.ts";
@@ -32,7 +33,7 @@ const FULL_SHARE = 0.8;
 const RESULTS_SHARE = 0.9;
 /** Requests in a row that may fail before the helper gives up. A wait for the rate limit is no failure. */
 const MAX_FAILURES = { billed: 3, free: 6 };
-const MAX_TOPIC_LENGTH = 40;
+const MAX_TOPIC_LENGTH = 24;
 
 const ANSWER_NOW = tagged(
   "pitwall",
@@ -176,7 +177,12 @@ class Helper {
       signal: this.tools.signal,
       estimate: () => counts,
     });
-    if ("error" in outcome) return this.afterError(outcome.error, outcome.bill, isLast);
+    if ("error" in outcome) {
+      const { action, reason } = outcome.error;
+      const problem = await this.afterError(outcome.error, outcome.bill, isLast);
+      const mayOmit = action === "omit-images" && isSameService(agent.model, model) && !agent.isOutdated;
+      return mayOmit && omitImages(agent, model, reason) ? null : problem;
+    }
     this.noteExpiry(outcome.bill);
     return this.afterReply(outcome, tokens, isLast);
   }

@@ -77,12 +77,15 @@ export async function startSession(
   // Every instruction word for word, the latest last.
   const after = [...snapshot.instructions.flatMap((text) => tagged("instruction", text)), ...matches];
   const rest = [...blocksIn(journal.blobs, project), ...before, ...after];
-  const turns = previous ? quotedTurns(agent, fixedTokens({ version }) + tokensIn(rest)) : [];
+  const cause = previous?.turns === 0 ? previous.cause : (previous?.closingCause ?? "start");
+  const turns = previous
+    ? quotedTurns(agent, fixedTokens({ version }) + tokensIn(rest), cause === "rejected")
+    : [];
   context.record({
     type: "session.started",
     ...context.ids,
     session: randomUUID(),
-    cause: previous?.turns === 0 ? previous.cause : (previous?.closingCause ?? "start"),
+    cause,
     model: version.model,
     agentVersion: journal.blobs.put(version),
     projectPart: project,
@@ -213,13 +216,14 @@ async function shellPart({ services: { secrets } }: AgentState, { shell }: Sandb
 function quotedTurns(
   { context: { task }, services: { journal }, promptLimit: limit }: AgentState,
   used: number,
+  wasRefused: boolean,
 ): Block[] {
   if (task.spent.turns === 0) return [];
   const queued = task.messages.flatMap(({ kind, body }) =>
     kind === "note" ? blocksIn(journal.blobs, body) : [],
   );
   const left = limit * MAX_OPENING_SHARE - used - tokensIn(queued) - SPARE_TOKENS;
-  return recentTurns(journal, task.id, left, Math.min(MAX_QUOTED_TOKENS, limit / 8));
+  return recentTurns(journal, task.id, left, Math.min(MAX_QUOTED_TOKENS, limit / 8), wasRefused);
 }
 
 /** Each of its texts is cut to `room` bytes. */

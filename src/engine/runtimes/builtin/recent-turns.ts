@@ -7,6 +7,7 @@ import {
   blocksIn,
   BYTES_PER_TOKEN,
   IMAGE_TOKENS,
+  imagesAmong,
   readable,
   tagged,
 } from "../../services/model/messages.ts";
@@ -20,28 +21,30 @@ const MAX_CALL_BYTES = 300;
 
 const UNSEEN = "Your last calls, whose results you see here for the first time:";
 const IMAGE_LEFT_OUT = "[Its image does not fit here. Ask for it again.]";
+const IMAGE_REFUSED = "[Its image is left out, since the model service refused the request that held it.]";
 
 type Result = EventOf<"tool.finished">;
 
-/** In at most `tokens`, of which the turns that the model has seen take at most `seenTokens`. */
+/**
+ * In at most `tokens`, of which the turns that the model has seen take at most `seenTokens`.
+ * `wasRefused`: the service would not take the last window, perhaps for an image.
+ */
 export function recentTurns(
   journal: JournalReader,
   task: string,
   tokens: number,
   seenTokens: number,
+  wasRefused = false,
 ): Block[] {
   const replied = journal.eventsOfType(task, "model.replied").at(-1)?.seq ?? 0;
   const events = withoutRewound([
     ...journal.eventsOf(task, { before: replied + 1, limit: MAX_EVENTS }),
     ...journal.eventsOf(task, { after: replied }),
   ]);
-  const calls = new Map(
-    events
-      .flatMap((event) => (event.type === "model.replied" ? event.calls : []))
-      .map((call) => [call.id, call]),
-  );
+  const replies = events.filter((event) => event.type === "model.replied");
   const headingOf = (result: Result): string => {
-    const call = calls.get(result.call);
+    // Some servers give every reply's calls the same ids.
+    const call = replies.findLast(({ seq }) => seq < result.seq)?.calls.find(({ id }) => id === result.call);
     return `${call ? `You called ${call.name}: ${shortenToFit(call.summary, MAX_CALL_BYTES)}\n` : ""}Result: `;
   };
   const quote = (event: JournalEvent): string => {
@@ -53,7 +56,13 @@ export function recentTurns(
 
   const seen = events.findLastIndex(({ type }) => type === "model.replied") + 1;
   const unseen = events.slice(seen).filter((event) => event.type === "tool.finished");
-  const { quotes, images, left } = quoteUnseen(journal, unseen, headingOf, tokens * BYTES_PER_TOKEN);
+  const { quotes, images, left } = quoteUnseen(
+    journal,
+    unseen,
+    headingOf,
+    tokens * BYTES_PER_TOKEN,
+    wasRefused,
+  );
   // Half of what is left stays free for the work.
   const before = newest(events.slice(0, seen), quote, Math.min(left / 2, seenTokens * BYTES_PER_TOKEN));
   const lines = [...before, ...(quotes.length > 0 ? [UNSEEN, ...quotes] : [])];
@@ -66,13 +75,15 @@ function quoteUnseen(
   results: Result[],
   headingOf: (result: Result) => string,
   room: number,
+  wasRefused: boolean,
 ): { quotes: string[]; images: Block[]; left: number } {
   const images: Block[] = [];
   const whole = results.map((result) => {
-    const own = blocksIn(blobs, result.body).flatMap(imagesIn);
+    const own = imagesAmong(blocksIn(blobs, result.body));
     const bytes = own.length * IMAGE_TOKENS * BYTES_PER_TOKEN;
     const text = readable(blobs, result.body);
-    if (own.length > 0 && bytes > room) return { result, text: `${text}\n${IMAGE_LEFT_OUT}` };
+    if (own.length > 0 && (wasRefused || bytes > room))
+      return { result, text: `${text}\n${wasRefused ? IMAGE_REFUSED : IMAGE_LEFT_OUT}` };
     room -= bytes;
     images.push(...own);
     return { result, text };
@@ -106,10 +117,4 @@ function cut({ seq }: JournalEvent, text: string, room: number): string {
 
 function lineBytes(line: string): number {
   return bytesOf(`${line}\n`);
-}
-
-/** Those of a tool's result. */
-export function imagesIn(block: Block): Block[] {
-  const parts = block.type === "tool_result" && Array.isArray(block.content) ? block.content : [];
-  return parts.filter(({ type }) => type === "image");
 }

@@ -6,11 +6,12 @@ import {
   blocksIn,
   BYTES_PER_TOKEN,
   IMAGE_TOKENS,
+  imagesAmong,
   tokensIn,
   toolResult,
 } from "../../services/model/messages.ts";
 import { summaryReserve } from "./compaction.ts";
-import { imagesIn } from "./recent-turns.ts";
+import { areTooManyForAReply } from "./images.ts";
 import type { AgentState } from "./state.ts";
 import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { saveOutput } from "./tools/shell-output.ts";
@@ -70,22 +71,27 @@ export function callResult(
 ): Extract<NewEvent, { type: "tool.finished" }> {
   const { journal, secrets } = agent.services;
   const { text, image } = typeof output === "string" ? { text: output, image: undefined } : output;
-  const problem = image && imageProblem(agent);
+  const whole = toolResult(call.id, secrets.mask(text), failed, image);
+  const problem = image && imageProblem(agent, whole);
   const blocks = problem
     ? toolResult(call.id, `${secrets.mask(text)}\n[The image is not shown: ${problem}]`, failed)
-    : toolResult(call.id, secrets.mask(text), failed, image);
+    : whole;
   const body = journal.blobs.put(blocks);
   return { type: "tool.finished", ...agent.context.sessionIds, call: call.id, failed, body };
 }
 
 /** Why there is no room for one more image. A compaction must be able to keep it, unless it can keep none. */
-function imageProblem(agent: AgentState): string | undefined {
+function imageProblem(agent: AgentState, result: Block[]): string | undefined {
   const { session } = agent.context;
   if (!session) return undefined;
+  if (agent.model.takesImages === false) return "your model cannot see images.";
+  const unsent = unsentResults(agent, session);
+  if (areTooManyForAReply([...unsent, ...result]))
+    return "one reply's results can hold no more images. Ask for it again in your next reply.";
   const inNext = tokensInNext(agent);
   if (inNext < IMAGE_TOKENS)
     return tokensLeft(agent, session) < IMAGE_TOKENS ? "your context window is too small for it." : undefined;
-  return inNext - tokensIn(unsentResults(agent, session)) < IMAGE_TOKENS
+  return inNext - tokensIn(unsent) < IMAGE_TOKENS
     ? "your context window has no room for it beside the other results. Ask for it alone."
     : undefined;
 }
@@ -96,7 +102,7 @@ function tokensForResults(agent: AgentState, unsent: Block[]): number {
   const free = agent.promptLimit - standingTokens(agent.transcript);
   const share = Math.max(free * SMALL_WINDOW_SHARE, most - WORKING_TOKENS);
   // Otherwise one image would leave nothing for the text beside it.
-  const images = unsent.flatMap(imagesIn).length * IMAGE_TOKENS;
+  const images = imagesAmong(unsent).length * IMAGE_TOKENS;
   return Math.max(share, Math.min(share + images, most));
 }
 

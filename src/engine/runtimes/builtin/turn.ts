@@ -11,6 +11,7 @@ import type { RuntimeContext } from "../runtime.ts";
 import { cacheMissOf, keepWarm } from "./cache.ts";
 import { summaryReserve } from "./compaction.ts";
 import { changeModelInOutage, leaveFallback } from "./fallback.ts";
+import { hasTooManyImages, omitImages } from "./images.ts";
 import { recordReply } from "./reply.ts";
 import type { AgentState } from "./state.ts";
 import {
@@ -96,6 +97,8 @@ function maySend(agent: AgentState, session: RuntimeSession): boolean {
     context.pauseFor(problem);
   } else if (isLong && isCacheCold(agent, session, services.clock.now())) {
     context.record(context.closingSession("cache-cold"));
+  } else if (hasTooManyImages(agent, session)) {
+    context.record(context.closingSession("context-full"));
   } else if (tokens > room) {
     const need = `instructions and notes alone take about ${tokens}`;
     compactOrPause(
@@ -179,6 +182,7 @@ async function handleError(
   const failures = agent.failedRequests;
   agent.failedRequests = action === "retry" ? failures + 1 : 0;
   if (cause !== "outage") agent.outage = null;
+  if (action === "omit-images" && omitImages(agent, model, reason)) return;
   const mayBeOutputLimit = action === "simplify" || (action === "overflow" && !contextTokens);
 
   if (action === "retry") {

@@ -237,11 +237,15 @@ function keptHeaders(
   }
 }
 
-/** A model that was found to refuse thinking still does. */
+/** A model that was found to refuse thinking or images still does. */
 function learntOf({ provider, baseUrl, name }: BoundModel, previous?: BoundModels): Partial<RoleModel> {
-  const refused = (model: BoundModel): boolean =>
-    model.thinks === false && model.provider === provider && model.baseUrl === baseUrl && model.name === name;
-  return previous && modelsOf(previous).some(refused) ? { thinks: false, effort: null } : {};
+  const same = (previous ? modelsOf(previous) : []).filter(
+    (model) => model.provider === provider && model.baseUrl === baseUrl && model.name === name,
+  );
+  return {
+    ...(same.some(({ thinks }) => thinks === false) && { thinks: false, effort: null }),
+    ...(same.some(({ takesImages }) => takesImages === false) && { takesImages: false }),
+  };
 }
 
 /** What the server says, where that may differ from the catalog. Claude at Anthropic starts without a look. */

@@ -43,7 +43,14 @@ const NO_TOOLS = anyOf(
   /\b(tools|tool use|tool calling|function calling)['"`]? (is|are) not (supported|enabled)/,
   /requires --jinja|--enable-auto-tool-choice/,
 );
+const NO_IMAGES = anyOf(
+  /(not|n't) support (the )?(image|vision|multimodal)|no endpoints found that support image/,
+  /image input (modality )?is not (supported|enabled)|missing data required for image input/,
+  /not a multimodal model|at most 0 image|image_url is only supported by|unknown variant .image_url/,
+  /messages\W([2-9]|\d\d+)\W+content must be a string/,
+);
 const TOO_LARGE = anyOf(
+  /payload size exceeds|too much media|too many images/,
   /context[ _](window|size|length|limit)|ContextWindowExceeded|max_model_len|maximum (prompt|model) length/,
   /(prompt|input|request) (is )?too (long|large)|request_too_large|exceeds the maximum number of tokens/,
 );
@@ -94,6 +101,7 @@ export function classifyFailure({ provider, status, code, message }: ServiceFail
       "tools",
       `The model takes no tools (${said}). Choose one that does, or start its server with tool calls on.`,
     );
+  if (NO_IMAGES.test(text)) return { action: "omit-images", reason: `The model takes no images (${said}).` };
   const isDown = status !== undefined && (status >= 500 || [408, 409, 424].includes(status));
   if (!isDown && /data[ _]retention|retention mode/i.test(text))
     return stop(
@@ -120,7 +128,7 @@ export function classifyFailure({ provider, status, code, message }: ServiceFail
 
   const isRefusal = status === undefined ? REFUSED.test(code ?? "") : !isDown;
   // A wait that the service names is kept by the rate limiter, for every agent on the key.
-  if (isLimited || (!isRefusal && !/image input is not supported/.test(text)))
+  if (isLimited || !isRefusal)
     return {
       action: "retry",
       cause: isLimited ? "rate-limit" : "outage",

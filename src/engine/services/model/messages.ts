@@ -103,6 +103,31 @@ export function imageBlock(image: EncodedImage): ImageBlock {
   return { type: "image", source: { type: "base64", media_type: image.mediaType, data: image.base64 } };
 }
 
+/** Those in tools' results too. */
+export function imagesAmong(blocks: readonly Block[]): ImageBlock[] {
+  return blocks
+    .flatMap((block): Block[] =>
+      block.type === "tool_result" && Array.isArray(block.content) ? block.content : [block],
+    )
+    .filter((block) => block.type === "image");
+}
+
+/** For a model that takes no images: each becomes words that say so. */
+export function withoutImages({ role, content }: Message): Message {
+  const text =
+    "[An image is left out here: your model cannot see images. Use text instead, and say what you could not see.]";
+  const inWords = <Other extends Block>(block: Other): Other | TextBlock =>
+    block.type === "image" ? { type: "text", text } : block;
+  return {
+    role,
+    content: content.map((block) =>
+      block.type === "tool_result" && Array.isArray(block.content)
+        ? { ...block, content: block.content.map(inWords) }
+        : inWords(block),
+    ),
+  };
+}
+
 export function textOf(blocks: Block[]): string {
   // The service splits a paragraph around each passage that cites a source.
   const continuesParagraph = (index: number): boolean =>

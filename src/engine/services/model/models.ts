@@ -12,6 +12,7 @@ import { OPENROUTER } from "./ai-sdk/openrouter.ts";
 import { ANTHROPIC, BEDROCK, VERTEX } from "./anthropic/provider.ts";
 import { billOf } from "./cost.ts";
 import { httpFetch } from "./http-fetch.ts";
+import { withoutImages } from "./messages.ts";
 import { PrefixGate } from "./prefix-gate.ts";
 import type {
   CallOptions,
@@ -124,7 +125,7 @@ export class Models {
       const { action, reason } = classify(error);
       throw action === "stop" ? new UsageError(reason) : error;
     });
-    return new ModelClient(api, limiter, classify, (name, counts) =>
+    return new ModelClient(api, limiter, classify, model.takesImages !== false, (name, counts) =>
       billOf(model.provider, name, prices, counts),
     );
   }
@@ -136,6 +137,7 @@ export class ModelClient {
     private readonly api: ModelApi,
     private readonly limiter: RateLimiter,
     private readonly classify: (error: unknown) => ModelError,
+    private readonly takesImages: boolean,
     private readonly billFor: (model: string, counts: TokenCounts) => Bill,
   ) {}
 
@@ -170,12 +172,18 @@ export class ModelClient {
   }
 
   stream(request: ModelRequest, options: SendOptions): Promise<ModelOutcome<Reply>> {
-    return this.settle(this.api.stream(request, withHeaders(options)), request, options);
+    return this.settle(this.api.stream(this.asTaken(request), withHeaders(options)), request, options);
   }
 
   warm(request: ModelRequest, options: SendOptions): Promise<ModelOutcome<unknown>> {
     if (!this.api.warm) throw new Error("This service's cache cannot be kept warm.");
-    return this.settle(this.api.warm(request, withHeaders(options)), request, options);
+    return this.settle(this.api.warm(this.asTaken(request), withHeaders(options)), request, options);
+  }
+
+  private asTaken(request: ModelRequest): ModelRequest {
+    const { messages } = request;
+    if (this.takesImages || typeof messages === "string") return request;
+    return { ...request, messages: messages.map(withoutImages) };
   }
 
   private settle<Result>(

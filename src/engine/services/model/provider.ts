@@ -68,8 +68,8 @@ export type TokenCounts = Partial<
 >;
 
 export interface ModelError {
-  /** `retry` passes by itself. The others need, in turn: a smaller context, a new transcript, a plain request, the person. */
-  action: "retry" | "overflow" | "restart" | "simplify" | "stop";
+  /** `retry` passes by itself. The others need, in turn: a smaller context, a new transcript, a plain request, words alone, the person. */
+  action: "retry" | "overflow" | "restart" | "simplify" | "omit-images" | "stop";
   reason: string;
   cause?:
     "key" | "billing" | "model" | "proxy" | "certificate" | "tools" | "retention" | "outage" | "rate-limit";
