@@ -4,6 +4,7 @@ import path from "node:path";
 import { importSource } from "../../scripts/import-source.js";
 
 export const index = await importSource(
+  "src/engine/services/index/chunks.ts",
   "src/engine/services/index/client.ts",
   "src/engine/services/index/database.ts",
   "src/engine/services/index/files.ts",
@@ -18,7 +19,7 @@ export const index = await importSource(
  * Each release with its cases, its tree and its vectors. A package's releases share one index, which stays in
  * `folder`, so a second run only ranks. Cases whose release or file is missing are counted in `skipped`.
  */
-export async function* releasesOf(casesFile, folder, model, skipped = []) {
+export async function* releasesOf(casesFile, folder, config, skipped = []) {
   const byRelease = new Map();
   for (const line of readFileSync(casesFile, "utf8").trim().split("\n")) {
     const one = JSON.parse(line);
@@ -27,7 +28,7 @@ export async function* releasesOf(casesFile, folder, model, skipped = []) {
     else byRelease.set(root, [...(byRelease.get(root) ?? []), one]);
   }
 
-  const choice = index.chooseModel({ embeddings: model ?? null }, process.env, {
+  const choice = index.chooseModel(config, process.env, {
     configFolder: ".",
     cache: path.join(folder, "models"),
   });

@@ -62,7 +62,7 @@ test("an agent starts with the map and the matches, and searches its own edits",
     { text: "Done." },
   ];
   const engine = await startLocalEngine({
-    files: FILES,
+    files: { ...FILES, "deps/rates.py": "def vat_rate_table():\n    pass\n" },
     script: playbook({ VAT: steps, Other: [{ text: "Done." }] }),
   });
   try {
@@ -71,6 +71,7 @@ test("an agent starts with the map and the matches, and searches its own edits",
     const { messages } = engine.model.requests.at(-1).body;
     const [project, goal, ...rest] = messages[0].content.map(({ text }) => text);
     expect(project).toContain("tax.py\n  def vat_rate(country)");
+    expect(project).not.toContain("vat_rate_table");
     expect(goal).toContain("Fix the VAT rate");
     expect(rest.at(-1)).toMatch(/best matches.*\ntax\.py:1-2/);
 

@@ -109,3 +109,27 @@ test("a crate's unit tests and benchmarks come after its source", async () => {
   const { paths } = indexed({ "benches/a.rs": text, "src/tests.rs": text, "src/z.rs": text });
   expect((await paths("needle"))[0]).toBe("src/z.rs");
 });
+
+test("a report's prose counts for more than its example code", async () => {
+  const { paths } = indexed({
+    "export.py": "def write(rows):\n    # quote each cell of the spreadsheet\n    pass\n",
+    "setup_db.py": "def a():\n    connect, cursor, host, port, user, password, pool, timeout, commit\n",
+  });
+  const report = `Broken output
+
+Whenever a customer name holds a comma, that cell of the spreadsheet lacks its quote marks.
+\`\`\`
+${"connect cursor; host port; user password; pool timeout; commit\n".repeat(3)}\`\`\``;
+  expect(await paths(report)).toEqual(["export.py", "setup_db.py"]);
+});
+
+test("words side by side, and code that branches, decide between files with the same words", async () => {
+  const { paths } = indexed({
+    "a.py": "# limit gate rate\n",
+    "b.py": "# gate rate limit\n",
+    "c.py": "x = tariff\n",
+    "d.py": "if tariff: x\n",
+  });
+  expect(await paths("the daily rate limit is off")).toEqual(["b.py", "a.py"]);
+  expect(await paths("wrong tariff")).toEqual(["d.py", "c.py"]);
+});

@@ -49,6 +49,15 @@ test("vectors find what shares no word with the query, after an edit too, and wi
   });
 });
 
+test("vectors lead when the keywords match by chance, and follow when they match well", async () => {
+  const { paths } = indexed(
+    { ...FILES, "stale.py": "def stale(rows): pass\n" },
+    { model: { from: "folder", name: MODEL } },
+  );
+  expect((await paths("delete stale leftovers"))[0]).toBe("a.py");
+  expect((await paths("stale rows"))[0]).toBe("stale.py");
+});
+
 test("a model comes from the hub once, and search does not wait for it", async () => {
   const asked = [];
   let release;

@@ -14,7 +14,7 @@ import {
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { decodeText } from "../../base/encoding.ts";
-import { getOrCompute, pushTo } from "../../base/maps.ts";
+import { pushTo } from "../../base/maps.ts";
 import { entriesOf, GITLINK, isFile } from "../git/commits.ts";
 import { asUtf8, Git } from "../git/git.ts";
 import { countLines } from "../git/patch.ts";
@@ -49,16 +49,6 @@ const HEAD_LENGTH = 2000;
 const STATEMENT =
   /^(import\s|from \S+ import\s|(export|const|let|var|def|class|package|use|pub|fn) \w|\w+ = )/m;
 
-const TEST =
-  /^testing\/|(^|\/)(tests?|__tests__|specs?|testdata|e2e|fixtures|\w+[_-]tests)\/|(^|\/)(test_[^/]*|conftest\.py|tests\.(py|rs))$|[._-](test|spec)\.\w+$|Tests?\.java$/;
-const AUXILIARY =
-  /^(docs?|examples?|samples?|demos?|tutorials?|galleries|bench(marks?)?)\/|(^|\/)(examples?|benchmarks?|benches|_?vendor(ed)?|third[_-]?party|extern(als?)?)\//;
-/** Code without a grammar here. */
-const OTHER_CODE =
-  /\.(pyx|rb|php|cs|kt|swift|scala|m|mm|sh|bash|lua|pl|exs?|erl|hs|ml|clj|dart|zig|r|jl|sql|vue|svelte|tf|proto)$/;
-
-const roles = new Map<string, Role>();
-
 /** A file to index. Its content is the blob `hash` in the repository at `folder`, or with `onDisk`, a file there. */
 export interface ListedFile {
   path: string;
@@ -67,9 +57,6 @@ export interface ListedFile {
   folder: string;
   onDisk: boolean;
 }
-
-/** What a file is for, by its path. `auxiliary` is examples, benchmarks, vendored code and type stubs. */
-export type Role = "source" | "test" | "auxiliary" | "text";
 
 /** The files of a person's checkout as they are on disk, without those that git ignores. */
 export class Checkout {
@@ -183,10 +170,6 @@ export function isGenerated(text: string): boolean {
   return (head.match(COMMENT) ?? []).some((comment) => GENERATED_MARKS.some((mark) => mark.test(comment)));
 }
 
-export function roleOf(file: string): Role {
-  return getOrCompute(roles, file, roleByPath);
-}
-
 function blobHash(bytes: Buffer): string {
   return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
 }
@@ -236,12 +219,4 @@ async function* blobsOf(folder: string, files: ListedFile[]): AsyncGenerator<[Li
   }
   if (next < files.length)
     throw new Failure(`git could not read every file in ${folder}. \`git fsck\` may say why.`);
-}
-
-function roleByPath(file: string): Role {
-  if (!grammarOf(file) && !OTHER_CODE.test(file)) return "text";
-  // A Java package may well be called `example`, and a Python library may ship its tools for testing as `test`.
-  const outsidePackages = file.replace(/(?<=\/java\/).*\/|(?<=\/)test\/(?=[^/]+\.py$)/, "");
-  if (TEST.test(outsidePackages)) return "test";
-  return AUXILIARY.test(outsidePackages) || /\.(d\.ts|pyi)$/.test(file) ? "auxiliary" : "source";
 }

@@ -9,7 +9,7 @@ import type { ModelChoice } from "./client.ts";
 import { type Content, type Database, needsRebuild } from "./database.ts";
 import { type Embedder, loadModel, needsDownload, normalised } from "./embeddings.ts";
 import { contentsOf } from "./files.ts";
-import type { ChunkScores } from "./rank/scoring.ts";
+import type { ChunkScores } from "./rank/scores.ts";
 import type { IndexedFile, Tree } from "./tree.ts";
 
 const BATCH_CHUNKS = 128;

@@ -8,7 +8,6 @@ export interface Query {
   title: string;
   /** Each term, with how much it counts. */
   terms: Map<string, number>;
-  titleTerms: Set<string>;
   /** Dotted names, each with the confidence that it refers to a definition. */
   names: Map<string, number>;
   /** The frames of stack traces, each with how many frames lie deeper. */
@@ -20,6 +19,20 @@ export interface Query {
 }
 
 const TITLE_WEIGHT = 3;
+const TITLE_TERM_WEIGHT = 2;
+/** Example code, logs and lists of versions count this much beside prose, unless there is little prose. */
+const CODE_WEIGHT = 0.1;
+const ENOUGH_PROSE_TERMS = 10;
+/** A line that comes after this many terms counts half. */
+const HALF_WEIGHT_TERMS = 100;
+const FILLER_WEIGHT = 0.2;
+/** Words that any report may have. They are rare in code, so BM25 would take them for telling. */
+const FILLER = new Set(
+  termsOf(`fix bug problem should when work doesn don isn didn won currently expected actual behavior behaviour
+    description steps reproduce following please thanks think seems also just like some only instead because about
+    after before all any what how why where now still even same other however here our us he she am got use make
+    correctly incorrect incorrectly properly wrong avoid prevent ensure allow support case`),
+);
 /** Only the start of a long report counts, since the rest is usually logs. */
 const MAX_TERMS = 300;
 const MAX_NAMES = 200;
@@ -29,6 +42,9 @@ const PYTHON_FRAME = /File "?([^"\n,]+\.\w+)"?(?:, line |:)(\d+)(?:,? in ([\w.]+
 const NOTEBOOK_FRAME = /^(\S+\.py)c? in (\w+)\(/;
 /** JavaScript, Java, Go, Rust, C and pytest all say `path:line`. */
 const OTHER_FRAME = /(?:at (?:async |new )?([\w$.]+) ?\()?(?<![\w@.\\/-])([\w@.\\/-]+\.[a-z]{1,4}):(\d+)/;
+const FENCE = /^\s*```/;
+const CODE_LINE = /^(\t| {4}|>>>|#)/;
+const THREE_WORDS = /\p{L},? \p{L}+,? \p{L}/u;
 const NAME = /[A-Za-z_$][\w$]*(?:(?:\.|::|#)[A-Za-z_$][\w$]*)*/g;
 const PATH = /(?<![\w.\\/-])[\w.\\/-]+\.[a-z]{1,4}\b/g;
 
@@ -43,13 +59,6 @@ export function parseQuery(text: string): Query {
   const rest = lines.filter((line) => line === title || !frameIn(line));
   const words = rest.map((line) => line.replace(/https?:\/\/\S+/g, ""));
 
-  const counts = new Map<string, number>();
-  for (const term of termsOf(words.join("\n")))
-    if (counts.size < MAX_TERMS || counts.has(term)) counts.set(term, (counts.get(term) ?? 0) + 1);
-  const titleTerms = new Set(termsOf(title));
-  const weightOf = (term: string, count: number): number =>
-    (1 + Math.log(count)) * (titleTerms.has(term) ? TITLE_WEIGHT : 1);
-
   const names = namesIn(words);
   const paths = rest.flatMap((line) => line.match(PATH) ?? []).map((path) => path.replaceAll("\\", "/"));
   const modules = [...names.keys()]
@@ -58,8 +67,7 @@ export function parseQuery(text: string): Query {
   return {
     isReport: lines.length > 1 || title.split(/\s+/).length > 12,
     title,
-    terms: new Map([...counts].map(([term, count]) => [term, weightOf(term, count)])),
-    titleTerms,
+    terms: termsIn(words),
     names,
     frames,
     routes: new Map([
@@ -68,6 +76,34 @@ export function parseQuery(text: string): Query {
     ]),
     lines: [...new Set(words)].map(termsOf),
   };
+}
+
+function termsIn(lines: string[]): Map<string, number> {
+  let isFenced = false;
+  const parsed = lines.map((line, at) => {
+    if (FENCE.test(line)) isFenced = !isFenced;
+    return {
+      terms: termsOf(line),
+      isProse: at === 0 || (!isFenced && !CODE_LINE.test(line) && THREE_WORDS.test(line)),
+    };
+  });
+  const prose = parsed.reduce((sum, { terms, isProse }) => sum + (isProse ? terms.length : 0), 0);
+  const codeWeight = Math.max(CODE_WEIGHT, 1 - prose / ENOUGH_PROSE_TERMS);
+
+  const counts = new Map<string, number>();
+  let before = 0;
+  for (const { terms, isProse } of parsed) {
+    const weight = (isProse ? 1 : codeWeight) / (1 + before / HALF_WEIGHT_TERMS);
+    for (const term of terms)
+      if (counts.size < MAX_TERMS || counts.has(term)) counts.set(term, (counts.get(term) ?? 0) + weight);
+    before += terms.length;
+  }
+  const inTitle = new Set(parsed[0]?.terms);
+  const weightOf = (term: string, count: number): number =>
+    Math.min(count, 1 + Math.log(Math.max(1, count))) *
+    (inTitle.has(term) ? TITLE_TERM_WEIGHT : 1) *
+    (FILLER.has(term) ? FILLER_WEIGHT : 1);
+  return new Map([...counts].map(([term, count]) => [term, weightOf(term, count)]));
 }
 
 function frameIn(text: string): { path: string; line: number; name?: string; deepestFirst: boolean } | null {

@@ -5,25 +5,24 @@ import type { Role } from "../roles.ts";
 import { symbolOf } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
 import type { Query } from "./query.ts";
-import { addScore, type ChunkScores, type Evidence, gatherEvidence, type Scores } from "./scoring.ts";
+import { addScore, type ChunkScores, type Scores } from "./scores.ts";
+import { type Evidence, gatherEvidence } from "./scoring.ts";
 
-/** How much each signal counts. Each scores a file from 0 to about 1. */
+/** How much each signal counts. Each scores a file from 0 to about 1, and vectors more where keywords fail. */
 const WEIGHTS = {
   file: 1,
-  chunk: 1,
-  title: 0.6,
-  titleFile: 0.3,
-  phrase: 0.3,
-  name: 0.4,
-  frame: 0.7,
-  route: 0.6,
-  fileName: 0.35,
-  folder: 0.45,
-  called: 0.2,
-  imported: 0.3,
-  tested: 0.35,
-  central: 0.2,
-  size: 0.3,
+  chunk: 1.4,
+  rare: 0.35,
+  pair: 0.3,
+  phrase: 0.15,
+  name: 0.35,
+  frame: 0.9,
+  route: 1.2,
+  fileName: 0.5,
+  folder: 0.6,
+  imported: 0.4,
+  tested: 0.3,
+  logic: 0.8,
   vector: 0.3,
 };
 
@@ -36,9 +35,9 @@ const ROLE_WEIGHTS: Record<"report" | "words", Record<Role, number>> = {
   words: { source: 1, test: 0.5, auxiliary: 0.5, foreign: 0.4, text: 0.6 },
 };
 
-/** Someone who types a name wants its definition, and not the big file that uses it most. */
-const SHORT_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { phrase: 1, route: 3, frame: 3, size: 0, central: 0.1 };
-const NAME_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { ...SHORT_QUERY_WEIGHTS, name: 4 };
+/** Someone who types a name wants its definition, and not the file that uses it most. */
+const SHORT_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { phrase: 1, route: 3, frame: 3, logic: 0.6 };
+const NAME_QUERY_WEIGHTS: Partial<typeof WEIGHTS> = { ...SHORT_QUERY_WEIGHTS, name: 4, logic: 0 };
 
 export type Signal = keyof typeof WEIGHTS;
 
