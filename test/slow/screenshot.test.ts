@@ -103,6 +103,14 @@ describe.each(onePerBackend.filter(({ name }) => name !== "kubernetes"))("$title
 });
 
 describe.each(onePerBackend.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {
+  test("a call ends when it is interrupted, even if the sandbox's relay does not answer", async () => {
+    const box = await serving(variant);
+    const abort = new AbortController();
+    const connect = () => (abort.abort(new Error("Paused.")), new Promise(() => undefined));
+    vi.spyOn(await box.tunnel, "connect").mockImplementation(connect);
+    expect(await box.look("a b.html", abort.signal)).toBe("Failed: Paused.");
+  });
+
   test("where there is no page, the agent is told why", async () => {
     const { look, site, closedPort } = await serving(variant);
     expect(await look(`0.0.0.0:${closedPort}`)).toContain(
@@ -117,7 +125,7 @@ describe.each(onePerBackend.filter(({ name }) => name === "bubblewrap"))("$title
   test("a page that hangs is still shown, and only the page's own hosts are asked about", async () => {
     const { look, site, asked } = await serving(variant);
     const [waiting, busy] = [await look(`${site}/cdn`), await look(`${site}/loop`)];
-    expect(waiting).toMatch(/had not finished loading.*\n.*waiting for https:..cdn.test.a.css.\n.*approval/);
+    expect(waiting).toMatch(/had not finished loading.*\n.*waiting for https:..cdn.test.a.css/);
     expect(busy).toContain("A script kept the page from responding");
     expect(waiting + busy).not.toContain("blank");
     expect([...new Set(asked)]).toEqual(["cdn.test"]);

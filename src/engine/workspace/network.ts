@@ -20,8 +20,11 @@ type Hosts = "project" | "task" | "ask";
 const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; hosts: Hosts }>();
 /** The sandboxes that were refused a host without anybody being asked. */
 const refused = new WeakSet<Sandbox>();
+/** While `withoutAsking` runs: the new hosts that a sandbox has been refused. */
+const unasked = new WeakMap<Sandbox, Set<string>>();
 
 const MAX_OPEN_QUESTIONS = 8;
+const MAX_UNASKED_HOSTS = 100;
 /** In hexadecimal. A service shares the sandbox's network but not its processes, so its ports are left out. */
 const LISTENING = `
   held=$(ls -l /proc/[0-9]*/fd 2> /dev/null)
@@ -48,10 +51,14 @@ export async function connectNetwork(
   const proxy = createProxy({
     settings: () => user.settings,
     async decide(host, port) {
-      if (user.hosts === "ask") return decideHost(user.handle, user.settings, host, port, closed.signal);
-      const decide = user.hosts === "task" ? decideKnownHost : decideUnasked;
+      const noted = unasked.get(sandbox);
+      if (user.hosts === "ask" && !noted)
+        return decideHost(user.handle, user.settings, host, port, closed.signal);
+      const decide = user.hosts === "project" ? decideUnasked : decideKnownHost;
       const decision = await decide(user.handle, user.settings, host, port);
-      if (!decision.allowed && !isLocalHost(host)) refused.add(sandbox);
+      if (decision.allowed || isLocalHost(host)) return decision;
+      if (!noted) refused.add(sandbox);
+      else if (noted.size < MAX_UNASKED_HOSTS) noted.add(hostRule(host, port));
       return decision;
     },
     // A connection can stay open for hours, and must not outlast the approval. The task may change meanwhile.
@@ -79,6 +86,20 @@ export async function connectNetwork(
     });
   }
   await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
+}
+
+/** While `work` runs, the sandbox is refused each new host at once, and `hosts` collects them. */
+export async function withoutAsking<Result>(
+  sandbox: Sandbox,
+  hosts: Set<string>,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  unasked.set(sandbox, hosts);
+  try {
+    return await work();
+  } finally {
+    unasked.delete(sandbox);
+  }
 }
 
 export function asksAboutHosts(sandbox: Sandbox): boolean {

@@ -1,5 +1,6 @@
 // Runs a Chromium in a sandbox for as long as one piece of work takes.
 import { randomBytes } from "node:crypto";
+import { addAbortListener } from "node:events";
 import { connect } from "node:net";
 import { type Duplex, Writable } from "node:stream";
 import { z } from "zod";
@@ -10,7 +11,10 @@ import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { withoutTags } from "../model/messages.ts";
 import { DevTools } from "./devtools.ts";
 
-/** Playwright and Puppeteer download theirs from hosts that are no registry. This one is inside its package. */
+/**
+ * Playwright and Puppeteer download theirs from hosts that are no registry, and so does apt, which a sandbox has no
+ * root for. This one is inside its package.
+ */
 const NPM_PACKAGE = "@sparticuz/chromium@147.0.0";
 const NPM_PREFIX = ".pitwall/browser";
 
@@ -58,13 +62,12 @@ export async function withPage<Result>(
     await Promise.race([listening, running]);
     const [, port, path] = LISTENING.exec(printed()) ?? [];
     if (!port || !path) throw new Failure(await withoutBrowser(place, printed()));
-    connection =
-      backend === "none" ? connect(+port, "127.0.0.1") : await (await sandbox.tunnel).connect(+port);
+    connection = backend === "none" ? connect(+port, "127.0.0.1") : await dial(sandbox, +port, signal);
     const devtools = await DevTools.open(connection, path, signal);
     await openPage(devtools, printed());
     return await work(devtools);
   } catch (error) {
-    const [, fatal] = /:FATAL:.*?\] (.*)/.exec(printed()) ?? [];
+    const [, fatal] = /:FATAL:.{0,200}?\] (.*)/.exec(printed()) ?? [];
     if (!fatal || !connection) throw error;
     throw new Failure(`The browser crashed: ${withoutTags(headline(printable(fatal), 300))}`);
   } finally {
@@ -73,6 +76,16 @@ export async function withPage<Result>(
     await running.catch(() => undefined);
     await sandbox.control.run('rm -rf "$1"', { args: [folder] });
   }
+}
+
+/** Anything in the sandbox can stop its relay, which then never answers. */
+function dial({ tunnel }: BrowserPlace["sandbox"], port: number, signal: AbortSignal): Promise<Duplex> {
+  return new Promise((resolve, reject) => {
+    addAbortListener(signal, () => reject(signal.reason as Error));
+    tunnel
+      .then((open) => open.connect(port))
+      .then((connection) => (signal.aborted ? connection.destroy() : resolve(connection)), reject);
+  });
 }
 
 function watchOutput(): { output: Writable; listening: Promise<void>; printed: () => string } {
@@ -122,6 +135,6 @@ async function withoutBrowser({ sandbox, backend }: BrowserPlace, printed: strin
     : "set sandbox.image to an image that has Chromium, such as one with Debian's chromium package";
   const { exitCode } = await sandbox.control.run("[[ $MACHTYPE == x86_64-*-linux-gnu ]] && type -P npm");
   return exitCode === 0 && !said.includes(NPM_PREFIX)
-    ? `${cause}To get one, run \`npm install --prefix ~/${NPM_PREFIX} ${NPM_PACKAGE}\` (65 MB), and call this again. It lasts until the sandbox stops. For good, the developer can ${developer}.`
+    ? `${cause}To get one, run \`npm install --ignore-scripts --prefix ~/${NPM_PREFIX} ${NPM_PACKAGE}\` (65 MB), and call this again. It lasts until the sandbox stops. For good, the developer can ${developer}.`
     : `${cause}You cannot install one here: the developer must ${developer}. Tell them so, and check the page with curl meanwhile.`;
 }

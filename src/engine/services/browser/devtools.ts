@@ -8,6 +8,8 @@ import { Failure } from "../../../protocol/failure.ts";
 import { headline } from "../../../protocol/text.ts";
 
 const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
+/** In all. It bounds whatever is kept of the messages. */
+const MAX_MEGABYTES = 128;
 
 const Message = z.object({
   id: z.number().optional(),
@@ -35,7 +37,16 @@ export class DevTools {
     socket.on("close", () =>
       closed.abort(new Failure("The browser stopped. It may have run out of memory.")),
     );
+    let received = 0;
     socket.on("message", (data: Buffer) => {
+      if ((received += data.length) > MAX_MEGABYTES * 2 ** 20) {
+        closed.abort(
+          new Failure(
+            `The browser was stopped for reporting over ${MAX_MEGABYTES} MB. The page may log or fetch without end.`,
+          ),
+        );
+        return socket.terminate();
+      }
       try {
         const message = Message.parse(JSON.parse(data.toString()));
         this.#messages.emit(message.method ? `event ${message.method}` : `reply ${message.id}`, message);
@@ -52,6 +63,8 @@ export class DevTools {
       agent: Object.assign(new Agent(), { createConnection: () => connection }),
       maxPayload: MAX_MESSAGE_BYTES,
       perMessageDeflate: false,
+      // Answers that nobody reads would pile up.
+      autoPong: false,
     });
     const devtools = new DevTools(socket, signal);
     await once(socket, "open", { signal });

@@ -101,10 +101,14 @@ export class PageLog {
       if (!entry.url?.endsWith("/favicon.ico")) this.#add(entry.text, entry);
     });
 
-    const Dialog = z.object({ type: z.string(), message: z.string() });
-    page.on("Page.javascriptDialogOpening", Dialog, ({ type, message }) => {
-      this.#add(`Dismissed a dialog: ${type}(${JSON.stringify(message)})`);
-      page.send("Page.handleJavaScriptDialog", { accept: false }).catch(() => undefined);
+    const Dialog = z.object({ type: z.string(), message: z.string(), defaultPrompt: z.string().optional() });
+    page.on("Page.javascriptDialogOpening", Dialog, ({ type, message, defaultPrompt }) => {
+      // Some pages ask until they get an answer.
+      const accept = type === "prompt";
+      const promptText = defaultPrompt || "test";
+      const done = accept ? `Answered ${JSON.stringify(promptText)} to` : "Dismissed";
+      this.#add(`${done} a dialog: ${type}(${JSON.stringify(message)})`);
+      page.send("Page.handleJavaScriptDialog", { accept, promptText }).catch(() => undefined);
     });
   }
 

@@ -1,6 +1,7 @@
 import { unescape } from "node:querystring";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
+import { Failure } from "../../../../protocol/failure.ts";
 import { shorten, someOf } from "../../../../protocol/text.ts";
 import { shellWord } from "../../../../sandbox/quote.ts";
 import type { Control } from "../../../../sandbox/sandbox.ts";
@@ -8,8 +9,9 @@ import { type Capture, capture, LOAD_SECONDS, type View } from "../../../service
 import { fitImage, isBlank } from "../../../services/model/fit-image.ts";
 import { withoutTags } from "../../../services/model/messages.ts";
 import { endpointOf, isLoopbackHost } from "../../../services/network/hosts.ts";
+import { withoutAsking } from "../../../workspace/network.ts";
 import { EXISTING_FILE, FilePath, runScript } from "./files.ts";
-import { defineTool, rethrowAsToolError, ToolError } from "./tool.ts";
+import { defineTool, ToolError } from "./tool.ts";
 
 const WHOLE_PATH = `${EXISTING_FILE}
   [[ $1 == /* ]] && printf %s "$1" || printf %s "$PWD/$1"`;
@@ -30,7 +32,14 @@ export const screenshot = defineTool({
   async run({ url, width = 1280, height = 800, scroll }, { sandbox, runtime, signal }) {
     const view = { url: webAddress(url) ?? (await fileAddress(sandbox.control, url)), width, height, scroll };
     const { backend } = runtime.task.binding.sandbox;
-    const taken = await capture({ sandbox, backend }, view, signal).catch(rethrowAsToolError);
+    // Most pages name a CDN, and an approval for it would hold the task long after the browser has gone.
+    const refused = new Set<string>();
+    const taken = await withoutAsking(sandbox, refused, () =>
+      capture({ sandbox, backend }, view, signal),
+    ).catch((error: unknown) => {
+      if (!(error instanceof Failure)) throw error;
+      throw new ToolError([error.message, ...refusals(refused)].join("\n"));
+    });
     const fitted = await fitImage(taken.png);
     if ("problem" in fitted) throw new ToolError(`The browser's picture ${fitted.problem}`);
     const lines = [
@@ -38,6 +47,7 @@ export const screenshot = defineTool({
       ...((await isBlank(fitted.image)) ? ["The picture is blank: all of it is one colour."] : []),
       ...extentOf(view, taken),
       ...unfinished(taken),
+      ...refusals(refused),
       ...consoleOf(taken),
     ];
     return { text: withoutTags(lines.join("\n")), image: fitted.image };
@@ -88,9 +98,14 @@ function unfinished({ stopped, pending }: Capture): string[] {
     lines.push(`The page had not finished loading after ${LOAD_SECONDS} seconds, and was stopped.`);
   if (stopped.script) lines.push("A script kept the page from responding, and was stopped.");
   if (pending.length > 0) lines.push(`It was still waiting for ${someOf(pending)}.`);
-  if (pending.some((url) => !isLoopbackHost(endpointOf(url)?.host ?? "localhost")))
-    lines.push("If a host is new to the sandbox, its requests wait for the developer's approval.");
   return lines;
+}
+
+function refusals(hosts: Set<string>): string[] {
+  if (hosts.size === 0) return [];
+  return [
+    `Nothing came from ${someOf([...hosts].sort())}, which your sandbox may not reach. That is no fault of the page. If you need a host, curl it, which asks the developer, and look again.`,
+  ];
 }
 
 function consoleOf({ log: { entries, omitted } }: Capture): string[] {
