@@ -76,7 +76,8 @@ export class Roles {
       const start = folder === "." ? 0 : folder.length + 1;
       const rules = own.map(({ local: attribute, module: pattern, name: value }): AttributeRule => {
         const glob = pattern.includes("/") ? pattern.replace(/^\/(?=.)/, "") : `**/${pattern}`;
-        const matches = picomatch(glob, { dot: true, nobrace: true, noextglob: true, nonegate: true });
+        // To git these are plain characters, and to picomatch they are a regular expression's.
+        const matches = picomatch(glob.replace(/[(){}|+]/g, "\\$&"), { dot: true, nonegate: true });
         return { attribute, isSet: value === "true", matches: (path) => matches(path.slice(start)) };
       });
       return folder === "." ? rules : [...this.rulesFor(dirname(folder)), ...rules];
