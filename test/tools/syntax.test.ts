@@ -72,3 +72,11 @@ test("bash judges a shell script without running it, and a file that is too long
     /^Wrote \d+ bytes to a\.js\.$/,
   );
 });
+
+test("an error on a line with a secret quotes no piece of it", async () => {
+  const { use, context } = await workspace(`echo 'const key = "9x 77zz 1q";' > a.js`);
+  context.runtime.mask = (text) => text.replaceAll("9x 77zz 1q", "[secret KEY]");
+  expect(await use("edit", { path: "a.js", old_text: '= "', new_text: '= ""' })).toMatch(
+    /\nLine 1: syntax error\n1\tconst key = ""\[secret KEY\]";$/,
+  );
+});

@@ -5,9 +5,6 @@ import { type Hir, RRegex } from "rregex";
 import { messageOf } from "../../../protocol/failure.ts";
 import { decodeText } from "../../base/encoding.ts";
 
-const MAX_LINE_LENGTH = 400;
-/** How much of a long line is shown before its match. */
-const LEAD = 100;
 /** As git has it: a file is binary if there is a NUL this near its start. */
 const BINARY_WITHIN = 8000;
 
@@ -32,6 +29,8 @@ export interface Row {
   path: string;
   line: number;
   text: string;
+  /** Where in `text` the match starts. */
+  start: number;
   isMatch: boolean;
 }
 
@@ -135,18 +134,12 @@ function* rowsOf(
 ): Generator<Omit<Row, "path">> {
   let next = ([...hits.keys()].at(-shown.length - 1) ?? -1) + 1;
   for (const hit of shown) {
-    for (next = Math.max(next, hit - context); next <= hit + context && next < lines.length; next++)
-      yield { line: next + 1, text: excerpt(lines[next] ?? "", hits.get(next)), isMatch: hits.has(next) };
+    for (next = Math.max(next, hit - context); next <= hit + context && next < lines.length; next++) {
+      const text = lines[next]?.replace(/\r$/, "") ?? "";
+      const start = Buffer.from(text).toString("utf8", 0, hits.get(next) ?? 0).length;
+      yield { line: next + 1, text, start, isMatch: hits.has(next) };
+    }
   }
-}
-
-/** Of a long line, the part around the byte at `start`. */
-function excerpt(whole: string, start = 0): string {
-  const line = whole.replace(/\r$/, "");
-  if (line.length <= MAX_LINE_LENGTH) return line;
-  const from = Math.max(0, Buffer.from(line).toString("utf8", 0, start).length - LEAD);
-  const to = from + MAX_LINE_LENGTH;
-  return `${from > 0 ? "…" : ""}${line.slice(from, to).toWellFormed()}${to < line.length ? "…" : ""}`;
 }
 
 /** Pieces of text, of which each match holds one. */

@@ -36,17 +36,17 @@ export async function afterEdit(edit: Edit, context: ToolContext): Promise<strin
   const { report, rewritten } = await runHooks(edit, context);
   // A formatter may have moved the lines, or mended them.
   const { path, before, after } = edit;
-  return (
-    (await describeSyntax({ path, before, after: rewritten ?? after }, context.sandbox.control)) + report
-  );
+  return (await describeSyntax({ path, before, after: rewritten ?? after }, context)) + report;
 }
 
-async function describeSyntax(change: Change, control: Control): Promise<string> {
-  const problems = await checkSyntax(change, control);
+async function describeSyntax(change: Change, { sandbox, runtime }: ToolContext): Promise<string> {
+  const problems = await checkSyntax(change, sandbox.control);
   if (problems.length === 0) return "";
-  const shown = problems
-    .slice(0, ERRORS_SHOWN)
-    .map(({ line, message, text }) => `Line ${line}: ${message}\n${line}\t${shorten(text, 200)}`);
+  const shown = problems.slice(0, ERRORS_SHOWN).map(({ line, message, text }) => {
+    const masked = runtime.mask(text);
+    // The message may quote a piece of the secret, which would not be recognised.
+    return `Line ${line}: ${masked === text ? message : "syntax error"}\n${line}\t${shorten(masked, 200)}`;
+  });
   const more = problems.length - shown.length;
   return [
     "\n\nThe change is saved, but a parser finds syntax errors that were not there before. It can be wrong about rare syntax.",
@@ -111,5 +111,6 @@ async function runHook(
   );
   const { stdout } = await control.run(TAKE_OUTPUT, { args: [outputFile] });
   const text = stdout.toString("utf8", 0, MAX_HOOK_OUTPUT_BYTES).trimEnd();
-  return { ending, output: stdout.length > MAX_HOOK_OUTPUT_BYTES ? `${text}\n[The rest is cut.]` : text };
+  // The ellipsis has the start of a secret before it masked.
+  return { ending, output: stdout.length > MAX_HOOK_OUTPUT_BYTES ? `${text}…\n[The rest is cut.]` : text };
 }

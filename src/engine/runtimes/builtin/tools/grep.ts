@@ -13,6 +13,10 @@ import { asOperand, PathOrGlob, remark, selectFiles, withRemarks } from "./selec
 import { Argument, defineTool, rethrowAsToolError, type ToolContext, ToolError } from "./tool.ts";
 
 const MAX_MATCHES = 200;
+const MAX_LINE_LENGTH = 400;
+/** How much of a long line is shown before its match, and how far from that a secret is looked for. */
+const LEAD = 100;
+const MASKED_AROUND = 20_000;
 /** The most that is sent at once, and so the largest file. */
 const MAX_MEGABYTES = 16;
 /** Batches of files grow, so that a pattern with many matches has little sent. */
@@ -123,10 +127,24 @@ async function searchFiles(
     const limit = wanted - found.count - skip;
     const more = await matcher.ask("search", { ...query, skip, limit, files: batch });
     found.count += more.count;
-    found.rows = found.rows.concat(more.rows);
+    for (const row of more.rows) found.rows.push({ ...row, text: excerpt(row, context) });
     for (const list of ["binary", "acrossLines", "undecoded"] as const) found[list].push(...more[list]);
   }
   return found;
+}
+
+/** Of a long line, the part around its match. It is masked first, since the middle of a secret is not recognised. */
+function excerpt({ text, start }: Row, { runtime }: ToolContext): string {
+  if (text.length <= MAX_LINE_LENGTH) return text;
+  const near = Math.max(0, start - MASKED_AROUND);
+  const line = runtime.mask(text.slice(near, start + MASKED_AROUND));
+  const at = Math.min(runtime.mask(`${text.slice(near, start)}…`).length - 1, line.length);
+  const from = Math.max(0, at - LEAD);
+  const to = from + MAX_LINE_LENGTH;
+  // A copy, since a slice would keep the whole line in memory.
+  return Buffer.from(
+    `${from > 0 ? "…" : ""}${line.slice(from, to)}${to < line.length ? "…" : ""}`,
+  ).toString();
 }
 
 /** Spares sending the files that cannot match, which are nearly all. */
