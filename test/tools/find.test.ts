@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { Secrets } from "../../src/engine/services/secrets/secrets.ts";
 import { onePerBackend } from "../sandbox/harness.ts";
 import { workspace } from "./workspace.ts";
 
@@ -60,6 +61,16 @@ test("grep gives context, and pages through what does not fit", async () => {
   expect(await use("list", { path: "many" })).toMatch(/^many\/100\nmany\/101\n\[68 more, up to many\/169/);
 });
 
+test("a long line is masked before it is cut", async () => {
+  const secret = `${"a1".repeat(300)}middle${"b2".repeat(300)}`;
+  const { use, context } = await workspace(`echo 'TOKEN=${secret} far' > a`);
+  const secrets = new Secrets();
+  secrets.learn("TOKEN", secret);
+  context.runtime.mask = (text) => secrets.mask(text);
+  for (const pattern of ["TOKEN", "middle", "far"])
+    expect(await use("grep", { pattern })).toBe("a:1:TOKEN=[secret TOKEN] far");
+});
+
 test("paths and globs name the files that they do for ripgrep", async () => {
   const { use, failure } = await workspace(`${PUT}
     for f in top.ts src/a.ts src/a.test.ts src/ui/b.tsx src/chart.ts/c.md 'app/[id]/page.tsx' 'app/(shop)/[...all]/x.js'
@@ -72,6 +83,9 @@ test("paths and globs name the files that they do for ripgrep", async () => {
     "/workspace/src/*.ts !*.test.ts": "src/a.ts",
     "!src !app/**": "top.ts",
     "{app,src}/{ui,\\[id\\]}": "app/[id]/page.tsx src/ui/b.tsx",
+    "{src/ui/, *.js,./top.ts}": "app/(shop)/[...all]/x.js src/ui/b.tsx top.ts",
+    "src/{ui,*.test.{js,ts}}": "src/a.test.ts src/ui/b.tsx",
+    "src/**/*.{md, tsx}": "src/chart.ts/c.md src/ui/b.tsx",
     "app/[id]/page.tsx": "app/[id]/page.tsx",
     "**/[id]/*": "app/[id]/page.tsx",
     "app/(shop)/[...all]/*.js": "app/(shop)/[...all]/x.js",
@@ -81,6 +95,7 @@ test("paths and globs name the files that they do for ripgrep", async () => {
     expect(await use("list", { path }), path).toBe(expected.replaceAll(" ", "\n"));
 
   expect(await use("grep", { pattern: "x", path: "*.py" })).toBe("No matches.\n[No file matches *.py.]");
+  expect(await use("list", { path: "*.ts,*.tsx" })).toContain("Several are written {a,b}.");
   expect(await use("list", { path: "src/*.tsx" })).toMatch(/^No files.\n[^]*\*\*\/\*\.tsx.*src\/ui\/b\.tsx/);
   expect(await failure("grep", { pattern: "x", path: "b.tsx" })).toMatch(
     /^b.tsx does not exist.*src\/ui\/b.tsx/,

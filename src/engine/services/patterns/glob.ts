@@ -3,6 +3,9 @@ import { Failure } from "../../../protocol/failure.ts";
 
 /** An escape, a run of stars, a class, or one character. */
 const TOKEN = /\\.|\*\*+\/?|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|./gsu;
+/** Braces around a whole glob, and each of the globs in them. */
+const LIST = /^\{((?:[^{}]|\{[^{}]*\})+)\}$/;
+const LISTED = /(?:\\.|\{[^{}]*\}|[^,])+/g;
 const WILDCARDS: Partial<Record<string, string>> = { "*": "[^/]*", "?": "[^/]" };
 
 export function isGlob(text: string): boolean {
@@ -22,6 +25,8 @@ export function globRegex(glob: string, prefix = ""): string {
     throw new Failure(
       `${glob} is not understood. Write alternatives as {a,b}, and leave files out with !GLOB.`,
     );
+  const listed = LIST.exec(glob)?.[1]?.match(LISTED);
+  if (listed) return listed.map((each) => globRegex(each.trim().replace(/^\.\//, ""), prefix)).join("|");
   const bare = glob.replace(/\/$/, "");
   const start = prefix === "" && !bare.includes("/") ? "(?:.*/)?" : escapeRegex(prefix);
   // `*.js` is about files, though a folder may be named chart.js.
@@ -43,6 +48,7 @@ function translate(glob: string): string {
       return ")";
     }
     if (token === "," && depth > 0) return "|";
+    if (token === " " && depth > 0) return " ?";
     return WILDCARDS[token] ?? escapeRegex(token.replace(/^\\(?=.)/s, ""));
   });
   if (depth > 0)

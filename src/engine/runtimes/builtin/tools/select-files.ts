@@ -113,8 +113,11 @@ export async function selectFiles(given: string, context: ToolContext, matcher: 
       (entry) =>
         kinds.get(entry) !== "i" || entry.endsWith("/") || (isNamed.has(entry) && !isChosen.has(entry)),
     );
+    const several = /[\s,|]/.test(glob.replace(/\{.*\}/, "")) ? " Several are written {a,b}." : "";
     return [
-      ...(entries.length === 0 && (glob || excluded.length > 0) ? [`No file matches ${given}.`] : []),
+      ...(entries.length === 0 && (glob || excluded.length > 0)
+        ? [`No file matches ${given}.${several}`]
+        : []),
       ...remark(`${path} leaves out what **/${name} takes in`, similar),
       ...NOT_ENTERED.flatMap(([kind, why]) => remark(why, ofKind(kind, passed).sort(byDepth))),
     ];
