@@ -130,3 +130,9 @@ mod tests {
     expect(testsRestorerOf("calc.py")(file(2, 1), file(3, 3))).toBe(file(2, 3));
   });
 });
+
+test("deep indents and long gaps in a check's output are read at once", async () => {
+  const output = `  1) a\n${`${" ".repeat(40)}x\n`.repeat(9)}${"\n".repeat(1_000_000)}--- FAIL: TestB\n1 failed`;
+  expect((await readFailures(output, [])).tests).toEqual(["TestB"]);
+  expect(countTests(output).failed).toBe(1);
+});

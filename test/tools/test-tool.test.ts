@@ -230,6 +230,26 @@ describe("failures by cause", () => {
     for (const text of [few, many]) expect(bytesOf(text)).toBeLessThanOrEqual(1500);
   });
 
+  test("each runner's failures are named once, whether it prints them or writes a report", () => {
+    const names = (output: string, junit: string[]) =>
+      groups(summariseTests({ output, junit, failed: true }).failures)
+        .flat()
+        .sort();
+    const [jest, maven] = [sample("jest.txt"), sample("maven.xml")];
+    expect(names(jest, [maven])).toEqual([...names(jest, []), ...names("", [maven])].sort());
+    expect(names(sample("node.tap"), [sample("node.xml")])).toEqual(names(sample("node.tap"), []));
+  });
+
+  test("output that only starts like a runner's is read at once, and kept", () => {
+    for (const output of [
+      `  1 failing\n\n  1) a\n${`${" ".repeat(40)}x\n`.repeat(9)}`,
+      `⎯⎯[1/1]⎯\n${" FAIL  a.ts > b\n".repeat(20_000)}`,
+    ])
+      expect(summary(output).failures).toBeNull();
+    const yaml = "---\nlint: broken\n...\n";
+    expect(summary(`1..1\nnot ok 1 a\n# done\n${yaml}`).failures).toContain("lint: broken");
+  });
+
   test("what else a failed run printed is kept, and a run that passed is not read for failures", () => {
     const output = `src/a.js:1 'x' is never used\n${sample("vitest.txt")}Coverage is too low\n`;
     expect(summary(output).failures).toMatch(/never used[^]*Coverage is too low$/);

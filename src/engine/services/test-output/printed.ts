@@ -46,8 +46,8 @@ function readPytest(output: string, found: TestFailure[]): string {
     const [before, sections] = sectionsOf(text, PYTEST_HEADING);
     for (const [title, detail] of sections) {
       const file = /^(\S+\.py):\d+:/m.exec(detail)?.[1];
-      const guess =
-        file && !title.endsWith(".py") ? `${file}::${title.replace(/(?<!\[.*)\./g, "::")}` : title;
+      const test = title.replace(/^[^[]+/, (name) => name.replaceAll(".", "::"));
+      const guess = file && !title.endsWith(".py") ? `${file}::${test}` : title;
       const ids = listed.get(dotted(title)) ?? [];
       const [id = guess] = ids.splice(Math.max(0, ids.indexOf(guess)), 1);
       failures.push(pytestFailure(id, detail));
@@ -176,11 +176,11 @@ function readJest(output: string, found: TestFailure[]): string {
 }
 
 /** Tests with the same error share one block. */
-const VITEST = /^((?: FAIL {2}.+\n)+)([^]*?)^⎯+\[\d+\/\d+\]⎯*\n/gm;
+const VITEST = /^((?: FAIL {2}.+\n)+)([^]*?)(?:(^⎯+\[\d+\/\d+\]⎯*\n)|$(?![^]))/gm;
 
 function readVitest(output: string, found: TestFailure[]): string {
-  if (!/^⎯+\[\d+\/\d+\]/m.test(output)) return output;
-  return output.replace(VITEST, (_, headings: string, detail: string) => {
+  return output.replace(VITEST, (part, headings: string, detail: string, end: string | undefined) => {
+    if (!end) return part;
     for (const heading of headings.trimEnd().split("\n")) {
       const [first = "", ...titles] = heading.replace(/ \[ \S+ \]$/, "").split(" > ");
       // A project's name may stand before the file.
@@ -200,7 +200,7 @@ const MOCHA = /(?<=^ {2}\d+ failing\n)\n( {2}1\) [^]*?)(?:\n\n\n|$(?![^]))(?! {2
 
 function readMocha(output: string, found: TestFailure[]): string {
   return output.replace(MOCHA, (_, text: string) => {
-    const [before, sections] = sectionsOf(text, /^ {2}\d+\) ((?:.+\n {5,}){0,8}?.+):\n/m);
+    const [before, sections] = sectionsOf(text, /^ {2}\d+\) ((?:.+\n {5,}(?! )){0,8}?.+):\n/m);
     for (const [title, detail] of sections) {
       const name = title.replace(/\n +/g, " ");
       found.push({ name, detail, command: `npx mocha -g ${quote(`^${literal(name)}$`)}` });

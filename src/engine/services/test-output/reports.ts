@@ -10,7 +10,8 @@ const TAP_HEADER = /^(TAP version \d+|1\.\.\d+)/m;
 /** Comments that explain no failure: headings, and the totals of a runner or of the parser itself. */
 const TAP_BOOKKEEPING = /^# (Subtest:|\w+:? +[\d.]+$|failed \d+ |test count\()/;
 const NODE_BOOKKEEPING = ["duration_ms", "type", "failureType", "code", "operator", "location"];
-const TAP_LINES = /^ *(?:---\n[^]*?^ *\.\.\.|(?:not )?ok(?: .*)?|#.*|1\.\.\d+.*|TAP version \d+|\})\n/gm;
+const TAP_LINES =
+  /^ *(?:(?:not )?ok(?: .*)?(?:\n +---\n[^]*?^ *\.\.\.)?|#.*|1\.\.\d+.*|TAP version \d+|\})\n/gm;
 
 /** What only Node's own runner says. `exitCode` is that of a file which died. */
 const NodeDiagnostics = z.object({

@@ -79,11 +79,11 @@ export function summariseTests({ output, junit, failed }: TestRun, room = MAX_BY
   if (!failed && failuresIn(Object.values(reports).flat()).length === 0) return none;
 
   const { failures: printed, rest } = readPrinted(reports.TAP.length > 0 ? withoutTap(plain) : plain);
-  // What was printed has the better names, unless a report knows of more.
-  const failures = [failuresIn(reports.JUnit), failuresIn(go)].reduce(
-    (most, next) => (next.length > most.length ? next : most),
-    [...failuresIn(reports.TAP), ...printed],
-  );
+  // What was printed has the better names.
+  const failures = [failuresIn(go), failuresIn(reports.JUnit)].reduce(withOthers, [
+    ...failuresIn(reports.TAP),
+    ...printed,
+  ]);
   if (failures.length === 0) return none;
   const left = Math.min(room, MAX_BYTES) - bytesOf(counted.join("\n"));
   return { ...none, failures: describe(failures, rest, left) };
@@ -91,6 +91,22 @@ export function summariseTests({ output, junit, failed }: TestRun, room = MAX_BY
 
 function failuresIn(outcomes: Outcome[]): TestFailure[] {
   return outcomes.flatMap(({ failure }) => failure ?? []);
+}
+
+/** Adds those of a report that are not known, such as another runner's. */
+function withOthers(known: TestFailure[], reported: TestFailure[]): TestFailure[] {
+  // Two accounts of one failure end their names in the same word, and do not point to different files.
+  const lastWord = ({ name }: TestFailure): string => name.match(/[\p{L}\p{N}_]+/gu)?.at(-1) ?? "";
+  const fileOf = ({ detail }: TestFailure): string => causeOf(detail).place.replace(/^.*\/|:\d+$/g, "");
+  const unpaired = new Map<string, string[]>();
+  for (const failure of known) pushTo(unpaired, lastWord(failure), fileOf(failure));
+  const isOther = (failure: TestFailure): boolean => {
+    const [files = [], own] = [unpaired.get(lastWord(failure)), fileOf(failure)];
+    const at = files.findIndex((file) => file === own || !file || !own);
+    if (at >= 0) files.splice(at, 1);
+    return at < 0;
+  };
+  return [...known, ...reported.filter(isOther)];
 }
 
 /** The rest of the output goes with it, since a linter or a crash may have spoken there. */

@@ -18,18 +18,18 @@ const LISTED_FAILURES = [
   /^(?:FAILED|ERROR) (\S+?\.\w+(?:::[^\s[]+(?:\[.*?\](?= - |$))?)?)(?: - .*)?$/gm,
   /^(?:FAIL|ERROR): (\w+ \([\w.]+\).*)$/gm,
   // Go, and its packages that do not build; Cargo
-  /^\s*--- FAIL: (\S+)/gm,
+  /^[ \t]*--- FAIL: (\S+)/gm,
   /^FAIL\s+(\S+ \[(?:build|setup) failed\])/gm,
   /^test (.+?)(?: \(line \d+\))? \.\.\. FAILED$/gm,
   // Jest, but for its headings; Vitest; node --test and AVA; Mocha
   /^ {2}● (?!Console$|Test suite failed to run$)(.+)$/gm,
   /^FAIL (.+?)(?: \([\d.]+ m?s\))?\n {2}● Test suite failed to run$/gm,
   /^ FAIL {2}(.+)$/gm,
-  /^\s*✖ (.+) \([\d.]+ms\)$/gm,
+  /^[ \t]*✖ (.+) \([\d.]+ms\)$/gm,
   /^ {2}✘ \[fail\]: (.+?)(?: Error thrown.*| Rejected promise.*)?$/gm,
-  /^ {2}\d+\) ((?:.+\n {5,}){0,8}?.+):$/gm,
+  /^ {2}\d+\) ((?:.+\n {5,}(?! )){0,8}?.+):$/gm,
   // CTest
-  /^\s+\d+ - (.+) \((?:Failed|Timeout|SEGFAULT|Not Run|ILLEGAL|Subprocess aborted|Child aborted)\)/gm,
+  /^[ \t]+\d+ - (.+) \((?:Failed|Timeout|SEGFAULT|Not Run|ILLEGAL|Subprocess aborted|Child aborted)\)/gm,
 ];
 
 /** pytest lists no failures before 5.4, or with another `-r`, but it heads each one's report. */
@@ -59,7 +59,7 @@ export function countTests(output: string): TestCounts {
   const sum = (text: string, pattern: RegExp): number =>
     [...text.matchAll(pattern)].reduce((total, [, a, b]) => total + Number(a ?? b), 0);
   // A failed assertion may quote a summary, and a test's name may look like one.
-  const summaries = output.replace(/^(E |>|.*(assert|Error|["'`✔✓])|\s*(not ok|ok|# Subtest:) ).*/gm, "");
+  const summaries = output.replace(/^(E |>|.*(assert|Error|["'`✔✓])|[ \t]*(not ok|ok|# Subtest:) ).*/gm, "");
   const counts = {
     passed: sum(summaries, SUMMARIES.passed),
     failed: sum(summaries, SUMMARIES.failed),
