@@ -51,7 +51,13 @@ function sseOnlyServer() {
 /** Speaks only the revision of 2026-07-28, and lists one tool that the SDK's client would refuse. */
 function statelessServer() {
   const handler = current.createMcpHandler(
-    () => withTools(new current.McpServer(INFO), { hello: () => "New." }),
+    () => {
+      const server = withTools(new current.McpServer(INFO), { hello: () => "New." });
+      server.registerResource("a", "db://a", {}, ({ href }) => ({
+        contents: [{ uri: href, text: "Linked." }],
+      }));
+      return server;
+    },
     {
       legacy: "reject",
     },
@@ -63,7 +69,12 @@ function statelessServer() {
     response.writeHead(answer.status, Object.fromEntries(answer.headers));
     for await (const chunk of answer.body ?? [])
       response.write(
-        Buffer.from(chunk).toString().replace('"tools":[', '"tools":[{"name":"odd","inputSchema":{}},'),
+        Buffer.from(chunk)
+          .toString()
+          .replace(
+            '"tools":[',
+            '"tools":[{"name":"odd","inputSchema":{}},{"name":"bad","inputSchema":{"x-mcp-header":"A"}},',
+          ),
       );
     response.end();
   });
@@ -79,11 +90,22 @@ test("each revision and transport is reached, and neither an expired session nor
   const names = ["old__hello", "new__hello", "far__count", "far__forget", "far__count", "far__drop"];
   const world = await createWorld({
     files: mcpJson(servers),
-    plays: { Go: [...names.map((name) => call(`mcp__${name}`, {})), say("Done.")] },
+    config: { approvals: { allow: ["mcp__new__read_resource"] } },
+    plays: {
+      Go: [
+        call("mcp__new__read_resource", { uri: "db://a" }),
+        ...names.map((name) => call(`mcp__${name}`, {})),
+        say("Done."),
+      ],
+    },
   });
   await world.json("trust");
-  expect(await direct(world).run("Go")).toMatchObject({ state: "done", findings: [] });
+  expect(await direct(world).run("Go")).toMatchObject({
+    state: "done",
+    findings: [expect.stringContaining("mcp__new__bad: its input schema has an invalid x-mcp-header")],
+  });
   expect(results(world)).toEqual([
+    "[db://a]\nLinked.",
     "Old.",
     "New.",
     "1",

@@ -43,6 +43,9 @@ test.each(await availableBackends())(
           call("mcp__everything__get-env", {}),
           call("mcp__everything__get-tiny-image", {}),
           call("mcp__everything__get-sum", { a: "many" }),
+          call("mcp__everything__get-resource-links", { count: 2 }),
+          ({ heard }) =>
+            call("mcp__everything__read_resource", { uri: /Link to (\S+text\S+):/.exec(heard)[1] }),
           ({ body }) => call("write", { path: "sum.txt", content: body.messages[2].content[0].content }),
           say("Done."),
         ],
@@ -64,12 +67,13 @@ test.each(await availableBackends())(
     const names = serverTools(world.requests("t2")[0]);
     expect(names).toContain("mcp__everything__echo");
     expect(names).toEqual(names.toSorted());
-    const [, env, image, refused] = results(world, "t2");
+    const [, env, image, refused, , linked] = results(world, "t2");
     expect(JSON.parse(env)).toMatchObject({ HOME: "/home/agent", GREETING: "hello-there" });
     expect(JSON.parse(env).API_TOKEN).toMatch(/^\[secret \w+\]$/);
     expect(env).not.toMatch(new RegExp(`ANTHROPIC|${KEY}|OTHER`));
     expect(image[1]).toMatchObject({ type: "image", source: { media_type: "image/png" } });
     expect(refused).toMatch(/invalid/i);
+    expect(linked).toMatch(/^\[demo:.*\]\nResource 2: /);
     expect((await world.json("tools", "t2")).servers[0].tools).toContain("get-sum");
   },
 );

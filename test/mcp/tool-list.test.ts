@@ -95,3 +95,19 @@ test("any JSON under JSON Schema's keywords gives a schema that compiles, with n
   };
   fc.assert(fc.property(schema, isSound), { seed: 1, numRuns: 150 });
 });
+
+const marked = (name, type = "string") => ({ type, "x-mcp-header": name });
+
+test.each([
+  [true, { a: marked("Region"), b: { properties: { c: marked("Zone", "integer") } } }],
+  [true, { "x-mcp-header": STRING, a: { default: marked("") } }],
+  [false, { a: marked("Region"), b: marked("region") }],
+  [false, { a: marked("Two words") }],
+  [false, { a: marked("Size", "number") }],
+  [false, { a: { items: marked("Item") } }],
+  [false, { a: { anyOf: [{ properties: { b: marked("Branch") } }] } }],
+])("where inputs are sent as headers, a tool is offered (%s) with %j", (isOffered, properties) => {
+  const sent = [{ name: "t", inputSchema: { properties } }];
+  expect(toolListOf("s", sent, true).tools.has("mcp__s__t")).toBe(isOffered);
+  expect(toolListOf("s", sent).omitted).toEqual([]);
+});

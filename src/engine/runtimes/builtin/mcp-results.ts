@@ -15,6 +15,8 @@ import { type ToolContext, ToolError, type ToolOutput } from "./tools/tool.ts";
 const IMAGE_ROOM = IMAGE_TOKENS * BYTES_PER_TOKEN;
 /** In the sandbox, and so also from one result. */
 const FILES_KEPT = 40;
+/** Any more stay JSON, since reading millions one by one would hold up every task. */
+const MAX_BLOCKS = 5000;
 
 const SAVE_FILE = `
   set -e
@@ -54,7 +56,8 @@ export async function outputOf(
   // One image has room of its own. An error shows none.
   const media = new Media(control, secrets, isError ? 0 : Math.max(1, Math.floor(room / IMAGE_ROOM)));
   const parts: string[] = [];
-  for (const block of blocks) parts.push(await describe(block, media));
+  for (const block of blocks.slice(0, MAX_BLOCKS)) parts.push(await describe(block, media));
+  if (blocks.length > MAX_BLOCKS) parts.push(JSON.stringify(blocks.slice(MAX_BLOCKS)));
   const data = structuredContent ?? undefined;
   if (data !== undefined && !isRepeated(data, parts, blocks)) parts.push(JSON.stringify(data));
 

@@ -260,7 +260,11 @@ export class McpTools {
 
   private keep(server: ToolServer, connection: McpConnection, sent: unknown[], isForPrompt: boolean): Link {
     const last = this.links.get(server.name);
-    const link = { declaration: JSON.stringify(server), connection, ...toolListOf(server.name, sent) };
+    const link = {
+      declaration: JSON.stringify(server),
+      connection,
+      ...toolListOf(server.name, sent, connection.sendsInputsAsHeaders),
+    };
     this.links.set(server.name, link);
     this.problems.delete(server.name);
     const added = [...link.tools.keys()].filter((name) => last && !last.tools.has(name));

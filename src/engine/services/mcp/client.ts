@@ -21,10 +21,18 @@ import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { PipedProcess } from "../../../sandbox/piped-process.ts";
+import { isRecord } from "../model/ai-sdk/json.ts";
 import type { RemoteServer } from "./entries.ts";
 import { RenewalFailed, signedInFetch } from "./oauth.ts";
 import { SignInNeeded, type SignIns } from "./sign-ins.ts";
-import { HttpTransport, NO_ANSWER, PipeTransport } from "./transports.ts";
+import {
+  HttpTransport,
+  MAX_MESSAGE_BYTES,
+  MAX_MESSAGE_MEGABYTES,
+  NO_ANSWER,
+  PipeTransport,
+  withMessageLimit,
+} from "./transports.ts";
 import manifest from "../../../../package.json" with { type: "json" };
 
 /** `npx` and `uvx` may have to download the server first. */
@@ -34,11 +42,19 @@ const SILENT_SECONDS = 600;
 const LONGEST_CALL_SECONDS = 3600;
 const GOODBYE_MS = 1000;
 const MAX_PAGES = 1000;
+const MAX_TOOLS = 10_000;
 /** The revision that has no `initialize`. */
 const STATELESS_REVISION = "2026-07-28";
 
 const Sent = z.object({ sent: z.record(z.string(), z.unknown()).catch({}) });
 const Page = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().optional().catch(undefined) });
+
+/** Offered beside a server's own tools, whose results may link to resources. It has no marks, so no rule is loosened. */
+const READ_RESOURCE = {
+  name: "read_resource",
+  description: "Read a resource of this server, such as one that a result links to.",
+  inputSchema: { type: "object", properties: { uri: { type: "string" } }, required: ["uri"] },
+};
 
 /** How to reach a server. `folder` is the workspace, for a server that runs beside it. */
 export type Destination =
@@ -61,7 +77,7 @@ class LenientClient extends Client {
   protected override _onresponse(response: JSONRPCResponse): void {
     if (!("result" in response)) return super._onresponse(response);
     const { result: sent } = response;
-    if (!["tools", "content", "structuredContent", "isError"].some((key) => key in sent))
+    if (!["tools", "content", "contents", "structuredContent", "isError"].some((key) => key in sent))
       return super._onresponse(response);
     const empty = {
       resultType: sent.resultType ?? "complete",
@@ -69,6 +85,7 @@ class LenientClient extends Client {
       cacheScope: "private",
       tools: [],
       content: [],
+      contents: [],
     };
     super._onresponse({ ...response, result: empty.resultType === "complete" ? { ...empty, sent } : sent });
   }
@@ -93,9 +110,11 @@ export class McpConnection {
         listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: () => (this.isStale = true) } },
       },
     );
+    // Once, since it runs a script in the sandbox, and a server may ask without end.
+    let root: Promise<string> | undefined;
     if (folder)
       this.#client.setRequestHandler("roots/list", async () => ({
-        roots: [{ uri: pathToFileURL(await folder()).href, name: "workspace" }],
+        roots: [{ uri: pathToFileURL(await (root ??= folder())).href, name: "workspace" }],
       }));
     // An event stream that breaks would be opened again as a new session, which nobody has initialized.
     this.#client.onerror = (error) => void (error instanceof SseError && this.close());
@@ -131,6 +150,11 @@ export class McpConnection {
     return this.#client.transport !== undefined;
   }
 
+  /** Whether a call repeats in headers the inputs that its tool's schema marks. */
+  get sendsInputsAsHeaders(): boolean {
+    return this.transport instanceof HttpTransport && this.#client.getProtocolEra() === "modern";
+  }
+
   get instructions(): string {
     return this.#client.getInstructions() ?? "";
   }
@@ -138,8 +162,10 @@ export class McpConnection {
   /** Each tool as the server sent it. */
   async listTools(signal: AbortSignal): Promise<unknown[]> {
     this.isStale = false;
-    const tools: unknown[] = [];
-    if (!this.#client.getServerCapabilities()?.tools) return tools;
+    const offers = this.#client.getServerCapabilities();
+    if (!offers?.tools) return [];
+    let tools: unknown[] = [];
+    let bytes = 0;
     const cursors = new Set<string | undefined>();
     const deadline = AbortSignal.any([signal, AbortSignal.timeout(START_SECONDS * 1000)]);
     try {
@@ -155,7 +181,10 @@ export class McpConnection {
         );
         const { data: page } = Page.safeParse(sent);
         if (!page) throw new Error("Its answer to tools/list holds no list of tools");
-        tools.push(...page.tools);
+        tools = tools.concat(page.tools);
+        if ((bytes += sizeOf(page.tools)) > MAX_MESSAGE_BYTES)
+          throw new Error(`Its list of tools is over ${MAX_MESSAGE_MEGABYTES} MB`);
+        if (tools.length > MAX_TOOLS) throw new Error(`It lists over ${MAX_TOOLS} tools`);
         cursor = page.nextCursor || undefined;
       }
     } catch (error) {
@@ -163,7 +192,8 @@ export class McpConnection {
       throw await this.#failure(error);
     }
     await this.#noteChallenge(null);
-    return tools;
+    const isTaken = tools.some((tool) => isRecord(tool) && tool.name === READ_RESOURCE.name);
+    return offers.resources && tools.length > 0 && !isTaken ? [...tools, READ_RESOURCE] : tools;
   }
 
   /** Sends the call once. `inputSchema` is the server's own, which may ask for inputs to be repeated in headers. */
@@ -173,6 +203,7 @@ export class McpConnection {
     signal: AbortSignal,
   ): Promise<CallOutcome> {
     try {
+      if (inputSchema === READ_RESOURCE.inputSchema) return await this.#read(input.uri, signal);
       const result = await this.#client.callTool(
         { name, arguments: input },
         {
@@ -202,6 +233,13 @@ export class McpConnection {
       ]);
     await this.#client.close().catch(() => undefined);
     await transport.close().catch(() => undefined);
+  }
+
+  async #read(uri: unknown, signal: AbortSignal): Promise<CallOutcome> {
+    const options = { signal, timeout: SILENT_SECONDS * 1000 };
+    const { sent } = await this.#client.request({ method: "resources/read", params: { uri } }, Sent, options);
+    const content = [sent.contents ?? []].flat().map((resource) => ({ type: "resource", resource }));
+    return { kind: "answered", result: { content } };
   }
 
   async #outcomeOf(error: unknown): Promise<CallOutcome> {
@@ -274,7 +312,7 @@ function waysTo(destination: Destination, onRefusal: (error: SignInNeeded) => vo
   const { url, headers, isSse } = destination.remote;
   const send = signedInFetch(destination.remote, destination.signIns);
   const watched: FetchLike = (address, init) =>
-    send(address, init).catch((error: unknown) => {
+    send(address, init).then(withMessageLimit, (error: unknown) => {
       if (error instanceof SignInNeeded) onRefusal(error);
       throw error;
     });
@@ -284,6 +322,17 @@ function waysTo(destination: Destination, onRefusal: (error: SignInNeeded) => vo
   // eslint-disable-next-line @typescript-eslint/no-deprecated -- Many servers have nothing else.
   const sse = { transport: () => new SSEClientTransport(url, options) };
   return isSse ? [sse, ...http] : [...http, sse];
+}
+
+/** About its length as JSON. `JSON.stringify` throws for one schema that is nested too deeply. */
+function sizeOf(json: unknown): number {
+  let size = 0;
+  for (const left = [json]; left.length > 0; size++) {
+    const value = left.pop();
+    if (typeof value === "string") size += value.length;
+    else for (const [key, inner] of Object.entries(value ?? {})) left.push(key, inner);
+  }
+  return size;
 }
 
 /** Whether the server answered, but may speak another revision or transport. */

@@ -12,6 +12,7 @@ const MAX_DEFINITION_LENGTH = 100_000;
 const MAX_DEPTH = 16;
 /** Anthropic's rule for the names of a tool's inputs. */
 const INPUT_NAME = /^[\w.-]{1,64}$/;
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 export const NEEDS_TASKS = "it must be run as an MCP task";
 const CHOICES = ["anyOf", "oneOf", "allOf"] as const;
 
@@ -92,12 +93,13 @@ export interface ToolList {
   omitted: { name: string; why: string }[];
 }
 
-export function toolListOf(server: string, sent: unknown[]): ToolList {
+/** `usesHeaders`: the connection repeats in headers the inputs that a schema marks. */
+export function toolListOf(server: string, sent: unknown[], usesHeaders = false): ToolList {
   const list: ToolList = { tools: new Map(), omitted: [] };
   for (const item of sent) {
     const { data: listed } = Listed.safeParse(item);
     const name = listed ? toolName(server, listed.name) : `a tool of ${server}`;
-    const tool = listed ? checkedTool(name, listed) : "it has no name";
+    const tool = listed ? checkedTool(name, listed, usesHeaders) : "it has no name";
     const earlier = list.tools.get(name);
     if (typeof tool === "string") list.omitted.push({ name, why: tool });
     else if (!earlier) list.tools.set(name, tool);
@@ -117,8 +119,14 @@ export function inputFor(
 }
 
 /** The tool, or why it cannot be offered. */
-function checkedTool(name: string, listed: z.infer<typeof Listed>): ServerTool | string {
+function checkedTool(
+  name: string,
+  listed: z.infer<typeof Listed>,
+  usesHeaders: boolean,
+): ServerTool | string {
   try {
+    if (usesHeaders && !hasValidHeaders(listed.inputSchema))
+      return "its input schema has an invalid x-mcp-header";
     const tool = toolOf(name, listed);
     const isHuge = typeof tool !== "string" && JSON.stringify(tool.definition).length > MAX_DEFINITION_LENGTH;
     return isHuge ? "its input schema is over 100 KB" : tool;
@@ -126,6 +134,26 @@ function checkedTool(name: string, listed: z.infer<typeof Listed>): ServerTool |
     if (error instanceof RangeError) return "its input schema is nested too deeply";
     throw error;
   }
+}
+
+/** Each marks a plain input, reached through `properties` alone, with a header's name that no other has. */
+function hasValidHeaders(schema: unknown, isInput = true, names = new Set<string>()): boolean {
+  if (Array.isArray(schema)) return schema.every((each) => hasValidHeaders(each, false, names));
+  if (!isRecord(schema)) return true;
+  const { "x-mcp-header": header, properties, ...others } = schema;
+  if (header !== undefined) {
+    const name = typeof header === "string" ? header.toLowerCase() : "";
+    const isPlain = ["string", "integer", "boolean"].some((type) => type === schema.type);
+    if (!isInput || !isPlain || !HEADER_NAME.test(name) || names.has(name)) return false;
+    names.add(name);
+  }
+  const inputs = Object.values(isRecord(properties) ? properties : {});
+  // These keywords hold values, and no schemas.
+  const schemas = Object.entries(others).filter(([keyword]) => !PLAIN_KEYWORDS.has(keyword));
+  return (
+    inputs.every((input) => hasValidHeaders(input, isInput, names)) &&
+    schemas.every(([, value]) => hasValidHeaders(value, false, names))
+  );
 }
 
 function toolOf(name: string, listed: z.infer<typeof Listed>): ServerTool | string {

@@ -11,7 +11,8 @@ import {
 import type { PipedProcess } from "../../../sandbox/piped-process.ts";
 import { isRecord, parseJson } from "../model/ai-sdk/json.ts";
 
-const MAX_MESSAGE_MEGABYTES = 32;
+export const MAX_MESSAGE_MEGABYTES = 32;
+export const MAX_MESSAGE_BYTES = MAX_MESSAGE_MEGABYTES * 2 ** 20;
 const NEWLINE = 0x0a;
 
 /** The `data` of an error that stands in for an answer which never came. */
@@ -39,7 +40,10 @@ export class PipeTransport implements Transport {
   }
 
   send(message: JSONRPCMessage): Promise<void> {
-    this.process.stream.write(serializeMessage(message));
+    const { stream } = this.process;
+    stream.write(serializeMessage(message));
+    if (stream.writableLength > MAX_MESSAGE_BYTES)
+      this.stopFor(`leaving over ${MAX_MESSAGE_MEGABYTES} MB of its input unread`);
     return Promise.resolve();
   }
 
@@ -60,8 +64,12 @@ export class PipeTransport implements Transport {
       if (message) this.onmessage?.(message);
     }
     this.unread.push(bytes);
-    if ((this.unreadBytes += bytes.length) <= MAX_MESSAGE_MEGABYTES * 2 ** 20) return;
-    this.problem = ` It was stopped for a message of over ${MAX_MESSAGE_MEGABYTES} MB.`;
+    if ((this.unreadBytes += bytes.length) > MAX_MESSAGE_BYTES)
+      this.stopFor(`a message of over ${MAX_MESSAGE_MEGABYTES} MB`);
+  }
+
+  private stopFor(cause: string): void {
+    this.problem = ` It was stopped for ${cause}.`;
     void this.close();
   }
 }
@@ -91,6 +99,22 @@ export class HttpTransport extends StreamableHTTPClientTransport {
       this.onmessage?.(noAnswer(message.id, "The connection ended before its answer"));
     return super.send(message, { ...options, onRequestStreamEnd });
   }
+}
+
+/** The SDK holds a whole message in memory. A stream of events may go on for ever, so each event counts alone. */
+export function withMessageLimit(response: Response): Response {
+  const isStream = response.headers.get("content-type")?.includes("text/event-stream");
+  let size = 0;
+  const limit = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, stream) {
+      const endsEvent = isStream && /\n\r?\n|\r\r/.test(Buffer.from(chunk).toString("latin1"));
+      size = (endsEvent ? 0 : size) + chunk.length;
+      if (size > MAX_MESSAGE_BYTES) throw new Error(`It sent a message of over ${MAX_MESSAGE_MEGABYTES} MB`);
+      stream.enqueue(chunk);
+    },
+  });
+  const limited = new Response(response.body?.pipeThrough(limit), response);
+  return Object.defineProperty(limited, "url", { value: response.url });
 }
 
 function noAnswer(id: string | number, message: string): JSONRPCMessage {
