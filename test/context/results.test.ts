@@ -4,7 +4,10 @@ import { createServer } from "node:http";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { bytesOf, cutToFit, startWithin } from "../../src/engine/base/fit.ts";
+import { recentTurns } from "../../src/engine/runtimes/builtin/recent-turns.ts";
 import { roomFor } from "../../src/engine/runtimes/builtin/results.ts";
+import { read } from "../../src/engine/runtimes/builtin/tools/read.ts";
+import { textOf, toolResult } from "../../src/engine/services/model/messages.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { NEEDS_APPROVAL, printing, setUp, tokensOf } from "./harness.ts";
 
@@ -99,6 +102,26 @@ test("results that the model has not seen open the next window whole, with their
   expect(last.body.messages[0].content.filter(({ type }) => type === "image")).toHaveLength(2);
   expect(engine.prompt()).toContain(`Result: ${printed.trimEnd()}`);
   expect(tokensOf(last)).toBeLessThanOrEqual(20_000);
+});
+
+test("a new window says which call gave each result, also where calls share an id", () => {
+  const events = [{ path: "a", offset: 2, limit: 9 }, { path: "b" }]
+    .flatMap((input) => {
+      const calls = [{ id: "call_0", name: "read", summary: read.prepare(input).summary }];
+      return [
+        { type: "model.replied", text: "", calls },
+        { type: "tool.finished", call: "call_0", body: `In ${input.path}` },
+      ];
+    })
+    .map((event, seq) => ({ ...event, seq }));
+  const journal = {
+    blobs: { get: (text) => toolResult("call_0", text, false) },
+    eventsOfType: (_, type) => events.filter((event) => event.type === type),
+    eventsOf: (_, { after = -1, before = Infinity }) => events.slice(after + 1, before),
+  };
+  expect(textOf(recentTurns(journal, "t1", 1000, 1000))).toMatch(
+    /read a, offset 2, limit 9\nResult: In a\n[^]*read b\nResult: In b/,
+  );
 });
 
 test("a new window states the shell's folder, jobs and command, and a restart puts that right", async () => {

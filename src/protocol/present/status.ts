@@ -20,7 +20,7 @@ import { callLine } from "./narration.ts";
 // A task's status in the words that every channel uses. All of it is raw text: pass it through `printable`.
 
 const MAX_STEP_LENGTH = 200;
-const MAX_QUESTION_LENGTH = 50;
+const MAX_QUESTION_LENGTH = 24;
 
 /** Such as "running", "your turn", "done, no check" or "landed, archived". */
 export function statusLabel(task: Task | TaskView): string {

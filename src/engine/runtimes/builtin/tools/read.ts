@@ -38,7 +38,8 @@ export const read = defineTool({
     offset: z.int().min(0).optional().describe("The first line to read, counted from 1."),
     limit: z.int().min(1).optional().describe("How many lines to read."),
   }),
-  summary: ({ path }) => `read ${path}`,
+  summary: ({ path, offset, limit }) =>
+    [`read ${path}`, offset && `offset ${offset}`, limit && `limit ${limit}`].filter(Boolean).join(", "),
   async run({ path, offset: asked, limit = DEFAULT_LINES }, { sandbox: { control }, room }) {
     const offset = Math.max(asked ?? 1, 1);
     const start = await runScript(control, START, { args: [path, String(WINDOW_BYTES)] });
