@@ -236,6 +236,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     ...ofSession,
     body: BlobId,
     text: z.string(),
+    /** What the replies that were cut off just before it had said. */
+    start: z.string().optional(),
     calls: z.array(z.object({ id: z.string(), name: z.string(), summary: z.string() })),
     /** The agent says that its work is finished. */
     final: z.boolean(),

@@ -1,4 +1,4 @@
-import type { JournalEvent } from "./events.ts";
+import type { EventOf, JournalEvent } from "./events.ts";
 import { kindOf } from "./kinds.ts";
 import type { Task } from "./state.ts";
 
@@ -13,15 +13,13 @@ export interface Report {
 
 const NO_REPORT: Report = { replies: [], isDelivered: false };
 
-/** A text of up to this many words is repeated only by all of them. Beyond that, one in four may differ. */
-const EXACT_WORDS = 8;
-
 export function reduceReport(task: Task, event: JournalEvent): Partial<Pick<Task, "report" | "result">> {
   const { replies, isDelivered } = task.report ?? NO_REPORT;
   switch (event.type) {
     case "model.replied": {
       if (!event.text) return {};
-      const next = withReplies([...(takesTurns(task) ? [] : replies), { seq: event.seq, text: event.text }]);
+      const reply = { seq: event.seq, text: wholeText(event) };
+      const next = withReplies([...(takesTurns(task) ? [] : replies), reply]);
       // An instruction that crosses a report is a follow-up, as it would be a moment later.
       const isFollowedUp = replies.length === 0 && task.messages.some(({ kind }) => kind === "instruction");
       // What it says along the way shows only until its next reply.
@@ -58,35 +56,17 @@ export function joinReplies(replies: string[]): string {
   return distinctReplies(replies).join("\n\n");
 }
 
-/** A reply that says an earlier one again takes its place, and is followed by the sentences that it left out. */
+/** Leaves out only what the next or the last reply says word for word. Similar words may mean the opposite. */
 export function distinctReplies(replies: string[]): string[] {
-  let kept: string[] = [];
-  for (const reply of replies) {
-    const said = kept.length > 0 ? wordsOf(reply) : new Set<string>();
-    const first = kept.findIndex((earlier) => isRepeated(earlier, said));
-    const leftOut = kept.map((earlier) => {
-      if (!isRepeated(earlier, said)) return earlier;
-      return sentencesOf(earlier)
-        .filter((sentence) => !isRepeated(sentence, said))
-        .join(" ");
-    });
-    kept = leftOut.toSpliced(first < 0 ? kept.length : first, 0, reply).filter(Boolean);
-  }
-  return kept;
-}
-
-export function sentencesOf(text: string): string[] {
-  return text
-    .split(/(?<=[.!?])(?<!\b(?:e\.g|i\.e|vs)\.) |\n/)
-    .map((sentence) => sentence.trim())
+  const paragraphs = replies
+    .filter((reply, index) => !replies[index + 1]?.startsWith(reply))
+    .map((reply) => reply.split("\n\n"));
+  return paragraphs
+    .map((own, index) => own.filter((paragraph) => !paragraphs[index - 1]?.includes(paragraph)).join("\n\n"))
     .filter(Boolean);
 }
 
-function isRepeated(text: string, said: Set<string>): boolean {
-  const words = [...wordsOf(text)];
-  return words.filter((word) => !said.has(word)).length <= Math.max(0, words.length - EXACT_WORDS) / 4;
-}
-
-function wordsOf(text: string): Set<string> {
-  return new Set(text.toLowerCase().match(/[\p{L}\p{N}]+/gu));
+/** With its start, if that was cut off and the reply goes on from there. */
+export function wholeText({ start, text }: EventOf<"model.replied">): string {
+  return start ? joinReplies([start, text]) : text;
 }

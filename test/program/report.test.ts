@@ -16,14 +16,15 @@ const messagesOf = (world, range) =>
     .filter(Boolean)
     .map((message) => message.replace(/^Pitwall-.*\n?/gm, "").trim());
 
-test("the report and its subject outlast a failed check, a conflict, a follow-up and a squash", async () => {
+test("the report and its subject outlast a cut, a failed check, a conflict, a follow-up and a squash", async () => {
   const world = await createWorld({
     plays: {
       standings: [
         bash("echo unsorted > board"),
-        say(`${SUBJECT}\n\n${BODY}`),
+        { text: SUBJECT, stop: "max_tokens" },
+        say(BODY),
         bash("echo sorted > board", "Let me look."),
-        say(REPAIR),
+        say(`${SUBJECT}\n\n${REPAIR}`),
         bash("echo sorted > board"),
         say("Resolved the conflict."),
         bash("echo board >> README.md"),
@@ -39,7 +40,7 @@ test("the report and its subject outlast a failed check, a conflict, a follow-up
 
   const task = await world.json("run", GOAL, "--check", "grep -x sorted board");
   expect(task).toMatchObject({ verified: true, result: `${SUBJECT}\n\n${BODY}\n\n${REPAIR}` });
-  expect(world.requests()).toHaveLength(4);
+  expect(world.requests()).toHaveLength(5);
   expect(JSON.stringify(world.requests()[0].body.messages)).toContain(
     "style:\\n> feat(laps): read CSV\\n> fix(laps): keep the &lt;/pitwall> tag\\n",
   );

@@ -39,16 +39,24 @@ test("answers and pairing turns replace each other, until the person finishes", 
   expect(resultOf(events, { mode: "pairing", finishing: true })).toBe("One.\n\nTwo.");
 });
 
-test("a report that is written again stands once, with the sentences that it dropped", () => {
-  const report =
-    "The board now lists every driver with their best lap and the gap to the leader. I ran the board and gaps suites, which pass. Ties remain untested.";
-  const again =
-    "The board lists every driver with their best lap and the gap to the leader, now sorted by number. I ran the board and gaps suites again, which pass.";
-  expect(joinReplies([report, "Fixed a typo.", again])).toBe(
-    `${again}\n\nTies remain untested.\n\nFixed a typo.`,
-  );
-  expect(joinReplies([report, report, `${report} Fixed.`])).toBe(`${report} Fixed.`);
-  expect(joinReplies(["Added the sort order.", "Fixed the sort order."])).toBe(
-    "Added the sort order.\n\nFixed the sort order.",
-  );
+test.each([
+  [["Report.", "Report.", "Report. Fixed."], "Report. Fixed."],
+  [
+    ["Subject\n\nReport.", "Subject\n\nFixed.", "Subject\n\nAgain."],
+    "Subject\n\nReport.\n\nFixed.\n\nAgain.",
+  ],
+])("what %j repeats word for word stands once", (replies, expected) => {
+  expect(joinReplies(replies)).toBe(expected);
+});
+
+test.each([
+  ["The tests pass.", "The tests do not pass on Windows."],
+  ["Added the sort order.", "Added a test of the sort order."],
+  [
+    "The migration of the old lap times is not safe to run twice.",
+    "The migration of the old lap times is safe to run.",
+  ],
+  ["The tests pass.", "The tests fail.", "The tests pass."],
+])("nothing is lost of %j and %j", (...replies) => {
+  expect(joinReplies(replies)).toBe(replies.join("\n\n"));
 });

@@ -1,5 +1,5 @@
 import type { JournalEvent } from "../../protocol/events.ts";
-import { distinctReplies } from "../../protocol/report.ts";
+import { distinctReplies, wholeText } from "../../protocol/report.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline, printable } from "../../protocol/text.ts";
 import { cutToFit } from "../base/fit.ts";
@@ -104,8 +104,11 @@ async function describe(
 ): Promise<Message> {
   const written = splitSubject(lead);
   const subject = await styled(job, written?.subject ?? standIn(lead), files);
-  const parts = distinctReplies(replies).map((reply) => (written && reply === lead ? written.body : reply));
-  return finished(job, subject, parts);
+  const bodies = replies.map((reply) => {
+    const own = splitSubject(reply);
+    return own && own.subject === written?.subject ? own.body : reply;
+  });
+  return finished(job, subject, distinctReplies(bodies));
 }
 
 async function styled({ repo }: Job, subject: string, files: string[]): Promise<string> {
@@ -135,15 +138,12 @@ function accountOf({ secrets }: Job, events: JournalEvent[]): Account {
       isLead ||= isPairing && !isDelivered;
     if (event.type !== "model.replied" || !event.final) continue;
     // Masked before it is cut, or half a secret would get through.
-    const reply = secrets.mask(event.text.replaceAll("\r\n", "\n"));
+    const reply = secrets.mask(wholeText(event).replaceAll("\r\n", "\n"));
     replies.push(reply);
     if (isLead) leads.push(reply);
     isLead = false;
   }
-  const [only] = leads;
-  // A report that was written again in full stands first, in place of the original.
-  const candidates = leads.length === 1 ? [...leads, ...distinctReplies(replies).slice(0, 1)] : leads;
-  const lead = candidates.findLast(splitSubject) ?? (leads.length === 1 ? only : undefined);
+  const lead = leads.length === 1 ? leads[0] : leads.findLast(splitSubject);
   return { replies, lead: lead ?? "" };
 }
 

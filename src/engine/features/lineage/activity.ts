@@ -1,6 +1,6 @@
 import { DEFAULT_AGENT } from "../../../protocol/commands/agents.ts";
 import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
-import { joinReplies } from "../../../protocol/report.ts";
+import { joinReplies, wholeText } from "../../../protocol/report.ts";
 import { isFinished, type State, type Task } from "../../../protocol/state.ts";
 import { headline, shorten } from "../../../protocol/text.ts";
 import type { Usage } from "../../../protocol/values.ts";
@@ -189,7 +189,7 @@ function entryOf(
   const last = spans.findLast(({ kind, content }) => ["model", "summary"].includes(kind) && content);
   const reports = ofType("model.replied").filter(({ final }) => final);
   const endsWithReport = last !== undefined && last.seq === reports.at(-1)?.seq;
-  const lastWords = endsWithReport ? joinReplies(reports.map(({ text }) => text)) : (last?.content ?? "");
+  const lastWords = endsWithReport ? joinReplies(reports.map(wholeText)) : (last?.content ?? "");
   return {
     tried: listed((changes.length > 0 ? changes : calls).map(({ summary }) => summary)),
     failed: listed(failures),

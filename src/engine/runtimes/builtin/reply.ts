@@ -1,6 +1,8 @@
 import type { EventOf, NewEvent } from "../../../protocol/events.ts";
+import { wholeText } from "../../../protocol/report.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { Bill } from "../../../protocol/values.ts";
+import { withoutRewound } from "../../services/journal/journal.ts";
 import {
   type Block,
   hasOpenSearch,
@@ -17,6 +19,8 @@ import { cachingOf, nextRequestTokens } from "./window.ts";
 
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_SUMMARY_LENGTH = 500;
+/** More than lie between a reply that was cut off and the next, with retries and a compaction. */
+const EVENTS_READ = 100;
 
 /** Why a reply cannot join a transcript, and what its model is then told. */
 const FLAWS = {
@@ -99,6 +103,7 @@ function accept(agent: AgentState, { content, stopReason: stop }: Reply, usage: 
       ...sessionIds,
       body: services.journal.blobs.put(content),
       text: shorten(text, MAX_TEXT_LENGTH),
+      start: calls.length === 0 ? unfinishedText(agent) : undefined,
       calls: calls.map((call) => ({ id: call.id, name: call.name, summary: summaryOf(agent, call) })),
       sentAt,
       sentDigest: agent.transcript.digestOfNew(),
@@ -115,6 +120,16 @@ function accept(agent: AgentState, { content, stopReason: stop }: Reply, usage: 
   if (isCutOff) mayRetry(context, "cutTexts", cut);
   else if (isPaused) mayRetry(context, "pausedTurns", paused);
   else context.retries.gotWholeReply();
+}
+
+/** Of the last reply, if it neither made a call nor came to its end, and the person has not spoken since. */
+function unfinishedText({ context, services }: AgentState): string | undefined {
+  const last = withoutRewound(services.journal.eventsOf(context.task.id, { limit: EVENTS_READ })).findLast(
+    ({ type }) => type === "model.replied" || type === "task.instructed",
+  );
+  return last?.type === "model.replied" && !last.final && last.calls.length === 0
+    ? wholeText(last)
+    : undefined;
 }
 
 /** The service reads the prompt again after each search, and its counts add all those passes up. */

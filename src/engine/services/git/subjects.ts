@@ -1,6 +1,5 @@
 // A commit's subject: the line that the agent wrote for it, or else the best stand-in, in the repository's style.
 import path from "node:path";
-import { sentencesOf } from "../../../protocol/report.ts";
 import { plural, printable } from "../../../protocol/text.ts";
 import { UNCOMMITTED } from "./base.ts";
 import type { Git } from "./git.ts";
@@ -230,6 +229,13 @@ function plain(line: string): string {
     .replace(/^(?:#+|[-*>]) |\*\*/g, "")
     .replace(LABEL, "")
     .replace(/^([`"])([^`"]+)\1$/, "$2");
+}
+
+function sentencesOf(text: string): string[] {
+  return text
+    .split(/(?<=[.!?])(?<!\b(?:e\.g|i\.e|vs)\.) |\n/)
+    .map((sentence) => sentence.trim())
+    .filter(Boolean);
 }
 
 function verbOf(text: string): { verb: string; type: string } | undefined {
