@@ -69,7 +69,7 @@ export async function withOtherOutput(
     parts.push((await savedIfCut(control, previous, each)).replace(/\^C\s*$/, "").trim());
   } else if (previous?.server) {
     parts.push(
-      `[The previous command goes on as a background job, without anything that followed it on its line. terminal waits for its output and exit code. ${howToStop(previous.server)}]`,
+      `[The previous command goes on as a background job, without the commands that were to follow it. terminal waits for its output and exit code. ${howToStop(previous.server)}]`,
       (await savedIfCut(control, previous, each)).trim(),
     );
   } else if (previous) {
@@ -110,7 +110,7 @@ function stateOf({ state, server }: NonNullable<ShellState["command"]>): string 
 }
 
 function describeServer(server: ShellJob): string {
-  return `still running, and ${listening(server)}, with no timeout. If it is to end by itself, wait with the terminal tool. Otherwise go on: your next command moves it to the background, and drops anything that follows it on its line. ${howToStop(server)}`;
+  return `still running, and ${listening(server)}, with no timeout. If it is to end by itself, wait with the terminal tool. Otherwise go on: your next command moves it to the background, and drops the commands that were to follow it. ${howToStop(server)}`;
 }
 
 function listening({ ports }: ShellJob): string {
