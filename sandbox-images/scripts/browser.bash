@@ -14,7 +14,11 @@ echo "Proxy: ${https_proxy-} ${no_proxy-}"
 try() {
   [[ -f $1 && -x $1 ]] || return
   echo "Trying $1"
-  "$@" --user-data-dir="$(mktemp -d "$folder/XXXXXX")" about:blank
+  "$@" --user-data-dir="$(mktemp -d "$folder/XXXXXX")" about:blank 2>&1 | while IFS= read -r line || [[ $line ]]; do
+    printf '%s\n' "$line"
+    # The engine holds the last bytes of a script's output back, in case they begin its end marker.
+    [[ $line != "DevTools listening"* ]] || printf '%256s\n'
+  done
 }
 
 for name in chromium chromium-browser google-chrome google-chrome-stable chrome chrome-headless-shell; do

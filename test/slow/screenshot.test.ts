@@ -143,7 +143,8 @@ describe.each(onePerBackend.filter(({ name }) => name === "bubblewrap"))("$title
     );
     await install(
       "~/.cache/puppeteer/chrome/linux-140.0/chrome-linux64/chrome",
-      'PATH=/usr/bin exec chromium "$@"',
+      // It prints nothing after its address.
+      'PATH=/usr/bin; chromium "$@" 2>&1 | grep --line-buffered ^DevTools',
     );
     expect(await look("a b.html")).toMatch(/^Screenshot of/);
   });
