@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { McpConfig } from "../../src/engine/base/config/schema.ts";
-import { declaredServers, prefixOf, toolName } from "../../src/engine/services/mcp-servers.ts";
+import { declaredServers, prefixOf, toolName } from "../../src/engine/services/mcp/servers.ts";
 import { judgeCommand, judgeServerCall } from "../../src/engine/services/policy/judge.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 

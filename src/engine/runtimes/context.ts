@@ -1,5 +1,5 @@
 import type { BoundModel } from "../../protocol/models.ts";
-import { usableServers } from "../services/mcp-servers.ts";
+import { usableServers } from "../services/mcp/servers.ts";
 import { type Access, accessTo } from "../services/model/access.ts";
 import { recallHeaders, wishesOf } from "../services/model/bind.ts";
 import { settingsAt } from "../services/settings.ts";

@@ -8,7 +8,7 @@ import type { ContextReport } from "../../protocol/views.ts";
 import type { Dialogue, Sandbox, Shell } from "../../sandbox/sandbox.ts";
 import type { Store } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
-import type { ToolServer } from "../services/mcp-servers.ts";
+import type { ToolServer } from "../services/mcp/servers.ts";
 import type { Access } from "../services/model/access.ts";
 import type { Endpoint } from "../services/network/hosts.ts";
 import type { Decision } from "../services/network/proxy.ts";

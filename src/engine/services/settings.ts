@@ -14,7 +14,7 @@ import { toServices } from "./environment/compose.ts";
 import { detectEnvironment } from "./environment/detect.ts";
 import { buildsOwnImage } from "./environment/image.ts";
 import type { Journal } from "./journal/journal.ts";
-import { type DeclaredServers, declaredServers } from "./mcp-servers.ts";
+import { type DeclaredServers, declaredServers } from "./mcp/servers.ts";
 import { sharedMemoryOf } from "./memory-file.ts";
 import type { ConfiguredModels } from "./model/choice.ts";
 import type { Services } from "./services.ts";

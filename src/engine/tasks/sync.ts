@@ -5,7 +5,7 @@ import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { takeBase, tipOf } from "../services/git/base.ts";
-import { usableServers } from "../services/mcp-servers.ts";
+import { usableServers } from "../services/mcp/servers.ts";
 import { settingsAt } from "../services/settings.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";

@@ -2,7 +2,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import { type OpenCall, runningCalls } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
-import { isServerTool } from "../../services/mcp-servers.ts";
+import { isServerTool } from "../../services/mcp/servers.ts";
 import { keepWarm } from "./cache.ts";
 import {
   execute,

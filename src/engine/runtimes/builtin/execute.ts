@@ -1,7 +1,7 @@
 // Running one tool call, for the agent or for a helper, and which calls only read.
 import { messageOf } from "../../../protocol/failure.ts";
 import { SandboxLost } from "../../../sandbox/sandbox.ts";
-import { isServerTool } from "../../services/mcp-servers.ts";
+import { isServerTool } from "../../services/mcp/servers.ts";
 import type { AgentAction, RuntimeContext } from "../runtime.ts";
 import { fitResult } from "./results.ts";
 import type { AgentState } from "./state.ts";

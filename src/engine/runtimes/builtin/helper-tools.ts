@@ -1,5 +1,5 @@
 // What a helper may call. It is offered every tool, since the list is part of the cached prefix.
-import { isServerTool } from "../../services/mcp-servers.ts";
+import { isServerTool } from "../../services/mcp/servers.ts";
 import {
   type Block,
   BYTES_PER_TOKEN,

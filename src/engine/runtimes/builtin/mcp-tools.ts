@@ -6,7 +6,7 @@ import { shorten, someOf } from "../../../protocol/text.ts";
 import { startInSandbox, startOnHost } from "../../../sandbox/piped-process.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { KeyedMutex } from "../../base/locks.ts";
-import { isServerTool, prefixOf, ruleNameOf, type ToolServer } from "../../services/mcp-servers.ts";
+import { isServerTool, prefixOf, ruleNameOf, type ToolServer } from "../../services/mcp/servers.ts";
 import type { Destination, McpConnection } from "../../services/mcp/client.ts";
 import { localServer, remoteServer } from "../../services/mcp/entries.ts";
 import { SignInNeeded, type SignIns } from "../../services/mcp/sign-ins.ts";

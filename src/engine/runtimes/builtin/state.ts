@@ -3,7 +3,7 @@ import { type BoundModel, type BoundModels, modelOf, promptLimit } from "../../.
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import type { Indexes } from "../../services/index/client.ts";
-import { isServerTool } from "../../services/mcp-servers.ts";
+import { isServerTool } from "../../services/mcp/servers.ts";
 import type { SignIns } from "../../services/mcp/sign-ins.ts";
 import type { Access } from "../../services/model/access.ts";
 import {

@@ -3,7 +3,7 @@ import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { secretVariablesOf } from "../../../protocol/providers.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
-import { prefixOf, type ToolServer, usableServers } from "../../services/mcp-servers.ts";
+import { prefixOf, type ToolServer, usableServers } from "../../services/mcp/servers.ts";
 import { type RemoteServer, remoteServer } from "../../services/mcp/entries.ts";
 import { type SignIn, signInAdvice } from "../../services/mcp/sign-ins.ts";
 import { chooseModels } from "../../services/model/choice.ts";

@@ -3,12 +3,12 @@ import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
-import type { ServerPlace } from "../../protocol/commands/customization.ts";
-import { messageOf } from "../../protocol/failure.ts";
-import { type McpConfig, type ServerEntry, SharedEntry } from "../base/config/schema.ts";
-import { decodeText } from "../base/encoding.ts";
-import { CONFIG_FILE } from "../base/folders.ts";
-import { parseJsonc } from "../base/formats.ts";
+import type { ServerPlace } from "../../../protocol/commands/customization.ts";
+import { messageOf } from "../../../protocol/failure.ts";
+import { type McpConfig, type ServerEntry, SharedEntry } from "../../base/config/schema.ts";
+import { decodeText } from "../../base/encoding.ts";
+import { CONFIG_FILE } from "../../base/folders.ts";
+import { parseJsonc } from "../../base/formats.ts";
 
 const MCP_FILE = ".mcp.json";
 const OWN_CONFIG = "your config";
