@@ -48,7 +48,9 @@ test("every task ends at $20, which only the person raises or lifts", async () =
   await request("task.start", { goal: "pair", mode: "pairing" });
   for (const task of ["t2", "t3"]) expect(await wait(task)).toMatchObject(paused(/of \$20\.00/));
 
-  const config = { model: { prices: PRICES }, budget: { task: { usd: null } } };
+  // Each of the question's writes is refused, which would count as being stuck.
+  const agents = { stuckDetection: false };
+  const config = { model: { prices: PRICES }, agents, budget: { task: { usd: null } } };
   writeFiles(world.home, { "agent.config.json": JSON.stringify(config) });
   await request("task.resume", { task: "t2" });
   expect(await wait("t2")).toMatchObject({ state: "done" });
