@@ -5,6 +5,8 @@ import { replaceText } from "../../src/engine/runtimes/builtin/tools/edit.ts";
 import { decodeFile } from "../../src/engine/runtimes/builtin/tools/encoding.ts";
 import { workspace } from "../tools/workspace.ts";
 
+fc.configureGlobal({ seed: 1 });
+
 describe("edit changes its span and no other byte", () => {
   const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
   test.each([

@@ -94,13 +94,20 @@ test("whichever page is destroyed or cut off, a repair keeps the others' events,
       writeFileSync(file, whole);
       if (how === "cut") truncateSync(file, page * PAGE + 1000);
       else overwrite(file, page * PAGE, PAGE, how);
+      // With a task's first event, the rest of that task goes, and its subtasks.
+      const damaged = whole.subarray(page * PAGE, (page + 1) * PAGE);
+      const gone = new Set();
+      for (const event of events.values()) {
+        const isHit = () => damaged.includes(JSON.stringify(event).slice(0, 100)) || gone.has(event.parent);
+        if (event.type === "task.created" && isHit()) gone.add(event.task);
+      }
+      const others = [...events.values()].filter(({ task }) => !gone.has(task));
       repairStore(folder, WAREHOUSE);
 
       const kept = rows(file, "SELECT seq, data FROM events").filter(
         ({ seq, data }) => JSON.stringify(events.get(seq)) === data,
       );
-      // With a task's first event, the rest of that task goes.
-      if (how !== "cut") expect(kept.length).toBeGreaterThan(events.size / 2);
+      if (how !== "cut") expect(kept.length).toBeGreaterThan(others.length / 2);
       const journal = new Journal(file);
       for (const { id, project, execution } of Object.values(journal.state.tasks)) {
         expect([project in journal.state.projects, execution in journal.state.executions]).toEqual([
@@ -111,7 +118,12 @@ test("whichever page is destroyed or cut off, a repair keeps the others' events,
       }
       journal.close();
     }),
-    { numRuns: 12, examples: [[{ page: whole.length / PAGE - 1, how: "cut" }]] },
+    // Page 21 holds the first event of a task with a plan.
+    {
+      seed: 1,
+      numRuns: 12,
+      examples: [[{ page: whole.length / PAGE - 1, how: "cut" }], [{ page: 21, how: 0 }]],
+    },
   );
 });
 

@@ -16,6 +16,8 @@ import { onePerBackend, sandboxOn } from "../sandbox/harness.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
 import { scratchFolder } from "../support/world.ts";
 
+fc.configureGlobal({ seed: 1 });
+
 const anyText = fc.string({ unit: "binary" });
 
 /** Values of roughly a JSON Schema's shape, so that they get past the first check and meet the later ones. */

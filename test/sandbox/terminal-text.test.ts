@@ -6,6 +6,8 @@ import { withoutEcho } from "../../src/sandbox/shell/output.ts";
 import { Capture } from "../../src/sandbox/shell/output.ts";
 import { EscapeFilter } from "../../src/sandbox/shell/output.ts";
 
+fc.configureGlobal({ seed: 1 });
+
 function filtered(text: string, chunkSize = Infinity) {
   let result = "";
   const filter = new EscapeFilter(

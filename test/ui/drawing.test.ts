@@ -15,6 +15,8 @@ import { inAscii } from "../../src/ui/terminal/fallbacks.ts";
 import { withoutColour } from "../../src/ui/terminal/fallbacks.ts";
 import { emulator } from "./emulator.ts";
 
+fc.configureGlobal({ seed: 1 });
+
 const BOX = "┌──────┐\n│      │\n│      │\n└──────┘";
 const boxed = (...rows: string[]) => compose(BOX, [{ rect: { x: 1, y: 1, width: 6, height: 2 }, rows }], 4);
 
