@@ -2,16 +2,16 @@ import { defineConfig } from "vitest/config";
 
 /** These run with test/slow, so that `.ci/run` stays under half an hour on two cores. */
 export const LONG = [
-  "test/branches/editor.test.ts",
+  "test/branches/{editor,own-commits}.test.ts",
   "test/checks/left-out.test.ts",
-  "test/context/faults.test.ts",
+  "test/context/{explore,faults}.test.ts",
   "test/faults/{kills,landings}.test.ts",
-  "test/lineage/{rewrites,team}.test.ts",
+  "test/lineage/{review,rewrites,team}.test.ts",
   "test/program/{model-service,package-cache}.test.ts",
   "test/providers/{conformance,switching}.test.ts",
   "test/remote/page.test.ts",
   "test/sandbox/{docker-images,docker-services,keeper}.test.ts",
-  "test/sharing/image.test.ts",
+  "test/sharing/{handover,image}.test.ts",
 ];
 
 export default defineConfig({
