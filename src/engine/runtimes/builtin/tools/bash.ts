@@ -15,7 +15,7 @@ import { Argument, defineTool, ToolError } from "./tool.ts";
 export const bash = defineTool({
   name: "bash",
   description:
-    "Run a command in your persistent bash shell, and get its output and exit code. Long output is cut in the middle, and kept in a file that the result names. A command that waits for input returns early: answer it with terminal. So does one that listens on a port and is silent for 10 s. Start a server with a trailing &; if it prints much, send that to a file.",
+    "Run a command in your persistent bash shell, and get its output and exit code. Long output is cut in the middle, and kept in a file that the result names. It returns early if the command waits for input, or listens on a port and is silent for 10 s. Start a server with a trailing &; if it prints much, send that to a file.",
   input: z.object({
     command: Argument.min(1),
     timeout: Seconds.describe(

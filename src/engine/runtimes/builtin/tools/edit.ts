@@ -27,7 +27,7 @@ interface Replaced {
 export const edit = defineTool({
   name: "edit",
   description:
-    "Replace text in a file. old_text must match exactly, white space included, and in one place only unless replace_all is set. The file keeps its line endings and encoding.",
+    "Replace text in a file. old_text must match exactly, white space included, and in one place only unless replace_all is set. Line endings and encoding are kept.",
   input: z.object({
     path: FilePath,
     old_text: z.string().min(1),

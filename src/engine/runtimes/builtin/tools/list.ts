@@ -10,7 +10,7 @@ const MAX_ENTRIES = 300;
 export const list = defineTool({
   name: "list",
   description:
-    "List the repository's files, leaving out those that git ignores. When there are many, deeper folders are summed up.",
+    "List the repository's files, leaving out those that git ignores. Deep folders may be summed up.",
   input: z.object({ path: PathOrGlob.optional().describe("A folder or a glob, as for grep.") }),
   summary: ({ path }) => `list ${path || "."}`,
   run: ({ path = "" }, context) =>

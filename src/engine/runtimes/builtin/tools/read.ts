@@ -32,7 +32,7 @@ const LINES = `${EXISTING_FILE}
 
 export const read = defineTool({
   name: "read",
-  description: `Read a text file, or look at a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which are not part of the file. Gives up to ${DEFAULT_LINES} lines, and says where to go on.`,
+  description: `Read a text file, or look at an image. Each line comes after its number and a tab, which are not part of the file. Gives up to ${DEFAULT_LINES} lines, and says where to go on.`,
   input: z.object({
     path: FilePath,
     offset: z.int().min(0).optional().describe("The first line to read, counted from 1."),

@@ -10,8 +10,7 @@ const HITS = 12;
 export function search(indexes: Indexes): Tool {
   return defineTool({
     name: "search",
-    description:
-      "Find the code for a name, a few words or a whole bug report, best first. Use it before grep.",
+    description: "Find the code for a name, a few words or a whole bug report, best first.",
     input: z.object({ query: z.string().regex(/\S/, "Must not be empty") }),
     summary: ({ query }) => `search ${headline(query, 80)}`,
     run({ query }, context) {

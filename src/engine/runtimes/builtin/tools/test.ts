@@ -25,7 +25,7 @@ const MAX_OUTPUT_BYTES = 4000;
 export const test = defineTool({
   name: "test",
   description:
-    "Run tests, and get their failures grouped by cause in place of the whole output. Understands pytest, unittest, go test, cargo test, node --test, Jest, Vitest, Mocha, TAP, and JUnit XML files that the run writes; otherwise gives the plain output.",
+    "Run tests, and get their failures grouped by cause in place of the whole output. An unknown runner's output comes as it is.",
   input: z.object({
     command: Argument.min(1).optional().describe("Default: the task's check, run in the repository's root."),
     timeout: Seconds.describe("As for bash."),
