@@ -57,7 +57,7 @@ describe("resume with another provider", () => {
     await engine.events("task.held", { count: 1 });
     expect(engine.sent("turn").at(-1).body.model).toBe("claude-sonnet-5-6");
     expect(await act("task.resume", { task: "t1", provider: "google" })).toMatchObject({
-      result: "Finished elsewhere.",
+      result: "Done.\n\nFinished elsewhere.",
     });
   });
 

@@ -69,21 +69,18 @@ async function serving(variant: Variant, { hidesBrowsers = false } = {}) {
 }
 
 describe.each(onePerBackend.filter(({ name }) => name !== "kubernetes"))("$title", (variant) => {
-  test.skipIf(variant.name === "none")(
-    "without a browser, the agent is told a way to get one that works",
-    async () => {
+  if (variant.name !== "none")
+    test("without a browser, the agent is told a way to get one that works", async () => {
       const { look, run, asked, site } = await serving(variant, { hidesBrowsers: true });
       const [, install] = /has no Chromium.*run `(.*)`.*the developer can/.exec(await look("a b.html"));
       expect(await run(install)).toMatchObject({ exitCode: 0 });
       expect(await look(`${site}/moved`)).toMatch(/\(HTTP 404\), 1280x800 pixels.\nThe console follows/);
       expect(asked).toEqual([]);
-    },
-  );
+    });
 
   // The bundled images have no browser.
-  test.skipIf(variant.name === "docker")(
-    "a file is shown, and an interrupted browser leaves nothing",
-    async () => {
+  if (variant.name !== "docker")
+    test("a file is shown, and an interrupted browser leaves nothing", async () => {
       const { look, site, control, shown, count } = await serving(variant);
       expect(await look("a b.html#top")).toMatch(
         /^Screenshot of file:.*a%20b.html#top, .*\nThe console has no errors.$/,
@@ -98,8 +95,7 @@ describe.each(onePerBackend.filter(({ name }) => name !== "kubernetes"))("$title
       const [folder] = scripts.mock.calls[0][1].args;
       await eventually(() => count(folder)).toBe(0);
       expect(await control.run("[[ -e $1 ]]", { args: [folder] })).toMatchObject({ exitCode: 1 });
-    },
-  );
+    });
 });
 
 describe.each(onePerBackend.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {
