@@ -103,7 +103,7 @@ test("LFS files become pointers, and their content reaches the person, a remote 
   const world = await createWorld({
     config: { sandbox: { env: ["MY_TOKEN"] } },
     plays: {
-      Change: [
+      Enlarge: [
         bash(
           "echo LARGE more >> a.bin; mv b.bin 'c d.bin'; echo '*.dat filter=lfs' >> .gitattributes; echo LARGE new > e.dat",
         ),
@@ -129,7 +129,7 @@ test("LFS files become pointers, and their content reaches the person, a remote 
 
   const engine = direct(world);
   const check = "grep more a.bin && grep new e.dat && grep LARGE 'c d.bin'";
-  expect(await engine.run("Change", { check })).toMatchObject({ verified: true, reason: null });
+  expect(await engine.run("Enlarge", { check })).toMatchObject({ verified: true, reason: null });
   expect((await engine.request("task.diff", { task: "t1" })).patch).toContain(" LARGE a\n+LARGE more");
   await engine.say("Look");
   expect(world.heard()).toBe("LARGE a\nLARGE more\n");
