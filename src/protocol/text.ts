@@ -49,3 +49,8 @@ export function someOf(names: string[], most = 5): string {
   const more = names.length > most ? ` and ${names.length - most} more` : "";
   return names.slice(0, most).join(", ") + more;
 }
+
+/** For JavaScript's regular expressions, and those of Rust and Go. */
+export function escapeRegex(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}

@@ -1,3 +1,4 @@
+import { escapeRegex } from "../../protocol/text.ts";
 import { clamp, scrollTop } from "../terminal/layout.ts";
 import { paragraph, type Style, unstyled } from "../text/lines.ts";
 import { memoize } from "./memo.ts";
@@ -131,8 +132,7 @@ export function headingBlock(text: string, width: number, first = false): Block 
 
 /** Case-sensitive only if the text has a capital, as in vim and ripgrep. */
 export function searchFor(text: string): NonNullable<ViewState["search"]> {
-  const literal = text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  return { text, pattern: new RegExp(literal, text === text.toLowerCase() ? "i" : "") };
+  return { text, pattern: new RegExp(escapeRegex(text), text === text.toLowerCase() ? "i" : "") };
 }
 
 /** The rows that match. A match that wrapping has split counts at its block's first row. */

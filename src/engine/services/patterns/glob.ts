@@ -1,5 +1,6 @@
 // Turns ripgrep's globs into regular expressions, for the engine in `thread.ts`.
 import { Failure } from "../../../protocol/failure.ts";
+import { escapeRegex } from "../../../protocol/text.ts";
 
 /** An escape, a run of stars, a class, or one character. */
 const TOKEN = /\\.|\*\*+\/?|\[[!^]?\]?(?:\[:\w+:\]|[^\]/])*\]|./gsu;
@@ -10,10 +11,6 @@ const WILDCARDS: Partial<Record<string, string>> = { "*": "[^/]*", "?": "[^/]" }
 
 export function isGlob(text: string): boolean {
   return /[*?[{\\]/.test(text);
-}
-
-export function escapeRegex(text: string): string {
-  return text.replace(/[\\.+*?()|[\]{}^$]/g, "\\$&");
 }
 
 /**

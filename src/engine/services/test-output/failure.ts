@@ -1,4 +1,5 @@
 // A failed test, whichever runner told of it, and how to tell its cause.
+import { escapeRegex } from "../../../protocol/text.ts";
 import { quote, shellWord } from "../../../sandbox/quote.ts";
 
 export interface TestFailure {
@@ -83,11 +84,6 @@ export function withoutNoise(detail: string): string {
   return lines.map((line) => line.slice(margin).trimEnd()).join("\n");
 }
 
-/** For a runner that takes a regular expression. */
-export function literal(name: string): string {
-  return name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-}
-
 export function pytestFailure(id: string, detail: string): TestFailure {
   return { name: id, detail, command: `pytest ${shellWord(id)}` };
 }
@@ -95,7 +91,7 @@ export function pytestFailure(id: string, detail: string): TestFailure {
 export function nodeFailure(file: string, titles: string[], detail: string): TestFailure {
   // A file that does not load is reported as a test of that name.
   if (titles.length === 1 && titles[0]?.endsWith(file)) return { name: file, detail };
-  const pattern = quote(`^${literal(titles.at(-1) ?? "")}$`);
+  const pattern = quote(`^${escapeRegex(titles.at(-1) ?? "")}$`);
   const command = `node --test --test-name-pattern=${pattern} ${shellWord(file)}`;
   return { name: [file, ...titles].join(" > "), detail, command };
 }

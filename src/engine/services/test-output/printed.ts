@@ -1,7 +1,8 @@
 // Reads the failures that runners print for people. A check runs as the person wrote it, so it may give nothing else.
+import { escapeRegex } from "../../../protocol/text.ts";
 import { quote, shellWord } from "../../../sandbox/quote.ts";
 import { pushTo } from "../../base/maps.ts";
-import { literal, nodeFailure, pytestFailure, type TestFailure } from "./failure.ts";
+import { nodeFailure, pytestFailure, type TestFailure } from "./failure.ts";
 
 /** Adds the failures that it knows to `found`, and returns the output without them. */
 type Reader = (output: string, found: TestFailure[]) => string;
@@ -135,7 +136,7 @@ function goFailures(pack: string, tests: Map<string, GoTest>): TestFailure[] {
   return failed.flatMap(([test, { detail }]) => {
     if (!detail.trim() && parents.has(test)) return [];
     const parts = test.split("/");
-    const name = `${pack} -run ${quote(parts.map((part) => `^${literal(part)}$`).join("/"))}`;
+    const name = `${pack} -run ${quote(parts.map((part) => `^${escapeRegex(part)}$`).join("/"))}`;
     // With `-json`, a subtest's panic is its top-level test's.
     return { name, detail: detail || (tests.get(parts[0] ?? "")?.detail ?? ""), command: `go test ${name}` };
   });
@@ -192,7 +193,7 @@ function readVitest(output: string, found: TestFailure[]): string {
 
 function scriptFailure(runner: string, file: string, titles: string[], detail: string): TestFailure {
   const last = titles.at(-1);
-  const command = last && `npx ${runner} ${shellWord(file)} -t ${quote(`${literal(last)}$`)}`;
+  const command = last && `npx ${runner} ${shellWord(file)} -t ${quote(`${escapeRegex(last)}$`)}`;
   return { name: [file, ...titles].join(" > "), detail, command };
 }
 
@@ -203,7 +204,7 @@ function readMocha(output: string, found: TestFailure[]): string {
     const [before, sections] = sectionsOf(text, /^ {2}\d+\) ((?:.+\n {5,}(?! )){0,8}?.+):\n/m);
     for (const [title, detail] of sections) {
       const name = title.replace(/\n +/g, " ");
-      found.push({ name, detail, command: `npx mocha -g ${quote(`^${literal(name)}$`)}` });
+      found.push({ name, detail, command: `npx mocha -g ${quote(`^${escapeRegex(name)}$`)}` });
     }
     return before;
   });

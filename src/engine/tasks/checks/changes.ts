@@ -1,6 +1,7 @@
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { diffArrays } from "diff";
+import { escapeRegex } from "../../../protocol/text.ts";
 import { changesIn, type Entry, treeWith } from "../../services/git/commits.ts";
 import { asUtf8, ENGINE_IDENTITY } from "../../services/git/git.ts";
 import type { Store } from "../../services/git/store.ts";
@@ -94,7 +95,7 @@ export async function sortChanges(
 /** Whether a script has the file's path, or the end of it, as after `cd tests` or `$DIR/`. */
 function namesFile(script: string, file: string): boolean {
   const base = path.posix.basename(file);
-  const escaped = base.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  const escaped = escapeRegex(base);
   const mention = new RegExp(String.raw`(?<![\w.$/-])([\w.$/-]*/)?${escaped}(?![\w-]|\.\w)`, "g");
   // The dash of `${NAME:-default}` is no part of a path.
   return [...script.replaceAll(":-", " ").matchAll(mention)].some(([, folder = ""]) => {

@@ -2,9 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
-import { plural } from "../../../../protocol/text.ts";
+import { escapeRegex, plural } from "../../../../protocol/text.ts";
 import { decodeText } from "../../../base/encoding.ts";
-import { escapeRegex } from "../../../services/patterns/glob.ts";
 import { Matcher } from "../../../services/patterns/matcher.ts";
 import type { Matches, Row, Search } from "../../../services/patterns/thread.ts";
 import { isAscii } from "./encoding.ts";

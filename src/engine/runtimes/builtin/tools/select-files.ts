@@ -1,7 +1,7 @@
 // The files that the `path` of `grep` and `list` stands for, and what a look at only those leaves out.
 import { posix } from "node:path";
-import { headline, someOf } from "../../../../protocol/text.ts";
-import { escapeRegex, globRegex, isGlob } from "../../../services/patterns/glob.ts";
+import { escapeRegex, headline, someOf } from "../../../../protocol/text.ts";
+import { globRegex, isGlob } from "../../../services/patterns/glob.ts";
 import type { Matcher } from "../../../services/patterns/matcher.ts";
 import { runScript } from "./files.ts";
 import { Argument, type ToolContext, ToolError } from "./tool.ts";
