@@ -6,15 +6,16 @@ import { expect, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { connect } from "../../src/cli/shared/connect.ts";
 import { PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
-import { bash, say } from "../../src/standin/script.ts";
+import { bash, call, say } from "../../src/standin/script.ts";
 import { openCockpit } from "../cockpit/session.ts";
 import { createWorld, gate } from "../support/world.ts";
 
 test("a busy engine outlives its install, and gives way to the new one when it is idle", async () => {
   const first = gate(bash("echo one > log"));
+  const grep = call("grep", { pattern: "main" });
   const world = await createWorld({
     files: { "main.py": "def main(): pass\n" },
-    plays: { work: [first.step, say("Done.")], more: [bash("echo two > more"), say("Done.")] },
+    plays: { work: [first.step, grep, say("Done.")], more: [bash("echo two > more"), say("Done.")] },
   });
   const install = path.join(world.folder, "old install");
   mkdirSync(install);
@@ -44,6 +45,8 @@ test("a busy engine outlives its install, and gives way to the new one when it i
   await ui.step("cockpit.quit", "[exit 0]");
   first.open();
   expect(await client.request("task.wait", { task: "t1" })).toMatchObject({ state: "done" });
+  const { entries } = await client.request("task.log", { task: "t1", limit: 1000 });
+  expect(JSON.stringify(entries)).toContain("since it was upgraded. Use bash.");
   client.close();
 
   expect(await world.pitwall(["status", "t1"])).toMatchObject({ code: 0, stderr: "" });

@@ -1,10 +1,9 @@
 // The sandbox only picks and sends files. Matching is the engine's, so it is the same whatever the sandbox has installed.
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { Failure } from "../../../../protocol/failure.ts";
 import { escapeRegex, plural } from "../../../../protocol/text.ts";
 import { decodeText } from "../../../base/encoding.ts";
-import { Matcher } from "../../../services/patterns/matcher.ts";
+import { BadPattern, Matcher } from "../../../services/patterns/matcher.ts";
 import type { Matches, Row, Search } from "../../../services/patterns/thread.ts";
 import { isAscii } from "./encoding.ts";
 import { fitting, runScript } from "./files.ts";
@@ -105,7 +104,7 @@ async function searchFiles(
   matcher: Matcher,
 ): Promise<Found> {
   const prefilter = await matcher.ask("prefilter", query).catch((error: unknown) => {
-    throw error instanceof Failure ? new ToolError(`${error.message}\n${SYNTAX}`) : error;
+    throw error instanceof BadPattern ? new ToolError(`${error.message}\n${SYNTAX}`) : error;
   });
   const left = prefilter && files.length > 0 ? await filesHolding(prefilter, files, context) : [...files];
   const found: Found = { rows: [], count: 0, binary: [], acrossLines: [], undecoded: [], tooLarge: [] };
