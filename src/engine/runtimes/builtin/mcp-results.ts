@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { bytesOf, cutToFit } from "../../base/fit.ts";
-import { isRecord, parseJson } from "../../services/model/ai-sdk/json.ts";
+import { isRecord, parseJson } from "../../base/json.ts";
 import { fitImage, isImage } from "../../services/model/fit-image.ts";
 import { BYTES_PER_TOKEN, type EncodedImage, IMAGE_TOKENS } from "../../services/model/messages.ts";
 import type { Secrets } from "../../services/secrets/secrets.ts";

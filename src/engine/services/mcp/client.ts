@@ -21,7 +21,7 @@ import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { shorten } from "../../../protocol/text.ts";
 import type { PipedProcess } from "../../../sandbox/piped-process.ts";
-import { isRecord } from "../model/ai-sdk/json.ts";
+import { isRecord } from "../../base/json.ts";
 import type { RemoteServer } from "./entries.ts";
 import { RenewalFailed, signedInFetch } from "./oauth.ts";
 import { SignInNeeded, type SignIns } from "./sign-ins.ts";

@@ -3,9 +3,9 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import path from "node:path";
 import { z } from "zod";
+import { parseJson } from "../../base/json.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { replaceFile } from "../../base/replace-file.ts";
-import { parseJson } from "../model/ai-sdk/json.ts";
 import type { Secrets } from "../secrets/secrets.ts";
 
 /** The tokens, with all that renewing or revoking them needs, so that they go to no other authorization server. */

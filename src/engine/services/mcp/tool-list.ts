@@ -1,8 +1,8 @@
 // A server's tools, made fit for every model service. One schema that a service refuses would fail the whole request.
 import { z } from "zod";
 import { shorten } from "../../../protocol/text.ts";
+import { isRecord, parseJson } from "../../base/json.ts";
 import { toolName } from "./servers.ts";
-import { isRecord, parseJson } from "../model/ai-sdk/json.ts";
 import { selfContained } from "../model/ai-sdk/tools.ts";
 import type { ToolDefinition } from "../model/provider.ts";
 

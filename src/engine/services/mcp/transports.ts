@@ -9,7 +9,7 @@ import {
   type Transport,
 } from "@modelcontextprotocol/client";
 import type { PipedProcess } from "../../../sandbox/piped-process.ts";
-import { isRecord, parseJson } from "../model/ai-sdk/json.ts";
+import { isRecord, parseJson } from "../../base/json.ts";
 
 export const MAX_MESSAGE_MEGABYTES = 32;
 export const MAX_MESSAGE_BYTES = MAX_MESSAGE_MEGABYTES * 2 ** 20;

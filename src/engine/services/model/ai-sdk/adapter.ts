@@ -6,6 +6,7 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { PROVIDERS, type ProviderName } from "../../../../protocol/providers.ts";
+import { parseJson } from "../../../base/json.ts";
 import { withStreamedOutput } from "../cost.ts";
 import type {
   CallOptions,
@@ -20,7 +21,6 @@ import type {
 } from "../provider.ts";
 import { classifyError, failureIn, ServiceError } from "./errors.ts";
 import { Exchange, refusalOf } from "./exchange.ts";
-import { parseJson } from "./json.ts";
 import { ModelList } from "./local-server.ts";
 import { promptOf } from "./prompt.ts";
 import { ReplyBuilder } from "./reply.ts";

@@ -10,9 +10,9 @@ import type {
 import { z } from "zod";
 import { UsageError } from "../../../../protocol/failure.ts";
 import { PROVIDERS } from "../../../../protocol/providers.ts";
+import { isRecord } from "../../../base/json.ts";
 import type { TokenCounts } from "../provider.ts";
 import { adapt, type Endpoint, splitPrompt, type StreamReader } from "./adapter.ts";
-import { isRecord } from "./json.ts";
 import { describeModel, requireWholePrompt } from "./local-server.ts";
 import type { AssistantPart } from "./prompt.ts";
 

@@ -1,9 +1,9 @@
 // Reads the errors of the four APIs, which come in the same shapes as an answer and inside a stream.
 import { z } from "zod";
 import type { ProviderName } from "../../../../protocol/providers.ts";
+import { isRecord, parseJson } from "../../../base/json.ts";
 import { classifyFailure, classifyTransportError, type ServiceFailure } from "../errors.ts";
 import type { ModelError } from "../provider.ts";
-import { isRecord, parseJson } from "./json.ts";
 
 interface Failure extends Omit<ServiceFailure, "provider"> {
   retryAfterMs?: number;

@@ -1,10 +1,10 @@
 import { ReadableStream } from "node:stream/web";
+import { parseJson, wellFormed } from "../../../base/json.ts";
 import { causesOf } from "../errors.ts";
 import type { Delivery } from "../http-fetch.ts";
 import type { CallOptions } from "../provider.ts";
 import type { Endpoint } from "./adapter.ts";
 import { failureIn, ServiceError } from "./errors.ts";
-import { parseJson, wellFormed } from "./json.ts";
 
 /** Enough of a stream's end to hold its `[DONE]` line, and a comment after it. */
 const TAIL_BYTES = 256;

@@ -1,9 +1,9 @@
 // OpenAI's Responses API. Nothing is stored there, so reasoning comes encrypted and goes back with each request.
 import type { OpenAILanguageModelResponsesOptions } from "@ai-sdk/openai";
 import { z } from "zod";
+import { isRecord } from "../../../base/json.ts";
 import type { TokenCounts } from "../provider.ts";
 import { adapt, splitPrompt, type StreamReader, type Turn } from "./adapter.ts";
-import { isRecord } from "./json.ts";
 
 const MIN_OUTPUT_TOKENS = 16;
 const MAX_CACHE_KEY_LENGTH = 64;

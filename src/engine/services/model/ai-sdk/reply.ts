@@ -6,9 +6,9 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { headline } from "../../../../protocol/text.ts";
+import { isRecord, parseJson, wellFormed } from "../../../base/json.ts";
 import { type Block, textOf } from "../messages.ts";
 import type { CallOptions, ModelRequest, Reply, StopReason } from "../provider.ts";
-import { isRecord, parseJson, wellFormed } from "./json.ts";
 import type { ReplyBlock } from "./prompt.ts";
 import { wireName } from "./tools.ts";
 

@@ -1,8 +1,8 @@
 // Tools as the APIs behind the AI SDK take them.
 import { createHash } from "node:crypto";
 import type { JSONSchema7, LanguageModelV3FunctionTool } from "@ai-sdk/provider";
+import { isRecord } from "../../../base/json.ts";
 import type { Prompt, ToolDefinition } from "../provider.ts";
-import { isRecord } from "./json.ts";
 
 /** OpenAI's and Gemini's limit. An MCP server's tool can have a longer name. */
 const MAX_NAME_LENGTH = 64;
