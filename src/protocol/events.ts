@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ReviewComment, Sides } from "./changes.ts";
 import { TASK_MODES } from "./kinds.ts";
 import { References } from "./references.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
@@ -164,6 +165,21 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("history.imported", { ...ofTask, body: BlobId }),
   event("agent.stuck", { ...ofTask, trouble: z.string(), times: z.int() }),
 
+  // The person's review of the changes.
+  event("comment.added", { ...ofTask, comment: ReviewComment }),
+  event("comment.edited", { ...ofTask, id: z.int(), text: z.string() }),
+  /** Sent to the agent, or else deleted. */
+  event("comments.closed", { ...ofTask, ids: z.array(z.int()), sent: z.boolean() }),
+  event("files.viewed", {
+    ...ofTask,
+    files: z.array(z.object({ path: z.string(), blob: z.string() })),
+    viewed: z.boolean(),
+  }),
+  event("changes.seen", { ...ofTask, ...Sides.shape }),
+  /** A second agent reads the diff. Its findings are comments. */
+  event("opinion.started", { ...ofTask, commit: CommitId, by: Actor }),
+  event("opinion.finished", { ...ofTask, failed: z.boolean(), summary: z.string() }),
+
   event("plan.proposed", { ...ofTask, plan: PlanDraft }),
   event("plan.returned", ofTask),
   event("plan.vetted", { ...ofTask, keepsCheck: z.boolean() }),
@@ -227,8 +243,12 @@ export const NewEvent = z.discriminatedUnion("type", [
     usage: Bill.nullable(),
   }),
   event("cache.warmed", { ...ofSession, sentAt: z.number(), usage: Bill }),
-  /** A request that no other event accounts for: a rating, or a warming of the cache that broke off. */
-  event("request.billed", { ...ofTask, purpose: z.enum(["rating", "warm", "probe"]), usage: Bill }),
+  /** A request that no other event accounts for: a rating, a second opinion, or a warming of the cache that broke off. */
+  event("request.billed", {
+    ...ofTask,
+    purpose: z.enum(["rating", "warm", "probe", "second-opinion"]),
+    usage: Bill,
+  }),
   event("cache.missed", { ...ofSession, miss: CacheMiss }),
   /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */
   event("model.requested", { ...ofSession, blocks: z.array(BlobId) }),

@@ -1,5 +1,6 @@
 import type { RecentSpending, Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
+import type { Review } from "./changes.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Plan } from "./plan.ts";
@@ -126,6 +127,8 @@ export interface Task {
   /** The agent's report and what it said of each repair. Before it has one, its latest reply. */
   result: string | null;
   report?: Report;
+  /** Read it with `reviewOf`. */
+  review?: Review;
   /** The latest accepted work, in the engine's store. */
   head: string | null;
   verified: boolean;

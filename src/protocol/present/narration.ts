@@ -146,6 +146,10 @@ export function narrate(entry: LogEntry): Narration | null {
       if (entry.refused) return engineLine(false, `Could not rebase onto ${incoming.name}.`);
       return engineLine(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
     }
+    case "opinion.started":
+      return engineLine(true, `${who(entry.by)} asked a second agent to read the changes.`);
+    case "opinion.finished":
+      return engineLine(!entry.failed, entry.summary);
     case "push.finished":
       return engineLine(entry.error === null, entry.error ?? "Pushed.");
     case "pull.linked":

@@ -1,5 +1,6 @@
 import { NOTHING_SPENT, plus, type Spent, spentBy } from "../budget.ts";
 import { type ChangedTests, changedTestsFinding, otherFindings } from "../changed-tests.ts";
+import { reduceReview } from "../changes.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
 import type { Plan, PlanEntry } from "../plan.ts";
 import { reduceReport } from "../report.ts";
@@ -28,6 +29,7 @@ export function reduceTask(
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
     ...reduceReport(task, event),
+    ...reduceReview(task, event),
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };
