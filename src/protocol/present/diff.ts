@@ -1,5 +1,6 @@
 import { parsePatch, type StructuredPatch, structuredPatch } from "diff";
-import { plural, shorten } from "../text.ts";
+import type { FileStat } from "../commands/diff.ts";
+import { plural, shorten, tableLines } from "../text.ts";
 
 // Patches, parsed for display. All of it is raw text: pass it through `printable`.
 
@@ -55,6 +56,30 @@ export function changeBetween(before: string, after: string): ChangedLine[] {
 export function omittedNotice(task: string, files: string[]): string {
   const names = [...files.slice(0, 3).map((file) => shorten(file, 60)), ...(files.length > 3 ? ["…"] : [])];
   return `Too much to show here: ${plural(files.length, "changed file")} (${names.join(", ")}). \`pitwall diff ${task}\` prints everything.`;
+}
+
+/** Such as "3 files changed, +4 -1". */
+export function diffstatLine(files: FileStat[]): string {
+  return `${plural(files.length, "file")} changed, ${lineCounts(files).join(" ")}`;
+}
+
+/** A line for each file, with its counts and its note. */
+export function diffstatLines(files: FileStat[]): string[] {
+  return tableLines(files.map((file) => [file.path, ...lineCounts([file]), fileNote(file)]));
+}
+
+/** The lines added and removed, such as "+4" and "-1". */
+export function lineCounts(files: FileStat[]): [added: string, removed: string] {
+  const sum = (side: "added" | "removed"): number => files.reduce((total, file) => total + file[side], 0);
+  return [`+${sum("added")}`, `-${sum("removed")}`];
+}
+
+/** Such as "new, lock file". Empty for an ordinary edit. */
+export function fileNote({ status, previous, binary, large, generated }: FileStat): string {
+  const change = { added: "new", deleted: "deleted", renamed: `renamed from ${previous}`, modified: "" };
+  return [change[status], binary && "binary", large && "too large to compare", generated]
+    .filter(Boolean)
+    .join(", ");
 }
 
 function changedFile(file: StructuredPatch, patch: string): ChangedFile {

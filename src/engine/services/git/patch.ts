@@ -1,4 +1,5 @@
 // Reads git's patches, whatever their size. Text is Latin-1 here, which keeps every byte.
+import type { FileStat } from "../../../protocol/commands/diff.ts";
 import { asUtf8, type Git } from "./git.ts";
 
 /** git does not compare a larger file, and calls it binary. */
@@ -36,8 +37,8 @@ export function wholePatch(git: Git, from: string, to: string): AsyncGenerator<s
 
 /** A patch for display, cut to the limits of `SHOWN`. */
 export async function shownPatch(git: Git, from: string, to: string): Promise<ShownPatch> {
-  const [files, parts] = await Promise.all([git.changedFiles(from, to), partsThatFit(git, from, to)]);
-  const headers = parts.map((part) => parseHeader(part.split("\n@@", 1)[0] ?? ""));
+  const [files, parts] = await Promise.all([git.changedFiles(from, to), partsThatFit(git, [from, to])]);
+  const headers = parts.map(headerOf);
   const binaryBlobs = headers.flatMap(({ isBinary, blobs }) => (isBinary ? blobs : []));
   const tooLarge = await largeObjects(git, binaryBlobs);
   const shown = new Set<string>();
@@ -49,6 +50,33 @@ export async function shownPatch(git: Git, from: string, to: string): Promise<Sh
   }
   const omitted = files.filter((file) => !shown.has(file));
   return { files, patch: asUtf8(patch), ...(omitted.length > 0 && { omitted }) };
+}
+
+/** The patch of each file, or null where it does not fit in the limits of `SHOWN`. */
+export async function filePatches(
+  git: Git,
+  from: string,
+  to: string,
+  files: Pick<FileStat, "path" | "previous">[],
+): Promise<(string | null)[]> {
+  const patchesOf = async (names: string[], ...flags: string[]): Promise<Map<string, string>> => {
+    const patches = new Map<string, string>();
+    if (names.length === 0) return patches;
+    for (const part of await partsThatFit(git, [...flags, from, to, "--", ...names.map(pathspecOf)])) {
+      // A file that becomes a link has two parts.
+      const { path } = headerOf(part);
+      patches.set(path, (patches.get(path) ?? "") + asUtf8(part));
+    }
+    return patches;
+  };
+  // Apart, since among a few files git could find a rename that it did not find among all.
+  const renamedNames = files.flatMap(({ path, previous }) => (previous === null ? [] : [previous, path]));
+  const otherNames = files.flatMap(({ path, previous }) => (previous === null ? path : []));
+  const [renamed, others] = await Promise.all([
+    patchesOf(renamedNames),
+    patchesOf(otherNames, "--no-renames"),
+  ]);
+  return files.map(({ path, previous }) => (previous === null ? others : renamed).get(path) ?? null);
 }
 
 export function countLines(text: string): number {
@@ -105,7 +133,18 @@ export function unquotePath(name: string): string {
   return asUtf8(bytes);
 }
 
-async function partsThatFit(git: Git, from: string, to: string): Promise<string[]> {
+function headerOf(part: string): FileHeader {
+  return parseHeader(part.split("\n@@", 1)[0] ?? "");
+}
+
+/** Bytes that are not UTF-8 cannot be passed as an argument, so a wildcard stands for them. */
+function pathspecOf(name: string): string {
+  return name.includes("\ufffd")
+    ? `:(glob)${name.replace(/[\\*?[]/g, "\\$&").replace(/\ufffd+/g, "*")}`
+    : `:(literal)${name}`;
+}
+
+async function partsThatFit(git: Git, args: string[]): Promise<string[]> {
   const parts: string[] = [];
   const total = { read: 0, bytes: 0, lines: 0 };
   /** Null while skipping a file that is too large. */
@@ -122,7 +161,7 @@ async function partsThatFit(git: Git, from: string, to: string): Promise<string[
     return parts.push(text) < SHOWN.files;
   };
   let rest = "";
-  for await (const piece of git.read([...WITHOUT_LARGE_FILES, ...PATCH, from, to])) {
+  for await (const piece of git.read([...WITHOUT_LARGE_FILES, ...PATCH, ...args])) {
     rest += piece;
     for (let at = rest.indexOf(FILE_START); at >= 0; at = rest.indexOf(FILE_START)) {
       add(rest.slice(0, at + 1));
