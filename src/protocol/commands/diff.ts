@@ -40,10 +40,11 @@ export interface FileStat {
   /** The id of its content, and its mode. Zeros for a deleted file. */
   blob: string;
   mode: string;
+  previousMode: string;
 }
 
 export interface DiffResults {
-  /** Generated files come last. */
+  /** Folder by folder, and generated files last. */
   "diff.files": { task: string; base: string; commit: string; files: FileStat[] };
   /** In the order of `files`. Null for one that is too large for a screen, alone or together with the others. */
   "diff.patches": (string | null)[];

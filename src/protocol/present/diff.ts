@@ -75,9 +75,24 @@ export function lineCounts(files: FileStat[]): [added: string, removed: string] 
 }
 
 /** Such as "new, lock file". Empty for an ordinary edit. */
-export function fileNote({ status, previous, binary, large, generated }: FileStat): string {
+export function fileNote({
+  status,
+  previous,
+  mode,
+  previousMode,
+  binary,
+  large,
+  generated,
+}: FileStat): string {
+  const hasNewMode = status !== "deleted" && mode !== (status === "added" ? REGULAR_FILE_MODE : previousMode);
   const change = { added: "new", deleted: "deleted", renamed: `renamed from ${previous}`, modified: "" };
-  return [change[status], binary && "binary", large && "too large to compare", generated]
+  return [
+    change[status],
+    hasNewMode && `mode ${mode}`,
+    binary && "binary",
+    large && "too large to compare",
+    generated,
+  ]
     .filter(Boolean)
     .join(", ");
 }

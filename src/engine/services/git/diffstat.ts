@@ -18,7 +18,7 @@ const STATED: Record<string, boolean> = { set: true, true: true, unset: false, f
 type Attributes = Partial<Record<string, boolean>>;
 
 /**
- * Generated files come last. Attributes are read at `trusted`, which must hold none of an agent's work:
+ * Folder by folder, and generated files last. Attributes are read at `trusted`, which must hold none of an agent's work:
  * otherwise the agent could mark its own change as generated.
  */
 export async function fileStats(store: Store, from: string, to: string, trusted = from): Promise<FileStat[]> {
@@ -28,10 +28,10 @@ export async function fileStats(store: Store, from: string, to: string, trusted 
   const next = (): string => fields[at++] ?? "";
   const changes = [];
   while (fields[at]?.startsWith(":")) {
-    const [, mode = "", before = "", blob = "", kind = ""] = next().split(" ");
+    const [previousMode = "", mode = "", before = "", blob = "", kind = ""] = next().slice(1).split(" ");
     const status = STATUSES[kind.charAt(0)] ?? "modified";
     const names = status === "renamed" ? [next(), next()] : [next()];
-    changes.push({ mode, before, blob, status, names });
+    changes.push({ mode, previousMode, before, blob, status, names });
   }
   // The counts follow in the same order, and repeat a rename's two names.
   const counted = changes.map((change) => {
@@ -59,7 +59,9 @@ export async function fileStats(store: Store, from: string, to: string, trusted 
       generated: kinds.includes(null) ? null : (kinds.at(-1) ?? null),
     };
   });
-  return files.sort((a, b) => Number(a.generated !== null) - Number(b.generated !== null));
+  const rank = ({ generated, path }: FileStat): string =>
+    `${Number(generated !== null)}${path.slice(0, path.lastIndexOf("/") + 1)}`;
+  return files.sort((a, b) => Number(rank(a) > rank(b)) - Number(rank(a) < rank(b)));
 }
 
 /** What the attributes say, for or against, outranks the name. */
