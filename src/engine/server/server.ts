@@ -10,6 +10,7 @@ import { bashParser } from "../services/policy/shell/parse.ts";
 import { Connection, type ServerHandlers } from "./connection.ts";
 import type { Engine } from "./engine.ts";
 import { CLIENT_HANDLERS } from "./handlers/client.ts";
+import { DIFF_HANDLERS } from "./handlers/diff.ts";
 import { INSPECTION_HANDLERS } from "./handlers/inspection.ts";
 import { PROJECT_HANDLERS } from "./handlers/projects.ts";
 import { SEARCH_HANDLERS } from "./handlers/search.ts";
@@ -38,6 +39,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
     ...CLIENT_HANDLERS,
     ...TASK_HANDLERS,
     ...INSPECTION_HANDLERS,
+    ...DIFF_HANDLERS,
     ...PROJECT_HANDLERS,
     ...TOOL_HANDLERS,
     ...SEARCH_HANDLERS,
