@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
 import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
+import { DIFF_COMMANDS, type DiffResults } from "./commands/diff.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
@@ -196,6 +197,7 @@ export const COMMANDS = {
 
   ...WORK_COMMANDS,
   ...CUSTOMIZATION_COMMANDS,
+  ...DIFF_COMMANDS,
   ...SEARCH_COMMANDS,
   ...LINEAGE_COMMANDS,
   ...AGENT_COMMANDS,
@@ -206,7 +208,14 @@ export type CommandName = keyof typeof COMMANDS;
 export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 
 export interface Results
-  extends AgentResults, LineageResults, CustomizationResults, SearchResults, WorkResults, RemoteResults {
+  extends
+    AgentResults,
+    LineageResults,
+    CustomizationResults,
+    DiffResults,
+    SearchResults,
+    WorkResults,
+    RemoteResults {
   hello: { protocol: number; version: string; pid: number; notice?: string };
   "engine.stop": null;
   ping: null;
