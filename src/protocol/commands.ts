@@ -159,7 +159,13 @@ export const COMMANDS = {
   "task.turns": z.object({ task }),
   /** Opens a port of the sandbox on the loopback of the engine's machine, until the sandbox stops. By default, the dev server's. */
   "task.forward": z.object({ task, port: port.optional(), to: port.optional() }),
-  "task.land": z.object({ task, squash: z.boolean().optional(), message: text("message").optional() }),
+  "task.land": z.object({
+    task,
+    squash: z.boolean().optional(),
+    message: text("message").optional(),
+    /** The branch and the work that the person was shown. If either has changed since, nothing lands. */
+    seen: z.object({ into: z.string(), commit: z.string().nullable() }).optional(),
+  }),
   /** Accepts a done task's changes to existing tests. With `commit`, only if that is still its work. */
   "task.accept": z.object({ task, commit: z.string().optional() }),
   /** Has the agent merge the person's branch into its work, so that it can land. */

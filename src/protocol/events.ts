@@ -378,10 +378,25 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** The agent has been given these comments and jobs, and its next accepted work is to be pushed. */
   event("pull.reviewed", { ...ofTask, items: z.array(z.string()), by: Actor }),
   event("pull.answered", { ...ofTask, error: z.string().nullable() }),
-  event("land.started", { ...ofTask, into: z.string(), commit: CommitId, by: Actor }),
+  event("land.started", {
+    ...ofTask,
+    into: z.string(),
+    commit: CommitId,
+    /** Where the branch is, if the landing moves it. Null: it has no commit. */
+    from: CommitId.nullish(),
+    /** The commit of the person's uncommitted changes, if they land with the work. */
+    included: CommitId.optional(),
+    by: Actor,
+  }),
   event("land.finished", { ...ofTask, error: z.string().nullable() }),
   /** The work was merged elsewhere: `commit`, on the branch `into`, has all of it. */
   event("land.noticed", { ...ofTask, into: z.string(), commit: CommitId }),
+  /** The branch `into` goes back to `commit`, where it was before the task's last landing. */
+  event("undo.started", { ...ofTask, into: z.string(), commit: CommitId, by: Actor }),
+  event("undo.finished", { ...ofTask, error: z.string().nullable() }),
+  /** The branch no longer has the work. `landing` is the number of the event that began or noticed that. */
+  event("land.undone", { ...ofTask, into: z.string(), landing: z.int() }),
+  event("branch.removed", ofTask),
   event("task.archived", { ...ofTask, by: Actor }),
   event("task.unarchived", { ...ofTask, by: Actor }),
   event("removal.started", { ...ofTask, by: Actor }),

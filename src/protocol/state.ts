@@ -3,6 +3,7 @@ import type { ChangedTests } from "./changed-tests.ts";
 import type { Review } from "./changes.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
+import type { Landing } from "./landing.ts";
 import type { Plan } from "./plan.ts";
 import type { References } from "./references.ts";
 import type { Report } from "./report.ts";
@@ -132,12 +133,14 @@ export interface Task {
   /** The latest accepted work, in the engine's store. */
   head: string | null;
   verified: boolean;
-  /** Where pitwall last put the task's branch in the person's repository. */
+  /** Where pitwall last put the task's branch in the person's repository. Null while there is none. */
   exported: string | null;
   exportTried: string | null;
   /** The `head` that was last landed, and the commit that the person's branch was at afterwards. */
   landed: string | null;
   landedAs: string | null;
+  /** Those that are not undone, oldest first. */
+  landings?: Landing[];
   /** Off the default lists, from when it lands or is archived until it is reopened. */
   archived?: boolean;
   /** A removed task is archived too, and is only kept for its cost and its alias. */
@@ -149,7 +152,11 @@ export interface Task {
   pullRequest?: PullRequest;
   pushWhenDone?: boolean;
   /** A change to the person's repository whose outcome is not yet known. */
-  intent: { kind: "export" | "push"; commit: string } | { kind: "land"; commit: string; into: string } | null;
+  intent:
+    | { kind: "export" | "push"; commit: string }
+    | ({ kind: "land" } & Landing)
+    | { kind: "undo"; commit: string; into: string }
+    | null;
   createdAt: number;
   updatedAt: number;
 }

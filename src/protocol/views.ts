@@ -2,6 +2,7 @@ import type { Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
+import { changedNothing } from "./landing.ts";
 import { modelOf } from "./models.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { ProviderName } from "./providers.ts";
@@ -57,6 +58,10 @@ export interface TaskView extends ModelView {
   /** The latest accepted work. */
   commit: string | null;
   landed: boolean;
+  /** It is done, and has nothing to land. */
+  changedNothing: boolean;
+  /** pitwall has made `branch` in the person's repository, and has not removed it. */
+  hasBranch: boolean;
   /** Its address. */
   pullRequest: string | null;
   /** Only from `status`, for a task that has yet to land. */
@@ -150,6 +155,8 @@ export function taskView(state: State, task: Task): TaskView {
     networkOpen: task.networkOpen ?? false,
     commit: task.head,
     landed: task.head !== null && task.landed === task.head,
+    changedNothing: changedNothing(task),
+    hasBranch: task.exported !== null,
     archived: task.archived === true,
     pullRequest: task.pullRequest?.url ?? null,
     findings: task.findings,

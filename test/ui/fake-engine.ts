@@ -124,6 +124,7 @@ export class FakeEngine {
       title,
       check: null,
       branch: `pitwall/${alias}`,
+      base: { commit: "0".repeat(40), branch: "main", includesUncommitted: false },
       binding,
       parent,
       subtask: null,

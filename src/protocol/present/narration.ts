@@ -160,6 +160,10 @@ export function narrate(entry: LogEntry): Narration | null {
       return engineLine(entry.error === null, entry.error ?? "Landed.");
     case "land.noticed":
       return engineLine(true, `Landed on ${entry.into}, as of ${entry.commit.slice(0, 10)}.`);
+    case "undo.finished":
+      return entry.error === null ? null : engineLine(false, entry.error);
+    case "land.undone":
+      return engineLine(true, `The landing on ${entry.into} was taken back.`);
     case "task.archived":
       return engineLine(true, `Archived by ${who(entry.by)}.`);
     default:

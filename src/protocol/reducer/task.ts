@@ -6,6 +6,7 @@ import type { Plan, PlanEntry } from "../plan.ts";
 import { reduceReport } from "../report.ts";
 import { isFinished, type State, type Task } from "../state.ts";
 import type { Incoming, Subtask, Usage } from "../values.ts";
+import { reduceLanding } from "./landing.ts";
 
 // How events change a task and its plan.
 
@@ -28,6 +29,7 @@ export function reduceTask(
   return {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
+    ...reduceLanding(task, event),
     ...reduceReport(task, event),
     ...reduceReview(task, event),
     plan: task.plan && reducePlan(task.plan, event),
@@ -267,20 +269,6 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         exportTried: event.commit,
         exported: event.error === null ? event.commit : task.exported,
       };
-    case "land.started":
-      return { intent: { kind: "land", commit: event.commit, into: event.into } };
-    case "land.finished":
-      if (event.error !== null)
-        return { intent: null, ...(task.landed === task.head && withoutReason(task)) };
-      return {
-        intent: null,
-        landed: task.head,
-        landedAs: task.intent?.commit ?? null,
-        ...(task.state === "done" && { archived: true }),
-        ...withoutReason(task),
-      };
-    case "land.noticed":
-      return { archived: true, landed: task.head, landedAs: event.commit, ...withoutReason(task) };
     case "incoming.queued":
       return {
         incoming: [...(task.incoming ?? []), event.incoming],
@@ -341,11 +329,6 @@ function queued({ messages, deferredMessages = [] }: Task, ...added: Task["messa
     messages: [...deferred, ...messages, ...added],
     ...(deferred.length > 0 && { deferredMessages: [] }),
   };
-}
-
-/** A done task's reason says why its work is not on the person's branch, which landing puts right. */
-function withoutReason({ state }: Task): Partial<Task> {
-  return state === "done" ? { reason: null } : {};
 }
 
 function withChangedTests(task: Task, changedTests: ChangedTests | null): Partial<Task> {

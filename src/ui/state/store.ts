@@ -10,6 +10,7 @@ import type { Size } from "../terminal/layout.ts";
 import { Canvas } from "../terminal/screen.ts";
 import type { Dialog, FieldDraft } from "./dialogs.ts";
 import type { KeyBinding } from "./keymap.ts";
+import { type LandingState, NO_LANDING } from "./landing.ts";
 import type { Content, ViewState } from "./sheet.ts";
 
 /** The approval that is shown in full at the bottom of the screen. */
@@ -57,6 +58,7 @@ export interface CockpitState {
   lastKeyAt: number;
   selected: string | null;
   showsArchived: boolean;
+  landing: LandingState;
   inbox: boolean;
   zoom: { view: View; viewState: ViewState } | null;
   pager: { title: string; content: Content; viewState: ViewState } | null;
@@ -188,6 +190,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     lastKeyAt: 0,
     selected: null,
     showsArchived: false,
+    landing: NO_LANDING,
     inbox: false,
     zoom: null,
     pager: null,
