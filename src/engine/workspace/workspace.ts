@@ -21,6 +21,8 @@ export class Workspace {
   touched = false;
   /** How many checkpoints have found changed files. */
   changes = 0;
+  /** Resolves when the checkpoints that have been asked for so far are taken, or have failed. */
+  saved: Promise<unknown> = Promise.resolve();
   /** Starting, checkpointing and stopping happen one at a time. */
   readonly lock = new Mutex();
   private slot: Slot | undefined;
@@ -123,7 +125,9 @@ export class Workspace {
 
   /** A commit in the store with the files as they are now. */
   checkpoint(): Promise<string> {
-    return this.lock.run(() => this.save());
+    const saving = this.lock.run(() => this.save());
+    this.saved = saving.catch(() => undefined);
+    return saving;
   }
 
   /** For the person to look at: with no sandbox to be had, the last one that was taken will do. */

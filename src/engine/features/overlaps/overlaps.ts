@@ -1,0 +1,237 @@
+// Compares the tasks' latest checkpoints with each other and with their bases. It works only when asked, reads no
+// workspace, and leaves diffs and merges to git processes.
+import { setImmediate as breathe, setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
+import { type Comparison, type Conflict, type Diffstat, isUnlanded } from "../../../protocol/overlaps.ts";
+import { childrenOf } from "../../../protocol/plan.ts";
+import { actionsOf } from "../../../protocol/present/actions.ts";
+import type { Task } from "../../../protocol/state.ts";
+import { getOrCompute } from "../../base/maps.ts";
+import { originOf } from "../../services/git/base.ts";
+import {
+  type ChangeSet,
+  countChangedLines,
+  type LineCount,
+  mergeKey,
+  type Pair,
+  readChangeSet,
+  sharedFiles,
+  trialMerge,
+} from "../../services/git/compare.ts";
+import { readableTrees } from "../../services/git/filter-records.ts";
+import { withOverlay } from "../../services/git/overlay.ts";
+import type { Journal } from "../../services/journal/journal.ts";
+import { changesOf } from "../../tasks/incoming/edits.ts";
+import { latestSource } from "../../tasks/incoming/sources.ts";
+import type { Job, Jobs, Source } from "../../tasks/job.ts";
+import { lastCheckpoint } from "../../workspace/clone.ts";
+
+/** Of one project, the newest. */
+const MAX_TASKS = 200;
+/** New merges between tasks for one request. The next request goes on with the rest. */
+const MAX_MERGES = 300;
+const MAX_FILES_LISTED = 100;
+const MAX_FILES_CACHED = 600_000;
+const MAX_MERGES_CACHED = 50_000;
+/** How long to wait for checkpoints that are being taken. */
+const CHECKPOINT_WAIT_MS = 2000;
+
+type FileList = Pick<Conflict, "files" | "moreFiles">;
+
+/** A task's own changes. A running plan has one for what is merged, and one for each open subtask. */
+interface Work {
+  job: Job;
+  parts: ChangeSet[];
+}
+
+/** What the comparisons of one request share. */
+interface Round {
+  mergesLeft: number;
+  sources: Map<string, Promise<Source | null>>;
+}
+
+export class Overlaps {
+  /** By range of commits. */
+  readonly #changes = new LRUCache<string, ChangeSet>({
+    maxSize: MAX_FILES_CACHED,
+    sizeCalculation: ({ files }) => files.size + 100,
+  });
+  readonly #lines = new WeakMap<ChangeSet, LineCount[]>();
+  readonly #shared = new WeakMap<ChangeSet, WeakMap<ChangeSet, FileList & { key: string }>>();
+  /** The conflicts, by `mergeKey`. */
+  readonly #merges = new LRUCache<string, Promise<FileList>>({ max: MAX_MERGES_CACHED });
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly jobs: Jobs,
+  ) {}
+
+  /** By task id, for those of `tasks` that have unlanded changes. */
+  async compare(tasks: Task[]): Promise<Record<string, Comparison>> {
+    const wanted = new Set(tasks.filter(mayLand).map(({ id }) => id));
+    const comparisons: Record<string, Comparison> = {};
+    const round: Round = { mergesLeft: MAX_MERGES, sources: new Map() };
+    for (const project of new Set(tasks.filter(mayLand).map((task) => task.project))) {
+      const works = await this.#worksOf(project);
+      for (const work of works.filter(({ job }) => wanted.has(job.task.id)))
+        comparisons[work.job.task.id] = await this.#compareOne(work, works, round);
+    }
+    return comparisons;
+  }
+
+  async #worksOf(project: string): Promise<Work[]> {
+    const { state } = this.journal;
+    const roots = Object.values(state.tasks).filter((task) => task.project === project && mayLand(task));
+    const families = roots.slice(-MAX_TASKS).map((root) => {
+      const open = childrenOf(state, root).filter((child) => !["done", "cancelled"].includes(child.state));
+      return { job: this.jobs.jobOf(root.id), subtasks: open.map(({ id }) => this.jobs.jobOf(id)) };
+    });
+    const saving = families.flatMap(({ job, subtasks }) =>
+      [job, ...subtasks].map((each) => each.workspace.saved),
+    );
+    await Promise.race([Promise.all(saving), sleep(CHECKPOINT_WAIT_MS, undefined, { ref: false })]);
+
+    const works: Work[] = [];
+    for (const { job, subtasks } of families) {
+      const parts: ChangeSet[] = [];
+      for (const each of [job, ...subtasks]) {
+        const part = await this.#ownChanges(each).catch(logged);
+        if (part?.files.size) parts.push(part);
+      }
+      if (parts.length > 0) works.push({ job, parts });
+    }
+    return works;
+  }
+
+  /** Not what the task started from, has merged from the person's branch, or has landed before. */
+  async #ownChanges(job: Job): Promise<ChangeSet | null> {
+    const { base, work } = await changesOf(job, () => lastCheckpoint(job));
+    const { landed, merging } = job.task;
+    const landedLast = landed !== null && (merging === null || (await job.store.isAncestor(merging, landed)));
+    return this.#changeSet(job, landedLast ? landed : base, work);
+  }
+
+  /** With `inRepo`, `to` may be a commit that only the person's repository has. */
+  async #changeSet(
+    { store, repo }: Job,
+    from: string,
+    to: string,
+    inRepo = false,
+  ): Promise<ChangeSet | null> {
+    if (from === to) return null;
+    const range = `${from} ${to}`;
+    const changes =
+      this.#changes.get(range) ??
+      (await (inRepo
+        ? withOverlay(store, repo, (git) => readChangeSet(git, from, to))
+        : readChangeSet(store, from, to)));
+    this.#changes.set(range, changes);
+    return changes;
+  }
+
+  async #compareOne(work: Work, works: Work[], round: Round): Promise<Comparison> {
+    const withBase = await this.#conflictWithBase(work, round).catch(logged);
+    const diffstat = await this.#diffstat(work).catch(logged);
+    const comparison: Comparison = { overlaps: [], conflicts: withBase ? [withBase] : [], diffstat };
+    for (const other of works.filter((each) => each !== work)) {
+      const shared: FileList[] = [];
+      const merges: (FileList | null)[] = [];
+      // In one order, so that both tasks get the same answer from the cache.
+      const [first, second] = works.indexOf(work) < works.indexOf(other) ? [work, other] : [other, work];
+      for (const pair of first.parts.flatMap((a) => second.parts.map((b): Pair => [a, b]))) {
+        const { key, ...files } = await this.#sharedFiles(pair);
+        if (files.files.length === 0) continue;
+        shared.push(files);
+        const mayMerge = this.#merges.has(key) || round.mergesLeft-- > 0;
+        merges.push(mayMerge ? await this.#merge(work.job, pair, key).catch(logged) : null);
+      }
+      if (shared.length === 0) continue;
+      const task = other.job.task.alias;
+      const failed = joined(merges.filter((merge) => merge !== null));
+      const conflicts = failed.files.length > 0 || (merges.includes(null) ? null : false);
+      comparison.overlaps.push({ task, ...joined(shared), conflicts });
+      if (conflicts) comparison.conflicts.push({ with: task, isBase: false, ...failed });
+    }
+    return comparison;
+  }
+
+  async #conflictWithBase({ job, parts }: Work, { sources }: Round): Promise<Conflict | null> {
+    const { task, repo } = job;
+    const { base } = task;
+    const source = await getOrCompute(
+      sources,
+      JSON.stringify([task.project, base.follows, base.branch]),
+      () => latestSource({ state: this.journal.state, repo }, task).catch(() => null),
+    );
+    if (!source || source.commit === base.commit) return null;
+    // The uncommitted changes that a task was given land with it, and a subtask's work lands with its plan's.
+    const from = task.plan && !task.merging && !task.landed ? base.commit : (parts[0]?.from ?? base.commit);
+    const start = from === base.commit ? originOf(base) : from;
+    const theirs = await this.#changeSet(job, start, source.commit, true);
+    if (!theirs?.files.size) return null;
+    const merges: FileList[] = [];
+    for (const { to } of parts) {
+      const ours = await this.#changeSet(job, start, to);
+      if (!ours) continue;
+      const { key, files } = await this.#sharedFiles([ours, theirs]);
+      if (files.length > 0) merges.push(await this.#merge(job, [ours, theirs], key, true));
+    }
+    const failed = joined(merges);
+    return failed.files.length > 0 ? { with: source.name, isBase: true, ...failed } : null;
+  }
+
+  async #sharedFiles([a, b]: Pair): Promise<FileList & { key: string }> {
+    const known = getOrCompute(this.#shared, a, () => new WeakMap<ChangeSet, FileList & { key: string }>());
+    // Many large changes make many long comparisons, between which the agents' turns go on.
+    if (!known.has(b)) await breathe();
+    return getOrCompute(known, b, () => {
+      const files = sharedFiles(a, b);
+      return { ...listed(files), key: mergeKey(a, b, files) };
+    });
+  }
+
+  #merge({ store, repo }: Job, pair: Pair, key: string, inRepo = false): Promise<FileList> {
+    const known = this.#merges.get(key);
+    if (known) return known;
+    const merging = withOverlay(store, inRepo ? repo : null, (git) =>
+      trialMerge(git, repo, pair, sharedFiles(...pair)),
+    ).then(listed);
+    this.#merges.set(key, merging);
+    merging.catch(() => this.#merges.delete(key));
+    return merging;
+  }
+
+  async #diffstat({ job: { store }, parts }: Work): Promise<Diffstat> {
+    for (const part of parts.filter((each) => !this.#lines.has(each)))
+      this.#lines.set(
+        part,
+        await countChangedLines(store, ...(await readableTrees(store, part.from, part.to))),
+      );
+    const counts = parts.flatMap((part) => this.#lines.get(part) ?? []);
+    return {
+      files: new Set(counts.map(({ file }) => file)).size,
+      added: counts.reduce((sum, { added }) => sum + added, 0),
+      removed: counts.reduce((sum, { removed }) => sum + removed, 0),
+    };
+  }
+}
+
+function mayLand(task: Task): boolean {
+  return isUnlanded(task) && actionsOf(task).lands;
+}
+
+function listed(files: string[], left = 0): FileList {
+  const moreFiles = left + Math.max(0, files.length - MAX_FILES_LISTED);
+  return { files: files.slice(0, MAX_FILES_LISTED), ...(moreFiles > 0 && { moreFiles }) };
+}
+
+function joined(lists: FileList[]): FileList {
+  const left = Math.max(0, ...lists.map(({ moreFiles = 0 }) => moreFiles));
+  return listed([...new Set(lists.flatMap(({ files }) => files))].sort(), left);
+}
+
+/** One task's lost commits, or a repository that has moved, must not keep the others from being shown. */
+function logged(error: unknown): null {
+  console.error("Could not compare a task's work:", error);
+  return null;
+}
