@@ -4,6 +4,7 @@ import type { EventOf } from "./events.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
 import { changedNothing } from "./landing.ts";
 import { modelOf } from "./models.ts";
+import { type Comparison, NOTHING_TO_COMPARE } from "./overlaps.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { ProviderName } from "./providers.ts";
 import { type Approval, baselineOf, type State, type Task, type TaskState, type Wait } from "./state.ts";
@@ -29,7 +30,7 @@ export interface ModelView {
   onFallback: boolean;
 }
 
-export interface TaskView extends ModelView {
+export interface TaskView extends ModelView, Comparison {
   id: string;
   /** The global id, as in the commit trailers. */
   uid: string;
@@ -135,7 +136,7 @@ export interface ProjectView {
   config: { widenings: string[]; trusted: boolean; digest: string };
 }
 
-export function taskView(state: State, task: Task): TaskView {
+export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPARE): TaskView {
   const { goal, title, reason, result, verified, branch, usage, check, binding } = task;
   return {
     id: task.alias,
@@ -159,6 +160,7 @@ export function taskView(state: State, task: Task): TaskView {
     hasBranch: task.exported !== null,
     archived: task.archived === true,
     pullRequest: task.pullRequest?.url ?? null,
+    ...comparison,
     findings: task.findings,
     changedTests: task.changedTests,
     subtasks: subtaskViews(state, task),

@@ -12,6 +12,7 @@ import { Lineage } from "../features/lineage/lineage.ts";
 import { reviewHandlers } from "../features/lineage/review/commands.ts";
 import { lineageTools } from "../features/lineage/tools.ts";
 import { Notifier } from "../features/notify/notifier.ts";
+import { Overlaps } from "../features/overlaps/overlaps.ts";
 import { EXPORT_HANDLERS } from "../features/sharing/export.ts";
 import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
@@ -46,6 +47,7 @@ export class Engine implements Services {
   readonly live = new LiveOutput(this.secrets);
   readonly sandboxes: Sandboxes;
   readonly scheduler: Scheduler;
+  readonly overlaps: Overlaps;
   /** The commands that features add. */
   readonly featureHandlers;
   /** How many connections are open, of any channel. */
@@ -93,6 +95,7 @@ export class Engine implements Services {
       // The warehouse reads a task's lines from the refs that are about to be deleted.
       beforeRemoval: () => this.#lineage.current(),
     });
+    this.overlaps = new Overlaps(journal, scheduler);
     this.featureHandlers = {
       ...this.#editor.handlers,
       ...this.#notifier.handlers,

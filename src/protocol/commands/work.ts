@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Comparison } from "../overlaps.ts";
 import { ApprovalMode } from "../values.ts";
 import type { ApprovalView, Drift, TaskOutcome, TaskView } from "../views.ts";
 
@@ -15,6 +16,8 @@ export const WORK_COMMANDS = {
   "editor.send": z.object({ task }),
   /** For each of the project's tasks that has yet to land, or for one. */
   "task.drift": z.object({ task: task.optional() }),
+  /** For the tasks of every project, or for one. */
+  "task.overlaps": z.object({ task: task.optional() }),
   "task.sync": z.object({ task, onto: refName("new base").optional() }),
   /** Pushes a done task, and opens its pull request if it has none. */
   "pull.open": z.object({
@@ -58,6 +61,8 @@ export interface WorkResults {
   "editor.send": TaskOutcome & { files: string[]; summary: string };
   /** By the task's global id. */
   "task.drift": Record<string, Drift>;
+  /** By global id, for the tasks that have unlanded changes. */
+  "task.overlaps": Record<string, Comparison>;
   "task.sync": TaskOutcome & { summary: string };
   "pull.open": TaskOutcome & { summary: string };
   "pull.review": TaskOutcome & { summary: string };

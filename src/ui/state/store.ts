@@ -1,6 +1,7 @@
 import { createStore, type StoreApi } from "zustand/vanilla";
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
+import type { Comparison } from "../../protocol/overlaps.ts";
 import type { ProviderName } from "../../protocol/providers.ts";
 import { EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
 import type { Preferences } from "../../protocol/values.ts";
@@ -42,6 +43,8 @@ export interface CockpitState {
   indexing: string | null;
   /** How far each task is behind its base, by task id. */
   drift: Record<string, Drift>;
+  /** Overlaps, conflicts and diffstat, by the id of each task that has unlanded changes. */
+  comparisons: Record<string, Comparison>;
   /** The named agents that a new task can choose from. */
   agents: string[];
   size: Size;
@@ -185,6 +188,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     firstRun: { diagnosis: null, providerChosen: false, checkChosen: false },
     indexing: null,
     drift: {},
+    comparisons: {},
     agents: [],
     terminalReleased: false,
     lastKeyAt: 0,

@@ -36,21 +36,23 @@ export const INSPECTION_HANDLERS = {
     await lookAtBranches(engine, own());
     if (root === null || project) await engine.beforeShowingTasks(project?.id);
     const tasks = own().filter((task) => !task.archived || (archived && !task.removal));
-    return tasks.map((task) => taskView(journal.state, task));
+    const { state } = journal;
+    const comparisons = await engine.overlaps.compare(tasks);
+    return tasks.map((task) => taskView(state, task, comparisons[task.id]));
   },
 
   async "task.show"({ task }, connection) {
     const job = await connection.job(task);
     await lookAtBranches(connection.engine, [job.task]);
     if (job.task.state === "done") await connection.engine.beforeShowingTasks(job.task.project);
-    return viewOf(job);
+    return connection.view(job);
   },
 
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
     await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
     await lookAtBranches(connection.engine, [job.task]);
-    return viewOf(job);
+    return connection.view(job);
   },
 
   async "task.log"({ task, wait, own, details, ...range }, connection) {
@@ -123,6 +125,13 @@ export const INSPECTION_HANDLERS = {
     // The cockpit asks this from time to time, which also picks up the person's commits on task branches.
     await lookAtBranches(connection.engine, tasks);
     return driftOf(tasks.slice(-MAX_DRIFTS).map(({ id }) => scheduler.jobOf(id)));
+  },
+
+  async "task.overlaps"({ task }, connection) {
+    const { journal, overlaps } = connection.engine;
+    return overlaps.compare(
+      task === undefined ? Object.values(journal.state.tasks) : [(await connection.job(task)).task],
+    );
   },
 
   async "plan.show"({ task }, connection) {
