@@ -30,6 +30,7 @@ import type {
   MemorySnapshot,
   ProjectView,
   ScopedNote,
+  TakenBack,
   TaskOutcome,
   TaskView,
 } from "./views.ts";
@@ -126,6 +127,10 @@ export const COMMANDS = {
     details: z.boolean().optional(),
   }),
   "task.say": z.object({ task, text: text("message"), ...Attachments.shape }),
+  /** Takes back the person's latest message, unless an agent has read it. */
+  "task.takeBack": z.object({ task }),
+  /** Changes the approval mode of the whole task. */
+  "task.approvals": z.object({ task, mode: ApprovalMode }),
   /** Turns an answered question into a task that changes code. `check` is as for `task.start`. */
   "task.act": z.object({
     task,
@@ -193,6 +198,8 @@ export const COMMANDS = {
     approval: z.string(),
     answer: z.enum(["once", "always", "deny"]),
     reason: text("reason").optional(),
+    /** One of a question's options, counted from 1. */
+    option: z.int("An option is named by its number.").optional(),
   }),
 
   /** A connection holds at most one shell, and hands it back when it closes. */
@@ -239,6 +246,8 @@ export interface Results
   "task.wait": TaskView;
   "task.log": { task: TaskView; entries: LogEntry[] };
   "task.say": TaskOutcome;
+  "task.takeBack": TaskOutcome & TakenBack;
+  "task.approvals": TaskOutcome;
   "task.act": TaskOutcome;
   "task.finish": TaskOutcome;
   "task.switch": TaskOutcome;

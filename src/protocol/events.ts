@@ -106,6 +106,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** The person typed these, so `web_fetch` may read them. */
   event("addresses.typed", { ...ofTask, addresses: z.array(z.string()), by: Actor }),
   event("task.bound", { ...ofTask, binding: Binding }),
+  /** The mode outranks the config's from here on. `relayed` marks a subtask's copy. */
+  event("task.approvals_changed", { ...ofTask, mode: ApprovalMode, by: Actor, relayed: z.boolean() }),
   event("task.check_changed", { ...ofTask, check: z.string(), by: Actor }),
   /** `own` ones hold for this task alone. With `setsUp`, the new set-up runs in its workspace next. */
   event("environment.changed", {
@@ -147,6 +149,14 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("task.network_probed", { ...ofTask, open: z.boolean() }),
   /** `relayed` marks a subtask's copy of what was said to its parent. */
   event("task.instructed", { ...ofTask, body: BlobId, by: Actor, relayed: z.boolean() }),
+  /** The person took back a message that no agent had read: these events, whose `bodies` leave the queue. */
+  event("message.withdrawn", {
+    ...ofTask,
+    events: z.array(z.int()),
+    bodies: z.array(BlobId),
+    by: Actor,
+    relayed: z.boolean(),
+  }),
   /** Something that the person should know before they trust the work. */
   event("task.flagged", { ...ofTask, finding: z.string() }),
   /** The work now starts from a newer commit. */

@@ -125,6 +125,8 @@ export interface Task {
   execution: string | null;
   /** What is queued for the agent: the person's instructions and images, and the engine's notes. */
   messages: { kind: "instruction" | "image" | "note"; body: string }[];
+  /** The events of messages that the person has taken back. */
+  takenBack?: number[];
   /** The agent's report and what it said of each repair. Before it has one, its latest reply. */
   result: string | null;
   report?: Report;

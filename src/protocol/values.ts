@@ -15,8 +15,13 @@ export const BlobId = z.string().regex(/^[0-9a-f]{64}$/);
 
 export const CommitId = z.string().regex(/^[0-9a-f]{40,64}$/);
 
-export const ApprovalMode = z.enum(["strict", "normal", "auto"]);
+/** From the one that asks most to the one that never does. */
+export const ApprovalMode = z.enum(["strict", "accept-edits", "normal", "auto"]);
 export type ApprovalMode = z.infer<typeof ApprovalMode>;
+
+export function isLooser(mode: ApprovalMode, than: ApprovalMode): boolean {
+  return ApprovalMode.options.indexOf(mode) > ApprovalMode.options.indexOf(than);
+}
 
 /** Who did something, and through which channel. */
 export const Actor = z.object({ person: Id, name: z.string(), channel: z.string() });
@@ -300,6 +305,8 @@ export const ApprovalRequest = z.object({
   subject: z.string(),
   /** For an edit, the change as lines that start with `-` and `+`. For a plan or a check, the whole of it. */
   detail: z.string().nullable(),
+  /** For a question, the answers to pick from. */
+  options: z.array(z.string()).optional(),
   /** For memory, what to save and where. No task waits for this answer. */
   proposal: z.object({ scope: NoteScope.exclude(["task"]), kind: NoteKind, text: z.string() }).optional(),
   /** For a plan: the limits that allowing it sets. */

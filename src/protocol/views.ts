@@ -10,6 +10,7 @@ import type { ProviderName } from "./providers.ts";
 import { type Approval, baselineOf, type State, type Task, type TaskState, type Wait } from "./state.ts";
 import {
   type ApprovalMode,
+  type Attachments,
   Baseline,
   type Binding,
   Budget,
@@ -80,13 +81,18 @@ export interface TaskView extends ModelView, Comparison {
 
 export interface ApprovalView extends Pick<
   Approval,
-  "kind" | "subject" | "detail" | "reason" | "cwd" | "always"
+  "kind" | "subject" | "detail" | "reason" | "cwd" | "always" | "options"
 > {
   id: string;
   task: string;
   subtask: string | null;
   /** For an environment: whether allowing it holds for the whole project. */
   forProject?: boolean;
+}
+
+/** A message that was taken back, with what it takes to send it again. */
+export interface TakenBack extends Required<Attachments> {
+  text: string;
 }
 
 /** What a task carries from one context window to the next. */
@@ -187,6 +193,7 @@ export function approvalView(state: State, approval: Approval): ApprovalView {
     detail,
     cwd,
     always,
+    ...(approval.options && { options: approval.options }),
     ...(approval.environment && { forProject: approval.environment.forProject }),
   };
 }

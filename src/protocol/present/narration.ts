@@ -55,6 +55,10 @@ export function narrate(entry: LogEntry): Narration | null {
     case "task.switched":
     case "task.converted":
       return engineLine(true, `The task is now ${entry.mode}.`);
+    case "task.approvals_changed":
+      return entry.relayed ? null : engineLine(true, `${who(entry.by)} set approvals to ${entry.mode}.`);
+    case "message.withdrawn":
+      return entry.relayed ? null : engineLine(true, `${who(entry.by)} took a message back, unread.`);
     case "finish.requested":
       return engineLine(true, `${who(entry.by)} asked to finish.`);
     case "web.searched":

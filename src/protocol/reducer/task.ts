@@ -151,6 +151,11 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         binding: event.binding,
         ...(event.binding.setup !== task.binding.setup && { baseline: undefined }),
       };
+    case "task.approvals_changed":
+      return {
+        approvals: event.mode,
+        binding: { ...task.binding, policy: { ...task.binding.policy, mode: event.mode } },
+      };
     case "task.check_changed":
       return { ...withCheck(task, event.check), checkIsDefault: false };
     case "environment.changed": {
@@ -201,6 +206,14 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "task.instructed":
       if (relaysMessages(task)) return queued(task);
       return { ...queued(task, { kind: "instruction", body: event.body }), stuck: null, finishing: false };
+    case "message.withdrawn": {
+      // An earlier message may have the same words.
+      const places = event.bodies.map((body) => task.messages.findLastIndex((one) => one.body === body));
+      return {
+        messages: task.messages.filter((_, place) => !places.includes(place)),
+        takenBack: [...(task.takenBack ?? []), ...event.events],
+      };
+    }
     case "task.notified":
       return queued(task, { kind: "note", body: event.body });
     case "aside.added":

@@ -10,6 +10,7 @@ import type { PaneFrame } from "../../protocol/wire.ts";
 import type { Size } from "../terminal/layout.ts";
 import { Canvas } from "../terminal/screen.ts";
 import type { Dialog, FieldDraft } from "./dialogs.ts";
+import type { TaskChoices } from "./history.ts";
 import type { KeyBinding } from "./keymap.ts";
 import { type LandingState, NO_LANDING } from "./landing.ts";
 import type { Content, ViewState } from "./sheet.ts";
@@ -70,6 +71,8 @@ export interface CockpitState {
   drafts: Record<string, Record<string, FieldDraft>>;
   /** What the person has sent, the latest last. */
   history: string[];
+  /** What the new-task form remembers, by the project's root. */
+  taskChoices: Record<string, TaskChoices>;
   /** Counted so that views reload: a form can change things that have no event, such as a project's notes. */
   formsSent: number;
   approvalFocus: ApprovalFocus | null;
@@ -200,6 +203,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     pager: null,
     dialog: null,
     drafts: {},
+    taskChoices: {},
     formsSent: 0,
     approvalFocus: null,
     toast: null,

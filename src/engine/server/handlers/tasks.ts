@@ -3,7 +3,8 @@ import { UsageError } from "../../../protocol/failure.ts";
 import { PlanDraft } from "../../../protocol/values.ts";
 import { approvalView } from "../../../protocol/views.ts";
 import { parseJsonc } from "../../base/formats.ts";
-import { answerApproval, findApproval, replacePlan } from "../../tasks/answers.ts";
+import { answerApproval, findApproval, replacePlan, wordsOf } from "../../tasks/answers.ts";
+import { changeApprovalMode } from "../../tasks/approval-mode.ts";
 import { onTask, steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
@@ -13,6 +14,7 @@ import { actOnAnswer, finish, switchMode } from "../../tasks/modes.ts";
 import { rewind } from "../../tasks/rewind.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
 import { sync } from "../../tasks/sync.ts";
+import { takeBack } from "../../tasks/take-back.ts";
 import { forwardOnce, serverPorts } from "../../workspace/network.ts";
 import type { ServerHandlers } from "../connection.ts";
 
@@ -26,6 +28,12 @@ export const TASK_HANDLERS = {
 
   "task.say": ({ task, text, ...attachments }, connection) =>
     steer(connection, task, (job) => say(job, text, connection.caller, attachments)),
+
+  "task.takeBack": ({ task }, connection) =>
+    onTask(connection, task, (job) => Promise.resolve(takeBack(job, connection.caller.actor))),
+
+  "task.approvals": ({ task, mode }, connection) =>
+    steer(connection, task, (job) => changeApprovalMode(job, mode, connection.caller.actor)),
 
   "task.resume": ({ task, ...options }, connection) =>
     steer(connection, task, (job) => resume(job, options, connection.caller)),
@@ -47,11 +55,13 @@ export const TASK_HANDLERS = {
   "task.switch": ({ task, mode }, connection) =>
     steer(connection, task, (job) => switchMode(job, mode, connection.caller)),
 
-  async "approval.answer"({ approval: name, answer, reason = null }, connection) {
+  async "approval.answer"({ approval: name, ...given }, connection) {
     const { journal, secrets, scheduler } = connection.engine;
     const job = await connection.job(findApproval(journal, name).task);
     // Looked up again, since another channel may have answered meanwhile.
     const approval = findApproval(journal, name);
+    const { answer } = given;
+    const reason = wordsOf(approval, given);
     const onlyOnce = answer === "always" && approval.always.length === 0;
     answerApproval(
       job,
