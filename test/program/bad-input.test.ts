@@ -34,7 +34,7 @@ describe("bad input gets one clear message, and starts no task", () => {
     ],
     ["an unknown backend", ["run", "x"], { PITWALL_SANDBOX: "jail" }, /"jail".*auto, docker, bubblewrap/],
     ["an empty goal", ["run", " "], {}, /goal is empty/],
-    ["an unknown mode", ["run", "x", "--approvals", "lax"], {}, /strict, normal, auto/],
+    ["an unknown mode", ["run", "x", "--approvals", "lax"], {}, /strict, accept-edits, normal, auto/],
     ["a misspelt command", ["stauts"], {}, /Did you mean status/],
     ["an unknown task", ["status", "t9"], {}, /No task matches "t9".*pitwall status/],
     ["an unknown approval", ["approve", "a9"], {}, /no approval "a9".*pitwall approvals/],

@@ -14,6 +14,9 @@ export const approvals = defineCommand({
         : [
             ...pending.flatMap((approval) => [...approvalReport(approval), ""]),
             "Answer with `pitwall approve ID` or `pitwall deny ID`.",
+            ...(pending.some(({ options }) => options)
+              ? ["Pick an option with `pitwall approve ID NUMBER`."]
+              : []),
           ],
     );
   },

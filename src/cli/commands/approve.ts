@@ -6,9 +6,17 @@ import { offerCommit } from "../shared/follow.ts";
 import { type JsonOption, printOutcome } from "../shared/output.ts";
 
 export const approve = defineCommand<{ always?: boolean; budget?: number }>({
-  description: "allow a command, an edit, a host, a plan or an environment, or accept a task's changed tests",
-  examples: ["pitwall approve a7", "pitwall approve a7 --always", "pitwall approve t3"],
-  arguments: { "<id>": "an approval's id, such as a7, or a task's, such as t3" },
+  description: "allow a request, pick a question's option, or accept a task's changed tests",
+  examples: [
+    "pitwall approve a7",
+    "pitwall approve a7 --always",
+    "pitwall approve a8 2",
+    "pitwall approve t3",
+  ],
+  arguments: {
+    "<id>": "an approval's id, such as a7, or a task's, such as t3",
+    "[option]": "the number of a question's option",
+  },
   options: {
     "--always": "also save its rule for this project",
     "--budget <usd>": {
@@ -16,15 +24,22 @@ export const approve = defineCommand<{ always?: boolean; budget?: number }>({
       parse: parseAmount,
     },
   },
-  async run(options, approval: string) {
-    if (/^t\d+$/.test(approval)) return acceptTests(approval, options);
+  async run(options, approval: string, picked: string | undefined) {
+    const option = picked === undefined ? undefined : Number(picked);
+    if (option === undefined && /^t\d+$/.test(approval)) return acceptTests(approval, options);
     const answer = options.always ? "always" : "once";
     await withEngine(async (client) => {
       const { budget: usd } = options;
       const task = usd && (await client.request("approval.list", {})).find(({ id }) => id === approval)?.task;
       if (task) await client.request("budget.task", { task, change: { usd } });
-      const outcome = await client.request("approval.answer", { approval, answer });
-      printOutcome(options, outcome, `Approved ${outcome.approval.id} of ${outcome.task.id}.`);
+      const outcome = await client.request("approval.answer", { approval, answer, option });
+      const { id, options: offered = [] } = outcome.approval;
+      const what = `${id} of ${outcome.task.id}`;
+      printOutcome(
+        options,
+        outcome,
+        option ? `Answered ${what}: ${offered[option - 1] ?? ""}` : `Approved ${what}.`,
+      );
       await offerCommit(client, outcome.approval, options);
     });
   },

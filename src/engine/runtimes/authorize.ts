@@ -1,5 +1,5 @@
 // Whether an agent may take an action. Every runtime asks here, so the rules are the same for all.
-import type { ApprovalRequest } from "../../protocol/values.ts";
+import { type ApprovalRequest, isLooser } from "../../protocol/values.ts";
 import {
   judgeCommand,
   judgeServerCall,
@@ -10,13 +10,19 @@ import {
 import { question, waitingReason } from "../workspace/approvals.ts";
 import { enterFolder } from "../workspace/shell-commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
-import type { ActionRequest, AgentAction, Authorization, EnvironmentProposal } from "./runtime.ts";
+import type {
+  ActionRequest,
+  AgentAction,
+  Authorization,
+  EditAction,
+  EnvironmentProposal,
+} from "./runtime.ts";
 
 /** What even this policy allows can only read. */
 const STRICTEST: Policy = { mode: "strict", allow: [], ask: [], deny: [] };
 
 /** The policy's verdict on an action, with what the person needs to see if it asks. */
-type Review = Verdict & Pick<ApprovalRequest, "kind" | "subject" | "detail">;
+type Review = Verdict & Pick<ApprovalRequest, "kind" | "subject" | "detail" | "options">;
 
 /** Tries a proposal out, and then refuses it or asks the person. */
 export type ProposeEnvironment = (
@@ -66,10 +72,10 @@ export async function authorize(
   if (isFolderGone && !answer) return deny(`This call was not run: the shell is new, and ${folder} is gone.`);
 
   if (review && (isFolderGone || (review.decision === "ask" && !answer))) {
-    const { kind, subject, detail, always } = review;
+    const { kind, subject, detail, options, always } = review;
     const reason = `${isFolderGone ? `${folder}, where this was approved to run, is gone. ` : ""}${review.reason}`;
     const cwd = usesShell ? shell.cwd : null;
-    const asked = question(handle, { call, kind, subject, detail, reason, always, cwd });
+    const asked = question(handle, { call, kind, subject, detail, options, reason, always, cwd });
     handle.waitFor("approval", waitingReason(asked.approval), asked);
     return { decision: "ask" };
   }
@@ -95,14 +101,16 @@ export async function reviewAction(action: AgentAction, policy: Policy): Promise
     case "server-call":
       return reviewOf("command", action.shown, judgeServerCall(action.call, policy));
     case "add-checks": {
-      if (policy.mode !== "strict") return undefined;
+      if (isLooser(policy.mode, "accept-edits")) return undefined;
       const reason = "The agent adds subtasks with these checks, which the engine will run unasked.";
       return reviewOf("command", action.checks.join("\n"), { decision: "ask", reason, always: [] });
     }
     case "question": {
-      const reason =
-        "The agent waits for your answer. Send it as a message, or allow for yes and deny for no.";
-      return reviewOf("question", action.question, { decision: "ask", reason, always: [] });
+      const options = action.options?.length ? action.options : undefined;
+      const reason = options
+        ? "The agent waits for your answer. Pick an option, or send your own as a message."
+        : "The agent waits for your answer. Send it as a message, or allow for yes and deny for no.";
+      return { ...reviewOf("question", action.question, { decision: "ask", reason, always: [] }), options };
     }
   }
 }
@@ -111,10 +119,7 @@ function reviewOf(kind: Review["kind"], subject: string, verdict: Verdict): Revi
   return { ...verdict, kind, subject, detail: null };
 }
 
-function reviewEdit(
-  { path, removed, added, extent }: AgentAction & { kind: "edit" },
-  { mode }: Policy,
-): Review {
+function reviewEdit({ path, removed, added, extent, inWorkingTree }: EditAction, { mode }: Policy): Review {
   const marked = (mark: string, text: string): string[] => {
     const lines = text ? text.replace(/\n$/, "").split("\n") : [];
     return lines.map((line) => mark + line);
@@ -124,9 +129,12 @@ function reviewEdit(
     "every-match": "Strict mode asks before every edit. This one replaces every match.",
     file: "Strict mode asks before a file is created or replaced whole.",
   };
+  const isElsewhere = mode === "accept-edits" && !inWorkingTree;
   return {
-    decision: mode === "strict" ? "ask" : "allow",
-    reason: reasons[extent],
+    decision: mode === "strict" || isElsewhere ? "ask" : "allow",
+    reason: isElsewhere
+      ? "This path is git's own, a link or outside the repository, so it is not accepted with other edits."
+      : reasons[extent],
     always: [],
     kind: "edit",
     subject: path,

@@ -145,18 +145,28 @@ interface AgentNotes {
   propose(scope: "project" | "agent", note: Pick<Note, "kind" | "text">): void;
 }
 
+export interface EditAction {
+  kind: "edit";
+  path: string;
+  removed: string;
+  added: string;
+  extent: "match" | "every-match" | "file";
+  /** It is known to be in the working tree, and not git's own. Elsewhere a write can run commands, as `.git/config` can. */
+  inWorkingTree?: boolean;
+}
+
 /** What an agent is about to do, in the terms that the policy judges. */
 export type AgentAction =
   | { kind: "read" }
   | { kind: "command"; command: string }
   /** `keys` are typed into a running command. `line` is what the person is shown. */
   | { kind: "input"; keys: string; line: string; dialogue: Dialogue }
-  | { kind: "edit"; path: string; removed: string; added: string; extent: "match" | "every-match" | "file" }
+  | EditAction
   /** `shown` is the tool's name with its input. */
   | { kind: "server-call"; call: ServerCall; shown: string }
   /** Commands that the engine will later run unasked. */
   | { kind: "add-checks"; checks: string[] }
-  | { kind: "question"; question: string }
+  | { kind: "question"; question: string; options?: string[] }
   | ({ kind: "environment" } & EnvironmentProposal);
 
 /** How the agent thinks that the project should be set up and checked. Only the person can accept it. */

@@ -39,9 +39,14 @@ export class Memory {
 
   async refresh(task: Task, store: Store): Promise<MemorySnapshot> {
     const stored = Snapshot.safeParse(await this.#keyv.get(task.id).catch(() => undefined)).data;
-    const rewoundAt = this.#journal.eventsOfType(task.id, "task.rewound").at(-1)?.seq ?? 0;
+    // These undo earlier events, which a snapshot from before them holds.
+    const undoneAt = Math.max(
+      ...(["task.rewound", "message.withdrawn"] as const).map(
+        (type) => this.#journal.eventsOfType(task.id, type).at(-1)?.seq ?? 0,
+      ),
+    );
     const memory =
-      stored && stored.seq <= this.#journal.state.seq && stored.seq >= rewoundAt
+      stored && stored.seq <= this.#journal.state.seq && stored.seq >= undoneAt
         ? stored
         : emptySnapshot(task);
     const events = this.#journal.eventsOf(task.id, { after: memory.seq });

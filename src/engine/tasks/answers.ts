@@ -1,3 +1,4 @@
+import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import type { Approval } from "../../protocol/state.ts";
@@ -5,7 +6,7 @@ import type { Actor, PlanDraft } from "../../protocol/values.ts";
 import { REPAIR_ADVICE } from "../runtimes/environment.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { sharedMemoryOf } from "../services/memory-file.ts";
-import { readable, tagged } from "../services/model/messages.ts";
+import { readable, tagged, withoutTags } from "../services/model/messages.ts";
 import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { settleBudget } from "../workspace/budgets.ts";
 import { acceptedBy } from "./checks/verify.ts";
@@ -36,6 +37,24 @@ export function findApproval(journal: Journal, name: string): Approval {
     throw new Failure(`${name} was withdrawn. \`pitwall approvals\` lists those that wait.`);
   const verb = closing.answer === "deny" ? "denied" : "approved";
   throw new Failure(`${name} was already ${verb} by ${closing.by.name} (${closing.by.channel}).`);
+}
+
+/** What goes with an answer: the option that was picked, and the person's own words. */
+export function wordsOf(
+  { alias, options = [] }: Approval,
+  { answer, option, reason }: Omit<Params<"approval.answer">, "approval">,
+): string | null {
+  // A bare yes would pick nothing.
+  const mustPick = options.length > 0 && answer !== "deny" && reason === undefined;
+  if (option === undefined && !mustPick) return reason ?? null;
+  if (options.length === 0) throw new UsageError(`${alias} has no options to pick from.`);
+  const picked = answer === "deny" ? undefined : options[(option ?? 0) - 1];
+  if (picked === undefined)
+    throw new UsageError(
+      `Pick an option of ${alias} from 1 to ${options.length}, as in \`pitwall approve ${alias} 1\`, or answer with a message.`,
+    );
+  // The agent wrote it, and it comes back as the person's words.
+  return [withoutTags(picked), reason].filter(Boolean).join("\n\n");
 }
 
 export function answerApproval(

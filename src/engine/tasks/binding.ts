@@ -99,6 +99,10 @@ export function backendChoice(env: Environment, settings: Pick<Settings, "backen
   );
 }
 
+export function noSandboxNotice(mode: ApprovalMode): string {
+  return `There is no sandbox: commands run on this machine as you, with ${mode} approvals.`;
+}
+
 /** What the person should know about a binding. */
 export async function bindingNotices(
   stateFolder: string,
@@ -111,11 +115,7 @@ export async function bindingNotices(
     ...ignored,
     ...(await missingVersions(hostOf(stateFolder, binding.sandbox), backend, versions)),
   ];
-  if (backend === "none") {
-    notices.push(
-      `There is no sandbox: commands run on this machine as you, with ${binding.policy.mode} approvals.`,
-    );
-  }
+  if (backend === "none") notices.push(noSandboxNotice(binding.policy.mode));
   if (services.length > 0 && !BACKENDS[backend]?.images && hostPorts.length === 0) {
     notices.push(
       `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,

@@ -150,11 +150,10 @@ async function rebind(
   const bound = ({ task: { id: task, binding: own } }: Job): NewEvent => {
     const { outage } = own.model;
     const lasts = outage && binding.model.fallback && !switches && clock.now() - outage.since < OUTAGE_MS;
-    return {
-      type: "task.bound",
-      task,
-      binding: lasts ? { ...binding, model: { ...binding.model, outage } } : binding,
-    };
+    const model = lasts ? { ...binding.model, outage } : binding.model;
+    // The person may have changed the mode since it was read.
+    const policy = { ...binding.policy, mode: root.task.approvals ?? binding.policy.mode };
+    return { type: "task.bound", task, binding: { ...binding, model, policy } };
   };
   return {
     bound: () => root.withSubtasks.map(bound),

@@ -20,6 +20,7 @@ import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
 const APPROVAL_MODES: Record<ApprovalMode, string> = {
   strict: "Asks before every edit, and every command that may write.",
+  "accept-edits": "Edits files unasked, and asks before every command that may write.",
   normal: "Asks before destroying or publishing anything.",
   auto: "Never asks, and refuses to publish.",
 };

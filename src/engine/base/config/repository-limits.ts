@@ -1,7 +1,7 @@
 // What a repository's config may not set: some keys until it is trusted, and some never.
 import { isDeepStrictEqual } from "node:util";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../../../protocol/providers.ts";
-import { ApprovalMode, DEFAULT_PREFERENCES } from "../../../protocol/values.ts";
+import { type ApprovalMode, DEFAULT_PREFERENCES, isLooser } from "../../../protocol/values.ts";
 import { settingsFrom } from "../../../sandbox/backends/kubernetes/settings.ts";
 import { type ConfigFile, DEFAULT_EMBEDDINGS, type RoleConfig, sizeInBytes } from "./schema.ts";
 
@@ -48,9 +48,7 @@ export function narrow(
     personal.budget?.day?.usd,
     personal.budget?.task?.usd,
   ].some((setting) => setting !== undefined);
-  const looseness = (mode: ApprovalMode): number => ApprovalMode.options.indexOf(mode);
-  const isLooser = (mode: ApprovalMode): boolean =>
-    looseness(mode) > looseness(personal.approvals?.mode ?? "normal");
+  const asksLess = (mode: ApprovalMode): boolean => isLooser(mode, personal.approvals?.mode ?? "normal");
   const isFilled = (value: object | string | null): boolean =>
     value !== null && Object.keys(value).length > 0;
   const ownProvider = personal.model?.provider ?? DEFAULT_PROVIDER;
@@ -99,7 +97,7 @@ export function narrow(
     agents: { ...agents, max: unless("agents.max", agents?.max, above(personal.agents?.max)) },
     approvals: {
       ...approvals,
-      mode: unless("approvals.mode", approvals?.mode, isLooser),
+      mode: unless("approvals.mode", approvals?.mode, asksLess),
       allow: unless("approvals.allow", approvals?.allow, isFilled),
     },
     sandbox: {
@@ -132,8 +130,8 @@ export function narrow(
       },
     },
   };
-  // Without a sandbox the default is `strict`, which an untrusted `normal` must not undo.
-  if (!personal.approvals?.mode && narrowed.approvals?.mode === "normal") delete narrowed.approvals.mode;
+  // Without a sandbox the default is `strict`, which an untrusted config must not loosen.
+  if (!personal.approvals?.mode && narrowed.approvals?.mode !== "strict") delete narrowed.approvals?.mode;
   return { narrowed, widenings };
 }
 

@@ -139,11 +139,14 @@ export class Journal {
     return pages.DESC.all(task, 0, before, limit).map(this.#parse).reverse();
   }
 
+  /** Without those of a message that was taken back. */
   eventsOfType<Type extends NewEvent["type"]>(task: string, type: Type): EventOf<Type>[] {
     const select = this.#db.prepare<[string, string], EventRow>(
       "SELECT seq, at, data FROM events WHERE task = ? AND type = ? ORDER BY seq",
     );
-    return select.all(task, type).map(this.#parse) as EventOf<Type>[];
+    const { takenBack = [] } = this.state.tasks[task] ?? {};
+    const rows = select.all(task, type).filter(({ seq }) => !takenBack.includes(seq));
+    return rows.map(this.#parse) as EventOf<Type>[];
   }
 
   /** The tasks that have events after `seq`, in the order of the first such event. */

@@ -1,5 +1,6 @@
 // Decides whether a command, an MCP call or typed input is allowed, denied or needs approval. Each is reduced to a
 // list of risks, and the approval mode maps the worst one to a decision.
+import type { ApprovalMode } from "../../../protocol/values.ts";
 import { analyzeCommand, type CommandAnalysis, type Invocation } from "./analyze.ts";
 import { isDestructive } from "./destructive.ts";
 import { isReadOnly } from "./read-only.ts";
@@ -13,10 +14,10 @@ import { SHELLS } from "./wrappers.ts";
 export const LEVELS = ["changes", "destroys", "guarded", "denied"] as const;
 
 const DECISIONS: Record<Level, Record<Policy["mode"], Verdict["decision"]>> = {
-  changes: { strict: "ask", normal: "allow", auto: "allow" },
-  destroys: { strict: "ask", normal: "ask", auto: "allow" },
-  guarded: { strict: "ask", normal: "ask", auto: "deny" },
-  denied: { strict: "deny", normal: "deny", auto: "deny" },
+  changes: { strict: "ask", "accept-edits": "ask", normal: "allow", auto: "allow" },
+  destroys: { strict: "ask", "accept-edits": "ask", normal: "ask", auto: "allow" },
+  guarded: { strict: "ask", "accept-edits": "ask", normal: "ask", auto: "deny" },
+  denied: { strict: "deny", "accept-edits": "deny", normal: "deny", auto: "deny" },
 };
 
 /** The last analysis. Each call is judged twice: by the task's policy, and for whether it is read-only. */
@@ -33,7 +34,7 @@ const RECALLS_HISTORY: Risk = {
 };
 
 export interface Policy {
-  mode: "strict" | "normal" | "auto";
+  mode: ApprovalMode;
   allow: string[];
   ask: string[];
   deny: string[];

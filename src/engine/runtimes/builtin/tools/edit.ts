@@ -3,7 +3,7 @@ import { z } from "zod";
 import { plural, shorten } from "../../../../protocol/text.ts";
 import { afterEdit } from "./after-edit.ts";
 import { decodeFile, HOW_TO_CONVERT, isAscii, startsCharacter, withBytesInHex } from "./encoding.ts";
-import { EXISTING_FILE, FilePath, runScript, writeFile } from "./files.ts";
+import { editAction, EXISTING_FILE, FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const MAX_MEGABYTES = 15;
@@ -35,13 +35,8 @@ export const edit = defineTool({
     replace_all: z.boolean().optional(),
   }),
   summary: ({ path }) => `edit ${path}`,
-  action: ({ path, old_text: removed, new_text: added, replace_all }) => ({
-    kind: "edit",
-    path,
-    removed,
-    added,
-    extent: replace_all ? "every-match" : "match",
-  }),
+  action: ({ path, old_text: removed, new_text: added, replace_all }, context) =>
+    editAction(context, { path, removed, added, extent: replace_all ? "every-match" : "match" }),
   async run({ path, old_text, new_text, replace_all = false }, context) {
     const { sandbox } = context;
     const file = decodeFile(await runScript(sandbox.control, READ_WHOLE, { args: [path] }));

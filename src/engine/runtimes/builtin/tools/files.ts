@@ -1,7 +1,8 @@
 // What the file tools share. Paths resolve inside the sandbox, so no symlink leads out of it.
 import { type Control, type ControlOptions, WORKSPACE_PATH } from "../../../../sandbox/sandbox.ts";
 import { bytesOf } from "../../../base/fit.ts";
-import { Argument, ToolError } from "./tool.ts";
+import type { EditAction } from "../../runtime.ts";
+import { Argument, type ToolContext, ToolError } from "./tool.ts";
 
 export const FilePath = Argument.min(1).max(4096);
 
@@ -26,6 +27,25 @@ const WRITE = `
   cat > "$draft"
   if [[ -e $file ]]; then chmod "$(stat -c %a "$file" 2> /dev/null || stat -f %Lp "$file")" "$draft"; fi
   mv -f "$draft" "$file"`;
+
+// Prints where a file is from the repository's root, with the links of its folders resolved. Fails if it is not there.
+const FROM_ROOT = `
+  [[ $1 == /* ]] && file=$1 || file=./$1
+  folder=\${file%/*}
+  until [[ -d $folder/ ]]; do folder=\${folder%/*}; done
+  root=$(pwd -P) real=$(cd "$folder/" && pwd -P)\${file#"$folder"}
+  [[ ! -L $file && $real == "$root"/* ]] && printf %s "\${real#"$root"}"`;
+
+/** Looks where the file is only in the one mode that depends on it. */
+export async function editAction(
+  { runtime, sandbox }: ToolContext,
+  edit: Omit<EditAction, "kind" | "inWorkingTree">,
+): Promise<EditAction> {
+  if (runtime.policy.mode !== "accept-edits") return { kind: "edit", ...edit };
+  const { exitCode, stdout } = await sandbox.control.run(FROM_ROOT, { args: [edit.path] });
+  const inWorkingTree = exitCode === 0 && !/\/(\.\.|\.git)(\/|$)/i.test(stdout.toString());
+  return { kind: "edit", ...edit, inWorkingTree };
+}
 
 export async function runScript(control: Control, script: string, options: ControlOptions): Promise<Buffer> {
   const { exitCode, stdout, stderr } = await control.run(script, options);

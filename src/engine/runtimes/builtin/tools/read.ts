@@ -35,8 +35,8 @@ export const read = defineTool({
   description: `Read a text file, or look at an image. Each line comes after its number and a tab, which are not part of the file. Gives up to ${DEFAULT_LINES} lines, and says where to go on.`,
   input: z.object({
     path: FilePath,
-    offset: z.int().min(0).optional().describe("The first line to read, counted from 1."),
-    limit: z.int().min(1).optional().describe("How many lines to read."),
+    offset: z.int().min(0).optional().describe("The first line, counted from 1."),
+    limit: z.int().min(1).optional().describe("How many lines."),
   }),
   summary: ({ path, offset, limit }) =>
     [`read ${path}`, offset && `offset ${offset}`, limit && `limit ${limit}`].filter(Boolean).join(", "),

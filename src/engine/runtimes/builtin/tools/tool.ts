@@ -47,7 +47,7 @@ interface ToolSpec<Input> {
   /** The call as a person sees it in a pane or a log. */
   summary: (input: Input) => string;
   /** What the call would do, for the policy to judge. Left out by a tool that only reads. */
-  action?: (input: Input, context: ToolContext) => AgentAction;
+  action?: (input: Input, context: ToolContext) => AgentAction | Promise<AgentAction>;
   run: (input: Input, context: ToolContext) => Promise<ToolOutput>;
 }
 

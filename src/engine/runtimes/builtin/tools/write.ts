@@ -2,7 +2,7 @@ import { z } from "zod";
 import { plural } from "../../../../protocol/text.ts";
 import { afterEdit } from "./after-edit.ts";
 import { decodeFile, type FileText, HOW_TO_CONVERT, isAscii, withoutLastCharacter } from "./encoding.ts";
-import { FilePath, runScript, writeFile } from "./files.ts";
+import { editAction, FilePath, runScript, writeFile } from "./files.ts";
 import { defineTool, ToolError } from "./tool.ts";
 
 const INSPECTED_BYTES = 15 * 2 ** 20;
@@ -13,11 +13,11 @@ const OLD_CONTENT = `
 
 export const write = defineTool({
   name: "write",
-  description:
-    "Create a file, with any folders above it, or replace all of its content. To change part of a file, use edit.",
+  description: "Create a file and its folders, or replace all its content. To change a part, use edit.",
   input: z.object({ path: FilePath, content: z.string() }),
   summary: ({ path }) => `write ${path}`,
-  action: ({ path, content }) => ({ kind: "edit", path, removed: "", added: content, extent: "file" }),
+  action: ({ path, content }, context) =>
+    editAction(context, { path, removed: "", added: content, extent: "file" }),
   async run({ path, content }, context) {
     const old = await runScript(context.sandbox.control, OLD_CONTENT, { args: [path] });
     const file = decodeFile(old.length < INSPECTED_BYTES ? old : withoutLastCharacter(old));
