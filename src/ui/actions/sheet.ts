@@ -5,9 +5,11 @@ import { selectedTask } from "../state/selection.ts";
 import {
   activeViewState,
   blockAt,
+  blocksBetween,
   cursorAt,
   markedRange,
   matchingRows,
+  nextBlockStart,
   rowRefAt,
   searchFor,
   type Sheet,
@@ -51,9 +53,7 @@ export const jumpToEnd = onSheet((cockpit, sheet) =>
 
 export const jumpToLandmark = onSheet((cockpit, sheet, direction: Direction) => {
   const { cursor, length } = viewport(sheet);
-  const starts = withOffsets(sheet.blocks).flatMap(({ block, start }) => (block.landmark ? start : []));
-  const next =
-    direction > 0 ? starts.find((start) => start > cursor) : starts.findLast((start) => start < cursor);
+  const next = nextBlockStart(sheet.blocks, cursor, direction, ({ landmark }) => landmark);
   const index = next ?? (direction > 0 ? length - 1 : 0);
   return placeCursor(cockpit, sheet, index, index);
 });
@@ -104,6 +104,8 @@ export function openSearchForm(cockpit: Cockpit): void {
 
 /** A sheet that grows is searched backwards, from its end. */
 export async function findNext(cockpit: Cockpit, step: Direction, fromHere = false): Promise<void> {
+  const { pager, zoom } = cockpit.store.getState();
+  if (!pager && zoom?.view.loadMatch) await zoom.view.loadMatch(cockpit, step);
   const sheet = activeSheet(snapshotOf(cockpit));
   const search = sheet?.viewState.search;
   if (!sheet || !search) return;
@@ -134,14 +136,14 @@ export const toggleMark = onSheet((cockpit, sheet) => {
 });
 
 /** Copies the original text of whole blocks, without the wrapping. */
-export const copy = onSheet((cockpit, sheet) => {
+export const copy = onSheet(async (cockpit, sheet) => {
   const { from, to } = markedRange(sheet);
-  const blocks = withOffsets(sheet.blocks)
-    .filter(({ block, start }) => start <= to && start + block.rows.length > from)
-    .map(({ block }) => block);
-  const texts = blocks.map((block) => (blocks.length === 1 ? (block.copyText ?? block.text) : block.text));
+  const blocks = blocksBetween(sheet.blocks, from, to + 1).map(({ block }) => block);
+  const own = blocks.length === 1 ? blocks[0]?.copyText : undefined;
+  const raw =
+    typeof own === "function" ? await own(cockpit) : (own ?? blocks.map(({ text }) => text).join("\n"));
   // Escaped, because it may be pasted into a terminal.
-  const text = printable(texts.join("\n").replaceAll("\r\n", "\n"));
+  const text = printable(raw.replaceAll("\r\n", "\n"));
   cockpit.host.copy(text);
   updateViewState(cockpit, { mark: null });
   hint(cockpit, `Copied ${plural(text.trimEnd().split("\n").length, "line")}.`);
@@ -176,7 +178,8 @@ function onSheet<Rest extends unknown[]>(
   };
 }
 
-function revealRow(cockpit: Cockpit, sheet: Sheet, row: number): void {
+/** Puts the cursor on a row, and scrolls only if it is out of sight. */
+export function revealRow(cockpit: Cockpit, sheet: Sheet, row: number): void {
   const { top } = viewport(sheet);
   const isVisible = row >= top && row < top + sheet.height;
   hint(cockpit, null);

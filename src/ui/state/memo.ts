@@ -2,14 +2,7 @@
 export function memoizeByWidth<Input extends object, Result>(
   compute: (input: Input, width: number) => Result,
 ): (input: Input, width: number) => Result {
-  const cache = new WeakMap<Input, { width: number; result: Result }>();
-  return (input, width) => {
-    const last = cache.get(input);
-    if (last?.width === width) return last.result;
-    const result = compute(input, width);
-    cache.set(input, { width, result });
-    return result;
-  };
+  return memoizeByArguments(compute);
 }
 
 /** Caches the result at the last width, for content that is fixed. */
@@ -30,5 +23,19 @@ export function memoize<Input extends object, Result>(
     const entry = cache.get(input) ?? { result: compute(input) };
     cache.set(input, entry);
     return entry.result;
+  };
+}
+
+/** Caches the result for each immutable object, while the further arguments stay the same. */
+export function memoizeByArguments<Input extends object, Rest extends unknown[], Result>(
+  compute: (input: Input, ...rest: Rest) => Result,
+): (input: Input, ...rest: Rest) => Result {
+  const cache = new WeakMap<Input, { rest: Rest; result: Result }>();
+  return (input, ...rest) => {
+    const last = cache.get(input);
+    if (last?.rest.every((value, index) => value === rest[index])) return last.result;
+    const result = compute(input, ...rest);
+    cache.set(input, { rest, result });
+    return result;
   };
 }

@@ -2,7 +2,7 @@ import { escapeRegex } from "../../protocol/text.ts";
 import { clamp, scrollTop } from "../terminal/layout.ts";
 import { paragraph, type Style, unstyled } from "../text/lines.ts";
 import { memoize } from "./memo.ts";
-import type { Action, CockpitState, Snapshot } from "./store.ts";
+import type { Action, Cockpit, CockpitState, Direction, Snapshot } from "./store.ts";
 
 // Every view and page is a sheet: a list of blocks with a cursor. So all of them scroll, search and copy alike.
 
@@ -12,6 +12,8 @@ export const INITIAL_VIEW_STATE: ViewState = {
   search: null,
   unfolded: false,
   toggled: [],
+  filtered: false,
+  sidebarHidden: false,
 };
 
 export interface Block {
@@ -23,7 +25,7 @@ export interface Block {
   /** The whole text, unfolded and unwrapped, for copying and searching. */
   text: string;
   /** Copied instead of `text` when the block is copied alone, such as a file's patch for its heading. */
-  copyText?: string;
+  copyText?: string | ((cockpit: Cockpit) => Promise<string>);
   /** What Enter does here. */
   action?: { label: string; run: Action };
   folds?: boolean;
@@ -32,6 +34,14 @@ export interface Block {
 }
 
 export type Content = (width: number, snapshot: Snapshot, viewState: ViewState) => Block[];
+
+/** A list beside a view, as it is drawn. A click on a row runs its action. */
+export interface Sidebar {
+  title: string;
+  foot: string;
+  rows: { text: string; action?: Action }[];
+  wheel: (cockpit: Cockpit, rows: number) => Promise<void> | void;
+}
 
 /** A row of a block. `index` counts from the top of the sheet, and is used if the block is gone. */
 interface RowRef {
@@ -53,6 +63,9 @@ export interface ViewState {
   unfolded: boolean;
   /** The keys of the blocks that are exceptions to `unfolded`. */
   toggled: string[];
+  /** The Changes view shows only what is new since the last look. */
+  filtered: boolean;
+  sidebarHidden: boolean;
 }
 
 export interface Sheet {
@@ -103,12 +116,28 @@ export function markedRange(sheet: Sheet): { from: number; to: number } {
   return { from: Math.min(mark, cursor), to: Math.max(mark, cursor) };
 }
 
+/** The blocks that have a row from `from` on and before `to`. */
+export function blocksBetween(blocks: Block[], from: number, to: number): { block: Block; start: number }[] {
+  return withOffsets(blocks).slice(blocksBefore(blocks, from), blocksBefore(blocks, to - 1) + 1);
+}
+
 export function rowsBetween(blocks: Block[], from: number, to: number): string[] {
-  return withOffsets(blocks)
-    .slice(blocksBefore(blocks, from), blocksBefore(blocks, to - 1) + 1)
-    .flatMap(({ block, start }) =>
-      (block.coloured?.() ?? block.rows).slice(Math.max(0, from - start), to - start),
-    );
+  return blocksBetween(blocks, from, to).flatMap(({ block, start }) =>
+    (block.coloured?.() ?? block.rows).slice(Math.max(0, from - start), to - start),
+  );
+}
+
+/** The first row of the nearest matching block that starts after a row, or before it. */
+export function nextBlockStart(
+  blocks: Block[],
+  row: number,
+  direction: Direction,
+  matches: (block: Block) => boolean | undefined,
+): number | undefined {
+  const all = withOffsets(blocks);
+  for (let at = blocksBefore(blocks, row), each = all[at]; each; each = all[(at += direction)])
+    if ((each.start - row) * direction > 0 && matches(each.block)) return each.start;
+  return undefined;
 }
 
 /** Whether a block is unfolded. A search unfolds the blocks that match. */
