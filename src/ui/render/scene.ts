@@ -44,6 +44,7 @@ interface Scene {
   /** For a zoomed task, the row of its views and the terminal beside the view. */
   tabs: Rect;
   sideTerminal: Rect | null;
+  sidebar: Rect | null;
   /** The frame of the zoomed view or the pager. */
   sheet: Rect | null;
   toast: Dock | null;
@@ -96,12 +97,23 @@ function arrange(state: CockpitState): Scene {
 
   const [tabs, belowTabs] = splitTop(docks.stage, docks.stage.height > 3 ? 1 : 0);
   const hasTerminal = state.zoom?.view.besideTerminal && !isFinished(selectedTask(state)?.state ?? "done");
-  const [view, sideTerminal] = hasTerminal ? splitZoom(belowTabs) : [belowTabs, null];
+  const [sidebar, besideSidebar] = splitSidebar(state, belowTabs);
+  const [view, sideTerminal] = hasTerminal ? splitZoom(besideSidebar) : [besideSidebar, null];
   return {
-    ...{ status, footer, list, shows, tabs, sideTerminal, ...docks, ...panes },
+    ...{ status, footer, list, shows, tabs, sidebar, sideTerminal, ...docks, ...panes },
     banner: { rect: banner, rows: bannerRows },
     sheet: shows === "pager" ? docks.stage : shows === "zoom" ? view : null,
   };
+}
+
+function splitSidebar(
+  { zoom, displayOptions }: CockpitState,
+  area: Rect,
+): [sidebar: Rect | null, rest: Rect] {
+  const isWanted = zoom?.view.sidebar && !zoom.viewState.sidebarHidden && !displayOptions.plain;
+  return isWanted && area.width >= 72
+    ? splitLeft(area, Math.min(48, Math.round(area.width * 0.28)))
+    : [null, area];
 }
 
 function whatShows(state: CockpitState, tiled: Task[]): Scene["shows"] {

@@ -9,11 +9,12 @@ import type { Drift, ProjectView } from "../../protocol/views.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import type { Size } from "../terminal/layout.ts";
 import { Canvas } from "../terminal/screen.ts";
+import type { LoadedChanges } from "./changes.ts";
 import type { Dialog, FieldDraft } from "./dialogs.ts";
 import type { TaskChoices } from "./history.ts";
 import type { KeyBinding } from "./keymap.ts";
 import { type LandingState, NO_LANDING } from "./landing.ts";
-import type { Content, ViewState } from "./sheet.ts";
+import type { Content, Sidebar, ViewState } from "./sheet.ts";
 
 /** The approval that is shown in full at the bottom of the screen. */
 export interface ApprovalFocus {
@@ -92,6 +93,7 @@ interface LiveState {
   pinned: string | null;
   /** What the zoomed view has loaded. */
   content: { task: string; view: View; blocks: Content } | null;
+  changes: LoadedChanges | null;
 }
 
 /** Everything that one frame is drawn from. */
@@ -172,6 +174,14 @@ export interface View {
   load(cockpit: Cockpit, task: Task, width: number): Promise<Content> | Content;
   /** For content that changes without an event: how soon to reload it, if at all. */
   staleAfterMs?(cockpit: Cockpit, task: Task): number | null;
+  /** A list beside it, where there is room. */
+  sidebar?(snapshot: Snapshot, width: number, height: number): Sidebar;
+  /** Shown before the task's title, wherever the view is scrolled to. */
+  notice?(snapshot: Snapshot): string;
+  /** Called when the person opens it on a task. What it returns is called when they leave. */
+  enter?(cockpit: Cockpit): () => void;
+  /** For a view that loads its parts as they are needed: loads the part with the search's next match. */
+  loadMatch?(cockpit: Cockpit, direction: Direction): Promise<void>;
   /** For a view that loads only a window of something longer. */
   paging?: {
     loadMore(cockpit: Cockpit, task: Task, direction: Direction): Promise<void>;
@@ -210,7 +220,13 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     deferred: null,
     hint: null,
   }));
-  const live = createStore<LiveState>(() => ({ frames: {}, logs: {}, pinned: null, content: null }));
+  const live = createStore<LiveState>(() => ({
+    frames: {},
+    logs: {},
+    pinned: null,
+    content: null,
+    changes: null,
+  }));
   return { store, live, canvas: new Canvas(), client, host };
 }
 
