@@ -5,11 +5,12 @@ import { isRoot } from "../../../protocol/kinds.ts";
 import type { Project, Task } from "../../../protocol/state.ts";
 import { KeyedMutex } from "../../base/locks.ts";
 import { Git } from "../../services/git/git.ts";
+import { withOverlay } from "../../services/git/overlay.ts";
 import { Store } from "../../services/git/store.ts";
 import type { Services } from "../../services/services.ts";
 import { lookAtBranches } from "../../tasks/incoming/edits.ts";
 import type { Jobs } from "../../tasks/job.ts";
-import { findLanded, withOverlay, type Work } from "./find-landed.ts";
+import { findLanded, type Work } from "./find-landed.ts";
 
 const DEFAULT_BRANCHES = ["main", "master"];
 
