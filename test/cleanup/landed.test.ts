@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { copyCommit, Store } from "../../src/engine/services/git/store.ts";
 import { findLanded } from "../../src/engine/features/cleanup/find-landed.ts";
-import { withOverlay } from "../../src/engine/features/cleanup/find-landed.ts";
+import { withOverlay } from "../../src/engine/services/git/overlay.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
 const lines = (changes = {}) =>

@@ -73,7 +73,8 @@ export async function followAndReport(
   const opening = after === 0 ? `Started ${started.id}.` : `${started.id} is ${started.state}.`;
   if (options.detach) return print(options, started, () => [`${opening} Watch it with \`pitwall\`.`]);
   printStderr(`${opening} Ctrl-C stops following it; the task goes on.`, "dim");
-  const task = await followToTheEnd(client, started, after);
+  const ended = await followToTheEnd(client, started, after);
+  const task = { ...ended, ...(await client.request("task.overlaps", { task: ended.uid }))[ended.uid] };
   const { id, state, result } = task;
   const isAnswer = actionsOf(task).answers && state === "done";
   const showsReply = state === "done" || (task.waitsFor === "turn" && !hasTerminal());

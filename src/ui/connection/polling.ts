@@ -1,10 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
+import { workVersion } from "../../protocol/overlaps.ts";
 import { indexProgress } from "../../protocol/present/reports.ts";
 import type { Cockpit } from "../state/store.ts";
 
 // Polls for what the engine sends no events about.
 
 const DRIFT_POLL_MS = 15_000;
+/** Agents take checkpoints faster than anyone reads about them. */
+const OVERLAPS_REST_MS = 1000;
 const INDEX_POLL_MS = 1000;
 
 /** Tracks how far each task is behind its base. Branches also move without the engine, hence the timer. */
@@ -32,6 +35,31 @@ export function pollDrift(cockpit: Cockpit): () => void {
   return () => {
     clearInterval(timer);
     unsubscribe();
+  };
+}
+
+/** Tracks overlaps, conflicts and diffstats: after each checkpoint or landing, and by the timer for the base branches. */
+export function pollOverlaps(cockpit: Cockpit): () => void {
+  const { store } = cockpit;
+  let timer: NodeJS.Timeout | undefined;
+  let stopped = false;
+  let asked = { version: "", at: 0 };
+
+  async function poll(): Promise<void> {
+    const version = workVersion(store.getState().engine);
+    if (version !== asked.version || (version !== "" && Date.now() - asked.at > DRIFT_POLL_MS)) {
+      const comparisons = await cockpit.client.request("task.overlaps", {}).catch(() => null);
+      if (comparisons) asked = { version, at: Date.now() };
+      if (comparisons && !isDeepStrictEqual(comparisons, store.getState().comparisons))
+        store.setState({ comparisons });
+    }
+    if (!stopped) timer = setTimeout(() => void poll(), OVERLAPS_REST_MS);
+  }
+
+  void poll();
+  return () => {
+    stopped = true;
+    clearTimeout(timer);
   };
 }
 

@@ -1,10 +1,7 @@
-import { mkdir, rm } from "node:fs/promises";
-import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import type { Task } from "../../../protocol/state.ts";
-import { Git, type GitOptions, type GitResult } from "../../services/git/git.ts";
+import type { Git } from "../../services/git/git.ts";
 import { mergeTrees } from "../../services/git/merge.ts";
-import type { Store } from "../../services/git/store.ts";
 
 const MAX_COMMITS = 2000;
 const CLOCK_SLACK_MS = 24 * 3_600_000;
@@ -97,21 +94,6 @@ export async function findLanded(
     if (!(await Promise.all(undone)).includes(true)) landed.set(candidate.task, landing.commit);
   }
   return landed;
-}
-
-export async function withOverlay<Result>(
-  store: Store,
-  repo: Git,
-  use: (overlay: Git) => Promise<Result>,
-): Promise<Result> {
-  const theirs = await repo.gitPath("objects");
-  const scratch = path.join(path.dirname(store.folder), "trial-merges");
-  await mkdir(scratch, { recursive: true });
-  try {
-    return await use(new Overlay(store, scratch, theirs));
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
 }
 
 /** The branch's first-parent history, oldest first. */
@@ -218,22 +200,4 @@ async function diffsOf(
   if (stdout.length > (limit?.enough ?? Infinity)) return null;
   if (exitCode !== 0) throw new Failure(`git diff-tree failed in ${git.folder}: ${stderr}`);
   return stdout.split(/(?<![^\n])=(?![^\n])/, pairs.length).map((diff) => diff.split("\n"));
-}
-
-/**
- * Reads the objects of both the store and the person's repository, and writes to neither. It has the store's
- * settings, so that no merge driver of the repository's can drop one side of a trial merge.
- */
-class Overlay extends Git {
-  readonly #env: Record<string, string>;
-
-  constructor(store: Store, scratch: string, theirs: string) {
-    super(store.folder);
-    const quoted = [path.join(store.folder, "objects"), theirs].map((folder) => JSON.stringify(folder));
-    this.#env = { GIT_OBJECT_DIRECTORY: scratch, GIT_ALTERNATE_OBJECT_DIRECTORIES: quoted.join(":") };
-  }
-
-  override attempt(args: string[], options: GitOptions = {}): Promise<GitResult> {
-    return super.attempt(args, { ...options, env: { ...options.env, ...this.#env } });
-  }
 }
