@@ -7,7 +7,7 @@ import { examine } from "./actions/new-task.ts";
 import { showRecapIfAway } from "./actions/recap.ts";
 import { keepConnected, subscribeToEngine } from "./connection/engine.ts";
 import { watchPanes } from "./connection/panes.ts";
-import { pollDrift, pollIndexProgress } from "./connection/polling.ts";
+import { pollDrift, pollIndexProgress, pollOverlaps } from "./connection/polling.ts";
 import { App } from "./display/app.tsx";
 import { autoRefresh, createTerminalHost } from "./display/host.ts";
 import { createPlainDisplay, PLAIN_SIZE } from "./display/plain.ts";
@@ -83,6 +83,7 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
       watchView(cockpit),
       pollIndexProgress(cockpit),
       pollDrift(cockpit),
+      pollOverlaps(cockpit),
       persistHistory(cockpit, historyFile),
     );
     if (screen) {
