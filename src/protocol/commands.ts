@@ -202,8 +202,8 @@ export const COMMANDS = {
     option: z.int("An option is named by its number.").optional(),
   }),
 
-  /** A connection holds at most one shell, and hands it back when it closes. */
-  "shell.attach": z.object({ task, ...size }),
+  /** A connection holds at most one shell, and hands it back when it closes. A `second` one is beside the agent's. */
+  "shell.attach": z.object({ task, ...size, second: z.boolean().optional() }),
   "shell.input": z.object({ keys: z.string() }),
   "shell.resize": z.object(size),
   "shell.detach": z.object({}),

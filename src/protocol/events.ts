@@ -225,7 +225,13 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** The workspace holds a clone. After a lost workspace this happens again, from the last checkpoint. */
   event("workspace.cloned", ofExecution),
   /** Not `complete` when a command or a person was still at work, and may have changed more. */
-  event("workspace.checkpointed", { ...ofExecution, commit: CommitId, complete: z.boolean() }),
+  event("workspace.checkpointed", {
+    ...ofExecution,
+    commit: CommitId,
+    complete: z.boolean(),
+    /** Its changes came between the agent's calls, while the person had a second shell. */
+    byPerson: z.boolean().optional(),
+  }),
   event("setup.started", { ...ofExecution, command: z.string() }),
   event("setup.finished", { ...ofExecution, ...verdict }),
   event("shell.attached", { ...ofExecution, by: Actor }),
@@ -233,6 +239,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("shell.handed", ofExecution),
   /** Unless `saved`, the next checkpoint may hold changes of the person's. */
   event("shell.detached", { ...ofExecution, saved: z.boolean().optional() }),
+  /** A second shell, for which the agent does not wait. */
+  event("shell.opened", { ...ofExecution, by: Actor }),
 
   /** `agentVersion` is the blob that holds model, instructions and tools, as every request sends them. */
   event("session.started", {

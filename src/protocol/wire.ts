@@ -42,8 +42,8 @@ export interface Pushes {
   pane: PaneFrame;
   /** Output of the attached shell. */
   terminal: string;
-  /** The engine took the attached shell away, for this reason. */
-  detached: string;
+  /** The engine took the attached shell away, for this reason. Null when the person ended it with `exit`. */
+  detached: string | null;
 }
 
 export type Push = { [Name in keyof Pushes]: { push: Name; data: Pushes[Name] } }[keyof Pushes];

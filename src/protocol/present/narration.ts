@@ -133,6 +133,8 @@ export function narrate(entry: LogEntry): Narration | null {
       return engineLine(true, `${entry.alias} ${ANSWERS[entry.answer]} by ${who(entry.by)}.`);
     case "shell.attached":
       return engineLine(true, `${who(entry.by)} took the shell.`);
+    case "shell.opened":
+      return engineLine(true, `${who(entry.by)} opened a second shell.`);
     case "shell.detached":
       return engineLine(true, "The shell is back with the agent.");
     case "setup.started":

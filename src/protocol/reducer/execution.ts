@@ -111,6 +111,8 @@ function executionChanges(
       return { step: null, workspace: event.outcome === "interrupted" ? "cloned" : "ready" };
     case "shell.attached":
       return { attached: true, dirty: true };
+    case "shell.opened":
+      return { dirty: true };
     case "shell.detached":
       return { attached: false };
     case "session.started":
