@@ -19,6 +19,8 @@ export class Workspace {
   shellLost = false;
   /** A call that may have changed files has run since the last turn. */
   touched = false;
+  /** The person has a shell of their own in the sandbox. */
+  hasSecondShell = false;
   /** How many checkpoints have found changed files. */
   changes = 0;
   /** Resolves when the checkpoints that have been asked for so far are taken, or have failed. */
