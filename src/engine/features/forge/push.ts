@@ -129,7 +129,8 @@ function knownCommits({ task, journal }: Job, { branch }: Target): { known: stri
 function fetchedBy(event: JournalEvent, { pullRequest }: Task): string | undefined {
   const incoming = event.type === "incoming.queued" ? event.incoming : undefined;
   if (incoming?.kind === "edits") return incoming.source === "pull request" ? incoming.to : undefined;
-  const base = event.type === "task.created" ? event.base : incoming?.base;
+  const newBase = incoming?.kind === "base" ? incoming.base : undefined;
+  const base = event.type === "task.created" ? event.base : newBase;
   return pullRequest && base?.follows === pullRequest.url ? base.commit : undefined;
 }
 
