@@ -44,7 +44,8 @@ export function readPrompt(
     | "subtask"
     | "question"
     | "pairing"
-    | "review",
+    | "review"
+    | "second-opinion",
 ): string {
   const own = path.join(path.dirname(config), "prompts", `${name}.md`);
   const text = existsSync(own) ? readTextFile(own).replaceAll("\r\n", "\n") : "";

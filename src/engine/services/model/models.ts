@@ -45,7 +45,8 @@ type ModelSettings = Pick<Binding["model"], "idleSeconds" | "prices">;
 
 export interface SendOptions extends Omit<CallOptions, "headers"> {
   /** These three go out as headers, for a gateway's records. */
-  purpose: "turn" | "explore" | "summary" | "warm" | "rating" | "doctor" | "lookup" | "probe";
+  purpose:
+    "turn" | "explore" | "summary" | "warm" | "rating" | "second-opinion" | "doctor" | "lookup" | "probe";
   task: string;
   subtask?: string | null;
   /** The prompt's size, for the bill when the service has not counted it. */
