@@ -182,7 +182,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("comments.closed", { ...ofTask, ids: z.array(z.int()), sent: z.boolean() }),
   event("files.viewed", {
     ...ofTask,
-    files: z.array(z.object({ path: z.string(), blob: z.string() })),
+    files: z.array(z.object({ path: z.string(), blob: z.string(), mode: z.string() })),
     viewed: z.boolean(),
   }),
   event("changes.seen", { ...ofTask, ...Sides.shape }),
@@ -378,8 +378,11 @@ export const NewEvent = z.discriminatedUnion("type", [
     rewritten: z.boolean().optional(),
     /** The messages of the commits that a conflict has turned back into uncommitted work. */
     unapplied: z.array(z.string()).optional(),
-    /** A new base was dropped, and the work is as it was. */
+    /** A new base or a drop was given up, and the work is as it was. */
     refused: z.boolean().optional(),
+    /** After a drop: the check runs again without the agent, and these findings no longer hold. */
+    rechecks: z.boolean().optional(),
+    resolved: z.array(z.string()).optional(),
   }),
   /** A note to the agent that is not worth a turn, and is queued with the next message. */
   event("aside.added", { ...ofTask, body: BlobId }),

@@ -342,6 +342,19 @@ export const Incoming = z.discriminatedUnion("kind", [
     /** The commit of the base branch that they bring along, as GitHub's "Update branch" does. */
     merged: CommitId.optional(),
   }),
+  z.object({
+    kind: z.literal("drop"),
+    /** The files as they were, then without the hunks, then without the whole files too. */
+    from: CommitId,
+    withoutHunks: CommitId,
+    to: CommitId,
+    /** The files and hunks, in words. */
+    names: z.array(z.string()),
+    /** The change puts the last drop back. */
+    restores: z.boolean().optional(),
+    /** No agent was at work when the person asked. */
+    settled: z.boolean(),
+  }),
 ]);
 
 export type Incoming = z.infer<typeof Incoming>;

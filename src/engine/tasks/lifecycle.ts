@@ -107,5 +107,6 @@ function mayTakeIncoming({ task, session, role }: Job): boolean {
 async function takeIncoming(job: Job, signal: AbortSignal): Promise<void> {
   await untilUndisturbed(job, signal);
   const [incoming] = job.task.incoming ?? [];
-  if (incoming) await (incoming.kind === "base" ? takeNewBase(job, incoming) : takeEdits(job, incoming));
+  if (incoming?.kind === "base") await takeNewBase(job, incoming);
+  if (incoming?.kind === "edits") await takeEdits(job, incoming);
 }

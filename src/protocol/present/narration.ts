@@ -1,7 +1,7 @@
 import { changedTestsLines } from "../changed-tests.ts";
 import type { EventOf, LogEntry } from "../events.ts";
 import { isRoot } from "../kinds.ts";
-import { headline } from "../text.ts";
+import { headline, someOf } from "../text.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
 import { baselineLines, commandLines } from "./environment.ts";
 
@@ -149,6 +149,10 @@ export function narrate(entry: LogEntry): Narration | null {
     case "incoming.taken": {
       const { incoming } = entry;
       if (incoming.kind === "edits") return engineLine(true, `Took in commits from the ${incoming.source}.`);
+      if (incoming.kind === "drop")
+        return entry.refused
+          ? null
+          : engineLine(true, `${incoming.restores ? "Put back" : "Dropped"} ${someOf(incoming.names)}.`);
       if (entry.refused) return engineLine(false, `Could not rebase onto ${incoming.name}.`);
       return engineLine(true, `${entry.rewritten ? "Rebased onto" : "Merging"} ${incoming.name}.`);
     }

@@ -26,12 +26,15 @@ export function reduceTask(
 ): Task | undefined {
   if (event.type === "task.created") return newTask(event);
   if (!task) return undefined;
+  const reviewed = reduceReview(task, event);
+  // Reading a task at rest is no news of it. A running one counts its minutes from `updatedAt`.
+  if (reviewed.review && task.state !== "running") return { ...task, ...reviewed };
   return {
     ...charged(task, event, spentBy(task, event)),
     ...changes(task, event, approvals),
     ...reduceLanding(task, event),
     ...reduceReport(task, event),
-    ...reduceReview(task, event),
+    ...reviewed,
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
   };
@@ -295,6 +298,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         // The work holds all that the branch has, so the next result may take its place.
         ...(isFromBranch(event.incoming) && { exported: event.incoming.to }),
         ...(event.base && { base: event.base }),
+        ...(event.rechecks && { messages: [] }),
+        ...(event.resolved && { findings: task.findings.filter((each) => !event.resolved?.includes(each)) }),
         // These name commits of the history that was rewritten.
         ...(event.rewritten && { merging: null, scriptsFrom: null, landed: null, landedAs: null }),
       };
