@@ -2,7 +2,7 @@ import type { Client } from "../../protocol/client.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskReport, taskTable } from "../shared/describe.ts";
-import { type JsonOption, print } from "../shared/output.ts";
+import { type JsonOption, print, printJson } from "../shared/output.ts";
 
 type Options = JsonOption & { all?: boolean; archived?: boolean };
 
@@ -22,9 +22,13 @@ export const status = defineCommand<Options>({
 
 async function showOne(client: Client, name: string, options: Options): Promise<void> {
   const task = await client.request("task.show", { task: name });
-  const memory = options.json ? undefined : await client.request("task.memory", { task: task.uid });
   task.drift = (await client.request("task.drift", { task: task.uid }))[task.uid];
-  print(options, task, () => taskReport(task, memory));
+  if (options.json) return printJson(task);
+  const [memory, budget] = await Promise.all([
+    client.request("task.memory", { task: task.uid }),
+    client.request("budget.task", { task: task.uid, change: {} }),
+  ]);
+  print(options, task, () => taskReport(task, { memory, budget }));
 }
 
 async function showAll(client: Client, options: Options): Promise<void> {

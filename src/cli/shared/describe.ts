@@ -1,16 +1,14 @@
-import { changedTestsLines, otherFindings } from "../../protocol/changed-tests.ts";
 import type { LogEntry } from "../../protocol/events.ts";
-import { baselineLines } from "../../protocol/present/environment.ts";
-import { APPROVAL_VERBS, narrate, type Narration, OPEN_NETWORK } from "../../protocol/present/narration.ts";
-import { driftLine, modelNews, planLines, progressOf, statusLabel } from "../../protocol/present/status.ts";
+import { type TaskExtras, taskFacts } from "../../protocol/present/facts.ts";
+import { APPROVAL_VERBS, narrate, type Narration } from "../../protocol/present/narration.ts";
+import { overlapLabel } from "../../protocol/present/overlaps.ts";
+import { driftLine, modelNews, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
-import { dollars, plural, someOf } from "../../protocol/text.ts";
-import type { ApprovalView, MemorySnapshot, TaskView } from "../../protocol/views.ts";
+import { dollars } from "../../protocol/text.ts";
+import type { ApprovalView, TaskView } from "../../protocol/views.ts";
 import { type Style, styled } from "./output.ts";
 
 // Tasks, approvals and events as lines for a person.
-
-const FILES_NAMED = 8;
 
 const STATE_STYLES: Record<TaskState, Style> = {
   queued: "dim",
@@ -43,44 +41,26 @@ export function taskTable(tasks: TaskView[]): string[] {
   ];
   // A model is news in a list whose tasks are not all on the same one.
   const isMixed = new Set(tasks.map(({ provider, model }) => `${provider} ${model}`)).size > 1;
+  const remark = (text: string | null, style: Style = "dim"): string =>
+    text ? styled(`  ${text}`, style) : "";
   const remarks = (task: TaskView): string =>
-    [modelNews(task, isMixed ? {} : task), task.drift?.behind && driftLine(task.drift)]
-      .map((remark) => (remark ? styled(`  ${remark}`, "dim") : ""))
-      .join("");
+    remark(modelNews(task, isMixed ? {} : task)) +
+    remark(task.drift?.behind ? driftLine(task.drift) : null) +
+    remark(overlapLabel(task), task.conflicts.length > 0 ? "red" : "dim");
   return tasks.flatMap((task) => [
     `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${remarks(task)}`,
     ...(task.reason ? [styled(indented(" ".repeat(id(task).length + 2), task.reason), "dim")] : []),
   ]);
 }
 
-export function taskReport(task: TaskView, memory?: MemorySnapshot): string[] {
-  const { input, cacheRead, cacheWrite, output, usd } = task.usage;
-  const { changedTests } = task;
-  const fields = {
-    reason: task.reason,
-    model: modelNews(task),
-    branch: task.commit && task.branch,
-    base: task.drift?.behind ? `${driftLine(task.drift)}: pitwall sync ${task.id}` : null,
-    review: task.pullRequest,
-    package: task.package,
-    check: task.check,
-    before: task.baseline?.failed && !task.verified && baselineLines(task.baseline).join("\n"),
-    changed: someOf(memory?.changedFiles ?? [], FILES_NAMED),
-    plan: task.subtasks.length > 0 && [progressOf(task.subtasks), ...planLines(task.subtasks)].join("\n"),
-    decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])).join("\n"),
-    tests:
-      changedTests &&
-      [
-        ...changedTestsLines(changedTests),
-        `Accept them with \`pitwall approve ${task.id}\`, or by landing.`,
-      ].join("\n"),
-    findings: otherFindings(task).join("\n"),
-    network: task.networkOpen && OPEN_NETWORK,
-    told: memory?.instructions.join("\n"),
-    cost: `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,
-  };
-  const rows = Object.entries(fields).flatMap(([name, value]) =>
-    value ? [styled(indented(`  ${name}`.padEnd(11), value))] : [],
+export function taskReport(task: TaskView, extras?: TaskExtras): string[] {
+  const facts = taskFacts(task, extras);
+  facts.base = facts.base.map((drift) => `${drift}: pitwall sync ${task.id}`);
+  if (task.changedTests) facts.tests.push(`Accept them with \`pitwall approve ${task.id}\`, or by landing.`);
+  const rows = Object.entries(facts).flatMap(([name, lines]) =>
+    lines.length > 0
+      ? [styled(indented(`  ${name}`.padEnd(11), lines.join("\n")), name === "conflict" ? "red" : undefined)]
+      : [],
   );
   const heading = `${task.id}  ${styled(statusLabel(task), STATE_STYLES[task.state])}  ${styled(task.title, "bold")}`;
   return [heading, ...rows, ...(task.result ? ["", styled(task.result)] : [])];
@@ -96,6 +76,7 @@ export function approvalReport({
   reason,
   cwd,
   always,
+  options = [],
 }: ApprovalView): string[] {
   return [
     styled(
@@ -103,7 +84,12 @@ export function approvalReport({
       "yellow",
     ),
     // Marked on every line, so that a command cannot pass part of itself off as pitwall's words.
-    styled([subject, ...(detail ? [detail] : [])].join("\n").replace(/^/gm, "  | "), "bold"),
+    styled(
+      [subject, ...(detail ? [detail] : []), ...options.map((text, at) => `${at + 1}. ${text}`)]
+        .join("\n")
+        .replace(/^/gm, "  | "),
+      "bold",
+    ),
     styled(`  ${reason}`),
     ...(always.length > 0 ? [styled(`  "Always" would allow: ${always.join("; ")}`, "dim")] : []),
   ];

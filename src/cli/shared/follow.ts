@@ -177,17 +177,22 @@ async function askPerson(client: Client, task: TaskView, after: number): Promise
 /** Null when the person leaves it open, or `signal` aborts. */
 async function answerApproval(
   client: Client,
-  { id, task, kind }: ApprovalView,
+  { id, task, kind, options = [] }: ApprovalView,
   signal: AbortSignal,
 ): Promise<TaskOutcome | null> {
   const takesWords = kind === "question" || kind === "plan";
   const words = kind === "plan" ? "what to change" : "your own words";
   const always = kind === "environment" ? "" : " [a]lways,";
-  const question = takesWords ? `[y]es, [n]o, or ${words}: ` : `Allow it? [y]es,${always} [n]o: `;
+  const choices = options.length > 0 ? `1 to ${options.length}, [n]one of these` : "[y]es, [n]o";
+  const question = takesWords ? `${choices}, or ${words}: ` : `Allow it? [y]es,${always} [n]o: `;
   for (;;) {
     const typed = await askLine(question, signal);
     if (typed === null) return null;
+    const option = options.findIndex((_, at) => typed === `${at + 1}`) + 1;
+    if (option > 0) return client.request("approval.answer", { approval: id, answer: "once", option });
     const answer = ANSWERS.get(typed.toLowerCase());
+    // A bare yes picks no option.
+    if (answer && answer !== "deny" && options.length > 0) continue;
     if (answer) {
       const outcome = await client.request("approval.answer", { approval: id, answer });
       if (answer !== "deny") await offerCommit(client, outcome.approval, {});

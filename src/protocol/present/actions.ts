@@ -1,5 +1,8 @@
-import { type KindName, kindOf } from "../kinds.ts";
-import type { Task } from "../state.ts";
+import { limitsOf, raised } from "../budget.ts";
+import { isRoot, type KindName, kindOf } from "../kinds.ts";
+import { childrenOf, isCoordinating, rootOf } from "../plan.ts";
+import type { State, Task } from "../state.ts";
+import type { Budget } from "../values.ts";
 import type { TaskView } from "../views.ts";
 
 /** What a channel shows and offers for a kind of task. The engine refuses the rest itself. */
@@ -30,4 +33,18 @@ export function actionsOf(task: Task | TaskView): KindActions {
 
 export function kindName(task: Task | TaskView): KindName {
   return "kind" in task ? task.kind : kindOf(task);
+}
+
+/** It takes no message and cannot go on: a removed task, or a subtask that is merged or whose plan has ended. */
+export function isOver(state: State, task: Task): boolean {
+  const root = rootOf(state, task);
+  return root.removal !== undefined || (!isRoot(task) && (task.state === "done" || !isCoordinating(root)));
+}
+
+/** The higher limits that would let a task go on. Null unless it or a subtask is paused with its budget used up. */
+export function raisedBudget(task: Task, engine: State): Budget | null {
+  if (![task, ...childrenOf(engine, task)].some(({ state }) => state === "paused")) return null;
+  const root = rootOf(engine, task);
+  const higher = raised(limitsOf(root), root.spent);
+  return Object.keys(higher).length > 0 ? higher : null;
 }

@@ -1,3 +1,4 @@
+import { changedNothing } from "../landing.ts";
 import { modelInWords } from "../models.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../providers.ts";
@@ -94,6 +95,8 @@ export function planLines(subtasks: SubtaskView[]): string[] {
 function doneWords(task: Task | TaskView): string[] {
   if (actionsOf(task).answers) return ["answered"];
   if ("head" in task ? task.head !== null && task.landed === task.head : task.landed) return ["landed"];
+  const { lands } = actionsOf(task);
+  if (lands && ("head" in task ? changedNothing(task) : task.changedNothing)) return ["done", "no changes"];
   if (task.verified) return ["done", "verified"];
   if (kindName(task) === "environment") return ["done"];
   return ["done", task.check === null && !task.changedTests ? "no check" : "not verified"];
