@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useMemo } from "preact/hooks";
 import type { Client } from "../../protocol/client.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { inboxOf } from "../../protocol/present/groups.ts";
@@ -7,8 +8,8 @@ import type { Approval, State, Task } from "../../protocol/state.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
 import { TASK_FRAGMENT } from "../../protocol/wire.ts";
 import { CommandButton, DraftBox } from "./controls.tsx";
+import { patchRow } from "./diff.tsx";
 import { answerKey, draftOf, sendDraft, store } from "./store.ts";
-import { patchRow } from "./tabs.tsx";
 
 const HEADINGS: Partial<Record<Approval["kind"], string>> = {
   question: "The agent asks",
@@ -32,14 +33,23 @@ export function Approvals({ engine, task }: Props): VNode {
 }
 
 function Card({ engine, task, approval }: Props & { approval: Approval }): VNode {
-  const { alias, kind, subject, detail, reason, cwd, always } = approval;
+  const { alias, kind, subject, detail, reason, cwd, always, options = [] } = approval;
   const asker = engine.tasks[approval.task];
   const isQuestion = kind === "question";
+  const isOffline = store.getState().client === null;
   const draft = answerKey(engine, approval);
-  const answerWith = (answer: Params<"approval.answer">["answer"]) => (client: Client) =>
+  const answerWith = (answer: Params<"approval.answer">["answer"], option?: number) => (client: Client) =>
     sendDraft(draft, (text) =>
-      client.request("approval.answer", { approval: alias, answer, reason: text.trim() || undefined }),
+      client.request("approval.answer", {
+        approval: alias,
+        answer,
+        option,
+        reason: text.trim() || undefined,
+      }),
     );
+  const hasWords = draftOf(draft).trim() !== "";
+  // A long edit is drawn once, and not at each key of the reason.
+  const patch = useMemo(() => kind === "edit" && detail?.split("\n").map(patchRow), [detail]);
   const reply = (client: Client): Promise<TaskOutcome> =>
     sendDraft(draft, (text) => client.request("task.say", { task: approval.task, text }));
 
@@ -54,14 +64,20 @@ function Card({ engine, task, approval }: Props & { approval: Approval }): VNode
       </div>
       {/* Whole and wrapped, above the buttons: nobody reaches them without passing the end. */}
       {isQuestion || kind === "plan" ? <p class="text">{subject}</p> : <pre class="subject">{subject}</pre>}
-      {detail !== null &&
-        (kind === "edit" ? <div class="patch">{detail.split("\n").map(patchRow)}</div> : <pre>{detail}</pre>)}
-      <p class="text">{reason}</p>
+      {detail !== null && (patch ? <div class="patch">{patch}</div> : <pre>{detail}</pre>)}
+      {options.length === 0 && <p class="text">{reason}</p>}
       {cwd !== null && <p class="meta">In {cwd}</p>}
       {always.length > 0 && (
         <p class="meta">
           “Always” allows <code>{always.join("; ")}</code> in this project.
         </p>
+      )}
+      {options.length > 0 && (
+        <fieldset class="stack" disabled={isOffline}>
+          {options.map((text, at) => (
+            <CommandButton label={text} look="option" send={answerWith("once", at + 1)} />
+          ))}
+        </fieldset>
       )}
       {kind !== "memory" && (
         <DraftBox
@@ -71,13 +87,19 @@ function Card({ engine, task, approval }: Props & { approval: Approval }): VNode
         />
       )}
       {/* The buttons alone are disabled, so that a reason which is being typed keeps its focus. */}
-      <fieldset class="buttons" disabled={store.getState().client === null}>
-        <CommandButton label="Deny" look="danger" send={answerWith("deny")} />
+      <fieldset class="buttons" disabled={isOffline}>
+        <CommandButton
+          label={options.length > 0 ? "None of these" : "Deny"}
+          look="danger"
+          send={answerWith("deny")}
+        />
         {isQuestion ? (
           <>
             {/* Typed words are the answer, and may not be a yes. */}
-            <CommandButton label="Allow" disabled={draftOf(draft).trim() !== ""} send={answerWith("once")} />
-            <CommandButton label="Answer" look="primary" send={reply} />
+            {options.length === 0 && (
+              <CommandButton label="Allow" disabled={hasWords} send={answerWith("once")} />
+            )}
+            <CommandButton label="Answer" look="primary" disabled={!hasWords} send={reply} />
           </>
         ) : (
           <>

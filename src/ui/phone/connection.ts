@@ -10,7 +10,7 @@ import {
   TOKEN_SUBPROTOCOL,
   type Transport,
 } from "../../protocol/wire.ts";
-import { showToast, store } from "./store.ts";
+import { clearError, NO_CONNECTION, showToast, store } from "./store.ts";
 
 // The page's WebSocket to the engine, and the device token that opens it.
 
@@ -58,7 +58,10 @@ function hello(client: Client): Promise<Results["hello"]> {
 
 function follow(client: Client): Promise<void> {
   return followEngine(client, {
-    onSnapshot: (engine) => store.setState({ client, engine }),
+    onSnapshot(engine) {
+      store.setState({ client, engine });
+      clearError(NO_CONNECTION);
+    },
     onEvents(engine, events) {
       store.setState({ engine });
       // An approval that vanishes from the screen says who answered it.

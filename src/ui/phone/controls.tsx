@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { type Client, EngineGone } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import { workVersion } from "../../protocol/overlaps.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
-import { draftOf, setDraft, showToast, store } from "./store.ts";
+import { clearError, draftOf, NO_CONNECTION, setDraft, showToast, store } from "./store.ts";
 
 // What the screens use to talk to the engine: command buttons, text boxes and loading.
 
@@ -15,6 +16,7 @@ const READING_TIME_MS = 600;
 const NEGLIGIBLE_PX = 16;
 /** The pause between two loads. A busy task changes many times a second, and a device's requests are limited. */
 const LOAD_PAUSE_MS = 250;
+const BRANCH_POLL_MS = 15_000;
 
 export interface TaskProps {
   engine: State;
@@ -23,7 +25,7 @@ export interface TaskProps {
 
 interface ButtonProps {
   label: string;
-  look?: "primary" | "danger";
+  look?: "primary" | "danger" | "option";
   disabled?: boolean;
   send: (client: Client) => Promise<TaskOutcome | null>;
 }
@@ -55,7 +57,8 @@ export function CommandButton({ label, look, disabled = false, send }: ButtonPro
 
   async function press(): Promise<void> {
     const { client } = store.getState();
-    if (!client) return showToast("There is no connection, so nothing was sent.", "error");
+    if (!client) return showToast(NO_CONNECTION, "error");
+    clearError();
     hold();
     setSending(true);
     try {
@@ -117,7 +120,10 @@ export function DraftBox({ draft, rows = 1, placeholder, label }: DraftProps): V
       placeholder={placeholder}
       aria-label={label}
       value={draftOf(draft)}
-      onInput={({ currentTarget }) => setDraft(draft, currentTarget.value)}
+      onInput={({ currentTarget }) => {
+        setDraft(draft, currentTarget.value);
+        clearError();
+      }}
     />
   );
 }
@@ -125,18 +131,33 @@ export function DraftBox({ draft, rows = 1, placeholder, label }: DraftProps): V
 /** Runs `load` when `version` or the connection has changed, one at a time, and always for the latest. */
 export function useLoader(version: unknown, load: (client: Client) => Promise<void>): void {
   const { client } = store.getState();
-  const { current: queue } = useRef({ last: Promise.resolve() });
+  const { current: queue } = useRef({ last: Promise.resolve(), error: "" });
   useEffect(() => {
     let isLatest = true;
     queue.last = queue.last.then(async () => {
       if (!isLatest || !client) return;
-      await load(client).catch((error: unknown) => {
-        if (!(error instanceof EngineGone)) showToast(messageOf(error), "error");
-      });
+      await load(client).then(
+        () => clearError(queue.error),
+        (error: unknown) => {
+          // A load for a screen that has gone, or that the next one repeats, is of no interest.
+          if (isLatest && !(error instanceof EngineGone))
+            showToast((queue.error = messageOf(error)), "error");
+        },
+      );
       await new Promise((resolve) => setTimeout(resolve, LOAD_PAUSE_MS));
     });
     return () => void (isLatest = false);
   }, [client, version]);
+}
+
+/** Changes whenever some task's work does, and from time to time, since branches also move without the engine. */
+export function useWorkVersion(engine: State): string {
+  const [ticks, setTicks] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || setTicks((count) => count + 1), BRANCH_POLL_MS);
+    return () => clearInterval(timer);
+  }, []);
+  return `${ticks} ${useMemo(() => workVersion(engine), [engine])}`;
 }
 
 /** Changes whenever something happens to the task or to one of its subtasks. */

@@ -1,11 +1,11 @@
 import { type ComponentChildren, options, render, type VNode } from "preact";
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { printable } from "../../protocol/text.ts";
 import { TASK_FRAGMENT } from "../../protocol/wire.ts";
 import { connectPage, hasTokenInLink } from "./connection.ts";
 import { guardButtons } from "./controls.tsx";
 import { InboxScreen, NewTaskScreen, TaskListScreen } from "./screens.tsx";
-import { moveOrphanedAnswers, store } from "./store.ts";
+import { clearError, moveOrphanedAnswers, store } from "./store.ts";
 import { TaskScreen } from "./task.tsx";
 
 const SCREENS = [
@@ -16,6 +16,7 @@ const SCREENS = [
 
 function Page(): VNode {
   const [{ engine, client, refusal, toast }, setState] = useState(store.getState());
+  const cameFromInbox = useRef(false);
   const waiting = Object.keys(engine?.approvals ?? {}).length;
   useLayoutEffect(() => store.subscribe((state) => setState(state)), []);
   useLayoutEffect(() => {
@@ -26,6 +27,7 @@ function Page(): VNode {
 
   const alias = location.hash.startsWith(TASK_FRAGMENT) ? location.hash.slice(TASK_FRAGMENT.length) : null;
   const current = SCREENS.find(({ route }) => route === location.hash) ?? SCREENS[0];
+  if (alias === null) cameFromInbox.current = current.Screen === InboxScreen;
   return (
     <>
       {!client && (
@@ -36,7 +38,7 @@ function Page(): VNode {
       {alias === null ? (
         <current.Screen engine={engine} />
       ) : (
-        <TaskScreen key={alias} engine={engine} alias={alias} />
+        <TaskScreen key={alias} engine={engine} alias={alias} cameFromInbox={cameFromInbox.current} />
       )}
       {alias === null && (
         <nav class="navigation" aria-label="Screens">
@@ -78,7 +80,11 @@ function printableChildren(children: ComponentChildren): ComponentChildren {
 options.vnode = ({ type, props }) => {
   if (type && props.children) props.children = printableChildren(props.children);
 };
-addEventListener("hashchange", () => (hasTokenInLink() ? location.reload() : store.setState({})));
+addEventListener("hashchange", () => {
+  if (hasTokenInLink()) return location.reload();
+  clearError();
+  store.setState({});
+});
 guardButtons();
 render(<Page />, document.body);
 await connectPage();

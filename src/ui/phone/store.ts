@@ -7,6 +7,7 @@ import type { PaneFrame } from "../../protocol/wire.ts";
 // The page's state. Drafts are in `sessionStorage`, so they outlive a change of screen and a reload.
 
 const TOAST_MS = { notice: 4000, error: 10_000 };
+export const NO_CONNECTION = "There is no connection, so nothing was sent.";
 const ANSWER_KEY = /^answer\.([^.]+)\.(.+)$/;
 
 interface PageState {
@@ -40,6 +41,12 @@ export function showToast(text: string, kind: keyof typeof TOAST_MS = "notice"):
     () => store.getState().toast === toast && store.setState({ toast: null }),
     TOAST_MS[kind] + 20 * text.length,
   );
+}
+
+/** An error is about what was last tried, so it goes when the person moves on. With `text`, only that one goes. */
+export function clearError(text?: string): void {
+  const { toast } = store.getState();
+  if (toast?.kind === "error" && toast.text === (text ?? toast.text)) store.setState({ toast: null });
 }
 
 export function messageKey(alias: string): string {

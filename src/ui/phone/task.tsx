@@ -1,35 +1,54 @@
-import { type ComponentChild, Fragment, type VNode } from "preact";
-import { useState } from "preact/hooks";
-import { changedTestsLines, otherFindings } from "../../protocol/changed-tests.ts";
+import type { VNode } from "preact";
+import { budgetInWords } from "../../protocol/budget.ts";
 import type { Client } from "../../protocol/client.ts";
-import { kindOf } from "../../protocol/kinds.ts";
-import { type SubtaskView, subtaskViews } from "../../protocol/plan.ts";
-import { actionsOf } from "../../protocol/present/actions.ts";
+import { isRoot } from "../../protocol/kinds.ts";
+import { isCoordinating, rootOf } from "../../protocol/plan.ts";
+import { actionsOf, isOver, raisedBudget } from "../../protocol/present/actions.ts";
 import { inboxOf } from "../../protocol/present/groups.ts";
-import { activityOf, exposureOf, statusLabel } from "../../protocol/present/status.ts";
+import { exposureOf, statusLabel } from "../../protocol/present/status.ts";
 import { approvalsOf, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
-import { dollars } from "../../protocol/text.ts";
-import type { MemorySnapshot, TaskOutcome } from "../../protocol/views.ts";
+import type { TaskOutcome } from "../../protocol/views.ts";
 import { TASK_FRAGMENT } from "../../protocol/wire.ts";
 import { Approvals } from "./approvals.tsx";
-import { CommandButton, DraftBox, type TaskProps, useLoader, versionOf } from "./controls.tsx";
-import { messageKey, sendDraft } from "./store.ts";
-import { ActivityTab, DiffTab, TerminalTab } from "./tabs.tsx";
+import { CommandButton, DraftBox, type TaskProps } from "./controls.tsx";
+import { DiffTab } from "./diff.tsx";
+import { useKept, useKeptScroll } from "./places.ts";
+import { activityOn, Report } from "./report.tsx";
+import { clearError, draftOf, messageKey, sendDraft } from "./store.ts";
+import { ActivityTab, TerminalTab } from "./tabs.tsx";
 
-// One task's screen, and its Report tab.
+// One task's screen, and what can be done with the task there.
 
-const FILES_NAMED = 20;
-const TABS = [
+interface Tab {
+  name: string;
+  Body: (props: TaskProps) => VNode;
+  appliesTo?: (task: Task) => boolean;
+}
+
+interface ScreenProps {
+  engine: State;
+  alias: string;
+  cameFromInbox: boolean;
+}
+
+const TABS: [Tab, ...Tab[]] = [
   { name: "Report", Body: ReportTab },
   { name: "Activity", Body: ActivityTab },
-  { name: "Diff", Body: DiffTab },
-  { name: "Terminal", Body: TerminalTab },
-] as const;
+  { name: "Diff", Body: DiffTab, appliesTo: (task) => actionsOf(task).lands || !isRoot(task) },
+  {
+    name: "Terminal",
+    Body: TerminalTab,
+    appliesTo: (task) => !isFinished(task.state) && !isCoordinating(task),
+  },
+];
 
-export function TaskScreen({ engine, alias }: { engine: State; alias: string }): VNode {
-  const [chosen, choose] = useState<(typeof TABS)[number]>(TABS[0]);
+export function TaskScreen({ engine, alias, cameFromInbox }: ScreenProps): VNode {
+  const [chosen, choose] = useKept(`${alias} tab`, TABS[0]);
   const task = Object.values(engine.tasks).findLast((candidate) => candidate.alias === alias);
   const asks = task && inboxOf(engine, task).length > 0;
+  // The tab that is being read stays, whatever the task does.
+  const tabs = TABS.filter((tab) => task && (tab === chosen || (tab.appliesTo?.(task) ?? true)));
+  const back = backLink(engine, task, cameFromInbox);
 
   async function say(client: Client): Promise<TaskOutcome> {
     const outcome = await sendDraft(messageKey(alias), (text) =>
@@ -42,7 +61,7 @@ export function TaskScreen({ engine, alias }: { engine: State; alias: string }):
     <main>
       <header class="top flush">
         <div class="title">
-          <a class="back" href="#/" aria-label="All tasks">
+          <a class="back" href={back.href} aria-label={back.label}>
             ‹
           </a>
           {task && (
@@ -57,13 +76,17 @@ export function TaskScreen({ engine, alias }: { engine: State; alias: string }):
           )}
         </div>
         <div class="tabs" role="tablist">
-          {TABS.map((tab) => (
+          {tabs.map((tab) => (
             <button
+              key={tab.name}
               type="button"
               role="tab"
               class={asks && tab.name === "Report" ? "asks" : undefined}
               aria-selected={tab === chosen}
-              onClick={() => choose(tab)}
+              onClick={() => {
+                clearError();
+                choose(tab);
+              }}
             >
               {tab.name}
             </button>
@@ -75,10 +98,15 @@ export function TaskScreen({ engine, alias }: { engine: State; alias: string }):
       ) : (
         <p class="empty">There is no task {alias}.</p>
       )}
-      {task && (
+      {task && !isOver(engine, task) && (
         <footer class="composer">
           <DraftBox draft={messageKey(alias)} placeholder={`Message ${alias}`} label="Message" />
-          <CommandButton label="Send" look="primary" send={say} />
+          <CommandButton
+            label="Send"
+            look="primary"
+            disabled={draftOf(messageKey(alias)).trim() === ""}
+            send={say}
+          />
         </footer>
       )}
     </main>
@@ -94,68 +122,40 @@ export function ExposureBadge({ task }: { task: Task }): VNode | null {
   return exposure === null ? null : <span class="badge failed">{exposure}</span>;
 }
 
-/** A summary of the task, from its state and memory. No model is asked. */
-export function Report({ engine, task }: TaskProps): VNode {
-  const [memory, setMemory] = useState<MemorySnapshot | null>(null);
-  useLoader(versionOf({ engine, task }), async (client) =>
-    setMemory(await client.request("task.memory", { task: task.id })),
-  );
-  const { answers, hasBranch } = actionsOf(task);
-  const notes = (kind: string): string[] =>
-    memory?.notes.flatMap((note) => (note.kind === kind && !note.done ? note.text : [])) ?? [];
-  const files = memory?.changedFiles ?? [];
-  const more = files.length > FILES_NAMED ? [`and ${files.length - FILES_NAMED} more`] : [];
-  const unchecked =
-    kindOf(task) === "plan" ? "Each subtask has its own." : "None, so the work is not verified.";
-  const check = memory?.lastCheck;
-  const fields: [string, ComponentChild][] = [
-    [task.state === "done" ? "Result" : "Latest reply", task.result],
-    ["Tests", changedTests(task)],
-    ["Findings", list(otherFindings(task))],
-    ["Plan", list(subtaskViews(engine, task).map(subtaskRow))],
-    ["Goal", task.goal.trim() !== task.title && task.goal],
-    ["You said", list(memory?.instructions ?? [])],
-    ["Decided", list(notes("decision"))],
-    ["To do", list(notes("todo"))],
-    ["Changed", list([...files.slice(0, FILES_NAMED).map((file) => <code>{file}</code>), ...more])],
-    [
-      check ? `Check, which ${check.passed ? "passed" : "failed"}` : "Check",
-      !answers && (task.check === null ? unchecked : <code>{task.check}</code>),
-    ],
-    ["Its output", check?.passed === false && <pre>{check.output}</pre>],
-    ["Branch", hasBranch && task.head !== null && <code>{task.branch}</code>],
-    ["Cost", dollars(task.usage.usd)],
-  ];
+function ReportTab({ engine, task }: TaskProps): VNode {
+  const showsActivity = task.state !== "done" && approvalsOf(engine, task).length === 0;
+  // A new request is at the top, so it starts a new place.
+  const list = useKeptScroll(`${task.id} report ${inboxOf(engine, task)[0]?.id ?? ""}`);
   return (
-    <dl class="card report">
-      {fields
-        .filter(([, value]) => value)
-        .map(([name, value]) => (
-          <Fragment key={name}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </Fragment>
-        ))}
-    </dl>
+    <div ref={list} class="scroll stack">
+      <Approvals engine={engine} task={task} />
+      {showsActivity && <p class="doing">{activityOn(engine, task) || null}</p>}
+      <Raise engine={engine} task={task} />
+      <Report engine={engine} task={task} />
+      {!isOver(engine, task) && <Controls engine={engine} task={task} />}
+    </div>
   );
 }
 
-function ReportTab({ engine, task }: TaskProps): VNode {
-  const showsActivity = task.state !== "done" && approvalsOf(engine, task).length === 0;
-  return (
-    <div class="scroll stack">
-      <Approvals engine={engine} task={task} />
-      {showsActivity && <p class="doing">{activityOf(engine, task) || null}</p>}
-      <Report engine={engine} task={task} />
-      <Controls engine={engine} task={task} />
-    </div>
-  );
+function Raise({ engine, task }: TaskProps): VNode | null {
+  const change = raisedBudget(task, engine);
+  if (!change || isOver(engine, task)) return null;
+  const label = `Raise to ${budgetInWords(change)} and resume`;
+  const raise = async (client: Client): Promise<TaskOutcome> => {
+    await client.request("budget.task", { task: task.id, change });
+    return client.request("task.resume", { task: rootOf(engine, task).id });
+  };
+  return <CommandButton key={label} label={label} look="primary" send={raise} />;
 }
 
 function Controls({ engine, task }: TaskProps): VNode {
   const { id, state, waitsFor } = task;
   const asks = state === "waiting" && inboxOf(engine, task).some(({ kind }) => kind !== "memory");
-  const canResume = !isActive(state) && state !== "done" && !asks && waitsFor !== "turn";
+  const isStopped = !isActive(state) && state !== "done" && !asks && waitsFor !== "turn";
+  // Without a higher budget it would pause again at once.
+  const canResume = isStopped && !raisedBudget(task, engine);
+  // Cancelling a subtask that has failed drops it from its plan.
+  const canCancel = !isFinished(state) || (state === "failed" && !isRoot(task));
   const button = (label: string, name: `task.${"finish" | "resume" | "pause" | "interrupt"}`): VNode => (
     <CommandButton key={name} label={label} send={(client) => client.request(name, { task: id })} />
   );
@@ -169,44 +169,18 @@ function Controls({ engine, task }: TaskProps): VNode {
       {canResume && button("Resume", "task.resume")}
       {isActive(state) && button("Pause", "task.pause")}
       {state === "running" && button("Interrupt", "task.interrupt")}
-      {!isFinished(state) && (
-        <CommandButton key="task.cancel" label="Cancel task" look="danger" send={cancel} />
-      )}
+      {canCancel && <CommandButton key="task.cancel" label="Cancel task" look="danger" send={cancel} />}
     </div>
   );
 }
 
-function changedTests({ id, state, head, changedTests: tests }: Task): ComponentChild {
-  if (!tests) return null;
-  const accept = (client: Client): Promise<TaskOutcome> =>
-    client.request("task.accept", { task: id, commit: head ?? undefined });
-  return (
-    <div>
-      <pre>{changedTestsLines(tests).join("\n")}</pre>
-      {state === "done" && <CommandButton key={head} label="Accept the changed tests" send={accept} />}
-    </div>
-  );
-}
-
-function list(items: ComponentChild[]): ComponentChild {
-  if (items.length === 0) return null;
-  return (
-    <ul>
-      {items.map((item) => (
-        <li>{item}</li>
-      ))}
-    </ul>
-  );
-}
-
-function subtaskRow({ task, title, state, reason }: SubtaskView): VNode {
-  return (
-    <div>
-      <div class="spread">
-        {task === null ? <span>{title}</span> : <a href={TASK_FRAGMENT + task}>{title}</a>}
-        <span class={`badge ${state}`}>{state}</span>
-      </div>
-      {reason && <p class="meta">{reason}</p>}
-    </div>
-  );
+/** The subtask's plan, or the list that the person came from. */
+function backLink(
+  engine: State,
+  task: Task | undefined,
+  cameFromInbox: boolean,
+): { href: string; label: string } {
+  const root = task && rootOf(engine, task);
+  if (root && root !== task) return { href: TASK_FRAGMENT + root.alias, label: `Back to ${root.alias}` };
+  return cameFromInbox ? { href: "#/inbox", label: "Inbox" } : { href: "#/", label: "All tasks" };
 }

@@ -1,8 +1,10 @@
 import { addressesIn } from "../../../protocol/attachments.ts";
+import { BUDGET_UNITS } from "../../../protocol/budget.ts";
 import { type CommandName, COMMANDS } from "../../../protocol/commands.ts";
 import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { modelsOf } from "../../../protocol/models.ts";
+import { raisedBudget } from "../../../protocol/present/actions.ts";
 import {
   PROVIDER_NAMES,
   type ProviderName,
@@ -19,7 +21,9 @@ import { finish } from "../../tasks/modes.ts";
 import { resume, say } from "../../tasks/steering.ts";
 import { type Access, checked, type Connection, type ServerHandlers } from "../connection.ts";
 import { CLIENT_HANDLERS } from "../handlers/client.ts";
+import { DIFF_HANDLERS } from "../handlers/diff.ts";
 import { INSPECTION_HANDLERS } from "../handlers/inspection.ts";
+import { SPENDING_HANDLERS } from "../handlers/spending.ts";
 import { TASK_HANDLERS } from "../handlers/tasks.ts";
 import type { StoredShell } from "./devices.ts";
 
@@ -33,6 +37,10 @@ const UNRESTRICTED = new Set<CommandName>([
   "task.show",
   "task.memory",
   "task.diff",
+  "diff.files",
+  "diff.patches",
+  "task.drift",
+  "task.overlaps",
   "task.interrupt",
   "task.pause",
   "task.cancel",
@@ -45,7 +53,12 @@ type Variables = Record<string, string>;
 /** Gives the commands that a phone may use. A new command is refused until it is listed in this file. */
 export function phoneAccess(device: string, environment: () => Variables, mayAskNow: () => boolean): Access {
   const { "remote.start": start, "remote.say": sendMessage } = deviceHandlers(environment);
-  const core: Partial<ServerHandlers> = { ...CLIENT_HANDLERS, ...TASK_HANDLERS, ...INSPECTION_HANDLERS };
+  const core: Partial<ServerHandlers> = {
+    ...CLIENT_HANDLERS,
+    ...TASK_HANDLERS,
+    ...INSPECTION_HANDLERS,
+    ...DIFF_HANDLERS,
+  };
   const restricted: Partial<ServerHandlers> = {
     // The page's own folder, variables and channel are ignored.
     hello: ({ protocol }, connection) =>
@@ -57,6 +70,16 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
       INSPECTION_HANDLERS["task.log"]({ ...params, wait: false }, connection),
     "remote.start": start,
     "task.say": sendMessage,
+    // One step, and only once the last is spent: a stolen phone gets no more than by starting another task.
+    async "budget.task"({ task, change }, connection) {
+      const job = await connection.job(task);
+      const step = raisedBudget(job.task, job.journal.state) ?? {};
+      if (BUDGET_UNITS.some((unit) => change[unit] !== undefined && change[unit] !== step[unit]))
+        throw new UsageError(
+          "A phone may only raise a budget that is used up, by one step. Set another at the desk.",
+        );
+      return SPENDING_HANDLERS["budget.task"]({ task: job.task.id, change }, connection);
+    },
     "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
     "task.resume"({ task, check, model, provider }, connection) {
       if ((model ?? provider) !== undefined)
