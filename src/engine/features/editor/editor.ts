@@ -150,7 +150,7 @@ async function updateWorktree(job: Job, worktree: Worktree): Promise<string | nu
   const changed = await job.store.changedFiles(lastSynced, target);
   const changesRules = changed.some((file) => path.posix.basename(file) === ".gitignore");
   const untracked = changesRules ? new Set(await worktree.untracked()) : null;
-  const move = (from: string, to: string): Promise<void> =>
+  const move = (from: string, to: string): Promise<unknown> =>
     moveCheckout(job.store, worktree, { branch: worktree.branch, head: from, target: to });
   try {
     await move(lastSynced, target);

@@ -8,6 +8,7 @@ import {
   lstat,
   mkdir,
   mkdtemp,
+  open,
   readFile,
   readlink,
   rm,
@@ -18,9 +19,11 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
+import { someOf } from "../../../protocol/text.ts";
 import { currentBranch } from "./checkout.ts";
 import { changesBetween } from "./commits.ts";
-import { type Git, parentFolders, withProcessEnv } from "./git.ts";
+import { asUtf8, type Git, parentFolders, withProcessEnv } from "./git.ts";
+import { carryEdits } from "./move-edits.ts";
 import {
   isGitlink,
   MoveBlocked,
@@ -30,6 +33,7 @@ import {
   planMove,
   type PlannedChange,
   readIndex,
+  withUnstaged,
 } from "./move-plan.ts";
 import { codeOf, holdersOf, MoveRecord, rethrowAs, stampAt, type Steps } from "./move-record.ts";
 import { draftIndex, refreshIndex, stageFiles } from "./move-staging.ts";
@@ -47,6 +51,12 @@ interface Move {
   target: string;
   /** The commit of the person's uncommitted changes, which `target` includes. */
   included?: string;
+  /** A commit on `target`, whose changes are left in the files, unstaged. */
+  uncommitted?: string;
+  /** The person's edits in a file that changes are merged into it. Otherwise they block the move. */
+  carriesEdits?: boolean;
+  /** For the reflog. */
+  reason?: string;
   /** The person's environment, for their filters and their hook. */
   env?: Record<string, string>;
   /** The repository's `reference-transaction` hook may refuse the move. */
@@ -63,9 +73,9 @@ export interface RecoveredMove {
 
 /**
  * Moves the branch, the index and the files to `target`. If it throws, nothing has changed, unless the error
- * says so.
+ * says so. Returns the files in which the person's edits were carried over.
  */
-export async function moveCheckout(store: Store, repo: Git, move: Move): Promise<void> {
+export async function moveCheckout(store: Store, repo: Git, move: Move): Promise<string[]> {
   const folder = await mkdtemp(path.join(await repo.gitFolder(), prefixOf(store))).catch(
     async (error: unknown) => {
       throw await toFailure(repo, error);
@@ -79,12 +89,25 @@ export async function moveCheckout(store: Store, repo: Git, move: Move): Promise
     await moveBranch(repo, steps);
   } catch (error) {
     const failure = await toFailure(repo, error, record);
-    if (steps) await rollBack(record, steps, messageOf(error));
+    const kept = steps ? await rollBack(record, steps, messageOf(error)) : [];
     await record.discard().catch(console.error);
-    throw failure;
+    if (kept.length === 0) throw failure;
+    throw new Failure(`${failure.message}\nWhat you saved meanwhile is kept: ${someOf(kept)}.`);
   }
   // The move is committed, so a failed cleanup is only logged.
   await finish(repo, record, steps).catch(console.error);
+  const edited = steps.leaving.flatMap(({ file, isEdited }) => (isEdited ? [file] : []));
+  return [...new Set([...edited, ...steps.staged.map(([file]) => file)])].map(asUtf8);
+}
+
+/** Whether a branch has made a move, whatever was committed on it since. An undo moves it to an ancestor. */
+export async function hasMoved(
+  repo: Git,
+  { branch, head, target }: Pick<Move, "branch" | "head" | "target">,
+): Promise<boolean> {
+  const has = (commit: string): Promise<boolean> => repo.isAncestor(commit, `refs/heads/${branch}`);
+  const isBackwards = head !== null && (await repo.isAncestor(target, head));
+  return (await has(target)) && !(isBackwards && (await has(head)));
 }
 
 /** Finishes or rolls back an interrupted move. Null when there is none, or it had not begun. */
@@ -106,13 +129,24 @@ const prefixOf = (store: Store): string =>
   `pitwall-${path.basename(path.dirname(store.folder)).slice(0, 8)}-`;
 
 async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps> {
-  const { branch, head, target, included, env = {} } = move;
+  const { branch, head, target, included, uncommitted, carriesEdits, reason = "land", env = {} } = move;
   const from = head ?? (await repo.run(["mktree"]));
-  const plan = await planMove(repo, { from, to: target, included }, record.folder);
+  const plan = await planMove(
+    repo,
+    { from, to: uncommitted ?? target, included, carriesEdits },
+    record.folder,
+  );
   const changes = await stageFiles(repo, plan, record.at("new"), env);
-  const steps = { branch, head, target, ...fileSteps(repo, record, plan, changes), index: null };
+  const staged = await carryEdits(repo, plan, record, env);
+  const merged = changes.map((change) => ({ ...change, entry: staged.get(change.file) ?? change.entry }));
+  const indexChanges = uncommitted
+    ? await withUnstaged(repo, { ...plan, changes: merged }, { from: target, to: uncommitted })
+    : merged;
+  const files = fileSteps(repo, record, plan, changes);
+  const steps = { branch, head, target, reason, ...files, staged: [...staged], index: null };
   await record.write(steps);
   await copyToHolders(record, steps);
+  await flushEdits(record, steps);
   await dryRunRefUpdate(repo, move);
 
   for (let tries = 1; !record.lock(); tries++) {
@@ -123,7 +157,7 @@ async function prepare(repo: Git, record: MoveRecord, move: Move): Promise<Steps
   const now = await Promise.all([currentBranch(repo), repo.resolve("HEAD"), readIndex(repo)]);
   if (!isDeepStrictEqual(now, [branch, head, plan.index]))
     throw new Error("another git command changed the branch or the index in the meantime");
-  await draftIndex(repo, changes, record.at("new-index"), target.length);
+  await draftIndex(repo, indexChanges, record.at("new-index"), target.length);
   const arriving = steps.arriving.map((moved, n) => ({
     ...moved,
     stamp: stampAt(record.newFile(moved, n)) ?? null,
@@ -199,6 +233,16 @@ async function copyToHolders(record: MoveRecord, { leaving, arriving }: Steps): 
   }
 }
 
+/** After a power cut git can write any other file again, but the person's edits are only in these. */
+async function flushEdits(record: MoveRecord, { leaving, arriving }: Steps): Promise<void> {
+  const edited = new Set(leaving.flatMap(({ file, isEdited }) => (isEdited ? [file] : [])));
+  for (const [n, moved] of arriving.entries()) {
+    if (!edited.has(moved.file)) continue;
+    const handle = await open(record.newFile(moved, n));
+    await handle.sync().finally(() => handle.close());
+  }
+}
+
 /**
  * Starts and aborts the ref update, to test the branch's lock and run the hook. The real update runs no hook: by
  * then the agent's files are in place, and the hook may be one of them or call one.
@@ -213,8 +257,8 @@ async function dryRunRefUpdate(repo: Git, { head, target, env, asksHook }: Move)
   );
 }
 
-async function moveBranch(repo: Git, { head, target }: Steps): Promise<void> {
-  const args = ["update-ref", "-m", "pitwall: land", "HEAD", target, head ?? ""];
+async function moveBranch(repo: Git, { head, target, reason }: Steps): Promise<void> {
+  const args = ["update-ref", "-m", `pitwall: ${reason}`, "HEAD", target, head ?? ""];
   const { exitCode, stderr } = await repo.attempt(args);
   if (exitCode !== 0 && (await repo.resolve("HEAD")) !== target) throw new Error(stderr);
 }
@@ -248,11 +292,11 @@ async function toFailure(repo: Git, error: unknown, record?: MoveRecord): Promis
     codes.some((code) => code === "ENOSPC" || code === "EDQUOT") || /no space left/i.test(cause)
       ? [`The disk that holds ${repo.folder} is full (${cause}).`, "Free some space"]
       : [`Could not update ${repo.folder}: ${cause || "git was ended by a signal"}.`, "Mend that"];
-  return new Failure(`${problem}\nNothing was changed. ${remedy}, then land again.`);
+  return new Failure(`${problem}\nNothing was changed. ${remedy}, then try again.`);
 }
 
 async function recover(repo: Git, record: MoveRecord, steps: Steps): Promise<Omit<RecoveredMove, "target">> {
-  const { branch, head, target } = steps;
+  const { branch, head } = steps;
   await unlockBranch(repo, steps);
   const now = await repo.resolve("HEAD");
   if (record.isReadyToCommit(steps)) {
@@ -260,9 +304,7 @@ async function recover(repo: Git, record: MoveRecord, steps: Steps): Promise<Omi
     const isUntouched = stampAt(record.index) === steps.index;
     if (isUnmoved && (isUntouched || (await isStaged(repo, steps))))
       await moveBranch(repo, steps).catch(console.error);
-    const tip = await repo.resolve(`refs/heads/${branch}`);
-    if (tip !== head && tip !== null && (await repo.isAncestor(target, tip)))
-      return { outcome: "finished", kept: [] };
+    if (await hasMoved(repo, steps)) return { outcome: "finished", kept: [] };
     if (!isUnmoved || !isUntouched) return { outcome: "overtaken", kept: [] };
   }
   const committed = now === null || now === head ? [] : await changedSince(repo, head, now);
@@ -276,9 +318,12 @@ async function changedSince(repo: Git, head: string | null, commit: string): Pro
 }
 
 /** False once the person has taken any of the move out of the index, as with `git reset`. */
-async function isStaged(repo: Git, { head, target }: Steps): Promise<boolean> {
+async function isStaged(repo: Git, { head, target, staged }: Steps): Promise<boolean> {
   const differing = new Set(await repo.listBytes(["diff-index", "--cached", "-z", "--name-only", target]));
-  return (await changedSince(repo, head, target)).every((file) => !differing.has(file));
+  const [index, merged] = [await readIndex(repo), new Map(staged)];
+  return (await changedSince(repo, head, target)).every((file) =>
+    merged.has(file) ? index.get(file)?.entry === merged.get(file) : !differing.has(file),
+  );
 }
 
 /** Removes the ref locks of a git that was killed with the engine. The lock is ours if it names our target. */

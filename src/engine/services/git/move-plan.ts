@@ -24,9 +24,22 @@ export interface MovePlan {
   index: Map<string, Staged>;
   changes: PlannedChange[];
   /** What must be moved out of the way, each folder after its files. A folder has no stamp. */
-  leaving: { file: string; stamp: string | null }[];
+  leaving: { file: string; stamp: string | null; isEdited?: boolean }[];
+  edits: Edit[];
   /** Folders to remove afterwards if they are empty, deepest first. */
   emptied: string[];
+}
+
+/** An uncommitted change of the person's, in a regular file that the move changes too. */
+export interface Edit {
+  file: string;
+  head: IndexEntry;
+  staged: IndexEntry;
+  target: string;
+  /** The file on disk, and what it was edited from. Null if it is the old or the new version. */
+  unstaged: { base: string; current: string } | null;
+  /** To throw if it does not merge. */
+  blocked: MoveBlocked;
 }
 
 interface Staged {
@@ -41,6 +54,15 @@ interface Versions {
   target: IndexEntry;
   /** The person's uncommitted version that the task included, or null. */
   included: IndexEntry | null;
+  /** The version that the person's later edits start from. */
+  base: IndexEntry;
+}
+
+interface MoveRange {
+  from: string;
+  to: string;
+  included?: string;
+  carriesEdits?: boolean;
 }
 
 /**
@@ -49,7 +71,7 @@ interface Versions {
  */
 export async function planMove(
   repo: Git,
-  { from, to, included }: { from: string; to: string; included?: string },
+  { from, to, included, carriesEdits }: MoveRange,
   scratch: string,
 ): Promise<MovePlan> {
   const [versions, index, emptyBlob] = await Promise.all([
@@ -65,8 +87,8 @@ export async function planMove(
   }
   const hashed = await hashFiles(repo, index, [...stamps.keys()], path.join(scratch, "hashed"));
 
-  const plan: MovePlan = { index, changes: [], leaving: [], emptied: [] };
-  for (const [file, { head, target, included: taken }] of versions) {
+  const plan: MovePlan = { index, changes: [], leaving: [], edits: [], emptied: [] };
+  for (const [file, { head, target, included: taken, base }] of versions) {
     const { entry, isUnmerged, skipWorktree = false, assumeUnchanged = false } = index.get(file) ?? {};
     if (isUnmerged) throw new MoveBlocked(`${asUtf8(file)} has an unresolved conflict.`, "Resolve it");
     // An empty blob is how `git add --intent-to-add` shows, and there is nothing in it to lose.
@@ -74,6 +96,7 @@ export async function planMove(
     const stamp = stamps.get(file);
     const hasNoFile = stamp === undefined && (skipWorktree || isGitlink(staged));
     const current = hasNoFile ? staged : stamp && hashed.get(file)?.entry;
+    let unstaged: Edit["unstaged"] = null;
 
     if (taken === current || (taken && isGitlink(taken) && stamp === undefined)) {
       if (![head, taken, target].includes(staged))
@@ -85,15 +108,22 @@ export async function planMove(
       continue;
     } else if (staged !== head || (current !== head && (current ?? target) !== undefined)) {
       const flag = skipWorktree ? "skip-worktree" : assumeUnchanged && "assume-unchanged";
-      throw flag
+      const blocked = flag
         ? new MoveBlocked(
             `Your changes to ${asUtf8(file)} are in the way, though ${flag} hides them from git status.`,
             `Run \`git update-index --no-${flag}\` on it, and commit or stash them`,
           )
         : uncommittedError(file);
+      if (!carriesEdits || stamp === undefined || !isRegular(current) || !isRegular(target)) throw blocked;
+      if (current !== head && current !== target) {
+        if (!isRegular(base)) throw blocked;
+        unstaged = { base, current };
+      }
+      plan.edits.push({ file, head, staged: staged === taken ? head : staged, target, unstaged, blocked });
     }
 
-    if (stamp !== undefined && current !== target) plan.leaving.push({ file, stamp });
+    if (stamp !== undefined && current !== target)
+      plan.leaving.push({ file, stamp, isEdited: unstaged !== null });
     const isNeeded = target !== undefined && current !== target && !(skipWorktree && hasNoFile);
     const write = !isNeeded ? "no" : current === undefined ? "if-wanted" : "yes";
     plan.changes.push({ file, entry: target, write, skipWorktree, assumeUnchanged });
@@ -104,19 +134,39 @@ export async function planMove(
   return plan;
 }
 
+/** Adds the changes to the index that leave the difference between two commits unstaged, where it is staged as it is. */
+export async function withUnstaged(
+  repo: Git,
+  { index, changes }: Pick<MovePlan, "index" | "changes">,
+  { from, to }: MoveRange,
+): Promise<PlannedChange[]> {
+  const all = new Map(changes.map((change) => [change.file, change]));
+  for (const [file, [committed, uncommitted]] of await differences(repo, from, to)) {
+    const { entry, skipWorktree = false, assumeUnchanged = false } = all.get(file) ?? index.get(file) ?? {};
+    if (entry === uncommitted)
+      all.set(file, { file, entry: committed, write: "no", skipWorktree, assumeUnchanged });
+  }
+  refuseStagedClash({ index, changes: [...all.values()] });
+  return [...all.values()];
+}
+
 /** The person's changes or untracked files block the move. */
 export class MoveBlocked extends Failure {
   /** The problem alone, if an ignored file causes it. */
   readonly ignored: string | undefined;
 
   constructor(problem: string, remedy: string, isIgnored = false) {
-    super(`${problem} Nothing was changed. ${remedy}, then land again.`);
+    super(`${problem} Nothing was changed. ${remedy}, then try again.`);
     this.ignored = isIgnored ? problem : undefined;
   }
 }
 
 export function isGitlink(entry: IndexEntry): boolean {
   return entry?.startsWith(GITLINK) === true;
+}
+
+export function isRegular(entry: IndexEntry): entry is string {
+  return entry?.startsWith("100") === true;
 }
 
 export function onDisk(folder: string, file: string): Buffer {
@@ -175,12 +225,13 @@ async function versionsOf(
 ): Promise<Map<string, Versions>> {
   const versions = new Map<string, Versions>();
   for (const [file, [head, target]] of await differences(repo, from, to))
-    versions.set(file, { head, target, included: null });
+    versions.set(file, { head, target, included: null, base: head });
   if (included === undefined) return versions;
   const later = await differences(repo, included, to);
-  for (const [file, [, taken]] of await differences(repo, `${included}^`, included)) {
+  for (const [file, [origin, taken]] of await differences(repo, `${included}^`, included)) {
     const target = later.has(file) ? later.get(file)?.[1] : taken;
-    versions.set(file, { head: target, target, ...versions.get(file), included: taken });
+    const { head } = versions.get(file) ?? { head: target };
+    versions.set(file, { head, target, included: taken, base: head === origin ? taken : head });
   }
   return versions;
 }
@@ -212,7 +263,7 @@ function uncommittedError(file: string): MoveBlocked {
 }
 
 /** An index cannot hold both `a` and `a/b`, and git would silently drop the person's entry. */
-function refuseStagedClash({ index, changes }: MovePlan): void {
+function refuseStagedClash({ index, changes }: Pick<MovePlan, "index" | "changes">): void {
   const changed = new Set(changes.map(({ file }) => file));
   const added = new Set(changes.flatMap(({ file, entry }) => (entry && !index.has(file) ? [file] : [])));
   if (added.size === 0) return;

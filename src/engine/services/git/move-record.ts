@@ -15,10 +15,15 @@ const Steps = z.object({
   branch: z.string(),
   head: z.string().nullable(),
   target: z.string(),
-  leaving: z.array(MovedFile),
+  /** For the reflog. */
+  reason: z.string().default("land"),
+  /** An edited file holds uncommitted changes that git does not have. */
+  leaving: z.array(MovedFile.extend({ isEdited: z.boolean().optional() })),
   folders: z.array(z.string()),
   arriving: z.array(MovedFile),
   emptied: z.array(z.string()),
+  /** The files whose new index entry is not the target's, since it holds a staged edit, each with that entry. */
+  staged: z.array(z.tuple([z.string(), z.string()])).default([]),
   /** The stamp of the new index. Null until all is ready, and until then no file of the person's has moved. */
   index: z.string().nullable(),
 });
@@ -39,7 +44,7 @@ export class MoveRecord {
     this.index = path.join(path.dirname(folder), "index");
   }
 
-  at(name: "new" | "new-index" | "old-index" | "steps" | "undoing" | "draft"): string {
+  at(name: "new" | "base" | "side" | "new-index" | "old-index" | "steps" | "undoing" | "draft"): string {
     return path.join(this.folder, name);
   }
 
@@ -111,6 +116,9 @@ export class MoveRecord {
       if (occupantOf(root, moved.file)) throw changed(moved.file);
       await rename(this.newFile(moved, n), onDisk(root, moved.file)).catch(rethrowAs("write", moved.file));
     }
+    // A save may have come just before the rename, or through a file that was open.
+    for (const [n, moved] of leaving.entries())
+      if (moved.stamp !== null && stampAt(this.oldFile(moved, n)) !== moved.stamp) throw changed(moved.file);
     if (existsSync(this.index))
       await link(this.index, this.at("old-index")).catch(() =>
         copyIndexFile(this.index, this.at("old-index")),
@@ -118,7 +126,10 @@ export class MoveRecord {
     await rename(this.at("new-index"), this.index);
   }
 
-  /** Moves everything back, except `spared` and files that the person has changed since. Returns those. */
+  /**
+   * Moves everything back, except `spared` and files that the person has changed since. Returns those. An edited
+   * file whose place is taken goes beside it.
+   */
   async undo(steps: Steps, spared = new Set<string>()): Promise<string[]> {
     if (steps.index === null) return [];
     const root = this.root;
@@ -142,12 +153,13 @@ export class MoveRecord {
     for (const [n, moved] of [...steps.leaving.entries()].reverse()) {
       const { file } = moved;
       if (!stampAt(this.oldFile(moved, n))) continue;
-      if (spared.has(file) || occupantOf(root, file)) {
-        kept.add(file);
-        continue;
-      }
+      const isTaken = spared.has(file) || occupantOf(root, file) !== undefined;
+      const place = isTaken ? `${file}.${path.basename(this.folder)}` : file;
+      if (isTaken) kept.add(file);
+      if (isTaken && !moved.isEdited) continue;
       await mkdir(onDisk(root, parentFolders(file).at(-1) ?? ""), { recursive: true });
-      await rename(this.oldFile(moved, n), onDisk(root, file)).catch(rethrowAs("put back", file));
+      await rename(this.oldFile(moved, n), onDisk(root, place)).catch(rethrowAs("put back", file));
+      if (isTaken) kept.add(place);
     }
     return [...kept].map(asUtf8);
   }
