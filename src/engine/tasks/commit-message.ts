@@ -74,7 +74,8 @@ export async function landingMessage(job: Job): Promise<Message> {
   const { task, store, journal } = job;
   const events = journal.eventsOf(task.id, { after: 0 });
   const landed = task.landed === task.head ? null : task.landed;
-  const fresh = landed === null ? events : after(events, isLanding);
+  const landedAt = landed === null ? 0 : (task.landings?.at(-1)?.seq ?? 0);
+  const fresh = events.filter(({ seq }) => seq > landedAt);
   const [from, head] = [landed ?? startOfChanges(task), tipOf(task)];
   const files = await store.changedFiles(from, head);
   const commits = await readLog(store, ["--max-count=2", head, "--not", from, task.base.commit]);
@@ -191,8 +192,4 @@ function after(events: JournalEvent[], isMark: (event: JournalEvent) => boolean)
 
 function isDelivery({ type }: JournalEvent): boolean {
   return type === "work.accepted" || type === "plan.finished";
-}
-
-function isLanding(event: JournalEvent): boolean {
-  return event.type === "land.noticed" || (event.type === "land.finished" && event.error === null);
 }

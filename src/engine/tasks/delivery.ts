@@ -1,9 +1,9 @@
 import type { NewEvent } from "../../protocol/events.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure } from "../../protocol/failure.ts";
 import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { tipOf } from "../services/git/base.ts";
-import { addTrailers, commitResult, exportBranch, type Work } from "../services/git/branch.ts";
+import { addTrailers, commitResult, type Work } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { diffs } from "../services/git/diff.ts";
 import { refuseOtherBranch } from "../services/git/other-branches.ts";
@@ -17,7 +17,8 @@ import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
 import { commitMessage } from "./commit-message.ts";
 import type { Job } from "./job.ts";
-import { guardWork, prepareWork } from "./outgoing.ts";
+import { prepareWork } from "./outgoing.ts";
+import { moveBranch } from "./task-branch.ts";
 
 // The way from "I am finished" to done: commit the work, send it back if it is not whole, check it, move the branch.
 
@@ -305,17 +306,6 @@ async function filesWithMarkers({ task, store, journal }: Job, commit: string): 
 
 /** Moves the task's branch in the person's repository, and its pull request after a review. Returns what stood in the way, if anything. */
 export async function publish(job: Job, commit: string): Promise<string | null> {
-  const { journal } = job;
-  const { id: task, alias, branch, exported } = job.task;
-  journal.append({ type: "export.started", task, commit });
-  const error = await guardWork(job, commit).then(
-    () =>
-      exportBranch(job.store, job.repo, branch, commit, exported).then(
-        () => null,
-        (failure: unknown) => `${messageOf(failure)} \`pitwall land ${alias}\` still has the work.`,
-      ),
-    messageOf,
-  );
-  journal.append({ type: "export.finished", task, commit, error });
+  const error = await moveBranch(job, commit);
   return (await job.scheduler.hooks.afterPublish(job, commit)) ?? error;
 }

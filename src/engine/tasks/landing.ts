@@ -1,10 +1,14 @@
+import type { Params } from "../../protocol/commands.ts";
+import type { LandingPreview, TaskPreview } from "../../protocol/commands/landing.ts";
 import type { EventOf } from "../../protocol/events.ts";
-import { Failure, messageOf } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
+import { resolveCommand } from "../../protocol/landing.ts";
 import { isActive } from "../../protocol/state.ts";
 import { someOf } from "../../protocol/text.ts";
 import { KeyedMutex } from "../base/locks.ts";
-import { takeCommit } from "../services/git/base.ts";
+import { startOfChanges, takeCommit } from "../services/git/base.ts";
 import { currentBranch, operationInProgress } from "../services/git/checkout.ts";
+import { fileStats } from "../services/git/diffstat.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { Conflict, type Landing, prepareLanding, startOfNewWork } from "../services/git/land.ts";
 import { forceChange, type Merged } from "../services/git/merge.ts";
@@ -17,22 +21,21 @@ import { runChecks } from "./checks/run.ts";
 import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
 import { landingMessage } from "./commit-message.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
+import { viewOf } from "./handlers.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { mergerFor, noteMerged, refuseUnmergeable, warnOfEncodedMerges } from "./incoming/merges.ts";
 import { mergeMessage } from "./incoming/rebase.ts";
 import type { Caller, Job } from "./job.ts";
 import { guardWork } from "./outgoing.ts";
 import { sendBackToWork } from "./steering.ts";
+import { removeBranch } from "./task-branch.ts";
 
 /** By project. */
-const landings = new KeyedMutex();
+export const landingLocks = new KeyedMutex();
 
 const REPORT_LINES = 20;
 
-interface LandOptions {
-  squash?: boolean;
-  message?: string;
-}
+type LandOptions = Omit<Params<"task.land">, "task">;
 
 interface Landed {
   into: string;
@@ -40,7 +43,7 @@ interface Landed {
   notices: string[];
 }
 
-/** Merges a done task into the person's current branch. The only thing that changes their files. */
+/** Merges a done task into the person's current branch. Only this and its undo change their files. */
 export async function land(
   job: Job,
   options: LandOptions,
@@ -48,7 +51,7 @@ export async function land(
   signal: AbortSignal,
 ): Promise<Landed> {
   const checked = await checkBranchCommits(job, caller, signal);
-  return landings.run(job.project.id, async () => {
+  return landingLocks.run(job.project.id, async () => {
     const { store, repo, journal } = job;
     const { into, head, landing } = await inspectLanding(job, options, caller);
     const { task } = job;
@@ -73,35 +76,83 @@ export async function land(
     const result = target ?? head ?? landing.commit;
     const { base, earlier, env } = landing;
     const included = base.includesUncommitted && !earlier ? base.commit : undefined;
-    journal.append({ type: "land.started", task: task.id, into, commit: result, by: caller.actor });
-    const move =
-      target && moveCheckout(store, repo, { branch: into, head, target, included, env, asksHook: true });
-    const error = move ? await move.then(() => null, messageOf) : null;
+    const undo = target === null ? {} : { from: head, included };
+    journal.append({ type: "land.started", task: task.id, into, commit: result, ...undo, by: caller.actor });
+    const move = { branch: into, head, included, env, carriesEdits: true, asksHook: true };
+    const carried =
+      target === null ? [] : await moveCheckout(store, repo, { ...move, target }).catch(messageOf);
+    const error = typeof carried === "string" ? carried : null;
     const isUnchanged = job.task.head === work && job.task.state === "done";
     const accepted = error === null && isUnchanged ? job.task.changedTests : null;
     const acceptance = accepted ? [acceptTests(job, caller.actor)] : [];
     journal.append(...acceptance, { type: "land.finished", task: task.id, error });
-    if (error !== null) throw new Failure(error);
+    if (typeof carried === "string") throw new Failure(carried);
+    await removeBranch(job);
     const notices = [
       checked &&
         `Your commits on ${task.branch} ${job.task.verified ? "passed the check, and " : ""}landed too.`,
       accepted !== null && `Landing accepted its changes to ${someOf(accepted.files)}.`,
       target === null && `${into} already had this work.`,
       rechecked && `${into} had moved, so the check ran again on the two together, and passed.`,
+      ...carriedNotices(carried),
     ];
     return { into, commit: result, notices: notices.filter((notice) => notice !== false) };
   });
 }
 
+export function carriedNotices(files: string[]): string[] {
+  return files.length > 0 ? [`Your uncommitted edits to ${someOf(files)} were carried over.`] : [];
+}
+
+/** Throws, before any of them lands, if one cannot land whatever the others do. */
+export async function previewLanding(jobs: [Job, ...Job[]]): Promise<LandingPreview> {
+  const [first] = jobs;
+  const into = await currentBranch(first.repo);
+  const tasks: TaskPreview[] = [];
+  for (const [index, job] of jobs.entries()) {
+    const { id, alias, project, branch } = job.task;
+    if (jobs.findIndex(({ task }) => task.id === id) < index)
+      throw new UsageError(`${alias} is named twice. Name each task once.`);
+    if (project !== first.task.project)
+      throw new UsageError(
+        `${first.task.alias} and ${alias} belong to different projects. Land each project's tasks on their own.`,
+      );
+    if (jobs.length > 1 && branch === into) throw new Failure(ownBranchProblem(job));
+    await takeBranchCommits(job);
+    const work = await doneWork(job);
+    const stats = await fileStats(job.store, await startOfUnlanded(job), work);
+    const files = stats.map(({ path, added, removed, binary }) => ({ path, added, removed, binary }));
+    tasks.push({ task: viewOf(job), message: await landingMessage(job), files });
+  }
+  return { into, tasks };
+}
+
+/** Where the changes start that the task has not landed before. */
+async function startOfUnlanded({ task, store }: Job): Promise<string> {
+  const start = startOfChanges(task);
+  const { landed, head } = task;
+  return landed !== null && landed !== head && (await store.isAncestor(start, landed)) ? landed : start;
+}
+
+function ownBranchProblem({ task: { alias, branch, base } }: Job): string {
+  return `${branch} is ${alias}'s own branch, so ${alias} has not landed. Switch to ${base.branch ?? "the branch that should get the work"}, then land again.`;
+}
+
 /** On the task's own branch there is nowhere to land. Newer work, which could not be put on it while it was checked out, arrives. */
 async function updateOwnBranch(job: Job, head: string | null, { commit, env }: Landing): Promise<Landed> {
   const { task, store, repo, journal } = job;
-  const notLanded = `${task.branch} is ${task.alias}'s own branch, so ${task.alias} has not landed. Switch to ${task.base.branch ?? "the branch that should get the work"}, then land again.`;
+  const notLanded = ownBranchProblem(job);
   if (head === commit) throw new Failure(notLanded);
   if (head !== task.exported && head !== null && !(await repo.isAncestor(head, commit)))
     throw new Failure(notLanded);
   journal.append({ type: "export.started", task: task.id, commit });
-  const move = moveCheckout(store, repo, { branch: task.branch, head, target: commit, env });
+  const move = moveCheckout(store, repo, {
+    branch: task.branch,
+    head,
+    target: commit,
+    env,
+    carriesEdits: true,
+  });
   const error = await move.then(() => null, messageOf);
   journal.append({ type: "export.finished", task: task.id, commit, error });
   if (error !== null) throw new Failure(error);
@@ -219,7 +270,7 @@ async function doneWork(job: Job): Promise<string> {
 /** Looks at both sides, and copies the task's commits into the person's repository. Landing does so nowhere else. */
 async function inspectLanding(
   job: Job,
-  { squash = false, message, resolving }: LandOptions & { resolving?: true },
+  { squash = false, message, seen, resolving }: LandOptions & { resolving?: true },
   { env }: Caller,
 ): Promise<{ into: string; head: string | null; landing: Landing }> {
   const commit = await (resolving ? doneWork : finishedWork)(job);
@@ -233,6 +284,14 @@ async function inspectLanding(
   const into = await currentBranch(repo);
   if (into === null)
     throw new Failure(`${repo.folder} is on a detached HEAD. Switch to a branch, then land again.`);
+  if (seen && seen.into !== into)
+    throw new Failure(
+      `${repo.folder} is now on ${into}, and no longer on ${seen.into}. Nothing was changed. Land again.`,
+    );
+  if (seen && seen.commit !== commit)
+    throw new Failure(
+      `${alias}'s work has changed in the meantime. Nothing was changed. See \`pitwall diff ${alias}\`, then land again.`,
+    );
   await guardWork(job, commit, { isLanding: true });
   await copyCommit(store, repo, commit).catch(unchanged);
   const summary = await landingMessage(job);
@@ -272,6 +331,6 @@ async function checkAgain(
   });
   if (outcome === "surveyed") return true;
   throw new Failure(
-    `${into} has moved, and the check fails on the two together${condition}:\n${endOf(report)}\nNothing was changed. To have the agent mend it: pitwall land ${task.alias} --resolve`,
+    `${into} has moved, and the check fails on the two together${condition}:\n${endOf(report)}\nNothing was changed. To have the agent mend it: ${resolveCommand(task.alias)}`,
   );
 }

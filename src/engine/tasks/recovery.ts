@@ -1,11 +1,14 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
+import { lastLanding } from "../../protocol/landing.ts";
 import { executionOf, isActive, isExploring, sessionOf, type Step, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isGone } from "../services/git/checkout.ts";
-import { type RecoveredMove, recoverMove } from "../services/git/move-checkout.ts";
+import { hasMoved, type RecoveredMove, recoverMove } from "../services/git/move-checkout.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import type { Job, Jobs } from "./job.ts";
+import { removeBranch } from "./task-branch.ts";
+import { finishUndo } from "./undo-landing.ts";
 
 /**
  * At start-up, gives every intent an outcome and pauses what was running. Nothing is run again.
@@ -72,18 +75,22 @@ async function settleRepository(job: Job): Promise<string[]> {
     journal.append({ type: "push.finished", task: task.id, error: "The engine stopped during the push." });
     return [];
   }
-  const branch = intent.kind === "land" ? intent.into : task.branch;
+  const branch = "into" in intent ? intent.into : task.branch;
   const settled = isGone(repo.folder)
     ? `${repo.folder} is gone, so it is not known how far that got.`
     : await recoverMove(store, repo).catch(messageOf);
+  if (intent.kind === "undo") return settleUndo(job, intent, settled);
   const moved = await repo.isAncestor(intent.commit, `refs/heads/${branch}`);
-  const outcome = moved ? `It is finished: ${branch} has the work.` : stateAfter(job, branch, settled);
+  const outcome = moved
+    ? `It is finished: ${branch} has the work.`
+    : `${stateAfter("landing", branch, settled)} To land it: pitwall land ${task.alias}`;
   const report = `The engine stopped while it landed ${task.alias}. ${outcome}`;
   if (intent.kind === "land") {
     journal.append(
       { type: "land.finished", task: task.id, error: moved ? null : report },
       { type: "task.held", task: task.id, reason: report },
     );
+    if (moved) await removeBranch(job);
   } else {
     const error = moved ? null : `The engine stopped before ${branch} was moved.`;
     journal.append({ type: "export.finished", task: task.id, commit: intent.commit, error });
@@ -92,15 +99,29 @@ async function settleRepository(job: Job): Promise<string[]> {
   return intent.kind === "land" || (settled !== null && typeof settled === "object") ? [report] : [];
 }
 
-function stateAfter({ task }: Job, branch: string, settled: RecoveredMove | string | null): string {
-  const again = `To land it: pitwall land ${task.alias}`;
-  if (typeof settled === "string") return `${settled} ${again}`;
+async function settleUndo(
+  job: Job,
+  { into: branch, commit: target }: { into: string; commit: string },
+  settled: RecoveredMove | string | null,
+): Promise<string[]> {
+  const { task, repo, journal } = job;
+  const head = lastLanding(journal.state, task.project)?.landing.commit ?? null;
+  const stopped = `The engine stopped while it took back ${task.alias}'s landing.`;
+  if (await hasMoved(repo, { branch, head, target }))
+    return [`${stopped} That is finished: ${branch} is as before it.`, ...(await finishUndo(job, target))];
+  const error = `${stopped} ${stateAfter("undo", branch, settled)} To try again: pitwall land --undo`;
+  journal.append({ type: "undo.finished", task: task.id, error });
+  return [error];
+}
+
+function stateAfter(move: string, branch: string, settled: RecoveredMove | string | null): string {
+  if (typeof settled === "string") return settled;
   if (settled?.outcome === "overtaken")
-    return `Your files had moved and ${branch} had not. You have used git there since, so all stays as you left it: see \`git status\`. ${again}`;
+    return `Your files had moved and ${branch} had not. You have used git there since, so all stays as you left it: see \`git status\`.`;
   const kept = settled?.kept ?? [];
   const but =
     kept.length > 0 ? `, but for what you have changed since (${headline(kept.join(", "), 200)})` : "";
-  return `The landing is rolled back: ${branch} and your files are as they were${but}. ${again}`;
+  return `The ${move} is rolled back: ${branch} and your files are as they were${but}.`;
 }
 
 /** Tells each running task's log, which keeps the jump out of its budget. */

@@ -13,7 +13,7 @@ export interface LandingState {
   /** The task that stopped the last queue, if its agent can mend that, and the error as it is shown. */
   stopped: { task: string; error: string } | null;
   /** Edited messages of tasks that have yet to land. */
-  messages: Record<string, string>;
+  messages: Partial<Record<string, string>>;
 }
 
 export const NO_LANDING: LandingState = { marked: [], running: null, stopped: null, messages: {} };

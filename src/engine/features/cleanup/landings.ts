@@ -10,6 +10,7 @@ import { Store } from "../../services/git/store.ts";
 import type { Services } from "../../services/services.ts";
 import { lookAtBranches } from "../../tasks/incoming/edits.ts";
 import type { Jobs } from "../../tasks/job.ts";
+import { removeBranch } from "../../tasks/task-branch.ts";
 import { findLanded, type Work } from "./find-landed.ts";
 
 const DEFAULT_BRANCHES = ["main", "master"];
@@ -89,12 +90,14 @@ async function scanProject(parts: TaskParts, { id, root }: Project): Promise<voi
       const landed = await findLanded(repo, overlay, due, { tip: tip.commit, seen: last.tips[tip.ref] });
       // A task whose branch has further commits has not landed.
       await lookAtBranches(parts, [...landed.keys()]);
+      // A landing may have been taken back while the branch was searched.
+      if (landed.size === 0 || !(await repo.isAncestor(tip.commit, tip.ref))) continue;
       const into = tip.ref.replace(/^refs\/(heads|remotes)\//, "");
+      const noticed = [...landed].filter(([task]) => isCurrent(task));
       journal.append(
-        ...[...landed]
-          .filter(([task]) => isCurrent(task))
-          .map(([task, commit]) => ({ type: "land.noticed" as const, task: task.id, into, commit })),
+        ...noticed.map(([task, commit]) => ({ type: "land.noticed" as const, task: task.id, into, commit })),
       );
+      for (const [task] of noticed) await removeBranch(parts.scheduler.jobOf(task.id));
     }
   }).catch((error: unknown) => {
     console.error(`Could not look for landed tasks in ${root}:`, error);

@@ -11,6 +11,7 @@ import { CACHE_PATH } from "../../../sandbox/backend.ts";
 import type { Control } from "../../../sandbox/sandbox.ts";
 import { fingerprintFile } from "../../services/secrets/secrets.ts";
 import type { Job } from "../../tasks/job.ts";
+import { removeBranch, restoreBranch } from "../../tasks/task-branch.ts";
 import { lastCheckpoint, workOutside } from "../../workspace/clone.ts";
 import { VERSION_FILE } from "../../workspace/package-cache.ts";
 import type { LandingScanner, TaskParts } from "./landings.ts";
@@ -44,13 +45,16 @@ export interface Measurement {
 export async function archive(job: Job, by: Actor, worktrees: Worktrees): Promise<string[]> {
   assertFinished(job, "archive");
   if (!job.task.archived) job.journal.append({ type: "task.archived", task: job.task.id, by });
+  await removeBranch(job);
   return freeWorkspaces(job, worktrees);
 }
 
-export function unarchive({ task, journal }: Job, by: Actor): string[] {
+export async function unarchive(job: Job, by: Actor): Promise<string[]> {
+  const { task, journal } = job;
   if (!task.archived) return [`${task.alias} was not archived.`];
   journal.append({ type: "task.unarchived", task: task.id, by });
-  return [];
+  const problem = await restoreBranch(job);
+  return problem === null ? [] : [problem];
 }
 
 /** Their sandboxes and services end with them. Returns a sentence for each workspace that has to stay. */

@@ -26,8 +26,10 @@ const MAX_LESSON_LENGTH = 600;
 
 export function taskRow(state: State, task: Task, events: JournalEvent[], repository: string): Row<"tasks"> {
   const { id, alias, parent, title, goal } = task;
-  const landing =
-    task.landed === null ? undefined : events.findLast((event) => event.type === "land.started");
+  const standing = new Set(task.landed === null ? [] : task.landings?.map(({ seq }) => seq));
+  const landing = events
+    .filter((event) => event.type === "land.started")
+    .findLast(({ seq }) => standing.has(seq));
   return {
     ...{ id, alias, parent, title, goal, repository, base: task.base.commit, state: task.state },
     person: state.people[state.projects[task.project]?.person ?? ""]?.name ?? "",

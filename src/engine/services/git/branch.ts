@@ -20,6 +20,10 @@ export interface Work {
 /** For `for-each-ref`: every name that `freeBranchName` may give. */
 export const TASK_BRANCH_PATTERNS = ["refs/heads/pitwall/", "refs/heads/pitwall-*"];
 
+export function isTaskBranch(name: string): boolean {
+  return /^pitwall[/-]t\d/.test(name);
+}
+
 /** `pitwall/t3-fix-routing`, with a number added when another state folder has used that name. */
 export async function freeBranchName(repo: Git, alias: string, title: string): Promise<string> {
   const words =

@@ -1,5 +1,6 @@
 // Makes the commit that a landing moves the branch to. `move-checkout.ts` then moves the checkout.
 import { Failure } from "../../../protocol/failure.ts";
+import { resolveCommand } from "../../../protocol/landing.ts";
 import type { Base } from "../../../protocol/values.ts";
 import { originOf } from "./base.ts";
 import { identityOf } from "./checkout.ts";
@@ -27,7 +28,7 @@ export interface Landing {
 export class Conflict extends Failure {
   constructor(alias: string, files: string[]) {
     super(
-      `The work conflicts with your branch in ${files.join(", ")}. Nothing was changed. To have the agent resolve it: pitwall land ${alias} --resolve`,
+      `The work conflicts with your branch in ${files.join(", ")}. Nothing was changed. To have the agent resolve it: ${resolveCommand(alias)}`,
     );
   }
 }

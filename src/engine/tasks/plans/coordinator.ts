@@ -29,8 +29,8 @@ export async function coordinate(job: Job, signal: AbortSignal): Promise<void> {
   const { journal } = job;
   await job.workspace.close();
   // Further merges may come while one is being exported.
-  for (let { head } = job.task; head !== null && head !== job.task.exportTried; { head } = job.task)
-    await publish(job, head);
+  const isNew = (head: string): boolean => head !== job.task.exportTried && head !== job.task.base.commit;
+  for (let { head } = job.task; head !== null && isNew(head); { head } = job.task) await publish(job, head);
   if (job.task.state !== "running") return;
 
   const entries = job.task.plan?.entries ?? [];
