@@ -34,7 +34,7 @@ export async function deliver(job: Job, signal: AbortSignal, to = toOwnBranch): 
   await to(job, candidate.commit, signal);
 }
 
-async function toOwnBranch(job: Job, commit: string, signal: AbortSignal): Promise<void> {
+export async function toOwnBranch(job: Job, commit: string, signal: AbortSignal): Promise<void> {
   const { task, execution } = job;
   const from = task.merging ?? tipOf(task);
   if (execution.candidate?.verdict || checksOf(job).length === 0) return accept(job, from, commit);
