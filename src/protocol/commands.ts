@@ -2,6 +2,7 @@ import { z } from "zod";
 import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
 import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
 import { DIFF_COMMANDS, type DiffResults } from "./commands/diff.ts";
+import { LANDING_COMMANDS, type LandingResults } from "./commands/landing.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
@@ -209,6 +210,7 @@ export const COMMANDS = {
   "shell.detach": z.object({}),
 
   ...WORK_COMMANDS,
+  ...LANDING_COMMANDS,
   ...CUSTOMIZATION_COMMANDS,
   ...DIFF_COMMANDS,
   ...SEARCH_COMMANDS,
@@ -223,6 +225,7 @@ export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 export interface Results
   extends
     AgentResults,
+    LandingResults,
     LineageResults,
     CustomizationResults,
     DiffResults,

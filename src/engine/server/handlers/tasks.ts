@@ -5,16 +5,17 @@ import { approvalView } from "../../../protocol/views.ts";
 import { parseJsonc } from "../../base/formats.ts";
 import { answerApproval, findApproval, replacePlan, wordsOf } from "../../tasks/answers.ts";
 import { changeApprovalMode } from "../../tasks/approval-mode.ts";
-import { onTask, steer, viewOf } from "../../tasks/handlers.ts";
+import { onTask, rootFor, steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import { acceptTests } from "../../tasks/delivery.ts";
 import { lookAtBranches } from "../../tasks/incoming/edits.ts";
-import { land, resolveLanding } from "../../tasks/landing.ts";
+import { land, previewLanding, resolveLanding } from "../../tasks/landing.ts";
 import { actOnAnswer, finish, switchMode } from "../../tasks/modes.ts";
 import { rewind } from "../../tasks/rewind.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
 import { sync } from "../../tasks/sync.ts";
 import { takeBack } from "../../tasks/take-back.ts";
+import { undoLanding } from "../../tasks/undo-landing.ts";
 import { forwardOnce, serverPorts } from "../../workspace/network.ts";
 import type { ServerHandlers } from "../connection.ts";
 
@@ -115,6 +116,18 @@ export const TASK_HANDLERS = {
 
   "task.land": ({ task, ...options }, connection) =>
     onTask(connection, task, (job) => land(job, options, connection.caller, connection.gone)),
+
+  async "land.preview"({ tasks: [first = "", ...rest] }, connection) {
+    const others = rest.map((name) => connection.job(name));
+    return previewLanding(await Promise.all([connection.job(first), ...others]));
+  },
+
+  async "land.undo"({ task }, connection) {
+    const named = task === undefined ? undefined : (await connection.job(task)).task;
+    const root = await rootFor(connection, task);
+    const { job, ...undone } = await undoLanding(connection.engine, root, named, connection.caller);
+    return { ...undone, task: viewOf(job) };
+  },
 
   "task.resolve": ({ task }, connection) =>
     steer(connection, task, (job) => resolveLanding(job, connection.caller)),
