@@ -16,6 +16,14 @@ export const DiffLine = z.object({
 });
 export type DiffLine = z.infer<typeof DiffLine>;
 
+/** As `diff.files` lists it. */
+export const FileVersion = z.object({
+  path: DiffLine.shape.path,
+  blob: z.string().max(64),
+  mode: z.string().max(6),
+});
+export type FileVersion = z.infer<typeof FileVersion>;
+
 export const ReviewComment = DiffLine.extend({
   /** From 1 in each task, and never used again. */
   id: z.int(),
@@ -43,7 +51,7 @@ export interface Review {
   /** Those not yet sent or dismissed, oldest first. `changes.comments` says where each is now. */
   comments: ReviewComment[];
   lastCommentId: number;
-  /** By path, the blob that was marked. See `isViewed`. */
+  /** By path, the version that was marked. See `isViewed`. */
   viewed: Record<string, string>;
   lastLook: Sides | null;
   /** The latest. */
@@ -56,9 +64,13 @@ export function reviewOf(task: { review?: Review }): Review {
   return task.review ?? NO_REVIEW;
 }
 
-/** A mark holds for the content that was marked, so it lapses when the file changes. */
-export function isViewed({ viewed }: Review, { path, blob }: { path: string; blob: string }): boolean {
-  return viewed[path] === blob;
+/** A mark holds for the content and the mode that were marked, so it lapses when the file changes. */
+export function isViewed({ viewed }: Review, file: FileVersion): boolean {
+  return viewed[file.path] === markOf(file);
+}
+
+function markOf({ mode, blob }: FileVersion): string {
+  return `${mode} ${blob}`;
 }
 
 export function reduceReview(task: { review?: Review }, event: JournalEvent): { review?: Review } {
@@ -82,9 +94,9 @@ function reviewChanges(review: Review, event: JournalEvent): Partial<Review> | n
       return { comments: comments.filter(({ id }) => !event.ids.includes(id)) };
     case "files.viewed": {
       const marks = new Map(Object.entries(viewed));
-      for (const { path, blob } of event.files) {
-        if (event.viewed) marks.set(path, blob);
-        else marks.delete(path);
+      for (const file of event.files) {
+        if (event.viewed) marks.set(file.path, markOf(file));
+        else marks.delete(file.path);
       }
       return { viewed: Object.fromEntries(marks) };
     }
@@ -96,8 +108,6 @@ function reviewChanges(review: Review, event: JournalEvent): Partial<Review> | n
       const state = event.failed ? "failed" : "finished";
       return { secondOpinion: secondOpinion && { ...secondOpinion, state, summary: event.summary } };
     }
-    case "removal.finished":
-      return NO_REVIEW;
     default:
       return null;
   }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DiffLine, type ReviewComment, Sides } from "../changes.ts";
+import { DiffLine, FileVersion, type ReviewComment, Sides } from "../changes.ts";
 import type { TaskOutcome } from "../views.ts";
 
 // Commands for reviewing a task's changes. Paths are from the repository's root, unless `fromCwd` is set.
@@ -30,7 +30,7 @@ export const CHANGES_COMMANDS = {
   "changes.send": z.object({ task, seen, remark: text.optional() }),
   "changes.mark": z.object({
     task,
-    files: z.array(z.object({ path, blob: z.string().max(200) })).max(MAX_PATHS, tooMany),
+    files: z.array(FileVersion).max(MAX_PATHS, tooMany),
     viewed: z.boolean(),
   }),
   /** The person has looked at these files. */
@@ -51,6 +51,8 @@ export const CHANGES_COMMANDS = {
   "changes.restore": z.object({ task }),
 };
 
+export type DropRequest = z.infer<(typeof CHANGES_COMMANDS)["changes.drop"]>;
+
 /** An outdated comment's line has changed or gone. Its `line` is then the nearest to where it was. */
 export type PlacedComment = Omit<ReviewComment, "commit"> & { outdated: boolean };
 
@@ -66,7 +68,7 @@ export interface ChangesResults {
   "changes.mark": null;
   "changes.look": null;
   "changes.opinion": Outcome;
-  /** `patch` is what goes, cut for display. */
-  "changes.drop": Outcome & { patch: string };
-  "changes.restore": Outcome;
+  /** `patch` is what goes, cut for display. With `checking`, the task comes to rest again without its agent. */
+  "changes.drop": Outcome & { checking: boolean; patch: string };
+  "changes.restore": Outcome & { checking: boolean };
 }
