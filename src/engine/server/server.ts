@@ -9,6 +9,7 @@ import type { Journal } from "../services/journal/journal.ts";
 import { bashParser } from "../services/policy/shell/parse.ts";
 import { Connection, type ServerHandlers } from "./connection.ts";
 import type { Engine } from "./engine.ts";
+import { CHANGES_HANDLERS } from "./handlers/changes.ts";
 import { CLIENT_HANDLERS } from "./handlers/client.ts";
 import { DIFF_HANDLERS } from "./handlers/diff.ts";
 import { INSPECTION_HANDLERS } from "./handlers/inspection.ts";
@@ -40,6 +41,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
     ...TASK_HANDLERS,
     ...INSPECTION_HANDLERS,
     ...DIFF_HANDLERS,
+    ...CHANGES_HANDLERS,
     ...PROJECT_HANDLERS,
     ...TOOL_HANDLERS,
     ...SEARCH_HANDLERS,
