@@ -24,6 +24,7 @@ import { releaseBaseline } from "./checks/baseline.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
 import { wakeParent } from "./plans/coordinator.ts";
+import { restoreBranch } from "./task-branch.ts";
 
 // How a person sets a task to work or stops it, and with it its open subtasks. Each returns the notices to show them.
 
@@ -185,6 +186,7 @@ export async function sendBackToWork(
     if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
   }
   for (const member of stopped) scheduler.wake(member);
+  await restoreBranch(root);
   return notices();
 }
 

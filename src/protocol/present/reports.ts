@@ -84,7 +84,7 @@ export function memoryLines(notes: ScopedNote[]): string[] {
   return lines.length > 0 ? lines : ["No notes yet."];
 }
 
-export function commandLine({ name, hint, description }: CustomCommand): string {
+export function commandLine({ name, hint, description }: Omit<CustomCommand, "file">): string {
   return `/${name}${hint && ` ${hint}`}  ${description}`;
 }
 

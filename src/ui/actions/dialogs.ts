@@ -30,7 +30,10 @@ const PALETTE_STEPS: Record<string, number> = {
   tab: 1,
 };
 
-export type FormOptions = Pick<Form, "id" | "title" | "submit"> & {
+export type FormOptions = Pick<
+  Form,
+  "id" | "title" | "intro" | "submit" | "builtIns" | "caption" | "chat"
+> & {
   /** A function, if the fields depend on state that can change while the form is open. */
   fields: Field[] | Form["fields"];
   /** The task whose files `@` completes; by default, the checkout's. */
@@ -38,7 +41,7 @@ export type FormOptions = Pick<Form, "id" | "title" | "submit"> & {
 };
 
 export function openForm(cockpit: Cockpit, { task, fields, ...options }: FormOptions): void {
-  const { store, client } = cockpit;
+  const { store } = cockpit;
   const form: Form = {
     ...options,
     kind: "form",
@@ -49,11 +52,16 @@ export function openForm(cockpit: Cockpit, { task, fields, ...options }: FormOpt
     suggestion: 0,
   };
   store.setState({ dialog: form });
-  if (!form.fields(store.getState()).some(({ kind }) => kind === "message")) return;
-  // If these requests fail, the form only lacks completion.
+  if (form.fields(store.getState()).some(({ kind }) => kind === "message"))
+    loadCompletions(cockpit, form.id, task);
+}
+
+/** If these requests fail, the form only lacks completion. */
+export function loadCompletions(cockpit: Cockpit, form: string, task?: string): void {
+  const { store, client } = cockpit;
   const whenLoaded = (change: Promise<Partial<Form>>): void =>
     void change.then(
-      (loaded) => activeForm(store.getState())?.id === form.id && updateForm(cockpit, loaded),
+      (loaded) => activeForm(store.getState())?.id === form && updateForm(cockpit, loaded),
       () => undefined,
     );
   whenLoaded(client.request("project.files", { task }).then((files) => ({ files })));
@@ -73,10 +81,12 @@ export function moveFocus(cockpit: Cockpit, step: number): void {
 }
 
 /** The form closes and its drafts are deleted only once `submit` has succeeded. */
-export async function submitForm({ store }: Cockpit): Promise<void> {
+export async function submitForm(cockpit: Cockpit): Promise<void> {
+  const { store } = cockpit;
   const state = store.getState();
   const form = activeForm(state);
   if (!form) return;
+  if (form.chat?.isSeat) return submitSeat(cockpit, form);
   const entered = form
     .fields(state)
     .map((field) => ({ ...field, value: textOf(draftIn(state, form, field)) }));
@@ -101,6 +111,32 @@ export async function submitForm({ store }: Cockpit): Promise<void> {
     drafts: Object.fromEntries(Object.entries(drafts).filter(([, kept]) => kept !== state.drafts[form.id])),
     history: withLatest(history, messages),
   }));
+}
+
+/** The draft is emptied at once, so that the next message can be typed during a slow send. One that fails comes back. */
+async function submitSeat(cockpit: Cockpit, form: Form): Promise<void> {
+  const { drafts, history, formsSent } = cockpit.store.getState();
+  const { [form.id]: sent, ...others } = drafts;
+  const text = sent?.text ? textOf(sent.text) : "";
+  if (text.trim() === "") return;
+  cockpit.store.setState({ drafts: others, history: withLatest(history, [text]), formsSent: formsSent + 1 });
+  try {
+    await form.submit({ text });
+  } catch (error) {
+    prependToDraft(cockpit, form.id, "text", text);
+    throw error;
+  }
+}
+
+/** Puts a message back into a field, on a line before what has been typed there since. */
+export function prependToDraft({ store }: Cockpit, form: string, field: string, text: string): void {
+  store.setState(({ drafts }) => {
+    const since = drafts[form]?.[field];
+    const whole = [text, since && textOf(since)].filter(Boolean).join("\n");
+    return {
+      drafts: { ...drafts, [form]: { ...drafts[form], [field]: { ...draftOf(whole), kind: "message" } } },
+    };
+  });
 }
 
 /** A form with one text field. */

@@ -10,6 +10,7 @@ import type { Action, CockpitState } from "./store.ts";
 
 const MENTION = /(?<=^|\s)@(\S*)$/;
 const MAX_SUGGESTIONS = 5;
+const MAX_COMMANDS = 9;
 const MAX_MENTION_LENGTH = 300;
 
 export interface FieldOption {
@@ -29,11 +30,22 @@ export interface Field {
   takesImages?: boolean;
 }
 
+export type SlashCommand = Omit<CustomCommand, "file">;
+
+/** Marks a form for messages to a task. */
+export interface Chat {
+  task: string;
+  /** The seat stays open when a message is sent. */
+  isSeat: boolean;
+}
+
 export interface Form {
   kind: "form";
   /** The key of its drafts in the store. */
   id: string;
   title: string;
+  /** At most `room` styled rows to show above the fields. */
+  intro?: (state: CockpitState, width: number, room: number) => string[];
   fields: (state: CockpitState) => Field[];
   submit: (values: Record<string, string>) => Promise<void> | void;
   focus: number;
@@ -42,6 +54,11 @@ export interface Form {
   files: string[];
   /** What `/` completes from. */
   commands?: CustomCommand[];
+  /** Commands that `submit` runs itself, unless one of `commands` has the name. */
+  builtIns?: (state: CockpitState) => SlashCommand[];
+  /** For the two ends of its lower border, styled and safe. */
+  caption?: (state: CockpitState) => [left: string, right: string];
+  chat?: Chat;
   /** The index of the highlighted completion. */
   suggestion: number;
 }
@@ -100,7 +117,14 @@ export function suggestionsIn(state: CockpitState, form: Form): string[] {
   const field = form.fields(state)[form.focus];
   if (field?.kind !== "message" || form.sending) return [];
   const draft = draftIn(state, form, field);
-  return [...matchingCommands(draft, form.commands ?? []), ...matchesOf(form.files)(draft)];
+  const custom = form.commands ?? [];
+  const builtIns = form.builtIns?.(state).filter(({ name }) => !isCustomCommand(custom, name)) ?? [];
+  return [...matchingCommands(draft, [...custom, ...builtIns]), ...matchesOf(form.files)(draft)];
+}
+
+/** The engine also finds `/diff` in a folder, as `git:diff`. */
+export function isCustomCommand(commands: CustomCommand[], name: string): boolean {
+  return commands.some((command) => command.name.split(":").at(-1) === name);
 }
 
 /** Tells a command from a file, whose path is relative. */
@@ -149,7 +173,7 @@ function matchingFiles({ before }: Draft, files: string[]): string[] {
   return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS);
 }
 
-function matchingCommands({ before }: Draft, commands: CustomCommand[]): string[] {
+function matchingCommands({ before }: Draft, commands: SlashCommand[]): string[] {
   const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
   if (typed === undefined) return [];
   // One that is typed in full and takes nothing more is ready to be sent.
@@ -157,7 +181,7 @@ function matchingCommands({ before }: Draft, commands: CustomCommand[]): string[
   const similar =
     typed === "" ? commands : fuzzysort.go(typed, commands, { key: "name" }).map(({ obj }) => obj);
   const exact = commands.filter(({ name }) => name === typed);
-  return [...new Set([...exact, ...similar])].slice(0, MAX_SUGGESTIONS).map(commandLine);
+  return [...new Set([...exact, ...similar])].slice(0, MAX_COMMANDS).map(commandLine);
 }
 
 const matchesOf = memoize((files: string[]) => memoize((draft: Draft) => matchingFiles(draft, files)));
