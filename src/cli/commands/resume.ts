@@ -1,5 +1,7 @@
 import type { Client } from "../../protocol/client.ts";
 import { messageOf, UsageError } from "../../protocol/failure.ts";
+import { isActive } from "../../protocol/state.ts";
+import { ApprovalMode } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { MODEL_OPTIONS, type ModelOptions, parseAmount } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
@@ -7,22 +9,38 @@ import { withEngine } from "../shared/connect.ts";
 import { taskTable } from "../shared/describe.ts";
 import { EXIT, type JsonOption, print, printOutcome, printStderr } from "../shared/output.ts";
 
-export const resume = defineCommand<{ all?: boolean; check?: string; budget?: number } & ModelOptions>({
+export const resume = defineCommand<
+  { all?: boolean; check?: string; budget?: number; approvals?: ApprovalMode } & ModelOptions
+>({
   description: "carry a task on, with this shell's key or with another model",
   examples: ["pitwall resume t3 --budget 10", "pitwall resume t3 --provider openai", "pitwall resume --all"],
   arguments: { "[task]": "a task's id, or words of its title" },
   options: {
-    "--all": { description: "every paused task, in every project", conflicts: ["check", "budget"] },
+    "--all": {
+      description: "every paused task, in every project",
+      conflicts: ["check", "budget", "approvals"],
+    },
     "--check <command>": "replace the task's check",
+    "--approvals <mode>": {
+      description: "change how much the agent may do unasked",
+      choices: ApprovalMode.options,
+    },
     "--budget <usd>": { description: "set the task's limit in dollars", parse: parseAmount },
     ...MODEL_OPTIONS,
     "--model <name>": "go on with this model, in a new session from the task's memory",
   },
-  run({ all = false, check, budget, model, provider, json }, task: string | undefined) {
+  run({ all = false, check, budget, approvals, model, provider, json }, task: string | undefined) {
     if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
     return withEngine(async (client) => {
       if (task === undefined) return resumeAll(client, { model, provider }, { json });
       if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
+      if (approvals) {
+        const changed = await client.request("task.approvals", { task, mode: approvals });
+        const { id, state } = changed.task;
+        // One that is at work, or done, needs no resuming for that alone.
+        if ((check ?? model ?? provider) === undefined && (isActive(state) || state === "done"))
+          return printOutcome({ json }, changed, `${id} is ${state}, with ${approvals} approvals.`);
+      }
       printOutcome({ json }, await client.request("task.resume", { task, check, model, provider }));
     });
   },
