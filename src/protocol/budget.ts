@@ -98,7 +98,11 @@ export function spentBy(task: Task, event: JournalEvent): Spent {
     usd: usage?.usd ?? 0,
     tokens: usage?.usd === null ? weightOf(usage) : 0,
     // A helper's turn counts when it begins, so that several at once cannot pass the limit together.
-    turns: event.type === "model.replied" || (event.type === "helper.requested" && event.isTurn) ? 1 : 0,
+    turns:
+      (event.type === "model.replied" && !event.inherited) ||
+      (event.type === "helper.requested" && event.isTurn)
+        ? 1
+        : 0,
     minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
   };
 }

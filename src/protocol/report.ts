@@ -36,6 +36,11 @@ export function reduceReport(task: Task, event: JournalEvent): Partial<Pick<Task
       return takesTurns(task) ? { report: NO_REPORT } : {};
     case "task.rewound":
       return withReplies(replies.filter(({ seq }) => seq <= event.to));
+    case "session.restored":
+      // A task that takes turns keeps only its latest reply.
+      return event.state.final && replies.length === 0
+        ? withReplies([{ seq: event.seq, text: event.text }])
+        : {};
     default:
       return {};
   }

@@ -1,4 +1,5 @@
 import type { Client } from "../../protocol/client.ts";
+import { UsageError } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
@@ -21,6 +22,19 @@ import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
 const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
+/** The options that a fork takes from its origin. */
+const INHERITED = [
+  "check",
+  "pair",
+  "plan",
+  "agent",
+  "approvals",
+  "from",
+  "withSecrets",
+  "includeUncommitted",
+  "readBranch",
+  "readRepo",
+] as const;
 
 interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, ReadOptions {
   check?: string | false;
@@ -32,6 +46,8 @@ interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, 
   from?: string;
   agent?: string;
   pair?: boolean;
+  fork?: string;
+  turn?: number;
 }
 
 export const run = defineCommand<Options>({
@@ -40,6 +56,7 @@ export const run = defineCommand<Options>({
     'pitwall run "Fix the flaky date test" --check "npm test"',
     'pitwall run --plan --budget 5 --detach "Add CSV export"',
     'pitwall run --provider openai "Update the changelog"',
+    'pitwall run --fork t3 --turn 7 "Try it with a queue"',
     "pitwall run '#123'",
     "pitwall run - < goal.md",
   ],
@@ -57,6 +74,8 @@ export const run = defineCommand<Options>({
       parse: parseAmount,
     },
     "--from <source>": "start from a branch, a commit, a pull request (#12) or a task",
+    "--fork <task>": "go on from a task's conversation and files, and leave it as it is",
+    "--turn <number>": { description: "the turn to fork from; by default, the latest", parse: Number },
     "--with-secrets": "give a stranger's code your .worktreeinclude files and sandbox.env too",
     "--include-uncommitted": "start from your files as they are, not from HEAD",
     ...READ_OPTIONS,
@@ -67,11 +86,33 @@ export const run = defineCommand<Options>({
     const goal = await textArgument(words);
     const attachments = await attachmentsOf(words, options);
     await offerProviderIfKeyless(options);
-    await withEngine(async (client) =>
-      followAndReport(client, await start(client, goal, attachments, options), options),
-    );
+    await withEngine(async (client) => {
+      if (options.fork !== undefined)
+        return fork(client, options.fork, { text: goal, ...attachments }, options);
+      if (options.turn !== undefined)
+        throw new UsageError("--turn names a turn to fork from. Add --fork TASK.");
+      await followAndReport(client, await start(client, goal, attachments, options), options);
+    });
   },
 });
+
+async function fork(
+  client: Client,
+  origin: string,
+  message: Attachments & { text: string },
+  options: Options,
+): Promise<void> {
+  const fixed = INHERITED.find((name) => [options[name] ?? []].flat().length > 0);
+  if (fixed)
+    throw new UsageError(
+      `A fork takes its base, check, mode and access from ${origin}, so --${fixed.replace(/[A-Z]/g, "-$&").toLowerCase()} does not apply.`,
+    );
+  const { turn, model, provider } = options;
+  const params = { task: origin, turn, model, provider, budget: { usd: options.budget }, ...message };
+  const { task, notices, seq } = await client.request("conversation.fork", params);
+  printNotices(notices);
+  await followAndReport(client, task, options, seq - 1);
+}
 
 async function start(
   client: Client,

@@ -9,7 +9,7 @@ import { CACHE_PATH, type Caches, type Host, type SandboxSpec, SHARED_CACHE_PATH
 
 const inUse = new Set<string>();
 
-const workspaceFolder = (host: Host, workspace: string): string =>
+export const workspaceFolder = (host: Host, workspace: string): string =>
   path.resolve(host.folder, "workspaces", workspace);
 
 export const privateCacheFolder = (host: Host, workspace: string): string =>

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
-import type { JournalEvent } from "../../../protocol/events.ts";
+import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
@@ -48,13 +48,17 @@ export async function refresh(
       (await repositoryOf(new Git(root)));
     repositories.set(root, repository);
     const events = await eventsOf(journal, task.id, state.seq + 1);
-    for (const spans of batches(spansIn(events, after, journal.blobs), () => 1, PAGE_ROWS)) {
+    for (const spans of batches(
+      spansIn(events, Math.max(after, forkOf(events)?.seq ?? 0), journal.blobs),
+      () => 1,
+      PAGE_ROWS,
+    )) {
       warehouse.put("spans", spans);
       await setImmediate();
     }
     warehouse.atomically(() => {
       warehouse.put("tasks", [taskRow(state, task, events, repository)]);
-      recordActivity(journal, warehouse, task, events, after);
+      recordActivity(journal, warehouse, task, withoutInherited(events), after);
     });
     // A backlog can be thousands of tasks.
     await setImmediate();
@@ -108,18 +112,38 @@ async function recordDeliveries(
     if (event.type === "task.rebased") known.push(event.onto);
     if (event.type !== "work.accepted" && event.type !== "plan.accepted" && event.type !== "subtask.merged")
       continue;
-    if (event.seq > after) {
+    if (event.seq > Math.max(after, forkOf(own)?.seq ?? 0)) {
       const task = event.type === "subtask.merged" ? event.child : root;
       const events = task === root ? own : await eventsOf(journal, task, event.seq);
-      const steps = stepsIn(events.filter(({ seq }) => seq < event.seq));
+      const steps = await stepsBefore(journal, events, event.seq);
       const delivery = { root, task, commit: event.commit, known, at: timeOf(event.at), steps };
       await record(scope, delivery).catch((error: unknown) => failures.push(error));
     }
     known.push(event.commit);
   }
   const left = unfinishedIn(own, after);
-  if (left) await record(scope, { root, task: root, known, steps: stepsIn(own), ...left });
+  if (left)
+    await record(scope, { root, task: root, known, steps: await stepsBefore(journal, own, before), ...left });
   if (failures.length > 0) throw failures[0];
+}
+
+function forkOf(events: JournalEvent[]): EventOf<"task.forked"> | undefined {
+  return events.find((event) => event.type === "task.forked");
+}
+
+/** What a fork copied is on record as its origin's. Only the session that it goes on with is its own too. */
+function withoutInherited(events: JournalEvent[]): JournalEvent[] {
+  const forkedAt = forkOf(events)?.seq ?? 0;
+  const session = events.findLast(({ type, seq }) => type === "session.started" && seq < forkedAt);
+  return events.filter((event) => event.seq > forkedAt || event === session || event.type === "task.created");
+}
+
+/** The lines that a fork inherited were written in the turns of its origin, whose events outlast even its removal. */
+async function stepsBefore(journal: Journal, events: JournalEvent[], before: number): Promise<Step[]> {
+  const own = stepsIn(withoutInherited(events).filter(({ seq }) => seq < before));
+  const fork = forkOf(events);
+  if (!fork) return own;
+  return [...(await stepsBefore(journal, await eventsOf(journal, fork.from, fork.seq), fork.until)), ...own];
 }
 
 /** What a task that failed or was cancelled left in its workspace. A person may well apply that diff. */

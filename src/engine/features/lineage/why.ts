@@ -132,11 +132,12 @@ async function explain(records: Records, commit: Commit, attribution: Attributio
   const { task, taskUid, session, agent, agentVersion } = await authorOf(records, attribution);
   const own = await records.get("tasks", taskUid);
   const root = own?.parent ? await records.get("tasks", own.parent) : own;
+  const deliverer = taskUid === attribution.task ? root : await records.get("tasks", attribution.task);
   const delivered = (await records.get("commits", `${attribution.origin}:${session}`))?.at ?? null;
   const [check] = await records.where(
     "checks",
     "task = ? AND at <= ? AND outcome NOT IN ('surveyed', 'interrupted') ORDER BY at DESC LIMIT 1",
-    ...[taskUid, delivered],
+    ...[attribution.task, delivered],
   );
   const approvals = await records.where(
     "approvals",
@@ -155,15 +156,18 @@ async function explain(records: Records, commit: Commit, attribution: Attributio
       ...{ kind, subject, answer, channel },
       by: person,
     })),
-    landedBy: root?.landed_by ?? null,
+    landedBy: deliverer?.landed_by ?? null,
   };
 }
 
 export async function authorOf(
   records: Records,
-  { task, session }: Pick<Attribution, "task" | "session">,
+  { task: deliverer, session }: Pick<Attribution, "task" | "session">,
 ): Promise<Author> {
-  const [taskRow, sessionRow] = [await records.get("tasks", task), await records.get("sessions", session)];
+  const sessionRow = await records.get("sessions", session);
+  // A fork also delivers the lines of its origin's sessions.
+  const task = sessionRow?.task ?? deliverer;
+  const taskRow = await records.get("tasks", task);
   return {
     // A teammate's t3 is not this person's.
     task: records.local.get("tasks", task)?.alias ?? task,

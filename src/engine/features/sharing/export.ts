@@ -8,6 +8,7 @@ import { childrenOf, isCoordinating } from "../../../protocol/plan.ts";
 import { narrate } from "../../../protocol/present/narration.ts";
 import { isActive, type State, type Task } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
+import { isUndone } from "../../../protocol/turns.ts";
 import { originOf, startOfChanges } from "../../services/git/base.ts";
 import { commitsBetween } from "../../services/git/commits.ts";
 import { filteredBlobs } from "../../services/git/filter-records.ts";
@@ -184,11 +185,12 @@ function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
     }));
 }
 
-/** As `pitwall log` shows it: without the model's thinking, and without images. */
+/** As `pitwall log` shows it: without the model's thinking, images, and what a rewind has undone. */
 function transcriptOf({ task, journal }: Job): SharedTask["transcript"] {
   return journal.eventsOf(task.id, { after: 0, family: true }).flatMap((event) => {
-    const told = narrate(logEntryOf(journal.blobs, event));
-    const subtask = "task" in event ? journal.state.tasks[event.task]?.subtask : null;
+    const own = ("task" in event && journal.state.tasks[event.task]) || task;
+    const told = isUndone(own, event) ? null : narrate(logEntryOf(journal.blobs, event));
+    const { subtask } = own;
     return told ? [{ voice: subtask ? `${subtask} ${told.voice}` : told.voice, text: told.text }] : [];
   });
 }

@@ -5,6 +5,7 @@ import { noteLine } from "../../../protocol/present/reports.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { RuntimeSession, Task } from "../../../protocol/state.ts";
 import { shorten } from "../../../protocol/text.ts";
+import { isUndone } from "../../../protocol/turns.ts";
 import type { Note } from "../../../protocol/values.ts";
 import type { MemorySnapshot } from "../../../protocol/views.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
@@ -65,7 +66,8 @@ export async function startSession(
   const briefing = await context.briefing();
   const matches = await agent.hints.matchesPart();
   // A first window does not wait for the sandbox.
-  const shell = context.task.spent.turns > 0 ? await shellPart(agent, await sandbox) : "";
+  const hasWorked = hasTurns(context.task, journal);
+  const shell = hasWorked ? await shellPart(agent, await sandbox) : "";
   let snapshot = await memory.refresh(context.task, context.store);
   // An instruction that arrived meanwhile belongs in the opening too.
   while (journal.eventsOf(context.task.id, { after: snapshot.seq, limit: 1 }).length > 0) {
@@ -78,9 +80,10 @@ export async function startSession(
   const after = [...snapshot.instructions.flatMap((text) => tagged("instruction", text)), ...matches];
   const rest = [...blocksIn(journal.blobs, project), ...before, ...after];
   const cause = previous?.turns === 0 ? previous.cause : (previous?.closingCause ?? "start");
-  const turns = previous
-    ? quotedTurns(agent, fixedTokens({ version }) + tokensIn(rest), cause === "rejected")
-    : [];
+  const turns =
+    previous && hasWorked
+      ? quotedTurns(agent, fixedTokens({ version }) + tokensIn(rest), cause === "rejected")
+      : [];
   context.record({
     type: "session.started",
     ...context.ids,
@@ -98,7 +101,7 @@ export async function announceNewSkills(agent: AgentState, session: RuntimeSessi
   const { context, services, transcript } = agent;
   agent.hasCheckedSkills = true;
   // The task's first session has only just been given the list.
-  if (context.root.spent.turns === 0) return;
+  if (context.root.spent.turns === 0 && session.turns === 0) return;
   const told = [
     ...transcript.messages.flatMap(({ role, content }) => (role === "user" ? content : [])),
     ...pendingContent(agent, session),
@@ -183,6 +186,11 @@ function bytesFor(task: Task, share: number): number {
   return Math.floor(promptLimit(task.binding.model) * share * BYTES_PER_TOKEN);
 }
 
+/** Unlike what the task has spent, this counts a fork's inherited turns, and none that are undone. */
+function hasTurns(task: Task, journal: JournalReader): boolean {
+  return journal.eventsOfType(task.id, "model.replied").some((event) => !isUndone(task, event));
+}
+
 /** The goal, and what earlier sessions left behind. */
 function taskPart(
   { context, services: { journal }, promptLimit: limit }: AgentState,
@@ -192,7 +200,7 @@ function taskPart(
 ): Block[] {
   const { task, root } = context;
   const notes = notesFor(memory.notes, limit / 10);
-  const progress = task.spent.turns > 0 ? [...progressSoFar(memory, bytesFor(task, 1 / 30)), shell] : [];
+  const progress = hasTurns(task, journal) ? [...progressSoFar(memory, bytesFor(task, 1 / 30)), shell] : [];
   return [
     ...tagged("goal", root.goal),
     ...latestImages(context, journal),
@@ -218,7 +226,6 @@ function quotedTurns(
   used: number,
   wasRefused: boolean,
 ): Block[] {
-  if (task.spent.turns === 0) return [];
   const queued = task.messages.flatMap(({ kind, body }) =>
     kind === "note" ? blocksIn(journal.blobs, body) : [],
   );

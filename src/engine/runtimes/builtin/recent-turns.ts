@@ -36,7 +36,12 @@ export function recentTurns(
   seenTokens: number,
   wasRefused = false,
 ): Block[] {
-  const replied = journal.eventsOfType(task, "model.replied").at(-1)?.seq ?? 0;
+  const kept = withoutRewound(
+    [...journal.eventsOfType(task, "model.replied"), ...journal.eventsOfType(task, "task.rewound")].sort(
+      (a, b) => a.seq - b.seq,
+    ),
+  );
+  const replied = kept.findLast(({ type }) => type === "model.replied")?.seq ?? 0;
   const events = withoutRewound([
     ...journal.eventsOf(task, { before: replied + 1, limit: MAX_EVENTS }),
     ...journal.eventsOf(task, { after: replied }),

@@ -12,6 +12,8 @@ export class Transcript {
   readonly version: AgentVersion;
   readonly projectPart: string;
   private readonly loaded: Message[] = [];
+  /** The event of each message. */
+  private readonly seqs: number[] = [];
   /** For each reply: how many messages its request had, and the digest of those that were new in it. */
   private readonly sent: { length: number; digest: string }[] = [];
   private readonly cacheKey: string;
@@ -36,6 +38,7 @@ export class Transcript {
     if (this.readAt && this.readAt === state.sessions[this.session]) return this.loaded;
     for (const event of this.journal.eventsOf(this.task, { after: this.seq })) {
       this.seq = event.seq;
+      if (event.type === "task.rewound" && event.turn !== undefined) this.dropAfter(event.to);
       if (!("session" in event) || event.session !== this.session) continue;
       if (event.type === "model.requested" && event.blocks.length > 0) {
         this.loaded.push({ role: "user", content: event.blocks.flatMap((id) => blocksIn(blobs, id)) });
@@ -43,6 +46,7 @@ export class Transcript {
         this.sent.push({ length: this.loaded.length, digest: event.sentDigest });
         this.loaded.push({ role: "assistant", content: blocksIn(blobs, event.body) });
       }
+      if (this.seqs.length < this.loaded.length) this.seqs.push(event.seq);
     }
     this.readAt = state.sessions[this.session];
     return this.loaded;
@@ -91,6 +95,13 @@ export class Transcript {
       from = length;
     }
     return null;
+  }
+
+  /** What stays is a prefix of what was sent, byte for byte. */
+  private dropAfter(seq: number): void {
+    const kept = this.seqs.findLastIndex((each) => each <= seq) + 1;
+    this.loaded.length = this.seqs.length = kept;
+    this.sent.length = this.sent.findLastIndex(({ length }) => length < kept) + 1;
   }
 
   private digest(from: number, to: number): string {

@@ -27,7 +27,7 @@ import {
 const SHORT_TRANSCRIPT_TOKENS = 20_000;
 
 const SHELL_LOST =
-  "Your sandbox was restarted. Files in the repository are as you left them (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
+  "Your sandbox was restarted. That changed no file in the repository (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
 
 /** Sends the model what is new, and records its reply or why there is none. */
 export async function takeTurn(

@@ -1,0 +1,44 @@
+import type { JournalEvent } from "./events.ts";
+import { kindOf } from "./kinds.ts";
+import type { Task } from "./state.ts";
+
+// A turn is one reply of the agent's, with the results of its calls. A rewind or a fork goes to the end of one.
+
+export interface Turn {
+  /** Counted through all of the task's replies, as in `pitwall why`, so a rewind leaves a gap. 0 is the start. */
+  number: number;
+  /** The event of its reply. */
+  seq: number;
+  at: string;
+  /** The start of the reply's words, or else of its calls. */
+  summary: string;
+  /** How the files are now against then. `merged`: they hold work from outside, which a rewind must not undo. */
+  files: "same" | "changed" | "merged";
+  /** The person's messages that the agent had not read by then, up to the next turn. */
+  messages: { seq: number; text: string }[];
+}
+
+/** What the person gave the agent. It outlasts a rewind that does not take it back. */
+export function isFromPerson({ type }: JournalEvent): boolean {
+  return ["task.instructed", "image.attached", "addresses.typed", "approval.answered"].includes(type);
+}
+
+/** Whether one of the task's events is no longer part of its conversation, so that its agent must not see it. */
+export function isUndone({ rewinds, takenBack }: Task, event: JournalEvent): boolean {
+  if (isFromPerson(event)) return takenBack?.includes(event.seq) ?? false;
+  return rewinds?.some(({ to, seq }) => event.seq > to && event.seq < seq) ?? false;
+}
+
+/** The turn to go back to, to be before the person's last message. */
+export function beforeLastMessage(turns: Turn[]): Turn | undefined {
+  return turns.findLast(({ messages }) => messages.length > 0);
+}
+
+/** The work of a plan is spread over several conversations. */
+export function canFork(task: Task): boolean {
+  return ["question", "pairing", "hands-off"].includes(kindOf(task));
+}
+
+export function turnName(number: number): string {
+  return number === 0 ? "the start" : `turn ${number}`;
+}
