@@ -70,7 +70,7 @@ export function openWhyForm(cockpit: Cockpit): void {
   prompt(cockpit, { title: "Why is this code as it is?", label: "Of", placeholder }, (target) =>
     showWhenReady(cockpit, cockpit.client.request("why", { target }), (why) => {
       const action = turnAction(cockpit, why.taskUid, why.turn);
-      showItems(cockpit, `Why ${target}`, [{ lines: whyLines(why), action }], why.notices);
+      showItems(cockpit, `Why ${target}`, [{ lines: whyLines(why), action }], why.notices, {});
     }),
   );
 }
@@ -81,7 +81,9 @@ export function openTraceForm(cockpit: Cockpit): void {
     showWhenReady(cockpit, cockpit.client.request("trace", { ref }), (trace) => {
       const errors = trace.errors.flatMap((error) => errorItems(cockpit, trace, error));
       const rest = { lines: traceLines({ ...trace, errors: [] }) };
-      showItems(cockpit, `Trace of ${headline(ref, 60)}`, [...errors, rest], trace.notices);
+      showItems(cockpit, `Trace of ${headline(ref, 60)}`, [...errors, rest], trace.notices, {
+        commit: trace.commit,
+      });
     }),
   );
 }

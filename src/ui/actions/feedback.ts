@@ -1,9 +1,10 @@
 import { messageOf } from "../../protocol/failure.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
 import { maxToastRows } from "../render/scene.ts";
+import type { Choice } from "../state/dialogs.ts";
 import { cacheByWidth } from "../state/memo.ts";
 import { type Block, type Content, INITIAL_VIEW_STATE, lineBlocks } from "../state/sheet.ts";
-import type { Cockpit, CockpitState, Toast } from "../state/store.ts";
+import type { Cockpit, CockpitState, CodeVersion, Toast } from "../state/store.ts";
 import { inside } from "../terminal/layout.ts";
 import { paragraph } from "../text/lines.ts";
 
@@ -22,8 +23,19 @@ export interface Item extends Pick<Block, "action"> {
   lines: string[];
 }
 
-export function showPage({ store }: Cockpit, title: string, content: Content): void {
-  store.setState({ pager: { title, content, viewState: INITIAL_VIEW_STATE } });
+/** It lies on top of the open page, unless it is that page anew. */
+export function showPage({ store }: Cockpit, title: string, content: Content, version?: CodeVersion): void {
+  const { pager } = store.getState();
+  const below = pager?.title === title ? pager.below : pager;
+  store.setState({ pager: { title, content, viewState: INITIAL_VIEW_STATE, version, below } });
+}
+
+export function closePage({ store }: Cockpit): void {
+  store.setState(({ pager }) => ({ pager: pager?.below ?? null }));
+}
+
+export function choose({ store }: Cockpit, title: string, choices: Choice[]): void {
+  store.setState({ dialog: { kind: "picker", title, choices, query: "", marked: 0 } });
 }
 
 export function showLines(cockpit: Cockpit, title: string, lines: string[]): void {
@@ -62,10 +74,16 @@ export async function attempt(cockpit: Cockpit, action: () => Promise<void> | vo
   }
 }
 
-export function showItems(cockpit: Cockpit, title: string, items: Item[], notices: string[] = []): void {
+export function showItems(
+  cockpit: Cockpit,
+  title: string,
+  items: Item[],
+  notices: string[] = [],
+  version?: CodeVersion,
+): void {
   const shown = items.length > 0 ? items : [{ lines: ["Nothing was found."] }];
   const content = cacheByWidth((width) => shown.map((item, index) => itemBlock(item, index, width)));
-  showPage(cockpit, title, content);
+  showPage(cockpit, title, content, version);
   if (notices.length > 0) showToast(cockpit, "notice", notices.join("\n"));
 }
 

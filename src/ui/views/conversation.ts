@@ -2,6 +2,7 @@ import type { EventOf, LogEntry, ReplyDetails } from "../../protocol/events.ts";
 import { changeBetween } from "../../protocol/present/diff.ts";
 import { narrate } from "../../protocol/present/narration.ts";
 import { plural } from "../../protocol/text.ts";
+import { isUndone } from "../../protocol/turns.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { extendLog, loadLogAround, searchLog } from "../connection/panes.ts";
 import { hunkRows } from "../render/diff.ts";
@@ -25,19 +26,25 @@ import { markdownRows } from "../text/markdown.ts";
 
 /** How many rows of a folded piece are shown. */
 const FOLDED_ROWS = { failure: 4, edit: 12 };
+/** What happened outside the conversation still shows after a rewind. */
+const LASTING = /^(land|push|pull|incoming)\./;
 const NO_LOG: LogEntry[] = [];
 const piecesByEntry = new WeakMap<LogEntry, { call?: Started; edit?: Edit; pieces: Piece[] }>();
 
 /** A message, thought or tool call. Its rows are cached for each width, folded and unfolded. */
 interface Piece {
+  entry: LogEntry;
   key: string;
   text: string;
   /** For the person's message: its blob id, to find it in the task's queue. */
   body?: string;
   landmark?: boolean;
+  reference?: Block["reference"];
   folded?: (width: number) => string[];
   whole: (width: number) => string[];
 }
+
+type Part = Omit<Piece, "entry">;
 
 type Edit = ReplyDetails["edits"][number];
 
@@ -79,12 +86,15 @@ function searchableText(entry: LogEntry): string {
 
 function conversationBlocks(taskSnapshot: TaskSnapshot, width: number, viewState: ViewState): Block[] {
   const { task, live } = taskSnapshot;
-  const pieces = piecesOf(live.logs[task.id] ?? NO_LOG);
+  const pieces = piecesOf(live.logs[task.id] ?? NO_LOG).filter(
+    ({ entry }) => !isUndone(task, entry) || LASTING.test(entry.type),
+  );
   const isQueued = ({ body }: Piece): boolean => task.messages.some((message) => message.body === body);
   const blocks = pieces.filter((piece) => !isQueued(piece)).map((piece) => blockOf(piece, width, viewState));
   if (live.pinned === task.id) return blocks;
   const frame = live.frames[task.id];
-  const queued = pieces.filter(isQueued).map(({ key, text }) => ({
+  const queued = pieces.filter(isQueued).map(({ entry, key, text }) => ({
+    seq: entry.seq,
     key,
     text,
     rows: ["", ...prefixRows(paragraph(text, width - 10), styled("› queued  ", "yellow"))],
@@ -107,9 +117,9 @@ const wholeRows = memoizeByWidth(({ whole }: Piece, width) => whole(width));
 const foldedRows = memoizeByWidth(({ whole, folded = whole }: Piece, width) => folded(width));
 
 function blockOf(piece: Piece, width: number, viewState: ViewState): Block {
-  const { key, text, landmark, folded } = piece;
+  const { entry, key, text, landmark, folded, reference } = piece;
   const rows = (folded && !isOpen(viewState, key, text) ? foldedRows : wholeRows)(piece, width);
-  return { key, text, rows, landmark, folds: folded !== undefined };
+  return { key, text, rows, landmark, reference, seq: entry.seq, folds: folded !== undefined };
 }
 
 /** A tool call, its result and, for an edit, its change become one piece. */
@@ -127,13 +137,14 @@ const piecesOf = memoize((log: LogEntry[]): Piece[] => {
     // Paging back can load the start of a call after its result.
     const last = piecesByEntry.get(entry);
     if (last && last.call === call && last.edit === edit) return last.pieces;
-    const pieces = isCall ? [callPiece(entry, call, edit)] : textPieces(entry);
+    const parts = isCall ? [callPiece(entry, call, edit)] : textPieces(entry);
+    const pieces = parts.map((part) => ({ ...part, entry }));
     piecesByEntry.set(entry, { call, edit, pieces });
     return pieces;
   });
 });
 
-function textPieces(entry: LogEntry): Piece[] {
+function textPieces(entry: LogEntry): Part[] {
   const key = keyOfEntry(entry);
   const thinking = entry.details?.thinking.trim();
   const thought = thinking ? [thoughtPiece(key, thinking)] : [];
@@ -159,7 +170,7 @@ function textPieces(entry: LogEntry): Piece[] {
   return [{ key, text, whole: (width) => rows(text, width), ...(rest.length > 0 && { folded }) }];
 }
 
-function thoughtPiece(key: string, text: string): Piece {
+function thoughtPiece(key: string, text: string): Part {
   const start = (width: number): string => truncate(`Thought: ${safeLine(text.slice(0, 2 * width))}`, width);
   return {
     key: `${key} thinking`,
@@ -184,7 +195,7 @@ function outputTail(output: string, width: number): string[] {
   return shown.map((line) => dim(truncate(`  ${line}`, width)));
 }
 
-function callPiece(entry: LogEntry, call: Started | undefined, edit: Edit | undefined): Piece {
+function callPiece(entry: LogEntry, call: Started | undefined, edit: Edit | undefined): Part {
   const title = (call && narrate(call)?.text) ?? "a call that did not run";
   const output = entry.content?.trimEnd() ?? "";
   const failed = entry.type === "tool.finished" && entry.failed;
@@ -198,6 +209,7 @@ function callPiece(entry: LogEntry, call: Started | undefined, edit: Edit | unde
     prefixRows(hunkRows(change ?? [], edit?.path ?? "", width - 2).flat(), "  ");
   return {
     key: keyOfEntry(entry),
+    reference: edit ? { path: edit.path, line: 1 } : placeRead(call),
     text: [title, change?.map(({ sign, text }) => sign + text).join("\n") ?? output].join("\n"),
     folded(width) {
       const head = alignEnds(styled(`▸ ${safeLine(title)}`, "cyan"), outcome, width);
@@ -211,4 +223,11 @@ function callPiece(entry: LogEntry, call: Started | undefined, edit: Edit | unde
       ...(change ? changeRows(width) : output ? prefixRows(paragraph(output, width - 2), "  ").map(dim) : []),
     ],
   };
+}
+
+/** Where a `read` call began. */
+function placeRead(call: Started | undefined): Block["reference"] {
+  const [, path, line = 1] =
+    /^read (.+?)(?:, offset (\d+))?(?:, limit \d+)?$/.exec(call?.summary ?? "") ?? [];
+  return call?.name === "read" && path ? { path, line: Number(line) } : undefined;
 }
