@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
+import { CHANGES_COMMANDS, type ChangesResults } from "./commands/changes.ts";
 import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
 import { DIFF_COMMANDS, type DiffResults } from "./commands/diff.ts";
 import { LANDING_COMMANDS, type LandingResults } from "./commands/landing.ts";
@@ -211,6 +212,7 @@ export const COMMANDS = {
 
   ...WORK_COMMANDS,
   ...LANDING_COMMANDS,
+  ...CHANGES_COMMANDS,
   ...CUSTOMIZATION_COMMANDS,
   ...DIFF_COMMANDS,
   ...SEARCH_COMMANDS,
@@ -226,6 +228,7 @@ export interface Results
   extends
     AgentResults,
     LandingResults,
+    ChangesResults,
     LineageResults,
     CustomizationResults,
     DiffResults,

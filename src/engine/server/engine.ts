@@ -13,6 +13,7 @@ import { reviewHandlers } from "../features/lineage/review/commands.ts";
 import { lineageTools } from "../features/lineage/tools.ts";
 import { Notifier } from "../features/notify/notifier.ts";
 import { Overlaps } from "../features/overlaps/overlaps.ts";
+import { SecondOpinions } from "../features/second-opinion/second-opinion.ts";
 import { EXPORT_HANDLERS } from "../features/sharing/export.ts";
 import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
@@ -60,6 +61,7 @@ export class Engine implements Services {
   readonly #lineage: Lineage;
   readonly #cleanup: Cleanup;
   readonly #notifier: Notifier;
+  readonly #opinions: SecondOpinions;
 
   constructor(folders: Folders, clock: Clock = SYSTEM_CLOCK) {
     this.clock = detectingJumps(clock, (ms) => recordJump(this.journal, ms));
@@ -96,10 +98,12 @@ export class Engine implements Services {
       beforeRemoval: () => this.#lineage.current(),
     });
     this.overlaps = new Overlaps(journal, scheduler);
+    this.#opinions = new SecondOpinions(journal);
     this.featureHandlers = {
       ...this.#editor.handlers,
       ...this.#notifier.handlers,
       ...this.#cleanup.handlers,
+      ...this.#opinions.handlers,
       ...forgeHandlers(),
       ...EXPORT_HANDLERS,
       ...importHandlers(this, this.scheduler),
@@ -114,6 +118,7 @@ export class Engine implements Services {
     // Before recovery, so that the person hears of the tasks that a crash has paused.
     this.#notifier.start(stop);
     this.recoveryNotices = await recover(this.journal, this.scheduler);
+    this.#opinions.recover();
     this.#cleanup.start(stop);
     this.#editor.start(this.journal, this.scheduler);
   }
@@ -124,12 +129,13 @@ export class Engine implements Services {
   }
 
   get hasWork(): boolean {
-    return this.scheduler.hasWork;
+    return this.#opinions.hasWork || this.scheduler.hasWork;
   }
 
   async close(): Promise<void> {
     // First, since an agent's tool may be waiting for one.
     this.#lineage.stopWorkers();
+    await this.#opinions.close();
     await Promise.all([this.scheduler.close(), this.sandboxes.prewarmed.close(), this.indexes.close()]);
     await this.#lineage.close();
     await this.memory.close();

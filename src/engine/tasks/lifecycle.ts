@@ -10,6 +10,7 @@ import { enterFolder, workspaceRoot } from "../workspace/shell-commands.ts";
 import { surveyBaseline } from "./checks/baseline.ts";
 import { failedTwiceAlike } from "./checks/verify.ts";
 import { deliver } from "./delivery.ts";
+import { checkAfterDrop, takeDrop } from "./incoming/drops.ts";
 import { takeEdits } from "./incoming/edits.ts";
 import { takeNewBase } from "./incoming/rebase.ts";
 import type { Job } from "./job.ts";
@@ -26,6 +27,8 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   const [approval] = job.approvals;
   if (approval) return job.waitFor("approval", waitingReason(approval));
   if (mayTakeIncoming(job)) return takeIncoming(job, signal);
+  const recheck = checkAfterDrop(job, signal);
+  if (recheck) return recheck;
   // What a plan's subtasks have built needs no agent, unless its check fails.
   if (!job.session && job.isSubmitted) return deliver(job, signal);
   await surveyBaseline(job);
@@ -109,4 +112,5 @@ async function takeIncoming(job: Job, signal: AbortSignal): Promise<void> {
   const [incoming] = job.task.incoming ?? [];
   if (incoming?.kind === "base") await takeNewBase(job, incoming);
   if (incoming?.kind === "edits") await takeEdits(job, incoming);
+  if (incoming?.kind === "drop") await takeDrop(job, incoming);
 }
