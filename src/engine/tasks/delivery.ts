@@ -16,6 +16,7 @@ import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-ou
 import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
 import { commitMessage } from "./commit-message.ts";
+import { sendBackOverDrops } from "./incoming/dropped.ts";
 import type { Job } from "./job.ts";
 import { prepareWork } from "./outgoing.ts";
 import { moveBranch } from "./task-branch.ts";
@@ -103,7 +104,7 @@ export async function commitWork(job: Job): Promise<void> {
   }
   job.retries.forget("failedCommits");
   const undone = await sendBackOverEdits(job, checkpoint);
-  if (undone === null) return;
+  if (undone === null || (await sendBackOverDrops(job, checkpoint))) return;
 
   let commit = tip;
   if (task.merging !== null && !(await store.isAncestor(task.merging, tip))) {
