@@ -18,6 +18,7 @@ import { SEARCH_HANDLERS } from "./handlers/search.ts";
 import { SPENDING_HANDLERS } from "./handlers/spending.ts";
 import { TASK_HANDLERS } from "./handlers/tasks.ts";
 import { TOOL_HANDLERS } from "./handlers/tools.ts";
+import { TURN_HANDLERS } from "./handlers/turns.ts";
 import { Remote } from "./phone/remote.ts";
 
 /** Room for a message with all its images. */
@@ -42,6 +43,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
     ...INSPECTION_HANDLERS,
     ...DIFF_HANDLERS,
     ...CHANGES_HANDLERS,
+    ...TURN_HANDLERS,
     ...PROJECT_HANDLERS,
     ...TOOL_HANDLERS,
     ...SEARCH_HANDLERS,

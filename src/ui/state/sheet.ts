@@ -1,6 +1,7 @@
 import { escapeRegex } from "../../protocol/text.ts";
 import { clamp, scrollTop } from "../terminal/layout.ts";
 import { paragraph, type Style, unstyled } from "../text/lines.ts";
+import type { CodeReference } from "../text/references.ts";
 import { memoize } from "./memo.ts";
 import type { Action, Cockpit, CockpitState, Direction, Snapshot } from "./store.ts";
 
@@ -28,6 +29,10 @@ export interface Block {
   copyText?: string | ((cockpit: Cockpit) => Promise<string>);
   /** What Enter does here. */
   action?: { label: string; run: Action };
+  /** The line of code that it shows, for the code viewer. */
+  reference?: CodeReference;
+  /** The event that it shows, for a rewind or a fork. */
+  seq?: number;
   folds?: boolean;
   /** `[` and `]` jump to it, such as to a file in a diff. */
   landmark?: boolean;
