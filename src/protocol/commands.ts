@@ -7,6 +7,7 @@ import { LANDING_COMMANDS, type LandingResults } from "./commands/landing.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
+import { TURN_COMMANDS, type TurnResults } from "./commands/turns.ts";
 import { refName, WORK_COMMANDS, type WorkResults } from "./commands/work.ts";
 import type { LogEntry } from "./events.ts";
 import { TASK_MODES } from "./kinds.ts";
@@ -210,6 +211,7 @@ export const COMMANDS = {
   "shell.resize": z.object(size),
   "shell.detach": z.object({}),
 
+  ...TURN_COMMANDS,
   ...WORK_COMMANDS,
   ...LANDING_COMMANDS,
   ...CHANGES_COMMANDS,
@@ -233,6 +235,7 @@ export interface Results
     CustomizationResults,
     DiffResults,
     SearchResults,
+    TurnResults,
     WorkResults,
     RemoteResults {
   hello: { protocol: number; version: string; pid: number; notice?: string };

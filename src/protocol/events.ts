@@ -163,8 +163,25 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("task.rebased", { ...ofTask, onto: CommitId, base: Base.optional() }),
   /** The next result also has this commit of the person's as a parent. */
   event("task.merging", { ...ofTask, commit: CommitId }),
-  /** What happened after event `to` no longer counts, except for the person's instructions. */
-  event("task.rewound", { ...ofTask, to: z.int(), by: Actor }),
+  /** What happened after event `to` no longer counts, except for what the person gave and `takesBack` lacks. */
+  event("task.rewound", {
+    ...ofTask,
+    to: z.int(),
+    /** Left out for a rewind to a checkpoint. */
+    turn: z.int().optional(),
+    takesBack: z.array(z.int()).optional(),
+    by: Actor,
+  }),
+  /** The task's events so far are copies of those of `from`, whose files it has as they were before event `until`. */
+  event("task.forked", {
+    ...ofTask,
+    from: Id,
+    alias: z.string(),
+    turn: z.int(),
+    until: z.int(),
+    deniedHosts: z.array(z.string()),
+    by: Actor,
+  }),
   /** The person has accepted the checks' scripts and config as they are in this commit. */
   event("scripts.accepted", { ...ofTask, commit: CommitId }),
   /** The work passes only with its changes to these tests. `failures` are lines of the run without them. */
@@ -251,6 +268,20 @@ export const NewEvent = z.discriminatedUnion("type", [
     projectPart: BlobId,
     taskPart: BlobId,
   }),
+  /** After a rewind or a fork: the session goes on as it was at the end of that turn. `text` is the turn's reply. */
+  event("session.restored", {
+    ...ofSession,
+    text: z.string(),
+    state: z.object({
+      turns: z.int(),
+      openingTokens: z.number(),
+      cachedTokens: z.number(),
+      cacheUsedAt: z.number(),
+      contextTokens: z.number(),
+      unsent: z.array(BlobId),
+      final: z.boolean(),
+    }),
+  }),
   event("compaction.requested", { ...ofSession, cause: ClosingCause, by: Actor.nullable() }),
   event("summary.requested", ofSession),
   /** With no `summary`, the next window opens on what the engine knows by itself. */
@@ -284,6 +315,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     sentDigest: z.string(),
     /** An estimate of the window, where `usage` adds up the several passes of a web search. */
     window: z.object({ cachedTokens: z.number(), contextTokens: z.number() }).optional(),
+    /** A fork's copy of its origin's reply, which no budget counts. */
+    inherited: z.boolean().optional(),
     usage: Bill,
   }),
   event("web.searched", { ...ofSession, query: z.string() }),

@@ -96,6 +96,8 @@ export interface Task {
   /** For a subtask: the task whose plan it is part of, and its id there. */
   parent: string | null;
   subtask: string | null;
+  /** For each rewind: the events between these two are undone. Read it with `isUndone`. */
+  rewinds?: { to: number; seq: number }[];
   findings: string[];
   /** Its sandbox can bypass the proxy, as in a cluster that enforces no NetworkPolicy. */
   networkOpen?: boolean;

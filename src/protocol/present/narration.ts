@@ -2,6 +2,7 @@ import { changedTestsLines } from "../changed-tests.ts";
 import type { EventOf, LogEntry } from "../events.ts";
 import { isRoot } from "../kinds.ts";
 import { headline, someOf } from "../text.ts";
+import { turnName } from "../turns.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
 import { baselineLines, commandLines } from "./environment.ts";
 
@@ -59,6 +60,12 @@ export function narrate(entry: LogEntry): Narration | null {
       return entry.relayed ? null : engineLine(true, `${who(entry.by)} set approvals to ${entry.mode}.`);
     case "message.withdrawn":
       return entry.relayed ? null : engineLine(true, `${who(entry.by)} took a message back, unread.`);
+    case "task.forked":
+      return engineLine(true, `Forked from ${entry.alias} at ${turnName(entry.turn)}.`);
+    case "task.rewound":
+      return entry.turn === undefined
+        ? null
+        : engineLine(true, `${who(entry.by)} went back to ${turnName(entry.turn)}.`);
     case "finish.requested":
       return engineLine(true, `${who(entry.by)} asked to finish.`);
     case "web.searched":

@@ -115,8 +115,14 @@ function executionChanges(
       return { dirty: true };
     case "shell.detached":
       return { attached: false };
+    case "task.rewound":
+      return event.turn === undefined
+        ? null
+        : { session: null, candidate: null, waiver: null, checkFailures: 0 };
     case "session.started":
       return { session: event.session };
+    case "session.restored":
+      return { session: event.session, step: null };
     case "model.requested":
       return { step: { kind: "model", label: "", since }, candidate: null, waiver: null };
     case "tool.started":
@@ -186,6 +192,8 @@ function changedSession(
   switch (event.type) {
     case "compaction.requested":
       return { ...session, closingCause: event.cause };
+    case "session.restored":
+      return { ...session, ...event.state, phase: "working", closingCause: null, calls: [] };
     case "cache.warmed":
       return { ...session, cacheUsedAt: Math.max(session.cacheUsedAt, event.sentAt) };
     case "model.requested":

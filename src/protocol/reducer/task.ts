@@ -243,7 +243,9 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       // The next check finds them again, but for those of a plan's subtasks.
       return task.plan ? {} : withChangedTests(task, null);
     case "task.rewound":
-      return { messages: task.messages.filter(({ kind }) => kind === "instruction") };
+      return rewound(task, event);
+    case "task.forked":
+      return { hosts: Object.fromEntries(event.deniedHosts.map((host) => [host, "denied" as const])) };
     case "agent.stuck":
       return { stuck: { times: event.times, turn: task.spent.turns } };
     case "plan.accepted":
@@ -324,6 +326,14 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     default:
       return {};
   }
+}
+
+function rewound(task: Task, { to, seq, turn, takesBack = [] }: EventOf<"task.rewound">): Partial<Task> {
+  const rewinds = [...(task.rewinds ?? []), { to, seq }];
+  if (turn === undefined)
+    return { rewinds, messages: task.messages.filter(({ kind }) => kind === "instruction") };
+  const takenBack = [...(task.takenBack ?? []), ...takesBack];
+  return { rewinds, takenBack, messages: [], deferredMessages: [], finishing: false, stuck: null };
 }
 
 /** A check that the person has chosen holds wherever the work goes. */

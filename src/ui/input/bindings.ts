@@ -31,6 +31,7 @@ import { INBOX } from "./inbox-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
 import { section, setsState } from "./section.ts";
 import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
+import { TURNS } from "./turn-keys.ts";
 
 // The table of all keys, with the sections for dialogs and the cockpit itself, and the help page.
 
@@ -156,6 +157,7 @@ export const BINDINGS: KeyBinding[] = [
   ...BRANCH,
   ...PAIRING,
   ...READING,
+  ...TURNS,
   ...NAVIGATION,
   ...VIEW_KEYS,
   ...ENVIRONMENT,

@@ -1,4 +1,4 @@
-import { openDeferred } from "../actions/feedback.ts";
+import { closePage, openDeferred } from "../actions/feedback.ts";
 import { stepList, stepPages, stepPanes, stepView, zoomOn } from "../actions/navigation.ts";
 import { takeNextStep } from "../actions/new-task.ts";
 import { showRecap } from "../actions/recap.ts";
@@ -78,7 +78,7 @@ export const NAVIGATION = [
       label: "close",
       help: "Close a page",
       contexts: ["pager"],
-      run: setsState({ pager: null }),
+      run: closePage,
     },
     down: moveKey(["j", "down"], "Next task in the list", stepList, 1),
     up: moveKey(["k", "up"], "Previous task", stepList, -1),

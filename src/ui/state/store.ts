@@ -32,6 +32,22 @@ export interface Toast {
   text: string;
 }
 
+/** Whose files a `path:line` means: a task's, a commit's, or with neither the checkout's. */
+export interface CodeVersion {
+  task?: string;
+  commit?: string;
+}
+
+interface Page {
+  title: string;
+  content: Content;
+  viewState: ViewState;
+  /** By default, that of the zoomed task. */
+  version?: CodeVersion;
+  /** Closing it returns to this one. */
+  below: Page | null;
+}
+
 /** The state that React subscribes to, and that decides the layout. */
 export interface CockpitState {
   engine: State;
@@ -66,7 +82,7 @@ export interface CockpitState {
   landing: LandingState;
   inbox: boolean;
   zoom: { view: View; viewState: ViewState } | null;
-  pager: { title: string; content: Content; viewState: ViewState } | null;
+  pager: Page | null;
   dialog: Dialog | null;
   /** The fields that the person has changed, by form id and field name. */
   drafts: Record<string, Record<string, FieldDraft>>;
