@@ -28,6 +28,7 @@ import type { Block } from "../state/sheet.ts";
 import { clamp } from "../terminal/layout.ts";
 import { padded, styled, unstyled } from "../text/lines.ts";
 import { INBOX } from "./inbox-keys.ts";
+import { LANDING } from "./landing-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
 import { section, setsState } from "./section.ts";
 import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
@@ -153,6 +154,7 @@ const COCKPIT = section("Cockpit", "cockpit", MAIN_CONTEXTS, {
 export const BINDINGS: KeyBinding[] = [
   ...INBOX,
   ...DEFERRED_PAGE,
+  ...LANDING,
   ...TASKS,
   ...BRANCH,
   ...PAIRING,

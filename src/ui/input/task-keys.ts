@@ -2,7 +2,7 @@ import { budgetInWords } from "../../protocol/budget.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
-import { landTask, openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
+import { openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
 import { confirmFreeSpace, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";
 import {
   openCodeSearchForm,
@@ -42,6 +42,7 @@ import { selectedTask } from "../state/selection.ts";
 import { activeViewState } from "../state/sheet.ts";
 import type { CockpitState } from "../state/store.ts";
 import { openNoteForm } from "../views/memory.ts";
+import { LAND_KEY } from "./landing-keys.ts";
 import { onTask, section } from "./section.ts";
 
 // The keys that act on tasks, and those that open reports.
@@ -72,16 +73,7 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
     },
   },
   resume: { keys: ["r"], label: "resume", help: "Resume", ...onTask(taskCommand("task.resume"), resumable) },
-  land: {
-    keys: ["L"],
-    label: "land",
-    help: "Land the work on your branch",
-    ...onTask(
-      landTask,
-      (task) =>
-        (task.state === "done" && actionsOf(task).lands) || `${task.alias} has no finished work to land.`,
-    ),
-  },
+  land: LAND_KEY,
   new: {
     keys: ["c"],
     label: ({ zoom }) => (zoom ? "" : "new"),
