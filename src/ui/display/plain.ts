@@ -106,7 +106,7 @@ function announcements(snapshot: Snapshot): Record<string, string[]> {
     hint: hint === null ? [] : safeLines(hint),
     deferred: deferred ? [`${keyOf(state, "go.aside")}: ${deferred.label}`] : [],
     request: requestLines(state),
-    dialog: dialog ? [safeLine(dialog.title)] : [],
+    dialog: dialog ? [safeLine(dialog.title), ...introLines(state, dialog)] : [],
     focus: dialog ? focusLines(state, dialog) : [],
   };
 }
@@ -209,6 +209,11 @@ function requestLines(state: CockpitState): string[] {
     ...dock.rows,
     `Keys: ${keys.join(", ")}`,
   ];
+}
+
+function introLines(state: CockpitState, dialog: Dialog): string[] {
+  const rows = dialog.kind === "form" ? dialog.intro?.(state, state.size.cols, Infinity) : undefined;
+  return rows?.map((row) => unstyled(row).trim()).filter(Boolean) ?? [];
 }
 
 function focusLines(state: CockpitState, dialog: Dialog): string[] {
