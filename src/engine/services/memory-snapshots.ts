@@ -3,12 +3,13 @@ import Keyv from "keyv";
 import { z } from "zod";
 import type { JournalEvent } from "../../protocol/events.ts";
 import type { Task } from "../../protocol/state.ts";
+import { isUndone } from "../../protocol/turns.ts";
 import { Note } from "../../protocol/values.ts";
 import type { MemorySnapshot } from "../../protocol/views.ts";
 import { startOfChanges } from "./git/base.ts";
 import type { Store } from "./git/store.ts";
 import type { Blobs } from "./journal/blobs.ts";
-import { type Journal, withoutRewound } from "./journal/journal.ts";
+import type { Journal } from "./journal/journal.ts";
 import { readable } from "./model/messages.ts";
 
 const CHECK_OUTPUT_KEPT = 4000;
@@ -52,10 +53,9 @@ export class Memory {
     const events = this.#journal.eventsOf(task.id, { after: memory.seq });
     if (events.length === 0) return memory;
 
-    const kept = new Set(withoutRewound(events));
-    // What the person said outlasts a rewind.
-    for (const event of events)
-      if (kept.has(event) || "by" in event) applyEvent(memory, event, this.#journal.blobs);
+    // The caller's record may be from before the wait for the store.
+    const current = this.#journal.state.tasks[task.id] ?? task;
+    for (const event of events) if (!isUndone(current, event)) applyEvent(memory, event, this.#journal.blobs);
     const checkpoint = events.findLast(
       (event) => event.type === "workspace.checkpointed" || event.type === "workspace.reset",
     )?.commit;

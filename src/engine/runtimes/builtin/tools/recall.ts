@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { JournalEvent } from "../../../../protocol/events.ts";
+import { isUndone } from "../../../../protocol/turns.ts";
 import { startWithin } from "../../../base/fit.ts";
 import { blocksIn, readable } from "../../../services/model/messages.ts";
 import type { JournalReader } from "../../runtime.ts";
@@ -70,7 +71,9 @@ function search(journal: JournalReader, task: string, query: string, room: numbe
   return [...shown, ...more].join("\n\n") || "Nothing matches. Try fewer words.";
 }
 
-function textOfEvent({ blobs }: JournalReader, event: JournalEvent): string {
+function textOfEvent({ blobs, state }: JournalReader, event: JournalEvent): string {
+  const task = "task" in event ? state.tasks[event.task] : undefined;
+  if (task && isUndone(task, event)) return "";
   if (event.type !== "model.replied") return "body" in event ? readable(blobs, event.body) : "";
   const calls = blocksIn(blobs, event.body).flatMap((block) =>
     block.type === "tool_use" && block.name !== "recall"
