@@ -33,7 +33,8 @@ test.for([
   const ui = openCockpit(world, { cols: 80, rows: 24 }, flags);
   await ui.see("$ touch one");
   await ui.step("cockpit.palette", "Commands and tasks");
-  await ui.write("t1\r", /Conversation/);
+  await ui.write("t1\r", /Conversation[^]*Message to t1/);
+  ui.act("dialog.close");
   await pause();
 
   typeSlowly(ui, "also strip, okay");

@@ -6,7 +6,16 @@ import { BINDINGS } from "../../src/ui/input/bindings.ts";
 import { KEY_DELAY_MS, REPEAT_DELAY_MS } from "../../src/ui/state/keymap.ts";
 import { eventually, PROGRAM } from "./world.ts";
 
-const TMUX_KEYS = { escape: "Escape", enter: "Enter", space: "Space", tab: "Tab", "shift+tab": "BTab" };
+const TMUX_KEYS = {
+  escape: "Escape",
+  enter: "Enter",
+  space: "Space",
+  tab: "Tab",
+  "shift+tab": "BTab",
+  up: "Up",
+  pageup: "PPage",
+  pagedown: "NPage",
+};
 
 /** The first key of an action in the table of bindings, as tmux names it. */
 function keyFor(action) {

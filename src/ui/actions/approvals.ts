@@ -1,19 +1,20 @@
 import type { Params } from "../../protocol/commands.ts";
 import type { SavedRule } from "../../protocol/commands/customization.ts";
 import { NO_SAVED_RULES } from "../../protocol/present/reports.ts";
-import type { Approval } from "../../protocol/state.ts";
+import type { Approval, Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { editPlan } from "../desktop/editor.ts";
 import { sceneOf } from "../render/scene.ts";
 import { messageField } from "../state/dialogs.ts";
 import { keyOf, READING_TIME_MS } from "../state/keymap.ts";
-import type { ApprovalFocus, Cockpit } from "../state/store.ts";
+import type { ApprovalFocus, Cockpit, CockpitState } from "../state/store.ts";
 import { clamp, inside, scrollTop } from "../terminal/layout.ts";
 import { escapeNonAscii } from "../text/lines.ts";
+import { setApprovalMode } from "./approval-mode.ts";
+import { openMessageForm } from "./chat.ts";
 import { confirm, openForm } from "./dialogs.ts";
 import { offerCommit } from "./environment.ts";
 import { acknowledge, hint, type Item, showItems, showWhenReady } from "./feedback.ts";
-import { openMessageForm } from "./task.ts";
 
 type Answer = Params<"approval.answer">["answer"];
 
@@ -24,8 +25,26 @@ export function updateApprovalFocus({ store }: Cockpit, id: string, change: Part
 
 export async function answerByKey(cockpit: Cockpit, answer: Answer): Promise<void> {
   const request = seenRequest(cockpit);
-  if (request)
-    await sendAnswer(cockpit, request, answer === "always" && request.always.length === 0 ? "once" : answer);
+  if (!request) return;
+  const strictTask = answer === "always" && askingForEdits(cockpit.store.getState(), request);
+  await sendAnswer(cockpit, request, answer === "always" && request.always.length === 0 ? "once" : answer);
+  if (strictTask) await setApprovalMode(cockpit, strictTask, "accept-edits");
+}
+
+/** The task of a request that accepting edits from now on would spare the person. */
+export function askingForEdits({ engine }: CockpitState, { kind, task }: Approval): Task | undefined {
+  return kind === "edit" && engine.tasks[task]?.binding.policy.mode === "strict"
+    ? engine.tasks[task]
+    : undefined;
+}
+
+/** `option` counts from 1. */
+export async function pickOption(cockpit: Cockpit, option: number): Promise<void> {
+  const { alias: approval, options = [] } = seenRequest(cockpit) ?? {};
+  if (approval === undefined) return;
+  if (option > options.length) return hint(cockpit, `The options go from 1 to ${options.length}.`);
+  const outcome = await cockpit.client.request("approval.answer", { approval, answer: "once", option });
+  acknowledge(cockpit, outcome, `${approval} answered: ${options[option - 1] ?? ""}`);
 }
 
 export function openDenialForm(cockpit: Cockpit): void {

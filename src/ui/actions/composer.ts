@@ -18,11 +18,12 @@ import {
 } from "../state/dialogs.ts";
 import { type Draft, draftOf, edit, textOf } from "../state/draft.ts";
 import { withLatest } from "../state/history.ts";
+import { keyOf } from "../state/keymap.ts";
 import { memoize } from "../state/memo.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
 import type { Key } from "../terminal/keys.ts";
 import { moveFocus, updateForm } from "./dialogs.ts";
-import { showToast } from "./feedback.ts";
+import { hint, showToast } from "./feedback.ts";
 
 // Typing into a form: editing, history, completion and attachments.
 
@@ -62,7 +63,9 @@ export function typeInto(cockpit: Cockpit, key: Key): void {
     return updateForm(cockpit, { suggestion: (form.suggestion + step + offered) % offered });
 
   const text = key.name === "paste" && field.takesImages ? withDroppedImages(cockpit, key.text) : key.text;
-  const edited = field.options ? choose(field.options, draft, key) : edit(draft, { ...key, text });
+  const edited = field.options
+    ? choose(field.options, draft, CHOICE_STEPS[key.name] ?? 0)
+    : edit(draft, { ...key, text });
   // Past a field's first or last line, the arrows go through the history, and then to the other fields.
   if (step && edited.before === draft.before) {
     if (field.kind !== "message" || !recall(cockpit, focus, step)) moveFocus(cockpit, step);
@@ -70,6 +73,32 @@ export function typeInto(cockpit: Cockpit, key: Key): void {
   }
   setDraft(cockpit, focus, edited);
   if (form.suggestion > 0) updateForm(cockpit, { suggestion: 0 });
+}
+
+export function hasDraft(state: CockpitState): boolean {
+  return draftToClear(state) !== undefined;
+}
+
+/** Ctrl-Y brings it back, and a message is also in the history. */
+export function clearDraft(cockpit: Cockpit): void {
+  const focus = draftToClear(cockpit.store.getState());
+  if (!focus) return;
+  const { form, field, draft, recalled } = focus;
+  const text = textOf(draft);
+  storeDraft(cockpit, { ...focus, recalled: undefined }, { ...draftOf(""), cut: text });
+  updateForm(cockpit, { focus: form.focus, suggestion: 0 });
+  if (field.kind === "message") {
+    const kept = [recalled?.typed ?? "", text].filter((one) => one.trim());
+    cockpit.store.setState(({ history }) => ({ history: withLatest(history, kept) }));
+  }
+  const quit = keyOf(cockpit.store.getState(), "cockpit.exit");
+  hint(cockpit, `Cleared. Ctrl-Y brings it back, and ${quit} quits.`);
+}
+
+/** Steps a choice on, whichever field has the focus. */
+export function chooseNext(cockpit: Cockpit, name: string): void {
+  const focus = fieldsIn(cockpit.store.getState()).find(({ field }) => field.name === name);
+  if (focus?.field.options) storeDraft(cockpit, focus, choose(focus.field.options, focus.draft, 1));
 }
 
 export async function pasteImage(cockpit: Cockpit): Promise<void> {
@@ -114,6 +143,14 @@ export function holdImage(cockpit: Cockpit, image: Image): string {
   return placeholder;
 }
 
+/** A sent message with its images as a draft again. They are in the order of their placeholders, if it has any. */
+export function withHeldImages(cockpit: Cockpit, text: string, images: Image[]): string {
+  const old = [...new Set(text.match(PLACEHOLDER))];
+  const held = images.map((image) => holdImage(cockpit, image));
+  const replaced = text.replace(PLACEHOLDER, (placeholder) => held[old.indexOf(placeholder)] ?? placeholder);
+  return [replaced, ...held.slice(old.length)].join(" ");
+}
+
 /** Records the addresses in text that pitwall put into a draft, so that they do not count as typed by the person. */
 export function markAsGenerated(cockpit: Cockpit, text: string): void {
   for (const address of addressesIn(text) ?? []) attachmentStore(cockpit).generated.add(address);
@@ -137,11 +174,30 @@ export function attachmentsOf(cockpit: Cockpit, typed: string): Attachments {
 }
 
 function focusIn(state: CockpitState): Focus | null {
+  return fieldsIn(state)[activeForm(state)?.focus ?? 0] ?? null;
+}
+
+/** Each field of the open form, as if it had the focus. */
+function fieldsIn(state: CockpitState): Focus[] {
   const form = activeForm(state);
-  const field = form?.fields(state)[form.focus];
-  if (!form || !field) return null;
-  const recalled = state.drafts[form.id]?.[field.name]?.recalled;
-  return { form, field, draft: draftIn(state, form, field), recalled };
+  if (!form) return [];
+  return form.fields(state).map((field, focus) => ({
+    form: { ...form, focus },
+    field,
+    draft: draftIn(state, form, field),
+    recalled: state.drafts[form.id]?.[field.name]?.recalled,
+  }));
+}
+
+/** What the person has typed into the field with the focus, or else the form's message. */
+function draftToClear(state: CockpitState): Focus | undefined {
+  const typed = fieldsIn(state).filter(
+    ({ field, draft }) => !field.options && ![field.initial, ""].includes(textOf(draft)),
+  );
+  return (
+    typed.find(({ form }) => form.focus === activeForm(state)?.focus) ??
+    typed.find(({ field }) => field.kind === "message")
+  );
 }
 
 /** Editing a history entry makes it the draft, and moves the draft that it replaced into the history. */
@@ -173,8 +229,8 @@ function withDroppedImages(cockpit: Cockpit, paste: string): string {
   }
 }
 
-function choose(options: FieldOption[], draft: Draft, key: Key): Draft {
-  const index = options.findIndex(({ value }) => value === textOf(draft)) + (CHOICE_STEPS[key.name] ?? 0);
+function choose(options: FieldOption[], draft: Draft, step: number): Draft {
+  const index = options.findIndex(({ value }) => value === textOf(draft)) + step;
   return draftOf(options.at(index % options.length)?.value ?? "");
 }
 

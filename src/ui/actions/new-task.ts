@@ -1,31 +1,30 @@
 import { limitsOf } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
+import { modelLabel } from "../../protocol/present/status.ts";
 import { dollars, plural } from "../../protocol/text.ts";
-import { ApprovalMode } from "../../protocol/values.ts";
+import { ApprovalMode, isLooser } from "../../protocol/values.ts";
+import type { ProjectView } from "../../protocol/views.ts";
 import { refreshProject } from "../connection/engine.ts";
 import { nextStep } from "../render/welcome.ts";
-import { type Field, messageField } from "../state/dialogs.ts";
-import { draftOf } from "../state/draft.ts";
-import { unsentMessages, withLatest } from "../state/history.ts";
+import { activeForm, type Field, messageField } from "../state/dialogs.ts";
+import { draftOf, textOf } from "../state/draft.ts";
+import { type TaskChoices, unsentMessages, withLatest } from "../state/history.ts";
+import { keyOf } from "../state/keymap.ts";
 import { withSelection } from "../state/selection.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
-import { attachmentsOf, markAsGenerated } from "./composer.ts";
+import { styled } from "../text/lines.ts";
+import { APPROVAL_MODE_OPTIONS } from "./approval-mode.ts";
+import { attachmentsOf, chooseNext, markAsGenerated } from "./composer.ts";
 import { type FormOptions, openForm } from "./dialogs.ts";
 import { acknowledge, hint, showToast, trackScreen } from "./feedback.ts";
-import { modelChange, modelFields, openKeyForm } from "./models.ts";
+import { modelChange, type ModelChoice, modelFields, openKeyForm } from "./models.ts";
 import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
 // The forms that start a task, and the first run's steps that lead up to them.
 
-const APPROVAL_MODES: Record<ApprovalMode, string> = {
-  strict: "Asks before every edit, and every command that may write.",
-  "accept-edits": "Edits files unasked, and asks before every command that may write.",
-  normal: "Asks before destroying or publishing anything.",
-  auto: "Never asks, and refuses to publish.",
-};
-
 const PLAN_FIRST = { value: "plan first", meaning: "One agent plans, and several build at once." };
+const TASK_MODE_OPTIONS = [...MODE_OPTIONS, PLAN_FIRST];
 const NEW_TASK_FORM = "new task";
 
 export function openTaskForm(cockpit: Cockpit): void {
@@ -33,8 +32,22 @@ export function openTaskForm(cockpit: Cockpit): void {
     id: NEW_TASK_FORM,
     title: `New task in ${project}`,
     fields: taskFields,
-    submit: (values) => start(cockpit, startParams(cockpit, values)),
+    caption: (state) => ["", `${styled(keyOf(state, "dialog.mode"), "bold", "cyan")} ${nextTaskMode(state)}`],
+    async submit(values) {
+      const params = startParams(cockpit, values);
+      await start(cockpit, params);
+      rememberChoices(cockpit, params);
+    },
   }));
+}
+
+export function isTaskForm(state: CockpitState): boolean {
+  return activeForm(state)?.id === NEW_TASK_FORM;
+}
+
+/** The form always opens on pairing, so that one press always means hands-off. */
+export function cycleTaskMode(cockpit: Cockpit): void {
+  chooseNext(cockpit, "mode");
 }
 
 export function openQuestionForm(cockpit: Cockpit): void {
@@ -97,9 +110,9 @@ async function refreshAgents({ client, store }: Cockpit): Promise<void> {
 function taskFields(state: CockpitState): Field[] {
   const { project, agents } = state;
   if (!project) return [];
-  const approvalModes = ApprovalMode.options.map((value) => ({ value, meaning: APPROVAL_MODES[value] }));
   const agentNames = agents.map((value) => ({ value }));
   const limit = limitsOf({ budget: {}, binding: project }).usd;
+  const chosen = carriedOver(state, project, limit);
   const changes = `uncommitted changes in ${plural(project.uncommitted, "file")}`;
   const starts = [
     { value: "HEAD", meaning: `Starts from HEAD, without your ${changes}.` },
@@ -113,16 +126,17 @@ function taskFields(state: CockpitState): Field[] {
       initial: project.check ?? "",
       placeholder: "None: the work is not verified",
     },
-    { name: "approvals", label: "Approvals", initial: project.approvals, options: approvalModes },
-    ...modelFields(state, NEW_TASK_FORM, project, project.providersWithKeys),
+    { name: "approvals", label: "Approvals", initial: chosen.approvals, options: APPROVAL_MODE_OPTIONS },
+    ...modelFields(state, NEW_TASK_FORM, chosen, [project.provider, ...project.providersWithKeys]),
     {
       name: "budget",
       label: "Budget",
+      initial: String(chosen.usd ?? ""),
       placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
     },
-    { name: "mode", label: "Mode", initial: "pairing", options: [...MODE_OPTIONS, PLAN_FIRST] },
+    { name: "mode", label: "Mode", initial: "pairing", options: TASK_MODE_OPTIONS },
     ...(agents.length > 1
-      ? [{ name: "agent", label: "Agent", initial: DEFAULT_AGENT, options: agentNames }]
+      ? [{ name: "agent", label: "Agent", initial: chosen.agent, options: agentNames }]
       : []),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
     {
@@ -131,6 +145,46 @@ function taskFields(state: CockpitState): Field[] {
       placeholder: "HEAD; or a branch, #12 or a task. Also read: +branch +../repo",
     },
   ];
+}
+
+function nextTaskMode({ drafts }: CockpitState): string {
+  const draft = drafts[NEW_TASK_FORM]?.mode;
+  const at = draft ? TASK_MODE_OPTIONS.findIndex(({ value }) => value === textOf(draft)) : 0;
+  return TASK_MODE_OPTIONS[(at + 1) % TASK_MODE_OPTIONS.length]?.value ?? "";
+}
+
+/** A check and a place to start belong to one goal, so they are not among these. */
+function rememberChoices({ store }: Cockpit, params: Params<"task.start">): void {
+  const { approvals, provider, model, budget, agent } = params;
+  const { project, taskChoices } = store.getState();
+  if (!project) return;
+  const chosen = { approvals, provider, model, configured: modelLabel(project), usd: budget?.usd, agent };
+  store.setState({ taskChoices: { ...taskChoices, [project.root]: chosen } });
+}
+
+/** The last task's choices, but none that asks less or spends more than the config, or that no longer applies. */
+function carriedOver(
+  { taskChoices, agents }: CockpitState,
+  project: ProjectView,
+  limit = Infinity,
+): TaskChoices & ModelChoice {
+  const last = taskChoices[project.root] ?? {};
+  const {
+    approvals = project.approvals,
+    provider = project.provider,
+    model = project.model,
+    usd,
+    agent,
+  } = last;
+  const hasKey = provider === project.provider || project.providersWithKeys.includes(provider);
+  const keepsModel = hasKey && last.configured === modelLabel(project);
+  return {
+    approvals: isLooser(approvals, project.approvals) ? project.approvals : approvals,
+    provider: keepsModel ? provider : project.provider,
+    model: keepsModel ? model : project.model,
+    usd: usd !== undefined && usd <= limit ? usd : undefined,
+    agent: agents.find((name) => name === agent) ?? DEFAULT_AGENT,
+  };
 }
 
 function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {

@@ -3,7 +3,7 @@ import { UsageError } from "../../protocol/failure.ts";
 import { childrenOf, rootOf } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
-import { approvalsOf, type State, type Task } from "../../protocol/state.ts";
+import type { State, Task } from "../../protocol/state.ts";
 import type { Budget } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
 import { openInBrowser } from "../desktop/desktop.ts";
@@ -56,24 +56,6 @@ export async function sendMessage(cockpit: Cockpit, task: Task, text: string, ty
   acknowledge(cockpit, outcome, `Sent to ${task.alias}.`);
 }
 
-export function openMessageForm(
-  cockpit: Cockpit,
-  task: Task,
-  title = `Message to ${task.alias} ${task.title}`,
-): void {
-  const hasPlan = approvalsOf(cockpit.store.getState().engine, task).some(({ kind }) => kind === "plan");
-  const placeholder = hasPlan
-    ? "What to change: this sends its plan back"
-    : "An instruction, or an answer; @ names a file";
-  openForm(cockpit, {
-    id: task.id,
-    title,
-    task: task.id,
-    fields: [messageField("text", "Say", placeholder)],
-    submit: ({ text = "" }) => sendMessage(cockpit, task, text),
-  });
-}
-
 export function openForwardForm(cockpit: Cockpit, task: Task): void {
   openForm(cockpit, {
     id: `${task.id} port`,
@@ -112,7 +94,10 @@ export async function attachToShell(cockpit: Cockpit, task: Task): Promise<void>
 export async function switchMode(cockpit: Cockpit, task: Task): Promise<void> {
   const { answers, switchesTo: mode } = actionsOf(task);
   if (answers) return openActForm(cockpit, task);
-  if (!mode) return;
+  if (mode) await setMode(cockpit, task, mode);
+}
+
+export async function setMode(cockpit: Cockpit, task: Task, mode: "pairing" | "hands-off"): Promise<void> {
   const outcome = await cockpit.client.request("task.switch", { task: task.id, mode });
   acknowledge(cockpit, outcome, `${task.alias} is now ${mode}.`);
 }
@@ -181,14 +166,14 @@ export function parseAmount(text = ""): number | null {
 }
 
 /** Turns a question into a task that changes code. */
-function openActForm(cockpit: Cockpit, task: Task): void {
+export function openActForm(cockpit: Cockpit, task: Task, initial = "pairing"): void {
   openForm(cockpit, {
     id: `${task.id} act`,
     title: `Have ${task.alias} change code`,
     task: task.id,
     fields: [
       messageField("text", "Goal", "By default, what the answer calls for"),
-      { name: "mode", label: "Mode", initial: "pairing", options: MODE_OPTIONS },
+      { name: "mode", label: "Mode", initial, options: MODE_OPTIONS },
     ],
     async submit({ text = "", mode }) {
       const outcome = await cockpit.client.request("task.act", {

@@ -23,7 +23,7 @@ interface TextDockProps {
   title: (state: CockpitState) => string;
 }
 
-/** A toast, and below it a dialog or an approval. */
+/** A toast, and below it an approval or a dialog. The seat has its question above it. */
 export function Docks(): ReactNode {
   const { toast, dialog, approval, kind } = useSelector((state) => {
     const scene = sceneOf(state);
@@ -107,10 +107,14 @@ function ApprovalDock({ rect }: { rect: Rect }): ReactNode {
 function TextDock({ name, rect, colour, title }: TextDockProps): ReactNode {
   const note = ({ dialog }: CockpitState): string =>
     name === "dialog" && dialog?.kind === "form" && dialog.sending ? dim("sending…") : "";
+  const captions = ({ state }: Snapshot): Captions => ({
+    top: [styled(safeLine(title(state)), "bold", colour), note(state)],
+    bottom: name === "dialog" && state.dialog?.kind === "form" ? state.dialog.caption?.(state) : undefined,
+  });
   return (
     <Frame
       rect={rect}
-      captions={({ state }) => ({ top: [styled(safeLine(title(state)), "bold", colour), note(state)] })}
+      captions={captions}
       rows={({ state }) => sceneOf(state)?.[name]?.rows ?? []}
       colour={colour}
       focused={name === "dialog"}
@@ -140,11 +144,16 @@ function approvalCaptions({ state }: Snapshot): Captions {
   ];
   const more =
     below > 0
-      ? styled(` ↓ ${plural(below, "more row")}: ${keyOf(state, "inbox.more")} `, "yellow", "inverse")
+      ? styled(
+          ` ↓ ${plural(below, "more row")}: ${keyOf(state, state.dialog ? "chat.pageDown" : "inbox.more")} `,
+          "yellow",
+          "inverse",
+        )
       : "";
   const answers = enabledBindings(state).filter(
     ({ id, answers: isAnswer }) =>
-      isAnswer && (state.approvalFocus?.seenEnd || !["inbox.allow", "inbox.always"].includes(id)),
+      isAnswer &&
+      (state.approvalFocus?.seenEnd || !["inbox.allow", "inbox.always", "inbox.pick"].includes(id)),
   );
   const heading = `${asks} ${dim(`· ${request.alias} ·`)} ${safeLine(task?.title ?? "")}`;
   const hints = answers.map((binding) => keyHint(binding, state)).filter(Boolean);

@@ -2,10 +2,12 @@ import { takesKey, typeInto } from "../actions/composer.ts";
 import { typeIntoPicker } from "../actions/dialogs.ts";
 import { attempt, hint } from "../actions/feedback.ts";
 import { contextOf, enabledBindings, type KeyBinding } from "../state/keymap.ts";
+import { isSeated } from "../state/seat.ts";
 import { type Cockpit, snapshotOf } from "../state/store.ts";
 import { isLight } from "../terminal/fallbacks.ts";
 import { createKeyDecoder, type Key } from "../terminal/keys.ts";
 import type { Point } from "../terminal/layout.ts";
+import { SeatKeeper } from "./seat-keeper.ts";
 import { TypingGuard } from "./typing-guard.ts";
 
 /** How long an escape or a return waits for more input before it counts as a key of its own. */
@@ -16,14 +18,15 @@ const WHEEL_ROWS = 3;
 export function listenToKeys(cockpit: Cockpit, stdin: NodeJS.ReadableStream): () => void {
   const decoder = createKeyDecoder();
   const guard = new TypingGuard(cockpit);
+  const seat = new SeatKeeper(cockpit);
   let flushTimer: NodeJS.Timeout | undefined;
   const onData = (chunk: string): void => {
     clearTimeout(flushTimer);
     if (cockpit.store.getState().terminalReleased) return;
-    dispatch(cockpit, guard, decoder.read(chunk));
+    dispatch(cockpit, guard, seat, decoder.read(chunk));
     // setImmediate lets input that arrived while the process was busy be read first.
     const timer = setTimeout(
-      () => setImmediate(() => timer === flushTimer && dispatch(cockpit, guard, decoder.flush())),
+      () => setImmediate(() => timer === flushTimer && dispatch(cockpit, guard, seat, decoder.flush())),
       FLUSH_MS,
     );
     flushTimer = timer;
@@ -32,6 +35,7 @@ export function listenToKeys(cockpit: Cockpit, stdin: NodeJS.ReadableStream): ()
   return () => {
     clearTimeout(flushTimer);
     guard.stop();
+    seat.stop();
     stdin.off("data", onData);
   };
 }
@@ -42,18 +46,19 @@ export function perform(cockpit: Cockpit, binding: KeyBinding, key: Key): void {
 }
 
 /** Handles the keys of one read. If one fails the rest are dropped, as they were meant for what it would have opened. */
-function dispatch(cockpit: Cockpit, guard: TypingGuard, keys: Key[]): void {
+function dispatch(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, keys: Key[]): void {
   for (const key of keys) {
     if (cockpit.store.getState().terminalReleased) return;
     if (key.name === "background") cockpit.host.setLight(isLight(key.text));
     else if (key.at) handleMouse(cockpit, key.name, key.at);
-    else if (!handleKey(cockpit, guard, key)) return;
+    else if (!handleKey(cockpit, guard, seat, key)) return;
   }
 }
 
 /** Returns false if the key's action failed at once. */
-function handleKey(cockpit: Cockpit, guard: TypingGuard, key: Key): boolean {
+function handleKey(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, key: Key): boolean {
   const { store, host } = cockpit;
+  seat.onKey();
   store.setState({ lastKeyAt: host.now() });
   if (!guard.admits(key)) return true;
   const state = store.getState();
@@ -85,9 +90,10 @@ function handleMouse(cockpit: Cockpit, name: string, at: Point): void {
   void attempt(cockpit, () => {
     if (name.startsWith("wheel"))
       return zones.find(({ wheel }) => wheel)?.wheel?.(name === "wheelup" ? -WHEEL_ROWS : WHEEL_ROWS);
-    // Clicks are ignored during a dialog, so that its task stays selected.
-    const zone =
-      name === "click" && !cockpit.store.getState().dialog ? zones.find(({ click }) => click) : undefined;
+    // Clicks are ignored during a dialog, so that its task stays selected. The seat closes by itself.
+    const state = cockpit.store.getState();
+    const takesClicks = !state.dialog || isSeated(state);
+    const zone = name === "click" && takesClicks ? zones.find(({ click }) => click) : undefined;
     return zone?.click?.({ x: at.x - zone.rect.x, y: at.y - zone.rect.y });
   });
 }

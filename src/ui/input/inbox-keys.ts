@@ -1,11 +1,13 @@
 import type { Approval } from "../../protocol/state.ts";
 import {
   answerByKey,
+  askingForEdits,
   changePlan,
   hasReadAll,
   hasSeenRequest,
   openAnswerForm,
   openDenialForm,
+  pickOption,
   scrollRequest,
   showSavedRules,
 } from "../actions/approvals.ts";
@@ -18,11 +20,26 @@ import {
   NON_DIALOG_CONTEXTS,
   TASK_CONTEXTS,
 } from "../state/keymap.ts";
+import { conversationTask } from "../state/seat.ts";
 import type { Cockpit, CockpitState, Direction } from "../state/store.ts";
 import { inside } from "../terminal/layout.ts";
 import { type BindingOptions, moveKey, section, setsState } from "./section.ts";
 
+const NOTHING_WAITS = "Nothing waits for approval.";
+const NEEDS_AN_OPTION = "This question has options: pick one by its number.";
+
 export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
+  pick: {
+    keys: ["1", "2", "3", "4", "5", "6", "7", "8", "9"],
+    label: (state) => `to ${requestIn(state)?.options?.length ?? 1} pick`,
+    help: "Pick an option",
+    ...onRequest((cockpit, { name }) => {
+      const { keys = [] } = cockpit.store.getState().bindings.find(({ id }) => id === "inbox.pick") ?? {};
+      return pickOption(cockpit, keys.indexOf(name) + 1);
+    }),
+    enabled: offersOptions,
+    ready: hasReadAll,
+  },
   allow: {
     keys: ["y"],
     label: labelByKind("allow once", {
@@ -33,13 +50,19 @@ export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
     }),
     help: "Allow once",
     ...onRequest((cockpit) => answerByKey(cockpit, "once")),
+    enabled: takesYes,
     ready: hasReadAll,
   },
   always: {
     keys: ["a"],
-    label: (state) => (requestIn(state)?.always.length ? "always" : ""),
-    help: "Allow and save the rule",
+    label(state) {
+      const request = requestIn(state);
+      if (request && askingForEdits(state, request)) return "accept edits from now on";
+      return request?.always.length ? "always" : "";
+    },
+    help: "Allow from now on",
     ...onRequest((cockpit) => answerByKey(cockpit, "always")),
+    enabled: takesYes,
     ready: hasReadAll,
   },
   deny: {
@@ -97,7 +120,7 @@ export const INBOX = section("Inbox", "inbox", MAIN_CONTEXTS, {
 function onRequest(run: KeyBinding["run"], kind?: Approval["kind"]): Omit<BindingOptions, "keys" | "help"> {
   function enabled(state: CockpitState): boolean | string {
     const request = requestIn(state);
-    if (!request) return "Nothing waits for approval.";
+    if (!request) return NOTHING_WAITS;
     return request.kind === (kind ?? request.kind) || `This is not a ${kind}.`;
   }
   return { keyOnly: true, answers: true, delayMs: KEY_DELAY_MS.consent, ready: hasSeenRequest, enabled, run };
@@ -107,7 +130,18 @@ function labelByKind(usual: string, others: Partial<Record<Approval["kind"], str
   return (state) => others[requestIn(state)?.kind ?? "command"] ?? usual;
 }
 
-function overflows(state: CockpitState): boolean {
+function takesYes(state: CockpitState): boolean | string {
+  const request = requestIn(state);
+  return request ? !request.options || NEEDS_AN_OPTION : NOTHING_WAITS;
+}
+
+/** In any other view of a task, a digit is meant for the views. */
+function offersOptions(state: CockpitState): boolean {
+  const request = requestIn(state);
+  return !!request?.options && (state.inbox || !state.zoom || conversationTask(state)?.id === request.task);
+}
+
+export function overflows(state: CockpitState): boolean {
   const dock = sceneOf(state)?.approval;
   return !!dock && dock.rows.length > inside(dock.rect).height;
 }
