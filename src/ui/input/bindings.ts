@@ -27,9 +27,12 @@ import {
 import type { Block } from "../state/sheet.ts";
 import { clamp } from "../terminal/layout.ts";
 import { padded, styled, unstyled } from "../text/lines.ts";
+import { CHAT } from "./chat-keys.ts";
 import { INBOX } from "./inbox-keys.ts";
 import { LANDING } from "./landing-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
+import { isSeated } from "../state/seat.ts";
+import type { CockpitState } from "../state/store.ts";
 import { section, setsState } from "./section.ts";
 import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
 import { TURNS } from "./turn-keys.ts";
@@ -50,6 +53,7 @@ const DELAYS: Record<string, number> = {
 };
 
 const HELP_COLUMN_WIDTH = 38;
+const hasSeveralFields = (state: CockpitState): boolean => (activeForm(state)?.fields(state).length ?? 0) > 1;
 const close = setsState({ dialog: null });
 
 const DIALOGS = section("Writing", "dialog", ["form"], {
@@ -65,10 +69,15 @@ const DIALOGS = section("Writing", "dialog", ["form"], {
     keys: ["tab"],
     label: "next field",
     help: "Next field (← → choose)",
-    enabled: (state) => (activeForm(state)?.fields(state).length ?? 0) > 1,
+    enabled: hasSeveralFields,
     run: (cockpit) => moveFocus(cockpit, 1),
   },
-  previous: { keys: ["shift+tab"], help: "Previous field", run: (cockpit) => moveFocus(cockpit, -1) },
+  previous: {
+    keys: ["shift+tab"],
+    help: "Previous field",
+    enabled: hasSeveralFields,
+    run: (cockpit) => moveFocus(cockpit, -1),
+  },
   editor: {
     keys: ["ctrl+g"],
     label: "editor",
@@ -86,7 +95,7 @@ const DIALOGS = section("Writing", "dialog", ["form"], {
   pick: { keys: ["enter"], label: "run", help: "Run the palette's choice", contexts: ["picker"], run: pick },
   close: {
     keys: ["escape"],
-    label: "close",
+    label: (state) => (isSeated(state) ? "keys" : "close"),
     help: "Close, keep the draft",
     contexts: ["form", "picker"],
     run: close,
@@ -167,6 +176,7 @@ export const BINDINGS: KeyBinding[] = [
   ...SHARING,
   ...CLEANUP,
   ...DIALOGS,
+  ...CHAT,
   ...COCKPIT,
 ].map((binding) => ({ delayMs: DELAYS[binding.id], ...binding }));
 

@@ -3,6 +3,7 @@ import { actionsOf } from "../../protocol/present/actions.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
 import { openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
+import { openMessageForm } from "../actions/chat.ts";
 import { confirmFreeSpace, confirmRemoval, showOrHideArchive, toggleArchived } from "../actions/cleanup.ts";
 import {
   openCodeSearchForm,
@@ -29,7 +30,6 @@ import {
   openBudgetForm,
   openDevServer,
   openForwardForm,
-  openMessageForm,
   raiseAndResume,
   raisedBudget,
   switchMode,

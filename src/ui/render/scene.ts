@@ -1,5 +1,6 @@
 import { type Approval, isFinished, type Task } from "../../protocol/state.ts";
 import { memoize } from "../state/memo.ts";
+import { isAnswering } from "../state/seat.ts";
 import { selectedTask, tasksInOrder } from "../state/selection.ts";
 import { lineBlocks, type Sheet } from "../state/sheet.ts";
 import type { CockpitState, Snapshot } from "../state/store.ts";
@@ -141,11 +142,17 @@ function arrangeDocks(
   const room = spare >= 2 * MIN_PANE.height ? spare - MIN_PANE.height : spare;
 
   // During a search, n means "next match", so no approval may be on screen for it to deny.
-  const covered = state.dialog ?? state.pager ?? (state.inbox ? null : state.zoom?.viewState.search);
+  const covered =
+    (isAnswering(state) ? null : state.dialog) ??
+    state.pager ??
+    (state.inbox ? null : state.zoom?.viewState.search);
   const request = covered ? undefined : state.engine.approvals[state.approvalFocus?.approval ?? ""];
   const shown = request && state.displayOptions.ascii ? escapeApproval(request) : request;
-  const approval = request && shown ? { ...dock(approvalRows(shown, width), room), request } : null;
-  const dialog = state.dialog && dock(dialogRows(state, state.dialog, width, room), room);
+  // The seat shares the room with its question.
+  const dialogRoom = request ? Math.ceil(room / 3) : room;
+  const dialog = state.dialog && dock(dialogRows(state, state.dialog, width, dialogRoom), dialogRoom);
+  const left = room - (dialog?.rect.height ?? 0);
+  const approval = request && shown ? { ...dock(approvalRows(shown, width), left), request } : null;
   const toast = state.toast && dock(toastRows, toastRows.length);
   return { stage, toast, dialog, approval };
 }
