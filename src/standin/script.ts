@@ -91,6 +91,18 @@ export function explore(...questions: string[]): Reply {
   return { calls: questions.map((question) => ({ name: "explore", input: { question } })) };
 }
 
+/** The key of the play for a second agent that reads a diff. */
+export const SECOND_OPINION = "A second opinion";
+
+export function isSecondOpinion({ headers }: ScriptRequest): boolean {
+  return headers["x-pitwall-purpose"] === "second-opinion";
+}
+
+/** A second agent's answer. */
+export function findings(...found: { path: string; line?: number; side?: "old"; text: string }[]): Reply {
+  return say(JSON.stringify({ findings: found }));
+}
+
 export function httpError(status: ErrorStatus, message?: string): Reply {
   return { fault: { type: "http", status, message } };
 }
@@ -112,7 +124,10 @@ export function spendCapped(): Reply {
 export function playbook(plays: Record<string, Step[]>): Script {
   const longestFirst = Object.entries(plays).sort(([a], [b]) => b.length - a.length);
   return (request) => {
-    const steps = longestFirst.find(([key]) => request.opening.includes(key))?.[1];
+    // Its opening holds the goal too.
+    const steps = isSecondOpinion(request)
+      ? (plays[SECOND_OPINION] ?? [findings()])
+      : longestFirst.find(([key]) => request.opening.includes(key))?.[1];
     if (!steps) return say("I am a scripted model, and I have no script for this goal.");
     return perform(steps[request.turn] ?? say("The script has ended."), request);
   };

@@ -5,7 +5,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { plural, shorten, someOf } from "../../../protocol/text.ts";
 import { explainError } from "../../services/errors.ts";
 import type { Journal } from "../../services/journal/journal.ts";
-import { type CommandContext, onTask } from "../../tasks/handlers.ts";
+import { type Handlers, onTask } from "../../tasks/handlers.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
 import { anchorAt, commentEvents, type ShownDiff, shownDiff } from "../../tasks/review/comments.ts";
@@ -25,7 +25,7 @@ export class SecondOpinions {
   constructor(private readonly journal: Journal) {}
 
   readonly handlers = {
-    "changes.opinion": ({ task, wait }: { task: string; wait?: boolean }, context: CommandContext) =>
+    "changes.opinion": ({ task, wait }, context) =>
       onTask(context, task, async (job) => {
         await this.begin(job, context.caller);
         if (!wait) return { summary: `A second agent is reading ${job.task.alias}'s changes.`, notices: [] };
@@ -34,7 +34,7 @@ export class SecondOpinions {
         if (state === "failed") throw new Failure(summary);
         return { summary, notices: [] };
       }),
-  };
+  } satisfies Partial<Handlers>;
 
   get hasWork(): boolean {
     return this.running.size > 0;

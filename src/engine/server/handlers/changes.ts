@@ -2,9 +2,7 @@ import { onTask } from "../../tasks/handlers.ts";
 import { addComment, editComment, placeComments, sendReview } from "../../tasks/review/comments.ts";
 import { drop, restore } from "../../tasks/review/drop.ts";
 import { lookEvents, pathFromRoot, sidesOf } from "../../tasks/review/look.ts";
-import type { z } from "zod";
-import type { CHANGES_COMMANDS } from "../../../protocol/commands/changes.ts";
-import type { Connection } from "../connection.ts";
+import type { ServerHandlers } from "../connection.ts";
 
 // Commands for reviewing a task's changes.
 
@@ -41,4 +39,4 @@ export const CHANGES_HANDLERS = {
     onTask(connection, params.task, (job) => drop(job, params, connection)),
 
   "changes.restore": ({ task }, connection) => onTask(connection, task, (job) => restore(job, connection)),
-} satisfies { [Name in keyof typeof CHANGES_COMMANDS]?: (params: z.infer<(typeof CHANGES_COMMANDS)[Name]>, connection: Connection) => unknown };
+} satisfies Partial<ServerHandlers>;

@@ -7,14 +7,14 @@ import { givenTo } from "../../services/git/other-branches.ts";
 import { Stripper } from "../../services/git/strip.ts";
 import { fileList, quoted } from "../../services/prompts.ts";
 import { weakenedTests } from "../checks/judge.ts";
-import { toOwnBranch } from "../delivery.ts";
+import { publish, toOwnBranch } from "../delivery.ts";
 import type { Job } from "../job.ts";
 import type { Drop } from "./dropped.ts";
 
 // How a drop joins a task's work: it leaves the files and the agent's commits, and finished work is checked again.
 
 /** After one of these, the check is no longer a drop's. */
-const ENDS_RECHECK = new Set(["model.requested", "task.instructed", "task.rewound", "workspace.reset"]);
+const ENDS_RECHECK = new Set(["model.requested", "task.instructed", "task.rewound"]);
 
 /** The task once a drop has joined it. */
 export interface Dropped {
@@ -74,10 +74,9 @@ export async function planDrop(job: Job, drop: Drop): Promise<Dropped> {
     const isQuiet = notes !== null || (job.session?.final ?? true);
     const head = task.head && latest(tip);
     const all: NewEvent[] = [
+      { type: "incoming.taken", task: task.id, incoming: drop, head, rechecks: notes !== null, resolved },
       // As a rewind, so that the earlier checkpoints stay on the list.
       { ...reset, conflicts: execution.conflicts, rewind: true },
-      { type: "incoming.taken", task: task.id, incoming: drop, head, rechecks: notes !== null, resolved },
-      { type: "workspace.checkpointed", ...job.ids, commit: reset.commit, complete: true },
       ...(notes ?? []).map((body) => ({ type: "aside.added", task: task.id, body }) as const),
       isQuiet ? job.deferredMessage(messageOf(drop)) : job.message(messageOf(drop)),
       ...(result === null ? [] : [{ type: "work.committed", ...job.ids, commit: result } as const]),
@@ -204,10 +203,20 @@ export function checkAfterDrop(job: Job, signal: AbortSignal): Promise<void> | u
   const { task, execution } = job;
   const recheck = recheckOf(job);
   if (!recheck || !execution.candidate) return undefined;
-  if (!recheck.failed) return toOwnBranch(job, execution.candidate.commit, signal);
+  const { commit } = execution.candidate;
+  if (commit === task.base.commit) return endWithoutChanges(job);
+  if (!recheck.failed) return toOwnBranch(job, commit, signal);
   const { names, restores } = recheck.drop;
   const reason = restores
     ? `The check fails with ${someOf(names, 3)} put back. \`pitwall resume ${task.alias}\` has the agent mend it.`
     : `The check fails without ${someOf(names, 3)}. \`pitwall drop ${task.alias} --undo\` puts that back, and \`pitwall resume ${task.alias}\` has the agent do without.`;
   return Promise.resolve(job.stop("failed", reason));
+}
+
+/** With everything dropped there is nothing to check, and nothing is verified. */
+async function endWithoutChanges(job: Job): Promise<void> {
+  const { commit } = job.task.base;
+  job.journal.append({ type: "work.accepted", ...job.ids, commit, verified: false, checkPassed: false });
+  const problem = await publish(job, commit);
+  if (job.task.messages.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
 }

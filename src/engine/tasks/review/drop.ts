@@ -286,13 +286,19 @@ async function apply(
     return { summary: `${alias} ${verb} ${someOf(change.names)} ${when}.`, notices: [], checking: false };
   }
   const checking = isActive(job.task.state) && (taken?.rechecks ?? isRechecking);
+  const isEmpty = job.execution.candidate?.commit === job.task.base.commit;
+  const next = isEmpty
+    ? ` ${alias} now changes nothing.`
+    : checking && job.task.check !== null
+      ? " The check runs again."
+      : "";
   const notices = [
     taken?.staysInHistory &&
       "It stays in earlier commits, since those are yours, pushed, landed or built on. A squash leaves it out.",
     pullRequest && `\`pitwall pr ${alias}\` updates the pull request afterwards.`,
   ];
   return {
-    summary: `${what}.${checking && job.task.check !== null ? " The check runs again." : ""}`,
+    summary: `${what}.${next}`,
     notices: notices.filter((notice) => typeof notice === "string"),
     checking,
   };
