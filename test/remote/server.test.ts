@@ -117,6 +117,17 @@ describe("a phone", () => {
     );
   });
 
+  test("raises only a budget that is used up, and by one step", async () => {
+    const engine = await localEngine({ plays: { work: [bash("true"), say("Done.")] } });
+    const phone = await phoneClient(await pair(engine));
+    await engine.run("work", { budget: { turns: 1 } });
+    const raise = (change) => phone.request("budget.task", { task: "t1", change });
+    for (const change of [{ turns: 3 }, { turns: null }, { usd: 40 }, { turns: 2, usd: null }])
+      await expect(raise(change)).rejects.toThrow(/by one step/);
+    expect((await raise({ turns: 2 })).budget).toEqual({ usd: 20, turns: 2 });
+    await expect(raise({ turns: 3 })).rejects.toThrow(/by one step/);
+  });
+
   test("cannot redirect a task, and nor can the shell that brings the key back after a restart", async () => {
     const other = await startStandIn({ script: playbook({}) });
     onTestFinished(() => other.close());

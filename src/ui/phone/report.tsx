@@ -14,7 +14,7 @@ import { useKept } from "./places.ts";
 // The facts of `pitwall status`, with what needs the person first. No model is asked.
 
 /** Commands that a paused task's reason ends with, and for which the page has a button. */
-const DESK_ADVICE = / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`)\.$/;
+const DESK_ADVICE = / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`)\./g;
 
 type Row = [heading: string, value: ComponentChild];
 

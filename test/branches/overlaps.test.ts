@@ -1,0 +1,140 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync, statSync } from "node:fs";
+import path from "node:path";
+import { expect, test } from "vitest";
+import { mergeKey, readChangeSet, sharedFiles, trialMerge } from "../../src/engine/services/git/compare.ts";
+import { Git } from "../../src/engine/services/git/git.ts";
+import { conflictLines, overlapLabel, overlapLines } from "../../src/protocol/present/overlaps.ts";
+import { bash, say } from "../../src/standin/script.ts";
+import { direct } from "../support/direct.ts";
+import { createWorld, gate, scratchFolder, writeFiles } from "../support/world.ts";
+
+const LINES = Array.from({ length: 30 }, (_, line) => `line ${line + 1}\n`).join("");
+const set = (line, text, file = "app") => `sed -i '${line}s/.*/${text}/' ${file}`;
+
+test("status shows overlaps and conflicts while tasks run, and follows a landing", async () => {
+  const held = gate(say("Done."));
+  const world = await createWorld({
+    files: { "café.txt": LINES, other: LINES },
+    plays: {
+      first: [bash(`${set(1, "first", "café.txt")}; ${set(1, "first", "other")}`), say("Done.")],
+      second: [bash(`${set(1, "second", "café.txt")}; ${set(30, "second", "other")}`), held.step],
+      third: [bash(set(15, "third", "other")), say("Done.")],
+    },
+  });
+  const engine = direct(world);
+  expect(await engine.run("first")).toMatchObject({ overlaps: [], conflicts: [] });
+  await engine.start("second");
+  await held.reached;
+  const files = ["café.txt", "other"];
+  expect(await world.json("status", "t2")).toMatchObject({
+    state: "running",
+    overlaps: [{ task: "t1", files, conflicts: true }],
+    conflicts: [{ with: "t1", isBase: false, files: ["café.txt"] }],
+    diffstat: { files: 2, added: 2, removed: 2 },
+  });
+  expect((await world.json("run", "third")).overlaps).toEqual([
+    { task: "t1", files: ["other"], conflicts: false },
+    { task: "t2", files: ["other"], conflicts: false },
+  ]);
+  expect((await world.pitwall(["status"])).stdout).toMatch(
+    /first +conflicts with t2\n.*t1\n.*overlaps t1, t2\n/,
+  );
+
+  await engine.request("task.land", { task: "t1" });
+  const snapshot = () =>
+    readdirSync(world.repo, { recursive: true }).map((file) => [
+      file,
+      statSync(path.join(world.repo, file)).size,
+    ]);
+  const before = snapshot();
+  const { stdout } = await world.pitwall(["status", "t2"]);
+  expect(stdout).toContain(
+    "conflict with main in café.txt\n  overlap  t3 also changes other, and merges cleanly",
+  );
+  expect(stdout).toMatch(/diff +2 files \+2 -2\n[^]*budget +\$\S+ of \$20\.00/);
+  expect(snapshot()).toEqual(before);
+  expect(await engine.request("task.show", { task: "t1" })).toMatchObject({ overlaps: [], diffstat: null });
+
+  world.commit({ "café.txt": LINES });
+  await engine.request("task.archive", { task: "t3" });
+  expect(await engine.request("task.show", { task: "t2" })).toMatchObject({ overlaps: [], conflicts: [] });
+  held.open();
+});
+
+test("only what each of two changes does itself is compared", async () => {
+  const folder = scratchFolder();
+  const env = { PATH: process.env.PATH, HOME: folder };
+  const sh = (script) => execFileSync("sh", ["-ec", script], { cwd: folder, env, encoding: "utf8" }).trim();
+  const commit = (on, script) =>
+    sh(`git checkout -q ${on}; ${script}; git add -A; git commit -qm change; git rev-parse HEAD`);
+  writeFiles(folder, { app: LINES, log: "a\n", image: "\0one", ".gitattributes": "log merge=union\n" });
+  const root = sh(
+    "git init -q; git config user.name T; git config user.email t@t; git add -A; git commit -qm start; git rev-parse HEAD",
+  );
+  const git = new Git(folder);
+  const change = (from, script) => readChangeSet(git, from, commit(from, script));
+  async function compare(a, b) {
+    const shared = sharedFiles(a, b);
+    expect(sharedFiles(b, a)).toEqual(shared);
+    return [shared, await trialMerge(git, git, [a, b], shared)];
+  }
+  const [CLEAN, CONFLICT, APART] = [
+    [["app"], []],
+    [["app"], ["app"]],
+    [[], []],
+  ];
+
+  const top = await change(root, set(1, "top"));
+  for (const [script, expected] of [
+    [set(1, "other"), CONFLICT],
+    [set(1, "top"), CLEAN],
+    ["git rm -q app", CONFLICT],
+    ["git mv app moved", CLEAN],
+    [`${set(1, "other")}; git mv app moved`, CONFLICT],
+    ["git rm -q app; mkdir app; echo x > app/inner", CONFLICT],
+    ["echo x > new", APART],
+  ])
+    expect(await compare(top, await change(root, script)), script).toEqual(expected);
+  for (const [a, b, file, conflicts] of [
+    ["printf '\\0two' > image", "printf '\\0three' > image", "image", true],
+    ["echo b >> log", "echo c >> log", "log", false],
+    ["echo x > new", "mkdir new; echo x > new/inner", "new", true],
+  ])
+    expect(await compare(await change(root, a), await change(root, b)), a).toEqual([
+      [file],
+      conflicts ? [file] : [],
+    ]);
+
+  // One that builds on the other, also after that has gone on.
+  const stacked = await change(top.to, set(1, "stacked"));
+  expect(await compare(top, stacked)).toEqual(APART);
+  expect(await compare(await readChangeSet(git, root, commit(top.to, set(30, "on"))), stacked)).toEqual(
+    CLEAN,
+  );
+
+  // A conflict with what lies between the two bases is not the other's.
+  const newer = commit(root, set(1, "base"));
+  expect(await compare(top, await change(newer, set(20, "far")))).toEqual(CLEAN);
+  expect(await compare(await change(root, set(20, "near")), await change(newer, set(20, "far")))).toEqual(
+    CONFLICT,
+  );
+
+  const more = await change(root, `${set(1, "top")}; echo x > new`);
+  expect(mergeKey(stacked, more, ["app"])).toBe(mergeKey(top, stacked, ["app"]));
+  expect(mergeKey(stacked, await change(root, set(2, "top")), ["app"])).not.toBe(
+    mergeKey(top, stacked, ["app"]),
+  );
+});
+
+test("the words count what they leave out, and claim no merge that was not tried", () => {
+  const overlaps = Array.from({ length: 12 }, (_, at) => ({ task: `t${at}`, files: ["a"], conflicts: null }));
+  const conflicts = [{ with: "main", isBase: true, files: ["a", "b", "c", "d"], moreFiles: 10 }];
+  expect(overlapLabel({ overlaps, conflicts: [] })).toBe("overlaps t0, t1, t2 and 9 more");
+  expect(overlapLabel({ overlaps, conflicts })).toBe("conflicts with main");
+  expect(conflictLines({ overlaps, conflicts })).toEqual(["with main in a, b, c and 11 more"]);
+  expect(overlapLines({ overlaps, conflicts }).slice(-2)).toEqual([
+    "t6 also changes a; no merge was tried yet",
+    "and 5 more tasks",
+  ]);
+});
