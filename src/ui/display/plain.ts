@@ -10,6 +10,7 @@ import { type Dialog, draftIn, isCommandLine, matchingChoices, suggestionsIn } f
 import { textOf } from "../state/draft.ts";
 import { enabledBindings, keyHint, keyOf } from "../state/keymap.ts";
 import { memoize } from "../state/memo.ts";
+import { isSeated } from "../state/seat.ts";
 import { selectedTask } from "../state/selection.ts";
 import { type Block, blockAt, rowsBetween, viewport } from "../state/sheet.ts";
 import { type Cockpit, type CockpitState, type Snapshot, snapshotOf } from "../state/store.ts";
@@ -107,6 +108,8 @@ function announcements(snapshot: Snapshot): Record<string, string[]> {
     deferred: deferred ? [`${keyOf(state, "go.aside")}: ${deferred.label}`] : [],
     request: requestLines(state),
     dialog: dialog ? [safeLine(dialog.title), ...introLines(state, dialog)] : [],
+    caption:
+      dialog?.kind === "form" && dialog.chat?.isSeat ? (dialog.caption?.(state).filter(Boolean) ?? []) : [],
     focus: dialog ? focusLines(state, dialog) : [],
   };
 }
@@ -151,7 +154,7 @@ function createSheetReader(): (snapshot: Snapshot) => string[] {
     const sheet = activeSheet(snapshot);
     const source = state.pager?.content ?? `${live.content?.task} ${live.content?.view.name}`;
     const before = last?.source === source ? last : null;
-    if (!sheet || state.dialog) {
+    if (!sheet || (state.dialog && !isSeated(state))) {
       if (!sheet) last = null;
       return [];
     }
@@ -207,7 +210,7 @@ function requestLines(state: CockpitState): string[] {
   return [
     `${state.engine.tasks[task]?.alias} asks to ${APPROVAL_LABELS[kind]}, ${alias}:`,
     ...dock.rows,
-    `Keys: ${keys.join(", ")}`,
+    ...(keys.length > 0 ? [`Keys: ${keys.join(", ")}`] : []),
   ];
 }
 

@@ -34,7 +34,7 @@ export function subjectLines({ kind, subject }: Approval): string[] {
 
 /** An approval in full. Every row of a command or a change has a prefix, so none can imitate the cockpit's own text. */
 export const approvalRows = memoizeByWidth((approval: Approval, width): string[] => {
-  const { kind, detail, reason, cwd, always } = approval;
+  const { kind, detail, reason, cwd, always, options = [] } = approval;
   const labelled = (label: string, lines: string[]): string[] =>
     prefixRows(
       lines.flatMap((line) => wrap(line, width - LABEL_WIDTH)),
@@ -44,10 +44,13 @@ export const approvalRows = memoizeByWidth((approval: Approval, width): string[]
     ...(kind === "command"
       ? commandRows(subjectLines(approval), width)
       : labelled(SUBJECT_LABELS[kind], subjectLines(approval))),
+    ...options.flatMap((option, index) =>
+      labelled(`${index + 1}`.padStart(6), unambiguousLines(option, "prose")),
+    ),
     ...(detail === null ? [] : detailLines(kind, detail).flatMap((line) => detailRows(line, width))),
     ...labelled("Why", unambiguousLines(reason, "prose")),
     ...(cwd === null ? [] : labelled("Folder", unambiguousLines(cwd, "code"))),
-    ...(["command", "edit", "host"].includes(kind)
+    ...(["command", "host"].includes(kind)
       ? labelled("Always", unambiguousLines(describeRules(always), "code"))
       : []),
   ];
@@ -62,6 +65,7 @@ export const escapeApproval = memoize(
     reason: escapeNonAscii(reason),
     cwd: cwd && escapeNonAscii(cwd),
     always: always.map(escapeNonAscii),
+    options: rest.options?.map(escapeNonAscii),
   }),
 );
 

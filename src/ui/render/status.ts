@@ -92,7 +92,10 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   const below = tooLong && doing === task.reason;
   const drift = state.drift[task.id];
   const queued = queuedMessages(task);
-  const interrupt = running && task.id === state.selected ? `; ${keyOf(state, "task.hurry")} interrupts` : "";
+  const interrupt =
+    running && task.id === state.selected && !state.dialog
+      ? `; ${keyOf(state, "task.hurry")} interrupts`
+      : "";
   return [
     alignEnds(below ? label : line, below || isActive(task.state) || !tooLong ? dim(when) : "", width),
     ...(below ? paragraph(activity, width, colour) : []),
