@@ -1,4 +1,13 @@
-import { bash, call, playbook, type Reply, say, type Script } from "../../standin/script.ts";
+import {
+  bash,
+  call,
+  findings,
+  isSecondOpinion,
+  playbook,
+  type Reply,
+  say,
+  type Script,
+} from "../../standin/script.ts";
 
 // What the scripted model says for `sample/`: a planned feature and three bugs. Every call is really run.
 
@@ -201,8 +210,19 @@ const bugScript = playbook({
 
 export const DEMO_TASKS = [...BUGS, PLANNED_TASK];
 
-export const demoScript: Script = (request) =>
-  request.opening.includes(PLANNED_TASK.goal) ? plannedScript(request) : bugScript(request);
+/** The second agent has a doubt about one line of the standings, and none about the rest. */
+const opinionScript: Script = ({ opening, turn }) => {
+  const line = /^\+(\d+)\t.*sort -k2,2nr/m.exec(opening)?.[1];
+  if (line === undefined) return findings();
+  if (turn === 0) return call("read", { path: "lib/standings.sh" });
+  const text = "The order of tied drivers depends on the locale. Run sort with LC_ALL=C.";
+  return findings({ path: "lib/standings.sh", line: Number(line), text });
+};
+
+export const demoScript: Script = (request) => {
+  if (isSecondOpinion(request)) return opinionScript(request);
+  return request.opening.includes(PLANNED_TASK.goal) ? plannedScript(request) : bugScript(request);
+};
 
 function write(text: string, files: Record<string, string>): Reply {
   return {
