@@ -5,7 +5,8 @@ import { expect, test } from "vitest";
 import { mergeKey, readChangeSet, sharedFiles, trialMerge } from "../../src/engine/services/git/compare.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { conflictLines, overlapLabel, overlapLines } from "../../src/protocol/present/overlaps.ts";
-import { bash, say } from "../../src/standin/script.ts";
+import { bash, call, playbook, say } from "../../src/standin/script.ts";
+import { localEngine } from "../remote/support.ts";
 import { direct } from "../support/direct.ts";
 import { createWorld, gate, scratchFolder, writeFiles } from "../support/world.ts";
 
@@ -59,6 +60,36 @@ test("status shows overlaps and conflicts while tasks run, and follows a landing
   world.commit({ "café.txt": LINES });
   await engine.request("task.archive", { task: "t3" });
   expect(await engine.request("task.show", { task: "t2" })).toMatchObject({ overlaps: [], conflicts: [] });
+  held.open();
+});
+
+test("a plan counts as one task, and what a fork or a later task starts with is no overlap", async () => {
+  const held = gate(say("Done."));
+  const subtasks = [{ id: "part", title: "Part", detail: "", needs: [], check: "grep -q part other" }];
+  const plays = playbook({
+    origin: [bash(set(1, "origin")), say("Done."), bash(set(30, "fork")), say("Done.")],
+    stacked: [bash(`${set(1, "stacked")}; ${set(1, "stacked", "other")}`), say("Done.")],
+    planned: [call("plan", { subtasks }), say("Planned.")],
+  });
+  const engine = await localEngine({
+    files: { app: LINES, other: LINES },
+    script: (request) => {
+      if (!request.headers["x-pitwall-subtask"]) return plays(request);
+      return request.turn === 0 ? bash(set(1, "part", "other")) : held.step(request);
+    },
+  });
+  await engine.run("origin");
+  await engine.request("conversation.fork", { task: "t1", text: "More" });
+  expect(await engine.wait("t2")).toMatchObject({ overlaps: [], diffstat: { added: 2 } });
+  await engine.request("task.archive", { task: "t2" });
+  expect(await engine.run("stacked", { from: "t1" })).toMatchObject({ overlaps: [], conflicts: [] });
+  await engine.start("planned", { plan: true, approvals: "auto" });
+  await held.reached;
+  expect((await engine.request("task.list")).map(({ id, overlaps }) => [id, overlaps])).toEqual([
+    ["t1", []],
+    ["t3", [{ task: "t4", files: ["other"], conflicts: true }]],
+    ["t4", [{ task: "t3", files: ["other"], conflicts: true }]],
+  ]);
   held.open();
 });
 

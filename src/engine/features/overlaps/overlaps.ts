@@ -25,6 +25,7 @@ import { changesOf } from "../../tasks/incoming/edits.ts";
 import { latestSource } from "../../tasks/incoming/sources.ts";
 import type { Job, Jobs, Source } from "../../tasks/job.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
+import { Forks } from "./forks.ts";
 
 /** Of one project, the newest. */
 const MAX_TASKS = 200;
@@ -44,6 +45,12 @@ interface Work {
   parts: ChangeSet[];
 }
 
+interface Trial {
+  shared: FileList;
+  failed: FileList;
+  isTried: boolean;
+}
+
 /** What the comparisons of one request share. */
 interface Round {
   mergesLeft: number;
@@ -60,11 +67,14 @@ export class Overlaps {
   readonly #shared = new WeakMap<ChangeSet, WeakMap<ChangeSet, FileList & { key: string }>>();
   /** The conflicts, by `mergeKey`. */
   readonly #merges = new LRUCache<string, Promise<FileList>>({ max: MAX_MERGES_CACHED });
+  readonly #forks: Forks;
 
   constructor(
     private readonly journal: Journal,
     private readonly jobs: Jobs,
-  ) {}
+  ) {
+    this.#forks = new Forks(journal);
+  }
 
   /** By task id, for those of `tasks` that have unlanded changes. */
   async compare(tasks: Task[]): Promise<Record<string, Comparison>> {
@@ -133,26 +143,43 @@ export class Overlaps {
     const withBase = await this.#conflictWithBase(work, round).catch(logged);
     const diffstat = await this.#diffstat(work).catch(logged);
     const comparison: Comparison = { overlaps: [], conflicts: withBase ? [withBase] : [], diffstat };
-    for (const other of works.filter((each) => each !== work)) {
-      const shared: FileList[] = [];
-      const merges: (FileList | null)[] = [];
+    const own = works.indexOf(work);
+    for (const [index, other] of works.entries()) {
+      if (index === own) continue;
       // In one order, so that both tasks get the same answer from the cache.
-      const [first, second] = works.indexOf(work) < works.indexOf(other) ? [work, other] : [other, work];
-      for (const pair of first.parts.flatMap((a) => second.parts.map((b): Pair => [a, b]))) {
-        const { key, ...files } = await this.#sharedFiles(pair);
-        if (files.files.length === 0) continue;
-        shared.push(files);
-        const mayMerge = this.#merges.has(key) || round.mergesLeft-- > 0;
-        merges.push(mayMerge ? await this.#merge(work.job, pair, key).catch(logged) : null);
-      }
-      if (shared.length === 0) continue;
+      const [first, second] = own < index ? [work, other] : [other, work];
+      const { shared, failed, isTried } = await this.#compareTwo(first, second, round);
+      if (shared.files.length === 0) continue;
       const task = other.job.task.alias;
-      const failed = joined(merges.filter((merge) => merge !== null));
-      const conflicts = failed.files.length > 0 || (merges.includes(null) ? null : false);
-      comparison.overlaps.push({ task, ...joined(shared), conflicts });
+      const conflicts = failed.files.length > 0 || (isTried ? false : null);
+      comparison.overlaps.push({ task, ...shared, conflicts });
       if (conflicts) comparison.conflicts.push({ with: task, isBase: false, ...failed });
     }
     return comparison;
+  }
+
+  async #compareTwo({ job, parts }: Work, other: Work, round: Round): Promise<Trial> {
+    const inherited = this.#forks.commonFiles(job.task.id, other.job.task.id);
+    const shared: FileList[] = [];
+    const merges: (FileList | null)[] = [];
+    for (const pair of parts.flatMap((a) => other.parts.map((b): Pair => [a, b]))) {
+      const { key, ...files } = await this.#sharedFiles(pair);
+      if (files.files.length === 0) continue;
+      shared.push(
+        inherited ? ((await this.#sharedSince(job, inherited, pair).catch(logged)) ?? files) : files,
+      );
+      const mayMerge = this.#merges.has(key) || round.mergesLeft-- > 0;
+      merges.push(mayMerge ? await this.#merge(job, pair, key).catch(logged) : null);
+    }
+    // Landing merges a fork from its base, so rewriting an inherited line is a conflict all the same.
+    const failed = joined(merges.filter((merge) => merge !== null));
+    return { shared: joined([...shared, failed]), failed, isTried: !merges.includes(null) };
+  }
+
+  /** The shared files that both have changed since `commit`. */
+  async #sharedSince(job: Job, commit: string, pair: Pair): Promise<FileList> {
+    const since = await Promise.all(pair.map(({ to }) => this.#changeSet(job, commit, to)));
+    return listed(sharedFiles(...pair).filter((file) => since.every((changes) => changes?.files.has(file))));
   }
 
   async #conflictWithBase({ job, parts }: Work, { sources }: Round): Promise<Conflict | null> {

@@ -85,7 +85,10 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Chec
     return handBack(job, { ...run, report }, `Only the developer may change the check. ${summary ?? report}`);
   const [files, patch] = await Promise.all([
     job.store.changedFiles(without, commit),
-    job.store.attempt(["diff-tree", "--patch", without, commit], { enough: 4 * MAX_DETAIL_LENGTH }),
+    job.store.attempt(["diff-tree", "--patch", without, commit], {
+      enough: 4 * MAX_DETAIL_LENGTH,
+      config: { "core.quotePath": "false" },
+    }),
     job.store.keep(job.root.id, "results", accepts),
   ]);
   const asked = {
