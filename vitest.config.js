@@ -10,6 +10,7 @@ export const LONG = [
   "test/program/{model-service,package-cache}.test.ts",
   "test/providers/{conformance,switching}.test.ts",
   "test/remote/page.test.ts",
+  "test/remote/review.test.ts",
   "test/sandbox/{docker-images,docker-services,keeper}.test.ts",
   "test/sharing/{handover,image}.test.ts",
 ];

@@ -1,5 +1,5 @@
 import { budgetInWords } from "../../protocol/budget.ts";
-import { actionsOf } from "../../protocol/present/actions.ts";
+import { actionsOf, raisedBudget } from "../../protocol/present/actions.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
 import { openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
@@ -31,7 +31,6 @@ import {
   openDevServer,
   openForwardForm,
   raiseAndResume,
-  raisedBudget,
   switchMode,
   taskCommand,
 } from "../actions/task.ts";
