@@ -29,7 +29,11 @@ const MAX_CHOICES = 10;
 const MAX_DRAFT_ROWS = 10;
 
 export function dialogRows(state: CockpitState, dialog: Dialog, width: number, room: number): string[] {
-  if (dialog.kind === "form") return formRows(state, dialog, width, room);
+  if (dialog.kind === "form") {
+    // Each field keeps a row, and the focused one a second.
+    const intro = dialog.intro?.(state, width, room - dialog.fields(state).length - 1) ?? [];
+    return [...intro, ...formRows(state, dialog, width, room - intro.length)];
+  }
   return dialog.kind === "picker"
     ? pickerRows(dialog, width, room)
     : confirmationRows(dialog.text, width, room);
