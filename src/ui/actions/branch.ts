@@ -1,18 +1,11 @@
-import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Task } from "../../protocol/state.ts";
 import { editFolder } from "../desktop/editor.ts";
 import { keyOf } from "../state/keymap.ts";
 import type { Cockpit } from "../state/store.ts";
-import { confirm, openForm } from "./dialogs.ts";
-import { acknowledge, hint, showToast } from "./feedback.ts";
+import { openForm } from "./dialogs.ts";
+import { acknowledge, hint, showToast, showWhenReady } from "./feedback.ts";
 
-// What happens to a task's branch: landing, editing, syncing and pull requests.
-
-const LANDING_METHODS = [
-  { value: "merge", meaning: "Keeps the task's commits." },
-  { value: "squash", meaning: "Makes one commit, which keeps their trailers." },
-  { value: "resolve", meaning: "Lands nothing yet: the agent first merges your branch into its work." },
-];
+// What happens to a task's branch: editing, syncing and pull requests.
 
 const PULL_REQUEST_KINDS = [
   { value: "ready", meaning: "Pushes the work, and asks for a review." },
@@ -23,16 +16,6 @@ const UNCOMMITTED_OPTIONS = [
   { value: "keep", meaning: "It builds on your uncommitted changes, so nothing is pushed." },
   { value: "publish", meaning: "Pushes your uncommitted changes too." },
 ];
-
-/** Landing accepts a task's changed tests, so the person sees them first. */
-export function landTask(cockpit: Cockpit, task: Task): void {
-  if (!task.changedTests) return openLandingForm(cockpit, task);
-  confirm(cockpit, {
-    title: `Land ${task.alias} with its changed tests?`,
-    text: changedTestsLines(task.changedTests).slice(0, 6).join("\n"),
-    proceed: () => openLandingForm(cockpit, task),
-  });
-}
 
 /** A graphical editor returns at once, so its edits are sent the next time that this runs. */
 export async function openEditor(cockpit: Cockpit, { id: task, alias }: Task): Promise<void> {
@@ -53,43 +36,22 @@ export async function syncTask(cockpit: Cockpit, { id: task, alias }: Task): Pro
 
 /** Opens a pull request for the task. If it has one, fetches its review. */
 export async function openOrReviewPullRequest(cockpit: Cockpit, task: Task): Promise<void> {
-  if (!task.pullRequest) return openPullRequestForm(cockpit, task);
+  if (!task.pullRequest) {
+    const request = cockpit.client.request("land.preview", { tasks: [task.id] });
+    return showWhenReady(cockpit, request, ({ tasks: [preview] }) =>
+      openPullRequestForm(cockpit, task, preview?.message.subject ?? ""),
+    );
+  }
   hint(cockpit, `Reading #${task.pullRequest.number}…`);
   showSummary(cockpit, await cockpit.client.request("pull.review", { task: task.id }));
 }
 
-/** The engine takes the subject from the agent's report. */
-const inAgentsWords = ({ title }: Task): string => `${title}, in the agent's words`;
-
-function openLandingForm(cockpit: Cockpit, task: Task): void {
-  const project = cockpit.store.getState().engine.projects[task.project]?.name ?? "";
-  openForm(cockpit, {
-    id: `${task.id} land`,
-    title: `Land ${task.alias} on ${project}'s current branch${task.verified ? "" : " (not verified)"}`,
-    fields: [
-      { name: "method", label: "How", initial: "merge", options: LANDING_METHODS },
-      { name: "message", label: "Message", placeholder: inAgentsWords(task) },
-    ],
-    async submit({ method, message = "" }) {
-      if (method === "resolve") {
-        const outcome = await cockpit.client.request("task.resolve", { task: task.id });
-        return acknowledge(cockpit, outcome, `${task.alias} is merging your branch.`);
-      }
-      const params = { task: task.id, squash: method === "squash", message: message.trim() || undefined };
-      const outcome = await cockpit.client.request("task.land", params);
-      const { into } = outcome;
-      const text = into === task.branch ? `Updated ${into}.` : `Landed ${task.alias} on ${into}.`;
-      acknowledge(cockpit, outcome, text);
-    },
-  });
-}
-
-function openPullRequestForm(cockpit: Cockpit, task: Task): void {
+function openPullRequestForm(cockpit: Cockpit, task: Task, subject: string): void {
   openForm(cockpit, {
     id: `${task.id} pull request`,
     title: `Open a pull request for ${task.alias}${task.verified ? "" : " (not verified)"}`,
     fields: [
-      { name: "title", label: "Title", placeholder: inAgentsWords(task) },
+      { name: "title", label: "Title", initial: subject, placeholder: subject },
       { name: "branch", label: "Branch", placeholder: task.branch },
       { name: "into", label: "Into", placeholder: "The branch that the task came from" },
       { name: "kind", label: "As", initial: "ready", options: PULL_REQUEST_KINDS },
