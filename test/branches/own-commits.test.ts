@@ -47,13 +47,14 @@ test("the person's commits on the task's branch show, are checked and land, with
   world.commit({ mine: "2\n" }, "Mine again");
   const tip = world.git("rev-parse", "HEAD");
   world.git("switch", "--quiet", "main");
+  // The landing leaves a branch that is checked out.
+  const other = worktreeOn(world, branch);
   const landed = await world.pitwall(["land", "t1", "--json"], { env: { ANTHROPIC_API_KEY: "" } });
   expect(JSON.parse(landed.stdout)).toMatchObject({ landed: true, verified: true, reason: null });
   expect(world.git("rev-parse", "main")).toBe(tip);
   expect((await world.events("t1")).findLast(({ type }) => type === "check.started").commit).toBe(tip);
 
   // A later commit takes the task out of the archive, and an amended one replaces it.
-  const other = worktreeOn(world, branch);
   other.commit({ later: "", forbidden: "" });
   expect(await world.json("status")).toMatchObject([{ landed: false, archived: false, verified: false }]);
   other.git("rm", "--quiet", "forbidden");

@@ -45,6 +45,7 @@ test("a task archives itself however it lands, keeps its history, and is reopene
   expect(await world.json("land", "t1")).toMatchObject({ landed: true, archived: true });
   world.git("merge", "--no-edit", tasks[1].branch);
   expect(await world.json("status")).toMatchObject([{ id: "t4" }]);
+  expect(world.git("branch", "--list", "pitwall/*").trim()).toBe(tasks[3].branch);
   expect((await world.pitwall(["status", "--archived"])).stdout).toMatch(
     /t3 +landed, archived.*\nt4 +done, no check /,
   );

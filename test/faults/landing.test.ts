@@ -160,6 +160,14 @@ test("a landing that is killed is rolled back or finished at the next start, whi
     "edited since\n",
   ]);
   expect(await world.json("status", "t1")).toMatchObject({ landed: true });
+
+  // Likewise an undo.
+  world.git("checkout", "b");
+  writeFiles(world.folder, { pid: `${(await world.json("engine", "status")).pid}` });
+  await expect(engine.request("land.undo")).rejects.toThrow("The engine stopped");
+  expect((await world.pitwall(["status"])).stderr).toMatch(/took back t1's landing. That is finished/);
+  expect(look(world)).toMatchObject({ files: before.files, refs: before.refs });
+  expect(await world.json("status", "t1")).toMatchObject({ landed: false, archived: false });
 });
 
 test("no hook, monitor, filter, merge driver or signing program of the agent's runs on the host", async () => {

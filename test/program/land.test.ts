@@ -47,7 +47,7 @@ describe("land", () => {
     expect(world.git("log", "--format=%s|%(trailers:key=Pitwall-Task,valueonly,separator=+)")).toBe(
       `Extend a|${task.uid}\nStart|`,
     );
-    expect(world.git("diff", "HEAD", task.branch)).toBe("");
+    expect(world.git("diff", "HEAD", task.commit)).toBe("");
   });
 
   test("squashes only the task's changes onto another branch, and later only what is new", async () => {

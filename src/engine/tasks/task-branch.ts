@@ -10,7 +10,7 @@ import { guardWork } from "./outgoing.ts";
 /** By task. */
 const locks = new KeyedMutex();
 
-/** Makes or moves the branch. Returns what stood in the way, if anything. */
+/** Makes or moves the branch. Work that changes nothing has none. Returns what stood in the way, if anything. */
 export function moveBranch(job: Job, commit: string): Promise<string | null> {
   return locks.run(job.task.id, () => exportWork(job, commit));
 }
@@ -28,10 +28,7 @@ export function restoreBranch(job: Job): Promise<string | null> {
 export function removeBranch(job: Job): Promise<void> {
   return locks
     .run(job.task.id, async () => {
-      if (!(await isSpent(job)) || !job.task.archived) return;
-      // git refuses a branch that any worktree has checked out, or is rebasing or bisecting.
-      const { exitCode } = await job.repo.attempt(["branch", "--delete", "--force", job.task.branch]);
-      if (exitCode === 0) job.journal.append({ type: "branch.removed", task: job.task.id });
+      if ((await holdsOnlyLanded(job)) && job.task.archived) await deleteBranch(job);
     })
     .catch((error: unknown) => console.error(`Could not remove ${job.task.branch}:`, error));
 }
@@ -39,7 +36,10 @@ export function removeBranch(job: Job): Promise<void> {
 async function exportWork(job: Job, commit: string): Promise<string | null> {
   const { journal } = job;
   const { id: task, alias, branch, exported, base } = job.task;
-  if (commit === base.commit && exported === null) return null;
+  if (commit === base.commit) {
+    const isOurs = exported === (await job.repo.resolve(`refs/heads/${branch}`)) && !job.task.pullRequest;
+    if (exported === null || (isOurs && (await deleteBranch(job)))) return null;
+  }
   journal.append({ type: "export.started", task, commit });
   const error = await guardWork(job, commit).then(
     () =>
@@ -53,18 +53,31 @@ async function exportWork(job: Job, commit: string): Promise<string | null> {
   return error;
 }
 
-async function isSpent(job: Job): Promise<boolean> {
-  const { task, repo, journal } = job;
-  const { head, landed, landedAs, exported, branch } = task;
-  if (landed === null || landedAs === null || head !== landed || exported === null) return false;
+/** False if it has to stay: for a task that follows it, or for a worktree that is on it, which git itself sees to. */
+async function deleteBranch({ task, repo, journal }: Job): Promise<boolean> {
   const isFollowed = Object.values(journal.state.tasks).some(
-    (other) => other.project === task.project && other.base.branch === branch && isUnlanded(other),
+    (other) => other.project === task.project && other.base.branch === task.branch && isUnlanded(other),
   );
-  if (isFollowed || (await hasOpenPullRequest(job, landedAs))) return false;
-  const ref = `refs/heads/${branch}`;
-  return (
-    (await repo.ask(["rev-list", "-1", "--ignore-missing", ref, "--not", landed, landedAs, "--"])) === ""
-  );
+  if (isFollowed || (await repo.ask(["branch", "--delete", "--force", task.branch])) === null) return false;
+  journal.append({ type: "branch.removed", task: task.id });
+  return true;
+}
+
+async function holdsOnlyLanded(job: Job): Promise<boolean> {
+  const { head, landed, landedAs, exported, branch } = job.task;
+  if (landed === null || landedAs === null || head !== landed || exported === null) return false;
+  if (await hasOpenPullRequest(job, landedAs)) return false;
+  const others = [
+    "rev-list",
+    "-1",
+    "--ignore-missing",
+    `refs/heads/${branch}`,
+    "--not",
+    landed,
+    landedAs,
+    "--",
+  ];
+  return (await job.repo.ask(others)) === "";
 }
 
 /** The forge is not asked. A pull request counts as open until another branch of a remote has the landing. */
