@@ -1,9 +1,11 @@
 import { createReadStream } from "node:fs";
 import { readTextStream } from "../../engine/base/encoding.ts";
+import type { Client } from "../../protocol/client.ts";
 import { editPlan } from "../../ui/desktop/editor.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { printJson, printOutcome } from "../shared/output.ts";
+import { reasoningLines } from "../shared/describe.ts";
+import { type JsonOption, printJson, printOutcome, printStderr } from "../shared/output.ts";
 
 const MAX_PLAN_MEGABYTES = 4;
 
@@ -17,8 +19,7 @@ export const plan = defineCommand<{ edit?: boolean; file?: string }>({
   },
   run: (options, task: string) =>
     withEngine(async (client) => {
-      if (!options.edit && options.file === undefined)
-        return printJson(await client.request("plan.show", { task }));
+      if (!options.edit && options.file === undefined) return showPlan(client, task, options);
       const json =
         options.file === undefined
           ? null
@@ -29,3 +30,13 @@ export const plan = defineCommand<{ edit?: boolean; file?: string }>({
       printOutcome(options, outcome, "Your plan is being tried, and then waits in `pitwall approvals`.");
     }),
 });
+
+/** The reasoning goes to standard error, so that the JSON can be edited and given back with `--file`. */
+async function showPlan(client: Client, task: string, { json }: JsonOption): Promise<void> {
+  printJson(await client.request("plan.show", { task }));
+  if (json) return;
+  const { id } = await client.request("task.show", { task });
+  const pending = await client.request("approval.list", {});
+  const asked = pending.find((approval) => approval.task === id && approval.kind === "plan");
+  for (const line of reasoningLines(asked?.reasoning)) printStderr(line);
+}

@@ -15,6 +15,7 @@ export const APPROVAL_LABELS: Record<Approval["kind"], string> = {
 };
 
 const LABEL_WIDTH = 8;
+const REASONING_LABEL = "Planner > ";
 
 const SUBJECT_LABELS = {
   edit: "File",
@@ -53,12 +54,13 @@ export const approvalRows = memoizeByWidth((approval: Approval, width): string[]
     ...(["command", "host"].includes(kind)
       ? labelled("Always", unambiguousLines(describeRules(always), "code"))
       : []),
+    ...(approval.reasoning ? reasoningRows(approval.reasoning, width) : []),
   ];
 });
 
 /** For an ASCII display, which would otherwise draw `café` as `cafe`, and `日本` as `????`. */
 export const escapeApproval = memoize(
-  ({ subject, detail, reason, cwd, always, ...rest }: Approval): Approval => ({
+  ({ subject, detail, reason, cwd, always, reasoning, ...rest }: Approval): Approval => ({
     ...rest,
     subject: escapeNonAscii(subject),
     detail: detail && escapeNonAscii(detail),
@@ -66,8 +68,16 @@ export const escapeApproval = memoize(
     cwd: cwd && escapeNonAscii(cwd),
     always: always.map(escapeNonAscii),
     options: rest.options?.map(escapeNonAscii),
+    reasoning: reasoning && escapeNonAscii(reasoning),
   }),
 );
+
+/** It comes last, so that it pushes none of the plan away, and every row is labelled, so that none passes for the plan. */
+function reasoningRows(reasoning: string, width: number): string[] {
+  return unambiguousLines(reasoning, "prose")
+    .flatMap((line) => wrap(line, width - REASONING_LABEL.length))
+    .map((row) => dim(REASONING_LABEL) + styled(row, "italic"));
+}
 
 function commandRows(lines: string[], width: number): string[] {
   return lines.flatMap((line, index) =>

@@ -1,7 +1,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { Plan, PlanEntry } from "../../../protocol/plan.ts";
 import type { Approval } from "../../../protocol/state.ts";
-import { plural } from "../../../protocol/text.ts";
+import { plural, shorten } from "../../../protocol/text.ts";
 import type { Actor } from "../../../protocol/values.ts";
 import { tipOf } from "../../services/git/base.ts";
 import { judgeCommand, type Policy } from "../../services/policy/judge.ts";
@@ -16,6 +16,8 @@ import type { Job } from "../job.ts";
 // From a proposed plan to the person's approval: its validation, a trial of its commands, and the question.
 
 const MAX_SUBTASKS = 200;
+/** The person scrolls past it to approve, and the conversation has the rest. */
+const MAX_REASONING = { characters: 1200, lines: 12 };
 
 /** One step from a proposed plan to the person: commit the initializer's work, then try the plan's commands on it. */
 export async function reviewPlan(job: Job, plan: Plan, signal: AbortSignal): Promise<void> {
@@ -102,7 +104,29 @@ function planQuestion(
   const { budget, line } = planBudget(job);
   const subtasks = entries.flatMap((entry) => entryLines(entry, idle?.includes(entry)));
   const detail = [...subtasks, `Set-up: ${job.setup ?? "none"}`, ...more, line].join("\n");
-  return question(job, { kind: "plan", budget, subject: plural(entries.length, "subtask"), detail, reason });
+  const subject = plural(entries.length, "subtask");
+  return question(job, { kind: "plan", budget, subject, detail, reason, reasoning: reasoningOf(job) });
+}
+
+/** What the planner said with this plan, after as many of its earlier replies as fit. A person's edit has none. */
+function reasoningOf({ journal, task }: Job): string | undefined {
+  const proposals = journal.eventsOfType(task.id, "plan.proposed");
+  const [after = 0, before = 0] = [proposals.at(-2)?.seq, proposals.at(-1)?.seq];
+  const replies = journal
+    .eventsOfType(task.id, "model.replied")
+    .filter(({ seq }) => seq > after && seq < before)
+    .map(({ start = "", text }) => (start + text).split("\n").filter((line) => line.trim() !== ""))
+    .filter((lines) => lines.length > 0);
+  const { characters, lines: most } = MAX_REASONING;
+  let lines = replies.pop() ?? [];
+  for (const earlier of replies.reverse()) {
+    const longer = [...earlier, ...lines];
+    if (longer.length > most || longer.join("\n").length > characters) break;
+    lines = longer;
+  }
+  return (
+    shorten(lines.slice(0, most).join("\n") + (lines.length > most ? " …" : ""), characters) || undefined
+  );
 }
 
 function entryLines({ id, title, detail, needs, check, merged }: PlanEntry, alreadyPasses = false): string[] {
