@@ -140,6 +140,7 @@ export class Overlaps {
   }
 
   async #compareOne(work: Work, works: Work[], round: Round): Promise<Comparison> {
+    await breathe();
     const withBase = await this.#conflictWithBase(work, round).catch(logged);
     const diffstat = await this.#diffstat(work).catch(logged);
     const comparison: Comparison = { overlaps: [], conflicts: withBase ? [withBase] : [], diffstat };
