@@ -77,6 +77,7 @@ export function approvalReport({
   cwd,
   always,
   options = [],
+  reasoning,
 }: ApprovalView): string[] {
   return [
     styled(
@@ -92,7 +93,13 @@ export function approvalReport({
     ),
     styled(`  ${reason}`),
     ...(always.length > 0 ? [styled(`  "Always" would allow: ${always.join("; ")}`, "dim")] : []),
+    ...reasoningLines(reasoning),
   ];
+}
+
+/** Labelled on every line, so that none passes for a line of the plan. */
+export function reasoningLines(reasoning: string | undefined): string[] {
+  return reasoning?.split("\n").map((line) => styled(`  Planner > ${line}`)) ?? [];
 }
 
 /** Long command output keeps only its last `outputLines`. */
