@@ -1,10 +1,9 @@
-import { amountOf, budgetInWords, limitsOf, raised } from "../../protocol/budget.ts";
+import { amountOf, budgetInWords, limitsOf } from "../../protocol/budget.ts";
 import { UsageError } from "../../protocol/failure.ts";
-import { childrenOf, rootOf } from "../../protocol/plan.ts";
-import { actionsOf } from "../../protocol/present/actions.ts";
+import { rootOf } from "../../protocol/plan.ts";
+import { actionsOf, raisedBudget } from "../../protocol/present/actions.ts";
 import { forwardLine, NO_BROWSER } from "../../protocol/present/reports.ts";
-import type { State, Task } from "../../protocol/state.ts";
-import type { Budget } from "../../protocol/values.ts";
+import type { Task } from "../../protocol/state.ts";
 import { refreshProject } from "../connection/engine.ts";
 import { openInBrowser } from "../desktop/desktop.ts";
 import { messageField } from "../state/dialogs.ts";
@@ -134,14 +133,6 @@ export function openBudgetForm(cockpit: Cockpit, selected: Task): void {
       hint(cockpit, state === "paused" ? `Budgets set. ${resume} resumes ${alias}.` : "Budgets set.");
     },
   });
-}
-
-/** The higher limits that would let a task go on. Null unless it or a subtask is paused with its budget used up. */
-export function raisedBudget(task: Task, engine: State): Budget | null {
-  if (![task, ...childrenOf(engine, task)].some(({ state }) => state === "paused")) return null;
-  const root = rootOf(engine, task);
-  const higher = raised(limitsOf(root), root.spent);
-  return Object.keys(higher).length > 0 ? higher : null;
 }
 
 export async function raiseAndResume(cockpit: Cockpit, selected: Task, key: Key): Promise<void> {
