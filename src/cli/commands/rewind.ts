@@ -32,7 +32,7 @@ export const rewind = defineCommand<Options>({
       parse: Number,
     },
     "--keep-files": "take back only the conversation; by default, to before your last message",
-    "--list": "only show the checkpoints",
+    "--list": "only show the turns and the checkpoints; as JSON, the checkpoints",
     "--turns": "only show the turns",
   },
   run: (options, task: string) =>
@@ -40,8 +40,14 @@ export const rewind = defineCommand<Options>({
       const { to, turn, keepFiles } = options;
       if (options.turns)
         return printReport(options, await client.request("conversation.turns", { task }), turnLines);
-      if (options.list)
-        return printReport(options, await client.request("task.checkpoints", { task }), checkpointLines);
+      if (options.list) {
+        const checkpoints = await client.request("task.checkpoints", { task });
+        const turns = options.json ? [] : await client.request("conversation.turns", { task });
+        return printReport(options, checkpoints, () => [
+          ...["Turns, for --turn:", ...turnLines(turns), ""],
+          ...["Checkpoints, for --to:", ...checkpointLines(checkpoints)],
+        ]);
+      }
       if (turn === undefined && !keepFiles) {
         const outcome = await client.request("task.rewind", { task, to });
         return printOutcome(options, outcome, outcome.task.reason ?? "");

@@ -117,7 +117,7 @@ export async function forkTask(
 
   const job = scheduler.jobOf(ids.task);
   job.environment = caller.env;
-  awaitPerson(job);
+  awaitPerson(job, caller.actor);
   if (text === undefined) return { job, notices: [] };
   const notices = await say(job, text, caller, attachments).catch((error: unknown) => {
     const { alias } = job.task;

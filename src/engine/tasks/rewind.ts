@@ -1,12 +1,13 @@
-import type { Params } from "../../protocol/commands.ts";
-import type { NewEvent } from "../../protocol/events.ts";
+import type { Params, Results } from "../../protocol/commands.ts";
+import type { TakenBack } from "../../protocol/commands/turns.ts";
+import type { JournalEvent, NewEvent } from "../../protocol/events.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import { isFinished } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isUndone, turnName } from "../../protocol/turns.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { Checkpoint } from "../../protocol/views.ts";
-import { readable } from "../services/model/messages.ts";
+import { blocksIn, imagesAmong, readable } from "../services/model/messages.ts";
 import { fileList, quoted } from "../services/prompts.ts";
 import { withdrawals } from "../workspace/approvals.ts";
 import type { Job } from "./job.ts";
@@ -106,7 +107,7 @@ export async function rewindToTurn(
   job: Job,
   options: TurnRewind,
   by: Actor,
-): Promise<{ turn: number; takenBack: string[]; notices: string[] }> {
+): Promise<Omit<Results["conversation.rewind"], "task">> {
   const { journal, workspace } = job;
   assertRewindable(job);
   await workspace.latestCheckpoint();
@@ -126,15 +127,13 @@ export async function rewindToTurn(
     FILES_TOLD[files] + (files === "kept" ? `\n${quoted(fileList(changed))}` : ""),
     ...(await termsSince(job, history, turn)),
   ].join("\n\n");
-  const takenBack = messagesAfter(job.task, history.events, turn).map(({ body }) =>
-    readable(journal.blobs, body),
-  );
+  const given = givenAfter(job.task, history.events, turn);
   const rewound = (fileEvents: NewEvent[]): NewEvent[] => {
     const { id: task, alias, state, plan } = job.task;
     const since = journal.eventsOf(task, { after: history.events.at(-1)?.seq });
     if (state !== "paused" || since.some(({ type }) => type === "task.instructed" || type === "task.rewound"))
       throw new Failure(`Someone else has steered ${alias} meanwhile, so it was not rewound. Try again.`);
-    const takesBack = givenAfter(job.task, history.events, turn).map(({ seq }) => seq);
+    const takesBack = given.map(({ seq }) => seq);
     return [
       { type: "task.rewound", task, to: turn.seq, turn: number, takesBack, by },
       ...fileEvents,
@@ -157,9 +156,9 @@ export async function rewindToTurn(
         : [{ type: "workspace.checkpointed", ...job.ids, commit, complete: !dirty } as const];
     journal.append(...rewound(kept));
   }
-  awaitPerson(job);
+  awaitPerson(job, by);
   await workspace.rest();
-  return { turn: number, takenBack, notices: files === "restored" ? [notUndone(job)] : [] };
+  return { turn: number, ...messagesIn(job, given), notices: files === "restored" ? [notUndone(job)] : [] };
 }
 
 interface ChosenTurn {
@@ -214,6 +213,21 @@ function goingOn(
     reply.final ? job.deferredMessage(told) : job.message(told),
     ...relayed,
   ];
+}
+
+/** For the person to send again. Attachments are recorded just before their message. */
+function messagesIn({ journal: { blobs } }: Job, given: JournalEvent[]): TakenBack {
+  const messages = given.filter((event) => event.type === "task.instructed");
+  const attached = given.filter((event) => event.type === "image.attached");
+  return {
+    takenBack: messages.map(({ body }) => readable(blobs, body)),
+    images: attached
+      .filter(({ seq }) => seq < (messages[0]?.seq ?? 0))
+      .flatMap(({ name, body }) =>
+        imagesAmong(blocksIn(blobs, body)).map(({ source }) => ({ name, base64: source.data })),
+      ),
+    addresses: given.flatMap((event) => (event.type === "addresses.typed" ? event.addresses : [])),
+  };
 }
 
 function assertRewindable(job: Job): void {

@@ -6,7 +6,7 @@ import { wholeText } from "../../protocol/report.ts";
 import type { RuntimeSession, Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { isFromPerson, isUndone, type Turn } from "../../protocol/turns.ts";
-import type { Base } from "../../protocol/values.ts";
+import type { Actor, Base } from "../../protocol/values.ts";
 import { readable } from "../services/model/messages.ts";
 import type { Job } from "./job.ts";
 import { YOUR_TURN } from "./kinds/pairing.ts";
@@ -207,11 +207,15 @@ export async function termsSince(job: Job, { events }: History, turn: TurnEnd): 
   ];
 }
 
-/** A stopped pairing task whose agent has had its say waits for the person, as after any reply. */
-export function awaitPerson(job: Job): void {
-  if (job.task.mode !== "pairing" || !job.session?.final || job.task.state !== "paused") return;
-  job.journal.append(job.moved("queued", null));
-  job.journal.append(job.waiting("turn", YOUR_TURN));
+/** A task that is paused at the end of a turn waits for the person, as after a reply or an interrupt. */
+export function awaitPerson(job: Job, by: Actor): void {
+  const { mode, reason, state } = job.task;
+  if (state !== "paused") return;
+  const isTheirTurn = mode === "pairing" && job.session?.final === true;
+  job.journal.append(job.moved("queued", null, by));
+  job.journal.append(
+    isTheirTurn ? job.waiting("turn", YOUR_TURN, by) : job.waiting("instruction", reason ?? "", by),
+  );
 }
 
 function workAfter(work: Work, event: JournalEvent): Work {

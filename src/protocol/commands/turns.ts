@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Turn } from "../turns.ts";
-import { Attachments, Budget, CommitId, Provider } from "../values.ts";
+import { Attachments, Budget, CommitId, type Image, Provider } from "../values.ts";
 import type { TaskOutcome } from "../views.ts";
 
 // Commands that go back to a turn of a conversation, and the one that reads the code that it names.
@@ -49,10 +49,18 @@ export interface CodeFile {
   version: string;
 }
 
+export interface TakenBack {
+  /** The person's messages, the oldest first. */
+  takenBack: string[];
+  /** Those of the first message. */
+  images: Image[];
+  /** The addresses in them that the person had typed, and not quoted. */
+  addresses: string[];
+}
+
 export interface TurnResults {
   "conversation.turns": Turn[];
-  /** `takenBack` has the person's messages, the oldest first. */
-  "conversation.rewind": TaskOutcome & { turn: number; takenBack: string[] };
+  "conversation.rewind": TaskOutcome & TakenBack & { turn: number };
   /** The events before `seq` are the ones that it inherited. */
   "conversation.fork": TaskOutcome & { seq: number };
   /** `matches` are the files that end in the path, when there are several. */
