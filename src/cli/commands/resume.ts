@@ -1,13 +1,13 @@
 import type { Client } from "../../protocol/client.ts";
-import { messageOf, UsageError } from "../../protocol/failure.ts";
+import { UsageError } from "../../protocol/failure.ts";
+import { leftLines, resumeAll } from "../../protocol/resume-all.ts";
 import { isActive } from "../../protocol/state.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
-import type { TaskView } from "../../protocol/views.ts";
 import { MODEL_OPTIONS, type ModelOptions, parseAmount } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskTable } from "../shared/describe.ts";
-import { EXIT, type JsonOption, print, printOutcome, printStderr } from "../shared/output.ts";
+import { EXIT, type JsonOption, print, printNotices, printOutcome } from "../shared/output.ts";
 
 export const resume = defineCommand<
   { all?: boolean; check?: string; budget?: number; approvals?: ApprovalMode } & ModelOptions
@@ -17,7 +17,7 @@ export const resume = defineCommand<
   arguments: { "[task]": "a task's id, or words of its title" },
   options: {
     "--all": {
-      description: "every paused task, in every project",
+      description: "every paused task, in every project; says what it leaves",
       conflicts: ["check", "budget", "approvals"],
     },
     "--check <command>": "replace the task's check",
@@ -32,7 +32,7 @@ export const resume = defineCommand<
   run({ all = false, check, budget, approvals, model, provider, json }, task: string | undefined) {
     if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
     return withEngine(async (client) => {
-      if (task === undefined) return resumeAll(client, { model, provider }, { json });
+      if (task === undefined) return resumeEverything(client, { model, provider }, { json });
       if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
       if (approvals) {
         const changed = await client.request("task.approvals", { task, mode: approvals });
@@ -46,17 +46,10 @@ export const resume = defineCommand<
   },
 });
 
-/** One that cannot go on, say because its repository has moved, does not hold the others up. */
-async function resumeAll(client: Client, change: ModelOptions, options: JsonOption): Promise<void> {
-  const resumed: TaskView[] = [];
-  for (const { id, state, subtasks } of await client.request("task.list", { allProjects: true })) {
-    if (state !== "paused" && !subtasks.some((subtask) => subtask.state === "paused")) continue;
-    try {
-      resumed.push((await client.request("task.resume", { task: id, ...change })).task);
-    } catch (error) {
-      printStderr(`${id}: ${messageOf(error)}`, "red");
-      process.exitCode = EXIT.failed;
-    }
-  }
+async function resumeEverything(client: Client, change: ModelOptions, options: JsonOption): Promise<void> {
+  const outcome = await resumeAll(client, change);
+  const { resumed, left } = outcome;
   print(options, resumed, () => (resumed.length > 0 ? taskTable(resumed) : ["No task was resumed."]));
+  printNotices(leftLines(outcome));
+  if (left.some(({ failed }) => failed)) process.exitCode = EXIT.failed;
 }
