@@ -37,7 +37,7 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
   expect(world.requests().map(({ body }) => body.model)).toEqual(["claude-sonnet-5-6", "claude-sonnet-5-6"]);
   expect(await world.json("budget", "t1")).toMatchObject({ budget: { usd: 2 } });
 
-  await ui.step("task.land", "Keeps the task's commits");
+  await ui.step("task.land", /Land t1 on main[^]*src\/cart.js +\+1/);
   await ui.step("dialog.send", "No open tasks");
   expect(world.read("src/cart.js")).toBe("mended\n");
   await ui.step("cockpit.quit", "[exit 0]");

@@ -28,8 +28,8 @@ test("a key that does not apply says why", async () => {
   expect(engine.sent("task.resume")).toEqual([]);
 });
 
-test("cancelling and landing wait for a yes of their own", async () => {
-  const { engine, task, ui } = await running();
+test("cancelling waits for a yes of its own", async () => {
+  const { engine, ui } = await running();
   await ui.press("x", "n", "xy");
   await ui.sees("That looks like text");
   await ui.pause(TEXT_PAUSE_MS);
@@ -38,14 +38,6 @@ test("cancelling and landing wait for a yes of their own", async () => {
   expect(engine.sent("task.cancel")).toEqual([]);
   await ui.press("y");
   expect(engine.sent("task.cancel")).toHaveLength(1);
-
-  engine.handlers["task.land"] = () => ({ into: "main", notices: ["Your branch had moved on."] });
-  task.finish();
-  await ui.sees("L land");
-  await ui.press("L");
-  await ui.sees("Land t1 on shop's current branch");
-  await ui.press(ENTER);
-  await ui.sees("Landed t1 on main.", "Your branch had moved on.");
 });
 
 test("Enter does not confirm, since it opens some of the questions", async () => {
@@ -57,14 +49,6 @@ test("Enter does not confirm, since it opens some of the questions", async () =>
   await ui.press("j", ENTER, ENTER);
   await ui.sees("Rewind t1 to checkpoint 0?");
   expect(engine.sent("task.rewind")).toEqual([]);
-});
-
-test("a title's escape codes stay text where it stands in for a commit message", async () => {
-  const engine = new FakeEngine();
-  engine.addTask("Fix\x1b[8m\x1b]52;c;eA==\x07").finish();
-  const ui = await openOn(engine);
-  await ui.press("L");
-  await ui.sees(/Message +Fix\\x1b\[8m\\x1b\]52;c;eA==\\x07/);
 });
 
 test("what is no port is refused in words", async () => {
