@@ -91,7 +91,7 @@ test("a failed send shows why and keeps the draft, which goes once it is sent", 
   await ui.press("m", ENTER);
   expect(engine.sent("task.say").map(({ text }) => text)).toEqual(["try again", "try again"]);
   await ui.press("m");
-  await ui.sees("An instruction, or an answer");
+  await ui.sees("A message; @ names a file");
 });
 
 test("an error too long for its box can be read to the end", async () => {
@@ -142,6 +142,7 @@ test("a new task can drop the check, change the mode, model and budget, be plann
     "\t",
     "\x15",
     "\t",
+    "\x1b[D",
     "\x1b[D",
     "\t",
     " ",
