@@ -12,8 +12,8 @@ const THEME = {
   paper: "#16181f",
   colours: ["#16181f", "#f0717d", "#98d07c", "#e8c072", "#6cb0f5", "#cf8ee8", "#5cc8d4", "#d4d8e0"],
 };
-/** One agent asks, and another's tests have just passed. */
-const MOMENT = [/asks to run a command/, /tests: 3 ok, 0 failing/];
+/** One agent asks, one is done, and one that still runs overlaps that one. */
+const MOMENT = [/asks to run a command/, /done · verified/, /overlaps t1/, /1 to land/];
 const [file = fileURLToPath(new URL("../docs/cockpit.png", import.meta.url))] = process.argv.slice(2);
 
 function cellsAtTheMoment() {

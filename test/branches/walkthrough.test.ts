@@ -12,7 +12,9 @@ import { addGitHub } from "./github.ts";
 const PLAY = [
   call("read", { path: "lib/time.sh" }),
   say("Bash takes 08 for an octal number."),
-  bash("sed -i 's/+ seconds/+ 10#$seconds/; s/+ millis/+ 10#$millis/' lib/time.sh"),
+  bash(
+    "sed -i 's/+ seconds/+ 10#$seconds/; s/+ millis/+ 10#$millis/' lib/time.sh; echo 'echo $((08))' > probe.sh",
+  ),
   say("Seconds and milliseconds are read as decimal."),
   say("Your test passes too."),
   bash("sed -i '4a\\  # Without 10#, a leading zero means octal.' lib/time.sh"),
@@ -33,7 +35,8 @@ test("the commands of the walk-through take a bug from a question to a merged pu
   }
 
   expect(await nextStep()).toBe("Bash takes 08 for an octal number.\n");
-  expect(await nextStep()).toMatch(/done, verified[^]*\+ {2}echo .*10#\$seconds/);
+  expect(await nextStep()).toMatch(/done, verified/);
+  expect(await nextStep()).toMatch(/probe\.sh[^]*done, verified[^]*\+ {2}echo .*10#\$seconds.*\n }\n$/);
   expect(await nextStep()).toMatch(/Your edits to 1 file[^]*done, verified/);
   expect(await nextStep()).toMatch(/^Opened .*pull\/1/);
   const { folder } = await direct(world).request("editor.open", { task: "t1" });

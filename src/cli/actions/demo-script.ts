@@ -10,6 +10,7 @@ import {
 } from "../../standin/script.ts";
 
 // What the scripted model says for `sample/`: a planned feature and three bugs. Every call is really run.
+// Two of the fixes change the README, so they overlap, and all four can land in one queue.
 
 const testsOf = (...suites: string[]): string => `bash test/run.sh ${suites.join(" ")}`;
 
@@ -56,7 +57,11 @@ expect "a follower" "car3   1:21.500  +0:00.502" "$(tail -n 1 <<< "$rows")"
     },
     "The new suites belong in a full run too.",
   ),
-  call("plan", PLAN, "Two parts can be built side by side, and the third needs both."),
+  call(
+    "plan",
+    PLAN,
+    "The times and the gaps share no code, so two agents can build them side by side. The board needs both, and comes last.",
+  ),
 ];
 
 const SUBTASK_REPLIES: Record<string, Reply[]> = {
@@ -126,7 +131,7 @@ const BUGS = [
 const [time, standings, laps] = BUGS;
 
 const bugScript = playbook({
-  // Goes straight through.
+  // Goes straight through, and leaves a scratch file and a generated one for the review to drop.
   [time.goal]: [
     bash(time.check, "I will start by running the tests, to see the failure for myself."),
     call(
@@ -134,9 +139,12 @@ const bugScript = playbook({
       { path: "lib/time.sh" },
       "bash complains that a value is too great for its base. That points to the arithmetic in to_millis.",
     ),
+    write("A number with a leading zero is octal in bash. I will confirm that before I change anything.", {
+      "probe.sh": "echo $((010)) $((10#010))\n",
+    }),
     bash(
-      "echo $((010)) $((10#010))",
-      "A number with a leading zero is octal in bash. I will confirm that before I change anything.",
+      "bash probe.sh && printf '%s\\n' 1:{00..59}.0{0..9}0 > data/times.generated.txt",
+      "I also want a file of such times, to try the fix on.",
     ),
     edit(
       "lib/time.sh",
@@ -144,7 +152,13 @@ const bugScript = playbook({
       "$(((10#$minutes * 60 + 10#$seconds) * 1000 + 10#$millis))",
       "So 08 and 09 are errors, and worse, 010 silently becomes 8. All three fields need base ten.",
     ),
-    bash(`${time.check} && git diff --stat`, "Now the tests again."),
+    edit(
+      "README.md",
+      "Reads lap times and",
+      "Reads lap times such as 1:08.500 and",
+      "The README should show the form of a time.",
+    ),
+    bash(time.check, "Now the tests again."),
     say(
       "Read the fields of a lap time in base ten\n\nLap times were read as octal when a field began with a zero, so 1:08.500 failed and 1:20.010 lost 2 ms. to_millis now reads every field in base ten, and the time tests pass.",
     ),
@@ -182,7 +196,7 @@ const bugScript = playbook({
     ),
   ],
 
-  // Claims success too early, and the engine's check sends it back.
+  // Claims success too early, and the engine's check sends it back. Then it asks a question with options.
   [laps.goal]: [
     call("list", {}, "I will get a view of the project first."),
     bash(
@@ -195,6 +209,12 @@ const bugScript = playbook({
       "read -r driver time || [[ $driver ]]; do",
       "The file has no final line end, and read reports failure on such a line although it has filled its variables.",
     ),
+    edit(
+      "README.md",
+      "time, standings, laps\n",
+      "time, standings, laps\n\nA data file needs no final line end.\n",
+      "That is worth a line in the README.",
+    ),
     say("Keep the last lap of a file\n\nread_laps dropped a last line that had no line end."),
     bash(laps.check, "The check failed, and I had not run it myself. Let me look."),
     edit(
@@ -203,6 +223,21 @@ const bugScript = playbook({
       "echo \"$driver ${time%$'\\r'}\"",
       "There is a second bug behind the first: a file saved on Windows leaves a carriage return on each time.",
     ),
+    call(
+      "ask",
+      {
+        question: "What should an empty line in a data file do?",
+        options: ["Be skipped", "Stop with an error"],
+      },
+      "Today an empty line becomes a lap without a driver, and nothing says what is wanted.",
+    ),
+    ({ heard }) =>
+      edit(
+        "lib/laps.sh",
+        "; do\n",
+        `; do\n    [[ \${driver%$'\\r'} ]] || ${/error/i.test(heard) ? '{ echo "$1: empty line" >&2; return 1; }' : "continue"}\n`,
+        "I will handle them that way.",
+      ),
     bash(laps.check, "Now the tests again."),
     say("It also kept the carriage returns of Windows files. Both are fixed, and the laps tests pass."),
   ],

@@ -18,6 +18,7 @@ import type { DisplayFlags } from "./cockpit.ts";
 import { DEMO_TASKS, demoScript } from "./demo-script.ts";
 
 const BANNER = "Demo: the model is scripted. Sandboxes, edits, tests and approvals are real.";
+const TOUR = "Try: d on t1 to drop stray files, Q on t2's diff, then Space and L to land.";
 /** Slow enough to read along. */
 const PACE_MS = 90;
 
@@ -35,7 +36,7 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
     const tasks: TaskView[] = [];
     for (const task of DEMO_TASKS) tasks.push((await client.request("task.start", task)).task);
     if (watched) {
-      await (await import("./cockpit.ts")).runCockpit(options, demo.connectOptions, BANNER);
+      await (await import("./cockpit.ts")).runCockpit(options, demo.connectOptions, `${BANNER} ${TOUR}`);
     } else {
       await runUnattended(client, tasks, options);
     }
@@ -49,7 +50,7 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
 }
 
 async function runUnattended(client: Client, started: TaskView[], options: JsonOption): Promise<void> {
-  printStderr("With nobody to ask, the demo answers yes to its own approvals.");
+  printStderr("With nobody to ask, the demo answers yes to its own approvals, and picks the first option.");
   await showProgress(client, started);
   const tasks = await Promise.all(started.map((task) => approveToTheEnd(client, task)));
   print(options, tasks, () => [BANNER, ...tasks.flatMap((task) => ["", ...taskReport(task)])]);
@@ -69,7 +70,8 @@ async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0):
   });
   const approval = (await client.request("approval.list", {})).find((pending) => pending.task === id);
   if (!approval) return task;
-  await client.request("approval.answer", { approval: approval.id, answer: "once" });
+  const option = approval.options?.length ? 1 : undefined;
+  await client.request("approval.answer", { approval: approval.id, answer: "once", option });
   return approveToTheEnd(client, task, after);
 }
 
