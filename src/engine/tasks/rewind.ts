@@ -50,6 +50,7 @@ export async function checkpointsOf(job: Job): Promise<JournalledCheckpoint[]> {
     if (event.type === "task.created")
       found.push({ commit: task.base.commit, after: "the start", at, seq: event.seq });
     if (event.type === "tool.started" && event.writes) after = headline(event.summary, 100);
+    if (event.type === "task.rewound" && event.turn !== undefined) after = "a rewind";
     if (event.type === "shell.attached") after = "your visit to the shell";
     if (["tool.finished", "shell.attached", "setup.finished"].includes(event.type)) seq = event.seq;
     if (event.type === "incoming.taken" && event.incoming.kind === "drop")

@@ -8,7 +8,7 @@ import { type Cockpit, type CockpitState, type CodeVersion, snapshotOf } from ".
 import type { Point } from "../terminal/layout.ts";
 import { safeLine, styled, unstyled, widthOf } from "../text/lines.ts";
 import { type CodeReference, findReferences, referenceLabel } from "../text/references.ts";
-import { choose, hint, showPage, showWhenReady } from "./feedback.ts";
+import { choose, hint, showPage, showWhenReady, stackPage } from "./feedback.ts";
 import { clickRow, updateViewState } from "./sheet.ts";
 
 // The code viewer: a page with the file that a `path:line` of any sheet names.
@@ -25,7 +25,7 @@ export async function openCode(cockpit: Cockpit, place: CodeReference & CodeVers
     }
     const content = cacheByWidth((width) => codeBlocks(file, line, endLine, width));
     const title = `${referenceLabel({ ...place, path: file.path })} ${file.version}`;
-    showPage(cockpit, title, content, { task, commit });
+    stackPage(cockpit, () => showPage(cockpit, title, content, { task, commit }));
     const { length } = linesOf(file.text);
     const above = Math.floor((activeSheet(snapshotOf(cockpit))?.height ?? 0) / 3);
     updateViewState(cockpit, { cursor: { key: String(Math.min(line, length)), row: 0, index: 0, above } });
@@ -86,9 +86,9 @@ function offer(cockpit: Cockpit, title: string, places: (CodeReference & CodeVer
 }
 
 /** Those on the cursor's row, or else in its block, folded lines included. */
-function referencesAtCursor({ blocks, ...sheet }: Sheet): CodeReference[] {
-  const { cursor } = viewport({ blocks, ...sheet });
-  const found = blockAt(blocks, cursor);
+function referencesAtCursor(sheet: Sheet): CodeReference[] {
+  const { cursor } = viewport(sheet);
+  const found = blockAt(sheet.blocks, cursor);
   if (!found) return [];
   const { block, start } = found;
   const onRow = findReferences(unstyled(block.rows[cursor - start] ?? ""));

@@ -13,7 +13,7 @@ import { headline } from "../../protocol/text.ts";
 import { loadLogAround } from "../connection/panes.ts";
 import type { Cockpit } from "../state/store.ts";
 import { openForm, prompt } from "./dialogs.ts";
-import { type Item, showItems, showReport, showWhenReady } from "./feedback.ts";
+import { type Item, showItems, showReport, showWhenReady, stackPage } from "./feedback.ts";
 import { zoomOn } from "./navigation.ts";
 import { openTaskFormWithGoal } from "./new-task.ts";
 import { updateViewState } from "./sheet.ts";
@@ -108,7 +108,7 @@ function symbolItem(lines: string[], symbol: string | null): Item {
 function showGraph(cockpit: Cockpit, title: string, found: Promise<Found<Edge>>): Promise<void> {
   return showWhenReady(cockpit, found, ({ items, notices }) => {
     const edges = items.map((edge) => symbolItem(edgeLines([edge]), edge.symbol));
-    showItems(cockpit, title, edges, notices);
+    stackPage(cockpit, () => showItems(cockpit, title, edges, notices));
   });
 }
 

@@ -23,11 +23,15 @@ export interface Item extends Pick<Block, "action"> {
   lines: string[];
 }
 
-/** It lies on top of the open page, unless it is that page anew. */
 export function showPage({ store }: Cockpit, title: string, content: Content, version?: CodeVersion): void {
-  const { pager } = store.getState();
-  const below = pager?.title === title ? pager.below : pager;
-  store.setState({ pager: { title, content, viewState: INITIAL_VIEW_STATE, version, below } });
+  store.setState({ pager: { title, content, viewState: INITIAL_VIEW_STATE, version, below: null } });
+}
+
+/** For a page that the open one leads to: closing what `show` opens returns to that one, as it was. */
+export function stackPage({ store }: Cockpit, show: () => void): void {
+  const below = store.getState().pager;
+  show();
+  store.setState(({ pager }) => ({ pager: pager && { ...pager, below } }));
 }
 
 export function closePage({ store }: Cockpit): void {

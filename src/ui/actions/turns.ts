@@ -1,14 +1,15 @@
+import { addressesIn } from "../../protocol/attachments.ts";
+import type { TakenBack } from "../../protocol/commands/turns.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline, plural } from "../../protocol/text.ts";
 import { beforeLastMessage, type Turn, turnName } from "../../protocol/turns.ts";
 import { activeSheet } from "../render/scene.ts";
 import { type Choice, type FieldOption, messageField } from "../state/dialogs.ts";
-import { draftOf } from "../state/draft.ts";
-import { unsentMessages, withLatest } from "../state/history.ts";
+import { withLatest } from "../state/history.ts";
 import { blockAt, viewport } from "../state/sheet.ts";
 import { type Cockpit, snapshotOf } from "../state/store.ts";
-import { attachmentsOf } from "./composer.ts";
-import { openForm } from "./dialogs.ts";
+import { attachmentsOf, markAsGenerated, withHeldImages } from "./composer.ts";
+import { openForm, prependToDraft } from "./dialogs.ts";
 import { acknowledge, choose, hint, showWhenReady } from "./feedback.ts";
 import { zoomOn } from "./navigation.ts";
 
@@ -91,19 +92,22 @@ function openRewindForm(cockpit: Cockpit, task: Task, turn: Turn, turns: Turn[])
       const params = { task: task.id, turn: turn.number, keepFiles: files === "keep" };
       const outcome = await cockpit.client.request("conversation.rewind", params);
       zoomOn(cockpit, task.id);
-      returnToDraft(cockpit, task, outcome.takenBack);
+      returnToDraft(cockpit, task, outcome);
       acknowledge(cockpit, outcome, `Rewound ${task.alias} to ${turnName(turn.number)}.`);
     },
   });
 }
 
-/** The first message becomes the draft. The others, and a draft that it replaces, move into the history. */
-function returnToDraft(cockpit: Cockpit, task: Task, [first, ...others]: string[]): void {
+/** The first message returns to the draft, and the others to the history. */
+function returnToDraft(cockpit: Cockpit, task: Task, { takenBack, images, addresses }: TakenBack): void {
+  const [first, ...others] = takenBack;
   if (first === undefined) return;
-  cockpit.store.setState(({ drafts, history }) => ({
-    history: withLatest(history, [...unsentMessages(drafts[task.id] ?? {}), ...others]),
-    drafts: { ...drafts, [task.id]: { text: { ...draftOf(first), kind: "message" } } },
-  }));
+  const quoted = takenBack
+    .flatMap((text) => addressesIn(text) ?? [])
+    .filter((each) => !addresses.includes(each));
+  markAsGenerated(cockpit, quoted.join(" "));
+  cockpit.store.setState(({ history }) => ({ history: withLatest(history, others) }));
+  prependToDraft(cockpit, task.id, "text", withHeldImages(cockpit, first, images));
 }
 
 function openForkForm(cockpit: Cockpit, task: Task, turn: Turn): void {

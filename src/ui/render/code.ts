@@ -28,11 +28,16 @@ export function codeBlocks({ path, text }: CodeFile, first: number, last: number
     const spansOf = (): Span[][] => (spans ??= highlighted(chunk, languageOf(path)) ?? []);
     return chunk.map((line, index): Block => {
       const number = from + index + 1;
+      let coloured: string[] | undefined;
       return {
         key: String(number),
         text: raw[number - 1] ?? "",
         rows: withGutter(wrap(line, room), number),
-        coloured: () => withGutter(wrapSpans(spansOf()[index] ?? [{ text: line, styles: [] }], room), number),
+        coloured: () =>
+          (coloured ??= withGutter(
+            wrapSpans(spansOf()[index] ?? [{ text: line, styles: [] }], room),
+            number,
+          )),
         landmark: number === first,
       };
     });
