@@ -66,17 +66,18 @@ test("changes show while a command makes them, and a comment on a line reaches t
   await ui.see("ready-0");
   await ui.step("view.changes", /2 - +return 0;[^]*2 \+ +return 30;/);
   await ui.see(/2 files changed[^]*late\.txt \(new\)/);
-  await ui.step("read.forward", "▌ cart.js");
-  await ui.step("read.forward", "▌ late.txt");
-  await ui.step("read.back", "▌ cart.js");
-  ui.press("j", "j", "j", "j");
+  await ui.step("read.forward", "▌▾ late.txt");
+  await ui.step("read.back", "▌▾ cart.js");
+  ui.press("j", "j", "j");
   await ui.see("▌2 +");
   await ui.step("read.open", "Comment on cart.js:2");
   await ui.write("Why 30?");
-  await ui.step("dialog.send", "Sent to t1");
+  await ui.step("dialog.send", "You: Why 30?");
+  await ui.step("changes.send", "Send 1 comment to t1");
+  await ui.step("dialog.send", /Sent .*t1/);
   await world.json("interrupt", "t1");
   await world.json("wait", "t1");
-  expect(world.heard()).toContain('On "cart.js:2", the line "  return 30;":\nWhy 30?');
+  expect(world.heard()).toMatch(/cart\.js:2[^]*return 30;[^]*Why 30\?/);
 });
 
 test("memory is edited, cost is shown, and a checkpoint is gone back to", async () => {

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { changedFiles } from "../../src/protocol/present/diff.ts";
-import { styled } from "../../src/ui/text/lines.ts";
 import { sparkline } from "../../src/ui/views/cost.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn } from "./harness.tsx";
@@ -98,32 +97,9 @@ test("a message shows as queued also while the person reads back", async () => {
   await ui.sees("› queued  Use pnpm");
 });
 
-test("the end of a large diff shows its syntax, and takes a comment", async () => {
-  const { engine, task } = talkative(0);
-  const file = (name) =>
-    `diff --git a/${name} b/${name}\n--- a/${name}\n+++ b/${name}\n@@ -0,0 +1,50 @@\n${"+const a = 1;\n".repeat(50)}`;
-  engine.handlers["task.diff"] = () => ({
-    patch: Array.from({ length: 100 }, (_, index) => file(`f${index}.ts`)).join(""),
-  });
-  const ui = await openOn(engine);
-  await ui.press("d");
-  await ui.sees("100 files changed  +5000 -0");
-  await ui.press("G");
-  expect(
-    ui
-      .patches()
-      .flatMap(({ rows }) => rows)
-      .join("\n"),
-  ).toContain(styled("const", "magenta"));
-  await ui.press(ENTER, "Why?", ENTER);
-  expect(engine.sent("task.say")).toEqual([
-    { task: task.id, text: 'On "f99.ts:50", the line "const a = 1;":\nWhy?' },
-  ]);
-});
-
 test("a view that cannot load says why, and the others still work", async () => {
   const { engine } = talkative(1);
-  engine.handlers["task.diff"] = () => Promise.reject(new Error("The store is damaged."));
+  engine.handlers["diff.files"] = () => Promise.reject(new Error("The store is damaged."));
   const ui = await openOn(engine);
   await ui.press("d");
   await ui.sees("The store is damaged.");

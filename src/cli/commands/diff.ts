@@ -3,9 +3,10 @@ import { Readable } from "node:stream";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
+import { diffstatLine, diffstatLines } from "../../protocol/present/diff.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { printStderr, type Style, styled, toJson } from "../shared/output.ts";
+import { printReport, printStderr, type Style, styled, toJson } from "../shared/output.ts";
 
 const LINE_STYLES: [RegExp, Style][] = [
   [/^(diff |index |--- |\+\+\+ )/, "bold"],
@@ -14,34 +15,47 @@ const LINE_STYLES: [RegExp, Style][] = [
   [/^-/, "red"],
 ];
 
-type Work = Results["task.diff"];
+type Work = Results["diff.files"];
 
-export const diff = defineCommand({
+export const diff = defineCommand<{ stat?: boolean; sinceLast?: boolean }>({
   description: "show a task's work so far",
-  examples: ["pitwall diff t3"],
+  examples: ["pitwall diff t3", "pitwall diff t3 --stat", "pitwall diff t3 --since-last"],
   arguments: TASK_ARGUMENT,
+  options: {
+    "--stat": "only list the files, with their line counts",
+    "--since-last": "only what has changed since you last looked",
+  },
   run: (options, task: string) =>
     withEngine(async (client) => {
-      const work = await client.request("task.diff", { task });
-      const patch = Readable.from(wholePatch(client, work), { objectMode: false });
-      const text = (): AsyncIterable<string> => patch.setEncoding("utf8");
-      // Piped, the patch stays exact, so that `git apply` can take it.
-      const output = options.json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
-      for await (const piece of output as AsyncIterable<string | Buffer>)
-        if (!process.stdout.write(piece)) await once(process.stdout, "drain");
-      if (work.files.length === 0) printStderr(`${work.task} has changed no files.`);
+      const whole = await client.request("diff.files", { task });
+      const work = options.sinceLast ? await client.request("diff.files", { task, sinceLast: true }) : whole;
+      const { files } = work;
+      if (options.stat)
+        printReport(options, work, () =>
+          files.length > 0 ? [...diffstatLines(files), diffstatLine(files)] : [],
+        );
+      else await printPatch(client, work, options.json);
+      if (files.length === 0)
+        printStderr(
+          `${work.task} has changed no files${work.base === whole.base ? "" : " since your last look"}.`,
+        );
       const { changedTests } = await client.request("task.show", { task: work.task });
       if (changedTests) printStderr(changedTestsLines(changedTests).join("\n"), "yellow");
+      if (!options.stat && !options.json)
+        await client.request("changes.look", { task, base: whole.base, commit: whole.commit });
     }),
 });
 
-/** The first answer lacks what is too large for a screen, and any byte that is not UTF-8. */
-async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {
-  const { task, base, commit, patch, omitted } = work;
-  if (!omitted && !patch.includes("\ufffd")) {
-    yield Buffer.from(patch);
-    return;
-  }
+async function printPatch(client: Client, work: Work, json = false): Promise<void> {
+  const patch = Readable.from(wholePatch(client, work), { objectMode: false });
+  const text = (): AsyncIterable<string> => patch.setEncoding("utf8");
+  // Piped, the patch stays exact, so that `git apply` can take it.
+  const output = json ? asJson(work, text()) : process.stdout.isTTY ? coloured(text()) : patch;
+  for await (const piece of output as AsyncIterable<string | Buffer>)
+    if (!process.stdout.write(piece)) await once(process.stdout, "drain");
+}
+
+async function* wholePatch(client: Client, { task, base, commit }: Work): AsyncGenerator<Buffer> {
   for (let offset: number | null = 0; offset !== null;) {
     const page: Results["task.patch"] = await client.request("task.patch", { task, base, commit, offset });
     yield Buffer.from(page.base64, "base64");
@@ -52,7 +66,10 @@ async function* wholePatch(client: Client, work: Work): AsyncGenerator<Buffer> {
 /** Written as it comes, since a patch can be longer than a string may be. */
 async function* asJson({ task, base, files }: Work, patch: AsyncIterable<string>): AsyncGenerator<string> {
   const end = '"\n}';
-  yield toJson({ task, base, files, patch: "" }).slice(0, -end.length);
+  // In git's order, and with both names of a renamed file.
+  const names = files.flatMap(({ path, previous }) => (previous === null ? [path] : [previous, path]));
+  names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+  yield toJson({ task, base, files: names, patch: "" }).slice(0, -end.length);
   for await (const piece of patch) yield toJson(piece).slice(1, -1);
   yield `${end}\n`;
 }

@@ -5,8 +5,8 @@ import { screenOf } from "../render/pane.ts";
 import { activeSheet, sceneOf } from "../render/scene.ts";
 import { keyOf } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
-import { blockAt, markedRange, rowsBetween, type Sheet, viewport } from "../state/sheet.ts";
-import type { CockpitState, Snapshot, TaskSnapshot } from "../state/store.ts";
+import { blockAt, markedRange, rowsBetween, type Sheet, type Sidebar, viewport } from "../state/sheet.ts";
+import { type CockpitState, type Snapshot, snapshotOf, type TaskSnapshot } from "../state/store.ts";
 import { inside, type Rect } from "../terminal/layout.ts";
 import type { MouseZone, Patch } from "../terminal/screen.ts";
 import { withMatches } from "../text/highlight.ts";
@@ -28,18 +28,22 @@ import {
 // A zoomed task and the pager, which both show a sheet.
 
 export function Zoom(): ReactNode {
-  const [tabs, sheet, terminal] = useSelector((state) => {
+  const [tabs, sidebar, sheet, terminal] = useSelector((state) => {
     const scene = sceneOf(state);
-    return [scene?.tabs, scene?.sheet, scene?.sideTerminal];
+    return [scene?.tabs, scene?.sidebar, scene?.sheet, scene?.sideTerminal];
   });
   if (!tabs || !sheet) return null;
   const captions = (snapshot: Snapshot): Captions => {
     const taskSnapshot = selectedSnapshot(snapshot);
-    return taskSnapshot ? taskCaptions(taskSnapshot, sheet.width / 2) : {};
+    if (!taskSnapshot) return {};
+    const { top: [title] = [""], bottom } = taskCaptions(taskSnapshot, sheet.width / 2);
+    const notice = snapshot.state.zoom?.view.notice?.(snapshot);
+    return { top: [notice ? `${notice} ${title}` : title], bottom };
   };
   return (
     <>
       <Tabs rect={tabs} />
+      {sidebar && <SidebarFrame rect={sidebar} />}
       <SheetFrame rect={sheet} captions={captions} />
       {terminal && <SideTerminal rect={terminal} />}
     </>
@@ -85,6 +89,34 @@ function SheetFrame({ rect, captions }: Required<Pick<FrameProps, "rect" | "capt
         rect={body}
         click={({ y }) => clickRow(cockpit, y)}
         wheel={(by) => scrollRows(cockpit, by)}
+      />
+    </>
+  );
+}
+
+/** Its rows start in the margin, where they draw their own cursor. */
+function SidebarFrame({ rect }: { rect: Rect }): ReactNode {
+  const cockpit = useCockpit();
+  const body = { ...inside(rect), x: rect.x + 1, width: rect.width - 2 };
+  const sidebarIn = (snapshot: Snapshot): Sidebar | undefined =>
+    snapshot.state.zoom?.view.sidebar?.(snapshot, body.width, body.height);
+
+  function draw(snapshot: Snapshot): Patch[] {
+    const { title = "", foot = "", rows = [] } = sidebarIn(snapshot) ?? {};
+    return [
+      { rect: body, rows: rows.map(({ text }) => text) },
+      ...captionPatches(rect, { top: [title], bottom: [foot] }),
+    ];
+  }
+
+  return (
+    <>
+      <Frame rect={rect} />
+      <Drawing draw={draw} />
+      <MouseArea
+        rect={body}
+        click={({ y }) => sidebarIn(snapshotOf(cockpit))?.rows[y]?.action?.(cockpit)}
+        wheel={(by) => sidebarIn(snapshotOf(cockpit))?.wheel(cockpit, by)}
       />
     </>
   );

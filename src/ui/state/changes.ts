@@ -45,8 +45,8 @@ export interface ChangeBlock extends Block {
   /** A line of a hunk. For a row that has no number, the hunk's first. */
   line?: DiffLine;
   comment?: PlacedComment;
-  /** A heading, the first change of a hunk, or a comment. */
-  stop?: "file" | "hunk" | "comment";
+  /** The keys for hunks stop here: at a hunk's first change, a comment, or a file whose hunks are not shown. */
+  stop?: boolean;
   /** The heading of an unfolded file whose patch is not loaded. */
   pending?: boolean;
 }
@@ -64,8 +64,8 @@ export function diffFor({ whole, recent }: LoadedChanges, { filtered }: ViewStat
 }
 
 /** Its entry in `toggled`. A fold is of one version of a file, so that it cannot hide a later change. */
-export function foldKey({ path, blob }: FileStat): string {
-  return `${blob} ${path}`;
+export function foldKey({ path, blob, mode }: FileStat): string {
+  return `${mode} ${blob} ${path}`;
 }
 
 export function isUnfolded(file: FileStat, review: Review, { unfolded, toggled }: ViewState): boolean {

@@ -6,7 +6,7 @@ import { selectedTask } from "../state/selection.ts";
 import { type Content, lineBlocks } from "../state/sheet.ts";
 import type { Cockpit, CockpitState, View } from "../state/store.ts";
 import { inside } from "../terminal/layout.ts";
-import { changes } from "./changes.ts";
+import { changes } from "./changes/view.ts";
 import { checkpoints } from "./checkpoints.ts";
 import { conversation } from "./conversation.ts";
 import { cost } from "./cost.ts";
@@ -36,8 +36,20 @@ export function watchView(cockpit: Cockpit): () => void {
   let last: Load | null = null;
   let busy = false;
   let timer: NodeJS.Timeout | undefined;
+  /** Unlike `last`, this outlasts a page that covers the view. */
+  let entered: { view?: View; task?: string | null; leave?: () => void } = {};
+
+  function enter(view?: View, task?: string | null): void {
+    if (view === entered.view && task === entered.task) return;
+    const { leave } = entered;
+    entered = { view, task };
+    leave?.();
+    entered.leave = view?.enter?.(cockpit);
+  }
 
   function update(stale = false): void {
+    const { zoom, selected } = store.getState();
+    enter(zoom?.view, selected);
     const state = store.getState();
     const wanted = loadFor(state, live.getState().frames);
     if (!state.zoom && live.getState().content) live.setState({ content: null });
@@ -81,6 +93,7 @@ export function watchView(cockpit: Cockpit): () => void {
     last = null;
     clearTimeout(timer);
     for (const unsubscribe of subscriptions) unsubscribe();
+    enter();
   };
 }
 
