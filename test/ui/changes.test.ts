@@ -67,7 +67,7 @@ describe.for([
     task.append("opinion.started", { commit: work.commit });
     find("src/cart.js", 11, "`priceOf` returns null for a gift card, and the sum is then NaN.");
     task.append("opinion.finished", { failed: false, summary: "1 finding." });
-    await matches("comments", "gift card", "Round the sum too", "1 comment and 1 finding to send");
+    await matches("comments", "the sum is then NaN", "Round the sum too", "1 comment and 1 finding to send");
 
     await ui.press(ESCAPE);
     work.recent = [cart("rounded(sum(prices) - discount)")];

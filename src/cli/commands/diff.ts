@@ -1,9 +1,11 @@
+import { isUtf8 } from "node:buffer";
 import { once } from "node:events";
 import { Readable } from "node:stream";
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
 import { diffstatLine, diffstatLines } from "../../protocol/present/diff.ts";
+import { showComments } from "../actions/comments.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { printReport, printStderr, type Style, styled, toJson } from "../shared/output.ts";
@@ -17,16 +19,28 @@ const LINE_STYLES: [RegExp, Style][] = [
 
 type Work = Results["diff.files"];
 
-export const diff = defineCommand<{ stat?: boolean; sinceLast?: boolean }>({
+export const diff = defineCommand<{
+  stat?: boolean;
+  sinceLast?: boolean;
+  comments?: boolean;
+  secondOpinion?: boolean;
+}>({
   description: "show a task's work so far",
   examples: ["pitwall diff t3", "pitwall diff t3 --stat", "pitwall diff t3 --since-last"],
   arguments: TASK_ARGUMENT,
   options: {
     "--stat": "only list the files, with their line counts",
     "--since-last": "only what has changed since you last looked",
+    "--comments": { description: "list the open comments and findings", conflicts: ["stat", "sinceLast"] },
+    "--second-opinion": {
+      description: "have a second agent read the diff, and list its findings",
+      conflicts: ["stat", "sinceLast"],
+    },
   },
   run: (options, task: string) =>
     withEngine(async (client) => {
+      if (options.comments || options.secondOpinion)
+        return showComments(client, task, options, options.secondOpinion);
       const whole = await client.request("diff.files", { task });
       const work = options.sinceLast ? await client.request("diff.files", { task, sinceLast: true }) : whole;
       const { files } = work;
@@ -76,7 +90,7 @@ async function* asJson({ task, base, files }: Work, patch: AsyncIterable<string>
 
 async function* coloured(patch: AsyncIterable<string>): AsyncGenerator<string> {
   const paint = (line: string): string =>
-    `${styled(line.replace(/\r$/, ""), LINE_STYLES.find(([start]) => start.test(line))?.[1])}\n`;
+    `${styled(withReadableNames(line.replace(/\r$/, "")), LINE_STYLES.find(([start]) => start.test(line))?.[1])}\n`;
   let rest = "";
   for await (const piece of patch) {
     const lines = piece.split("\n");
@@ -84,4 +98,18 @@ async function* coloured(patch: AsyncIterable<string>): AsyncGenerator<string> {
     rest = lines.pop() ?? "";
     yield lines.map(paint).join("");
   }
+}
+
+/** In a file's heading, git spells each byte of an accented name in octal. */
+function withReadableNames(line: string): string {
+  if (!/^(diff --git |--- "a\/|\+\+\+ "b\/|rename |Binary files )/.test(line)) return line;
+  return line.replace(/\\\\|(?:\\[23][0-7]{2})+/g, (escape) => {
+    const bytes = Buffer.from(
+      escape
+        .split("\\")
+        .slice(1)
+        .map((octal) => parseInt(octal, 8)),
+    );
+    return escape !== "\\\\" && isUtf8(bytes) ? bytes.toString() : escape;
+  });
 }

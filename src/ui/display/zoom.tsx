@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
+import { clickSheet, referenceHint } from "../actions/code-viewer.ts";
 import { zoomOn } from "../actions/navigation.ts";
-import { clickRow, scrollRows } from "../actions/sheet.ts";
+import { scrollRows } from "../actions/sheet.ts";
 import { screenOf } from "../render/pane.ts";
 import { activeSheet, sceneOf } from "../render/scene.ts";
 import { keyOf } from "../state/keymap.ts";
@@ -70,7 +71,9 @@ function SheetFrame({ rect, captions }: Required<Pick<FrameProps, "rect" | "capt
     const { search } = sheet.viewState;
     const rows = rowsBetween(sheet.blocks, top, top + body.height);
     const { top: [title] = [""], bottom: [warning, figures] = [""] } = captions(snapshot);
-    const foot = [warning, enterHint(sheet, snapshot)].filter(Boolean).join("  ");
+    const foot = [warning, enterHint(sheet, snapshot), referenceHint(sheet, snapshot.state)]
+      .filter(Boolean)
+      .join("  ");
     return [
       { rect: body, rows: search ? rows.map((row) => withMatches(row, search.pattern)) : rows },
       {
@@ -87,7 +90,7 @@ function SheetFrame({ rect, captions }: Required<Pick<FrameProps, "rect" | "capt
       <Drawing draw={draw} />
       <MouseArea
         rect={body}
-        click={({ y }) => clickRow(cockpit, y)}
+        click={(at) => clickSheet(cockpit, at)}
         wheel={(by) => scrollRows(cockpit, by)}
       />
     </>

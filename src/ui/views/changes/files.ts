@@ -68,8 +68,9 @@ export function countsLabel(files: FileStat[]): string {
 /** Cut in the middle, since both ends of a path tell it from others. */
 export function shortPath(path: string, width: number): string {
   if (widthOf(path) <= width) return path;
-  const characters = Array.from(path).slice(-Math.floor(width / 2));
-  while (widthOf(characters.join("")) > width / 2) characters.shift();
+  const room = Math.max(1, Math.floor(width * 0.4));
+  const characters = Array.from(path).slice(-room);
+  while (widthOf(characters.join("")) > room) characters.shift();
   const end = characters.join("");
   return truncate(path, width - widthOf(end)) + end;
 }
@@ -190,7 +191,7 @@ function commentBlock(
       ];
   return {
     key: `comment ${id}`,
-    rows: rows.map((row) => `  ${styled("┃", colour)} ${row}`),
+    rows: rows.map((row) => `  ${styled("│", colour)} ${row}`),
     text,
     action: { label: "edit", run: (cockpit) => openEditForm(cockpit, comment) },
     reference: line === null ? undefined : { path, line },
