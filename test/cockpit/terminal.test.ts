@@ -20,7 +20,7 @@ async function fromAShell(world, { env = {}, flags = "", node = "" } = {}) {
 }
 
 async function withATask(options = {}) {
-  const world = await createWorld({ plays: { work: [say("All done.")] }, ...options });
+  const world = await createWorld({ plays: { work: [bash("touch a"), say("All done.")] }, ...options });
   await world.json("run", "work");
   return world;
 }
