@@ -5,7 +5,7 @@ export const LONG = [
   "test/branches/{editor,own-commits}.test.ts",
   "test/checks/left-out.test.ts",
   "test/context/{explore,faults}.test.ts",
-  "test/faults/{kills,landings}.test.ts",
+  "test/faults/{carried-edits,kills,landings}.test.ts",
   "test/lineage/{review,rewrites,team}.test.ts",
   "test/program/{model-service,package-cache}.test.ts",
   "test/providers/{conformance,switching}.test.ts",
