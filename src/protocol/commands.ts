@@ -156,6 +156,8 @@ export const COMMANDS = {
     model: text("model's name").optional(),
     provider: Provider.optional(),
   }),
+  /** The tasks of every project that are paused or waiting, and whether resuming would move each on. */
+  "task.stopped": z.object({}),
   "task.cancel": z.object({ task }),
   "task.diff": z.object({ task }),
   /** A page of the whole patch between the two commits that `task.diff` names, from a byte on. */
@@ -263,6 +265,8 @@ export interface Results
   "task.interrupt": TaskOutcome;
   "task.pause": TaskOutcome;
   "task.resume": TaskOutcome;
+  /** `obstacle` is null for a task that can be resumed. */
+  "task.stopped": { task: string; obstacle: string | null }[];
   "task.cancel": TaskOutcome;
   /** `patch` lacks the files in `omitted`, which are too large or too many for a screen. */
   "task.diff": {

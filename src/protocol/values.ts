@@ -309,6 +309,8 @@ export const ApprovalRequest = z.object({
   options: z.array(z.string()).optional(),
   /** For memory, what to save and where. No task waits for this answer. */
   proposal: z.object({ scope: NoteScope.exclude(["task"]), kind: NoteKind, text: z.string() }).optional(),
+  /** For a plan: what the planner said before and with it. It is no part of what is approved. */
+  reasoning: z.string().optional(),
   /** For a plan: the limits that allowing it sets. */
   budget: Budget.optional(),
   /** For a check: what allowing it lets pass. */

@@ -81,7 +81,7 @@ export interface TaskView extends ModelView, Comparison {
 
 export interface ApprovalView extends Pick<
   Approval,
-  "kind" | "subject" | "detail" | "reason" | "cwd" | "always" | "options"
+  "kind" | "subject" | "detail" | "reason" | "cwd" | "always" | "options" | "reasoning"
 > {
   id: string;
   task: string;
@@ -193,6 +193,7 @@ export function approvalView(state: State, approval: Approval): ApprovalView {
     detail,
     cwd,
     always,
+    ...(approval.reasoning && { reasoning: approval.reasoning }),
     ...(approval.options && { options: approval.options }),
     ...(approval.environment && { forProject: approval.environment.forProject }),
   };

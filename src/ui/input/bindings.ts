@@ -33,6 +33,7 @@ import { LANDING } from "./landing-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
 import { isSeated } from "../state/seat.ts";
 import type { CockpitState } from "../state/store.ts";
+import { OVERVIEW } from "./overview-keys.ts";
 import { section, setsState } from "./section.ts";
 import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
 import { TURNS } from "./turn-keys.ts";
@@ -164,6 +165,7 @@ export const BINDINGS: KeyBinding[] = [
   ...INBOX,
   ...DEFERRED_PAGE,
   ...LANDING,
+  ...OVERVIEW,
   ...TASKS,
   ...BRANCH,
   ...PAIRING,

@@ -1,4 +1,4 @@
-import { type Approval, isFinished, type Task } from "../../protocol/state.ts";
+import { type Approval, isFinished } from "../../protocol/state.ts";
 import { memoize } from "../state/memo.ts";
 import { isAnswering } from "../state/seat.ts";
 import { selectedTask, tasksInOrder } from "../state/selection.ts";
@@ -6,20 +6,18 @@ import { lineBlocks, type Sheet } from "../state/sheet.ts";
 import type { CockpitState, Snapshot } from "../state/store.ts";
 import {
   inside,
-  listWidth,
   MIN_PANE,
   MIN_SCREEN,
-  panesPerPage,
   type Rect,
   splitBottom,
   splitLeft,
   splitTop,
   splitZoom,
-  tile,
 } from "../terminal/layout.ts";
 import { paragraph } from "../text/lines.ts";
 import { approvalRows, escapeApproval } from "./approval.ts";
 import { dialogRows } from "./dialog.ts";
+import { arrangeGrid, type Grid } from "./grid.ts";
 
 const BORDERS = 2;
 
@@ -30,18 +28,13 @@ interface Dock {
 }
 
 /** The layout of the screen, computed from the store. Drawing, scrolling and the choice of panes to watch all use it. */
-interface Scene {
+interface Scene extends Grid {
   status: Rect;
   banner: Dock;
   footer: Rect;
   /** The area above the docks, and what it shows. */
   stage: Rect;
   shows: "nothing" | "welcome" | "overview" | "inbox" | "zoom" | "pager";
-  list: Rect;
-  panes: { task: Task; rect: Rect }[];
-  /** The tasks that have a pane, on this page or another. */
-  tiled: Task[];
-  page: { number: number; count: number; size: number };
   /** For a zoomed task, the row of its views and the terminal beside the view. */
   tabs: Rect;
   sideTerminal: Rect | null;
@@ -92,16 +85,15 @@ function arrange(state: CockpitState): Scene {
   const [banner, belowBanner] = splitTop(belowStatus, bannerRows.length);
   const [body, footer] = splitBottom(belowBanner, 1);
   const docks = arrangeDocks(state, body);
-  const [list, grid] = splitLeft(docks.stage, listWidth(screen.width));
-  const panes = pageOfPanes(state, grid);
-  const shows = docks.stage.height < 3 ? "nothing" : whatShows(state, panes.tiled);
+  const grid = arrangeGrid(state, docks.stage);
+  const shows = docks.stage.height < 3 ? "nothing" : whatShows(state);
 
   const [tabs, belowTabs] = splitTop(docks.stage, docks.stage.height > 3 ? 1 : 0);
   const hasTerminal = state.zoom?.view.besideTerminal && !isFinished(selectedTask(state)?.state ?? "done");
   const [sidebar, besideSidebar] = splitSidebar(state, belowTabs);
   const [view, sideTerminal] = hasTerminal ? splitZoom(besideSidebar) : [besideSidebar, null];
   return {
-    ...{ status, footer, list, shows, tabs, sidebar, sideTerminal, ...docks, ...panes },
+    ...{ status, footer, shows, tabs, sidebar, sideTerminal, ...docks, ...grid },
     banner: { rect: banner, rows: bannerRows },
     sheet: shows === "pager" ? docks.stage : shows === "zoom" ? view : null,
   };
@@ -117,11 +109,11 @@ function splitSidebar(
     : [null, area];
 }
 
-function whatShows(state: CockpitState, tiled: Task[]): Scene["shows"] {
+function whatShows(state: CockpitState): Scene["shows"] {
   if (state.pager) return "pager";
   if (state.inbox) return "inbox";
   if (state.zoom && selectedTask(state)) return "zoom";
-  return tiled.length > 0 ? "overview" : "welcome";
+  return tasksInOrder(state).length > 0 ? "overview" : "welcome";
 }
 
 function arrangeDocks(
@@ -155,27 +147,4 @@ function arrangeDocks(
   const approval = request && shown ? { ...dock(approvalRows(shown, width), left), request } : null;
   const toast = state.toast && dock(toastRows, toastRows.length);
   return { stage, toast, dialog, approval };
-}
-
-/** Unfinished tasks and the selected one have a pane. One that ended since the last visit has one while there is room. */
-function pageOfPanes(state: CockpitState, grid: Rect): Pick<Scene, "panes" | "tiled" | "page"> {
-  const size = panesPerPage(grid);
-  const all = tasksInOrder(state);
-  const required = new Set(all.filter((task) => !isFinished(task.state) || task.id === state.selected));
-  const recent = all
-    .filter((task) => !required.has(task) && task.updatedAt >= state.lastVisit)
-    .sort((a, b) => b.updatedAt - a.updatedAt)
-    .slice(0, Math.max(0, size - required.size));
-  const tiled = all.filter((task) => required.has(task) || recent.includes(task));
-
-  const at = tiled.findIndex(({ id }) => id === state.selected);
-  const page = Math.floor(Math.max(0, at) / size);
-  const shown = tiled.slice(page * size, (page + 1) * size);
-  return {
-    panes: tile(grid, shown.length).flatMap((rect, index) =>
-      shown[index] ? { task: shown[index], rect } : [],
-    ),
-    tiled,
-    page: { number: page + 1, count: Math.ceil(tiled.length / size), size },
-  };
 }

@@ -14,6 +14,7 @@ import type { Dialog, FieldDraft } from "./dialogs.ts";
 import type { TaskChoices } from "./history.ts";
 import type { KeyBinding } from "./keymap.ts";
 import { type LandingState, NO_LANDING } from "./landing.ts";
+import { keepPlaces, NO_OVERVIEW, type OverviewState } from "./places.ts";
 import type { Content, Sidebar, ViewState } from "./sheet.ts";
 
 /** The approval that is shown in full at the bottom of the screen. */
@@ -79,6 +80,7 @@ export interface CockpitState {
   lastKeyAt: number;
   selected: string | null;
   showsArchived: boolean;
+  overview: OverviewState;
   landing: LandingState;
   inbox: boolean;
   zoom: { view: View; viewState: ViewState } | null;
@@ -223,6 +225,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     lastKeyAt: 0,
     selected: null,
     showsArchived: false,
+    overview: NO_OVERVIEW,
     landing: NO_LANDING,
     inbox: false,
     zoom: null,
@@ -236,6 +239,7 @@ export function createCockpit(client: Client, host: Host, initial: InitialState)
     deferred: null,
     hint: null,
   }));
+  keepPlaces(store);
   const live = createStore<LiveState>(() => ({
     frames: {},
     logs: {},

@@ -13,6 +13,7 @@ import { land, previewLanding, resolveLanding } from "../../tasks/landing.ts";
 import { actOnAnswer, finish, switchMode } from "../../tasks/modes.ts";
 import { rewind } from "../../tasks/rewind.ts";
 import { cancel, interrupt, pause, resume, say } from "../../tasks/steering.ts";
+import { stoppedTasks } from "../../tasks/stopped.ts";
 import { sync } from "../../tasks/sync.ts";
 import { takeBack } from "../../tasks/take-back.ts";
 import { undoLanding } from "../../tasks/undo-landing.ts";
@@ -38,6 +39,9 @@ export const TASK_HANDLERS = {
 
   "task.resume": ({ task, ...options }, connection) =>
     steer(connection, task, (job) => resume(job, options, connection.caller)),
+
+  "task.stopped": (_params, { engine, caller }) =>
+    stoppedTasks(engine.journal.state, engine.scheduler, caller),
 
   "task.interrupt": ({ task }, connection) =>
     steer(connection, task, (job) => interrupt(job, connection.caller.actor)),
