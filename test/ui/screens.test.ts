@@ -1,5 +1,6 @@
 import stringWidth from "string-width";
 import { describe, expect, test } from "vitest";
+import { serveChanges } from "./fake-changes.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, openOn } from "./harness.tsx";
 
@@ -20,7 +21,7 @@ async function eightAgents(cols: number, rows: number) {
   const engine = new FakeEngine();
   const tasks = GOALS.map((goal) => engine.addTask(goal));
   const [first] = tasks;
-  engine.handlers["task.diff"] = () => ({ patch: PATCH });
+  serveChanges(engine, [PATCH]);
   engine.now += 95_000;
   for (const task of tasks) task.reply("I will run the tests first.");
   first.call("bash", "npm test", "1 failing\nexpected 30, got 0", { failed: true });

@@ -27,6 +27,7 @@ import {
 import type { Block } from "../state/sheet.ts";
 import { clamp } from "../terminal/layout.ts";
 import { padded, styled, unstyled } from "../text/lines.ts";
+import { CHANGES } from "./changes-keys.ts";
 import { CHAT } from "./chat-keys.ts";
 import { INBOX } from "./inbox-keys.ts";
 import { LANDING } from "./landing-keys.ts";
@@ -164,6 +165,7 @@ const COCKPIT = section("Cockpit", "cockpit", MAIN_CONTEXTS, {
 export const BINDINGS: KeyBinding[] = [
   ...INBOX,
   ...DEFERRED_PAGE,
+  ...CHANGES,
   ...LANDING,
   ...OVERVIEW,
   ...TASKS,
