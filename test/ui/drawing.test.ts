@@ -54,9 +54,12 @@ test("the quick ways of measuring agree with the slow one on every character", (
 test("panes cover their area exactly, and none is too small", () => {
   const between = (min: number, max: number) => fc.integer({ min, max });
   fc.assert(
-    fc.property(between(28, 300), between(5, 90), between(1, 12), (width, height, wanted) => {
+    fc.property(between(28, 300), between(5, 90), fc.uniqueArray(between(0, 11)), (width, height, wanted) => {
       const area = { x: 22, y: 1, width, height };
-      const panes = tile(area, Math.min(wanted, panesPerPage(area)));
+      const panes = tile(
+        area,
+        wanted.filter((place) => place < panesPerPage(area)),
+      ).map(({ rect }) => rect);
       expect(panes.reduce((sum, pane) => sum + pane.width * pane.height, 0)).toBe(width * height);
       for (const pane of panes) {
         expect(pane.width).toBeGreaterThanOrEqual(MIN_PANE.width);

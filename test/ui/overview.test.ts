@@ -12,16 +12,16 @@ test.for([
   [80, 24, 4],
   [120, 40, 6],
   [200, 50, 8],
-])("%ix%i shows %i live panes beside the list and a request", async ([cols, rows, count]) => {
+])("%ix%i shows %i live panes with the list and a request", async ([cols, rows, count]) => {
   const { engine, tasks } = crew(count);
   tasks[0].ask("make deploy");
   const ui = await openOn(engine, { cols, rows, banner: "A banner" });
   tasks.forEach((task, index) =>
     task.show({ text: `words-${index}`, screen: [`\x1b[32moutput-${index}`, ""] }),
   );
-  const shown = await ui.sees(...tasks.flatMap((_, index) => [`words-${index}`, `output-${index}`]));
-  expect(shown).toMatch(/A banner[^]*Needs you[^]*Running[^]*\$ make deploy[^]*q quit$/);
-  for (const row of shown.split("\n").slice(2, -1)) expect(stringWidth(row)).toBe(cols);
+  const shown = await ui.sees(...tasks.map((_, index) => `output-${index}`), "words-0", "words-1");
+  expect(shown).toMatch(/A banner[^]*◆ t1[^]*● t2[^]*\$ make deploy[^]*q quit$/);
+  for (const row of shown.split("\n").slice(3, -1)) expect(stringWidth(row)).toBe(cols);
 });
 
 test("a new user is told what to press", async () => {
@@ -74,7 +74,9 @@ test("the current project comes first", async () => {
   const engine = new FakeEngine();
   engine.addTask("Elsewhere", { project: "blog" });
   engine.addTask("Here");
-  await (await openOn(engine)).sees(/shop\/[^]*● t2 Here[^]*blog\/[^]*● t1 Elsewhere/);
+  await (
+    await openOn(engine, { cols: 120, rows: 40 })
+  ).sees(/shop\/[^]*● t2 Here[^]*blog\/[^]*● t1 Elsewhere/);
 });
 
 test("the next day, the first paused task is selected, shows where it stood and resumes with one key", async () => {

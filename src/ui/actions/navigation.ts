@@ -1,7 +1,6 @@
 import { inboxOf } from "../../protocol/present/groups.ts";
-import type { Task } from "../../protocol/state.ts";
-import { sceneOf } from "../render/scene.ts";
-import { focusOn, listedTasks, withSelection } from "../state/selection.ts";
+import { pagesOf, shownPlaces } from "../state/places.ts";
+import { focusOn, groupsOf, withSelection } from "../state/selection.ts";
 import { INITIAL_VIEW_STATE } from "../state/sheet.ts";
 import type { Cockpit } from "../state/store.ts";
 import { clamp } from "../terminal/layout.ts";
@@ -11,19 +10,21 @@ export function select({ store }: Cockpit, task: string): void {
 }
 
 export function stepList(cockpit: Cockpit, distance: number): void {
-  step(cockpit, listedTasks(cockpit.store.getState()), distance);
+  const listed = groupsOf(cockpit.store.getState()).flatMap(({ tasks }) => tasks.map(({ id }) => id));
+  step(cockpit, listed, distance);
 }
 
 export function stepPanes(cockpit: Cockpit, distance: number): void {
-  step(cockpit, sceneOf(cockpit.store.getState())?.tiled ?? [], distance);
+  step(cockpit, [...new Set(pagesOf(cockpit.store.getState()).flat())], distance);
 }
 
+/** A pinned task is on every page, so selecting it would not turn the page. */
 export function stepPages(cockpit: Cockpit, distance: number): void {
-  const scene = sceneOf(cockpit.store.getState());
-  if (!scene) return;
-  const { tiled, page } = scene;
-  const first = tiled[((page.number - 1 + distance + page.count) % page.count) * page.size];
-  if (first) select(cockpit, first.id);
+  const state = cockpit.store.getState();
+  const pages = pagesOf(state);
+  const page = pages.at((shownPlaces(state).page + distance) % pages.length) ?? [];
+  const first = page.find((id) => !state.overview.pinned.includes(id));
+  if (first) select(cockpit, first);
 }
 
 export function zoomOn({ store }: Cockpit, task: string, view = store.getState().views[0]): void {
@@ -60,8 +61,8 @@ export function zoomOnRequest(cockpit: Cockpit): void {
   if (request) zoomOn(cockpit, request.task);
 }
 
-function step(cockpit: Cockpit, tasks: Task[], distance: number): void {
-  const at = tasks.findIndex(({ id }) => id === cockpit.store.getState().selected);
+function step(cockpit: Cockpit, tasks: string[], distance: number): void {
+  const at = tasks.indexOf(cockpit.store.getState().selected ?? "");
   const next = tasks.at((at + distance) % tasks.length);
-  if (next) select(cockpit, next.id);
+  if (next) select(cockpit, next);
 }

@@ -73,14 +73,14 @@ export async function refreshProject({ client, store }: Cockpit): Promise<void> 
 
 function applyEngineState(cockpit: Cockpit, engine: State, wanted = cockpit.store.getState().selected): void {
   const { store } = cockpit;
-  const { engine: before, project, approvalFocus, zoom, showsArchived } = store.getState();
+  const { engine: before, project, approvalFocus, zoom, showsArchived, overview } = store.getState();
   const task = engine.tasks[wanted ?? ""];
   const root = task && rootOf(engine, task);
   // A merged subtask leaves the list, so its root task is selected: keys must not act on a hidden task.
   const visible = !zoom && task?.state === "done" ? root?.id : wanted;
   const { archived, removal } = root ?? {};
   const leaves = removal !== undefined || (archived && !zoom && !showsArchived);
-  const selected = (leaves ? null : visible) ?? mostUrgentTask({ engine, project, showsArchived });
+  const selected = (leaves ? null : visible) ?? mostUrgentTask({ engine, project, showsArchived, overview });
   if (leaves)
     store.setState({ zoom: null, hint: store.getState().hint ?? `${task?.alias} has left the list.` });
   store.setState({ engine, selected, approvalFocus: nextApprovalFocus({ engine, selected, approvalFocus }) });

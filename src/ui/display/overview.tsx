@@ -1,52 +1,62 @@
 import type { ReactNode } from "react";
-import { exposureOf, statusWords } from "../../protocol/present/status.ts";
-import type { Task } from "../../protocol/state.ts";
+import { exposureOf } from "../../protocol/present/status.ts";
 import { select, stepList, zoomOn } from "../actions/navigation.ts";
+import { toggleList } from "../actions/overview.ts";
 import { paneRows } from "../render/pane.ts";
 import { sceneOf } from "../render/scene.ts";
-import { STATE_STYLES, usageLabel } from "../render/status.ts";
-import { memoizeByWidth } from "../state/memo.ts";
-import { groupsOf } from "../state/selection.ts";
-import type { Cockpit, CockpitState, Snapshot, TaskSnapshot } from "../state/store.ts";
-import { inside, type Point, type Rect, scrollTop } from "../terminal/layout.ts";
+import { diffstatNote, usageLabel } from "../render/status.ts";
+import { listCounts, listPage, listStrip, taskMarks } from "../render/task-list.ts";
+import { filterText } from "../state/filter.ts";
+import { keyOf } from "../state/keymap.ts";
+import { filteredTasks, namesProjects } from "../state/selection.ts";
+import type { Cockpit, Snapshot, TaskSnapshot } from "../state/store.ts";
+import { inside, type Point, type Rect } from "../terminal/layout.ts";
 import type { MouseZone } from "../terminal/screen.ts";
-import { alignEnds, dim, safeLine, styled, truncate, widthOf } from "../text/lines.ts";
+import { dim, safeLine, styled, truncate, widthOf } from "../text/lines.ts";
 import { type Captions, Frame, MouseArea, Painted, useCockpit, useSelector } from "./primitives.tsx";
 
 // The task list and the grid of panes.
 
-/** From this width on, a row also shows its task's status. */
-const WIDE_LIST = 32;
-
-/** A task, a heading, or an empty string for a gap. */
-type Line = Task | string;
-
 export function Overview(): ReactNode {
-  const list = useSelector((state) => sceneOf(state)?.list);
-  const panes = useSelector((state) =>
-    sceneOf(state)?.panes.map(({ task, rect }) => ({ id: task.id, rect })),
-  );
+  const { list, holes, panes } = useSelector((state) => {
+    const scene = sceneOf(state);
+    const panes = scene?.panes.map(({ task, rect }) => ({ id: task.id, rect }));
+    return { list: scene?.list, holes: scene?.holes, panes };
+  });
   return (
     <>
-      {list && list.width > 0 && <TaskList rect={list} />}
+      {list && (list.height > 1 ? <TaskList rect={list} /> : <TaskStrip rect={list} />)}
       {panes?.map((pane) => (
         <Pane key={pane.id} {...pane} />
+      ))}
+      {holes?.map((rect) => (
+        <Frame key={`${rect.x} ${rect.y}`} rect={rect} rows={holeRows} />
       ))}
     </>
   );
 }
 
-/** A task's name on the top border, and its usage and any sandbox warning on the bottom one. */
+/** On the top border a task's name, marks and project. On the bottom one any sandbox warning, its diffstat and usage. */
 export function taskCaptions({ state, task }: TaskSnapshot, width: number): Captions {
   const title = safeLine(task.title);
   const name =
     state.selected === task.id
       ? styled(`${task.alias} ${title}`, "bold")
       : `${styled(task.alias, "bold")} ${title}`;
+  const project = namesProjects(state) ? safeLine(state.engine.projects[task.project]?.name ?? "") : "";
+  const marks = [
+    ...taskMarks(state, task),
+    project && styled(truncate(project, Math.floor(width / 3)), "magenta"),
+  ];
   const exposure = exposureOf(task);
-  const warning = exposure ? styled(exposure, "red", "bold") : "";
-  const room = width - 4 - (warning ? widthOf(warning) + 2 : 0);
-  return { top: [name], bottom: [warning, usageLabel(state.engine, task, room)] };
+  const facts = [exposure && styled(exposure, "red", "bold"), diffstatNote(state, task)]
+    .filter(Boolean)
+    .join("  ");
+  const room = width - 4 - (facts ? widthOf(facts) + 2 : 0);
+  return {
+    top: [name, marks.filter(Boolean).join(" ")],
+    bottom: [facts, usageLabel(state.engine, task, room)],
+  };
 }
 
 function TaskList({ rect }: { rect: Rect }): ReactNode {
@@ -54,23 +64,20 @@ function TaskList({ rect }: { rect: Rect }): ReactNode {
   const body = inside(rect);
 
   function captions({ state }: Snapshot): Captions {
-    const { above, below } = listPage(state, body.height);
-    const page = sceneOf(state)?.page;
+    const { above, below } = listPage(state, body.width, body.height);
+    const [first = "", second = ""] = listCounts(state);
     return {
-      top: [styled("Tasks", "bold"), above > 0 ? dim(`↑ ${above}`) : ""],
-      bottom: [
-        below > 0 ? dim(`↓ ${below}`) : "",
-        page && page.count > 1 ? `page ${page.number}/${page.count}` : "",
-      ],
+      top: [styled("Tasks", "bold") + (above > 0 ? dim(` ↑ ${above}`) : ""), second && first],
+      bottom: [below > 0 ? dim(`↓ ${below}`) : "", second || first],
     };
   }
 
   const rows = ({ state }: Snapshot): string[] =>
-    listPage(state, body.height).lines.map((line) => listRow(line, state, body.width));
+    listPage(state, body.width, body.height).rows.map(({ text }) => text);
 
   function click({ y }: Point): void {
-    const line = listPage(cockpit.store.getState(), body.height).lines[y];
-    if (typeof line === "object") clickTask(cockpit, line.id);
+    const task = listPage(cockpit.store.getState(), body.width, body.height).rows[y]?.task;
+    if (task) clickTask(cockpit, task.id);
   }
 
   return (
@@ -82,28 +89,36 @@ function TaskList({ rect }: { rect: Rect }): ReactNode {
   );
 }
 
-/** The visible lines, centred on the selected task, and how many tasks are hidden above and below. */
-const listPage = memoizeByWidth((state: CockpitState, height) => {
-  const spaced = listLines(state);
-  const all = spaced.length > height ? spaced.filter(Boolean) : spaced;
-  const at = all.findIndex((line) => typeof line !== "string" && line.id === state.selected);
-  const top = scrollTop(at - Math.floor(height / 2), all.length, height);
-  const tasksIn = (lines: Line[]): number => lines.filter((line) => typeof line !== "string").length;
-  return {
-    lines: all.slice(top, top + height),
-    above: tasksIn(all.slice(0, top)),
-    below: tasksIn(all.slice(top + height)),
-  };
-});
+/** A click beside its tasks calls up the whole list. */
+function TaskStrip({ rect }: { rect: Rect }): ReactNode {
+  const cockpit = useCockpit();
 
-function listRow(line: Line, { selected }: CockpitState, width: number): string {
-  if (typeof line === "string") return truncate(line, width);
-  const { id, alias, title, state } = line;
-  const { mark, colour } = STATE_STYLES[state];
-  const [status = ""] = statusWords(line);
-  const note = width < WIDE_LIST ? "" : id === selected ? status : dim(status);
-  const text = alignEnds(` ${alias} ${safeLine(title)}`, `${note} `, width);
-  return styled(mark, colour) + (id === selected ? styled(text, "inverse") : text);
+  const rows = ({ state }: Snapshot): string[] => [
+    listStrip(state, rect.width)
+      .map(({ text }) => text)
+      .join(""),
+  ];
+
+  function click({ x }: Point): void {
+    let end = 0;
+    const item = listStrip(cockpit.store.getState(), rect.width).find(
+      ({ text }) => (end += widthOf(text)) > x,
+    );
+    if (item?.task) clickTask(cockpit, item.task.id);
+    else toggleList(cockpit);
+  }
+
+  return (
+    <>
+      <Painted rect={rect} rows={rows} />
+      <MouseArea rect={rect} click={click} wheel={wheelList(cockpit)} />
+    </>
+  );
+}
+
+function holeRows({ state }: Snapshot): string[] {
+  const findsNothing = filterText(state) !== "" && filteredTasks(state).length === 0;
+  return [dim(findsNothing ? "No task matches." : `${keyOf(state, "task.new")} starts a task here.`)];
 }
 
 function Pane({ id, rect }: { id: string; rect: Rect }): ReactNode {
@@ -138,19 +153,4 @@ function clickTask(cockpit: Cockpit, id: string): void {
 
 function wheelList(cockpit: Cockpit): MouseZone["wheel"] {
   return (rows) => stepList(cockpit, Math.sign(rows));
-}
-
-/** Projects are named once there is a task outside the current one. */
-function listLines(state: CockpitState): Line[] {
-  const { projects, tasks } = state.engine;
-  const named = Object.values(tasks).some((task) => projects[task.project]?.root !== state.project?.root);
-  return groupsOf(state).flatMap(({ name, tasks: members }, index): Line[] => [
-    ...(index > 0 ? [""] : []),
-    name === "Needs you" ? styled(name, "bold", "yellow") : styled(name, "bold"),
-    ...members.flatMap((task, position) =>
-      named && task.project !== members[position - 1]?.project
-        ? [dim(`${safeLine(projects[task.project]?.name ?? "")}/`), task]
-        : [task],
-    ),
-  ]);
 }

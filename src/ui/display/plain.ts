@@ -4,14 +4,15 @@ import { updateApprovalFocus } from "../actions/approvals.ts";
 import { TOAST_TITLES } from "../actions/feedback.ts";
 import { APPROVAL_LABELS } from "../render/approval.ts";
 import { activeSheet, sceneOf } from "../render/scene.ts";
-import { queuedMessages, statusBar, statusText, usageLabel } from "../render/status.ts";
+import { overlapNote, queuedMessages, statusBar, statusText, usageLabel } from "../render/status.ts";
 import { welcomeRows } from "../render/welcome.ts";
 import { type Dialog, draftIn, isCommandLine, matchingChoices, suggestionsIn } from "../state/dialogs.ts";
 import { textOf } from "../state/draft.ts";
 import { enabledBindings, keyHint, keyOf } from "../state/keymap.ts";
+import { landingProgress, queueMark } from "../state/landing.ts";
 import { memoize } from "../state/memo.ts";
 import { isSeated } from "../state/seat.ts";
-import { selectedTask } from "../state/selection.ts";
+import { namesProjects, selectedTask } from "../state/selection.ts";
 import { type Block, blockAt, rowsBetween, viewport } from "../state/sheet.ts";
 import { type Cockpit, type CockpitState, type Snapshot, snapshotOf } from "../state/store.ts";
 import type { Display } from "../terminal/screen.ts";
@@ -102,6 +103,8 @@ function announcements(snapshot: Snapshot): Record<string, string[]> {
   return {
     connection: offline ? ["No engine answers. Reconnecting."] : [],
     ...Object.fromEntries(tasks.map((task) => [task.id, [taskLine(state, task)]])),
+    filter: state.overview.filter ? [`Filter: ${safeLine(state.overview.filter)}`] : [],
+    landing: [landingProgress(state) ?? []].flat(),
     place: locationLines(snapshot),
     toast: toast ? [`${TOAST_TITLES[toast.kind]}:`, ...safeLines(toast.text)] : [],
     hint: hint === null ? [] : safeLines(hint),
@@ -175,12 +178,17 @@ function createSheetReader(): (snapshot: Snapshot) => string[] {
 }
 
 /** Leaves out the activity of a running agent, which changes too often to be read aloud. */
-function taskLine({ engine }: CockpitState, task: Task): string {
+function taskLine(state: CockpitState, task: Task): string {
+  const { engine } = state;
   const quiet = task.state === "running" || approvalsOf(engine, task).length > 0;
-  const status = quiet ? statusLabel(task) : statusText(engine, task);
-  return safeLine(
-    `${task.alias} ${task.title}: ${status}${queuedMessages(task) > 0 ? ", a message is queued" : ""}`,
-  );
+  const project = namesProjects(state) ? ` in ${engine.projects[task.project]?.name}` : "";
+  const parts = [
+    quiet ? statusLabel(task) : statusText(engine, task),
+    queuedMessages(task) > 0 && "a message is queued",
+    unstyled(overlapNote(state, task)),
+    queueMark(state, task).replace("#", "marked to land as number "),
+  ];
+  return safeLine(`${task.alias} ${task.title}${project}: ${parts.filter(Boolean).join(", ")}`);
 }
 
 function locationLines({ state }: Snapshot): string[] {

@@ -1,7 +1,7 @@
 import type { LogEntry } from "../../protocol/events.ts";
 import { isCoordinating, subtaskViews } from "../../protocol/plan.ts";
 import { narrate, type Narration } from "../../protocol/present/narration.ts";
-import { isFinished, type Task } from "../../protocol/state.ts";
+import { executionOf, isFinished, type Task } from "../../protocol/state.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import type { TaskSnapshot } from "../state/store.ts";
@@ -19,6 +19,10 @@ import {
 } from "../text/lines.ts";
 import { markdownRows } from "../text/markdown.ts";
 import { statusRows, subtaskMark } from "./status.ts";
+
+/** A pane that is narrower or lower than this shows only the terminal's latest command. */
+const SMALL_PANE = { width: 60, height: 14 };
+const COMMAND_ROW = /^\S+ \$ \S/;
 
 export const VOICE_STYLES: Record<Narration["voice"], { mark: string; styles: Style[] }> = {
   person: { mark: "› ", styles: ["bold"] },
@@ -38,7 +42,8 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
     return [...status, ...planRows(taskSnapshot, width, room)];
   // In a small pane, the end of a done task's conversation would hold little but the check.
   if (task.state === "done" && room < 8) return [...status, ...previewRows(taskSnapshot, width, room)];
-  const screen = screenOf(taskSnapshot);
+  const isSmall = width < SMALL_PANE.width || height < SMALL_PANE.height;
+  const screen = (isSmall ? latestCommand : screenOf)(taskSnapshot);
   if (!screen) return [...status, ...conversationTail(taskSnapshot, width, room)];
 
   // On the person's turn, the reply matters more than the terminal.
@@ -53,6 +58,21 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
 export function screenOf({ task, live }: TaskSnapshot): string[] | null {
   const screen = isFinished(task.state) ? null : live.frames[task.id]?.screen;
   return screen ? screen.slice(0, screen.findLastIndex((row) => unstyled(row).trim() !== "") + 1) : null;
+}
+
+/** The terminal from its latest command on. Null while that is the set-up, which the status names in one row. */
+function latestCommand(taskSnapshot: TaskSnapshot): string[] | null {
+  const { state, task, live } = taskSnapshot;
+  const screen = screenOf(taskSnapshot);
+  if (!screen) return null;
+  const latest = live.logs[task.id]?.findLast(
+    (entry) =>
+      entry.type === "setup.started" || (entry.type === "tool.started" && /^(bash|test)$/.test(entry.name)),
+  );
+  const isSetUp = latest ? latest.type === "setup.started" : Boolean(task.binding.setup);
+  if (isSetUp && !live.frames[task.id]?.waiting && !executionOf(state.engine, task)?.attached) return null;
+  const start = screen.findLastIndex((row) => row.includes("$") && COMMAND_ROW.test(unstyled(row)));
+  return screen.slice(Math.max(0, start));
 }
 
 /** The end of the conversation, including the reply that is streaming in. */

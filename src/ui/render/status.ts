@@ -2,6 +2,7 @@ import { spentToday } from "../../protocol/budget.ts";
 import { promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
+import { diffstatLabel, overlapLabel } from "../../protocol/present/overlaps.ts";
 import { activityOf, driftLine, modelNews, statusLabel, statusWords } from "../../protocol/present/status.ts";
 import {
   isActive,
@@ -14,8 +15,11 @@ import {
 import { dollars, plural } from "../../protocol/text.ts";
 import { modelView, type ProjectView } from "../../protocol/views.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
+import { filterText, matchesFilter } from "../state/filter.ts";
 import { keyOf } from "../state/keymap.ts";
-import type { Snapshot, TaskSnapshot } from "../state/store.ts";
+import { landingProgress } from "../state/landing.ts";
+import { tasksInOrder } from "../state/selection.ts";
+import type { CockpitState, Snapshot, TaskSnapshot } from "../state/store.ts";
 import {
   alignEnds,
   type Colour,
@@ -85,12 +89,13 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   const word = running && actionsOf(task).takesTurns ? "pairing" : status;
   const label = styled(`${mark} ${word}`, colour, "bold");
   // A narrow pane shows only the mark of a running task, to leave room for its activity.
-  const lead = width < 36 && running ? styled(mark, colour) : `${label} ${dim("·")}`;
+  const lead = width < 40 && running ? styled(mark, colour) : `${label} ${dim("·")}`;
   const line = activity ? `${lead} ${safeLine(activity)}` : label;
   // A reason is wrapped in full. An activity is truncated, so that the rows below it do not jump.
   const tooLong = widthOf(`${line} ${when}`) > width;
   const below = tooLong && doing === task.reason;
   const drift = state.drift[task.id];
+  const overlap = overlapNote(state, task);
   const queued = queuedMessages(task);
   const interrupt =
     running && task.id === state.selected && !state.dialog
@@ -99,6 +104,7 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
   return [
     alignEnds(below ? label : line, below || isActive(task.state) || !tooLong ? dim(when) : "", width),
     ...(below ? paragraph(activity, width, colour) : []),
+    ...(overlap ? [truncate(overlap, width)] : []),
     ...modelRows(task, state.project, width),
     ...(queued > 0
       ? [styled(truncate(`› ${plural(queued, "message")} queued${interrupt}`, width), "yellow")]
@@ -110,6 +116,19 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
       ? [dim(truncate(`${safeLine(driftLine(drift))}; ${keyOf(state, "branch.sync")} syncs`, width))]
       : []),
   ];
+}
+
+/** Such as "conflicts with t2", in red, or "overlaps t3". Empty for a task that does neither. */
+export function overlapNote({ comparisons }: CockpitState, task: Task): string {
+  const comparison = comparisons[task.id];
+  const label = comparison && overlapLabel(comparison);
+  return label ? styled(safeLine(label), comparison.conflicts.length > 0 ? "red" : "yellow") : "";
+}
+
+/** Empty for a task without unlanded changes. */
+export function diffstatNote({ comparisons }: CockpitState, task: Task): string {
+  const diffstat = comparisons[task.id]?.diffstat;
+  return diffstat?.files ? diffstatLabel(diffstat) : "";
 }
 
 /** The status and activity as raw text. */
@@ -131,13 +150,15 @@ export function usageLabel(engine: State, task: Task, width: number): string {
   );
 }
 
-/** The project on the left; the pool, today's spend and the inbox on the right. */
+/** The project, or else the filter and a landing, on the left; the pool, today's spend and the inbox on the right. */
 export function statusBar({ state, now }: Snapshot, width: number): string {
   const { engine, project, offline, indexing } = state;
   const place = project
     ? `${safeLine(project.name)} ${dim(safeLine(project.branch ?? ""))}`
     : dim("no project");
-  const left = `${BRAND} ${place}${indexing === null ? "" : dim(` · ${indexing}`)}`;
+  const landing = landingProgress(state);
+  const news = [filterLabel(state), landing && styled(landing, "green", "bold")].filter(Boolean).join(" ");
+  const left = `${BRAND} ${news || place}${indexing === null ? "" : dim(` · ${indexing}`)}`;
   if (offline) return alignEnds(left, styled(" No engine answers. Reconnecting… ", "red", "inverse"), width);
 
   const open = Object.values(engine.tasks).filter((task) => !isFinished(task.state) && !isCoordinating(task));
@@ -159,8 +180,17 @@ export function statusBar({ state, now }: Snapshot, width: number): string {
   const fullPool = pool + (queued > 0 ? dim(` +${queued} queued`) : "");
   const fullSpend = spend + (limit ? dim(` of ${dollars(limit)}`) : "");
   const forms = [`${fullPool}  ${fullSpend}  ${inbox}`, `${pool}  ${spend}  ${inbox}`, `${spend}  ${inbox}`];
-  const right = forms.find((form) => widthOf(form) + Math.min(widthOf(left), 18) < width) ?? inbox;
+  const kept = news ? widthOf(`${BRAND} ${news}`) : Math.min(widthOf(left), 18);
+  const right = forms.find((form) => widthOf(form) + kept < width) ?? inbox;
   return alignEnds(left, right, width);
+}
+
+function filterLabel(state: CockpitState): string {
+  const text = filterText(state);
+  if (text === "") return "";
+  const all = tasksInOrder(state);
+  const { length } = all.filter((task) => matchesFilter(state.engine, task, text));
+  return `${styled(` filter: ${truncate(safeLine(text), 24)} `, "cyan", "inverse")} ${length} of ${all.length}`;
 }
 
 /** Only for a task that is not on the model that a new one would get. */

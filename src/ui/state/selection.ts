@@ -1,5 +1,6 @@
 import { type Group, groupTasks, inboxOf, listTasks } from "../../protocol/present/groups.ts";
 import type { Approval, Task } from "../../protocol/state.ts";
+import { filterText, matchesFilter } from "./filter.ts";
 import { memoize } from "./memo.ts";
 import { INITIAL_VIEW_STATE } from "./sheet.ts";
 import type { ApprovalFocus, CockpitState } from "./store.ts";
@@ -7,29 +8,49 @@ import type { ApprovalFocus, CockpitState } from "./store.ts";
 // Which task is selected, and which approval is in focus.
 
 type ListState = Pick<CockpitState, "engine" | "project"> &
-  Partial<Pick<CockpitState, "selected" | "showsArchived">>;
+  Partial<Pick<CockpitState, "selected" | "showsArchived" | "overview">>;
 
-/** The order of the panes, which no change of a task's state alters. */
+/** An order that no change of a task's state alters. */
 export const tasksInOrder = memoize(({ engine, project, selected, showsArchived }: ListState): Task[] =>
   listTasks(engine, { root: project?.root, selected, showsArchived }),
 );
 
-export function groupsOf(state: ListState): Group[] {
-  return groupTasks(state.engine, tasksInOrder(state));
+/** Keys act on the selected task and on approvals, so the filter hides neither. */
+export const filteredTasks = memoize((state: CockpitState): Task[] => {
+  const text = filterText(state);
+  if (text === "") return tasksInOrder(state);
+  const asking = new Set(Object.values(state.engine.approvals).map(({ task }) => task));
+  // While the filter is being typed, no key acts on a task.
+  const selected = text === state.overview.filter ? state.selected : null;
+  return tasksInOrder(state).filter(
+    (task) => task.id === selected || asking.has(task.id) || matchesFilter(state.engine, task, text),
+  );
+});
+
+/** The task list as it is shown. */
+export const groupsOf = memoize((state: CockpitState): Group[] =>
+  groupTasks(state.engine, filteredTasks(state)),
+);
+
+/** The order of the task list, without its filter. */
+export function listedTasks(state: ListState): Task[] {
+  return groupTasks(state.engine, tasksInOrder(state)).flatMap(({ tasks }) => tasks);
 }
 
-/** The order of the task list. */
-export function listedTasks(state: ListState): Task[] {
-  return groupsOf(state).flatMap(({ tasks }) => tasks);
-}
+/** Tasks name their project once there is one outside the current project. */
+export const namesProjects = memoize((state: CockpitState): boolean =>
+  tasksInOrder(state).some((task) => state.engine.projects[task.project]?.root !== state.project?.root),
+);
 
 export function selectedTask({ engine, selected }: CockpitState): Task | undefined {
   return selected === null ? undefined : engine.tasks[selected];
 }
 
-/** The task that has waited longest for approval, else the first paused one, else the first. */
+/** The task that has waited longest for approval, else the first paused one, else the first. The filter's matches go first. */
 export function mostUrgentTask(state: ListState): string | null {
-  const listed = listedTasks(state);
+  const all = listedTasks(state);
+  const matching = all.filter((task) => matchesFilter(state.engine, task, state.overview?.filter ?? ""));
+  const listed = matching.length > 0 ? matching : all;
   const [oldest] = Object.values(state.engine.approvals);
   return oldest?.task ?? (listed.find(({ state }) => state === "paused") ?? listed[0])?.id ?? null;
 }

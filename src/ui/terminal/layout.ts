@@ -1,10 +1,11 @@
 export const MIN_SCREEN: Size = { cols: 40, rows: 12 };
 export const MIN_PANE = { width: 28, height: 5 };
 /** A page holds as many panes as fit at this size, but at least four if they fit at the minimum size. */
-const PREFERRED_PANE = { width: 40, height: 10 };
+const PREFERRED_PANE = { width: 40, height: 8 };
 const MAX_PANES = 12;
-/** Columns per row. A cell is about twice as tall as it is wide, and terminal output needs width. */
-const BEST_ASPECT = 4;
+const MAX_LIST_WIDTH = 40;
+/** From this many columns per row on, an area is halved side by side. A cell is about twice as tall as it is wide. */
+const WIDE_ASPECT = 2.3;
 
 export interface Size {
   cols: number;
@@ -20,6 +21,13 @@ export interface Rect extends Point {
   width: number;
   height: number;
 }
+
+export interface Tile {
+  place: number;
+  rect: Rect;
+}
+
+type Halving = (rect: Rect) => [first: Rect, second: Rect];
 
 /** The area inside a border and one column of padding. */
 export function inside({ x, y, width, height }: Rect): Rect {
@@ -48,25 +56,34 @@ export function splitLeft(rect: Rect, width: number): [left: Rect, rest: Rect] {
   ];
 }
 
-/** The width of the task list, which a narrow screen leaves out. */
-export function listWidth(cols: number): number {
-  return cols < 60 ? 0 : clamp(Math.round(cols * 0.24), 22, 40);
+/** Beside the panes where they keep 80 columns, and otherwise folded into one row above them. */
+export function splitOverview(area: Rect): [list: Rect, grid: Rect] {
+  const width = Math.min(MAX_LIST_WIDTH, Math.round(area.width * 0.24));
+  return area.width - width >= 2 * PREFERRED_PANE.width ? splitLeft(area, width) : splitTop(area, 1);
 }
 
-export function panesPerPage(area: Rect): number {
-  const fitting = ({ width, height }: typeof MIN_PANE): number =>
-    Math.floor(area.width / width) * Math.floor(area.height / height);
-  return clamp(Math.max(fitting(PREFERRED_PANE), Math.min(4, fitting(MIN_PANE))), 1, MAX_PANES);
+export function panesPerPage(grid: Rect): number {
+  return Math.min(MAX_PANES, 2 ** halvings(grid).length);
 }
 
-/** Fills the area with `count` panes, in reading order. The panes of an incomplete last row are wider. */
-export function tile(area: Rect, count: number): Rect[] {
-  if (count === 0) return [];
-  const columns = bestColumns(area, count);
-  return divide(area.y, area.height, Math.ceil(count / columns)).flatMap(([y, height], row) => {
-    const inRow = Math.min(columns, count - row * columns);
-    return divide(area.x, area.width, inRow).map(([x, width]) => ({ x, y, width, height }));
-  });
+/**
+ * Fills the grid with the places that are taken. Place 0 is all of it, place 1 takes the second half of that, 2 and 3
+ * the second halves of those, and so on. So a place's top left corner does not depend on which others are taken.
+ * A free place is in the result only where it leaves a hole.
+ */
+export function tile(grid: Rect, taken: number[]): Tile[] {
+  const cuts = halvings(grid);
+  function fill(rect: Rect, place: number, depth: number): Tile[] {
+    const cut = cuts[depth];
+    const step = 2 ** depth;
+    if (!cut || !taken.some((other) => other % step === place && other !== place)) return [{ place, rect }];
+    const [first, second] = cut(rect);
+    if (taken.some((other) => other % (2 * step) === place + step))
+      return [...fill(first, place, depth + 1), ...fill(second, place + step, depth + 1)];
+    // Nothing is in the second half, so the panes at the edge of the first reach into it.
+    return fill(first, place, depth + 1).map((one) => ({ ...one, rect: stretched(one.rect, first, rect) }));
+  }
+  return fill(grid, 0, 0).sort((a, b) => a.rect.y - b.rect.y || a.rect.x - b.rect.x);
 }
 
 /** A wide screen has room for a zoomed task's terminal beside the view. */
@@ -83,19 +100,28 @@ export function clamp(value: number, min: number, max: number): number {
   return Math.max(min, Math.min(max, value));
 }
 
-function bestColumns(area: Rect, count: number): number {
-  const penalty = (columns: number): number => {
-    const width = Math.floor(area.width / columns);
-    const height = Math.floor(area.height / Math.ceil(count / columns));
-    const tooSmall = width < MIN_PANE.width || height < MIN_PANE.height;
-    const gaps = (columns - (count % columns)) % columns;
-    return Math.abs(Math.log(width / Math.max(1, height) / BEST_ASPECT)) + gaps / 4 + (tooSmall ? 100 : 0);
-  };
-  const choices = Array.from({ length: count }, (_, index) => index + 1);
-  return choices.reduce((best, columns) => (penalty(columns) < penalty(best) ? columns : best));
+/** How the grid is halved for two panes, for four, and so on. */
+function halvings(grid: Rect): Halving[] {
+  const cuts: Halving[] = [];
+  const isTight = grid.width < 2 * PREFERRED_PANE.width || grid.height < 2 * PREFERRED_PANE.height;
+  for (let { width, height } = grid; 2 ** cuts.length < MAX_PANES;) {
+    const pane = cuts.length < 2 && isTight ? MIN_PANE : PREFERRED_PANE;
+    const [beside, below] = [width >= 2 * pane.width, height >= 2 * pane.height];
+    if (!beside && !below) break;
+    if (beside && (!below || width >= WIDE_ASPECT * height)) {
+      cuts.push((rect) => splitLeft(rect, Math.ceil(rect.width / 2)));
+      width = Math.floor(width / 2);
+    } else {
+      cuts.push((rect) => splitTop(rect, Math.floor(rect.height / 2)));
+      height = Math.floor(height / 2);
+    }
+  }
+  return cuts;
 }
 
-function divide(start: number, length: number, count: number): [start: number, length: number][] {
-  const edge = (index: number): number => start + Math.round((length * index) / count);
-  return Array.from({ length: count }, (_, index) => [edge(index), edge(index + 1) - edge(index)]);
+/** Where `rect` ends at the right or bottom edge of `from`, it ends at that of `to`. */
+function stretched(rect: Rect, from: Rect, to: Rect): Rect {
+  const grow = (start: "x" | "y", size: "width" | "height"): number =>
+    rect[size] + (rect[start] + rect[size] === from[start] + from[size] ? to[size] - from[size] : 0);
+  return { ...rect, width: grow("x", "width"), height: grow("y", "height") };
 }
