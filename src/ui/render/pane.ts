@@ -2,6 +2,7 @@ import type { LogEntry } from "../../protocol/events.ts";
 import { isCoordinating, subtaskViews } from "../../protocol/plan.ts";
 import { narrate, type Narration } from "../../protocol/present/narration.ts";
 import { executionOf, isFinished, type Task } from "../../protocol/state.ts";
+import { isUndone } from "../../protocol/turns.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { memoizeByWidth } from "../state/memo.ts";
 import type { TaskSnapshot } from "../state/store.ts";
@@ -83,7 +84,7 @@ function conversationTail({ task, live }: TaskSnapshot, width: number, room: num
   for (let index = log.length - 1; rows.length < room; index--) {
     const entry = log[index];
     if (!entry) break;
-    rows = [...entryRows(entry, width), ...rows];
+    if (!isUndone(task, entry)) rows = [...entryRows(entry, width), ...rows];
   }
   return lastRows(rows, room);
 }
