@@ -96,15 +96,14 @@ test("an unread message is taken back for good, and an option is picked by its n
 test("a new mode and a message taken back reach a plan's subtasks, also one that has yet to start", async () => {
   const subtask = (id, needs = []) => ({
     id,
-    title: `Make ${id}`,
+    title: "Make a file of your own",
     detail: "",
     needs,
-    check: `test -e ${id}`,
+    check: "ls made.*",
   });
   const world = await createWorld({
     plays: {
-      "Make a": [bash("touch a"), say("Made.")],
-      "Make b": [bash("touch b"), say("Made.")],
+      "Make a file of your own": [bash("mktemp made.XXXXXX"), say("Made.")],
       planning: [call("plan", { subtasks: [subtask("a"), subtask("b", ["a"])] }), say("Planned.")],
     },
   });
