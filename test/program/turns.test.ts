@@ -1,6 +1,9 @@
+import { symlinkSync } from "node:fs";
+import path from "node:path";
 import { expect, test } from "vitest";
 import { bash, call, say } from "../../src/standin/script.ts";
-import { createWorld } from "../support/world.ts";
+import { direct } from "../support/direct.ts";
+import { createWorld, gate, writeFiles } from "../support/world.ts";
 
 const thinking = (reply) => ({ ...reply, thinking: "Let me see." });
 
@@ -12,14 +15,11 @@ function script({ heard, headers }) {
   if (heard.includes("take a note"))
     return call("notes", { add: [{ kind: "decision", text: "tabs it is" }] });
   if (heard.includes("search your memory")) return call("recall", { query: "beta" });
-  if (heard.includes("look round")) return bash("ls *.txt; cat .env");
+  if (heard.includes("look round")) return bash("ls *.txt");
   return thinking(say("Done that."));
 }
 
-async function tell(world, task, text) {
-  await world.json("say", task, text);
-  return world.json("wait", task);
-}
+const tell = (world, task, text) => direct(world).say(text, task);
 
 /** Without the cache's breakpoints, which move. */
 const sent = ({ body }) =>
@@ -31,7 +31,7 @@ const lastTurn = (world, task) =>
 
 test("a rewind to a turn takes messages back, keeps the cache, and tells the truth about the files", async () => {
   const world = await createWorld({ script });
-  await world.json("run", "--pair", "write alpha");
+  await direct(world).run("write alpha", { mode: "pairing" });
   const before = sent(lastTurn(world, "t1"));
   await tell(world, "t1", "write beta");
   await tell(world, "t1", "take a note");
@@ -59,16 +59,16 @@ test("a rewind to a turn takes messages back, keeps the cache, and tells the tru
   await world.killEngine();
   expect(await world.json("memory", "t1")).toEqual([]);
   await world.json("say", "t1", "search your memory");
-  await world.json("wait", "t1");
+  await direct(world).request("task.wait", { task: "t1" });
   const [asked, recalled] = world.requests().slice(-2);
   expect(sent(asked).slice(0, before.length)).toEqual(before);
   expect(sent(asked).at(-1)).toMatch(/left the files as they are.*> beta\.txt/);
   expect(sent(recalled).join()).not.toMatch(/write beta|belongs in beta|take a note|tabs it is/);
-  expect((await world.json("cost", "t1")).misses).toEqual([]);
-  expect((await world.json("diff", "t1")).files).toEqual(["alpha.txt", "beta.txt"]);
+  expect((await direct(world).request("cost", { task: "t1" })).misses).toEqual([]);
+  expect(await direct(world).files()).toEqual(["alpha.txt", "beta.txt"]);
 
   // A new window is made from the memory, which has lost those messages too.
-  await world.json("compact", "t1");
+  await direct(world).request("task.compact", { task: "t1" });
   await tell(world, "t1", "hello again");
   expect(sent(lastTurn(world, "t1"))[0]).toMatch(/So far: a file.*search your memory.*hello again/);
   expect(sent(lastTurn(world, "t1"))[0]).not.toMatch(/write beta|take a note|tabs it is/);
@@ -90,12 +90,12 @@ test("a rewind to a turn takes messages back, keeps the cache, and tells the tru
   await world.json("rewind", "t1", "--turn", "0");
   await tell(world, "t1", "write gamma");
   expect(sent(lastTurn(world, "t1"))[0]).not.toMatch(/already worked|look round/);
-  expect((await world.json("diff", "t1")).files).toEqual(["gamma.txt"]);
+  expect(await direct(world).files()).toEqual(["gamma.txt"]);
 });
 
 test("a question is rewound to before the last message", async () => {
   const world = await createWorld({ script });
-  await world.json("ask", "what is this");
+  await direct(world).run("what is this", { mode: "question" });
   expect((await world.pitwall(["rewind", "t1", "--keep-files"])).stderr).toContain("no message of yours");
   await tell(world, "t1", "a silly question");
   expect((await world.pitwall(["rewind", "t1", "--keep-files"])).stdout).toMatch(
@@ -111,10 +111,10 @@ test("a question is rewound to before the last message", async () => {
 
 test("a fork goes on from a turn by itself, outlives its origin, and credits it with its lines", async () => {
   const world = await createWorld({ script });
-  await world.json("run", "--pair", "write alpha", "--check", "test -f alpha.txt");
+  await direct(world).run("write alpha", { mode: "pairing", check: "test -f alpha.txt" });
   await tell(world, "t1", "take a note");
   const before = sent(lastTurn(world, "t1"));
-  await world.json("compact", "t1");
+  await direct(world).request("task.compact", { task: "t1" });
   const origin = await tell(world, "t1", "write beta");
 
   expect((await world.pitwall(["run", "--fork", "t1", "--with-secrets", "x"])).stderr).toContain(
@@ -131,9 +131,9 @@ test("a fork goes on from a turn by itself, outlives its origin, and credits it 
   expect(sent(first).slice(0, before.length)).toEqual(before);
   expect(sent(first).at(-1)).toMatch(/forked the task.*t2\.1 decision: tabs it is/);
   expect(await world.json("budget", "t2")).toMatchObject({ budget: { usd: 3 }, spent: { turns: 2 } });
-  expect((await world.json("cost", "t2")).misses).toEqual([]);
+  expect((await direct(world).request("cost", { task: "t2" })).misses).toEqual([]);
   expect(await world.json("status", "t1")).toMatchObject({ usage: origin.usage, waitsFor: "turn" });
-  expect((await world.json("diff", "t1")).files).toEqual(["alpha.txt", "beta.txt"]);
+  expect(await direct(world).files()).toEqual(["alpha.txt", "beta.txt"]);
 
   // From after the compaction, and from a fork.
   await world.json("run", "--fork", "t1", "look round");
@@ -141,20 +141,120 @@ test("a fork goes on from a turn by itself, outlives its origin, and credits it 
     expect.stringContaining("So far: a file."),
     expect.stringMatching(/^alpha\.txt +beta\.txt\n/),
   ]);
-  await world.json("cancel", "t1");
+  await direct(world).request("task.cancel", { task: "t1" });
   expect(await world.json("rm", "t1", "--force")).toMatchObject({ removed: true });
-  await world.json("gc");
+  await direct(world).request("gc");
   await world.json("run", "--fork", "t2", "write delta");
   expect(sent(lastTurn(world, "t4")).slice(0, before.length)).toEqual(before);
-  await world.json("finish", "t4");
-  expect(await world.json("wait", "t4")).toMatchObject({ state: "done", verified: true });
-  await world.json("land", "t4");
+  await direct(world).request("task.finish", { task: "t4" });
+  expect(await direct(world).request("task.wait", { task: "t4" })).toMatchObject({
+    state: "done",
+    verified: true,
+  });
+  await direct(world).request("task.land", { task: "t4" });
   const authors = [];
-  for (const name of ["alpha", "gamma", "delta"]) authors.push(await world.json("why", `${name}.txt:1`));
+  for (const name of ["alpha", "gamma", "delta"])
+    authors.push(await direct(world).request("why", { target: `${name}.txt:1` }));
   expect(authors.map(({ task, turn, certainty }) => [task, turn.number, certainty])).toEqual([
     ["t1", 1, "exact"],
     ["t2", 5, "exact"],
     ["t4", 7, "exact"],
   ]);
   expect(world.git("ls-files", "*.txt")).toBe("alpha.txt\ndelta.txt\ngamma.txt");
+});
+
+test("a fork of a finished task has its commits, and no secret that its origin lacks", async () => {
+  const files = { ".gitignore": ".env\n", ".worktreeinclude": ".env\n" };
+  const world = await createWorld({
+    files,
+    script: (request) => (request.heard.includes("peek") ? bash("ls -A") : script(request)),
+  });
+  const engine = direct(world);
+  writeFiles(world.repo, { ".env": "TOKEN=a-secret-of-the-person-1234\n" });
+  await engine.run("write alpha");
+  const strangers = world.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "On no branch");
+  await engine.run("write alpha", { from: strangers });
+  await engine.request("conversation.fork", { task: "t2", text: "peek" });
+  await engine.wait("t3");
+  expect(world.heard("t3")).toContain("alpha.txt");
+  expect(world.heard("t3")).not.toContain(".env");
+
+  const { task } = await engine.request("conversation.fork", { task: "t1" });
+  expect(task).toMatchObject({ waitsFor: "instruction", usage: { usd: 0 }, verified: false });
+  const { branch, state } = await engine.say("write beta", task.id);
+  expect([state, world.git("rev-parse", `${branch}^`)]).toEqual(["done", (await engine.wait("t1")).commit]);
+  await engine.request("task.land", { task: "t1" });
+  await engine.request("task.land", { task: task.id });
+  expect(world.git("ls-files", "*.txt")).toBe("alpha.txt\nbeta.txt");
+});
+
+test("a rewind stops a reply in flight, and does not take the files back across a sync", async () => {
+  const held = gate(say("Too late."));
+  const world = await createWorld({
+    script: (request) => (request.heard.includes("hang") ? held.step(request) : script(request)),
+  });
+  const engine = direct(world);
+  await engine.run("write alpha");
+  world.commit({ "newer.md": "from main\n" });
+  await engine.request("task.sync", { task: "t1" });
+  await engine.wait();
+  await engine.request("task.say", { task: "t1", text: "hang on" });
+  await held.reached;
+  await expect(engine.request("conversation.rewind", { task: "t1", turn: 1 })).rejects.toThrow(
+    "Add --keep-files",
+  );
+  expect(await engine.request("task.show", { task: "t1" })).toMatchObject({ state: "running" });
+
+  const rewound = await engine.request("conversation.rewind", { task: "t1", turn: 1, keepFiles: true });
+  expect(rewound.takenBack).toEqual(["hang on"]);
+  expect(await engine.request("task.checkpoints", { task: "t1" })).toHaveLength(1);
+  expect(await engine.resume()).toMatchObject({ state: "done" });
+  expect(world.heard()).toMatch(/left the files as they are[^]*newer\.md/);
+  const { task } = await engine.request("conversation.fork", { task: "t1", turn: 1 });
+  expect(await engine.files(task.id)).toEqual(["alpha.txt"]);
+});
+
+test("the code viewer reads the version that is asked for, and only files that git knows", async () => {
+  const files = {
+    ".gitignore": ".env\n",
+    "src/cart.js": "old\n",
+    "a/index.js": "",
+    "b/index.js": "",
+    "logo.png": "\0",
+    "big.txt": "x".repeat(2 ** 21 + 1),
+  };
+  const world = await createWorld({
+    files,
+    plays: { edit: [bash("echo agent > src/cart.js; echo x > .env; ln -s README.md link.md"), say("Done.")] },
+  });
+  const engine = direct(world);
+  const commit = world.git("rev-parse", "HEAD");
+  await engine.run("edit", { mode: "pairing" });
+  writeFiles(world.repo, { "src/cart.js": "mine\n", ".env": "TOKEN=1\n", "../outside.js": "outside\n" });
+  symlinkSync(path.join(world.folder, "outside.js"), path.join(world.repo, "link.js"));
+  const read = (path, version = {}) =>
+    engine.request("code.read", { path, ...version }).catch(({ message }) => message);
+
+  expect(await read("/workspace/src/cart.js", { task: "t1" })).toEqual({
+    path: "src/cart.js",
+    text: "agent\n",
+    version: "in t1",
+  });
+  expect([
+    await read("cart.js"),
+    await read("b/src/cart.js", { commit }),
+    await read("index.js"),
+  ]).toMatchObject([{ text: "mine\n" }, { text: "old\n" }, { matches: ["a/index.js", "b/index.js"] }]);
+  for (const [name, version, refusal] of [
+    [".env", {}, "There is no file .env in your checkout"],
+    [".env", { task: "t1" }, "There is no file .env in t1"],
+    [".git/config", {}, "There is no file"],
+    ["src/../../outside.js", {}, "outside the repository"],
+    [path.join(world.folder, "outside.js"), {}, "outside the repository"],
+    ["link.js", {}, "symbolic link"],
+    ["link.md", { task: "t1" }, "symbolic link"],
+    ["logo.png", { commit }, "binary file"],
+    ["big.txt", {}, "over 2 MB"],
+  ])
+    expect(await read(name, version)).toContain(refusal);
 });

@@ -159,7 +159,12 @@ export async function rewindToTurn(
   }
   awaitPerson(job, by);
   await workspace.rest();
-  return { turn: number, ...messagesIn(job, given), notices: files === "restored" ? [notUndone(job)] : [] };
+  return {
+    turn: number,
+    seq: journal.state.seq,
+    ...messagesIn(job, given),
+    notices: files === "restored" ? [notUndone(job)] : [],
+  };
 }
 
 interface ChosenTurn {

@@ -60,7 +60,8 @@ export interface TakenBack {
 
 export interface TurnResults {
   "conversation.turns": Turn[];
-  "conversation.rewind": TaskOutcome & TakenBack & { turn: number };
+  /** `seq` is the journal's last event afterwards. */
+  "conversation.rewind": TaskOutcome & TakenBack & { turn: number; seq: number };
   /** The events before `seq` are the ones that it inherited. */
   "conversation.fork": TaskOutcome & { seq: number };
   /** `matches` are the files that end in the path, when there are several. */

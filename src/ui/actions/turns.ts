@@ -91,6 +91,7 @@ function openRewindForm(cockpit: Cockpit, task: Task, turn: Turn, turns: Turn[])
     async submit({ files }) {
       const params = { task: task.id, turn: turn.number, keepFiles: files === "keep" };
       const outcome = await cockpit.client.request("conversation.rewind", params);
+      await untilShown(cockpit, outcome.seq);
       zoomOn(cockpit, task.id);
       returnToDraft(cockpit, task, outcome);
       acknowledge(cockpit, outcome, `Rewound ${task.alias} to ${turnName(turn.number)}.`);
@@ -121,8 +122,21 @@ function openForkForm(cockpit: Cockpit, task: Task, turn: Turn): void {
       const message = text.trim() === "" ? {} : { text, ...attachmentsOf(cockpit, text) };
       const params = { task: task.id, turn: turn.number, ...message };
       const outcome = await cockpit.client.request("conversation.fork", params);
+      await untilShown(cockpit, outcome.seq);
       zoomOn(cockpit, outcome.task.uid);
       acknowledge(cockpit, outcome, `Forked ${task.alias} as ${outcome.task.id}.`);
     },
+  });
+}
+
+/** Events reach the store in batches, perhaps after the reply. The prompt opens at once only for a task that is seen to wait. */
+function untilShown({ store }: Cockpit, seq: number): Promise<void> {
+  return new Promise((resolve) => {
+    if (store.getState().engine.seq >= seq) return resolve();
+    const unsubscribe = store.subscribe(({ engine }) => {
+      if (engine.seq < seq) return;
+      unsubscribe();
+      resolve();
+    });
   });
 }
