@@ -11,10 +11,10 @@ import {
 import { type Draft, draftOf, textOf } from "../state/draft.ts";
 import type { CockpitState } from "../state/store.ts";
 import { scrollTop } from "../terminal/layout.ts";
+import { CARET } from "../terminal/screen.ts";
 import {
   alignEnds,
   dim,
-  graphemes,
   lastRows,
   paragraph,
   prefixRows,
@@ -87,7 +87,9 @@ function pickerRows(picker: Picker, width: number, room: number): string[] {
     return marked ? styled(row, "inverse") : row;
   });
   if (rows.length === 0) rows.push(dim("  Nothing matches."));
-  const prompt = `${styled(":", "bold", "cyan")} ${safeLine(picker.query)}${styled(" ", "inverse")}`;
+  // A query that is wider than the box shows its end.
+  const query = wrap(safeLine(picker.query), width - 3).at(-1) ?? "";
+  const prompt = `${styled(":", "bold", "cyan")} ${query}${CARET}`;
   return [prompt, ...rows, ...Array<string>(height - rows.length).fill("")];
 }
 
@@ -110,7 +112,7 @@ function draftRows(
   width: number,
   room: number,
 ): string[] {
-  if (textOf(draft) === "") return [(focused ? styled(" ", "inverse") : "") + dim(safeLine(placeholder))];
+  if (textOf(draft) === "") return [(focused ? `${CARET} ` : "") + dim(safeLine(placeholder))];
   if (!focused) return paragraph(textOf(draft).slice(0, 2 * width * room), width).slice(0, room);
 
   const near = nearCursor(draft, width * room);
@@ -124,7 +126,7 @@ function draftRows(
       const inLine = index === linesBefore.length - 1;
       const hasCursor = inLine && column >= 0 && column < row.length;
       if (hasCursor) cursorRow = rows.length;
-      rows.push(hasCursor ? withCursor(row, column) : row);
+      rows.push(hasCursor ? row.slice(0, column) + CARET + row.slice(column) : row);
       if (inLine) column -= row.length;
     }
   }
@@ -137,9 +139,4 @@ function nearCursor(draft: Draft, cells: number): Draft {
   const { before, after } = draft;
   const from = Math.max(0, Math.floor(before.length / cells) - 2) * cells;
   return { ...draft, before: before.slice(from), after: after.slice(0, 2 * cells) };
-}
-
-function withCursor(row: string, column: number): string {
-  const [under = " ", ...after] = graphemes(row.slice(column));
-  return row.slice(0, column) + styled(under, "inverse") + after.join("");
 }

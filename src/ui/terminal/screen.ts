@@ -1,13 +1,18 @@
 import { Writable } from "node:stream";
 import { clip, safeTerminalRow } from "../text/lines.ts";
 import { contains, type Point, type Rect } from "./layout.ts";
-import { sizeOf, takeTerminal, type Terminal } from "./tty.ts";
+import { EXTENDED_KEYS, sizeOf, takeTerminal, type Terminal } from "./tty.ts";
 
 // The full-screen display. Ink draws the borders. Text is painted over them as patches, and only the spans
 // that changed are written, because Ink is slow with text and caches every string that it has measured.
 
-/** No cursor, no wrapping at the last column, and pastes in brackets. */
-const MODES = "\x1b[?25l\x1b[?7l\x1b[?2004h";
+/** Put into a row where the terminal's cursor should rest. It has the form of a style, so layout gives it no width. */
+export const CARET = "\x1b[7770m";
+
+const HIDE_CURSOR = "\x1b[?25l";
+/** No cursor, and no wrapping at the last column. */
+export const PAINTING_MODES = `${HIDE_CURSOR}\x1b[?7l`;
+const INPUT_MODES = `\x1b[?2004h${EXTENDED_KEYS}`;
 const MOUSE = "\x1b[?1000h\x1b[?1006h";
 /** Any control character, other than the start of a colour code. */
 const CONTROL = /(?!\x1b\[[\d;:]*m)\p{Cc}/u;
@@ -52,8 +57,8 @@ interface PaintedSpan {
   text: string;
 }
 
-/** The screen, row by row: what Ink drew, and the spans painted over it. */
-type Picture = { ink: string; spans: PaintedSpan[] }[];
+/** The screen, row by row: what Ink drew, or null if that may be gone, and the spans painted over it. */
+export type Picture = { ink: string | null; spans: PaintedSpan[] }[];
 
 /** A part of the screen that handles the mouse. */
 export interface MouseZone {
@@ -87,7 +92,7 @@ export function createScreen(terminal: Terminal, options: ScreenOptions): Screen
   }
 
   function redraw(): void {
-    shown = [];
+    shown = shown.map(({ spans }) => ({ ink: null, spans }));
     refresh();
   }
 
@@ -108,7 +113,7 @@ export function createScreen(terminal: Terminal, options: ScreenOptions): Screen
     redraw,
     open() {
       restore = takeTerminal(terminal, options.onTerminate);
-      stdout.write(MODES + (options.mouse ? MOUSE : ""));
+      stdout.write(PAINTING_MODES + INPUT_MODES + (options.mouse ? MOUSE : ""));
       redraw();
     },
     close() {
@@ -136,7 +141,7 @@ export function compose(inkFrame: string, patches: Patch[], height: number): Pic
 
 /** The output that turns one picture into the next. It is empty when nothing changed. */
 export function repaint(before: Picture, after: Picture): string {
-  return after
+  const drawn = after
     .map(({ ink, spans }, y) => {
       const old = before[y];
       const kept = old?.ink === ink && placesOf(old.spans) === placesOf(spans);
@@ -147,6 +152,7 @@ export function repaint(before: Picture, after: Picture): string {
       );
     })
     .join("");
+  return drawn && (caretMove(before) && HIDE_CURSOR) + drawn + caretMove(after);
 }
 
 /** Where components register their text and mouse zones. Each callback runs for every frame or click. */
@@ -176,9 +182,23 @@ export class Canvas<Snapshot> {
 
 /** Each span has its own cursor move, so that a character of unexpected width cannot shift the next span. */
 function drawSpan({ x, width, text }: PaintedSpan, y: number): string {
+  return `${moveTo(x, y)}\x1b[${width}X${fitted(text.replace(CARET, ""), width)}`;
+}
+
+/** Shows the cursor at the caret, if any. Writing the text up to there finds the place whatever width an emoji gets. */
+function caretMove(picture: Picture): string {
+  for (const [y, { spans }] of picture.entries()) {
+    for (const { x, width, text } of spans) {
+      const at = text.indexOf(CARET);
+      if (at >= 0) return `${moveTo(x, y)}${fitted(text.slice(0, at), width - 1)}\x1b[?25h`;
+    }
+  }
+  return "";
+}
+
+function fitted(text: string, width: number): string {
   // Text is escaped where it is laid out. This is a second line of defence.
-  const safe = CONTROL.test(text) ? safeTerminalRow(text) : text;
-  return `${moveTo(x, y)}\x1b[${width}X${clip(safe, width)}\x1b[0m`;
+  return `${clip(CONTROL.test(text) ? safeTerminalRow(text) : text, width)}\x1b[0m`;
 }
 
 function moveTo(x: number, y: number): string {

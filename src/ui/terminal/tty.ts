@@ -1,11 +1,18 @@
 import { constants } from "node:os";
 import type { Size } from "./layout.ts";
+import { startWatchdog } from "./watchdog.ts";
 
 // Putting the terminal into raw mode, and restoring it however the process ends.
 
 const SIGNALS = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
 export const CLEAR = "\x1b[H\x1b[2J";
 const ENTER = `\x1b[22;0t\x1b[?1049h${CLEAR}`;
+
+/**
+ * Asks for modified keys in both ways: by the kitty protocol, with each key's place on a US keyboard, and by xterm's
+ * modifyOtherKeys. That one's second level would lose Ctrl-C in a non-Latin layout. Old terminals read it as a style.
+ */
+export const EXTENDED_KEYS = "\x1b[>5u\x1b[>4;1m\x1b[0m";
 
 /** Undoes every mode that the cockpit or a program in an attached shell may have left on. */
 const LEAVE = [
@@ -22,7 +29,10 @@ const LEAVE = [
 
 const FULL_SCREEN = { enter: ENTER, leave: LEAVE };
 /** Stays on the main screen, whose scrollback a screen reader can read. */
-export const INLINE = { enter: "\x1b[22;0t\x1b[?2004h", leave: "\x1b[?2004l\x1b[23;0t\r\n" };
+export const INLINE = {
+  enter: `\x1b[22;0t\x1b[?2004h${EXTENDED_KEYS}`,
+  leave: "\x1b[<u\x1b[>4m\x1b[0m\x1b[?2004l\x1b[23;0t\r\n",
+};
 
 export interface Terminal {
   stdin: NodeJS.ReadStream;
@@ -31,7 +41,7 @@ export interface Terminal {
 
 /**
  * Turns on raw input and, by default, the alternate screen. Returns the function that restores the terminal,
- * which also runs if the process exits or crashes first. `onTerminate` is called on a signal or a hang-up.
+ * which also runs if the process exits, crashes or is killed first. `onTerminate` is called on a signal or a hang-up.
  */
 export function takeTerminal(
   { stdin, stdout }: Terminal,
@@ -42,12 +52,14 @@ export function takeTerminal(
     process.exitCode = 128 + constants.signals[signal];
     onTerminate();
   };
+  const stopWatchdog = stdin === process.stdin ? startWatchdog(stdout.isTTY ? leave : "") : undefined;
   let held = true;
   const restore = (): void => {
     if (!held) return;
     held = false;
     if (stdout.isTTY) stdout.write(leave);
     stdin.setRawMode(false).pause().off("end", onTerminate);
+    stopWatchdog?.();
     process.off("exit", restore);
     for (const signal of SIGNALS) process.off(signal, onSignal);
     // A terminal that has hung up reports the writes above as errors, a moment later.
