@@ -1,4 +1,4 @@
-import { Command } from "commander";
+import { Command, type Help } from "commander";
 import { UsageError } from "../../protocol/failure.ts";
 import type { AddCommand } from "../shared/command.ts";
 import manifest from "../../../package.json" with { type: "json" };
@@ -100,12 +100,15 @@ const COMMANDS = {
   }),
 };
 
+/** The commands of a normal day, in the order that it needs them. `--help` starts with these. */
+const EVERYDAY = "cockpit run ask status log say approve finish diff land resume cancel".split(" ");
+
 /** The command line, with the command that is `wanted` alone, or with all if there is no such command. */
 export async function defineProgram(wanted?: string): Promise<Command> {
   const program = new Command("pitwall")
     .description(`${manifest.description}.\nWith no command, opens the cockpit.`)
     .version(manifest.version)
-    .addHelpText("after", `\n${HOST_HELP}`)
+    .option("--help-all", "describe every command")
     .helpCommand(false)
     .showHelpAfterError("Run it with --help to see how it is used.")
     .exitOverride();
@@ -115,7 +118,38 @@ export async function defineProgram(wanted?: string): Promise<Command> {
   const named = all.filter(({ name }) => name === wanted);
   for (const { heading, name, load } of named.length > 0 ? named : all)
     (await load())(program.commandsGroup(heading), name);
-  return program;
+  // Only now, or the commands would inherit it.
+  return program
+    .configureHelp({ formatHelp: shortHelp })
+    .addHelpText("after", `\n${HOST_HELP}`)
+    .on("option:help-all", () => program.configureHelp({}).help());
+}
+
+/** Describes the everyday commands, and only names the others. */
+function shortHelp(program: Command, help: Help): string {
+  const everyday = EVERYDAY.flatMap((name) => program.commands.filter((command) => command.name() === name));
+  const list = (heading: string, rows: [term: string, text: string][]): string => {
+    const width = Math.max(...rows.map(([term]) => term.length));
+    return [heading, ...rows.map(([term, text]) => help.formatItem(term, width, text, help))].join("\n");
+  };
+  const others = Object.entries(COMMANDS).map(([heading, entries]): [string, string] => [
+    heading,
+    entries.flatMap(({ name }) => (EVERYDAY.includes(name) ? [] : name)).join(", "),
+  ]);
+  const parts = [
+    `Usage: ${help.commandUsage(program)}`,
+    program.description(),
+    list(
+      "Every day:",
+      everyday.map((command) => [command.name(), command.description()]),
+    ),
+    list("The rest, each with its own --help:", others),
+    list(
+      "Options:",
+      help.visibleOptions(program).map(({ flags, description }) => [flags, description]),
+    ),
+  ];
+  return `${parts.join("\n\n")}\n`;
 }
 
 /** Each file exports its command under the command's name. */
