@@ -120,6 +120,8 @@ export interface Backend {
  */
 export interface SandboxProcesses {
   terminal: Terminal;
+  /** Starts one more like `terminal`, for the person. Called at most once. */
+  secondTerminal(): Promise<Terminal>;
   /** For the control and side channels. */
   pipes: [Duplex, Duplex];
   /** For reading the use of quotas. */

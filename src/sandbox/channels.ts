@@ -34,6 +34,7 @@ const SCRIPTS = {
   control: readScript("control.bash"),
   side: readScript("reader.bash") + readScript("side.bash"),
   terminal: readScript("terminal.bash"),
+  secondTerminal: readScript("second-terminal.bash"),
   hooks: readScript("hooks.bash"),
 };
 

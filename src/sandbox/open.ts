@@ -4,6 +4,7 @@ import type { Backend, SandboxProcesses, SandboxSpec, StartOptions } from "./bac
 import { ControlChannel, SideChannel } from "./channels.ts";
 import { UsageMeter, type QuotaWatch, watchQuotas } from "./quotas.ts";
 import { type Control, type Sandbox, SandboxError, type Tunnel } from "./sandbox.ts";
+import { SecondTerminal } from "./shell/second-terminal.ts";
 import { SharedShell } from "./shell/shared-shell.ts";
 import { ShellTerminal } from "./shell/terminal.ts";
 import { openTunnel } from "./tunnel.ts";
@@ -70,9 +71,11 @@ async function openShellAndChannels(
   const screen = new TerminalScreen();
   const terminal = new ShellTerminal(processes, side, screen);
   const control = new ControlChannel(processes, side);
+  const second = new SecondTerminal(processes, side, control);
   await Promise.all([terminal.start(), checkSandboxGit(control)]);
   return {
     shell: new SharedShell(terminal),
+    openSecondShell: (options) => second.openShell(options),
     screen,
     control,
     closed: processes.closed,

@@ -12,6 +12,8 @@ export class SandboxLost extends SandboxError {}
 
 export interface Sandbox {
   shell: Shell;
+  /** Starts a shell for a person, on a terminal of its own. The last one must have ended. */
+  openSecondShell(options: SecondShellOptions): Promise<SecondShell>;
   screen: Screen;
   control: Control;
   /** Opens in the background. Rejects with a SandboxError that says why there is none, and may be ignored. */
@@ -134,6 +136,20 @@ export interface AttachedTerminal {
   resize(size: TerminalSize): void;
   /** Returns the terminal to the agent, and reports what the person ran. */
   detach(): Promise<TypedCommand[]>;
+}
+
+export interface SecondShellOptions {
+  size: TerminalSize;
+  onData: (text: string) => void;
+  /** The address to change in its proxy variables. A sandbox keeps what its first such shell was given. */
+  proxies?: { from: string; to: string };
+}
+
+export interface SecondShell extends Pick<AttachedTerminal, "write" | "resize"> {
+  /** Resolves once the shell has ended, and all that it started. Rejects if the sandbox went first. */
+  ended: Promise<void>;
+  /** Hangs up on the shell, and waits until it has `ended`. */
+  close(): Promise<void>;
 }
 
 export interface TypedCommand {

@@ -1,6 +1,7 @@
 import { SerializeAddon } from "@xterm/addon-serialize";
 import { Unicode11Addon } from "@xterm/addon-unicode11";
-import { type IBuffer, type IBufferCell, Terminal } from "@xterm/headless";
+import { type IBuffer, Terminal } from "@xterm/headless";
+import { styleOf } from "../cell-style.ts";
 import { DETACHED_SIZE } from "./backend.ts";
 import type { Screen, TerminalSize } from "./sandbox.ts";
 
@@ -201,24 +202,4 @@ function wrap(glyphs: Glyph[], cols: number): string[] {
   }
   finishRow();
   return rows;
-}
-
-function styleOf(cell: IBufferCell): string {
-  if (cell.isAttributeDefault()) return "";
-  let style = "";
-  if (cell.isBold()) style += ";1";
-  if (cell.isDim()) style += ";2";
-  if (cell.isItalic()) style += ";3";
-  if (cell.isUnderline()) style += ";4";
-  if (cell.isInverse()) style += ";7";
-  if (cell.isStrikethrough()) style += ";9";
-  if (!cell.isFgDefault()) style += colour(30, cell.getFgColor(), cell.isFgRGB());
-  if (!cell.isBgDefault()) style += colour(40, cell.getBgColor(), cell.isBgRGB());
-  return style;
-}
-
-function colour(base: 30 | 40, value: number, isRgb: boolean): string {
-  if (isRgb) return `;${base + 8};2;${value >> 16};${(value >> 8) & 255};${value & 255}`;
-  if (value < 8) return `;${base + value}`;
-  return value < 16 ? `;${base + 52 + value}` : `;${base + 8};5;${value}`;
 }

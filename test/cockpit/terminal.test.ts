@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
@@ -29,6 +30,7 @@ describe("the terminal is as it was", () => {
   test.for([
     ["Ctrl-C", (ui) => ui.act("cockpit.exit"), 0],
     ["SIGTERM", (ui) => process.kill(ui.pid(), "SIGTERM"), 143],
+    ["SIGKILL", (ui) => process.kill(ui.pid(), "SIGKILL"), 137],
     ["a crash", (ui) => process.kill(ui.pid(), "SIGUSR2"), 1],
   ])("after %s", async ([, leave, code]) => {
     const world = await withATask();
@@ -39,13 +41,47 @@ describe("the terminal is as it was", () => {
     await ui.see("All done.");
     expect(ui.flags(...MODES)).toBe("1 0 1 0");
     leave(ui);
-    await ui.see(`left with ${code}`);
-    expect(ui.flags(...MODES)).toBe("0 1 0 1");
+    await eventually(() => expect(ui.bytes()).toMatch(new RegExp(`left with ${code}`)));
+    await eventually(() => expect(ui.flags(...MODES)).toBe("0 1 0 1"));
+    // A killed process's watchdog races with the shell's report.
+    if (code !== 137) await ui.see(`left with ${code}`);
+    await ui.write("echo typed-$((2+2))\r", /echo typed-\$\(\(2\+2\)\)\ntyped-4\n/);
     const all = ui.tmux("capture-pane", "-p", "-S", "-");
     expect(all).toContain("before-2");
     expect(all).not.toContain("All done.");
     expect(all.includes("Error: planted")).toBe(code === 1);
   });
+
+  test.for([[""], ["attach t1"]])(
+    "after SIGKILL of `pitwall %s`, under a shell that mends nothing",
+    async ([words]) => {
+      const world = await withATask();
+      const ui = await fromAShell(world, { flags: "--version" });
+      await ui.see("left with 0");
+      const start = `sh -c 'echo $$ > ../pid; exec "$@"' - '${process.execPath}' '${PROGRAM}' ${words}`;
+      const wrapper = script(
+        world,
+        "wrapper",
+        `stty -ixon erase ^H; stty -g > ../before\n${start}\nexec sleep 600`,
+      );
+      ui.type(`'${wrapper}'\r`);
+      await ui.see(words ? "hands the shell back" : "All done.");
+      const watchdogs = () =>
+        spawnSync("pgrep", ["-P", `${ui.pid()}`, "-x", "sh"], { encoding: "utf8" }).stdout;
+      await eventually(() => expect(watchdogs()).toMatch(/^\d+\n$/));
+      const watchdog = watchdogs().trim();
+      process.kill(ui.pid(), "SIGKILL");
+      await eventually(() =>
+        expect(spawnSync("ps", ["-o", "stat=", "-p", watchdog], { encoding: "utf8" }).stdout).toMatch(
+          /^(Z|$)/,
+        ),
+      );
+      await eventually(() => expect(ui.flags(...MODES)).toBe("0 1 0 1"));
+      const settings = spawnSync("stty", ["-g", "-F", ui.flags("pane_tty")], { encoding: "utf8" }).stdout;
+      expect(settings).toBe(readFileSync(`${world.folder}/before`, "utf8"));
+      await eventually(() => expect(ui.bytes()).toContain("\x1b[>4m\x1b[<99u"));
+    },
+  );
 
   test("during Ctrl-Z, and the cockpit comes back at the new size", async () => {
     const ui = await fromAShell(await withATask());
@@ -53,6 +89,12 @@ describe("the terminal is as it was", () => {
     await ui.step("cockpit.suspend", "Stopped");
     expect(ui.flags(...MODES)).toBe("0 1 0 1");
     ui.resize(70, 20);
+    expect(
+      ui
+        .bytes()
+        .match(/\x1b\[(>5u|<99u|>4;1m|>4m)/g)
+        .join(""),
+    ).toBe("\x1b[>5u\x1b[>4;1m\x1b[>4m\x1b[<99u");
     await ui.write("fg\r", /^╰─+╯┗━+ [^\n]* ┛$/m);
     ui.resize(130, 30);
     await ui.see(/^╰.{128}┛$/m);
@@ -155,6 +197,27 @@ test("Ctrl-C in the editor ends only the editor, and a draft outlives the cockpi
   expect(readFileSync(`${world.env.PITWALL_HOME}/cockpit.json`, "utf8")).not.toContain("sk-secret");
 });
 
+test("tmux's extended keys reach a draft, with the cursor at its caret, and a second shell is a key away", async () => {
+  const ui = openCockpit(await withATask(), {}, ["--version"]);
+  ui.tmux("set", "-s", "extended-keys", "on");
+  ui.tmux("respawn-pane", "-k", process.execPath, PROGRAM);
+  await ui.see("All done.");
+  await ui.step("task.message", "Message to t1");
+  ui.type("one");
+  ui.press("S-Enter");
+  await ui.write("日本", /Say +one +┃\n┃ +日本/);
+  const rows = ui.screen().split("\n");
+  const y = rows.findIndex((row) => row.includes("日本"));
+  expect(ui.flags("cursor_flag", "cursor_x", "cursor_y")).toBe(`1 ${rows[y].indexOf("日") + 4} ${y}`);
+  await ui.step("dialog.close", /^(?![^]*Message to t1)/);
+  expect(ui.flags("cursor_flag")).toBe("0");
+
+  await ui.step("task.secondShell", "t1: your own shell");
+  await ui.write("clear; seq 100\r", /^100\nworkspace \$\n t1: your own shell/m);
+  ui.press("C-]");
+  await ui.see("The second shell in t1 is closed.");
+});
+
 test("a message that does not fit its box is a key away", async () => {
   const ui = openCockpit(await withATask(), { cols: 40, rows: 12 });
   await ui.see("done");
@@ -183,7 +246,7 @@ test("the plain mode says all in lines, without a cursor move, and takes the sam
   await ui.step("task.message", /Message to t1 work\nSay\./);
   await ui.write("Thanks", /^Thanks$/m);
   await ui.step("dialog.send", "Sent to t1.");
-  await ui.step("cockpit.help", /Page: Keys\nInbox\ny +Allow once\n/);
+  await ui.step("cockpit.help", /Page: Keys\nKeys that work here\n[A-Z]\w+.*\n\S+ .*[a-z]\n/);
   expect(ui.flags("alternate_on")).toBe("0");
   const said = ui.bytes().slice(ui.bytes().indexOf("t1 work: waiting"));
   expect(said.replace(/\x1b\]2;[^\x07]*\x07|\x1b\]777;[^\x07]*\x07/g, "")).not.toMatch(/[\x1b\u2500-\u25ff]/);

@@ -1,16 +1,20 @@
+import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import type { Actor } from "../../protocol/values.ts";
-import type { AttachedTerminal, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
+import type { AttachedTerminal, SecondShell, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
 import { fileList } from "../services/prompts.ts";
+import { openQuietProxy } from "../workspace/network.ts";
 import type { Job } from "./job.ts";
 
-/** An agent's shell, while the person is attached to it. */
+/** A shell in a task's sandbox, while the person is attached to it. */
 export interface AttachedShell extends Pick<AttachedTerminal, "write" | "resize"> {
-  /** Resolves if the sandbox goes away under the person. */
-  lost: Promise<void>;
-  /** Gives the shell back and tells the agent what happened. Call it once. */
+  /** Resolves if the shell ends under the person: with the reason, or with null if they ended it themselves. */
+  ended: Promise<string | null>;
+  /** Gives the shell up and tells the agent what happened. Call it once. */
   handBack(): Promise<void>;
 }
+
+const SANDBOX_STOPPED = "The sandbox stopped.";
 
 /** The agent finishes the step that it is in, and then waits until the shell is handed back. */
 export async function attachShell(
@@ -25,25 +29,19 @@ export async function attachShell(
   if (job.execution.attached) {
     await leave();
     throw new Failure(
-      `Someone already holds ${job.task.alias}'s shell. Hand it back there with Ctrl-] first.`,
+      `Someone already holds ${job.task.alias}'s shell. Hand it back there with Ctrl-], or open a second one: pitwall attach ${job.task.alias} --second`,
     );
   }
   journal.append({ type: "shell.attached", ...job.ids, by });
-  // A clone that git cannot read is a good reason to attach, so it must not prevent that.
-  const snapshot = (): Promise<string | null> => job.workspace.checkpoint().catch(() => null);
-  const before = await snapshot();
+  const before = await snapshot(job);
   journal.append({ type: "shell.handed", ...job.ids });
   let typed = false;
   const finish = async (commands: TypedCommand[]): Promise<void> => {
-    const after = await snapshot();
+    const after = await snapshot(job);
     const files = before && after ? await job.store.changedFiles(before, after) : [];
     const messages =
       typed || files.length > 0 ? [job.message(describeVisit(commands, files, sandbox.shell.cwd))] : [];
-    // Otherwise the person's edits would be missing from the branch, and from the check.
-    const reopening =
-      files.length > 0 && job.task.state === "done" && job.kind.destination === "branch"
-        ? [job.moved("queued", null, by)]
-        : [];
+    const reopening = files.length > 0 ? reopen(job, by) : [];
     journal.append({ type: "shell.detached", ...job.ids, saved: after !== null }, ...messages, ...reopening);
     if (reopening.length > 0) job.scheduler.wake(job);
     await leave();
@@ -62,9 +60,76 @@ export async function attachShell(
       attachment.write(keys);
     },
     resize: (changed) => attachment.resize(changed),
-    lost: sandbox.closed,
+    ended: sandbox.closed.then(() => SANDBOX_STOPPED),
     handBack: async () => finish(await attachment.detach().catch(() => [])),
   };
+}
+
+/**
+ * A shell of the person's own in the agent's sandbox, which stays up meanwhile. The agent goes on. It hears only of
+ * the files that change between its calls, which `takeCheckpoint` records as the person's.
+ */
+export async function openSecondShell(
+  job: Job,
+  size: TerminalSize,
+  by: Actor,
+  onData: (text: string) => void,
+): Promise<AttachedShell> {
+  const { journal, workspace } = job;
+  job.assertAllows("attach");
+  const { sandbox, leave } = await workspace.visit();
+  // What has changed so far is not this visit's.
+  await snapshot(job);
+  if (workspace.hasSecondShell) {
+    await leave();
+    throw new Failure(`${job.task.alias} has a second shell already. Close it there with Ctrl-] first.`);
+  }
+  workspace.hasSecondShell = true;
+  const since = journal.state.seq;
+  journal.append({ type: "shell.opened", ...job.ids, by });
+  const finish = async (): Promise<void> => {
+    await snapshot(job);
+    workspace.hasSecondShell = false;
+    const hasEdits = journal
+      .eventsOfType(job.task.id, "workspace.checkpointed")
+      .some(({ seq, byPerson }) => seq > since && byPerson);
+    // With no message left, the agent has heard of the edits, and they were delivered with its work.
+    const reopening = hasEdits && job.task.messages.length > 0 ? reopen(job, by) : [];
+    if (reopening.length > 0) {
+      journal.append(...reopening);
+      job.scheduler.wake(job);
+    }
+    await leave();
+  };
+
+  let shell: SecondShell;
+  try {
+    shell = await sandbox.openSecondShell({ size, onData, proxies: await openQuietProxy(sandbox) });
+  } catch (error) {
+    await finish();
+    throw error;
+  }
+  return {
+    write: (keys) => shell.write(keys),
+    resize: (changed) => shell.resize(changed),
+    ended: shell.ended.then(
+      () => null,
+      () => SANDBOX_STOPPED,
+    ),
+    handBack: () => shell.close().then(finish),
+  };
+}
+
+/** A clone that git cannot read is a good reason to attach, so it must not prevent that. */
+function snapshot(job: Job): Promise<string | null> {
+  return job.workspace.checkpoint().catch(() => null);
+}
+
+/** Queues a task that is done. Otherwise the person's edits would be missing from the branch, and from the check. */
+function reopen(job: Job, by: Actor): NewEvent[] {
+  return job.task.state === "done" && job.kind.destination === "branch"
+    ? [job.moved("queued", null, by)]
+    : [];
 }
 
 function describeVisit(commands: TypedCommand[], files: string[], cwd: string): string {

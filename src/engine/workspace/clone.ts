@@ -8,6 +8,7 @@ import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import type { Store } from "../services/git/store.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { cloneInto, fetchSnapshot, restoreFiles } from "../services/git/transfer.ts";
+import { fileList } from "../services/prompts.ts";
 import { describeLeftOut, findLeftOut } from "./left-out.ts";
 import { forgetReferences, placeReferences } from "./references.ts";
 import { adoptSetup } from "./setup.ts";
@@ -29,6 +30,9 @@ const PROBE = `
 
 const LOST =
   "Your workspace was lost, and is restored from the last checkpoint. Later changes and ignored files are gone.";
+
+const CHANGED_BESIDE =
+  "The developer has a second shell in your workspace. These files changed between your calls. Keep those changes unless you are told otherwise:";
 
 const MOST_PACKS = 32;
 
@@ -76,7 +80,8 @@ export async function takeCheckpoint(handle: TaskHandle, control: Control): Prom
   if (commit === null) throw new WorkspaceGitFailure("The workspace is no longer a git repository.");
   const { attached, step } = execution;
   const atWork = attached || step?.kind === "tool" || step?.kind === "setup";
-  if ((await store.changedFiles(previous, commit)).length > 0) handle.workspace.changes++;
+  const files = await store.changedFiles(previous, commit);
+  if (files.length > 0) handle.workspace.changes++;
   // A view of the changes asks again and again while a command runs.
   else if (!execution.dirty || atWork) return previous;
   await store.keep(task.id, "checkpoints", commit);
@@ -86,8 +91,30 @@ export async function takeCheckpoint(handle: TaskHandle, control: Control): Prom
   const overtaken = journal
     .eventsOf(task.id, { after: seq })
     .some(({ type }) => /^(tool|setup|shell)\./.test(type));
-  journal.append({ type: "workspace.checkpointed", ...ids, commit, complete: !overtaken && !atWork });
+  const checkpointed = {
+    type: "workspace.checkpointed",
+    ...ids,
+    commit,
+    complete: !overtaken && !atWork,
+  } as const;
+  if (files.length > 0 && handle.workspace.hasSecondShell && !mayHaveUnsavedWork(handle))
+    journal.append(
+      { ...checkpointed, byPerson: true },
+      handle.message(`${CHANGED_BESIDE}\n${fileList(files)}`),
+    );
+  else journal.append(checkpointed);
   return commit;
+}
+
+/** Whether the agent's shell or tools may have changed files since the last checkpoint that left nothing out. */
+function mayHaveUnsavedWork({ journal, task, execution }: TaskHandle): boolean {
+  const saved = journal.eventsOfType(task.id, "workspace.checkpointed").findLast(({ complete }) => complete);
+  return (
+    execution.attached ||
+    journal
+      .eventsOf(task.id, { after: saved?.seq ?? 0 })
+      .some((event) => (event.type === "tool.started" ? event.writes : event.type === "setup.started"))
+  );
 }
 
 /** What the workspace holds that `checkpoint` does not, or null when there is nothing. */

@@ -2,11 +2,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
-import type { Sandbox } from "../../sandbox/sandbox.ts";
+import type { Sandbox, SecondShellOptions } from "../../sandbox/sandbox.ts";
 import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
 import { forwardHostPort, forwardPort } from "../services/network/ports.ts";
 import { createProxy, type Decision } from "../services/network/proxy.ts";
-import { discoverNetwork, type NetworkSettings, PROXY_PORT } from "../services/network/settings.ts";
+import {
+  discoverNetwork,
+  type NetworkSettings,
+  PROXY_PORT,
+  proxyUrl,
+  QUIET_PROXY_PORT,
+} from "../services/network/settings.ts";
 import { askAboutHost } from "./approvals.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -86,6 +92,24 @@ export async function connectNetwork(
     });
   }
   await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
+}
+
+/**
+ * Opens the proxy for a second shell, which reaches what the task may and refuses the rest. A question would stop
+ * the agent, and the person in the shell would not see it.
+ */
+export async function openQuietProxy(sandbox: Sandbox): Promise<SecondShellOptions["proxies"]> {
+  const user = users.get(sandbox);
+  if (!user) return undefined;
+  const proxy = createProxy({
+    settings: () => user.settings,
+    decide: (host, port) => decideKnownHost(user.handle, user.settings, host, port),
+    revoked: (host, port, ended) =>
+      user.handle.journal.until(() => !isApproved(user.handle, host, port), ended),
+  });
+  // It is open already after an earlier shell, and a sandbox without a network still gets its shell.
+  await sandbox.tunnel.then((tunnel) => tunnel.listen(QUIET_PROXY_PORT, proxy)).catch(() => undefined);
+  return { from: proxyUrl(PROXY_PORT), to: proxyUrl(QUIET_PROXY_PORT) };
 }
 
 /** While `work` runs, the sandbox is refused each new host at once, and `hosts` collects them. */
@@ -198,7 +222,7 @@ export async function serverPorts(handle: TaskHandle): Promise<[number, ...numbe
   if (binding.sandbox.backend === "none")
     throw new UsageError(`${alias} has no sandbox to tell its servers from yours. Name the port.`);
   const { hostPorts } = discoverNetwork(handle.environment);
-  const carried = [PROXY_PORT, ...binding.sandbox.hostPorts, ...hostPorts];
+  const carried = [PROXY_PORT, QUIET_PROXY_PORT, ...binding.sandbox.hostPorts, ...hostPorts];
   const found = await handle.workspace.running?.control.run(LISTENING);
   const ports = (found?.stdout.toString().match(/^[\dA-F]{4}$/gm) ?? []).map((hex) => parseInt(hex, 16));
   const rank = (port: number): number =>

@@ -151,7 +151,8 @@ function listenersFor(handle: TaskHandle, purpose: "agent" | "check"): Omit<Star
       if (reason !== null) handle.sandboxes.live.progress(handle.task.id, null);
       handle.hold(reason);
       // In a cluster full of agents that each wait for their check, none would ever get one.
-      const makesRoom = kind === "crowded" && purpose === "check" && !handle.execution.attached;
+      const hasVisitor = handle.execution.attached || handle.workspace.hasSecondShell;
+      const makesRoom = kind === "crowded" && purpose === "check" && !hasVisitor;
       if (makesRoom && handle.workspace.isOpen) void handle.workspace.restart();
     },
     onLost(reason) {

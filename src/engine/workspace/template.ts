@@ -121,6 +121,7 @@ export function isUntouched({ journal, execution, task }: TaskHandle): boolean {
     execution.session === null &&
     journal.eventsOfType(task.id, "workspace.reset").length === 0 &&
     journal.eventsOfType(task.id, "shell.attached").length === 0 &&
+    journal.eventsOfType(task.id, "shell.opened").length === 0 &&
     journal.eventsOfType(task.id, "setup.started").length === 1
   );
 }

@@ -40,19 +40,24 @@ import {
 const STOP_TIMEOUT_MS = 5000;
 
 /**
- * Process 1. Nothing can enter the namespaces later without privileges, so it is handed the terminal (3) and
- * the pipes (4 to 7) from the start. When it exits, the kernel ends everything else.
+ * Process 1. Nothing can enter the namespaces later without privileges, so it is handed the terminals (3 and 9)
+ * and the pipes (4 to 7) from the start. A line of input starts the second terminal's process. When it exits, the
+ * kernel ends everything else.
  * An rlimit cannot be raised, so one that is already tighter stays.
  */
 const firstProcess = (ulimits: ReturnType<QuotaEnforcement["ulimits"]>): string => `
 set -e
 tighten() { while (($#)); do ulimit $1 $2 2>/dev/null || :; shift 2; done; }
-detach() { setsid "$@" 3>&- 4>&- 5>&- 6>&- 7>&-; }
+detach() { setsid "$@" 3>&- 4>&- 5>&- 6>&- 7>&- 9>&-; }
+on_terminal() (tighten ${ulimits.terminal}; detach -fc ${TERMINAL_BOOTSTRAP.map(quote).join(" ")} <&$1 >&$1 2>&$1)
 tighten ${ulimits.all}
-(tighten ${ulimits.terminal}; detach -fc ${TERMINAL_BOOTSTRAP.map(quote).join(" ")} <&3 >&3 2>&3)
+on_terminal 3
 for fd in 4 5 6 7; do detach -f ${BOOTSTRAP.map(quote).join(" ")} <&$fd >&$fd 2>/dev/null; done
 echo ready
 exec >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&-
+read -r _ || exit 0
+on_terminal 9 || :
+exec 9>&-
 ${WAIT_FOR_ENGINE}`;
 
 const INSTALL_ADVICE = "Install it: sudo apt install bubblewrap (or the same with dnf, pacman or zypper).";
@@ -130,19 +135,21 @@ async function start(
 }
 
 async function launch(host: Host, { command, options, group, cleanUp }: Launch): Promise<SandboxProcesses> {
-  const [terminal, child] = await openLocalTerminal((fd) =>
-    spawnClean(host, [...(group?.launcher.command ?? []), ...command], {
-      stdio: ["pipe", "pipe", "pipe", fd, "pipe", "pipe", "pipe", "pipe", "pipe"],
-      env: group?.launcher.env ?? {},
-      cwd: "/",
-    }),
+  const [second, [terminal, child]] = await openLocalTerminal((secondFd) =>
+    openLocalTerminal((fd) =>
+      spawnClean(host, [...(group?.launcher.command ?? []), ...command], {
+        stdio: ["pipe", "pipe", "pipe", fd, "pipe", "pipe", "pipe", "pipe", "pipe", secondFd],
+        env: group?.launcher.env ?? {},
+        cwd: "/",
+      }),
+    ),
   );
-  const streams = child.stdio.slice(4) as [Duplex, Duplex, Duplex, Duplex, Writable];
+  const streams = child.stdio.slice(4, 9) as [Duplex, Duplex, Duplex, Duplex, Writable];
   const [control, side, meter, relay, optionsPipe] = streams;
 
   const exited = ended(child);
   const closed = exited.then(async () => {
-    for (const stream of [terminal.stream, ...streams]) stream.destroy();
+    for (const stream of [terminal.stream, second.stream, ...streams]) stream.destroy();
     await cleanUp();
   });
   const stop = (): Promise<void> => {
@@ -165,6 +172,10 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
   }
   return {
     terminal,
+    secondTerminal() {
+      child.stdin?.write("\n");
+      return Promise.resolve(second);
+    },
     pipes: [control, side],
     meter,
     relay: () => Promise.resolve(relay),

@@ -80,7 +80,7 @@ export async function errorOutputOf({ stderr }: ChildProcess): Promise<string> {
 }
 
 /** Opens a pseudo-terminal and hands its far end to `start`, as a descriptor for a child process. */
-export async function openLocalTerminal<T>(start: (fd: number) => T): Promise<[Terminal, T]> {
+export async function openLocalTerminal<T>(start: (fd: number) => Promise<T> | T): Promise<[Terminal, T]> {
   const { native } = (await import("node-pty")) as unknown as { native: NativePty };
   const { master, slave, pty } = native.open(DETACHED_SIZE.cols, DETACHED_SIZE.rows);
   const stream = masterStream(master);
@@ -95,7 +95,10 @@ export async function openLocalTerminal<T>(start: (fd: number) => T): Promise<[T
   const fd = openSync(pty, constants.O_RDWR | constants.O_NOCTTY);
   closeSync(slave);
   try {
-    return [terminal, start(fd)];
+    return [terminal, await start(fd)];
+  } catch (error) {
+    stream.destroy();
+    throw error;
   } finally {
     closeSync(fd);
   }

@@ -7,6 +7,7 @@ import {
   type SandboxProcesses,
   type Host,
   type SandboxSpec,
+  type Terminal,
   WAIT_FOR_ENGINE,
 } from "../backend.ts";
 import { POLLED_DISK } from "../quotas.ts";
@@ -70,9 +71,9 @@ async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
   const env = { ...toolchains.env, PATH, HOME: folders.home, ...spec.env, PITWALL_SANDBOX_ID: id };
 
   // As the leader of a new session, bash takes the terminal on its standard input as its own.
-  const [terminal, shell] = await openLocalTerminal((fd) =>
-    spawnClean(host, BOOTSTRAP, { stdio: [fd, fd, fd], env, cwd }),
-  );
+  const onTerminal = (): Promise<[Terminal, ChildProcess]> =>
+    openLocalTerminal((fd) => spawnClean(host, BOOTSTRAP, { stdio: [fd, fd, fd], env, cwd }));
+  const [terminal, shell] = await onTerminal();
   const onPipe = (): ChildProcess =>
     spawnClean(host, ["bash", "--norc", "-c", 'exec "$@" <&3 >&3 3>&-', "bash", ...BOOTSTRAP], {
       stdio: ["ignore", "ignore", "ignore", "pipe"],
@@ -99,5 +100,22 @@ async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
   };
   const relay = (): Promise<Duplex> =>
     Promise.reject(new SandboxError("There is no sandbox, so commands use this machine's own network."));
-  return { terminal, pipes, meter, relay, forwards: [], scratch: folders.scratch, closed, stop };
+  // The watchdog finds its processes by their label, and otherwise the closing of the terminal hangs up on them.
+  const secondTerminal = async (): Promise<Terminal> => {
+    const [second, owner] = await onTerminal();
+    owner.on("error", () => second.stream.destroy());
+    void closed.then(() => second.stream.destroy());
+    return second;
+  };
+  return {
+    terminal,
+    secondTerminal,
+    pipes,
+    meter,
+    relay,
+    forwards: [],
+    scratch: folders.scratch,
+    closed,
+    stop,
+  };
 }

@@ -14,6 +14,9 @@ const ERASE_LINE = "\r\x1b[2K";
 const promptFor = (folder: string, invisible = (code: string): string => code): string =>
   `${invisible("\x1b[36m")}${folder} $${invisible("\x1b[0m")} `;
 
+/** As bash's PS1. */
+export const PROMPT = promptFor("\\W", (code) => `\\[${code}\\]`);
+
 /** A burst of output larger than this is a flood. */
 const FLOOD_BYTES = 256 * 1024;
 const BURST_GAP_MS = 200;
@@ -98,9 +101,8 @@ export class ShellTerminal extends EventEmitter<Events> {
 
   async start(): Promise<void> {
     const { scratch } = this.processes;
-    const prompt = promptFor("\\W", (code) => `\\[${code}\\]`);
     await this.side.stage(
-      loadScript("terminal", { scratch, prompt, nonce: this.nonce, hooks: loadScript("hooks") }),
+      loadScript("terminal", { scratch, prompt: PROMPT, nonce: this.nonce, hooks: loadScript("hooks") }),
     );
     this.type(`IFS= read -rd '' program <${quote(`${scratch}/staged`)} && eval "$program"\n`);
     await this.until(() => this.atPrompt);
@@ -249,7 +251,7 @@ function unescapeField(field: string): string {
  * Reads a terminal, and throttles a flood by back-pressure, so nothing is lost. Returns a function that tells
  * whether it is throttling.
  */
-function readThrottled(stream: Readable, take: (bytes: Buffer) => void): () => boolean {
+export function readThrottled(stream: Readable, take: (bytes: Buffer) => void): () => boolean {
   let burstBytes = 0;
   let listeningSince = 0;
   let pausedUntil = -Infinity;

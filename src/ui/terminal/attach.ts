@@ -1,27 +1,44 @@
 import type { Client } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import { safeLine, styled, truncate, widthOf } from "../text/lines.ts";
+import type { Task } from "../../protocol/state.ts";
+import { alignEnds, safeLine, styled } from "../text/lines.ts";
+import { inAscii } from "./fallbacks.ts";
+import { pressOf } from "./key-names.ts";
+import type { Size } from "./layout.ts";
+import { ShellScreen } from "./shell-screen.ts";
 import { CLEAR, sizeOf, takeTerminal, type Terminal, titleSequence } from "./tty.ts";
 
-/** Ctrl-], also as it arrives once a program has turned on a terminal's extended keys. */
-const DETACH_KEY = /\x1d|\x1b\[93;5u|\x1b\[27;5;93~/;
-const HINT = "Ctrl-] hands the shell back";
+/** Ctrl-], and what it may have become once a program has turned on the terminal's extended keys. */
+const MAYBE_DETACH = /\x1d|\x1b\[[\d:;]+[u~]/g;
 /** A screen switch, a full reset or erasing the scrollback would affect the main screen behind the shell. */
 const LEAVES_SCREEN = /\x1b\[\?(?:1049|1047|47)[hl]|\x1b\[3J|\x1bc/g;
 const PIPED_SIZE = { cols: 80, rows: 24 };
 
+type Named = Pick<Task, "alias" | "title">;
+
+interface AttachOptions {
+  /** A shell of the person's own, beside the agent's. */
+  second?: boolean;
+  ascii?: boolean;
+  /** For a screen reader, which would read a painted screen again whenever it scrolls. */
+  plain?: boolean;
+}
+
 /**
- * Passes the terminal through to a task's shell until the person hands it back. Resolves with the reason if the
- * engine took the shell away, and otherwise with null.
+ * Passes the terminal through to a shell in a task's sandbox, until the person leaves. Resolves with the reason if
+ * the engine took the shell away, and otherwise with null.
  */
 export async function attachShell(
   client: Client,
-  task: string,
+  named: Named | string,
+  options: AttachOptions = {},
   terminal: Terminal = process,
 ): Promise<string | null> {
+  const task = typeof named === "string" ? { alias: named, title: "" } : named;
   const { stdin, stdout } = terminal;
+  const { second = false } = options;
   const fullScreen = stdin.isTTY && stdout.isTTY;
-  const size = (): typeof PIPED_SIZE => (stdin.isTTY ? sizeOf(stdout) : PIPED_SIZE);
+  const line = (width: number): string => statusLine(task, options, width);
 
   let end: (reason: string | null) => void = () => undefined;
   const ended = new Promise<string | null>((resolve) => (end = resolve));
@@ -29,37 +46,54 @@ export async function attachShell(
   const finish = (): void => end(null);
   const restore = stdin.isTTY ? takeTerminal(terminal, finish) : () => stdin.pause();
   if (fullScreen) {
-    stdout.write(`${titleSequence(HINT)}Opening the shell of ${safeLine(task)}. `);
+    stdout.write(`${titleSequence(wayOut(second))}Opening a shell in ${safeLine(task.alias)}. `);
     stdout.write("A stopped sandbox takes a while to start.\r\nCtrl-] goes back.");
   }
 
-  const show = fullScreen ? fullScreenWriter(stdout) : (output: string): void => void stdout.write(output);
-  const subscriptions = [client.on("terminal", show), client.on("detached", end)];
-  const attached = client.request("shell.attach", { task, ...size() });
+  const screen = fullScreen && !options.plain ? new ShellScreen(stdout, line, type) : null;
+  const size = (): Size => screen?.size ?? (stdin.isTTY ? sizeOf(stdout) : PIPED_SIZE);
+  const write = fullScreen ? plainWriter(stdout, line) : (output: string): void => void stdout.write(output);
+  const subscriptions = [
+    client.on("terminal", (output) => (screen ? screen.write(output) : write(output))),
+    client.on("detached", end),
+  ];
+  const attached = client.request("shell.attach", { task: task.alias, ...size(), ...(second && { second }) });
   // Keys typed ahead wait for the shell, and keep their order.
   const onceAttached = (send: () => Promise<unknown>): Promise<unknown> => attached.then(send).catch(fail);
   let open = false;
   let typed = false;
   let leaving = false;
 
+  function type(keys: string): void {
+    if (!leaving) void onceAttached(() => client.request("shell.input", { keys }));
+  }
+
   function detach(): void {
     if (leaving) return;
+    // Closing a second shell would end the commands that were piped in, so it is left to end after them.
+    const endsByItself = second && !stdin.isTTY;
+    if (endsByItself) type("\nexit\n");
     leaving = true;
+    if (endsByItself) return;
     const detached = onceAttached(() => client.request("shell.detach", {}));
     if (open || typed || !stdin.isTTY) void detached.then(finish);
     else end(null);
   }
 
   function onKeys(chunk: string): void {
-    if (leaving) return;
     if (!open && stdin.isTTY && chunk === "\x03") return detach();
-    const [keys = "", ...after] = chunk.split(DETACH_KEY);
-    if (keys) void onceAttached(() => client.request("shell.input", { keys }));
+    const detachKey = [...chunk.matchAll(MAYBE_DETACH)].find(([key]) => pressOf(key)?.name === "ctrl+]");
+    const keys = chunk.slice(0, detachKey?.index);
+    if (keys) type(keys);
     typed ||= keys !== "";
-    if (after.length > 0) detach();
+    if (detachKey) detach();
   }
 
-  const onResize = (): void => void onceAttached(() => client.request("shell.resize", size()));
+  function onResize(): void {
+    screen?.resize();
+    void onceAttached(() => client.request("shell.resize", size()));
+  }
+
   stdin.setEncoding("utf8").on("data", onKeys).on("end", detach).resume();
   stdout.on("resize", onResize);
   const engineGone = attached.then(async () => {
@@ -74,19 +108,35 @@ export async function attachShell(
     stdin.off("data", onKeys).off("end", detach);
     stdout.off("resize", onResize);
     for (const unsubscribe of subscriptions) unsubscribe();
+    screen?.close();
     restore();
   }
 }
 
-/** The first output is the shell's whole screen. The hint is drawn over its top right corner. */
-function fullScreenWriter(stdout: NodeJS.WriteStream): (output: string) => void {
+function wayOut(second: boolean): string {
+  return second ? "Ctrl-] closes it" : "Ctrl-] hands the shell back";
+}
+
+/** Whose shell it is, and how to leave. On a narrow screen the title gives way first. */
+function statusLine(
+  { alias, title }: Named,
+  { second = false, ascii }: AttachOptions,
+  width: number,
+): string {
+  const whose = second
+    ? `${alias}: your own shell, beside the agent's`
+    : `${alias}: the agent's shell`;
+  const left = ` ${styled(safeLine(whose), "bold")} · ${safeLine(title)}`;
+  const line = styled(alignEnds(left, ` ${wayOut(second)} `, width), "inverse");
+  return ascii ? inAscii(line) : line;
+}
+
+/** Writes the shell's output as it comes, after the status line. The first output is the shell's whole screen. */
+function plainWriter(stdout: NodeJS.WriteStream, line: (width: number) => string): (output: string) => void {
   let first = true;
   return (output) => {
     const confined = output.replace(LEAVES_SCREEN, (code) => (code.endsWith("J") ? "" : CLEAR));
-    if (!first) return void stdout.write(confined);
+    stdout.write(first ? `${CLEAR}${line(sizeOf(stdout).cols)}\r\n${confined.replace(CLEAR, "")}` : confined);
     first = false;
-    const { cols } = sizeOf(stdout);
-    const hint = styled(truncate(` ${HINT} `, cols), "inverse");
-    stdout.write(`${CLEAR}${confined}\x1b7\x1b[1;${cols - widthOf(hint) + 1}H\x1b[0m${hint}\x1b8`);
   };
 }

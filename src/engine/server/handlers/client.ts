@@ -3,7 +3,7 @@ import { isInstallReplaced } from "../../../assets.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
-import { attachShell } from "../../tasks/attach.ts";
+import { attachShell, openSecondShell } from "../../tasks/attach.ts";
 import { recallSecrets } from "../../tasks/binding.ts";
 import { viewOf } from "../../tasks/handlers.ts";
 import { followMovedRepository, ownerOf } from "../../tasks/projects.ts";
@@ -50,23 +50,23 @@ export const CLIENT_HANDLERS = {
     return null;
   },
 
-  async "shell.attach"({ task, ...size }, connection) {
+  async "shell.attach"({ task, second, ...size }, connection) {
     if (connection.shell) throw new UsageError("This connection already holds a shell.");
+    const open = second ? openSecondShell : attachShell;
     const found = connection.job(task);
     // Set at once, so that keys which arrive early wait for the shell, and a client that leaves hands it back.
     const shell = found.then((job) =>
-      attachShell(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
+      open(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
     );
     connection.shell = shell;
-    const { lost } = await shell.catch((error: unknown) => {
+    const { ended } = await shell.catch((error: unknown) => {
       connection.shell = undefined;
       throw error;
     });
-    lost
-      .then(async () => {
+    ended
+      .then(async (reason) => {
         if (connection.shell !== shell) return;
-        connection.push("detached", "The sandbox stopped.");
-        await connection.handBack();
+        await connection.handBack().finally(() => connection.push("detached", reason));
       })
       .catch((error: unknown) => console.error("Could not hand a shell back:", error));
     return viewOf(await found);

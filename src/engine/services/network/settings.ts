@@ -10,8 +10,11 @@ import { passwordsIn, recogniseRegistries, withoutCredentials } from "./registri
 
 /** Where the proxy listens inside every sandbox. */
 export const PROXY_PORT = 31280;
+/** For the person's second shell: a proxy that asks nobody. */
+export const QUIET_PROXY_PORT = PROXY_PORT + 1;
 
-const PROXY_URL = `http://127.0.0.1:${PROXY_PORT}`;
+export const proxyUrl = (port: number): string => `http://127.0.0.1:${port}`;
+const PROXY_URL = proxyUrl(PROXY_PORT);
 const LOOPBACK = "localhost,127.0.0.1,::1";
 const PROXY_ENV = {
   HTTP_PROXY: PROXY_URL,

@@ -119,6 +119,12 @@ async function start(
     await step(startServices(group, sandbox.container, spec.services, options));
     return {
       terminal: sandbox.terminal,
+      async secondTerminal() {
+        const opening = withTimeout(execOnTerminal(sandbox.container));
+        const terminal = await withDockerErrors("open a second terminal", opening);
+        group.hold(terminal.stream);
+        return terminal;
+      },
       pipes: sandbox.pipes,
       meter: sandbox.meter,
       relay: () => withDockerErrors("start the relay", startRelay(group, host, sandbox)),

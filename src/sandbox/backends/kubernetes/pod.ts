@@ -182,6 +182,7 @@ export function startProcesses(
   });
   return {
     terminal: keeper.terminal(),
+    secondTerminal: () => Promise.resolve(keeper.terminal()),
     pipes: [keeper.pipe(), keeper.pipe()],
     meter: keeper.pipe(),
     relay: () => Promise.resolve(keeper.pipe()),
