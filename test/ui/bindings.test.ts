@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { BINDINGS, helpBlocks } from "../../src/ui/input/bindings.ts";
+import { BINDINGS } from "../../src/ui/input/bindings.ts";
+import { helpBlocks } from "../../src/ui/input/help.ts";
 import { applyKeyOverrides, keyNames } from "../../src/ui/state/keymap.ts";
 
 const keysOf = (wishes, id: string) =>
@@ -24,7 +25,7 @@ test("the manual's table of keys is made from the bindings", async () => {
 });
 
 test("at 80 columns the help shows every line whole", () => {
-  const help = helpBlocks(BINDINGS, 76)
+  const help = helpBlocks("Keys", BINDINGS, 76)
     .map(({ text }) => text)
     .join("\n");
   expect(
