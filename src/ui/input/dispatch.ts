@@ -3,7 +3,7 @@ import { typeIntoPicker } from "../actions/dialogs.ts";
 import { attempt, hint } from "../actions/feedback.ts";
 import { contextOf, enabledBindings, type KeyBinding } from "../state/keymap.ts";
 import { isSeated } from "../state/seat.ts";
-import { type Cockpit, snapshotOf } from "../state/store.ts";
+import { type Cockpit, type CockpitState, snapshotOf } from "../state/store.ts";
 import { isLight } from "../terminal/fallbacks.ts";
 import { createKeyDecoder, type Key } from "../terminal/keys.ts";
 import type { Point } from "../terminal/layout.ts";
@@ -56,8 +56,9 @@ function dispatch(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, keys: 
 }
 
 /** Returns false if the key's action failed at once. */
-function handleKey(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, key: Key): boolean {
+function handleKey(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, pressed: Key): boolean {
   const { store, host } = cockpit;
+  const key = asBound(store.getState(), pressed);
   seat.onKey();
   store.setState({ lastKeyAt: host.now() });
   if (!guard.admits(key)) return true;
@@ -83,6 +84,14 @@ function handleKey(cockpit: Cockpit, guard: TypingGuard, seat: SeatKeeper, key: 
   const reason = key.name === "paste" ? "A paste only goes into a draft." : bound.at(-1)?.enabled?.(state);
   if (typeof reason === "string") hint(cockpit, reason);
   return true;
+}
+
+/** A key such as Shift-Up keeps its exact name where an action has it. Elsewhere it acts as its equivalent. */
+function asBound(state: CockpitState, key: Key): Key {
+  const { exact } = key;
+  if (!exact) return key;
+  const bound = state.bindings.filter(({ keys }) => keys.includes(exact));
+  return enabledBindings(state, bound).length > 0 ? { ...key, name: exact } : key;
 }
 
 function handleMouse(cockpit: Cockpit, name: string, at: Point): void {

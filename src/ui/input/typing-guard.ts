@@ -3,7 +3,8 @@ import { hint } from "../actions/feedback.ts";
 import { sceneOf } from "../render/scene.ts";
 import { KEY_DELAY_MS, type KeyBinding, keyOf, READING_TIME_MS, REPEAT_DELAY_MS } from "../state/keymap.ts";
 import type { Cockpit } from "../state/store.ts";
-import { type Key, keyName } from "../terminal/keys.ts";
+import { keyName } from "../terminal/key-names.ts";
+import type { Key } from "../terminal/keys.ts";
 
 /** After text was detected, keys are ignored until a pause of this length. */
 export const TEXT_PAUSE_MS = 1500;
