@@ -48,6 +48,8 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (session?.calls.length && job.workspace.hasUnsavedRemoteChanges) return job.workspace.checkpointNow();
   if (execution.cwd === null && job.root.package) await enterPackage(job.root.package, sandbox, signal);
   if (isBetweenTurns) tellBaseline(job);
+  // What the person has changed in a second shell must be saved as theirs before the agent changes more.
+  if (job.workspace.hasSecondShell) await job.workspace.checkpoint().catch(() => undefined);
   return agent.step(sandbox, signal);
 }
 

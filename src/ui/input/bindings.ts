@@ -13,22 +13,18 @@ import {
   proceed,
   submitForm,
 } from "../actions/dialogs.ts";
-import { showPage } from "../actions/feedback.ts";
 import { openApiKeyForm } from "../actions/new-task.ts";
 import { activeForm } from "../state/dialogs.ts";
 import {
   ALL_CONTEXTS,
   KEY_DELAY_MS,
   type KeyBinding,
-  keyNames,
   MAIN_CONTEXTS,
   NON_DIALOG_CONTEXTS,
 } from "../state/keymap.ts";
-import type { Block } from "../state/sheet.ts";
-import { clamp } from "../terminal/layout.ts";
-import { padded, styled, unstyled } from "../text/lines.ts";
 import { CHANGES } from "./changes-keys.ts";
 import { CHAT } from "./chat-keys.ts";
+import { toggleHelp } from "./help.ts";
 import { INBOX } from "./inbox-keys.ts";
 import { LANDING } from "./landing-keys.ts";
 import { DEFERRED_PAGE, NAVIGATION, READING, VIEW_KEYS } from "./navigation-keys.ts";
@@ -39,7 +35,7 @@ import { section, setsState } from "./section.ts";
 import { BRANCH, CLEANUP, CODE, ENVIRONMENT, PAIRING, SHARING, TASKS } from "./task-keys.ts";
 import { TURNS } from "./turn-keys.ts";
 
-// The table of all keys, with the sections for dialogs and the cockpit itself, and the help page.
+// The table of all keys, with the sections for dialogs and the cockpit itself.
 
 /** Actions that change a task or release the terminal. A word that starts with their letter must not trigger them. */
 const DELAYS: Record<string, number> = {
@@ -47,14 +43,13 @@ const DELAYS: Record<string, number> = {
     [
       ...["task.resume", "task.land", "task.shell", "task.interrupt", "task.pause", "task.cancel"],
       ...["task.compact", "task.raise", "pair.finish", "pair.switch", "pair.browse", "branch.edit"],
-      ...["branch.sync", "tidy.archive", "tidy.remove", "cockpit.quit"],
+      ...["branch.sync", "tidy.archive", "tidy.remove", "cockpit.quit", "task.secondShell"],
     ].map((id) => [id, KEY_DELAY_MS.action]),
   ),
   // The rest of the word would become the title, and Enter would publish it.
   "branch.pull": KEY_DELAY_MS.consent,
 };
 
-const HELP_COLUMN_WIDTH = 38;
 const hasSeveralFields = (state: CockpitState): boolean => (activeForm(state)?.fields(state).length ?? 0) > 1;
 const close = setsState({ dialog: null });
 
@@ -134,10 +129,8 @@ const COCKPIT = section("Cockpit", "cockpit", MAIN_CONTEXTS, {
     keys: ["?"],
     label: "help",
     help: "List the keys",
-    run: (cockpit) =>
-      showPage(cockpit, "Keys", (width, { state }) =>
-        helpBlocks(state.bindings, width, state.displayOptions.plain ? 1 : undefined),
-      ),
+    contexts: NON_DIALOG_CONTEXTS,
+    run: toggleHelp,
   },
   key: { keys: [], help: "Give pitwall an API key", run: openApiKeyForm },
   quit: {
@@ -183,26 +176,3 @@ export const BINDINGS: KeyBinding[] = [
   ...CHAT,
   ...COCKPIT,
 ].map((binding) => ({ delayMs: DELAYS[binding.id], ...binding }));
-
-/** The help page, in as many columns as fit. A screen reader reads across columns, so it gets one. */
-export function helpBlocks(bindings: KeyBinding[], width: number, maxColumns = 4): Block[] {
-  const count = clamp(Math.floor(width / HELP_COLUMN_WIDTH), 1, maxColumns);
-  const columns = Array.from({ length: count }, (): string[] => []);
-  const keyed = bindings.filter(({ keys }) => keys.length > 0);
-  for (const title of new Set(keyed.map((binding) => binding.section))) {
-    const members = keyed.filter((binding) => binding.section === title);
-    const keysWidth = Math.max(...members.map((binding) => keyNames(binding).length)) + 2;
-    const rows = members.map((binding) => styled(keyNames(binding).padEnd(keysWidth), "cyan") + binding.help);
-    const shortest = columns.reduce((best, column) => (column.length < best.length ? column : best));
-    shortest.push(styled(title, "bold"), ...rows, "");
-  }
-  const cell = (text = ""): string => padded(text, Math.floor(width / count));
-  const height = Math.max(...columns.map(({ length }) => length)) - 1;
-  return Array.from({ length: height }, (_, index) => {
-    const row = columns
-      .map((column) => cell(column[index]))
-      .join("")
-      .trimEnd();
-    return { key: String(index), rows: [row], text: unstyled(row) };
-  });
-}

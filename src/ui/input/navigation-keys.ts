@@ -74,7 +74,7 @@ export const NAVIGATION = [
       run: setsState({ zoom: null }),
     },
     close: {
-      keys: ["escape", "q", "?"],
+      keys: ["escape", "q"],
       label: "close",
       help: "Close a page",
       contexts: ["pager"],

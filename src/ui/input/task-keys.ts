@@ -24,8 +24,8 @@ import {
   pairPhone,
   showDevices,
 } from "../actions/sharing.ts";
+import { openSecondShell, takeShell } from "../actions/shell.ts";
 import {
-  attachToShell,
   confirmCancel,
   openBudgetForm,
   openDevServer,
@@ -95,7 +95,8 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
       !activeViewState(state)?.mark &&
       interruptForMessage.enabled?.(state) === true,
   },
-  shell: { keys: ["t"], label: "shell", help: "Take the shell, until Ctrl-]", ...onTask(attachToShell) },
+  shell: { keys: ["t"], label: "shell", help: "Take the shell, until Ctrl-]", ...onTask(takeShell) },
+  secondShell: { keys: ["!"], help: "Open a second shell", ...onTask(openSecondShell) },
   interrupt: {
     keys: ["i"],
     help: "Interrupt the step in flight",

@@ -1,7 +1,8 @@
 import { closest } from "fastest-levenshtein";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import type { Preferences } from "../../protocol/values.ts";
-import { isKeyName, type Key, keyName } from "../terminal/keys.ts";
+import { keyName, parseKeyName } from "../terminal/key-names.ts";
+import type { Key } from "../terminal/keys.ts";
 import { styled } from "../text/lines.ts";
 import type { Cockpit, CockpitState } from "./store.ts";
 
@@ -101,12 +102,10 @@ function bindingById(bindings: KeyBinding[], id: string): KeyBinding {
 
 /** Also accepts a key as the help writes it, such as "Ctrl-R". */
 function parseKey(written: string): string {
-  const aliases: Record<string, string> = { esc: "escape", pgup: "pageup", pgdn: "pagedown", " ": "space" };
-  const lower = written.length > 1 ? written.toLowerCase().replace(/^(ctrl|alt|shift)-/, "$1+") : written;
-  const key = aliases[lower] ?? lower;
-  if (!isKeyName(key))
+  const key = parseKeyName(written);
+  if (key === null)
     throw configError(
-      `"${written}" is not a key that a terminal sends. Write one such as "x", "ctrl+x" or "pageup".`,
+      `"${written}" is not a key that a terminal sends. Write one such as "x", "ctrl+x", "shift+enter" or "pageup".`,
     );
   return key;
 }
