@@ -81,7 +81,10 @@ export async function remove(
   const { id, alias, branch, project } = job.task;
   const assertUnused = (): void => {
     assertFinished(job, "remove");
-    if (job.task.intent !== null || familyOf(job).some(({ execution }) => execution.attached))
+    if (
+      job.task.intent !== null ||
+      familyOf(job).some(({ execution, workspace }) => execution.attached || workspace.hasSecondShell)
+    )
       throw new Failure(`${alias} is in use. Hand its shell back, or let it land, and try again.`);
   };
   assertUnused();
