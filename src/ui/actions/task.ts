@@ -9,7 +9,6 @@ import { openInBrowser } from "../desktop/desktop.ts";
 import { messageField } from "../state/dialogs.ts";
 import { keyOf } from "../state/keymap.ts";
 import type { Cockpit } from "../state/store.ts";
-import { attachShell } from "../terminal/attach.ts";
 import type { Key } from "../terminal/keys.ts";
 import { attachmentsOf } from "./composer.ts";
 import { confirm, openForm } from "./dialogs.ts";
@@ -82,12 +81,6 @@ export function confirmCancel(cockpit: Cockpit, task: Task): void {
     text: "The agent stops. Its work is kept, and a message reopens the task.",
     proceed: () => taskCommand("task.cancel")(cockpit, task),
   });
-}
-
-export async function attachToShell(cockpit: Cockpit, task: Task): Promise<void> {
-  const reason = await cockpit.host.releaseTerminal(() => attachShell(cockpit.client, task.alias));
-  if (reason === null) hint(cockpit, `${task.alias} has its shell back.`);
-  else showToast(cockpit, "notice", `The shell of ${task.alias} closed. ${reason}`);
 }
 
 export async function switchMode(cockpit: Cockpit, task: Task): Promise<void> {
