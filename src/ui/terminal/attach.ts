@@ -30,11 +30,10 @@ interface AttachOptions {
  */
 export async function attachShell(
   client: Client,
-  named: Named | string,
-  options: AttachOptions = {},
+  task: Named,
+  options: AttachOptions,
   terminal: Terminal = process,
 ): Promise<string | null> {
-  const task = typeof named === "string" ? { alias: named, title: "" } : named;
   const { stdin, stdout } = terminal;
   const { second = false } = options;
   const fullScreen = stdin.isTTY && stdout.isTTY;
@@ -123,9 +122,7 @@ function statusLine(
   { second = false, ascii }: AttachOptions,
   width: number,
 ): string {
-  const whose = second
-    ? `${alias}: your own shell, beside the agent's`
-    : `${alias}: the agent's shell`;
+  const whose = second ? `${alias}: your own shell, beside the agent's` : `${alias}: the agent's shell`;
   const left = ` ${styled(safeLine(whose), "bold")} · ${safeLine(title)}`;
   const line = styled(alignEnds(left, ` ${wayOut(second)} `, width), "inverse");
   return ascii ? inAscii(line) : line;

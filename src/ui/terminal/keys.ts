@@ -1,4 +1,4 @@
-import { parseKeyName, type Press, pressOf } from "./key-names.ts";
+import { type Press, pressOf } from "./key-names.ts";
 import type { Point } from "./layout.ts";
 
 // Decodes the terminal's input into keys, pastes and mouse events.
@@ -85,6 +85,3 @@ export function createKeyDecoder(): KeyDecoder {
     },
   };
 }
-
-export { keyName } from "./key-names.ts";
-export const isKeyName = (name: string): boolean => parseKeyName(name) === name;

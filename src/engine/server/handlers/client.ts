@@ -66,7 +66,10 @@ export const CLIENT_HANDLERS = {
     ended
       .then(async (reason) => {
         if (connection.shell !== shell) return;
-        await connection.handBack().finally(() => connection.push("detached", reason));
+        // After `exit`, as after Ctrl-], the client goes on only once the files are saved.
+        if (reason === null) return connection.handBack().finally(() => connection.push("detached", null));
+        connection.push("detached", reason);
+        await connection.handBack();
       })
       .catch((error: unknown) => console.error("Could not hand a shell back:", error));
     return viewOf(await found);
