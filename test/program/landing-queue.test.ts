@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
 import { localProject } from "../branches/local-project.ts";
 import { direct } from "../support/direct.ts";
+import { ManualClock } from "../support/manual-clock.ts";
 import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";
 
 const branchesOf = ({ git }) => git("branch", "--format=%(refname:short)").match(/(?<=pitwall\/)t\d+/g) ?? [];
@@ -161,7 +162,10 @@ test("undo gives back what the landing took along: uncommitted changes, and chan
 });
 
 test("undo also restores a task that was found in the landing", async () => {
-  const project = await localProject({ One: [bash("touch a")], Two: [bash("touch b")] });
+  // The finder of landed work compares a task's time with those of commits.
+  const clock = new ManualClock();
+  clock.offsetMs = Date.now() - clock.now();
+  const project = await localProject({ One: [bash("touch a")], Two: [bash("touch b")] }, { clock });
   const { git, request } = project;
   const listed = async () => (await request("task.list")).map(({ id }) => id);
   await project.run("One");

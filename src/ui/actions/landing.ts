@@ -1,24 +1,24 @@
 import { changedTestsLines } from "../../protocol/changed-tests.ts";
-import type { LandingPreview, TaskPreview } from "../../protocol/commands/landing.ts";
+import type { TaskPreview } from "../../protocol/commands/landing.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { DETACHED_HEAD, landInOrder, type Queue, queueSummary } from "../../protocol/landing-queue.ts";
 import { lastLanding, resolveCommand } from "../../protocol/landing.ts";
 import type { Task } from "../../protocol/state.ts";
 import { landingRows } from "../render/landing.ts";
-import type { Field } from "../state/dialogs.ts";
+import { activeForm, type Field } from "../state/dialogs.ts";
 import { keyOf } from "../state/keymap.ts";
 import { type LandingState, markedTasks } from "../state/landing.ts";
-import type { Cockpit } from "../state/store.ts";
-import { confirm, openForm } from "./dialogs.ts";
-import { acknowledge, attempt, hint, showToast, showWhenReady } from "./feedback.ts";
+import type { Cockpit, CockpitState } from "../state/store.ts";
+import { confirm, openForm, updateForm } from "./dialogs.ts";
+import { acknowledge, attempt, hint, showToast } from "./feedback.ts";
 
 // Marking tasks, landing them while the person goes on working, and taking a landing back.
 
 const TEST_LINES = 6;
 
 const METHODS = [
-  { value: "merge", meaning: "Keeps the commits. An edited message goes on a merge commit." },
-  { value: "squash", meaning: "One commit for each task. Under a one-line message goes the agent's report." },
+  { value: "merge", meaning: "Keeps the task's commits. An edited message gets a merge commit." },
+  { value: "squash", meaning: "One commit, with the agent's report under a one-line message." },
 ];
 const RESOLVE = {
   value: "resolve",
@@ -33,10 +33,7 @@ export function toggleMark(cockpit: Cockpit, { id }: Task): void {
 /** Landing accepts a task's changed tests, so the person sees those of each first. */
 export function landTasks(cockpit: Cockpit, tasks: Task[], unseen = tasks): Promise<void> | void {
   const [task, ...rest] = unseen;
-  if (!task) {
-    const request = cockpit.client.request("land.preview", { tasks: tasks.map(({ id }) => id) });
-    return showWhenReady(cockpit, request, (preview) => openLandingForm(cockpit, preview));
-  }
+  if (!task) return openLandingForm(cockpit, tasks);
   if (!task.changedTests) return landTasks(cockpit, tasks, rest);
   confirm(cockpit, {
     title: `Land ${task.alias} with its changed tests?`,
@@ -67,46 +64,68 @@ export function confirmUndo(cockpit: Cockpit): void {
   });
 }
 
-function openLandingForm(cockpit: Cockpit, { into, tasks: previews }: LandingPreview): void {
-  if (into === null) return showToast(cockpit, "error", DETACHED_HEAD);
-  const { engine, project, landing } = cockpit.store.getState();
-  const tasks = previews.map(({ task }) => task);
-  const only = tasks.length === 1 ? tasks[0] : undefined;
-  const home = Object.values(engine.projects).find(({ root }) => root === tasks[0]?.project);
-  const place = home && home.root !== project?.root ? `${into} in ${home.name}` : into;
-  const messageFields = previews.map(({ task, message }): Field => ({
-    name: task.uid,
-    label: only ? "Message" : task.id,
-    initial: landing.messages[task.uid] ?? message.subject,
-    placeholder: message.subject,
-  }));
-  const how: Field = {
-    name: "method",
-    label: "How",
-    initial: "merge",
-    options: only ? [...METHODS, RESOLVE] : METHODS,
-  };
-  openForm(cockpit, {
-    id: `${tasks.map(({ uid }) => uid).join(" ")} land`,
-    title: `Land ${tasks.map(({ id }) => id).join(", ")} on ${place}${only ? "" : ", in this order"}`,
-    intro: (state, width, room) => landingRows(state, previews, width, room),
-    fields: [...messageFields, how],
-    async submit({ method, ...typed }) {
-      const squash = method === "squash";
-      // The form's drafts go when it closes, which is before it is known whether a task lands.
-      const edits = previews.map((preview) => [preview.task.uid, editOf(preview, typed)] as const);
-      update(cockpit, {
-        messages: { ...cockpit.store.getState().landing.messages, ...Object.fromEntries(edits) },
-      });
-      if (only && method === "resolve") return resolveTask(cockpit, only.uid);
-      const entries = previews.map((preview) => {
-        const edit = editOf(preview, typed);
-        const keepsReport = squash && edit !== undefined && !edit.includes("\n");
-        return { task: preview.task, message: keepsReport ? `${edit}\n\n${preview.message.body}` : edit };
-      });
-      void attempt(cockpit, () => runQueue(cockpit, { into, entries, squash }));
-    },
+/** It opens at once, so that an early Enter is its own, and fills in when the engine has answered. */
+async function openLandingForm(cockpit: Cockpit, tasks: Task[]): Promise<void> {
+  const { store, client } = cockpit;
+  const ids = tasks.map(({ id }) => id);
+  const id = `${ids.join(" ")} land`;
+  const title = `Land ${tasks.map(({ alias }) => alias).join(", ")}`;
+  const request = client.request("land.preview", { tasks: ids }).then(({ into, tasks: previews }) => {
+    if (into === null) throw new Failure(DETACHED_HEAD);
+    return { into, previews };
   });
+  openForm(cockpit, {
+    id,
+    title,
+    fields: (state) => fieldsOf(state, tasks, []),
+    submit: async (values) => submitLanding(cockpit, await request, values),
+  });
+
+  const isOpen = (): boolean => activeForm(store.getState())?.id === id;
+  const { into, previews } = await request.catch((error: unknown) => {
+    if (isOpen()) store.setState({ dialog: null });
+    throw error;
+  });
+  if (!isOpen()) return;
+  const { engine, project } = store.getState();
+  const home = engine.projects[tasks[0]?.project ?? ""];
+  const place = home && home.root !== project?.root ? `${into} in ${home.name}` : into;
+  updateForm(cockpit, {
+    title: `${title} on ${place}${tasks.length > 1 ? ", in this order" : ""}`,
+    intro: (state, width, room) => landingRows(state, previews, width, room),
+    fields: (state) => fieldsOf(state, tasks, previews),
+  });
+}
+
+/** The choice comes first, where the rest of a word that began with the key closes the form. */
+function fieldsOf({ landing }: CockpitState, tasks: Task[], previews: TaskPreview[]): Field[] {
+  const isQueue = tasks.length > 1;
+  return [
+    { name: "method", label: "How", initial: "merge", options: isQueue ? METHODS : [...METHODS, RESOLVE] },
+    ...tasks.map(({ id, alias }, index) => {
+      const subject = previews[index]?.message.subject;
+      const initial = landing.messages[id] ?? subject;
+      return { name: id, label: isQueue ? alias : "Message", initial, placeholder: subject };
+    }),
+  ];
+}
+
+async function submitLanding(
+  cockpit: Cockpit,
+  { into, previews }: { into: string; previews: TaskPreview[] },
+  { method, ...typed }: Record<string, string>,
+): Promise<void> {
+  const squash = method === "squash";
+  // The form's drafts go when it closes, which is before it is known whether a task lands.
+  const messages = { ...cockpit.store.getState().landing.messages };
+  const entries = previews.map((preview) => {
+    const edit = (messages[preview.task.uid] = editOf(preview, typed));
+    const keepsReport = squash && edit !== undefined && !edit.includes("\n");
+    return { task: preview.task, message: keepsReport ? `${edit}\n\n${preview.message.body}` : edit };
+  });
+  update(cockpit, { messages });
+  if (method === "resolve") for (const { task } of previews) await resolveTask(cockpit, task.uid);
+  else void attempt(cockpit, () => runQueue(cockpit, { into, entries, squash }));
 }
 
 /** Undefined where the person has left the subject as it is. */
@@ -150,7 +169,8 @@ async function runQueue(cockpit: Cockpit, queue: Queue): Promise<void> {
   const isResolvable = failed.error.endsWith(resolveCommand(failed.task));
   const offer = `${keyOf(store.getState(), "land.resolve")} hands it to ${failed.task}'s agent, to merge ${queue.into} into its work.`;
   const lead = [...(isQueue ? [queueSummary(report)] : []), ...(isResolvable ? [offer] : [])].join(" ");
-  const error = [lead, failed.error].filter(Boolean).join("\n");
+  const cause = isResolvable ? failed.error.replace(/\s*To have the agent [^\n]*$/, "") : failed.error;
+  const error = [lead, cause].filter(Boolean).join("\n");
   const task = tasks[landed.length];
   if (isResolvable && task) update(cockpit, { stopped: { task, error } });
   hint(cockpit, null);
