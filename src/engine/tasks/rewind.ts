@@ -55,6 +55,8 @@ export async function checkpointsOf(job: Job): Promise<JournalledCheckpoint[]> {
     if (["tool.finished", "shell.attached", "setup.finished"].includes(event.type)) seq = event.seq;
     if (event.type === "incoming.taken" && event.incoming.kind === "drop")
       [after, seq] = [event.incoming.restores ? "undoing your drop" : "your drop", event.seq];
+    if (event.type === "workspace.checkpointed" && event.byPerson)
+      [after, seq] = ["your edit in a second shell", event.seq];
     if (event.type === "workspace.reset" && !event.rewind)
       found.push({ commit: event.commit, after: "the last merge", at, seq: event.seq });
     else if (event.type === "workspace.checkpointed" || event.type === "workspace.reset")

@@ -195,7 +195,7 @@ export function stepsIn(events: JournalEvent[]): Step[] {
     else if (event.type === "shell.handed") visit = "open";
     else if (event.type === "shell.detached") visit = event.saved ? "none" : "unsaved";
     else if (event.type === "workspace.checkpointed") {
-      const by = visit === "none" ? writer : null;
+      const by = visit === "none" && !event.byPerson ? writer : null;
       if (by !== undefined) steps.push({ commit: event.commit, previous, writer: by });
       previous = event.commit;
       if (visit === "unsaved") visit = "none";
