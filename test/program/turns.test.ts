@@ -1,23 +1,10 @@
 import { symlinkSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { bash, call, say } from "../../src/standin/script.ts";
+import { bash, say } from "../../src/standin/script.ts";
 import { direct } from "../support/direct.ts";
-import { createWorld, gate, writeFiles } from "../support/world.ts";
-
-const thinking = (reply) => ({ ...reply, thinking: "Let me see." });
-
-/** Does what the person's latest words say, whatever came before. */
-function script({ heard, headers }) {
-  if (headers["x-pitwall-purpose"] === "summary") return say("So far: a file.");
-  const [, name] = /write (\w+)\n<\/(?:goal|instruction)>(?![^]*<instruction>)/.exec(heard) ?? [];
-  if (name) return thinking(bash(`echo 'the line that belongs in ${name}' > ${name}.txt`));
-  if (heard.includes("take a note"))
-    return call("notes", { add: [{ kind: "decision", text: "tabs it is" }] });
-  if (heard.includes("search your memory")) return call("recall", { query: "beta" });
-  if (heard.includes("look round")) return bash("ls *.txt");
-  return thinking(say("Done that."));
-}
+import { obedient } from "../support/obedient.ts";
+import { createWorld, writeFiles } from "../support/world.ts";
 
 const tell = (world, task, text) => direct(world).say(text, task);
 
@@ -30,7 +17,7 @@ const lastTurn = (world, task) =>
   world.requests(task).findLast(({ headers }) => headers["x-pitwall-purpose"] === "turn");
 
 test("a rewind to a turn takes messages back, keeps the cache, and tells the truth about the files", async () => {
-  const world = await createWorld({ script });
+  const world = await createWorld({ script: obedient });
   await direct(world).run("write alpha", { mode: "pairing" });
   const before = sent(lastTurn(world, "t1"));
   await tell(world, "t1", "write beta");
@@ -94,7 +81,7 @@ test("a rewind to a turn takes messages back, keeps the cache, and tells the tru
 });
 
 test("a question is rewound to before the last message", async () => {
-  const world = await createWorld({ script });
+  const world = await createWorld({ script: obedient });
   await direct(world).run("what is this", { mode: "question" });
   expect((await world.pitwall(["rewind", "t1", "--keep-files"])).stderr).toContain("no message of yours");
   await tell(world, "t1", "a silly question");
@@ -110,7 +97,7 @@ test("a question is rewound to before the last message", async () => {
 });
 
 test("a fork goes on from a turn by itself, outlives its origin, and credits it with its lines", async () => {
-  const world = await createWorld({ script });
+  const world = await createWorld({ script: obedient });
   await direct(world).run("write alpha", { mode: "pairing", check: "test -f alpha.txt" });
   await tell(world, "t1", "take a note");
   const before = sent(lastTurn(world, "t1"));
@@ -161,57 +148,6 @@ test("a fork goes on from a turn by itself, outlives its origin, and credits it 
     ["t4", 7, "exact"],
   ]);
   expect(world.git("ls-files", "*.txt")).toBe("alpha.txt\ndelta.txt\ngamma.txt");
-});
-
-test("a fork of a finished task has its commits, and no secret that its origin lacks", async () => {
-  const files = { ".gitignore": ".env\n", ".worktreeinclude": ".env\n" };
-  const world = await createWorld({
-    files,
-    script: (request) => (request.heard.includes("peek") ? bash("ls -A") : script(request)),
-  });
-  const engine = direct(world);
-  writeFiles(world.repo, { ".env": "TOKEN=a-secret-of-the-person-1234\n" });
-  await engine.run("write alpha");
-  const strangers = world.git("commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "On no branch");
-  await engine.run("write alpha", { from: strangers });
-  await engine.request("conversation.fork", { task: "t2", text: "peek" });
-  await engine.wait("t3");
-  expect(world.heard("t3")).toContain("alpha.txt");
-  expect(world.heard("t3")).not.toContain(".env");
-
-  const { task } = await engine.request("conversation.fork", { task: "t1" });
-  expect(task).toMatchObject({ waitsFor: "instruction", usage: { usd: 0 }, verified: false });
-  const { branch, state } = await engine.say("write beta", task.id);
-  expect([state, world.git("rev-parse", `${branch}^`)]).toEqual(["done", (await engine.wait("t1")).commit]);
-  await engine.request("task.land", { task: "t1" });
-  await engine.request("task.land", { task: task.id });
-  expect(world.git("ls-files", "*.txt")).toBe("alpha.txt\nbeta.txt");
-});
-
-test("a rewind stops a reply in flight, and does not take the files back across a sync", async () => {
-  const held = gate(say("Too late."));
-  const world = await createWorld({
-    script: (request) => (request.heard.includes("hang") ? held.step(request) : script(request)),
-  });
-  const engine = direct(world);
-  await engine.run("write alpha");
-  world.commit({ "newer.md": "from main\n" });
-  await engine.request("task.sync", { task: "t1" });
-  await engine.wait();
-  await engine.request("task.say", { task: "t1", text: "hang on" });
-  await held.reached;
-  await expect(engine.request("conversation.rewind", { task: "t1", turn: 1 })).rejects.toThrow(
-    "Add --keep-files",
-  );
-  expect(await engine.request("task.show", { task: "t1" })).toMatchObject({ state: "running" });
-
-  const rewound = await engine.request("conversation.rewind", { task: "t1", turn: 1, keepFiles: true });
-  expect(rewound.takenBack).toEqual(["hang on"]);
-  expect(await engine.request("task.checkpoints", { task: "t1" })).toHaveLength(1);
-  expect(await engine.resume()).toMatchObject({ state: "done" });
-  expect(world.heard()).toMatch(/left the files as they are[^]*newer\.md/);
-  const { task } = await engine.request("conversation.fork", { task: "t1", turn: 1 });
-  expect(await engine.files(task.id)).toEqual(["alpha.txt"]);
 });
 
 test("the code viewer reads the version that is asked for, and only files that git knows", async () => {

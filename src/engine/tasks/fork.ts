@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
-import type { JournalEvent, NewEvent } from "../../protocol/events.ts";
+import { type JournalEvent, NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { noteLine } from "../../protocol/present/reports.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
@@ -225,7 +225,9 @@ class Copier {
     return lines.length > 0 ? [`Your notes have new ids:\n${lines.join("\n")}`] : [];
   }
 
-  #copy({ seq: _seq, at: _at, ...event }: JournalEvent): NewEvent[] {
+  #copy(original: JournalEvent): NewEvent[] {
+    // Parsing leaves out its number and time.
+    const event = NewEvent.parse(original);
     const { task } = this.ids;
     switch (event.type) {
       case "task.instructed":
