@@ -168,7 +168,7 @@ test("keys and the mouse move among tasks, panes and pages", async () => {
   ui.mouse("click", "Memory");
   await ui.see("Every project");
   ui.mouse("click", "? help");
-  await ui.see(/┏ Keys[^]*Allow once/);
-  ui.mouse("down", "Allow once");
-  await ui.seeNo("Allow once");
+  await ui.see(/┏ Keys[^]*Keys that work here/);
+  ui.mouse("down", "Keys that work here");
+  await ui.seeNo("Keys that work here");
 });
