@@ -1,5 +1,5 @@
 // The built cockpit at 200x50, on a real engine with eight streaming sandboxes, beside a plain Ink grid.
-// Usage: node bench/cockpit.js [speed] [stream] [conversation] [--minutes 30] [--turns 10000]
+// Usage: node bench/cockpit.js [speed] [diff] [stream] [conversation] [--minutes 30] [--turns 10000]
 import { execFile, execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -16,20 +16,28 @@ const PANES = 8;
 const KEYS = 80;
 const KEY_REPEAT_MS = 40;
 const ROUNDS = 3;
+const DIFF_FILES = { small: 200, large: 5000 };
+/** Few enough that every round's marks fall on the file list's first page. */
+const DIFF_KEYS = 12;
 const CPU_SECONDS = 10;
-const TARGETS = { key: 1 / 3, cpu: 1 / 4, idle: 0.01, growth: 1.1 };
+const TARGETS = { key: 1 / 3, cpu: 1 / 4, idle: 0.01, growth: 1.1, largeDiff: 1.25 };
 const PROGRAM = path.resolve(import.meta.dirname, "../dist/pitwall.js");
 /** Thirty coloured lines a second for five seconds, with no process started for each. */
 const FLOOD = String.raw`exec 9<> <(:); for i in {1..150}; do printf '\e[3%dmok\e[0m %d suite/case-%d \e[2m(%d ms)\e[0m\n' $((i % 6 + 1)) $i $RANDOM $RANDOM; read -rt 0.033 -u 9; done; true`;
+
+const writeFiles = (count) =>
+  String.raw`for i in {1..${count}}; do printf -v n %04d $i; printf "export const a%d = $i;\n" {1..10} > f$n.ts; done`;
 
 const options = { minutes: { type: "string", default: "30" }, turns: { type: "string", default: "10000" } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const { bash, say, startStandIn } = await importSource("src/standin/script.ts", "src/standin/server.ts");
 
 let turns = 0;
-function script({ opening, headers }) {
+function script({ opening, headers, turn }) {
   if (headers["x-pitwall-purpose"] === "summary") return say("All is well so far.");
   if (opening.includes("Stream")) return bash(FLOOD, `Run ${Math.random()} of the **tests** comes next.`);
+  const files = /Write (\d+) files/.exec(opening)?.[1];
+  if (files) return turn === 0 ? bash(writeFiles(files)) : say("Written.");
   if (++turns >= Number(values.turns)) return say("The very last words.");
   return bash(
     `seq ${turns} ${turns + 20}`,
@@ -129,6 +137,39 @@ async function speed({ pitwall, view }) {
   await idle.close();
 }
 
+/** A viewed mark, which waits for the engine, a row down and the next file. */
+async function keysInDiff(viewer, task, files) {
+  await viewer.press("", /t2/);
+  await viewer.press(`:${task}\r`, /Conversation/);
+  await viewer.press("d", new RegExp(`${files} files changed`));
+  const times = {};
+  for (const key of [".", "j", "J"]) {
+    const each = [];
+    for (let press = 0; press < DIFF_KEYS; press++) {
+      await sleep(60 + Math.random() * 80);
+      each.push(await viewer.press(key, key === "." ? /✓/ : /▌/));
+    }
+    times[key] = median(each);
+  }
+  await viewer.close();
+  return times;
+}
+
+async function diff({ pitwall, view }) {
+  for (const files of Object.values(DIFF_FILES)) await pitwall("run", `Write ${files} files`);
+  const rounds = [];
+  for (let round = 0; round < ROUNDS; round++)
+    rounds.push([
+      await keysInDiff(view(), "t1", DIFF_FILES.small),
+      await keysInDiff(view(), "t2", DIFF_FILES.large),
+    ]);
+  for (const key of Object.keys(rounds[0][0])) {
+    const [small, large] = [0, 1].map((side) => median(rounds.map((round) => round[side][key])));
+    const what = `${key} to frame, ${large.toFixed(1)} ms in ${DIFF_FILES.large} files against ${small.toFixed(1)} ms in ${DIFF_FILES.small}`;
+    verdict(what, large / small, TARGETS.largeDiff);
+  }
+}
+
 /** The last fifth of the samples against the second, by when the heap has found its size. */
 function flatness(what, samples) {
   const fifth = (index) =>
@@ -176,5 +217,5 @@ async function conversation({ pitwall, view }) {
   await viewer.close();
 }
 
-const parts = { speed, stream, conversation };
+const parts = { speed, diff, stream, conversation };
 for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await onAnEngine(parts[name]);

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { activeSheet } from "../../src/ui/render/scene.ts";
 import { snapshotOf } from "../../src/ui/state/store.ts";
 import { styled } from "../../src/ui/text/lines.ts";
-import { patchOf, serveChanges } from "./fake-changes.ts";
+import { BY, patchOf, serveChanges } from "./fake-changes.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn } from "./harness.tsx";
 
@@ -64,7 +64,7 @@ describe.for([
     await ui.press("-");
     await matches("drop", "The file is deleted");
     await ui.press("n", ".", "}", "j", ENTER, "Round the sum too", ENTER);
-    task.append("opinion.started", { commit: work.commit });
+    task.append("opinion.started", { commit: work.commit, by: BY });
     find("src/cart.js", 11, "`priceOf` returns null for a gift card, and the sum is then NaN.");
     task.append("opinion.finished", { failed: false, summary: "1 finding." });
     await matches("comments", "the sum is then NaN", "Round the sum too", "1 comment and 1 finding to send");
@@ -72,7 +72,7 @@ describe.for([
     await ui.press(ESCAPE);
     work.recent = [cart("rounded(sum(prices) - discount)")];
     Object.assign(work, { commit: "2".repeat(40), patches: [SCRATCH, ...work.recent, LOCK] });
-    task.append("comments.closed", { ids: [1, 2] });
+    task.append("comments.closed", { ids: [1, 2], sent: true });
     await ui.sees("Tasks");
     await ui.press("d");
     await ui.sees("Since your last look: 1 file");
@@ -133,7 +133,7 @@ test("comments are collected, edited, deleted and sent as one, with the findings
   find("package-lock.json", 7, "An unknown package.", { quote: '"package-7"' });
   find("gone.js", 1, "Left \x1b[2J behind.", { outdated: true });
   task.append("opinion.finished", { failed: false, summary: "2 findings." });
-  await ui.sees("1 comment and 2 findings to send");
+  await ui.sees("1 comment and 2 findings to send", "Second agent on line 7");
   await ui.press("G");
   await ui.sees(
     /▸ package-lock.json.*\n.*Second agent on line 7/,

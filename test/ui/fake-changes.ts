@@ -3,6 +3,7 @@ import { reviewOf } from "../../src/protocol/changes.ts";
 import { changedFiles } from "../../src/protocol/present/diff.ts";
 import type { FakeEngine } from "./fake-engine.ts";
 
+export const BY = { person: "ada", name: "Ada", channel: "test" };
 const idOf = (text: string) => createHash("sha1").update(text).digest("hex");
 
 /** One file's patch. Each hunk is its first line's number and its signed lines. */
@@ -75,7 +76,7 @@ export function serveChanges(engine: FakeEngine, patches: string[]) {
     "changes.mark": (params) => engine.append({ type: "files.viewed", ...params }),
     "changes.look": (params) => engine.append({ type: "changes.seen", ...params }),
     "changes.opinion": ({ task }) => {
-      engine.append({ type: "opinion.started", task, commit: work.commit });
+      engine.append({ type: "opinion.started", task, commit: work.commit, by: BY });
       return outcome("Asked.");
     },
     "changes.drop": ({ seen, paths, hunks }) => ({

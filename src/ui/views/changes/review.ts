@@ -1,5 +1,5 @@
 import { acceptedLine } from "../../../protocol/changed-tests.ts";
-import { isViewed, reviewOf } from "../../../protocol/changes.ts";
+import { isViewed, type Review, reviewOf } from "../../../protocol/changes.ts";
 import type { PlacedComment } from "../../../protocol/commands/changes.ts";
 import type { FileStat } from "../../../protocol/commands/diff.ts";
 import { changedFiles } from "../../../protocol/present/diff.ts";
@@ -11,6 +11,7 @@ import { updateViewState } from "../../actions/sheet.ts";
 import { foldKey } from "../../state/changes.ts";
 import { messageField } from "../../state/dialogs.ts";
 import { keyOf } from "../../state/keymap.ts";
+import { memoize } from "../../state/memo.ts";
 import type { Cockpit } from "../../state/store.ts";
 import type { Size } from "../../terminal/layout.ts";
 import { atCursor, goToFile, type Position } from "./cursor.ts";
@@ -21,15 +22,19 @@ import { reloadComments } from "./load.ts";
 /** The rows of a screen that a confirmation cannot use for what it would drop. */
 const ROWS_AROUND_PREVIEW = 14;
 
+/** Marks whose events have yet to arrive, as when the key is pressed in quick succession. */
+const markedSince = memoize<Review, WeakSet<FileStat>>(() => new WeakSet());
+
 /** Marks the cursor's file and goes on to the next that is not viewed, or else takes its mark away. */
 export const toggleViewed = atCursor(async (cockpit, { task, diff: { files }, viewState, index }) => {
   const review = reviewOf(task);
   const file = files[index];
   const others = [...files.slice(index + 1), ...files.slice(0, Math.max(0, index))];
-  const next = others.find((other) => !isViewed(review, other));
+  const next = others.find((other) => !isViewed(review, other) && !markedSince(review).has(other));
   if (!file) return goToFile(cockpit, next ?? files[0]);
 
   const viewed = !isViewed(review, file);
+  if (viewed) markedSince(review).add(file);
   // The cursor moves first, so that a second press acts on the next file.
   await goToFile(cockpit, (viewed && next) || file);
   updateViewState(cockpit, { toggled: viewState.toggled.filter((key) => key !== foldKey(file)) });
