@@ -12,7 +12,7 @@ const THEME = {
   paper: "#16181f",
   colours: ["#16181f", "#f0717d", "#98d07c", "#e8c072", "#6cb0f5", "#cf8ee8", "#5cc8d4", "#d4d8e0"],
 };
-/** One agent asks, one is done, and one that still runs overlaps that one. */
+/** One agent asks, one is done, and a third overlaps that one. */
 const MOMENT = [/asks to run a command/, /done · verified/, /overlaps t1/, /1 to land/];
 const [file = fileURLToPath(new URL("../docs/cockpit.png", import.meta.url))] = process.argv.slice(2);
 
