@@ -9,7 +9,7 @@ test("tasks are archived, shown again and removed, and their space is freed", as
   const engine = direct(world);
   const first = await engine.run("First");
   await engine.run("Second");
-  const ui = openCockpit(world, { cols: 80, rows: 24 });
+  const ui = openCockpit(world, { cols: 120, rows: 40 });
   await ui.see("t2 Second");
 
   await ui.step("tidy.archive", "Archived t2.");

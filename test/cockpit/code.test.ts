@@ -84,7 +84,7 @@ test("a phone is paired and revoked, and a task is exported and imported", async
   await ui.seeNo(/\bold\b/);
   expect((await world.json("remote", "status")).devices).toHaveLength(1);
   await ui.step("share.tools", /release +project +How to cut/);
-  await ui.step("go.close", "╭ Tasks");
+  await ui.step("go.close", "\\ list");
 
   await ui.step("share.export", "Export t1");
   await ui.write("../task.json");
