@@ -9,7 +9,7 @@ import { fileList, quoted } from "../../services/prompts.ts";
 import { weakenedTests } from "../checks/judge.ts";
 import { publish, toOwnBranch } from "../delivery.ts";
 import type { Job } from "../job.ts";
-import type { Drop } from "./dropped.ts";
+import type { Drop } from "../dropped.ts";
 
 // How a drop joins a task's work: it leaves the files and the agent's commits, and finished work is checked again.
 

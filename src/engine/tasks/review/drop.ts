@@ -14,7 +14,7 @@ import { applyChange } from "../../services/git/merge.ts";
 import type { Removal } from "../../services/git/strip.ts";
 import { withdrawals } from "../../workspace/approvals.ts";
 import type { CommandContext } from "../handlers.ts";
-import { type Drop, standingDrops } from "../incoming/dropped.ts";
+import { type Drop, standingDrops } from "../dropped.ts";
 import { planDrop, recheckOf } from "../incoming/drops.ts";
 import { takeBranchCommits } from "../incoming/edits.ts";
 import type { Job } from "../job.ts";
