@@ -47,7 +47,7 @@ test("the conversation and the terminal scroll, search, unfold and copy", async 
   await ui.step("view.previous", "▸ edit");
   await ui.step("view.next", "workspace $");
   await ui.step("view.conversation", "▸ edit");
-  await ui.step("go.back", "╭ Tasks");
+  await ui.step("go.back", "\\ list");
 });
 
 test("changes show while a command makes them, and a comment on a line reaches the agent", async () => {
@@ -147,21 +147,21 @@ test("keys and the mouse move among tasks, panes and pages", async () => {
   await ui.step("cockpit.palette", "Commands and tasks");
   await ui.write("job 1", "› t1 job 1");
   await ui.step("dialog.pick", /Conversation[^]*┏ t1/);
-  await ui.step("go.back", /╭ Tasks[^]*page 1\/2/);
+  await ui.step("go.back", /Tasks .*page 1\/2/);
   await ui.step("go.right", "┏ t2");
   await ui.step("go.left", "┏ t1");
   await ui.step("go.down", "┏ t2");
   await ui.step("go.next", "┏ t3");
   await ui.step("go.previous", "┏ t2");
   await ui.step("go.up", "┏ t1");
-  await ui.step("go.nextPage", /┏ t5[^]*page 2\/2/);
+  await ui.step("go.nextPage", /page 2\/2[^]*┏ t5/);
   await ui.step("go.previousPage", "┏ t1");
   await ui.step("go.news", /So far: 6 paused, 1 done/);
-  await ui.step("go.close", "╭ Tasks");
+  await ui.step("go.close", "\\ list");
 
   ui.mouse("click", "t4 job 4 ─");
   await ui.see("┏ t4");
-  ui.mouse("up", "Needs you");
+  ui.mouse("up", "Tasks");
   await ui.see("┏ t3");
   ui.mouse("click", "t3 job 3 ━");
   await ui.see("1 Conversation");
