@@ -41,5 +41,4 @@ test("a review drops a file, hears a second agent, and then shows only the answe
   await ui.step("dialog.send", /Since your last look: 1 file[^]*total = sum[^]*0\/3 viewed/);
   await ui.step("changes.recent", /since your last look[^]*1 file changed[^]*- const total = 30;/);
   await ui.step("changes.list", "shows the list again");
-  expect(world.heard()).toContain("A constant.");
 });

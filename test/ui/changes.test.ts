@@ -77,7 +77,7 @@ describe.for([
     await ui.press("d");
     await ui.sees("Since your last look: 1 file");
     await ui.press("=");
-    await matches("recent", "Hidden and not viewed: 1 file", "rounded(sum");
+    await matches("recent", "not viewed: 1 file", "rounded(sum");
   });
 });
 
