@@ -27,7 +27,7 @@ test("? starts with the keys that work on this screen and in this state, and the
   const { ui, task, help } = await opened();
   const overview = await help();
   expect(overview.here).toContain("Zoom in on the task");
-  for (const line of ["Allow once", "A row down", "Land the work"]) {
+  for (const line of ["Allow once", "A row down", "Land it"]) {
     expect(overview.here).not.toContain(line);
     expect(overview.others).toContain(line);
   }

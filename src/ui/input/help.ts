@@ -1,4 +1,4 @@
-import { closePage, showPage } from "../actions/feedback.ts";
+import { closePage, showPage, stackPage } from "../actions/feedback.ts";
 import { enabledBindings, type KeyBinding, keyNames } from "../state/keymap.ts";
 import { cacheByWidth } from "../state/memo.ts";
 import type { Block } from "../state/sheet.ts";
@@ -24,7 +24,7 @@ export function toggleHelp(cockpit: Cockpit): void {
     { key: "gap", rows: [""], text: "" },
     ...helpBlocks("Keys for other screens and states", others, width, maxColumns),
   ];
-  showPage(cockpit, TITLE, cacheByWidth(blocks));
+  stackPage(cockpit, () => showPage(cockpit, TITLE, cacheByWidth(blocks)));
 }
 
 /** A heading, and below it the sections of `bindings`, in as many columns as fit. */
