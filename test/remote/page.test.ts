@@ -150,7 +150,11 @@ test("a phone accepts a plan, follows a subtask, and pauses, resumes and cancels
     script(request) {
       const id = request.headers["x-pitwall-subtask"];
       if (id === "ui") return request.turn > 0 ? bash("sleep 600") : held.step(request);
-      return request.turn > 0 ? say("Done.") : id ? bash("touch api") : call("plan", { subtasks });
+      return request.turn > 0
+        ? say("Done.")
+        : id
+          ? bash("touch api")
+          : call("plan", { subtasks }, "The chart needs the times.");
     },
   });
   const phone = await openPhone(await pair(world));
@@ -159,6 +163,7 @@ test("a phone accepts a plan, follows a subtask, and pauses, resumes and cancels
   await phone.tap("checkbox", /Plan first/);
   await phone.tap("button", "Start");
   await phone.see("Wants to start a plan");
+  await phone.see("The chart needs the times.");
   await phone.look("plan");
   await phone.tap("button", "Allow");
   await held.reached;

@@ -33,7 +33,7 @@ export function Approvals({ engine, task }: Props): VNode {
 }
 
 function Card({ engine, task, approval }: Props & { approval: Approval }): VNode {
-  const { alias, kind, subject, detail, reason, cwd, always, options = [] } = approval;
+  const { alias, kind, subject, detail, reason, cwd, always, reasoning, options = [] } = approval;
   const asker = engine.tasks[approval.task];
   const isQuestion = kind === "question";
   const isOffline = store.getState().client === null;
@@ -66,6 +66,12 @@ function Card({ engine, task, approval }: Props & { approval: Approval }): VNode
       {isQuestion || kind === "plan" ? <p class="text">{subject}</p> : <pre class="subject">{subject}</pre>}
       {detail !== null && (patch ? <div class="patch">{patch}</div> : <pre>{detail}</pre>)}
       {options.length === 0 && <p class="text">{reason}</p>}
+      {reasoning && (
+        <blockquote class="text">
+          <p class="meta">The planner says</p>
+          {reasoning}
+        </blockquote>
+      )}
       {cwd !== null && <p class="meta">In {cwd}</p>}
       {always.length > 0 && (
         <p class="meta">
