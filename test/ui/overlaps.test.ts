@@ -11,7 +11,11 @@ test("the cockpit asks for overlaps when work changes, and seldom otherwise", as
   const task = engine.addTask("Fix the cart");
   let files = 0;
   engine.handlers["task.overlaps"] = () => ({ [task.id]: { diffstat: { files } } });
-  const cockpit = createCockpit(engine.connect(), { now: () => engine.now }, {});
+  const cockpit = createCockpit(
+    engine.connect(),
+    { now: () => engine.now },
+    { size: { cols: 80, rows: 24 }, banner: null },
+  );
   await subscribeToEngine(cockpit);
   onTestFinished(pollOverlaps(cockpit));
   const after = async (ms) => {
