@@ -95,7 +95,7 @@ describe("the terminal is as it was", () => {
         .match(/\x1b\[(>5u|<99u|>4;1m|>4m)/g)
         .join(""),
     ).toBe("\x1b[>5u\x1b[>4;1m\x1b[>4m\x1b[<99u");
-    await ui.write("fg\r", /^╰─+╯┗━+ [^\n]* ┛$/m);
+    await ui.write("fg\r", /^┗━.{67}┛$/m);
     ui.resize(130, 30);
     await ui.see(/^╰.{128}┛$/m);
     ui.tmux("send-keys", "-R");

@@ -34,8 +34,8 @@ export function helpBlocks(heading: string, bindings: KeyBinding[], width: numbe
   const keyed = bindings.filter(({ keys }) => keys.length > 0);
   for (const title of new Set(keyed.map((binding) => binding.section))) {
     const members = keyed.filter((binding) => binding.section === title);
-    const keysWidth = Math.max(...members.map((binding) => keyNames(binding).length)) + 2;
-    const rows = members.map((binding) => styled(keyNames(binding).padEnd(keysWidth), "cyan") + binding.help);
+    const keysWidth = Math.max(...members.map((binding) => keysOf(binding).length)) + 2;
+    const rows = members.map((binding) => styled(keysOf(binding).padEnd(keysWidth), "cyan") + binding.help);
     const shortest = columns.reduce((best, column) => (column.length < best.length ? column : best));
     shortest.push(styled(title, "bold"), ...rows, "");
   }
@@ -53,6 +53,11 @@ export function helpBlocks(heading: string, bindings: KeyBinding[], width: numbe
     text: unstyled(row),
     landmark: index === 0,
   }));
+}
+
+/** Nine digits would leave their section no room for its words. */
+function keysOf(binding: KeyBinding): string {
+  return keyNames(binding).replace("1 2 3 4 5 6 7 8 9", "1-9");
 }
 
 /**
