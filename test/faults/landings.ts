@@ -112,8 +112,7 @@ async function landOnce(folder, situation, fault) {
   const [cause, obstruct] = OBSTACLES[fault.kind] ?? [/is full/];
   obstruct?.({ git, branch, own: (name) => path.resolve(root, git(["rev-parse", "--git-path", name])) });
   const before = { ...snapshotOf(root), index: indexOf(git) };
-  const move = () =>
-    moveCheckout(store, repo, { branch, head, target, included, carriesEdits: true, asksHook: true });
+  const move = () => moveCheckout(store, repo, { branch, head, target, included, asksHook: true });
 
   let [outcome, edited] = ["landed", undefined];
   try {
