@@ -16,7 +16,7 @@ import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-ou
 import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
 import { commitMessage } from "./commit-message.ts";
-import { sendBackOverDrops } from "./incoming/dropped.ts";
+import { sendBackOverDrops } from "./dropped.ts";
 import type { Job } from "./job.ts";
 import { prepareWork } from "./outgoing.ts";
 import { moveBranch } from "./task-branch.ts";
