@@ -275,7 +275,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "helpers-1";
+export const FOLD_VERSION = "review-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

@@ -41,7 +41,7 @@ describe("reading a config", () => {
     ['{"agents.max": 2}', /nested objects/],
     ['{"zzzzzzzzzz": 2}', /docs\/config\.md/],
     ['{"agents": {\n\n"max": "4"}}', /:3: "agents.max" is wrong: expected number/],
-    ['{"approvals": {"mode": "lax"}}', /"strict"\|"normal"\|"auto"/],
+    ['{"approvals": {"mode": "lax"}}', /"strict"\|"accept-edits"\|"normal"\|"auto"/],
     ['{"sandbox": {"memory": "lots"}}', /such as "512m"/],
     ['{"approvals": {"deny": ["a"],\n"deny": []}}', /:2: "deny" is set twice/],
     ["[]", /the config is wrong: expected object/],
