@@ -155,6 +155,8 @@ export const COMMANDS = {
     check: text("check").optional(),
     model: text("model's name").optional(),
     provider: Provider.optional(),
+    /** It only gets the model, and is not set to work. */
+    keepWaiting: z.boolean().optional(),
   }),
   /** The tasks of every project that are paused or waiting, and whether resuming would move each on. */
   "task.stopped": z.object({}),

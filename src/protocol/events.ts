@@ -196,7 +196,13 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("comment.added", { ...ofTask, comment: ReviewComment }),
   event("comment.edited", { ...ofTask, id: z.int(), text: z.string() }),
   /** Sent to the agent, or else deleted. */
-  event("comments.closed", { ...ofTask, ids: z.array(z.int()), sent: z.boolean() }),
+  event("comments.closed", {
+    ...ofTask,
+    ids: z.array(z.int()),
+    sent: z.boolean(),
+    /** What the person wrote to go with them. */
+    remark: z.string().optional(),
+  }),
   event("files.viewed", {
     ...ofTask,
     files: z.array(z.object({ path: z.string(), blob: z.string(), mode: z.string() })),

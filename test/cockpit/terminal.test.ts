@@ -89,12 +89,8 @@ describe("the terminal is as it was", () => {
     await ui.step("cockpit.suspend", "Stopped");
     expect(ui.flags(...MODES)).toBe("0 1 0 1");
     ui.resize(70, 20);
-    expect(
-      ui
-        .bytes()
-        .match(/\x1b\[(>5u|<99u|>4;1m|>4m)/g)
-        .join(""),
-    ).toBe("\x1b[>5u\x1b[>4;1m\x1b[>4m\x1b[<99u");
+    const keyModes = () => ui.bytes().match(/(?<=\x1b\[)(>5u|<99u|>4;1m|>4m)/g);
+    await eventually(() => expect(keyModes()).toEqual([">5u", ">4;1m", ">4m", "<99u"]));
     await ui.write("fg\r", /^┗━.{67}┛$/m);
     ui.resize(130, 30);
     await ui.see(/^╰.{128}┛$/m);
@@ -187,6 +183,7 @@ test("Ctrl-C in the editor ends only the editor, and a draft outlives the cockpi
   await ui.step("dialog.editor", /^editing$/m);
   ui.press("C-c");
   await ui.see(/nothing has changed[^]*Half a thought/);
+  await ui.step("dialog.close", /^(?![^]*Message to t1)/);
   await ui.step("cockpit.exit", "left with 0");
 
   const next = openCockpit(world);

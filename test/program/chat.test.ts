@@ -108,7 +108,7 @@ test("a new mode and a message taken back reach a plan's subtasks, also one that
     },
   });
   const engine = direct(world);
-  await engine.run("planning", { plan: true, approvals: "strict", check: null });
+  await world.json("run", "planning", "--plan", "--approvals", "accept-edits", "--no-check");
   await engine.request("approval.answer", { approval: "a1", answer: "once" });
   await eventually(async () =>
     expect(await engine.request("approval.list", {})).toMatchObject([{ subtask: "a" }]),

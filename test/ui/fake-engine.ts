@@ -39,6 +39,7 @@ export class FakeEngine {
     "project.show": () => this.project,
     "agents.list": () => ({ agents: [{ name: "default" }] }),
     "project.files": () => ["README.md", "src/cart.js", "src/my notes.txt"],
+    "land.preview": () => ({ into: "main", tasks: [] }),
     "task.log": ({ task, after, before = Infinity, limit }) => {
       const all = this.log.filter((entry) => "task" in entry && entry.task === task && entry.seq < before);
       return {

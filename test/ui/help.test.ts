@@ -56,6 +56,7 @@ describe.for([
   test("the help of the overview", async () => {
     const { ui, help } = await opened({ cols, rows });
     await help();
+    await ui.sees("Start a task", "Send a message");
     await expect(`${await ui.screen()}\n`).toMatchFileSnapshot(`screens/help-${cols}x${rows}.txt`);
   });
 });

@@ -9,9 +9,9 @@ const SEAT = "Message to t1";
 const BY = { name: "Ada", channel: "test" };
 const OPTIONS = ["Postgres, which the shop already runs", "SQLite", "Keep them in memory"];
 
-async function pairing({ turn = true, commands = [], mode = "normal", ...size } = {}) {
+async function pairing({ turn = true, commands = [], mode = "normal", backend = "docker", ...size } = {}) {
   const engine = new FakeEngine();
-  const task = engine.addTask("Add coupons");
+  const task = engine.addTask("Add coupons", { backend });
   const setMode = (mode: string) => task.append("task.approvals_changed", { mode, by: BY, relayed: true });
   const giveTurn = () => task.append("task.moved", { state: "waiting", waitsFor: "turn", reason: null });
   task.append("task.switched", { mode: "pairing", by: BY });
@@ -119,6 +119,7 @@ test("slash commands complete and run, and a custom one of the same name wins", 
   await ui.press(ENTER, "/model small", ENTER, "/diff", "\x05 ", ENTER, "/finish now", ENTER);
   await ui.sees("/finish takes nothing more", /Say +\/finish now/);
   expect([sent("task.resume", "model"), sent("task.say", "text")]).toEqual([["small"], ["/diff "]]);
+  expect(sent("task.resume", "keepWaiting")).toEqual([true]);
   await ui.press(CTRL_C, "/model", ENTER);
   await ui.sees("with another model");
   await ui.press(ESCAPE);
@@ -157,6 +158,15 @@ test("Shift-Tab sets only the mode that it ends on, and auto takes a confirmatio
   await escape();
   await ui.press("@", "\x1b[D", ENTER, "y");
   await eventually(() => expect(sent("task.approvals", "mode")).toEqual(["strict", "auto"]));
+});
+
+test("with no sandbox, no key alone lets commands run unasked", async () => {
+  const { ui, sent } = await pairing({ mode: "accept-edits", backend: "none" });
+  await ui.press(ENTER, SHIFT_TAB);
+  await ui.sees("strict approvals · pairing");
+  await ui.press("/approvals normal", ENTER);
+  await ui.sees("on this machine, with no sandbox");
+  expect(sent("task.approvals", "mode")).toEqual(["strict"]);
 });
 
 test("an edit's approval offers to accept edits from now on", async () => {

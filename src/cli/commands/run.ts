@@ -1,7 +1,7 @@
 import type { Client } from "../../protocol/client.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
-import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
+import { ApprovalMode, type Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { offerProviderIfKeyless } from "../actions/first-run.ts";
 import {
@@ -21,7 +21,6 @@ import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/fol
 import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
-const MODES: ApprovalMode[] = ["strict", "normal", "auto"];
 /** The options that a fork takes from its origin. */
 const INHERITED = [
   "check",
@@ -68,7 +67,7 @@ export const run = defineCommand<Options>({
     "--agent <name>": "a named agent, as `pitwall agents` lists them",
     ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
-    "--approvals <mode>": { description: "how much the agent may do unasked", choices: MODES },
+    "--approvals <mode>": { description: "how much the agent may do unasked", choices: ApprovalMode.options },
     "--budget <usd>": {
       description: "pause the task once it has cost this much (default: 20)",
       parse: parseAmount,

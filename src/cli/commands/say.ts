@@ -70,7 +70,7 @@ export const say = defineCommand<Options>({
 });
 
 async function takeBack(name: string, options: JsonOption): Promise<void> {
-  const { task, text, images = [], notices } = await request("task.takeBack", { task: name });
+  const { task, text, images, notices } = await request("task.takeBack", { task: name });
   const names = images.map((image) => image.name);
   print(options, { task, text, images: names }, () => [styled(text)]);
   printNotices([`Taken back${names.length > 0 ? `, with ${names.join(", ")}` : ""}.`, ...notices]);

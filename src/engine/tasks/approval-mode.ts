@@ -31,7 +31,11 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
     ]),
   );
   for (const member of members) scheduler.wake(member);
-  return binding.sandbox.backend === "none" ? [noSandboxNotice(mode)] : [];
+  const left = mode === "auto" ? members.flatMap(({ approvals }) => approvals) : [];
+  return [
+    ...(binding.sandbox.backend === "none" ? [noSandboxNotice(mode)] : []),
+    ...left.map((approval) => `${approval.alias} still waits for your answer.`),
+  ];
 }
 
 function settle(job: Job, kinds: Approval["kind"][], by: Actor): NewEvent[] {

@@ -54,7 +54,7 @@ export async function commitMessage(job: Job, tree: string, parents: [string, ..
     const subject = readsAsSubject(named) ? named : "Prepare for the planned work";
     return textOf(finished(job, await styled(job, subject, files), []));
   }
-  const events = job.journal.eventsOf(task.id, { after: 0 });
+  const events = historyOf(job);
   const uncommitted = sinceLastCommit(events);
   const account = accountOf(job, uncommitted);
   // Work that a conflict took out of its commits is still the same change.
@@ -71,8 +71,8 @@ export async function commitMessage(job: Job, tree: string, parents: [string, ..
 
 /** For the work that has yet to land, as one change. */
 export async function landingMessage(job: Job): Promise<Message> {
-  const { task, store, journal } = job;
-  const events = journal.eventsOf(task.id, { after: 0 });
+  const { task, store } = job;
+  const events = historyOf(job);
   const landed = task.landed === task.head ? null : task.landed;
   const landedAt = landed === null ? 0 : (task.landings?.at(-1)?.seq ?? 0);
   const fresh = events.filter(({ seq }) => seq > landedAt);
@@ -89,8 +89,13 @@ export async function landingMessage(job: Job): Promise<Message> {
 
 /** All that the agent has reported of the task's work. */
 export function wholeReport(job: Job): string {
-  const { replies } = accountOf(job, job.journal.eventsOf(job.task.id, { after: 0 }));
+  const { replies } = accountOf(job, historyOf(job));
   return [...distinctReplies(replies), `Goal: ${goalOf(job.task)}`].join("\n\n");
+}
+
+/** Without the messages that the person took back. */
+function historyOf({ journal, task }: Job): JournalEvent[] {
+  return journal.eventsOf(task.id, { after: 0 }).filter(({ seq }) => !task.takenBack?.includes(seq));
 }
 
 function textOf({ subject, body }: Message): string {

@@ -78,7 +78,7 @@ export async function say(
 
 export async function resume(
   job: Job,
-  { check, ...asked }: Omit<Params<"task.resume">, "task">,
+  { check, keepWaiting, ...asked }: Omit<Params<"task.resume">, "task">,
   caller: Caller,
 ): Promise<string[]> {
   const { alias, id: task, state } = job.task;
@@ -91,8 +91,9 @@ export async function resume(
     switches
       ? [`${job.root.alias} goes on with ${modelInWords(modelOf(job.task.binding.model, "coder"))}.`]
       : [];
-  if (job.task.waitsFor === "turn" && check === undefined) {
+  if ((keepWaiting || job.task.waitsFor === "turn") && check === undefined) {
     if (switches) job.journal.append(...(await rebind(job, caller, asked)).bound());
+    if (keepWaiting) return switched();
     return [
       ...switched(),
       `It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`,

@@ -1,6 +1,6 @@
 import { rootOf } from "../../protocol/plan.ts";
 import type { Task } from "../../protocol/state.ts";
-import { ApprovalMode } from "../../protocol/values.ts";
+import { ApprovalMode, isLooser } from "../../protocol/values.ts";
 import type { FieldOption } from "../state/dialogs.ts";
 import { KEY_DELAY_MS } from "../state/keymap.ts";
 import { memoize } from "../state/memo.ts";
@@ -15,14 +15,6 @@ const MEANINGS: Record<ApprovalMode, string> = {
   "accept-edits": "Edits unasked; asks before commands that may write.",
   normal: "Asks before destroying or publishing anything.",
   auto: "Never asks, and refuses to publish.",
-};
-
-/** No key leads to auto, which needs a confirmation. */
-const NEXT_MODE: Record<ApprovalMode, ApprovalMode> = {
-  strict: "accept-edits",
-  "accept-edits": "normal",
-  normal: "strict",
-  auto: "strict",
 };
 
 export const APPROVAL_MODE_OPTIONS: FieldOption[] = ApprovalMode.options.map((value) => ({
@@ -44,11 +36,16 @@ export function openApprovalModeForm(cockpit: Cockpit, selected: Task): void {
 export async function chooseApprovalMode(cockpit: Cockpit, task: Task, mode: ApprovalMode): Promise<void> {
   const { policy, sandbox } = task.binding;
   if (mode === policy.mode) return hint(cockpit, `${task.alias} already has ${mode} approvals.`);
-  if (mode !== "auto") return setApprovalMode(cockpit, task, mode);
+  if (!needsConfirming(task, mode) || !isLooser(mode, policy.mode))
+    return setApprovalMode(cockpit, task, mode);
   const where = sandbox.backend === "none" ? "on this machine, with no sandbox" : "in its sandbox";
+  const text =
+    mode === "auto"
+      ? `It runs any command ${where}, also one that waits now or that destroys what no checkpoint holds. Publishing and new hosts are refused.`
+      : `It runs most commands ${where}, also one that waits now. ${MEANINGS[mode]}`;
   confirm(cockpit, {
     title: `Let ${task.alias} go on without asking?`,
-    text: `It runs any command ${where}, also one that waits now or that destroys what no checkpoint holds. Publishing and new hosts are refused.`,
+    text,
     proceed: () => setApprovalMode(cockpit, task, mode),
   });
 }
@@ -62,7 +59,9 @@ export async function setApprovalMode(cockpit: Cockpit, task: Task, mode: Approv
 export function cycleApprovalMode(cockpit: Cockpit, task: Task): void {
   const cycle = cycleOf(cockpit);
   if (cycle.chosen?.task.id !== task.id) void attempt(cockpit, () => finishCycling(cockpit));
-  const mode = NEXT_MODE[cycle.chosen?.mode ?? task.binding.policy.mode];
+  const from = cycle.chosen?.mode ?? task.binding.policy.mode;
+  const mode =
+    ApprovalMode.options.find((one) => isLooser(one, from) && !needsConfirming(task, one)) ?? "strict";
   cycle.chosen?.cancelTimer();
   const cancelTimer = cockpit.host.after(
     KEY_DELAY_MS.consent,
@@ -79,6 +78,11 @@ export async function finishCycling(cockpit: Cockpit): Promise<void> {
   cycle.chosen = null;
   chosen?.cancelTimer();
   if (chosen) await chooseApprovalMode(cockpit, chosen.task, chosen.mode);
+}
+
+/** No single key leads to these modes. */
+function needsConfirming({ binding }: Task, mode: ApprovalMode): boolean {
+  return isLooser(mode, binding.sandbox.backend === "none" ? "accept-edits" : "normal");
 }
 
 const cycleOf = memoize(

@@ -96,9 +96,9 @@ export async function takeBack(cockpit: Cockpit, task: Task): Promise<void> {
   const { text, images, addresses, ...outcome } = await cockpit.client.request("task.takeBack", {
     task: task.id,
   });
-  const quoted = addressesIn(text)?.filter((address) => !addresses?.includes(address)) ?? [];
+  const quoted = addressesIn(text)?.filter((address) => !addresses.includes(address)) ?? [];
   markAsGenerated(cockpit, quoted.join(" "));
-  prependToDraft(cockpit, task.id, "text", withHeldImages(cockpit, text, images ?? []));
+  prependToDraft(cockpit, task.id, "text", withHeldImages(cockpit, text, images));
   const { dialog } = cockpit.store.getState();
   if (dialog === null || (dialog.kind === "form" && dialog.sending)) openMessageForm(cockpit, task);
   acknowledge(cockpit, outcome, `Taken back: ${task.alias} had not read it.`);
@@ -200,14 +200,14 @@ function captionFor(state: CockpitState, task: Task): [string, string] {
   ];
 }
 
+/** A task that waits for a message goes on waiting for it. */
 async function changeModel(cockpit: Cockpit, task: Task, model: string): Promise<void> {
-  if (!model) return openModelForm(cockpit, task);
-  const { id, alias } = rootOf(cockpit.store.getState().engine, task);
-  acknowledge(
-    cockpit,
-    await cockpit.client.request("task.resume", { task: id, model }),
-    `Switched ${alias}.`,
-  );
+  const { engine } = cockpit.store.getState();
+  const keepWaiting = waitsForMessage(engine, task);
+  if (!model) return openModelForm(cockpit, task, keepWaiting);
+  const { id, alias } = rootOf(engine, task);
+  const outcome = await cockpit.client.request("task.resume", { task: id, model, keepWaiting });
+  acknowledge(cockpit, outcome, `Switched ${alias}.`);
 }
 
 async function changeApprovals(cockpit: Cockpit, task: Task, word: string): Promise<void> {

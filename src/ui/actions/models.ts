@@ -67,7 +67,7 @@ export function modelChange(values: Record<string, string>, current: ModelChoice
   return model === current.model ? {} : { model };
 }
 
-export function openModelForm(cockpit: Cockpit, selected: Task): void {
+export function openModelForm(cockpit: Cockpit, selected: Task, keepWaiting?: boolean): void {
   const { id: task, alias, binding } = rootOf(cockpit.store.getState().engine, selected);
   // Its own model, also while the fallback stands in for that.
   const { provider, name: model } = boundModel(binding.model, binding.model.roles.coder);
@@ -83,7 +83,7 @@ export function openModelForm(cockpit: Cockpit, selected: Task): void {
       const change = { ...(binding.model.outage && current), ...modelChange(values, current) };
       const label = modelLabel({ ...current, ...change });
       if (!change.model) throw new UsageError(`${alias} already has ${label}. Choose another.`);
-      const outcome = await cockpit.client.request("task.resume", { task, ...change });
+      const outcome = await cockpit.client.request("task.resume", { task, ...change, keepWaiting });
       acknowledge(cockpit, outcome, `Switched ${alias}.`);
     },
   });

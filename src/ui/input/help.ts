@@ -72,7 +72,7 @@ function workingKeys(state: CockpitState): KeyBinding[] {
   const breadth = ({ section }: KeyBinding): number => {
     const members = working.filter((binding) => binding.section === section);
     if (members.some(({ answers }) => answers)) return 0;
-    return members.reduce((sum, { contexts }) => sum + contexts.length, 0) / members.length;
+    return Math.floor(members.reduce((sum, { contexts }) => sum + contexts.length, 0) / members.length);
   };
   return working.toSorted((a, b) => breadth(a) - breadth(b));
 }

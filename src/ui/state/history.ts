@@ -80,7 +80,9 @@ export function persistHistory({ store, host }: Cockpit, file: string): () => vo
       );
       save([], Object.fromEntries(changed));
     }
-    if (state.history !== before.history) save(state.history.slice(-1));
+    const { history } = state;
+    if (history !== before.history)
+      save(history.filter((entry) => entry === history.at(-1) || !before.history.includes(entry)));
     else if (state.lastKeyAt - savedAt > SAVE_EVERY_MS) save();
   });
   return () => {

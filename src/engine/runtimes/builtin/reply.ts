@@ -125,7 +125,8 @@ function accept(agent: AgentState, { content, stopReason: stop }: Reply, usage: 
 /** Of the last reply, if it neither made a call nor came to its end, and the person has not spoken since. */
 function unfinishedText({ context, services }: AgentState): string | undefined {
   const last = withoutRewound(services.journal.eventsOf(context.task.id, { limit: EVENTS_READ })).findLast(
-    ({ type }) => type === "model.replied" || type === "task.instructed",
+    ({ type, seq }) =>
+      type === "model.replied" || (type === "task.instructed" && !context.task.takenBack?.includes(seq)),
   );
   return last?.type === "model.replied" && !last.final && last.calls.length === 0
     ? wholeText(last)
