@@ -113,7 +113,8 @@ export const COMMANDS = {
     ...Attachments.shape,
   }),
   "task.list": z.object({ allProjects: z.boolean().optional(), archived: z.boolean().optional() }),
-  "task.show": z.object({ task }),
+  /** With `compare`, it waits for current overlaps. */
+  "task.show": z.object({ task, compare: z.boolean().optional() }),
   "task.memory": z.object({ task }),
   /** Answers once the task is neither queued nor running. */
   "task.wait": z.object({ task }),
