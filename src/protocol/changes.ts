@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { JournalEvent } from "./events.ts";
+import { plural } from "./text.ts";
 import { CommitId } from "./values.ts";
 
 // What the journal knows of a person's review of a task's changes: comments, viewed marks and the last look.
@@ -43,7 +44,9 @@ export interface SecondOpinion {
   state: "running" | "finished" | "failed";
   /** The files that it read. */
   commit: string;
-  /** How it ended, in words: "No findings.", what it left out, or the error. Empty while it runs. */
+  /** How many it left as comments. */
+  findings: number;
+  /** What it did not read or report, or else its error. May be empty. */
   summary: string;
 }
 
@@ -64,9 +67,14 @@ export function reviewOf(task: { review?: Review }): Review {
   return task.review ?? NO_REVIEW;
 }
 
+/** For one that has finished. */
+export function opinionInWords({ findings, summary }: SecondOpinion): string {
+  return `The second agent has ${findings > 0 ? plural(findings, "finding") : "no findings"}. ${summary}`.trim();
+}
+
 /** A mark holds for the content and the mode that were marked, so it lapses when the file changes. */
 export function isViewed({ viewed }: Review, file: FileVersion): boolean {
-  return viewed[file.path] === markOf(file);
+  return file.path in viewed && viewed[file.path] === markOf(file);
 }
 
 function markOf({ mode, blob }: FileVersion): string {
@@ -103,10 +111,13 @@ function reviewChanges(review: Review, event: JournalEvent): Partial<Review> | n
     case "changes.seen":
       return { lastLook: { base: event.base, commit: event.commit } };
     case "opinion.started":
-      return { secondOpinion: { state: "running", commit: event.commit, summary: "" } };
+      return { secondOpinion: { state: "running", commit: event.commit, findings: 0, summary: "" } };
     case "opinion.finished": {
       const state = event.failed ? "failed" : "finished";
-      return { secondOpinion: secondOpinion && { ...secondOpinion, state, summary: event.summary } };
+      const findings = comments.filter(({ author }) => author === "agent").length;
+      return {
+        secondOpinion: secondOpinion && { ...secondOpinion, state, findings, summary: event.summary },
+      };
     }
     default:
       return null;

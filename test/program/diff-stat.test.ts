@@ -6,9 +6,10 @@ import { createWorld } from "../support/world.ts";
 const WORK = String.raw`
   echo 'auth.js linguist-generated' >> .gitattributes
   for file in auth.js api.ts data.txt yarn.lock own.lock ':odd*' $'caf\xe9'; do echo new >> "$file"; done
+  echo 'steal()' | tee x.min.js x.lock; seq 400 > long.generated.ts; printf '%020000d\n' 0 > wide.min.js
   mkdir vendor; mv moved.js vendor/; printf '\0' > logo.png; chmod +x auth.js; rm link; ln -s auth.js link`;
 
-test("a diff is listed by file, generated files by the base's attributes, and then since the last look", async () => {
+test("a diff is listed by file, generated files by the base's attributes or their length, and then since the last look", async () => {
   const world = await createWorld({
     files: {
       ".gitattributes": "api.ts linguist-generated\ndata.txt -diff\nown.lock -linguist-generated\n",
@@ -33,11 +34,15 @@ test("a diff is listed by file, generated files by the base's attributes, and th
     "link +1 -1 mode 120000",
     "logo.png +0 -0 new, binary",
     "own.lock +1 -0 new",
+    "x.lock +1 -0 new",
+    "x.min.js +1 -0 new",
     "vendor/moved.js +0 -0 renamed from moved.js",
     "api.ts +1 -0 new, generated",
     "data.txt +1 -0 new, generated",
+    "long.generated.ts +400 -0 new, generated",
+    "wide.min.js +1 -0 new, minified",
     "yarn.lock +1 -0 new, lock file",
-    "11 files changed, +9 -1",
+    "15 files changed, +412 -1",
   ]);
 
   expect((await world.pitwall(["diff", "t1"])).stdout).toContain("+++ b/yarn.lock");

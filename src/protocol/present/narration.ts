@@ -166,7 +166,10 @@ export function narrate(entry: LogEntry): Narration | null {
     case "opinion.started":
       return engineLine(true, `${who(entry.by)} asked a second agent to read the changes.`);
     case "opinion.finished":
-      return engineLine(!entry.failed, entry.summary);
+      return engineLine(
+        !entry.failed,
+        entry.failed ? entry.summary : `The second agent has answered. ${entry.summary}`.trim(),
+      );
     case "push.finished":
       return engineLine(entry.error === null, entry.error ?? "Pushed.");
     case "pull.linked":

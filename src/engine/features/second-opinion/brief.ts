@@ -16,7 +16,7 @@ export interface Brief {
   blocks: Block[];
   shown: ChangedFile[];
   /** The changed files whose lines are not in the brief, by the cause. */
-  generated: string[];
+  locks: string[];
   tooLarge: string[];
 }
 
@@ -24,9 +24,16 @@ export interface Brief {
 export async function briefFor(job: Job, diff: ShownDiff, room: number): Promise<Brief> {
   const { store, root, task, memory, secrets } = job;
   const stats = await fileStats(store, diff.old, diff.new, startOfChanges(root));
-  const written = stats.filter(({ generated }) => generated === null);
-  // Smallest first, so that one huge file does not crowd out the rest.
-  const wanted = written.toSorted((a, b) => a.added + a.removed - b.added - b.removed).slice(0, MAX_PATCHES);
+  // Other generated files can hold code, and the first agent may have chosen their names.
+  const code = stats.filter(({ generated }) => generated !== "lock file");
+  // Generated files last, and smallest first, so that one huge file does not crowd out the rest.
+  const wanted = code
+    .toSorted(
+      (a, b) =>
+        Number(a.generated !== null) - Number(b.generated !== null) ||
+        a.added + a.removed - b.added - b.removed,
+    )
+    .slice(0, MAX_PATCHES);
   const texts = new Map<ChangedFile, string>();
   for (const patch of await filePatches(store, diff.old, diff.new, wanted))
     for (const file of changedFiles(patch ?? "")) {
@@ -38,13 +45,13 @@ export async function briefFor(job: Job, diff: ShownDiff, room: number): Promise
 
   const shown = [...texts.keys()].sort((a, b) => a.path.localeCompare(b.path));
   const paths = new Set(shown.map(({ path }) => path));
-  const generated = stats.filter((file) => file.generated !== null).map(({ path }) => path);
-  const tooLarge = written.map(({ path }) => path).filter((path) => !paths.has(path));
+  const locks = stats.filter(({ generated }) => generated === "lock file").map(({ path }) => path);
+  const tooLarge = code.map(({ path }) => path).filter((path) => !paths.has(path));
   const { goal, instructions } = await memory.refresh(task, store);
   const parts = [
     "The diff. Each line has its sign and its number: in the old file after -, and otherwise in the new.",
     ...shown.map((file) => texts.get(file)),
-    generated.length > 0 && `These generated files changed too, and are left out:\n${fileList(generated)}`,
+    locks.length > 0 && `These lock files changed too, and are left out:\n${fileList(locks)}`,
     tooLarge.length > 0 &&
       `These changed too, and are left out for lack of room. Read those that matter:\n${fileList(tooLarge)}`,
   ];
@@ -53,7 +60,7 @@ export async function briefFor(job: Job, diff: ShownDiff, room: number): Promise
     ...instructions.flatMap((text) => tagged("instruction", text)),
     ...tagged("pitwall", parts.filter(Boolean).join("\n\n")),
   ];
-  return { blocks, shown, generated, tooLarge };
+  return { blocks, shown, locks, tooLarge };
 }
 
 function numbered({ path, note, hunks }: ChangedFile): string {

@@ -1,8 +1,8 @@
-import { type ReviewComment, reviewOf } from "../../../protocol/changes.ts";
+import { opinionInWords, type ReviewComment, reviewOf } from "../../../protocol/changes.ts";
 import { MAX_COMMENT_LENGTH } from "../../../protocol/commands/changes.ts";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { plural, shorten, someOf } from "../../../protocol/text.ts";
+import { shorten, someOf } from "../../../protocol/text.ts";
 import { explainError } from "../../services/errors.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { type Handlers, onTask } from "../../tasks/handlers.ts";
@@ -30,9 +30,9 @@ export class SecondOpinions {
         await this.begin(job, context.caller);
         if (!wait) return { summary: `A second agent is reading ${job.task.alias}'s changes.`, notices: [] };
         await this.running.get(job.task.id);
-        const { state, summary = "" } = reviewOf(job.task).secondOpinion ?? {};
-        if (state === "failed") throw new Failure(summary);
-        return { summary, notices: [] };
+        const opinion = reviewOf(job.task).secondOpinion;
+        if (opinion?.state !== "finished") throw new Failure(opinion?.summary || STOPPED);
+        return { summary: opinionInWords(opinion), notices: [] };
       }),
   } satisfies Partial<Handlers>;
 
@@ -82,13 +82,12 @@ export class SecondOpinions {
 
     const elsewhere = findings.filter(({ path }) => !changed.has(path)).map(({ path }) => shorten(path, 80));
     const summary = [
-      `The second agent has ${drafts.length > 0 ? plural(drafts.length, "finding") : "no findings"}.`,
       valid.length > drafts.length && `${valid.length - drafts.length} more were left out.`,
       elsewhere.length > 0 &&
         `Left out, since the task has not changed the file: ${elsewhere.length} on ${someOf([...new Set(elsewhere)], 3)}.`,
       brief.tooLarge.length > 0 &&
         `It was not shown the changes to ${someOf(brief.tooLarge, 3)}, for lack of room.`,
-      brief.generated.length > 0 && `It got only the name of ${someOf(brief.generated, 3)}.`,
+      brief.locks.length > 0 && `It got only the name of ${someOf(brief.locks, 3)}.`,
       isCutShort && "It ran out of turns or room, so it may have missed some.",
     ];
     this.journal.append(...earlierFindings(job), ...commentEvents(job, drafts), {

@@ -1,17 +1,19 @@
 import type { FileStat } from "../../../protocol/commands/diff.ts";
 import { asUtf8 } from "./git.ts";
-import { largeObjects, WITHOUT_LARGE_FILES } from "./patch.ts";
+import { largeObjects, sizesOf, WITHOUT_LARGE_FILES } from "./patch.ts";
 import type { Store } from "./store.ts";
 
 // The files that differ between two trees, with their line counts, and which of them are generated.
 
 const STATUSES: Record<string, FileStat["status"]> = { A: "added", D: "deleted", R: "renamed" };
 const LOCK_FILE =
-  /(^|\/)((package|pnpm)-lock\.(json|yaml)|npm-shrinkwrap\.json|packages\.lock\.json|go(\.work)?\.sum|Package\.resolved|\.terraform\.lock\.hcl|[^/]+\.(lock|lockb|lockfile))$/;
+  /(^|\/)((package|pnpm)-lock\.(json|yaml)|npm-shrinkwrap\.json|packages\.lock\.json|go(\.work)?\.sum|Package\.resolved|\.terraform\.lock\.hcl|gradle\.lockfile|(yarn|bun|deno|Cargo|Gemfile|poetry|uv|pdm|pixi|Pipfile|composer|flake|mix|pubspec|Podfile|conan|renv|Chart|MODULE\.bazel)\.lockb?)$/;
 const MINIFIED = /[.-]min\.([cm]?js|css)$|\.([cm]?js|css)\.map$/;
 const VENDORED = /(^|\/)(vendor|node_modules|third[_-]party|Pods|\.yarn)\//;
 const GENERATED =
-  /\.pb\.(go|cc|h)$|_pb2(_grpc)?\.pyi?$|[._]generated\.\w+$|(^|\/)(__generated__|__pycache__)\//;
+  /\.pb\.(go|cc|h)$|_pb2(_grpc)?\.pyi?$|[._]generated\.\w+$|\.lock(file)?$|(^|\/)(__generated__|__pycache__)\//;
+/** The agent names a new file, so the name counts only for one that is longer than this. */
+const SHORT = { lines: 300, bytes: 16_000 };
 const ATTRIBUTES = ["linguist-generated", "linguist-vendored", "diff"] as const;
 const STATED: Record<string, boolean> = { set: true, true: true, unset: false, false: false };
 
@@ -42,13 +44,21 @@ export async function fileStats(store: Store, from: string, to: string, trusted 
 
   const binaryBlobs = counted.flatMap(({ binary, before, blob }) => (binary ? [before, blob] : []));
   const allNames = counted.flatMap(({ names }) => names);
-  const [tooLarge, attributes] = await Promise.all([
+  const fewLines = counted.flatMap(({ status, binary, added, blob, names }) =>
+    status === "added" && !binary && added <= SHORT.lines && names.some((name) => generatedKind(name, {}))
+      ? blob
+      : [],
+  );
+  const [tooLarge, attributes, sizes] = await Promise.all([
     largeObjects(store, binaryBlobs),
     attributesAt(store, trusted, allNames),
+    sizesOf(store, fewLines),
   ]);
+  const short = new Set(fewLines.filter((_, index) => (sizes[index] ?? 0) <= SHORT.bytes));
   const files = counted.map(({ names, before, binary, ...change }): FileStat => {
     const large = tooLarge.has(before) || tooLarge.has(change.blob);
-    const kinds = names.map((name) => generatedKind(name, attributes.get(name) ?? {}));
+    const isShortAndNew = change.status === "added" && short.has(change.blob);
+    const kinds = names.map((name) => generatedKind(name, attributes.get(name) ?? {}, !isShortAndNew));
     return {
       path: asUtf8(names.at(-1) ?? ""),
       previous: change.status === "renamed" ? asUtf8(names[0] ?? "") : null,
@@ -65,13 +75,13 @@ export async function fileStats(store: Store, from: string, to: string, trusted 
 }
 
 /** What the attributes say, for or against, outranks the name. */
-function generatedKind(name: string, attributes: Attributes): FileStat["generated"] {
+function generatedKind(name: string, attributes: Attributes, byName = true): FileStat["generated"] {
   const { "linguist-generated": generated, "linguist-vendored": vendored, diff } = attributes;
   if (generated === false) return null;
   if (LOCK_FILE.test(name)) return "lock file";
-  if (MINIFIED.test(name)) return "minified";
-  if (vendored ?? VENDORED.test(name)) return "vendored";
-  return generated === true || diff === false || GENERATED.test(name) ? "generated" : null;
+  if (byName && MINIFIED.test(name)) return "minified";
+  if (vendored ?? (byName && VENDORED.test(name))) return "vendored";
+  return generated === true || diff === false || (byName && GENERATED.test(name)) ? "generated" : null;
 }
 
 /** Through an index, since `check-attr --source` needs git 2.40. */

@@ -1,21 +1,19 @@
 import { changedTestsLines, otherFindings } from "../../../protocol/changed-tests.ts";
-import { isViewed, reviewOf } from "../../../protocol/changes.ts";
+import { isViewed, opinionInWords, reviewOf } from "../../../protocol/changes.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { omittedNotice } from "../../../protocol/present/diff.ts";
 import type { Step, Task } from "../../../protocol/state.ts";
-import { headline, plural } from "../../../protocol/text.ts";
+import { plural } from "../../../protocol/text.ts";
 import { showLines } from "../../actions/feedback.ts";
 import type { ShownChanges } from "../../state/changes.ts";
 import type { Block } from "../../state/sheet.ts";
 import type { Cockpit } from "../../state/store.ts";
-import { type Colour, paragraph, prefixRows, styled, truncate } from "../../text/lines.ts";
+import { type Colour, paragraph, prefixRows, safeLine, styled, truncate } from "../../text/lines.ts";
 import { toggleFilter } from "./cursor.ts";
 import { countsLabel } from "./files.ts";
 import { commentCounts, confirmTests, openSendForm } from "./review.ts";
 
 // What stands above the diff: the check, changed tests, findings, the second agent, and how much there is to read.
-
-const MAX_COMMAND_LENGTH = 200;
 
 /** A sentence of raw text. Its mark tells its kind without colour. */
 interface Fact {
@@ -23,6 +21,8 @@ interface Fact {
   colour: Colour;
   text: string;
   action?: Block["action"];
+  /** Cut to one row, since its action shows the rest. */
+  isCut?: boolean;
 }
 
 /** `key` names the key of an action. */
@@ -54,9 +54,12 @@ export function evidenceBlocks(
   ];
   const blocks = facts.flatMap(([name, fact]): Block[] => {
     if (!fact) return [];
-    const { mark, colour, text, action } = fact;
-    const rows = prefixRows(paragraph(text, width - 2, colour), styled(`${mark} `, colour, "bold"));
-    return [{ key: `fact ${name}`, rows, text, action }];
+    const { mark, colour, text, action, isCut } = fact;
+    const body = isCut
+      ? [styled(truncate(safeLine(text.replace(/\s+/g, " ")), width - 2), colour)]
+      : paragraph(text, width - 2, colour);
+    const rows = prefixRows(body, styled(`${mark} `, colour, "bold"));
+    return [{ key: `fact ${name}`, rows, text, action, oneStop: true }];
   });
   return [...blocks, summaryBlock(shown, width)];
 }
@@ -69,24 +72,25 @@ function testFacts(task: Task): Fact[] {
 
 /** A pass counts only for the very commit that is shown. */
 function checkFact({ task, loaded: { lastCheck, whole } }: ShownChanges, step: Step | null): Fact | null {
-  const short = (command: string): string => headline(command, MAX_COMMAND_LENGTH);
-  if (step?.kind === "check")
-    return { mark: "●", colour: "cyan", text: `Check running: ${short(step.label)}` };
-  if (whole.files.length === 0) return null;
-  const command = task.check ?? lastCheck?.command;
+  const isRunning = step?.kind === "check";
+  if (!isRunning && whole.files.length === 0) return null;
+  const command = isRunning ? step.label : (lastCheck?.command ?? task.check ?? undefined);
   if (command === undefined)
     return { mark: "○", colour: "yellow", text: "No check: nothing has tested this work." };
-  const action = lastCheck && {
-    label: "show its output",
+  const output = isRunning ? undefined : lastCheck?.output;
+  const action = {
+    label: output === undefined ? "show the command" : "show its output",
     run: (cockpit: Cockpit) =>
-      showLines(cockpit, short(lastCheck.command), lastCheck.output.trimEnd().split("\n")),
+      showLines(cockpit, "Check", `$ ${command}\n${output ?? ""}`.trimEnd().split("\n")),
   };
   const fact = (mark: string, colour: Colour, verdict: string): Fact => ({
     mark,
     colour,
-    text: `${verdict}: ${short(lastCheck?.command ?? command)}`,
+    text: `${verdict}: ${command}`,
     action,
+    isCut: true,
   });
+  if (isRunning) return fact("●", "cyan", "Check running");
   if (task.state === "done" && task.verified && task.head === whole.sides.commit)
     return fact("✓", "green", "Check passed");
   switch (lastCheck?.outcome) {
@@ -108,13 +112,16 @@ function checkFact({ task, loaded: { lastCheck, whole } }: ShownChanges, step: S
 }
 
 function secondAgentFact({ task, loaded: { whole } }: ShownChanges): Fact | null {
-  const opinion = reviewOf(task).secondOpinion;
+  const { secondOpinion: opinion, comments } = reviewOf(task);
   if (!opinion) return null;
   if (opinion.state === "running")
     return { mark: "●", colour: "cyan", text: "A second agent is reading the changes…" };
   if (opinion.state === "failed") return { mark: "✗", colour: "red", text: opinion.summary };
-  const which = opinion.commit === whole.sides.commit ? "" : ", on earlier work";
-  return { mark: "·", colour: "magenta", text: `Second agent${which}: ${opinion.summary}` };
+  // Open findings are counted with the comments to send, and closed ones are no news.
+  const hasOpen = comments.some(({ author }) => author === "agent");
+  if (opinion.findings > 0 && !(hasOpen && opinion.summary)) return null;
+  const which = opinion.commit === whole.sides.commit ? "" : "On earlier work: ";
+  return { mark: "·", colour: "magenta", text: which + opinionInWords(opinion) };
 }
 
 function lastLookFact({ task, loaded: { whole, recent }, diff }: ShownChanges, key: string): Fact | null {

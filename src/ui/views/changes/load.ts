@@ -155,7 +155,7 @@ export function followCursor(cockpit: Cockpit): () => void {
     const { task, loaded } = last;
     const unseen = (loaded.recent ?? loaded.whole).files;
     const isSeen = (file: FileStat): boolean =>
-      file.generated !== null || displayed.has(foldKey(file)) || isViewed(reviewOf(task), file);
+      displayed.has(foldKey(file)) || isViewed(reviewOf(task), file);
     // If this fails, the last look stays where it was, which hides nothing.
     if (unseen.length > 0 && unseen.every(isSeen))
       cockpit.client.request("changes.look", { task: task.id, ...loaded.whole.sides }).catch(() => undefined);
