@@ -7,6 +7,9 @@ import { startLocalEngine } from "../support/local-engine.ts";
 export const lines = (replaced = {}) =>
   Array.from({ length: 30 }, (_, at) => `${replaced[at + 1] ?? `line ${at + 1}`}\n`).join("");
 
+/** Three hunks in a file of those lines. */
+export const EDIT = "sed -i 's/^line 2$/two/; s/^line 15$/debug/; s/^line 29$/end/' src/app.txt";
+
 /** An engine in this process, with git in the person's repository, and the text of the agent's last request. */
 export async function startEngine({ plays, ...options }) {
   const engine = await startLocalEngine({ script: playbook(plays), ...options });

@@ -33,8 +33,10 @@ class Overtaken extends Failure {}
 /** Takes the oldest incoming work, between two of the task's steps. */
 export async function takeDrop(job: Job, drop: Drop): Promise<void> {
   try {
-    const { tree, agentHead, events } = await planDrop(job, drop);
-    await job.workspace.reset(tree, agentHead, (reset) => events(reset).all);
+    const { tree, agentHead, events, staysInHistory } = await planDrop(job, drop);
+    // The command that queued the drop has long answered.
+    const warnings = staysInHistory ? [job.finding(historyNotice(drop))] : [];
+    await job.workspace.reset(tree, agentHead, (reset) => [...events(reset).all, ...warnings]);
   } catch (error) {
     if (!(error instanceof Overtaken)) throw error;
     const { id: task, head } = job.task;
@@ -84,6 +86,10 @@ export async function planDrop(job: Job, drop: Drop): Promise<Dropped> {
     return { all, rechecks: notes !== null };
   };
   return { tree, agentHead: latest(ownHead), events, staysInHistory };
+}
+
+export function historyNotice({ names }: Drop): string {
+  return `What you dropped (${someOf(names, 3)}) stays in earlier commits, since those are yours, pushed, landed or built on. A squash leaves it out.`;
 }
 
 function messageOf({ names, restores }: Drop): string {

@@ -15,7 +15,7 @@ import type { Removal } from "../../services/git/strip.ts";
 import { withdrawals } from "../../workspace/approvals.ts";
 import type { CommandContext } from "../handlers.ts";
 import { type Drop, standingDrops } from "../dropped.ts";
-import { planDrop, recheckOf } from "../incoming/drops.ts";
+import { historyNotice, planDrop, recheckOf } from "../incoming/drops.ts";
 import { takeBranchCommits } from "../incoming/edits.ts";
 import type { Job } from "../job.ts";
 import { shownDiff } from "./comments.ts";
@@ -293,8 +293,7 @@ async function apply(
       ? " The check runs again."
       : "";
   const notices = [
-    taken?.staysInHistory &&
-      "It stays in earlier commits, since those are yours, pushed, landed or built on. A squash leaves it out.",
+    taken?.staysInHistory && historyNotice(incoming),
     pullRequest && `\`pitwall pr ${alias}\` updates the pull request afterwards.`,
   ];
   return {
