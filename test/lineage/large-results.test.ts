@@ -104,8 +104,7 @@ test("a patch that is too large for a screen says what it lacks, and is printed 
 
   const ui = openCockpit(world, { cols: 80, rows: 24 });
   await ui.see("Generate");
-  await ui.step("view.changes", "Too much to show here: 2 changed files (long, wide)");
-  await ui.see("au lait");
+  await ui.step("view.changes", /Too large to show here[^]*wide \(new, too large to compare\)[^]*au lait/);
 });
 
 test("lines past the limits are never put down to a person", async () => {

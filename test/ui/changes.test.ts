@@ -1,7 +1,11 @@
-import { describe, expect, test } from "vitest";
+import { PassThrough } from "node:stream";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { createPlainDisplay } from "../../src/ui/display/plain.ts";
 import { activeSheet } from "../../src/ui/render/scene.ts";
 import { snapshotOf } from "../../src/ui/state/store.ts";
+import { inAscii } from "../../src/ui/terminal/fallbacks.ts";
 import { styled } from "../../src/ui/text/lines.ts";
+import { changes } from "../../src/ui/views/changes/view.ts";
 import { BY, patchOf, serveChanges } from "./fake-changes.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, ESCAPE, eventually, openOn } from "./harness.tsx";
@@ -66,7 +70,7 @@ describe.for([
     await ui.press("n", ".", "}", "j", ENTER, "Round the sum too", ENTER);
     task.append("opinion.started", { commit: work.commit, by: BY });
     find("src/cart.js", 11, "`priceOf` returns null for a gift card, and the sum is then NaN.");
-    task.append("opinion.finished", { failed: false, summary: "1 finding." });
+    task.append("opinion.finished", { failed: false, summary: "" });
     await matches("comments", "the sum is then NaN", "Round the sum too", "1 comment and 1 finding to send");
 
     await ui.press(ESCAPE);
@@ -78,6 +82,8 @@ describe.for([
     await ui.sees("Since your last look: 1 file");
     await ui.press("=");
     await matches("recent", "not viewed: 1 file", "rounded(sum");
+    await ui.press("J", "-");
+    await ui.sees("The file goes back to how it was before the task.");
   });
 });
 
@@ -122,18 +128,20 @@ test("comments are collected, edited, deleted and sent as one, with the findings
   const { engine, task, find, ui } = await reviewing();
   await ui.press(CTRL_S);
   await ui.sees("There is no comment to send");
-  await ui.press("J", "}", ENTER, "Why did this go?", ENTER);
+  await ui.press("J", "}", ENTER, "Why did this go?");
+  await ui.sees("Enter add");
+  await ui.press(ENTER);
   await ui.sees(/12 - .*\n.*You: Why did this go\?/, /cart.js +◆1/);
   expect(engine.sent("changes.comment")).toMatchObject([{ path: "src/cart.js", line: 12, side: "old" }]);
   await ui.press("}", ENTER, " Say.", ENTER);
   await ui.sees("You: Why did this go? Say.");
 
-  await ui.press("Q");
+  await ui.press("g", "Q");
   await ui.sees("A second agent is reading");
   find("package-lock.json", 7, "An unknown package.", { quote: '"package-7"' });
   find("gone.js", 1, "Left \x1b[2J behind.", { outdated: true });
-  task.append("opinion.finished", { failed: false, summary: "2 findings." });
-  await ui.sees("1 comment and 2 findings to send", "Second agent on line 7");
+  task.append("opinion.finished", { failed: false, summary: "It got only the name of a.lock." });
+  await ui.sees("1 comment and 2 findings to send", "The second agent has 2 findings. It got");
   await ui.press("G");
   await ui.sees(
     /▸ package-lock.json.*\n.*Second agent on line 7/,
@@ -147,6 +155,7 @@ test("comments are collected, edited, deleted and sent as one, with the findings
   await ui.sees("Send 1 comment and 1 finding to t1");
   await ui.press("Nearly there", ENTER);
   await ui.loses("Why did this go?");
+  await ui.loses("second agent has");
   expect(engine.sent("changes.send")).toMatchObject([{ remark: "Nearly there" }]);
   expect(engine.sent("task.say")).toEqual([]);
 });
@@ -158,17 +167,21 @@ test("a file or a hunk is dropped only after the person has seen what goes", asy
   await ui.sees("Drop scratch.txt from t1?", "+ try 2: works");
   expect(drops()).toEqual([]);
   await confirm();
-  await ui.sees("Dropped it.");
-  await ui.press("J", "}", "-");
+  await ui.sees("Dropped it.", "▌▾ src/cart.js");
+  await ui.press("}", "-");
   await ui.sees("Drop this hunk of src/cart.js", "These lines go back");
   await confirm();
-  await ui.press("J", "-");
+  await ui.sees("▌▸ package-lock.json");
+  await ui.press("-");
   await ui.sees("and 1491 more changed lines");
-  await ui.press("n", ":Put back", ENTER);
+  await confirm();
+  await ui.sees("▌▾ src/cart.js");
+  await ui.press(":Put back", ENTER);
   await ui.sees("Put it back.");
   expect(drops()).toMatchObject([
     { paths: ["scratch.txt"] },
     { hunks: [{ path: "src/cart.js", line: 12, side: "old" }], seen: { commit: "1".repeat(40) } },
+    { paths: ["package-lock.json"] },
   ]);
 });
 
@@ -177,8 +190,11 @@ test("the evidence says how the check stands, and shows its output", async () =>
   await ui.press("=");
   await ui.sees("This is your first look");
   task.append("task.flagged", { finding: "It changes a workflow." });
-  task.append("check.started", { command: "npm test" });
-  await ui.sees("● Check running: npm test", "! It changes a workflow.");
+  task.append("check.started", { command: `npm test ${"-- --long ".repeat(20)}\nnpm run lint` });
+  await ui.sees(/● Check running: npm test.*….*\n.*! It changes a workflow./);
+  await ui.press("g", ENTER);
+  await ui.sees("npm run lint");
+  await ui.press(ESCAPE);
   work.checks = [{ task: "t1", command: "npm test", outcome: "failed", output: "expected 30, got 0" }];
   task.append("check.finished", { command: "npm test", outcome: "failed" });
   task.move("queued");
@@ -191,13 +207,20 @@ test("each of 5,000 files can be reached, and only those near the screen are loa
   const patches = numbers(5000).map((n) =>
     patchOf(`src/f${n}.ts`, [1, `-const a = ${n};`, `+const b = ${n};`]),
   );
-  const { engine, ui, drawn } = await reviewing(patches);
+  const { engine, task, ui, drawn } = await reviewing(patches);
   const loaded = () => engine.sent("diff.patches").flatMap(({ files }) => files).length;
   const blocks = () => activeSheet(snapshotOf(ui.cockpit)).blocks;
   await ui.sees("5000 files changed  +5000 -5000");
   const before = blocks();
   await ui.press("j", "J", " ");
   expect(blocks()).toBe(before);
+  const shownTask = () => ui.cockpit.store.getState().engine.tasks[task.id];
+  const unmarked = shownTask();
+  await ui.press(".");
+  await ui.sees("1/5000 viewed");
+  const marked = shownTask();
+  expect(changes.staysCurrent(unmarked, marked), "a mark reloads nothing").toBe(true);
+  expect(changes.staysCurrent(unmarked, { ...marked, state: "queued" })).toBe(false);
   await ui.press("G");
   await ui.sees("▌1 + const b = 5000;", "▌M f5000.ts");
   expect(drawn()).toContain(styled("const", "magenta"));
@@ -209,4 +232,40 @@ test("each of 5,000 files can be reached, and only those near the screen are loa
   await ui.press(ESCAPE);
   await ui.sees("Tasks");
   expect(engine.sent("changes.look"), "most of it has not been on screen").toEqual([]);
+});
+
+test("a look counts only once a generated file has been on screen too", async () => {
+  const { engine, ui } = await reviewing([patchOf("a.txt", [0, ...numbers(40).map((n) => `+${n}`)]), LOCK]);
+  await ui.press(ESCAPE, "d");
+  await ui.sees("2 files changed");
+  expect(engine.sent("changes.look")).toEqual([]);
+  await ui.press("G", ESCAPE);
+  await eventually(() => expect(engine.sent("changes.look")).toHaveLength(1));
+});
+
+test("a wrapped comment is one step, has an ASCII form, and is read out whole in the plain mode", async () => {
+  const { find, ui } = await reviewing();
+  find("scratch.txt", 1, `${"Far too many words. ".repeat(6)}The end.`);
+  expect(inAscii(await ui.sees("The end.")).replace("? help", "")).not.toContain("?");
+
+  let said = "";
+  const stdout = new PassThrough().on("data", (text) => (said += text));
+  const stdin = Object.assign(new PassThrough(), { setRawMode: () => stdin });
+  const plain = createPlainDisplay(ui.cockpit, { stdin, stdout }, (text) => text);
+  plain.open();
+  onTestFinished(() => plain.close());
+  async function says(key: string, text: RegExp) {
+    said = "";
+    await ui.press(key);
+    await eventually(() => {
+      plain.refresh();
+      expect(said).toMatch(text);
+    });
+  }
+  await says("j", /try 1/);
+  await says("j", /Second agent: Far[^]*The end\./);
+  await says("j", /try 2/);
+  await says("k", /Second agent: Far[^]*The end\./);
+  await says("G", /package-lock.json/);
+  await says(ENTER, /"package-1"/);
 });

@@ -24,9 +24,18 @@ import { attempt, hint } from "./feedback.ts";
 
 // Scrolling, folding, searching and copying in a view or a page.
 
-export const moveCursor = onSheet((cockpit, sheet, rows: number) =>
-  placeCursor(cockpit, sheet, viewport(sheet).cursor + rows),
-);
+export const moveCursor = onSheet((cockpit, sheet, rows: number) => {
+  const { top, cursor, length } = viewport(sheet);
+  const stopAt = (row: number): [start: number, end: number] => {
+    const { block, start = row } = blockAt(sheet.blocks, row) ?? {};
+    // One that is taller than the screen is read row by row.
+    const isOne = block?.oneStop && block.rows.length <= sheet.height;
+    return isOne ? [start, start + block.rows.length] : [row, row + 1];
+  };
+  const [first, after] = stopAt(cursor);
+  const [start, end] = stopAt(clamp((rows > 0 ? after - 1 : first) + rows, 0, length - 1));
+  return placeCursor(cockpit, sheet, start, Math.max(top, end - sheet.height));
+});
 
 /** Moves the view, and the cursor with it. */
 export const scrollRows = onSheet((cockpit, sheet, rows: number) => {

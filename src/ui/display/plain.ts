@@ -170,10 +170,15 @@ function createSheetReader(): (snapshot: Snapshot) => string[] {
       return added.flatMap(({ rows }) => rows).slice(-sheet.height);
     }
     const block = blockAt(sheet.blocks, cursor)?.block;
-    if (cursor === before.cursor)
-      return block?.folds && before.blocks.get(block.key) !== block.rows.join("\n") ? block.rows : [];
+    if (cursor === before.cursor) {
+      if (!block || before.blocks.get(block.key) === block.rows.join("\n")) return [];
+      // A file's heading, whose lines are blocks of their own.
+      if (block.oneStop && block.landmark) return page.slice(cursor - top);
+      return block.folds || block.oneStop ? block.rows : [];
+    }
     const turned = Math.abs(top - before.top) > 1 && !sheet.viewState.search;
-    return turned ? page : rowsBetween(sheet.blocks, cursor, cursor + 1);
+    if (turned) return page;
+    return block?.oneStop ? block.rows : rowsBetween(sheet.blocks, cursor, cursor + 1);
   };
 }
 

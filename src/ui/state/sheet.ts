@@ -34,6 +34,8 @@ export interface Block {
   /** The event that it shows, for a rewind or a fork. */
   seq?: number;
   folds?: boolean;
+  /** It is one line or sentence, so the cursor passes its rows in one step. */
+  oneStop?: boolean;
   /** `[` and `]` jump to it, such as to a file in a diff. */
   landmark?: boolean;
 }

@@ -190,6 +190,8 @@ export interface View {
   streams?: boolean;
   /** Called again after the task's events. `width` is only for text that the engine wraps. */
   load(cockpit: Cockpit, task: Task, width: number): Promise<Content> | Content;
+  /** Whether what it has loaded for the task as it was `before` still holds. */
+  staysCurrent?(before: Task, after: Task): boolean;
   /** For content that changes without an event: how soon to reload it, if at all. */
   staleAfterMs?(cockpit: Cockpit, task: Task): number | null;
   /** A list beside it, where there is room. */

@@ -26,7 +26,7 @@ interface Load {
   task: Task;
   view: View;
   width: number;
-  /** The view is reloaded when any of these changes identity. */
+  /** The view is reloaded when the task or any of these changes identity. */
   sources: unknown[];
 }
 
@@ -59,7 +59,10 @@ export function watchView(cockpit: Cockpit): () => void {
     }
     const isAnother =
       wanted.view !== last?.view || wanted.task.id !== last.task.id || wanted.width !== last.width;
-    const changed = stale || wanted.sources.some((source, index) => source !== last?.sources[index]);
+    const isCurrent =
+      last && (last.task === wanted.task || wanted.view.staysCurrent?.(last.task, wanted.task));
+    const changed =
+      stale || !isCurrent || wanted.sources.some((source, index) => source !== last?.sources[index]);
     // Scrollback rows have no stable keys, so a reload would move them while the person is scrolled back.
     const held = wanted.view.follows && state.zoom?.viewState.cursor;
     if (isAnother || (changed && !busy && !held)) void load(wanted);
@@ -102,6 +105,6 @@ function loadFor(state: CockpitState, frames: Record<string, unknown>): Load | n
   const scene = sceneOf(state);
   if (!state.zoom || !task || state.offline || scene?.shows !== "zoom" || !scene.sheet) return null;
   const { view } = state.zoom;
-  const sources = [task, ...childrenOf(state.engine, task), state.formsSent, view.streams && frames[task.id]];
+  const sources = [...childrenOf(state.engine, task), state.formsSent, view.streams && frames[task.id]];
   return { task, view, width: inside(scene.sheet).width, sources };
 }

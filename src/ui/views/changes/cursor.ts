@@ -54,6 +54,12 @@ export const stepFiles = atCursor((cockpit, { diff: { files }, index }, distance
   goToFile(cockpit, files[clamp(index + distance, 0, files.length - 1)]),
 );
 
+/** Moves on from a file that is about to go: to the next one's heading, or from the last to the one before. */
+export const leaveFile = atCursor((cockpit, { sheet, diff: { files }, index }, file: FileStat) => {
+  const row = files[index] === file ? headingRow(sheet, files[index + 1] ?? files[index - 1]) : undefined;
+  if (row !== undefined) updateViewState(cockpit, { cursor: cursorAt(sheet, row) });
+});
+
 export const stepHunks = atCursor((cockpit, { sheet }, direction: Direction) => {
   const row = nextBlockStart(
     sheet.blocks,

@@ -14,7 +14,7 @@ import { keyOf } from "../../state/keymap.ts";
 import { memoize } from "../../state/memo.ts";
 import type { Cockpit } from "../../state/store.ts";
 import type { Size } from "../../terminal/layout.ts";
-import { atCursor, goToFile, type Position } from "./cursor.ts";
+import { atCursor, goToFile, leaveFile, type Position } from "./cursor.ts";
 import { reloadComments } from "./load.ts";
 
 // What a review does to a task: viewed marks, comments, dropping, the second agent and accepting tests.
@@ -37,7 +37,8 @@ export const toggleViewed = atCursor(async (cockpit, { task, diff: { files }, vi
   if (viewed) markedSince(review).add(file);
   // The cursor moves first, so that a second press acts on the next file.
   await goToFile(cockpit, (viewed && next) || file);
-  updateViewState(cockpit, { toggled: viewState.toggled.filter((key) => key !== foldKey(file)) });
+  if (viewState.toggled.includes(foldKey(file)))
+    updateViewState(cockpit, { toggled: viewState.toggled.filter((key) => key !== foldKey(file)) });
   const { path, blob, mode } = file;
   await cockpit.client.request("changes.mark", { task: task.id, files: [{ path, blob, mode }], viewed });
   if (viewed && !next) hint(cockpit, `You have viewed every file${viewState.filtered ? " shown here" : ""}.`);
@@ -53,6 +54,7 @@ export const openCommentForm = atCursor((cockpit, position) => {
     title: `Comment on ${line.path}:${line.line}`,
     task: task.id,
     fields: [messageField("text", "Say", `It waits with your others, until ${send} sends them`, false)],
+    verb: () => "add",
     async submit({ text = "" }) {
       await cockpit.client.request("changes.comment", { task: task.id, seen: diff.sides, ...line, text });
       await reloadComments(cockpit, position);
@@ -67,6 +69,7 @@ export const openEditForm = atCursor((cockpit, position, comment: PlacedComment)
     title: `Comment on ${path}${line === null ? "" : `:${line}`}`,
     task: position.task.id,
     fields: [{ ...messageField("text", "Say", "Leave it empty to delete it", false), initial }],
+    verb: () => "save",
     submit: ({ text = "" }) => editComment(cockpit, position, comment, text.trim() ? text : null),
   });
 });
@@ -105,13 +108,17 @@ export const drop = atCursor(async (cockpit, position) => {
   const { patch } = await cockpit.client.request("changes.drop", { ...params, dryRun: true });
   if (!stayed()) return;
   const since = diff === loaded.whole ? "before the task" : "at your last look";
-  const effect = hunk ? `These lines go back to how they were ${since}.` : fateOf(file, since);
+  // A file goes whole, also where the view shows only its latest changes.
+  const effect = hunk
+    ? `These lines go back to how they were ${since}.`
+    : fateOf(loaded.whole.files.find(({ path }) => path === file.path) ?? file);
   const check = task.state === "done" && task.check !== null ? " The check then runs again." : "";
   confirmAfterReply(cockpit, {
     title: `Drop ${hunk ? "this hunk of " : ""}${file.path} from ${task.alias}?`,
     text: [...previewLines(patch, cockpit.store.getState().size), effect + check].join("\n"),
     async proceed() {
       const outcome = await cockpit.client.request("changes.drop", params);
+      if (!hunk || loaded.patches.get(file)?.hunks.length === 1) await leaveFile(cockpit, file);
       acknowledge(cockpit, outcome, outcome.summary);
     },
   });
@@ -159,9 +166,9 @@ async function editComment(
   if (text === null) hint(cockpit, author === "agent" ? "Dismissed the finding." : "Deleted the comment.");
 }
 
-function fateOf({ status, previous }: FileStat, since: string): string {
+function fateOf({ status, previous }: FileStat): string {
   if (status === "added") return "The file is deleted.";
-  return `The file goes back to how it was ${since}${previous === null ? "" : `, as ${previous}`}.`;
+  return `The file goes back to how it was before the task${previous === null ? "" : `, as ${previous}`}.`;
 }
 
 /** The first of the changed lines, one to a row. */

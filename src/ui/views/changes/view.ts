@@ -1,5 +1,5 @@
 import { isViewed, reviewOf } from "../../../protocol/changes.ts";
-import { executionOf } from "../../../protocol/state.ts";
+import { executionOf, type Task } from "../../../protocol/state.ts";
 import { updateViewState } from "../../actions/sheet.ts";
 import { type LoadedChanges, shownChanges } from "../../state/changes.ts";
 import { keyOf } from "../../state/keymap.ts";
@@ -42,6 +42,7 @@ export const changes: View = {
       cockpit.live.setState({ changes: null, content: null });
     };
   },
+  staysCurrent: differOnlyInMarks,
   sidebar: fileList,
   loadMatch,
   notice(snapshot) {
@@ -73,6 +74,13 @@ const content: Content = (width, snapshot) => {
   }
   return laidOut.blocks;
 };
+
+function differOnlyInMarks(before: Task, after: Task): boolean {
+  const [old, fresh] = [reviewOf(before), reviewOf(after)];
+  const isSame = <Value extends object>(a: Value, b: Value, except: keyof Value): boolean =>
+    (Object.keys(b) as (keyof Value)[]).every((key) => key === except || a[key] === b[key]);
+  return old.viewed !== fresh.viewed && isSame(before, after, "review") && isSame(old, fresh, "viewed");
+}
 
 /** Only if that leaves the evidence in sight. Changed tests come first, so the cursor stays on those. */
 function startAtUnviewed(cockpit: Cockpit): void {
