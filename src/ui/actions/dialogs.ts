@@ -32,7 +32,7 @@ const PALETTE_STEPS: Record<string, number> = {
 
 export type FormOptions = Pick<
   Form,
-  "id" | "title" | "intro" | "submit" | "builtIns" | "caption" | "chat"
+  "id" | "title" | "intro" | "submit" | "verb" | "builtIns" | "caption" | "chat"
 > & {
   /** A function, if the fields depend on state that can change while the form is open. */
   fields: Field[] | Form["fields"];

@@ -61,7 +61,12 @@ const DIALOGS = section("Writing", "dialog", ["form"], {
     enabled: isSuggesting,
     run: acceptSuggestion,
   },
-  send: { keys: ["enter"], label: "send", help: "Send (new line: Ctrl-J)", run: submitForm },
+  send: {
+    keys: ["enter"],
+    label: (state) => activeForm(state)?.verb?.(state) ?? "send",
+    help: "Send (new line: Ctrl-J)",
+    run: submitForm,
+  },
   next: {
     keys: ["tab"],
     label: "next field",

@@ -48,6 +48,8 @@ export interface Form {
   intro?: (state: CockpitState, width: number, room: number) => string[];
   fields: (state: CockpitState) => Field[];
   submit: (values: Record<string, string>) => Promise<void> | void;
+  /** What Enter does, for the footer, if that is not "send". */
+  verb?: (state: CockpitState) => string;
   focus: number;
   sending: boolean;
   /** What `@` completes from. */
