@@ -159,7 +159,13 @@ export function sendReview(
     const findings = comments.filter(({ author }) => author === "agent");
     const look = await lookEvents(job, await sidesOf(job, seen));
     const notices = await say(job, instructionOf(remark, own, findings.length), caller, {}, () => [
-      { type: "comments.closed", task, ids: comments.map(({ id }) => id), sent: true },
+      {
+        type: "comments.closed",
+        task,
+        ids: comments.map(({ id }) => id),
+        sent: true,
+        remark: remark && job.secrets.mask(remark),
+      },
       ...look,
       ...(findings.length > 0 ? job.withSubtasks.map((member) => member.message(noteOf(findings))) : []),
     ]);
