@@ -1,14 +1,15 @@
 import path from "node:path";
-import { readConfig, writeConfigKey } from "../../engine/base/config/file.ts";
+import { writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
-import { clientEnv, type Environment } from "../../protocol/environment.ts";
+import { clientEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../../protocol/providers.ts";
-import { DEFAULT_PREFERENCES, type Preferences } from "../../protocol/values.ts";
+import type { Preferences } from "../../protocol/values.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
 import { openCockpit } from "../../ui/cockpit.tsx";
 import type { Diagnosis, Onboarding } from "../../ui/state/store.ts";
 import { connect, type ConnectOptions } from "../shared/connect.ts";
+import { preferencesOf } from "../shared/preferences.ts";
 import type { Caller } from "../ssh/client.ts";
 
 export type DisplayFlags = Partial<Pick<Preferences, "ascii" | "plain">>;
@@ -35,17 +36,6 @@ export async function runCockpit(
     preferences,
     banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
   }).finally(async () => server && (await import("../ssh/client.ts")).closeForwards());
-}
-
-function preferencesOf(env: Environment, flags: DisplayFlags): Preferences {
-  const own = readConfig(locateFolders(env).config).values.cockpit;
-  const locale = env.LC_ALL || env.LC_CTYPE || env.LANG;
-  return {
-    ...DEFAULT_PREFERENCES,
-    ...own,
-    ascii: flags.ascii ?? (own?.ascii || (!!locale && !/utf-?8/i.test(locale))),
-    plain: flags.plain ?? (own?.plain || env.TERM === "dumb"),
-  };
 }
 
 /** The first run's steps. They look at the machine as `pitwall doctor` does. */

@@ -10,9 +10,10 @@ export const attach = defineCommand<{ second?: boolean }>({
   json: false,
   async run({ second }, task: string) {
     const { attachShell } = await import("../../ui/terminal/attach.ts");
+    const { ascii, plain } = (await import("../shared/preferences.ts")).preferencesOf(process.env);
     const cutShort = await withEngine(async (client) => {
       const { id, title } = await client.request("task.show", { task });
-      return attachShell(client, { alias: id, title }, { second });
+      return attachShell(client, { alias: id, title }, { second, ascii, plain });
     });
     if (cutShort !== null) throw new Failure(cutShort);
   },
