@@ -12,7 +12,7 @@ export interface Turn {
   at: string;
   /** The start of the reply's words, or else of its calls. */
   summary: string;
-  /** How the files are now against then. `merged`: they hold work from outside, which a rewind must not undo. */
+  /** How the files are now against then. `merged`: they hold a merge or changes of the person's, which a rewind must not undo. */
   files: "same" | "changed" | "merged";
   /** The person's messages that the agent had not read by then, up to the next turn. */
   messages: { seq: number; text: string }[];
@@ -27,6 +27,11 @@ export function isFromPerson({ type }: JournalEvent): boolean {
 export function isUndone({ rewinds, takenBack }: Task, event: JournalEvent): boolean {
   if (isFromPerson(event)) return takenBack?.includes(event.seq) ?? false;
   return rewinds?.some(({ to, seq }) => event.seq > to && event.seq < seq) ?? false;
+}
+
+/** Whether a conversation still shows the event. What happened outside it does, also after a rewind. */
+export function isShown(task: Task, event: JournalEvent): boolean {
+  return !isUndone(task, event) || /^(land|undo|push|pull|incoming)\./.test(event.type);
 }
 
 /** The turn to go back to, to be before the person's last message. */

@@ -412,4 +412,8 @@ test("updates leave the focus and the scroll position alone, and Activity follow
   await page.keyboard.type(" thought");
   expect(await page.getByLabel("Message").inputValue()).toBe("Half a thought");
   expect(await list.evaluate((one) => one.scrollTop)).toBe(100);
+
+  await direct(world).request("conversation.rewind", { task: "t1", turn: 1 });
+  await phone.see("went back to turn 1");
+  expect(await list.innerText()).toMatch(/^(?![^]*second 59)[^]*first 59/);
 });

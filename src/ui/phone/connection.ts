@@ -66,7 +66,9 @@ function follow(client: Client): Promise<void> {
       store.setState({ engine });
       // An approval that vanishes from the screen says who answered it.
       const answered = events.findLast(({ type }) => type === "approval.answered");
-      if (answered) showToast(narrate(answered)?.text ?? "");
+      // A fork's copy of an old answer is no news.
+      if (answered && !events.some(({ type }) => type === "task.forked"))
+        showToast(narrate(answered)?.text ?? "");
     },
     onFrames: (frames) => store.setState({ frame: frames.at(-1) ?? null }),
   });

@@ -5,6 +5,7 @@ import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { narrate } from "../../protocol/present/narration.ts";
 import { plural } from "../../protocol/text.ts";
+import { isShown } from "../../protocol/turns.ts";
 import { CommandButton, type TaskProps, useLoader, versionOf } from "./controls.tsx";
 import { distanceToEnd, useKept, useKeptScroll } from "./places.ts";
 import { store } from "./store.ts";
@@ -28,7 +29,7 @@ const PALETTE = createColorPalette(
 
 /** The part of a conversation that is loaded, and the numbers of its first and last events. */
 interface Log {
-  rows: VNode[];
+  rows: { entry: LogEntry; row: VNode }[];
   first?: number;
   last?: number;
   hasEarlier: boolean;
@@ -38,6 +39,9 @@ interface Log {
 export function ActivityTab({ engine, task }: TaskProps): VNode {
   const [log, setLog] = useKept<Log>(`${task.id} log`, { rows: [], hasEarlier: false });
   const { rows, hasEarlier } = log;
+  const shown = rows.filter(({ entry }) =>
+    isShown(("task" in entry && engine.tasks[entry.task]) || task, entry),
+  );
   // A load that waited for the one before must go on from where that ended.
   const latest = useRef(log);
   latest.current = log;
@@ -83,7 +87,7 @@ export function ActivityTab({ engine, task }: TaskProps): VNode {
   return (
     <div ref={list} class="scroll stack">
       {hasEarlier && <CommandButton label="Show earlier" send={loadEarlier} />}
-      <div class="stack activity">{rows}</div>
+      <div class="stack activity">{shown.map(({ row }) => row)}</div>
     </div>
   );
 }
@@ -146,14 +150,14 @@ function useFollowingScroll(ref: RefObject<HTMLDivElement | null>, content: unkn
   }, [content]);
 }
 
-function entryRow(entry: LogEntry): VNode[] {
+function entryRow(entry: LogEntry): Log["rows"] {
   const narration = narrate(entry);
   const text = narration?.text.trimEnd();
   if (!narration || !text) return [];
   const lines = text.split("\n");
   const hidden = narration.voice === "output" ? lines.length - OUTPUT_LINES : 0;
   const by = narration.voice === "person" && "by" in entry && entry.by;
-  return [
+  const row = (
     <div key={entry.seq} class={`entry ${narration.voice}`}>
       {entry.ofSubtask && <p class="meta">{entry.ofSubtask}</p>}
       {hidden > 1 && (
@@ -166,8 +170,9 @@ function entryRow(entry: LogEntry): VNode[] {
       {by && (
         <p class="meta">{`${by.name} · ${by.channel} · ${new Date(entry.at).toTimeString().slice(0, 5)}`}</p>
       )}
-    </div>,
-  ];
+    </div>
+  );
+  return [{ entry, row }];
 }
 
 function terminalRow(row: string): VNode {

@@ -2,7 +2,7 @@ import type { EventOf, LogEntry, ReplyDetails } from "../../protocol/events.ts";
 import { changeBetween } from "../../protocol/present/diff.ts";
 import { narrate } from "../../protocol/present/narration.ts";
 import { plural } from "../../protocol/text.ts";
-import { isUndone } from "../../protocol/turns.ts";
+import { isShown } from "../../protocol/turns.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
 import { extendLog, loadLogAround, searchLog } from "../connection/panes.ts";
 import { hunkRows } from "../render/diff.ts";
@@ -26,8 +26,6 @@ import { markdownRows } from "../text/markdown.ts";
 
 /** How many rows of a folded piece are shown. */
 const FOLDED_ROWS = { failure: 4, edit: 12 };
-/** What happened outside the conversation still shows after a rewind. */
-const LASTING = /^(land|push|pull|incoming)\./;
 const NO_LOG: LogEntry[] = [];
 const piecesByEntry = new WeakMap<LogEntry, { call?: Started; edit?: Edit; pieces: Piece[] }>();
 
@@ -86,9 +84,7 @@ function searchableText(entry: LogEntry): string {
 
 function conversationBlocks(taskSnapshot: TaskSnapshot, width: number, viewState: ViewState): Block[] {
   const { task, live } = taskSnapshot;
-  const pieces = piecesOf(live.logs[task.id] ?? NO_LOG).filter(
-    ({ entry }) => !isUndone(task, entry) || LASTING.test(entry.type),
-  );
+  const pieces = piecesOf(live.logs[task.id] ?? NO_LOG).filter(({ entry }) => isShown(task, entry));
   const isQueued = ({ body }: Piece): boolean => task.messages.some((message) => message.body === body);
   const blocks = pieces.filter((piece) => !isQueued(piece)).map((piece) => blockOf(piece, width, viewState));
   if (live.pinned === task.id) return blocks;
