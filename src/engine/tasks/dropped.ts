@@ -17,6 +17,8 @@ const DROPPED_WORK = "work that a person dropped";
 export function standingDrops({ task, journal }: Job): Drop[] {
   const events = (["incoming.taken", "task.rewound"] as const)
     .flatMap((type) => [...journal.eventsOfType(task.id, type)])
+    // A rewind to a turn never takes the files back across a drop.
+    .filter((event) => event.type !== "task.rewound" || event.turn === undefined)
     .sort((a, b) => a.seq - b.seq);
   const drops: Drop[] = [];
   for (const event of withoutRewound(events)) {

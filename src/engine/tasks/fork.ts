@@ -13,6 +13,7 @@ import { getOrCompute } from "../base/maps.ts";
 import { freeBranchName } from "../services/git/branch.ts";
 import type { Store } from "../services/git/store.ts";
 import { tagged } from "../services/model/messages.ts";
+import { fileList, quoted } from "../services/prompts.ts";
 import { syncFingerprints } from "../services/secrets/secrets.ts";
 import { settingsAt } from "../services/settings.ts";
 import { bind } from "./binding.ts";
@@ -24,11 +25,13 @@ import {
   awaitPerson,
   findTurn,
   givenAfter,
+  hasOutsideWork,
   type History,
   historyOf,
   restoreSession,
   termsSince,
   type TurnEnd,
+  type Work,
 } from "./turns.ts";
 
 // A fork gets copies of its origin's events and refs, so that neither needs the other afterwards.
@@ -39,6 +42,9 @@ const MIN_TITLE_WORDS = 3;
 
 const FORKED =
   "The developer has forked the task from this point, and you go on in a new clone. Its files are as they were here, without those that git ignores, unless the set-up made them again. Name files from the clone's root, since an absolute path from before may lead to the other clone.";
+
+const CHANGED_SINCE =
+  "But the developer has since changed these, so read them again before you rely on them:";
 
 /** Makes a task with the conversation, memory and files of another at the end of a turn, and gives it the message. */
 export async function forkTask(
@@ -56,6 +62,7 @@ export async function forkTask(
   await origin.workspace.latestCheckpoint();
   const history = historyOf(origin);
   const turn = findTurn(origin.task, history, number ?? history.turns.at(-1)?.number ?? 0);
+  const changed = await takeLaterChanges(origin, history, turn);
   const binding = await bindingFor(origin, { model, provider }, caller);
   const terms = await termsSince(origin, history, turn);
   const { files, head, conflicts, base } = turn.work;
@@ -75,9 +82,9 @@ export async function forkTask(
     const branch = await freeBranchName(origin.repo, alias, title);
     const from = origin.task;
     if (from.removal) throw new Failure(`${from.alias} was removed meanwhile, so nothing was forked.`);
-    const copy = new Copier(ids, alias);
+    const copy = new Copier(ids, alias, turn.work.merging);
     const copies = conversationUpTo(from, history, turn).flatMap((event) => copy.of(event, history));
-    const told = [FORKED, ...copy.describeNotes(), ...terms].join("\n\n");
+    const told = [FORKED, ...changed, ...copy.describeNotes(), ...terms].join("\n\n");
     const by = caller.actor;
     const reason = `Forked from ${from.alias} at ${turnName(turn.number)}. Send an instruction, or resume.`;
     const events: (NewEvent | false)[] = [
@@ -126,6 +133,21 @@ export async function forkTask(
     );
   });
   return { job, notices };
+}
+
+/**
+ * What the person has dropped, edited or synced since the latest turn counts as that turn's, or a fork would
+ * bring the old files back. Returns what the agent must hear of that.
+ */
+async function takeLaterChanges(
+  { store }: Job,
+  { events, turns, now }: History,
+  turn: TurnEnd,
+): Promise<string[]> {
+  if (turn !== turns.at(-1) || !hasOutsideWork(now, turn.work)) return [];
+  const changed = await store.changedFiles(turn.work.files, now.files);
+  Object.assign(turn, { work: now, until: (events.at(-1)?.seq ?? 0) + 1 });
+  return changed.length > 0 ? [`${CHANGED_SINCE}\n${quoted(fileList(changed))}`] : [];
 }
 
 /** The origin's, unless the person asks for another model. */
@@ -178,11 +200,13 @@ class Copier {
   readonly #sessions = new Map<string, string>();
   readonly #notes = new Map<string, { id: string; line: string | null }>();
   #turns = 0;
-  #last: TurnEnd["work"] | undefined;
+  #last: Work | undefined;
 
   constructor(
     private readonly ids: Job["ids"],
     private readonly alias: string,
+    /** That of the last turn. A sync may have given an earlier one up. */
+    private readonly merging: Work["merging"],
   ) {}
 
   sessionIds(origin: string): Job["sessionIds"] {
@@ -211,6 +235,7 @@ class Copier {
     const events: (NewEvent | false)[] = [
       base.commit !== last.base.commit && { type: "task.rebased", task: ids.task, onto: base.commit, base },
       merging !== null &&
+        merging === this.merging &&
         merging !== last.merging && { type: "task.merging", task: ids.task, commit: merging },
       mergedAt === last.mergedAt
         ? commit !== last.files && { type: "workspace.checkpointed", ...ids, commit, complete: true }

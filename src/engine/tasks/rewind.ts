@@ -15,6 +15,7 @@ import {
   awaitPerson,
   findTurn,
   givenAfter,
+  hasOutsideWork,
   type History,
   historyOf,
   messagesAfter,
@@ -73,6 +74,7 @@ export async function checkpointsOf(job: Job): Promise<JournalledCheckpoint[]> {
 export async function rewind(job: Job, to: number | undefined, by: Actor): Promise<string[]> {
   const { id: task, alias } = job.task;
   assertRewindable(job);
+  assertNoSecondShell(job);
   const pick = (checkpoints: JournalledCheckpoint[]): JournalledCheckpoint => {
     const chosen = checkpoints[to ?? checkpoints.length - 2];
     if (chosen) return chosen;
@@ -192,10 +194,11 @@ async function chooseTurn(job: Job, { turn: number, keepFiles }: TurnRewind): Pr
   const changed = await store.changedFiles(turn.work.files, history.now.files);
   // A question's files are the person's own.
   const files = changed.length === 0 ? "same" : keepFiles || kind.readOnly ? "kept" : "restored";
-  if (files === "restored" && turn.work.mergedAt !== history.now.mergedAt)
+  if (files === "restored" && hasOutsideWork(history.now, turn.work))
     throw new Failure(
-      `Since ${turnName(turn.number)}, ${task.alias} has taken in work from outside, which its old files would undo. Add --keep-files, or fork from that turn.`,
+      `Since ${turnName(turn.number)}, ${task.alias} has taken in changes of yours or a newer base, which its old files would undo. Add --keep-files, fork from that turn, or choose a checkpoint of \`pitwall rewind ${task.alias} --list\`.`,
     );
+  if (files === "restored") assertNoSecondShell(job);
   return { history, turn, files, changed };
 }
 
@@ -242,6 +245,12 @@ function assertRewindable(job: Job): void {
   job.assertAllows("rewind");
   if (job.execution.attached)
     throw new Failure(`Someone holds ${job.task.alias}'s shell. Hand it back first.`);
+}
+
+/** It keeps the sandbox up, and with it what the agent left running. */
+function assertNoSecondShell({ task, workspace }: Job): void {
+  if (workspace.hasSecondShell)
+    throw new Failure(`${task.alias} has a second shell. Close it before you take the files back.`);
 }
 
 /** Leaves the task paused, with no step in flight and no call open. */

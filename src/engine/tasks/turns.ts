@@ -44,6 +44,8 @@ export interface Work {
   conflicts: string[];
   /** The last event that brought in work from outside, or 0. */
   mergedAt: number;
+  /** The events at which the person changed the files by a shell or a drop. */
+  edits: number[];
 }
 
 export interface TurnEnd {
@@ -71,13 +73,17 @@ export interface History {
 export function historyOf({ task, journal }: Job): History {
   const events = journal.eventsOf(task.id, { after: 0 });
   const { base } = events.find((event) => event.type === "task.created") ?? task;
-  let now: Work = { files: base.commit, base, head: null, merging: null, conflicts: [], mergedAt: 0 };
+  let now: Work = {
+    ...{ files: base.commit, base, head: null, merging: null },
+    ...{ conflicts: [], mergedAt: 0, edits: [] },
+  };
   const start: TurnEnd = { number: 0, reply: null, askedAt: 0, seq: 0, work: now, until: 0 };
   const turns: TurnEnd[] = [];
   const results = new Map<TurnEnd, number>();
   /** The turns whose files a later checkpoint may still be of. */
   let open: TurnEnd[] = [];
   let [hasBegun, askedAt] = [false, 0];
+  const editOf = editFinder();
   const settle = (until: number): void => {
     for (const turn of open) Object.assign(turn, { work: now, until });
     open = [];
@@ -86,8 +92,9 @@ export function historyOf({ task, journal }: Job): History {
   for (const event of events) {
     const { seq, type } = event;
     const latest = turns.at(-1);
-    if (OUTSIDE_CHANGES.has(type) || type === "tool.started") settle(seq);
-    now = workAfter(now, event);
+    const edit = editOf(event);
+    if (OUTSIDE_CHANGES.has(type) || type === "tool.started" || edit !== null) settle(seq);
+    now = workAfter(edit === null ? now : { ...now, edits: [...now.edits, edit] }, event);
     hasBegun ||= BEGUN.has(type);
     if (!hasBegun) Object.assign(start, { askedAt: seq, seq, work: now, until: seq + 1 });
     if (type === "model.requested") askedAt = seq;
@@ -108,6 +115,11 @@ export function historyOf({ task, journal }: Job): History {
   return { events, turns: [start, ...turns.filter(isWhole)], now };
 }
 
+/** Whether the files have since taken in a merge, or changes of the person's. */
+export function hasOutsideWork(now: Work, since: Work): boolean {
+  return now.mergedAt !== since.mergedAt || now.edits.some((seq) => !since.edits.includes(seq));
+}
+
 export async function listTurns(job: Job): Promise<Turn[]> {
   const { task, journal, store } = job;
   await job.workspace.latestCheckpoint();
@@ -125,7 +137,7 @@ export async function listTurns(job: Job): Promise<Turn[]> {
       reply ? reply.text || reply.calls.map(callLine).join("; ") : task.title,
       SUMMARY_LENGTH,
     ),
-    files: trees[index] === current ? "same" : work.mergedAt === now.mergedAt ? "changed" : "merged",
+    files: trees[index] === current ? "same" : hasOutsideWork(now, work) ? "merged" : "changed",
     messages: messages
       .filter(({ seq }) => seq > askedAt && seq < (turns[index + 1]?.askedAt ?? Infinity))
       .map(({ seq, body }) => ({ seq, text: headline(readable(journal.blobs, body), SUMMARY_LENGTH) })),
@@ -218,6 +230,20 @@ export function awaitPerson(job: Job, by: Actor): void {
   );
 }
 
+/** Give it each event in turn. For a change of the person's, it returns the event by which its checkpoint is listed. */
+function editFinder(): (event: JournalEvent) => number | null {
+  let attachedAt = 0;
+  let visit: number | null = null;
+  return (event) => {
+    if (event.type === "shell.attached") attachedAt = event.seq;
+    if (event.type === "shell.handed") visit = attachedAt;
+    if (event.type === "shell.detached") visit = null;
+    if (event.type === "workspace.checkpointed") return event.byPerson ? event.seq : visit;
+    const isDrop = event.type === "incoming.taken" && event.incoming.kind === "drop" && !event.refused;
+    return isDrop ? event.seq : null;
+  };
+}
+
 function workAfter(work: Work, event: JournalEvent): Work {
   switch (event.type) {
     case "workspace.checkpointed":
@@ -226,6 +252,11 @@ function workAfter(work: Work, event: JournalEvent): Work {
       const mergedAt = event.rewind ? work.mergedAt : event.seq;
       return { ...work, files: event.commit, conflicts: event.conflicts, mergedAt };
     }
+    case "task.rewound":
+      // Only a rewind to a checkpoint undoes them.
+      return event.turn === undefined
+        ? { ...work, edits: work.edits.filter((seq) => seq <= event.to) }
+        : work;
     case "work.accepted":
       return { ...work, head: event.commit, conflicts: [] };
     case "task.rebased":

@@ -157,6 +157,9 @@ export class Workspace {
       journal.append(
         ...events({ type: "workspace.reset", ...this.handle.ids, commit, conflicts: [], rewind: false }),
       );
+      // A second shell is using it now. What the person wrote on the old files would be overwritten unsaved.
+      if (this.hasSecondShell && this.sandbox)
+        await updateClone(this.handle, this.sandbox.control).catch((error: unknown) => console.error(error));
     });
   }
 

@@ -26,7 +26,7 @@ const FILE_OPTIONS: Record<Turn["files"], FieldOption[]> = {
     { value: "restore", meaning: "The files go back too, but for those that git ignores." },
     { value: "keep", meaning: "The files stay as they are, and the agent is told which differ." },
   ],
-  merged: [{ value: "keep", meaning: "The files hold newer work from outside, so they stay as they are." }],
+  merged: [{ value: "keep", meaning: "The files stay, since they hold your changes or a newer base." }],
 };
 
 export function openRewind(cockpit: Cockpit, task: Task): Promise<void> {

@@ -1,6 +1,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import { type BoundModel, type BoundModels, modelOf, promptLimit } from "../../../protocol/models.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
+import { isUndone } from "../../../protocol/turns.ts";
 import type { Bill } from "../../../protocol/values.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import { isServerTool } from "../../services/mcp/servers.ts";
@@ -109,7 +110,8 @@ export class AgentState {
   modelOfLastReply(): BoundModel | null {
     const { journal } = this.services;
     const { task, role } = this.context;
-    const replied = journal.eventsOfType(task.id, "model.replied").at(-1)?.seq ?? 0;
+    const replies = journal.eventsOfType(task.id, "model.replied");
+    const replied = replies.findLast((reply) => !isUndone(task, reply))?.seq ?? 0;
     const asked = journal.eventsOfType(task.id, "model.requested").findLast(({ seq }) => seq < replied);
     const bound =
       journal.eventsOfType(task.id, "task.bound").findLast(({ seq }) => seq < (asked?.seq ?? 0)) ??

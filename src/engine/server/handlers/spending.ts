@@ -29,6 +29,7 @@ export const SPENDING_HANDLERS = {
     const { journal } = connection.engine;
     return [task, ...childrenOf(journal.state, task)]
       .flatMap(({ id }) => journal.eventsOfType(id, "model.replied"))
+      .filter(({ inherited }) => !inherited)
       .sort((a, b) => a.seq - b.seq)
       .map(({ usage: { usd, input, cacheRead, cacheWrite } }) => ({
         usd,

@@ -34,12 +34,22 @@ export function recall(journal: JournalReader): Tool {
 }
 
 function readEvent(journal: JournalReader, task: string, seq: number, offset: number, room: number): string {
-  const [event] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
+  const event = eventNumbered(journal, task, seq);
   if (!event) throw new ToolError(`This task has no event ${seq}. Search with a query.`);
   const text = textOfEvent(journal, event);
   const page = startWithin(text.slice(offset, offset + PAGE_LENGTH), room);
   const end = offset + page.length;
   return page + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
+}
+
+/** A fork's transcript names events by their numbers in its origin. Its copy of one has the same body. */
+function eventNumbered(journal: JournalReader, task: string, seq: number): JournalEvent | undefined {
+  const [own] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
+  const [forked] = journal.eventsOfType(task, "task.forked");
+  if (own || !forked) return own;
+  const original = eventNumbered(journal, forked.from, seq);
+  if (!original || !("body" in original)) return undefined;
+  return journal.eventsOfType(task, original.type).find(({ body }) => body === original.body);
 }
 
 function search(journal: JournalReader, task: string, query: string, room: number): string {
