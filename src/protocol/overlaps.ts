@@ -34,9 +34,16 @@ export interface Comparison {
   conflicts: Conflict[];
   /** Of the latest checkpoint. Null for a task without unlanded changes. */
   diffstat: Diffstat | null;
+  /** The three above are from an earlier comparison, or empty for lack of one: the reply did not wait for a new one. */
+  overlapsStale?: true;
 }
 
 export const NOTHING_TO_COMPARE: Comparison = { overlaps: [], conflicts: [], diffstat: null };
+
+/** Whether asking again could tell more, though no work has changed. */
+export function isIncomplete({ overlaps, overlapsStale }: Comparison): boolean {
+  return overlapsStale ?? overlaps.some(({ conflicts }) => conflicts === null);
+}
 
 /** A task that the person started, and that may yet land something. */
 export function isUnlanded(task: Task): boolean {

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, statSync } from "node:fs";
 import path from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Overlaps } from "../../src/engine/features/overlaps/overlaps.ts";
 import { mergeKey, readChangeSet, sharedFiles, trialMerge } from "../../src/engine/services/git/compare.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { conflictLines, overlapLabel, overlapLines } from "../../src/protocol/present/overlaps.ts";
@@ -42,6 +43,9 @@ test("status shows overlaps and conflicts while tasks run, and follows a landing
     /first +conflicts with t2\n.*t1\n.*overlaps t1, t2\n/,
   );
 
+  const { task: told } = await engine.request("task.say", { task: "t2", text: "Go on" });
+  expect(told).toMatchObject({ overlapsStale: true, conflicts: [{ with: "t1" }] });
+
   await engine.request("task.land", { task: "t1" });
   const snapshot = () =>
     readdirSync(world.repo, { recursive: true }).map((file) => [
@@ -59,7 +63,10 @@ test("status shows overlaps and conflicts while tasks run, and follows a landing
 
   world.commit({ "café.txt": LINES });
   await engine.request("task.archive", { task: "t3" });
-  expect(await engine.request("task.show", { task: "t2" })).toMatchObject({ overlaps: [], conflicts: [] });
+  expect(await engine.request("task.show", { task: "t2", compare: true })).toMatchObject({
+    overlaps: [],
+    conflicts: [],
+  });
   held.open();
 });
 
@@ -91,6 +98,29 @@ test("a plan counts as one task, and what a fork or a later task starts with is 
     ["t4", [{ task: "t3", files: ["other"], conflicts: true }]],
   ]);
   held.open();
+});
+
+test("no action waits for a comparison, and status outlasts one that hangs or fails", async () => {
+  const engine = await localEngine({ script: playbook({ work: [bash("echo x > app"), say("Done.")] }) });
+  const compare = vi.spyOn(Overlaps.prototype, "compare");
+  onTestFinished(() => compare.mockRestore());
+  await engine.run("work");
+  const [overlaps] = compare.mock.contexts;
+  const [[[task]]] = compare.mock.calls;
+  compare.mockClear();
+  await engine.request("task.show", { task: "t1" });
+  await engine.request("task.approvals", { task: "t1", mode: "strict" });
+  expect(compare).not.toHaveBeenCalled();
+
+  const stale = { [task.id]: { diffstat: { files: 1 }, overlapsStale: true } };
+  const jobOf = vi.spyOn(overlaps.jobs, "jobOf");
+  jobOf.mockReturnValueOnce({ workspace: { saved: new Promise(() => {}) } });
+  expect(await overlaps.compare([task], 1)).toMatchObject(stale);
+  jobOf.mockImplementationOnce(() => {
+    throw new Error("The store is gone.");
+  });
+  expect(await overlaps.compare([task])).toMatchObject(stale);
+  expect((await overlaps.compare([task]))[task.id]).not.toHaveProperty("overlapsStale");
 });
 
 test("only what each of two changes does itself is compared", async () => {

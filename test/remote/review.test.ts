@@ -89,10 +89,14 @@ test("a phone shows the facts of status and a huge diff, and keeps its place", a
   expect(await scrolled()).toBe(120);
 });
 
-test("a phone drops a stale error, picks an option, and raises a budget", async () => {
+test("a phone drops a stale error, picks an option, raises a budget, and reads a planner's reasons", async () => {
   const options = ["Keep the old paths, and redirect each of them to its new one for a year", "Drop them"];
+  const subtasks = [{ id: "a", title: "Make a", check: "test -e a" }];
   const world = await createWorld({
-    plays: { routing: [call("ask", { question: "What of the old paths?", options }), say("Dropped.")] },
+    plays: {
+      routing: [call("ask", { question: "What of the old paths?", options }), say("Dropped.")],
+      Split: [call("plan", { subtasks }, "One part is <b>enough</b>.")],
+    },
   });
   const { page, ...phone } = await openPhone(await pair(world));
   await phone.tap("link", "New task");
@@ -119,4 +123,9 @@ test("a phone drops a stale error, picks an option, and raises a budget", async 
   await phone.see("Dropped.");
   await phone.see("done, no changes");
   expect(world.heard()).toContain("Drop them");
+
+  await direct(world).run("Split the work", { plan: true });
+  await phone.tap("link", "Inbox");
+  await phone.see("The planner says");
+  expect(await page.locator("blockquote").innerText()).toContain("One part is <b>enough</b>.");
 });

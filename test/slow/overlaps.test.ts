@@ -41,7 +41,7 @@ test("100 tasks, two of 5,000 files: a request has a limit of merges, and a repe
   async function look() {
     const [started, stalls] = [performance.now(), monitorEventLoopDelay()];
     stalls.enable();
-    const comparisons = await overlaps.compare(Object.values(tasks));
+    const comparisons = await overlaps.compare(Object.values(tasks), 600_000);
     console.log(
       `${Math.round(performance.now() - started)} ms, longest stall ${Math.round(stalls.max / 1e6)} ms`,
     );

@@ -52,13 +52,14 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
 async function runUnattended(client: Client, started: TaskView[], options: JsonOption): Promise<void> {
   printStderr("With nobody to ask, the demo answers yes to its own approvals, and picks the first option.");
   await showProgress(client, started);
-  const tasks = await Promise.all(started.map((task) => approveToTheEnd(client, task)));
+  await Promise.all(started.map((task) => approveToTheEnd(client, task)));
+  const tasks = await client.request("task.list", {});
   print(options, tasks, () => [BANNER, ...tasks.flatMap((task) => ["", ...taskReport(task)])]);
   if (options.json) printStderr(BANNER);
   if (!tasks.every(({ verified }) => verified)) process.exitCode = EXIT.failed;
 }
 
-async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0): Promise<TaskView> {
+async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0): Promise<void> {
   const { task, after } = await follow(client, uid, {
     after: seen,
     onEntry(entry) {
@@ -69,7 +70,7 @@ async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0):
     until: ({ state }) => !isActive(state),
   });
   const approval = (await client.request("approval.list", {})).find((pending) => pending.task === id);
-  if (!approval) return task;
+  if (!approval) return;
   const option = approval.options?.length ? 1 : undefined;
   await client.request("approval.answer", { approval: approval.id, answer: "once", option });
   return approveToTheEnd(client, task, after);

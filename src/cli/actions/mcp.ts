@@ -117,7 +117,8 @@ export const TOOLS: Record<string, Tool> = {
           client.request("task.wait", { task: uid }),
           sleep(seconds * 1000, undefined, { ref: false }),
         ]);
-      const [{ task: view, entries }, memory, approvals] = await Promise.all([
+      const [view, { entries }, memory, approvals] = await Promise.all([
+        client.request("task.show", { task: uid, compare: true }),
         client.request("task.log", { task: uid, limit: EVENTS_READ }),
         client.request("task.memory", { task: uid }),
         client.request("approval.list", {}),

@@ -1,8 +1,9 @@
 import type { Client } from "../../protocol/client.ts";
+import { isIncomplete } from "../../protocol/overlaps.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskReport, taskTable } from "../shared/describe.ts";
-import { type JsonOption, print, printJson } from "../shared/output.ts";
+import { type JsonOption, print, printJson, printStderr } from "../shared/output.ts";
 
 type Options = JsonOption & { all?: boolean; archived?: boolean };
 
@@ -21,7 +22,7 @@ export const status = defineCommand<Options>({
 });
 
 async function showOne(client: Client, name: string, options: Options): Promise<void> {
-  const task = await client.request("task.show", { task: name });
+  const task = await client.request("task.show", { task: name, compare: true });
   task.drift = (await client.request("task.drift", { task: task.uid }))[task.uid];
   if (options.json) return printJson(task);
   const [memory, budget] = await Promise.all([
@@ -37,6 +38,8 @@ async function showAll(client: Client, options: Options): Promise<void> {
     client.request("task.drift", {}),
   ]);
   for (const task of tasks) task.drift = drift[task.uid];
+  if (tasks.some(isIncomplete))
+    printStderr("Overlaps are still being compared. Ask again for the rest.", "dim");
   if (tasks.length > 0 || options.json) return print(options, tasks, () => taskTable(tasks));
   const { length } = await client.request("task.list", { allProjects: options.all, archived: true });
   const none = length > 0 ? `No open tasks; --archived lists ${length} more.` : "No tasks yet.";

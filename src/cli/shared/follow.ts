@@ -74,7 +74,9 @@ export async function followAndReport(
   if (options.detach) return print(options, started, () => [`${opening} Watch it with \`pitwall\`.`]);
   printStderr(`${opening} Ctrl-C stops following it; the task goes on.`, "dim");
   const ended = await followToTheEnd(client, started, after);
-  const task = { ...ended, ...(await client.request("task.overlaps", { task: ended.uid }))[ended.uid] };
+  // The engine may be stopping, and the report is due all the same.
+  const comparisons = await client.request("task.overlaps", { task: ended.uid }).catch(() => null);
+  const task: TaskView = { ...ended, ...(comparisons ? comparisons[ended.uid] : { overlapsStale: true }) };
   const { id, state, result } = task;
   const isAnswer = actionsOf(task).answers && state === "done";
   const showsReply = state === "done" || (task.waitsFor === "turn" && !hasTerminal());

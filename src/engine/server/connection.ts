@@ -3,7 +3,7 @@ import { z } from "zod";
 import { type CommandName, COMMANDS, type Params, type Results } from "../../protocol/commands.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
-import type { TaskView } from "../../protocol/views.ts";
+import { type TaskView, taskView } from "../../protocol/views.ts";
 import type { Pushes, Reply, Transport } from "../../protocol/wire.ts";
 import { SandboxError, type TerminalSize } from "../../sandbox/sandbox.ts";
 import { explainError } from "../services/errors.ts";
@@ -11,7 +11,7 @@ import { readableTrees } from "../services/git/filter-records.ts";
 import { wholePatch } from "../services/git/patch.ts";
 import type { Store } from "../services/git/store.ts";
 import type { AttachedShell } from "../tasks/attach.ts";
-import { type CommandContext, findTask, type Handlers, viewOf } from "../tasks/handlers.ts";
+import { type CommandContext, findTask, type Handlers } from "../tasks/handlers.ts";
 import type { Caller, Job } from "../tasks/job.ts";
 import type { Engine } from "./engine.ts";
 
@@ -78,12 +78,8 @@ export class Connection implements CommandContext {
     return this.engine.scheduler.jobOf((await findTask(this.engine.journal.state, name, this.caller.cwd)).id);
   }
 
-  async view(job: Job): Promise<TaskView> {
-    const view = viewOf(job);
-    // A client that follows the journal asks for the overlaps apart, so that its actions never wait for a merge.
-    return this.unsubscribe
-      ? view
-      : { ...view, ...(await this.engine.overlaps.compare([job.task]))[view.uid] };
+  view({ journal, task }: Job): TaskView {
+    return taskView(journal.state, task, this.engine.overlaps.lastKnown(task));
   }
 
   push<Name extends keyof Pushes>(push: Name, data: Pushes[Name]): void {

@@ -17,8 +17,8 @@ export interface CommandContext {
   readonly gone: AbortSignal;
   /** Finds a task by its alias, its id or words of its title. */
   job(name: string): Promise<Job>;
-  /** The task as a reply shows it, with its overlaps. */
-  view(job: Job): Promise<TaskView>;
+  /** The task as a reply shows it, with the overlaps that are known. No action waits for a comparison. */
+  view(job: Job): TaskView;
 }
 
 export type Handlers<Context = CommandContext> = {
@@ -36,7 +36,7 @@ export async function onTask<Result>(
   act: (job: Job) => Promise<Result>,
 ): Promise<Result & { task: TaskView }> {
   const job = await context.job(task);
-  return { ...(await act(job)), task: await context.view(job) };
+  return { ...(await act(job)), task: context.view(job) };
 }
 
 /** Like `onTask`, for an action that returns only notices. */

@@ -50,7 +50,7 @@ export function taskFacts(task: TaskView, { memory, budget }: TaskExtras = {}): 
     branch: task.hasBranch ? [task.branch] : [],
     base: drift?.behind ? [driftLine(drift)] : [],
     conflict: conflictLines(task),
-    overlap: overlapLines(task),
+    overlap: [...overlapLines(task), ...(task.overlapsStale ? ["the latest work is not compared yet"] : [])],
     review: line(task.pullRequest),
     package: line(task.package),
     check: line(task.check),

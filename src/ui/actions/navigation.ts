@@ -1,6 +1,6 @@
 import { inboxOf } from "../../protocol/present/groups.ts";
-import { pagesOf, shownPlaces } from "../state/places.ts";
-import { focusOn, groupsOf, withSelection } from "../state/selection.ts";
+import { isListFolded, pagesOf, shownPlaces } from "../state/places.ts";
+import { filteredTasks, focusOn, groupsOf, withSelection } from "../state/selection.ts";
 import { INITIAL_VIEW_STATE } from "../state/sheet.ts";
 import type { Cockpit } from "../state/store.ts";
 import { clamp } from "../terminal/layout.ts";
@@ -10,8 +10,13 @@ export function select({ store }: Cockpit, task: string): void {
 }
 
 export function stepList(cockpit: Cockpit, distance: number): void {
-  const listed = groupsOf(cockpit.store.getState()).flatMap(({ tasks }) => tasks.map(({ id }) => id));
-  step(cockpit, listed, distance);
+  const state = cockpit.store.getState();
+  const listed = isListFolded(state) ? filteredTasks(state) : groupsOf(state).flatMap(({ tasks }) => tasks);
+  step(
+    cockpit,
+    listed.map(({ id }) => id),
+    distance,
+  );
 }
 
 export function stepPanes(cockpit: Cockpit, distance: number): void {

@@ -11,6 +11,7 @@ import { activeForm, type Field, messageField } from "../state/dialogs.ts";
 import { draftOf, textOf } from "../state/draft.ts";
 import { type TaskChoices, unsentMessages, withLatest } from "../state/history.ts";
 import { keyOf } from "../state/keymap.ts";
+import { isOffPage } from "../state/places.ts";
 import { withSelection } from "../state/selection.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
 import { styled } from "../text/lines.ts";
@@ -229,9 +230,12 @@ async function start(cockpit: Cockpit, params: Params<"task.start">): Promise<vo
   const stayed = trackScreen(cockpit);
   const attachments = attachmentsOf(cockpit, params.goal);
   const outcome = await cockpit.client.request("task.start", { ...params, ...attachments });
-  if (stayed())
-    cockpit.store.setState((state) => ({ ...withSelection(state, outcome.task.uid), inbox: false }));
-  acknowledge(cockpit, outcome, `Started ${outcome.task.id}.`);
+  const { id, uid } = outcome.task;
+  // Turning to its page would hide the tasks that are at work.
+  const isElsewhere = isOffPage(cockpit.store.getState(), uid);
+  if (stayed() && !isElsewhere)
+    cockpit.store.setState((state) => ({ ...withSelection(state, uid), inbox: false }));
+  acknowledge(cockpit, outcome, `Started ${id}${isElsewhere ? ", on another page" : ""}.`);
 }
 
 function openCheckForm(cockpit: Cockpit): void {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { workVersion } from "../../protocol/overlaps.ts";
+import { isIncomplete, workVersion } from "../../protocol/overlaps.ts";
 import { indexProgress } from "../../protocol/present/reports.ts";
 import type { Cockpit } from "../state/store.ts";
 
@@ -49,9 +49,12 @@ export function pollOverlaps(cockpit: Cockpit): () => void {
     const version = workVersion(store.getState().engine);
     if (version !== asked.version || (version !== "" && Date.now() - asked.at > DRIFT_POLL_MS)) {
       const comparisons = await cockpit.client.request("task.overlaps", {}).catch(() => null);
-      if (comparisons) asked = { version, at: Date.now() };
-      if (comparisons && !isDeepStrictEqual(comparisons, store.getState().comparisons))
-        store.setState({ comparisons });
+      if (comparisons) {
+        const isNew = !isDeepStrictEqual(comparisons, store.getState().comparisons);
+        if (isNew) store.setState({ comparisons });
+        // While the engine is catching up, it is asked again at once.
+        if (!isNew || !Object.values(comparisons).some(isIncomplete)) asked = { version, at: Date.now() };
+      }
     }
     if (!stopped) timer = setTimeout(() => void poll(), OVERLAPS_REST_MS);
   }

@@ -24,6 +24,8 @@ import { statusRows, subtaskMark } from "./status.ts";
 /** A pane that is narrower or lower than this shows only the terminal's latest command. */
 const SMALL_PANE = { width: 60, height: 14 };
 const COMMAND_ROW = /^\S+ \$ \S/;
+/** The status row says these while they hold. */
+const IN_STATUS = new Set<LogEntry["type"]>(["task.moved", "setup.started"]);
 
 export const VOICE_STYLES: Record<Narration["voice"], { mark: string; styles: Style[] }> = {
   person: { mark: "› ", styles: ["bold"] },
@@ -37,13 +39,14 @@ export const VOICE_STYLES: Record<Narration["voice"], { mark: string; styles: St
 /** The task's status, the end of its conversation, and its terminal if it has a sandbox. */
 export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): string[] {
   const { task } = taskSnapshot;
-  const status = statusRows(taskSnapshot, width).slice(0, Math.max(1, height - 1));
+  const isLow = height < SMALL_PANE.height;
+  const status = statusRows(taskSnapshot, width, !isLow).slice(0, Math.max(1, height - 1));
   const room = height - status.length;
   if (isCoordinating(task) || (task.plan && task.state === "done"))
     return [...status, ...planRows(taskSnapshot, width, room)];
   // In a small pane, the end of a done task's conversation would hold little but the check.
   if (task.state === "done" && room < 8) return [...status, ...previewRows(taskSnapshot, width, room)];
-  const isSmall = width < SMALL_PANE.width || height < SMALL_PANE.height;
+  const isSmall = isLow || width < SMALL_PANE.width;
   const screen = (isSmall ? latestCommand : screenOf)(taskSnapshot);
   if (!screen) return [...status, ...conversationTail(taskSnapshot, width, room)];
 
@@ -113,10 +116,10 @@ function planRows({ state: { engine }, task }: TaskSnapshot, width: number, room
     );
 }
 
-/** The person's and the agent's words in full, and other entries in one row. Output and state changes are shown elsewhere. */
+/** The person's and the agent's words in full, and other entries in one row. Output is shown elsewhere. */
 const entryRows = memoizeByWidth((entry: LogEntry, width): string[] => {
   const narration = narrate(entry);
-  if (!narration?.text.trim() || narration.voice === "output" || entry.type === "task.moved") return [];
+  if (!narration?.text.trim() || narration.voice === "output" || IN_STATUS.has(entry.type)) return [];
   const { mark, styles } = VOICE_STYLES[narration.voice];
   const text = narration.text.trim();
   const spoken = narration.voice === "person" || narration.voice === "agent";

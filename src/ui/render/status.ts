@@ -77,7 +77,11 @@ export function queuedMessages({ messages }: Task): number {
 }
 
 /** The task's status and activity, then its queued messages, findings and results. */
-export function statusRows({ state, task, live, now }: TaskSnapshot, width: number): string[] {
+export function statusRows(
+  { state, task, live, now }: TaskSnapshot,
+  width: number,
+  namesBranch = true,
+): string[] {
   const { mark, colour } = STATE_STYLES[task.state];
   const running = task.state === "running";
   const [status, ...details] = statusWords(task);
@@ -110,7 +114,7 @@ export function statusRows({ state, task, live, now }: TaskSnapshot, width: numb
       ? [styled(truncate(`› ${plural(queued, "message")} queued${interrupt}`, width), "yellow")]
       : []),
     ...task.findings.map((finding) => styled(truncate(`! ${safeLine(finding)}`, width), "yellow")),
-    ...(task.state === "done" ? doneRows(task, width) : []),
+    ...(task.state === "done" ? doneRows(task, width, namesBranch) : []),
     ...(task.pullRequest ? [truncate(`${dim("→")} ${safeLine(task.pullRequest.url)}`, width)] : []),
     ...(drift?.behind
       ? [dim(truncate(`${safeLine(driftLine(drift))}; ${keyOf(state, "branch.sync")} syncs`, width))]
@@ -200,9 +204,11 @@ function modelRows(task: Task, project: ProjectView | null, width: number): stri
   return news ? [styled(truncate(`on ${safeLine(news)}`, width), on.onFallback ? "yellow" : "dim")] : [];
 }
 
-function doneRows({ exported, branch, reason }: Task, width: number): string[] {
+function doneRows({ exported, branch, reason }: Task, width: number, namesBranch: boolean): string[] {
   return [
-    ...(exported === null ? [] : [truncate(`${dim("→")} ${styled(safeLine(branch), "green")}`, width)]),
+    ...(exported === null || !namesBranch
+      ? []
+      : [truncate(`${dim("→")} ${styled(safeLine(branch), "green")}`, width)]),
     ...(reason === null ? [] : paragraph(reason, width)),
   ];
 }

@@ -51,14 +51,12 @@ export const listPage = memoizeByArguments((state: CockpitState, width: number, 
   };
 });
 
-/** The list in one row: each task's mark and id, as many as fit around the selected one, and the counts. */
+/** The list in one row, oldest first: each task's mark and id, as many as fit around the selected one, and the counts. */
 export const listStrip = memoizeByWidth((state: CockpitState, width): { task?: Task; text: string }[] => {
   const call = `${styled(keyOf(state, "overview.list"), "bold", "cyan")} list`;
   const counts = listCounts(state);
   const end = ` ${(width < 60 ? counts.slice(-1) : [...counts, call]).join(dim(" · "))} `;
-  const items = groupsOf(state).flatMap(({ tasks }) =>
-    tasks.map((task) => ({ task, text: stripItem(state, task) })),
-  );
+  const items = filteredTasks(state).map((task) => ({ task, text: stripItem(state, task) }));
   const widthOfAll = (some: { text: string }[]): number => widthOf(some.map(({ text }) => text).join(""));
   const room = width - widthOf(STRIP_TITLE) - widthOf(end);
 

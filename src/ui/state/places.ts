@@ -7,7 +7,7 @@ import { awaitsLanding, filterText } from "./filter.ts";
 import { filteredTasks, tasksInOrder } from "./selection.ts";
 import type { CockpitState } from "./store.ts";
 
-// Which task's pane has which place. A pane on screen never changes its place. Tasks are named by global id.
+// Which task's pane has which place. A pane on screen keeps it, unless half the page has emptied. Tasks are named by global id.
 
 /** The task in each of a page's places, which `tile` lays out. */
 type Page = (string | null)[];
@@ -28,6 +28,9 @@ export interface OverviewState {
   /** The list has the whole screen. */
   showsList: boolean;
 }
+
+/** A little under a half, since the grid may have an odd number of rows. */
+const MAX_UNUSED = 0.44;
 
 const NO_PLACES: Places = { pages: [], page: 0 };
 
@@ -94,6 +97,24 @@ export function overviewAreas({ size: { cols, rows }, banner }: CockpitState): [
   return splitOverview({ x: 0, y, width: cols, height: rows - y - 1 });
 }
 
+/** The list is one row, without groups. */
+export function isListFolded(state: CockpitState): boolean {
+  return !state.overview.showsList && !state.displayOptions.plain && overviewAreas(state)[0].height === 1;
+}
+
+/** Whether selecting a new task would turn the page. The cockpit may not have heard of the task yet. */
+export function isOffPage(state: CockpitState, task: string): boolean {
+  const { engine, zoom, overview, displayOptions } = state;
+  if (zoom || overview.showsList || displayOptions.plain) return false;
+  const { pages, page } = shownPlaces(state);
+  const shown = pages[page] ?? [null];
+  if (pages.some((each) => each.includes(task))) return !shown.includes(task);
+  return shown.every((id) => {
+    const holder = engine.tasks[id ?? ""];
+    return holder && (!isFinished(holder.state) || overview.pinned.includes(holder.id));
+  });
+}
+
 /** One place stays for the tasks that are not pinned. */
 export function maxPins(state: CockpitState): number {
   return panesPerPage(overviewAreas(state)[1]) - 1;
@@ -145,7 +166,15 @@ function assign(state: CockpitState, before: Places, tasks: Task[], since: numbe
   }
   const [first = []] = pages;
   for (const id of spare.toReversed()) if (!placed.has(id) && first.includes(null)) seat(id, first);
-  if (placed.size === 0) for (const page of pages) putInReadingOrder(page, tasks, grid);
+  for (const page of pages) {
+    if (placed.size === 0)
+      putInReadingOrder(
+        page,
+        tasks.map(({ id }) => id).filter((id) => page.includes(id)),
+        grid,
+      );
+    if (pins.length === 0) closeUp(page, grid);
+  }
 
   const used = pages.filter((page) => page.some((id) => id !== null && !pins.includes(id)));
   const left = used.length > 0 ? used : [first];
@@ -170,8 +199,17 @@ function withoutStrays({ pages, page }: Places, wanted: Set<string>, pins: strin
   return pages.length === 0 ? [own] : pages.map((other) => (other === shown ? own : copy(other)));
 }
 
-function putInReadingOrder(page: Page, tasks: Task[], grid: Rect): void {
-  const inOrder = tasks.filter(({ id }) => page.includes(id));
-  for (const [index, { place }] of tile(grid, takenPlaces(page)).entries())
-    page[place] = inOrder[index]?.id ?? null;
+function putInReadingOrder(page: Page, ids: string[], grid: Rect): void {
+  for (const [index, { place }] of tile(grid, takenPlaces(page)).entries()) page[place] = ids[index] ?? null;
+}
+
+/** Once holes take about half of the grid, the panes that are left share it anew, in the same order. */
+function closeUp(page: Page, grid: Rect): void {
+  const area = ({ width, height }: Rect): number => width * height;
+  const tiles = tile(grid, takenPlaces(page));
+  const unused = tiles.reduce((sum, { place, rect }) => sum + (page[place] ? 0 : area(rect)), 0);
+  if (unused < MAX_UNUSED * area(grid)) return;
+  const ids = tiles.flatMap(({ place }) => page[place] ?? []);
+  page.fill(null).splice(0, ids.length, ...ids);
+  putInReadingOrder(page, ids, grid);
 }

@@ -2,7 +2,14 @@
 // workspace, and leaves diffs and merges to git processes.
 import { setImmediate as breathe, setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { type Comparison, type Conflict, type Diffstat, isUnlanded } from "../../../protocol/overlaps.ts";
+import {
+  type Comparison,
+  type Conflict,
+  type Diffstat,
+  isIncomplete,
+  isUnlanded,
+  NOTHING_TO_COMPARE,
+} from "../../../protocol/overlaps.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { actionsOf } from "../../../protocol/present/actions.ts";
 import type { Task } from "../../../protocol/state.ts";
@@ -31,9 +38,11 @@ import { Forks } from "./forks.ts";
 const MAX_TASKS = 200;
 /** New merges between tasks for one request. The next request goes on with the rest. */
 const MAX_MERGES = 300;
+const MAX_WAIT_MS = 5000;
 const MAX_FILES_LISTED = 100;
 const MAX_FILES_CACHED = 600_000;
 const MAX_MERGES_CACHED = 50_000;
+const MAX_TASKS_CACHED = 2000;
 /** How long to wait for checkpoints that are being taken. */
 const CHECKPOINT_WAIT_MS = 2000;
 
@@ -67,6 +76,8 @@ export class Overlaps {
   readonly #shared = new WeakMap<ChangeSet, WeakMap<ChangeSet, FileList & { key: string }>>();
   /** The conflicts, by `mergeKey`. */
   readonly #merges = new LRUCache<string, Promise<FileList>>({ max: MAX_MERGES_CACHED });
+  /** By task id. */
+  readonly #latest = new LRUCache<string, Comparison>({ max: MAX_TASKS_CACHED });
   readonly #forks: Forks;
 
   constructor(
@@ -76,17 +87,51 @@ export class Overlaps {
     this.#forks = new Forks(journal);
   }
 
-  /** By task id, for those of `tasks` that have unlanded changes. */
-  async compare(tasks: Task[]): Promise<Record<string, Comparison>> {
-    const wanted = new Set(tasks.filter(mayLand).map(({ id }) => id));
-    const comparisons: Record<string, Comparison> = {};
-    const round: Round = { mergesLeft: MAX_MERGES, sources: new Map() };
-    for (const project of new Set(tasks.filter(mayLand).map((task) => task.project))) {
+  /**
+   * By task id, for those of `tasks` that have unlanded changes. It never fails, and answers within `waitMs` with
+   * what is known by then. The work goes on, so that the next request finds more.
+   */
+  async compare(tasks: Task[], waitMs = MAX_WAIT_MS): Promise<Record<string, Comparison>> {
+    const wanted = tasks.filter(mayLand);
+    const found = new Map<string, Comparison | undefined>();
+    await Promise.race([
+      this.#refresh(wanted, found).catch(logged),
+      sleep(waitMs, undefined, { ref: false }),
+    ]);
+    return Object.fromEntries(
+      wanted.flatMap((task) => {
+        const comparison = found.has(task.id) ? found.get(task.id) : this.lastKnown(task);
+        return comparison ? [[task.id, comparison]] : [];
+      }),
+    );
+  }
+
+  /** What the last request found, marked as stale. It runs no git. */
+  lastKnown(task: Task): Comparison {
+    if (!mayLand(task)) return NOTHING_TO_COMPARE;
+    return { ...(this.#latest.get(task.id) ?? NOTHING_TO_COMPARE), overlapsStale: true };
+  }
+
+  /** Fills `found` as it goes. A task without changes gets `undefined`. */
+  async #refresh(tasks: Task[], found: Map<string, Comparison | undefined>): Promise<void> {
+    const note = (id: string, comparison?: Comparison): void => {
+      found.set(id, comparison);
+      this.#latest.set(id, comparison);
+    };
+    const round: Round = { mergesLeft: 0, sources: new Map() };
+    const untried: [Work, Work[]][] = [];
+    for (const project of new Set(tasks.map((task) => task.project))) {
       const works = await this.#worksOf(project);
-      for (const work of works.filter(({ job }) => wanted.has(job.task.id)))
-        comparisons[work.job.task.id] = await this.#compareOne(work, works, round);
+      for (const { id } of tasks.filter((task) => task.project === project)) {
+        const work = works.find(({ job }) => job.task.id === id);
+        const comparison = work && (await this.#compareOne(work, works, round));
+        note(id, comparison);
+        if (work && comparison && isIncomplete(comparison)) untried.push([work, works]);
+      }
     }
-    return comparisons;
+    // Merges between tasks take longest, so they come once every task has its overlaps.
+    round.mergesLeft = MAX_MERGES;
+    for (const [work, works] of untried) note(work.job.task.id, await this.#compareOne(work, works, round));
   }
 
   async #worksOf(project: string): Promise<Work[]> {

@@ -3,7 +3,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { isActive, type Task } from "../../../protocol/state.ts";
-import { approvalView, type CheckRun, taskView } from "../../../protocol/views.ts";
+import { approvalView, type CheckRun, type TaskView, taskView } from "../../../protocol/views.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { readableTrees } from "../../services/git/filter-records.ts";
 import { Git } from "../../services/git/git.ts";
@@ -12,10 +12,11 @@ import { logEntryOf, readable, replyDetails } from "../../services/model/message
 import { knownProject } from "../../services/settings.ts";
 import { viewOf } from "../../tasks/handlers.ts";
 import { changesOf, lookAtBranches } from "../../tasks/incoming/edits.ts";
+import type { Job } from "../../tasks/job.ts";
 import { checkpointsOf } from "../../tasks/rewind.ts";
 import { driftOf } from "../../tasks/sync.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
-import type { ServerHandlers } from "../connection.ts";
+import type { Connection, ServerHandlers } from "../connection.ts";
 
 // Commands that only look at tasks.
 
@@ -41,18 +42,18 @@ export const INSPECTION_HANDLERS = {
     return tasks.map((task) => taskView(state, task, comparisons[task.id]));
   },
 
-  async "task.show"({ task }, connection) {
+  async "task.show"({ task, compare }, connection) {
     const job = await connection.job(task);
     await lookAtBranches(connection.engine, [job.task]);
     if (job.task.state === "done") await connection.engine.beforeShowingTasks(job.task.project);
-    return connection.view(job);
+    return compare ? comparedView(connection, job) : connection.view(job);
   },
 
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
     await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
     await lookAtBranches(connection.engine, [job.task]);
-    return connection.view(job);
+    return comparedView(connection, job);
   },
 
   async "task.log"({ task, wait, own, details, ...range }, connection) {
@@ -163,3 +164,9 @@ export const INSPECTION_HANDLERS = {
     return (await job.store.list(["ls-tree", "-r", "-z", "--name-only", commit])).slice(0, MAX_FILES);
   },
 } satisfies Partial<ServerHandlers>;
+
+async function comparedView({ engine }: Connection, { journal, task }: Job): Promise<TaskView> {
+  // The state of now, since the task may go on during the comparison.
+  const view = taskView(journal.state, task);
+  return { ...view, ...(await engine.overlaps.compare([task]))[task.id] };
+}

@@ -85,7 +85,7 @@ export const TASK_HANDLERS = {
       notices.push(`${job.task.alias} is paused, and goes on when you resume it.`);
     return {
       approval: approvalView(journal.state, approval),
-      task: await connection.view(scheduler.jobOf(job.root.id)),
+      task: connection.view(scheduler.jobOf(job.root.id)),
       notices,
     };
   },
