@@ -32,7 +32,7 @@ export const TASK_HANDLERS = {
     steer(connection, task, (job) => say(job, text, connection.caller, attachments)),
 
   "task.takeBack": ({ task }, connection) =>
-    onTask(connection, task, (job) => Promise.resolve(takeBack(job, connection.caller.actor))),
+    onTask(connection, task, (job) => takeBack(job, connection.caller.actor)),
 
   "task.approvals": ({ task, mode }, connection) =>
     steer(connection, task, (job) => changeApprovalMode(job, mode, connection.caller.actor)),
