@@ -113,10 +113,10 @@ test("no action waits for a comparison, and status outlasts one that hangs or fa
   expect(compare).not.toHaveBeenCalled();
 
   const stale = { [task.id]: { diffstat: { files: 1 }, overlapsStale: true } };
-  const jobOf = vi.spyOn(overlaps.jobs, "jobOf");
-  jobOf.mockReturnValueOnce({ workspace: { saved: new Promise(() => {}) } });
-  expect(await overlaps.compare([task], 1)).toMatchObject(stale);
-  jobOf.mockImplementationOnce(() => {
+  const git = vi.spyOn(Git.prototype, "attempt").mockReturnValueOnce(new Promise(() => {}));
+  expect(await overlaps.compare([task], 200)).toMatchObject(stale);
+  git.mockRestore();
+  vi.spyOn(overlaps.jobs, "jobOf").mockImplementationOnce(() => {
     throw new Error("The store is gone.");
   });
   expect(await overlaps.compare([task])).toMatchObject(stale);

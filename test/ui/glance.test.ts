@@ -77,7 +77,7 @@ describe.for([
     await ui.press(...keys);
     print();
     const screen = await ui.sees(...ready);
-    expect(screen).not.toContain("workspace $ python3");
+    expect(screen).not.toMatch(/workspace \$ python3|Setting up/);
     for (const row of screen.split("\n").filter((line) => /^[╭│╰┏┃┗]/.test(line)))
       expect(stringWidth(row)).toBe(cols);
     await expect(`${screen}\n`).toMatchFileSnapshot(`screens/glance-${name}-${cols}x${rows}.txt`);
@@ -100,6 +100,60 @@ test("a new task takes a free place, then that of a finished one, and work to la
   await ui.loses("Job 1");
   // Its place goes to the work that has yet to land.
   expect(panesOn(await ui.sees("t2 Job 2"))).toEqual(["t2", "t6", "t5", "t4"]);
+});
+
+test("panes leave a small hole alone, and close up once half the screen is empty", async () => {
+  const { engine, tasks } = crew(4);
+  const ui = await openOn(engine);
+  async function land(index: number) {
+    tasks[index].finish();
+    tasks[index].append("task.archived", { by: null });
+    await ui.loses(`Job ${index + 1}`);
+  }
+  await land(0);
+  await ui.sees("starts a task here");
+  await land(2);
+  await ui.loses("starts a task here");
+  await ui.sees(/\n[╭┏] t2 Job 2 .* t4 Job 4/);
+  await land(1);
+  await ui.sees(/\n┏ t4 Job 4 ━+┓\n/);
+  engine.addTask("Job 5");
+  await ui.sees(/\n┏ t4 Job 4 .* t5 Job 5/);
+});
+
+test("a task that starts beyond a full page leaves it on screen, and no state reorders the folded list", async () => {
+  const { engine, tasks } = crew(4);
+  const ui = await openOn(engine);
+  await ui.press("c", "Job 5", ENTER);
+  expect(panesOn(await ui.sees("Started t5, on another page", "page 1/2"))).toEqual(["t1", "t2", "t3", "t4"]);
+
+  tasks[0].finish();
+  tasks[2].move("paused", "The engine stopped.");
+  await ui.sees(/✓ t1 +● t2 +‖ t3 +● t4 +. t5/);
+  for (const next of ["t2", "t3", "t4"]) {
+    await ui.press("\t");
+    await ui.sees(`┏ ${next}`);
+  }
+});
+
+test("a small pane gives the row of its branch to a result that needs it", async () => {
+  const { engine, tasks } = crew(4);
+  const ui = await openOn(engine);
+  const text = "A long report. ".repeat(40);
+  const { usage } = engine.state.tasks[tasks[0].id];
+  tasks[0].append("model.replied", { text, content: text, calls: [], final: true, usage });
+  for (const task of tasks.slice(0, 2)) task.finish();
+  expect(await ui.sees("→ pitwall/t2")).not.toContain("pitwall/t1");
+});
+
+test("a waiting pane that a request covers shows the agent's words, and not a bare prompt", async () => {
+  const { engine, tasks } = crew(4);
+  tasks[3].reply("I will deploy.");
+  tasks[3].ask("make deploy");
+  const ui = await openOn(engine, { banner: "A banner ".repeat(12) });
+  tasks[3].show({ screen: ["workspace $"] });
+  tasks[0].show({ screen: ["ok 12 passed"] });
+  expect(await ui.sees("ok 12 passed")).not.toContain("workspace $");
 });
 
 test("a pinned pane stays on every page, also once its task has ended", async () => {

@@ -10,7 +10,10 @@ test("the cockpit asks for overlaps when work changes, and seldom otherwise", as
   const engine = new FakeEngine();
   const task = engine.addTask("Fix the cart");
   let files = 0;
-  engine.handlers["task.overlaps"] = () => ({ [task.id]: { diffstat: { files } } });
+  let overlapsStale: true | undefined = undefined;
+  engine.handlers["task.overlaps"] = () => ({
+    [task.id]: { overlaps: [], diffstat: { files }, overlapsStale },
+  });
   const cockpit = createCockpit(
     engine.connect(),
     { now: () => engine.now },
@@ -33,4 +36,8 @@ test("the cockpit asks for overlaps when work changes, and seldom otherwise", as
   files = 3;
   expect(await after(2000)).toEqual([2, 3]);
   expect(await after(16_000)).toEqual([3, 3]);
+
+  // An incomplete answer is asked for again at once, but only while that brings something new.
+  overlapsStale = true;
+  expect(await after(16_000)).toEqual([5, 3]);
 });

@@ -105,9 +105,15 @@ test("whatever happens to other tasks or docks below, a pane keeps its corner, a
       const turned =
         before.selected !== after.selected &&
         !pagesOf(before)[shownPlaces(before).page]?.includes(after.selected);
+      // Panes close up when one has left half of the page empty.
+      const closedUp =
+        shown.length < (pagesOf(before)[shownPlaces(before).page]?.length ?? 0) &&
+        sceneOf(after).holes.length === 0;
       for (const [id, corner] of was) {
         const isOpen = ["running", "waiting"].includes(after.engine.tasks[id].state);
-        if (is.has(id) && (!turned || isOpen || pinned.includes(id))) expect(is.get(id)).toEqual(corner);
+        const mayMove = pinned.length === 0 && (closedUp || before.overview.pinned.length > 0);
+        if (is.has(id) && !mayMove && (!turned || isOpen || pinned.includes(id)))
+          expect(is.get(id)).toEqual(corner);
         if (isOpen && !turned && before.overview.pinned.length <= pinned.length) expect(shown).toContain(id);
       }
       expect(shown).toEqual(expect.arrayContaining([...pinned, ...(after.selected ? [after.selected] : [])]));

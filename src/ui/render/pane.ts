@@ -40,7 +40,13 @@ export const VOICE_STYLES: Record<Narration["voice"], { mark: string; styles: St
 export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): string[] {
   const { task } = taskSnapshot;
   const isLow = height < SMALL_PANE.height;
-  const status = statusRows(taskSnapshot, width, !isLow).slice(0, Math.max(1, height - 1));
+  const full = statusRows(taskSnapshot, width);
+  // A done task's result matters more than the name of its branch.
+  const isCrowded = isLow && task.state === "done" && full.length + resultRows(task, width).length > height;
+  const status = (isCrowded ? statusRows(taskSnapshot, width, false) : full).slice(
+    0,
+    Math.max(1, height - 1),
+  );
   const room = height - status.length;
   if (isCoordinating(task) || (task.plan && task.state === "done"))
     return [...status, ...planRows(taskSnapshot, width, room)];
@@ -48,7 +54,9 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
   if (task.state === "done" && room < 8) return [...status, ...previewRows(taskSnapshot, width, room)];
   const isSmall = isLow || width < SMALL_PANE.width;
   const screen = (isSmall ? latestCommand : screenOf)(taskSnapshot);
-  if (!screen) return [...status, ...conversationTail(taskSnapshot, width, room)];
+  // The last row of an idle terminal is only its prompt.
+  if (!screen || (room < 2 && task.state !== "running"))
+    return [...status, ...conversationTail(taskSnapshot, width, room)];
 
   // On the person's turn, the reply matters more than the terminal.
   const wordRoom = room < 2 ? 0 : Math.max(1, Math.round(room * (task.waitsFor === "turn" ? 0.7 : 0.35)));
