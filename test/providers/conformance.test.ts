@@ -68,6 +68,26 @@ describe.each(CASES)("%s %s", (provider, name) => {
     expect(await engine.misses()).toEqual([]);
   });
 
+  test("a rewind and a fork go on from the cached transcript, after results and after a final reply", async () => {
+    const engine = await start([
+      { thinking: "Look.", ...READ },
+      { thinking: "Enough.", ...say("Read.") },
+    ]);
+    await engine.run("work", { mode: "pairing" });
+    const [, last] = engine.sent("turn");
+    for (const [command, turn] of [
+      ["conversation.fork", 1],
+      ["conversation.rewind", 2],
+      ["conversation.rewind", 1],
+    ]) {
+      const { task } = await engine.request(command, { task: "t1", turn });
+      await engine.request("task.say", { task: task.id, text: "go on" });
+      expect(await engine.wait(task.id)).toMatchObject({ waitsFor: "turn" });
+      expectCached(engine.sent("turn").at(-1), last);
+      expect((await engine.request("cost", { task: task.id })).misses).toEqual([]);
+    }
+  });
+
   test("the main job: tools, an image, reasoning, the cache and the cost, and no credential gets out", async () => {
     const write = { name: "write", input: { path: "fix.txt", content: "Überholt 🏁\n" } };
     const engine = await start([
