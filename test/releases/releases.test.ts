@@ -48,6 +48,10 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
   // The scripted model has a new address, which a task takes on when it is resumed.
   for (const task of ["t3", "t4"]) await request("task.pause", { task });
   for (const { id } of answers.approvals) await approve(id);
+  const { task: fork } = await request("conversation.fork", { task: "t2" });
+  await request("conversation.rewind", { task: fork.id, turn: 1 });
+  await resume(fork.id);
+  expect(digestsOf(world.requests(fork.id)[0].body)[0]).toBe(sentByRelease.t2[0].sentDigest);
   for (const task of ["t2", "t3", "t4"]) {
     await resume(task);
     expect(await wait(task)).toMatchObject({ state: "done" });
