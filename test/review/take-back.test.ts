@@ -41,7 +41,7 @@ test("a message that is taken back leaves nothing behind: no turn, no findings a
 
   const switched = await ask("task.resume", { model: "claude-sonnet-4-5", keepWaiting: true });
   expect([switched.task.state, requests("turn").length]).toEqual(["done", turns]);
-  await ask("task.resume", { model: engine.model.model ?? "claude-opus-5-6", keepWaiting: true });
+  await ask("task.resume", { model: "claude-opus-5-6", keepWaiting: true });
   const { branch } = await engine.say("Count up to two");
   expect(engine.git("log", "-1", "--format=%s", branch)).toBe("Count up to two");
   expect(JSON.stringify(requests("turn").map(({ body }) => body.messages))).not.toContain("Mongo");
