@@ -164,7 +164,7 @@ const bugScript = playbook({
     ),
   ],
 
-  // Takes a wrong turn, and has to ask before it throws that away.
+  // Takes a wrong turn, and has to ask before it throws that away. It mends the second agent's finding.
   [standings.goal]: [
     call("grep", { pattern: "sort" }, "First I need to find where the standings are sorted."),
     bash(standings.check, "There is one place. The tests should show what goes wrong."),
@@ -194,6 +194,16 @@ const bugScript = playbook({
     say(
       "Sort the standings by number\n\nThe standings were sorted as text, which put 9 points above 25. They are now sorted by number, with ties in the order of names, and the standings tests pass.",
     ),
+    ({ heard }) =>
+      heard.includes("LC_ALL")
+        ? edit(
+            "lib/standings.sh",
+            "  sort -k",
+            "  LC_ALL=C sort -k",
+            "The finding holds, so I will fix the locale.",
+          )
+        : say("I am a scripted model, and my script for this task has ended."),
+    say("Rank tied drivers alike in every locale\n\nsort now runs with LC_ALL=C."),
   ],
 
   // Claims success too early, and the engine's check sends it back. Then it asks a question with options.
@@ -247,7 +257,7 @@ export const DEMO_TASKS = [...BUGS, PLANNED_TASK];
 
 /** The second agent has a doubt about one line of the standings, and none about the rest. */
 const opinionScript: Script = ({ opening, turn }) => {
-  const line = /^\+(\d+)\t.*sort -k2,2nr/m.exec(opening)?.[1];
+  const line = /^\+(\d+)\t *sort -k2,2nr/m.exec(opening)?.[1];
   if (line === undefined) return findings();
   if (turn === 0) return call("read", { path: "lib/standings.sh" });
   const text = "The order of tied drivers depends on the locale. Run sort with LC_ALL=C.";

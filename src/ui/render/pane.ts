@@ -23,6 +23,8 @@ import { statusRows, subtaskMark } from "./status.ts";
 
 /** A pane that is narrower or lower than this shows only the terminal's latest command. */
 const SMALL_PANE = { width: 60, height: 14 };
+/** An idle terminal ends with it, and it is not worth a pane's only row. */
+const PROMPT_ROW = /^\S+ \$ *$/;
 const COMMAND_ROW = /^\S+ \$ \S/;
 /** The status row says these while they hold. */
 const IN_STATUS = new Set<LogEntry["type"]>(["task.moved", "setup.started"]);
@@ -54,8 +56,7 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
   if (task.state === "done" && room < 8) return [...status, ...previewRows(taskSnapshot, width, room)];
   const isSmall = isLow || width < SMALL_PANE.width;
   const screen = (isSmall ? latestCommand : screenOf)(taskSnapshot);
-  // The last row of an idle terminal is only its prompt.
-  if (!screen || (room < 2 && task.state !== "running"))
+  if (!screen || (room < 2 && PROMPT_ROW.test(unstyled(screen.at(-1) ?? ""))))
     return [...status, ...conversationTail(taskSnapshot, width, room)];
 
   // On the person's turn, the reply matters more than the terminal.
