@@ -10,7 +10,7 @@ test("a terminal gets readable file names that stay text, and a pipe gets git's 
   await direct(world).run("work", { approvals: "auto" });
   const terminal = openTerminal(world, ["diff", "t1"]);
   await terminal.see("[exit 0]");
-  for (const name of ["thé", String.raw`a\u{202e}b`, String.raw`caf\351`])
+  for (const name of ["thé", String.raw`a\u202eb`, String.raw`caf\351`])
     expect(terminal.screen()).toContain(`+++ "b/${name}"`);
   expect((await world.pitwall(["diff", "t1"])).stdout).toContain(String.raw`+++ "b/th\303\251"`);
 });
