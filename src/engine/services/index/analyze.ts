@@ -1,6 +1,6 @@
 import { chunksOf, termsOf, textOf } from "./chunks.ts";
 import type { Analysis, Traits } from "./database.ts";
-import { indexableText, isGenerated } from "./files.ts";
+import { hasNotice, indexableText, isGenerated } from "./files.ts";
 import { aliasesIn } from "./modules.ts";
 import { ATTRIBUTES, attributesIn } from "./roles.ts";
 import { type Facts, lastName } from "./syntax/facts.ts";
@@ -14,7 +14,7 @@ export async function analyzeFile(path: string, bytes: Buffer | null): Promise<A
   const { definitions, imports, references } = await factsIn(path, text);
   const lines = text === null ? [] : text.trimEnd().split("\n");
   const chunks = chunksOf(lines, definitions);
-  const generated = text !== null && isGenerated(text);
+  const generated = text !== null && isGenerated(path, text);
   // Generated code is searched by the names that it defines, and not by its lines.
   const terms = chunks.map((chunk) => termsOf(textOf(chunk, generated ? [] : lines, definitions)));
   const used = new Set(imports.map(({ name }) => name));
@@ -22,6 +22,7 @@ export async function analyzeFile(path: string, bytes: Buffer | null): Promise<A
   for (const base of definitions.flatMap(({ bases = [] }) => bases)) used.add(lastName(base, definitions));
   const traits: Traits = {
     isGenerated: generated,
+    hasNotice: text !== null && hasNotice(text),
     branches: lines.filter((line) => BRANCH.test(line)).length,
   };
   return {

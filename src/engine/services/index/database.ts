@@ -7,7 +7,7 @@ import { type Chunk, chunkId } from "./chunks.ts";
 import type { Definition, Import, Reference } from "./syntax/facts.ts";
 
 /** Change this with anything that alters what is stored for a file. An index in another format is rebuilt. */
-const FORMAT = 3;
+const FORMAT = 4;
 
 const SCHEMA = `
   CREATE TABLE contents (
@@ -34,6 +34,8 @@ export interface Content {
 export interface Traits {
   /** Whether a comment at its top says so. */
   isGenerated: boolean;
+  /** Whether a copyright or a licence is named near its top. */
+  hasNotice: boolean;
   /** How many lines start a condition or a loop. */
   branches: number;
 }

@@ -16,12 +16,16 @@ const TEST =
 const AUXILIARY =
   /^(docs?|samples?|demos?|tutorials?|galleries|bench|playgrounds?)\/|(^|\/)(_?examples?|benchmarks?|benches)\/|\.(d\.ts|pyi)$/;
 const GENERATED_PATH =
-  /(^|\/)(_*generated_*\/|zz_generated)|[._](generated|gen|pb|pb2|pb2_grpc)\.\w+$|(^|\/)dist\/.*\.[cm]?js$|[.-]bundle\.js$/;
+  /(^|\/)(_*generated_*\/|zz_generated)|([._](generated|pb|pb2|pb2_grpc)|\.gen)\.\w+$|(^|\/)dist\/.*\.[cm]?js$|\.bundle\.js$/;
 
 /** Folders whose name says that they hold other projects' code, and folders whose name only suggests it. */
-const VENDOR_FOLDER = /^_*(vendor(ed|s)?|(third|3rd)[_-]?party|godeps|pods)$/i;
-const DEPENDENCY_FOLDER = /^_*(deps|dependencies|c?extern(als?)?|bundled|subprojects|submodules)$/i;
+const VENDOR_FOLDER = /^(_+vendor|_*vendored|_*(third|3rd)[_-]?party|godeps)$/i;
+const DEPENDENCY_FOLDER = /^_*(vendors?|deps|dependencies|c?extern(als?)?|bundled|subprojects|submodules)$/i;
 const LICENCE = /^(licen[cs]e|copying|copyright)([.-]\w+)?$/i;
+/** In a manual, a file of that name is a page about the project's own licence. */
+const MANUAL = /(^|\/)docs?(\/|$)/;
+/** At the root, such a pattern is there to change the languages that GitHub shows. */
+const WHOLE_LANGUAGE = /^(\*\*\/)?\*+(\.(\w+|\*))?$/;
 const PACKAGE_MANIFEST = /^(pyproject\.toml|setup\.py|pom\.xml|build\.gradle(\.kts)?)$/;
 /** Vendored code is patched here and there, so a few of its files may import the project's. */
 const MAX_DEPENDENT_SHARE = 0.2;
@@ -47,6 +51,7 @@ export class Roles {
   private readonly vendored = new Map<string, boolean>([[".", false]]);
   private readonly rules = new Map<string, AttributeRule[]>();
   private sources: IndexedFile[] | undefined;
+  private withNotice: IndexedFile[] | undefined;
 
   constructor(
     private readonly files: Map<string, IndexedFile>,
@@ -72,7 +77,9 @@ export class Roles {
   /** Those of the outer folders first, as git reads them. */
   private rulesFor(folder: string): AttributeRule[] {
     return getOrCompute(this.rules, folder, () => {
-      const own = this.files.get(join(folder, ATTRIBUTES))?.content.imports ?? [];
+      const own = (this.files.get(join(folder, ATTRIBUTES))?.content.imports ?? []).filter(
+        ({ local, module }) => !(folder === "." && local === "vendored" && WHOLE_LANGUAGE.test(module)),
+      );
       const start = folder === "." ? 0 : folder.length + 1;
       const rules = own.map(({ local: attribute, module: pattern, name: value }): AttributeRule => {
         const glob = pattern.includes("/") ? pattern.replace(/^\/(?=.)/, "") : `**/${pattern}`;
@@ -88,12 +95,21 @@ export class Roles {
     return getOrCompute(this.vendored, folder, () => {
       if (this.isVendored(dirname(folder))) return true;
       const name = basename(folder);
+      const isPods = name === "Pods" && this.files.has(join(dirname(folder), "Podfile"));
+      if (VENDOR_FOLDER.test(name) || folder === "vendor" || isPods) return this.isSeparate(folder, true);
       // A monorepo's `packages` is no Python package, and a library's usually holds copies of others.
       const isSuggested =
         DEPENDENCY_FOLDER.test(name) || (name === "packages" && this.files.has(`${folder}/__init__.py`));
-      if (VENDOR_FOLDER.test(name)) return this.isSeparate(folder, true);
-      return (isSuggested || this.hasOwnLicence(folder)) && this.isSeparate(folder, false);
+      // Below the root, `dependencies` or `vendor` is as often a part of the project.
+      const isLikely = isSuggested && (folder === name || this.holdsNotice(folder));
+      return (isLikely || this.hasOwnLicence(folder)) && this.isSeparate(folder, false);
     });
+  }
+
+  /** Copied code comes with its licence, as a file or as a notice at the top of one. */
+  private holdsNotice(folder: string): boolean {
+    this.withNotice ??= [...this.files.values()].filter(({ content }) => content.traits.hasNotice);
+    return this.withNotice.some(({ path }) => path.startsWith(`${folder}/`));
   }
 
   /** A folder with a manifest is left out, since the packages of a monorepo often have a licence each. */
@@ -104,7 +120,7 @@ export class Roles {
         .filter((path) => LICENCE.test(basename(path)) && roleByPath(path) === "text")
         .map((path) => this.files.get(path)?.hash);
     const own = licencesIn(folder);
-    if (own.length === 0) return false;
+    if (own.length === 0 || MANUAL.test(folder)) return false;
     const ofProject = licencesIn(".");
     return (
       ofProject.length > 0 &&
