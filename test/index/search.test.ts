@@ -95,6 +95,21 @@ test("the map holds the most used definitions within its room, and survives an e
   expect(await ask("map", { at: commit(), room: 5000 })).toBe(whole);
 });
 
+test("the map prefers a base class, wherever it stands, to names that other things share", async () => {
+  const subclasses = ["List", "Dict", "Set", "Range", "Tuple", "Float", ...Array(40).keys()].map(
+    (name, at) => `class ${at < 6 ? name : `Kind${name}`}(Field): pass\n`,
+  );
+  const use =
+    "import typing\nfrom fields import Kind39\nfield = [list(), dict(), set(), range(), tuple(), float()]\n";
+  const { ask, commit } = indexed({
+    "fields.py": `class Field: pass\n${subclasses.join("")}`,
+    ...Object.fromEntries([1, 2].map((n) => [`use${n}.py`, `${use}Kind39(typing.List(${n}))\n`])),
+  });
+  expect(await ask("map", { at: commit(), room: 50 })).toBe(
+    "fields.py\n  class Field\n  class Kind39(Field)",
+  );
+});
+
 test("a commit with much to index is not near until it has been indexed", async () => {
   const files = Array.from({ length: 900 }, (_, n) => [`m${n}.py`, `def f${n}(): pass\n`]);
   const { ask, commit, search } = indexed(Object.fromEntries(files));

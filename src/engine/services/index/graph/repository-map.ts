@@ -1,12 +1,15 @@
 import { shorten } from "../../../../protocol/text.ts";
-import { pushTo } from "../../../base/maps.ts";
+import { getOrCompute, pushTo } from "../../../base/maps.ts";
 import { isOwnCode } from "../roles.ts";
-import { isData } from "../syntax/facts.ts";
+import { type Chain, type Definition, isData, lastName } from "../syntax/facts.ts";
 import { byPath, type IndexedFile, type Tree } from "../tree.ts";
+import { idOf, isSite, Resolver } from "./resolver.ts";
 
 const DAMPING = 0.85;
 const ROUNDS = 20;
 const MAX_FILES = 80;
+/** Uses are counted in this many of the most central files, so that a large repository takes no longer. */
+const MAX_USING_FILES = 500;
 const MAX_DEFINITIONS_OF_FILE = 6;
 const MAX_LINE_LENGTH = 100;
 
@@ -20,22 +23,25 @@ export function repositoryMap(tree: Tree, room: number): string {
   // PageRank favours small helpers that import nothing, so also weigh how much a file imports.
   const weightOf = (file: IndexedFile): number =>
     Math.sqrt(ranks.get(file.path) ?? 0) * Math.log(2 + tree.modules.importsOf(file).length);
-  const candidates = code
-    .filter(({ path }) => tree.roles.of(path) === "source")
-    .map((file) => ({ file, weight: weightOf(file) }))
-    .sort((a, b) => b.weight - a.weight)
+  const ranked = code.map((file) => ({ file, weight: weightOf(file) })).sort((a, b) => b.weight - a.weight);
+  const resolver = new Resolver(tree);
+  const central = ranked
+    .filter(({ file }) => tree.roles.of(file.path) === "source")
     .slice(0, MAX_FILES)
-    .flatMap(({ file, weight }) =>
-      tree
-        .outline(file)
-        .definitions.filter((one) => !isData(one) && !one.name.startsWith("_"))
-        .filter((one) => one.parent < 0 || tree.outline(file).definitions[one.parent]?.kind === "module")
-        .slice(0, 40)
-        .map((definition) => ({
-          file,
-          definition,
-          score: weight * Math.log(2 + usersOf(tree, definition.name)),
-        }))
+    .map(({ file, weight }) => ({
+      weight,
+      sites: resolver.within(file, (one) => isListed(tree, file, one)),
+    }));
+  const users = usersOf(
+    tree,
+    resolver,
+    new Set(central.flatMap(({ sites }) => sites.map(({ definition }) => definition.name))),
+    ranked.slice(0, MAX_USING_FILES).map(({ file }) => file),
+  );
+  const candidates = central
+    .flatMap(({ sites, weight }) =>
+      sites
+        .map((site) => ({ ...site, score: weight * Math.log(2 + (users.get(idOf(site))?.size ?? 0)) }))
         .sort((a, b) => b.score - a.score)
         .slice(0, MAX_DEFINITIONS_OF_FILE)
         .map((one, at) => ({ ...one, score: one.score / Math.sqrt(1 + at) })),
@@ -69,9 +75,33 @@ function centrality(tree: Tree, files: IndexedFile[]): Map<string, number> {
   return ranks;
 }
 
-/** A name with several definitions shares its users among them. */
-function usersOf(tree: Tree, name: string): number {
-  const count = (role: "used" | "defined"): number =>
-    tree.database.withName(role, name).reduce((sum, content) => sum + tree.filesWith(content).length, 0);
-  return count("used") / Math.max(1, count("defined"));
+function isListed(tree: Tree, file: IndexedFile, definition: Definition): boolean {
+  const { name, parent } = definition;
+  const isAtTop = parent < 0 || tree.outline(file).definitions[parent]?.kind === "module";
+  return isAtTop && !isData(definition) && !name.startsWith("_");
+}
+
+/**
+ * By the id of each definition with one of these names, the files that use it and the types that extend it.
+ * Uses are resolved, since by name alone a class `List` would be credited with those of any other list.
+ */
+function usersOf(
+  tree: Tree,
+  resolver: Resolver,
+  names: Set<string>,
+  files: IndexedFile[],
+): Map<string, Set<string>> {
+  const users = new Map<string, Set<string>>();
+  for (const file of files) {
+    const { definitions } = tree.outline(file);
+    const add = (user: string, chain: Chain): void => {
+      const used = names.has(lastName(chain, definitions)) ? resolver.resolve(chain, file) : undefined;
+      if (isSite(used)) getOrCompute(users, idOf(used), () => new Set()).add(user);
+    };
+    for (const chain of new Set(tree.database.references(file.content.id).map(([chain]) => chain)))
+      add(file.path, chain);
+    for (const { name, owner = name, bases = [] } of definitions)
+      for (const base of bases) add(`${owner} ${file.path}`, base);
+  }
+  return users;
 }
