@@ -28,9 +28,11 @@ const MODULE_RESOLVERS: Record<Family, (module: string, from: string, layout: La
     // Any folder that is not itself a package may be on `sys.path`.
     const isRoot = (folder: string): boolean => folder === "." || !layout.has(join(folder, "__init__.py"));
     const above = layout.foldersAbove(from).filter(isRoot);
+    const near = layout.first(above.flatMap(at));
+    if (near.length > 0) return near;
     const [top = ""] = route.split("/");
     const elsewhere = layout.endingIn(`${top}/__init__.py`, from).map((file) => dirname(dirname(file)));
-    return layout.first([...above, ...elsewhere.filter(isRoot), "src"].flatMap(at));
+    return layout.first([...elsewhere.filter(isRoot), "src"].flatMap(at));
   },
 
   go(module, from, layout) {
@@ -139,6 +141,7 @@ export class Modules {
 class Layout {
   readonly #paths: ReadonlyMap<string, unknown>;
   readonly #byName = new Map<string, string[]>();
+  readonly #byEnding = new Map<string, string[]>();
   readonly #byFolder = new Map<string, string[]>();
   readonly #foldersByName = new Map<string, string[]>();
   readonly #aliases: Alias[] = [];
@@ -186,7 +189,9 @@ class Layout {
       while (length < near.length && file[length] === near[length]) length++;
       return length;
     };
-    return endingIn(this.#byName, route).sort((a, b) => shared(b) - shared(a));
+    return getOrCompute(this.#byEnding, route, () => endingIn(this.#byName, route)).toSorted(
+      (a, b) => shared(b) - shared(a),
+    );
   }
 
   foldersEndingIn(route: string): string[] {

@@ -29,7 +29,7 @@ interface KeywordMatches {
   files: Scores;
   /** Each file's rarest word of the query, such as an error's code, which a sum over many common words drowns. */
   rare: Scores;
-  /** The largest share of the query, by weight and rarity, that one source file or any one chunk holds. */
+  /** The largest share of a short query, by weight and rarity, that one source file or any one chunk holds. */
   coverage: number;
 }
 
@@ -37,7 +37,7 @@ interface KeywordMatches {
  * BM25 of chunks and of whole files. FTS5's own `bm25()` would count every version of every file that the index
  * has seen, so the same query on the same tree would rank differently from day to day.
  */
-export function matchKeywords(tree: Tree, { terms }: Query): KeywordMatches {
+export function matchKeywords(tree: Tree, { terms, isReport }: Query): KeywordMatches {
   const matches: Omit<KeywordMatches, "coverage"> = { chunks: new Map(), files: new Map(), rare: new Map() };
   const held = new Map<IndexedFile | number, number>();
   let whole = 0;
@@ -66,6 +66,7 @@ export function matchKeywords(tree: Tree, { terms }: Query): KeywordMatches {
       .filter(({ path }) => tree.roles.of(path) === "source");
     for (const file of inSource) keepMax(matches.rare, file, weight / inSource.length);
 
+    if (isReport) continue;
     const share = weight * idf(inContents.size, tree.files.size);
     for (const holder of [...inSource, ...inChunks.map(({ chunk }) => chunk)]) addScore(held, holder, share);
     whole += share;
