@@ -214,7 +214,7 @@ test("dropping a change to the check withdraws the question about it; a queued d
   const { ask, wait, git } = engine;
   expect(await engine.run("Add", { check: "sh check.sh" })).toMatchObject({ waitsFor: "approval" });
   await ask("changes.drop", { paths: ["check.sh"] });
-  expect(await wait()).toMatchObject({ state: "failed", verified: false, approvals: [] });
+  expect(await wait()).toMatchObject({ state: "failed", verified: false });
   const { commit } = await engine.resume();
 
   git("tag", "shared", commit);

@@ -141,7 +141,7 @@ test("comments are collected, edited, deleted and sent as one, with the findings
   find("package-lock.json", 7, "An unknown package.", { quote: '"package-7"' });
   find("gone.js", 1, "Left \x1b[2J behind.", { outdated: true });
   task.append("opinion.finished", { failed: false, summary: "It got only the name of a.lock." });
-  await ui.sees("1 comment and 2 findings to send", "The second agent has 2 findings. It got");
+  await ui.sees("1 comment and 2 findings to send", "The second agent has 2 findings. It got", /son ◆1/);
   await ui.press("G");
   await ui.sees(
     /▸ package-lock.json.*\n.*Second agent on line 7/,

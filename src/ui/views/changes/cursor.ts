@@ -1,8 +1,15 @@
+import { reviewOf } from "../../../protocol/changes.ts";
 import type { FileStat } from "../../../protocol/commands/diff.ts";
 import { hint } from "../../actions/feedback.ts";
 import { revealRow, updateViewState } from "../../actions/sheet.ts";
 import { activeSheet } from "../../render/scene.ts";
-import { type ChangeBlock, foldKey, shownChanges, type ShownChanges } from "../../state/changes.ts";
+import {
+  type ChangeBlock,
+  foldKey,
+  isUnfolded,
+  shownChanges,
+  type ShownChanges,
+} from "../../state/changes.ts";
 import { keyOf } from "../../state/keymap.ts";
 import { memoize } from "../../state/memo.ts";
 import { blockAt, cursorAt, nextBlockStart, type Sheet, viewport, withOffsets } from "../../state/sheet.ts";
@@ -71,10 +78,13 @@ export const stepHunks = atCursor((cockpit, { sheet }, direction: Direction) => 
   revealRow(cockpit, sheet, row);
 });
 
-export const toggleFold = atCursor((cockpit, { sheet, viewState: { toggled } }, file: FileStat) => {
-  const key = foldKey(file);
+export const toggleFold = atCursor((cockpit, { task, sheet, viewState }, file: FileStat) => {
+  const [key, { toggled }] = [foldKey(file), viewState];
+  const { top, cursor } = viewport(sheet);
+  // Lines that unfold below the screen would go unnoticed.
+  const lowest = isUnfolded(file, reviewOf(task), viewState) ? sheet.height : Math.floor(sheet.height / 2);
   updateViewState(cockpit, {
-    cursor: cursorAt(sheet, viewport(sheet).cursor),
+    cursor: cursorAt(sheet, cursor, Math.max(top, cursor - lowest)),
     toggled: toggled.includes(key) ? toggled.filter((other) => other !== key) : [...toggled, key],
   });
 });
