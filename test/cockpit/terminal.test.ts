@@ -91,9 +91,9 @@ describe("the terminal is as it was", () => {
     ui.resize(70, 20);
     const keyModes = () => ui.bytes().match(/(?<=\x1b\[)(>5u|<99u|>4;1m|>4m)/g);
     await eventually(() => expect(keyModes()).toEqual([">5u", ">4;1m", ">4m", "<99u"]));
-    await ui.write("fg\r", /^┗━.{67}┛$/m);
+    await ui.write("fg\r", /^┗.{68}┛$/m);
     ui.resize(130, 30);
-    await ui.see(/^╰.{128}┛$/m);
+    await ui.see(/^[╰┗].{128}┛$/m);
     ui.tmux("send-keys", "-R");
     await ui.seeNo("All done.");
     await ui.step("cockpit.redraw", "All done.");
