@@ -153,10 +153,11 @@ async function updateOwnBranch(job: Job, head: string | null, { commit, env }: L
     env,
     carriesEdits: true,
   });
-  const error = await move.then(() => null, messageOf);
+  const carried = await move.catch(messageOf);
+  const error = typeof carried === "string" ? carried : null;
   journal.append({ type: "export.finished", task: task.id, commit, error });
-  if (error !== null) throw new Failure(error);
-  return { into: task.branch, commit, notices: [notLanded] };
+  if (typeof carried === "string") throw new Failure(carried);
+  return { into: task.branch, commit, notices: [notLanded, ...carriedNotices(carried)] };
 }
 
 /**

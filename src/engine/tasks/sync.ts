@@ -4,7 +4,7 @@ import type { State, Task } from "../../protocol/state.ts";
 import type { Drift } from "../../protocol/views.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
-import { takeBase, tipOf } from "../services/git/base.ts";
+import { startOfChanges, takeBase, tipOf } from "../services/git/base.ts";
 import { usableServers } from "../services/mcp/servers.ts";
 import { settingsAt } from "../services/settings.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
@@ -127,7 +127,9 @@ async function countBehind({ task, repo, store }: Job, tip: string): Promise<num
   if (tip === task.base.commit) return 0;
   // The new commits are in the person's repository, and the task's own in the store.
   const env = { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(store.objectsFolder) };
-  const { stdout } = await repo.attempt(["rev-list", "--count", tip, "--not", tipOf(task)], { env });
+  // What its agent is merging has no commit of the task's on it yet.
+  const taken = [tipOf(task), startOfChanges(task)];
+  const { stdout } = await repo.attempt(["rev-list", "--count", tip, "--not", ...taken], { env });
   return Number(stdout);
 }
 

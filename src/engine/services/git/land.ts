@@ -61,7 +61,14 @@ export async function startOfNewWork(
   { base, earlier, merging, squash }: Landing,
 ): Promise<string> {
   const mergedSince = merging !== null && !(earlier && (await repo.isAncestor(merging, earlier.work)));
-  if (head !== null && mergedSince && (await repo.isAncestor(merging, head))) return merging;
+  if (head !== null && mergedSince) {
+    if (squash || (await repo.isAncestor(merging, head))) return merging;
+    // Such as a landing that was taken back since.
+    if ((await repo.run(["rev-list", "-1", merging, "--not", head, "--remotes", "--"])) !== "")
+      throw new Failure(
+        "The task has merged commits that neither this branch nor a remote has, so a merge would bring them along. Bring the branch up to date, or take only the task's changes with --squash.",
+      );
+  }
   if (head !== null && earlier && (await repo.isAncestor(earlier.as, head))) return earlier.work;
   const origin = originOf(base);
   const isEmpty = (await repo.run(["ls-tree", origin])) === "";
@@ -113,11 +120,12 @@ async function combine(
   landing: Landing,
 ): Promise<string | null> {
   const { alias, commit, squash, summary, branch, message } = landing;
-  const isFastForward = head === null || (await repo.isAncestor(head, commit));
-  if (isFastForward && !squash && message === undefined) return commit;
+  const isWhole = !squash && (head === null || (await repo.isAncestor(head, commit)));
+  if (isWhole && message === undefined && (head === null || (await isFirstParent(repo, head, commit))))
+    return commit;
 
   const { tree, conflicts } =
-    head === null || head === from
+    isWhole || head === null || head === from
       ? { tree: await repo.treeOf(commit), conflicts: [] }
       : await applyChange(repo, from, commit, head);
   if (conflicts.length > 0) throw new Conflict(alias, conflicts);
@@ -136,4 +144,13 @@ async function combine(
   const text = (message ?? `${summary.subject}\n\n${summary.body}`).trim();
   const trailers = new Set(log.split("\n").filter((line) => line !== "" && !text.endsWith(line)));
   return repo.commit(tree, parents, `${text}\n\n${[...trailers].join("\n")}`, identity);
+}
+
+/**
+ * Whether first parents lead from `commit` to its ancestor `head`. They do not once the work has merged `head`, and
+ * a fast-forward would then take the branch's own commits out of `git log --first-parent`.
+ */
+async function isFirstParent(repo: Git, head: string, commit: string): Promise<boolean> {
+  const line = await repo.run(["rev-list", "--first-parent", "--parents", commit, "--not", head, "--"]);
+  return line.split("\n").at(-1)?.split(" ")[1] === head;
 }
