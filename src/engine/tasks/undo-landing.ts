@@ -5,12 +5,14 @@ import { isUnlanded } from "../../protocol/overlaps.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import type { Task } from "../../protocol/state.ts";
 import { plural, someOf } from "../../protocol/text.ts";
+import type { Base } from "../../protocol/values.ts";
 import { takeCommit } from "../services/git/base.ts";
 import { isTaskBranch } from "../services/git/branch.ts";
 import { currentBranch, operationInProgress } from "../services/git/checkout.ts";
 import { changesBetween, treeWith } from "../services/git/commits.ts";
 import { ENGINE_IDENTITY, type Git } from "../services/git/git.ts";
 import { moveCheckout, recoverMove } from "../services/git/move-checkout.ts";
+import { askRemotesFor } from "../services/git/remotes.ts";
 import { copyCommit } from "../services/git/store.ts";
 import type { Journal } from "../services/journal/journal.ts";
 import { takeBranchCommits } from "./incoming/edits.ts";
@@ -49,11 +51,13 @@ export function undoLanding(
     const { into, commit, from = null, included } = landing;
     job.assertNoObstacle();
     await recoverMove(store, repo);
-    await takeBranchCommits(job);
     if (from === null) throw refusal(job, `it made the first commit of ${into}`, "Remove its files with git");
+    // First, since it may take seconds, in which all else can change.
+    const { holders, unreachable } = await askRemotesFor(repo, commit, env);
+    await takeBranchCommits(job);
     const tip = await repo.resolve(`refs/heads/${into}`);
     const uncommitted = included && tip !== from ? await withUncommitted(job, from, included) : undefined;
-    await refuseUndo(job, { ...landing, from }, tip);
+    await refuseUndo(job, { ...landing, from }, tip, holders);
 
     journal.append({ type: "undo.started", task: task.id, into, commit: from, by: actor });
     const move = { branch: into, head: commit, target: from, uncommitted, env, reason: "land --undo" };
@@ -70,6 +74,9 @@ export function undoLanding(
     const notices = [
       ...carriedNotices(carried),
       ...(uncommitted ? [`The changes that ${task.alias} had taken along are uncommitted again.`] : []),
+      ...unreachable.map(
+        (remote) => `${remote} did not answer, so this went by what was last fetched from it.`,
+      ),
       ...(await finishUndo(job, from)),
     ];
     return { job, into, commit: from, notices };
@@ -114,7 +121,12 @@ function undoneEvents({ id: task, head, landed }: Task, { seq, into, before }: L
   ];
 }
 
-async function refuseUndo(job: Job, landing: Landing & { from: string }, tip: string | null): Promise<void> {
+async function refuseUndo(
+  job: Job,
+  landing: Landing & { from: string },
+  tip: string | null,
+  remotes: string[],
+): Promise<void> {
   const { repo } = job;
   const { into, from, commit } = landing;
   if (tip !== from && (tip === null || !(await repo.isAncestor(commit, tip))))
@@ -122,8 +134,8 @@ async function refuseUndo(job: Job, landing: Landing & { from: string }, tip: st
   const revert = `To revert it with a new commit: ${await revertCommand(repo, from, commit)}`;
 
   const holders = await refsWith(repo, commit);
-  const pushed = holders.find(({ kind }) => kind === "remotes");
-  if (pushed) throw refusal(job, `${pushed.name} has it`, revert);
+  const pushed = holders.find(({ kind }) => kind === "remotes")?.name ?? remotes[0];
+  if (pushed) throw refusal(job, `${pushed} has it`, revert);
   if (tip !== from && tip !== commit) {
     const later = Number(await repo.run(["rev-list", "--count", `${commit}..refs/heads/${into}`, "--"]));
     throw refusal(job, `${into} has ${plural(later, "later commit")}`, revert);
@@ -165,8 +177,7 @@ function refusal({ task }: Job, cause: string, wayOut: string): Failure {
 async function revertCommand(repo: Git, from: string, commit: string): Promise<string> {
   const [, first, second] = (await repo.run(["rev-list", "-1", "--parents", commit, "--"])).split(" ");
   const [start, end] = [from.slice(0, 10), commit.slice(0, 10)];
-  if (first !== from && second !== from) return `git revert ${start}..${end}`;
-  return `git revert ${second ? `-m ${first === from ? 1 : 2} ` : ""}${end}`;
+  return first === from ? `git revert ${second ? "-m 1 " : ""}${end}` : `git revert ${start}..${end}`;
 }
 
 /** The branches, remote-tracking branches and tags that have the commit. */
@@ -177,16 +188,19 @@ async function refsWith(repo: Git, commit: string): Promise<{ id: string; kind: 
     .filter(({ name }) => !name.endsWith("/HEAD"));
 }
 
-/** The open tasks that took the commit from the person's branch. One that follows another task needs no landing. */
+/** The open tasks that took the commit from the person's branch, or are about to. One that follows another task needs no landing. */
 async function tasksBuiltOn({ task: own, journal, store }: Job, commit: string): Promise<Task[]> {
   const { tasks } = journal.state;
   const found: Task[] = [];
   for (const task of Object.values(tasks)) {
-    const { id, project, base, merging } = task;
+    const { id, project, base, merging, incoming = [] } = task;
     const isOpen = isUnlanded(task) && actionsOf(task).lands && !changedNothing(task);
     if (id === own.id || project !== own.project || !isOpen) continue;
-    const followsTask = (base.follows ?? "") in tasks || base.branch === own.branch;
-    const starts = [merging, followsTask ? null : base.commit].filter((start) => start !== null);
+    const bases = [base, ...incoming.flatMap((each) => (each.kind === "base" ? each.base : []))];
+    const followsTask = ({ follows = "", branch }: Base): boolean =>
+      follows in tasks || branch === own.branch;
+    const taken = bases.filter((each) => !followsTask(each)).map((each) => each.commit);
+    const starts = merging === null ? taken : [merging, ...taken];
     if ((await Promise.all(starts.map((start) => store.isAncestor(commit, start)))).includes(true))
       found.push(task);
   }

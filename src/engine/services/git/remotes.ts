@@ -2,6 +2,7 @@ import { Failure, UsageError } from "../../../protocol/failure.ts";
 import type { Git } from "./git.ts";
 
 const NETWORK_TIMEOUT_MS = 10 * 60_000;
+const LOOK_TIMEOUT_MS = 10_000;
 
 /** Runs git against a remote with the calling client's environment, so with that client's SSH agent and tokens. */
 export async function runOnRemote(repo: Git, args: string[], env: Record<string, string>): Promise<string> {
@@ -31,6 +32,31 @@ export async function fetchTip(
   return commit;
 }
 
+/**
+ * Asks each remote whether a branch or tag there has a commit. Remote-tracking branches miss a push to an address,
+ * and any that a single-branch clone does not follow. A tip that is not here counts for nothing.
+ */
+export async function askRemotesFor(
+  repo: Git,
+  commit: string,
+  env: Record<string, string>,
+): Promise<{ holders: string[]; unreachable: string[] }> {
+  const answers = { holders: [] as string[], unreachable: [] as string[] };
+  for (const remote of await remotesOf(repo)) {
+    const args = ["ls-remote", "--heads", "--tags", "--", (await pushAddress(repo, remote)) ?? remote];
+    const { exitCode, stdout } = await repo.attempt(args, { inherit: env, timeoutMs: LOOK_TIMEOUT_MS });
+    const input = stdout.replace(/^(\w+)\t.*$/gm, "^$1");
+    if (exitCode !== 0) answers.unreachable.push(remote);
+    else if ((await repo.run(["rev-list", "-1", "--ignore-missing", commit, "--stdin"], { input })) === "")
+      answers.holders.push(remote);
+  }
+  return answers;
+}
+
+async function remotesOf(repo: Git): Promise<string[]> {
+  return (await repo.run(["remote"])).split("\n").filter(Boolean);
+}
+
 /** Null for a remote that pushes to where it fetches from. */
 export function pushAddress(repo: Git, remote: string): Promise<string | null> {
   return repo.ask(["config", `remote.${remote}.pushurl`]);
@@ -38,7 +64,7 @@ export function pushAddress(repo: Git, remote: string): Promise<string | null> {
 
 /** The remote that pull requests go to, and the one that branches are pushed to. They differ in a fork. */
 export async function chooseRemotes(repo: Git): Promise<{ target: string; push: string }> {
-  const remotes = (await repo.run(["remote"])).split("\n").filter(Boolean);
+  const remotes = await remotesOf(repo);
   const firstOf = (...names: (string | null)[]): string | undefined =>
     names.find((name): name is string => name !== null && remotes.includes(name));
   const target = firstOf("upstream", "origin") ?? remotes[0];
