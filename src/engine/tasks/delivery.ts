@@ -1,10 +1,12 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { isRoot } from "../../protocol/kinds.ts";
 import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { tipOf } from "../services/git/base.ts";
 import { addTrailers, commitResult, type Work } from "../services/git/branch.ts";
 import { identityOf } from "../services/git/checkout.ts";
+import { readLog } from "../services/git/commits.ts";
 import { diffs } from "../services/git/diff.ts";
 import { refuseOtherBranch } from "../services/git/other-branches.ts";
 import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
@@ -111,6 +113,7 @@ export async function commitWork(job: Job): Promise<void> {
     commit = await commitTree(job, `${checkpoint}^{tree}`, [tip, task.merging]);
   } else if (checkpoint !== task.base.commit) {
     commit = await commitFiles(job, checkpoint);
+    if (await cancelsOut(job, commit)) commit = task.base.commit;
   }
   const prepared = await prepareWork(job, commit, async (parents) =>
     commitTree(job, await store.treeOf(commit), parents),
@@ -125,6 +128,24 @@ export async function commitWork(job: Job): Promise<void> {
     ...(undone.length > 0 ? [job.finding(overruled)] : []),
     ...prepared.findings.map((finding) => job.finding(finding)),
   );
+}
+
+/** The agent's commits leave the files as they were, and nobody else has any of them or has added one. */
+async function cancelsOut({ task, store, repo }: Job, commit: string): Promise<boolean> {
+  const { id, base, branch, landed, plan, pullRequest } = task;
+  if (commit === base.commit || !isRoot(task) || plan || pullRequest || landed !== null) return false;
+  if ((await store.changedFiles(base.commit, commit)).length > 0) return false;
+  const commits = await readLog(store, [commit, "--not", base.commit]);
+  // A merge may be the very work that was asked for, though it changes no file.
+  if (commits.some(({ parents, message }) => parents.length > 1 || !message.includes(`Pitwall-Task: ${id}`)))
+    return false;
+  const holders = await repo.ask([
+    "for-each-ref",
+    "--format=%(refname)",
+    "--contains",
+    commits[0]?.id ?? commit,
+  ]);
+  return !holders || holders === `refs/heads/${branch}`;
 }
 
 /** Sends the agent back over work that must not leave. When that has not helped, the task stops and keeps the work. */

@@ -37,8 +37,9 @@ async function exportWork(job: Job, commit: string): Promise<string | null> {
   const { journal } = job;
   const { id: task, alias, branch, exported, base } = job.task;
   if (commit === base.commit) {
-    const isOurs = exported === (await job.repo.resolve(`refs/heads/${branch}`)) && !job.task.pullRequest;
-    if (exported === null || (isOurs && (await deleteBranch(job)))) return null;
+    if (exported === null) return null;
+    const isOurs = [exported, null].includes(await job.repo.resolve(`refs/heads/${branch}`));
+    if (isOurs && !job.task.pullRequest && (await deleteBranch(job))) return null;
   }
   journal.append({ type: "export.started", task, commit });
   const error = await guardWork(job, commit).then(
@@ -58,7 +59,10 @@ async function deleteBranch({ task, repo, journal }: Job): Promise<boolean> {
   const isFollowed = Object.values(journal.state.tasks).some(
     (other) => other.project === task.project && other.base.branch === task.branch && isUnlanded(other),
   );
-  if (isFollowed || (await repo.ask(["branch", "--delete", "--force", task.branch])) === null) return false;
+  if (isFollowed) return false;
+  await repo.attempt(["branch", "--delete", "--force", task.branch]);
+  // The person may have deleted it already.
+  if ((await repo.resolve(`refs/heads/${task.branch}`)) !== null) return false;
   journal.append({ type: "branch.removed", task: task.id });
   return true;
 }
