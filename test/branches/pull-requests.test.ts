@@ -247,9 +247,9 @@ test("a stranger's code gets no included files or named variables, unless the pe
   async function seenFrom(from, more) {
     const check = `[ "$(${look})" = "$(cat seen)" ]`;
     const { task, notices } = await engine.request("task.start", { goal: "Look", from, check, ...more });
-    const { branch, verified } = await engine.wait(task.id);
+    const { commit: work, verified } = await engine.wait(task.id);
     expect(verified).toBe(true);
-    return [world.git("show", `${branch}:seen`), notices.find((notice) => notice.includes(".env"))];
+    return [world.git("show", `${work}:seen`), notices.find((notice) => notice.includes(".env"))];
   }
   const withheld = ["0", expect.stringMatching(/does not get your \.env, SHOP_TOKEN\..*--with-secrets/)];
   const given = ["2", ".worktreeinclude gives the agent your .env"];

@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
 import path from "node:path";
+import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Git } from "../../src/engine/services/git/git.ts";
 import { moveCheckout, recoverMove } from "../../src/engine/services/git/move-checkout.ts";
 import { Store } from "../../src/engine/services/git/store.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
-import { filesOf, gitIn, indexOf, snapshotOf } from "./checkouts.ts";
+import { checkOut, commitOf, filesOf, gitIn, indexOf, situations, snapshotOf } from "./checkouts.ts";
 
 /** Hears of each change that the engine is about to make on disk, and may fail it or never let it return. */
 const disk = vi.hoisted(() => ({ before: null }));
@@ -192,4 +193,71 @@ test("an edited file whose place is taken after a kill is put beside it", async 
   disk.before = null;
   write({ a: "made again\n" });
   expect((await recover()).kept.map(read)).toEqual(["made again\n", mine]);
+});
+
+test("random edits are refused near the agent's line, and otherwise go there and back", async () => {
+  const { git, read, write, look, land, undo } = checkout({ a: text() });
+  const lines = fc.uniqueArray(fc.nat(8), { maxLength: 2 });
+  const marked = (numbers, word) => Object.fromEntries(numbers.map((at) => [at, `${word} ${at}`]));
+  const seen = new Set();
+  const property = fc.asyncProperty(lines, lines, fc.boolean(), async (inIndex, onDisk, keepsStaged) => {
+    const staged = marked(inIndex, "staged");
+    const mine = { ...(keepsStaged && staged), ...marked(onDisk, "mine") };
+    write({ a: text(staged) });
+    git(["add", "a"]);
+    write({ a: text(mine) });
+    const before = look();
+    // git merges no two changes without a line between them.
+    const conflicts = [...inIndex, ...onDisk].some((at) => at <= 1);
+    seen.add(conflicts);
+    if (conflicts) await expect(land()).rejects.toThrow("in the way (a)");
+    else {
+      await land();
+      expect([read("a"), `${git(["show", ":a"])}\n`]).toEqual([
+        text({ ...WORK, ...mine }),
+        text({ ...WORK, ...staged }),
+      ]);
+      await undo();
+    }
+    expect(look()).toEqual(before);
+  });
+  await fc.assert(property, { seed: 20, numRuns: 25 });
+  expect(seen.size).toBe(2);
+});
+
+test("whatever the checkout holds, a landing and its undo keep the person's files and what they staged", async () => {
+  let undone = 0;
+  const property = fc.asyncProperty(situations, async (situation) => {
+    const folder = fs.realpathSync(scratchFolder());
+    const { root, git, head, branch } = checkOut(folder, situation);
+    fc.pre(head !== null);
+    const target = commitOf(git, `${folder}/index`, head, situation.work);
+    const own = () => [
+      Object.entries(filesOf(root)).filter(([, what]) => what.includes("mine")),
+      Object.entries(indexOf(git)).filter(
+        ([, entry]) =>
+          entry.includes(" 100") && git(["cat-file", "blob", entry.slice(9, -2)]).includes("mine"),
+      ),
+    ];
+    const start = own();
+    for (const move of [
+      { head, target },
+      { head: target, target: head },
+    ]) {
+      const before = snapshotOf(root);
+      const error = await moveCheckout(new Store(folder, "project"), new Git(root), {
+        branch,
+        ...move,
+        carriesEdits: true,
+      }).then(() => null, String);
+      if (error !== null) {
+        expect([error, snapshotOf(root)]).toEqual([expect.stringContaining("in the way"), before]);
+        return;
+      }
+    }
+    undone++;
+    expect(own()).toEqual(start);
+  });
+  await fc.assert(property, { seed: 20, numRuns: 20, endOnFailure: true });
+  expect(undone).toBeGreaterThan(0);
 });

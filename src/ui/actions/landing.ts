@@ -6,6 +6,7 @@ import { lastLanding, resolveCommand } from "../../protocol/landing.ts";
 import type { Task } from "../../protocol/state.ts";
 import { landingRows } from "../render/landing.ts";
 import { activeForm, type Field } from "../state/dialogs.ts";
+import { textOf } from "../state/draft.ts";
 import { keyOf } from "../state/keymap.ts";
 import { type LandingState, markedTasks } from "../state/landing.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
@@ -78,6 +79,10 @@ async function openLandingForm(cockpit: Cockpit, tasks: Task[]): Promise<void> {
     id,
     title,
     fields: (state) => fieldsOf(state, tasks, []),
+    verb({ drafts }) {
+      const method = drafts[id]?.method;
+      return method && textOf(method) === RESOLVE.value ? "resolve" : "land";
+    },
     submit: async (values) => submitLanding(cockpit, await request, values),
   });
 
