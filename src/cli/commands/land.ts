@@ -58,7 +58,7 @@ export const land = defineCommand<Options>({
     return withEngine((client) =>
       pr
         ? requestAndFollow(client, "pull.open", { task, ...pullOptions }, { json })
-        : landTask(client, task, options),
+        : landTask(client, task, { json, resolve, squash, message }),
     );
   },
 });

@@ -49,7 +49,9 @@ export class SecondTerminal {
     const signal = (name: "HUP" | "KILL"): void =>
       void this.side.signal(name, [Number(pid)]).catch(() => undefined);
     return {
-      write: (keys) => void (isOpen && terminal.stream.write(keys)),
+      write(keys) {
+        if (isOpen) terminal.stream.write(keys);
+      },
       resize: (next) => void terminal.resize(clampSize(next)),
       ended,
       async close() {

@@ -20,13 +20,13 @@ esac`;
  * back the settings that it has now.
  */
 export function startWatchdog(leave: string): () => void {
-  const { output } = spawnSync("/bin/sh", ["-c", "exec stty -g <&3"], {
+  const { stdout: settings } = spawnSync("/bin/sh", ["-c", "exec stty -g <&3"], {
     stdio: ["ignore", "pipe", "ignore", 0],
   });
   let watchdog: ChildProcess | undefined;
   // After the first frame. In a session of its own, it outlives a kill of the whole job, and may set the terminal.
   const timer = setTimeout(() => {
-    watchdog = spawn("/bin/sh", ["-c", SCRIPT, "sh", leave, String(output?.[1]).trim()], {
+    watchdog = spawn("/bin/sh", ["-c", SCRIPT, "sh", leave, String(settings).trim()], {
       stdio: ["pipe", "ignore", "ignore", 0, 1],
       detached: true,
       cwd: "/",

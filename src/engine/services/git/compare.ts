@@ -1,13 +1,10 @@
 // Compares two changes: which files both touch, and whether git can merge them.
 import { createHash } from "node:crypto";
 import { type Git, parentFolders } from "./git.ts";
+import { fileChanges } from "./hunks.ts";
 import { applyChange, type Merged } from "./merge.ts";
-import { MAX_FILE_BYTES } from "./patch.ts";
+import { WITHOUT_LARGE_FILES } from "./patch.ts";
 
-const DIFF = ["diff-tree", "-r", "-z", "--find-renames", "--ignore-submodules=none"];
-/** git does not read a larger file, and calls it binary. */
-const SETTINGS = { "core.bigFileThreshold": `${MAX_FILE_BYTES}` };
-const RAW_ENTRY = /:(\d+) (\d+) (\w+) (\w+) (?:R\d*\0([^\0]+)|\w+)\0([^\0]+)\0/g;
 const NUMSTAT_ENTRY = /(\d+|-)\t(\d+|-)\t(?:\0[^\0]+\0)?([^\0]+)\0/g;
 /** Where a file and a folder want one name, git moves the file to `NAME~SIDE`. */
 const MOVED_ASIDE = /~(HEAD|[0-9a-f]{40,64})$/;
@@ -39,10 +36,9 @@ export interface LineCount {
 
 export async function readChangeSet(git: Git, from: string, to: string): Promise<ChangeSet> {
   const files: ChangeSet["files"] = new Map();
-  const listing = await git.run([...DIFF, from, to], { config: SETTINGS });
-  for (const [, oldMode, mode, oldBlob, blob, previous, name = ""] of listing.matchAll(RAW_ENTRY)) {
-    const names = previous ? [previous, name] : [name];
-    const change = { names, before: `${oldMode} ${oldBlob}`, after: `${mode} ${blob}` };
+  for (const { path, previous, old, new: fresh } of await fileChanges(git, from, to)) {
+    const names = [...new Set([previous, path])];
+    const change = { names, before: `${old.mode} ${old.blob}`, after: `${fresh.mode} ${fresh.blob}` };
     for (const each of names) files.set(each, change);
   }
   return { from, to, files, folders: new Set([...files.keys()].flatMap(parentFolders)) };
@@ -50,7 +46,8 @@ export async function readChangeSet(git: Git, from: string, to: string): Promise
 
 /** A binary file has no lines. */
 export async function countChangedLines(git: Git, from: string, to: string): Promise<LineCount[]> {
-  const listing = await git.run([...DIFF, "--numstat", from, to], { config: SETTINGS });
+  const format = ["-r", "-z", "--numstat", "--find-renames", "--ignore-submodules=none"];
+  const listing = await git.run([...WITHOUT_LARGE_FILES, "diff-tree", ...format, from, to]);
   return Array.from(listing.matchAll(NUMSTAT_ENTRY), ([, added, removed, file = ""]) => ({
     file,
     added: Number(added) || 0,

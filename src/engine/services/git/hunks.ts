@@ -1,6 +1,6 @@
 // One file's change, hunk by hunk. Text is Latin-1 here, which keeps every byte.
 import type { Entry } from "./commits.ts";
-import { asUtf8 } from "./git.ts";
+import { asUtf8, type Git } from "./git.ts";
 import { MAX_FILE_BYTES, WITHOUT_LARGE_FILES } from "./patch.ts";
 import type { Store } from "./store.ts";
 
@@ -26,10 +26,10 @@ export interface Hunk {
   new: Range;
 }
 
-export async function fileChanges(store: Store, from: string, to: string): Promise<FileChange[]> {
+export async function fileChanges(git: Git, from: string, to: string): Promise<FileChange[]> {
   const args = ["diff-tree", "-r", "-z", "--find-renames", "--ignore-submodules=none", from, to];
   return Array.from(
-    (await store.run(args, { encoding: "latin1" })).matchAll(RAW_ENTRY),
+    (await git.run([...WITHOUT_LARGE_FILES, ...args], { encoding: "latin1" })).matchAll(RAW_ENTRY),
     ([, oldMode = "", mode = "", oldBlob = "", blob = "", renamed, path = ""]) => ({
       path: asUtf8(path),
       previous: asUtf8(renamed ?? path),
