@@ -39,7 +39,7 @@ export function helpBlocks(heading: string, bindings: KeyBinding[], width: numbe
     const shortest = columns.reduce((best, column) => (column.length < best.length ? column : best));
     shortest.push(styled(title, "bold"), ...rows, "");
   }
-  const cell = (text = ""): string => padded(text, Math.floor(width / count));
+  const cell = (text = ""): string => `${padded(text, Math.floor(width / count) - 1)} `;
   const height = Math.max(...columns.map(({ length }) => length)) - 1;
   const rows = Array.from({ length: height }, (_, index) =>
     columns

@@ -18,6 +18,6 @@ export const TURNS = [
     },
   }),
   ...section("Reading", "read", ["zoom", "pager"], {
-    code: { keys: ["e"], help: "Open the code at path:line", run: openReference },
+    code: { keys: ["e"], help: "Open a path:line", run: openReference },
   }),
 ];

@@ -21,7 +21,9 @@ export async function sidesOf(job: Job, seen?: Sides): Promise<Sides> {
   }
   const trees = await Promise.all([seen.base, seen.commit].map((id) => job.store.resolve(`${id}^{tree}`)));
   if (trees.includes(null))
-    throw new UsageError(`That is no diff of ${job.task.alias}'s. Look again: pitwall diff ${job.task.alias}`);
+    throw new UsageError(
+      `That is no diff of ${job.task.alias}'s. Look again: pitwall diff ${job.task.alias}`,
+    );
   return seen;
 }
 
