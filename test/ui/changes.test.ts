@@ -151,6 +151,8 @@ test("comments are collected, edited, deleted and sent as one, with the findings
   await ui.press("-");
   await ui.sees("Dismissed the finding.");
   await ui.loses("gone.js");
+  await ui.press("g");
+  await ui.sees("1 comment and 1 finding to send");
   await ui.press(CTRL_S);
   await ui.sees("Send 1 comment and 1 finding to t1");
   await ui.press("Nearly there", ENTER);
