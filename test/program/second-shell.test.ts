@@ -29,7 +29,12 @@ test("the agent goes on beside a second shell, hears of its edits, and is not cr
 
   // The sandbox has outlived the task, and a later edit reopens it.
   expect((await world.pitwall(["rm", "t1", "--force"])).stderr).toContain("is in use");
-  terminal.type("touch late; exit\r");
+  terminal.type("touch late; echo touched-$?\r");
+  await terminal.see("touched-0");
+  expect((await world.pitwall(["land", "t1"])).stderr).toMatch(
+    /lacks your edits .* to late\. Leave that shell/,
+  );
+  terminal.type("exit\r");
   await terminal.see("[exit 0]");
   await eventually(() => expect(world.git("diff", "--name-only", "main", branch)).toBe("late\nnotes"));
 
@@ -37,4 +42,15 @@ test("the agent goes on beside a second shell, hears of its edits, and is not cr
   const piped = await world.pitwall(["attach", "t1", "--second"], { input: "sleep 1; wc -l < notes" });
   expect(piped).toMatchObject({ code: 0, stdout: expect.stringMatching(/\D3\r\n/) });
   expect(await world.json("status", "t1")).toMatchObject({ state: "done" });
+
+  const last = openTerminal(world, ["attach", "t1", "--second"]);
+  last.type("touch stranded; echo touched-$?\r");
+  await last.see("touched-0");
+  await world.killEngine();
+  world.git("switch", "main");
+  expect((await world.pitwall(["land", "t1"])).stderr).toMatch(/to stranded\. To have them checked/);
+  await world.pitwall(["say", "t1", "Finish again"]);
+  await world.json("wait", "t1");
+  await world.json("land", "t1");
+  expect(world.git("ls-files", "stranded")).toBe("stranded");
 });

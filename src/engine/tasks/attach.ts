@@ -1,5 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { AttachedTerminal, SecondShell, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
 import { fileList } from "../services/prompts.ts";
@@ -118,6 +119,31 @@ export async function openSecondShell(
     ),
     handBack: () => shell.close().then(finish),
   };
+}
+
+/** Edits in a shell reopen a done task only when the shell is left, which it may not be yet, or a crash prevented. */
+export async function refuseShellEdits(job: Job): Promise<void> {
+  const { task, journal, workspace, store } = job;
+  const accepted = journal.eventsOfType(task.id, "work.accepted").at(-1)?.seq ?? 0;
+  const visits = (["shell.handed", "shell.opened"] as const)
+    .flatMap((type) => journal.eventsOfType(task.id, type).map(({ seq }) => seq))
+    .filter((seq) => seq > accepted);
+  if (visits.length === 0 && !workspace.hasSecondShell) return;
+  const since = visits.length > 0 ? Math.min(...visits) : accepted;
+  const before = (["workspace.checkpointed", "workspace.reset"] as const)
+    .flatMap((type) => [...journal.eventsOfType(task.id, type)])
+    .sort((a, b) => a.seq - b.seq)
+    .findLast(({ seq }) => seq < since);
+  const files = await store.changedFiles(
+    before?.commit ?? task.base.commit,
+    await workspace.latestCheckpoint(),
+  );
+  if (files.length === 0) return;
+  const wayOut =
+    workspace.hasSecondShell || job.execution.attached
+      ? "Leave that shell, and they are checked."
+      : `To have them checked: pitwall say ${task.alias} "Finish again"`;
+  throw new Failure(`${task.alias}'s result lacks your edits in its shell to ${someOf(files)}. ${wayOut}`);
 }
 
 /** A clone that git cannot read is a good reason to attach, so it must not prevent that. */

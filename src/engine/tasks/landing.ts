@@ -17,6 +17,7 @@ import { copyCommit } from "../services/git/store.ts";
 import { withCommandGuard } from "../services/git/unsafe-commands.ts";
 import { MissingKey } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
+import { refuseShellEdits } from "./attach.ts";
 import { runChecks } from "./checks/run.ts";
 import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
 import { landingMessage } from "./commit-message.ts";
@@ -263,6 +264,7 @@ async function doneWork(job: Job): Promise<string> {
     );
   }
   if (unsent !== null) throw new Failure(unsent);
+  await refuseShellEdits(job);
   if (incoming?.length) throw new Failure(`${alias} has newer work to take in first: pitwall sync ${alias}`);
   if (head === base.commit) throw new Failure(`${alias} changed no files, so there is nothing to land.`);
   return head;
