@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: [
       "test/hosts/*.suite.ts",
-      "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,shell}.test.ts",
+      "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell}.test.ts",
       "test/sandbox/docker-{images,services}.test.ts",
       "test/program/main-job.test.ts",
       "test/slow/environment.test.ts",

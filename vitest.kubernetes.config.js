@@ -11,7 +11,7 @@ export default defineConfig({
           ...patience,
           name: "conformance",
           include: [
-            "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,shell}.test.ts",
+            "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell}.test.ts",
             "test/program/main-job.test.ts",
             "test/kubernetes/pods.test.ts",
           ],
