@@ -82,6 +82,11 @@ export async function openOn(
   }
 
   async function emit(read: string) {
+    // The cockpit folds events in batches, so a reply can be on screen a moment before them.
+    const { seq } = engine.state;
+    const isBehind = ({ engine, offline }) => !offline && engine.seq < seq;
+    if (isBehind(cockpit.store.getState()))
+      await eventually(() => expect(isBehind(cockpit.store.getState())).toBe(false));
     stdin.emit("data", read);
     await new Promise(setImmediate);
   }
