@@ -43,6 +43,6 @@ test("bash completes commands, options, choices and task ids, and starts no engi
       "say t1 ",
       "--host a diff ",
     ),
-  ).toEqual(["approvals approve", "--squash", "strict normal auto", "t1", "t1", "", ""]);
+  ).toEqual(["approvals approve", "--squash", "strict accept-edits normal auto", "t1", "t1", "", ""]);
   expect((await world.json("engine", "status")).running).toBe(false);
 });

@@ -110,7 +110,8 @@ export async function removeStaleRunFolders(host: Host): Promise<void> {
 async function removeFolder(folder: string): Promise<void> {
   const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
   // Some tools leave read-only folders, Go's module cache among them. Neither step follows symlinks.
-  await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove));
+  // A failed `rm` goes on removing other entries, so chmod may fail on one that has just gone.
+  await remove().catch(() => promisify(execFile)("/bin/chmod", ["-R", "u+rwX", folder]).then(remove, remove));
 }
 
 /** The caches that are folders on this machine, whichever backend made them. */
