@@ -2,17 +2,17 @@ import { defineConfig } from "vitest/config";
 
 /** These run with test/slow, so that `.ci/run` stays under half an hour on two cores. */
 export const LONG = [
-  "test/branches/{editor,own-commits}.test.ts",
+  "test/branches/{editor,own-commits,pull-requests}.test.ts",
   "test/checks/left-out.test.ts",
   "test/context/{explore,faults}.test.ts",
   "test/faults/{carried-edits,kills,landings}.test.ts",
   "test/lineage/{review,rewrites,team}.test.ts",
   "test/program/{model-service,package-cache}.test.ts",
   "test/providers/{conformance,switching}.test.ts",
-  "test/remote/page.test.ts",
-  "test/remote/review.test.ts",
+  "test/remote/{page,review}.test.ts",
   "test/sandbox/{docker-images,docker-services,keeper}.test.ts",
   "test/sharing/{handover,image}.test.ts",
+  "test/tools/waiting.test.ts",
 ];
 
 export default defineConfig({
