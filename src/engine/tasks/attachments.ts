@@ -2,8 +2,9 @@ import type { NewEvent } from "../../protocol/events.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Actor, Attachments, Image } from "../../protocol/values.ts";
+import type { Journal } from "../services/journal/journal.ts";
 import { fitImage, isImage } from "../services/model/fit-image.ts";
-import { type Block, imageBlock, tagged } from "../services/model/messages.ts";
+import { type Block, blocksIn, imageBlock, imagesAmong, tagged } from "../services/model/messages.ts";
 import type { Services } from "../services/services.ts";
 
 /**
@@ -26,6 +27,18 @@ export async function checkAttachments(
     })),
     ...(addresses.length > 0 && !relayed ? [{ type: "addresses.typed", task, addresses, by } as const] : []),
   ];
+}
+
+/** What these events handed over, for the person to send again. */
+export function attachmentsIn({ blobs }: Journal, events: NewEvent[]): Required<Attachments> {
+  return {
+    images: events
+      .filter((event) => event.type === "image.attached")
+      .flatMap(({ name, body }) =>
+        imagesAmong(blocksIn(blobs, body)).map(({ source }) => ({ name, base64: source.data })),
+      ),
+    addresses: events.flatMap((event) => (event.type === "addresses.typed" ? event.addresses : [])),
+  };
 }
 
 async function checkImage({ name: given, base64 }: Image): Promise<{ name: string; blocks: Block[] }> {

@@ -7,9 +7,10 @@ import { headline } from "../../protocol/text.ts";
 import { isUndone, turnName } from "../../protocol/turns.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { Checkpoint } from "../../protocol/views.ts";
-import { blocksIn, imagesAmong, readable } from "../services/model/messages.ts";
+import { readable } from "../services/model/messages.ts";
 import { fileList, quoted } from "../services/prompts.ts";
 import { withdrawals } from "../workspace/approvals.ts";
+import { attachmentsIn } from "./attachments.ts";
 import type { Job } from "./job.ts";
 import {
   awaitPerson,
@@ -227,17 +228,14 @@ function goingOn(
 }
 
 /** For the person to send again. Attachments are recorded just before their message. */
-function messagesIn({ journal: { blobs } }: Job, given: JournalEvent[]): TakenBack {
+function messagesIn({ journal }: Job, given: JournalEvent[]): TakenBack {
   const messages = given.filter((event) => event.type === "task.instructed");
-  const attached = given.filter((event) => event.type === "image.attached");
+  const attached = given.filter(
+    ({ type, seq }) => type !== "image.attached" || seq < (messages[0]?.seq ?? 0),
+  );
   return {
-    takenBack: messages.map(({ body }) => readable(blobs, body)),
-    images: attached
-      .filter(({ seq }) => seq < (messages[0]?.seq ?? 0))
-      .flatMap(({ name, body }) =>
-        imagesAmong(blocksIn(blobs, body)).map(({ source }) => ({ name, base64: source.data })),
-      ),
-    addresses: given.flatMap((event) => (event.type === "addresses.typed" ? event.addresses : [])),
+    takenBack: messages.map(({ body }) => readable(journal.blobs, body)),
+    ...attachmentsIn(journal, attached),
   };
 }
 

@@ -7,7 +7,8 @@ import { plural } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { TakenBack } from "../../protocol/views.ts";
 import type { Journal } from "../services/journal/journal.ts";
-import { blocksIn, imagesAmong, readable } from "../services/model/messages.ts";
+import { readable } from "../services/model/messages.ts";
+import { attachmentsIn } from "./attachments.ts";
 import type { Job } from "./job.ts";
 import { commentEvents } from "./review/comments.ts";
 import { cancel, pause } from "./steering.ts";
@@ -66,15 +67,7 @@ export async function takeBack(job: Job, by: Actor): Promise<TakenBack & { notic
   );
   return {
     text: review ? (review.remark ?? "") : readable(journal.blobs, message.body),
-    images: own.attached.flatMap((event) =>
-      event.type === "image.attached"
-        ? imagesAmong(blocksIn(journal.blobs, event.body)).map(({ source }) => ({
-            name: event.name,
-            base64: source.data,
-          }))
-        : [],
-    ),
-    addresses: own.attached.flatMap((event) => (event.type === "addresses.typed" ? event.addresses : [])),
+    ...attachmentsIn(journal, own.attached),
     notices: [
       ...(comments.length > 0
         ? [`The review is open again, with ${plural(comments.length, "comment")}.`]

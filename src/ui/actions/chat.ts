@@ -1,4 +1,3 @@
-import { addressesIn } from "../../protocol/attachments.ts";
 import { UsageError } from "../../protocol/failure.ts";
 import { rootOf } from "../../protocol/plan.ts";
 import { actionsOf, kindName } from "../../protocol/present/actions.ts";
@@ -21,14 +20,13 @@ import {
 import type { Cockpit, CockpitState } from "../state/store.ts";
 import { dim, safeLine, styled } from "../text/lines.ts";
 import { chooseApprovalMode, finishCycling, openApprovalModeForm } from "./approval-mode.ts";
-import { markAsGenerated, withHeldImages } from "./composer.ts";
-import { openForm, prependToDraft } from "./dialogs.ts";
+import { openForm } from "./dialogs.ts";
 import { acknowledge } from "./feedback.ts";
 import { openModelForm } from "./models.ts";
 import { zoomOn } from "./navigation.ts";
 import { updateViewState } from "./sheet.ts";
 import { openActForm, sendMessage, setMode, taskCommand } from "./task.ts";
-import { openFork, openRewind, rewindLastMessage } from "./turns.ts";
+import { openFork, openRewind, returnToDraft, rewindLastMessage } from "./turns.ts";
 
 // The form for messages to a task, and its slash commands.
 
@@ -96,9 +94,7 @@ export async function takeBack(cockpit: Cockpit, task: Task): Promise<void> {
   const { text, images, addresses, ...outcome } = await cockpit.client.request("task.takeBack", {
     task: task.id,
   });
-  const quoted = addressesIn(text)?.filter((address) => !addresses.includes(address)) ?? [];
-  markAsGenerated(cockpit, quoted.join(" "));
-  prependToDraft(cockpit, task.id, "text", withHeldImages(cockpit, text, images));
+  returnToDraft(cockpit, task, { takenBack: [text], images, addresses });
   const { dialog } = cockpit.store.getState();
   if (dialog === null || (dialog.kind === "form" && dialog.sending)) openMessageForm(cockpit, task);
   acknowledge(cockpit, outcome, `Taken back: ${task.alias} had not read it.`);

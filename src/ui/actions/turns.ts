@@ -100,7 +100,11 @@ function openRewindForm(cockpit: Cockpit, task: Task, turn: Turn, turns: Turn[])
 }
 
 /** The first message returns to the draft, and the others to the history. */
-function returnToDraft(cockpit: Cockpit, task: Task, { takenBack, images, addresses }: TakenBack): void {
+export function returnToDraft(
+  cockpit: Cockpit,
+  task: Task,
+  { takenBack, images, addresses }: TakenBack,
+): void {
   const [first, ...others] = takenBack;
   if (first === undefined) return;
   const quoted = takenBack

@@ -4,6 +4,7 @@ import { type BoundModel, modelOf, promptLimit } from "../../../protocol/models.
 import { headline } from "../../../protocol/text.ts";
 import type { Binding } from "../../../protocol/values.ts";
 import { cutToFit } from "../../base/fit.ts";
+import { parseJson } from "../../base/json.ts";
 import { callsIn, flawOf, refusalOf } from "../../runtimes/builtin/reply.ts";
 import { accessTo } from "../../services/model/access.ts";
 import { bindModels, wishesOf } from "../../services/model/bind.ts";
@@ -182,10 +183,6 @@ export class Conversation {
 /** A model may put words or a code fence around its JSON. */
 function findingsIn({ content }: Reply): Finding[] | null {
   const text = textOf(content);
-  try {
-    return Answer.parse(JSON.parse(text.slice(text.search(/\{\s*"findings"/), text.lastIndexOf("}") + 1)))
-      .findings;
-  } catch {
-    return null;
-  }
+  const json = text.slice(text.search(/\{\s*"findings"/), text.lastIndexOf("}") + 1);
+  return Answer.safeParse(parseJson(json)).data?.findings ?? null;
 }
