@@ -273,7 +273,11 @@ export const NewEvent = z.discriminatedUnion("type", [
     agentVersion: BlobId,
     projectPart: BlobId,
     taskPart: BlobId,
+    /** For a hosted agent's session: its program's name. */
+    program: z.string().optional(),
   }),
+  /** The hosted program has taken the session's opening, and knows the session by this id. */
+  event("session.linked", { ...ofSession, id: z.string() }),
   /** After a rewind or a fork: the session goes on as it was at the end of that turn. `text` is the turn's reply. */
   event("session.restored", {
     ...ofSession,
@@ -304,6 +308,15 @@ export const NewEvent = z.discriminatedUnion("type", [
     purpose: z.enum(["rating", "warm", "probe", "second-opinion"]),
     usage: Bill,
   }),
+  /** A request from the sandbox, whose key the engine adds. `estimate` is charged if the engine stops before its outcome. */
+  event("gateway.requested", { ...ofExecution, request: Id, model: z.string(), estimate: Bill }),
+  event("gateway.finished", {
+    ...ofExecution,
+    request: Id,
+    model: z.string(),
+    error: z.string().nullable(),
+    usage: Bill.nullable(),
+  }),
   event("cache.missed", { ...ofSession, miss: CacheMiss }),
   /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */
   event("model.requested", { ...ofSession, blocks: z.array(BlobId) }),
@@ -328,6 +341,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("web.searched", { ...ofSession, query: z.string() }),
   /** Nothing joins the transcript. A reply that was discarded is still paid for. */
   event("model.failed", { ...ofSession, error: z.string(), usage: Bill.nullable() }),
+  /** One more call of the last reply. A hosted agent reports them one by one. */
+  event("tool.called", { ...ofCall, name: z.string(), summary: z.string(), body: BlobId }),
   event("tool.started", {
     ...ofCall,
     name: z.string(),

@@ -232,6 +232,9 @@ export interface RuntimeSession {
   execution: string;
   model: string;
   agentVersion: string;
+  /** For a hosted agent's: its program's name, and that program's id for the session. */
+  program?: string;
+  programId?: string;
   /** Why the window before it ended. */
   cause: EventOf<"session.started">["cause"];
   startSeq: number;
@@ -275,7 +278,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "review-1";
+export const FOLD_VERSION = "hosted-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { MAX_ADDRESS_LENGTH, MAX_ADDRESSES, MAX_IMAGE_BYTES, MAX_IMAGES } from "./attachments.ts";
+import { Program } from "./hosted.ts";
 import { PROVIDER_NAMES } from "./providers.ts";
 
 // Schemas that events, commands and the config share.
@@ -262,6 +263,8 @@ export const Binding = z.object({
       model: z.string().nullable(),
       effort: Effort.nullable(),
       persona: BlobId,
+      /** Left out for the built-in loop. */
+      program: Program.optional(),
     })
     .optional(),
   budgets: z.object({

@@ -20,6 +20,8 @@ export const AgentVersion = z.object({
   tools: z.array(z.custom<ToolDefinition | ProviderTool>()),
   thinking: z.custom<ProviderData>().nullable(),
   providerOptions: z.custom<ProviderData>().optional(),
+  /** For a hosted agent, whose own prompt and tools are its maker's. */
+  program: z.object({ name: z.string(), version: z.string().nullable() }).optional(),
   /** These two reach the model in the opening message and through tools. */
   memory: z.string().default(""),
   skills: z.array(z.object({ name: z.string(), description: z.string(), text: z.string() })).default([]),

@@ -175,6 +175,7 @@ function newSession(event: EventOf<"session.started">): RuntimeSession {
   const { session: id, execution, model, agentVersion, cause, projectPart, taskPart, seq: startSeq } = event;
   return {
     ...{ id, execution, model, agentVersion, cause, projectPart, startSeq },
+    ...(event.program !== undefined && { program: event.program }),
     phase: "working",
     closingCause: null,
     unsent: [projectPart, taskPart],
@@ -194,6 +195,12 @@ function changedSession(
       return { ...session, closingCause: event.cause };
     case "session.restored":
       return { ...session, ...event.state, phase: "working", closingCause: null, calls: [] };
+    case "session.linked":
+      return { ...session, programId: event.id };
+    case "tool.called": {
+      const { call: id, name, summary } = event;
+      return { ...session, calls: [...session.calls, { id, name, summary, answer: null }] };
+    }
     case "cache.warmed":
       return { ...session, cacheUsedAt: Math.max(session.cacheUsedAt, event.sentAt) };
     case "model.requested":
