@@ -13,7 +13,7 @@ import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
 import { adoptCommit } from "../services/git/transfer.ts";
 import { fileList, quoted } from "../services/prompts.ts";
-import { question } from "../workspace/approvals.ts";
+import { askToWaive } from "../workspace/approvals.ts";
 import { describeLeftOut, findLeftOut, isSourceFile } from "../workspace/left-out.ts";
 import { weakenedTests } from "./checks/judge.ts";
 import { acceptedBy, checksOf, scopeCheck, verify } from "./checks/verify.ts";
@@ -297,7 +297,7 @@ function stopOverMarkers(job: Job, files: string[]): void {
   if (job.policy.mode === "auto")
     return job.stop("failed", `${problem} The work is kept: \`pitwall say ${job.task.alias} …\` goes on.`);
   job.journal.append(
-    question(job, {
+    ...askToWaive(job, problem, {
       kind: "question",
       waives: "markers",
       subject: `${problem} Are they meant to stay?`,

@@ -21,6 +21,13 @@ export function question(
   };
 }
 
+/** Asks whether the work may pass in spite of `problem`. An unattended task fails over it instead. */
+export function askToWaive(handle: TaskHandle, problem: string, asked: Question): NewEvent[] {
+  if (!handle.kind.unattended) return [question(handle, asked)];
+  const reason = `${problem} Only you could allow that, and ${handle.task.alias} does not ask.`;
+  return handle.task.state === "running" ? [handle.moved("failed", reason)] : [];
+}
+
 export function askAboutHost(handle: TaskHandle, rule: string, label = handle.execution.step?.label): string {
   if (handle.task.state === "running")
     handle.workspace.offerSlot(() =>

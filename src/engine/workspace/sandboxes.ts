@@ -39,8 +39,8 @@ interface Started {
 export class Sandboxes {
   readonly pool = new Pool();
   readonly prewarmed = new PrewarmPool();
-  /** The workspace of the check that runs in the background, which no journalled step names. */
-  background: string | undefined;
+  /** The workspaces of the clean checkouts in use. No journalled step names one that runs in the background. */
+  readonly checkouts = new Set<string>();
   /** New workspaces, which the journal may not know yet. */
   private readonly fresh = new Set<string>();
   /** Each project and sandbox binding whose last start went well. */
@@ -119,7 +119,7 @@ export class Sandboxes {
   }
 
   isStarting(workspace: string): boolean {
-    return this.prewarmed.holds(workspace) || this.fresh.has(workspace) || this.background === workspace;
+    return this.prewarmed.holds(workspace) || this.fresh.has(workspace) || this.checkouts.has(workspace);
   }
 
   /** On first use, stops what an earlier engine left running there. */

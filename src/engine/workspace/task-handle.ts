@@ -40,6 +40,8 @@ export interface KindTraits {
    * after a grace period, or at once.
    */
   whileWaiting: "keep" | "yield-later" | "yield";
+  /** Nobody is there to ask about its check, so where it would have to, it fails. */
+  unattended?: boolean;
   role(task: Task): Role;
   /** The set-up command, if one runs. */
   setup(root: Task): string | null;

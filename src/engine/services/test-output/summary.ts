@@ -68,15 +68,26 @@ interface TestRun {
 }
 
 /** The counts and the failures together fit in `room` bytes. */
-export function summariseTests({ output, junit, failed }: TestRun, room = MAX_BYTES): TestSummary {
+export function summariseTests(run: TestRun, room = MAX_BYTES): TestSummary {
+  const { counts, failures, plain, rest } = readTests(run);
+  const left = Math.min(room, MAX_BYTES) - bytesOf(counts.join("\n"));
+  return { counts, plain, failures: failures.length > 0 ? describe(failures, rest, left) : null };
+}
+
+/** Each failure once, and the `rest` of the output. */
+export function readTests({
+  output,
+  junit,
+  failed,
+}: TestRun): Omit<TestSummary, "failures"> & { failures: TestFailure[]; rest: string } {
   const { outcomes: go, plain } = readGoEvents(output);
   // Kept apart, since a runner may report the same tests in two ways.
   const reports = { JUnit: junit.flatMap(readJunit), TAP: readTap(output), "go test": go };
   const counted = Object.entries(reports).flatMap(([kind, outcomes]) =>
     outcomes.length > 0 ? `${kind}: ${counts(outcomes)}` : [],
   );
-  const none = { counts: counted, failures: null, plain };
-  if (!failed && failuresIn(Object.values(reports).flat()).length === 0) return none;
+  if (!failed && failuresIn(Object.values(reports).flat()).length === 0)
+    return { counts: counted, failures: [], plain, rest: plain };
 
   const { failures: printed, rest } = readPrinted(reports.TAP.length > 0 ? withoutTap(plain) : plain);
   // What was printed has the better names.
@@ -84,9 +95,7 @@ export function summariseTests({ output, junit, failed }: TestRun, room = MAX_BY
     ...failuresIn(reports.TAP),
     ...printed,
   ]);
-  if (failures.length === 0) return none;
-  const left = Math.min(room, MAX_BYTES) - bytesOf(counted.join("\n"));
-  return { ...none, failures: describe(failures, rest, left) };
+  return { counts: counted, failures, plain, rest };
 }
 
 function failuresIn(outcomes: Outcome[]): TestFailure[] {

@@ -95,6 +95,8 @@ export interface CheckoutOptions {
   setup?: string | null;
   /** Beside the agent: it shows nothing, and asks nobody. */
   background?: boolean;
+  /** Tells its workspace from those of the task's other runs at the same time. */
+  name?: string;
 }
 
 export interface CheckOutcome extends CommandOutcome {
@@ -127,12 +129,12 @@ async function checkOut(
   commit: string,
   signal: AbortSignal,
   use: (run: Run, control: Control) => Promise<CheckOutcome>,
-  { setup = job.setup, background = false }: CheckoutOptions,
+  { setup = job.setup, background = false, name = background ? "start" : undefined }: CheckoutOptions,
 ): Promise<CheckOutcome> {
   const { task, store, repo, sandboxes } = job;
   const backend = await sandboxes.backend(task.binding.sandbox);
-  const workspace = checkWorkspaceOf(job.ids.execution) + (background ? "-start" : "");
-  if (background) sandboxes.background = workspace;
+  const workspace = checkWorkspaceOf(job.ids.execution) + (name ? `-${name}` : "");
+  sandboxes.checkouts.add(workspace);
   // A crash may have left one behind.
   await backend.removeWorkspace(workspace);
   let sandbox: Sandbox | undefined;
@@ -159,7 +161,7 @@ async function checkOut(
     await backend
       .removeWorkspace(workspace)
       .catch((error: unknown) => console.error("Could not remove a check's workspace:", error));
-    if (background) sandboxes.background = undefined;
+    sandboxes.checkouts.delete(workspace);
   }
 }
 

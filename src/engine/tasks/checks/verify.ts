@@ -2,7 +2,7 @@ import type { EventOf, NewEvent } from "../../../protocol/events.ts";
 import { headline, plural, someOf } from "../../../protocol/text.ts";
 import { cutToFit } from "../../base/fit.ts";
 import { originOf } from "../../services/git/base.ts";
-import { question } from "../../workspace/approvals.ts";
+import { askToWaive } from "../../workspace/approvals.ts";
 import { type CommandOutcome, INTERRUPTED } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import { confirmedBaseline, recordBaseline } from "./baseline.ts";
@@ -100,7 +100,14 @@ async function dispute(job: Job, commit: string, steered: Steered): Promise<Chec
     ),
     reason: `${problem} Allowing it accepts the change; denying it sends the agent back to work.`,
   } as const;
-  return { ...run, report, summary, outcome: "disputed", accepts, events: () => [question(job, asked)] };
+  return {
+    ...run,
+    report,
+    summary,
+    outcome: "disputed",
+    accepts,
+    events: () => askToWaive(job, problem, asked),
+  };
 }
 
 /** Changed tests are often right, so that work goes on its way too, and only "verified" waits for the person. */
@@ -146,7 +153,11 @@ async function explainFailure(job: Job, failed: TestRun, signal: AbortSignal): P
   const reason = `${finding} The work adds no failure that pitwall can see. Allowing it ends the task as not verified; denying it sends the agent after these failures, or to repair the environment.`;
   const detail = failed.report.split("\n").slice(-30).join("\n");
   const asked = { kind: "check", waives: "baseline", subject: failed.command, detail, reason } as const;
-  return { ...failed, outcome: "disputed", events: () => [job.finding(finding), question(job, asked)] };
+  return {
+    ...failed,
+    outcome: "disputed",
+    events: () => [job.finding(finding), ...askToWaive(job, finding, asked)],
+  };
 }
 
 function handBack(job: Job, verdict: CommandOutcome, message: string): CheckResult {
