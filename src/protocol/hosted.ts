@@ -1,5 +1,7 @@
 // Hosted agents: other makers' programs that do a task's work inside its sandbox.
 import { z } from "zod";
+import { DEFAULT_AGENT } from "./commands/agents.ts";
+import type { ProviderName } from "./providers.ts";
 
 export const SHIPPED_AGENTS = ["claude-code", "codex", "opencode"] as const;
 
@@ -10,6 +12,8 @@ export const Program = z.object({
   /** `custom` is the `command` of a named agent's file, which speaks the Agent Client Protocol. */
   name: z.enum([...SHIPPED_AGENTS, "custom"]),
   command: z.array(z.string()).optional(),
+  /** The variables that its file gives it. See `customLaunch`. */
+  env: z.record(z.string(), z.string()).optional(),
   /** Its file says that it asks before every command and edit. The shipped ones are made to. */
   asks: z.boolean().optional(),
   /** It shows its own interface in the sandbox's terminal. */
@@ -22,6 +26,47 @@ export const PROGRAM_TITLES: Record<ShippedAgent, string> = {
   codex: "Codex",
   opencode: "opencode",
 };
+
+interface ProgramFacts {
+  /** Those whose API it speaks, through the gateway. */
+  providers: ProviderName[];
+  /** Its maker's, which it uses whatever the config names. */
+  ownProvider?: ProviderName;
+  /** The repository's guides that it reads by itself. */
+  guides: string[];
+}
+
+export const PROGRAMS: Record<Program["name"], ProgramFacts> = {
+  "claude-code": { providers: ["anthropic"], ownProvider: "anthropic", guides: [] },
+  codex: { providers: ["openai"], ownProvider: "openai", guides: ["AGENTS.md"] },
+  opencode: { providers: ["anthropic", "openai"], guides: [] },
+  custom: { providers: ["anthropic", "openai", "openai-compatible", "openrouter", "google"], guides: [] },
+};
+
+export function isShippedAgent(name: string): name is ShippedAgent {
+  return Object.hasOwn(PROGRAM_TITLES, name);
+}
+
+/** A binding from before there were named agents has none. */
+export function agentNameOf({ agent }: { agent?: { name: string } }): string {
+  return agent?.name ?? DEFAULT_AGENT;
+}
+
+/** A custom agent's command and variables. It is given three of pitwall's, which both may name as `${NAME}`. */
+export function customLaunch(
+  { command = [], env = {} }: Program,
+  gateway: { url: string; key: string },
+  model: string,
+): { command: string[]; env: Record<string, string> } {
+  const given = { PITWALL_MODEL_URL: gateway.url, PITWALL_MODEL_KEY: gateway.key, PITWALL_MODEL: model };
+  const fill = (text: string): string =>
+    Object.entries(given).reduce(
+      (filled, [name, value]) => filled.replaceAll(`\${${name}}`, () => value),
+      text,
+    );
+  const own = Object.entries(env).map(([name, value]) => [name, fill(value)] as const);
+  return { command: command.map(fill), env: { ...given, ...Object.fromEntries(own) } };
+}
 
 /** As in a message to the person. */
 export function agentTitle({ name, program }: { name: string; program?: Program }): string {

@@ -1,4 +1,4 @@
-import type { JournalEvent } from "./events.ts";
+import type { EventOf, JournalEvent } from "./events.ts";
 import { kindOf } from "./kinds.ts";
 import type { Task } from "./state.ts";
 
@@ -46,4 +46,10 @@ export function canFork(task: Task): boolean {
 
 export function turnName(number: number): string {
   return number === 0 ? "the start" : `turn ${number}`;
+}
+
+/** The tool calls that an event makes. A hosted agent's reply has only its first, and the others follow one by one. */
+export function callsIn(event: JournalEvent): EventOf<"model.replied">["calls"] {
+  if (event.type === "tool.called") return [{ id: event.call, name: event.name, summary: event.summary }];
+  return event.type === "model.replied" ? event.calls : [];
 }

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { bytesOf, cutToFit, startWithin } from "../../src/engine/base/fit.ts";
-import { recentTurns } from "../../src/engine/runtimes/builtin/recent-turns.ts";
+import { recentTurns } from "../../src/engine/runtimes/recent-turns.ts";
 import { roomFor } from "../../src/engine/runtimes/builtin/results.ts";
 import { read } from "../../src/engine/runtimes/builtin/tools/read.ts";
 import { textOf, toolResult } from "../../src/engine/services/model/messages.ts";

@@ -39,6 +39,7 @@ export function readPrompt(
   { config }: Folders,
   name:
     | "system"
+    | "hosted"
     | "summary"
     | "explore"
     | "initializer"
@@ -54,8 +55,12 @@ export function readPrompt(
   return text.trim() ? text : readAsset("prompts", `${name}.md`).toString();
 }
 
-export function systemPrompt(folders: Folders, instructions: string): string {
-  const shared = readPrompt(folders, "system");
+export function systemPrompt(
+  folders: Folders,
+  instructions: string,
+  name: "system" | "hosted" = "system",
+): string {
+  const shared = readPrompt(folders, name);
   return instructions ? `${shared.trimEnd()}\n\n# From the developer\n\n${instructions}\n` : shared;
 }
 

@@ -9,7 +9,7 @@ import { readConfig } from "../base/config/file.ts";
 import { narrow, personalOnlyNotices } from "../base/config/repository-limits.ts";
 import { type ConfigFile, sizeInBytes } from "../base/config/schema.ts";
 import { CONFIG_FILE } from "../base/folders.ts";
-import { type AgentTrust, redirectingAgents } from "./agents.ts";
+import { type AgentTrust, describeService, redirectingAgents, shadowingNotices } from "./agents.ts";
 import { toServices } from "./environment/compose.ts";
 import { detectEnvironment } from "./environment/detect.ts";
 import { buildsOwnImage } from "./environment/image.ts";
@@ -18,6 +18,8 @@ import { type DeclaredServers, declaredServers } from "./mcp/servers.ts";
 import { sharedMemoryOf } from "./memory-file.ts";
 import type { ConfiguredModels } from "./model/choice.ts";
 import type { Services } from "./services.ts";
+
+export const DEFAULT_CONTEXT_TOKENS = 200_000;
 
 /** What the person has accepted, over the project's config, over the person's, over what is detected, over the defaults. */
 export interface Settings {
@@ -85,10 +87,7 @@ export async function loadSettings(
     (section) => section?.provider === "openrouter" || section?.provider === "openai-compatible",
   );
   const agents = redirectingAgents(root, isRouted);
-  for (const { name, provider, model } of agents)
-    widenings.push(
-      `.pitwall/agents/${name}.md: ${provider ? `provider ${provider}` : `model ${JSON.stringify(model)}`}`,
-    );
+  for (const agent of agents) widenings.push(`.pitwall/agents/${agent.name}.md: ${describeService(agent)}`);
   const digest = createHash("sha256")
     .update(mcp.digest)
     .update(agents.map((agent) => JSON.stringify(agent)).join(""))
@@ -129,7 +128,7 @@ export async function loadSettings(
       webSearch: pick((c) => c.model?.webSearch, false),
       idleSeconds: pick((c) => c.model?.idleSeconds, 120),
       prices: { ...personal.model?.prices, ...project.model?.prices },
-      maxContextTokens: pick((c) => c.context?.maxTokens, 200_000),
+      maxContextTokens: pick((c) => c.context?.maxTokens, DEFAULT_CONTEXT_TOKENS),
     },
     budgets,
     maxAgents: pick((c) => c.agents?.max, 4),
@@ -166,6 +165,7 @@ export async function loadSettings(
     services: toServices(pick((c) => c.services, detected.services)),
     ignored: [
       ...mcp.problems,
+      ...shadowingNotices(root),
       ...personalOnlyNotices(repository.values),
       ...budgetRaiseNotices(repository.values, budgets),
       ...(["project", "agent"] as const).flatMap(

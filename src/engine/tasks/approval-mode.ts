@@ -3,6 +3,7 @@ import type { Approval } from "../../protocol/state.ts";
 import { type Actor, type ApprovalMode, isLooser } from "../../protocol/values.ts";
 import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { noSandboxNotice } from "./binding.ts";
+import { refuseUnenforced } from "./hosting.ts";
 import type { Job } from "./job.ts";
 
 /** The approvals that a mode may not ask for. A question, a plan and a doubt about the check wait in every mode. */
@@ -22,6 +23,7 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
   const root = scheduler.jobOf(job.root.id);
   const { alias, binding, approvals: chosen } = root.task;
   if (chosen === mode) return [`${alias} already has ${mode} approvals.`];
+  refuseUnenforced({ ...binding, policy: { ...binding.policy, mode } });
   const kinds = isLooser(mode, binding.policy.mode) ? MAY_SETTLE[mode] : [];
   const members = root.withSubtasks;
   journal.append(

@@ -15,6 +15,7 @@ import type { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";
 import { hostOf, workingBackend } from "../workspace/sandboxes.ts";
+import { refuseUnenforced } from "./hosting.ts";
 
 interface BindRequest extends Omit<Wishes, "agent"> {
   env: Record<string, string>;
@@ -23,6 +24,8 @@ interface BindRequest extends Omit<Wishes, "agent"> {
   agent?: Binding["agent"];
   /** On a resume: what holds where the client says nothing. */
   previous?: Binding;
+  /** Its kind may only read. */
+  readOnly?: boolean;
 }
 
 /** Fixes what a task runs with, from the client that starts or resumes it. Other clients cannot redirect it. */
@@ -62,7 +65,7 @@ export async function bind(
   if (BACKENDS[backend]?.images === "pulls" && sandbox.image.startsWith("pitwall:"))
     throw new UsageError(NEEDS_PULLABLE_IMAGE);
   const { budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter } = settings;
-  return {
+  const binding: Binding = {
     ...(agent && { agent }),
     model,
     sandbox: { ...sandbox, backend, hostEnv: { ...sandbox.hostEnv, ...chosen.pins } },
@@ -70,6 +73,8 @@ export async function bind(
     afterEdit: settings.afterEdit,
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
   };
+  refuseUnenforced(binding, request.readOnly);
+  return binding;
 }
 
 /** An edit to the config ends its trust, which must not move a task to whichever provider is the default. */
@@ -78,7 +83,8 @@ export function refuseLapsedTrust(
   previous: Binding["model"],
   wishes: Wishes,
 ): void {
-  if (trusted || wishes.provider || !widenings.some((line) => /^model\.(provider|roles):/.test(line))) return;
+  const isChosen = (wishes.provider ?? wishes.agent?.provider) !== undefined;
+  if (trusted || isChosen || !widenings.some((line) => /^model\.(provider|roles):/.test(line))) return;
   const { provider: was = DEFAULT_PROVIDER } = previous;
   const { provider } = chooseModels(model.files, wishes).coder;
   if (provider !== was)
@@ -128,7 +134,7 @@ export async function bindingNotices(
     );
   }
   const { fallback } = chooseModels(model.files);
-  if (fallback && !binding.model.fallback) {
+  if (fallback && !binding.model.fallback && !binding.agent?.program) {
     notices.push(`The task has no fallback, since this shell is not set up for ${modelInWords(fallback)}.`);
   }
   const unset = variables.filter((name) => !env[name]);

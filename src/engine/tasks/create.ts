@@ -28,6 +28,7 @@ import { unpricedModels } from "../workspace/budgets.ts";
 import { copyBranches } from "../workspace/references.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices } from "./binding.ts";
+import { hostingNotices } from "./hosting.ts";
 import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
 import { KINDS } from "./kinds/table.ts";
@@ -63,7 +64,15 @@ export async function createTask(
   const approvals = params.approvals ?? null;
   const agent = chooseAgent(services, root, params, settings.agentTrust);
   const [binding, uncommitted, repository] = await Promise.all([
-    bind(services, { env, settings, agent, mode: approvals, model: params.model, provider: params.provider }),
+    bind(services, {
+      env,
+      settings,
+      agent,
+      mode: approvals,
+      readOnly,
+      model: params.model,
+      provider: params.provider,
+    }),
     uncommittedFiles(repo),
     repositoryNotices(repo),
   ]);
@@ -157,6 +166,7 @@ export async function createTask(
 
   const notices = [
     ...aboutBinding,
+    ...hostingNotices(binding, settings),
     ...repository,
     ...(source?.notices ?? []),
     ...named.notices,

@@ -141,7 +141,7 @@ async function rebind(
   const wishes = switches
     ? { model: asked.model, provider: asked.provider ?? previous.model.provider ?? DEFAULT_PROVIDER }
     : wishesOf(previous.model);
-  const binding = await bind(job, { env, settings, mode, previous, ...wishes });
+  const binding = await bind(job, { env, settings, mode, previous, readOnly: root.kind.readOnly, ...wishes });
   const sandboxKey = ({ sandbox }: Binding): string =>
     JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   if (sandboxKey(binding) !== sandboxKey(previous))

@@ -39,7 +39,7 @@ export interface AgentResults {
 export interface AgentsReport {
   agents: {
     name: string;
-    scope: "project" | "personal" | null;
+    scope: "project" | "personal" | "shipped" | null;
     file: string | null;
     description: string | null;
     /** Why the definition cannot be used. */

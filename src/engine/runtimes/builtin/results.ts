@@ -10,13 +10,14 @@ import {
   tokensIn,
   toolResult,
 } from "../../services/model/messages.ts";
+import { MAX_OPENING_SHARE } from "../opening.ts";
 import { summaryReserve } from "./compaction.ts";
 import { areTooManyForAReply } from "./images.ts";
 import type { AgentState } from "./state.ts";
 import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { saveOutput } from "./tools/shell-output.ts";
 import { MAX_RESULT_LENGTH, type ToolContext, type ToolOutput } from "./tools/tool.ts";
-import { MAX_OPENING_SHARE, nextRequestTokens, standingTokens } from "./window.ts";
+import { nextRequestTokens, standingTokens } from "./window.ts";
 
 /** What a result may have beyond its room, for the lines that say how to get the rest. */
 const NOTE_BYTES = 500;

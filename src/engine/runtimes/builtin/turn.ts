@@ -7,6 +7,7 @@ import { backoffMs, type ModelClient } from "../../services/model/models.ts";
 import type { Release } from "../../services/model/prefix-gate.ts";
 import type { ModelError } from "../../services/model/provider.ts";
 import { mayRetry } from "../../workspace/retries.ts";
+import { MAX_OPENING_SHARE } from "../opening.ts";
 import type { RuntimeContext } from "../runtime.ts";
 import { cacheMissOf, keepWarm } from "./cache.ts";
 import { summaryReserve } from "./compaction.ts";
@@ -14,14 +15,7 @@ import { changeModelInOutage, leaveFallback } from "./fallback.ts";
 import { hasTooManyImages, omitImages } from "./images.ts";
 import { recordReply } from "./reply.ts";
 import type { AgentState } from "./state.ts";
-import {
-  estimatePrompt,
-  isCacheCold,
-  MAX_OPENING_SHARE,
-  nextRequestTokens,
-  pendingBlocks,
-  turnOutput,
-} from "./window.ts";
+import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks, turnOutput } from "./window.ts";
 
 /** When its cache has expired, a transcript up to this size, or twice its opening, is still sent again. */
 const SHORT_TRANSCRIPT_TOKENS = 20_000;

@@ -13,8 +13,6 @@ import type { Transcript } from "./transcript.ts";
 /** Estimates leave out what a server's chat template adds. */
 const WINDOW_MARGIN = 0.98;
 const MIN_OUTPUT_TOKENS = 256;
-/** A compaction that leaves the window fuller than this would only be followed by another. */
-export const MAX_OPENING_SHARE = 0.85;
 
 const REPLY_PARTS: Partial<Record<Block["type"], string>> = {
   text: "the agent's words",

@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "../../../protocol/environment.ts";
 import { UsageError } from "../../../protocol/failure.ts";
+import { PROGRAM_TITLES, PROGRAMS } from "../../../protocol/hosted.ts";
 import {
   type BoundModel,
   type BoundModels,
@@ -52,6 +53,7 @@ export interface ModelsRequest extends Wishes {
 export async function bindModels(services: ModelServices, request: ModelsRequest): Promise<BoundModels> {
   const { env, settings, previous, model: chosen } = request;
   const choices = chooseModels(settings.files, request);
+  for (const choice of [choices.coder, choices.initializer]) refuseUnspoken(choice, env);
   const endpointOf = endpointBinder(services, env, previous);
   // One after another, since a key command may ask the person to unlock something.
   const main = await endpointOf(choices.coder);
@@ -67,6 +69,7 @@ export async function bindModels(services: ModelServices, request: ModelsRequest
     const role = { name, effort, ...(!isDeepStrictEqual(endpoint, main) && { endpoint }) };
     const model = { ...endpoint, provider, name, effort };
     const id = JSON.stringify([provider, endpoint.baseUrl, name]);
+    if (choice.program?.terminal) return role;
     if (!windows.has(id)) windows.set(id, await windowOf(services, model, shared, env));
     return { ...role, contextTokens: windows.get(id), ...learntOf(model, previous) };
   };
@@ -89,6 +92,35 @@ export async function bindModels(services: ModelServices, request: ModelsRequest
       windowTooSmall(modelOf(models, "coder"), `pitwall's prompt alone takes about ${MIN_CONTEXT_TOKENS}`),
     );
   return models;
+}
+
+/** A hosted program speaks only some providers' APIs. A proxy may serve any maker's models under one of those. */
+function refuseUnspoken(choice: Choice, env: Variables): void {
+  const { program, provider, name } = choice;
+  if (!program) return;
+  const title = program.name === "custom" ? "An agent with its own command" : PROGRAM_TITLES[program.name];
+  const { providers, ownProvider } = PROGRAMS[program.name];
+  if (!providers.includes(provider))
+    throw new UsageError(
+      `${title} cannot use ${provider}. Choose ${providers.join(" or ")} with --provider, or pitwall's own agent with --agent default.`,
+    );
+  const maker = /^claude-/.test(name) ? "anthropic" : /^gpt-/.test(name) ? "openai" : provider;
+  if (provider === ownProvider && maker !== provider && addressOf(choice, env) === null)
+    throw new UsageError(
+      `${title} uses ${PROVIDERS[provider].title}, which does not serve ${name}. Name one of its models with --model, or choose --agent opencode or default, with --provider ${maker}.`,
+    );
+}
+
+/** A maker's own program cannot change provider, but can be signed in to. */
+function missingKeyOf({ provider, program }: Choice, env: Variables): MissingKey {
+  if (!program || program.name === "custom") return new MissingKey(noKeyMessage(provider, env));
+  const { title, keys } = PROVIDERS[provider];
+  const problem = PROGRAMS[program.name].ownProvider
+    ? `No API key for ${title}: set ${keys[0]}. It stays outside the sandbox.`
+    : noKeyMessage(provider, env);
+  return new MissingKey(
+    `${problem} To use ${PROGRAM_TITLES[program.name]}'s own sign-in instead, add --terminal.`,
+  );
 }
 
 /** `need` says what does not fit. */
@@ -185,7 +217,8 @@ async function bindEndpoint(
         ? baseUrl !== null && !isSameAddress(baseUrl, kept.baseUrl)
         : providersWithKeys(env).includes(provider);
     const holder = holderOf(vault.keyring, kept, env);
-    if (!isSetUp && holder) {
+    // A task that ran on a program's own sign-in has no key to keep.
+    if (!isSetUp && holder && (keyless || hasKey(provider, holder))) {
       // The address is the holder's, and so is its login.
       const addresses = [PROVIDERS[provider].address, PROVIDERS.openai.address].map(
         (name) => [name, holder[name] ?? ""] as const,
@@ -200,7 +233,8 @@ async function bindEndpoint(
       };
     }
   }
-  if (!keyless && !hasKey(provider, env)) throw new MissingKey(noKeyMessage(provider, env));
+  // In its own interface, a program may be signed in to.
+  if (!keyless && !hasKey(provider, env) && !choice.program?.terminal) throw missingKeyOf(choice, env);
   if (provider === "openai-compatible" && baseUrl === null)
     throw new MissingKey(
       `openai-compatible needs its server's address, such as http://localhost:11434/v1. Set OPENAI_BASE_URL, or baseUrl beside "provider": "openai-compatible" in the config.`,

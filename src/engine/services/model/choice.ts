@@ -1,4 +1,5 @@
 // Which provider, model and address the configs, the named agent and the person choose for each role.
+import type { Program } from "../../../protocol/hosted.ts";
 import { DEFAULT_PROVIDER, PROVIDERS, type ProviderName } from "../../../protocol/providers.ts";
 import type { Binding, RoleModel } from "../../../protocol/values.ts";
 import type { ModelConfig, RoleConfig } from "../../base/config/schema.ts";
@@ -29,6 +30,8 @@ export interface Choice extends Pick<RoleModel, "effort"> {
   plain: boolean;
   /** In rising rank, each with the address that it was written beside. */
   headers: { baseUrl: string | null; values: Record<string, string> }[];
+  /** The hosted agent that will ask it. */
+  program?: Program;
 }
 
 export interface Choices {
@@ -49,13 +52,16 @@ interface Section extends RoleConfig {
 /** `files` are the configs' `model` sections, the one that outranks the others first. */
 export function chooseModels(files: ModelConfig[], wishes: Wishes = {}): Choices {
   const coder = chooseWorker(files, "coder", wishes);
+  const initializer = chooseWorker(files, "initializer", wishes);
+  // A hosted agent compacts and retries in its own way.
+  if (coder.program) return { coder, initializer, summary: null, fallback: null };
   const summaries = files.map((file) => file.roles?.summary);
   // A null takes away the fallback of the config below.
   const fallbackFile = files.findIndex((file) => file.fallback !== undefined);
   const fallbacks = files.map((file, index) => (index === fallbackFile ? file.fallback : null));
   return {
     coder,
-    initializer: chooseWorker(files, "initializer", wishes),
+    initializer,
     summary: chooseSummary(files, summaries, coder),
     fallback: chooseFallback(files, fallbacks),
   };
@@ -71,7 +77,7 @@ function chooseWorker(files: ModelConfig[], role: "coder" | "initializer", wishe
   const provider = wishes.provider ?? unasked;
   const configured = choose(sections, provider);
   const name = wishes.model ?? (provider === unasked ? agent?.model : null) ?? configured.name;
-  return { ...configured, name, effort: agent?.effort ?? configured.effort };
+  return { ...configured, name, effort: agent?.effort ?? configured.effort, program: agent?.program };
 }
 
 /** Without a provider of its own it goes where the coder goes, if it was written for that provider. */

@@ -1,7 +1,8 @@
 // What a new window quotes of the last one: the results that the model has not seen, and the turns before them.
-import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
-import { bytesOf, cutToFit, shortenToFit } from "../../base/fit.ts";
-import { withoutRewound } from "../../services/journal/journal.ts";
+import type { EventOf, JournalEvent } from "../../protocol/events.ts";
+import { callsIn } from "../../protocol/turns.ts";
+import { bytesOf, cutToFit, shortenToFit } from "../base/fit.ts";
+import { withoutRewound } from "../services/journal/journal.ts";
 import {
   type Block,
   blocksIn,
@@ -10,8 +11,8 @@ import {
   imagesAmong,
   readable,
   tagged,
-} from "../../services/model/messages.ts";
-import type { JournalReader } from "../runtime.ts";
+} from "../services/model/messages.ts";
+import type { JournalReader } from "./runtime.ts";
 
 /** Up to the last reply. All that came after it is read. */
 const MAX_EVENTS = 400;
@@ -46,10 +47,10 @@ export function recentTurns(
     ...journal.eventsOf(task, { before: replied + 1, limit: MAX_EVENTS }),
     ...journal.eventsOf(task, { after: replied }),
   ]);
-  const replies = events.filter((event) => event.type === "model.replied");
+  const calls = events.flatMap((event) => callsIn(event).map((call) => ({ ...call, seq: event.seq })));
   const headingOf = (result: Result): string => {
     // Some servers give every reply's calls the same ids.
-    const call = replies.findLast(({ seq }) => seq < result.seq)?.calls.find(({ id }) => id === result.call);
+    const call = calls.findLast(({ id, seq }) => seq < result.seq && id === result.call);
     return `${call ? `You called ${call.name}: ${shortenToFit(call.summary, MAX_CALL_BYTES)}\n` : ""}Result: `;
   };
   const quote = (event: JournalEvent): string => {
