@@ -91,6 +91,8 @@ export const COMMANDS = {
     model: text("model's name").optional(),
     provider: Provider.optional(),
     plan: z.boolean().optional(),
+    /** The agent shows its own interface, in the sandbox's terminal. */
+    terminal: z.boolean().optional(),
     includeUncommitted: z.boolean().optional(),
     /** Gives the `.worktreeinclude` files and `sandbox.env` variables even to a task from a stranger's code. */
     withSecrets: z.boolean().optional(),
@@ -156,6 +158,11 @@ export const COMMANDS = {
     check: text("check").optional(),
     model: text("model's name").optional(),
     provider: Provider.optional(),
+    /** Hands the task over to this named agent. */
+    agent: text("agent's name").optional(),
+    terminal: z.boolean().optional(),
+    /** With `agent`: the mode that it takes over with. */
+    approvals: ApprovalMode.optional(),
     /** It only gets the model, and is not set to work. */
     keepWaiting: z.boolean().optional(),
   }),

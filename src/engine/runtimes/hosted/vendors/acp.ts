@@ -1,0 +1,114 @@
+// A program that speaks the Agent Client Protocol, through the protocol's own SDK.
+import type { Duplex } from "node:stream";
+import { setImmediate as nextTask } from "node:timers/promises";
+import type {
+  AnyMessage,
+  RequestPermissionRequest,
+  RequestPermissionResponse,
+  SessionUpdate,
+  Stream,
+  ToolCallUpdate,
+} from "@agentclientprotocol/sdk";
+import { Failure } from "../../../../protocol/failure.ts";
+import manifest from "../../../../../package.json" with { type: "json" };
+import { jsonLines, Rubbish } from "./json-lines.ts";
+import type { Client, Connection, Setting } from "./vendor.ts";
+
+export interface AcpOptions {
+  /** The `_meta` of a session that is made or loaded. */
+  meta?: Record<string, unknown>;
+  /** The session's mode, where the one that it starts in does not ask. */
+  mode?: string;
+  /** Brings what the program says of a call into the shape that `Client` describes. */
+  normalise?: (call: ToolCallUpdate) => ToolCallUpdate;
+  /** Updates to leave out, such as a subagent's words. */
+  ignores?: (update: SessionUpdate) => boolean;
+}
+
+export async function connectAcp(
+  stream: Duplex,
+  { cwd, toolServer: [command = "", ...args] }: Setting,
+  client: Client,
+  { meta, mode, normalise = (call) => call, ignores }: AcpOptions = {},
+): Promise<Connection> {
+  const acp = await import("@agentclientprotocol/sdk");
+  const { messages, closed } = messagesOf(stream);
+  let sessionId = "";
+  const { agent } = acp
+    .client({ name: "pitwall" })
+    .onNotification("session/update", ({ params: { update } }) => {
+      // Until a session is loaded, its updates are history.
+      if (!sessionId || ignores?.(update)) return;
+      client.update("toolCallId" in update ? ({ ...update, ...normalise(update) } as SessionUpdate) : update);
+    })
+    .onRequest("session/request_permission", async ({ params }) =>
+      outcomeOf(params, await client.requestPermission(normalise(params.toolCall))),
+    )
+    .connect(messages);
+
+  const hello = await agent.request("initialize", {
+    protocolVersion: acp.PROTOCOL_VERSION,
+    clientInfo: { name: "pitwall", version: manifest.version },
+    clientCapabilities: {},
+  });
+  if (hello.protocolVersion !== acp.PROTOCOL_VERSION)
+    throw new Failure(
+      `it speaks version ${hello.protocolVersion} of the Agent Client Protocol, and pitwall version ${acp.PROTOCOL_VERSION}. Install a release of it that does too.`,
+    );
+
+  const session = { cwd, mcpServers: [{ name: "pitwall", command, args, env: [] }], _meta: meta };
+  const use = async (id: string): Promise<void> => {
+    if (mode) await agent.request("session/set_mode", { sessionId: id, modeId: mode });
+    sessionId = id;
+  };
+  return {
+    version: hello.agentInfo?.version ?? null,
+    takesImages: hello.agentCapabilities?.promptCapabilities?.image ?? false,
+    async newSession() {
+      await use((await agent.request("session/new", session)).sessionId);
+      return sessionId;
+    },
+    async loadSession(id) {
+      if (!hello.agentCapabilities?.loadSession) throw new Error("It cannot load a session.");
+      sessionId = "";
+      await agent.request("session/load", { ...session, sessionId: id });
+      await use(id);
+    },
+    prompt: async (prompt) => (await agent.request("session/prompt", { sessionId, prompt })).stopReason,
+    // A stream that has ended shows in `closed`.
+    cancel: () => void agent.notify("session/cancel", { sessionId }).catch(() => undefined),
+    closed,
+  };
+}
+
+/** Never an option that holds beyond this call, after which the program would no longer ask. */
+function outcomeOf(
+  { options }: RequestPermissionRequest,
+  answer: Awaited<ReturnType<Client["requestPermission"]>>,
+): RequestPermissionResponse {
+  const option = options.find(({ kind }) => kind === `${answer}_once`);
+  return { outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" } };
+}
+
+function messagesOf(stream: Duplex): { messages: Stream; closed: Connection["closed"] } {
+  const lines = jsonLines(stream);
+  let close: (problem: string | null) => void;
+  const closed = new Promise<string | null>((resolve) => (close = resolve));
+  const readable = new ReadableStream<AnyMessage>({
+    async pull(controller) {
+      // The SDK settles a response at once and an update later, so the end of a prompt could overtake its last words.
+      await nextTask();
+      const next = await lines.next().catch((error: unknown) => {
+        close(error instanceof Rubbish ? error.message : null);
+        throw error;
+      });
+      if (!next.done) return controller.enqueue(next.value as AnyMessage);
+      close(null);
+      controller.close();
+    },
+  });
+  const writable = new WritableStream<AnyMessage>({
+    write: (message) => void stream.write(`${JSON.stringify(message)}\n`),
+  });
+  return { messages: { readable, writable }, closed };
+}
