@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { setImmediate as nextTask } from "node:timers/promises";
 import type {
   AnyMessage,
+  NewSessionRequest,
   RequestPermissionRequest,
   RequestPermissionResponse,
   SessionUpdate,
@@ -56,7 +57,8 @@ export async function connectAcp(
       `it speaks version ${hello.protocolVersion} of the Agent Client Protocol, and pitwall version ${acp.PROTOCOL_VERSION}. Install a release of it that does too.`,
     );
 
-  const session = { cwd, mcpServers: [{ name: "pitwall", command, args, env: [] }], _meta: meta };
+  const mcpServers = [{ name: "pitwall", command, args, env: [] }];
+  const session: NewSessionRequest = { cwd, mcpServers, ...(meta && { _meta: meta }) };
   const use = async (id: string): Promise<void> => {
     if (mode) await agent.request("session/set_mode", { sessionId: id, modeId: mode });
     sessionId = id;
