@@ -46,6 +46,7 @@ function fold(state: State, event: JournalEvent, put: Put): State {
     reduceTask(task, event, approvals),
   );
   return {
+    ...state,
     seq: event.seq,
     counts:
       event.type === "task.created" && isRoot(event)

@@ -1,0 +1,62 @@
+// Eval runs as the journal holds them. `eval-report.ts` sums one up.
+import { z } from "zod";
+import { BlobId, CommitId, Id } from "./values.ts";
+
+/** Marks a task as an eval's. Such a task is cut off from all that came after its base, and is on no daily list. */
+export const EvalPart = z.object({
+  /** The run, or the `eval make` that it serves. */
+  run: Id,
+  case: z.string(),
+  /** A place in the run's `agents`. Null for a task without an agent, whose sandboxes try the case itself. */
+  agent: z.int().nullable(),
+});
+export type EvalPart = z.infer<typeof EvalPart>;
+
+export const EvalSetup = z.object({
+  id: Id,
+  /** Such as `r3`. */
+  alias: z.string(),
+  /** A digest of the cases and the agents. A request with the same one resumes the run. */
+  key: z.string(),
+  /** The repository that it was started in, or else the folder. */
+  root: z.string(),
+  /** The cases' file, on the client's machine. */
+  file: z.string(),
+  cases: z.array(z.string()),
+  /** `proposed`: with instructions that its file does not have. */
+  agents: z.array(z.object({ agent: z.string(), model: z.string(), proposed: z.boolean() })),
+  /** The budget of all its tasks together. */
+  usd: z.number(),
+});
+export type EvalSetup = z.infer<typeof EvalSetup>;
+
+export const EvalResult = z.object({
+  case: z.string(),
+  /** A place in the run's `agents`. */
+  agent: z.int(),
+  /**
+   * Only `solved` and `failed` say anything of the agent. `broken`: the case or its environment does not work.
+   * `unfinished`: a budget, the model's service or the person stopped it. `ungraded`: a prediction that only
+   * SWE-bench's harness can judge.
+   */
+  outcome: z.enum(["solved", "failed", "broken", "unfinished", "ungraded"]),
+  reason: z.string().nullable(),
+  /** The task whose log shows how it came about. */
+  task: z.object({ id: Id, alias: z.string() }).nullable(),
+  /** The agent version of its last session. */
+  version: BlobId.nullable(),
+  /** The agent's files, in the store of the task's project. */
+  work: CommitId.nullable(),
+  /** Null when a model's price is not known. */
+  usd: z.number().nullable(),
+  turns: z.int(),
+  seconds: z.number(),
+});
+export type EvalResult = z.infer<typeof EvalResult>;
+
+export interface EvalRun extends EvalSetup {
+  /** The latest for each case and agent. */
+  results: EvalResult[];
+  startedAt: number;
+  updatedAt: number;
+}
