@@ -3,12 +3,11 @@ import type { Duplex } from "node:stream";
 import { setImmediate as nextTask } from "node:timers/promises";
 import type {
   AnyMessage,
+  ClientCapabilities,
   NewSessionRequest,
   RequestPermissionRequest,
   RequestPermissionResponse,
-  SessionUpdate,
   Stream,
-  ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
 import { Failure } from "../../../../protocol/failure.ts";
 import manifest from "../../../../../package.json" with { type: "json" };
@@ -20,17 +19,14 @@ export interface AcpOptions {
   meta?: Record<string, unknown>;
   /** The session's mode, where the one that it starts in does not ask. */
   mode?: string;
-  /** Brings what the program says of a call into the shape that `Client` describes. */
-  normalise?: (call: ToolCallUpdate) => ToolCallUpdate;
-  /** Updates to leave out, such as a subagent's words. */
-  ignores?: (update: SessionUpdate) => boolean;
+  capabilities?: ClientCapabilities;
 }
 
 export async function connectAcp(
   stream: Duplex,
   { cwd, toolServer: [command = "", ...args] }: Setting,
   client: Client,
-  { meta, mode, normalise = (call) => call, ignores }: AcpOptions = {},
+  { meta, mode, capabilities = {} }: AcpOptions = {},
 ): Promise<Connection> {
   const acp = await import("@agentclientprotocol/sdk");
   const { messages, closed } = messagesOf(stream);
@@ -39,18 +35,17 @@ export async function connectAcp(
     .client({ name: "pitwall" })
     .onNotification("session/update", ({ params: { update } }) => {
       // Until a session is loaded, its updates are history.
-      if (!sessionId || ignores?.(update)) return;
-      client.update("toolCallId" in update ? ({ ...update, ...normalise(update) } as SessionUpdate) : update);
+      if (sessionId) client.update(update);
     })
     .onRequest("session/request_permission", async ({ params }) =>
-      outcomeOf(params, await client.requestPermission(normalise(params.toolCall))),
+      outcomeOf(params, await client.requestPermission(params.toolCall)),
     )
     .connect(messages);
 
   const hello = await agent.request("initialize", {
     protocolVersion: acp.PROTOCOL_VERSION,
     clientInfo: { name: "pitwall", version: manifest.version },
-    clientCapabilities: {},
+    clientCapabilities: capabilities,
   });
   if (hello.protocolVersion !== acp.PROTOCOL_VERSION)
     throw new Failure(
