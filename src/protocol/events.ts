@@ -309,13 +309,22 @@ export const NewEvent = z.discriminatedUnion("type", [
     usage: Bill,
   }),
   /** A request from the sandbox, whose key the engine adds. `estimate` is charged if the engine stops before its outcome. */
-  event("gateway.requested", { ...ofExecution, request: Id, model: z.string(), estimate: Bill }),
+  event("gateway.requested", {
+    ...ofExecution,
+    request: Id,
+    model: z.string(),
+    estimate: Bill,
+    /** No reply of the agent's will count it, so it is a turn of its own. */
+    isTurn: z.boolean().optional(),
+  }),
   event("gateway.finished", {
     ...ofExecution,
     request: Id,
     model: z.string(),
     error: z.string().nullable(),
     usage: Bill.nullable(),
+    /** It was answered, had tools and named the task's model, so its size is that of the context. */
+    isConversation: z.boolean().optional(),
   }),
   event("cache.missed", { ...ofSession, miss: CacheMiss }),
   /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */

@@ -187,6 +187,8 @@ export interface Execution {
   /** Files may have changed since the checkpoint. */
   dirty: boolean;
   step: Step | null;
+  /** A hosted agent's requests that have no outcome yet. */
+  requests?: Pick<EventOf<"gateway.requested">, "request" | "model" | "estimate">[];
   /** A person holds the shell. */
   attached: boolean;
   /** Finished work on its way to the branch. */

@@ -43,6 +43,17 @@ export async function recover(journal: Journal, scheduler: Jobs): Promise<string
     }
     notices.push(...(await settleRepository(job)));
   }
+  // Last, so that the time since the crash does not count as a running task's.
+  for (const { id: execution, task, requests = [] } of Object.values(state.executions))
+    for (const { estimate: usage, ...request } of requests)
+      journal.append({
+        type: "gateway.finished",
+        task,
+        execution,
+        ...request,
+        error: "The engine stopped.",
+        usage,
+      });
   return notices;
 }
 

@@ -9,6 +9,7 @@ import {
   type State,
   type Step,
 } from "../state.ts";
+import type { Usage } from "../values.ts";
 
 // How events change an execution and its sessions.
 
@@ -43,6 +44,7 @@ export function reduceExecution(
       session: null,
       cwd: null,
       step: null,
+      requests: undefined,
       candidate: null,
       waiver: null,
       checkFailures: 0,
@@ -144,6 +146,12 @@ function executionChanges(
         step: stepWithout(event.call, execution, sessions[event.session]),
         cwd: event.cwd ?? execution.cwd,
       };
+    case "gateway.requested": {
+      const { request, model, estimate } = event;
+      return { requests: [...(execution.requests ?? []), { request, model, estimate }] };
+    }
+    case "gateway.finished":
+      return { requests: execution.requests?.filter(({ request }) => request !== event.request) };
     case "work.committed":
       return { candidate: { commit: event.commit, verdict: null } };
     case "check.started":
@@ -205,15 +213,14 @@ function changedSession(
       return { ...session, cacheUsedAt: Math.max(session.cacheUsedAt, event.sentAt) };
     case "model.requested":
       return { ...session, unsent: [], final: false };
+    case "gateway.finished":
+      return event.isConversation && event.usage ? withWindow(session, event.usage) : session;
     case "model.replied": {
-      const { input, cacheRead, cacheWrite, output } = event.usage;
       return {
-        ...session,
+        // A hosted agent's reply has no counts.
+        ...(session.program === undefined ? withWindow(session, event.usage) : session),
         turns: session.turns + 1,
-        openingTokens: session.openingTokens || input + cacheRead + cacheWrite,
-        cachedTokens: cacheRead + cacheWrite,
         cacheUsedAt: event.sentAt,
-        contextTokens: input + cacheRead + cacheWrite + output,
         ...event.window,
         calls: event.calls.map((call) => ({ ...call, answer: null })),
         final: event.final,
@@ -247,6 +254,18 @@ function changedSession(
     default:
       return session;
   }
+}
+
+function withWindow(
+  session: RuntimeSession,
+  { input, cacheRead, cacheWrite, output }: Usage,
+): RuntimeSession {
+  return {
+    ...session,
+    openingTokens: session.openingTokens || input + cacheRead + cacheWrite,
+    cachedTokens: cacheRead + cacheWrite,
+    contextTokens: input + cacheRead + cacheWrite + output,
+  };
 }
 
 function withCall(

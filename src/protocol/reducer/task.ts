@@ -47,7 +47,7 @@ export function reduceParent(
   event: JournalEvent,
   approvals: State["approvals"],
 ): Task {
-  if ("usage" in event || event.type === "helper.requested")
+  if ("usage" in event || event.type === "helper.requested" || event.type === "gateway.requested")
     return charged(parent, event, { ...spentBy(child, event), minutes: 0 });
   if (event.type === "approval.answered") return { ...parent, ...changes(parent, event, approvals) };
   if (event.type !== "task.check_changed" || !parent.plan) return parent;
