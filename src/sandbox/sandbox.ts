@@ -164,6 +164,8 @@ export interface TypedCommand {
 export interface Screen {
   /** The last rows, wrapped to `size`. Each holds text and colour codes only, and ends with colours reset. */
   tail(size: TerminalSize): string[];
+  /** Shows terminal output that no program in it has printed. */
+  write(text: string): void;
   /** Returns the function that ends the subscription. */
   onChange(listener: () => void): () => void;
 }

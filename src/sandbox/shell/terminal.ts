@@ -11,7 +11,7 @@ import { EscapeFilter, escapeControls, withoutCodes } from "./output.ts";
 
 const ERASE_LINE = "\r\x1b[2K";
 
-const promptFor = (folder: string, invisible = (code: string): string => code): string =>
+export const promptFor = (folder: string, invisible = (code: string): string => code): string =>
   `${invisible("\x1b[36m")}${folder} $${invisible("\x1b[0m")} `;
 
 /** As bash's PS1. */
