@@ -1,7 +1,7 @@
 // Hosted agents: other makers' programs that do a task's work inside its sandbox.
 import { z } from "zod";
 import { DEFAULT_AGENT } from "./commands/agents.ts";
-import type { ProviderName } from "./providers.ts";
+import { PROVIDER_NAMES, type ProviderName } from "./providers.ts";
 
 export const SHIPPED_AGENTS = ["claude-code", "codex", "opencode"] as const;
 
@@ -21,6 +21,10 @@ export const Program = z.object({
 });
 export type Program = z.infer<typeof Program>;
 
+/** An agent that could take a task over, with the provider that it would need to be told. */
+export const Successor = z.object({ agent: z.string(), provider: z.enum(PROVIDER_NAMES).optional() });
+export type Successor = z.infer<typeof Successor>;
+
 export const PROGRAM_TITLES: Record<ShippedAgent, string> = {
   "claude-code": "Claude Code",
   codex: "Codex",
@@ -36,11 +40,14 @@ interface ProgramFacts {
   guides: string[];
 }
 
+/** By the gateway. */
+const SERVED: ProviderName[] = ["anthropic", "openai", "openai-compatible", "openrouter"];
+
 export const PROGRAMS: Record<Program["name"], ProgramFacts> = {
   "claude-code": { providers: ["anthropic"], ownProvider: "anthropic", guides: [] },
   codex: { providers: ["openai"], ownProvider: "openai", guides: ["AGENTS.md"] },
-  opencode: { providers: ["anthropic", "openai"], guides: [] },
-  custom: { providers: ["anthropic", "openai", "openai-compatible", "openrouter", "google"], guides: [] },
+  opencode: { providers: SERVED, guides: [] },
+  custom: { providers: SERVED, guides: [] },
 };
 
 export function isShippedAgent(name: string): name is ShippedAgent {
@@ -69,6 +76,11 @@ export function customLaunch(
 }
 
 /** As in a message to the person. */
-export function agentTitle({ name, program }: { name: string; program?: Program }): string {
-  return program && program.name !== "custom" ? PROGRAM_TITLES[program.name] : `The agent ${name}`;
+export function agentTitle(
+  { name, program }: { name: string; program?: Program },
+  startsSentence = true,
+): string {
+  if (program && program.name !== "custom") return PROGRAM_TITLES[program.name];
+  if (name === DEFAULT_AGENT && !program) return "pitwall's own agent";
+  return `${startsSentence ? "The" : "the"} agent ${name}`;
 }

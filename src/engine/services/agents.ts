@@ -209,31 +209,41 @@ export function chooseAgent(
   asked: { agent?: string; model?: string; terminal?: boolean },
   trust: AgentTrust,
 ): NonNullable<Binding["agent"]> {
-  const agent = readAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT);
-  const { name, file } = agent;
-  if (agent.program && agent.scope === "project" && !trust.trusted.includes(name))
-    throw new UsageError(
-      `The repository's agent ${name} runs a program of its choosing, and waits for your trust. To see which and allow it: \`pitwall trust\`.`,
-    );
-  const { provider, model = null, program } = serviceOf(services.folders, root, agent, trust);
+  const agent = resolveAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT, trust);
+  const { name, file, provider, model, effort, program } = agent;
   const written = [...(program?.command ?? []), ...Object.values(program?.env ?? {})].join("\n");
   // The binding is stored.
   if (services.secrets.mask(written) !== written)
     throw new UsageError(
       `The command or env in ${file} holds a secret. Pass it in with sandbox.env instead.`,
     );
-  if (asked.terminal) refuseTerminal(agent, program);
+  if (asked.terminal) refuseTerminal(agent);
   return {
     name,
-    provider: provider ?? (program && PROGRAMS[program.name].ownProvider),
+    provider,
     model: asked.model === undefined ? model : null,
-    effort: agent.effort ?? null,
+    effort,
     persona: services.journal.blobs.put(personaOf(services, root, agent)),
     ...(program && { program: asked.terminal ? { ...program, terminal: true } : program }),
   };
 }
 
-function refuseTerminal({ name, scope }: NamedAgent, program: Program | undefined): void {
+type ResolvedAgent = Omit<NamedAgent, "model" | "effort"> &
+  Pick<NonNullable<Binding["agent"]>, "model" | "effort">;
+
+/** An agent with the service and the program that the person's trust leaves it. */
+export function resolveAgent(folders: Folders, root: string, name: string, trust: AgentTrust): ResolvedAgent {
+  const agent = readAgent(folders, root, name);
+  if (agent.program && agent.scope === "project" && !trust.trusted.includes(name))
+    throw new UsageError(
+      `The repository's agent ${name} runs a program of its choosing, and waits for your trust. To see which and allow it: \`pitwall trust\`.`,
+    );
+  const { provider, model = null, program } = serviceOf(folders, root, agent, trust);
+  const own = program && PROGRAMS[program.name].ownProvider;
+  return { ...agent, provider: provider ?? own, model, effort: agent.effort ?? null, program };
+}
+
+function refuseTerminal({ name, scope, program }: ResolvedAgent): void {
   const choices = `Add --agent with one of: ${SHIPPED_AGENTS.join(", ")}.`;
   if (!program || program.name === "custom")
     throw new UsageError(
@@ -248,7 +258,7 @@ function refuseTerminal({ name, scope }: NamedAgent, program: Program | undefine
 export function personaOf(
   { folders, secrets }: Pick<Services, "folders" | "secrets">,
   root: string,
-  agent: NamedAgent,
+  agent: Pick<NamedAgent, "instructions">,
 ): Persona {
   const memories = (["agent", "project"] as const).map((scope) =>
     sharedMemoryOf(scope, folders, root).forPrompt(),

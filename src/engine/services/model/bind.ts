@@ -94,6 +94,14 @@ export async function bindModels(services: ModelServices, request: ModelsRequest
   return models;
 }
 
+/** Whether a choice could be bound with these variables, as far as that is known without running anything. */
+export function canBind({ provider, program, name, keyCommand }: Choice, env: Variables): boolean {
+  const isSpoken = !program || PROGRAMS[program.name].providers.includes(provider);
+  return (
+    isSpoken && name !== "" && (hasKey(provider, env) || keyCommand !== null || PROVIDERS[provider].keyless)
+  );
+}
+
 /** A hosted program speaks only some providers' APIs. A proxy may serve any maker's models under one of those. */
 function refuseUnspoken(choice: Choice, env: Variables): void {
   const { program, provider, name } = choice;
