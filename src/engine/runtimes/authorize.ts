@@ -33,12 +33,13 @@ export type ProposeEnvironment = (
 /** Takes an action past the person's earlier answer, the kind's read-only rule and the policy, and asks if need be. */
 export async function authorize(
   handle: TaskHandle,
-  { call, action, shell }: ActionRequest,
+  { call, action, shell, cwd, isGranted }: ActionRequest,
   propose: ProposeEnvironment,
   signal: AbortSignal,
 ): Promise<Authorization> {
   const deny = (reason: string): Authorization => ({ decision: "deny", reason });
-  const answer = handle.session?.calls.find(({ id }) => id === call)?.answer;
+  const granted = isGranted ? { allowed: true, reason: null, cwd: null } : null;
+  const answer = handle.session?.calls.find(({ id }) => id === call)?.answer ?? granted;
   if (answer?.allowed === false) {
     const no =
       action.kind === "question" ? "The developer's answer is no." : "The developer denied this call.";
@@ -53,7 +54,7 @@ export async function authorize(
   const writes = strict !== undefined && strict.decision !== "allow" && action.kind !== "question";
   signal.throwIfAborted();
   if (writes && handle.kind.readOnly) {
-    const cause = action.kind === "edit" ? "" : ` ${strict.reason}`;
+    const cause = strict.kind === "edit" ? "" : ` ${strict.reason}`;
     return deny(
       `This call was refused: a question is read-only.${cause} Say in your answer what you would do.`,
     );
@@ -74,8 +75,8 @@ export async function authorize(
   if (review && (isFolderGone || (review.decision === "ask" && !answer))) {
     const { kind, subject, detail, options, always } = review;
     const reason = `${isFolderGone ? `${folder}, where this was approved to run, is gone. ` : ""}${review.reason}`;
-    const cwd = usesShell ? shell.cwd : null;
-    const asked = question(handle, { call, kind, subject, detail, options, reason, always, cwd });
+    const where = { cwd: usesShell ? shell.cwd : (cwd ?? null) };
+    const asked = question(handle, { call, kind, subject, detail, options, reason, always, ...where });
     handle.waitFor("approval", waitingReason(asked.approval), asked);
     return { decision: "ask" };
   }
@@ -98,6 +99,8 @@ export async function reviewAction(action: AgentAction, policy: Policy): Promise
     }
     case "edit":
       return reviewEdit(action, policy);
+    case "edits":
+      return reviewEdits(action.edits.map((edit) => reviewEdit(edit, policy)));
     case "server-call":
       return reviewOf("command", action.shown, judgeServerCall(action.call, policy));
     case "add-checks": {
@@ -139,6 +142,17 @@ function reviewEdit({ path, removed, added, extent, inWorkingTree }: EditAction,
     kind: "edit",
     subject: path,
     detail: [...marked("-", removed), ...marked("+", added)].join("\n"),
+  };
+}
+
+/** As one question, with each change under its file's name. */
+function reviewEdits(reviews: Review[]): Review | undefined {
+  const strictest = reviews.find(({ decision }) => decision !== "allow") ?? reviews[0];
+  if (!strictest || reviews.length === 1) return strictest;
+  return {
+    ...strictest,
+    subject: [...new Set(reviews.map(({ subject }) => subject))].join(", "),
+    detail: reviews.map(({ subject, detail }) => `@@ ${subject}\n${detail}`).join("\n"),
   };
 }
 

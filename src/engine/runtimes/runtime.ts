@@ -42,8 +42,8 @@ export interface Agent {
   serverStatus(server: string): Pick<ServerView, "state" | "problem">;
   /** The task has stopped running, so memory can be freed. */
   rest(): void;
-  /** The engine is stopping. */
-  close(): void;
+  /** The engine is stopping, or another agent takes over. */
+  close(): Promise<void> | void;
 }
 
 /** All that an agent gets of its task. `context.ts` builds it. */
@@ -128,6 +128,10 @@ interface AgentWorkspace {
   touched: boolean;
   /** How many checkpoints have found changed files. */
   readonly changes: number;
+  /** The person has a shell of their own in the sandbox. */
+  readonly hasSecondShell: boolean;
+  /** Waits for the checkpoints under way, and brings the clone up to date. The lifecycle does so before each step. */
+  open(signal: AbortSignal): Promise<Sandbox>;
   /** A commit in the store with the files as they are now. */
   checkpoint(): Promise<string>;
   /** The same, or the last one if no sandbox can be had. */
@@ -162,6 +166,8 @@ export type AgentAction =
   /** `keys` are typed into a running command. `line` is what the person is shown. */
   | { kind: "input"; keys: string; line: string; dialogue: Dialogue }
   | EditAction
+  /** One call that changes several places. */
+  | { kind: "edits"; edits: EditAction[] }
   /** `shown` is the tool's name with its input. */
   | { kind: "server-call"; call: ServerCall; shown: string }
   /** Commands that the engine will later run unasked. */
@@ -181,6 +187,10 @@ export interface ActionRequest {
   action: AgentAction;
   /** The sandbox's shared shell, if that is where a command would run. */
   shell?: Shell;
+  /** Or else the folder that it would run in, if that is known. */
+  cwd?: string;
+  /** The person has allowed this very action, under a call that could not go on. */
+  isGranted?: boolean;
 }
 
 /** `reason` is for the agent. */

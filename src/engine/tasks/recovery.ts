@@ -35,6 +35,9 @@ export async function recover(journal: Journal, scheduler: Jobs): Promise<string
     const dropsCalls = step?.kind === "tool" && !isExploring(job.session);
     if (step) journal.append(...outcomesOf(job, step));
     if (dropsCalls || task.state === "cancelled") job.agent.dropCalls("an earlier call was interrupted.");
+    // A call may have waited for its answer beside one that ran, and both are over now.
+    if (job.task.waitsFor === "approval" && dropsCalls && job.approvals.length === 0)
+      journal.append(job.moved("paused", stoppedReason(job)));
     if (attached) {
       const message = job.message(
         "The developer was using your shell when pitwall's engine stopped, and may have changed files.",

@@ -107,7 +107,7 @@ export class Scheduler implements Jobs {
         this.interrupt(job, "an earlier call was interrupted.");
       else this.runs.get(job)?.step.abort();
       await this.idle(job);
-      job.agent.close();
+      await job.agent.close();
       await releaseBaseline(job);
       await job.workspace.close(() => false);
     });

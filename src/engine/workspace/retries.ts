@@ -5,6 +5,7 @@ const LIMITS = {
   unusableReplies: 3,
   cutTexts: 4,
   pausedTurns: 10,
+  stoppedShort: 4,
   shortSessions: 6,
   lostShells: 5,
   handedBack: 10,

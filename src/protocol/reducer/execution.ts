@@ -202,7 +202,8 @@ function changedSession(
     case "compaction.requested":
       return { ...session, closingCause: event.cause };
     case "session.restored":
-      return { ...session, ...event.state, phase: "working", closingCause: null, calls: [] };
+      // A program's own history cannot be taken back.
+      return { ...session, ...event.state, phase: "working", closingCause: null, calls: [], programId: undefined };
     case "session.linked":
       return { ...session, programId: event.id };
     case "tool.called": {

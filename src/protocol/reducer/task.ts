@@ -265,7 +265,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       // A session's opening repeats every instruction so far, and the latest images.
       return {
         messages: task.messages.filter(({ kind }) => kind === "note"),
-        projectPart: event.projectPart,
+        // A hosted agent's is written for it alone.
+        ...(event.program === undefined && { projectPart: event.projectPart }),
         ...withBaselineTold(task),
       };
     case "model.requested":

@@ -48,7 +48,7 @@ export function interruption(name: string, cause: string): string {
 }
 
 /** Why a call must not run, if it would pass on the marker of a secret as if that were the value. */
-export function markerProblem({ services }: AgentState, name: string, input: unknown): string | null {
+export function markerProblem({ services }: Pick<AgentState, "services">, name: string, input: unknown): string | null {
   const marker =
     (["write", "edit"].includes(name) || isServerTool(name)) &&
     services.secrets.markerIn(JSON.stringify(input));
@@ -67,7 +67,7 @@ export function withHosts(
 
 /** Runs an authorized call under the quotas. A failure is a result too. */
 export async function execute(
-  agent: AgentState,
+  agent: Pick<AgentState, "context" | "services">,
   name: string,
   prepared: PreparedCall,
   context: ToolContext,
