@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { ReviewComment, Sides } from "./changes.ts";
+import { EvalPart, EvalResult, EvalSetup } from "./evals.ts";
 import { TASK_MODES } from "./kinds.ts";
 import { References } from "./references.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
@@ -64,6 +65,10 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** A rule or host that "always" had saved is taken back. */
   event("policy.forgotten", { project: Id, rule: z.string(), by: Actor }),
 
+  /** Also when the run is resumed, with the budget that holds from then on. */
+  event("eval.started", { run: EvalSetup, by: Actor }),
+  event("eval.graded", { run: Id, result: EvalResult }),
+
   event("task.created", {
     ...ofTask,
     alias: z.string(),
@@ -83,6 +88,7 @@ export const NewEvent = z.discriminatedUnion("type", [
     withoutSecrets: z.boolean().optional(),
     package: Package.optional(),
     references: References.optional(),
+    eval: EvalPart.optional(),
     planned: z.boolean(),
     mode: z.enum(TASK_MODES).optional(),
     /** For a subtask: the task whose plan it is part of, and its id there. */

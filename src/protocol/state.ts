@@ -1,6 +1,7 @@
 import type { RecentSpending, Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { Review } from "./changes.ts";
+import type { EvalPart, EvalRun } from "./evals.ts";
 import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Landing } from "./landing.ts";
@@ -89,6 +90,8 @@ export interface Task {
   /** With `tell`, the agent has yet to hear of it. */
   baseline?: Baseline & { tell: boolean };
   references?: References;
+  /** An eval's task is archived from its start. */
+  eval?: EvalPart;
   mode: TaskMode;
   /** The person has asked a pairing task to finish, and has sent no instruction since. */
   finishing: boolean;
@@ -277,10 +280,11 @@ export interface State {
   sessions: Record<string, RuntimeSession>;
   /** Only those that wait for an answer, oldest first. */
   approvals: Record<string, Approval>;
+  evals: Record<string, EvalRun>;
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "hosted-1";
+export const FOLD_VERSION = "evals-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,
@@ -292,6 +296,7 @@ export const EMPTY_STATE: State = {
   executions: {},
   sessions: {},
   approvals: {},
+  evals: {},
 };
 
 export function canMove(from: TaskState, to: TaskState): boolean {

@@ -46,6 +46,9 @@ export async function authorize(
     return deny(answer.reason ? `${no} Their reason: ${answer.reason}` : no);
   }
 
+  if (action.kind === "question" && handle.task.eval)
+    return deny("Nobody is there to answer. Decide for yourself, and say in your answer what you chose.");
+
   if (action.kind === "environment")
     return answer ? { decision: "allow", writes: false } : propose({ ...action, call }, signal);
 

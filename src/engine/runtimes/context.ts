@@ -63,7 +63,10 @@ export function createRuntimeContext(
       propose: (scope, note) => proposeNote(handle, scope, note),
     },
     briefing,
-    toolServers: async () => usableServers(await settingsAt(handle, handle.project.root, handle.environment)),
+    toolServers: async () =>
+      handle.task.eval
+        ? []
+        : usableServers(await settingsAt(handle, handle.project.root, handle.environment)),
     authorize: (request, signal) => authorize(handle, request, propose, signal),
     authorizeHost: ({ host, port }, network, signal, cause) =>
       decideHost(handle, network, host, port, signal, cause),

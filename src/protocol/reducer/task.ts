@@ -119,6 +119,7 @@ function newTask(event: EventOf<"task.created">): Task {
       check: event.package.check ?? check,
     }),
     ...(event.references && { references: event.references }),
+    ...(event.eval && { eval: event.eval, archived: true }),
     plan: event.planned ? EMPTY_PLAN : null,
     mode: event.mode ?? "hands-off",
     finishing: false,
@@ -182,7 +183,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         reason: event.reason,
         waitsFor: event.waitsFor ?? null,
         verified: task.verified && !isFinished(task.state),
-        ...(task.archived && { archived: false }),
+        ...(task.archived && !task.eval && { archived: false }),
         ...(event.state === "cancelled" && { pushWhenDone: false }),
       };
     case "task.held":
@@ -319,7 +320,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
     case "task.archived":
       return { archived: true };
     case "task.unarchived":
-      return task.archived ? { archived: false } : {};
+      return task.archived && !task.eval ? { archived: false } : {};
     case "removal.started":
       return { archived: true, removal: "started" };
     case "removal.finished":
