@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ReviewComment, Sides } from "./changes.ts";
 import { EvalPart, EvalResult, EvalSetup } from "./evals.ts";
+import { Successor } from "./hosted.ts";
 import { TASK_MODES } from "./kinds.ts";
 import { References } from "./references.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
@@ -40,7 +41,15 @@ const verdict = {
   exitCode: z.number().nullable(),
   body: BlobId,
 };
-const ClosingCause = z.enum(["context-full", "asked", "model-changed", "cache-cold", "rejected", "rewound"]);
+const ClosingCause = z.enum([
+  "context-full",
+  "asked",
+  "model-changed",
+  "cache-cold",
+  "rejected",
+  "rewound",
+  "handed-over",
+]);
 
 function event<Type extends string, Shape extends z.ZodRawShape>(
   type: Type,
@@ -111,7 +120,8 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("image.attached", { ...ofTask, body: BlobId, name: z.string(), relayed: z.boolean() }),
   /** The person typed these, so `web_fetch` may read them. */
   event("addresses.typed", { ...ofTask, addresses: z.array(z.string()), by: Actor }),
-  event("task.bound", { ...ofTask, binding: Binding }),
+  /** `handedOverBy`: this person has given the task to another agent. */
+  event("task.bound", { ...ofTask, binding: Binding, handedOverBy: Actor.optional() }),
   /** The mode outranks the config's from here on. `relayed` marks a subtask's copy. */
   event("task.approvals_changed", { ...ofTask, mode: ApprovalMode, by: Actor, relayed: z.boolean() }),
   event("task.check_changed", { ...ofTask, check: z.string(), by: Actor }),
@@ -138,6 +148,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     by: Actor.nullable(),
     /** The move is found necessary after a crash, so the time since the last event was not spent running. */
     afterCrash: z.boolean().optional(),
+    /** It pauses since its agent's account can spend no more, and these could take over. */
+    successors: z.array(Successor).optional(),
   }),
   /** The time of day moved by this much while no time passed for the task. */
   event("clock.jumped", { ...ofTask, ms: z.number() }),

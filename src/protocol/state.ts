@@ -79,6 +79,8 @@ export interface Task {
   reason: string | null;
   /** Null unless the state is `waiting`. */
   waitsFor: Wait | null;
+  /** While it is paused at its agent's usage limit. */
+  successors?: EventOf<"task.moved">["successors"];
   check: string | null;
   checkIsDefault: boolean;
   /** It started from a stranger's code, and gets no `.worktreeinclude` files or `sandbox.env` variables. Nor do its subtasks. */

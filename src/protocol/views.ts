@@ -1,6 +1,7 @@
 import type { Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
+import { agentNameOf, type Program } from "./hosted.ts";
 import { type KindName, kindOf, type TaskMode } from "./kinds.ts";
 import { changedNothing } from "./landing.ts";
 import { modelOf } from "./models.ts";
@@ -25,6 +26,12 @@ import {
 
 /** What codes for a task now. */
 export interface ModelView {
+  /** The named agent. */
+  agent: string;
+  /** What it runs: a shipped program, or `custom` for a command of its own. Null for the built-in loop. */
+  program: Program["name"] | null;
+  /** The program shows its own interface, and chooses its model there. */
+  terminal: boolean;
   provider: ProviderName;
   model: string;
   /** That is the fallback, which has taken over during an outage. */
@@ -175,9 +182,11 @@ export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPA
   };
 }
 
-export function modelView({ binding: { model: models } }: Task): ModelView {
-  const { provider, name: model } = modelOf(models, "coder");
-  return { provider, model, onFallback: models.outage?.roles.includes("coder") ?? false };
+export function modelView({ binding }: Task): ModelView {
+  const { provider, name: model } = modelOf(binding.model, "coder");
+  const { name: program = null, terminal = false } = binding.agent?.program ?? {};
+  const onFallback = binding.model.outage?.roles.includes("coder") ?? false;
+  return { agent: agentNameOf(binding), program, terminal, provider, model, onFallback };
 }
 
 export function approvalView(state: State, approval: Approval): ApprovalView {

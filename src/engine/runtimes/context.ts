@@ -11,6 +11,7 @@ import { keysOf } from "../workspace/sandbox-inputs.ts";
 import { underQuotas } from "../workspace/shell-commands.ts";
 import type { TaskHandle } from "../workspace/task-handle.ts";
 import { authorize, type ProposeEnvironment } from "./authorize.ts";
+import { pauseAtLimit } from "./limits.ts";
 import type { RuntimeContext } from "./runtime.ts";
 
 /** The one place where a task's handle is narrowed to what its agent may use. */
@@ -87,6 +88,7 @@ export function createRuntimeContext(
       ),
     closingSession: (cause) => handle.closingSession(cause),
     pauseFor: (problem) => handle.pauseFor(problem),
+    pauseAtLimit: (problem) => pauseAtLimit(handle, problem),
     hold: (reason) => handle.hold(reason),
   };
 }

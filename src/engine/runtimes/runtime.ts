@@ -117,6 +117,8 @@ export interface RuntimeContext {
 
   /** Pauses the task until the person has dealt with `problem`. */
   pauseFor(problem: string): void;
+  /** The same for a usage limit or spent credit. It also offers the agents that could take over. */
+  pauseAtLimit(problem: string): Promise<void>;
   /** Says why the running task makes no progress, or (null) that it does again. */
   hold(reason: string | null): void;
 }

@@ -97,6 +97,8 @@ export interface Jobs {
   interrupt(job: Job, why: string): void;
   /** Ends a wait, such as for a slot or a retry, but lets a reply or command in flight finish. */
   stopWaiting(job: Job): void;
+  /** Begins no further step of the job until `release`. `stepEnded` resolves when the one in flight is over. */
+  holdSteps(job: Job): { stepEnded: Promise<void>; release: () => void };
   /** Resolves when the job's last step is over and its workspace has been put to rest. */
   idle(job: Job): Promise<void>;
 }

@@ -29,6 +29,8 @@ interface Run {
   dropCalls: string | null;
   /** How many sandboxes have been lost since the model last replied, and at which turn that was. */
   lost: { times: number; turn: number };
+  /** Of the latest step, and of the whole run. */
+  stepEnded: Promise<void>;
   ended: Promise<void>;
 }
 
@@ -39,6 +41,7 @@ export class Scheduler implements Jobs {
   private readonly parts: JobParts;
   private readonly byTask = new Map<string, Job>();
   private readonly runs = new Map<Job, Run>();
+  private readonly holds = new Map<Job, Promise<void>>();
 
   constructor(
     services: Services,
@@ -78,7 +81,8 @@ export class Scheduler implements Jobs {
       journal.append(job.moved("running", null));
     if (this.runs.has(job)) return;
     const lost = { times: 0, turn: 0 };
-    const run: Run = { step: new AbortController(), dropCalls: null, lost, ended: Promise.resolve() };
+    const ended = Promise.resolve();
+    const run: Run = { step: new AbortController(), dropCalls: null, lost, stepEnded: ended, ended };
     this.runs.set(job, run);
     run.ended = this.run(job, run);
   }
@@ -92,6 +96,18 @@ export class Scheduler implements Jobs {
 
   stopWaiting(job: Job): void {
     if (!job.execution.step) this.runs.get(job)?.step.abort();
+  }
+
+  holdSteps(job: Job): ReturnType<Jobs["holdSteps"]> {
+    if (this.holds.has(job))
+      throw new Failure(`${job.root.alias} is being handed over. Try again in a moment.`);
+    let resolve = (): void => undefined;
+    this.holds.set(job, new Promise((released) => (resolve = released)));
+    const release = (): void => {
+      this.holds.delete(job);
+      resolve();
+    };
+    return { stepEnded: this.runs.get(job)?.stepEnded ?? Promise.resolve(), release };
   }
 
   async idle(job: Job): Promise<void> {
@@ -117,20 +133,24 @@ export class Scheduler implements Jobs {
   private async run(job: Job, run: Run): Promise<void> {
     do {
       while (isActive(job.task.state)) {
-        const { signal } = (run.step = new AbortController());
-        try {
-          await this.step(job, signal);
-        } catch (error) {
-          if (!signal.aborted) await handleFailure(job, run, error);
-        }
-        if (run.dropCalls !== null) job.agent.dropCalls(run.dropCalls);
-        run.dropCalls = null;
+        await (this.holds.get(job) ?? (run.stepEnded = this.takeStep(job, run)));
       }
       await this.rest(job).catch((error: unknown) =>
         console.error(`Could not put ${job.task.alias} to rest:`, error),
       );
     } while (isActive(job.task.state));
     this.runs.delete(job);
+  }
+
+  private async takeStep(job: Job, run: Run): Promise<void> {
+    const { signal } = (run.step = new AbortController());
+    try {
+      await this.step(job, signal);
+    } catch (error) {
+      if (!signal.aborted) await handleFailure(job, run, error);
+    }
+    if (run.dropCalls !== null) job.agent.dropCalls(run.dropCalls);
+    run.dropCalls = null;
   }
 
   private async step(job: Job, signal: AbortSignal): Promise<void> {

@@ -182,6 +182,7 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         state: event.state,
         reason: event.reason,
         waitsFor: event.waitsFor ?? null,
+        ...((event.successors ?? task.successors) && { successors: event.successors }),
         verified: task.verified && !isFinished(task.state),
         ...(task.archived && !task.eval && { archived: false }),
         ...(event.state === "cancelled" && { pushWhenDone: false }),
