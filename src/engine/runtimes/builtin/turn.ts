@@ -8,6 +8,7 @@ import type { Release } from "../../services/model/prefix-gate.ts";
 import type { ModelError } from "../../services/model/provider.ts";
 import { mayRetry } from "../../workspace/retries.ts";
 import { MAX_OPENING_SHARE } from "../opening.ts";
+import { mayTakeTurn } from "../between-turns.ts";
 import type { RuntimeContext } from "../runtime.ts";
 import { cacheMissOf, keepWarm } from "./cache.ts";
 import { summaryReserve } from "./compaction.ts";
@@ -20,9 +21,6 @@ import { estimatePrompt, isCacheCold, nextRequestTokens, pendingBlocks, turnOutp
 /** When its cache has expired, a transcript up to this size, or twice its opening, is still sent again. */
 const SHORT_TRANSCRIPT_TOKENS = 20_000;
 
-const SHELL_LOST =
-  "Your sandbox was restarted. That changed no file in the repository (those from .worktreeinclude are fresh copies), but the shell is new: its folder, variables, background jobs and servers are gone, and so is /tmp.";
-
 /** Sends the model what is new, and records its reply or why there is none. */
 export async function takeTurn(
   agent: AgentState,
@@ -30,10 +28,7 @@ export async function takeTurn(
   signal: AbortSignal,
 ): Promise<void> {
   const { context, services } = agent;
-  const { shellLost } = context.workspace;
-  if (shellLost) context.record(context.message(SHELL_LOST));
-  context.workspace.shellLost = false;
-  if (!isWithinRetries(context, session, shellLost) || !maySend(agent, session)) return;
+  if (!mayTakeTurn(context, session) || !maySend(agent, session)) return;
 
   const { model } = agent;
   const { caches, cacheTtlMs } = agent.capabilities;
@@ -58,22 +53,6 @@ export async function takeTurn(
 
 function isStillUsed(agent: AgentState, model: BoundModel): boolean {
   return !agent.isOutdated && isSameService(agent.model, model);
-}
-
-/** Counts turns that follow a lost sandbox or work that was handed back. When it returns false, the task has been paused. */
-function isWithinRetries(context: RuntimeContext, session: RuntimeSession, shellLost: boolean): boolean {
-  const { retries, task } = context;
-  const lost = (times: number): string =>
-    `The sandbox was lost in ${times} turns in a row. See \`pitwall log ${task.alias}\` for the commands that it ran.`;
-  if (shellLost && !mayRetry(context, "lostShells", lost)) return false;
-  if (!shellLost && session.unsent.length > 0 && session.turns > 0) retries.forget("lostShells");
-
-  retries.workIsOn(task.base.commit);
-  if (task.messages.some(({ kind }) => kind === "instruction")) retries.forget("handedBack");
-  const handedBack = (times: number): string =>
-    `The agent said ${times} times that it had finished, and each time its work went back to it. See \`pitwall log ${task.alias}\` for why.`;
-  // Failed checks have a limit of their own, which the person may have raised.
-  return !session.final || mayRetry(context, "handedBack", handedBack, context.execution.checkFailures);
 }
 
 /** When it returns false, the task has been paused or its session has begun to close. */
