@@ -1,5 +1,8 @@
 // Eval runs as the journal holds them. `eval-report.ts` sums one up.
 import { z } from "zod";
+import type { JournalEvent } from "./events.ts";
+import type { State, Task } from "./state.ts";
+import { dollars } from "./text.ts";
 import { BlobId, CommitId, Id } from "./values.ts";
 
 /** Marks a task as an eval's. Such a task is cut off from all that came after its base, and is on no daily list. */
@@ -59,4 +62,36 @@ export interface EvalRun extends EvalSetup {
   results: EvalResult[];
   startedAt: number;
   updatedAt: number;
+}
+
+export function reduceEvals(runs: State["evals"], event: JournalEvent): State["evals"] {
+  if (event.type === "eval.started") {
+    const { results = [], startedAt = event.at } = runs[event.run.id] ?? {};
+    return { ...runs, [event.run.id]: { ...event.run, results, startedAt, updatedAt: event.at } };
+  }
+  if (event.type !== "eval.graded") return runs;
+  const [run, { result }] = [runs[event.run], event];
+  if (!run) return runs;
+  const others = run.results.filter((each) => each.case !== result.case || each.agent !== result.agent);
+  return { ...runs, [run.id]: { ...run, results: [...others, result], updatedAt: event.at } };
+}
+
+/** Resuming the run leaves such a result as it is. */
+export function isSettled({ outcome }: EvalResult): boolean {
+  return outcome !== "broken" && outcome !== "unfinished";
+}
+
+export function tasksOfRun({ tasks }: State, run: string): Task[] {
+  return Object.values(tasks).filter((task) => task.eval?.run === run);
+}
+
+export function spentByRun(state: State, run: string): number {
+  return tasksOfRun(state, run).reduce((sum, { spent }) => sum + spent.usd, 0);
+}
+
+/** Why the run's tasks may send no further request, or null when they may. */
+export function runBudgetProblem(state: State, run: string): string | null {
+  const [limit = Infinity, spent] = [state.evals[run]?.usd, spentByRun(state, run)];
+  if (spent < limit) return null;
+  return `The eval's budget is used up (${dollars(spent)} of ${dollars(limit)}). Raise it with --budget.`;
 }

@@ -58,6 +58,7 @@ export async function forkTask(
     throw new Failure(
       `${origin.task.alias} is not one conversation, so it cannot be forked. To build on its work: pitwall run --from ${origin.root.alias}`,
     );
+  if (origin.task.eval) origin.assertAllows("rewind");
   origin.assertNoObstacle();
   await origin.workspace.latestCheckpoint();
   const history = historyOf(origin);

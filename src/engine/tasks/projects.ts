@@ -92,7 +92,9 @@ export function failingAtStart(
   { setup, check }: Settings,
 ): Baseline["failed"] {
   const id = knownProject(journal, root)?.id;
-  const task = Object.values(journal.state.tasks).findLast((each) => each.project === id && isRoot(each));
+  const task = Object.values(journal.state.tasks).findLast(
+    (each) => each.project === id && isRoot(each) && !each.eval,
+  );
   if (!task || task.binding.setup !== setup) return null;
   if (journal.eventsOfType(task.id, "setup.finished").at(-1)?.outcome === "failed") return "setup";
   return task.check === check ? (baselineOf(task)?.failed ?? null) : null;

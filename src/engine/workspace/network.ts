@@ -28,6 +28,11 @@ const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettin
 const refused = new WeakSet<Sandbox>();
 /** While `withoutAsking` runs: the new hosts that a sandbox has been refused. */
 const unasked = new WeakMap<Sandbox, Set<string>>();
+/** Those in which the set-up is running. */
+const settingUp = new WeakSet<Sandbox>();
+
+/** A registry may have the project's later release, which is an eval's answer. */
+const OFFLINE: Decision = { allowed: false, reason: "This task has no network, except for its set-up." };
 
 const MAX_OPEN_QUESTIONS = 8;
 const MAX_UNASKED_HOSTS = 100;
@@ -54,9 +59,15 @@ export async function connectNetwork(
   users.set(sandbox, user);
   const closed = new AbortController();
   void sandbox.closed.then(() => closed.abort());
+  const isOnline = (): boolean => !user.handle.task.eval || settingUp.has(sandbox);
   const proxy = createProxy({
     settings: () => user.settings,
     async decide(host, port) {
+      if (user.handle.task.eval) {
+        if (isOnline()) return decideUnasked(user.handle, user.settings, host, port);
+        refused.add(sandbox);
+        return OFFLINE;
+      }
       const noted = unasked.get(sandbox);
       if (user.hosts === "ask" && !noted)
         return decideHost(user.handle, user.settings, host, port, closed.signal);
@@ -77,7 +88,7 @@ export async function connectNetwork(
     .then((tunnel) =>
       Promise.all([
         tunnel.listen(PROXY_PORT, proxy),
-        ...[...hostPorts].map((port) => forwardHostPort(tunnel, port)),
+        ...[...hostPorts].map((port) => forwardHostPort(tunnel, port, isOnline)),
       ]),
     )
     .catch((error: unknown) => {
@@ -126,6 +137,16 @@ export async function withoutAsking<Result>(
   }
 }
 
+/** Runs the set-up, which alone has a network in an eval's sandbox. */
+export async function asSetup<Result>(sandbox: Sandbox, work: () => Promise<Result>): Promise<Result> {
+  settingUp.add(sandbox);
+  try {
+    return await work();
+  } finally {
+    settingUp.delete(sandbox);
+  }
+}
+
 export function asksAboutHosts(sandbox: Sandbox): boolean {
   return users.get(sandbox)?.hosts === "ask";
 }
@@ -156,6 +177,7 @@ export async function decideKnownHost(
   host: string,
   port: number,
 ): Promise<Decision> {
+  if (handle.task.eval) return OFFLINE;
   const decision = await decideUnasked(handle, network, host, port);
   if (decision.allowed || isLocalHost(host)) return decision;
   return isApproved(handle, host, port) ? { allowed: true, named: false } : decision;
@@ -170,6 +192,7 @@ export async function decideHost(
   closed: AbortSignal,
   cause?: string,
 ): Promise<Decision> {
+  if (handle.task.eval) return OFFLINE;
   const decision = await decideUnasked(handle, network, host, port);
   if (decision.allowed && decision.named) return decision;
 

@@ -55,13 +55,15 @@ const SWAP = `${HELPERS}
 /**
  * Without a sandbox there is no copy, and commands write to the named cache, so that is never the shared one.
  * A stranger's code begins with one that nothing fills, since the shared one may hold private packages.
+ * It may also hold builds of later commits, so each eval has its own.
  */
 export function cacheName(
-  { project, withoutSecrets }: Task,
+  { project, withoutSecrets, eval: part }: Task,
   backend: Backend,
   purpose: "agent" | "check",
 ): string {
   if (backend.name === "none") return `${project}-unsandboxed-${purpose}`;
+  if (part) return `${project}-eval-${part.run.slice(0, 8)}`;
   return `${project}-${withoutSecrets ? "empty" : "shared"}`;
 }
 

@@ -2,7 +2,7 @@ import type { Binding } from "../../protocol/values.ts";
 import type { Limit } from "../../sandbox/backend.ts";
 import { quote } from "../../sandbox/quote.ts";
 import type { CommandResult, Sandbox, Shell } from "../../sandbox/sandbox.ts";
-import { asksAboutHosts } from "./network.ts";
+import { asksAboutHosts, asSetup } from "./network.ts";
 import { type Outage, outageIn } from "./outages.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -43,8 +43,10 @@ export async function runProjectCommand(
 ): Promise<CommandOutcome> {
   const { shell } = sandbox;
   const folder = shell.cwd;
+  const run = (guarded: AbortSignal): Promise<CommandResult> =>
+    shell.run(command, { timeoutMs: TIMEOUT_MS, signal: guarded, unattended: true });
   const { result, diskFull, limitsHit } = await underQuotas(handle, sandbox, signal, (guarded) =>
-    shell.run(command, { timeoutMs: TIMEOUT_MS, signal: guarded, unattended: true }),
+    command === handle.setup ? asSetup(sandbox, () => run(guarded)) : run(guarded),
   );
   const passed = result.ending === "exited" && result.exitCode === 0;
   // A command that gave up on a host while the person was still being asked about it has not had its chance.

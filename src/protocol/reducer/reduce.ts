@@ -1,4 +1,5 @@
 import { spentBy, withSpending } from "../budget.ts";
+import { reduceEvals } from "../evals.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
 import { isRoot } from "../kinds.ts";
 import { isCoordinating } from "../plan.ts";
@@ -46,10 +47,9 @@ function fold(state: State, event: JournalEvent, put: Put): State {
     reduceTask(task, event, approvals),
   );
   return {
-    ...state,
     seq: event.seq,
     counts:
-      event.type === "task.created" && isRoot(event)
+      event.type === "task.created" && isRoot(event) && !event.eval
         ? { ...counts, tasks: countAfter(counts.tasks, event.alias) }
         : event.type === "approval.requested"
           ? { ...counts, approvals: countAfter(counts.approvals, event.approval.alias) }
@@ -75,6 +75,7 @@ function fold(state: State, event: JournalEvent, put: Put): State {
     executions,
     sessions,
     approvals: reduceApprovals(approvals, event),
+    evals: reduceEvals(state.evals, event),
   };
 }
 

@@ -16,9 +16,12 @@ export function windowTitle(engine: State): string {
 
 /** Rings the bell for a new approval. If the person is away, also notifies the desktop, and of stopped tasks too. */
 export function alertPerson({ store, host }: Cockpit, before: State, after: State): void {
-  const asked = Object.values(after.approvals).filter(({ id }) => !(id in before.approvals));
+  const asked = Object.values(after.approvals).filter(
+    ({ id, task }) => !(id in before.approvals) && !after.tasks[task]?.eval,
+  );
   const stopped = Object.values(after.tasks).filter(
     (task) =>
+      !task.eval &&
       task.state !== before.tasks[task.id]?.state &&
       (isStalled(after, task) || task.state === "failed" || (task.state === "done" && isRoot(task))),
   );
@@ -36,6 +39,7 @@ export function alertPerson({ store, host }: Cockpit, before: State, after: Stat
 
 /** Whether a task has stopped for the person without an approval in the inbox. */
 function isStalled(engine: State, task: Task): boolean {
+  if (task.eval) return false;
   if (task.state === "paused") return isRoot(task);
   return task.state === "waiting" && !isCoordinating(task) && approvalsOf(engine, task).length === 0;
 }

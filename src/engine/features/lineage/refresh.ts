@@ -37,7 +37,8 @@ export async function refresh(
   const after = Math.min(Number(warehouse.mark(cursor) ?? 0), state.seq);
   const unrecorded = Unrecorded.parse(JSON.parse(String(warehouse.mark("unrecorded") ?? "{}")));
   if (after === state.seq && Object.keys(unrecorded).length === 0) return;
-  const changed = journal.tasksChangedSince(after);
+  // An eval's tasks are trials, and no part of the record of real work.
+  const changed = journal.tasksChangedSince(after).filter((id) => !state.tasks[id]?.eval);
 
   const repositories = new Map<string, string>();
   for (const task of changed.flatMap((id) => state.tasks[id] ?? [])) {

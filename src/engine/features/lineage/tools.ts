@@ -69,10 +69,12 @@ async function ownCommit(store: Git, head: string, revision: string): Promise<st
 
 async function answer(
   lineage: Lineage,
-  { runtime: { project, environment }, room }: ToolContext,
+  { runtime: { root, project, environment }, room }: ToolContext,
   history: Git | undefined,
   explain: (scope: Scope) => Promise<string[]>,
 ): Promise<string> {
+  // It knows of later commits, errors and deployments.
+  if (root.eval) throw new ToolError("Lineage is not available in this task. `git log` and `git blame` are.");
   const lines = await lineage.ask(project.root, environment, explain, history).catch(rethrowAsToolError);
   return cutToFit(lines.join("\n"), Math.min(room, MAX_ANSWER_BYTES), "ask about one error or commit");
 }

@@ -100,7 +100,7 @@ export class Notifier {
 /** Null when the event neither needs the person nor ends a task. `state` has the event in it. */
 function notificationOf(state: State, event: JournalEvent): Notification | null {
   const task = "task" in event ? state.tasks[event.task] : undefined;
-  if (!task) return null;
+  if (!task || task.eval) return null;
   const root = rootOf(state, task);
   const project = state.projects[root.project]?.name ?? null;
   const about = (kind: Notification["event"], text: string): Notification => ({

@@ -11,9 +11,10 @@ export interface Forward {
   close(): void;
 }
 
-/** Makes a port of this machine's loopback appear at the same port inside. */
-export function forwardHostPort(tunnel: Tunnel, port: number): Promise<void> {
+/** Makes a port of this machine's loopback appear at the same port inside, for as long as it `isOpen`. */
+export function forwardHostPort(tunnel: Tunnel, port: number, isOpen = (): boolean => true): Promise<void> {
   return tunnel.listen(port, (inside) => {
+    if (!isOpen()) return void inside.destroy();
     splice(inside, connectToAny({ host: "localhost", port }, ["127.0.0.1", "::1"]));
   });
 }

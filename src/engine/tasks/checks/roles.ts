@@ -18,7 +18,7 @@ const HELPER = /helper|util|support|fixture|testdata|mock|common|conftest|__init
 /** What runners take for a test. `test_helper.rb` and `test-utils.js` are none, but pytest runs `test_utils.py`. */
 const NAMED_AS_TEST =
   /^test_.*\.py$|^tests?[._-](?!([._-]?(helper|util|utilitie|support|fixture|mock|common|lib)s?)+\.\w+$)|[._-](test|spec)s?\.\w+$|Tests?\.\w+$|^spec\.\w+$|\.(bats|t)$/;
-const DEPENDENCY_LIST =
+export const DEPENDENCY_LIST =
   /requirements.*\.(txt|in)$|(^|\/)(package\.json|[^/]*\.lock|[^/]*-lock\.\w+|go\.(mod|sum)|pom\.xml|libs\.versions\.toml)$/;
 
 // For `git grep`.

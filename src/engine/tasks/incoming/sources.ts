@@ -108,8 +108,9 @@ async function isOnOwnRef(repo: Git, commit: string): Promise<boolean> {
  * A removed task counts too, since its branch stays.
  */
 export async function holdsStrangersCode({ state, repo }: Lookup, commit: string): Promise<boolean> {
-  for (const { withoutSecrets, landed, base, head, project } of Object.values(state.tasks)) {
-    if (!withoutSecrets || landed !== null || state.projects[project]?.root !== repo.folder) continue;
+  for (const { withoutSecrets, landed, base, head, project, eval: part } of Object.values(state.tasks)) {
+    // An eval's task has no secrets because of its commands, whoever wrote its commit.
+    if (!withoutSecrets || part || landed !== null || state.projects[project]?.root !== repo.folder) continue;
     const trunks = [base.branch ?? "main", "main", "master"].flatMap((name) => [
       `refs/heads/${name}`,
       `refs/remotes/*/${name}`,
