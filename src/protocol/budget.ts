@@ -95,8 +95,7 @@ export function spentBy(task: Task, event: JournalEvent): Spent {
   const jumped = event.type === "clock.jumped" ? event.ms : 0;
   const usage = "usage" in event ? event.usage : null;
   return {
-    usd: usage?.usd ?? 0,
-    tokens: usage?.usd === null ? weightOf(usage) : 0,
+    ...(usage ? chargeOf(usage) : NOTHING_SPENT),
     // A helper's turn counts when it begins, so that several at once cannot pass the limit together.
     turns:
       (event.type === "model.replied" && !event.inherited) ||
@@ -105,6 +104,11 @@ export function spentBy(task: Task, event: JournalEvent): Spent {
         : 0,
     minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,
   };
+}
+
+/** Tokens count only where they have no price. */
+export function chargeOf(usage: Usage): Spent {
+  return { ...NOTHING_SPENT, usd: usage.usd ?? 0, tokens: usage.usd === null ? weightOf(usage) : 0 };
 }
 
 /** The minutes are those up to `at`, and each goes to the quarter in which it passed. */

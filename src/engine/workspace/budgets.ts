@@ -12,7 +12,7 @@ import {
 import type { NewEvent } from "../../protocol/events.ts";
 import { modelsOf } from "../../protocol/models.ts";
 import { usedOf } from "../../protocol/present/reports.ts";
-import type { Approval, Task } from "../../protocol/state.ts";
+import type { Approval, State, Task } from "../../protocol/state.ts";
 import type { Actor, Binding, Budget } from "../../protocol/values.ts";
 import type { BudgetReport } from "../../protocol/views.ts";
 import { priceOf } from "../services/model/catalog.ts";
@@ -32,22 +32,31 @@ export function taskBudget(task: Task): BudgetReport {
   return { task: alias, budget: counts && tokens !== undefined ? { ...others, tokens } : others, spent };
 }
 
+/** The root task's budget and the day's, with what is spent of each by `now`. */
+export function budgetsOf(
+  { spending }: State,
+  root: Task,
+  now: number,
+): [own: BudgetReport, today: BudgetReport] {
+  const { state, updatedAt, binding, spent } = root;
+  const unrecorded = { ...NOTHING_SPENT, minutes: state === "running" ? (now - updatedAt) / 60_000 : 0 };
+  return [
+    taskBudget({ ...root, spent: plus(spent, unrecorded) }),
+    {
+      task: null,
+      budget: binding.budgets.day,
+      spent: spentToday(withSpending(spending, now, unrecorded), now),
+    },
+  ];
+}
+
 /** Why no further request may be sent for the task, or null when one may. Ask just before sending. */
 export function budgetProblem(handle: TaskHandle, budgets = handle.root.binding.budgets): string | null {
-  const { journal, clock } = handle;
   // First, so that a jump of the clock is on record.
-  const now = clock.now();
-  const { alias, state, updatedAt, binding } = handle.root;
-  const unrecorded = { ...NOTHING_SPENT, minutes: state === "running" ? (now - updatedAt) / 60_000 : 0 };
-  const own = taskBudget({
-    ...handle.root,
-    binding: { ...binding, budgets },
-    spent: plus(handle.root.spent, unrecorded),
-  });
-  const spending = withSpending(journal.state.spending, now, unrecorded);
-  const today = { task: null, budget: budgets.day, spent: spentToday(spending, now) };
-
-  for (const report of [own, today]) {
+  const now = handle.clock.now();
+  const { root, journal } = handle;
+  const { alias, binding } = root;
+  for (const report of budgetsOf(journal.state, { ...root, binding: { ...binding, budgets } }, now)) {
     const units = usedUp(report.budget, report.spent);
     if (units.length === 0) continue;
     const used = units.map((unit) => usedOf(report, unit)).join("; ");

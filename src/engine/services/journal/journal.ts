@@ -22,6 +22,8 @@ const SYNCED_LATER = new Set<NewEvent["type"]>([
   "tool.finished",
   "helper.requested",
   "helper.replied",
+  "gateway.requested",
+  "gateway.finished",
 ]);
 
 const RESERVE_BYTES = 4 * 2 ** 20;

@@ -8,6 +8,8 @@ import { priceOf } from "./catalog.ts";
 import type { TokenCounts } from "./provider.ts";
 
 const USD_PER_WEB_SEARCH = 0.01;
+/** A write to the cache that lasts an hour costs this many times the price of input. */
+const HOUR_WRITE_FACTOR = 2;
 const BYTES_PER_OUTPUT_TOKEN = 4;
 const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 
@@ -34,7 +36,9 @@ export function billOf(
   const charged = isCharged ? countOf(counts.usd) : null;
   if (!price) return { ...tokens, usd: charged, savedUsd: 0 };
   const searches = countOf(counts.searches);
-  const cached = cacheRead * price.cacheRead + cacheWrite * price.cacheWrite;
+  const hourPremium =
+    countOf(counts.hourWrite) * Math.max(0, price.input * HOUR_WRITE_FACTOR - price.cacheWrite);
+  const cached = cacheRead * price.cacheRead + cacheWrite * price.cacheWrite + hourPremium;
   return {
     ...tokens,
     usd:

@@ -29,6 +29,7 @@ const BAD_KEY = anyOf(
 const NO_CREDIT = anyOf(
   /spend_limit_reached|billing_error|credit balance is too low|reached your specified.* usage limits/,
   /insufficient_quota|billing_hard_limit|billing_not_active|insufficient (credits|balance)|key limit exceeded/,
+  /usage_limit_(reached|exceeded)|usage_not_included/,
   /budget_exceeded|budget has been exceeded|ExceededBudget|ServiceQuotaExceeded/,
   /BILLING_DISABLED|requires billing|enable billing|credits are depleted|spending cap|INVALID_PAYMENT_INSTRUMENT/,
   // Gemini words these like a limit per minute, but waiting does not help.
@@ -180,7 +181,12 @@ export function causesOf(error: unknown): unknown[] {
 
 /** Another's words, on one line and without credentials. */
 export function quote(message: string, limit: number): string {
-  return headline(message.replace(CREDENTIAL, "[hidden]").replace(/\s+/g, " "), limit);
+  return headline(withoutCredentials(message).replace(/\s+/g, " "), limit);
+}
+
+/** Hides what looks like a key, whole or in part. */
+export function withoutCredentials(text: string): string {
+  return text.replace(CREDENTIAL, "[hidden]");
 }
 
 function keyRefused(provider: ProviderName, said: string): string {

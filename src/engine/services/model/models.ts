@@ -208,20 +208,24 @@ export class ModelClient {
   }
 }
 
-function withHeaders({
+function withHeaders({ purpose, task, subtask, ...options }: Omit<SendOptions, "estimate">): CallOptions {
+  return { ...options, headers: labelsOf({ purpose, task, subtask }) };
+}
+
+export function labelsOf({
   purpose,
   task,
-  subtask = null,
-  ...options
-}: Omit<SendOptions, "estimate">): CallOptions {
+  subtask,
+}: Pick<SendOptions, "purpose" | "task" | "subtask">): Record<string, string> {
   return {
-    ...options,
-    headers: { "x-pitwall-purpose": purpose, "x-pitwall-task": task, "x-pitwall-subtask": subtask },
+    "x-pitwall-purpose": purpose,
+    "x-pitwall-task": task,
+    ...(subtask && { "x-pitwall-subtask": subtask }),
   };
 }
 
 /** A service may quote the key or a header that it refuses. */
-function withoutValues(text: string, values: string[]): string {
+export function withoutValues(text: string, values: string[]): string {
   return values
     .filter((value) => value.length >= SHORTEST_HIDDEN)
     .reduce((rest, value) => rest.replaceAll(value, "[hidden]"), text);

@@ -62,9 +62,10 @@ export interface Reply {
 /**
  * `input` leaves out what was read from or written to the cache. Some servers do not count everything.
  * `usd` is the service's own figure for the request, which outranks any price list.
+ * `hourWrite` is the part of `cacheWrite` that is kept for an hour, which costs more.
  */
 export type TokenCounts = Partial<
-  Record<"input" | "cacheRead" | "cacheWrite" | "output" | "searches" | "usd", number>
+  Record<"input" | "cacheRead" | "cacheWrite" | "hourWrite" | "output" | "searches" | "usd", number>
 >;
 
 export interface ModelError {
@@ -142,6 +143,12 @@ export interface Service {
   fetch: typeof fetch;
 }
 
+/** Where a service's paths start, and the headers that hold its key and the config's own, by lower-case name. */
+export interface Address {
+  baseUrl: string;
+  headers: Record<string, string>;
+}
+
 /** One vendor's API. Each is a folder beside this file, and an entry in `models.ts`. */
 export interface ModelProvider {
   capabilities(model: {
@@ -154,6 +161,8 @@ export interface ModelProvider {
   }): Capabilities;
   /** Loads the provider's library, if it is the first to need it. */
   connect(service: Service): Promise<ModelApi>;
+  /** For a request that a hosted agent wrote. Left out where a key in a header is not enough. */
+  address?(service: Omit<Service, "fetch">): Address;
   /** The prompt as it is sent. Stored digests cover this, so it must never change for a stored prompt. */
   encodePrompt(prompt: Prompt): object;
   classifyError(error: unknown): ModelError;

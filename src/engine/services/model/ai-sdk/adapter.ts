@@ -67,6 +67,8 @@ export interface Dialect<Library> extends Pick<ModelProvider, "capabilities"> {
   /** Where the library appends its paths. `configured` has no slash at its end. */
   baseUrl(configured: string | null): string;
   takesImagesInResults(model: string): boolean;
+  /** What says whose account pays, besides the key. */
+  accountHeaders?(env: Service["env"]): Record<string, string>;
   /** The library must be given `endpoint.fetch`. */
   prepare(library: Library, endpoint: Endpoint, turn: Turn): PreparedTurn;
   /** A free GET that fails for a bad key, and where it can for an unknown model. The list of models, unless given. */
@@ -79,16 +81,21 @@ export interface Dialect<Library> extends Pick<ModelProvider, "capabilities"> {
 }
 
 export function adapt<Library>(dialect: Dialect<Library>): ModelProvider {
+  const reach = ({ env, baseUrl }: Omit<Service, "fetch">): Pick<Endpoint, "baseUrl" | "apiKey"> => ({
+    baseUrl: dialect.baseUrl(baseUrl?.replace(/\/+$/, "") ?? null),
+    apiKey: PROVIDERS[dialect.provider].keys.map((name) => env[name]?.trim()).find(Boolean) ?? "",
+  });
   return {
     capabilities: (model) => dialect.capabilities(model),
 
+    address(service) {
+      const { baseUrl, apiKey } = reach(service);
+      const key = apiKey && { authorization: `Bearer ${apiKey}` };
+      return { baseUrl, headers: { ...key, ...dialect.accountHeaders?.(service.env), ...service.headers } };
+    },
+
     async connect(service) {
-      const keys = PROVIDERS[dialect.provider].keys.map((name) => service.env[name]?.trim());
-      const endpoint = {
-        ...service,
-        baseUrl: dialect.baseUrl(service.baseUrl?.replace(/\/+$/, "") ?? null),
-        apiKey: keys.find(Boolean) ?? "",
-      };
+      const endpoint = { ...service, ...reach(service) };
       const library = await dialect.load();
       return {
         stream: (request, options) => stream(dialect, library, endpoint, request, options),

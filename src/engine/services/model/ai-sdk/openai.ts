@@ -22,6 +22,7 @@ export const OPENAI = adapt({
   load: () => import("@ai-sdk/openai"),
   baseUrl: (configured) => configured ?? "https://api.openai.com/v1",
   takesImagesInResults: () => true,
+  accountHeaders,
 
   capabilities: ({ name, plain }) => ({
     thinking: plain ? null : { type: "reasoning" },
@@ -34,12 +35,9 @@ export const OPENAI = adapt({
   }),
 
   prepare({ createOpenAI }, { baseUrl: baseURL, apiKey, env, fetch }, turn) {
-    const [organization, project] = [env.OPENAI_ORG_ID, env.OPENAI_PROJECT_ID].map(
-      (id) => id?.trim() || undefined,
-    );
     const { call } = turn;
     return {
-      model: createOpenAI({ baseURL, apiKey, organization, project, fetch }).responses(turn.model),
+      model: createOpenAI({ baseURL, apiKey, headers: accountHeaders(env), fetch }).responses(turn.model),
       call: {
         ...call,
         maxOutputTokens: Math.max(MIN_OUTPUT_TOKENS, call.maxOutputTokens ?? 0),
@@ -51,6 +49,14 @@ export const OPENAI = adapt({
     };
   },
 });
+
+function accountHeaders(env: Record<string, string>): Record<string, string> {
+  const [organization, project] = [env.OPENAI_ORG_ID?.trim(), env.OPENAI_PROJECT_ID?.trim()];
+  return {
+    ...(organization && { "openai-organization": organization }),
+    ...(project && { "openai-project": project }),
+  };
+}
 
 function optionsOf({ model, effort, plain, cacheKey }: Turn): OpenAILanguageModelResponsesOptions {
   const isKnown = /^(gpt-\d|chatgpt|o\d)/.test(model);
@@ -81,7 +87,7 @@ function gptVersion(model: string): number {
   return Number(/^gpt-(\d(?:\.\d+)?)/.exec(model)?.[1] ?? 0);
 }
 
-class ResponsesReader implements StreamReader {
+export class ResponsesReader implements StreamReader {
   counts: TokenCounts = {};
   private hasEnded = false;
 

@@ -1,29 +1,47 @@
 // The three ways to the Messages API. Each client is told everything, so that it reads nothing of the engine's own environment.
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import { CredentialsError } from "../errors.ts";
-import type { Service } from "../provider.ts";
+import type { Address, Service } from "../provider.ts";
 import { awsAuth, awsRegion } from "./aws.ts";
 import { googleAuth } from "./google.ts";
 
 export type Messages = Pick<Anthropic.Messages, "create" | "stream"> &
   Partial<Pick<Anthropic.Messages, "countTokens">>;
 
+type Settings = Omit<Service, "fetch">;
+
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HEADER = /^([\w!#$%&'*+.^`|~-]+)\s*:([\t\x20-\x7e\x80-\xff]*)$/;
 const REGION = /^[a-z\d-]+$/;
 
-export function anthropicClient(service: Service): Promise<Messages> {
+export async function anthropicClient(service: Service): Promise<Messages> {
+  return messagesOf(
+    service,
+    (options) => new Anthropic({ ...options, ...anthropicKey(service), baseURL: service.baseUrl }),
+    workspaceHeader(service),
+  );
+}
+
+export function anthropicAddress(service: Settings): Address {
+  const { apiKey, authToken } = anthropicKey(service);
+  const key: Address["headers"] = apiKey ? { "x-api-key": apiKey } : { authorization: `Bearer ${authToken}` };
+  return {
+    baseUrl: `${(service.baseUrl ?? "https://api.anthropic.com").replace(/\/+$/, "")}/v1`,
+    headers: headersFor(service, { ...key, ...workspaceHeader(service) }),
+  };
+}
+
+function anthropicKey(service: Settings): Record<"apiKey" | "authToken", string | null> {
   // As in Claude Code, the token wins: it is a gateway's, which has no need of the Console key beside it.
   const authToken = variable(service, "ANTHROPIC_AUTH_TOKEN");
   const apiKey = authToken ? null : variable(service, "ANTHROPIC_API_KEY");
-  if (!apiKey && !authToken)
-    return Promise.reject(new CredentialsError("No API key: set ANTHROPIC_API_KEY."));
+  if (!apiKey && !authToken) throw new CredentialsError("No API key: set ANTHROPIC_API_KEY.");
+  return { apiKey, authToken };
+}
+
+function workspaceHeader(service: Settings): Address["headers"] {
   const workspace = variable(service, "ANTHROPIC_WORKSPACE_ID");
-  return messagesOf(
-    service,
-    (options) => new Anthropic({ ...options, apiKey, authToken, baseURL: service.baseUrl }),
-    workspace ? { "anthropic-workspace-id": workspace } : {},
-  );
+  return workspace ? { "anthropic-workspace-id": workspace } : {};
 }
 
 export async function bedrockClient(service: Service): Promise<Messages> {
@@ -59,7 +77,7 @@ export async function vertexClient(service: Service): Promise<Messages> {
   );
 }
 
-function variable({ env }: Service, name: string): string | null {
+function variable({ env }: Settings, name: string): string | null {
   return env[name]?.trim() || null;
 }
 
@@ -69,7 +87,7 @@ async function messagesOf(
   create: (options: Omit<ClientOptions, "apiKey" | "authToken">) => { messages: Messages },
   own: Record<string, string> = {},
 ): Promise<Messages> {
-  const headers = [...Object.entries({ ...own, ...service.headers }), ...customHeaders(service)];
+  const headers = headersFor(service, own);
   const client = create({
     fetch: service.fetch,
     maxRetries: 0,
@@ -82,14 +100,17 @@ async function messagesOf(
     openTelemetry: false,
   });
   // Set afterwards, since the constructor adds this process's ANTHROPIC_CUSTOM_HEADERS to what it is given.
-  (client as unknown as { _options: ClientOptions })._options.defaultHeaders = Object.fromEntries(
-    headers.map(([name, value]) => [name.toLowerCase(), value]),
-  );
+  (client as unknown as { _options: ClientOptions })._options.defaultHeaders = headers;
   return client.messages;
 }
 
+function headersFor(service: Settings, own: Address["headers"]): Address["headers"] {
+  const headers = [...Object.entries({ ...own, ...service.headers }), ...customHeaders(service)];
+  return Object.fromEntries(headers.map(([name, value]) => [name.toLowerCase(), value]));
+}
+
 /** One `Name: value` a line. */
-function customHeaders(service: Service): [string, string][] {
+function customHeaders(service: Settings): [string, string][] {
   return (variable(service, "ANTHROPIC_CUSTOM_HEADERS") ?? "").split(/\r?\n/).flatMap((line, index) => {
     if (line.trim() === "") return [];
     const [, name, value = ""] = HEADER.exec(line.trim()) ?? [];

@@ -15,7 +15,7 @@ import type {
   StopReason,
   TokenCounts,
 } from "../provider.ts";
-import { anthropicClient, bedrockClient, type Messages, vertexClient } from "./clients.ts";
+import { anthropicAddress, anthropicClient, bedrockClient, type Messages, vertexClient } from "./clients.ts";
 import { classifyError, EagerInputRefused, isAnswer } from "./errors.ts";
 import { encodePrompt, encodeRequest, thinkingOf } from "./request.ts";
 
@@ -40,7 +40,10 @@ const STOP_REASONS: Partial<Record<Anthropic.StopReason, StopReason>> = {
 };
 
 /** The Messages API: Anthropic's own service, or any server that speaks it. */
-export const ANTHROPIC = messagesProvider("anthropic", anthropicClient);
+export const ANTHROPIC: ModelProvider = {
+  ...messagesProvider("anthropic", anthropicClient),
+  address: anthropicAddress,
+};
 export const BEDROCK = messagesProvider("bedrock", bedrockClient);
 export const VERTEX = messagesProvider("vertex", vertexClient);
 
@@ -172,6 +175,7 @@ export function countsOf(usage: Partial<Anthropic.Usage> | undefined): TokenCoun
     input: usage?.input_tokens,
     cacheRead: usage?.cache_read_input_tokens ?? undefined,
     cacheWrite: usage?.cache_creation_input_tokens ?? undefined,
+    hourWrite: usage?.cache_creation?.ephemeral_1h_input_tokens,
     output: usage?.output_tokens,
     searches: usage?.server_tool_use?.web_search_requests,
   };
