@@ -9,6 +9,7 @@ import {
   usedUp,
   withSpending,
 } from "../../protocol/budget.ts";
+import { runBudgetProblem } from "../../protocol/evals.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { modelsOf } from "../../protocol/models.ts";
 import { usedOf } from "../../protocol/present/reports.ts";
@@ -67,7 +68,7 @@ export function budgetProblem(handle: TaskHandle, budgets = handle.root.binding.
       ? `The task's budget is used up (${used}). Raise it with \`pitwall budget ${alias} ${flags}\`.`
       : `Today's budget is used up (${used}). Raise it with \`pitwall budget ${flags}\`, or in the repository's agent.config.json if it is set there.`;
   }
-  return null;
+  return handle.root.eval ? runBudgetProblem(journal.state, handle.root.eval.run) : null;
 }
 
 /** For a plan's approval: the limit that accepting it sets, if any, and the line that shows what will hold. */
