@@ -163,7 +163,7 @@ const toolChoice = z.discriminatedUnion("type", [
 const thinkingConfig = z.strictObject({
   type: z.enum(["adaptive", "enabled", "disabled"], "is not supported for this model"),
   budget_tokens: z.int().optional(),
-  display: z.enum(["summarized", "omitted"]).nullish(),
+  display: z.enum(["summarized", "omitted", "updates"]).nullish(),
   block_binding: z
     .strictObject({ prefix_mismatch_behavior: z.enum(["error", "drop_block"]).nullish() })
     .nullish(),
@@ -186,6 +186,16 @@ export const promptRequest = z.strictObject({
       format: z.strictObject({ type: z.literal("json_schema"), schema: jsonObject }).nullish(),
     })
     .default({}),
+  context_management: z
+    .strictObject({
+      edits: z.array(
+        z.strictObject({
+          type: z.literal("clear_thinking_20251015", notImplemented("Context editing")),
+          keep: z.literal("all", notImplemented("Context editing")),
+        }),
+      ),
+    })
+    .nullish(),
   speed: z.enum(["standard", "fast"]).nullish(),
   cache_control: cacheControl,
 });

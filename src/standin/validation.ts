@@ -7,6 +7,13 @@ import type { ScriptRequest } from "./script.ts";
 export const API_VERSION = "2026-10-21";
 const BINDING_BETA = "thinking-binding-controls-2026-08-01";
 
+/** What Claude Code and opencode send. The stand-in answers them by the rules of the current version. */
+const HOSTED_VERSION = "2023-06-01";
+const HOSTED_BETAS =
+  keywords(`claude-code-20250219 interleaved-thinking-2025-05-14 context-management-2025-06-27
+  effort-2025-11-24 structured-outputs-2025-11-13 thinking-token-count-2026-05-13
+  mid-conversation-tool-changes-2026-07-01 thinking-display-updates-2026-08-18`);
+
 const HOLDS_NAMED_SCHEMAS = keywords("properties patternProperties dependentSchemas $defs definitions");
 const HOLDS_SCHEMAS =
   keywords(`items prefixItems additionalItems unevaluatedItems contains additionalProperties
@@ -69,9 +76,10 @@ export interface ModelOptions {
 export function checkVersion(headers: IncomingHttpHeaders): void {
   const version = headers["anthropic-version"];
   if (!version) throw new Refusal("anthropic-version: header is required");
-  if (version !== API_VERSION) throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
+  if (version !== API_VERSION && version !== HOSTED_VERSION)
+    throw new Refusal(notImplemented(`anthropic-version ${String(version)}`));
 
-  const otherBeta = betas(headers).find((beta) => beta !== BINDING_BETA);
+  const otherBeta = betas(headers).find((beta) => beta !== BINDING_BETA && !HOSTED_BETAS.has(beta));
   if (otherBeta) throw new Refusal(notImplemented(`anthropic-beta ${otherBeta}`));
 }
 

@@ -1,0 +1,108 @@
+// Claude Code, through the ACP adapter on its Agent SDK.
+import { z } from "zod";
+import { connectAcp } from "./acp.ts";
+import type { Client, Setting, Vendor } from "./vendor.ts";
+
+/** The most that a timer takes. */
+const LONGEST_WAIT_MS = 2 ** 31 - 1;
+
+/** An ask rule outranks every mode, and covers subagents and the commands that it takes to be harmless. */
+const ASKING_TOOLS = ["Bash", "Edit", "Write", "NotebookEdit"];
+
+/** Its other tools change its mode or folder, start turns by themselves, or call on services of its maker's. */
+const OTHER_TOOLS = ["Read", "Glob", "Grep", "Agent"];
+
+/**
+ * Only its history is kept. It starts outside the workspace, since the adapter runs `claude auth status` in its own
+ * folder, with the settings that it finds there.
+ */
+const START = `
+mkdir -p "$CLAUDE_CONFIG_DIR" && cd "$CLAUDE_CONFIG_DIR" &&
+find . -mindepth 1 -maxdepth 1 ! -name projects -exec rm -rf {} + &&
+exec "$@"`;
+
+const Chunk = z.object({ data: z.string() }).optional();
+const Terminal = z.object({ terminal_output: Chunk, terminal_output_delta: Chunk });
+
+export const CLAUDE_CODE: Vendor = {
+  prepare: (setting) =>
+    Promise.resolve({
+      command: ["bash", "-c", START, "claude-code", ...(setting.commands.adapter ?? [])],
+      env: variables(setting),
+    }),
+
+  connect: (stream, setting, client) =>
+    connectAcp(stream, setting, withOutput(client), {
+      meta: { claudeCode: { options: sessionOptions(setting) } },
+      mode: "default",
+      // Without this, a command's output comes only at its end.
+      capabilities: { _meta: { terminal_output_delta: true } },
+    }),
+};
+
+function variables({ commands, home, model, gateway }: Setting): Record<string, string> {
+  const aliases = ["OPUS", "SONNET", "HAIKU", "FABLE"].map((alias) => `ANTHROPIC_DEFAULT_${alias}_MODEL`);
+  const models = ["ANTHROPIC_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL", ...aliases];
+  return {
+    CLAUDE_CODE_EXECUTABLE: commands.program[0] ?? "",
+    CLAUDE_CONFIG_DIR: `${home}/claude-code`,
+    ANTHROPIC_BASE_URL: gateway.url,
+    ANTHROPIC_API_KEY: gateway.key,
+    ...Object.fromEntries(models.map((name) => [name, model.name])),
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+    // The end of such a task would start a turn while no prompt is in flight. `command &` still works.
+    CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
+    // A request for permission names no folder, so each command has to start in the one that the policy assumes.
+    CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",
+    // pitwall's tools are there from the first request.
+    ENABLE_TOOL_SEARCH: "false",
+    MCP_CONNECTION_NONBLOCKING: "0",
+    MCP_CONNECT_TIMEOUT_MS: "60000",
+    // A tool, or a request at the gateway, may wait for the person.
+    MCP_TOOL_TIMEOUT: String(LONGEST_WAIT_MS),
+    CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT: "0",
+    API_TIMEOUT_MS: String(LONGEST_WAIT_MS),
+  };
+}
+
+function sessionOptions({ model }: Setting): object {
+  return {
+    // Settings, hooks, skills, agents and servers in the repository could all act unasked.
+    settingSources: [],
+    strictMcpConfig: true,
+    tools: [...ASKING_TOOLS, ...OTHER_TOOLS],
+    allowDangerouslySkipPermissions: false,
+    // A goal may begin with a slash, or hold an `@`.
+    verbatimPrompts: true,
+    // Or a request is spent on making one up.
+    title: "pitwall",
+    ...(model.effort && { effort: model.effort }),
+    settings: {
+      permissions: { ask: ASKING_TOOLS, allow: ["mcp__pitwall"], deny: ["Agent(isolation:*)"] },
+      disableAutoMode: "disable",
+      autoMemoryEnabled: false,
+      // pitwall writes a commit's trailers.
+      attribution: { commit: "", pr: "" },
+    },
+  };
+}
+
+/** The adapter sends a command's output beside the protocol's own fields, in pieces or whole. */
+function withOutput(client: Client): Client {
+  const printed = new Map<string, string>();
+  return {
+    ...client,
+    update(update) {
+      if (update.sessionUpdate !== "tool_call_update") return client.update(update);
+      const { toolCallId: id, status, _meta: meta } = update;
+      const { terminal_output: whole, terminal_output_delta: more } = Terminal.safeParse(meta).data ?? {};
+      if (whole) printed.set(id, whole.data);
+      if (more) printed.set(id, (printed.get(id) ?? "") + more.data);
+      const text = printed.get(id);
+      if (status === "completed" || status === "failed") printed.delete(id);
+      client.update(
+        text ? { ...update, content: [{ type: "content", content: { type: "text", text } }] } : update,
+      );
+    },
+  };
+}
