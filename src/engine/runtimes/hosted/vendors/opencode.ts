@@ -107,7 +107,6 @@ function config({ model, gateway }: Setting): object {
         npm: dialect.npm,
         // A request at the gateway may wait for the person.
         options: { baseURL: `${gateway.url}/v1`, apiKey: gateway.key, timeout: false, headerTimeout: false },
-        whitelist: [name],
         models: { [name]: facts },
       },
     },
