@@ -10,15 +10,27 @@ import { taskTable } from "../shared/describe.ts";
 import { EXIT, type JsonOption, print, printNotices, printOutcome } from "../shared/output.ts";
 
 export const resume = defineCommand<
-  { all?: boolean; check?: string; budget?: number; approvals?: ApprovalMode } & ModelOptions
+  {
+    all?: boolean;
+    check?: string;
+    budget?: number;
+    approvals?: ApprovalMode;
+    agent?: string;
+    terminal?: boolean;
+  } & ModelOptions
 >({
-  description: "carry a task on, with this shell's key or with another model",
-  examples: ["pitwall resume t3 --budget 10", "pitwall resume t3 --provider openai", "pitwall resume --all"],
+  description: "carry a task on, with this shell's key, another model or another agent",
+  examples: [
+    "pitwall resume t3 --budget 10",
+    "pitwall resume t3 --provider openai",
+    "pitwall resume t3 --agent codex",
+    "pitwall resume --all",
+  ],
   arguments: { "[task]": "a task's id, or words of its title" },
   options: {
     "--all": {
       description: "every paused task, in every project; says what it leaves",
-      conflicts: ["check", "budget", "approvals"],
+      conflicts: ["check", "budget", "approvals", "terminal"],
     },
     "--check <command>": "replace the task's check",
     "--approvals <mode>": {
@@ -26,14 +38,24 @@ export const resume = defineCommand<
       choices: ApprovalMode.options,
     },
     "--budget <usd>": { description: "set the task's limit in dollars", parse: parseAmount },
+    "--agent <name>": "hand it to this agent, which goes on from the task's memory",
+    "--terminal": "go on in that agent's own interface",
     ...MODEL_OPTIONS,
     "--model <name>": "go on with this model, in a new session from the task's memory",
   },
-  run({ all = false, check, budget, approvals, model, provider, json }, task: string | undefined) {
+  run(
+    { all = false, check, budget, approvals, agent, terminal, model, provider, json },
+    task: string | undefined,
+  ) {
     if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
     return withEngine(async (client) => {
-      if (task === undefined) return resumeEverything(client, { model, provider }, { json });
+      if (task === undefined) return resumeEverything(client, { agent, model, provider }, { json });
       if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
+      // The mode may suit only the new agent, so the two change together.
+      if (agent !== undefined || terminal) {
+        const params = { task, check, model, provider, agent, terminal, approvals };
+        return printOutcome({ json }, await client.request("task.resume", params));
+      }
       if (approvals) {
         const changed = await client.request("task.approvals", { task, mode: approvals });
         const { id, state } = changed.task;
@@ -46,7 +68,11 @@ export const resume = defineCommand<
   },
 });
 
-async function resumeEverything(client: Client, change: ModelOptions, options: JsonOption): Promise<void> {
+async function resumeEverything(
+  client: Client,
+  change: ModelOptions & { agent?: string },
+  options: JsonOption,
+): Promise<void> {
   const outcome = await resumeAll(client, change);
   const { resumed, left } = outcome;
   print(options, resumed, () => (resumed.length > 0 ? taskTable(resumed) : ["No task was resumed."]));

@@ -27,6 +27,7 @@ const INHERITED = [
   "pair",
   "plan",
   "agent",
+  "terminal",
   "approvals",
   "from",
   "withSecrets",
@@ -44,6 +45,7 @@ interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, 
   plan?: boolean;
   from?: string;
   agent?: string;
+  terminal?: boolean;
   pair?: boolean;
   fork?: string;
   turn?: number;
@@ -55,6 +57,7 @@ export const run = defineCommand<Options>({
     'pitwall run "Fix the flaky date test" --check "npm test"',
     'pitwall run --plan --budget 5 --detach "Add CSV export"',
     'pitwall run --provider openai "Update the changelog"',
+    'pitwall run --agent codex "Add a --quiet flag"',
     'pitwall run --fork t3 --turn 7 "Try it with a queue"',
     "pitwall run '#123'",
     "pitwall run - < goal.md",
@@ -64,7 +67,8 @@ export const run = defineCommand<Options>({
     "--check <command>": "a command that passes when the task is done",
     "--pair": "take turns with the agent; commit and check wait for `pitwall finish`",
     "--plan": "have it planned first, and built by several agents",
-    "--agent <name>": "a named agent, as `pitwall agents` lists them",
+    "--agent <name>": "claude-code, codex, opencode, or another that `pitwall agents` lists",
+    "--terminal": "show that agent's own interface, where you may use its own sign-in",
     ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
     "--approvals <mode>": { description: "how much the agent may do unasked", choices: ApprovalMode.options },
@@ -143,6 +147,7 @@ async function start(
     readRepositories: options.readRepo,
     withSecrets: options.withSecrets,
     agent: options.agent,
+    terminal: options.terminal,
     model: options.model,
     provider: options.provider,
     mode: options.pair ? "pairing" : undefined,

@@ -1,7 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { modelInWords, modelOf } from "../../protocol/models.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
@@ -21,6 +21,8 @@ import { answerByMessage } from "./answers.ts";
 import { checkAttachments } from "./attachments.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { releaseBaseline } from "./checks/baseline.ts";
+import { goesOnWith, successorOf, type Switch, withAgentsStopped } from "./handover.ts";
+import { hostingNotices, refuseUnenforced } from "./hosting.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
 import { wakeParent } from "./plans/coordinator.ts";
@@ -35,8 +37,6 @@ const OUTAGE_MS = 15 * 60_000;
 
 const HANDED_OVER =
   "The developer has handed this task to you after it was finished. Look over the work, put right what is wrong or missing, and say when you are done.";
-
-type Switch = Pick<Params<"task.resume">, "model" | "provider">;
 
 const INTERRUPTED = "Interrupted. Send an instruction, or resume.";
 
@@ -82,20 +82,23 @@ export async function resume(
   caller: Caller,
 ): Promise<string[]> {
   const { alias, id: task, state } = job.task;
-  const switches = (asked.model ?? asked.provider) !== undefined;
+  const namesAgent = asked.agent !== undefined || asked.terminal === true;
+  const switches = namesAgent || (asked.model ?? asked.provider) !== undefined;
   job.assertAllows("message");
   if (state === "done" && check === undefined && !switches)
     throw new Failure(`${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`);
   await queueEdits(job, caller.actor);
-  const switched = (): string[] =>
-    switches
-      ? [`${job.root.alias} goes on with ${modelInWords(modelOf(job.task.binding.model, "coder"))}.`]
+  const switched = (): string[] => (switches ? [goesOnWith(job.root, namesAgent)] : []);
+  // A call that waits for an approval goes with its agent.
+  const staysWaiting = keepWaiting && !(namesAgent && job.task.waitsFor === "approval");
+  if ((staysWaiting || job.task.waitsFor === "turn") && check === undefined) {
+    const notices = switches
+      ? await rebind(job, caller, asked, (bound) => job.journal.append(...bound()))
       : [];
-  if ((keepWaiting || job.task.waitsFor === "turn") && check === undefined) {
-    if (switches) job.journal.append(...(await rebind(job, caller, asked)).bound());
-    if (keepWaiting) return switched();
+    const told = [...switched(), ...(namesAgent ? notices : [])];
+    if (keepWaiting) return told;
     return [
-      ...switched(),
+      ...told,
       `It is your turn: \`pitwall say ${alias} …\` replies, and \`pitwall finish ${alias}\` finishes.`,
     ];
   }
@@ -126,41 +129,67 @@ export async function resume(
   return [`${alias} is already ${state}.`];
 }
 
-/** Binds the task to this caller's key, backend and variables, and to the config as it stands now. */
+/**
+ * Binds the task to this caller's key, backend and variables, and to the config as it stands now. `record` appends the
+ * events that say so. Returns the notices to show.
+ */
 async function rebind(
   job: Job,
   caller: Caller,
   asked: Switch,
-): Promise<{ bound: () => NewEvent[]; notices: () => Promise<string[]> }> {
+  record: (bound: () => NewEvent[]) => Promise<void> | void,
+): Promise<string[]> {
   const { scheduler, folders, secrets, clock } = job;
-  const { env } = caller;
+  const { env, actor: by } = caller;
   const root = scheduler.jobOf(job.root.id);
-  const { approvals: mode, binding: previous } = root.task;
+  const { binding: previous } = root.task;
   const settings = await settingsAt(job, job.project.root, env);
-  const switches = (asked.model ?? asked.provider) !== undefined;
+  const agent = successorOf(root, asked, settings);
+  const switches = agent !== undefined || (asked.model ?? asked.provider) !== undefined;
+  // A model that was chosen for one agent need not suit the next.
+  const kept = agent ? undefined : (previous.model.provider ?? DEFAULT_PROVIDER);
   const wishes = switches
-    ? { model: asked.model, provider: asked.provider ?? previous.model.provider ?? DEFAULT_PROVIDER }
+    ? { model: asked.model, provider: asked.provider ?? kept }
     : wishesOf(previous.model);
-  const binding = await bind(job, { env, settings, mode, previous, readOnly: root.kind.readOnly, ...wishes });
-  const sandboxKey = ({ sandbox }: Binding): string =>
-    JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
-  if (sandboxKey(binding) !== sandboxKey(previous))
-    await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
+  const [mode, { readOnly }] = [asked.approvals ?? root.task.approvals, root.kind];
+  const binding = await bind(job, { env, settings, mode, previous, agent, readOnly, ...wishes });
   await secrets.learnFromFiles(await readIncludedFiles(job.project.root));
-  root.environment = env;
 
-  const bound = ({ task: { id: task, binding: own } }: Job): NewEvent => {
+  const bound = ({ task: { id: task, binding: own } }: Job): NewEvent[] => {
     const { outage } = own.model;
     const lasts = outage && binding.model.fallback && !switches && clock.now() - outage.since < OUTAGE_MS;
     const model = lasts ? { ...binding.model, outage } : binding.model;
-    // The person may have changed the mode since it was read.
-    const policy = { ...binding.policy, mode: root.task.approvals ?? binding.policy.mode };
-    return { type: "task.bound", task, binding: { ...binding, model, policy } };
+    // The person may have changed the mode or the agent since they were read.
+    const policy = { ...binding.policy, mode: asked.approvals ?? root.task.approvals ?? binding.policy.mode };
+    refuseUnenforced({ ...binding, policy });
+    if (!isDeepStrictEqual(root.task.binding.agent, previous.agent))
+      throw new Failure(`${root.task.alias} was handed to another agent meanwhile. Try again.`);
+    const relayed = task !== root.task.id;
+    return [
+      {
+        type: "task.bound",
+        task,
+        binding: { ...binding, model, policy },
+        ...(agent && !relayed && { handedOverBy: by }),
+      },
+      ...(asked.approvals
+        ? [{ type: "task.approvals_changed", task, mode: asked.approvals, by, relayed } as const]
+        : []),
+    ];
   };
-  return {
-    bound: () => root.withSubtasks.map(bound),
-    notices: () => bindingNotices(folders.state, binding, settings, env),
+  const sandboxKey = ({ sandbox }: Binding): string =>
+    JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
+  const change = async (): Promise<void> => {
+    if (sandboxKey(binding) !== sandboxKey(previous))
+      await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
+    root.environment = env;
+    await record(() => root.withSubtasks.flatMap(bound));
   };
+  await (agent ? withAgentsStopped(root, by, change) : change());
+  return [
+    ...(await bindingNotices(folders.state, binding, settings, env)),
+    ...(agent ? hostingNotices(binding, settings) : []),
+  ];
 }
 
 /** Binds the task anew, and sets going whatever of it has stopped. */
@@ -173,22 +202,24 @@ export async function sendBackToWork(
   job.assertNoObstacle();
   const { scheduler, journal } = job;
   const root = scheduler.jobOf(job.root.id);
-  const { bound, notices } = await rebind(job, caller, asked);
-  if (!isCoordinating(root.task)) await tellWhatChanged(root);
-
-  const stopped = [...new Set([root, ...job.withSubtasks])].filter(({ task }) => !isActive(task.state));
-  journal.append(
-    ...bound(),
-    ...events(),
-    ...stopped.map((member) => member.moved("queued", null, caller.actor)),
-  );
-  for (const member of stopped) {
-    const [approval] = member.approvals;
-    if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
-  }
-  for (const member of stopped) scheduler.wake(member);
+  const notices = await rebind(job, caller, asked, async (bound) => {
+    if (!isCoordinating(root.task)) await tellWhatChanged(root);
+    // A handover drops the calls that any of the plan's subtasks were waiting with.
+    const members = asked.agent === undefined ? job.withSubtasks : root.withSubtasks;
+    const stopped = [...new Set([root, ...members])].filter(({ task }) => !isActive(task.state));
+    journal.append(
+      ...bound(),
+      ...events(),
+      ...stopped.map((member) => member.moved("queued", null, caller.actor)),
+    );
+    for (const member of stopped) {
+      const [approval] = member.approvals;
+      if (approval) journal.append(member.waiting("approval", waitingReason(approval)));
+    }
+    for (const member of stopped) scheduler.wake(member);
+  });
   await restoreBranch(root);
-  return notices();
+  return notices;
 }
 
 /** Gives the task what the person has done to its work: on its branch in their repository, and in their editor. */

@@ -1,5 +1,6 @@
 import { changedTestsLines } from "../changed-tests.ts";
 import type { EventOf, LogEntry } from "../events.ts";
+import { agentTitle } from "../hosted.ts";
 import { isRoot } from "../kinds.ts";
 import { headline, someOf } from "../text.ts";
 import { turnName } from "../turns.ts";
@@ -58,6 +59,15 @@ export function narrate(entry: LogEntry): Narration | null {
       return engineLine(true, `The task is now ${entry.mode}.`);
     case "task.approvals_changed":
       return entry.relayed ? null : engineLine(true, `${who(entry.by)} set approvals to ${entry.mode}.`);
+    case "task.bound": {
+      const {
+        handedOverBy: by,
+        binding: { agent },
+      } = entry;
+      return by && agent
+        ? engineLine(true, `${who(by)} handed the task to ${agentTitle(agent, false)}.`)
+        : null;
+    }
     case "message.withdrawn":
       return entry.relayed ? null : engineLine(true, `${who(entry.by)} took a message back, unread.`);
     case "task.forked":
@@ -115,7 +125,7 @@ export function narrate(entry: LogEntry): Narration | null {
     case "baseline.finished":
       return entry.tell ? engineLine(false, baselineLines(entry.baseline).join("\n")) : null;
     case "session.started":
-      if (entry.cause === "start") return null;
+      if (entry.cause === "start" || entry.cause === "handed-over") return null;
       return engineLine(true, `${NEW_WINDOW[entry.cause]}, so the agent goes on from the task's memory.`);
     case "summary.finished":
       return entry.error === null ? null : engineLine(true, `There is no summary. ${entry.error}`);

@@ -100,7 +100,8 @@ function summariserOf(agent: AgentState, session: RuntimeSession): BoundModel | 
   if (!agent.isSessionsProvider(agent.model)) return null;
   // Another address of the same provider has no cache of the session, and may not have its model.
   const isMoved = (): boolean => !isSameService(agent.modelOfLastReply() ?? agent.model, agent.model);
-  if (session.closingCause === "model-changed" && (models.outage || isMoved())) return null;
+  const isRebound = session.closingCause === "model-changed" || session.closingCause === "handed-over";
+  if (isRebound && (models.outage || isMoved())) return null;
   const contextTokens = agent.model.name === session.model ? agent.model.contextTokens : undefined;
   return { ...agent.model, name: session.model, effort: null, contextTokens };
 }

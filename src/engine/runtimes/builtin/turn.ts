@@ -180,7 +180,8 @@ async function handleError(
   } else if (action !== "simplify" || session.turns > 0 || !simplify(agent, reason)) {
     // A fallback that cannot be used must not be what a resume meets again.
     leaveFallback(agent);
-    context.pauseFor(reason);
+    if (cause === "billing") await context.pauseAtLimit(reason);
+    else context.pauseFor(reason);
   }
 }
 
