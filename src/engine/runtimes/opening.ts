@@ -143,6 +143,8 @@ export async function projectGuidance(
 ): Promise<string[]> {
   const { store, task, root, project } = context;
   const room = bytesFor(task, 1 / 5);
+  // What has been written down since an eval's commit may hold its answer.
+  if (root.eval) return guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room, readAlready);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
     const text = sharedMemoryOf(scope, folders, project.root).forPrompt();
     const heading =

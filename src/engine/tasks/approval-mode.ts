@@ -23,6 +23,7 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
   const root = scheduler.jobOf(job.root.id);
   const { alias, binding, approvals: chosen } = root.task;
   if (chosen === mode) return [`${alias} already has ${mode} approvals.`];
+  if (job.task.eval) job.assertAllows("switch");
   refuseUnenforced({ ...binding, policy: { ...binding.policy, mode } });
   const kinds = isLooser(mode, binding.policy.mode) ? MAY_SETTLE[mode] : [];
   const members = root.withSubtasks;
