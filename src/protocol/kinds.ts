@@ -8,9 +8,10 @@ export const TASK_MODES = ["question", "pairing", "hands-off", "environment"] as
 
 export type TaskMode = (typeof TASK_MODES)[number];
 
-export type KindName = TaskMode | "plan" | "subtask";
+export type KindName = TaskMode | "plan" | "subtask" | "case";
 
-export function kindOf(task: Pick<Task, "mode" | "plan" | "parent">): KindName {
+export function kindOf(task: Pick<Task, "mode" | "plan" | "parent" | "eval">): KindName {
+  if (task.eval) return "case";
   if (!isRoot(task)) return "subtask";
   return task.plan === null ? task.mode : "plan";
 }

@@ -47,6 +47,7 @@ export function proposeNote(
   { kind, text }: Pick<Note, "kind" | "text">,
 ): void {
   const { secrets, journal, folders, project } = handle;
+  if (handle.task.eval) return;
   const proposal = { scope, kind, text: secrets.mask(text) };
   const subject = `${kind}: ${proposal.text}`;
   if (Object.values(journal.state.approvals).some((pending) => pending.subject === subject)) return;

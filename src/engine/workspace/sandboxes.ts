@@ -67,12 +67,13 @@ export class Sandboxes {
       const backend = await this.backend(binding.sandbox);
       const inputs = await gatherInputs(handle, backend, isShown ? purpose : "check");
       const { spec, files, network } = inputs;
-      const warm = workspace === null ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
+      const mayBeWarm = workspace === null && !handle.task.eval;
+      const warm = mayBeWarm ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.fresh.add(name);
       const options = { ...(isShown && listenersFor(handle, purpose)), onProgress, signal };
       const sandbox = warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, options));
-      if (workspace === null) this.prewarmed.startEmpty(backend, spec);
+      if (mayBeWarm) this.prewarmed.startEmpty(backend, spec);
       if (isShown) {
         live.show(task, sandbox);
         watchDisk(handle, sandbox);

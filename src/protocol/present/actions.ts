@@ -24,6 +24,7 @@ const ACTIONS: Record<KindName, KindActions> = {
   question: { answers: true, takesTurns: false, hasBranch: true, lands: false, switchesTo: null },
   plan: { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: null },
   environment: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
+  case: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
   subtask: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
 };
 
@@ -35,9 +36,10 @@ export function kindName(task: Task | TaskView): KindName {
   return "kind" in task ? task.kind : kindOf(task);
 }
 
-/** It takes no message and cannot go on: a removed task, or a subtask that is merged or whose plan has ended. */
+/** It takes no message and cannot go on: a removed task, an eval's, or a subtask that is merged or whose plan has ended. */
 export function isOver(state: State, task: Task): boolean {
   const root = rootOf(state, task);
+  if (task.eval) return true;
   return root.removal !== undefined || (!isRoot(task) && (task.state === "done" || !isCoordinating(root)));
 }
 

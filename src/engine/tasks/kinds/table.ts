@@ -1,5 +1,6 @@
 import type { KindName } from "../../../protocol/kinds.ts";
 import type { TaskKind } from "../job.ts";
+import { CASE } from "./case.ts";
 import { ENVIRONMENT } from "./environment.ts";
 import { HANDS_OFF } from "./hands-off.ts";
 import { PAIRING } from "./pairing.ts";
@@ -14,4 +15,5 @@ export const KINDS: Record<KindName, TaskKind> = {
   environment: ENVIRONMENT,
   plan: PLAN,
   subtask: SUBTASK,
+  case: CASE,
 };
