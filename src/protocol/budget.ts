@@ -96,10 +96,10 @@ export function spentBy(task: Task, event: JournalEvent): Spent {
   const usage = "usage" in event ? event.usage : null;
   return {
     ...(usage ? chargeOf(usage) : NOTHING_SPENT),
-    // A helper's turn counts when it begins, so that several at once cannot pass the limit together.
+    // A helper's turn, or a further request from a sandbox, counts when it begins, so that several at once cannot pass the limit together.
     turns:
       (event.type === "model.replied" && !event.inherited) ||
-      (event.type === "helper.requested" && event.isTurn)
+      ((event.type === "helper.requested" || event.type === "gateway.requested") && event.isTurn)
         ? 1
         : 0,
     minutes: ran ? Math.max(0, event.at - jumped - task.updatedAt) / 60_000 : 0,

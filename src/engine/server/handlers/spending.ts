@@ -28,13 +28,16 @@ export const SPENDING_HANDLERS = {
     const { task } = await connection.job(name);
     const { journal } = connection.engine;
     return [task, ...childrenOf(journal.state, task)]
-      .flatMap(({ id }) => journal.eventsOfType(id, "model.replied"))
-      .filter(({ inherited }) => !inherited)
+      .flatMap(({ id }) => [
+        // A hosted agent's replies have no counts, and its requests have them.
+        ...journal
+          .eventsOfType(id, "model.replied")
+          .filter(({ inherited, session }) => !inherited && !journal.state.sessions[session]?.program),
+        ...journal.eventsOfType(id, "gateway.finished"),
+      ])
       .sort((a, b) => a.seq - b.seq)
-      .map(({ usage: { usd, input, cacheRead, cacheWrite } }) => ({
-        usd,
-        prompt: input + cacheRead + cacheWrite,
-      }));
+      .flatMap(({ usage }) => usage ?? [])
+      .map(({ usd, input, cacheRead, cacheWrite }) => ({ usd, prompt: input + cacheRead + cacheWrite }));
   },
 
   "task.context": async ({ task }, connection) => (await connection.job(task)).agent.contextReport(),
