@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Comparison } from "../overlaps.ts";
+import type { TrajectoryExport } from "../trajectory.ts";
 import { ApprovalMode } from "../values.ts";
 import type { ApprovalView, Drift, TaskOutcome, TaskView } from "../views.ts";
 
@@ -41,6 +42,8 @@ export const WORK_COMMANDS = {
     /** Exports commits even though they hold a known secret. */
     keepSecrets: z.boolean().optional(),
   }),
+  /** `imageFolder` is where the caller will put images, from the trajectory's folder. Without it, they are left out. */
+  "task.trajectory": z.object({ task, imageFolder: file.optional() }),
   "task.import": z.object({
     file,
     /** The person's own check, in place of the file's. */
@@ -67,6 +70,7 @@ export interface WorkResults {
   "pull.open": TaskOutcome & { summary: string };
   "pull.review": TaskOutcome & { summary: string };
   "task.export": ExportReport;
+  "task.trajectory": TrajectoryExport;
   "task.import": ImportReport;
   "task.archive": TaskOutcome;
   "task.remove": Removal;

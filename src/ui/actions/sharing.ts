@@ -1,3 +1,4 @@
+import path from "node:path";
 import type { Results } from "../../protocol/commands.ts";
 import type { RemoteStatus } from "../../protocol/commands/remote.ts";
 import { QR_COLOURS, qrLines } from "../../protocol/present/qr.ts";
@@ -9,6 +10,7 @@ import {
 } from "../../protocol/present/reports.ts";
 import type { Task } from "../../protocol/state.ts";
 import { plural } from "../../protocol/text.ts";
+import { saveTrajectory } from "../desktop/trajectory-file.ts";
 import { lineBlocks } from "../state/sheet.ts";
 import type { Cockpit } from "../state/store.ts";
 import { confirm, confirmAfterReply, openForm, prompt } from "./dialogs.ts";
@@ -20,6 +22,7 @@ import { select } from "./navigation.ts";
 const EXPORT_CONTENTS = [
   { value: "the work", meaning: "Its branch, plan and memory." },
   { value: "transcripts too", meaning: "Also all that was said and printed, with known secrets masked." },
+  { value: "a trajectory", meaning: "Only the conversation, as ATIF, for viewers and fine-tuning." },
 ];
 
 export async function pairPhone(cockpit: Cockpit): Promise<void> {
@@ -38,12 +41,16 @@ export async function showDevices(
 export function openExportForm(cockpit: Cockpit, task: Task): void {
   openForm(cockpit, {
     id: `${task.id} export`,
-    title: `Export ${task.alias} for a teammate`,
+    title: `Export ${task.alias}`,
     fields: [
       { name: "file", label: "File", placeholder: "By default, named after its branch" },
       { name: "contents", label: "With", initial: "the work", options: EXPORT_CONTENTS },
     ],
     async submit({ file = "", contents }) {
+      if (contents === "a trajectory") {
+        const name = file.trim() || `${path.basename(task.branch)}.atif.json`;
+        return showToast(cockpit, "notice", (await saveTrajectory(cockpit.client, task.id, name)).join("\n"));
+      }
       const params = { task: task.id, file: file.trim() || undefined, transcripts: contents !== "the work" };
       const report = await cockpit.client.request("task.export", params);
       showToast(cockpit, "notice", [...exportLines(report), ...report.notices].join("\n"));

@@ -20,6 +20,7 @@ import { takeBranchCommits } from "../../tasks/incoming/edits.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
 import { filterUnfinished, leaksBeyond, learnSecrets } from "../../tasks/outgoing.ts";
 import { refusePackOver, type SharedTask, writeTaskFile } from "./task-file.ts";
+import { exportTrajectory } from "./trajectory.ts";
 
 type SharedNote = SharedTask["memory"]["notes"][number];
 
@@ -34,6 +35,8 @@ interface Packed {
 export const EXPORT_HANDLERS = {
   "task.export": async (params, context) =>
     exportTask(await context.job(params.task), params, context.caller),
+  "task.trajectory": async ({ task, imageFolder }, context) =>
+    exportTrajectory(await context.job(task), imageFolder),
 } satisfies Partial<Handlers>;
 
 /** Writes the task as it stands to one file. The task itself is left as it is. */
