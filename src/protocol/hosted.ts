@@ -36,18 +36,16 @@ interface ProgramFacts {
   providers: ProviderName[];
   /** Its maker's, which it uses whatever the config names. */
   ownProvider?: ProviderName;
-  /** The repository's guides that it reads by itself. */
-  guides: string[];
 }
 
 /** By the gateway. */
 const SERVED: ProviderName[] = ["anthropic", "openai", "openai-compatible", "openrouter"];
 
 export const PROGRAMS: Record<Program["name"], ProgramFacts> = {
-  "claude-code": { providers: ["anthropic"], ownProvider: "anthropic", guides: [] },
-  codex: { providers: ["openai"], ownProvider: "openai", guides: ["AGENTS.md"] },
-  opencode: { providers: SERVED, guides: [] },
-  custom: { providers: SERVED, guides: [] },
+  "claude-code": { providers: ["anthropic"], ownProvider: "anthropic" },
+  codex: { providers: ["openai"], ownProvider: "openai" },
+  opencode: { providers: SERVED },
+  custom: { providers: SERVED },
 };
 
 export function isShippedAgent(name: string): name is ShippedAgent {

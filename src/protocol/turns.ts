@@ -1,6 +1,7 @@
 import type { EventOf, JournalEvent } from "./events.ts";
 import { kindOf } from "./kinds.ts";
 import type { Task } from "./state.ts";
+import type { Binding } from "./values.ts";
 
 // A turn is one reply of the agent's, with the results of its calls. A rewind or a fork goes to the end of one.
 
@@ -52,4 +53,11 @@ export function turnName(number: number): string {
 export function callsIn(event: JournalEvent): EventOf<"model.replied">["calls"] {
   if (event.type === "tool.called") return [{ id: event.call, name: event.name, summary: event.summary }];
   return event.type === "model.replied" ? event.calls : [];
+}
+
+/** What the task ran with at event `seq`, of those that these events give it. */
+export function bindingAt(events: JournalEvent[], seq: number): Binding | undefined {
+  return events
+    .filter((event) => event.type === "task.created" || event.type === "task.bound")
+    .findLast((event) => event.seq < seq)?.binding;
 }

@@ -6,6 +6,7 @@ import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
 import type { Client } from "../../protocol/client.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { SHIPPED_AGENTS } from "../../protocol/hosted.ts";
 import { narrate } from "../../protocol/present/narration.ts";
 import { shorten } from "../../protocol/text.ts";
 import { connect } from "../shared/connect.ts";
@@ -75,11 +76,17 @@ export const TOOLS: Record<string, Tool> = {
         .optional()
         .describe("A command that passes when it is done. By default the project's."),
       plan: z.boolean().optional().describe("Split it into subtasks first, for the developer to approve."),
+      agent: z
+        .string()
+        .optional()
+        .describe(
+          `A named agent of the developer's, or ${SHIPPED_AGENTS.join(", ")}. By default pitwall's own.`,
+        ),
     }),
     readOnly: false,
-    async run(client, { goal, check, plan }) {
+    async run(client, { goal, check, plan, agent }) {
       if (check !== undefined) await refuseUnapproved(client, check);
-      return { ...(await client.request("task.start", { goal, check, plan })) };
+      return { ...(await client.request("task.start", { goal, check, plan, agent })) };
     },
   }),
 

@@ -1,6 +1,7 @@
 import path from "node:path";
 import type { Argument, Command, Option } from "commander";
 import { locateFolders } from "../../engine/base/folders.ts";
+import { SHIPPED_AGENTS } from "../../protocol/hosted.ts";
 import { defineCommand } from "../shared/command.ts";
 import { styled } from "../shared/output.ts";
 import { defineProgram, takeHostFlag } from "./all.ts";
@@ -88,6 +89,7 @@ export async function candidatesFor(program: Command, words: string[]): Promise<
   async function valuesOf(slot: Argument | Option | undefined): Promise<Candidate[]> {
     // Outside a project, or without a readable store, there are none. The next real command says why.
     if (slot?.name() === "task") return openTasks().catch(() => []);
+    if (slot?.name() === "agent") return namedAgents().catch(() => []);
     return slot?.argChoices?.map((word) => ({ word, meaning: "" })) ?? [];
   }
   function options(): Candidate[] {
@@ -133,4 +135,14 @@ async function openTasks(): Promise<Candidate[]> {
   return Object.values(tasks)
     .filter(({ project, archived }) => projects[project]?.root === root && !archived)
     .map(({ alias, title }) => ({ word: alias, meaning: title }));
+}
+
+/** With a server, only the shipped ones are known here. */
+async function namedAgents(): Promise<Candidate[]> {
+  const { findRoot } = await import("../../engine/services/git/checkout.ts");
+  const { agentNames } = await import("../../engine/services/agents.ts");
+  const names = process.env.PITWALL_HOST
+    ? SHIPPED_AGENTS
+    : agentNames(locateFolders(process.env), await findRoot(process.cwd()));
+  return names.map((word) => ({ word, meaning: "" }));
 }

@@ -14,6 +14,7 @@ import type { Params, Results } from "../../protocol/commands.ts";
 import { taskFileName } from "../../protocol/commands/work.ts";
 import { clientEnv, type Environment } from "../../protocol/environment.ts";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
+import { isShippedAgent, PROGRAMS } from "../../protocol/hosted.ts";
 import type { ProviderName } from "../../protocol/providers.ts";
 import { retryingClient } from "../../protocol/reconnect.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
@@ -143,7 +144,15 @@ export function sshClient(stream: Socket, server: Server, cwd: string): Client {
     greeted = params;
     return engine.request("hello", { ...params, env: forwardedEnv(params.env, chosenProviders(params.env)) });
   }
-  async function sendKeyOf({ provider }: { provider?: ProviderName }): Promise<void> {
+  /** Naming a maker's own agent chooses that maker, unless it is to be signed in to. */
+  async function sendKeyOf(asked: {
+    provider?: ProviderName;
+    agent?: string;
+    terminal?: boolean;
+  }): Promise<void> {
+    const { agent = "", terminal } = asked;
+    const provider =
+      asked.provider ?? (isShippedAgent(agent) && !terminal ? PROGRAMS[agent].ownProvider : undefined);
     if (!provider || !greeted) return;
     askedProviders.add(provider);
     await hello(greeted);

@@ -1,14 +1,14 @@
 // What a session opens with, whichever agent it is for: what the project and the task have to say.
-import { agentNameOf, PROGRAMS } from "../../protocol/hosted.ts";
+import { agentNameOf } from "../../protocol/hosted.ts";
 import { promptLimit } from "../../protocol/models.ts";
 import { noteLine } from "../../protocol/present/reports.ts";
 import type { RuntimeSession, Task } from "../../protocol/state.ts";
 import { shorten } from "../../protocol/text.ts";
-import { isUndone } from "../../protocol/turns.ts";
+import { bindingAt, isUndone } from "../../protocol/turns.ts";
 import type { Note } from "../../protocol/values.ts";
 import type { MemorySnapshot } from "../../protocol/views.ts";
 import { homeOf, personalPaths } from "../base/config/file.ts";
-import { cutToFit, shortenToFit } from "../base/fit.ts";
+import { bytesOf, cutToFit, shortenToFit } from "../base/fit.ts";
 import type { Folders } from "../base/folders.ts";
 import { Persona } from "../services/agents.ts";
 import { Git } from "../services/git/git.ts";
@@ -25,6 +25,7 @@ import {
 } from "../services/model/messages.ts";
 import { fileList, systemPrompt } from "../services/prompts.ts";
 import type { Services } from "../services/services.ts";
+import { type Skill, skillsOf } from "../services/skills.ts";
 import { describeReferences } from "../workspace/references.ts";
 import { describeEnvironment } from "./environment.ts";
 import { recentTurns } from "./recent-turns.ts";
@@ -34,6 +35,8 @@ import type { JournalReader, RuntimeContext } from "./runtime.ts";
 export const MAX_OPENING_SHARE = 0.85;
 
 const MAX_GUIDE_LENGTH = 32_000;
+const MAX_SKILL_LIST_BYTES = 16_000;
+export const SKILLS_HEADING = "Skills. When one fits your work, load it with the `skill` tool first:";
 /** Well under the 20 in one request, above which the service refuses any that is over 2,000 pixels a side. */
 const MAX_IMAGES = 10;
 /** For quoting the turns of the last session that the model has seen. */
@@ -85,7 +88,9 @@ export async function hostedOpening(
   const persona = agent && Persona.parse(journal.blobs.get(agent.persona));
   const system = systemPrompt(folders, persona?.instructions ?? "", "hosted");
   await saveChanges(context);
-  const guidance = await projectGuidance(context, folders, PROGRAMS[agent?.program?.name ?? "custom"].guides);
+  const guidance = await projectGuidance(context, folders);
+  const skills = await skillsOf(context.root, context.store, folders);
+  if (skills.length > 0) guidance.push(skillList(context.task, skills));
   const projectPart = journal.blobs.put([
     ...tagged("pitwall", system.trim()),
     ...(guidance.length > 0 ? tagged("project", secrets.mask(guidance.join("\n\n"))) : []),
@@ -135,16 +140,12 @@ export function openingOf(
   };
 }
 
-/** The person's instructions, the shared memory, and the repository's guides but for those that the agent reads by itself. */
-export async function projectGuidance(
-  context: RuntimeContext,
-  folders: Folders,
-  readAlready: string[] = [],
-): Promise<string[]> {
+/** The person's instructions, the shared memory, and the repository's guides, which a hosted program is set not to read. */
+export async function projectGuidance(context: RuntimeContext, folders: Folders): Promise<string[]> {
   const { store, task, root, project } = context;
   const room = bytesFor(task, 1 / 5);
   // What has been written down since an eval's commit may hold its answer.
-  if (root.eval) return guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room, readAlready);
+  if (root.eval) return guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room);
   const remembered = (["agent", "project"] as const).flatMap((scope) => {
     const text = sharedMemoryOf(scope, folders, project.root).forPrompt();
     const heading =
@@ -155,7 +156,7 @@ export async function projectGuidance(
     ...(await personalInstructions(context, folders, room)),
     ...remembered,
     // The subtasks of an imported plan start from a teammate's commits.
-    ...(await guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room, readAlready)),
+    ...(await guidesAt(store, root.base.commit, MAX_GUIDE_LENGTH, room)),
   ];
 }
 
@@ -176,8 +177,17 @@ async function personalInstructions(
   return text ? [`This developer's own instructions:\n\n${text}`] : [];
 }
 
+/** Skills past the size limit are listed by name alone. */
+export function skillList(task: Task, skills: Skill[]): string {
+  let room = Math.min(MAX_SKILL_LIST_BYTES, bytesFor(task, 1 / 10));
+  const lines = skills.map(
+    ({ name, description }) => `- ${name}: ${(room -= bytesOf(description)) >= 0 ? description : "…"}`,
+  );
+  return [SKILLS_HEADING, ...lines].join("\n");
+}
+
 /** A share of the window, in bytes. */
-export function bytesFor(task: Task, share: number): number {
+function bytesFor(task: Task, share: number): number {
   return Math.floor(promptLimit(task.binding.model) * share * BYTES_PER_TOKEN);
 }
 
@@ -193,7 +203,7 @@ function isTakenOver(task: Task, journal: JournalReader): boolean {
     ...journal.eventsOfType(task.id, "task.created"),
     ...journal.eventsOfType(task.id, "task.bound"),
   ];
-  const then = bindings.findLast(({ seq }) => seq < (replied?.seq ?? 0))?.binding ?? task.binding;
+  const then = bindingAt(bindings, replied?.seq ?? 0) ?? task.binding;
   return agentNameOf(then) !== agentNameOf(task.binding);
 }
 

@@ -73,7 +73,7 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
   const [personal] = candidates;
   if (name === DEFAULT_AGENT && personal) return { name, ...personal, instructions: "" };
   if (isShippedAgent(name) && personal) {
-    const description = `${PROGRAM_TITLES[name]}, in the task's sandbox`;
+    const description = `${PROGRAM_TITLES[name]} itself, in the task's sandbox.`;
     return { name, scope: "shipped", file: personal.file, description, program: { name }, instructions: "" };
   }
   throw new UsageError(

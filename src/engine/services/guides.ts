@@ -23,19 +23,17 @@ export function isGuide(file: string): boolean {
 
 /**
  * The repository's guides at a commit, the root's first, in about `length` characters and `room` bytes. Those that do
- * not fit are named. `skipped` are paths that the agent reads by itself.
+ * not fit are named.
  */
 export async function guidesAt(
   repo: Git,
   commit: string,
   length: number,
   room = Infinity,
-  skipped: string[] = [],
 ): Promise<string[]> {
   const parts: string[] = [];
   const shown = new Map<string, string>();
   for (const { file, real, imports } of await findGuides(repo, commit)) {
-    if (skipped.includes(file)) continue;
     const folder = scopeOf(file);
     const same = shown.get(real);
     if (same !== undefined) {

@@ -1,11 +1,12 @@
 import type { EventOf, JournalEvent, NewEvent } from "../../protocol/events.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { agentNameOf } from "../../protocol/hosted.ts";
 import { callLine } from "../../protocol/present/narration.ts";
 import { reduceSession } from "../../protocol/reducer/execution.ts";
 import { wholeText } from "../../protocol/report.ts";
 import type { RuntimeSession, Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
-import { isFromPerson, isUndone, type Turn } from "../../protocol/turns.ts";
+import { bindingAt, isFromPerson, isUndone, type Turn } from "../../protocol/turns.ts";
 import type { Actor, Base } from "../../protocol/values.ts";
 import { readable } from "../services/model/messages.ts";
 import type { Job } from "./job.ts";
@@ -103,6 +104,9 @@ export function historyOf({ task, journal }: Job): History {
       turns.push(turn);
       open.push(turn);
     }
+    // It needs a result of its own, besides those of the reply's calls.
+    if (latest && type === "tool.called" && !isUndone(task, event))
+      results.set(latest, (results.get(latest) ?? 0) - 1);
     if (!latest || (type !== "tool.started" && type !== "tool.finished")) continue;
     if (!open.includes(latest)) open.push(latest);
     if (type === "tool.started" || isUndone(task, event)) continue;
@@ -200,9 +204,12 @@ export function restoreSession(
   );
   const state = { turns, openingTokens, cachedTokens, cacheUsedAt, contextTokens, unsent, final };
   const isPruned = sent.some((event) => "body" in event && journal.blobs.isPruned(event.body));
+  // A hosted program cannot take its own history back, and one agent does not go on with another's prompt.
+  const agent = agentNameOf(bindingAt(events, seq) ?? task.binding);
+  const mustClose = isPruned || session.program !== undefined || agent !== agentNameOf(task.binding);
   return [
     { type: "session.restored", ...ids, text: wholeText(reply), state },
-    ...(isPruned ? [{ type: "compaction.requested", ...ids, cause: "rewound", by: null } as const] : []),
+    ...(mustClose ? [{ type: "compaction.requested", ...ids, cause: "rewound", by: null } as const] : []),
   ];
 }
 

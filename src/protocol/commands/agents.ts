@@ -1,4 +1,6 @@
 import { z } from "zod";
+import type { Program } from "../hosted.ts";
+import type { ProviderName } from "../providers.ts";
 import { shortText } from "./lineage.ts";
 
 // Commands about agent versions and their ratings.
@@ -36,15 +38,21 @@ export interface AgentResults {
   "review.decide": Rating & { agentVersion: string | null };
 }
 
+export interface AgentEntry {
+  name: string;
+  scope: "project" | "personal" | "shipped" | null;
+  file: string | null;
+  description: string | null;
+  /** What it runs: a shipped program, or `custom` for a command of its own. Null for the built-in loop. */
+  program: Program["name"] | null;
+  /** What a task gets with it here, unless another model is asked for. Null with a `problem`. */
+  on: { provider: ProviderName; model: string } | null;
+  /** Why the definition cannot be used. */
+  problem: string | null;
+}
+
 export interface AgentsReport {
-  agents: {
-    name: string;
-    scope: "project" | "personal" | "shipped" | null;
-    file: string | null;
-    description: string | null;
-    /** Why the definition cannot be used. */
-    problem: string | null;
-  }[];
+  agents: AgentEntry[];
   /** The newest first. */
   versions: { id: string; agent: string; model: string; at: string; sessions: number }[];
 }

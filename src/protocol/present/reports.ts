@@ -46,6 +46,9 @@ export function contextLines({ tokens, maxTokens, window, parts }: ContextReport
     ...parts.map((part) =>
       `${count(part.tokens).padStart(9)}  ${part.name.padEnd(26)} ${bar(part.tokens / tokens)}`.trimEnd(),
     ),
+    ...(tokens > 0 && parts.length === 0
+      ? ["Its own program fills and compacts the window, so the parts are not known."]
+      : []),
   ];
 }
 

@@ -1,14 +1,16 @@
 import { UsageError } from "../../protocol/failure.ts";
+import { agentNameOf } from "../../protocol/hosted.ts";
 import { boundModel } from "../../protocol/models.ts";
+import { offeredSuccessors } from "../../protocol/present/handover.ts";
 import { modelLabel } from "../../protocol/present/status.ts";
 import { DEFAULT_PROVIDER, PROVIDER_NAMES, type ProviderName, PROVIDERS } from "../../protocol/providers.ts";
 import { rootOf } from "../../protocol/plan.ts";
 import type { Task } from "../../protocol/state.ts";
 import { Provider } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
-import type { Field, FieldOption } from "../state/dialogs.ts";
-import { textOf } from "../state/draft.ts";
+import { type Field, type FieldOption, typedIn } from "../state/dialogs.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
+import { agentFields, agentIn, providersFor, refreshAgents } from "./agent-fields.ts";
 import { openForm } from "./dialogs.ts";
 import { acknowledge } from "./feedback.ts";
 
@@ -21,6 +23,13 @@ const KEY_FORM = "key";
 export interface ModelChoice {
   provider: ProviderName;
   model: string;
+}
+
+/** What the form that carries a task on holds. `usual` is the model that needs no asking for, and `shown` its first. */
+interface Switch extends ReturnType<typeof agentIn> {
+  isNew: boolean;
+  usual: ModelChoice;
+  shown: ModelChoice;
 }
 
 /** The fields of form `id`, which open on `current`. With one provider on offer, that is no field. */
@@ -60,30 +69,53 @@ export function modelFields(
 
 /** What the person has changed in `modelFields`. A new provider always comes with its model. */
 export function modelChange(values: Record<string, string>, current: ModelChoice): Partial<ModelChoice> {
-  const provider = Provider.parse(values.provider ?? current.provider);
+  // The field may still hold a provider that was chosen with another agent, and is no longer on offer.
+  const provider =
+    PROVIDER_NAMES.find((name) => `${name} model` in values || `${name} name` in values) ?? current.provider;
   const model = (values[`${provider} name`] ?? values[`${provider} model`] ?? "").trim();
   if (model === "") throw new UsageError("Type the model's name.");
   if (provider !== current.provider) return { provider, model };
   return model === current.model ? {} : { model };
 }
 
+/** At a usage limit it opens on an agent that could take over. */
 export function openModelForm(cockpit: Cockpit, selected: Task, keepWaiting?: boolean): void {
-  const { id: task, alias, binding } = rootOf(cockpit.store.getState().engine, selected);
+  const { store, client } = cockpit;
+  const { engine } = store.getState();
+  const { id: task, alias, binding } = rootOf(engine, selected);
   // Its own model, also while the fallback stands in for that.
   const { provider, name: model } = boundModel(binding.model, binding.model.roles.coder);
-  const current = { provider, model };
+  const own = { agent: agentNameOf(binding), terminal: binding.agent?.program?.terminal ?? false };
+  const [offer] = offeredSuccessors(engine, selected);
+  const initial = offer ? { agent: offer.agent, terminal: false } : own;
   const id = `${task} model`;
+  const choiceIn = (state: CockpitState): Switch => {
+    const { agent, terminal, entry } = agentIn(state, id, initial);
+    const isNew = agent !== own.agent || terminal !== own.terminal;
+    const usual = (isNew ? entry?.on : null) ?? { provider, model };
+    const told = agent === offer?.agent ? offer.provider : undefined;
+    const shown = told ? { provider: told, model: PROVIDERS[told].defaultModel ?? "" } : usual;
+    return { agent, terminal, entry, isNew, usual, shown };
+  };
   void refreshProject(cockpit);
+  void refreshAgents(cockpit);
   openForm(cockpit, {
     id,
-    title: `Carry ${alias} on with another model, from the task's memory`,
-    fields: (state) => modelFields(state, id, current, withKeysFirst(state)),
+    title: `Carry ${alias} on with another model or agent, from the task's memory`,
+    fields(state) {
+      const { terminal, entry, shown } = choiceIn(state);
+      const models = terminal ? [] : modelFields(state, id, shown, providersFor(entry, withKeysFirst(state)));
+      return [...agentFields(state, id, initial), ...models];
+    },
     async submit(values) {
+      const { agent, terminal, isNew, usual } = choiceIn(store.getState());
+      const changed = terminal ? {} : modelChange(values, usual);
       // During an outage, choosing its own model again leaves the fallback.
-      const change = { ...(binding.model.outage && current), ...modelChange(values, current) };
-      const label = modelLabel({ ...current, ...change });
-      if (!change.model) throw new UsageError(`${alias} already has ${label}. Choose another.`);
-      const outcome = await cockpit.client.request("task.resume", { task, ...change, keepWaiting });
+      const change = { ...(binding.model.outage && !isNew && usual), ...changed };
+      if (!isNew && !change.model)
+        throw new UsageError(`${alias} already has ${terminal ? agent : modelLabel(usual)}. Choose another.`);
+      const handover = isNew ? { agent, ...(terminal && { terminal }) } : {};
+      const outcome = await client.request("task.resume", { task, ...handover, ...change, keepWaiting });
       acknowledge(cockpit, outcome, `Switched ${alias}.`);
     },
   });
@@ -177,9 +209,4 @@ function canStart({ project }: CockpitState, provider: ProviderName): boolean {
 
 function withKeysFirst({ project }: CockpitState): ProviderName[] {
   return [...new Set([...(project?.providersWithKeys ?? []), ...PROVIDER_NAMES])];
-}
-
-function typedIn({ drafts }: CockpitState, form: string, field: string): string | undefined {
-  const draft = drafts[form]?.[field];
-  return draft && textOf(draft);
 }

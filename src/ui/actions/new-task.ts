@@ -15,11 +15,12 @@ import { isOffPage } from "../state/places.ts";
 import { withSelection } from "../state/selection.ts";
 import type { Cockpit, CockpitState } from "../state/store.ts";
 import { styled } from "../text/lines.ts";
+import { type AgentChoice, agentFields, agentIn, providersFor, refreshAgents } from "./agent-fields.ts";
 import { APPROVAL_MODE_OPTIONS } from "./approval-mode.ts";
 import { attachmentsOf, chooseNext, markAsGenerated } from "./composer.ts";
 import { type FormOptions, openForm } from "./dialogs.ts";
 import { acknowledge, hint, showToast, trackScreen } from "./feedback.ts";
-import { modelChange, type ModelChoice, modelFields, openKeyForm } from "./models.ts";
+import { modelChange, modelFields, openKeyForm } from "./models.ts";
 import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
 // The forms that start a task, and the first run's steps that lead up to them.
@@ -102,18 +103,18 @@ function openStartForm(cockpit: Cockpit, formFor: (project: string) => FormOptio
   openForm(cockpit, formFor(project.name));
 }
 
-async function refreshAgents({ client, store }: Cockpit): Promise<void> {
-  // Without the list, the task gets the default agent.
-  const { agents } = await client.request("agents.list", {}).catch(() => ({ agents: [] }));
-  store.setState({ agents: agents.map(({ name }) => name) });
-}
-
 function taskFields(state: CockpitState): Field[] {
-  const { project, agents } = state;
+  const { project } = state;
   if (!project) return [];
-  const agentNames = agents.map((value) => ({ value }));
   const limit = limitsOf({ budget: {}, binding: project }).usd;
   const chosen = carriedOver(state, project, limit);
+  const initial = initialAgent(state);
+  const { agent, entry, terminal } = agentIn(state, NEW_TASK_FORM, initial);
+  const usual = entry?.on ?? project;
+  // The last task's model was chosen for its agent.
+  const last: TaskChoices = agent === initial.agent ? chosen : {};
+  const model = { provider: last.provider ?? usual.provider, model: last.model ?? usual.model };
+  const providers = providersFor(entry, [usual.provider, ...project.providersWithKeys]);
   const changes = `uncommitted changes in ${plural(project.uncommitted, "file")}`;
   const starts = [
     { value: "HEAD", meaning: `Starts from HEAD, without your ${changes}.` },
@@ -127,18 +128,26 @@ function taskFields(state: CockpitState): Field[] {
       initial: project.check ?? "",
       placeholder: "None: the work is not verified",
     },
-    { name: "approvals", label: "Approvals", initial: chosen.approvals, options: APPROVAL_MODE_OPTIONS },
-    ...modelFields(state, NEW_TASK_FORM, chosen, [project.provider, ...project.providersWithKeys]),
-    {
-      name: "budget",
-      label: "Budget",
-      initial: String(chosen.usd ?? ""),
-      placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
-    },
+    ...agentFields(state, NEW_TASK_FORM, initial),
+    // In its own interface, an agent chooses these itself.
+    ...(terminal
+      ? []
+      : [
+          {
+            name: "approvals",
+            label: "Approvals",
+            initial: chosen.approvals,
+            options: APPROVAL_MODE_OPTIONS,
+          },
+          ...modelFields(state, NEW_TASK_FORM, model, providers),
+          {
+            name: "budget",
+            label: "Budget",
+            initial: String(chosen.usd ?? ""),
+            placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
+          },
+        ]),
     { name: "mode", label: "Mode", initial: "pairing", options: TASK_MODE_OPTIONS },
-    ...(agents.length > 1
-      ? [{ name: "agent", label: "Agent", initial: chosen.agent, options: agentNames }]
-      : []),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
     {
       name: "from",
@@ -164,46 +173,43 @@ function rememberChoices({ store }: Cockpit, params: Params<"task.start">): void
 }
 
 /** The last task's choices, but none that asks less or spends more than the config, or that no longer applies. */
-function carriedOver(
-  { taskChoices, agents }: CockpitState,
-  project: ProjectView,
-  limit = Infinity,
-): TaskChoices & ModelChoice {
+function carriedOver({ taskChoices }: CockpitState, project: ProjectView, limit = Infinity): TaskChoices {
   const last = taskChoices[project.root] ?? {};
-  const {
-    approvals = project.approvals,
-    provider = project.provider,
-    model = project.model,
-    usd,
-    agent,
-  } = last;
-  const hasKey = provider === project.provider || project.providersWithKeys.includes(provider);
-  const keepsModel = hasKey && last.configured === modelLabel(project);
+  const { approvals = project.approvals, provider, model, usd } = last;
+  const hasKey = !provider || provider === project.provider || project.providersWithKeys.includes(provider);
   return {
     approvals: isLooser(approvals, project.approvals) ? project.approvals : approvals,
-    provider: keepsModel ? provider : project.provider,
-    model: keepsModel ? model : project.model,
+    ...(hasKey && last.configured === modelLabel(project) && { provider, model }),
     usd: usd !== undefined && usd <= limit ? usd : undefined,
-    agent: agents.find((name) => name === agent) ?? DEFAULT_AGENT,
   };
+}
+
+/** The last task's. Its own interface goes without approvals and budgets, so that is chosen each time. */
+function initialAgent({ taskChoices, project, agents }: CockpitState): AgentChoice {
+  const last = taskChoices[project?.root ?? ""]?.agent;
+  return { agent: agents.find(({ name }) => name === last)?.name ?? DEFAULT_AGENT, terminal: false };
 }
 
 function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
   const { goal = "", check = "", approvals, mode, base = "HEAD" } = values;
   const usd = parseAmount(values.budget);
-  const { project } = cockpit.store.getState();
-  const agent = values.agent === DEFAULT_AGENT ? undefined : values.agent;
-  const change = project ? modelChange(values, project) : {};
+  const state = cockpit.store.getState();
+  const { project } = state;
+  const { agent: name, entry, terminal } = agentIn(state, NEW_TASK_FORM, initialAgent(state));
+  const agent = name === DEFAULT_AGENT ? undefined : name;
+  const usual = entry?.on ?? project;
+  const change = usual && !terminal ? modelChange(values, usual) : {};
   // A named agent may have a provider of its own, and the model was chosen among this one's.
-  if (agent && change.model) change.provider ??= project?.provider;
+  if (agent && change.model) change.provider ??= usual?.provider;
   // Unchanged fields are not sent, so that the config decides them.
   return {
     goal,
     check: check === (project?.check ?? "") ? undefined : check.trim() || null,
-    approvals: approvals === project?.approvals ? undefined : ApprovalMode.parse(approvals),
+    approvals: terminal || approvals === project?.approvals ? undefined : ApprovalMode.parse(approvals),
     ...change,
     budget: usd === null ? undefined : { usd },
     agent,
+    terminal: terminal || undefined,
     plan: mode === PLAN_FIRST.value || undefined,
     mode: mode === "pairing" ? mode : undefined,
     ...sourcesIn(values.from ?? ""),

@@ -1,5 +1,6 @@
 import { budgetInWords } from "../../protocol/budget.ts";
 import { actionsOf, raisedBudget } from "../../protocol/present/actions.ts";
+import { offeredSuccessors } from "../../protocol/present/handover.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
 import { confirmReview, openComparisonForm, showAgents, showRatings } from "../actions/agents.ts";
 import { openEditor, openOrReviewPullRequest, syncTask } from "../actions/branch.ts";
@@ -36,7 +37,7 @@ import {
 } from "../actions/task.ts";
 import { showTools } from "../actions/tools.ts";
 import { queuedMessages } from "../render/status.ts";
-import { type KeyBinding, MAIN_CONTEXTS, NON_DIALOG_CONTEXTS, TASK_CONTEXTS } from "../state/keymap.ts";
+import { MAIN_CONTEXTS, NON_DIALOG_CONTEXTS, TASK_CONTEXTS } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
 import { activeViewState } from "../state/sheet.ts";
 import type { CockpitState } from "../state/store.ts";
@@ -112,8 +113,12 @@ export const TASKS = section("Tasks", "task", TASK_CONTEXTS, {
   budget: { keys: ["B"], label: inView("Cost", "budget"), help: "Set budgets", ...onTask(openBudgetForm) },
   model: {
     keys: ["R"],
-    label: inView("Cost", "model"),
-    help: "Change model or provider",
+    label(state) {
+      const task = selectedTask(state);
+      if (task && offeredSuccessors(state.engine, task).length > 0) return "hand over";
+      return inView("Cost", "model")(state);
+    },
+    help: "Change model or agent",
     ...onTask(openModelForm),
   },
   compact: {
@@ -230,6 +235,6 @@ function hasBranch(task: Task): true | string {
   return actionsOf(task).hasBranch || `${task.alias} is a subtask. Choose its task.`;
 }
 
-function inView(name: string, label: string): KeyBinding["label"] {
+function inView(name: string, label: string): (state: CockpitState) => string {
   return ({ zoom }) => (zoom?.view.name === name ? label : "");
 }

@@ -4,6 +4,7 @@ import type { Client } from "../../protocol/client.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import { isCoordinating, rootOf } from "../../protocol/plan.ts";
 import { actionsOf, isOver, raisedBudget } from "../../protocol/present/actions.ts";
+import { offeredSuccessors, successorLabel } from "../../protocol/present/handover.ts";
 import { inboxOf } from "../../protocol/present/groups.ts";
 import { exposureOf, statusLabel } from "../../protocol/present/status.ts";
 import { approvalsOf, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
@@ -131,6 +132,7 @@ function ReportTab({ engine, task }: TaskProps): VNode {
       <Approvals engine={engine} task={task} />
       {showsActivity && <p class="doing">{activityOn(engine, task) || null}</p>}
       <Raise engine={engine} task={task} />
+      <HandOver engine={engine} task={task} />
       <Report engine={engine} task={task} />
       {!isOver(engine, task) && <Controls engine={engine} task={task} />}
     </div>
@@ -146,6 +148,16 @@ function Raise({ engine, task }: TaskProps): VNode | null {
     return client.request("task.resume", { task: rootOf(engine, task).id });
   };
   return <CommandButton key={label} label={label} look="primary" send={raise} />;
+}
+
+function HandOver({ engine, task }: TaskProps): VNode {
+  const buttons = offeredSuccessors(engine, task).map((successor) => {
+    const label = `Hand over to ${successorLabel(successor)}`;
+    const send = (client: Client): Promise<TaskOutcome> =>
+      client.request("task.resume", { task: task.id, ...successor });
+    return <CommandButton key={label} label={label} send={send} />;
+  });
+  return <>{buttons}</>;
 }
 
 function Controls({ engine, task }: TaskProps): VNode {

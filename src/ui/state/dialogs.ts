@@ -2,7 +2,7 @@ import fuzzysort from "fuzzysort";
 import type { CustomCommand } from "../../protocol/commands/customization.ts";
 import { isTaskId, normalized } from "../../protocol/match.ts";
 import { commandLine } from "../../protocol/present/reports.ts";
-import { type Draft, draftOf } from "./draft.ts";
+import { type Draft, draftOf, textOf } from "./draft.ts";
 import { memoize } from "./memo.ts";
 import type { Action, CockpitState } from "./store.ts";
 
@@ -112,6 +112,12 @@ export function activeForm({ dialog }: CockpitState): Form | null {
 
 export function draftIn(state: CockpitState, form: Form, field: Field): Draft {
   return state.drafts[form.id]?.[field.name] ?? draftOf(field.initial ?? "");
+}
+
+/** What the person has typed or chosen in a field. Undefined while it holds what it opened with. */
+export function typedIn({ drafts }: CockpitState, form: string, field: string): string | undefined {
+  const draft = drafts[form]?.[field];
+  return draft && textOf(draft);
 }
 
 /** Completions for the `/command` or `@file` at the cursor. */

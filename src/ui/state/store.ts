@@ -1,4 +1,5 @@
 import { createStore, type StoreApi } from "zustand/vanilla";
+import type { AgentEntry } from "../../protocol/commands/agents.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import type { Comparison } from "../../protocol/overlaps.ts";
@@ -65,7 +66,7 @@ export interface CockpitState {
   /** Overlaps, conflicts and diffstat, by the id of each task that has unlanded changes. */
   comparisons: Record<string, Comparison>;
   /** The named agents that a new task can choose from. */
-  agents: string[];
+  agents: AgentEntry[];
   size: Size;
   displayOptions: Pick<Preferences, "ascii" | "plain">;
   banner: string | null;

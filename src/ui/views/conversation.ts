@@ -1,6 +1,6 @@
 import type { EventOf, LogEntry, ReplyDetails } from "../../protocol/events.ts";
 import { changeBetween } from "../../protocol/present/diff.ts";
-import { narrate } from "../../protocol/present/narration.ts";
+import { callLine, narrate } from "../../protocol/present/narration.ts";
 import { plural } from "../../protocol/text.ts";
 import { isShown } from "../../protocol/turns.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
@@ -27,7 +27,7 @@ import { markdownRows } from "../text/markdown.ts";
 /** How many rows of a folded piece are shown. */
 const FOLDED_ROWS = { failure: 4, edit: 12 };
 const NO_LOG: LogEntry[] = [];
-const piecesByEntry = new WeakMap<LogEntry, { call?: Started; edit?: Edit; pieces: Piece[] }>();
+const piecesByEntry = new WeakMap<LogEntry, { call?: Started; edits?: Edit[]; pieces: Piece[] }>();
 
 /** A message, thought or tool call. Its rows are cached for each width, folded and unfolded. */
 interface Piece {
@@ -120,7 +120,9 @@ function blockOf(piece: Piece, width: number, viewState: ViewState): Block {
 
 /** A tool call, its result and, for an edit, its change become one piece. */
 const piecesOf = memoize((log: LogEntry[]): Piece[] => {
-  const edits = new Map(log.flatMap(({ details }) => details?.edits ?? []).map((edit) => [edit.call, edit]));
+  const editsBeside = new Map(
+    log.flatMap(({ details }) => details?.edits.map(({ call }) => [call, details.edits] as const) ?? []),
+  );
   const started = new Map(
     log.flatMap((entry) => (entry.type === "tool.started" ? [[entry.call, entry]] : [])),
   );
@@ -129,13 +131,14 @@ const piecesOf = memoize((log: LogEntry[]): Piece[] => {
     const id = callOf(entry);
     const isCall = id !== null;
     if (isCall && entry.type === "tool.started" && finished.has(id)) return [];
-    const [call, edit] = isCall ? [started.get(id), edits.get(id)] : [];
+    const [call, edits] = isCall ? [started.get(id), editsBeside.get(id)] : [];
     // Paging back can load the start of a call after its result.
     const last = piecesByEntry.get(entry);
-    if (last && last.call === call && last.edit === edit) return last.pieces;
-    const parts = isCall ? [callPiece(entry, call, edit)] : textPieces(entry);
+    if (last && last.call === call && last.edits === edits) return last.pieces;
+    const own = edits?.filter((one) => one.call === id) ?? [];
+    const parts = isCall ? [callPiece(entry, call, own)] : textPieces(entry);
     const pieces = parts.map((part) => ({ ...part, entry }));
-    piecesByEntry.set(entry, { call, edit, pieces });
+    piecesByEntry.set(entry, { call, edits, pieces });
     return pieces;
   });
 });
@@ -191,18 +194,26 @@ function outputTail(output: string, width: number): string[] {
   return shown.map((line) => dim(truncate(`  ${line}`, width)));
 }
 
-function callPiece(entry: LogEntry, call: Started | undefined, edit: Edit | undefined): Part {
-  const title = (call && narrate(call)?.text) ?? "a call that did not run";
+function callPiece(entry: LogEntry, call: Started | undefined, edits: Edit[]): Part {
+  const named = call ?? (entry.type === "tool.finished" ? entry.of : undefined);
+  const title = named ? callLine(named) : "a call that did not run";
   const output = entry.content?.trimEnd() ?? "";
   const failed = entry.type === "tool.finished" && entry.failed;
-  const change = edit && !failed ? changeBetween(edit.before, edit.after) : null;
+  const changes = failed
+    ? []
+    : edits.map(({ path, before, after }) => ({ path, lines: changeBetween(before, after) }));
+  const change = changes.length > 0 ? changes.flatMap(({ lines }) => lines) : null;
+  const [edit] = edits;
   const outcome = failed
     ? styled("✗ failed", "red")
     : output && !change
       ? dim(plural(output.split("\n").length, "line"))
       : "";
   const changeRows = (width: number): string[] =>
-    prefixRows(hunkRows(change ?? [], edit?.path ?? "", width - 2).flat(), "  ");
+    changes.flatMap(({ path, lines }) => [
+      ...(changes.length > 1 ? [dim(truncate(`  ${safeLine(path)}`, width))] : []),
+      ...prefixRows(hunkRows(lines, path, width - 2).flat(), "  "),
+    ]);
   return {
     key: keyOfEntry(entry),
     reference: edit ? { path: edit.path, line: 1 } : placeRead(call),

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Params } from "../../../protocol/commands.ts";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
+import { isShippedAgent, PROGRAM_TITLES } from "../../../protocol/hosted.ts";
 import { promptLimit } from "../../../protocol/models.ts";
 import { headline, plural, shorten } from "../../../protocol/text.ts";
 import type { PullRequest } from "../../../protocol/values.ts";
@@ -256,7 +257,13 @@ function descriptionOf(job: Job): string {
   const { task, journal, secrets } = job;
   const versions = new Map<string, string>();
   for (const event of journal.eventsOf(task.id, { after: 0, family: true }))
-    if (event.type === "session.started") versions.set(event.agentVersion, event.model);
+    if (event.type === "session.started")
+      versions.set(
+        event.agentVersion,
+        event.program && isShippedAgent(event.program)
+          ? `${event.model} in ${PROGRAM_TITLES[event.program]}`
+          : event.model,
+      );
   const check = task.check === null ? "" : `\n\n${task.check.replace(/^/gm, "    ")}`;
   const models = [...new Set(versions.values())].join(", ");
   const parts = [

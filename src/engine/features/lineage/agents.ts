@@ -37,10 +37,17 @@ export async function findVersion(records: Records, name: string): Promise<Row<"
   );
 }
 
+/** Such as "codex 0.177.4". Null for the built-in loop. */
+export function programOf({ program }: AgentVersion): string | null {
+  return program ? [program.name, program.version].filter(Boolean).join(" ") : null;
+}
+
 /** The whole version, laid out for reading and for diffs. */
 export function versionText(row: Row<"agent_versions">): string {
-  const { model, effort, thinking, system, memory, skills, tools } = definitionOf(row);
+  const version = definitionOf(row);
+  const { model, effort, thinking, system, memory, skills, tools } = version;
   const sections = [
+    ...(version.program ? [`program: ${programOf(version)}`] : []),
     `model: ${model}\neffort: ${effort ?? "default"}\nthinking: ${typeof thinking?.type === "string" ? thinking.type : "none"}`,
     `=== instructions\n${system.trim()}`,
     `=== memory\n${memory}`.trim(),

@@ -1,11 +1,14 @@
 import { existsSync, realpathSync } from "node:fs";
 import path from "node:path";
 import type { CommandName } from "../../../protocol/commands.ts";
-import type { AgentsReport } from "../../../protocol/commands/agents.ts";
+import type { AgentEntry, AgentsReport } from "../../../protocol/commands/agents.ts";
 import { messageOf, UsageError } from "../../../protocol/failure.ts";
-import { agentNames, readAgent } from "../../services/agents.ts";
+import type { Folders } from "../../base/folders.ts";
+import { agentNames, readAgent, resolveAgent } from "../../services/agents.ts";
 import { findRoot } from "../../services/git/checkout.ts";
+import { chooseModels } from "../../services/model/choice.ts";
 import type { Services } from "../../services/services.ts";
+import { type Settings, settingsAt } from "../../services/settings.ts";
 import type { Handlers } from "../../tasks/handlers.ts";
 import type { Caller } from "../../tasks/job.ts";
 import { diffVersions, findVersion, measureVersion, versionText } from "./agents.ts";
@@ -23,9 +26,11 @@ type LineageCommand =
   "why" | "trace" | Extract<CommandName, "lineage.note" | `${"deploy" | "warehouse" | "agents"}.${string}`>;
 
 export function lineageHandlers(
-  { folders, clock, secrets }: Pick<Services, "folders" | "clock" | "secrets">,
+  services: Pick<Services, "folders" | "clock" | "secrets" | "journal">,
   lineage: Lineage,
 ): Pick<Handlers, LineageCommand> {
+  const { folders, clock, secrets } = services;
+
   /** A CI runner's own warehouse does not outlive its job, so what it records goes to the team's at once. */
   async function syncToTeam({ records }: Scope, { env }: Caller, tables: Table[]): Promise<void> {
     const url = teamUrl(folders, env);
@@ -115,14 +120,8 @@ export function lineageHandlers(
 
     async "agents.list"(_params, { caller }) {
       const root = await findRoot(caller.cwd);
-      const agents = agentNames(folders, root).map((name): AgentsReport["agents"][number] => {
-        try {
-          const { scope, file, description = null } = readAgent(folders, root, name);
-          return { name, scope, file, description, problem: null };
-        } catch (error) {
-          return { name, scope: null, file: null, description: null, problem: messageOf(error) };
-        }
-      });
+      const settings = await settingsAt(services, root, caller.env);
+      const agents = agentNames(folders, root).map((name) => agentEntry(folders, root, name, settings));
       const versions = (await lineage.current()).all<AgentsReport["versions"][number]>(
         `SELECT id, agent, model, created_at AS at,
          (SELECT count(*) FROM sessions WHERE agent_version = agent_versions.id) AS sessions
@@ -146,6 +145,27 @@ export function lineageHandlers(
       b: await measureVersion(scope, await findVersion(scope.records, b)),
     })),
   };
+}
+
+function agentEntry(folders: Folders, root: string, name: string, settings: Settings): AgentEntry {
+  let entry: AgentEntry = {
+    name,
+    scope: null,
+    file: null,
+    description: null,
+    program: null,
+    on: null,
+    problem: null,
+  };
+  try {
+    const { scope, file, description = null, program } = readAgent(folders, root, name);
+    entry = { ...entry, scope, file, description, program: program?.name ?? null };
+    const agent = resolveAgent(folders, root, name, settings.agentTrust);
+    const { provider, name: model } = chooseModels(settings.model.files, { agent }).coder;
+    return { ...entry, program: agent.program?.name ?? null, on: { provider, model } };
+  } catch (error) {
+    return { ...entry, problem: messageOf(error) };
+  }
 }
 
 /** git knows a repository by its real path. The file itself may be a link, or gone. */

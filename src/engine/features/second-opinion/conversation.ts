@@ -78,7 +78,9 @@ export class Conversation {
 
   /** On the task's model, with the key and the config that a resume would take. Throws if no request may be sent. */
   static async open(job: Job, env: Record<string, string>): Promise<Conversation> {
-    const { model: previous, agent } = job.root.binding;
+    const { model: previous, agent: own } = job.root.binding;
+    // pitwall's own loop reads the changes, whichever program made them.
+    const agent = own && { ...own, program: undefined };
     const { model: settings, budgets } = await settingsAt(job, job.project.root, env);
     const problem = budgetProblem(job, budgets);
     if (problem) throw new Failure(problem);

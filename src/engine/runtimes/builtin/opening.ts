@@ -1,22 +1,26 @@
 // How a session of the built-in loop starts: its agent version, and what it adds to the opening.
 import { randomUUID } from "node:crypto";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
-import type { RuntimeSession, Task } from "../../../protocol/state.ts";
+import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
-import { bytesOf } from "../../base/fit.ts";
 import { Persona } from "../../services/agents.ts";
 import { type Block, tagged, textOf } from "../../services/model/messages.ts";
 import type { ToolDefinition } from "../../services/model/provider.ts";
 import { AgentVersion, systemPrompt } from "../../services/prompts.ts";
 import { type Skill, skillsOf } from "../../services/skills.ts";
-import { bytesFor, currentMemory, hasTurns, openingOf, projectGuidance, saveChanges } from "../opening.ts";
+import {
+  currentMemory,
+  hasTurns,
+  openingOf,
+  projectGuidance,
+  saveChanges,
+  skillList,
+  SKILLS_HEADING,
+} from "../opening.ts";
 import { leaveFallbackAfter } from "./fallback.ts";
 import type { AgentState } from "./state.ts";
 import { describeShell } from "./tools/shell-output.ts";
 import { fixedTokens, pendingContent } from "./window.ts";
-
-const MAX_SKILL_LIST_BYTES = 16_000;
-const SKILLS_HEADING = "Skills. When one fits your work, load it with the `skill` tool first:";
 
 /** Opens a session from the task's memory snapshot. The one before it is never edited, only left behind. */
 export async function startSession(
@@ -94,15 +98,6 @@ async function sharedPart({ context, services, hints }: AgentState, skills: Skil
     ...(await hints.mapPart()),
   ];
   return parts.length > 0 ? tagged("project", services.secrets.mask(parts.join("\n\n"))) : [];
-}
-
-/** Skills past the size limit are listed by name alone. */
-function skillList(task: Task, skills: Skill[]): string {
-  let room = Math.min(MAX_SKILL_LIST_BYTES, bytesFor(task, 1 / 10));
-  const lines = skills.map(
-    ({ name, description }) => `- ${name}: ${(room -= bytesOf(description)) >= 0 ? description : "…"}`,
-  );
-  return [SKILLS_HEADING, ...lines].join("\n");
 }
 
 async function shellPart({ services: { secrets } }: AgentState, { shell }: Sandbox): Promise<string> {

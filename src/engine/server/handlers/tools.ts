@@ -1,5 +1,6 @@
 import type { ServerView, SkillView } from "../../../protocol/commands/customization.ts";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
+import { agentTitle } from "../../../protocol/hosted.ts";
 import { secretVariablesOf } from "../../../protocol/providers.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { Git } from "../../services/git/git.ts";
@@ -55,6 +56,11 @@ export const TOOL_HANDLERS = {
     const skills = await (job
       ? foundSkillsOf(job.root, job.store, engine.folders)
       : skillsAt(new Git(scope.root), connection));
+    const agent = job?.task.binding.agent;
+    if (agent?.program && servers.length > 0) {
+      const problem = `${agentTitle(agent)} does not get your MCP servers: only pitwall's own agent does.`;
+      return { skills: skills.map(skillView), servers: [], problems: [problem] };
+    }
     return { skills: skills.map(skillView), servers, problems: settings.mcp.problems };
   },
 

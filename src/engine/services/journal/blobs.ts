@@ -10,7 +10,7 @@ const BULKY_BYTES = 512;
 const PRUNABLE = `
   SELECT body FROM (
     SELECT task, data ->> 'body' AS body FROM events
-    WHERE type IN ('model.replied', 'tool.finished', 'check.finished', 'setup.finished')
+    WHERE type IN ('model.replied', 'tool.called', 'tool.finished', 'check.finished', 'setup.finished')
     UNION ALL SELECT task, value FROM events, json_each(data, '$.blocks') WHERE events.type IN ('helper.requested', 'helper.replied'))
   GROUP BY body HAVING min(task IN (SELECT value FROM json_each(?)))`;
 

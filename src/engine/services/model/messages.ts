@@ -70,6 +70,12 @@ const Change = z.union([
   z.object({ path: z.string(), content: z.string() }),
 ]);
 
+/** A hosted agent's call may make several. */
+const Changes = z.union([
+  Change.transform((change) => [change]),
+  z.object({ changes: z.array(Change) }).transform(({ changes }) => changes),
+]);
+
 export function blocksIn(blobs: Blobs, id: string): Block[] {
   return Blocks.parse(blobs.get(id));
 }
@@ -171,15 +177,15 @@ export function replyDetails(blobs: Blobs, body: string): ReplyDetails {
   const blocks = blocksIn(blobs, body);
   const edits = blocks.flatMap((block) => {
     if (block.type !== "tool_use" || !["edit", "write"].includes(block.name)) return [];
-    const { data } = Change.safeParse(block.input);
-    if (!data) return [];
-    const [before, after] = "content" in data ? ["", data.content] : [data.old_text, data.new_text];
-    return {
-      call: block.id,
-      path: data.path,
-      before: shorten(before, MAX_DETAIL_LENGTH),
-      after: shorten(after, MAX_DETAIL_LENGTH),
-    };
+    return (Changes.safeParse(block.input).data ?? []).map((change) => {
+      const [before, after] = "content" in change ? ["", change.content] : [change.old_text, change.new_text];
+      return {
+        call: block.id,
+        path: change.path,
+        before: shorten(before, MAX_DETAIL_LENGTH),
+        after: shorten(after, MAX_DETAIL_LENGTH),
+      };
+    });
   });
   const thinking = blocks.flatMap((block) => (block.type === "thinking" ? block.thinking : []));
   return { thinking: shorten(thinking.join("\n\n"), MAX_DETAIL_LENGTH), edits };

@@ -2,6 +2,7 @@ import type { SessionFacts } from "../../../../protocol/commands/agents.ts";
 import type { JournalEvent } from "../../../../protocol/events.ts";
 import { narrate } from "../../../../protocol/present/narration.ts";
 import { shorten } from "../../../../protocol/text.ts";
+import { callsIn } from "../../../../protocol/turns.ts";
 import { cutToFit } from "../../../base/fit.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { blocksIn, BYTES_PER_TOKEN, logEntryOf } from "../../../services/model/messages.ts";
@@ -119,15 +120,15 @@ function transcriptOf(
 
 function piecesOf({ blobs }: Journal, event: JournalEvent, turn: number): string[] {
   if (event.type === "tool.started") return [];
-  if (event.type !== "model.replied") {
+  if (event.type !== "model.replied" && event.type !== "tool.called") {
     const told = narrate(logEntryOf(blobs, event));
     return told ? [`${told.voice}: ${told.text}`] : [];
   }
   const blocks = blocksIn(blobs, event.body);
   // A pruned reply has only its calls' summaries left.
-  const calls = event.calls.map(({ id, name, summary }) => {
+  const calls = callsIn(event).map(({ id, name, summary }) => {
     const call = blocks.find((block) => block.type === "tool_use" && block.id === id);
     return `call: ${name} ${call?.type === "tool_use" ? JSON.stringify(call.input) : summary}`;
   });
-  return [`\n[turn ${turn}] ${event.text}`, ...calls];
+  return event.type === "tool.called" ? calls : [`\n[turn ${turn}] ${event.text}`, ...calls];
 }

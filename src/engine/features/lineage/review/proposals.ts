@@ -1,9 +1,11 @@
 import { existsSync, lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Results } from "../../../../protocol/commands.ts";
 import type { Rating } from "../../../../protocol/commands/agents.ts";
 import { Failure, UsageError } from "../../../../protocol/failure.ts";
+import { isShippedAgent } from "../../../../protocol/hosted.ts";
 import { decodeText } from "../../../base/encoding.ts";
 import { editTextFile } from "../../../base/replace-file.ts";
 import { parseAgent, personaOf, readAgent } from "../../../services/agents.ts";
@@ -99,11 +101,18 @@ async function outcomeOf(edit: Edit): Promise<{ before: string; after: string }>
   if (old && before.split(old).length !== 2)
     throw new Failure(`The text that it replaces is not in ${file}, or not just once.`);
   const item = target === "memory" && !/^\s*[-*+] /.test(fresh) ? `- ${fresh}` : fresh;
-  const gap = before.trim() === "" ? "" : target === "memory" ? "\n" : "\n\n";
-  const after = old ? before.replace(old, () => fresh) : `${before.trimEnd()}${gap}${item.trim()}\n`;
+  // Without this, the person's new file would put the built-in loop in the shipped program's place.
+  const isShipped = target === "instructions" && isShippedAgent(edit.agent) && !existsSync(file);
+  const start = isShipped ? `---\nprogram: ${edit.agent}\n---` : before;
+  const gap = start.trim() === "" ? "" : target === "memory" ? "\n" : "\n\n";
+  const after = old ? before.replace(old, () => fresh) : `${start.trimEnd()}${gap}${item.trim()}\n`;
   if (after === before || (!old && before.includes(fresh.trim())))
     throw new Failure(`${file} already says that.`);
-  if (target === "instructions") parseAgent(file, after);
+  if (
+    target === "instructions" &&
+    !isDeepStrictEqual(parseAgent(file, after).program, parseAgent(file, start).program)
+  )
+    throw new Failure("It changes what the agent runs, which only you may.");
   const skill = target === "skill" ? await parseSkill(name ?? "", Buffer.from(after)) : null;
   if (skill && "problem" in skill) throw new Failure(`It is no valid skill. ${skill.problem}`);
   return { before, after };
@@ -144,7 +153,7 @@ async function apply(services: ReviewServices, edit: Edit, reviewed: AgentVersio
       : reviewed.skills;
   return AgentVersion.parse({
     ...{ ...reviewed, memory, model: agent.model ?? reviewed.model, effort: agent.effort ?? reviewed.effort },
-    system: systemPrompt(services.folders, instructions),
+    system: systemPrompt(services.folders, instructions, reviewed.program ? "hosted" : "system"),
     skills: skills.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name)),
   });
 }

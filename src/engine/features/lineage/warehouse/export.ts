@@ -138,11 +138,14 @@ function callSpan(span: Row<"spans">, provider: string, withContent: boolean): R
     });
   }
   const messages = [{ role: "assistant", parts: [{ type: "text", content }] }];
+  const said = withContent && { "gen_ai.output.messages": JSON.stringify(messages) };
+  // A hosted agent's requests have spans of their own.
+  if (span.kind === "reply") return spanOf(row, "reply", SpanKind.INTERNAL, { ...said });
   return spanOf(row, `chat ${name}`, SpanKind.CLIENT, {
     "gen_ai.operation.name": "chat",
     "gen_ai.request.model": name,
     ...usageOf(span, provider),
-    ...(withContent && { "gen_ai.output.messages": JSON.stringify(messages) }),
+    ...said,
   });
 }
 

@@ -84,7 +84,8 @@ function search(journal: JournalReader, task: string, query: string, room: numbe
 function textOfEvent({ blobs, state }: JournalReader, event: JournalEvent): string {
   const task = "task" in event ? state.tasks[event.task] : undefined;
   if (task && isUndone(task, event)) return "";
-  if (event.type !== "model.replied") return "body" in event ? readable(blobs, event.body) : "";
+  if (event.type !== "model.replied" && event.type !== "tool.called")
+    return "body" in event ? readable(blobs, event.body) : "";
   const calls = blocksIn(blobs, event.body).flatMap((block) =>
     block.type === "tool_use" && block.name !== "recall"
       ? [`${block.name} ${JSON.stringify(block.input)}`]
