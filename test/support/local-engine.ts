@@ -142,6 +142,7 @@ export async function startLocalEngine({
       crash,
       crashAt,
     },
+    jobOf: (id) => running.engine.scheduler.jobOf(id),
     /** Whether the engine would stay up with no client. */
     hasWork: () => running.engine.hasWork,
     /** These three resolve when the task has come to rest again. */
