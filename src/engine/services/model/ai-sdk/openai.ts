@@ -74,7 +74,7 @@ function optionsOf({ model, effort, plain, cacheKey }: Turn): OpenAILanguageMode
 }
 
 /** The nearest effort that the model takes. */
-function effortFor(model: string, effort: NonNullable<Turn["effort"]>): string {
+export function effortFor(model: string, effort: NonNullable<Turn["effort"]>): string {
   const version = gptVersion(model);
   if (/^gpt-5-pro/.test(model)) return "high";
   if (effort === "low" && /^gpt-5\.\d-pro/.test(model)) return "medium";
