@@ -32,6 +32,8 @@ const ErrorBody = z.object({
   n_ctx: z.number().optional().catch(undefined),
 });
 
+const AnthropicDetails = z.object({ details: z.object({ error_code: z.string() }) });
+
 /** The service said no, with a status or inside a stream. */
 export class ServiceError extends Error {
   constructor(readonly failure: Failure) {
@@ -79,6 +81,7 @@ function failureOf(error: unknown): Failure {
   const status = /^[45]\d\d$/.test(String(code)) ? Number(code) : undefined;
   const names = [
     status ? undefined : code,
+    AnthropicDetails.safeParse(error).data?.details.error_code,
     type,
     data.status,
     ...details.flatMap(({ reason, violations = [] }) => [
