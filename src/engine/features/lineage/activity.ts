@@ -1,8 +1,9 @@
-import { DEFAULT_AGENT } from "../../../protocol/commands/agents.ts";
 import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
+import { agentNameOf } from "../../../protocol/hosted.ts";
 import { joinReplies, wholeText } from "../../../protocol/report.ts";
 import { isFinished, type State, type Task } from "../../../protocol/state.ts";
 import { headline, shorten } from "../../../protocol/text.ts";
+import { bindingAt, callsIn } from "../../../protocol/turns.ts";
 import type { Usage } from "../../../protocol/values.ts";
 import type { Blobs } from "../../services/journal/blobs.ts";
 import type { Journal } from "../../services/journal/journal.ts";
@@ -73,7 +74,10 @@ export function recordActivity(
   }
 }
 
-/** A span for each model call and tool call that ended after event `after`. Turns count through the whole task. */
+/**
+ * A span for each model call and tool call that ended after event `after`. Turns count through the whole task.
+ * A hosted agent's model calls are the gateway's requests, so its replies are spans of their own kind, which cost nothing.
+ */
 export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Row<"spans">[] {
   const spans: Row<"spans">[] = [];
   const calls = new Map<string, { name: string; summary: string }>();
@@ -81,25 +85,29 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
   let startedAt: number | undefined;
   // By call, since calls and their helpers' requests may overlap.
   const [callStarts, helperStarts] = [new Map<string, number>(), new Map<string, number>()];
+  const requests = new Map<string, { at: number; turn: number }>();
+  let [session, isHosted] = ["", false];
 
   for (const event of events) {
-    if (event.type === "session.started") model = event.model;
+    if (event.type === "session.started") [model, isHosted] = [event.model, event.program !== undefined];
+    if (event.type === "gateway.requested") requests.set(event.request, { at: event.at, turn: turn + 1 });
     if (event.type === "model.requested" || event.type === "summary.requested") startedAt = event.at;
     if (event.type === "tool.started") callStarts.set(event.call, event.at);
     if (event.type === "helper.requested") helperStarts.set(event.call, event.at);
     if (event.type === "model.replied") {
       turn++;
       callStarts.clear();
-      for (const call of event.calls) calls.set(call.id, call);
     }
-    if (!("session" in event)) continue;
+    for (const call of callsIn(event)) calls.set(call.id, call);
+    if ("session" in event) ({ session } = event);
+    else if (event.type !== "gateway.finished" || session === "") continue;
     const add = (usage: Usage | null, own: () => Partial<Row<"spans">>, began = startedAt): void => {
-      if (event.type !== "cache.warmed") startedAt = undefined;
+      if (event.type !== "cache.warmed" && event.type !== "gateway.finished") startedAt = undefined;
       if (event.seq <= after) return;
       const { input, cacheRead, cacheWrite, output, usd } = usage ?? FREE;
       spans.push({
-        ...{ id: spanId(event), task: event.task, session: event.session, seq: event.seq, turn },
-        ...{ kind: "model", name: model, call_id: null, content: "", error: null, usd },
+        ...{ id: spanId({ session, seq: event.seq }), task: event.task, session, seq: event.seq, turn },
+        ...{ kind: isHosted ? "reply" : "model", name: model, call_id: null, content: "", error: null, usd },
         ...{ input_tokens: input, output_tokens: output },
         ...{ cache_read_tokens: cacheRead, cache_write_tokens: cacheWrite },
         ...{ started_at: timeOf(began ?? event.at), ended_at: timeOf(event.at) },
@@ -110,6 +118,14 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
       add(event.usage, () => ({ content: shorten(event.text, MAX_CONTENT_LENGTH) }));
     } else if (event.type === "model.failed") {
       add(event.usage, () => ({ turn: turn + 1, error: shorten(event.error, MAX_ERROR_LENGTH) }));
+    } else if (event.type === "gateway.finished") {
+      const asked = requests.get(event.request);
+      const error = event.error && shorten(event.error, MAX_ERROR_LENGTH);
+      add(
+        event.usage,
+        () => ({ kind: "model", name: event.model, turn: asked?.turn ?? turn, error }),
+        asked?.at,
+      );
     } else if (event.type === "summary.finished" && event.usage) {
       const { summary, error } = event;
       const content = (): string => shorten(summary ? readable(blobs, summary) : "", MAX_CONTENT_LENGTH);
@@ -155,7 +171,11 @@ export function sessionsIn(warehouse: Warehouse, task: Task, events: JournalEven
     const end = next ?? (isFinished(task.state) ? own.findLast(({ type }) => type === "task.moved") : null);
     const sum = (of: (span: Row<"spans">) => number): number => spans.reduce((n, span) => n + of(span), 0);
     return {
-      ...{ id: start.session, task: task.id, agent: task.binding.agent?.name ?? DEFAULT_AGENT },
+      ...{
+        id: start.session,
+        task: task.id,
+        agent: agentNameOf(bindingAt(events, start.seq) ?? task.binding),
+      },
       ...{ agent_version: start.agentVersion, model: start.model, cause: start.cause },
       turns: own.filter(({ type }) => type === "model.replied").length,
       input_tokens: sum((span) => span.input_tokens),
@@ -188,7 +208,7 @@ function entryOf(
     ...ofType("agent.stuck").map(({ trouble }) => `got stuck: ${trouble}`),
   ];
   const notes = ofType("note.added").flatMap(({ note }) => (note.kind === "todo" ? [] : [note.text]));
-  const last = spans.findLast(({ kind, content }) => ["model", "summary"].includes(kind) && content);
+  const last = spans.findLast(({ kind, content }) => ["model", "reply", "summary"].includes(kind) && content);
   const reports = ofType("model.replied").filter(({ final }) => final);
   const endsWithReport = last !== undefined && last.seq === reports.at(-1)?.seq;
   const lastWords = endsWithReport ? joinReplies(reports.map(wholeText)) : (last?.content ?? "");
