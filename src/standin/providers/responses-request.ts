@@ -49,6 +49,42 @@ const outputText = z.strictObject({
   logprobs: z.array(jsonObject).nullish(),
 });
 
+const callableTool = [
+  z.strictObject({ type: z.literal("function"), ...functionFields }),
+  z.strictObject({
+    type: z.literal("custom"),
+    name: functionFields.name,
+    description: functionFields.description,
+    format: z
+      .discriminatedUnion("type", [
+        z.strictObject({ type: z.literal("text") }),
+        z.strictObject({
+          type: z.literal("grammar"),
+          syntax: z.enum(["lark", "regex"]),
+          definition: z.string(),
+        }),
+      ])
+      .optional(),
+  }),
+] as const;
+const tool = z.discriminatedUnion(
+  "type",
+  [
+    ...callableTool,
+    z.strictObject({
+      type: z.literal("namespace"),
+      name: functionFields.name,
+      description: z.string(),
+      tools: z.array(z.discriminatedUnion("type", callableTool)).min(1),
+    }),
+  ],
+  notImplemented("A hosted tool"),
+);
+
+const callId = z.string().min(1).max(64);
+const callFields = { status, call_id: callId, name: functionFields.name, namespace: z.string().nullish() };
+const outputFields = { status, call_id: callId, output: inputContent };
+
 const item = z.preprocess(
   (value) => (typeof value === "object" ? { type: "message", ...value } : value),
   z.discriminatedUnion(
@@ -58,6 +94,7 @@ const item = z.preprocess(
         z.strictObject({
           type: z.literal("message"),
           role: z.enum(["user", "system", "developer"]),
+          id: itemId("msg"),
           content: inputContent,
         }),
         z.strictObject({
@@ -79,16 +116,22 @@ const item = z.preprocess(
       z.strictObject({
         type: z.literal("function_call"),
         id: itemId("fc"),
-        status,
-        call_id: z.string().min(1).max(64),
-        name: functionFields.name,
+        ...callFields,
         arguments: z.string(),
       }),
+      z.strictObject({ type: z.literal("function_call_output"), id: itemId("fc"), ...outputFields }),
       z.strictObject({
-        type: z.literal("function_call_output"),
-        status,
-        call_id: z.string().min(1).max(64),
-        output: inputContent,
+        type: z.literal("custom_tool_call"),
+        id: itemId("ctc"),
+        ...callFields,
+        input: z.string(),
+      }),
+      z.strictObject({ type: z.literal("custom_tool_call_output"), id: itemId("ctc"), ...outputFields }),
+      z.strictObject({
+        type: z.literal("additional_tools"),
+        id: itemId("at"),
+        role: z.literal("developer"),
+        tools: z.array(tool),
       }),
       z.strictObject({ type: z.literal("item_reference"), id: z.string() }),
     ],
@@ -103,11 +146,7 @@ export const responsesRequest = z.strictObject({
     z.array(item).min(1),
   ),
   instructions: z.string().nullish(),
-  tools: z
-    .array(
-      z.strictObject({ type: z.literal("function", notImplemented("A hosted tool")), ...functionFields }),
-    )
-    .default([]),
+  tools: z.array(tool).default([]),
   tool_choice: z.union([z.enum(["auto", "none", "required"]), jsonObject]).optional(),
   parallel_tool_calls: z.boolean().nullish(),
   max_output_tokens: z.int().min(16, "integer below minimum value. Expected a value >= 16").nullish(),
@@ -140,6 +179,7 @@ export const responsesRequest = z.strictObject({
   safety_identifier: z.string().max(64).nullish(),
   user: z.string().optional(),
   metadata: z.record(z.string(), z.string()).nullish(),
+  client_metadata: z.record(z.string(), z.string()).optional(),
   previous_response_id: unimplemented("Stored state"),
   conversation: unimplemented("Stored state"),
   context_management: unimplemented("Server-side compaction"),
@@ -149,6 +189,24 @@ export const responsesRequest = z.strictObject({
 
 export type ResponsesRequest = z.output<typeof responsesRequest>;
 type Item = ResponsesRequest["input"][number];
+
+type CallableTool = z.output<(typeof callableTool)[number]> & { namespace?: string };
+
+/** A script gives a custom tool its text as `input`. */
+const CUSTOM_INPUT = { type: "object", properties: { input: { type: "string" } }, required: ["input"] };
+
+/** Every tool on offer, by the name that a script calls it: `NAMESPACE__NAME` outside the default namespace. */
+export function toolsOf({ tools, input }: ResponsesRequest): Map<string, CallableTool> {
+  const added = input.flatMap((item) => (item.type === "additional_tools" ? item.tools : []));
+  const callable = [...tools, ...added].flatMap((tool): CallableTool[] =>
+    tool.type === "namespace" ? tool.tools.map((inner) => ({ ...inner, namespace: tool.name })) : [tool],
+  );
+  return new Map(callable.map((tool) => [fullName(tool), tool]));
+}
+
+function fullName({ name, namespace }: { name: string; namespace?: string | null }): string {
+  return namespace && namespace !== "functions" ? `${namespace}__${name}` : name;
+}
 
 export function conversationOf(request: ResponsesRequest): Conversation {
   const { model, input, stream } = request;
@@ -161,16 +219,18 @@ export function conversationOf(request: ResponsesRequest): Conversation {
         throw notStored(item.id, request);
       case "reasoning":
         return append(messages, "assistant", reasoningOf(item, input[index + 1], request));
-      case "function_call": {
-        const { call_id: id, name } = item;
+      case "additional_tools":
+        return;
+      case "function_call":
+      case "custom_tool_call":
         return append(messages, "assistant", {
           type: "tool_use",
-          id,
-          name,
-          input: parseArguments(item.arguments),
+          id: item.call_id,
+          name: fullName(item),
+          input: "input" in item ? { input: item.input } : parseArguments(item.arguments),
         });
-      }
       case "function_call_output":
+      case "custom_tool_call_output":
         return append(messages, "user", {
           type: "tool_result",
           tool_use_id: item.call_id,
@@ -185,7 +245,9 @@ export function conversationOf(request: ResponsesRequest): Conversation {
       }
     }
   });
-  const tools = request.tools.map(functionTool);
+  const tools = [...toolsOf(request)].map(([name, tool]) =>
+    functionTool({ ...tool, name, ...(tool.type === "custom" && { parameters: CUSTOM_INPUT }) }),
+  );
   return { model, system, tools, messages, stream, max_tokens: request.max_output_tokens ?? undefined };
 }
 
@@ -206,8 +268,8 @@ function checkPairs(input: Item[]): void {
       if (ids.has(item.id)) throw refusal(`Duplicate item found with id ${item.id}.`);
       ids.add(item.id);
     }
-    if (item.type === "function_call") open.add(item.call_id);
-    if (item.type === "function_call_output" && !open.delete(item.call_id))
+    if (item.type === "function_call" || item.type === "custom_tool_call") open.add(item.call_id);
+    if ("output" in item && !open.delete(item.call_id))
       throw refusal(`No tool call found for function call output with call_id ${item.call_id}.`);
   }
   const [unanswered] = open;
@@ -235,7 +297,7 @@ function reasoningOf(
 
 /** Whether it is the output that came after this reasoning. One without an id is taken on trust. */
 function follows(next: Item | undefined, reasoningId: string | null | undefined): boolean {
-  if (!next || next.type === "function_call_output") return false;
+  if (!next || "output" in next) return false;
   if (next.type === "message" && next.role !== "assistant") return false;
   if (!("id" in next) || !next.id || !reasoningId) return true;
   return ITEM_ID.exec(next.id)?.[1] === ITEM_ID.exec(reasoningId)?.[1];

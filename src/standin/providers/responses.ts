@@ -1,4 +1,5 @@
 // OpenAI's Responses API.
+import { z } from "zod";
 import { notImplemented, Refusal } from "../errors.ts";
 import type { Output } from "../generation.ts";
 import type { Front, HostOptions } from "../host.ts";
@@ -21,7 +22,13 @@ import {
   type Terms,
 } from "./conversation.ts";
 import { checkBearer, OPENAI_CACHE, openAiError, openAiHeaders } from "./openai.ts";
-import { conversationOf, ENCRYPTED, responsesRequest, type ResponsesRequest } from "./responses-request.ts";
+import {
+  conversationOf,
+  ENCRYPTED,
+  responsesRequest,
+  type ResponsesRequest,
+  toolsOf,
+} from "./responses-request.ts";
 
 const REASONING = { contextWindow: 400_000, maxOutput: 128_000, reasons: true };
 const LARGE = { ...REASONING, contextWindow: 1_050_000 };
@@ -39,6 +46,11 @@ const MODELS = new Map([
   ["gpt-4.1", { contextWindow: 1_047_576, maxOutput: 32_768, reasons: false }],
   ["gpt-4o", { contextWindow: 128_000, maxOutput: 16_384, reasons: false }],
 ]);
+
+const CALLS = {
+  function: { prefix: "fc", type: "function_call", field: "arguments" },
+  custom: { prefix: "ctc", type: "custom_tool_call", field: "input" },
+};
 
 /** One output item: as it opens, the events that fill it, and as it is when done. */
 interface Item {
@@ -247,21 +259,23 @@ function itemOf(output: Output, digits: string, request: ResponsesRequest, noisy
       ];
     }
     case "tool_use": {
-      const item = {
-        id: `fc_${digits}`,
-        type: "function_call",
-        call_id: `call_${randomHex(24)}`,
-        name: block.name,
-      };
+      const {
+        type: kind = "function",
+        name = block.name,
+        namespace,
+      } = toolsOf(request).get(block.name) ?? {};
+      const { prefix, type, field } = CALLS[kind];
+      const item = { id: `${prefix}_${digits}`, type, call_id: `call_${randomHex(24)}`, name, namespace };
+      const text = kind === "custom" ? z.string().catch("").parse(block.input.input) : json;
       const events = [
-        ...deltas("response.function_call_arguments.delta", json, { item_id: item.id }),
-        { type: "response.function_call_arguments.done", item_id: item.id, arguments: json },
+        ...deltas(`response.${type}_${field}.delta`, text, { item_id: item.id }),
+        { type: `response.${type}_${field}.done`, item_id: item.id, [field]: text },
       ];
       return [
         {
-          added: { ...item, status: "in_progress", arguments: "" },
+          added: { ...item, status: "in_progress", [field]: "" },
           events,
-          done: { ...item, status, arguments: json },
+          done: { ...item, status, [field]: text },
         },
       ];
     }
