@@ -89,6 +89,8 @@ while IFS= read -rd '' verb && IFS= read -rd '' argument; do
     folder) folder_of "$argument" 2>/dev/null </dev/null ;;
     announce) announce_keys ;;
     offspring) kill_offspring "$argument" 2>/dev/null ;;
+    marked) find_marked "$argument" 2>/dev/null </dev/null; printf %s "${marked[*]}" ;;
+    kill-marked) kill_marked "$argument" 2>/dev/null </dev/null ;;
   esac
   printf '\0'
 done

@@ -11,7 +11,7 @@ export const BOOTSTRAP = ["bash", "--norc", "-c", RUN_FIRST_LINE];
  * Makes the OOM killer pick the agent's processes before pitwall's. With a higher score, it would kill the shell
  * even when one of pitwall's own scripts had used the memory.
  */
-const RAISE_OOM_SCORE =
+export const RAISE_OOM_SCORE =
   "{ read -r score </proc/self/oom_score_adj; echo $((score > 800 ? 1000 : score + 200)) >/proc/self/oom_score_adj; } 2>/dev/null";
 
 export const TERMINAL_BOOTSTRAP = ["bash", "--norc", "-c", `${RAISE_OOM_SCORE}; ${RUN_FIRST_LINE}`];
@@ -21,6 +21,10 @@ export const WAIT_FOR_ENGINE = "while read -r _; do :; done";
 
 export const HOME_PATH = "/home/agent";
 export const SCRATCH_PATH = "/run/pitwall";
+/** Where the kept programs of hosted agents are, read-only, in a sandbox that mounts them. */
+export const PROGRAMS_PATH = "/run/programs";
+/** Under a sandbox's home. It has a file for each piped program, named after its mark. */
+export const MARKS_FOLDER = ".pitwall/marks";
 
 /** The terminal's size while nobody is attached. */
 export const DETACHED_SIZE: TerminalSize = { cols: 120, rows: 30 };
@@ -132,6 +136,10 @@ export interface SandboxProcesses {
   hasRelayContainer?: boolean;
   /** The ports of its services that the tunnel has to carry across. */
   forwards: Service["ports"];
+  /** There is no sandbox: its files and its loopback are this machine's own. */
+  isHost?: boolean;
+  /** As in `Sandbox`. */
+  showProgram?: (name: string, signal: AbortSignal) => Promise<string>;
   /** A writable folder for pitwall's own files, as a path inside. */
   scratch: string;
   /** For streams that survive a reconnection: whether the connection was down in the last `ms`. */

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { addAbortListener } from "node:events";
 import { readFileSync } from "node:fs";
 import { addAbortSignal, type Duplex, Readable, type Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { assetPath } from "../assets.ts";
 import type { SandboxProcesses } from "./backend.ts";
 import { quote } from "./quote.ts";
@@ -28,11 +29,15 @@ const PADDING_BYTES = 2 ** 16;
 const SPOOL = 'head -c "$1" | { cat >"$2" || { cat >/dev/null; exit 1; }; }';
 
 const SIDE_TIMEOUT_MS = 60_000;
+/** Enough for an agent's program to write out its session. */
+const TERM_GRACE_MS = 1000;
+const TERM_POLL_MS = 15;
 
 /** Read at start-up, so that an upgrade cannot give a running engine scripts of another version. */
 const SCRIPTS = {
   control: readScript("control.bash"),
-  side: readScript("reader.bash") + readScript("side.bash"),
+  side: readScript("reader.bash") + readScript("marked.bash") + readScript("side.bash"),
+  marked: readScript("marked.bash"),
   terminal: readScript("terminal.bash"),
   secondTerminal: readScript("second-terminal.bash"),
   hooks: readScript("hooks.bash"),
@@ -293,6 +298,19 @@ export class SideChannel {
   /** Kills what the last command left in the background, in any session. Older jobs are spared. */
   async killBackgroundJobs(shell: number): Promise<void> {
     await this.ask("offspring", String(shell));
+  }
+
+  /** Asks the processes with this mark to end, and kills those that have not after a moment. */
+  async endMarked(mark: number): Promise<void> {
+    const find = async (): Promise<number[]> =>
+      (await this.ask("marked", String(mark))).match(/\d+/g)?.map(Number) ?? [];
+    let left = await find();
+    await this.signal("TERM", left);
+    for (const deadline = Date.now() + TERM_GRACE_MS; left.length > 0 && Date.now() < deadline;) {
+      await sleep(TERM_POLL_MS);
+      left = await find();
+    }
+    await this.ask("kill-marked", String(mark));
   }
 
   /** A negative id names a process group. */

@@ -78,6 +78,9 @@ async function openShellAndChannels(
     openSecondShell: (options) => second.openShell(options),
     screen,
     control,
+    isHost: processes.isHost ?? false,
+    showProgram: processes.showProgram,
+    endMarked: (mark) => side.endMarked(mark),
     closed: processes.closed,
     stop: () => processes.stop(),
   };

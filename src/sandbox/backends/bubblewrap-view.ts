@@ -38,7 +38,7 @@ const MAX_REBUILT_FILES = 300;
 /** The host's folders that belong to one sandbox. */
 interface SandboxFolders {
   workspace: string;
-  caches: FolderMount[];
+  shared: FolderMount[];
   cgroups: Cgroup["folders"];
   folders: RunFolders;
 }
@@ -61,7 +61,7 @@ export function systemMounts(): string[] {
 export async function sandboxView(
   host: Host,
   spec: SandboxSpec,
-  { workspace, caches, cgroups, folders }: SandboxFolders,
+  { workspace, shared, cgroups, folders }: SandboxFolders,
 ): Promise<{ mounts: string[]; env: Record<string, string> }> {
   const toolchains = await findToolchains(host, spec.versions, true);
   const pathsOf = (kind: "file" | "installation"): string[] => [
@@ -118,7 +118,7 @@ export async function sandboxView(
     ...(await redactionMounts(redactions, folders.root)),
     ...(await jdkMounts(jdks, folders.scratch, isVisible)),
     ...["--bind", workspace, WORKSPACE_PATH, "--chdir", WORKSPACE_PATH],
-    ...caches.flatMap((cache) => [cache.readOnly ? "--ro-bind" : "--bind", cache.outside, cache.inside]),
+    ...shared.flatMap((mount) => [mount.readOnly ? "--ro-bind" : "--bind", mount.outside, mount.inside]),
     ...cgroups.flatMap(({ outside, inside }) => ["--ro-bind", outside, inside]),
     ...["--bind", folders.tmp, "/dev/shm"],
     // These are RAM, and would otherwise be writable without limit.

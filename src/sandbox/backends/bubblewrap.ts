@@ -8,6 +8,7 @@ import {
   HOME_PATH,
   type Host,
   type Probe,
+  PROGRAMS_PATH,
   type SandboxSpec,
   SCRATCH_PATH,
   TERMINAL_BOOTSTRAP,
@@ -21,6 +22,7 @@ import {
   copyWorkspaceFolder,
   listWorkspaceFolders,
   makeCacheMounts,
+  makeProgramsMount,
   makeRunFolders,
   makeWorkspaceFolder,
   removeRunFolders,
@@ -52,7 +54,7 @@ detach() { setsid "$@" 3>&- 4>&- 5>&- 6>&- 7>&- 9>&-; }
 on_terminal() (tighten ${ulimits.terminal}; detach -fc ${TERMINAL_BOOTSTRAP.map(quote).join(" ")} <&$1 >&$1 2>&$1)
 tighten ${ulimits.all}
 on_terminal 3
-for fd in 4 5 6 7; do detach -f ${BOOTSTRAP.map(quote).join(" ")} <&$fd >&$fd 2>/dev/null; done
+for fd in 4 5 6 7; do PITWALL_AGENT_ULIMIT=${quote(ulimits.terminal)} detach -f ${BOOTSTRAP.map(quote).join(" ")} <&$fd >&$fd 2>/dev/null; done
 echo ready
 exec >/dev/null 2>&1 3>&- 4>&- 5>&- 6>&- 7>&-
 read -r _ || exit 0
@@ -116,13 +118,13 @@ async function start(
     throw new SandboxError("A variable for the sandbox cannot contain a NUL character.");
   }
   const workspace = await makeWorkspaceFolder(host, spec.workspace);
-  const caches = await makeCacheMounts(host, spec);
+  const shared = [...(await makeCacheMounts(host, spec)), await makeProgramsMount(host)];
   const folders = await makeRunFolders(host);
   let group: Cgroup | undefined;
   const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);
   try {
     group = await enforcement.cgroupProvider?.make(spec);
-    const view = await sandboxView(host, spec, { workspace, caches, folders, cgroups: group?.folders ?? [] });
+    const view = await sandboxView(host, spec, { workspace, shared, folders, cgroups: group?.folders ?? [] });
     const env = Object.entries({ ...view.env, HOME: HOME_PATH, ...spec.env });
     const options = [...ISOLATION, ...view.mounts, ...env.flatMap((pair) => ["--setenv", ...pair])];
     // The options go through a pipe (8), so that the variables never show in the host's process list.
@@ -180,6 +182,7 @@ async function launch(host: Host, { command, options, group, cleanUp }: Launch):
     meter,
     relay: () => Promise.resolve(relay),
     forwards: [],
+    showProgram: (name) => Promise.resolve(`${PROGRAMS_PATH}/${name}`),
     scratch: SCRATCH_PATH,
     closed,
     stop,

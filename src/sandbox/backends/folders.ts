@@ -5,7 +5,14 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { promisify } from "node:util";
-import { CACHE_PATH, type Caches, type Host, type SandboxSpec, SHARED_CACHE_PATH } from "../backend.ts";
+import {
+  CACHE_PATH,
+  type Caches,
+  type Host,
+  PROGRAMS_PATH,
+  type SandboxSpec,
+  SHARED_CACHE_PATH,
+} from "../backend.ts";
 
 const inUse = new Set<string>();
 
@@ -15,7 +22,10 @@ export const workspaceFolder = (host: Host, workspace: string): string =>
 export const privateCacheFolder = (host: Host, workspace: string): string =>
   path.resolve(host.folder, "private-caches", workspace);
 
-const runsFolder = (host: Host): string => path.resolve(host.folder, "running");
+/** The programs of hosted agents, a folder for each. All sandboxes see all of it, so it holds nothing private. */
+export const programsFolder = (host: Pick<Host, "folder">): string => path.resolve(host.folder, "programs");
+
+const runsFolder = (host: Pick<Host, "folder">): string => path.resolve(host.folder, "running");
 
 /** The folders that one sandbox has for as long as it runs. */
 export interface RunFolders {
@@ -37,6 +47,11 @@ export function makeWorkspaceFolder(host: Host, workspace: string): Promise<stri
 
 export function makeCacheFolder(host: Host, cache: string): Promise<string> {
   return makePrivateFolder(cacheFolder(host, cache));
+}
+
+/** What is kept there later shows too, so a sandbox can start before its agent is known. */
+export async function makeProgramsMount(host: Host): Promise<FolderMount> {
+  return { outside: await makePrivateFolder(programsFolder(host)), inside: PROGRAMS_PATH, readOnly: true };
 }
 
 export async function makeCacheMounts(host: Host, spec: SandboxSpec): Promise<FolderMount[]> {
@@ -124,7 +139,7 @@ export function folderCaches(host: Host): Caches {
 }
 
 /** Renamed first, since a half-removed workspace left by a crash could be mistaken for someone's work. */
-async function removeAtomically(host: Host, folder: string): Promise<void> {
+export async function removeAtomically(host: Pick<Host, "folder">, folder: string): Promise<void> {
   const away = path.join(runsFolder(host), `removed-${randomUUID()}`);
   inUse.add(away);
   // A full disk, or a folder that is read-only, may refuse the move.
@@ -135,7 +150,7 @@ async function removeAtomically(host: Host, folder: string): Promise<void> {
   await removeFolder(place).finally(() => inUse.delete(away));
 }
 
-async function makeRunRoot(host: Host): Promise<string> {
+export async function makeRunRoot(host: Pick<Host, "folder">): Promise<string> {
   await mkdir(runsFolder(host), { recursive: true, mode: 0o700 });
   const root = await mkdtemp(runsFolder(host) + path.sep);
   inUse.add(root);
@@ -150,7 +165,7 @@ async function makePrivateFolder(folder: string): Promise<string> {
 }
 
 /** `du` follows no symlink, and still gives a sum when it cannot enter some folder. */
-function diskUsage(folder: string): Promise<number | null> {
+export function diskUsage(folder: string): Promise<number | null> {
   return new Promise((resolve) => {
     execFile("du", ["-skx", folder], (_error, stdout) => resolve(stdout ? parseInt(stdout) * 1024 : null));
   });

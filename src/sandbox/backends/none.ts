@@ -1,15 +1,18 @@
 import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import path from "node:path";
 import type { Duplex } from "node:stream";
 import {
   type Backend,
   BOOTSTRAP,
   type SandboxProcesses,
   type Host,
+  MARKS_FOLDER,
   type SandboxSpec,
   type Terminal,
   WAIT_FOR_ENGINE,
 } from "../backend.ts";
+import { loadScript } from "../channels.ts";
 import { POLLED_DISK } from "../quotas.ts";
 import { SandboxError } from "../sandbox.ts";
 import {
@@ -18,6 +21,7 @@ import {
   makeCacheFolder,
   makeRunFolders,
   makeWorkspaceFolder,
+  programsFolder,
   removeRunFolders,
   removeStaleRunFolders,
   removeWorkspaceFolder,
@@ -26,11 +30,13 @@ import { ended, openLocalTerminal, spawnClean } from "./local-process.ts";
 import { findToolchains, writeLaunchers } from "./toolchains.ts";
 
 /**
- * Given a label and four sessions, ends their processes once the engine lets go or dies. The label, which
+ * Given a label, four sessions and a home folder, ends their processes once the engine lets go or dies. The label, which
  * is in the environment, finds the daemons that have left those sessions. Without /proc, a hang-up must do.
  */
 const WATCHDOG = `
+${loadScript("marked")}
 ${WAIT_FOR_ENGINE}
+for mark in "$6"/${MARKS_FOLDER}/[0-9]*; do [[ -f $mark ]] && kill_marked "\${mark##*/}"; done
 label=$1 sessions=" $2 $3 $4 $5 "
 [[ -r /proc/self/stat ]] || { kill -HUP -- -$2; kill -KILL -- -$3 -$4 -$5; exit; }
 for ((round = 0; round < 100; round++)); do
@@ -84,7 +90,8 @@ async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
   const [meter, ...pipes] = piped.map(({ stdio }) => stdio[3]) as [Duplex, Duplex, Duplex];
 
   const sessions = [shell, ...piped].map((child) => String(child.on("error", () => undefined).pid));
-  const command = ["bash", "--norc", "-c", WATCHDOG, "bash", `PITWALL_SANDBOX_ID=${id}`, ...sessions];
+  const label = `PITWALL_SANDBOX_ID=${id}`;
+  const command = ["bash", "--norc", "-c", WATCHDOG, "bash", label, ...sessions, folders.home];
   const watchdog = spawnClean(host, command, {
     stdio: ["pipe", "ignore", "ignore"],
     env: { PATH },
@@ -114,6 +121,8 @@ async function start(host: Host, spec: SandboxSpec): Promise<SandboxProcesses> {
     meter,
     relay,
     forwards: [],
+    isHost: true,
+    showProgram: (name) => Promise.resolve(path.join(programsFolder(host), name)),
     scratch: folders.scratch,
     closed,
     stop,

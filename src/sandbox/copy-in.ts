@@ -1,0 +1,63 @@
+// Copies files of this machine into a sandbox, as a stream that leaves the control channel free.
+import { addAbortListener } from "node:events";
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { ended, errorOutputOf, spawnClean, SYSTEM_PATH } from "./backends/local-process.ts";
+import { sandboxGone } from "./channels.ts";
+import { startInSandbox } from "./piped-process.ts";
+import { type Sandbox, SandboxError } from "./sandbox.ts";
+
+const UNPACK = `
+  to=$HOME/.pitwall/programs/$1
+  type -P tar >/dev/null || { echo "its image has no tar" >&2; exit 1; }
+  rm -rf "$to" && mkdir -p "$to" && tar -xof - -C "$to" && printf %s "$to"`;
+
+export interface CopyOptions {
+  signal: AbortSignal;
+  onBytes: (sent: number) => void;
+}
+
+/** A tar archive of these paths under `base`. Links stay links. It fails, and does not end, if one cannot be read. */
+export function archiveOf(base: string, paths: string[]): Readable {
+  // macOS would add a file of attributes for each.
+  const env = { PATH: `${SYSTEM_PATH}:${process.env.PATH}`, COPYFILE_DISABLE: "1" };
+  const tar = spawnClean({ env }, ["tar", "-cf", "-", ...paths.map((file) => `./${file}`)], {
+    stdio: ["ignore", "pipe", "pipe"],
+    env,
+    cwd: base,
+  });
+  const outcome = Promise.all([errorOutputOf(tar), ended(tar)]);
+  async function* chunks(): AsyncGenerator<Buffer> {
+    yield* tar.stdout as AsyncIterable<Buffer>;
+    const [errors] = await outcome;
+    if (tar.exitCode !== 0) throw new SandboxError(errors);
+  }
+  return Readable.from(chunks(), { objectMode: false });
+}
+
+/** Unpacks it in a folder of that name, which goes with the sandbox, and returns its path there. */
+export async function copyIn(
+  sandbox: Sandbox,
+  name: string,
+  archive: () => Readable,
+  { signal, onBytes }: CopyOptions,
+): Promise<string> {
+  const tar = await startInSandbox(sandbox, ["bash", "--norc", "-c", UNPACK, "bash", name], {});
+  const source = archive();
+  let [sent, unreadable] = [0, ""];
+  const watch = addAbortListener(signal, () => void tar.stop());
+  source.on("data", (chunk: Buffer) => onBytes((sent += chunk.length)));
+  source.once("error", ({ message }) => ((unreadable = message), void tar.stop())).pipe(tar.stream);
+  try {
+    const output = tar.stream.iterator({ destroyOnReturn: false });
+    const [status, folder] = await Promise.all([tar.exited, text(output).catch(() => "")]);
+    signal.throwIfAborted();
+    if (status === 0) return folder;
+    if (status === null && !unreadable) throw sandboxGone();
+    throw new SandboxError(unreadable || (await tar.errorOutput()));
+  } finally {
+    watch[Symbol.dispose]();
+    source.destroy();
+    await tar.stop();
+  }
+}
