@@ -2,7 +2,7 @@ import type { LogEntry } from "../../protocol/events.ts";
 import { type TaskExtras, taskFacts } from "../../protocol/present/facts.ts";
 import { APPROVAL_VERBS, narrate, type Narration } from "../../protocol/present/narration.ts";
 import { overlapLabel } from "../../protocol/present/overlaps.ts";
-import { driftLine, modelNews, progressOf, statusLabel } from "../../protocol/present/status.ts";
+import { agentNews, driftLine, modelNews, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { ApprovalView, TaskView } from "../../protocol/views.ts";
@@ -44,6 +44,7 @@ export function taskTable(tasks: TaskView[]): string[] {
   const remark = (text: string | null, style: Style = "dim"): string =>
     text ? styled(`  ${text}`, style) : "";
   const remarks = (task: TaskView): string =>
+    remark(agentNews(task)) +
     remark(modelNews(task, isMixed ? {} : task)) +
     remark(task.drift?.behind ? driftLine(task.drift) : null) +
     remark(overlapLabel(task), task.conflicts.length > 0 ? "red" : "dim");

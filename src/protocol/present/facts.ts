@@ -6,7 +6,7 @@ import { baselineLines } from "./environment.ts";
 import { OPEN_NETWORK } from "./narration.ts";
 import { conflictLines, diffstatLabel, overlapLines } from "./overlaps.ts";
 import { usedOf } from "./reports.ts";
-import { driftLine, modelNews, planLines, progressOf } from "./status.ts";
+import { agentNews, driftLine, modelNews, planLines, progressOf } from "./status.ts";
 
 // What `status` and the phone say of one task. All of it is raw text: pass it through `printable`.
 
@@ -20,6 +20,7 @@ export interface TaskExtras {
 
 export type FactName =
   | "reason"
+  | "agent"
   | "model"
   | "branch"
   | "base"
@@ -46,6 +47,7 @@ export function taskFacts(task: TaskView, { memory, budget }: TaskExtras = {}): 
   const { input, cacheRead, cacheWrite, output, usd } = task.usage;
   return {
     reason: line(task.reason),
+    agent: line(agentNews(task)),
     model: line(modelNews(task)),
     branch: task.hasBranch ? [task.branch] : [],
     base: drift?.behind ? [driftLine(drift)] : [],

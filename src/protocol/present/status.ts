@@ -1,3 +1,5 @@
+import { DEFAULT_AGENT } from "../commands/agents.ts";
+import { isShippedAgent, PROGRAM_TITLES } from "../hosted.ts";
 import { changedNothing } from "../landing.ts";
 import { modelInWords } from "../models.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
@@ -71,8 +73,16 @@ export function modelNews(
     model: PROVIDERS[DEFAULT_PROVIDER].defaultModel ?? "",
   },
 ): string | null {
+  if (on.terminal) return null;
   if (on.onFallback) return `fallback ${modelLabel(on)}`;
   return on.provider === usual.provider && on.model === usual.model ? null : modelLabel(on);
+}
+
+/** Such as "Codex", "quick (Codex)" or "Claude Code, in its own interface". Null for pitwall's own, default agent. */
+export function agentNews({ agent, program, terminal }: ModelView): string | null {
+  const title = program !== null && isShippedAgent(program) ? PROGRAM_TITLES[program] : null;
+  if (title === null) return agent === DEFAULT_AGENT ? null : agent;
+  return `${agent === program ? title : `${agent} (${title})`}${terminal ? ", in its own interface" : ""}`;
 }
 
 export function driftLine({ behind, of }: Drift): string {

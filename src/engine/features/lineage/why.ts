@@ -1,6 +1,8 @@
 import type { Author, Certainty, Why } from "../../../protocol/commands/lineage.ts";
 import { UsageError } from "../../../protocol/failure.ts";
 import { plural } from "../../../protocol/text.ts";
+import { definitionOf } from "../../services/prompts.ts";
+import { programOf } from "./agents.ts";
 import type { CommitAuthors, LineRef, TracedLine } from "./attribution/attribute.ts";
 import type { Writer } from "./attribution/change.ts";
 import type { Attribution } from "./attribution/match.ts";
@@ -22,7 +24,7 @@ const CERTAINTY_TEXTS: Record<Certainty, string> = {
 
 const NO_AGENT = {
   ...{ commit: null, subject: null, line: null, task: null, taskUid: null, session: null, agent: null },
-  ...{ agentVersion: null, model: null, goal: null, turn: null, certainty: null, check: null },
+  ...{ agentVersion: null, model: null, program: null, goal: null, turn: null, certainty: null, check: null },
   ...{ approvals: [], landedBy: null, authors: [], unattributed: null, notices: [] },
   basis: "A person's work: no agent is on record for it.",
 } satisfies Why;
@@ -130,6 +132,7 @@ async function explain(records: Records, commit: Commit, attribution: Attributio
   }
 
   const { task, taskUid, session, agent, agentVersion } = await authorOf(records, attribution);
+  const version = await records.get("agent_versions", agentVersion);
   const own = await records.get("tasks", taskUid);
   const root = own?.parent ? await records.get("tasks", own.parent) : own;
   const deliverer = taskUid === attribution.task ? root : await records.get("tasks", attribution.task);
@@ -147,6 +150,7 @@ async function explain(records: Records, commit: Commit, attribution: Attributio
   return {
     ...{ ...known, task, taskUid, session, agent, agentVersion },
     model: (await records.get("sessions", session))?.model ?? null,
+    program: version ? programOf(definitionOf(version)) : null,
     goal: own === root ? (own?.goal ?? null) : `${root?.goal ?? ""}\nIts subtask: ${own?.goal ?? ""}`,
     turn: await turnOf(records, attribution.span),
     certainty: attribution.certainty,

@@ -64,7 +64,10 @@ export const INSPECTION_HANDLERS = {
     if (wait) await journal.until(hasEvents, connection.gone);
     const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
       ...logEntryOf(journal.blobs, event),
-      ...(details && event.type === "model.replied" && { details: replyDetails(journal.blobs, event.body) }),
+      ...(details &&
+        (event.type === "model.replied" || event.type === "tool.called") && {
+          details: replyDetails(journal.blobs, event.body),
+        }),
       ...("task" in event &&
         event.task !== job.task.id && { ofSubtask: journal.state.tasks[event.task]?.subtask ?? "" }),
     }));

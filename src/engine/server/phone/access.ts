@@ -5,6 +5,7 @@ import { clientEnv, hostEnv } from "../../../protocol/environment.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { modelsOf } from "../../../protocol/models.ts";
 import { raisedBudget } from "../../../protocol/present/actions.ts";
+import { offeredSuccessors } from "../../../protocol/present/handover.ts";
 import {
   PROVIDER_NAMES,
   type ProviderName,
@@ -81,11 +82,19 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
       return SPENDING_HANDLERS["budget.task"]({ task: job.task.id, change }, connection);
     },
     "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
-    "task.resume"({ task, check, model, provider }, connection) {
-      if ((model ?? provider) !== undefined)
+    async "task.resume"({ task, check, model, provider, agent, terminal, approvals }, connection) {
+      const { task: named, journal } = await connection.job(task);
+      const offer = offeredSuccessors(journal.state, named).find(
+        (one) => one.agent === agent && one.provider === provider,
+      );
+      if (model !== undefined || (provider !== undefined && !offer))
         throw new UsageError("A phone may not change the model. Do that at the desk.");
+      if ((agent !== undefined && !offer) || terminal || approvals)
+        throw new UsageError(
+          "A phone may hand a task over only as offered at a usage limit. Do that at the desk.",
+        );
       if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
-      return steerAsBound(connection, task, (job, caller) => resume(job, {}, caller));
+      return steerAsBound(connection, task, (job, caller) => resume(job, { ...offer }, caller));
     },
   };
   return (command) => {
