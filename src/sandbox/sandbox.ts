@@ -18,6 +18,12 @@ export interface Sandbox {
   control: Control;
   /** Opens in the background. Rejects with a SandboxError that says why there is none, and may be ignored. */
   tunnel: Promise<Tunnel>;
+  /** There is no sandbox: its files and its loopback are this machine's own. */
+  isHost: boolean;
+  /** The path inside of one of the engine's kept programs, which is read-only there. Absent where none is mounted. */
+  showProgram?: (name: string, signal: AbortSignal) => Promise<string>;
+  /** Ends a piped program, and all that it has started. */
+  endMarked(mark: number): Promise<void>;
   /** The quotas that were hit since the last call. */
   limitsHit(): Promise<Limit[]>;
   /** Fires when the workspace passes its quota or the disk is nearly full, and again only if that gets worse. */

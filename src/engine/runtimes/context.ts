@@ -2,6 +2,7 @@ import type { BoundModel } from "../../protocol/models.ts";
 import { usableServers } from "../services/mcp/servers.ts";
 import { type Access, accessTo } from "../services/model/access.ts";
 import { recallHeaders, wishesOf } from "../services/model/bind.ts";
+import { keptPrograms } from "../services/programs/kept.ts";
 import { settingsAt } from "../services/settings.ts";
 import { proposeNote, question, withdrawals } from "../workspace/approvals.ts";
 import { budgetProblem } from "../workspace/budgets.ts";
@@ -90,6 +91,8 @@ export function createRuntimeContext(
     pauseFor: (problem) => handle.pauseFor(problem),
     pauseAtLimit: (problem) => pauseAtLimit(handle, problem),
     hold: (reason) => handle.hold(reason),
+    progress: (line) => handle.sandboxes.live.progress(handle.task.id, line),
+    programs: keptPrograms(handle.folders.state),
   };
 }
 

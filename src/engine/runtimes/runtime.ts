@@ -14,6 +14,7 @@ import type { Endpoint } from "../services/network/hosts.ts";
 import type { Decision } from "../services/network/proxy.ts";
 import type { NetworkSettings } from "../services/network/settings.ts";
 import type { Policy, ServerCall } from "../services/policy/judge.ts";
+import type { KeptPrograms } from "../services/programs/kept.ts";
 import type { Retries } from "../workspace/retries.ts";
 
 export interface AgentRuntime {
@@ -121,6 +122,10 @@ export interface RuntimeContext {
   pauseAtLimit(problem: string): Promise<void>;
   /** Says why the running task makes no progress, or (null) that it does again. */
   hold(reason: string | null): void;
+  /** Shows how far some slow preparation has come, or (null) that it is over. Nothing is journalled. */
+  progress(line: string | null): void;
+  /** The programs of hosted agents that the engine keeps. */
+  readonly programs: KeptPrograms;
 }
 
 interface AgentWorkspace {
