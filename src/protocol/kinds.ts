@@ -8,12 +8,20 @@ export const TASK_MODES = ["question", "pairing", "hands-off", "environment"] as
 
 export type TaskMode = (typeof TASK_MODES)[number];
 
-export type KindName = TaskMode | "plan" | "subtask" | "case";
+export type KindName = TaskMode | "plan" | "subtask" | "race" | "attempt" | "case";
 
-export function kindOf(task: Pick<Task, "mode" | "plan" | "parent" | "eval">): KindName {
+export function kindOf(
+  task: Pick<Task, "mode" | "plan" | "parent" | "race" | "isAttempt" | "eval">,
+): KindName {
   if (task.eval) return "case";
-  if (!isRoot(task)) return "subtask";
+  if (!isRoot(task)) return task.isAttempt ? "attempt" : "subtask";
+  if (isRacing(task)) return "race";
   return task.plan === null ? task.mode : "plan";
+}
+
+/** It has attempts, and none is picked yet. After a pick, it is a task like any other. */
+export function isRacing({ race }: Pick<Task, "race">): boolean {
+  return race?.picked === null;
 }
 
 /** A task that the person started. It has the branch and the budget, which the tasks under it share. */

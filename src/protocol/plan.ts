@@ -1,3 +1,4 @@
+import { isRacing } from "./kinds.ts";
 import type { State, Task, TaskState } from "./state.ts";
 import type { Subtask } from "./values.ts";
 
@@ -33,17 +34,19 @@ export interface SubtaskView extends Omit<PlanEntry, "task" | "merged"> {
   note: string | null;
 }
 
-/** Its own agent is idle while the agents of its subtasks work. */
+/** Its own agent is idle while the agents of its subtasks or attempts work. */
 export function isCoordinating(task: Task): boolean {
-  return task.plan?.stage === "running";
+  return task.plan?.stage === "running" || isRacing(task);
 }
 
 export function rootOf(state: State, task: Task): Task {
   return state.tasks[task.parent ?? ""] ?? task;
 }
 
-export function childrenOf(state: State, { plan }: Task): Task[] {
-  return plan?.entries.flatMap(({ task }) => state.tasks[task ?? ""] ?? []) ?? [];
+/** Its subtasks, or its attempts. */
+export function childrenOf(state: State, { plan, race }: Task): Task[] {
+  const ids = race?.attempts ?? plan?.entries.map(({ task }) => task) ?? [];
+  return ids.flatMap((id) => state.tasks[id ?? ""] ?? []);
 }
 
 export function subtaskViews(state: State, { plan }: Task): SubtaskView[] {

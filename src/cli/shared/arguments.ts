@@ -5,7 +5,7 @@ import type { Attachments } from "../../protocol/values.ts";
 
 // Arguments and options that several commands take.
 
-const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const ATTACH_OPTION = {
   "--attach <image>": {

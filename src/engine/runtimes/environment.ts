@@ -1,4 +1,4 @@
-import { isRoot } from "../../protocol/kinds.ts";
+import { kindOf } from "../../protocol/kinds.ts";
 import { baselineLines } from "../../protocol/present/environment.ts";
 import { baselineOf, type Task } from "../../protocol/state.ts";
 import type { Baseline } from "../../protocol/values.ts";
@@ -25,7 +25,7 @@ export function describeEnvironment({
         ]),
     task.check === null
       ? "This task has no check."
-      : `${isRoot(task) ? "The task's" : "Your subtask's"} check is:\n${task.check}`,
+      : `${kindOf(task) === "subtask" ? "Your subtask's" : "The task's"} check is:\n${task.check}`,
     ...(baseline ? [describeBaseline(task, baseline)] : []),
   ];
 }

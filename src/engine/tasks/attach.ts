@@ -1,5 +1,6 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { isOver } from "../../protocol/present/actions.ts";
 import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import type { AttachedTerminal, SecondShell, TerminalSize, TypedCommand } from "../../sandbox/sandbox.ts";
@@ -153,7 +154,7 @@ function snapshot(job: Job): Promise<string | null> {
 
 /** Queues a task that is done. Otherwise the person's edits would be missing from the branch, and from the check. */
 function reopen(job: Job, by: Actor): NewEvent[] {
-  return job.task.state === "done" && job.kind.destination === "branch"
+  return job.task.state === "done" && !isOver(job.journal.state, job.task)
     ? [job.moved("queued", null, by)]
     : [];
 }

@@ -1,6 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
-import { isRoot } from "../../protocol/kinds.ts";
 import { someOf } from "../../protocol/text.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { tipOf } from "../services/git/base.ts";
@@ -62,7 +61,7 @@ async function accept(job: Job, from: string, commit: string): Promise<void> {
     { type: "work.accepted", ...job.ids, commit, verified, checkPassed },
     ...findings.map((finding) => job.finding(finding)),
   );
-  const problem = await publish(job, commit);
+  const problem = job.kind.destination === "branch" ? await publish(job, commit) : null;
   if (job.task.messages.length === 0 && !job.task.incoming?.length) job.stop("done", problem);
 }
 
@@ -131,9 +130,11 @@ export async function commitWork(job: Job): Promise<void> {
 }
 
 /** The agent's commits leave the files as they were, and nobody else has any of them or has added one. */
-async function cancelsOut({ task, store, repo }: Job, commit: string): Promise<boolean> {
-  const { id, base, branch, landed, plan, pullRequest } = task;
-  if (commit === base.commit || !isRoot(task) || plan || pullRequest || landed !== null) return false;
+async function cancelsOut({ task, root, kind, store, repo }: Job, commit: string): Promise<boolean> {
+  const { base, branch, landed, plan } = task;
+  const { id, pullRequest } = root;
+  if (commit === base.commit || kind.destination === "parent" || plan || pullRequest || landed !== null)
+    return false;
   if ((await store.changedFiles(base.commit, commit)).length > 0) return false;
   const commits = await readLog(store, [commit, "--not", base.commit]);
   // A merge may be the very work that was asked for, though it changes no file.

@@ -1,4 +1,4 @@
-import { isRoot } from "../../protocol/kinds.ts";
+import { kindOf } from "../../protocol/kinds.ts";
 import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { resolveOrigin } from "../services/git/base.ts";
@@ -96,7 +96,7 @@ export async function shareCacheOfBase(
 
 /** A pull request is somebody else's code, and so is a task's work until it lands, whatever the person has checked out. */
 async function isBasePersonsOwn({ task, store, repo, journal }: TaskHandle): Promise<boolean> {
-  if (!isRoot(task) || task.withoutSecrets) return false;
+  if (kindOf(task) === "subtask" || task.withoutSecrets) return false;
   const start = await resolveOrigin(store, task.base);
   if (start === null || !(await repo.isAncestor(start, "HEAD"))) return false;
   const log = [

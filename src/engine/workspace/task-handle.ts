@@ -90,9 +90,14 @@ export abstract class TaskHandle {
     return required(this.journal.state.tasks[this.#id]);
   }
 
-  /** The task itself, or for a subtask the one whose plan it is part of. */
+  /** The task itself, or for a subtask or an attempt the one that it is part of. */
   get root(): Task {
     return this.#root.task;
+  }
+
+  /** The task that has its agent, its check and its findings: a subtask's root, and otherwise the task itself. */
+  get owner(): Task {
+    return this.task.isAttempt ? this.task : this.root;
   }
 
   get project(): Project {
@@ -194,8 +199,12 @@ export abstract class TaskHandle {
 
   /** A warning to the person about the work. */
   finding(text: string): NewEvent {
-    const { subtask } = this.task;
-    return { type: "task.flagged", task: this.root.id, finding: subtask ? `${subtask}: ${text}` : text };
+    const { task, owner } = this;
+    return {
+      type: "task.flagged",
+      task: owner.id,
+      finding: task === owner ? text : `${task.subtask}: ${text}`,
+    };
   }
 
   /** Begins to close the session. The next one opens from the task's memory. */

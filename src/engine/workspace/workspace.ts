@@ -72,6 +72,14 @@ export class Workspace {
     this.slot = slot;
   }
 
+  /** Queues for a further slot, and holds it while `work` uses a sandbox of its own. */
+  async inExtraSlot<Result>(signal: AbortSignal, work: () => Promise<Result>): Promise<Result> {
+    const { sandboxes, task, root } = this.handle;
+    const slot = await sandboxes.pool.acquire(task.binding.maxAgents, signal, root.id, this.memoryNeed());
+    slot.started();
+    return work().finally(() => slot.release());
+  }
+
   /**
    * Whether one more sandbox like this task's can start now without keeping a task waiting. A yes sets its memory
    * aside for half a minute, so ask just before starting it.

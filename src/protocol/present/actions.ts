@@ -25,6 +25,8 @@ const ACTIONS: Record<KindName, KindActions> = {
   plan: { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: null },
   environment: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
   case: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
+  race: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
+  attempt: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
   subtask: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },
 };
 
@@ -36,11 +38,11 @@ export function kindName(task: Task | TaskView): KindName {
   return "kind" in task ? task.kind : kindOf(task);
 }
 
-/** It takes no message and cannot go on: a removed task, an eval's, or a subtask that is merged or whose plan has ended. */
+/** It takes no message and cannot go on: a removed task, an eval's, a merged subtask, or a part of a plan or race that has ended. */
 export function isOver(state: State, task: Task): boolean {
   const root = rootOf(state, task);
-  if (task.eval) return true;
-  return root.removal !== undefined || (!isRoot(task) && (task.state === "done" || !isCoordinating(root)));
+  if (task.eval || (kindOf(task) === "subtask" && task.state === "done")) return true;
+  return root.removal !== undefined || (!isRoot(task) && !isCoordinating(root));
 }
 
 /** The higher limits that would let a task go on. Null unless it or a subtask is paused with its budget used up. */

@@ -1,4 +1,4 @@
-import { isRoot } from "../kinds.ts";
+import { isRacing, isRoot, kindOf } from "../kinds.ts";
 import { rootOf } from "../plan.ts";
 import { type Approval, isActive, isFinished, type State, type Task } from "../state.ts";
 
@@ -26,7 +26,9 @@ export function listTasks(state: State, { root, showsArchived = false, selected 
     return folder === root ? "" : folder;
   };
   function isListed(task: Task): boolean {
-    const { archived, removal } = rootOf(state, task);
+    const { archived, removal, race } = rootOf(state, task);
+    // After the pick, attempts are reached through their table.
+    if (task.isAttempt) return !archived && (isRacing({ race }) || task.id === selected);
     // A merged subtask is only a line of its plan.
     if (!isRoot(task)) return !archived && task.state !== "done";
     return !archived || (!removal && (showsArchived || task.id === selected));
@@ -53,7 +55,7 @@ export function groupTasks(state: State, tasks: Task[]): Group[] {
   );
   function nameOf(task: Task): Group["name"] {
     if (isActive(task.state)) return asking.has(task) ? "Needs you" : "Running";
-    const blocksItsPlan = !isRoot(task) && task.state === "failed";
+    const blocksItsPlan = kindOf(task) === "subtask" && task.state === "failed";
     if (!isFinished(task.state) || blocksItsPlan) return "Needs you";
     return task.archived ? "Archived" : "Finished";
   }

@@ -1,5 +1,6 @@
 import { DEFAULT_AGENT } from "../commands/agents.ts";
 import { isShippedAgent, PROGRAM_TITLES } from "../hosted.ts";
+import { attemptViews } from "../attempts.ts";
 import { changedNothing } from "../landing.ts";
 import { modelInWords } from "../models.ts";
 import { isCoordinating, type SubtaskView, subtaskViews } from "../plan.ts";
@@ -18,6 +19,7 @@ import { headline, plural } from "../text.ts";
 import type { Drift, ModelView, TaskView } from "../views.ts";
 import type { PaneFrame } from "../wire.ts";
 import { actionsOf, kindName } from "./actions.ts";
+import { raceProgress } from "./attempts.ts";
 import { callLine } from "./narration.ts";
 
 // A task's status in the words that every channel uses. All of it is raw text: pass it through `printable`.
@@ -33,6 +35,7 @@ export function statusLabel(task: Task | TaskView): string {
 /** The parts of `statusLabel`, for a channel that styles the first one. */
 export function statusWords(task: Task | TaskView): string[] {
   if (task.waitsFor === "turn") return ["your turn"];
+  if (task.waitsFor === "pick") return ["your pick"];
   return [
     ...(task.state === "done" ? doneWords(task) : [task.state]),
     ...(task.archived ? ["archived"] : []),
@@ -49,7 +52,8 @@ export function activityOf(state: State, task: Task, frame?: PaneFrame): string 
   if (task.waitsFor === "turn" || task.state === "done") return "";
   if (task.reason !== null) return task.reason;
   if (task.state !== "running") return "";
-  if (isCoordinating(task)) return progressOf(subtaskViews(state, task));
+  if (isCoordinating(task))
+    return task.race ? raceProgress(attemptViews(state, task)) : progressOf(subtaskViews(state, task));
   if (!execution?.step) return execution?.workspace === "ready" ? "working" : "starting";
   return describeStep(execution.step, runningCalls(sessionOf(state, task)), frame);
 }
@@ -105,8 +109,8 @@ export function planLines(subtasks: SubtaskView[]): string[] {
 function doneWords(task: Task | TaskView): string[] {
   if (actionsOf(task).answers) return ["answered"];
   if ("head" in task ? task.head !== null && task.landed === task.head : task.landed) return ["landed"];
-  const { lands } = actionsOf(task);
-  if (lands && ("head" in task ? changedNothing(task) : task.changedNothing)) return ["done", "no changes"];
+  const hasWork = actionsOf(task).lands || kindName(task) === "attempt";
+  if (hasWork && ("head" in task ? changedNothing(task) : task.changedNothing)) return ["done", "no changes"];
   if (task.verified) return ["done", "verified"];
   if (kindName(task) === "environment") return ["done"];
   return ["done", task.check === null && !task.changedTests ? "no check" : "not verified"];

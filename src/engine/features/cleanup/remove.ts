@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import type { Params } from "../../../protocol/commands.ts";
 import type { Removal } from "../../../protocol/commands/work.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { isRoot } from "../../../protocol/kinds.ts";
+import { isRacing, isRoot } from "../../../protocol/kinds.ts";
 import { rootOf } from "../../../protocol/plan.ts";
 import { isFinished } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
@@ -97,7 +97,7 @@ export async function remove(
     task: alias,
     removed: false,
     deletes: [
-      `the task ${alias}${family.length > 1 ? ` and ${plural(family.length - 1, "subtask")}` : ""}`,
+      `the task ${alias}${family.length > 1 ? ` and ${plural(family.length - 1, job.task.race ? "attempt" : "subtask")}` : ""}`,
       ...(hasWorkspace ? ["its workspace"] : []),
       ...((await worktrees.hasWorktree(job)) ? ["its editor worktree"] : []),
       "its checkpoints",
@@ -147,7 +147,9 @@ export function familyOf(job: Job): Job[] {
 export function assertFinished(job: Job, verb: string): void {
   const { task, root } = job;
   if (!isRoot(task))
-    throw new Failure(`${task.alias} is a subtask. You can ${verb} only ${root.alias} as a whole.`);
+    throw new Failure(
+      `${task.alias} is ${task.isAttempt ? "an attempt" : "a subtask"}. You can ${verb} only ${root.alias} as a whole.`,
+    );
   const open = familyOf(job).find((member) => !isFinished(member.task.state))?.task;
   if (open)
     throw new Failure(
@@ -163,6 +165,8 @@ export async function waitUntilIdle(job: Job): Promise<void> {
 async function lossesOf(job: Job): Promise<string[]> {
   const { alias, state, head, landed, base } = job.task;
   await waitUntilIdle(job);
+  // The person has chosen another, or the task has this one's work.
+  if (job.task.isAttempt && !isRacing(job.root)) return [];
   const { risk } = job.execution.workspaceName === null ? { risk: null } : await measureWorkspace(job);
   // A merged subtask's files are in its parent's commit.
   const isMerged = !isRoot(job.task) && state === "done";
@@ -171,7 +175,7 @@ async function lossesOf(job: Job): Promise<string[]> {
       ? []
       : await job.store.changedFiles(head ?? base.commit, lastCheckpoint(job));
   const isOnlyHere =
-    isRoot(job.task) &&
+    job.kind.destination !== "parent" &&
     head !== null &&
     ![landed, base.commit].includes(head) &&
     !(await job.repo.ask(["for-each-ref", "--count=1", "--contains", head]));

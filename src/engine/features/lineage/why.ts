@@ -151,7 +151,8 @@ async function explain(records: Records, commit: Commit, attribution: Attributio
     ...{ ...known, task, taskUid, session, agent, agentVersion },
     model: (await records.get("sessions", session))?.model ?? null,
     program: version ? programOf(definitionOf(version)) : null,
-    goal: own === root ? (own?.goal ?? null) : `${root?.goal ?? ""}\nIts subtask: ${own?.goal ?? ""}`,
+    goal:
+      own?.goal === root?.goal ? (own?.goal ?? null) : `${root?.goal ?? ""}\nIts subtask: ${own?.goal ?? ""}`,
     turn: await turnOf(records, attribution.span),
     certainty: attribution.certainty,
     basis: CERTAINTY_TEXTS[attribution.certainty],

@@ -10,6 +10,8 @@ import {
   isUnlanded,
   NOTHING_TO_COMPARE,
 } from "../../../protocol/overlaps.ts";
+import { attemptViews } from "../../../protocol/attempts.ts";
+import { isRacing } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { actionsOf } from "../../../protocol/present/actions.ts";
 import type { Task } from "../../../protocol/state.ts";
@@ -138,7 +140,11 @@ export class Overlaps {
     const { state } = this.journal;
     const roots = Object.values(state.tasks).filter((task) => task.project === project && mayLand(task));
     const families = roots.slice(-MAX_TASKS).map((root) => {
-      const open = childrenOf(state, root).filter((child) => !["done", "cancelled"].includes(child.state));
+      // Only one attempt can land, so the leading one stands for a race.
+      const leader = isRacing(root) ? attemptViews(state, root)[0]?.id : undefined;
+      const open = childrenOf(state, root).filter((child) =>
+        root.race ? child.subtask === leader : !["done", "cancelled"].includes(child.state),
+      );
       return { job: this.jobs.jobOf(root.id), subtasks: open.map(({ id }) => this.jobs.jobOf(id)) };
     });
     const saving = families.flatMap(({ job, subtasks }) =>
@@ -238,7 +244,10 @@ export class Overlaps {
     );
     if (!source || source.commit === base.commit) return null;
     // The uncommitted changes that a task was given land with it, and a subtask's work lands with its plan's.
-    const from = task.plan && !task.merging && !task.landed ? base.commit : (parts[0]?.from ?? base.commit);
+    const from =
+      (task.plan ?? task.race) && !task.merging && !task.landed
+        ? base.commit
+        : (parts[0]?.from ?? base.commit);
     const start = from === base.commit ? originOf(base) : from;
     const theirs = await this.#changeSet(job, start, source.commit, true);
     if (!theirs?.files.size) return null;

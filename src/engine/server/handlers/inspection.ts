@@ -1,6 +1,6 @@
 import type { LogEntry } from "../../../protocol/events.ts";
 import { Failure } from "../../../protocol/failure.ts";
-import { isRoot } from "../../../protocol/kinds.ts";
+import { isRacing, isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
 import { isActive, type Task } from "../../../protocol/state.ts";
 import { approvalView, type CheckRun, type TaskView, taskView } from "../../../protocol/views.ts";
@@ -59,7 +59,8 @@ export const INSPECTION_HANDLERS = {
   async "task.log"({ task, wait, own, details, ...range }, connection) {
     const { journal } = connection.engine;
     const job = await connection.job(task);
-    const page = { ...range, family: !own && job.task.plan !== null };
+    // After a pick, the task has that attempt's conversation as its own.
+    const page = { ...range, family: !own && (job.task.plan !== null || isRacing(job.task)) };
     const hasEvents = (): boolean => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0;
     if (wait) await journal.until(hasEvents, connection.gone);
     const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
@@ -79,7 +80,9 @@ export const INSPECTION_HANDLERS = {
     const { memory, journal } = connection.engine;
     const own = await memory.refresh(job.task, job.store);
     const parts = await Promise.all(
-      childrenOf(journal.state, job.task).map((child) => memory.refresh(child, job.store)),
+      (job.task.race ? [] : childrenOf(journal.state, job.task)).map((child) =>
+        memory.refresh(child, job.store),
+      ),
     );
     const { base, work } = await changesOf(job, () => lastCheckpoint(job));
     const changedFiles = await job.store.changedFiles(base, work);

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { baselineOf } from "../../../protocol/state.ts";
+import { baselineOf, type Task } from "../../../protocol/state.ts";
 import { Baseline } from "../../../protocol/values.ts";
 import { unlessAborted } from "../../../sandbox/unless-aborted.ts";
 import { removeOldFiles } from "../../base/folders.ts";
@@ -119,7 +119,7 @@ export async function confirmedBaseline(
  */
 export function surveyBaseline(job: Job): Promise<void> | undefined {
   const { task, setup, kind } = job;
-  if (task.check === null || kind.destination !== "branch" || kind.readOnly) return undefined;
+  if (task.check === null || kind.destination === "parent" || kind.readOnly) return undefined;
   const request = { commit: task.base.commit, commands: [task.check], setup, background: true };
   const subject = JSON.stringify(request);
   if (surveys.get(job)?.subject === subject) return undefined;
@@ -193,11 +193,16 @@ export function failuresOf({ failures: { tests }, report }: TestRun, most: numbe
   return [...tests.slice(0, most), ...(tests.length > most ? [`and ${tests.length - most} more`] : [])];
 }
 
-/** Two sandboxes would meet at whatever they reach on this machine. In a cluster, one more could take a task's room. */
+/** Whether two of the task's sandboxes would meet at something that they reach on this machine. */
+export function sharesMachine({ binding: { sandbox } }: Task): boolean {
+  const isLocal = (pattern: string): boolean => isLocalHost(parseAuthority(pattern)?.host ?? pattern);
+  return sandbox.backend === "none" || sandbox.hostPorts.length > 0 || sandbox.hosts.some(isLocal);
+}
+
+/** In a cluster, one more sandbox could take a task's room. */
 async function mayRunBesideAgent({ task, sandboxes, journal }: Job): Promise<boolean> {
   const { sandbox } = task.binding;
-  const isLocal = (pattern: string): boolean => isLocalHost(parseAuthority(pattern)?.host ?? pattern);
-  if (sandbox.backend === "none" || sandbox.hostPorts.length > 0 || sandbox.hosts.some(isLocal)) return false;
+  if (sharesMachine(task)) return false;
   // The agent has seen its set-up fail, and would learn nothing.
   if (journal.eventsOfType(task.id, "setup.finished").at(-1)?.outcome === "failed") return false;
   return !(await sandboxes.backend(sandbox)).reservesRoom;

@@ -60,7 +60,7 @@ export async function runTests(
     for (runs = []; ;) {
       const junit = await watchJunitFiles(control);
       const ran = await run(command);
-      const results = await resultsOf(job, ran, await junit.read());
+      const results = await resultsOf(job, ran, await junit.read(), junit.root);
       runs.push(results);
       // Once tests have run, words about the network are likelier to be theirs.
       const hasRunTests = results.failures.tests.length + results.counts.passed + results.counts.failed > 0;
@@ -71,18 +71,24 @@ export async function runTests(
   const last = await onCleanCheckout(job, commit, signal, use, options);
   const [first, ...more] = runs;
   if (first) return [first, ...more];
-  return [{ ...(await resultsOf(job, last, [])), failedSetup: last.outcome === "failed" }];
+  return [{ ...(await resultsOf(job, last, [], null)), failedSetup: last.outcome === "failed" }];
 }
 
-async function resultsOf({ secrets }: Job, ran: CommandOutcome, reports: string[]): Promise<TestResults> {
+/** Names leave out `root`, the folder of the checkout, which differs from run to run where there is no sandbox. */
+async function resultsOf(
+  { secrets }: Job,
+  ran: CommandOutcome,
+  reports: string[],
+  root: string | null,
+): Promise<TestResults> {
   // Loaded on first use, with their parsers.
   const [{ readGoEvents, readJunit, readTap }, { readTests }] = await Promise.all([
     import("../../services/test-output/reports.ts"),
     import("../../services/test-output/summary.ts"),
   ]);
   const { outcome, report, wasCutShort } = ran;
-  const output = secrets.mask(ran.output);
-  const junit = reports.map((xml) => secrets.mask(xml));
+  const clean = (text: string): string => secrets.mask(root ? text.replaceAll(`${root}/`, "") : text);
+  const [output, junit] = [clean(ran.output), reports.map(clean)];
   const reported = [...junit.flatMap(readJunit), ...readTap(output), ...readGoEvents(output).outcomes];
   const passed = [
     ...reported.flatMap(({ name, status }) => (status === "passed" ? name : [])),

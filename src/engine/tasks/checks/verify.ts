@@ -18,7 +18,7 @@ const HAND_BACK =
 
 /** The job's own check first, then those that have passed on the task's branch before. */
 export function checksOf(job: Job): string[] {
-  const { plan, check } = job.root;
+  const { plan, check } = job.owner;
   const earlier = plan?.entries.flatMap(({ merged, check }) => (merged ? [check] : [])) ?? [];
   return [...new Set([job.kind.check(job), ...earlier, plan?.keepsCheck ? check : null])].filter(
     (command) => typeof command === "string",
@@ -52,12 +52,12 @@ export async function verify(
 
 /** Each script goes back to its oldest trusted form, so that a change which slipped in with earlier work is undone too. */
 function criteriaOf(job: Job, from: string, commit: string): Criteria {
-  const { root, execution } = job;
-  const { scriptsFrom: accepted, plan, base } = root;
+  const { owner, execution } = job;
+  const { scriptsFrom: accepted, plan, base } = owner;
   const commands = checksOf(job);
-  const own = commands.filter((command) => command === root.check);
+  const own = commands.filter((command) => command === owner.check);
   const origin = accepted ?? base.commit;
-  const isOwnBranch = job.kind.destination === "branch";
+  const isOwnBranch = job.kind.destination !== "parent";
   const isWaived = execution.waiver === "script";
   // A subtask's check was not there before the plan, and neither were its tests.
   const start = isWaived || (isOwnBranch && own.length > 0) ? origin : from;
@@ -121,7 +121,7 @@ async function pass(job: Job, commit: string, passed: Passed): Promise<CheckResu
   return {
     ...{ outcome: "passed", command: run.command, exitCode: 0, accepts },
     report: `The check passes, but only with the work's changes to existing tests (${someOf(files)}). With the tests as they were:\n\n${run.report}`,
-    events: () => [...events, { type: "tests.changed", task: job.root.id, files, failures }],
+    events: () => [...events, { type: "tests.changed", task: job.owner.id, files, failures }],
   };
 }
 

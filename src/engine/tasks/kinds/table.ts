@@ -1,11 +1,13 @@
 import type { KindName } from "../../../protocol/kinds.ts";
 import type { TaskKind } from "../job.ts";
+import { ATTEMPT } from "./attempt.ts";
 import { CASE } from "./case.ts";
 import { ENVIRONMENT } from "./environment.ts";
 import { HANDS_OFF } from "./hands-off.ts";
 import { PAIRING } from "./pairing.ts";
 import { PLAN } from "./plan.ts";
 import { QUESTION } from "./question.ts";
+import { RACE } from "./race.ts";
 import { SUBTASK } from "./subtask.ts";
 
 export const KINDS: Record<KindName, TaskKind> = {
@@ -15,5 +17,7 @@ export const KINDS: Record<KindName, TaskKind> = {
   environment: ENVIRONMENT,
   plan: PLAN,
   subtask: SUBTASK,
+  race: RACE,
+  attempt: ATTEMPT,
   case: CASE,
 };

@@ -1,6 +1,7 @@
 import { type DiffLine, reviewOf, type Sides } from "../../../protocol/changes.ts";
 import type { ChangesResults, DropRequest } from "../../../protocol/commands/changes.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
+import { isRacing } from "../../../protocol/kinds.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { isActive } from "../../../protocol/state.ts";
 import { someOf } from "../../../protocol/text.ts";
@@ -96,6 +97,8 @@ async function refuseUnready(job: Job): Promise<void> {
   const { task, root, kind, execution, store } = job;
   const { alias, merging, head, landed, state } = task;
   if (kind.readOnly) throw new Failure(`${alias} is a question, so it has no result to drop from.`);
+  if (task.isAttempt || isRacing(task))
+    throw new Failure(`Pick one of ${root.alias}'s attempts first, and then drop from ${root.alias}.`);
   if (kind.destination === "parent")
     throw new Failure(`${alias} is a subtask. Drop from ${root.alias} when it is done.`);
   if (job.role !== "coder" || isCoordinating(task))
