@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AGENT_COMMANDS, type AgentResults } from "./commands/agents.ts";
+import { ATTEMPT_COMMANDS, type AttemptResults } from "./commands/attempts.ts";
 import { CHANGES_COMMANDS, type ChangesResults } from "./commands/changes.ts";
 import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
 import { DIFF_COMMANDS, type DiffResults } from "./commands/diff.ts";
@@ -110,6 +111,11 @@ export const COMMANDS = {
       .optional(),
     /** A named agent, from `agents.list`. */
     agent: z.string().optional(),
+    /** Competing attempts. `agents` take turns at them, and by default there is one for each. */
+    attempts: z.number("The attempts are a number, such as 3.").optional(),
+    agents: z.array(z.string()).max(1000).optional(),
+    /** The first verified attempt stops the rest. */
+    firstVerified: z.boolean().optional(),
     /** By default, hands-off. */
     mode: z.enum(TASK_MODES).optional(),
     ...Attachments.shape,
@@ -223,6 +229,7 @@ export const COMMANDS = {
   "shell.resize": z.object(size),
   "shell.detach": z.object({}),
 
+  ...ATTEMPT_COMMANDS,
   ...TURN_COMMANDS,
   ...WORK_COMMANDS,
   ...LANDING_COMMANDS,
@@ -241,6 +248,7 @@ export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 export interface Results
   extends
     AgentResults,
+    AttemptResults,
     LandingResults,
     ChangesResults,
     LineageResults,

@@ -1,8 +1,10 @@
 import { z } from "zod";
+import { Evidence } from "./attempts.ts";
 import { ReviewComment, Sides } from "./changes.ts";
 import { EvalPart, EvalResult, EvalSetup } from "./evals.ts";
 import { Successor } from "./hosted.ts";
 import { TASK_MODES } from "./kinds.ts";
+import { Proof, Trial } from "./proof.ts";
 import { References } from "./references.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
 import {
@@ -100,9 +102,10 @@ export const NewEvent = z.discriminatedUnion("type", [
     eval: EvalPart.optional(),
     planned: z.boolean(),
     mode: z.enum(TASK_MODES).optional(),
-    /** For a subtask: the task whose plan it is part of, and its id there. */
+    /** For a subtask or an attempt: the task that it is part of, and its id there. */
     parent: Id.nullable(),
     subtask: z.string().nullable(),
+    isAttempt: z.boolean().optional(),
     by: Actor.nullable(),
   }),
   event("task.switched", { ...ofTask, mode: z.enum(TASK_MODES), by: Actor }),
@@ -246,6 +249,26 @@ export const NewEvent = z.discriminatedUnion("type", [
   event("subtask.started", { ...ofTask, subtask: z.string(), child: Id }),
   event("subtask.merged", { ...ofTask, child: Id, commit: CommitId }),
   event("plan.finished", { ...ofTask, result: z.string() }),
+
+  event("attempts.started", { ...ofTask, attempts: z.array(Id), firstVerified: z.boolean() }),
+  event("attempts.compared", { ...ofTask, evidence: z.record(z.string(), Evidence) }),
+  /** The events from number `from` up to this one are copies of those of `child`, whose work is the task's now. */
+  event("attempt.picked", {
+    ...ofTask,
+    attempt: z.string(),
+    child: Id,
+    from: z.int(),
+    /** What the person had said to the task itself. The copies have what the attempt heard. */
+    takesBack: z.array(z.int()),
+    head: CommitId.nullable(),
+    result: z.string().nullable(),
+    findings: z.array(z.string()),
+    changedTests: z.object({ files: z.array(z.string()), failures: z.array(z.string()) }).nullable(),
+    by: Actor,
+  }),
+  /** Kept so that no run is made twice. `key` stands for the tree, the set-up and the command. */
+  event("tests.tried", { ...ofTask, key: z.string(), trial: Trial }),
+  event("tests.proved", { ...ofTask, proof: Proof }),
 
   /** A note from the engine to the agent. */
   event("task.notified", { ...ofTask, body: BlobId }),

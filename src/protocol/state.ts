@@ -1,3 +1,4 @@
+import type { Race } from "./attempts.ts";
 import type { RecentSpending, Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { Review } from "./changes.ts";
@@ -6,6 +7,7 @@ import type { EventOf } from "./events.ts";
 import type { TaskMode } from "./kinds.ts";
 import type { Landing } from "./landing.ts";
 import type { Plan } from "./plan.ts";
+import type { Proof } from "./proof.ts";
 import type { References } from "./references.ts";
 import type { Report } from "./report.ts";
 import type {
@@ -31,9 +33,9 @@ export type TaskState = (typeof TASK_STATES)[number];
 
 /**
  * What a task in the state `waiting` waits for: the answer to an approval, the person's turn in a pairing task,
- * an instruction after an interrupt, or one of its subtasks. Its `reason` says the same in words, for display only.
+ * an instruction after an interrupt, one of its subtasks or attempts, or the pick of an attempt. Its `reason` says the same in words, for display only.
  */
-export const WAITS = ["approval", "turn", "instruction", "subtask"] as const;
+export const WAITS = ["approval", "turn", "instruction", "subtask", "pick"] as const;
 
 export type Wait = (typeof WAITS)[number];
 
@@ -98,9 +100,13 @@ export interface Task {
   /** The person has asked a pairing task to finish, and has sent no instruction since. */
   finishing: boolean;
   plan: Plan | null;
-  /** For a subtask: the task whose plan it is part of, and its id there. */
+  race?: Race;
+  /** For a subtask or an attempt: the task that it is part of, and its id there. */
   parent: string | null;
   subtask: string | null;
+  isAttempt?: boolean;
+  /** Whether the new tests of some commit of its work fail without it. */
+  proof?: Proof;
   /** For each rewind: the events between these two are undone. Read it with `isUndone`. */
   rewinds?: { to: number; seq: number }[];
   findings: string[];

@@ -1,3 +1,4 @@
+import { type AttemptView, attemptViews } from "./attempts.ts";
 import type { Spent } from "./budget.ts";
 import type { ChangedTests } from "./changed-tests.ts";
 import type { EventOf } from "./events.ts";
@@ -82,6 +83,8 @@ export interface TaskView extends ModelView, Comparison {
   changedTests: ChangedTests | null;
   /** The plan. Empty for a task without one. */
   subtasks: SubtaskView[];
+  /** Best first. Empty for a task without any. */
+  attempts: AttemptView[];
   createdAt: string;
   updatedAt: string;
 }
@@ -177,6 +180,7 @@ export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPA
     findings: task.findings,
     changedTests: task.changedTests,
     subtasks: subtaskViews(state, task),
+    attempts: attemptViews(state, task),
     createdAt: new Date(task.createdAt).toISOString(),
     updatedAt: new Date(task.updatedAt).toISOString(),
   };

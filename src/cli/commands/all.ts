@@ -46,6 +46,7 @@ const COMMANDS = {
   }),
   "Take the work:": group({
     diff: () => import("./diff.ts"),
+    pick: () => import("./pick.ts"),
     drop: () => import("./drop.ts"),
     rewind: () => import("./rewind.ts"),
     open: () => import("./open.ts"),

@@ -1,5 +1,5 @@
 import { Failure } from "../../protocol/failure.ts";
-import { type KindName, kindOf } from "../../protocol/kinds.ts";
+import { isRacing, type KindName, kindOf } from "../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../protocol/plan.ts";
 import type { Issue } from "../../protocol/references.ts";
 import type { Actor, PullRequest } from "../../protocol/values.ts";
@@ -28,8 +28,8 @@ type Action = "act" | "attach" | "edit" | "finish" | "land" | "message" | "rewin
 
 /** All that differs between kinds of task. Each kind is one file in `kinds/`. */
 export interface TaskKind extends KindTraits {
-  /** Where committed work goes: onto the task's own branch, or onto its parent's. */
-  destination: "branch" | "parent";
+  /** Where committed work goes: onto the task's own branch, onto its parent's, or no further than the store. */
+  destination: "branch" | "parent" | "store";
   /** What it adds to the opening of each session. The system prompt is the same for all, so that they share its cache. */
   briefing(job: Job): Promise<string[]>;
   /** The command that decides whether its work is done. */
@@ -141,10 +141,20 @@ export class Job extends TaskHandle {
   /** This job and, while its plan runs, those of its open subtasks. A cancelled one counts only if the whole task is. */
   get withSubtasks(): Job[] {
     const { task, journal, scheduler } = this;
+    // A race goes on without an attempt that failed, unless all did.
+    const ended = isRacing(task) ? ["cancelled", "failed"] : ["cancelled"];
     const open = (isCoordinating(task) ? childrenOf(journal.state, task) : []).filter(
-      ({ state }) => state !== "done" && (state !== "cancelled" || task.state === "cancelled"),
+      ({ state }) => state !== "done" && (!ended.includes(state) || state === task.state),
     );
     return [this, ...open.map(({ id }) => scheduler.jobOf(id))];
+  }
+
+  /** The jobs that a message to this one reaches. It sends ended attempts back to work, but for those that were cancelled. */
+  get audience(): Job[] {
+    const { task, journal, scheduler } = this;
+    const attempts = isRacing(task) ? childrenOf(journal.state, task) : [];
+    const ended = attempts.filter(({ state }) => state === "done" || state === "failed");
+    return [...new Set([...this.withSubtasks, ...ended.map(({ id }) => scheduler.jobOf(id))])];
   }
 
   /** What on this machine keeps the task from taking any step, and how to clear it. */

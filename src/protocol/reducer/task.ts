@@ -2,11 +2,13 @@ import { NOTHING_SPENT, plus, type Spent, spentBy } from "../budget.ts";
 import { type ChangedTests, changedTestsFinding, otherFindings } from "../changed-tests.ts";
 import { reduceReview } from "../changes.ts";
 import type { EventOf, JournalEvent } from "../events.ts";
+import { isRacing } from "../kinds.ts";
 import type { Plan, PlanEntry } from "../plan.ts";
 import { reduceReport } from "../report.ts";
 import { isFinished, type State, type Task } from "../state.ts";
 import type { Incoming, Subtask, Usage } from "../values.ts";
 import { reduceLanding } from "./landing.ts";
+import { reduceRace, reduceRaceOf } from "./race.ts";
 
 // How events change a task and its plan.
 
@@ -34,6 +36,7 @@ export function reduceTask(
     ...changes(task, event, approvals),
     ...reduceLanding(task, event),
     ...reduceReport(task, event),
+    ...reduceRace(task, event),
     ...reviewed,
     plan: task.plan && reducePlan(task.plan, event),
     updatedAt: event.at,
@@ -50,7 +53,7 @@ export function reduceParent(
   if ("usage" in event || event.type === "helper.requested" || event.type === "gateway.requested")
     return charged(parent, event, { ...spentBy(child, event), minutes: 0 });
   if (event.type === "approval.answered") return { ...parent, ...changes(parent, event, approvals) };
-  if (event.type !== "task.check_changed" || !parent.plan) return parent;
+  if (event.type !== "task.check_changed" || !parent.plan) return reduceRaceOf(parent, event);
   const entries = parent.plan.entries.map((entry) =>
     entry.task === child.id ? { ...entry, check: event.check } : entry,
   );
@@ -113,6 +116,7 @@ function newTask(event: EventOf<"task.created">): Task {
     waitsFor: null,
     usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
+    ...(event.isAttempt && { isAttempt: true }),
     ...(event.withoutSecrets && { withoutSecrets: true }),
     ...(event.package && {
       package: { ...event.package, projectCheck: check },
@@ -239,6 +243,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
         failures: [...new Set([...failures, ...event.failures])],
       });
     }
+    case "tests.proved":
+      return { proof: event.proof };
     case "tests.accepted":
       return { ...withChangedTests(task, null), scriptsFrom: event.commit, verified: event.verified };
     case "work.committed":
@@ -348,8 +354,9 @@ function withBaselineTold({ baseline }: Task): Partial<Task> {
   return baseline ? { baseline: { ...baseline, tell: false } } : {};
 }
 
-/** While a plan has open subtasks, their agents get what the person sends. */
-function relaysMessages({ plan }: Task): boolean {
+/** While a plan has open subtasks, or a race no pick, their agents get what the person sends. */
+function relaysMessages({ plan, race }: Task): boolean {
+  if (isRacing({ race })) return true;
   return plan?.stage === "running" && plan.entries.some(({ merged }) => !merged);
 }
 
