@@ -99,6 +99,8 @@ export interface Why {
   agent: string | null;
   agentVersion: string | null;
   model: string | null;
+  /** For a hosted agent: its program, with the version. */
+  program: string | null;
   goal: string | null;
   /** `seq` is the reply's event in the log of `taskUid`, when `local`. */
   turn: { number: number; seq: number; local: boolean; said: string; did: string[] } | null;

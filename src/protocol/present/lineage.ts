@@ -45,6 +45,7 @@ export function whyLines(why: Why): string[] {
     ...field("goal", why.goal && shorten(why.goal, 600)),
     ...field("session", why.session),
     ...field("agent", [why.agent, shortId(agentVersion), why.model].filter(Boolean).join("  ")),
+    ...field("program", why.program),
     ...field("turn", turn && [`${turn.number}`, ...turn.did.map((call) => headline(call, 100))].join("  ")),
     ...field("said", turn && shorten(turn.said, 1000)),
     ...field("check", check ? `passed: ${check.command}` : why.goal && "none passed"),

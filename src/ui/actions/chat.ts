@@ -1,7 +1,7 @@
 import { UsageError } from "../../protocol/failure.ts";
 import { rootOf } from "../../protocol/plan.ts";
 import { actionsOf, kindName } from "../../protocol/present/actions.ts";
-import { modelLabel } from "../../protocol/present/status.ts";
+import { agentNews, modelLabel } from "../../protocol/present/status.ts";
 import { approvalsOf, type Task } from "../../protocol/state.ts";
 import { ApprovalMode } from "../../protocol/values.ts";
 import { modelView } from "../../protocol/views.ts";
@@ -183,7 +183,8 @@ function placeholderFor(state: CockpitState, task: Task): string {
 /** How the task works, and a request that the form covers. */
 function captionFor(state: CockpitState, task: Task): [string, string] {
   const { engine, approvalFocus } = state;
-  const settings = [modelLabel(modelView(task)), `${task.binding.policy.mode} approvals`, kindName(task)];
+  const on = modelView(task);
+  const settings = [agentNews(on), modelLabel(on), `${task.binding.policy.mode} approvals`, kindName(task)];
   const covered = Object.values(engine.approvals).filter(
     (approval) => approval !== questionOf(engine, task) && approval.kind !== "memory",
   );
@@ -191,7 +192,7 @@ function captionFor(state: CockpitState, task: Task): [string, string] {
   const asks =
     request && `◆ ${engine.tasks[request.task]?.alias ?? ""} asks to ${APPROVAL_LABELS[request.kind]}`;
   return [
-    dim(safeLine(settings.join(" · "))),
+    dim(safeLine(settings.filter(Boolean).join(" · "))),
     asks ? styled(`${asks}: ${keyOf(state, "dialog.close")}`, "yellow", "bold") : "",
   ];
 }

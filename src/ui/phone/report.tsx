@@ -73,7 +73,8 @@ export function Report({ engine, task }: TaskProps): VNode {
     package: ["Package", code(facts.package)],
     branch: ["Branch", code(facts.branch)],
     review: ["Pull request", list(facts.review.map(link))],
-    model: ["Model", facts.model[0] ?? modelLabel(view)],
+    agent: ["Agent", facts.agent[0]],
+    model: ["Model", !view.terminal && (facts.model[0] ?? modelLabel(view))],
     cost: ["Cost", list(facts.cost)],
     budget: ["Budget", list(facts.budget)],
   };

@@ -1,9 +1,16 @@
 import { spentToday } from "../../protocol/budget.ts";
-import { promptLimit } from "../../protocol/models.ts";
+import { modelOf, promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
 import { diffstatLabel, overlapLabel } from "../../protocol/present/overlaps.ts";
-import { activityOf, driftLine, modelNews, statusLabel, statusWords } from "../../protocol/present/status.ts";
+import {
+  activityOf,
+  agentNews,
+  driftLine,
+  modelNews,
+  statusLabel,
+  statusWords,
+} from "../../protocol/present/status.ts";
 import {
   isActive,
   isFinished,
@@ -146,7 +153,10 @@ export function usageLabel(engine: State, task: Task, width: number): string {
   const read = input + cacheRead + cacheWrite;
   if (read === 0) return dollars(usd);
   const percent = (part: number, whole: number): string => `${Math.round((100 * part) / whole)}%`;
-  const context = percent(sessionOf(engine, task)?.contextTokens ?? 0, promptLimit(task.binding.model));
+  const { agent, model } = task.binding;
+  // A hosted agent compacts as it sees fit.
+  const limit = (agent?.program && modelOf(model, "coder").contextTokens) ?? promptLimit(model);
+  const context = percent(sessionOf(engine, task)?.contextTokens ?? 0, limit);
   const cache = percent(cacheRead, read);
   const forms = [`context ${context} · cache ${cache} ·`, `ctx ${context} hit ${cache}`];
   return (
@@ -197,11 +207,12 @@ function filterLabel(state: CockpitState): string {
   return `${styled(` filter: ${truncate(safeLine(text), 24)} `, "cyan", "inverse")} ${length} of ${all.length}`;
 }
 
-/** Only for a task that is not on the model that a new one would get. */
+/** Only for a task that does not have the agent and the model that a new one would get. */
 function modelRows(task: Task, project: ProjectView | null, width: number): string[] {
   const on = modelView(task);
-  const news = isFinished(task.state) ? null : modelNews(on, project ?? undefined);
-  return news ? [styled(truncate(`on ${safeLine(news)}`, width), on.onFallback ? "yellow" : "dim")] : [];
+  const model = isFinished(task.state) ? null : modelNews(on, project ?? undefined);
+  const news = [agentNews(on), model && `on ${model}`].filter(Boolean).join(" ");
+  return news ? [styled(truncate(safeLine(news), width), on.onFallback ? "yellow" : "dim")] : [];
 }
 
 function doneRows({ exported, branch, reason }: Task, width: number, namesBranch: boolean): string[] {
