@@ -13,6 +13,7 @@ import {
   parseAmount,
   READ_OPTIONS,
   type ReadOptions,
+  repeated,
   textArgument,
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
@@ -27,6 +28,8 @@ const INHERITED = [
   "pair",
   "plan",
   "agent",
+  "attempts",
+  "firstVerified",
   "terminal",
   "approvals",
   "from",
@@ -44,7 +47,9 @@ interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, 
   budget?: number;
   plan?: boolean;
   from?: string;
-  agent?: string;
+  agent?: string[];
+  attempts?: number;
+  firstVerified?: boolean;
   terminal?: boolean;
   pair?: boolean;
   fork?: string;
@@ -58,6 +63,7 @@ export const run = defineCommand<Options>({
     'pitwall run --plan --budget 5 --detach "Add CSV export"',
     'pitwall run --provider openai "Update the changelog"',
     'pitwall run --agent codex "Add a --quiet flag"',
+    'pitwall run --attempts 3 "Fix the rounding of refunds"',
     'pitwall run --fork t3 --turn 7 "Try it with a queue"',
     "pitwall run '#123'",
     "pitwall run - < goal.md",
@@ -67,7 +73,15 @@ export const run = defineCommand<Options>({
     "--check <command>": "a command that passes when the task is done",
     "--pair": "take turns with the agent; commit and check wait for `pitwall finish`",
     "--plan": "have it planned first, and built by several agents",
-    "--agent <name>": "claude-code, codex, opencode, or another that `pitwall agents` lists",
+    "--agent <name>": {
+      description: "claude-code, codex, opencode, or another that `pitwall agents` lists; several compete",
+      parse: repeated,
+    },
+    "--attempts <number>": {
+      description: "have this many attempts compete, and pick one by its tests",
+      parse: Number,
+    },
+    "--first-verified": "stop the other attempts once one is verified",
     "--terminal": "show that agent's own interface, where you may use its own sign-in",
     ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
@@ -88,7 +102,7 @@ export const run = defineCommand<Options>({
   async run(options, words: string[]) {
     const goal = await textArgument(words);
     const attachments = await attachmentsOf(words, options);
-    await offerProviderIfKeyless(options);
+    await offerProviderIfKeyless({ ...options, agent: options.agent?.[0] });
     await withEngine(async (client) => {
       if (options.fork !== undefined)
         return fork(client, options.fork, { text: goal, ...attachments }, options);
@@ -146,7 +160,9 @@ async function start(
     readBranches: options.readBranch,
     readRepositories: options.readRepo,
     withSecrets: options.withSecrets,
-    agent: options.agent,
+    agents: options.agent,
+    attempts: options.attempts,
+    firstVerified: options.firstVerified,
     terminal: options.terminal,
     model: options.model,
     provider: options.provider,

@@ -1,7 +1,9 @@
 import type { NewEvent } from "../../protocol/events.ts";
+import { isRacing } from "../../protocol/kinds.ts";
 import type { Approval } from "../../protocol/state.ts";
 import { type Actor, type ApprovalMode, isLooser } from "../../protocol/values.ts";
 import { waitingReason, withdrawals } from "../workspace/approvals.ts";
+import { attemptsOf } from "./attempts/race.ts";
 import { noSandboxNotice } from "./binding.ts";
 import { refuseUnenforced } from "./hosting.ts";
 import type { Job } from "./job.ts";
@@ -24,9 +26,10 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
   const { alias, binding, approvals: chosen } = root.task;
   if (chosen === mode) return [`${alias} already has ${mode} approvals.`];
   if (job.task.eval) job.assertAllows("switch");
-  refuseUnenforced({ ...binding, policy: { ...binding.policy, mode } });
+  const members = isRacing(root.task) ? [root, ...attemptsOf(root)] : root.withSubtasks;
+  for (const { task } of members)
+    refuseUnenforced({ ...task.binding, policy: { ...task.binding.policy, mode } });
   const kinds = isLooser(mode, binding.policy.mode) ? MAY_SETTLE[mode] : [];
-  const members = root.withSubtasks;
   journal.append(
     ...members.flatMap((member): NewEvent[] => [
       { type: "task.approvals_changed", task: member.task.id, mode, by, relayed: member !== root },

@@ -9,7 +9,7 @@ import { actionsOf } from "../../protocol/present/actions.ts";
 import { environmentProblem } from "../../protocol/present/environment.ts";
 import { type Issue, MAX_ISSUE_LENGTH, type References } from "../../protocol/references.ts";
 import { headline, plural } from "../../protocol/text.ts";
-import type { Package } from "../../protocol/values.ts";
+import type { Binding, Package } from "../../protocol/values.ts";
 import { MIN_CONTEXT_TOKENS } from "../base/config/schema.ts";
 import { chooseAgent } from "../services/agents.ts";
 import { expandCommand } from "../services/custom-commands.ts";
@@ -27,6 +27,7 @@ import { knownProject, settingsAt } from "../services/settings.ts";
 import { unpricedModels } from "../workspace/budgets.ts";
 import { copyBranches } from "../workspace/references.ts";
 import { checkAttachments } from "./attachments.ts";
+import { agentsOf, attemptEvents, raceNotices } from "./attempts/start.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { hostingNotices } from "./hosting.ts";
 import { findSource, holdsStrangersCode } from "./incoming/sources.ts";
@@ -62,24 +63,26 @@ export async function createTask(
   await secrets.learnFromFiles(included);
   const attached = await checkAttachments(services, params, caller.actor);
   const approvals = params.approvals ?? null;
-  const agent = chooseAgent(services, root, params, settings.agentTrust);
-  const [binding, uncommitted, repository] = await Promise.all([
+  const wishes = { env, settings, readOnly, mode: approvals, model: params.model, provider: params.provider };
+  const bindAgent = async (name: string | undefined): Promise<Binding> =>
     bind(services, {
-      env,
-      settings,
-      agent,
-      mode: approvals,
-      readOnly,
-      model: params.model,
-      provider: params.provider,
-    }),
+      ...wishes,
+      agent: chooseAgent(services, root, { ...params, agent: name }, settings.agentTrust),
+    });
+  const [first, ...others] = agentsOf(params);
+  const [binding, rivals, uncommitted, repository] = await Promise.all([
+    bindAgent(first),
+    Promise.all(others.map(bindAgent)),
     uncommittedFiles(repo),
     repositoryNotices(repo),
   ]);
-  const model = modelOf(binding.model, params.plan ? "initializer" : "coder");
+  const bindings = [binding, ...rivals];
+  const { check = settings.check } = params;
+  const aboutRace = raceNotices(bindings, check, params.firstVerified);
   const least = MIN_CONTEXT_TOKENS + Math.ceil(words.length / MOST_CHARACTERS_PER_TOKEN);
-  if (least > (model.contextTokens ?? Infinity))
-    throw new UsageError(windowTooSmall(model, `the goal and pitwall's prompt take at least ${least}`));
+  for (const model of bindings.map((each) => modelOf(each.model, params.plan ? "initializer" : "coder")))
+    if (least > (model.contextTokens ?? Infinity))
+      throw new UsageError(windowTooSmall(model, `the goal and pitwall's prompt take at least ${least}`));
 
   if (params.from !== undefined && params.includeUncommitted)
     throw new UsageError(
@@ -127,37 +130,38 @@ export async function createTask(
   };
   await scheduler.creation.run(async () => {
     const alias = `t${journal.state.counts.tasks + 1}`;
-    const { check = settings.check, budget: asked } = params;
-    const budget = tightest(asked);
+    const budget = tightest(params.budget);
     const goal = secrets.mask(words);
     const title = subject ? titleOf(subject) : headline(goal, TITLE_LENGTH);
     const branch = await freeBranchName(repo, alias, title);
+    const created = {
+      type: "task.created",
+      task: id,
+      alias,
+      project,
+      goal,
+      title,
+      check: readOnly ? null : check,
+      mode,
+      approvals,
+      budget,
+      branch,
+      base: readOnly && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
+      binding,
+      checkIsDefault: params.check === undefined,
+      ...(withoutSecrets && { withoutSecrets }),
+      ...(inPackage && { package: inPackage }),
+      ...(Object.keys(references).length > 0 && { references }),
+      planned: params.plan ?? false,
+      parent: null,
+      subtask: null,
+      by: caller.actor,
+    } as const;
     journal.append(
-      {
-        type: "task.created",
-        task: id,
-        alias,
-        project,
-        goal,
-        title,
-        check: readOnly ? null : check,
-        mode,
-        approvals,
-        budget,
-        branch,
-        base: readOnly && !source && includeUncommitted ? { ...base, isCheckout: true } : base,
-        binding,
-        checkIsDefault: params.check === undefined,
-        ...(withoutSecrets && { withoutSecrets }),
-        ...(inPackage && { package: inPackage }),
-        ...(Object.keys(references).length > 0 && { references }),
-        planned: params.plan ?? false,
-        parent: null,
-        subtask: null,
-        by: caller.actor,
-      },
+      created,
       { type: "execution.started", task: id, execution: randomUUID() },
       ...attached(id),
+      ...attemptEvents(created, bindings, params.firstVerified ?? false, attached),
       ...(source?.pullRequest
         ? [{ type: "pull.linked", task: id, pullRequest: source.pullRequest } as const]
         : []),
@@ -166,7 +170,8 @@ export async function createTask(
 
   const notices = [
     ...aboutBinding,
-    ...hostingNotices(binding, settings),
+    ...new Set(bindings.flatMap((each) => hostingNotices(each, settings))),
+    ...aboutRace,
     ...repository,
     ...(source?.notices ?? []),
     ...named.notices,
@@ -194,7 +199,7 @@ export async function createTask(
     );
   const { day } = binding.budgets;
   const { usd, tokens } = limitsOf({ budget: params.budget ?? {}, binding });
-  const unpriced = unpricedModels(binding.model);
+  const unpriced = [...new Set(bindings.flatMap(({ model }) => unpricedModels(model)))];
   if (unpriced.length > 0 && (tokens ?? usd ?? day.usd) !== undefined) {
     const bound = tokens === undefined ? "" : ` The task pauses after ${amountOf("tokens", tokens)} instead.`;
     notices.push(
@@ -208,7 +213,7 @@ export async function createTask(
     notices.push(`${own} no daily limit. To set one: \`pitwall budget --usd 50\`, or B in the cockpit.`);
   }
   job.environment = caller.env;
-  job.agent.prepare();
+  for (const member of job.withSubtasks) member.agent.prepare();
   scheduler.wake(job);
   // Meanwhile the sandbox starts and the model replies. A failure is reported when they are needed.
   copyBranches(job).catch(() => undefined);

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
+import { isRacing } from "../../protocol/kinds.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
@@ -57,20 +58,21 @@ export async function say(
   const outdated = (await job.kind.beforeMessage?.(job)) ?? [];
   const instructed = (): NewEvent[] => {
     const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
-    const messages = job.withSubtasks.flatMap(({ task: { id: task } }): NewEvent[] => {
+    const messages = job.audience.flatMap(({ task: { id: task } }): NewEvent[] => {
       const relayed = task !== job.task.id;
       return [...attached(task, relayed), { type: "task.instructed", task, body, by, relayed }];
     });
     return [...first(), ...messages];
   };
-  const needsWaking = job.withSubtasks.some(
+  const needsWaking = job.audience.some(
     (member) =>
       !isActive(member.task.state) &&
       !(member.task.waitsFor === "approval" && member.approvals.length > 0) &&
       !(member.task.state === "waiting" && isCoordinating(member.task)),
   );
   let notices: string[] = [];
-  if (needsWaking || job.task.state === "paused") notices = await sendBackToWork(job, caller, instructed);
+  if (needsWaking || job.task.state === "paused")
+    notices = await sendBackToWork(job, caller, instructed, {}, () => job.audience);
   else journal.append(...instructed());
 
   return [...notices, ...outdated, ...answerByMessage(job, text, caller)];
@@ -81,14 +83,22 @@ export async function resume(
   { check, keepWaiting, ...asked }: Omit<Params<"task.resume">, "task">,
   caller: Caller,
 ): Promise<string[]> {
-  const { alias, id: task, state } = job.task;
+  const { alias, state } = job.task;
   const namesAgent = asked.agent !== undefined || asked.terminal === true;
   const switches = namesAgent || (asked.model ?? asked.provider) !== undefined;
   job.assertAllows("message");
+  if (switches && isRacing(job.task))
+    throw new Failure(
+      `Each of ${alias}'s attempts has its own agent and model. Name one, such as ${alias}/1.`,
+    );
+  if (check !== undefined && job.task.isAttempt)
+    throw new Failure(
+      `Attempts are judged by one check. To change it for all: pitwall resume ${job.root.alias} --check …`,
+    );
   if (state === "done" && check === undefined && !switches)
     throw new Failure(`${alias} is done. To reopen it, tell it what to do: pitwall say ${alias} "…"`);
   await queueEdits(job, caller.actor);
-  const switched = (): string[] => (switches ? [goesOnWith(job.root, namesAgent)] : []);
+  const switched = (): string[] => (switches ? [goesOnWith(job.owner, namesAgent)] : []);
   // A call that waits for an approval goes with its agent.
   const staysWaiting = keepWaiting && !(namesAgent && job.task.waitsFor === "approval");
   if ((staysWaiting || job.task.waitsFor === "turn") && check === undefined) {
@@ -105,26 +115,27 @@ export async function resume(
   const changes = (): NewEvent[] =>
     check === undefined
       ? []
-      : [
-          { type: "task.check_changed", task, check, by: caller.actor },
-          ...(isCoordinating(job.task)
+      : (isRacing(job.task) ? job.audience : [job]).flatMap((member): NewEvent[] => [
+          { type: "task.check_changed", task: member.task.id, check, by: caller.actor },
+          ...(isCoordinating(member.task)
             ? []
-            : [job.message(`The developer changed the task's check to:\n${check}`)]),
-        ];
+            : [member.message(`The developer changed the task's check to:\n${check}`)]),
+        ]);
   if (switches) {
     const events = (): NewEvent[] => [
       ...changes(),
       ...(job.task.state === "done" ? [job.message(HANDED_OVER)] : []),
     ];
-    const members = job.scheduler.jobOf(job.root.id).withSubtasks;
+    const members = job.scheduler.jobOf(job.owner.id).withSubtasks;
     const held = members.filter((member) => member.task.state === "running" && member.task.reason !== null);
     const notices = await sendBackToWork(job, caller, events, asked);
     // They may be waiting for the service that has just been left.
     for (const member of held) job.scheduler.stopWaiting(member);
     return [...switched(), ...notices];
   }
-  if (job.withSubtasks.some((member) => !isActive(member.task.state)))
-    return sendBackToWork(job, caller, changes);
+  const reached = (): Job[] => (check === undefined ? job.withSubtasks : job.audience);
+  if (reached().some((member) => !isActive(member.task.state)))
+    return sendBackToWork(job, caller, changes, {}, reached);
   job.journal.append(...changes());
   return [`${alias} is already ${state}.`];
 }
@@ -141,7 +152,8 @@ async function rebind(
 ): Promise<string[]> {
   const { scheduler, folders, secrets, clock } = job;
   const { env, actor: by } = caller;
-  const root = scheduler.jobOf(job.root.id);
+  const root = scheduler.jobOf(job.owner.id);
+  const sharers = (): Job[] => (isRacing(root.task) ? [root] : root.withSubtasks);
   const { binding: previous } = root.task;
   const settings = await settingsAt(job, job.project.root, env);
   const agent = successorOf(root, asked, settings);
@@ -181,9 +193,9 @@ async function rebind(
     JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   const change = async (): Promise<void> => {
     if (sandboxKey(binding) !== sandboxKey(previous))
-      await Promise.all(root.withSubtasks.map(({ workspace }) => workspace.close()));
+      await Promise.all(sharers().map(({ workspace }) => workspace.close()));
     root.environment = env;
-    await record(() => root.withSubtasks.flatMap(bound));
+    await record(() => sharers().flatMap(bound));
   };
   await (agent ? withAgentsStopped(root, by, change) : change());
   return [
@@ -198,14 +210,18 @@ export async function sendBackToWork(
   caller: Caller,
   events: () => NewEvent[],
   asked: Switch = {},
+  reached = (): Job[] => job.withSubtasks,
 ): Promise<string[]> {
   job.assertNoObstacle();
   const { scheduler, journal } = job;
   const root = scheduler.jobOf(job.root.id);
+  // Each keeps its own agent and model.
+  for (const attempt of isRacing(job.task) ? reached().slice(1) : [])
+    await rebind(attempt, caller, {}, (bound) => journal.append(...bound()));
   const notices = await rebind(job, caller, asked, async (bound) => {
     if (!isCoordinating(root.task)) await tellWhatChanged(root);
     // A handover drops the calls that any of the plan's subtasks were waiting with.
-    const members = asked.agent === undefined ? job.withSubtasks : root.withSubtasks;
+    const members = asked.agent === undefined ? reached() : scheduler.jobOf(job.owner.id).withSubtasks;
     const stopped = [...new Set([root, ...members])].filter(({ task }) => !isActive(task.state));
     journal.append(
       ...bound(),

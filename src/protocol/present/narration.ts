@@ -2,6 +2,7 @@ import { changedTestsLines } from "../changed-tests.ts";
 import type { EventOf, LogEntry } from "../events.ts";
 import { agentTitle } from "../hosted.ts";
 import { isRoot } from "../kinds.ts";
+import { proofInWords } from "../proof.ts";
 import { headline, someOf } from "../text.ts";
 import { turnName } from "../turns.ts";
 import type { Actor, ApprovalRequest } from "../values.ts";
@@ -49,6 +50,7 @@ export function narrate(entry: LogEntry): Narration | null {
   const content = entry.content ?? "";
   switch (entry.type) {
     case "task.created":
+      if (entry.isAttempt) return engineLine(true, `Attempt ${entry.subtask} begins.`);
       return { voice: isRoot(entry) ? "person" : "engine", text: entry.goal };
     case "task.instructed":
       return entry.relayed ? null : { voice: "person", text: content };
@@ -96,6 +98,10 @@ export function narrate(entry: LogEntry): Narration | null {
         false,
         `The agent seems stuck: ${entry.trouble}. ${["It gets a nudge.", "A fresh one takes over."][entry.times - 1] ?? ""}`.trim(),
       );
+    case "attempt.picked":
+      return engineLine(true, `${who(entry.by)} picked attempt ${entry.attempt}.`);
+    case "tests.proved":
+      return engineLine(true, proofInWords(entry.proof));
     case "plan.accepted":
       return engineLine(true, "The plan starts.");
     case "plan.extended":

@@ -8,13 +8,15 @@ import { activityOf, modelLabel } from "../../protocol/present/status.ts";
 import type { State, Task } from "../../protocol/state.ts";
 import { type MemorySnapshot, type TaskOutcome, type TaskView, taskView } from "../../protocol/views.ts";
 import { TASK_FRAGMENT } from "../../protocol/wire.ts";
+import { attemptList } from "./attempts.tsx";
 import { CommandButton, type TaskProps, useLoader, useWorkVersion, versionOf } from "./controls.tsx";
 import { useKept } from "./places.ts";
 
 // The facts of `pitwall status`, with what needs the person first. No model is asked.
 
 /** Commands that a paused task's reason ends with, and for which the page has a button. */
-const DESK_ADVICE = / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`)\./g;
+const DESK_ADVICE =
+  / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`|To take the first: `pitwall pick [^`]*`)\./g;
 
 type Row = [heading: string, value: ComponentChild];
 
@@ -51,6 +53,7 @@ export function Report({ engine, task }: TaskProps): VNode {
     // Until the task is done, its reason stands above the report.
     reason: ["Note", task.state === "done" && list(facts.reason)],
     result: [task.state === "done" ? "Result" : "Latest reply", task.result],
+    attempts: ["Attempts", attemptList(task, view.attempts)],
     conflict: ["Conflicts", list(facts.conflict, "bad")],
     tests: ["Tests", changedTests(task, facts.tests)],
     findings: ["Findings", list(facts.findings)],

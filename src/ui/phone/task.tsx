@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { budgetInWords } from "../../protocol/budget.ts";
 import type { Client } from "../../protocol/client.ts";
-import { isRoot } from "../../protocol/kinds.ts";
+import { isRoot, kindOf } from "../../protocol/kinds.ts";
 import { isCoordinating, rootOf } from "../../protocol/plan.ts";
 import { actionsOf, isOver, raisedBudget } from "../../protocol/present/actions.ts";
 import { offeredSuccessors, successorLabel } from "../../protocol/present/handover.ts";
@@ -163,11 +163,12 @@ function HandOver({ engine, task }: TaskProps): VNode {
 function Controls({ engine, task }: TaskProps): VNode {
   const { id, state, waitsFor } = task;
   const asks = state === "waiting" && inboxOf(engine, task).some(({ kind }) => kind !== "memory");
-  const isStopped = !isActive(state) && state !== "done" && !asks && waitsFor !== "turn";
+  const isStopped =
+    !isActive(state) && state !== "done" && !asks && waitsFor !== "turn" && waitsFor !== "pick";
   // Without a higher budget it would pause again at once.
   const canResume = isStopped && !raisedBudget(task, engine);
   // Cancelling a subtask that has failed drops it from its plan.
-  const canCancel = !isFinished(state) || (state === "failed" && !isRoot(task));
+  const canCancel = !isFinished(state) || (state === "failed" && kindOf(task) === "subtask");
   const button = (label: string, name: `task.${"finish" | "resume" | "pause" | "interrupt"}`): VNode => (
     <CommandButton key={name} label={label} send={(client) => client.request(name, { task: id })} />
   );

@@ -1,5 +1,6 @@
 // How a session of the built-in loop starts: its agent version, and what it adds to the opening.
 import { randomUUID } from "node:crypto";
+import { frozenProjectPart } from "../../../protocol/attempts.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
@@ -34,7 +35,8 @@ export async function startSession(
   const serverTools = await agent.mcp.definitions(sandbox, signal);
   await saveChanges(context);
   const skills = await skillsOf(context.root, context.store, folders);
-  const projectPart = context.root.projectPart ?? journal.blobs.put(await sharedPart(agent, skills));
+  const frozen = (): string | null => frozenProjectPart(journal.state, context.task);
+  const fresh = frozen() ?? journal.blobs.put(await sharedPart(agent, skills));
   const briefing = await context.briefing();
   const matches = await agent.hints.matchesPart();
   // A first window does not wait for the sandbox.
@@ -42,7 +44,14 @@ export async function startSession(
   const memory = await currentMemory(context, services);
 
   const version = newVersion(agent, serverTools, skills);
-  const own = { projectPart, briefing, shell, last: matches, fixedTokens: fixedTokens({ version }) };
+  // An attempt that started beside this one may have been first.
+  const own = {
+    projectPart: frozen() ?? fresh,
+    briefing,
+    shell,
+    last: matches,
+    fixedTokens: fixedTokens({ version }),
+  };
   context.record({
     type: "session.started",
     ...context.ids,

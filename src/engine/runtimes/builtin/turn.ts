@@ -33,7 +33,9 @@ export async function takeTurn(
   const { model } = agent;
   const { caches, cacheTtlMs } = agent.capabilities;
   const shared = `${model.baseUrl} ${model.keyFingerprint} ${session.agentVersion}`;
-  const prefixes = session.turns === 0 && caches ? [shared, `${shared} ${session.projectPart}`] : [];
+  // Attempts at one task share the rest of their opening too.
+  const opening = [shared, `${shared} ${session.projectPart}`, `${shared} ${session.unsent.join()}`];
+  const prefixes = session.turns === 0 && caches ? opening : [];
   const release = await services.models.prefixes.enter(prefixes, cacheTtlMs, signal);
   try {
     const client = await agent.readyClient(
