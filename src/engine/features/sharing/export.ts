@@ -3,7 +3,7 @@ import path from "node:path";
 import type { Params } from "../../../protocol/commands.ts";
 import { type ExportReport, taskFileName } from "../../../protocol/commands/work.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
-import { isRoot } from "../../../protocol/kinds.ts";
+import { isRacing, isRoot } from "../../../protocol/kinds.ts";
 import { childrenOf, isCoordinating } from "../../../protocol/plan.ts";
 import { narrate } from "../../../protocol/present/narration.ts";
 import { isActive, type State, type Task } from "../../../protocol/state.ts";
@@ -43,6 +43,10 @@ export const EXPORT_HANDLERS = {
 async function exportTask(job: Job, params: Params<"task.export">, caller: Caller): Promise<ExportReport> {
   const { secrets, journal } = job;
   const { alias, branch } = job.task;
+  if (job.task.isAttempt || isRacing(job.task))
+    throw new UsageError(
+      `Pick one of ${job.root.alias}'s attempts first, and then export ${job.root.alias}.`,
+    );
   if (!isRoot(job.task))
     throw new UsageError(`${alias} is a subtask. Export ${job.root.alias}, which holds the plan.`);
   await takeBranchCommits(job);
@@ -70,7 +74,9 @@ async function exportTask(job: Job, params: Params<"task.export">, caller: Calle
     params.overwrite ?? false,
   );
 
-  const underWay = childrenOf(journal.state, job.task).filter((child) => child.state !== "done");
+  const underWay = (plan ? childrenOf(journal.state, job.task) : []).filter(
+    (child) => child.state !== "done",
+  );
   const read = [
     ...(references.branches ?? []).filter((ref) => ref.startsWith("refs/heads/")).map(shortName),
     ...(references.repositories ?? []).map(({ root }) => root),
@@ -152,7 +158,7 @@ function planOf({ task: { plan }, journal }: Job): SharedTask["plan"] {
 async function memoryOf({ task, store, memory, journal }: Job): Promise<SharedTask["memory"]> {
   const { instructions, notes, summary, lastCheck } = await memory.refresh(task, store);
   const all = [...notes, ...openQuestions(journal.state, task)];
-  for (const child of childrenOf(journal.state, task)) {
+  for (const child of task.plan ? childrenOf(journal.state, task) : []) {
     const own = await memory.refresh(child, store);
     const toSubtask = own.instructions
       .filter((text) => !instructions.includes(text))
