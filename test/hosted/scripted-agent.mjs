@@ -80,7 +80,8 @@ async function askModel(signal) {
 
 function describe({ name, input }) {
   if (name === "bash") return { kind: "execute", title: "A command" };
-  if (name === "read") return { kind: "read", title: "Read", locations: [{ path: path.resolve(input.path) }] };
+  if (name === "read")
+    return { kind: "read", title: "Read", locations: [{ path: path.resolve(input.path) }] };
   if (name !== "write") return { kind: "other", title: name };
   const oldText = existsSync(input.path) ? readFileSync(input.path, "utf8") : null;
   const diff = { type: "diff", path: path.resolve(input.path), oldText, newText: input.content };
@@ -101,7 +102,10 @@ async function run({ name, input }, signal) {
     return { text: "Written." };
   }
   if (name !== "bash") {
-    const { content, isError } = await server.ask("tools/call", { name: name.split("__")[2], arguments: input });
+    const { content, isError } = await server.ask("tools/call", {
+      name: name.split("__")[2],
+      arguments: input,
+    });
     return { text: content[0].text, failed: isError };
   }
   const child = spawn("bash", ["-c", `exec 2>&1; ${input.command}`], { detached: true });
@@ -114,7 +118,11 @@ async function run({ name, input }, signal) {
 
 async function mayRun({ id: toolCallId, name }) {
   if (NEVER_ASKS || name === "read") return true;
-  const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({ optionId: kind, name: kind, kind }));
+  const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({
+    optionId: kind,
+    name: kind,
+    kind,
+  }));
   const asked = { sessionId: session.id, toolCall: { toolCallId }, options };
   return (await client.ask("session/request_permission", asked)).outcome.optionId === "allow_once";
 }
@@ -126,9 +134,11 @@ async function work(signal) {
     if (calls[0]?.name === "misbehave") return new Promise(() => MISBEHAVIOUR[calls[0].input.how]());
     session.messages.push({ role: "assistant", content });
     save();
-    for (const { text } of content) if (text) update("agent_message_chunk", { content: { type: "text", text } });
+    for (const { text } of content)
+      if (text) update("agent_message_chunk", { content: { type: "text", text } });
     if (calls.length === 0) return;
-    for (const call of calls) update("tool_call", { toolCallId: call.id, rawInput: call.input, ...describe(call) });
+    for (const call of calls)
+      update("tool_call", { toolCallId: call.id, rawInput: call.input, ...describe(call) });
     for (const call of calls) {
       const isAllowed = await mayRun(call);
       if (isAllowed) update("tool_call_update", { toolCallId: call.id, status: "in_progress" });
@@ -136,7 +146,11 @@ async function work(signal) {
       signal.throwIfAborted();
       hear({ type: "tool_result", tool_use_id: call.id, content: text, is_error: failed });
       const result = [{ type: "content", content: { type: "text", text } }];
-      update("tool_call_update", { toolCallId: call.id, status: failed ? "failed" : "completed", content: result });
+      update("tool_call_update", {
+        toolCallId: call.id,
+        status: failed ? "failed" : "completed",
+        content: result,
+      });
     }
   }
 }

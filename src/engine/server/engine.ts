@@ -17,6 +17,8 @@ import { SecondOpinions } from "../features/second-opinion/second-opinion.ts";
 import { EXPORT_HANDLERS } from "../features/sharing/export.ts";
 import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
+import { choosingRuntime } from "../runtimes/choose.ts";
+import { hostedRuntime } from "../runtimes/hosted/loop.ts";
 import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
 import { SignIns } from "../services/mcp/sign-ins.ts";
@@ -73,7 +75,11 @@ export class Engine implements Services {
     this.sandboxes = new Sandboxes(folders.state, this.live);
     this.models = new Models(this.clock);
     this.#lineage = new Lineage(this);
-    const runtime = builtinRuntime(this, { ...lineageTools(this.#lineage), plan });
+    const tools = { ...lineageTools(this.#lineage), plan };
+    const runtime = choosingRuntime({
+      builtin: builtinRuntime(this, tools),
+      hosted: hostedRuntime(this, tools),
+    });
     this.scheduler = new Scheduler(this, this.sandboxes, runtime, {
       queueEditorEdits: (job, by) => this.#editor.queueEdits(job, by),
       unsentEdits: (job) => this.#editor.unsentEdits(job),

@@ -17,14 +17,16 @@ export async function* jsonLines(stream: Readable): AsyncGenerator<object> {
       if (line.trim()) yield parseLine(line);
     }
     parts.push(chunk);
-    if ((size += chunk.length) > MAX_MEGABYTES * 2 ** 20) throw new Rubbish(`a line of over ${MAX_MEGABYTES} MB`);
+    if ((size += chunk.length) > MAX_MEGABYTES * 2 ** 20)
+      throw new Rubbish(`a line of over ${MAX_MEGABYTES} MB`);
   }
 }
 
 function parseLine(line: string): object {
   try {
     const message: unknown = JSON.parse(line);
-    if (typeof message === "object" && message !== null && ("id" in message || "method" in message)) return message;
+    if (typeof message === "object" && message !== null && ("id" in message || "method" in message))
+      return message;
   } catch {
     // Reported below.
   }
