@@ -282,6 +282,7 @@ class Copier {
       case "compaction.requested":
       case "model.requested":
       case "web.searched":
+      case "tool.called":
       case "tool.started":
         return [{ ...event, ...this.sessionIds(event.session) }];
       case "tool.finished":
