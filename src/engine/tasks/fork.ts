@@ -189,15 +189,15 @@ function conversationUpTo(task: Task, { events }: History, turn: TurnEnd): Journ
 }
 
 /** But for the editor's, since the fork has no worktree yet. */
-async function copyRefs(store: Store, from: string, to: string): Promise<void> {
-  const format = `--format=create refs/tasks/${to}/%(refname:lstrip=3) %(objectname)`;
+export async function copyRefs(store: Store, from: string, to: string): Promise<void> {
+  const format = `--format=update refs/tasks/${to}/%(refname:lstrip=3) %(objectname)`;
   const lines = (await store.run(["for-each-ref", format, `refs/tasks/${from}`])).split("\n");
   const kept = lines.filter((line) => line !== "" && !line.includes(`${to}/editor `));
   await store.run(["update-ref", "--stdin"], { input: kept.map((line) => `${line}\n`).join("") });
 }
 
-/** Turns an origin's events into the fork's, with its ids and at no cost. */
-class Copier {
+/** Turns an origin's events into those of a fork, or of a task that picks it, with its ids and at no cost. */
+export class Copier {
   readonly #sessions = new Map<string, string>();
   readonly #notes = new Map<string, { id: string; line: string | null }>();
   #turns = 0;

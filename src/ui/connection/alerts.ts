@@ -23,7 +23,9 @@ export function alertPerson({ store, host }: Cockpit, before: State, after: Stat
     (task) =>
       !task.eval &&
       task.state !== before.tasks[task.id]?.state &&
-      (isStalled(after, task) || task.state === "failed" || (task.state === "done" && isRoot(task))),
+      (isStalled(after, task) ||
+        (task.state === "failed" && !task.isAttempt) ||
+        (task.state === "done" && isRoot(task))),
   );
   const alerts = [
     ...asked.map(({ task, kind }) => ({ task: after.tasks[task], what: `asks to ${APPROVAL_LABELS[kind]}` })),
@@ -41,5 +43,6 @@ export function alertPerson({ store, host }: Cockpit, before: State, after: Stat
 function isStalled(engine: State, task: Task): boolean {
   if (task.eval) return false;
   if (task.state === "paused") return isRoot(task);
+  if (task.waitsFor === "pick") return true;
   return task.state === "waiting" && !isCoordinating(task) && approvalsOf(engine, task).length === 0;
 }

@@ -49,8 +49,11 @@ export async function refresh(
       (await repositoryOf(new Git(root)));
     repositories.set(root, repository);
     const events = await eventsOf(journal, task.id, state.seq + 1);
+    const copiedBy = pickFinder(events);
     for (const spans of batches(
-      spansIn(events, Math.max(after, forkOf(events)?.seq ?? 0), journal.blobs),
+      spansIn(events, Math.max(after, forkOf(events)?.seq ?? 0), journal.blobs).filter(
+        (span) => !copiedBy(span),
+      ),
       () => 1,
       PAGE_ROWS,
     )) {
@@ -107,6 +110,7 @@ async function recordDeliveries(
   const known: string[] = [];
   const failures: unknown[] = [];
   const own = await eventsOf(journal, root, before);
+  const copiedBy = pickFinder(own);
   for (const event of own) {
     if (event.type === "task.created") known.push(event.base.commit);
     if (event.type === "task.merging") known.push(event.commit);
@@ -114,7 +118,7 @@ async function recordDeliveries(
     if (event.type !== "work.accepted" && event.type !== "plan.accepted" && event.type !== "subtask.merged")
       continue;
     if (event.seq > Math.max(after, forkOf(own)?.seq ?? 0)) {
-      const task = event.type === "subtask.merged" ? event.child : root;
+      const task = event.type === "subtask.merged" ? event.child : (copiedBy(event)?.child ?? root);
       const events = task === root ? own : await eventsOf(journal, task, event.seq);
       const steps = await stepsBefore(journal, events, event.seq);
       const delivery = { root, task, commit: event.commit, known, at: timeOf(event.at), steps };
@@ -132,8 +136,24 @@ function forkOf(events: JournalEvent[]): EventOf<"task.forked"> | undefined {
   return events.find((event) => event.type === "task.forked");
 }
 
-/** What a fork copied is on record as its origin's. Only the session that it goes on with is its own too. */
-function withoutInherited(events: JournalEvent[]): JournalEvent[] {
+/** Gives the pick that copied an event from an attempt, if one did. */
+function pickFinder(
+  events: JournalEvent[],
+): (event: { seq: number }) => EventOf<"attempt.picked"> | undefined {
+  const picks = events.filter((event) => event.type === "attempt.picked");
+  return ({ seq }) => picks.find((pick) => seq >= pick.from && seq < pick.seq);
+}
+
+/** What a fork or a pick copied is on record as its origin's. Only the session that it goes on with is its own too. */
+function withoutInherited(all: JournalEvent[]): JournalEvent[] {
+  const copiedBy = pickFinder(all);
+  const lastSessions = new Map(
+    all.flatMap((event) => (event.type === "session.started" ? [[copiedBy(event), event]] : [])),
+  );
+  const events = all.filter((event) => {
+    const pick = copiedBy(event);
+    return !pick || event === lastSessions.get(pick) || event.type === "workspace.reset";
+  });
   const forkedAt = forkOf(events)?.seq ?? 0;
   const session = events.findLast(({ type, seq }) => type === "session.started" && seq < forkedAt);
   return events.filter((event) => event.seq > forkedAt || event === session || event.type === "task.created");
@@ -142,6 +162,10 @@ function withoutInherited(events: JournalEvent[]): JournalEvent[] {
 /** The lines that a fork inherited were written in the turns of its origin, whose events outlast even its removal. */
 async function stepsBefore(journal: Journal, events: JournalEvent[], before: number): Promise<Step[]> {
   const own = stepsIn(withoutInherited(events).filter(({ seq }) => seq < before));
+  const pick = events.findLast(
+    (event): event is EventOf<"attempt.picked"> => event.type === "attempt.picked" && event.seq < before,
+  );
+  if (pick) return [...stepsIn(await eventsOf(journal, pick.child, pick.seq)), ...own];
   const fork = forkOf(events);
   if (!fork) return own;
   return [...(await stepsBefore(journal, await eventsOf(journal, fork.from, fork.seq), fork.until)), ...own];

@@ -116,6 +116,8 @@ function notificationOf(state: State, event: JournalEvent): Notification | null 
   if (event.type !== "task.moved" || task !== root) return null;
   switch (event.state) {
     case "done":
+      // The person has picked an attempt.
+      if (event.by) return null;
       if (kindOf(task) === "question") return about("done", "has an answer");
       return about("done", task.verified ? "is done, and its check passed" : "is done, not verified");
     case "failed":
@@ -126,6 +128,7 @@ function notificationOf(state: State, event: JournalEvent): Notification | null 
     case "paused":
       return event.by ? null : about("paused", "is paused, and needs you");
     case "waiting":
+      if (event.waitsFor === "pick") return about("waiting", "has attempts for you to pick from");
       return event.by || hasAsked(state, root) ? null : about("waiting", "waits for you");
     default:
       return null;
