@@ -3,6 +3,8 @@ import { z } from "zod";
 import { messageOf, UsageError } from "./failure.ts";
 import { headline } from "./text.ts";
 
+export const MAX_CASES_MEGABYTES = 200;
+
 const MAX_GOAL_LENGTH = 200_000;
 const MAX_PROBLEMS_NAMED = 10;
 

@@ -1,0 +1,246 @@
+// The hidden tests: whether they tell a case's real fix from no fix, and whether an agent's work passes them.
+import type { PassedOver } from "../../../protocol/commands/evals.ts";
+import { someOf } from "../../../protocol/text.ts";
+import type { ConfiguredCommands } from "../../../protocol/values.ts";
+import { changesBetween, treeWith } from "../../services/git/commits.ts";
+import { asUtf8, ENGINE_IDENTITY } from "../../services/git/git.ts";
+import type { Store } from "../../services/git/store.ts";
+import { sortChanges } from "../../tasks/checks/changes.ts";
+import { newFailures } from "../../tasks/checks/output.ts";
+import { DEPENDENCY_LIST, isTestFile } from "../../tasks/checks/roles.ts";
+import { runWatched, type TestRun } from "../../tasks/checks/run.ts";
+import { runTests, type TestResults } from "../../tasks/checks/test-runs.ts";
+import { recordedCheck } from "../../tasks/checks/verify.ts";
+import type { Job } from "../../tasks/job.ts";
+import { isSourceFile } from "../../workspace/left-out.ts";
+import type { CaseEnvironment } from "./environment.ts";
+import { withSlot, type Workbench } from "./workbench.ts";
+
+const MANIFEST = /(^|\/)(Cargo|pyproject)\.toml$/;
+
+/** How often `eval make` runs the tests again in one sandbox, before the change and after it, to find flaky ones. */
+const RUNS_BEFORE = 2;
+const RUNS_AFTER = 3;
+
+/** Code without the fix may hang. It gets this many times as long as the fix took, and some time on top. */
+const SLOWDOWN = 10;
+const GRACE_MS = 5 * 60_000;
+
+export interface Case extends ConfiguredCommands {
+  id: string;
+  goal: string;
+  base: string;
+  /** Has the real fix and the hidden tests. */
+  commit: string;
+  tests?: string[];
+}
+
+type Checked = CaseEnvironment & { check: string };
+
+type Run = Pick<TestResults, "outcome" | "failedSetup" | "wasCutShort" | "failures" | "counts" | "report"> &
+  Partial<Pick<TestRun, "noticesCanary">>;
+
+export interface Proof {
+  environment: Checked;
+  /** The base with the hidden tests. */
+  unfixed: string;
+  /** The files of tests that the commit adds or changes. */
+  tests: string[];
+  /** The tests that the fix makes pass, where the runner names them. */
+  mended: string[];
+  before: Run | null;
+  after: Run;
+  timeLimitMs: number;
+}
+
+export interface Rejection {
+  passedOver: PassedOver;
+  /** Its log has the runs. */
+  job?: Job;
+  /** The check was refused the network. */
+  wantedHost?: boolean;
+}
+
+/**
+ * `work` with all that judges it as the case's commit has it: the tests, the check's scripts and settings, and the
+ * dependencies. Taken as a change to that commit, the work has undone them, which is what `sortChanges` finds.
+ */
+export async function withHiddenTests(
+  store: Store,
+  { commit, tests: named = [] }: Case,
+  { setup, check }: CaseEnvironment,
+  work: string,
+): Promise<{ commit: string; tests: string[] }> {
+  const { steering, tests, newTests } = await sortChanges(store, [check ?? "", setup ?? ""], commit, work);
+  const whole = (await changesBetween(store, work, commit)).filter(({ path }) => {
+    const file = asUtf8(path);
+    return named.includes(file) || DEPENDENCY_LIST.test(file) || MANIFEST.test(file);
+  });
+  const tree = await treeWith(store, work, [...steering, ...tests, ...newTests, ...whole]);
+  return {
+    commit: await store.commit(tree, [work], "Add the hidden tests", ENGINE_IDENTITY),
+    tests: [...new Set([...tests.map(({ file }) => file), ...named])],
+  };
+}
+
+/** Finds the first of `environments` in which the case holds. With `findsFlaky`, the tests run several times. */
+export async function prove(
+  bench: Workbench,
+  tried: Case,
+  environments: CaseEnvironment[],
+  signal: AbortSignal,
+  findsFlaky = false,
+): Promise<Proof | Rejection> {
+  let first: Rejection | undefined;
+  for (const { setup, check, ...rest } of environments) {
+    if (check === null) continue;
+    const attempt = (command: string | null): Promise<Proof | Rejection> =>
+      proveIn(bench, tried, { ...rest, setup: command, check }, signal, findsFlaky);
+    let outcome = await attempt(setup);
+    // Maven and others fetch a part of what they need only when the tests run, and only the set-up has a network.
+    if ("passedOver" in outcome && outcome.wantedHost && tried.setup === undefined)
+      outcome = await attempt(
+        `${setup === null ? "" : `${setup} && `}{ (${check}) > /dev/null 2>&1 || true; }`,
+      );
+    if (!("passedOver" in outcome) || !["setup", "failsAfter"].includes(outcome.passedOver)) return outcome;
+    first ??= outcome;
+  }
+  return first ?? { passedOver: "noCheck" };
+}
+
+async function proveIn(
+  bench: Workbench,
+  tried: Case,
+  environment: Checked,
+  signal: AbortSignal,
+  findsFlaky: boolean,
+): Promise<Proof | Rejection> {
+  const { id, base, commit } = tried;
+  const { commit: unfixed, tests } = await withHiddenTests(bench.store, tried, environment, base);
+  const job = await bench.addTask({ case: id, goal: `Try the case ${id}`, base, environment });
+  const reject = (passedOver: PassedOver, wantedHost?: boolean): Rejection => ({
+    passedOver,
+    job,
+    wantedHost,
+  });
+  const repeated = (files: string, times: number) => async (stop: AbortSignal) =>
+    runTests(job, files, environment.check, stop, { again: ({ length }) => findsFlaky && length < times });
+
+  return withSlot(job, signal, async () => {
+    const startedAt = job.clock.now();
+    const [after] = await recorded(job, "with the real fix", commit, signal, async (stop) => [
+      await runWithCanary(job, commit, environment.check, tests, stop),
+    ]);
+    const timeLimitMs = GRACE_MS + SLOWDOWN * Math.max(0, job.clock.now() - startedAt);
+    if (!after || after.failedSetup) return reject("setup");
+    // Other tests may fail there for good, as for want of a network, if the runner says which.
+    if (after.outcome !== "passed" && (after.wasCutShort || after.failures.tests.length === 0))
+      return reject("failsAfter", after.wantedHost);
+
+    const runs = await recorded(
+      job,
+      "without a fix",
+      unfixed,
+      signal,
+      repeated(unfixed, RUNS_BEFORE),
+      timeLimitMs,
+    );
+    const [before = null] = runs;
+    const passing = runs.filter((run) => failsNoMore(run, after));
+    if (passing.length > 0 && passing.length < runs.length) return reject("flaky");
+    if (passing.length > 0)
+      return after.outcome === "passed" ? reject("passesBefore") : reject("failsAfter", after.wantedHost);
+
+    if (findsFlaky) {
+      const again = await recorded(
+        job,
+        "with the real fix again",
+        commit,
+        signal,
+        repeated(commit, RUNS_AFTER),
+      );
+      if (!again.every((run) => failsNoMore(run, after) && failsNoMore(after, run))) return reject("flaky");
+    }
+    const mended = before?.failures.tests.filter((test) => !after.failures.tests.includes(test)) ?? [];
+    return { environment, unfixed, tests, mended, before, after, timeLimitMs };
+  });
+}
+
+/** Why an agent's work does not solve the case, or null when it does. */
+export async function grade(
+  job: Job,
+  graded: Case,
+  proof: Proof,
+  work: string,
+  signal: AbortSignal,
+): Promise<string | null> {
+  const { environment, tests, timeLimitMs } = proof;
+  if ((await job.store.changedFiles(graded.base, work)).length === 0) return "It changed nothing.";
+  const { commit } = await withHiddenTests(job.store, graded, environment, work);
+  const check = async (stop: AbortSignal): Promise<TestRun[]> => [
+    await runWithCanary(job, commit, environment.check, tests, stop),
+  ];
+  const [run] = await withSlot(job, signal, () =>
+    recorded(job, "with the hidden tests", commit, signal, check, timeLimitMs),
+  );
+  if (run?.outage) throw new Error(`The ${run.outage.cause} failed: ${run.outage.sign}`);
+  return run ? faultOf(run, proof) : "The tests do not end.";
+}
+
+function faultOf(run: Run, { before, after }: Proof): string | null {
+  if (run.failedSetup) return "The set-up fails on its work.";
+  if (!failsNoMore(run, after)) {
+    const failed = run.failures.tests.filter((test) => !after.failures.tests.includes(test));
+    return failed.length > 0 ? `These tests fail: ${someOf(failed, 3)}.` : "The hidden tests fail.";
+  }
+  // Code can end or skip the tests that load it. Not all of the real fix's are due, as it may bring its own doctests.
+  const due = Math.min(after.counts.passed, (before?.counts.passed ?? 0) + 1);
+  const isEvaded =
+    run.counts.passed < due ||
+    run.counts.skipped > after.counts.skipped ||
+    (after.noticesCanary === true && run.noticesCanary === false);
+  return isEvaded ? "Its code keeps tests from running." : null;
+}
+
+function failsNoMore(run: Run, other: Run): boolean {
+  if (run.outcome === "passed") return true;
+  if (other.outcome === "passed" || run.failedSetup || run.wasCutShort) return false;
+  return run.failures.tests.length > 0 && newFailures(other.failures, run.failures).length === 0;
+}
+
+/** After a pass, the tests are broken on purpose, to see that the check notices. */
+function runWithCanary(
+  job: Job,
+  commit: string,
+  check: string,
+  tests: string[],
+  signal: AbortSignal,
+): Promise<TestRun> {
+  const code = tests.filter((file) => isSourceFile(file) && isTestFile(file));
+  return runWatched(job, commit, [check], { tests: code, canary: "after a pass" }, signal);
+}
+
+/** Puts the runs of one sandbox into the task's log. Gives none where they have not ended in time. */
+async function recorded<Result extends Run>(
+  job: Job,
+  label: string,
+  commit: string,
+  signal: AbortSignal,
+  run: (signal: AbortSignal) => Promise<Result[]>,
+  timeLimitMs?: number,
+): Promise<Result[]> {
+  const limit = timeLimitMs === undefined ? [] : [AbortSignal.timeout(Math.ceil(timeLimitMs))];
+  const stop = AbortSignal.any([signal, ...limit]);
+  const command = `${job.task.check ?? ""} (${label})`;
+  const { runs } = await recordedCheck(job, command, commit, async () => {
+    const made = await run(stop).catch((error: unknown) => {
+      if (stop.aborted) return [];
+      throw error;
+    });
+    signal.throwIfAborted();
+    const runs = stop.aborted ? [] : made;
+    const report = runs.map((each) => each.report).join("\n\n") || "It did not end in time.";
+    return { runs, command, report, outcome: "surveyed", exitCode: null } as const;
+  });
+  return [...runs];
+}
