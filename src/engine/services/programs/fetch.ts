@@ -37,6 +37,9 @@ const OPTIONS = [
   ...["--loglevel=error", "--json=false", "--color=false"],
 ];
 
+/** What it is kept as. */
+export const keptNameOf = ({ name, version }: Package): string => `${path.basename(name)}-${version}`;
+
 /** The program's path in the folder that `fetching` fills. */
 export const fileOf = ({ name, file }: Package): string => `node_modules/${name}/${file}`;
 

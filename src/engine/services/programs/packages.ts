@@ -64,7 +64,7 @@ export const SOURCES: Record<ShippedAgent, ProgramSource> = {
     packageFor(platform) {
       const version = `${this.pinned}-${platform.os}-${platform.cpu}`;
       const file = `vendor/${codexTarget(platform)}/bin/codex`;
-      return { title: this.title, name: "@openai/codex", version, file, megabytes: 405 };
+      return { title: this.title, name: "@openai/codex", version, file, megabytes: 401 };
     },
   },
   opencode: {
@@ -102,7 +102,7 @@ export const JAVASCRIPT_RUNTIME: ProgramSource = {
       name: `@oven/bun-${target}`,
       version: this.pinned,
       file: "bin/bun",
-      megabytes: 90,
+      megabytes: 152,
     };
   },
 };

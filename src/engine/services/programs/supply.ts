@@ -6,7 +6,7 @@ import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { archiveOf, copyIn } from "../../../sandbox/copy-in.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../../sandbox/sandbox.ts";
-import { fetching, fileOf } from "./fetch.ts";
+import { fetching, fileOf, keptNameOf } from "./fetch.ts";
 import { findInstall, mayRunOn, stampOf, versionOf } from "./installed.ts";
 import type { Fill, KeptPrograms, Watcher } from "./kept.ts";
 import {
@@ -80,7 +80,7 @@ export class ProgramSupply {
   /** Returns its program's path in the sandbox. */
   async fetched(wanted: Package): Promise<string> {
     const { env, repository } = this.options;
-    const name = `${path.basename(wanted.name)}-${wanted.version}`;
+    const name = keptNameOf(wanted);
     return `${await this.show(name, wanted.title, fetching(wanted, env, repository))}/${fileOf(wanted)}`;
   }
 
