@@ -5,6 +5,7 @@ import { changedTestsLines } from "../../protocol/changed-tests.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
 import { diffstatLine, diffstatLines } from "../../protocol/present/diff.ts";
+import { proofInWords } from "../../protocol/proof.ts";
 import { showComments } from "../actions/comments.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
@@ -24,6 +25,7 @@ export const diff = defineCommand<{
   sinceLast?: boolean;
   comments?: boolean;
   secondOpinion?: boolean;
+  prove?: boolean;
 }>({
   description: "show a task's work so far",
   examples: ["pitwall diff t3", "pitwall diff t3 --stat", "pitwall diff t3 --since-last"],
@@ -32,6 +34,10 @@ export const diff = defineCommand<{
     "--stat": "only list the files, with their line counts",
     "--since-last": "only what has changed since you last looked",
     "--comments": { description: "list the open comments and findings", conflicts: ["stat", "sinceLast"] },
+    "--prove": {
+      description: "run its new tests without the rest of the change, to see that they fail",
+      conflicts: ["stat", "sinceLast", "comments", "secondOpinion"],
+    },
     "--second-opinion": {
       description: "have a second agent read the diff, and list its findings",
       conflicts: ["stat", "sinceLast"],
@@ -41,6 +47,10 @@ export const diff = defineCommand<{
     withEngine(async (client) => {
       if (options.comments || options.secondOpinion)
         return showComments(client, task, options, options.secondOpinion);
+      if (options.prove) {
+        const proof = await client.request("task.prove", { task });
+        return printReport(options, proof, () => [proofInWords(proof)]);
+      }
       const whole = await client.request("diff.files", { task });
       const work = options.sinceLast ? await client.request("diff.files", { task, sinceLast: true }) : whole;
       const { files } = work;
@@ -49,11 +59,15 @@ export const diff = defineCommand<{
           files.length > 0 ? [...diffstatLines(files), diffstatLine(files)] : [],
         );
       else await printPatch(client, work, options.json);
-      if (files.length === 0)
+      const { changedTests, kind, attempts } = await client.request("task.show", { task: work.task });
+      if (kind === "race")
+        printStderr(
+          `${work.task} has no result until you pick. Read an attempt: pitwall diff ${attempts[0]?.task}`,
+        );
+      else if (files.length === 0)
         printStderr(
           `${work.task} has changed no files${work.base === whole.base ? "" : " since your last look"}.`,
         );
-      const { changedTests } = await client.request("task.show", { task: work.task });
       if (changedTests) printStderr(changedTestsLines(changedTests).join("\n"), "yellow");
       if (!options.stat && !options.json)
         await client.request("changes.look", { task, base: whole.base, commit: whole.commit });

@@ -1,4 +1,5 @@
 import type { LogEntry } from "../../protocol/events.ts";
+import { raceProgress } from "../../protocol/present/attempts.ts";
 import { type TaskExtras, taskFacts } from "../../protocol/present/facts.ts";
 import { APPROVAL_VERBS, narrate, type Narration } from "../../protocol/present/narration.ts";
 import { overlapLabel } from "../../protocol/present/overlaps.ts";
@@ -49,9 +50,14 @@ export function taskTable(tasks: TaskView[]): string[] {
     remark(task.drift?.behind ? driftLine(task.drift) : null) +
     remark(overlapLabel(task), task.conflicts.length > 0 ? "red" : "dim");
   return tasks.flatMap((task) => [
-    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${task.subtasks.length > 0 ? ` (${progressOf(task.subtasks)})` : ""}${remarks(task)}`,
+    `${id(task)}  ${styled(state(task), STATE_STYLES[task.state])}  ${cost(task)}  ${styled(task.title)}${partsOf(task)}${remarks(task)}`,
     ...(task.reason ? [styled(indented(" ".repeat(id(task).length + 2), task.reason), "dim")] : []),
   ]);
+}
+
+function partsOf({ subtasks, attempts, kind }: TaskView): string {
+  if (kind === "race") return ` (${raceProgress(attempts)})`;
+  return subtasks.length > 0 ? ` (${progressOf(subtasks)})` : "";
 }
 
 export function taskReport(task: TaskView, extras?: TaskExtras): string[] {

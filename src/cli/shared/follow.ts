@@ -4,6 +4,7 @@ import type { Params, Results } from "../../protocol/commands.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
+import { attemptLines } from "../../protocol/present/attempts.ts";
 import { COMMIT_OFFER } from "../../protocol/present/environment.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { ApprovalView, TaskOutcome, TaskView } from "../../protocol/views.ts";
@@ -126,6 +127,8 @@ export async function showProgress(client: Client, tasks: TaskView[]): Promise<v
 async function followToTheEnd(client: Client, started: TaskView, seen: number): Promise<TaskView> {
   await showProgress(client, [started]);
   const onEntry = (entry: LogEntry): void => {
+    // What a pick copies has been shown as the attempt's.
+    if (started.kind === "race" && !entry.ofSubtask && entry.type !== "task.held") return;
     // The closing report says how it ended, and gives a question's answer.
     if (!entry.ofSubtask && (entry.type === "task.moved" || entry.type === "task.created")) return;
     if (actionsOf(started).answers && entry.type === "model.replied" && entry.final) return;
@@ -146,10 +149,11 @@ async function followToTheEnd(client: Client, started: TaskView, seen: number): 
 
 /** False when the task waits for something else, or the person leaves the question open. */
 async function askPerson(client: Client, task: TaskView, after: number): Promise<boolean> {
+  const isPick = task.waitsFor === "pick";
   const approval = (await client.request("approval.list", {})).find(
     (pending) => pending.task === task.id && pending.kind !== "memory",
   );
-  if (!approval && !actionsOf(task).takesTurns)
+  if (!approval && !isPick && !actionsOf(task).takesTurns)
     return (await client.request("task.show", { task: task.uid })).state !== "waiting";
   if (approval) process.stderr.write(`${approvalReport(approval).join("\n")}\n`);
 
@@ -167,7 +171,9 @@ async function askPerson(client: Client, task: TaskView, after: number): Promise
   }).then(moveOn, moveOn);
 
   const notices = await (
-    approval ? answerApproval(client, approval, overtaken.signal) : takeTurn(client, task, overtaken.signal)
+    approval
+      ? answerApproval(client, approval, overtaken.signal)
+      : (isPick ? askForPick : takeTurn)(client, task, overtaken.signal)
   ).then(
     (outcome) => outcome?.notices,
     (error: unknown) => [messageOf(error)],
@@ -214,6 +220,12 @@ export async function offerCommit(
   if (!hasTerminal() || json || !(await confirm(COMMIT_OFFER.question)))
     return printStderr(COMMIT_OFFER.notice, "dim");
   printStderr((await client.request("environment.commit", { task })).summary);
+}
+
+async function askForPick(client: Client, task: TaskView, signal: AbortSignal): Promise<TaskOutcome | null> {
+  printStderr(["", ...attemptLines(task.attempts)].join("\n"));
+  const attempt = await askLine("Pick an attempt by its number, or press Enter to read them first: ", signal);
+  return attempt ? client.request("task.pick", { task: task.uid, attempt }) : null;
 }
 
 async function takeTurn(

@@ -9,6 +9,7 @@ import type { Journal } from "../services/journal/journal.ts";
 import { bashParser } from "../services/policy/shell/parse.ts";
 import { Connection, type ServerHandlers } from "./connection.ts";
 import type { Engine } from "./engine.ts";
+import { ATTEMPT_HANDLERS } from "./handlers/attempts.ts";
 import { CHANGES_HANDLERS } from "./handlers/changes.ts";
 import { CLIENT_HANDLERS } from "./handlers/client.ts";
 import { DIFF_HANDLERS } from "./handlers/diff.ts";
@@ -44,6 +45,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
     ...DIFF_HANDLERS,
     ...CHANGES_HANDLERS,
     ...TURN_HANDLERS,
+    ...ATTEMPT_HANDLERS,
     ...PROJECT_HANDLERS,
     ...TOOL_HANDLERS,
     ...SEARCH_HANDLERS,

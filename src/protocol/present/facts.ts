@@ -2,6 +2,7 @@ import { BUDGET_UNITS } from "../budget.ts";
 import { changedTestsLines, otherFindings } from "../changed-tests.ts";
 import { dollars, plural, someOf } from "../text.ts";
 import type { BudgetReport, MemorySnapshot, TaskView } from "../views.ts";
+import { attemptLines } from "./attempts.ts";
 import { baselineLines } from "./environment.ts";
 import { OPEN_NETWORK } from "./narration.ts";
 import { conflictLines, diffstatLabel, overlapLines } from "./overlaps.ts";
@@ -33,6 +34,7 @@ export type FactName =
   | "diff"
   | "changed"
   | "plan"
+  | "attempts"
   | "decided"
   | "tests"
   | "findings"
@@ -60,6 +62,7 @@ export function taskFacts(task: TaskView, { memory, budget }: TaskExtras = {}): 
     diff: diffstat ? [diffstatLabel(diffstat)] : [],
     changed: line(someOf(memory?.changedFiles ?? [], FILES_NAMED)),
     plan: subtasks.length > 0 ? [progressOf(subtasks), ...planLines(subtasks)] : [],
+    attempts: attemptLines(task.attempts),
     decided: memory?.notes.flatMap(({ kind, text }) => (kind === "decision" ? [text] : [])) ?? [],
     tests: changedTests ? changedTestsLines(changedTests) : [],
     findings: otherFindings(task),

@@ -15,6 +15,7 @@ import {
 import type { TaskOutcome } from "../../../protocol/views.ts";
 import { holderOf, isSameAddress, withoutLogin } from "../../services/model/access.ts";
 import { fingerprintOf, type Keyring, MissingKey, withOpenAiKey } from "../../services/model/keyring.ts";
+import { pick } from "../../tasks/attempts/pick.ts";
 import { steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";
@@ -80,6 +81,14 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
           "A phone may only raise a budget that is used up, by one step. Set another at the desk.",
         );
       return SPENDING_HANDLERS["budget.task"]({ task: job.task.id, change }, connection);
+    },
+    async "task.pick"({ task, attempt }, connection) {
+      const job = await connection.job((await connection.job(task)).root.id);
+      const caller = { ...connection.caller, cwd: job.project.root, env: job.environment };
+      return {
+        ...(await pick(job, attempt, connection.engine.scheduler, caller)),
+        task: connection.view(job),
+      };
     },
     "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
     async "task.resume"({ task, check, model, provider, agent, terminal, approvals }, connection) {
