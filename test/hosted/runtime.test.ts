@@ -92,7 +92,7 @@ describe.each(["bubblewrap", "none"])("on %s", (backend) => {
     await world.killEngine();
     await eventually(() => expect(commandLines()).not.toContain(first));
 
-    await world.json("resume", "t1", "--detach");
+    await world.json("resume", "t1");
     await eventually(() => expect(commandLines()).toEqual(expect.arrayContaining([detached, second])));
     expect(world.heard()).toMatch(/echo once[^]*outcome unknown.*not been run again/);
     expect(world.heard()).not.toContain("<goal>");
@@ -165,7 +165,7 @@ test("a message reaches it between two turns; pause, interrupt, a question and p
   });
   await world.host("Pair", "--pair");
   await beforeMessage.reached;
-  await world.json("say", "t1", "Keep it short", "--detach");
+  await world.json("say", "t1", "Keep it short");
   beforeMessage.open();
   expect((await beforePause.reached).heard).toContain("Keep it short");
   expect(world.requests()).toHaveLength(2);
@@ -173,16 +173,16 @@ test("a message reaches it between two turns; pause, interrupt, a question and p
   await world.json("pause", "t1");
   beforePause.open();
   await eventually(async () => expect(typesOf(await world.events("t1"), "model.replied")).toHaveLength(2));
-  await world.json("resume", "t1", "--detach");
+  await world.json("resume", "t1");
   await eventually(() => expect(commandLines()).toContain(sleep));
   expect(world.heard()).toMatch(/touch paused\s+This call was not run/);
 
   await world.json("interrupt", "t1");
   await eventually(() => expect(commandLines()).not.toContain(sleep));
-  await world.json("say", "t1", "Ask me first", "--detach");
+  await world.json("say", "t1", "Ask me first");
   await world.json("wait", "t1");
   expect(await world.json("approvals")).toMatchObject([{ kind: "question", subject: "Tabs or spaces?" }]);
-  await world.json("say", "t1", "Spaces", "--detach");
+  await world.json("say", "t1", "Spaces");
   expect(await world.json("wait", "t1")).toMatchObject({ state: "waiting", result: "Over to you." });
   expect(world.heard()).toContain("Spaces");
 
@@ -231,7 +231,7 @@ test("one that crashes, hangs, writes rubbish or fails says so, keeps its work, 
       reason: expect.stringMatching(reason),
     });
     expect((await world.json("diff", task)).files).toEqual([`${name}.txt`]);
-    await world.json("resume", task, "--detach");
+    await world.json("resume", task);
     expect(await world.json("wait", task)).toMatchObject({ state: "done", result: "Recovered." });
   }
 });
