@@ -26,6 +26,8 @@ interface BindRequest extends Omit<Wishes, "agent"> {
   previous?: Binding;
   /** Its kind may only read. */
   readOnly?: boolean;
+  /** In place of the config's, for a task that has no agent and so needs no key. */
+  models?: Binding["model"];
 }
 
 /** Fixes what a task runs with, from the client that starts or resumes it. Other clients cannot redirect it. */
@@ -36,12 +38,14 @@ export async function bind(
   const { env, settings, mode, previous, provider, agent = previous?.agent } = request;
   const stateFolder = services.folders.state;
   if (previous) refuseLapsedTrust(settings, previous.model, { provider, agent });
-  const model = await bindModels(services, {
-    ...{ env, provider, agent },
-    model: request.model?.trim(),
-    settings: settings.model,
-    previous: previous?.model,
-  });
+  const model =
+    request.models ??
+    (await bindModels(services, {
+      ...{ env, provider, agent },
+      model: request.model?.trim(),
+      settings: settings.model,
+      previous: previous?.model,
+    }));
   const [names, values] = [credentialVariablesOf(model), credentialValuesOf(services.keyring, model, env)];
   const isCredential = (name: string): boolean => names.includes(name) || values.includes(env[name] ?? "");
 
