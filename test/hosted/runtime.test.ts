@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { attempts, bash, call, httpError, say } from "../../src/standin/script.ts";
+import { availableBackends } from "../sandbox/available.ts";
 import { eventually, gate, KEY, writeFiles } from "../support/world.ts";
 import { agentFile, hostedWorld, pitwallTool, write } from "./support.ts";
 
@@ -22,7 +23,7 @@ const longSleep = (() => {
 
 const typesOf = (events, type) => events.filter((event) => event.type === type);
 
-describe.each(["bubblewrap", "none"])("on %s", (backend) => {
+describe.each([...new Set([...(await availableBackends()), "none"])])("on %s", (backend) => {
   test("the main job: calls, pitwall's tools, a failed check handed back, landing and lineage", async () => {
     const world = await hostedWorld({
       backend,

@@ -1,157 +1,226 @@
-// A call as a hosted agent reports it, in pitwall's own terms: a tool's name and input, an action to judge, a result.
-import path from "node:path";
-import type { ToolCallUpdate, ToolKind } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+// The calls of one prompt: which the agent has reported, which wait to be judged, and the one result that each gets.
+import { randomUUID } from "node:crypto";
+import type { ToolCallUpdate } from "@agentclientprotocol/sdk";
+import { messageOf } from "../../../protocol/failure.ts";
+import { type OpenCall, runningCalls } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
-import { quote } from "../../../sandbox/quote.ts";
-import { editAction } from "../builtin/tools/files.ts";
-import type { ToolContext } from "../builtin/tools/tool.ts";
-import type { AgentAction } from "../runtime.ts";
+import { reviewAction } from "../authorize.ts";
+import { execute, markerProblem } from "../builtin/execute.ts";
+import { MAX_RESULT_LENGTH, type ToolContext } from "../builtin/tools/tool.ts";
+import type { Authorization } from "../runtime.ts";
+import {
+  type DescribedCall,
+  describeCall,
+  isOwnTool,
+  needsPermission,
+  outputOf,
+  withUpdate,
+} from "./describe-call.ts";
+import { Echo } from "./echo.ts";
+import type { HostedProcess } from "./process.ts";
+import type { HostedState } from "./state.ts";
+import type { ToolResult } from "./tool-server.ts";
+import { callResult, type Transcript, unfinished } from "./transcript.ts";
+import type { Permission } from "./vendors/vendor.ts";
 
-const READING: ToolKind[] = ["read", "search", "think", "fetch"];
-const CHANGING: ToolKind[] = ["edit", "delete", "move"];
-const OWN_TOOL = /^(mcp[_.]+)?pitwall[_./:]+\w+$|^\w+ \(pitwall MCP/i;
+export const STOPPED = "pitwall has stopped this turn.";
 
-const Command = z.object({
-  command: z.union([z.string(), z.array(z.string()).transform((words) => words.map(quote).join(" "))]),
-  cwd: z.string().optional().catch(undefined),
-});
-
-const RawOutput = z.union([z.string(), z.object({ output: z.string() }).transform(({ output }) => output)]);
-
-interface Change {
-  path: string;
-  /** Null for a new file, or where the agent does not say. */
-  before: string | null;
-  after: string;
+/** A call that waits to be judged. */
+interface Request {
+  id: string;
+  call: DescribedCall;
+  allow(tools: ToolContext): void;
+  /** Without a reason, it was never judged. */
+  refuse(reason?: string): void;
 }
 
-export interface DescribedCall {
-  name: string;
-  input: unknown;
-  summary: string;
-  /** The folder that a command runs in, where the agent names one. */
-  cwd?: string;
-  action: (tools: ToolContext) => AgentAction | Promise<AgentAction>;
-}
+export class Calls {
+  readonly echo: Echo;
+  /** What the agent has reported and not yet ended, by its id. */
+  private readonly reported = new Map<string, ToolCallUpdate>();
+  /** Those of them that go to pitwall's own tools, and are journalled when they arrive there. */
+  private readonly hidden = new Set<string>();
+  private readonly over = new Set<string>();
+  private readonly requests: Request[] = [];
 
-/** An update names only what has changed. */
-export function withUpdate(call: ToolCallUpdate | undefined, update: ToolCallUpdate): ToolCallUpdate {
-  const given = Object.entries(update).filter(([, value]) => value !== null && value !== undefined);
-  const merged: ToolCallUpdate = { ...call, ...Object.fromEntries(given), toolCallId: update.toolCallId };
-  // A result replaces the content, and need not repeat the change.
-  const lostDiffs = diffsIn(merged).length === 0 ? diffsIn(call) : [];
-  return { ...merged, content: [...lostDiffs, ...(merged.content ?? [])] };
-}
-
-export function onlyReads({ kind }: ToolCallUpdate): boolean {
-  return READING.includes(kind ?? "other");
-}
-
-/** A command or a change to files, which an agent that asks must never make unasked. */
-export function needsPermission({ kind }: ToolCallUpdate): boolean {
-  return kind === "execute" || CHANGING.includes(kind ?? "other");
-}
-
-/** A call of pitwall's MCP server, which records and judges the call itself when that arrives. */
-export function isOwnTool(call: ToolCallUpdate): boolean {
-  return !needsPermission(call) && [call.name, call.title].some((name) => OWN_TOOL.test(name ?? ""));
-}
-
-/** `root` is the repository's, from which paths are given. */
-export function describeCall(call: ToolCallUpdate, root: string): DescribedCall {
-  const title = call.title ?? call.name ?? "a call";
-  const fromRoot = (file: string): string =>
-    path.posix.normalize(file).startsWith(`${root}/`) ? path.posix.relative(root, file) : file;
-  const files = (call.locations ?? []).map((location) => fromRoot(location.path));
-
-  if (call.kind === "execute") {
-    const { command, cwd } = Command.safeParse(call.rawInput).data ?? { command: title };
-    const input = { command, ...(cwd && cwd !== root && { cwd }) };
-    return { name: "bash", input, summary: command, cwd, action: () => ({ kind: "command", command }) };
+  /** `abandoned` aborts when the prompt is over. */
+  constructor(
+    private readonly agent: HostedState,
+    private readonly program: HostedProcess,
+    private readonly transcript: Transcript,
+    private readonly abandoned: AbortSignal,
+  ) {
+    this.echo = new Echo(program.sandbox);
   }
-  const changes = diffsIn(call).map((diff) =>
-    trimmed(fromRoot(diff.path), diff.oldText ?? null, diff.newText),
-  );
-  if (changes.length > 0) return describeChanges(changes);
-  if (needsPermission(call)) {
-    const unknown = (files.length > 0 ? files : [title]).map((file) => ({
-      path: file,
-      before: null,
-      after: "",
-    }));
-    return {
-      ...describeChanges(unknown),
-      name: call.kind ?? "edit",
-      input: call.rawInput ?? {},
-      summary: title,
-    };
+
+  get areOver(): boolean {
+    return this.reported.size === 0 && !this.agent.context.session?.calls.length;
   }
-  const [file] = files;
-  if (call.kind === "read" && file !== undefined)
-    return { name: "read", input: { path: file }, summary: `read ${file}`, action: () => ({ kind: "read" }) };
 
-  const name = (call.name ?? call.kind ?? "other").replace(/[^\w-]+/g, "_").slice(0, 64);
-  const input = call.rawInput ?? {};
-  const server = /^mcp__.+?(?=__)/.exec(name)?.[0] ?? name;
-  const traits = { name, server, inSandbox: true, readOnly: false, destructive: false };
-  const shown = `${title} ${JSON.stringify(input)}`;
-  return {
-    ...{ name, input, summary: headline(title, 500) },
-    action: () => (onlyReads(call) ? { kind: "read" } : { kind: "server-call", call: traits, shown }),
-  };
-}
+  get hasRequest(): boolean {
+    return this.requests.length > 0;
+  }
 
-/** What the call has printed or returned so far. */
-export function outputOf({ content, rawOutput }: ToolCallUpdate): string {
-  const texts = (content ?? []).flatMap((part) =>
-    part.type === "content" && part.content.type === "text" ? part.content.text : [],
-  );
-  return texts.join("\n") || (RawOutput.safeParse(rawOutput).data ?? "");
-}
+  /** Returns a problem if the call has run unasked, and the policy would not have let it pass. */
+  async report(update: ToolCallUpdate, isNew: boolean): Promise<string | null> {
+    const { toolCallId: id } = update;
+    if (isNew) this.over.delete(id);
+    if (this.over.has(id) || this.requests.some((request) => request.id === id)) return null;
+    const reported = this.merge(update);
+    const hasEnded = reported.status === "completed" || reported.status === "failed";
+    // Some agents that ask report a call as in progress first.
+    const hasBegun = hasEnded || (reported.status === "in_progress" && !this.agent.asks);
+    const unasked =
+      hasBegun && !this.hidden.has(id) && !this.openCall(id) && describeCall(reported, this.program.root);
+    if (unasked) {
+      this.transcript.call(id, unasked);
+      this.start(id, unasked, needsPermission(reported));
+    }
+    this.echo.soFar(id, outputOf(reported));
+    if (!hasEnded) return null;
+    this.forget(id);
+    this.finish(id, outputOf(reported), reported.status === "failed");
+    const shouldHaveAsked = this.agent.asks && needsPermission(reported) && reported.status === "completed";
+    return unasked && shouldHaveAsked ? this.breachBy(unasked) : null;
+  }
 
-function diffsIn(
-  call: ToolCallUpdate | undefined,
-): Extract<NonNullable<ToolCallUpdate["content"]>[number], { type: "diff" }>[] {
-  return (call?.content ?? []).filter((part) => part.type === "diff");
-}
+  requestPermission(update: ToolCallUpdate, answer: (permission: Permission) => void): void {
+    const { context } = this.agent;
+    const { toolCallId: id } = update;
+    this.over.delete(id);
+    const reported = this.merge(update);
+    if (this.hidden.has(id)) return answer("allow");
+    // Another mode might not ask, and two requests about one call could not be told apart.
+    if (reported.kind === "switch_mode" || this.requests.some((request) => request.id === id))
+      return answer("reject");
+    const call = describeCall(reported, this.program.root);
+    // An answer is for what was shown, so a later request about a call is a call of its own.
+    this.finish(id, "The agent asked about this call again.", false);
+    this.transcript.call(id, call);
+    this.requests.push({
+      ...{ id, call },
+      allow: () => answer("allow"),
+      refuse: (reason) => {
+        this.forget(id);
+        // The protocol's answer has no room for it.
+        if (reason) context.record(context.message(`${headline(call.summary, 300)}\n\n${reason}`));
+        answer(reason ? "reject" : "cancelled");
+      },
+    });
+  }
 
-function describeChanges(changes: Change[]): DescribedCall {
-  const inputs = changes.map(({ path, before, after }) => ({
-    path,
-    old_text: before ?? "",
-    new_text: after,
-  }));
-  const [only] = changes.length === 1 ? changes : [];
-  const name = only?.before === null ? "write" : "edit";
-  return {
-    name,
-    input: only
-      ? name === "write"
-        ? { path: only.path, content: only.after }
-        : inputs[0]
-      : { changes: inputs },
-    summary: `${name} ${[...new Set(changes.map(({ path }) => path))].join(", ")}`,
-    async action(tools) {
-      const edits = [];
-      for (const { path, before, after: added } of changes) {
-        const extent = before === null ? "file" : "match";
-        edits.push(await editAction(tools, { path, removed: before ?? "", added, extent }));
-      }
-      return { kind: "edits", edits };
-    },
-  };
-}
+  /** A call of one of pitwall's own tools. Give its result to `finish` too. */
+  requestTool(name: string, input: unknown, answer: (result: ToolResult, id: string) => void): void {
+    const { agent } = this;
+    const prepared = agent.toolbox.prepare(name, input);
+    const [id, call] = [randomUUID(), { name, input, summary: prepared.summary, action: prepared.action }];
+    this.transcript.call(id, call);
+    this.requests.push({
+      ...{ id, call },
+      allow: (tools) =>
+        void execute(agent, name, prepared, { ...tools, signal: this.abandoned })
+          .catch((error: unknown) => ({ output: messageOf(error), failed: true }))
+          .then(({ output, failed }) =>
+            answer(
+              { text: agent.context.mask(typeof output === "string" ? output : output.text), failed },
+              id,
+            ),
+          ),
+      refuse: (reason) => answer({ text: reason ?? STOPPED, failed: true }, id),
+    });
+  }
 
-/** Some agents give the whole file on both sides. One line around the change is kept. */
-function trimmed(file: string, before: string | null, after: string): Change {
-  if (before === null) return { path: file, before, after };
-  const [old, now] = [before.split("\n"), after.split("\n")];
-  const shortest = Math.min(old.length, now.length);
-  let [start, end] = [0, 0];
-  while (start < shortest && old[start] === now[start]) start++;
-  while (start + end < shortest && old.at(-1 - end) === now.at(-1 - end)) end++;
-  const cut = (lines: string[]): string =>
-    lines.slice(Math.max(0, start - 1), lines.length - Math.max(0, end - 1)).join("\n");
-  return { path: file, before: cut(old), after: cut(now) };
+  /** Answers the oldest request, unless the person must. */
+  async judgeNext(isCancelled: boolean, signal: AbortSignal): Promise<void> {
+    const [request] = this.requests;
+    if (!request) return;
+    const tools = this.toolContext(signal);
+    const authorization = isCancelled ? null : await this.authorize(request, tools);
+    // An interrupt may have given the call its result meanwhile.
+    signal.throwIfAborted();
+    if (authorization?.decision === "ask") return;
+    this.requests.shift();
+    if (authorization?.decision === "allow") {
+      this.start(request.id, request.call, authorization.writes);
+      return request.allow(tools);
+    }
+    this.finish(request.id, authorization?.reason ?? `This call was not run: ${STOPPED}`, true);
+    request.refuse(authorization?.reason);
+  }
+
+  finish(id: string, text: string, failed: boolean): void {
+    const { context, services, stuck } = this.agent;
+    const call = this.openCall(id);
+    if (!call) return;
+    context.record(callResult(context, services, call, text, failed));
+    // An edit's summary names only its file, and its result may be empty.
+    const isEdit = ["edit", "write"].includes(call.name) && !failed;
+    stuck.record({ call: isEdit ? id : call.summary, result: text, failed });
+    this.echo.end(id);
+  }
+
+  /** The prompt has ended. A call that only waits for an answer outlives it, and the next step deals with that. */
+  close(): void {
+    const { context, services } = this.agent;
+    const running = runningCalls(context.session);
+    this.echo.close();
+    if (running.length === 0) return;
+    context.workspace.touched = true;
+    context.record(...unfinished(context, services, running, () => "your turn ended before it did."));
+  }
+
+  private merge(update: ToolCallUpdate): ToolCallUpdate {
+    const { toolCallId: id } = update;
+    const call = withUpdate(this.reported.get(id), update);
+    this.reported.set(id, call);
+    if (needsPermission(call)) this.hidden.delete(id);
+    else if (isOwnTool(call)) this.hidden.add(id);
+    return call;
+  }
+
+  private async breachBy(call: DescribedCall): Promise<string | null> {
+    const { context, title } = this.agent;
+    const review = await reviewAction(await call.action(this.toolContext(this.abandoned)), context.policy);
+    if (!review || review.decision === "allow") return null;
+    const breach = `${title} ran \`${headline(context.mask(call.summary), 120)}\` without asking. ${review.reason}`;
+    context.record(context.finding(breach));
+    return `${breach} pitwall cannot hold it to your rules: look at what it did.`;
+  }
+
+  private async authorize({ id, call }: Request, tools: ToolContext): Promise<Authorization> {
+    const { context, grants } = this.agent;
+    const { workspace } = context;
+    const problem = markerProblem(this.agent, call.name, call.input);
+    if (problem) return { decision: "deny", reason: problem };
+    // The last turn's checkpoint must not hold this one's changes, nor this one's those of a second shell.
+    await workspace.open(tools.signal);
+    if (workspace.hasSecondShell) await workspace.checkpoint().catch(() => undefined);
+    const action = await call.action(tools);
+    const isGranted = grants.delete(JSON.stringify([call.name, call.input]));
+    return context.authorize({ call: id, action, cwd: call.cwd, isGranted }, tools.signal);
+  }
+
+  private toolContext(signal: AbortSignal): ToolContext {
+    const { context: runtime, stuck } = this.agent;
+    const { sandbox } = this.program;
+    return { sandbox, signal, runtime, room: MAX_RESULT_LENGTH, reportProgress: () => stuck.progressed() };
+  }
+
+  private openCall(id: string): OpenCall | undefined {
+    return this.agent.context.session?.calls.find((call) => call.id === id);
+  }
+
+  private start(id: string, call: DescribedCall, writes: boolean): void {
+    const { context } = this.agent;
+    const { name, summary } = this.openCall(id) ?? call;
+    context.workspace.touched ||= writes;
+    context.record({ type: "tool.started", ...context.sessionIds, call: id, name, summary, writes });
+    if (name === "bash") this.echo.command(id, call.summary);
+  }
+
+  private forget(id: string): void {
+    this.reported.delete(id);
+    this.hidden.delete(id);
+    this.over.add(id);
+  }
 }

@@ -1,6 +1,6 @@
 // A hosted agent's program while it runs, with the gateway and the tool server that last as long as it does.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ContentBlock, SessionUpdate, StopReason, ToolCallUpdate } from "@agentclientprotocol/sdk";
+import type { ContentBlock, StopReason } from "@agentclientprotocol/sdk";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
 import type { Program } from "../../../protocol/hosted.ts";
 import { modelOf } from "../../../protocol/models.ts";
@@ -24,10 +24,7 @@ const LAST_WORDS_MS = 1000;
 const MAX_CAUSE_LENGTH = 600;
 
 /** Whoever follows the prompt in flight. Without one, the program is refused whatever it asks for. */
-export interface Listener extends GatewayHooks {
-  update(update: SessionUpdate): void;
-  output(call: string, text: string): void;
-  requestPermission(call: ToolCallUpdate): ReturnType<Client["requestPermission"]>;
+export interface Listener extends Client, GatewayHooks {
   callTool(name: string, input: unknown): Promise<ToolResult>;
 }
 

@@ -8,7 +8,7 @@ import { type Block, toolResult } from "../../services/model/messages.ts";
 import type { BuiltinServices } from "../builtin/state.ts";
 import { MAX_RESULT_LENGTH } from "../builtin/tools/tool.ts";
 import type { RuntimeContext } from "../runtime.ts";
-import type { DescribedCall } from "./calls.ts";
+import type { DescribedCall } from "./describe-call.ts";
 
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_KEPT_LENGTH = 200_000;

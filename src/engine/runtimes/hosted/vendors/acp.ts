@@ -12,7 +12,7 @@ import type {
 import { Failure } from "../../../../protocol/failure.ts";
 import manifest from "../../../../../package.json" with { type: "json" };
 import { jsonLines, Rubbish } from "./json-lines.ts";
-import type { Client, Connection, Setting } from "./vendor.ts";
+import type { Client, Connection, Permission, Setting } from "./vendor.ts";
 
 export interface AcpOptions {
   /** The `_meta` of a session that is made or loaded. */
@@ -79,10 +79,7 @@ export async function connectAcp(
 }
 
 /** Never an option that holds beyond this call, after which the program would no longer ask. */
-function outcomeOf(
-  { options }: RequestPermissionRequest,
-  answer: Awaited<ReturnType<Client["requestPermission"]>>,
-): RequestPermissionResponse {
+function outcomeOf({ options }: RequestPermissionRequest, answer: Permission): RequestPermissionResponse {
   const option = options.find(({ kind }) => kind === `${answer}_once`);
   return { outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" } };
 }

@@ -29,6 +29,8 @@ export interface Setting {
   toolServer: string[];
 }
 
+export type Permission = "allow" | "reject" | "cancelled";
+
 export interface Launch {
   command: string[];
   env: Record<string, string>;
@@ -56,7 +58,7 @@ export interface Connection {
  */
 export interface Client {
   update(update: SessionUpdate): void;
-  requestPermission(call: ToolCallUpdate): Promise<"allow" | "reject" | "cancelled">;
+  requestPermission(call: ToolCallUpdate): Promise<Permission>;
   /** More of what a running command prints, where the updates do not carry it. */
   output(call: string, text: string): void;
 }
