@@ -1,6 +1,6 @@
 // The contract that a sandbox backend implements. `open.ts` builds a Sandbox on top of it.
 import type { Duplex } from "node:stream";
-import type { TerminalSize } from "./sandbox.ts";
+import type { Sandbox, TerminalSize } from "./sandbox.ts";
 
 const RUN_FIRST_LINE = 'IFS= read -r line && eval "$line"';
 
@@ -101,6 +101,8 @@ export interface Backend {
   sharesCaches?: boolean;
   /** Those that it keeps elsewhere than in the host's folder. */
   caches?: Caches;
+  /** Its own copies of the kept programs, which it makes again when they are needed. */
+  programCopies?: Caches;
   /** This engine's workspaces, whether a sandbox runs on them or not. */
   listWorkspaces(): Promise<string[]>;
   /** Stops any older sandbox on the same workspace first. */
@@ -138,8 +140,7 @@ export interface SandboxProcesses {
   forwards: Service["ports"];
   /** There is no sandbox: its files and its loopback are this machine's own. */
   isHost?: boolean;
-  /** As in `Sandbox`. */
-  showProgram?: (name: string, signal: AbortSignal) => Promise<string>;
+  showProgram?: Sandbox["showProgram"];
   /** A writable folder for pitwall's own files, as a path inside. */
   scratch: string;
   /** For streams that survive a reconnection: whether the connection was down in the last `ms`. */

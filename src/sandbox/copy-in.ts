@@ -12,13 +12,8 @@ const UNPACK = `
   type -P tar >/dev/null || { echo "its image has no tar" >&2; exit 1; }
   rm -rf "$to" && mkdir -p "$to" && tar -xof - -C "$to" && printf %s "$to"`;
 
-export interface CopyOptions {
-  signal: AbortSignal;
-  onBytes: (sent: number) => void;
-}
-
 /** A tar archive of these paths under `base`. Links stay links. It fails, and does not end, if one cannot be read. */
-export function archiveOf(base: string, paths: string[]): Readable {
+export function archiveOf(base: string, paths: string[], onBytes: (sent: number) => void): Readable {
   // macOS would add a file of attributes for each.
   const env = { PATH: `${SYSTEM_PATH}:${process.env.PATH}`, COPYFILE_DISABLE: "1" };
   const tar = spawnClean({ env }, ["tar", "-cf", "-", ...paths.map((file) => `./${file}`)], {
@@ -28,7 +23,11 @@ export function archiveOf(base: string, paths: string[]): Readable {
   });
   const outcome = Promise.all([errorOutputOf(tar), ended(tar)]);
   async function* chunks(): AsyncGenerator<Buffer> {
-    yield* tar.stdout as AsyncIterable<Buffer>;
+    let sent = 0;
+    for await (const chunk of tar.stdout as AsyncIterable<Buffer>) {
+      yield chunk;
+      onBytes((sent += chunk.length));
+    }
     const [errors] = await outcome;
     if (tar.exitCode !== 0) throw new SandboxError(errors);
   }
@@ -40,13 +39,12 @@ export async function copyIn(
   sandbox: Sandbox,
   name: string,
   archive: () => Readable,
-  { signal, onBytes }: CopyOptions,
+  signal: AbortSignal,
 ): Promise<string> {
   const tar = await startInSandbox(sandbox, ["bash", "--norc", "-c", UNPACK, "bash", name], {});
   const source = archive();
-  let [sent, unreadable] = [0, ""];
+  let unreadable = "";
   const watch = addAbortListener(signal, () => void tar.stop());
-  source.on("data", (chunk: Buffer) => onBytes((sent += chunk.length)));
   source.once("error", ({ message }) => ((unreadable = message), void tar.stop())).pipe(tar.stream);
   try {
     const output = tar.stream.iterator({ destroyOnReturn: false });

@@ -57,9 +57,6 @@ async function prepare(
     repository: context.project.root,
     signal,
     onProgress: (line) => (isOver ? undefined : context.progress(line)),
-    onNotice(text) {
-      if (!context.task.findings.includes(text)) context.record(context.finding(text));
-    },
   });
   try {
     if (program.name === "custom")

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../../../protocol/failure.ts";
 import { diskUsage } from "../../../sandbox/backends/folders.ts";
 import { ended, errorOutputOf, spawnClean } from "../../../sandbox/backends/local-process.ts";
@@ -57,8 +58,9 @@ export function fetching(wanted: Package, env: Record<string, string>, repositor
     );
     const modules = path.join(scratch, "node_modules");
     const show = (bytes: number | null): void => {
-      const done = Math.min(megabytes, Math.round((bytes ?? 0) / 2 ** 20));
-      onProgress(`Fetching ${title} ${version}, once: ${done} of about ${megabytes} MB`);
+      // In steps, since the command line prints each on a line of its own.
+      const tenths = Math.min(9, Math.floor((10 * (bytes ?? 0)) / (megabytes * 2 ** 20)));
+      onProgress(`Fetching ${title} ${version}, once (about ${megabytes} MB): ${tenths * 10}%`);
     };
     show(0);
 
@@ -71,9 +73,9 @@ export function fetching(wanted: Package, env: Record<string, string>, repositor
       cwd: scratch,
     });
     signal.addEventListener("abort", () => child.stdin?.destroy());
-    const timer = setInterval(() => void diskUsage(modules).then(show), PROGRESS_MS);
-    const [errors] = await Promise.all([errorOutputOf(child), ended(child)]);
-    clearInterval(timer);
+    const outcome = Promise.all([errorOutputOf(child), ended(child)]);
+    while (!(await Promise.race([outcome, sleep(PROGRESS_MS)]))) show(await diskUsage(modules));
+    const [errors] = await outcome;
     signal.throwIfAborted();
     if (child.exitCode !== 0) throw failure(explain(errors));
     if (!existsSync(path.join(scratch, fileOf(wanted))))

@@ -7,8 +7,9 @@ import { Failure } from "../../../protocol/failure.ts";
 import { archiveOf, copyIn } from "../../../sandbox/copy-in.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../../sandbox/sandbox.ts";
 import { fetching, fileOf, keptNameOf } from "./fetch.ts";
-import { findInstall, mayRunOn, stampOf, versionOf } from "./installed.ts";
+import { mayRunOn, stampOf } from "./installed.ts";
 import type { Fill, KeptPrograms, Watcher } from "./kept.ts";
+import { ownInstall } from "./own.ts";
 import {
   isTooOld,
   JAVASCRIPT_RUNTIME,
@@ -31,6 +32,8 @@ const CPUS: Record<string, string> = { x86_64: "x64", aarch64: "arm64", arm64: "
 /** Bun would otherwise take code and variables from the repository that it runs in. */
 const BUN_OPTIONS = ["--config=/dev/null", "--no-env-file", "--no-install"];
 
+const COPY_STEP_MEGABYTES = 40;
+
 /** Each program that has started in a kind of sandbox. */
 const proven = new Set<string>();
 
@@ -43,8 +46,6 @@ export interface SupplyOptions extends Watcher {
   env: Record<string, string>;
   /** The person's checkout. */
   repository: string;
-  /** For what the person should know, and which stops nothing. */
-  onNotice: (text: string) => void;
 }
 
 /** `file` is a path in the sandbox. */
@@ -60,11 +61,7 @@ export class ProgramSupply {
 
   /** The person's own if it is new enough and runs there, and otherwise the pinned package. */
   async program(source: ProgramSource): Promise<Supplied> {
-    const own = await this.own(source);
-    if (own && "file" in own) return own;
-    const instead = `so this task uses ${source.pinned}, from its maker's package`;
-    if (own) this.options.onNotice(`Your ${source.title} ${own.problem}, ${instead}.`);
-    return this.pinned(source);
+    return (await this.own(source)) ?? this.pinned(source);
   }
 
   /** The sandbox's own Node, the person's, or else Bun. */
@@ -74,7 +71,7 @@ export class ProgramSupply {
     const version = versionIn(printed);
     if (version && !isTooOld(version, JAVASCRIPT_RUNTIME)) return [file];
     const own = await this.own(JAVASCRIPT_RUNTIME);
-    return own && "file" in own ? [own.file] : [(await this.pinned(JAVASCRIPT_RUNTIME)).file, ...BUN_OPTIONS];
+    return own ? [own.file] : [(await this.pinned(JAVASCRIPT_RUNTIME)).file, ...BUN_OPTIONS];
   }
 
   /** Returns its program's path in the sandbox. */
@@ -86,20 +83,15 @@ export class ProgramSupply {
 
   /** Copies these paths under `base` into this sandbox alone, and returns where `base` is there. */
   async copy(name: string, title: string, base: string, paths: string[]): Promise<string> {
-    const { sandbox, signal, onProgress } = this.options;
-    let shown = 0;
-    const onBytes = (sent: number): void => {
-      const megabytes = Math.floor(sent / 2 ** 20 / 10) * 10;
-      if (megabytes > shown) onProgress(`Copying ${title} into the sandbox: ${(shown = megabytes)} MB`);
-    };
-    return copyIn(sandbox, name, () => archiveOf(base, paths), { signal, onBytes }).catch(
-      (error: unknown) => {
-        if (!(error instanceof SandboxError) || error instanceof SandboxLost) throw error;
-        throw new Failure(
-          `Could not copy ${title} into the sandbox: ${error.message}. Mend that, then resume the task.`,
-        );
-      },
-    );
+    const { sandbox, signal } = this.options;
+    try {
+      return await copyIn(sandbox, name, () => archiveOf(base, paths, this.copying(title)), signal);
+    } catch (error) {
+      if (!(error instanceof SandboxError) || error instanceof SandboxLost) throw error;
+      throw new Failure(
+        `Could not copy ${title} into the sandbox: ${error.message}. Mend that, then resume the task.`,
+      );
+    }
   }
 
   platform(): Promise<Platform> {
@@ -124,20 +116,18 @@ export class ProgramSupply {
     return { ...result, stdout: result.stdout.toString() };
   }
 
-  /** Null if they have none, or one for another platform, which is no news to them. */
-  private async own(source: ProgramSource): Promise<Supplied | { problem: string } | null> {
-    const { env, repository, sandbox } = this.options;
-    const install = findInstall(source, env, repository);
-    if (!install) return null;
-    if (!install.file) return { problem: `(${install.found}) is a wrapper that pitwall cannot follow` };
-    if (!mayRunOn(install.file, await this.platform())) return null;
-    const version = await versionOf(install.file);
-    if (!version) return { problem: `(${install.found}) does not tell its version` };
-    if (isTooOld(version, source))
-      return { problem: `${version} is older than ${source.oldest}, the oldest that pitwall can drive` };
-    const file = sandbox.isHost ? install.file : await this.showOwn(source, install.file, version);
+  private async own(source: ProgramSource): Promise<Supplied | null> {
+    const { env, repository, sandbox, onProgress } = this.options;
+    const own = await ownInstall(source, env, repository);
+    if (!own || "problem" in own || !mayRunOn(own.file, await this.platform())) return null;
+    const { version } = own;
+    const file = sandbox.isHost ? own.file : await this.showOwn(source, own.file, version);
     const problem = await this.problemStarting(file);
-    return problem ? { problem: `${version} does not start in the sandbox (${problem})` } : { file, version };
+    if (!problem) return { file, version };
+    onProgress(
+      `Your ${source.title} ${version} does not start in the sandbox (${problem}), so another is used.`,
+    );
+    return null;
   }
 
   /** A copy, since an update may replace the original at any time, and its folder may hold more of theirs. */
@@ -180,7 +170,19 @@ export class ProgramSupply {
     const { kept, sandbox, signal } = this.options;
     kept.hold(name, sandbox.closed);
     await kept.keep(name, fill, this.options);
-    return sandbox.showProgram?.(name, signal) ?? this.copy(name, title, kept.folderOf(name), ["."]);
+    return (
+      sandbox.showProgram?.(name, { signal, onBytes: this.copying(title) }) ??
+      this.copy(name, title, kept.folderOf(name), ["."])
+    );
+  }
+
+  private copying(title: string): (sent: number) => void {
+    let shown = 0;
+    return (sent) => {
+      const megabytes = Math.floor(sent / 2 ** 20 / COPY_STEP_MEGABYTES) * COPY_STEP_MEGABYTES;
+      if (megabytes > shown) this.options.onProgress(`Copying ${title} to the sandbox: ${megabytes} MB`);
+      shown = megabytes;
+    };
   }
 
   private async problemStarting(file: string): Promise<string | null> {

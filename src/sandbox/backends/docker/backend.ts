@@ -10,6 +10,7 @@ import {
   type Host,
   type Limits,
   type Probe,
+  PROGRAMS_PATH,
   type SandboxProcesses,
   type SandboxSpec,
   SCRATCH_PATH,
@@ -40,7 +41,15 @@ import {
 } from "./containers.ts";
 import { ensureImage, platformName } from "./image.ts";
 import { addReporter, freeMemory, REPORT_MEMORY } from "./memory.ts";
-import { assignments, DockerStorage, labelsOf, volumeCaches } from "./storage.ts";
+import { copyToVolume } from "./programs.ts";
+import {
+  assignments,
+  CACHE_LABEL,
+  DockerStorage,
+  labelsOf,
+  PROGRAMS_LABEL,
+  volumeCaches,
+} from "./storage.ts";
 
 /** Says which tools the image has, on one line. */
 const FIRST_PROCESS = `
@@ -78,7 +87,8 @@ export async function probeDocker(host: Host): Promise<Probe> {
     freeMemory: () => freeMemory(engine),
     cachePath: () => CACHE_PATH,
     sharesCaches: true,
-    caches: volumeCaches(docker, host),
+    caches: volumeCaches(docker, host, CACHE_LABEL),
+    programCopies: volumeCaches(docker, host, PROGRAMS_LABEL),
     start: (spec, options) =>
       withDockerErrors("start the sandbox", start(engine, host, spec, options), options.signal),
     listWorkspaces: () => withDockerErrors("list the workspaces", withTimeout(storage.listWorkspaces())),
@@ -110,7 +120,11 @@ async function start(
     unlessAborted(unlessAborted(work, group.stopped), options.signal);
   try {
     await step(withTimeout(removeLeftovers(engine.docker, labels)));
-    const mounts = await withTimeout(new DockerStorage(engine, host).mountsFor(spec));
+    const storage = new DockerStorage(engine, host);
+    const [own, programs] = await withTimeout(
+      Promise.all([storage.mountsFor(spec), storage.programsMount()]),
+    );
+    const mounts = [...own, programs];
     // Not cut short by the caller's signal, so that no container is still being made once this has failed.
     const sandbox = await unlessAborted(
       withTimeout(startSandboxContainer(group, spec, { image, mounts })),
@@ -130,6 +144,17 @@ async function start(
       relay: () => withDockerErrors("start the relay", startRelay(group, host, sandbox)),
       hasRelayContainer: !sandbox.hasPerl,
       forwards: forwardsOf(spec.services),
+      async showProgram(name, { signal, onBytes }) {
+        if (programs.Type === "volume") {
+          const to = { engine, host, container: sandbox.container, image, quotas: spec, volume: programs };
+          await withDockerErrors(
+            "copy the agent's program",
+            unlessAborted(copyToVolume(to, name, onBytes), signal),
+            signal,
+          );
+        }
+        return `${PROGRAMS_PATH}/${name}`;
+      },
       scratch: SCRATCH_PATH,
       closed: group.closed,
       stop: () => group.stop(),

@@ -27,7 +27,7 @@ const LOG_LINES = 10;
 
 const ATTACH_STDIO = { AttachStdin: true, AttachStdout: true };
 
-type Role = "sandbox" | "relay" | "service";
+type Role = "sandbox" | "relay" | "service" | "copy";
 
 /** One sandbox's containers. They share a network that has only a loopback, and are removed together. */
 export class ContainerGroup {

@@ -2,11 +2,19 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import type { MountSettings } from "dockerode";
-import { CACHE_PATH, type Caches, type Host, type SandboxSpec, SHARED_CACHE_PATH } from "../../backend.ts";
+import {
+  CACHE_PATH,
+  type Caches,
+  type Host,
+  PROGRAMS_PATH,
+  type SandboxSpec,
+  SHARED_CACHE_PATH,
+} from "../../backend.ts";
 import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
 import {
   listWorkspaceFolders,
   makeCacheMounts,
+  makeProgramsMount,
   makeWorkspaceFolder,
   removeWorkspaceFolder,
 } from "../folders.ts";
@@ -14,7 +22,8 @@ import { withTimeout, type DockerEngine, unlessMissing } from "./client.ts";
 
 const ENGINE_LABEL = "pitwall.engine";
 const WORKSPACE_LABEL = "pitwall.workspace";
-const CACHE_LABEL = "pitwall.cache";
+export const CACHE_LABEL = "pitwall.cache";
+export const PROGRAMS_LABEL = "pitwall.programs";
 
 export type Labels = Record<string, string>;
 
@@ -70,6 +79,19 @@ export class DockerStorage {
     return [...mounts, own, { ...shared, ReadOnly: fillsCacheFrom === undefined }];
   }
 
+  async programsMount(): Promise<MountSettings> {
+    const { host } = this;
+    if (this.usesFolders) {
+      const { outside, inside } = await makeProgramsMount(host);
+      return { Type: "bind", Source: outside, Target: inside, ReadOnly: true };
+    }
+    const labels = { ...labelsOf(host), [PROGRAMS_LABEL]: "all" };
+    return {
+      ...(await this.volume(`pitwall-programs-${engineId(host)}`, PROGRAMS_PATH, labels)),
+      ReadOnly: true,
+    };
+  }
+
   async listWorkspaces(): Promise<string[]> {
     const filters = { label: assignments(labelsOf(this.host)) };
     const { Volumes } = await this.engine.docker.listVolumes({ filters });
@@ -102,14 +124,14 @@ export class DockerStorage {
   }
 }
 
-/** The caches that are Docker volumes. */
-export function volumeCaches(docker: DockerEngine["docker"], host: Host): Caches {
+/** The caches that are Docker volumes, by the label that names them. */
+export function volumeCaches(docker: DockerEngine["docker"], host: Host, named: string): Caches {
   /** From each cache's name to its volume's. */
   async function volumes(): Promise<Map<string, string>> {
-    const filters = { label: [...assignments(labelsOf(host)), CACHE_LABEL] };
+    const filters = { label: [...assignments(labelsOf(host)), named] };
     const { Volumes } = await withTimeout(docker.listVolumes({ filters }));
     return new Map(
-      (Volumes as typeof Volumes | null)?.map(({ Name, Labels }) => [Labels[CACHE_LABEL] ?? "", Name]),
+      (Volumes as typeof Volumes | null)?.map(({ Name, Labels }) => [Labels[named] ?? "", Name]),
     );
   }
   return {
