@@ -6,6 +6,7 @@ import { messageOf } from "../../../protocol/failure.ts";
 import { type Execution, executionOf, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import {
+  diskUsage,
   folderCaches,
   privateCacheFolder,
   removeStaleRunFolders,
@@ -14,6 +15,7 @@ import { openSandbox } from "../../../sandbox/open.ts";
 import { isGone } from "../../services/git/checkout.ts";
 import type { Indexes } from "../../services/index/client.ts";
 import type { Journal } from "../../services/journal/journal.ts";
+import { keptPrograms } from "../../services/programs/kept.ts";
 import { checkWorkspaceOf } from "../../tasks/checks/run.ts";
 import type { Job } from "../../tasks/job.ts";
 import { gatherInputs } from "../../workspace/sandbox-inputs.ts";
@@ -21,6 +23,8 @@ import { hostOf, type Sandboxes } from "../../workspace/sandboxes.ts";
 import { IS_UNUSED_PREWARM, isUnusedPrewarm, TEMPLATE_PREFIX } from "../../workspace/template.ts";
 import type { TaskParts } from "./landings.ts";
 import { finishRemovals, type Measurement, measureWorkspace, sizeInside } from "./remove.ts";
+
+const PROGRAM_KEPT_MS = 14 * 24 * 3600 * 1000;
 
 export interface Garbage extends Measurement {
   what: string;
@@ -127,6 +131,29 @@ async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
     }
   }
   yield* unusedCaches(parts, backends);
+  yield* unusedPrograms(parts, backends);
+}
+
+/** Those of hosted agents. They are fetched or copied again when a task needs one. */
+async function* unusedPrograms(
+  { folders, journal, sandboxes }: GcParts,
+  backends: Backend[],
+): AsyncGenerator<Garbage> {
+  const kept = keptPrograms(folders.state);
+  const unused = (await kept.idle()).filter(({ usedAt }) => Date.now() - usedAt > PROGRAM_KEPT_MS);
+  for (const { name } of unused) {
+    const bytes = await diskUsage(kept.folderOf(name));
+    yield { what: `the unused program ${name}`, bytes, risk: null, remove: () => kept.remove(name) };
+  }
+  // Every running sandbox has the copy mounted.
+  if (Object.values(journal.state.tasks).some(({ state }) => !isFinished(state))) return;
+  for (const { name: backend, programCopies: copies } of backends) {
+    for (const name of (await copies?.list()) ?? []) {
+      const bytes = await copies?.measure(name);
+      const remove = (): Promise<void> => sandboxes.prewarmed.drop().then(() => copies?.remove(name));
+      if (bytes) yield { what: `${backend}'s copy of the agents' programs`, bytes, risk: null, remove };
+    }
+  }
 }
 
 function isInUse({ journal: { state }, sandboxes }: GcParts, name: string): boolean {
