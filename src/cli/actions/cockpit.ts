@@ -3,6 +3,7 @@ import { writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { clientEnv } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { SHIPPED_AGENTS } from "../../protocol/hosted.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../../protocol/providers.ts";
 import type { Preferences } from "../../protocol/values.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
@@ -46,12 +47,13 @@ function createOnboarding({ channel, cwd, env }: Caller): Onboarding {
   return {
     async examine() {
       const checks = await (await import("./doctor.ts")).diagnose(cwd, env);
-      const finding = (name: keyof Diagnosis): Diagnosis["key"] => {
+      const finding = (name: string): Diagnosis["key"] => {
         const check = checks.find((candidate) => candidate.name === name);
         // When a server cannot be reached, that is the only check.
         return { ok: check?.status === "ok", detail: (check ?? checks[0])?.detail ?? "" };
       };
-      return { key: finding("key"), sandbox: finding("sandbox") };
+      const agents = SHIPPED_AGENTS.filter((name) => finding(name).ok);
+      return { key: finding("key"), sandbox: finding("sandbox"), agents };
     },
     async useKey(client, provider, key) {
       const [variable = ""] = PROVIDERS[provider].keys;

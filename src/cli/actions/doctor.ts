@@ -20,6 +20,7 @@ import { connectIfRunning } from "../shared/connect.ts";
 import { forwardedEnv, sendsKey } from "../ssh/bridge.ts";
 import { chosenProviders } from "../ssh/client.ts";
 import { Server } from "../ssh/server.ts";
+import { checkAgents } from "./doctor-agents.ts";
 import { checkModels } from "./doctor-models.ts";
 import manifest from "../../../package.json" with { type: "json" };
 
@@ -85,6 +86,7 @@ export async function diagnose(
   await check("git", () => Git.version());
   let root = cwd;
   await check("project", async () => (root = await findRoot(cwd)), "note");
+  const repository = checks.at(-1)?.status === "ok" ? root : undefined;
   let settings = undefined as Settings | undefined;
   await check("config", async () => {
     settings = await loadSettings(folders.config, root, await trustedDigest(folders.state, root), env);
@@ -103,6 +105,7 @@ export async function diagnose(
       live: settings && options.live,
     })),
   );
+  checks.push(...(await checkAgents(folders.state, env, repository)));
   await check("engine", async () => {
     const running = await connectIfRunning({ cwd, env });
     running?.client.close();

@@ -2,6 +2,7 @@ import { DEFAULT_PROVIDER, providersWithKeys } from "../../protocol/providers.ts
 import type { ModelOptions } from "../shared/arguments.ts";
 import type { JsonOption } from "../shared/output.ts";
 import { hasTerminal } from "../shared/prompt.ts";
+import type { AgentOffer } from "./offer-agent.ts";
 
 /** Before a task that would fail for want of the default provider's key, while the shell has another's. */
 export async function offerProviderIfKeyless(
@@ -13,4 +14,12 @@ export async function offerProviderIfKeyless(
   const { findRoot } = await import("../../engine/services/git/checkout.ts");
   const { offerProvider } = await import("./provider.ts");
   if (!process.env.PITWALL_HOST) await offerProvider(await findRoot(process.cwd()), process.env);
+}
+
+/** Before a task whose options leave the agent open. Null unless the person chooses one that they have installed. */
+export async function offerInstalledAgent(options: JsonOption): Promise<AgentOffer | null> {
+  if (options.json || !hasTerminal() || process.env.PITWALL_HOST) return null;
+  const { findRoot } = await import("../../engine/services/git/checkout.ts");
+  const { offerAgent } = await import("./offer-agent.ts");
+  return offerAgent(await findRoot(process.cwd()), process.env);
 }

@@ -1,3 +1,4 @@
+import { PROGRAM_TITLES, PROGRAMS, type ShippedAgent } from "../../protocol/hosted.ts";
 import { keyOf } from "../state/keymap.ts";
 import type { CockpitState } from "../state/store.ts";
 import { dim, paragraph, prefixRows, styled } from "../text/lines.ts";
@@ -33,6 +34,19 @@ function openChoice({ project, firstRun }: CockpitState): string | null {
   return `found for ${providersWithKeys.join(", ")}; you choose where code is sent`;
 }
 
+/** An installed agent, for someone whom pitwall's own cannot serve for want of a key. One that has its key comes first. */
+export function agentWithoutKey({
+  project,
+  firstRun,
+}: CockpitState): { agent: ShippedAgent; terminal: boolean } | null {
+  if (!project || project.hasKey || firstRun.diagnosis?.key.ok) return null;
+  const offers = (firstRun.diagnosis?.agents ?? []).map((agent) => ({
+    agent,
+    terminal: !project.providersWithKeys.some((provider) => provider === PROGRAMS[agent].ownProvider),
+  }));
+  return offers.find(({ terminal }) => !terminal) ?? offers[0] ?? null;
+}
+
 /** The screen without tasks: what a first task needs, and the next step. */
 export function welcomeRows(state: CockpitState, width: number): string[] {
   const { project, noProject, firstRun } = state;
@@ -46,6 +60,11 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
 
   const step = nextStep(state);
   const choice = openChoice(state);
+  const installed = (firstRun.diagnosis?.agents ?? []).map((agent) => PROGRAM_TITLES[agent]);
+  const keyless = agentWithoutKey(state);
+  const start = keyless
+    ? `to start with ${PROGRAM_TITLES[keyless.agent]}${keyless.terminal ? ", on its own sign-in and no key" : ""}`
+    : "to start a task straight away";
   const row = (name: string, ok: boolean | undefined, detail = "looking…"): string[] => {
     const mark = ok ? styled("✓", "green") : ok === false ? styled("✗", "red") : dim("○");
     return prefixRows(
@@ -59,6 +78,9 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
     ...(choice
       ? row("Key", undefined, choice)
       : row("Key", firstRun.diagnosis?.key.ok, firstRun.diagnosis?.key.detail)),
+    ...(installed.length > 0
+      ? row("Agents", true, `${installed.join(", ")}: installed, and on offer for each task`)
+      : []),
     ...row("Sandbox", firstRun.diagnosis?.sandbox.ok, firstRun.diagnosis?.sandbox.detail),
     ...row("Check", firstRun.checkChosen || undefined, project.check ?? "none, so no work is verified"),
     "",
@@ -66,7 +88,7 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
     ...(project.check === null
       ? [`Press ${key("environment.initializer")} to have an agent work out the check.`]
       : []),
-    ...(step === "task" ? [] : [`Press ${key("task.new")} to start a task straight away.`]),
+    ...(step === "task" ? [] : [`Press ${key("task.new")} ${start}.`]),
     "",
     ...paragraph(INTRODUCTION, width, "dim"),
   ];
