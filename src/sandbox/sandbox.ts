@@ -21,7 +21,10 @@ export interface Sandbox {
   /** There is no sandbox: its files and its loopback are this machine's own. */
   isHost: boolean;
   /** The path inside of one of the engine's kept programs, which is read-only there. Absent where none is mounted. */
-  showProgram?: (name: string, signal: AbortSignal) => Promise<string>;
+  showProgram?: (
+    name: string,
+    copying: { signal: AbortSignal; onBytes: (sent: number) => void },
+  ) => Promise<string>;
   /** Ends a piped program, and all that it has started. */
   endMarked(mark: number): Promise<void>;
   /** The quotas that were hit since the last call. */
