@@ -5,10 +5,12 @@ import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { createRuntimeContext } from "../../src/engine/runtimes/context.ts";
 import { GatewayServer } from "../../src/engine/runtimes/gateway/gateway.ts";
-import { say, spendCapped } from "../../src/standin/script.ts";
+import { bash, say, spendCapped } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
-import { eventually, gate } from "../support/world.ts";
+import { direct } from "../support/direct.ts";
+import { eventually, gate, KEY as WORLDS_KEY } from "../support/world.ts";
+import { hostedWorld } from "./support.ts";
 
 const KEY = "the/real-key-0123456789";
 const SECRET = "s3cret-of-the-project-42";
@@ -284,6 +286,20 @@ test("a failure is named and billed, and never holds the key", async () => {
   expect((await ask()).text).toBe(reply);
   expect(bills().at(-1).usage.usd).toBeCloseTo((10_000 * 4 + 1e5 * 8 + 1000 * 20) / 1e6, 9);
 
+  // A reply that is not streamed is read to its end and paid for, even if its caller has gone.
+  const [asked, caller, billed] = [gate(), new AbortController(), bills().length];
+  service.answer = (response) =>
+    asked.step().then(() => response.writeHead(200, { "content-type": "application/json" }).end(reply));
+  const abandoned = ask({}, { signal: caller.signal }).catch(() => undefined);
+  await asked.reached.then(() => (caller.abort(), abandoned));
+  await ask({ speed: "fast" });
+  asked.open();
+  await eventually(() => expect(bills()[billed]).toMatchObject({ error: null, usage: { output: 1000 } }));
+
+  service.answer = (response) =>
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ detail: KEY }));
+  hasNoKey(await ask());
+
   const paths = [];
   service.answer = (response, { url }) => (
     paths.push(url),
@@ -400,3 +416,38 @@ test.each(["openai-compatible", "openrouter"])(
     expect(answers.map(({ status }) => status).sort()).toEqual([200, 402, 402]);
   },
 );
+
+test("a command in the sandbox finds no key, and spends no more than the budget", async () => {
+  const body = JSON.stringify({ model: "claude-opus-5-6", max_tokens: 1000, messages: user("Chatter") });
+  const loop = `const { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: key } = process.env;
+    const headers = { "x-api-key": key, "anthropic-version": "2023-06-01" };
+    const ask = () => fetch(url + "/v1/messages", { method: "POST", headers, body: '${body}' });
+    for (let each = 0; each < 8; each++) (async () => { while ((await ask()).ok); })();`;
+  const world = await hostedWorld({
+    files: { "loop.js": loop },
+    plays: {
+      Spend: [
+        bash("env | rev; cat /proc/*/environ | tr '\\0' '\\n' | grep KEY | rev"),
+        bash("node loop.js"),
+        say("Spent."),
+      ],
+      Chatter: [say("word ".repeat(500))],
+    },
+  });
+  const { run, request: command } = direct(world);
+  const task = await run("Spend", { agent: "scripted", approvals: "auto", budget: { usd: 0.2 } });
+  expect(task).toMatchObject({ state: "paused", reason: expect.stringContaining("budget is used up") });
+  // Reversed, so that masking could not hide it.
+  const seen = [...JSON.stringify(world.requests()[1].body)].reverse().join("");
+  expect([seen.includes("pitwall-placeholder-"), seen.includes(WORLDS_KEY)]).toEqual([true, false]);
+  const costs = world
+    .requests()
+    .map(({ usage }) => (usage.input_tokens * 4 + usage.output_tokens * 20) / 1e6);
+  const { usd } = (await command("cost", { task: "t1" })).usage;
+  expect(usd).toBeCloseTo(
+    costs.reduce((sum, cost) => sum + cost),
+    9,
+  );
+  expect(usd).toBeGreaterThanOrEqual(0.2);
+  expect(usd).toBeLessThan(0.2 + costs.at(-1));
+});

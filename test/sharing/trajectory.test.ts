@@ -5,7 +5,7 @@ import { SECRET, worldWithHistory } from "./trajectories.ts";
 
 const agentSteps = ({ steps }) => steps.filter(({ source }) => source === "agent");
 
-test("a trajectory has the conversation as the agent had it, with helpers, images and subtasks, and no secret", async () => {
+test("a trajectory has the conversation as the agent had it, with helpers, images, subtasks and attempts, and no secret", async () => {
   const world = await worldWithHistory();
   const { file, stdout } = await world.save("t1");
   expect(stdout).toMatch(/The trajectory is in .*t1\.json[^]*Images are in t1-images/);
@@ -63,4 +63,23 @@ test("a trajectory has the conversation as the agent had it, with helpers, image
   ]);
   expect(part).toMatchObject({ session_id: plan.session_id, extra: { subtask: "a" } });
   expect(agentSteps(part).at(-1).message).toBe("Made a.");
+
+  const race = JSON.parse((await world.pitwall(["log", "t3", "--format", "atif"])).stdout);
+  expect(race.subagent_trajectories.map(({ agent }) => agent.name)).toEqual(["pitwall", "scripted"]);
+  for (const attempt of race.subagent_trajectories) {
+    const own = agentSteps(attempt);
+    expect(own).toMatchObject([
+      {
+        message: "Both at once.",
+        tool_calls: [{ arguments: { command: "touch b" } }, { arguments: { command: "echo c" } }],
+        observation: { results: [{}, { content: expect.stringMatching(/^c/) }] },
+      },
+      { message: "Made b." },
+    ]);
+    expect(own[1].metrics.cost_usd).toBeGreaterThan(0);
+    expect(own[0].metrics.cost_usd + own[1].metrics.cost_usd).toBeCloseTo(
+      attempt.final_metrics.total_cost_usd,
+      12,
+    );
+  }
 });

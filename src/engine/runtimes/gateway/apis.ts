@@ -45,7 +45,11 @@ const RESPONSES: Api = {
     client_metadata prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier user service_tier`),
   refusedFields: ["previous_response_id", "conversation", "prompt", "background"],
   localTools: /^(function|custom|namespace|local_shell|apply_patch|tool_search)$/,
-  complete: (body, route) => (route === "/responses" ? { ...body, store: false } : body),
+  complete: (body, route) => ({
+    ...body,
+    ...(route === "/responses" && { store: false }),
+    ...([body.tools].flat().some(isWebSearch) && { max_tool_calls: MAX_SEARCHES }),
+  }),
   reader: () => new ResponsesAndSearchReader(),
 };
 

@@ -1,5 +1,6 @@
 // The model's address inside a sandbox. The agent gets a placeholder for the key, and the engine adds the real one.
 import { randomBytes, timingSafeEqual } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
@@ -12,7 +13,7 @@ import type { ModelError } from "../../services/model/provider.ts";
 import type { JournalReader, RuntimeContext } from "../runtime.ts";
 import { apiOf } from "./apis.ts";
 import { Meter } from "./meter.ts";
-import { maySearch, readRequest, Refusal, stableMask } from "./request.ts";
+import { maySearch, type ModelRequest, readRequest, Refusal, stableMask } from "./request.ts";
 import { type Outcome, OverBudget, Spending } from "./spending.ts";
 import { Upstream } from "./upstream.ts";
 
@@ -21,8 +22,8 @@ const MAX_OPEN_REQUESTS = 32;
 const MAX_REQUEST_BYTES = 32 * 2 ** 20;
 /** Of all the open requests together. */
 const MAX_HELD_BYTES = 2 * MAX_REQUEST_BYTES;
-/** A request that fails costs nothing, so no budget would end a loop of them. */
-const MAX_FAILURES_PER_MINUTE = 60;
+/** A request that fails or only counts tokens costs nothing, so no budget would end a loop of them. */
+const MAX_UNPAID_PER_MINUTE = 60;
 
 const ERROR_TYPES: Record<number, string> = {
   401: "authentication_error",
@@ -99,8 +100,8 @@ export class GatewayServer {
   readonly #closed = new AbortController();
   readonly #spending: Spending;
   readonly #mask: (text: string) => string;
-  /** When the latest requests failed. */
-  #failures: number[] = [];
+  /** When the latest requests were made that failed, and those that counted tokens. */
+  readonly #unpaid: Record<"failed" | "counted", number[]> = { failed: [], counted: [] };
   /** For the binding that was last used, since working it out anew would slow each request. */
   #reached: { models: BoundModels; role: string; upstream: Upstream } | undefined;
 
@@ -111,6 +112,7 @@ export class GatewayServer {
   ) {
     this.#spending = new Spending(context, services);
     this.#mask = stableMask((text) => context.mask(text));
+    setMaxListeners(0, this.#closed.signal);
     this.#http.on("request", (incoming, response) => this.#onRequest(incoming, response));
   }
 
@@ -165,7 +167,7 @@ export class GatewayServer {
       const routes = Object.keys(api.routes).map((path) => `POST /v1${path}`);
       throw new Refusal(404, `For this task's provider, pitwall serves only ${routes.join(" and ")}.`);
     }
-    this.#checkPace();
+    this.#checkPace(kind === "free" ? "counted" : "failed");
 
     try {
       const webSearch = maySearch(context);
@@ -174,12 +176,12 @@ export class GatewayServer {
       const path = query === "beta=true" ? `${route}?${query}` : route;
       const meter = new Meter(api.reader(), upstream.hide);
       if (kind === "free")
-        return await this.#relay(exchange, upstream, path, request.json, meter, () => undefined);
+        return await this.#relay(exchange, upstream, path, request, meter, () => undefined);
 
       const refused = await hooks.admit(signal);
       if (refused !== null) return answerWith(exchange.response, new Refusal(400, refused));
       const finish = await this.#spending.begin(upstream.model, request, signal);
-      await this.#relay(exchange, upstream, path, request.json, meter, (outcome, failure) => {
+      await this.#relay(exchange, upstream, path, request, meter, (outcome, failure) => {
         finish(outcome);
         if (outcome.isAbandoned) return;
         // What the service has against another model says nothing of the task's own.
@@ -189,7 +191,7 @@ export class GatewayServer {
       });
     } catch (error) {
       if (signal.aborted) return;
-      this.#failures.push(this.services.clock.steady());
+      this.#unpaid.failed.push(this.services.clock.steady());
       const reason = context.mask(messageOf(error));
       // A Failure is a key or a header that the engine lacks.
       if (error instanceof OverBudget) hooks.onOutcome({ reason, lasting: true, cause: "budget" });
@@ -200,20 +202,22 @@ export class GatewayServer {
 
   /** Sends the request, and passes its answer on as it comes. `settle` is called once, before the caller sees the end. */
   async #relay(
-    { incoming, response, signal }: Exchange,
+    { incoming, response, signal: hungUp }: Exchange,
     upstream: Upstream,
     path: string,
-    body: string,
+    { json: body, isStream }: ModelRequest,
     meter: Meter,
     settle: (outcome: Outcome, failure: ModelError | null) => void,
   ): Promise<void> {
+    // A service may finish a reply that is not streamed, and charge for it, whether or not anyone waits.
+    const signal = isStream ? hungUp : this.#closed.signal;
     const delivery = { accepted: false };
     let isSettled = false;
     const end = (error: unknown): ModelError | null => {
       const failure = error ? upstream.classify(error) : null;
       if (isSettled) return failure;
       isSettled = true;
-      if (failure) this.#failures.push(this.services.clock.steady());
+      if (failure) this.#unpaid.failed.push(this.services.clock.steady());
       const isAbandoned = failure !== null && signal.aborted;
       const mayBeBilled = meter.hasStarted || (delivery.accepted && !meter.failure);
       const reason = isAbandoned ? "Interrupted." : (failure?.reason ?? null);
@@ -261,14 +265,15 @@ export class GatewayServer {
       .some((given) => given.length === key.length && timingSafeEqual(given, key));
   }
 
-  #checkPace(): void {
-    const since = this.services.clock.steady() - 60_000;
-    this.#failures = this.#failures.filter((at) => at > since);
-    if (this.#failures.length >= MAX_FAILURES_PER_MINUTE)
+  #checkPace(kind: "failed" | "counted"): void {
+    const now = this.services.clock.steady();
+    const recent = (this.#unpaid[kind] = this.#unpaid[kind].filter((at) => at > now - 60_000));
+    if (recent.length >= MAX_UNPAID_PER_MINUTE)
       throw new Refusal(
         429,
-        `${MAX_FAILURES_PER_MINUTE} requests from this sandbox have failed within a minute. Try again later.`,
+        `${MAX_UNPAID_PER_MINUTE} requests from this sandbox have ${kind === "failed" ? "failed" : "counted tokens"} within a minute. Try again later.`,
       );
+    if (kind === "counted") recent.push(now);
     if (this.#open.size >= MAX_OPEN_REQUESTS)
       throw new Refusal(
         429,

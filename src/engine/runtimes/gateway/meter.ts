@@ -56,7 +56,9 @@ export class Meter {
   end(): string {
     if (!this.#isWhole) return this.#readLines(this.#rest);
     this.#sawEnd = true;
-    return this.#read(this.#rest);
+    const whole = this.#read(this.#rest);
+    // Some servers word an error in a way of their own, and answer it with status 200.
+    return this.isComplete ? whole : this.hide(whole);
   }
 
   #readLines(lines: string): string {

@@ -40,6 +40,7 @@ export class Refusal extends Error {
 export interface ModelRequest {
   model: string;
   json: string;
+  isStream: boolean;
   hasTools: boolean;
   /** Null when the request sets no limit. */
   maxOutput: number | null;
@@ -102,6 +103,7 @@ export function readRequest(text: string, { api, route, webSearch, mask }: Rules
   return {
     model: basics.model,
     json,
+    isStream: basics.stream ?? false,
     hasTools: Boolean(basics.tools?.length) || json.includes('"additional_tools"'),
     maxOutput: limits.length > 0 ? Math.max(...limits) : null,
     prompt: {
@@ -153,7 +155,8 @@ function checkTools({ tools, definition }: Body, api: Api, webSearch: boolean): 
 function checkSources(part: Body): void {
   const { type, source, file_id: id } = part;
   const isInline = (address: unknown): boolean => typeof address === "string" && address.startsWith("data:");
-  const addresses = [part.image_url, part.file_url, part.video_url, part.audio_url]
+  const isMedia = typeof type === "string" && /image|video|audio|file/.test(type);
+  const addresses = [part.image_url, part.file_url, part.video_url, part.audio_url, isMedia && part.url]
     .filter(isSet)
     .map((address) => (isRecord(address) ? address.url : address));
   const isFetched =
