@@ -3,7 +3,7 @@ import { UsageError } from "../../protocol/failure.ts";
 import { plural } from "../../protocol/text.ts";
 import { ApprovalMode, type Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
-import { offerProviderIfKeyless } from "../actions/first-run.ts";
+import { offerInstalledAgent, offerProviderIfKeyless } from "../actions/first-run.ts";
 import {
   ATTACH_OPTION,
   attachmentsOf,
@@ -102,6 +102,10 @@ export const run = defineCommand<Options>({
   async run(options, words: string[]) {
     const goal = await textArgument(words);
     const attachments = await attachmentsOf(words, options);
+    const { agent, provider, model, attempts, plan, fork: origin } = options;
+    const isOpen = !agent?.length && !(provider ?? model ?? attempts ?? plan ?? origin);
+    const offer = isOpen ? await offerInstalledAgent(options) : null;
+    if (offer) Object.assign(options, { agent: [offer.agent], terminal: offer.terminal || options.terminal });
     await offerProviderIfKeyless({ ...options, agent: options.agent?.[0] });
     await withEngine(async (client) => {
       if (options.fork !== undefined)

@@ -11,6 +11,7 @@ import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { credentialValuesOf, credentialVariablesOf } from "../services/model/access.ts";
 import { bindModels, type ModelServices } from "../services/model/bind.ts";
 import { chooseModels, type Wishes } from "../services/model/choice.ts";
+import { installNotices } from "../services/programs/own.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";
@@ -119,11 +120,13 @@ export async function bindingNotices(
   binding: Binding,
   { widenings, trusted, services, ignored, model, sandbox }: Settings,
   env: Environment,
+  root: string,
 ): Promise<string[]> {
   const { backend, hostPorts, variables, versions } = binding.sandbox;
   const notices = [
     ...ignored,
     ...(await missingVersions(hostOf(stateFolder, binding.sandbox), backend, versions)),
+    ...(await installNotices(binding.agent?.program, env, root)),
   ];
   if (backend === "none") notices.push(noSandboxNotice(binding.policy.mode));
   if (services.length > 0 && !BACKENDS[backend]?.images && hostPorts.length === 0) {

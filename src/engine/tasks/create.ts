@@ -104,7 +104,7 @@ export async function createTask(
     !readOnly && params.check === undefined && settings.checkIsDetected && settings.check !== null;
   const inPackage = mode === "environment" ? null : packageAt(root, caller.cwd, isDetected);
 
-  const aboutBinding = await bindingNotices(folders.state, binding, settings, caller.env);
+  const aboutBinding = await bindingNotices(folders.state, binding, settings, caller.env, root);
   const failing = failingAtStart(journal, root, settings);
   // That there is no check is said once, and not at all where a config says so.
   const isNews = failing !== null || (settings.checkIsDetected && knownProject(journal, root) === undefined);

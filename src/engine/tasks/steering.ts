@@ -199,7 +199,7 @@ async function rebind(
   };
   await (agent ? withAgentsStopped(root, by, change) : change());
   return [
-    ...(await bindingNotices(folders.state, binding, settings, env)),
+    ...(await bindingNotices(folders.state, binding, settings, env, root.project.root)),
     ...(agent ? hostingNotices(binding, settings) : []),
   ];
 }

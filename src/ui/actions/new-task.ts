@@ -6,7 +6,7 @@ import { dollars, plural } from "../../protocol/text.ts";
 import { ApprovalMode, isLooser } from "../../protocol/values.ts";
 import type { ProjectView } from "../../protocol/views.ts";
 import { refreshProject } from "../connection/engine.ts";
-import { nextStep } from "../render/welcome.ts";
+import { agentWithoutKey, nextStep } from "../render/welcome.ts";
 import { activeForm, type Field, messageField } from "../state/dialogs.ts";
 import { draftOf, textOf } from "../state/draft.ts";
 import { type TaskChoices, unsentMessages, withLatest } from "../state/history.ts";
@@ -185,7 +185,10 @@ function carriedOver({ taskChoices }: CockpitState, project: ProjectView, limit 
 }
 
 /** The last task's. Its own interface goes without approvals and budgets, so that is chosen each time. */
-function initialAgent({ taskChoices, project, agents }: CockpitState): AgentChoice {
+function initialAgent(state: CockpitState): AgentChoice {
+  const { taskChoices, project, agents } = state;
+  const keyless = agentWithoutKey(state);
+  if (keyless) return keyless;
   const last = taskChoices[project?.root ?? ""]?.agent;
   return { agent: agents.find(({ name }) => name === last)?.name ?? DEFAULT_AGENT, terminal: false };
 }

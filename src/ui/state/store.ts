@@ -3,6 +3,7 @@ import type { AgentEntry } from "../../protocol/commands/agents.ts";
 import type { Client } from "../../protocol/client.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import type { Comparison } from "../../protocol/overlaps.ts";
+import type { ShippedAgent } from "../../protocol/hosted.ts";
 import type { ProviderName } from "../../protocol/providers.ts";
 import { EMPTY_STATE, type State, type Task } from "../../protocol/state.ts";
 import type { Preferences } from "../../protocol/values.ts";
@@ -141,7 +142,10 @@ type InitialState = Pick<
 >;
 
 /** Whether the machine has what a first task needs. */
-export type Diagnosis = Record<"key" | "sandbox", { ok: boolean; detail: string }>;
+export type Diagnosis = Record<"key" | "sandbox", { ok: boolean; detail: string }> & {
+  /** Those that are installed. */
+  agents?: ShippedAgent[];
+};
 
 /** What the first run saves in the person's own config. */
 export interface ProviderSetup {
