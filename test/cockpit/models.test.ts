@@ -12,7 +12,8 @@ test("one key carries a task on with another provider", async () => {
   await world.json("run", "work");
   const ui = openCockpit(world, { cols: 80, rows: 24, env: other.env });
   await ui.see("paused");
-  await ui.step("task.model", "Carry t1 on with another model");
+  await ui.step("task.model", /Carry t1 on with another model[^]*○ codex/);
+  await ui.write("\t", /› Provider/);
   await ui.write(" ", /● openai[^]*Model +● gpt/);
   await ui.step("dialog.send", /on gpt\S+ \(openai\)/);
   held.open();

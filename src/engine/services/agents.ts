@@ -12,6 +12,7 @@ import {
   PROGRAMS,
   SHIPPED_AGENTS,
 } from "../../protocol/hosted.ts";
+import { PROVIDERS } from "../../protocol/providers.ts";
 import { headline } from "../../protocol/text.ts";
 import { type Binding, Effort, Provider } from "../../protocol/values.ts";
 import { decodeText } from "../base/encoding.ts";
@@ -73,7 +74,9 @@ export function readAgent(folders: Folders, root: string, name: string): NamedAg
   const [personal] = candidates;
   if (name === DEFAULT_AGENT && personal) return { name, ...personal, instructions: "" };
   if (isShippedAgent(name) && personal) {
-    const description = `${PROGRAM_TITLES[name]} itself, in the task's sandbox.`;
+    const { ownProvider } = PROGRAMS[name];
+    const on = ownProvider ? `, on ${PROVIDERS[ownProvider].title}'s models` : "";
+    const description = `${PROGRAM_TITLES[name]} itself, in the task's sandbox${on}.`;
     return { name, scope: "shipped", file: personal.file, description, program: { name }, instructions: "" };
   }
   throw new UsageError(
