@@ -24,8 +24,11 @@ const PLATFORM = `
   grep -qs ld-musl /proc/$$/maps && echo musl
   [[ -r /proc/cpuinfo ]] && ! grep -qw avx2 /proc/cpuinfo && echo baseline`;
 
-/** Outside the workspace and with an empty home, so that nothing of the repository's has a say. */
-const TRY = `home=$(mktemp -d) && cd "$home" && HOME=$home "$1" --version; status=$?; rm -rf "$home"; exit $status`;
+/**
+ * Outside the workspace and with an empty home, so that nothing of the repository's has a say. Through a pipe, since
+ * opencode leaves its output non-blocking, which would end the control channel.
+ */
+const TRY = `home=$(mktemp -d) && cd "$home" && HOME=$home "$1" --version | cat; status=$PIPESTATUS; rm -rf "$home"; exit $status`;
 
 const CPUS: Record<string, string> = { x86_64: "x64", aarch64: "arm64", arm64: "arm64" };
 
