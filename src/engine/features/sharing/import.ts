@@ -121,7 +121,7 @@ async function importTask(
     instructions: shared.memory.instructions,
     approvals: job.approvals.map((approval) => approvalView(journal.state, approval)),
     notices: [
-      ...(await bindingNotices(services.folders.state, binding, settings, caller.env)),
+      ...(await bindingNotices(services.folders.state, binding, settings, caller.env, job.project.root)),
       ...importNotices(job, shared, unpacked),
       ...(problem ? [problem] : []),
     ],

@@ -69,7 +69,7 @@ export class ProgramSupply {
 
   /** The sandbox's own Node, the person's, or else Bun. */
   async javaScriptRuntime(): Promise<string[]> {
-    const { stdout } = await this.run(`cd / && type -P node && node --version`);
+    const { stdout } = await this.run(`cd / && type -P node && node --version | cat`);
     const [file = "", printed = ""] = stdout.split("\n");
     const version = versionIn(printed);
     if (version && !isTooOld(version, JAVASCRIPT_RUNTIME)) return [file];
