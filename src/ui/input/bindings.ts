@@ -22,6 +22,7 @@ import {
   MAIN_CONTEXTS,
   NON_DIALOG_CONTEXTS,
 } from "../state/keymap.ts";
+import { ATTEMPTS } from "./attempt-keys.ts";
 import { CHANGES } from "./changes-keys.ts";
 import { CHAT } from "./chat-keys.ts";
 import { toggleHelp } from "./help.ts";
@@ -166,6 +167,7 @@ export const BINDINGS: KeyBinding[] = [
   ...CHANGES,
   ...LANDING,
   ...OVERVIEW,
+  ...ATTEMPTS,
   ...TASKS,
   ...BRANCH,
   ...PAIRING,
