@@ -43,6 +43,11 @@ export function rootOf(state: State, task: Task): Task {
   return state.tasks[task.parent ?? ""] ?? task;
 }
 
+/** The task that has this one's agent, check and findings: a subtask's root, and otherwise the task itself. */
+export function ownerOf(state: State, task: Task): Task {
+  return task.isAttempt ? task : rootOf(state, task);
+}
+
 /** Its subtasks, or its attempts. */
 export function childrenOf(state: State, { plan, race }: Task): Task[] {
   const ids = race?.attempts ?? plan?.entries.map(({ task }) => task) ?? [];

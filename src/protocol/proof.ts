@@ -27,6 +27,15 @@ export const Proof = z.object({
 });
 export type Proof = z.infer<typeof Proof>;
 
+export const PROOF_LABELS: Record<Proof["verdict"], string> = {
+  fail: "fail without it",
+  missing: "error without it",
+  pass: "pass without it",
+  none: "none",
+  flaky: "flaky",
+  unknown: "not run",
+};
+
 /** Raw text. */
 export function proofInWords({ verdict, files, failures }: Proof): string {
   const tests = `Its new tests (${someOf(files, 3)})`;

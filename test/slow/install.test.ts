@@ -101,7 +101,7 @@ test.each([
     "better-sqlite3",
   ]);
 
-  expect(verified(await run(major, home, pitwall, "demo"))).toBe(4);
+  expect(verified(await run(major, home, pitwall, "demo"))).toBe(5);
   for (const shipped of ["prompts", "sandbox-images", "manifests"])
     expect(filesIn(installed, shipped)).toEqual(filesIn(clone, shipped));
   expect(filesIn(installed, "dist")).toEqual(
@@ -125,7 +125,7 @@ test("where npm 12 has blocked the install scripts, pitwall names a command that
   await expect(run(24, home, pitwall, "demo")).rejects.toThrow(advice);
   const [, command, where] = advice.exec(await run(24, home, pitwall, "status").catch(String));
   await run(24, where, "sh", "-c", command);
-  expect(verified(await run(24, home, pitwall, "demo"))).toBe(4);
+  expect(verified(await run(24, home, pitwall, "demo"))).toBe(5);
 });
 
 test("without --install-links, npm 11's install from git says so, and leaves no dead link", async () => {
@@ -137,5 +137,5 @@ test("without --install-links, npm 11's install from git says so, and leaves no 
 
 test.each([24, 20])("on a fresh clone, npm start runs the demo on Node %i", async (major) => {
   await run(major, clone, "git", "clean", "-dfxq");
-  expect(verified(await run(major, clone, "npm", "start"))).toBe(4);
+  expect(verified(await run(major, clone, "npm", "start"))).toBe(5);
 });

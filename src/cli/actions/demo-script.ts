@@ -9,8 +9,8 @@ import {
   type Script,
 } from "../../standin/script.ts";
 
-// What the scripted model says for `sample/`: a planned feature and three bugs. Every call is really run.
-// Two of the fixes change the README, so they overlap, and all four can land in one queue.
+// What the scripted model says for `sample/`: three bugs, a planned feature and a race. Every call is really run.
+// Two of the fixes change the README, so they overlap, and all five can land in one queue.
 
 const testsOf = (...suites: string[]): string => `bash test/run.sh ${suites.join(" ")}`;
 
@@ -253,7 +253,46 @@ const bugScript = playbook({
   ],
 });
 
-export const DEMO_TASKS = [...BUGS, PLANNED_TASK];
+/** Its check only shows that the program still runs, so both attempts pass it. */
+const RACE = {
+  goal: "Fail on a data file that is not there",
+  check: "bash laptimes data/monza.csv",
+  attempts: 2,
+} as const;
+
+const READS = 'read_laps "$1" |';
+const failsOn = (file: string): string => `! bash laptimes ${file} 2> /dev/null\n`;
+
+const ATTEMPT_REPLIES: Record<string, Reply[]> = {
+  1: [
+    bash("bash laptimes monza; echo $?", "I will try it with a wrong name."),
+    edit(
+      "laptimes",
+      READS,
+      `[[ $1 == *.csv ]] || { echo "$1: no data file" >&2; exit 1; }\n${READS}`,
+      "It ends with 0. A data file's name ends in .csv, so I will test for that.",
+    ),
+    write("And a test.", { "test/wrong-name.test.sh": failsOn("monza") }),
+    say("Refuse a name that is no data file's\n\nlaptimes now fails unless the name ends in .csv."),
+  ],
+  2: [
+    bash("bash laptimes data/spa.csv; echo $?", "I will try it with a file that is missing."),
+    edit(
+      "laptimes",
+      READS,
+      `if [[ ! -r $1 ]]; then\n  echo "$1: cannot be read" >&2\n  exit 1\nfi\n${READS}`,
+      "The pipeline hides the failure, so the file must be looked at first.",
+    ),
+    write("And a test.", { "test/missing-file.test.sh": failsOn("data/spa.csv") }),
+    say("Fail on a data file that cannot be read\n\nlaptimes now says so, and ends with 1."),
+  ],
+};
+
+/** Once an attempt is picked, the task's own requests name none. */
+const raceScript: Script = ({ headers, turn }) =>
+  ATTEMPT_REPLIES[String(headers["x-pitwall-subtask"])]?.[turn] ?? say("The script has ended.");
+
+export const DEMO_TASKS = [...BUGS, PLANNED_TASK, RACE];
 
 /** The second agent has a doubt about one line of the standings, and none about the rest. */
 const opinionScript: Script = ({ opening, turn }) => {
@@ -266,6 +305,7 @@ const opinionScript: Script = ({ opening, turn }) => {
 
 export const demoScript: Script = (request) => {
   if (isSecondOpinion(request)) return opinionScript(request);
+  if (request.opening.includes(RACE.goal)) return raceScript(request);
   return request.opening.includes(PLANNED_TASK.goal) ? plannedScript(request) : bugScript(request);
 };
 

@@ -18,7 +18,7 @@ import type { DisplayFlags } from "./cockpit.ts";
 import { DEMO_TASKS, demoScript } from "./demo-script.ts";
 
 const BANNER = "Demo: the model is scripted. Sandboxes, edits, tests and approvals are real.";
-const TOUR = "Try: d on t1 to drop stray files, Q on t2's diff, then Space and L to land.";
+const TOUR = "Try: d on t1 to drop stray files, # on t5 to pick, then Space and L to land.";
 /** Slow enough to read along. */
 const PACE_MS = 90;
 
@@ -50,7 +50,9 @@ export async function runDemo(options: JsonOption & DisplayFlags): Promise<void>
 }
 
 async function runUnattended(client: Client, started: TaskView[], options: JsonOption): Promise<void> {
-  printStderr("With nobody to ask, the demo answers yes to its own approvals, and picks the first option.");
+  printStderr(
+    "With nobody to ask, the demo answers yes to its own approvals, and picks the first option and attempt.",
+  );
   await showProgress(client, started);
   await Promise.all(started.map((task) => approveToTheEnd(client, task)));
   const tasks = await client.request("task.list", {});
@@ -70,6 +72,8 @@ async function approveToTheEnd(client: Client, { id, uid }: TaskView, seen = 0):
     until: ({ state }) => !isActive(state),
   });
   const approval = (await client.request("approval.list", {})).find((pending) => pending.task === id);
+  const [best] = task.attempts;
+  if (best && task.waitsFor === "pick") await client.request("task.pick", { task: uid, attempt: best.id });
   if (!approval) return;
   const option = approval.options?.length ? 1 : undefined;
   await client.request("approval.answer", { approval: approval.id, answer: "once", option });

@@ -1,4 +1,5 @@
 import type { NewEvent } from "../../protocol/events.ts";
+import { ownerOf } from "../../protocol/plan.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import {
   type Approval,
@@ -95,9 +96,8 @@ export abstract class TaskHandle {
     return this.#root.task;
   }
 
-  /** The task that has its agent, its check and its findings: a subtask's root, and otherwise the task itself. */
   get owner(): Task {
-    return this.task.isAttempt ? this.task : this.root;
+    return ownerOf(this.journal.state, this.task);
   }
 
   get project(): Project {

@@ -1,18 +1,9 @@
 import { type AttemptView, authorsOf, CRITERIA, separating } from "../attempts.ts";
-import type { Proof } from "../proof.ts";
+import { PROOF_LABELS } from "../proof.ts";
 import { isFinished } from "../state.ts";
 import { dollars, plural, someOf, tableLines } from "../text.ts";
 
 // The table of a task's attempts, and what it shows. All of it is raw text: pass it through `printable`.
-
-const OWN_TESTS: Record<Proof["verdict"], string> = {
-  fail: "fail without it",
-  missing: "only need it",
-  pass: "pass without it",
-  none: "none",
-  flaky: "flaky",
-  unknown: "not run",
-};
 
 const CROSSINGS = {
   fails: "fails",
@@ -32,7 +23,7 @@ export function attemptStatus({ state, size, verified }: AttemptView): string {
   return size?.files === 0 ? "no changes" : verified ? "verified" : "not verified";
 }
 
-/** A heading, and a row for each attempt. A column that says the same nothing of all is left out. */
+/** A heading, and a row for each attempt. An empty column is left out. */
 export function attemptCells(attempts: AttemptView[]): string[][] {
   const differ = (of: (attempt: AttemptView) => string): boolean => new Set(attempts.map(of)).size > 1;
   const named = differ(({ agent }) => agent) ? "agent" : differ(({ model }) => model) ? "model" : null;
@@ -40,7 +31,7 @@ export function attemptCells(attempts: AttemptView[]): string[][] {
     ["#", ({ id, picked }) => (picked ? `${id} picked` : id)],
     [named ?? "", (attempt) => (named ? attempt[named] : "")],
     ["status", attemptStatus],
-    ["its new tests", ({ tests }) => (tests ? OWN_TESTS[tests] : "")],
+    ["its new tests", ({ tests }) => (tests ? PROOF_LABELS[tests] : "")],
     ["others' tests", crossingsOf],
     ["findings", ({ findings }) => String(findings.length || "")],
     ["size", ({ size }) => (size ? `+${size.added} -${size.removed}` : "")],

@@ -49,7 +49,7 @@ export function activityOf(state: State, task: Task, frame?: PaneFrame): string 
   if (approvalsOf(state, task).length > 0) return "asks you";
   if (frame?.progress) return frame.progress;
   if (frame?.waiting) return "a program waits for input";
-  if (task.waitsFor === "turn" || task.state === "done") return "";
+  if (task.waitsFor === "turn" || task.waitsFor === "pick" || task.state === "done") return "";
   if (task.reason !== null) return task.reason;
   if (task.state !== "running") return "";
   if (isCoordinating(task))

@@ -7,7 +7,13 @@ import { activeSheet, sceneOf } from "../render/scene.ts";
 import { keyOf } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
 import { blockAt, markedRange, rowsBetween, type Sheet, type Sidebar, viewport } from "../state/sheet.ts";
-import { type CockpitState, type Snapshot, snapshotOf, type TaskSnapshot } from "../state/store.ts";
+import {
+  type CockpitState,
+  type Snapshot,
+  snapshotOf,
+  type TaskSnapshot,
+  type View,
+} from "../state/store.ts";
 import { inside, type Rect } from "../terminal/layout.ts";
 import type { MouseZone, Patch } from "../terminal/screen.ts";
 import { withMatches } from "../text/highlight.ts";
@@ -131,12 +137,15 @@ function selectedSnapshot(snapshot: Snapshot): TaskSnapshot | null {
 }
 
 /** The names of all views where they fit, and otherwise their numbers. */
-function tabsOf({ zoom, views }: CockpitState, width: number): string[] {
+function tabsOf(state: CockpitState, width: number): string[] {
+  const { zoom, views } = state;
+  const task = selectedTask(state);
+  const nameOf = (view: View): string => (task && view.nameFor?.(task)) ?? view.name;
   const tabs = (name: (name: string) => string, gap: string): string[] =>
     views.map((view, index) =>
       view === zoom?.view
-        ? styled(` ${index + 1} ${view.name} `, "bold", "inverse")
-        : `${gap}${styled(String(index + 1), "cyan")}${name(view.name)} `,
+        ? styled(` ${index + 1} ${nameOf(view)} `, "bold", "inverse")
+        : `${gap}${styled(String(index + 1), "cyan")}${name(nameOf(view))} `,
     );
   const forms = [tabs((name) => ` ${name}`, " "), tabs((name) => ` ${name}`, "")];
   return forms.find((form) => widthOf(form.join("")) <= width) ?? tabs(() => "", " ");

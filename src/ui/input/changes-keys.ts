@@ -3,7 +3,14 @@ import { KEY_DELAY_MS } from "../state/keymap.ts";
 import { selectedTask } from "../state/selection.ts";
 import type { CockpitState } from "../state/store.ts";
 import { stepFiles, stepHunks, toggleFileList, toggleFilter } from "../views/changes/cursor.ts";
-import { askSecondAgent, drop, openSendForm, restoreDropped, toggleViewed } from "../views/changes/review.ts";
+import {
+  askSecondAgent,
+  drop,
+  openSendForm,
+  proveTests,
+  restoreDropped,
+  toggleViewed,
+} from "../views/changes/review.ts";
 import { changes } from "../views/changes/view.ts";
 import { moveKey, onTask, section } from "./section.ts";
 
@@ -36,6 +43,12 @@ export const CHANGES = section("Changes", "changes", ["zoom"], {
     help: "Have a second agent review",
     delayMs: KEY_DELAY_MS.action,
     run: onTask(askSecondAgent).run,
+  },
+  prove: {
+    keys: ["%"],
+    help: "Try its new tests without it",
+    delayMs: KEY_DELAY_MS.action,
+    run: onTask(proveTests).run,
   },
   recent: { keys: ["="], help: "Since your last look, or all", run: toggleFilter },
   list: { keys: ["\\"], help: "Hide or show the file list", run: toggleFileList },

@@ -1,4 +1,5 @@
 import { actionsOf } from "../../protocol/present/actions.ts";
+import { isRacing } from "../../protocol/kinds.ts";
 import { changedNothing } from "../../protocol/landing.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { CockpitState } from "./store.ts";
@@ -41,6 +42,7 @@ export function landingProgress({ landing: { running }, engine }: CockpitState):
 
 /** True, or why not. */
 export function mayLand(task: Task): true | string {
+  if (task.isAttempt || isRacing(task)) return "Pick an attempt first. Then its task can land.";
   if (task.state !== "done" || !actionsOf(task).lands) return `${task.alias} has no finished work to land.`;
   return !changedNothing(task) || `${task.alias} changed no files, so there is nothing to land.`;
 }

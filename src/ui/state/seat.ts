@@ -46,6 +46,7 @@ export function waitsForMessage(engine: State, task: Task): boolean {
 
 /** False once a key is the likelier next step, as for a task that is paused or ready to land. */
 export function isInConversation(engine: State, task: Task): boolean {
+  if (task.waitsFor === "pick") return false;
   return isActive(task.state) || task.state === "waiting" || waitsForMessage(engine, task);
 }
 

@@ -6,6 +6,7 @@ import { memoizeByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, isOpen, lineBlocks, type ViewState } from "../state/sheet.ts";
 import type { View } from "../state/store.ts";
 import { alignEnds, dim, lastRows, paragraph, safeLine, styled, truncate } from "../text/lines.ts";
+import { loadAttempts } from "./attempts.ts";
 
 const FAILURE_ROWS = 6;
 /** Deeper subtasks are not indented further. */
@@ -20,8 +21,11 @@ interface Node {
 
 export const plan: View = {
   name: "Plan",
-  async load({ client, store }, task) {
+  nameFor: (task) => (task.race || task.isAttempt ? "Attempts" : "Plan"),
+  async load(cockpit, task) {
+    const { client, store } = cockpit;
     const root = rootOf(store.getState().engine, task);
+    if (root.race) return loadAttempts(cockpit, root);
     const runs = await client.request("task.checks", { task: root.id });
     const runOf = (alias: string | null): CheckRun | undefined => runs.find((run) => run.task === alias);
     const own = runOf(root.alias);

@@ -1,5 +1,5 @@
 import { messageOf } from "../../protocol/failure.ts";
-import { childrenOf } from "../../protocol/plan.ts";
+import { childrenOf, rootOf } from "../../protocol/plan.ts";
 import type { Task } from "../../protocol/state.ts";
 import { sceneOf } from "../render/scene.ts";
 import { selectedTask } from "../state/selection.ts";
@@ -105,6 +105,10 @@ function loadFor(state: CockpitState, frames: Record<string, unknown>): Load | n
   const scene = sceneOf(state);
   if (!state.zoom || !task || state.offline || scene?.shows !== "zoom" || !scene.sheet) return null;
   const { view } = state.zoom;
-  const sources = [...childrenOf(state.engine, task), state.formsSent, view.streams && frames[task.id]];
+  const sources = [
+    ...childrenOf(state.engine, task.isAttempt ? rootOf(state.engine, task) : task),
+    state.formsSent,
+    view.streams && frames[task.id],
+  ];
   return { task, view, width: inside(scene.sheet).width, sources };
 }

@@ -2,6 +2,7 @@ import { changedTestsLines, otherFindings } from "../../../protocol/changed-test
 import { isViewed, opinionInWords, reviewOf } from "../../../protocol/changes.ts";
 import { Failure } from "../../../protocol/failure.ts";
 import { omittedNotice } from "../../../protocol/present/diff.ts";
+import { proofInWords } from "../../../protocol/proof.ts";
 import type { Step, Task } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
 import { showLines } from "../../actions/feedback.ts";
@@ -37,6 +38,7 @@ export function evidenceBlocks(
   const facts: [string, Fact | null][] = [
     ...testFacts(task).map((fact, index): [string, Fact] => [`tests ${index}`, fact]),
     ["check", task.changedTests ? null : checkFact(shown, step)],
+    ["proof", proofFact(shown)],
     ...otherFindings(task).map((text): [string, Fact] => [text, { mark: "!", colour: "yellow", text }]),
     ["second agent", secondAgentFact(shown)],
     [
@@ -109,6 +111,16 @@ function checkFact({ task, loaded: { lastCheck, whole } }: ShownChanges, step: S
     default:
       return fact("○", "yellow", "Check not run yet");
   }
+}
+
+function proofFact({ task: { proof }, loaded: { whole } }: ShownChanges): Fact | null {
+  if (!proof) return null;
+  if (proof.commit !== whole.sides.commit)
+    return { mark: "○", colour: "yellow", text: `On earlier work: ${proofInWords(proof)}` };
+  const text = proofInWords(proof);
+  return proof.verdict === "fail"
+    ? { mark: "✓", colour: "green", text }
+    : { mark: "○", colour: "yellow", text };
 }
 
 function secondAgentFact({ task, loaded: { whole } }: ShownChanges): Fact | null {

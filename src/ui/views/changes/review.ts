@@ -3,6 +3,7 @@ import { isViewed, type Review, reviewOf } from "../../../protocol/changes.ts";
 import type { PlacedComment } from "../../../protocol/commands/changes.ts";
 import type { FileStat } from "../../../protocol/commands/diff.ts";
 import { changedFiles } from "../../../protocol/present/diff.ts";
+import { PROOF_LABELS } from "../../../protocol/proof.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { plural, shorten, someOf } from "../../../protocol/text.ts";
 import { confirm, confirmAfterReply, openForm } from "../../actions/dialogs.ts";
@@ -132,6 +133,13 @@ export async function restoreDropped(cockpit: Cockpit, task: Task): Promise<void
 export async function askSecondAgent(cockpit: Cockpit, task: Task): Promise<void> {
   const outcome = await cockpit.client.request("changes.opinion", { task: task.id });
   acknowledge(cockpit, outcome, outcome.summary);
+}
+
+/** The answer joins the evidence above the diff, whenever it comes. */
+export async function proveTests(cockpit: Cockpit, task: Task): Promise<void> {
+  hint(cockpit, `Running ${task.alias}'s new tests without the rest of its change…`);
+  const { verdict } = await cockpit.client.request("task.prove", { task: task.id });
+  hint(cockpit, `${task.alias}'s new tests: ${PROOF_LABELS[verdict]}.`);
 }
 
 export function confirmTests(cockpit: Cockpit, { id, alias, head, changedTests }: Task): void {
