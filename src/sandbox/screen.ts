@@ -1,8 +1,10 @@
 import { SerializeAddon } from "@xterm/addon-serialize";
 import { Unicode11Addon } from "@xterm/addon-unicode11";
 import { type IBuffer, Terminal } from "@xterm/headless";
+import stringWidth from "string-width";
 import { styleOf } from "../cell-style.ts";
 import { DETACHED_SIZE } from "./backend.ts";
+import { condense, type ScreenText } from "./condense.ts";
 import type { Screen, TerminalSize } from "./sandbox.ts";
 
 const SCROLLBACK = 1000;
@@ -28,6 +30,8 @@ interface Glyph {
 
 /** A headless terminal emulator: keeps the screen, and answers terminal queries while nobody is attached. */
 export class TerminalScreen implements Screen {
+  /** An interactive program has the terminal. */
+  showsProgram = false;
   private readonly xterm = new Terminal({
     ...DETACHED_SIZE,
     scrollback: SCROLLBACK,
@@ -59,8 +63,18 @@ export class TerminalScreen implements Screen {
 
   tail(size: TerminalSize): string[] {
     const key = `${size.cols}x${size.rows}`;
-    if (this.cached?.key !== key) this.cached = { key, rows: lastRows(this.xterm.buffer.active, size) };
+    if (this.cached?.key !== key) this.cached = { key, rows: this.rowsFor(size) };
     return [...this.cached.rows];
+  }
+
+  view(): ScreenText & { takesPaste: boolean } {
+    const { rows: length, cols, buffer, modes } = this.xterm;
+    const { baseY, cursorX: x, cursorY: y } = buffer.active;
+    const rows = Array.from(
+      { length },
+      (_, at) => buffer.active.getLine(baseY + at)?.translateToString(true) ?? "",
+    );
+    return { rows, cols, cursor: { x, y }, takesPaste: modes.bracketedPasteMode };
   }
 
   onChange(listener: () => void): () => void {
@@ -123,6 +137,14 @@ export class TerminalScreen implements Screen {
     };
   }
 
+  private rowsFor(size: TerminalSize): string[] {
+    const { cols, rows, buffer } = this.xterm;
+    if (!this.showsProgram || (size.cols >= cols && size.rows >= rows)) return lastRows(buffer.active, size);
+    return condense(this.view())
+      .flatMap((paragraph) => wrapWords(paragraph, size.cols))
+      .slice(-size.rows);
+  }
+
   /** xterm parses later. `then` runs after this batch and before the next. */
   private flush(then?: () => void): void {
     clearTimeout(this.timer);
@@ -181,6 +203,23 @@ function readLine(buffer: IBuffer, first: number, last: number): Glyph[] {
     }
   }
   return glyphs.slice(0, glyphs.findLastIndex(({ text }) => text !== " ") + 1);
+}
+
+/** Cuts only a word that is wider than a row. */
+function wrapWords(text: string, cols: number): string[] {
+  const rows: string[] = [];
+  for (const word of text.split(" ")) {
+    const joined = `${rows.at(-1) ?? ""} ${word}`;
+    if (rows.length > 0 && stringWidth(joined) <= cols) rows.splice(-1, 1, joined);
+    else
+      rows.push(
+        ...wrap(
+          Array.from(word, (text) => ({ text, width: stringWidth(text), style: "" })),
+          cols,
+        ),
+      );
+  }
+  return rows;
 }
 
 function wrap(glyphs: Glyph[], cols: number): string[] {

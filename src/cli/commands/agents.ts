@@ -1,7 +1,8 @@
+import { SHIPPED_AGENTS, type ShippedAgent } from "../../protocol/hosted.ts";
 import { agentsLines, comparisonLines } from "../../protocol/present/lineage.ts";
 import { defineCommand } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
-import { printReport } from "../shared/output.ts";
+import { printNotices, printReport } from "../shared/output.ts";
 
 const VERSION = "the start of a version's hash, or an agent's name for its latest";
 
@@ -14,6 +15,7 @@ export const agents = defineCommand({
     "pitwall agents show 3f2a9c1",
     "pitwall agents diff 3f2a9c1 b71e04d",
     "pitwall agents compare 3f2a9c1 b71e04d",
+    "pitwall agents sign-out claude-code",
   ],
   subcommands: {
     list: defineCommand({
@@ -39,6 +41,16 @@ export const agents = defineCommand({
       async run(options, a: string, b: string) {
         const difference = await request("agents.diff", { a, b });
         printReport(options, difference, ({ patch }) => linesIn(patch || "They are the same version."));
+      },
+    }),
+
+    "sign-out": defineCommand({
+      description: "delete the sign-in that an agent's --terminal tasks share",
+      arguments: { "<agent>": SHIPPED_AGENTS.join(", ") },
+      async run(options, agent: ShippedAgent) {
+        const outcome = await request("terminal.signOut", { agent });
+        printNotices(outcome.notices);
+        printReport(options, outcome, ({ summary }) => [summary]);
       },
     }),
 

@@ -1,6 +1,7 @@
 import { Failure } from "../../protocol/failure.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
+import { attachTo } from "../shared/terminal.ts";
 
 export const attach = defineCommand<{ second?: boolean }>({
   description: "take over the agent's shell, or open one beside it; Ctrl-] leaves",
@@ -9,12 +10,9 @@ export const attach = defineCommand<{ second?: boolean }>({
   options: { "--second": "open a shell of your own in the same sandbox, while the agent goes on" },
   json: false,
   async run({ second }, task: string) {
-    const { attachShell } = await import("../../ui/terminal/attach.ts");
-    const { ascii, plain } = (await import("../shared/preferences.ts")).preferencesOf(process.env);
-    const cutShort = await withEngine(async (client) => {
-      const { id, title } = await client.request("task.show", { task });
-      return attachShell(client, { alias: id, title }, { second, ascii, plain });
-    });
+    const cutShort = await withEngine(async (client) =>
+      attachTo(client, await client.request("task.show", { task }), second),
+    );
     if (cutShort !== null) throw new Failure(cutShort);
   },
 });

@@ -8,6 +8,7 @@ import { startOfChanges, takeBase, tipOf } from "../services/git/base.ts";
 import { usableServers } from "../services/mcp/servers.ts";
 import { settingsAt } from "../services/settings.ts";
 import { lastCheckpoint } from "../workspace/clone.ts";
+import { signInOf } from "../workspace/sign-in.ts";
 import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import { planRebase } from "./incoming/rebase.ts";
 import { findSource, latestSource } from "./incoming/sources.ts";
@@ -92,12 +93,13 @@ async function refuseIfHoldsSecrets(job: Job, source: string): Promise<void> {
   const { task, project } = job;
   const servers = usableServers(await settingsAt(job, project.root, job.environment));
   const hasSecrets =
+    signInOf(job) !== undefined ||
     task.binding.sandbox.variables.length > 0 ||
     (await readIncludedFiles(project.root)).length > 0 ||
     servers.some(({ place, entry }) => place === "sandbox" && JSON.stringify(entry).includes("${"));
   if (!hasSecrets) return;
   throw new Failure(
-    `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files or variables. Start another task with --from, and add --with-secrets if you trust the code.`,
+    `${source} may hold a stranger's code, and ${task.alias} has your .worktreeinclude files, variables or sign-in. Start another task with --from, and add --with-secrets if you trust the code.`,
   );
 }
 

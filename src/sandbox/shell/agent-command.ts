@@ -40,6 +40,7 @@ export class AgentCommand {
   private stopReason: "timeout" | "interrupted" | null = null;
   private serial = 0;
   private echo = "";
+  private keepsOutput = true;
 
   /**
    * The command must be staged, and the shell at its prompt. The `paused` groups go on once it has been typed.
@@ -58,6 +59,10 @@ export class AgentCommand {
 
   get done(): boolean {
     return this.phase === "done";
+  }
+
+  get isRunning(): boolean {
+    return this.phase === "printing";
   }
 
   get isStopping(): boolean {
@@ -96,6 +101,14 @@ export class AgentCommand {
     this.answers.push(keys);
     this.terminal.type(keys);
     return true;
+  }
+
+  /** For an interactive program, which always waits for input, and whose output only makes sense on a screen. */
+  async leaveToItself(): Promise<void> {
+    this.keepsOutput = false;
+    await this.terminal.until(() => this.phase !== "typed");
+    this.watch?.stop();
+    await this.terminal.side.announceKeys();
   }
 
   /** Adds a line from pitwall to the output. */
@@ -165,6 +178,7 @@ export class AgentCommand {
   }
 
   private readonly onOutput = (text: string): void => {
+    if (!this.keepsOutput) return;
     if (this.phase === "printing") this.capture.add(text);
     else if (this.phase === "ended") this.onBackgroundOutput(text);
   };

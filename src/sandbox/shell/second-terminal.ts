@@ -7,7 +7,7 @@ import { quote } from "../quote.ts";
 import { type Control, SandboxError, type SecondShell, type SecondShellOptions } from "../sandbox.ts";
 import { unlessAborted } from "../unless-aborted.ts";
 import { EscapeFilter } from "./output.ts";
-import { clampSize } from "./shared-shell.ts";
+import { clampSize } from "./size.ts";
 import { PROMPT, readThrottled } from "./terminal.ts";
 
 const START_TIMEOUT_MS = 60_000;

@@ -4,6 +4,7 @@ import {
   type AttachedTerminal,
   type CommandResult,
   type Dialogue,
+  type ForegroundProgram,
   type CapturedOutput,
   type AnswerResult,
   type RunOptions,
@@ -19,6 +20,8 @@ import { AttachRecorder } from "./attach-recorder.ts";
 import { endForeground, hangUpOrphans } from "./foreground.ts";
 import { backgroundJobs, countJobs, foregroundServer, ServerWatch } from "./jobs.ts";
 import { BackgroundOutput } from "./output.ts";
+import { PROGRAM_SIZE, ShellProgram } from "./program.ts";
+import { clampSize } from "./size.ts";
 import type { ShellTerminal } from "./terminal.ts";
 
 /** Between commands the shell is at its prompt, or a fresh one is about to be. */
@@ -88,6 +91,19 @@ export class SharedShell implements Shell {
       });
       if (result) return { ...result, ...(previous && { previous }), ...this.takeBackground() };
       if (options.signal?.aborted) return NOT_STARTED;
+    }
+  }
+
+  async startProgram(text: string, signal: AbortSignal): Promise<ForegroundProgram> {
+    for (;;) {
+      const command = await this.whenFree(signal, async () => {
+        await this.endPrevious();
+        await this.terminal.resize(PROGRAM_SIZE);
+        return this.type(text, signal);
+      });
+      await command?.leaveToItself();
+      if (command) return new ShellProgram(this.terminal, command);
+      signal.throwIfAborted();
     }
   }
 
@@ -168,6 +184,11 @@ export class SharedShell implements Shell {
 
   /** Returns null when a person, an abort or the shell's death came first. */
   private async start(text: string, options: RunOptions): Promise<CommandResult | null> {
+    const command = await this.type(text, options.signal);
+    return command && this.follow(command, options, "stop");
+  }
+
+  private async type(text: string, signal: AbortSignal | undefined): Promise<AgentCommand | null> {
     const { terminal } = this;
     const recorder = this.pendingRecorder;
     this.pendingRecorder = null;
@@ -179,13 +200,13 @@ export class SharedShell implements Shell {
     }
     await terminal.side.stage(text);
     const paused = terminal.jobs > 0 ? await terminal.side.pauseReaders(terminal.pid) : [];
-    if (this.attached || options.signal?.aborted || !terminal.atPrompt) {
+    if (this.attached || signal?.aborted || !terminal.atPrompt) {
       const groups = paused.map((group) => -group);
       await terminal.side.signal("CONT", groups);
       return null;
     }
     this.command = new AgentCommand(terminal, text, paused, (output) => this.background.add(output));
-    return this.follow(this.command, options, "stop");
+    return this.command;
   }
 
   /** Waits until a command ends, or waits for input or serves while no person is attached. */
@@ -265,13 +286,6 @@ export class SharedShell implements Shell {
     this.attached = false;
     this.terminal.emit("change");
   }
-}
-
-/** A client without a real terminal reports 0 by 0, and a huge size would cost the engine its memory. */
-export function clampSize({ cols, rows }: TerminalSize): TerminalSize {
-  const fit = (value: number, fallback: number): number =>
-    value >= 2 ? Math.min(Math.floor(value), 1000) : fallback;
-  return { cols: fit(cols, DETACHED_SIZE.cols), rows: fit(rows, DETACHED_SIZE.rows) };
 }
 
 /** Gives end-of-input to a command that nobody will answer, each time that it waits, and then stops it. */

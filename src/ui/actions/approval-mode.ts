@@ -1,5 +1,6 @@
 import { rootOf } from "../../protocol/plan.ts";
 import type { Task } from "../../protocol/state.ts";
+import { terminalOf } from "../../protocol/terminal.ts";
 import { ApprovalMode, isLooser } from "../../protocol/values.ts";
 import type { FieldOption } from "../state/dialogs.ts";
 import { KEY_DELAY_MS } from "../state/keymap.ts";
@@ -24,6 +25,7 @@ export const APPROVAL_MODE_OPTIONS: FieldOption[] = ApprovalMode.options.map((va
 
 export function openApprovalModeForm(cockpit: Cockpit, selected: Task): void {
   const task = rootOf(cockpit.store.getState().engine, selected);
+  if (asksByItself(cockpit, task)) return;
   const initial = task.binding.policy.mode;
   openForm(cockpit, {
     id: `${task.id} approvals`,
@@ -34,6 +36,7 @@ export function openApprovalModeForm(cockpit: Cockpit, selected: Task): void {
 }
 
 export async function chooseApprovalMode(cockpit: Cockpit, task: Task, mode: ApprovalMode): Promise<void> {
+  if (asksByItself(cockpit, task)) return;
   const { policy, sandbox } = task.binding;
   if (mode === policy.mode) return hint(cockpit, `${task.alias} already has ${mode} approvals.`);
   if (!needsConfirming(task, mode) || !isLooser(mode, policy.mode))
@@ -57,6 +60,7 @@ export async function setApprovalMode(cockpit: Cockpit, task: Task, mode: Approv
 
 /** Only the mode on which the presses end is set, so that one passed on the way allows nothing. */
 export function cycleApprovalMode(cockpit: Cockpit, task: Task): void {
+  if (asksByItself(cockpit, task)) return;
   const cycle = cycleOf(cockpit);
   if (cycle.chosen?.task.id !== task.id) void attempt(cockpit, () => finishCycling(cockpit));
   const from = cycle.chosen?.mode ?? task.binding.policy.mode;
@@ -78,6 +82,13 @@ export async function finishCycling(cockpit: Cockpit): Promise<void> {
   cycle.chosen = null;
   chosen?.cancelTimer();
   if (chosen) await chooseApprovalMode(cockpit, chosen.task, chosen.mode);
+}
+
+/** Says so, if the task's agent is in its own interface. */
+function asksByItself(cockpit: Cockpit, { binding }: Task): boolean {
+  const terminal = terminalOf(binding);
+  if (terminal) hint(cockpit, `${terminal.title} asks by its own settings. Attach to change them.`);
+  return terminal !== null;
 }
 
 /** No single key leads to these modes. */

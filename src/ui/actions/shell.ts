@@ -1,11 +1,15 @@
 import type { Task } from "../../protocol/state.ts";
+import { terminalOf } from "../../protocol/terminal.ts";
 import type { Cockpit } from "../state/store.ts";
 import { hint, showToast } from "./feedback.ts";
 
 // Leaving the cockpit for a shell in a task's sandbox.
 
 export function takeShell(cockpit: Cockpit, task: Task): Promise<void> {
-  return visitShell(cockpit, task, false, `${task.alias} has its shell back.`);
+  const afterwards = terminalOf(task.binding)
+    ? `You have left ${task.alias}.`
+    : `${task.alias} has its shell back.`;
+  return visitShell(cockpit, task, false, afterwards);
 }
 
 export function openSecondShell(cockpit: Cockpit, task: Task): Promise<void> {

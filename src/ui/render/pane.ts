@@ -1,4 +1,5 @@
 import type { LogEntry } from "../../protocol/events.ts";
+import { kindOf } from "../../protocol/kinds.ts";
 import { isCoordinating, subtaskViews } from "../../protocol/plan.ts";
 import { narrate, type Narration } from "../../protocol/present/narration.ts";
 import { executionOf, isFinished, type Task } from "../../protocol/state.ts";
@@ -54,6 +55,9 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
     return [...status, ...planRows(taskSnapshot, width, room)];
   // In a small pane, the end of a done task's conversation would hold little but the check.
   if (task.state === "done" && room < 8) return [...status, ...previewRows(taskSnapshot, width, room)];
+  // A program's own interface holds the conversation too.
+  const own = kindOf(task) === "terminal" ? screenOf(taskSnapshot) : null;
+  if (own) return [...status, ...lastRows(own, room)];
   const isSmall = isLow || width < SMALL_PANE.width;
   const screen = (isSmall ? latestCommand : screenOf)(taskSnapshot);
   if (!screen || (room < 2 && PROMPT_ROW.test(unstyled(screen.at(-1) ?? ""))))

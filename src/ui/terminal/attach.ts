@@ -1,6 +1,6 @@
 import type { Client } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/failure.ts";
-import type { Task } from "../../protocol/state.ts";
+import { isFinished, type Task } from "../../protocol/state.ts";
 import { alignEnds, safeLine, styled } from "../text/lines.ts";
 import { inAscii } from "./fallbacks.ts";
 import { pressOf } from "./key-names.ts";
@@ -37,7 +37,8 @@ export async function attachShell(
   const { stdin, stdout } = terminal;
   const { second = false } = options;
   const fullScreen = stdin.isTTY && stdout.isTTY;
-  const line = (width: number): string => statusLine(task, options, width);
+  let isProgram = false;
+  const line = (width: number): string => statusLine(task, options, isProgram, width);
 
   let end: (reason: string | null) => void = () => undefined;
   const ended = new Promise<string | null>((resolve) => (end = resolve));
@@ -95,8 +96,10 @@ export async function attachShell(
 
   stdin.setEncoding("utf8").on("data", onKeys).on("end", detach).resume();
   stdout.on("resize", onResize);
-  const engineGone = attached.then(async () => {
+  const engineGone = attached.then(async ({ kind, state }) => {
     open = true;
+    isProgram = kind === "terminal" && !second && state !== "paused" && !isFinished(state);
+    if (isProgram) screen?.resize();
     await client.closed;
     return "The engine stopped, or is out of reach.";
   });
@@ -120,11 +123,15 @@ function wayOut(second: boolean): string {
 function statusLine(
   { alias, title }: Named,
   { second = false, ascii }: AttachOptions,
+  isProgram: boolean,
   width: number,
 ): string {
   const whose = second ? `${alias}: your own shell, beside the agent's` : `${alias}: the agent's shell`;
-  const left = ` ${styled(safeLine(whose), "bold")} · ${safeLine(title)}`;
-  const line = styled(alignEnds(left, ` ${wayOut(second)} `, width), "inverse");
+  const left = ` ${styled(safeLine(isProgram ? alias : whose), "bold")} · ${safeLine(title)}`;
+  const line = styled(
+    alignEnds(left, ` ${isProgram ? "Ctrl-] leaves it running" : wayOut(second)} `, width),
+    "inverse",
+  );
   return ascii ? inAscii(line) : line;
 }
 
