@@ -129,6 +129,8 @@ export interface Shell {
    * is up, it is left `running`. Without such a command, waits that long for background jobs to print.
    */
   answer(keys: string, options: Omit<RunOptions, "unattended">): Promise<AnswerResult>;
+  /** Leaves the terminal to an interactive program, until it ends or the next command ends it. */
+  startProgram(command: string, signal: AbortSignal): Promise<ForegroundProgram>;
   /** Types nothing, so it disturbs no command. */
   state(): Promise<ShellState>;
   /** Hands the terminal to a person, even in the middle of a command. `onData` first gets the current screen. */
@@ -145,6 +147,22 @@ export interface AttachedTerminal {
   resize(size: TerminalSize): void;
   /** Returns the terminal to the agent, and reports what the person ran. */
   detach(): Promise<TypedCommand[]>;
+}
+
+export interface ForegroundProgram {
+  /** With its exit code, once all that it started has gone too. Null if it was stopped, or its sandbox was lost. */
+  readonly ended: Promise<number | null>;
+  readonly isAttached: boolean;
+  /** Its screen as plain text, and whether it has asked for pasted text to be marked. */
+  view(): { rows: string[]; takesPaste: boolean };
+  /** Keys that it leaves unread, or that come after its end, never reach the shell. */
+  type(keys: string): void;
+  /** `onData` first gets the current screen. Detaching leaves the program running. */
+  attach(
+    size: TerminalSize,
+    onData: (text: string) => void,
+  ): Pick<AttachedTerminal, "write" | "resize"> & { detach(): void };
+  stop(): Promise<void>;
 }
 
 export interface SecondShellOptions {
