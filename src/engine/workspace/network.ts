@@ -34,6 +34,9 @@ const settingUp = new WeakSet<Sandbox>();
 /** A registry may have the project's later release, which is an eval's answer. */
 const OFFLINE: Decision = { allowed: false, reason: "This task has no network, except for its set-up." };
 
+/** The hosts that one sandbox may reach, and the task's others may not. */
+const ownHosts = new WeakMap<Sandbox, string[]>();
+
 const MAX_OPEN_QUESTIONS = 8;
 const MAX_UNASKED_HOSTS = 100;
 /** In hexadecimal. A service shares the sandbox's network but not its processes, so its ports are left out. */
@@ -60,6 +63,8 @@ export async function connectNetwork(
   const closed = new AbortController();
   void sandbox.closed.then(() => closed.abort());
   const isOnline = (): boolean => !user.handle.task.eval || settingUp.has(sandbox);
+  const isOwnHost = (host: string, port: number): boolean =>
+    ownHosts.get(sandbox)?.some((pattern) => matchesHost(pattern, host, port)) ?? false;
   const proxy = createProxy({
     settings: () => user.settings,
     async decide(host, port) {
@@ -68,6 +73,7 @@ export async function connectNetwork(
         refused.add(sandbox);
         return OFFLINE;
       }
+      if (isOwnHost(host, port)) return { allowed: true, named: false };
       const noted = unasked.get(sandbox);
       if (user.hosts === "ask" && !noted)
         return decideHost(user.handle, user.settings, host, port, closed.signal);
@@ -80,7 +86,7 @@ export async function connectNetwork(
     },
     // A connection can stay open for hours, and must not outlast the approval. The task may change meanwhile.
     revoked: (host, port, ended) =>
-      user.handle.journal.until(() => !isApproved(user.handle, host, port), ended),
+      user.handle.journal.until(() => !isOwnHost(host, port) && !isApproved(user.handle, host, port), ended),
   });
 
   const hostPorts = new Set([...handle.task.binding.sandbox.hostPorts, ...settings.hostPorts]);
@@ -145,6 +151,10 @@ export async function asSetup<Result>(sandbox: Sandbox, work: () => Promise<Resu
   } finally {
     settingUp.delete(sandbox);
   }
+}
+
+export function allowHosts(sandbox: Sandbox, hosts: string[]): void {
+  ownHosts.set(sandbox, hosts);
 }
 
 export function asksAboutHosts(sandbox: Sandbox): boolean {
