@@ -79,7 +79,7 @@ export function welcomeRows(state: CockpitState, width: number): string[] {
       ? row("Key", undefined, choice)
       : row("Key", firstRun.diagnosis?.key.ok, firstRun.diagnosis?.key.detail)),
     ...(installed.length > 0
-      ? row("Agents", true, `${installed.join(", ")}: installed, and on offer for each task`)
+      ? row("Agents", true, `${installed.join(", ")}: installed; choose for each task`)
       : []),
     ...row("Sandbox", firstRun.diagnosis?.sandbox.ok, firstRun.diagnosis?.sandbox.detail),
     ...row("Check", firstRun.checkChosen || undefined, project.check ?? "none, so no work is verified"),

@@ -95,8 +95,8 @@ export const JAVASCRIPT_RUNTIME: ProgramSource = {
   command: "node",
   oldest: "22.0.0",
   pinned: "1.5.0",
-  packageFor({ os, cpu, musl, baseline }) {
-    const target = `${os}-${cpu === "x64" ? cpu : "aarch64"}${suffix("musl", musl)}${suffix("baseline", baseline)}`;
+  packageFor({ os, cpu, musl }) {
+    const target = `${os}-${cpu === "x64" ? cpu : "aarch64"}${suffix("musl", musl)}`;
     return {
       title: "Bun",
       name: `@oven/bun-${target}`,
