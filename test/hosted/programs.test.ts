@@ -7,7 +7,13 @@ import { findInstall, installedAgents, mayRunOn } from "../../src/engine/service
 import { SOURCES } from "../../src/engine/services/programs/packages.ts";
 import { eventually, temporaryFolder, variants } from "../sandbox/harness.ts";
 import { createWorld, writeFiles } from "../support/world.ts";
-import { fakeProgram, fakeRegistry, installGlobally, installOpencode, writeProgram } from "./fake-packages.ts";
+import {
+  fakeProgram,
+  fakeRegistry,
+  installGlobally,
+  installOpencode,
+  writeProgram,
+} from "./fake-packages.ts";
 import { supplyOn } from "./supply.ts";
 
 const { opencode } = SOURCES;
@@ -38,11 +44,14 @@ test.each(variants)("a maker's program and a custom one run in $title", async (v
   expect([own.version, await printed([own.file])]).toEqual(["9.1.0", "your own has run"]);
   const broken = installOpencode(`${home}/broken`, "9.2.0", "#!/bin/bash\necho no libfoo >&2; exit 1");
   expect((await supply(before(broken)).program(opencode)).version).toBe(opencode.pinned);
-  expect(progress).toContain("Your opencode 9.2.0 does not start in the sandbox (no libfoo), so another is used.");
+  expect(progress).toContain(
+    "Your opencode 9.2.0 does not start in the sandbox (no libfoo), so another is used.",
+  );
   expect(registry.downloads).toBe(1);
 
   writeFiles(home, {
-    "agent/main.mjs": 'import a from "./part.mjs"; import b from "helper"; console.log(a, b, process.argv[2]);',
+    "agent/main.mjs":
+      'import a from "./part.mjs"; import b from "helper"; console.log(a, b, process.argv[2]);',
     "agent/part.mjs": 'export default "part";',
     "agent/.env": "KEY=secret",
     "agent/key.json": "{}",
@@ -53,19 +62,30 @@ test.each(variants)("a maker's program and a custom one run in $title", async (v
   });
   mkdirSync(`${home}/agent/node_modules`);
   symlinkSync("../../store/node_modules/helper", `${home}/agent/node_modules/helper`);
-  const script = await customCommand(supply(), "mine", ["node", "~/agent/main.mjs", `${home}/agent/key.json`]);
+  const script = await customCommand(supply(), "mine", [
+    "node",
+    "~/agent/main.mjs",
+    `${home}/agent/key.json`,
+  ]);
   expect(await printed(script)).toBe(`part deep ${home}/agent/key.json`);
   if (!box.isHost)
     expect(await printed(["ls", "-A", path.dirname(script[1])])).toBe("main.mjs\nnode_modules\npart.mjs");
 
-  const bin = installGlobally(`${home}/npm`, { name: "acp" }, "my-acp", '#!/usr/bin/env node\nconsole.log("global")');
+  const bin = installGlobally(
+    `${home}/npm`,
+    { name: "acp" },
+    "my-acp",
+    '#!/usr/bin/env node\nconsole.log("global")',
+  );
   expect(await printed(await customCommand(supply(before(bin)), "mine", ["my-acp"]))).toBe("global");
   for (const [command, cause] of [
     [["no-such-agent"], "no-such-agent is neither in the sandbox nor on this machine"],
     [["./agent.sh"], "the workspace has no program ./agent.sh"],
     [["node", "/no/agent.mjs"], "there is no file /no/agent.mjs"],
   ])
-    await expect(customCommand(supply(), "mine", command)).rejects.toThrow(`The agent mine cannot start: ${cause}.`);
+    await expect(customCommand(supply(), "mine", command)).rejects.toThrow(
+      `The agent mine cannot start: ${cause}.`,
+    );
 });
 
 test("a fetch that fails, or whose engine is killed, leaves nothing behind, and is tried again", async () => {
@@ -86,7 +106,9 @@ test("a fetch that fails, or whose engine is killed, leaves nothing behind, and 
 
   registry.fault = "corrupt";
   await run("resume", "t1");
-  await eventually(() => run("status", "t1")).toMatch(/Could not fetch opencode \(.*\): what came does not match its checksum/);
+  await eventually(() => run("status", "t1")).toMatch(
+    /Could not fetch opencode \(.*\): what came does not match its checksum/,
+  );
   expect(readdirSync(programs)).toEqual([]);
 
   registry.fault = null;
@@ -118,26 +140,42 @@ test("an install is found behind launchers, wrappers and links, and never in the
   const { file } = SOURCES.codex.packageFor(HERE);
   writeFiles(platformRoot, { "package.json": "{}" });
   writeProgram(platformRoot, file, "binary");
-  writeProgram(home, "pnpm/codex", '#!/bin/sh\n  exec node  "$basedir/../npm/lib/node_modules/@openai/codex/bin/codex" "$@"\n');
-  for (const folder of [npm, `${home}/pnpm`]) expect(fileOn(SOURCES.codex, folder)).toBe(`${platformRoot}/${file}`);
+  writeProgram(
+    home,
+    "pnpm/codex",
+    '#!/bin/sh\n  exec node  "$basedir/../npm/lib/node_modules/@openai/codex/bin/codex" "$@"\n',
+  );
+  for (const folder of [npm, `${home}/pnpm`])
+    expect(fileOn(SOURCES.codex, folder)).toBe(`${platformRoot}/${file}`);
 
   writeProgram(home, "versions/2.1.400", "binary");
   writeProgram(home, "mise", "binary");
   writeProgram(home, "keyed/claude", "#!/bin/sh\nKEY=secret other");
   writeProgram(home, "repo/bin/claude", "binary");
-  for (const [folder, target] of Object.entries({ native: "versions/2.1.400", shims: "mise", link: "repo/bin/claude" })) {
+  for (const [folder, target] of Object.entries({
+    native: "versions/2.1.400",
+    shims: "mise",
+    link: "repo/bin/claude",
+  })) {
     mkdirSync(`${home}/${folder}`);
     symlinkSync(`${home}/${target}`, `${home}/${folder}/claude`);
   }
-  const claude = (...folders: string[]) => fileOn(SOURCES["claude-code"], ...folders.map((it) => `${home}/${it}`));
+  const claude = (...folders: string[]) =>
+    fileOn(SOURCES["claude-code"], ...folders.map((it) => `${home}/${it}`));
   expect(claude("repo/bin", "link", "native")).toBe(`${home}/versions/2.1.400`);
   expect([claude("keyed"), claude("shims"), claude("repo/bin")]).toEqual([null, null, undefined]);
-  expect(installedAgents({ HOME: home, PATH: `${npm}:${home}/repo/bin:.` }, `${home}/repo`)).toEqual(["codex"]);
+  expect(installedAgents({ HOME: home, PATH: `${npm}:${home}/repo/bin:.` }, `${home}/repo`)).toEqual([
+    "codex",
+  ]);
 });
 
 test.runIf(process.platform === "linux")("a binary is not tried on another processor or C library", () => {
   const others = [{ musl: true }, { cpu: process.arch === "x64" ? "arm64" : "x64" }];
-  expect([{}, ...others].map((other) => mayRunOn("/bin/ls", { ...HERE, ...other }))).toEqual([true, false, false]);
+  expect([{}, ...others].map((other) => mayRunOn("/bin/ls", { ...HERE, ...other }))).toEqual([
+    true,
+    false,
+    false,
+  ]);
 });
 
 test("the first run offers an installed agent, with its own sign-in where there is no key", async () => {

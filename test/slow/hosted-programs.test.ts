@@ -34,7 +34,10 @@ test.each(isolating)("the pinned programs start in $title", { timeout: 600_000 }
   // The repository has no say in what the runtime loads.
   await box.control.run(`echo 'preload = ["./own.js"]' >bunfig.toml; echo 'process.exit(9)' >own.js`);
   const command = [...runtime, await from.fetched(CLAUDE_ADAPTER)];
-  const adapter = await startInSandbox(box, command, { CLAUDE_CODE_EXECUTABLE: files[0], ANTHROPIC_API_KEY: "dummy" });
+  const adapter = await startInSandbox(box, command, {
+    CLAUDE_CODE_EXECUTABLE: files[0],
+    ANTHROPIC_API_KEY: "dummy",
+  });
   const lines = createInterface({ input: adapter.stream })[Symbol.asyncIterator]();
   const ask = async (request) => {
     adapter.stream.write(`${JSON.stringify(request)}\n`);
