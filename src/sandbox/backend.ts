@@ -21,6 +21,7 @@ export const WAIT_FOR_ENGINE = "while read -r _; do :; done";
 
 export const HOME_PATH = "/home/agent";
 export const SCRATCH_PATH = "/run/pitwall";
+export const SIGN_IN_PATH = "/run/sign-in";
 /** Where the kept programs of hosted agents are, read-only, in a sandbox that mounts them. */
 export const PROGRAMS_PATH = "/run/programs";
 /** Under a sandbox's home. It has a file for each piped program, named after its mark. */
@@ -114,6 +115,8 @@ export interface Backend {
    * private cache, or not at all.
    */
   copyWorkspace?: (from: string, to: string, signal: AbortSignal) => Promise<void>;
+  /** Only a backend that can mount one has this. No sandbox may be using it. */
+  removeSignIn?: (name: string) => Promise<void>;
   /** Ends the sandboxes that a killed engine with the same folder left running, and keeps their workspaces. */
   stopLeftovers(): Promise<void>;
   /** For `doctor`: checks more than the probe does, and may start a sandbox like `spec` to do so. */
@@ -231,6 +234,8 @@ export interface SandboxSpec extends Quotas {
   cache: string | null;
   /** The sandbox gets this other workspace's private cache in place of its own, and may write to the shared one. */
   fillsCacheFrom?: string;
+  /** Names a folder at SIGN_IN_PATH, which every sandbox that names it shares and may write to. */
+  signIn?: string;
   services: Service[];
   /** Variables to set inside. Nothing else is inherited. */
   env: Record<string, string>;

@@ -38,6 +38,7 @@ import {
   spawnClean,
   SYSTEM_PATH,
 } from "./local-process.ts";
+import { makeSignInMounts, removeSignInFolder } from "./sign-ins.ts";
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -101,6 +102,7 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
     listWorkspaces: () => listWorkspaceFolders(host),
     start: (spec) => start(bwrap, enforcement, host, spec),
     removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),
+    removeSignIn: (name) => removeSignInFolder(host, name),
     copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
     // The kernel has already ended the processes, with the engine that started them.
     stopLeftovers: () => removeStaleRunFolders(host),
@@ -118,7 +120,11 @@ async function start(
     throw new SandboxError("A variable for the sandbox cannot contain a NUL character.");
   }
   const workspace = await makeWorkspaceFolder(host, spec.workspace);
-  const shared = [...(await makeCacheMounts(host, spec)), await makeProgramsMount(host)];
+  const shared = [
+    ...(await makeCacheMounts(host, spec)),
+    ...(await makeSignInMounts(host, spec)),
+    await makeProgramsMount(host),
+  ];
   const folders = await makeRunFolders(host);
   let group: Cgroup | undefined;
   const cleanUp = (): Promise<unknown> => Promise.all([removeRunFolders(folders), group?.release()]);

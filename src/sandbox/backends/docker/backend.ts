@@ -93,6 +93,7 @@ export async function probeDocker(host: Host): Promise<Probe> {
       withDockerErrors("start the sandbox", start(engine, host, spec, options), options.signal),
     listWorkspaces: () => withDockerErrors("list the workspaces", withTimeout(storage.listWorkspaces())),
     removeWorkspace: (workspace) => withDockerErrors("remove the workspace", removeWorkspace(workspace)),
+    removeSignIn: (name) => withDockerErrors("remove the sign-in", withTimeout(storage.removeSignIn(name))),
     ...(storage.usesFolders && {
       copyWorkspace: (from, to, signal) => copyWorkspaceFolder(host, from, to, signal),
     }),

@@ -9,6 +9,7 @@ import {
   PROGRAMS_PATH,
   type SandboxSpec,
   SHARED_CACHE_PATH,
+  SIGN_IN_PATH,
 } from "../../backend.ts";
 import { SandboxError, WORKSPACE_PATH } from "../../sandbox.ts";
 import {
@@ -18,6 +19,7 @@ import {
   makeWorkspaceFolder,
   removeWorkspaceFolder,
 } from "../folders.ts";
+import { makeSignInMounts, removeSignInFolder } from "../sign-ins.ts";
 import { withTimeout, type DockerEngine, unlessMissing } from "./client.ts";
 
 const ENGINE_LABEL = "pitwall.engine";
@@ -54,7 +56,7 @@ export class DockerStorage {
   }
 
   async mountsFor(spec: SandboxSpec): Promise<MountSettings[]> {
-    const { workspace, cache, fillsCacheFrom } = spec;
+    const { workspace, cache, fillsCacheFrom, signIn } = spec;
     const { host } = this;
     if (host.dockerWorkspaces === "folder" && this.engine.isRemote) {
       throw new SandboxError(
@@ -64,11 +66,13 @@ export class DockerStorage {
     if (this.usesFolders) {
       const bind = (Source: string, Target: string): MountSettings => ({ Type: "bind", Source, Target });
       const mounts = [bind(await makeWorkspaceFolder(host, workspace), WORKSPACE_PATH)];
-      for (const { outside, inside, readOnly } of await makeCacheMounts(host, spec))
+      const shared = [...(await makeCacheMounts(host, spec)), ...(await makeSignInMounts(host, spec))];
+      for (const { outside, inside, readOnly } of shared)
         mounts.push({ ...bind(outside, inside), ReadOnly: readOnly });
       return mounts;
     }
     const mounts = [await this.volume(this.volumeName(workspace), WORKSPACE_PATH, labelsOf(host, workspace))];
+    if (signIn) mounts.push(await this.volume(this.signInName(signIn), SIGN_IN_PATH, labelsOf(host)));
     if (!cache) return mounts;
     const labels = { ...labelsOf(host), [CACHE_LABEL]: cache };
     const owner = fillsCacheFrom ?? workspace;
@@ -106,6 +110,15 @@ export class DockerStorage {
     for (const volume of [this.privateCacheName(workspace), this.volumeName(workspace)])
       await this.engine.docker.getVolume(volume).remove().catch(unlessMissing);
     await removeWorkspaceFolder(this.host, workspace);
+  }
+
+  async removeSignIn(name: string): Promise<void> {
+    await this.engine.docker.getVolume(this.signInName(name)).remove().catch(unlessMissing);
+    await removeSignInFolder(this.host, name);
+  }
+
+  private signInName(name: string): string {
+    return `pitwall-sign-in-${engineId(this.host)}-${name}`;
   }
 
   private volumeName(workspace: string): string {
