@@ -3,7 +3,7 @@ import { rm, stat } from "node:fs/promises";
 import path from "node:path";
 import type { GcReport } from "../../../protocol/commands/work.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { type Execution, executionOf, isFinished, type Task } from "../../../protocol/state.ts";
+import { type Execution, executionOf, isActive, isFinished, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import {
   diskUsage,
@@ -195,13 +195,15 @@ export async function* unusedCaches(parts: GcParts, backends: Backend[]): AsyncG
       const kind = name.slice((project?.id.length ?? 0) + 1);
       // Agents and their code could write to these, so nothing reads them any more.
       const isOld = kind === "agent" || kind === "check";
-      if (!project || !(isOld || gone.includes(project))) continue;
+      // An eval removes its own, unless the engine is killed.
+      const isEvals = kind.startsWith("eval-") && !hasEvalAtWork(parts);
+      if (!project || !(isOld || isEvals || gone.includes(project))) continue;
       yield {
         what: `the ${isOld ? `${kind}s' old` : kind} package cache for ${project.root}`,
         bytes: await caches.measure(name),
         risk: null,
         async remove() {
-          if (!isOld) await parts.sandboxes.prewarmed.drop();
+          if (!isOld && !isEvals) await parts.sandboxes.prewarmed.drop();
           await caches.remove(name);
         },
       };
@@ -220,6 +222,13 @@ export async function* unusedCaches(parts: GcParts, backends: Backend[]): AsyncG
       },
     };
   }
+}
+
+function hasEvalAtWork({ journal: { state }, sandboxes }: GcParts): boolean {
+  return (
+    sandboxes.checkouts.size > 0 ||
+    Object.values(state.tasks).some((task) => task.eval && isActive(task.state))
+  );
 }
 
 /** The journal records a removal before it is carried out. */
