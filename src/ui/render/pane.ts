@@ -1,6 +1,8 @@
+import { attemptViews } from "../../protocol/attempts.ts";
 import type { LogEntry } from "../../protocol/events.ts";
-import { kindOf } from "../../protocol/kinds.ts";
+import { isRacing, kindOf } from "../../protocol/kinds.ts";
 import { isCoordinating, subtaskViews } from "../../protocol/plan.ts";
+import { rankingLines } from "../../protocol/present/attempts.ts";
 import { narrate, type Narration } from "../../protocol/present/narration.ts";
 import { executionOf, isFinished, type Task } from "../../protocol/state.ts";
 import { isUndone } from "../../protocol/turns.ts";
@@ -20,6 +22,7 @@ import {
   unstyled,
 } from "../text/lines.ts";
 import { markdownRows } from "../text/markdown.ts";
+import { attemptRows } from "./attempts.ts";
 import { statusRows, subtaskMark } from "./status.ts";
 
 /** A pane that is narrower or lower than this shows only the terminal's latest command. */
@@ -51,6 +54,7 @@ export function paneRows(taskSnapshot: TaskSnapshot, { width, height }: Rect): s
     Math.max(1, height - 1),
   );
   const room = height - status.length;
+  if (isRacing(task)) return [...status, ...raceRows(taskSnapshot, width, room)];
   if (isCoordinating(task) || (task.plan && task.state === "done"))
     return [...status, ...planRows(taskSnapshot, width, room)];
   // In a small pane, the end of a done task's conversation would hold little but the check.
@@ -115,6 +119,13 @@ function previewRows({ task, live }: TaskSnapshot, width: number, room: number):
     .map((row, index) =>
       index === room - 1 && rows.length > room ? truncate(`${row.trimEnd()}…`, width) : row,
     );
+}
+
+/** The table, with its heading and its verdict where there is room. */
+function raceRows({ state: { engine }, task }: TaskSnapshot, width: number, room: number): string[] {
+  const attempts = attemptViews(engine, task);
+  const table = attemptRows(attempts, width).slice(room > attempts.length ? 0 : 1);
+  return [...table, ...rankingLines(attempts).flatMap((line) => paragraph(line, width))].slice(0, room);
 }
 
 /** One row for each subtask. If not all fit, the done ones at the start are left out. */
