@@ -8,6 +8,7 @@ import { LANDING_COMMANDS, type LandingResults } from "./commands/landing.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
 import { SEARCH_COMMANDS, type SearchResults } from "./commands/search.ts";
+import { TERMINAL_COMMANDS, type TerminalResults } from "./commands/terminal.ts";
 import { TURN_COMMANDS, type TurnResults } from "./commands/turns.ts";
 import { refName, WORK_COMMANDS, type WorkResults } from "./commands/work.ts";
 import type { LogEntry } from "./events.ts";
@@ -94,6 +95,8 @@ export const COMMANDS = {
     plan: z.boolean().optional(),
     /** The agent shows its own interface, in the sandbox's terminal. */
     terminal: z.boolean().optional(),
+    /** With `terminal`: on its own sign-in, even if there is a key. */
+    signIn: z.boolean().optional(),
     includeUncommitted: z.boolean().optional(),
     /** Gives the `.worktreeinclude` files and `sandbox.env` variables even to a task from a stranger's code. */
     withSecrets: z.boolean().optional(),
@@ -167,6 +170,8 @@ export const COMMANDS = {
     /** Hands the task over to this named agent. */
     agent: text("agent's name").optional(),
     terminal: z.boolean().optional(),
+    /** With `terminal`: on its own sign-in, even if there is a key. */
+    signIn: z.boolean().optional(),
     /** With `agent`: the mode that it takes over with. */
     approvals: ApprovalMode.optional(),
     /** It only gets the model, and is not set to work. */
@@ -239,6 +244,7 @@ export const COMMANDS = {
   ...SEARCH_COMMANDS,
   ...LINEAGE_COMMANDS,
   ...AGENT_COMMANDS,
+  ...TERMINAL_COMMANDS,
   ...REMOTE_COMMANDS,
 };
 
@@ -255,6 +261,7 @@ export interface Results
     CustomizationResults,
     DiffResults,
     SearchResults,
+    TerminalResults,
     TurnResults,
     WorkResults,
     RemoteResults {

@@ -1,7 +1,7 @@
 import { closeSession } from "./between-turns.ts";
 import type { Agent, AgentRuntime, RuntimeContext } from "./runtime.ts";
 
-export type Runtimes = Record<"builtin" | "hosted", AgentRuntime>;
+export type Runtimes = Record<"builtin" | "hosted" | "terminal", AgentRuntime>;
 
 /** Gives each step to the runtime of the agent that the task is bound to then, so that a task can outlive its agent. */
 export function choosingRuntime(runtimes: Runtimes): AgentRuntime {
@@ -9,7 +9,9 @@ export function choosingRuntime(runtimes: Runtimes): AgentRuntime {
 }
 
 function runtimeOf({ task }: RuntimeContext): keyof Runtimes {
-  return task.binding.agent?.program ? "hosted" : "builtin";
+  const program = task.binding.agent?.program;
+  if (!program) return "builtin";
+  return program.terminal ? "terminal" : "hosted";
 }
 
 function choosingAgent(runtimes: Runtimes, context: RuntimeContext): Agent {

@@ -20,6 +20,7 @@ export function createRuntimeContext(
   handle: TaskHandle,
   briefing: () => Promise<string[]>,
   propose: ProposeEnvironment,
+  wake: () => void,
 ): RuntimeContext {
   return {
     get task() {
@@ -91,6 +92,7 @@ export function createRuntimeContext(
     pauseFor: (problem) => handle.pauseFor(problem),
     pauseAtLimit: (problem) => pauseAtLimit(handle, problem),
     hold: (reason) => handle.hold(reason),
+    wake,
     progress: (line) => handle.sandboxes.live.progress(handle.task.id, line),
     programs: keptPrograms(handle.folders.state),
   };

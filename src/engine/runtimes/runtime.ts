@@ -122,6 +122,8 @@ export interface RuntimeContext {
   pauseAtLimit(problem: string): Promise<void>;
   /** Says why the running task makes no progress, or (null) that it does again. */
   hold(reason: string | null): void;
+  /** Sets the task going if it waits for the person, unless that is for an approval. */
+  wake(): void;
   /** Shows how far some slow preparation has come, or (null) that it is over. Nothing is journalled. */
   progress(line: string | null): void;
   /** The programs of hosted agents that the engine keeps. */

@@ -19,6 +19,7 @@ import { importHandlers } from "../features/sharing/import.ts";
 import { builtinRuntime } from "../runtimes/builtin/loop.ts";
 import { choosingRuntime } from "../runtimes/choose.ts";
 import { hostedRuntime } from "../runtimes/hosted/loop.ts";
+import { terminalRuntime } from "../runtimes/terminal/loop.ts";
 import { Indexes } from "../services/index/client.ts";
 import { Journal } from "../services/journal/journal.ts";
 import { SignIns } from "../services/mcp/sign-ins.ts";
@@ -79,6 +80,7 @@ export class Engine implements Services {
     const runtime = choosingRuntime({
       builtin: builtinRuntime(this, tools),
       hosted: hostedRuntime(this, tools),
+      terminal: terminalRuntime(this),
     });
     this.scheduler = new Scheduler(this, this.sandboxes, runtime, {
       queueEditorEdits: (job, by) => this.#editor.queueEdits(job, by),

@@ -40,6 +40,8 @@ export interface TaskKind extends KindTraits {
   hasFinished(job: Job): boolean;
   /** One step of what follows once it has. */
   onFinish(job: Job, signal: AbortSignal): Promise<void> | void;
+  /** Whether its agent has to be started again before the person can take their turn. */
+  isClosed?(job: Job): boolean;
   /** Why an action does not apply now. It does where this has no entry, or gives null. */
   refusals: Partial<Record<Action, (job: Job) => string | null>>;
   /** A step that needs no agent and goes before any other. Undefined when none is due. */
@@ -129,9 +131,8 @@ export class Job extends TaskHandle {
     this.scheduler = scheduler;
     this.#kinds = kinds;
     const briefing = (): Promise<string[]> => this.kind.briefing(this);
-    this.agent = runtime.createAgent(
-      createRuntimeContext(this, briefing, (proposal, signal) => proposeEnvironment(this, proposal, signal)),
-    );
+    const propose: ProposeEnvironment = (proposal, signal) => proposeEnvironment(this, proposal, signal);
+    this.agent = runtime.createAgent(createRuntimeContext(this, briefing, propose, () => this.#wake()));
   }
 
   get kind(): TaskKind {
@@ -179,5 +180,11 @@ export class Job extends TaskHandle {
   stopStep(why: string): Promise<void> {
     this.scheduler.interrupt(this, why);
     return this.scheduler.idle(this);
+  }
+
+  #wake(): void {
+    if (this.task.state !== "waiting" || this.approvals.length > 0) return;
+    this.journal.append(this.moved("queued", null));
+    this.scheduler.wake(this);
   }
 }
