@@ -6,7 +6,9 @@ import type { State, Task } from "../state.ts";
 
 /** The agents that could take over a task, or one of its subtasks, that is paused at a usage limit. */
 export function offeredSuccessors(state: State, task: Task): Successor[] {
-  return [task, ...childrenOf(state, task)].find(({ successors }) => successors)?.successors ?? [];
+  // Each attempt is handed over by itself.
+  const members = task.race ? [task] : [task, ...childrenOf(state, task)];
+  return members.find(({ successors }) => successors)?.successors ?? [];
 }
 
 /** For a key or a button. */

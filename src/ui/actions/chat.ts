@@ -1,5 +1,5 @@
 import { UsageError } from "../../protocol/failure.ts";
-import { rootOf } from "../../protocol/plan.ts";
+import { ownerOf } from "../../protocol/plan.ts";
 import { actionsOf, kindName } from "../../protocol/present/actions.ts";
 import { agentNews, modelLabel } from "../../protocol/present/status.ts";
 import { approvalsOf, type Task } from "../../protocol/state.ts";
@@ -202,7 +202,7 @@ async function changeModel(cockpit: Cockpit, task: Task, model: string): Promise
   const { engine } = cockpit.store.getState();
   const keepWaiting = waitsForMessage(engine, task);
   if (!model) return openModelForm(cockpit, task, keepWaiting);
-  const { id, alias } = rootOf(engine, task);
+  const { id, alias } = ownerOf(engine, task);
   const outcome = await cockpit.client.request("task.resume", { task: id, model, keepWaiting });
   acknowledge(cockpit, outcome, `Switched ${alias}.`);
 }

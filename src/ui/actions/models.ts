@@ -4,7 +4,7 @@ import { boundModel } from "../../protocol/models.ts";
 import { offeredSuccessors } from "../../protocol/present/handover.ts";
 import { modelLabel } from "../../protocol/present/status.ts";
 import { DEFAULT_PROVIDER, PROVIDER_NAMES, type ProviderName, PROVIDERS } from "../../protocol/providers.ts";
-import { rootOf } from "../../protocol/plan.ts";
+import { ownerOf } from "../../protocol/plan.ts";
 import type { Task } from "../../protocol/state.ts";
 import { Provider } from "../../protocol/values.ts";
 import { refreshProject } from "../connection/engine.ts";
@@ -82,7 +82,7 @@ export function modelChange(values: Record<string, string>, current: ModelChoice
 export function openModelForm(cockpit: Cockpit, selected: Task, keepWaiting?: boolean): void {
   const { store, client } = cockpit;
   const { engine } = store.getState();
-  const { id: task, alias, binding } = rootOf(engine, selected);
+  const { id: task, alias, binding } = ownerOf(engine, selected);
   // Its own model, also while the fallback stands in for that.
   const { provider, name: model } = boundModel(binding.model, binding.model.roles.coder);
   const own = { agent: agentNameOf(binding), terminal: binding.agent?.program?.terminal ?? false };

@@ -27,6 +27,11 @@ import { MODE_OPTIONS, parseAmount } from "./task.ts";
 
 const PLAN_FIRST = { value: "plan first", meaning: "One agent plans, and several build at once." };
 const TASK_MODE_OPTIONS = [...MODE_OPTIONS, PLAN_FIRST];
+const ATTEMPTS_FIELD = {
+  name: "attempts",
+  label: "Attempts",
+  placeholder: "1; or how many compete, or the names of rival agents",
+};
 const NEW_TASK_FORM = "new task";
 
 export function openTaskForm(cockpit: Cockpit): void {
@@ -154,12 +159,17 @@ function taskFields(state: CockpitState): Field[] {
       label: "From",
       placeholder: "HEAD; or a branch, #12 or a task. Also read: +branch +../repo",
     },
+    ...(chosenMode(state) === "hands-off" && !terminal ? [ATTEMPTS_FIELD] : []),
   ];
 }
 
-function nextTaskMode({ drafts }: CockpitState): string {
+function chosenMode({ drafts }: CockpitState): string {
   const draft = drafts[NEW_TASK_FORM]?.mode;
-  const at = draft ? TASK_MODE_OPTIONS.findIndex(({ value }) => value === textOf(draft)) : 0;
+  return draft ? textOf(draft) : "pairing";
+}
+
+function nextTaskMode(state: CockpitState): string {
+  const at = TASK_MODE_OPTIONS.findIndex(({ value }) => value === chosenMode(state));
   return TASK_MODE_OPTIONS[(at + 1) % TASK_MODE_OPTIONS.length]?.value ?? "";
 }
 
@@ -215,8 +225,20 @@ function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"
     terminal: terminal || undefined,
     plan: mode === PLAN_FIRST.value || undefined,
     mode: mode === "pairing" ? mode : undefined,
+    ...(mode === "hands-off" && rivalsIn(values.attempts ?? "", name)),
     ...sourcesIn(values.from ?? ""),
     includeUncommitted: base !== "HEAD",
+  };
+}
+
+/** The Attempts field: a number, agents that compete with `agent`, or both. */
+function rivalsIn(field: string, agent: string): Pick<Params<"task.start">, "attempts" | "agents"> {
+  const words = field.split(/[\s,]+/).filter(Boolean);
+  const count = words.find((word) => /^-?\d/.test(word));
+  const rivals = words.filter((word) => word !== count);
+  return {
+    ...(count && { attempts: Number(count) }),
+    ...(rivals.length > 0 && { agents: [agent, ...rivals] }),
   };
 }
 

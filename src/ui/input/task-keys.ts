@@ -1,4 +1,5 @@
 import { budgetInWords } from "../../protocol/budget.ts";
+import { isRacing } from "../../protocol/kinds.ts";
 import { actionsOf, raisedBudget } from "../../protocol/present/actions.ts";
 import { offeredSuccessors } from "../../protocol/present/handover.ts";
 import { approvalsOf, canMove, isActive, isFinished, type State, type Task } from "../../protocol/state.ts";
@@ -171,7 +172,10 @@ export const PAIRING = section("Pairing", "pair", TASK_CONTEXTS, {
     ...onTask(switchMode, (task) => {
       const { answers, switchesTo } = actionsOf(task);
       if (answers) return !isActive(task.state) || `${task.alias} has not answered yet.`;
-      return switchesTo !== null || "A planned task is always hands-off.";
+      return (
+        switchesTo !== null ||
+        `${task.race || task.isAttempt ? "An attempt" : "A planned task"} is always hands-off.`
+      );
     }),
   },
   ask: { keys: ["A"], help: "Ask a question", contexts: MAIN_CONTEXTS, run: openQuestionForm },
@@ -215,7 +219,8 @@ export const CLEANUP = section("Cleanup", "tidy", TASK_CONTEXTS, {
 
 /** A task that waits for an approval is resumed by the answer, and one on the person's turn by a message. */
 function resumable(task: Task, engine: State): boolean {
-  if (task.state === "waiting") return approvalsOf(engine, task).length === 0 && task.waitsFor !== "turn";
+  if (task.state === "waiting")
+    return approvalsOf(engine, task).length === 0 && task.waitsFor !== "turn" && task.waitsFor !== "pick";
   return !isActive(task.state) && task.state !== "done";
 }
 
@@ -232,6 +237,7 @@ function isOver({ state }: Task): boolean {
 }
 
 function hasBranch(task: Task): true | string {
+  if (task.isAttempt || isRacing(task)) return `${task.alias} has no branch until an attempt is picked.`;
   return actionsOf(task).hasBranch || `${task.alias} is a subtask. Choose its task.`;
 }
 

@@ -16,7 +16,7 @@ import { useKept } from "./places.ts";
 
 /** Commands that a paused task's reason ends with, and for which the page has a button. */
 const DESK_ADVICE =
-  / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`|Or hand the task over: `[^`]*`( \(or [^)]*\))?|To take the first: `pitwall pick [^`]*`)\./g;
+  / (Raise it with `pitwall budget t\d[^`]*`|Then run `pitwall resume [^`]*`|Or hand the task over: `[^`]*`( \(or [^)]*\))?)\./g;
 
 type Row = [heading: string, value: ComponentChild];
 

@@ -187,6 +187,8 @@ export type Direction = 1 | -1;
 /** One tab of a zoomed task. */
 export interface View {
   name: string;
+  /** What its tab says, where that depends on the task. */
+  nameFor?(task: Task): string;
   /** It grows, and stays scrolled to its end until the person scrolls back. */
   follows?: boolean;
   /** A wide screen shows the task's terminal beside it. */
