@@ -18,6 +18,8 @@ export const Program = z.object({
   asks: z.boolean().optional(),
   /** It shows its own interface in the sandbox's terminal. */
   terminal: z.boolean().optional(),
+  /** There it uses its own sign-in, and not the gateway. */
+  signIn: z.boolean().optional(),
 });
 export type Program = z.infer<typeof Program>;
 
