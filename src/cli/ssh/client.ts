@@ -164,6 +164,10 @@ export function sshClient(stream: Socket, server: Server, cwd: string): Client {
       sendKeyOf(params).then(() => engine.request("task.start", params)),
     "task.resume": (params: Params<"task.resume">) =>
       sendKeyOf(params).then(() => engine.request("task.resume", params)),
+    async "eval.estimate"(params: Params<"eval.estimate">) {
+      for (const { agent } of params.agents) await sendKeyOf({ agent, provider: params.provider });
+      return engine.request("eval.estimate", params);
+    },
     "task.export": (params: Params<"task.export">) => exportHere(engine, server, cwd, params),
     "task.import": (params: Params<"task.import">) => importFromHere(engine, server, cwd, params),
     "task.forward": (params: Params<"task.forward">) => forwardHere(engine, server, params),
