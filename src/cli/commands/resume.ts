@@ -8,6 +8,7 @@ import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskTable } from "../shared/describe.ts";
 import { EXIT, type JsonOption, print, printNotices, printOutcome } from "../shared/output.ts";
+import { SIGN_IN_OPTION, type TerminalOptions, terminalParams, warnOfFirstUse } from "../shared/terminal.ts";
 
 export const resume = defineCommand<
   {
@@ -16,8 +17,8 @@ export const resume = defineCommand<
     budget?: number;
     approvals?: ApprovalMode;
     agent?: string;
-    terminal?: boolean;
-  } & ModelOptions
+  } & ModelOptions &
+    TerminalOptions
 >({
   description: "carry a task on, with this shell's key, another model or another agent",
   examples: [
@@ -30,7 +31,7 @@ export const resume = defineCommand<
   options: {
     "--all": {
       description: "every paused task, in every project; says what it leaves",
-      conflicts: ["check", "budget", "approvals", "terminal"],
+      conflicts: ["check", "budget", "approvals", "terminal", "signIn"],
     },
     "--check <command>": "replace the task's check",
     "--approvals <mode>": {
@@ -40,11 +41,12 @@ export const resume = defineCommand<
     "--budget <usd>": { description: "set the task's limit in dollars", parse: parseAmount },
     "--agent <name>": "hand it to this agent, which goes on from the task's memory",
     "--terminal": "go on in that agent's own interface",
+    ...SIGN_IN_OPTION,
     ...MODEL_OPTIONS,
     "--model <name>": "go on with this model, in a new session from the task's memory",
   },
   run(
-    { all = false, check, budget, approvals, agent, terminal, model, provider, json },
+    { all = false, check, budget, approvals, agent, model, provider, json, ...own },
     task: string | undefined,
   ) {
     if (all === (task !== undefined)) throw new UsageError("Name one task, or give --all.");
@@ -52,9 +54,14 @@ export const resume = defineCommand<
       if (task === undefined) return resumeEverything(client, { agent, model, provider }, { json });
       if (budget !== undefined) await client.request("budget.task", { task, change: { usd: budget } });
       // The mode may suit only the new agent, so the two change together.
-      if (agent !== undefined || terminal) {
-        const params = { task, check, model, provider, agent, terminal, approvals };
-        return printOutcome({ json }, await client.request("task.resume", params));
+      if (agent !== undefined || terminalParams(own).terminal) {
+        const told = await warnOfFirstUse(client, { ...own, agent, json }, task);
+        const params = { task, check, model, provider, agent, approvals, ...terminalParams(own) };
+        const outcome = await client.request("task.resume", params);
+        return printOutcome(
+          { json },
+          { ...outcome, notices: outcome.notices.filter((notice) => notice !== told) },
+        );
       }
       if (approvals) {
         const changed = await client.request("task.approvals", { task, mode: approvals });

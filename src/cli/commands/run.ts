@@ -21,6 +21,7 @@ import { withEngine } from "../shared/connect.ts";
 import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
 import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
+import { SIGN_IN_OPTION, type TerminalOptions, terminalParams, warnOfFirstUse } from "../shared/terminal.ts";
 
 /** The options that a fork takes from its origin. */
 const INHERITED = [
@@ -31,6 +32,7 @@ const INHERITED = [
   "attempts",
   "firstVerified",
   "terminal",
+  "signIn",
   "approvals",
   "from",
   "withSecrets",
@@ -39,7 +41,7 @@ const INHERITED = [
   "readRepo",
 ] as const;
 
-interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, ReadOptions {
+interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, ReadOptions, TerminalOptions {
   check?: string | false;
   approvals?: ApprovalMode;
   includeUncommitted?: boolean;
@@ -50,7 +52,6 @@ interface Options extends JsonOption, AttachOption, DetachOption, ModelOptions, 
   agent?: string[];
   attempts?: number;
   firstVerified?: boolean;
-  terminal?: boolean;
   pair?: boolean;
   fork?: string;
   turn?: number;
@@ -83,6 +84,7 @@ export const run = defineCommand<Options>({
     },
     "--first-verified": "stop the other attempts once one is verified",
     "--terminal": "show that agent's own interface, where you may use its own sign-in",
+    ...SIGN_IN_OPTION,
     ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
     "--approvals <mode>": { description: "how much the agent may do unasked", choices: ApprovalMode.options },
@@ -141,6 +143,7 @@ async function start(
   attachments: Attachments,
   options: Options,
 ): Promise<TaskView> {
+  const told = await warnOfFirstUse(client, { ...options, agent: options.agent?.[0] });
   let { includeUncommitted } = options;
   if (
     includeUncommitted === undefined &&
@@ -167,13 +170,13 @@ async function start(
     agents: options.agent,
     attempts: options.attempts,
     firstVerified: options.firstVerified,
-    terminal: options.terminal,
+    ...terminalParams(options),
     model: options.model,
     provider: options.provider,
     mode: options.pair ? "pairing" : undefined,
     includeUncommitted,
     ...attachments,
   });
-  printNotices(notices);
+  printNotices(notices.filter((notice) => notice !== told));
   return task;
 }

@@ -86,7 +86,11 @@ export async function hostedOpening(
   const { journal, folders, secrets } = services;
   const { agent } = context.task.binding;
   const persona = agent && Persona.parse(journal.blobs.get(agent.persona));
-  const system = systemPrompt(folders, persona?.instructions ?? "", "hosted");
+  const system = systemPrompt(
+    folders,
+    persona?.instructions ?? "",
+    agent?.program?.terminal ? "terminal" : "hosted",
+  );
   await saveChanges(context);
   const guidance = await projectGuidance(context, folders);
   const skills = await skillsOf(context.root, context.store, folders);

@@ -209,7 +209,7 @@ function splitWords(line: string): string[] {
 export function chooseAgent(
   services: Pick<Services, "folders" | "journal" | "secrets">,
   root: string,
-  asked: { agent?: string; model?: string; terminal?: boolean },
+  asked: { agent?: string; model?: string; terminal?: boolean; signIn?: boolean },
   trust: AgentTrust,
 ): NonNullable<Binding["agent"]> {
   const agent = resolveAgent(services.folders, root, asked.agent ?? DEFAULT_AGENT, trust);
@@ -227,7 +227,9 @@ export function chooseAgent(
     model: asked.model === undefined ? model : null,
     effort,
     persona: services.journal.blobs.put(personaOf(services, root, agent)),
-    ...(program && { program: asked.terminal ? { ...program, terminal: true } : program }),
+    ...(program && {
+      program: asked.terminal ? { ...program, terminal: true, signIn: asked.signIn } : program,
+    }),
   };
 }
 

@@ -40,6 +40,7 @@ export function readPrompt(
   name:
     | "system"
     | "hosted"
+    | "terminal"
     | "summary"
     | "explore"
     | "initializer"
@@ -58,7 +59,7 @@ export function readPrompt(
 export function systemPrompt(
   folders: Folders,
   instructions: string,
-  name: "system" | "hosted" = "system",
+  name: "system" | "hosted" | "terminal" = "system",
 ): string {
   const shared = readPrompt(folders, name);
   return instructions ? `${shared.trimEnd()}\n\n# From the developer\n\n${instructions}\n` : shared;

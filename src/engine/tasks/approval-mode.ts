@@ -7,6 +7,7 @@ import { attemptsOf } from "./attempts/race.ts";
 import { noSandboxNotice } from "./binding.ts";
 import { refuseUnenforced } from "./hosting.ts";
 import type { Job } from "./job.ts";
+import { refuseApprovals } from "./terminal-binding.ts";
 
 /** The approvals that a mode may not ask for. A question, a plan and a doubt about the check wait in every mode. */
 const MAY_SETTLE: Record<ApprovalMode, Approval["kind"][]> = {
@@ -27,8 +28,8 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
   if (chosen === mode) return [`${alias} already has ${mode} approvals.`];
   if (job.task.eval) job.assertAllows("switch");
   const members = isRacing(root.task) ? [root, ...attemptsOf(root)] : root.withSubtasks;
-  for (const { task } of members)
-    refuseUnenforced({ ...task.binding, policy: { ...task.binding.policy, mode } });
+  for (const { task } of members) refuseApprovals(binding, mode);
+  refuseUnenforced({ ...task.binding, policy: { ...task.binding.policy, mode } });
   const kinds = isLooser(mode, binding.policy.mode) ? MAY_SETTLE[mode] : [];
   journal.append(
     ...members.flatMap((member): NewEvent[] => [

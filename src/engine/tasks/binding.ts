@@ -17,6 +17,7 @@ import type { Services } from "../services/services.ts";
 import type { Settings } from "../services/settings.ts";
 import { hostOf, workingBackend } from "../workspace/sandboxes.ts";
 import { refuseUnenforced } from "./hosting.ts";
+import { refuseApprovals, withSignIn } from "./terminal-binding.ts";
 
 interface BindRequest extends Omit<Wishes, "agent"> {
   env: Record<string, string>;
@@ -79,7 +80,9 @@ export async function bind(
     ...{ budgets, setup, maxAgents, checkAttempts, stuckDetection, setUpAheadAfter },
   };
   refuseUnenforced(binding, request.readOnly);
-  return binding;
+  // A config's `normal` is only the default spelt out.
+  refuseApprovals(binding, mode ?? (settings.mode === "normal" ? null : settings.mode));
+  return withSignIn(binding, { isNew: request.agent !== undefined, backend: chosen, env });
 }
 
 /** An edit to the config ends its trust, which must not move a task to whichever provider is the default. */
@@ -110,7 +113,7 @@ export function backendChoice(env: Environment, settings: Pick<Settings, "backen
   );
 }
 
-export function noSandboxNotice(mode: ApprovalMode): string {
+export function noSandboxNotice(mode: ApprovalMode | "its own"): string {
   return `There is no sandbox: commands run on this machine as you, with ${mode} approvals.`;
 }
 
@@ -128,7 +131,8 @@ export async function bindingNotices(
     ...(await missingVersions(hostOf(stateFolder, binding.sandbox), backend, versions)),
     ...(await installNotices(binding.agent?.program, env, root)),
   ];
-  if (backend === "none") notices.push(noSandboxNotice(binding.policy.mode));
+  if (backend === "none")
+    notices.push(noSandboxNotice(binding.agent?.program?.terminal ? "its own" : binding.policy.mode));
   if (services.length > 0 && !BACKENDS[backend]?.images && hostPorts.length === 0) {
     notices.push(
       `Only Docker and Kubernetes start services (${services.map(({ name }) => name).join(", ")}). Run them yourself, and name their ports in sandbox.network.hostPorts.`,

@@ -36,6 +36,7 @@ import { KINDS } from "./kinds/table.ts";
 import { failingAtStart, registerProject } from "./projects.ts";
 import { findNamed, hasRemoteBranches } from "./references.ts";
 import type { Scheduler } from "./scheduler.ts";
+import { refuseTask, terminalNotices } from "./terminal-binding.ts";
 
 /** Prose, which takes the fewest tokens. */
 const MOST_CHARACTERS_PER_TOKEN = 5;
@@ -93,6 +94,8 @@ export async function createTask(
   const isUntrusted = source ? source.isUntrusted : await holdsStrangersCode(lookup, "HEAD");
   const named = await findNamed(services, repo, caller, { ...params, goal: words }, source);
   const withoutSecrets = (isUntrusted === true || named.isUntrusted) && !params.withSecrets;
+  refuseTask(binding, { kind: params.plan ? "plan" : mode, withoutSecrets, budget: params.budget ?? {} });
+  const aboutTerminal = terminalNotices(journal.state, binding);
   const { issues, subject, ...forge } = await scheduler.hooks.fetchIssues(repo, {
     goal: words,
     env: caller.env,
@@ -169,6 +172,7 @@ export async function createTask(
   });
 
   const notices = [
+    ...aboutTerminal,
     ...aboutBinding,
     ...new Set(bindings.flatMap((each) => hostingNotices(each, settings))),
     ...aboutRace,

@@ -15,7 +15,10 @@ const GRACE_MS = 10_000;
 
 const HANDED_OVER = "the developer handed the task to another agent.";
 
-export type Switch = Pick<Params<"task.resume">, "model" | "provider" | "agent" | "terminal" | "approvals">;
+export type Switch = Pick<
+  Params<"task.resume">,
+  "model" | "provider" | "agent" | "terminal" | "signIn" | "approvals"
+>;
 
 /** The agent that takes over, as `run` would choose it. Undefined if none is asked for, or the task has that very one. */
 export function successorOf(root: Job, asked: Switch, { agentTrust }: Settings): Binding["agent"] {

@@ -3,6 +3,7 @@ import type { Params } from "../../protocol/commands.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { isRacing } from "../../protocol/kinds.ts";
+import { kindOf } from "../../protocol/kinds.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
@@ -28,6 +29,7 @@ import { hasUncheckedCommits, takeBranchCommits } from "./incoming/edits.ts";
 import type { Caller, Job } from "./job.ts";
 import { wakeParent } from "./plans/coordinator.ts";
 import { restoreBranch } from "./task-branch.ts";
+import { refuseTask, terminalNotices } from "./terminal-binding.ts";
 
 // How a person sets a task to work or stops it, and with it its open subtasks. Each returns the notices to show them.
 
@@ -101,7 +103,9 @@ export async function resume(
   const switched = (): string[] => (switches ? [goesOnWith(job.owner, namesAgent)] : []);
   // A call that waits for an approval goes with its agent.
   const staysWaiting = keepWaiting && !(namesAgent && job.task.waitsFor === "approval");
-  if ((staysWaiting || job.task.waitsFor === "turn") && check === undefined) {
+  // A program in its own interface is started at once, for the person to take their turn in.
+  const isTheirTurn = job.task.waitsFor === "turn" && !asked.terminal && !job.kind.isClosed?.(job);
+  if ((staysWaiting || isTheirTurn) && check === undefined) {
     const notices = switches
       ? await rebind(job, caller, asked, (bound) => job.journal.append(...bound()))
       : [];
@@ -165,6 +169,9 @@ async function rebind(
     : wishesOf(previous.model);
   const [mode, { readOnly }] = [asked.approvals ?? root.task.approvals, root.kind];
   const binding = await bind(job, { env, settings, mode, previous, agent, readOnly, ...wishes });
+  // A limit from before the handover is kept for whoever comes next.
+  if (agent) refuseTask(binding, { ...root.task, kind: kindOf(root.task), budget: {} });
+  const aboutTerminal = agent ? terminalNotices(job.journal.state, binding) : [];
   await secrets.learnFromFiles(await readIncludedFiles(job.project.root));
 
   const bound = ({ task: { id: task, binding: own } }: Job): NewEvent[] => {
@@ -199,6 +206,7 @@ async function rebind(
   };
   await (agent ? withAgentsStopped(root, by, change) : change());
   return [
+    ...aboutTerminal,
     ...(await bindingNotices(folders.state, binding, settings, env, root.project.root)),
     ...(agent ? hostingNotices(binding, settings) : []),
   ];

@@ -7,7 +7,8 @@ import type { Cockpit, CockpitState } from "../state/store.ts";
 
 const INTERFACES = {
   pitwall: { value: "pitwall's", meaning: "On your API key, with pitwall's approvals and budgets." },
-  own: { value: "its own", meaning: "In the sandbox's terminal, where you may use its own sign-in." },
+  own: { value: "its own", meaning: "In the sandbox's terminal, on your API key or else its own sign-in." },
+  signedIn: { value: "its own, signed in", meaning: "On its own sign-in, even if you have an API key." },
 };
 
 export interface AgentChoice {
@@ -26,12 +27,13 @@ export function agentIn(
   state: CockpitState,
   id: string,
   initial: AgentChoice,
-): AgentChoice & { entry?: AgentEntry } {
+): AgentChoice & { entry?: AgentEntry; signIn: boolean } {
   const agent = typedIn(state, id, "agent") ?? initial.agent;
   const entry = state.agents.find(({ name }) => name === agent);
   const typed = typedIn(state, id, "interface");
-  const wantsOwn = typed === undefined ? initial.terminal : typed === INTERFACES.own.value;
-  return { agent, entry, terminal: entry ? hasInterface(entry) && wantsOwn : initial.terminal };
+  const wantsOwn = typed === undefined ? initial.terminal : typed !== INTERFACES.pitwall.value;
+  const terminal = entry ? hasInterface(entry) && wantsOwn : initial.terminal;
+  return { agent, entry, terminal, signIn: terminal && typed === INTERFACES.signedIn.value };
 }
 
 export function agentFields(state: CockpitState, id: string, initial: AgentChoice): Field[] {

@@ -184,7 +184,9 @@ function placeholderFor(state: CockpitState, task: Task): string {
 function captionFor(state: CockpitState, task: Task): [string, string] {
   const { engine, approvalFocus } = state;
   const on = modelView(task);
-  const settings = [agentNews(on), modelLabel(on), `${task.binding.policy.mode} approvals`, kindName(task)];
+  const settings = on.terminal
+    ? [agentNews(on), "no approvals of pitwall's"]
+    : [agentNews(on), modelLabel(on), `${task.binding.policy.mode} approvals`, kindName(task)];
   const covered = Object.values(engine.approvals).filter(
     (approval) => approval !== questionOf(engine, task) && approval.kind !== "memory",
   );

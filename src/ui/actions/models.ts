@@ -13,6 +13,7 @@ import type { Cockpit, CockpitState } from "../state/store.ts";
 import { agentFields, agentIn, providersFor, refreshAgents } from "./agent-fields.ts";
 import { openForm } from "./dialogs.ts";
 import { acknowledge } from "./feedback.ts";
+import { afterFirstUseNotice } from "./terminal.ts";
 
 // Choosing a provider and a model: for a new task, for one that has begun, and on the first run.
 
@@ -90,12 +91,12 @@ export function openModelForm(cockpit: Cockpit, selected: Task, keepWaiting?: bo
   const initial = offer ? { agent: offer.agent, terminal: false } : own;
   const id = `${task} model`;
   const choiceIn = (state: CockpitState): Switch => {
-    const { agent, terminal, entry } = agentIn(state, id, initial);
-    const isNew = agent !== own.agent || terminal !== own.terminal;
+    const { agent, terminal, entry, signIn } = agentIn(state, id, initial);
+    const isNew = agent !== own.agent || terminal !== own.terminal || signIn;
     const usual = (isNew ? entry?.on : null) ?? { provider, model };
     const told = agent === offer?.agent ? offer.provider : undefined;
     const shown = told ? { provider: told, model: PROVIDERS[told].defaultModel ?? "" } : usual;
-    return { agent, terminal, entry, isNew, usual, shown };
+    return { agent, terminal, entry, signIn, isNew, usual, shown };
   };
   void refreshProject(cockpit);
   void refreshAgents(cockpit);
@@ -108,14 +109,16 @@ export function openModelForm(cockpit: Cockpit, selected: Task, keepWaiting?: bo
       return [...agentFields(state, id, initial), ...models];
     },
     async submit(values) {
-      const { agent, terminal, isNew, usual } = choiceIn(store.getState());
+      const { agent, terminal, signIn, isNew, usual } = choiceIn(store.getState());
       const changed = terminal ? {} : modelChange(values, usual);
       // During an outage, choosing its own model again leaves the fallback.
       const change = { ...(binding.model.outage && !isNew && usual), ...changed };
       if (!isNew && !change.model)
         throw new UsageError(`${alias} already has ${terminal ? agent : modelLabel(usual)}. Choose another.`);
-      const handover = isNew ? { agent, ...(terminal && { terminal }) } : {};
-      const outcome = await client.request("task.resume", { task, ...handover, ...change, keepWaiting });
+      const handover = isNew ? { agent, ...(terminal && { terminal }), ...(signIn && { signIn }) } : {};
+      const outcome = await afterFirstUseNotice(cockpit, handover, () =>
+        client.request("task.resume", { task, ...handover, ...change, keepWaiting }),
+      );
       acknowledge(cockpit, outcome, `Switched ${alias}.`);
     },
   });

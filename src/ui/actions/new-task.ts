@@ -22,6 +22,7 @@ import { type FormOptions, openForm } from "./dialogs.ts";
 import { acknowledge, hint, showToast, trackScreen } from "./feedback.ts";
 import { modelChange, modelFields, openKeyForm } from "./models.ts";
 import { MODE_OPTIONS, parseAmount } from "./task.ts";
+import { afterFirstUseNotice } from "./terminal.ts";
 
 // The forms that start a task, and the first run's steps that lead up to them.
 
@@ -152,7 +153,7 @@ function taskFields(state: CockpitState): Field[] {
             placeholder: `In dollars; by default ${limit ? dollars(limit) : "no limit"}`,
           },
         ]),
-    { name: "mode", label: "Mode", initial: "pairing", options: TASK_MODE_OPTIONS },
+    ...(terminal ? [] : [{ name: "mode", label: "Mode", initial: "pairing", options: TASK_MODE_OPTIONS }]),
     ...(project.uncommitted > 0 ? [{ name: "base", label: "Start", initial: "HEAD", options: starts }] : []),
     {
       name: "from",
@@ -204,11 +205,11 @@ function initialAgent(state: CockpitState): AgentChoice {
 }
 
 function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"task.start"> {
-  const { goal = "", check = "", approvals, mode, base = "HEAD" } = values;
+  const { goal = "", check = "", approvals, mode = "pairing", base = "HEAD" } = values;
   const usd = parseAmount(values.budget);
   const state = cockpit.store.getState();
   const { project } = state;
-  const { agent: name, entry, terminal } = agentIn(state, NEW_TASK_FORM, initialAgent(state));
+  const { agent: name, entry, terminal, signIn } = agentIn(state, NEW_TASK_FORM, initialAgent(state));
   const agent = name === DEFAULT_AGENT ? undefined : name;
   const usual = entry?.on ?? project;
   const change = usual && !terminal ? modelChange(values, usual) : {};
@@ -223,6 +224,7 @@ function startParams(cockpit: Cockpit, values: Record<string, string>): Params<"
     budget: usd === null ? undefined : { usd },
     agent,
     terminal: terminal || undefined,
+    signIn: signIn || undefined,
     plan: mode === PLAN_FIRST.value || undefined,
     mode: mode === "pairing" ? mode : undefined,
     ...(mode === "hands-off" && rivalsIn(values.attempts ?? "", name)),
@@ -260,7 +262,9 @@ export function sourcesIn(
 async function start(cockpit: Cockpit, params: Params<"task.start">): Promise<void> {
   const stayed = trackScreen(cockpit);
   const attachments = attachmentsOf(cockpit, params.goal);
-  const outcome = await cockpit.client.request("task.start", { ...params, ...attachments });
+  const outcome = await afterFirstUseNotice(cockpit, params, () =>
+    cockpit.client.request("task.start", { ...params, ...attachments }),
+  );
   const { id, uid } = outcome.task;
   // Turning to its page would hide the tasks that are at work.
   const isElsewhere = isOffPage(cockpit.store.getState(), uid);

@@ -1,7 +1,7 @@
 import { spentToday } from "../../protocol/budget.ts";
 import { modelOf, promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
-import { actionsOf } from "../../protocol/present/actions.ts";
+import { kindName } from "../../protocol/present/actions.ts";
 import { diffstatLabel, overlapLabel } from "../../protocol/present/overlaps.ts";
 import {
   activityOf,
@@ -97,7 +97,7 @@ export function statusRows(
   const worked = task.spent.minutes * 60_000 + (running ? now - task.updatedAt : 0);
   const when = isActive(task.state) ? duration(worked) : timeOf(task.updatedAt, now);
 
-  const word = running && actionsOf(task).takesTurns ? "pairing" : status;
+  const word = running && kindName(task) === "pairing" ? "pairing" : status;
   const label = styled(`${mark} ${word}`, colour, "bold");
   // A narrow pane shows only the mark of a running task, to leave room for its activity.
   const lead = width < 40 && running ? styled(mark, colour) : `${label} ${dim("·")}`;
@@ -149,6 +149,7 @@ export function statusText(engine: State, task: Task, frame?: PaneFrame): string
 
 /** How full the context is, the share of input read from the cache, and the cost, shortened to fit. */
 export function usageLabel(engine: State, task: Task, width: number): string {
+  if (task.binding.agent?.program?.signIn) return dim("not metered");
   const { input, cacheRead, cacheWrite, usd } = task.usage;
   const read = input + cacheRead + cacheWrite;
   if (read === 0) return dollars(usd);
