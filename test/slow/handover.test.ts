@@ -8,7 +8,7 @@ test("a command in flight may end by itself, and one that hangs is interrupted a
     plays: {
       "Do it": [bash("touch began; sleep 5; echo ended | tee ended")],
       "Result: ended": [bash("echo once >> hangs; sleep 600")],
-      "outcome unknown": [say("Go on after the others")],
+      "interrupted before it ended": [say("Go on after the others")],
     },
   });
   await world.host("Do it");

@@ -28,8 +28,10 @@ export function changeApprovalMode(job: Job, mode: ApprovalMode, by: Actor): str
   if (chosen === mode) return [`${alias} already has ${mode} approvals.`];
   if (job.task.eval) job.assertAllows("switch");
   const members = isRacing(root.task) ? [root, ...attemptsOf(root)] : root.withSubtasks;
-  for (const { task } of members) refuseApprovals(binding, mode);
-  refuseUnenforced({ ...task.binding, policy: { ...task.binding.policy, mode } });
+  for (const { task } of members) {
+    refuseApprovals(task.binding, mode);
+    refuseUnenforced({ ...task.binding, policy: { ...task.binding.policy, mode } });
+  }
   const kinds = isLooser(mode, binding.policy.mode) ? MAY_SETTLE[mode] : [];
   journal.append(
     ...members.flatMap((member): NewEvent[] => [
