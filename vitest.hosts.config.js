@@ -8,6 +8,8 @@ export default defineConfig({
       "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell}.test.ts",
       "test/sandbox/docker-{images,services}.test.ts",
       "test/program/main-job.test.ts",
+      "test/mcp/piped-process.test.ts",
+      "test/hosted/programs.test.ts",
       "test/slow/environment.test.ts",
     ],
     // The first tests also wait for the host to build the image.

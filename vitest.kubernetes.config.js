@@ -13,6 +13,8 @@ export default defineConfig({
           include: [
             "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell}.test.ts",
             "test/program/main-job.test.ts",
+            "test/mcp/piped-process.test.ts",
+            "test/hosted/programs.test.ts",
             "test/kubernetes/pods.test.ts",
           ],
           // These mostly wait for the kubelet.

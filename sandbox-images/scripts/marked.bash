@@ -4,7 +4,7 @@
 
 # Sets `marked` to their ids. On Linux that takes builtins only.
 find_marked() {
-  local process stat lines
+  local process stat limits variables
   marked=()
   if [[ ! -r /proc/self/stat ]]; then
     # Those with the variable, then whatever shares a group with one of them or descends from one.
@@ -18,13 +18,11 @@ find_marked() {
   fi
   for process in /proc/[0-9]*; do
     IFS= read -r stat <"$process/stat" && [[ ${stat##*) } != Z* ]] || continue
-    # Some container runtimes show no limits.
-    IFS= read -rd '' lines <"$process/limits"
-    if [[ -e $process/limits ]]; then
-      [[ $lines == *" $1 "* ]]
-    else
-      mapfile -td '' lines <"$process/environ" && [[ " ${lines[*]} " == *" PITWALL_PROGRAM=$1 "* ]]
-    fi && marked+=("${process#/proc/}")
+    # The variable is for where the limit cannot be set or seen, as under gVisor.
+    { IFS= read -rd '' limits <"$process/limits"; [[ $limits == *" $1 "* ]]; } ||
+      { mapfile -td '' variables <"$process/environ" && [[ " ${variables[*]} " == *" PITWALL_PROGRAM=$1 "* ]]; } &&
+      marked+=("${process#/proc/}")
+    limits=
   done
 }
 

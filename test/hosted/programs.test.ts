@@ -121,6 +121,10 @@ test("a fetch that fails, or whose engine is killed, leaves nothing behind, and 
   expect(doctor).toContain(`note opencode ${tooOld}`);
   expect(doctor).toContain(`note codex not installed; --agent codex fetches ${SOURCES.codex.pinned} once`);
 
+  // Nothing in the agent's own folder passes for work that would be lost.
+  await run("cancel", "t2");
+  expect(await run("gc")).toContain("Removed t2's workspace");
+
   await run("engine", "stop");
   const [name] = readdirSync(programs);
   expect(await run("gc", "--dry-run")).not.toContain(name);

@@ -2,11 +2,11 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { listenInSandbox, startInSandbox } from "../../src/sandbox/piped-process.ts";
-import { eventually, sandboxOn, uniqueSleep, variants } from "../sandbox/harness.ts";
+import { eventually, onePerBackend, sandboxOn, uniqueSleep } from "../sandbox/harness.ts";
 
 const bash = (script: string, ...args: string[]) => ["bash", "-c", script, "bash", ...args];
 
-test.each(variants)(
+test.each(onePerBackend)(
   "a program in $title is spoken to through its streams, and ends with all that it started",
   async (variant) => {
     const box = await sandboxOn(variant);

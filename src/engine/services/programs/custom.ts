@@ -4,7 +4,7 @@ import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { attempt } from "../../../sandbox/backends/etc.ts";
 import { isProgram } from "../../../sandbox/backends/local-process.ts";
-import { behindWrappers, findOnPath, isScript, mayRunOn } from "./installed.ts";
+import { behindWrappers, findOnPath, isScript, manifestOf, mayRunOn, packageRootOf } from "./installed.ts";
 import { filesOf, isJavaScript } from "./script-files.ts";
 import type { ProgramSupply } from "./supply.ts";
 
@@ -36,8 +36,13 @@ export async function customCommand(
     );
   }
 
-  async function node(): Promise<string[]> {
-    return (await supply.run(FIND, "node")).exitCode === 0 ? ["node"] : supply.javaScriptRuntime();
+  /** The sandbox's own, unless the script's package asks for a later one. */
+  async function node(script = ""): Promise<string[]> {
+    const root = packageRootOf(script);
+    const wanted = root && manifestOf(root).engines?.node;
+    if ((await supply.run(FIND, "node")).exitCode !== 0) return supply.javaScriptRuntime();
+    const isEnough = !wanted || majorOf((await supply.run("node --version | cat")).stdout) >= majorOf(wanted);
+    return isEnough ? ["node"] : supply.javaScriptRuntime();
   }
 
   async function start(): Promise<string[]> {
@@ -48,7 +53,7 @@ export async function customCommand(
     const found = path.isAbsolute(program) ? [program].find(isProgram) : findOnPath(program, env, repository);
     if (!found) throw failure(`${program} is neither in the sandbox nor on this machine`);
     const file = behindWrappers(found, env);
-    if (isJavaScript(file)) return [...(await node()), await bring("program", file)];
+    if (isJavaScript(file)) return [...(await node(file)), await bring("program", file)];
     if (mayRunOn(file, await supply.platform())) return [await bring("program", file)];
     throw failure(
       `your ${found} is built for another platform than the sandbox's, which has none of its own`,
@@ -61,6 +66,10 @@ export async function customCommand(
   if ((await supply.run("[[ -f $1 ]]", script)).exitCode === 0) return [...words, ...args];
   if (!isFile(script)) throw failure(`there is no file ${script}`);
   return [...words, ...args.with(args.indexOf(script), await bring("script", realpathSync(script)))];
+}
+
+function majorOf(version: string): number {
+  return Number(/\d+/.exec(version)?.[0] ?? 0);
 }
 
 function isFile(file: string): boolean {

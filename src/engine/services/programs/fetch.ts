@@ -65,7 +65,7 @@ export function fetching(wanted: Package, env: Record<string, string>, repositor
     show(0);
 
     // With a cache of its own, so that the person's does not keep a second copy.
-    const command = [npm, "install", `--prefix=${scratch}`, `--cache=${scratch}/cache`, ...OPTIONS];
+    const command = [npm, "install", `--cache=${scratch}/cache`, ...OPTIONS];
     signal.throwIfAborted();
     const child = spawnClean({ env }, ["bash", "--norc", "-c", TIED_TO_ENGINE, "bash", ...command], {
       stdio: ["pipe", "ignore", "pipe"],

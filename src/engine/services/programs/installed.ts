@@ -22,6 +22,7 @@ const HANDS_ON = /^\s*exec .*?"?(\$basedir|\$HOME|)(\/[^"$\s]+|(?<=")\/[^"$]+)"?
 const Manifest = z.object({
   name: z.string().optional(),
   version: z.string().optional(),
+  engines: z.object({ node: z.string().optional() }).optional().catch(undefined),
   dependencies: z.record(z.string(), z.string()).optional(),
   optionalDependencies: z.record(z.string(), z.string()).optional(),
   peerDependencies: z.record(z.string(), z.string()).optional(),

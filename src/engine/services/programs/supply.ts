@@ -162,7 +162,7 @@ export class ProgramSupply {
     const problem = await this.problemStarting(file);
     if (!problem) return { file, version: source.pinned };
     const advice = platform.musl
-      ? "On Alpine it needs `apk add libgcc libstdc++` in the image."
+      ? "On Alpine, the image needs `apk add libstdc++`."
       : "Use a newer image, or another agent.";
     throw new Failure(
       `${wanted.title} ${source.pinned} does not start in the sandbox: ${problem}. ${advice}`,
