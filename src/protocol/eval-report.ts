@@ -3,6 +3,7 @@ import type { EvalResult, EvalRun } from "./evals.ts";
 
 const Z_95 = 1.959964;
 const SIGNIFICANCE = 0.05;
+const PRECISION = 1e-6;
 
 export interface AgentFigures extends Record<EvalResult["outcome"], number> {
   agent: string;
@@ -87,16 +88,31 @@ export function compareResults(a: EvalResult[], b: EvalResult[]): PairedDifferen
   return pairedDifference(paired.length, differing.length - onlyB, onlyB);
 }
 
-/** The interval is Bonett and Price's adjusted Wald interval, which keeps its coverage on few cases. */
 export function pairedDifference(pairs: number, onlyA: number, onlyB: number): PairedDifference {
-  const [shareA, shareB] = [(onlyA + 1) / (pairs + 2), (onlyB + 1) / (pairs + 2)];
-  const centre = shareB - shareA;
-  const margin = Z_95 * Math.sqrt((shareA + shareB - centre ** 2) / (pairs + 2));
-  const [low, high] = [Math.max(-1, centre - margin), Math.min(1, centre + margin)];
-  const p = signTest(Math.min(onlyA, onlyB), onlyA + onlyB);
-  const better = p >= SIGNIFICANCE ? null : low > 0 ? "b" : high < 0 ? "a" : null;
   const difference = pairs === 0 ? 0 : (onlyB - onlyA) / pairs;
-  return { pairs, onlyA, onlyB, difference, interval: [low, high], p, better };
+  const end = (towards: number): number => {
+    let [inside, outside] = [difference, towards];
+    while (Math.abs(inside - outside) > PRECISION) {
+      const middle = (inside + outside) / 2;
+      if (isPlausible(pairs, onlyA, onlyB, middle)) inside = middle;
+      else outside = middle;
+    }
+    return outside;
+  };
+  const p = signTest(Math.min(onlyA, onlyB), onlyA + onlyB);
+  const better = p >= SIGNIFICANCE ? null : difference > 0 ? "b" : "a";
+  return { pairs, onlyA, onlyB, difference, interval: [end(-1), end(1)], p, better };
+}
+
+/** Tango's score test of a true difference. Its interval keeps its coverage on few cases, where Wald's does not. */
+function isPlausible(pairs: number, onlyA: number, onlyB: number, difference: number): boolean {
+  if (pairs === 0) return true;
+  // The likeliest chance that only A solves a case, given the difference, is the root of a quadratic.
+  const linear = (2 * pairs - onlyB + onlyA) * difference - onlyA - onlyB;
+  const constant = -onlyA * difference * (1 - difference);
+  const chance = (Math.sqrt(Math.max(0, linear ** 2 - 8 * pairs * constant)) - linear) / (4 * pairs);
+  const variance = pairs * (2 * chance + difference * (1 - difference));
+  return (onlyB - onlyA - pairs * difference) ** 2 <= Z_95 ** 2 * variance;
 }
 
 /** The chance that a fair coin shows either side at most `fewer` times. In logarithms, since 2 ** -tosses underflows. */

@@ -66,6 +66,7 @@ export const PASSED_OVER = {
   setup: "the set-up fails",
   passesBefore: "its tests pass without the change",
   failsAfter: "its tests do not pass with the change",
+  released: "the set-up installs a later release, which has the fix",
   flaky: "its tests are flaky",
   noGoal: "its message says too little",
 } as const;

@@ -109,7 +109,8 @@ export class Evals {
   }
 
   /** An agent that was stopped from outside has none yet. */
-  async #predictions({ agents, results }: EvalRun, place: number): Promise<Prediction[]> {
+  async #predictions(run: EvalRun, place: number): Promise<Prediction[]> {
+    const { agents, results } = evalReport(run);
     const { agent, model } = agents[place] ?? {};
     const predictions: Prediction[] = [];
     for (const { case: id, agent: by, outcome, task, work } of results) {

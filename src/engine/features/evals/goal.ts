@@ -4,21 +4,36 @@ import { readLog } from "../../services/git/commits.ts";
 import type { Store } from "../../services/git/store.ts";
 import { maskLog } from "../../services/secrets/in-logs.ts";
 import type { Services } from "../../services/services.ts";
-import { isSourceFile } from "../../workspace/left-out.ts";
+import { addedCode } from "./answer.ts";
 import type { Case, Proof } from "./grading.ts";
 import { taskOf } from "./history.ts";
 
 const TRAILER = /^([\w-]+-(by|id|on|to)|Pitwall-[\w-]+|cc|refs?|see|link): .*|^\(cherry picked from .*/gim;
 /** They lead to the fix, or to nothing that the agent can read. */
 const POINTER =
-  /\(?(\b(fix(e[sd])?|close[sd]?|resolve[sd]?|see|refs?):? +)?(https?:\/\/(git(hub|lab)\.com)\/\S*[\w/]|([\w.-]+\/[\w.-]+)?#\d+|\bGHSA-[\w-]+)\)?[:,.]?/gi;
+  /\(?(\b(fix(e[sd])?|close[sd]?|resolve[sd]?|see|refs?):? +)?(https?:\/\/git(hub|lab)\.com\/\S*[\w/]|(?<![^\s(])([\w.-]+\/[\w.-]+)?#\d{1,5}\b|\bGHSA-[\w-]+)\)?[:,.]?/gi;
 const HASH = /\b(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,64}\b/g;
 /** A message of these words alone says nothing. */
 const FILLER =
   /^(fix(e[sd])?|bug(fix)?|bugs|issues?|wip|updated?s?|changes?|tests?|more|minor|small|misc|stuff|things?|tweaks?|clean(up)?s?|chore|feat|merge|commit|from|fork|release|review|address|comments?|feedback|an?|the|and|for|of|to|it|up|some|v)$/i;
 /** Shorter code is as likely to be a value or a call that shows the fault. */
 const MIN_QUOTE_LENGTH = 8;
-const IDENTIFIER = /\b[A-Za-z_]\w{2,}\b/g;
+/** Sentences that tell how it was mended. */
+const METHOD =
+  /(?<=\n|\. )(The (fix|solution)\b|Solution:|(We |This |To )?(fix|solve)(e[sd]|[sd])? (this|it|that)( by|,))(.|\n(?!\n))*?(\.(\s|$)|(?=\n\n)|$)/gi;
+/** Strings and comments. */
+const NOT_CODE = /(["'`]).*?\1|(\/\/|#).*|^\/?\*.*/g;
+/** How the usual languages give a name. */
+const DEFINITIONS = [
+  // After a keyword, and Go's receiver.
+  /\b(?:def|func|fn|function|class|type|struct|enum|trait|interface|const|let|var) +(?:\([^)]*\) *)?(\w+)/g,
+  // A variable, a field or a member of an enum.
+  /^(?:pub +|[\w.]+\.)?(\w+)(?: *(?::?= |:|,?$)| +(?:[*[]\S+|bool|string|int\d*|[A-Z]\w*)$)/g,
+  // A method or a function without a keyword.
+  /^(?:[\w<>[\]*]+ +)*?\*?(\w+)\([^()]*\)[^(]*\{/g,
+  // A parameter with a default.
+  /(?<=^def .*[(, ])(\w+)(?::[^,=]+)? ?=/g,
+];
 const MAX_NAMES = 200;
 
 /** Null when nothing says what is wanted. */
@@ -44,7 +59,10 @@ export async function goalOf(
     const messages = log.map((entry) =>
       taskOf(entry) ? entry.message.replace(/\n[^]*/, "") : entry.message,
     );
-    goal = withoutFix(messages.join("\n"), fix);
+    // A subject such as "Merge commit from fork" adds nothing to its body.
+    goal = withoutFix(messages.join("\n"), fix).replace(/^.*\n+/, (subject) =>
+      saysAnything(subject) ? subject : "",
+    );
     if (!saysAnything(goal)) {
       const named = mended.filter((test) => !/\[(build|setup) failed\]/.test(test));
       if (named.length === 0) return null;
@@ -53,7 +71,7 @@ export async function goalOf(
   }
   const names = (await newNames(store, base, fix, tests)).filter((name) => !goal.includes(name));
   const message =
-    names.length > 0 ? `${goal}\n\nNew names that others will use: ${someOf(names, 20)}.` : goal;
+    names.length > 0 ? `${goal}\n\nThe change is to add these names: ${someOf(names, 20)}.` : goal;
   const [masked] = await maskLog([{ message, stack: null }], services.secrets);
   return masked?.message ?? null;
 }
@@ -68,6 +86,7 @@ export function withoutFix(message: string, fix: string[]): string {
     isCode(text) && lines.some((line) => line.includes(squeezed(text)));
   return message
     .replace(TRAILER, "")
+    .replace(METHOD, "")
     .replace(POINTER, (pointer) => (/^fix.*:$/i.test(pointer) ? "Fix:" : ""))
     .replace(HASH, "an earlier commit")
     .replace(/`([^`\n]+)`/g, (span, code: string) => (isOfFix(code) ? "[…]" : span))
@@ -83,29 +102,19 @@ export function saysAnything(goal: string): boolean {
   return (goal.match(/\p{L}+/gu) ?? []).some((word) => !FILLER.test(word));
 }
 
-/** The names that the fix brings and the tests use. No agent could guess them. */
+/** The names that the fix defines and the tests use. No agent could guess them. */
 async function newNames(store: Store, base: string, fix: string[], tests: string[]): Promise<string[]> {
-  const namesIn = (lines: string[]): Set<string> =>
-    new Set(
-      lines.flatMap((line) => line.replace(/(["'`]).*?\1|(\/\/|#).*|^\/?\*.*/g, "").match(IDENTIFIER) ?? []),
-    );
-  const used = namesIn(tests);
-  const shared = [...namesIn(fix)].filter((name) => used.has(name)).slice(0, MAX_NAMES);
+  const [defined, local] = [definedNames(fix), definedNames(tests.filter((line) => /^[^(]*=/.test(line)))];
+  const used = new Set(tests.flatMap((line) => line.replace(NOT_CODE, "").match(/\w+/g) ?? []));
+  const shared = [...defined].filter((name) => used.has(name) && !local.has(name)).slice(0, MAX_NAMES);
   if (shared.length === 0) return [];
   const found = await store.ask(["grep", "-hoIwF", ...shared.flatMap((name) => ["-e", name]), base]);
   const known = new Set(found?.split("\n"));
-  // A name that both only give to a variable of their own is no part of an interface.
-  const isOwn = (name: string): boolean =>
-    tests.some((line) =>
-      new RegExp(String.raw`^((const|let|var) +)?(\w+, *)*${name}(, *\w+)* +:?= `).test(line),
-    );
-  return shared.filter((name) => !known.has(name) && !isOwn(name));
+  return shared.filter((name) => !known.has(name));
 }
 
-/** The lines that a change adds to source files, trimmed. */
-export async function addedCode(store: Store, from: string, to: string): Promise<string[]> {
-  const files = (await store.changedFiles(from, to)).filter(isSourceFile);
-  if (files.length === 0) return [];
-  const patch = await store.run(["--literal-pathspecs", "diff-tree", "-r", "-U0", from, to, "--", ...files]);
-  return Array.from(patch.matchAll(/^\+(?!\+\+ )(.*\S.*)$/gm), ([, line = ""]) => line.trim());
+export function definedNames(lines: string[]): Set<string> {
+  const code = lines.map((line) => line.replace(NOT_CODE, "").trim());
+  const matches = DEFINITIONS.flatMap((pattern) => code.flatMap((line) => [...line.matchAll(pattern)]));
+  return new Set(matches.map(([, name = ""]) => name).filter((name) => /^[A-Za-z_]\w{2}/.test(name)));
 }

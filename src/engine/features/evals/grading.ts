@@ -13,6 +13,7 @@ import { runTests, type TestResults } from "../../tasks/checks/test-runs.ts";
 import { recordedCheck } from "../../tasks/checks/verify.ts";
 import type { Job } from "../../tasks/job.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
+import { trySetup } from "./answer.ts";
 import type { CaseEnvironment } from "./environment.ts";
 import { withSlot, type Workbench } from "./workbench.ts";
 
@@ -151,6 +152,8 @@ async function proveIn(
     if (passing.length > 0)
       return after.outcome === "passed" ? reject("passesBefore") : reject("failsAfter", after.wantedHost);
 
+    const setUp = await trySetup(job, unfixed, commit, signal);
+    if (setUp !== "works") return reject(setUp === "fails" ? "setup" : "released");
     if (findsFlaky) {
       const again = await recorded(
         job,

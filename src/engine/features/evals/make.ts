@@ -1,8 +1,9 @@
 // Turns one change of the history into a case, or says why it makes none.
 import type { Params, Results } from "../../../protocol/commands.ts";
 import { isTestFile } from "../../tasks/checks/roles.ts";
+import { addedCode } from "./answer.ts";
 import { environmentsAt } from "./environment.ts";
-import { addedCode, goalOf } from "./goal.ts";
+import { goalOf } from "./goal.ts";
 import { type Case, prove, withHiddenTests } from "./grading.ts";
 import type { Workbench } from "./workbench.ts";
 
