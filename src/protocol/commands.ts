@@ -4,6 +4,7 @@ import { ATTEMPT_COMMANDS, type AttemptResults } from "./commands/attempts.ts";
 import { CHANGES_COMMANDS, type ChangesResults } from "./commands/changes.ts";
 import { CUSTOMIZATION_COMMANDS, type CustomizationResults } from "./commands/customization.ts";
 import { DIFF_COMMANDS, type DiffResults } from "./commands/diff.ts";
+import { EVAL_COMMANDS, type EvalResults } from "./commands/evals.ts";
 import { LANDING_COMMANDS, type LandingResults } from "./commands/landing.ts";
 import { LINEAGE_COMMANDS, type LineageResults } from "./commands/lineage.ts";
 import { REMOTE_COMMANDS, type RemoteResults } from "./commands/remote.ts";
@@ -244,6 +245,7 @@ export const COMMANDS = {
   ...SEARCH_COMMANDS,
   ...LINEAGE_COMMANDS,
   ...AGENT_COMMANDS,
+  ...EVAL_COMMANDS,
   ...TERMINAL_COMMANDS,
   ...REMOTE_COMMANDS,
 };
@@ -254,6 +256,7 @@ export type Params<Name extends CommandName> = z.infer<(typeof COMMANDS)[Name]>;
 export interface Results
   extends
     AgentResults,
+    EvalResults,
     AttemptResults,
     LandingResults,
     ChangesResults,

@@ -66,6 +66,7 @@ const COMMANDS = {
     trace: () => import("./trace.ts"),
     deploy: () => import("./deploy.ts"),
     agents: () => import("./agents.ts"),
+    eval: () => import("./eval.ts"),
     review: () => import("./review.ts"),
     journal: () => import("./journal.ts"),
     query: () => import("./query.ts"),

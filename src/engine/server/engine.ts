@@ -4,6 +4,7 @@ import type { Folders } from "../base/folders.ts";
 import { claudeCodeHandlers } from "../features/claude-code/import.ts";
 import { Cleanup } from "../features/cleanup/cleanup.ts";
 import { Editor } from "../features/editor/editor.ts";
+import { Evals } from "../features/evals/evals.ts";
 import { fetchIssues } from "../features/forge/issues.ts";
 import { forgeHandlers, pushAfterReview } from "../features/forge/pull-request.ts";
 import { fetchPullRequest } from "../features/forge/start.ts";
@@ -65,6 +66,7 @@ export class Engine implements Services {
   readonly #cleanup: Cleanup;
   readonly #notifier: Notifier;
   readonly #opinions: SecondOpinions;
+  readonly #evals: Evals;
 
   constructor(folders: Folders, clock: Clock = SYSTEM_CLOCK) {
     this.clock = detectingJumps(clock, (ms) => recordJump(this.journal, ms));
@@ -107,7 +109,9 @@ export class Engine implements Services {
     });
     this.overlaps = new Overlaps(journal, scheduler);
     this.#opinions = new SecondOpinions(journal);
+    this.#evals = new Evals(this, scheduler);
     this.featureHandlers = {
+      ...this.#evals.handlers,
       ...this.#editor.handlers,
       ...this.#notifier.handlers,
       ...this.#cleanup.handlers,
@@ -144,7 +148,12 @@ export class Engine implements Services {
     // First, since an agent's tool may be waiting for one.
     this.#lineage.stopWorkers();
     await this.#opinions.close();
-    await Promise.all([this.scheduler.close(), this.sandboxes.prewarmed.close(), this.indexes.close()]);
+    await Promise.all([
+      this.#evals.close(),
+      this.scheduler.close(),
+      this.sandboxes.prewarmed.close(),
+      this.indexes.close(),
+    ]);
     await this.#lineage.close();
     await this.memory.close();
     this.journal.close();
