@@ -31,11 +31,10 @@ async function pythonWithHarbor() {
 test("harbor's validator accepts trajectories", { timeout: 600_000 }, async () => {
   const [python, world] = await Promise.all([pythonWithHarbor(), worldWithHistory()]);
   const validate = (file) => execute(python, ["-m", "harbor.utils.trajectory_validator", file]);
-  for (const { id } of await world.json("status")) {
+  for (const id of ["t1", "t2", "t3"]) {
     const { file } = await world.save(id);
     expect((await validate(file)).stdout).toContain("is valid");
     writeFileSync(file, readFileSync(file, "utf8").replace('"step_id": 2', '"step_id": 9'));
     await expect(validate(file)).rejects.toThrow("step_id");
   }
-  expect.hasAssertions();
 });

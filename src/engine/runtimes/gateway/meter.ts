@@ -1,5 +1,4 @@
 // Reads what a reply has used from its bytes, as they pass on to the agent.
-import type Anthropic from "@anthropic-ai/sdk";
 import { isRecord, parseJson } from "../../base/json.ts";
 import type { StreamReader } from "../../services/model/ai-sdk/adapter.ts";
 import { failureIn, ServiceError } from "../../services/model/ai-sdk/errors.ts";
@@ -103,7 +102,7 @@ export class MessagesReader implements UsageReader {
   /** Where the service compacts the conversation, it counts each pass apart. */
   get counts(): TokenCounts {
     const counts = countsOf(this.#usage);
-    const passes = Array.isArray(this.#usage.iterations) ? (this.#usage.iterations as Anthropic.Usage[]) : [];
+    const passes = [this.#usage.iterations].flat().filter(isRecord);
     for (const kind of ["input", "cacheRead", "cacheWrite", "hourWrite", "output"] as const)
       counts[kind] = Math.max(
         counts[kind] ?? 0,

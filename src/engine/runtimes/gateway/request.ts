@@ -91,7 +91,8 @@ export function readRequest(text: string, { api, route, webSearch, mask }: Rules
     const data = encodedDataIn(part);
     if (data === undefined) continue;
     media.bytes += data.length;
-    media[String(part.media_type ?? data.slice(5, 11)).startsWith("image/") ? "images" : "documents"]++;
+    const type = typeof part.media_type === "string" ? part.media_type : data.slice("data:".length);
+    media[type.startsWith("image/") ? "images" : "documents"]++;
   }
   if (Array.isArray(body.input) && body.input.some(isStoredItem)) throw outOfReach("a stored item");
 
