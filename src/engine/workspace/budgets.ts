@@ -27,6 +27,7 @@ export function unpricedModels(models: Binding["model"]): string[] {
 /** Takes the root task, whose budget its subtasks share. A limit in tokens that nothing counts against is left out. */
 export function taskBudget(task: Task): BudgetReport {
   const { alias, binding, spent } = task;
+  if (binding.agent?.program?.signIn) return { task: alias, budget: {}, spent };
   const { tokens, ...others } = limitsOf(task);
   const isSet = (task.budget.tokens ?? binding.budgets.task.tokens) !== undefined;
   const counts = isSet || spent.tokens > 0 || unpricedModels(binding.model).length > 0;

@@ -7,6 +7,7 @@ import { readConfig, writeConfigKey } from "../../base/config/file.ts";
 import { findRoot } from "../../services/git/checkout.ts";
 import { costOf } from "../../services/model/cost.ts";
 import { knownProject, settingsAt } from "../../services/settings.ts";
+import { refuseBudget } from "../../tasks/terminal-binding.ts";
 import { taskBudget } from "../../workspace/budgets.ts";
 import type { ServerHandlers } from "../connection.ts";
 
@@ -44,6 +45,7 @@ export const SPENDING_HANDLERS = {
 
   async "budget.task"({ task, change }, connection) {
     const job = await connection.job(task);
+    refuseBudget(job.root.binding, change);
     if (Object.keys(change).length > 0)
       job.journal.append({ type: "task.budgeted", task: job.root.id, change, by: connection.caller.actor });
     return taskBudget(job.root);
