@@ -8,14 +8,15 @@ export const TASK_MODES = ["question", "pairing", "hands-off", "environment"] as
 
 export type TaskMode = (typeof TASK_MODES)[number];
 
-export type KindName = TaskMode | "plan" | "subtask" | "race" | "attempt" | "case";
+export type KindName = TaskMode | "terminal" | "plan" | "subtask" | "race" | "attempt" | "case";
 
 export function kindOf(
-  task: Pick<Task, "mode" | "plan" | "parent" | "race" | "isAttempt" | "eval">,
+  task: Pick<Task, "binding" | "mode" | "plan" | "parent" | "race" | "isAttempt" | "eval">,
 ): KindName {
   if (task.eval) return "case";
   if (!isRoot(task)) return task.isAttempt ? "attempt" : "subtask";
   if (isRacing(task)) return "race";
+  if (task.binding.agent?.program?.terminal) return "terminal";
   return task.plan === null ? task.mode : "plan";
 }
 

@@ -20,6 +20,7 @@ import {
   styled,
 } from "./output.ts";
 import { askLine, askMessage, confirm, hasTerminal } from "./prompt.ts";
+import { attachTo } from "./terminal.ts";
 
 // Following a task from the command line: printing its events, and asking the person when it waits for them.
 
@@ -74,7 +75,8 @@ export async function followAndReport(
   const opening = after === 0 ? `Started ${started.id}.` : `${started.id} is ${started.state}.`;
   if (options.detach) return print(options, started, () => [`${opening} Watch it with \`pitwall\`.`]);
   printStderr(`${opening} Ctrl-C stops following it; the task goes on.`, "dim");
-  const ended = await followToTheEnd(client, started, after);
+  const drives = started.kind === "terminal" && after === 0 && hasTerminal() && !options.json;
+  const ended = await followToTheEnd(client, started, after, drives);
   // The engine may be stopping, and the report is due all the same.
   const comparisons = await client.request("task.overlaps", { task: ended.uid }).catch(() => null);
   const task: TaskView = { ...ended, ...(comparisons ? comparisons[ended.uid] : { overlapsStale: true }) };
@@ -86,9 +88,11 @@ export async function followAndReport(
   );
   if (isAnswer)
     printStderr(`\nAsk more: pitwall say -f ${id} "…"   Have it change code: pitwall act ${id}`, "dim");
-  if (task.waitsFor === "turn")
+  if (task.kind === "terminal" && (task.waitsFor === "turn" || isActive(state)))
+    printStderr(`\nDrive it: pitwall attach ${id}   Commit and check: pitwall finish ${id}`, "dim");
+  else if (task.waitsFor === "turn")
     printStderr(`\nReply: pitwall say -f ${id} "…"   Commit and check: pitwall finish ${id}`, "dim");
-  process.exitCode = exitCodeOf(state);
+  process.exitCode = isActive(state) ? EXIT.needsPerson : exitCodeOf(state);
 }
 
 /** Pages through a task's events, and waits for more until the task is as `until` wants it. */
@@ -124,11 +128,19 @@ export async function showProgress(client: Client, tasks: TaskView[]): Promise<v
   await client.request("panes.watch", { panes: tasks.map(({ uid }) => ({ task: uid, cols: 1, rows: 1 })) });
 }
 
-async function followToTheEnd(client: Client, started: TaskView, seen: number): Promise<TaskView> {
+/** `drives`: the person gets the agent's own interface as soon as it starts, and following ends when they leave that. */
+async function followToTheEnd(
+  client: Client,
+  started: TaskView,
+  seen: number,
+  drives: boolean,
+): Promise<TaskView> {
+  const program = { hasStarted: false };
   await showProgress(client, [started]);
   const onEntry = (entry: LogEntry): void => {
     // What a pick copies has been shown as the attempt's.
     if (started.kind === "race" && !entry.ofSubtask && entry.type !== "task.held") return;
+    program.hasStarted ||= drives && entry.type === "session.started";
     // The closing report says how it ended, and gives a question's answer.
     if (!entry.ofSubtask && (entry.type === "task.moved" || entry.type === "task.created")) return;
     if (actionsOf(started).answers && entry.type === "model.replied" && entry.final) return;
@@ -139,9 +151,13 @@ async function followToTheEnd(client: Client, started: TaskView, seen: number): 
     const { task, after } = await follow(client, started.uid, {
       after: seen,
       onEntry,
-      until: ({ state }) => !isActive(state),
+      until: ({ state }) => !isActive(state) || program.hasStarted,
     });
     seen = after;
+    if (program.hasStarted && task.state !== "paused") {
+      await attachTo(client, task);
+      return client.request("task.show", { task: task.uid });
+    }
     if (task.state !== "waiting" || !hasTerminal()) return task;
     if (!(await askPerson(client, task, after))) return task;
   }
@@ -153,7 +169,7 @@ async function askPerson(client: Client, task: TaskView, after: number): Promise
   const approval = (await client.request("approval.list", {})).find(
     (pending) => pending.task === task.id && pending.kind !== "memory",
   );
-  if (!approval && !isPick && !actionsOf(task).takesTurns)
+  if (!approval && !isPick && (!actionsOf(task).takesTurns || task.kind === "terminal"))
     return (await client.request("task.show", { task: task.uid })).state !== "waiting";
   if (approval) process.stderr.write(`${approvalReport(approval).join("\n")}\n`);
 

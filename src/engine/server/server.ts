@@ -18,6 +18,7 @@ import { PROJECT_HANDLERS } from "./handlers/projects.ts";
 import { SEARCH_HANDLERS } from "./handlers/search.ts";
 import { SPENDING_HANDLERS } from "./handlers/spending.ts";
 import { TASK_HANDLERS } from "./handlers/tasks.ts";
+import { TERMINAL_HANDLERS } from "./handlers/terminal.ts";
 import { TOOL_HANDLERS } from "./handlers/tools.ts";
 import { TURN_HANDLERS } from "./handlers/turns.ts";
 import { Remote } from "./phone/remote.ts";
@@ -41,6 +42,7 @@ export async function serve(engine: Engine, stop: AbortController, onReady: () =
   const handlers: ServerHandlers = {
     ...CLIENT_HANDLERS,
     ...TASK_HANDLERS,
+    ...TERMINAL_HANDLERS,
     ...INSPECTION_HANDLERS,
     ...DIFF_HANDLERS,
     ...CHANGES_HANDLERS,

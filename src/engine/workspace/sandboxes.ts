@@ -9,11 +9,12 @@ import { chooseBackend } from "../../sandbox/registry.ts";
 import { type Sandbox, SandboxError, SandboxLost } from "../../sandbox/sandbox.ts";
 import type { IncludedFile } from "../services/environment/included-files.ts";
 import type { LiveOutput } from "./live.ts";
-import { connectNetwork } from "./network.ts";
+import { allowHosts, connectNetwork } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
 import { PrewarmPool } from "./prewarm.ts";
 import { gatherInputs } from "./sandbox-inputs.ts";
 import { watchDisk } from "./shell-commands.ts";
+import { signInHosts, signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const TRUSTED_FOR_MS = 60_000;
@@ -72,7 +73,12 @@ export class Sandboxes {
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.fresh.add(name);
       const options = { ...(isShown && listenersFor(handle, purpose)), onProgress, signal };
-      const sandbox = warm?.sandbox ?? (await openSandbox(backend, { ...spec, workspace: name }, options));
+      // Not in `spec`, from which other sandboxes are prewarmed. A prewarmed workspace is opened anew to get it.
+      const signIn = purpose === "agent" ? signInOf(handle) : undefined;
+      if (signIn) await warm?.sandbox.stop();
+      const ready = signIn ? undefined : warm?.sandbox;
+      const sandbox = ready ?? (await openSandbox(backend, { ...spec, workspace: name, signIn }, options));
+      if (signIn) allowHosts(sandbox, signInHosts(handle, signIn));
       if (mayBeWarm) this.prewarmed.startEmpty(backend, spec);
       if (isShown) {
         live.show(task, sandbox);

@@ -8,6 +8,7 @@ import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { updateClone, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+import { signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 /** How long a task that waits for the person keeps its shell while others queue. */
@@ -29,6 +30,8 @@ export class Workspace {
   readonly lock = new Mutex();
   private slot: Slot | undefined;
   private sandbox: Sandbox | undefined;
+  /** The one that the sandbox has mounted. */
+  private signIn: string | undefined;
   private isRemote = false;
   private visitors = 0;
 
@@ -253,7 +256,10 @@ export class Workspace {
   }
 
   private async start(signal?: AbortSignal): Promise<Sandbox> {
-    if (this.sandbox) return this.sandbox;
+    // After a handover, the next agent must not find the last one's sign-in, and needs its own.
+    if (this.sandbox && this.signIn === signInOf(this.handle)) return this.sandbox;
+    await this.sandbox?.stop();
+    [this.sandbox, this.signIn] = [undefined, signInOf(this.handle)];
     const { sandboxes, journal, execution, ids } = this.handle;
     // Read now, since a first reply may come while the sandbox starts. A later window's opening describes the shell.
     const { session } = this.handle;

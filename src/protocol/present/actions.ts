@@ -21,6 +21,7 @@ export interface KindActions {
 const ACTIONS: Record<KindName, KindActions> = {
   "hands-off": { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: "pairing" },
   pairing: { answers: false, takesTurns: true, hasBranch: true, lands: true, switchesTo: "hands-off" },
+  terminal: { answers: false, takesTurns: true, hasBranch: true, lands: true, switchesTo: null },
   question: { answers: true, takesTurns: false, hasBranch: true, lands: false, switchesTo: null },
   plan: { answers: false, takesTurns: false, hasBranch: true, lands: true, switchesTo: null },
   environment: { answers: false, takesTurns: false, hasBranch: false, lands: false, switchesTo: null },

@@ -49,7 +49,9 @@ export function activityOf(state: State, task: Task, frame?: PaneFrame): string 
   if (approvalsOf(state, task).length > 0) return "asks you";
   if (frame?.progress) return frame.progress;
   if (frame?.waiting) return "a program waits for input";
-  if (task.waitsFor === "turn" || task.waitsFor === "pick" || task.state === "done") return "";
+  // Only a program in its own interface has several reasons to give the turn.
+  if (task.waitsFor === "turn" && kindName(task) !== "terminal") return "";
+  if (task.waitsFor === "pick" || task.state === "done") return "";
   if (task.reason !== null) return task.reason;
   if (task.state !== "running") return "";
   if (isCoordinating(task))

@@ -9,10 +9,12 @@ import { PLAN } from "./plan.ts";
 import { QUESTION } from "./question.ts";
 import { RACE } from "./race.ts";
 import { SUBTASK } from "./subtask.ts";
+import { TERMINAL } from "./terminal.ts";
 
 export const KINDS: Record<KindName, TaskKind> = {
   "hands-off": HANDS_OFF,
   pairing: PAIRING,
+  terminal: TERMINAL,
   question: QUESTION,
   environment: ENVIRONMENT,
   plan: PLAN,
