@@ -44,7 +44,7 @@ export function proofInWords({ verdict, files, failures }: Proof): string {
     missing: `${tests} fail without the change, but only because a file or a name is missing.`,
     pass: `${tests} pass without the change too, so they do not show that it works.`,
     none: "The change has no new tests.",
-    flaky: `${tests} are flaky: two runs on the same files differed.`,
+    flaky: `${tests}, or others that ran with them, are flaky: two runs on the same files differed.`,
     unknown: `${tests} could not be tried: no command was found that runs them and passes with the change.`,
   }[verdict];
 }

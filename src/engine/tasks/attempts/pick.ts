@@ -87,7 +87,8 @@ function assertMayPick(job: Job, attempt: Job): void {
   const refuse = (why: string): never => {
     throw new Failure(why);
   };
-  if (landed !== null || intent !== null)
+  if (intent !== null) refuse(`${alias}'s branch is being moved. Try again in a moment.`);
+  if (landed !== null)
     refuse(`${alias} has landed, so its pick stands. To take that back first: pitwall land --undo`);
   if (job.journal.eventsOfType(id, "push.started").length > 0)
     refuse(
