@@ -47,7 +47,10 @@ const CLAUDE_CODE: Vendor = {
       projects: Object.fromEntries(folders.map((folder) => [folder, { hasTrustDialogAccepted: true }])),
     };
     // Its auto mode needs a check at Anthropic, which does not pass the gateway.
-    const settings = { permissions: { defaultMode: hasSandbox ? "acceptEdits" : "default" } };
+    const settings = {
+      disableAutoMode: "disable",
+      permissions: { defaultMode: hasSandbox ? "acceptEdits" : "default" },
+    };
     return {
       env: {
         CLAUDE_CONFIG_DIR: home,

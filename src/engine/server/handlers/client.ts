@@ -3,10 +3,11 @@ import { isInstallReplaced } from "../../../assets.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
-import { attachShell, openSecondShell } from "../../tasks/attach.ts";
+import { openSecondShell } from "../../tasks/attach.ts";
 import { recallSecrets } from "../../tasks/binding.ts";
 import { viewOf } from "../../tasks/handlers.ts";
 import { followMovedRepository, ownerOf } from "../../tasks/projects.ts";
+import { attachToAgent } from "../../tasks/terminal.ts";
 import type { Connection, ServerHandlers } from "../connection.ts";
 import manifest from "../../../../package.json" with { type: "json" };
 
@@ -52,11 +53,12 @@ export const CLIENT_HANDLERS = {
 
   async "shell.attach"({ task, second, ...size }, connection) {
     if (connection.shell) throw new UsageError("This connection already holds a shell.");
-    const open = second ? openSecondShell : attachShell;
+    const { caller } = connection;
+    const onData = (text: string): void => connection.push("terminal", text);
     const found = connection.job(task);
     // Set at once, so that keys which arrive early wait for the shell, and a client that leaves hands it back.
     const shell = found.then((job) =>
-      open(job, size, connection.caller.actor, (text) => connection.push("terminal", text)),
+      second ? openSecondShell(job, size, caller.actor, onData) : attachToAgent(job, size, caller, onData),
     );
     connection.shell = shell;
     const { ended } = await shell.catch((error: unknown) => {
