@@ -30,10 +30,10 @@ test("cases come from the history, and only the real fix solves them", async () 
 
   // No key is needed.
   const made = await pitwall(["eval", "make", "--out", "cases.jsonl"], { env: { ANTHROPIC_API_KEY: "" } });
-  expect(made.stdout).toMatchInlineSnapshot(`
+  expect(made.stdout.replace(/log e\d/, "log eN")).toMatchInlineSnapshot(`
     "cases.jsonl has 1 case. The history has no more.
     Passed over:
-        1  its tests pass without the change  as in \`pitwall log e3\`
+        1  its tests pass without the change  as in \`pitwall log eN\`
         1  changes no test
         1  nothing comes before it
     Read the goals, and mend those that say too much or too little. Then: pitwall eval run cases.jsonl

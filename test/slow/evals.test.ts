@@ -98,6 +98,9 @@ test("a case whose set-up installs a later release of the project is neither mad
   const setup = `mkdir -p node_modules/sums && printf %s ${quote(MENDED)} > node_modules/sums/lib.sh`;
   const made = await world.json("eval", "make", "--setup", setup, "--out", "cases.jsonl");
   expect(made).toMatchObject({ cases: 0, passedOver: [{ reason: "released" }, { reason: "root" }] });
+  expect((await world.pitwall(["log", made.passedOver[0].task])).stdout).toContain(
+    "./node_modules/sums/lib.sh",
+  );
   writeCases(world, { setup });
   expect((await world.json(...RUN)).results).toMatchObject([
     { outcome: "broken", reason: expect.stringContaining("installs a later release"), turns: 0 },

@@ -1,8 +1,10 @@
 // The code of a case's real fix, and whether a set-up brings it into the sandbox.
 import path from "node:path";
+import { someOf } from "../../../protocol/text.ts";
 import { CACHE_PATH } from "../../../sandbox/backend.ts";
 import type { Store } from "../../services/git/store.ts";
 import { onCleanCheckout } from "../../tasks/checks/run.ts";
+import { recordedCheck } from "../../tasks/checks/verify.ts";
 import type { Job } from "../../tasks/job.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
 
@@ -11,11 +13,11 @@ const MIN_LINE_LENGTH = 16;
 const LINES_SOUGHT = 12;
 const SEARCH_TIMEOUT_MS = 10 * 60_000;
 
-/** Prints those of its input's lines that are in a file of one of the names given. */
+/** Prints FILE:LINE for each of its input's lines that is in a file of one of the names given. */
 const FIND_LINES = String.raw`
   lines=$(mktemp) && cat > "$lines" || exit
   for name; do
-    find . "$HOME" /tmp ${CACHE_PATH} -type f -name "$name" -exec grep -hoF -f "$lines" {} + 2> /dev/null
+    find . "$HOME" /tmp ${CACHE_PATH} -type f -name "$name" -exec grep -HoF -f "$lines" {} + 2> /dev/null
   done | sort -u`;
 
 /** The lines that a change adds to source files, trimmed. */
@@ -41,18 +43,28 @@ export async function trySetup(
   const lines = await newLines(store, task.base.commit, await addedCode(store, unfixed, fixed));
   const files = (await store.changedFiles(unfixed, fixed)).filter(isSourceFile);
   const args = [...new Set(files.map((file) => path.posix.basename(file).replace(/[*?[\\]/g, "\\$&")))];
-  let found = 0;
-  const { outcome } = await onCleanCheckout(job, task.base.commit, signal, async (run, control) => {
-    const input = Buffer.from(lines.join("\n"));
-    if (lines.length > 0) {
-      const { stdout } = await control.run(FIND_LINES, { args, input, signal, timeoutMs: SEARCH_TIMEOUT_MS });
-      found = stdout.toString().split("\n").filter(Boolean).length;
-    }
-    return run("true");
+  const { commit } = task.base;
+  const { outcome, holders } = await recordedCheck(job, setup, commit, async () => {
+    let found: string[] = [];
+    const ran = await onCleanCheckout(job, commit, signal, async (run, control) => {
+      const options = { args, input: Buffer.from(lines.join("\n")), signal, timeoutMs: SEARCH_TIMEOUT_MS };
+      if (lines.length > 0) found = (await control.run(FIND_LINES, options)).stdout.toString().split("\n");
+      return run("true");
+    });
+    // The release may have changed some of the lines again, and one alone may be chance.
+    const copied = lines.filter((line) => found.some((match) => match.endsWith(`:${line}`)));
+    const holders =
+      copied.length > lines.length / 3 ? found.filter(Boolean).map((match) => match.replace(/:.*/, "")) : [];
+    const report = `After the set-up, lines of the fix are in ${someOf([...new Set(holders)])}.`;
+    return {
+      ...ran,
+      holders,
+      command: setup,
+      ...(holders.length > 0 && ({ outcome: "failed", report } as const)),
+    };
   });
   signal.throwIfAborted();
-  // The release may have changed some of the lines again, and one alone may be chance.
-  return outcome !== "passed" ? "fails" : found > lines.length / 3 ? "brings the fix" : "works";
+  return holders.length > 0 ? "brings the fix" : outcome === "passed" ? "works" : "fails";
 }
 
 /** The longest of `lines` that the commit does not have. */

@@ -243,7 +243,8 @@ async function recorded<Result extends Run>(
     signal.throwIfAborted();
     const runs = stop.aborted ? [] : made;
     const report = runs.map((each) => each.report).join("\n\n") || "It did not end in time.";
-    return { runs, command, report, outcome: "surveyed", exitCode: null } as const;
+    const passed = runs.length > 0 && runs.every(({ outcome }) => outcome === "passed");
+    return { runs, command, report, outcome: passed ? "passed" : "failed", exitCode: null } as const;
   });
   return [...runs];
 }

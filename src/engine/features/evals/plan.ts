@@ -62,13 +62,14 @@ export async function planRun(context: EvalContext, request: EvalRequest): Promi
     (sum, { tasks, usd }) => sum + Math.max(2 * (usd ?? 0), USD_PER_TASK * tasks),
     0,
   );
+  const budget = request.usd ?? resumes?.usd ?? Math.ceil(byDefault);
   const estimate = {
     run: resumes?.alias ?? null,
     cases: cases.length,
     agents: costs,
     spent: resumes ? spentByRun(journal.state, resumes.id) : 0,
-    budget: request.usd ?? resumes?.usd ?? Math.ceil(byDefault),
-    notices: noticesOf(cases, bindings),
+    budget,
+    notices: noticesOf(cases, bindings, budget),
   };
   return { key, agents, cases, bindings, resumes, estimate };
 }
@@ -105,7 +106,7 @@ function earlierCosts({ services: { journal }, root }: EvalContext, agent: strin
   return sample.slice(-TASKS_SAMPLED).map(({ spent }) => spent.usd);
 }
 
-function noticesOf(cases: Located[], bindings: Binding[]): string[] {
+function noticesOf(cases: Located[], bindings: Binding[], budget: number): string[] {
   const toClone = new Set(
     cases.flatMap(({ line, root }) => ("repo" in line.case && !existsSync(root) ? line.case.repo : [])),
   );
@@ -114,6 +115,7 @@ function noticesOf(cases: Located[], bindings: Binding[]): string[] {
   const perTask = first && limitsOf({ budget: {}, binding: first }).usd;
   return [
     perTask !== undefined &&
+      perTask < budget &&
       `An agent that has spent ${dollars(perTask)} on one case is stopped, and graded on what it has.`,
     toClone.size > 0 && `It first clones ${someOf([...toClone])} from GitHub.`,
     unpriced.size > 0 &&
