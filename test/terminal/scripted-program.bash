@@ -7,7 +7,7 @@ input= dialog= words=()
 
 draw() {
   printf '\e[H\e[2J'
-  printf '  %s\n' "${words[@]: -10}" "$1"
+  printf '  %s\n' "${words[@]}" "$1"
   printf '─%.0s' {1..80}
   if [[ $dialog ]]; then printf '\n Do you want to proceed?\n esc to cancel'; return; fi
   printf '\n\n? for shortcuts\e[A\r> %s' "${input//$'\n'/ }"

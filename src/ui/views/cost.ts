@@ -1,5 +1,6 @@
 import type { Results } from "../../protocol/commands.ts";
 import { budgetLines, contextLines, costLines } from "../../protocol/present/reports.ts";
+import { terminalOf } from "../../protocol/terminal.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { cacheByWidth } from "../state/memo.ts";
 import { type Block, headingBlock, lineBlocks } from "../state/sheet.ts";
@@ -10,7 +11,12 @@ const BARS = "▁▂▃▄▅▆▇█";
 
 export const cost: View = {
   name: "Cost",
-  async load({ client }, { id: task }) {
+  async load({ client }, { id: task, binding }) {
+    const terminal = terminalOf(binding);
+    if (terminal?.signIn) {
+      const text = `${terminal.title} uses its own sign-in, so pitwall meters nothing, and no budget holds.`;
+      return cacheByWidth((width) => lineBlocks("cost", [text], width));
+    }
     const [turns, bill, context, ...budgets] = await Promise.all([
       client.request("task.turns", { task }),
       client.request("cost", { task }),

@@ -134,10 +134,11 @@ async function watch(context: RuntimeContext, program: TerminalProgram): Promise
   const { session: id } = context.sessionIds;
   let savedAt = program.changedAt;
   while (program.exitCode === undefined) {
-    const { task, session } = context;
+    const { task, session, execution } = context;
     const isWanted = session?.id === id && session.phase === "working" && task.rewinds?.length === rewinds;
     if (!isWanted || !["queued", "running", "waiting"].includes(task.state)) return program.stop();
-    const isWaiting = task.state === "waiting";
+    // An interrupted turn is still ending.
+    const isWaiting = task.state === "waiting" && !execution.step;
     if (isWaiting && (program.status !== program.shown || program.problem !== null)) context.wake();
     // The person may have run a short command in it.
     else if (isWaiting && program.changedAt > savedAt && performance.now() - program.changedAt > SIGN_IN_MS) {

@@ -56,6 +56,7 @@ const CLAUDE_CODE: Vendor = {
         CLAUDE_CONFIG_DIR: home,
         CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
         DISABLE_INSTALLATION_CHECKS: "1",
+        CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1",
         ...(gateway
           ? // It asks before it uses an ANTHROPIC_API_KEY.
             { ANTHROPIC_BASE_URL: gateway.url, ANTHROPIC_AUTH_TOKEN: gateway.key }
@@ -93,6 +94,8 @@ const CODEX: Vendor = {
       // Its own sandbox cannot start inside another.
       hasSandbox && 'sandbox_mode="danger-full-access"',
       model && `model=${text(model.name)}`,
+      // Or each task would begin with the offer of this newer model.
+      model && `notice.model_migrations={${text(model.name)}="gpt-6-sol"}`,
       model?.effort && `model_reasoning_effort=${text(model.effort)}`,
       gateway && 'model_provider="pitwall"',
       gateway && 'web_search="disabled"',
