@@ -1,9 +1,9 @@
 // The table of docs/speed.md. It needs Linux, bubblewrap and a quiet machine, and takes about six minutes.
 // Usage: npm run bench -- [race] [starts] [second] [--peers FOLDER] [--repo FOLDER] [--install COMMAND]
-import { execFileSync } from "node:child_process";
 import path from "node:path";
 import { parseArgs } from "node:util";
 import { measureSecondTask } from "./speed/second-task.js";
+import { isolated } from "./speed/stage.js";
 import { measureStarts } from "./speed/starts.js";
 
 const { values, positionals } = parseArgs({
@@ -15,20 +15,9 @@ const { values, positionals } = parseArgs({
   },
 });
 
-function race() {
-  const namespaces = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
-  const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
-  const script = [process.execPath, path.join(import.meta.dirname, "speed", "race.js")];
-  const peers = values.peers ? [path.resolve(values.peers)] : [];
-  // The shell stays as process 1, which reaps the engine.
-  const command = ["sh", "-c", 'ip link set lo up && "$@"; exit', "-", ...script, ...peers];
-  return JSON.parse(
-    execFileSync("unshare", [...asRoot, ...namespaces, ...command], { stdio: ["ignore", "pipe", "inherit"] }),
-  );
-}
-
 const PARTS = {
-  race,
+  race: () =>
+    isolated(path.join(import.meta.dirname, "speed", "race.js"), values.peers ? [path.resolve(values.peers)] : []),
   starts: measureStarts,
   second: () => measureSecondTask(path.resolve(values.repo), values.install),
 };

@@ -8,3 +8,7 @@ export async function medianOf(times, measure) {
   for (let run = 0; run < times; run++) values.push(await measure(run));
   return median(values);
 }
+
+export function sum(values) {
+  return [...values].reduce((total, value) => total + value, 0);
+}

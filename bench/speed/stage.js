@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -47,6 +47,17 @@ export async function onStage(use, { command, config, env: more } = {}) {
     model.close();
     rmSync(folder, { recursive: true, force: true });
   }
+}
+
+/** The JSON that a script prints, in namespaces of its own, with no network but loopback. */
+export function isolated(script, args) {
+  const namespaces = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
+  const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
+  // The shell stays as process 1, which reaps the engine.
+  const command = ["sh", "-c", 'ip link set lo up && "$@"; exit', "-", process.execPath, script, ...args];
+  return JSON.parse(
+    execFileSync("unshare", [...asRoot, ...namespaces, ...command], { stdio: ["ignore", "pipe", "inherit"] }),
+  );
 }
 
 export async function timed(work) {
