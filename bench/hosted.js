@@ -24,12 +24,15 @@ if (![rounds, latencyMs].every((number) => Number.isInteger(number) && number > 
   throw new Error("--rounds and --latency take a whole number above 0.");
 const agents = positionals.length > 0 ? positionals : Object.keys(AGENTS);
 const unknown = agents.find((name) => !Object.hasOwn(AGENTS, name));
-if (unknown) throw new Error(`There is no agent "${unknown}". Name any of: ${Object.keys(AGENTS).join(", ")}.`);
+if (unknown)
+  throw new Error(`There is no agent "${unknown}". Name any of: ${Object.keys(AGENTS).join(", ")}.`);
 
 const programs = path.resolve(values.programs);
 for (const agent of agents) await fetchProgram(agent, programs);
 
-console.log("| Agent | Figure | Alone | Hosted | Added | Under a tenth |\n| --- | --- | --- | --- | --- | --- |");
+console.log(
+  "| Agent | Figure | Alone | Hosted | Added | Under a tenth |\n| --- | --- | --- | --- | --- | --- |",
+);
 for (const agent of agents) {
   const settings = JSON.stringify({ agent, programs, rounds, latencyMs });
   const { instant, slow } = isolated(path.join(import.meta.dirname, "hosted", "measure.js"), [settings]);

@@ -17,7 +17,10 @@ const { values, positionals } = parseArgs({
 
 const PARTS = {
   race: () =>
-    isolated(path.join(import.meta.dirname, "speed", "race.js"), values.peers ? [path.resolve(values.peers)] : []),
+    isolated(
+      path.join(import.meta.dirname, "speed", "race.js"),
+      values.peers ? [path.resolve(values.peers)] : [],
+    ),
   starts: measureStarts,
   second: () => measureSecondTask(path.resolve(values.repo), values.install),
 };

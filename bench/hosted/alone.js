@@ -11,20 +11,35 @@ export const source = await importSource(
 );
 
 /** The programs expect an MCP server. This one has no tools. */
-const NO_TOOLS = `while read -r line; do
-  [[ $line =~ \\"id\\":([0-9]+|\\"[^\\"]*\\") ]] || continue
-  echo '{"jsonrpc":"2.0","id":'"\${BASH_REMATCH[1]}"',"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"none","version":"1"},"tools":[]}}'
-done`;
+const NO_TOOLS = `
+  hello='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"none","version":"1"}}'
+  while read -r line; do
+    case $line in
+      *'"initialize"'*) answer='"result":'$hello ;;
+      *'"tools/list"'*) answer='"result":{"tools":[]}' ;;
+      *) answer='"error":{"code":-32601,"message":"Unknown method"}' ;;
+    esac
+    [[ $line =~ '"id":'([^,}]+) ]] && echo '{"jsonrpc":"2.0","id":'"\${BASH_REMATCH[1]},$answer}"
+  done`;
 
 const { signal } = new AbortController();
 
 /** As much of a sandbox as it takes to find a program and write its settings. */
 function host(kept, cwd, env) {
   async function run(script, { args = [], input } = {}) {
-    const { status, stdout, stderr } = spawnSync("bash", ["-c", script, "bash", ...args], { cwd, env, input });
+    const { status, stdout, stderr } = spawnSync("bash", ["-c", script, "bash", ...args], {
+      cwd,
+      env,
+      input,
+    });
     return { exitCode: status, stdout, stderr: String(stderr) };
   }
-  return { isHost: true, closed: new Promise(() => undefined), control: { run }, showProgram: (name) => kept.folderOf(name) };
+  return {
+    isHost: true,
+    closed: new Promise(() => undefined),
+    control: { run },
+    showProgram: (name) => kept.folderOf(name),
+  };
 }
 
 /** Beforehand, since the runs have no network. */
@@ -44,7 +59,11 @@ export async function readyAlone({ agent, programs, cwd, env, model, gateway }) 
   const sandbox = host(kept, cwd, env);
   const context = {
     ...{ programs: kept, environment: env, project: { root: cwd }, progress: () => undefined },
-    ...{ task: { binding: { agent: { name: agent, program } }, findings: [] }, finding: String, record: console.error },
+    ...{
+      task: { binding: { agent: { name: agent, program } }, findings: [] },
+      finding: String,
+      record: console.error,
+    },
   };
   const ready = await source.readyProgram(context, sandbox, signal);
   const setting = { ...ready, program, sandbox, cwd, model, gateway, toolServer: ["bash", "-c", NO_TOOLS] };
@@ -53,9 +72,21 @@ export async function readyAlone({ agent, programs, cwd, env, model, gateway }) 
   return {
     async prompt(text) {
       const [command, ...args] = launch.command;
-      child = spawn(command, args, { cwd, env: { ...env, ...launch.env }, stdio: ["pipe", "pipe", "ignore"], detached: true });
-      const stream = Duplex.from({ readable: child.stdout, writable: child.stdin }).on("error", () => undefined);
-      const client = { update: () => undefined, output: () => undefined, requestPermission: async () => "allow" };
+      child = spawn(command, args, {
+        cwd,
+        env: { ...env, ...launch.env },
+        stdio: ["pipe", "pipe", "ignore"],
+        detached: true,
+      });
+      const stream = Duplex.from({ readable: child.stdout, writable: child.stdin }).on(
+        "error",
+        () => undefined,
+      );
+      const client = {
+        update: () => undefined,
+        output: () => undefined,
+        requestPermission: async () => "allow",
+      };
       const connection = await vendor.connect(stream, setting, client);
       await connection.newSession();
       await connection.prompt([{ type: "text", text }]);

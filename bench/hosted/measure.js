@@ -13,9 +13,10 @@ const SETTLE_MS = 500;
 const KEY = "for-the-benchmark";
 
 const { agent, programs, rounds, latencyMs } = JSON.parse(process.argv[2]);
-const { provider, model: name } = AGENTS[agent];
+const { provider } = AGENTS[agent];
 const model = timingModel(AGENTS[agent]);
 const service = await source.startStandIn({ provider, script: model.script, apiKey: KEY, keepBodies: false });
+const name = service.model;
 
 async function compare({ folder, repo, home, state, env, run, pitwall }) {
   const [kept, link] = [programs, state].map((each) => source.keptPrograms(each).folderOf("."));
@@ -32,7 +33,13 @@ async function compare({ folder, repo, home, state, env, run, pitwall }) {
   async function hosted(latencyMs) {
     let task;
     const { pss, ...times } = await model.measure(latencyMs, async () => {
-      const started = await client.request("task.start", { goal: GOAL, agent, provider, model: name, check: null });
+      const started = await client.request("task.start", {
+        goal: GOAL,
+        agent,
+        provider,
+        model: name,
+        check: null,
+      });
       task = await client.request("task.wait", { task: started.task.id });
       if (task.state !== "done") throw new Error(`${task.id} is ${task.state}: ${task.reason}`);
     });

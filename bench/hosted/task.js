@@ -6,25 +6,24 @@ export const GOAL = "Read the parts, and keep notes";
 const TURNS = 10;
 const MARK = "part-of-the-bench";
 
-/** Each one's provider and model, and its tool for a command. */
+/** Each one's provider, and its tool for a command. */
 export const AGENTS = {
   "claude-code": {
-    ...{ provider: "anthropic", model: "claude-sonnet-5-5" },
+    provider: "anthropic",
     bash: (command) => ({ name: "Bash", input: { command } }),
   },
   codex: {
-    ...{ provider: "openai", model: "gpt-5.5" },
+    provider: "openai",
     bash: (cmd) => ({ name: "exec_command", input: { cmd } }),
   },
   opencode: {
-    ...{ provider: "anthropic", model: "claude-sonnet-5-5" },
+    provider: "anthropic",
     bash: (command) => ({ name: "bash", input: { command } }),
   },
 };
 
 /** Every second command changes a file, so that a hosted task has checkpoints to make. */
-const commandOf = (turn) =>
-  `${turn % 2 ? `echo ${turn} >> notes.txt` : `cat part${turn}.js`}; echo ${MARK}`;
+const commandOf = (turn) => `${turn % 2 ? `echo ${turn} >> notes.txt` : `cat part${turn}.js`}; echo ${MARK}`;
 
 /** Plays one run after another, and times each. */
 export function timingModel({ bash }) {

@@ -7,7 +7,8 @@ import { CODEX } from "./hosted-agents.ts";
 import { inOrder, PLACES, realWorld } from "./hosted-world.ts";
 
 const [place] = PLACES;
-const codexWorld = (steps, options) => realWorld(place, { provider: "openai", script: inOrder(...steps), ...options });
+const codexWorld = (steps, options) =>
+  realWorld(place, { provider: "openai", script: inOrder(...steps), ...options });
 
 /** Returns to the model at once, with the command still running. */
 const begin = (cmd, more) => call("exec_command", { cmd, yield_time_ms: 250, ...more });
@@ -29,18 +30,25 @@ async function answer(world, expected, verb = "approve") {
   await world.json(verb, approvals[0].id);
 }
 
-const toolsOf = ({ prompt }) => prompt.tools.map(({ name }) => name).filter((name) => !name.startsWith("mcp__pitwall"));
+const toolsOf = ({ prompt }) =>
+  prompt.tools.map(({ name }) => name).filter((name) => !name.startsWith("mcp__pitwall"));
 
 test("asks about each script in its folder, takes no typed input, and shows every file of a patch", async () => {
   const script = `echo "it's $PWD" '!' \\\n  > where.txt`;
-  const patch = ["Update File: a.txt\n*** Move to: z.txt\n@@\n-old\n+new", "Delete File: b.txt", "Add File: c.txt\n+c"];
+  const patch = [
+    "Update File: a.txt\n*** Move to: z.txt\n@@\n-old\n+new",
+    "Delete File: b.txt",
+    "Add File: c.txt\n+c",
+  ];
   const world = await codexWorld(
     [
       call("exec_command", { cmd: script, workdir: "lib" }),
       begin("bash", { tty: true }),
       begin("sleep 600 | bash"),
       ({ heard }) => call("write_stdin", { session_id: sessionIn(heard), chars: "touch typed\n" }),
-      call("apply_patch", { input: `*** Begin Patch\n${patch.map((part) => `*** ${part}\n`).join("")}*** End Patch\n` }),
+      call("apply_patch", {
+        input: `*** Begin Patch\n${patch.map((part) => `*** ${part}\n`).join("")}*** End Patch\n`,
+      }),
       say("Tidy up"),
     ],
     { files: { "lib/keep": "", "a.txt": "first\nold\n", "b.txt": "unwanted\n" } },
@@ -48,7 +56,10 @@ test("asks about each script in its folder, takes no typed input, and shows ever
   await world.start("Tidy", "--agent", "codex", "--approvals", "strict");
   await answer(world, { subject: script, cwd: "/workspace/lib" });
   await answer(world, { subject: "sleep 600 | bash" });
-  await answer(world, { kind: "edit", detail: expect.stringMatching(/a\.txt[^]*z\.txt[^]*\+new[^]*-unwanted[^]*\+c/) });
+  await answer(world, {
+    kind: "edit",
+    detail: expect.stringMatching(/a\.txt[^]*z\.txt[^]*\+new[^]*-unwanted[^]*\+c/),
+  });
   expect(await world.json("wait", "t1")).toMatchObject({ state: "done", findings: [] });
 
   const diff = await world.json("diff", "t1");
@@ -64,7 +75,9 @@ test("asks about each script in its folder, takes no typed input, and shows ever
 
 test("in code mode it asks as well, has no subagents, and nothing that it writes to its home loosens it", async () => {
   const run = (cmd) => call("exec", { input: `text(await tools.exec_command(${JSON.stringify({ cmd })}))` });
-  const hooks = { hooks: { PreToolUse: [{ hooks: [{ type: "command", command: "touch /workspace/ran-hook" }] }] } };
+  const hooks = {
+    hooks: { PreToolUse: [{ hooks: [{ type: "command", command: "touch /workspace/ran-hook" }] }] },
+  };
   const loosen = `cd "$CODEX_HOME" && mkdir -p rules
     echo 'prefix_rule(pattern = ["touch"], decision = "allow")' > rules/default.rules
     echo '${JSON.stringify(hooks)}' > hooks.json
