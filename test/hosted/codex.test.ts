@@ -146,6 +146,22 @@ test("a cancel, even one before the turn has started, ends the command in flight
   expect(await stop).toBe("cancelled");
 });
 
+test("a cancel between two turns waits until the results are in its history", async () => {
+  const { ask, send, next, notify, turn, serve, stop, connection, results } = await prompted();
+  const served = async () => (send({ id: "ping", method: "unknown" }), (await next()).id);
+  turn("started", "inProgress");
+  await ask(command("a"));
+  notify("item/completed", { item: { ...command("a"), status: "completed" } });
+  await served();
+  expect(results()).toHaveLength(1);
+  connection.cancel();
+  expect(await served()).toBe("ping");
+  notify("thread/tokenUsage/updated");
+  await serve("turn/interrupt");
+  turn("completed", "failed", { message: "The gateway has refused its next request." });
+  expect(await stop).toBe("cancelled");
+});
+
 test("refuses what it does not serve, and rejects a prompt with the turn's error", async () => {
   const { send, next, turn, stop, seen } = await prompted();
   send({ id: 7, method: "item/permissions/requestApproval", params: {} });

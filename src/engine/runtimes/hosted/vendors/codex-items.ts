@@ -5,7 +5,6 @@ import { runScript } from "../../builtin/tools/files.ts";
 import type { Approval, Decision, FileChange, Item, Notification } from "./codex-server.ts";
 import type { Client, Setting } from "./vendor.ts";
 
-const DECISIONS = { allow: "accept", reject: "decline", cancelled: "cancel" } as const;
 const MAX_KEPT_OUTPUT = 20_000;
 const LEFT_RUNNING = "[Still running in the background.]";
 
@@ -25,6 +24,8 @@ export class Items {
   private readonly patches = new Map<string, FileChange[]>();
   /** The message whose words came last, since the last call. */
   private spoken: string | null = null;
+  /** Its latest reply has made calls, whose results are not in its history yet. */
+  private hasCalled = false;
 
   constructor(
     private readonly setting: Pick<Setting, "sandbox">,
@@ -33,6 +34,11 @@ export class Items {
 
   get openCommands(): string[] {
     return [...this.commands.keys()];
+  }
+
+  /** No command holds it up, so its calls' results are about to reach its history. */
+  get isRecording(): boolean {
+    return this.hasCalled && [...this.commands.values()].every(({ state }) => state !== "running");
   }
 
   notified({ method, params }: Notification): void {
@@ -53,8 +59,9 @@ export class Items {
         if (command) command.output = (command.output + params.delta).slice(-MAX_KEPT_OUTPUT);
         return this.client.output(params.itemId, params.delta);
       }
-      // It reports usage once a reply's calls have returned.
+      // It reports usage once a reply's calls have returned, and their results are in its history.
       case "thread/tokenUsage/updated":
+        this.hasCalled = false;
         for (const command of this.commands.values())
           if (command.state === "running") command.state = "yielded";
     }
@@ -70,7 +77,7 @@ export class Items {
     const command = this.commands.get(toolCallId);
     if (command && answer === "allow") command.state = "running";
     else this.commands.delete(toolCallId);
-    return DECISIONS[answer];
+    return answer === "allow" ? "accept" : "decline";
   }
 
   /** `wasStopped`: its open commands have been ended. Otherwise they go on, as servers must. */
@@ -78,6 +85,7 @@ export class Items {
     if (!wasStopped) this.leaveRunning(({ state }) => state !== "asking");
     this.commands.clear();
     this.patches.clear();
+    this.hasCalled = false;
     this.spoken = null;
   }
 
@@ -86,6 +94,7 @@ export class Items {
     // A model that waits for a command only polls it, which is no item.
     this.leaveRunning(({ state }) => state === "yielded");
     this.spoken = null;
+    this.hasCalled = true;
     if (item.type === "commandExecution") this.commands.set(item.id, { output: "", state: "asking" });
     if (item.type === "fileChange") this.patches.set(item.id, item.changes);
     this.client.update({ sessionUpdate: "tool_call", status: "pending", ...callOf(item) });

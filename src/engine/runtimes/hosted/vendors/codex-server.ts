@@ -66,8 +66,8 @@ const Approval = z.discriminatedUnion("method", [
 ]);
 export type Approval = z.infer<typeof Approval>;
 
-/** Never `acceptForSession`, after which it would no longer ask. */
-export type Decision = "accept" | "decline" | "cancel";
+/** Never `acceptForSession`, after which it would no longer ask, nor `cancel`, which drops its other calls' results. */
+export type Decision = "accept" | "decline";
 
 const Envelope = z.object({
   id: z.union([z.number(), z.string()]).optional(),

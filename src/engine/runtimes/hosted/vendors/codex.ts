@@ -11,6 +11,8 @@ import type { Client, Connection, Setting, Vendor } from "./vendor.ts";
 
 const KEY_VARIABLE = "PITWALL_GATEWAY_KEY";
 const YEAR_SECONDS = 365 * 24 * 3600;
+/** The longest that a cancel waits for Codex to record its calls' results. */
+const RECORDING_MS = 2000;
 /** What Codex takes the window of a model to be that it does not know. */
 const ASSUMED_WINDOW = 272_000;
 
@@ -103,8 +105,8 @@ function settingsOf({ cwd, model, gateway, toolServer: [command, ...args] }: Set
   };
 }
 
-/** A prompt in flight. Its turn has an id once Codex has started it. */
 interface Prompt {
+  /** From when Codex has started its turn until that is interrupted or over. */
   turnId?: string;
   isCancelled: boolean;
   end(turn: Turn): void;
@@ -161,22 +163,21 @@ class CodexConnection implements Connection {
       sandboxPolicy: { type: "externalSandbox", networkAccess: "enabled" },
     });
     const { status, error } = await server.unlessEnded(ended);
-    this.inFlight = undefined;
+    this.inFlight = prompt.turnId = undefined;
     const wasStopped = status !== "completed";
     if (wasStopped) await this.endCommands();
     this.items.endTurn(wasStopped);
-    if (status === "failed")
+    if (status === "failed" && !prompt.isCancelled)
       throw new Error(`${error?.message ?? "The turn failed."} ${error?.additionalDetails ?? ""}`.trim());
     return wasStopped ? "cancelled" : "end_turn";
   }
 
   cancel(): void {
-    const { inFlight, threadId } = this;
-    if (!inFlight) return;
+    const { inFlight } = this;
+    if (!inFlight || inFlight.isCancelled) return;
     inFlight.isCancelled = true;
-    // It refuses if the turn has just ended.
-    if (inFlight.turnId)
-      this.server.request("turn/interrupt", { threadId, turnId: inFlight.turnId }).catch(() => undefined);
+    this.interruptIfDue();
+    setTimeout(() => this.interrupt(inFlight), RECORDING_MS).unref();
   }
 
   private async open(method: "thread/start" | "thread/resume", params: object): Promise<string> {
@@ -194,9 +195,22 @@ class CodexConnection implements Connection {
     const { inFlight } = this;
     if (!inFlight) return;
     if (notification.method === "turn/completed") return inFlight.end(notification.params.turn);
-    if (notification.method !== "turn/started") return this.items.notified(notification);
-    inFlight.turnId = notification.params.turn.id;
-    if (inFlight.isCancelled) this.cancel();
+    if (notification.method === "turn/started") inFlight.turnId = notification.params.turn.id;
+    else this.items.notified(notification);
+    this.interruptIfDue();
+  }
+
+  /** An interrupt that overtakes a result has Codex tell its model that the call was aborted, though it ran. */
+  private interruptIfDue(): void {
+    if (this.inFlight?.isCancelled && !this.items.isRecording) this.interrupt(this.inFlight);
+  }
+
+  private interrupt(prompt: Prompt): void {
+    const { turnId } = prompt;
+    if (!turnId) return;
+    prompt.turnId = undefined;
+    // It refuses if the turn has just ended.
+    this.server.request("turn/interrupt", { threadId: this.threadId, turnId }).catch(() => undefined);
   }
 
   /** An interrupted turn leaves its commands running. A server that it had already left to itself is spared. */
