@@ -52,4 +52,5 @@ for (const agent of agents) {
   row("- after the last reply", instant, "end", "ms");
   row("Memory", [...instant, ...slow], "memory", "MiB", true);
   row("- the engine's growth", [...instant, ...slow], "engine", "MiB");
+  row("Memory, with the index and lineage processes", [...instant, ...slow], "withHelpers", "MiB", true);
 }

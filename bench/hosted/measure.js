@@ -3,13 +3,15 @@ import { mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { onStage } from "../speed/stage.js";
-import { othersPss } from "../speed/usage.js";
+import { othersPss, procFile } from "../speed/usage.js";
 import { sum } from "../statistics.js";
 import { readyAlone, source } from "./alone.js";
 import { AGENTS, GOAL, timingModel } from "./task.js";
 
 /** After a task, the engine traces its lines and starts a spare sandbox. */
 const SETTLE_MS = 500;
+/** They serve the built-in agent's tasks too, and end a while after their last use. */
+const HELPERS = /\/dist\/index\.js\0|\0pitwall-lineage/;
 const KEY = "for-the-benchmark";
 
 const { agent, programs, rounds, latencyMs } = JSON.parse(process.argv[2]);
@@ -17,6 +19,15 @@ const { provider } = AGENTS[agent];
 const model = timingModel(AGENTS[agent]);
 const service = await source.startStandIn({ provider, script: model.script, apiKey: KEY, keepBodies: false });
 const name = service.model;
+
+/** In MiB. Only the engine's anonymous pages count, since its share of Node's own rises whenever a helper ends. */
+function memoryOf(engine) {
+  const sizes = [...othersPss()].filter(([pid]) => pid !== engine);
+  const total = (isHelper) =>
+    sum(sizes.map(([pid, size]) => (HELPERS.test(procFile(`${pid}/cmdline`)) === isHelper ? size : 0)));
+  const anonymous = /^Pss_Anon:\s+(\d+)/m.exec(procFile(`${engine}/smaps_rollup`))[1];
+  return { engine: anonymous / 1024, helpers: total(true), rest: total(false) };
+}
 
 async function compare({ folder, repo, home, state, env, run, pitwall }) {
   const [kept, link] = [programs, state].map((each) => source.keptPrograms(each).folderOf("."));
@@ -28,11 +39,16 @@ async function compare({ folder, repo, home, state, env, run, pitwall }) {
   const { pid } = JSON.parse(await pitwall("engine", "status", "--json"));
   const client = await source.connect({ cwd: repo, env: { ...env, ...service.env } });
   await sleep(SETTLE_MS);
-  const idle = othersPss();
+  const idle = memoryOf(pid);
+
+  function overIdle() {
+    const { engine, helpers, rest } = memoryOf(pid);
+    const memory = engine + rest - idle.engine - idle.rest;
+    return { memory, withHelpers: memory + helpers, engine: engine - idle.engine };
+  }
 
   async function hosted(latencyMs) {
-    let task;
-    const { pss, ...times } = await model.measure(latencyMs, async () => {
+    const figures = await model.measure(latencyMs, overIdle, async () => {
       const started = await client.request("task.start", {
         goal: GOAL,
         agent,
@@ -40,11 +56,11 @@ async function compare({ folder, repo, home, state, env, run, pitwall }) {
         model: name,
         check: null,
       });
-      task = await client.request("task.wait", { task: started.task.id });
+      const task = await client.request("task.wait", { task: started.task.id });
       if (task.state !== "done") throw new Error(`${task.id} is ${task.state}: ${task.reason}`);
     });
     await sleep(SETTLE_MS);
-    return { ...times, memory: sum(pss.values()) - sum(idle.values()), engine: pss.get(pid) - idle.get(pid) };
+    return figures;
   }
 
   async function alone(latencyMs) {
@@ -55,9 +71,13 @@ async function compare({ folder, repo, home, state, env, run, pitwall }) {
       ...{ model: { provider, name }, gateway: { url: service.url, key: KEY } },
     });
     const others = othersPss();
-    const { pss, ...times } = await model.measure(latencyMs, () => program.prompt(GOAL));
+    function ofProgram() {
+      const memory = sum([...othersPss()].map(([pid, size]) => (others.has(pid) ? 0 : size)));
+      return { memory, withHelpers: memory, engine: 0 };
+    }
+    const figures = await model.measure(latencyMs, ofProgram, () => program.prompt(GOAL));
     await program.stop();
-    return { ...times, memory: sum([...pss].map(([pid, size]) => (others.has(pid) ? 0 : size))), engine: 0 };
+    return figures;
   }
 
   const pair = async (latencyMs) => ({ alone: await alone(latencyMs), hosted: await hosted(latencyMs) });

@@ -1,6 +1,5 @@
 // The task that both sides do, and the model that plays it.
 import { setTimeout as sleep } from "node:timers/promises";
-import { othersPss } from "../speed/usage.js";
 
 export const GOAL = "Read the parts, and keep notes";
 const TURNS = 10;
@@ -34,7 +33,7 @@ export function timingModel({ bash }) {
       if (turn !== run.requests.length || (turn > 0 && !heard.includes(MARK)))
         return { text: (run.problem ??= `Turn ${turn} went wrong: ${heard.slice(-500)}`) };
       if (turn === TURNS) {
-        run.pss = othersPss();
+        run.memory = run.sample();
         run.samplingMs = performance.now() - arrived;
       }
       if (run.latencyMs > 0) await sleep(run.latencyMs);
@@ -42,17 +41,17 @@ export function timingModel({ bash }) {
       return turn < TURNS ? { calls: [bash(commandOf(turn))] } : { text: "Done." };
     },
 
-    /** `work` resolves when the task has ended. `pss` is as it was at the last request. */
-    async measure(latencyMs, work) {
-      run = { latencyMs, requests: [] };
+    /** `work` resolves when the task has ended. `sample` gives the figures of memory, at the last request. */
+    async measure(latencyMs, sample, work) {
+      run = { latencyMs, sample, requests: [] };
       const began = performance.now();
       await work();
       const ended = performance.now();
-      const { requests, pss, samplingMs, problem } = run;
+      const { requests, memory, samplingMs, problem } = run;
       if (problem || requests.length !== TURNS + 1)
         throw new Error(problem ?? `It ended after ${requests.length} requests.`);
       return {
-        pss,
+        ...memory,
         task: ended - began - samplingMs,
         start: requests[0].arrived - began,
         turn: (requests[TURNS].arrived - requests[0].answered) / TURNS - latencyMs,

@@ -5,7 +5,7 @@ import { sum } from "../statistics.js";
 
 const SAMPLE_MS = 250;
 
-function procFile(name) {
+export function procFile(name) {
   try {
     return readFileSync(`/proc/${name}`, "utf8");
   } catch {
