@@ -43,6 +43,9 @@ export class Items {
 
   notified({ method, params }: Notification): void {
     switch (method) {
+      case "turn/started":
+      case "turn/completed":
+        return;
       case "item/started":
       case "item/completed":
         if (!params.item) return;

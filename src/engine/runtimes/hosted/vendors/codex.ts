@@ -196,7 +196,7 @@ class CodexConnection implements Connection {
     if (!inFlight) return;
     if (notification.method === "turn/completed") return inFlight.end(notification.params.turn);
     if (notification.method === "turn/started") inFlight.turnId = notification.params.turn.id;
-    else this.items.notified(notification);
+    this.items.notified(notification);
     this.interruptIfDue();
   }
 
