@@ -1,7 +1,9 @@
 // Hosted agents: other makers' programs that do a task's work inside its sandbox.
 import { z } from "zod";
-import { DEFAULT_AGENT } from "./commands/agents.ts";
 import { PROVIDER_NAMES, type ProviderName } from "./providers.ts";
+
+/** The agent of a task that names none. */
+export const DEFAULT_AGENT = "default";
 
 export const SHIPPED_AGENTS = ["claude-code", "codex", "opencode"] as const;
 

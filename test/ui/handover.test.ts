@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { READING_TIME_MS } from "../../src/ui/state/keymap.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { ENTER, openOn, pasted } from "./harness.tsx";
 
@@ -41,6 +42,9 @@ test.each(SIZES)(
     await ui.press("c", pasted("Second"), "\t", "\t", "\t", RIGHT);
     expect(await ui.sees("● codex", "● its own")).not.toContain("Budget");
     await ui.press(ENTER);
+    await ui.sees("Use Codex in its own interface?");
+    engine.now += READING_TIME_MS;
+    await ui.press("y");
     await ui.sees("Started t2.");
     const sent = engine
       .sent("task.start")

@@ -5,8 +5,7 @@ import { shortText } from "./lineage.ts";
 
 // Commands about agent versions and their ratings.
 
-/** The agent of a task that names none. */
-export const DEFAULT_AGENT = "default";
+export { DEFAULT_AGENT } from "../hosted.ts";
 
 export const AGENT_COMMANDS = {
   "agents.list": z.object({}),
