@@ -67,8 +67,10 @@ export function describeCall(call: ToolCallUpdate, root: string): DescribedCall 
 
   if (call.kind === "execute") {
     const { command, cwd } = Command.safeParse(call.rawInput).data ?? { command: title };
-    const input = { command, ...(cwd && cwd !== root && { cwd }) };
-    return { name: "bash", input, summary: command, cwd, action: () => ({ kind: "command", command }) };
+    const action = (): AgentAction => ({ kind: "command", command });
+    if (!cwd || cwd === root) return { name: "bash", input: { command }, summary: command, cwd, action };
+    const summary = `(in ${fromRoot(cwd)}) ${command}`;
+    return { name: "bash", input: { command, cwd }, summary, cwd, action };
   }
   const changes = diffsIn(call).map((diff) =>
     trimmed(fromRoot(diff.path), diff.oldText ?? null, diff.newText),
