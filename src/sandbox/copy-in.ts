@@ -1,8 +1,7 @@
 // Copies files of this machine into a sandbox, as a stream that leaves the control channel free.
 import { addAbortListener } from "node:events";
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { ended, errorOutputOf, spawnClean, SYSTEM_PATH } from "./backends/local-process.ts";
 import { sandboxGone } from "./channels.ts";
 import { startInSandbox } from "./piped-process.ts";
 import { type Sandbox, SandboxError } from "./sandbox.ts";
@@ -12,29 +11,7 @@ const UNPACK = `
   type -P tar >/dev/null || { echo "its image has no tar" >&2; exit 1; }
   rm -rf "$to" && mkdir -p "$to" && tar -xof - -C "$to" && printf %s "$to"`;
 
-/** A tar archive of these paths under `base`. Links stay links. It fails, and does not end, if one cannot be read. */
-export function archiveOf(base: string, paths: string[], onBytes: (sent: number) => void): Readable {
-  // macOS would add a file of attributes for each.
-  const env = { PATH: `${SYSTEM_PATH}:${process.env.PATH}`, COPYFILE_DISABLE: "1" };
-  const tar = spawnClean({ env }, ["tar", "-cf", "-", ...paths.map((file) => `./${file}`)], {
-    stdio: ["ignore", "pipe", "pipe"],
-    env,
-    cwd: base,
-  });
-  const outcome = Promise.all([errorOutputOf(tar), ended(tar)]);
-  async function* chunks(): AsyncGenerator<Buffer> {
-    let sent = 0;
-    for await (const chunk of tar.stdout as AsyncIterable<Buffer>) {
-      yield chunk;
-      onBytes((sent += chunk.length));
-    }
-    const [errors] = await outcome;
-    if (tar.exitCode !== 0) throw new SandboxError(errors);
-  }
-  return Readable.from(chunks(), { objectMode: false });
-}
-
-/** Unpacks it in a folder of that name, which goes with the sandbox, and returns its path there. */
+/** Unpacks a tar archive in a folder of that name, which goes with the sandbox, and returns its path there. */
 export async function copyIn(
   sandbox: Sandbox,
   name: string,

@@ -3,7 +3,7 @@
 import type { Container, MountSettings } from "dockerode";
 import { packTar } from "modern-tar";
 import { type Host, PROGRAMS_PATH, type Quotas } from "../../backend.ts";
-import { archiveOf } from "../../copy-in.ts";
+import { archiveOf } from "../archive.ts";
 import { programsFolder } from "../folders.ts";
 import { type DockerEngine, withTimeout } from "./client.ts";
 import { ContainerGroup, fileIn } from "./containers.ts";
