@@ -1,7 +1,7 @@
 import { Failure } from "../../../protocol/failure.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { tipOf } from "../../services/git/base.ts";
-import { pick } from "../../tasks/attempts/pick.ts";
+import { pick } from "../../tasks/pick.ts";
 import { prove } from "../../tasks/checks/proof.ts";
 import { onTask } from "../../tasks/handlers.ts";
 import type { ServerHandlers } from "../connection.ts";

@@ -15,7 +15,7 @@ import {
 import type { TaskOutcome } from "../../../protocol/views.ts";
 import { holderOf, isSameAddress, withoutLogin } from "../../services/model/access.ts";
 import { fingerprintOf, type Keyring, MissingKey, withOpenAiKey } from "../../services/model/keyring.ts";
-import { pick } from "../../tasks/attempts/pick.ts";
+import { pick } from "../../tasks/pick.ts";
 import { steer, viewOf } from "../../tasks/handlers.ts";
 import { createTask } from "../../tasks/create.ts";
 import type { Caller, Job } from "../../tasks/job.ts";

@@ -1,21 +1,21 @@
-import { attemptViews } from "../../../protocol/attempts.ts";
-import { type JournalEvent, NewEvent } from "../../../protocol/events.ts";
-import { Failure, UsageError } from "../../../protocol/failure.ts";
-import { isRacing } from "../../../protocol/kinds.ts";
-import { isActive, isFinished } from "../../../protocol/state.ts";
-import { isFromPerson, isUndone } from "../../../protocol/turns.ts";
-import type { Actor } from "../../../protocol/values.ts";
-import { KeyedMutex } from "../../base/locks.ts";
-import { tipOf } from "../../services/git/base.ts";
-import { withdrawals } from "../../workspace/approvals.ts";
-import { publish } from "../delivery.ts";
-import { Copier, copyRefs, forkTask } from "../fork.ts";
-import type { Caller, Job } from "../job.ts";
-import type { Scheduler } from "../scheduler.ts";
-import { queueEdits } from "../steering.ts";
-import { moveBranch } from "../task-branch.ts";
-import { type History, historyOf, restoreSession } from "../turns.ts";
-import { attemptsOf, stopAttempts } from "./race.ts";
+import { attemptViews } from "../../protocol/attempts.ts";
+import { type JournalEvent, NewEvent } from "../../protocol/events.ts";
+import { Failure, UsageError } from "../../protocol/failure.ts";
+import { isRacing } from "../../protocol/kinds.ts";
+import { isActive, isFinished } from "../../protocol/state.ts";
+import { isFromPerson, isUndone } from "../../protocol/turns.ts";
+import type { Actor } from "../../protocol/values.ts";
+import { KeyedMutex } from "../base/locks.ts";
+import { tipOf } from "../services/git/base.ts";
+import { withdrawals } from "../workspace/approvals.ts";
+import { publish } from "./delivery.ts";
+import { Copier, copyRefs, forkTask } from "./fork.ts";
+import type { Caller, Job } from "./job.ts";
+import type { Scheduler } from "./scheduler.ts";
+import { queueEdits } from "./steering.ts";
+import { moveBranch } from "./task-branch.ts";
+import { type History, historyOf, restoreSession } from "./turns.ts";
+import { attemptsOf, stopAttempts } from "./attempts/race.ts";
 
 // A pick gives the task copies of an attempt's events, as a fork gets them. So the task goes on with that conversation and
 // its cache, and the attempt stays as it was, to be picked again.
