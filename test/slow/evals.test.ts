@@ -223,12 +223,11 @@ describe("eval run", () => {
   });
 
   test("clones a SWE-bench instance's repository, and writes a prediction even where it cannot grade", async () => {
-    let patch;
     const world = await worldWithHistory({
       script: ({ turn }) => (turn === 0 ? applying(patch) : say("Mended.")),
     });
     const diff = (file) => `${world.git("diff", "HEAD^", "HEAD", "--", file)}\n`;
-    patch = diff("lib.sh");
+    const patch = diff("lib.sh");
     const instance = {
       ...{
         repo: "acme/sums",

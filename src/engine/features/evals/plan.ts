@@ -6,6 +6,7 @@ import { limitsOf } from "../../../protocol/budget.ts";
 import { DEFAULT_AGENT } from "../../../protocol/commands/agents.ts";
 import type { EvalEstimate, EvalRequest } from "../../../protocol/commands/evals.ts";
 import { type EvalRun, type EvalSetup, isSettled, spentByRun } from "../../../protocol/evals.ts";
+import { actionsOf } from "../../../protocol/present/actions.ts";
 import { isFinished, type Task } from "../../../protocol/state.ts";
 import { dollars, someOf } from "../../../protocol/text.ts";
 import type { Binding } from "../../../protocol/values.ts";
@@ -100,7 +101,7 @@ function earlierCosts({ services: { journal }, root }: EvalContext, agent: strin
       isFinished(state) &&
       spent.usd > 0,
   );
-  const here = own.filter((task) => projects[task.project]?.root === root && task.mode === "hands-off");
+  const here = own.filter((task) => projects[task.project]?.root === root && !actionsOf(task).answers);
   const ofEvals = (some: Task[]): Task[] => some.filter((task) => task.eval);
   const sample = [ofEvals(here), here, ofEvals(own)].find(({ length }) => length > 0) ?? [];
   return sample.slice(-TASKS_SAMPLED).map(({ spent }) => spent.usd);
