@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { otherFindings } from "./changed-tests.ts";
-import { DEFAULT_AGENT } from "./commands/agents.ts";
+import { agentNameOf } from "./hosted.ts";
 import { modelOf, promptLimit } from "./models.ts";
 import { childrenOf, rootOf } from "./plan.ts";
 import type { Proof } from "./proof.ts";
@@ -103,7 +103,7 @@ export function attemptViews(state: State, root: Task): AttemptView[] {
     return {
       id,
       task: task.alias,
-      agent: task.binding.agent?.name ?? DEFAULT_AGENT,
+      agent: agentNameOf(task.binding),
       model: modelOf(task.binding.model, "coder").name,
       state: task.state,
       reason: task.reason,

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { MAX_ATTEMPTS } from "../../../protocol/attempts.ts";
 import type { Params } from "../../../protocol/commands.ts";
-import { DEFAULT_AGENT } from "../../../protocol/commands/agents.ts";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { UsageError } from "../../../protocol/failure.ts";
+import { agentNameOf } from "../../../protocol/hosted.ts";
 import { headline } from "../../../protocol/text.ts";
 import type { Binding } from "../../../protocol/values.ts";
 import { TITLE_LENGTH } from "../job.ts";
@@ -46,7 +46,7 @@ export function attemptEvents(
   attached: (task: string, relayed: boolean) => NewEvent[],
 ): NewEvent[] {
   if (bindings.length < 2) return [];
-  const names = bindings.map(({ agent }) => agent?.name ?? DEFAULT_AGENT);
+  const names = bindings.map(agentNameOf);
   const created = bindings.map((binding, index): Created => ({
     ...root,
     ...{
