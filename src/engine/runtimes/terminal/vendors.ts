@@ -3,6 +3,7 @@ import type { ShippedAgent } from "../../../protocol/hosted.ts";
 import type { BoundModel } from "../../../protocol/models.ts";
 import { SIGN_IN_PATH } from "../../../sandbox/backend.ts";
 import { quote } from "../../../sandbox/quote.ts";
+import { effortFor } from "../../services/model/ai-sdk/openai.ts";
 
 /** Paths and addresses are as the sandbox sees them. */
 export interface Setting {
@@ -77,6 +78,8 @@ const CLAUDE_CODE: Vendor = {
   },
 };
 
+const CODEX_CALLS_HOME = ["apps", "plugins", "remote_plugin", "tool_suggest", "api_key_model_discovery"];
+
 const CODEX: Vendor = {
   signInFile: "auth.json",
   escapes: 1,
@@ -85,8 +88,7 @@ const CODEX: Vendor = {
     const settings = [
       "check_for_update_on_startup=false",
       "analytics.enabled=false",
-      "features.plugins=false",
-      "features.apps=false",
+      ...CODEX_CALLS_HOME.map((feature) => `features.${feature}=false`),
       // Or it chooses the faster tier, at a higher price.
       "notice.fast_default_opt_out=true",
       'cli_auth_credentials_store="file"',
@@ -96,9 +98,11 @@ const CODEX: Vendor = {
       model && `model=${text(model.name)}`,
       // Or each task would begin with the offer of this newer model.
       model && `notice.model_migrations={${text(model.name)}="gpt-6-sol"}`,
-      model?.effort && `model_reasoning_effort=${text(model.effort)}`,
+      model?.effort && `model_reasoning_effort=${text(effortFor(model.name, model.effort))}`,
       gateway && 'model_provider="pitwall"',
+      // The gateway passes on no tool that the service runs itself.
       gateway && 'web_search="disabled"',
+      gateway && "features.image_generation=false",
       gateway &&
         `model_providers.pitwall={name="pitwall",base_url="${gateway.url}/v1",env_key="PITWALL_MODEL_KEY",wire_api="responses"}`,
     ];
