@@ -3,12 +3,14 @@ import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import path from "node:path";
 import { json } from "node:stream/consumers";
+import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
 import { columnsOf, TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
+import { RELEASES, unpack } from "../releases/kept.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
 import { createWorld, scratchFolder } from "../support/world.ts";
 import { spanRow } from "./rows.ts";
@@ -41,6 +43,20 @@ test("a query can only read", () => {
   });
   expect(() => query(warehouse.file, "SELECT * FROM span")).toThrow(/The views are: tasks/);
   expect(existsSync(other)).toBe(false);
+});
+
+test.each(RELEASES)("the warehouse of %s keeps every row, and gains the newer views", (release) => {
+  const folder = scratchFolder();
+  unpack(release, folder, "state");
+  const file = path.join(folder, "warehouse.db");
+  const released = new Sqlite(file);
+  const views = released.prepare("SELECT name FROM sqlite_schema WHERE type = 'view'").pluck().all();
+  const rows = new Map(views.map((view) => [view, released.prepare(`SELECT * FROM ${view}`).all()]));
+  released.close();
+  expect(rows.get("sessions")).not.toEqual([]);
+  const warehouse = new Warehouse(file);
+  onTestFinished(() => warehouse.close());
+  for (const view of TABLE_NAMES) expect(warehouse.where(view, "true"), view).toEqual(rows.get(view) ?? []);
 });
 
 test("the manual names every view and column", () => {

@@ -5,7 +5,7 @@ import { replaceFile } from "../../engine/base/replace-file.ts";
 import { type Client, EngineGone } from "../../protocol/client.ts";
 import { DEFAULT_AGENT } from "../../protocol/commands/agents.ts";
 import type { EvalRequest } from "../../protocol/commands/evals.ts";
-import { MAX_CASES_MEGABYTES, parseCases } from "../../protocol/eval-cases.ts";
+import { type CaseLine, MAX_CASES_MEGABYTES, parseCases } from "../../protocol/eval-cases.ts";
 import type { EvalReport } from "../../protocol/eval-report.ts";
 import { Failure, UsageError } from "../../protocol/failure.ts";
 import {
@@ -35,14 +35,12 @@ export interface RunOptions extends JsonOption, ModelOptions {
 
 export async function runEval(file: string, options: RunOptions): Promise<void> {
   const { agent: names = [DEFAULT_AGENT], model, provider, budget: usd, again, predictions } = options;
-  if (!statSync(file, { throwIfNoEntry: false }))
-    throw new UsageError(`There is no file ${file}. To make one: pitwall eval make --out ${file}`);
   if (
     predictions !== undefined &&
     (path.resolve(predictions) === path.resolve(file) || !existsSync(path.dirname(predictions)))
   )
     throw new UsageError("--predictions takes a file in a folder that exists, and not that of the cases.");
-  const cases = parseCases(file, readTextFile(file, MAX_CASES_MEGABYTES)).slice(0, options.limit);
+  const cases = readCases(file).slice(0, options.limit);
   const agents = names.map((agent) => ({ agent }));
   await withEngine(async (client) => {
     const request = { file: path.resolve(file), cases, agents, model, provider, usd, again };
@@ -58,6 +56,12 @@ export async function runEval(file: string, options: RunOptions): Promise<void> 
     );
     process.exitCode = EXIT.needsPerson;
   });
+}
+
+export function readCases(file: string): CaseLine[] {
+  if (!statSync(file, { throwIfNoEntry: false }))
+    throw new UsageError(`There is no file ${file}. To make one: pitwall eval make --out ${file}`);
+  return parseCases(file, readTextFile(file, MAX_CASES_MEGABYTES));
 }
 
 /** Shows the cost, asks, and runs with progress shown. Null if the person has not agreed. */

@@ -1,5 +1,6 @@
 import { SHIPPED_AGENTS, type ShippedAgent } from "../../protocol/hosted.ts";
-import { agentsLines, comparisonLines } from "../../protocol/present/lineage.ts";
+import { comparisonLines } from "../../protocol/present/comparison.ts";
+import { agentsLines } from "../../protocol/present/lineage.ts";
 import { defineCommand } from "../shared/command.ts";
 import { request } from "../shared/connect.ts";
 import { printNotices, printReport } from "../shared/output.ts";

@@ -3,7 +3,9 @@ import type { Client } from "../../protocol/client.ts";
 import type { Rating } from "../../protocol/commands/agents.ts";
 import { Failure } from "../../protocol/failure.ts";
 import { decisionLines, estimateLines, ratingLines, ratingsLines } from "../../protocol/present/lineage.ts";
-import { type AddCommand, defineCommand } from "../shared/command.ts";
+import { type AcceptOptions, acceptProposal } from "../actions/review-accept.ts";
+import { parseAmount } from "../shared/arguments.ts";
+import { defineCommand } from "../shared/command.ts";
 import { request, withEngine } from "../shared/connect.ts";
 import { EXIT, type JsonOption, printJson, printReport, printStderr } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
@@ -20,6 +22,7 @@ export const review = defineCommand({
     "pitwall review rate --limit 5",
     "pitwall review list",
     "pitwall review accept 5d1c7e2",
+    "pitwall review accept 5d1c7e2 --try --cases cases.jsonl",
     "pitwall review reject 5d1c7e2",
   ],
   subcommands: {
@@ -42,21 +45,28 @@ export const review = defineCommand({
       },
     }),
 
-    accept: deciding(true, "apply a rating's proposal, which makes a new agent version"),
+    accept: defineCommand<AcceptOptions>({
+      description: "apply a rating's proposal, which makes a new agent version; it offers to try it first",
+      arguments: { "<rating>": "" },
+      options: {
+        "--try": "try it against the current version, and save it only if you then agree",
+        "--cases <file>": "try it on these; by default, the last run's or the checkout's newest",
+        "--budget <usd>": { description: "for the trial", parse: parseAmount },
+        "--again": "start a new trial, though it has had one on these cases",
+        "-y, --yes": "save it at once; with --try, only do not ask before spending",
+      },
+      run: (options, rating: string) => withEngine((client) => acceptProposal(client, rating, options)),
+    }),
 
-    reject: deciding(false, "turn a proposal down"),
+    reject: defineCommand({
+      description: "turn a proposal down",
+      arguments: { "<rating>": "" },
+      async run(options, rating: string) {
+        printReport(options, await request("review.decide", { rating, accept: false }), decisionLines);
+      },
+    }),
   },
 });
-
-function deciding(accept: boolean, description: string): AddCommand {
-  return defineCommand({
-    description,
-    arguments: { "<rating>": "" },
-    async run(options, rating: string) {
-      printReport(options, await request("review.decide", { rating, accept }), decisionLines);
-    },
-  });
-}
 
 async function rate(client: Client, task: string | undefined, options: Options): Promise<void> {
   const estimate = await client.request("review.estimate", {

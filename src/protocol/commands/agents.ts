@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { PairedDifference } from "../eval-report.ts";
 import type { Program } from "../hosted.ts";
 import type { ProviderName } from "../providers.ts";
 import { shortText } from "./lineage.ts";
@@ -23,7 +24,14 @@ export const AGENT_COMMANDS = {
   /** Asks the model, and so costs money. */
   "review.rate": z.object({ session: z.string(), model: shortText("model") }),
   "review.list": z.object({}),
-  "review.decide": z.object({ rating: shortText("rating"), accept: z.boolean() }),
+  /** How an eval would try a proposal against the current version. It runs and saves nothing. */
+  "review.trial": z.object({ rating: shortText("rating") }),
+  /** With the `digest` of a trial, it refuses to save anything but what that tried. */
+  "review.decide": z.object({
+    rating: shortText("rating"),
+    accept: z.boolean(),
+    digest: z.string().optional(),
+  }),
 };
 
 export interface AgentResults {
@@ -34,7 +42,10 @@ export interface AgentResults {
   "review.estimate": ReviewEstimate;
   "review.rate": Rating;
   "review.list": Rating[];
-  "review.decide": Rating & { agentVersion: string | null };
+  /** The `agents` of an eval's request, or why there can be none. */
+  "review.trial": { agents: { agent: string; instructions?: string }[]; digest: string } | { reason: string };
+  /** `triedIn` is the run whose results count for the new version. */
+  "review.decide": Rating & { agentVersion: string | null; triedIn: string | null };
 }
 
 export interface AgentEntry {
@@ -76,9 +87,19 @@ export interface VersionFigures {
   score: number | null;
 }
 
+/** Two versions on the same cases of eval runs. */
+export interface Experiment
+  extends
+    PairedDifference,
+    Record<"a" | "b", { solved: number; usdPerCase: number | null; turnsPerCase: number }> {
+  runs: string[];
+}
+
 export interface Comparison {
+  /** These two are a record: each version had its own tasks. */
   a: VersionFigures;
   b: VersionFigures;
+  experiment: Experiment | null;
 }
 
 export interface ReviewEstimate {

@@ -36,6 +36,8 @@ export const EVAL_COMMANDS = {
     setup: z.string().optional(),
     check: z.string().optional(),
   }),
+  /** Reads a file of cases on the engine's machine. Without `file`: the project's own, or null if it has none. */
+  "eval.cases": z.object({ file: z.string().max(4096).optional() }),
   /** Checks the cases and the agents, and spends nothing. */
   "eval.estimate": EvalRequest,
   /** Starts or resumes the run, and answers when it has ended or stopped. It is paused if the client leaves. */
@@ -49,6 +51,7 @@ export const EVAL_COMMANDS = {
 export interface EvalResults {
   "eval.candidates": { changes: Candidate[]; atOnce: number };
   "eval.prove": { case: OwnCase } | { passedOver: PassedOver; task: string | null };
+  "eval.cases": { file: string; cases: CaseLine[] } | null;
   "eval.estimate": EvalEstimate;
   "eval.run": EvalReport;
   "eval.report": EvalReport;

@@ -15,7 +15,10 @@ export function agentLabel({
   return proposed ? `${agent} (proposed)` : agent;
 }
 
-export function evalEstimateLines({ run, cases, agents, spent, budget, notices }: EvalEstimate): string[] {
+export function evalEstimateLines(
+  { run, cases, agents, spent, budget, notices }: EvalEstimate,
+  { hasFlags = true } = {},
+): string[] {
   const tasks = agents.reduce((sum, agent) => sum + agent.tasks, 0);
   if (tasks === 0)
     return [`${run} has given these cases to these agents. To pay for another run, add --again.`];
@@ -33,7 +36,7 @@ export function evalEstimateLines({ run, cases, agents, spent, budget, notices }
       ? `${size}:`
       : `This resumes ${run}, of ${size}, which has cost ${dollars(spent)}. Left to do:`,
     ...tableLines(rows),
-    `The run stops when it has cost ${dollars(budget)}. --budget changes that.`,
+    `The run stops when it has cost ${dollars(budget)}.${hasFlags ? " --budget changes that." : ""}`,
     ...notices,
   ];
 }
@@ -70,7 +73,7 @@ export function evalReportLines(report: EvalReport): string[] {
 }
 
 export function differenceLines(
-  { agents }: Pick<EvalReport, "agents">,
+  { agents }: { agents: Pick<AgentFigures, "agent" | "proposed">[] },
   { a, b, pairs, onlyA, onlyB, difference, interval, better }: EvalReport["comparisons"][number],
 ): string[] {
   const [first = "", second = ""] = [agents[a], agents[b]].map((agent) => agent && agentLabel(agent));

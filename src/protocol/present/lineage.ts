@@ -1,11 +1,4 @@
-import type {
-  AgentsReport,
-  Comparison,
-  Rating,
-  ReviewEstimate,
-  SessionFacts,
-  VersionFigures,
-} from "../commands/agents.ts";
+import type { AgentResults, AgentsReport, Rating, ReviewEstimate, SessionFacts } from "../commands/agents.ts";
 import type {
   Author,
   Deployment,
@@ -20,9 +13,9 @@ import { dollars, headline, plural, shorten, tableLines } from "../text.ts";
 // Reports on lineage, agent versions and ratings as lines for a person. They are raw text: pass them through `printable`.
 
 const LABEL_WIDTH = 10;
-/** A comparison of fewer tasks than this says that it may be chance. */
-const FEW_TASKS = 20;
 const ANSWERS: Record<string, string> = { once: "allowed", always: "always allowed", deny: "denied" };
+
+export const NO_CASES = "This project has no eval cases. `pitwall eval make --out cases.jsonl` makes some.";
 
 export const shortId = (id: string): string => id.slice(0, 10);
 const minuteOf = (at: string): string => `${at.slice(0, 16).replace("T", " ")} UTC`;
@@ -146,37 +139,6 @@ export function agentsLines({ agents, versions }: AgentsReport): string[] {
   ];
 }
 
-export function comparisonLines({ a, b }: Comparison): string[] {
-  const percent = (share: number): string => `${Math.round(share * 100)}%`;
-  const tenths = (mean: number): string => mean.toFixed(1);
-  const row = (
-    label: string,
-    format: (value: number) => string,
-    pick: (figures: VersionFigures) => [number | null, number],
-  ): string[] => [
-    label,
-    ...[a, b].map(pick).map(([value, n]) => `${value === null ? "-" : format(value)} (n=${n})`),
-  ];
-  return [
-    ...tableLines([
-      ["", ...[a, b].map(({ agent, version }) => `${agent} ${shortId(version)}`)],
-      row("verified", percent, (one) => [one.verifiedRate, one.checkedTasks]),
-      row("cost a task", dollars, (one) => [one.usdPerTask, one.pricedTasks]),
-      row("turns a task", tenths, (one) => [one.turnsPerTask, one.tasks]),
-      row("lines still in HEAD", percent, (one) => [one.survivingRate, one.writtenLines]),
-      row("rating, model-labelled", tenths, (one) => [one.score, one.ratings]),
-    ]),
-    ...[a, b].flatMap(({ version, unattributedFiles: files }) => {
-      if (files === null) return [`The lines of ${shortId(version)} are too many to count.`];
-      const left = `The lines of ${shortId(version)} leave out ${plural(files, "file")} that could not be attributed. The view \`unattributed\` says why.`;
-      return files > 0 ? [left] : [];
-    }),
-    ...(Math.min(a.tasks, b.tasks) < FEW_TASKS
-      ? [`With fewer than ${FEW_TASKS} tasks on a side, a difference may well be chance.`]
-      : []),
-  ];
-}
-
 export function estimateLines({ model, sessions, inputTokens, maxUsd }: ReviewEstimate): string[] {
   if (sessions.length === 0) return ["No finished session is waiting for a rating."];
   const cost = maxUsd === null ? "at a price that is not known" : `for at most about ${dollars(maxUsd)}`;
@@ -224,10 +186,14 @@ export function decisionLines({
   id,
   proposal,
   agentVersion,
-}: Rating & { agentVersion: string | null }): string[] {
+  triedIn,
+}: AgentResults["review.decide"]): string[] {
   if (agentVersion === null || !proposal) return [`Rejected ${id}.`];
   return [
     `Changed ${proposal.file}, which makes agent version ${shortId(agentVersion)}.`,
+    ...(triedIn
+      ? [`It is what ${triedIn} tried, whose results count for it in \`pitwall agents compare\`.`]
+      : []),
     ...(proposal.target === "skill" ? ["Tasks get a repository's skill once it is committed."] : []),
   ];
 }

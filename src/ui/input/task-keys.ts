@@ -17,6 +17,7 @@ import {
   showJournal,
 } from "../actions/code.ts";
 import { offerCommitOfAccepted, offerInitializer } from "../actions/environment.ts";
+import { showEvals } from "../actions/evals.ts";
 import { openModelForm } from "../actions/models.ts";
 import { openQuestionForm, openTaskForm } from "../actions/new-task.ts";
 import {
@@ -197,6 +198,7 @@ export const CODE = section("Code and lineage", "code", NON_DIALOG_CONTEXTS, {
   journal: { keys: [], help: "Read what sessions learnt", run: showJournal },
   agents: { keys: [], help: "List agents and versions", run: showAgents },
   compare: { keys: [], help: "Compare agent versions", run: openComparisonForm },
+  evals: { keys: [], help: "List and start eval runs", run: showEvals },
   review: { keys: [], help: "Have sessions rated", run: confirmReview },
   ratings: { keys: [], help: "List ratings and proposals", run: showRatings },
 });

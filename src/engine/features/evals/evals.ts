@@ -11,6 +11,7 @@ import type { Services } from "../../services/services.ts";
 import type { CommandContext, Handlers } from "../../tasks/handlers.ts";
 import type { Caller } from "../../tasks/job.ts";
 import type { Scheduler } from "../../tasks/scheduler.ts";
+import { findCases } from "./find-cases.ts";
 import { findCandidates } from "./history.ts";
 import { makeCase } from "./make.ts";
 import { planRun } from "./plan.ts";
@@ -27,6 +28,9 @@ export class Evals {
 
     "eval.prove": (params, command) =>
       this.#during(command, async (signal) => makeCase(await this.#benchOf(command), params, signal)),
+
+    "eval.cases": async ({ file }, { caller }) =>
+      findCases(await findRoot(caller.cwd), Object.values(this.services.journal.state.evals), file),
 
     "eval.estimate": async (request, { caller }) =>
       (await planRun(await this.#contextOf(caller), request)).estimate,

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { createTwoFilesPatch } from "diff";
 import type { VersionFigures } from "../../../protocol/commands/agents.ts";
 import { UsageError } from "../../../protocol/failure.ts";
@@ -11,12 +12,33 @@ import type { Warehouse } from "./warehouse/warehouse.ts";
 
 // Agent versions in the warehouse: storing, finding, showing and comparing them.
 
+/** How the name of a version ends while only a trial has run it, or only evals. An agent's own name has no space. */
+const [PROPOSED, EVAL] = [" (proposed)", " (eval)"];
+
+export function evalNameOf(agent: string, isProposed: boolean): string {
+  return agent + (isProposed ? PROPOSED : EVAL);
+}
+
+/** What an eval tests of a version. It withholds memory and some tools, and a repository's skills are each case's own. */
+export function testedPart({
+  provider,
+  model,
+  effort,
+  thinking,
+  system,
+  program,
+}: AgentVersion): Partial<AgentVersion> {
+  return { provider, model, effort, thinking, system, program };
+}
+
 export function storeVersion(
   warehouse: Warehouse,
   { id, agent, at }: { id: string; agent: string; at: string },
   version: AgentVersion,
 ): void {
-  if (warehouse.get("agent_versions", id)) return;
+  const rankOf = (name: string): number => (name.endsWith(PROPOSED) ? 0 : name.endsWith(EVAL) ? 1 : 2);
+  const known = warehouse.get("agent_versions", id);
+  if (known && rankOf(known.agent) >= rankOf(agent)) return;
   warehouse.put("agent_versions", [
     { id, agent, model: version.model, definition: JSON.stringify(version), created_at: at },
   ]);
@@ -24,7 +46,7 @@ export function storeVersion(
 
 /** By an agent's name, for its latest version, or by the start of a hash. */
 export async function findVersion(records: Records, name: string): Promise<Row<"agent_versions">> {
-  const [latest] = await records.where("agent_versions", "agent = ? ORDER BY created_at DESC LIMIT 1", name);
+  const latest = await latestVersion(records, name);
   if (latest) return latest;
   const [only, other] = /^[0-9a-f]{4,64}$/.test(name)
     ? await records.where("agent_versions", "id LIKE ? LIMIT 2", `${name}%`)
@@ -35,6 +57,16 @@ export async function findVersion(records: Records, name: string): Promise<Row<"
       ? `More than one version starts with ${name}. Give more of its hash.`
       : `No agent version is named "${name}". An agent gets its first when it runs, and \`pitwall agents\` lists them.`,
   );
+}
+
+/** One that an eval ran stands for the agent only if it is newer than that of its tasks, and differs in what was tested. */
+async function latestVersion(records: Records, name: string): Promise<Row<"agent_versions"> | undefined> {
+  const latest = "agent = ? ORDER BY created_at DESC LIMIT 1";
+  const [used] = await records.where("agent_versions", latest, name);
+  const [tried] = await records.where("agent_versions", latest, evalNameOf(name, false));
+  if (!used || !tried) return used ?? tried;
+  const isSame = isDeepStrictEqual(testedPart(definitionOf(used)), testedPart(definitionOf(tried)));
+  return isSame || tried.created_at < used.created_at ? used : tried;
 }
 
 /** Such as "codex 0.177.4". Null for the built-in loop. */
@@ -124,6 +156,6 @@ function sum(values: number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-function mean(values: number[]): number | null {
+export function mean(values: number[]): number | null {
   return values.length > 0 ? sum(values) / values.length : null;
 }

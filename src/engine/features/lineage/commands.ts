@@ -17,6 +17,7 @@ import type { Scope } from "./attribution/worker-pool.ts";
 import { deploymentsOf, deploymentView, imageReader, recordDeployment } from "./deploy/deployments.ts";
 import { addSignals, joinEarlierSignals } from "./deploy/signals.ts";
 import { historyOf, trace } from "./deploy/trace.ts";
+import { experimentOn } from "./evals.ts";
 import type { Lineage } from "./lineage.ts";
 import { type Table, timeOf } from "./warehouse/tables.ts";
 import { serverOf, sync, teamUrl } from "./warehouse/team.ts";
@@ -140,10 +141,14 @@ export function lineageHandlers(
       return { a: a.id, b: b.id, patch: diffVersions(a, b) };
     }),
 
-    "agents.compare": lineage.handler(async ({ a, b }, scope) => ({
-      a: await measureVersion(scope, await findVersion(scope.records, a)),
-      b: await measureVersion(scope, await findVersion(scope.records, b)),
-    })),
+    "agents.compare": lineage.handler(async (names, scope) => {
+      const [a, b] = [await findVersion(scope.records, names.a), await findVersion(scope.records, names.b)];
+      return {
+        a: await measureVersion(scope, a),
+        b: await measureVersion(scope, b),
+        experiment: await experimentOn(scope, a, b),
+      };
+    }),
   };
 }
 

@@ -13,6 +13,7 @@ import type { Journal } from "../../services/journal/journal.ts";
 import type { Services } from "../../services/services.ts";
 import type { CommandContext } from "../../tasks/handlers.ts";
 import { Scope, WorkerPool } from "./attribution/worker-pool.ts";
+import { recordEvals } from "./evals.ts";
 import { refresh } from "./refresh.ts";
 import { timeOf } from "./warehouse/tables.ts";
 import { Records, teamUrl } from "./warehouse/team.ts";
@@ -35,6 +36,7 @@ export class Lineage {
 
   constructor(private readonly services: Pick<Services, "folders" | "clock" | "journal" | "secrets">) {
     this.unsubscribe = services.journal.onEvent((event) => {
+      if (event.type === "eval.graded") this.refreshSoon();
       if (event.type !== "task.moved" || !isFinished(event.state)) return;
       const task = services.journal.state.tasks[event.task];
       if (task && isRoot(task)) this.refreshSoon();
@@ -123,6 +125,7 @@ export class Lineage {
       const file = path.join(folders.state, "warehouse.db");
       const warehouse = (this.warehouse ??= new Warehouse(file, (text) => secrets.mask(text)));
       await refresh(journal, warehouse, this.workers, folders.state);
+      await recordEvals(journal, warehouse);
       return use(warehouse);
     });
   }

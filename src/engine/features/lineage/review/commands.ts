@@ -2,6 +2,7 @@ import type { CommandName } from "../../../../protocol/commands.ts";
 import { UsageError } from "../../../../protocol/failure.ts";
 import { rootOf } from "../../../../protocol/plan.ts";
 import { Mutex } from "../../../base/locks.ts";
+import { findRoot } from "../../../services/git/checkout.ts";
 import type { Journal } from "../../../services/journal/journal.ts";
 import { chooseModels } from "../../../services/model/choice.ts";
 import { knownProject, settingsAt } from "../../../services/settings.ts";
@@ -9,7 +10,7 @@ import type { CommandContext, Handlers } from "../../../tasks/handlers.ts";
 import type { Caller } from "../../../tasks/job.ts";
 import type { Scope } from "../attribution/worker-pool.ts";
 import type { Lineage } from "../lineage.ts";
-import { decide, ratingView, type ReviewServices } from "./proposals.ts";
+import { decide, planTrial, ratingView, type ReviewServices } from "./proposals.ts";
 import { estimate, rate, type Reviewer, type Subject } from "./rate.ts";
 
 // Commands about finished sessions: their summaries, their ratings, and the changes that those propose.
@@ -62,8 +63,11 @@ export function reviewHandlers(
         .map(ratingView),
     ),
 
-    "review.decide": ({ rating, accept }) =>
-      decisions.run(async () => decide(services, await lineage.current(), rating, accept)),
+    "review.trial": async ({ rating }, { caller }) =>
+      planTrial(await lineage.current(), rating, await findRoot(caller.cwd).catch(() => null)),
+
+    "review.decide": (decision) =>
+      decisions.run(async () => decide(services, await lineage.current(), decision)),
   };
 }
 

@@ -1,8 +1,9 @@
+import { hash } from "node:crypto";
 import { existsSync, lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { Results } from "../../../../protocol/commands.ts";
+import type { Params, Results } from "../../../../protocol/commands.ts";
 import type { Rating } from "../../../../protocol/commands/agents.ts";
 import { Failure, UsageError } from "../../../../protocol/failure.ts";
 import { isShippedAgent } from "../../../../protocol/hosted.ts";
@@ -15,7 +16,7 @@ import { AgentVersion, definitionOf, systemPrompt } from "../../../services/prom
 import type { Services } from "../../../services/services.ts";
 import { findSkills, homeFolders, parseSkill } from "../../../services/skills.ts";
 import type { Jobs } from "../../../tasks/job.ts";
-import { patchOf, storeVersion } from "../agents.ts";
+import { patchOf, storeVersion, testedPart } from "../agents.ts";
 import { type Row, timeOf } from "../warehouse/tables.ts";
 import type { Warehouse } from "../warehouse/warehouse.ts";
 
@@ -38,30 +39,81 @@ type Place = Pick<Edit, "root" | "agent"> & { home: string | undefined };
 
 export type ReviewServices = Services & { scheduler: Jobs };
 
+const NOT_TESTED = {
+  memory: "An eval cannot try a change to memory, which it withholds since it may hold an answer.",
+  skill: "An eval cannot try a change to a skill, since each case has the skills of its own commit.",
+};
+
 /** Accepting changes the file, and so makes the agent version that its next task will run on. */
 export async function decide(
   services: ReviewServices,
   warehouse: Warehouse,
-  id: string,
-  accept: boolean,
+  { rating, accept, digest }: Params<"review.decide">,
 ): Promise<Results["review.decide"]> {
-  const row = warehouse.get("ratings", id);
-  if (!row) throw new UsageError(`There is no rating "${id}". \`pitwall review list\` shows them.`);
-  const reviewed = warehouse.get("agent_versions", row.agent_version);
-  if (row.edit === null || !reviewed) throw new Failure(`${id} proposes no change.`);
-  if (row.decision === "accepted") throw new Failure(`${id} is already accepted.`);
-
+  const { row, edit, reviewed } = openProposal(warehouse, rating);
   let agentVersion: string | null = null;
+  let triedIn: string | null = null;
   if (accept) {
-    const edit = Edit.parse(JSON.parse(row.edit));
-    const version = await apply(services, edit, definitionOf(reviewed));
-    agentVersion = services.journal.blobs.put(version);
+    const made = await apply(services, edit, reviewed, digest);
+    const trial = edit.target === "instructions" ? trialOf(services, edit, made) : undefined;
+    // The rated session may have had another model than the trial, which ran the agent as it is today.
+    const version = trial ? AgentVersion.parse({ ...made, ...testedPart(trial.version) }) : made;
+    [agentVersion, triedIn] = [services.journal.blobs.put(version), trial?.run ?? null];
     const at = timeOf(services.clock.now());
     storeVersion(warehouse, { id: agentVersion, agent: edit.agent, at }, version);
   }
   const decided = { ...row, decision: accept ? "accepted" : "rejected", new_version: agentVersion };
   warehouse.put("ratings", [decided]);
-  return { ...ratingView(decided), agentVersion };
+  return { ...ratingView(decided), agentVersion, triedIn };
+}
+
+/** The two agents of an eval that tries the change. `root` is the caller's repository. It writes nothing. */
+export async function planTrial(
+  warehouse: Warehouse,
+  rating: string,
+  root: string | null,
+): Promise<Results["review.trial"]> {
+  const { edit } = openProposal(warehouse, rating);
+  const { agent, file, target } = edit;
+  if (target !== "instructions") return { reason: NOT_TESTED[target] };
+  if (root !== edit.root) return { reason: `It can only be tried in ${edit.root}.` };
+  const { before, after } = await outcomeOf(edit);
+  const [now, then] = [parseAgent(file, before), parseAgent(file, after)];
+  if ((["provider", "model", "effort"] as const).some((key) => now[key] !== then[key]))
+    return {
+      reason: "It changes the agent's model or effort. To try that, give `eval run` a copy of the agent.",
+    };
+  return { agents: [{ agent }, { agent, instructions: then.instructions }], digest: hash("sha256", after) };
+}
+
+function openProposal(
+  warehouse: Warehouse,
+  id: string,
+): { row: Row<"ratings">; edit: Edit; reviewed: AgentVersion } {
+  const row = warehouse.get("ratings", id);
+  if (!row) throw new UsageError(`There is no rating "${id}". \`pitwall review list\` shows them.`);
+  const reviewed = warehouse.get("agent_versions", row.agent_version);
+  if (row.edit === null || !reviewed) throw new Failure(`${id} proposes no change.`);
+  if (row.decision === "accepted") throw new Failure(`${id} is already accepted.`);
+  return { row, edit: Edit.parse(JSON.parse(row.edit)), reviewed: definitionOf(reviewed) };
+}
+
+/** The latest run that tried the agent as its file now has it, and the version that it ran as. */
+function trialOf(
+  { journal, folders }: ReviewServices,
+  { root, agent }: Edit,
+  { system }: AgentVersion,
+): { run: string; version: AgentVersion } | undefined {
+  const { model, effort } = readAgent(folders, root, agent);
+  for (const run of Object.values(journal.state.evals).reverse()) {
+    const place = run.agents.findIndex((each) => each.proposed && each.agent === agent);
+    const id = run.results.find((result) => result.agent === place && result.version !== null)?.version;
+    if (run.root !== root || !id) continue;
+    const version = AgentVersion.parse(journal.blobs.get(id));
+    const now = { ...version, system, model: model ?? version.model, effort: effort ?? version.effort };
+    if (isDeepStrictEqual(now, version)) return { run: run.alias, version };
+  }
+  return undefined;
 }
 
 export function ratingView({ report, decision }: Row<"ratings">): Rating {
@@ -136,9 +188,18 @@ export async function changeFor(
 }
 
 /** Writes the file, in its own encoding and line ends, and returns the version that the agent now is. */
-async function apply(services: ReviewServices, edit: Edit, reviewed: AgentVersion): Promise<AgentVersion> {
+async function apply(
+  services: ReviewServices,
+  edit: Edit,
+  reviewed: AgentVersion,
+  digest?: string,
+): Promise<AgentVersion> {
   const { root, agent: agentName, target } = edit;
   const { after } = await outcomeOf(edit);
+  if (digest !== undefined && digest !== hash("sha256", after))
+    throw new Failure(
+      `${edit.file} has changed meanwhile, so this is not what was tried. Nothing was saved.`,
+    );
   editTextFile(edit.file, (text) => (text.includes("\r\n") ? after.replaceAll("\n", "\r\n") : after));
 
   const agent = readAgent(services.folders, root, agentName);

@@ -64,6 +64,15 @@ const TABLES = {
     ...{ score: "real", usd: "real?", report: "text", edit: "text?", decision: "text?" },
     ...{ new_version: "text?", at: "time" },
   },
+  eval_runs: {
+    ...{ alias: "text", repository: "text", file: "text", cases: "int", agents: "int" },
+    ...{ budget: "real", usd: "real?", started_at: "time", updated_at: "time" },
+  },
+  eval_results: {
+    ...{ run: "text", case_id: "text", place: "int", agent: "text", proposed: "int", model: "text" },
+    ...{ agent_version: "text?", outcome: "text", reason: "text?", task_alias: "text?" },
+    ...{ usd: "real?", turns: "int", seconds: "real" },
+  },
 } as const satisfies Record<string, Record<string, ColumnType>>;
 
 /** The columns of free text, which may hold a secret. The others are ids and numbers, which must not be masked. */
@@ -99,6 +108,7 @@ const INDEXES: { [Name in Table]?: (keyof Row<Name>)[] } = {
   rewrites: ["commit_id"],
   signals: ["deployment", "error", "session"],
   ratings: ["session"],
+  eval_results: ["run"],
 };
 
 export function columnsOf(table: Table): string[] {

@@ -9,11 +9,13 @@ export type Value = string | number | null;
 
 const TYPES = { text: "TEXT", int: "INTEGER", real: "REAL", time: "TEXT" };
 
+const LATER_TABLES: Table[] = ["unattributed", "eval_runs", "eval_results"];
+
 const MIGRATIONS: Migration[] = [
   (db) => {
     db.exec("CREATE TABLE marks (name TEXT PRIMARY KEY, value ANY NOT NULL) STRICT");
     db.prepare("INSERT INTO marks VALUES ('source', ?)").run(randomUUID());
-    for (const table of TABLE_NAMES) if (table !== "unattributed") db.exec(storedTable(table));
+    for (const table of TABLE_NAMES) if (!LATER_TABLES.includes(table)) db.exec(storedTable(table));
   },
   (db) =>
     db.exec(`
@@ -21,6 +23,7 @@ const MIGRATIONS: Migration[] = [
       DROP INDEX fingerprints_by_fingerprint;
       CREATE INDEX fingerprints_by_fingerprint ON stored_fingerprints (fingerprint, path);
     `),
+  (db) => db.exec(storedTable("eval_runs") + storedTable("eval_results")),
 ];
 
 function storedTable(table: Table): string {
