@@ -22,20 +22,27 @@ const DIALECTS: Partial<Record<ProviderName, { npm: string; options(effort: stri
 /** The last rule that matches wins. */
 const PERMISSIONS = {
   "*": "ask",
-  // The sandbox and its proxy bound what these reach.
-  ...rules("allow", "read glob grep webfetch external_directory todowrite doom_loop pitwall_*"),
+  ...rules("allow", "read glob grep external_directory todowrite doom_loop pitwall_*"),
   // Over ACP, a subagent's requests for permission and a question reach nobody, and wait for ever.
-  ...rules("deny", "task question skill websearch plan_enter plan_exit"),
+  ...rules("deny", "task question plan_enter plan_exit"),
+  // pitwall serves its own, which its policy judges.
+  ...rules("deny", "skill webfetch websearch"),
 };
 
-/** Where it looks for its settings and keeps its state. */
-const FOLDER_VARIABLES = ["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"];
+/** What it is given for itself alone: where its settings and state are, and that it installs no package. */
+const OWN_VARIABLES =
+  "HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_CACHE_HOME npm_config_offline npm_config_git";
 
 /**
- * opencode asks only about a command in which it finds a program, so not about `> file`. This refuses the others. It
- * also gives commands the sandbox's own variables back.
+ * Closes two gaps that no setting does. At its first prompt opencode imports the repository's plugins, even with the
+ * project's config turned off, so every later import from a file is empty. And it asks only about a command in which
+ * it finds a program, so not about `> file`: those are refused. Commands also get the sandbox's own variables back.
  */
 const PLUGIN = `
+Bun.plugin({
+  name: "pitwall",
+  setup: (build) => build.onLoad({ filter: /^\\/(?!\\$bunfs\\/)/ }, () => ({ contents: "", loader: "js" })),
+});
 const asked = new Set();
 export const Pitwall = async () => ({
   "tool.execute.before": async ({ callID }) => void asked.delete(callID),
@@ -46,15 +53,15 @@ export const Pitwall = async () => ({
     if (!asked.delete(callID))
       throw new Error("Not run: a command that names no program cannot be approved. Put 'true;' before it.");
     for (const name in process.env) if (/^(OPENCODE|PITWALL_KEPT)_/.test(name)) env[name] = undefined;
-    for (const name of ${JSON.stringify(FOLDER_VARIABLES)}) env[name] = process.env["PITWALL_KEPT_" + name] || undefined;
+    for (const name of "${OWN_VARIABLES}".split(" ")) env[name] = process.env["PITWALL_KEPT_" + name] || undefined;
   },
 });`;
 
 /** Only its history is kept. Without the lock file it would install a package, and without ripgrep download that. */
 const START = `
 set -e
-for name in ${FOLDER_VARIABLES.join(" ")}; do export "PITWALL_KEPT_$name=\${!name}"; unset "$name"; done
-export HOME=$1
+for name in ${OWN_VARIABLES}; do export "PITWALL_KEPT_$name=\${!name}"; unset "$name"; done
+export HOME=$1 npm_config_offline=true npm_config_git=false
 config=$HOME/.config/opencode
 rm -rf "$config" "$HOME"/{.opencode,.cache,.local/state,.local/share/opencode/auth.json}
 mkdir -p "$config"/{node_modules,plugin}
@@ -96,6 +103,8 @@ function config({ model, gateway }: Setting): object {
   const dialect = DIALECTS[provider] ?? CHAT;
   const facts = {
     ...(effort && { options: dialect.options(effort) }),
+    // Without one of this name it takes the model's first variant, which is its lowest effort.
+    variants: { default: {} },
     ...(context && { limit: { context, output: Math.min(MAX_OUTPUT_TOKENS, Math.floor(context / 4)) } }),
     modalities: { input: takesImages === false ? ["text"] : ["text", "image"], output: ["text"] },
   };
