@@ -109,10 +109,16 @@ const assistantBlock = z.discriminatedUnion(
   unknownType,
 );
 
+const effort = z.enum(["low", "medium", "high", "xhigh", "max"]).nullish();
+
 const message = z.discriminatedUnion("role", [
   z.strictObject({ role: z.literal("user"), content: blockList(userBlock) }),
   z.strictObject({ role: z.literal("assistant"), content: blockList(assistantBlock) }),
-  z.strictObject({ role: z.literal("system"), content: blockList(text) }),
+  z.strictObject({
+    role: z.literal("system"),
+    content: blockList(text),
+    output_config: z.strictObject({ effort }).nullish(),
+  }),
 ]);
 
 const toolOptions = {
@@ -182,7 +188,7 @@ export const promptRequest = z.strictObject({
   thinking: thinkingConfig.default({ type: "adaptive" }),
   output_config: z
     .strictObject({
-      effort: z.enum(["low", "medium", "high", "xhigh", "max"]).nullish(),
+      effort,
       format: z.strictObject({ type: z.literal("json_schema"), schema: jsonObject }).nullish(),
     })
     .default({}),

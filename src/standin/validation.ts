@@ -12,7 +12,7 @@ const HOSTED_VERSION = "2023-06-01";
 const HOSTED_BETAS =
   keywords(`claude-code-20250219 interleaved-thinking-2025-05-14 context-management-2025-06-27
   effort-2025-11-24 structured-outputs-2025-11-13 thinking-token-count-2026-05-13
-  mid-conversation-tool-changes-2026-07-01 thinking-display-updates-2026-08-18`);
+  mid-conversation-tool-changes-2026-07-01 thinking-display-updates-2026-08-18 per-turn-control-2026-07-01`);
 
 const HOLDS_NAMED_SCHEMAS = keywords("properties patternProperties dependentSchemas $defs definitions");
 const HOLDS_SCHEMAS =

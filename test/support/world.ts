@@ -45,6 +45,7 @@ export function gate(reply) {
 /**
  * A repository, a state folder and a scripted model, for driving the built program.
  * `provider` is played by the stand-in and chosen in the config.
+ * `user` runs pitwall as someone else: their `uid` and `gid`, and a `program` that they can read.
  * `files: null` leaves the repository without a commit. The test fails if the model had to refuse a request.
  */
 export async function createWorld({
@@ -55,6 +56,7 @@ export async function createWorld({
   config,
   provider,
   model: modelOptions,
+  user: { program = PROGRAM, ...user } = {},
 } = {}) {
   const folder = scratchFolder();
   const [repo, home, userHome] = ["my repo", "state", "home"].map((name) => path.join(folder, name));
@@ -82,10 +84,13 @@ export async function createWorld({
     ...model.env,
   };
 
+  const giveToUser = () => user.uid && execFileSync("chown", ["-R", `${user.uid}:${user.gid}`, folder]);
+  giveToUser();
   const git = (...args) =>
-    execFileSync("git", args, { cwd: repo, env, encoding: "utf8", stdio: "pipe" }).trimEnd();
+    execFileSync("git", args, { cwd: repo, env, encoding: "utf8", stdio: "pipe", ...user }).trimEnd();
   const commit = (changes, message = "Change") => {
     writeFiles(repo, changes);
+    giveToUser();
     git("add", "--all");
     git("commit", "--quiet", "--message", message);
   };
@@ -93,7 +98,8 @@ export async function createWorld({
   if (files) commit(files, "Start");
 
   async function pitwall(args, options = {}) {
-    const child = spawn(process.execPath, [PROGRAM, ...args], {
+    const child = spawn(process.execPath, [program, ...args], {
+      ...user,
       cwd: options.cwd ?? repo,
       env: { ...env, ...options.env },
     });
