@@ -1,4 +1,5 @@
 // The makers' real interactive programs, in tmux, with a stand-in for the model. Nothing here signs in.
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { call, say } from "../../src/standin/script.ts";
 import { openCockpit } from "../cockpit/session.ts";
@@ -9,9 +10,6 @@ import { withTerminal } from "../terminal/support.ts";
 
 const REPORT =
   "The bug was in the date handling, which gave February thirty days. I have changed it, and added a test.";
-
-/** With these Codex would offer a search for tools, which the stand-in lacks. */
-const files = { ".codex/config.toml": "agents.enabled = false\nfeatures.goals = false\n" };
 
 const PROGRAMS = {
   "claude-code": { write: (file) => call("Write", { file_path: `/workspace/${file}`, content: "x\n" }) },
@@ -28,7 +26,7 @@ test.each(Object.keys(PROGRAMS))("%s works in its own interface, and goes on aft
     asked.push(word);
     return write(word.split(/\W/)[0].toLowerCase());
   };
-  const world = withTerminal(await createWorld({ provider, script, files }));
+  const world = withTerminal(await createWorld({ provider, script }));
   // Claude Code tries betas that the stand-in lacks, and goes on without them.
   onTestFinished(() => {
     for (const request of world.model.requests)
@@ -47,6 +45,8 @@ test.each(Object.keys(PROGRAMS))("%s works in its own interface, and goes on aft
   await world.wait();
   ui.type("Typed by hand");
   await ui.see("Typed by hand");
+  // Codex takes an Enter that comes as fast as the letters for a pasted line break.
+  await sleep(500);
   ui.press("Enter");
   await world.untilDiff("t1", "b/typed");
   ui.press("C-]");

@@ -80,6 +80,6 @@ test.each([
   await ui.sees("Drop Node 18");
   for (const { task, ...size } of engine.sent("panes.watch").at(-1).panes)
     tasks.find(({ id }) => id === task)?.show({ screen: screen.tail(size) });
-  const shown = await ui.sees("not metered", "I changed it");
+  const shown = await ui.sees("not metered", "changed it");
   await expect(shown).toMatchFileSnapshot(`screens/terminal-panes-${cols}x${rows}.txt`);
 });

@@ -77,6 +77,13 @@ const tool = z.discriminatedUnion(
       description: z.string(),
       tools: z.array(z.discriminatedUnion("type", callableTool)).min(1),
     }),
+    // The client runs this one, and no script calls it.
+    z.strictObject({
+      type: z.literal("tool_search"),
+      execution: z.literal("client"),
+      description: z.string().nullish(),
+      parameters: z.unknown(),
+    }),
   ],
   notImplemented("A hosted tool"),
 );
@@ -198,9 +205,12 @@ const CUSTOM_INPUT = { type: "object", properties: { input: { type: "string" } }
 /** Every tool on offer, by the name that a script calls it: `NAMESPACE__NAME` outside the default namespace. */
 export function toolsOf({ tools, input }: ResponsesRequest): Map<string, CallableTool> {
   const added = input.flatMap((item) => (item.type === "additional_tools" ? item.tools : []));
-  const callable = [...tools, ...added].flatMap((tool): CallableTool[] =>
-    tool.type === "namespace" ? tool.tools.map((inner) => ({ ...inner, namespace: tool.name })) : [tool],
-  );
+  const callable = [...tools, ...added].flatMap((tool): CallableTool[] => {
+    if (tool.type === "tool_search") return [];
+    return tool.type === "namespace"
+      ? tool.tools.map((inner) => ({ ...inner, namespace: tool.name }))
+      : [tool];
+  });
   return new Map(callable.map((tool) => [fullName(tool), tool]));
 }
 

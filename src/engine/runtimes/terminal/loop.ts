@@ -286,6 +286,7 @@ class InteractiveAgent implements Agent {
   }
 }
 
-function started({ body: _, ...call }: Extract<NewEvent, { type: "tool.called" }>): NewEvent {
-  return { ...call, type: "tool.started", writes: true };
+function started(called: Extract<NewEvent, { type: "tool.called" }>): NewEvent {
+  const { task, execution, session, call, name, summary } = called;
+  return { type: "tool.started", task, execution, session, call, name, summary, writes: true };
 }
