@@ -7,6 +7,7 @@ import type { TerminalAgent } from "../../../protocol/terminal.ts";
 import { printable } from "../../../protocol/text.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { type Block, blocksIn, textOf } from "../../services/model/messages.ts";
+import { withoutAsking } from "../../workspace/network.ts";
 import { workspaceRoot } from "../../workspace/shell-commands.ts";
 import { type GatewayServices, openGateway } from "../gateway/gateway.ts";
 import type { OpeningServices } from "../opening.ts";
@@ -102,6 +103,8 @@ export async function launch(
   }
   program.isSignedOut = agent.signIn && !hasSignedIn;
   const closing = [
+    // Codex fetches its maker's news at each start, which no setting stops, and which is not worth a question.
+    withoutAsking(sandbox, new Set(), program.started.bind(program)),
     watch(context, program),
     gateway ? program.ended.then(() => gateway.close()) : shareSignIn(program, home, vendor.signInFile),
   ];

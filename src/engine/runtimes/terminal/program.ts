@@ -11,6 +11,7 @@ const ECHO_MS = 700;
 const SUSTAINED_MS = 400;
 /** A blank screen is not quiet, up to this long. */
 const START_MS = 60_000;
+const FIRST_FETCHES_MS = 1500;
 const POLL_MS = 100;
 /** An Enter that follows a paste more closely may be taken for a part of it, and two Escapes for one key. */
 const KEY_GAP_MS = 300;
@@ -105,6 +106,12 @@ export class TerminalProgram {
         attached.detach();
       },
     };
+  }
+
+  /** Resolves a moment after it has first drawn something, which is sooner than a model could have it run a command. */
+  async started(): Promise<void> {
+    await this.until(() => this.text.trim() !== "", START_MS);
+    await this.until(() => false, FIRST_FETCHES_MS);
   }
 
   /** A request to the model is under way, which a screen need not show. */
