@@ -22,7 +22,8 @@ test.each(Object.keys(PROGRAMS))("%s works in its own interface, and goes on aft
   const asked: string[] = [];
   const script = ({ heard, body }) => {
     const [word] = /Mend the date|Typed by hand|Message: !ls\n\/exit|The check failed/.exec(heard) ?? [];
-    if (!body.tools?.length || !word) return say(REPORT);
+    // A request for a title quotes the goal.
+    if (!body.tools?.length || !word || heard.includes("task title")) return say(REPORT);
     asked.push(word);
     return write(word.split(/\W/)[0].toLowerCase());
   };
