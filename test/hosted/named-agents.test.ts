@@ -79,7 +79,7 @@ test("what cannot be served, trusted or enforced is refused with the way out, an
   ]);
   expect(said).toEqual(
     [
-      /set OPENAI_API_KEY.*add --terminal/,
+      /set OPENAI_API_KEY.*`pitwall run --agent codex --terminal`/,
       /Claude Code cannot use openai/,
       /opencode cannot use bedrock.*--agent default/,
       /does not serve claude-opus-5-6/,

@@ -1,25 +1,9 @@
 // The hosted runtime, through the built program and a small scripted agent.
-import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { attempts, bash, call, httpError, say } from "../../src/standin/script.ts";
 import { availableBackends } from "../sandbox/available.ts";
 import { eventually, gate, KEY, writeFiles } from "../support/world.ts";
-import { agentFile, hostedWorld, pitwallTool, write } from "./support.ts";
-
-const commandLines = () =>
-  readdirSync("/proc").flatMap((pid) => {
-    try {
-      return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim();
-    } catch {
-      return [];
-    }
-  });
-
-/** A command that no other test runs, to find its process by. */
-const longSleep = (() => {
-  let count = 0;
-  return () => `sleep ${process.pid}${++count}00`;
-})();
+import { agentFile, commandLines, hostedWorld, longSleep, pitwallTool, write } from "./support.ts";
 
 const typesOf = (events, type) => events.filter((event) => event.type === type);
 
@@ -238,7 +222,7 @@ test("one that crashes, hangs, writes rubbish or fails says so, keeps its work, 
 });
 
 test("one that is missing, speaks another version or does not ask as its file says is stopped", async () => {
-  const world = await hostedWorld({ plays: { Go: [bash("touch unasked"), say("Done.")] } });
+  const world = await hostedWorld({ plays: { Go: [bash("touch unasked; false"), say("Done.")] } });
   writeFiles(world.home, {
     "agents/missing.md": "---\ncommand: no-such-agent --acp\nasks: true\n---\n",
     "agents/old.md": agentFile({ env: { PROTOCOL_VERSION: "0" } }),
@@ -251,7 +235,7 @@ test("one that is missing, speaks another version or does not ask as its file sa
   };
   expect(await outcome("missing", "strict")).toMatch(/no-such-agent/);
   expect(await outcome("old", "strict")).toMatch(/speaks version 0/);
-  expect(await outcome("liar", "strict")).toMatch(/ran `touch unasked` without asking/);
+  expect(await outcome("liar", "strict")).toMatch(/ran `touch unasked; false` without asking/);
   expect(await world.json("run", "Go", "--agent", "silent", "--approvals", "auto")).toMatchObject({
     state: "done",
   });

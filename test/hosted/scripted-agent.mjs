@@ -1,5 +1,6 @@
 // A small coding agent that speaks the Agent Client Protocol, and does what its model says. It needs only Node.
 // Its tools are bash, read and write, pitwall's as mcp__pitwall__NAME, and `misbehave`. With NEVER_ASKS, it does not ask.
+// With QUIRKS it retries without end, answers a cancel as if it had finished, and reports old calls again.
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
@@ -7,8 +8,10 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import path from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 
-const { ANTHROPIC_BASE_URL, ANTHROPIC_API_KEY, PITWALL_MODEL, PITWALL_AGENT_HOME, NEVER_ASKS } = process.env;
+const { ANTHROPIC_BASE_URL, ANTHROPIC_API_KEY, PITWALL_MODEL, PITWALL_AGENT_HOME, NEVER_ASKS, QUIRKS } =
+  process.env;
 
 function connect(input, output, handlers = {}) {
   const waiting = new Map();
@@ -31,6 +34,7 @@ function connect(input, output, handlers = {}) {
 }
 
 let session, server, tools, turn;
+const ran = [];
 const fileOf = (id) => path.join(PITWALL_AGENT_HOME, `${id}.json`);
 const save = () => writeFileSync(fileOf(session.id), JSON.stringify(session));
 const update = (sessionUpdate, fields) =>
@@ -74,6 +78,8 @@ async function askModel(signal) {
   sent.end(JSON.stringify({ model: PITWALL_MODEL, max_tokens: 1000, tools, messages: session.messages }));
   const [response] = await once(sent, "response");
   const reply = JSON.parse(Buffer.concat(await response.toArray()));
+  if (response.statusCode !== 200 && QUIRKS)
+    return sleep(1500, null, { signal }).then(() => askModel(signal));
   if (response.statusCode !== 200) throw new Error(reply.error.message);
   return reply.content;
 }
@@ -116,7 +122,7 @@ async function run({ name, input }, signal) {
   return { text: Buffer.concat(output).toString() || "(nothing)", failed: code !== 0 };
 }
 
-async function mayRun({ id: toolCallId, name }) {
+async function mayRun({ id: toolCallId, name, input }) {
   if (NEVER_ASKS || name === "read") return true;
   const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({
     optionId: kind,
@@ -124,7 +130,9 @@ async function mayRun({ id: toolCallId, name }) {
     kind,
   }));
   const asked = { sessionId: session.id, toolCall: { toolCallId }, options };
-  return (await client.ask("session/request_permission", asked)).outcome.optionId === "allow_once";
+  const answer = client.ask("session/request_permission", asked);
+  if (input.givesUp) return sleep(200, false);
+  return (await answer).outcome.optionId === "allow_once";
 }
 
 async function work(signal) {
@@ -143,6 +151,7 @@ async function work(signal) {
       const isAllowed = await mayRun(call);
       if (isAllowed) update("tool_call_update", { toolCallId: call.id, status: "in_progress" });
       const { text, failed } = isAllowed ? await run(call, signal) : { text: "Not permitted.", failed: true };
+      ran.push(call.id);
       signal.throwIfAborted();
       hear({ type: "tool_result", tool_use_id: call.id, content: text, is_error: failed });
       const result = [{ type: "content", content: { type: "text", text } }];
@@ -171,6 +180,9 @@ const client = connect(process.stdin, process.stdout, {
   },
   async "session/prompt"({ prompt }) {
     closeCalls();
+    if (QUIRKS)
+      for (const toolCallId of ran.splice(0))
+        update("tool_call_update", { toolCallId, kind: "execute", status: "completed" });
     hear(...prompt);
     const { signal } = (turn = new AbortController());
     try {
@@ -178,7 +190,9 @@ const client = connect(process.stdin, process.stdout, {
     } catch (error) {
       if (!signal.aborted) throw error;
     }
-    return { stopReason: signal.aborted ? "cancelled" : "end_turn" };
+    if (signal.aborted && QUIRKS)
+      update("agent_message_chunk", { content: { type: "text", text: "Stopped." } });
+    return { stopReason: signal.aborted && !QUIRKS ? "cancelled" : "end_turn" };
   },
   "session/cancel": () => turn?.abort(),
 });

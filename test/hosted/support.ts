@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { call } from "../../src/standin/script.ts";
 import { createWorld, writeFiles } from "../support/world.ts";
@@ -22,3 +23,18 @@ export async function hostedWorld(options) {
 
 export const write = (path, content, text) => call("write", { path, content }, text);
 export const pitwallTool = (name, input) => call(`mcp__pitwall__${name}`, input);
+
+export const commandLines = () =>
+  readdirSync("/proc").flatMap((pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim();
+    } catch {
+      return [];
+    }
+  });
+
+/** A command that no other test runs, to find its process by. */
+export const longSleep = (() => {
+  let count = 0;
+  return () => `sleep ${process.pid}${++count}00`;
+})();

@@ -25,7 +25,7 @@ import {
 } from "../services/model/messages.ts";
 import { fileList, systemPrompt } from "../services/prompts.ts";
 import type { Services } from "../services/services.ts";
-import { type Skill, skillsOf } from "../services/skills.ts";
+import type { Skill } from "../services/skills.ts";
 import { describeReferences } from "../workspace/references.ts";
 import { describeEnvironment } from "./environment.ts";
 import { recentTurns } from "./recent-turns.ts";
@@ -77,11 +77,13 @@ interface OwnParts {
 
 /**
  * A hosted agent has a system prompt of its maker's, so `system` is the start of `projectPart`, and is given only for the
- * agent version. Record the session at once, or an instruction that arrives meanwhile is lost.
+ * agent version. `skills` are those that it has a tool to load. Record the session at once, or an instruction that
+ * arrives meanwhile is lost.
  */
 export async function hostedOpening(
   context: RuntimeContext,
   services: OpeningServices,
+  skills: Skill[] = [],
 ): Promise<Opening & { system: string; memory: string }> {
   const { journal, folders, secrets } = services;
   const { agent } = context.task.binding;
@@ -93,7 +95,6 @@ export async function hostedOpening(
   );
   await saveChanges(context);
   const guidance = await projectGuidance(context, folders);
-  const skills = await skillsOf(context.root, context.store, folders);
   if (skills.length > 0) guidance.push(skillList(context.task, skills));
   const projectPart = journal.blobs.put([
     ...tagged("pitwall", system.trim()),

@@ -40,7 +40,6 @@ export class Calls {
   private readonly reported = new Map<string, ToolCallUpdate>();
   /** Those of them that go to pitwall's own tools, and are journalled when they arrive there. */
   private readonly hidden = new Set<string>();
-  private readonly over = new Set<string>();
   private readonly requests: Request[] = [];
 
   /** `abandoned` aborts when the prompt is over. */
@@ -64,12 +63,13 @@ export class Calls {
   /** Returns a problem if the call has run unasked, and the policy would not have let it pass. */
   async report(update: ToolCallUpdate, isNew: boolean): Promise<string | null> {
     const { toolCallId: id } = update;
-    if (isNew) this.over.delete(id);
-    if (this.over.has(id) || this.requests.some((request) => request.id === id)) return null;
+    // It has had its result, perhaps in an earlier prompt.
+    if (!isNew && !this.reported.has(id) && this.program.knownCalls.has(id)) return null;
+    const request = this.requests.find((waiting) => waiting.id === id);
+    if (request) return hasEnded(update) ? this.withdraw(request, this.merge(update)) : null;
     const reported = this.merge(update);
-    const hasEnded = reported.status === "completed" || reported.status === "failed";
     // Some agents that ask report a call as in progress first.
-    const hasBegun = hasEnded || (reported.status === "in_progress" && !this.agent.asks);
+    const hasBegun = hasEnded(reported) || (reported.status === "in_progress" && !this.agent.asks);
     const unasked =
       hasBegun && !this.hidden.has(id) && !this.openCall(id) && describeCall(reported, this.program.root);
     if (unasked) {
@@ -77,17 +77,19 @@ export class Calls {
       this.start(id, unasked, needsPermission(reported));
     }
     this.echo.soFar(id, outputOf(reported));
-    if (!hasEnded) return null;
+    if (!hasEnded(reported)) return null;
     this.forget(id);
     this.finish(id, outputOf(reported), reported.status === "failed");
-    const shouldHaveAsked = this.agent.asks && needsPermission(reported) && reported.status === "completed";
-    return unasked && shouldHaveAsked ? this.breachBy(unasked) : null;
+    // The shipped programs report a call that they refuse by themselves as failed.
+    const hasRun =
+      reported.status === "completed" ||
+      (reported.kind === "execute" && this.agent.named.program.name === "custom");
+    return unasked && hasRun && this.agent.asks && needsPermission(reported) ? this.breachBy(unasked) : null;
   }
 
   requestPermission(update: ToolCallUpdate, answer: (permission: Permission) => void): void {
     const { context } = this.agent;
     const { toolCallId: id } = update;
-    this.over.delete(id);
     const reported = this.merge(update);
     if (this.hidden.has(id)) return answer("allow");
     // Another mode might not ask, and two requests about one call could not be told apart.
@@ -169,10 +171,33 @@ export class Calls {
     context.record(...unfinished(context, services, running, () => "your turn ended before it did."));
   }
 
+  /** The agent has ended a call without waiting for the answer, which must not then be taken for its start. */
+  private async withdraw(request: Request, reported: ToolCallUpdate): Promise<string | null> {
+    const { context } = this.agent;
+    const { id, call } = request;
+    // The person is only ever asked about the oldest.
+    const withdrawals = request === this.requests[0] ? context.withdrawals() : [];
+    this.requests.splice(this.requests.indexOf(request), 1);
+    if (withdrawals.length > 0) {
+      context.record(...withdrawals);
+      context.wake();
+    }
+    const { allowed, reason } = this.openCall(id)?.answer ?? {};
+    const hasRun = reported.status === "completed";
+    if (hasRun) this.start(id, call, needsPermission(reported));
+    const notRun = "This call was not run: the agent gave it up before it had its answer.";
+    this.finish(id, hasRun ? outputOf(reported) : notRun, !hasRun);
+    request.refuse(
+      !allowed && reason ? `The developer denied this call. Their reason: ${reason}` : undefined,
+    );
+    return hasRun ? this.breachBy(call) : null;
+  }
+
   private merge(update: ToolCallUpdate): ToolCallUpdate {
     const { toolCallId: id } = update;
     const call = withUpdate(this.reported.get(id), update);
     this.reported.set(id, call);
+    this.program.knownCalls.add(id);
     if (needsPermission(call)) this.hidden.delete(id);
     else if (isOwnTool(call)) this.hidden.add(id);
     return call;
@@ -196,7 +221,7 @@ export class Calls {
     await workspace.open(tools.signal);
     if (workspace.hasSecondShell) await workspace.checkpoint().catch(() => undefined);
     const action = await call.action(tools);
-    const isGranted = grants.delete(JSON.stringify([call.name, call.input]));
+    const isGranted = grants.delete(grantFor(this.openCall(id) ?? call, call.input));
     return context.authorize({ call: id, action, cwd: call.cwd, isGranted }, tools.signal);
   }
 
@@ -221,6 +246,14 @@ export class Calls {
   private forget(id: string): void {
     this.reported.delete(id);
     this.hidden.delete(id);
-    this.over.add(id);
   }
+}
+
+/** All that the person was shown of a call, so that their answer covers no other. */
+export function grantFor({ name, summary }: Pick<OpenCall, "name" | "summary">, input: unknown): string {
+  return JSON.stringify([name, summary, input]);
+}
+
+function hasEnded({ status }: ToolCallUpdate): boolean {
+  return status === "completed" || status === "failed";
 }

@@ -17,6 +17,9 @@ const Command = z.object({
   cwd: z.string().optional().catch(undefined),
 });
 
+/** Claude Code's diff shows one match, however many it replaces. */
+const EveryMatch = z.object({ replace_all: z.literal(true) });
+
 const RawOutput = z.union([z.string(), z.object({ output: z.string() }).transform(({ output }) => output)]);
 
 interface Change {
@@ -44,7 +47,7 @@ export function withUpdate(call: ToolCallUpdate | undefined, update: ToolCallUpd
   return { ...merged, content: [...lostDiffs, ...(merged.content ?? [])] };
 }
 
-export function onlyReads({ kind }: ToolCallUpdate): boolean {
+function onlyReads({ kind }: ToolCallUpdate): boolean {
   return READING.includes(kind ?? "other");
 }
 
@@ -75,29 +78,25 @@ export function describeCall(call: ToolCallUpdate, root: string): DescribedCall 
   const changes = diffsIn(call).map((diff) =>
     trimmed(fromRoot(diff.path), diff.oldText ?? null, diff.newText),
   );
-  if (changes.length > 0) return describeChanges(changes);
+  if (changes.length > 0) return describeChanges(changes, EveryMatch.safeParse(call.rawInput).success);
+  const input = call.rawInput ?? {};
+  const shown = `${title} ${JSON.stringify(input)}`;
   if (needsPermission(call)) {
-    const unknown = (files.length > 0 ? files : [title]).map((file) => ({
-      path: file,
+    // Without a diff, the person is shown what there is.
+    const unknown = (files.length > 0 ? files : [title]).map((path) => ({
+      path,
       before: null,
-      after: "",
+      after: shown,
     }));
-    return {
-      ...describeChanges(unknown),
-      name: call.kind ?? "edit",
-      input: call.rawInput ?? {},
-      summary: title,
-    };
+    return { ...describeChanges(unknown), name: call.kind ?? "edit", input, summary: title };
   }
   const [file] = files;
   if (call.kind === "read" && file !== undefined)
     return { name: "read", input: { path: file }, summary: `read ${file}`, action: () => ({ kind: "read" }) };
 
   const name = (call.name ?? call.kind ?? "other").replace(/[^\w-]+/g, "_").slice(0, 64);
-  const input = call.rawInput ?? {};
   const server = /^mcp__.+?(?=__)/.exec(name)?.[0] ?? name;
   const traits = { name, server, inSandbox: true, readOnly: false, destructive: false };
-  const shown = `${title} ${JSON.stringify(input)}`;
   return {
     ...{ name, input, summary: headline(title, 500) },
     action: () => (onlyReads(call) ? { kind: "read" } : { kind: "server-call", call: traits, shown }),
@@ -118,11 +117,12 @@ function diffsIn(
   return (call?.content ?? []).filter((part) => part.type === "diff");
 }
 
-function describeChanges(changes: Change[]): DescribedCall {
+function describeChanges(changes: Change[], isEveryMatch = false): DescribedCall {
   const inputs = changes.map(({ path, before, after }) => ({
     path,
     old_text: before ?? "",
     new_text: after,
+    ...(isEveryMatch && { replace_all: true }),
   }));
   const [only] = changes.length === 1 ? changes : [];
   const name = only?.before === null ? "write" : "edit";
@@ -137,7 +137,7 @@ function describeChanges(changes: Change[]): DescribedCall {
     async action(tools) {
       const edits = [];
       for (const { path, before, after: added } of changes) {
-        const extent = before === null ? "file" : "match";
+        const extent = before === null ? "file" : isEveryMatch ? "every-match" : "match";
         edits.push(await editAction(tools, { path, removed: before ?? "", added, extent }));
       }
       return { kind: "edits", edits };

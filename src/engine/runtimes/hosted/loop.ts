@@ -4,11 +4,12 @@ import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { modelOf, promptLimit } from "../../../protocol/models.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
-import { type OpenCall, runningCalls, type RuntimeSession } from "../../../protocol/state.ts";
+import { isActive, type OpenCall, runningCalls, type RuntimeSession } from "../../../protocol/state.ts";
 import type { ContextReport } from "../../../protocol/views.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { type Block, blocksIn, tagged } from "../../services/model/messages.ts";
 import { AgentVersion } from "../../services/prompts.ts";
+import { skillsOf } from "../../services/skills.ts";
 import { mayRetry } from "../../workspace/retries.ts";
 import type { BuiltinServices } from "../builtin/state.ts";
 import { handleStuck } from "../builtin/stuck.ts";
@@ -16,6 +17,7 @@ import { Toolbox, type WiredTools } from "../builtin/tools/all.ts";
 import { closeSession, mayTakeTurn } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
+import { grantFor } from "./calls.ts";
 import { HostedProcess, ProgramFailure } from "./process.ts";
 import { type Ending, Prompt } from "./prompt.ts";
 import { HostedState } from "./state.ts";
@@ -23,6 +25,8 @@ import { offeredTools } from "./tool-server.ts";
 import { unfinished } from "./transcript.ts";
 
 const GO_ON = "pitwall ended your last turn early, which is no verdict on your work. Go on with the task.";
+const RESTARTED =
+  "Your program was restarted. The files are as you left them, but any server or background job of yours has ended.";
 const NO_IMAGE = "[An image is left out here, since your program takes none. Say that you could not see it.]";
 
 export function hostedRuntime(services: BuiltinServices, wired: WiredTools): AgentRuntime {
@@ -88,9 +92,9 @@ class HostedAgent implements Agent {
 
   contextReport(): ContextReport {
     const { context, services } = this.agent;
-    const { task, session } = context;
+    const { task, session, role } = context;
     const window = services.journal.eventsOfType(task.id, "session.started").length;
-    const maxTokens = promptLimit(task.binding.model);
+    const maxTokens = modelOf(task.binding.model, role).contextTokens ?? promptLimit(task.binding.model);
     return { task: task.alias, tokens: session?.contextTokens ?? 0, maxTokens, window, parts: [] };
   }
 
@@ -104,7 +108,12 @@ class HostedAgent implements Agent {
 
   /** A task that waits for the person keeps its program, and with it any server that the agent has started. */
   rest(): void {
-    if (this.agent.context.task.state !== "waiting") this.stop();
+    const { context, services } = this.agent;
+    if (context.task.state !== "waiting") return this.stop();
+    // No step follows a pause or a cancel that comes now.
+    void services.journal
+      .until(() => context.task.state !== "waiting", new AbortController().signal)
+      .then(() => isActive(context.task.state) || this.stop());
   }
 
   close(): Promise<void> {
@@ -151,9 +160,12 @@ class HostedAgent implements Agent {
   }
 
   private async startSession(program: HostedProcess): Promise<void> {
-    const { context, services, named } = this.agent;
-    const { system, memory, ...opening } = await hostedOpening(context, services);
-    const version = this.versionOf(program, { system, memory });
+    const { context, services, named, grants } = this.agent;
+    // They were for the session that asked.
+    grants.clear();
+    const skills = await skillsOf(context.root, context.store, services.folders);
+    const { system, memory, ...opening } = await hostedOpening(context, services, skills);
+    const version = this.versionOf(program, { system, memory, skills });
     context.record({
       type: "session.started",
       ...context.ids,
@@ -167,13 +179,13 @@ class HostedAgent implements Agent {
 
   private versionOf(
     { version }: HostedProcess,
-    { system, memory }: Pick<AgentVersion, "system" | "memory">,
+    { system, memory, skills }: Pick<AgentVersion, "system" | "memory" | "skills">,
   ): AgentVersion {
     const { context, named, toolbox } = this.agent;
     const { provider, name: model, effort } = modelOf(context.task.binding.model, context.role);
     // Parsing fixes the order of the keys, on which the hash depends.
     return AgentVersion.parse({
-      ...{ model, effort, system, memory, thinking: null },
+      ...{ model, effort, system, memory, skills, thinking: null },
       provider: provider === DEFAULT_PROVIDER ? undefined : provider,
       tools: offeredTools(toolbox.definitions),
       program: { name: named.program.name === "custom" ? named.name : named.program.name, version },
@@ -199,6 +211,8 @@ class HostedAgent implements Agent {
       const why = `${title} could not load its session, so it went on from the task's memory.`;
       this.stop();
       return closeSession(context, "rejected", why);
+    } else if (!context.workspace.shellLost) {
+      context.record(context.message(RESTARTED));
     }
     program.session = session.id;
   }
@@ -206,11 +220,10 @@ class HostedAgent implements Agent {
   /** Calls whose program has stopped since they were made. The agent hears what became of them. */
   private answerLateCalls(calls: OpenCall[]): void {
     const { context, services, grants } = this.agent;
-    for (const block of this.sinceLastRequest()) {
-      const isAllowed =
-        block.type === "tool_use" && calls.some(({ id, answer }) => id === block.id && answer?.allowed);
-      if (isAllowed) grants.add(JSON.stringify([block.name, block.input]));
-    }
+    const made = this.sinceLastRequest().filter((block) => block.type === "tool_use");
+    for (const call of calls.filter(({ answer }) => answer?.allowed))
+      // An agent may ask twice under one id, and only the last was answered.
+      grants.add(grantFor(call, made.findLast(({ id }) => id === call.id)?.input));
     const why = ({ answer }: OpenCall): string => {
       if (!answer) return "you were stopped first. Make it again if you still need it.";
       if (answer.allowed)

@@ -37,6 +37,8 @@ export class HostedProcess {
   session: string | null = null;
   version: string | null = null;
   root = "";
+  /** The ids of the calls that it has reported. */
+  readonly knownCalls = new Set<string>();
   private child: SandboxProgram | undefined;
   private connection: Connection | undefined;
   private readonly closers: (() => unknown)[] = [];
@@ -112,7 +114,10 @@ export class HostedProcess {
   loadSession(id: string, signal: AbortSignal): Promise<boolean> {
     return this.inTime(this.connected.loadSession(id), signal).then(
       () => true,
-      () => (signal.throwIfAborted(), false),
+      (error: unknown) => {
+        if (error instanceof ProgramFailure) return false;
+        throw error;
+      },
     );
   }
 

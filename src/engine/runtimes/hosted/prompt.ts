@@ -35,6 +35,8 @@ export class Prompt implements Listener {
   private ending: Ending | undefined;
   /** What went wrong with the latest request to the model. */
   private trouble: Problem | null = null;
+  /** That request may be tried again, and has not been yet. */
+  private isBackingOff = false;
   private isFollowed = false;
   private cancelledAt: number | null = null;
   private heardAt: number;
@@ -66,6 +68,7 @@ export class Prompt implements Listener {
     try {
       while (!this.ending) {
         signal.throwIfAborted();
+        this.cancelRetryIfDue();
         const { hasRequest } = this.calls;
         const isRunning = context.task.state === "running";
         if (this.backlog.length > 0) await this.backlog.shift()?.();
@@ -137,9 +140,14 @@ export class Prompt implements Listener {
     const { clock } = this.agent.services;
     const deadline = clock.steady() + REPORT_MS;
     while (this.program.listener === this && !closed.aborted) {
+      this.cancelRetryIfDue();
       const left = deadline - clock.steady();
       const mayYield = this.transcript.isCalling && left > 0 && this.agent.mustYield;
-      if (this.isFollowed && !this.isCancelled && !mayYield) return null;
+      if (this.isFollowed && !this.isCancelled && !mayYield) {
+        if (this.isBackingOff) this.enqueue(() => this.agent.context.hold(null));
+        this.isBackingOff = false;
+        return null;
+      }
       await this.nextChange(closed, mayYield ? left : REPORT_MS);
     }
     return STOPPED;
@@ -151,6 +159,7 @@ export class Prompt implements Listener {
 
   onOutcome(problem: GatewayProblem | null): void {
     if (this.isCancelled) return;
+    this.isBackingOff = problem?.lasting === false;
     this.enqueue(() => {
       this.trouble = problem;
       // The program would try again for minutes, or take the error for its answer.
@@ -167,6 +176,12 @@ export class Prompt implements Listener {
     if (this.isCancelled) return;
     this.cancelledAt = this.agent.services.clock.steady();
     if (!(this.ending && "stop" in this.ending && this.ending.stop !== "cancelled")) this.program.cancel();
+    this.wake();
+  }
+
+  /** A program may go on trying for minutes, which a pause, a message or another model need not wait for. */
+  private cancelRetryIfDue(): void {
+    if (this.isBackingOff && !this.transcript.isCalling && this.agent.mustYield) this.cancel();
   }
 
   private enqueue(handle: () => Promise<void> | void): void {
@@ -244,7 +259,9 @@ export class Prompt implements Listener {
     const outcome =
       trouble !== null && !wasCancelled && !("problem" in ending) ? { problem: trouble } : ending;
     const isAnswer = "stop" in outcome && stop !== "cancelled" && !context.session?.calls.length;
-    if (isAnswer && (transcript.hasWords || !wasCancelled)) transcript.close(stop === "end_turn");
+    // Some answer a cancel as if they had finished, and the work would then be delivered half done.
+    if (isAnswer && (transcript.hasWords || !wasCancelled))
+      transcript.close(stop === "end_turn" && !wasCancelled);
     else
       transcript.fail(
         "problem" in outcome ? outcome.problem.reason : stop ? "Interrupted." : "The agent stopped.",

@@ -48,9 +48,9 @@ export class HostedState {
    * takes its steps only between two.
    */
   get mustYield(): boolean {
-    const { task, execution, session } = this.context;
-    const hasNews =
-      task.messages.length > 0 || Boolean(task.incoming?.length) || baselineOf(task)?.tell === true;
+    const { task, execution, session, role } = this.context;
+    const hasIncoming = Boolean(task.incoming?.length) && role === "coder";
+    const hasNews = task.messages.length > 0 || hasIncoming || baselineOf(task)?.tell === true;
     return (
       !isActive(task.state) ||
       execution.attached ||

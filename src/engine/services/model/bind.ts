@@ -127,7 +127,7 @@ function missingKeyOf({ provider, program }: Choice, env: Variables): MissingKey
     ? `No API key for ${title}: set ${keys[0]}. It stays outside the sandbox.`
     : noKeyMessage(provider, env);
   return new MissingKey(
-    `${problem} To use ${PROGRAM_TITLES[program.name]}'s own sign-in instead, add --terminal.`,
+    `${problem} To use ${PROGRAM_TITLES[program.name]}'s own sign-in instead, start a task with \`pitwall run --agent ${program.name} --terminal\`.`,
   );
 }
 

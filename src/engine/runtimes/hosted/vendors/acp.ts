@@ -9,10 +9,18 @@ import type {
   RequestPermissionResponse,
   Stream,
 } from "@agentclientprotocol/sdk";
+import { z } from "zod";
 import { Failure } from "../../../../protocol/failure.ts";
 import manifest from "../../../../../package.json" with { type: "json" };
 import { jsonLines, Rubbish } from "./json-lines.ts";
 import type { Client, Connection, Permission, Setting } from "./vendor.ts";
+
+// The SDK checks what the program asks and reports, but not what it answers.
+const Version = z.string().max(100).nullable().catch(null);
+const Opened = z.object({ sessionId: z.string().min(1).max(1000) });
+const Ended = z.object({
+  stopReason: z.enum(["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]),
+});
 
 export interface AcpOptions {
   /** The `_meta` of a session that is made or loaded. */
@@ -59,10 +67,10 @@ export async function connectAcp(
     sessionId = id;
   };
   return {
-    version: hello.agentInfo?.version ?? null,
+    version: Version.parse(hello.agentInfo?.version),
     takesImages: hello.agentCapabilities?.promptCapabilities?.image ?? false,
     async newSession() {
-      await use((await agent.request("session/new", session)).sessionId);
+      await use(checked(Opened, await agent.request("session/new", session)).sessionId);
       return sessionId;
     },
     async loadSession(id) {
@@ -71,11 +79,18 @@ export async function connectAcp(
       await agent.request("session/load", { ...session, sessionId: id });
       await use(id);
     },
-    prompt: async (prompt) => (await agent.request("session/prompt", { sessionId, prompt })).stopReason,
+    prompt: async (prompt) =>
+      checked(Ended, await agent.request("session/prompt", { sessionId, prompt })).stopReason,
     // A stream that has ended shows in `closed`.
     cancel: () => void agent.notify("session/cancel", { sessionId }).catch(() => undefined),
     closed,
   };
+}
+
+function checked<Answer>(schema: z.ZodType<Answer>, answer: unknown): Answer {
+  const { data } = schema.safeParse(answer);
+  if (data === undefined) throw new Rubbish(`the answer ${JSON.stringify(answer)}`);
+  return data;
 }
 
 /** Never an option that holds beyond this call, after which the program would no longer ask. */
