@@ -51,6 +51,7 @@ const ClosingCause = z.enum([
   "rejected",
   "rewound",
   "handed-over",
+  "session-lost",
 ]);
 
 function event<Type extends string, Shape extends z.ZodRawShape>(

@@ -1,5 +1,6 @@
 // The hosted runtime, through the built program and a small scripted agent.
 import { describe, expect, test } from "vitest";
+import { describeCall } from "../../src/engine/runtimes/hosted/describe-call.ts";
 import { attempts, bash, call, httpError, say } from "../../src/standin/script.ts";
 import { availableBackends } from "../sandbox/available.ts";
 import { eventually, gate, KEY, writeFiles } from "../support/world.ts";
@@ -128,6 +129,17 @@ test("its requests go through the policy to the inbox, and an answer outlives th
   const { files, patch } = await world.json("diff", "t1");
   expect(files).toEqual(["README.md", "late.txt"]);
   expect(patch.match(/^\+once$/gm)).toHaveLength(1);
+});
+
+test("an edit is shown with all that it would do", async () => {
+  const tools = { runtime: { policy: { mode: "strict" } } };
+  const editOf = async (fields) =>
+    (await describeCall({ toolCallId: "1", kind: "edit", ...fields }, "/w").action(tools)).edits[0];
+  const content = [{ type: "diff", path: "/w/a", oldText: "x", newText: "y" }];
+  expect(await editOf({ content })).toMatchObject({ path: "a", extent: "match" });
+  expect(await editOf({ content, rawInput: { replace_all: true } })).toMatchObject({ extent: "every-match" });
+  const cell = { title: "Edit a cell", locations: [{ path: "/w/b.ipynb" }], rawInput: { source: "1 + 1" } };
+  expect(await editOf(cell)).toMatchObject({ path: "b.ipynb", added: 'Edit a cell {"source":"1 + 1"}' });
 });
 
 test("a message reaches it between two turns; pause, interrupt, a question and pairing work as for any task", async () => {

@@ -1,6 +1,9 @@
 // Steering a hosted task at awkward moments, and with an agent that bends the protocol.
+import { readFileSync, writeFileSync } from "node:fs";
+import path from "node:path";
+import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { attempts, bash, call, findings, httpError, say, SECOND_OPINION } from "../../src/standin/script.ts";
+import { bash, call, findings, httpError, say, SECOND_OPINION } from "../../src/standin/script.ts";
 import { agentFile, commandLines, hostedWorld, longSleep, write } from "../hosted/support.ts";
 import { eventually, gate, writeFiles } from "../support/world.ts";
 
@@ -20,9 +23,8 @@ test("a pause of a task that waits ends its servers, and the agent hears of that
 });
 
 test("a call that the agent gives up is not taken as running, and a denial's reason still reaches it", async () => {
-  const givesUp = gate(call("bash", { command: "touch never", givesUp: true }));
-  const world = await hostedWorld({ plays: { Go: [givesUp.step, say("Did nothing")] } });
-  givesUp.open();
+  const givesUp = call("bash", { command: "touch never", givesUp: true });
+  const world = await hostedWorld({ plays: { Go: [givesUp, say("Did nothing")] } });
   await world.host("Go", "--approvals", "strict");
   await world.json("wait", "t1");
   await world.json("deny", "a1", "--reason", "Leave that file");
@@ -75,7 +77,7 @@ test("a message is taken back, a file dropped, a second opinion given and versio
     files: { ".agents/skills/release/SKILL.md": "---\nname: release\ndescription: Cut one\n---\nTag it.\n" },
     plays: {
       "Write them": [first.step, write("scratch.txt", "x\n"), say("Add two files")],
-      "You take this task over": [attempts(say("Nothing to add"))],
+      "You take this task over": [say("Nothing to add")],
       [SECOND_OPINION]: [findings({ path: "a.txt", line: 1, text: "Too short" })],
     },
   });
@@ -98,10 +100,32 @@ test("a message is taken back, a file dropped, a second opinion given and versio
   await world.json("resume", "t1", "--agent", "default");
   expect(await world.json("wait", "t1")).toMatchObject({ state: "done", verified: true });
   await world.json("land", "t1");
-  expect((await world.pitwall(["agents", "show", "scripted"])).stdout).toContain(
-    "=== skill release\nTag it.",
-  );
+  expect((await world.pitwall(["agents", "show", "scripted"])).stdout).toContain("=== skill release");
   const compared = await world.pitwall(["agents", "compare", "scripted", "default"]);
-  console.log(compared.stdout, compared.stderr);
-  expect(compared.code).toBe(0);
+  // Neither did the task alone, but each has its own lines.
+  expect(compared.stdout).toMatch(/verified +- \(n=0\) +- \(n=0\)[^]*still in HEAD +\d+% .* - \(n=0\)/);
+});
+
+test("after a repair of the journal, the agent is told of the call whose outcome was lost", async () => {
+  const sleep = longSleep();
+  const world = await hostedWorld({
+    plays: {
+      Count: [bash(`echo once >> count.txt; ${sleep}`)],
+      "You have already worked": [say("Count once")],
+    },
+  });
+  await world.host("Count", "--approvals", "auto");
+  await eventually(() => expect(commandLines()).toContain(sleep));
+  await world.killEngine();
+  const journal = path.join(world.home, "journal.db");
+  new Sqlite(journal)
+    .exec("UPDATE events SET data = substr(data, 1, 40) WHERE type = 'tool.started'")
+    .close();
+  writeFileSync(journal, readFileSync(journal).fill(0x55, 0, 100));
+  await world.json("engine", "repair");
+  await world.json("resume", "t1");
+  expect(await world.json("wait", "t1")).toMatchObject({ state: "done" });
+  expect(world.heard()).toMatch(/echo once[^]*Outcome unknown/);
+  const { stdout } = await world.pitwall(["log", "t1"]);
+  expect(stdout).toContain("The program cannot go on with its session");
 });

@@ -33,11 +33,10 @@ export function mayTakeTurn(context: RuntimeContext, session: RuntimeSession): b
 export function closeSession(
   context: RuntimeContext,
   cause: NonNullable<RuntimeSession["closingCause"]>,
-  error: string | null = null,
 ): void {
   context.record(...(context.session?.phase === "working" ? [context.closingSession(cause)] : []), {
     type: "summary.finished",
     ...context.sessionIds,
-    ...{ summary: null, error, usage: null },
+    ...{ summary: null, error: null, usage: null },
   });
 }

@@ -43,6 +43,7 @@ const NEW_WINDOW = {
   "model-changed": "The model changed",
   "cache-cold": "The cache has expired",
   rejected: "The service no longer accepts the transcript",
+  "session-lost": "The program cannot go on with its session",
 };
 
 /** An event as a person would read it in a conversation. Null for bookkeeping. */

@@ -26,6 +26,7 @@ const NEW_WINDOW: Record<RuntimeSession["cause"], Omit<CacheMiss, "tokens"> | nu
   asked: { cause: "compacted", detail: "you asked for it" },
   rejected: { cause: "compacted", detail: "the service no longer accepted the transcript" },
   "cache-cold": { cause: "expired", detail: "the task went on from its snapshot, which was cheaper" },
+  "session-lost": { cause: "model changed", detail: "another agent took over" },
   "handed-over": { cause: "model changed", detail: "another agent took over" },
   "model-changed": { cause: "model changed", detail: "each model and effort has its own cache" },
 };

@@ -1,5 +1,6 @@
 // The runtime for another maker's agent. A step is one prompt, or as much of it as needs no answer from the person.
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { NewEvent } from "../../../protocol/events.ts";
 import { modelOf, promptLimit } from "../../../protocol/models.ts";
@@ -143,8 +144,8 @@ class HostedAgent implements Agent {
 
     const program = this.program ?? (await this.startProgram(sandbox, signal));
     if (!session || session.phase === "closed") return void (await this.startSession(program));
-    if (session.phase !== "working" || this.isOutdated(session, program))
-      return void closeSession(context, "model-changed");
+    const outdated = this.whyOutdated(session, program);
+    if (outdated) return void closeSession(context, outdated);
     if (program.session !== session.id) return void (await this.link(program, session, signal));
     if (context.task.state !== "running" || !mayTakeTurn(context, session)) return undefined;
     const messages = context.task.messages.map(({ body }) => body);
@@ -193,24 +194,27 @@ class HostedAgent implements Agent {
   }
 
   /** Lineage names one model and one release of the program for a session. */
-  private isOutdated(session: RuntimeSession, program: HostedProcess): boolean {
-    const stored = AgentVersion.parse(this.agent.services.journal.blobs.get(session.agentVersion));
-    const identity = ({ provider, model, effort, program }: AgentVersion): string =>
-      JSON.stringify([provider, model, effort, program]);
-    return identity(stored) !== identity(this.versionOf(program, stored));
+  private whyOutdated(session: RuntimeSession, program: HostedProcess): RuntimeSession["closingCause"] {
+    const { blobs } = this.agent.services.journal;
+    if (session.phase !== "working") return session.closingCause ?? "asked";
+    // After a repair, only an opening tells the agent of the calls whose outcome was lost.
+    if (blobs.isPruned(session.id)) return "session-lost";
+    const stored = AgentVersion.parse(blobs.get(session.agentVersion));
+    const now = this.versionOf(program, stored);
+    const differ = (...keys: (keyof AgentVersion)[]): boolean =>
+      keys.some((key) => !isDeepStrictEqual(stored[key], now[key]));
+    if (differ("provider", "model", "effort")) return "model-changed";
+    return differ("program") ? "session-lost" : null;
   }
 
   /** Has the program open the session: as a new one until it has replied, and else from its own history. */
   private async link(program: HostedProcess, session: RuntimeSession, signal: AbortSignal): Promise<void> {
-    const { context, title } = this.agent;
+    const { context } = this.agent;
     if (session.turns === 0) {
       context.record({ type: "session.linked", ...context.sessionIds, id: await program.newSession(signal) });
-    } else if (session.programId === undefined) {
-      return closeSession(context, "rewound");
-    } else if (!(await program.loadSession(session.programId, signal))) {
-      const why = `${title} could not load its session, so it went on from the task's memory.`;
+    } else if (session.programId === undefined || !(await program.loadSession(session.programId, signal))) {
       this.stop();
-      return closeSession(context, "rejected", why);
+      return closeSession(context, "session-lost");
     } else if (!context.workspace.shellLost) {
       context.record(context.message(RESTARTED));
     }
