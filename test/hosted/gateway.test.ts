@@ -118,6 +118,7 @@ test("only the placeholder opens it, only the model's routes, and the real key g
     authorization: "Bearer mine",
     cookie: "a=b",
     "x-pitwall-task": "t9",
+    "x-codex-exclude": "usage",
   };
   const reply = await whole("/v1/messages?beta=true", message({ tools: TOOLS, api_base: "x" }), {
     headers: own,
@@ -126,7 +127,7 @@ test("only the placeholder opens it, only the model's routes, and the real key g
   expect(sent.at(-1).headers).toMatchObject({
     ...{ ...headers, "x-api-key": KEY, "x-pitwall-task": "t1", "x-pitwall-purpose": "turn" },
   });
-  expect(JSON.stringify(sent.at(-1))).not.toMatch(/placeholder|cookie|mine|api_base/);
+  expect(JSON.stringify(sent.at(-1))).not.toMatch(/placeholder|cookie|mine|api_base|x-codex-exclude/);
   const { usage } = bills()[0];
   expect(usage).toMatchObject(countsOf(sent.at(-1).usage));
   expect(job.session.contextTokens).toBe(usage.input + usage.output);
@@ -231,7 +232,7 @@ test("the service reaches nothing for the sandbox, and gets no known secret", as
 });
 
 test("a failure is named and billed, and never holds the key", async () => {
-  const { ask, post, message, service, outcomes, bills } = await gatewayOf();
+  const { ask, post, message, service, outcomes, bills, local } = await gatewayOf();
   const error = (type) => ({ type: "error", error: { type, message: `No: ${KEY} ${btoa(`x${KEY}`)}` } });
   const events = { "content-type": "text/event-stream" };
   const hasNoKey = (answer) =>
@@ -264,12 +265,15 @@ test("a failure is named and billed, and never holds the key", async () => {
     { input: 1000, output: 100 },
   ]);
 
-  service.answer = (response) =>
-    response.writeHead(200, events).write(sse(start, delta), () => response.destroy());
+  // The service may have thought for as long as it was silent.
+  service.answer = (response) => (
+    local.clock.jump(4000),
+    response.writeHead(200, events).write(sse(start, delta), () => response.destroy())
+  );
   await expect((await post("/v1/messages", message({ stream: true }))).text()).rejects.toThrow();
   expect(bills().at(-1)).toMatchObject({
     error: expect.stringContaining("broke off"),
-    usage: { output: 100 },
+    usage: { output: 200 },
   });
 
   // Compressed, with a write to the hour's cache and a pass that compacted the conversation.
@@ -313,7 +317,7 @@ test("a failure is named and billed, and never holds the key", async () => {
 });
 
 test("the budget holds against requests in parallel, in a loop and for a dearer model", async () => {
-  const { ask, service, job, limit, outcomes, bills, local, sent } = await gatewayOf();
+  const { ask, service, job, limit, outcomes, bills, local, sent, hooks } = await gatewayOf();
   // Far from the limit they run together.
   const held = gate(say("Done."));
   service.script = held.step;
@@ -322,6 +326,18 @@ test("the budget holds against requests in parallel, in a loop and for a dearer 
   await eventually(() => expect(sent).toHaveLength(count + 3));
   held.open();
   await together;
+
+  // Near it one waits for the other, and meanwhile its agent does not seem to have hung.
+  const slow = gate(say("Done."));
+  service.script = slow.step;
+  await limit({ usd: job.task.spent.usd + 0.01 });
+  const pair = Promise.all([ask(), ask()]);
+  await Promise.all([slow.reached, local.clock.untilAsleep({ withinMs: 120_000 })]);
+  const alive = new Promise((resolve) => (hooks.onActivity = resolve));
+  local.clock.jump(120_000);
+  await alive;
+  slow.open();
+  expect((await pair).map(({ status }) => status)).toEqual([200, 200]);
 
   service.script = () => say("word ".repeat(500));
   const usd = job.task.spent.usd + 0.05;
@@ -343,6 +359,13 @@ test("the budget holds against requests in parallel, in a loop and for a dearer 
   expect([limited.filter(({ status }) => status === 200).length, job.task.spent.turns]).toEqual([3, turns]);
 
   await limit({ turns: null });
+  // Two replies that are reported late stand for the next two requests.
+  const [reply] = job.journal.eventsOfType(job.task.id, "model.replied");
+  const { seq, at, ...replied } = reply;
+  job.journal.append(replied, replied);
+  await Promise.all([ask(), ask()]);
+  expect(job.task.spent.turns).toBe(turns + 2);
+
   const { id: task, binding } = job.task;
   const day = { usd: job.task.spent.usd + 0.001 };
   job.journal.append({

@@ -45,12 +45,14 @@ export interface GatewayProblem {
   lasting: boolean;
   /** `billing` is a usage limit or empty credit at the service, and `budget` is pitwall's own. */
   cause?: ModelError["cause"] | "budget";
+  /** What the service's answer calls for. */
+  action?: ModelError["action"];
 }
 
 export interface GatewayHooks {
   /** Before each request that costs money. May take long. Resolves with null, or with why it is refused. */
   admit(closed: AbortSignal): Promise<string | null>;
-  /** Bytes have moved to or from the service. */
+  /** Bytes have moved to or from the service, or a request still waits for others to end. */
   onActivity(): void;
   /** After each request that costs money, unless `admit` refused it or its caller hung up. Null if it went well. */
   onOutcome(problem: GatewayProblem | null): void;
@@ -180,14 +182,16 @@ export class GatewayServer {
 
       const refused = await hooks.admit(signal);
       if (refused !== null) return answerWith(exchange.response, new Refusal(400, refused));
-      const finish = await this.#spending.begin(upstream.model, request, signal);
+      const finish = await this.#spending.begin(upstream.model, request, signal, () => hooks.onActivity());
       await this.#relay(exchange, upstream, path, request, meter, (outcome, failure) => {
         finish(outcome);
-        if (outcome.isAbandoned) return;
+        if (failure && signal.aborted) return;
         // What the service has against another model says nothing of the task's own.
         const isTasks = failure?.cause === "billing" || this.#spending.isChosen(upstream.model, request);
         const lasting = isTasks && failure?.action === "stop" && failure.cause !== undefined;
-        hooks.onOutcome(failure && { reason: failure.reason, lasting, cause: failure.cause });
+        hooks.onOutcome(
+          failure && { reason: failure.reason, lasting, cause: failure.cause, action: failure.action },
+        );
       });
     } catch (error) {
       if (signal.aborted) return;
@@ -218,10 +222,10 @@ export class GatewayServer {
       if (isSettled) return failure;
       isSettled = true;
       if (failure) this.#unpaid.failed.push(this.services.clock.steady());
-      const isAbandoned = failure !== null && signal.aborted;
       const mayBeBilled = meter.hasStarted || (delivery.accepted && !meter.failure);
-      const reason = isAbandoned ? "Interrupted." : (failure?.reason ?? null);
-      settle({ error: reason, counts: mayBeBilled ? meter.counts : null, isAbandoned }, failure);
+      const reason = failure && (signal.aborted ? "Interrupted." : failure.reason);
+      const isCutOff = failure !== null && !meter.failure;
+      settle({ error: reason, counts: mayBeBilled ? meter.counts : null, isCutOff }, failure);
       return failure;
     };
 

@@ -15,7 +15,7 @@ import { maySearch, type ModelRequest, Refusal } from "./request.ts";
 
 /** For a model whose limits are not known. */
 const LARGEST = { contextTokens: 1_000_000, outputTokens: 128_000 };
-/** Reasoning is paid for and not streamed, so a reply that its caller abandons is charged by its time. */
+/** Reasoning is paid for and not streamed, so a reply that is cut off is charged by its time. */
 const OUTPUT_TOKENS_PER_SECOND = 50;
 /** Models that search the web without being given a tool. */
 const SEARCHING_MODEL = /:online|search|sonar|compound|@preset/i;
@@ -40,16 +40,19 @@ export interface Outcome {
   error: string | null;
   /** Null when the service cannot have charged for it. */
   counts: TokenCounts | null;
-  /** Its caller hung up before the end. */
-  isAbandoned?: boolean;
+  /** It ended before its last word: its caller hung up, the service was silent for too long, or the line broke. */
+  isCutOff: boolean;
 }
 
 export class Spending {
   readonly #reserved: Set<Reservation>;
   /** The last answered request of the agent's conversation, whose start the service has cached. */
   #last = "";
-  /** The turn whose request has been sent. The agent's reply will count that one. */
-  #turnSent: string | null = null;
+  /**
+   * How many of a session's turns have their request. A reply counts as a turn, and so does a request beyond these. It
+   * is a tally, since a request may overtake the report of the reply before it.
+   */
+  #turns: { session: string | undefined; requested: number } | undefined;
 
   constructor(
     private readonly context: RuntimeContext,
@@ -69,11 +72,13 @@ export class Spending {
   /**
    * Waits until the budget would hold even if every request in flight cost its most, so that the task goes over by one
    * request at worst. Records the request, and returns the function that records its outcome. Throws a Refusal.
+   * `onWait` is called now and then while it waits.
    */
   async begin(
     model: BoundModel,
     request: ModelRequest,
     signal: AbortSignal,
+    onWait: () => void,
   ): Promise<(outcome: Outcome) => void> {
     const { context, services } = this;
     const limits = { ...LARGEST, ...limitsOf(model.provider, request.model) };
@@ -91,8 +96,8 @@ export class Spending {
       if (problem) throw new OverBudget(problem);
       if (!isChosen) this.#checkOtherModel(request.model, most);
       if (this.#holds(true, isChosen ? NOTHING_SPENT : chargeOf(most))) break;
-      const { seq } = services.journal.state;
-      await services.journal.until(() => services.journal.state.seq > seq, signal);
+      onWait();
+      await this.#nextEvent(signal);
     }
 
     const isConversation = request.hasTools && request.model === model.name;
@@ -102,9 +107,11 @@ export class Spending {
       : 0;
     const estimate = { input: likely - cacheRead, cacheRead };
     const usualOutput = Math.round(context.task.usage.output / Math.max(1, context.task.spent.turns));
-    const turn = `${context.session?.id} ${context.session?.turns}`;
-    const isTurn = this.#turnSent === turn;
-    this.#turnSent = turn;
+    const { id: session, turns: replies = 0 } = context.session ?? {};
+    if (!this.#turns || this.#turns.session !== session) this.#turns = { session, requested: replies };
+    const turns = this.#turns;
+    const isTurn = turns.requested > replies;
+    if (!isTurn) turns.requested++;
     const ids = { ...context.ids, request: randomUUID(), model: request.model };
     context.record({
       type: "gateway.requested",
@@ -116,13 +123,13 @@ export class Spending {
     this.#reserved.add(reservation);
     const sentAt = services.clock.steady();
 
-    return ({ error, counts, isAbandoned }) => {
+    return ({ error, counts, isCutOff }) => {
       this.#reserved.delete(reservation);
       // Its retry takes its place.
-      if (counts === null) this.#turnSent = null;
+      if (counts === null) turns.requested--;
       const isAnswer = isConversation && error === null;
       if (isAnswer) this.#last = request.json;
-      const seconds = isAbandoned ? (services.clock.steady() - sentAt) / 1000 : 0;
+      const seconds = isCutOff ? (services.clock.steady() - sentAt) / 1000 : 0;
       const output = Math.max(
         counts?.output ?? 0,
         Math.min(maxOutput, Math.floor(seconds * OUTPUT_TOKENS_PER_SECOND)),
@@ -133,6 +140,17 @@ export class Spending {
       const usage = counts && bill({ ...counts, ...(!isCounted && estimate), output });
       context.record({ type: "gateway.finished", ...ids, error, usage, ...(isAnswer && { isConversation }) });
     };
+  }
+
+  /** Or less long, so that the agent is not taken to have hung while another task's reply takes its time. */
+  async #nextEvent(signal: AbortSignal): Promise<void> {
+    const { journal, clock } = this.services;
+    const { seq } = journal.state;
+    const over = new AbortController();
+    await Promise.race([
+      journal.until(() => journal.state.seq > seq, AbortSignal.any([signal, over.signal])),
+      clock.sleep(1000 * this.context.task.binding.model.idleSeconds, over.signal),
+    ]).finally(() => over.abort());
   }
 
   /** An agent may use other models, such as a small one for titles, but never to go over the budget. */

@@ -11,9 +11,12 @@ import type { Address, ModelError } from "../../services/model/provider.ts";
 import { routeOf } from "../../services/network/settings.ts";
 import type { RuntimeContext } from "../runtime.ts";
 
-/** What a caller may tell the service. No credential, cookie or choice of account is among them. */
+/**
+ * What a caller may tell the service. No credential, cookie or choice of account is among them, nor `x-codex-exclude`,
+ * which can take the usage out of a reply.
+ */
 const CALLER_HEADER =
-  /^(accept|user-agent|anthropic-(version|beta)|openai-beta|originator|(session|thread)[-_]id|x-app|x-claude-code-session-id|x-client-request-id|x-codex-.*|x-openai-(subagent|internal-codex-responses-lite))$/;
+  /^(accept|user-agent|anthropic-(version|beta)|openai-beta|originator|(session|thread)[-_]id|x-app|x-claude-code-session-id|x-client-request-id|x-codex-(?!exclude).*|x-openai-(subagent|internal-codex-responses-lite))$/;
 /** What a client needs to read a reply and to pace itself. */
 const SERVICE_HEADER =
   /^(content-type|(x-)?request-id|retry-after(-ms)?|x-should-retry|(anthropic|x)-ratelimit-.*|openai-model|x-codex-turn-state|x-reasoning-included)$/;
