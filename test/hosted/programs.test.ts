@@ -1,10 +1,19 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, utimesSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  utimesSync,
+} from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { offerAgent } from "../../src/cli/actions/offer-agent.ts";
 import { customCommand } from "../../src/engine/services/programs/custom.ts";
 import { findInstall, installedAgents, mayRunOn } from "../../src/engine/services/programs/installed.ts";
 import { SOURCES } from "../../src/engine/services/programs/packages.ts";
+import { checkSystemSettings } from "../../src/engine/services/programs/system-settings.ts";
 import { eventually, temporaryFolder, variants } from "../sandbox/harness.ts";
 import { createWorld, writeFiles } from "../support/world.ts";
 import {
@@ -86,6 +95,49 @@ test.each(variants)("a maker's program and a custom one run in $title", async (v
     await expect(customCommand(supply(), "mine", command)).rejects.toThrow(
       `The agent mine cannot start: ${cause}.`,
     );
+
+  // The repository would choose what such a link leads to.
+  mkdirSync(`${home}/repo`);
+  symlinkSync(`${home}/agent/.env`, `${home}/repo/agent.js`);
+  if (!box.isHost)
+    await expect(customCommand(supply(), "mine", ["node", "~/repo/agent.js"])).rejects.toThrow(
+      "nothing is copied from your checkout",
+    );
+
+  // A release that was unpacked among the person's other files comes without those.
+  writeFiles(home, {
+    "local/codex-path/rg": "",
+    "local/codex-resources/a": "",
+    "local/share/key": "",
+    "local/bin/mine": "",
+  });
+  const release = { ...SOURCES.codex, command: "codex-9.0.0" };
+  copyFileSync("/bin/bash", `${home}/local/bin/${release.command}`);
+  if (variant.name === "bubblewrap") {
+    await supply(before(`${home}/local/bin`)).program(release);
+    const copied = readdirSync(kept.folderOf("")).find((it) => it.startsWith("own-codex"));
+    expect(readdirSync(kept.folderOf(copied), { recursive: true }).sort().join(" ")).toBe(
+      "bin bin/codex-9.0.0 codex-path codex-path/rg codex-resources codex-resources/a",
+    );
+  }
+
+  for (const [agent, file, harmless, loosening] of [
+    ["codex", "codex/rules/a.rules", "# None yet", 'prefix_rule(pattern = ["ls"])'],
+    [
+      "claude-code",
+      "claude-code/managed-settings.d/a.json",
+      '{"model": "a"}',
+      '{"hooks": {"PermissionRequest": []}}',
+    ],
+    ["opencode", "opencode/opencode.jsonc", '{"permission": "ask"}', '{"permission": {"bash": "allow"}}'],
+  ] as const) {
+    const checkWith = async (text: string) => {
+      await box.control.run('mkdir -p "${1%/*}" && echo "$2" >"$1"', { args: [`image/etc/${file}`, text] });
+      return checkSystemSettings(agent, box, "image/");
+    };
+    await checkWith(harmless);
+    await expect(checkWith(loosening)).rejects.toThrow(`/etc/${file} in the sandbox can let`);
+  }
 });
 
 test("a fetch that fails, or whose engine is killed, leaves nothing behind, and is tried again", async () => {

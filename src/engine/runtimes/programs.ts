@@ -5,6 +5,7 @@ import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { customCommand } from "../services/programs/custom.ts";
 import { CLAUDE_ADAPTER, SOURCES } from "../services/programs/packages.ts";
 import { ProgramSupply } from "../services/programs/supply.ts";
+import { checkSystemSettings } from "../services/programs/system-settings.ts";
 import type { RuntimeContext } from "./runtime.ts";
 
 /** In `.git`, it lasts as long as the workspace on every backend, and is in no checkpoint. */
@@ -30,6 +31,7 @@ export async function readyProgram(
   const { agent } = context.task.binding;
   if (!agent?.program) throw new Error("The task's agent is the built-in one.");
   const { name, program } = agent;
+  if (program.name !== "custom" && !program.terminal) await checkSystemSettings(program.name, sandbox);
   const known = prepared.get(sandbox) ?? new Map<string, Omit<ReadyProgram, "home">>();
   const key = JSON.stringify(program);
   const ready = known.get(key) ?? (await prepare(context, sandbox, { name, program }, signal));

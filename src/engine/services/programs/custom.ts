@@ -4,7 +4,15 @@ import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { attempt } from "../../../sandbox/backends/etc.ts";
 import { isProgram } from "../../../sandbox/backends/local-process.ts";
-import { behindWrappers, findOnPath, isScript, manifestOf, mayRunOn, packageRootOf } from "./installed.ts";
+import {
+  behindWrappers,
+  findOnPath,
+  isInCheckout,
+  isScript,
+  manifestOf,
+  mayRunOn,
+  packageRootOf,
+} from "./installed.ts";
 import { filesOf, isJavaScript } from "./script-files.ts";
 import type { ProgramSupply } from "./supply.ts";
 
@@ -28,8 +36,14 @@ export async function customCommand(
       `The agent ${agent} cannot start: ${cause}. Mend \`command\` in its file, or install that, then resume the task.`,
     );
 
-  async function bring(name: string, file: string): Promise<string> {
+  /** `named` leads to `file`. */
+  async function bring(name: string, named: string, file: string): Promise<string> {
     if (sandbox.isHost) return file;
+    // A commit could make it a link to any file of the person's, or have it import one.
+    if (isInCheckout(named, env, repository))
+      throw failure(
+        `nothing is copied from your checkout, so name ${named} by its path from the repository's root`,
+      );
     const paths = filesOf(file).map((it) => path.relative("/", it));
     return (
       (await supply.copy(`${name}-${encodeURIComponent(agent)}`, path.basename(file), "/", paths)) + file
@@ -53,8 +67,8 @@ export async function customCommand(
     const found = path.isAbsolute(program) ? [program].find(isProgram) : findOnPath(program, env, repository);
     if (!found) throw failure(`${program} is neither in the sandbox nor on this machine`);
     const file = behindWrappers(found, env);
-    if (isJavaScript(file)) return [...(await node(file)), await bring("program", file)];
-    if (mayRunOn(file, await supply.platform())) return [await bring("program", file)];
+    if (isJavaScript(file)) return [...(await node(file)), await bring("program", found, file)];
+    if (mayRunOn(file, await supply.platform())) return [await bring("program", found, file)];
     throw failure(
       `your ${found} is built for another platform than the sandbox's, which has none of its own`,
     );
@@ -65,7 +79,7 @@ export async function customCommand(
   if (!script) return [...words, ...args];
   if ((await supply.run("[[ -f $1 ]]", script)).exitCode === 0) return [...words, ...args];
   if (!isFile(script)) throw failure(`there is no file ${script}`);
-  return [...words, ...args.with(args.indexOf(script), await bring("script", realpathSync(script)))];
+  return [...words, ...args.with(args.indexOf(script), await bring("script", script, realpathSync(script)))];
 }
 
 function majorOf(version: string): number {

@@ -7,7 +7,7 @@ import { Failure } from "../../../protocol/failure.ts";
 import { diskUsage } from "../../../sandbox/backends/folders.ts";
 import { ended, errorOutputOf, spawnClean } from "../../../sandbox/backends/local-process.ts";
 import { withoutCredentials } from "../network/registries.ts";
-import { findOnPath } from "./installed.ts";
+import { findOnPath, foldersOnPath } from "./installed.ts";
 import type { Fill } from "./kept.ts";
 import type { Package } from "./packages.ts";
 
@@ -67,9 +67,11 @@ export function fetching(wanted: Package, env: Record<string, string>, repositor
     // With a cache of its own, so that the person's does not keep a second copy.
     const command = [npm, "install", `--cache=${scratch}/cache`, ...OPTIONS];
     signal.throwIfAborted();
-    const child = spawnClean({ env }, ["bash", "--norc", "-c", TIED_TO_ENGINE, "bash", ...command], {
+    // npm looks for Node there.
+    const own = { ...env, PATH: foldersOnPath(env, repository).join(":") };
+    const child = spawnClean({ env: own }, ["bash", "--norc", "-c", TIED_TO_ENGINE, "bash", ...command], {
       stdio: ["pipe", "ignore", "pipe"],
-      env,
+      env: own,
       cwd: scratch,
     });
     signal.addEventListener("abort", () => child.stdin?.destroy());

@@ -10,7 +10,7 @@ import { SHIPPED_AGENTS, type ShippedAgent } from "../../../protocol/hosted.ts";
 import { linkageOf, readAt } from "../../../sandbox/backends/elf.ts";
 import { attempt } from "../../../sandbox/backends/etc.ts";
 import { isProgram } from "../../../sandbox/backends/local-process.ts";
-import { isWithin } from "../../../sandbox/backends/program-needs.ts";
+import { isWithin, resolved } from "../../../sandbox/backends/program-needs.ts";
 import { type Platform, type ProgramSource, SOURCES, versionIn } from "./packages.ts";
 
 const VERSION_TIMEOUT_MS = 20_000;
@@ -43,14 +43,26 @@ export function installedAgents(env: Environment, repository?: string): ShippedA
 }
 
 export function findOnPath(name: string, env: Environment, repository?: string): string | undefined {
-  // A home folder may be a repository of dotfiles.
-  const inside = repository && !isWithin(env.HOME ?? "/", repository) ? repository : undefined;
+  return foldersOnPath(env, repository)
+    .map((folder) => path.join(folder, name))
+    .find((file) => isProgram(file) && !isInCheckout(file, env, repository));
+}
+
+export function foldersOnPath(env: Environment, repository?: string): string[] {
   return (env.PATH ?? "")
     .split(":")
-    .filter((folder) => path.isAbsolute(folder))
-    .map((folder) => path.join(folder, name))
-    .filter(isProgram)
-    .find((file) => !inside || ![file, realpathSync(file)].some((it) => isWithin(it, inside)));
+    .filter((folder) => path.isAbsolute(folder) && !isInCheckout(folder, env, repository));
+}
+
+/** Whether the repository has a say in what this path leads to, as it has with a link of its own on the way. */
+export function isInCheckout(file: string, env: Environment, repository?: string): boolean {
+  // A home folder may be a repository of dotfiles.
+  if (!repository || isWithin(env.HOME ?? "/", repository)) return false;
+  const parent = path.dirname(file);
+  return (
+    isWithin(resolved(file), resolved(repository)) ||
+    (parent !== file && isInCheckout(parent, env, repository))
+  );
 }
 
 export function findInstall(source: ProgramSource, env: Environment, repository?: string): Install | null {

@@ -1,7 +1,7 @@
 // Chooses between the person's install of a program and its maker's package, and puts that in one sandbox.
 import { createHash } from "node:crypto";
 import { constants, existsSync } from "node:fs";
-import { cp } from "node:fs/promises";
+import { cp, readdir } from "node:fs/promises";
 import path from "node:path";
 import { Failure } from "../../../protocol/failure.ts";
 import { archiveOf } from "../../../sandbox/backends/archive.ts";
@@ -35,6 +35,8 @@ const CPUS: Record<string, string> = { x86_64: "x64", aarch64: "arm64", arm64: "
 
 /** Bun would otherwise take code and variables from the repository that it runs in. */
 const BUN_OPTIONS = ["--config=/dev/null", "--no-env-file", "--no-install"];
+
+const CODEX_TOOL = /^codex-(path|resources|package\.json|code-mode-host)$/;
 
 const COPY_STEP_MEGABYTES = 40;
 
@@ -137,7 +139,7 @@ export class ProgramSupply {
   /** A copy, since an update may replace the original at any time, and its folder may hold more of theirs. */
   private async showOwn({ command, title }: ProgramSource, file: string, version: string): Promise<string> {
     const { kept } = this.options;
-    // Codex looks for its tools beside its own folder.
+    // Codex looks for its tools in and beside its own folder, which may be `~/.local/bin`.
     const parent = path.dirname(path.dirname(file));
     const beside = ["codex-path", "codex-resources"].every((name) => existsSync(path.join(parent, name)));
     const inside = beside ? path.relative(parent, file) : command;
@@ -146,7 +148,11 @@ export class ProgramSupply {
     const folder = await this.show(name, title, async (to, _scratch, { onProgress }) => {
       onProgress(`Copying your ${title} ${version}, once`);
       const options = { recursive: true, verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE };
-      await (beside ? cp(parent, to, options) : cp(file, path.join(to, inside), options));
+      await cp(file, path.join(to, inside), options);
+      for (const part of beside ? [".", path.dirname(inside)] : [])
+        for (const tool of await readdir(path.join(parent, part)))
+          if (CODEX_TOOL.test(tool))
+            await cp(path.join(parent, part, tool), path.join(to, part, tool), options);
       for (const older of await kept.idle()) if (older.name.startsWith(prefix)) await kept.remove(older.name);
     });
     return `${folder}/${inside}`;
