@@ -2,6 +2,7 @@
 const LIMITS = {
   brokenStreams: 5,
   brokenServices: 2,
+  givenUp: 10,
   unusableReplies: 3,
   cutTexts: 4,
   pausedTurns: 10,

@@ -209,7 +209,7 @@ function simplify(agent: AgentState, reason: string): boolean {
 }
 
 /** A new session helps only when this one holds more than its opening. */
-function compactOrPause(
+export function compactOrPause(
   context: RuntimeContext,
   session: RuntimeSession,
   problem: string,
