@@ -192,6 +192,7 @@ test("the service reaches nothing for the sandbox, and gets no known secret", as
     expect(await ask(fields)).toMatchObject({ status: 400, text: expect.stringContaining(words) });
   expect((await whole("/v1/messages", "{")).text).toContain("not a JSON object");
   expect((await whole("/v1/messages", " ".repeat(33 * 2 ** 20))).status).toBe(413);
+  expect(outcomes.at(-1).action).toBe("overflow");
   expect(sent).toHaveLength(count);
   expect(outcomes.map(({ lasting }) => lasting)).not.toContain(true);
 

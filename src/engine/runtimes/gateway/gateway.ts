@@ -197,10 +197,13 @@ export class GatewayServer {
       if (signal.aborted) return;
       this.#unpaid.failed.push(this.services.clock.steady());
       const reason = context.mask(messageOf(error));
+      const status = error instanceof Refusal ? error.status : 400;
+      // A conversation with many screenshots gets there before its window is full.
+      const action = status === 413 ? "overflow" : undefined;
       // A Failure is a key or a header that the engine lacks.
       if (error instanceof OverBudget) hooks.onOutcome({ reason, lasting: true, cause: "budget" });
-      else if (kind === "paid") hooks.onOutcome({ reason, lasting: error instanceof Failure });
-      throw new Refusal(error instanceof Refusal ? error.status : 400, reason);
+      else if (kind === "paid") hooks.onOutcome({ reason, lasting: error instanceof Failure, action });
+      throw new Refusal(status, reason);
     }
   }
 
