@@ -209,9 +209,11 @@ test("one that crashes, hangs, writes rubbish or fails says so, keeps its work, 
     crash: [call("misbehave", { how: "crash" }), /exit code 3: Out of ideas/],
     hang: [call("misbehave", { how: "hang" }), /no sign of life/],
     rubbish: [call("misbehave", { how: "rubbish" }), /no message: \\x1b\[2JSegmentation fault/],
-    overloaded: [httpError(529), /overloaded/i],
+    refused: [httpError(400, "Not today"), /Not today/],
   };
-  const plays = Object.entries(faults).map(([name, [fault]]) => [
+  // These pass with a wait, or in a new session.
+  const passing = { busy: [httpError(529)], full: [httpError(400, "prompt is too long")] };
+  const plays = Object.entries({ ...faults, ...passing }).map(([name, [fault]]) => [
     `Fault ${name}`,
     [write(`${name}.txt`, "kept\n"), attempts(fault, say("Recovered."))],
   ]);
@@ -219,7 +221,7 @@ test("one that crashes, hangs, writes rubbish or fails says so, keeps its work, 
     config: { model: { idleSeconds: 5 } },
     plays: Object.fromEntries(plays),
   });
-  for (const name of Object.keys(faults)) await world.host(`Fault ${name}`);
+  for (const name of Object.keys({ ...faults, ...passing })) await world.host(`Fault ${name}`);
 
   for (const [index, [name, [, reason]]] of Object.entries(faults).entries()) {
     const task = `t${index + 1}`;
@@ -230,6 +232,13 @@ test("one that crashes, hangs, writes rubbish or fails says so, keeps its work, 
     expect((await world.json("diff", task)).files).toEqual([`${name}.txt`]);
     await world.json("resume", task);
     expect(await world.json("wait", task)).toMatchObject({ state: "done", result: "Recovered." });
+  }
+  for (const [index, sessions] of [1, 2].entries()) {
+    const task = `t${Object.keys(faults).length + index + 1}`;
+    expect(await world.json("wait", task)).toMatchObject({ state: "done", result: "Recovered." });
+    expect((await world.events(task)).filter(({ type }) => type === "session.started")).toHaveLength(
+      sessions,
+    );
   }
 });
 

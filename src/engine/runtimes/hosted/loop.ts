@@ -18,7 +18,11 @@ import { Toolbox, type WiredTools } from "../builtin/tools/all.ts";
 import { closeSession, mayTakeTurn } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
+<<<<<<< ours
 import { grantFor } from "./calls.ts";
+=======
+import { afterProblem } from "./problems.ts";
+>>>>>>> theirs
 import { HostedProcess, ProgramFailure } from "./process.ts";
 import { type Ending, Prompt } from "./prompt.ts";
 import { HostedState } from "./state.ts";
@@ -288,10 +292,10 @@ class HostedAgent implements Agent {
     if (limits) context.record(context.message(limits.trim()));
     if (context.workspace.touched) context.workspace.checkpoint().catch(() => undefined);
     context.workspace.touched = false;
-    if (!signal.aborted) await this.afterPrompt(ending, limits);
+    if (!signal.aborted) await this.afterPrompt(ending, limits, signal);
   }
 
-  private async afterPrompt(ending: Ending, limits: string): Promise<void> {
+  private async afterPrompt(ending: Ending, limits: string, signal: AbortSignal): Promise<void> {
     const { context, title } = this.agent;
     if ("error" in ending) {
       const { error } = ending;
@@ -299,10 +303,7 @@ class HostedAgent implements Agent {
         ? new ProgramFailure(error.message + limits.replaceAll("\n", " "))
         : error;
     }
-    if ("problem" in ending) {
-      const { reason, cause } = ending.problem;
-      return cause === "billing" ? context.pauseAtLimit(reason) : context.pauseFor(reason);
-    }
+    if ("problem" in ending) return afterProblem(this.agent, ending.problem, signal);
     if (ending.stop === "refusal")
       return context.pauseFor(`${title} declined to go on. Reword the request with \`pitwall say\`.`);
     const short = (times: number): string => `${title} stopped short ${times} times (${ending.stop}).`;

@@ -5,6 +5,7 @@ import { runningCalls } from "../../../protocol/state.ts";
 import { unlessAborted } from "../../../sandbox/unless-aborted.ts";
 import type { GatewayProblem } from "../gateway/gateway.ts";
 import { Calls, STOPPED } from "./calls.ts";
+import type { Problem } from "./problems.ts";
 import { type HostedProcess, type Listener, ProgramFailure } from "./process.ts";
 import type { HostedState } from "./state.ts";
 import type { ToolResult } from "./tool-server.ts";
@@ -19,9 +20,7 @@ const CANCEL_MS = 10_000;
 const REPORT_MS = 1000;
 const MAX_BACKLOG = 50_000;
 
-type Problem = Pick<GatewayProblem, "reason" | "cause">;
-
-/** How a prompt has ended. A `problem` pauses the task. */
+/** How a prompt has ended. */
 export type Ending = { stop: StopReason } | { problem: Problem } | { error: unknown };
 
 export class Prompt implements Listener {
