@@ -18,11 +18,8 @@ import { Toolbox, type WiredTools } from "../builtin/tools/all.ts";
 import { closeSession, mayTakeTurn } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
-<<<<<<< ours
 import { grantFor } from "./calls.ts";
-=======
 import { afterProblem } from "./problems.ts";
->>>>>>> theirs
 import { HostedProcess, ProgramFailure } from "./process.ts";
 import { type Ending, Prompt } from "./prompt.ts";
 import { HostedState } from "./state.ts";
