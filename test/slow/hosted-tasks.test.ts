@@ -230,7 +230,7 @@ test.each([CLAUDE_CODE, OPENCODE])(
     let rows = [];
     client.on("pane", ({ screen }) => (rows = screen ?? []));
     await client.request("panes.watch", { panes: [{ task: "t1", cols: 80, rows: 24 }] });
-    await eventually(() => expect(rows.join("\n")).toMatch(/\$ echo [^]*number 42/));
+    await eventually(() => expect(rows.join("\n")).toMatch(/echo number[^]*number 42/));
     await world.json("interrupt", "t1");
     await world.json("say", "t1", "Go on");
     expect(await world.json("wait", "t1")).toMatchObject({

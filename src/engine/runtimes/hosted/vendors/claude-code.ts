@@ -1,4 +1,7 @@
 // Claude Code, through the ACP adapter on its Agent SDK.
+import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ToolCallContent } from "@agentclientprotocol/sdk";
 import { z } from "zod";
 import { connectAcp } from "./acp.ts";
 import type { Client, Setting, Vendor } from "./vendor.ts";
@@ -21,8 +24,12 @@ mkdir -p "$CLAUDE_CONFIG_DIR" && cd "$CLAUDE_CONFIG_DIR" &&
 find . -mindepth 1 -maxdepth 1 ! -name projects -exec rm -rf {} + &&
 exec "$@"`;
 
-const Chunk = z.object({ data: z.string() }).optional();
-const Terminal = z.object({ terminal_output: Chunk, terminal_output_delta: Chunk });
+const POLL_MS = 1000;
+const NEWEST_OUTPUT = `
+for file in "$1"/*/*/*/tasks/*.output; do [[ ! -L $file && $file -nt $newest ]] && newest=$file; done
+[[ -f $newest ]] && tail -c 30000 "$newest"`;
+
+const Output = z.object({ terminal_output: z.object({ data: z.string() }) });
 
 export const CLAUDE_CODE: Vendor = {
   prepare: (setting) =>
@@ -32,11 +39,11 @@ export const CLAUDE_CODE: Vendor = {
     }),
 
   connect: (stream, setting, client) =>
-    connectAcp(stream, setting, withOutput(client), {
+    connectAcp(stream, setting, withOutput(client, setting, stream), {
       meta: { claudeCode: { options: sessionOptions(setting) } },
       mode: "default",
-      // Without this, a command's output comes only at its end.
-      capabilities: { _meta: { terminal_output_delta: true } },
+      // Or a command's output comes as Markdown.
+      capabilities: { _meta: { terminal_output: true } },
     }),
 };
 
@@ -46,6 +53,7 @@ function variables({ commands, home, model, gateway }: Setting): Record<string, 
   return {
     CLAUDE_CODE_EXECUTABLE: commands.program[0] ?? "",
     CLAUDE_CONFIG_DIR: `${home}/claude-code`,
+    CLAUDE_CODE_TMPDIR: scratchIn(home),
     ANTHROPIC_BASE_URL: gateway.url,
     ANTHROPIC_API_KEY: gateway.key,
     ...Object.fromEntries(models.map((name) => [name, model.name])),
@@ -87,22 +95,53 @@ function sessionOptions({ model }: Setting): object {
   };
 }
 
-/** The adapter sends a command's output beside the protocol's own fields, in pieces or whole. */
-function withOutput(client: Client): Client {
+/**
+ * Puts a command's output in its call's content. The adapter sends that beside the protocol's own fields, and with
+ * background tasks off only at the end. Until then it is read from the file that Claude Code keeps it in.
+ */
+function withOutput(client: Client, { sandbox, home }: Setting, stream: Duplex): Client {
+  const running = new Set<string>();
   const printed = new Map<string, string>();
+
+  async function follow(toolCallId: string): Promise<void> {
+    running.add(toolCallId);
+    for (let shown = ""; ;) {
+      await sleep(POLL_MS, undefined, { ref: false });
+      if (!running.has(toolCallId) || stream.destroyed) return;
+      // A file's name does not tell which command it belongs to.
+      if (running.size > 1) continue;
+      const text = String((await sandbox.control.run(NEWEST_OUTPUT, { args: [scratchIn(home)] })).stdout);
+      if (running.has(toolCallId) && text.length > 0 && text !== shown)
+        client.update({ sessionUpdate: "tool_call_update", toolCallId, content: asContent((shown = text)) });
+    }
+  }
+
   return {
     ...client,
+    async requestPermission(call) {
+      const answer = await client.requestPermission(call);
+      // It fails only if the sandbox has gone, which the prompt reports.
+      if (answer === "allow" && call.kind === "execute") follow(call.toolCallId).catch(() => undefined);
+      return answer;
+    },
     update(update) {
       if (update.sessionUpdate !== "tool_call_update") return client.update(update);
       const { toolCallId: id, status, _meta: meta } = update;
-      const { terminal_output: whole, terminal_output_delta: more } = Terminal.safeParse(meta).data ?? {};
-      if (whole) printed.set(id, whole.data);
-      if (more) printed.set(id, (printed.get(id) ?? "") + more.data);
+      const { data } = Output.safeParse(meta);
+      if (data) printed.set(id, data.terminal_output.data);
+      if (status !== "completed" && status !== "failed") return client.update(update);
       const text = printed.get(id);
-      if (status === "completed" || status === "failed") printed.delete(id);
-      client.update(
-        text ? { ...update, content: [{ type: "content", content: { type: "text", text } }] } : update,
-      );
+      printed.delete(id);
+      running.delete(id);
+      client.update(text === undefined ? update : { ...update, content: asContent(text) });
     },
   };
+}
+
+function scratchIn(home: string): string {
+  return `${home}/claude-code/tmp`;
+}
+
+function asContent(text: string): ToolCallContent[] {
+  return [{ type: "content", content: { type: "text", text } }];
 }
