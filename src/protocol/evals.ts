@@ -1,7 +1,7 @@
 // Eval runs as the journal holds them. `eval-report.ts` sums one up.
 import { z } from "zod";
 import type { JournalEvent } from "./events.ts";
-import type { State, Task } from "./state.ts";
+import { isActive, isFinished, type Project, type State, type Task } from "./state.ts";
 import { dollars } from "./text.ts";
 import { BlobId, CommitId, Id } from "./values.ts";
 
@@ -83,6 +83,19 @@ export function isSettled({ outcome }: EvalResult): boolean {
 
 export function tasksOfRun({ tasks }: State, run: string): Task[] {
   return Object.values(tasks).filter((task) => task.eval?.run === run);
+}
+
+/** Not the clones that runs have made for SWE-bench's instances. */
+export function ownProjects({ projects, tasks, evals }: State): Project[] {
+  return Object.values(projects).filter(({ id, root }) => {
+    const own = Object.values(tasks).filter(({ project }) => project === id);
+    return own.length === 0 || own.some((task) => (evals[task.eval?.run ?? ""]?.root ?? root) === root);
+  });
+}
+
+/** An eval that nobody resumes leaves its tasks paused, where no list shows them. A resume needs only their checkpoints. */
+export function isOpen({ state, eval: part }: Task): boolean {
+  return part ? isActive(state) : !isFinished(state);
 }
 
 export function spentByRun(state: State, run: string): number {

@@ -39,7 +39,7 @@ export function matchTasks(all: Task[], phrase: string): Task[] {
     ({ title }) => isAbout(title),
     ({ goal }) => isAbout(goal),
   ];
-  const roots = tasks.filter(isRoot);
+  const roots = tasks.filter((task) => isRoot(task) && !task.eval);
   for (const fits of matchers) {
     const matches = roots.filter(fits);
     const listed = matches.filter(({ archived }) => !archived);

@@ -79,11 +79,12 @@ test("cases come from the history, and only the real fix solves them", async () 
   const { alias } = report.results[0].task;
   expect((await json("diff", alias)).files).toEqual(["lib.sh"]);
   expect((await pitwall(["say", alias, "More"])).stderr).toContain("is part of an eval");
-  expect([await json("status"), await json("approvals"), git("branch", "--format=%(refname)")]).toEqual([
-    [],
-    [],
-    "refs/heads/main",
-  ]);
+  expect((await pitwall(["diff", "multiply"])).stderr).toContain("No task matches");
+  expect([
+    await json("status", "--archived"),
+    await json("approvals"),
+    git("branch", "--format=%(refname)"),
+  ]).toEqual([[], [], "refs/heads/main"]);
   expect(JSON.stringify(await json("query", "SELECT id FROM tasks"))).not.toContain(
     report.results[0].task.id,
   );

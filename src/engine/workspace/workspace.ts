@@ -1,3 +1,4 @@
+import { isOpen } from "../../protocol/evals.ts";
 import type { NewEvent } from "../../protocol/events.ts";
 import { isCoordinating } from "../../protocol/plan.ts";
 import { isFinished } from "../../protocol/state.ts";
@@ -226,7 +227,7 @@ export class Workspace {
     return this.lock
       .run(async () => {
         const { journal, sandboxes, task, ids } = this.handle;
-        const isWanted = (): boolean => this.inUse() || !isFinished(this.handle.task.state);
+        const isWanted = (): boolean => this.inUse() || isOpen(this.handle.task);
         if (isWanted()) return "it is in use";
         const { control } = await this.ready();
         const outside = await workOutside(this.handle, control, await this.save());

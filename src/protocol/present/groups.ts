@@ -31,7 +31,7 @@ export function listTasks(state: State, { root, showsArchived = false, selected 
     if (task.isAttempt) return !archived && (isRacing({ race }) || task.id === selected);
     // A merged subtask is only a line of its plan.
     if (!isRoot(task)) return !archived && task.state !== "done";
-    return !archived || (!removal && (showsArchived || task.id === selected));
+    return !archived || (!removal && ((showsArchived && !task.eval) || task.id === selected));
   }
   return Object.values(state.tasks)
     .filter(isListed)

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Client } from "../../protocol/client.ts";
+import { ownProjects } from "../../protocol/evals.ts";
 import { isRoot } from "../../protocol/kinds.ts";
 import { matchTasks } from "../../protocol/match.ts";
 import { type Comparison, NOTHING_TO_COMPARE } from "../../protocol/overlaps.ts";
@@ -74,8 +75,8 @@ export function InboxScreen({ engine }: ScreenProps): VNode {
 }
 
 export function NewTaskScreen({ engine }: ScreenProps): VNode {
-  const projects = Object.values(engine.projects);
-  const [lastUsed] = useState(Object.values(engine.tasks).at(-1)?.project ?? "");
+  const projects = ownProjects(engine);
+  const [lastUsed] = useState(Object.values(engine.tasks).findLast((task) => !task.eval)?.project ?? "");
   const project = (engine.projects[draftOf("project")] ?? engine.projects[lastUsed] ?? projects[0])?.id ?? "";
   const plan = draftOf("plan") !== "";
 

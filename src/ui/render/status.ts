@@ -1,4 +1,5 @@
 import { spentToday } from "../../protocol/budget.ts";
+import { isOpen } from "../../protocol/evals.ts";
 import { modelOf, promptLimit } from "../../protocol/models.ts";
 import { isCoordinating, type SubtaskView } from "../../protocol/plan.ts";
 import { kindName } from "../../protocol/present/actions.ts";
@@ -176,7 +177,7 @@ export function statusBar({ state, now }: Snapshot, width: number): string {
   const left = `${BRAND} ${news || place}${indexing === null ? "" : dim(` · ${indexing}`)}`;
   if (offline) return alignEnds(left, styled(" No engine answers. Reconnecting… ", "red", "inverse"), width);
 
-  const open = Object.values(engine.tasks).filter((task) => !isFinished(task.state) && !isCoordinating(task));
+  const open = Object.values(engine.tasks).filter((task) => isOpen(task) && !isCoordinating(task));
   const [running = 0, queued = 0] = ["running", "queued"].map(
     (name) => open.filter((task) => task.state === name).length,
   );

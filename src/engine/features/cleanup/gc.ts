@@ -2,8 +2,9 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:
 import { rm, stat } from "node:fs/promises";
 import path from "node:path";
 import type { GcReport } from "../../../protocol/commands/work.ts";
+import { isOpen } from "../../../protocol/evals.ts";
 import { messageOf } from "../../../protocol/failure.ts";
-import { type Execution, executionOf, isActive, isFinished, type Task } from "../../../protocol/state.ts";
+import { type Execution, executionOf, isActive, type Task } from "../../../protocol/state.ts";
 import type { Backend } from "../../../sandbox/backend.ts";
 import {
   diskUsage,
@@ -99,7 +100,7 @@ async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
   const { state } = parts.journal;
   const tasks = Object.values(state.tasks);
   const hasWorkspace = (task: Task): boolean => Boolean(executionOf(state, task)?.workspaceName);
-  for (const task of tasks.filter((each) => isFinished(each.state) && hasWorkspace(each))) {
+  for (const task of tasks.filter((each) => !isOpen(each) && hasWorkspace(each))) {
     const job = parts.scheduler.jobOf(task.id);
     const measurement = job.execution.attached
       ? { bytes: null, risk: "it is in use" }
@@ -146,7 +147,7 @@ async function* unusedPrograms(
     yield { what: `the unused program ${name}`, bytes, risk: null, remove: () => kept.remove(name) };
   }
   // Every running sandbox has the copy mounted.
-  if (Object.values(journal.state.tasks).some(({ state }) => !isFinished(state))) return;
+  if (Object.values(journal.state.tasks).some(isOpen)) return;
   for (const { name: backend, programCopies: copies } of backends) {
     for (const name of (await copies?.list()) ?? []) {
       const bytes = await copies?.measure(name);
@@ -186,7 +187,7 @@ async function measureLeftover(job: Job, backend: Backend, workspace: string): P
 /** Package caches and search indexes that nothing uses, which can be rebuilt. A project's commits stay, as its disk may only be unplugged. */
 export async function* unusedCaches(parts: GcParts, backends: Backend[]): AsyncGenerator<Garbage> {
   const { projects, tasks } = parts.journal.state;
-  const busy = new Set(Object.values(tasks).flatMap((task) => (isFinished(task.state) ? [] : task.project)));
+  const busy = new Set(Object.values(tasks).flatMap((task) => (isOpen(task) ? task.project : [])));
   const gone = Object.values(projects).filter(({ id, root }) => !busy.has(id) && isGone(root));
   const local = folderCaches(hostOf(parts.folders.state, { hostEnv: {}, workspaces: "auto" }));
   for (const caches of [local, ...backends.flatMap((backend) => backend.caches ?? [])]) {

@@ -32,7 +32,7 @@ export const INSPECTION_HANDLERS = {
     const project = root === null ? undefined : knownProject(journal, root);
     const own = (): Task[] =>
       Object.values(journal.state.tasks).filter(
-        (task) => isRoot(task) && (root === null || task.project === project?.id),
+        (task) => isRoot(task) && !task.eval && (root === null || task.project === project?.id),
       );
     await lookAtBranches(engine, own());
     if (root === null || project) await engine.beforeShowingTasks(project?.id);
@@ -127,7 +127,7 @@ export const INSPECTION_HANDLERS = {
     const { journal, scheduler } = connection.engine;
     const project = knownProject(journal, await findRoot(connection.caller.cwd).catch(() => ""));
     const tasks = Object.values(journal.state.tasks).filter(
-      (each) => each.project === project?.id && isRoot(each),
+      (each) => each.project === project?.id && isRoot(each) && !each.eval,
     );
     // The cockpit asks this from time to time, which also picks up the person's commits on task branches.
     await lookAtBranches(connection.engine, tasks);
