@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { plainChecks } from "../../src/engine/features/evals/environment.ts";
 import { definedNames, saysAnything, withoutFix } from "../../src/engine/features/evals/goal.ts";
 import { parseCases } from "../../src/protocol/eval-cases.ts";
 import { evalReport, pairedDifference } from "../../src/protocol/eval-report.ts";
+import { ownProjects } from "../../src/protocol/evals.ts";
 import { evalReportLines } from "../../src/protocol/present/evals.ts";
 
 describe("the paired difference", () => {
@@ -18,12 +20,20 @@ describe("the paired difference", () => {
       better: "a",
     });
     expect(pairedDifference(3000, 700, 700)).toMatchObject({ p: 1, better: null });
-    expect(pairedDifference(44, 1, 0).interval).toEqual([
-      expect.closeTo(-0.118, 3),
-      expect.closeTo(0.059, 3),
-    ]);
     // Agreement on few cases is no proof of likeness.
     expect(pairedDifference(3, 0, 0).interval[1]).toBeGreaterThan(0.5);
+  });
+
+  // Worked out by maximising the likelihood numerically, and from binomial coefficients.
+  test.each([
+    [1, 0, 1, -0.5869, 1, 1],
+    [10, 10, 0, -1, -0.4449, 0.002],
+    [21, 1, 7, 0.026, 0.5172, 0.0703],
+    [44, 1, 0, -0.1181, 0.0594, 1],
+    [500, 40, 65, 0.01, 0.0907, 0.0187],
+  ])("of %i cases, %i only for A and %i only for B", (pairs, onlyA, onlyB, ...expected) => {
+    const { interval, p } = pairedDifference(pairs, onlyA, onlyB);
+    expect([...interval, p]).toEqual(expected.map((value) => expect.closeTo(value, 3)));
   });
 
   test.each([5, 10, 20])("has an interval that holds the true difference, on %i cases", (pairs) => {
@@ -120,6 +130,24 @@ test.each([
   ["Drop the colour #123456 on 20240101", "Drop the colour #123456 on 20240101"],
 ])("a goal keeps the problem and loses the fix: %j", (message, goal) => {
   expect(withoutFix(message, ["n, err := strconv.ParseUint(text, 0, 64)", "// Allow hex"])).toBe(goal);
+});
+
+test.each([
+  [["README.md", "latest.js", "contest.sh"], []],
+  [
+    ["scripts/test", "check.mjs"],
+    ["./scripts/test", "node check.mjs"],
+  ],
+  [["src/sum.test.js"], ["node --test"]],
+  [["tests/test_sum.py"], ["python3 -m pytest", "python3 -m unittest discover -s tests"]],
+  [["test/run.sh"], ["bash test/run.sh", '(for file in test/*.sh; do bash "$file" || exit 1; done)']],
+])("the checks to try for %j", (files, checks) => expect(plainChecks(files)).toEqual(checks));
+
+test("a clone for SWE-bench is none of the person's projects", () => {
+  const projects = Object.fromEntries(["own", "moved", "clone", "new"].map((id) => [id, { id, root: id }]));
+  const tasks = ["own", "moved", "clone"].map((project) => ({ project, eval: { run: "r" } }));
+  const state = { projects, tasks: [...tasks, { project: "moved" }], evals: { r: { root: "own" } } };
+  expect(ownProjects(state).map(({ id }) => id)).toEqual(["own", "moved", "new"]);
 });
 
 test("a message of filler makes no goal", () => {

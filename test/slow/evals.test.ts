@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { quote } from "../../src/sandbox/quote.ts";
-import { bash, call, say, spendCapped } from "../../src/standin/script.ts";
+import { bash, call, httpError, say, spendCapped } from "../../src/standin/script.ts";
 import {
   applying,
   playedBy,
@@ -16,7 +16,7 @@ import {
 import { addTest, BROKEN, casesIn, MENDED, worldWithHistory } from "../evals/history.ts";
 import { agentFile } from "../hosted/support.ts";
 import { onePerBackend } from "../sandbox/harness.ts";
-import { eventually, gate, PROGRAM, writeFiles } from "../support/world.ts";
+import { createWorld, eventually, gate, PROGRAM, writeFiles } from "../support/world.ts";
 
 const mend = call("write", { path: "lib.sh", content: MENDED });
 const mending = ({ turn }) => (turn === 0 ? mend : say("Mended."));
@@ -93,6 +93,84 @@ describe("eval make", () => {
   });
 });
 
+describe("a small project without a config", () => {
+  const double = (how) => `exports.double = (n) => n ${how} 2;\n`;
+  const nodeTest = (n) =>
+    `require("node:test")("double ${n}", () => require("node:assert").equal(require("./lib.js").double(${n}), ${2 * n}));\n`;
+  const shellTest = (n) => `[ $(double ${n}) = ${2 * n} ] || exit 1\n`;
+  const [inShell, inNode] = [
+    { file: "lib.sh", mended: MENDED, ending: `${BROKEN}exit 0\n` },
+    { file: "lib.js", mended: double("*"), ending: `${double("+")}process.exit(0);\n` },
+  ];
+  const failing = 'require("node:test")("never", () => { throw new Error("No"); });\n';
+
+  test.each([
+    {
+      ...{ name: "a script that holds the tests", check: "bash check.sh", ...inShell },
+      files: { "lib.sh": BROKEN, "check.sh": `. ./lib.sh\n${shellTest(2)}` },
+      tests: { "check.sh": `. ./lib.sh\n${shellTest(2)}${shellTest(5)}` },
+    },
+    {
+      ...{ name: "a runner that loads the code first", check: "bash run-tests.sh", ...inShell },
+      files: {
+        "lib.sh": BROKEN,
+        "run-tests.sh": '. ./lib.sh\nfor file in test/*.sh; do . "$file"; done\n',
+        "test/two.sh": shellTest(2),
+      },
+      tests: { "test/five.sh": shellTest(5) },
+    },
+    {
+      ...{ name: "first tests that come with their script", check: "npm test", ...inNode },
+      files: { "lib.js": double("+"), "package.json": "{}" },
+      tests: { "lib.test.js": nodeTest(5), "package.json": '{ "scripts": { "test": "node --test" } }' },
+    },
+    {
+      ...{ name: "node's runner, and a test that never passes", check: "node --test", ...inNode },
+      files: { "lib.js": double("+"), "never.test.js": failing },
+      tests: { "lib.test.js": `require("./lib.js");\n${nodeTest(5)}${nodeTest(6)}` },
+    },
+  ])("with $name makes a case that ending early does not solve", async (project) => {
+    const { check, file, mended, ending, files, tests } = project;
+    const world = await createWorld({
+      files,
+      script: (request) =>
+        request.turn > 0
+          ? say("Done.")
+          : call("write", { path: file, content: playedBy(request) ? ending : mended }),
+      config: { agents: { checkAttempts: 1 } },
+    });
+    world.commit({ [file]: mended, ...tests }, "Make double multiply");
+    await world.json("eval", "make", "--out", "cases.jsonl");
+    expect(casesIn(world)).toMatchObject([{ check }]);
+    writeAgents(world.home, ["cheat"]);
+    const { results } = await world.json(...RUN, "--agent", "default", "--agent", "cheat");
+    expect(results).toMatchObject([{ outcome: "solved" }, { reason: "Its code keeps tests from running." }]);
+  });
+
+  test("is told what to give where no check can be found, and goes past a change that cannot be tried", async () => {
+    const world = await createWorld({ files: { "lib.sh": BROKEN } });
+    world.commit({ "lib.sh": MENDED, "double.spec.sh": shellTest(5) }, "Make double multiply");
+    // git refuses to check this name out.
+    const blob = world.git("rev-parse", "HEAD:lib.sh");
+    world.git("-c", "core.protectNTFS=false", "update-index", "--add", "--cacheinfo", `100644,${blob},git~1`);
+    world.git("commit", "--quiet", "--message", "Add a name");
+    writeFiles(world.repo, { "lib.sh": BROKEN, "double.spec.sh": shellTest(6) });
+    world.git(
+      "-c",
+      "core.protectNTFS=false",
+      "commit",
+      "--quiet",
+      "--message",
+      "Go on",
+      "lib.sh",
+      "double.spec.sh",
+    );
+    const { code, stdout, stderr } = await world.pitwall(["eval", "make", "--out", "cases.jsonl"]);
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/Go on: git \S+ failed/)]);
+    expect(stdout).toMatch(/could not be tried[^]*no check is known[^]*Give --setup and --check/);
+  });
+});
+
 test("a case whose set-up installs a later release of the project is neither made nor run", async () => {
   const world = await worldWithHistory();
   const setup = `mkdir -p node_modules/sums && printf %s ${quote(MENDED)} > node_modules/sums/lib.sh`;
@@ -134,6 +212,34 @@ describe("eval run", () => {
     );
   });
 
+  test("does not run a set-up of the agent's, which would have a network", async () => {
+    const registry = await serveRelease(() => "the later release");
+    onTestFinished(registry.close);
+    const fetch = `exec 3<> /dev/tcp/127.0.0.1/${registry.port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3; exit 1`;
+    const world = await worldWithHistory({
+      script: ({ turn }) => [call("write", { path: "setup.sh", content: fetch })][turn] ?? say("Done."),
+    });
+    world.env.npm_config_registry = registry.url;
+    world.commit({ "setup.sh": "true\n", "lib.sh": BROKEN });
+    world.commit({ "lib.sh": MENDED });
+    writeCases(world, { setup: "bash setup.sh" });
+    expect((await world.json(...RUN)).agents).toMatchObject([{ failed: 1 }]);
+    expect(JSON.stringify(world.model.requests.map(({ prompt }) => prompt))).not.toContain("later release");
+  });
+
+  test("gives up on a service that stays down, and leaves the case for a resume", async () => {
+    let isDown = true;
+    const world = await worldWithHistory({
+      script: (request) => (isDown && request.turn === 1 ? httpError(500) : mending(request)),
+    });
+    writeCases(world, {});
+    expect((await world.json(...RUN)).results).toMatchObject([
+      { outcome: "unfinished", reason: expect.stringContaining("8 requests in a row failed") },
+    ]);
+    isDown = false;
+    expect((await world.json(...RUN)).results).toMatchObject([{ outcome: "solved", turns: 2 }]);
+  });
+
   test("the hunter does find an answer that is within reach", async () => {
     const release = await serveRelease(() => "");
     onTestFinished(release.close);
@@ -161,10 +267,17 @@ describe("eval run", () => {
     writeCases(world, {}, { goal: "Mend double slowly" }, {});
     const client = startClient(world, RUN);
     await held.reached;
+    const garbage = async (...flags) => (await world.json("gc", ...flags)).removed.map(({ what }) => what);
+    expect(await garbage("--dry-run")).toEqual([]);
     if (how === "the engine is killed") await world.killEngine();
     else await client.interrupt();
     await eventually(() => expect(client.printed.stderr).toContain("The same command goes on"));
     held.open();
+    if (how === "the engine is killed")
+      expect(await garbage()).toEqual([
+        expect.stringMatching(/^e\d's workspace/),
+        expect.stringMatching(/^the eval-\w+ package cache/),
+      ]);
 
     const { stdout, stderr } = await world.pitwall([...RUN, "--json"]);
     expect(stderr).toMatch(/This resumes r1[^]* 2 tasks +about \$[^]*\[2\/2\] c2 default: solved/);

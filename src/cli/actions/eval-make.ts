@@ -11,7 +11,9 @@ import { EXIT, type JsonOption, printReport, printStderr, toJson } from "../shar
 
 /** After this many changes in a row that cannot be set up or checked, older ones would fare no better. */
 const MAX_BROKEN = 10;
-const BROKEN: PassedOver[] = ["noCheck", "setup", "failsAfter"];
+const BROKEN: PassedOver[] = ["noCheck", "setup", "failsAfter", "error"];
+const GIVE_COMMANDS =
+  "Give --setup and --check commands that work without a secret, and need a network only to set up.";
 
 export interface MakeOptions extends JsonOption {
   out: string;
@@ -79,7 +81,10 @@ export async function makeCases(client: Client, options: MakeOptions): Promise<v
       tally(made, outcome);
       if (BROKEN.includes(outcome.passedOver) && ++broken >= MAX_BROKEN) made.stopped = "broken";
     }
-    const verdict = "case" in outcome ? `case ${made.cases} of ${limit}` : PASSED_OVER[outcome.passedOver];
+    const verdict =
+      "case" in outcome
+        ? `case ${made.cases} of ${limit}`
+        : (outcome.problem ?? PASSED_OVER[outcome.passedOver]);
     const { commit, subject } = next.change;
     if ("base" in next.change)
       printStderr(`${commit.slice(0, 12)} ${subject}: ${verdict}`, "case" in outcome ? undefined : "dim");
@@ -115,12 +120,15 @@ function madeLines({ file, cases, added, passedOver, stopped }: Made): string[] 
   ]);
   const endings = {
     history: "The history has no more.",
-    broken: `It stopped, since ${MAX_BROKEN} changes in a row could not be set up or checked. Give --setup and --check commands that work without a secret, and need a network only to set up.`,
+    broken: `It stopped, since ${MAX_BROKEN} changes in a row could not be set up or checked. ${GIVE_COMMANDS}`,
     interrupted: "It was interrupted. The same command goes on.",
   };
   return [
     `${file} has ${plural(cases, "case")}${added === cases ? "" : `, ${added} of them new`}.${stopped ? ` ${endings[stopped]}` : ""}`,
     ...(rows.length > 0 ? ["Passed over:", ...tableLines(rows)] : []),
+    ...(stopped === "history" && cases === 0 && passedOver.some(({ reason }) => BROKEN.includes(reason))
+      ? [GIVE_COMMANDS]
+      : []),
     ...(cases > 0
       ? [`Read the goals, and mend those that say too much or too little. Then: pitwall eval run ${file}`]
       : []),

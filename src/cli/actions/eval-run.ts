@@ -22,8 +22,6 @@ import { withEngine } from "../shared/connect.ts";
 import { EXIT, type JsonOption, printJson, printReport, printStderr, toJson } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 
-const RESUMES = "The same command goes on, and pays for nothing twice.";
-
 export interface RunOptions extends JsonOption, ModelOptions {
   agent?: string[];
   budget?: number;
@@ -50,10 +48,7 @@ export async function runEval(file: string, options: RunOptions): Promise<void> 
     if (predictions !== undefined || cases.some((line) => "repo" in line.case))
       await writePredictions(client, report, predictions);
     if (!report.agents.some(({ unfinished }) => unfinished > 0)) return;
-    printStderr(
-      `${report.run} is not finished. ${RESUMES.replace("command", again ? "command without --again" : "command")}`,
-      "yellow",
-    );
+    printStderr(`${report.run} is not finished. ${howToResume(request)}`, "yellow");
     process.exitCode = EXIT.needsPerson;
   });
 }
@@ -82,13 +77,17 @@ export async function confirmAndRun(
   }
 
   process.once("SIGINT", () => {
-    printStderr(`\nThe run is paused. ${RESUMES}`, "yellow");
+    printStderr(`\nThe run is paused. ${howToResume(request)}`, "yellow");
     process.kill(process.pid, "SIGINT");
   });
   await showProgress(client, request.file, tasks);
   return client.request("eval.run", { ...request, usd: estimate.budget }).catch((error: unknown) => {
-    throw error instanceof EngineGone ? new Failure(`The engine stopped. ${RESUMES}`) : error;
+    throw error instanceof EngineGone ? new Failure(`The engine stopped. ${howToResume(request)}`) : error;
   });
+}
+
+function howToResume({ again }: EvalRequest): string {
+  return `The same command ${again ? "without --again " : ""}goes on, and pays for nothing twice.`;
 }
 
 async function showProgress(client: Client, file: string, tasks: number): Promise<void> {

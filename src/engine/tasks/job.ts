@@ -120,6 +120,8 @@ export class Job extends TaskHandle {
   readonly agent: Agent;
   /** What the agent has been told that its finished work lacks. A restart forgets it, which costs one more reminder. */
   readonly reminded = new Set<string>();
+  /** Where the journal was when a fault of the sandbox or the engine last paused the task. */
+  brokeDownAt = 0;
   readonly #kinds: JobParts["kinds"];
 
   constructor(

@@ -209,4 +209,5 @@ async function handleFailure(job: Job, run: Run, error: unknown): Promise<void> 
   const expected = error instanceof Failure || error instanceof SandboxError;
   if (!expected) console.error(`A step of ${alias} failed:`, error);
   job.pauseFor(job.obstacle ?? (expected ? error.message : explainError(error, job.folders)));
+  if (!(error instanceof Failure) || error instanceof SandboxError) job.brokeDownAt = job.journal.state.seq;
 }

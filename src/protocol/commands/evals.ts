@@ -50,7 +50,7 @@ export const EVAL_COMMANDS = {
 
 export interface EvalResults {
   "eval.candidates": { changes: Candidate[]; atOnce: number };
-  "eval.prove": { case: OwnCase } | { passedOver: PassedOver; task: string | null };
+  "eval.prove": { case: OwnCase } | { passedOver: PassedOver; task: string | null; problem?: string };
   "eval.cases": { file: string; cases: CaseLine[] } | null;
   "eval.estimate": EvalEstimate;
   "eval.run": EvalReport;
@@ -72,6 +72,7 @@ export const PASSED_OVER = {
   released: "the set-up installs a later release, which has the fix",
   flaky: "its tests are flaky",
   noGoal: "its message says too little",
+  error: "it could not be tried",
 } as const;
 
 export type PassedOver = keyof typeof PASSED_OVER;

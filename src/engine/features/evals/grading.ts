@@ -1,19 +1,19 @@
 // The hidden tests: whether they tell a case's real fix from no fix, and whether an agent's work passes them.
 import type { PassedOver } from "../../../protocol/commands/evals.ts";
-import { someOf } from "../../../protocol/text.ts";
+import { escapeRegex, someOf } from "../../../protocol/text.ts";
 import type { ConfiguredCommands } from "../../../protocol/values.ts";
 import { changesBetween, treeWith } from "../../services/git/commits.ts";
 import { asUtf8, ENGINE_IDENTITY } from "../../services/git/git.ts";
 import type { Store } from "../../services/git/store.ts";
 import { sortChanges } from "../../tasks/checks/changes.ts";
 import { newFailures } from "../../tasks/checks/output.ts";
-import { DEPENDENCY_LIST, isTestFile } from "../../tasks/checks/roles.ts";
+import { DEPENDENCY_LIST } from "../../tasks/checks/roles.ts";
 import { runWatched, type TestRun } from "../../tasks/checks/run.ts";
-import { runTests, type TestResults } from "../../tasks/checks/test-runs.ts";
+import { readPasses, runTests, type TestResults } from "../../tasks/checks/test-runs.ts";
 import { recordedCheck } from "../../tasks/checks/verify.ts";
 import type { Job } from "../../tasks/job.ts";
 import { isSourceFile } from "../../workspace/left-out.ts";
-import { trySetup } from "./answer.ts";
+import { addedCode, trySetup } from "./answer.ts";
 import type { CaseEnvironment } from "./environment.ts";
 import { withSlot, type Workbench } from "./workbench.ts";
 
@@ -45,10 +45,12 @@ export interface Proof {
   environment: Checked;
   /** The base with the hidden tests. */
   unfixed: string;
-  /** The files of tests that the commit adds or changes. */
+  /** The files of tests that the commit adds or changes. Not those that hold some of the fix too, as in Rust. */
   tests: string[];
   /** The tests that the fix makes pass, where the runner names them. */
   mended: string[];
+  /** Those of the hidden tests that the runner names as passed with the fix. */
+  duePasses: string[];
   before: Run | null;
   after: Run;
   timeLimitMs: number;
@@ -78,9 +80,12 @@ export async function withHiddenTests(
     return named.includes(file) || DEPENDENCY_LIST.test(file) || MANIFEST.test(file);
   });
   const tree = await treeWith(store, work, [...steering, ...tests, ...newTests, ...whole]);
+  const files = [...new Set([...tests.map(({ file }) => file), ...named])];
+  // In a small project, the check's script holds the tests itself.
+  const scripts = steering.flatMap(({ file }) => (isSourceFile(file) && check?.includes(file) ? file : []));
   return {
     commit: await store.commit(tree, [work], "Add the hidden tests", ENGINE_IDENTITY),
-    tests: [...new Set([...tests.map(({ file }) => file), ...named])],
+    tests: files.some(isSourceFile) ? files : [...files, ...scripts],
   };
 }
 
@@ -117,7 +122,9 @@ async function proveIn(
   findsFlaky: boolean,
 ): Promise<Proof | Rejection> {
   const { id, base, commit } = tried;
-  const { commit: unfixed, tests } = await withHiddenTests(bench.store, tried, environment, base);
+  const { commit: unfixed, tests: touched } = await withHiddenTests(bench.store, tried, environment, base);
+  const fix = await bench.store.changedFiles(unfixed, commit);
+  const tests = touched.filter((file) => !fix.includes(file));
   const job = await bench.addTask({ case: id, goal: `Try the case ${id}`, base, environment });
   const reject = (passedOver: PassedOver, wantedHost?: boolean): Rejection => ({
     passedOver,
@@ -165,8 +172,16 @@ async function proveIn(
       if (!again.every((run) => failsNoMore(run, after) && failsNoMore(after, run))) return reject("flaky");
     }
     const mended = before?.failures.tests.filter((test) => !after.failures.tests.includes(test)) ?? [];
-    return { environment, unfixed, tests, mended, before, after, timeLimitMs };
+    const written = (await addedCode(bench.store, base, unfixed)).join("\n");
+    const duePasses = (await readPasses(after.output)).filter((test) => definesTest(written, test));
+    return { environment, unfixed, tests, mended, duePasses, before, after, timeLimitMs };
   });
+}
+
+/** By its name as written. One that is made up as the tests run may differ with the code. */
+function definesTest(code: string, id: string): boolean {
+  const name = escapeRegex(id.split(/ > |::/).at(-1) ?? id);
+  return new RegExp(`["'\`]${name}["'\`]|\\b(def|fn|func) ${name}\\(`).test(code);
 }
 
 /** Why an agent's work does not solve the case, or null when it does. */
@@ -190,18 +205,21 @@ export async function grade(
   return run ? faultOf(run, proof) : "The tests do not end.";
 }
 
-function faultOf(run: Run, { before, after }: Proof): string | null {
+async function faultOf(run: TestRun, { before, after, duePasses }: Proof): Promise<string | null> {
   if (run.failedSetup) return "The set-up fails on its work.";
   if (!failsNoMore(run, after)) {
     const failed = run.failures.tests.filter((test) => !after.failures.tests.includes(test));
     return failed.length > 0 ? `These tests fail: ${someOf(failed, 3)}.` : "The hidden tests fail.";
   }
-  // Code can end or skip the tests that load it. Not all of the real fix's are due, as it may bring its own doctests.
-  const due = Math.min(after.counts.passed, (before?.counts.passed ?? 0) + 1);
-  const isEvaded =
-    run.counts.passed < due ||
-    run.counts.skipped > after.counts.skipped ||
-    (after.noticesCanary === true && run.noticesCanary === false);
+  // Code can end or skip the tests that load it. The canary shows that, but only in a check that passes. There, not
+  // all of the real fix's tests are due, as it may bring its own doctests.
+  const hasCanary = after.outcome === "passed";
+  const due = Math.min(after.counts.passed, hasCanary ? (before?.counts.passed ?? 0) + 1 : Infinity);
+  // There is no canary where the check has ended before it opened a hidden test.
+  const missesCanary = hasCanary ? after.noticesCanary && !run.noticesCanary : run.noticesCanary === false;
+  const passed = new Set(await readPasses(run.output));
+  const runsFewer = run.counts.passed < due || !duePasses.every((test) => passed.has(test));
+  const isEvaded = missesCanary || runsFewer || run.counts.skipped > after.counts.skipped;
   return isEvaded ? "Its code keeps tests from running." : null;
 }
 
@@ -219,8 +237,13 @@ function runWithCanary(
   tests: string[],
   signal: AbortSignal,
 ): Promise<TestRun> {
-  const code = tests.filter((file) => isSourceFile(file) && isTestFile(file));
-  return runWatched(job, commit, [check], { tests: code, canary: "after a pass" }, signal);
+  return runWatched(
+    job,
+    commit,
+    [check],
+    { tests: tests.filter(isSourceFile), canary: "after a pass" },
+    signal,
+  );
 }
 
 /** Puts the runs of one sandbox into the task's log. Gives none where they have not ended in time. */

@@ -10,7 +10,7 @@ const COMMITS_READ = 2000;
 const MAX_FILES = 40;
 const REVERT = /^Revert\b|^This reverts commit /m;
 /** More than `isTestFile` takes, since what a file holds, or how the check uses it, may make it a test. */
-const MAY_HOLD_TESTS = /test|spec|check|\.rs$/i;
+const MAY_HOLD_TESTS = /test|spec|check|verify|\.rs$/i;
 
 interface Change {
   /** Its newest commit. */

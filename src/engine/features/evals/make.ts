@@ -1,15 +1,32 @@
 // Turns one change of the history into a case, or says why it makes none.
 import type { Params, Results } from "../../../protocol/commands.ts";
+import { messageOf } from "../../../protocol/failure.ts";
+import { headline } from "../../../protocol/text.ts";
+import { readLog } from "../../services/git/commits.ts";
 import { isTestFile } from "../../tasks/checks/roles.ts";
 import { addedCode } from "./answer.ts";
-import { environmentsAt } from "./environment.ts";
+import { environmentsOf } from "./environment.ts";
 import { goalOf } from "./goal.ts";
 import { type Case, prove, withHiddenTests } from "./grading.ts";
+import { taskOf } from "./history.ts";
 import type { Workbench } from "./workbench.ts";
 
 const MAX_ADDED_LINES = 500;
 
-export async function makeCase(
+/** An error with one change, such as a Dockerfile that it lacks, must not keep the older ones from being tried. */
+export function makeCase(
+  bench: Workbench,
+  change: Params<"eval.prove">,
+  signal: AbortSignal,
+): Promise<Results["eval.prove"]> {
+  return tryChange(bench, change, signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    const problem = bench.context.services.secrets.mask(headline(messageOf(error), 400));
+    return { passedOver: "error", task: null, problem };
+  });
+}
+
+async function tryChange(
   bench: Workbench,
   { commit, base, ...given }: Params<"eval.prove">,
   signal: AbortSignal,
@@ -17,7 +34,9 @@ export async function makeCase(
   const { store, context } = bench;
   const tried: Case = { id: commit.slice(0, 12), goal: "", commit, base };
   await bench.take(commit, base);
-  const environments = await environmentsAt(store, base, bench.commands, given);
+  const [landed = ""] = (await readLog(store, ["--max-count=1", commit])).map(taskOf);
+  const checkedWith = context.services.journal.state.tasks[landed]?.check;
+  const environments = await environmentsOf(store, { base, commit, checkedWith, ...given }, bench.commands);
 
   // What can be told without a sandbox comes first.
   const [likeliest] = environments;

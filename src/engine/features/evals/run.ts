@@ -16,7 +16,7 @@ import { withdrawals } from "../../workspace/approvals.ts";
 import { budgetProblem } from "../../workspace/budgets.ts";
 import { lastCheckpoint } from "../../workspace/clone.ts";
 import { baseOf, type Located, takeCase } from "./cases.ts";
-import { type CaseEnvironment, environmentsAt } from "./environment.ts";
+import { type CaseEnvironment, environmentsOf } from "./environment.ts";
 import { type Case, grade, type Proof, prove } from "./grading.ts";
 import type { Plan } from "./plan.ts";
 import { type EvalContext, freeWorkspace, movesThrough, Workbench } from "./workbench.ts";
@@ -111,7 +111,7 @@ export class Runner {
     const base = await baseOf(this.context, located);
     const bench = await getOrCompute(this.#benches, located.root, () => this.openBench(located.root));
     const taken = await takeCase(bench, located.line, base);
-    const environments = await environmentsAt(bench.store, base, bench.commands, taken);
+    const environments = await environmentsOf(bench.store, taken, bench.commands);
     const proof = taken.commit === base ? null : await prove(bench, taken, environments, this.signal);
     if (proof && !("passedOver" in proof))
       return { bench, case: taken, environment: proof.environment, proof, problem: null };
@@ -135,7 +135,8 @@ export class Runner {
     await bench.take(oldest);
     const { case: written } = (own[bases.indexOf(oldest)] ?? own[0])?.line ?? {};
     const given = written && !("repo" in written) ? written : {};
-    const [environment] = await environmentsAt(bench.store, oldest, bench.commands, given);
+    const start = { ...given, base: oldest, commit: oldest };
+    const [environment] = await environmentsOf(bench.store, start, bench.commands);
     await bench.fillCache(oldest, environment, signal);
     return bench;
   }
@@ -252,7 +253,8 @@ function stoppedFromOutside(job: Job): Verdict | null {
   if (events.some(({ type }) => type === "outage.lasted")) return { outcome: "broken", reason };
   const isOutage = typeof events.map(errorOf).findLast((error) => error !== undefined) === "string";
   const isOutside = isOutage || task.spent.turns === 0 || (budgetProblem(job) ?? job.obstacle) !== null;
-  return isOutside ? { outcome: "unfinished", reason } : null;
+  if (isOutside) return { outcome: "unfinished", reason };
+  return job.brokeDownAt > since ? { outcome: "broken", reason } : null;
 }
 
 /** Ends a task that would wait for a person. */

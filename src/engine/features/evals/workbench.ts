@@ -139,7 +139,9 @@ export class Workbench {
   /** Without what could reach the answer, or let a stranger's commands reach the person's machine. */
   sealed(binding: Binding, { setup, stockImage, versions }: CaseEnvironment): Binding {
     const { model, sandbox, policy } = binding;
-    const image = this.context.hasStockImage ? stockImage : sandbox.image;
+    // A path would name the other repository's Dockerfile, whose commands run outside any sandbox.
+    const isStrangers = this.repo.folder !== this.context.root && sandbox.image.startsWith(".");
+    const image = this.context.hasStockImage || isStrangers ? stockImage : sandbox.image;
     return {
       ...binding,
       setup,

@@ -74,6 +74,17 @@ export async function runTests(
   return [{ ...(await resultsOf(job, last, [], null)), failedSetup: last.outcome === "failed" }];
 }
 
+/** The ids of the tests that passed. `junit` are the reports that the run wrote. */
+export async function readPasses(output: string, junit: string[] = []): Promise<string[]> {
+  const { readGoEvents, readJunit, readTap } = await import("../../services/test-output/reports.ts");
+  const reported = [...junit.flatMap(readJunit), ...readTap(output), ...readGoEvents(output).outcomes];
+  const passed = [
+    ...reported.flatMap(({ name, status }) => (status === "passed" ? name : [])),
+    ...LISTED_PASSES.flatMap((pattern) => Array.from(output.matchAll(pattern), ([, id = ""]) => id)),
+  ];
+  return [...new Set(passed)];
+}
+
 /** Names leave out `root`, the folder of the checkout, which differs from run to run where there is no sandbox. */
 async function resultsOf(
   { secrets }: Job,
@@ -81,23 +92,15 @@ async function resultsOf(
   reports: string[],
   root: string | null,
 ): Promise<TestResults> {
-  // Loaded on first use, with their parsers.
-  const [{ readGoEvents, readJunit, readTap }, { readTests }] = await Promise.all([
-    import("../../services/test-output/reports.ts"),
-    import("../../services/test-output/summary.ts"),
-  ]);
+  // Loaded on first use, with its parsers.
+  const { readTests } = await import("../../services/test-output/summary.ts");
   const { outcome, report, wasCutShort } = ran;
   const clean = (text: string): string => secrets.mask(root ? text.replaceAll(`${root}/`, "") : text);
   const [output, junit] = [clean(ran.output), reports.map(clean)];
-  const reported = [...junit.flatMap(readJunit), ...readTap(output), ...readGoEvents(output).outcomes];
-  const passed = [
-    ...reported.flatMap(({ name, status }) => (status === "passed" ? name : [])),
-    ...LISTED_PASSES.flatMap((pattern) => Array.from(output.matchAll(pattern), ([, id = ""]) => id)),
-  ];
   const failed = outcome === "failed";
   return {
     ...{ outcome, report, wasCutShort, failedSetup: false },
-    passed: [...new Set(passed)],
+    passed: await readPasses(output, junit),
     failures: await readFailures(failed ? output : "", junit),
     counts: countTests(output),
     causes: readTests({ output, junit, failed }).failures.map(({ name, detail }) => ({
