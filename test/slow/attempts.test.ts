@@ -15,7 +15,7 @@ import {
   WRONG,
 } from "../attempts/support.ts";
 import { hostedWorld } from "../hosted/support.ts";
-import { createWorld, eventually, writeFiles } from "../support/world.ts";
+import { createWorld, eventually, gate, writeFiles } from "../support/world.ts";
 
 const NEGATIVE = { "test/negative.test.js": testsOf([-1, 1], [-7, 7]) };
 const right = attempt({ "abs.js": RIGHT, ...NEGATIVE });
@@ -218,4 +218,61 @@ test("a picked task is synced and dropped from, another pick keeps its later wor
   await world.json("archive", "t1");
   expect((await world.json("diff", "t1/1")).files).toEqual(["abs.js"]);
   for (const id of ["t1/1", "t1/2"]) expect((await world.events(id)).at(-1).type).toBe("workspace.removed");
+});
+
+test("a pick brings along what the person accepted, noted and commented, and is checked again when the check has changed", async () => {
+  const { world, task } = await run({
+    1: attempt({ "abs.js": WRONG }),
+    2: attempt({ "abs.js": "exports.abs = (n) => -n;\n", "test/abs.test.js": testsOf([2, -2]) }),
+  });
+  expect(byId(task)[2].verified).toBe(false);
+  await world.json("approve", "t1/2");
+  await world.json("say", "t1/2", "--on", "abs.js:1", "Is this right?");
+  await world.json("memory", "add", "--task", "t1", "Mind the zero");
+  for (const refused of [
+    ["run", "--fork", "t1/2", "Go on"],
+    ["run", "--from", "t1", "Go on"],
+    ["diff", "t1", "--prove"],
+  ])
+    expect((await world.pitwall(refused)).stderr).toMatch(/Pick one|until you pick/);
+  expect(await world.json("pick", "t1", "2")).toMatchObject({ state: "done", verified: true });
+  expect((await world.pitwall(["diff", "t1", "--comments"])).stdout).toContain("Is this right?");
+  expect((await world.pitwall(["memory", "list", "t1"])).stdout).toContain("Mind the zero");
+  expect(JSON.stringify(await world.json("agents", "compare", "default", "default"))).toContain('"tasks":2');
+
+  const stricter = `${CHECK} && grep -q -- -n abs.js`;
+  await world.json("resume", "t1", "--check", stricter);
+  expect(await world.json("wait", "t1")).toMatchObject({ state: "done", verified: true });
+  expect((await world.pitwall(["pick", "t1", "1"])).stderr).toContain("It is checked again");
+  expect(await world.json("wait", "t1")).toMatchObject({ state: "failed", verified: false, check: stricter });
+});
+
+test("the first verified attempt stops the rest after a pause too, and a new check reaches those that were stopped", async () => {
+  const slow = gate(say("Too late."));
+  const { world, task } = await run(
+    { 1: right, 2: [bash("true"), slow.step] },
+    { flags: ["--check", CHECK, "--first-verified", "--budget", "0.000001"] },
+  );
+  expect(task.state).toBe("paused");
+  await world.json("budget", "t1", "--usd", "5");
+  await world.json("resume", "t1");
+  expect((await world.json("wait", "t1")).attempts).toMatchObject([
+    { id: "1", verified: true },
+    { id: "2", state: "cancelled" },
+  ]);
+  await world.json("resume", "t1", "--check", "true");
+  expect(await world.json("status", "t1/2")).toMatchObject({ state: "cancelled", check: "true" });
+});
+
+test("a race overlaps with other tasks, and a landing that it builds on is not taken back", async () => {
+  const world = await createWorld({
+    files: FILES,
+    script: race({ 1: right, 2: [say("Nothing to do.")] }, [bash("echo // >> abs.js"), say("Done.")]),
+  });
+  await world.json("run", "Mend abs", "--no-check");
+  await world.json("land", "t1");
+  await world.json("run", GOAL, "--attempts", "2", "--check", CHECK);
+  expect((await world.pitwall(["land", "--undo"])).stderr).toContain("t2 builds on it");
+  await world.json("run", "Mend abs again", "--no-check");
+  expect((await world.json("status", "t2")).overlaps).toMatchObject([{ task: "t3", files: ["abs.js"] }]);
 });

@@ -26,7 +26,7 @@ export const approve = defineCommand<{ always?: boolean; budget?: number }>({
   },
   async run(options, approval: string, picked: string | undefined) {
     const option = picked === undefined ? undefined : Number(picked);
-    if (option === undefined && /^t\d+$/.test(approval)) return acceptTests(approval, options);
+    if (option === undefined && /^t\d+(\/\d+)?$/.test(approval)) return acceptTests(approval, options);
     const answer = options.always ? "always" : "once";
     await withEngine(async (client) => {
       const { budget: usd } = options;

@@ -122,23 +122,25 @@ export async function openSecondShell(
   };
 }
 
-/** Edits in a shell reopen a done task only when the shell is left, which it may not be yet, or a crash prevented. */
-export async function refuseShellEdits(job: Job): Promise<void> {
-  const { task, journal, workspace, store } = job;
+/** The files that the person has changed in a shell since the task's work was last accepted. */
+export async function shellEdits({ task, journal, workspace, store }: Job): Promise<string[]> {
   const accepted = journal.eventsOfType(task.id, "work.accepted").at(-1)?.seq ?? 0;
   const visits = (["shell.handed", "shell.opened"] as const)
     .flatMap((type) => journal.eventsOfType(task.id, type).map(({ seq }) => seq))
     .filter((seq) => seq > accepted);
-  if (visits.length === 0 && !workspace.hasSecondShell) return;
+  if (visits.length === 0 && !workspace.hasSecondShell) return [];
   const since = visits.length > 0 ? Math.min(...visits) : accepted;
   const before = (["workspace.checkpointed", "workspace.reset"] as const)
     .flatMap((type) => [...journal.eventsOfType(task.id, type)])
     .sort((a, b) => a.seq - b.seq)
     .findLast(({ seq }) => seq < since);
-  const files = await store.changedFiles(
-    before?.commit ?? task.base.commit,
-    await workspace.latestCheckpoint(),
-  );
+  return store.changedFiles(before?.commit ?? task.base.commit, await workspace.latestCheckpoint());
+}
+
+/** Edits in a shell reopen a done task only when the shell is left, which it may not be yet, or a crash prevented. */
+export async function refuseShellEdits(job: Job): Promise<void> {
+  const { task, workspace } = job;
+  const files = await shellEdits(job);
   if (files.length === 0) return;
   const wayOut =
     workspace.hasSecondShell || job.execution.attached

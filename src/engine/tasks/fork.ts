@@ -3,6 +3,7 @@ import { tightest } from "../../protocol/budget.ts";
 import type { Params } from "../../protocol/commands.ts";
 import { type JournalEvent, NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
+import { isRacing } from "../../protocol/kinds.ts";
 import { noteLine } from "../../protocol/present/reports.ts";
 import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import type { Task } from "../../protocol/state.ts";
@@ -54,6 +55,10 @@ export async function forkTask(
   caller: Caller,
 ): Promise<{ job: Job; notices: string[] }> {
   const { journal, store, secrets } = origin;
+  if (origin.task.isAttempt || isRacing(origin.task))
+    throw new Failure(
+      `Pick one of ${origin.root.alias}'s attempts first, and then fork ${origin.root.alias}.`,
+    );
   if (!canFork(origin.task))
     throw new Failure(
       `${origin.task.alias} is not one conversation, so it cannot be forked. To build on its work: pitwall run --from ${origin.root.alias}`,

@@ -1,21 +1,25 @@
 import { attemptViews } from "../../protocol/attempts.ts";
+import { reviewOf } from "../../protocol/changes.ts";
 import { type JournalEvent, NewEvent } from "../../protocol/events.ts";
-import { Failure, UsageError } from "../../protocol/failure.ts";
+import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { isRacing } from "../../protocol/kinds.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
+import { plural } from "../../protocol/text.ts";
 import { isFromPerson, isUndone } from "../../protocol/turns.ts";
 import type { Actor } from "../../protocol/values.ts";
 import { KeyedMutex } from "../base/locks.ts";
 import { tipOf } from "../services/git/base.ts";
 import { withdrawals } from "../workspace/approvals.ts";
+import { shellEdits } from "./attach.ts";
+import { attemptsOf, stopAttempts } from "./attempts/race.ts";
 import { publish } from "./delivery.ts";
 import { Copier, copyRefs, forkTask } from "./fork.ts";
 import type { Caller, Job } from "./job.ts";
+import { commentEvents } from "./review/comments.ts";
 import type { Scheduler } from "./scheduler.ts";
-import { queueEdits } from "./steering.ts";
+import { queueEdits, sendBackToWork } from "./steering.ts";
 import { moveBranch } from "./task-branch.ts";
 import { type History, historyOf, restoreSession } from "./turns.ts";
-import { attemptsOf, stopAttempts } from "./attempts/race.ts";
 
 // A pick gives the task copies of an attempt's events, as a fork gets them. So the task goes on with that conversation and
 // its cache, and the attempt stays as it was, to be picked again.
@@ -43,6 +47,11 @@ export function pick(
     assertMayPick(job, attempt);
 
     const notices = await keepLaterWork(job, scheduler, caller);
+    const { comments } = reviewOf(job.task);
+    if (comments.length > 0)
+      notices.push(
+        `That closes ${plural(comments.length, "unsent comment")} on the work that ${job.task.alias} had.`,
+      );
     const others = attemptsOf(job).filter((other) => other !== attempt && isActive(other.task.state));
     if (others.length > 0) notices.push(`Stopped ${others.map(({ task }) => task.alias).join(", ")}.`);
     await stop(job, by);
@@ -51,16 +60,17 @@ export function pick(
     const files = await attempt.workspace.latestCheckpoint();
     await copyRefs(job.store, attempt.task.id, job.task.id);
     const agentsHead = files === attempt.task.base.commit ? files : await job.store.parentOf(files);
+    const hasEdits = (await shellEdits(attempt)).length > 0;
+    const isJudged = (): boolean => attempt.task.state === "done" && !hasEdits && !hasNewTerms(job, attempt);
     await job.workspace.reset(`${files}^{tree}`, agentsHead, (reset) => {
       if (job.task.state !== "paused" || attemptsOf(job).some(({ task }) => !isFinished(task.state)))
         throw new Failure(
           `Someone else has steered ${job.task.alias} meanwhile, so nothing was picked. Try again.`,
         );
-      return takeOver(job, attempt, { ...reset, conflicts: attempt.execution.conflicts, rewind: true }, by);
+      const { conflicts } = attempt.execution;
+      return takeOver(job, attempt, { ...reset, conflicts, rewind: true }, isJudged(), by);
     });
-    await settle(job, attempt, by);
-    if (!job.task.verified) notices.push(`Attempt ${id} is not verified.`);
-    return { attempt: id, notices };
+    return { attempt: id, notices: [...notices, ...(await settle(job, attempt, caller))] };
   });
 }
 
@@ -137,11 +147,17 @@ async function stop(job: Job, by: Actor): Promise<void> {
   await workspace.close();
 }
 
-/** The events after which the task is running, with all that the attempt had. */
-function takeOver(job: Job, attempt: Job, reset: NewEvent, by: Actor): NewEvent[] {
+/** The task's check or set-up has changed since the attempt had them. A package's check only follows the work. */
+function hasNewTerms({ task, journal }: Job, attempt: Job): boolean {
+  const hasNewCheck = task.check !== attempt.task.check && !task.package?.check;
+  return hasNewCheck || journal.eventsOfType(task.id, "environment.changed").length > 0;
+}
+
+/** The events after which the task is running, with all that the attempt had. With `isJudged`, its verdict too. */
+function takeOver(job: Job, attempt: Job, reset: NewEvent, isJudged: boolean, by: Actor): NewEvent[] {
   const { journal, ids } = job;
   const { task } = ids;
-  const { base, binding, check, head, result, findings, changedTests, proof } = attempt.task;
+  const { base, binding, check, head, result, findings, changedTests, scriptsFrom, proof } = attempt.task;
   const history = historyOf(attempt);
   const turn = history.turns.at(-1) ?? history.turns[0];
   const copy = new Copier(ids, job.task.alias, null);
@@ -156,19 +172,29 @@ function takeOver(job: Job, attempt: Job, reset: NewEvent, by: Actor): NewEvent[
       .map((event) => ("relayed" in event ? { ...event, relayed: false } : event));
   const own = journal.eventsOf(task, { after: 0 });
   const to = own.find(({ type }) => type === "attempts.started")?.seq ?? 0;
+  const firstPick = journal.eventsOfType(task, "attempt.picked")[0]?.from ?? Infinity;
+  const givenNotes = own.filter(({ type, seq }) => type.startsWith("note.") && seq < firstPick);
+  const isScoped = check !== null && check !== job.task.check && Boolean(job.task.package?.check);
+  const told = (): string =>
+    [
+      PICKED,
+      ...copy.describeNotes(),
+      ...(isScoped || check === job.task.check ? [] : [`The task's check is now:\n${job.task.check}`]),
+    ].join("\n\n");
 
   const events: (NewEvent | false)[] = [
     { type: "task.rewound", task, to, by },
-    { type: "task.bound", task, binding },
+    { type: "task.bound", task, binding: { ...binding, setup: job.task.binding.setup } },
     job.task.base.commit !== base.commit && { type: "task.rebased", task, onto: base.commit, base },
-    check !== null && check !== job.task.check && scoped(job, attempt, check),
+    isScoped && scoped(job, attempt, check),
     { type: "execution.started", ...ids },
+    ...copiesOf(givenNotes),
     ...copiesOf(kept.filter((event) => event.seq <= turn.seq && !isUnread(event))),
     ...(turn.reply ? restoreSession(attempt, history, turn, copy.sessionIds(turn.reply.session)) : []),
     reset,
     { type: "task.moved", task, state: "queued", reason: null, by },
     { type: "task.moved", task, state: "running", reason: null, by: null },
-    ...verdictOf(attempt, history, ids),
+    ...(isJudged || attempt.task.state !== "done" ? verdictOf(attempt, history, ids) : []),
     proof !== undefined && { type: "tests.proved", task, proof },
     {
       type: "attempt.picked",
@@ -178,7 +204,10 @@ function takeOver(job: Job, attempt: Job, reset: NewEvent, by: Actor): NewEvent[
       from: journal.state.seq + 1,
       takesBack: own.filter((event) => isFromPerson(event) && event.seq > to).map(({ seq }) => seq),
     },
-    turn.reply !== null && job.deferredMessage([PICKED, ...copy.describeNotes()].join("\n\n")),
+    scriptsFrom !== null && { type: "scripts.accepted", task, commit: scriptsFrom },
+    ...commentEvents(job, reviewOf(attempt.task).comments),
+    // After a final reply, it is not worth a turn of its own.
+    turn.reply !== null && (turn.reply.final ? job.deferredMessage(told()) : job.message(told())),
     ...copiesOf(kept.filter(isUnread)),
   ];
   return events.filter((event) => event !== false);
@@ -199,19 +228,34 @@ function verdictOf({ task }: Job, { events }: History, ids: Job["ids"]): NewEven
       : ["check.started", "check.finished"];
   return types.flatMap((type) => {
     const event = events.findLast((each) => each.type === type && each.seq >= committed);
-    // Parsing leaves out its number and time.
-    return event ? [NewEvent.parse({ ...event, ...ids })] : [];
+    // Parsing leaves out its number and time. The person may have accepted its changed tests since.
+    return event ? [NewEvent.parse({ ...event, ...ids, verified: task.verified })] : [];
   });
 }
 
-/** Gives the task its branch, and ends its run: as done, or else waiting to be told what is left to do. */
-async function settle(job: Job, { task: attempt }: Job, by: Actor): Promise<void> {
+/** Gives the task its branch, and ends its run as done, or has it checked anew, or has it wait. Returns the notices to show. */
+async function settle(job: Job, { task: attempt }: Job, caller: Caller): Promise<string[]> {
   const { journal, scheduler } = job;
+  const { actor: by } = caller;
   const isDone = attempt.state === "done";
-  const problem = await (isDone ? publish : moveBranch)(job, tipOf(attempt));
-  const { state, messages, alias } = job.task;
-  if (state !== "running") return;
-  if (isDone && messages.length > 0) return scheduler.wake(job);
-  const unfinished = `Attempt ${attempt.subtask} had not finished. Send an instruction, or run \`pitwall resume ${alias}\`.`;
-  journal.append(isDone ? job.moved("done", problem, by) : job.waiting("instruction", unfinished, by));
+  const isJudged = job.execution.candidate !== null;
+  const problem = await (isJudged ? publish : moveBranch)(job, tipOf(attempt));
+  const { state, messages, alias, verified } = job.task;
+  const name = `Attempt ${attempt.subtask}`;
+  const unverified = verified ? [] : [`${name} is not verified.`];
+  if (state !== "running") return unverified;
+  if (isJudged) {
+    if (messages.length > 0) scheduler.wake(job);
+    else journal.append(job.moved("done", problem, by));
+    return unverified;
+  }
+  const why = isDone ? `${name}'s files or check have changed since it ended.` : `${name} had not finished.`;
+  journal.append(
+    job.waiting("instruction", `${why} Send an instruction, or run \`pitwall resume ${alias}\`.`, by),
+  );
+  if (!isDone) return unverified;
+  return sendBackToWork(job, caller, () => []).then(
+    (notices) => [`${why} It is checked again.`, ...notices],
+    (error: unknown) => [...unverified, messageOf(error)],
+  );
 }

@@ -20,6 +20,7 @@ import { waitingReason, withdrawals } from "../workspace/approvals.ts";
 import { writeNote } from "../workspace/notes.ts";
 import { answerByMessage } from "./answers.ts";
 import { checkAttachments } from "./attachments.ts";
+import { attemptsOf } from "./attempts/race.ts";
 import { bind, bindingNotices } from "./binding.ts";
 import { releaseBaseline } from "./checks/baseline.ts";
 import { goesOnWith, successorOf, type Switch, withAgentsStopped } from "./handover.ts";
@@ -58,6 +59,8 @@ export async function say(
   await queueEdits(job, by);
   const outdated = (await job.kind.beforeMessage?.(job)) ?? [];
   const instructed = (): NewEvent[] => {
+    // An attempt may have been picked meanwhile.
+    if (job.task.isAttempt) job.assertAllows("message");
     const body = journal.blobs.put(tagged("instruction", secrets.mask(words)));
     const messages = job.audience.flatMap(({ task: { id: task } }): NewEvent[] => {
       const relayed = task !== job.task.id;
@@ -118,7 +121,7 @@ export async function resume(
   const changes = (): NewEvent[] =>
     check === undefined
       ? []
-      : (isRacing(job.task) ? job.audience : [job]).flatMap((member): NewEvent[] => [
+      : [job, ...(isRacing(job.task) ? attemptsOf(job) : [])].flatMap((member): NewEvent[] => [
           { type: "task.check_changed", task: member.task.id, check, by: caller.actor },
           ...(isCoordinating(member.task)
             ? []

@@ -31,7 +31,9 @@ export async function takeBack(job: Job, by: Actor): Promise<TakenBack & { notic
   const message = journal.eventsOfType(task.id, "task.instructed").at(-1);
   if (!message) throw new Failure(`${alias} has no message to take back.`);
   if (message.relayed)
-    throw new Failure(`That message went to the whole plan. Take it back from the plan's task.`);
+    throw new Failure(
+      `That message went to ${task.isAttempt ? "every attempt" : "the whole plan"}. Take it back from ${job.root.alias}.`,
+    );
   const review = reviewSentAs(journal, message);
   const copyOf = (reader: Task, instructed: Instructed): Copy => ({
     task: reader,

@@ -1,8 +1,7 @@
 import type { NewEvent } from "../../protocol/events.ts";
 import { Failure, messageOf } from "../../protocol/failure.ts";
 import { changedNothing, type Landing, lastLanding } from "../../protocol/landing.ts";
-import { isUnlanded } from "../../protocol/overlaps.ts";
-import { actionsOf } from "../../protocol/present/actions.ts";
+import { mayLand } from "../../protocol/present/actions.ts";
 import type { Task } from "../../protocol/state.ts";
 import { plural, someOf } from "../../protocol/text.ts";
 import type { Base } from "../../protocol/values.ts";
@@ -194,7 +193,7 @@ async function tasksBuiltOn({ task: own, journal, store }: Job, commit: string):
   const found: Task[] = [];
   for (const task of Object.values(tasks)) {
     const { id, project, base, merging, incoming = [] } = task;
-    const isOpen = isUnlanded(task) && actionsOf(task).lands && !changedNothing(task);
+    const isOpen = mayLand(task) && !changedNothing(task);
     if (id === own.id || project !== own.project || !isOpen) continue;
     const bases = [base, ...incoming.flatMap((each) => (each.kind === "base" ? each.base : []))];
     const followsTask = ({ follows = "", branch }: Base): boolean =>

@@ -1,5 +1,6 @@
 import { limitsOf, raised } from "../budget.ts";
-import { isRoot, type KindName, kindOf } from "../kinds.ts";
+import { isRacing, isRoot, type KindName, kindOf } from "../kinds.ts";
+import { isUnlanded } from "../overlaps.ts";
 import { childrenOf, isCoordinating, rootOf } from "../plan.ts";
 import type { State, Task } from "../state.ts";
 import type { Budget } from "../values.ts";
@@ -37,6 +38,11 @@ export function actionsOf(task: Task | TaskView): KindActions {
 
 export function kindName(task: Task | TaskView): KindName {
   return "kind" in task ? task.kind : kindOf(task);
+}
+
+/** Its work has yet to reach the person's branch, and can: a race's after the pick. */
+export function mayLand(task: Task): boolean {
+  return isUnlanded(task) && (actionsOf(task).lands || isRacing(task));
 }
 
 /** It takes no message and cannot go on: a removed task, an eval's, a merged subtask, or a part of a plan or race that has ended. */

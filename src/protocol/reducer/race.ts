@@ -15,6 +15,8 @@ export function reduceRace(task: Task, event: JournalEvent): Partial<Task> {
   return {
     race: { ...race, picked: event.attempt },
     ...{ head, findings, changedTests, result },
+    // Only by a verdict that came with the copies.
+    verified: task.verified && task.head === head,
     report: { replies: result === null ? [] : [{ seq, text: result }], isDelivered: false },
     takenBack: [...(task.takenBack ?? []), ...event.takesBack],
     // These were of what an earlier pick led to.

@@ -2,7 +2,7 @@ import { rm } from "node:fs/promises";
 import type { Params } from "../../../protocol/commands.ts";
 import type { Removal } from "../../../protocol/commands/work.ts";
 import { Failure, messageOf } from "../../../protocol/failure.ts";
-import { isRacing, isRoot } from "../../../protocol/kinds.ts";
+import { isRoot } from "../../../protocol/kinds.ts";
 import { rootOf } from "../../../protocol/plan.ts";
 import { isFinished } from "../../../protocol/state.ts";
 import { plural } from "../../../protocol/text.ts";
@@ -165,9 +165,13 @@ export async function waitUntilIdle(job: Job): Promise<void> {
 async function lossesOf(job: Job): Promise<string[]> {
   const { alias, state, head, landed, base } = job.task;
   await waitUntilIdle(job);
-  // The person has chosen another, or the task has this one's work.
-  if (job.task.isAttempt && !isRacing(job.root)) return [];
+  const picked = job.task.isAttempt ? (job.root.race?.picked ?? null) : null;
+  // The person has chosen another.
+  if (picked !== null && picked !== job.task.subtask) return [];
   const { risk } = job.execution.workspaceName === null ? { risk: null } : await measureWorkspace(job);
+  const outside = risk === null ? [] : [`what ${alias}'s workspace holds, as ${risk}`];
+  // The task has its files and commits.
+  if (picked !== null) return outside;
   // A merged subtask's files are in its parent's commit.
   const isMerged = !isRoot(job.task) && state === "done";
   const unfinished =
@@ -184,7 +188,7 @@ async function lossesOf(job: Job): Promise<string[]> {
     ...(unfinished.length > 0
       ? [`${alias}'s uncommitted changes to ${plural(unfinished.length, "file")}`]
       : []),
-    ...(risk === null ? [] : [`what ${alias}'s workspace holds, as ${risk}`]),
+    ...outside,
   ];
 }
 

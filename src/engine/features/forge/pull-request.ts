@@ -11,6 +11,7 @@ import { KeyedMutex } from "../../base/locks.ts";
 import { startOfChanges, UNCOMMITTED } from "../../services/git/base.ts";
 import { chooseRemotes, fetchTip } from "../../services/git/remotes.ts";
 import { copyCommit } from "../../services/git/store.ts";
+import { withoutRewound } from "../../services/journal/journal.ts";
 import { quoted } from "../../services/prompts.ts";
 import { landingMessage, wholeReport } from "../../tasks/commit-message.ts";
 import { type Handlers, onTask } from "../../tasks/handlers.ts";
@@ -256,7 +257,9 @@ function hasPushed({ task, journal }: Job, work: string, tip: string): boolean {
 function descriptionOf(job: Job): string {
   const { task, journal, secrets } = job;
   const versions = new Map<string, string>();
-  for (const event of journal.eventsOf(task.id, { after: 0, family: true }))
+  const events = journal.eventsOf(task.id, { after: 0, family: !task.race });
+  // Of attempts, only the picked one has written any of it.
+  for (const event of task.race ? withoutRewound(events) : events)
     if (event.type === "session.started")
       versions.set(
         event.agentVersion,

@@ -120,10 +120,15 @@ export async function measureVersion(scope: Scope, version: Row<"agent_versions"
   for (const session of sessions.sort((a, b) => a.started_at.localeCompare(b.started_at)))
     byTask.set(session.task, [...(byTask.get(session.task) ?? []), session]);
 
-  const finished = tasks.filter(
-    ({ id, state }) =>
-      ["done", "failed"].includes(state) && byTask.get(id)?.at(-1)?.agent_version === version.id,
-  );
+  const finished = tasks.filter(({ id, state }) => {
+    const taken = byTask.get(id) ?? [];
+    // A task that has only picked an attempt would count that work again, at no cost.
+    const hasWorked = taken.some(({ turns }) => turns > 0);
+    // The outcome and cost of a task that was handed over are no one agent's.
+    const isOneAgents = taken.every(({ agent }) => agent === taken[0]?.agent);
+    const isOwn = hasWorked && isOneAgents && taken.at(-1)?.agent_version === version.id;
+    return ["done", "failed"].includes(state) && isOwn;
+  });
   // From a task's own sessions, since a planned task's totals hold its subtasks' too.
   const totals = (of: "usd" | "turns"): number[] =>
     finished.flatMap(({ id }) => {

@@ -7,13 +7,12 @@ import {
   type Conflict,
   type Diffstat,
   isIncomplete,
-  isUnlanded,
   NOTHING_TO_COMPARE,
 } from "../../../protocol/overlaps.ts";
 import { attemptViews } from "../../../protocol/attempts.ts";
 import { isRacing } from "../../../protocol/kinds.ts";
 import { childrenOf } from "../../../protocol/plan.ts";
-import { actionsOf } from "../../../protocol/present/actions.ts";
+import { mayLand } from "../../../protocol/present/actions.ts";
 import type { Task } from "../../../protocol/state.ts";
 import { getOrCompute } from "../../base/maps.ts";
 import { originOf } from "../../services/git/base.ts";
@@ -296,10 +295,6 @@ export class Overlaps {
       removed: counts.reduce((sum, { removed }) => sum + removed, 0),
     };
   }
-}
-
-function mayLand(task: Task): boolean {
-  return isUnlanded(task) && actionsOf(task).lands;
 }
 
 function listed(files: string[], left = 0): FileList {

@@ -196,7 +196,7 @@ function openQuestions({ approvals }: State, { id }: Task): SharedNote[] {
 
 /** As `pitwall log` shows it: without the model's thinking, images, and what a rewind has undone. */
 function transcriptOf({ task, journal }: Job): SharedTask["transcript"] {
-  return journal.eventsOf(task.id, { after: 0, family: true }).flatMap((event) => {
+  return journal.eventsOf(task.id, { after: 0, family: !task.race }).flatMap((event) => {
     const own = ("task" in event && journal.state.tasks[event.task]) || task;
     const told = isUndone(own, event) ? null : narrate(logEntryOf(journal.blobs, event));
     const { subtask } = own;

@@ -1,4 +1,5 @@
 import { Failure } from "../../../protocol/failure.ts";
+import { isRacing } from "../../../protocol/kinds.ts";
 import { isCoordinating } from "../../../protocol/plan.ts";
 import { tipOf } from "../../services/git/base.ts";
 import { pick } from "../../tasks/pick.ts";
@@ -20,6 +21,10 @@ export const ATTEMPT_HANDLERS = {
     const job = await connection.job(name);
     const { task, kind, workspace } = job;
     if (kind.readOnly) throw new Failure(`${task.alias} is a question, and changes nothing.`);
+    if (isRacing(task))
+      throw new Failure(
+        `${task.alias} has no result until you pick. \`pitwall pick ${task.alias}\` shows how each attempt's tests fare.`,
+      );
     job.adoptEnvironment(connection.caller.env);
     const isSettled = task.state === "done" || isCoordinating(task);
     const { proof } = await prove(

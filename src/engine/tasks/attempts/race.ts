@@ -67,8 +67,9 @@ export async function stopAttempts(job: Job, reason: string, by: Actor | null): 
 /** An attempt that changes nothing passes any check that passed before. */
 async function stopAtFirstVerified(job: Job): Promise<void> {
   const { task, journal, store } = job;
-  // From the first comparison on, an attempt that runs is one that the person has sent back to work.
-  if (!task.race?.firstVerified || journal.eventsOfType(task.id, "attempts.compared").length > 0) return;
+  if (!task.race?.firstVerified) return;
+  // Once there was a pick to make, an attempt that runs is one that the person has sent back to work.
+  if (journal.eventsOfType(task.id, "task.moved").some(({ waitsFor }) => waitsFor === "pick")) return;
   for (const { task: attempt } of attemptsOf(job)) {
     if (attempt.state !== "done" || !attempt.verified) continue;
     if ((await store.changedFiles(attempt.base.commit, tipOf(attempt))).length > 0)

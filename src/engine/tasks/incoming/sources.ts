@@ -1,5 +1,5 @@
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
-import { isRoot } from "../../../protocol/kinds.ts";
+import { isRacing, isRoot } from "../../../protocol/kinds.ts";
 import type { State, Task } from "../../../protocol/state.ts";
 import { headline } from "../../../protocol/text.ts";
 import type { Git } from "../../services/git/git.ts";
@@ -127,6 +127,8 @@ function ofTask({ state, repo }: Lookup, task: Task): Source {
   const { id, alias, project, head, base } = task;
   if (state.projects[project]?.root !== repo.folder)
     throw new UsageError(`${alias} belongs to another project, ${state.projects[project]?.root ?? ""}.`);
+  if (task.isAttempt || isRacing(task))
+    throw new Failure("Only a picked attempt can be built on. Pick one, and then name its task.");
   if (head === null || !isRoot(task))
     throw new Failure(`${alias} has no finished work of its own to build on. Wait until it is done.`);
   return {

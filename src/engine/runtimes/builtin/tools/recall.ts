@@ -42,12 +42,14 @@ function readEvent(journal: JournalReader, task: string, seq: number, offset: nu
   return page + (end < text.length ? `\n[There is more: go on with offset ${end}.]` : "");
 }
 
-/** A fork's transcript names events by their numbers in its origin. Its copy of one has the same body. */
+/** After a fork or a pick, the transcript names events by their numbers in its origin. Its copy of one has the same body. */
 function eventNumbered(journal: JournalReader, task: string, seq: number): JournalEvent | undefined {
   const [own] = journal.eventsOf(task, { after: seq - 1, before: seq + 1 });
-  const [forked] = journal.eventsOfType(task, "task.forked");
-  if (own || !forked) return own;
-  const original = eventNumbered(journal, forked.from, seq);
+  const origin =
+    journal.eventsOfType(task, "attempt.picked").at(-1)?.child ??
+    journal.eventsOfType(task, "task.forked")[0]?.from;
+  if (own || origin === undefined) return own;
+  const original = eventNumbered(journal, origin, seq);
   if (!original || !("body" in original)) return undefined;
   return journal.eventsOfType(task, original.type).find(({ body }) => body === original.body);
 }
