@@ -222,10 +222,11 @@ test("a picked task is synced and dropped from, another pick keeps its later wor
 
 test("a pick brings along what the person accepted, noted and commented, and is checked again when the check has changed", async () => {
   const { world, task } = await run({
-    1: attempt({ "abs.js": WRONG }),
+    1: attempt({ "abs.js": WRONG, "test/abs_test.lua": "assert(false)\n" }),
     2: attempt({ "abs.js": "exports.abs = (n) => -n;\n", "test/abs.test.js": testsOf([2, -2]) }),
   });
-  expect(byId(task)[2].verified).toBe(false);
+  // No command runs the first one's test, so it is not said to pass.
+  expect([byId(task)[1].tests, byId(task)[2].verified]).toEqual(["unknown", false]);
   await world.json("approve", "t1/2");
   await world.json("say", "t1/2", "--on", "abs.js:1", "Is this right?");
   await world.json("memory", "add", "--task", "t1", "Mind the zero");

@@ -7,6 +7,7 @@ import { startOfChanges } from "../../services/git/base.ts";
 import { settingsAt } from "../../services/settings.ts";
 import type { Job } from "../job.ts";
 import { sharesMachine } from "./baseline.ts";
+import { NOT_A_PROGRAM } from "./run.ts";
 import { type SplitChange, splitChange, withTests } from "./test-changes.ts";
 import { commandFor } from "./test-commands.ts";
 import { runTests, type TestResults } from "./test-runs.ts";
@@ -71,8 +72,20 @@ export async function prove(job: Job, commit: string, signal: AbortSignal): Prom
     // They may only have passed because this command does not run them.
     if (verdict !== "pass") break;
   }
+  if (suite.proof.verdict === "pass" && !(await noticesTests(job, suite, signal)))
+    suite = { ...split, proof, failures: [] };
   journal.append({ type: "tests.proved", task: task.id, proof: suite.proof });
   return suite;
+}
+
+/** A command that does not run the tests passes even when they are no programs. */
+async function noticesTests(job: Job, { tests, proof }: Suite, signal: AbortSignal): Promise<boolean> {
+  const blob = await job.store.run(["hash-object", "-w", "--stdin"], { input: NOT_A_PROGRAM });
+  const broken = tests.flatMap((test) =>
+    proof.files.includes(test.file) ? { ...test, blob, isInline: false } : [],
+  );
+  const commit = await withTests(job.store, proof.commit, broken);
+  return (await trial(job, commit, proof.command ?? "", signal)).outcome !== "passed";
 }
 
 /** How the code of one change fares on the new tests of another from the same start. Null if those can judge nothing. */

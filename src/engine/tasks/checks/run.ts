@@ -79,7 +79,7 @@ const COMPILED_TESTS: Partial<Record<string, (n: number) => string>> = {
   ".go": (n) => `func TestPitwallCanary${n}(t *testing.T) { t.Fatal("pitwall" + "-canary") }`,
   ".rs": () => '#[test]\nfn pitwall_canary() {\n    panic!("{}-canary", "pitwall");\n}',
 };
-const NOT_A_PROGRAM = `${CANARY} )]}`;
+export const NOT_A_PROGRAM = `${CANARY} )]}`;
 
 /** Unless these are shared, every check compiles Go's standard library and fetches Java's test runners anew. */
 const FILLED_BY_CHECKS = ["go/build", "maven", "gradle"];
