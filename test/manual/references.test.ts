@@ -122,6 +122,16 @@ test("the manual names every variable of pitwall's that a person can set", () =>
     "PITWALL_JAVA_OPTIONS",
     "PITWALL_JDK_LINKED",
     "PITWALL_PROJECT",
+    "PITWALL_AGENT_ULIMIT",
+    "PITWALL_PROGRAM",
+    "PITWALL_GATEWAY_KEY",
+    "PITWALL_KEPT",
+    "PITWALL_KEPT_",
+    // For a hosted agent. agents.md has these.
+    "PITWALL_AGENT_HOME",
+    "PITWALL_MODEL",
+    "PITWALL_MODEL_KEY",
+    "PITWALL_MODEL_URL",
     "PITWALL_KUBE_CONTEXT",
     "PITWALL_KUBE_NAMESPACE",
   ];

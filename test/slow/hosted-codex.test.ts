@@ -1,4 +1,4 @@
-// What is particular to the real Codex. hosted-programs.test.ts has what all three programs must do.
+// What is particular to the real Codex. hosted-tasks.test.ts has what all three programs must do.
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { call, httpError, say } from "../../src/standin/script.ts";
