@@ -42,6 +42,9 @@ export type Usage = z.infer<typeof Usage>;
 export const Bill = Usage.extend({ savedUsd: z.number() });
 export type Bill = z.infer<typeof Bill>;
 
+export const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
+export const NO_BILL: Bill = { ...NO_USAGE, savedUsd: 0 };
+
 const dollarsPerMillion = z.number().min(0);
 
 /** Dollars per million tokens. */

@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvalidArgumentError } from "commander";
 import { isActive } from "../../protocol/state.ts";
+import { LONGEST_TIMER_MS } from "../../protocol/timers.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
 import { taskReport } from "../shared/describe.ts";
 import { EXIT, exitCodeOf, print } from "../shared/output.ts";
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const wait = defineCommand<{ timeout?: number }>({
   description: "wait until a task ends or needs you",

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LONGEST_TIMER_MS } from "../../protocol/timers.ts";
 
 export const SYSTEM_CLOCK: Clock = {
   now: Date.now,
   steady: () => performance.now(),
-  sleep: (ms, signal) => sleep(Math.min(Math.max(0, ms), 2 ** 31 - 1), undefined, { signal }),
+  sleep: (ms, signal) => sleep(Math.min(Math.max(0, ms), LONGEST_TIMER_MS), undefined, { signal }),
 };
 
 const MIN_JUMP_MS = 60_000;

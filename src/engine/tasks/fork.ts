@@ -9,7 +9,7 @@ import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import type { Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import { canFork, isUndone, turnName } from "../../protocol/turns.ts";
-import type { Binding } from "../../protocol/values.ts";
+import { type Binding, NO_BILL } from "../../protocol/values.ts";
 import { getOrCompute } from "../base/maps.ts";
 import { freeBranchName } from "../services/git/branch.ts";
 import type { Store } from "../services/git/store.ts";
@@ -37,7 +37,6 @@ import {
 
 // A fork gets copies of its origin's events and refs, so that neither needs the other afterwards.
 
-const FREE = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0, savedUsd: 0 };
 /** "Try again" would make a worse title and branch name than the origin's does. */
 const MIN_TITLE_WORDS = 3;
 
@@ -298,7 +297,7 @@ export class Copier {
         const { input, cacheRead, cacheWrite, output } = event.usage;
         const cachedTokens = cacheRead + cacheWrite;
         const window = event.window ?? { cachedTokens, contextTokens: input + cachedTokens + output };
-        return [{ ...event, ...this.sessionIds(event.session), usage: FREE, window, inherited: true }];
+        return [{ ...event, ...this.sessionIds(event.session), usage: NO_BILL, window, inherited: true }];
       }
       default:
         return [];

@@ -6,7 +6,7 @@ import { isRacing } from "../kinds.ts";
 import type { Plan, PlanEntry } from "../plan.ts";
 import { reduceReport } from "../report.ts";
 import { isFinished, type State, type Task } from "../state.ts";
-import type { Incoming, Subtask, Usage } from "../values.ts";
+import { type Incoming, NO_USAGE, type Subtask, type Usage } from "../values.ts";
 import { reduceLanding } from "./landing.ts";
 import { reduceRace, reduceRaceOf } from "./race.ts";
 
@@ -114,7 +114,7 @@ function newTask(event: EventOf<"task.created">): Task {
     state: "queued",
     reason: null,
     waitsFor: null,
-    usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 },
+    usage: NO_USAGE,
     ...{ checkIsDefault: event.checkIsDefault, parent: event.parent, subtask: event.subtask },
     ...(event.isAttempt && { isAttempt: true }),
     ...(event.withoutSecrets && { withoutSecrets: true }),

@@ -4,7 +4,7 @@ import { joinReplies, wholeText } from "../../../protocol/report.ts";
 import { isFinished, type State, type Task } from "../../../protocol/state.ts";
 import { headline, shorten } from "../../../protocol/text.ts";
 import { bindingAt, callsIn } from "../../../protocol/turns.ts";
-import type { Usage } from "../../../protocol/values.ts";
+import { NO_USAGE, type Usage } from "../../../protocol/values.ts";
 import type { Blobs } from "../../services/journal/blobs.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { readable } from "../../services/model/messages.ts";
@@ -17,7 +17,6 @@ import type { Warehouse } from "./warehouse/warehouse.ts";
 
 const MAX_CONTENT_LENGTH = 2000;
 const MAX_ERROR_LENGTH = 200;
-const FREE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 
 const MAX_SUBJECT_LENGTH = 2000;
 
@@ -104,7 +103,7 @@ export function spansIn(events: JournalEvent[], after: number, blobs: Blobs): Ro
     const add = (usage: Usage | null, own: () => Partial<Row<"spans">>, began = startedAt): void => {
       if (event.type !== "cache.warmed" && event.type !== "gateway.finished") startedAt = undefined;
       if (event.seq <= after) return;
-      const { input, cacheRead, cacheWrite, output, usd } = usage ?? FREE;
+      const { input, cacheRead, cacheWrite, output, usd } = usage ?? NO_USAGE;
       spans.push({
         ...{ id: spanId({ session, seq: event.seq }), task: event.task, session, seq: event.seq, turn },
         ...{ kind: isHosted ? "reply" : "model", name: model, call_id: null, content: "", error: null, usd },

@@ -17,7 +17,7 @@ import {
   type TrajectoryExport,
 } from "../../../protocol/trajectory.ts";
 import { isUndone } from "../../../protocol/turns.ts";
-import type { Usage } from "../../../protocol/values.ts";
+import { NO_USAGE, type Usage } from "../../../protocol/values.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Journal } from "../../services/journal/journal.ts";
 import { type Block, blocksIn, readable, textOf } from "../../services/model/messages.ts";
@@ -25,7 +25,6 @@ import { AgentVersion } from "../../services/prompts.ts";
 import type { Job } from "../../tasks/job.ts";
 import { learnSecrets } from "../../tasks/outgoing.ts";
 
-const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 /** What pitwall says to the agent. The rest of a user message is the person's. */
 const ENGINES_WORDS = /^<(project|pitwall|earlier)>/;
 

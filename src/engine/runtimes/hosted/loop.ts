@@ -1,12 +1,9 @@
 // The runtime for another maker's agent. A step is one prompt, or as much of it as needs no answer from the person.
-import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { NewEvent } from "../../../protocol/events.ts";
-import { modelOf, promptLimit } from "../../../protocol/models.ts";
-import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
+import { modelOf } from "../../../protocol/models.ts";
 import { isActive, type OpenCall, runningCalls, type RuntimeSession } from "../../../protocol/state.ts";
-import type { ContextReport } from "../../../protocol/views.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { type Block, blocksIn, tagged } from "../../services/model/messages.ts";
 import { AgentVersion } from "../../services/prompts.ts";
@@ -17,6 +14,7 @@ import { handleStuck } from "../builtin/stuck.ts";
 import { Toolbox, type WiredTools } from "../builtin/tools/all.ts";
 import { closeSession, mayTakeTurn } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
+import { ProgramAgent, programVersion } from "../program-agent.ts";
 import type { Agent, AgentRuntime } from "../runtime.ts";
 import { grantFor } from "./calls.ts";
 import { afterProblem } from "./problems.ts";
@@ -36,25 +34,15 @@ export function hostedRuntime(services: BuiltinServices, wired: WiredTools): Age
   return { createAgent: (context) => new HostedAgent(new HostedState(context, services, toolbox)) };
 }
 
-class HostedAgent implements Agent {
+class HostedAgent extends ProgramAgent implements Agent {
   private program: HostedProcess | undefined;
   /** In flight. Between two steps, one of its calls waits for the task to go on. */
   private prompt: Prompt | undefined;
   /** Resolves once the last prompt that was given up, or the last program that was stopped, has ended. */
   private settled: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly agent: HostedState) {}
-
-  prepare(): void {
-    // The program needs its sandbox for all that it does.
-  }
-
-  probe(): void {
-    // Only the program sends requests.
-  }
-
-  async start(sandbox: Promise<Sandbox>): Promise<void> {
-    await sandbox;
+  constructor(private readonly agent: HostedState) {
+    super(agent.context, agent.services.journal);
   }
 
   async step(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
@@ -90,22 +78,6 @@ class HostedAgent implements Agent {
     const why =
       "pitwall's engine stopped while it ran. It has not been run again. Look at what it did before you repeat it.";
     return unfinished(context, services, runningCalls(context.session), () => why);
-  }
-
-  contextReport(): ContextReport {
-    const { context, services } = this.agent;
-    const { task, session, role } = context;
-    const window = services.journal.eventsOfType(task.id, "session.started").length;
-    const maxTokens = modelOf(task.binding.model, role).contextTokens ?? promptLimit(task.binding.model);
-    return { task: task.alias, tokens: session?.contextTokens ?? 0, maxTokens, window, parts: [] };
-  }
-
-  serverTools(): string[] {
-    return [];
-  }
-
-  serverStatus(): ReturnType<Agent["serverStatus"]> {
-    return { state: "idle", problem: null };
   }
 
   /** A task that waits for the person keeps its program, and with it any server that the agent has started. */
@@ -162,21 +134,12 @@ class HostedAgent implements Agent {
   }
 
   private async startSession(program: HostedProcess): Promise<void> {
-    const { context, services, named, grants } = this.agent;
+    const { context, services, grants } = this.agent;
     // They were for the session that asked.
     grants.clear();
     const skills = await skillsOf(context.root, context.store, services.folders);
     const { system, memory, ...opening } = await hostedOpening(context, services, skills);
-    const version = this.versionOf(program, { system, memory, skills });
-    context.record({
-      type: "session.started",
-      ...context.ids,
-      ...opening,
-      session: randomUUID(),
-      model: version.model,
-      agentVersion: services.journal.blobs.put(version),
-      program: named.program.name,
-    });
+    this.recordSession(opening, this.versionOf(program, { system, memory, skills }));
   }
 
   private versionOf(
@@ -184,11 +147,8 @@ class HostedAgent implements Agent {
     { system, memory, skills }: Pick<AgentVersion, "system" | "memory" | "skills">,
   ): AgentVersion {
     const { context, named, toolbox } = this.agent;
-    const { provider, name: model, effort } = modelOf(context.task.binding.model, context.role);
-    // Parsing fixes the order of the keys, on which the hash depends.
-    return AgentVersion.parse({
-      ...{ model, effort, system, memory, skills, thinking: null },
-      provider: provider === DEFAULT_PROVIDER ? undefined : provider,
+    return programVersion(modelOf(context.task.binding.model, context.role), {
+      ...{ system, memory, skills },
       tools: offeredTools(toolbox.definitions),
       program: { name: named.program.name === "custom" ? named.name : named.program.name, version },
     });

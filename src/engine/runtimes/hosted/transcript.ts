@@ -2,7 +2,7 @@
 import type { NewEvent } from "../../../protocol/events.ts";
 import type { OpenCall } from "../../../protocol/state.ts";
 import { shorten } from "../../../protocol/text.ts";
-import type { Bill } from "../../../protocol/values.ts";
+import { NO_BILL } from "../../../protocol/values.ts";
 import { cutToFit } from "../../base/fit.ts";
 import { type Block, toolResult } from "../../services/model/messages.ts";
 import type { BuiltinServices } from "../builtin/state.ts";
@@ -13,9 +13,6 @@ import type { DescribedCall } from "./describe-call.ts";
 const MAX_TEXT_LENGTH = 20_000;
 const MAX_KEPT_LENGTH = 200_000;
 const MAX_SUMMARY_LENGTH = 500;
-
-/** The gateway bills each request, since a reply does not say which requests made it. */
-const UNBILLED: Bill = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0, savedUsd: 0 };
 
 export class Transcript {
   /** `asked`: a reply is awaited. `calling`: its calls are under way. `between`: they are over. */
@@ -100,7 +97,8 @@ export class Transcript {
         ...blocks,
       ]),
       text: shorten(text, MAX_TEXT_LENGTH),
-      ...{ calls, final, sentAt: this.sentAt, sentDigest: "", usage: UNBILLED },
+      // The gateway bills each request, since a reply does not say which requests made it.
+      ...{ calls, final, sentAt: this.sentAt, sentDigest: "", usage: NO_BILL },
     });
   }
 }

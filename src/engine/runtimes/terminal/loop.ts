@@ -2,18 +2,17 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NewEvent } from "../../../protocol/events.ts";
-import { promptLimit } from "../../../protocol/models.ts";
-import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import { isActive, type RuntimeSession } from "../../../protocol/state.ts";
 import { type TerminalAgent, terminalOf } from "../../../protocol/terminal.ts";
 import { printable, shorten } from "../../../protocol/text.ts";
-import type { ContextReport } from "../../../protocol/views.ts";
+import { NO_BILL } from "../../../protocol/values.ts";
 import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { type Block, blocksIn, toolResult } from "../../services/model/messages.ts";
 import { AgentVersion, fileList } from "../../services/prompts.ts";
 import { mayRetry } from "../../workspace/retries.ts";
 import { closeSession } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
+import { ProgramAgent, programVersion } from "../program-agent.ts";
 import { readyProgram } from "../programs.ts";
 import type { Agent, AgentRuntime, RuntimeContext } from "../runtime.ts";
 import { ProgramHome } from "./home.ts";
@@ -28,7 +27,6 @@ const CHECKPOINT_SHARE = 0.1;
 const MAX_LAST_WORDS = 400;
 
 const CALL_NAME = "program";
-const FREE = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0, savedUsd: 0 };
 
 const GO_ON =
   "You were stopped in the middle of your work, and what you had running has ended. Look at what a command did before you repeat it, and go on.";
@@ -37,24 +35,14 @@ export function terminalRuntime(services: TerminalServices): AgentRuntime {
   return { createAgent: (context) => new InteractiveAgent(context, services) };
 }
 
-class InteractiveAgent implements Agent {
+class InteractiveAgent extends ProgramAgent implements Agent {
   private launched: Launched | undefined;
 
   constructor(
-    private readonly context: RuntimeContext,
+    context: RuntimeContext,
     private readonly services: TerminalServices,
-  ) {}
-
-  prepare(): void {
-    // The program needs its sandbox for all that it does.
-  }
-
-  probe(): void {
-    // Only the program sends requests.
-  }
-
-  async start(sandbox: Promise<Sandbox>): Promise<void> {
-    await sandbox;
+  ) {
+    super(context, services.journal);
   }
 
   async step(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
@@ -77,21 +65,6 @@ class InteractiveAgent implements Agent {
 
   outcomesOf(): NewEvent[] {
     return [...this.results("Stopped: pitwall's engine stopped."), this.context.message(GO_ON)];
-  }
-
-  contextReport(): ContextReport {
-    const { task, session } = this.context;
-    const window = this.services.journal.eventsOfType(task.id, "session.started").length;
-    const maxTokens = promptLimit(task.binding.model);
-    return { task: task.alias, tokens: session?.contextTokens ?? 0, maxTokens, window, parts: [] };
-  }
-
-  serverTools(): string[] {
-    return [];
-  }
-
-  serverStatus(): ReturnType<Agent["serverStatus"]> {
-    return { state: "idle", problem: null };
   }
 
   rest(): void {
@@ -147,14 +120,8 @@ class InteractiveAgent implements Agent {
   }
 
   private async startSession(release: string | null): Promise<void> {
-    const { context, services } = this;
-    const { system, memory, ...opening } = await hostedOpening(context, services);
-    const version = this.versionOf(release, { system, memory });
-    context.record({
-      type: "session.started",
-      ...{ ...context.ids, ...opening, session: randomUUID(), program: this.agent.name },
-      ...{ model: version.model, agentVersion: services.journal.blobs.put(version) },
-    });
+    const { system, memory, ...opening } = await hostedOpening(this.context, this.services);
+    this.recordSession(opening, this.versionOf(release, { system, memory }));
   }
 
   private versionOf(
@@ -162,17 +129,9 @@ class InteractiveAgent implements Agent {
     { system, memory }: Pick<AgentVersion, "system" | "memory">,
   ): AgentVersion {
     const { agent } = this;
-    const {
-      provider,
-      name = `${agent.title}'s choice`,
-      effort = null,
-    } = modelFor(this.context.task, agent) ?? {};
-    // Parsing fixes the order of the keys, on which the hash depends.
-    return AgentVersion.parse({
-      ...{ model: name, effort, system, memory, thinking: null, tools: [] },
-      provider: provider === DEFAULT_PROVIDER ? undefined : provider,
-      program: { name: `${agent.name} --terminal`, version: release },
-    });
+    const model = modelFor(this.context.task, agent) ?? { name: `${agent.title}'s choice`, effort: null };
+    const program = { name: `${agent.name} --terminal`, version: release };
+    return programVersion(model, { system, memory, skills: [], tools: [], program });
   }
 
   /** Lineage names one model and one release of the program for a session. */
@@ -199,7 +158,7 @@ class InteractiveAgent implements Agent {
     const reply = { body: first.body, text: "", calls, final: true, sentAt: this.services.clock.now() };
     context.record(
       { type: "model.requested", ...ids, blocks },
-      { type: "model.replied", ...ids, ...reply, sentDigest: "", usage: FREE },
+      { type: "model.replied", ...ids, ...reply, sentDigest: "", usage: NO_BILL },
       started(first),
     );
     begin?.();

@@ -1,7 +1,7 @@
 import { childrenOf } from "../../../protocol/plan.ts";
 import { sumUsage } from "../../../protocol/reducer/task.ts";
 import type { Task } from "../../../protocol/state.ts";
-import type { Bill, Price, Usage } from "../../../protocol/values.ts";
+import { type Bill, NO_USAGE, type Price } from "../../../protocol/values.ts";
 import type { CostReport } from "../../../protocol/views.ts";
 import type { Journal } from "../journal/journal.ts";
 import { priceOf } from "./catalog.ts";
@@ -11,7 +11,6 @@ const USD_PER_WEB_SEARCH = 0.01;
 /** A write to the cache that lasts an hour costs this many times the price of input. */
 const HOUR_WRITE_FACTOR = 2;
 const BYTES_PER_OUTPUT_TOKEN = 4;
-const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, usd: 0 };
 
 /** For a reply that broke off before its final counts. */
 export function withStreamedOutput(counts: TokenCounts, streamedBytes: number): TokenCounts {

@@ -3,11 +3,9 @@ import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ToolCallContent } from "@agentclientprotocol/sdk";
 import { z } from "zod";
+import { LONGEST_TIMER_MS } from "../../../../protocol/timers.ts";
 import { connectAcp } from "./acp.ts";
 import type { Client, Setting, Vendor } from "./vendor.ts";
-
-/** The most that a timer takes. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
 
 /** An ask rule outranks every mode, and covers subagents and the commands that it takes to be harmless. */
 const ASKING_TOOLS = ["Bash", "Edit", "Write", "NotebookEdit"];
@@ -67,9 +65,9 @@ function variables({ commands, home, model, gateway }: Setting): Record<string, 
     MCP_CONNECTION_NONBLOCKING: "0",
     MCP_CONNECT_TIMEOUT_MS: "60000",
     // A tool, or a request at the gateway, may wait for the person.
-    MCP_TOOL_TIMEOUT: String(LONGEST_WAIT_MS),
+    MCP_TOOL_TIMEOUT: String(LONGEST_TIMER_MS),
     CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT: "0",
-    API_TIMEOUT_MS: String(LONGEST_WAIT_MS),
+    API_TIMEOUT_MS: String(LONGEST_TIMER_MS),
   };
 }
 

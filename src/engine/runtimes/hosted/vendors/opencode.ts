@@ -4,11 +4,10 @@ import path from "node:path";
 import type { ToolCallContent, ToolCallUpdate } from "@agentclientprotocol/sdk";
 import { z } from "zod";
 import type { ProviderName } from "../../../../protocol/providers.ts";
+import { LONGEST_TIMER_MS } from "../../../../protocol/timers.ts";
 import { connectAcp } from "./acp.ts";
 import type { Client, Setting, Vendor } from "./vendor.ts";
 
-/** The most that a timer takes. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
 const MAX_OUTPUT_TOKENS = 32_000;
 
 /** For each API, the package in opencode that speaks it, and that package's option for the effort. */
@@ -127,7 +126,7 @@ function config({ model, gateway }: Setting): object {
     snapshot: false,
     share: "disabled",
     agent: { title: { disable: true } },
-    experimental: { continue_loop_on_deny: true, mcp_timeout: LONGEST_WAIT_MS },
+    experimental: { continue_loop_on_deny: true, mcp_timeout: LONGEST_TIMER_MS },
   };
 }
 

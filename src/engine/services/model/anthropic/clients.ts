@@ -1,5 +1,6 @@
 // The three ways to the Messages API. Each client is told everything, so that it reads nothing of the engine's own environment.
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
+import { LONGEST_TIMER_MS } from "../../../../protocol/timers.ts";
 import { CredentialsError } from "../errors.ts";
 import type { Address, Service } from "../provider.ts";
 import { awsAuth, awsRegion } from "./aws.ts";
@@ -10,7 +11,6 @@ export type Messages = Pick<Anthropic.Messages, "create" | "stream"> &
 
 type Settings = Omit<Service, "fetch">;
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HEADER = /^([\w!#$%&'*+.^`|~-]+)\s*:([\t\x20-\x7e\x80-\xff]*)$/;
 const REGION = /^[a-z\d-]+$/;
 
