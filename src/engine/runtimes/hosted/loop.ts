@@ -51,7 +51,7 @@ class HostedAgent extends ProgramAgent implements Agent {
     if (!isUsable || (!this.prompt && this.agent.startedWith !== this.agent.settings)) this.stop();
     await this.settled;
     try {
-      this.prompt ??= await this.nextPrompt(sandbox, signal);
+      if (!this.prompt) await this.sendPrompt(sandbox, signal);
       if (this.prompt) await this.follow(this.prompt, sandbox, signal);
     } catch (error) {
       this.stop();
@@ -103,26 +103,31 @@ class HostedAgent extends ProgramAgent implements Agent {
     this.settled = Promise.all([this.settled, prompt?.abandon()]).then(() => program.stop());
   }
 
-  /** Undefined if something else had to be done first. The next step then tries again. */
-  private async nextPrompt(sandbox: Sandbox, signal: AbortSignal): Promise<Prompt | undefined> {
+  /** Or does one thing that must come first. The next step then tries again. */
+  private async sendPrompt(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
     const { agent } = this;
     const { context } = agent;
     const { session } = context;
     const { symptom } = agent;
     agent.symptom = null;
-    if (session?.calls.length) return void this.answerLateCalls(session.calls);
-    if (symptom) return void (await this.close().then(() => handleStuck(context, symptom)));
+    if (session?.calls.length) return this.answerLateCalls(session.calls);
+    if (symptom) return this.close().then(() => handleStuck(context, symptom));
     const problem = context.budgetProblem();
-    if (problem) return void context.pauseFor(problem);
+    if (problem) return context.pauseFor(problem);
 
     const program = this.program ?? (await this.startProgram(sandbox, signal));
-    if (!session || session.phase === "closed") return void (await this.startSession(program));
+    if (!session || session.phase === "closed") return this.startSession(program);
     const outdated = this.whyOutdated(session, program);
-    if (outdated) return void closeSession(context, outdated);
-    if (program.session !== session.id) return void (await this.link(program, session, signal));
-    if (context.task.state !== "running" || !mayTakeTurn(context, session)) return undefined;
+    if (outdated) return closeSession(context, outdated);
+    if (program.session !== session.id) return this.link(program, session, signal);
+    if (context.task.state !== "running" || !mayTakeTurn(context, session)) return;
     const messages = context.task.messages.map(({ body }) => body);
-    return new Prompt(agent, program, this.contentOf(session, messages, program.takesImages), messages);
+    this.prompt = new Prompt(
+      agent,
+      program,
+      this.contentOf(session, messages, program.takesImages),
+      messages,
+    );
   }
 
   private async startProgram(sandbox: Sandbox, signal: AbortSignal): Promise<HostedProcess> {
