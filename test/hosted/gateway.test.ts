@@ -5,6 +5,7 @@ import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { createRuntimeContext } from "../../src/engine/runtimes/context.ts";
 import { GatewayServer } from "../../src/engine/runtimes/gateway/gateway.ts";
+import { NewEvent } from "../../src/protocol/events.ts";
 import { bash, say, spendCapped } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
@@ -362,7 +363,7 @@ test("the budget holds against requests in parallel, in a loop and for a dearer 
   await limit({ turns: null });
   // Two replies that are reported late stand for the next two requests.
   const [reply] = job.journal.eventsOfType(job.task.id, "model.replied");
-  const { seq, at, ...replied } = reply;
+  const replied = NewEvent.parse(reply);
   job.journal.append(replied, replied);
   await Promise.all([ask(), ask()]);
   expect(job.task.spent.turns).toBe(turns + 2);

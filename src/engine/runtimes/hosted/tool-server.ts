@@ -93,7 +93,7 @@ export async function openToolServer(
     }
   }
 
-  const { port, close } = await listenInSandbox(sandbox, (connection) => {
+  const listener = await listenInSandbox(sandbox, (connection) => {
     const readKey = (): void => {
       const given = connection.read(key.length) as Buffer | null;
       if (given === null) return;
@@ -103,5 +103,8 @@ export async function openToolServer(
     };
     connection.on("error", () => undefined).on("readable", readKey);
   });
-  return { command: ["bash", "--norc", "-c", BRIDGE, String(port), keyFile], close };
+  return {
+    command: ["bash", "--norc", "-c", BRIDGE, String(listener.port), keyFile],
+    close: () => listener.close(),
+  };
 }
