@@ -1,11 +1,13 @@
 import { z } from "zod";
 import { Evidence } from "./attempts.ts";
 import { ReviewComment, Sides } from "./changes.ts";
+import { event, ofExecution, ofTask } from "./define-event.ts";
 import { EvalPart, EvalResult, EvalSetup } from "./evals.ts";
 import { Successor } from "./hosted.ts";
 import { TASK_MODES } from "./kinds.ts";
 import { Proof, Trial } from "./proof.ts";
 import { References } from "./references.ts";
+import { SESSION_EVENTS } from "./session-events.ts";
 import { TASK_STATES, WAITS } from "./state.ts";
 import {
   Actor,
@@ -13,12 +15,10 @@ import {
   ApprovalRequest,
   Base,
   Baseline,
-  Bill,
   Binding,
   BlobId,
   Budget,
   BudgetChange,
-  CacheMiss,
   CommitId,
   ConfiguredCommands,
   Id,
@@ -31,36 +31,11 @@ import {
   Subtask,
 } from "./values.ts";
 
-// An effect is two events: its intent, which is on disk before it starts, and its outcome.
-// A field named `body` always refers to a blob.
-
-const ofTask = { task: Id };
-const ofExecution = { ...ofTask, execution: Id };
-const ofSession = { ...ofExecution, session: Id };
-const ofCall = { ...ofSession, call: z.string() };
 const verdict = {
   outcome: z.enum(["passed", "failed", "interrupted"]),
   exitCode: z.number().nullable(),
   body: BlobId,
 };
-const ClosingCause = z.enum([
-  "context-full",
-  "asked",
-  "model-changed",
-  "cache-cold",
-  "rejected",
-  "rewound",
-  "handed-over",
-  "session-lost",
-]);
-
-function event<Type extends string, Shape extends z.ZodRawShape>(
-  type: Type,
-  shape: Shape,
-): z.ZodObject<{ type: z.ZodLiteral<Type> } & Shape> {
-  return z.object({ type: z.literal(type), ...shape });
-}
-
 export const NewEvent = z.discriminatedUnion("type", [
   event("person.added", { person: Id, name: z.string() }),
   event("project.added", { project: Id, person: Id, root: z.string(), name: z.string() }),
@@ -307,136 +282,7 @@ export const NewEvent = z.discriminatedUnion("type", [
   /** A second shell, for which the agent does not wait. */
   event("shell.opened", { ...ofExecution, by: Actor }),
 
-  /** `agentVersion` is the blob that holds model, instructions and tools, as every request sends them. */
-  event("session.started", {
-    ...ofSession,
-    cause: z.enum(["start", ...ClosingCause.options]),
-    model: z.string(),
-    agentVersion: BlobId,
-    projectPart: BlobId,
-    taskPart: BlobId,
-    /** For a hosted agent's session: its program's name. */
-    program: z.string().optional(),
-  }),
-  /** The hosted program has taken the session's opening, and knows the session by this id. */
-  event("session.linked", { ...ofSession, id: z.string() }),
-  /** After a rewind or a fork: the session goes on as it was at the end of that turn. `text` is the turn's reply. */
-  event("session.restored", {
-    ...ofSession,
-    text: z.string(),
-    state: z.object({
-      turns: z.int(),
-      openingTokens: z.number(),
-      cachedTokens: z.number(),
-      cacheUsedAt: z.number(),
-      contextTokens: z.number(),
-      unsent: z.array(BlobId),
-      final: z.boolean(),
-    }),
-  }),
-  event("compaction.requested", { ...ofSession, cause: ClosingCause, by: Actor.nullable() }),
-  event("summary.requested", ofSession),
-  /** With no `summary`, the next window opens on what the engine knows by itself. */
-  event("summary.finished", {
-    ...ofSession,
-    summary: BlobId.nullable(),
-    error: z.string().nullable(),
-    usage: Bill.nullable(),
-  }),
-  event("cache.warmed", { ...ofSession, sentAt: z.number(), usage: Bill }),
-  /** A request that no other event accounts for: a rating, a second opinion, or a warming of the cache that broke off. */
-  event("request.billed", {
-    ...ofTask,
-    purpose: z.enum(["rating", "warm", "probe", "second-opinion"]),
-    usage: Bill,
-  }),
-  /** A request from the sandbox, whose key the engine adds. `estimate` is charged if the engine stops before its outcome. */
-  event("gateway.requested", {
-    ...ofExecution,
-    request: Id,
-    model: z.string(),
-    estimate: Bill,
-    /** No reply of the agent's will count it, so it is a turn of its own. */
-    isTurn: z.boolean().optional(),
-  }),
-  event("gateway.finished", {
-    ...ofExecution,
-    request: Id,
-    model: z.string(),
-    error: z.string().nullable(),
-    usage: Bill.nullable(),
-    /** It was answered, had tools and named the task's model, so its size is that of the context. */
-    isConversation: z.boolean().optional(),
-  }),
-  event("cache.missed", { ...ofSession, miss: CacheMiss }),
-  /** `blocks` make up the user message that this request adds to the transcript; a retry adds none. */
-  event("model.requested", { ...ofSession, blocks: z.array(BlobId) }),
-  event("model.replied", {
-    ...ofSession,
-    body: BlobId,
-    text: z.string(),
-    /** What the replies that were cut off just before it had said. */
-    start: z.string().optional(),
-    calls: z.array(z.object({ id: z.string(), name: z.string(), summary: z.string() })),
-    /** The agent says that its work is finished. */
-    final: z.boolean(),
-    sentAt: z.number(),
-    /** Of the bytes that the request added, to name the cause if a later one fails to repeat them. */
-    sentDigest: z.string(),
-    /** An estimate of the window, where `usage` adds up the several passes of a web search. */
-    window: z.object({ cachedTokens: z.number(), contextTokens: z.number() }).optional(),
-    /** A fork's copy of its origin's reply, which no budget counts. */
-    inherited: z.boolean().optional(),
-    usage: Bill,
-  }),
-  event("web.searched", { ...ofSession, query: z.string() }),
-  /** Nothing joins the transcript. A reply that was discarded is still paid for. */
-  event("model.failed", { ...ofSession, error: z.string(), usage: Bill.nullable() }),
-  /** One more call of the last reply. A hosted agent reports them one by one. */
-  event("tool.called", { ...ofCall, name: z.string(), summary: z.string(), body: BlobId }),
-  event("tool.started", {
-    ...ofCall,
-    name: z.string(),
-    summary: z.string(),
-    writes: z.boolean(),
-  }),
-  /** Every call gets one, also a call that never started. `cwd` is where it left the shell. */
-  event("tool.finished", {
-    ...ofCall,
-    failed: z.boolean(),
-    body: BlobId,
-    cwd: z.string().optional(),
-    /** Names the call, where other events may lie between its start and this. */
-    of: z.object({ name: z.string(), summary: z.string() }).optional(),
-  }),
-
-  // The helper of an `explore` call. It starts again after each pause, and its answer is the call's result.
-  event("helper.started", ofCall),
-  event("helper.requested", {
-    ...ofCall,
-    /** The request repeats this many messages of the helper's transcript, and `blocks` make up one more. */
-    keeps: z.int(),
-    blocks: z.array(BlobId),
-    /** False for a request that is made again, which is no further turn. */
-    isTurn: z.boolean(),
-    /** The helper has been told to answer now. */
-    isLast: z.boolean(),
-    /** What is charged if the engine stops before the outcome. */
-    estimate: Bill,
-  }),
-  event("helper.replied", {
-    ...ofCall,
-    blocks: z.array(BlobId),
-    stopReason: z.string(),
-    /** For display: the start of its question, and a summary of each call that it makes. */
-    topic: z.string(),
-    doing: z.array(z.string()),
-    /** The size of the request plus the reply. */
-    contextTokens: z.number(),
-    usage: Bill,
-  }),
-  event("helper.failed", { ...ofCall, error: z.string(), usage: Bill.nullable() }),
-  event("helper.paused", ofCall),
+  ...SESSION_EVENTS,
 
   event("approval.requested", { ...ofExecution, approval: ApprovalRequest }),
   event("approval.answered", {
