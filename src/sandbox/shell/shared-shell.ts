@@ -1,5 +1,4 @@
 import { addAbortListener } from "node:events";
-import { LONGEST_TIMER_MS } from "../../protocol/timers.ts";
 import { DETACHED_SIZE } from "../backend.ts";
 import {
   type AttachedTerminal,
@@ -45,6 +44,7 @@ const MAX_ENDS_OF_INPUT = 5;
 const POLLING_GRACE_MS = 15_000;
 
 const JOB_POLL_MS = 500;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Shares the terminal between the agent, one command at a time, and a person who attaches. */
 export class SharedShell implements Shell {
@@ -317,7 +317,7 @@ class Countdown {
 
   start(): void {
     this.runningSince = performance.now();
-    this.timer = setTimeout(this.onZero, Math.max(0, Math.min(this.remainingMs, LONGEST_TIMER_MS)));
+    this.timer = setTimeout(this.onZero, Math.max(0, Math.min(this.remainingMs, MAX_TIMER_MS)));
   }
 
   pause(): void {
