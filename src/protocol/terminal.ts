@@ -1,6 +1,6 @@
 // Tasks whose agent shows its own interface in the sandbox's terminal, and may use its own sign-in there.
 import { isShippedAgent, PROGRAM_TITLES, type ShippedAgent } from "./hosted.ts";
-import type { State } from "./state.ts";
+import type { State, Task } from "./state.ts";
 import type { Binding } from "./values.ts";
 
 export interface TerminalAgent {
@@ -14,6 +14,12 @@ export interface TerminalAgent {
 export function terminalOf({ agent }: Pick<Binding, "agent">): TerminalAgent | null {
   const { name, terminal, signIn = false } = agent?.program ?? {};
   return terminal && name && isShippedAgent(name) ? { name, title: PROGRAM_TITLES[name], signIn } : null;
+}
+
+export const NOT_METERED = "not metered";
+
+export function isMetered({ binding }: Pick<Task, "binding">): boolean {
+  return !terminalOf(binding)?.signIn;
 }
 
 /** What the person must know before they first use a program in this way. Null once a task has. */

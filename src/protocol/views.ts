@@ -10,6 +10,7 @@ import { type Comparison, NOTHING_TO_COMPARE } from "./overlaps.ts";
 import { rootOf, type SubtaskView, subtaskViews } from "./plan.ts";
 import type { ProviderName } from "./providers.ts";
 import { type Approval, baselineOf, type State, type Task, type TaskState, type Wait } from "./state.ts";
+import { isMetered, terminalOf } from "./terminal.ts";
 import {
   type ApprovalMode,
   type Attachments,
@@ -53,6 +54,8 @@ export interface TaskView extends ModelView, Comparison {
   verified: boolean;
   branch: string;
   usage: Usage;
+  /** False while its agent runs on its own sign-in: `usage` then counts nothing, and no budget holds. */
+  metered: boolean;
   mode: TaskMode;
   kind: KindName;
   project: string;
@@ -61,7 +64,8 @@ export interface TaskView extends ModelView, Comparison {
   baseline: Baseline | null;
   /** The folder of the monorepo's package in which it was started. */
   package: string | null;
-  approvals: ApprovalMode;
+  /** Null for an agent in its own interface, to which none applies. */
+  approvals: ApprovalMode | null;
   sandbox: string;
   /** The sandbox can bypass the proxy, though it should not. */
   networkOpen: boolean;
@@ -158,6 +162,7 @@ export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPA
     id: task.alias,
     uid: task.id,
     ...{ goal, title, state: task.state, reason, result, verified, branch, usage },
+    metered: isMetered(task),
     waitsFor: task.waitsFor,
     mode: task.mode,
     kind: kindOf(task),
@@ -166,7 +171,7 @@ export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPA
     // Parsing leaves out what only the engine needs.
     baseline: Baseline.safeParse(baselineOf(task)).data ?? null,
     package: task.package?.folder ?? null,
-    approvals: binding.policy.mode,
+    approvals: terminalOf(binding) ? null : binding.policy.mode,
     ...modelView(task),
     sandbox: binding.sandbox.backend,
     networkOpen: task.networkOpen ?? false,

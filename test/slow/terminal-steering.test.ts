@@ -104,14 +104,37 @@ test("a failed check that changes nothing gives the turn back", async () => {
   expect(finished).toMatchObject({ waitsFor: "turn", reason: expect.stringContaining("The check failed") });
 });
 
+test("a finish says what it waits for, and goes on once the program is quit", async () => {
+  const world = await terminalWorld();
+  await world.open(
+    "`touch a; until [ -e quit ]; do sleep 0.1; done; kill -USR1 $PPID`",
+    "--check",
+    "test -e a",
+  );
+  await world.untilWritten("t1", "a");
+  const { stderr } = await world.pitwall(["finish", "t1", "--detach"]);
+  expect(stderr).toContain("screen stands still. To finish sooner, attach and quit");
+  await world.pitwall(["attach", "t1", "--second"], { input: "touch quit\n" });
+  expect(await world.wait()).toMatchObject({ state: "done", verified: true });
+});
+
+test("a message waits while the program is signed out", async () => {
+  const world = await terminalWorld({ files: { ".gitignore": "heard.txt\n" } });
+  await world.open("Go", "--sign-in");
+  await world.wait();
+  await world.json("say", "t1", "Later");
+  expect((await world.wait()).reason).toContain("Attach to sign in");
+  expect((await world.events("t1")).filter(({ type }) => type === "model.requested")).toHaveLength(1);
+});
+
 describe.each(available.filter((backend) => /bubblewrap|docker/.test(backend)))("on %s", (backend) => {
   test("a task goes from pitwall's agent to a signed-in program and back, which leaves the sign-in behind", async () => {
-    const look = bash("cat /run/sign-in/.credentials.json .git/pitwall-agents/*/*/.credentials.json");
+    const look = bash("cat /run/sign-in/.credentials.json .git/pitwall-agents/*/*/{.credentials.json,key}");
     const script = ({ opening, turn }) =>
       opening.includes("over from another") && turn === 0 ? look : say("Your turn.");
     const world = await terminalWorld({ backend, script, config: { sandbox: { workspaces: "volume" } } });
     const signIn =
-      "`cat $OWN/.credentials.json >> saw; printf to%s ken > $OWN/.credentials.json; touch signed`";
+      "`cat $OWN/.credentials.json >> saw; printf to%s ken | tee $OWN/key > $OWN/.credentials.json; touch signed`";
     await world.json("run", "--pair", signIn);
     await world.json("resume", "t1", "--agent", "claude-code", "--sign-in");
     await world.untilWritten("t1", "signed");

@@ -4,6 +4,7 @@
 [[ $1 == --version ]] && { echo 999.0.0; exit; }
 export OWN=${CLAUDE_CONFIG_DIR:-$CODEX_HOME}
 input= dialog= words=()
+trap 'exit 0' USR1 # As when the person quits it.
 
 draw() {
   printf '\e[H\e[2J'

@@ -50,7 +50,10 @@ test("only the sign-in is shared, however it is written, and only among that age
   await world.untilDiff("t3", "+0");
   await world.json("run", "Look");
   expect(world.heard("t4")).not.toContain("token");
-  expect(await world.json("finish", "t2")).toMatchObject({ verified: true });
+  const unmetered = { metered: false, usage: { usd: null }, approvals: null };
+  expect(await world.json("finish", "t2")).toMatchObject({ verified: true, ...unmetered });
+  expect((await world.pitwall(["status"])).stdout).toMatch(/^t2 .* not metered /m);
+  expect((await world.pitwall(["status", "t2"])).stdout).toMatch(/cost +not metered/);
   expect((await world.pitwall(["budget", "t1", "--usd", "1"])).stderr).toContain("no budget can hold");
 
   const folder = path.join(world.home, "sandboxes", "sign-ins", "claude-code");

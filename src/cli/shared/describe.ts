@@ -5,6 +5,7 @@ import { APPROVAL_VERBS, narrate, type Narration } from "../../protocol/present/
 import { overlapLabel } from "../../protocol/present/overlaps.ts";
 import { agentNews, driftLine, modelNews, progressOf, statusLabel } from "../../protocol/present/status.ts";
 import type { TaskState } from "../../protocol/state.ts";
+import { NOT_METERED } from "../../protocol/terminal.ts";
 import { dollars } from "../../protocol/text.ts";
 import type { ApprovalView, TaskView } from "../../protocol/views.ts";
 import { type Style, styled } from "./output.ts";
@@ -38,7 +39,7 @@ export function taskTable(tasks: TaskView[]): string[] {
   const [id, state, cost] = [
     column((task) => task.id),
     column(statusLabel),
-    column((task) => dollars(task.usage.usd)),
+    column((task) => (task.metered ? dollars(task.usage.usd) : NOT_METERED)),
   ];
   // A model is news in a list whose tasks are not all on the same one.
   const isMixed = new Set(tasks.map(({ provider, model }) => `${provider} ${model}`)).size > 1;

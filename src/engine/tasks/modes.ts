@@ -9,6 +9,7 @@ import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts
 import { settingsAt } from "../services/settings.ts";
 import { describeCommitStyle } from "./commit-message.ts";
 import { type Caller, type Job, TITLE_LENGTH } from "./job.ts";
+import { finishNotices } from "./kinds/terminal.ts";
 import { learnSecrets } from "./outgoing.ts";
 import { queueEdits, say, sendBackToWork } from "./steering.ts";
 
@@ -105,7 +106,7 @@ export async function finish(job: Job, caller: Caller): Promise<string[]> {
   const [approval] = job.approvals;
   if (isActive(job.task.state) || (job.task.state === "waiting" && approval)) {
     job.journal.append(requested);
-    return approval ? [`${alias} goes on once ${approval.alias} is answered.`] : [];
+    return approval ? [`${alias} goes on once ${approval.alias} is answered.`] : finishNotices(job);
   }
   return sendBackToWork(job, caller, () => [
     requested,

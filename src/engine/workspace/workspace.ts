@@ -9,7 +9,7 @@ import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
 import { updateClone, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
-import { signInOf } from "./sign-in.ts";
+import { removeOthersSignIns, signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 /** How long a task that waits for the person keeps its shell while others queue. */
@@ -271,6 +271,7 @@ export class Workspace {
     try {
       if (name !== execution.workspaceName) journal.append({ type: "workspace.assigned", ...ids, name });
       await ensureClone(this.handle, sandbox, setupReport);
+      await removeOthersSignIns(this.handle, sandbox.control);
       await copyIncludedFiles(sandbox.control, files);
       this.handle.hold(null);
     } catch (error) {

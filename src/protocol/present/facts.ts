@@ -1,5 +1,6 @@
 import { BUDGET_UNITS } from "../budget.ts";
 import { changedTestsLines, otherFindings } from "../changed-tests.ts";
+import { NOT_METERED } from "../terminal.ts";
 import { dollars, plural, someOf } from "../text.ts";
 import type { BudgetReport, MemorySnapshot, TaskView } from "../views.ts";
 import { attemptLines } from "./attempts.ts";
@@ -69,7 +70,9 @@ export function taskFacts(task: TaskView, { memory, budget }: TaskExtras = {}): 
     network: task.networkOpen ? [OPEN_NETWORK] : [],
     told: memory?.instructions ?? [],
     cost: [
-      `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,
+      !task.metered
+        ? NOT_METERED
+        : `${dollars(usd)} (${plural(input + cacheRead + cacheWrite, "token")} in, ${cacheRead} of them cached; ${output} out)`,
     ],
     budget: budget ? limitLines(budget) : [],
   };

@@ -8,6 +8,7 @@ import { type Comparison, NOTHING_TO_COMPARE } from "../../protocol/overlaps.ts"
 import { groupTasks, inboxOf, listTasks } from "../../protocol/present/groups.ts";
 import { diffstatLabel, overlapLabel } from "../../protocol/present/overlaps.ts";
 import type { State, Task } from "../../protocol/state.ts";
+import { isMetered, NOT_METERED } from "../../protocol/terminal.ts";
 import { dollars, headline } from "../../protocol/text.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
 import { TASK_FRAGMENT } from "../../protocol/wire.ts";
@@ -171,7 +172,7 @@ function Row({
   const meta = [
     alias,
     engine.projects[project]?.name,
-    dollars(usage.usd),
+    isMetered(task) ? dollars(usage.usd) : NOT_METERED,
     diffstat && diffstatLabel(diffstat),
   ];
   return (

@@ -20,6 +20,7 @@ import {
   type Task,
   type TaskState,
 } from "../../protocol/state.ts";
+import { isMetered, NOT_METERED } from "../../protocol/terminal.ts";
 import { dollars, plural } from "../../protocol/text.ts";
 import { modelView, type ProjectView } from "../../protocol/views.ts";
 import type { PaneFrame } from "../../protocol/wire.ts";
@@ -150,7 +151,7 @@ export function statusText(engine: State, task: Task, frame?: PaneFrame): string
 
 /** How full the context is, the share of input read from the cache, and the cost, shortened to fit. */
 export function usageLabel(engine: State, task: Task, width: number): string {
-  if (task.binding.agent?.program?.signIn) return dim("not metered");
+  if (!isMetered(task)) return dim(NOT_METERED);
   const { input, cacheRead, cacheWrite, usd } = task.usage;
   const read = input + cacheRead + cacheWrite;
   if (read === 0) return dollars(usd);

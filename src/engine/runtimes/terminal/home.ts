@@ -11,10 +11,12 @@ import type { Launch } from "./vendors.ts";
 /**
  * The program's file is a link to the shared one, so that what it writes in place reaches every task at once. A file
  * that it has renamed over the link is moved across, and a link that it has deleted means that it has signed out.
+ * A link in the shared file's place would let one task choose which of another's files its program overwrites.
  * All of this happens inside the sandbox, and only whether there is a sign-in comes out.
  */
 const SHARE_SIGN_IN = `
 own=$1 shared=$2 wasLinked=$3 moving=$2.$RANDOM$RANDOM
+[[ -L $shared ]] && rm -f "$shared"
 if [[ -f $own && ! -L $own ]]; then
   if [[ $shared -nt $own ]]; then rm -f "$own"; else mv -f "$own" "$moving" && mv -f "$moving" "$shared"; fi
 elif [[ $wasLinked && ! -L $own && -d \${own%/*} ]]; then

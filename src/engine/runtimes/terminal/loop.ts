@@ -10,6 +10,7 @@ import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { type Block, blocksIn, toolResult } from "../../services/model/messages.ts";
 import { AgentVersion, fileList } from "../../services/prompts.ts";
 import { mayRetry } from "../../workspace/retries.ts";
+import { SIGNED_IN_HOME } from "../../workspace/sign-in.ts";
 import { closeSession } from "../between-turns.ts";
 import { hostedOpening } from "../opening.ts";
 import { ProgramAgent, programVersion } from "../program-agent.ts";
@@ -55,7 +56,10 @@ class InteractiveAgent extends ProgramAgent implements Agent {
 
     const messages = context.task.messages.map(({ body }) => body);
     if (messages.length === 0) return;
-    program.refusedMessage = !(await program.enter(await inWords(this.blocksOf(messages), launched.home)));
+    // A prompt of its sign-in would take the message for a code.
+    const isSigningIn = program.isSignedOut && context.session?.programId === undefined;
+    program.refusedMessage =
+      isSigningIn || !(await program.enter(await inWords(this.blocksOf(messages), launched.home)));
     if (!program.refusedMessage) return this.takeTurn(launched, messages, signal, () => program.submit());
   }
 
@@ -95,7 +99,7 @@ class InteractiveAgent extends ProgramAgent implements Agent {
     const problem = agent.signIn ? null : context.budgetProblem();
     if (problem) return context.pauseFor(problem);
     const { commands, home: folder, version } = await readyProgram(context, sandbox, signal);
-    const home = new ProgramHome(sandbox.control, `${folder}/${agent.name}-terminal`);
+    const home = new ProgramHome(sandbox.control, `${folder}/${agent.signIn ? SIGNED_IN_HOME : "terminal"}`);
     const { session } = context;
     if (!session || session.phase === "closed") return this.startSession(version);
     if (session.calls.length > 0) return this.dropCalls("its program had ended.");
@@ -156,9 +160,11 @@ class InteractiveAgent extends ProgramAgent implements Agent {
     const first = this.newCall();
     const calls = [{ id: first.call, name: first.name, summary: first.summary }];
     const reply = { body: first.body, text: "", calls, final: true, sentAt: this.services.clock.now() };
+    // The gateway bills each request. What goes past it has a cost that nobody here knows.
+    const usage = agent.signIn ? { ...NO_BILL, usd: null } : NO_BILL;
     context.record(
       { type: "model.requested", ...ids, blocks },
-      { type: "model.replied", ...ids, ...reply, sentDigest: "", usage: NO_BILL },
+      { type: "model.replied", ...ids, ...reply, sentDigest: "", usage },
       started(first),
     );
     begin?.();

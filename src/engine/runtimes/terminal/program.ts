@@ -5,6 +5,8 @@ import type { ForegroundProgram, Sandbox, TerminalSize } from "../../../sandbox/
 
 /** While they work, these programs animate their screens at least once a second. */
 const QUIET_MS = 3000;
+/** A still screen with a request open is work for this long. After that it is a side request, such as for a title. */
+const AWAITING_MS = 12_000;
 /** What changes this soon after a key or a resize is only the answer to that. */
 const ECHO_MS = 700;
 /** A change that is over sooner, such as a hint that fades, is no work. */
@@ -177,7 +179,7 @@ export class TerminalProgram {
     const now = performance.now();
     const isStarting = this.text.trim() === "" && now - this.startedAt < START_MS;
     const awaitsReply = [...this.requests].some(({ aborted }) => !aborted);
-    return now - this.changedAt > QUIET_MS && !isStarting && !awaitsReply;
+    return now - this.changedAt > (awaitsReply ? AWAITING_MS : QUIET_MS) && !isStarting;
   }
 
   private onScreenChange(): void {

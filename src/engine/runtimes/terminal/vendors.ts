@@ -151,7 +151,9 @@ const OPENCODE: Vendor = {
       before: [
         ...Object.entries(OPENCODE_FOLDERS).map(([name, place]) => {
           const [own, link] = [quote(`${home}/${name}`), `~/${place}/opencode`];
-          return `mkdir -p ${own} ~/${place} && rm -rf ${link} && ln -s ${own} ${link}`;
+          // With no sandbox, `sandbox.env` may have passed the person's real HOME.
+          const clear = hasSandbox ? `rm -rf ${link}` : `[[ ! -L ${link} ]] || rm ${link}`;
+          return `mkdir -p ${own} ~/${place}; ${clear}; [[ -e ${link} ]] || ln -s ${own} ${link}`;
         }),
         // Without these it would install a package at each task's start.
         `mkdir -p ${quote(`${home}/config/node_modules`)}`,

@@ -25,6 +25,15 @@ export function programOf(job: Job): TerminalProgram | undefined {
   return programIn(job.workspace.running);
 }
 
+/** A clock on its screen looks like work, and never ends. */
+export function finishNotices(job: Job): string[] {
+  const { alias, binding } = job.task;
+  if (!binding.agent || programOf(job)?.status !== "working") return [];
+  return [
+    `${alias} finishes once ${agentTitle(binding.agent)}'s screen stands still. To finish sooner, attach and quit the program.`,
+  ];
+}
+
 function hasFinished(job: Job): boolean {
   const { session, task } = job;
   const program = programOf(job);
