@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
-import { KEY, writeFiles } from "../support/world.ts";
+import { eventually, KEY, writeFiles } from "../support/world.ts";
 import { NO_KEY, terminalWorld } from "./support.ts";
 
 test("the program starts with the goal after the set-up, hears of a failed check, and its work is verified", async () => {
@@ -32,14 +32,17 @@ test("the program starts with the goal after the set-up, hears of a failed check
 test("only the sign-in is shared, however it is written, and only among that agent's own sandboxes", async () => {
   const look = "cat /run/sign-in/.credentials.json";
   const world = await terminalWorld({
-    plays: { Look: [bash(`${look}; ls -a /run/sign-in`), say("Looked.")] },
+    config: { setup: "cp /run/sign-in/.credentials.json /cache/copy || true" },
+    plays: { Look: [bash(`${look}; ls -a /run/sign-in; cat /cache/copy`), say("Looked.")] },
   });
+  const folder = path.join(world.home, "sandboxes", "sign-ins", "claude-code");
   const own = "$OWN/.credentials.json";
   const until = (word) => `until grep -qs ${word} ${own}; do sleep 0.1; done`;
   const first = `\`echo token-1 > ${own}; touch $OWN/hook; ${until("token-2")}; env | grep -c ANTHROPIC > renewed\``;
   const run = ["run", "--detach", "--agent", "claude-code", "--terminal"];
   const { stderr } = await world.pitwall([...run, first], NO_KEY);
   expect(stderr).toContain("Claude Code uses its own sign-in");
+  await eventually(() => expect(existsSync(path.join(folder, ".credentials.json"))).toBe(true));
   const second = `\`${until("token-1")}; ls $OWN > seen; echo token-2 > $OWN/new; mv $OWN/new ${own}\``;
   const again = await world.pitwall([...run, "--sign-in", "--check", `! ${look}`, second]);
   expect(again.stderr).not.toContain("terms decide");
@@ -56,7 +59,6 @@ test("only the sign-in is shared, however it is written, and only among that age
   expect((await world.pitwall(["status", "t2"])).stdout).toMatch(/cost +not metered/);
   expect((await world.pitwall(["budget", "t1", "--usd", "1"])).stderr).toContain("no budget can hold");
 
-  const folder = path.join(world.home, "sandboxes", "sign-ins", "claude-code");
   expect(readdirSync(folder)).toEqual([".credentials.json"]);
   expect(readFileSync(path.join(folder, ".credentials.json"), "utf8")).toBe("token-2\n");
   expect((await world.json("agents", "sign-out", "claude-code")).notices).toEqual([

@@ -7,6 +7,7 @@ import type { Control } from "../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../services/environment/detect.ts";
 import { runInWorkspace } from "../services/git/sandbox-git.ts";
 import { digestOf, type SandboxInputs } from "./sandbox-inputs.ts";
+import { signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
 const NODE_INSTALL = /^(npm (ci|install)|(pnpm|yarn|bun) install|yarn)( --?[\w=-]+)*$/;
@@ -116,8 +117,11 @@ export async function watchSetup(handle: TaskHandle, control: Control): Promise<
 }
 
 /** Nothing but one run of the set-up has changed its files. A checkpoint, as for a diff, only reads them. */
-export function isUntouched({ journal, execution, task }: TaskHandle): boolean {
+export function isUntouched(handle: TaskHandle): boolean {
+  const { journal, execution, task } = handle;
   return (
+    // What ran beside a sign-in goes to no other task.
+    signInOf(handle) === undefined &&
     execution.session === null &&
     journal.eventsOfType(task.id, "workspace.reset").length === 0 &&
     journal.eventsOfType(task.id, "shell.attached").length === 0 &&
