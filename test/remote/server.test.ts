@@ -110,7 +110,7 @@ describe("a phone", () => {
       if (!error.startsWith("A phone may not")) open.push(command);
     }
     expect(open.sort().join(" ")).toBe(
-      "approval.answer budget.task diff.files diff.patches hello panes.watch remote.start subscribe task.accept task.cancel task.diff task.drift task.finish task.interrupt task.log task.memory task.overlaps task.pause task.resume task.say task.show",
+      "approval.answer budget.task diff.files diff.patches hello panes.watch remote.start subscribe task.accept task.cancel task.diff task.drift task.finish task.interrupt task.log task.memory task.overlaps task.pause task.pick task.resume task.say task.show",
     );
     await expect(phone.request("task.resume", { task: "t1", check: "true" })).rejects.toThrow(
       /change a check/,

@@ -92,6 +92,7 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
     },
     "task.finish": ({ task }, connection) => steerAsBound(connection, task, finish),
     async "task.resume"({ task, check, model, provider, agent, terminal, approvals }, connection) {
+      if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
       const { task: named, journal } = await connection.job(task);
       const offer = offeredSuccessors(journal.state, named).find(
         (one) => one.agent === agent && one.provider === provider,
@@ -102,7 +103,6 @@ export function phoneAccess(device: string, environment: () => Variables, mayAsk
         throw new UsageError(
           "A phone may hand a task over only as offered at a usage limit. Do that at the desk.",
         );
-      if (check !== undefined) throw new UsageError("A phone may not change a check. Do that at the desk.");
       return steerAsBound(connection, task, (job, caller) => resume(job, { ...offer }, caller));
     },
   };
