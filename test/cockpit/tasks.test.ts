@@ -30,7 +30,7 @@ test("a first run goes from a key, the sandbox and the check to a task on a mode
   await ui.step("dialog.editor", /Mend @src\/cart.js.*\n.*and nothing else/);
   await ui.step("dialog.previous", "› From");
   await ui.step("dialog.next", "› Goal");
-  await ui.write("\t\t\t \t2", /sonnet[^]*Budget +2/);
+  await ui.write("\t\t\t\t \t2", /sonnet[^]*Budget +2/);
   await ui.step("dialog.send", "your turn");
   await ui.step("pair.finish", "done · verified");
   await ui.see(/today \$0\.\d+ of \$5\.00/);
