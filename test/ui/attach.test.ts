@@ -6,6 +6,8 @@ import { emulator } from "./emulator.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { eventually } from "./harness.tsx";
 
+const TASK = { kind: "hands-off", state: "running" };
+
 function attach({
   isTTY = true,
   engine = new FakeEngine(),
@@ -19,7 +21,7 @@ function attach({
   const stdout = Object.assign(new PassThrough({ encoding: "utf8" }), { isTTY, columns: cols, rows });
   const screen = emulator(cols, rows);
   stdout.write("my own prompt");
-  engine.handlers["shell.attach"] ??= () => engine.push("terminal", "workspace $ ");
+  engine.handlers["shell.attach"] ??= () => (engine.push("terminal", "workspace $ "), TASK);
   const ended = attachShell(engine.connect(), { alias: "t1", title }, options, { stdin, stdout } as never);
   const shown = async () => {
     await screen.write(stdout.read() ?? "");
@@ -70,7 +72,7 @@ test("the terminal comes back as it was, whatever the shell left", async () => {
 test("a slow start is explained and can be left, and the shell is handed back when it opens", async () => {
   const engine = new FakeEngine();
   let open = () => {};
-  engine.handlers["shell.attach"] = () => new Promise<void>((resolve) => (open = resolve));
+  engine.handlers["shell.attach"] = () => new Promise((resolve) => (open = () => resolve(TASK)));
   const { stdin, ended, shown } = attach({ engine });
   expect(await shown()).toContain("takes a while");
   stdin.write("\x1d");
