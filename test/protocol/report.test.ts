@@ -7,6 +7,7 @@ const INSTRUCTED = { type: "task.instructed" };
 
 function resultOf(events, fields = {}) {
   let task = {
+    binding: {},
     mode: "hands-off",
     plan: null,
     parent: null,
