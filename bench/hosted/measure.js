@@ -10,8 +10,8 @@ import { AGENTS, GOAL, timingModel } from "./task.js";
 
 /** After a task, the engine traces its lines and starts a spare sandbox. */
 const SETTLE_MS = 500;
-/** They serve the built-in agent's tasks too, and end a while after their last use. */
-const HELPERS = /\/dist\/index\.js\0|\0pitwall-lineage/;
+/** They serve the built-in agent's tasks too, and end a while after their last use. An adapter has a dist/index.js as well. */
+const HELPERS = [`${path.resolve(import.meta.dirname, "../../dist/index.js")}\0`, "\0pitwall-lineage"];
 const KEY = "for-the-benchmark";
 
 const { agent, programs, rounds, latencyMs } = JSON.parse(process.argv[2]);
@@ -20,11 +20,12 @@ const model = timingModel(AGENTS[agent]);
 const service = await source.startStandIn({ provider, script: model.script, apiKey: KEY, keepBodies: false });
 const name = service.model;
 
+const isOfHelper = (pid) => HELPERS.some((name) => procFile(`${pid}/cmdline`).includes(name));
+
 /** In MiB. Only the engine's anonymous pages count, since its share of Node's own rises whenever a helper ends. */
 function memoryOf(engine) {
   const sizes = [...othersPss()].filter(([pid]) => pid !== engine);
-  const total = (isHelper) =>
-    sum(sizes.map(([pid, size]) => (HELPERS.test(procFile(`${pid}/cmdline`)) === isHelper ? size : 0)));
+  const total = (isHelper) => sum(sizes.map(([pid, size]) => (isOfHelper(pid) === isHelper ? size : 0)));
   const anonymous = /^Pss_Anon:\s+(\d+)/m.exec(procFile(`${engine}/smaps_rollup`))[1];
   return { engine: anonymous / 1024, helpers: total(true), rest: total(false) };
 }
