@@ -28,6 +28,9 @@ test.each([
   await ui.press("c", pasted("Fix the cart"));
   await ui.sees("● claude-code", "● its own");
   await ui.press(ENTER);
+  await ui.sees("in its own interface?");
+  await ui.pause(2000);
+  await ui.press("y");
   await ui.sees("Started t1.");
   expect(engine.sent("task.start")).toMatchObject([{ agent: "claude-code", terminal: true }]);
 });
