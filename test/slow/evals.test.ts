@@ -62,7 +62,7 @@ describe("eval make", () => {
     expect(made.passedOver.map(({ reason }) => reason)).toEqual(["flaky", "noGoal"]);
     expect(casesIn(world, "evals/cases.jsonl")).toMatchObject([
       {
-        goal: "Halve numbers\n\nThe change is to add these names: half.",
+        goal: "Halve numbers\n\nThe tests use these names, which the code does not have yet: half.",
         commit: world.git("rev-parse", "HEAD~2"),
         base: world.git("rev-parse", "HEAD~4"),
       },

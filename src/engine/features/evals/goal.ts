@@ -71,7 +71,9 @@ export async function goalOf(
   }
   const names = (await newNames(store, base, fix, tests)).filter((name) => !goal.includes(name));
   const message =
-    names.length > 0 ? `${goal}\n\nThe change is to add these names: ${someOf(names, 20)}.` : goal;
+    names.length > 0
+      ? `${goal}\n\nThe tests use these names, which the code does not have yet: ${someOf(names, 20)}.`
+      : goal;
   const [masked] = await maskLog([{ message, stack: null }], services.secrets);
   return masked?.message ?? null;
 }
@@ -102,7 +104,7 @@ export function saysAnything(goal: string): boolean {
   return (goal.match(/\p{L}+/gu) ?? []).some((word) => !FILLER.test(word));
 }
 
-/** The names that the fix defines and the tests use. No agent could guess them. */
+/** The names that the fix seems to define and the tests use. No agent could guess them. */
 async function newNames(store: Store, base: string, fix: string[], tests: string[]): Promise<string[]> {
   const [defined, local] = [definedNames(fix), definedNames(tests.filter((line) => /^[^(]*=/.test(line)))];
   const used = new Set(tests.flatMap((line) => line.replace(NOT_CODE, "").match(/\w+/g) ?? []));
