@@ -57,7 +57,7 @@ class InteractiveAgent extends ProgramAgent implements Agent {
     const messages = context.task.messages.map(({ body }) => body);
     if (messages.length === 0) return;
     // A prompt of its sign-in would take the message for a code.
-    const isSigningIn = program.isSignedOut && context.session?.programId === undefined;
+    const isSigningIn = program.isSignedOut && context.session.programId === undefined;
     program.refusedMessage =
       isSigningIn || !(await program.enter(await inWords(this.blocksOf(messages), launched.home)));
     if (!program.refusedMessage) return this.takeTurn(launched, messages, signal, () => program.submit());
