@@ -12,7 +12,11 @@ test("the export form also writes a trajectory, on the cockpit's own machine", a
   engine.addTask("Fix the cart's total");
   const trajectory = { steps: [{ step_id: 1 }] };
   // A server's engine cannot choose where a file goes.
-  engine.handlers["task.trajectory"] = () => ({ trajectory, images: { "../../a.png": btoa("pixels") }, notices: [] });
+  engine.handlers["task.trajectory"] = () => ({
+    trajectory,
+    images: { "../../a.png": btoa("pixels") },
+    notices: [],
+  });
   const folder = scratchFolder();
   const ui = await openOn(engine);
   await ui.press(":", pasted("Export the task"), ENTER);

@@ -203,7 +203,14 @@ function changedSession(
       return { ...session, closingCause: event.cause };
     case "session.restored":
       // A program's own history cannot be taken back.
-      return { ...session, ...event.state, phase: "working", closingCause: null, calls: [], programId: undefined };
+      return {
+        ...session,
+        ...event.state,
+        phase: "working",
+        closingCause: null,
+        calls: [],
+        programId: undefined,
+      };
     case "session.linked":
       return { ...session, programId: event.id };
     case "tool.called": {

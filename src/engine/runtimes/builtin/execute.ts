@@ -48,7 +48,11 @@ export function interruption(name: string, cause: string): string {
 }
 
 /** Why a call must not run, if it would pass on the marker of a secret as if that were the value. */
-export function markerProblem({ services }: Pick<AgentState, "services">, name: string, input: unknown): string | null {
+export function markerProblem(
+  { services }: Pick<AgentState, "services">,
+  name: string,
+  input: unknown,
+): string | null {
   const marker =
     (["write", "edit"].includes(name) || isServerTool(name)) &&
     services.secrets.markerIn(JSON.stringify(input));
