@@ -24,7 +24,7 @@ test("100 tasks, two of 5,000 files: a request has a limit of merges, and a repe
   const tasks = {};
   for (let at = 0; at < 100; at++) {
     const head = await commit([base.commit], at < 2 ? many : [at < 28 ? "shared" : `own${at}`], `${at}\n`);
-    const unset = { parent: null, plan: null, landed: null, merging: null };
+    const unset = { binding: {}, parent: null, plan: null, landed: null, merging: null };
     tasks[`t${at}`] = {
       id: `t${at}`,
       alias: `t${at}`,
