@@ -4,19 +4,16 @@ import { connect } from "../../src/cli/shared/connect.ts";
 import { SOURCES } from "../../src/engine/services/programs/packages.ts";
 import { call, say, spendCapped } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
+import { commandLines, longSleep } from "../hosted/support.ts";
 import { eventually, gate, KEY } from "../support/world.ts";
 import { AGENTS, CLAUDE_CODE, CODEX, OPENCODE } from "./hosted-agents.ts";
-import { answer, commandLines, inOrder, PLACES, realWorld } from "./hosted-world.ts";
+import { answer, inOrder, PLACES, realWorld } from "./hosted-world.ts";
 
 const GUIDE = "Greetings end without a full stop.";
 const FILES = {
   "AGENTS.md": `${GUIDE}\n`,
   "lib/salute.js": "export function saluteVisitor() {}\n",
 };
-
-let sleeps = 0;
-/** A command that nothing else runs, to find its process by. */
-const longSleep = () => `sleep ${process.pid}${++sleeps}00`;
 
 const ofType = (events, type) => events.filter((event) => event.type === type);
 const sent = (world, task) => JSON.stringify(world.requests(task).at(-1).prompt);

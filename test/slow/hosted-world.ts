@@ -1,15 +1,6 @@
 // A world for the real programs, on each backend, as root and as someone else.
 import { execFileSync } from "node:child_process";
-import {
-  chmodSync,
-  chownSync,
-  cpSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-} from "node:fs";
+import { chmodSync, chownSync, cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { afterAll, expect } from "vitest";
@@ -70,15 +61,6 @@ export async function answer(world, expected, verb = "approve", ...flags) {
   expect(approvals).toMatchObject([expected]);
   await world.json(verb, approvals[0].id, ...flags);
 }
-
-export const commandLines = () =>
-  readdirSync("/proc").flatMap((pid) => {
-    try {
-      return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim();
-    } catch {
-      return [];
-    }
-  });
 
 /** The checkout may be where only root can read. */
 function readableProgram() {
