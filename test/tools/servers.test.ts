@@ -70,6 +70,8 @@ test("a server with shortcut keys goes on serving while later commands are typed
     ports.push((await sandbox.shell.run(command, { ...SOON, serverSilenceMs: 300 })).server.ports[0]);
     await use("bash", { command: ":" });
   }
+  // A shell that is slow to show its prompt, as on a busy machine, must not report the pause as a stop.
+  await use("bash", { command: "PROMPT_COMMAND[100]='for _ in {1..20000}; do :; done'" });
   for (const port of [...ports, ...ports]) {
     expect(await use("bash", { command: ":" })).toBe("");
     expect(await use("bash", { command: ping(port) })).toBe("pong");

@@ -26,6 +26,8 @@ import type { ShellTerminal } from "./terminal.ts";
 
 /** Between commands the shell is at its prompt, or a fresh one is about to be. */
 const PROMPT_MS = 10_000;
+/** A prompt that another hook has replaced has no marks. */
+const PROMPT_TEXT_MS = 2000;
 
 const NOT_STARTED: CommandResult = { output: "", exitCode: null, ending: "interrupted" };
 const HAS_NUL: CommandResult = {
@@ -199,7 +201,7 @@ export class SharedShell implements Shell {
       await endForeground(terminal, () => terminal.atPrompt);
     }
     await terminal.side.stage(text);
-    const paused = terminal.jobs > 0 ? await terminal.side.pauseReaders(terminal.pid) : [];
+    const paused = terminal.jobs > 0 ? await this.pauseReaders() : [];
     if (this.attached || signal?.aborted || !terminal.atPrompt) {
       const groups = paused.map((group) => -group);
       await terminal.side.signal("CONT", groups);
@@ -207,6 +209,13 @@ export class SharedShell implements Shell {
     }
     this.command = new AgentCommand(terminal, text, paused, (output) => this.background.add(output));
     return this.command;
+  }
+
+  /** Waits for the prompt's text first, or bash would report the paused jobs as stopped. */
+  private async pauseReaders(): Promise<number[]> {
+    const { terminal } = this;
+    await terminal.until(() => terminal.isPromptShown, PROMPT_TEXT_MS);
+    return terminal.side.pauseReaders(terminal.pid);
   }
 
   /** Waits until a command ends, or waits for input or serves while no person is attached. */

@@ -64,6 +64,8 @@ export class ShellTerminal extends EventEmitter<Events> {
   /** How many jobs the shell had at its last prompt. */
   jobs = 0;
   atPrompt = false;
+  /** The prompt's text comes a moment after its mark. In between, bash reports on its jobs. */
+  isPromptShown = false;
   /** How many prompts there have been. */
   prompts = 0;
   /** True while output is the echo of the engine's own typing. */
@@ -183,8 +185,11 @@ export class ShellTerminal extends EventEmitter<Events> {
         this.sizeToRepeat = null;
         return;
       case "ps1-end":
+        this.isPromptShown = true;
+        this.emit("change");
         return;
       case "prompt":
+        this.isPromptShown = false;
         this.screen.endProgram();
         if (this.hidden && this.atPrompt) this.show(ERASE_LINE);
         if (!this.atLineStart) this.show("\r\n");
