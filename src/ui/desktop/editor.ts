@@ -3,9 +3,12 @@ import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../../protocol/client.ts";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import type { TaskOutcome } from "../../protocol/views.ts";
+
+const LATE_SIGNAL_MS = 500;
 
 /** Opens a text in the person's editor, and hands the result to `use`. If that fails, the file is kept. */
 export async function editText<Result>(
@@ -58,13 +61,16 @@ async function runEditor(
 ): Promise<void> {
   const editor = process.env.VISUAL || process.env.EDITOR || "vi";
   // Ctrl-C reaches the whole process group, so it is ignored here while the editor runs.
-  const ignore = (): void => undefined;
+  const interrupts = new AbortController();
+  const ignore = (): void => interrupts.abort();
   process.on("SIGINT", ignore);
   try {
     const child = spawn("/bin/sh", ["-c", `${editor} "$1"`, "-", file], options);
     await once(child, "exit");
-    if (child.exitCode !== 0)
-      throw new UsageError(`${editor} failed, so ${outcome}. Set EDITOR to one that works. ${keptIn}`);
+    if (child.exitCode === 0) return;
+    // Node can learn of the editor's end before it learns of the Ctrl-C that caused it.
+    await sleep(LATE_SIGNAL_MS, null, { signal: interrupts.signal }).catch(() => null);
+    throw new UsageError(`${editor} failed, so ${outcome}. Set EDITOR to one that works. ${keptIn}`);
   } finally {
     process.off("SIGINT", ignore);
   }
