@@ -13,9 +13,15 @@ export async function startModel(command = "echo hi") {
     const body = await text(request);
     const arrived = performance.now();
     const [, name, length] = /Agent (\S+) takes (\d+) turns/.exec(body) ?? [];
-    if (!name || !request.url.startsWith("/v1/messages")) return response.writeHead(404).end();
+    // A request without a shell, such as one for a title, is no turn.
+    const [, shell] = /"name":"([Bb]ash)"/.exec(body) ?? [];
+    if (!name || !shell || !/^\/v1\/messages(\?|$)/.test(request.url)) return response.writeHead(404).end();
     const turns = agents.get(name) ?? agents.set(name, []).get(name);
-    const reply = replyOf(turns.length < Number(length) ? { command } : null, `${name}_${turns.length}`);
+    const reply = replyOf(
+      shell,
+      turns.length < Number(length) ? { command } : null,
+      `${name}_${turns.length}`,
+    );
     response.writeHead(200, { "content-type": "text/event-stream" });
     turns.push({ arrived, answered: performance.now() });
     turns.last = body;
@@ -39,11 +45,11 @@ export async function startModel(command = "echo hi") {
   };
 }
 
-function replyOf(input, id) {
+function replyOf(name, input, id) {
   const usage = { input_tokens: 100, output_tokens: 10 };
   const [block, delta] = input
     ? [
-        { type: "tool_use", id: `toolu_${id}`, name: "bash", input: {} },
+        { type: "tool_use", id: `toolu_${id}`, name, input: {} },
         { type: "input_json_delta", partial_json: JSON.stringify(input) },
       ]
     : [

@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
@@ -11,8 +11,10 @@ export const PROGRAM = fileURLToPath(new URL("../../dist/pitwall.js", import.met
 /** An agent that repeats one command is stuck, and would be stopped, as would a long run by its budget. */
 const CONFIG = { agents: { max: 8, stuckDetection: false }, budget: { task: null } };
 
+const FOR_DOCKER = ["DOCKER_HOST", "PITWALL_IMAGE", "PITWALL_BASE_IMAGE"];
+
 /** Gives `use` a new home folder, state folder, model and repository of ten source files. */
-export async function onStage(use, { command, config, env: more } = {}) {
+export async function onStage(use, { command, config, sandbox, env: more } = {}) {
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-bench-"));
   const [repo, home, state] = ["repo", "home", "state"].map((name) => path.join(folder, name));
   for (const made of [repo, home, state]) mkdirSync(made);
@@ -25,8 +27,8 @@ export async function onStage(use, { command, config, env: more } = {}) {
     ANTHROPIC_API_KEY: "for-the-benchmark",
     ANTHROPIC_BASE_URL: model.url,
     PITWALL_HOME: state,
-    PITWALL_SANDBOX: process.env.PITWALL_SANDBOX ?? "bubblewrap",
-    ...(process.env.DOCKER_HOST && { DOCKER_HOST: process.env.DOCKER_HOST }),
+    PITWALL_SANDBOX: sandbox ?? process.env.PITWALL_SANDBOX ?? "bubblewrap",
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => FOR_DOCKER.includes(name))),
   };
   async function run(program, args, options) {
     const running = promisify(execFile)(program, args, { cwd: repo, env, maxBuffer: Infinity, ...options });
@@ -53,11 +55,11 @@ export async function onStage(use, { command, config, env: more } = {}) {
 export function isolated(script, args) {
   const namespaces = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
   const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
+  const machineProcesses = openSync("/proc");
   // The shell stays as process 1, which reaps the engine.
   const command = ["sh", "-c", 'ip link set lo up && "$@"; exit', "-", process.execPath, script, ...args];
-  return JSON.parse(
-    execFileSync("unshare", [...asRoot, ...namespaces, ...command], { stdio: ["ignore", "pipe", "inherit"] }),
-  );
+  const stdio = ["ignore", "pipe", "inherit", machineProcesses];
+  return JSON.parse(execFileSync("unshare", [...asRoot, ...namespaces, ...command], { stdio }));
 }
 
 export async function timed(work) {

@@ -1,9 +1,12 @@
-// What the contenders cost the machine. Linux only.
+// What the contenders cost the machine. Linux only, and under `isolated`.
 import { readdirSync, readFileSync } from "node:fs";
 import os from "node:os";
 import { sum } from "../statistics.js";
 
 const SAMPLE_MS = 250;
+/** The whole machine's /proc, which `isolated` leaves open. Docker's processes are outside the pid namespace. */
+const MACHINE = "self/fd/3/";
+const FORKED_WITHOUT_EXEC = 0x40;
 
 export function procFile(name) {
   try {
@@ -20,23 +23,56 @@ function othersCpuMs() {
   return busy - (user + system) / 1000;
 }
 
-/** MiB by pid, of the other processes in this pid namespace, but for a `pitwall run` that is only handing its goal over. */
-export function othersPss() {
-  const FORKED_WITHOUT_EXEC = 0x40;
-  const flagsOf = (pid) => procFile(`${pid}/stat`).split(") ").at(-1).split(" ")[6];
-  const sizes = readdirSync("/proc")
-    .filter(
-      (pid) => /^\d+$/.test(pid) && Number(pid) !== process.pid && !(flagsOf(pid) & FORKED_WITHOUT_EXEC),
-    )
-    .filter((pid) => !procFile(`${pid}/cmdline`).includes("\0--detach\0"))
-    .map((pid) => [Number(pid), (/^Pss:\s+(\d+)/m.exec(procFile(`${pid}/smaps_rollup`))?.[1] ?? 0) / 1024]);
-  return new Map(sizes);
+function processesIn(folder) {
+  return readdirSync(`/proc/${folder}`)
+    .filter((pid) => /^\d+$/.test(pid))
+    .flatMap((pid) => {
+      const [, name, rest] = /\((.*)\) (.*)/s.exec(procFile(`${folder}${pid}/stat`)) ?? [];
+      const { 1: parent, 6: flags } = rest?.split(" ") ?? [];
+      return !rest || flags & FORKED_WITHOUT_EXEC ? [] : { pid, parent, name, folder: folder + pid };
+    });
 }
 
-export async function usageOf(work) {
-  let peakMiB = 0;
-  const sampling = setInterval(() => (peakMiB = Math.max(peakMiB, sum(othersPss().values()))), SAMPLE_MS);
+/** The others in this pid namespace, but for a `pitwall run` that is only handing its goal over. */
+function otherProcesses() {
+  return processesIn("").filter(
+    ({ pid }) => Number(pid) !== process.pid && !procFile(`${pid}/cmdline`).includes("\0--detach\0"),
+  );
+}
+
+/** Docker's daemons and shims, with all that they have started. */
+function dockerProcesses() {
+  const all = processesIn(MACHINE);
+  const found = new Set(all.filter(({ name }) => /^(dockerd|containerd)/.test(name)));
+  for (const { pid } of found) for (const other of all) if (other.parent === pid) found.add(other);
+  return [...found];
+}
+
+/** In MiB. */
+function sizesOf({ folder }) {
+  const text = procFile(`${folder}/smaps_rollup`);
+  const field = (name) => (new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(text)?.[1] ?? 0) / 1024;
+  return { pss: field("Pss"), shareOfFiles: field("Pss_File"), files: field("Rss") - field("Anonymous") };
+}
+
+/** MiB by pid. */
+export function othersPss() {
+  return new Map(otherProcesses().map((other) => [Number(other.pid), sizesOf(other).pss]));
+}
+
+/** PSS, with Node's own pages counted whole and once: this benchmark runs on them too, and must not take a share. */
+function memoryOf(processes) {
+  const sizes = processes.map((each) => ({ ...each, ...sizesOf(each) }));
+  const onNode = sizes.filter(({ folder }) => /^[^\0]*\/node\0/.test(procFile(`${folder}/cmdline`)));
+  const ofNode = Math.max(0, ...onNode.map(({ files }) => files));
+  return sum(sizes.map(({ pss }) => pss)) - sum(onNode.map(({ shareOfFiles }) => shareOfFiles)) + ofNode;
+}
+
+export async function usageOf(work, { withDocker }) {
+  let memory = 0;
+  const sample = () => memoryOf([...otherProcesses(), ...(withDocker ? dockerProcesses() : [])]);
+  const sampling = setInterval(() => (memory = Math.max(memory, sample())), SAMPLE_MS);
   const before = othersCpuMs();
   await work().finally(() => clearInterval(sampling));
-  return { cpuSeconds: (othersCpuMs() - before) / 1000, peakMiB };
+  return { cpu: (othersCpuMs() - before) / 1000, memory };
 }
