@@ -1,17 +1,22 @@
 // A Messages API that answers at once and checks nothing, so that it costs every contender the same.
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { text } from "node:stream/consumers";
 
 /**
  * A goal of "Agent NAME takes N turns" gets N shell commands and then a last word.
  * `agents` holds, by NAME, when each of its requests had arrived whole and when its reply left.
  */
-export async function startModel(command = "echo hi") {
+export async function startModel(command = "echo hi", onTurn) {
   const agents = new Map();
   const server = createServer({ noDelay: true }, async (request, response) => {
-    const body = await text(request);
+    const chunks = [];
+    await once(
+      request.on("data", (chunk) => chunks.push(chunk)),
+      "end",
+    );
     const arrived = performance.now();
+    // Only ASCII is looked for, and Latin-1 needs no decoding.
+    const body = Buffer.concat(chunks).toString("latin1");
     const [, name, length] = /Agent (\S+) takes (\d+) turns/.exec(body) ?? [];
     // A request without a shell, such as one for a title, is no turn.
     const [, shell] = /"name":"([Bb]ash)"/.exec(body) ?? [];
@@ -22,6 +27,7 @@ export async function startModel(command = "echo hi") {
       turns.length < Number(length) ? { command } : null,
       `${name}_${turns.length}`,
     );
+    onTurn?.(name, turns.length);
     response.writeHead(200, { "content-type": "text/event-stream" });
     turns.push({ arrived, answered: performance.now() });
     turns.last = body;

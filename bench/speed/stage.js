@@ -14,11 +14,11 @@ const CONFIG = { agents: { max: 8, stuckDetection: false }, budget: { task: null
 const FOR_DOCKER = ["DOCKER_HOST", "PITWALL_IMAGE", "PITWALL_BASE_IMAGE"];
 
 /** Gives `use` a new home folder, state folder, model and repository of ten source files. */
-export async function onStage(use, { command, config, sandbox, env: more } = {}) {
+export async function onStage(use, { command, onTurn, config, sandbox, env: more } = {}) {
   const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-bench-"));
   const [repo, home, state] = ["repo", "home", "state"].map((name) => path.join(folder, name));
   for (const made of [repo, home, state]) mkdirSync(made);
-  const model = await startModel(command);
+  const model = await startModel(command, onTurn);
   const env = {
     HOME: home,
     ...more,
