@@ -16,10 +16,28 @@ export function reduce(state: State, event: JournalEvent): State {
 
 /** The same for a long history. It copies the large tables once, and not for each event. */
 export function replay(start: State, events: Iterable<JournalEvent>): State {
-  const { tasks, executions, sessions } = start;
-  let state = { ...start, tasks: { ...tasks }, executions: { ...executions }, sessions: { ...sessions } };
-  for (const event of events) state = fold(state, event, (table, id, row) => ((table[id] = row), table));
+  let state = copyOf(start);
+  for (const event of events) state = reduceInPlace(state, event);
   return state;
+}
+
+/**
+ * The same at a cost that does not grow with the tasks: it changes the large tables themselves, though never a row.
+ * For each change, `undo` gets the function that takes it back.
+ */
+export function reduceInPlace(state: State, event: JournalEvent, undo?: (() => void)[]): State {
+  return fold(state, event, (table, id, row) => {
+    const before = table[id];
+    undo?.push(() => (before === undefined ? Reflect.deleteProperty(table, id) : (table[id] = before)));
+    table[id] = row;
+    return table;
+  });
+}
+
+/** A state that `reduceInPlace` on the original leaves alone. */
+export function copyOf(state: State): State {
+  const { tasks, executions, sessions } = state;
+  return { ...state, tasks: { ...tasks }, executions: { ...executions }, sessions: { ...sessions } };
 }
 
 function fold(state: State, event: JournalEvent, put: Put): State {
