@@ -2,6 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import type { EventOf, JournalEvent } from "../../../protocol/events.ts";
 import { isRoot } from "../../../protocol/kinds.ts";
+import { copyOf } from "../../../protocol/reducer/reduce.ts";
 import { Git } from "../../services/git/git.ts";
 import { Store } from "../../services/git/store.ts";
 import type { Journal } from "../../services/journal/journal.ts";
@@ -31,7 +32,7 @@ export async function refresh(
   workers: WorkerPool,
   stateFolder: string,
 ): Promise<void> {
-  const { state } = journal;
+  const state = copyOf(journal.state);
   // A journal that was started afresh has a new person, and numbers its events anew.
   const cursor = `journal ${Object.keys(state.people)[0]}`;
   const after = Math.min(Number(warehouse.mark(cursor) ?? 0), state.seq);

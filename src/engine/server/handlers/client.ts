@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { isInstallReplaced } from "../../../assets.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
+import { copyOf } from "../../../protocol/reducer/reduce.ts";
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
 import { openSecondShell } from "../../tasks/attach.ts";
@@ -40,7 +41,8 @@ export const CLIENT_HANDLERS = {
 
   subscribe(_params, connection) {
     connection.subscribe();
-    return connection.engine.journal.state;
+    // More events may be appended before the reply is written.
+    return copyOf(connection.engine.journal.state);
   },
 
   async "panes.watch"({ panes }, connection) {
