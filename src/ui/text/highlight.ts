@@ -19,9 +19,6 @@ import { SGR, type Style, styled, unstyled, wrap } from "./lines.ts";
 // Styled spans, and syntax highlighting that produces them.
 
 const LANGUAGES = { bash, cpp, css, go, ini, java, json, python, ruby, rust, sql, typescript, xml, yaml };
-for (const [name, grammar] of Object.entries(LANGUAGES)) hljs.registerLanguage(name, grammar);
-hljs.registerAliases(["js", "jsx", "mjs", "cjs", "javascript"], { languageName: "typescript" });
-hljs.registerAliases("c", { languageName: "cpp" });
 /** Beyond these sizes, the grammars' regular expressions could delay a frame. */
 const MAX_LENGTH = 30_000;
 const MAX_LINE_LENGTH = 1000;
@@ -99,7 +96,7 @@ export function languageOf(file: string): string {
 export function highlighted(lines: string[], language: string): Span[][] | null {
   const code = lines.join("\n");
   const tooMuch = code.length > MAX_LENGTH || lines.some(({ length }) => length > MAX_LINE_LENGTH);
-  if (tooMuch || !hljs.getLanguage(language)) return null;
+  if (tooMuch || !isKnown(language)) return null;
   const html = hljs.highlight(code, { language, ignoreIllegals: true }).value;
   const open: (Style | undefined)[] = [];
   const spans: Span[] = [];
@@ -114,4 +111,14 @@ export function highlighted(lines: string[], language: string): Span[][] | null 
     else open.push(SCOPES[scope ?? ""]);
   }
   return splitSpans(spans);
+}
+
+/** Builds the grammars at first use, since most first frames show no code. */
+function isKnown(language: string): boolean {
+  if (hljs.listLanguages().length === 0) {
+    for (const [name, grammar] of Object.entries(LANGUAGES)) hljs.registerLanguage(name, grammar);
+    hljs.registerAliases(["js", "jsx", "mjs", "cjs", "javascript"], { languageName: "typescript" });
+    hljs.registerAliases("c", { languageName: "cpp" });
+  }
+  return hljs.getLanguage(language) !== undefined;
 }

@@ -30,11 +30,12 @@ const ONE_CELL =
 const TWO_CELLS = "\u3001-\u3029\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff60";
 const NARROW = new RegExp(`^[${ONE_CELL}]*$`);
 const COMMON = new RegExp(`^[${ONE_CELL}${TWO_CELLS}]*$`);
+/** Each of these characters is a grapheme by itself. */
+const UNJOINED = new RegExp(`^[${ONE_CELL}${TWO_CELLS}\x1b]*$`);
 const WIDE = new RegExp(`[${TWO_CELLS}]`, "g");
 /** Removed, because terminals disagree on the width of joined and tinted emoji. */
 const EMOJI_JOINERS = /\u200d|\ufe0f|\p{Emoji_Modifier}/gu;
 const PLAIN_ROW = /^(?:[ -~]|\x1b\[[\d;]*m)*$/;
-const segmenter = new Intl.Segmenter();
 const INVISIBLE = /[\p{Default_Ignorable_Code_Point}\p{Emoji_Modifier}\u2800]|[^\P{Zs} ]/gu;
 
 /** Letters that look like Latin ones. */
@@ -43,6 +44,9 @@ const HOMOGLYPHS =
 
 /** Look-alikes of the dashes, quotes, slashes and dots that a shell reads, and combining marks. */
 const CONFUSABLE_SIGNS = /[\p{P}\p{Sm}\p{Sk}\p{Mn}\u2500-\u257f]/u;
+
+/** Made at first use, since the first use of `Intl` in a process takes 10 ms. */
+let segmenter: Intl.Segmenter | undefined;
 
 export type Style = keyof typeof CODES;
 
@@ -60,8 +64,14 @@ export function dim(text: string): string {
   return styled(text, "dim");
 }
 
+/** As `Intl.Segmenter` does it, and quickly for common characters. */
+export function segment(text: string): Iterable<{ segment: string; index: number }> {
+  if (UNJOINED.test(text)) return text.split("").map((segment, index) => ({ segment, index }));
+  return (segmenter ??= new Intl.Segmenter()).segment(text);
+}
+
 export function graphemes(text: string): string[] {
-  return COMMON.test(text) ? text.split("") : Array.from(segmenter.segment(text), ({ segment }) => segment);
+  return COMMON.test(text) ? text.split("") : Array.from(segment(text), (part) => part.segment);
 }
 
 export function widthOf(row: string): number {
@@ -123,9 +133,9 @@ export function clip(row: string, width: number): string {
   function fitting(text: string): string {
     let kept = NARROW.test(text) ? text.slice(0, room) : "";
     if (kept === "") {
-      for (const { segment } of segmenter.segment(text)) {
-        if (widthOf(kept + segment) > room) break;
-        kept += segment;
+      for (const { segment: next } of segment(text)) {
+        if (widthOf(kept + next) > room) break;
+        kept += next;
       }
     }
     room = kept === text ? room - widthOf(kept) : 0;

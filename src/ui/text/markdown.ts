@@ -1,4 +1,4 @@
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import { getDefaults, Lexer, type MarkedToken, type Token, Tokenizer, type Tokens } from "marked";
 import { highlighted, type Span, splitSpans, wrapSpans } from "./highlight.ts";
 import { dim, padded, paragraph, prefixRows, safeLines, type Style, widthOf } from "./lines.ts";
 
@@ -7,10 +7,26 @@ const MAX_LENGTH = 20_000;
 const MIN_WIDTH = 8;
 const EMPHASIS = { strong: "bold", em: "italic", del: "strike" } as const;
 
+/** The patterns of these three rules take 10 ms to compile, and few texts have the marks that they need. */
+class QuickTokenizer extends Tokenizer {
+  override blockquote(text: string): Tokens.Blockquote | undefined {
+    return /^\s*>/.test(text) ? super.blockquote(text) : undefined;
+  }
+
+  override html(text: string): Tokens.HTML | undefined {
+    return /^\s*</.test(text) ? super.html(text) : undefined;
+  }
+
+  override lheading(text: string): Tokens.Heading | undefined {
+    return /\n *(=+|-+)\s*$/m.test(text) ? super.lheading(text) : undefined;
+  }
+}
+
 /** A model's Markdown as safe, styled rows. Nothing in it is hidden: a link shows where it leads, and HTML is text. */
 export function markdownRows(text: string, width: number): string[] {
   if (text.length > MAX_LENGTH) return paragraph(text, width);
-  return blocks(Lexer.lex(safeLines(text).join("\n")), width, [""]);
+  const options = { ...getDefaults(), tokenizer: new QuickTokenizer() };
+  return blocks(Lexer.lex(safeLines(text).join("\n"), options), width, [""]);
 }
 
 function blocks(tokens: Token[], width: number, gap: string[]): string[] {
