@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
+import { fasterInk } from "./bundling-ink.js";
 
 const manifest = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
@@ -82,7 +83,7 @@ export const BUNDLING = {
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
-  plugins: [withoutDevtools, dockerOverHttpOnly, englishOnly, yogaWithoutFetch],
+  plugins: [withoutDevtools, dockerOverHttpOnly, englishOnly, yogaWithoutFetch, fasterInk],
   // Source text stays in memory. Names are kept, for stack traces.
   minifyWhitespace: true,
   lineLimit: 200,
