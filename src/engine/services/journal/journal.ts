@@ -4,13 +4,15 @@ import { rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import Sqlite, { type Database, type Statement } from "better-sqlite3";
 import { type EventOf, type JournalEvent, NewEvent } from "../../../protocol/events.ts";
-import { reduce } from "../../../protocol/reducer/reduce.ts";
+import { reduceInPlace } from "../../../protocol/reducer/reduce.ts";
 import { FOLD_VERSION, type State } from "../../../protocol/state.ts";
 import { toStorageFailure, isDiskFull } from "../errors.ts";
 import { Blobs } from "./blobs.ts";
 import { migrate, parseEvent, type EventRow, storedState } from "./database.ts";
+import { Waiters } from "./waiters.ts";
 
-const EVENTS_PER_SNAPSHOT = 2000;
+/** A snapshot costs by the number of tasks, so with many it is taken less often. */
+const EVENTS_PER_SNAPSHOT = { least: 2000, perTask: 8 };
 
 /**
  * These events do not wait for fsync. They survive a killed engine, and reach the disk with the next event that
@@ -50,6 +52,7 @@ export class Journal {
   readonly #insert: Statement<[number, number, string, string | null, string | null, string]>;
   readonly #pages: Record<"task" | "root", Record<"ASC" | "DESC", PageQuery>>;
   readonly #listeners = new EventEmitter<{ event: [JournalEvent] }>().setMaxListeners(0);
+  readonly #waiters = new Waiters();
   readonly #transaction: <Result>(work: () => Result) => Result;
   readonly #now: () => number;
   #state: State;
@@ -83,6 +86,7 @@ export class Journal {
     this.#snapshotSeq = snapshotSeq;
   }
 
+  /** Each event changes its large tables in place. To keep them as they are now, use `copyOf`. */
   get state(): State {
     return this.#state;
   }
@@ -98,7 +102,7 @@ export class Journal {
     const at = this.#now();
     if (fresh.length === 0) return;
     this.#setSyncLevel(fresh);
-    const { state, events } = this.#write(() => {
+    const { state, events } = this.#write((undo) => {
       const events: JournalEvent[] = [];
       let state = this.#state;
       this.blobs.write();
@@ -108,7 +112,7 @@ export class Journal {
         const data = JSON.stringify(NewEvent.parse(event));
         const numbered = { seq, at, ...event };
         const task = "task" in event ? event.task : null;
-        state = reduce(state, numbered);
+        state = reduceInPlace(state, numbered, undo);
         this.#insert.run(seq, at, event.type, task, state.tasks[task ?? ""]?.parent ?? task, data);
         events.push(numbered);
       }
@@ -116,7 +120,9 @@ export class Journal {
     });
     this.blobs.committed();
     this.#state = state;
-    if (this.#state.seq - this.#snapshotSeq >= EVENTS_PER_SNAPSHOT) this.#snapshot();
+    const { least, perTask } = EVENTS_PER_SNAPSHOT;
+    if (state.seq - this.#snapshotSeq >= Math.max(least, perTask * state.counts.tasks)) this.#snapshot();
+    for (const event of events) this.#waiters.wake("task" in event ? this.#rootOf(event.task) : null);
     for (const event of events) this.#listeners.emit("event", event);
   }
 
@@ -126,9 +132,9 @@ export class Journal {
     return () => this.#listeners.off("event", listener);
   }
 
-  /** Resolves once `holds` is true, looking again after every event. */
-  async until(holds: () => boolean, signal: AbortSignal): Promise<void> {
-    while (!holds()) await EventEmitter.once(this.#listeners, "event", { signal });
+  /** Resolves once `holds` is true, looking again after every event. Given a task, it skips those of other root tasks. */
+  async until(holds: () => boolean, signal: AbortSignal, task?: string): Promise<void> {
+    while (!holds()) await this.#waiters.next(signal, task && this.#rootOf(task));
   }
 
   /** A task's events in order: the first ones after `after` when that is given, or else the last ones. */
@@ -172,6 +178,10 @@ export class Journal {
     this.#db.close();
   }
 
+  #rootOf(task: string): string {
+    return this.#state.tasks[task]?.parent ?? task;
+  }
+
   #setSyncLevel(events: NewEvent[]): void {
     const level = events.every(({ type }) => SYNCED_LATER.has(type)) ? "NORMAL" : "FULL";
     if (level !== this.#syncLevel) this.#db.exec(`PRAGMA synchronous = ${level}`);
@@ -179,10 +189,19 @@ export class Journal {
   }
 
   /** One transaction. On a full disk, `work` runs a second time. */
-  #write<Result>(work: () => Result): Result {
+  #write<Result>(work: (undo: (() => void)[]) => Result): Result {
     this.broken.throwIfAborted();
+    const attempt = (): Result => {
+      const undo: (() => void)[] = [];
+      try {
+        return this.#transaction(() => work(undo));
+      } catch (error) {
+        for (const takeBack of undo.reverse()) takeBack();
+        throw error;
+      }
+    };
     try {
-      return this.reserve.retryIfFull(() => this.#transaction(work));
+      return this.reserve.retryIfFull(attempt);
     } catch (error) {
       if (error instanceof Sqlite.SqliteError) this.#broken.abort(toStorageFailure(error, this.#db.name));
       this.broken.throwIfAborted();
