@@ -3,7 +3,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
-import { createWorld, writeFiles } from "../support/world.ts";
+import { createWorld, shared, writeFiles } from "../support/world.ts";
 
 function expectRefusal({ code, stdout, stderr }, message, expectedCode = 2) {
   expect(stderr).toMatch(message);
@@ -23,6 +23,8 @@ function withoutBackends(world) {
 }
 
 describe("bad input gets one clear message, and starts no task", () => {
+  const emptyWorld = shared((atEnd) => createWorld({ atEnd }));
+
   test.each([
     ["no key", ["run", "x"], { ANTHROPIC_API_KEY: "" }, /No API key: set ANTHROPIC_API_KEY/],
     ["a garbled key", ["run", "x"], { ANTHROPIC_API_KEY: "“sk-1”" }, /curly quote/],
@@ -41,7 +43,7 @@ describe("bad input gets one clear message, and starts no task", () => {
     ["a timeout that is no number", ["wait", "t1", "--timeout", "soon"], {}, /number of seconds/],
     ["the cockpit without a terminal", [], {}, /needs a terminal/],
   ])("%s", async (_case, args, env, message) => {
-    const world = await createWorld();
+    const world = await emptyWorld();
     expectRefusal(await world.pitwall(args, { env }), message);
     expect(await world.json("status")).toEqual([]);
   });

@@ -1,10 +1,12 @@
+import { cpSync, rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { bash, say } from "../../src/standin/script.ts";
 import { signCommits } from "../support/signing.ts";
-import { createWorld, writeFiles } from "../support/world.ts";
+import { createWorld, shared, writeFiles } from "../support/world.ts";
 
-async function worldWithDoneTask({ uncommitted } = {}) {
+async function worldWithDoneTask({ uncommitted, atEnd } = {}) {
   const world = await createWorld({
+    atEnd,
     files: { "a.txt": "one\n", "b.txt": "one\n" },
     plays: { Extend: [bash("echo two >> a.txt; git commit -qam 'Add two'; echo new > c.txt")] },
   });
@@ -92,6 +94,13 @@ describe("land", () => {
     expect(world.git("log", "--format=%B")).toContain(`Pitwall-Task: ${task.uid}`);
   });
 
+  const neverLanded = shared(async (atEnd) => {
+    const { world } = await worldWithDoneTask({ atEnd });
+    const copy = `${world.repo}.copy`;
+    cpSync(world.repo, copy, { recursive: true });
+    return { world, copy };
+  });
+
   test.each([
     ["a conflict", (world) => world.commit({ "a.txt": "other\n" }), /conflicts .* a\.txt.*--resolve/],
     [
@@ -122,7 +131,10 @@ describe("land", () => {
     ],
     ["a detached HEAD", (world) => world.git("switch", "--detach"), /detached HEAD/],
   ])("changes nothing on %s", async (_case, obstruct, message) => {
-    const { world } = await worldWithDoneTask();
+    const { world, copy } = await neverLanded();
+    rmSync(world.repo, { recursive: true });
+    cpSync(copy, world.repo, { recursive: true });
+    world.git("update-index", "--refresh");
     obstruct(world);
     const look = () => [
       world.git("rev-parse", "HEAD"),

@@ -3,10 +3,8 @@ import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { expect, onTestFinished, vi } from "vitest";
+import { afterAll, expect, onTestFinished, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { hostOf } from "../../src/engine/workspace/sandboxes.ts";
-import { chooseBackend } from "../../src/sandbox/registry.ts";
 import { playbook } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 
@@ -17,10 +15,23 @@ export const KEY = "sk-test-key-of-this-world";
 export const eventually = (check) => vi.waitFor(check, { timeout: 100_000, interval: 50 });
 
 /** A folder that is removed after the test. By default its path has a space, as people's do. */
-export function scratchFolder(name = "with a space") {
+export function scratchFolder(name = "with a space", atEnd = onTestFinished) {
   const folder = realpathSync(mkdtempSync(path.join(os.tmpdir(), `pitwall-${name}-`)));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  atEnd(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
+}
+
+/**
+ * One set-up for several tests of a `describe`, made when the first asks for it. They must leave it as they found it.
+ * `setUp` is given an `atEnd` for `createWorld`, which cleans up after the last test.
+ */
+export function shared(setUp) {
+  const cleanUps = [];
+  let made;
+  afterAll(async () => {
+    for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  });
+  return () => (made ??= setUp((cleanUp) => cleanUps.push(cleanUp)));
 }
 
 export function writeFiles(folder, files) {
@@ -57,8 +68,9 @@ export async function createWorld({
   provider,
   model: modelOptions,
   user: { program = PROGRAM, ...user } = {},
+  atEnd = onTestFinished,
 } = {}) {
-  const folder = scratchFolder();
+  const folder = scratchFolder(undefined, atEnd);
   const [repo, home, userHome] = ["my repo", "state", "home"].map((name) => path.join(folder, name));
   for (const made of [repo, home, userHome]) mkdirSync(made);
   writeFiles(userHome, { ".gitconfig": "[user]\nname = Test Person\nemail = person@example.com\n" });
@@ -123,7 +135,7 @@ export async function createWorld({
       .filter(Boolean)
       .map((line) => JSON.parse(line));
 
-  onTestFinished(async () => {
+  atEnd(async () => {
     await pitwall(["engine", "stop"]);
     await model.close();
     // With Docker in a VM, workspaces are volumes, which outlive the scratch folder.
@@ -136,6 +148,9 @@ export async function createWorld({
   });
 
   async function removeDockerWorkspaces() {
+    // Imported here, since they bring a large part of the engine into every test file.
+    const { hostOf } = await import("../../src/engine/workspace/sandboxes.ts");
+    const { chooseBackend } = await import("../../src/sandbox/registry.ts");
     const docker = await chooseBackend("docker", hostOf(home, { hostEnv: env, workspaces: "auto" }));
     for (const workspace of await docker.listWorkspaces()) await docker.removeWorkspace(workspace);
   }
