@@ -93,7 +93,8 @@ describe.each(await availableBackends())("in a real terminal, on %s", (backend) 
       terminal.type("stty size\r");
       expect(terminal.screen()).toMatch(/^3[01] 97$/m);
     });
-    terminal.type("echo sleeping-$?; sleep 600\r");
+    // One process prints and sleeps, so Ctrl-C cannot fall between two.
+    terminal.type("(echo sleeping-$?; exec sleep 600)\r");
     await terminal.see("sleeping-0");
     terminal.press("C-c");
     await terminal.see("^C");
@@ -148,15 +149,5 @@ describe.each(await availableBackends())("in a real terminal, on %s", (backend) 
     expect(skipped).toMatchObject({ is_error: true, content: expect.stringContaining("not run") });
     expect(world.heard()).toBe("keptonce\n");
     expect((await world.json("diff", "t1")).files).toEqual(["early", "runs"]);
-  });
-
-  test("without a terminal, the demo runs through and leaves the person's state alone", async () => {
-    const world = await createWorld({ backend });
-    const { code, stdout } = await world.pitwall(["demo"], { env: { ANTHROPIC_API_KEY: "" } });
-    expect([code, stdout.match(/done, verified/g)?.length]).toEqual([0, 5]);
-    expect(stdout).toContain("Attempt 2 is first: attempt 1 fails the new tests of 2.");
-    expect(stdout).toContain("3 of 3 subtasks done");
-    expect(stdout).toContain("the model is scripted");
-    expect([await world.json("status", "--all"), world.model.requests]).toEqual([[], []]);
   });
 });

@@ -1,7 +1,7 @@
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { TerminalScreen } from "../../src/sandbox/screen.ts";
 import { FakeEngine } from "./fake-engine.ts";
-import { ENTER, openOn } from "./harness.tsx";
+import { ENTER, eventually, openOn } from "./harness.tsx";
 
 const [TAB, RIGHT] = ["\t", "\x1b[C"];
 const RULE = "─".repeat(80);
@@ -23,7 +23,7 @@ async function screenOfProgram() {
   screen.showsProgram = true;
   screen.resize({ cols: 80, rows: 24 });
   screen.write(PROGRAM.join("\r\n"));
-  await vi.waitFor(() => expect(screen.view().rows.join()).toContain("for agents"));
+  await eventually(() => expect(screen.view().rows.join()).toContain("for agents"));
   return screen;
 }
 
