@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command against a private Docker engine, on a machine that has neither an engine nor an image
 # registry. Needs root, docker.io and mmdebstrap, and leaves the machine's network settings alone.
-# DOCKERD_FLAGS holds more flags for the engine.
+# DOCKERD_FLAGS holds more flags for the engine. A script that sources this one keeps the engine until it exits.
 set -euo pipefail
 
 fail() {
