@@ -33,7 +33,7 @@ export async function customCommand(
   const [program = "", ...args] = command.map((word) => word.replace(/^~(?=\/)/, () => env.HOME ?? "~"));
   const failure = (cause: string): Failure =>
     new Failure(
-      `The agent ${agent} cannot start: ${cause}. Mend \`command\` in its file, or install that, then resume the task.`,
+      `The agent ${agent} cannot start: ${cause}. Install that, or mend \`command\` in its file; resuming with \`--agent ${agent}\` reads the file again.`,
     );
 
   /** `named` leads to `file`. */

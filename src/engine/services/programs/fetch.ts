@@ -51,7 +51,7 @@ export function fetching(wanted: Package, env: Record<string, string>, repositor
 
   return async (folder, scratch, { signal, onProgress }) => {
     const npm = findOnPath("npm", env, repository);
-    if (!npm) throw failure("npm is not on your PATH. Install it, then resume the task.");
+    if (!npm) throw failure("npm is not on your PATH. Install it.");
     await writeFile(
       path.join(scratch, "package.json"),
       JSON.stringify({ dependencies: { [name]: version } }),
@@ -103,5 +103,5 @@ function explain(errors: string): string {
     if (/^(E40[13]|ENEEDAUTH)$/.test(code)) return `your npm registry refused (${said}). Try \`npm login\``;
     return `${said.replace(/\.$/, "")}. Check that \`npm ping\` works`;
   };
-  return `${advice()}, then resume the task.`;
+  return `${advice()}.`;
 }

@@ -94,9 +94,7 @@ export class ProgramSupply {
       return await copyIn(sandbox, name, () => archiveOf(base, paths, this.copying(title)), signal);
     } catch (error) {
       if (!(error instanceof SandboxError) || error instanceof SandboxLost) throw error;
-      throw new Failure(
-        `Could not copy ${title} into the sandbox: ${error.message}. Mend that, then resume the task.`,
-      );
+      throw new Failure(`Could not copy ${title} into the sandbox: ${error.message}. Mend that.`);
     }
   }
 
