@@ -7,8 +7,9 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** Replaces the lone surrogates in JSON text, as the journal does. `JSON.stringify` escapes exactly those. */
+/** Replaces the lone surrogates in JSON text. `JSON.stringify` escapes exactly those, in keys as in values. */
 export function wellFormed(json: string): string {
+  if (!json.includes("\\ud")) return json;
   return json.replace(/\\(?:\\|ud[89a-f]..)/g, (escape) => (escape === "\\\\" ? escape : "\ufffd"));
 }
 

@@ -78,7 +78,7 @@ export function cacheMissOf(
  * It stops once those reads would have cost more than writing the cache again.
  */
 export function keepWarm(agent: AgentState): void {
-  agent.warming.abort();
+  agent.stopWarming();
   agent.warming = new AbortController();
   // Warming only saves money, so the task goes on if it fails.
   warm(agent, agent.warming.signal).catch(() => undefined);

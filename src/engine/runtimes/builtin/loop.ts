@@ -69,6 +69,6 @@ function builtinAgent(agent: AgentState): Agent {
       agent.unloadTranscript();
       agent.outage = null;
     },
-    close: () => agent.warming.abort(),
+    close: () => agent.stopWarming(),
   };
 }

@@ -21,7 +21,8 @@ import {
 import { leaveFallbackAfter } from "./fallback.ts";
 import type { AgentState } from "./state.ts";
 import { describeShell } from "./tools/shell-output.ts";
-import { fixedTokens, pendingContent } from "./window.ts";
+import { fixedTokens } from "./transcript.ts";
+import { pendingContent } from "./window.ts";
 
 /** Opens a session from the task's memory snapshot. The one before it is never edited, only left behind. */
 export async function startSession(
@@ -50,7 +51,7 @@ export async function startSession(
     briefing,
     shell,
     last: matches,
-    fixedTokens: fixedTokens({ version }),
+    fixedTokens: fixedTokens(version),
   };
   context.record({
     type: "session.started",

@@ -3,7 +3,6 @@ import type { NewEvent } from "../../../protocol/events.ts";
 import type { OpenCall, RuntimeSession } from "../../../protocol/state.ts";
 import {
   type Block,
-  blocksIn,
   BYTES_PER_TOKEN,
   IMAGE_TOKENS,
   imagesAmong,
@@ -17,7 +16,7 @@ import type { AgentState } from "./state.ts";
 import { bytesOf, cutToFit } from "../../base/fit.ts";
 import { saveOutput } from "./tools/shell-output.ts";
 import { MAX_RESULT_LENGTH, type ToolContext, type ToolOutput } from "./tools/tool.ts";
-import { nextRequestTokens, standingTokens } from "./window.ts";
+import { nextRequestTokens } from "./window.ts";
 
 /** What a result may have beyond its room, for the lines that say how to get the rest. */
 const NOTE_BYTES = 500;
@@ -100,7 +99,7 @@ function imageProblem(agent: AgentState, result: Block[]): string | undefined {
 /** What one reply's results may take together, so that a compaction can keep them whole. */
 function tokensForResults(agent: AgentState, unsent: Block[]): number {
   const most = tokensInNext(agent);
-  const free = agent.promptLimit - standingTokens(agent.transcript);
+  const free = agent.promptLimit - agent.transcript.standingTokens;
   const share = Math.max(free * SMALL_WINDOW_SHARE, most - WORKING_TOKENS);
   // Otherwise one image would leave nothing for the text beside it.
   const images = imagesAmong(unsent).length * IMAGE_TOKENS;
@@ -113,10 +112,10 @@ function tokensLeft(agent: AgentState, session: RuntimeSession): number {
 
 /** About how much the next window's opening can hold of results that the model has not seen. */
 function tokensInNext({ promptLimit, transcript }: AgentState): number {
-  return promptLimit * MAX_OPENING_SHARE - standingTokens(transcript) - HANDOVER_TOKENS;
+  return promptLimit * MAX_OPENING_SHARE - transcript.standingTokens - HANDOVER_TOKENS;
 }
 
 /** Those that the last reply has had so far. */
-function unsentResults({ services: { journal } }: AgentState, session: RuntimeSession): Block[] {
-  return session.unsent.flatMap((id) => blocksIn(journal.blobs, id));
+function unsentResults({ transcript }: AgentState, session: RuntimeSession): Block[] {
+  return session.unsent.flatMap((id) => transcript.piece(id).blocks);
 }

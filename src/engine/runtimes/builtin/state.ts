@@ -1,5 +1,11 @@
 import type { NewEvent } from "../../../protocol/events.ts";
-import { type BoundModel, type BoundModels, modelOf, promptLimit } from "../../../protocol/models.ts";
+import {
+  type BoundModel,
+  type BoundModels,
+  modelOf,
+  promptLimit,
+  type Role,
+} from "../../../protocol/models.ts";
 import { DEFAULT_PROVIDER } from "../../../protocol/providers.ts";
 import { isUndone } from "../../../protocol/turns.ts";
 import type { Bill } from "../../../protocol/values.ts";
@@ -26,6 +32,8 @@ import { Transcript } from "./transcript.ts";
 
 /** A wait shorter than this is not shown. */
 const NOTICEABLE_MS = 2000;
+/** Every turn stops the warming, and the default reason would take a stack trace each time. */
+const NO_LONGER_NEEDED = new DOMException("The request is no longer needed.", "AbortError");
 
 /** What the built-in loop needs beyond its context. It only reads the journal, and appends through the context. */
 export interface BuiltinServices extends Pick<
@@ -56,6 +64,9 @@ export class AgentState {
   /** Stops what goes on beside the turns: keeping the cache warm, and the probe before the first. */
   warming = new AbortController();
   private loaded: Transcript | undefined;
+  private current:
+    | { models: BoundModels; role: Role; model: BoundModel; capabilities: Capabilities; promptLimit: number }
+    | undefined;
   /** For the binding that was last used, since working it out anew would slow each turn. */
   private reached: { models: BoundModels; key: string; access: Access } | undefined;
 
@@ -71,11 +82,11 @@ export class AgentState {
 
   /** The one that the agent's turns go to now. */
   get model(): BoundModel {
-    return modelOf(this.context.task.binding.model, this.context.role);
+    return this.settings.model;
   }
 
   get capabilities(): Capabilities {
-    return capabilitiesOf(this.model, this.context.task.binding.model.webSearch);
+    return this.settings.capabilities;
   }
 
   get asksForLongReplies(): boolean {
@@ -84,7 +95,17 @@ export class AgentState {
 
   /** The most tokens that a turn's prompt may have. */
   get promptLimit(): number {
-    return promptLimit(this.context.task.binding.model, this.context.role);
+    return this.settings.promptLimit;
+  }
+
+  /** Worked out once for each binding and role, since a turn asks dozens of times. */
+  private get settings(): NonNullable<AgentState["current"]> {
+    const { task, role } = this.context;
+    const models = task.binding.model;
+    if (this.current?.models === models && this.current.role === role) return this.current;
+    const model = modelOf(models, role);
+    const capabilities = capabilitiesOf(model, models.webSearch);
+    return (this.current = { models, role, model, capabilities, promptLimit: promptLimit(models, role) });
   }
 
   /** Whether the task is now bound to a model, or to settings for it, that its session cannot switch to. */
@@ -110,11 +131,13 @@ export class AgentState {
   modelOfLastReply(): BoundModel | null {
     const { journal } = this.services;
     const { task, role } = this.context;
+    const changes = journal.eventsOfType(task.id, "task.bound");
+    if (changes.length === 0) return this.model;
     const replies = journal.eventsOfType(task.id, "model.replied");
     const replied = replies.findLast((reply) => !isUndone(task, reply))?.seq ?? 0;
     const asked = journal.eventsOfType(task.id, "model.requested").findLast(({ seq }) => seq < replied);
     const bound =
-      journal.eventsOfType(task.id, "task.bound").findLast(({ seq }) => seq < (asked?.seq ?? 0)) ??
+      changes.findLast(({ seq }) => seq < (asked?.seq ?? 0)) ??
       journal.eventsOfType(task.id, "task.created")[0];
     return bound ? modelOf(bound.binding.model, role) : null;
   }
@@ -128,6 +151,10 @@ export class AgentState {
       this.hasCheckedSkills = false;
     }
     return this.loaded;
+  }
+
+  stopWarming(): void {
+    this.warming.abort(NO_LONGER_NEEDED);
   }
 
   unloadTranscript(): void {

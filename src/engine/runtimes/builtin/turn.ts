@@ -101,7 +101,7 @@ async function send(
   const { model } = agent;
   const promptTokens = nextRequestTokens(agent, session);
   const maxTokens = turnOutput(agent, promptTokens);
-  agent.warming.abort();
+  agent.stopWarming();
   context.hold(null);
   const sentAt = services.clock.now();
   context.record({ type: "model.requested", ...sessionIds, blocks: pendingBlocks(agent, session) });

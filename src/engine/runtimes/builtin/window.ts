@@ -5,10 +5,9 @@ import type { Bill } from "../../../protocol/values.ts";
 import type { ContextReport } from "../../../protocol/views.ts";
 import { limitsOf } from "../../services/model/catalog.ts";
 import { billOf } from "../../services/model/cost.ts";
-import { type Block, blocksIn, hasOpenSearch, tokensIn } from "../../services/model/messages.ts";
+import { type Block, hasOpenSearch, tokensIn } from "../../services/model/messages.ts";
 import type { TokenCounts } from "../../services/model/provider.ts";
 import type { AgentState } from "./state.ts";
-import type { Transcript } from "./transcript.ts";
 
 /** Estimates leave out what a server's chat template adds. */
 const WINDOW_MARGIN = 0.98;
@@ -35,24 +34,19 @@ export function pendingBlocks(agent: AgentState, session: RuntimeSession): strin
 }
 
 export function pendingContent(agent: AgentState, session: RuntimeSession): Block[] {
-  return pendingBlocks(agent, session).flatMap((id) => blocksIn(agent.services.journal.blobs, id));
+  return pendingBlocks(agent, session).flatMap((id) => agent.transcript.piece(id).blocks);
 }
 
 /** The size of the next request: what the service counted last time, and an estimate for the rest. */
 export function nextRequestTokens(agent: AgentState, session: RuntimeSession): number {
   const { transcript } = agent;
+  const pending = pendingBlocks(agent, session).reduce((sum, id) => sum + transcript.piece(id).tokens, 0);
   // Before the first reply, and on a server that counts nothing, all of it is an estimate.
-  const counted = session.contextTokens > 0;
-  const sent = (counted ? transcript.unanswered : transcript.messages).flatMap(({ content }) => content);
-  const pending = pendingContent(agent, session);
-  return (counted ? session.contextTokens : fixedTokens(transcript)) + tokensIn([...sent, ...pending]);
-}
-
-/** About what the next window will hold before any turn: the prompt and this one's opening, without its quoted turns. */
-export function standingTokens(transcript: Transcript): number {
-  const opening = transcript.messages[0]?.content ?? [];
-  const kept = opening.filter((block) => block.type === "text" && !block.text.startsWith("<earlier>"));
-  return fixedTokens(transcript) + tokensIn(kept);
+  if (session.contextTokens === 0) return transcript.fixedTokens + transcript.tokens + pending;
+  return transcript.unanswered.reduce(
+    (sum, { content }) => sum + tokensIn(content),
+    session.contextTokens + pending,
+  );
 }
 
 /** As many of the `wanted` output tokens as the model can give, and as fit in its window after the prompt. */
@@ -71,11 +65,6 @@ export function turnOutput(agent: AgentState, promptTokens: number): number {
   const { maxContextTokens } = agent.context.task.binding.model;
   const room = Math.floor(Math.max(maxContextTokens * WINDOW_MARGIN - promptTokens, maxContextTokens / 6));
   return fittingOutput(model, model.baseUrl === null ? usual : Math.min(usual, room), promptTokens);
-}
-
-/** Tools and system prompt are mostly prose, which takes fewer tokens than what `tokensIn` allows for. */
-export function fixedTokens({ version: { system, tools } }: Pick<Transcript, "version">): number {
-  return Math.ceil(Buffer.byteLength(system + JSON.stringify(tools)) / 3);
 }
 
 /** `marked`: up to where the request says, and writes are counted. `automatic`: in steps, as the service sees fit. */
@@ -136,7 +125,7 @@ export function contextReport(agent: AgentState): ContextReport {
   const report = { task: task.alias, maxTokens: agent.promptLimit, window };
   if (!session) return { ...report, tokens: 0, parts: [] };
 
-  const sizes = new Map([["tools and system prompt", fixedTokens(agent.transcript)]]);
+  const sizes = new Map([["tools and system prompt", agent.transcript.fixedTokens]]);
   const toolOf = new Map<string, string>();
   const pending = { role: "user", content: pendingContent(agent, session) };
   for (const { role, content } of [...agent.transcript.messages, pending]) {

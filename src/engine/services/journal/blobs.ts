@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Database, Statement } from "better-sqlite3";
+import { wellFormed } from "../../base/json.ts";
 import { damaged } from "../errors.ts";
 
 /** What a pruned body reads as. */
@@ -40,10 +41,7 @@ export class Blobs {
   /** The body reaches the disk with the next event, in the same transaction. */
   put(value: unknown): string {
     // The model service refuses a lone surrogate, and would refuse every later request that repeats it.
-    // JSON.stringify escapes exactly those, in keys as in values.
-    const data = JSON.stringify(value).replace(/\\(?:\\|ud[89a-f]..)/g, (escape) =>
-      escape === "\\\\" ? escape : "\ufffd",
-    );
+    const data = wellFormed(JSON.stringify(value));
     const id = createHash("sha256").update(data).digest("hex");
     this.#unwritten.set(id, data);
     return id;

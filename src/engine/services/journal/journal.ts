@@ -28,6 +28,9 @@ const SYNCED_LATER = new Set<NewEvent["type"]>([
   "gateway.finished",
 ]);
 
+/** At least this many of the latest events stay in memory, since each turn reads back what it has just written. */
+const RECENT_EVENTS = 128;
+
 const RESERVE_BYTES = 4 * 2 ** 20;
 /** No step starts with less free space than this, besides the reserve. */
 const MIN_FREE_BYTES = 2 ** 20;
@@ -56,6 +59,7 @@ export class Journal {
   readonly #transaction: <Result>(work: () => Result) => Result;
   readonly #now: () => number;
   #state: State;
+  #recent: JournalEvent[] = [];
   #snapshotSeq: number;
   #syncLevel = "FULL";
 
@@ -109,8 +113,9 @@ export class Journal {
       for (const event of fresh) {
         const seq = state.seq + 1;
         // Validated, so that every stored event can be read back.
-        const data = JSON.stringify(NewEvent.parse(event));
-        const numbered = { seq, at, ...event };
+        const valid = NewEvent.parse(event);
+        const data = JSON.stringify(valid);
+        const numbered = { seq, at, ...valid };
         const task = "task" in event ? event.task : null;
         state = reduceInPlace(state, numbered, undo);
         this.#insert.run(seq, at, event.type, task, state.tasks[task ?? ""]?.parent ?? task, data);
@@ -120,6 +125,8 @@ export class Journal {
     });
     this.blobs.committed();
     this.#state = state;
+    for (const event of events) this.#recent.push(event);
+    if (this.#recent.length > 2 * RECENT_EVENTS) this.#recent = this.#recent.slice(-RECENT_EVENTS);
     const { least, perTask } = EVENTS_PER_SNAPSHOT;
     if (state.seq - this.#snapshotSeq >= Math.max(least, perTask * state.counts.tasks)) this.#snapshot();
     for (const event of events) this.#waiters.wake("task" in event ? this.#rootOf(event.task) : null);
@@ -142,6 +149,11 @@ export class Journal {
     task: string,
     { after, before = Number.MAX_SAFE_INTEGER, limit = -1, family }: Page,
   ): JournalEvent[] {
+    const oldest = this.#recent[0]?.seq ?? Infinity;
+    if (after !== undefined && after + 1 >= oldest && limit < 0 && !family)
+      return this.#recent
+        .slice(after + 1 - oldest)
+        .filter((event) => "task" in event && event.task === task && event.seq < before);
     const pages = this.#pages[family ? "root" : "task"];
     if (after !== undefined) return pages.ASC.all(task, after, before, limit).map(this.#parse);
     return pages.DESC.all(task, 0, before, limit).map(this.#parse).reverse();

@@ -15,6 +15,12 @@ export interface Delivery {
   accepted: boolean;
 }
 
+export interface ModelInit extends RequestInit {
+  delivery?: Delivery;
+  /** Gives the bytes to send for a body that has a gap. */
+  fill?: (body: string) => Buffer[];
+}
+
 /**
  * A fetch that reports each response's headers, and gives up when no byte comes for a while. A ping counts as bytes.
  * The body of an event stream is a Node stream, since web streams cost more than all the rest of a turn. It follows
@@ -25,9 +31,10 @@ export function httpFetch(
   idleSeconds: number,
   onHeaders: (headers: Headers) => void,
 ): typeof fetch {
-  return async (address, init: RequestInit & { delivery?: Delivery } = {}) => {
-    const { delivery = { accepted: false } } = init;
+  return async (address, init: ModelInit = {}) => {
+    const { delivery = { accepted: false }, fill } = init;
     const outgoing = await outgoingOf(address, init);
+    if (fill && typeof outgoing.body === "string") outgoing.body = fill(outgoing.body);
     const onConnected = (): boolean => (delivery.accepted = true);
     const incoming = await send(route, outgoing, { idleSeconds, onConnected }).catch((error: unknown) => {
       if (error instanceof ProxyError) delivery.accepted = false;

@@ -76,6 +76,9 @@ const Changes = z.union([
   z.object({ changes: z.array(Change) }).transform(({ changes }) => changes),
 ]);
 
+/** Each is made once, since a provider may keep a message's bytes by its identity. */
+const imageless = new WeakMap<Message, Message>();
+
 export function blocksIn(blobs: Blobs, id: string): Block[] {
   return Blocks.parse(blobs.get(id));
 }
@@ -119,7 +122,13 @@ export function imagesAmong(blocks: readonly Block[]): ImageBlock[] {
 }
 
 /** For a model that takes no images: each becomes words that say so. */
-export function withoutImages({ role, content }: Message): Message {
+export function withoutImages(message: Message): Message {
+  const made = imageless.get(message) ?? imagesInWords(message);
+  imageless.set(message, made);
+  return made;
+}
+
+function imagesInWords({ role, content }: Message): Message {
   const text =
     "[An image is left out here: your model cannot see images. Use text instead, and say what you could not see.]";
   const inWords = <Other extends Block>(block: Other): Other | TextBlock =>

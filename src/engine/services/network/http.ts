@@ -24,7 +24,7 @@ export interface Outgoing {
   method?: string;
   /** By lower-case name. */
   headers: Record<string, string>;
-  body?: string | Uint8Array;
+  body?: string | Uint8Array | Uint8Array[];
   signal?: AbortSignal | null;
 }
 
@@ -131,8 +131,13 @@ export function send(
       .on("socket", () => onConnected?.())
       .on("error", (error) => (incoming ? undefined : fail(error)))
       .on("close", () => watch?.[Symbol.dispose]())
-      .on("response", (response) => resolve((incoming = response.on("error", reject))))
-      .end(body);
+      .on("response", (response) => resolve((incoming = response.on("error", reject))));
+    if (!Array.isArray(body)) return void outgoing.end(body);
+    const length = body.reduce((sum, part) => sum + part.length, 0);
+    outgoing.setHeader("content-length", length);
+    // They wait for the connection, and then leave in one write.
+    for (const part of body) outgoing.write(part);
+    outgoing.end();
   });
 }
 

@@ -2,7 +2,7 @@ import type Anthropic from "@anthropic-ai/sdk";
 import type { ProviderName } from "../../../../protocol/providers.ts";
 import { claudeModel } from "../catalog.ts";
 import { withStreamedOutput } from "../cost.ts";
-import type { Delivery } from "../http-fetch.ts";
+import type { Delivery, ModelInit } from "../http-fetch.ts";
 import type { Block } from "../messages.ts";
 import type {
   CallOptions,
@@ -17,7 +17,7 @@ import type {
 } from "../provider.ts";
 import { anthropicAddress, anthropicClient, bedrockClient, type Messages, vertexClient } from "./clients.ts";
 import { classifyError, EagerInputRefused, isAnswer } from "./errors.ts";
-import { encodePrompt, encodeRequest, thinkingOf } from "./request.ts";
+import { encodeAbridged, type EncodedRequest, encodePrompt, encodeRequest, thinkingOf } from "./request.ts";
 
 /**
  * The short TTL. The hour's costs 60% more on every token written, while keeping the short one
@@ -72,7 +72,7 @@ function messagesProvider(
             : { usual: Math.min(32_000, most), most },
       };
     },
-    connect: async (service) => new MessagesApi(await client(service), provider === "anthropic"),
+    connect: async (service) => new MessagesApi(await client(service), provider),
     encodePrompt,
     classifyError: (error) => classifyError(provider, error),
     rateLimitsIn: (headers) =>
@@ -90,11 +90,11 @@ class MessagesApi implements ModelApi {
 
   constructor(
     private readonly messages: Messages,
-    private readonly countsTokens: boolean,
+    private readonly provider: ProviderName,
   ) {}
 
   async lookUp(model: string, { signal, headers }: CallOptions): Promise<void> {
-    if (!this.countsTokens) return;
+    if (this.provider !== "anthropic") return;
     const messages = [{ role: "user" as const, content: "Hello." }];
     await this.messages.countTokens?.({ model, messages }, { signal, headers });
   }
@@ -106,8 +106,9 @@ class MessagesApi implements ModelApi {
     const progress = new Progress();
     // By block. The SDK would make a whole object of JSON that is cut short or malformed.
     const inputs = new Map<number, string>();
+    const { params, fill } = this.#encode(request, mayBeEager);
     const events = this.messages
-      .stream(encodeRequest(request, mayBeEager), progress.requestOptions(options))
+      .stream(params, progress.requestOptions(options, fill))
       .on("streamEvent", (event, snapshot) => {
         progress.message = snapshot;
         if (event.type !== "content_block_delta") return;
@@ -133,9 +134,16 @@ class MessagesApi implements ModelApi {
 
   warm(request: ModelRequest, options: CallOptions): ModelCall<unknown> {
     const progress = new Progress();
-    const params = encodeRequest({ ...request, maxTokens: 0 }, !this.#notEager.has(request.prompt.model));
-    const sent = this.messages.create(params, progress.requestOptions(options));
+    const mayBeEager = !this.#notEager.has(request.prompt.model);
+    const { params, fill } = this.#encode({ ...request, maxTokens: 0 }, mayBeEager);
+    const sent = this.messages.create(params, progress.requestOptions(options, fill));
     return progress.call(sent.then((message) => (progress.message = message)));
+  }
+
+  #encode(request: ModelRequest, mayBeEager: boolean): EncodedRequest {
+    // Bedrock's library signs the body that it has written.
+    if (this.provider === "bedrock") return { params: encodeRequest(request, mayBeEager) };
+    return encodeAbridged(request, mayBeEager);
   }
 }
 
@@ -145,9 +153,10 @@ class Progress implements Delivery {
   message: Anthropic.Message | undefined;
   streamedBytes = 0;
 
-  requestOptions({ signal, headers }: CallOptions): Anthropic.RequestOptions {
+  requestOptions({ signal, headers }: CallOptions, fill: ModelInit["fill"]): Anthropic.RequestOptions {
     // The SDK hands these to our fetch as they are.
-    return { signal, headers, fetchOptions: { delivery: this } as Anthropic.RequestOptions["fetchOptions"] };
+    const fetchOptions = { delivery: this, fill } as Anthropic.RequestOptions["fetchOptions"];
+    return { signal, headers, fetchOptions };
   }
 
   call<Result>(result: Promise<Result>): ModelCall<Result> {

@@ -3,6 +3,7 @@ import type Anthropic from "@anthropic-ai/sdk";
 import { claudeModel } from "../catalog.ts";
 import type { Message } from "../messages.ts";
 import type { ModelRequest, Prompt } from "../provider.ts";
+import { abridge, type Abridged } from "./kept-bytes.ts";
 
 const BREAKPOINT = { cache_control: { type: "ephemeral" } } as const;
 /** Fixed, since a change of it loses the cached messages. */
@@ -10,14 +11,31 @@ const THINKING_BUDGET = 4096;
 
 type Params = Anthropic.MessageCreateParamsNonStreaming;
 
+/** Each first message with its breakpoint. It is made once, since its bytes are kept by its identity. */
+const openings = new WeakMap<Message, Message>();
+
+export interface EncodedRequest extends Pick<Abridged<never>, "fill"> {
+  params: Params;
+}
+
+/** Leaves out the messages before the breakpoints that move, and `fill` puts their bytes back. */
+export function encodeAbridged(request: ModelRequest, mayBeEager: boolean): EncodedRequest {
+  const params = encodeRequest(request, mayBeEager);
+  const settled = Math.min(request.cachedMessages ?? 0, params.messages.length) - 1;
+  const { messages, fill } = abridge(params.messages, settled);
+  return { params: { ...params, messages }, fill };
+}
+
 /** Four cache breakpoints: after what all agents share, after what a project's tasks share, where the last request ended, and at the end. */
 export function encodeRequest(request: ModelRequest, mayBeEager = true): Params {
   const { prompt, messages: given, cachedMessages = 0, maxTokens, answeredBy } = request;
   const messages = typeof given === "string" ? [] : [...given];
-  if (prompt.thinking) {
-    addBreakpoint(messages, 0, 0);
-    addBreakpoint(messages, cachedMessages - 1, -1);
-    addBreakpoint(messages, messages.length - 1, -1);
+  const [first] = messages;
+  if (prompt.thinking && first) {
+    messages[0] = openings.get(first) ?? withBreakpoint(first, 0);
+    openings.set(first, messages[0]);
+    for (const index of [cachedMessages - 1, messages.length - 1])
+      if (messages[index]) messages[index] = withBreakpoint(messages[index], -1);
   }
   const params: Params = {
     ...encodePrompt(mayBeEager ? prompt : { ...prompt, providerOptions: undefined }),
@@ -72,12 +90,8 @@ export function encodePrompt(prompt: Prompt): Omit<Params, "max_tokens" | "messa
   };
 }
 
-function addBreakpoint(messages: Message[], messageIndex: number, blockIndex: number): void {
-  const message = messages[messageIndex];
-  const block = message?.content.at(blockIndex);
-  if (!message || (block?.type !== "text" && block?.type !== "tool_result")) return;
-  messages[messageIndex] = {
-    ...message,
-    content: message.content.with(blockIndex, { ...block, ...BREAKPOINT }),
-  };
+function withBreakpoint(message: Message, blockIndex: number): Message {
+  const block = message.content.at(blockIndex);
+  if (block?.type !== "text" && block?.type !== "tool_result") return message;
+  return { ...message, content: message.content.with(blockIndex, { ...block, ...BREAKPOINT }) };
 }
