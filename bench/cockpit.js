@@ -109,10 +109,11 @@ async function keysAndCpu(viewer) {
 }
 
 async function speed({ pitwall, view }) {
-  const grid = path.join(path.dirname(PROGRAM), "bench-ink-grid.js");
+  const grid = path.join(path.dirname(PROGRAM), "bench-ink-grid.mjs");
   await build({
     ...BUNDLING,
     entryPoints: { "bench-ink-grid": "bench/cockpit/ink-grid.jsx" },
+    outExtension: { ".js": ".mjs" },
     jsx: "automatic",
   });
   await startStreams(pitwall);

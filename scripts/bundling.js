@@ -37,17 +37,52 @@ const englishOnly = {
   },
 };
 
-/** Yoga, Ink's layout, reads its WebAssembly from a data: address. Given `fetch`, it loads Node's whole HTTP client for that. */
-const yogaWithoutFetch = {
-  name: "yoga-without-fetch",
+/** Ink and Yoga, its layout, await at their top level, which CommonJS cannot. Neither needs to. */
+const withoutTopLevelAwait = {
+  name: "without-top-level-await",
   setup(bundler) {
-    bundler.onLoad({ filter: /yoga-wasm-base64-esm[.]js$/ }, ({ path }) => ({
-      contents: `const fetch = undefined;${readFileSync(path, "utf8")}`,
+    const edit = (filter, change) =>
+      bundler.onLoad({ filter }, ({ path }) => ({ contents: change(readFileSync(path, "utf8")) }));
+    edit(/ink[/]build[/]reconciler[.]js$/, (source) => source.replaceAll("isDev()", "false"));
+    edit(/yoga-layout[/]dist[/]src[/]index[.]js$/, (source) =>
+      source.replace("import loadYoga", "$&, { wasm }").replace(
+        /const Yoga = .*/,
+        `const instantiateWasm = (imports, done) => done(new WebAssembly.Instance(new WebAssembly.Module(wasm), imports));
+         const loaded = { instantiateWasm };
+         loadYoga(loaded);
+         const Yoga = wrapAssembly(loaded);`,
+      ),
+    );
+    edit(/yoga-wasm-base64-esm[.]js$/, (source) => {
+      const [, base64] = /;base64,([^"]+)"/.exec(source);
+      return `${source.replace(base64, "")}\nexport const wasm = Buffer.from("${base64}", "base64");`;
+    });
+  },
+};
+
+/** Large, and only for those who use them, so each has a bundle of its own. */
+const LIBRARIES = {
+  "@ai-sdk/google": "ai-sdk",
+  "@ai-sdk/openai": "ai-sdk",
+  "@ai-sdk/openai-compatible": "ai-sdk",
+  "@kubernetes/client-node": "kubernetes-client",
+  "@anthropic-ai/bedrock-sdk": "bedrock-library",
+  "@anthropic-ai/vertex-sdk": "vertex-library",
+  "google-auth-library": "vertex-library",
+  "@pydantic/genai-prices": "genai-prices",
+};
+
+const librariesApart = {
+  name: "libraries-apart",
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^(${Object.keys(LIBRARIES).join("|")})$`) }, ({ path }) => ({
+      path: `./${LIBRARIES[path]}.js`,
+      external: true,
     }));
   },
 };
 
-/** esbuild's options for code that runs on Node. */
+/** esbuild's options for an ES module that runs on Node. */
 export const BUNDLING = {
   absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
   outdir: "dist",
@@ -57,36 +92,39 @@ export const BUNDLING = {
   target: "node20.19",
   mainFields: ["module", "main"],
   // The runtime dependencies load native code, WebAssembly or data from their own folders. All else is bundled.
-  external: [
-    ...Object.keys(manifest.dependencies),
-    "pitwall/ai-sdk",
-    "pitwall/kubernetes-client",
-    "pitwall/genai-prices",
-    "pitwall/bedrock-library",
-    "pitwall/vertex-library",
-    "bun:sqlite",
-  ],
-  // Large, and only for those who use it, so it is a bundle of its own.
-  alias: {
-    "@ai-sdk/google": "pitwall/ai-sdk",
-    "@ai-sdk/openai": "pitwall/ai-sdk",
-    "@ai-sdk/openai-compatible": "pitwall/ai-sdk",
-    "@kubernetes/client-node": "pitwall/kubernetes-client",
-    "@anthropic-ai/bedrock-sdk": "pitwall/bedrock-library",
-    "@anthropic-ai/vertex-sdk": "pitwall/vertex-library",
-    "google-auth-library": "pitwall/vertex-library",
-    "@pydantic/genai-prices": "pitwall/genai-prices",
-  },
+  external: [...Object.keys(manifest.dependencies), "bun:sqlite"],
   metafile: true,
   // write-file-atomic reads `__filename`, which ES modules lack.
   define: { "process.env.NODE_ENV": '"production"', __filename: "import.meta.url" },
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
-  plugins: [withoutDevtools, dockerOverHttpOnly, englishOnly, yogaWithoutFetch, fasterInk],
+  plugins: [
+    withoutDevtools,
+    dockerOverHttpOnly,
+    englishOnly,
+    withoutTopLevelAwait,
+    fasterInk,
+    librariesApart,
+  ],
   // Source text stays in memory. Names are kept, for stack traces.
   minifyWhitespace: true,
   lineLimit: 200,
   legalComments: "external",
   logLevel: "warning",
 };
+
+/** dist/ is CommonJS, which starts sooner, and for which V8's code cache can be used. */
+export const COMMON_JS = {
+  ...BUNDLING,
+  format: "cjs",
+  supported: { "dynamic-import": false },
+  define: {
+    "process.env.NODE_ENV": '"production"',
+    "import.meta.dirname": "__dirname",
+    "import.meta.url": "__filename",
+  },
+  banner: { js: '"use strict";' },
+};
+
+export const LIBRARY = { ...COMMON_JS, plugins: BUNDLING.plugins.filter((each) => each !== librariesApart) };

@@ -1,4 +1,5 @@
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { build, stop } from "esbuild";
@@ -8,10 +9,8 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 
 /** The exports of TypeScript files, named from the package's root. Node 20 cannot import them itself. */
 export async function importSource(...files) {
-  // Inside the package and outside node_modules, so that the bundle finds dependencies and shipped files.
-  mkdirSync(path.join(root, "dist"), { recursive: true });
-  const folder = mkdtempSync(path.join(root, "dist", "source-"));
-  const outfile = path.join(folder, "bundle.js");
+  // Beside the other bundles, so that it finds them, dependencies and shipped files as they do.
+  const outfile = path.join(root, "dist", `source-${randomUUID()}.mjs`);
   try {
     await build({
       ...BUNDLING,
@@ -21,7 +20,7 @@ export async function importSource(...files) {
     });
     return await import(pathToFileURL(outfile).href);
   } finally {
-    rmSync(folder, { recursive: true });
+    for (const file of [outfile, `${outfile}.LEGAL.txt`]) rmSync(file, { force: true });
     await stop();
   }
 }

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import { createRequire } from "node:module";
 import path from "node:path";
 
-const packageRoot = path.dirname(createRequire(import.meta.url).resolve("pitwall/package.json"));
+/** This code is in `src` or in `dist`. */
+const packageRoot = path.dirname(import.meta.dirname);
 
 /** What an engine reads long after its start. */
 const HELD = ["prompts", "sandbox-images", "dist/phone", "dist/lineage.js", "dist/grammars/bash.wasm"];

@@ -22,27 +22,33 @@ process.on("unhandledRejection", (error) => console.error("Unhandled rejection:"
 // Nor must a log on a full disk.
 for (const log of [process.stdout, process.stderr]) log.on("error", () => undefined);
 
-const folders = locateFolders(process.env);
-try {
-  process.chdir("/");
-  holdAssets();
-  const lock = lockStateFolder(folders.state);
-  if (lock) {
-    const engine = new Engine(folders);
-    loadParserWithFirstTask(engine.journal);
-    await serve(engine, stop, () => void report({ status: "ready" }));
-  } else {
-    await report({ status: "taken" });
+async function run(onWarm: () => void): Promise<void> {
+  const folders = locateFolders(process.env);
+  try {
+    process.chdir("/");
+    holdAssets();
+    const lock = lockStateFolder(folders.state);
+    if (lock) {
+      const engine = new Engine(folders);
+      loadParserWithFirstTask(engine.journal);
+      engine.journal.onEvent((event) => event.type === "task.moved" && event.state === "done" && onWarm());
+      await serve(engine, stop, () => void report({ status: "ready" }));
+    } else {
+      await report({ status: "taken" });
+    }
+    lock?.close();
+    process.exit(0);
+  } catch (thrown) {
+    const error = toStorageFailure(thrown, `pitwall's store in ${folders.state}`);
+    console.error("The engine failed:", error);
+    await report({
+      status: "failed",
+      kind: error instanceof Failure ? error.kind : "failed",
+      message: messageOf(error),
+    });
+    process.exit(1);
   }
-  lock?.close();
-  process.exit(0);
-} catch (thrown) {
-  const error = toStorageFailure(thrown, `pitwall's store in ${folders.state}`);
-  console.error("The engine failed:", error);
-  await report({
-    status: "failed",
-    kind: error instanceof Failure ? error.kind : "failed",
-    message: messageOf(error),
-  });
-  process.exit(1);
 }
+
+/** Resolves once a task has been done, and so most of the code that tasks need has been compiled. */
+export const warmedUp = new Promise<void>((resolve) => void run(resolve));

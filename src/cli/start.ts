@@ -1,5 +1,7 @@
 #!/usr/bin/env node
-// A project's .nvmrc can put any Node first on PATH, so this file keeps to the syntax of Node 12.
+// A project's .nvmrc can put any Node first on PATH, so this file is built for Node 12.
+import { loadProgram } from "./code-cache.ts";
+
 const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
 
 if (process.platform === "win32") {
@@ -9,10 +11,17 @@ if (process.platform === "win32") {
     `it needs Node 20.19 or later, and ${process.execPath} is ${process.versions.node}. Put a newer Node first on PATH, or run pitwall with one: /path/to/node ${String(process.argv[1])}`,
   );
 } else {
-  // A command that waits for nothing must not end as a success. Top-level await would see to that.
+  const words = process.argv.slice(2);
+  const command = words.find((word) => /^[a-z]+$/.test(word)) ?? "cockpit";
+  const { exports, saveCache } = loadProgram(import.meta.dirname, "main.fn.js", command);
+  // A command that fails, or only describes itself, has run too little of its code.
+  const isTypical = !words.some((word) => /^(-h|-V|--help(-all)?|--version|--host.*)$/.test(word));
+  process.once("exit", (code) => code === 0 && isTypical && saveCache());
+
+  // A command that waits for nothing must not end as a success.
   const unfinished = (): void => void (process.exitCode = 1);
   process.once("beforeExit", unfinished);
-  void import("./main.ts").then(() => process.off("beforeExit", unfinished));
+  void (exports as typeof import("./main.ts")).main(words).then(() => process.off("beforeExit", unfinished));
 }
 
 function refuse(reason: string): void {

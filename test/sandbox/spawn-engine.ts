@@ -33,7 +33,7 @@ export async function spawnEngine(job: Job, user: { uid?: number; gid?: number }
     });
   }
   symlinkSync(assetPath("node_modules/@kubernetes"), path.join(root, "node_modules/@kubernetes"));
-  const outfile = path.join(root, "engine.js");
+  const outfile = path.join(root, "dist", "engine.js");
   await build({
     entryPoints: [assetPath("test/sandbox/lone-engine.ts")],
     outfile,

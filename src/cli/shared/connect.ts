@@ -20,8 +20,12 @@ const START_DEADLINE_MS = 60_000;
 const POLL_MS = 50;
 const POLLS_BETWEEN_STARTS = 20;
 
-/** V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing. */
-const SMALL_YOUNG_GENERATION = "--max-semi-space-size=4";
+export const ENGINE_FLAGS = [
+  // V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing.
+  "--max-semi-space-size=4",
+  // The command parser sets these too. A flag that changes after the start would void the code cache.
+  ...["--liftoff-only", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering"],
+];
 /** A marker that is older may be that of a client which was killed. */
 const START_MARKER_MS = 5000;
 
@@ -160,7 +164,7 @@ async function spawnEngine(folders: Folders, env: Environment, tied: boolean): P
   const log = openSync(folders.log, "a", 0o600);
   const child = spawn(
     process.execPath,
-    [SMALL_YOUNG_GENERATION, assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])],
+    [...ENGINE_FLAGS, assetPath("dist", "engine.js"), ...(tied ? ["--tied"] : [])],
     {
       detached: true,
       env: engineEnv(env),

@@ -17,7 +17,7 @@ const NAME = String.raw`\p{L}\p{N}\p{M}_.@+~$/\-`;
 /** Brackets are part of a path only in pairs, as in `app/(shop)/[id]/page.tsx`. */
 const PATH = String.raw`(?:[${NAME}]|\[{1,2}[${NAME}]{1,80}\]{1,2}|(?<=/)\([${NAME}]{1,80}\)(?=/)){1,400}`;
 const LINE = String.raw`([1-9]\d{0,8})`;
-const RANGE = String.raw`${LINE}(?:[-–]L?${LINE})?`;
+const RANGE = String.raw`${LINE}(?:[-\u2013]L?${LINE})?`;
 
 /** Each captures a path, a line and perhaps a last line. An earlier one wins where two overlap. */
 const FORMS = [

@@ -26,7 +26,7 @@ const SHELL_MODE_HINT = /(shell|bash) mode/i;
 /** Goes before every message, so that none starts with the `/` or `!` of a command. */
 const LEAD = "Message: ";
 /** An input box that holds the lead and nothing else. */
-const ONLY_LEAD = new RegExp(String.raw`^[\s┃│]*(\w*[>❯›])?\s*${LEAD.trim()}[\s│]*$`);
+const ONLY_LEAD = new RegExp(`^[\\s┃│]*(\\w*[>❯›])?\\s*${LEAD.trim()}[\\s│]*$`);
 
 export type Status = "working" | "quiet" | "asking" | "signed-out" | "exited";
 

@@ -48,7 +48,7 @@ async function handle(
   return { response: { ...response, body: Readable.from([Buffer.from(response.body)]) } };
 }
 
-try {
+async function findCredentials(): Promise<void> {
   const clientConfig = { requestHandler: { handle }, maxAttempts: 1 };
   const region = workerData as string;
   const { accessKeyId, secretAccessKey, sessionToken, expiration } = await fromNodeProviderChain({
@@ -57,6 +57,6 @@ try {
     parentClientConfig: { ...clientConfig, region },
   })();
   tell({ credentials: { accessKeyId, secretAccessKey, sessionToken, expiration } });
-} catch (error) {
-  tell({ problem: messageOf(error).replace(/\.$/, "") });
 }
+
+findCredentials().catch((error: unknown) => tell({ problem: messageOf(error).replace(/\.$/, "") }));
