@@ -1,4 +1,4 @@
-// What a long task costs and remembers, on the stand-in's simulated bill. docs/context-figures.md has the method.
+// What a long task costs and remembers, on the stand-in's simulated bill. docs/figures.md has the method.
 // Usage: node bench/context.js [long] [restarts] [together] [PROVIDER...] [openrouter-gpt]
 import { importSource } from "../scripts/import-source.js";
 import { costOfEditing } from "./context/editing.js";

@@ -1,4 +1,4 @@
-// The time and memory that hosting adds to an agent's command run alone. docs/agents.md has the method.
+// The time and memory that hosting adds to an agent's command run alone. docs/figures.md has the method.
 // It needs Linux, bubblewrap and a quiet machine. The first run fetches the programs into --programs.
 // Usage: node bench/hosted.js [claude-code] [codex] [opencode] [--rounds N] [--latency MS] [--programs FOLDER]
 import os from "node:os";

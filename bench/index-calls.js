@@ -1,4 +1,4 @@
-// The index's call edges against the TypeScript compiler's. docs/search-figures.md has the results.
+// The index's call edges against the TypeScript compiler's. docs/figures.md has the results.
 //   node bench/index-calls.js PROJECT [FOLDER]
 // PROJECT is a git repository, and FOLDER (default: src) holds the TypeScript to compare.
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";

@@ -1,4 +1,4 @@
-// The index's speed and memory, each beside its baseline. docs/search-figures.md has the results.
+// The index's speed and memory, each beside its baseline. docs/figures.md has the results.
 //   node bench/index.js SOURCE [TIMES]
 // SOURCE is an unpacked Python project, which is copied. TIMES (default: 10) is the size of the larger run.
 import { execFileSync } from "node:child_process";

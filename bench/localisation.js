@@ -1,4 +1,4 @@
-// How often a query finds the file that answers it. docs/search-figures.md has the results.
+// How often a query finds the file that answers it. docs/figures.md has the results.
 //   node bench/localisation.js CASES.jsonl FOLDER [MODEL [ENDPOINT]]
 // FOLDER holds the trees that bench/localisation/fetch.py or history.js unpacks. MODEL and ENDPOINT are as in the config.
 import { readFileSync } from "node:fs";

@@ -1,4 +1,4 @@
-// Compares the stand-ins with public recordings of the real services. docs/stand-in.md has the method and the result.
+// Compares the stand-ins with public recordings of the real services. docs/figures.md has the method and the result.
 // Usage: node bench/recordings.js VERCEL_AI PYDANTIC_AI    (checkouts or bare clones of the two repositories)
 import { execFileSync } from "node:child_process";
 import { posix } from "node:path";

@@ -1,4 +1,5 @@
-// Runs a short real task, and checks what the stand-in assumes about the model service. See docs/stand-in.md.
+// Runs a short real task, and checks what the stand-in assumes about the model service.
+// It costs money: `doctor --live`, one task that is paused at $0.50, and on Anthropic four more short requests.
 import { parseArgs } from "node:util";
 import { importSource } from "./import-source.js";
 import { probeService } from "./live-probes.js";

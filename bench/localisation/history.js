@@ -1,6 +1,12 @@
 // Makes cases for bench/localisation.js from the latest fixes in a git repository, and prints them.
 //   node bench/localisation/history.js REPOSITORY NAME FOLDER >> CASES.jsonl
 // The query is a fix's message. All cases share one tree from before the oldest of them, which is unpacked in FOLDER.
+//
+// These were split before any was measured. The ranking's weights were fitted on the first eight, and on the issues.
+// Tuning: honojs/hono 28a9c128, vuejs/core e2bede96, cli/cli 44ee1776, caddyserver/caddy 0cf03d32,
+//   tokio-rs/tokio ea91b33c, clap-rs/clap 6982fb1c, pypa/pip 6d309205, scrapy/scrapy 11079cb1.
+// Unseen: vitejs/vite a98c8d95, typeorm/typeorm 281bfba4, gohugoio/hugo 7b5199fd, helm/helm e9b85e4d,
+//   rust-lang/cargo af373f76, helix-editor/helix 079a789e, python-poetry/poetry f4670233, celery/celery 5dc781f0.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import path from "node:path";

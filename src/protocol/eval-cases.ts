@@ -17,14 +17,15 @@ const hash = text(64).regex(/^[0-9a-f]{7,64}$/, "must be a commit's hash");
 const name = text(200).regex(/^[^\n]+$/, "must be one line");
 
 export const OwnCase = z.strictObject({
-  /** By default, the start of `commit`. */
+  /** Its name in reports. By default, the start of `commit`. */
   id: name.optional(),
+  /** What the agent is told. */
   goal: text(MAX_GOAL_LENGTH),
   /** Has the real fix and the hidden tests. */
   commit: hash,
   /** Where the agent starts. By default, the parent of `commit`. */
   base: hash.optional(),
-  /** Left out, these two are found as `eval make` finds them. */
+  /** Left out, this and `check` are found as `eval make` finds them. */
   setup: text(8000).nullish(),
   check: text(8000).optional(),
   /** Files to take from `commit` for grading, besides those that pitwall knows for tests. */

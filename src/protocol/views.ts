@@ -47,10 +47,13 @@ export interface TaskView extends ModelView, Comparison {
   goal: string;
   title: string;
   state: TaskState;
+  /** Why it is waiting, paused, failed or held up. */
   reason: string | null;
   /** Null unless the state is `waiting`. */
   waitsFor: Wait | null;
+  /** The agent's report. */
   result: string | null;
+  /** The engine ran the check on this work, and it passed. */
   verified: boolean;
   branch: string;
   usage: Usage;

@@ -21,7 +21,17 @@ export interface StandInOptions extends MessagesOptions, ChatOptions {
   provider?: keyof typeof FRONTS;
 }
 
-/** Serves a strict, scripted copy of one provider's API on loopback. */
+/**
+ * Serves a strict, scripted copy of one provider's API on loopback. One script plays every provider, and sees each
+ * request in the form of the Messages API. Give pitwall the result's `env` and `model`, and read its `requests`.
+ *
+ * It was written from documentation and recordings. These are guesses:
+ * - A token is four bytes, and an image 1,600 tokens. Error messages are only close, so match on status and type.
+ * - Blank text, duplicate tool names and ids, and `max_tokens` over the limit are refused.
+ * - Every model reads every other's thinking, and a 1h marker on a live 5m entry does not lengthen it.
+ * - An automatic cache always hits, and its writes are free. Gemini's step and lifetime are made up.
+ * - Each web search bills the prompt once more, and OpenRouter has one price for every model.
+ */
 export function startStandIn(options: StandInOptions): Promise<StandIn> {
   return host(FRONTS[options.provider ?? "anthropic"](options), options);
 }

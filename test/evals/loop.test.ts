@@ -59,7 +59,7 @@ test("a proposal is tried before it is saved, and the trial counts for the versi
   );
   expect((await json("agents", "compare", "quick", "quick")).experiment).toBeNull();
 
-  const manual = readFileSync(path.join(import.meta.dirname, "../../docs/warehouse.md"), "utf8");
+  const manual = readFileSync(path.join(import.meta.dirname, "../../docs/evals.md"), "utf8");
   const [example] = /SELECT r\.alias[^]*?(?=\nSQL)/.exec(manual);
   const rows = await json("query", example);
   expect(rows).toMatchObject([0, 1].map((n) => ({ alias: "r1", agent: "quick", proposed: n, solved: n })));

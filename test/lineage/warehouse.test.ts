@@ -1,14 +1,13 @@
 import { once } from "node:events";
-import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, renameSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import path from "node:path";
 import { json } from "node:stream/consumers";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
-import { assetPath } from "../../src/assets.ts";
 import { Warehouse } from "../../src/engine/features/lineage/warehouse/warehouse.ts";
 import { query } from "../../src/engine/features/lineage/warehouse/query.ts";
-import { columnsOf, TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
+import { TABLE_NAMES } from "../../src/engine/features/lineage/warehouse/tables.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { RELEASES, unpack } from "../releases/kept.ts";
 import { startLocalEngine } from "../support/local-engine.ts";
@@ -57,18 +56,6 @@ test.each(RELEASES)("the warehouse of %s keeps every row, and gains the newer vi
   const warehouse = new Warehouse(file);
   onTestFinished(() => warehouse.close());
   for (const view of TABLE_NAMES) expect(warehouse.where(view, "true"), view).toEqual(rows.get(view) ?? []);
-});
-
-test("the manual names every view and column", () => {
-  const rows = readFileSync(assetPath("docs", "warehouse.md"), "utf8").split("\n");
-  for (const view of TABLE_NAMES) {
-    const row = rows.find((line) => line.startsWith(`| \`${view}\``)) ?? "";
-    const own = columnsOf(view).filter((column) => column !== "id" && !column.endsWith("_tokens"));
-    expect(
-      own.filter((column) => !row.includes(`\`${column}\``)),
-      view,
-    ).toEqual([]);
-  }
 });
 
 test("a session's calls are spans, in SQL and over OTLP, and it leaves a journal entry", async () => {

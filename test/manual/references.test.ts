@@ -5,26 +5,13 @@ import { assetPath } from "../../src/assets.ts";
 import { defineProgram } from "../../src/cli/commands/all.ts";
 import { readConfig } from "../../src/engine/base/config/file.ts";
 import { ConfigFile } from "../../src/engine/base/config/schema.ts";
+import { PROVIDERS } from "../../src/protocol/providers.ts";
+import { ApprovalRequest, Baseline, Subtask, Usage } from "../../src/protocol/values.ts";
 import { commandsUnder, examplesOf } from "./command-tree.ts";
+import { fieldsOf, fieldTable, pickedBy } from "./fields.ts";
+import { code, expectPage, prose, sentence, table, typeOf } from "./markdown.ts";
 
 // `npx vitest run test/manual -u` rewrites the generated part of each page.
-
-const GENERATED = /(?<=<!-- prettier-ignore-start -->\n)[^]*(?=<!-- prettier-ignore-end -->)/;
-
-async function expectPage(name, blocks) {
-  const file = assetPath("docs", name);
-  const page = readFileSync(file, "utf8");
-  expect(page).toMatch(GENERATED);
-  await expect(page.replace(GENERATED, () => `\n${blocks.join("\n\n")}\n\n`)).toMatchFileSnapshot(file);
-}
-
-const code = (text) => `\`${text}\``;
-const prose = (text) => text.replace(/`[^`]*`|[*<]/g, (part) => (part.length > 1 ? part : `\\${part}`));
-const sentence = (text) => prose(text[0].toUpperCase() + text.slice(1)) + ".";
-const table = (head, rows) =>
-  [head, head.map(() => "-"), ...rows]
-    .map((cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`)
-    .join("\n");
 
 function commandBlocks({ command, name }) {
   const help = command.createHelp();
@@ -44,6 +31,29 @@ function commandBlocks({ command, name }) {
     ...(rows.length > 0 ? [table(["Takes", "Meaning"], rows)] : []),
     ...(examples.length > 0 ? [["```sh", ...examples, "```"].join("\n")] : []),
   ];
+}
+
+function jsonShapes() {
+  const view = (file, name, schema?) => fieldsOf(`protocol/${file}.ts`, name, schema, "output");
+  const request = view("values", "ApprovalRequest", ApprovalRequest);
+  const picked = pickedBy("protocol/views.ts", "ApprovalView");
+  return {
+    Task: [...view("views", "TaskView"), ...view("views", "ModelView"), ...view("overlaps", "Comparison")],
+    Approval: [...view("views", "ApprovalView"), ...request.filter(({ name }) => picked.includes(name))],
+    Usage: view("values", "Usage", Usage),
+    Baseline: view("values", "Baseline", Baseline),
+    Drift: view("views", "Drift"),
+    ChangedTests: view("changed-tests", "ChangedTests"),
+    Subtask: [
+      ...view("values", "Subtask", Subtask),
+      ...view("plan", "PlanEntry").filter(({ name }) => name === "check"),
+      ...view("plan", "SubtaskView"),
+    ],
+    Attempt: view("attempts", "AttemptView"),
+    Overlap: view("overlaps", "Overlap"),
+    Conflict: view("overlaps", "Conflict"),
+    Diffstat: view("overlaps", "Diffstat"),
+  };
 }
 
 test("the manual's commands are the program's", async () => {
@@ -68,6 +78,8 @@ test("the manual's commands are the program's", async () => {
       `## ${title}`,
       ...all.filter(({ name }) => names.includes(name.split(" ")[0])).flatMap(commandBlocks),
     ]),
+    "## JSON",
+    ...Object.entries(jsonShapes()).flatMap(([name, fields]) => [`### ${name}`, fieldTable(fields)]),
   ]);
 });
 
@@ -79,14 +91,6 @@ const DEFAULTS = {
   "sandbox.image": "detected",
   "approvals.deny": "none",
 };
-
-function typeOf(schema) {
-  if (schema.anyOf) return schema.anyOf.map(typeOf).join(", ");
-  if (schema.enum || "const" in schema) return (schema.enum ?? [schema.const]).map(code).join(", ");
-  if (schema.properties) return code(`{ ${Object.keys(schema.properties).join(", ")} }`);
-  if (schema.type === "array") return `list of ${typeOf(schema.items)}`;
-  return [schema.type].flat().join(", ");
-}
 
 const isEmpty = (value) => typeof value === "object" && Object.values(value ?? {}).every(isEmpty);
 
@@ -103,13 +107,40 @@ function keysIn({ properties }, values, prefix = "", inherited = "") {
       );
     expect(schema.description, `${key} needs a .describe()`).toBeDefined();
     const fallback = DEFAULTS[key] ?? (isEmpty(value) ? "none" : code(JSON.stringify(value)));
-    return [[code(key), typeOf(schema), fallback, prose(`${schema.description} ${inherited}`.trim())]];
+    const meaning = prose(`${schema.description} ${inherited}`.trim());
+    return [[code(key), typeOf(schema), fallback, meaning], ...entryKeysIn(schema, key)];
   });
+}
+
+/** The described keys of a list's or a map's entries. */
+function entryKeysIn({ items, additionalProperties }, key) {
+  const rows = ({ anyOf, properties = {} }, prefix) =>
+    anyOf?.flatMap((choice) => rows(choice, prefix)) ??
+    Object.entries(properties).flatMap(([name, schema]) =>
+      schema.description
+        ? [[code(prefix + name), typeOf(schema), "", prose(schema.description)]]
+        : rows(schema, `${prefix}${name}.`),
+    );
+  return items ? rows(items, `${key}[].`) : rows(additionalProperties || {}, `${key}.NAME.`);
 }
 
 test("the manual's config keys are the schema's", async () => {
   const rows = keysIn(z.toJSONSchema(ConfigFile), readConfig(assetPath("agent.config.json")).values);
-  await expectPage("config.md", [table(["Key", "Type", "Default", "Meaning"], rows)]);
+  const providers = Object.entries(PROVIDERS).map(([name, provider]) =>
+    [
+      [name],
+      provider.keys,
+      [provider.address],
+      [provider.defaultModel],
+      [...provider.secrets, ...provider.variables],
+    ].map((cell) => cell.filter(Boolean).map(code).join(", ")),
+  );
+  await expectPage("config.md", [
+    "## Keys",
+    table(["Key", "Type", "Default", "Meaning"], rows),
+    "## Providers",
+    table(["Provider", "Key", "Address", "Default model", "Also reads"], providers),
+  ]);
 });
 
 test("the manual names every variable of pitwall's that a person can set", () => {

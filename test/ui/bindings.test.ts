@@ -19,7 +19,7 @@ test("the manual's table of keys is made from the bindings", async () => {
   const opening = [
     "# Keys",
     "<!-- Made from src/ui/input/bindings.ts by `npx vitest run test/ui/bindings -u`. -->",
-    "`?` shows these in the [cockpit](cockpit.md), and `:` finds them by name. To [change a key](cockpit.md#settings), use the action's name.",
+    "`?` shows these in the [cockpit](cockpit.md), and `:` finds them by name. To [change a key](cockpit.md#change-keys-and-looks), use the action's name.",
   ];
   await expect(`${[...opening, ...tables].join("\n\n")}\n`).toMatchFileSnapshot("../../docs/keys.md");
 });

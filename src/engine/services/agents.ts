@@ -32,15 +32,24 @@ const Word = z
   .transform(String)
   .refine((word) => !word.includes("\0"), "It holds a NUL character");
 
-const Header = z.strictObject({
+/** The front matter of an agent's file. */
+export const Header = z.strictObject({
+  /** Not used: the file's name is the agent's. */
   name: z.string().optional(),
+  /** Shown in the list of agents. */
   description: z.string().optional(),
+  /** `--provider` outranks it. */
   provider: Provider.optional(),
+  /** `--model` outranks it. */
   model: z.string().min(1).optional(),
   effort: Effort.optional(),
+  /** A shipped program to run, in place of pitwall's own agent. */
   program: z.enum(SHIPPED_AGENTS).optional(),
+  /** Any program that speaks ACP, as a list of words or a line with a shell's quoting. No shell runs it. */
   command: z.union([z.string(), z.array(Word)]).optional(),
+  /** Its variables. They are stored with the task, so pass a secret with `sandbox.env`. */
   env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), Word).optional(),
+  /** It asks permission before every command and edit, and shows it whole. */
   asks: z.boolean().optional(),
 });
 

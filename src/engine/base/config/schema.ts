@@ -55,7 +55,7 @@ export type RoleConfig = z.infer<typeof RoleConfig>;
 const ModelConfig = section({
   ...RoleConfig.shape,
   roles: section({ coder: RoleConfig, initializer: RoleConfig, summary: RoleConfig }).describe(
-    "Another provider, model, effort or address for one role.",
+    "Another model for one role. Each takes the keys of model, from provider to plain.",
   ),
   fallback: RoleConfig.nullable().describe(
     "A model that takes over while the service is down. It is written like a role.",
@@ -66,7 +66,9 @@ const ModelConfig = section({
     .positive()
     .max(3600)
     .describe("A reply that is silent for this long is asked for again."),
-  prices: z.record(z.string(), Price).describe("By model, in dollars per million tokens."),
+  prices: z
+    .record(z.string(), Price)
+    .describe("By model: input, output, cacheRead and cacheWrite, in dollars per million tokens."),
 });
 export type ModelConfig = z.infer<typeof ModelConfig>;
 
@@ -74,24 +76,50 @@ export const PostgresUrl = z.string().regex(/^postgres(ql)?:\/\/\S*$/, "Expected
 
 const LocalEntry = z.object({
   type: z.literal("stdio").optional(),
-  command,
-  args: z.array(z.string()).optional(),
-  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string()).optional(),
+  command: command.describe("The program of a stdio server."),
+  args: z.array(z.string()).optional().describe("Its arguments."),
+  env: z
+    .record(z.string().regex(/^[A-Za-z_]\w*$/), z.string())
+    .optional()
+    .describe("Its variables. An agent can read those of a server in its sandbox."),
 });
 export type LocalEntry = z.infer<typeof LocalEntry>;
 
 const OAuthConfig = z.object({
-  clientId: z.string().min(1).optional(),
-  clientSecret: z.string().optional(),
-  callbackPort: z.int().min(1).max(65535).optional(),
-  scopes: z.union([z.string(), z.array(z.string())]).optional(),
-  privateHosts: z.array(HostPattern).optional(),
+  clientId: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("A client that you have registered, where the server takes no registration."),
+  clientSecret: z.string().optional().describe("That client's secret, best written as ${NAME}."),
+  callbackPort: z
+    .int()
+    .min(1)
+    .max(65535)
+    .optional()
+    .describe(
+      "For that client's redirect address, http://localhost:PORT/callback. By default, any free port.",
+    ),
+  scopes: z
+    .union([z.string(), z.array(z.string())])
+    .optional()
+    .describe("The scopes to ask for, in place of those that the server names."),
+  privateHosts: z
+    .array(HostPattern)
+    .optional()
+    .describe("Authorization servers that may have a private address, or no TLS."),
 });
 
 const RemoteEntry = z.object({
-  type: z.enum(["http", "streamable-http", "sse"]).optional(),
-  url: z.string().regex(/\S/, "Expected an address"),
-  headers: z.record(z.string(), z.string()).optional(),
+  type: z
+    .enum(["http", "streamable-http", "sse"])
+    .optional()
+    .describe("The transport of a server with a url. By default http."),
+  url: z.string().regex(/\S/, "Expected an address").describe("The address of an HTTP server."),
+  headers: z
+    .record(z.string(), z.string())
+    .optional()
+    .describe("Sent with each request. With an Authorization header, no OAuth is used."),
   oauth: OAuthConfig.optional(),
 });
 export type RemoteEntry = z.infer<typeof RemoteEntry>;
@@ -149,7 +177,7 @@ export const McpConfig = section({
 export type McpConfig = z.infer<typeof McpConfig>;
 
 export const NotifyConfig = section({
-  ntfy: webhook.describe("The address of an ntfy topic."),
+  ntfy: webhook.describe("The address of an ntfy topic; with a token, https://:TOKEN@host/topic."),
   slack: webhook.describe("An incoming webhook of Slack, or of a service that takes its format."),
   webhook: webhook.describe("An address that is sent each notification as JSON."),
 }).describe("Where to say that a task needs you or has ended. Read from your own config only.");
@@ -220,7 +248,10 @@ export const ConfigFile = section({
   $schema: z.string(),
   model: ModelConfig,
   agents: section({
-    max: z.int().min(1).describe("A task starts only while fewer agents than this are at work."),
+    max: z
+      .int()
+      .min(1)
+      .describe("A task starts only while fewer agents than this are at work, in all projects together."),
     checkAttempts: z.int().min(1).describe("How many times the check may fail before the task does."),
     setUpAheadAfter: z
       .number()
@@ -243,8 +274,14 @@ export const ConfigFile = section({
     ),
     day: Budget.describe("Limits for all tasks together, from midnight."),
   }),
-  setup: command.nullable().describe("Runs once in each new workspace, and before each check."),
-  check: command.nullable().describe("The default for --check: a command that passes when a task is done."),
+  setup: command
+    .nullable()
+    .describe("Runs once in each new workspace, and before each check. null turns detection off."),
+  check: command
+    .nullable()
+    .describe(
+      "The default for --check: a command that passes when a task is done. null turns detection off.",
+    ),
   afterEdit: afterEdit.describe(
     "Formatters and linters that run in the sandbox after an agent edits a file.",
   ),
@@ -261,23 +298,29 @@ export const ConfigFile = section({
         instructions: paths,
       }),
     )
-    .describe("By a repository's path, what you add for it alone. Read from your own config only."),
+    .describe(
+      "By a repository's path, the approvals, afterEdit and instructions that you add for it alone. Read from your own config only.",
+    ),
   services: ServicesConfig.describe(
-    "Containers, such as a database, that each Docker or Kubernetes sandbox gets on localhost.",
+    "Containers, such as a database, that each Docker or Kubernetes sandbox gets on localhost. This replaces all that are detected.",
   ),
   mcp: McpConfig,
   notify: NotifyConfig,
   index: IndexConfig,
   warehouse: section({
-    url: PostgresUrl.nullable().describe("The team's PostgreSQL. PITWALL_WAREHOUSE outranks it."),
+    url: PostgresUrl.nullable().describe(
+      "The team's PostgreSQL. PITWALL_WAREHOUSE outranks it. The password may be in PGPASSWORD or ~/.pgpass.",
+    ),
     retentionDays: z
       .number()
       .min(1)
       .nullable()
       .describe("Transcripts and runtime logs older than this are pruned. Lineage is kept."),
-  }),
+  }).describe("Where agents' history is shared, and how long it is kept. Read from your own config only."),
   approvals: section({
-    mode: ApprovalMode.describe("How much agents may do without asking."),
+    mode: ApprovalMode.describe(
+      "How much agents may do without asking. With no sandbox, the default is strict.",
+    ),
     allow: rules.describe("Commands that never ask. * matches anything, and also nothing."),
     ask: rules.describe("Commands that always ask."),
     deny: rules.describe("Commands that are refused."),
@@ -294,7 +337,7 @@ export const ConfigFile = section({
       .min(1)
       .nullable()
       .describe(
-        "pitwall:node, python, go, rust, java, cmake or base; a path such as ./Dockerfile; or any image with bash and git.",
+        "pitwall:node, python, go, rust, java, cmake or base, also as pitwall:node@22 or pitwall:go+node; a path such as ./Dockerfile; or any image with bash and git.",
       ),
     cpus: z.number().positive().describe("CPUs for each sandbox."),
     memory: size.describe("Memory for each sandbox, such as 512m or 4g."),
@@ -311,7 +354,11 @@ export const ConfigFile = section({
           ),
       )
       .describe("Names of your variables that reach sandboxes and checks."),
-    workspaces: z.enum(["auto", "folder", "volume"]).describe("Where Docker keeps workspaces."),
+    workspaces: z
+      .enum(["auto", "folder", "volume"])
+      .describe(
+        "Where Docker keeps workspaces. auto takes volumes for an engine that is remote, in a virtual machine, or has SELinux or remapped users.",
+      ),
     docker: section({
       host: z
         .string()
@@ -327,7 +374,9 @@ export const ConfigFile = section({
     }),
     kubernetes: KubernetesConfig,
     network: section({
-      allow: z.array(HostPattern).describe("Hosts that sandboxes may reach: host, host:port or *.host."),
+      allow: z
+        .array(HostPattern)
+        .describe("Hosts that sandboxes may reach: host, host:port or *.host. Without a port, 80 and 443."),
       hostPorts: z
         .array(z.int().min(1).max(65535))
         .describe("Ports of your loopback that appear inside sandboxes."),
