@@ -118,7 +118,7 @@ describe.each([...MANUAL, "CONTRIBUTING.md", "CHANGELOG.md"])("%s", (page) => {
       program.commands.some((command) => span.startsWith(`${command.name()} `)),
     );
     expect([...whole, ...short].filter((line) => !isCommandLine(line))).toEqual([]);
-    expect(spansLike(/^--[a-z]/).filter((span) => !FLAGS.includes(span.split(" ")[0]))).toEqual([]);
+    expect(spansLike(/^--[a-z]/).filter((span) => !FLAGS.includes(span.split(/[ =]/)[0]))).toEqual([]);
   });
 
   test("every key, palette entry and slash command is the cockpit's", () => {

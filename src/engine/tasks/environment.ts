@@ -19,6 +19,8 @@ import { hasPassed } from "./delivery.ts";
 import type { Job } from "./job.ts";
 
 // From an agent's proposal of a set-up or a check, through its trial, to the person's acceptance.
+// What is accepted is journalled with the config value that it replaces. So it outranks a broken config without
+// touching the checkout, and yields as soon as the person edits that key.
 
 const MAX_PATCH_LENGTH = 50_000;
 const TOO_MUCH_WORK =

@@ -26,6 +26,7 @@ import type { Job } from "./job.ts";
 
 // No commit leaves the store with a secret of the person's, or with a file that has not been through their filters.
 // `prepareWork` makes commits so when the agent finishes, and `guardWork` stands at each way out.
+// A checkpoint is not stopped, since that would lose work.
 
 /** The files may have changed since they were last read, and after a restart only fingerprints are known. */
 export async function learnSecrets(job: Job): Promise<void> {

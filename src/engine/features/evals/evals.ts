@@ -18,7 +18,10 @@ import { planRun } from "./plan.ts";
 import { Runner } from "./run.ts";
 import { type EvalContext, evalContext, Workbench } from "./workbench.ts";
 
-/** Serves `eval`. What a command has set going ends with its client's connection. */
+/**
+ * Serves `eval`. What a command has set going ends with its client's connection, since spending that no list of tasks
+ * shows must not go on unwatched.
+ */
 export class Evals {
   readonly handlers = {
     "eval.candidates": async (_, { caller }) => {

@@ -1,4 +1,6 @@
 // The hidden tests: whether they tell a case's real fix from no fix, and whether an agent's work passes them.
+// Taken as a change to the case's commit, that work has undone the tests. So the code that guards an ordinary check
+// restores them, Rust's inline tests included, where copying files could not.
 import type { PassedOver } from "../../../protocol/commands/evals.ts";
 import { escapeRegex, someOf } from "../../../protocol/text.ts";
 import type { ConfiguredCommands } from "../../../protocol/values.ts";

@@ -1,4 +1,5 @@
 // The hidden tasks of one eval in one repository, and the package cache that they share.
+// The runs that prove a case belong to a task without an agent, so that no agent's `recall` finds a hidden test.
 import { randomUUID } from "node:crypto";
 import path from "node:path";
 import type { NewEvent } from "../../../protocol/events.ts";

@@ -15,7 +15,10 @@ let spare: Worker | undefined;
 
 export class BadPattern extends Failure {}
 
-/** Matches patterns in a thread, since one can take any time and memory, and the engine has other agents to serve. */
+/**
+ * Matches patterns in the engine, since a sandbox may have no ripgrep, and a git without PCRE. It does so in a thread,
+ * since one can take any time and memory, and the engine has other agents to serve.
+ */
 export class Matcher {
   #thread: Worker | undefined;
 

@@ -21,6 +21,7 @@ import { type Cockpit, type Direction, snapshotOf } from "../../state/store.ts";
 import { indexesOf, type Position, positionIn } from "./cursor.ts";
 
 // Loads the list of files whole, and their patches as they come near the screen.
+// A file watcher cannot see a workspace that is a volume, so the view asks again while a command runs.
 
 /** One request's worth, small enough to be laid out between two keys. */
 const BATCH = { files: 60, lines: 3000 };

@@ -8,7 +8,11 @@ import type { Query } from "./query.ts";
 import { addScore, type ChunkScores, type Scores } from "./scores.ts";
 import { type Evidence, gatherEvidence } from "./scoring.ts";
 
-/** How much each signal counts. Each scores a file from 0 to about 1, and vectors more where keywords fail. */
+/**
+ * How much each signal counts. Each scores a file from 0 to about 1, and vectors more where keywords fail. The weights
+ * are rounded from a softmax regression on the tuning cases of bench/localisation. There is no reranker: small ones
+ * gained two points at best, and would need ONNX Runtime.
+ */
 const WEIGHTS = {
   file: 1,
   chunk: 1.4,
