@@ -1,12 +1,10 @@
 // One engine with 8, 32 and 128 agents at once, on bubblewrap and a slow scripted model. Linux only.
 // Usage: npm run build && node bench/scaling.js [AGENTS...]
-import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
-import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { importSource } from "../scripts/import-source.js";
 import { settledUsageOf } from "./scaling/processes.js";
+import { withEngine } from "./scaling/project.js";
 
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [8, 32, 128];
 const TURN_MS = 2000;
@@ -15,11 +13,7 @@ const WARM_UP_AGENTS = 2;
 /** The most that a cost per agent may grow from the smallest size to the largest. */
 const TARGET = 1.25;
 
-const { bash, call, connectIfRunning, connect, say, startStandIn } = await importSource(
-  "src/cli/shared/connect.ts",
-  "src/standin/script.ts",
-  "src/standin/server.ts",
-);
+const { bash, call, say } = await importSource("src/standin/script.ts");
 
 /** Two of the four change files, and so are followed by a checkpoint. */
 const turnsOf = (name) => [
@@ -36,24 +30,6 @@ function barrier(count) {
   const full = new Promise((resolve) => (fill = resolve));
   const opened = new Promise((resolve) => (open = resolve));
   return { full, open, pass: () => (--count === 0 && fill(), opened) };
-}
-
-function createProject(folder, url, agents) {
-  const [cwd, HOME, PITWALL_HOME] = ["repo", "home", "state"].map((name) => path.join(folder, name));
-  for (const made of [cwd, HOME, PITWALL_HOME]) mkdirSync(made);
-  const env = {
-    ...{ HOME, PITWALL_HOME, PATH: process.env.PATH },
-    ...{ PITWALL_SANDBOX: "bubblewrap", PITWALL_EMBEDDINGS: "off" },
-    ...{ ANTHROPIC_API_KEY: "sk-key-of-the-benchmark", ANTHROPIC_BASE_URL: url },
-  };
-  writeFileSync(
-    `${PITWALL_HOME}/agent.config.json`,
-    JSON.stringify({ agents: { max: agents }, budget: { task: null } }),
-  );
-  writeFileSync(`${HOME}/.gitconfig`, "[user]\nname = Bench\nemail = bench@example.com\n");
-  writeFileSync(`${cwd}/README.md`, "# sample\n");
-  execFileSync("sh", ["-c", "git init -q -b main && git add --all && git commit -qm Start"], { cwd, env });
-  return { cwd, env, tied: true };
 }
 
 /** Usage is read while all the agents are held: before their first reply, and before their last. */
@@ -88,15 +64,10 @@ async function measure(agents) {
     if (turn === 0 || turn === TURNS) await barriers[turn / TURNS].pass();
     return turnsOf(headers["x-pitwall-task"])[turn] ?? say("It counts to one.");
   }
-  const model = await startStandIn({ script, keepBodies: false });
-  const folder = mkdtempSync(path.join(os.tmpdir(), "pitwall-scaling-"));
-  const project = createProject(folder, model.url, agents);
-  const client = await connect(project);
-  try {
-    const { engine, client: cockpit } = await connectIfRunning(project);
-    await cockpit.request("subscribe", {});
-    await runCrew(client, engine.pid, Math.min(agents, WARM_UP_AGENTS), barriers);
-    const { idle, started, worked, done } = await runCrew(client, engine.pid, agents, barriers);
+  const files = [["README.md", "# sample\n"]];
+  return withEngine({ script, agents: { max: agents }, files }, async (client, pid) => {
+    await runCrew(client, pid, Math.min(agents, WARM_UP_AGENTS), barriers);
+    const { idle, started, worked, done } = await runCrew(client, pid, agents, barriers);
     const each = (to, from, what, times = 1) => (to[what] - from[what]) / agents / times;
     return {
       "start: engine ms": each(started, idle, "engineMs"),
@@ -111,12 +82,7 @@ async function measure(agents) {
       processes: each(worked, idle, "processes"),
       "engine descriptors": each(worked, idle, "descriptors"),
     };
-  } finally {
-    await client.request("engine.stop", {});
-    await client.closed;
-    await model.close();
-    rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
-  }
+  });
 }
 
 const results = [];
