@@ -215,7 +215,7 @@ export class Prompt implements Listener {
     this.waiting.add(stop);
     signal.addEventListener("abort", stop);
     await Promise.race([
-      services.journal.until(() => steering() !== before, done.signal),
+      services.journal.until(() => steering() !== before, done.signal, context.task.id),
       services.clock.sleep(ms, done.signal),
     ]).catch(() => undefined);
     stop();

@@ -51,7 +51,7 @@ export const INSPECTION_HANDLERS = {
 
   async "task.wait"({ task }, connection) {
     const job = await connection.job(task);
-    await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone);
+    await connection.engine.journal.until(() => !isActive(job.task.state), connection.gone, job.task.id);
     await lookAtBranches(connection.engine, [job.task]);
     return comparedView(connection, job);
   },
@@ -62,7 +62,7 @@ export const INSPECTION_HANDLERS = {
     // After a pick, the task has that attempt's conversation as its own.
     const page = { ...range, family: !own && (job.task.plan !== null || isRacing(job.task)) };
     const hasEvents = (): boolean => journal.eventsOf(job.ids.task, { ...page, limit: 1 }).length > 0;
-    if (wait) await journal.until(hasEvents, connection.gone);
+    if (wait) await journal.until(hasEvents, connection.gone, job.task.id);
     const entries = journal.eventsOf(job.ids.task, page).map((event): LogEntry => ({
       ...logEntryOf(journal.blobs, event),
       ...(details &&

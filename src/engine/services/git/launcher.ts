@@ -6,11 +6,14 @@ import { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { quote } from "../../../sandbox/quote.ts";
 
-const MAX_IDLE_SHELLS = 64;
+/** With more agents than this, a command waits for a shell: starting one for each would cost by their number. */
+const MAX_BUSY_SHELLS = 64;
 const MAX_INPUT_LENGTH = 32_000;
 const IDLE_MS = 30_000;
 
 const idle = new Map<ChildProcessWithoutNullStreams, { inherited: string; timer: NodeJS.Timeout }>();
+const waiting: (() => void)[] = [];
+let busy = 0;
 
 export interface Launch {
   command: string[];
@@ -36,7 +39,19 @@ export function canLaunch({ command, input, env, files }: Launch): boolean {
   );
 }
 
-export async function launch({ command, input, env, files }: Launch): Promise<Launched> {
+export async function launch(request: Launch): Promise<Launched> {
+  if (busy < MAX_BUSY_SHELLS) busy++;
+  else await new Promise<void>((resolve) => waiting.push(resolve));
+  try {
+    return await runInShell(request);
+  } finally {
+    const next = waiting.shift();
+    if (next) next();
+    else busy--;
+  }
+}
+
+async function runInShell({ command, input, env, files }: Launch): Promise<Launched> {
   const inherited = JSON.stringify(process.env);
   const shell = takeIdle(inherited) ?? startShell();
   const end = randomUUID();
@@ -75,8 +90,7 @@ function release(shell: ChildProcessWithoutNullStreams, inherited: string): void
     idle.delete(shell);
     shell.stdin.end();
   };
-  if (idle.size >= MAX_IDLE_SHELLS) close();
-  else idle.set(shell, { inherited, timer: setTimeout(close, IDLE_MS).unref() });
+  idle.set(shell, { inherited, timer: setTimeout(close, IDLE_MS).unref() });
 }
 
 /** The stream keeps this process alive only while it is read. */

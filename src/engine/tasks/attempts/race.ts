@@ -20,7 +20,8 @@ export async function runRace(job: Job, signal: AbortSignal): Promise<void> {
   const attempts = attemptsOf(job);
   const states = (): string => attempts.map(({ task }) => task.state).join();
   const before = states();
-  const untilChanged = (until: AbortSignal): Promise<void> => journal.until(() => states() !== before, until);
+  const untilChanged = (until: AbortSignal): Promise<void> =>
+    journal.until(() => states() !== before, until, job.task.id);
   if (attempts.some(({ task }) => isActive(task.state))) {
     for (const attempt of attempts) scheduler.wake(attempt);
     return untilChanged(signal);

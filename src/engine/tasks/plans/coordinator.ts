@@ -48,7 +48,7 @@ export async function coordinate(job: Job, signal: AbortSignal): Promise<void> {
   const states = (): string =>
     [job.task.plan?.entries.length, ...children().map(({ state }) => state)].join();
   const before = states();
-  await journal.until(() => states() !== before, signal);
+  await journal.until(() => states() !== before, signal, job.task.id);
 }
 
 /** A plan that has stopped over this subtask looks again at what it can do. */
