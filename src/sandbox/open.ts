@@ -45,15 +45,17 @@ export async function openSandbox(
     const meter = new UsageMeter(processes.meter, backend.limits.processes.enforced ? spec.processes : 0);
     // All of pitwall's programs must be running before the first command, which could otherwise kill one that is
     // starting (`pkill bash`) or use up the process limit.
-    const [parts] = await Promise.all([
+    const [{ side, ...parts }, meterId] = await Promise.all([
       openShellAndChannels(processes),
-      meter.memoryKills(),
+      meter.processId(),
       processes.hasRelayContainer ? undefined : tunnelSettled,
     ]);
     for (const port of processes.forwards) await forward(await tunnel, port);
+    // Without a sandbox, anything on the machine can change the files.
+    const isQuiet = parts.isHost ? () => Promise.resolve(false) : await watchProcesses(side, meterId);
     options.signal?.throwIfAborted();
     deadline.throwIfAborted();
-    return { ...parts, ...watchQuotas(meter, spec, backend.limits), tunnel };
+    return { ...parts, ...watchQuotas(meter, spec, backend.limits), tunnel, isQuiet };
   } catch (error) {
     await processes.stop();
     options.signal?.throwIfAborted();
@@ -65,7 +67,7 @@ export async function openSandbox(
 
 async function openShellAndChannels(
   processes: SandboxProcesses,
-): Promise<Omit<Sandbox, "tunnel" | keyof QuotaWatch>> {
+): Promise<Omit<Sandbox, "tunnel" | "isQuiet" | keyof QuotaWatch> & { side: SideChannel }> {
   const { TerminalScreen } = await import("./screen.ts");
   const side = await SideChannel.open(processes);
   const screen = new TerminalScreen();
@@ -74,6 +76,7 @@ async function openShellAndChannels(
   const second = new SecondTerminal(processes, side, control);
   await Promise.all([terminal.start(), checkSandboxGit(control)]);
   return {
+    side,
     shell: new SharedShell(terminal),
     openSecondShell: (options) => second.openShell(options),
     screen,
@@ -83,6 +86,15 @@ async function openShellAndChannels(
     endMarked: (mark) => side.endMarked(mark),
     closed: processes.closed,
     stop: () => processes.stop(),
+  };
+}
+
+/** Call it before the first command. Of what runs by then, only the meter starts programs by itself. */
+async function watchProcesses(side: SideChannel, meter: number): Promise<Sandbox["isQuiet"]> {
+  const own = new Set((await side.listProcesses()).map(({ pid }) => pid));
+  return async () => {
+    const running = await side.listProcesses();
+    return own.has(meter) && running.every(({ pid, parent }) => own.has(pid) || parent === meter);
   };
 }
 

@@ -22,6 +22,7 @@ at_limit() { ((max_processes)) && set -- /proc/[0-9]*/task/* && (($# + 2 > max_p
 show() { for file; do while read -r line; do echo "$line"; done <"/sys/fs/cgroup/$file"; done; }
 while IFS= read -rd '' verb; do
   case $verb in
+    id) echo $$ ;;
     memory) show memory.events memory/memory.oom_control ;;
     processes) show pids.events pids/pids.events; at_limit && echo at_limit ;;
     free) at_limit || df -Pk . "$HOME" ;;
@@ -85,6 +86,10 @@ export class UsageMeter {
   /** `maxProcesses` is 0 where there is no such limit. */
   constructor(pipe: Duplex, maxProcesses: number) {
     this.channel = new Channel(pipe, `max_processes=${maxProcesses}${METER_SCRIPT}`);
+  }
+
+  async processId(): Promise<number> {
+    return Number(await this.ask("id"));
   }
 
   /** How many processes the kernel has killed for lack of memory. */

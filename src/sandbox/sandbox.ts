@@ -27,6 +27,8 @@ export interface Sandbox {
   ) => Promise<string>;
   /** Ends a piped program, and all that it has started. */
   endMarked(mark: number): Promise<void>;
+  /** Whether nothing but pitwall's own programs runs in it, so that no file changes unasked. False if that is unknown. */
+  isQuiet(): Promise<boolean>;
   /** The quotas that were hit since the last call. */
   limitsHit(): Promise<Limit[]>;
   /** Fires when the workspace passes its quota or the disk is nearly full, and again only if that gets worse. */
@@ -124,6 +126,8 @@ export interface Shell {
    * server. Waits while a person is attached. Aborting interrupts it; only a dead sandbox rejects.
    */
   run(command: string, options: RunOptions): Promise<CommandResult>;
+  /** Sends a command's text on its way, so that the next `run` need not wait for that. Nothing runs. */
+  sendAhead(command: string): Promise<void>;
   /**
    * Types into the command that was left running, and follows it until it ends or waits again. When the time
    * is up, it is left `running`. Without such a command, waits that long for background jobs to print.

@@ -83,7 +83,9 @@ export async function authorize(
     handle.waitFor("approval", waitingReason(asked.approval), asked);
     return { decision: "ask" };
   }
-  handle.workspace.touched ||= writes;
+  // An after-edit hook may change any file.
+  const isPlainEdit = action.kind === "edit" && !handle.task.binding.afterEdit?.length;
+  if (writes) handle.workspace.willChange(isPlainEdit ? action.path : null);
   return { decision: "allow", writes };
 }
 

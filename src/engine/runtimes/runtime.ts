@@ -133,7 +133,6 @@ export interface RuntimeContext {
 interface AgentWorkspace {
   /** The shell was replaced. Clear this once the agent has been told. */
   shellLost: boolean;
-  /** An authorized action may have changed files. Clear this when asking for a checkpoint of them. */
   touched: boolean;
   /** How many checkpoints have found changed files. */
   readonly changes: number;
@@ -141,6 +140,10 @@ interface AgentWorkspace {
   readonly hasSecondShell: boolean;
   /** Waits for the checkpoints under way, and brings the clone up to date. The lifecycle does so before each step. */
   open(signal: AbortSignal): Promise<Sandbox>;
+  /** A call is about to change this file alone, or (null) any. `authorize` says so for what it allows. */
+  willChange(file: string | null): void;
+  /** Saves what calls have changed, if anything. The next step waits for it, so it can run while the model thinks. */
+  checkpointCalls(): Promise<void>;
   /** A commit in the store with the files as they are now. */
   checkpoint(): Promise<string>;
   /** The same, or the last one if no sandbox can be had. */

@@ -45,7 +45,7 @@ export async function advance(job: Job, signal: AbortSignal): Promise<void> {
   if (isBetweenTurns && execution.checkFailures >= task.binding.checkAttempts) return giveUp(job, "");
   if (isBetweenTurns && failedTwiceAlike(job)) return giveUp(job, ", twice on the same files");
   if (isBetweenTurns && kind.hasFinished(job)) return kind.onFinish(job, signal);
-  if (session?.calls.length && job.workspace.hasUnsavedRemoteChanges) return job.workspace.checkpointNow();
+  if (session?.calls.length && job.workspace.hasUnsavedRemoteChanges) return job.workspace.checkpointCalls();
   if (execution.cwd === null && job.root.package) await enterPackage(job.root.package, sandbox, signal);
   if (isBetweenTurns) tellBaseline(job);
   // What the person has changed in a second shell must be saved as theirs before the agent changes more.
@@ -89,7 +89,7 @@ async function startEarly({ workspace, agent }: Job, signal: AbortSignal): Promi
 
 /** Waits while the person holds the shell, or a landing runs its check. */
 async function untilUndisturbed(job: Job, signal: AbortSignal): Promise<void> {
-  await job.journal.until(() => !job.execution.attached && !job.execution.step, signal);
+  await job.journal.until(() => !job.execution.attached && !job.execution.step, signal, job.task.id);
   signal.throwIfAborted();
 }
 

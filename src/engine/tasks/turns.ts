@@ -9,6 +9,7 @@ import { headline } from "../../protocol/text.ts";
 import { bindingAt, isFromPerson, isUndone, type Turn } from "../../protocol/turns.ts";
 import type { Actor, Base } from "../../protocol/values.ts";
 import { readable } from "../services/model/messages.ts";
+import { lossAfter } from "../workspace/clone.ts";
 import type { Job } from "./job.ts";
 import { YOUR_TURN } from "./kinds/pairing.ts";
 
@@ -213,13 +214,15 @@ export function restoreSession(
   ];
 }
 
-/** What the agent must hear again if the task's mode, check or set-up has changed since the turn. */
+/** What the agent must hear again if the workspace was lost, or the task's mode, check or set-up has changed, since the turn. */
 export async function termsSince(job: Job, { events }: History, turn: TurnEnd): Promise<string[]> {
-  if (!events.some(({ type, seq }) => seq > turn.askedAt && NEW_TERMS.has(type))) return [];
+  const loss = lossAfter(events, turn);
+  if (!events.some(({ type, seq }) => seq > turn.askedAt && NEW_TERMS.has(type))) return loss;
   const { mode, check } = job.task;
   const rights = job.kind.readOnly ? "" : " You may change files and run any command.";
   const ending = mode === "hands-off" ? " Your next reply without a tool call finishes it." : "";
   return [
+    ...loss,
     `The task is now ${mode}.${rights}${ending}`,
     check === null ? "It has no check." : `Its check is:\n${check}`,
     ...(await job.kind.briefing(job)),

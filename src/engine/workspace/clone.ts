@@ -1,13 +1,15 @@
 import { readdir } from "node:fs/promises";
 import path from "node:path";
+import type { EventOf, JournalEvent } from "../../protocol/events.ts";
 import { someOf } from "../../protocol/text.ts";
 import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { identityOf } from "../services/git/checkout.ts";
 import { REPOSITORIES_FOLDER } from "../services/git/other-repositories.ts";
 import { WorkspaceGitFailure } from "../services/git/sandbox-git.ts";
+import { fetchSnapshot, INDEX_COPIES } from "../services/git/snapshot.ts";
 import type { Store } from "../services/git/store.ts";
 import { refuseNestedWork } from "../services/git/submodules.ts";
-import { cloneInto, fetchSnapshot, restoreFiles } from "../services/git/transfer.ts";
+import { cloneInto, restoreFiles } from "../services/git/transfer.ts";
 import { fileList } from "../services/prompts.ts";
 import { describeLeftOut, findLeftOut } from "./left-out.ts";
 import { forgetReferences, placeReferences } from "./references.ts";
@@ -25,7 +27,7 @@ const NUMBER_COPY = `echo "$1" > .git/pitwall-copy`;
 const UNLOCK = `find .git \\( -name objects -o -path ${REPOSITORIES_FOLDER} \\) -prune -o -name '*.lock' -type f -exec rm -f {} +`;
 const PROBE = `
   if [[ -f .git/pitwall-copy && $(< .git/pitwall-copy) =~ ^[0-9]+$ ]] && ((BASH_REMATCH < $1)); then echo outdated
-  elif [[ -d .git ]]; then ${UNLOCK}; echo clone
+  elif [[ -d .git ]]; then ${UNLOCK}; rm -f ${INDEX_COPIES}; echo clone
   elif [[ $(ls -A) ]]; then echo files; fi`;
 
 const LOST =
@@ -33,6 +35,10 @@ const LOST =
 
 const CHANGED_BESIDE =
   "The developer has a second shell in your workspace. These files changed between your calls. Keep those changes unless you are told otherwise:";
+
+/** Events that change no file but through a call. After any other, the next checkpoint looks at every file. */
+const PART_OF_TURN =
+  /^((model|tool|helper|cache|approval|baseline)\.|task\.(moved|held|instructed|notified)$|workspace\.checkpointed$)/;
 
 const MOST_PACKS = 32;
 
@@ -53,7 +59,7 @@ export async function ensureClone(handle: TaskHandle, sandbox: Sandbox, setupRep
   if (found === "files") return clone(handle, control, null);
   if (setupReport === undefined) await clone(handle, control, lastCheckpoint(handle));
   await control.run(NUMBER_COPY, { args: [`${copies + 1}`] });
-  const messages = isNew || handle.isSubmitted ? [] : [handle.message(LOST)];
+  const messages = isNew || handle.isSubmitted ? [] : [handle.message(describeLoss(unsavedCalls(handle)))];
   handle.journal.append({ type: "workspace.cloned", ...handle.ids }, ...messages);
   if (setupReport !== undefined) adoptSetup(handle, sandbox, setupReport);
 }
@@ -67,12 +73,21 @@ export async function updateClone(handle: TaskHandle, control: Control): Promise
   await placeReferences(handle, control);
 }
 
-export async function takeCheckpoint(handle: TaskHandle, control: Control): Promise<string> {
-  const { task, execution, store, journal, ids } = handle;
+/** With `edited`, it looks only at the files that calls have named, if no other can have changed. */
+export async function takeCheckpoint(
+  handle: TaskHandle,
+  sandbox: Sandbox,
+  scope: "all" | "edited",
+): Promise<string> {
+  const { task, execution, store, journal, workspace, ids } = handle;
+  const { control } = sandbox;
   const previous = lastCheckpoint(handle);
-  const known = [task.base.commit, task.head, execution.checkpoint].filter((commit) => commit !== null);
+  const known = { base: task.base.commit, head: task.head, checkpoint: execution.checkpoint };
   const seq = journal.state.seq;
-  let commit = await fetchSnapshot(control, store, known);
+  const isQuiet = await sandbox.isQuiet();
+  const edited = scope === "edited" && isQuiet ? editedFiles(handle) : undefined;
+  workspace.edits = null;
+  let commit = await fetchSnapshot(control, store, known, edited);
   if (commit === null) {
     await clone(handle, control, null);
     commit = await fetchSnapshot(control, store, known);
@@ -80,24 +95,24 @@ export async function takeCheckpoint(handle: TaskHandle, control: Control): Prom
   if (commit === null) throw new WorkspaceGitFailure("The workspace is no longer a git repository.");
   const { attached, step } = execution;
   const atWork = attached || step?.kind === "tool" || step?.kind === "setup";
-  const files = await store.changedFiles(previous, commit);
-  if (files.length > 0) handle.workspace.changes++;
+  const files = commit === previous ? [] : await store.changedFiles(previous, commit);
+  if (files.length > 0) workspace.changes++;
   // A view of the changes asks again and again while a command runs.
-  else if (!execution.dirty || atWork) return previous;
-  await store.keep(task.id, "checkpoints", commit);
-  void repackIfNeeded(store);
+  const isNews = files.length > 0 || (execution.dirty && !atWork);
+  if (isNews && commit !== previous) {
+    await store.keep(task.id, "checkpoints", commit);
+    void repackIfNeeded(store);
+  }
 
   // Whatever was at work while the snapshot was taken may have changed more.
   const overtaken = journal
     .eventsOf(task.id, { after: seq })
     .some(({ type }) => /^(tool|setup|shell)\./.test(type));
-  const checkpointed = {
-    type: "workspace.checkpointed",
-    ...ids,
-    commit,
-    complete: !overtaken && !atWork,
-  } as const;
-  if (files.length > 0 && handle.workspace.hasSecondShell && !mayHaveUnsavedWork(handle))
+  const complete = !overtaken && !atWork;
+  if (complete && isQuiet) workspace.edits = { since: seq, files: new Set() };
+  if (!isNews) return previous;
+  const checkpointed = { type: "workspace.checkpointed", ...ids, commit, complete } as const;
+  if (files.length > 0 && workspace.hasSecondShell && !mayHaveUnsavedWork(handle))
     journal.append(
       { ...checkpointed, byPerson: true },
       handle.message(`${CHANGED_BESIDE}\n${fileList(files)}`),
@@ -106,15 +121,56 @@ export async function takeCheckpoint(handle: TaskHandle, control: Control): Prom
   return commit;
 }
 
+/** The only files that can have changed since the last checkpoint, if that is known. */
+function editedFiles({ workspace: { edits }, journal, task }: TaskHandle): string[] | undefined {
+  const isKnown =
+    edits && journal.eventsOf(task.id, { after: edits.since }).every(({ type }) => PART_OF_TURN.test(type));
+  return isKnown ? [...edits.files] : undefined;
+}
+
 /** Whether the agent's shell or tools may have changed files since the last checkpoint that left nothing out. */
-function mayHaveUnsavedWork({ journal, task, execution }: TaskHandle): boolean {
-  const saved = journal.eventsOfType(task.id, "workspace.checkpointed").findLast(({ complete }) => complete);
+function mayHaveUnsavedWork(handle: TaskHandle): boolean {
   return (
-    execution.attached ||
-    journal
-      .eventsOf(task.id, { after: saved?.seq ?? 0 })
-      .some((event) => (event.type === "tool.started" ? event.writes : event.type === "setup.started"))
+    handle.execution.attached ||
+    unsavedEvents(handle).some((event) => isWritingCall(event) || event.type === "setup.started")
   );
+}
+
+/** The calls that may have changed files, and that no checkpoint has followed. */
+export function unsavedCalls(handle: TaskHandle): EventOf<"tool.started">[] {
+  return handle.execution.dirty ? unsavedEvents(handle).filter(isWritingCall) : [];
+}
+
+function unsavedEvents({ journal, task }: TaskHandle): JournalEvent[] {
+  const saved = (["workspace.checkpointed", "workspace.reset"] as const).map(
+    (type) => journal.eventsOfType(task.id, type).findLast(savesAll)?.seq ?? 0,
+  );
+  return journal.eventsOf(task.id, { after: Math.max(...saved) });
+}
+
+function savesAll(event: JournalEvent): boolean {
+  return event.type === "workspace.checkpointed" ? event.complete : event.type === "workspace.reset";
+}
+
+function isWritingCall(event: JournalEvent): event is EventOf<"tool.started"> {
+  return event.type === "tool.started" && event.writes;
+}
+
+/**
+ * For a conversation that goes on from the end of an earlier turn: it has not heard that the workspace was lost
+ * before some of its calls were saved.
+ */
+export function lossAfter(events: JournalEvent[], turn: { askedAt: number; seq: number }): string[] {
+  const lostAt = events.findIndex(({ type, seq }) => type === "workspace.cloned" && seq > turn.askedAt);
+  const before = events.slice(0, Math.max(0, lostAt));
+  const unsaved = before.slice(before.findLastIndex(savesAll) + 1).filter(isWritingCall);
+  const calls = unsaved.filter(({ seq }) => seq <= turn.seq);
+  return calls.length > 0 ? [describeLoss(calls)] : [];
+}
+
+function describeLoss(calls: EventOf<"tool.started">[]): string {
+  if (calls.length === 0) return LOST;
+  return `${LOST} Look at what is left of the changes of these calls:\n${fileList(calls.map(({ summary }) => summary))}`;
 }
 
 /** What the workspace holds that `checkpoint` does not, or null when there is nothing. */

@@ -8,7 +8,14 @@ import { type Sandbox, SandboxError } from "../../sandbox/sandbox.ts";
 import { Mutex } from "../base/locks.ts";
 import { copyIncludedFiles } from "../services/environment/included-files.ts";
 import { ENGINE_IDENTITY } from "../services/git/git.ts";
-import { updateClone, ensureClone, lastCheckpoint, takeCheckpoint, workOutside } from "./clone.ts";
+import {
+  updateClone,
+  ensureClone,
+  lastCheckpoint,
+  takeCheckpoint,
+  unsavedCalls,
+  workOutside,
+} from "./clone.ts";
 import { removeOthersSignIns, signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
@@ -19,8 +26,8 @@ const WAITING_GRACE_MS = 30_000;
 export class Workspace {
   /** The agent's shell was replaced, and the agent has not been told. */
   shellLost = false;
-  /** A call that may have changed files has run since the last turn. */
-  touched = false;
+  /** The files that calls have named since the checkpoint at `since`. Null once others may have changed. */
+  edits: { since: number; files: Set<string> } | null = null;
   /** The person has a shell of their own in the sandbox. */
   hasSecondShell = false;
   /** How many checkpoints have found changed files. */
@@ -35,6 +42,10 @@ export class Workspace {
   private signIn: string | undefined;
   private isRemote = false;
   private visitors = 0;
+  /** A call that may have changed files has run since the last turn. */
+  touched = false;
+  /** A turn's checkpoint was cut off by the end of an engine or a sandbox. */
+  private owesCheckpoint = false;
 
   constructor(private readonly handle: TaskHandle) {}
 
@@ -52,10 +63,21 @@ export class Workspace {
     return this.touched && this.isRemote;
   }
 
-  /** Takes the checkpoint that would otherwise wait for the end of the reply's calls. */
-  async checkpointNow(): Promise<void> {
+  /** A call is about to change this file alone, or (null) any. */
+  willChange(file: string | null): void {
+    this.touched = true;
+    if (file === null) this.edits = null;
+    else this.edits?.files.add(file);
+  }
+
+  /**
+   * Saves what calls have changed, and where their files are known, looks at no other. The next step waits for it,
+   * and a failure shows when the work is committed.
+   */
+  async checkpointCalls(): Promise<void> {
+    if (!this.touched) return;
     this.touched = false;
-    await this.checkpoint().catch(() => undefined);
+    await (this.saved = this.lock.run(() => this.save("edited")).catch(() => undefined));
   }
 
   async queueForSlot(signal: AbortSignal): Promise<void> {
@@ -118,7 +140,12 @@ export class Workspace {
 
   /** The running sandbox, with the clone in it. Starts it if need be. */
   open(signal?: AbortSignal): Promise<Sandbox> {
-    return this.lock.run(() => this.ready(signal));
+    return this.lock.run(async () => {
+      const sandbox = await this.ready(signal);
+      // Or the turn's files would be saved with the next one's, and a rewind to it would lack them.
+      if (this.owesCheckpoint) await this.save().catch(() => undefined);
+      return sandbox;
+    });
   }
 
   /** Keeps the sandbox open for the person, whatever the task's state, until `leave` is called. */
@@ -284,14 +311,18 @@ export class Workspace {
     slot.started();
     this.isRemote = remote;
     this.shellLost = hadShell;
+    this.edits = null;
+    this.owesCheckpoint = !this.touched && unsavedCalls(this.handle).length > 0;
     return (this.sandbox = sandbox);
   }
 
-  private async save(): Promise<string> {
+  private async save(files: "all" | "edited" = "all"): Promise<string> {
     const { dirty, stale, checkpoint } = this.handle.execution;
     // Once any command has run, something in the background may be writing.
     const mayHaveChanged = dirty || (this.sandbox !== undefined && checkpoint !== null);
     if (!mayHaveChanged || stale) return lastCheckpoint(this.handle);
-    return takeCheckpoint(this.handle, (await this.start()).control);
+    const sandbox = await this.start();
+    this.owesCheckpoint = false;
+    return takeCheckpoint(this.handle, sandbox, files);
   }
 }

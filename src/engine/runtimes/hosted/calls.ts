@@ -167,7 +167,7 @@ export class Calls {
     const running = runningCalls(context.session);
     this.echo.close();
     if (running.length === 0) return;
-    context.workspace.touched = true;
+    context.workspace.willChange(null);
     context.record(...unfinished(context, services, running, () => "your turn ended before it did."));
   }
 
@@ -238,7 +238,7 @@ export class Calls {
   private start(id: string, call: DescribedCall, writes: boolean): void {
     const { context } = this.agent;
     const { name, summary } = this.openCall(id) ?? call;
-    context.workspace.touched ||= writes;
+    if (writes) context.workspace.willChange(null);
     context.record({ type: "tool.started", ...context.sessionIds, call: id, name, summary, writes });
     if (name === "bash") this.echo.command(id, call.summary);
   }

@@ -252,8 +252,7 @@ class HostedAgent extends ProgramAgent implements Agent {
     // What it has finished needs no word of a limit that it got past.
     const limits = context.session?.final ? "" : await limitsHit();
     if (limits) context.record(context.message(limits.trim()));
-    if (context.workspace.touched) context.workspace.checkpoint().catch(() => undefined);
-    context.workspace.touched = false;
+    void context.workspace.checkpointCalls();
     if (!signal.aborted) await this.afterPrompt(ending, limits, signal);
   }
 

@@ -68,8 +68,6 @@ export class HostedState {
     const { task, workspace, retries } = this.context;
     retries.gotWholeReply();
     if (task.binding.stuckDetection) this.symptom ??= this.stuck.check(workspace.changes);
-    // This runs while the model thinks. The next call waits for it, and a failure shows when the work is committed.
-    if (workspace.touched) workspace.checkpoint().catch(() => undefined);
-    workspace.touched = false;
+    void workspace.checkpointCalls();
   }
 }

@@ -1,9 +1,5 @@
-// Copies commits between the store and a workspace, as packs over the sandbox's control channel. Every pack that
-// comes out is checked.
-import { createWriteStream } from "node:fs";
-import { finished } from "node:stream/promises";
+// Copies commits from the store into a workspace, as packs over the sandbox's control channel.
 import type { Repository } from "../../../protocol/references.ts";
-import { CommitId } from "../../../protocol/values.ts";
 import type { Control, ControlOptions } from "../../../sandbox/sandbox.ts";
 import { storedTags, type Tag } from "./base.ts";
 import { sendReadableFiles } from "./filter-records.ts";
@@ -11,11 +7,9 @@ import { Git, type Identity } from "./git.ts";
 import type { Branch } from "./other-branches.ts";
 import { historyLimit, REPOSITORIES_FOLDER } from "./other-repositories.ts";
 import { NO_LAZY_FETCH } from "./partial.ts";
-import { NEVER_COMMITTED, runInWorkspace, sendFile } from "./sandbox-git.ts";
+import { runInWorkspace, sendFile } from "./sandbox-git.ts";
 import type { Store } from "./store.ts";
 import { storedSubmodules } from "./submodules.ts";
-
-const MAX_PACK_BYTES = 1024 ** 3;
 
 /** Output of installs and test runs. Every workspace ignores it, even if the project does not. */
 export const LOCAL_EXCLUDES = [
@@ -51,42 +45,6 @@ const CLONE = `
 /** Without this, `git submodule` takes them for uninitialised, and tries the network. */
 const REGISTER_SUBMODULES = `
   for folder; do (cd "./$folder"; if [[ -f .gitmodules ]]; then git submodule --quiet init || :; fi) done`;
-
-// A copy of the index keeps this quick, and leaves what the agent has staged alone.
-const SNAPSHOT = `
-  [[ -d .git ]] && git rev-parse --git-dir > /dev/null 2>&1 || exit 0
-  export GIT_INDEX_FILE=$PWD/.git/pitwall-index
-  rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
-  if [[ -f .git/index ]]; then cp -p .git/index "$GIT_INDEX_FILE"; fi
-  git add --all
-  base=$1
-  parent=$(git rev-parse --quiet --verify HEAD || echo "$base")
-
-  if [[ -s ${NEVER_COMMITTED} ]]; then
-    set --
-    while IFS= read -rd '' file; do set -- "$@" ":(literal)$file"; done < ${NEVER_COMMITTED}
-    git reset --quiet "$base" -- "$@"
-    # Drop the agent's commits if one of them holds such a file. The tree still has their other changes.
-    if [[ $(git rev-list -1 --full-history "$parent" "^$base" -- "$@") ]]; then parent=$base; fi
-  fi
-
-  message=$'Checkpoint\\n'
-  if [[ -f .gitmodules ]]; then
-    changed() (
-      unset GIT_INDEX_FILE
-      cd "./$1" 2> /dev/null || return 0
-      if [[ -e .git ]]; then git status --porcelain --ignore-submodules=none; else ls -A; fi
-    )
-    message+=$(git ls-files --stage -z | while IFS= read -rd '' entry; do
-      folder=\${entry#*$'\\t'}
-      if [[ $entry == 160000* && $(changed "$folder") ]]; then printf '\\nChanged-Submodule: %s' "$folder"; fi
-    done)
-  fi
-  git -c user.name=pitwall -c user.email=pitwall@localhost commit-tree "$(git write-tree)" -p "$parent" -m "$message"`;
-
-const PACK = `
-  { echo "$1"; shift; for known; do if git cat-file -e "$known" 2> /dev/null; then echo "^$known"; fi; done; } |
-    git pack-objects --quiet --revs --stdout`;
 
 const COMMITS_HELD = `git rev-list --ignore-missing --max-count=1 "$1"; git rev-list --max-count=100 HEAD || :`;
 
@@ -237,31 +195,6 @@ export async function sendRepository(control: Control, store: Store, repository:
   const send = (input: ControlOptions["input"]): Promise<string> =>
     runInWorkspace(control, `copy ${name}`, ADD_REPOSITORY, { args: [folder, commit, shallow], input });
   await sendPack(store, revisions, send, new Git(root));
-}
-
-/**
- * Copies the workspace's files into the store, as a commit on top of its HEAD. `known` are commits that the
- * store has, the base first. Null means that the workspace has lost its `.git`.
- */
-export async function fetchSnapshot(control: Control, store: Store, known: string[]): Promise<string | null> {
-  const printed = await runInWorkspace(control, "commit the workspace", SNAPSHOT, { args: known });
-  if (printed === "") return null;
-  const commit = CommitId.parse(printed);
-  await store.withScratchFile(async (file) => {
-    // `finished` reports the error. Without a listener until then, it would crash the engine.
-    const output = createWriteStream(file).on("error", () => undefined);
-    try {
-      await runInWorkspace(control, "copy the work out", PACK, {
-        args: [commit, ...known],
-        output,
-        maxOutputBytes: MAX_PACK_BYTES,
-      });
-    } finally {
-      await finished(output.end());
-    }
-    await store.run(["index-pack", "--stdin", "--strict"], { files: { input: file } });
-  });
-  return commit;
 }
 
 async function cloneAt(folder: string, control: Control, store: Store, clone: Clone): Promise<void> {
