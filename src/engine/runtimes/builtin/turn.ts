@@ -105,9 +105,7 @@ async function send(
   context.hold(null);
   const sentAt = services.clock.now();
   context.record({ type: "model.requested", ...sessionIds, blocks: pendingBlocks(agent, session) });
-  // This runs while the model thinks. The next call waits for it, and a failure shows when the work is committed.
-  if (workspace.touched) workspace.checkpoint().catch(() => undefined);
-  workspace.touched = false;
+  void workspace.checkpointCalls();
   // The session as it is now has the new blocks in its transcript, and no longer among the unsent ones.
   const sent = context.session ?? session;
   const outcome = await agent.stream(client, agent.transcript.request(maxTokens), {
