@@ -133,7 +133,6 @@ export interface RuntimeContext {
 interface AgentWorkspace {
   /** The shell was replaced. Clear this once the agent has been told. */
   shellLost: boolean;
-  touched: boolean;
   /** How many checkpoints have found changed files. */
   readonly changes: number;
   /** The person has a shell of their own in the sandbox. */

@@ -43,7 +43,7 @@ export class Workspace {
   private isRemote = false;
   private visitors = 0;
   /** A call that may have changed files has run since the last turn. */
-  touched = false;
+  private touched = false;
   /** A turn's checkpoint was cut off by the end of an engine or a sandbox. */
   private owesCheckpoint = false;
 
