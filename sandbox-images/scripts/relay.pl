@@ -1,9 +1,11 @@
 # Carries TCP connections between the sandbox's loopback and the engine, over standard input and output.
-# src/sandbox/tunnel.ts describes the frames. Only modules of perl-base may be used.
+# src/sandbox/tunnel.ts describes the frames.
 use strict;
-use Errno qw(EAGAIN EINPROGRESS EINTR);
-use Fcntl qw(F_SETFL O_NONBLOCK);
-use Socket qw(:DEFAULT IPPROTO_TCP TCP_NODELAY inet_pton pack_sockaddr_in6);
+
+# Linux's numbers. The modules that define them would triple this process's memory, in every sandbox.
+my ($EINTR, $EAGAIN, $EINPROGRESS, $F_SETFL, $O_NONBLOCK) = (4, 11, 115, 4, 2048);
+my ($AF_INET, $AF_INET6, $SOCK_STREAM, $SOMAXCONN, $SHUT_WR) = (2, 10, 1, 4096, 1);
+my ($SOL_SOCKET, $SO_REUSEADDR, $SO_ERROR, $IPPROTO_TCP, $TCP_NODELAY) = (1, 2, 4, 6, 1);
 
 my ($max_payload, $window, $max_accepted) = @ARGV;
 my ($input, $output, $last_id) = ('', '', 0);
@@ -14,23 +16,24 @@ $0 = 'pitwall-relay';
 $SIG{$_} = 'IGNORE' for qw(PIPE TERM);
 
 sub emit { $output .= pack 'a N N/a*', $_[0], $_[1], $_[2] // '' }
-sub try_later { $! == EAGAIN || $! == EINTR }
-sub nonblocking { binmode $_[0]; fcntl $_[0], F_SETFL, O_NONBLOCK }
+sub try_later { $! == $EAGAIN || $! == $EINTR }
+sub nonblocking { binmode $_[0]; fcntl $_[0], $F_SETFL, $O_NONBLOCK }
 
 sub loopback {
   my ($port) = @_;
-  return pack_sockaddr_in($port, INADDR_LOOPBACK), pack_sockaddr_in6($port, inet_pton(AF_INET6, '::1'));
+  # 127.0.0.1 as a sockaddr_in, and ::1 as a sockaddr_in6.
+  return pack('S n C4 x8', $AF_INET, $port, 127, 0, 0, 1), pack('S n x4 x15 C x4', $AF_INET6, $port, 1);
 }
 
 sub socket_for {
-  socket(my $socket, sockaddr_family($_[0]), SOCK_STREAM, 0) or return;
+  socket(my $socket, unpack('S', $_[0]), $SOCK_STREAM, 0) or return;
   nonblocking($socket);
   return $socket;
 }
 
 sub add {
   my ($id, $socket, %more) = @_;
-  setsockopt $socket, IPPROTO_TCP, TCP_NODELAY, 1;
+  setsockopt $socket, $IPPROTO_TCP, $TCP_NODELAY, 1;
   $connections{$id} = { socket => $socket, unsent => [], credit => $window, %more };
 }
 
@@ -43,8 +46,8 @@ sub drop {
 sub listen_at {
   my ($address, $id) = @_;
   my $socket = socket_for($address) or return;
-  setsockopt $socket, SOL_SOCKET, SO_REUSEADDR, 1;
-  bind($socket, $address) && listen($socket, SOMAXCONN) or return;
+  setsockopt $socket, $SOL_SOCKET, $SO_REUSEADDR, 1;
+  bind($socket, $address) && listen($socket, $SOMAXCONN) or return;
   push @listeners, { socket => $socket, id => $id };
 }
 
@@ -67,7 +70,7 @@ sub dial {
   my ($id, @addresses) = @_;
   while (my $address = shift @addresses) {
     my $socket = socket_for($address) or next;
-    return add($id, $socket, untried => \@addresses) if connect($socket, $address) || $! == EINPROGRESS;
+    return add($id, $socket, untried => \@addresses) if connect($socket, $address) || $! == $EINPROGRESS;
   }
   drop($id);
 }
@@ -75,7 +78,7 @@ sub dial {
 sub finish_dialling {
   my ($id, $connection) = @_;
   my $untried = delete $connection->{untried};
-  $! = unpack 'i', getsockopt($connection->{socket}, SOL_SOCKET, SO_ERROR);
+  $! = unpack 'i', getsockopt($connection->{socket}, $SOL_SOCKET, $SO_ERROR);
   $! ? dial($id, @$untried) : emit('K', $id);
 }
 
@@ -106,7 +109,7 @@ sub obey {
   my $connection = $connections{$id} or return;
   if    ($type eq 'D') { push @{ $connection->{unsent} }, $payload }
   elsif ($type eq 'W') { $connection->{credit} += unpack 'N', $payload }
-  elsif ($type eq 'E') { shutdown $connection->{socket}, SHUT_WR }
+  elsif ($type eq 'E') { shutdown $connection->{socket}, $SHUT_WR }
   elsif ($type eq 'X') { delete $connections{$id} }
 }
 

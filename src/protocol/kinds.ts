@@ -8,6 +8,9 @@ export const TASK_MODES = ["question", "pairing", "hands-off", "environment"] as
 
 export type TaskMode = (typeof TASK_MODES)[number];
 
+/** From the one that asks most to the one that never does. */
+export const APPROVAL_MODES = ["strict", "accept-edits", "normal", "auto"] as const;
+
 export type KindName = TaskMode | "terminal" | "plan" | "subtask" | "race" | "attempt" | "case";
 
 export function kindOf(

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { MAX_ADDRESS_LENGTH, MAX_ADDRESSES, MAX_IMAGE_BYTES, MAX_IMAGES } from "./attachments.ts";
 import { Program } from "./hosted.ts";
+import { APPROVAL_MODES } from "./kinds.ts";
 import { PROVIDER_NAMES } from "./providers.ts";
 
 // Schemas that events, commands and the config share.
@@ -16,8 +17,7 @@ export const BlobId = z.string().regex(/^[0-9a-f]{64}$/);
 
 export const CommitId = z.string().regex(/^[0-9a-f]{40,64}$/);
 
-/** From the one that asks most to the one that never does. */
-export const ApprovalMode = z.enum(["strict", "accept-edits", "normal", "auto"]);
+export const ApprovalMode = z.enum(APPROVAL_MODES);
 export type ApprovalMode = z.infer<typeof ApprovalMode>;
 
 export function isLooser(mode: ApprovalMode, than: ApprovalMode): boolean {

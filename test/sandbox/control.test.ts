@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { PassThrough, Readable, Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
+import { writeFiles } from "../../src/sandbox/write-files.ts";
 import { eventually, sandboxOn, uniqueSleep, variants } from "./harness.ts";
 
 describe.each(variants)("the control channel on $title", (variant) => {
@@ -35,6 +36,18 @@ describe.each(variants)("the control channel on $title", (variant) => {
     await control.run("cat large", { output, maxOutputBytes: large.length });
     output.end();
     expect((await received).equals(large)).toBe(true);
+  });
+
+  test("writes several files at once, and goes on after one that it cannot", async () => {
+    const { control } = await sandboxOn(variant);
+    const folder = String((await control.run('printf %s "$PWD"')).stdout);
+    const files = { "a b/large": randomBytes(300_000), "a b": "a folder", empty: "", "c/d/last": "é\n" };
+    const absolute = Object.entries(files).map(([name, content]) => [`${folder}/${name}`, content]);
+    await writeFiles(control, Object.fromEntries(absolute));
+    for (const name of ["a b/large", "empty", "c/d/last"] as const) {
+      const { stdout, exitCode } = await control.run('cat "$1"', { args: [name] });
+      expect([exitCode, stdout.equals(Buffer.from(files[name]))]).toEqual([0, true]);
+    }
   });
 
   test("does not run a script whose input is incomplete", async () => {

@@ -1,3 +1,4 @@
+import { hasHadTasks, locateFolders } from "../../engine/base/folders.ts";
 import { DEFAULT_PROVIDER, providersWithKeys } from "../../protocol/providers.ts";
 import type { ModelOptions } from "../shared/arguments.ts";
 import type { JsonOption } from "../shared/output.ts";
@@ -19,6 +20,8 @@ export async function offerProviderIfKeyless(
 /** Before a task whose options leave the agent open. Null unless the person chooses one that they have installed. */
 export async function offerInstalledAgent(options: JsonOption): Promise<AgentOffer | null> {
   if (options.json || !hasTerminal() || process.env.PITWALL_HOST) return null;
+  // The usual case, which is worth knowing without the config.
+  if (providersWithKeys(process.env).length > 0 && hasHadTasks(locateFolders(process.env))) return null;
   const { findRoot } = await import("../../engine/services/git/checkout.ts");
   const { offerAgent } = await import("./offer-agent.ts");
   return offerAgent(await findRoot(process.cwd()), process.env);

@@ -18,7 +18,7 @@ import { claudeCodeImportLines } from "../../protocol/present/reports.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ProjectView } from "../../protocol/views.ts";
 import { request, withEngine } from "../shared/connect.ts";
-import { followAndReport } from "../shared/follow.ts";
+import { followAndReport } from "../shared/detach.ts";
 import { type JsonOption, print, printNotices, printStderr, styled } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 import { offerProvider } from "./provider.ts";

@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import path from "node:path";
 import { readConfig } from "../../engine/base/config/file.ts";
-import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
+import { CONFIG_FILE, hasHadTasks, locateFolders } from "../../engine/base/folders.ts";
 import { installedAgents } from "../../engine/services/programs/installed.ts";
 import type { Environment } from "../../protocol/environment.ts";
 import { UsageError } from "../../protocol/failure.ts";
@@ -27,7 +26,7 @@ export async function offerAgent(root: string, env: Environment, ask = askLine):
     (model) => model?.provider ?? (model?.keyCommand ? DEFAULT_PROVIDER : []),
   );
   const usable = [...providersWithKeys(env), ...configured];
-  if (usable.length > 0 && existsSync(path.join(folders.state, "projects"))) return null;
+  if (usable.length > 0 && hasHadTasks(folders)) return null;
 
   const offers = installed.flatMap((agent): AgentOffer[] => {
     // One with no provider of its own takes the config's.

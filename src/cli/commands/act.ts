@@ -1,7 +1,7 @@
 import { ATTACH_OPTION, attachmentsOf, type AttachOption, textArgument } from "../shared/arguments.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/detach.ts";
 import { printNotices } from "../shared/output.ts";
 
 interface Options extends AttachOption, DetachOption {

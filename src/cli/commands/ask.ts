@@ -12,7 +12,7 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/detach.ts";
 import { printNotices } from "../shared/output.ts";
 
 interface Options extends AttachOption, DetachOption, ModelOptions, ReadOptions {

@@ -1,7 +1,7 @@
 import { UsageError } from "../../protocol/failure.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/detach.ts";
 import { print, printNotices, printOutcome, styled } from "../shared/output.ts";
 
 export const drop = defineCommand<DetachOption & { undo?: boolean; dryRun?: boolean }>({

@@ -1,6 +1,6 @@
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport, lastEventOf } from "../shared/detach.ts";
 import { printNotices } from "../shared/output.ts";
 
 export const finish = defineCommand<DetachOption>({

@@ -6,7 +6,7 @@ import { DETACHED_HEAD, landInOrder, queueSummary } from "../../protocol/landing
 import type { TaskView } from "../../protocol/views.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { requestAndFollow } from "../shared/follow.ts";
+import { requestAndFollow } from "../shared/detach.ts";
 import { type JsonOption, printJson, printNotices, printOutcome, printStderr } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 

@@ -1,6 +1,6 @@
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, requestAndFollow } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, requestAndFollow } from "../shared/detach.ts";
 
 export const pr = defineCommand<DetachOption & { again?: boolean }>({
   description: "give the agent its pull request's comments and failed jobs, then update it",

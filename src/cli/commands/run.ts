@@ -1,7 +1,8 @@
 import type { Client } from "../../protocol/client.ts";
 import { UsageError } from "../../protocol/failure.ts";
+import { APPROVAL_MODES } from "../../protocol/kinds.ts";
 import { plural } from "../../protocol/text.ts";
-import { ApprovalMode, type Attachments } from "../../protocol/values.ts";
+import type { ApprovalMode, Attachments } from "../../protocol/values.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { offerInstalledAgent, offerProviderIfKeyless } from "../actions/first-run.ts";
 import {
@@ -18,7 +19,7 @@ import {
 } from "../shared/arguments.ts";
 import { defineCommand } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, followAndReport } from "../shared/detach.ts";
 import { type JsonOption, printNotices } from "../shared/output.ts";
 import { confirm, hasTerminal } from "../shared/prompt.ts";
 import { SIGN_IN_OPTION, type TerminalOptions, terminalParams, warnOfFirstUse } from "../shared/terminal.ts";
@@ -87,7 +88,7 @@ export const run = defineCommand<Options>({
     ...SIGN_IN_OPTION,
     ...MODEL_OPTIONS,
     "--no-check": "go without the config's check",
-    "--approvals <mode>": { description: "how much the agent may do unasked", choices: ApprovalMode.options },
+    "--approvals <mode>": { description: "how much the agent may do unasked", choices: APPROVAL_MODES },
     "--budget <usd>": {
       description: "pause the task once it has cost this much (default: 20)",
       parse: parseAmount,

@@ -3,7 +3,7 @@ import { addComment, editComment } from "../actions/comments.ts";
 import { ATTACH_OPTION, attachmentsOf, type AttachOption, textArgument } from "../shared/arguments.ts";
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { request, withEngine } from "../shared/connect.ts";
-import { followAndReport, lastEventOf } from "../shared/follow.ts";
+import { followAndReport, lastEventOf } from "../shared/detach.ts";
 import { type JsonOption, print, printNotices, printOutcome, styled } from "../shared/output.ts";
 
 interface Options extends AttachOption {

@@ -1,6 +1,6 @@
 import { defineCommand, TASK_ARGUMENT } from "../shared/command.ts";
 import { withEngine } from "../shared/connect.ts";
-import { DETACH_OPTION, type DetachOption, requestAndFollow } from "../shared/follow.ts";
+import { DETACH_OPTION, type DetachOption, requestAndFollow } from "../shared/detach.ts";
 
 export const sync = defineCommand<DetachOption & { onto?: string }>({
   description: "rebase a task on its base branch and check again; the agent gets any conflict",

@@ -1,6 +1,6 @@
 import { addressesIn } from "../../protocol/attachments.ts";
 import type { Client } from "../../protocol/client.ts";
-import type { Params, Results } from "../../protocol/commands.ts";
+import type { Results } from "../../protocol/commands.ts";
 import type { LogEntry } from "../../protocol/events.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import { actionsOf } from "../../protocol/present/actions.ts";
@@ -9,16 +9,7 @@ import { COMMIT_OFFER } from "../../protocol/present/environment.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { ApprovalView, TaskOutcome, TaskView } from "../../protocol/views.ts";
 import { approvalReport, entryLines, taskReport } from "./describe.ts";
-import {
-  EXIT,
-  exitCodeOf,
-  type JsonOption,
-  print,
-  printNotices,
-  printOutcome,
-  printStderr,
-  styled,
-} from "./output.ts";
+import { EXIT, exitCodeOf, type JsonOption, print, printNotices, printStderr, styled } from "./output.ts";
 import { askLine, askMessage, confirm, hasTerminal } from "./prompt.ts";
 import { attachTo } from "./terminal.ts";
 
@@ -29,11 +20,6 @@ const OUTPUT_LINES_SHOWN = 6;
 const ANSWERS = new Map(
   Object.entries({ y: "once", yes: "once", a: "always", always: "always", n: "deny", no: "deny" } as const),
 );
-export const DETACH_OPTION = { "-d, --detach": "return at once, and do not follow the task" };
-
-export interface DetachOption {
-  detach?: boolean;
-}
 
 interface Following {
   after?: number;
@@ -42,39 +28,13 @@ interface Following {
   until: (task: TaskView) => boolean;
 }
 
-/** Sends a command, and says what it has done. If that set the task to work, follows it to the end. */
-export async function requestAndFollow<Name extends "task.sync" | "pull.open" | "pull.review">(
-  client: Client,
-  command: Name,
-  params: Params<Name> & { task: string },
-  options: JsonOption & DetachOption,
-): Promise<void> {
-  const after = await lastEventOf(client, params.task);
-  const outcome = await client.request(command, params);
-  if (options.detach || !isActive(outcome.task.state)) return printOutcome(options, outcome, outcome.summary);
-  printStderr(outcome.summary);
-  printNotices(outcome.notices);
-  await followAndReport(client, outcome.task, options, after);
-  const { state, reason } = await client.request("task.show", { task: outcome.task.uid });
-  // A done task has a reason when its work could not be put where it belongs.
-  if (state === "done" && reason !== null) process.exitCode = EXIT.failed;
-}
-
-/** The number of a task's latest event, from which to follow what a command starts. */
-export async function lastEventOf(client: Client, task: string): Promise<number> {
-  return (await client.request("task.log", { task, limit: 1 })).entries.at(-1)?.seq ?? 0;
-}
-
-/** Follows a task until it ends, or needs an answer and there is no terminal. Then prints it, and sets the exit code. */
-export async function followAndReport(
+/** Prints the task once following has ended, and sets the exit code. */
+export async function reportWhenEnded(
   client: Client,
   started: TaskView,
-  options: JsonOption & DetachOption,
-  after = 0,
+  options: JsonOption,
+  after: number,
 ): Promise<void> {
-  const opening = after === 0 ? `Started ${started.id}.` : `${started.id} is ${started.state}.`;
-  if (options.detach) return print(options, started, () => [`${opening} Watch it with \`pitwall\`.`]);
-  printStderr(`${opening} Ctrl-C stops following it; the task goes on.`, "dim");
   const drives = started.kind === "terminal" && after === 0 && hasTerminal() && !options.json;
   const ended = await followToTheEnd(client, started, after, drives);
   // The engine may be stopping, and the report is due all the same.

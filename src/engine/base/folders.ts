@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync } from "node:fs";
 import { readdir, rm, stat } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
@@ -29,6 +29,10 @@ export function locateFolders(env: NodeJS.ProcessEnv): Folders {
     socket: Buffer.byteLength(socket) <= MAX_SOCKET_PATH ? socket : shortSocketFor(state),
     log: path.join(state, "engine.log"),
   };
+}
+
+export function hasHadTasks({ state }: Folders): boolean {
+  return existsSync(path.join(state, "projects"));
 }
 
 function shortSocketFor(state: string): string {

@@ -65,7 +65,7 @@ interface Guide {
 
 /** One for each folder, the shallowest first. A link that leads to no file of the commit is none. */
 async function findGuides(repo: Git, commit: string): Promise<Guide[]> {
-  const named = (await repo.list(["ls-tree", "-r", "-z", commit]))
+  const named = (await repo.listObjects(["ls-tree", "-r", "-z", commit], commit))
     .flatMap((entry) => {
       const name = entry.slice(entry.indexOf("\t") + 1);
       const isLink = entry.startsWith(SYMLINK);

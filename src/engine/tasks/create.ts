@@ -17,8 +17,7 @@ import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { detectPackage } from "../services/environment/packages.ts";
 import { takeBase } from "../services/git/base.ts";
 import { freeBranchName } from "../services/git/branch.ts";
-import { findRoot, repositoryNotices, uncommittedFiles } from "../services/git/checkout.ts";
-import { Git } from "../services/git/git.ts";
+import { BriefCheckout, findRoot, repositoryNotices, uncommittedFiles } from "../services/git/checkout.ts";
 import { Store } from "../services/git/store.ts";
 import { windowTooSmall } from "../services/model/bind.ts";
 import { describeLeaks, findUncommittedLeaks } from "../services/secrets/scan.ts";
@@ -55,7 +54,10 @@ export async function createTask(
   const { readOnly } = KINDS[mode];
   const { includeUncommitted = readOnly || undefined } = params;
   const root = await findRoot(caller.cwd);
-  const repo = new Git(root);
+  const repo = new BriefCheckout(root);
+  // In a large checkout this is the slowest step, so the others run meanwhile. Their errors come first.
+  const surveyed = Promise.all([uncommittedFiles(repo), repositoryNotices(repo)]);
+  surveyed.catch(() => undefined);
   const words = await expandCommand(params.goal, folders.config, root, caller.env);
   const settings = await settingsAt(services, root, caller.env);
   const { env } = caller;
@@ -71,12 +73,7 @@ export async function createTask(
       agent: chooseAgent(services, root, { ...params, agent: name }, settings.agentTrust),
     });
   const [first, ...others] = agentsOf(params);
-  const [binding, rivals, uncommitted, repository] = await Promise.all([
-    bindAgent(first),
-    Promise.all(others.map(bindAgent)),
-    uncommittedFiles(repo),
-    repositoryNotices(repo),
-  ]);
+  const [binding, rivals] = await Promise.all([bindAgent(first), Promise.all(others.map(bindAgent))]);
   const bindings = [binding, ...rivals];
   const { check = settings.check } = params;
   const aboutRace = raceNotices(bindings, check, params.firstVerified);
@@ -112,6 +109,7 @@ export async function createTask(
   // That there is no check is said once, and not at all where a config says so.
   const isNews = failing !== null || (settings.checkIsDetected && knownProject(journal, root) === undefined);
   const problem = isNews ? environmentProblem({ check: settings.check, failing }) : null;
+  const [uncommitted, repository] = await surveyed;
   const id = randomUUID();
   const project = registerProject(journal, root);
   const include = !source && includeUncommitted === true && uncommitted.length > 0;

@@ -33,10 +33,12 @@ const FIND = `
       found stash "$stash"
     fi
   done
-  left=$(git reflog --format=%gs | sed -nE 's/^checkout: moving from ([0-9a-f]{40,64}) to .*/\\1/p')
+  moves=$(git reflog --format='%H %gs') left=
+  [[ $moves == *' checkout: '* ]] && left=$(sed -nE 's/^[0-9a-f]+ checkout: moving from ([0-9a-f]{40,64}) to .*/\\1/p' <<< "$moves")
   # A rebase or a pull leaves a detached HEAD too, and logs no checkout.
-  left+=" $(git reflog --format='%H %gs' | awk '$2 ~ /^commit/ && after ~ /^(rebase|pull)/ { print $1 } { after = $2 }' |
-    grep -vxFf <(git log -g --branches --format=%H))"
+  [[ $moves == *' rebase'* || $moves == *' pull'* ]] &&
+    left+=" $(awk '$2 ~ /^commit/ && after ~ /^(rebase|pull)/ { print $1 } { after = $2 }' <<< "$moves" |
+      grep -vxFf <(git log -g --branches --format=%H))"
   while read -r key value; do
     if [[ $key == HEAD ]]; then left+=" $value"; fi
     if [[ $key == worktree && ! $value -ef . && $(git -C "$value" status --porcelain 2> /dev/null) ]]; then found worktree "$value"; fi

@@ -84,7 +84,7 @@ function roomFor(task: Task): number {
 function startQueries({ project, root, store, task }: RuntimeContext, indexes: Indexes): Queries {
   const at = { store: store.folder, commit: task.base.commit };
   const room = roomFor(task);
-  const listing = store.list(["ls-tree", "-r", "-z", "--name-only", at.commit]);
+  const listing = store.listObjects(["ls-tree", "-r", "-z", "--name-only", at.commit], at.commit);
 
   async function ask<Name extends IndexMethod>(
     topic: Name,

@@ -46,7 +46,7 @@ const DORMANT_MS = 180 * 86_400_000;
 /** Works out how to install and test a project, by reading its files. It runs nothing of the project. */
 export async function detectEnvironment(root: string): Promise<Detected> {
   const top = new ProjectFolder(root);
-  const found = findStacks(top, await dormantSince(root));
+  const found = await findDatedStacks(top, root);
   const check = chain(found.flatMap(checkOf)) ?? makeTest(top);
   const devcontainer = detectDevcontainer(top);
   const stockImage = bundledImage(found);
@@ -70,11 +70,24 @@ export async function detectEnvironment(root: string): Promise<Detected> {
   };
 }
 
-export function findStacks(top: ProjectFolder, asOf: Date | null = null): Found[] {
+/** git is asked for the date only if a stack uses it, which one with a lockfile may not. */
+async function findDatedStacks(top: ProjectFolder, root: string): Promise<Found[]> {
+  const date = { isUsed: false };
+  const found = findStacks(top, () => {
+    date.isUsed = true;
+    return null;
+  });
+  const since = date.isUsed ? await dormantSince(root) : null;
+  return since ? findStacks(top, () => since) : found;
+}
+
+export function findStacks(top: ProjectFolder, asOf = (): Date | null => null): Found[] {
   let ci: Ci | undefined;
   const project: Project = {
     top,
-    asOf,
+    get asOf() {
+      return asOf();
+    },
     // Parsing workflows takes longer than all the rest, and not every stack needs them.
     get ci() {
       return (ci ??= readCi(top));

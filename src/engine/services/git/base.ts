@@ -91,14 +91,13 @@ async function copyBase(
   includeUncommitted: boolean,
   from?: Start,
 ): Promise<Base> {
-  const [head, branch, objectFormat, mayLack] = await Promise.all([
+  if (!existsSync(store.folder)) await store.create(await repo.run(["rev-parse", "--show-object-format"]));
+  const [head, branch, last, mayLack] = await Promise.all([
     from?.commit ?? repo.resolve("HEAD^{commit}"),
     from ? from.branch : currentBranch(repo),
-    repo.run(["rev-parse", "--show-object-format"]),
+    store.resolve(LAST_COPIED),
     isMarkedPartial(repo),
   ]);
-  await store.create(objectFormat);
-  const last = await store.resolve(LAST_COPIED);
   const withHistory = head !== null && (await copyHistory(repo, store, head, mayLack, last));
   if (head && head !== last) await store.attempt(["update-ref", LAST_COPIED, head]);
   const start = head ?? (await emptyRoot(store));
@@ -109,10 +108,11 @@ async function copyBase(
     await copyHistory(inner.repo, store, inner.commit, await isMarkedPartial(inner.repo), null);
   if (initialised.length > 0) await markSubmodules(store);
   await takeLfsFiles(repo, store, commit);
-  if (head) await takeTags(repo, store, head, withHistory);
-
-  for (const kept of [commit, ...initialised.map((inner) => inner.commit)])
-    await store.keep(task, "base", kept);
+  const kept = new Set([commit, ...initialised.map((inner) => inner.commit)]);
+  await Promise.all([
+    head && takeTags(repo, store, head, withHistory),
+    ...Array.from(kept, (each) => store.keep(task, "base", each)),
+  ]);
   return { commit, branch, follows: from?.follows, includesUncommitted: commit !== start };
 }
 

@@ -33,11 +33,15 @@ export async function freeBranchName(repo: Git, alias: string, title: string): P
       .toLowerCase()
       .match(/[a-z0-9]+/g) ?? [];
   const stem = [alias, ...words.slice(0, 6)].join("-").slice(0, 48).replace(/-$/, "");
+  // With brackets, the first matches no branch below it.
+  const patterns = ["refs/heads/pitwal[l]", `refs/heads/pitwall-${stem}*`, `refs/heads/pitwall/${stem}*`];
+  const listed = await repo.run(["for-each-ref", "--format=%(refname:lstrip=2)", ...patterns]);
+  const taken = new Set(listed.split("\n"));
   // git cannot keep branches under a name that is itself a branch.
-  const separator = (await repo.resolve("refs/heads/pitwall")) ? "-" : "/";
+  const separator = taken.has("pitwall") ? "-" : "/";
   for (let n = 1; ; n++) {
     const name = `pitwall${separator}${stem}${n > 1 ? `-${n}` : ""}`;
-    if (!(await repo.resolve(`refs/heads/${name}`))) return name;
+    if (!taken.has(name)) return name;
   }
 }
 

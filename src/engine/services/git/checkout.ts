@@ -18,6 +18,15 @@ const MARKER_FILES = {
 };
 const MARKER_REFS = { CHERRY_PICK_HEAD: "A cherry-pick", REVERT_HEAD: "A revert" };
 
+/** A checkout for the length of one request, in which its settings are read only once. */
+export class BriefCheckout extends Git {
+  #settings: Promise<Map<string, string>> | undefined;
+
+  override settings(options?: GitOptions): Promise<Map<string, string>> {
+    return options ? super.settings(options) : (this.#settings ??= super.settings());
+  }
+}
+
 export async function findRoot(cwd: string): Promise<string> {
   const { exitCode, stdout, stderr } = await new Git(cwd).attempt(["rev-parse", "--show-toplevel"]);
   if (exitCode === 0) return stdout.replace(/\n$/, "");
@@ -80,10 +89,8 @@ export async function copyIndexFile(index: string, to: string): Promise<void> {
 }
 
 export async function identityOf(repo: Git): Promise<Identity> {
-  const [name, email] = await Promise.all([
-    repo.ask(["config", "user.name"]),
-    repo.ask(["config", "user.email"]),
-  ]);
+  const settings = await repo.settings();
+  const [name, email] = [settings.get("user.name"), settings.get("user.email")];
   return { name: name || ENGINE_IDENTITY.name, email: email || ENGINE_IDENTITY.email };
 }
 

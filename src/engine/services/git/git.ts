@@ -1,5 +1,7 @@
 import { spawn } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
 import path from "node:path";
+import { LRUCache } from "lru-cache";
 import { Failure, messageOf, UsageError } from "../../../protocol/failure.ts";
 import { isOlder } from "../../../sandbox/versions.ts";
 import { canLaunch, type Launch, launch } from "./launcher.ts";
@@ -33,6 +35,12 @@ const OLDEST_GIT = "2.34";
 
 /** By PATH. A refusal is not kept, so that an upgrade of git takes effect at once. */
 const versions = new Map<string | undefined, Promise<string>>();
+
+/** What git has said about objects that were named by their ids, which never change. */
+const recalled = new LRUCache<string, string>({
+  maxSize: 2 ** 20,
+  sizeCalculation: (answer, question) => answer.length + question.length,
+});
 
 export interface GitOptions {
   input?: string | Buffer;
@@ -199,6 +207,29 @@ export class Git {
     await this.run(args, { ...options, input: Buffer.from(`${entries.join("\0")}\0`, "latin1") });
   }
 
+  /** Like `list`, for a command whose answer depends only on `revisions`. If they are ids, it is remembered. */
+  async listObjects(args: string[], ...revisions: string[]): Promise<string[]> {
+    const question = [this.folder, ...args].join("\0");
+    const answer = recalled.get(question) ?? (await this.run(args));
+    if (revisions.every((revision) => /^[0-9a-f]{40,64}$/.test(revision))) recalled.set(question, answer);
+    return answer.split("\0").filter(Boolean);
+  }
+
+  /** Every setting, by the name that git gives it: section and key are in lower case. The last value counts. */
+  async settings(options?: GitOptions): Promise<Map<string, string>> {
+    const { stdout } = await this.attempt(["config", "-z", "--list"], options);
+    const entries = stdout.matchAll(/([^\n\0]+)\n?([^\0]*)\0/g);
+    return new Map(Array.from(entries, ([, name = "", value = ""]) => [name, value]));
+  }
+
+  /** The git folder that all worktrees share, which has the objects. */
+  async commonFolder(): Promise<string> {
+    const usual = path.join(this.folder, ".git");
+    const isUsual =
+      statSync(usual, { throwIfNoEntry: false })?.isDirectory() && !existsSync(`${usual}/commondir`);
+    return isUsual ? usual : path.resolve(this.folder, await this.run(["rev-parse", "--git-common-dir"]));
+  }
+
   gitFolder(): Promise<string> {
     return this.run(["rev-parse", "--absolute-git-dir"]);
   }
@@ -225,7 +256,7 @@ export class Git {
   }
 
   changedFiles(from: string, to: string): Promise<string[]> {
-    return this.list(["diff-tree", "-r", "-z", "--name-only", from, to]);
+    return this.listObjects(["diff-tree", "-r", "-z", "--name-only", from, to], from, to);
   }
 
   commit(

@@ -24,11 +24,7 @@ export function parsePointer(text: string): { oid: string; size: number } | null
 
 /** Where the person's git-lfs keeps content. */
 export async function lfsFolderOf(repo: Git): Promise<string> {
-  const [gitFolder, storage] = await Promise.all([
-    repo.run(["rev-parse", "--git-common-dir"]),
-    repo.ask(["config", "lfs.storage"]),
-  ]);
-  return path.resolve(repo.folder, gitFolder, storage || "lfs");
+  return path.resolve(await repo.commonFolder(), (await repo.settings()).get("lfs.storage") || "lfs");
 }
 
 export function lfsObject(lfsFolder: string, oid: string): string {

@@ -21,20 +21,12 @@ export async function followLinks(repo: Git, commit: string, file: string): Prom
     const names = path.posix.normalize(current).replace(/\/$/, "").split("/");
     if (["", ".", ".."].includes(names[0] ?? "") || current.includes("\0")) return null;
     const steps = names.map((_, at) => names.slice(0, at + 1).join("/"));
-    const listing = await repo.ask([
-      "--literal-pathspecs",
-      "ls-tree",
-      "-z",
-      "-t",
-      "-l",
-      commit,
-      "--",
-      ...steps,
-    ]);
-    const entries = Array.from(
-      (listing ?? "").matchAll(/(\d+) (\w+) (\w+) +(\S+)\t([^\0]*)\0/g),
-      ([, mode, type = "", id = "", size, name = ""]) => ({ mode, type, id, size: Number(size), path: name }),
-    );
+    const args = ["--literal-pathspecs", "ls-tree", "-z", "-t", "-l", commit, "--", ...steps];
+    const entries = (await repo.listObjects(args, commit).catch(() => [])).map((entry) => {
+      const [, mode, type = "", id = "", size, name = ""] =
+        /(\d+) (\w+) (\w+) +(\S+)\t(.*)/s.exec(entry) ?? [];
+      return { mode, type, id, size: Number(size), path: name };
+    });
     const link = entries.find((entry) => entry.mode === SYMLINK && steps.includes(entry.path));
     if (!link) return entries.find((entry) => entry.path === steps.at(-1)) ?? null;
     if (link.size > MAX_TARGET_BYTES) return null;

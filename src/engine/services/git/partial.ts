@@ -1,18 +1,19 @@
 // What a repository has of its own objects. Nothing here makes a partial clone fetch.
 import { existsSync, readdirSync } from "node:fs";
+import path from "node:path";
 import type { Git } from "./git.ts";
 
 /** Older versions of git know only the second. */
 export const NO_LAZY_FETCH = { GIT_NO_LAZY_FETCH: "1", GIT_ALLOW_PROTOCOL: "" };
 
+const MARKS_PARTIAL = /^(extensions\.partialclone|remote\..*\.promisor)$/;
+
 /** Whether git allows it to lack objects. It may have them all the same. */
 export async function isMarkedPartial(repo: Git): Promise<boolean> {
-  const [packs, settings] = await Promise.all([
-    repo.gitPath("objects/pack"),
-    repo.ask(["config", "--get-regexp", String.raw`^(extensions\.partialclone|remote\..*\.promisor)$`]),
-  ]);
+  const packs = path.join(await repo.commonFolder(), "objects", "pack");
   return (
-    settings !== null || (existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor")))
+    [...(await repo.settings()).keys()].some((name) => MARKS_PARTIAL.test(name)) ||
+    (existsSync(packs) && readdirSync(packs).some((name) => name.endsWith(".promisor")))
   );
 }
 

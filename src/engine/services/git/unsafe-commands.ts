@@ -8,7 +8,7 @@ import { headline, someOf } from "../../../protocol/text.ts";
 import { type Change, changesIn } from "./commits.ts";
 import { Git, type GitOptions, type GitResult, withProcessEnv } from "./git.ts";
 
-const COMMANDS = String.raw`^(filter\..*\.(smudge|clean|process)|merge\..*\.driver)$`;
+const COMMANDS = /^(filter\..*\.(smudge|clean|process)|merge\..*\.driver)$/s;
 const TASK_BRANCHES = ["pitwall/*", "pitwall-t[0-9]*"];
 const LOG = "log -z --no-show-signature --format= --raw --no-abbrev --no-renames --ignore-missing".split(" ");
 
@@ -39,10 +39,7 @@ export class UnsafeCommandError extends Failure {
 
 /** The configured filter and merge driver commands, by setting name. */
 export async function driverCommands(repo: Git, options?: GitOptions): Promise<Map<string, string>> {
-  const { stdout } = await repo.attempt(["config", "-z", "--get-regexp", COMMANDS], options);
-  return new Map(
-    Array.from(stdout.matchAll(/([^\n\0]+)\n([^\0]*)\0/g), ([, name = "", command = ""]) => [name, command]),
-  );
+  return new Map([...(await repo.settings(options))].filter(([name]) => COMMANDS.test(name)));
 }
 
 /** Those of `commands` that could run an agent's file, each with the files in question. */

@@ -2,8 +2,10 @@
 import { createHash } from "node:crypto";
 import { readFileSync, realpathSync } from "node:fs";
 import path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import XMLBuilder from "fast-xml-builder";
 import { XMLParser } from "fast-xml-parser";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { HOME_PATH } from "../../../sandbox/backend.ts";
 import { JDK_FILES } from "../../../sandbox/backends/jdk.ts";
@@ -147,7 +149,6 @@ export function jvmSettings(
   directHosts: string[],
   { roots, added }: { roots: readonly string[]; added: string[] },
 ): { env: Variables; files: Record<string, string | Buffer> } {
-  const base64 = (pem: string): string => pem.replace(/-----[A-Z ]+-----|\s/g, "");
   const known = new Set(roots.map(base64));
   const trusted = new Set([...known, ...added.map(base64), ...trustStoresOf(env).flatMap(certificatesIn)]);
 
@@ -172,11 +173,26 @@ export function jvmSettings(
     },
     files: {
       [JDK_FILES.netProperties]: lines(proxy),
-      [JDK_FILES.cacerts]: keyStore([...trusted]),
+      [JDK_FILES.cacerts]: keyStoreOf([...trusted]),
       [`${GRADLE_HOME}/gradle.properties`]:
         lines([PLAIN_CONSOLE]) + lines([...proxy, ...trust], "systemProp."),
     },
   };
+}
+
+const decoded = new LRUCache<string, string>({
+  max: 1000,
+  memoMethod: (pem) => pem.replace(/-----[A-Z ]+-----|\s/g, ""),
+});
+const base64 = (pem: string): string => decoded.memo(pem);
+
+/** Every sandbox gets one, and nearly always the same. */
+let lastStore: { certificates: string[]; file: Buffer } | undefined;
+
+function keyStoreOf(certificates: string[]): Buffer {
+  if (!lastStore || !isDeepStrictEqual(lastStore.certificates, certificates))
+    lastStore = { certificates, file: keyStore(certificates) };
+  return lastStore.file;
 }
 
 function trustStoresOf(env: Variables): string[] {
