@@ -5,7 +5,7 @@ import { ON_A_CLUSTER, project } from "./vitest.config.js";
 
 /** What every backend must pass. */
 const CONFORMANCE = [
-  "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell}.test.ts",
+  "test/sandbox/{attach,control,engine-death,isolation,lifecycle,quotas,second-shell,shell,snapshot}.test.ts",
   "test/program/{demo,main-job}.test.ts",
   "test/mcp/piped-process.test.ts",
   "test/hosted/programs.test.ts",
@@ -26,6 +26,7 @@ export default defineConfig({
           "test/faults/landing.test.ts",
           "test/lineage/{why,rewrites}.test.ts",
           "test/program/{land,plans}.test.ts",
+          "test/sandbox/snapshot.test.ts",
         ],
       }),
       // The first tests also wait for the host to build the image.
