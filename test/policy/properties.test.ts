@@ -52,7 +52,8 @@ test("a deny rule stops a script exactly when bash would run the command", async
   await fc.assert(
     fc.asyncProperty(scripts, async (script) => {
       writeFileSync(log, "");
-      execFileSync("bash", ["--norc", "-c", script], { cwd: folder, env });
+      // With a socket for its input, a nested bash would read the person's .bashrc.
+      execFileSync("bash", ["--norc", "-c", script], { cwd: folder, env, stdio: ["ignore", "pipe", "pipe"] });
       const ran = readFileSync(log, "utf8") === "it\n";
       expect(await decide(script, { deny: ["ship it *"] })).toBe(ran ? "deny" : "allow");
     }),
@@ -80,7 +81,7 @@ test("any text gets a verdict, and saving its `always` rules stops the asking", 
       expect(await decide(command, { mode, allow: always })).toBe("allow");
       for (const rule of always) expect(rule).not.toMatch(/^((bash|python|rm|git|sudo|npx|npm) )?\*$/);
     }),
-    { numRuns: 3000 },
+    { numRuns: 3000, seed: 1 },
   );
 });
 

@@ -32,7 +32,7 @@ describe.each(onePerBackend)("a second shell on $title", (variant) => {
       'until [ "$(stty size)" = "20 90" ]; do sleep 0.05; done; echo resized-$?\r',
       /resized-0/,
     );
-    await person.type(`printf '\\e]52;c;eA==\\a'; echo begun-$?; ${front}\r`, /begun-0/);
+    await person.type(`printf '\\e]52;c;eA==\\a'; (echo begun-$?; exec ${front})\r`, /begun-0/);
     await person.type("\x03", /\^C[^]*\$ $/);
     expect(person.output()).not.toContain("\x1b]52");
     await person.type(
