@@ -309,6 +309,8 @@ export const NewEvent = z.discriminatedUnion("type", [
     accepts: CommitId.optional(),
     /** The failures by cause, as the agent gets them if the person denies a disputed check. */
     summary: z.string().optional(),
+    /** It was not run, since it had passed on the same files at this time. */
+    reusedFrom: z.number().optional(),
   }),
   /** `checkPassed` without `verified`: only its changed tests have yet to be accepted. */
   event("work.accepted", {

@@ -120,6 +120,8 @@ export interface Task {
   merging: string | null;
   /** Where the checks' scripts and tests are as the person last had or accepted them. Null: at the start. */
   scriptsFrom: string | null;
+  /** The work's last pass is that of an earlier run on the same files, made at this time. */
+  passReusedFrom?: number;
   /** The work is not verified until the person accepts these. */
   changedTests: ChangedTests | null;
   approvals: ApprovalMode | null;
@@ -292,7 +294,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "evals-1";
+export const FOLD_VERSION = "passes-1";
 
 export const EMPTY_STATE: State = {
   seq: 0,

@@ -104,6 +104,11 @@ export interface Backend {
   caches?: Caches;
   /** Its own copies of the kept programs, which it makes again when they are needed. */
   programCopies?: Caches;
+  /**
+   * Changes when the image or the toolchains do that such a sandbox would get. Null while its image is not there.
+   * A backend that cannot tell lacks it.
+   */
+  toolsOf?: (spec: Pick<SandboxSpec, "image" | "versions" | "services">) => Promise<string | null>;
   /** This engine's workspaces, whether a sandbox runs on them or not. */
   listWorkspaces(): Promise<string[]>;
   /** Stops any older sandbox on the same workspace first. */

@@ -18,7 +18,8 @@ import { withCommandGuard } from "../services/git/unsafe-commands.ts";
 import { MissingKey } from "../services/model/keyring.ts";
 import { readable } from "../services/model/messages.ts";
 import { refuseShellEdits } from "./attach.ts";
-import { runChecks } from "./checks/run.ts";
+import { runOrReuse } from "./checks/kept-runs.ts";
+import type { CheckOutcome } from "./checks/run.ts";
 import { acceptedBy, checksOf, recordedCheck } from "./checks/verify.ts";
 import { landingMessage } from "./commit-message.ts";
 import { acceptTests, hasPassed } from "./delivery.ts";
@@ -94,7 +95,9 @@ export async function land(
         `Your commits on ${task.branch} ${job.task.verified ? "passed the check, and " : ""}landed too.`,
       accepted !== null && `Landing accepted its changes to ${someOf(accepted.files)}.`,
       target === null && `${into} already had this work.`,
-      rechecked && `${into} had moved, so the check ran again on the two together, and passed.`,
+      rechecked === "ran" && `${into} had moved, so the check ran again on the two together, and passed.`,
+      rechecked === "reused" &&
+        `${into} had moved. The check had already passed on the two together, so it was not run again.`,
       ...carriedNotices(carried),
     ];
     return { into, commit: result, notices: notices.filter((notice) => notice !== false) };
@@ -312,7 +315,7 @@ async function checkAgain(
   checked: string,
   { into, head, target }: { into: string; head: string | null; target: string },
   signal: AbortSignal,
-): Promise<boolean> {
+): Promise<"ran" | "reused" | false> {
   const { task, store, repo } = job;
   const wouldBeVerified = task.verified || (task.changedTests !== null && hasPassed(job));
   if (!wouldBeVerified || (await repo.changedFiles(checked, target)).length === 0) return false;
@@ -322,17 +325,25 @@ async function checkAgain(
   const accepts = acceptedBy(job, "passed") ?? checked;
   const steering = await store.changedFiles(accepts, checked);
   let condition = "";
-  const { outcome, report } = await recordedCheck(job, `the work together with ${into}`, target, async () => {
-    let verdict = await runChecks(job, target, checksOf(job), signal);
-    if (verdict.outcome === "passed" && steering.length > 0) {
-      condition = `, without the work's changes to ${someOf(steering)}`;
-      const { tree } = await forceChange(store, checked, accepts, target);
-      const restored = await store.commit(tree, [target], "Restore the check", ENGINE_IDENTITY);
-      verdict = await runChecks(job, restored, checksOf(job), signal);
-    }
-    return { ...verdict, outcome: verdict.outcome === "passed" ? "surveyed" : verdict.outcome };
-  });
-  if (outcome === "surveyed") return true;
+  const check = (commit: string): Promise<CheckOutcome> =>
+    runOrReuse(job, commit, checksOf(job), { tests: [], canary: "never" }, signal);
+  const { outcome, report, reusedFrom } = await recordedCheck(
+    job,
+    `the work together with ${into}`,
+    target,
+    async () => {
+      let verdict = await check(target);
+      if (verdict.outcome === "passed" && steering.length > 0) {
+        condition = `, without the work's changes to ${someOf(steering)}`;
+        const { tree } = await forceChange(store, checked, accepts, target);
+        const restored = await store.commit(tree, [target], "Restore the check", ENGINE_IDENTITY);
+        const second = await check(restored);
+        verdict = { ...second, reusedFrom: verdict.reusedFrom && second.reusedFrom };
+      }
+      return { ...verdict, outcome: verdict.outcome === "passed" ? "surveyed" : verdict.outcome };
+    },
+  );
+  if (outcome === "surveyed") return reusedFrom === undefined ? "ran" : "reused";
   throw new Failure(
     `${into} has moved, and the check fails on the two together${condition}:\n${endOf(report)}\nNothing was changed. To have the agent mend it: ${resolveCommand(task.alias)}`,
   );

@@ -3,6 +3,7 @@ import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox, SecondShellOptions } from "../../sandbox/sandbox.ts";
+import { getOrCompute } from "../base/maps.ts";
 import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
 import { forwardHostPort, forwardPort } from "../services/network/ports.ts";
 import { createProxy, type Decision } from "../services/network/proxy.ts";
@@ -24,6 +25,8 @@ type Hosts = "project" | "task" | "ask";
 
 /** Whose rules each sandbox's proxy follows. A prewarmed one asks nobody, and later follows the task that takes it. */
 const users = new WeakMap<Sandbox, { handle: TaskHandle; settings: NetworkSettings; hosts: Hosts }>();
+/** The hosts that each sandbox has asked for, whatever the answer, by host and port. */
+const wanted = new WeakMap<Sandbox, Map<string, [string, number]>>();
 /** The sandboxes that were refused a host without anybody being asked. */
 const refused = new WeakSet<Sandbox>();
 /** While `withoutAsking` runs: the new hosts that a sandbox has been refused. */
@@ -68,6 +71,8 @@ export async function connectNetwork(
   const proxy = createProxy({
     settings: () => user.settings,
     async decide(host, port) {
+      const asked = getOrCompute(wanted, sandbox, () => new Map<string, [string, number]>());
+      if (asked.size < MAX_UNASKED_HOSTS) asked.set(`${host} ${port}`, [host, port]);
       if (user.handle.task.eval) {
         if (isOnline()) return decideUnasked(user.handle, user.settings, host, port);
         refused.add(sandbox);
@@ -164,6 +169,14 @@ export function asksAboutHosts(sandbox: Sandbox): boolean {
 /** Whether a sandbox that asks nobody has wanted a host that the person might have allowed. */
 export function wantedNewHost(sandbox: Sandbox): boolean {
   return refused.has(sandbox);
+}
+
+/** Whether a sandbox has asked for no host but the package registries. */
+export async function keptToRegistries(sandbox: Sandbox): Promise<boolean> {
+  const settings = users.get(sandbox)?.settings;
+  for (const [host, port] of wanted.get(sandbox)?.values() ?? [])
+    if (!(await settings?.isRegistry(host, port))) return false;
+  return true;
 }
 
 /** What every task of the project may reach. */

@@ -1,40 +1,27 @@
-import { randomUUID } from "node:crypto";
 import type { Backend } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
-import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { unlessAborted } from "../../sandbox/unless-aborted.ts";
-import { copyIncludedFiles } from "../services/environment/included-files.ts";
-import { identityOf } from "../services/git/checkout.ts";
-import { cloneInto, moveClone } from "../services/git/transfer.ts";
-import { runProjectCommand } from "./shell-commands.ts";
-import { connectNetwork } from "./network.ts";
+import { CheckPool } from "./check-pool.ts";
 import { prepareCache } from "./package-cache.ts";
 import { gatherInputs, type SandboxInputs, type Spec } from "./sandbox-inputs.ts";
+import {
+  begin,
+  cloneAndSetUp,
+  copyOf,
+  dispose,
+  mayPrewarm,
+  moveTo,
+  type Pending,
+  type Target,
+  type WarmSandbox,
+} from "./spare.ts";
 import type { TaskHandle } from "./task-handle.ts";
-import { PREWARM_BRANCH, serves, type SetupKey, setupKeyOf, Template } from "./template.ts";
+import { serves, type SetupKey, setupKeyOf, type Source, Template } from "./template.ts";
 
-// Sandboxes and workspaces that are made before a task asks for them. No agent has been in any.
+// Sandboxes and workspaces that are made before a task or a check asks for them. No agent has been in any.
 
-/** Each holds an idle sandbox and two installed trees. */
+/** Each holds up to three idle sandboxes and five installed trees. */
 const MAX_PROJECTS = 3;
-
-interface WarmSandbox {
-  workspace: string;
-  sandbox: Sandbox;
-  /** What the set-up printed, if the workspace holds the task's clone and is set up. */
-  report?: string;
-}
-
-/** A sandbox that is starting or has started. */
-interface Pending {
-  backend: Backend;
-  workspace: string;
-  stop: AbortController;
-  /** Null when the start, the set-up or the copy has failed. */
-  ready: Promise<WarmSandbox | null>;
-}
-
-type Target = Pick<Pending, "backend" | "workspace"> & { signal: AbortSignal };
 
 /** One sandbox on an empty workspace, of the kind last used, and set-up workspaces for the projects last set up. */
 export class PrewarmPool {
@@ -97,6 +84,11 @@ export class PrewarmPool {
     return pool;
   }
 
+  /** The project's prepared copies for checks, if it has ever had any. */
+  checksOf(project: string): CheckPool | undefined {
+    return this.#projects.get(project)?.checks;
+  }
+
   /** Gives back the disk space that set-up workspaces take. */
   async dropWorkspaces(): Promise<void> {
     await Promise.all(this.#all().map((pool) => pool.drop()));
@@ -109,7 +101,7 @@ export class PrewarmPool {
 
   close(): Promise<void> {
     this.#closed = true;
-    for (const pool of this.#all()) pool.closed = true;
+    for (const pool of this.#all()) pool.closed = pool.checks.closed = true;
     return this.drop();
   }
 
@@ -131,20 +123,22 @@ export class PrewarmPool {
 /** Where a project's set-up is slow: the next task's workspace, and a template to copy for tasks that come sooner. */
 class ProjectPool {
   closed = false;
+  readonly checks = new CheckPool();
   #next: (Pending & { key: SetupKey }) | undefined;
   #template: Template | undefined;
   /** Those that a task has taken, and may still be waiting for. */
   readonly #taken = new Set<string>();
 
   holds(workspace: string): boolean {
-    return [this.#next?.workspace, this.#template?.workspace, ...this.#taken].includes(workspace);
+    const own = [this.#next?.workspace, this.#template?.workspace, ...this.#taken];
+    return own.includes(workspace) || this.checks.holds(workspace);
   }
 
   /** Copies this task's workspace, which has just been set up and waits for that. */
   async saveTemplate(
     handle: TaskHandle,
     backend: Backend,
-    report: string,
+    setUp: Pick<Source, "control" | "setup" | "report">,
     signal: AbortSignal,
   ): Promise<void> {
     const { copyWorkspace } = backend;
@@ -155,7 +149,7 @@ class ProjectPool {
     if ((old && (await serves(old.key, key, handle))) || this.closed || this.#template !== old) return;
 
     void this.#dropTemplate();
-    const source = { handle, workspace, report, inputs };
+    const source = { ...setUp, workspace, spec: inputs.spec, owner: handle };
     const template = (this.#template = new Template(key, copyWorkspace, source));
     const discard = async (): Promise<void> => {
       if (this.#template === template) await this.#dropTemplate();
@@ -178,8 +172,8 @@ class ProjectPool {
 
     void this.#dropNext();
     const next = (this.#next = fromTemplate
-      ? copyOf(template, inputs.spec)
-      : { ...begin(backend, (target) => cloneAndSetUp(handle, inputs, target)), key });
+      ? fromCopy(template, inputs.spec)
+      : { ...begin(backend, (target) => cloneAndSetUp(handle, key.commit, inputs, target)), key });
     const warm = await next.ready;
     await warm?.sandbox.closed;
     if (this.#next === next) await this.#dropNext();
@@ -200,10 +194,7 @@ class ProjectPool {
       handle.sandboxes.live.progress(handle.task.id, "Finishing the set-up that began ahead of this task");
       const warm = await unlessAborted(pending.ready, signal);
       if (!warm) throw new Error("The workspace is not set up.");
-      const { base, branch } = handle.task;
-      const move = { from: pending.key.commit, head: base.commit, oldBranch: PREWARM_BRANCH, branch };
-      const identity = await identityOf(handle.repo);
-      await moveClone(warm.sandbox.control, handle.store, { ...move, identity });
+      await moveTo(handle, warm, pending.key.commit, handle.task.base.commit);
       return warm;
     } catch {
       await dispose(pending);
@@ -214,7 +205,7 @@ class ProjectPool {
   }
 
   async drop(): Promise<void> {
-    await Promise.all([this.#dropNext(), this.#dropTemplate()]);
+    await Promise.all([this.#dropNext(), this.#dropTemplate(), this.checks.drop()]);
   }
 
   async #claim(handle: TaskHandle, key: SetupKey, spec: Spec): Promise<(Pending & { key: SetupKey }) | null> {
@@ -224,7 +215,7 @@ class ProjectPool {
       return next;
     }
     const template = this.#template;
-    return template && (await serves(template.key, key, handle)) ? copyOf(template, spec) : null;
+    return template && (await serves(template.key, key, handle)) ? fromCopy(template, spec) : null;
   }
 
   async #dropNext(): Promise<void> {
@@ -240,58 +231,6 @@ class ProjectPool {
   }
 }
 
-/** Not sandboxes that start services, or that reserve room in a cluster: an idle one would cost more than it saves. */
-function mayPrewarm(backend: Backend, { services }: Spec): boolean {
-  return services.length === 0 && !backend.reservesRoom;
-}
-
-function begin(backend: Backend, make: (target: Target) => Promise<WarmSandbox | null>): Pending {
-  const [workspace, stop] = [randomUUID(), new AbortController()];
-  const ready = make({ backend, workspace, signal: stop.signal }).catch(() => null);
-  return { backend, workspace, stop, ready };
-}
-
-async function dispose({ backend, workspace, stop, ready }: Pending): Promise<void> {
-  stop.abort();
-  await ready;
-  // `pitwall gc` finds what this cannot remove now.
-  await backend.removeWorkspace(workspace).catch(() => undefined);
-}
-
-function copyOf(template: Template, spec: Spec): Pending & { key: SetupKey } {
-  const pending = begin(template.key.backend, async (target) => {
-    await template.copyTo(target.workspace, target.signal);
-    return { workspace: target.workspace, sandbox: await start(target, spec), report: template.report };
-  });
-  return { ...pending, key: template.key };
-}
-
-/** Null when the set-up fails. */
-async function cloneAndSetUp(
-  handle: TaskHandle,
-  { spec, files, network }: SandboxInputs,
-  target: Target,
-): Promise<WarmSandbox | null> {
-  const { setup, store, task, repo } = handle;
-  if (setup === null) return null;
-  const sandbox = await start(target, spec);
-  const { control } = sandbox;
-  let isSettingUp = true;
-  sandbox.onDiskFull(() => void (isSettingUp && sandbox.stop()));
-  await prepareCache(control, target.backend, spec, "unused", target.signal);
-  if (network) await connectNetwork(handle, sandbox, network, "project");
-  const head = task.base.commit;
-  const identity = await identityOf(repo);
-  await cloneInto(control, store, { head, files: head, branch: PREWARM_BRANCH, identity });
-  await copyIncludedFiles(control, files);
-  const { outcome, report } = await runProjectCommand(handle, sandbox, setup, target.signal);
-  isSettingUp = false;
-  return outcome === "passed" ? { workspace: target.workspace, sandbox, report } : null;
-}
-
-/** Aborting stops the sandbox. */
-async function start({ backend, workspace, signal }: Target, spec: Spec): Promise<Sandbox> {
-  const sandbox = await openSandbox(backend, { ...spec, workspace }, { onProgress: () => undefined, signal });
-  signal.addEventListener("abort", () => void sandbox.stop());
-  return sandbox;
+function fromCopy(template: Template, spec: Spec): Pending & { key: SetupKey } {
+  return { ...begin(template.key.backend, (target) => copyOf(template, spec, target)), key: template.key };
 }

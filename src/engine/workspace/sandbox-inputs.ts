@@ -24,11 +24,26 @@ export interface SandboxInputs {
   network: NetworkSettings | null;
 }
 
+/** For a check, whose outcome and prepared copy also depend on the programs that its sandbox has. */
+export interface CheckInputs extends SandboxInputs {
+  backend: Backend;
+  /** Null where the backend cannot tell. */
+  tools: string | null;
+}
+
 /** Changes when any of the inputs does, or anything in `more`. */
-export function digestOf({ spec, files, network }: SandboxInputs, more: unknown[]): string {
+export function digestOf(inputs: SandboxInputs & Partial<CheckInputs>, more: unknown[]): string {
+  const { spec, files, network, backend, tools } = inputs;
   const hash = createHash("sha256");
-  for (const { path, content } of files) hash.update(`${path}\0${content.length}\0`).update(content);
-  return hash.update(JSON.stringify([spec, network?.files, ...more])).digest("hex");
+  for (const { path, mode, content } of files)
+    hash.update(`${path}\0${mode}\0${content.length}\0`).update(content);
+  return hash.update(JSON.stringify([spec, network?.files, backend?.name, tools, ...more])).digest("hex");
+}
+
+export async function gatherCheckInputs(handle: TaskHandle): Promise<CheckInputs> {
+  const backend = await handle.sandboxes.backend(handle.task.binding.sandbox);
+  const inputs = await gatherInputs(handle, backend, "check");
+  return { ...inputs, backend, tools: (await backend.toolsOf?.(inputs.spec)) ?? null };
 }
 
 export async function gatherInputs(

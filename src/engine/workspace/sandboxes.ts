@@ -12,10 +12,12 @@ import type { LiveOutput } from "./live.ts";
 import { allowHosts, connectNetwork } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
 import { PrewarmPool } from "./prewarm.ts";
-import { gatherInputs } from "./sandbox-inputs.ts";
+import { gatherInputs, type SandboxInputs } from "./sandbox-inputs.ts";
 import { watchDisk } from "./shell-commands.ts";
 import { signInHosts, signInOf } from "./sign-in.ts";
+import type { WarmSandbox } from "./spare.ts";
 import type { TaskHandle } from "./task-handle.ts";
+import type { Source } from "./template.ts";
 
 const TRUSTED_FOR_MS = 60_000;
 
@@ -53,12 +55,16 @@ export class Sandboxes {
     readonly live: LiveOutput,
   ) {}
 
-  /** With no `workspace`, takes a new one. A `background` check shows nothing, and asks nobody. */
+  /**
+   * With no `workspace`, takes a new one. A `background` check shows nothing, and asks nobody. A check brings its
+   * inputs, and the prepared copy that it has taken.
+   */
   async start(
     handle: TaskHandle,
     purpose: "agent" | "check" | "background",
     workspace: string | null,
     signal?: AbortSignal,
+    check?: { inputs: SandboxInputs; prepared: WarmSandbox | null },
   ): Promise<Started> {
     const { live } = this;
     const { id: task, binding } = handle.task;
@@ -66,10 +72,10 @@ export class Sandboxes {
     const onProgress = (line: string | null): void => (isShown ? live.progress(task, line) : undefined);
     try {
       const backend = await this.backend(binding.sandbox);
-      const inputs = await gatherInputs(handle, backend, isShown ? purpose : "check");
+      const inputs = check?.inputs ?? (await gatherInputs(handle, backend, isShown ? purpose : "check"));
       const { spec, files, network } = inputs;
       const mayBeWarm = workspace === null && !handle.task.eval;
-      const warm = mayBeWarm ? await this.prewarmed.take(handle, backend, inputs, signal) : null;
+      const warm = mayBeWarm ? await this.prewarmed.take(handle, backend, inputs, signal) : check?.prepared;
       const name = warm?.workspace ?? workspace ?? randomUUID();
       if (workspace === null) this.fresh.add(name);
       const options = { ...(isShown && listenersFor(handle, purpose)), onProgress, signal };
@@ -87,7 +93,7 @@ export class Sandboxes {
       sandbox.onDiskFull(() => void this.prewarmed.dropWorkspaces());
       try {
         const use = warm && warm.report === undefined ? "unused" : "used";
-        await prepareCache(sandbox.control, backend, spec, use, signal);
+        if (!check?.prepared) await prepareCache(sandbox.control, backend, spec, use, signal);
         if (network) await connectNetwork(handle, sandbox, network, isShown ? "ask" : "task");
       } catch (error) {
         await sandbox.stop();
@@ -112,9 +118,13 @@ export class Sandboxes {
     return this.started.has(specKeyOf(handle));
   }
 
-  async saveTemplate(handle: TaskHandle, report: string, signal: AbortSignal): Promise<void> {
+  async saveTemplate(
+    handle: TaskHandle,
+    setUp: Pick<Source, "control" | "setup" | "report">,
+    signal: AbortSignal,
+  ): Promise<void> {
     const backend = await this.backend(handle.task.binding.sandbox);
-    await this.prewarmed.forProject(handle.task.project)?.saveTemplate(handle, backend, report, signal);
+    await this.prewarmed.forProject(handle.task.project)?.saveTemplate(handle, backend, setUp, signal);
   }
 
   /** Starts on the next task's workspace. That only saves time, so nobody hears of a failure. */

@@ -1,12 +1,13 @@
 import { kindOf } from "../../protocol/kinds.ts";
-import { FREE_SPACE_FLOOR } from "../../sandbox/quotas.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { isPlainInstall } from "../services/environment/plain-install.ts";
 import { resolveOrigin } from "../services/git/base.ts";
 import { findLeftOut, markSetupDone } from "./left-out.ts";
 import { outlastOutages } from "./outages.ts";
 import { hasNewFiles, shareCache } from "./package-cache.ts";
-import { gatherInputs } from "./sandbox-inputs.ts";
+import { gatherCheckInputs, gatherInputs } from "./sandbox-inputs.ts";
 import { enterFolder, INTERRUPTED, runProjectCommand, workspaceRoot } from "./shell-commands.ts";
+import { hasRoomFor } from "./spare.ts";
 import type { TaskHandle } from "./task-handle.ts";
 import { isUntouched, watchSetup } from "./template.ts";
 
@@ -14,6 +15,10 @@ const LONGEST_START_MS = 60_000;
 const COMMITS_READ = 1000;
 /** The template, the next workspace, and the clean checkout of this task's check. */
 const PREWARM_COPIES = 3;
+const LARGE_INSTALL_FILES = 200;
+const IS_LARGE_INSTALL = `
+  (($(find . -name .git -prune -o \\( -path '*/node_modules/*' -o -path '*/site-packages/*' \\) -print |
+    head -n ${LARGE_INSTALL_FILES} | wc -l) == ${LARGE_INSTALL_FILES}))`;
 
 /** Runs the project's set-up command in a new workspace. A failure goes to the agent, with `advice`. */
 export async function runSetup(
@@ -61,10 +66,12 @@ export async function runSetup(
       await shareCacheOfBase(handle, { sandbox, workspace: name }, ["."], signal);
   });
 
+  await prepareChecksAfter(handle, sandbox, seconds).catch(() => undefined);
   if (seconds < (handle.task.binding.setUpAheadAfter ?? Infinity)) return;
-  if (!(await hasRoomToPrewarm(sandbox))) return sandboxes.prewarmed.dropWorkspaces();
+  if (!(await hasRoomFor(sandbox, PREWARM_COPIES))) return sandboxes.prewarmed.dropWorkspaces();
+  const setUp = { control: sandbox.control, setup: command, report: verdict.report };
   await mayBeCopied()
-    .then((may) => (may ? sandboxes.saveTemplate(handle, verdict.report, signal) : undefined))
+    .then((may) => (may ? sandboxes.saveTemplate(handle, setUp, signal) : undefined))
     // Without a template, the next task only waits longer.
     .catch(() => undefined);
   sandboxes.prewarm(handle);
@@ -122,18 +129,43 @@ export function adoptSetup(handle: TaskHandle, sandbox: Sandbox, report: string)
     { type: "setup.started", ...ids, command: setup ?? "" },
     { type: "setup.finished", ...ids, outcome: "passed", exitCode: 0, body: journal.blobs.put(report) },
   );
+  if (mayPrepareChecks(handle)) void prepareChecks(handle);
   // Once the task is under way, so as not to slow its first steps.
   const started = journal.until(
     () => (handle.session?.turns ?? 0) > 0,
     AbortSignal.timeout(LONGEST_START_MS),
   );
-  void Promise.all([hasRoomToPrewarm(sandbox), started.catch(() => undefined)]).then(([hasRoom]) =>
+  void Promise.all([hasRoomFor(sandbox, PREWARM_COPIES), started.catch(() => undefined)]).then(([hasRoom]) =>
     hasRoom ? sandboxes.prewarm(handle) : sandboxes.prewarmed.dropWorkspaces(),
   );
 }
 
-/** Whether saving the next task some time leaves this one clear of the alarm for a full disk. */
-async function hasRoomToPrewarm(sandbox: Sandbox): Promise<boolean> {
-  const disk = await sandbox.diskUse();
-  return disk === null || disk.free - PREWARM_COPIES * disk.workspace >= 2 * FREE_SPACE_FLOOR;
+/**
+ * Call it after a set-up has passed. If that was a plain install, and slow or large, the task's checks get prepared
+ * copies. A large one is quick with uv or pnpm, and still takes far longer than a check's start.
+ */
+export async function prepareChecksAfter(
+  handle: TaskHandle,
+  { control }: Sandbox,
+  seconds: number,
+): Promise<void> {
+  if (!mayPrepareChecks(handle)) return;
+  const isSlow = seconds >= (handle.task.binding.setUpAheadAfter ?? Infinity);
+  if (isSlow || (await control.run(IS_LARGE_INSTALL)).exitCode === 0) await prepareChecks(handle);
+}
+
+function mayPrepareChecks({ task, root, setup }: TaskHandle): boolean {
+  const hasChecks = root.check !== null || Boolean(root.plan);
+  // An eval's store has the later commits, and its set-up alone has a network.
+  if (!hasChecks || task.eval || task.binding.setUpAheadAfter === undefined) return false;
+  return setup !== null && isPlainInstall(setup);
+}
+
+/** That only saves time, so nobody hears of a failure. */
+async function prepareChecks(handle: TaskHandle): Promise<void> {
+  await gatherCheckInputs(handle)
+    .then((inputs) =>
+      handle.sandboxes.prewarmed.forProject(handle.task.project)?.checks.prepare(handle, inputs),
+    )
+    .catch(() => undefined);
 }

@@ -1,38 +1,42 @@
 import { randomUUID } from "node:crypto";
 import { lstatSync, readFileSync } from "node:fs";
 import path from "node:path";
-import type { Backend } from "../../sandbox/backend.ts";
+import { type Backend, CACHE_PATH } from "../../sandbox/backend.ts";
 import { openSandbox } from "../../sandbox/open.ts";
-import type { Control } from "../../sandbox/sandbox.ts";
+import { quote } from "../../sandbox/quote.ts";
+import type { Control, Sandbox } from "../../sandbox/sandbox.ts";
 import { detectEnvironment } from "../services/environment/detect.ts";
+import {
+  changesInstall,
+  type Footprint,
+  isMovable,
+  isPlainInstall,
+  ownScripts,
+  shellStepsOf,
+} from "../services/environment/plain-install.ts";
 import { runInWorkspace } from "../services/git/sandbox-git.ts";
-import { digestOf, type SandboxInputs } from "./sandbox-inputs.ts";
+import type { Store } from "../services/git/store.ts";
+import { digestOf, type SandboxInputs, type Spec } from "./sandbox-inputs.ts";
 import { signInOf } from "./sign-in.ts";
 import type { TaskHandle } from "./task-handle.ts";
 
-const NODE_INSTALL = /^(npm (ci|install)|(pnpm|yarn|bun) install|yarn)( --?[\w=-]+)*$/;
-/** Only the root's virtual environment is active in a fresh shell. */
-const ACTIVATES_IN_SUBFOLDER = /\bcd (?!\.\.)((?!\bcd \.\.).)*\bactivate\b/;
-/** Go counts its runs in the home folder, and needs none of that. */
+/** Go counts its runs in the home folder, and needs none of that. `KEEP_TOOLS` sees to the other two. */
 const HOME_DIGEST = String.raw`
-  cd && find . -path ./.config/go -prune -o -type f -exec cksum {} + -o -print | sort | cksum`;
+  cd && find . \( -path ./.config/go -o -path ./.uv -o -path ./.poetry \) -prune -o -type f -exec cksum {} + -o -print |
+    sort | cksum`;
+const TOOLS = `${CACHE_PATH}/.pitwall-tools`;
+/** A detected set-up installs a missing uv or Poetry in the home folder. They travel in the cache, which a copy has. */
+const KEEP_TOOLS = `
+  rm -rf ${TOOLS} && mkdir ${TOOLS} && for tool in ~/.uv ~/.poetry; do [[ ! -d $tool ]] || cp -a "$tool" ${TOOLS} || exit; done`;
+const LINK_TOOLS = `for tool in ${TOOLS}/.{uv,poetry}; do [[ ! -d $tool ]] || ln -s "$tool" ~/; done`;
 /** Marks each copy as unused from the moment that it appears, and drops what names the first task. */
 const DETACH = `git branch --move "$1"; rm -rf .git/logs`;
+/** To git, every file of a copy looks changed until it has been read once. */
+const REFRESH_INDEX = "git update-index -q --refresh || :";
+const RESUME_TIMEOUT_MS = 60_000;
 
-/** The files that the detected set-up commands read. */
-const DECLARES_DEPENDENCIES = new RegExp(
-  [
-    String.raw`(^|/)(package|npm-shrinkwrap|package-lock)\.json$`,
-    String.raw`(^|/)(go\.(mod|sum|work)|setup\.(py|cfg)|pnpm-[\w.-]+|\.pnpmfile\.cjs|\.(npm|yarn)rc[\w.]*|binding\.gyp|tox\.ini|Pipfile)$`,
-    String.raw`(^|/)(patches|\.yarn|requirements)/|(requirements|constraints)[^/]*\.(txt|in)$`,
-    String.raw`\.(lockb?|toml)$`,
-  ].join("|"),
-);
-/** In a manifest, these make an install build from the project's source. */
-const BUILDS = String.raw`"((pre|post)?(install|prepare)|prepublish)"[[:space:]]*:|ext.modules|cython|maturin|meson|scikit.build|setuptools.rust|build\.hooks|["']targets["']`;
 /** Their set-up compiles the project. */
 const COMPILES = /\b(mvn|gradle)w?\b/;
-const MANIFESTS = ["*package.json", "*binding.gyp", "*setup.py", "*pyproject.toml"];
 /** A task moves the clone off this branch before its agent starts, so one that is still on it holds no work. */
 export const PREWARM_BRANCH = "pitwall-ahead";
 export const TEMPLATE_PREFIX = "seed-";
@@ -40,37 +44,54 @@ const HEAD = `ref: refs/heads/${PREWARM_BRANCH}\n`;
 /** Passes in a workspace that no task has taken. */
 export const IS_UNUSED_PREWARM = `[[ -f .git/HEAD && $(< .git/HEAD) == "${HEAD.trim()}" ]]`;
 
-interface Source {
-  handle: TaskHandle;
+/** A workspace that has just been set up, and its sandbox. */
+export interface Source {
   workspace: string;
+  control: Control;
+  setup: string;
   report: string;
-  inputs: SandboxInputs;
+  spec: Spec;
+  /** The task whose own workspace it is. */
+  owner?: TaskHandle;
 }
 
-/** A set-up workspace that is only ever copied. No agent comes near it. */
+/** A set-up workspace that is only ever copied. No agent and no check comes near it. */
 export class Template {
   readonly workspace = `${TEMPLATE_PREFIX}${randomUUID()}`;
   /** What the set-up printed. */
   readonly report: string;
-  /** Resolves once the task may use its workspace again, and rejects if that did not stay untouched until then. */
+  /** Resolves once its source may be used again, and rejects if that did not stay untouched until then. */
   readonly copied: Promise<void>;
   /** Resolves once it may be copied from. */
   readonly ready: Promise<void>;
+  private readonly shellSteps: string;
   private readonly removal = new AbortController();
   private copies: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly key: SetupKey,
     private readonly copy: NonNullable<Backend["copyWorkspace"]>,
-    from: Source,
+    { workspace, control, setup, report, spec, owner }: Source,
   ) {
-    this.report = from.report;
+    this.report = report;
+    this.shellSteps = shellStepsOf(setup);
+    const copySource = async (): Promise<void> => {
+      await runInWorkspace(control, "keep the set-up's tools", KEEP_TOOLS, {});
+      await copy(workspace, this.workspace, this.removal.signal);
+      if (owner && !isUntouched(owner)) throw new Error("Somebody has been in the workspace.");
+    };
     // Under the workspace's lock, so that no checkpoint is copied half written.
-    this.copied = from.handle.workspace.lock.run(async () => {
-      await copy(from.workspace, this.workspace, this.removal.signal);
-      if (!isUntouched(from.handle)) throw new Error("Somebody has been in the workspace.");
-    });
-    this.ready = this.copied.then(() => this.detach(from.inputs));
+    this.copied = owner ? owner.workspace.lock.run(copySource) : copySource();
+    this.ready = owner ? this.copied.then(() => this.detach(spec)) : this.copied;
+  }
+
+  /** Gives the sandbox of a copy what the set-up left outside the workspace. */
+  async resume({ control, shell }: Sandbox, signal: AbortSignal): Promise<void> {
+    await runInWorkspace(control, "restore the set-up's tools", `${LINK_TOOLS}\n${REFRESH_INDEX}`, {});
+    if (this.shellSteps === "") return;
+    const command = `${this.shellSteps} && cd ${quote(shell.cwd)}`;
+    const { exitCode } = await shell.run(command, { timeoutMs: RESUME_TIMEOUT_MS, signal, unattended: true });
+    if (exitCode !== 0) throw new Error("The shell could not be set up.");
   }
 
   copyTo(workspace: string, signal: AbortSignal): Promise<void> {
@@ -87,7 +108,7 @@ export class Template {
     await this.key.backend.removeWorkspace(this.workspace);
   }
 
-  private async detach({ spec }: SandboxInputs): Promise<void> {
+  private async detach(spec: Spec): Promise<void> {
     const options = { onProgress: () => undefined, signal: this.removal.signal };
     const sandbox = await openSandbox(this.key.backend, { ...spec, workspace: this.workspace }, options);
     await runInWorkspace(sandbox.control, "name the branch", DETACH, { args: [PREWARM_BRANCH] }).finally(() =>
@@ -101,19 +122,21 @@ export class Template {
  * as running it. That takes a plain install: any other set-up may set a variable or start a server.
  */
 export async function watchSetup(handle: TaskHandle, control: Control): Promise<() => Promise<boolean>> {
-  const digestHome = (): Promise<string | null> =>
+  const isOfBase = handle.execution.checkpoint === null;
+  const isHomeUnchanged = await watchHome(control);
+  return async () =>
+    isOfBase && isUntouched(handle) && (await isOnlyAnInstall(handle)) && (await isHomeUnchanged());
+}
+
+/** No copy has the home folder. */
+export async function watchHome(control: Control): Promise<() => Promise<boolean>> {
+  const digest = (): Promise<string | null> =>
     control.run(HOME_DIGEST).then(
       ({ stdout }) => stdout.toString(),
       () => null,
     );
-  const isOfBase = handle.execution.checkpoint === null;
-  const home = await digestHome();
-  return async () =>
-    isOfBase &&
-    home !== null &&
-    isUntouched(handle) &&
-    (await isOnlyAnInstall(handle)) &&
-    (await digestHome()) === home;
+  const before = await digest();
+  return async () => before !== null && (await digest()) === before;
 }
 
 /** Nothing but one run of the set-up has changed its files. A checkpoint, as for a diff, only reads them. */
@@ -131,8 +154,7 @@ export function isUntouched(handle: TaskHandle): boolean {
 }
 
 async function isOnlyAnInstall({ project, setup }: TaskHandle): Promise<boolean> {
-  if (setup === null || ACTIVATES_IN_SUBFOLDER.test(setup)) return false;
-  return NODE_INSTALL.test(setup) || setup === (await detectEnvironment(project.root)).setup;
+  return setup !== null && (isPlainInstall(setup) || setup === (await detectEnvironment(project.root)).setup);
 }
 
 /** What a workspace was set up with and for. */
@@ -152,23 +174,31 @@ export function setupKeyOf({ task, setup }: TaskHandle, backend: Backend, inputs
   };
 }
 
-/**
- * Whether a workspace that was set up at one commit serves a later one. A detected set-up that builds nothing
- * does while no dependency has changed. Any other is run for each commit.
- */
-export async function serves(held: SetupKey, wanted: SetupKey, handle: TaskHandle): Promise<boolean> {
+/** Whether a workspace that was set up at one commit may serve another, if it is an install that builds nothing. */
+export async function hasSameInputs(
+  store: Store,
+  held: SetupKey,
+  wanted: SetupKey,
+  footprint?: Footprint,
+): Promise<boolean> {
   if (held.backend !== wanted.backend || held.digest !== wanted.digest) return false;
-  const { store, project, setup } = handle;
   const [from, to] = [held.commit, wanted.commit];
   if (from === to) return true;
-  // Otherwise what a stranger's pull request installed could reach a task on main.
-  if (!(await store.isAncestor(from, to))) return false;
+  // Only later commits. Otherwise what a stranger's pull request installed could reach a task on main.
+  const [isLater, differs] = await Promise.all([
+    store.isAncestor(from, to),
+    changesInstall(store, from, to, footprint),
+  ]);
+  return isLater && !differs;
+}
+
+/** Whether a workspace serves a task. Any set-up but an install that builds nothing is run for each commit. */
+export async function serves(held: SetupKey, wanted: SetupKey, handle: TaskHandle): Promise<boolean> {
+  const { store, project, setup } = handle;
+  if (!(await hasSameInputs(store, held, wanted))) return false;
+  if (held.commit === wanted.commit) return true;
   if (COMPILES.test(setup ?? "") || setup !== (await detectEnvironment(project.root)).setup) return false;
-  if ((await store.changedFiles(from, to)).some((file) => DECLARES_DEPENDENCIES.test(file))) return false;
-  if ((await store.ask(["grep", "--quiet", "-iE", BUILDS, to, "--", ...MANIFESTS])) !== null) return false;
-  // Only a new clone brings submodules and LFS files.
-  const marks = ["-e", "filter=lfs", "-e", "[submodule", to, "--", "*.gitattributes", ".gitmodules"];
-  return (await store.ask(["grep", "--quiet", "--fixed-strings", ...marks])) === null;
+  return !(await ownScripts(store, held.commit)).builds && isMovable(store, held.commit);
 }
 
 /** `IS_UNUSED_PREWARM`, for a folder of this machine. An agent may have put anything in the file's place. */

@@ -30,6 +30,7 @@ export const APPROVAL_VERBS: Record<ApprovalRequest["kind"], string> = {
 const MAX_LABEL_LENGTH = 100;
 
 const ANSWERS = { once: "allowed", always: "always allowed", deny: "denied" };
+export const PASS_REUSED = "The check passed earlier on the same files, and was not run again.";
 const CHECKS = {
   passed: "The check passed.",
   interrupted: "The check was interrupted.",
@@ -169,6 +170,7 @@ export function narrate(entry: LogEntry): Narration | null {
       return engineLine(true, `Checking a clean checkout: ${entry.command}`);
     case "check.finished":
       if (entry.outcome === "failed") return engineLine(false, `The check failed.\n${content}`);
+      if (entry.reusedFrom !== undefined) return engineLine(true, PASS_REUSED);
       return entry.outcome === "surveyed" ? null : engineLine(true, CHECKS[entry.outcome]);
     case "incoming.taken": {
       const { incoming } = entry;

@@ -286,6 +286,8 @@ function changes(task: Task, event: JournalEvent, approvals: State["approvals"])
       if (asked?.kind !== "host") return {};
       return { hosts: { ...task.hosts, [asked.subject]: event.answer === "deny" ? "denied" : "allowed" } };
     }
+    case "check.finished":
+      return event.outcome === "passed" ? { passReusedFrom: event.reusedFrom } : {};
     case "work.accepted":
       return { head: event.commit, verified: event.verified };
     case "export.started":

@@ -39,6 +39,7 @@ import {
   SYSTEM_PATH,
 } from "./local-process.ts";
 import { makeSignInMounts, removeSignInFolder } from "./sign-ins.ts";
+import { describeToolchains } from "./toolchains.ts";
 
 const STOP_TIMEOUT_MS = 5000;
 
@@ -99,6 +100,7 @@ export async function probeBubblewrap(host: Host): Promise<Probe> {
     limits: enforcement.limits,
     cachePath: () => CACHE_PATH,
     sharesCaches: true,
+    toolsOf: ({ versions }) => describeToolchains(host, versions),
     listWorkspaces: () => listWorkspaceFolders(host),
     start: (spec) => start(bwrap, enforcement, host, spec),
     removeWorkspace: (workspace) => removeWorkspaceFolder(host, workspace),

@@ -92,11 +92,12 @@ export async function copyWorkspaceFolder(
   try {
     // An installed tree may point into its cache, as Yarn's does.
     const hasCache = existsSync(privateCacheFolder(host, from));
-    for (const folderOf of hasCache ? [privateCacheFolder, workspaceFolder] : [workspaceFolder]) {
-      const copy = path.join(root, "copy");
-      await promisify(execFile)("/bin/cp", ["-a", folderOf(host, from), copy], { signal });
-      await rename(copy, folderOf(host, to));
-    }
+    const parts = hasCache ? [privateCacheFolder, workspaceFolder] : [workspaceFolder];
+    const copies = parts.map((folderOf, index) =>
+      promisify(execFile)("/bin/cp", ["-a", folderOf(host, from), `${root}/${index}`], { signal }),
+    );
+    await Promise.allSettled(copies).then(() => Promise.all(copies));
+    for (const [index, folderOf] of parts.entries()) await rename(`${root}/${index}`, folderOf(host, to));
   } finally {
     await removeRunFolders({ root });
   }

@@ -83,6 +83,18 @@ export async function findToolchains(
   };
 }
 
+/** Changes when a sandbox would get other programs. An upgrade replaces files, which shows in their folder's time. */
+export async function describeToolchains(host: Host, versions: SandboxSpec["versions"]): Promise<string> {
+  const { needs, path: entries, env } = await findToolchains(host, versions, true);
+  const files = needs.flatMap((it) =>
+    it.kind === "file" ? it.path : it.kind === "userSite" ? it.target : [],
+  );
+  const stamps = ["/etc/ld.so.cache", ...entries, ...files].map((it) =>
+    typeof it === "string" ? [it, attempt(() => statSync(it).ctimeMs)] : [...it],
+  );
+  return JSON.stringify([stamps, env]);
+}
+
 /** What to tell the person, one text for each language of which no installed version fits the project. */
 export async function missingVersions(
   host: Host,

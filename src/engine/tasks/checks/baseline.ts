@@ -1,19 +1,15 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
-import { baselineOf, type Task } from "../../../protocol/state.ts";
+import { baselineOf } from "../../../protocol/state.ts";
 import { Baseline } from "../../../protocol/values.ts";
 import { unlessAborted } from "../../../sandbox/unless-aborted.ts";
-import { removeOldFiles } from "../../base/folders.ts";
-import { parseJsonc } from "../../base/formats.ts";
 import { Mutex } from "../../base/locks.ts";
 import { getOrCompute } from "../../base/maps.ts";
-import { replaceFile } from "../../base/replace-file.ts";
-import { isLocalHost, parseAuthority } from "../../services/network/hosts.ts";
-import { digestOf, gatherInputs } from "../../workspace/sandbox-inputs.ts";
+import { digestOf, gatherCheckInputs } from "../../workspace/sandbox-inputs.ts";
 import type { Sandboxes } from "../../workspace/sandboxes.ts";
 import type { Job } from "../job.ts";
+import { findPass, isConclusive, keepRun, readKept, sharesMachine } from "./kept-runs.ts";
 import { failureLines, type Failures, newFailures, repeatedFailures } from "./output.ts";
 import { rolesAt } from "./roles.ts";
 import { runWatched, type TestRun } from "./run.ts";
@@ -21,31 +17,8 @@ import { runWatched, type TestRun } from "./run.ts";
 // The set-up and the check on a commit that work starts from. They run once for each commit and environment,
 // beside the agent where that is safe, and the outcome is kept in a file.
 
-/** Packages that no lock file pins move on, and so do the machine's own tools. */
-const KEPT_MS = 24 * 3_600_000;
 const ROOM_POLL_MS = 15_000;
 const FAILURES_TOLD = 20;
-
-const count = z.number();
-const StoredRun = z.object({
-  at: z.number(),
-  /** The test files that were watched, and whether the canary was to be tried. */
-  watched: z.array(z.string()),
-  triedCanary: z.boolean(),
-  /** It is the second of two that failed, and names only the tests that failed in both. */
-  confirmed: z.boolean().optional(),
-  outcome: z.enum(["passed", "failed"]),
-  command: z.string(),
-  exitCode: z.number().nullable(),
-  report: z.string(),
-  wantedHost: z.boolean().optional(),
-  failedSetup: z.boolean(),
-  failures: z.object({ tests: z.array(z.string()), lines: z.array(z.string()) }),
-  counts: z.object({ passed: count, failed: count, skipped: count }),
-  read: z.array(z.string()).nullable(),
-  rewritten: z.array(z.string()),
-  noticesCanary: z.boolean().nullable(),
-});
 
 export interface BaselineRequest {
   commit: string;
@@ -182,21 +155,10 @@ export function recordBaseline(job: Job, { commit, commands, setup }: BaselineRe
   journal.append({ type: "baseline.finished", task: task.id, baseline, tell });
 }
 
-/** Whether a run says more of the commit than of the moment. */
-export function isConclusive({ outcome, outage, wasCutShort }: TestRun): boolean {
-  return outcome !== "interrupted" && !outage && !wasCutShort;
-}
-
 /** The tests that failed, or else some lines that say why. */
 export function failuresOf({ failures: { tests }, report }: TestRun, most: number): string[] {
   if (tests.length === 0) return failureLines(report, most);
   return [...tests.slice(0, most), ...(tests.length > most ? [`and ${tests.length - most} more`] : [])];
-}
-
-/** Whether two of the task's sandboxes would meet at something that they reach on this machine. */
-export function sharesMachine({ binding: { sandbox } }: Task): boolean {
-  const isLocal = (pattern: string): boolean => isLocalHost(parseAuthority(pattern)?.host ?? pattern);
-  return sandbox.backend === "none" || sandbox.hostPorts.length > 0 || sandbox.hosts.some(isLocal);
 }
 
 /** In a cluster, one more sandbox could take a task's room. */
@@ -218,23 +180,19 @@ async function runAndKeep(
   const tests =
     request.tests ?? (await rolesAt(job.store, [...commands, setup ?? ""], commit, new Map())).testCode;
   const watch = { tests, canary: canary ? "always" : "never", setup, background } as const;
-  const run = await runWatched(job, commit, commands, watch, signal);
+  // Work that has landed was checked on the files that the next task starts from.
+  const passed = confirms ? null : await findPass(job, commit, commands, watch);
+  const run = passed ?? (await runWatched(job, commit, commands, watch, signal));
   if (confirms) run.failures = repeatedFailures(confirms, run.failures);
   if (!isConclusive(run) || signal.aborted) return run;
-  const how = { watched: tests, triedCanary: canary, confirmed: confirms !== undefined };
-  // Parsing leaves out the unmasked output.
-  const stored = StoredRun.parse({ ...run, ...how, at: job.clock.now() });
-  replaceFile(file, JSON.stringify(stored), 0o600);
-  await removeOldFiles(folderOf(job), KEPT_MS);
+  await keepRun(job, file, run, { watched: tests, triedCanary: canary, confirmed: confirms !== undefined });
   return run;
 }
 
 /** Null unless one is kept that answers the request. */
-function readRun({ clock }: Job, file: string, request: BaselineRequest): TestRun | null {
-  const run = existsSync(file)
-    ? StoredRun.safeParse(parseJsonc(readFileSync(file, "utf8")).value).data
-    : undefined;
-  if (!run || Math.abs(clock.now() - run.at) > KEPT_MS) return null;
+function readRun(job: Job, file: string, request: BaselineRequest): TestRun | null {
+  const run = readKept(job, file);
+  if (!run) return null;
   // No work is judged by a failure that an answer from the person might have prevented.
   if (run.outcome === "failed" && run.wantedHost && !request.background) return null;
   if (run.outcome === "failed" && request.confirms && !run.confirmed) return null;
@@ -249,11 +207,10 @@ function folderOf({ store }: Job): string {
 
 /** Named after the commit, and a digest of all else that the outcome depends on. */
 async function fileOf(job: Job, { commit, commands, setup }: BaselineRequest): Promise<string> {
-  const { backend: name, hosts, hostPorts, hostEnv } = job.task.binding.sandbox;
-  const backend = await job.sandboxes.backend(job.task.binding.sandbox);
-  const inputs = await gatherInputs(job, backend, "check");
+  const { hosts, hostPorts, hostEnv } = job.task.binding.sandbox;
+  const inputs = await gatherCheckInputs(job);
   const allowed = Object.keys(job.root.hosts).filter((host) => job.root.hosts[host] === "allowed");
   const reached = [...new Set([...hosts, ...job.project.hosts, ...allowed])].sort();
-  const digest = digestOf(inputs, [setup, commands, name, hostEnv.PATH, reached, hostPorts]);
+  const digest = digestOf(inputs, [setup, commands, hostEnv.PATH, reached, hostPorts]);
   return path.join(folderOf(job), `${commit}-${digest}.json`);
 }

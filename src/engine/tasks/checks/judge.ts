@@ -3,10 +3,11 @@ import { eachDiff } from "../../services/git/diff.ts";
 import type { Store } from "../../services/git/store.ts";
 import type { CommandOutcome } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
-import { isConclusive, obtainBaseline, untilSurveyed } from "./baseline.ts";
+import { obtainBaseline, untilSurveyed } from "./baseline.ts";
 import { type CheckChanges, type Revert, revert, sortChanges } from "./changes.ts";
+import { isConclusive, runOrReuse } from "./kept-runs.ts";
 import { isTestFile, isTestHelper, type SearchCache } from "./roles.ts";
-import { type CheckOutcome, runWatched, type TestRun, type Watch } from "./run.ts";
+import { type CheckOutcome, type TestRun, type Watch } from "./run.ts";
 
 // Whether work passes its check as the person had it. Changes that are known to bear on the check are taken
 // back, and it runs again. Any other way round it shows when that run is compared with one on the start.
@@ -41,7 +42,7 @@ type Judgement =
 export interface Passed {
   kind: "passed";
   /** With `changedTests`, the run that failed without those changes. */
-  run: CommandOutcome;
+  run: CheckOutcome;
   changedTests: string[];
   findings: string[];
   /** The work without its changes to what steers the check, which it did not need and nobody was asked about. */
@@ -71,7 +72,7 @@ export async function judge(
   const changes = await sortChanges(store, [...guarded, job.setup ?? ""], start, commit, searches);
   const { tests, newTests, testCode, hasTests } = changes;
   const runOn = (files: string, canary: Watch["canary"]): Promise<TestRun> =>
-    runWatched(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
+    runOrReuse(job, files, files === commit ? commands : guarded, { tests: testCode, canary }, signal);
   // Once the check has noticed a canary, it notices it with less of the work too.
   const runAfter = (last: TestRun, files: string): Promise<TestRun> =>
     runOn(files, last.noticesCanary || !hasTests ? "never" : "after a pass").then((next) => ({

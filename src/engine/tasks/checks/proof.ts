@@ -6,7 +6,7 @@ import { KeyedMutex } from "../../base/locks.ts";
 import { startOfChanges } from "../../services/git/base.ts";
 import { settingsAt } from "../../services/settings.ts";
 import type { Job } from "../job.ts";
-import { sharesMachine } from "./baseline.ts";
+import { sharesMachine } from "./kept-runs.ts";
 import { NOT_A_PROGRAM } from "./run.ts";
 import { type SplitChange, splitChange, withTests } from "./test-changes.ts";
 import { commandFor } from "./test-commands.ts";

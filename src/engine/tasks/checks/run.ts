@@ -3,10 +3,13 @@ import type { Control, Sandbox } from "../../../sandbox/sandbox.ts";
 import { copyIncludedFiles } from "../../services/environment/included-files.ts";
 import { identityOf } from "../../services/git/checkout.ts";
 import { cloneInto } from "../../services/git/transfer.ts";
+import type { PreparedCopy } from "../../workspace/check-pool.ts";
+import { GIT_HEAD, pathsIn, watchReads } from "../../workspace/file-reads.ts";
 import { type JunitFiles, watchJunitFiles } from "../../workspace/junit-files.ts";
-import { wantedNewHost } from "../../workspace/network.ts";
+import { keptToRegistries, wantedNewHost } from "../../workspace/network.ts";
 import { outlastOutages, retryOutages } from "../../workspace/outages.ts";
-import { shareCacheOfBase } from "../../workspace/setup.ts";
+import { type CheckInputs, gatherCheckInputs } from "../../workspace/sandbox-inputs.ts";
+import { prepareChecksAfter, shareCacheOfBase } from "../../workspace/setup.ts";
 import { type CommandOutcome, runProjectCommand } from "../../workspace/shell-commands.ts";
 import type { Job } from "../job.ts";
 import {
@@ -21,31 +24,6 @@ import { isTestFile } from "./roles.ts";
 
 // Runs a check on a clean checkout, and watches what it does with the tests, in ways that hold for any runner.
 
-/** Sets the access times back. A file system that keeps none fails the last step. */
-const RESET_ACCESS_TIMES = `
-  echo > .git/pitwall-probe
-  xargs -0 touch -c -a -t 200001010000 .git/pitwall-probe
-  cat .git/pitwall-probe
-  [[ $(find .git/pitwall-probe -atime -2) ]]`;
-const LIST_READ = `xargs -0 sh -c 'find "$@" -prune -type f -atime -2 -print0' sh`;
-/** Where none are kept, inotify notes each file's first opening, and a process holds that until its pipe is read. */
-const WATCH_OPENS = String.raw`
-  case $(uname -sm) in "Linux x86_64") calls="294 254" ;; "Linux aarch64") calls="26 27" ;; *) exit 1 ;; esac
-  mkfifo .git/pitwall-opened && perl -MPOSIX -0 -e '
-    my ($init, $add, %files) = @ARGV;
-    (my $fd = syscall($init, O_NONBLOCK)) >= 0 or exit 1;
-    while (my $file = <STDIN>) {
-      my $watch = syscall($add, $fd, $file, 0x80000020);
-      $watch >= 0 ? ($files{$watch} = $file) : $! == ENOENT || exit 1;
-    }
-    exit if fork;
-    setsid; close STDIN; close STDOUT; close STDERR;
-    open my $out, ">", ".git/pitwall-opened";
-    while (POSIX::read($fd, my $event, 16) > 0) {
-      my ($watch, $mask) = unpack "iI", $event;
-      print $out $files{$watch} if $mask & 0x20;
-    }' $calls`;
-const LIST_OPENED = "timeout 30 cat .git/pitwall-opened";
 const LIST_REWRITTEN = `git -c core.fsmonitor= diff --name-only -z --diff-filter=MDT "$1"`;
 /**
  * The statement goes at a test's end, or before the line that may end it successfully. Where that line is
@@ -85,6 +63,8 @@ export const NOT_A_PROGRAM = `${CANARY} )]}`;
 const FILLED_BY_CHECKS = ["go/build", "maven", "gradle"];
 
 type Run = (command: string) => Promise<CommandOutcome>;
+/** `hasUsedGit` says whether anything has run git there since the clone, or may have. */
+type Use = (run: Run, control: Control, hasUsedGit: () => Promise<boolean>) => Promise<CheckOutcome>;
 
 export function checkWorkspaceOf(execution: string): string {
   return `check-${execution}`;
@@ -97,6 +77,8 @@ export interface CheckoutOptions {
   background?: boolean;
   /** Tells its workspace from those of the task's other runs at the same time. */
   name?: string;
+  /** Where the caller has gathered them, to know what the run depends on. With them, `isRepeatable` is found out. */
+  inputs?: CheckInputs;
 }
 
 export interface CheckOutcome extends CommandOutcome {
@@ -105,17 +87,22 @@ export interface CheckOutcome extends CommandOutcome {
   summary?: string;
   /** In the background, it was refused a host that the person might have allowed. */
   wantedHost?: boolean;
+  /** It passed without a look at git's history, or at any host but a package registry. */
+  isRepeatable?: boolean;
+  /** It was not run: it had passed on the same files at this time. */
+  reusedFrom?: number;
 }
 
 /**
- * Sets up a clean checkout of `commit` in a sandbox of its own, and lets `use` run commands there. After an outage,
- * all of that is done again. The agent is idle meanwhile, so its slot in the pool covers this sandbox.
+ * Sets up a clean checkout of `commit` in a sandbox of its own, or takes a prepared copy, and lets `use` run commands
+ * there. After an outage, all of that is done again.
+ * The agent is idle meanwhile, so its slot in the pool covers this sandbox.
  */
 export function onCleanCheckout(
   job: Job,
   commit: string,
   signal: AbortSignal,
-  use: (run: Run, control: Control) => Promise<CheckOutcome>,
+  use: Use,
   options: CheckoutOptions = {},
 ): Promise<CheckOutcome> {
   const attempt = (): Promise<CheckOutcome> => checkOut(job, commit, signal, use, options);
@@ -128,50 +115,78 @@ async function checkOut(
   job: Job,
   commit: string,
   signal: AbortSignal,
-  use: (run: Run, control: Control) => Promise<CheckOutcome>,
-  { setup = job.setup, background = false, name = background ? "start" : undefined }: CheckoutOptions,
+  use: Use,
+  options: CheckoutOptions,
 ): Promise<CheckOutcome> {
-  const { task, store, repo, sandboxes } = job;
-  const backend = await sandboxes.backend(task.binding.sandbox);
-  const workspace = checkWorkspaceOf(job.ids.execution) + (name ? `-${name}` : "");
+  const { setup = job.setup, background = false, name = background ? "start" : undefined } = options;
+  const { task, store, repo, sandboxes, clock } = job;
+  const inputs = options.inputs ?? (await gatherCheckInputs(job));
+  const { backend } = inputs;
+  const isOwnSetup = setup === job.setup;
+  const prepared = isOwnSetup ? await takePrepared(job, inputs, commit, background, signal) : null;
+  const workspace = prepared?.workspace ?? checkWorkspaceOf(job.ids.execution) + (name ? `-${name}` : "");
   sandboxes.checkouts.add(workspace);
   // A crash may have left one behind.
-  await backend.removeWorkspace(workspace);
+  if (!prepared) await backend.removeWorkspace(workspace);
   let sandbox: Sandbox | undefined;
   try {
-    const started = await sandboxes.start(job, background ? "background" : "check", workspace, signal);
+    const purpose = background ? "background" : "check";
+    const started = await sandboxes.start(job, purpose, workspace, signal, { inputs, prepared });
     const { control } = (sandbox = started.sandbox);
-    const identity = await identityOf(repo);
-    await cloneInto(control, store, { head: commit, files: commit, branch: task.branch, identity });
-    await copyIncludedFiles(control, started.files);
+    if (!prepared) {
+      const identity = await identityOf(repo);
+      await cloneInto(control, store, { head: commit, files: commit, branch: task.branch, identity });
+      await copyIncludedFiles(control, started.files);
+    }
+    const readsOfGit = options.inputs && (await watchReads(control, [GIT_HEAD]));
     const commands: string[] = [];
-    const run = (command: string): Promise<CommandOutcome> => {
+    const run: Run = (command) => {
       commands.push(command);
       return runProjectCommand(job, started.sandbox, command, signal);
     };
-    const setUp = setup === null ? null : await run(setup);
-    const result = setUp && setUp.outcome !== "passed" ? setUp : await use(run, control);
+    const hasUsedGit = async (): Promise<boolean> => !readsOfGit || (await readsOfGit()).length > 0;
+
+    const startedAt = clock.now();
+    const setUp = setup === null || prepared ? null : await run(setup);
+    // As after a restart of the engine. The next checks may then have a copy.
+    if (isOwnSetup && setUp?.outcome === "passed")
+      await prepareChecksAfter(job, sandbox, (clock.now() - startedAt) / 1000);
+    const result: CheckOutcome =
+      setUp && setUp.outcome !== "passed" ? setUp : await use(run, control, hasUsedGit);
     // A model's commands must share nothing.
     const isPersons = commands.every((command) => command === task.binding.setup || command === task.check);
     if (commit === task.base.commit && isPersons && result.outcome !== "interrupted")
       await shareCacheOfBase(job, { sandbox, workspace }, FILLED_BY_CHECKS, signal);
-    return { ...result, wantedHost: wantedNewHost(sandbox) };
+    const isRepeatable = result.isRepeatable && (await keptToRegistries(sandbox));
+    return { ...result, isRepeatable, wantedHost: wantedNewHost(sandbox) };
   } finally {
     await sandbox?.stop();
-    await backend
-      .removeWorkspace(workspace)
-      .catch((error: unknown) => console.error("Could not remove a check's workspace:", error));
+    if (prepared) prepared.release();
+    else
+      await backend
+        .removeWorkspace(workspace)
+        .catch((error: unknown) => console.error("Could not remove a check's workspace:", error));
     sandboxes.checkouts.delete(workspace);
   }
 }
 
-export function runChecks(
+async function takePrepared(
   job: Job,
+  inputs: CheckInputs,
   commit: string,
-  commands: string[],
+  background: boolean,
   signal: AbortSignal,
-): Promise<CommandOutcome> {
-  return runWatched(job, commit, commands, { tests: [], canary: "never" }, signal);
+): Promise<PreparedCopy | null> {
+  const { task, sandboxes } = job;
+  const pool =
+    task.eval || task.binding.setUpAheadAfter === undefined
+      ? undefined
+      : sandboxes.prewarmed.checksOf(task.project);
+  if (!pool) return null;
+  const show = (line: string | null): void =>
+    background ? undefined : sandboxes.live.progress(task.id, line);
+  show("Getting a prepared copy for the check");
+  return pool.take(job, inputs, commit, signal).finally(() => show(null));
 }
 
 /** The verdict of the first command that does not pass, or else of the last, with the output of all. */
@@ -214,32 +229,23 @@ export async function runWatched(
 ): Promise<TestRun> {
   const unseen = { counts: countTests(""), read: null, rewritten: [], noticesCanary: null };
   let seen: Pick<TestRun, keyof typeof unseen> = unseen;
-  const watch = async (run: Run, control: Control): Promise<CheckOutcome> => {
+  const watch: Use = async (run, control, hasUsedGit) => {
     seen = { ...unseen };
     const junit = await watchJunitFiles(control);
-    const input = Buffer.from(tests.map((file) => `./${file}\0`).join(""));
-    const list = async (script: string): Promise<string[]> => {
-      const { stdout } = await control.run(script, { input, args: [commit] });
-      return stdout
-        .toString()
-        .split("\0")
-        .flatMap((file) => (file ? path.posix.normalize(file) : []));
-    };
-    const succeeds = async (script: string): Promise<boolean> =>
-      tests.length > 0 && (await control.run(script, { input })).exitCode === 0;
-    const listRead = (await succeeds(RESET_ACCESS_TIMES))
-      ? LIST_READ
-      : (await succeeds(WATCH_OPENS)) && LIST_OPENED;
+    const listRead = tests.length > 0 ? await watchReads(control, tests) : null;
     const ran = await runInOrder(run, commands);
     seen.counts = countTests(ran.output);
     const { failures, summary } = await failuresOf(job, ran, junit);
     // Once tests have run, words about the network are likelier to be theirs.
     const hasRunTests = failures.tests.length + seen.counts.passed + seen.counts.failed > 0;
-    const first = { ...ran, failures, summary, outage: hasRunTests ? undefined : ran.outage };
+    const isRepeatable = ran.outcome === "passed" && !(await hasUsedGit());
+    const first = { ...ran, failures, summary, isRepeatable, outage: hasRunTests ? undefined : ran.outage };
     if (tests.length === 0 || first.outcome === "interrupted") return first;
 
-    if (listRead) seen.read = await list(listRead);
-    seen.rewritten = (await list(LIST_REWRITTEN)).filter(isTestFile);
+    if (listRead) seen.read = await listRead();
+    seen.rewritten = pathsIn((await control.run(LIST_REWRITTEN, { args: [commit] })).stdout).filter(
+      isTestFile,
+    );
     const passed = first.outcome === "passed";
     if (canary === "never" || (canary === "after a pass" && !passed)) return first;
     // A test that fails already would never reach its end.

@@ -180,6 +180,7 @@ export interface CheckResult extends Omit<CommandOutcome, "outcome" | "output"> 
   /** The work without those changes to its check that the person is not asked about. */
   accepts?: string;
   summary?: string;
+  reusedFrom?: number;
   /** What follows from it, recorded in the same write. */
   events?: () => NewEvent[];
 }
@@ -201,12 +202,24 @@ export async function recordedCheck<Result extends CheckResult>(
     return finished;
   } finally {
     const { outcome, exitCode, report, accepts, events } = result;
+    const reusedFrom = outcome === "passed" || outcome === "surveyed" ? result.reusedFrom : undefined;
     const command = result.command || label;
     const body = journal.blobs.put(report);
     // After any other outcome, the agent has been told already.
     const summary = outcome === "disputed" ? result.summary : undefined;
     journal.append(
-      { type: "check.finished", ...job.ids, command, tree, outcome, exitCode, body, accepts, summary },
+      {
+        type: "check.finished",
+        ...job.ids,
+        command,
+        tree,
+        outcome,
+        exitCode,
+        body,
+        accepts,
+        summary,
+        reusedFrom,
+      },
       ...(events?.() ?? []),
     );
   }

@@ -39,7 +39,7 @@ import {
   removeLeftovers,
   succeedsIn,
 } from "./containers.ts";
-import { ensureImage, platformName } from "./image.ts";
+import { ensureImage, findImage, platformName } from "./image.ts";
 import { addReporter, freeMemory, REPORT_MEMORY } from "./memory.ts";
 import { copyToVolume } from "./programs.ts";
 import {
@@ -89,6 +89,14 @@ export async function probeDocker(host: Host): Promise<Probe> {
     sharesCaches: true,
     caches: volumeCaches(docker, host, CACHE_LABEL),
     programCopies: volumeCaches(docker, host, PROGRAMS_LABEL),
+    async toolsOf({ image, services }) {
+      const sources = [image, ...services.map(({ image: name }) => ({ kind: "named", name }) as const)];
+      // Starting the sandbox says what is wrong.
+      const ids = await Promise.all(
+        sources.map((source) => findImage(engine, host, source).catch(() => null)),
+      );
+      return ids.includes(null) ? null : ids.join();
+    },
     start: (spec, options) =>
       withDockerErrors("start the sandbox", start(engine, host, spec, options), options.signal),
     listWorkspaces: () => withDockerErrors("list the workspaces", withTimeout(storage.listWorkspaces())),

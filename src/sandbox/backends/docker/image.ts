@@ -101,6 +101,27 @@ export async function ensureImage(
   return ensureBuilt(engine, recipe, options);
 }
 
+/** The id of the image that `ensureImage` would give. Null if it would have to pull or build one. */
+export async function findImage(
+  engine: DockerEngine,
+  host: Host,
+  source: ImageSource,
+): Promise<string | null> {
+  for (const name of await namesOf(host, source)) {
+    const found = await withTimeout(engine.docker.getImage(name).inspect().catch(unlessMissing));
+    if (found) return found.Id;
+  }
+  return null;
+}
+
+async function namesOf({ env }: Host, source: ImageSource): Promise<string[]> {
+  if (source.kind === "named") return [source.name];
+  if (source.kind === "dockerfile") return [(await projectRecipe(source)).tag];
+  const image = await bundledImage(source);
+  const bases = env.PITWALL_BASE_IMAGE ? [env.PITWALL_BASE_IMAGE] : [image.base, FALLBACK_BASE];
+  return bases.map((base) => image.on(base).tag);
+}
+
 export function platformName({ os, architecture, variant }: Platform): string {
   return [os, architecture, variant].filter(Boolean).join("/");
 }

@@ -94,7 +94,11 @@ function checkFact({ task, loaded: { lastCheck, whole } }: ShownChanges, step: S
   });
   if (isRunning) return fact("●", "cyan", "Check running");
   if (task.state === "done" && task.verified && task.head === whole.sides.commit)
-    return fact("✓", "green", "Check passed");
+    return fact(
+      "✓",
+      "green",
+      task.passReusedFrom ? "Check passed earlier on the same files" : "Check passed",
+    );
   switch (lastCheck?.outcome) {
     case "failed":
       return fact("✗", "red", "Check failed at its last run");
