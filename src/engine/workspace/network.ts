@@ -3,6 +3,7 @@ import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
 import { isFinished, type Task } from "../../protocol/state.ts";
 import { headline } from "../../protocol/text.ts";
 import type { Sandbox, SecondShellOptions } from "../../sandbox/sandbox.ts";
+import { writeFiles } from "../../sandbox/write-files.ts";
 import { getOrCompute } from "../base/maps.ts";
 import { hostRule, isLocalHost, matchesHost } from "../services/network/hosts.ts";
 import { forwardHostPort, forwardPort } from "../services/network/ports.ts";
@@ -107,12 +108,7 @@ export async function connectNetwork(
       handle.refusedHosts.add("*");
       handle.tell(`Your sandbox's network could not be set up: ${headline(messageOf(error), 300)}`);
     });
-  for (const [file, content] of Object.entries(settings.files)) {
-    await sandbox.control.run(`mkdir -p "\${1%/*}" && cat > "$1"`, {
-      args: [file],
-      input: Buffer.from(content),
-    });
-  }
+  await writeFiles(sandbox.control, settings.files);
   await Promise.race([listening, sleep(PATIENCE_MS, undefined, { ref: false })]);
 }
 
