@@ -55,6 +55,8 @@ export interface TaskView extends ModelView, Comparison {
   result: string | null;
   /** The engine ran the check on this work, and it passed. */
   verified: boolean;
+  /** Only where the check was not run again: when it had passed on the same files. */
+  passReusedFrom?: string;
   branch: string;
   usage: Usage;
   /** False while its agent runs on its own sign-in: `usage` then counts nothing, and no budget holds. */
@@ -165,6 +167,7 @@ export function taskView(state: State, task: Task, comparison = NOTHING_TO_COMPA
     id: task.alias,
     uid: task.id,
     ...{ goal, title, state: task.state, reason, result, verified, branch, usage },
+    ...(verified && task.passReusedFrom && { passReusedFrom: new Date(task.passReusedFrom).toISOString() }),
     metered: isMetered(task),
     waitsFor: task.waitsFor,
     mode: task.mode,
