@@ -25,6 +25,7 @@ const CI = [
   "test/network/behind-proxy.test.ts",
   "test/program/{budgets,chat,checkpoints,consent,demo,explore,feedback,landing-queue,memory}.test.ts",
   "test/program/{pairing,plans,questions,report,restart,screenshot,second-shell,spending}.test.ts",
+  "test/program/{prepared-checks,reused-pass}.test.ts",
   "test/program/{steering,turns,verification,web}.test.ts",
   "test/remote/{mcp,notify}.test.ts",
   "test/review/take-back.test.ts",

@@ -5,7 +5,7 @@ import { dollars, plural, someOf } from "../text.ts";
 import type { BudgetReport, MemorySnapshot, TaskView } from "../views.ts";
 import { attemptLines } from "./attempts.ts";
 import { baselineLines } from "./environment.ts";
-import { OPEN_NETWORK } from "./narration.ts";
+import { OPEN_NETWORK, PASS_REUSED } from "./narration.ts";
 import { conflictLines, diffstatLabel, overlapLines } from "./overlaps.ts";
 import { usedOf } from "./reports.ts";
 import { agentNews, driftLine, modelNews, planLines, progressOf } from "./status.ts";
@@ -31,6 +31,7 @@ export type FactName =
   | "review"
   | "package"
   | "check"
+  | "reused"
   | "before"
   | "diff"
   | "changed"
@@ -59,6 +60,7 @@ export function taskFacts(task: TaskView, { memory, budget }: TaskExtras = {}): 
     review: line(task.pullRequest),
     package: line(task.package),
     check: line(task.check),
+    reused: task.passReusedFrom ? [PASS_REUSED] : [],
     before: baseline?.failed && !task.verified ? baselineLines(baseline) : [],
     diff: diffstat ? [diffstatLabel(diffstat)] : [],
     changed: line(someOf(memory?.changedFiles ?? [], FILES_NAMED)),

@@ -62,6 +62,7 @@ export function Report({ engine, task }: TaskProps): VNode {
       check ? `Check, which ${check.passed ? "passed" : "failed"}` : "Check",
       !actionsOf(task).answers && (code(facts.check) ?? unchecked),
     ],
+    reused: ["Reused", list(facts.reused)],
     output: ["Its output", check?.passed === false && <pre>{check.output}</pre>],
     before: ["Before the work", list(facts.before)],
     plan: ["Plan", list(view.subtasks.map(subtaskRow))],
