@@ -42,6 +42,26 @@ describe("the journal", () => {
     journal.append(person("three"));
     expect(new Journal(file).blobs.get(body)).toEqual(["text"]);
   });
+
+  test("gives the same events from memory as from the disk, and no body that it has erased", () => {
+    const file = journalFile();
+    const journal = new Journal(file);
+    const tasks = [randomUUID(), randomUUID()];
+    const notes = Array.from({ length: 300 }, (_, at) => ({
+      type: "task.notified",
+      task: tasks[at % 2],
+      body: journal.blobs.put([at]),
+    }));
+    journal.append(person("one"), ...notes);
+    const stored = new Journal(file);
+    for (let after = 150; after <= journal.state.seq; after++)
+      for (const page of [{ after }, { after, before: after + 5 }])
+        expect(journal.eventsOf(tasks[0], page)).toEqual(stored.eventsOf(tasks[0], page));
+
+    expect(journal.blobs.get(notes[0].body)).toEqual([0]);
+    journal.blobs.erase([tasks[0]]);
+    expect(journal.blobs.get(notes[0].body)).toEqual([{ type: "text", text: "[pruned]" }]);
+  });
 });
 
 describe("migrations", () => {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { RuntimeSession } from "../../../protocol/state.ts";
 import {
   type Block,
@@ -162,6 +162,6 @@ export class Transcript {
   private digest(from: number, to: number): string {
     const prompt = from === 0 && providerOf(this.version).encodePrompt(this.version);
     const sent = JSON.stringify([prompt, this.loaded.slice(from, to)]);
-    return createHash("sha256").update(sent).digest("hex").slice(0, 16);
+    return hash("sha256", sent).slice(0, 16);
   }
 }

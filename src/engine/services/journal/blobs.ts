@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Database, Statement } from "better-sqlite3";
 import { wellFormed } from "../../base/json.ts";
 import { damaged } from "../errors.ts";
@@ -26,7 +26,9 @@ const ERASABLE = `
 /** Bulky bodies as JSON, addressed by content, so that events and state stay small. */
 export class Blobs {
   readonly #db: Database;
-  readonly #unwritten = new Map<string, string>();
+  #unwritten = new Map<string, string>();
+  /** Those of the last write, which the next step usually reads. */
+  #latest = new Map<string, string>();
   readonly #insert: Statement<[string, string]>;
   readonly #select: Statement<[string], { data: string }>;
   readonly #selectPruned: Statement<[string]>;
@@ -42,13 +44,13 @@ export class Blobs {
   put(value: unknown): string {
     // The model service refuses a lone surrogate, and would refuse every later request that repeats it.
     const data = wellFormed(JSON.stringify(value));
-    const id = createHash("sha256").update(data).digest("hex");
+    const id = hash("sha256", data);
     this.#unwritten.set(id, data);
     return id;
   }
 
   get(id: string): unknown {
-    const data = this.#unwritten.get(id) ?? this.#select.get(id)?.data;
+    const data = this.#unwritten.get(id) ?? this.#latest.get(id) ?? this.#select.get(id)?.data;
     if (data === undefined && this.isPruned(id)) return PRUNED;
     try {
       return JSON.parse(data ?? "");
@@ -77,6 +79,7 @@ export class Blobs {
       `DELETE FROM blobs WHERE ${condition} RETURNING id, octet_length(data) AS bytes`,
     );
     const note = this.#db.prepare("INSERT OR IGNORE INTO pruned (id) VALUES (?)");
+    this.#latest.clear();
     return this.#db.transaction(() => {
       const dropped = drop.all(JSON.stringify(tasks));
       for (const id of [...dropped.map((body) => body.id), ...sessions]) note.run(id);
@@ -90,6 +93,6 @@ export class Blobs {
   }
 
   committed(): void {
-    this.#unwritten.clear();
+    [this.#latest, this.#unwritten] = [this.#unwritten, new Map<string, string>()];
   }
 }
