@@ -6,18 +6,29 @@
 unset __pw_hooks PROMPT_COMMAND HISTFILE HISTCONTROL HISTIGNORE TMOUT PS0 PS1
 export -n __pw_scratch __pw_nonce __pw_ps1
 PS1=$__pw_ps1
-__pw_agent= __pw_status= __pw_doomed= __pw_probing= __pw_last=0 __pw_serial=0 __pw_seen=1
+__pw_armed= __pw_agent= __pw_status= __pw_doomed= __pw_probing= __pw_last=0 __pw_serial=0 __pw_seen=1
 
 __pw_mark() {
+  builtin printf '\e]7770;%s;%s\a' "$__pw_nonce" "$1" >/dev/tty
+}
+
+__pw_mark_escaped() {
   local IFS=';' fields=("${@//'%'/%25}")
   fields=("${fields[@]//;/%3b}")
   fields=("${fields[@]//$'\n'/%0a}")
   fields=("${fields[@]//$'\t'/%09}")
-  builtin printf '\e]7770;%s;%s\a' "$__pw_nonce" "${fields[*]//[[:cntrl:]]/?}" >/dev/tty
+  __pw_mark "${fields[*]//[[:cntrl:]]/?}"
 }
 
 # Puts back whatever a command replaced.
 __pw_arm() {
+  [[ ${PROMPT_COMMAND[99]-${PROMPT_COMMAND-}}/${PS0-}/${PS1-} == "$__pw_armed" ]] || __pw_hook_prompts
+  [[ -t 0 ]] || exec </dev/tty
+  [[ -t 1 ]] || exec >/dev/tty
+  trap '{ __pw_interrupt; } 2>/dev/null' URG
+}
+
+__pw_hook_prompts() {
   local hook='{ __pw_prompt $?; } 2>/dev/null' enter="\e]7770;$__pw_nonce;enter\a"
   if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
     PROMPT_COMMAND[99]=$hook
@@ -28,9 +39,7 @@ __pw_arm() {
   local opening="\[\e]7770;$__pw_nonce;ps1\a\]" closing="\[\e]7770;$__pw_nonce;ps1-end\a\]" text=${PS1-}
   text=${text//"$opening"}
   PS1=$opening${text//"$closing"}$closing
-  [[ -t 0 ]] || exec </dev/tty
-  [[ -t 1 ]] || exec >/dev/tty
-  trap '{ __pw_interrupt; } 2>/dev/null' URG
+  __pw_armed=${PROMPT_COMMAND[99]-$PROMPT_COMMAND}/$PS0/$PS1
 }
 
 __pw_begin() {
@@ -89,7 +98,11 @@ __pw_prompt() {
   __pw_agent= __pw_seen=$HISTCMD
   __pw_arm
   __pw_drain
-  __pw_mark prompt "$__pw_last" "${PWD-}" "$typed" "$__pw_serial" "${jobs@P}"
+  if [[ $typed || ${PWD-} == *[%\;[:cntrl:]]* ]]; then
+    __pw_mark_escaped prompt "$__pw_last" "${PWD-}" "$typed" "$__pw_serial" "${jobs@P}"
+  else
+    __pw_mark "prompt;$__pw_last;${PWD-};;$__pw_serial;${jobs@P}"
+  fi
 }
 
 # Drops the rest of the agent's command and keeps the shell: bash goes back to its prompt on SIGINT.
@@ -134,5 +147,5 @@ exit() {
   builtin exit "$status"
 }
 
-__pw_mark hello $$
+__pw_mark "hello;$$"
 __pw_prompt 0

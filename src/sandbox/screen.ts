@@ -16,6 +16,8 @@ const KEPT_LINES = 150;
 
 const CLEAR = "\x1b[0m\x1b[H\x1b[2J";
 const ALTERNATE_SCREEN = /\x1b\[\?(?:1049|1047|47)[hl]/g;
+/** Any sequence but those that only draw or set a mode. */
+const MAY_ASK = /\x1b\[(?![\d;?]*[A-Mhlmr])/;
 /** Colours, character set, insert mode, cursor, wrapping, mouse and scroll region. */
 const PLAIN_MODES = "\x1b[0m\x0f\x1b(B\x1b[4l\x1b[?25h\x1b[?7h\x1b[?1000;1002;1003;1006l\x1b7\x1b[r\x1b8";
 
@@ -109,6 +111,7 @@ export class TerminalScreen implements Screen {
     if (this.alternate) this.write("\x1b[?1049l");
     if (this.modesTouched) this.write(PLAIN_MODES);
     this.modesTouched = false;
+    if (this.unparsedBatches === 0 && !MAY_ASK.test(this.batch)) return;
     this.muted++;
     this.flush(() => this.muted--);
   }

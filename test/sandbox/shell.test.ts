@@ -60,6 +60,16 @@ describe.each(onePerBackend)("the shell on $title", (variant) => {
     expect(outputs).toEqual(["1\n", "12\n", "123\n", "1234\n"]);
   });
 
+  test("runs a command that was sent ahead only when it is asked to", async () => {
+    const box = await sandboxOn(variant);
+    await box.shell.sendAhead("echo ahead");
+    expect(await box.output("echo ahead")).toBe("ahead\n");
+    await box.shell.sendAhead("touch unasked");
+    expect(await box.output("ls unasked 2>/dev/null || echo missing")).toBe("missing\n");
+    expect(await box.output("touch unasked")).toBe("");
+    expect(await box.output("ls unasked")).toBe("unasked\n");
+  });
+
   test("does not page git's output", async () => {
     const box = await sandboxOn(variant);
     expect(await box.output("git init -q && seq 200 >file && git add file && git diff --cached")).toContain(

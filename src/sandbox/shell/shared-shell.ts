@@ -53,6 +53,7 @@ export class SharedShell implements Shell {
   private isAgentActive = false;
   /** Kept until its end has been reported. */
   private command: AgentCommand | null = null;
+  private sentAhead: { text: string; staged: Promise<void> } | null = null;
   private countdown: Countdown | null = null;
   private readonly background = new BackgroundOutput();
   private attached = false;
@@ -94,6 +95,14 @@ export class SharedShell implements Shell {
       if (result) return { ...result, ...(previous && { previous }), ...this.takeBackground() };
       if (options.signal?.aborted) return NOT_STARTED;
     }
+  }
+
+  async sendAhead(text: string): Promise<void> {
+    if (this.isAgentActive || this.command || text.includes("\0")) return;
+    this.sentAhead = { text, staged: this.terminal.side.stage(text) };
+    this.sentAhead.staged.catch(ignoreSandboxLoss);
+    // An idle channel writes on the next microtask, and the caller is about to block.
+    await Promise.resolve();
   }
 
   async startProgram(text: string, signal: AbortSignal): Promise<ForegroundProgram> {
@@ -200,7 +209,9 @@ export class SharedShell implements Shell {
     if (!(await terminal.until(() => terminal.atPrompt || this.attached, PROMPT_MS))) {
       await endForeground(terminal, () => terminal.atPrompt);
     }
-    await terminal.side.stage(text);
+    const { sentAhead } = this;
+    this.sentAhead = null;
+    await (sentAhead?.text === text ? sentAhead.staged : terminal.side.stage(text));
     const paused = terminal.jobs > 0 ? await this.pauseReaders() : [];
     if (this.attached || signal?.aborted || !terminal.atPrompt) {
       const groups = paused.map((group) => -group);

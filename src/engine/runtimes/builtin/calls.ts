@@ -62,6 +62,8 @@ export async function runCalls(
         const { reason } = authorization;
         finish(agent, call, { whole: reason, output: reason, failed: true });
       } else {
+        // The sandbox stores the command while its intent goes to the disk.
+        if (action.kind === "command") await sandbox.shell.sendAhead(action.command);
         const run: Promise<unknown> = runCall(agent, call, authorization.writes)
           .catch((error: unknown) => errors.push(error))
           .finally(() => running.delete(run));
