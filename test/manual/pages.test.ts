@@ -40,6 +40,9 @@ const VARIABLES = new Set(
   ),
 );
 
+/** Read by another program, put together from parts in the source, or a placeholder. */
+const OTHER_VARIABLE = /^(OLLAMA_CONTEXT_LENGTH|OTEL_EXPORTER_OTLP_\w+|VERCEL_AI|PYDANTIC_AI)$/;
+
 function tokensOf(text, ...types) {
   const found = [];
   marked.walkTokens(marked.lexer(text), (token) => void (types.includes(token.type) && found.push(token)));
@@ -83,7 +86,8 @@ function isCommandLine(line) {
   return words.every((word) => !/^--?[a-z]/.test(word) || flags.includes(word));
 }
 
-const isConfigKey = (key) => key.split(".").reduce((schema, name) => schema?.properties?.[name], CONFIG);
+const keyIn = (schema, name) => (schema?.anyOf?.[0] ?? schema)?.properties?.[name];
+const isConfigKey = (key) => key.split(".").reduce(keyIn, CONFIG);
 
 describe.each([...MANUAL, "CONTRIBUTING.md", "CHANGELOG.md"])("%s", (page) => {
   const text = read(page).replace(GENERATED, "");
@@ -141,12 +145,9 @@ describe.each([...MANUAL, "CONTRIBUTING.md", "CHANGELOG.md"])("%s", (page) => {
       expect(ConfigFile.safeParse(parse(block)).error, block).toBeUndefined();
     for (const block of blocks("json")) z.record(z.string(), SharedEntry).parse(JSON.parse(block).mcpServers);
     const variables = [...spans, ...blocks("sh")].join("\n").match(VARIABLE) ?? [];
-    expect(variables.filter((name) => !VARIABLES.has(name) && !OTHERS_VARIABLES.includes(name))).toEqual([]);
+    expect(variables.filter((name) => !VARIABLES.has(name) && !OTHER_VARIABLE.test(name))).toEqual([]);
   });
 });
-
-/** Read by a library or another program, or a placeholder. */
-const OTHERS_VARIABLES = ["OLLAMA_CONTEXT_LENGTH", "VERCEL_AI", "PYDANTIC_AI"];
 
 test("the README leads to every page", () => {
   expect(DOCS.filter((page) => !read("README.md").includes(`(${page})`))).toEqual([]);

@@ -12,7 +12,7 @@ test("the manual's table of keys is made from the bindings", async () => {
   const tables = [...new Set(BINDINGS.map(({ section }) => section))].map((name) => {
     const rows = BINDINGS.filter(({ section }) => section === name).map(
       (binding) =>
-        `| ${keyNames(binding).replace(/\S+/g, "`$&`") || "palette"} | ${binding.help} | \`${binding.id}\` |`,
+        `| ${keyNames(binding).replace(/\S+/g, "`$&`").replace("|", "\\|") || "palette"} | ${binding.help} | \`${binding.id}\` |`,
     );
     return [`## ${name}`, "", "| Keys | Action | Name |", "| --- | --- | --- |", ...rows].join("\n");
   });
