@@ -13,7 +13,7 @@ export function buildIndex(options) {
   return build({
     ...options,
     entryPoints: {
-      index: "src/engine/services/index/process.ts",
+      index: "src/cli/index-start.ts",
       "index-thread": "src/engine/services/index/worker.ts",
       "syntax-thread": "src/engine/services/syntax/thread.ts",
     },

@@ -45,7 +45,10 @@ const builds = await Promise.all([
   buildIndex(COMMON_JS),
   buildCommands(),
   // In one file, so that a running engine never loads a part of a newer build.
-  buildFunctions({ ...COMMON_JS, entryPoints: { engine: "src/cli/engine-process.ts" } }),
+  buildFunctions({
+    ...COMMON_JS,
+    entryPoints: { engine: "src/cli/engine-process.ts", index: "src/engine/services/index/process.ts" },
+  }),
   build({ ...COMMON_JS, target: "node12.20", entryPoints: { pitwall: "src/cli/start.ts" } }),
   build({
     ...COMMON_JS,

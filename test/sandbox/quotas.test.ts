@@ -83,7 +83,7 @@ test.each(variants)("a full workspace on $title is reported, and can be emptied"
 
 describe.each(isolating.filter(({ name }) => name === "bubblewrap"))("$title", (variant) => {
   test("leaves no cgroup behind", async () => {
-    const { grouping } = await findQuotaEnforcement((await engineOn(variant)).host);
+    const { cgroupProvider: grouping } = await findQuotaEnforcement((await engineOn(variant)).host);
     const group = await grouping?.make(specFor());
     const existing = () => group?.folders.filter(({ outside }) => existsSync(outside)) ?? [];
     expect(existing().length > 0).toBe(grouping?.how.startsWith("cgroup") ?? false);

@@ -20,12 +20,8 @@ const START_DEADLINE_MS = 60_000;
 const POLL_MS = 50;
 const POLLS_BETWEEN_STARTS = 20;
 
-export const ENGINE_FLAGS = [
-  // V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing.
-  "--max-semi-space-size=4",
-  // The command parser sets these too. A flag that changes after the start would void the code cache.
-  ...["--liftoff-only", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering"],
-];
+/** V8 sizes its young generation by the machine, which costs the engine 40 MiB and gains it nothing. */
+export const ENGINE_FLAGS = ["--max-semi-space-size=4"];
 /** A marker that is older may be that of a client which was killed. */
 const START_MARKER_MS = 5000;
 

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { access, constants, mkdir, readFile, writeFile } from "node:fs/promises";
+import { access, constants, mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
+import type { Socket } from "node:net";
 import { release } from "node:os";
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Host, type Limits, WAIT_FOR_ENGINE } from "../backend.ts";
 import { POLLED_DISK } from "../quotas.ts";
 import { SandboxError } from "../sandbox.ts";
@@ -14,12 +16,17 @@ const RESERVED_PROCESSES = 64;
 
 const CPU_PERIOD_US = 100_000;
 
-/** Removes the cgroups once they are empty, even after the engine was killed. */
+/** Removes the cgroups with these prefixes once they are empty, after the engine has ended or was killed. */
 const CLEANUP_SCRIPT = `
 ${WAIT_FOR_ENGINE}
-for folder; do
+for prefix; do for folder in "$prefix"*; do
   for ((try = 0; try < 300; try++)); do [[ ! -d $folder ]] || rmdir "$folder" && break; sleep 0.1; done
-done`;
+done; done`;
+
+const REMOVAL = { tries: 300, pauseMs: 100 };
+
+/** By parents: how the names of this process's cgroups begin. One cleaner waits for them all. */
+const prefixes = new Map<string, string>();
 
 /** Without this, systemd 253 and later stop the whole scope when one process runs out of memory. */
 const SURVIVE_OOM = "--property=OOMPolicy=continue";
@@ -174,18 +181,43 @@ async function version2Parents(own: string): Promise<Parent[]> {
   return controllers.length > 0 ? [{ version: 2, folder, controllers, inside: CGROUP_ROOT }] : [];
 }
 
-async function makeGroup(host: Host, parents: Parent[], quotas: Quotas): Promise<Cgroup> {
-  const name = `pitwall-${randomUUID()}`;
-  const folders = parents.map((parent) => ({ ...parent, outside: path.join(parent.folder, name) }));
+function watchedPrefix(host: Host, parents: Parent[]): string {
+  const key = parents.map(({ folder }) => folder).join();
+  const known = prefixes.get(key);
+  if (known) return known;
+  const prefix = `pitwall-${randomUUID()}`;
   const cleaner = spawnClean(
     host,
-    ["bash", "--norc", "-c", CLEANUP_SCRIPT, "bash", ...folders.map(({ outside }) => outside)],
+    [
+      "bash",
+      "--norc",
+      "-c",
+      CLEANUP_SCRIPT,
+      "bash",
+      ...parents.map(({ folder }) => path.join(folder, prefix)),
+    ],
     { stdio: ["pipe", "ignore", "ignore"], env: { PATH: SYSTEM_PATH }, cwd: "/" },
   );
-  const removed = ended(cleaner);
-  const release = (): Promise<void> => {
-    cleaner.stdin?.destroy();
-    return removed;
+  void ended(cleaner).then(() => prefixes.delete(key));
+  for (const part of [cleaner, cleaner.stdin as Socket]) part.unref();
+  prefixes.set(key, prefix);
+  return prefix;
+}
+
+/** A cgroup is busy until its last process has died. */
+async function removeGroup(folder: string): Promise<void> {
+  for (let tries = 0; tries < REMOVAL.tries; tries++) {
+    await rmdir(folder).catch(() => undefined);
+    if (!existsSync(folder)) return;
+    await sleep(REMOVAL.pauseMs);
+  }
+}
+
+async function makeGroup(host: Host, parents: Parent[], quotas: Quotas): Promise<Cgroup> {
+  const name = `${watchedPrefix(host, parents)}-${randomUUID().slice(0, 13)}`;
+  const folders = parents.map((parent) => ({ ...parent, outside: path.join(parent.folder, name) }));
+  const release = async (): Promise<void> => {
+    await Promise.all(folders.map(({ outside }) => removeGroup(outside)));
   };
 
   try {

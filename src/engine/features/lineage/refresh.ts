@@ -189,6 +189,8 @@ function unfinishedIn(
 
 /** Work whose lines could not be followed is marked so, or it would look like a person's. */
 async function record(scope: Scope, delivery: Delivery): Promise<void> {
+  // An answer, or a task that changed nothing, has no lines and needs no worker.
+  if (!delivery.unfinished && delivery.known.includes(delivery.commit)) return;
   try {
     await scope.inWorker("recordDelivery", delivery);
   } catch (error) {

@@ -4,12 +4,9 @@ import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, readFile, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { pipeline } from "node:stream/promises";
-import { Tokenizer } from "@huggingface/tokenizers";
 import { z } from "zod";
 import { messageOf } from "../../../protocol/failure.ts";
 import { removeOldFiles } from "../../base/folders.ts";
-import { routeFrom } from "../network/dial.ts";
-import { fetchVia } from "../network/http.ts";
 import type { ModelChoice } from "./client.ts";
 
 const DOWNLOAD_MS = 20 * 60_000;
@@ -62,6 +59,11 @@ type TokenizerClass = new (
 
 export async function loadModel(choice: ModelChoice): Promise<Embedder> {
   if (choice.from === "folder") return loadStaticModel(choice.name);
+  // Loaded late, as is the tokenizer: an index that only serves first prompts needs neither.
+  const [{ routeFrom }, { fetchVia }] = await Promise.all([
+    import("../network/dial.ts"),
+    import("../network/http.ts"),
+  ]);
   const send = fetchVia(routeFrom(choice.route));
   if (choice.from === "endpoint")
     return { id: `${choice.url} ${choice.name}`, embed: (texts) => post(send, choice, texts) };
@@ -93,6 +95,7 @@ export async function loadStaticModel(folder: string): Promise<Embedder> {
   if (!table || !width) throw new Error("model.safetensors has no table of token vectors");
   const weights = tensorIn(file, /^weights$/)?.values;
   const rows = tensorIn(file, /^mapping$/)?.values;
+  const { Tokenizer } = await import("@huggingface/tokenizers");
   const tokensOf = wordTokenizer(new (Tokenizer as TokenizerClass)(JSON.parse(vocabulary), {}));
 
   const embed = (text: string): Float32Array => {

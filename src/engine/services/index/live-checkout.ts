@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import path from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { type FSWatcher, watch } from "chokidar";
+import type { FSWatcher } from "chokidar";
 import { Mutex } from "../../base/locks.ts";
 import { Git } from "../git/git.ts";
 import { Checkout, isSkippedPath, type ListedFile } from "./files.ts";
@@ -106,6 +106,7 @@ class Watcher {
     this.gitFiles = located?.split("\n").map((file) => path.resolve(this.root, file)) ?? [];
     this.gitStamp = stampOf(this.gitFiles);
     await this.readIgnored();
+    const { watch } = await import("chokidar");
     if (this.isClosed) return;
     const relative = (file: string): string => path.relative(this.root, file);
     const watcher = (this.watcher = watch(this.root, {

@@ -110,7 +110,7 @@ export function urlsIn(...texts: (string | undefined)[]): string[] {
 /** Empty if the file cannot be read. A relative path could lead into a repository, so it is not followed. */
 export function readText(file: string | undefined): string {
   try {
-    return file && path.isAbsolute(file) ? readTextFile(file, MAX_CONFIG_MEGABYTES) : "";
+    return file && path.isAbsolute(file) && existsSync(file) ? readTextFile(file, MAX_CONFIG_MEGABYTES) : "";
   } catch {
     return "";
   }

@@ -36,6 +36,9 @@ const ROUTE_VARIABLE = /_proxy$|cert|ca_?(file|info|bundle)|config|home$|^PATH$/
 /** By those variables. */
 const routes = new Map<string, Route>();
 
+/** Every sandbox holds on to one, and nearly always the same. */
+let lastBundle: { extra: string; text: string } | undefined;
+
 const BUNDLE_PATH = `${SCRATCH_PATH}/ca-bundle.pem`;
 const EXTRA_PATH = `${SCRATCH_PATH}/ca-extra.pem`;
 
@@ -124,14 +127,14 @@ export function discoverNetwork(env: Record<string, string>, directHosts: string
 function certificatesForSandbox(added: string[]): Record<"env" | "files", Record<string, string>> {
   if (added.length === 0) return { env: {}, files: {} };
   const extra = `${added.join("\n")}\n`;
-  const ca = `${extra}${rootCertificates.join("\n")}\n`;
+  if (lastBundle?.extra !== extra) lastBundle = { extra, text: `${extra}${rootCertificates.join("\n")}\n` };
   return {
     // Node parses its file at every start, so it gets only what it lacks.
     env: {
       ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, BUNDLE_PATH])),
       NODE_EXTRA_CA_CERTS: EXTRA_PATH,
     },
-    files: { [BUNDLE_PATH]: ca, [EXTRA_PATH]: extra },
+    files: { [BUNDLE_PATH]: lastBundle.text, [EXTRA_PATH]: extra },
   };
 }
 
