@@ -13,9 +13,10 @@ const SHORTCUTS = [
   ["ink/build/output.js", /import stringWidth .*/, `import { widthOf as stringWidth } from ${LINES};`],
   ["ansi-tokenize/build/tokenize.js", /const segmenter = .*/, `import * as segmenter from ${LINES};`],
   [
-    "ansi-tokenize/build/diff.js",
-    "function diffAnsiCodes(from, to) {",
-    "$& if (from.length === to.length && from.every((code, at) => code === to[at])) return [];",
+    "ansi-tokenize/build/styledChars.js",
+    "ret += ansiCodesToString(diffAnsiCodes(chars[i - 1].styles, char.styles));",
+    `const from = chars[i - 1].styles, to = char.styles;
+    if (from.length !== to.length || (to.length > 0 && to.some((code, at) => code !== from[at]))) $&`,
   ],
 ];
 

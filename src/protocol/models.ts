@@ -37,7 +37,8 @@ export function boundModel(models: BoundModels, { endpoint = models, ...model }:
     headers,
     plain,
   } = endpoint;
-  return { ...model, provider, baseUrl, ownAddress, keyCommand, keyFingerprint, headers, plain };
+  // A second spread would double the time that a list of many tasks takes.
+  return Object.assign(model, { provider, baseUrl, ownAddress, keyCommand, keyFingerprint, headers, plain });
 }
 
 export function isSameService(a: BoundModel, b: BoundModel): boolean {

@@ -45,3 +45,9 @@ test("whatever a model writes fits its width, and holds no code but colours", ()
     { seed: 1, numRuns: 500 },
   );
 });
+
+test("an underlined heading, an indented quote and a block of HTML are told from a paragraph", () => {
+  expect(shown("One\n===\n\nTwo\n  -- \nthree\n\n  > four\n\n <div>\n**five**")).toEqual([
+    ...["One", "", "Two", "", "three", "", "│ four", "", " <div>", "**five**"],
+  ]);
+});

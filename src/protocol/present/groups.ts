@@ -37,7 +37,7 @@ export function listTasks(state: State, { root, showsArchived = false, selected 
     .filter(isListed)
     .sort(
       (a, b) =>
-        projectKey(a).localeCompare(projectKey(b)) ||
+        (a.project === b.project ? 0 : projectKey(a).localeCompare(projectKey(b))) ||
         rootOf(state, a).createdAt - rootOf(state, b).createdAt ||
         a.createdAt - b.createdAt,
     );
@@ -59,8 +59,9 @@ export function groupTasks(state: State, tasks: Task[]): Group[] {
     if (!isFinished(task.state) || blocksItsPlan) return "Needs you";
     return task.archived ? "Archived" : "Finished";
   }
+  const names = tasks.map(nameOf);
   return GROUP_NAMES.flatMap((name) => {
-    const members = tasks.filter((task) => nameOf(task) === name);
+    const members = tasks.filter((_, index) => names[index] === name);
     if (members.length === 0) return [];
     return { name, tasks: name === "Finished" || name === "Archived" ? latestFirst(members) : members };
   });

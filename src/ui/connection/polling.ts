@@ -1,14 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
 import { isIncomplete, workVersion } from "../../protocol/overlaps.ts";
 import { indexProgress } from "../../protocol/present/reports.ts";
+import { memoize } from "../state/memo.ts";
 import type { Cockpit } from "../state/store.ts";
 
-// Polls for what the engine sends no events about.
+// Polls for what the engine sends no events about. No poll starts before the first frame, which does not wait for one.
 
 const DRIFT_POLL_MS = 15_000;
 /** Agents take checkpoints faster than anyone reads about them. */
 const OVERLAPS_REST_MS = 1000;
 const INDEX_POLL_MS = 1000;
+
+const versionOf = memoize(workVersion);
 
 /** Tracks how far each task is behind its base. Branches also move without the engine, hence the timer. */
 export function pollDrift(cockpit: Cockpit): () => void {
@@ -22,7 +25,7 @@ export function pollDrift(cockpit: Cockpit): () => void {
     });
   }
 
-  poll();
+  const first = setImmediate(poll);
   const timer = setInterval(poll, DRIFT_POLL_MS);
   const unsubscribe = store.subscribe(({ engine }, { engine: before }) => {
     if (engine.tasks === before.tasks) return;
@@ -33,6 +36,7 @@ export function pollDrift(cockpit: Cockpit): () => void {
     if (hasMoved) poll();
   });
   return () => {
+    clearImmediate(first);
     clearInterval(timer);
     unsubscribe();
   };
@@ -46,7 +50,7 @@ export function pollOverlaps(cockpit: Cockpit): () => void {
   let asked = { version: "", at: 0 };
 
   async function poll(): Promise<void> {
-    const version = workVersion(store.getState().engine);
+    const version = versionOf(store.getState().engine);
     if (version !== asked.version || (version !== "" && Date.now() - asked.at > DRIFT_POLL_MS)) {
       const comparisons = await cockpit.client.request("task.overlaps", {}).catch(() => null);
       if (comparisons) {
@@ -59,9 +63,10 @@ export function pollOverlaps(cockpit: Cockpit): () => void {
     if (!stopped) timer = setTimeout(() => void poll(), OVERLAPS_REST_MS);
   }
 
-  void poll();
+  const first = setImmediate(() => void poll());
   return () => {
     stopped = true;
+    clearImmediate(first);
     clearTimeout(timer);
   };
 }

@@ -1,6 +1,6 @@
 // The client's half of a sign-in to a tool server. It listens here, where the browser is, even for an engine over SSH.
 import { once } from "node:events";
-import { createServer, type Server } from "node:http";
+import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Client } from "../../protocol/client.ts";
 import { Failure, messageOf, UsageError } from "../../protocol/failure.ts";
@@ -79,6 +79,7 @@ export async function beginSignIn(
 }
 
 async function listen(port: number): Promise<Server> {
+  const { createServer } = await import("node:http");
   const listener = createServer().listen(port, "127.0.0.1");
   await once(listener, "listening").catch((error: unknown) => {
     throw new Failure(

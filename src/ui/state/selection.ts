@@ -1,7 +1,7 @@
 import { type Group, groupTasks, inboxOf, listTasks } from "../../protocol/present/groups.ts";
-import type { Approval, Task } from "../../protocol/state.ts";
+import type { Approval, State, Task } from "../../protocol/state.ts";
 import { filterText, matchesFilter } from "./filter.ts";
-import { memoize } from "./memo.ts";
+import { memoize, memoizeByArguments } from "./memo.ts";
 import { INITIAL_VIEW_STATE } from "./sheet.ts";
 import type { ApprovalFocus, CockpitState } from "./store.ts";
 
@@ -10,10 +10,20 @@ import type { ApprovalFocus, CockpitState } from "./store.ts";
 type ListState = Pick<CockpitState, "engine" | "project"> &
   Partial<Pick<CockpitState, "selected" | "showsArchived" | "overview">>;
 
-/** An order that no change of a task's state alters. */
-export const tasksInOrder = memoize(({ engine, project, selected, showsArchived }: ListState): Task[] =>
-  listTasks(engine, { root: project?.root, selected, showsArchived }),
+// Both are kept while the engine's state lasts, since every key makes a new state of the cockpit.
+const orderedTasks = memoizeByArguments(
+  (engine: State, root: string | undefined, selected: ListState["selected"], showsArchived: boolean) =>
+    listTasks(engine, { root, selected, showsArchived }),
 );
+const groupedTasks = memoizeByArguments((tasks: Task[], engine: State) => groupTasks(engine, tasks));
+
+/** An order that no change of a task's state alters. */
+export function tasksInOrder({ engine, project, selected, showsArchived = false }: ListState): Task[] {
+  // Only a task that would otherwise be hidden changes the list by being selected.
+  const task = engine.tasks[selected ?? ""];
+  const kept = task?.archived || task?.isAttempt ? selected : null;
+  return orderedTasks(engine, project?.root, kept, showsArchived);
+}
 
 /** Keys act on the selected task and on approvals, so the filter hides neither. */
 export const filteredTasks = memoize((state: CockpitState): Task[] => {
@@ -28,13 +38,13 @@ export const filteredTasks = memoize((state: CockpitState): Task[] => {
 });
 
 /** The task list as it is shown. */
-export const groupsOf = memoize((state: CockpitState): Group[] =>
-  groupTasks(state.engine, filteredTasks(state)),
-);
+export function groupsOf(state: CockpitState): Group[] {
+  return groupedTasks(filteredTasks(state), state.engine);
+}
 
 /** The order of the task list, without its filter. */
 export function listedTasks(state: ListState): Task[] {
-  return groupTasks(state.engine, tasksInOrder(state)).flatMap(({ tasks }) => tasks);
+  return groupedTasks(tasksInOrder(state), state.engine).flatMap(({ tasks }) => tasks);
 }
 
 /** Tasks name their project once there is one outside the current project. */
