@@ -50,6 +50,10 @@ export function openViewer(args, { cwd, env }) {
       await sleep(seconds * 1000);
       return (cpuMs() - before) / (seconds * 1000);
     },
+    quit() {
+      terminal.write("q");
+      return exited;
+    },
     close() {
       if (running) terminal.kill();
       return exited;

@@ -17,12 +17,12 @@ async function measure({ run, pitwall, repo, env }, stored) {
     samples.frame.push(
       await timed(() => (cockpit = openViewer([PROGRAM], { cwd: repo, env })).press("", /Agent old/)),
     );
-    await cockpit.close();
+    await cockpit.quit();
   }
   const beside = { unit: "ms", beside: "bare `node`", baseline: median(samples.node) };
   return [
     { figure: `\`status\`${stored}`, value: median(samples.status), ...beside, target: 3 },
-    { figure: `The cockpit's first frame${stored}`, value: median(samples.frame), ...beside, target: 10 },
+    { figure: `The cockpit's first frame${stored}`, value: median(samples.frame), ...beside, target: 9 },
   ];
 }
 
