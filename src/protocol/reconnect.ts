@@ -2,6 +2,7 @@ import { type Client, EngineGone } from "./client.ts";
 import type { CommandName } from "./commands.ts";
 import type { JournalEvent } from "./events.ts";
 import { reduce } from "./reducer/reduce.ts";
+import { unpack } from "./snapshot.ts";
 import type { State } from "./state.ts";
 import type { PaneFrame } from "./wire.ts";
 
@@ -16,7 +17,7 @@ const REPEATABLE = new Set<CommandName>(["task.wait", "task.log", "task.show", "
 export interface ReconnectOptions {
   /** Opens a connection, and says hello. */
   connect: () => Promise<Client>;
-  /** Sets a new connection up, as with `followEngine`. If it fails, that connection is closed and another is tried. */
+  /** Sets a new connection up, as with `subscribe`. If it fails, that connection is closed and another is tried. */
   onConnect?: (client: Client) => Promise<void>;
   onDisconnect?: () => void;
   /** Hears why an attempt failed. It gives up by throwing. */
@@ -34,15 +35,19 @@ export interface Follower {
 }
 
 /** Resolves once `follower` has the engine's state, and keeps it current until the client closes. */
-export async function followEngine(client: Client, follower: Follower): Promise<void> {
+export type Subscription = (follower: Follower) => Promise<void>;
+
+/** Asks for the engine's state at once. It and all changes are kept until there is a follower. */
+export function subscribe(client: Client): Subscription {
   const events: JournalEvent[] = [];
   const frames = new Map<string, PaneFrame>();
-  let state: State | undefined = undefined;
+  let state: State | undefined;
+  let follower: Follower | undefined;
   let timer: ReturnType<typeof setTimeout> | undefined;
 
   function flush(): void {
     timer = undefined;
-    if (!state) return;
+    if (!state || !follower) return;
     const known = state.seq;
     const fresh = events.splice(0).filter(({ seq }) => seq > known);
     state = fresh.reduce(reduce, state);
@@ -62,11 +67,16 @@ export async function followEngine(client: Client, follower: Follower): Promise<
   });
   void client.closed.then(() => clearTimeout(timer));
 
-  const snapshot = await client.request("subscribe", {});
-  await follower.onSnapshot(snapshot);
-  state = snapshot;
-  clearTimeout(timer);
-  flush();
+  const reply = client.request("subscribe", { packed: true }).then(unpack);
+  // A failure is the follower's to hear.
+  reply.catch(() => undefined);
+  return async (given) => {
+    const snapshot = await reply;
+    await given.onSnapshot(snapshot);
+    [state, follower] = [snapshot, given];
+    clearTimeout(timer);
+    flush();
+  };
 }
 
 /** Connects again whenever the connection ends, until `signal` aborts. Without a `first` client, connects at once. */

@@ -6,6 +6,7 @@ import { attempt, showToast } from "./actions/feedback.ts";
 import { examine } from "./actions/new-task.ts";
 import { showRecapIfAway } from "./actions/recap.ts";
 import { keepConnected, subscribeToEngine } from "./connection/engine.ts";
+import type { Opening } from "./connection/opening.ts";
 import { watchPanes } from "./connection/panes.ts";
 import { pollDrift, pollIndexProgress, pollOverlaps } from "./connection/polling.ts";
 import { App } from "./display/app.tsx";
@@ -26,8 +27,10 @@ import { VIEWS, watchView } from "./views/views.ts";
 // display -> input -> views -> actions -> connection -> render -> state -> desktop, terminal -> text.
 
 export interface CockpitOptions {
-  /** Says hello, and starts the engine if need be. Called again whenever the engine goes away. */
-  connect: (onNotice?: (notice: string) => void) => Promise<Client>;
+  /** The first connection, and the engine's notices about itself. */
+  connecting: Promise<Opening & { notices: string[] }>;
+  /** Says hello, and starts the engine if need be. Called whenever the engine goes away. */
+  connect: () => Promise<Client>;
   preferences: Preferences;
   onboarding: Onboarding;
   /** Where the history and the time of the last visit are kept. */
@@ -38,10 +41,9 @@ export interface CockpitOptions {
 
 /** Runs the cockpit in this process's terminal, and resolves when the person quits. */
 export async function openCockpit(options: CockpitOptions): Promise<void> {
-  const { connect, preferences, onboarding, historyFile, banner = null } = options;
+  const { connecting, connect, preferences, onboarding, historyFile, banner = null } = options;
   const bindings = applyKeyOverrides(BINDINGS, preferences.keys);
-  const notices: string[] = [];
-  const client = await connect((notice) => notices.push(notice));
+  const opening = await connecting;
   const quitting = new AbortController();
   const quit = once(quitting.signal, "abort");
   const size = (): Size => (preferences.plain ? PLAIN_SIZE : sizeOf(process.stdout));
@@ -54,7 +56,7 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
     display: () => display,
   });
   const { lastVisit, history } = readHistoryFile(historyFile);
-  const cockpit: Cockpit = createCockpit(client, host, {
+  const cockpit: Cockpit = createCockpit(opening.client, host, {
     size: size(),
     displayOptions: preferences,
     banner,
@@ -72,9 +74,9 @@ export async function openCockpit(options: CockpitOptions): Promise<void> {
   const cleanups = [() => cockpit.client.close(), host.quit];
   const endings: Promise<unknown>[] = [quit];
   try {
-    await subscribeToEngine(cockpit);
+    await subscribeToEngine(cockpit, opening);
     showRecapIfAway(cockpit);
-    for (const notice of notices) showToast(cockpit, "notice", notice);
+    for (const notice of opening.notices) showToast(cockpit, "notice", notice);
     if (cockpit.store.getState().selected === null) void attempt(cockpit, () => examine(cockpit));
     display.open();
     cleanups.push(() => display.close(), listenToKeys(cockpit, process.stdin), autoRefresh(cockpit, display));

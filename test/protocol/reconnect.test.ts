@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { EngineGone } from "../../src/protocol/client.ts";
-import { followEngine, retryingClient, stayConnected } from "../../src/protocol/reconnect.ts";
+import { retryingClient, stayConnected, subscribe } from "../../src/protocol/reconnect.ts";
 import { eventually } from "../support/world.ts";
 import { FakeEngine } from "../ui/fake-engine.ts";
 
@@ -16,7 +16,7 @@ test("a follower misses no event, over failed attempts and a restart, until it i
   let state;
   const keep = (latest) => void (state = latest);
   const connect = vi.fn(async () => engine.connect()).mockRejectedValueOnce(new Error("Not yet."));
-  const onConnect = (client) => followEngine(client, { onSnapshot: keep, onEvents: keep, onFrames() {} });
+  const onConnect = (client) => subscribe(client)({ onSnapshot: keep, onEvents: keep, onFrames() {} });
   const [onError, onDisconnect, stop] = [vi.fn(), vi.fn(), new AbortController()];
   const ended = stayConnected(null, { connect, onConnect, onError, onDisconnect, onWake }, stop.signal);
 
@@ -27,6 +27,20 @@ test("a follower misses no event, over failed attempts and a restart, until it i
   stop.abort();
   await ended;
   expect([connect, onError, onDisconnect].map(({ mock }) => mock.calls.length)).toEqual([3, 1, 1]);
+});
+
+test("what happens before a subscription has its follower is kept for it", async () => {
+  const engine = new FakeEngine();
+  const client = engine.connect();
+  const follow = subscribe(client);
+  await client.request("project.show", {});
+  engine.addTask("While the cockpit loads");
+  await client.request("project.show", {});
+
+  const seen = [];
+  const note = (state) => void seen.push(state.counts.tasks);
+  await follow({ onSnapshot: note, onEvents: note, onFrames() {} });
+  expect(seen).toEqual([0, 1]);
 });
 
 test("after a lost connection a read is repeated, and a write is not", async () => {

@@ -1,4 +1,5 @@
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { writeConfigKey } from "../../engine/base/config/file.ts";
 import { CONFIG_FILE, locateFolders } from "../../engine/base/folders.ts";
 import { clientEnv } from "../../protocol/environment.ts";
@@ -7,11 +8,14 @@ import { SHIPPED_AGENTS } from "../../protocol/hosted.ts";
 import { DEFAULT_PROVIDER, PROVIDERS } from "../../protocol/providers.ts";
 import type { Preferences } from "../../protocol/values.ts";
 import { PROTOCOL_VERSION } from "../../protocol/wire.ts";
-import { openCockpit } from "../../ui/cockpit.tsx";
+import { openingOf } from "../../ui/connection/opening.ts";
 import type { Diagnosis, Onboarding } from "../../ui/state/store.ts";
 import { connect, type ConnectOptions } from "../shared/connect.ts";
 import { preferencesOf } from "../shared/preferences.ts";
 import type { Caller } from "../ssh/client.ts";
+
+/** A running engine answers `hello` within this time. */
+const HELLO_MS = 15;
 
 export type DisplayFlags = Partial<Pick<Preferences, "ascii" | "plain">>;
 
@@ -30,13 +34,27 @@ export async function runCockpit(
     env: { ...(options.env ?? process.env) },
   };
   const server = caller.env.PITWALL_HOST;
-  await openCockpit({
-    connect: (onNotice) => connect({ ...caller, onNotice }),
-    onboarding: createOnboarding(caller),
-    historyFile: path.join(locateFolders(caller.env).state, "cockpit.json"),
-    preferences,
-    banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
-  }).finally(async () => server && (await import("../ssh/client.ts")).closeForwards());
+  const notices: string[] = [];
+  const connecting = connect({ ...caller, onNotice: (notice) => notices.push(notice) }).then((client) => ({
+    ...openingOf(client),
+    notices,
+  }));
+  try {
+    // Loading the cockpit blocks this process. Meanwhile the engine answers the first requests, or starts.
+    await Promise.race([connecting, sleep(HELLO_MS)]);
+    const { openCockpit } = await import("../../ui/cockpit.tsx");
+    await openCockpit({
+      connecting,
+      connect: () => connect(caller),
+      onboarding: createOnboarding(caller),
+      historyFile: path.join(locateFolders(caller.env).state, "cockpit.json"),
+      preferences,
+      banner: banner ?? (server ? `On ${server}. Tasks go on while you are away.` : undefined),
+    });
+  } finally {
+    (await connecting.catch(() => null))?.client.close();
+    if (server) await (await import("../ssh/client.ts")).closeForwards();
+  }
 }
 
 /** The first run's steps. They look at the machine as `pitwall doctor` does. */

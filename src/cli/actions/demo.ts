@@ -6,6 +6,7 @@ import { Git } from "../../engine/services/git/git.ts";
 import { hostOf } from "../../engine/workspace/sandboxes.ts";
 import type { Client } from "../../protocol/client.ts";
 import { isProviderVariable } from "../../protocol/providers.ts";
+import { unpack } from "../../protocol/snapshot.ts";
 import { isActive } from "../../protocol/state.ts";
 import type { TaskView } from "../../protocol/views.ts";
 import { chooseBackend } from "../../sandbox/registry.ts";
@@ -97,7 +98,7 @@ export async function createDemo(paceMs: number): Promise<Demo> {
     connectOptions: { cwd, env, tied: true },
     async cleanUp() {
       const running = await connectIfRunning({ cwd, env });
-      const state = await running?.client.request("subscribe", {});
+      const state = await running?.client.request("subscribe", { packed: true }).then(unpack);
       await running?.client.request("engine.stop", {});
       await running?.client.closed;
       // A workspace may be a Docker volume, which removing the folder would leave behind.

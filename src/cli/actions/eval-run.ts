@@ -15,7 +15,7 @@ import {
   evalResultLine,
 } from "../../protocol/present/evals.ts";
 import { reduce } from "../../protocol/reducer/reduce.ts";
-import type { State } from "../../protocol/state.ts";
+import { unpack } from "../../protocol/snapshot.ts";
 import { plural } from "../../protocol/text.ts";
 import type { ModelOptions } from "../shared/arguments.ts";
 import { withEngine } from "../shared/connect.ts";
@@ -91,7 +91,7 @@ function howToResume({ again }: EvalRequest): string {
 }
 
 async function showProgress(client: Client, file: string, tasks: number): Promise<void> {
-  let state: State = await client.request("subscribe", {});
+  let state = unpack(await client.request("subscribe", { packed: true }));
   let done = 0;
   client.on("event", (event) => {
     state = reduce(state, event);

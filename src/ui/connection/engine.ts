@@ -1,22 +1,25 @@
 import type { Client } from "../../protocol/client.ts";
 import { messageOf } from "../../protocol/failure.ts";
 import { rootOf } from "../../protocol/plan.ts";
-import { followEngine, type ReconnectOptions, stayConnected } from "../../protocol/reconnect.ts";
+import { type ReconnectOptions, stayConnected } from "../../protocol/reconnect.ts";
 import { EMPTY_STATE, type State } from "../../protocol/state.ts";
 import { mostUrgentTask, nextApprovalFocus } from "../state/selection.ts";
 import type { Cockpit } from "../state/store.ts";
 import { safeTerminalRow } from "../text/lines.ts";
 import { alertPerson } from "./alerts.ts";
+import { loadProject, openingOf } from "./opening.ts";
 
 // Keeps the engine's state in the store, and alerts the person to what needs them.
 
 /** Loads the engine's state through the cockpit's client, and keeps it current until that client closes. */
-export async function subscribeToEngine(cockpit: Cockpit): Promise<void> {
-  const { client, store, live } = cockpit;
-  const projectLoaded = refreshProject(cockpit);
-  await followEngine(client, {
+export async function subscribeToEngine(
+  cockpit: Cockpit,
+  opening = openingOf(cockpit.client),
+): Promise<void> {
+  const { store, live } = cockpit;
+  await opening.follow({
     async onSnapshot(engine) {
-      await projectLoaded;
+      store.setState(await opening.project);
       const { project, selected, zoom } = store.getState();
       // After a restart the selection moves to the most urgent task, unless the selected one is zoomed or paused.
       const stays = selected !== null && (zoom !== null || engine.tasks[selected]?.state === "paused");
@@ -64,11 +67,7 @@ export function keepConnected(
 }
 
 export async function refreshProject({ client, store }: Cockpit): Promise<void> {
-  try {
-    store.setState({ project: await client.request("project.show", {}), noProject: null });
-  } catch (error) {
-    store.setState({ noProject: messageOf(error) });
-  }
+  store.setState(await loadProject(client));
 }
 
 function applyEngineState(cockpit: Cockpit, engine: State, wanted = cockpit.store.getState().selected): void {

@@ -1,7 +1,7 @@
 import { type Client, clientOver, EngineGone } from "../../protocol/client.ts";
 import type { Results } from "../../protocol/commands.ts";
 import { narrate } from "../../protocol/present/narration.ts";
-import { followEngine, stayConnected } from "../../protocol/reconnect.ts";
+import { stayConnected, subscribe } from "../../protocol/reconnect.ts";
 import {
   PROTOCOL_VERSION,
   SOCKET_PATH,
@@ -57,7 +57,7 @@ function hello(client: Client): Promise<Results["hello"]> {
 }
 
 function follow(client: Client): Promise<void> {
-  return followEngine(client, {
+  return subscribe(client)({
     onSnapshot(engine) {
       store.setState({ client, engine });
       clearError(NO_CONNECTION);

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { isInstallReplaced } from "../../../assets.ts";
 import { Failure, UsageError } from "../../../protocol/failure.ts";
 import { copyOf } from "../../../protocol/reducer/reduce.ts";
+import { pack } from "../../../protocol/snapshot.ts";
 import { PROTOCOL_VERSION } from "../../../protocol/wire.ts";
 import { UPGRADED } from "../../services/errors.ts";
 import { openSecondShell } from "../../tasks/attach.ts";
@@ -39,10 +40,11 @@ export const CLIENT_HANDLERS = {
 
   ping: () => null,
 
-  subscribe(_params, connection) {
+  subscribe({ packed }, connection) {
     connection.subscribe();
     // More events may be appended before the reply is written.
-    return copyOf(connection.engine.journal.state);
+    const state = copyOf(connection.engine.journal.state);
+    return packed ? pack(state) : state;
   },
 
   async "panes.watch"({ panes }, connection) {
