@@ -85,7 +85,6 @@ export class Sandboxes {
       const ready = signIn ? undefined : warm?.sandbox;
       const sandbox = ready ?? (await openSandbox(backend, { ...spec, workspace: name, signIn }, options));
       if (signIn) allowHosts(sandbox, signInHosts(handle, signIn));
-      if (mayBeWarm) this.prewarmed.startEmpty(backend, spec);
       if (isShown) {
         live.show(task, sandbox);
         watchDisk(handle, sandbox);
@@ -99,6 +98,8 @@ export class Sandboxes {
         await sandbox.stop();
         throw error;
       }
+      // Only now, or its start would hold up this task's first request.
+      if (mayBeWarm) this.prewarmed.startEmpty(backend, spec);
       this.started.add(specKeyOf(handle));
       return { sandbox, workspace: name, files, remote: backend.remote ?? false, setupReport: warm?.report };
     } catch (error) {
