@@ -1,7 +1,12 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import type { JournalEvent } from "../../../protocol/events.ts";
+import { rootOf } from "../../../protocol/plan.ts";
+import { executionOf } from "../../../protocol/state.ts";
 import { Mutex } from "../../base/locks.ts";
+import type { Journal } from "../../services/journal/journal.ts";
 import { type Handlers, steer } from "../../tasks/handlers.ts";
-import { collectGarbage, type GcParts, sweepLeftovers } from "./gc.ts";
+import { removeBranch } from "../../tasks/task-branch.ts";
+import { collectGarbage, findLeftoverVolumes, type GcParts, placeOf, sweepLeftovers } from "./gc.ts";
 import { LandingScanner } from "./landings.ts";
 import { archive, finishRemovals, freeWorkspaces, type RemovalParts, remove, unarchive } from "./remove.ts";
 
@@ -16,6 +21,8 @@ export class Cleanup {
   private readonly landings: LandingScanner;
   /** Held by whatever deletes a workspace, so that no two of them open the same one. */
   private readonly deletions = new Mutex();
+  /** The Docker engines that have been searched for leftovers. */
+  private readonly swept = new Set<string>();
 
   readonly handlers = {
     "task.archive": ({ task, undo }, context) =>
@@ -42,6 +49,9 @@ export class Cleanup {
     this.parts.journal.onEvent((event) => {
       if (event.type === "land.noticed" || event.type === "land.finished")
         this.deletions.run(() => this.freeIfArchived(event.task, stop)).catch(logError);
+      // Not at the start, when Docker may be down, or on a host that nobody has asked for.
+      if (event.type === "check.started" || (event.type === "task.moved" && event.state === "running"))
+        this.sweepDockerOf(event.task, stop).catch(logError);
     });
     void this.poll(stop);
   }
@@ -56,10 +66,22 @@ export class Cleanup {
 
   private async poll(stop: AbortSignal): Promise<void> {
     await this.deletions.run(() => finishRemovals(this.parts)).catch(logError);
+    for (const task of landedButNotFreed(this.parts.journal))
+      await this.deletions.run(() => this.freeIfArchived(task, stop)).catch(logError);
     while (!stop.aborted) {
       await this.landings.scan().catch(logError);
       await sleep(SCAN_INTERVAL_MS, undefined, { ref: false });
     }
+  }
+
+  private async sweepDockerOf(task: string, stop: AbortSignal): Promise<void> {
+    const job = this.parts.scheduler.jobOf(task);
+    if (job.task.binding.sandbox.backend !== "docker" || this.swept.has(placeOf(job.task))) return;
+    this.swept.add(placeOf(job.task));
+    // The task itself says so if Docker does not answer.
+    const remove = await findLeftoverVolumes(this.parts, job).catch(() => null);
+    if (remove) await this.deletions.run(() => remove(stop));
+    else this.swept.delete(placeOf(job.task));
   }
 
   private async freeIfArchived(task: string, stop: AbortSignal): Promise<void> {
@@ -67,9 +89,23 @@ export class Cleanup {
     await setImmediate();
     const job = scheduler.jobOf(task);
     if (stop.aborted || !job.task.archived) return;
+    // Before the workspaces, since those tell the next engine that something is left to do.
+    await removeBranch(job);
     const kept = await freeWorkspaces(job, worktrees);
     journal.append(...kept.map((sentence) => job.finding(sentence)));
   }
+}
+
+/** The tasks whose landing the last engine did not get to clear up after. Where a workspace had to stay, a finding says so. */
+function landedButNotFreed(journal: Journal): string[] {
+  const { state } = journal;
+  const holders = Object.values(state.tasks).filter((task) => executionOf(state, task)?.workspaceName);
+  return [...new Set(holders.map((task) => rootOf(state, task)))].flatMap(({ id, archived, landed }) => {
+    if (!archived || landed === null) return [];
+    const last = (type: JournalEvent["type"]): number => journal.eventsOfType(id, type).at(-1)?.seq ?? 0;
+    const landedAt = Math.max(last("land.finished"), last("land.noticed"));
+    return landedAt > Math.max(last("task.flagged"), last("task.archived")) ? id : [];
+  });
 }
 
 function logError(error: unknown): void {

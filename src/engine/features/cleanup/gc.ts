@@ -11,6 +11,7 @@ import {
   folderCaches,
   privateCacheFolder,
   removeStaleRunFolders,
+  workspaceFolder,
 } from "../../../sandbox/backends/folders.ts";
 import { openSandbox } from "../../../sandbox/open.ts";
 import { isGone } from "../../services/git/checkout.ts";
@@ -26,6 +27,7 @@ import type { TaskParts } from "./landings.ts";
 import { finishRemovals, type Measurement, measureWorkspace, sizeInside } from "./remove.ts";
 
 const PROGRAM_KEPT_MS = 14 * 24 * 3600 * 1000;
+const IS_HALF_CLONED = `[[ $(ls -A) == .git && ! -e .git/index ]]`;
 
 export interface Garbage extends Measurement {
   what: string;
@@ -63,7 +65,9 @@ export async function collectGarbage(parts: GcParts, dryRun: boolean): Promise<G
 export function sweepLeftovers({ folders, journal }: GcParts): void {
   const host = hostOf(folders.state, { hostEnv: {}, workspaces: "auto" });
   const [workspaces, running] = [path.join(host.folder, "workspaces"), path.join(host.folder, "running")];
-  const known = new Set(Object.values(journal.state.executions).map(({ workspaceName }) => workspaceName));
+  const { state } = journal;
+  // Not of every execution, since an earlier one goes on naming the workspace that it has handed on.
+  const known = new Set(Object.values(state.tasks).map((task) => executionOf(state, task)?.workspaceName));
   // Moved first, since the next check takes the same name.
   const moveAside = (folder: string, name: string): void => {
     mkdirSync(running, { recursive: true, mode: 0o700 });
@@ -73,7 +77,7 @@ export function sweepLeftovers({ folders, journal }: GcParts): void {
     const folder = path.join(workspaces, name);
     try {
       if (namesIn(folder).length === 0) rmdirSync(folder);
-      else if (name.startsWith(checkWorkspaceOf("")) || isUnusedPrewarm(folder) || wasRemoved(journal, name))
+      else if (isSpent(journal, name) || isUnusedPrewarm(folder) || isHalfCloned(folder))
         moveAside(folder, name);
     } catch (error) {
       console.error(`Could not clear ${folder} away:`, error);
@@ -96,6 +100,40 @@ export function sweepLeftovers({ folders, journal }: GcParts): void {
   );
 }
 
+/**
+ * The same for the volumes of the Docker engine that `job` uses, which only that can list. Resolves once it has, with
+ * the function that removes them. Docker refuses to remove one that a container has come to use since.
+ */
+export async function findLeftoverVolumes(
+  parts: GcParts,
+  job: Job,
+): Promise<(stop: AbortSignal) => Promise<void>> {
+  const { folders, journal, sandboxes } = parts;
+  const { sandbox } = job.task.binding;
+  const backend = await sandboxes.backend(sandbox);
+  const host = hostOf(folders.state, sandbox);
+  const isLeftOver = (name: string): boolean =>
+    !isInUse(parts, name) && !existsSync(workspaceFolder(host, name));
+  const names = (await backend.listWorkspaces()).filter(isLeftOver);
+  return async (stop) => {
+    for (const name of names) {
+      if (stop.aborted || !isLeftOver(name)) continue;
+      if (isSpent(journal, name) || (await measureLeftover(job, backend, name)).risk === null)
+        await backend.removeWorkspace(name);
+    }
+  };
+}
+
+/** Equal for tasks whose workspaces are on the same machine or cluster. */
+export function placeOf({ binding: { sandbox } }: Task): string {
+  return [
+    sandbox.backend,
+    sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST,
+    sandbox.hostEnv.PITWALL_KUBE_CONTEXT,
+    sandbox.hostEnv.PITWALL_KUBE_NAMESPACE,
+  ].join(" ");
+}
+
 async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
   const { state } = parts.journal;
   const tasks = Object.values(state.tasks);
@@ -108,13 +146,6 @@ async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
     yield { what: `${task.alias}'s workspace`, ...measurement, remove: () => job.workspace.discard() };
   }
 
-  const placeOf = ({ binding: { sandbox } }: Task): string =>
-    [
-      sandbox.backend,
-      sandbox.dockerHost ?? sandbox.hostEnv.DOCKER_HOST,
-      sandbox.hostEnv.PITWALL_KUBE_CONTEXT,
-      sandbox.hostEnv.PITWALL_KUBE_NAMESPACE,
-    ].join(" ");
   const backends: Backend[] = [];
   const seen = new Set<string>();
   for (const task of new Map(tasks.map((each) => [placeOf(each), each])).values()) {
@@ -164,23 +195,36 @@ function isInUse({ journal: { state }, sandboxes }: GcParts, name: string): bool
   return sandboxes.isStarting(name) || executions.some(uses);
 }
 
-/** A check's workspace and a template are only copies. Any other that the journal does not know goes only if no task has used it. */
-async function measureLeftover(job: Job, backend: Backend, workspace: string): Promise<Measurement> {
+/** Whether the name alone says that a leftover holds no work: a check's, a template, or one whose removal had begun. */
+function isSpent(journal: Journal, workspace: string): boolean {
   const isCopy = [checkWorkspaceOf(""), TEMPLATE_PREFIX].some((prefix) => workspace.startsWith(prefix));
+  return isCopy || wasRemoved(journal, workspace);
+}
+
+/** A clone that has not got as far as its files. `IS_HALF_CLONED` asks the same inside a sandbox. */
+function isHalfCloned(folder: string): boolean {
+  return namesIn(folder).join() === ".git" && !existsSync(path.join(folder, ".git", "index"));
+}
+
+/** Any that is not spent goes only if no task has used it. */
+async function measureLeftover(job: Job, backend: Backend, workspace: string): Promise<Measurement> {
+  const mayAlwaysGo = isSpent(job.journal, workspace);
   try {
     const { spec } = await gatherInputs(job, backend, "agent");
     const bare = { ...spec, services: [], cache: null, workspace };
     const sandbox = await openSandbox(backend, bare, { onProgress: () => undefined });
     try {
-      const { exitCode, stdout } = await sandbox.control.run(`${IS_UNUSED_PREWARM} || ls -A`);
-      const mayGo = isCopy || (exitCode === 0 && stdout.length === 0);
+      const { exitCode, stdout } = await sandbox.control.run(
+        `${IS_UNUSED_PREWARM} || ${IS_HALF_CLONED} || ls -A`,
+      );
+      const mayGo = mayAlwaysGo || (exitCode === 0 && stdout.length === 0);
       const risk = mayGo ? null : "it has files, and belongs to no task in this journal";
       return { bytes: await sizeInside(sandbox.control), risk };
     } finally {
       await sandbox.stop();
     }
   } catch (error) {
-    return { bytes: null, risk: isCopy ? null : messageOf(error) };
+    return { bytes: null, risk: mayAlwaysGo ? null : messageOf(error) };
   }
 }
 
@@ -234,13 +278,15 @@ function hasEvalAtWork({ journal: { state }, sandboxes }: GcParts): boolean {
 
 /** The journal records a removal before it is carried out. */
 function wasRemoved(journal: Journal, workspace: string): boolean {
-  const { tasks, executions } = journal.state;
-  return Object.values(tasks).some(
-    ({ id, execution }) =>
-      executions[execution ?? ""]?.workspaceName === null &&
-      journal.eventsOfType(id, "workspace.assigned").at(-1)?.name === workspace &&
-      journal.eventsOfType(id, "workspace.removed").length > 0,
-  );
+  return Object.keys(journal.state.tasks).some((task) => {
+    const assigned = journal.eventsOfType(task, "workspace.assigned");
+    const at = assigned.findLastIndex(({ name }) => name === workspace);
+    const [from, until] = [assigned[at]?.seq, assigned[at + 1]?.seq ?? Infinity];
+    return (
+      from !== undefined &&
+      journal.eventsOfType(task, "workspace.removed").some(({ seq }) => seq > from && seq < until)
+    );
+  });
 }
 
 /** Half-made stores, and packs that were on their way in or out. */
