@@ -1,130 +1,273 @@
 import { spawn } from "node:child_process";
 import { createHash, randomInt } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
-import { connectIfRunning } from "../../src/cli/shared/connect.ts";
+import { connectIfRunning, ENGINE_FLAGS } from "../../src/cli/shared/connect.ts";
 import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
 import { engineEnv } from "../../src/protocol/environment.ts";
-import { createWorld, eventually } from "../support/world.ts";
-import { belongingsOf, strayFiles, survivors } from "./leaks.ts";
-import { expectAllWorkLanded, expectNothingLost, expectNothingRanTwice } from "./promises.ts";
-import { busyModel, CONFIG, Person } from "./workload.ts";
+import { replay } from "../../src/protocol/reducer/reduce.ts";
+import { EMPTY_STATE } from "../../src/protocol/state.ts";
+import { availableBackends } from "../sandbox/available.ts";
+import { kindsIn, lookAround, START_UP, summary } from "./in-flight.ts";
+import { belongingsOf, dockerOf, ownedWorkspaces, remains, strayFiles, survivors } from "./leaks.ts";
+import { Person } from "./person.ts";
+import {
+  expectAllWorkLanded,
+  expectNoFailures,
+  expectNothingLost,
+  expectNothingRanTwice,
+  expectPaidForOnce,
+  expectWholeCheckout,
+  storedEvents,
+} from "./promises.ts";
+import { busyWorld } from "./workload.ts";
 
-/** It picks the moments. How far each task has got by then also depends on the machine. */
-export const SEED = process.env.PITWALL_FAULT_SEED ?? String(randomInt(1e9));
+/** It picks the jobs and the moments. How far each task has got by then also depends on the machine. */
+const SEED = process.env.PITWALL_FAULT_SEED ?? String(randomInt(1e9));
 
-const MOST_EVENTS = 45;
-const LONGEST_DELAY_MS = 60;
-/** Effects too brief for a kill to hit by chance. Half of the kills wait for one of these. */
+const PLAIN = { backend: "bubblewrap", kills: 110 };
+const NPM = { backend: "bubblewrap", installs: true, kills: 110 };
+/** Two halves of 500 kills, for two workers. Each world has a seed of its own, and stays small. */
+const HALVES = {
+  a: [{ backend: "docker", installs: true, kills: 60 }, NPM, PLAIN, PLAIN, PLAIN],
+  b: [{ backend: "docker", installs: true, workspaces: "volume", kills: 60 }, NPM, PLAIN, PLAIN, PLAIN],
+};
+
+const MOST_EVENTS = 16;
+/** Every start has a burst of these, as its tasks are resumed. */
+const RESUMING = /^(task\.(moved|bound|held|notified)|base\.moved)/;
+const LONGEST_DELAY_MS = 150;
+/** What follows these is too brief for a kill to hit by chance. A kill waits for some of them. */
 const BRIEF = [
-  "land.started",
-  "export.started",
-  "approval.answered",
-  "task.instructed",
-  "work.committed",
-  "tool.started",
-  "helper.requested",
-  "subtask.merged",
-  "task.created",
+  ...["task.created", "setup.finished", "approval.answered", "task.instructed", "work.committed"],
+  ...["export.started", "subtask.merged", "attempts.compared", "attempt.picked"],
+  ...["land.started", "land.finished", "workspace.removed"],
 ];
+/** From this share of a world's kills on, they wait for the kinds of work that none has hit yet. */
+const AIM_FROM = 0.8;
+const MOST_EXTRA_KILLS = 20;
+const POLL_MS = 5;
+const EVENTS_SHOWN = 60;
+
+/** The nth number of a seed's own, from 0 to 1. */
+const shareOf = (seed, nth) =>
+  createHash("sha256").update(`${seed} ${nth}`).digest().readUInt32BE() / 2 ** 32;
 
 /** A moment is an event and a delay after it, or else a part of the way through start-up and recovery. */
 function momentOf(seed, index) {
-  const random = createHash("sha256").update(`${seed} ${index}`).digest();
-  const share = (at) => random.readUInt16BE(2 * at) / 2 ** 16;
-  if (index > 0 && share(0) < 0.1) return { shareOfStart: 0.6 + 0.4 * share(1) };
-  const delayMs = Math.floor(share(2) ** 2 * LONGEST_DELAY_MS);
-  if (share(0) < 0.55) return { events: 1 + Math.floor(share(1) * MOST_EVENTS), delayMs };
-  return { events: MOST_EVENTS, type: BRIEF[Math.floor(share(1) * BRIEF.length)], delayMs };
+  const share = (name) => shareOf(seed, `${index} ${name}`);
+  if (index > 0 && share("start") < 0.08) return { shareOfStart: 0.6 + 0.4 * share("when") };
+  return {
+    events: 1 + Math.floor(share("events") * MOST_EVENTS),
+    types: BRIEF.filter((type) => share(type) < 0.25),
+    delayMs: Math.floor(share("delay") ** 3 * LONGEST_DELAY_MS),
+  };
 }
 
-function reach(client, { events, type, delayMs }) {
+function reach(client, { events, types, delayMs }) {
   return new Promise((resolve) =>
-    client.on("event", (event) => (--events === 0 || event.type === type) && resolve()),
+    client.on(
+      "event",
+      ({ type }) => ((!RESUMING.test(type) && --events === 0) || types.includes(type)) && resolve(),
+    ),
   ).then(() => delayMs && sleep(delayMs));
 }
 
-/** Kills a busy engine again and again, checks every promise after each kill, and then lets the work finish. */
-export async function killAgainAndAgain(seed, kills) {
-  console.log(`${kills} kills with PITWALL_FAULT_SEED=${seed}`);
-  const world = await createWorld({ script: busyModel(), config: CONFIG });
-  mkdirSync((world.env.TMPDIR = path.join(world.folder, "tmp")));
-  prepareFolders(locateFolders(world.env));
-  const person = new Person();
-  let engine;
-  let startMs;
-  onTestFinished(() => void engine.kill("SIGKILL"));
-  const dead = { processes: [], cgroups: [] };
+const eventually = (check) => vi.waitFor(check, { timeout: 100_000, interval: 50 });
 
-  function start() {
-    const stdio = ["ignore", "ignore", "inherit", "ipc"];
-    engine = spawn(process.execPath, [assetPath("dist", "engine.js")], { env: engineEnv(world.env), stdio });
+/** One engine after another on the same state folder. */
+class Engines {
+  /** What they have logged, which is only ever a fault. */
+  log = "";
+  process;
+  #dead = { processes: [], cgroups: [] };
+  #startMs;
+
+  constructor(world) {
+    this.world = world;
+    onTestFinished(() => void this.process?.kill("SIGKILL"));
   }
 
-  async function kill() {
+  async start() {
+    const began = performance.now();
+    expect(await this.#spawn(), this.log).toEqual({ status: "ready" });
+    this.#startMs = performance.now() - began;
+    return (await connectIfRunning({ cwd: this.world.repo, env: this.world.env })).client;
+  }
+
+  /** False if it was ready by then. */
+  startPartly(share) {
+    return Promise.race([this.#spawn().then(() => false), sleep(share * this.#startMs, true)]);
+  }
+
+  /** Returns what `look` sees of the engine's last moment. */
+  async kill(look = () => undefined) {
+    expect(this.process.exitCode, "the engine ended by itself").toBeNull();
     // Stopped first, so that it starts nothing while its processes are being listed.
-    engine.kill("SIGSTOP");
-    const { processes, cgroups } = belongingsOf(engine.pid);
-    dead.processes.push(...processes);
-    dead.cgroups.push(...cgroups);
-    engine.kill("SIGKILL");
-    await once(engine, "exit");
+    this.process.kill("SIGSTOP");
+    const seen = look();
+    const { processes, cgroups } = belongingsOf(this.process.pid);
+    this.#dead.processes.push(...processes);
+    this.#dead.cgroups.push(...cgroups);
+    this.process.kill("SIGKILL");
+    await once(this.process, "exit");
+    return seen;
+  }
+
+  async expectNoSurvivors() {
+    await eventually(() => expect(survivors(this.#dead), "what outlived an engine").toEqual([]));
+    this.#dead = { processes: [], cgroups: [] };
+  }
+
+  async #spawn() {
+    const options = { env: engineEnv(this.world.env), stdio: ["ignore", "ignore", "pipe", "ipc"] };
+    this.process = spawn(process.execPath, [...ENGINE_FLAGS, assetPath("dist", "engine.js")], options);
+    this.process.stderr.on("data", (text) => (this.log += text));
+    return (await Promise.race([once(this.process, "message"), once(this.process, "exit")]))[0];
+  }
+}
+
+/** Kills a busy engine again and again, checks every promise after each kill, and then lets the work finish. */
+async function killAgainAndAgain(variant, seed, counts) {
+  const world = await busyWorld(variant);
+  mkdirSync((world.env.TMPDIR = path.join(world.folder, "tmp")));
+  mkdirSync(path.join(world.home, "sandboxes", "workspaces"), { recursive: true });
+  prepareFolders(locateFolders(world.env));
+  const docker = variant.backend === "docker" ? await dockerOf(world) : undefined;
+  const [engines, person] = [new Engines(world), new Person(Math.floor(shareOf(seed, "jobs") * 30))];
+  const kinds = kindsIn(variant);
+  const during = (kind) => `  during ${kind}`;
+  const missing = () => Object.keys(kinds).filter((kind) => counts[during(kind)] === 0);
+  for (const name of ["Kills", ...[START_UP, ...Object.keys(kinds)].map(during)]) counts[name] = 0;
+  /** The last kill of a working engine. What was in flight is read once the next one has opened the journal. */
+  let uncounted;
+
+  function expectPromisesKept() {
+    const events = storedEvents(world);
+    const state = replay(EMPTY_STATE, events);
+    expect(engines.log, "the engines' log").toBe("");
+    expectNothingLost(world, events, state, person.acknowledged);
+    expectNothingRanTwice(world, events);
+    expectNoFailures(world, events);
+    expectPaidForOnce(world, events, state);
+    expectWholeCheckout(world, events, state);
+    return { events, state };
   }
 
   async function recover() {
-    const began = performance.now();
-    start();
-    expect((await Promise.race([once(engine, "message"), once(engine, "exit")]))[0]).toEqual({
-      status: "ready",
+    const containers = (await docker?.containers())?.map(({ Id }) => Id);
+    const client = await engines.start();
+    const { events, state } = expectPromisesKept();
+    if (uncounted) {
+      const { killedAt, ...seen } = uncounted;
+      const before = events.filter(({ at }) => at <= killedAt);
+      const scene = { ...seen, state: replay(EMPTY_STATE, before) };
+      for (const [kind, holds] of Object.entries(kinds)) if (holds(scene)) counts[during(kind)]++;
+      uncounted = undefined;
+    }
+    await engines.expectNoSurvivors();
+    await eventually(async () => {
+      const running = (await docker?.containers())?.filter(
+        ({ Id, State }) => containers.includes(Id) && State === "running",
+      );
+      expect([...strayFiles(world, state), ...(running ?? [])], "leaks").toEqual([]);
     });
-    startMs = performance.now() - began;
-    const { client } = await connectIfRunning({ cwd: world.repo, env: world.env });
-    const state = await client.request("subscribe", {});
-    await eventually(() => expect([...survivors(dead), ...strayFiles(world, state)], "leaks").toEqual([]));
-    dead.processes = [];
-    dead.cgroups = [];
-    expectNothingLost(world, state, person.acknowledged);
-    expectNothingRanTwice(world);
     return client;
   }
 
-  for (let index = 0; index < kills; index++) {
-    const moment = momentOf(seed, index);
-    try {
-      if (moment.shareOfStart) {
-        start();
-        await sleep(moment.shareOfStart * startMs);
-        await kill();
-      } else {
-        const client = await recover();
-        const working = person.work(client);
-        await Promise.race([reach(client, moment), working]);
-        expect(engine.exitCode, "the engine ended by itself").toBeNull();
-        await Promise.all([kill(), working]);
-      }
-    } catch (error) {
-      error.message = `After ${index} kills with PITWALL_FAULT_SEED=${seed}: ${error.message}`;
-      throw error;
-    }
+  async function untilOneOf(wanted, client) {
+    const closed = client.closed.then(() => true);
+    const isInFlight = (scene) => scene.state && wanted.some((kind) => kinds[kind](scene));
+    while (!(await Promise.race([closed, sleep(POLL_MS, false)])))
+      if (isInFlight({ state: person.state, ...lookAround(world, engines.process, person) })) return;
   }
 
-  const client = await recover();
-  await person.work(client, { finishing: true });
-  const state = await client.request("subscribe", {});
-  await Promise.all([client.request("engine.stop", {}), once(engine, "exit")]);
-  expectNothingLost(world, state, person.acknowledged);
-  expectAllWorkLanded(world, person.acknowledged);
-  const { tasks, answers, messages, landings } = person.acknowledged;
-  console.log(
-    `${tasks.length} tasks, ${answers.length} approvals, ${messages.length} messages, ${landings.length} landings`,
-  );
+  try {
+    for (let index = 0; ; index++) {
+      const moment = momentOf(seed, index);
+      const isAiming = index >= AIM_FROM * variant.kills && missing().length > 0;
+      if (moment.shareOfStart && index < variant.kills) {
+        if (await engines.startPartly(moment.shareOfStart)) counts[during(START_UP)]++;
+        await engines.kill();
+      } else {
+        const client = await recover();
+        const isOver = index >= variant.kills + (missing().length > 0 ? MOST_EXTRA_KILLS : 0);
+        const working = person.work(client, { finishing: isOver });
+        if (isOver) {
+          await working;
+          await eventually(() =>
+            expect(ownedWorkspaces(person.state), "landed tasks' workspaces").toEqual([]),
+          );
+          await Promise.all([client.request("engine.stop", {}), once(engines.process, "exit")]);
+          break;
+        }
+        const wanted = isAiming ? missing() : [];
+        await Promise.race([wanted.length > 0 ? untilOneOf(wanted, client) : reach(client, moment), working]);
+        const seen = await engines.kill(() => lookAround(world, engines.process, person));
+        uncounted = { ...seen, killedAt: Date.now() };
+        await working;
+      }
+      counts.Kills++;
+    }
+    const { events, state } = expectPromisesKept();
+    expectAllWorkLanded(world, events, state, person.acknowledged);
+    expect(await remains(world, docker), "leaks").toEqual([]);
+    expect(missing(), "work that no kill hit").toEqual([]);
+  } catch (error) {
+    console.error(lastEvents(world));
+    error.message = `After ${counts.Kills} kills with PITWALL_FAULT_SEED=${SEED}: ${error.message}`;
+    throw error;
+  } finally {
+    for (const name of ["tasks", "answers", "messages", "picks", "landings"])
+      counts[`Acknowledged ${name}`] = person.acknowledged[name].length;
+  }
 }
 
-/** One worker's part of the long run, in worlds that stay small. */
-export function longRun(worker) {
-  return Array.from({ length: 5 }, (_, world) => [`${SEED}-${worker}${world}`, 50]);
+/** The same seed need not lead to the same moment, so a failure shows what led to it. */
+function lastEvents(world) {
+  const events = storedEvents(world);
+  const { tasks } = replay(EMPTY_STATE, events);
+  const line = ({ seq, task, type, state, outcome, name, summary, reason, error, finding }) =>
+    [`${seq}`, tasks[task]?.alias, type, state, outcome, summary ?? name, reason, error, finding]
+      .filter((part) => typeof part === "string")
+      .join(" ");
+  return events.slice(-EVENTS_SHOWN).map(line).join("\n");
+}
+
+/** Declares a test for each world of one half. The last world of both halves to end prints the summary. */
+export async function killHalf(half) {
+  const backends = await availableBackends();
+  const isAvailable = ({ backend }) => backends.includes(backend);
+  const expected = Object.values(HALVES).flat().filter(isAvailable).length;
+  // The workers have vitest for their parent.
+  const folder = path.join(os.tmpdir(), `pitwall-kills-${process.ppid}`);
+
+  for (const [index, variant] of HALVES[half].entries()) {
+    if (!isAvailable(variant)) continue;
+    const { backend, workspaces, installs } = variant;
+    const [name, kills] = [`${half}${index}`, Number(process.env.PITWALL_FAULT_KILLS ?? variant.kills)];
+    const place = `${backend}${workspaces ? " volumes" : ""}${installs ? ", with npm" : ""}`;
+    test(`world ${name}: a busy engine keeps its promises through ${kills} kills on ${place}`, async () => {
+      const run = { seed: `world ${name} with seed ${SEED}`, backend, counts: {}, passed: false };
+      try {
+        await killAgainAndAgain({ ...variant, kills }, `${SEED} ${name}`, run.counts);
+        run.passed = true;
+      } finally {
+        mkdirSync(folder, { recursive: true });
+        writeFileSync(path.join(folder, name), JSON.stringify(run));
+        const runs = readdirSync(folder).map((file) =>
+          JSON.parse(readFileSync(path.join(folder, file), "utf8")),
+        );
+        if (runs.length === expected) {
+          console.log(summary(runs));
+          rmSync(folder, { recursive: true, force: true });
+        }
+      }
+    });
+  }
 }

@@ -1,21 +1,31 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import path from "node:path";
+import { hostOf } from "../../src/engine/workspace/sandboxes.ts";
+import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
+import { assignments, labelsOf } from "../../src/sandbox/backends/docker/storage.ts";
 
 const namesIn = (folder) => (existsSync(folder) ? readdirSync(folder) : []);
 
-/** A process may end between any two looks at it. */
-function proc(pid, file) {
+/** A process or a workspace may go between any two looks at it. */
+export function textOf(file) {
   try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+    return readFileSync(file, "utf8");
   } catch {
     return "";
   }
 }
 
+const proc = (pid, file) => textOf(`/proc/${pid}/${file}`);
+
 /** Tells a process from a later one with its number. Null once it has ended. */
 function birthOf(pid) {
   const fields = proc(pid, "stat").split(") ").at(-1).split(" ");
   return fields.length < 20 || fields[0] === "Z" ? null : fields[19];
+}
+
+export function childCommandsOf(pid) {
+  const children = proc(pid, `task/${pid}/children`).split(" ").filter(Boolean);
+  return children.map((child) => proc(child, "comm").trim());
 }
 
 /** The processes below a stopped engine, and the cgroups that they hold or are to remove. */
@@ -44,9 +54,13 @@ export function survivors({ processes, cgroups }) {
   ];
 }
 
+export function ownedWorkspaces({ tasks, executions }) {
+  return Object.values(tasks).flatMap(({ execution }) => executions[execution]?.workspaceName ?? []);
+}
+
 /** With no task running: locks, temporary files, and workspaces that belong to no task. */
 export function strayFiles({ home, repo, env }, state) {
-  const owned = new Set(Object.values(state.executions).map(({ workspaceName }) => workspaceName));
+  const owned = new Set(ownedWorkspaces(state));
   const inside = (folder, isStray = () => true, options = {}) =>
     (existsSync(folder) ? readdirSync(folder, options) : [])
       .filter(isStray)
@@ -59,5 +73,29 @@ export function strayFiles({ home, repo, env }, state) {
     ...inside(path.join(home, "projects"), isScratch, { recursive: true }),
     ...inside(path.join(repo, ".git"), isScratch, { recursive: true }),
     ...inside(env.TMPDIR),
+  ];
+}
+
+/** Lists the world's containers, and the volumes of its workspaces. */
+export async function dockerOf({ home, env }) {
+  const host = hostOf(home, { hostEnv: env, workspaces: "auto" });
+  const { docker } = await connectToDocker(host);
+  const label = assignments(labelsOf(host));
+  return {
+    containers: () => docker.listContainers({ all: true, filters: { label } }),
+    async volumes() {
+      const { Volumes } = await docker.listVolumes({ filters: { label: [...label, "pitwall.workspace"] } });
+      return (Volumes ?? []).map(({ Name }) => Name);
+    },
+  };
+}
+
+/** What an engine that has stopped in good order, with every task landed, should have taken along. */
+export async function remains(world, docker) {
+  return [
+    ...strayFiles(world, { tasks: {} }),
+    ...world.git("for-each-ref", "--format=%(refname)", "refs/heads/pitwall").split("\n").filter(Boolean),
+    ...((await docker?.containers()) ?? []).map(({ Names, State }) => `${State} container ${Names}`),
+    ...((await docker?.volumes()) ?? []),
   ];
 }

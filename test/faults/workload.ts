@@ -1,124 +1,132 @@
+// A busy run without an end: a project, its agents, and a model that works from what it sees, so that no kill confuses it.
+import { setTimeout as sleep } from "node:timers/promises";
+import { gzipSync } from "node:zlib";
+import { packTar } from "modern-tar";
+import { onTestFinished } from "vitest";
 import { bash, call, explore, say } from "../../src/standin/script.ts";
-import { EngineGone } from "../../src/protocol/client.ts";
+import { startStandIn } from "../../src/standin/server.ts";
+import { agentFile } from "../hosted/support.ts";
+import { createWorld, KEY, writeFiles } from "../support/world.ts";
 
-// A busy run without an end: a model and a person that both work from what they see, so a kill confuses neither.
+export const PROVIDERS = ["anthropic", "openai", "google", "openai-compatible"];
+export const AGENTS = [...PROVIDERS, "hosted"];
+/** What the person has not committed, which no landing may touch. */
+export const UNCOMMITTED = { "README.md": "# mine\n", "untracked.txt": "mine\n" };
 
-export const CONFIG = { agents: { max: 3, stuckDetection: false }, approvals: { ask: ["chmod *"] } };
-const OPEN_TASKS = 3;
 const PARTS = ["a", "b"];
+const PACKAGE_FILES = 100;
+/** Long enough for a kill to find a reply or a command in flight. */
+const BUSY_MS = 40;
 
-/** Every command that the model asks for writes a line of its own to a log, which is how a second run would show. */
-export function busyModel() {
-  let commands = 0;
-  return ({ headers, body, opening, heard, turn }) => {
-    if (headers["x-pitwall-purpose"] === "explore")
-      return turn === 0 ? call("list", {}) : say("It is there.");
-    const [, name, isPlanned] = /Keep (job\d+)( in parts)?/.exec(opening);
-    const part = headers["x-pitwall-subtask"];
-    const worked = body.messages
-      .flatMap(({ content }) => content)
-      .filter(({ type, is_error }) => type === "tool_result" && !is_error).length;
-    if (isPlanned && !part) {
-      const subtasks = PARTS.map((id) => ({
-        id,
-        title: id,
-        detail: "",
-        needs: [],
-        check: `test -s ${name}${id}.log`,
-      }));
-      return worked === 0 || heard.includes("Call `plan`") ? call("plan", { subtasks }) : say("Planned.");
-    }
-    const log = `${name}${part ?? ""}.log`;
-    const steps = [`git add -A && git commit -qm Log && sleep 0.05`, `chmod u+w ${log}`];
-    if (worked === steps.length) return explore(`Is ${log} there?`, "What else is there?");
-    return worked < steps.length ? bash(`echo run${++commands} >> ${log} && ${steps[worked]}`) : say("Done.");
+/** Fails on half an install, and on one that an agent has been in, other than that of job $1. */
+const INSTALLED = `test -f package.json || exit 0
+set -- "$1" node_modules/part/*.js
+test $# = ${PACKAGE_FILES + 1} || { echo "half an install"; exit 1; }
+for file in node_modules/soiled-*; do
+  test ! -e "$file" || test "$file" = "node_modules/soiled-$1" || { echo "$file"; exit 1; }
+done
+`;
+
+/** With `installs`, npm's set-up is detected, and is worth a template however quick it is. */
+export async function busyWorld({ backend, workspaces = "auto", installs }) {
+  const script = busyModel(installs);
+  const world = await createWorld({
+    backend,
+    script,
+    files: { "README.md": "# sample\n", "installed.sh": INSTALLED, ...(installs && (await npmProject())) },
+    config: {
+      agents: { max: 2, stuckDetection: false, setUpAheadAfter: 0 },
+      approvals: { ask: ["chmod *"] },
+      sandbox: { workspaces, ...(backend === "docker" && { image: "pitwall:base" }) },
+    },
+  });
+  writeFiles(world.repo, UNCOMMITTED);
+  writeFiles(world.home, { "agents/hosted.md": agentFile() });
+  const models = [];
+  for (const provider of PROVIDERS) {
+    const model = provider === "anthropic" ? world.model : await otherService(provider, script);
+    models.push(model);
+    Object.assign(world.env, model.env);
+    writeFiles(world.home, {
+      [`agents/${provider}.md`]: `---\nprovider: ${provider}\nmodel: ${model.model}\n---\n`,
+    });
+  }
+  return { ...world, models };
+}
+
+async function otherService(provider, script) {
+  const model = await startStandIn({ provider, script, apiKey: KEY });
+  onTestFinished(() => model.close());
+  return model;
+}
+
+async function npmProject() {
+  const part = { name: "part", version: "1.0.0" };
+  const modules = Array.from({ length: PACKAGE_FILES }, (_, index) => [`${index}.js`, "\n"]);
+  const entries = [["package.json", JSON.stringify(part)], ...modules].map(([name, body]) => ({
+    header: { name: `package/${name}`, size: body.length },
+    body,
+  }));
+  const dependencies = { part: "file:part.tgz" };
+  const packages = { "": { dependencies }, "node_modules/part": { ...part, resolved: dependencies.part } };
+  return {
+    ".gitignore": "node_modules\n",
+    "package.json": JSON.stringify({ dependencies }),
+    "package-lock.json": JSON.stringify({ lockfileVersion: 3, packages }),
+    "part.tgz": gzipSync(await packTar(entries)),
   };
 }
 
-/** Starts tasks, answers, speaks, resumes and lands, and remembers all that the engine has acknowledged. */
-export class Person {
-  acknowledged = { events: [], tasks: [], answers: [], messages: [], landings: [] };
-  #jobs = 0;
-  #spokenTo = new Set();
+/** What `task.start` takes for the nth job. Shapes and agents take turns, so every pair of them comes up. */
+export function jobNumber(number) {
+  const name = `job${number}`;
+  const [agent, rival] = [0, 2].map((ahead) => AGENTS[(number + ahead) % AGENTS.length]);
+  const check = (command) => `sh installed.sh && ${command}`;
+  if (number % 6 === 1)
+    return { goal: `Keep ${name} in parts`, agent, plan: true, check: check(`test -s ${name}a.log`) };
+  if (number % 6 === 4) {
+    const test = `test/${name}.test.sh`;
+    const ownTest = `if test -f ${test}; then sh ${test}; fi`;
+    return { goal: `Keep ${name} with a test`, agents: [agent, rival], check: check(ownTest) };
+  }
+  return { goal: `Keep ${name}`, agent, check: check(`test -s ${name}.log`) };
+}
 
-  /** Until the engine is gone or, when `finishing`, until everything has landed. */
-  async work(client, { finishing = false } = {}) {
-    let wake = () => undefined;
-    const busy = new Set();
-    const changed = () => new Promise((resolve) => (wake = resolve));
-    let failure;
-    const fail = (error) => ((failure ??= error), wake());
-    const once = (key, act) => {
-      if (busy.has(key)) return;
-      busy.add(key);
-      act().then(() => (busy.delete(key), wake()), fail);
-    };
-    client.on("event", (event) => {
-      this.acknowledged.events.push(event);
-      if (/^(task\.moved|approval\.|tool\.started)/.test(event.type)) wake();
-    });
-    void client.closed.then(() => fail(new EngineGone()));
+/** Every command that it asks for writes a line of its own to a log, which is how a second run would show. */
+function busyModel(installs) {
+  let commands = 0;
 
-    try {
-      for (;;) {
-        const next = changed();
-        const state = await client.request("subscribe", {});
-        const open = Object.values(state.tasks).filter(
-          ({ parent, head, landed, state }) => !parent && (state !== "done" || landed !== head),
-        );
-        if (finishing && open.length === 0 && busy.size === 0) return;
-        if (!finishing && open.length < OPEN_TASKS) once("start", () => this.#start(client));
-        for (const { alias, task } of Object.values(state.approvals))
-          once(state.tasks[task].parent ?? task, () => this.#answer(client, alias));
-        for (const task of open) {
-          const act = this.#next(client, state, task);
-          if (act) once(task.id, act);
-        }
-        if (!failure) await next;
-        if (failure) throw failure;
-      }
-    } catch (error) {
-      if (finishing || !(error instanceof EngineGone)) throw error;
+  function reply({ headers, body, opening, heard, turn }) {
+    if (headers["x-pitwall-purpose"] === "explore")
+      return turn === 0 ? call("list", {}) : say("It is there.");
+    const [, name, isPlanned, isTested] = /Keep (job\d+)( in parts)?( with a test)?/.exec(opening);
+    const blocks = body.messages.flatMap(({ content }) => content);
+    const hasCalled = (tool) => blocks.some(({ type, name }) => type === "tool_use" && name === tool);
+    const isHosted = body.tools.some(({ name }) => name === "misbehave");
+    const part = isPlanned ? headers["x-pitwall-subtask"] : "";
+    if (part === undefined) {
+      const plan = isHosted ? "mcp__pitwall__plan" : "plan";
+      const subtasks = PARTS.map((id) => ({ id, title: id, check: `test -s ${name}${id}.log` }));
+      return !hasCalled(plan) || /Call `\w*plan`/.test(heard) ? call(plan, { subtasks }) : say("Planned.");
     }
+
+    const log = `${name}${part}.log`;
+    const first = [
+      installs && `sh installed.sh ${name}${part} && touch node_modules/soiled-${name}${part}`,
+      isTested && `mkdir -p test && echo 'test -s ${log}' > test/${name}.test.sh`,
+      `git add -A && git commit -qm Log && sleep ${BUSY_MS / 1000}`,
+    ];
+    const steps = [first.filter(Boolean).join(" && "), `chmod u+w ${log}`];
+    // Only Anthropic's API marks a result as an error.
+    const worked = blocks.filter(
+      ({ type, content }) => type === "tool_result" && JSON.stringify(content).includes("step-is-over"),
+    ).length;
+    if (worked < steps.length)
+      return bash(`echo run${++commands} >> ${log} && ${steps[worked]} && echo step-is-$(echo over)`);
+    if (isHosted || isPlanned || hasCalled("explore")) return say("Done.");
+    return explore(`Is ${log} there?`, "What else is there?");
   }
 
-  #next(client, { tasks }, task) {
-    const family = Object.values(tasks).filter(({ id, parent }) => id === task.id || parent === task.id);
-    const stopped = family.filter(({ state }) => ["paused", "failed", "cancelled"].includes(state));
-    for (const { alias, state, reason } of stopped)
-      if (!reason.includes("The engine stopped")) throw new Error(`${alias} is ${state}: ${reason}`);
-    if (stopped.length > 0) return () => client.request("task.resume", { task: task.id });
-    if (task.state === "done") return () => this.#land(client, task);
-    if (task.spent.turns > 0 && !task.plan && !this.#spokenTo.has(task.id))
-      return () => this.#say(client, task);
-    return null;
-  }
-
-  async #start(client) {
-    const name = `job${++this.#jobs}`;
-    const plan = this.#jobs % OPEN_TASKS === 0;
-    const params = {
-      goal: `Keep ${name}${plan ? " in parts" : ""}`,
-      check: `test -s ${name}${plan ? "a" : ""}.log`,
-      plan,
-    };
-    this.acknowledged.tasks.push((await client.request("task.start", params)).task.uid);
-  }
-
-  async #answer(client, approval) {
-    if (this.acknowledged.answers.includes(approval)) return;
-    await client.request("approval.answer", { approval, answer: "once" });
-    this.acknowledged.answers.push(approval);
-  }
-
-  async #say(client, { id: task, alias }) {
-    const text = `Take care with ${alias}.`;
-    this.#spokenTo.add(task);
-    await client.request("task.say", { task, text });
-    this.acknowledged.messages.push({ task, alias, text });
-  }
-
-  async #land(client, { id: task }) {
-    this.acknowledged.landings.push((await client.request("task.land", { task })).commit);
-  }
+  // Its reasoning comes back signed or sealed, and the stand-ins refuse any change to that.
+  return (request) => sleep(BUSY_MS, { thinking: "One step at a time.", ...reply(request) });
 }

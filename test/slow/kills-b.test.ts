@@ -1,5 +1,4 @@
-import { test } from "vitest";
-import { killAgainAndAgain, longRun } from "../faults/kills.ts";
+import { killHalf } from "../faults/kills.ts";
 
-// Half of the 500 kills. A file each, so that two workers share them.
-test.each(longRun("b"))("a busy engine keeps its promises with seed %s, through %i kills", killAgainAndAgain);
+// Half of the 1,000 kills. A file each, so that two workers share them.
+await killHalf("b");
