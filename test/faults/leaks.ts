@@ -50,7 +50,12 @@ export function survivors({ processes, cgroups }) {
     ...processes
       .filter(({ pid, birth }) => birth !== null && birthOf(pid) === birth)
       .map(({ pid, command }) => `process ${pid}: ${command.replaceAll("\0", " ").slice(0, 200)}`),
-    ...cgroups.filter((folder) => existsSync(folder)),
+    // The cleaner is given how the names of an engine's cgroups begin.
+    ...cgroups.flatMap((prefix) =>
+      namesIn(path.dirname(prefix))
+        .map((name) => path.join(path.dirname(prefix), name))
+        .filter((folder) => folder.startsWith(prefix)),
+    ),
   ];
 }
 
