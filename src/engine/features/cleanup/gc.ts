@@ -162,8 +162,25 @@ async function* garbageOf(parts: GcParts): AsyncGenerator<Garbage> {
       yield { what, ...measurement, remove: () => backend.removeWorkspace(name) };
     }
   }
+  yield* preparedCopies(parts);
   yield* unusedCaches(parts, backends);
   yield* unusedPrograms(parts, backends);
+}
+
+/** They are made again after the next set-up. */
+async function* preparedCopies({ folders, journal, sandboxes }: GcParts): AsyncGenerator<Garbage> {
+  const host = hostOf(folders.state, { hostEnv: {}, workspaces: "auto" });
+  for (const { id, root } of Object.values(journal.state.projects)) {
+    const pool = sandboxes.prewarmed.checksOf(id);
+    if (!pool?.workspaces.length) continue;
+    const parts = pool.workspaces.flatMap((name) => [
+      workspaceFolder(host, name),
+      privateCacheFolder(host, name),
+    ]);
+    const sizes = (await Promise.all(parts.map(diskUsage))).filter((size) => size !== null);
+    const bytes = sizes.length > 0 ? sizes.reduce((sum, size) => sum + size) : null;
+    yield { what: `the prepared copies for checks of ${root}`, bytes, risk: null, remove: () => pool.drop() };
+  }
 }
 
 /** Those of hosted agents. They are fetched or copied again when a task needs one. */
