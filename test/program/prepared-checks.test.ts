@@ -11,7 +11,7 @@ const backends = (await availableBackends()).filter((name) => ["bubblewrap", "do
 /** Two workspaces have the same stamp only if they come from the same run of this install. */
 const PIP = `#!/bin/bash
 mkdir -p env/lib && echo $RANDOM$RANDOM$RANDOM > env/lib/stamp && cat deps/base.pip > env/lib/version\n`;
-const CHECK = `echo "saw $(cat env/lib/stamp env/lib/version | xargs) $ACTIVE $CI:" $(ls src) $(git status -s) $(git branch --show-current); echo soiled >> env/lib/stamp`;
+const CHECK = `echo "saw $(cat env/lib/stamp env/lib/version | xargs) $ACTIVE $CI:" $(ls src) $(git status -s) $(git tag) $(git branch --show-current); echo soiled >> env/lib/stamp`;
 const edit = (command) => [bash(`${command}; echo soiled >> env/lib/stamp`), say("Done.")];
 
 async function installing({ backend = "bubblewrap", pip = PIP, files = {}, sandbox = {} }) {
@@ -59,21 +59,27 @@ test.for(backends)(
     const { world, engine, run } = await installing({ backend });
     const { stamp, rest } = await run("Add");
     expect(rest).toBe("1 active true: old t1 pitwall/t1-add");
-    expect(await run("Rename")).toEqual({ stamp, rest: "1 active true: new pitwall/t2-rename" });
+    world.git("tag", "--annotate", "--message", "First", "v1");
+    expect(await run("Rename")).toEqual({ stamp, rest: "1 active true: new v1 pitwall/t2-rename" });
 
     const upgraded = await run("Upgrade");
-    expect(upgraded.rest).toBe("2 active true: old pitwall/t3-upgrade");
+    expect(upgraded.rest).toBe("2 active true: old v1 pitwall/t3-upgrade");
     expect(upgraded.stamp).not.toBe(stamp);
 
     for (const task of ["t1", "t2"]) await engine.request("task.land", { task });
     const landing = (await world.events("t2")).findLast(({ type }) => type === "check.finished");
-    expect(sawIn(landing.content)).toEqual({ stamp, rest: "1 active true: new t1 pitwall/t2-rename" });
+    expect(sawIn(landing.content)).toEqual({ stamp, rest: "1 active true: new t1 v1 pitwall/t2-rename" });
 
     // The tasks' template, and the checks' with two spares.
     const workspaces = path.join(world.home, "sandboxes", "workspaces");
     const copies = () => readdirSync(workspaces).filter((name) => /^(seed|check)-/.test(name));
     if (backend !== "bubblewrap") return;
     await eventually(() => expect(copies()).toHaveLength(4));
+    const { removed } = await engine.request("gc", {});
+    expect(removed.map(({ what }) => what)).toContain(`the prepared copies for checks of ${world.repo}`);
+    expect(copies()).toHaveLength(1);
+    await engine.run("Add", { check: CHECK });
+    await eventually(() => expect(copies().length).toBeGreaterThan(1));
     await world.killEngine();
     await engine.wait("t3");
     expect(copies()).toEqual([]);

@@ -189,6 +189,8 @@ test("a file or a hunk is dropped only after the person has seen what goes", asy
 
 test("the evidence says how the check stands, and shows its output", async () => {
   const { task, work, ui } = await reviewing();
+  task.append("check.finished", { command: "npm test", outcome: "passed", reusedFrom: 1 });
+  await ui.sees("✓ Check passed earlier on the same files: npm test");
   await ui.press("=");
   await ui.sees("This is your first look");
   task.append("task.flagged", { finding: "It changes a workflow." });

@@ -68,6 +68,8 @@ interface Install {
 
 /** A sandbox for one check: set up, and on the commit under test. */
 export interface PreparedCopy extends WarmSandbox {
+  /** Starts on another copy. That would slow the check's start, so call it as its command begins. */
+  replace(): void;
   /** Removes it in the background. */
   release(): void;
 }
@@ -136,8 +138,8 @@ export class CheckPool {
       const warm = await unlessAborted(spare.ready, signal);
       if (!warm) throw new Error("The workspace is not set up.");
       await moveTo(handle, warm, install.key.commit, commit);
-      this.#refill(handle, inputs, install);
-      return { ...warm, release: () => this.#remove(spare) };
+      const replace = (): void => this.#refill(handle, inputs, install);
+      return { ...warm, replace, release: () => this.#remove(spare) };
     } catch {
       this.#remove(spare);
       signal.throwIfAborted();

@@ -148,6 +148,8 @@ export async function removeAtomically(host: Pick<Host, "folder">, folder: strin
     () => away,
     () => folder,
   );
+  // Node's own takes seconds of the engine's time for an installed tree, and holds up all its other work on files.
+  if (place === away) await promisify(execFile)("/bin/rm", ["-rf", away]).catch(() => undefined);
   await removeFolder(place).finally(() => inUse.delete(away));
 }
 

@@ -1,4 +1,5 @@
 // Copies commits from the store into a workspace, as packs over the sandbox's control channel.
+import { isDeepStrictEqual } from "node:util";
 import type { Repository } from "../../../protocol/references.ts";
 import type { Control, ControlOptions } from "../../../sandbox/sandbox.ts";
 import { storedTags, type Tag } from "./base.ts";
@@ -94,6 +95,8 @@ const ADD_REPOSITORY = `
   mkdir -p ${REPOSITORIES_FOLDER}
   mv "$draft" "$folder"`;
 
+const SET_TAGS = `git index-pack --stdin > /dev/null; printf %s "$1" > .git/packed-refs`;
+
 interface Clone {
   head: string;
   /** The commit whose files replace the workspace's. Null keeps the files and only restores the history. */
@@ -124,16 +127,25 @@ export async function moveClone(
 ): Promise<void> {
   const script = `
     git index-pack --stdin > /dev/null
-    printf %s "$4" > .git/packed-refs
-    git config user.name "$5"
-    git config user.email "$6"
+    git config user.name "$4"
+    git config user.email "$5"
     git checkout --quiet -b "$2" "$1"
-    git branch --quiet -D "$3"`;
-  const tags = await storedTags(store, head);
-  const args = [head, branch, oldBranch, packedRefs(tags), identity.name, identity.email];
-  await sendPack(store, [head, ...tags.map(({ id }) => id), `^${from}`], (input) =>
-    runInWorkspace(control, "update the workspace", script, { args, input }),
-  );
+    git branch --quiet -D "$3"
+    grep -s ' refs/tags/' .git/packed-refs || :`;
+  const args = [head, branch, oldBranch, identity.name, identity.email];
+  let held = "";
+  const [tags] = await Promise.all([
+    storedTags(store, head),
+    sendPack(store, [head, `^${from}`], async (input) => {
+      held = await runInWorkspace(control, "update the workspace", script, { args, input });
+    }),
+  ]);
+  // Packing tags walks their history, so they are only sent when they have changed.
+  const refs = packedRefs(tags);
+  if (!isDeepStrictEqual(new Set(held.split("\n")), new Set(refs.trim().split("\n"))))
+    await sendPack(store, [head, ...tags.map(({ id }) => id), `^${head}`], (input) =>
+      runInWorkspace(control, "update the tags", SET_TAGS, { args: [refs], input }),
+    );
   await sendReadableFiles(control, store, head);
 }
 

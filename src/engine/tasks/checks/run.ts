@@ -142,6 +142,7 @@ async function checkOut(
     const commands: string[] = [];
     const run: Run = (command) => {
       commands.push(command);
+      prepared?.replace();
       return runProjectCommand(job, started.sandbox, command, signal);
     };
     const hasUsedGit = async (): Promise<boolean> => !readsOfGit || (await readsOfGit()).length > 0;
