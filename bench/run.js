@@ -36,7 +36,7 @@ const RACE_ROWS = [
 const RACE_NOTES = `
 CPU is the whole machine's, less this benchmark's own. So it includes the engine's start, each \`pitwall run\` and all of Docker.
 Memory is the peak PSS of a contender's processes. Node's own pages count whole, once. Each \`pitwall run --detach\` is left out,
-since it only hands its goal over. On Docker, the containers, their shims and the whole of dockerd and containerd are added.
+since it only hands its goal over. On Docker, the containers, their shims and the whole of every dockerd and containerd are added.
 The first request is timed with the engine running. Every agent's commands were seen to have run.`;
 
 /** Each gives rows that have a baseline of their own. */
