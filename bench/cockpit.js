@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs, promisify } from "node:util";
 import { build } from "esbuild";
 import { BUNDLING } from "../scripts/bundling.js";
+import { fasterInk } from "../scripts/bundling-ink.js";
 import { importSource } from "../scripts/import-source.js";
 import { openViewer } from "./cockpit/viewer.js";
 import { median } from "./statistics.js";
@@ -115,6 +116,8 @@ async function speed({ pitwall, view }) {
     entryPoints: { "bench-ink-grid": "bench/cockpit/ink-grid.jsx" },
     outExtension: { ".js": ".mjs" },
     jsx: "automatic",
+    // Ink as it is published.
+    plugins: BUNDLING.plugins.filter((plugin) => plugin !== fasterInk),
   });
   await startStreams(pitwall);
   const rounds = [];

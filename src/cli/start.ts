@@ -16,7 +16,8 @@ if (process.platform === "win32") {
   const { exports, saveCache } = loadProgram(import.meta.dirname, "main.fn.js", command);
   // A command that fails, or only describes itself, has run too little of its code.
   const isTypical = !words.some((word) => /^(-h|-V|--help(-all)?|--version|--host.*)$/.test(word));
-  process.once("exit", (code) => code === 0 && isTypical && saveCache());
+  // 129 is a cockpit whose window was closed, which is how some people always leave it.
+  process.once("exit", (code) => [0, 129].includes(code) && isTypical && saveCache());
 
   // A command that waits for nothing must not end as a success.
   const unfinished = (): void => void (process.exitCode = 1);
