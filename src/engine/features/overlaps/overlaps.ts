@@ -73,6 +73,8 @@ export class Overlaps {
     maxSize: MAX_FILES_CACHED,
     sizeCalculation: ({ files }) => files.size + 100,
   });
+  /** Tasks that finish together are each compared with all, and would each read every range. */
+  readonly #reading = new Map<string, Promise<ChangeSet>>();
   readonly #lines = new WeakMap<ChangeSet, LineCount[]>();
   readonly #shared = new WeakMap<ChangeSet, WeakMap<ChangeSet, FileList & { key: string }>>();
   /** The conflicts, by `mergeKey`. */
@@ -180,11 +182,12 @@ export class Overlaps {
   ): Promise<ChangeSet | null> {
     if (from === to) return null;
     const range = `${from} ${to}`;
-    const changes =
-      this.#changes.get(range) ??
-      (await (inRepo
+    const read = (): Promise<ChangeSet> =>
+      (inRepo
         ? withOverlay(store, repo, (git) => readChangeSet(git, from, to))
-        : readChangeSet(store, from, to)));
+        : readChangeSet(store, from, to)
+      ).finally(() => this.#reading.delete(range));
+    const changes = this.#changes.get(range) ?? (await getOrCompute(this.#reading, range, read));
     this.#changes.set(range, changes);
     return changes;
   }
