@@ -17,12 +17,15 @@ const NEEDS_SCAN = /(^|\/)(\.{0,2}|\.git(ignore|attributes|modules)?)(\/|$)|["\\
 export const INDEX_COPIES = ".git/pitwall-index*";
 
 const BEGIN = `
-  [[ -d .git ]] && git rev-parse --git-dir > /dev/null 2>&1 || exit 0
+  [[ -d .git ]] || exit 0
   base=$1 previous=$2
   shift 2
+  if ! parent=$(git rev-parse --quiet --verify HEAD 2> /dev/null); then
+    git rev-parse --git-dir > /dev/null 2>&1 || exit 0
+    parent=$base
+  fi
   export GIT_INDEX_FILE=$PWD/.git/pitwall-index
   rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
-  parent=$(git rev-parse --quiet --verify HEAD || echo "$base")
   last=$(git cat-file commit "$previous" 2> /dev/null || :)`;
 
 const COMMIT = `
@@ -84,14 +87,17 @@ const EDITS = `${BEGIN}
       folders+=("$file")
     done
   done
-  if ((\${#folders[@]})); then
+  entries=$(git ls-tree "$previous" -- "$@")
+  mapfile -t known < <(printf %s "$entries")
+  # A new file may be in the folder of a submodule that is not checked out.
+  if ((\${#known[@]} < $# && \${#folders[@]})); then
     listed=$(git -c core.quotePath=false ls-tree -d "$previous" -- "\${folders[@]}")$'\\n'
     for folder in "\${folders[@]}"; do
       if [[ $listed =~ " commit "[0-9a-f]+$'\\t'"$folder"$'\\n' ]]; then exit 0; fi
     done
   fi
 
-  git ls-tree -z "$previous" -- "$@" | git update-index -z --index-info
+  if [[ $entries ]]; then git update-index --index-info <<< "$entries"; fi
   git add -- "$@"
   tree=$({
     printf 'commit refs/pitwall-edits\\ncommitter pitwall <pitwall@localhost> 0 +0000\\ndata 0\\nfrom %s\\n' "$previous"
