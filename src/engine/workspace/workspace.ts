@@ -296,7 +296,8 @@ export class Workspace {
     const started = await sandboxes.start(this.handle, "agent", execution.workspaceName, signal);
     const { sandbox, workspace: name, files, remote, setupReport } = started;
     try {
-      if (name !== execution.workspaceName) journal.append({ type: "workspace.assigned", ...ids, name });
+      if (name !== this.handle.execution.workspaceName)
+        journal.append({ type: "workspace.assigned", ...ids, name });
       await ensureClone(this.handle, sandbox, setupReport);
       await removeOthersSignIns(this.handle, sandbox.control);
       await copyIncludedFiles(sandbox.control, files);
