@@ -92,7 +92,8 @@ export class Cleanup {
     // Before the workspaces, since those tell the next engine that something is left to do.
     await removeBranch(job);
     const kept = await freeWorkspaces(job, worktrees);
-    journal.append(...kept.map((sentence) => job.finding(sentence)));
+    // A stop may be why they stayed, and the next engine tries again.
+    if (!stop.aborted) journal.append(...kept.map((sentence) => job.finding(sentence)));
   }
 }
 
