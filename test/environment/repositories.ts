@@ -4,8 +4,9 @@ import path from "node:path";
 import { onTestFinished } from "vitest";
 import { takeBase } from "../../src/engine/services/git/base.ts";
 import { Git } from "../../src/engine/services/git/git.ts";
+import { fetchSnapshot } from "../../src/engine/services/git/snapshot.ts";
 import { Store } from "../../src/engine/services/git/store.ts";
-import { cloneInto, fetchSnapshot } from "../../src/engine/services/git/transfer.ts";
+import { cloneInto } from "../../src/engine/services/git/transfer.ts";
 import { engineOn } from "../sandbox/harness.ts";
 import { scratchFolder, writeFiles } from "../support/world.ts";
 
@@ -53,9 +54,11 @@ export async function cloneOf(repo: Git, { store = newStore(), includeUncommitte
       identity: { name: "Agent", email: "agent@example.com" },
     });
   await clone(base, base);
+  let checkpoint: string | null = null;
   return {
     ...{ store, base, control, clone },
-    snapshot: () => fetchSnapshot(control, store, [base]),
+    snapshot: async () =>
+      (checkpoint = await fetchSnapshot(control, store, { base, head: null, checkpoint })),
     async run(script: string) {
       const { stdout, stderr, exitCode } = await control.run(`set -e; ${script}`);
       if (exitCode !== 0) throw new Error(stderr);
