@@ -53,7 +53,7 @@ export async function runCockpit(
     });
   } finally {
     (await connecting.catch(() => null))?.client.close();
-    if (server) await (await import("../ssh/client.ts")).closeForwards();
+    if (server) (await import("../ssh/client.ts")).closeForwards();
   }
 }
 
