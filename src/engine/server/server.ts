@@ -29,6 +29,9 @@ const IDLE_EXIT_MS = 10 * 60_000;
 /** After this, the next start recovers whatever is still open. */
 const SHUTDOWN_DEADLINE_MS = 30_000;
 
+/** Starting a program blocks the engine, so that waits until a new task has sent its first request. */
+const INHIBITOR_DELAY_MS = 250;
+
 // `cat` exits when its input closes, so the sleep inhibitor ends with the engine, even after a crash.
 const [INHIBITOR, ...INHIBITOR_ARGS] =
   process.platform === "darwin"
@@ -105,8 +108,9 @@ export function loadParserWithFirstTask(journal: Journal): void {
 /** Keeps the machine from idle sleep while any task runs. Does nothing where the program is missing. */
 function stayAwakeWhileWorking(journal: Journal): void {
   let inhibitor: ChildProcess | undefined;
-  journal.onEvent(({ type }) => {
-    if (type !== "task.moved") return;
+  let due: NodeJS.Timeout | undefined;
+  function update(): void {
+    due = undefined;
     if (Object.values(journal.state.tasks).some(({ state }) => isActive(state))) {
       inhibitor ??= spawn(INHIBITOR, INHIBITOR_ARGS, { stdio: ["pipe", "ignore", "ignore"] }).on(
         "error",
@@ -116,5 +120,8 @@ function stayAwakeWhileWorking(journal: Journal): void {
       inhibitor?.stdin?.destroy();
       inhibitor = undefined;
     }
+  }
+  journal.onEvent(({ type }) => {
+    if (type === "task.moved") due ??= setTimeout(update, INHIBITOR_DELAY_MS).unref();
   });
 }

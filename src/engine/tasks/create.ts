@@ -109,10 +109,9 @@ export async function createTask(
   // That there is no check is said once, and not at all where a config says so.
   const isNews = failing !== null || (settings.checkIsDetected && knownProject(journal, root) === undefined);
   const problem = isNews ? environmentProblem({ check: settings.check, failing }) : null;
-  const [uncommitted, repository] = await surveyed;
   const id = randomUUID();
   const project = registerProject(journal, root);
-  const include = !source && includeUncommitted === true && uncommitted.length > 0;
+  const include = !source && includeUncommitted === true && (await surveyed)[0].length > 0;
   const store = new Store(folders.state, project);
   const base = await store.importing(() => takeBase(repo, store, id, include, source));
   // A question lands nothing.
@@ -124,9 +123,13 @@ export async function createTask(
       `Your uncommitted changes hold ${describeLeaks(leaks)}, and would land with the work. No task was started. Take the secret out, have git ignore the file, or start without --include-uncommitted. If it is no secret, commit it first.`,
     );
   }
+  const [[uncommitted, repository], remoteBranches] = await Promise.all([
+    surveyed,
+    hasRemoteBranches(repo, store, base),
+  ]);
   const references: References = {
     ...named.references,
-    ...((await hasRemoteBranches(repo, store, base)) && { remoteBranches: true }),
+    ...(remoteBranches && { remoteBranches }),
     ...(issues.length > 0 && { issues }),
   };
   await scheduler.creation.run(async () => {
