@@ -106,13 +106,17 @@ export const Subtask = z.object({
   id: z.string(),
   title: z.string().max(500),
   detail: z.string().max(8000).default(""),
+  /** The ids of the subtasks that must be merged before it starts. */
   needs: z.array(z.string()).default([]),
+  /** A command that passes when it is done. A plan is refused without one. */
   check: z.string().max(8000).default(""),
 });
 export type Subtask = z.infer<typeof Subtask>;
 
 export const PlanDraft = z.strictObject({
+  /** Runs in each subtask's workspace, and before each check. */
   setup: z.string().nullable().default(null),
+  /** Allowed for the task once the plan is accepted. */
   hosts: z.array(HostPattern).default([]),
   subtasks: z.array(Subtask),
 });
