@@ -194,6 +194,8 @@ class ProjectPool {
       handle.sandboxes.live.progress(handle.task.id, "Finishing the set-up that began ahead of this task");
       const warm = await unlessAborted(pending.ready, signal);
       if (!warm) throw new Error("The workspace is not set up.");
+      // First, since one that is on a task's branch and has no owner would stay for good after a crash.
+      handle.journal.append({ type: "workspace.assigned", ...handle.ids, name: warm.workspace });
       await moveTo(handle, warm, pending.key.commit, handle.task.base.commit);
       return warm;
     } catch {

@@ -46,6 +46,8 @@ export async function runSetup(
       runProjectCommand(handle, sandbox, command, signal),
     );
     if (!signal.aborted) await enterFolder(sandbox.shell, folder, signal);
+    // Before its outcome, or after a crash the set-up's files would count as somebody's work.
+    await markSetupDone(sandbox.control, written).catch(() => undefined);
   } finally {
     const { outcome, exitCode, report } = verdict;
     journal.append(
@@ -55,7 +57,6 @@ export async function runSetup(
         : []),
     );
   }
-  await markSetupDone(sandbox.control, written).catch(() => undefined);
   const seconds = (clock.now() - startedAt) / 1000;
   if (verdict.outcome !== "passed") return;
   // Under the workspace's lock, so that nobody attaches meanwhile.
