@@ -25,8 +25,9 @@ export const OwnCase = z.strictObject({
   commit: hash,
   /** Where the agent starts. By default, the parent of `commit`. */
   base: hash.optional(),
-  /** Left out, this and `check` are found as `eval make` finds them. */
+  /** By default, found as `eval make` finds it. */
   setup: text(8000).nullish(),
+  /** By default, found as `eval make` finds it. */
   check: text(8000).optional(),
   /** Files to take from `commit` for grading, besides those that pitwall knows for tests. */
   tests: z.array(text(4096), "must be a list of paths").optional(),

@@ -41,7 +41,7 @@ const VARIABLES = new Set(
 );
 
 /** Read by another program, put together from parts in the source, or a placeholder. */
-const OTHER_VARIABLE = /^(OLLAMA_CONTEXT_LENGTH|OTEL_EXPORTER_OTLP_\w+|VERCEL_AI|PYDANTIC_AI)$/;
+const OTHER_VARIABLE = /^(OLLAMA_CONTEXT_LENGTH|DB_PASSWORD|OTEL_EXPORTER_OTLP_\w+|VERCEL_AI|PYDANTIC_AI)$/;
 
 function tokensOf(text, ...types) {
   const found = [];

@@ -7,6 +7,7 @@ import { Toolbox } from "../../src/engine/runtimes/builtin/tools/all.ts";
 import { Header } from "../../src/engine/services/agents.ts";
 import { plan } from "../../src/engine/tasks/plans/tool.ts";
 import { OwnCase } from "../../src/protocol/eval-cases.ts";
+import { PlanDraft, Subtask } from "../../src/protocol/values.ts";
 import { fieldsOf, fieldTable } from "./fields.ts";
 import { code, expectPage, prose, table } from "./markdown.ts";
 
@@ -33,6 +34,10 @@ test("the manual's tools, views and file formats are the source's", async () => 
     ),
     "## Named agents",
     fieldTable(fieldsOf("engine/services/agents.ts", "Header", Header)),
+    "## Plans",
+    fieldTable(fieldsOf("protocol/values.ts", "PlanDraft", PlanDraft)),
+    "Each subtask has:",
+    fieldTable(fieldsOf("protocol/values.ts", "Subtask", Subtask)),
     "## Eval cases",
     fieldTable(fieldsOf("protocol/eval-cases.ts", "OwnCase", OwnCase)),
     "## Warehouse views",

@@ -42,6 +42,7 @@ export const Header = z.strictObject({
   provider: Provider.optional(),
   /** `--model` outranks it. */
   model: z.string().min(1).optional(),
+  /** How hard the model thinks. */
   effort: Effort.optional(),
   /** A shipped program to run, in place of pitwall's own agent. */
   program: z.enum(SHIPPED_AGENTS).optional(),
