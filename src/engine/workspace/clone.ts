@@ -109,7 +109,7 @@ export async function takeCheckpoint(
     .eventsOf(task.id, { after: seq })
     .some(({ type }) => /^(tool|setup|shell)\./.test(type));
   const complete = !overtaken && !atWork;
-  if (complete && isQuiet) workspace.edits = { since: seq, files: new Set() };
+  if (complete && isQuiet) workspace.edits = { since: seq, files: [] };
   if (!isNews) return previous;
   const checkpointed = { type: "workspace.checkpointed", ...ids, commit, complete } as const;
   if (files.length > 0 && workspace.hasSecondShell && !mayHaveUnsavedWork(handle))
@@ -123,9 +123,10 @@ export async function takeCheckpoint(
 
 /** The only files that can have changed since the last checkpoint, if that is known. */
 function editedFiles({ workspace: { edits }, journal, task }: TaskHandle): string[] | undefined {
-  const isKnown =
-    edits && journal.eventsOf(task.id, { after: edits.since }).every(({ type }) => PART_OF_TURN.test(type));
-  return isKnown ? [...edits.files] : undefined;
+  if (!edits) return undefined;
+  const events = journal.eventsOf(task.id, { after: edits.since });
+  const areAllNamed = events.filter(isWritingCall).length === edits.files.length;
+  return areAllNamed && events.every(({ type }) => PART_OF_TURN.test(type)) ? edits.files : undefined;
 }
 
 /** Whether the agent's shell or tools may have changed files since the last checkpoint that left nothing out. */

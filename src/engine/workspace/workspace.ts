@@ -26,8 +26,8 @@ const WAITING_GRACE_MS = 30_000;
 export class Workspace {
   /** The agent's shell was replaced, and the agent has not been told. */
   shellLost = false;
-  /** The files that calls have named since the checkpoint at `since`. Null once others may have changed. */
-  edits: { since: number; files: Set<string> } | null = null;
+  /** The file that each call has named since the checkpoint at `since`. Null once others may have changed. */
+  edits: { since: number; files: string[] } | null = null;
   /** The person has a shell of their own in the sandbox. */
   hasSecondShell = false;
   /** How many checkpoints have found changed files. */
@@ -67,7 +67,7 @@ export class Workspace {
   willChange(file: string | null): void {
     this.touched = true;
     if (file === null) this.edits = null;
-    else this.edits?.files.add(file);
+    else this.edits?.files.push(file);
   }
 
   /**
