@@ -50,7 +50,8 @@ const BRIEF = [
 ];
 /** From this share of a world's kills on, they wait for the kinds of work that none has hit yet. */
 const AIM_FROM = 0.8;
-const MOST_EXTRA_KILLS = 20;
+/** For this many more tasks at most, which have every shape with every agent. */
+const MOST_TASKS_AIMED_AT = 30;
 const POLL_MS = 5;
 const EVENTS_SHOWN = 60;
 
@@ -107,7 +108,7 @@ class Engines {
 
   /** Returns what `look` sees of the engine's last moment. */
   async kill(look = () => undefined) {
-    expect(this.process.exitCode, "the engine ended by itself").toBeNull();
+    expect(this.process.exitCode ?? this.process.signalCode, "the engine ended by itself").toBeNull();
     // Stopped first, so that it starts nothing while its processes are being listed.
     this.process.kill("SIGSTOP");
     const seen = look();
@@ -146,6 +147,8 @@ async function killAgainAndAgain(variant, seed, counts) {
   for (const name of ["Kills", ...[START_UP, ...Object.keys(kinds)].map(during)]) counts[name] = 0;
   /** The last kill of a working engine. What was in flight is read once the next one has opened the journal. */
   let uncounted;
+  let lastTaskAimedAt = Infinity;
+  const aims = () => (person.acknowledged.tasks.length > lastTaskAimedAt ? [] : missing());
 
   function expectPromisesKept() {
     const events = storedEvents(world);
@@ -180,23 +183,25 @@ async function killAgainAndAgain(variant, seed, counts) {
     return client;
   }
 
-  async function untilOneOf(wanted, client) {
+  async function untilAimedAt(client) {
     const closed = client.closed.then(() => true);
-    const isInFlight = (scene) => scene.state && wanted.some((kind) => kinds[kind](scene));
-    while (!(await Promise.race([closed, sleep(POLL_MS, false)])))
+    const isInFlight = (scene) => scene.state && aims().some((kind) => kinds[kind](scene));
+    while (aims().length > 0 && !(await Promise.race([closed, sleep(POLL_MS, false)])))
       if (isInFlight({ state: person.state, ...lookAround(world, engines.process, person) })) return;
   }
 
   try {
     for (let index = 0; ; index++) {
       const moment = momentOf(seed, index);
-      const isAiming = index >= AIM_FROM * variant.kills && missing().length > 0;
+      const isAiming = index >= AIM_FROM * variant.kills && aims().length > 0;
+      if (isAiming)
+        lastTaskAimedAt = Math.min(lastTaskAimedAt, person.acknowledged.tasks.length + MOST_TASKS_AIMED_AT);
       if (moment.shareOfStart && index < variant.kills) {
         if (await engines.startPartly(moment.shareOfStart)) counts[during(START_UP)]++;
         await engines.kill();
       } else {
         const client = await recover();
-        const isOver = index >= variant.kills + (missing().length > 0 ? MOST_EXTRA_KILLS : 0);
+        const isOver = index >= variant.kills && aims().length === 0;
         const working = person.work(client, { finishing: isOver });
         if (isOver) {
           await working;
@@ -206,8 +211,10 @@ async function killAgainAndAgain(variant, seed, counts) {
           await Promise.all([client.request("engine.stop", {}), once(engines.process, "exit")]);
           break;
         }
-        const wanted = isAiming ? missing() : [];
-        await Promise.race([wanted.length > 0 ? untilOneOf(wanted, client) : reach(client, moment), working]);
+        await Promise.race([
+          isAiming && aims().length > 0 ? untilAimedAt(client) : reach(client, moment),
+          working,
+        ]);
         const seen = await engines.kill(() => lookAround(world, engines.process, person));
         uncounted = { ...seen, killedAt: Date.now() };
         await working;

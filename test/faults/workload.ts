@@ -67,13 +67,13 @@ async function npmProject() {
     header: { name: `package/${name}`, size: body.length },
     body,
   }));
-  const dependencies = { part: "file:part.tgz" };
+  const dependencies = { part: "file:vendor/part.tgz" };
   const packages = { "": { dependencies }, "node_modules/part": { ...part, resolved: dependencies.part } };
   return {
     ".gitignore": "node_modules\n",
     "package.json": JSON.stringify({ dependencies }),
     "package-lock.json": JSON.stringify({ lockfileVersion: 3, packages }),
-    "part.tgz": gzipSync(await packTar(entries)),
+    "vendor/part.tgz": gzipSync(await packTar(entries)),
   };
 }
 
