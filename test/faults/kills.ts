@@ -190,6 +190,16 @@ async function killAgainAndAgain(variant, seed, counts) {
       if (isInFlight({ state: person.state, ...lookAround(world, engines.process, person) })) return;
   }
 
+  async function finish(client) {
+    const old = (await docker?.volumes()) ?? [];
+    await person.work(client, { finishing: true });
+    await eventually(async () => {
+      const volumes = (await docker?.volumes())?.filter((name) => old.includes(name)) ?? [];
+      expect([...ownedWorkspaces(person.state), ...volumes], "workspaces that were not freed").toEqual([]);
+    });
+    await Promise.all([client.request("engine.stop", {}), once(engines.process, "exit")]);
+  }
+
   try {
     for (let index = 0; ; index++) {
       const moment = momentOf(seed, index);
@@ -201,16 +211,11 @@ async function killAgainAndAgain(variant, seed, counts) {
         await engines.kill();
       } else {
         const client = await recover();
-        const isOver = index >= variant.kills && aims().length === 0;
-        const working = person.work(client, { finishing: isOver });
-        if (isOver) {
-          await working;
-          await eventually(() =>
-            expect(ownedWorkspaces(person.state), "landed tasks' workspaces").toEqual([]),
-          );
-          await Promise.all([client.request("engine.stop", {}), once(engines.process, "exit")]);
+        if (index >= variant.kills && aims().length === 0) {
+          await finish(client);
           break;
         }
+        const working = person.work(client);
         await Promise.race([
           isAiming && aims().length > 0 ? untilAimedAt(client) : reach(client, moment),
           working,
