@@ -1,18 +1,21 @@
 // What an engine was doing when it was killed, and the count of that over a run.
-import { readdirSync } from "node:fs";
 import path from "node:path";
 import { TEMPLATE_PREFIX } from "../../src/engine/workspace/template.ts";
-import { childCommandsOf, textOf } from "./leaks.ts";
+import { childCommandsOf, namesIn } from "./leaks.ts";
 import { PROVIDERS } from "./workload.ts";
 
 /** What the journal does not tell. */
 export function lookAround({ home }, engine, person) {
   const workspaces = path.join(home, "sandboxes", "workspaces");
-  const copies = readdirSync(workspaces).filter((name) => name.startsWith(TEMPLATE_PREFIX));
+  const copies = namesIn(workspaces).filter((name) => name.startsWith(TEMPLATE_PREFIX));
   return {
     awaited: new Set(person.awaited),
     isCopying: childCommandsOf(engine.pid).includes("cp"),
-    headsOfCopies: copies.map((name) => textOf(path.join(workspaces, name, ".git", "HEAD"))),
+    hasCopies: copies.length > 0,
+    // By name alone. An install during which somebody opens .git/HEAD is taken to depend on git's history.
+    branchesOfCopies: copies.flatMap((name) =>
+      namesIn(path.join(workspaces, name, ".git/refs/heads/pitwall")),
+    ),
   };
 }
 
@@ -55,9 +58,9 @@ const KINDS = {
 };
 const SET_UPS = { "a set-up": inStep("setup") };
 const COPIES = {
-  "a template or a prepared copy": ({ headsOfCopies }) => headsOfCopies.length > 0,
+  "a template or a prepared copy": ({ hasCopies }) => hasCopies,
   "a check on a prepared copy": (scene) =>
-    inStep("check", ({ branch }) => scene.headsOfCopies.includes(`ref: refs/heads/${branch}\n`))(scene),
+    inStep("check", ({ branch }) => scene.branchesOfCopies.includes(path.basename(branch)))(scene),
   "the copying of a set-up": ({ isCopying }) => isCopying,
 };
 export const START_UP = "start-up";

@@ -137,7 +137,6 @@ class Engines {
 async function killAgainAndAgain(variant, seed, counts) {
   const world = await busyWorld(variant);
   mkdirSync((world.env.TMPDIR = path.join(world.folder, "tmp")));
-  mkdirSync(path.join(world.home, "sandboxes", "workspaces"), { recursive: true });
   prepareFolders(locateFolders(world.env));
   const docker = variant.backend === "docker" ? await dockerOf(world) : undefined;
   const [engines, person] = [new Engines(world), new Person(Math.floor(shareOf(seed, "jobs") * 30))];

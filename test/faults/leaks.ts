@@ -4,9 +4,16 @@ import { hostOf } from "../../src/engine/workspace/sandboxes.ts";
 import { connectToDocker } from "../../src/sandbox/backends/docker/client.ts";
 import { assignments, labelsOf } from "../../src/sandbox/backends/docker/storage.ts";
 
-const namesIn = (folder) => (existsSync(folder) ? readdirSync(folder) : []);
+/** A folder may go at any moment. */
+export function namesIn(folder) {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
 
-/** A process or a workspace may go between any two looks at it. */
+/** So may a file or a process. */
 export function textOf(file) {
   try {
     return readFileSync(file, "utf8");

@@ -1,8 +1,9 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect } from "vitest";
 import { promptTokens } from "../../src/standin/providers/conversation.ts";
+import { namesIn, textOf } from "./leaks.ts";
 import { UNCOMMITTED } from "./workload.ts";
 
 /** The journal as it is on disk, with the text of each body. */
@@ -25,8 +26,8 @@ function repeated(items) {
 const allOf = (events, wanted) => events.filter(({ type }) => type === wanted);
 
 function loggedRuns(folder) {
-  const logs = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".log")) : [];
-  return logs.flatMap((log) => readFileSync(path.join(folder, log), "utf8").match(/run\d+/g) ?? []);
+  const logs = namesIn(folder).filter((name) => name.endsWith(".log"));
+  return logs.flatMap((log) => textOf(path.join(folder, log)).match(/run\d+/g) ?? []);
 }
 
 /** What must hold whenever an engine has just recovered. */
@@ -121,7 +122,7 @@ export function expectNothingRanTwice(world, events) {
     "tasks that landed twice",
   ).toEqual([]);
   const workspaces = path.join(world.home, "sandboxes", "workspaces");
-  for (const name of existsSync(workspaces) ? readdirSync(workspaces) : [])
+  for (const name of namesIn(workspaces))
     expect(repeated(loggedRuns(path.join(workspaces, name))), "commands that ran twice").toEqual([]);
 }
 
