@@ -95,8 +95,8 @@ export async function loadStaticModel(folder: string): Promise<Embedder> {
   if (!table || !width) throw new Error("model.safetensors has no table of token vectors");
   const weights = tensorIn(file, /^weights$/)?.values;
   const rows = tensorIn(file, /^mapping$/)?.values;
-  const { Tokenizer } = await import("@huggingface/tokenizers");
-  const tokensOf = wordTokenizer(new (Tokenizer as TokenizerClass)(JSON.parse(vocabulary), {}));
+  const { Tokenizer } = (await import("@huggingface/tokenizers")) as { Tokenizer: TokenizerClass };
+  const tokensOf = wordTokenizer(new Tokenizer(JSON.parse(vocabulary), {}));
 
   const embed = (text: string): Float32Array => {
     const counts = new Map<number, number>();
