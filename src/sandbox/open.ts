@@ -52,7 +52,9 @@ export async function openSandbox(
     ]);
     for (const port of processes.forwards) await forward(await tunnel, port);
     // Without a sandbox, anything on the machine can change the files.
-    const isQuiet = parts.isHost ? () => Promise.resolve(false) : await watchProcesses(side, meterId);
+    const hasOnlyOwn = parts.isHost ? null : await watchProcesses(side, meterId);
+    // A command that waits in one of bash's builtins has no process of its own.
+    const isQuiet = async (): Promise<boolean> => !parts.shell.dialogue && (await hasOnlyOwn?.()) === true;
     options.signal?.throwIfAborted();
     deadline.throwIfAborted();
     return { ...parts, ...watchQuotas(meter, spec, backend.limits), tunnel, isQuiet };
@@ -90,7 +92,7 @@ async function openShellAndChannels(
 }
 
 /** Call it before the first command. Of what runs by then, only the meter starts programs by itself. */
-async function watchProcesses(side: SideChannel, meter: number): Promise<Sandbox["isQuiet"]> {
+async function watchProcesses(side: SideChannel, meter: number): Promise<() => Promise<boolean>> {
   const own = new Set((await side.listProcesses()).map(({ pid }) => pid));
   return async () => {
     const running = await side.listProcesses();

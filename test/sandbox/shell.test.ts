@@ -70,6 +70,12 @@ describe.each(onePerBackend)("the shell on $title", (variant) => {
     expect(await box.output("ls unasked")).toBe("unasked\n");
   });
 
+  test("is not quiet while it waits in the middle of a command, though no other process runs", async () => {
+    const box = await sandboxOn(variant);
+    const { ending } = await box.run("read -p 'Go on? ' _; touch made");
+    expect([ending, await box.isQuiet()]).toEqual(["waiting", false]);
+  });
+
   test("does not page git's output", async () => {
     const box = await sandboxOn(variant);
     expect(await box.output("git init -q && seq 200 >file && git add file && git diff --cached")).toContain(
