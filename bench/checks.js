@@ -8,6 +8,7 @@ import { parseArgs } from "node:util";
 import { onStage, timed } from "./speed/stage.js";
 
 const TASKS = 5;
+const AGENT_SECONDS = 3;
 const TARGET = 1 / 5;
 
 const { values, positionals } = parseArgs({
@@ -30,7 +31,7 @@ function measure(repository, sandbox, knownBaseline) {
   const options = {
     sandbox,
     env: process.env,
-    command: "echo work > note-$RANDOM$RANDOM.txt && echo hi",
+    command: `sleep ${AGENT_SECONDS} && echo work > note-$RANDOM$RANDOM.txt && echo hi`,
     config: values.afresh ? { agents: { setUpAheadAfter: null } } : {},
   };
   return onStage(async ({ folder, repo, run, pitwall }) => {
@@ -55,8 +56,8 @@ function measure(repository, sandbox, knownBaseline) {
       ]);
     const baseline = knownBaseline ?? (await install("warming").then(() => timed(() => install("measured"))));
 
-    // The pauses stand for an agent's work, and for the person's review.
-    for (const task of tasks.slice(1)) await sleep(baseline).then(() => work(task));
+    for (const task of tasks.slice(1)) await work(task);
+    // The person reads the work.
     await sleep(baseline);
     await pitwall("land", ...tasks);
 
@@ -102,5 +103,7 @@ for (const repository of positionals.map((folder) => path.resolve(folder))) {
     printRow([path.basename(repository), sandbox, `${baseline.toFixed(0)} ms`, ...cells]);
   }
 }
-console.log(`\nMedians of ${TASKS - 1}, with checks of ${checkSeconds} s. The target is ${TARGET}.`);
+console.log(
+  `\nMedians of ${TASKS - 1}, with agents that work for ${AGENT_SECONDS} s and checks of ${checkSeconds} s. The target is ${TARGET}.`,
+);
 console.log([...setups].join("\n"));
