@@ -38,14 +38,8 @@ export function loadProgram(dist: string, entry: string, use: string): Program {
   function saveCache(): void {
     try {
       for (const { cache, stamp, script } of unsaved.splice(0)) {
-        fs.mkdirSync(folder, { recursive: true });
-        // V8 trusts what it is given, so a file must be whole before it gets its name.
-        const draft = `${cache}.${process.pid}`;
-        fs.writeFileSync(draft, Buffer.concat([stamp, script.createCachedData()]), {
-          flush: true,
-          mode: 0o644,
-        });
-        fs.renameSync(draft, cache);
+        fs.mkdirSync(folder, { recursive: true, mode: 0o755 });
+        writeWhole(cache, Buffer.concat([stamp, script.createCachedData()]));
       }
     } catch {
       // The next start compiles again.
@@ -57,9 +51,11 @@ export function loadProgram(dist: string, entry: string, use: string): Program {
 
 /** A cache is code, so it is kept where only the code's owner, or else the person, can change it. */
 function cacheFolder(dist: string): string {
-  const { XDG_CACHE_HOME, HOME = "/nonexistent" } = process.env;
+  const { XDG_CACHE_HOME = "", HOME = "" } = process.env;
   if (fs.statSync(dist).uid === process.getuid?.()) return path.join(dist, "cache");
-  return path.join(XDG_CACHE_HOME || path.join(HOME, ".cache"), "pitwall", "code");
+  // A relative path would lead into the repository that pitwall is run in.
+  const caches = [XDG_CACHE_HOME, path.join(HOME, ".cache")].find((each) => path.isAbsolute(each));
+  return path.join(caches ?? "/nonexistent", "pitwall", "code");
 }
 
 /** V8 compares only a source's length, so the stamp says which file and which Node a cache is for. */
@@ -78,5 +74,17 @@ function readCache(file: string, stamp: Buffer): Buffer | undefined {
     return stamp.equals(stored.subarray(0, stamp.length)) ? stored.subarray(stamp.length) : undefined;
   } catch {
     return undefined;
+  }
+}
+
+/** V8 trusts what it is given, so a file must be whole before it gets its name. */
+function writeWhole(file: string, bytes: Buffer): void {
+  const draft = `${file}.${process.pid}`;
+  try {
+    fs.writeFileSync(draft, bytes, { flush: true, mode: 0o644 });
+    fs.renameSync(draft, file);
+  } finally {
+    // On a full disk, each command would leave one more.
+    fs.rmSync(draft, { force: true });
   }
 }

@@ -1,6 +1,6 @@
-import { readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import path from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { loadProgram } from "../../src/cli/code-cache.ts";
 import { temporaryFolder } from "../sandbox/harness.ts";
 
@@ -39,4 +39,20 @@ test("a program runs where no cache can be written", () => {
   const { dist, run } = install();
   writeFileSync(path.join(dist, "cache"), "");
   expect([run(), run()]).toEqual(["old/", "old/"]);
+});
+
+test("a cache that cannot be finished leaves no draft", () => {
+  const { cache, run } = install();
+  mkdirSync(path.join(cache, "main.fn.js.bin"), { recursive: true });
+  expect([run(), readdirSync(cache)]).toEqual(["old/", ["main.fn.js.bin"]]);
+});
+
+test("the cache of someone else's install is in the person's home, and never under the current folder", () => {
+  const [home, elsewhere] = [temporaryFolder(), temporaryFolder()];
+  const { run } = install();
+  const getuid = vi.spyOn(process, "getuid").mockReturnValue(-1);
+  vi.stubEnv("HOME", home).stubEnv("XDG_CACHE_HOME", path.relative(process.cwd(), elsewhere));
+  onTestFinished(() => void (getuid.mockRestore(), vi.unstubAllEnvs()));
+  run();
+  expect([readdirSync(home), readdirSync(elsewhere)]).toEqual([[".cache"], []]);
 });
