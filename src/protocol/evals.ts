@@ -64,7 +64,11 @@ export interface EvalRun extends EvalSetup {
   updatedAt: number;
 }
 
-export function reduceEvals(runs: State["evals"], event: JournalEvent): State["evals"] {
+export function reduceEvals({ evals: runs, projects }: State, event: JournalEvent): State["evals"] {
+  if (event.type === "project.moved") {
+    const moved = Object.values(runs).filter(({ root }) => root === projects[event.project]?.root);
+    return { ...runs, ...Object.fromEntries(moved.map((run) => [run.id, { ...run, root: event.root }])) };
+  }
   if (event.type === "eval.started") {
     const { results = [], startedAt = event.at } = runs[event.run.id] ?? {};
     return { ...runs, [event.run.id]: { ...event.run, results, startedAt, updatedAt: event.at } };

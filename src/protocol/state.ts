@@ -294,7 +294,7 @@ export interface State {
 }
 
 /** Change this with the shape of State or the meaning of the reducer: stored snapshots are then folded anew. */
-export const FOLD_VERSION = "passes-1";
+export const FOLD_VERSION = "0.2.0";
 
 export const EMPTY_STATE: State = {
   seq: 0,

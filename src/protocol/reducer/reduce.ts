@@ -93,7 +93,7 @@ function fold(state: State, event: JournalEvent, put: Put): State {
     executions,
     sessions,
     approvals: reduceApprovals(approvals, event),
-    evals: reduceEvals(state.evals, event),
+    evals: reduceEvals(state, event),
   };
 }
 
