@@ -258,7 +258,7 @@ export const ConfigFile = section({
       .min(0)
       .nullable()
       .describe(
-        "Where the set-up takes this many seconds, the next task's workspace is set up ahead. null: never.",
+        "Where the set-up takes this many seconds, the next task's workspace and copies for checks are set up ahead. A large install gets the copies however quick it is. null: never.",
       ),
     stuckDetection: z.boolean().describe("Nudge, replace and then ask about an agent that gets nowhere."),
   }),
