@@ -16,7 +16,6 @@ import type { LogEntry } from "./events.ts";
 import { TASK_MODES } from "./kinds.ts";
 import { MAX_NAMED_BRANCHES, MAX_REPOSITORIES } from "./references.ts";
 import type { PackedState } from "./snapshot.ts";
-import type { State } from "./state.ts";
 import {
   ApprovalMode,
   Attachments,
@@ -76,7 +75,7 @@ export const COMMANDS = {
   /** Shows a client on another machine that the connection still holds. */
   ping: z.object({}),
   /** Answers with the state, and pushes every event after it. */
-  subscribe: z.object({ packed: z.boolean().optional() }),
+  subscribe: z.object({}),
   /** Replaces the set of tasks whose live text and terminal are pushed, each at the size of its pane. */
   "panes.watch": z.object({ panes: z.array(z.object({ task, ...size })).max(64) }),
 
@@ -272,7 +271,7 @@ export interface Results
   hello: { protocol: number; version: string; pid: number; notice?: string };
   "engine.stop": null;
   ping: null;
-  subscribe: State | PackedState;
+  subscribe: PackedState;
   "panes.watch": null;
   "project.show": ProjectView;
   "project.files": string[];

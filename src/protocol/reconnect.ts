@@ -67,7 +67,7 @@ export function subscribe(client: Client): Subscription {
   });
   void client.closed.then(() => clearTimeout(timer));
 
-  const reply = client.request("subscribe", { packed: true }).then(unpack);
+  const reply = client.request("subscribe", {}).then(unpack);
   // A failure is the follower's to hear.
   reply.catch(() => undefined);
   return async (given) => {

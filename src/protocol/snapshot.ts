@@ -30,10 +30,8 @@ export function pack(state: State): PackedState {
   return packed;
 }
 
-/** Changes the tasks in place. An engine of an earlier release may still be running, and does not pack. */
-export function unpack(snapshot: State | PackedState): State {
-  if (!("bindings" in snapshot)) return snapshot;
-  const { bindings, ...state } = snapshot;
+/** Changes the tasks in place. */
+export function unpack({ bindings, ...state }: PackedState): State {
   for (const task of Object.values(state.tasks)) Object.assign(task, { binding: bindings[task.binding] });
   return state as unknown as State;
 }

@@ -6,7 +6,7 @@ import type { FailureKind } from "./failure.ts";
 // Every message is JSON. A client sends `{id, command, params}`; the engine sends replies and pushes.
 
 /** Changes when a client and an engine of different releases could misread each other. */
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 
 /** Where the phone page opens its WebSocket. */
 export const SOCKET_PATH = "/ws";

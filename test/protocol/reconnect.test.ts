@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { EngineGone } from "../../src/protocol/client.ts";
 import { retryingClient, stayConnected, subscribe } from "../../src/protocol/reconnect.ts";
+import { pack } from "../../src/protocol/snapshot.ts";
 import { eventually } from "../support/world.ts";
 import { FakeEngine } from "../ui/fake-engine.ts";
 
@@ -9,7 +10,7 @@ const onWake = (retry) => (queueMicrotask(retry), () => {});
 test("a follower misses no event, over failed attempts and a restart, until it is stopped", async () => {
   const engine = new FakeEngine();
   engine.handlers.subscribe = () => {
-    const snapshot = engine.state;
+    const snapshot = pack(engine.state);
     engine.addTask("Pushed ahead of the snapshot");
     return snapshot;
   };

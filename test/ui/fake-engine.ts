@@ -3,6 +3,7 @@ import { EventEmitter } from "node:events";
 import type { Client } from "../../src/protocol/client.ts";
 import type { LogEntry } from "../../src/protocol/events.ts";
 import { reduce } from "../../src/protocol/reducer/reduce.ts";
+import { pack } from "../../src/protocol/snapshot.ts";
 import { EMPTY_STATE } from "../../src/protocol/state.ts";
 import { taskView } from "../../src/protocol/views.ts";
 
@@ -35,7 +36,7 @@ export class FakeEngine {
   private hangUp = () => {};
 
   handlers: Record<string, (params) => unknown> = {
-    subscribe: () => this.state,
+    subscribe: () => pack(this.state),
     "project.show": () => this.project,
     "agents.list": () => ({ agents: [{ name: "default" }] }),
     "project.files": () => ["README.md", "src/cart.js", "src/my notes.txt"],

@@ -1,5 +1,6 @@
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
+import { pack } from "../../src/protocol/snapshot.ts";
 import { FakeEngine } from "./fake-engine.ts";
 import { eventually, openOn } from "./harness.tsx";
 
@@ -131,7 +132,7 @@ test("events that arrive with the answer to subscribe are folded in once", async
   const { engine, tasks } = crew(1);
   engine.handlers.subscribe = () => {
     tasks[0].reply("Before the snapshot");
-    const { state } = engine;
+    const state = pack(engine.state);
     tasks[0].reply("After it");
     return state;
   };
@@ -143,7 +144,7 @@ test("it says when the engine is away, and picks up where the new one stands", a
   const { engine, tasks } = crew(2);
   const ui = await openOn(engine);
   const { promise: restarted, resolve } = withResolver();
-  engine.handlers.subscribe = () => restarted.then(() => engine.state);
+  engine.handlers.subscribe = () => restarted.then(() => pack(engine.state));
   engine.stop();
   tasks[1].move("paused", "Cut off.");
   await ui.sees("Reconnecting");
@@ -161,7 +162,7 @@ test("the reason why it could not reconnect goes once it has", async () => {
   engine.handlers.subscribe = () => Promise.reject(new Error("The journal is locked."));
   engine.stop();
   await ui.sees("The journal is locked.");
-  engine.handlers.subscribe = () => engine.state;
+  engine.handlers.subscribe = () => pack(engine.state);
   await ui.loses("The journal is locked.");
 });
 

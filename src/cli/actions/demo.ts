@@ -98,7 +98,7 @@ export async function createDemo(paceMs: number): Promise<Demo> {
     connectOptions: { cwd, env, tied: true },
     async cleanUp() {
       const running = await connectIfRunning({ cwd, env });
-      const state = await running?.client.request("subscribe", { packed: true }).then(unpack);
+      const state = await running?.client.request("subscribe", {}).then(unpack);
       await running?.client.request("engine.stop", {});
       await running?.client.closed;
       // A workspace may be a Docker volume, which removing the folder would leave behind.

@@ -91,7 +91,7 @@ function howToResume({ again }: EvalRequest): string {
 }
 
 async function showProgress(client: Client, file: string, tasks: number): Promise<void> {
-  let state = unpack(await client.request("subscribe", { packed: true }));
+  let state = unpack(await client.request("subscribe", {}));
   let done = 0;
   client.on("event", (event) => {
     state = reduce(state, event);

@@ -40,11 +40,10 @@ export const CLIENT_HANDLERS = {
 
   ping: () => null,
 
-  subscribe({ packed }, connection) {
+  subscribe(_params, connection) {
     connection.subscribe();
     // More events may be appended before the reply is written.
-    const state = copyOf(connection.engine.journal.state);
-    return packed ? pack(state) : state;
+    return pack(copyOf(connection.engine.journal.state));
   },
 
   async "panes.watch"({ panes }, connection) {
