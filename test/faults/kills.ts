@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { createHash, randomInt } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { assetPath } from "../../src/assets.ts";
 import { connectIfRunning, ENGINE_FLAGS } from "../../src/cli/shared/connect.ts";
 import { locateFolders, prepareFolders } from "../../src/engine/base/folders.ts";
@@ -14,7 +14,7 @@ import { replay } from "../../src/protocol/reducer/reduce.ts";
 import { EMPTY_STATE } from "../../src/protocol/state.ts";
 import { availableBackends } from "../sandbox/available.ts";
 import { kindsIn, lookAround, START_UP, summary } from "./in-flight.ts";
-import { belongingsOf, dockerOf, ownedWorkspaces, remains, strayFiles, survivors } from "./leaks.ts";
+import { belongingsOf, dockerOf, namesIn, ownedWorkspaces, remains, strayFiles, survivors } from "./leaks.ts";
 import { Person } from "./person.ts";
 import {
   expectAllWorkLanded,
@@ -250,7 +250,7 @@ function lastEvents(world) {
   return events.slice(-EVENTS_SHOWN).map(line).join("\n");
 }
 
-/** Declares a test for each world of one half. The last world of both halves to end prints the summary. */
+/** Declares a test for each world of one half. The half that ends last prints the summary of both. */
 export async function killHalf(half) {
   const backends = await availableBackends();
   const isAvailable = ({ backend }) => backends.includes(backend);
@@ -271,14 +271,16 @@ export async function killHalf(half) {
       } finally {
         mkdirSync(folder, { recursive: true });
         writeFileSync(path.join(folder, name), JSON.stringify(run));
-        const runs = readdirSync(folder).map((file) =>
-          JSON.parse(readFileSync(path.join(folder, file), "utf8")),
-        );
-        if (runs.length === expected) {
-          console.log(summary(runs));
-          rmSync(folder, { recursive: true, force: true });
-        }
       }
     });
   }
+
+  afterAll(() => {
+    const names = namesIn(folder);
+    const isChosenByName =
+      names.filter((name) => name.startsWith(half)).length < HALVES[half].filter(isAvailable).length;
+    if (names.length < expected && !isChosenByName) return;
+    console.log(summary(names.map((name) => JSON.parse(readFileSync(path.join(folder, name), "utf8")))));
+    rmSync(folder, { recursive: true, force: true });
+  });
 }
