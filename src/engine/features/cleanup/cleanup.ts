@@ -88,12 +88,13 @@ export class Cleanup {
     const { journal, scheduler, worktrees } = this.parts;
     await setImmediate();
     const job = scheduler.jobOf(task);
-    if (stop.aborted || !job.task.archived) return;
+    const isStopping = (): boolean => stop.aborted;
+    if (isStopping() || !job.task.archived) return;
     // Before the workspaces, since those tell the next engine that something is left to do.
     await removeBranch(job);
     const kept = await freeWorkspaces(job, worktrees);
     // A stop may be why they stayed, and the next engine tries again.
-    if (!stop.aborted) journal.append(...kept.map((sentence) => job.finding(sentence)));
+    if (!isStopping()) journal.append(...kept.map((sentence) => job.finding(sentence)));
   }
 }
 
