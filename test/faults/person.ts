@@ -1,6 +1,7 @@
 import { EngineGone } from "../../src/protocol/client.ts";
 import { landInOrder } from "../../src/protocol/landing-queue.ts";
 import { reduce } from "../../src/protocol/reducer/reduce.ts";
+import { unpack } from "../../src/protocol/snapshot.ts";
 import { jobNumber } from "./workload.ts";
 
 /** Besides those that are done. */
@@ -52,7 +53,7 @@ export class Person {
     this.awaited.clear();
 
     try {
-      this.state = await client.request("subscribe", {});
+      this.state = unpack(await client.request("subscribe", {}));
       fold();
       while (!failure) {
         const changed = new Promise((resolve) => (wake = resolve));
