@@ -99,17 +99,20 @@ test("a script that builds is told from one that installs git hooks, in the mani
 
 test("a commit changes the install only through what that looks for, has read or has made", async () => {
   const read = ["pyproject.toml", "README.md", "deps/base.pip", "db/schema.prisma", "src/a/__init__.py"];
-  const unread = ["src/a/core.py", "tests/test_a.py", "tools/run.py", "deps.md"];
-  const { git, commit, start } = repository(
-    Object.fromEntries([...read, ...unread].map((file) => [file, "x"])),
-  );
-  const footprint = { read, made: ["env", ".env", "tools/built"] };
+  const unread = ["src/a/core.py", "src/a/b/__init__.py", "src/a/b/c.py", "tests/test_a.py", "tools/run.py"];
+  const manifest = { "tools/package.json": '{"bin":{"new":"./cli.js"}}' };
+  const { git, commit, start } = repository({
+    ...Object.fromEntries([...read, ...unread].map((file) => [file, "x"])),
+    ...manifest,
+  });
+  const footprint = { read: [...read, ...Object.keys(manifest)], made: ["env", ".env", "tools/built"] };
   const harmless = [
     "echo >> src/a/core.py",
     "touch src/a/new.py tests/test_b.py notes.txt",
     "mkdir src/a/inner; touch src/a/inner/__init__.py",
     "git mv src/a/core.py src/a/kernel.py",
     "chmod +x tools/run.py",
+    "touch tools/other.js tests/cli.js",
   ];
   const harmful = [
     "echo >> deps/base.pip",
@@ -127,6 +130,9 @@ test("a commit changes the install only through what that looks for, has read or
     "mkdir src/b; touch src/b/core.py",
     "touch tests/__init__.py",
     "touch top.py",
+    "git mv src/a/b src/a/renamed",
+    "rm src/a/b/__init__.py",
+    "touch tools/cli.js",
     "ln -s ../deps tests/link",
   ];
   const found = [];

@@ -90,6 +90,14 @@ test.for([
   ["runs a script of the project's", { files: { "package.json": '{"scripts":{"prepare":"tsc"}}' } }],
   ["asks git for a version", { pip: `${PIP}git describe --always` }],
   ["copies a local package", { pip: `${PIP}echo '{"dir_info": {}}' > env/lib/direct_url.json` }],
+  ["links a local package's files", { files: { "pnpm-lock.yaml": "resolution: {type: directory}\n" } }],
+  [
+    "asks git for a version beside its hooks",
+    {
+      pip: `${PIP}cat package.json pyproject.toml; git describe --always`,
+      files: { "package.json": '{"scripts":{"prepare":"husky"}}', "pyproject.toml": "" },
+    },
+  ],
 ])("an install that %s is run for each check", async ([, project]) => {
   const { run } = await installing(project);
   expect((await run("Add")).stamp).not.toBe((await run("Add")).stamp);

@@ -1,7 +1,12 @@
 import { CACHE_PATH, SHARED_CACHE_PATH } from "../../sandbox/backend.ts";
 import type { Control } from "../../sandbox/sandbox.ts";
 import { unlessAborted } from "../../sandbox/unless-aborted.ts";
-import { type Footprint, isMovable, ownScripts } from "../services/environment/plain-install.ts";
+import {
+  type Footprint,
+  isMovable,
+  ownScripts,
+  PYTHON_MANIFEST,
+} from "../services/environment/plain-install.ts";
 import { GIT_HEAD, pathsIn, watchReads } from "./file-reads.ts";
 import { connectNetwork, wantedNewHost } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
@@ -41,10 +46,13 @@ const RETRY_MS = 3_600_000;
 /** No install reads this much of a project, and inotify would lose count. */
 const MOST_READ = 4000;
 
-/** Prints something if pip, uv or pnpm has installed a copy of a local folder, which may show as no read. */
-const FIND_LOCAL_COPIES = `
-  find . -name .git -prune -o -path '*/node_modules/.pnpm/*' -prune -name '*file+*' -print \\
-    -o -name direct_url.json -exec grep -lE '"dir_info": *[{]("editable": *false)?[}]' {} +`;
+/** Prints something if a local folder was installed as a copy. Hard links, clones and cached builds show as no read. */
+const FIND_LOCAL_COPIES = `{
+  find . ~ -name .git -prune -o -path '*/node_modules/.pnpm/*' -prune -name '*file+*' -print \\
+    -o -name direct_url.json -exec grep -lE '"dir_info": *[{]("editable": *false)?[}]' {} +
+  find . -name .git -prune -o -name node_modules -prune -o -type f \\( -name '*-lock.*' -o -name '*.lock' \\) \\
+    -exec grep -hE 'type: directory|@file:|"resolved": "file:' {} + | grep -vE '[.](tgz|tar)'
+}`;
 /** Prints something if the set-up has written to the image, as root can. */
 const FIND_OUTSIDE = `
   for folder in "$PWD" ~ ${CACHE_PATH} ${SHARED_CACHE_PATH} /tmp /var/tmp /run /proc /sys /dev; do
@@ -217,7 +225,9 @@ async function runInstall(
 
   const { control } = warm.sandbox;
   const { builds, installsHooks } = await ownScripts(store, key.commit, read);
-  const usesHistory = read.includes(GIT_HEAD) && !installsHooks;
+  // Installing hooks runs git too, which must not hide a Python package that takes its version from the tags.
+  const isOnlyForHooks = installsHooks && !read.some((file) => PYTHON_MANIFEST.test(file));
+  const usesHistory = read.includes(GIT_HEAD) && !isOnlyForHooks;
   if (builds || usesHistory || (await finds(control, FIND_LOCAL_COPIES))) return null;
   if (!(await hasRoomFor(warm.sandbox, SPARES + 2))) return null;
   const others = await control.run("git update-index -q --refresh; git ls-files -z --others --directory");

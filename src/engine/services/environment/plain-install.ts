@@ -44,7 +44,7 @@ const DECLARES_DEPENDENCIES = new RegExp(
 /** An install reads these for a package's metadata, and not because it works through their folder. */
 const METADATA =
   /(^|\/)(\.[^/]*|(readme|licen[cs]e|copying|notice|authors|change|history)[^/]*|(__init__|__about__|_*version_*)(\.\w+)?)$/i;
-const PYTHON_MANIFEST = /(^|\/)(pyproject\.toml|setup\.py)$/;
+export const PYTHON_MANIFEST = /(^|\/)(pyproject\.toml|setup\.(py|cfg))$/;
 
 const MANIFESTS = ["package.json", "binding.gyp", "setup.py", "pyproject.toml"];
 /** In a manifest, these make an install build from the project's source. A script is matched with its command. */
@@ -120,13 +120,13 @@ export async function changesInstall(
   const inputs = new Set([...read, ...made]);
   const sources = read.filter((file) => !DECLARES_DEPENDENCIES.test(file) && !METADATA.test(file));
   const sourceFolders = new Set(sources.map(dirname));
+  const pythonProjects = read.filter((file) => PYTHON_MANIFEST.test(file)).map(dirname);
   // An editable install notes which packages and modules it finds there.
-  const pythonRoots = read
-    .filter((file) => PYTHON_MANIFEST.test(file))
-    .flatMap((file) => [dirname(file), path.posix.join(dirname(file), "src")]);
+  const pythonRoots = pythonProjects.flatMap((folder) => [folder, path.posix.join(folder, "src")]);
 
   const printed = await git.run(["diff-tree", "-r", "-t", "-z", "--ignore-submodules=none", from, to]);
-  return Array.from(printed.matchAll(/:(\d+) (\d+) [^\0]+\0([^\0]+)\0/g)).some(([, was, is, file = ""]) => {
+  const changes = Array.from(printed.matchAll(/:(\d+) (\d+) [^\0]+\0([^\0]+)\0/g));
+  const differs = changes.some(([, was, is, file = ""]) => {
     const modes = `${was} ${is}`;
     // A link may stand for any file, and a name that is not UTF-8 cannot be watched.
     if (/1[26]0000/.test(modes) || file.includes("\uFFFD")) return true;
@@ -135,8 +135,33 @@ export async function changesInstall(
     if (made.some((each) => file.startsWith(`${each}/`) || (!Number(is) && each.startsWith(`${file}/`))))
       return true;
     if (!modes.includes("000000")) return false;
+    // A build backend fails on a package that is listed and missing, at any depth, and opens none to find out.
+    const losesPackage = !Number(is) && (was === "040000" || file.endsWith("/__init__.py"));
+    if (losesPackage && pythonProjects.some((folder) => nameIn(folder, file) !== null)) return true;
     const isModule = modes.includes("040000") || file.endsWith(".py");
     const place = dirname(file.replace(/\/__init__\.py$/, ""));
     return sourceFolders.has(dirname(file)) || (isModule && pythonRoots.includes(place));
   });
+  const addedOrRemoved = changes.flatMap(([, was, is, file = ""]) =>
+    /^(000000 100|100\d+ 000000)/.test(`${was} ${is}`) ? file : [],
+  );
+  return differs || isAnyNamed(git, from, read, addedOrRemoved);
+}
+
+/** An install may only look whether a file that a manifest names is there, as npm does before it links a `bin`. */
+async function isAnyNamed(git: Git, commit: string, read: string[], files: string[]): Promise<boolean> {
+  const manifests = read.filter((file) => PYTHON_MANIFEST.test(file) || /(^|\/)package\.json$/.test(file));
+  const names = manifests.flatMap((manifest) =>
+    files.flatMap((file) => nameIn(path.posix.dirname(manifest), file) ?? []),
+  );
+  if (names.length === 0) return false;
+  const paths = manifests.map((file) => `:(literal)${file}`);
+  const args = ["grep", "--quiet", "--fixed-strings", "--word-regexp", "-f", "-", commit, "--", ...paths];
+  return (await git.attempt(args, { input: names.join("\n") })).exitCode !== 1;
+}
+
+/** Null for a file outside the folder. */
+function nameIn(folder: string, file: string): string | null {
+  if (folder === ".") return file;
+  return file.startsWith(`${folder}/`) ? file.slice(folder.length + 1) : null;
 }

@@ -211,6 +211,8 @@ async function fileOf(job: Job, { commit, commands, setup }: BaselineRequest): P
   const inputs = await gatherCheckInputs(job);
   const allowed = Object.keys(job.root.hosts).filter((host) => job.root.hosts[host] === "allowed");
   const reached = [...new Set([...hosts, ...job.project.hosts, ...allowed])].sort();
-  const digest = digestOf(inputs, [setup, commands, hostEnv.PATH, reached, hostPorts]);
+  // What answers on a host port may have changed since another task's run.
+  const owner = hostPorts.length > 0 ? job.root.id : null;
+  const digest = digestOf(inputs, [setup, commands, hostEnv.PATH, reached, hostPorts, owner]);
   return path.join(folderOf(job), `${commit}-${digest}.json`);
 }
