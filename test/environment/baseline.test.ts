@@ -64,13 +64,16 @@ describe("the starting commit", () => {
     });
   });
 
-  test("waits for the agent where both would use a host port", async () => {
+  test("waits for the agent where both would use a host port, and then serves no other task", async () => {
     const { asked, get, sandbox } = await serve(() => 200);
     const check = `${get("check")}; echo 'FAILED t.py::test_old'; false`;
     const steps = [bash(get("agent")), bash(`sleep 1; ${get("agent")}; touch a`)];
     const engine = await startEngine({ config: { check, sandbox }, plays: { work: steps } });
     expect((await engine.run("work")).reason).toContain("already fails");
-    expect(asked).toEqual(["/agent", "/agent", "/check", "/check", "/check"]);
+    const first = asked.splice(0);
+    expect(first).toEqual(["/agent", "/agent", "/check", "/check", "/check"]);
+    await engine.run("work");
+    expect(asked).toEqual(first);
   });
 
   test("is run again before a failure is called old, so that a flaky test excuses nothing", async () => {
