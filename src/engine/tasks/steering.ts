@@ -198,10 +198,8 @@ async function rebind(
         : []),
     ];
   };
-  const sandboxKey = ({ sandbox }: Binding): string =>
-    JSON.stringify({ ...sandbox, hostEnv: null, hosts: null });
   const change = async (): Promise<void> => {
-    if (sandboxKey(binding) !== sandboxKey(previous))
+    if (!isDeepStrictEqual(sandboxPart(binding), sandboxPart(previous)))
       await Promise.all(sharers().map(({ workspace }) => workspace.close()));
     root.environment = env;
     await record(() => sharers().flatMap(bound));
@@ -212,6 +210,11 @@ async function rebind(
     ...(await bindingNotices(folders.state, binding, settings, env, root.project.root)),
     ...(agent ? hostingNotices(binding, settings) : []),
   ];
+}
+
+/** What a running sandbox cannot change, as the journal holds it. */
+function sandboxPart({ sandbox }: Binding): unknown {
+  return JSON.parse(JSON.stringify({ ...sandbox, hostEnv: null, hosts: null }));
 }
 
 /** Binds the task anew, and sets going whatever of it has stopped. */
