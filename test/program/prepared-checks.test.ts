@@ -88,6 +88,7 @@ test.for(backends)(
 
 test.for([
   ["runs a script of the project's", { files: { "package.json": '{"scripts":{"prepare":"tsc"}}' } }],
+  ["leaves it unknown what it has read", { pip: `${PIP}rm -f README`, files: { README: "" } }],
   ["asks git for a version", { pip: `${PIP}git describe --always` }],
   ["copies a local package", { pip: `${PIP}echo '{"dir_info": {}}' > env/lib/direct_url.json` }],
   ["links a local package's files", { files: { "pnpm-lock.yaml": "resolution: {type: directory}\n" } }],

@@ -60,6 +60,7 @@ test("not with another check, set-up, included file or variable, and never with 
   expect(modes).toEqual([true, true, false]);
 
   expect([await runs("Same", "git log -1"), await runs("Same", "git log -1")]).toEqual([true, true]);
+  expect([await runs("Same", "rm .git/HEAD"), await runs("Same", "rm .git/HEAD")]).toEqual([true, true]);
   configure({ sandbox: { network: { hostPorts: [45_871] } } });
   expect([await runs("Same"), await runs("Same")]).toEqual([true, true]);
 });

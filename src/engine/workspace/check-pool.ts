@@ -7,7 +7,7 @@ import {
   ownScripts,
   PYTHON_MANIFEST,
 } from "../services/environment/plain-install.ts";
-import { GIT_HEAD, pathsIn, watchReads } from "./file-reads.ts";
+import { GIT_HEAD, type ListReads, pathsIn, watchReads } from "./file-reads.ts";
 import { connectNetwork, wantedNewHost } from "./network.ts";
 import { prepareCache } from "./package-cache.ts";
 import type { CheckInputs } from "./sandbox-inputs.ts";
@@ -214,14 +214,16 @@ async function runInstall(
   const { key } = install;
   const { store, setup } = handle;
   const tracked = await store.list(["ls-tree", "-r", "-z", "--name-only", key.commit]);
-  const watches: { reads?: (() => Promise<string[]>) | null; home?: () => Promise<boolean> } = {};
+  const watches: { reads?: ListReads | null; home?: () => Promise<boolean> } = {};
   const warm = await cloneAndSetUp(handle, key.commit, inputs, target, async (control) => {
     watches.home = await watchHome(control);
     watches.reads = await watchReads(control, [GIT_HEAD, ...tracked]);
   });
-  const read = warm && (await watches.reads?.());
+  const reads = warm && (await watches.reads?.());
+  if (!reads?.isWhole || !warm || setup === null) return null;
+  const read = reads.files;
   // An install that was refused a host may have gone on without something.
-  if (!read || setup === null || read.length > MOST_READ || wantedNewHost(warm.sandbox)) return null;
+  if (read.length > MOST_READ || wantedNewHost(warm.sandbox)) return null;
 
   const { control } = warm.sandbox;
   const { builds, installsHooks } = await ownScripts(store, key.commit, read);

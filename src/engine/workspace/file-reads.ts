@@ -33,14 +33,11 @@ const LIST_OPENED = `timeout 30 cat "$1" && rm "$1"`;
 /** Git opens it at every start. */
 export const GIT_HEAD = ".git/HEAD";
 
-/**
- * Gives a function, to be called once, that lists those of `files` which have been opened since.
- * Null where neither access times nor inotify can tell.
- */
-export async function watchReads(
-  control: Control,
-  files: string[],
-): Promise<(() => Promise<string[]>) | null> {
+/** Call it once. The list is not whole if a file has gone, or the watcher has been killed. */
+export type ListReads = () => Promise<{ files: string[]; isWhole: boolean }>;
+
+/** Starts to note which of `files` are opened. Null where neither access times nor inotify can tell. */
+export async function watchReads(control: Control, files: string[]): Promise<ListReads | null> {
   const input = Buffer.from(files.map((file) => `./${file}\0`).join(""));
   const options = { input, args: [`.git/pitwall-opened-${randomUUID()}`] };
   const succeeds = async (script: string): Promise<boolean> =>
@@ -48,7 +45,11 @@ export async function watchReads(
   const list = (await succeeds(RESET_ACCESS_TIMES))
     ? LIST_READ
     : (await succeeds(WATCH_OPENS)) && LIST_OPENED;
-  return list ? async () => pathsIn((await control.run(list, options)).stdout) : null;
+  if (!list) return null;
+  return async () => {
+    const { stdout, exitCode } = await control.run(list, options);
+    return { files: pathsIn(stdout), isWhole: exitCode === 0 };
+  };
 }
 
 /** Each is ended by NUL. */

@@ -116,7 +116,7 @@ export async function changesInstall(
   to: string,
   { read, made }: Footprint = { read: [], made: [] },
 ): Promise<boolean> {
-  const { dirname } = path.posix;
+  const dirname = (file: string): string => path.posix.dirname(file);
   const inputs = new Set([...read, ...made]);
   const sources = read.filter((file) => !DECLARES_DEPENDENCIES.test(file) && !METADATA.test(file));
   const sourceFolders = new Set(sources.map(dirname));

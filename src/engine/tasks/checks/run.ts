@@ -145,7 +145,10 @@ async function checkOut(
       prepared?.replace();
       return runProjectCommand(job, started.sandbox, command, signal);
     };
-    const hasUsedGit = async (): Promise<boolean> => !readsOfGit || (await readsOfGit()).length > 0;
+    const hasUsedGit = async (): Promise<boolean> => {
+      const reads = await readsOfGit?.();
+      return !reads?.isWhole || reads.files.length > 0;
+    };
 
     const startedAt = clock.now();
     const setUp = setup === null || prepared ? null : await run(setup);
@@ -243,7 +246,8 @@ export async function runWatched(
     const first = { ...ran, failures, summary, isRepeatable, outage: hasRunTests ? undefined : ran.outage };
     if (tests.length === 0 || first.outcome === "interrupted") return first;
 
-    if (listRead) seen.read = await listRead();
+    // A test that cannot be shown to have run counts as left out.
+    if (listRead) seen.read = (await listRead()).files;
     seen.rewritten = pathsIn((await control.run(LIST_REWRITTEN, { args: [commit] })).stdout).filter(
       isTestFile,
     );
