@@ -1,7 +1,7 @@
 // Makes a store through the built program, and keeps it under test/releases/VERSION for every later release to open.
 import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
@@ -29,6 +29,9 @@ const QUESTIONS = [
   "deploy list",
   "why done.txt:1",
   "remote status",
+  "pick t5",
+  "diff t8 --comments",
+  "eval report",
 ];
 
 const PARTS = ["a", "b"].map((id) => ({
@@ -42,19 +45,24 @@ const plays = playbook({
   "Finish this": [bash("echo done > done.txt"), say("Finished.")],
   "Pause here": [bash("echo saved > paused.txt"), bash("chmod +x paused.txt"), say("Went on.")],
   "Wait for me": [bash("echo saved > waiting.txt"), bash("chmod +x waiting.txt"), say("Went on.")],
+  Compete: [bash("echo won > race.txt"), say("Raced.")],
+  "Be hosted": [bash("echo saved > hosted.txt"), bash("chmod +x hosted.txt"), say("Went on.")],
+  "Go elsewhere": [bash("echo saved > elsewhere.txt"), bash("chmod +x elsewhere.txt"), say("Went on.")],
   "Plan it": [call("plan", { subtasks: PARTS }), say("Planned.")],
 });
 const model = await startStandIn({
   script(request) {
     const part = request.headers["x-pitwall-subtask"];
-    if (!part) return plays(request);
+    if (!PARTS.some(({ id }) => id === part)) return plays(request);
     return request.turn > 0 ? say("Made.") : bash(part === "a" ? "touch a" : "touch b && chmod +x b");
   },
 });
+const otherModel = await startStandIn({ script: plays, provider: "openai" });
 const env = {
   ...{ PATH: "/usr/local/bin:/usr/bin:/bin", HOME: home, LANG: "C.UTF-8", TERM: "xterm-256color" },
   ...{ PITWALL_HOME: state, PITWALL_SANDBOX: "bubblewrap", PITWALL_EMBEDDINGS: "off" },
   ...{ ANTHROPIC_API_KEY: "sk-key-of-a-kept-release", ANTHROPIC_BASE_URL: model.url },
+  ...otherModel.env,
 };
 
 async function pitwall(...args) {
@@ -78,6 +86,22 @@ async function openPhonePage({ url }) {
   await once(socket, "close");
 }
 
+/** An eval's case, of the work that has landed. */
+function writeCase() {
+  const file = path.join(folder, "cases.jsonl");
+  const commit = execFileSync("git", ["rev-parse", "HEAD"], { cwd: repo, encoding: "utf8" }).trim();
+  writeFileSync(file, JSON.stringify({ id: "c1", goal: "Finish this", commit, check: "test -e done.txt" }));
+  return file;
+}
+
+function addHostedAgent() {
+  const agent = path.join(home, "scripted-agent.mjs");
+  copyFileSync(path.join(root, "test", "hosted", "scripted-agent.mjs"), agent);
+  mkdirSync(path.join(state, "agents"));
+  const command = JSON.stringify(["node", agent]);
+  writeFileSync(path.join(state, "agents", "scripted.md"), `---\ncommand: ${command}\nasks: true\n---\n`);
+}
+
 async function fillStore() {
   await pitwall("run", "Finish this", "--check", "test -e done.txt");
   await pitwall("memory", "add", "Keep it short.", "--task", "t1");
@@ -91,6 +115,13 @@ async function fillStore() {
   await pitwall("run", "Plan it", "--plan");
   await pitwall("approve", (await pitwall("approvals")).find(({ kind }) => kind === "plan").id);
   await pitwall("wait", "t4");
+  await pitwall("run", "Compete", "--attempts", "2", "--check", "test -e race.txt");
+  await pitwall("run", "Be hosted", "--agent", "scripted");
+  await pitwall("run", "Go elsewhere", "--provider", "openai");
+  for (const task of ["t6", "t7"]) await pitwall("pause", task);
+  await pitwall("run", "Compete", "--fork", "t1", "--turn", "1");
+  await pitwall("say", "t8", "Keep this line.", "--on", "done.txt:1");
+  await pitwall("eval", "run", writeCase(), "--yes");
   await openPhonePage(await pitwall("remote", "--name", "phone", "--port", "0"));
   await pitwall("remote", "off");
   await visitCockpit();
@@ -119,6 +150,7 @@ try {
   writeFileSync(path.join(repo, "README.md"), "# sample\n");
   const commit = "git init -q --template= --initial-branch=main && git add --all && git commit -qm Start";
   execFileSync("sh", ["-c", commit], { cwd: repo, env });
+  addHostedAgent();
   const answers = await fillStore().finally(() => pitwall("engine", "stop"));
 
   // Workspaces come back from their checkpoints.
@@ -131,6 +163,6 @@ try {
   writeFileSync(path.join(kept, "answers.json"), `${JSON.stringify(answers, null, 2)}\n`);
   console.log(`Kept the store of ${version} in ${path.relative(process.cwd(), kept)}.`);
 } finally {
-  await model.close();
+  await Promise.all([model.close(), otherModel.close()]);
   rmSync(folder, { recursive: true, force: true });
 }

@@ -12,11 +12,12 @@ export function unpack(release, folder, part) {
   execFileSync("tar", ["-xzf", archive, "--no-same-owner", "--strip-components=1", "-C", folder, part]);
 }
 
+export const carryOn = ({ heard }) =>
+  heard.includes("carried on") ? say("Done.") : bash("echo carried 'on' | tee later.txt");
+
 /** A world with that release's store and repository, whose agents have one thing left to do. */
 export async function worldOf(release) {
-  const script = ({ heard }) =>
-    heard.includes("carried on") ? say("Done.") : bash("echo carried 'on' | tee later.txt");
-  const world = await createWorld({ files: null, script });
+  const world = await createWorld({ files: null, script: carryOn });
   unpack(release, world.home, "state");
   unpack(release, world.repo, "repo");
   return world;

@@ -2,13 +2,16 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import path from "node:path";
 import Sqlite from "better-sqlite3";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { Journal } from "../../src/engine/services/journal/journal.ts";
 import { Memory } from "../../src/engine/services/memory-snapshots.ts";
+import { startStandIn } from "../../src/standin/server.ts";
 import { readHistoryFile } from "../../src/ui/state/history.ts";
+import { agentFile } from "../hosted/support.ts";
 import { direct } from "../support/direct.ts";
-import { RELEASES, worldOf } from "./kept.ts";
+import { writeFiles } from "../support/world.ts";
+import { carryOn, RELEASES, worldOf } from "./kept.ts";
 
 test("this release's store is kept; `node scripts/keep-release.js` makes it", () => {
   expect(RELEASES).toContain(manifest.version);
@@ -73,6 +76,32 @@ test.each(RELEASES)("a store of %s opens whole, and its tasks go on", async (rel
       stored.map(({ sentDigest }) => sentDigest),
     );
   }
+});
+
+test.each(RELEASES.slice(1))("attempts, a hosted agent and another provider of %s go on", async (release) => {
+  const world = await worldOf(release);
+  const openai = await startStandIn({ script: carryOn, provider: "openai" });
+  onTestFinished(() => openai.close());
+  Object.assign(world.env, openai.env);
+  writeFiles(world.home, { "agents/scripted.md": agentFile() });
+  const { request, approve, resume, wait, files } = direct(world);
+
+  await world.json("pick", "t5", "2");
+  await request("task.land", { task: "t5" });
+  expect(world.read("race.txt")).toBe("won\n");
+
+  for (const { id, task } of await world.json("approvals"))
+    if (["t6", "t7"].includes(task)) await approve(id);
+  // The hosted agent's program has moved.
+  expect((await resume("t6")).reason).toContain("resuming with `--agent scripted`");
+  await world.json("resume", "t6", "--agent", "scripted");
+  expect(await wait("t6")).toMatchObject({ state: "done" });
+  expect(await files("t6")).toEqual(["hosted.txt", "later.txt"]);
+  expect(await resume("t7")).toMatchObject({ state: "done" });
+  expect(await files("t7")).toEqual(["elsewhere.txt", "later.txt"]);
+  // The stand-in refuses reasoning that does not come back as it was sent.
+  expect(openai.requests.map(({ refusal }) => refusal).filter(Boolean)).toEqual([]);
+  expect(JSON.stringify(openai.requests[0].body)).toContain("echo saved > elsewhere.txt");
 });
 
 test.each(RELEASES)("the memory snapshots of %s are read as they were stored", async (release) => {
