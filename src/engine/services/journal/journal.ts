@@ -112,7 +112,7 @@ export class Journal {
       this.blobs.write();
       for (const event of fresh) {
         const seq = state.seq + 1;
-        // Validated, so that every stored event can be read back.
+        // Validated, so that every stored event can be read back. The state holds this copy, as after a restart.
         const valid = NewEvent.parse(event);
         const data = JSON.stringify(valid);
         const numbered = { seq, at, ...valid };

@@ -278,7 +278,8 @@ async function apply(
     if (isRechecking && job.execution.step?.kind === "check") scheduler.interrupt(job, "");
   }
   scheduler.wake(job);
-  const isQueued = (): boolean => job.task.incoming?.includes(incoming) ?? false;
+  const isQueued = (): boolean =>
+    job.task.incoming?.some((each) => each.kind === "drop" && each.to === incoming.to) ?? false;
   if (!taken && isRechecking) await journal.until(() => !isQueued() || !isActive(job.task.state), gone);
   if (!isQueued() && journal.eventsOfType(task, "incoming.taken").at(-1)?.refused)
     throw stale(job, someOf(change.names));
