@@ -111,7 +111,8 @@ export class TerminalScreen implements Screen {
     if (this.alternate) this.write("\x1b[?1049l");
     if (this.modesTouched) this.write(PLAIN_MODES);
     this.modesTouched = false;
-    if (this.unparsedBatches === 0 && !MAY_ASK.test(this.batch)) return;
+    // An interactive program's last screen is read as soon as it has ended.
+    if (!this.showsProgram && this.unparsedBatches === 0 && !MAY_ASK.test(this.batch)) return;
     this.muted++;
     this.flush(() => this.muted--);
   }

@@ -42,6 +42,7 @@ describe.each(onePerBackend)("attaching on $title", (variant) => {
       { command: "MINE=7; echo 'a;b'; false", exitCode: 1, output: "a;b" },
     ]);
     expect(await box.output("echo $MINE")).toBe("7\n");
+    await eventually(box.shown).toMatch(/^7$/m);
     expect(person.stream() + box.shown()).not.toMatch(/__pw|7770|staged/);
   });
 

@@ -91,8 +91,9 @@ describe.each(isolating)("isolation on $title", (variant) => {
     await box.run(
       'for file in /dev/pts/[0-9]* /proc/[0-9]*/fd/1; do [[ -c $file ]] && echo $((6 * 7))x >"$file"; done',
     );
-    await other.run("true");
-    expect(box.shown()).toContain("42x");
+    await other.run("echo $((6 * 7))y");
+    await eventually(box.shown).toContain("42x");
+    await eventually(other.shown).toContain("42y");
     expect(other.shown()).not.toContain("42x");
   });
 

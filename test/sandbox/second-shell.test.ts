@@ -40,6 +40,7 @@ describe.each(onePerBackend)("a second shell on $title", (variant) => {
       /started-0/,
     );
     expect(await command).toMatchObject({ output: "agent\n30 120\n", exitCode: 0 });
+    await eventually(box.shown).toMatch(/^30 120$/m);
     expect(box.shown()).not.toContain("started");
 
     person.write("touch typed-ahead\r");

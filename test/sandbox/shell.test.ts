@@ -94,6 +94,7 @@ describe.each(onePerBackend)("the shell on $title", (variant) => {
     expect(await box.run(command)).toMatchObject({ ending: "shell-died", exitCode });
     expect(await box.output("echo [$kept]")).toBe("[]\n");
     await eventually(() => box.count(job)).toBe(0);
+    await eventually(box.shown).toMatch(/^\[\]$/m);
     expect(box.shown()).not.toMatch(/__pw|--norc/);
   });
 
