@@ -19,7 +19,7 @@ function jobsOn(paths, answers) {
   const ask = vi.fn(async (topic) => answers[topic]);
   const recentMaps = new Map();
   const services = { indexes: { of: () => ({ ask }) }, secrets: { mask: (text) => text } };
-  const store = { folder: "store", list: async () => paths };
+  const store = { folder: "store", listObjects: async () => paths };
   return {
     ask,
     job: () => new IndexHints({ store, project: { root: "root" }, root: task, task }, services, recentMaps),

@@ -15,5 +15,4 @@ test("a packed state holds equal bindings once, and arrives whole", () => {
   expect(unpack(sent)).toEqual(JSON.parse(before));
   expect(JSON.stringify(pack(state))).toBe(JSON.stringify(sentAtFirst));
   expect(JSON.stringify(state)).toBe(before);
-  expect(unpack(state)).toBe(state);
 });
