@@ -8,7 +8,7 @@ import { connect } from "../../src/cli/shared/connect.ts";
 import { PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
 import { bash, call, say } from "../../src/standin/script.ts";
 import { openCockpit } from "../cockpit/session.ts";
-import { createWorld, gate } from "../support/world.ts";
+import { createWorld, gate, WITHOUT_CACHE } from "../support/world.ts";
 
 test("a busy engine outlives its install, and gives way to the new one when it is idle", async () => {
   const first = gate(bash("echo one > log"));
@@ -20,7 +20,7 @@ test("a busy engine outlives its install, and gives way to the new one when it i
   const install = path.join(world.folder, "old install");
   mkdirSync(install);
   const shipped = ["dist", "prompts", "sandbox-images", "package.json"];
-  for (const name of shipped) cpSync(assetPath(name), path.join(install, name), { recursive: true });
+  for (const name of shipped) cpSync(assetPath(name), path.join(install, name), WITHOUT_CACHE);
   symlinkSync(assetPath("node_modules"), path.join(install, "node_modules"));
   const old = [path.join(install, "dist", "pitwall.js"), "run", "work", "--detach"];
   await promisify(execFile)(process.execPath, old, { cwd: world.repo, env: world.env });

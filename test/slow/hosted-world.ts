@@ -9,7 +9,7 @@ import { say } from "../../src/standin/script.ts";
 import { giveRealPrograms } from "../hosted/real-programs.ts";
 import { socketInFrontOfDocker } from "../sandbox/docker.ts";
 import { available } from "../sandbox/harness.ts";
-import { createWorld } from "../support/world.ts";
+import { createWorld, WITHOUT_CACHE } from "../support/world.ts";
 
 /** Whom neither the host nor an image knows. */
 const STRANGER = { uid: 61_234, gid: 61_234 };
@@ -70,7 +70,7 @@ function readableProgram() {
     const { files } = JSON.parse(readFileSync(assetPath("package.json"), "utf8"));
     const modules = Object.keys(packages).filter((name) => name && !packages[name].dev);
     for (const part of ["package.json", ...files, ...modules].filter((it) => existsSync(path.join(root, it))))
-      cpSync(path.join(root, part), path.join(copy, part), { recursive: true });
+      cpSync(path.join(root, part), path.join(copy, part), WITHOUT_CACHE);
   }
   return path.join(copy, "dist", "pitwall.js");
 }

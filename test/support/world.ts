@@ -9,6 +9,11 @@ import { playbook } from "../../src/standin/script.ts";
 import { startStandIn } from "../../src/standin/server.ts";
 
 export const PROGRAM = assetPath("dist", "pitwall.js");
+/** For copying the built program, without the files that other tests are writing beside it. */
+export const WITHOUT_CACHE = {
+  recursive: true,
+  filter: (file) => !/^(cache|source-)/.test(path.relative(path.dirname(PROGRAM), file)),
+};
 export const KEY = "sk-test-key-of-this-world";
 
 /** Waits for a condition outside this process. The limit is only reached by a hang. */
