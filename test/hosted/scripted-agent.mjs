@@ -160,6 +160,8 @@ async function work(signal) {
         status: failed ? "failed" : "completed",
         content: result,
       });
+      // For a test to wait on.
+      if (call.input.givesUp) process.title = call.input.givesUp;
     }
   }
 }

@@ -23,16 +23,21 @@ test("a pause of a task that waits ends its servers, and the agent hears of that
 });
 
 test("a call that the agent gives up is not taken as running, and a denial's reason still reaches it", async () => {
-  const givesUp = call("bash", { command: "touch never", givesUp: true });
+  const titleOf = (task) => `${task} of ${process.pid} gave up`;
+  const givesUp = ({ headers }) =>
+    call("bash", { command: "touch never", givesUp: titleOf(headers["x-pitwall-task"]) });
   const world = await hostedWorld({ plays: { Go: [givesUp, say("Did nothing")] } });
-  await world.host("Go", "--approvals", "strict");
-  await world.json("wait", "t1");
+  async function startAndGiveUp(task) {
+    await world.host("Go", "--approvals", "strict");
+    await world.json("wait", task);
+    await eventually(() => expect(commandLines()).toContain(titleOf(task)));
+  }
+  await startAndGiveUp("t1");
   await world.json("deny", "a1", "--reason", "Leave that file");
   expect(await world.json("wait", "t1")).toMatchObject({ state: "done", result: "Did nothing" });
   expect(world.sent()).toContain("Leave that file");
 
-  await world.host("Go", "--approvals", "strict");
-  await world.json("wait", "t2");
+  await startAndGiveUp("t2");
   await world.json("approve", "a2");
   expect(await world.json("wait", "t2")).toMatchObject({ state: "done", result: "Did nothing" });
   const events = await world.events("t2");
