@@ -6,6 +6,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { onStage, timed } from "./speed/stage.js";
+import { median } from "./statistics.js";
 
 const TASKS = 5;
 const AGENT_SECONDS = 3;
@@ -78,7 +79,6 @@ function measure(repository, sandbox, knownBaseline) {
   }, options);
 }
 
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[Math.floor(numbers.length / 2)];
 const printRow = (cells) => console.log(`| ${cells.join(" | ")} |`);
 
 const head = [

@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { importSource } from "../scripts/import-source.js";
+import { median } from "./statistics.js";
 
 const TASKS = 1000;
 const ROUNDS = 9;
@@ -23,7 +24,6 @@ async function timed(work) {
   await work();
   return performance.now() - start;
 }
-const median = (times) => times.sort((a, b) => a - b)[times.length >> 1];
 
 /** The worst case: every open task changes the one file that main keeps changing too. */
 async function measure(stored, open) {
