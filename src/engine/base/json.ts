@@ -13,6 +13,11 @@ export function wellFormed(json: string): string {
   return json.replace(/\\(?:\\|ud[89a-f]..)/g, (escape) => (escape === "\\\\" ? escape : "\ufffd"));
 }
 
+/** A value as the journal would give it back, to compare with one that is stored. */
+export function asStored(value: object): unknown {
+  return JSON.parse(JSON.stringify(value));
+}
+
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -6,6 +6,7 @@ import { agentNameOf, agentTitle } from "../../protocol/hosted.ts";
 import { modelInWords, modelOf } from "../../protocol/models.ts";
 import type { Task } from "../../protocol/state.ts";
 import type { Actor, Binding } from "../../protocol/values.ts";
+import { asStored } from "../base/json.ts";
 import { chooseAgent } from "../services/agents.ts";
 import type { Settings } from "../services/settings.ts";
 import type { Job } from "./job.ts";
@@ -29,8 +30,7 @@ export function successorOf(root: Job, asked: Switch, { agentTrust }: Settings):
   const { binding } = root.task;
   const agent = asked.agent ?? agentNameOf(binding);
   const chosen = chooseAgent(root, root.project.root, { ...asked, agent }, agentTrust);
-  // The journal holds it as JSON.
-  return isDeepStrictEqual(JSON.parse(JSON.stringify(chosen)), binding.agent) ? undefined : chosen;
+  return isDeepStrictEqual(asStored(chosen), binding.agent) ? undefined : chosen;
 }
 
 /**

@@ -8,6 +8,7 @@ import { DEFAULT_PROVIDER } from "../../protocol/providers.ts";
 import { isActive, isFinished } from "../../protocol/state.ts";
 import { plural, shorten } from "../../protocol/text.ts";
 import type { Actor, Attachments, Binding } from "../../protocol/values.ts";
+import { asStored } from "../base/json.ts";
 import { expandCommand } from "../services/custom-commands.ts";
 import { readIncludedFiles } from "../services/environment/included-files.ts";
 import { resolveOrigin } from "../services/git/base.ts";
@@ -212,9 +213,9 @@ async function rebind(
   ];
 }
 
-/** What a running sandbox cannot change, as the journal holds it. */
+/** What a running sandbox cannot change. */
 function sandboxPart({ sandbox }: Binding): unknown {
-  return JSON.parse(JSON.stringify({ ...sandbox, hostEnv: null, hosts: null }));
+  return asStored({ ...sandbox, hostEnv: null, hosts: null });
 }
 
 /** Binds the task anew, and sets going whatever of it has stopped. */
