@@ -42,7 +42,9 @@ async function measure(stored, open) {
   const noticed = [];
   const state = { tasks: { ...tasks }, projects: { p: { id: "p", root: folder } } };
   const journal = { state, append: (...events) => noticed.push(...events) };
-  const scanner = new LandingScanner({ journal, folders: { state: path.join(folder, "state") } });
+  // No task has a branch to remove.
+  const scheduler = { jobOf: (id) => ({ task: { ...tasks[id], exported: null } }) };
+  const scanner = new LandingScanner({ journal, scheduler, folders: { state: path.join(folder, "state") } });
   const look = () => timed(() => scanner.scan());
   const move = async (text) => write(repo, commitText("refs/heads/main", await repo.resolve("main"), text));
 
